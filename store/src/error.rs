@@ -1,0 +1,54 @@
+//! What can go wrong in a store.
+
+use std::io;
+
+/// The result of a store operation.
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// A failed store operation.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// There is no such file.
+    #[error("{path} does not exist")]
+    NotFound {
+        /// The file.
+        path: String,
+    },
+    /// A file of that name exists.
+    #[error("{path} already exists")]
+    AlreadyExists {
+        /// The file.
+        path: String,
+    },
+    /// The file ends before the bytes that were asked for.
+    #[error("{path} is shorter than expected")]
+    Truncated {
+        /// The file.
+        path: String,
+    },
+    /// The path is not relative, or would leave the store.
+    #[error("{path:?} is not a path inside the store")]
+    InvalidPath {
+        /// The path.
+        path: String,
+    },
+    /// A put failed so early that its file surely was not created, and never will be.
+    #[error(transparent)]
+    NotWritten(Box<StoreError>),
+    /// The disk or the network failed.
+    #[error("{path}: {source}")]
+    Io {
+        /// The file or folder.
+        path: String,
+        /// The cause.
+        source: io::Error,
+    },
+}
+
+impl StoreError {
+    /// This error, as the cause of a [`NotWritten`](Self::NotWritten).
+    pub fn not_written(self) -> Self {
+        Self::NotWritten(Box::new(self))
+    }
+}

@@ -1,0 +1,67 @@
+//! Where Fragmenta keeps its files.
+//!
+//! A [`Store`] holds files that never change once written, under paths such as `a/b/c`. It knows
+//! nothing of tables. All that the engine needs to commit safely is [`Store::put_if_absent`].
+//!
+//! ```
+//! use fragmenta_store::{MemoryStore, Store, StoreError};
+//!
+//! let store = MemoryStore::new();
+//! store.put_if_absent("log/1", b"first", &[])?;
+//! let second = store.put_if_absent("log/1", b"second", &[]);
+//! assert!(matches!(second, Err(StoreError::AlreadyExists { .. })));
+//! assert_eq!(store.read_range("log/1", 1..4)?, &b"irs"[..]);
+//! # Ok::<(), StoreError>(())
+//! ```
+
+mod error;
+mod local;
+mod memory;
+mod path;
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+pub use bytes::Bytes;
+pub use error::{Result, StoreError};
+pub use local::LocalStore;
+pub use memory::MemoryStore;
+
+/// A place for immutable files. Paths are relative, with `/` between their parts.
+pub trait Store: Debug + Send + Sync {
+    /// The whole file.
+    fn read(&self, path: &str) -> Result<Bytes>;
+
+    /// Exactly these bytes of the file, or [`StoreError::Truncated`] if it is too short.
+    fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes>;
+
+    /// Starts a file under a name that nobody else will choose.
+    ///
+    /// The file need not survive a crash until it is named to [`sync`](Self::sync) or to
+    /// [`put_if_absent`](Self::put_if_absent), which lets a commit sync all its files at once.
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
+
+    /// Makes finished files durable.
+    fn sync(&self, paths: &[String]) -> Result<()>;
+
+    /// Creates a whole file atomically and durably, unless one of that name exists.
+    ///
+    /// The files in `after` are durable before the new one is visible. After any error but
+    /// [`StoreError::NotWritten`], the file may have been created all the same.
+    fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()>;
+
+    /// The names of the files directly in `folder`, ascending. A missing folder has none.
+    fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Removes a file, if it exists.
+    fn delete(&self, path: &str) -> Result<()>;
+}
+
+/// A file that is being written. If it is dropped unfinished, part of it may stay behind.
+pub trait Upload: Send {
+    /// Appends `data`.
+    fn write(&mut self, data: &[u8]) -> Result<()>;
+
+    /// Ends the file, and makes it readable.
+    fn finish(self: Box<Self>) -> Result<()>;
+}

@@ -1,0 +1,165 @@
+//! A store in a folder of a local disk.
+
+mod durability;
+mod upload;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use self::durability::Folders;
+use self::upload::LocalUpload;
+use crate::{Bytes, Result, Store, StoreError, Upload, path};
+
+/// Keeps files below a folder, which the first write creates.
+///
+/// Any number of processes may share the folder. Its file system must have hard links, which are
+/// what makes [`put_if_absent`](Store::put_if_absent) atomic.
+#[derive(Debug)]
+pub struct LocalStore {
+    root: PathBuf,
+    folders: Folders,
+}
+
+impl LocalStore {
+    /// A store below `root`. Nothing is created yet.
+    pub fn new(root: impl AsRef<Path>) -> Result<Self> {
+        let given = root.as_ref();
+        let root = std::path::absolute(given).map_err(failure(given))?;
+        if root.exists() && !root.is_dir() {
+            return Err(failure(given)(ErrorKind::NotADirectory.into()));
+        }
+        Ok(Self { root, folders: Folders::default() })
+    }
+
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        path::check(path)?;
+        Ok(self.root.join(path))
+    }
+
+    fn create_new(&self, file: &Path) -> Result<File> {
+        let created = match File::create_new(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.folders.create(folder_of(file))?;
+                File::create_new(file)
+            }
+            created => created,
+        };
+        created.map_err(failure(file))
+    }
+
+    /// What must be synced for `paths` to survive a crash: they and their folders.
+    fn with_folders(&self, paths: &[String]) -> Result<Vec<PathBuf>> {
+        let mut all = Vec::with_capacity(paths.len() * 2);
+        for path in paths {
+            let file = self.resolve(path)?;
+            self.folders.anchor(&self.root, folder_of(&file))?;
+            all.extend([folder_of(&file).to_owned(), file]);
+        }
+        all.sort_unstable();
+        all.dedup();
+        Ok(all)
+    }
+
+    /// Writes `data` under a name that nobody looks at, and makes it and `after` durable.
+    fn write_draft(&self, draft: &Path, data: &[u8], after: &[String]) -> Result<()> {
+        self.create_new(draft)?.write_all(data).map_err(failure(draft))?;
+        self.folders.anchor(&self.root, folder_of(draft))?;
+        let mut first = self.with_folders(after)?;
+        first.push(draft.to_owned());
+        durability::sync_together(&first)
+    }
+}
+
+impl Store for LocalStore {
+    fn read(&self, path: &str) -> Result<Bytes> {
+        let file = self.resolve(path)?;
+        fs::read(&file).map(Bytes::from).map_err(failure(&file))
+    }
+
+    fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        let file = self.resolve(path)?;
+        read_exactly(&file, range).map_err(failure(&file))
+    }
+
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
+        let file = self.resolve(path)?;
+        Ok(Box::new(LocalUpload::new(self.create_new(&file)?, file)))
+    }
+
+    fn sync(&self, paths: &[String]) -> Result<()> {
+        durability::sync_together(&self.with_folders(paths)?)
+    }
+
+    fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()> {
+        let file = self.resolve(path)?;
+        // A forked process repeats its parent's random numbers, but not its id.
+        let draft_name = format!("{DRAFT_PREFIX}{}-{:016x}", std::process::id(), fastrand::u64(..));
+        let draft = file.with_file_name(draft_name);
+        let drafted = self.write_draft(&draft, data, after).map_err(StoreError::not_written);
+        let published = drafted.and_then(|()| fs::hard_link(&draft, &file).map_err(failure(&file)));
+        // A draft that stays behind wastes a little space, and harms nothing.
+        let _ = fs::remove_file(&draft);
+        published?;
+        durability::sync(folder_of(&file))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let folder = self.resolve(folder)?;
+        let entries = match fs::read_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(failure(&folder))?,
+        };
+        let mut names = Vec::new();
+        for entry in entries {
+            let entry = entry.map_err(failure(&folder))?;
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            let name = entry.file_name().into_string().ok();
+            names.extend(name.filter(|name| !is_folder && !name.starts_with(DRAFT_PREFIX)));
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        let file = self.resolve(path)?;
+        match fs::remove_file(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(failure(&file)),
+        }
+    }
+}
+
+const DRAFT_PREFIX: &str = ".draft-";
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
+}
+
+fn read_exactly(path: &Path, range: Range<u64>) -> io::Result<Bytes> {
+    /// A longer read is checked against the file's size before its buffer is allocated.
+    const TRUSTED_LEN: u64 = 1 << 20;
+
+    let mut file = File::open(path)?;
+    let len = range.end.checked_sub(range.start).ok_or(ErrorKind::UnexpectedEof)?;
+    if len > TRUSTED_LEN && range.end > file.metadata()?.len() {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    file.seek(SeekFrom::Start(range.start))?;
+    let mut data = vec![0; len as usize];
+    file.read_exact(&mut data)?;
+    Ok(data.into())
+}
+
+fn failure(path: &Path) -> impl Fn(io::Error) -> StoreError {
+    move |source| {
+        let path = path.display().to_string();
+        match source.kind() {
+            ErrorKind::NotFound => StoreError::NotFound { path },
+            ErrorKind::AlreadyExists => StoreError::AlreadyExists { path },
+            ErrorKind::UnexpectedEof => StoreError::Truncated { path },
+            _ => StoreError::Io { path, source },
+        }
+    }
+}

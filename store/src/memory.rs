@@ -1,0 +1,111 @@
+//! A store in memory.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::{Bytes, Result, Store, StoreError, Upload, path};
+
+/// Keeps files in memory. Clones share them.
+#[derive(Clone, Default)]
+pub struct MemoryStore {
+    files: Arc<Mutex<BTreeMap<String, Bytes>>>,
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The path of every file, ascending.
+    pub fn paths(&self) -> Vec<String> {
+        self.files().keys().cloned().collect()
+    }
+
+    fn files(&self) -> MutexGuard<'_, BTreeMap<String, Bytes>> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn insert(&self, path: &str, data: Bytes) -> Result<()> {
+        path::check(path)?;
+        match self.files().entry(path.to_owned()) {
+            Entry::Occupied(_) => Err(StoreError::AlreadyExists { path: path.to_owned() }),
+            Entry::Vacant(slot) => {
+                slot.insert(data);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Store for MemoryStore {
+    fn read(&self, path: &str) -> Result<Bytes> {
+        path::check(path)?;
+        self.files()
+            .get(path)
+            .cloned()
+            .ok_or_else(|| StoreError::NotFound { path: path.to_owned() })
+    }
+
+    fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        let file = self.read(path)?;
+        if range.start > range.end || range.end > file.len() as u64 {
+            return Err(StoreError::Truncated { path: path.to_owned() });
+        }
+        Ok(file.slice(range.start as usize..range.end as usize))
+    }
+
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
+        path::check(path)?;
+        Ok(Box::new(MemoryUpload { store: self.clone(), path: path.to_owned(), data: Vec::new() }))
+    }
+
+    fn sync(&self, paths: &[String]) -> Result<()> {
+        paths.iter().try_for_each(|path| self.read(path).map(drop))
+    }
+
+    fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()> {
+        self.sync(after).map_err(StoreError::not_written)?;
+        self.insert(path, Bytes::copy_from_slice(data))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        path::check(folder)?;
+        let prefix = format!("{folder}/");
+        let files = self.files();
+        let below = files.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
+        Ok(below.filter(|name| !name.contains('/')).map(str::to_owned).collect())
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        path::check(path)?;
+        self.files().remove(path);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MemoryStore({} files)", self.files().len())
+    }
+}
+
+struct MemoryUpload {
+    store: MemoryStore,
+    path: String,
+    data: Vec<u8>,
+}
+
+impl Upload for MemoryUpload {
+    fn write(&mut self, data: &[u8]) -> Result<()> {
+        self.data.extend_from_slice(data);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.store.insert(&self.path, self.data.into())
+    }
+}

@@ -1,0 +1,14 @@
+//! The paths that a store accepts.
+
+use crate::{Result, StoreError};
+
+/// Refuses a path that could name something outside the store.
+pub(crate) fn check(path: &str) -> Result<()> {
+    let is_name =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']);
+    if path.split('/').all(is_name) {
+        Ok(())
+    } else {
+        Err(StoreError::InvalidPath { path: path.to_owned() })
+    }
+}

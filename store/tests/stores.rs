@@ -1,0 +1,84 @@
+//! The contract of `Store`, on every implementation.
+
+use fragmenta_store::{LocalStore, MemoryStore, Store, StoreError};
+
+fn on_each_store(test: impl Fn(&dyn Store)) {
+    test(&MemoryStore::new());
+    let folder = tempfile::tempdir().unwrap();
+    test(&LocalStore::new(folder.path().join("not/yet/there")).unwrap());
+}
+
+#[test]
+fn an_upload_reads_back_whole_and_in_ranges() {
+    on_each_store(|store| {
+        let block = vec![7; 3 << 20];
+        let mut upload = store.create("a/b/file").unwrap();
+        for part in [b"head", &block[..], &block[..], b"tail"] {
+            upload.write(part).unwrap();
+        }
+        upload.finish().unwrap();
+        store.sync(&["a/b/file".into()]).unwrap();
+
+        let len = 8 + (6 << 20);
+        assert_eq!(store.read("a/b/file").unwrap().len() as u64, len);
+        assert_eq!(store.read_range("a/b/file", 2..5).unwrap(), &b"ad\x07"[..]);
+        assert_eq!(store.read_range("a/b/file", len - 4..len).unwrap(), &b"tail"[..]);
+        for too_far in [len - 1..len + 1, 0..u64::MAX] {
+            assert!(matches!(
+                store.read_range("a/b/file", too_far),
+                Err(StoreError::Truncated { .. })
+            ));
+        }
+        assert!(matches!(store.read("a/b/other"), Err(StoreError::NotFound { .. })));
+    });
+}
+
+#[test]
+fn exactly_one_racing_put_wins() {
+    on_each_store(|store| {
+        let winners: Vec<u8> = std::thread::scope(|scope| {
+            let put = |n: u8| {
+                scope.spawn(move || store.put_if_absent("log/1", &[n; 100], &[]).ok().map(|()| n))
+            };
+            let racers: Vec<_> = (0..8).map(put).collect();
+            racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
+        });
+        assert_eq!(winners.len(), 1);
+        assert_eq!(store.read("log/1").unwrap(), &[winners[0]; 100][..]);
+        assert_eq!(store.list("log").unwrap(), ["1"]);
+    });
+}
+
+#[test]
+fn a_put_fails_if_a_file_that_it_follows_is_missing() {
+    on_each_store(|store| {
+        let put = store.put_if_absent("log/1", b"x", &["data/gone".into()]);
+        assert!(matches!(put, Err(StoreError::NotWritten(_))));
+        assert!(store.list("log").unwrap().is_empty());
+    });
+}
+
+#[test]
+fn a_listing_has_the_files_of_one_folder() {
+    on_each_store(|store| {
+        for path in ["t/b", "t/a", "t/deeper/c", "tt/d", "t/gone"] {
+            store.put_if_absent(path, b"", &[]).unwrap();
+        }
+        store.delete("t/gone").unwrap();
+        store.delete("t/never").unwrap();
+        assert_eq!(store.list("t").unwrap(), ["a", "b"]);
+    });
+}
+
+#[test]
+fn no_path_leaves_the_store() {
+    on_each_store(|store| {
+        for path in ["../x", "/x", "a/../../x", "a//b", "", "a\\b"] {
+            assert!(matches!(store.read(path), Err(StoreError::InvalidPath { .. })), "{path}");
+            assert!(
+                matches!(store.put_if_absent(path, b"", &[]), Err(StoreError::InvalidPath { .. })),
+                "{path}"
+            );
+        }
+    });
+}
