@@ -1,0 +1,226 @@
+//! The one order-preserving encoding of each type.
+
+use arrow::array::{Array, AsArray, LargeBinaryArray, downcast_primitive_array};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::*;
+
+use crate::error::{FilterError, Result};
+
+const SIGN: u64 = 1 << 63;
+
+/// The most digits that a decimal can have and still be a word.
+const WORD_DIGITS: u8 = 18;
+
+/// What the keys of a type look like. Keys of either shape order as byte strings do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyShape {
+    /// Eight bytes, handled as one big-endian number.
+    Word,
+    /// Any number of bytes.
+    Bytes,
+}
+
+impl KeyShape {
+    /// The shape of a type's keys, or `None` if the type has no order.
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        match data_type {
+            Dictionary(_, values) => Self::of(values),
+            Interval(IntervalUnit::MonthDayNano) => None,
+            Decimal128(digits, _) | Decimal256(digits, _) if *digits > WORD_DIGITS => {
+                Some(Self::Bytes)
+            }
+            Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView
+            | FixedSizeBinary(_) => Some(Self::Bytes),
+            other => (other.is_primitive() || *other == Boolean).then_some(Self::Word),
+        }
+    }
+}
+
+/// The keys of an array's values. What stands in a NULL row's place means nothing.
+#[derive(Clone, Debug)]
+pub enum KeyValues {
+    /// One word for each row.
+    Words(Vec<u64>),
+    /// One byte string for each row.
+    Bytes(LargeBinaryArray),
+    /// Byte strings that rows share. They may repeat, go unused, and be in any order.
+    Dictionary {
+        /// The keys.
+        entries: LargeBinaryArray,
+        /// For each row, its place in `entries`.
+        indices: Vec<u32>,
+    },
+}
+
+/// An array, encoded so that comparing keys compares values.
+///
+/// Floats follow IEEE total order with −0.0 folded into 0.0, as DataFusion's comparisons do.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    /// The keys.
+    pub values: KeyValues,
+    /// Which rows are NULL, if any is.
+    pub nulls: Option<NullBuffer>,
+}
+
+impl Keys {
+    /// Encodes `array`. A dictionary of byte strings stays a dictionary.
+    pub fn encode(array: &dyn Array) -> Result<Self> {
+        let unordered = || FilterError::Unordered(array.data_type().clone());
+        let values = match (
+            KeyShape::of(array.data_type()).ok_or_else(unordered)?,
+            array.as_any_dictionary_opt(),
+        ) {
+            (KeyShape::Word, None) => KeyValues::Words(words(array)?),
+            (KeyShape::Bytes, None) => KeyValues::Bytes(byte_strings(array)?),
+            (KeyShape::Bytes, Some(dictionary)) if !dictionary.values().is_empty() => {
+                KeyValues::Dictionary {
+                    entries: byte_strings(dictionary.values())?,
+                    indices: dictionary
+                        .normalized_keys()
+                        .into_iter()
+                        .map(|index| index as u32)
+                        .collect(),
+                }
+            }
+            (_, Some(dictionary)) => {
+                return Self::encode(&cast(array, dictionary.values().data_type())?);
+            }
+        };
+        Ok(Self { values, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0) })
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        match &self.values {
+            KeyValues::Words(words) => words.len(),
+            KeyValues::Bytes(strings) => strings.len(),
+            KeyValues::Dictionary { indices, .. } => indices.len(),
+        }
+    }
+
+    /// Whether there is no row.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The key of `row` as bytes, or `None` if it is NULL.
+    pub fn get(&self, row: usize) -> Option<Vec<u8>> {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| match &self.values {
+            KeyValues::Words(words) => words[row].to_be_bytes().to_vec(),
+            KeyValues::Bytes(strings) => strings.value(row).to_vec(),
+            KeyValues::Dictionary { entries, indices } => {
+                entries.value(indices[row] as usize).to_vec()
+            }
+        })
+    }
+}
+
+/// The least word whose eight bytes are not below `bound`, if there is one.
+pub fn word_at_or_after(bound: &[u8]) -> Option<u64> {
+    let mut word = [0; 8];
+    let shared = bound.len().min(8);
+    word[..shared].copy_from_slice(&bound[..shared]);
+    u64::from_be_bytes(word).checked_add(u64::from(bound.len() > 8))
+}
+
+pub(crate) fn signed_word(value: i64) -> u64 {
+    value as u64 ^ SIGN
+}
+
+pub(crate) fn float_word(value: f64) -> u64 {
+    let bits = if value == 0.0 { 0 } else { value.to_bits() };
+    if bits & SIGN == 0 { bits | SIGN } else { !bits }
+}
+
+/// A two's-complement big-endian number as a key.
+pub(crate) fn signed_bytes<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
+    bytes[0] ^= 0x80;
+    bytes
+}
+
+/// A native value that has a word as its key.
+trait Word {
+    fn word(self) -> u64;
+}
+
+macro_rules! word {
+    ($($($native:ty),+ => |$value:ident| $word:expr;)*) => {$($(
+        impl Word for $native {
+            fn word(self) -> u64 {
+                let $value = self;
+                $word
+            }
+        }
+    )+)*};
+}
+
+word! {
+    u8, u16, u32, u64 => |value| value as u64;
+    i8, i16, i32, i64, i128 => |value| signed_word(value as i64);
+    i256 => |value| value.as_i128().word();
+    f32, f64 => |value| float_word(value as f64);
+    half::f16 => |value| float_word(value.to_f64());
+    IntervalDayTime => |value| signed_word(i64::from(value.days) << 32) | u64::from(value.milliseconds as u32 ^ 1 << 31);
+}
+
+fn words(array: &dyn Array) -> Result<Vec<u64>> {
+    macro_rules! encode {
+        ($($data_type:pat => $arrow:ty),* $(,)?) => {
+            match array.data_type() {
+                DataType::Boolean => Ok(array.as_boolean().values().iter().map(u64::from).collect()),
+                $($data_type => Ok(array.as_primitive::<$arrow>().values().iter().map(|value| value.word()).collect()),)*
+                other => signed_words(array).ok_or_else(|| FilterError::Unordered(other.clone())),
+            }
+        };
+    }
+    encode! {
+        DataType::UInt8 => UInt8Type,
+        DataType::UInt16 => UInt16Type,
+        DataType::UInt32 => UInt32Type,
+        DataType::UInt64 => UInt64Type,
+        DataType::Float16 => Float16Type,
+        DataType::Float32 => Float32Type,
+        DataType::Float64 => Float64Type,
+        DataType::Decimal256(..) => Decimal256Type,
+        DataType::Interval(IntervalUnit::DayTime) => IntervalDayTimeType,
+    }
+}
+
+/// Encodes any type that is a signed integer underneath, whatever that integer counts.
+fn signed_words(array: &dyn Array) -> Option<Vec<u64>> {
+    fn encode<T: ArrowNativeType + Word>(values: &Buffer) -> Vec<u64> {
+        values.typed_data::<T>().iter().map(|value| value.word()).collect()
+    }
+    let values: &Buffer =
+        downcast_primitive_array!(array => array.values().inner(), _ => return None);
+    match array.data_type().primitive_width()? {
+        1 => Some(encode::<i8>(values)),
+        2 => Some(encode::<i16>(values)),
+        4 => Some(encode::<i32>(values)),
+        8 => Some(encode::<i64>(values)),
+        _ => Some(encode::<i128>(values)),
+    }
+}
+
+fn byte_strings(array: &dyn Array) -> Result<LargeBinaryArray> {
+    fn fixed<const N: usize>(keys: impl ExactSizeIterator<Item = [u8; N]>) -> LargeBinaryArray {
+        let offsets = OffsetBuffer::from_repeated_length(N, keys.len());
+        LargeBinaryArray::new(
+            offsets,
+            keys.flat_map(signed_bytes).collect::<Vec<u8>>().into(),
+            None,
+        )
+    }
+    Ok(match array.data_type() {
+        DataType::Decimal128(..) => {
+            fixed(array.as_primitive::<Decimal128Type>().values().iter().map(|v| v.to_be_bytes()))
+        }
+        DataType::Decimal256(..) => {
+            fixed(array.as_primitive::<Decimal256Type>().values().iter().map(|v| v.to_be_bytes()))
+        }
+        _ => cast(array, &DataType::LargeBinary)?.as_binary::<i64>().clone(),
+    })
+}

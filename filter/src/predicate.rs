@@ -1,0 +1,207 @@
+//! Predicates as users write them.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::ops::Not;
+use std::sync::Arc;
+
+use crate::{Expression, Value};
+
+/// A test of a row, under SQL's three-valued logic. A row passes if the test is true, so a NULL
+/// passes neither `p` nor `!p`.
+///
+/// ```
+/// use fragmenta_filter::col;
+///
+/// let late = col("origin").is_in(["EWR", "JFK"]).and(!col("delay").le(15));
+/// assert_eq!(late.to_string(), "(origin IN ('EWR', 'JFK') AND NOT delay <= 15)");
+/// ```
+#[derive(Clone, Debug)]
+pub struct Predicate(pub(crate) Node);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Node {
+    Test(String, Test),
+    Call(Arc<dyn Expression>),
+    Not(Box<Node>),
+    And(Vec<Node>),
+    Or(Vec<Node>),
+}
+
+/// A test of one column.
+#[derive(Clone, Debug)]
+pub(crate) enum Test {
+    /// The column orders so against the value.
+    Is(Ordering, Value),
+    /// The column is not NULL, and does not order so against the value.
+    IsNot(Ordering, Value),
+    In(Vec<Value>),
+    StartsWith(String),
+    IsNull,
+}
+
+/// A column, by name, on the way to a [`Predicate`].
+#[derive(Clone, Debug)]
+pub struct Column(String);
+
+/// Starts a predicate on the column `name`.
+pub fn col(name: impl Into<String>) -> Column {
+    Column(name.into())
+}
+
+impl Column {
+    /// `column = value`
+    pub fn eq(self, value: impl Into<Value>) -> Predicate {
+        self.test(Test::Is(Ordering::Equal, value.into()))
+    }
+
+    /// `column <> value`
+    pub fn ne(self, value: impl Into<Value>) -> Predicate {
+        self.test(Test::IsNot(Ordering::Equal, value.into()))
+    }
+
+    /// `column < value`
+    pub fn lt(self, value: impl Into<Value>) -> Predicate {
+        self.test(Test::Is(Ordering::Less, value.into()))
+    }
+
+    /// `column <= value`
+    pub fn le(self, value: impl Into<Value>) -> Predicate {
+        self.test(Test::IsNot(Ordering::Greater, value.into()))
+    }
+
+    /// `column > value`
+    pub fn gt(self, value: impl Into<Value>) -> Predicate {
+        self.test(Test::Is(Ordering::Greater, value.into()))
+    }
+
+    /// `column >= value`
+    pub fn ge(self, value: impl Into<Value>) -> Predicate {
+        self.test(Test::IsNot(Ordering::Less, value.into()))
+    }
+
+    /// `column BETWEEN low AND high`, which includes both.
+    pub fn between(self, low: impl Into<Value>, high: impl Into<Value>) -> Predicate {
+        self.clone().ge(low).and(self.le(high))
+    }
+
+    /// `column IN (values)`
+    pub fn is_in(self, values: impl IntoIterator<Item = impl Into<Value>>) -> Predicate {
+        self.test(Test::In(values.into_iter().map(Into::into).collect()))
+    }
+
+    /// `column LIKE 'prefix%'`, with every character of `prefix` standing for itself.
+    pub fn starts_with(self, prefix: impl Into<String>) -> Predicate {
+        self.test(Test::StartsWith(prefix.into()))
+    }
+
+    /// `column IS NULL`
+    pub fn is_null(self) -> Predicate {
+        self.test(Test::IsNull)
+    }
+
+    /// `column IS NOT NULL`
+    pub fn is_not_null(self) -> Predicate {
+        !self.is_null()
+    }
+
+    fn test(self, test: Test) -> Predicate {
+        Predicate(Node::Test(self.0, test))
+    }
+}
+
+impl Predicate {
+    /// Passes the rows for which a boolean expression is true. No index is searched for it.
+    pub fn call(expression: Arc<dyn Expression>) -> Self {
+        Self(Node::Call(expression))
+    }
+
+    /// `self AND other`
+    pub fn and(self, other: Self) -> Self {
+        Self::all([self, other])
+    }
+
+    /// `self OR other`
+    pub fn or(self, other: Self) -> Self {
+        Self::any([self, other])
+    }
+
+    /// The `AND` of some predicates. Of none, it is true.
+    pub fn all(parts: impl IntoIterator<Item = Self>) -> Self {
+        let flat = parts.into_iter().flat_map(|part| match part.0 {
+            Node::And(inner) => inner,
+            other => vec![other],
+        });
+        Self(Node::And(flat.collect()))
+    }
+
+    /// The `OR` of some predicates. Of none, it is false.
+    pub fn any(parts: impl IntoIterator<Item = Self>) -> Self {
+        let flat = parts.into_iter().flat_map(|part| match part.0 {
+            Node::Or(inner) => inner,
+            other => vec![other],
+        });
+        Self(Node::Or(flat.collect()))
+    }
+}
+
+impl Not for Predicate {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self(match self.0 {
+            Node::Not(inner) => *inner,
+            other => Node::Not(Box::new(other)),
+        })
+    }
+}
+
+impl fmt::Display for Predicate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Test(column, test) => write!(f, "{column} {test}"),
+            Self::Call(expression) => write!(f, "({expression})"),
+            Self::Not(inner) => write!(f, "NOT {inner}"),
+            Self::And(parts) | Self::Or(parts) if parts.len() == 1 => parts[0].fmt(f),
+            Self::And(parts) if parts.is_empty() => f.write_str("true"),
+            Self::Or(parts) if parts.is_empty() => f.write_str("false"),
+            Self::And(parts) => write_list(f, parts, " AND "),
+            Self::Or(parts) => write_list(f, parts, " OR "),
+        }
+    }
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Is(Ordering::Equal, value) => write!(f, "= {value}"),
+            Self::Is(Ordering::Less, value) => write!(f, "< {value}"),
+            Self::Is(Ordering::Greater, value) => write!(f, "> {value}"),
+            Self::IsNot(Ordering::Equal, value) => write!(f, "<> {value}"),
+            Self::IsNot(Ordering::Less, value) => write!(f, ">= {value}"),
+            Self::IsNot(Ordering::Greater, value) => write!(f, "<= {value}"),
+            Self::In(values) => f.write_str("IN ").and_then(|()| write_list(f, values, ", ")),
+            Self::StartsWith(prefix) => write!(f, "STARTS WITH {}", Value::from(prefix.as_str())),
+            Self::IsNull => f.write_str("IS NULL"),
+        }
+    }
+}
+
+fn write_list(
+    f: &mut fmt::Formatter<'_>,
+    items: &[impl fmt::Display],
+    separator: &str,
+) -> fmt::Result {
+    const SHOWN: usize = 20;
+    let mut texts: Vec<String> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    if items.len() > SHOWN {
+        texts.push(format!("… {} more", items.len() - SHOWN));
+    }
+    write!(f, "({})", texts.join(separator))
+}

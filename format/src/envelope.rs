@@ -1,0 +1,38 @@
+//! The frame around every piece of metadata: what it is, its format version, and a checksum.
+
+use crate::Flaw;
+
+/// The version of the format that this release writes, and the latest that it reads.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// Frames `payload` as a thing of the kind that `magic` names.
+pub fn seal(magic: &[u8; 4], payload: &[u8]) -> Vec<u8> {
+    let mut sealed = [magic, &FORMAT_VERSION.to_le_bytes(), payload].concat();
+    sealed.extend(crc32fast::hash(&sealed).to_le_bytes());
+    sealed
+}
+
+/// Checks what [`seal`] wrote, and gives its payload.
+pub fn unseal<'a>(magic: &[u8; 4], sealed: &'a [u8]) -> Result<&'a [u8], Flaw> {
+    let (checked, checksum) = sealed.split_last_chunk().ok_or_else(too_short)?;
+    Flaw::unless(
+        crc32fast::hash(checked) == u32::from_le_bytes(*checksum),
+        "its checksum does not match",
+    )?;
+    strip_header(magic, checked)
+}
+
+/// Checks a magic number and a format version, and gives what follows them.
+pub(crate) fn strip_header<'a>(magic: &[u8; 4], bytes: &'a [u8]) -> Result<&'a [u8], Flaw> {
+    let rest =
+        bytes.strip_prefix(magic).ok_or_else(|| Flaw::malformed("it is another kind of file"))?;
+    let (version, payload) = rest.split_first_chunk().ok_or_else(too_short)?;
+    match u32::from_le_bytes(*version) {
+        FORMAT_VERSION => Ok(payload),
+        other => Err(Flaw::TooNew(format!("format version {other}"))),
+    }
+}
+
+pub(crate) fn too_short() -> Flaw {
+    Flaw::malformed("it is too short")
+}

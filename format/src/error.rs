@@ -1,0 +1,210 @@
+//! The engine's errors, sorted by what the caller does next.
+
+use std::fmt;
+
+use fragmenta_store::StoreError;
+
+use crate::Version;
+
+/// The result of anything that the engine does.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Unless it is [`UnknownOutcome`](Self::UnknownOutcome), nothing was committed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request is wrong, and will be wrong again.
+    #[error("{message}")]
+    InvalidInput {
+        /// What is wrong, with the column, option or value at fault.
+        message: String,
+    },
+    /// Something was named that does not exist.
+    #[error("{entity} '{name}' does not exist{}", suggestion(.nearest))]
+    NotFound {
+        /// What was looked for.
+        entity: Entity,
+        /// Its name.
+        name: String,
+        /// The existing name that is most like it, if one is close.
+        nearest: Option<String>,
+    },
+    /// A name is taken.
+    #[error("{entity} '{name}' already exists")]
+    AlreadyExists {
+        /// What was to be created.
+        entity: Entity,
+        /// Its name.
+        name: String,
+    },
+    /// Another writer changed what this one relied on. Starting over from the head may succeed.
+    #[error("conflict with a concurrent change: {reason}")]
+    Conflict {
+        /// What changed.
+        reason: String,
+    },
+    /// A file is missing, or is not what was written.
+    #[error("{file} is damaged: {detail}")]
+    Corrupt {
+        /// The file, relative to the database.
+        file: String,
+        /// How it is known.
+        detail: String,
+    },
+    /// This release cannot do that, or cannot read what a later one wrote.
+    #[error("{what} is not supported")]
+    Unsupported {
+        /// The type, statement or feature.
+        what: String,
+    },
+    /// The disk or the network failed.
+    #[error(transparent)]
+    Io(#[from] StoreError),
+    /// A commit may or may not have happened. The table's history will tell, once it can be read.
+    #[error("it is unknown whether version {version} of {log} was committed: {cause}")]
+    UnknownOutcome {
+        /// The folder of the table, or of the database's own log.
+        log: String,
+        /// The version that the commit would be.
+        version: Version,
+        /// Why it cannot be learned.
+        cause: String,
+    },
+    /// The caller cancelled the work.
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    /// An [`InvalidInput`](Self::InvalidInput).
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::InvalidInput { message: message.to_string() }
+    }
+
+    /// An [`Unsupported`](Self::Unsupported).
+    pub fn unsupported(what: impl fmt::Display) -> Self {
+        Self::Unsupported { what: what.to_string() }
+    }
+
+    /// A [`Conflict`](Self::Conflict).
+    pub fn conflict(reason: impl fmt::Display) -> Self {
+        Self::Conflict { reason: reason.to_string() }
+    }
+
+    /// A [`Corrupt`](Self::Corrupt).
+    pub fn corrupt(file: &str, detail: impl fmt::Display) -> Self {
+        Self::Corrupt { file: file.to_owned(), detail: detail.to_string() }
+    }
+
+    /// A [`NotFound`](Self::NotFound) that suggests the nearest of `known`.
+    ///
+    /// An option or a method always gets a suggestion, since there are so few of them.
+    pub fn not_found(
+        entity: Entity,
+        name: &str,
+        known: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        let wanted = name.to_lowercase();
+        let limit = match entity {
+            Entity::Option | Entity::Method => usize::MAX,
+            _ => wanted.chars().count().div_ceil(3),
+        };
+        let scored = known.into_iter().map(|known| {
+            let known = known.as_ref();
+            (strsim::osa_distance(&wanted, &known.to_lowercase()), known.to_owned())
+        });
+        let nearest =
+            scored.min().filter(|(distance, _)| *distance <= limit).map(|(_, known)| known);
+        Self::NotFound { entity, name: name.to_owned(), nearest }
+    }
+}
+
+/// Arrow's kernels fail on what they are given: a value that does not convert, or too many bytes.
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        match error {
+            arrow::error::ArrowError::ExternalError(cause) => {
+                cause.downcast().map_or_else(Self::invalid, |own| *own)
+            }
+            other => Self::invalid(other),
+        }
+    }
+}
+
+fn suggestion(nearest: &Option<String>) -> String {
+    nearest.as_ref().map(|name| format!("; did you mean '{name}'?")).unwrap_or_default()
+}
+
+/// The kinds of thing that have names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Entity {
+    /// A table.
+    Table,
+    /// A column of a table.
+    Column,
+    /// An index of a table.
+    Index,
+    /// An index method.
+    Method,
+    /// An option of a statement or a method.
+    Option,
+    /// A row, by its id.
+    Row,
+    /// A fragment, by its id.
+    Fragment,
+    /// A version of a table.
+    Version,
+    /// A name for a version.
+    Tag,
+}
+
+impl fmt::Display for Entity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Table => "table",
+            Self::Column => "column",
+            Self::Index => "index",
+            Self::Method => "index method",
+            Self::Option => "option",
+            Self::Row => "row",
+            Self::Fragment => "fragment",
+            Self::Version => "version",
+            Self::Tag => "tag",
+        })
+    }
+}
+
+/// What is wrong with some bytes or an edit, before it is known which file they came from.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Flaw {
+    /// No release writes this.
+    #[error("{0}")]
+    Malformed(String),
+    /// A later release wrote this.
+    #[error("{0} is not supported")]
+    TooNew(String),
+}
+
+impl Flaw {
+    /// A [`Malformed`](Self::Malformed).
+    pub fn malformed(detail: impl fmt::Display) -> Self {
+        Self::Malformed(detail.to_string())
+    }
+
+    /// Fails with `detail` unless something that must hold does.
+    pub fn unless(holds: bool, detail: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::malformed(detail)) }
+    }
+
+    /// The error for this flaw in `file`.
+    pub fn in_file(self, file: &str) -> Error {
+        match self {
+            Self::Malformed(detail) => Error::corrupt(file, detail),
+            Self::TooNew(what) => {
+                Error::unsupported(format!("{file} needs a later release: {what}"))
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A table's fragments, in chunks that versions share.
+
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
+
+use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowSet};
+
+use crate::{ChunkName, Flaw, Fragment, Version};
+
+const CHUNK_FRAGMENTS: usize = 256;
+
+/// Neighbouring fragments. An edit copies only the chunks that it changes, and a checkpoint writes
+/// only those.
+#[derive(Debug)]
+pub struct Chunk {
+    fragments: Vec<Arc<Fragment>>,
+    changed_at: Version,
+    ids: RangeInclusive<FragmentId>,
+    rows: RangeInclusive<RowId>,
+    live: OnceLock<RowSet>,
+}
+
+impl Chunk {
+    /// `None` if there is no fragment.
+    pub(crate) fn new(fragments: Vec<Arc<Fragment>>, changed_at: Version) -> Option<Self> {
+        let each = || fragments.iter();
+        let ids = each().map(|f| f.id).min()?..=each().map(|f| f.id).max()?;
+        let rows = each().map(|f| f.rows.first()).min()?..=each().map(|f| f.rows.last()).max()?;
+        Some(Self { fragments, changed_at, ids, rows, live: OnceLock::new() })
+    }
+
+    /// What identifies its content within its table.
+    pub fn name(&self) -> ChunkName {
+        ChunkName {
+            changed_at: self.changed_at,
+            first: self.fragments[0].id,
+            count: self.fragments.len() as u32,
+        }
+    }
+
+    pub(crate) fn fragments(&self) -> &[Arc<Fragment>] {
+        &self.fragments
+    }
+
+    fn live(&self) -> &RowSet {
+        self.live.get_or_init(|| {
+            let mut live = RowSet::new();
+            self.fragments.iter().for_each(|fragment| live |= &fragment.live());
+            live
+        })
+    }
+}
+
+/// The fragments of one version, ordered by partition and then by row id.
+#[derive(Clone, Debug, Default)]
+pub struct Fragments {
+    chunks: Vec<Arc<Chunk>>,
+    live: OnceLock<Arc<RowSet>>,
+}
+
+impl Fragments {
+    pub(crate) fn from_chunks(chunks: Vec<Arc<Chunk>>) -> Self {
+        Self { chunks, live: OnceLock::new() }
+    }
+
+    /// The chunks, in order.
+    pub fn chunks(&self) -> &[Arc<Chunk>] {
+        &self.chunks
+    }
+
+    /// The fragments, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Fragment>> {
+        self.chunks.iter().flat_map(|chunk| &chunk.fragments)
+    }
+
+    /// The number of fragments.
+    pub fn len(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.fragments.len()).sum()
+    }
+
+    /// Whether there is no fragment.
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+
+    /// The fragment with this id.
+    pub fn get(&self, id: FragmentId) -> Option<&Arc<Fragment>> {
+        let likely = self.chunks.iter().filter(|chunk| chunk.ids.contains(&id));
+        likely.flat_map(|chunk| &chunk.fragments).find(|fragment| fragment.id == id)
+    }
+
+    /// Every row that is not deleted.
+    pub fn live(&self) -> &RowSet {
+        self.live.get_or_init(|| Arc::new(self.chunks.iter().map(|chunk| chunk.live()).collect()))
+    }
+
+    /// The fragments in which some of `rows` are live, in order, each with those rows.
+    pub fn locate(&self, rows: &RowSet) -> Vec<(&Arc<Fragment>, RowSet)> {
+        let Some((lowest, highest)) = rows.first().zip(rows.last()) else { return Vec::new() };
+        let reaches = |first: RowId, last: RowId| {
+            first <= highest && lowest <= last && rows.overlaps(first, last)
+        };
+        let chunks =
+            self.chunks.iter().filter(|chunk| reaches(*chunk.rows.start(), *chunk.rows.end()));
+        let near = chunks
+            .flat_map(|chunk| &chunk.fragments)
+            .filter(|f| reaches(f.rows.first(), f.rows.last()));
+        let found = near.map(|fragment| {
+            let mut own = fragment.rows.set() & rows;
+            own -= &fragment.deleted;
+            (fragment, own)
+        });
+        found.filter(|(_, own)| !own.is_empty()).collect()
+    }
+
+    pub(crate) fn insert(&mut self, fragment: Arc<Fragment>, version: Version) -> Result<(), Flaw> {
+        Flaw::unless(self.get(fragment.id).is_none(), "a fragment is added twice")?;
+        let at = self
+            .chunks
+            .partition_point(|chunk| chunk.fragments[0].precedes(&fragment))
+            .saturating_sub(1);
+        let mut fragments =
+            self.chunks.get(at).map_or_else(Vec::new, |chunk| chunk.fragments.clone());
+        let place = fragments.partition_point(|other| other.precedes(&fragment));
+        let next = fragments.get(place).or_else(|| Some(&self.chunks.get(at + 1)?.fragments[0]));
+        Flaw::unless(next.is_none_or(|next| fragment.precedes(next)), "two fragments overlap")?;
+
+        let (replaced, parts) = if place == CHUNK_FRAGMENTS && at + 1 == self.chunks.len() {
+            // Appends leave a full chunk as it is, so that no checkpoint writes it again.
+            (at + 1..at + 1, vec![vec![fragment]])
+        } else {
+            fragments.insert(place, fragment);
+            let keep = if fragments.len() > CHUNK_FRAGMENTS {
+                CHUNK_FRAGMENTS / 2
+            } else {
+                fragments.len()
+            };
+            let rest = fragments.split_off(keep);
+            (at..self.chunks.len().min(at + 1), vec![fragments, rest])
+        };
+        self.chunks.splice(
+            replaced,
+            parts.into_iter().filter_map(|part| Chunk::new(part, version)).map(Arc::new),
+        );
+        self.live.take();
+        Ok(())
+    }
+
+    /// Replaces each of `ids` with what `change` makes of it, or removes it.
+    pub(crate) fn update(
+        &mut self,
+        ids: &FragmentSet,
+        version: Version,
+        mut change: impl FnMut(&Fragment) -> Result<Option<Fragment>, Flaw>,
+    ) -> Result<(), Flaw> {
+        let mut found = 0;
+        let mut chunks = Vec::with_capacity(self.chunks.len());
+        for chunk in &self.chunks {
+            if !ids.overlaps(*chunk.ids.start(), *chunk.ids.end())
+                || !chunk.fragments.iter().any(|f| ids.contains(f.id))
+            {
+                chunks.push(chunk.clone());
+                continue;
+            }
+            let mut fragments = Vec::with_capacity(chunk.fragments.len());
+            for fragment in &chunk.fragments {
+                if ids.contains(fragment.id) {
+                    found += 1;
+                    fragments.extend(change(fragment)?.map(Arc::new));
+                } else {
+                    fragments.push(fragment.clone());
+                }
+            }
+            chunks.extend(Chunk::new(fragments, version).map(Arc::new));
+        }
+        *self = Self::from_chunks(chunks);
+        Flaw::unless(found == ids.len(), "a fragment that does not exist is changed")
+    }
+}
+
+impl PartialEq for Fragments {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}

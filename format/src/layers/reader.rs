@@ -1,0 +1,253 @@
+//! Reading a layer's file, one column and one span of rows at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Fields};
+use fragmenta_coverage::Span;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Encoding;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::page_index::index_reader::decode_offset_index;
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+
+use super::pages::{FetchedChunk, FetchedGroups};
+use crate::{BlockFile, DataFile, Error, Flaw, Folder, Result};
+
+/// The parsed footer of a layer's file.
+#[derive(Debug)]
+pub struct LayerFile {
+    blocks: BlockFile,
+    metadata: ParquetMetaData,
+    /// The first position in each row group, and then the number of rows.
+    group_starts: Vec<u32>,
+}
+
+impl LayerFile {
+    /// Reads and checks the footer, with one request.
+    pub fn open(folder: &Folder, data: &DataFile) -> Result<Self> {
+        let blocks = BlockFile::open(folder, &data.file)?;
+        let damaged = |flaw: Flaw| flaw.in_file(blocks.path());
+        // Parquet ends with the footer's length and a magic number.
+        let footer = &blocks.trailer()[..blocks.trailer().len().saturating_sub(8)];
+        let metadata = ParquetMetaDataReader::decode_metadata(footer)
+            .map_err(|error| damaged(Flaw::malformed(error)))?;
+
+        let mut group_starts = vec![0u32];
+        for group in metadata.row_groups() {
+            let end = u32::try_from(group.num_rows())
+                .ok()
+                .and_then(|rows| rows.checked_add(*group_starts.last()?));
+            group_starts.push(end.ok_or_else(|| damaged(Flaw::malformed("it has too many rows")))?);
+        }
+        let columns = metadata.file_metadata().schema().get_fields().len();
+        let fits = group_starts.last() == Some(&data.rows) && columns == data.fields.len();
+        Flaw::unless(fits, "it has other rows or columns than the manifest says")
+            .map_err(damaged)?;
+        Ok(Self { blocks, metadata, group_starts })
+    }
+
+    /// The memory that this value takes, in bytes.
+    pub fn weight(&self) -> usize {
+        self.blocks.weight() + self.metadata.memory_size()
+    }
+
+    /// Reads where the pages of a column are. It has this position in the file, and is `field` in the table.
+    pub fn column(
+        self: &Arc<Self>,
+        folder: &Folder,
+        position: usize,
+        field: &Field,
+    ) -> Result<LayerColumn> {
+        let schema = self.metadata.file_metadata().schema_descr();
+        let root = schema
+            .root_schema()
+            .get_fields()
+            .get(position)
+            .ok_or_else(|| self.damaged("it lacks a column"))?;
+        let leaves: Vec<usize> = (0..schema.num_columns())
+            .filter(|leaf| schema.get_column_root_idx(*leaf) == position)
+            .collect();
+        let chunks = || {
+            self.metadata
+                .row_groups()
+                .iter()
+                .flat_map(|group| leaves.iter().map(|leaf| group.column(*leaf)))
+        };
+        let pages =
+            chunks().map(|chunk| self.page_locations(folder, chunk)).collect::<Result<Vec<_>>>()?;
+
+        let mut page_starts = Vec::new();
+        for (group, leaves) in self.group_starts.windows(2).zip(pages.chunks(leaves.len().max(1))) {
+            let finest = leaves.iter().max_by_key(|pages| pages.len()).into_iter().flatten();
+            page_starts
+                .extend(finest.map(|page| group[0].saturating_add(page.first_row_index as u32)));
+        }
+        page_starts.extend(self.group_starts.last());
+        if page_starts.first() != Some(&0) || !page_starts.is_sorted() {
+            return Err(self.damaged("its pages are out of order"));
+        }
+
+        let is_coded = matches!(field.data_type(), DataType::Utf8 | DataType::Binary)
+            && chunks().all(is_all_dictionary);
+        let coded =
+            DataType::Dictionary(Box::new(DataType::Int32), Box::new(field.data_type().clone()));
+        let decoder = |data_type: &DataType| {
+            Decoder::new(root, field, data_type).map_err(|error| self.damaged(error))
+        };
+        let (plain, coded) =
+            (decoder(field.data_type())?, is_coded.then(|| decoder(&coded)).transpose()?);
+        Ok(LayerColumn { file: self.clone(), leaves, pages, page_starts, plain, coded })
+    }
+
+    fn page_locations(
+        &self,
+        folder: &Folder,
+        chunk: &ColumnChunkMetaData,
+    ) -> Result<Vec<PageLocation>> {
+        let range =
+            chunk.offset_index_range().ok_or_else(|| self.damaged("it lacks an offset index"))?;
+        let index = decode_offset_index(&self.blocks.read_bytes(folder, range)?)
+            .map_err(|error| self.damaged(error))?;
+        Ok(index.page_locations().clone())
+    }
+
+    fn damaged(&self, detail: impl std::fmt::Display) -> Error {
+        Error::corrupt(self.blocks.path(), detail)
+    }
+}
+
+fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    chunk
+        .page_encoding_stats_mask()
+        .is_some_and(|encodings| encodings.is_only(Encoding::RLE_DICTIONARY))
+}
+
+/// How Parquet's leaves become an Arrow array of some type.
+#[derive(Debug)]
+struct Decoder {
+    levels: FieldLevels,
+    data_type: DataType,
+}
+
+impl Decoder {
+    fn new(root: &TypePtr, field: &Field, data_type: &DataType) -> Result<Self, ParquetError> {
+        // As if the file had this column alone: the others may have been dropped, and this one renamed.
+        let alone = Type::group_type_builder("column").with_fields(vec![root.clone()]).build()?;
+        let hint =
+            Fields::from(vec![Field::new(root.name(), data_type.clone(), field.is_nullable())]);
+        let levels = parquet_to_arrow_field_levels(
+            &SchemaDescriptor::new(Arc::new(alone)),
+            ProjectionMask::all(),
+            Some(&hint),
+        )?;
+        Ok(Self { levels, data_type: data_type.clone() })
+    }
+}
+
+/// One column of a layer's file, and where its pages are.
+#[derive(Debug)]
+pub struct LayerColumn {
+    file: Arc<LayerFile>,
+    leaves: Vec<usize>,
+    /// For each row group, and each leaf in it.
+    pages: Vec<Vec<PageLocation>>,
+    page_starts: Vec<u32>,
+    plain: Decoder,
+    coded: Option<Decoder>,
+}
+
+impl LayerColumn {
+    /// The first position in each page, and then the number of rows. Reading less than a page saves nothing.
+    pub fn page_starts(&self) -> &[u32] {
+        &self.page_starts
+    }
+
+    /// The memory that this value takes, in bytes.
+    pub fn weight(&self) -> usize {
+        let pages: usize = self.pages.iter().map(Vec::len).sum();
+        1024 + pages * size_of::<PageLocation>() + self.page_starts.len() * 4
+    }
+
+    /// The values at some consecutive positions. Only their pages are read.
+    pub fn read(&self, folder: &Folder, span: Span) -> Result<ArrayRef> {
+        self.decode(folder, span, &self.plain)
+    }
+
+    /// Like [`read`](Self::read), but strings that are stored with a dictionary come as one.
+    pub fn read_coded(&self, folder: &Folder, span: Span) -> Result<ArrayRef> {
+        self.decode(folder, span, self.coded.as_ref().unwrap_or(&self.plain))
+    }
+
+    fn decode(&self, folder: &Folder, span: Span, decoder: &Decoder) -> Result<ArrayRef> {
+        let starts = &self.file.group_starts;
+        if span.is_empty() || starts.last().is_none_or(|rows| span.end > *rows) {
+            return Err(Error::invalid(format!(
+                "{} has no rows {span:?}",
+                self.file.blocks.path()
+            )));
+        }
+        let groups = starts.partition_point(|start| *start <= span.start) - 1
+            ..starts.partition_point(|start| *start < span.end);
+        let skipped = (span.start - starts[groups.start]) as usize;
+        let fetched = self.fetch(folder, groups, &span)?;
+
+        // A selection of one stretch never makes the decoder look at a page outside it.
+        let selection = vec![RowSelector::skip(skipped), RowSelector::select(span.len())].into();
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(
+            &decoder.levels,
+            &fetched,
+            span.len(),
+            Some(selection),
+        );
+        let batch = reader
+            .map_err(|error| self.file.damaged(error))?
+            .next()
+            .transpose()
+            .map_err(|error| self.file.damaged(error))?;
+        match batch.as_ref().map(|batch| batch.columns()) {
+            Some([array])
+                if array.len() == span.len() && *array.data_type() == decoder.data_type =>
+            {
+                Ok(array.clone())
+            }
+            Some([array]) if array.len() == span.len() => {
+                cast(array, &decoder.data_type).map_err(|error| self.file.damaged(error))
+            }
+            _ => Err(self.file.damaged("a column has too few rows")),
+        }
+    }
+
+    fn fetch(
+        &self,
+        folder: &Folder,
+        groups: Range<usize>,
+        span: &Span,
+    ) -> Result<FetchedGroups<'_>> {
+        let LayerFile { blocks, metadata, group_starts } = self.file.as_ref();
+        let mut leaves: Vec<Vec<FetchedChunk>> = vec![Vec::new(); self.leaves.len()];
+        for group in groups.clone() {
+            let (start, end) = (group_starts[group], group_starts[group + 1]);
+            let rows = span.start.max(start) - start..span.end.min(end) - start;
+            for (place, leaf) in self.leaves.iter().enumerate() {
+                let (chunk, pages) = (
+                    metadata.row_group(group).column(*leaf),
+                    &self.pages[group * self.leaves.len() + place],
+                );
+                leaves[place].push(FetchedChunk::fetch(
+                    folder,
+                    blocks,
+                    chunk,
+                    pages,
+                    rows.clone(),
+                )?);
+            }
+        }
+        Ok(FetchedGroups { metadata, groups, leaf_columns: &self.leaves, leaves })
+    }
+}

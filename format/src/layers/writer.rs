@@ -1,0 +1,236 @@
+//! Writing a layer's file.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
+use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
+
+use super::canonical::canonical;
+use super::{decoded_size, encoding};
+use crate::{BlockWriter, DataFile, Error, FieldId, Folder, Result};
+
+/// A row group ends at either limit. The writer holds one group for each thread, up to a limit too.
+const GROUP_ROWS: usize = 128 << 10;
+const GROUP_BYTES: usize = 32 << 20;
+const GROUPS_AT_ONCE: usize = 8;
+
+/// Below this, waking other threads costs more than they save.
+const PARALLEL_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+struct Group {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
+/// Streams batches into a layer's file, in bounded memory, encoding columns and row groups in parallel.
+pub struct LayerWriter {
+    ids: Vec<FieldId>,
+    fields: Vec<FieldRef>,
+    /// Collects Parquet's bytes until they can be cut into blocks.
+    parquet: SerializedFileWriter<Vec<u8>>,
+    encoders: ArrowRowGroupWriterFactory,
+    blocks: BlockWriter,
+    full: Vec<Group>,
+    open: Group,
+    rows: u32,
+    row_bytes: usize,
+}
+
+impl LayerWriter {
+    /// Starts the file `name`, for these columns of a table.
+    pub fn create(folder: &Folder, name: String, columns: &[(FieldId, FieldRef)]) -> Result<Self> {
+        let fields: Vec<FieldRef> =
+            columns.iter().map(|(id, field)| Arc::new(with_id(field, *id))).collect();
+        let schema = Arc::new(ArrowSchema::new(fields.clone()));
+        let properties = encoding::properties(&schema).map_err(unwritable)?;
+        let writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties));
+        let (parquet, encoders) =
+            writer.and_then(ArrowWriter::into_serialized_writer).map_err(unwritable)?;
+        Ok(Self {
+            ids: columns.iter().map(|(id, _)| *id).collect(),
+            fields,
+            parquet,
+            encoders,
+            blocks: BlockWriter::create(folder, name)?,
+            full: Vec::new(),
+            open: Group::default(),
+            rows: 0,
+            row_bytes: 0,
+        })
+    }
+
+    /// The rows so far.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    /// Appends rows. Their columns must have the types, and the order, given at the start.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = self.prepare(batch)?;
+        let rows =
+            u32::try_from(batch.num_rows()).ok().and_then(|more| self.rows.checked_add(more));
+        self.rows = rows.ok_or_else(|| Error::invalid("a fragment holds fewer than 2^32 rows"))?;
+
+        let mut start = 0;
+        while start < batch.num_rows() {
+            let size = |part: &RecordBatch| {
+                part.columns().iter().map(|column| decoded_size(column)).sum::<usize>()
+            };
+            let mut part =
+                batch.slice(start, (batch.num_rows() - start).min(GROUP_ROWS - self.open.rows));
+            while part.num_rows() > 1 && size(&part) > GROUP_BYTES / 2 {
+                part = part.slice(0, part.num_rows() / 2);
+            }
+            start += part.num_rows();
+            self.open.rows += part.num_rows();
+            self.open.bytes += size(&part);
+            self.open.batches.push(part);
+            if self.open.rows == GROUP_ROWS || self.open.bytes >= GROUP_BYTES {
+                self.full.push(std::mem::take(&mut self.open));
+                if self.full.len() >= rayon::current_num_threads().min(GROUPS_AT_ONCE) {
+                    self.flush()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the file.
+    pub fn finish(mut self) -> Result<DataFile> {
+        self.full.extend(Some(std::mem::take(&mut self.open)).filter(|group| group.rows > 0));
+        self.flush()?;
+        let metadata = self.parquet.finish().map_err(unwritable)?;
+
+        // What is left is an offset index for each column chunk, and then the footer.
+        let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
+        let mut cuts: Vec<u64> = chunks
+            .filter_map(|chunk| chunk.offset_index_range())
+            .flat_map(|at| [at.start, at.end])
+            .collect();
+        cuts.sort_unstable();
+        let footer = self.cut_blocks(cuts)?;
+        let row_bytes = u32::try_from(self.row_bytes).unwrap_or(u32::MAX);
+        Ok(DataFile::new(self.blocks.finish(&footer)?, self.ids, self.rows, row_bytes))
+    }
+
+    fn prepare(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let stored = |(column, field): (&ArrayRef, &FieldRef)| {
+            canonical(column)
+                .map_err(|cause| Error::invalid(format!("column '{}': {cause}", field.name())))
+        };
+        let columns =
+            batch.columns().iter().zip(&self.fields).map(stored).collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(self.fields.clone())), columns)?)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let groups = std::mem::take(&mut self.full);
+        let mut encoded = self.encode(&groups).map_err(unwritable)?.into_iter();
+        for group in &groups {
+            self.row_bytes = self.row_bytes.max(group.bytes.div_ceil(group.rows));
+            let chunks = encoded.by_ref().take(self.fields.len()).flatten();
+            let cuts = self.append(chunks).map_err(unwritable)?;
+            self.cut_blocks(cuts)?;
+        }
+        Ok(())
+    }
+
+    /// For each group, and each column in it, the chunks of that column's leaves.
+    fn encode(&self, groups: &[Group]) -> Result<Vec<Vec<ArrowColumnChunk>>, ParquetError> {
+        let leaves = self.parquet.schema_descr();
+        let mut jobs = Vec::new();
+        for (ahead, group) in groups.iter().enumerate() {
+            let mut encoders: Vec<Vec<ArrowColumnWriter>> =
+                self.fields.iter().map(|_| Vec::new()).collect();
+            let number = self.parquet.flushed_row_groups().len() + ahead;
+            for (leaf, encoder) in
+                self.encoders.create_column_writers(number)?.into_iter().enumerate()
+            {
+                encoders[leaves.get_column_root_idx(leaf)].push(encoder);
+            }
+            jobs.extend(
+                encoders
+                    .into_iter()
+                    .enumerate()
+                    .map(|(column, encoders)| (group, column, encoders)),
+            );
+        }
+        let fields = &self.fields;
+        let run = |(group, column, mut encoders): (&Group, usize, Vec<ArrowColumnWriter>)| {
+            for batch in &group.batches {
+                let leaves = compute_leaves(&fields[column], batch.column(column))?;
+                encoders
+                    .iter_mut()
+                    .zip(&leaves)
+                    .try_for_each(|(encoder, leaf)| encoder.write(leaf))?;
+            }
+            encoders.into_iter().map(ArrowColumnWriter::close).collect()
+        };
+        if groups.iter().map(|group| group.bytes).sum::<usize>() < PARALLEL_BYTES {
+            jobs.into_iter().map(run).collect()
+        } else {
+            jobs.into_par_iter().with_max_len(1).map(run).collect()
+        }
+    }
+
+    /// Adds a row group to the Parquet bytes, and gives the offsets at which its pages start and end.
+    fn append(
+        &mut self,
+        chunks: impl Iterator<Item = ArrowColumnChunk>,
+    ) -> Result<Vec<u64>, ParquetError> {
+        let mut end = self.parquet.bytes_written() as u64;
+        let mut cuts = vec![end];
+        let mut group = self.parquet.next_row_group()?;
+        for chunk in chunks {
+            // A chunk is its dictionary, if it has one, and then its pages. Their offsets are not final yet.
+            end += chunk.close().metadata.compressed_size() as u64;
+            let pages = chunk.close().offset_index.iter().flat_map(|index| index.page_locations());
+            let sizes = pages.map(|page| page.compressed_page_size as u64);
+            let mut cut = end - sizes.clone().sum::<u64>();
+            cuts.push(cut);
+            for size in sizes {
+                cut += size;
+                cuts.push(cut);
+            }
+            chunk.append_to_row_group(&mut group)?;
+        }
+        group.close()?;
+        self.parquet.flush()?;
+        Ok(cuts)
+    }
+
+    /// Moves the Parquet bytes so far into blocks that end at `cuts`, and gives what is left over.
+    fn cut_blocks(&mut self, cuts: Vec<u64>) -> Result<Vec<u8>> {
+        let (bytes, base) = (self.parquet.inner_mut(), self.blocks.size());
+        let mut start = 0;
+        for end in cuts.into_iter().map(|cut| (cut - base) as usize) {
+            if end > start {
+                self.blocks.write(&bytes[start..end])?;
+                start = end;
+            }
+        }
+        let rest = bytes[start..].to_vec();
+        bytes.clear();
+        Ok(rest)
+    }
+}
+
+fn with_id(field: &Field, id: FieldId) -> Field {
+    let mut field = field.clone();
+    field.metadata_mut().insert(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string());
+    field
+}
+
+/// The encoder writes to memory, so it fails only on what it is given.
+fn unwritable(error: ParquetError) -> Error {
+    Error::invalid(format!("the rows cannot be stored as Parquet: {error}"))
+}

@@ -1,0 +1,59 @@
+//! The storage format of Fragmenta, as `docs/format.md` specifies it.
+//!
+//! A table at one version is a [`Manifest`], and each version is an [`Edit`] of the one before.
+//! This crate has those types, their bytes, and the checksummed files that they point to. It knows
+//! no index method, and decides nothing: what goes into an edit is the business of a commit.
+//!
+//! The feature `layers` adds the Parquet files that hold rows.
+//!
+//! ```
+//! use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
+//! use fragmenta_format::{Change, Counters, Edit, Manifest, Schema, Stamp, Version};
+//!
+//! let mut counters = Counters::default();
+//! let columns = ArrowSchema::new(vec![Field::new("id", DataType::Int64, false)]);
+//! let schema = Schema::new(&columns, &mut counters)?;
+//! let stamp = Stamp { version: Version::new(1), ..Stamp::default() };
+//! let edit = Edit::new(stamp, "create_table", counters, vec![Change::SetSchema(schema)]);
+//!
+//! let stored = Edit::from_bytes(&edit.to_bytes())?;
+//! let mut manifest = Manifest::default();
+//! manifest.apply(&stored)?;
+//! assert_eq!(manifest.schema().field("id")?.0.get(), 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod blocks;
+mod catalog;
+mod checkpoint;
+mod edit;
+mod envelope;
+mod error;
+mod features;
+mod folder;
+mod fragment;
+mod fragments;
+mod id;
+mod index;
+#[cfg(feature = "layers")]
+pub mod layers;
+mod manifest;
+mod schema;
+mod types;
+mod wire;
+
+pub use blocks::{BlockFile, BlockWriter};
+pub use catalog::{Catalog, CatalogChange, CatalogEdit, TableName};
+pub use checkpoint::{ChunkName, Root};
+pub use edit::{Change, Counters, Edit, Floors, Stamp};
+pub use envelope::{seal, unseal};
+pub use error::{Entity, Error, Flaw, Result};
+pub use features::Features;
+pub use folder::{FileKind, FileRef, Folder};
+pub use fragment::{DataFile, Fragment, Layer};
+pub use fragments::{Chunk, Fragments};
+pub use id::{FieldId, IndexId, TableId, Timestamp, TransactionId, Version};
+pub use index::{Addressing, Index, IndexDefinition, IndexKey, Options, Segment, SegmentVersions};
+pub use manifest::Manifest;
+pub use schema::Schema;
+pub use wire::Record;

@@ -1,0 +1,156 @@
+//! Replaying an edit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
+
+use super::check::{check_fragment, check_segment};
+use crate::{Change, Counters, Edit, Flaw, Fragment, Index, IndexId, Layer, Manifest};
+
+impl Manifest {
+    /// Becomes the next version. After an error, the manifest is half changed and must be dropped.
+    pub fn apply(&mut self, edit: &Edit) -> Result<(), Flaw> {
+        Flaw::unless(edit.stamp.version == self.version().next(), "it holds another version")?;
+        self.stamp = edit.stamp;
+        self.extend(&edit.changes, edit.counters)
+    }
+
+    /// Takes more steps of the edit that makes this version. It is for whoever is drafting that edit.
+    pub fn extend(&mut self, changes: &[Change], counters: Counters) -> Result<(), Flaw> {
+        Flaw::unless(counters.is_at_least(&self.counters), "it would give ids again")?;
+        self.counters = counters;
+        changes.iter().try_for_each(|change| self.apply_change(change))?;
+        self.check_definitions()
+    }
+
+    fn apply_change(&mut self, change: &Change) -> Result<(), Flaw> {
+        let version = self.version();
+        match change {
+            Change::RequireFeatures(features) => self.features.require(features)?,
+            Change::SetSchema(schema) => self.schema = schema.clone(),
+            Change::AddFragment(fragment) => {
+                check_fragment(fragment, &self.counters)?;
+                self.fragments.insert(fragment.clone(), version)?;
+            }
+            Change::RemoveFragments(ids) => self.fragments.update(ids, version, |_| Ok(None))?,
+            Change::DeleteRows(rows) => self.delete(rows)?,
+            Change::AddLayer { fragments, layer } => {
+                self.change_fragments(fragments, |fragment| {
+                    fragment.layers.push(layer.clone());
+                    Ok(())
+                })?
+            }
+            Change::RewriteLayers { fragment, removed, added } => {
+                self.change_fragments(&[*fragment].into_iter().collect(), |fragment| {
+                    rewrite(fragment, removed, added)
+                })?;
+            }
+            Change::DefineIndex { index, definition } => {
+                let is_new =
+                    self.index_by_id(*index).is_none() && self.index(&definition.name).is_err();
+                Flaw::unless(is_new, "an index is defined twice")?;
+                self.indexes.push(Arc::new(Index {
+                    id: *index,
+                    definition: definition.clone(),
+                    segments: Vec::new(),
+                }));
+            }
+            Change::DropIndex(index) => drop(self.indexes.remove(self.index_position(*index)?)),
+            Change::AddSegment { index, segment } => {
+                let index = self.index_mut(*index)?;
+                check_segment(segment, &index.segments)?;
+                index.segments.push(segment.clone());
+            }
+            Change::RemoveSegment { index, segment } => {
+                let index = self.index_mut(*index)?;
+                index.segments.remove(segment_position(index, segment)?);
+            }
+            Change::Uncover { index, segment, rows } => {
+                let index = self.index_mut(*index)?;
+                let position = segment_position(index, segment)?;
+                Arc::make_mut(&mut index.segments[position]).coverage.shrink(rows);
+            }
+            Change::SetProperty { name, value } => set(&mut self.properties, name, value.clone()),
+            Change::SetTag { name, version } => set(&mut self.tags, name, *version),
+            Change::SetFloors(floors) => {
+                Flaw::unless(
+                    floors.version >= self.floors.version && floors.writer >= self.floors.writer,
+                    "a floor sinks",
+                )?;
+                self.floors = *floors;
+            }
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self, rows: &RowSet) -> Result<(), Flaw> {
+        let located: BTreeMap<FragmentId, RowSet> = self
+            .fragments
+            .locate(rows)
+            .into_iter()
+            .map(|(fragment, own)| (fragment.id, own))
+            .collect();
+        Flaw::unless(
+            located.values().map(RowSet::len).sum::<u64>() == rows.len(),
+            "a row that is not live is deleted",
+        )?;
+        self.change_fragments(&located.keys().copied().collect(), |fragment| {
+            fragment.deleted |= &located[&fragment.id];
+            Ok(())
+        })
+    }
+
+    fn change_fragments(
+        &mut self,
+        ids: &FragmentSet,
+        change: impl Fn(&mut Fragment) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
+        let counters = self.counters;
+        self.fragments.update(ids, self.stamp.version, |fragment| {
+            let mut fragment = fragment.clone();
+            change(&mut fragment)?;
+            check_fragment(&fragment, &counters)?;
+            Ok(Some(fragment))
+        })
+    }
+
+    fn index_position(&self, id: IndexId) -> Result<usize, Flaw> {
+        self.indexes
+            .iter()
+            .position(|index| index.id == id)
+            .ok_or_else(|| Flaw::malformed(format!("there is no index {id}")))
+    }
+
+    fn index_mut(&mut self, id: IndexId) -> Result<&mut Index, Flaw> {
+        let position = self.index_position(id)?;
+        Ok(Arc::make_mut(&mut self.indexes[position]))
+    }
+}
+
+fn rewrite(
+    fragment: &mut Fragment,
+    removed: &[String],
+    added: &Option<Arc<Layer>>,
+) -> Result<(), Flaw> {
+    let leaves = |layer: &Arc<Layer>| removed.contains(&layer.data.file.name);
+    let count = fragment.layers.iter().filter(|layer| leaves(layer)).count();
+    let topmost = fragment.layers.iter().rposition(leaves).filter(|_| count == removed.len());
+    let above =
+        topmost.ok_or_else(|| Flaw::malformed("a layer that does not exist is rewritten"))? + 1;
+    fragment.layers.splice(above..above, added.clone());
+    fragment.layers.retain(|layer| !leaves(layer));
+    Ok(())
+}
+
+fn segment_position(index: &Index, name: &str) -> Result<usize, Flaw> {
+    let position = index.segments.iter().position(|segment| segment.file.name == name);
+    position.ok_or_else(|| Flaw::malformed(format!("there is no segment {name}")))
+}
+
+fn set<T: Clone>(map: &mut Arc<BTreeMap<String, T>>, name: &str, value: Option<T>) {
+    match value {
+        Some(value) => Arc::make_mut(map).insert(name.to_owned(), value),
+        None => Arc::make_mut(map).remove(name),
+    };
+}

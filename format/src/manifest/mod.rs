@@ -1,0 +1,110 @@
+//! A table at one version.
+
+mod apply;
+mod check;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{
+    Counters, Entity, Error, Features, FileRef, Floors, Fragments, Index, IndexId, Result, Schema,
+    Stamp, Version,
+};
+
+/// Everything that a table is at one version. Nothing here needs I/O, and a clone shares nearly all.
+///
+/// The default is version 0, the table before it exists.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Manifest {
+    pub(crate) stamp: Stamp,
+    pub(crate) features: Features,
+    pub(crate) schema: Schema,
+    pub(crate) fragments: Fragments,
+    pub(crate) indexes: Vec<Arc<Index>>,
+    pub(crate) counters: Counters,
+    pub(crate) floors: Floors,
+    pub(crate) tags: Arc<BTreeMap<String, Version>>,
+    pub(crate) properties: Arc<BTreeMap<String, String>>,
+}
+
+impl Manifest {
+    /// The commit that made this version.
+    pub fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    /// The version.
+    pub fn version(&self) -> Version {
+        self.stamp.version
+    }
+
+    /// What readers and writers must understand.
+    pub fn features(&self) -> &Features {
+        &self.features
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The fragments.
+    pub fn fragments(&self) -> &Fragments {
+        &self.fragments
+    }
+
+    /// The indexes, in the order of their declaration.
+    pub fn indexes(&self) -> &[Arc<Index>] {
+        &self.indexes
+    }
+
+    /// The index of this name, whatever its case.
+    pub fn index(&self, name: &str) -> Result<&Arc<Index>> {
+        let lower = name.to_lowercase();
+        let found = self.indexes.iter().find(|index| index.definition.name.to_lowercase() == lower);
+        found.ok_or_else(|| {
+            Error::not_found(
+                Entity::Index,
+                name,
+                self.indexes.iter().map(|index| &index.definition.name),
+            )
+        })
+    }
+
+    /// The index with this id, unless it was dropped or replaced.
+    pub fn index_by_id(&self, id: IndexId) -> Option<&Arc<Index>> {
+        self.indexes.iter().find(|index| index.id == id)
+    }
+
+    /// The next ids.
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// What a vacuum may have deleted.
+    pub fn floors(&self) -> Floors {
+        self.floors
+    }
+
+    /// The version that each tag names.
+    pub fn tags(&self) -> &BTreeMap<String, Version> {
+        &self.tags
+    }
+
+    /// The table's properties.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.properties
+    }
+
+    /// The files that this version needs. A shared layer comes once for each of its fragments.
+    pub fn files(&self) -> impl Iterator<Item = &FileRef> {
+        let layers = self
+            .fragments
+            .iter()
+            .flat_map(|fragment| &fragment.layers)
+            .map(|layer| &layer.data.file);
+        layers.chain(
+            self.indexes.iter().flat_map(|index| &index.segments).map(|segment| &segment.file),
+        )
+    }
+}

@@ -1,0 +1,105 @@
+//! A table's columns.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{FieldRef, Schema as ArrowSchema, SchemaRef};
+
+use crate::{Counters, Entity, Error, FieldId, Flaw, Result, types};
+
+/// An Arrow schema whose columns have ids. Files and indexes name a column by its id alone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schema {
+    arrow: SchemaRef,
+    ids: Arc<[FieldId]>,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        Self { arrow: Arc::new(ArrowSchema::empty()), ids: Arc::default() }
+    }
+}
+
+impl Schema {
+    /// Gives each column of `arrow` a new id, and the type that it will be stored as.
+    pub fn new(arrow: &ArrowSchema, counters: &mut Counters) -> Result<Self> {
+        let columns =
+            arrow.fields().iter().map(|field| Ok((counters.take_field()?, field.clone())));
+        let empty = Self {
+            arrow: Arc::new(ArrowSchema::empty().with_metadata(arrow.metadata().clone())),
+            ..Self::default()
+        };
+        empty.with_columns(columns.collect::<Result<_>>()?)
+    }
+
+    /// This schema's metadata, with other columns.
+    pub fn with_columns(&self, columns: Vec<(FieldId, FieldRef)>) -> Result<Self> {
+        if columns.is_empty() {
+            return Err(Error::invalid("a table needs at least one column"));
+        }
+        let mut names = HashSet::new();
+        let mut fields = Vec::with_capacity(columns.len());
+        for (_, field) in &columns {
+            let name = field.name();
+            if name.is_empty() {
+                return Err(Error::invalid("a column's name cannot be empty"));
+            }
+            if !names.insert(name) {
+                return Err(Error::AlreadyExists { entity: Entity::Column, name: name.clone() });
+            }
+            let stored = types::stored(field.data_type())
+                .map_err(|what| Error::unsupported(format!("column '{name}': {what}")))?;
+            fields.push(field.as_ref().clone().with_data_type(stored));
+        }
+        let arrow = Arc::new(ArrowSchema::new_with_metadata(fields, self.arrow.metadata().clone()));
+        Self::from_parts(arrow, columns.into_iter().map(|(id, _)| id).collect())
+            .map_err(Error::invalid)
+    }
+
+    pub(crate) fn from_parts(arrow: SchemaRef, ids: Arc<[FieldId]>) -> Result<Self, Flaw> {
+        let distinct = ids.iter().collect::<HashSet<_>>().len();
+        Flaw::unless(
+            distinct == ids.len() && distinct == arrow.fields().len(),
+            "each column needs one id of its own",
+        )?;
+        Ok(Self { arrow, ids })
+    }
+
+    /// The columns, without their ids.
+    pub fn arrow(&self) -> &SchemaRef {
+        &self.arrow
+    }
+
+    /// The ids, in the order of the columns.
+    pub fn ids(&self) -> &[FieldId] {
+        &self.ids
+    }
+
+    /// The columns, in order.
+    pub fn columns(&self) -> impl Iterator<Item = (FieldId, &FieldRef)> {
+        self.ids.iter().copied().zip(self.arrow.fields())
+    }
+
+    /// The column with this id, unless it was dropped.
+    pub fn by_id(&self, id: FieldId) -> Option<&FieldRef> {
+        self.columns().find(|(other, _)| *other == id).map(|(_, field)| field)
+    }
+
+    /// The column with exactly this name, or else the only one whose name differs just in case.
+    pub fn field(&self, name: &str) -> Result<(FieldId, &FieldRef)> {
+        let loosely = || {
+            let lower = name.to_lowercase();
+            let mut alike =
+                self.columns().filter(|(_, field)| field.name().to_lowercase() == lower);
+            alike.next().filter(|_| alike.next().is_none())
+        };
+        let found = self.columns().find(|(_, field)| field.name() == name).or_else(loosely);
+        found.ok_or_else(|| {
+            Error::not_found(
+                Entity::Column,
+                name,
+                self.arrow.fields().iter().map(|field| field.name()),
+            )
+        })
+    }
+}

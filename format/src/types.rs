@@ -1,0 +1,58 @@
+//! The Arrow types that a table can hold.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, IntervalUnit};
+
+/// Deeper than this, a type no longer passes the checks on Arrow's own schema encoding.
+const MAX_DEPTH: usize = 24;
+
+/// The type that a column of `given` is stored as, or the part of it that Parquet cannot hold.
+///
+/// Only encodings change, never values. A dictionary of strings or bytes gets 32-bit keys, because
+/// what later appends add must still fit. Other dictionaries, and run ends, are decoded.
+pub(crate) fn stored(given: &DataType) -> Result<DataType, String> {
+    at_depth(given, 0)
+}
+
+fn at_depth(given: &DataType, depth: usize) -> Result<DataType, String> {
+    use DataType::*;
+    if depth > MAX_DEPTH {
+        return Err(format!("a type nested more than {MAX_DEPTH} deep"));
+    }
+    let child = |field: &FieldRef| -> Result<FieldRef, String> {
+        let data_type = at_depth(field.data_type(), depth + 1)?;
+        Ok(Arc::new(field.as_ref().clone().with_data_type(data_type)))
+    };
+    Ok(match given {
+        Dictionary(_, values) => match at_depth(values, depth + 1)? {
+            values @ (Utf8 | LargeUtf8 | Binary | LargeBinary) => {
+                Dictionary(Box::new(Int32), Box::new(values))
+            }
+            values => values,
+        },
+        RunEndEncoded(_, values) => at_depth(values.data_type(), depth + 1)?,
+        List(item) => List(child(item)?),
+        LargeList(item) => LargeList(child(item)?),
+        ListView(item) => ListView(child(item)?),
+        LargeListView(item) => LargeListView(child(item)?),
+        FixedSizeList(item, size @ 1..) => FixedSizeList(child(item)?, *size),
+        Map(entries, is_sorted) if matches!(entries.data_type(), Struct(pair) if pair.len() == 2) => {
+            Map(child(entries)?, *is_sorted)
+        }
+        Struct(fields) if !fields.is_empty() => {
+            Struct(fields.iter().map(child).collect::<Result<_, _>>()?)
+        }
+        Decimal32(_, ..0)
+        | Decimal64(_, ..0)
+        | Decimal128(_, ..0)
+        | Decimal256(_, ..0)
+        | FixedSizeBinary(..=0)
+        | FixedSizeList(..)
+        | Map(..)
+        | Struct(_)
+        | Union(..)
+        | Interval(IntervalUnit::MonthDayNano) => return Err(format!("the type {given}")),
+        other => other.clone(),
+    })
+}

@@ -1,0 +1,223 @@
+//! The messages for a checkpoint's root and chunks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fragmenta_coverage::{FragmentId, RowId};
+use prost::Message;
+
+use super::index::IndexMessage;
+use super::table::{FragmentMessage, SchemaMessage};
+use super::{Record, Wire};
+use crate::{
+    Chunk, ChunkName, Counters, Features, FieldId, Flaw, Floors, Fragments, IndexId, Manifest,
+    Root, Schema, Stamp, Timestamp, TransactionId, Version,
+};
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct StampMessage {
+    #[prost(uint64, tag = 1)]
+    version: u64,
+    #[prost(bytes, tag = 2)]
+    transaction: Vec<u8>,
+    #[prost(int64, tag = 3)]
+    timestamp: i64,
+}
+
+impl Wire for Stamp {
+    type Message = StampMessage;
+
+    fn to_wire(&self) -> StampMessage {
+        StampMessage {
+            version: self.version.get(),
+            transaction: self.transaction.get().encode(),
+            timestamp: self.timestamp.get(),
+        }
+    }
+
+    fn from_wire(message: StampMessage) -> Result<Self, Flaw> {
+        let transaction = TransactionId::new(u128::decode(&message.transaction)?);
+        Ok(Self {
+            version: Version::new(message.version),
+            transaction,
+            timestamp: Timestamp::new(message.timestamp),
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FeaturesMessage {
+    #[prost(string, repeated, tag = 1)]
+    reader: Vec<String>,
+    #[prost(string, repeated, tag = 2)]
+    writer: Vec<String>,
+}
+
+impl Wire for Features {
+    type Message = FeaturesMessage;
+
+    fn to_wire(&self) -> FeaturesMessage {
+        FeaturesMessage {
+            reader: self.reader.iter().cloned().collect(),
+            writer: self.writer.iter().cloned().collect(),
+        }
+    }
+
+    fn from_wire(message: FeaturesMessage) -> Result<Self, Flaw> {
+        Ok(Self {
+            reader: message.reader.into_iter().collect(),
+            writer: message.writer.into_iter().collect(),
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CountersMessage {
+    #[prost(uint64, tag = 1)]
+    row: u64,
+    #[prost(uint32, tag = 2)]
+    fragment: u32,
+    #[prost(uint32, tag = 3)]
+    field: u32,
+    #[prost(uint32, tag = 4)]
+    index: u32,
+}
+
+impl Wire for Counters {
+    type Message = CountersMessage;
+
+    fn to_wire(&self) -> CountersMessage {
+        CountersMessage {
+            row: self.row.get(),
+            fragment: self.fragment.get(),
+            field: self.field.get(),
+            index: self.index.get(),
+        }
+    }
+
+    fn from_wire(
+        CountersMessage { row, fragment, field, index }: CountersMessage,
+    ) -> Result<Self, Flaw> {
+        Ok(Self {
+            row: RowId::new(row),
+            fragment: FragmentId::new(fragment),
+            field: FieldId::new(field),
+            index: IndexId::new(index),
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FloorsMessage {
+    #[prost(uint64, tag = 1)]
+    version: u64,
+    #[prost(uint64, tag = 2)]
+    writer: u64,
+}
+
+impl Wire for Floors {
+    type Message = FloorsMessage;
+
+    fn to_wire(&self) -> FloorsMessage {
+        FloorsMessage { version: self.version.get(), writer: self.writer.get() }
+    }
+
+    fn from_wire(message: FloorsMessage) -> Result<Self, Flaw> {
+        Ok(Self { version: Version::new(message.version), writer: Version::new(message.writer) })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ChunkMessage {
+    #[prost(uint64, tag = 1)]
+    changed_at: u64,
+    #[prost(message, repeated, tag = 2)]
+    fragments: Vec<FragmentMessage>,
+}
+
+impl Wire for Chunk {
+    type Message = ChunkMessage;
+
+    fn to_wire(&self) -> ChunkMessage {
+        ChunkMessage {
+            changed_at: self.name().changed_at.get(),
+            fragments: self.fragments().iter().map(Wire::to_wire).collect(),
+        }
+    }
+
+    fn from_wire(message: ChunkMessage) -> Result<Self, Flaw> {
+        Self::new(Arc::each(message.fragments)?, Version::new(message.changed_at))
+            .ok_or_else(|| Flaw::malformed("it has no fragment"))
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct RootMessage {
+    #[prost(message, optional, tag = 1)]
+    stamp: Option<StampMessage>,
+    #[prost(message, optional, tag = 2)]
+    features: Option<FeaturesMessage>,
+    #[prost(message, optional, tag = 3)]
+    schema: Option<SchemaMessage>,
+    #[prost(string, repeated, tag = 4)]
+    chunks: Vec<String>,
+    #[prost(message, repeated, tag = 5)]
+    indexes: Vec<IndexMessage>,
+    #[prost(message, optional, tag = 6)]
+    counters: Option<CountersMessage>,
+    #[prost(message, optional, tag = 7)]
+    floors: Option<FloorsMessage>,
+    #[prost(btree_map = "string, uint64", tag = 8)]
+    tags: BTreeMap<String, u64>,
+    #[prost(btree_map = "string, string", tag = 9)]
+    properties: BTreeMap<String, String>,
+}
+
+impl Wire for Root {
+    type Message = RootMessage;
+
+    fn to_wire(&self) -> RootMessage {
+        let manifest = &self.manifest;
+        RootMessage {
+            stamp: Some(manifest.stamp.to_wire()),
+            features: Some(manifest.features.to_wire()),
+            schema: Some(manifest.schema.to_wire()),
+            chunks: self.chunks.iter().map(ChunkName::to_string).collect(),
+            indexes: manifest.indexes.iter().map(Wire::to_wire).collect(),
+            counters: Some(manifest.counters.to_wire()),
+            floors: Some(manifest.floors.to_wire()),
+            tags: manifest
+                .tags
+                .iter()
+                .map(|(name, version)| (name.clone(), version.get()))
+                .collect(),
+            properties: manifest.properties().clone(),
+        }
+    }
+
+    fn from_wire(message: RootMessage) -> Result<Self, Flaw> {
+        let manifest = Manifest {
+            stamp: Stamp::required(message.stamp)?,
+            features: Features::required(message.features)?,
+            schema: Schema::required(message.schema)?,
+            fragments: Fragments::default(),
+            indexes: Arc::each(message.indexes)?,
+            counters: Counters::required(message.counters)?,
+            floors: Floors::required(message.floors)?,
+            tags: Arc::new(
+                message
+                    .tags
+                    .into_iter()
+                    .map(|(name, version)| (name, Version::new(version)))
+                    .collect(),
+            ),
+            properties: Arc::new(message.properties),
+        };
+        let chunks: Option<Vec<ChunkName>> =
+            message.chunks.iter().map(|name| ChunkName::parse(name)).collect();
+        Ok(Self {
+            manifest,
+            chunks: chunks.ok_or_else(|| Flaw::malformed("a chunk's name cannot be read"))?,
+        })
+    }
+}

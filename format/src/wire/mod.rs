@@ -1,0 +1,135 @@
+//! Metadata as Protocol Buffers. The messages stay private, so that they can grow.
+
+mod catalog;
+mod checkpoint;
+mod edit;
+mod index;
+mod table;
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{RowList, RowSet};
+use prost::Message;
+
+use crate::{Flaw, seal, unseal};
+
+/// A type and its message.
+trait Wire: Sized {
+    type Message: Message + Default;
+
+    fn to_wire(&self) -> Self::Message;
+
+    fn from_wire(message: Self::Message) -> Result<Self, Flaw>;
+
+    fn required(message: Option<Self::Message>) -> Result<Self, Flaw> {
+        Self::from_wire(message.ok_or_else(|| Flaw::malformed("a required field is missing"))?)
+    }
+
+    fn each(messages: Vec<Self::Message>) -> Result<Vec<Self>, Flaw> {
+        messages.into_iter().map(Self::from_wire).collect()
+    }
+
+    fn sealed(&self, magic: &[u8; 4]) -> Vec<u8> {
+        seal(magic, &self.to_wire().encode_to_vec())
+    }
+
+    fn unsealed(magic: &[u8; 4], bytes: &[u8]) -> Result<Self, Flaw> {
+        Self::from_wire(Message::decode(unseal(magic, bytes)?).map_err(Flaw::malformed)?)
+    }
+}
+
+impl<T: Wire> Wire for Arc<T> {
+    type Message = T::Message;
+
+    fn to_wire(&self) -> T::Message {
+        T::to_wire(self)
+    }
+
+    fn from_wire(message: T::Message) -> Result<Self, Flaw> {
+        T::from_wire(message).map(Arc::new)
+    }
+}
+
+/// A part of a manifest that can travel inside another message, such as a task.
+pub trait Record: Sized {
+    /// The bare message, without a checksum.
+    fn encode(&self) -> Vec<u8>;
+
+    /// Reads what [`encode`](Self::encode) wrote.
+    fn decode(bytes: &[u8]) -> Result<Self, Flaw>;
+}
+
+macro_rules! records {
+    ($($record:ident),*) => {$(
+        impl Record for crate::$record {
+            fn encode(&self) -> Vec<u8> {
+                self.to_wire().encode_to_vec()
+            }
+
+            fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+                Self::from_wire(Message::decode(bytes).map_err(Flaw::malformed)?)
+            }
+        }
+    )*};
+}
+
+records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Segment);
+
+/// An empty set takes no bytes.
+impl Record for RowSet {
+    fn encode(&self) -> Vec<u8> {
+        if self.is_empty() { Vec::new() } else { self.to_bytes() }
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+        let set = if bytes.is_empty() { Some(Self::new()) } else { Self::from_bytes(bytes) };
+        set.ok_or_else(|| Flaw::malformed("a set of rows cannot be read"))
+    }
+}
+
+impl Record for RowList {
+    fn encode(&self) -> Vec<u8> {
+        self.set().encode()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+        Self::new(RowSet::decode(bytes)?)
+            .ok_or_else(|| Flaw::malformed("a list of rows is empty or too long"))
+    }
+}
+
+/// A random id, as its 16 big-endian bytes.
+impl Record for u128 {
+    fn encode(&self) -> Vec<u8> {
+        self.to_be_bytes().to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+        bytes
+            .try_into()
+            .map(Self::from_be_bytes)
+            .map_err(|_| Flaw::malformed("an id is not 16 bytes long"))
+    }
+}
+
+macro_rules! sealed_files {
+    ($($name:ident => $magic:literal),*) => {$(
+        impl crate::$name {
+            /// The content of its file.
+            pub fn to_bytes(&self) -> Vec<u8> {
+                self.sealed($magic)
+            }
+
+            /// Checks and reads the content of its file.
+            pub fn from_bytes(bytes: &[u8]) -> Result<Self, Flaw> {
+                Self::unsealed($magic, bytes)
+            }
+        }
+    )*};
+}
+
+sealed_files!(Edit => b"FRGE", Root => b"FRGR", Chunk => b"FRGC", CatalogEdit => b"FRGD", Catalog => b"FRGK");
+
+fn unknown(what: &str) -> Flaw {
+    Flaw::TooNew(format!("an unknown kind of {what}"))
+}

@@ -1,0 +1,187 @@
+//! The messages for schemas, files, layers and fragments.
+
+use std::sync::Arc;
+
+use arrow::ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
+use arrow::ipc::root_as_schema;
+use arrow::ipc::writer::DictionaryTracker;
+use fragmenta_coverage::{FragmentId, RowList, RowSet};
+use prost::Message;
+
+use super::{Record, Wire};
+use crate::{DataFile, FieldId, FileRef, Flaw, Fragment, Layer, Schema};
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct SchemaMessage {
+    #[prost(bytes, tag = 1)]
+    arrow: Vec<u8>,
+    #[prost(uint32, repeated, tag = 2)]
+    field_ids: Vec<u32>,
+}
+
+impl Wire for Schema {
+    type Message = SchemaMessage;
+
+    fn to_wire(&self) -> SchemaMessage {
+        let mut dictionaries = DictionaryTracker::new(false);
+        let arrow = IpcSchemaEncoder::new()
+            .with_dictionary_tracker(&mut dictionaries)
+            .schema_to_fb(self.arrow());
+        SchemaMessage {
+            arrow: arrow.finished_data().to_vec(),
+            field_ids: self.ids().iter().map(|id| id.get()).collect(),
+        }
+    }
+
+    fn from_wire(message: SchemaMessage) -> Result<Self, Flaw> {
+        let arrow = try_fb_to_schema(root_as_schema(&message.arrow).map_err(Flaw::malformed)?)
+            .map_err(Flaw::malformed)?;
+        Self::from_parts(Arc::new(arrow), message.field_ids.into_iter().map(FieldId::new).collect())
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FileMessage {
+    #[prost(string, optional, tag = 1)]
+    base: Option<String>,
+    #[prost(string, tag = 2)]
+    name: String,
+    #[prost(uint64, tag = 3)]
+    size: u64,
+    #[prost(uint32, tag = 4)]
+    tail_size: u32,
+    #[prost(fixed32, tag = 5)]
+    tail_checksum: u32,
+}
+
+impl Wire for FileRef {
+    type Message = FileMessage;
+
+    fn to_wire(&self) -> FileMessage {
+        let Self { base, name, size, tail_size, tail_checksum } = self.clone();
+        FileMessage { base, name, size, tail_size, tail_checksum }
+    }
+
+    fn from_wire(message: FileMessage) -> Result<Self, Flaw> {
+        let FileMessage { base, name, size, tail_size, tail_checksum } = message;
+        Ok(Self { base, name, size, tail_size, tail_checksum })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct DataFileMessage {
+    #[prost(message, optional, tag = 1)]
+    file: Option<FileMessage>,
+    #[prost(uint32, repeated, tag = 2)]
+    field_ids: Vec<u32>,
+    #[prost(uint32, tag = 3)]
+    rows: u32,
+    #[prost(uint32, tag = 4)]
+    row_bytes: u32,
+}
+
+impl Wire for DataFile {
+    type Message = DataFileMessage;
+
+    fn to_wire(&self) -> DataFileMessage {
+        let field_ids = self.fields.iter().map(|id| id.get()).collect();
+        DataFileMessage {
+            file: Some(self.file.to_wire()),
+            field_ids,
+            rows: self.rows,
+            row_bytes: self.row_bytes,
+        }
+    }
+
+    fn from_wire(message: DataFileMessage) -> Result<Self, Flaw> {
+        let fields = message.field_ids.into_iter().map(FieldId::new).collect();
+        Ok(Self::new(FileRef::required(message.file)?, fields, message.rows, message.row_bytes))
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct LayerMessage {
+    #[prost(message, optional, tag = 1)]
+    data: Option<DataFileMessage>,
+    /// Inside a fragment, empty means the fragment's own rows.
+    #[prost(bytes, tag = 2)]
+    rows: Vec<u8>,
+    #[prost(bytes, tag = 3)]
+    masked: Vec<u8>,
+}
+
+impl LayerMessage {
+    fn new(layer: &Layer, implied: Option<&RowList>) -> Self {
+        let rows = if implied == Some(&layer.rows) { Vec::new() } else { layer.rows.encode() };
+        Self { data: Some(layer.data.to_wire()), rows, masked: layer.masked.encode() }
+    }
+
+    fn into_layer(self, implied: Option<&RowList>) -> Result<Layer, Flaw> {
+        let rows = match implied {
+            Some(rows) if self.rows.is_empty() => rows.clone(),
+            _ => RowList::decode(&self.rows)?,
+        };
+        let data = DataFile::required(self.data)?;
+        Flaw::unless(rows.count() == data.rows, "a layer names more or fewer rows than it holds")?;
+        Ok(Layer { data, rows, masked: RowSet::decode(&self.masked)? })
+    }
+}
+
+impl Wire for Layer {
+    type Message = LayerMessage;
+
+    fn to_wire(&self) -> LayerMessage {
+        LayerMessage::new(self, None)
+    }
+
+    fn from_wire(message: LayerMessage) -> Result<Self, Flaw> {
+        message.into_layer(None)
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FragmentMessage {
+    #[prost(uint32, tag = 1)]
+    id: u32,
+    #[prost(bytes, tag = 2)]
+    partition: Vec<u8>,
+    #[prost(bytes, tag = 3)]
+    rows: Vec<u8>,
+    #[prost(bytes, tag = 4)]
+    deleted: Vec<u8>,
+    #[prost(message, repeated, tag = 5)]
+    layers: Vec<LayerMessage>,
+}
+
+impl Wire for Fragment {
+    type Message = FragmentMessage;
+
+    fn to_wire(&self) -> FragmentMessage {
+        FragmentMessage {
+            id: self.id.get(),
+            partition: self.partition.clone(),
+            rows: self.rows.encode(),
+            deleted: self.deleted.encode(),
+            layers: self
+                .layers
+                .iter()
+                .map(|layer| LayerMessage::new(layer, Some(&self.rows)))
+                .collect(),
+        }
+    }
+
+    fn from_wire(message: FragmentMessage) -> Result<Self, Flaw> {
+        let (rows, deleted) = (RowList::decode(&message.rows)?, RowSet::decode(&message.deleted)?);
+        Flaw::unless(deleted.is_subset(rows.set()), "a fragment deletes rows that it lacks")?;
+        let layers =
+            message.layers.into_iter().map(|layer| layer.into_layer(Some(&rows)).map(Arc::new));
+        let layers = layers.collect::<Result<_, _>>()?;
+        Ok(Self {
+            id: FragmentId::new(message.id),
+            partition: message.partition,
+            rows,
+            deleted,
+            layers,
+        })
+    }
+}

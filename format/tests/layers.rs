@@ -1,0 +1,118 @@
+//! Layers give back what went in, to us and to any other reader of Parquet.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{DataType, Field, Float64Type, Schema as ArrowSchema};
+use fragmenta_format::layers::{LayerColumn, LayerFile, LayerWriter};
+use fragmenta_format::{Counters, DataFile, Folder, Result, Schema, TableId};
+use fragmenta_testkit::{TestStore, cells_of, rows_of, seeded, strategies};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use proptest::prelude::*;
+
+fn write(batches: &[RecordBatch]) -> Result<(TestStore, Folder, DataFile)> {
+    let store = TestStore::new();
+    let folder = Folder::table(Arc::new(store.clone()), TableId::new(1));
+    let schema = Schema::new(&batches[0].schema(), &mut Counters::default())?;
+    let columns: Vec<_> = schema.columns().map(|(id, field)| (id, field.clone())).collect();
+    let mut writer = LayerWriter::create(&folder, "layer".into(), &columns)?;
+    batches.iter().try_for_each(|batch| writer.write(batch))?;
+    Ok((store, folder, writer.finish()?))
+}
+
+fn first_column(folder: &Folder, data: &DataFile, field: &Field) -> LayerColumn {
+    Arc::new(LayerFile::open(folder, data).unwrap()).column(folder, 0, field).unwrap()
+}
+
+fn one_column(values: impl Array + 'static) -> RecordBatch {
+    RecordBatch::try_from_iter([("c", Arc::new(values) as ArrayRef)]).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn any_span_of_any_type_reads_back(data_type in strategies::data_type(), mut random in strategies::random()) {
+        let schema = Arc::new(ArrowSchema::new(vec![Field::new("c", data_type, true)]));
+        let len = if random.one_in(6) { 5000 } else { 1 + random.below(40) };
+        let (rows, cut) = (random.batch(&schema, len), random.below(len));
+        let (store, folder, data) = write(&[rows.slice(0, cut), rows.slice(cut, len - cut)])?;
+
+        let column = first_column(&folder, &data, &schema.field(0).clone().with_name("renamed"));
+        for _ in 0..4 {
+            let start = random.below(len);
+            let count = 1 + random.below(len - start);
+            let (span, expected) = (start as u32..(start + count) as u32, cells_of(&rows.column(0).slice(start, count)));
+            let values = column.read(&folder, span.clone())?;
+            prop_assert_eq!(values.data_type(), schema.field(0).data_type());
+            prop_assert_eq!(&cells_of(&values), &expected);
+            prop_assert_eq!(&cells_of(&column.read_coded(&folder, span)?), &expected);
+        }
+
+        let theirs = ParquetRecordBatchReaderBuilder::try_new(store.file(&folder.path("layer")).unwrap())?;
+        let (schema, batches) = (theirs.schema().clone(), theirs.build()?.collect::<Result<Vec<_>, _>>()?);
+        prop_assert_eq!(rows_of(&concat_batches(&schema, &batches)?), rows_of(&rows));
+    }
+}
+
+#[test]
+fn a_span_reaches_across_row_groups() {
+    let (_, folder, data) = write(&[one_column(Int32Array::from_iter_values(0..300_000))]).unwrap();
+    let values = first_column(&folder, &data, &Field::new("c", DataType::Int32, false))
+        .read(&folder, 131_000..263_000)
+        .unwrap();
+    assert_eq!(values.as_ref(), &Int32Array::from_iter_values(131_000..263_000));
+}
+
+#[test]
+fn one_row_costs_about_one_small_page() {
+    let mut random = fragmenta_testkit::Random::new(1);
+    let texts =
+        (0..20_000).map(|_| (0..20).map(|_| random.below(1 << 30).to_string()).collect::<String>());
+    let (_, folder, data) = write(&[one_column(StringArray::from_iter_values(texts))]).unwrap();
+    let column = first_column(&folder, &data, &Field::new("c", DataType::Utf8, false));
+    let metered = folder.metered();
+    column.read(&metered, 12_345..12_346).unwrap();
+    assert!(
+        metered.bytes_read() < 40 << 10,
+        "read {} of {} bytes",
+        metered.bytes_read(),
+        data.file.size
+    );
+}
+
+#[test]
+fn strings_with_few_values_stay_encoded() {
+    let (_, folder, data) =
+        write(&[one_column(StringArray::from_iter_values((0..9000).map(|n| (n % 7).to_string())))])
+            .unwrap();
+    let values = first_column(&folder, &data, &Field::new("c", DataType::Utf8, false))
+        .read_coded(&folder, 3000..8000)
+        .unwrap();
+    assert_eq!(values.as_any_dictionary().values().len(), 7);
+}
+
+#[test]
+fn every_nan_is_stored_as_the_positive_quiet_one() {
+    let odd = [-f64::NAN, f64::from_bits(0x7ff0_0000_0000_0001), -0.0];
+    let rows =
+        one_column(ListArray::from_iter_primitive::<Float64Type, _, _>([Some(odd.map(Some))]));
+    let (_, folder, data) = write(std::slice::from_ref(&rows)).unwrap();
+    let lists = first_column(&folder, &data, rows.schema().field(0)).read(&folder, 0..1).unwrap();
+    let bits: Vec<u64> = lists
+        .as_list::<i32>()
+        .values()
+        .as_primitive::<Float64Type>()
+        .values()
+        .iter()
+        .map(|v| v.to_bits())
+        .collect();
+    assert_eq!(bits, [0x7ff8 << 48, 0x7ff8 << 48, 1 << 63]);
+}
+
+#[test]
+fn a_decimal_with_too_many_digits_is_refused() {
+    let wide = Decimal128Array::from(vec![1 << 40]).with_precision_and_scale(5, 0).unwrap();
+    assert!(write(&[one_column(wide)]).unwrap_err().to_string().starts_with("column 'c'"));
+}
