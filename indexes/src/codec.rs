@@ -1,0 +1,95 @@
+//! The two things that pages are made of: numbers, and bit-packed lists of numbers.
+
+use bitpacking::{BitPacker, BitPacker4x};
+use fragmenta_format::Flaw;
+
+const BLOCK: usize = BitPacker4x::BLOCK_LEN;
+
+/// Writes a page.
+#[derive(Default)]
+pub(crate) struct Encoder(Vec<u8>);
+
+impl Encoder {
+    pub(crate) fn number(&mut self, number: u32) -> &mut Self {
+        self.bytes(&number.to_le_bytes())
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    /// A count, and then blocks of 128 numbers, each block in as few bits as its largest needs.
+    pub(crate) fn list(&mut self, numbers: &[u32]) -> &mut Self {
+        self.number(numbers.len() as u32);
+        let (blocks, rest) = numbers.as_chunks::<BLOCK>();
+        let mut last = [0; BLOCK];
+        last[..rest.len()].copy_from_slice(rest);
+
+        let (packer, mut packed) = (BitPacker4x::new(), [0; BLOCK * 4]);
+        for block in blocks.iter().chain((!rest.is_empty()).then_some(&last)) {
+            let width = packer.num_bits(block);
+            let size = packer.compress(block, &mut packed, width);
+            self.bytes(&[width]).bytes(&packed[..size]);
+        }
+        self
+    }
+
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+/// Reads what an [`Encoder`] wrote, and trusts none of it.
+pub(crate) struct Decoder<'a>(&'a [u8]);
+
+impl<'a> Decoder<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    pub(crate) fn number(&mut self) -> Result<u32, Flaw> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
+        self.bytes(N)?.try_into().map_err(Flaw::malformed)
+    }
+
+    pub(crate) fn bytes(&mut self, count: usize) -> Result<&'a [u8], Flaw> {
+        self.0.split_off(..count).ok_or_else(|| Flaw::malformed("a page ends too soon"))
+    }
+
+    pub(crate) fn list(&mut self) -> Result<Vec<u32>, Flaw> {
+        let count = self.number()? as usize;
+        Flaw::unless(count.div_ceil(BLOCK) <= self.0.len(), "a list is longer than its page")?;
+        let (packer, mut numbers) = (BitPacker4x::new(), vec![0; count.next_multiple_of(BLOCK)]);
+        for block in numbers.chunks_exact_mut(BLOCK) {
+            let [width] = self.array()?;
+            Flaw::unless(width <= 32, "a list has numbers of more than 32 bits")?;
+            packer.decompress(self.bytes(BitPacker4x::compressed_block_size(width))?, block, width);
+        }
+        numbers.truncate(count);
+        Ok(numbers)
+    }
+}
+
+/// Ascending numbers as the gaps between them, which pack into fewer bits.
+pub(crate) fn gaps(ascending: &[u32]) -> impl Iterator<Item = u32> + '_ {
+    ascending
+        .first()
+        .copied()
+        .into_iter()
+        .chain(ascending.windows(2).map(|pair| pair[1] - pair[0] - 1))
+}
+
+/// Undoes [`gaps`], in place.
+pub(crate) fn close_gaps(numbers: &mut [u32]) -> Result<(), Flaw> {
+    let mut next = 0u64;
+    for number in numbers {
+        next += u64::from(*number);
+        *number = next as u32;
+        next += 1;
+    }
+    Flaw::unless(next <= u32::MAX.into(), "a list passes 2^32")
+}

@@ -1,0 +1,169 @@
+//! Keys in memory and in a page.
+
+use std::ops::Range;
+
+use fragmenta_filter::{KeyRange, word_at_or_after};
+use fragmenta_format::Flaw;
+
+use crate::codec::{Decoder, Encoder};
+
+const WORDS: u8 = 0;
+const BYTES: u8 = 1;
+
+/// Some keys of one shape, none of them NULL. They encode smallest when they are in order.
+#[derive(Clone, Debug)]
+pub(crate) enum KeyList {
+    Words(Vec<u64>),
+    Bytes(ByteStrings),
+}
+
+/// Byte strings, end to end.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ByteStrings {
+    pub(crate) ends: Vec<usize>,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl ByteStrings {
+    pub(crate) fn push(&mut self, string: &[u8]) {
+        self.bytes.extend_from_slice(string);
+        self.ends.push(self.bytes.len());
+    }
+
+    pub(crate) fn get(&self, at: usize) -> &[u8] {
+        &self.bytes[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]]
+    }
+
+    pub(crate) fn append(&mut self, other: &Self) {
+        let base = self.bytes.len();
+        self.ends.extend(other.ends.iter().map(|end| base + end));
+        self.bytes.extend_from_slice(&other.bytes);
+    }
+
+    /// Each string as how much it shares with the one before, and the rest of it.
+    fn encode(&self, keys: Range<usize>, out: &mut Encoder) {
+        let (mut shared, mut rest, mut suffixes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut previous: &[u8] = &[];
+        for string in keys.map(|at| self.get(at)) {
+            let common = common_prefix(previous, string);
+            shared.push(common as u32);
+            rest.push((string.len() - common) as u32);
+            suffixes.extend_from_slice(&string[common..]);
+            previous = string;
+        }
+        out.list(&shared).list(&rest).bytes(&suffixes);
+    }
+
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let (shared, rest) = (bytes.list()?, bytes.list()?);
+        let (mut strings, mut previous) = (Self::default(), 0..0);
+        for (shared, rest) in shared.into_iter().zip(rest) {
+            Flaw::unless(
+                shared as usize <= previous.len(),
+                "a key shares more than the one before it has",
+            )?;
+            let start = strings.bytes.len();
+            strings.bytes.extend_from_within(previous.start..previous.start + shared as usize);
+            strings.push(bytes.bytes(rest as usize)?);
+            previous = start..strings.bytes.len();
+        }
+        Ok(strings)
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for ByteStrings {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(strings: I) -> Self {
+        let mut all = Self::default();
+        strings.into_iter().for_each(|string| all.push(string));
+        all
+    }
+}
+
+pub(crate) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+impl KeyList {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Words(words) => words.len(),
+            Self::Bytes(strings) => strings.ends.len(),
+        }
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Words(words) => words.len() * 8,
+            Self::Bytes(strings) => strings.ends.len() * 8 + strings.bytes.len(),
+        }
+    }
+
+    /// The keys at some places.
+    pub(crate) fn pick(&self, places: impl Iterator<Item = usize>) -> Self {
+        match self {
+            Self::Words(words) => Self::Words(places.map(|at| words[at]).collect()),
+            Self::Bytes(strings) => Self::Bytes(places.map(|at| strings.get(at)).collect()),
+        }
+    }
+
+    /// Where the keys in `range` are, if the list is in order.
+    pub(crate) fn places_in(&self, range: &KeyRange) -> Range<usize> {
+        self.count_below(&range.start)
+            ..range.end.as_deref().map_or(self.len(), |end| self.count_below(end))
+    }
+
+    fn count_below(&self, bound: &[u8]) -> usize {
+        match self {
+            Self::Words(words) => word_at_or_after(bound)
+                .map_or(words.len(), |bound| words.partition_point(|word| *word < bound)),
+            Self::Bytes(strings) => {
+                let mut undecided = 0..strings.ends.len();
+                while !undecided.is_empty() {
+                    let middle = undecided.start.midpoint(undecided.end);
+                    if strings.get(middle) < bound {
+                        undecided.start = middle + 1
+                    } else {
+                        undecided.end = middle
+                    }
+                }
+                undecided.start
+            }
+        }
+    }
+
+    /// Writes the keys at some neighbouring places.
+    pub(crate) fn encode(&self, keys: Range<usize>, out: &mut Encoder) {
+        match self {
+            Self::Bytes(strings) => strings.encode(keys, out.bytes(&[BYTES])),
+            Self::Words(words) => {
+                let words = &words[keys];
+                let first = words.first().copied().unwrap_or(0);
+                let steps = || {
+                    std::iter::once(&first)
+                        .chain(words)
+                        .zip(words)
+                        .map(|(before, word)| word.wrapping_sub(*before))
+                };
+                let (low, high): (Vec<u32>, Vec<u32>) =
+                    steps().map(|step| (step as u32, (step >> 32) as u32)).unzip();
+                out.bytes(&[WORDS]).bytes(&first.to_le_bytes()).list(&low).list(&high);
+            }
+        }
+    }
+
+    pub(crate) fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        match bytes.array()? {
+            [BYTES] => ByteStrings::decode(bytes).map(Self::Bytes),
+            [WORDS] => {
+                let mut word = u64::from_le_bytes(bytes.array()?);
+                let steps = bytes.list()?.into_iter().zip(bytes.list()?);
+                let next = |(low, high): (u32, u32)| {
+                    word = word.wrapping_add(u64::from(high) << 32 | u64::from(low));
+                    word
+                };
+                Ok(Self::Words(steps.map(next).collect()))
+            }
+            _ => Err(Flaw::malformed("a page has keys of no known shape")),
+        }
+    }
+}

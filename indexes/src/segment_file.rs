@@ -1,0 +1,98 @@
+//! Lazy, cached access to a segment's pages.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fragmenta_format::{BlockFile, Error, Flaw, Folder, Result};
+
+use crate::codec::Decoder;
+
+/// A decoded page, of a type that only its method knows.
+pub type Page = Arc<dyn Any + Send + Sync>;
+
+/// Keeps the decoded pages of one segment. `()` keeps none.
+pub trait PageCache: Sync {
+    /// The page in `slot`, if it is still there.
+    fn get(&self, slot: u32) -> Option<Page>;
+
+    /// Offers a page that takes `weight` bytes of memory.
+    fn put(&self, slot: u32, page: Page, weight: usize);
+}
+
+impl PageCache for () {
+    fn get(&self, _slot: u32) -> Option<Page> {
+        None
+    }
+
+    fn put(&self, _slot: u32, _page: Page, _weight: usize) {}
+}
+
+/// What a block, or the trailer, of a segment's file decodes to.
+pub(crate) trait Decode: Any + Send + Sync + Sized {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw>;
+
+    /// The memory that it takes, in bytes.
+    fn weight(&self) -> usize;
+}
+
+/// Each block's slot is its number, and this one is the root's.
+const ROOT_SLOT: u32 = u32::MAX;
+
+/// A segment's file, as a method reads it: a root in the trailer, and a page in each block.
+#[derive(Clone, Copy)]
+pub struct SegmentFile<'a> {
+    folder: &'a Folder,
+    file: &'a BlockFile,
+    cache: &'a dyn PageCache,
+}
+
+impl<'a> SegmentFile<'a> {
+    /// Reads `file` from `folder`, and keeps what it decodes in `cache`.
+    pub fn new(folder: &'a Folder, file: &'a BlockFile, cache: &'a dyn PageCache) -> Self {
+        Self { folder, file, cache }
+    }
+
+    pub(crate) fn root<T: Decode>(&self) -> Result<Arc<T>> {
+        self.cached(ROOT_SLOT).map_or_else(|| self.decode(ROOT_SLOT, self.file.trailer()), Ok)
+    }
+
+    /// The pages in `blocks`. Neighbours that are not cached are read with one request.
+    pub(crate) fn pages<T: Decode>(&self, blocks: Range<u32>) -> Result<Vec<Arc<T>>> {
+        let cached: Vec<(u32, Option<Arc<T>>)> =
+            blocks.map(|block| (block, self.cached(block))).collect();
+        let mut pages = Vec::with_capacity(cached.len());
+        for stretch in cached.chunk_by(|(_, a), (_, b)| a.is_none() && b.is_none()) {
+            match &stretch[0] {
+                (_, Some(page)) => pages.push(page.clone()),
+                (first, None) => {
+                    let blocks = *first..first + stretch.len() as u32;
+                    for (block, bytes) in blocks.clone().zip(self.file.read(self.folder, blocks)?) {
+                        pages.push(self.decode(block, &bytes)?);
+                    }
+                }
+            }
+        }
+        Ok(pages)
+    }
+
+    pub(crate) fn page<T: Decode>(&self, block: u32) -> Result<Arc<T>> {
+        Ok(self.pages(block..block + 1)?.remove(0))
+    }
+
+    pub(crate) fn damaged(&self, detail: &str) -> Error {
+        Error::corrupt(self.file.path(), detail)
+    }
+
+    fn cached<T: Decode>(&self, slot: u32) -> Option<Arc<T>> {
+        self.cache.get(slot)?.downcast().ok()
+    }
+
+    fn decode<T: Decode>(&self, slot: u32, bytes: &[u8]) -> Result<Arc<T>> {
+        let page = Arc::new(
+            T::decode(&mut Decoder::new(bytes)).map_err(|flaw| flaw.in_file(self.file.path()))?,
+        );
+        self.cache.put(slot, page.clone(), page.weight());
+        Ok(page)
+    }
+}

@@ -1,0 +1,113 @@
+//! Sorts byte strings: by eight of their bytes as words, and by comparing only where those tie.
+//!
+//! A part with a dictionary has each entry sorted once, however many rows share it.
+
+use arrow::array::{Array, LargeBinaryArray};
+use arrow::buffer::NullBuffer;
+use fragmenta_filter::word_at_or_after;
+use rayon::prelude::*;
+
+use super::words::{self, WordPart};
+use super::{Stretch, for_each_valid, span_ending_at, starts_from_counts};
+use crate::key_list::{ByteStrings, common_prefix};
+
+/// The strings, or the groups of them, that one thread takes at a time.
+const BATCH: usize = 16 << 10;
+
+/// Strings, each with the rows that hold it.
+pub(super) struct StringPart {
+    strings: LargeBinaryArray,
+    /// Where each string's part of `rows` ends.
+    ends: Vec<u32>,
+    rows: Vec<u32>,
+}
+
+impl StringPart {
+    pub(super) fn plain(first: u32, strings: LargeBinaryArray, nulls: Option<&NullBuffer>) -> Self {
+        Self::new(first, strings.len(), strings, |row| row, nulls)
+    }
+
+    pub(super) fn coded(
+        first: u32,
+        entries: LargeBinaryArray,
+        indices: &[u32],
+        nulls: Option<&NullBuffer>,
+    ) -> Self {
+        Self::new(first, indices.len(), entries, |row| indices[row] as usize, nulls)
+    }
+
+    fn new(
+        first: u32,
+        len: usize,
+        strings: LargeBinaryArray,
+        string_of: impl Fn(usize) -> usize,
+        nulls: Option<&NullBuffer>,
+    ) -> Self {
+        let mut next = vec![0u32; strings.len()];
+        for_each_valid(len, nulls, |row| next[string_of(row)] += 1);
+        let mut rows = vec![0; next.iter().sum::<u32>() as usize];
+        starts_from_counts(&mut next);
+        for_each_valid(len, nulls, |row| {
+            let place = &mut next[string_of(row)];
+            rows[*place as usize] = first + row as u32;
+            *place += 1;
+        });
+        Self { strings, ends: next, rows }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let entry = |at: usize| Entry {
+            key: self.strings.value(at),
+            rows: &self.rows[span_ending_at(&self.ends, at)],
+        };
+        (0..self.strings.len()).map(entry).filter(|entry| !entry.rows.is_empty())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    key: &'a [u8],
+    rows: &'a [u32],
+}
+
+pub(super) fn group(parts: &[StringPart]) -> Stretch<ByteStrings> {
+    let entries: Vec<Entry<'_>> = parts.iter().flat_map(StringPart::entries).collect();
+    let first = entries.first().map_or(&[][..], |entry| entry.key);
+    let shared = entries
+        .iter()
+        .fold(first.len(), |shared, entry| common_prefix(&first[..shared], entry.key));
+    let word = |entry: &Entry<'_>| {
+        word_at_or_after(&entry.key[shared..entry.key.len().min(shared + 8)]).unwrap_or(u64::MAX)
+    };
+    let prefixes = entries.par_chunks(BATCH).enumerate().map(|(batch, entries)| WordPart {
+        first: (batch * BATCH) as u32,
+        words: entries.iter().map(word).collect(),
+        nulls: None,
+    });
+    let by_prefix = words::group(prefixes.collect());
+
+    let stretches = (0..by_prefix.ends.len()).into_par_iter().step_by(BATCH).map(|start| {
+        let (mut stretch, mut tied) = (Stretch::default(), Vec::new());
+        for prefix in start..by_prefix.ends.len().min(start + BATCH) {
+            tied.clear();
+            tied.extend(
+                by_prefix.rows[span_ending_at(&by_prefix.ends, prefix)]
+                    .iter()
+                    .map(|at| entries[*at as usize]),
+            );
+            tied.par_sort_by_key(|entry| entry.key);
+            tied.chunk_by(|a, b| a.key == b.key).for_each(|equal| push(&mut stretch, equal));
+        }
+        stretch
+    });
+    Stretch::join(stretches.collect(), ByteStrings::append)
+}
+
+fn push(stretch: &mut Stretch<ByteStrings>, equal: &[Entry<'_>]) {
+    let start = stretch.rows.len();
+    equal.iter().for_each(|entry| stretch.rows.extend_from_slice(entry.rows));
+    // They are in order already, unless one dictionary has the key twice.
+    stretch.rows[start..].sort_unstable();
+    stretch.keys.push(equal[0].key);
+    stretch.ends.push(stretch.rows.len() as u32);
+}

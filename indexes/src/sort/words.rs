@@ -1,0 +1,119 @@
+//! A parallel radix sort of fixed-width keys.
+//!
+//! Each part scatters its rows into buckets by their keys' high bits. Each bucket is then small enough
+//! for the processor's cache, and is sorted on its own. Every step is stable, so that a key's rows
+//! stay in order and ordinals never need comparing.
+
+use arrow::buffer::NullBuffer;
+use rayon::prelude::*;
+
+use super::{Stretch, for_each_valid, span_ending_at, starts_from_counts};
+
+const BUCKET_ROWS: usize = 8192;
+const MAX_BUCKETS: usize = 2048;
+const SAMPLES: usize = 2048;
+
+pub(super) struct WordPart {
+    pub(super) first: u32,
+    pub(super) words: Vec<u64>,
+    pub(super) nulls: Option<NullBuffer>,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Entry {
+    word: u64,
+    row: u32,
+}
+
+/// Maps words to buckets, in order.
+struct Buckets {
+    low: u64,
+    shift: u32,
+    count: usize,
+}
+
+impl Buckets {
+    /// Spans the bulk of a sample, so that a few outliers do not crowd the rest into one bucket.
+    fn for_parts(parts: &[WordPart]) -> Self {
+        let rows: usize = parts.iter().map(|part| part.words.len()).sum();
+        let count = (rows / BUCKET_ROWS).next_power_of_two().min(MAX_BUCKETS);
+        let mut sample: Vec<u64> = Vec::new();
+        for WordPart { words, nulls, .. } in parts.iter().filter(|_| count > 1) {
+            let picked = (0..words.len()).step_by(rows.div_ceil(SAMPLES));
+            sample.extend(
+                picked
+                    .filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
+                    .map(|row| words[row]),
+            );
+        }
+        sample.sort_unstable();
+        let bulk = &sample[sample.len() / 100..sample.len() - sample.len() / 100];
+        let (low, high) = bulk.first().zip(bulk.last()).map_or((0, 0), |(low, high)| (*low, *high));
+        Self {
+            low,
+            shift: (u64::BITS - (high - low).leading_zeros()).saturating_sub(count.ilog2()),
+            count,
+        }
+    }
+
+    fn of(&self, word: u64) -> usize {
+        (word.saturating_sub(self.low) >> self.shift).min(self.count as u64 - 1) as usize
+    }
+
+    /// The part's entries by bucket, and where each bucket ends.
+    fn scatter(&self, WordPart { first, words, nulls }: WordPart) -> (Vec<Entry>, Vec<u32>) {
+        let mut next = vec![0u32; self.count];
+        for_each_valid(words.len(), nulls.as_ref(), |row| next[self.of(words[row])] += 1);
+        let mut entries = vec![Entry::default(); next.iter().sum::<u32>() as usize];
+        starts_from_counts(&mut next);
+        for_each_valid(words.len(), nulls.as_ref(), |row| {
+            let place = &mut next[self.of(words[row])];
+            entries[*place as usize] = Entry { word: words[row], row: first + row as u32 };
+            *place += 1;
+        });
+        (entries, next)
+    }
+}
+
+pub(super) fn group(parts: Vec<WordPart>) -> Stretch<Vec<u64>> {
+    let buckets = Buckets::for_parts(&parts);
+    let scattered: Vec<(Vec<Entry>, Vec<u32>)> =
+        parts.into_par_iter().map(|part| buckets.scatter(part)).collect();
+    let stretches = (0..buckets.count).into_par_iter().map(|bucket| {
+        let shares: Vec<&[Entry]> = scattered
+            .iter()
+            .map(|(entries, ends)| &entries[span_ending_at(ends, bucket)])
+            .collect();
+        group_bucket(shares.concat())
+    });
+    Stretch::join(stretches.collect(), |all: &mut Vec<u64>, more| all.extend_from_slice(more))
+}
+
+fn group_bucket(mut entries: Vec<Entry>) -> Stretch<Vec<u64>> {
+    if !entries.is_sorted_by_key(|entry| entry.word) {
+        let (low, high) = entries
+            .iter()
+            .fold((u64::MAX, 0), |(low, high), entry| (low.min(entry.word), high.max(entry.word)));
+        match high - low {
+            ..0x1_0000 => radsort::sort_by_key(&mut entries, |entry| (entry.word - low) as u16),
+            0x1_0000..0x1_0000_0000 => {
+                radsort::sort_by_key(&mut entries, |entry| (entry.word - low) as u32)
+            }
+            _ => radsort::sort_by_key(&mut entries, |entry| entry.word - low),
+        }
+    }
+    // Each entry overwrites its group's key and end, which spares a branch that cannot be predicted.
+    let (mut keys, mut ends, mut group) = (vec![0; entries.len()], vec![0; entries.len()], 0);
+    let mut previous = entries.first().map_or(0, |entry| entry.word);
+    for (end, entry) in (1..).zip(&entries) {
+        group += usize::from(entry.word != previous);
+        (keys[group], ends[group], previous) = (entry.word, end, entry.word);
+    }
+    let groups = entries.len().min(group + 1);
+    Stretch {
+        keys: keys[..groups].to_vec(),
+        ends: ends[..groups].to_vec(),
+        rows: entries.iter().map(|entry| entry.row).collect(),
+    }
+}

@@ -1,0 +1,126 @@
+//! How much of a table an index covers.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{Coverage, RowId, RowSet};
+use fragmenta_format::{Index, Manifest, Options, Segment};
+use fragmenta_indexes::Method;
+
+/// An index as this release can use it at one version.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct IndexCoverage {
+    /// The index.
+    pub index: Arc<Index>,
+    /// Its method, unless a later release added that.
+    pub method: Option<&'static dyn Method>,
+    /// The segments that this release can read. Any other covers nothing.
+    pub segments: Vec<Arc<Segment>>,
+    /// The live rows that none of those covers.
+    pub uncovered: RowSet,
+}
+
+impl IndexCoverage {
+    /// Works it out for an index of `manifest`.
+    pub fn of(manifest: &Manifest, index: &Arc<Index>) -> Self {
+        let method = fragmenta_indexes::method(&index.definition.method).ok();
+        let is_readable = |segment: &&Arc<Segment>| {
+            method.is_some_and(|method| method.versions() == segment.versions)
+        };
+        let segments: Vec<Arc<Segment>> =
+            index.segments.iter().filter(is_readable).cloned().collect();
+        let covered: Coverage = segments.iter().map(|segment| &segment.coverage).collect();
+        Self {
+            index: index.clone(),
+            method,
+            segments,
+            uncovered: covered.missing(manifest.fragments().live()),
+        }
+    }
+
+    /// What `SHOW INDEXES` and `$table_indexes` say of it.
+    pub fn status(&self, manifest: &Manifest) -> IndexStatus {
+        let (definition, fragments) = (&self.index.definition, manifest.fragments());
+        let unindexed_fragments = fragments.locate(&self.uncovered).len() as u64;
+        let segment = |segment: &Arc<Segment>| {
+            let rows = segment.coverage.mask(fragments.live());
+            SegmentStatus {
+                file_name: segment.file.name.clone(),
+                size_bytes: segment.file.size,
+                rows: rows.len(),
+                row_range: rows.first().zip(rows.last()),
+                options: segment.options.clone(),
+            }
+        };
+        IndexStatus {
+            name: definition.name.clone(),
+            method: definition.method.clone(),
+            keys: definition
+                .fields()
+                .filter_map(|id| manifest.schema().by_id(id))
+                .map(|field| field.name().clone())
+                .collect(),
+            options: definition.options.clone(),
+            indexed_fragments: fragments.len() as u64 - unindexed_fragments,
+            indexed_rows: fragments.live().len() - self.uncovered.len(),
+            unindexed_fragments,
+            unindexed_rows: self.uncovered.len(),
+            segments: self.index.segments.iter().map(segment).collect(),
+        }
+    }
+}
+
+/// An index, and how current it is. Only live rows count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexStatus {
+    /// Its name.
+    pub name: String,
+    /// Its method.
+    pub method: String,
+    /// Its keys.
+    pub keys: Vec<String>,
+    /// Every option of its method, as a refresh inherits it.
+    pub options: Options,
+    /// The fragments whose rows it all covers.
+    pub indexed_fragments: u64,
+    /// The rows that it covers.
+    pub indexed_rows: u64,
+    /// The fragments that a refresh would read from.
+    pub unindexed_fragments: u64,
+    /// The rows that a refresh would build, and that a query scans until then.
+    pub unindexed_rows: u64,
+    /// Its segments, oldest first.
+    pub segments: Vec<SegmentStatus>,
+}
+
+impl IndexStatus {
+    /// The covered share of the rows, rounded down to two decimals so that 100 means all.
+    /// `None` if the table has no row.
+    pub fn indexed_percent(&self) -> Option<f64> {
+        let hundredths = (u128::from(self.indexed_rows) * 10_000)
+            .checked_div((self.indexed_rows + self.unindexed_rows).into())?;
+        Some(hundredths as f64 / 100.0)
+    }
+
+    /// The size of its files.
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.size_bytes).sum()
+    }
+}
+
+/// One segment of an index.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SegmentStatus {
+    /// Its file, relative to the table's folder.
+    pub file_name: String,
+    /// The size of that file.
+    pub size_bytes: u64,
+    /// The live rows that it covers.
+    pub rows: u64,
+    /// The first and last of those.
+    pub row_range: Option<(RowId, RowId)>,
+    /// The options that it was built with.
+    pub options: Options,
+}

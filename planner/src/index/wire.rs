@@ -1,0 +1,148 @@
+//! The bytes of index plans, tasks and results.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{FragmentId, RowSet};
+use fragmenta_format::{Flaw, Fragment, IndexDefinition, IndexId, Record, Schema, Segment};
+use prost::Message;
+
+use super::{IndexPlan, IndexResult, IndexTarget, IndexTask, Origin};
+use crate::wire::{OriginMessage, Wire, portable};
+
+portable! {
+    IndexPlan => b"FRIP", "the index plan";
+    IndexTask => b"FRIT", "the index task";
+    IndexResult => b"FRIR", "the index task's result";
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct PlanMessage {
+    #[prost(message, required, tag = 1)]
+    origin: OriginMessage,
+    #[prost(bytes, tag = 2)]
+    definition: Vec<u8>,
+    #[prost(uint32, optional, tag = 3)]
+    existing: Option<u32>,
+    #[prost(bool, tag = 4)]
+    replace: bool,
+    #[prost(message, repeated, tag = 5)]
+    tasks: Vec<TaskMessage>,
+}
+
+impl Wire for IndexPlan {
+    type Message = PlanMessage;
+
+    fn to_wire(&self) -> PlanMessage {
+        let (existing, replace) = match self.target {
+            IndexTarget::New { replace } => (None, replace),
+            IndexTarget::Existing(id) => (Some(id.get()), false),
+        };
+        let tasks = self.tasks.iter().map(Wire::to_wire).collect();
+        PlanMessage {
+            origin: self.origin.to_wire(),
+            definition: self.definition.encode(),
+            existing,
+            replace,
+            tasks,
+        }
+    }
+
+    fn from_wire(message: PlanMessage) -> Result<Self, Flaw> {
+        let new = IndexTarget::New { replace: message.replace };
+        Ok(Self {
+            origin: Origin::from_wire(message.origin)?,
+            definition: Arc::new(IndexDefinition::decode(&message.definition)?),
+            target: message.existing.map_or(new, |id| IndexTarget::Existing(IndexId::new(id))),
+            tasks: message.tasks.into_iter().map(IndexTask::from_wire).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TaskMessage {
+    #[prost(message, required, tag = 1)]
+    origin: OriginMessage,
+    #[prost(bytes, tag = 2)]
+    definition: Vec<u8>,
+    #[prost(bytes, tag = 3)]
+    schema: Vec<u8>,
+    #[prost(bytes, repeated, tag = 4)]
+    fragments: Vec<Vec<u8>>,
+    #[prost(bytes, repeated, tag = 5)]
+    rows: Vec<Vec<u8>>,
+}
+
+impl Wire for IndexTask {
+    type Message = TaskMessage;
+
+    fn to_wire(&self) -> TaskMessage {
+        let (fragments, rows) =
+            self.sources.iter().map(|(fragment, rows)| (fragment.encode(), rows.encode())).unzip();
+        TaskMessage {
+            origin: self.origin.to_wire(),
+            definition: self.definition.encode(),
+            schema: self.schema.encode(),
+            fragments,
+            rows,
+        }
+    }
+
+    fn from_wire(message: TaskMessage) -> Result<Self, Flaw> {
+        let source = |(fragment, rows): (&Vec<u8>, &Vec<u8>)| {
+            Ok((Arc::new(Fragment::decode(fragment)?), RowSet::decode(rows)?))
+        };
+        Ok(Self {
+            origin: Origin::from_wire(message.origin)?,
+            definition: Arc::new(IndexDefinition::decode(&message.definition)?),
+            schema: Schema::decode(&message.schema)?,
+            sources: message
+                .fragments
+                .iter()
+                .zip(&message.rows)
+                .map(source)
+                .collect::<Result<_, Flaw>>()?,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ResultMessage {
+    #[prost(message, required, tag = 1)]
+    origin: OriginMessage,
+    #[prost(bytes, tag = 2)]
+    segment: Vec<u8>,
+    #[prost(uint32, repeated, tag = 3)]
+    fragment_ids: Vec<u32>,
+    #[prost(bytes, repeated, tag = 4)]
+    rows: Vec<Vec<u8>>,
+}
+
+impl Wire for IndexResult {
+    type Message = ResultMessage;
+
+    fn to_wire(&self) -> ResultMessage {
+        let (fragment_ids, rows) =
+            self.sources.iter().map(|(fragment, rows)| (fragment.get(), rows.encode())).unzip();
+        ResultMessage {
+            origin: self.origin.to_wire(),
+            segment: self.segment.encode(),
+            fragment_ids,
+            rows,
+        }
+    }
+
+    fn from_wire(message: ResultMessage) -> Result<Self, Flaw> {
+        let source =
+            |(id, rows): (&u32, &Vec<u8>)| Ok((FragmentId::new(*id), RowSet::decode(rows)?));
+        Ok(Self {
+            origin: Origin::from_wire(message.origin)?,
+            segment: Segment::decode(&message.segment)?,
+            sources: message
+                .fragment_ids
+                .iter()
+                .zip(&message.rows)
+                .map(source)
+                .collect::<Result<_, Flaw>>()?,
+        })
+    }
+}

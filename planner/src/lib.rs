@@ -1,0 +1,20 @@
+//! Plans: what to build, and how to answer a filter.
+//!
+//! Every function here is pure. It takes a manifest and gives a plan, and does no I/O, so each
+//! decision that the engine carries out can be tested without a table.
+//!
+//! ```
+//! // Five fragments in two tasks: neighbours stay together, and the larger task is as small as it can be.
+//! assert_eq!(fragmenta_planner::balance(&[4, 1, 1, 1, 1], 2), [0..1, 1..5]);
+//! ```
+
+mod access;
+mod balance;
+mod coverage;
+mod index;
+mod wire;
+
+pub use access::{AccessPath, Search};
+pub use balance::balance;
+pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
+pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, Origin};

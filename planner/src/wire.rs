@@ -1,0 +1,65 @@
+//! What the bytes of all plans, tasks and results share.
+
+use fragmenta_format::{Flaw, Record, TableId, TransactionId, Version};
+use prost::Message;
+
+use crate::Origin;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct OriginMessage {
+    #[prost(bytes, tag = 1)]
+    table: Vec<u8>,
+    #[prost(uint64, tag = 2)]
+    version: u64,
+    #[prost(bytes, tag = 3)]
+    transaction: Vec<u8>,
+}
+
+/// A type and its message.
+pub(crate) trait Wire: Sized {
+    type Message: Message + Default;
+
+    fn to_wire(&self) -> Self::Message;
+
+    fn from_wire(message: Self::Message) -> Result<Self, Flaw>;
+}
+
+impl Wire for Origin {
+    type Message = OriginMessage;
+
+    fn to_wire(&self) -> OriginMessage {
+        OriginMessage {
+            table: self.table.get().encode(),
+            version: self.version.get(),
+            transaction: self.transaction.get().encode(),
+        }
+    }
+
+    fn from_wire(message: OriginMessage) -> Result<Self, Flaw> {
+        Ok(Self {
+            table: TableId::new(u128::decode(&message.table)?),
+            version: Version::new(message.version),
+            transaction: TransactionId::new(u128::decode(&message.transaction)?),
+        })
+    }
+}
+
+/// Gives each type `to_bytes` and `from_bytes`.
+macro_rules! portable {
+    ($($name:ident => $magic:literal, $what:literal;)*) => {$(
+        impl $name {
+            /// Checksummed bytes that another process can read.
+            pub fn to_bytes(&self) -> Vec<u8> {
+                fragmenta_format::seal($magic, &self.to_wire().encode_to_vec())
+            }
+
+            /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+            pub fn from_bytes(bytes: &[u8]) -> fragmenta_format::Result<Self> {
+                let message = fragmenta_format::unseal($magic, bytes).and_then(|bytes| Message::decode(bytes).map_err(Flaw::malformed));
+                message.and_then(Self::from_wire).map_err(|flaw| flaw.in_file($what))
+            }
+        }
+    )*};
+}
+
+pub(crate) use portable;
