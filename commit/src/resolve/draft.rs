@@ -1,0 +1,80 @@
+//! An edit in the making.
+
+use std::sync::Arc;
+
+use fragmenta_format::{Change, Counters, Edit, Error, Flaw, Manifest, Result, Stamp};
+
+use super::Interim;
+use crate::{Committed, Warning};
+
+/// Collects changes, and applies each at once, so that the next one sees it and none can break an invariant.
+pub(super) struct Draft<'a> {
+    head: &'a Arc<Manifest>,
+    pub(super) interim: &'a Interim,
+    manifest: Manifest,
+    edit: Edit,
+    notes: Vec<String>,
+    warnings: Vec<Warning>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(
+        head: &'a Arc<Manifest>,
+        interim: &'a Interim,
+        stamp: Stamp,
+        operation: &str,
+    ) -> Result<Self> {
+        let edit = Edit::new(stamp, operation, head.counters(), Vec::new());
+        let mut manifest = Manifest::clone(head);
+        manifest.apply(&edit).map_err(broken)?;
+        Ok(Self { head, interim, manifest, edit, notes: Vec::new(), warnings: Vec::new() })
+    }
+
+    /// The table with the changes so far.
+    pub(super) fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub(super) fn counters(&mut self) -> &mut Counters {
+        &mut self.edit.counters
+    }
+
+    pub(super) fn push(&mut self, change: Change) -> Result<()> {
+        self.manifest.extend(std::slice::from_ref(&change), self.edit.counters).map_err(broken)?;
+        self.edit.changes.push(change);
+        Ok(())
+    }
+
+    /// Adds to the summary that the table's history shows.
+    pub(super) fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    pub(super) fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning);
+    }
+
+    pub(super) fn finish(mut self) -> Committed {
+        if self.edit.changes.is_empty() {
+            return Committed { manifest: self.head.clone(), edit: None, warnings: self.warnings };
+        }
+        self.edit.summary = self.notes.join("; ");
+        Committed {
+            manifest: Arc::new(self.manifest),
+            edit: Some(self.edit),
+            warnings: self.warnings,
+        }
+    }
+}
+
+fn broken(flaw: Flaw) -> Error {
+    Error::invalid(format!("the transaction does not fit the table: {flaw}"))
+}
+
+/// `1 row`, `2 rows`.
+pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}

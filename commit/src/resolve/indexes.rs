@@ -1,0 +1,142 @@
+//! Resolving the actions on indexes.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{Coverage, FragmentId, RowSet};
+use fragmenta_format::{
+    Addressing, Change, Entity, Error, Index, IndexDefinition, IndexId, Manifest, Result, Segment,
+};
+
+use super::draft::{Draft, count};
+use crate::{BuiltSegment, Warning};
+
+pub(super) fn create(
+    draft: &mut Draft<'_>,
+    definition: &Arc<IndexDefinition>,
+    replace: bool,
+    segments: &[BuiltSegment],
+) -> Result<()> {
+    let name = &definition.name;
+    if definition.fields().any(|field| draft.manifest().schema().by_id(field).is_none()) {
+        return Err(Error::conflict(format!("a key of index '{name}' was dropped")));
+    }
+    match draft.manifest().index(name).map(|existing| existing.id) {
+        Ok(existing) if replace => draft.push(Change::DropIndex(existing))?,
+        Ok(_) => return Err(Error::AlreadyExists { entity: Entity::Index, name: name.clone() }),
+        Err(_) => {}
+    }
+    let index = draft.counters().take_index()?;
+    draft.push(Change::DefineIndex { index, definition: definition.clone() })?;
+    draft.note(format!("{} index '{name}' defined", definition.method));
+    add_segments(draft, index, name, segments)
+}
+
+pub(super) fn drop(draft: &mut Draft<'_>, name: &str) -> Result<()> {
+    let index = draft.manifest().index(name)?.clone();
+    draft.note(format!("index '{}' dropped", index.definition.name));
+    draft.push(Change::DropIndex(index.id))
+}
+
+pub(super) fn add_segments(
+    draft: &mut Draft<'_>,
+    id: IndexId,
+    name: &str,
+    segments: &[BuiltSegment],
+) -> Result<()> {
+    let definition = existing(draft.manifest(), id, name)?.definition.clone();
+    let changed = draft.interim.written(definition.fields());
+    let (mut retired, mut sources) = (Vec::new(), 0);
+    let (mut added, mut covered) = (0, 0);
+    for built in segments {
+        let mut rows = surviving(draft.manifest(), definition.addressing, built, &mut retired);
+        sources += built.sources.len();
+        rows -= &changed;
+        let rows = cover(draft, id, name, &built.segment, rows)?;
+        added += u64::from(rows > 0);
+        covered += rows;
+    }
+    if !retired.is_empty() {
+        let is_total = retired.len() == sources;
+        let warning = Warning::RetiredFragments { index: name.to_owned(), fragments: retired };
+        if is_total {
+            return Err(Error::conflict(format!("{warning}; nothing is left to commit")));
+        }
+        draft.warn(warning);
+    }
+    if added > 0 {
+        draft.note(format!(
+            "index '{name}' covers {} more, in {}",
+            count(covered, "row"),
+            count(added, "segment")
+        ));
+    }
+    Ok(())
+}
+
+/// The index goes by its id, so that one which was dropped or replaced stays so.
+fn existing<'a>(manifest: &'a Manifest, id: IndexId, name: &str) -> Result<&'a Arc<Index>> {
+    manifest.index_by_id(id).ok_or_else(|| {
+        Error::conflict(format!("index '{name}' was dropped or replaced during its build"))
+    })
+}
+
+/// The rows of `built` that are still where it can find them. Fragments with none go to `retired`.
+fn surviving(
+    manifest: &Manifest,
+    addressing: Addressing,
+    built: &BuiltSegment,
+    retired: &mut Vec<FragmentId>,
+) -> RowSet {
+    let mut rows = RowSet::new();
+    for (id, own) in &built.sources {
+        let live = match manifest.fragments().get(*id) {
+            Some(fragment) => own - &fragment.deleted,
+            None if addressing == Addressing::RowId => own & manifest.fragments().live(),
+            None => RowSet::new(),
+        };
+        if live.is_empty() {
+            retired.push(*id);
+        }
+        rows |= &live;
+    }
+    rows
+}
+
+/// Adds `segment` for those of `rows` that no segment like it covers, and says how many those are.
+fn cover(
+    draft: &mut Draft<'_>,
+    id: IndexId,
+    name: &str,
+    segment: &Segment,
+    mut rows: RowSet,
+) -> Result<u64> {
+    let others = existing(draft.manifest(), id, name)?.segments.clone();
+    let (alike, unlike): (Vec<_>, Vec<_>) =
+        others.iter().partition(|other| other.versions == segment.versions);
+    alike.iter().for_each(|other| rows -= other.coverage.rows());
+    // The builder could not read these, and so took their rows for uncovered.
+    for other in unlike {
+        uncover(draft, id, other, &rows)?;
+    }
+    let covered = rows.len();
+    if covered > 0 {
+        let mut segment = segment.clone();
+        segment.coverage = Coverage::new(rows);
+        draft.push(Change::AddSegment { index: id, segment: Arc::new(segment) })?;
+    }
+    Ok(covered)
+}
+
+/// Takes `rows` out of a segment's coverage.
+pub(super) fn uncover(
+    draft: &mut Draft<'_>,
+    index: IndexId,
+    segment: &Segment,
+    rows: &RowSet,
+) -> Result<()> {
+    let rows = segment.coverage.mask(rows);
+    if rows.is_empty() {
+        return Ok(());
+    }
+    draft.push(Change::Uncover { index, segment: segment.file.name.clone(), rows })
+}

@@ -1,0 +1,57 @@
+//! Turns a transaction into an edit of the head. It is pure, and alone works out ids and coverage.
+
+mod draft;
+mod indexes;
+mod interim;
+mod rows;
+
+use std::sync::Arc;
+
+use fragmenta_format::{Error, FileKind, Manifest, Result, Stamp};
+
+use self::draft::Draft;
+pub(crate) use self::interim::Interim;
+use crate::{Action, Committed, Transaction};
+
+/// What committing `transaction` as `stamp` would give. `interim` is all that happened since it read.
+pub(crate) fn resolve(
+    transaction: &Transaction,
+    interim: &Interim,
+    head: &Arc<Manifest>,
+    stamp: Stamp,
+) -> Result<Committed> {
+    if let Some((version, operation)) = interim.reset() {
+        return Err(Error::conflict(format!(
+            "version {version} ({operation}) replaced the table's contents"
+        )));
+    }
+    let is_abandoned =
+        |name: &str| FileKind::version_in(name).unwrap_or_default() < head.floors().writer;
+    if let Some(file) = transaction.files().find(|file| is_abandoned(&file.name)) {
+        return Err(Error::conflict(format!(
+            "a vacuum took {} for abandoned, and may have deleted it",
+            file.name
+        )));
+    }
+
+    let mut draft = Draft::new(head, interim, stamp, &transaction.operation)?;
+    for action in &transaction.actions {
+        if draft.manifest().schema().ids().is_empty() != matches!(action, Action::CreateTable(_)) {
+            return Err(Error::invalid(
+                "a table is created once, by the first action of its first transaction",
+            ));
+        }
+        match action {
+            Action::CreateTable(schema) => rows::create_table(&mut draft, schema)?,
+            Action::Append(files) => rows::append(&mut draft, files)?,
+            Action::CreateIndex { definition, replace, segments } => {
+                indexes::create(&mut draft, definition, *replace, segments)?
+            }
+            Action::AddSegments { index, name, segments } => {
+                indexes::add_segments(&mut draft, *index, name, segments)?
+            }
+            Action::DropIndex(name) => indexes::drop(&mut draft, name)?,
+        }
+    }
+    Ok(draft.finish())
+}

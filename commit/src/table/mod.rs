@@ -1,0 +1,119 @@
+//! A table's log.
+
+mod state;
+
+use std::sync::Arc;
+
+use fragmenta_format::{Edit, Entity, Error, Folder, Manifest, Result, Version};
+
+use crate::log::{Log, Proposal, Slot};
+use crate::resolve::{Interim, resolve};
+use crate::{Backoff, Committed, Environment, Transaction};
+
+/// Reads a table's versions, and commits new ones. Share one handle between threads, since it
+/// remembers the head.
+#[derive(Debug)]
+pub struct TableLog(Log<Manifest>);
+
+impl TableLog {
+    /// The log in `folder`. Nothing is read yet.
+    pub fn new(folder: Folder, environment: Arc<dyn Environment>) -> Self {
+        Self(Log::new(folder, environment))
+    }
+
+    /// The table's folder.
+    pub fn folder(&self) -> &Folder {
+        &self.0.folder
+    }
+
+    /// The latest version, which is 0 if the table does not exist. It is at least as new as every
+    /// commit that was acknowledged, in any process, before this call.
+    pub fn head(&self) -> Result<Arc<Manifest>> {
+        self.0.head()
+    }
+
+    /// The table as it was at `version`.
+    pub fn at(&self, version: Version) -> Result<Arc<Manifest>> {
+        let head = self.head()?;
+        if version == Version::default() || version > head.version() {
+            return Err(Error::NotFound {
+                entity: Entity::Version,
+                name: version.to_string(),
+                nearest: None,
+            });
+        }
+        if version == head.version() { Ok(head) } else { self.0.at_most(version) }
+    }
+
+    /// The edits that are still in the log, oldest first, up to and including `until`.
+    pub fn history(&self, until: Version) -> Result<Vec<Edit>> {
+        loop {
+            if let Some(edits) =
+                self.0.entries(Version::new(self.0.floor()?.get().saturating_sub(1)), until)?
+            {
+                return Ok(edits);
+            }
+        }
+    }
+
+    /// Rebases `transaction` over whatever was committed since it read, and commits it durably.
+    ///
+    /// Losing the race for a version is no error: it tries the next. If the transaction comes to
+    /// nothing, no version is made.
+    pub fn commit(&self, transaction: &Transaction) -> Result<Committed> {
+        let _turn = self.0.take_turn();
+        let files = transaction
+            .files()
+            .map(|file| self.folder().locate(file))
+            .collect::<Result<Vec<String>>>()?;
+        let mut interim = Interim::since(transaction.read);
+        let mut backoff = Backoff::new(self.0.environment.as_ref());
+        loop {
+            let head = self.head()?;
+            if let Some(own) = self.catch_up(&mut interim, transaction, &head)? {
+                self.0.confirm(own.stamp.version)?;
+                return Ok(Committed { manifest: head, edit: Some(own), warnings: Vec::new() });
+            }
+            let resolved =
+                resolve(transaction, &interim, &head, self.0.stamp_after(&head, transaction.id)?)?;
+            let Some(edit) = &resolved.edit else { return Ok(resolved) };
+            if self.0.propose(&Proposal {
+                entry: edit,
+                state: &resolved.manifest,
+                files: &files,
+            })? == Slot::Ours
+            {
+                return Ok(resolved);
+            }
+            backoff.wait();
+        }
+    }
+
+    /// Brings `interim` up to `head`, unless the transaction's own edit is on the way.
+    fn catch_up(
+        &self,
+        interim: &mut Interim,
+        transaction: &Transaction,
+        head: &Manifest,
+    ) -> Result<Option<Edit>> {
+        if interim.until() > head.version() {
+            return Err(Error::invalid(format!(
+                "the transaction read version {}, which the table does not have",
+                transaction.read
+            )));
+        }
+        let trimmed = || {
+            Error::conflict(format!(
+                "a vacuum has trimmed the log past version {}",
+                transaction.read
+            ))
+        };
+        for edit in self.0.entries(interim.until(), head.version())?.ok_or_else(trimmed)? {
+            if edit.stamp.transaction == transaction.id {
+                return Ok(Some(edit));
+            }
+            interim.absorb(&edit);
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,181 @@
+//! A database: tables by name.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fragmenta_commit::{Action, CatalogLog, Environment, SystemEnvironment};
+use fragmenta_format::{Counters, Schema, TableId, TableName};
+use fragmenta_scan::Cache;
+use fragmenta_store::{LocalStore, MemoryStore, Store};
+
+use crate::table::TableState;
+use crate::{Entity, Error, Monitor, Result, Rows, Table, Version, WriteOptions};
+
+/// How a database is opened.
+#[derive(Clone, Debug)]
+pub struct DatabaseOptions {
+    cache_bytes: u64,
+    environment: Arc<dyn Environment>,
+}
+
+impl Default for DatabaseOptions {
+    fn default() -> Self {
+        Self { cache_bytes: 256 << 20, environment: Arc::new(SystemEnvironment) }
+    }
+}
+
+impl DatabaseOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How much memory footers, index roots and decoded pages may take. The default is 256 MiB.
+    #[must_use]
+    pub fn cache_bytes(self, cache_bytes: u64) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// Where time and random ids come from.
+    #[must_use]
+    pub fn environment(self, environment: Arc<dyn Environment>) -> Self {
+        Self { environment, ..self }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) environment: Arc<dyn Environment>,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) catalog: CatalogLog,
+    tables: Mutex<HashMap<TableId, Arc<TableState>>>,
+}
+
+/// Some tables in one folder or [`Store`]. Clones share their caches.
+///
+/// A name is `table` or `namespace.table`, in any case. Use [`TableName::new`] for one with a dot in it.
+#[derive(Clone, Debug)]
+pub struct Database {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) monitor: Monitor,
+}
+
+impl Database {
+    /// The database in `folder`. If there is none, it is empty, and the first write creates it.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        if let Some((scheme, _)) = folder.to_str().and_then(|text| text.split_once("://")) {
+            return Err(Error::unsupported(format!("a database at a {scheme}:// address")));
+        }
+        Ok(Self::with_store(Arc::new(LocalStore::new(folder)?), DatabaseOptions::new()))
+    }
+
+    /// An empty database that lasts as long as its handles.
+    pub fn in_memory() -> Self {
+        Self::with_store(Arc::new(MemoryStore::new()), DatabaseOptions::new())
+    }
+
+    /// The database in any store.
+    pub fn with_store(store: Arc<dyn Store>, options: DatabaseOptions) -> Self {
+        let DatabaseOptions { cache_bytes, environment } = options;
+        let catalog = CatalogLog::new(store.clone(), environment.clone());
+        let shared = Shared {
+            store,
+            environment,
+            cache: Arc::new(Cache::new(cache_bytes)),
+            catalog,
+            tables: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared), monitor: Monitor::new() }
+    }
+
+    /// A handle whose work, and that of the tables that it gives, reports to `monitor`.
+    #[must_use]
+    pub fn with_monitor(&self, monitor: Monitor) -> Self {
+        Self { shared: self.shared.clone(), monitor }
+    }
+
+    /// The monitor that its work reports to.
+    pub fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
+    /// The names of the tables, in order.
+    pub fn table_names(&self) -> Result<Vec<TableName>> {
+        Ok(self.shared.catalog.head()?.tables().map(|(name, _)| name.clone()).collect())
+    }
+
+    /// The table of this name.
+    pub fn table(&self, name: impl Into<TableName>) -> Result<Table> {
+        let catalog = self.shared.catalog.head()?;
+        let (name, id) = catalog.table(&name.into())?.clone();
+        let mut tables = self.shared.tables.lock().unwrap_or_else(PoisonError::into_inner);
+        if !tables.contains_key(&id) {
+            tables.retain(|id, _| !catalog.dropped().contains_key(id));
+        }
+        let state =
+            tables.entry(id).or_insert_with(|| Arc::new(TableState::new(&self.shared, name, id)));
+        Ok(Table::new(self.clone(), state.clone()))
+    }
+
+    /// Creates a table from a schema, or from its first rows. Either way, that is its version 1.
+    pub fn create_table<'a>(
+        &self,
+        name: impl Into<TableName>,
+        rows: impl Into<Rows<'a>>,
+    ) -> Result<Table> {
+        self.create_table_with(name, rows, &WriteOptions::new())
+    }
+
+    /// [`create_table`](Self::create_table), with options.
+    pub fn create_table_with<'a>(
+        &self,
+        name: impl Into<TableName>,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Table> {
+        self.create(name.into(), rows.into(), options, false)
+    }
+
+    /// Creates a table, and in the same commit drops any other of that name.
+    pub fn replace_table<'a>(
+        &self,
+        name: impl Into<TableName>,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Table> {
+        self.create(name.into(), rows.into(), options, true)
+    }
+
+    /// Drops a table, after which its handles fail. Its files stay, so its snapshots can still be read.
+    pub fn drop_table(&self, name: impl Into<TableName>) -> Result<()> {
+        self.shared.catalog.drop_table(&name.into())
+    }
+
+    /// The table is whole before it gets its name, so nobody sees it half made.
+    fn create(
+        &self,
+        name: TableName,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+        replace: bool,
+    ) -> Result<Table> {
+        name.check()?;
+        if !replace && self.shared.catalog.head()?.table(&name).is_ok() {
+            return Err(Error::AlreadyExists { entity: Entity::Table, name: name.to_string() });
+        }
+        let schema = Schema::new(rows.schema(), &mut Counters::default())?;
+        let id = TableId::new(self.shared.environment.random());
+        let table =
+            Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name.clone(), id)));
+
+        let files = table.write_files(Version::default(), &schema, rows, options)?;
+        let actions = vec![Action::CreateTable(schema), Action::Append(files)];
+        table.state.log.commit(&table.transaction(Version::default(), "create_table", actions))?;
+        self.monitor.check()?;
+        self.shared.catalog.add_table(&name, id, replace)?;
+        Ok(table)
+    }
+}

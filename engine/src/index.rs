@@ -1,0 +1,228 @@
+//! Creating, refreshing and dropping indexes: plan, run, commit.
+
+use fragmenta_commit::{Action, BuiltSegment, Committed, Transaction};
+use fragmenta_coverage::RowSet;
+use fragmenta_filter::Keys;
+use fragmenta_format::{BlockWriter, Change, FileKind, Manifest, Segment};
+use fragmenta_indexes::KeySource;
+use fragmenta_planner::{IndexTarget, Origin};
+use fragmenta_scan::SegmentKeys;
+use rayon::prelude::*;
+
+use crate::monitor::Tracker;
+use crate::{
+    Error, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTask, Result, Table, Version,
+    Warning,
+};
+
+/// A build is parallel inside. Tasks also run side by side, while their rows stay below this.
+const CONCURRENT_ROWS: u64 = 1 << 20;
+
+/// What creating or refreshing an index committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexOutcome {
+    /// The index's name.
+    pub name: String,
+    /// The version that was made or, if there was nothing to do, the latest.
+    pub version: Version,
+    /// The fragments in which rows became covered.
+    pub fragments_indexed: u64,
+    /// The rows that became covered.
+    pub rows_indexed: u64,
+    /// The segments that were added.
+    pub segments_added: u64,
+    /// What was left out.
+    pub warnings: Vec<Warning>,
+}
+
+impl IndexOutcome {
+    fn new(name: &str, committed: Committed) -> Self {
+        let added =
+            committed.edit.iter().flat_map(|edit| &edit.changes).filter_map(
+                |change| match change {
+                    Change::AddSegment { segment, .. } => Some(segment.coverage.rows()),
+                    _ => None,
+                },
+            );
+        let added: Vec<&RowSet> = added.collect();
+        let rows: RowSet = added.iter().copied().collect();
+        Self {
+            name: name.to_owned(),
+            version: committed.version(),
+            fragments_indexed: committed.manifest.fragments().locate(&rows).len() as u64,
+            rows_indexed: rows.len(),
+            segments_added: added.len() as u64,
+            warnings: committed.warnings,
+        }
+    }
+}
+
+impl Table {
+    /// Builds an index over every row, and commits it.
+    pub fn create_index(&self, name: &str, spec: IndexSpec) -> Result<IndexOutcome> {
+        self.retrying(|| self.execute(&self.plan_index(name, &spec)?))
+    }
+
+    /// Indexes the rows that an index does not cover, and reads nothing else. With no such row, it
+    /// commits no version.
+    pub fn refresh_index(&self, name: &str) -> Result<IndexOutcome> {
+        self.refresh_index_with(name, &IndexOptions::new())
+    }
+
+    /// [`refresh_index`](Self::refresh_index), with options for its own segments. It inherits the others.
+    pub fn refresh_index_with(&self, name: &str, options: &IndexOptions) -> Result<IndexOutcome> {
+        self.retrying(|| self.execute(&self.plan_refresh(name, options)?))
+    }
+
+    /// Drops an index, and gives the version that this made.
+    pub fn drop_index(&self, name: &str) -> Result<Version> {
+        let drop = || {
+            self.commit_transaction(&self.transaction(
+                self.head()?.version(),
+                "drop_index",
+                vec![Action::DropIndex(name.to_owned())],
+            ))
+        };
+        Ok(self.retrying(drop)?.version())
+    }
+
+    /// The first step of [`create_index`](Self::create_index): pins the latest version, and splits the work.
+    ///
+    /// The three steps can be taken in different processes, since what passes between them serialises.
+    ///
+    /// ```
+    /// use fragmenta::arrow::array::record_batch;
+    /// use fragmenta::{Database, IndexResult, IndexSpec, IndexTask};
+    ///
+    /// let table = Database::in_memory().create_table("t", record_batch!(("n", Int32, [1, 2]))?)?;
+    /// let plan = table.plan_index("by_n", &IndexSpec::btree("n"))?;
+    /// let mut results = Vec::new();
+    /// for sent in plan.tasks.iter().map(IndexTask::to_bytes) {
+    ///     let returned = table.run_index_task(&IndexTask::from_bytes(&sent)?)?.to_bytes();
+    ///     results.push(IndexResult::from_bytes(&returned)?);
+    /// }
+    /// assert_eq!(table.commit_index(&plan, results)?.rows_indexed, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn plan_index(&self, name: &str, spec: &IndexSpec) -> Result<IndexPlan> {
+        let head = self.head()?;
+        IndexPlan::create(self.origin(&head), &head, name, spec)
+    }
+
+    /// The first step of [`refresh_index_with`](Self::refresh_index_with). See [`plan_index`](Self::plan_index).
+    pub fn plan_refresh(&self, name: &str, options: &IndexOptions) -> Result<IndexPlan> {
+        let head = self.head()?;
+        IndexPlan::refresh(self.origin(&head), &head, name, options)
+    }
+
+    /// The second step: builds one segment, durably. No reader sees it yet, so running a task twice is harmless.
+    pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexResult> {
+        self.check_origin(&task.origin)?;
+        let result = self.build(task, &self.monitor().start("indexing", Some(task.row_count())))?;
+        self.folder().store().sync(&[self.folder().locate(&result.segment.file)?])?;
+        Ok(result)
+    }
+
+    /// The last step: commits the segments at once, for those of their rows that still need them.
+    ///
+    /// The rows of a task that has no result stay uncovered, and a second result for one task is
+    /// ignored. A plan commits once: doing it again changes nothing, and reports the first time.
+    pub fn commit_index(
+        &self,
+        plan: &IndexPlan,
+        results: impl IntoIterator<Item = IndexResult>,
+    ) -> Result<IndexOutcome> {
+        self.check_origin(&plan.origin)?;
+        let mut segments = Vec::new();
+        for result in results {
+            if result.origin != plan.origin {
+                return Err(Error::invalid(format!(
+                    "the segment {} was built for another plan",
+                    result.segment.file.name
+                )));
+            }
+            segments.push(BuiltSegment::new(result.segment, result.sources));
+        }
+        segments.sort_by_key(|built| built.segment.built.first());
+        segments.dedup_by_key(|built| built.segment.built.first());
+
+        let name = &plan.definition.name;
+        let (operation, action) = match plan.target {
+            IndexTarget::New { replace } => (
+                "create_index",
+                Action::CreateIndex { definition: plan.definition.clone(), replace, segments },
+            ),
+            IndexTarget::Existing(index) => {
+                ("refresh_index", Action::AddSegments { index, name: name.clone(), segments })
+            }
+            other => return Err(Error::unsupported(format!("a plan for {other:?}"))),
+        };
+        let transaction =
+            Transaction::new(plan.origin.transaction, plan.origin.version, operation, vec![action]);
+        Ok(IndexOutcome::new(name, self.commit_transaction(&transaction)?))
+    }
+
+    pub(crate) fn origin(&self, head: &Manifest) -> Origin {
+        Origin::new(self.id(), head, self.new_transaction_id())
+    }
+
+    pub(crate) fn check_origin(&self, origin: &Origin) -> Result<()> {
+        if origin.table == self.id() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("the plan is not for table '{}'", self.name())))
+        }
+    }
+
+    /// Runs a plan here. Its files are synced together with the commit, and not one by one.
+    fn execute(&self, plan: &IndexPlan) -> Result<IndexOutcome> {
+        let progress = self
+            .monitor()
+            .start("indexing", Some(plan.tasks.iter().map(IndexTask::row_count).sum()));
+        let largest = plan.tasks.iter().map(IndexTask::row_count).max().unwrap_or(1);
+        let mut results = Vec::new();
+        for tasks in plan.tasks.chunks((CONCURRENT_ROWS / largest).max(1) as usize) {
+            results.extend(
+                tasks
+                    .par_iter()
+                    .map(|task| self.build(task, &progress))
+                    .collect::<Result<Vec<_>>>()?,
+            );
+        }
+        self.commit_index(plan, results)
+    }
+
+    fn build(&self, task: &IndexTask, progress: &Tracker<'_>) -> Result<IndexResult> {
+        progress.advance(0)?;
+        let (rows, definition) = (task.rows()?, &task.definition);
+        let method = fragmenta_indexes::method(&definition.method)?;
+        let keys = Tracked {
+            keys: SegmentKeys::new(&self.state.files, &task.schema, definition, &task.sources)?,
+            progress,
+        };
+        let out = BlockWriter::create(
+            self.folder(),
+            self.new_file_name(FileKind::Segment, task.origin.version),
+        )?;
+        let file = method.build(&keys, &definition.options, out)?;
+        Ok(task.result(Segment::new(file, rows, definition.options.clone(), method.versions())))
+    }
+}
+
+/// Keys that report each part as it is read.
+struct Tracked<'a> {
+    keys: SegmentKeys,
+    progress: &'a Tracker<'a>,
+}
+
+impl KeySource for Tracked<'_> {
+    fn lengths(&self) -> Vec<u32> {
+        self.keys.lengths()
+    }
+
+    fn read(&self, part: usize) -> Result<Keys> {
+        let keys = self.keys.read(part)?;
+        self.progress.advance(keys.len()).map(|()| keys)
+    }
+}

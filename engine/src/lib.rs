@@ -1,0 +1,61 @@
+//! Fragmenta stores tables as versioned Parquet fragments, and keeps their indexes up to date at the
+//! cost of what changed.
+//!
+//! ```
+//! use fragmenta::arrow::array::record_batch;
+//! use fragmenta::{Database, IndexSpec, col};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let db = Database::open(&folder)?;
+//! let users = db.create_table("users", record_batch!(("id", Int64, [1, 2]), ("name", Utf8, ["Ada", "Bo"]))?)?;
+//! users.create_index("by_name", IndexSpec::btree("name"))?;
+//!
+//! users.append(record_batch!(("id", Int64, [3]), ("name", Utf8, ["Cy"]))?)?;
+//! assert_eq!(users.refresh_index("by_name")?.rows_indexed, 1);
+//!
+//! let found = users.scan()?.filter(col("name").eq("Cy")).select(["id"]).collect()?;
+//! assert_eq!(found, record_batch!(("id", Int64, [3]))?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Database`] holds [`Table`]s. A table handle always acts on the latest version, and a
+//! [`Snapshot`] reads one version for as long as it is kept. All are cheap to clone and safe to share
+//! between threads, and any number of processes may use one database at once.
+//!
+//! Calls block, and compute on rayon's threads. This crate runs plans and decides nothing: planning,
+//! committing and reading each have a crate of their own, and what a user needs of them is
+//! re-exported here.
+
+mod conform;
+mod database;
+mod index;
+mod monitor;
+mod rows;
+mod scan;
+mod snapshot;
+mod table;
+mod write;
+
+pub use arrow;
+pub use conform::convert;
+pub use database::{Database, DatabaseOptions};
+pub use fragmenta_commit::{Environment, SystemEnvironment, Warning};
+pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
+pub use fragmenta_filter::{Column, Expression, Predicate, Value, col};
+pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version};
+pub use fragmenta_planner::{
+    IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, SegmentStatus,
+};
+pub use fragmenta_scan::{Batches, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats};
+pub use fragmenta_store as store;
+pub use index::IndexOutcome;
+pub use monitor::{Monitor, Progress};
+pub use rows::Rows;
+pub use scan::Scan;
+pub use snapshot::Snapshot;
+pub use table::{HistoryEntry, Table};
+pub use write::{WriteOptions, WriteOutcome};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -1,0 +1,116 @@
+//! Asking for rows.
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use fragmenta_scan::{Column, ScanPlan};
+
+use crate::{Batches, Error, Predicate, Result, Snapshot};
+
+/// A read of one version of a table: which columns, of which rows, and how many.
+///
+/// Rows come in the table's order. Indexes change how fast they come, never which.
+///
+/// ```
+/// use fragmenta::arrow::array::record_batch;
+/// use fragmenta::{Database, col};
+///
+/// let table = Database::in_memory().create_table("t", record_batch!(("n", Int32, [5, 6, 7]))?)?;
+/// let scan = table.scan()?.select(["_rowid", "n"]).filter(col("n").gt(5)).limit(1);
+/// for batch in scan.batches()? {
+///     assert_eq!(batch?.num_rows(), 1);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Scan {
+    snapshot: Snapshot,
+    columns: Option<Vec<String>>,
+    filter: Option<Predicate>,
+    limit: Option<u64>,
+    batch_size: Option<usize>,
+    use_indexes: bool,
+}
+
+impl Scan {
+    pub(crate) fn new(snapshot: Snapshot) -> Self {
+        Self {
+            snapshot,
+            columns: None,
+            filter: None,
+            limit: None,
+            batch_size: None,
+            use_indexes: true,
+        }
+    }
+
+    /// Gives these columns, in this order. They may include `_rowid`, `_rowaddr` and `_fragid`.
+    pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Gives only the rows that pass `predicate`, and any filter set before.
+    pub fn filter(mut self, predicate: Predicate) -> Self {
+        Self {
+            filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
+            ..self
+        }
+    }
+
+    /// Stops after so many rows.
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Gives at most so many rows in a batch.
+    pub fn batch_size(self, rows: usize) -> Self {
+        Self { batch_size: Some(rows), ..self }
+    }
+
+    /// Searches no index.
+    pub fn without_indexes(self) -> Self {
+        Self { use_indexes: false, ..self }
+    }
+
+    /// The schema of the result.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.plan()?.schema().clone())
+    }
+
+    /// One line that names each index that will be searched, and says how many rows are left to a scan.
+    pub fn explain(&self) -> Result<String> {
+        Ok(self.plan()?.to_string())
+    }
+
+    /// Runs the scan as a stream.
+    pub fn batches(&self) -> Result<Batches> {
+        self.plan()?.run()
+    }
+
+    /// Runs the scan, and gives all its rows as one batch.
+    pub fn collect(&self) -> Result<RecordBatch> {
+        let batches = self.batches()?;
+        let schema = batches.schema().clone();
+        let mut batches = batches.collect::<Result<Vec<RecordBatch>>>()?;
+        Ok(if batches.len() == 1 { batches.remove(0) } else { concat_batches(&schema, &batches)? })
+    }
+
+    /// Counts the rows. Where an index is sure of them, no column is read.
+    pub fn count(&self) -> Result<u64> {
+        let batches = self.clone().select(Vec::<String>::new()).batches()?;
+        batches.map(|batch| Ok(batch?.num_rows() as u64)).sum()
+    }
+
+    fn plan(&self) -> Result<ScanPlan> {
+        if self.batch_size == Some(0) {
+            return Err(Error::invalid("a scan's batch size must be at least 1"));
+        }
+        let columns = match &self.columns {
+            Some(names) => self.snapshot.columns(names)?,
+            None => Column::all(self.snapshot.manifest().schema()).collect(),
+        };
+        let plan = self.snapshot.reader.plan(columns, self.filter.as_ref(), self.use_indexes)?;
+        Ok(plan.limit(self.limit).batch_size(self.batch_size))
+    }
+}

@@ -1,0 +1,83 @@
+//! A table at one version.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use fragmenta_format::Manifest;
+use fragmenta_scan::{Column, Reader};
+
+use crate::{IndexStatus, Result, RowId, Scan, Version};
+
+/// One version of a table. It gives the same answers whatever is committed later.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub(crate) reader: Arc<Reader>,
+}
+
+impl Snapshot {
+    pub(crate) fn new(reader: Arc<Reader>) -> Self {
+        Self { reader }
+    }
+
+    /// The version.
+    pub fn version(&self) -> Version {
+        self.manifest().version()
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> &SchemaRef {
+        self.manifest().schema().arrow()
+    }
+
+    /// The columns, and then the hidden ones that a scan can also select and filter by.
+    pub fn schema_with_hidden(&self) -> &SchemaRef {
+        self.reader.readable_schema()
+    }
+
+    /// The number of rows. It does no I/O.
+    pub fn row_count(&self) -> u64 {
+        self.manifest().fragments().live().len()
+    }
+
+    /// The number of fragments.
+    pub fn fragment_count(&self) -> usize {
+        self.manifest().fragments().len()
+    }
+
+    /// The indexes, by name.
+    pub fn indexes(&self) -> Vec<IndexStatus> {
+        let mut indexes: Vec<IndexStatus> =
+            self.reader.indexes().iter().map(|index| index.status(self.manifest())).collect();
+        indexes.sort_by(|a, b| a.name.cmp(&b.name));
+        indexes
+    }
+
+    /// Starts a scan of every column of every row, which [`Scan`]'s methods narrow.
+    pub fn scan(&self) -> Scan {
+        Scan::new(self.clone())
+    }
+
+    /// Some columns of some rows, in the order given. It is an error if a row is not in this version.
+    pub fn take(
+        &self,
+        rows: &[RowId],
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<RecordBatch> {
+        self.reader.take(rows, self.columns(columns)?)
+    }
+
+    pub(crate) fn manifest(&self) -> &Arc<Manifest> {
+        self.reader.manifest()
+    }
+
+    pub(crate) fn columns(
+        &self,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Vec<Column>> {
+        names
+            .into_iter()
+            .map(|name| Column::named(self.manifest().schema(), name.as_ref()))
+            .collect()
+    }
+}

@@ -1,0 +1,187 @@
+//! A handle to a table.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fragmenta_commit::{Action, Backoff, Committed, TableLog, Transaction};
+use fragmenta_format::{FileKind, Folder, Manifest, TableId, TransactionId};
+use fragmenta_scan::{Files, Reader};
+
+use crate::database::Shared;
+use crate::{
+    Database, Entity, Error, IndexStatus, Monitor, Result, Scan, Snapshot, TableName, Timestamp,
+    Version,
+};
+
+/// How often an operation starts over after a conflict. With the backoff, that takes about a minute.
+const ATTEMPTS: usize = 1000;
+
+/// What the handles of one table share.
+#[derive(Debug)]
+pub(crate) struct TableState {
+    name: TableName,
+    pub(crate) log: TableLog,
+    pub(crate) files: Files,
+    latest: Mutex<Option<Arc<Reader>>>,
+}
+
+impl TableState {
+    pub(crate) fn new(database: &Shared, name: TableName, id: TableId) -> Self {
+        let folder = Folder::table(database.store.clone(), id);
+        let files = Files::new(id, folder.clone(), database.cache.clone());
+        Self {
+            name,
+            log: TableLog::new(folder, database.environment.clone()),
+            files,
+            latest: Mutex::default(),
+        }
+    }
+}
+
+/// A table. Each call acts on its latest version, whichever process committed that.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub(crate) database: Database,
+    pub(crate) state: Arc<TableState>,
+}
+
+/// One commit in a table's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HistoryEntry {
+    /// The version that it made.
+    pub version: Version,
+    /// When.
+    pub timestamp: Timestamp,
+    /// Its kind: `append`, `refresh_index` and so on.
+    pub operation: String,
+    /// What it did, in words.
+    pub summary: String,
+}
+
+impl Table {
+    pub(crate) fn new(database: Database, state: Arc<TableState>) -> Self {
+        Self { database, state }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &TableName {
+        &self.state.name
+    }
+
+    /// A handle whose work reports to `monitor`.
+    #[must_use]
+    pub fn with_monitor(&self, monitor: Monitor) -> Self {
+        Self::new(self.database.with_monitor(monitor), self.state.clone())
+    }
+
+    /// The monitor that its work reports to.
+    pub fn monitor(&self) -> &Monitor {
+        &self.database.monitor
+    }
+
+    /// The latest version. It has every commit that was acknowledged before this call.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let head = self.head()?;
+        let mut latest = self.state.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        latest.take_if(|reader| reader.manifest().version() != head.version());
+        Ok(Snapshot::new(latest.get_or_insert_with(|| self.reader(head)).clone()))
+    }
+
+    /// The table as it was at `version`.
+    pub fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
+        self.check_exists()?;
+        Ok(Snapshot::new(self.reader(self.state.log.at(version)?)))
+    }
+
+    /// Starts a scan of the latest version.
+    pub fn scan(&self) -> Result<Scan> {
+        Ok(self.snapshot()?.scan())
+    }
+
+    /// The indexes of the latest version, by name.
+    pub fn indexes(&self) -> Result<Vec<IndexStatus>> {
+        Ok(self.snapshot()?.indexes())
+    }
+
+    /// Its commits, oldest first.
+    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
+        let edits = self.state.log.history(self.head()?.version())?.into_iter();
+        let entry = |edit: fragmenta_format::Edit| HistoryEntry {
+            version: edit.stamp.version,
+            timestamp: edit.stamp.timestamp,
+            operation: edit.operation,
+            summary: edit.summary,
+        };
+        Ok(edits.map(entry).collect())
+    }
+
+    pub(crate) fn id(&self) -> TableId {
+        self.state.files.table()
+    }
+
+    pub(crate) fn folder(&self) -> &Folder {
+        self.state.files.folder()
+    }
+
+    pub(crate) fn head(&self) -> Result<Arc<Manifest>> {
+        self.check_exists()?;
+        let head = self.state.log.head()?;
+        if head.version() == Version::default() {
+            return Err(Error::corrupt(
+                self.folder().prefix(),
+                format!("the log of table '{}' is missing", self.name()),
+            ));
+        }
+        Ok(head)
+    }
+
+    pub(crate) fn reader(&self, manifest: Arc<Manifest>) -> Arc<Reader> {
+        Arc::new(Reader::new(self.state.files.clone(), manifest))
+    }
+
+    fn check_exists(&self) -> Result<()> {
+        match self.database.shared.catalog.head()?.table(self.name()) {
+            Ok((_, id)) if *id == self.id() => Ok(()),
+            _ => Err(Error::NotFound {
+                entity: Entity::Table,
+                name: self.name().to_string(),
+                nearest: None,
+            }),
+        }
+    }
+
+    pub(crate) fn new_transaction_id(&self) -> TransactionId {
+        TransactionId::new(self.database.shared.environment.random())
+    }
+
+    pub(crate) fn new_file_name(&self, kind: FileKind, read: Version) -> String {
+        kind.name(read, self.database.shared.environment.random())
+    }
+
+    pub(crate) fn transaction(
+        &self,
+        read: Version,
+        operation: &str,
+        actions: Vec<Action>,
+    ) -> Transaction {
+        Transaction::new(self.new_transaction_id(), read, operation, actions)
+    }
+
+    pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
+        self.monitor().check()?;
+        self.check_exists()?;
+        self.state.log.commit(transaction)
+    }
+
+    /// Runs `operation`, and again after each conflict, so that ordinary contention never reaches the user.
+    pub(crate) fn retrying<T>(&self, mut operation: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut backoff = Backoff::new(self.database.shared.environment.as_ref());
+        for _ in 1..ATTEMPTS {
+            match operation() {
+                Err(Error::Conflict { .. }) => backoff.wait(),
+                outcome => return outcome,
+            }
+        }
+        operation()
+    }
+}

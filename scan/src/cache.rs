@@ -1,0 +1,132 @@
+//! What is kept in memory between reads.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use fragmenta_format::{Result, TableId};
+use fragmenta_indexes::{Page, PageCache};
+use quick_cache::{DefaultHashBuilder, Equivalent, OptionsBuilder, Weighter};
+
+/// Few enough that one shard has room for a large page.
+const SHARDS: usize = 8;
+
+/// What an entry costs besides its value.
+const OVERHEAD_BYTES: usize = 192;
+
+/// Parsed footers, index roots and decoded pages, up to a number of bytes. Files never change, so
+/// nothing here can go stale. No query's result is ever kept.
+pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes>);
+
+/// A thing that is derived from a file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Part {
+    Tail,
+    /// Where a column's pages are, by the column's position.
+    Column(u32),
+    /// A column's position, and a page's.
+    Values(u32, u32),
+    /// A slot of a segment.
+    Slot(u32),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key(TableId, Box<str>, Part);
+
+/// Hashes as the [`Key`] that it stands for.
+#[derive(Hash)]
+struct KeyRef<'a>(TableId, &'a str, Part);
+
+impl Equivalent<Key> for KeyRef<'_> {
+    fn equivalent(&self, key: &Key) -> bool {
+        self.0 == key.0 && self.2 == key.2 && *self.1 == *key.1
+    }
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, (Page, usize)> for ByBytes {
+    fn weight(&self, _key: &Key, (_, bytes): &(Page, usize)) -> u64 {
+        (bytes + OVERHEAD_BYTES) as u64
+    }
+}
+
+impl Cache {
+    /// A cache that holds about `bytes` at most.
+    pub fn new(bytes: u64) -> Self {
+        let mut options = OptionsBuilder::new();
+        options
+            .shards(SHARDS)
+            .weight_capacity(bytes)
+            .estimated_items_capacity((bytes >> 13).clamp(1024, 1 << 20) as usize);
+        let options = options.build().expect("the options are complete");
+        Self(quick_cache::sync::Cache::with_options(
+            options,
+            ByBytes,
+            DefaultHashBuilder::default(),
+            Default::default(),
+        ))
+    }
+
+    /// The bytes that it holds.
+    pub fn bytes(&self) -> u64 {
+        self.0.weight()
+    }
+
+    pub(crate) fn of<'a>(&'a self, table: TableId, file: &'a str) -> FileCache<'a> {
+        FileCache { cache: self, table, file }
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cache({} of {} bytes)", self.bytes(), self.0.capacity())
+    }
+}
+
+/// The entries for one file.
+#[derive(Clone, Copy)]
+pub(crate) struct FileCache<'a> {
+    cache: &'a Cache,
+    table: TableId,
+    file: &'a str,
+}
+
+impl FileCache<'_> {
+    fn page(&self, part: Part) -> Option<Page> {
+        self.cache.0.get(&KeyRef(self.table, self.file, part)).map(|(page, _)| page)
+    }
+
+    pub(crate) fn find<T: Any + Send + Sync>(&self, part: Part) -> Option<Arc<T>> {
+        self.page(part)?.downcast().ok()
+    }
+
+    pub(crate) fn keep(&self, part: Part, value: Page, bytes: usize) {
+        self.cache.0.insert(Key(self.table, self.file.into(), part), (value, bytes));
+    }
+
+    pub(crate) fn find_or_load<T: Any + Send + Sync>(
+        &self,
+        part: Part,
+        load: impl FnOnce() -> Result<T>,
+        weight: fn(&T) -> usize,
+    ) -> Result<Arc<T>> {
+        if let Some(found) = self.find(part) {
+            return Ok(found);
+        }
+        let loaded = Arc::new(load()?);
+        self.keep(part, loaded.clone(), weight(&loaded));
+        Ok(loaded)
+    }
+}
+
+impl PageCache for FileCache<'_> {
+    fn get(&self, slot: u32) -> Option<Page> {
+        self.page(Part::Slot(slot))
+    }
+
+    fn put(&self, slot: u32, page: Page, weight: usize) {
+        self.keep(Part::Slot(slot), page, weight);
+    }
+}

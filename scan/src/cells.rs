@@ -1,0 +1,159 @@
+//! Reads cells: for each one, the last layer that has it wins.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array, new_empty_array, new_null_array};
+use arrow::compute::interleave;
+use arrow::datatypes::Field;
+use fragmenta_coverage::{RowAddress, RowId, RowList, Span};
+use fragmenta_format::layers::{LayerColumn, LayerFile};
+use fragmenta_format::{BlockFile, FieldId, FileRef, Folder, Layer, Result, TableId};
+use fragmenta_indexes::SegmentFile;
+
+use crate::cache::{Cache, Part};
+use crate::columns::{Column, Source};
+use crate::pages::{Pages, Purpose};
+use crate::piece::Piece;
+
+/// A table's files, read through a cache.
+#[derive(Clone, Debug)]
+pub struct Files {
+    table: TableId,
+    folder: Folder,
+    cache: Arc<Cache>,
+}
+
+impl Files {
+    /// The files of the table in `folder`.
+    pub fn new(table: TableId, folder: Folder, cache: Arc<Cache>) -> Self {
+        Self { table, folder, cache }
+    }
+
+    /// The table.
+    pub fn table(&self) -> TableId {
+        self.table
+    }
+
+    /// The table's folder.
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// The same files, with a count of bytes of their own.
+    pub(crate) fn metered(&self) -> Self {
+        Self { folder: self.folder.metered(), ..self.clone() }
+    }
+
+    /// Opens a segment's file for the length of a call.
+    pub(crate) fn with_segment<T>(
+        &self,
+        file: &FileRef,
+        read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let cache = self.cache.of(self.table, &file.name);
+        let blocks = cache.find_or_load(
+            Part::Tail,
+            || BlockFile::open(&self.folder, file),
+            BlockFile::weight,
+        )?;
+        read(&SegmentFile::new(&self.folder, &blocks, &cache))
+    }
+
+    /// One column of a piece.
+    pub(crate) fn read(
+        &self,
+        piece: &Piece,
+        column: &Column,
+        purpose: Purpose,
+    ) -> Result<ArrayRef> {
+        let (fragment, offsets) = (&piece.fragment, piece.offsets.iter().cloned());
+        let address = |offset: u32| u64::from(RowAddress::new(fragment.id, offset));
+        Ok(match column.source {
+            Source::Stored(id) => self.read_stored(piece, id, &column.field, purpose)?,
+            Source::RowId => Arc::new(UInt64Array::from(
+                fragment.rows.iter_at(offsets).map(RowId::get).collect::<Vec<u64>>(),
+            )),
+            Source::Address => {
+                Arc::new(UInt64Array::from(offsets.flatten().map(address).collect::<Vec<u64>>()))
+            }
+            Source::FragmentId => Arc::new(UInt32Array::from_value(fragment.id.get(), piece.len())),
+        })
+    }
+
+    fn read_stored(
+        &self,
+        piece: &Piece,
+        id: FieldId,
+        field: &Field,
+        purpose: Purpose,
+    ) -> Result<ArrayRef> {
+        let holding =
+            piece.fragment.layers.iter().rev().filter_map(|layer| {
+                Some((layer, layer.data.fields.iter().position(|f| *f == id)?))
+            });
+        let mut holding = holding.peekable();
+        if let Some((top, position)) = holding.peek()
+            && !piece.offsets.is_empty()
+            && top.masked.is_empty()
+            && top.rows == piece.fragment.rows
+        {
+            return self.read_layer(top, *position, field, &piece.offsets, purpose);
+        }
+        let Some(wanted) = RowList::new(piece.rows()) else {
+            return Ok(new_empty_array(field.data_type()));
+        };
+
+        // Sources of different encodings could not be interleaved.
+        let purpose = if purpose == Purpose::Keys { Purpose::Scan } else { purpose };
+        let (mut open, mut sources) = (wanted.set().clone(), Vec::new());
+        let mut picks = vec![None; piece.len()];
+        for (layer, position) in holding {
+            let won = &(&open & layer.rows.set()) - &layer.masked;
+            if !won.is_empty() {
+                let places = wanted.positions_of(&won).into_iter().flatten();
+                places
+                    .enumerate()
+                    .for_each(|(row, place)| picks[place as usize] = Some((sources.len(), row)));
+                sources.push(self.read_layer(
+                    layer,
+                    position,
+                    field,
+                    &layer.rows.positions_of(&won),
+                    purpose,
+                )?);
+                open -= &won;
+            }
+        }
+        let null = (sources.len(), 0);
+        match sources.len() {
+            0 => return Ok(new_null_array(field.data_type(), picks.len())),
+            1 if open.is_empty() => return Ok(sources.remove(0)),
+            _ => sources.extend((!open.is_empty()).then(|| new_null_array(field.data_type(), 1))),
+        }
+        let picks: Vec<(usize, usize)> =
+            picks.into_iter().map(|pick| pick.unwrap_or(null)).collect();
+        Ok(interleave(&sources.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
+    }
+
+    fn read_layer(
+        &self,
+        layer: &Layer,
+        position: usize,
+        field: &Field,
+        spans: &[Span],
+        purpose: Purpose,
+    ) -> Result<ArrayRef> {
+        let (folder, cache) = (&self.folder, self.cache.of(self.table, &layer.data.file.name));
+        let file = || {
+            cache.find_or_load(
+                Part::Tail,
+                || LayerFile::open(folder, &layer.data),
+                LayerFile::weight,
+            )
+        };
+        let column = || file()?.column(folder, position, field);
+        let column =
+            cache.find_or_load(Part::Column(position as u32), column, LayerColumn::weight)?;
+        Pages { folder, cache, column, position: position as u32 }.read(spans, purpose)
+    }
+}

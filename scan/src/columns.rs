@@ -1,0 +1,82 @@
+//! The columns that a read can ask for.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
+use fragmenta_format::{FieldId, Result, Schema};
+
+/// The name of the hidden column that holds each row's id.
+pub const ROW_ID: &str = "_rowid";
+
+/// The name of the hidden column that holds each row's address.
+pub const ROW_ADDRESS: &str = "_rowaddr";
+
+/// The name of the hidden column that holds the id of each row's fragment.
+pub const FRAGMENT_ID: &str = "_fragid";
+
+static HIDDEN: LazyLock<[Column; 3]> = LazyLock::new(|| {
+    let column = |name: &str, data_type: DataType, source: Source| Column {
+        field: Arc::new(Field::new(name, data_type, false)),
+        source,
+    };
+    [
+        column(ROW_ID, DataType::UInt64, Source::RowId),
+        column(ROW_ADDRESS, DataType::UInt64, Source::Address),
+        column(FRAGMENT_ID, DataType::UInt32, Source::FragmentId),
+    ]
+});
+
+/// Where a column's values come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Stored(FieldId),
+    RowId,
+    Address,
+    FragmentId,
+}
+
+/// A column of a table, or a hidden one.
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub(crate) field: FieldRef,
+    pub(crate) source: Source,
+}
+
+impl Column {
+    /// A column of a table.
+    pub fn stored(id: FieldId, field: &FieldRef) -> Self {
+        Self { field: field.clone(), source: Source::Stored(id) }
+    }
+
+    /// The column of this name. One of the table's own comes before a hidden one.
+    pub fn named(schema: &Schema, name: &str) -> Result<Self> {
+        match Self::hidden(schema).find(|hidden| hidden.field.name() == name) {
+            Some(hidden) => Ok(hidden),
+            None => schema.field(name).map(|(id, field)| Self::stored(id, field)),
+        }
+    }
+
+    /// The table's own columns.
+    pub fn all(schema: &Schema) -> impl Iterator<Item = Self> {
+        schema.columns().map(|(id, field)| Self::stored(id, field))
+    }
+
+    /// The hidden columns whose names the table does not use itself.
+    pub fn hidden(schema: &Schema) -> impl Iterator<Item = Self> {
+        HIDDEN
+            .iter()
+            .filter(|hidden| schema.arrow().fields().find(hidden.field.name()).is_none())
+            .cloned()
+    }
+
+    /// Its name and type.
+    pub fn field(&self) -> &FieldRef {
+        &self.field
+    }
+
+    /// The schema of a batch of `columns` of a table.
+    pub fn schema(table: &Schema, columns: &[Self]) -> SchemaRef {
+        let fields: Vec<FieldRef> = columns.iter().map(|column| column.field.clone()).collect();
+        Arc::new(ArrowSchema::new_with_metadata(fields, table.arrow().metadata().clone()))
+    }
+}

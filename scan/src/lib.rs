@@ -1,0 +1,23 @@
+//! Reads a table at one version.
+//!
+//! A [`Reader`] runs an access path: it searches indexes, masks what they say by their coverage,
+//! rechecks the rows that they are not sure of, and reads the cells that are asked for from the
+//! layers. It commits nothing, and chooses nothing that the planner can.
+
+mod cache;
+mod cells;
+mod columns;
+mod keys;
+mod pages;
+mod piece;
+mod reader;
+mod search;
+mod stream;
+mod take;
+
+pub use cache::Cache;
+pub use cells::Files;
+pub use columns::{Column, FRAGMENT_ID, ROW_ADDRESS, ROW_ID};
+pub use keys::SegmentKeys;
+pub use reader::{Reader, ScanPlan};
+pub use stream::{Batches, ScanStats};

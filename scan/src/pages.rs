@@ -1,0 +1,145 @@
+//! Reads scattered positions of one column of one layer, a page at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::compute::{concat, interleave, take};
+use fragmenta_coverage::Span;
+use fragmenta_format::layers::LayerColumn;
+use fragmenta_format::{Folder, Result};
+
+use crate::cache::{FileCache, Part};
+
+/// From this average length on, spans are copied whole and not row by row.
+const LONG_SPAN: usize = 32;
+
+/// What a read is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A few rows, which may well be asked for again: their pages go through the cache.
+    Lookup,
+    /// Much of a table, which would only push everything else out of the cache.
+    Scan,
+    /// A scan whose values will be encoded as keys, so strings may come as a dictionary.
+    Keys,
+}
+
+pub(crate) struct Pages<'a> {
+    pub(crate) folder: &'a Folder,
+    pub(crate) cache: FileCache<'a>,
+    pub(crate) column: Arc<LayerColumn>,
+    /// The column's position in its file.
+    pub(crate) position: u32,
+}
+
+/// Decoded values, and the position of the first.
+type Stretch = (u32, Arc<ArrayRef>);
+
+impl Pages<'_> {
+    /// The values in `spans`, which ascend, and of which there is at least one.
+    pub(crate) fn read(&self, spans: &[Span], purpose: Purpose) -> Result<ArrayRef> {
+        match (spans, purpose) {
+            ([span], Purpose::Keys) => return self.column.read_coded(self.folder, span.clone()),
+            ([span], Purpose::Scan) => return self.column.read(self.folder, span.clone()),
+            _ => {}
+        }
+        let mut stretches = Vec::new();
+        for pages in self.pages_of(spans) {
+            match purpose {
+                Purpose::Lookup => self.through_cache(pages, &mut stretches)?,
+                Purpose::Scan | Purpose::Keys => stretches.push(self.decode(pages)?),
+            }
+        }
+        gather(&stretches, spans)
+    }
+
+    /// The runs of neighbouring pages that hold `spans`.
+    fn pages_of(&self, spans: &[Span]) -> Vec<Range<usize>> {
+        let starts = self.column.page_starts();
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for span in spans {
+            let seen = runs.last().map_or(0, |run| run.end);
+            if span.end > starts[seen] {
+                let first = seen
+                    + starts[seen..]
+                        .partition_point(|start| *start <= span.start)
+                        .saturating_sub(1);
+                let end =
+                    first + starts[first..].iter().take_while(|start| **start < span.end).count();
+                match runs.last_mut() {
+                    Some(run) if run.end == first => run.end = end,
+                    _ => runs.push(first..end),
+                }
+            }
+        }
+        runs
+    }
+
+    fn decode(&self, pages: Range<usize>) -> Result<Stretch> {
+        let starts = self.column.page_starts();
+        Ok((
+            starts[pages.start],
+            Arc::new(self.column.read(self.folder, starts[pages.start]..starts[pages.end])?),
+        ))
+    }
+
+    fn through_cache(&self, pages: Range<usize>, stretches: &mut Vec<Stretch>) -> Result<()> {
+        let starts = self.column.page_starts();
+        let part = |page: usize| Part::Values(self.position, page as u32);
+        let cached: Vec<(usize, Option<Arc<ArrayRef>>)> =
+            pages.map(|page| (page, self.cache.find(part(page)))).collect();
+        for run in cached.chunk_by(|(_, a), (_, b)| a.is_none() && b.is_none()) {
+            if let (page, Some(values)) = &run[0] {
+                stretches.push((starts[*page], values.clone()));
+                continue;
+            }
+            let pages = run[0].0..run[0].0 + run.len();
+            let (first, values) = self.decode(pages.clone())?;
+            for page in pages {
+                // A slice would keep its neighbours' memory alive, uncounted.
+                let own = || {
+                    take(
+                        &*values,
+                        &UInt32Array::from_iter_values(
+                            starts[page] - first..starts[page + 1] - first,
+                        ),
+                        None,
+                    )
+                };
+                let own = if run.len() == 1 { values.clone() } else { Arc::new(own()?) };
+                self.cache.keep(part(page), own.clone(), own.get_array_memory_size());
+            }
+            stretches.push((first, values));
+        }
+        Ok(())
+    }
+}
+
+/// Picks `spans` out of the stretches that hold them.
+fn gather(stretches: &[Stretch], spans: &[Span]) -> Result<ArrayRef> {
+    let arrays: Vec<&dyn Array> =
+        stretches.iter().map(|(_, values)| values.as_ref().as_ref()).collect();
+    let mut parts: Vec<(usize, Range<usize>)> = Vec::with_capacity(spans.len());
+    let mut at = 0;
+    for Span { mut start, end } in spans.iter().cloned() {
+        while start < end {
+            while stretches.get(at + 1).is_some_and(|(next, _)| *next <= start) {
+                at += 1;
+            }
+            let (first, stop) =
+                (stretches[at].0, stretches.get(at + 1).map_or(end, |(next, _)| end.min(*next)));
+            parts.push((at, (start - first) as usize..(stop - first) as usize));
+            start = stop;
+        }
+    }
+    let rows: usize = spans.iter().map(ExactSizeIterator::len).sum();
+    if parts.len() == 1 || rows / parts.len() >= LONG_SPAN {
+        let slices: Vec<ArrayRef> =
+            parts.iter().map(|(at, rows)| arrays[*at].slice(rows.start, rows.len())).collect();
+        return Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?);
+    }
+    let mut picks = Vec::with_capacity(rows);
+    parts.into_iter().for_each(|(at, rows)| picks.extend(rows.map(|row| (at, row))));
+    Ok(interleave(&arrays, &picks)?)
+}

@@ -1,0 +1,313 @@
+//! Runs a scan: pieces in order, a wave of them at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{concat_batches, filter};
+use arrow::datatypes::SchemaRef;
+use fragmenta_coverage::RowSet;
+use fragmenta_filter::Condition;
+use fragmenta_format::{Error, Fragment, Result};
+use rayon::prelude::*;
+
+use crate::pages::Purpose;
+use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece};
+use crate::search::{self, Candidates};
+use crate::{Column, Files, ScanPlan};
+
+/// A scan of at most so many candidates is a lookup, and its pages go through the cache.
+const LOOKUP_ROWS: u64 = 64 << 10;
+
+/// A wave holds two full pieces for each thread up to this many, or else many small pieces.
+const WAVE_THREADS: usize = 16;
+const WAVE_PIECES: usize = 512;
+
+/// Neighbouring results are joined into batches of up to this many rows.
+const SMALL_BATCH_ROWS: usize = 8192;
+
+/// What a scan has cost so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScanStats {
+    /// The rows that were looked at: all that no index ruled out.
+    pub rows_read: u64,
+    /// Those of them that the filter was evaluated on.
+    pub rows_checked: u64,
+    /// The bytes of layers and segments that came from the store, and not from the cache.
+    pub bytes_read: u64,
+}
+
+/// A condition, and the columns that it reads.
+struct Check {
+    condition: Condition,
+    columns: Vec<Column>,
+    schema: SchemaRef,
+}
+
+/// A piece, and what its rows must still pass.
+type Job = (Piece, Option<Arc<Check>>);
+
+/// The rows of a scan, in the table's order. They are read as they are asked for, in bounded memory.
+/// Nothing follows an error.
+pub struct Batches {
+    plan: ScanPlan,
+    files: Files,
+    purpose: Purpose,
+    /// For rows that no index is sure of, and for the others.
+    checks: [Option<Arc<Check>>; 2],
+    unsure: Option<RowSet>,
+    fragments: std::vec::IntoIter<(Arc<Fragment>, Option<RowSet>)>,
+    jobs: VecDeque<Job>,
+    ready: VecDeque<RecordBatch>,
+    /// The most pieces in the next wave. Under a limit it starts small, since one may be enough.
+    wave_pieces: usize,
+    wanted: usize,
+    stats: ScanStats,
+}
+
+impl ScanPlan {
+    /// Searches the indexes, and starts the scan.
+    pub fn run(self) -> Result<Batches> {
+        let (files, manifest) = (self.reader.files.metered(), &self.reader.manifest);
+        let found = self
+            .path()
+            .and_then(|path| path.search.as_ref())
+            .map(|search| search::run(&files, search))
+            .transpose()?;
+        let (candidates, unsure) = match (found, &self.within) {
+            (Some(Candidates { possible, sure }), within) => {
+                let unsure = &possible - &sure;
+                (
+                    Some(within.iter().fold(possible, |possible, rows| &possible & rows)),
+                    Some(unsure),
+                )
+            }
+            (None, within) => (within.clone(), None),
+        };
+        let fragments: Vec<(Arc<Fragment>, Option<RowSet>)> = match &candidates {
+            Some(rows) => manifest
+                .fragments()
+                .locate(rows)
+                .into_iter()
+                .map(|(fragment, own)| (fragment.clone(), Some(own)))
+                .collect(),
+            None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
+        };
+        let check = |condition: &Condition| -> Result<Arc<Check>> {
+            let columns = condition
+                .columns()
+                .iter()
+                .map(|name| Column::named(manifest.schema(), name))
+                .collect::<Result<Vec<_>>>()?;
+            Ok(Arc::new(Check {
+                condition: condition.clone(),
+                schema: Column::schema(manifest.schema(), &columns),
+                columns,
+            }))
+        };
+        let whole = self
+            .path()
+            .filter(|_| unsure.as_ref().is_none_or(|rows| !rows.is_empty()))
+            .map(|path| check(&path.condition));
+        let rest =
+            self.path().filter(|_| unsure.is_some()).and_then(|path| path.rest.as_ref()).map(check);
+        Ok(Batches {
+            files,
+            purpose: if candidates.is_some_and(|rows| rows.len() <= LOOKUP_ROWS) {
+                Purpose::Lookup
+            } else {
+                Purpose::Scan
+            },
+            checks: [whole.transpose()?, rest.transpose()?],
+            unsure,
+            fragments: fragments.into_iter(),
+            jobs: VecDeque::new(),
+            ready: VecDeque::new(),
+            wave_pieces: if self.limit.is_some() { 1 } else { WAVE_PIECES },
+            wanted: self.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX)),
+            stats: ScanStats::default(),
+            plan: self,
+        })
+    }
+}
+
+impl Batches {
+    /// The schema of the batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.plan.schema
+    }
+
+    /// What the scan has cost so far.
+    pub fn stats(&self) -> ScanStats {
+        ScanStats { bytes_read: self.files.folder().bytes_read(), ..self.stats }
+    }
+
+    fn next_job(&mut self) -> Option<Job> {
+        while self.jobs.is_empty() {
+            let (fragment, rows) = self.fragments.next()?;
+            for piece in Piece::cut(
+                &fragment,
+                &rows.map_or_else(|| fragment.live(), std::borrow::Cow::Owned),
+            ) {
+                let is_sure = self
+                    .unsure
+                    .as_ref()
+                    .is_some_and(|unsure| unsure.is_empty() || unsure.is_disjoint(&piece.rows()));
+                self.jobs.push_back((piece, self.checks[usize::from(is_sure)].clone()));
+            }
+        }
+        self.jobs.pop_front()
+    }
+
+    fn next_wave(&mut self) -> Vec<Job> {
+        let shares = 2 * rayon::current_num_threads().min(WAVE_THREADS) as u64;
+        let (mut wave, mut rows, mut bytes, mut assured) = (Vec::new(), 0, 0, 0);
+        while wave.len() < self.wave_pieces
+            && rows < shares * u64::from(PIECE_ROWS)
+            && bytes < shares * PIECE_BYTES
+            && assured < self.wanted
+        {
+            let Some((mut piece, check)) = self.next_job() else { break };
+            if check.is_none() {
+                piece.truncate(self.wanted - assured);
+                assured += piece.len();
+            } else {
+                self.stats.rows_checked += piece.len() as u64;
+            }
+            rows += piece.len() as u64;
+            bytes += piece.bytes();
+            wave.push((piece, check));
+        }
+        self.stats.rows_read += rows;
+        self.wave_pieces = (self.wave_pieces * 2).min(WAVE_PIECES);
+        wave
+    }
+
+    fn run_wave(&mut self, mut wave: &[Job]) -> Result<()> {
+        // A lookup that finds its pages in the cache is over before another thread would wake.
+        let (mut batches, bytes_before) = (Vec::new(), self.files.folder().bytes_read());
+        while let [job, rest @ ..] = wave
+            && (rest.is_empty()
+                || (self.purpose == Purpose::Lookup
+                    && self.files.folder().bytes_read() == bytes_before))
+        {
+            batches.push(self.run_job(job)?);
+            wave = rest;
+        }
+        if !wave.is_empty() {
+            batches.extend(
+                wave.par_iter()
+                    .with_max_len(1)
+                    .map(|job| self.run_job(job))
+                    .collect::<Result<Vec<_>>>()?,
+            );
+        }
+
+        let (mut small, mut small_rows): (Vec<RecordBatch>, usize) = (Vec::new(), 0);
+        for mut batch in batches.into_iter().flatten() {
+            if batch.num_rows() > self.wanted {
+                batch = batch.slice(0, self.wanted);
+            }
+            self.wanted -= batch.num_rows();
+            if small_rows + batch.num_rows() > SMALL_BATCH_ROWS {
+                self.offer(std::mem::take(&mut small))?;
+                small_rows = 0;
+            }
+            small_rows += batch.num_rows();
+            small.push(batch);
+        }
+        self.offer(small)
+    }
+
+    fn offer(&mut self, mut batches: Vec<RecordBatch>) -> Result<()> {
+        let joined = if batches.len() == 1 {
+            batches.remove(0)
+        } else {
+            concat_batches(self.schema(), &batches)?
+        };
+        match self.plan.batch_size.filter(|size| *size < joined.num_rows()) {
+            Some(size) => {
+                let starts = (0..joined.num_rows()).step_by(size.max(1));
+                self.ready.extend(
+                    starts.map(|start| {
+                        joined.slice(start, size.max(1).min(joined.num_rows() - start))
+                    }),
+                );
+            }
+            None => self.ready.extend((joined.num_rows() > 0).then_some(joined)),
+        }
+        Ok(())
+    }
+
+    /// Reads the filter's columns for all of a piece, and the others only for the rows that pass.
+    fn run_job(&self, (piece, check): &Job) -> Result<Option<RecordBatch>> {
+        let read = |piece: &Piece, column: &Column| self.files.read(piece, column, self.purpose);
+        let Some(check) = check else {
+            let arrays = self
+                .plan
+                .columns
+                .iter()
+                .map(|column| read(piece, column))
+                .collect::<Result<_>>()?;
+            return batch(self.schema(), arrays, piece.len()).map(Some);
+        };
+        let tested =
+            check.columns.iter().map(|column| read(piece, column)).collect::<Result<_>>()?;
+        let tested = batch(&check.schema, tested, piece.len())?;
+        let passing = check.condition.evaluate(&tested).map_err(Error::invalid)?;
+        let mut passed = piece.filter(&passing);
+        passed.truncate(self.wanted);
+        if passed.offsets.is_empty() {
+            return Ok(None);
+        }
+        let passing = BooleanArray::new(passing, None);
+        let array = |column: &Column| match check
+            .columns
+            .iter()
+            .position(|tested| tested.source == column.source)
+        {
+            Some(position) => Ok(filter(tested.column(position), &passing)?.slice(0, passed.len())),
+            None => read(&passed, column),
+        };
+        batch(
+            self.schema(),
+            self.plan.columns.iter().map(array).collect::<Result<_>>()?,
+            passed.len(),
+        )
+        .map(Some)
+    }
+}
+
+fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            let wave = self.next_wave();
+            if wave.is_empty() {
+                return None;
+            }
+            if let Err(error) = self.run_wave(&wave) {
+                self.wanted = 0;
+                self.ready.clear();
+                return Some(Err(error));
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}
+
+impl std::fmt::Debug for Batches {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Batches({})", self.plan)
+    }
+}

@@ -1,0 +1,40 @@
+//! Reads rows by id.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use fragmenta_coverage::{RowId, RowSet};
+use fragmenta_format::{Entity, Error, Result};
+
+use crate::{Column, Reader};
+
+impl Reader {
+    /// `columns` of `rows`, in the order given, repeats included. Each must be live.
+    pub fn take(self: &Arc<Self>, rows: &[RowId], columns: Vec<Column>) -> Result<RecordBatch> {
+        let distinct: RowSet = rows.iter().copied().collect();
+        let plan = self.plan(columns, None, false)?.within(Some(distinct.clone()));
+        let schema = plan.schema().clone();
+        let mut batches = plan.run()?.collect::<Result<Vec<RecordBatch>>>()?;
+        let found =
+            if batches.len() == 1 { batches.remove(0) } else { concat_batches(&schema, &batches)? };
+        if found.num_rows() as u64 != distinct.len() {
+            let absent = (&distinct - self.manifest.fragments().live()).first().unwrap_or_default();
+            return Err(Error::NotFound {
+                entity: Entity::Row,
+                name: absent.to_string(),
+                nearest: None,
+            });
+        }
+        if rows.len() == 1 {
+            return Ok(found);
+        }
+
+        let located = self.manifest.fragments().locate(&distinct);
+        let mut places: Vec<(RowId, u64)> =
+            located.iter().flat_map(|(_, own)| own.iter()).zip(0..).collect();
+        places.sort_unstable();
+        let place = |row: &RowId| places[places.partition_point(|(other, _)| other < row)].1;
+        Ok(take_record_batch(&found, &UInt64Array::from_iter_values(rows.iter().map(place)))?)
+    }
+}

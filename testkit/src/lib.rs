@@ -1,0 +1,47 @@
+//! What Fragmenta tests itself with, for your tests too.
+//!
+//! - A [`Model`] of a table that works row by row, and shares no logic with the engine.
+//! - proptest [`strategies`] for types, schemas, rows and filters, rich in the values that break things.
+//! - A [`TestStore`] that records every request, and fails in the ways that disks and networks do.
+//!
+//! ```
+//! use fragmenta::{Database, IndexSpec};
+//! use fragmenta_testkit::{Model, rows_of, seeded, strategies};
+//!
+//! proptest::proptest!(seeded(8), |((rows, filter) in strategies::rows_and_filter())| {
+//!     let table = Database::in_memory().create_table("t", rows.clone())?;
+//!     table.create_index("i", IndexSpec::btree("c0"))?;
+//!     let mut model = Model::new(&rows.schema());
+//!     model.append(&rows);
+//!
+//!     let found = table.scan()?.filter(filter.to_predicate()).collect()?;
+//!     proptest::prop_assert_eq!(rows_of(&found), model.select(&filter));
+//! });
+//! ```
+
+mod cell;
+mod environment;
+mod filter;
+mod model;
+mod random;
+mod store;
+pub mod strategies;
+
+pub use cell::{Cell, Row, cells_of, rows_of};
+pub use environment::TestEnvironment;
+pub use filter::{Comparison, Filter};
+pub use model::Model;
+pub use random::Random;
+pub use store::{Fault, Pause, Request, TestStore, Verb};
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Settings for a property test of so many cases, which are the same on every run.
+pub fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(0xf4a6),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

@@ -1,0 +1,42 @@
+//! proptest strategies. Each draws from a [`Random`], and shrinks toward fewer rows and shallower filters.
+
+use fragmenta::arrow::array::RecordBatch;
+use fragmenta::arrow::datatypes::{DataType, SchemaRef};
+use proptest::prelude::*;
+
+use crate::{Filter, Random};
+
+/// A source of anything else, for a test that draws as it goes.
+pub fn random() -> impl Strategy<Value = Random> {
+    any::<u64>().no_shrink().prop_map(Random::new)
+}
+
+/// A type that can be indexed.
+pub fn ordered_type() -> impl Strategy<Value = DataType> {
+    prop::sample::select(Random::ordered_types())
+}
+
+/// Any type that a table holds, nested ones too.
+pub fn data_type() -> impl Strategy<Value = DataType> {
+    (random(), 0..4usize).prop_map(|(mut random, depth)| random.data_type(depth))
+}
+
+/// A schema, as [`Random::schema`] makes it.
+pub fn schema() -> impl Strategy<Value = SchemaRef> {
+    random().prop_map(|mut random| random.schema())
+}
+
+/// From 1 to `most` rows.
+pub fn rows(schema: SchemaRef, most: usize) -> impl Strategy<Value = RecordBatch> {
+    (random(), 1..=most).prop_map(move |(mut random, rows)| random.batch(&schema, rows))
+}
+
+/// A filter on the columns of `schema`.
+pub fn filter(schema: SchemaRef) -> impl Strategy<Value = Filter> {
+    (random(), 0..4usize).prop_map(move |(mut random, depth)| random.filter(&schema, depth))
+}
+
+/// Some rows of any schema, and a filter on them.
+pub fn rows_and_filter() -> impl Strategy<Value = (RecordBatch, Filter)> {
+    schema().prop_flat_map(|schema| (rows(schema.clone(), 60), filter(schema)))
+}
