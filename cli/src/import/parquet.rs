@@ -1,0 +1,54 @@
+//! Parquet, from any writer.
+
+use std::fs::File;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Fields, Schema};
+use fragmenta::{Result, convert};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use super::source::Source;
+use super::{BATCH_BYTES, BATCH_ROWS, Batches, columns_for};
+
+fn open(source: &Source) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+    ParquetRecordBatchReaderBuilder::try_new(source.file().map_err(|cause| source.error(cause))?)
+        .map_err(|cause| source.error(cause))
+}
+
+pub(super) fn survey(source: &Source) -> Result<Fields> {
+    Ok(open(source)?.schema().fields().clone())
+}
+
+pub(super) fn read<'a>(source: &'a Source, table: &Schema) -> Result<Batches<'a>> {
+    let file = open(source)?;
+    let schema =
+        columns_for(file.schema().fields().iter().map(|field| field.name().as_str()), table)
+            .map_err(|cause| source.error(cause))?;
+    let groups = file.metadata().row_groups();
+    let total = groups.iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
+    let row_bytes = groups
+        .iter()
+        .map(|group| group.total_byte_size() / group.num_rows().max(1))
+        .max()
+        .unwrap_or(1)
+        .max(1);
+    let batches = file
+        .with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS))
+        .build()
+        .map_err(|cause| source.error(cause))?;
+
+    let mut done = 0;
+    let mut typed = move |batch: RecordBatch| -> Result<RecordBatch> {
+        done += batch.num_rows() as u64;
+        source.work.show("importing", done, Some(total));
+        let columns = batch
+            .columns()
+            .iter()
+            .zip(schema.fields())
+            .map(|(values, field)| convert(values, field));
+        Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+    };
+    Ok(Box::new(batches.map(move |batch| {
+        batch.map_err(Into::into).and_then(&mut typed).map_err(|cause| source.error(cause))
+    })))
+}

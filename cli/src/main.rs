@@ -1,0 +1,86 @@
+//! The `fragmenta` command: SQL, import and export.
+//!
+//! Results go to standard output, and all else to standard error. It reaches tables only through
+//! the public API of the engine and of its SQL layer.
+
+mod error;
+mod export;
+mod formats;
+mod import;
+mod shell;
+mod sql;
+mod terminal;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use fragmenta::Database;
+
+use crate::error::{Failure, Result};
+use crate::terminal::Terminal;
+
+/// Planning recurses as deep as a statement nests.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Tables as versioned Parquet fragments, with indexes that refresh at the cost of what changed.
+#[derive(Parser)]
+#[command(name = "fragmenta", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run SQL: from -c or -f, else from standard input, or on a terminal in a shell
+    Sql {
+        /// The database's folder. The first write creates it
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: sql::Arguments,
+    },
+    /// Create a table from files, or append them to it, in one commit
+    Import {
+        /// The database's folder. The first write creates it
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: import::Arguments,
+    },
+    /// Write a table to a file
+    Export {
+        /// The database's folder
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: export::Arguments,
+    },
+}
+
+fn run(command: Command) -> Result<()> {
+    let terminal = Terminal::new();
+    match command {
+        Command::Sql { db, arguments } => sql::run(Database::open(db)?, &arguments, &terminal),
+        Command::Import { db, arguments } => {
+            import::run(&Database::open(db)?, &arguments, &terminal)
+        }
+        Command::Export { db, arguments } => {
+            export::run(&Database::open(db)?, &arguments, &terminal)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command));
+    match worker
+        .map_err(Failure::io("a thread"))
+        .and_then(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)))
+    {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            failure.report();
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The interactive shell.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Instant;
+
+use fragmenta_sql::{Script, Session};
+use rustyline::completion::Completer;
+use rustyline::error::ReadlineError;
+use rustyline::highlight::Highlighter;
+use rustyline::hint::Hinter;
+use rustyline::history::FileHistory;
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{CompletionType, Config, Context, Editor, Helper};
+
+use crate::error::{Failure, Result};
+use crate::sql::Client;
+use crate::terminal::{count, tell};
+
+const HISTORY_FILE: &str = ".fragmenta_history";
+
+const KEYWORDS: &str = "ALTER ANALYZE AND AS BETWEEN BY CREATE DESCRIBE DISTINCT DROP EXISTS EXPLAIN FROM GROUP HAVING INDEX \
+    INDEXES INSERT INTO JOIN LIKE LIMIT NOT NULL ORDER REFRESH SELECT SHOW TABLE TABLES USING VALUES WHERE WITH \
+    bitmap btree zonemap";
+
+pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
+    let failed = |error: ReadlineError| Failure::io("the terminal")(io::Error::other(error));
+    let config =
+        Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
+    let mut editor: Editor<Words, FileHistory> = Editor::with_config(config).map_err(failed)?;
+    // History is a convenience, and a home that cannot be written is no reason to stop.
+    let history = std::env::home_dir().map(|home| home.join(HISTORY_FILE));
+    let _ = history.as_ref().map(|path| editor.load_history(path));
+
+    tell(
+        "End each statement with ';'. Tab completes, Ctrl-C cancels, and Ctrl-D or 'exit' leaves.",
+    );
+    loop {
+        editor.set_helper(Some(Words::of(&client.session)));
+        let text = match editor.readline("fragmenta> ") {
+            Ok(text) if is_exit(&text) => return Ok(()),
+            Ok(text) => text,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(failed(error)),
+        };
+        let _ = history.as_ref().map(|path| editor.append_history(path));
+        let outcome = Script::new(&text).try_for_each(|statement| -> Result<()> {
+            let start = Instant::now();
+            let rows = client
+                .execute(statement?)?
+                .map_or("Done".to_owned(), |rows| count(rows as u64, "row"));
+            tell(format_args!("{rows} in {:.1?}", start.elapsed()));
+            Ok(())
+        });
+        outcome.unwrap_or_else(|failure| failure.report());
+    }
+}
+
+fn is_exit(text: &str) -> bool {
+    matches!(text.trim().trim_end_matches(';').to_lowercase().as_str(), "exit" | "quit" | "\\q")
+}
+
+/// What Tab can complete: keywords, functions, and the database's tables, columns and indexes.
+struct Words(BTreeSet<String>);
+
+impl Words {
+    fn of(session: &Session) -> Self {
+        let mut words: BTreeSet<String> = KEYWORDS
+            .split_whitespace()
+            .map(str::to_owned)
+            .chain(session.function_names())
+            .collect();
+        let database = session.database();
+        for name in database.table_names().unwrap_or_default() {
+            words.extend([name.namespace(), name.table()].map(str::to_owned));
+            if let Ok(snapshot) = database.table(name).and_then(|table| table.snapshot()) {
+                words.extend(snapshot.schema().fields().iter().map(|field| field.name().clone()));
+                words.extend(snapshot.indexes().into_iter().map(|index| index.name));
+            }
+        }
+        Self(words)
+    }
+}
+
+impl Completer for Words {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _context: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let start =
+            line[..cursor].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+        let typed = line[start..cursor].to_lowercase();
+        Ok((
+            start,
+            self.0
+                .iter()
+                .filter(|word| !typed.is_empty() && word.to_lowercase().starts_with(&typed))
+                .cloned()
+                .collect(),
+        ))
+    }
+}
+
+impl Validator for Words {
+    fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
+        let is_complete = is_exit(context.input()) || Script::new(context.input()).is_complete();
+        Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+    }
+}
+
+impl Hinter for Words {
+    type Hint = String;
+}
+
+impl Highlighter for Words {}
+
+impl Helper for Words {}

@@ -1,0 +1,117 @@
+//! `fragmenta sql`
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use fragmenta::Database;
+use fragmenta_sql::{Output, Script, Session, Statement};
+use tokio::runtime::Runtime;
+
+use crate::error::{Failure, Result};
+use crate::terminal::{Terminal, Work, tell};
+use crate::text::{Printer, Style};
+
+/// How soon a query notices Ctrl-C.
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Statements to run, separated by ';'. May be repeated
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    commands: Vec<String>,
+    /// A file of statements, which run after those of -c
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// How to print rows
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Jsonl,
+}
+
+pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    let style = match arguments.format {
+        Format::Table => Style::Table,
+        Format::Csv => Style::Separated(','),
+        Format::Jsonl => Style::JsonLines,
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_time()
+        .thread_stack_size(crate::STACK_BYTES)
+        .build();
+    let mut client = Client {
+        session: Session::new(database),
+        runtime: runtime.map_err(Failure::io("a thread"))?,
+        style,
+        terminal,
+    };
+
+    let mut scripts = arguments.commands.clone();
+    if let Some(file) = &arguments.file {
+        scripts.push(std::fs::read_to_string(file).map_err(Failure::io(file.display()))?);
+    }
+    if scripts.is_empty() && std::io::stdin().is_terminal() {
+        return crate::shell::run(&mut client);
+    }
+    if scripts.is_empty() {
+        scripts.push(
+            std::io::read_to_string(std::io::stdin()).map_err(Failure::io("standard input"))?,
+        );
+    }
+    let mut statements =
+        scripts.iter().flat_map(|script| Script::new(script.trim_start_matches('\u{feff}')));
+    let outcome = statements.try_for_each(|statement| client.execute(statement?).map(drop));
+    // A query that was cancelled may still be computing.
+    client.runtime.shutdown_background();
+    outcome
+}
+
+/// Runs statements and prints their rows.
+pub(crate) struct Client<'a> {
+    pub(crate) session: Session,
+    runtime: Runtime,
+    style: Style,
+    terminal: &'a Terminal,
+}
+
+impl Client<'_> {
+    /// Gives the number of rows, if the statement has columns.
+    pub(crate) fn execute(&mut self, statement: Statement) -> Result<Option<usize>> {
+        let work = self.terminal.begin();
+        self.session.set_monitor(work.showing_progress());
+        // A write is awaited to its end, so that what is reported is what happened.
+        let output = self.runtime.block_on(self.session.execute(statement));
+        work.end();
+        let output = output?;
+        output.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+        self.runtime.block_on(print(output, self.style, &work))
+    }
+}
+
+async fn print(mut output: Output, style: Style, work: &Work) -> Result<Option<usize>> {
+    let Some(schema) = output.schema() else { return Ok(None) };
+    let (mut printer, mut out, failed) =
+        (Printer::new(style, schema), std::io::stdout(), Failure::io("standard output"));
+    loop {
+        let Ok(next) = tokio::time::timeout(CANCEL_CHECK, output.next()).await else {
+            work.monitor.check()?;
+            continue;
+        };
+        let Some(batch) = next? else { break };
+        if printer.rows() > 0 {
+            work.monitor.check()?;
+        }
+        printer.push(&batch)?;
+        printer.drain(&mut out).map_err(&failed)?;
+    }
+    printer.end()?;
+    printer.drain(&mut out).and_then(|()| out.flush()).map_err(&failed)?;
+    Ok(Some(printer.rows()))
+}

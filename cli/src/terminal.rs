@@ -1,0 +1,95 @@
+//! Progress bars, messages and Ctrl-C.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use fragmenta::{Monitor, Progress};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+/// Work that ends sooner than this shows no bar.
+const QUIET: Duration = Duration::from_millis(200);
+
+/// Writes a line to standard error. If that is closed, there is nobody to tell.
+pub(crate) fn tell(message: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+/// `1 row`, `2 rows`.
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Knows the work in hand, so that Ctrl-C can cancel it.
+pub(crate) struct Terminal(Arc<Mutex<Monitor>>);
+
+impl Terminal {
+    /// The first Ctrl-C cancels the work, and a second ends the process, which no table minds.
+    pub(crate) fn new() -> Self {
+        let terminal = Self(Arc::default());
+        let handler = Self(terminal.0.clone());
+        // Without a handler, the first one ends the process.
+        let _ = ctrlc::set_handler(move || match handler.current() {
+            monitor if monitor.check().is_ok() => monitor.cancel(),
+            _ => std::process::exit(1),
+        });
+        terminal
+    }
+
+    fn current(&self) -> MutexGuard<'_, Monitor> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts a piece of work.
+    pub(crate) fn begin(&self) -> Work {
+        let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
+        let work = Work { monitor: Monitor::new(), bar };
+        *self.current() = work.monitor.clone();
+        work
+    }
+}
+
+/// One piece of work: its switch, and its bar, which shows only on a terminal.
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub(crate) monitor: Monitor,
+    bar: ProgressBar,
+}
+
+impl Work {
+    /// A monitor that shows the engine's own reports.
+    pub(crate) fn showing_progress(&self) -> Monitor {
+        let work = self.clone();
+        self.monitor.clone().on_progress(move |Progress { activity, rows, total_rows, .. }| {
+            work.show(activity, rows, total_rows)
+        })
+    }
+
+    /// Shows `done` out of `total`, in any unit. With no total, `done` counts rows.
+    pub(crate) fn show(&self, activity: &'static str, done: u64, total: Option<u64>) {
+        if self.bar.elapsed() < QUIET {
+            return;
+        }
+        if self.bar.message() != activity {
+            let template = if total.is_some() {
+                "{msg} {wide_bar} {percent}% {elapsed}"
+            } else {
+                "{msg} {human_pos} rows {elapsed}"
+            };
+            self.bar.set_style(
+                ProgressStyle::with_template(template)
+                    .unwrap_or_else(|_| ProgressStyle::default_bar()),
+            );
+            self.bar.set_message(activity);
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.bar.set_length(total.unwrap_or(0));
+        self.bar.set_position(done);
+    }
+
+    /// Takes the bar off the screen.
+    pub(crate) fn end(&self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,56 @@
+//! The files in `tests/cases`: a new database for each, and a new process for each record.
+
+use std::io;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
+
+use crate::sandbox::Sandbox;
+
+struct Processes(Arc<Sandbox>);
+
+impl DB for Processes {
+    type Error = io::Error;
+    type ColumnType = DefaultColumnType;
+
+    fn run(&mut self, sql: &str) -> io::Result<DBOutput<DefaultColumnType>> {
+        let row = |line: &str| {
+            serde_json::from_str::<Map<String, Value>>(line).unwrap().values().map(cell).collect()
+        };
+        Ok(DBOutput::Rows {
+            types: Vec::new(),
+            rows: self.0.sql(sql).map_err(io::Error::other)?.lines().map(row).collect(),
+        })
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::String(text) if text.is_empty() => "(empty)".to_owned(),
+        Value::String(text) => text.clone(),
+        Value::Number(number) if number.is_f64() => format!("{:.3}", number.as_f64().unwrap())
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .to_owned(),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(cell).collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+macro_rules! cases {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            let sandbox = Arc::new(Sandbox::new());
+            let mut runner = Runner::new(|| std::future::ready(Ok(Processes(sandbox.clone()))));
+            let outcome = runner.run_file(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/", stringify!($name), ".slt"));
+            outcome.unwrap_or_else(|error| panic!("{}", error.display(false)));
+        }
+    )*};
+}
+
+cases!(literals, refresh, statements, values);

@@ -1,0 +1,170 @@
+//! Files in and out.
+
+use fragmenta::Database;
+use fragmenta_testkit::{Random, rows_of};
+
+use crate::sandbox::Sandbox;
+
+/// The types and rows of the table that some content makes.
+fn imported(name: &str, content: impl AsRef<[u8]>) -> Result<(String, String), String> {
+    let sandbox = Sandbox::new();
+    sandbox.write(name, content);
+    sandbox.run(&["import", "db", "t", name])?;
+    let schema = Database::open(sandbox.path("db"))
+        .unwrap()
+        .table("t")
+        .unwrap()
+        .snapshot()
+        .unwrap()
+        .schema()
+        .clone();
+    let types: Vec<String> =
+        schema.fields().iter().map(|field| field.data_type().to_string()).collect();
+    Ok((types.join(" "), sandbox.sql("SELECT * FROM t")?))
+}
+
+#[test]
+fn types_are_guessed_from_every_row_and_never_lose_a_digit() {
+    let csv = "n,code,zip,long,id,x,ok,day,at\nNA,NA,01234,99999999999999999999,9007199254740993,1,TRUE,2020-01-02,2020-01-02T03:04:05+01:00\n7,\"\",5,1,,2.5,false,,NULL\n";
+    let (types, rows) = imported("a.csv", csv).unwrap();
+    assert_eq!(
+        types,
+        "Int64 Utf8 Utf8 Utf8 Int64 Float64 Boolean Date32 Timestamp(µs, \"+00:00\")"
+    );
+    let expected = [
+        r#"{"n":null,"code":"NA","zip":"01234","long":"99999999999999999999","id":9007199254740993,"x":1.0,"ok":true,"day":"2020-01-02","at":"2020-01-02T02:04:05Z"}"#,
+        r#"{"n":7,"code":"","zip":"5","long":"1","id":null,"x":2.5,"ok":false,"day":null,"at":null}"#,
+    ];
+    assert_eq!(rows, expected.join("\n"));
+    assert_eq!(imported("late.csv", format!("n\n{}x\n", "1\n".repeat(20_000))).unwrap().0, "Utf8");
+}
+
+#[test]
+fn the_usual_spellings_of_a_csv_file_give_one_table() {
+    let plain = imported("a.csv", "a,b\n1,\"x\ny\"\n2,é").unwrap();
+    let utf16: Vec<u8> =
+        "\u{feff}a,b\n1,\"x\ny\"\n2,é".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for content in [
+        "\u{feff}a,b\r\n1,\"x\ny\"\r\n\r\n2,é\r\n".into(),
+        "\n a ;\"b\"\n 1 ;\"x\ny\"\n2;é\n  \n".into(),
+        utf16,
+    ] {
+        assert_eq!(imported("a.txt", content).unwrap(), plain);
+    }
+}
+
+#[test]
+fn json_lines_may_nest_mix_numbers_and_leave_keys_out() {
+    let (types, rows) = imported("a.jsonl", "{\"n\":1,\"l\":[],\"s\":{\"a\":1}}\n\n{\"n\":2.5,\"l\":[\"x\",null],\"s\":{\"b\":true},\"big\":18446744073709551616}\n").unwrap();
+    assert_eq!(types, "Float64 List(Utf8) Struct(\"a\": Int64, \"b\": Boolean) Utf8");
+    let expected = [
+        r#"{"n":1.0,"l":[],"s":{"a":1,"b":null},"big":null}"#,
+        r#"{"n":2.5,"l":["x",null],"s":{"a":null,"b":true},"big":"18446744073709551616"}"#,
+    ];
+    assert_eq!(rows, expected.join("\n"));
+}
+
+#[test]
+fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .sql("CREATE TABLE t (id INT NOT NULL, price DECIMAL(5, 2), day DATE, x FLOAT)")
+        .unwrap();
+    sandbox.write("good.csv", "PRICE,id\n1.50,1.0\n");
+    for (name, content, message) in [
+        (
+            "a.csv",
+            &b"id\n1\n\n2.5\n"[..],
+            "a.csv, line 4: column 'id' of type Int32 cannot hold '2.5'",
+        ),
+        (
+            "a.csv",
+            b"id,price\r\n1,1\r\n2,1.005\r\n",
+            "a.csv, line 3: column 'price' of type Decimal128(5, 2) cannot hold '1.005'",
+        ),
+        (
+            "a.csv",
+            b"id,day\n1,2020-01-02 03:00:00\n",
+            "a.csv, line 2: column 'day' of type Date32 cannot hold '2020-01-02 03:00:00'",
+        ),
+        (
+            "a.csv",
+            b"id,x\n1,1e99\n",
+            "a.csv, line 2: column 'x' of type Float32 cannot hold '1e99'",
+        ),
+        ("a.csv", b"id,x\n,1\n", "a.csv, line 2: column 'id' cannot be NULL"),
+        ("a.csv", b"id,prize\n", "a.csv: column 'prize' does not exist; did you mean 'price'?"),
+        ("a.csv", b"x\n1\n", "a.csv: it lacks the column 'id', which cannot be NULL"),
+        ("a.csv", b"id,x\n1\n", "a.csv, line 2: it has 1 fields, and the header has 2"),
+        ("a.csv", b"id,x\n1,\"2\n3,4\n", "a.csv, line 2: a quote is opened and not closed"),
+        ("a.csv", b"id\n\xe9\n", "a.csv, line 2: it is not UTF-8"),
+        ("a.csv", b"", "a.csv: it is empty"),
+        ("a.csv.gz", b"\x1f\x8b\x08\x00", "a.csv.gz: "),
+        (
+            "a.jsonl",
+            b"{\"id\":1}\n{\"id\":[2]}\n",
+            "a.jsonl, line 2: column 'id' of type Int32 cannot hold [2]",
+        ),
+        (
+            "a.jsonl",
+            b"{\"id\":1}\n{\"id\":\n",
+            "a.jsonl, line 2: each line must be one JSON object",
+        ),
+        ("a.parquet", b"id\n1\n", "a.parquet: "),
+    ] {
+        sandbox.write(name, content);
+        let error = sandbox.run(&["import", "db", "t", "good.csv", name]).unwrap_err();
+        assert!(error.starts_with(&format!("error: {message}")), "{error}");
+    }
+    assert_eq!(
+        sandbox.run(&["import", "db", "t", "good.csv"]).unwrap(),
+        "Appended to t: 1 row in 1 fragment, at version 2."
+    );
+}
+
+#[test]
+fn what_is_exported_comes_back_the_same() {
+    let sandbox = Sandbox::new();
+    let values = "(1, '', 0.1, DATE '2020-01-02'), (NULL, NULL, NULL, NULL), (3, 'a,\"b\"\tc\n', -1e300, NULL)";
+    sandbox
+        .sql(&format!(
+            "CREATE TABLE t (n BIGINT, s STRING, x DOUBLE, day DATE); INSERT INTO t VALUES {values}"
+        ))
+        .unwrap();
+    for (number, file) in
+        ["t.csv", "t.tsv.gz", "t.jsonl.zst", "t.csv.bz2", "t.csv.xz"].into_iter().enumerate()
+    {
+        sandbox.run(&["export", "db", "t", file]).unwrap();
+        sandbox.run(&["import", "db", &format!("copy{number}"), file]).unwrap();
+        assert_eq!(
+            sandbox.sql(&format!("SELECT * FROM copy{number}")),
+            sandbox.sql("SELECT * FROM t"),
+            "{file}"
+        );
+    }
+    assert!(sandbox.run(&["export", "db", "t", "t.xlsx"]).unwrap_err().contains("must end in"));
+}
+
+#[test]
+fn any_schema_goes_through_parquet_unchanged() {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(1));
+    let db = Database::open(sandbox.path("db")).unwrap();
+    for name in (0..12).map(|number| format!("t{number}")) {
+        let schema = random.schema();
+        let rows = random.batch(&schema, 30);
+        db.create_table(name.as_str(), rows.clone()).unwrap();
+        sandbox.run(&["export", "db", &name, "t.parquet"]).unwrap();
+        sandbox.run(&["import", "db", &format!("copy.{name}"), "t.parquet"]).unwrap();
+        assert_eq!(
+            rows_of(
+                &db.table(format!("copy.{name}").as_str())
+                    .unwrap()
+                    .scan()
+                    .unwrap()
+                    .collect()
+                    .unwrap()
+            ),
+            rows_of(&rows)
+        );
+    }
+}

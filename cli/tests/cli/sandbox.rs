@@ -1,0 +1,44 @@
+//! A temporary folder to run the command in.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fragmenta"));
+        command.current_dir(&self.0).args(arguments);
+        command
+    }
+
+    /// Standard output after exit status 0, or standard error after 1.
+    pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        let output = self.command(arguments).output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
+        match output.status.code() {
+            Some(0) => Ok(text(&output.stdout)),
+            Some(1) => Err(text(&output.stderr)),
+            _ => panic!("{arguments:?} ended with {}: {}", output.status, text(&output.stderr)),
+        }
+    }
+
+    /// Runs statements on the database `db`, and gives JSON Lines.
+    pub fn sql(&self, sql: &str) -> Result<String, String> {
+        self.run(&["sql", "db", "-c", sql, "--format", "jsonl"])
+    }
+}

@@ -1,0 +1,93 @@
+//! Between the engine, which blocks, and DataFusion, which does not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::sql::sqlparser::parser::ParserError;
+use fragmenta::{Error, Monitor, Result, Rows};
+use futures::StreamExt;
+use tokio::runtime::Handle;
+
+/// How soon a write that is waiting for its query notices that it was cancelled.
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
+
+/// Calls the engine on a thread that may block.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(outcome) => outcome,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_) => Err(Error::Cancelled),
+    }
+}
+
+/// Feeds a query's rows to a write, which must report to the monitor that it is given.
+///
+/// A thread cannot be dropped as a future can, so dropping this future cancels that monitor.
+pub(crate) async fn write<T: Send + 'static>(
+    mut stream: SendableRecordBatchStream,
+    monitor: &Monitor,
+    work: impl FnOnce(Rows<'_>, Monitor) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    struct CancelOnDrop(Monitor);
+    impl Drop for CancelOnDrop {
+        fn drop(&mut self) {
+            self.0.cancel();
+        }
+    }
+
+    let (guard, runtime, schema) =
+        (CancelOnDrop(monitor.child()), Handle::current(), stream.schema());
+    let monitor = guard.0.clone();
+    blocking(move || {
+        let next = || loop {
+            if let Err(cancelled) = monitor.check() {
+                return Some(Err(cancelled));
+            }
+            if let Ok(batch) =
+                runtime.block_on(async { tokio::time::timeout(CANCEL_CHECK, stream.next()).await })
+            {
+                return batch.map(|batch| batch.map_err(from_datafusion));
+            }
+        };
+        work(Rows::new(schema, std::iter::from_fn(next)), monitor.clone())
+    })
+    .await
+}
+
+pub(crate) fn to_datafusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// Gives back an error of the engine's as it was. Any other is the statement's fault.
+pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
+    match error {
+        DataFusionError::External(cause) => {
+            cause.downcast().map_or_else(Error::invalid, |own| *own)
+        }
+        DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => {
+            from_datafusion(*inner)
+        }
+        DataFusionError::Shared(inner) => Arc::try_unwrap(inner)
+            .map_or_else(|shared| Error::invalid(shared.find_root().message()), from_datafusion),
+        DataFusionError::Collection(mut errors) if !errors.is_empty() => {
+            from_datafusion(errors.remove(0))
+        }
+        DataFusionError::ArrowError(error, _) => (*error).into(),
+        DataFusionError::SQL(error, _) => from_parser(*error),
+        DataFusionError::NotImplemented(_) => Error::invalid(error.strip_backtrace()),
+        other => Error::invalid(other.message()),
+    }
+}
+
+pub(crate) fn from_parser(error: ParserError) -> Error {
+    match error {
+        ParserError::TokenizerError(detail) | ParserError::ParserError(detail) => {
+            Error::invalid(format!("syntax error: {detail}"))
+        }
+        ParserError::RecursionLimitExceeded => Error::invalid("the statement is nested too deeply"),
+    }
+}

@@ -1,0 +1,35 @@
+//! SQL for Fragmenta: DataFusion's, plus the statements in `docs/sql.md`.
+//!
+//! This crate translates. It reaches tables only through the engine's public API, and makes every
+//! such call on a blocking thread, so it needs a Tokio runtime.
+//!
+//! ```
+//! use fragmenta::Database;
+//! use fragmenta_sql::Session;
+//!
+//! # tokio::runtime::Runtime::new()?.block_on(async {
+//! let mut session = Session::new(Database::in_memory());
+//! session.sql("CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (2); CREATE INDEX ON t (n)").await?;
+//! let batches = session.sql("SELECT n FROM t WHERE n > 1").await?;
+//! assert_eq!(batches[0].num_rows(), 1);
+//! # Ok::<(), fragmenta::Error>(()) })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! To read and append from a DataFusion context of your own, register a [`Catalog`] with it.
+
+mod bridge;
+mod catalog;
+mod literals;
+mod output;
+mod provider;
+mod run;
+mod session;
+mod syntax;
+mod system;
+
+pub use catalog::Catalog;
+pub use datafusion;
+pub use output::Output;
+pub use session::Session;
+pub use syntax::{Script, Statement};

@@ -1,0 +1,99 @@
+//! What a statement gives.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use fragmenta::{Result, Warning};
+use futures::StreamExt;
+
+use crate::bridge::from_datafusion;
+
+/// A statement's rows and warnings. A write has been committed by now; a query runs as its rows are asked for.
+#[derive(Default)]
+pub struct Output {
+    rows: Option<SendableRecordBatchStream>,
+    warnings: Vec<Warning>,
+}
+
+impl Output {
+    pub(crate) fn streaming(rows: SendableRecordBatchStream) -> Self {
+        Self { rows: Some(rows), warnings: Vec::new() }
+    }
+
+    pub(crate) fn ready(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self::streaming(Box::pin(RecordBatchStreamAdapter::new(
+            schema,
+            futures::stream::iter(batches).map(Ok),
+        )))
+    }
+
+    pub(crate) fn of(columns: impl IntoIterator<Item = (&'static str, ArrayRef)>) -> Result<Self> {
+        let batch = batch(columns)?;
+        Ok(Self::ready(batch.schema(), vec![batch]))
+    }
+
+    pub(crate) fn with_warnings(self, warnings: Vec<Warning>) -> Self {
+        Self { warnings, ..self }
+    }
+
+    /// The columns, or `None` for a statement that has none, such as `CREATE TABLE`.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        self.rows.as_ref().map(|rows| rows.schema())
+    }
+
+    /// What the statement left out.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The next batch of rows, or `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(rows) = &mut self.rows else { return Ok(None) };
+        rows.next().await.transpose().map_err(from_datafusion)
+    }
+
+    /// All the rows that are left.
+    pub async fn collect(mut self) -> Result<Vec<RecordBatch>> {
+        let mut batches = Vec::new();
+        while let Some(batch) = self.next().await? {
+            batches.push(batch);
+        }
+        Ok(batches)
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output")
+            .field("schema", &self.schema())
+            .field("warnings", &self.warnings)
+            .finish()
+    }
+}
+
+/// A batch whose schema does not depend on whether its values happen to hold a NULL.
+pub(crate) fn batch(
+    columns: impl IntoIterator<Item = (&'static str, ArrayRef)>,
+) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter_with_nullable(
+        columns.into_iter().map(|(name, values)| (name, values, true)),
+    )?)
+}
+
+pub(crate) fn texts<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
+    Arc::new(values.into_iter().map(Some).collect::<StringArray>())
+}
+
+/// Counts are `BIGINT`, so that arithmetic on them does what one expects.
+pub(crate) fn counts(values: impl IntoIterator<Item = impl Into<Option<u64>>>) -> ArrayRef {
+    Arc::new(
+        values
+            .into_iter()
+            .map(|count| count.into().map(|count| count as i64))
+            .collect::<Int64Array>(),
+    )
+}

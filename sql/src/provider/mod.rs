@@ -1,0 +1,106 @@
+//! A table as DataFusion sees it.
+
+mod predicate;
+mod scan;
+mod sink;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use fragmenta::{Snapshot, Table};
+
+use self::predicate::Translator;
+use self::scan::ScanExec;
+use self::sink::Sink;
+use crate::bridge::to_datafusion;
+
+/// One version of a table.
+#[derive(Debug)]
+pub(crate) struct Provider {
+    table: Table,
+    snapshot: Snapshot,
+    schema: SchemaRef,
+}
+
+impl Provider {
+    pub(crate) fn new(table: Table, snapshot: Snapshot) -> Self {
+        Self { schema: snapshot.schema().clone(), table, snapshot }
+    }
+
+    /// For the target of an `INSERT`. DataFusion lets every NULL through, and the engine, whose
+    /// error names the column, refuses those that it must.
+    pub(crate) fn for_insert(self) -> Self {
+        Self { schema: nullable(&self.schema), ..self }
+    }
+}
+
+pub(crate) fn nullable(schema: &Schema) -> SchemaRef {
+    let fields: Vec<Field> =
+        schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// A filter that no index can serve is taken too, so that other columns are read only where it passes.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let verdict = |filter: &&Expr| match predicate::depends_on_the_row_alone(filter) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(verdict).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.map_or_else(
+            || Ok(Schema::clone(&self.schema)),
+            |projection| self.schema.project(projection),
+        )?;
+        let mut scan =
+            self.snapshot.scan().select(columns.fields().iter().map(|field| field.name()));
+        let translator = Translator { schema: &self.schema, state };
+        for filter in filters {
+            scan = scan.filter(translator.translate(filter)?);
+        }
+        let scan = limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64));
+        let rows = self.snapshot.row_count().min(limit.map_or(u64::MAX, |limit| limit as u64));
+        Ok(Arc::new(
+            ScanExec::new(&self.table, scan, rows, filters.is_empty()).map_err(to_datafusion)?,
+        ))
+    }
+
+    async fn insert_into(
+        &self,
+        _state: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let sink = Sink::new(self.table.clone(), nullable(&self.schema), operation)
+            .map_err(to_datafusion)?;
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
+    }
+}

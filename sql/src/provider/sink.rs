@@ -1,0 +1,60 @@
+//! The end of an `INSERT`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::datasource::sink::DataSink;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
+use fragmenta::{Error, Table};
+
+use crate::bridge::{self, to_datafusion};
+
+/// Writes all of a query's rows in one commit.
+#[derive(Debug)]
+pub(super) struct Sink {
+    table: Table,
+    schema: SchemaRef,
+}
+
+impl Sink {
+    pub(super) fn new(
+        table: Table,
+        schema: SchemaRef,
+        operation: InsertOp,
+    ) -> fragmenta::Result<Self> {
+        match operation {
+            InsertOp::Append => Ok(Self { table, schema }),
+            other => Err(Error::unsupported(other.name().to_uppercase())),
+        }
+    }
+}
+
+impl DisplayAs for Sink {
+    fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "FragmentaWrite: table={}", self.table.name())
+    }
+}
+
+#[async_trait]
+impl DataSink for Sink {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    async fn write_all(
+        &self,
+        data: SendableRecordBatchStream,
+        _context: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        let table = self.table.clone();
+        let written = bridge::write(data, self.table.monitor(), move |rows, monitor| {
+            table.with_monitor(monitor).append(rows)
+        });
+        Ok(written.await.map_err(to_datafusion)?.rows)
+    }
+}

@@ -1,0 +1,126 @@
+//! Carries out statements.
+
+mod bind;
+mod indexes;
+mod tables;
+
+use datafusion::common::TableReference;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement, WriteOp};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use fragmenta::{Database, Error, Result, TableName};
+
+use self::bind::Binder;
+use crate::bridge::{blocking, from_datafusion};
+use crate::catalog::Catalog;
+use crate::output::Output;
+use crate::syntax::{Command, Parsed};
+
+/// What running a statement needs of its session.
+pub(crate) struct Runner<'a> {
+    pub(crate) database: &'a Database,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) context: &'a SessionContext,
+}
+
+impl Runner<'_> {
+    pub(crate) async fn run(&self, statement: Parsed) -> Result<Output> {
+        self.catalog.begin_statement(self.database.clone());
+        match statement {
+            Parsed::Ours(command) => self.run_ours(command).await,
+            Parsed::DataFusion(statement) => self.run_planned(*statement).await,
+        }
+    }
+
+    async fn run_ours(&self, command: Command) -> Result<Output> {
+        let (database, names) = (self.database.clone(), self.names());
+        blocking(move || match command {
+            Command::ShowTables { namespace } => tables::show(&database, namespace.as_deref()),
+            Command::Index(table, command) => {
+                indexes::run(&database.table(names.resolve(&table))?, command)
+            }
+            Command::DropAnyIndex { name, if_exists } => {
+                indexes::drop_anywhere(&database, name, if_exists)
+            }
+        })
+        .await
+    }
+
+    async fn run_planned(&self, statement: DataFusionStatement) -> Result<Output> {
+        let required = tables::required_columns(&statement);
+        match self.plan(statement).await? {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
+                self.create_table(create, required).await
+            }
+            LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => self.drop_table(drop).await,
+            // These would live in this session alone, and go on reading the version that they first saw.
+            LogicalPlan::Ddl(DdlStatement::CreateView(_)) => Err(Error::unsupported("CREATE VIEW")),
+            LogicalPlan::Statement(PlanStatement::Prepare(_)) => Err(Error::unsupported("PREPARE")),
+            LogicalPlan::Ddl(
+                DdlStatement::CreateCatalogSchema(_) | DdlStatement::CreateCatalog(_),
+            ) => Err(Error::invalid(
+                "a namespace needs no creating: name it in CREATE TABLE namespace.table",
+            )),
+            LogicalPlan::Ddl(other) => {
+                Err(Error::unsupported(format!("the statement {}", other.name())))
+            }
+            LogicalPlan::Dml(other) if !matches!(other.op, WriteOp::Insert(_)) => {
+                Err(Error::unsupported(other.name().to_uppercase()))
+            }
+            setting @ LogicalPlan::Statement(_) => self
+                .start(setting)
+                .await
+                .map(Output::streaming)?
+                .collect()
+                .await
+                .map(|_| Output::default()),
+            write @ (LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Analyze(_)) => {
+                let rows = self.start(write).await?;
+                Ok(Output::ready(rows.schema(), Output::streaming(rows).collect().await?))
+            }
+            query => self.start(query).await.map(Output::streaming),
+        }
+    }
+
+    async fn plan(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
+        let binder = Binder::new(self.catalog.clone(), self.names());
+        let statement = blocking(move || binder.bind(statement)).await?;
+        self.context
+            .state()
+            .statement_to_plan(statement)
+            .await
+            .map_err(|error| self.catalog.explain(from_datafusion(error)))
+    }
+
+    async fn start(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+        let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
+        frame.execute_stream().await.map_err(from_datafusion)
+    }
+
+    fn names(&self) -> Names {
+        Names {
+            default_namespace: self
+                .context
+                .state_ref()
+                .read()
+                .config()
+                .options()
+                .catalog
+                .default_schema
+                .clone(),
+        }
+    }
+}
+
+/// Says which table a reference means.
+#[derive(Clone)]
+struct Names {
+    default_namespace: String,
+}
+
+impl Names {
+    fn resolve(&self, table: &TableReference) -> TableName {
+        TableName::new(table.schema().unwrap_or(&self.default_namespace), table.table())
+    }
+}

@@ -1,0 +1,92 @@
+//! A connection to a database.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use fragmenta::{Database, Monitor, Result, TableName};
+
+use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
+use crate::literals::ExactLiterals;
+use crate::run::Runner;
+use crate::{Output, Script, Statement};
+
+/// Runs statements, one after another. Each is a transaction of its own, and sees every commit before it.
+pub struct Session {
+    database: Database,
+    catalog: Catalog,
+    context: SessionContext,
+}
+
+impl Session {
+    /// A session with the default settings, which `SET` changes for it alone.
+    pub fn new(database: Database) -> Self {
+        let catalog = Catalog::new(database.clone());
+        let config = SessionConfig::new()
+            .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
+            .with_create_default_catalog_and_schema(false)
+            .with_information_schema(true)
+            .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false);
+        let planners = [Arc::new(ExactLiterals) as Arc<dyn ExprPlanner>]
+            .into_iter()
+            .chain(SessionStateDefaults::default_expr_planners());
+        let rules = [Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>]
+            .into_iter()
+            .chain(Analyzer::new().rules);
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_catalog_list(Arc::new(AnyCatalog(catalog.clone())))
+            .with_default_features()
+            .with_expr_planners(planners.collect())
+            .with_analyzer_rules(rules.collect());
+        Self { database, catalog, context: SessionContext::new_with_state(state.build()) }
+    }
+
+    /// The database.
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// Makes later statements report to `monitor`.
+    pub fn set_monitor(&mut self, monitor: Monitor) {
+        self.database = self.database.with_monitor(monitor);
+    }
+
+    /// The names of the functions that statements can call.
+    pub fn function_names(&self) -> Vec<String> {
+        let state = self.context.state();
+        state
+            .scalar_functions()
+            .keys()
+            .chain(state.aggregate_functions().keys())
+            .chain(state.window_functions().keys())
+            .cloned()
+            .collect()
+    }
+
+    /// Runs one statement.
+    pub async fn execute(&mut self, statement: Statement) -> Result<Output> {
+        Runner { database: &self.database, catalog: &self.catalog, context: &self.context }
+            .run(statement.0)
+            .await
+    }
+
+    /// Runs the statements in `text` up to the first error, and gives the rows of the last.
+    pub async fn sql(&mut self, text: &str) -> Result<Vec<RecordBatch>> {
+        let mut rows = Vec::new();
+        for statement in Script::new(text) {
+            rows = self.execute(statement?).await?.collect().await?;
+        }
+        Ok(rows)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("database", &self.database).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,201 @@
+//! The grammar of our own statements.
+
+use datafusion::common::TableReference;
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast::{Expr, ObjectName};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+type Result<T> = std::result::Result<T, ParserError>;
+
+/// An option's name, in lower case, and its value as text.
+pub(crate) type Setting = (String, String);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Command {
+    ShowTables {
+        namespace: Option<String>,
+    },
+    Index(TableReference, IndexCommand),
+    /// `DROP INDEX` with no table.
+    DropAnyIndex {
+        name: String,
+        if_exists: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum IndexCommand {
+    Create {
+        name: Option<String>,
+        method: String,
+        keys: Vec<Expr>,
+        options: Vec<Setting>,
+        replace: bool,
+        if_not_exists: bool,
+    },
+    Refresh {
+        name: String,
+        options: Vec<Setting>,
+    },
+    Drop {
+        name: String,
+        if_exists: bool,
+    },
+    Show,
+}
+
+/// Gives `None` if the statement is not one of ours.
+pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Command>> {
+    let mut words = Words(parser);
+    Ok(Some(if words.take("ALTER TABLE") {
+        words.alter_table()?
+    } else if words.take("CREATE INDEX") {
+        words.create_index()?
+    } else if words.take("DROP INDEX") {
+        let (if_exists, name) = (words.take("IF EXISTS"), words.name()?);
+        match words.take("ON") {
+            true => Command::Index(words.table()?, IndexCommand::Drop { name, if_exists }),
+            false => Command::DropAnyIndex { name, if_exists },
+        }
+    } else if words.take("SHOW INDEXES") || words.take("SHOW INDEX") {
+        words.take("IN").then_some(()).map_or_else(|| words.expect("FROM"), Ok)?;
+        Command::Index(words.table()?, IndexCommand::Show)
+    } else if words.take("SHOW TABLES") {
+        let within = (words.take("FROM") || words.take("IN")).then(|| words.table()).transpose()?;
+        Command::ShowTables { namespace: within.map(|name| name.table().to_owned()) }
+    } else {
+        return Ok(None);
+    }))
+}
+
+pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
+    object_name_to_table_reference(name, true)
+        .map_err(|error| ParserError::ParserError(error.message().into_owned()))
+}
+
+/// Reads tokens by their spelling, since not all of our words are keywords to the tokenizer.
+struct Words<'a, 'b>(&'a mut Parser<'b>);
+
+impl Words<'_, '_> {
+    fn alter_table(&mut self) -> Result<Command> {
+        let table = self.table()?;
+        let command = if self.take("CREATE INDEX") {
+            let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.name()?);
+            self.index_definition(Some(name), !if_not_exists, if_not_exists)?
+        } else if self.take("REFRESH INDEX") {
+            IndexCommand::Refresh { name: self.name()?, options: self.options()? }
+        } else if self.take("DROP INDEX") {
+            IndexCommand::Drop { if_exists: self.take("IF EXISTS"), name: self.name()? }
+        } else {
+            return self.expected("CREATE INDEX, REFRESH INDEX or DROP INDEX");
+        };
+        Ok(Command::Index(table, command))
+    }
+
+    fn create_index(&mut self) -> Result<Command> {
+        let if_not_exists = self.take("IF NOT EXISTS");
+        let name = (!self.sees("ON")).then(|| self.name()).transpose()?;
+        self.expect("ON")?;
+        Ok(Command::Index(self.table()?, self.index_definition(name, false, if_not_exists)?))
+    }
+
+    fn index_definition(
+        &mut self,
+        name: Option<String>,
+        replace: bool,
+        if_not_exists: bool,
+    ) -> Result<IndexCommand> {
+        let method = if self.take("USING") { self.hyphenated()? } else { "btree".to_owned() };
+        let keys = self.parenthesized(|words| words.0.parse_expr())?;
+        Ok(IndexCommand::Create {
+            name,
+            method,
+            keys,
+            options: self.options()?,
+            replace,
+            if_not_exists,
+        })
+    }
+
+    /// `[WITH (name = value, …)]`
+    fn options(&mut self) -> Result<Vec<Setting>> {
+        if !self.take("WITH") {
+            return Ok(Vec::new());
+        }
+        let options = self.parenthesized(|words| {
+            let name = words.hyphenated()?;
+            words.0.expect_token(&Token::Eq)?;
+            Ok((name, words.value()?))
+        })?;
+        match options
+            .iter()
+            .enumerate()
+            .find(|(at, (name, _))| options[..*at].iter().any(|(earlier, _)| earlier == name))
+        {
+            Some((_, (name, _))) => {
+                Err(ParserError::ParserError(format!("option '{name}' is given twice")))
+            }
+            None => Ok(options),
+        }
+    }
+
+    fn value(&mut self) -> Result<String> {
+        let sign = if self.0.consume_token(&Token::Minus) { "-" } else { "" };
+        let found = self.0.next_token();
+        match &found.token {
+            Token::Number(text, _) | Token::SingleQuotedString(text) => Ok(format!("{sign}{text}")),
+            Token::Word(word) => Ok(format!("{sign}{}", word.value)),
+            _ => self.0.expected("a value", found),
+        }
+    }
+
+    fn parenthesized<T>(
+        &mut self,
+        item: impl Fn(&mut Words<'_, '_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.0.expect_token(&Token::LParen)?;
+        let items = self.0.parse_comma_separated(|parser| item(&mut Words(parser)))?;
+        self.0.expect_token(&Token::RParen).map(|_| items)
+    }
+
+    fn table(&mut self) -> Result<TableReference> {
+        table_reference(self.0.parse_object_name(false)?)
+    }
+
+    /// An identifier, in lower case unless it is quoted.
+    fn name(&mut self) -> Result<String> {
+        let ident = self.0.parse_identifier()?;
+        Ok(if ident.quote_style.is_some() { ident.value } else { ident.value.to_lowercase() })
+    }
+
+    /// A name such as `full-text`, in lower case.
+    fn hyphenated(&mut self) -> Result<String> {
+        let mut name = self.name()?;
+        while self.0.consume_token(&Token::Minus) {
+            name = format!("{name}-{}", self.name()?);
+        }
+        Ok(name.to_lowercase())
+    }
+
+    fn sees(&self, phrase: &str) -> bool {
+        phrase.split(' ').enumerate().all(|(ahead, wanted)| {
+            matches!(&self.0.peek_nth_token_ref(ahead).token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+        })
+    }
+
+    /// Moves past `phrase`, if it comes next.
+    fn take(&mut self, phrase: &str) -> bool {
+        let is_next = self.sees(phrase);
+        phrase.split(' ').filter(|_| is_next).for_each(|_| self.0.advance_token());
+        is_next
+    }
+
+    fn expect(&mut self, phrase: &str) -> Result<()> {
+        if self.take(phrase) { Ok(()) } else { self.expected(phrase) }
+    }
+
+    fn expected<T>(&self, what: &str) -> Result<T> {
+        self.0.expected(what, self.0.peek_token())
+    }
+}

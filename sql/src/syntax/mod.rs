@@ -1,0 +1,106 @@
+//! Statements: ours, which are parsed here, and all others, which DataFusion parses.
+
+mod commands;
+mod rewrite;
+
+use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
+use fragmenta::Result;
+
+pub(crate) use self::commands::{Command, IndexCommand, Setting, table_reference};
+pub(crate) use self::rewrite::visit;
+use crate::bridge::{from_datafusion, from_parser};
+
+/// One parsed statement.
+#[derive(Clone, Debug)]
+pub struct Statement(pub(crate) Parsed);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Parsed {
+    Ours(Command),
+    DataFusion(Box<DataFusionStatement>),
+}
+
+/// The statements in some text, separated by `;`.
+///
+/// Each is parsed when it is reached, so those before a mistake can run.
+#[derive(Debug)]
+pub struct Script {
+    tokens: std::vec::IntoIter<TokenWithSpan>,
+    /// Why the text after the tokens could not be read.
+    unreadable: Option<TokenizerError>,
+}
+
+impl Script {
+    /// Splits `text`.
+    pub fn new(text: &str) -> Self {
+        let mut tokens = Vec::new();
+        let unreadable = Tokenizer::new(&GenericDialect, text)
+            .tokenize_with_location_into_buf(&mut tokens)
+            .err();
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        Self { tokens: tokens.into_iter(), unreadable }
+    }
+
+    /// Whether the text stops between statements, and not within one. A shell asks for more until it does.
+    pub fn is_complete(&self) -> bool {
+        match &self.unreadable {
+            Some(error) => {
+                !error.message.contains("Unterminated") && !error.message.contains("EOF")
+            }
+            None => self.tokens.as_slice().last().is_none_or(|last| last.token == Token::SemiColon),
+        }
+    }
+}
+
+impl Iterator for Script {
+    type Item = Result<Statement>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut tokens = Vec::new();
+        for token in self.tokens.by_ref() {
+            match token.token {
+                Token::SemiColon if tokens.is_empty() => {}
+                Token::SemiColon => return Some(parse(tokens)),
+                _ => tokens.push(token),
+            }
+        }
+        match self.unreadable.take() {
+            Some(error) => Some(Err(from_parser(error.into()))),
+            None => (!tokens.is_empty()).then(|| parse(tokens)),
+        }
+    }
+}
+
+fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+    // Spark's `DESCRIBE TABLE t`.
+    let keyword = |token: &TokenWithSpan| {
+        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
+    };
+    if matches!(
+        tokens.iter().take(3).map(keyword).collect::<Vec<Keyword>>()[..],
+        [Keyword::DESCRIBE | Keyword::DESC, Keyword::TABLE, _]
+    ) {
+        tokens.remove(1);
+    }
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    if let Some(command) = commands::parse(&mut parser).map_err(from_parser)? {
+        expect_end(&parser)?;
+        return Ok(Statement(Parsed::Ours(command)));
+    }
+    let mut parser = DFParserBuilder::new(parser.into_tokens()).build().map_err(from_datafusion)?;
+    let mut statement = parser.parse_statement().map_err(from_datafusion)?;
+    expect_end(&parser.parser)?;
+    rewrite::normalize(&mut statement)?;
+    Ok(Statement(Parsed::DataFusion(Box::new(statement))))
+}
+
+fn expect_end(parser: &Parser<'_>) -> Result<()> {
+    match parser.peek_token() {
+        end if end.token == Token::EOF => Ok(()),
+        other => parser.expected("the end of the statement", other).map_err(from_parser),
+    }
+}

@@ -1,0 +1,77 @@
+//! Changes to DataFusion's statements before it plans them.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::sqlparser::ast::{
+    self, ColumnOption, Expr, Ident, ObjectName, VisitMut, VisitorMut,
+};
+use fragmenta::{Error, Result};
+
+use crate::literals::keep_exact;
+
+/// Runs a visitor over all the SQL in a statement.
+pub(crate) fn visit(
+    statement: &mut Statement,
+    visitor: &mut impl VisitorMut<Break = Error>,
+) -> Result<()> {
+    let flow = match statement {
+        Statement::Statement(inner) => inner.visit(visitor),
+        Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => query.visit(visitor),
+            CopyToSource::Relation(_) => ControlFlow::Continue(()),
+        },
+        _ => ControlFlow::Continue(()),
+    };
+    flow.break_value().map_or(Ok(()), Err)
+}
+
+/// Takes Spark's spellings, keeps long numbers exact, and refuses what DataFusion would accept and then ignore.
+pub(super) fn normalize(statement: &mut Statement) -> Result<()> {
+    visit(statement, &mut Normalizer)
+}
+
+struct Normalizer;
+
+impl VisitorMut for Normalizer {
+    type Break = Error;
+
+    fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Error> {
+        match statement {
+            ast::Statement::Insert(insert) => insert.has_table_keyword = false,
+            ast::Statement::CreateTable(table) => {
+                let options = table
+                    .columns
+                    .iter()
+                    .flat_map(|column| &column.options)
+                    .map(|option| &option.option);
+                let unkept = options
+                    .filter(|option| !matches!(option, ColumnOption::Null | ColumnOption::NotNull))
+                    .map(ToString::to_string);
+                if let Some(clause) =
+                    unkept.chain(table.constraints.iter().map(ToString::to_string)).next()
+                {
+                    return ControlFlow::Break(Error::unsupported(format!(
+                        "{clause} in CREATE TABLE"
+                    )));
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        match expr {
+            Expr::Function(function)
+                if function.name.to_string().eq_ignore_ascii_case("array")
+                    && !matches!(function.args, ast::FunctionArguments::Subquery(_)) =>
+            {
+                function.name = ObjectName::from(vec![Ident::new("make_array")]);
+            }
+            _ => keep_exact(expr),
+        }
+        ControlFlow::Continue(())
+    }
+}
