@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::{concat, interleave, take};
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::{concat, interleave};
 use fragmenta_coverage::Span;
 use fragmenta_format::layers::LayerColumn;
 use fragmenta_format::{Folder, Result};
@@ -99,12 +99,9 @@ impl Pages<'_> {
             for page in pages {
                 // A slice would keep its neighbours' memory alive, uncounted.
                 let own = || {
-                    take(
-                        &*values,
-                        &UInt32Array::from_iter_values(
-                            starts[page] - first..starts[page + 1] - first,
-                        ),
-                        None,
+                    copy(
+                        &values,
+                        (starts[page] - first) as usize..(starts[page + 1] - first) as usize,
                     )
                 };
                 let own = if run.len() == 1 { values.clone() } else { Arc::new(own()?) };
@@ -114,6 +111,11 @@ impl Pages<'_> {
         }
         Ok(())
     }
+}
+
+fn copy(values: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef> {
+    // Joining one array would only slice it.
+    Ok(concat(&[&values.slice(rows.start, rows.len()), &values.slice(0, 0)])?)
 }
 
 /// Picks `spans` out of the stretches that hold them.

@@ -10,6 +10,7 @@ use fragmenta::Result;
 use super::source::Source;
 use super::{BATCH_BYTES, BATCH_ROWS, Batches, columns_for, guess, parse};
 use crate::formats::Format;
+use crate::terminal::{count, tell};
 
 /// How much of a file is searched for its delimiter.
 const HEADER_BYTES: u64 = 64 << 10;
@@ -25,23 +26,54 @@ pub(super) fn parse_delimiter(text: &str) -> Result<u8, String> {
 
 pub(super) fn survey(source: &Source) -> Result<Fields> {
     let mut records = Records::open(source, "checking types")?;
-    let mut types = vec![DataType::Null; records.names.len()];
-    while let Some((columns, _)) = records.next_batch()? {
-        for (guess, texts) in
-            types.iter_mut().zip(columns).filter(|(guess, _)| **guess != DataType::Utf8)
-        {
+    let mut guesses: Vec<Guess> = records.names.iter().map(|_| Guess::default()).collect();
+    while let Some((columns, lines)) = records.next_batch()? {
+        for (guess, texts) in guesses.iter_mut().zip(columns) {
             texts
                 .iter()
-                .flatten()
-                .for_each(|text| *guess = guess::merge(guess, &guess::type_of_text(text)));
+                .zip(&lines)
+                .filter_map(|(text, line)| Some((text?, *line)))
+                .for_each(|(text, line)| guess.see(text, line));
         }
     }
-    Ok(records
-        .names
-        .into_iter()
-        .zip(types)
-        .map(|(name, data_type)| Field::new(name, data_type, true))
-        .collect())
+    let field = |(name, guess): (String, Guess)| {
+        if let Some((line, text)) = guess.first_text.filter(|_| guess.typed > guess.texts) {
+            tell(format_args!(
+                "warning: {}",
+                source.error_at(
+                    line,
+                    format!("'{text}' makes column '{name}' text, which most of it is not")
+                )
+            ));
+        }
+        Field::new(name, guess.data_type.unwrap_or(DataType::Null), true)
+    };
+    Ok(records.names.into_iter().zip(guesses).map(field).collect())
+}
+
+/// What the values of one column have shown so far.
+#[derive(Default)]
+struct Guess {
+    data_type: Option<DataType>,
+    typed: u64,
+    texts: u64,
+    first_text: Option<(u64, String)>,
+}
+
+impl Guess {
+    fn see(&mut self, text: &str, line: u64) {
+        let own = guess::type_of_text(text);
+        match own {
+            DataType::Null => return,
+            DataType::Utf8 => {
+                self.texts += 1;
+                self.first_text.get_or_insert_with(|| (line, text.to_owned()));
+            }
+            _ => self.typed += 1,
+        }
+        self.data_type =
+            Some(self.data_type.as_ref().map_or(own.clone(), |so_far| guess::merge(so_far, &own)));
+    }
 }
 
 pub(super) fn read<'a>(source: &'a Source, table: &Schema) -> Result<Batches<'a>> {
@@ -114,6 +146,19 @@ impl<'a> Records<'a> {
                 .filter(|name| !name.is_empty())
                 .map_or(format!("column_{}", at + 1), str::to_owned)
         };
+        // An unnamed first column is a row index, and an unnamed last one comes of a trailing delimiter.
+        let inner = records.fields.len().saturating_sub(2);
+        if records
+            .values()?
+            .skip(1)
+            .take(inner)
+            .any(|name| name.is_none_or(|name| name.trim().is_empty()))
+        {
+            return Err(source.error_at(
+                records.line,
+                "the header leaves columns unnamed; remove any title above it",
+            ));
+        }
         let names: Vec<String> = records.values()?.enumerate().map(named).collect();
         if let Some((_, name)) =
             names.iter().enumerate().find(|(at, name)| names[..*at].contains(name))
@@ -133,10 +178,10 @@ impl<'a> Records<'a> {
         let (mut lines, mut bytes) = (Vec::new(), 0);
         while lines.len() < BATCH_ROWS && bytes < BATCH_BYTES && self.advance()? {
             if self.fields.len() != columns.len() {
-                let (found, expected) = (self.fields.len(), columns.len());
+                let (found, expected) = (count(self.fields.len() as u64, "field"), columns.len());
                 return Err(self.source.error_at(
                     self.line,
-                    format!("it has {found} fields, and the header has {expected}"),
+                    format!("it has {found}, and the header (the first line) has {expected}"),
                 ));
             }
             columns

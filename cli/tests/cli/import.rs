@@ -40,6 +40,20 @@ fn types_are_guessed_from_every_row_and_never_lose_a_digit() {
 }
 
 #[test]
+fn a_stray_value_that_makes_a_column_text_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "n\n1\n2\n#DIV/0!\n");
+    let warning = String::from_utf8(
+        sandbox.command(&["import", "db", "t", "a.csv"]).output().unwrap().stderr,
+    )
+    .unwrap();
+    assert!(
+        warning.starts_with("warning: a.csv, line 4: '#DIV/0!' makes column 'n' text"),
+        "{warning}"
+    );
+}
+
+#[test]
 fn the_usual_spellings_of_a_csv_file_give_one_table() {
     let plain = imported("a.csv", "a,b\n1,\"x\ny\"\n2,é").unwrap();
     let utf16: Vec<u8> =
@@ -95,7 +109,12 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
         ("a.csv", b"id,x\n,1\n", "a.csv, line 2: column 'id' cannot be NULL"),
         ("a.csv", b"id,prize\n", "a.csv: column 'prize' does not exist; did you mean 'price'?"),
         ("a.csv", b"x\n1\n", "a.csv: it lacks the column 'id', which cannot be NULL"),
-        ("a.csv", b"id,x\n1\n", "a.csv, line 2: it has 1 fields, and the header has 2"),
+        (
+            "a.csv",
+            b"id,x\n1\n",
+            "a.csv, line 2: it has 1 field, and the header (the first line) has 2",
+        ),
+        ("a.csv", b"Report,,\nid,x,day\n", "a.csv, line 1: the header leaves columns unnamed"),
         ("a.csv", b"id,x\n1,\"2\n3,4\n", "a.csv, line 2: a quote is opened and not closed"),
         ("a.csv", b"id\n\xe9\n", "a.csv, line 2: it is not UTF-8"),
         ("a.csv", b"", "a.csv: it is empty"),

@@ -65,7 +65,7 @@ pub(super) fn add_segments(
     }
     if added > 0 {
         draft.note(format!(
-            "index '{name}' covers {} more, in {}",
+            "index '{name}' gains {} in {}",
             count(covered, "row"),
             count(added, "segment")
         ));
