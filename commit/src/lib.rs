@@ -34,5 +34,5 @@ mod transaction;
 
 pub use catalog::CatalogLog;
 pub use environment::{Backoff, Environment, SystemEnvironment};
-pub use table::TableLog;
-pub use transaction::{Action, BuiltSegment, Committed, Transaction, Warning};
+pub use table::{Retention, TableLog};
+pub use transaction::{Action, BuiltSegment, Committed, Transaction, Warning, Watch};

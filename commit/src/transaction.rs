@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fragmenta_coverage::{FragmentId, RowSet};
+use arrow::datatypes::FieldRef;
+use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
-    DataFile, Edit, FileRef, IndexDefinition, IndexId, Manifest, Schema, Segment, TransactionId,
-    Version,
+    DataFile, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId, Layer, Manifest,
+    Schema, Segment, TransactionId, Version,
 };
 
 /// A segment that no reader can see yet.
@@ -34,6 +35,58 @@ pub enum Action {
     CreateTable(Schema),
     /// Adds a fragment for each file. The commit gives them, and their rows, ids.
     Append(Vec<DataFile>),
+    /// Replaces every row with those of some files.
+    Overwrite {
+        /// The files.
+        files: Vec<DataFile>,
+        /// The rows that it means to replace. If any came, went or changed meanwhile, it conflicts.
+        replaced: RowSet,
+    },
+    /// Deletes rows.
+    Delete(RowSet),
+    /// Changes the cells that a layer has.
+    Write(Arc<Layer>),
+    /// Puts one layer in the place of several, with the same cells. It is left out if one of them is gone.
+    Fold {
+        /// The fragment.
+        fragment: FragmentId,
+        /// The file names of the several.
+        removed: Vec<String>,
+        /// The one.
+        layer: Arc<Layer>,
+    },
+    /// Puts new fragments in the place of some neighbours. It is left out if another compaction took one of those.
+    Compact {
+        /// The neighbours, as they were when they were read.
+        sources: Vec<Arc<Fragment>>,
+        /// Their live rows, in order.
+        files: Vec<DataFile>,
+    },
+    /// Adds columns, under the ids that were next when the transaction read.
+    AddColumns(Vec<(FieldId, FieldRef)>),
+    /// Drops a column.
+    DropColumn(FieldId),
+    /// Renames a column.
+    RenameColumn(FieldId, String),
+    /// Brings back an earlier version's schema, fragments and indexes.
+    Restore(Arc<Manifest>),
+    /// Creates a tag for a version or, with none, drops it.
+    SetTag(String, Option<Version>),
+    /// Sets or unsets a table property.
+    SetProperty(String, Option<String>),
+    /// Raises the floors to at least these. Neither passes the version that this makes.
+    RaiseFloors(Floors),
+    /// Puts one segment in the place of several, for the rows that those still cover.
+    MergeSegments {
+        /// The index.
+        index: IndexId,
+        /// Its name, for messages.
+        name: String,
+        /// The file names of the several.
+        inputs: Vec<String>,
+        /// The one, unless they have no live row.
+        merged: Option<Segment>,
+    },
     /// Declares an index, with its first segments.
     CreateIndex {
         /// What it is.
@@ -68,23 +121,54 @@ pub struct Transaction {
     pub operation: String,
     /// What it does, in order.
     pub actions: Vec<Action>,
+    /// The fields that it read in the rows that it deletes or writes. If one changed there, it conflicts.
+    pub read_fields: Vec<FieldId>,
+    /// The new values that must be checked before it can commit.
+    pub watch: Option<Watch>,
+}
+
+/// Fields in which a transaction relied on some values being absent, as an upsert does of its keys.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub(crate) fields: Vec<FieldId>,
+    pub(crate) first_new_row: RowId,
+}
+
+impl Watch {
+    /// Watches `fields` for values that came after `read`.
+    pub fn new(fields: Vec<FieldId>, read: &Manifest) -> Self {
+        Self { fields, first_new_row: read.counters().row }
+    }
 }
 
 impl Transaction {
     /// A transaction.
     pub fn new(id: TransactionId, read: Version, operation: &str, actions: Vec<Action>) -> Self {
-        Self { id, read, operation: operation.to_owned(), actions }
+        Self {
+            id,
+            read,
+            operation: operation.to_owned(),
+            actions,
+            read_fields: Vec::new(),
+            watch: None,
+        }
     }
 
     /// The files that it brings.
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileRef> {
         self.actions.iter().flat_map(|action| -> Vec<&FileRef> {
             match action {
-                Action::Append(files) => files.iter().map(|data| &data.file).collect(),
+                Action::Append(files)
+                | Action::Overwrite { files, .. }
+                | Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
+                Action::Write(layer) | Action::Fold { layer, .. } => vec![&layer.data.file],
+                Action::MergeSegments { merged, .. } => {
+                    merged.iter().map(|segment| &segment.file).collect()
+                }
                 Action::CreateIndex { segments, .. } | Action::AddSegments { segments, .. } => {
                     segments.iter().map(|built| &built.segment.file).collect()
                 }
-                Action::CreateTable(_) | Action::DropIndex(_) => Vec::new(),
+                _ => Vec::new(),
             }
         })
     }

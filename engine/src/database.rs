@@ -172,7 +172,8 @@ impl Database {
             Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name.clone(), id)));
 
         let files = table.write_files(Version::default(), &schema, rows, options)?;
-        let actions = vec![Action::CreateTable(schema), Action::Append(files)];
+        let actions =
+            [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
         table.state.log.commit(&table.transaction(Version::default(), "create_table", actions))?;
         self.monitor.check()?;
         self.shared.catalog.add_table(&name, id, replace)?;

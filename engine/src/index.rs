@@ -77,14 +77,7 @@ impl Table {
 
     /// Drops an index, and gives the version that this made.
     pub fn drop_index(&self, name: &str) -> Result<Version> {
-        let drop = || {
-            self.commit_transaction(&self.transaction(
-                self.head()?.version(),
-                "drop_index",
-                vec![Action::DropIndex(name.to_owned())],
-            ))
-        };
-        Ok(self.retrying(drop)?.version())
+        self.alter("drop_index", |_| Ok(vec![Action::DropIndex(name.to_owned())]))
     }
 
     /// The first step of [`create_index`](Self::create_index): pins the latest version, and splits the work.
@@ -120,7 +113,7 @@ impl Table {
     pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexResult> {
         self.check_origin(&task.origin)?;
         let result = self.build(task, &self.monitor().start("indexing", Some(task.row_count())))?;
-        self.folder().store().sync(&[self.folder().locate(&result.segment.file)?])?;
+        self.sync([&result.segment.file].into_iter())?;
         Ok(result)
     }
 

@@ -26,35 +26,50 @@
 //! committing and reading each have a crate of their own, and what a user needs of them is
 //! re-exported here.
 
+mod change;
 mod conform;
 mod database;
+mod fragment;
+mod history;
 mod index;
 mod monitor;
+mod optimize;
 mod rows;
 mod scan;
 mod snapshot;
 mod table;
+mod vacuum;
+mod verify;
 mod write;
 
 pub use arrow;
+pub use change::{Outcome, Pending};
 pub use conform::convert;
 pub use database::{Database, DatabaseOptions};
+pub use fragment::{Fragment, FragmentMetadata};
 pub use fragmenta_commit::{Environment, SystemEnvironment, Warning};
 pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
 pub use fragmenta_filter::{Column, Expression, Predicate, Value, col};
 pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version};
 pub use fragmenta_planner::{
-    IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, SegmentStatus,
+    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, IndexOptions, IndexPlan,
+    IndexResult, IndexSpec, IndexStatus, IndexTask, MergeResult, MergeTask, SegmentStatus,
+    VacuumOptions,
 };
-pub use fragmenta_scan::{Batches, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats};
+pub use fragmenta_scan::{
+    Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,
+};
 pub use fragmenta_store as store;
+pub use history::HistoryEntry;
 pub use index::IndexOutcome;
 pub use monitor::{Monitor, Progress};
+pub use optimize::{CompactionOutcome, OptimizeOutcome};
 pub use rows::Rows;
 pub use scan::Scan;
 pub use snapshot::Snapshot;
-pub use table::{HistoryEntry, Table};
-pub use write::{WriteOptions, WriteOutcome};
+pub use table::Table;
+pub use vacuum::VacuumOutcome;
+pub use write::WriteOptions;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

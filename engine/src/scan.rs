@@ -1,8 +1,8 @@
 //! Asking for rows.
 
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
+use fragmenta_coverage::RowSet;
 use fragmenta_scan::{Column, ScanPlan};
 
 use crate::{Batches, Error, Predicate, Result, Snapshot};
@@ -28,6 +28,7 @@ pub struct Scan {
     snapshot: Snapshot,
     columns: Option<Vec<String>>,
     filter: Option<Predicate>,
+    within: Option<RowSet>,
     limit: Option<u64>,
     batch_size: Option<usize>,
     use_indexes: bool,
@@ -39,6 +40,7 @@ impl Scan {
             snapshot,
             columns: None,
             filter: None,
+            within: None,
             limit: None,
             batch_size: None,
             use_indexes: true,
@@ -90,10 +92,16 @@ impl Scan {
 
     /// Runs the scan, and gives all its rows as one batch.
     pub fn collect(&self) -> Result<RecordBatch> {
-        let batches = self.batches()?;
-        let schema = batches.schema().clone();
-        let mut batches = batches.collect::<Result<Vec<RecordBatch>>>()?;
-        Ok(if batches.len() == 1 { batches.remove(0) } else { concat_batches(&schema, &batches)? })
+        self.batches()?.into_batch()
+    }
+
+    /// The id of each row, and then the columns that were selected.
+    pub(crate) fn collect_with_ids(&self) -> Result<RecordBatch> {
+        self.plan_with(vec![Column::row_id()])?.run()?.into_batch()
+    }
+
+    pub(crate) fn within(self, rows: RowSet) -> Self {
+        Self { within: Some(rows), ..self }
     }
 
     /// Counts the rows. Where an index is sure of them, no column is read.
@@ -103,14 +111,18 @@ impl Scan {
     }
 
     fn plan(&self) -> Result<ScanPlan> {
+        self.plan_with(Vec::new())
+    }
+
+    fn plan_with(&self, mut columns: Vec<Column>) -> Result<ScanPlan> {
         if self.batch_size == Some(0) {
             return Err(Error::invalid("a scan's batch size must be at least 1"));
         }
-        let columns = match &self.columns {
-            Some(names) => self.snapshot.columns(names)?,
-            None => Column::all(self.snapshot.manifest().schema()).collect(),
-        };
+        match &self.columns {
+            Some(names) => columns.extend(self.snapshot.columns(names)?),
+            None => columns.extend(Column::all(self.snapshot.manifest().schema())),
+        }
         let plan = self.snapshot.reader.plan(columns, self.filter.as_ref(), self.use_indexes)?;
-        Ok(plan.limit(self.limit).batch_size(self.batch_size))
+        Ok(plan.within(self.within.clone()).limit(self.limit).batch_size(self.batch_size))
     }
 }

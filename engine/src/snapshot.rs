@@ -7,17 +7,19 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_format::Manifest;
 use fragmenta_scan::{Column, Reader};
 
-use crate::{IndexStatus, Result, RowId, Scan, Version};
+use crate::{IndexStatus, Result, RowId, Scan, Table, Version};
 
 /// One version of a table. It gives the same answers whatever is committed later.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
+    pub(crate) table: Table,
     pub(crate) reader: Arc<Reader>,
 }
 
 impl Snapshot {
-    pub(crate) fn new(reader: Arc<Reader>) -> Self {
-        Self { reader }
+    /// The table.
+    pub fn table(&self) -> &Table {
+        &self.table
     }
 
     /// The version.

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fragmenta_commit::{Action, Backoff, Committed, TableLog, Transaction};
-use fragmenta_format::{FileKind, Folder, Manifest, TableId, TransactionId};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{FileKind, FileRef, Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
 
 use crate::database::Shared;
 use crate::{
-    Database, Entity, Error, IndexStatus, Monitor, Result, Scan, Snapshot, TableName, Timestamp,
-    Version,
+    Database, Entity, Error, IndexStatus, Monitor, Result, Scan, Snapshot, TableName, Version,
 };
 
 /// How often an operation starts over after a conflict. With the backoff, that takes about a minute.
@@ -44,20 +44,6 @@ pub struct Table {
     pub(crate) state: Arc<TableState>,
 }
 
-/// One commit in a table's history.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct HistoryEntry {
-    /// The version that it made.
-    pub version: Version,
-    /// When.
-    pub timestamp: Timestamp,
-    /// Its kind: `append`, `refresh_index` and so on.
-    pub operation: String,
-    /// What it did, in words.
-    pub summary: String,
-}
-
 impl Table {
     pub(crate) fn new(database: Database, state: Arc<TableState>) -> Self {
         Self { database, state }
@@ -84,13 +70,8 @@ impl Table {
         let head = self.head()?;
         let mut latest = self.state.latest.lock().unwrap_or_else(PoisonError::into_inner);
         latest.take_if(|reader| reader.manifest().version() != head.version());
-        Ok(Snapshot::new(latest.get_or_insert_with(|| self.reader(head)).clone()))
-    }
-
-    /// The table as it was at `version`.
-    pub fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
-        self.check_exists()?;
-        Ok(Snapshot::new(self.reader(self.state.log.at(version)?)))
+        let reader = latest.get_or_insert_with(|| self.pin(head).reader).clone();
+        Ok(Snapshot { table: self.clone(), reader })
     }
 
     /// Starts a scan of the latest version.
@@ -101,18 +82,6 @@ impl Table {
     /// The indexes of the latest version, by name.
     pub fn indexes(&self) -> Result<Vec<IndexStatus>> {
         Ok(self.snapshot()?.indexes())
-    }
-
-    /// Its commits, oldest first.
-    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
-        let edits = self.state.log.history(self.head()?.version())?.into_iter();
-        let entry = |edit: fragmenta_format::Edit| HistoryEntry {
-            version: edit.stamp.version,
-            timestamp: edit.stamp.timestamp,
-            operation: edit.operation,
-            summary: edit.summary,
-        };
-        Ok(edits.map(entry).collect())
     }
 
     pub(crate) fn id(&self) -> TableId {
@@ -135,8 +104,17 @@ impl Table {
         Ok(head)
     }
 
-    pub(crate) fn reader(&self, manifest: Arc<Manifest>) -> Arc<Reader> {
-        Arc::new(Reader::new(self.state.files.clone(), manifest))
+    pub(crate) fn pin(&self, manifest: Arc<Manifest>) -> Snapshot {
+        Snapshot {
+            table: self.clone(),
+            reader: Arc::new(Reader::new(self.state.files.clone(), manifest)),
+        }
+    }
+
+    pub(crate) fn sync<'a>(&self, files: impl Iterator<Item = &'a FileRef>) -> Result<()> {
+        Ok(self.folder().store().sync(
+            &files.map(|file| self.folder().locate(file)).collect::<Result<Vec<String>>>()?,
+        )?)
     }
 
     fn check_exists(&self) -> Result<()> {
@@ -168,17 +146,43 @@ impl Table {
     }
 
     pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
-        self.monitor().check()?;
-        self.check_exists()?;
-        self.state.log.commit(transaction)
+        self.commit_checked(transaction, |_, _| Ok(()))
     }
 
-    /// Runs `operation`, and again after each conflict, so that ordinary contention never reaches the user.
-    pub(crate) fn retrying<T>(&self, mut operation: impl FnMut() -> Result<T>) -> Result<T> {
+    pub(crate) fn commit_checked(
+        &self,
+        transaction: &Transaction,
+        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
+    ) -> Result<Committed> {
+        self.monitor().check()?;
+        self.check_exists()?;
+        self.state.log.commit_checked(transaction, check)
+    }
+
+    /// Commits actions that write no file.
+    pub(crate) fn alter(
+        &self,
+        operation: &str,
+        actions: impl Fn(&Snapshot) -> Result<Vec<Action>>,
+    ) -> Result<Version> {
+        self.retrying(|| {
+            let head = self.snapshot()?;
+            Ok(self
+                .commit_transaction(&self.transaction(head.version(), operation, actions(&head)?))?
+                .version())
+        })
+    }
+
+    /// Runs `operation`, and again after each conflict, with a backoff, so that ordinary contention
+    /// never reaches the caller. Losing a file to a vacuum that has passed it counts as one.
+    pub fn retrying<T>(&self, mut operation: impl FnMut() -> Result<T>) -> Result<T> {
         let mut backoff = Backoff::new(self.database.shared.environment.as_ref());
+        let floors = || self.state.log.head().map(|head| head.floors());
         for _ in 1..ATTEMPTS {
+            let before = floors()?;
             match operation() {
                 Err(Error::Conflict { .. }) => backoff.wait(),
+                Err(Error::Corrupt { .. }) if floors()? != before => backoff.wait(),
                 outcome => return outcome,
             }
         }

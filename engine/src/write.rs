@@ -6,7 +6,8 @@ use fragmenta_format::layers::LayerWriter;
 use fragmenta_format::{DataFile, FieldId, FileKind, Schema};
 
 use crate::conform::{conform, match_columns};
-use crate::{Error, Result, Rows, Table, Version};
+use crate::history::set_property;
+use crate::{Error, Outcome, Result, Rows, Table, Version};
 
 /// A write reports progress, and notices that it is cancelled, at least once in so many rows.
 const STEP_ROWS: usize = 64 << 10;
@@ -15,11 +16,12 @@ const STEP_ROWS: usize = 64 << 10;
 #[derive(Clone, Debug)]
 pub struct WriteOptions {
     rows_per_fragment: u32,
+    properties: Vec<(String, String)>,
 }
 
 impl Default for WriteOptions {
     fn default() -> Self {
-        Self { rows_per_fragment: 1 << 20 }
+        Self { rows_per_fragment: 1 << 20, properties: Vec::new() }
     }
 }
 
@@ -32,27 +34,29 @@ impl WriteOptions {
     /// The most rows in a fragment. The default is 1,048,576.
     #[must_use]
     pub fn rows_per_fragment(self, rows_per_fragment: u32) -> Self {
-        Self { rows_per_fragment }
+        Self { rows_per_fragment, ..self }
     }
-}
 
-/// What a write committed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct WriteOutcome {
-    /// The version that it made or, if it had no row, the latest.
-    pub version: Version,
-    /// The rows that it added.
-    pub rows: u64,
-    /// The fragments that it added.
-    pub fragments: u64,
+    /// Sets a table property in the same commit.
+    #[must_use]
+    pub fn property(mut self, name: &str, value: &str) -> Self {
+        self.properties.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// `action`, and then the setting of the properties.
+    pub(crate) fn after(&self, action: Action) -> Result<Vec<Action>> {
+        std::iter::once(Ok(action))
+            .chain(self.properties.iter().map(|(name, value)| set_property(name, Some(value))))
+            .collect()
+    }
 }
 
 impl Table {
     /// Adds rows, in one commit. Indexes do not cover them until they are refreshed, but every query finds them.
     ///
     /// Columns are matched by name, and those left out are NULL. Values are converted as by [`convert`](crate::convert).
-    pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<WriteOutcome> {
+    pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Outcome> {
         self.append_with(rows, &WriteOptions::new())
     }
 
@@ -61,17 +65,8 @@ impl Table {
         &self,
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
-    ) -> Result<WriteOutcome> {
-        let head = self.head()?;
-        let files = self.write_files(head.version(), head.schema(), rows.into(), options)?;
-        let (rows, fragments) =
-            (files.iter().map(|file| u64::from(file.rows)).sum(), files.len() as u64);
-        let committed = self.commit_transaction(&self.transaction(
-            head.version(),
-            "append",
-            vec![Action::Append(files)],
-        ))?;
-        Ok(WriteOutcome { version: committed.version(), rows, fragments })
+    ) -> Result<Outcome> {
+        self.commit_blind("append", self.snapshot()?.prepare_append(rows, options)?)
     }
 
     /// Writes `rows` as one file for each fragment to be. No reader sees them yet.

@@ -138,6 +138,16 @@ impl BlockFile {
         Ok(blocks.clone().map(|block| bytes.slice(self.within(blocks.start, block))).collect())
     }
 
+    /// Reads and checks the whole file.
+    pub fn verify(&self, folder: &Folder) -> Result<()> {
+        const AT_ONCE: u32 = 512;
+        let mut starts = (0..self.blocks()).step_by(AT_ONCE as usize);
+        starts.try_for_each(|start| {
+            self.read_joined(folder, start..self.blocks().min(start.saturating_add(AT_ONCE)))
+                .map(drop)
+        })
+    }
+
     /// Reads and checks a range of bytes that starts and ends where blocks do.
     pub fn read_bytes(&self, folder: &Folder, range: Range<u64>) -> Result<Bytes> {
         match (self.offsets.binary_search(&range.start), self.offsets.binary_search(&range.end)) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowList, RowSet};
 
 use crate::{
-    Error, Features, FieldId, Fragment, IndexDefinition, IndexId, Layer, Result, Schema, Segment,
-    Timestamp, TransactionId, Version,
+    Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Result, Schema,
+    Segment, Timestamp, TransactionId, Version,
 };
 
 /// Which commit an entry of a log is.
@@ -185,6 +185,20 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// The files that it points to.
+    pub fn files(&self) -> impl Iterator<Item = &FileRef> {
+        self.changes.iter().flat_map(|change| match change {
+            Change::AddFragment(fragment) => {
+                fragment.layers.iter().map(|layer| &layer.data.file).collect()
+            }
+            Change::AddLayer { layer, .. } | Change::RewriteLayers { added: Some(layer), .. } => {
+                vec![&layer.data.file]
+            }
+            Change::AddSegment { segment, .. } => vec![&segment.file],
+            _ => Vec::new(),
+        })
+    }
+
     /// An edit that has no summary and resets nothing.
     pub fn new(stamp: Stamp, operation: &str, counters: Counters, changes: Vec<Change>) -> Self {
         Self {

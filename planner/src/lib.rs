@@ -10,11 +10,19 @@
 
 mod access;
 mod balance;
+mod compaction;
 mod coverage;
 mod index;
+mod merge;
+mod vacuum;
 mod wire;
 
 pub use access::{AccessPath, Search};
 pub use balance::balance;
+pub use compaction::{
+    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, layers_to_fold,
+};
 pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
 pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, Origin};
+pub use merge::{MergeResult, MergeTask};
+pub use vacuum::{VacuumOptions, is_garbage};

@@ -69,6 +69,16 @@ impl Column {
             .cloned()
     }
 
+    /// Its id, unless it is hidden.
+    pub fn id(&self) -> Option<FieldId> {
+        if let Source::Stored(id) = self.source { Some(id) } else { None }
+    }
+
+    /// The hidden column of row ids, even if the table has a column of that name.
+    pub fn row_id() -> Self {
+        HIDDEN[0].clone()
+    }
+
     /// Its name and type.
     pub fn field(&self) -> &FieldRef {
         &self.field

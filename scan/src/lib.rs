@@ -6,17 +6,20 @@
 
 mod cache;
 mod cells;
+mod changes;
 mod columns;
 mod keys;
 mod pages;
 mod piece;
 mod reader;
 mod search;
+mod segments;
 mod stream;
 mod take;
 
 pub use cache::Cache;
 pub use cells::Files;
+pub use changes::{CHANGE_TYPE, Changes};
 pub use columns::{Column, FRAGMENT_ID, ROW_ADDRESS, ROW_ID};
 pub use keys::SegmentKeys;
 pub use reader::{Reader, ScanPlan};

@@ -54,7 +54,7 @@ fn search_index(files: &Files, index: &IndexCoverage, keys: &KeySet) -> Result<C
 }
 
 /// A segment still has entries for rows that have changed since. Its coverage is what rules them out.
-fn covered(segment: &Segment, ordinals: &Ordinals) -> RowSet {
+pub(crate) fn covered(segment: &Segment, ordinals: &Ordinals) -> RowSet {
     if ordinals.is_empty() {
         RowSet::new()
     } else {

@@ -143,6 +143,13 @@ impl Batches {
         ScanStats { bytes_read: self.files.folder().bytes_read(), ..self.stats }
     }
 
+    /// All the rows that are left, as one batch.
+    pub fn into_batch(self) -> Result<RecordBatch> {
+        let schema = self.schema().clone();
+        let mut batches = self.collect::<Result<Vec<RecordBatch>>>()?;
+        Ok(if batches.len() == 1 { batches.remove(0) } else { concat_batches(&schema, &batches)? })
+    }
+
     fn next_job(&mut self) -> Option<Job> {
         while self.jobs.is_empty() {
             let (fragment, rows) = self.fragments.next()?;

@@ -3,21 +3,26 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt64Array};
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::compute::take_record_batch;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Entity, Error, Result};
 
 use crate::{Column, Reader};
 
 impl Reader {
+    /// `columns` of those of `rows` that are live, in the table's order.
+    pub(crate) fn read_rows(
+        self: &Arc<Self>,
+        rows: &RowSet,
+        columns: Vec<Column>,
+    ) -> Result<RecordBatch> {
+        self.plan(columns, None, false)?.within(Some(rows.clone())).run()?.into_batch()
+    }
+
     /// `columns` of `rows`, in the order given, repeats included. Each must be live.
     pub fn take(self: &Arc<Self>, rows: &[RowId], columns: Vec<Column>) -> Result<RecordBatch> {
         let distinct: RowSet = rows.iter().copied().collect();
-        let plan = self.plan(columns, None, false)?.within(Some(distinct.clone()));
-        let schema = plan.schema().clone();
-        let mut batches = plan.run()?.collect::<Result<Vec<RecordBatch>>>()?;
-        let found =
-            if batches.len() == 1 { batches.remove(0) } else { concat_batches(&schema, &batches)? };
+        let found = self.read_rows(&distinct, columns)?;
         if found.num_rows() as u64 != distinct.len() {
             let absent = (&distinct - self.manifest.fragments().live()).first().unwrap_or_default();
             return Err(Error::NotFound {

@@ -35,6 +35,9 @@ pub trait Store: Debug + Send + Sync {
     /// Exactly these bytes of the file, or [`StoreError::Truncated`] if it is too short.
     fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes>;
 
+    /// The file's length in bytes.
+    fn size(&self, path: &str) -> Result<u64>;
+
     /// Starts a file under a name that nobody else will choose.
     ///
     /// The file need not survive a crash until it is named to [`sync`](Self::sync) or to

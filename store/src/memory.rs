@@ -58,6 +58,10 @@ impl Store for MemoryStore {
         Ok(file.slice(range.start as usize..range.end as usize))
     }
 
+    fn size(&self, path: &str) -> Result<u64> {
+        Ok(self.read(path)?.len() as u64)
+    }
+
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
         path::check(path)?;
         Ok(Box::new(MemoryUpload { store: self.clone(), path: path.to_owned(), data: Vec::new() }))

@@ -20,6 +20,7 @@ fn an_upload_reads_back_whole_and_in_ranges() {
         store.sync(&["a/b/file".into()]).unwrap();
 
         let len = 8 + (6 << 20);
+        assert_eq!(store.size("a/b/file").unwrap(), len);
         assert_eq!(store.read("a/b/file").unwrap().len() as u64, len);
         assert_eq!(store.read_range("a/b/file", 2..5).unwrap(), &b"ad\x07"[..]);
         assert_eq!(store.read_range("a/b/file", len - 4..len).unwrap(), &b"tail"[..]);

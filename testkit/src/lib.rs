@@ -2,6 +2,7 @@
 //!
 //! - A [`Model`] of a table that works row by row, and shares no logic with the engine.
 //! - proptest [`strategies`] for types, schemas, rows and filters, rich in the values that break things.
+//! - A [`History`] that interleaves every operation, with faults, and compares each step with the model.
 //! - A [`TestStore`] that records every request, and fails in the ways that disks and networks do.
 //!
 //! ```
@@ -24,6 +25,7 @@ mod environment;
 mod filter;
 mod model;
 mod random;
+mod simulation;
 mod store;
 pub mod strategies;
 
@@ -32,6 +34,7 @@ pub use environment::TestEnvironment;
 pub use filter::{Comparison, Filter};
 pub use model::Model;
 pub use random::Random;
+pub use simulation::History;
 pub use store::{Fault, Pause, Request, TestStore, Verb};
 
 use proptest::test_runner::{Config, RngSeed};

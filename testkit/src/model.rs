@@ -59,6 +59,89 @@ impl Model {
         self.matching(filter).iter().map(|id| self.rows[id].clone()).collect()
     }
 
+    /// Deletes rows, which must exist.
+    pub fn delete(&mut self, rows: &[RowId]) {
+        rows.iter().for_each(|id| drop(self.rows.remove(id).expect("the model has the row")));
+    }
+
+    /// Changes one cell in each of some rows, which must exist.
+    pub fn update(&mut self, rows: &[RowId], column: &str, change: impl Fn(&Cell) -> Cell) {
+        let at = self.position(column);
+        for id in rows {
+            let cell = &mut self.rows.get_mut(id).expect("the model has the row")[at];
+            *cell = change(cell);
+        }
+    }
+
+    /// Updates the rows that have the `key` of one in `batch`, and appends the rest. Of several with one key, the last counts.
+    pub fn upsert(&mut self, batch: &RecordBatch, key: &str) {
+        let (given, key_at) =
+            (rows_of(batch), batch.schema_ref().index_of(key).expect("the batch has the key"));
+        let before = self.clone();
+        for (number, row) in given.iter().enumerate() {
+            if given[number + 1..]
+                .iter()
+                .any(|later| later[key_at].compare(&row[key_at]).is_some_and(|order| order.is_eq()))
+            {
+                continue;
+            }
+            let matching =
+                before.matching(&Filter::In(key.to_owned(), batch.column(key_at).slice(number, 1)));
+            for (field, cell) in
+                batch.schema_ref().fields().iter().zip(row).filter(|(field, _)| field.name() != key)
+            {
+                self.update(&matching, field.name(), |_| cell.clone());
+            }
+            if matching.is_empty() {
+                self.append(&batch.slice(number, 1));
+            }
+        }
+    }
+
+    /// Adds a column of NULLs.
+    pub fn add_column(&mut self, name: &str) {
+        self.columns.push(name.to_owned());
+        self.rows.values_mut().for_each(|row| row.push(Cell::Null));
+    }
+
+    /// Drops a column.
+    pub fn drop_column(&mut self, name: &str) {
+        let at = self.position(name);
+        self.columns.remove(at);
+        self.rows.values_mut().for_each(|row| drop(row.remove(at)));
+    }
+
+    /// Renames a column.
+    pub fn rename_column(&mut self, name: &str, new_name: &str) {
+        let at = self.position(name);
+        self.columns[at] = new_name.to_owned();
+    }
+
+    /// Takes the columns and rows of an earlier state. No row id is given again.
+    pub fn restore(&mut self, earlier: &Self) {
+        *self = Self { next_id: self.next_id, ..earlier.clone() };
+    }
+
+    /// The change feed since an `earlier` state with the same columns, sorted.
+    pub fn changes_since(&self, earlier: &Self) -> Vec<Row> {
+        let labelled = |row: &Row, label: &str| [&row[..], &[Cell::Bytes(label.into())]].concat();
+        let side = |from: &Self, to: &Self, gone: &str, changed: &str| -> Vec<Row> {
+            let differing = from.rows.iter().filter(|(id, row)| to.rows.get(id) != Some(row));
+            differing
+                .map(|(id, row)| {
+                    labelled(row, if to.rows.contains_key(id) { changed } else { gone })
+                })
+                .collect()
+        };
+        let mut all = [
+            side(earlier, self, "delete", "update_preimage"),
+            side(self, earlier, "insert", "update_postimage"),
+        ]
+        .concat();
+        all.sort();
+        all
+    }
+
     fn position(&self, column: &str) -> usize {
         self.columns.iter().position(|name| name == column).expect("the model has the column")
     }

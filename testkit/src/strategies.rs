@@ -4,7 +4,7 @@ use fragmenta::arrow::array::RecordBatch;
 use fragmenta::arrow::datatypes::{DataType, SchemaRef};
 use proptest::prelude::*;
 
-use crate::{Filter, Random};
+use crate::{Filter, History, Random};
 
 /// A source of anything else, for a test that draws as it goes.
 pub fn random() -> impl Strategy<Value = Random> {
@@ -39,4 +39,9 @@ pub fn filter(schema: SchemaRef) -> impl Strategy<Value = Filter> {
 /// Some rows of any schema, and a filter on them.
 pub fn rows_and_filter() -> impl Strategy<Value = (RecordBatch, Filter)> {
     schema().prop_flat_map(|schema| (rows(schema.clone(), 60), filter(schema)))
+}
+
+/// A history of up to `most` steps. It shrinks to the first step that goes wrong.
+pub fn history(most: usize) -> impl Strategy<Value = History> {
+    (any::<u64>().no_shrink(), 1..=most).prop_map(|(seed, steps)| History::new(seed, steps))
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fragmenta_format::{Features, Flaw, Folder, Result, Stamp, Version};
 
-pub(crate) use self::names::{put_shared, read_referenced};
+pub(crate) use self::names::{CHECKPOINTS, ENTRIES, MARKERS, put_shared, read_referenced};
 pub(crate) use self::write::{Proposal, Slot};
 use crate::Environment;
 

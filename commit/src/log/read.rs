@@ -62,7 +62,7 @@ impl<S: State> Log<S> {
         Ok(state)
     }
 
-    fn checkpoint(&self, version: Version) -> Result<S> {
+    pub(crate) fn checkpoint(&self, version: Version) -> Result<S> {
         let path = CHECKPOINTS.path(&self.folder, version);
         let state = S::load(&self.folder, &path)?;
         Flaw::unless(state.version() == version, "it holds another version")

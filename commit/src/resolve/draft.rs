@@ -14,6 +14,7 @@ pub(super) struct Draft<'a> {
     manifest: Manifest,
     edit: Edit,
     notes: Vec<String>,
+    tallies: Vec<(u64, (&'static str, &'static str))>,
     warnings: Vec<Warning>,
 }
 
@@ -27,7 +28,15 @@ impl<'a> Draft<'a> {
         let edit = Edit::new(stamp, operation, head.counters(), Vec::new());
         let mut manifest = Manifest::clone(head);
         manifest.apply(&edit).map_err(broken)?;
-        Ok(Self { head, interim, manifest, edit, notes: Vec::new(), warnings: Vec::new() })
+        Ok(Self {
+            head,
+            interim,
+            manifest,
+            edit,
+            notes: Vec::new(),
+            tallies: Vec::new(),
+            warnings: Vec::new(),
+        })
     }
 
     /// The table with the changes so far.
@@ -45,6 +54,24 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// The table before the transaction.
+    pub(super) fn head(&self) -> &'a Manifest {
+        self.head
+    }
+
+    /// Marks the edit as one that may have changed any cell.
+    pub(super) fn reset(&mut self) {
+        self.edit.resets = true;
+    }
+
+    /// Adds to a total in the summary, such as `3 rows deleted`.
+    pub(super) fn tally(&mut self, number: u64, noun: &'static str, verb: &'static str) {
+        match self.tallies.iter_mut().find(|(_, what)| *what == (noun, verb)) {
+            Some((total, _)) => *total += number,
+            None => self.tallies.push((number, (noun, verb))),
+        }
+    }
+
     /// Adds to the summary that the table's history shows.
     pub(super) fn note(&mut self, note: String) {
         self.notes.push(note);
@@ -58,6 +85,11 @@ impl<'a> Draft<'a> {
         if self.edit.changes.is_empty() {
             return Committed { manifest: self.head.clone(), edit: None, warnings: self.warnings };
         }
+        self.notes.extend(
+            self.tallies
+                .iter()
+                .map(|(total, (noun, verb))| format!("{} {verb}", count(*total, noun))),
+        );
         self.edit.summary = self.notes.join("; ");
         Committed {
             manifest: Arc::new(self.manifest),

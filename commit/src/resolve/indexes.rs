@@ -127,16 +127,53 @@ fn cover(
     Ok(covered)
 }
 
-/// Takes `rows` out of a segment's coverage.
-pub(super) fn uncover(
+/// The merged segment covers what its inputs cover now, which may be less than when it was built.
+pub(super) fn merge(
     draft: &mut Draft<'_>,
-    index: IndexId,
-    segment: &Segment,
-    rows: &RowSet,
+    id: IndexId,
+    name: &str,
+    inputs: &[String],
+    merged: Option<&Segment>,
 ) -> Result<()> {
-    let rows = segment.coverage.mask(rows);
-    if rows.is_empty() {
-        return Ok(());
+    let index = existing(draft.manifest(), id, name)?.clone();
+    let present: Vec<&Arc<Segment>> =
+        index.segments.iter().filter(|segment| inputs.contains(&segment.file.name)).collect();
+    for segment in &present {
+        draft.push(Change::RemoveSegment { index: id, segment: segment.file.name.clone() })?;
     }
-    draft.push(Change::Uncover { index, segment: segment.file.name.clone(), rows })
+    draft.note(format!("{} of index '{name}' merged", count(present.len(), "segment")));
+    let covered: Coverage = present.iter().map(|segment| &segment.coverage).collect();
+    merged.map_or(Ok(()), |merged| {
+        cover(draft, id, name, merged, covered.mask(merged.built.set())).map(|_| ())
+    })
+}
+
+/// Takes `rows` out of the coverage of every index that `is_affected` picks.
+pub(super) fn uncover_all(
+    draft: &mut Draft<'_>,
+    rows: &RowSet,
+    is_affected: impl Fn(&IndexDefinition) -> bool,
+) -> Result<()> {
+    let affected: Vec<Arc<Index>> = draft
+        .manifest()
+        .indexes()
+        .iter()
+        .filter(|index| is_affected(&index.definition))
+        .cloned()
+        .collect();
+    affected.iter().try_for_each(|index| {
+        index.segments.iter().try_for_each(|segment| uncover(draft, index.id, segment, rows))
+    })
+}
+
+/// Takes `rows` out of a segment's coverage. A segment that is left with none goes.
+fn uncover(draft: &mut Draft<'_>, index: IndexId, segment: &Segment, rows: &RowSet) -> Result<()> {
+    let (rows, name) = (segment.coverage.mask(rows), segment.file.name.clone());
+    match rows.len() {
+        0 => Ok(()),
+        all if all == segment.coverage.rows().len() => {
+            draft.push(Change::RemoveSegment { index, segment: name })
+        }
+        _ => draft.push(Change::Uncover { index, segment: name, rows }),
+    }
 }

@@ -1,9 +1,11 @@
 //! What others committed between a transaction's read and the head.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, FieldId, Version};
+use fragmenta_format::{Change, Edit, FieldId, Manifest, Version};
+
+use crate::Watch;
 
 /// The part of some edits that the head alone cannot tell: which cells changed.
 ///
@@ -12,12 +14,13 @@ use fragmenta_format::{Change, Edit, FieldId, Version};
 pub(crate) struct Interim {
     until: Version,
     written: BTreeMap<FieldId, RowSet>,
+    files: HashSet<String>,
     reset: Option<(Version, String)>,
 }
 
 impl Interim {
     pub(crate) fn since(read: Version) -> Self {
-        Self { until: read, written: BTreeMap::new(), reset: None }
+        Self { until: read, written: BTreeMap::new(), files: HashSet::new(), reset: None }
     }
 
     /// The last version that it accounts for.
@@ -30,6 +33,7 @@ impl Interim {
         if edit.resets {
             self.reset = Some((edit.stamp.version, edit.operation.clone()));
         }
+        self.files.extend(edit.files().map(|file| file.name.clone()));
         for change in &edit.changes {
             if let Change::AddLayer { layer, .. } = change {
                 let rows = layer.effective_rows();
@@ -45,6 +49,24 @@ impl Interim {
     /// The rows that changed in any of `fields`.
     pub(super) fn written(&self, fields: impl Iterator<Item = FieldId>) -> RowSet {
         fields.filter_map(|field| self.written.get(&field)).collect()
+    }
+
+    /// The live rows that have a new value in a watched field, be it that they are new themselves.
+    pub(crate) fn to_check(
+        &self,
+        Watch { fields, first_new_row }: &Watch,
+        head: &Manifest,
+    ) -> RowSet {
+        let mut rows = RowSet::consecutive(
+            *first_new_row,
+            head.counters().row.get().saturating_sub(first_new_row.get()),
+        );
+        rows |= &self.written(fields.iter().copied());
+        if rows.is_empty() { rows } else { &rows & head.fragments().live() }
+    }
+
+    pub(super) fn has_file(&self, name: &str) -> bool {
+        self.files.contains(name)
     }
 
     /// The latest version, and its operation, that may have changed everything.

@@ -1,6 +1,9 @@
 //! Turns a transaction into an edit of the head. It is pure, and alone works out ids and coverage.
 
+mod columns;
+mod compaction;
 mod draft;
+mod history;
 mod indexes;
 mod interim;
 mod rows;
@@ -34,6 +37,14 @@ pub(crate) fn resolve(
         )));
     }
 
+    if let Some(file) = transaction.files().find(|file| interim.has_file(&file.name)) {
+        return Err(Error::invalid(format!(
+            "{} was committed already, by another transaction",
+            file.name
+        )));
+    }
+    rows::check_untouched(transaction, interim, head)?;
+
     let mut draft = Draft::new(head, interim, stamp, &transaction.operation)?;
     for action in &transaction.actions {
         if draft.manifest().schema().ids().is_empty() != matches!(action, Action::CreateTable(_)) {
@@ -51,6 +62,23 @@ pub(crate) fn resolve(
                 indexes::add_segments(&mut draft, *index, name, segments)?
             }
             Action::DropIndex(name) => indexes::drop(&mut draft, name)?,
+            Action::MergeSegments { index, name, inputs, merged } => {
+                indexes::merge(&mut draft, *index, name, inputs, merged.as_ref())?
+            }
+            Action::Overwrite { files, replaced } => rows::overwrite(&mut draft, files, replaced)?,
+            Action::Delete(rows) => rows::delete(&mut draft, rows)?,
+            Action::Write(layer) => rows::write(&mut draft, layer)?,
+            Action::Fold { fragment, removed, layer } => {
+                compaction::fold(&mut draft, *fragment, removed, layer)?
+            }
+            Action::Compact { sources, files } => compaction::compact(&mut draft, sources, files)?,
+            Action::AddColumns(added) => columns::add(&mut draft, added)?,
+            Action::DropColumn(id) => columns::drop(&mut draft, *id)?,
+            Action::RenameColumn(id, name) => columns::rename(&mut draft, *id, name)?,
+            Action::Restore(target) => history::restore(&mut draft, target)?,
+            Action::SetTag(name, version) => history::set_tag(&mut draft, name, *version)?,
+            Action::SetProperty(name, value) => history::set_property(&mut draft, name, value)?,
+            Action::RaiseFloors(floors) => history::raise_floors(&mut draft, *floors)?,
         }
     }
     Ok(draft.finish())

@@ -1,11 +1,14 @@
 //! A table's log.
 
+mod retention;
 mod state;
 
 use std::sync::Arc;
 
-use fragmenta_format::{Edit, Entity, Error, Folder, Manifest, Result, Version};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Edit, Error, Folder, Manifest, Result, Version};
 
+pub use self::retention::Retention;
 use crate::log::{Log, Proposal, Slot};
 use crate::resolve::{Interim, resolve};
 use crate::{Backoff, Committed, Environment, Transaction};
@@ -35,13 +38,7 @@ impl TableLog {
     /// The table as it was at `version`.
     pub fn at(&self, version: Version) -> Result<Arc<Manifest>> {
         let head = self.head()?;
-        if version == Version::default() || version > head.version() {
-            return Err(Error::NotFound {
-                entity: Entity::Version,
-                name: version.to_string(),
-                nearest: None,
-            });
-        }
+        head.check_retained(version)?;
         if version == head.version() { Ok(head) } else { self.0.at_most(version) }
     }
 
@@ -56,12 +53,28 @@ impl TableLog {
         }
     }
 
+    /// The edits after `after`, up to and including `until`, or `None` if a vacuum has trimmed some.
+    pub fn edits(&self, after: Version, until: Version) -> Result<Option<Vec<Edit>>> {
+        self.0.entries(after, until)
+    }
+
     /// Rebases `transaction` over whatever was committed since it read, and commits it durably.
     ///
     /// Losing the race for a version is no error: it tries the next. If the transaction comes to
-    /// nothing, no version is made.
+    /// nothing, no version is made. Any new value in a field that it watches is a conflict.
     pub fn commit(&self, transaction: &Transaction) -> Result<Committed> {
-        let _turn = self.0.take_turn();
+        self.commit_checked(transaction, |_, _| {
+            Err(Error::conflict("a column that it watches has new values"))
+        })
+    }
+
+    /// Like [`commit`](Self::commit), but `check` reads the rows that have new values in a watched field,
+    /// at the version given, and fails if one of them matters.
+    pub fn commit_checked(
+        &self,
+        transaction: &Transaction,
+        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
+    ) -> Result<Committed> {
         let files = transaction
             .files()
             .map(|file| self.folder().locate(file))
@@ -69,6 +82,7 @@ impl TableLog {
         let mut interim = Interim::since(transaction.read);
         let mut backoff = Backoff::new(self.0.environment.as_ref());
         loop {
+            let mut turn = Some(self.0.take_turn());
             let head = self.head()?;
             if let Some(own) = self.catch_up(&mut interim, transaction, &head)? {
                 self.0.confirm(own.stamp.version)?;
@@ -77,14 +91,21 @@ impl TableLog {
             let resolved =
                 resolve(transaction, &interim, &head, self.0.stamp_after(&head, transaction.id)?)?;
             let Some(edit) = &resolved.edit else { return Ok(resolved) };
-            if self.0.propose(&Proposal {
-                entry: edit,
-                state: &resolved.manifest,
-                files: &files,
-            })? == Slot::Ours
+            if let Some(rows) = transaction
+                .watch
+                .as_ref()
+                .map(|watch| interim.to_check(watch, &head))
+                .filter(|rows| !rows.is_empty())
             {
+                // The check reads on other threads, which may themselves be waiting for a turn.
+                turn.take();
+                check(&head, &rows)?;
+            }
+            let proposal = Proposal { entry: edit, state: &resolved.manifest, files: &files };
+            if self.0.propose(&proposal)? == Slot::Ours {
                 return Ok(resolved);
             }
+            drop(turn);
             backoff.wait();
         }
     }

@@ -3,9 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fragmenta::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use fragmenta::arrow::array::{
+    ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, UInt64Array,
+};
 use fragmenta::arrow::datatypes::Int64Type;
-use fragmenta::{Scan, Table, WriteOptions};
+use fragmenta::{
+    CompactionOptions, CompactionOutcome, Outcome, Pending, Predicate, Scan, Table, VacuumOptions,
+    Version, WriteOptions,
+};
 use fragmenta_testkit::TestStore;
 
 /// Rows with `id`, `key` = `id` % 10, and `name`.
@@ -43,4 +48,47 @@ pub fn ids(scan: Scan) -> Vec<i64> {
 
 pub fn version(table: &Table) -> u64 {
     table.snapshot().unwrap().version().get()
+}
+
+/// Prepares to set `key`, in the rows with these row ids.
+pub fn set_key(table: &Table, ids: &[u64], key: i64) -> Pending {
+    set(table, ids, "key", Arc::new(Int64Array::from_value(key, ids.len())))
+}
+
+/// Prepares to set `name`, in the rows with these row ids.
+pub fn set_name(table: &Table, ids: &[u64], name: &str) -> Pending {
+    set(table, ids, "name", Arc::new(StringArray::new_repeated(name, ids.len())))
+}
+
+fn set(table: &Table, ids: &[u64], column: &str, values: ArrayRef) -> Pending {
+    let rows = RecordBatch::try_from_iter([
+        ("_rowid", Arc::new(UInt64Array::from(ids.to_vec())) as ArrayRef),
+        (column, values),
+    ]);
+    table.snapshot().unwrap().prepare_update(rows.unwrap()).unwrap()
+}
+
+pub fn commit(table: &Table, change: Pending) -> fragmenta::Result<Outcome> {
+    table.commit("test", [change])
+}
+
+pub fn compact(table: &Table) -> CompactionOutcome {
+    table.compact(&CompactionOptions::default()).unwrap()
+}
+
+pub fn ids_where(table: &Table, filter: Predicate) -> Vec<i64> {
+    ids(table.scan().unwrap().filter(filter))
+}
+
+/// Removes every old version and unfinished write, and all of the log but so many entries.
+pub fn everything(log_entries: u64) -> VacuumOptions {
+    let mut options = VacuumOptions::default();
+    (options.before_version, options.delete_unverified, options.log_entries) =
+        (Some(Version::new(u64::MAX)), true, log_entries);
+    options
+}
+
+pub fn assert_sound(table: &Table) {
+    let damage = table.verify().unwrap();
+    assert!(damage.is_empty(), "{damage:?}");
 }

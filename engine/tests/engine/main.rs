@@ -1,8 +1,13 @@
 //! The engine through its public API. It is one binary, so that it links once.
 
+mod changes;
 mod conformance;
+mod crashes;
 mod damage;
 mod fixtures;
 mod indexes;
+mod races;
 mod scans;
+mod simulation;
 mod tables;
+mod vacuum;

@@ -212,8 +212,9 @@ fn writers_with_handles_of_their_own_lose_nothing_on_a_real_disk() {
         for writer in 0..4 {
             let table = Database::open(&folder).unwrap().table("t").unwrap();
             scope.spawn(move || {
-                (writer * 20..writer * 20 + 20)
-                    .for_each(|id| assert_eq!(table.append(rows(id..id + 1)).unwrap().rows, 1))
+                (writer * 20..writer * 20 + 20).for_each(|id| {
+                    assert_eq!(table.append(rows(id..id + 1)).unwrap().rows_inserted, 1)
+                })
             });
         }
     });

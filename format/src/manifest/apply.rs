@@ -134,8 +134,8 @@ fn rewrite(
     added: &Option<Arc<Layer>>,
 ) -> Result<(), Flaw> {
     let leaves = |layer: &Arc<Layer>| removed.contains(&layer.data.file.name);
-    let count = fragment.layers.iter().filter(|layer| leaves(layer)).count();
-    let topmost = fragment.layers.iter().rposition(leaves).filter(|_| count == removed.len());
+    let has = |name: &String| fragment.layers.iter().any(|layer| layer.data.file.name == *name);
+    let topmost = fragment.layers.iter().rposition(leaves).filter(|_| removed.iter().all(has));
     let above =
         topmost.ok_or_else(|| Flaw::malformed("a layer that does not exist is rewritten"))? + 1;
     fragment.layers.splice(above..above, added.clone());

@@ -91,6 +91,32 @@ impl Manifest {
         &self.tags
     }
 
+    /// Fails unless `version` can still be read, tagged and restored, as far as this version knows.
+    pub fn check_retained(&self, version: Version) -> Result<()> {
+        if version == Version::default() || version > self.version() {
+            return Err(Error::NotFound {
+                entity: Entity::Version,
+                name: version.to_string(),
+                nearest: None,
+            });
+        }
+        if version < self.floors.version && !self.tags.values().any(|tagged| *tagged == version) {
+            return Err(Error::invalid(format!(
+                "version {version} was removed by a vacuum; the oldest without a tag is {}",
+                self.floors.version
+            )));
+        }
+        Ok(())
+    }
+
+    /// The version that a tag names.
+    pub fn tag(&self, name: &str) -> Result<Version> {
+        self.tags
+            .get(name)
+            .copied()
+            .ok_or_else(|| Error::not_found(Entity::Tag, name, self.tags.keys()))
+    }
+
     /// The table's properties.
     pub fn properties(&self) -> &BTreeMap<String, String> {
         &self.properties

@@ -83,6 +83,11 @@ impl Store for LocalStore {
         read_exactly(&file, range).map_err(failure(&file))
     }
 
+    fn size(&self, path: &str) -> Result<u64> {
+        let file = self.resolve(path)?;
+        Ok(file.metadata().map_err(failure(&file))?.len())
+    }
+
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
         let file = self.resolve(path)?;
         Ok(Box::new(LocalUpload::new(self.create_new(&file)?, file)))

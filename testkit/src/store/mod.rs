@@ -152,6 +152,11 @@ impl TestStore {
         self.disk.land_late_puts()
     }
 
+    /// Makes every file durable, as time does.
+    pub fn settle(&self) {
+        self.disk.sync(&self.paths()).expect("the files exist");
+    }
+
     /// Cuts the power: every file that is not durable is lost, and this client dies.
     pub fn crash(&self) {
         self.is_dead.store(true, Ordering::SeqCst);
@@ -210,6 +215,10 @@ impl Store for TestStore {
 
     fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         self.serve(Verb::Read, path, range.clone(), |_| self.disk.files.read_range(path, range))
+    }
+
+    fn size(&self, path: &str) -> Result<u64> {
+        self.serve(Verb::Read, path, 0..0, |_| self.disk.files.size(path))
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {

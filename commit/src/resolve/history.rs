@@ -1,0 +1,88 @@
+//! Resolving restores, tags, properties and floors.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use fragmenta_coverage::FragmentId;
+use fragmenta_format::{Change, Entity, Error, Floors, Fragment, Manifest, Result, Version};
+
+use super::draft::Draft;
+
+/// The head keeps its counters, floors, tags and properties.
+pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
+    draft.head().check_retained(target.version())?;
+    let now = draft.manifest().clone();
+    let by_id = |manifest: &Manifest| -> HashMap<FragmentId, Arc<Fragment>> {
+        manifest.fragments().iter().map(|f| (f.id, f.clone())).collect()
+    };
+    let (ours, theirs) = (by_id(&now), by_id(target));
+
+    let mut changes: Vec<Change> =
+        now.indexes().iter().map(|index| Change::DropIndex(index.id)).collect();
+    changes.push(Change::SetSchema(target.schema().clone()));
+    changes.push(Change::RemoveFragments(
+        ours.values().filter(|f| theirs.get(&f.id) != Some(f)).map(|f| f.id).collect(),
+    ));
+    changes.extend(
+        target
+            .fragments()
+            .iter()
+            .filter(|f| ours.get(&f.id) != Some(f))
+            .cloned()
+            .map(Change::AddFragment),
+    );
+    for index in target.indexes() {
+        changes.push(Change::DefineIndex { index: index.id, definition: index.definition.clone() });
+        changes.extend(
+            index
+                .segments
+                .iter()
+                .map(|segment| Change::AddSegment { index: index.id, segment: segment.clone() }),
+        );
+    }
+    draft.reset();
+    draft.note(format!("version {} restored", target.version()));
+    changes.into_iter().try_for_each(|change| draft.push(change))
+}
+
+pub(super) fn set_tag(draft: &mut Draft<'_>, name: &str, version: Option<Version>) -> Result<()> {
+    match (version, draft.manifest().tag(name)) {
+        (Some(_), _) if name.is_empty() => {
+            return Err(Error::invalid("a tag's name cannot be empty"));
+        }
+        (Some(_), Ok(_)) => {
+            return Err(Error::AlreadyExists { entity: Entity::Tag, name: name.to_owned() });
+        }
+        (Some(version), Err(_)) => {
+            draft.head().check_retained(version)?;
+            draft.note(format!("version {version} tagged '{name}'"));
+        }
+        (None, tagged) => draft.note(format!("tag '{name}' dropped from version {}", tagged?)),
+    }
+    draft.push(Change::SetTag { name: name.to_owned(), version })
+}
+
+pub(super) fn set_property(
+    draft: &mut Draft<'_>,
+    name: &str,
+    value: &Option<String>,
+) -> Result<()> {
+    draft.note(format!("property '{name}' {}", if value.is_some() { "set" } else { "unset" }));
+    draft.push(Change::SetProperty { name: name.to_owned(), value: value.clone() })
+}
+
+pub(super) fn raise_floors(draft: &mut Draft<'_>, wanted: Floors) -> Result<()> {
+    let (floors, own) = (draft.manifest().floors(), draft.manifest().version());
+    let raised = Floors {
+        version: wanted.version.min(own).max(floors.version),
+        writer: wanted.writer.min(own).max(floors.writer),
+    };
+    if raised == floors {
+        return Ok(());
+    }
+    draft.note(format!(
+        "versions are kept from {}, and unfinished writes from {}",
+        raised.version, raised.writer
+    ));
+    draft.push(Change::SetFloors(raised))
+}

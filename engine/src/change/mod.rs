@@ -1,0 +1,285 @@
+//! Changing rows: prepare against one version, then commit.
+
+mod keys;
+mod layers;
+mod statements;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use fragmenta_commit::{Action, Transaction, Watch};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{FieldId, TransactionId};
+
+pub(crate) use self::keys::KeyTable;
+pub(crate) use self::layers::collect;
+pub(crate) use self::statements::matched;
+use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version, WriteOptions};
+
+/// A change whose files are written, and that no reader sees until [`Table::commit`].
+///
+/// It names rows by id, so it outlasts a compaction. It conflicts if one of the rows that it deletes or
+/// updates was deleted meanwhile, or changed in a column that it writes or [`depends on`](Self::depending_on).
+#[derive(Clone, Debug)]
+#[must_use = "nothing changes until it is committed"]
+pub struct Pending {
+    id: TransactionId,
+    snapshot: Snapshot,
+    actions: Vec<Action>,
+    read_fields: Vec<FieldId>,
+    guard: Option<Guard>,
+}
+
+/// Keys that nobody else may bring in. Without a table of them, that is any.
+#[derive(Clone, Debug)]
+struct Guard {
+    fields: Vec<FieldId>,
+    keys: Option<Arc<KeyTable>>,
+}
+
+/// What a change does, or did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The version that it made or, with nothing to change, the latest. Before the commit, the one that it read.
+    pub version: Version,
+    /// The rows that it adds.
+    pub rows_inserted: u64,
+    /// The fragments that those are in.
+    pub fragments_added: u64,
+    /// The rows that it gives new cells.
+    pub rows_updated: u64,
+    /// The rows that it deletes.
+    pub rows_deleted: u64,
+}
+
+impl Outcome {
+    fn of(actions: &[Action], version: Version) -> Self {
+        let mut outcome = Self { version, ..Self::default() };
+        for action in actions {
+            if let Action::Append(files) | Action::Overwrite { files, .. } = action {
+                outcome.rows_inserted += files.iter().map(|file| u64::from(file.rows)).sum::<u64>();
+                outcome.fragments_added += files.len() as u64;
+            }
+            match action {
+                Action::Delete(rows) | Action::Overwrite { replaced: rows, .. } => {
+                    outcome.rows_deleted += rows.len()
+                }
+                Action::Write(layer) => outcome.rows_updated += u64::from(layer.rows.count()),
+                _ => {}
+            }
+        }
+        outcome
+    }
+}
+
+impl Pending {
+    pub(crate) fn new(snapshot: &Snapshot, actions: Vec<Action>) -> Self {
+        Self {
+            id: snapshot.table.new_transaction_id(),
+            snapshot: snapshot.clone(),
+            actions,
+            read_fields: Vec::new(),
+            guard: None,
+        }
+    }
+
+    /// What committing it will do.
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of(&self.actions, self.snapshot.version())
+    }
+
+    /// The names of the columns that it gives new cells, or adds.
+    pub fn columns(&self) -> BTreeSet<String> {
+        let schema = self.snapshot.manifest().schema();
+        let names = self.actions.iter().flat_map(|action| match action {
+            Action::Write(layer) => {
+                layer.data.fields.iter().filter_map(|id| schema.by_id(*id)).collect()
+            }
+            Action::AddColumns(columns) => columns.iter().map(|(_, field)| field).collect(),
+            _ => Vec::new(),
+        });
+        names.map(|field| field.name().clone()).collect()
+    }
+
+    /// Says that it was worked out from these columns of its rows. Hidden columns are passed over.
+    pub fn depending_on(
+        mut self,
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        self.read_fields
+            .extend(self.snapshot.columns(columns)?.iter().filter_map(fragmenta_scan::Column::id));
+        Ok(self)
+    }
+
+    /// Makes it conflict if meanwhile a row was inserted with, or updated to, a row of `keys`, whose
+    /// columns are some of the table's.
+    pub fn guarding_keys(self, keys: &RecordBatch) -> Result<Self> {
+        let columns =
+            crate::conform::match_columns(keys.schema_ref(), self.snapshot.manifest().schema())?;
+        let keys = KeyTable::new(keys.columns(), columns.iter().map(|(_, field)| field))?;
+        Ok(Self {
+            guard: Some(Guard {
+                fields: columns.iter().map(|(id, _)| *id).collect(),
+                keys: Some(Arc::new(keys)),
+            }),
+            ..self
+        })
+    }
+
+    /// Makes it conflict if meanwhile any row was inserted, or any cell updated.
+    pub fn guarding_all(self) -> Self {
+        Self {
+            guard: Some(Guard {
+                fields: self.snapshot.manifest().schema().ids().to_vec(),
+                keys: None,
+            }),
+            ..self
+        }
+    }
+
+    /// The same change, as if it had been prepared on `snapshot`.
+    fn moved_to(&self, snapshot: &Snapshot) -> Result<Self> {
+        let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
+        for action in &mut moved.actions {
+            if let Action::Overwrite { replaced, .. } = action {
+                *replaced = snapshot.manifest().fragments().live().clone();
+            }
+        }
+        let (then, now) = (self.snapshot.manifest(), snapshot.manifest());
+        let fits = then.schema().ids().iter().all(|id| now.schema().by_id(*id).is_some())
+            && now.floors().writer <= then.version();
+        if fits {
+            Ok(moved)
+        } else {
+            Err(Error::invalid(
+                "the table changed so much during the write that it must be done again",
+            ))
+        }
+    }
+}
+
+impl Snapshot {
+    /// Writes `rows` as new fragments, as [`Table::append`] does.
+    pub fn prepare_append<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Pending> {
+        let files = self.table.write_files(
+            self.version(),
+            self.manifest().schema(),
+            rows.into(),
+            options,
+        )?;
+        Ok(Pending::new(self, options.after(Action::Append(files))?))
+    }
+
+    /// Writes `rows` to take the place of all of this version's. It conflicts if any row changes meanwhile.
+    pub fn prepare_overwrite<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Pending> {
+        let files = self.table.write_files(
+            self.version(),
+            self.manifest().schema(),
+            rows.into(),
+            options,
+        )?;
+        Ok(Pending::new(
+            self,
+            options.after(Action::Overwrite {
+                files,
+                replaced: self.manifest().fragments().live().clone(),
+            })?,
+        ))
+    }
+
+    /// Prepares to delete those of `rows` that this version has.
+    pub fn prepare_delete(&self, rows: impl IntoIterator<Item = RowId>) -> Pending {
+        let located = self.manifest().fragments().locate(&rows.into_iter().collect());
+        Pending::new(
+            self,
+            vec![Action::Delete(located.iter().map(|(_, own)| own).collect::<RowSet>())],
+        )
+    }
+}
+
+impl Table {
+    /// Commits changes together or not at all, in order, under a name for the table's history.
+    /// Committing the same ones again changes nothing.
+    pub fn commit(
+        &self,
+        operation: &str,
+        changes: impl IntoIterator<Item = Pending>,
+    ) -> Result<Outcome> {
+        let changes: Vec<Pending> = changes.into_iter().collect();
+        if changes.iter().any(|change| change.snapshot.table.id() != self.id()) {
+            return Err(Error::invalid(format!(
+                "a change was not prepared on table '{}'",
+                self.name()
+            )));
+        }
+        let Some(oldest) = changes
+            .iter()
+            .map(|change| change.snapshot.manifest())
+            .min_by_key(|manifest| manifest.version())
+        else {
+            return Ok(Outcome::of(&[], self.head()?.version()));
+        };
+        let id = TransactionId::new(
+            changes.iter().fold(0, |sum: u128, change| sum.wrapping_add(change.id.get())),
+        );
+        let mut transaction = Transaction::new(
+            id,
+            oldest.version(),
+            operation,
+            changes.iter().flat_map(|change| change.actions.clone()).collect(),
+        );
+        transaction.read_fields =
+            changes.iter().flat_map(|change| change.read_fields.clone()).collect();
+        let guards: Vec<&Guard> = changes.iter().flat_map(|change| &change.guard).collect();
+        transaction.watch = (!guards.is_empty()).then(|| {
+            Watch::new(guards.iter().flat_map(|guard| guard.fields.clone()).collect(), oldest)
+        });
+
+        let committed = self.commit_checked(&transaction, |head, rows| {
+            guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
+        })?;
+        Ok(Outcome::of(&transaction.actions, committed.version()))
+    }
+
+    /// Commits a change that read no row. After a conflict its files serve again, on the new head.
+    pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
+        let mut first = Some(change.clone());
+        self.retrying(|| {
+            self.commit(
+                operation,
+                [first.take().map_or_else(|| change.moved_to(&self.snapshot()?), Ok)?],
+            )
+        })
+    }
+}
+
+impl Guard {
+    fn check(&self, head: &Snapshot, rows: &RowSet) -> Result<()> {
+        let conflict =
+            || Error::conflict("a row was inserted with, or updated to, one of its keys");
+        let column = |id: &FieldId| {
+            Some(fragmenta_scan::Column::stored(*id, head.manifest().schema().by_id(*id)?))
+        };
+        let (keys, columns) = self
+            .keys
+            .as_ref()
+            .zip(self.fields.iter().map(column).collect::<Option<Vec<_>>>())
+            .ok_or_else(conflict)?;
+        for batch in head.reader.plan(columns, None, false)?.within(Some(rows.clone())).run()? {
+            if keys.find(batch?.columns())?.iter().any(Option::is_some) {
+                return Err(conflict());
+            }
+        }
+        Ok(())
+    }
+}

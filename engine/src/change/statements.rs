@@ -1,0 +1,222 @@
+//! Changes in one call. Each starts over after a conflict, so contention does not reach its caller.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{filter, filter_record_batch, take_record_batch};
+use arrow::datatypes::{Field, Schema, UInt64Type};
+use fragmenta_commit::Action;
+
+use super::{KeyTable, collect};
+use crate::conform::match_columns;
+use crate::{
+    Error, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Snapshot, Table, Value,
+    Version, WriteOptions, col, convert,
+};
+
+/// `values`, each for the row in `ids`, as [`Snapshot::prepare_update`] takes them.
+fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
+    let fields = std::iter::once(Arc::new(Field::new(ROW_ID, ids.data_type().clone(), false)))
+        .chain(values.schema_ref().fields().iter().cloned());
+    Ok(RecordBatch::try_new(
+        Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        [&[ids], values.columns()].concat(),
+    )?)
+}
+
+impl Snapshot {
+    /// Prepares to delete the rows that pass `filter`.
+    pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
+        let found = self.scan().filter(filter.clone()).select([""; 0]).collect_with_ids()?;
+        let ids =
+            found.column(0).as_primitive::<UInt64Type>().values().iter().copied().map(RowId::new);
+        self.prepare_delete(ids).depending_on(self.columns_in(filter)?)
+    }
+
+    /// Prepares [`Table::update`].
+    pub fn prepare_update_where(
+        &self,
+        filter: &Predicate,
+        inputs: &[&str],
+        compute: impl Fn(&RecordBatch) -> Result<RecordBatch>,
+    ) -> Result<Pending> {
+        let mut found =
+            self.scan().filter(filter.clone()).select(inputs.iter().copied()).collect_with_ids()?;
+        let ids = found.remove_column(0);
+        let values = compute(&found)?;
+        if values.num_rows() != ids.len() {
+            return Err(Error::invalid(format!(
+                "the update gave {} rows for {}",
+                values.num_rows(),
+                ids.len()
+            )));
+        }
+        self.prepare_update(with_ids(ids, &values)?)?
+            .depending_on(self.columns_in(filter)?)?
+            .depending_on(inputs)
+    }
+
+    /// Prepares [`Table::upsert`]: the update, and then the append.
+    pub fn prepare_upsert(
+        &self,
+        rows: &RecordBatch,
+        keys: &[&str],
+        options: &WriteOptions,
+    ) -> Result<Vec<Pending>> {
+        let given = match_columns(rows.schema_ref(), self.manifest().schema())?;
+        let position = |key: &&str| {
+            let (id, _) = self.manifest().schema().field(key)?;
+            given
+                .iter()
+                .position(|(other, _)| *other == id)
+                .ok_or_else(|| Error::invalid(format!("the rows lack the key '{key}'")))
+        };
+        let at = keys.iter().map(position).collect::<Result<Vec<usize>>>()?;
+        if at.is_empty() {
+            return Err(Error::invalid("an upsert needs a key"));
+        }
+        let typed = at
+            .iter()
+            .map(|at| convert(rows.column(*at), &given[*at].1))
+            .collect::<Result<Vec<ArrayRef>>>()?;
+        let (table, names) = (
+            KeyTable::new(&typed, at.iter().map(|at| &given[*at].1))?,
+            at.iter().map(|at| given[*at].1.name().as_str()),
+        );
+
+        // An index can answer this, and the keys' table then tells which of the rows have a whole key.
+        let any_of = |(name, values): (&str, &ArrayRef)| {
+            col(name).is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
+        };
+        let near = self
+            .scan()
+            .filter(Predicate::all(names.clone().zip(&typed).map(any_of)))
+            .select(names)
+            .collect_with_ids()?;
+        let sources = table.find(&near.columns()[1..])?;
+        let mut is_new: Vec<bool> = (0..)
+            .zip(table.find(&typed)?)
+            .map(|(row, last)| last.is_none_or(|last| last == row))
+            .collect();
+        sources.iter().flatten().for_each(|row| is_new[*row as usize] = false);
+
+        let others: Vec<usize> =
+            (0..rows.num_columns()).filter(|column| !at.contains(column)).collect();
+        let update = (!others.is_empty()).then(|| {
+            self.prepare_update(matched(near.column(0), &sources, &rows.project(&others)?)?)?
+                .depending_on(keys)
+        });
+        let append =
+            self.prepare_append(filter_record_batch(rows, &BooleanArray::from(is_new))?, options)?;
+        update.into_iter().chain([append.guarding_keys(&rows.project(&at)?)]).collect()
+    }
+
+    fn columns_in(&self, filter: &Predicate) -> Result<impl Iterator<Item = String>> {
+        Ok(filter.bind(self.schema_with_hidden()).map_err(Error::invalid)?.columns().into_iter())
+    }
+}
+
+/// For each of `ids` that has a source, that row of `values`.
+pub(crate) fn matched(
+    ids: &ArrayRef,
+    sources: &[Option<u32>],
+    values: &RecordBatch,
+) -> Result<RecordBatch> {
+    let has_source: BooleanArray = sources.iter().map(|source| Some(source.is_some())).collect();
+    with_ids(
+        filter(ids, &has_source)?,
+        &take_record_batch(
+            values,
+            &UInt32Array::from_iter_values(sources.iter().flatten().copied()),
+        )?,
+    )
+}
+
+impl Table {
+    /// Deletes the rows that pass `filter`.
+    pub fn delete(&self, filter: Predicate) -> Result<Outcome> {
+        self.retrying(|| self.commit("delete", [self.snapshot()?.prepare_delete_where(&filter)?]))
+    }
+
+    /// Changes the rows that pass `filter`. `compute` gets their `inputs`, and gives the columns that change.
+    /// It is called again if another writer gets in between, so no update is lost.
+    ///
+    /// ```
+    /// use fragmenta::arrow::array::{Int32Array, RecordBatch, record_batch};
+    /// use fragmenta::arrow::compute::kernels::numeric::add;
+    /// use fragmenta::{Database, col};
+    ///
+    /// let table = Database::in_memory().create_table("t", record_batch!(("id", Int32, [1, 2]), ("hits", Int32, [0, 0]))?)?;
+    /// table.update(col("id").eq(2), &["hits"], |old| {
+    ///     Ok(RecordBatch::try_from_iter([("hits", add(old.column(0), &Int32Array::new_scalar(1))?)])?)
+    /// })?;
+    /// assert_eq!(table.scan()?.filter(col("hits").eq(1)).count()?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn update(
+        &self,
+        filter: Predicate,
+        inputs: &[&str],
+        compute: impl Fn(&RecordBatch) -> Result<RecordBatch>,
+    ) -> Result<Outcome> {
+        self.retrying(|| {
+            self.commit(
+                "update",
+                [self.snapshot()?.prepare_update_where(&filter, inputs, &compute)?],
+            )
+        })
+    }
+
+    /// Updates the rows that have the `keys` of one of `rows`, and appends the rest, in one commit.
+    ///
+    /// Of several with one key, the last counts. A key with a NULL matches no row. `rows` are held in memory.
+    pub fn upsert<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        keys: &[&str],
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        let rows = collect(rows.into())?;
+        self.retrying(|| {
+            self.commit("upsert", self.snapshot()?.prepare_upsert(&rows, keys, options)?)
+        })
+    }
+
+    /// Replaces every row. Indexes stay declared, and cover nothing until they are refreshed.
+    pub fn overwrite<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        self.commit_blind("overwrite", self.snapshot()?.prepare_overwrite(rows, options)?)
+    }
+
+    /// Adds columns that are NULL in every row. It writes no data.
+    pub fn add_columns(&self, fields: &[Field]) -> Result<Version> {
+        self.alter("add_columns", |head| {
+            Ok(vec![Action::AddColumns(head.new_columns(fields.iter().cloned())?)])
+        })
+    }
+
+    /// Drops columns that no index needs. Their cells stay on disk until a compaction and a vacuum.
+    pub fn drop_columns(&self, names: &[&str]) -> Result<Version> {
+        self.alter("drop_columns", |head| {
+            let ids = names.iter().map(|name| Ok(head.manifest().schema().field(name)?.0));
+            Ok(ids
+                .collect::<Result<std::collections::BTreeSet<_>>>()?
+                .into_iter()
+                .map(Action::DropColumn)
+                .collect())
+        })
+    }
+
+    /// Renames a column. Its indexes follow it.
+    pub fn rename_column(&self, name: &str, new_name: &str) -> Result<Version> {
+        self.alter("rename_column", |head| {
+            Ok(vec![Action::RenameColumn(
+                head.manifest().schema().field(name)?.0,
+                new_name.to_owned(),
+            )])
+        })
+    }
+}

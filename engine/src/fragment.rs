@@ -1,0 +1,153 @@
+//! One fragment, for work that is split by fragment and committed together.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use fragmenta_format::Fragment as Stored;
+
+use crate::change::{KeyTable, collect, matched};
+use crate::{Entity, Error, FragmentId, Pending, Result, RowId, Rows, Scan, Snapshot};
+
+/// A fragment at one version. What changes it gives a [`Pending`], and any number of those commit together.
+/// [`Snapshot::prepare_append`] creates fragments in the same way.
+///
+/// ```
+/// use fragmenta::arrow::array::record_batch;
+/// use fragmenta::{Database, WriteOptions, col};
+///
+/// let rows = record_batch!(("id", Int32, [1, 2, 3]))?;
+/// let table = Database::in_memory().create_table_with("t", rows, &WriteOptions::new().rows_per_fragment(2))?;
+/// let names = record_batch!(("id", Int32, [1, 3]), ("name", Utf8, ["a", "c"]))?;
+/// let changes = table.snapshot()?.fragments().into_iter().map(|fragment| fragment.merge_columns(names.clone(), "id", "id"));
+/// table.commit("add_names", changes.collect::<Result<Vec<_>, _>>()?)?;
+/// assert_eq!(table.scan()?.filter(col("name").is_null()).count()?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Fragment {
+    snapshot: Snapshot,
+    stored: Arc<Stored>,
+}
+
+/// What a fragment is made of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FragmentMetadata {
+    /// Its id.
+    pub id: FragmentId,
+    /// Its rows, deleted ones included. Offsets count these.
+    pub physical_rows: u32,
+    /// Those that are deleted.
+    pub deleted_rows: u64,
+    /// The id of the row at offset 0.
+    pub first_row_id: RowId,
+    /// The name and size in bytes of each layer's file, oldest first.
+    pub files: Vec<(String, u64)>,
+}
+
+impl Snapshot {
+    /// The fragments, in order.
+    pub fn fragments(&self) -> Vec<Fragment> {
+        self.manifest()
+            .fragments()
+            .iter()
+            .map(|stored| Fragment { snapshot: self.clone(), stored: stored.clone() })
+            .collect()
+    }
+
+    /// The fragment with this id.
+    pub fn fragment(&self, id: FragmentId) -> Result<Fragment> {
+        let stored = self.manifest().fragments().get(id).ok_or_else(|| Error::NotFound {
+            entity: Entity::Fragment,
+            name: id.to_string(),
+            nearest: None,
+        })?;
+        Ok(Fragment { snapshot: self.clone(), stored: stored.clone() })
+    }
+}
+
+impl Fragment {
+    /// Its id.
+    pub fn id(&self) -> FragmentId {
+        self.stored.id
+    }
+
+    /// The number of its rows that are not deleted.
+    pub fn row_count(&self) -> u64 {
+        self.stored.live_count()
+    }
+
+    /// What it is made of.
+    pub fn metadata(&self) -> FragmentMetadata {
+        let Stored { id, rows, deleted, layers, .. } = self.stored.as_ref();
+        let files = layers
+            .iter()
+            .map(|layer| (layer.data.file.name.clone(), layer.data.file.size))
+            .collect();
+        FragmentMetadata {
+            id: *id,
+            physical_rows: rows.count(),
+            deleted_rows: deleted.len(),
+            first_row_id: rows.first(),
+            files,
+        }
+    }
+
+    /// Starts a scan of its rows alone.
+    pub fn scan(&self) -> Scan {
+        self.snapshot.scan().within(self.stored.rows.set().clone())
+    }
+
+    /// Prepares to delete the rows at some offsets, and says what the fragment will then be: nothing, if no row is left.
+    pub fn delete_rows(&self, offsets: &[u32]) -> Result<(Pending, Option<FragmentMetadata>)> {
+        if let Some(offset) = offsets.iter().find(|offset| **offset >= self.stored.rows.count()) {
+            return Err(Error::invalid(format!(
+                "fragment {} has no row at offset {offset}",
+                self.id()
+            )));
+        }
+        let change = self.snapshot.prepare_delete(
+            self.stored.rows.iter_at(offsets.iter().map(|offset| *offset..offset + 1)),
+        );
+        let mut after = self.metadata();
+        after.deleted_rows += change.outcome().rows_deleted;
+        Ok((change, Some(after).filter(|after| after.deleted_rows < after.physical_rows.into())))
+    }
+
+    /// Prepares to add the columns of `rows`, other than `right_on`, by a left join. A row with no match
+    /// gets NULL, and of several matches the last wins. `left_on` may be `_rowid` or `_rowaddr`.
+    pub fn merge_columns<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        left_on: &str,
+        right_on: &str,
+    ) -> Result<Pending> {
+        self.snapshot
+            .prepare_add_columns(self.join(rows.into(), left_on, right_on)?)?
+            .depending_on([left_on])
+    }
+
+    /// Like [`merge_columns`](Self::merge_columns), but the columns exist, and a row with no match keeps its values.
+    pub fn update_columns<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        left_on: &str,
+        right_on: &str,
+    ) -> Result<Pending> {
+        self.snapshot
+            .prepare_update(self.join(rows.into(), left_on, right_on)?)?
+            .depending_on([left_on])
+    }
+
+    fn join(&self, rows: Rows<'_>, left_on: &str, right_on: &str) -> Result<RecordBatch> {
+        let (left, mut right) = (self.scan().select([left_on]).collect_with_ids()?, collect(rows)?);
+        let names = right.schema_ref().fields().iter().map(|field| field.name());
+        let key = right
+            .schema_ref()
+            .index_of(right_on)
+            .map_err(|_| Error::not_found(Entity::Column, right_on, names))?;
+        let keys =
+            KeyTable::new(&[right.remove_column(key)], left.schema_ref().fields().iter().skip(1))?;
+        matched(left.column(0), &keys.find(&left.columns()[1..])?, &right)
+    }
+}

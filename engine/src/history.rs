@@ -1,0 +1,132 @@
+//! Earlier versions: time travel, tags, restores and the change feed. And properties, which a restore leaves alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fragmenta_commit::Action;
+use fragmenta_format::Edit;
+
+use crate::{Changes, Error, Result, Snapshot, Table, Timestamp, Version};
+
+/// Properties whose names start so would steer the engine, and this release heeds none of them.
+const RESERVED: [&str; 6] = [
+    "global-index.",
+    "scalar-index.",
+    "full-text-index.",
+    "vector-index.",
+    "sorted-index.",
+    "visibility-callback.",
+];
+
+/// One commit in a table's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HistoryEntry {
+    /// The version that it made.
+    pub version: Version,
+    /// When.
+    pub timestamp: Timestamp,
+    /// Its kind: `append`, `refresh_index` and so on.
+    pub operation: String,
+    /// What it did, in words.
+    pub summary: String,
+}
+
+pub(crate) fn set_property(name: &str, value: Option<&str>) -> Result<Action> {
+    let name = name.to_lowercase();
+    if RESERVED.iter().any(|prefix| name.starts_with(prefix)) {
+        return Err(Error::unsupported(format!("the table property '{name}'")));
+    }
+    Ok(Action::SetProperty(name, value.map(str::to_owned)))
+}
+
+impl Snapshot {
+    /// The version that each tag names.
+    pub fn tags(&self) -> &BTreeMap<String, Version> {
+        self.manifest().tags()
+    }
+
+    /// The table's properties.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        self.manifest().properties()
+    }
+}
+
+impl Table {
+    /// Its commits, oldest first, as far back as a vacuum has left the log.
+    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
+        let entry = |Edit { stamp, operation, summary, .. }: Edit| HistoryEntry {
+            version: stamp.version,
+            timestamp: stamp.timestamp,
+            operation,
+            summary,
+        };
+        Ok(self.state.log.history(self.head()?.version())?.into_iter().map(entry).collect())
+    }
+
+    /// The table as it was at `version`.
+    pub fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
+        match self.snapshot()? {
+            latest if latest.version() == version => Ok(latest),
+            _ => Ok(self.pin(self.state.log.at(version)?)),
+        }
+    }
+
+    /// The version that a tag names.
+    pub fn snapshot_at_tag(&self, tag: &str) -> Result<Snapshot> {
+        self.snapshot_at(self.head()?.tag(&tag.to_lowercase())?)
+    }
+
+    /// The version that was the latest at `time`.
+    pub fn snapshot_at_time(&self, time: Timestamp) -> Result<Snapshot> {
+        let current = self.history()?.into_iter().rfind(|entry| entry.timestamp <= time);
+        let none = || {
+            Error::invalid(format!(
+                "table '{}' has no version that old: it did not exist, or a vacuum has removed it",
+                self.name()
+            ))
+        };
+        self.snapshot_at(current.ok_or_else(none)?.version)
+    }
+
+    /// Names a version, which keeps it from every vacuum. Tags ignore case.
+    pub fn create_tag(&self, tag: &str, version: Version) -> Result<Version> {
+        self.alter("create_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), Some(version))]))
+    }
+
+    /// Drops a tag.
+    pub fn drop_tag(&self, tag: &str) -> Result<Version> {
+        self.alter("drop_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), None)]))
+    }
+
+    /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again.
+    pub fn restore(&self, version: Version) -> Result<Version> {
+        self.alter("restore", |_| Ok(vec![Action::Restore(self.state.log.at(version)?)]))
+    }
+
+    /// Sets properties, or with `None` unsets them. They are notes of your own, whose names ignore case.
+    pub fn set_properties(&self, properties: &[(&str, Option<&str>)]) -> Result<Version> {
+        self.alter("set_properties", |_| {
+            properties.iter().map(|(name, value)| set_property(name, *value)).collect()
+        })
+    }
+
+    /// The net change after `from`, up to and including `to`. Version 0 is the empty table.
+    pub fn changes(&self, from: Version, to: Version) -> Result<Changes> {
+        if from > to {
+            return Err(Error::invalid(format!(
+                "changes cannot go from version {from} back to {to}"
+            )));
+        }
+        let old = if from == Version::default() {
+            self.pin(Arc::default())
+        } else {
+            self.snapshot_at(from)?
+        };
+        Ok(Changes::new(
+            old.reader,
+            self.snapshot_at(to)?.reader,
+            self.state.log.edits(from, to)?.as_deref(),
+        ))
+    }
+}

@@ -1,0 +1,59 @@
+//! Checking a table from its files.
+
+use std::sync::Arc;
+
+use fragmenta_commit::TableLog;
+use fragmenta_format::BlockFile;
+use fragmenta_scan::{Cache, Files, Reader};
+
+use crate::{Error, Result, Snapshot, Table};
+
+const CACHE_BYTES: u64 = 256 << 20;
+
+impl Table {
+    /// Gives all the damage that it finds, each naming its file. It trusts no cache.
+    ///
+    /// It replays the log, checks the invariants, reads every block of every file that a kept version
+    /// needs, decodes the latest version, and compares each of that one's indexes with a scan.
+    pub fn verify(&self) -> Result<Vec<Error>> {
+        let mut damage = Vec::new();
+        match self.look_for(&mut damage) {
+            Err(found @ Error::Corrupt { .. }) => damage.push(found),
+            looked => looked?,
+        }
+        damage.dedup_by_key(|found| found.to_string());
+        Ok(damage)
+    }
+
+    fn look_for(&self, damage: &mut Vec<Error>) -> Result<()> {
+        let log = TableLog::new(self.folder().clone(), self.database.shared.environment.clone());
+        self.head()?;
+        damage.extend(log.verify()?);
+        let head = log.head()?;
+        let progress = self.monitor().start("verifying", Some(head.fragments().live().len()));
+        for file in log.retention(&head, head.floors())?.needed.values() {
+            progress.advance(0)?;
+            damage.extend(
+                BlockFile::open(self.folder(), file)
+                    .and_then(|blocks| blocks.verify(self.folder()))
+                    .err(),
+            );
+        }
+        if damage.is_empty() {
+            let files =
+                Files::new(self.id(), self.folder().clone(), Arc::new(Cache::new(CACHE_BYTES)));
+            let snapshot =
+                Snapshot { table: self.clone(), reader: Arc::new(Reader::new(files, head)) };
+            snapshot.scan().batches()?.try_for_each(|batch| progress.advance(batch?.num_rows()))?;
+            for index in snapshot.reader.indexes() {
+                damage.extend(
+                    index
+                        .segments
+                        .iter()
+                        .filter_map(|segment| snapshot.reader.verify_segment(index, segment).err()),
+                );
+            }
+        }
+        Ok(())
+    }
+}

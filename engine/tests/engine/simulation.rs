@@ -1,0 +1,34 @@
+//! The simulation. `HISTORIES` and `FIRST_SEED` in the environment give its long mode.
+
+use fragmenta_testkit::{History, seeded, strategies};
+
+const STEPS: usize = 30;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[test]
+fn every_history_agrees_with_the_model() {
+    let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", 200));
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        for seeds in (0..threads).map(|thread| (first..first + count).skip(thread).step_by(threads))
+        {
+            // On one thread, a history makes its requests in the same order every time.
+            let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+            scope.spawn(move || {
+                alone.install(|| seeds.for_each(|seed| History::new(seed, STEPS).check()))
+            });
+        }
+    });
+}
+
+proptest::proptest! {
+    #![proptest_config(seeded(6))]
+
+    #[test]
+    fn so_do_long_ones_that_pass_checkpoints(history in strategies::history(400)) {
+        history.check();
+    }
+}

@@ -1,0 +1,132 @@
+//! The change feed: the net difference between two versions.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_array};
+use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Change, Edit, Result};
+
+use crate::piece::Piece;
+use crate::{Column, Reader};
+
+/// The name of the column that says what happened to a row.
+pub const CHANGE_TYPE: &str = "_change_type";
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Delete,
+    Update,
+    Insert,
+}
+
+/// The rows that differ between two versions, in the later one's columns and then [`CHANGE_TYPE`]:
+/// `delete`, `update_preimage`, `update_postimage` or `insert`. They are read as they are asked for.
+#[derive(Debug)]
+pub struct Changes {
+    old: Arc<Reader>,
+    new: Arc<Reader>,
+    schema: SchemaRef,
+    pending: std::vec::IntoIter<(Kind, Piece)>,
+}
+
+impl Changes {
+    /// `edits` are those between the two. Without them, any row that is in both may have changed.
+    pub fn new(old: Arc<Reader>, new: Arc<Reader>, edits: Option<&[Edit]>) -> Self {
+        let (before, after) = (old.manifest.fragments().live(), new.manifest.fragments().live());
+        let mut suspects = before & after;
+        if let Some(edits) = edits.filter(|edits| edits.iter().all(|edit| !edit.resets)) {
+            let written =
+                edits.iter().flat_map(|edit| &edit.changes).filter_map(|change| match change {
+                    Change::AddLayer { layer, .. } => Some(layer.rows.set()),
+                    _ => None,
+                });
+            suspects &= &written.collect();
+        }
+        let mut pending = Vec::new();
+        for (kind, reader, rows) in [
+            (Kind::Delete, &old, before - after),
+            (Kind::Update, &new, suspects),
+            (Kind::Insert, &new, after - before),
+        ] {
+            let located = reader.manifest.fragments().locate(&rows);
+            pending.extend(
+                located
+                    .iter()
+                    .flat_map(|(fragment, own)| Piece::cut(fragment, own))
+                    .map(|piece| (kind, piece)),
+            );
+        }
+        let columns = new
+            .manifest
+            .schema()
+            .arrow()
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone().with_nullable(true));
+        let fields: Vec<Field> =
+            columns.chain([Field::new(CHANGE_TYPE, DataType::Utf8, false)]).collect();
+        Self { old, new, schema: Arc::new(Schema::new(fields)), pending: pending.into_iter() }
+    }
+
+    /// The schema of the batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// `rows` as `reader` has them. A column that it lacks is NULL.
+    fn image(&self, reader: &Arc<Reader>, rows: &RowSet, change: &str) -> Result<RecordBatch> {
+        let (wanted, own) = (self.new.manifest.schema(), reader.manifest.schema());
+        let columns =
+            wanted.ids().iter().filter_map(|id| Some(Column::stored(*id, own.by_id(*id)?)));
+        let (found, count) = (reader.read_rows(rows, columns.collect())?, rows.len() as usize);
+        let mut found = found.columns().iter().cloned();
+        let array = |(id, field): (_, &Arc<Field>)| {
+            own.by_id(id)
+                .and_then(|_| found.next())
+                .unwrap_or_else(|| new_null_array(field.data_type(), count))
+        };
+        let mut arrays: Vec<ArrayRef> = wanted.columns().map(array).collect();
+        arrays.push(Arc::new(StringArray::new_repeated(change, count)));
+        Ok(RecordBatch::try_new(self.schema.clone(), arrays)?)
+    }
+
+    fn read(&self, kind: Kind, rows: &RowSet) -> Result<RecordBatch> {
+        let (before, after) = match kind {
+            Kind::Delete => return self.image(&self.old, rows, "delete"),
+            Kind::Insert => return self.image(&self.new, rows, "insert"),
+            Kind::Update => (
+                self.image(&self.old, rows, "update_preimage")?,
+                self.image(&self.new, rows, "update_postimage")?,
+            ),
+        };
+        let pairs = before.columns().iter().zip(after.columns()).take(before.num_columns() - 1);
+        let unequal: Vec<(&ArrayRef, &ArrayRef)> =
+            pairs.filter(|(before, after)| before != after).collect();
+        let differs = |row: usize| {
+            Some(
+                unequal.iter().any(|(before, after)| *before.slice(row, 1) != *after.slice(row, 1)),
+            )
+        };
+        let changed: BooleanArray = (0..before.num_rows()).map(differs).collect();
+        Ok(concat_batches(
+            &self.schema,
+            &[filter_record_batch(&before, &changed)?, filter_record_batch(&after, &changed)?],
+        )?)
+    }
+}
+
+impl Iterator for Changes {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let (kind, piece) = self.pending.next()?;
+            match self.read(kind, &piece.rows()) {
+                Ok(batch) if batch.num_rows() == 0 => {}
+                read => return Some(read),
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Compares the table with the model.
+
+use fragmenta::{RowId, Snapshot, Version};
+
+use super::{World, jobs};
+use crate::{Model, Row, rows_of};
+
+fn assert_holds(snapshot: &Snapshot, model: &Model) {
+    let (ids, rows): (Vec<RowId>, Vec<Row>) = model.rows().clone().into_iter().unzip();
+    assert!(
+        snapshot.schema().fields().iter().map(|field| field.name()).eq(model.columns()),
+        "the columns differ"
+    );
+    assert_eq!(snapshot.row_count(), ids.len() as u64);
+    assert_eq!(
+        rows_of(&snapshot.take(&ids, model.columns()).expect("the rows can be read")),
+        rows,
+        "at version {}",
+        snapshot.version()
+    );
+}
+
+impl World {
+    pub(super) fn check_step(&mut self) {
+        let table = self.clients[0].1.clone();
+        let head = table.snapshot().expect("the head can be read");
+        assert_holds(&head, &self.truth.model);
+        assert_eq!(head.tags(), &self.truth.tags);
+        let filter = jobs::filter(&mut self.random);
+        let found = head.scan().filter(filter.to_predicate()).collect().expect("the scan works");
+        assert_eq!(rows_of(&found), self.truth.model.select(&filter), "{filter}");
+
+        if self.random.one_in(6) {
+            let at = self.random.below(self.versions.len());
+            let (version, model) = (Version::new(at as u64 + 1), &self.versions[at]);
+            match table.snapshot_at(version) {
+                Ok(old) => assert_holds(&old, model),
+                Err(error) => {
+                    return assert!(
+                        version < self.truth.floor
+                            && !self.truth.tags.values().any(|tagged| *tagged == version),
+                        "{error}"
+                    );
+                }
+            }
+            if model.columns() == self.truth.model.columns() {
+                let feed = table.changes(version, head.version()).expect("both versions are kept");
+                let mut feed: Vec<Row> =
+                    feed.flat_map(|batch| rows_of(&batch.expect("the rows can be read"))).collect();
+                feed.sort();
+                assert_eq!(
+                    feed,
+                    self.truth.model.changes_since(model),
+                    "the changes since {version}"
+                );
+            }
+        }
+    }
+
+    pub(super) fn check_files(&self) {
+        let damage = self.clients[0].1.verify().expect("the store works");
+        assert!(damage.is_empty(), "{damage:?}");
+    }
+}

@@ -1,0 +1,360 @@
+//! The operations, each as steps for the engine and an effect on the model.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use fragmenta::arrow::compute::kernels::numeric::add;
+use fragmenta::arrow::datatypes::{DataType, Field, i256};
+use fragmenta::{
+    CompactionOptions, IndexOptions, IndexPlan, IndexSpec, Pending, Result, RowId, Snapshot, Table,
+    VacuumOptions, Version, WriteOptions,
+};
+
+use super::{Truth, World};
+use crate::{Cell, Comparison, Filter, Model, Random};
+
+pub(super) const INDEXES: [&str; 2] = ["i", "j"];
+pub(super) const VACUUM: &str = "vacuum";
+
+type Run = Box<dyn FnOnce(&Table) -> Result<Next>>;
+
+/// What a commit does to the truth, given every version so far.
+pub(super) type Effect = Rc<dyn Fn(&mut Truth, &[Model])>;
+
+pub(super) enum Next {
+    Then(Run),
+    /// With the version that was acknowledged, if it was told.
+    Done(Option<Version>),
+}
+
+impl Next {
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::Then(_) => "goes on".to_owned(),
+            Self::Done(version) => format!("done at {version:?}"),
+        }
+    }
+}
+
+pub(super) struct Job {
+    /// It ends in `?` if the engine may refuse the job, as when an index that it names is gone.
+    pub(super) name: &'static str,
+    pub(super) read: Version,
+    pub(super) sweeps: usize,
+    pub(super) effect: Effect,
+    pub(super) run: Run,
+}
+
+fn numbers(random: &mut Random, count: usize) -> ArrayRef {
+    Arc::new(
+        (0..count)
+            .map(|_| (!random.one_in(8)).then(|| random.below(8) as i64))
+            .collect::<Int64Array>(),
+    )
+}
+
+fn letters(random: &mut Random, count: usize) -> ArrayRef {
+    Arc::new(
+        (0..count)
+            .map(|_| random.pick(&[Some("x"), Some("y"), Some("z"), None]))
+            .collect::<StringArray>(),
+    )
+}
+
+pub(super) fn rows(random: &mut Random, count: usize) -> RecordBatch {
+    let ids: ArrayRef =
+        Arc::new(Int64Array::from_iter_values((0..count).map(|_| random.below(14) as i64)));
+    let columns = [
+        ("id", ids, true),
+        ("a", numbers(random, count), true),
+        ("b", letters(random, count), true),
+    ];
+    RecordBatch::try_from_iter_with_nullable(columns).expect("the columns are equally long")
+}
+
+pub(super) fn filter(random: &mut Random) -> Filter {
+    let leaf = |random: &mut Random| match random.below(5) {
+        0 => Filter::Compare("id".into(), Comparison::Lt, numbers(random, 1)),
+        1 => Filter::IsNull(random.pick(&["a", "b"]).into()),
+        2 => Filter::In("b".into(), letters(random, 1)),
+        _ => Filter::Compare(
+            "a".into(),
+            random.pick(&[Comparison::Eq, Comparison::Gt, Comparison::Le]),
+            numbers(random, 1),
+        ),
+    };
+    if random.one_in(3) { Filter::Any(vec![leaf(random), leaf(random)]) } else { leaf(random) }
+}
+
+pub(super) fn index(random: &mut Random) -> IndexSpec {
+    let key = random.pick(&["a", "a", "b"]);
+    let zones = IndexSpec::zonemap(key)
+        .with("rows_per_zone", 2)
+        .with("addressing", random.pick(&["address", "row_id"]));
+    random.pick(&[IndexSpec::btree(key), IndexSpec::bitmap(key), zones]).with("num_segments", 2)
+}
+
+fn then(run: impl FnOnce(&Table) -> Result<Next> + 'static) -> Result<Next> {
+    Ok(Next::Then(Box::new(run)))
+}
+
+fn done(version: Version) -> Next {
+    Next::Done(Some(version))
+}
+
+/// Prepares in one step, and commits in another.
+fn staged(prepare: impl FnOnce(Snapshot) -> Result<Vec<Pending>> + 'static) -> Run {
+    Box::new(|table| {
+        let changes = prepare(table.snapshot()?)?;
+        then(|table| Ok(done(table.commit("change", changes)?.version)))
+    })
+}
+
+fn at_once(run: impl FnOnce(&Table) -> Result<Version> + 'static) -> Run {
+    Box::new(|table| run(table).map(done))
+}
+
+fn build(plan: IndexPlan) -> Result<Next> {
+    then(move |table| {
+        let results =
+            plan.tasks.iter().map(|task| table.run_index_task(task)).collect::<Result<Vec<_>>>()?;
+        then(move |table| Ok(done(table.commit_index(&plan, results)?.version)))
+    })
+}
+
+fn on_rows(change: impl Fn(&mut Model) + 'static) -> Effect {
+    Rc::new(move |truth, _| change(&mut truth.model))
+}
+
+/// A change to the rows that passed a filter when it was prepared, and that must still pass it.
+fn on_matching(
+    model: &Model,
+    filter: &Filter,
+    change: impl Fn(&mut Model, &[RowId]) + 'static,
+) -> Effect {
+    let (rows, filter) = (model.matching(filter), filter.clone());
+    on_rows(move |model| {
+        assert!(
+            rows.iter().all(|row| model.matching(&filter).contains(row)),
+            "a row was changed that no longer passes {filter}"
+        );
+        change(model, &rows);
+    })
+}
+
+pub(super) fn any(world: &mut World) -> Job {
+    let (read, sweeps) = (world.head(), world.sweeps);
+    let (name, effect, run) = match world.random.below(10) {
+        0..5 => change_rows(&mut world.random, &world.truth.model),
+        5..8 => maintain(&mut world.random),
+        _ => alter(&mut world.random, &world.truth, read),
+    };
+    Job { name, read, sweeps, effect, run }
+}
+
+fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run) {
+    let (filter, batch, options) =
+        (filter(random), rows(random, 3), WriteOptions::new().rows_per_fragment(2));
+    let (predicate, given) = (filter.to_predicate(), batch.clone());
+    let plus_one = |old: &RecordBatch| {
+        Ok(RecordBatch::try_from_iter([("a", add(old.column(0), &Int64Array::new_scalar(1))?)])?)
+    };
+    match random.below(16) {
+        0..3 => (
+            "append",
+            on_rows(move |model| model.append(&given)),
+            staged(move |head| Ok(vec![head.prepare_append(batch, &options)?])),
+        ),
+        3..5 => (
+            "delete",
+            on_matching(model, &filter, Model::delete),
+            staged(move |head| Ok(vec![head.prepare_delete_where(&predicate)?])),
+        ),
+        5..9 => {
+            let next = |old: &Cell| {
+                if let Cell::Integer(old) = old {
+                    Cell::Integer(*old + i256::ONE)
+                } else {
+                    Cell::Null
+                }
+            };
+            let effect =
+                on_matching(model, &filter, move |model, rows| model.update(rows, "a", next));
+            (
+                "increment",
+                effect,
+                staged(move |head| {
+                    Ok(vec![head.prepare_update_where(&predicate, &["a"], plus_one)?])
+                }),
+            )
+        }
+        9..11 => {
+            let (letter, column) = (
+                random.pick(&["x", "y", "z"]),
+                model.columns().last().cloned().unwrap_or_default(),
+            );
+            let (name, is_lasting) = (column.clone(), column == "b");
+            let effect = on_matching(model, &filter, move |model, rows| {
+                model.update(rows, &column, |_| Cell::Bytes(letter.into()))
+            });
+            let set = move |old: &RecordBatch| {
+                Ok(RecordBatch::try_from_iter([(
+                    &name,
+                    Arc::new(StringArray::new_repeated(letter, old.num_rows())) as ArrayRef,
+                )])?)
+            };
+            // The model knows a column by its name, so one that may be renamed is set in one step.
+            let run = match is_lasting {
+                true => {
+                    staged(move |head| Ok(vec![head.prepare_update_where(&predicate, &[], set)?]))
+                }
+                false => at_once(move |table| Ok(table.update(predicate, &[], set)?.version)),
+            };
+            ("set", effect, run)
+        }
+        // One layer for each row, in one commit, piles layers up so that the next writer folds them.
+        11 => {
+            let rows: Vec<RowId> = model.rows().keys().copied().collect();
+            let effect = on_matching(model, &Filter::All(Vec::new()), |model, rows| {
+                model.update(rows, "b", |_| Cell::Bytes("y".into()))
+            });
+            let set = |_: &RecordBatch| {
+                Ok(RecordBatch::try_from_iter([(
+                    "b",
+                    Arc::new(StringArray::from(vec!["y"])) as ArrayRef,
+                )])?)
+            };
+            (
+                "pile up",
+                effect,
+                staged(move |head| {
+                    rows.iter()
+                        .map(|row| {
+                            head.prepare_update_where(
+                                &fragmenta::col("_rowid").eq(row.get()),
+                                &[],
+                                set,
+                            )
+                        })
+                        .collect()
+                }),
+            )
+        }
+        12..15 => (
+            "upsert",
+            on_rows(move |model| model.upsert(&given, "id")),
+            staged(move |head| head.prepare_upsert(&batch, &["id"], &options)),
+        ),
+        _ => {
+            let seen = model.rows().keys().copied().collect::<Vec<RowId>>();
+            let effect = on_rows(move |model| {
+                model.delete(&seen);
+                model.append(&given);
+            });
+            (
+                "overwrite",
+                effect,
+                staged(move |head| Ok(vec![head.prepare_overwrite(batch, &options)?])),
+            )
+        }
+    }
+}
+
+fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
+    let (name, spec, count) = (random.pick(&INDEXES), index(random), 1 + random.below(2));
+    let mut options = CompactionOptions::default();
+    (options.target_rows_per_fragment, options.max_source_fragments) =
+        (random.pick(&[4, 7, 100, 100]), random.pick(&[None, Some(2)]));
+    let (name, run): (&str, Run) = match random.below(14) {
+        0 => ("drop index?", at_once(move |table| table.drop_index(name))),
+        1..3 => (
+            "create index",
+            Box::new(move |table| build(table.plan_index(name, &spec.replacing())?)),
+        ),
+        3..7 => (
+            "refresh?",
+            Box::new(move |table| {
+                build(table.plan_refresh(name, &IndexOptions::new().with("num_segments", count))?)
+            }),
+        ),
+        7..9 => (
+            "merge?",
+            Box::new(move |table| match table.plan_merge(name, Some(count + 1))? {
+                None => Ok(Next::Done(None)),
+                Some(task) => then(move |table| {
+                    table
+                        .run_merge_task(&task)
+                        .and_then(|result| then(|table| table.commit_merge(result).map(done)))
+                }),
+            }),
+        ),
+        _ => (
+            "compact",
+            Box::new(move |table| {
+                let plan = table.plan_compaction(&options)?;
+                then(move |table| {
+                    let results = plan
+                        .tasks
+                        .iter()
+                        .map(|task| table.run_compaction_task(task))
+                        .collect::<Result<Vec<_>>>()?;
+                    then(move |table| Ok(done(table.commit_compaction(&plan, results)?.version)))
+                })
+            }),
+        ),
+    };
+    (name, on_rows(|_| {}), run)
+}
+
+fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Effect, Run) {
+    let earlier = 1 + random.below(head.get() as usize);
+    let (version, new_name, extra) =
+        (Version::new(earlier as u64), format!("c{head}"), truth.model.columns().get(3).cloned());
+    let (tag, named) = (random.pick(&["s", "t"]), new_name.clone());
+    match (random.below(10), extra) {
+        (0..2, _) => (
+            "restore?",
+            Rc::new(move |truth, versions| truth.model.restore(&versions[earlier - 1])),
+            at_once(move |table| table.restore(version)),
+        ),
+        (2..4, _) if truth.tags.contains_key(tag) => (
+            "drop tag",
+            Rc::new(move |truth, _| _ = truth.tags.remove(tag)),
+            at_once(move |table| table.drop_tag(tag)),
+        ),
+        (2..4, _) => (
+            "tag?",
+            Rc::new(move |truth, _| _ = truth.tags.insert(tag.into(), version)),
+            at_once(move |table| table.create_tag(tag, version)),
+        ),
+        (4..7, _) => {
+            let mut options = VacuumOptions::default();
+            (options.before_version, options.delete_unverified, options.log_entries) =
+                (Some(version), random.one_in(2), random.pick(&[1, 3, 1000]));
+            (
+                VACUUM,
+                Rc::new(move |truth, _| truth.floor = truth.floor.max(version)),
+                Box::new(move |table| table.vacuum(&options).map(|_| Next::Done(None))),
+            )
+        }
+        (7, Some(old)) => (
+            "drop column",
+            on_rows(move |model| model.drop_column(&model.columns()[3].clone())),
+            at_once(move |table| table.drop_columns(&[&old])),
+        ),
+        (8, Some(old)) => {
+            let renamed = old.clone();
+            (
+                "rename column",
+                on_rows(move |model| model.rename_column(&renamed, &named)),
+                at_once(move |table| table.rename_column(&old, &new_name)),
+            )
+        }
+        _ => (
+            "add column",
+            on_rows(move |model| model.add_column(&named)),
+            at_once(move |table| table.add_columns(&[Field::new(new_name, DataType::Utf8, true)])),
+        ),
+    }
+}

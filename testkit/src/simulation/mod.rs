@@ -1,0 +1,231 @@
+//! A seeded simulation of several clients on one table.
+
+mod check;
+mod jobs;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use fragmenta::{Database, DatabaseOptions, Error, Table, Version, WriteOptions};
+
+use self::jobs::{Effect, Job, Next};
+use crate::{Fault, Model, Random, TestEnvironment, TestStore};
+
+/// Interleaves the plan, run and commit steps of every kind of operation, on a store that fails and
+/// crashes, and compares the table with a [`Model`] after each step.
+///
+/// The model applies each change at its commit, to the rows as they are then. So a lost update, or any
+/// commit that should have been a conflict, shows as a difference.
+///
+/// ```
+/// fragmenta_testkit::History::new(7, 30).check();
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct History {
+    seed: u64,
+    steps: usize,
+}
+
+impl History {
+    /// So many steps, which follow from the seed.
+    pub fn new(seed: u64, steps: usize) -> Self {
+        Self { seed, steps }
+    }
+
+    /// Runs it.
+    ///
+    /// # Panics
+    /// If the engine does anything that it should not, with the steps that led there.
+    pub fn check(self) {
+        let mut world = World::new(self);
+        (0..self.steps).for_each(|_| world.step());
+        world.check_files();
+    }
+}
+
+/// What is true of the table, as far as the model knows.
+#[derive(Clone)]
+struct Truth {
+    model: Model,
+    tags: BTreeMap<String, Version>,
+    floor: Version,
+}
+
+struct World {
+    history: History,
+    random: Random,
+    environment: Arc<TestEnvironment>,
+    store: TestStore,
+    clients: Vec<(TestStore, Table)>,
+    truth: Truth,
+    /// The model of each version, from 1 on.
+    versions: Vec<Model>,
+    jobs: Vec<Job>,
+    /// Counts the crashes and vacuums, either of which can take a job's files.
+    sweeps: usize,
+    trace: Vec<String>,
+}
+
+impl World {
+    fn new(history: History) -> Self {
+        let (mut random, store) = (Random::new(history.seed), TestStore::new());
+        let environment = Arc::new(TestEnvironment::new(history.seed));
+        let rows = jobs::rows(&mut random, 9);
+        open(&store, &environment)
+            .create_table_with("t", rows.clone(), &WriteOptions::new().rows_per_fragment(3))
+            .expect("the store works");
+        let mut model = Model::new(&rows.schema());
+        model.append(&rows);
+        let (truth, versions) = (
+            Truth { model: model.clone(), tags: BTreeMap::new(), floor: Version::new(1) },
+            vec![model],
+        );
+        let mut world = Self {
+            history,
+            random,
+            environment,
+            store,
+            clients: Vec::new(),
+            truth,
+            versions,
+            jobs: Vec::new(),
+            sweeps: 0,
+            trace: Vec::new(),
+        };
+        world.restart_clients();
+        for _ in 0..2 {
+            world.clients[0]
+                .1
+                .create_index(
+                    jobs::INDEXES[world.versions.len() - 1],
+                    jobs::index(&mut world.random).replacing(),
+                )
+                .expect("the store works");
+            world.versions.push(world.truth.model.clone());
+        }
+        world
+    }
+
+    fn restart_clients(&mut self) {
+        let client = |_| {
+            let store = self.store.client();
+            let table = open(&store, &self.environment).table("t").expect("the catalog is durable");
+            (store, table)
+        };
+        self.clients = (0..2).map(client).collect();
+    }
+
+    fn head(&self) -> Version {
+        Version::new(self.versions.len() as u64)
+    }
+
+    fn step(&mut self) {
+        self.environment.advance(Duration::from_secs(self.random.pick(&[1, 1, 1, 300_000])));
+        let job = match self.jobs.len() {
+            waiting if self.random.below(4) < waiting.min(3) => {
+                self.jobs.swap_remove(self.random.below(waiting))
+            }
+            _ => jobs::any(self),
+        };
+        let ((store, table), is_faulty) = (self.random.pick(&self.clients), self.random.one_in(8));
+        if is_faulty {
+            let (chance, odds) = (
+                Mutex::new(Random::new(self.random.below(usize::MAX) as u64)),
+                self.random.pick(&[2, 3, 8]),
+            );
+            store.script(move |request| {
+                let mut chance = chance.lock().unwrap_or_else(PoisonError::into_inner);
+                let faults = [
+                    Fault::Fail,
+                    Fault::LandThenFail,
+                    Fault::LandThenFail,
+                    Fault::LandLate,
+                    Fault::Die,
+                ];
+                chance
+                    .one_in(if request.is_commit() { 2 } else { odds * 4 })
+                    .then(|| chance.pick(&faults))
+            });
+        }
+        let Job { name, read, sweeps, effect, run } = job;
+        let outcome = run(&table);
+        store.take_requests();
+        self.trace.push(format!(
+            "{name} from {read} at {}{}: {:?}",
+            self.head(),
+            if is_faulty { ", with faults" } else { "" },
+            outcome.as_ref().map(Next::describe)
+        ));
+        if is_faulty {
+            self.recover();
+        }
+
+        let latest = self.clients[0].1.snapshot().expect("the head can be read").version();
+        let has_committed = latest != self.head();
+        assert!(!has_committed || latest == self.head().next(), "one step made several versions");
+        match outcome {
+            Ok(Next::Then(run)) => {
+                self.jobs.push(Job { name, read, sweeps, effect: effect.clone(), run })
+            }
+            Ok(Next::Done(version)) => assert!(
+                version.is_none_or(|version| version == latest),
+                "an acknowledged commit is lost"
+            ),
+            Err(Error::UnknownOutcome { .. }) => {
+                assert!(is_faulty || sweeps < self.sweeps, "an outcome is unknown for no reason")
+            }
+            Err(error) => {
+                assert!(
+                    !has_committed || name == jobs::VACUUM,
+                    "a commit that failed has happened"
+                );
+                let is_contention = matches!(error, Error::Conflict { .. }) && read < self.head();
+                assert!(
+                    is_faulty || is_contention || sweeps < self.sweeps || name.ends_with('?'),
+                    "an error has no cause"
+                );
+            }
+        }
+        if has_committed {
+            self.apply(&effect);
+            self.sweeps += usize::from(name == jobs::VACUUM);
+        }
+        self.check_step();
+    }
+
+    /// Lets what is in flight land or be lost, and restarts every client.
+    fn recover(&mut self) {
+        self.store.land_late_puts();
+        if self.random.one_in(2) {
+            self.store.crash();
+            self.sweeps += 1;
+        }
+        self.store.settle();
+        self.restart_clients();
+    }
+
+    fn apply(&mut self, effect: &Effect) {
+        effect(&mut self.truth, &self.versions);
+        self.versions.push(self.truth.model.clone());
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "{:?} went wrong after these steps:\n{}",
+                self.history,
+                self.trace.join("\n")
+            );
+        }
+    }
+}
+
+fn open(store: &TestStore, environment: &Arc<TestEnvironment>) -> Database {
+    Database::with_store(
+        Arc::new(store.clone()),
+        DatabaseOptions::new().cache_bytes(4 << 20).environment(environment.clone()),
+    )
+}
