@@ -1,4 +1,4 @@
-//! The `fragmenta` command: SQL, import and export.
+//! The `fragmenta` command: SQL, import, export, and looking into a table.
 //!
 //! Results go to standard output, and all else to standard error. It reaches tables only through
 //! the public API of the engine and of its SQL layer.
@@ -7,6 +7,7 @@ mod error;
 mod export;
 mod formats;
 mod import;
+mod inspect;
 mod shell;
 mod sql;
 mod terminal;
@@ -55,6 +56,20 @@ enum Command {
         #[command(flatten)]
         arguments: export::Arguments,
     },
+    /// Show a table's commits, oldest first
+    Log {
+        /// The database's folder
+        db: PathBuf,
+        /// The table, as TABLE or NAMESPACE.TABLE
+        table: String,
+    },
+    /// Check that every file is whole and every index agrees with its table
+    Verify {
+        /// The database's folder
+        db: PathBuf,
+        /// One table, in the place of all
+        table: Option<String>,
+    },
 }
 
 fn run(command: Command) -> Result<()> {
@@ -63,6 +78,12 @@ fn run(command: Command) -> Result<()> {
         Command::Sql { db, arguments } => sql::run(Database::open(db)?, &arguments, &terminal),
         Command::Import { db, arguments } => {
             import::run(&Database::open(db)?, &arguments, &terminal)
+        }
+        Command::Log { db, table } => inspect::log(&Database::open(db)?, &table),
+        Command::Verify { db, table } => {
+            // Any other command takes a missing folder for an empty database, which would pass.
+            db.metadata().map_err(Failure::io(db.display()))?;
+            inspect::verify(&Database::open(db)?, table.as_deref(), &terminal)
         }
         Command::Export { db, arguments } => {
             export::run(&Database::open(db)?, &arguments, &terminal)

@@ -24,13 +24,12 @@ pub(crate) async fn blocking<T: Send + 'static>(
     }
 }
 
-/// Feeds a query's rows to a write, which must report to the monitor that it is given.
+/// Like [`blocking`], for work that must report to the monitor that it is given.
 ///
 /// A thread cannot be dropped as a future can, so dropping this future cancels that monitor.
-pub(crate) async fn write<T: Send + 'static>(
-    mut stream: SendableRecordBatchStream,
+pub(crate) async fn cancellable<T: Send + 'static>(
     monitor: &Monitor,
-    work: impl FnOnce(Rows<'_>, Monitor) -> Result<T> + Send + 'static,
+    work: impl FnOnce(Monitor) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     struct CancelOnDrop(Monitor);
     impl Drop for CancelOnDrop {
@@ -39,23 +38,34 @@ pub(crate) async fn write<T: Send + 'static>(
         }
     }
 
-    let (guard, runtime, schema) =
-        (CancelOnDrop(monitor.child()), Handle::current(), stream.schema());
+    let guard = CancelOnDrop(monitor.child());
     let monitor = guard.0.clone();
-    blocking(move || {
-        let next = || loop {
-            if let Err(cancelled) = monitor.check() {
-                return Some(Err(cancelled));
-            }
-            if let Ok(batch) =
-                runtime.block_on(async { tokio::time::timeout(CANCEL_CHECK, stream.next()).await })
-            {
-                return batch.map(|batch| batch.map_err(from_datafusion));
-            }
-        };
-        work(Rows::new(schema, std::iter::from_fn(next)), monitor.clone())
-    })
-    .await
+    blocking(move || work(monitor)).await
+}
+
+/// A query's rows, for a thread that may block.
+pub(crate) fn rows(mut stream: SendableRecordBatchStream, monitor: Monitor) -> Rows<'static> {
+    let (runtime, schema) = (Handle::current(), stream.schema());
+    let next = move || loop {
+        if let Err(cancelled) = monitor.check() {
+            return Some(Err(cancelled));
+        }
+        if let Ok(batch) =
+            runtime.block_on(async { tokio::time::timeout(CANCEL_CHECK, stream.next()).await })
+        {
+            return batch.map(|batch| batch.map_err(from_datafusion));
+        }
+    };
+    Rows::new(schema, std::iter::from_fn(next))
+}
+
+/// Feeds a query's rows to a write.
+pub(crate) async fn write<T: Send + 'static>(
+    stream: SendableRecordBatchStream,
+    monitor: &Monitor,
+    work: impl FnOnce(Rows<'_>, Monitor) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    cancellable(monitor, move |monitor| work(rows(stream, monitor.clone()), monitor)).await
 }
 
 pub(crate) fn to_datafusion(error: Error) -> DataFusionError {

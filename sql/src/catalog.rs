@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
 use datafusion::error::Result as DataFusionResult;
-use fragmenta::{Database, Entity, Error, Result, Snapshot, Table, TableName};
+use fragmenta::{Database, Entity, Error, Result, Snapshot, TableName};
 
 use crate::bridge::{blocking, to_datafusion};
 use crate::provider::Provider;
@@ -72,14 +72,15 @@ impl Catalog {
         *self.state() = State { database, statement: Some(Lookups::default()) };
     }
 
-    /// A table, and the version of it that this statement reads. It blocks.
-    pub(crate) fn pin(&self, name: &TableName) -> Result<(Table, Snapshot)> {
-        let table = self.database().table(name)?;
-        let latest = table.snapshot()?;
-        let pinned = self.state().statement.as_mut().map(|lookups| {
-            lookups.pinned.entry(table.name().clone()).or_insert(latest.clone()).clone()
-        });
-        Ok((table, pinned.unwrap_or(latest)))
+    /// The version of a table that this statement reads. It blocks.
+    pub(crate) fn pin(&self, name: &TableName) -> Result<Snapshot> {
+        let latest = self.database().table(name)?.snapshot()?;
+        Ok(match &mut self.state().statement {
+            Some(lookups) => {
+                lookups.pinned.entry(latest.table().name().clone()).or_insert(latest).clone()
+            }
+            None => latest,
+        })
     }
 
     /// Makes `provider` a table of this statement, and gives a name for it that no real table can have.
@@ -108,10 +109,10 @@ impl Catalog {
         }
         let (owner, suffix) =
             name.split_once('$').map_or((name, None), |(owner, suffix)| (owner, Some(suffix)));
-        let (table, snapshot) = self.pin(&TableName::new(namespace, owner))?;
+        let snapshot = self.pin(&TableName::new(namespace, owner))?;
         match suffix {
-            None => Ok(Arc::new(Provider::new(table, snapshot))),
-            Some(suffix) => system::table(&table, &snapshot, suffix),
+            None => Ok(Arc::new(Provider::new(snapshot))),
+            Some(suffix) => system::table(&snapshot, suffix),
         }
     }
 

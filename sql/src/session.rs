@@ -70,9 +70,13 @@ impl Session {
 
     /// Runs one statement.
     pub async fn execute(&mut self, statement: Statement) -> Result<Output> {
-        Runner { database: &self.database, catalog: &self.catalog, context: &self.context }
-            .run(statement.0)
-            .await
+        Runner {
+            database: self.database.clone(),
+            catalog: self.catalog.clone(),
+            context: self.context.clone(),
+        }
+        .run(statement.0)
+        .await
     }
 
     /// Runs the statements in `text` up to the first error, and gives the rows of the last.

@@ -3,37 +3,40 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, TimestampMicrosecondArray, new_null_array};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::{MemTable, TableProvider};
-use fragmenta::{Entity, Error, IndexStatus, Result, SegmentStatus, Snapshot, Table};
+use fragmenta::{
+    Entity, Error, Fragment, FragmentMetadata, IndexStatus, Result, SegmentStatus, Snapshot,
+};
 use serde_json::Value;
 
 use crate::bridge::from_datafusion;
 use crate::output::{batch, counts, texts};
 
-type Describe = fn(&Table, &Snapshot) -> Result<RecordBatch>;
+type Describe = fn(&Snapshot) -> Result<RecordBatch>;
 
-const TABLES: [(&str, Describe); 2] = [("history", history), ("table_indexes", segments)];
+const TABLES: [(&str, Describe); 3] =
+    [("file_key_ranges", files), ("history", history), ("table_indexes", segments)];
 
-pub(crate) fn table(
-    table: &Table,
-    snapshot: &Snapshot,
-    suffix: &str,
-) -> Result<Arc<dyn TableProvider>> {
-    let full = |suffix: &str| format!("{}${suffix}", table.name());
+pub(crate) fn table(snapshot: &Snapshot, suffix: &str) -> Result<Arc<dyn TableProvider>> {
+    let full = |suffix: &str| format!("{}${suffix}", snapshot.table().name());
     let found = TABLES.iter().find(|(name, _)| name.eq_ignore_ascii_case(suffix));
     let (_, describe) = found.ok_or_else(|| {
         Error::not_found(Entity::Table, &full(suffix), TABLES.map(|(name, _)| full(name)))
     })?;
-    in_memory(describe(table, snapshot)?)
+    let rows = describe(snapshot)?;
+    in_memory(rows.schema(), vec![rows])
 }
 
-pub(crate) fn in_memory(rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
-    Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]]).map_err(from_datafusion)?))
+pub(crate) fn in_memory(
+    schema: SchemaRef,
+    rows: Vec<RecordBatch>,
+) -> Result<Arc<dyn TableProvider>> {
+    Ok(Arc::new(MemTable::try_new(schema, vec![rows]).map_err(from_datafusion)?))
 }
 
-fn history(table: &Table, snapshot: &Snapshot) -> Result<RecordBatch> {
-    let mut commits = table.history()?;
+fn history(snapshot: &Snapshot) -> Result<RecordBatch> {
+    let mut commits = snapshot.table().history()?;
     commits.retain(|commit| commit.version <= snapshot.version());
     let times = TimestampMicrosecondArray::from_iter_values(
         commits.iter().map(|commit| commit.timestamp.get()),
@@ -46,7 +49,28 @@ fn history(table: &Table, snapshot: &Snapshot) -> Result<RecordBatch> {
     ])
 }
 
-fn segments(_table: &Table, snapshot: &Snapshot) -> Result<RecordBatch> {
+/// One row for each fragment, with the file that its rows were first written to.
+fn files(snapshot: &Snapshot) -> Result<RecordBatch> {
+    let fragments: Vec<FragmentMetadata> =
+        snapshot.fragments().iter().map(Fragment::metadata).collect();
+    let files = || fragments.iter().map(|fragment| fragment.files.first());
+    batch([
+        ("partition", new_null_array(&DataType::Utf8, fragments.len())),
+        ("file_path", texts(files().map(|file| file.map_or("", |(name, _)| name)))),
+        (
+            "record_count",
+            counts(
+                fragments
+                    .iter()
+                    .map(|fragment| u64::from(fragment.physical_rows) - fragment.deleted_rows),
+            ),
+        ),
+        ("file_size_in_bytes", counts(files().map(|file| file.map(|(_, size)| *size)))),
+        ("first_row_id", counts(fragments.iter().map(|fragment| fragment.first_row_id.get()))),
+    ])
+}
+
+fn segments(snapshot: &Snapshot) -> Result<RecordBatch> {
     let indexes = snapshot.indexes();
     let rows: Vec<(&IndexStatus, &SegmentStatus)> = indexes
         .iter()

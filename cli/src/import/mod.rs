@@ -14,10 +14,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 use clap::Args;
-use fragmenta::{Database, Entity, Error, Result, Rows, TableName, WriteOptions};
+use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, Table, TableName, WriteOptions};
 
 use self::source::Source;
 use crate::error::Failure;
@@ -40,6 +40,9 @@ pub(crate) struct Arguments {
     /// The most rows in one fragment [default: 1048576]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     rows_per_fragment: Option<u32>,
+    /// Update the rows that have the same values in these columns, and append only the others
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
+    upsert: Vec<String>,
     /// The character between a CSV file's fields, or 'tab' [default: the one that its header uses]
     #[arg(long, value_name = "CHAR", value_parser = csv::parse_delimiter)]
     delimiter: Option<u8>,
@@ -65,6 +68,7 @@ pub(crate) fn run(
         &arguments.table.as_str().into(),
         &sources,
         &options,
+        &arguments.upsert,
         &work,
     );
     work.end();
@@ -76,6 +80,7 @@ fn import(
     name: &TableName,
     sources: &[Source],
     options: &WriteOptions,
+    keys: &[String],
     work: &Work,
 ) -> Result<String> {
     let summary = |verb: &str, rows: u64, fragments: u64, version: fragmenta::Version| {
@@ -87,7 +92,16 @@ fn import(
     };
     if matches!(database.table(name), Err(Error::NotFound { .. })) {
         let schema = survey(sources)?;
-        match database.create_table_with(name, read(sources, schema), options) {
+        let rows = match keys.is_empty() {
+            true => read(sources, schema),
+            // Rows with one key must collapse here too, which takes a table to upsert into.
+            false => {
+                let scratch = Database::in_memory().create_table(name, schema.clone())?;
+                upsert(&scratch, sources, keys, options)?;
+                scratch.scan()?.batches()?.into()
+            }
+        };
+        match database.create_table_with(name, rows, options) {
             // Another import got there first, so this one appends.
             Err(Error::AlreadyExists { entity: Entity::Table, .. }) => {}
             created => {
@@ -110,8 +124,47 @@ fn import(
         }
     }
     let table = database.table(name)?;
+    if !keys.is_empty() {
+        let Outcome { rows_updated, rows_inserted, version, .. } =
+            upsert(&table, sources, keys, options)?;
+        return Ok(format!(
+            "Upserted into {name}: {} updated and {rows_inserted} inserted, at version {version}.",
+            count(rows_updated, "row")
+        ));
+    }
     let written = table.append_with(read(sources, table.snapshot()?.schema().clone()), options)?;
-    Ok(summary("Appended to", written.rows, written.fragments, written.version))
+    Ok(summary("Appended to", written.rows_inserted, written.fragments_added, written.version))
+}
+
+/// Only the columns that some file has are updated.
+fn upsert(
+    table: &Table,
+    sources: &[Source],
+    keys: &[String],
+    options: &WriteOptions,
+) -> Result<Outcome> {
+    let all = table.snapshot()?.schema().clone();
+    let batches = read(sources, all.clone()).collect::<Result<Vec<RecordBatch>>>()?;
+    let is_given = |field: &&FieldRef| {
+        batches.is_empty()
+            || batches.iter().any(|batch| batch.column_by_name(field.name()).is_some())
+    };
+    let schema =
+        Arc::new(Schema::new(all.fields().iter().filter(is_given).cloned().collect::<Fields>()));
+    let whole = |batch: &RecordBatch| {
+        let column = |field: &FieldRef| {
+            batch
+                .column_by_name(field.name())
+                .cloned()
+                .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+        };
+        Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
+    };
+    table.upsert(
+        Rows::new(schema.clone(), batches.iter().map(whole)),
+        &keys.iter().map(String::as_str).collect::<Vec<&str>>(),
+        options,
+    )
 }
 
 /// The schema of a new table that can hold all of `sources`.

@@ -53,4 +53,4 @@ macro_rules! cases {
     )*};
 }
 
-cases!(literals, refresh, statements, values);
+cases!(changes, literals, merges, refresh, statements, values);

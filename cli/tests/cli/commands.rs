@@ -61,6 +61,26 @@ fn statements_come_from_a_file_or_from_standard_input() {
 }
 
 #[test]
+fn log_lists_commits_and_verify_names_a_damaged_file() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t AS VALUES (1), (2); DELETE FROM t WHERE column1 = 1").unwrap();
+    assert!(sandbox.run(&["log", "db", "t"]).unwrap().ends_with("delete          1 row deleted"));
+    assert_eq!(sandbox.run(&["verify", "db"]).unwrap(), "t: ok");
+    assert!(sandbox.run(&["verify", "no-db"]).is_err());
+
+    let only =
+        |folder: std::path::PathBuf| folder.read_dir().unwrap().next().unwrap().unwrap().path();
+    let layer = only(only(sandbox.path("db/tables")).join("data"));
+    std::fs::write(&layer, "PAR1").unwrap();
+    assert!(
+        sandbox
+            .run(&["verify", "db", "t"])
+            .unwrap_err()
+            .contains(layer.file_name().unwrap().to_str().unwrap())
+    );
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     for arguments in [
         &["sql"][..],

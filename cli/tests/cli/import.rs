@@ -142,6 +142,22 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
 }
 
 #[test]
+fn an_upsert_creates_updates_and_inserts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "id,n,s\n1,1,a\n2,2,b\n1,3,c\n");
+    sandbox.write("b.csv", "n,id\n4,2\n5,3\n");
+    sandbox.run(&["import", "db", "t", "a.csv", "--upsert", "id"]).unwrap();
+    let second = sandbox.run(&["import", "db", "t", "b.csv", "--upsert", "id"]).unwrap();
+    assert_eq!(second, "Upserted into t: 1 row updated and 1 inserted, at version 2.");
+    assert_eq!(
+        sandbox
+            .run(&["sql", "db", "-c", "SELECT * FROM t ORDER BY id", "--format", "csv"])
+            .unwrap(),
+        "id,n,s\n1,3,c\n2,4,b\n3,5,"
+    );
+}
+
+#[test]
 fn what_is_exported_comes_back_the_same() {
     let sandbox = Sandbox::new();
     let values = "(1, '', 0.1, DATE '2020-01-02'), (NULL, NULL, NULL, NULL), (3, 'a,\"b\"\tc\n', -1e300, NULL)";

@@ -4,4 +4,5 @@ mod cases;
 mod commands;
 mod filters;
 mod import;
+mod processes;
 mod sandbox;

@@ -14,7 +14,7 @@ use datafusion::datasource::sink::DataSinkExec;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use fragmenta::{Snapshot, Table};
+use fragmenta::Snapshot;
 
 use self::predicate::Translator;
 use self::scan::ScanExec;
@@ -24,14 +24,18 @@ use crate::bridge::to_datafusion;
 /// One version of a table.
 #[derive(Debug)]
 pub(crate) struct Provider {
-    table: Table,
     snapshot: Snapshot,
     schema: SchemaRef,
 }
 
 impl Provider {
-    pub(crate) fn new(table: Table, snapshot: Snapshot) -> Self {
-        Self { schema: snapshot.schema().clone(), table, snapshot }
+    pub(crate) fn new(snapshot: Snapshot) -> Self {
+        Self { schema: snapshot.schema().clone(), snapshot }
+    }
+
+    /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
+    pub(crate) fn with_hidden(self) -> Self {
+        Self { schema: self.snapshot.schema_with_hidden().clone(), ..self }
     }
 
     /// For the target of an `INSERT`. DataFusion lets every NULL through, and the engine, whose
@@ -89,7 +93,8 @@ impl TableProvider for Provider {
         let scan = limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64));
         let rows = self.snapshot.row_count().min(limit.map_or(u64::MAX, |limit| limit as u64));
         Ok(Arc::new(
-            ScanExec::new(&self.table, scan, rows, filters.is_empty()).map_err(to_datafusion)?,
+            ScanExec::new(self.snapshot.table(), scan, rows, filters.is_empty())
+                .map_err(to_datafusion)?,
         ))
     }
 
@@ -99,7 +104,7 @@ impl TableProvider for Provider {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let sink = Sink::new(self.table.clone(), nullable(&self.schema), operation)
+        let sink = Sink::new(self.snapshot.table().clone(), nullable(&self.schema), operation)
             .map_err(to_datafusion)?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
     }

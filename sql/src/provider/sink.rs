@@ -10,7 +10,7 @@ use datafusion::datasource::sink::DataSink;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
-use fragmenta::{Error, Table};
+use fragmenta::{Error, Table, WriteOptions};
 
 use crate::bridge::{self, to_datafusion};
 
@@ -19,6 +19,7 @@ use crate::bridge::{self, to_datafusion};
 pub(super) struct Sink {
     table: Table,
     schema: SchemaRef,
+    overwrites: bool,
 }
 
 impl Sink {
@@ -28,7 +29,9 @@ impl Sink {
         operation: InsertOp,
     ) -> fragmenta::Result<Self> {
         match operation {
-            InsertOp::Append => Ok(Self { table, schema }),
+            InsertOp::Append | InsertOp::Overwrite => {
+                Ok(Self { table, schema, overwrites: operation == InsertOp::Overwrite })
+            }
             other => Err(Error::unsupported(other.name().to_uppercase())),
         }
     }
@@ -51,10 +54,13 @@ impl DataSink for Sink {
         data: SendableRecordBatchStream,
         _context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let table = self.table.clone();
+        let (table, overwrites) = (self.table.clone(), self.overwrites);
         let written = bridge::write(data, self.table.monitor(), move |rows, monitor| {
-            table.with_monitor(monitor).append(rows)
+            match table.with_monitor(monitor) {
+                table if overwrites => table.overwrite(rows, &WriteOptions::new()),
+                table => table.append(rows),
+            }
         });
-        Ok(written.await.map_err(to_datafusion)?.rows)
+        Ok(written.await.map_err(to_datafusion)?.rows_inserted)
     }
 }

@@ -1,52 +1,160 @@
 //! Points a statement at tables that plain names cannot give.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use datafusion::arrow::array::timezone::Tz;
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
+use datafusion::catalog::TableProvider;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Statement, TableObject, VisitorMut};
-use fragmenta::{Error, Result, Snapshot, Table};
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Statement, TableAlias,
+    TableFactor, TableObject, Value, VisitorMut,
+};
+use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 
 use super::Names;
-use crate::bridge::from_parser;
+use super::hidden::Hidden;
 use crate::catalog::Catalog;
 use crate::provider::Provider;
-use crate::syntax::{table_reference, visit};
+use crate::syntax::{AsOf, as_of, ident, normalized, visit};
+use crate::system;
 
 /// Its calls block.
 pub(super) struct Binder {
     catalog: Catalog,
     names: Names,
+    /// The names of the statement's common table expressions.
+    local: HashSet<String>,
+    /// If the statement names a hidden column, the tables that show theirs.
+    hidden: Option<Hidden>,
 }
 
 impl Binder {
     pub(super) fn new(catalog: Catalog, names: Names) -> Self {
-        Self { catalog, names }
+        Self { catalog, names, local: HashSet::new(), hidden: None }
     }
 
     pub(super) fn bind(
         mut self,
         mut statement: DataFusionStatement,
     ) -> Result<DataFusionStatement> {
+        self.hidden = Hidden::if_named(&words(&mut statement)?);
         visit(&mut statement, &mut self).map(|()| statement)
     }
 
-    fn pin(&self, name: &ObjectName) -> Result<(Table, Snapshot)> {
-        self.catalog.pin(&self.names.resolve(&table_reference(name.clone()).map_err(from_parser)?))
+    /// Makes `factor` mean `provider`, under the name that it had.
+    pub(super) fn point(
+        &self,
+        factor: &mut TableFactor,
+        provider: Arc<dyn TableProvider>,
+    ) -> Option<String> {
+        let TableFactor::Table { name, alias, args, .. } = factor else { return None };
+        let written = name.0.last()?.as_ident()?.clone();
+        let bound = self.catalog.bind(&normalized(&written), provider);
+        alias.get_or_insert(TableAlias {
+            explicit: true,
+            name: written,
+            columns: Vec::new(),
+            at: None,
+        });
+        (*name, *args) = (ObjectName::from(vec![ident(&bound)]), None);
+        Some(bound)
+    }
+
+    fn pin(&self, name: &ObjectName) -> Result<Snapshot> {
+        self.catalog.pin(&self.names.resolve_written(name)?)
+    }
+
+    fn bind_table(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let TableFactor::Table { name, args, .. } = &*factor else { return Ok(()) };
+        let bare = if let [only] = &name.0[..] { only.as_ident().map(normalized) } else { None };
+        let snapshot = match args.as_ref().map(|args| (as_of(&args.args), &args.args)) {
+            Some((Some(version), _)) => at(self.pin(name)?.table(), &version)?,
+            Some((None, arguments)) if bare.as_deref() == Some("table_changes") => {
+                let changes = self.changes(arguments)?;
+                self.point(factor, changes);
+                return Ok(());
+            }
+            None if self.hidden.is_some()
+                && !bare.is_some_and(|bare| self.local.contains(&bare)) =>
+            {
+                match self.pin(name) {
+                    Err(Error::NotFound { .. }) => return Ok(()),
+                    pinned => pinned?,
+                }
+            }
+            _ => return Ok(()),
+        };
+        let provider = Provider::new(snapshot.clone());
+        let bound = self.point(
+            factor,
+            Arc::new(if self.hidden.is_some() { provider.with_hidden() } else { provider }),
+        );
+        if let Some((hidden, bound)) = self.hidden.as_mut().zip(bound) {
+            hidden.add(bound, &snapshot);
+        }
+        Ok(())
+    }
+
+    fn changes(&self, arguments: &[FunctionArg]) -> Result<Arc<dyn TableProvider>> {
+        let literal = |argument: &FunctionArg| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value))) => {
+                Some(value.value.clone())
+            }
+            _ => None,
+        };
+        let Some([Value::SingleQuotedString(name), Value::Number(from, _), Value::Number(to, _)]) =
+            arguments
+                .iter()
+                .map(literal)
+                .collect::<Option<Vec<Value>>>()
+                .and_then(|values| <[Value; 3]>::try_from(values).ok())
+        else {
+            return Err(Error::invalid(
+                "table_changes takes a table's name in quotes and two versions, as in table_changes('t', 1, 5)",
+            ));
+        };
+        let changes = self
+            .catalog
+            .pin(&self.names.resolve(&name.as_str().into()))?
+            .table()
+            .changes(version(&from)?, version(&to)?)?;
+        system::in_memory(changes.schema().clone(), changes.collect::<Result<_>>()?)
     }
 
     fn bind_insert_target(&self, name: &mut ObjectName) -> Result<()> {
-        let (table, snapshot) = self.pin(name)?;
-        let label = table.name().table().to_owned();
-        let bound =
-            self.catalog.bind(&label, Arc::new(Provider::new(table, snapshot).for_insert()));
-        *name = ObjectName::from(vec![Ident::with_quote('"', bound)]);
+        let snapshot = self.pin(name)?;
+        let label = snapshot.table().name().table().to_owned();
+        *name = ObjectName::from(vec![ident(
+            &self.catalog.bind(&label, Arc::new(Provider::new(snapshot).for_insert())),
+        )]);
         Ok(())
     }
 }
 
 impl VisitorMut for Binder {
     type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.local.extend(
+            query
+                .with
+                .iter()
+                .flat_map(|with| &with.cte_tables)
+                .map(|table| normalized(&table.alias.name)),
+        );
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(self.bind_table(factor))
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(self.hidden.as_ref().map_or(Ok(()), |hidden| hidden.keep_out_of_wildcards(select)))
+    }
 
     fn post_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
         match statement {
@@ -61,4 +169,37 @@ impl VisitorMut for Binder {
 
 fn flow(outcome: Result<()>) -> ControlFlow<Error> {
     outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+/// Every identifier in a statement.
+pub(super) fn words(statement: &mut DataFusionStatement) -> Result<HashSet<String>> {
+    struct Words(HashSet<String>);
+    impl VisitorMut for Words {
+        type Break = Error;
+
+        fn pre_visit_ident(&mut self, ident: &mut Ident) -> ControlFlow<Error> {
+            self.0.insert(normalized(ident));
+            ControlFlow::Continue(())
+        }
+    }
+    let mut words = Words(HashSet::new());
+    visit(statement, &mut words).map(|()| words.0)
+}
+
+fn version(number: &str) -> Result<Version> {
+    number.parse().map(Version::new).map_err(|_| {
+        Error::invalid(format!(
+            "{number} is no version: one is a whole number, and a tag is in quotes"
+        ))
+    })
+}
+
+pub(super) fn at(table: &Table, version_of: &AsOf) -> Result<Snapshot> {
+    match version_of {
+        AsOf::Version(number) => table.snapshot_at(version(number)?),
+        AsOf::Tag(tag) => table.snapshot_at_tag(tag),
+        AsOf::Time(time) => table.snapshot_at_time(Timestamp::new(
+            string_to_datetime(&"+00:00".parse::<Tz>()?, time)?.timestamp_micros(),
+        )),
+    }
 }

@@ -6,8 +6,9 @@ use datafusion::arrow::array::{Float64Array, ListBuilder, StringBuilder};
 use datafusion::sql::sqlparser::ast::Expr;
 use fragmenta::{Database, Entity, Error, IndexOptions, IndexSpec, IndexStatus, Result, Table};
 
+use super::upkeep::{COUNT, Settings};
 use crate::output::{Output, counts, texts};
-use crate::syntax::{IndexCommand, Setting};
+use crate::syntax::{IndexCommand, Setting, normalized};
 
 pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
     match command {
@@ -41,6 +42,19 @@ pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
         }
         IndexCommand::Drop { name, if_exists } => {
             dropped(table.drop_index(&name).map(|_| name), if_exists)
+        }
+        IndexCommand::Optimize { name, options } => {
+            let mut options = Settings::new(options);
+            let newest = options.take("num_indices_to_merge", COUNT)?;
+            options.finish()?;
+            let outcome = table.optimize_index(&name, newest)?;
+            let output = Output::of([
+                ("index_name", texts([outcome.refresh.name])),
+                ("fragments_indexed", counts([outcome.refresh.fragments_indexed])),
+                ("segments_before", counts([outcome.segments_before])),
+                ("segments_after", counts([outcome.segments_after])),
+            ]);
+            Ok(output?.with_warnings(outcome.refresh.warnings))
         }
         IndexCommand::Show => show(&table.indexes()?),
     }
@@ -77,8 +91,7 @@ fn index_options(settings: &[Setting]) -> IndexOptions {
 
 fn column_of(key: Expr) -> Result<String> {
     match key {
-        Expr::Identifier(name) if name.quote_style.is_some() => Ok(name.value),
-        Expr::Identifier(name) => Ok(name.value.to_lowercase()),
+        Expr::Identifier(name) => Ok(normalized(&name)),
         other => Err(Error::unsupported(format!("an index on {other}, which is not a column,"))),
     }
 }

@@ -1,30 +1,36 @@
 //! Carries out statements.
 
 mod bind;
+mod columns;
+mod hidden;
 mod indexes;
+mod modify;
 mod tables;
+mod upkeep;
 
 use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement, WriteOp};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::ObjectName;
 use fragmenta::{Database, Error, Result, TableName};
 
 use self::bind::Binder;
-use crate::bridge::{blocking, from_datafusion};
+use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
 use crate::output::Output;
-use crate::syntax::{Command, Parsed};
+use crate::syntax::{Command, Parsed, table_reference};
 
 /// What running a statement needs of its session.
-pub(crate) struct Runner<'a> {
-    pub(crate) database: &'a Database,
-    pub(crate) catalog: &'a Catalog,
-    pub(crate) context: &'a SessionContext,
+#[derive(Clone)]
+pub(crate) struct Runner {
+    pub(crate) database: Database,
+    pub(crate) catalog: Catalog,
+    pub(crate) context: SessionContext,
 }
 
-impl Runner<'_> {
+impl Runner {
     pub(crate) async fn run(&self, statement: Parsed) -> Result<Output> {
         self.catalog.begin_statement(self.database.clone());
         match statement {
@@ -34,24 +40,54 @@ impl Runner<'_> {
     }
 
     async fn run_ours(&self, command: Command) -> Result<Output> {
-        let (database, names) = (self.database.clone(), self.names());
-        blocking(move || match command {
-            Command::ShowTables { namespace } => tables::show(&database, namespace.as_deref()),
-            Command::Index(table, command) => {
-                indexes::run(&database.table(names.resolve(&table))?, command)
-            }
-            Command::DropAnyIndex { name, if_exists } => {
-                indexes::drop_anywhere(&database, name, if_exists)
+        self.on_a_thread(move |runner| {
+            let (database, names) = (&runner.database, runner.names());
+            match command {
+                Command::ShowTables { namespace } => tables::show(database, namespace.as_deref()),
+                Command::Index(table, command) => {
+                    indexes::run(&database.table(names.resolve(&table))?, command)
+                }
+                Command::DropAnyIndex { name, if_exists } => {
+                    indexes::drop_anywhere(database, name, if_exists)
+                }
+                Command::Table(table, command) => {
+                    upkeep::run(&database.table(names.resolve(&table))?, command)
+                }
+                Command::AddColumns(table, columns) => {
+                    runner.add_columns(&names.resolve(&table), columns)
+                }
+                Command::FillColumns { table, are_new, columns, source } => {
+                    runner.fill_columns(&names.resolve(&table), are_new, &columns, &source)
+                }
             }
         })
         .await
     }
 
-    async fn run_planned(&self, statement: DataFusionStatement) -> Result<Output> {
-        let required = tables::required_columns(&statement);
-        match self.plan(statement).await? {
+    /// Runs `work` where it may block, and cancels it if this future is dropped.
+    async fn on_a_thread(
+        &self,
+        work: impl FnOnce(&Self) -> Result<Output> + Send + 'static,
+    ) -> Result<Output> {
+        let runner = self.clone();
+        cancellable(self.database.monitor(), move |monitor| {
+            work(&Self { database: runner.database.with_monitor(monitor), ..runner })
+        })
+        .await
+    }
+
+    async fn run_planned(&self, mut statement: DataFusionStatement) -> Result<Output> {
+        if let DataFusionStatement::Statement(inner) = &statement
+            && modify::reads_what_it_changes(inner)
+        {
+            let inner = inner.clone();
+            return self.on_a_thread(move |runner| runner.modify(&inner)).await;
+        }
+        let declared = tables::Declared::take_from(&mut statement)?;
+        let binder = self.binder();
+        match self.plan(blocking(move || binder.bind(statement)).await?).await? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
-                self.create_table(create, required).await
+                self.create_table(create, declared).await
             }
             LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => self.drop_table(drop).await,
             // These would live in this session alone, and go on reading the version that they first saw.
@@ -84,8 +120,6 @@ impl Runner<'_> {
     }
 
     async fn plan(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
-        let binder = Binder::new(self.catalog.clone(), self.names());
-        let statement = blocking(move || binder.bind(statement)).await?;
         self.context
             .state()
             .statement_to_plan(statement)
@@ -96,6 +130,10 @@ impl Runner<'_> {
     async fn start(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
         frame.execute_stream().await.map_err(from_datafusion)
+    }
+
+    fn binder(&self) -> Binder {
+        Binder::new(self.catalog.clone(), self.names())
     }
 
     fn names(&self) -> Names {
@@ -120,6 +158,10 @@ struct Names {
 }
 
 impl Names {
+    fn resolve_written(&self, name: &ObjectName) -> Result<TableName> {
+        Ok(self.resolve(&table_reference(name.clone()).map_err(from_parser)?))
+    }
+
     fn resolve(&self, table: &TableReference) -> TableName {
         TableName::new(table.schema().unwrap_or(&self.default_namespace), table.table())
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::logical_expr::{CreateMemoryTable, DropTable};
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::{ColumnOption, Statement};
+use datafusion::sql::sqlparser::ast::{
+    ColumnOption, CreateTableOptions, Expr, SqlOption, Statement,
+};
 use fragmenta::{Database, Entity, Error, Result, Rows, WriteOptions};
 
 use super::Runner;
@@ -13,23 +15,52 @@ use crate::bridge::{self, blocking};
 use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
 
-/// For each column that a `CREATE TABLE` declares, whether it is `NOT NULL`.
-pub(super) fn required_columns(statement: &DataFusionStatement) -> Vec<bool> {
-    let DataFusionStatement::Statement(statement) = statement else { return Vec::new() };
-    let Statement::CreateTable(table) = statement.as_ref() else { return Vec::new() };
-    table
-        .columns
-        .iter()
-        .map(|column| column.options.iter().any(|option| option.option == ColumnOption::NotNull))
-        .collect()
+/// What a `CREATE TABLE` says that DataFusion's plan does not keep.
+#[derive(Default)]
+pub(super) struct Declared {
+    /// For each column, whether it is `NOT NULL`.
+    required: Vec<bool>,
+    options: WriteOptions,
 }
 
-impl Runner<'_> {
+impl Declared {
+    pub(super) fn take_from(statement: &mut DataFusionStatement) -> Result<Self> {
+        let DataFusionStatement::Statement(statement) = statement else {
+            return Ok(Self::default());
+        };
+        let Statement::CreateTable(table) = statement.as_mut() else { return Ok(Self::default()) };
+        let required = table
+            .columns
+            .iter()
+            .map(|column| {
+                column.options.iter().any(|option| option.option == ColumnOption::NotNull)
+            })
+            .collect();
+        let mut options = WriteOptions::new();
+        if let CreateTableOptions::TableProperties(properties) = &table.table_options {
+            for property in properties {
+                let SqlOption::KeyValue { key, value: Expr::Value(value) } = property else {
+                    return Err(Error::invalid(format!(
+                        "{property} is no table property: write 'name' = 'value'"
+                    )));
+                };
+                options = options.property(
+                    &key.value,
+                    &value.value.clone().into_string().unwrap_or_else(|| value.to_string()),
+                );
+            }
+            table.table_options = CreateTableOptions::None;
+        }
+        Ok(Self { required, options })
+    }
+}
+
+impl Runner {
     /// A column takes NULL unless it is declared not to, whatever the query that fills it happens to give.
     pub(super) async fn create_table(
         &self,
         create: CreateMemoryTable,
-        required: Vec<bool>,
+        Declared { required, options }: Declared,
     ) -> Result<Output> {
         let CreateMemoryTable { name, input, if_not_exists, or_replace, .. } = create;
         let (database, name) = (self.database.clone(), self.names().resolve(&name));
@@ -44,9 +75,9 @@ impl Runner<'_> {
             let (database, rows) =
                 (database.with_monitor(monitor), Rows::new(Arc::new(schema), rows));
             if or_replace {
-                database.replace_table(name, rows, &WriteOptions::new())
+                database.replace_table(name, rows, &options)
             } else {
-                database.create_table(name, rows)
+                database.create_table_with(name, rows, &options)
             }
         });
         match created.await {

@@ -2,7 +2,7 @@
 
 use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{Expr, ObjectName};
+use datafusion::sql::sqlparser::ast::{ColumnDef, Expr, ObjectName, TableFactor};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -17,6 +17,16 @@ pub(crate) enum Command {
         namespace: Option<String>,
     },
     Index(TableReference, IndexCommand),
+    Table(TableReference, TableCommand),
+    /// `ADD COLUMN`, whose types DataFusion reads.
+    AddColumns(TableReference, Vec<ColumnDef>),
+    /// `ADD COLUMNS … FROM` and `UPDATE COLUMNS … FROM`.
+    FillColumns {
+        table: TableReference,
+        are_new: bool,
+        columns: Vec<String>,
+        source: Box<TableFactor>,
+    },
     /// `DROP INDEX` with no table.
     DropAnyIndex {
         name: String,
@@ -42,7 +52,32 @@ pub(crate) enum IndexCommand {
         name: String,
         if_exists: bool,
     },
+    Optimize {
+        name: String,
+        options: Vec<Setting>,
+    },
     Show,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum TableCommand {
+    Optimize(Vec<Setting>),
+    Vacuum(Vec<Setting>),
+    DropColumns(Vec<String>),
+    RenameColumn(String, String),
+    CreateTag(String, Option<AsOf>),
+    DropTag(String),
+    Restore(AsOf),
+    SetProperties(Vec<(String, Option<String>)>),
+    ShowProperties,
+}
+
+/// Names a version of a table.
+#[derive(Clone, Debug)]
+pub(crate) enum AsOf {
+    Version(String),
+    Tag(String),
+    Time(String),
 }
 
 /// Gives `None` if the statement is not one of ours.
@@ -61,6 +96,23 @@ pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Command>> {
     } else if words.take("SHOW INDEXES") || words.take("SHOW INDEX") {
         words.take("IN").then_some(()).map_or_else(|| words.expect("FROM"), Ok)?;
         Command::Index(words.table()?, IndexCommand::Show)
+    } else if words.take("OPTIMIZE") {
+        words.take("TABLE");
+        Command::Table(words.table()?, TableCommand::Optimize(words.options()?))
+    } else if words.take("VACUUM") {
+        Command::Table(words.table()?, TableCommand::Vacuum(words.options()?))
+    } else if words.take("RESTORE") {
+        words.take("TABLE");
+        let table = words.table()?;
+        words.take("TO");
+        Command::Table(
+            table,
+            TableCommand::Restore(
+                words.as_of()?.map_or_else(|| words.expected("VERSION AS OF"), Ok)?,
+            ),
+        )
+    } else if words.take("SHOW TBLPROPERTIES") {
+        Command::Table(words.table()?, TableCommand::ShowProperties)
     } else if words.take("SHOW TABLES") {
         let within = (words.take("FROM") || words.take("IN")).then(|| words.table()).transpose()?;
         Command::ShowTables { namespace: within.map(|name| name.table().to_owned()) }
@@ -87,10 +139,70 @@ impl Words<'_, '_> {
             IndexCommand::Refresh { name: self.name()?, options: self.options()? }
         } else if self.take("DROP INDEX") {
             IndexCommand::Drop { if_exists: self.take("IF EXISTS"), name: self.name()? }
+        } else if self.take("OPTIMIZE INDEX") {
+            IndexCommand::Optimize { name: self.name()?, options: self.options()? }
         } else {
-            return self.expected("CREATE INDEX, REFRESH INDEX or DROP INDEX");
+            return self.alter_other(table);
         };
         Ok(Command::Index(table, command))
+    }
+
+    fn alter_other(&mut self, table: TableReference) -> Result<Command> {
+        let is_filling =
+            self.sees("ADD COLUMNS") && self.0.peek_nth_token_ref(2).token != Token::LParen;
+        let command = if (is_filling && self.take("ADD COLUMNS")) || self.take("UPDATE COLUMNS") {
+            let columns = self.list(|words| words.name())?;
+            self.expect("FROM")?;
+            return Ok(Command::FillColumns {
+                table,
+                are_new: is_filling,
+                columns,
+                source: Box::new(self.0.parse_table_factor()?),
+            });
+        } else if self.take("ADD COLUMNS") || self.take("ADD COLUMN") || self.take("ADD") {
+            return Ok(Command::AddColumns(table, self.list(|words| words.0.parse_column_def())?));
+        } else if self.take("CREATE TAG") {
+            TableCommand::CreateTag(self.name()?, self.as_of()?)
+        } else if self.take("DROP TAG") {
+            TableCommand::DropTag(self.name()?)
+        } else if self.take("DROP COLUMNS") || self.take("DROP COLUMN") {
+            TableCommand::DropColumns(self.list(|words| words.name())?)
+        } else if self.take("RENAME COLUMN") {
+            let name = self.name()?;
+            self.expect("TO")?;
+            TableCommand::RenameColumn(name, self.name()?)
+        } else if self.take("SET TBLPROPERTIES") || self.take("SET") {
+            TableCommand::SetProperties(
+                self.settings()?.into_iter().map(|(name, value)| (name, Some(value))).collect(),
+            )
+        } else if self.take("UNSET TBLPROPERTIES") {
+            TableCommand::SetProperties(
+                self.parenthesized(|words| Ok((words.hyphenated()?, None)))?,
+            )
+        } else {
+            return self.expected("ADD, CREATE, DROP, OPTIMIZE, REFRESH, RENAME, SET, UNSET or UPDATE, and what of the table it is for");
+        };
+        Ok(Command::Table(table, command))
+    }
+
+    /// `[VERSION AS OF 5 | VERSION AS OF 'tag' | TIMESTAMP AS OF '…']`
+    fn as_of(&mut self) -> Result<Option<AsOf>> {
+        Ok(if self.take("VERSION AS OF") {
+            let is_tag = matches!(self.0.peek_token_ref().token, Token::SingleQuotedString(_));
+            Some(if is_tag { AsOf::Tag(self.value()?) } else { AsOf::Version(self.value()?) })
+        } else if self.take("TIMESTAMP AS OF TIMESTAMP") || self.take("TIMESTAMP AS OF") {
+            Some(AsOf::Time(self.value()?))
+        } else {
+            None
+        })
+    }
+
+    /// Items with commas between them, in parentheses or not.
+    fn list<T>(&mut self, item: impl Fn(&mut Words<'_, '_>) -> Result<T>) -> Result<Vec<T>> {
+        if self.0.peek_token_ref().token == Token::LParen {
+            return self.parenthesized(item);
+        }
+        self.0.parse_comma_separated(|parser| item(&mut Words(parser)))
     }
 
     fn create_index(&mut self) -> Result<Command> {
@@ -120,9 +232,10 @@ impl Words<'_, '_> {
 
     /// `[WITH (name = value, …)]`
     fn options(&mut self) -> Result<Vec<Setting>> {
-        if !self.take("WITH") {
-            return Ok(Vec::new());
-        }
+        if self.take("WITH") { self.settings() } else { Ok(Vec::new()) }
+    }
+
+    fn settings(&mut self) -> Result<Vec<Setting>> {
         let options = self.parenthesized(|words| {
             let name = words.hyphenated()?;
             words.0.expect_token(&Token::Eq)?;
@@ -165,8 +278,7 @@ impl Words<'_, '_> {
 
     /// An identifier, in lower case unless it is quoted.
     fn name(&mut self) -> Result<String> {
-        let ident = self.0.parse_identifier()?;
-        Ok(if ident.quote_style.is_some() { ident.value } else { ident.value.to_lowercase() })
+        Ok(super::normalized(&self.0.parse_identifier()?))
     }
 
     /// A name such as `full-text`, in lower case.

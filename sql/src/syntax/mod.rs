@@ -2,6 +2,8 @@
 
 mod commands;
 mod rewrite;
+mod template;
+mod time_travel;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -10,8 +12,12 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
 use fragmenta::Result;
 
-pub(crate) use self::commands::{Command, IndexCommand, Setting, table_reference};
-pub(crate) use self::rewrite::visit;
+pub(crate) use self::commands::{
+    AsOf, Command, IndexCommand, Setting, TableCommand, table_reference,
+};
+pub(crate) use self::rewrite::{normalize, visit};
+pub(crate) use self::template::{expression, ident, normalized, select, statement};
+pub(crate) use self::time_travel::as_of;
 use crate::bridge::{from_datafusion, from_parser};
 
 /// One parsed statement.
@@ -86,6 +92,7 @@ fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     ) {
         tokens.remove(1);
     }
+    let tokens = time_travel::as_arguments(tokens);
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     if let Some(command) = commands::parse(&mut parser).map_err(from_parser)? {
         expect_end(&parser)?;
@@ -94,7 +101,7 @@ fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     let mut parser = DFParserBuilder::new(parser.into_tokens()).build().map_err(from_datafusion)?;
     let mut statement = parser.parse_statement().map_err(from_datafusion)?;
     expect_end(&parser.parser)?;
-    rewrite::normalize(&mut statement)?;
+    normalize(&mut statement)?;
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
 }
 

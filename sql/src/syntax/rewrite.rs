@@ -28,7 +28,7 @@ pub(crate) fn visit(
 }
 
 /// Takes Spark's spellings, keeps long numbers exact, and refuses what DataFusion would accept and then ignore.
-pub(super) fn normalize(statement: &mut Statement) -> Result<()> {
+pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
     visit(statement, &mut Normalizer)
 }
 

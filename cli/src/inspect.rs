@@ -1,0 +1,41 @@
+//! `fragmenta log` and `fragmenta verify`
+
+use std::io::{self, Write};
+
+use arrow::temporal_conversions::timestamp_us_to_datetime;
+use fragmenta::{Database, Error, HistoryEntry};
+
+use crate::error::{Failure, Result};
+use crate::terminal::{Terminal, count, tell};
+
+pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
+    for HistoryEntry { version, timestamp, operation, summary, .. } in
+        database.table(table)?.history()?
+    {
+        let time = timestamp_us_to_datetime(timestamp.get())
+            .unwrap_or_default()
+            .format("%Y-%m-%dT%H:%M:%S%.6fZ");
+        writeln!(io::stdout(), "{version:>6}  {time}  {operation:<14}  {summary}")
+            .map_err(Failure::io("standard output"))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn verify(database: &Database, table: Option<&str>, terminal: &Terminal) -> Result<()> {
+    let mut damaged = 0;
+    for name in table.map_or_else(|| database.table_names(), |table| Ok(vec![table.into()]))? {
+        let work = terminal.begin();
+        let damage = database.table(&name)?.with_monitor(work.showing_progress()).verify();
+        work.end();
+        let damage = damage?;
+        damage.iter().for_each(|found| tell(format_args!("error: {found}")));
+        writeln!(io::stdout(), "{name}: {}", if damage.is_empty() { "ok" } else { "damaged" })
+            .map_err(Failure::io("standard output"))?;
+        damaged += u64::from(!damage.is_empty());
+    }
+    if damaged == 0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("damage was found in {}", count(damaged, "table"))).into())
+    }
+}

@@ -1,0 +1,90 @@
+//! `ADD COLUMN`, `ADD COLUMNS … FROM` and `UPDATE COLUMNS … FROM`. Their calls block.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Field;
+use datafusion::common::Column;
+use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::{ColumnDef, Statement, TableFactor, TableWithJoins};
+use fragmenta::{Entity, Error, ROW_ADDRESS, ROW_ID, Result, TableName};
+
+use super::Runner;
+use super::modify::{cast_to, columns_read};
+use crate::bridge::from_datafusion;
+use crate::output::Output;
+use crate::syntax::{normalize, select, statement};
+
+impl Runner {
+    /// The types are read as those of a `CREATE TABLE` are.
+    pub(super) fn add_columns(&self, table: &TableName, columns: Vec<ColumnDef>) -> Result<Output> {
+        let mut create = statement("CREATE TABLE t (c INT)");
+        if let Statement::CreateTable(create) = &mut create {
+            create.columns = columns;
+        }
+        let mut create = DataFusionStatement::Statement(Box::new(create));
+        normalize(&mut create)?;
+        let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) = self.plan_now(create)?
+        else {
+            return Err(Error::unsupported("such a column"));
+        };
+        let fields: Vec<Field> =
+            create.input.schema().fields().iter().cloned().map(Arc::unwrap_or_clone).collect();
+        self.database.table(table)?.add_columns(&fields).map(|_| Output::default())
+    }
+
+    pub(super) fn fill_columns(
+        &self,
+        table: &TableName,
+        are_new: bool,
+        columns: &[String],
+        source: &TableFactor,
+    ) -> Result<Output> {
+        let mut query = select(
+            Vec::new(),
+            vec![TableWithJoins { relation: source.clone(), joins: Vec::new() }],
+            None,
+        );
+        normalize(&mut query)?;
+        self.until_committed(table, |snapshot| {
+            let plan = self.plan_now(self.binder().bind(query.clone())?)?;
+            let given = plan.schema().clone();
+            let find = |name: &str| {
+                given
+                    .iter()
+                    .find(|(_, field)| field.name() == name)
+                    .map(|found| Expr::Column(Column::from(found)))
+            };
+            let locator = find(ROW_ID).or_else(|| find(ROW_ADDRESS));
+            let mut values = vec![locator.ok_or_else(|| {
+                Error::invalid(format!("{source} needs a column {ROW_ID} or {ROW_ADDRESS}"))
+            })?];
+            for name in columns {
+                let value = find(name).ok_or_else(|| {
+                    Error::not_found(
+                        Entity::Column,
+                        name,
+                        given.fields().iter().map(|field| field.name()),
+                    )
+                })?;
+                values.push(if are_new { value } else { cast_to(value, snapshot, name, &given)? });
+            }
+            let rows = self.rows_now(
+                LogicalPlanBuilder::from(plan)
+                    .project(values)
+                    .and_then(LogicalPlanBuilder::build)
+                    .map_err(from_datafusion)?,
+            )?;
+            let change = if are_new {
+                snapshot.prepare_add_columns(rows)
+            } else {
+                snapshot.prepare_update(rows)
+            };
+            let change = change?.depending_on(columns_read(&query, snapshot)?)?;
+            snapshot
+                .table()
+                .commit(if are_new { "add_columns" } else { "update_columns" }, [change])
+        })?;
+        Ok(Output::default())
+    }
+}

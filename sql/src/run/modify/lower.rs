@@ -1,0 +1,274 @@
+//! Turns a statement that changes rows into queries.
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::*;
+use fragmenta::{Error, ROW_ID, Result};
+
+use crate::run::hidden::qualifier;
+use crate::syntax::{expression, ident, normalized, select};
+
+/// What is done to a row, with the columns that get values.
+pub(super) enum Effect {
+    Nothing,
+    Delete,
+    Update(Vec<String>),
+    Insert(Vec<String>),
+}
+
+impl Effect {
+    pub(super) fn columns(&self) -> &[String] {
+        match self {
+            Self::Update(columns) | Self::Insert(columns) => columns,
+            Self::Nothing | Self::Delete => &[],
+        }
+    }
+}
+
+/// A query whose columns are the target's row id, the number of the row's effect, each effect's values, and the `keys`.
+pub(super) struct Lowered {
+    pub(super) query: DataFusionStatement,
+    pub(super) effects: Vec<Effect>,
+    /// The target's columns that a match must equal a column of the source in.
+    pub(super) keys: Vec<String>,
+    /// Whether a row may come more than once.
+    pub(super) allows_repeats: bool,
+}
+
+/// When a row has an effect, and that effect's values.
+type Branch = (Expr, Effect, Vec<Expr>);
+
+/// The name of the operation, and the table that it changes.
+pub(super) fn target(statement: &Statement) -> Result<(&'static str, &TableFactor)> {
+    match statement {
+        Statement::Update(Update {
+            table,
+            returning: None,
+            output: None,
+            or: None,
+            limit: None,
+            order_by,
+            ..
+        }) if table.joins.is_empty() && order_by.is_empty() => Ok(("update", &table.relation)),
+        Statement::Delete(Delete {
+            tables,
+            from: FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from),
+            returning: None,
+            output: None,
+            limit: None,
+            order_by,
+            ..
+        }) if tables.is_empty()
+            && order_by.is_empty()
+            && matches!(&from[..], [only] if only.joins.is_empty()) =>
+        {
+            Ok(("delete", &from[0].relation))
+        }
+        Statement::Merge(Merge { table, output: None, .. }) => Ok(("merge", table)),
+        _ => Err(Error::unsupported(
+            "changing a join, or a change with RETURNING, ORDER BY or LIMIT,",
+        )),
+    }
+}
+
+/// `target` stands for the statement's own, and shows its row ids.
+pub(super) fn lower(
+    statement: Statement,
+    target: TableFactor,
+    schema: &Schema,
+) -> Result<Vec<Lowered>> {
+    let (own, always) = (qualifier(&target).unwrap_or_else(|| ident("")), expression("true", &[]));
+    let row_id = Expr::CompoundIdentifier(vec![own.clone(), ident(ROW_ID)]);
+    let beside = |others: Vec<TableWithJoins>| {
+        std::iter::once(TableWithJoins { relation: target.clone(), joins: Vec::new() })
+            .chain(others)
+            .collect()
+    };
+    Ok(match statement {
+        Statement::Delete(Delete { using, selection, .. }) => {
+            vec![Lowered {
+                allows_repeats: true,
+                ..query(
+                    &row_id,
+                    vec![(always, Effect::Delete, Vec::new())],
+                    Vec::new(),
+                    beside(using.unwrap_or_default()),
+                    selection,
+                )
+            }]
+        }
+        Statement::Update(Update { assignments, from, selection, .. }) => {
+            let others = from.map_or_else(
+                Vec::new,
+                |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
+            );
+            let (columns, values) = assigned(assignments)?;
+            vec![query(
+                &row_id,
+                vec![(always, Effect::Update(columns), values)],
+                Vec::new(),
+                beside(others),
+                selection,
+            )]
+        }
+        Statement::Merge(Merge { source, on, clauses, .. }) => {
+            let (mut by_source, mut by_absence) = (Vec::new(), Vec::new());
+            for MergeClause { clause_kind, predicate, action, .. } in clauses {
+                let (branches, test) = match clause_kind {
+                    MergeClauseKind::Matched => (&mut by_source, "$0 IS NOT NULL AND $1"),
+                    MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget => {
+                        (&mut by_source, "$0 IS NULL AND $1")
+                    }
+                    MergeClauseKind::NotMatchedBySource => (&mut by_absence, "$1"),
+                };
+                let (effect, values) = effect_of(action, &source, schema)?;
+                branches.push((
+                    expression(test, &[&row_id, predicate.as_ref().unwrap_or(&always)]),
+                    effect,
+                    values,
+                ));
+            }
+            let join = |left: &TableFactor,
+                        right: &TableFactor,
+                        kind: fn(JoinConstraint) -> JoinOperator| {
+                let join = Join {
+                    relation: right.clone(),
+                    global: false,
+                    join_operator: kind(JoinConstraint::On(*on.clone())),
+                };
+                vec![TableWithJoins { relation: left.clone(), joins: vec![join] }]
+            };
+            let parts = [
+                (by_source, keys(&on, &own), join(&source, &target, JoinOperator::LeftOuter)),
+                (by_absence, Vec::new(), join(&target, &source, JoinOperator::LeftAnti)),
+            ];
+            parts
+                .into_iter()
+                .filter(|(branches, ..)| !branches.is_empty())
+                .map(|(branches, keys, from)| query(&row_id, branches, keys, from, None))
+                .collect()
+        }
+        _ => Vec::new(),
+    })
+}
+
+/// A row has the effect of its first branch, and no other branch's values are computed for it.
+fn query(
+    row_id: &Expr,
+    branches: Vec<Branch>,
+    keys: Vec<(String, Expr)>,
+    from: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> Lowered {
+    let whens: String =
+        (0..branches.len()).map(|number| format!(" WHEN ${number} THEN {number}")).collect();
+    let chosen = expression(
+        &format!("CASE{whens} ELSE -1 END"),
+        &branches.iter().map(|(test, ..)| test).collect::<Vec<&Expr>>(),
+    );
+    let mut columns = vec![row_id.clone(), chosen.clone()];
+    for (number, (_, _, values)) in branches.iter().enumerate() {
+        columns.extend(values.iter().map(|value| {
+            expression(&format!("CASE WHEN $0 = {number} THEN $1 END"), &[&chosen, value])
+        }));
+    }
+    let (keys, key_values): (Vec<String>, Vec<Expr>) = keys.into_iter().unzip();
+    columns.extend(key_values);
+    Lowered {
+        query: select(columns, from, filter),
+        effects: branches.into_iter().map(|(_, effect, _)| effect).collect(),
+        keys,
+        allows_repeats: false,
+    }
+}
+
+fn effect_of(
+    action: MergeAction,
+    source: &TableFactor,
+    schema: &Schema,
+) -> Result<(Effect, Vec<Expr>)> {
+    let all: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let from_source = || {
+        let source = qualifier(source)
+            .ok_or_else(|| Error::invalid("* in a MERGE needs a name for the source"))?;
+        Ok::<Vec<Expr>, Error>(
+            all.iter()
+                .map(|name| Expr::CompoundIdentifier(vec![source.clone(), ident(name)]))
+                .collect(),
+        )
+    };
+    Ok(match action {
+        MergeAction::DoNothing { .. } => (Effect::Nothing, Vec::new()),
+        MergeAction::Delete { .. } => (Effect::Delete, Vec::new()),
+        MergeAction::Update(MergeUpdateExpr {
+            kind,
+            update_predicate: None,
+            delete_predicate: None,
+            ..
+        }) => match kind {
+            MergeUpdateKind::Wildcard => (Effect::Update(all.clone()), from_source()?),
+            MergeUpdateKind::Set(assignments) => {
+                assigned(assignments).map(|(columns, values)| (Effect::Update(columns), values))?
+            }
+        },
+        MergeAction::Insert(MergeInsertExpr {
+            kind: MergeInsertKind::Values(Values { mut rows, .. }),
+            columns,
+            insert_predicate: None,
+            ..
+        }) if rows.len() == 1 => {
+            let (columns, values) = (
+                if columns.is_empty() { all } else { columns.iter().map(column).collect() },
+                rows.remove(0).content,
+            );
+            if columns.len() != values.len() {
+                return Err(Error::invalid(format!(
+                    "the MERGE inserts {} values into {} columns",
+                    values.len(),
+                    columns.len()
+                )));
+            }
+            (Effect::Insert(columns), values)
+        }
+        MergeAction::Insert(MergeInsertExpr {
+            kind: MergeInsertKind::Wildcard | MergeInsertKind::Row,
+            insert_predicate: None,
+            ..
+        }) => (Effect::Insert(all.clone()), from_source()?),
+        other => return Err(Error::unsupported(format!("{other} in a MERGE"))),
+    })
+}
+
+fn assigned(assignments: Vec<Assignment>) -> Result<(Vec<String>, Vec<Expr>)> {
+    let pair = |Assignment { target, value }: Assignment| match target {
+        AssignmentTarget::ColumnName(name) => Ok((column(&name), value)),
+        tuple => Err(Error::unsupported(format!("assigning to {tuple}"))),
+    };
+    assignments.into_iter().map(pair).collect()
+}
+
+fn column(name: &ObjectName) -> String {
+    name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default()
+}
+
+/// Each `target.column = source.column` that `on` requires.
+fn keys(on: &Expr, target: &Ident) -> Vec<(String, Expr)> {
+    let side = |expr: &Expr| match expr {
+        Expr::CompoundIdentifier(parts) if parts.len() == 2 => {
+            Some((normalized(&parts[0]) == normalized(target), normalized(&parts[1])))
+        }
+        _ => None,
+    };
+    match on {
+        Expr::Nested(inner) => keys(inner, target),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            [keys(left, target), keys(right, target)].concat()
+        }
+        Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => match (side(left), side(right)) {
+            (Some((true, name)), Some((false, _))) => vec![(name, *right.clone())],
+            (Some((false, _)), Some((true, name))) => vec![(name, *left.clone())],
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
+    }
+}

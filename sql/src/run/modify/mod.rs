@@ -1,0 +1,242 @@
+//! `UPDATE`, `DELETE`, `MERGE`, and an `INSERT OVERWRITE` that reads tables. Their calls block.
+//!
+//! Each becomes a query that gives row ids and new values, so any subquery works. It reads one
+//! version, and after a conflict it runs again from the head.
+
+mod lower;
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt64Array};
+use datafusion::arrow::compute::kernels::cmp::eq;
+use datafusion::arrow::compute::{concat_batches, filter_record_batch};
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::{Statement, TableFactor, TableObject, visit_relations};
+use fragmenta::{
+    Entity, Error, Outcome, Pending, ROW_ID, Result, RowId, Rows, Snapshot, TableName, WriteOptions,
+};
+use tokio::runtime::Handle;
+
+use self::lower::{Effect, Lowered};
+use super::Runner;
+use super::bind::words;
+use crate::bridge::{self, from_datafusion};
+use crate::output::Output;
+use crate::provider::Provider;
+
+pub(super) fn reads_what_it_changes(statement: &Statement) -> bool {
+    match statement {
+        Statement::Insert(insert) => {
+            insert.overwrite
+                && visit_relations(&insert.source, |_| ControlFlow::Break(())).is_break()
+        }
+        other => matches!(other, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_)),
+    }
+}
+
+impl Runner {
+    pub(super) fn modify(&self, statement: &Statement) -> Result<Output> {
+        let whole = DataFusionStatement::Statement(Box::new(statement.clone()));
+        let count = match statement {
+            Statement::Insert(insert) => {
+                let TableObject::TableName(name) = &insert.table else {
+                    return Err(Error::unsupported("INSERT into a function"));
+                };
+                self.until_committed(&self.names().resolve_written(name)?, |snapshot| {
+                    self.overwrite(&whole, snapshot)
+                })?
+                .rows_inserted
+            }
+            _ => {
+                let (operation, target) = lower::target(statement)?;
+                let TableFactor::Table { name, args: None, .. } = target else {
+                    return Err(Error::invalid(format!(
+                        "{target} is not a table that can be changed"
+                    )));
+                };
+                let done =
+                    self.until_committed(&self.names().resolve_written(name)?, |snapshot| {
+                        snapshot.table().commit(operation, self.prepare(&whole, target, snapshot)?)
+                    })?;
+                done.rows_inserted + done.rows_updated + done.rows_deleted
+            }
+        };
+        Output::of([("count", Arc::new(UInt64Array::from(vec![count])) as ArrayRef)])
+    }
+
+    /// Calls `attempt` with the latest version of a table, as a new statement, until it meets no conflict.
+    pub(super) fn until_committed(
+        &self,
+        table: &TableName,
+        attempt: impl Fn(&Snapshot) -> Result<Outcome>,
+    ) -> Result<Outcome> {
+        self.database.table(table)?.retrying(|| {
+            self.catalog.begin_statement(self.database.clone());
+            attempt(&self.catalog.pin(table)?)
+        })
+    }
+
+    pub(super) fn plan_now(&self, bound: DataFusionStatement) -> Result<LogicalPlan> {
+        Handle::current().block_on(self.plan(bound))
+    }
+
+    pub(super) fn rows_now(&self, plan: LogicalPlan) -> Result<Rows<'static>> {
+        Ok(bridge::rows(
+            Handle::current().block_on(self.start(plan))?,
+            self.database.monitor().clone(),
+        ))
+    }
+
+    fn overwrite(&self, statement: &DataFusionStatement, snapshot: &Snapshot) -> Result<Outcome> {
+        let LogicalPlan::Dml(insert) = self.plan_now(self.binder().bind(statement.clone())?)?
+        else {
+            return Err(Error::unsupported("such an INSERT"));
+        };
+        let rows = self.rows_now(Arc::unwrap_or_clone(insert.input))?;
+        snapshot
+            .table()
+            .commit("overwrite", [snapshot.prepare_overwrite(rows, &WriteOptions::new())?])
+    }
+
+    fn prepare(
+        &self,
+        statement: &DataFusionStatement,
+        target: &TableFactor,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Pending>> {
+        if snapshot.schema().field_with_name(ROW_ID).is_ok() {
+            return Err(Error::invalid(format!(
+                "a table with a column of its own named {ROW_ID} cannot be changed in SQL; rename the column"
+            )));
+        }
+        let mut target = target.clone();
+        self.binder().point(&mut target, Arc::new(Provider::new(snapshot.clone()).with_hidden()));
+        let DataFusionStatement::Statement(bound) = self.binder().bind(statement.clone())? else {
+            return Ok(Vec::new());
+        };
+        let mut changes = Vec::new();
+        for lowered in lower::lower(*bound, target, snapshot.schema())? {
+            changes.extend(self.carry_out(lowered, snapshot)?);
+        }
+        let read = columns_read(statement, snapshot)?;
+        changes.into_iter().map(|change| change.depending_on(&read)).collect()
+    }
+
+    fn carry_out(&self, lowered: Lowered, snapshot: &Snapshot) -> Result<Vec<Pending>> {
+        let Lowered { query, effects, keys, allows_repeats } = lowered;
+        let plan = self.plan_now(query)?;
+        let mut columns = plan.schema().columns().into_iter().map(Expr::Column);
+        let mut values: Vec<Expr> = columns.by_ref().take(2).collect();
+        for (at, (name, value)) in
+            effects.iter().flat_map(Effect::columns).zip(columns.by_ref()).enumerate()
+        {
+            values
+                .push(cast_to(value, snapshot, name, plan.schema())?.alias(format!("value {at}")));
+        }
+        let plan = LogicalPlanBuilder::from(plan)
+            .project(values.into_iter().chain(columns))
+            .and_then(LogicalPlanBuilder::build);
+        let rows = self.rows_now(plan.map_err(from_datafusion)?)?;
+        let (schema, batches) =
+            (rows.schema().clone(), rows.collect::<Result<Vec<RecordBatch>>>()?);
+
+        let (mut changes, mut next, mut touched) = (Vec::new(), 2, HashSet::new());
+        for (number, effect) in (0..).zip(&effects) {
+            let own = |batch: &RecordBatch| {
+                Ok(filter_record_batch(
+                    batch,
+                    &eq(batch.column(1), &Int64Array::new_scalar(number))?,
+                )?)
+            };
+            let own = batches.iter().map(own).collect::<Result<Vec<RecordBatch>>>()?;
+            let ids = || {
+                own.iter()
+                    .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>())
+                    .flatten()
+                    .map(RowId::new)
+            };
+            if let Some(row) = ids().find(|row| !allows_repeats && !touched.insert(*row)) {
+                return Err(Error::invalid(format!(
+                    "more than one source row matches the row with {ROW_ID} {row}"
+                )));
+            }
+            let named = effect.columns().iter().map(String::as_str).zip(next..);
+            let rows = |named: Vec<(&str, usize)>| -> Result<Vec<RecordBatch>> {
+                own.iter()
+                    .chain([&RecordBatch::new_empty(schema.clone())])
+                    .map(|batch| pick(batch, &named))
+                    .collect()
+            };
+            changes.push(match effect {
+                Effect::Nothing => continue,
+                Effect::Delete => snapshot.prepare_delete(ids()),
+                Effect::Update(_) => snapshot
+                    .prepare_update(rows([(ROW_ID, 0)].into_iter().chain(named).collect())?)?,
+                Effect::Insert(_) => {
+                    snapshot.prepare_append(rows(named.collect())?, &WriteOptions::new())?
+                }
+            });
+            next += effect.columns().len();
+        }
+
+        // What was inserted for want of a match must still have none at the commit.
+        if effects.iter().any(|effect| matches!(effect, Effect::Insert(_))) {
+            let named: Vec<(&str, usize)> = keys.iter().map(String::as_str).zip(next..).collect();
+            let all = |named: &[(&str, usize)]| pick(&concat_batches(&schema, &batches)?, named);
+            let guard = || snapshot.prepare_delete([]);
+            changes.push(
+                all(&named)
+                    .and_then(|keys| guard().guarding_keys(&keys))
+                    .unwrap_or_else(|_| guard().guarding_all()),
+            );
+        }
+        Ok(changes)
+    }
+}
+
+/// Some of a batch's columns, under new names.
+fn pick(batch: &RecordBatch, named: &[(&str, usize)]) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter_with_nullable(
+        named.iter().map(|(name, at)| (name, batch.column(*at).clone(), true)),
+    )?)
+}
+
+/// `value` as the table's column `name`.
+pub(super) fn cast_to(
+    value: Expr,
+    snapshot: &Snapshot,
+    name: &str,
+    input: &DFSchema,
+) -> Result<Expr> {
+    let fields = snapshot.schema().fields();
+    let (_, field) = fields.find(name).ok_or_else(|| {
+        Error::not_found(Entity::Column, name, fields.iter().map(|field| field.name()))
+    })?;
+    let cast = value
+        .cast_to(field.data_type(), input)
+        .map_err(|error| Error::invalid(format!("column '{name}': {}", from_datafusion(error))));
+    Ok(cast?.alias(name))
+}
+
+/// The columns that a statement may read: all that it names, or with a `*` anywhere, all.
+pub(super) fn columns_read(
+    statement: &DataFusionStatement,
+    snapshot: &Snapshot,
+) -> Result<Vec<String>> {
+    let (words, has_wildcard) = (
+        words(&mut statement.clone())?,
+        statement.to_string().contains("SELECT *") || statement.to_string().contains(".*"),
+    );
+    Ok(snapshot
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .filter(|name| has_wildcard || words.contains(name))
+        .collect())
+}

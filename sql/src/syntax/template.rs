@@ -1,0 +1,67 @@
+//! Builds syntax trees around a user's own. Printing those and parsing them again could change a string's quotes.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, SelectItem, SetExpr, Statement, TableWithJoins, Value, visit_expressions_mut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+const OURS: &str = "our own SQL parses";
+
+/// An identifier's name: in lower case, unless it is quoted.
+pub(crate) fn normalized(ident: &Ident) -> String {
+    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
+}
+
+/// The identifier for exactly this name.
+pub(crate) fn ident(name: &str) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+/// `template`, with `parts` in the place of `$0`, `$1` and so on.
+pub(crate) fn expression(template: &str, parts: &[&Expr]) -> Expr {
+    let mut whole = Parser::new(&GenericDialect)
+        .try_with_sql(template)
+        .and_then(|mut parser| parser.parse_expr())
+        .expect(OURS);
+    let _ = visit_expressions_mut(&mut whole, |expr| {
+        if let Expr::Value(value) = expr
+            && let Value::Placeholder(name) = &value.value
+        {
+            *expr = parts[name[1..].parse::<usize>().expect(OURS)].clone();
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    whole
+}
+
+pub(crate) fn statement(template: &str) -> Statement {
+    Parser::parse_sql(&GenericDialect, template).expect(OURS).remove(0)
+}
+
+/// `SELECT values FROM tables WHERE filter`, with the values named by their positions. With none, it selects `*`.
+pub(crate) fn select(
+    values: Vec<Expr>,
+    tables: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> DataFusionStatement {
+    let mut whole = statement("SELECT * FROM t");
+    if let Statement::Query(query) = &mut whole
+        && let SetExpr::Select(select) = query.body.as_mut()
+    {
+        if !values.is_empty() {
+            select.projection = (0..)
+                .zip(values)
+                .map(|(at, expr): (usize, Expr)| SelectItem::ExprWithAlias {
+                    expr,
+                    alias: ident(&format!("${at}")),
+                })
+                .collect();
+        }
+        (select.from, select.selection) = (tables, filter);
+    }
+    DataFusionStatement::Statement(Box::new(whole))
+}

@@ -1,0 +1,69 @@
+//! `t VERSION AS OF 5` in a query.
+//!
+//! DataFusion would refuse it or, in some dialects, read the latest version. So it is carried through
+//! the parser as an argument to the table, `t(as_of_version => 5)`, which is bound before planning.
+
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Value};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::AsOf;
+
+const VERSION: &str = "as_of_version";
+const TIME: &str = "as_of_time";
+
+pub(super) fn as_arguments(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is = |token: &TokenWithSpan, wanted: &str| matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted));
+    let (mut out, mut is_in_query) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), false);
+    for token in tokens {
+        // Our own statements read the phrase themselves, and have neither word before it.
+        is_in_query |= is(&token, "FROM") || is(&token, "USING");
+        let end = out.len() - usize::from(out.last().is_some_and(|last| is(last, "TIMESTAMP")));
+        let name = match &out[..end] {
+            _ if !is_in_query
+                || !matches!(token.token, Token::Number(..) | Token::SingleQuotedString(_)) =>
+            {
+                None
+            }
+            [.., kind, r#as, of] if is(r#as, "AS") && is(of, "OF") => {
+                [("VERSION", VERSION), ("TIMESTAMP", TIME)]
+                    .into_iter()
+                    .find(|(word, _)| is(kind, word))
+            }
+            _ => None,
+        };
+        match name {
+            None => out.push(token),
+            Some((_, name)) => {
+                out.truncate(end - 3);
+                out.extend(
+                    [
+                        Token::LParen,
+                        Token::make_word(name, None),
+                        Token::RArrow,
+                        token.token,
+                        Token::RParen,
+                    ]
+                    .map(|new| TokenWithSpan::new(new, token.span)),
+                );
+            }
+        }
+    }
+    out
+}
+
+/// The version that a table's arguments name, if they came from [`as_arguments`].
+pub(crate) fn as_of(arguments: &[FunctionArg]) -> Option<AsOf> {
+    let [FunctionArg::Named { name, arg: FunctionArgExpr::Expr(Expr::Value(value)), .. }] =
+        arguments
+    else {
+        return None;
+    };
+    match (name.value.as_str(), &value.value) {
+        (VERSION, Value::Number(number, _)) => Some(AsOf::Version(number.clone())),
+        (VERSION, Value::SingleQuotedString(tag)) => Some(AsOf::Tag(tag.clone())),
+        (TIME, Value::SingleQuotedString(time) | Value::Number(time, _)) => {
+            Some(AsOf::Time(time.clone()))
+        }
+        _ => None,
+    }
+}
