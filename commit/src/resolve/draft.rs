@@ -68,7 +68,7 @@ impl<'a> Draft<'a> {
     pub(super) fn tally(&mut self, number: u64, noun: &'static str, verb: &'static str) {
         match self.tallies.iter_mut().find(|(_, what)| *what == (noun, verb)) {
             Some((total, _)) => *total += number,
-            None => self.tallies.push((number, (noun, verb))),
+            None => self.tallies.extend((number > 0).then_some((number, (noun, verb)))),
         }
     }
 

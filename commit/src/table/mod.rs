@@ -102,8 +102,12 @@ impl TableLog {
                 check(&head, &rows)?;
             }
             let proposal = Proposal { entry: edit, state: &resolved.manifest, files: &files };
-            if self.0.propose(&proposal)? == Slot::Ours {
-                return Ok(resolved);
+            match self.0.propose(&proposal) {
+                Ok(Slot::Ours) => return Ok(resolved),
+                Ok(Slot::Theirs) => {}
+                // A vacuum may just have taken one of its files, which the next round reports as a conflict.
+                Err(Error::Io(_)) if self.head()?.floors() != head.floors() => {}
+                Err(error) => return Err(error),
             }
             drop(turn);
             backoff.wait();

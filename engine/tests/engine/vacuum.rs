@@ -89,6 +89,15 @@ fn a_write_whose_files_a_vacuum_may_have_taken_fails_and_other_files_stay() {
 }
 
 #[test]
+fn an_update_whose_file_goes_at_the_last_moment_starts_over() {
+    let (store, table) = table(1, 1);
+    let rival = reopen(&store);
+    store.once(Request::is_commit, move || rival.vacuum(&everything(1000)).map(|_| None).unwrap());
+    table.update(fragmenta::col("id").eq(0), &[], |_| Ok(rows(9..10))).unwrap();
+    assert_eq!(ids(table.scan().unwrap()), [9]);
+}
+
+#[test]
 fn the_log_orders_a_tag_or_a_restore_against_a_vacuum() {
     let acts: [fn(&Table) -> fragmenta::Result<Version>; 2] =
         [|table| table.create_tag("t", Version::new(1)), |table| table.restore(Version::new(1))];

@@ -17,7 +17,12 @@ use crate::syntax::{normalize, select, statement};
 
 impl Runner {
     /// The types are read as those of a `CREATE TABLE` are.
-    pub(super) fn add_columns(&self, table: &TableName, columns: Vec<ColumnDef>) -> Result<Output> {
+    pub(super) fn add_columns(
+        &self,
+        table: &TableName,
+        if_not_exists: bool,
+        columns: Vec<ColumnDef>,
+    ) -> Result<Output> {
         let mut create = statement("CREATE TABLE t (c INT)");
         if let Statement::CreateTable(create) = &mut create {
             create.columns = columns;
@@ -28,9 +33,12 @@ impl Runner {
         else {
             return Err(Error::unsupported("such a column"));
         };
-        let fields: Vec<Field> =
+        let mut fields: Vec<Field> =
             create.input.schema().fields().iter().cloned().map(Arc::unwrap_or_clone).collect();
-        self.database.table(table)?.add_columns(&fields).map(|_| Output::default())
+        let head = self.catalog.pin(table)?;
+        fields
+            .retain(|field| !if_not_exists || head.schema().fields().find(field.name()).is_none());
+        head.table().add_columns(&fields).map(|_| Output::default())
     }
 
     pub(super) fn fill_columns(

@@ -13,7 +13,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement, WriteOp};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{ObjectName, Statement};
 use fragmenta::{Database, Error, Result, TableName};
 
 use self::bind::Binder;
@@ -53,8 +53,8 @@ impl Runner {
                 Command::Table(table, command) => {
                     upkeep::run(&database.table(names.resolve(&table))?, command)
                 }
-                Command::AddColumns(table, columns) => {
-                    runner.add_columns(&names.resolve(&table), columns)
+                Command::AddColumns { table, if_not_exists, columns } => {
+                    runner.add_columns(&names.resolve(&table), if_not_exists, columns)
                 }
                 Command::FillColumns { table, are_new, columns, source } => {
                     runner.fill_columns(&names.resolve(&table), are_new, &columns, &source)
@@ -82,6 +82,13 @@ impl Runner {
         {
             let inner = inner.clone();
             return self.on_a_thread(move |runner| runner.modify(&inner)).await;
+        }
+        if let DataFusionStatement::Explain(explain) = &statement
+            && let DataFusionStatement::Statement(inner) = explain.statement.as_ref()
+            && matches!(**inner, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_))
+        {
+            let (explain, inner) = (explain.clone(), inner.clone());
+            return self.on_a_thread(move |runner| runner.explain_change(explain, &inner)).await;
         }
         let declared = tables::Declared::take_from(&mut statement)?;
         let binder = self.binder();

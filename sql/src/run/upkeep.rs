@@ -26,8 +26,13 @@ pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
                 ("value", texts(snapshot.properties().values())),
             ]);
         }
-        TableCommand::DropColumns(names) => {
-            table.drop_columns(&names.iter().map(String::as_str).collect::<Vec<&str>>())
+        TableCommand::DropColumns { if_exists, names } => {
+            let head = table.snapshot()?;
+            let names = names
+                .iter()
+                .map(String::as_str)
+                .filter(|name| !if_exists || head.schema().fields().find(name).is_some());
+            table.drop_columns(&names.collect::<Vec<&str>>())
         }
         TableCommand::RenameColumn(name, new_name) => table.rename_column(&name, &new_name),
         TableCommand::CreateTag(tag, version) => table.create_tag(

@@ -19,7 +19,11 @@ pub(crate) enum Command {
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
     /// `ADD COLUMN`, whose types DataFusion reads.
-    AddColumns(TableReference, Vec<ColumnDef>),
+    AddColumns {
+        table: TableReference,
+        if_not_exists: bool,
+        columns: Vec<ColumnDef>,
+    },
     /// `ADD COLUMNS … FROM` and `UPDATE COLUMNS … FROM`.
     FillColumns {
         table: TableReference,
@@ -63,7 +67,7 @@ pub(crate) enum IndexCommand {
 pub(crate) enum TableCommand {
     Optimize(Vec<Setting>),
     Vacuum(Vec<Setting>),
-    DropColumns(Vec<String>),
+    DropColumns { if_exists: bool, names: Vec<String> },
     RenameColumn(String, String),
     CreateTag(String, Option<AsOf>),
     DropTag(String),
@@ -160,13 +164,18 @@ impl Words<'_, '_> {
                 source: Box::new(self.0.parse_table_factor()?),
             });
         } else if self.take("ADD COLUMNS") || self.take("ADD COLUMN") || self.take("ADD") {
-            return Ok(Command::AddColumns(table, self.list(|words| words.0.parse_column_def())?));
+            let (if_not_exists, columns) =
+                (self.take("IF NOT EXISTS"), self.list(|words| words.0.parse_column_def())?);
+            return Ok(Command::AddColumns { table, if_not_exists, columns });
         } else if self.take("CREATE TAG") {
             TableCommand::CreateTag(self.name()?, self.as_of()?)
         } else if self.take("DROP TAG") {
             TableCommand::DropTag(self.name()?)
         } else if self.take("DROP COLUMNS") || self.take("DROP COLUMN") {
-            TableCommand::DropColumns(self.list(|words| words.name())?)
+            TableCommand::DropColumns {
+                if_exists: self.take("IF EXISTS"),
+                names: self.list(|words| words.name())?,
+            }
         } else if self.take("RENAME COLUMN") {
             let name = self.name()?;
             self.expect("TO")?;

@@ -56,9 +56,7 @@ impl VisitorMut for Normalizer {
                     .chain(partitioned)
                     .next()
                 {
-                    return ControlFlow::Break(Error::unsupported(format!(
-                        "{clause} in CREATE TABLE"
-                    )));
+                    return ControlFlow::Break(Error::unsupported(format!("the clause {clause}")));
                 }
             }
             _ => {}

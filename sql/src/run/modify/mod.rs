@@ -15,7 +15,7 @@ use datafusion::arrow::compute::{concat_batches, filter_record_batch};
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{Statement, TableFactor, TableObject, visit_relations};
 use fragmenta::{
     Entity, Error, Outcome, Pending, ROW_ID, Result, RowId, Rows, Snapshot, TableName, WriteOptions,
@@ -53,20 +53,46 @@ impl Runner {
                 .rows_inserted
             }
             _ => {
-                let (operation, target) = lower::target(statement)?;
-                let TableFactor::Table { name, args: None, .. } = target else {
-                    return Err(Error::invalid(format!(
-                        "{target} is not a table that can be changed"
-                    )));
-                };
-                let done =
-                    self.until_committed(&self.names().resolve_written(name)?, |snapshot| {
-                        snapshot.table().commit(operation, self.prepare(&whole, target, snapshot)?)
-                    })?;
+                let (operation, name, target) = self.target(statement)?;
+                let done = self.until_committed(&name, |snapshot| {
+                    snapshot.table().commit(operation, self.prepare(&whole, target, snapshot)?)
+                })?;
                 done.rows_inserted + done.rows_updated + done.rows_deleted
             }
         };
         Output::of([("count", Arc::new(UInt64Array::from(vec![count])) as ArrayRef)])
+    }
+
+    /// Explains the query that finds the rows to change, or the first of two.
+    pub(super) fn explain_change(
+        &self,
+        mut explain: ExplainStatement,
+        statement: &Statement,
+    ) -> Result<Output> {
+        if explain.options.analyze {
+            return Err(Error::unsupported("EXPLAIN ANALYZE of UPDATE, DELETE or MERGE"));
+        }
+        let (_, name, target) = self.target(statement)?;
+        let first =
+            self.lower(&explain.statement, target, &self.catalog.pin(&name)?)?.into_iter().next();
+        *explain.statement =
+            first.ok_or_else(|| Error::invalid("a MERGE needs a WHEN clause"))?.query;
+        let rows = self.rows_now(self.plan_now(DataFusionStatement::Explain(explain))?)?;
+        Ok(Output::ready(rows.schema().clone(), rows.collect::<Result<_>>()?))
+    }
+
+    fn target<'a>(
+        &self,
+        statement: &'a Statement,
+    ) -> Result<(&'static str, TableName, &'a TableFactor)> {
+        match lower::target(statement)? {
+            (operation, target @ TableFactor::Table { name, args: None, .. }) => {
+                Ok((operation, self.names().resolve_written(name)?, target))
+            }
+            (_, other) => {
+                Err(Error::invalid(format!("{other} is not a table that can be changed")))
+            }
+        }
     }
 
     /// Calls `attempt` with the latest version of a table, as a new statement, until it meets no conflict.
@@ -103,12 +129,12 @@ impl Runner {
             .commit("overwrite", [snapshot.prepare_overwrite(rows, &WriteOptions::new())?])
     }
 
-    fn prepare(
+    fn lower(
         &self,
         statement: &DataFusionStatement,
         target: &TableFactor,
         snapshot: &Snapshot,
-    ) -> Result<Vec<Pending>> {
+    ) -> Result<Vec<Lowered>> {
         if snapshot.schema().field_with_name(ROW_ID).is_ok() {
             return Err(Error::invalid(format!(
                 "a table with a column of its own named {ROW_ID} cannot be changed in SQL; rename the column"
@@ -119,8 +145,17 @@ impl Runner {
         let DataFusionStatement::Statement(bound) = self.binder().bind(statement.clone())? else {
             return Ok(Vec::new());
         };
+        lower::lower(*bound, target, snapshot.schema())
+    }
+
+    fn prepare(
+        &self,
+        statement: &DataFusionStatement,
+        target: &TableFactor,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Pending>> {
         let mut changes = Vec::new();
-        for lowered in lower::lower(*bound, target, snapshot.schema())? {
+        for lowered in self.lower(statement, target, snapshot)? {
             changes.extend(self.carry_out(lowered, snapshot)?);
         }
         let read = columns_read(statement, snapshot)?;
@@ -130,6 +165,12 @@ impl Runner {
     fn carry_out(&self, lowered: Lowered, snapshot: &Snapshot) -> Result<Vec<Pending>> {
         let Lowered { query, effects, keys, allows_repeats } = lowered;
         let plan = self.plan_now(query)?;
+        // The query works out a row's effect anew for each value, so that must come out the same every time.
+        if plan.expressions().get(1).is_some_and(Expr::is_volatile) {
+            return Err(Error::unsupported(
+                "a volatile function in the condition of a WHEN clause",
+            ));
+        }
         let mut columns = plan.schema().columns().into_iter().map(Expr::Column);
         let mut values: Vec<Expr> = columns.by_ref().take(2).collect();
         for (at, (name, value)) in
@@ -223,20 +264,17 @@ pub(super) fn cast_to(
     Ok(cast?.alias(name))
 }
 
-/// The columns that a statement may read: all that it names, or with a `*` anywhere, all.
+/// The columns that a statement may read in the rows that it changes: all that it names.
 pub(super) fn columns_read(
     statement: &DataFusionStatement,
     snapshot: &Snapshot,
 ) -> Result<Vec<String>> {
-    let (words, has_wildcard) = (
-        words(&mut statement.clone())?,
-        statement.to_string().contains("SELECT *") || statement.to_string().contains(".*"),
-    );
+    let words = words(&mut statement.clone())?;
     Ok(snapshot
         .schema()
         .fields()
         .iter()
         .map(|field| field.name().clone())
-        .filter(|name| has_wildcard || words.contains(name))
+        .filter(|name| words.contains(name))
         .collect())
 }
