@@ -98,6 +98,24 @@ proptest! {
     }
 
     #[test]
+    fn a_compaction_groups_small_neighbours_and_only_where_that_leaves_fewer(sizes in vec(1..12u32, 0..20), target in 1..15u32, most in 1..25usize) {
+        let (manifest, mut options) = (table(&sizes), CompactionOptions::default());
+        (options.target_rows_per_fragment, options.max_source_fragments) = (target, Some(most));
+        let plan = CompactionPlan::new(origin(&manifest), &manifest, &options)?;
+        let all: Vec<u32> = plan.tasks.iter().flat_map(|task| &task.sources).map(|id| id.get()).collect();
+        prop_assert!(all.len() <= most && all.windows(2).all(|pair| pair[0] < pair[1]));
+        for task in &plan.tasks {
+            let own: Vec<u32> = task.sources.iter().map(|id| sizes[id.get() as usize]).collect();
+            prop_assert!(task.sources.windows(2).all(|pair| pair[0].get() + 1 == pair[1].get()));
+            prop_assert!(own.iter().all(|rows| *rows < target) && own.iter().sum::<u32>().div_ceil(target) < own.len() as u32);
+        }
+        if sizes.len() > 1 && most > 1 && sizes.iter().sum::<u32>() <= target {
+            prop_assert_eq!(all.len(), sizes.len().min(most));
+        }
+        prop_assert_eq!(CompactionPlan::from_bytes(&plan.to_bytes())?, plan);
+    }
+
+    #[test]
     fn a_refresh_builds_the_uncovered_live_rows_and_no_others(sizes in vec(2..9u32, 1..9), marks in vec(0..4u8, 80), segments in 1..5usize) {
         let mut manifest = table(&sizes);
         let all = manifest.fragments().live().clone();

@@ -125,19 +125,15 @@ fn a_compaction_carries_later_layers_and_deletions_over() {
 #[test]
 fn a_fold_that_lands_under_a_newer_layer_does_not_undo_it_in_a_compaction() {
     let (_, table) = table(20, 20);
-    (0..8).for_each(|row| _ = commit(&table, set_key(&table, &[row, 19], 50)).unwrap());
+    commit(&table, set_key(&table, &[0, 19], 50)).unwrap();
+    // Prepared before the pile is high enough to fold, so it only stacks.
+    let early = set_key(&table, &[19], 60);
+    (1..8).for_each(|row| _ = commit(&table, set_key(&table, &[row], 50)).unwrap());
     let folding = set_name(&table, &[15], "folds");
-    table.commit("test", [table.snapshot().unwrap().prepare_delete([RowId::new(18)])]).unwrap();
-    // Prepared before the pile was high enough to fold, so it only stacks.
-    let early = table
-        .snapshot_at(Version::new(9))
-        .unwrap()
-        .prepare_update(record_batch!(("_rowid", UInt64, [19]), ("key", Int64, [60])).unwrap())
-        .unwrap();
     commit(&table, early).unwrap();
     let plan = plan_compaction(&table, 100);
     commit(&table, folding).unwrap();
-    finish(&table, &plan);
+    assert_eq!(finish(&table, &plan).fragments_removed, 1);
     assert_eq!(ids_where(&table, col("key").eq(60)), [19]);
 }
 
