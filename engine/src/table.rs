@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fragmenta_commit::{Action, Backoff, Committed, TableLog, Transaction};
-use fragmenta_coverage::RowSet;
 use fragmenta_format::{FileKind, FileRef, Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
 
@@ -146,17 +145,14 @@ impl Table {
     }
 
     pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
-        self.commit_checked(transaction, |_, _| Ok(()))
+        self.log_for_commit()?.commit(transaction)
     }
 
-    pub(crate) fn commit_checked(
-        &self,
-        transaction: &Transaction,
-        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
-    ) -> Result<Committed> {
+    /// The log, unless the work was cancelled or the table dropped.
+    pub(crate) fn log_for_commit(&self) -> Result<&TableLog> {
         self.monitor().check()?;
         self.check_exists()?;
-        self.state.log.commit_checked(transaction, check)
+        Ok(&self.state.log)
     }
 
     /// Commits actions that write no file.

@@ -81,6 +81,13 @@ impl Fragment {
         without(self.rows.set(), &self.deleted)
     }
 
+    /// The rows that are not deleted, in all of `fragments`.
+    pub fn live_in<'a>(fragments: impl IntoIterator<Item = &'a Arc<Self>>) -> RowSet {
+        let mut live = RowSet::new();
+        fragments.into_iter().for_each(|fragment| live |= &fragment.live());
+        live
+    }
+
     /// The number of rows that are not deleted.
     pub fn live_count(&self) -> u64 {
         u64::from(self.rows.count()) - self.deleted.len()

@@ -43,11 +43,7 @@ impl Chunk {
     }
 
     fn live(&self) -> &RowSet {
-        self.live.get_or_init(|| {
-            let mut live = RowSet::new();
-            self.fragments.iter().for_each(|fragment| live |= &fragment.live());
-            live
-        })
+        self.live.get_or_init(|| Fragment::live_in(&self.fragments))
     }
 }
 

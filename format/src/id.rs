@@ -59,6 +59,11 @@ id! {
 }
 
 impl Version {
+    /// The version before this one, or 0.
+    pub const fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
     /// The version after this one.
     pub const fn next(self) -> Self {
         Self(self.0.saturating_add(1))

@@ -48,9 +48,7 @@ impl<S: State> Log<S> {
                 None => S::default(),
             };
         if start.version() < wanted && start.version().next() < floor {
-            return Err(missing(
-                &CHECKPOINTS.path(&self.folder, wanted.min(Version::new(floor.get() - 1))),
-            ));
+            return Err(missing(&CHECKPOINTS.path(&self.folder, wanted.min(floor.previous()))));
         }
         let state = self.replay(Arc::new(start), wanted)?;
 

@@ -32,8 +32,7 @@ pub(super) fn compact(
     sources: &[Arc<Fragment>],
     files: &[DataFile],
 ) -> Result<()> {
-    let copied =
-        RowList::new(sources.iter().fold(RowSet::new(), |rows, source| &rows | &source.live()));
+    let copied = RowList::new(Fragment::live_in(sources));
     let copied = copied.filter(|rows| {
         u64::from(rows.count()) == files.iter().map(|data| u64::from(data.rows)).sum::<u64>()
     });
@@ -59,7 +58,7 @@ pub(super) fn compact(
 
     draft.push(Change::RemoveFragments(current.iter().map(|(_, now)| now.id).collect()))?;
     draft.tally(current.len() as u64, "fragment", "removed");
-    let live = current.iter().fold(RowSet::new(), |rows, (_, now)| &rows | &now.live());
+    let live = Fragment::live_in(current.iter().map(|(_, now)| now));
     let later: Vec<Arc<Layer>> =
         current.iter().flat_map(|(then, now)| later_layers(then, now)).collect();
     let mut start = 0;

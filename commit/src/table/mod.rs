@@ -45,9 +45,7 @@ impl TableLog {
     /// The edits that are still in the log, oldest first, up to and including `until`.
     pub fn history(&self, until: Version) -> Result<Vec<Edit>> {
         loop {
-            if let Some(edits) =
-                self.0.entries(Version::new(self.0.floor()?.get().saturating_sub(1)), until)?
-            {
+            if let Some(edits) = self.edits(self.0.floor()?.previous(), until)? {
                 return Ok(edits);
             }
         }

@@ -22,7 +22,8 @@ impl TableLog {
     /// What is needed by the versions from `floors` up to `head`, and by those that `head` has tags for.
     pub fn retention(&self, head: &Manifest, floors: Floors) -> Result<Retention> {
         let (log_floor, first) = (self.0.floor()?, floors.version.max(Version::new(1)));
-        let edits = self.edits(before(log_floor), head.version())?.filter(|_| log_floor <= first);
+        let edits =
+            self.edits(log_floor.previous(), head.version())?.filter(|_| log_floor <= first);
         let edits = edits.ok_or_else(|| Error::conflict("another vacuum has trimmed the log"))?;
 
         let mut retention = Retention::default();
@@ -75,7 +76,7 @@ impl TableLog {
             .values()
             .copied()
             .filter(|tagged| *tagged < floor)
-            .chain([before(floor)])
+            .chain([floor.previous()])
             .collect();
         let mut chunks: HashSet<ChunkName> = HashSet::new();
         for version in &kept {
@@ -115,7 +116,7 @@ impl TableLog {
         let mut damage = Vec::new();
         let mut replay = || -> Result<()> {
             let mut state = if floor > Version::new(1) {
-                self.0.checkpoint(before(floor))?
+                self.0.checkpoint(floor.previous())?
             } else {
                 Manifest::default()
             };
@@ -155,8 +156,4 @@ impl TableLog {
         }
         Ok(damage)
     }
-}
-
-fn before(version: Version) -> Version {
-    Version::new(version.get().saturating_sub(1))
 }

@@ -245,7 +245,7 @@ impl Table {
             Watch::new(guards.iter().flat_map(|guard| guard.fields.clone()).collect(), oldest)
         });
 
-        let committed = self.commit_checked(&transaction, |head, rows| {
+        let committed = self.log_for_commit()?.commit_checked(&transaction, |head, rows| {
             guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
         })?;
         Ok(Outcome::of(&transaction.actions, committed.version()))

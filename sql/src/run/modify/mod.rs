@@ -12,7 +12,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt64Array};
 use datafusion::arrow::compute::kernels::cmp::eq;
 use datafusion::arrow::compute::{concat_batches, filter_record_batch};
-use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
@@ -207,12 +207,7 @@ impl Runner {
                 )));
             }
             let named = effect.columns().iter().map(String::as_str).zip(next..);
-            let rows = |named: Vec<(&str, usize)>| -> Result<Vec<RecordBatch>> {
-                own.iter()
-                    .chain([&RecordBatch::new_empty(schema.clone())])
-                    .map(|batch| pick(batch, &named))
-                    .collect()
-            };
+            let rows = |named: Vec<(&str, usize)>| pick_all(&own, &schema, &named);
             changes.push(match effect {
                 Effect::Nothing => continue,
                 Effect::Delete => snapshot.prepare_delete(ids()),
@@ -228,11 +223,11 @@ impl Runner {
         // What was inserted for want of a match must still have none at the commit.
         if effects.iter().any(|effect| matches!(effect, Effect::Insert(_))) {
             let named: Vec<(&str, usize)> = keys.iter().map(String::as_str).zip(next..).collect();
-            let all = |named: &[(&str, usize)]| pick(&concat_batches(&schema, &batches)?, named);
+            let keys = pick_all(&batches, &schema, &named)
+                .and_then(|keys| Ok(concat_batches(keys[0].schema_ref(), &keys)?));
             let guard = || snapshot.prepare_delete([]);
             changes.push(
-                all(&named)
-                    .and_then(|keys| guard().guarding_keys(&keys))
+                keys.and_then(|keys| guard().guarding_keys(&keys))
                     .unwrap_or_else(|_| guard().guarding_all()),
             );
         }
@@ -240,11 +235,17 @@ impl Runner {
     }
 }
 
-/// Some of a batch's columns, under new names.
-fn pick(batch: &RecordBatch, named: &[(&str, usize)]) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_from_iter_with_nullable(
-        named.iter().map(|(name, at)| (name, batch.column(*at).clone(), true)),
-    )?)
+/// Some columns of `batches`, under new names. It adds an empty batch, so that there is always one.
+fn pick_all(
+    batches: &[RecordBatch],
+    schema: &SchemaRef,
+    named: &[(&str, usize)],
+) -> Result<Vec<RecordBatch>> {
+    let pick = |batch: &RecordBatch| {
+        let columns = named.iter().map(|(name, at)| (name, batch.column(*at).clone(), true));
+        Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+    };
+    batches.iter().chain([&RecordBatch::new_empty(schema.clone())]).map(pick).collect()
 }
 
 /// `value` as the table's column `name`.
