@@ -4,20 +4,43 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 use fastrand::Rng;
-use fragmenta::{IndexSpec, Predicate, Result, Table, Value, col};
+use fragmenta::{Geometry, IndexSpec, Operand, Order, Predicate, Result, Table, Value, col, point};
 use fragmenta_bench::{Fixture, Workload};
 
 /// A method, its key, and a query that it answers.
-type Case = (&'static str, &'static str, fn(&mut Rng) -> Predicate);
+type Case = (&'static str, fn() -> Operand, fn(&Workload, &mut Rng) -> Predicate);
 
-const CASES: [Case; 3] = [
-    ("btree", "user_id", |rng| col("user_id").eq(rng.i64(0..Workload::USERS))),
-    ("bitmap", "category", |_| col("category").eq(Workload::RARE_CATEGORY)),
-    ("zonemap", "ts", |rng| {
-        let (first, at) =
-            (rng.u64(0..Fixture::ROWS - 1000), |id| Value::at(&Workload::timestamp(id), 0));
-        col("ts").between(at(first), at(first + 999))
-    }),
+const CASES: [Case; 7] = [
+    ("btree", || col("user_id"), |_, rng| col("user_id").eq(rng.i64(0..Workload::USERS))),
+    ("bitmap", || col("category"), |_, _| col("category").eq(Workload::RARE_CATEGORY)),
+    (
+        "zonemap",
+        || col("ts"),
+        |_, rng| {
+            let (first, at) =
+                (rng.u64(0..Fixture::ROWS - 1000), |id| Value::at(&Workload::timestamp(id), 0));
+            col("ts").between(at(first), at(first + 999))
+        },
+    ),
+    (
+        "bloomfilter",
+        || col("token"),
+        |_, rng| col("token").eq(Workload::token(rng.u64(0..Fixture::ROWS))),
+    ),
+    (
+        "label_list",
+        || col("tags"),
+        |workload, rng| col("tags").has_all([workload.tag(rng), workload.tag(rng)]),
+    ),
+    ("ngram", || col("title"), |workload, rng| col("title").contains(workload.long_word(rng))),
+    (
+        "rtree",
+        || point("x", "y"),
+        |_, rng| {
+            let (x, y) = (rng.f64() * 358.0 - 180.0, rng.f64() * 178.0 - 90.0);
+            point("x", "y").intersects(Geometry::envelope(x, y, x + 2.0, y + 2.0))
+        },
+    ),
 ];
 
 fn lookup(table: &Table, filter: Predicate) -> usize {
@@ -34,21 +57,33 @@ fn main() -> Result<()> {
     let fixture = Fixture::standard(&workload)?;
 
     for (method, key, query) in CASES {
-        let spec = IndexSpec::new(method, [key]).replacing();
+        let spec = IndexSpec::new(method, [key()]).replacing();
         fixture.table.create_index(method, spec.clone())?;
         let index = fixture.table.indexes()?.into_iter().find(|index| index.name == method);
         println!("{method}/size: {} bytes", index.map_or(0, |index| index.size_bytes()));
 
         let (mut group, rng) = (criterion.benchmark_group(method), &mut Rng::with_seed(7));
         group.sampling_mode(SamplingMode::Flat);
-        group.bench_function("lookup", |b| b.iter(|| lookup(&fixture.table, query(rng))));
+        group
+            .bench_function("lookup", |b| b.iter(|| lookup(&fixture.table, query(&workload, rng))));
         group.bench_function("first_lookup", |b| {
-            b.iter(|| lookup(&fixture.reopen().unwrap(), query(rng)))
+            b.iter(|| lookup(&fixture.reopen().unwrap(), query(&workload, rng)))
         });
         group.bench_function("build", |b| {
             b.iter(|| fixture.reopen().unwrap().create_index(method, spec.clone()).unwrap())
         });
     }
+
+    let (mut group, scan) =
+        (criterion.benchmark_group("btree"), fixture.table.scan()?.select(["id"]));
+    let (top, most) = (
+        scan.clone().order_by([Order::descending("user_id")]).limit(10),
+        scan.filter(col("user_id").gt(1000)),
+    );
+    group.bench_function("top_10", |b| b.iter(|| top.collect().unwrap()));
+    group.bench_function("count_most", |b| b.iter(|| most.count().unwrap()));
+    group.bench_function("read_most", |b| b.iter(|| most.collect().unwrap()));
+    group.finish();
 
     // Each refresh finds 1% more rows than the standard table has, in one new fragment.
     let more = workload.rows(Fixture::ROWS..Fixture::ROWS + Fixture::ROWS / 100);

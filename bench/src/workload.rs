@@ -69,6 +69,27 @@ impl Workload {
         vec![micros(id)].into()
     }
 
+    /// The `token` of the row with this `id`.
+    pub fn token(id: u64) -> String {
+        format!("{:016x}", Rng::with_seed(id).u64(..))
+    }
+
+    /// One of the 20 commonest tags after the first 10. Two of them share about 500 rows.
+    pub fn tag(&self, rng: &mut Rng) -> &str {
+        &self.tags.strings[rng.usize(10..30)]
+    }
+
+    /// Any word of the vocabulary that has 7 letters or more.
+    pub fn long_word(&self, rng: &mut Rng) -> &str {
+        let words = &self.words.strings;
+        words
+            .iter()
+            .cycle()
+            .skip(rng.usize(..words.len()))
+            .find(|word| word.len() >= 7)
+            .map_or("", String::as_str)
+    }
+
     /// The rows with these ids.
     pub fn rows(&self, ids: Range<u64>) -> Vec<RecordBatch> {
         let starts: Vec<u64> = ids.clone().step_by(BATCH_ROWS as usize).collect();
@@ -92,12 +113,7 @@ impl Workload {
                 "user_id",
                 Arc::new(Int64Array::from_iter_values(each().map(|_| rng.i64(0..Self::USERS)))),
             ),
-            (
-                "token",
-                Arc::new(StringArray::from_iter_values(
-                    each().map(|_| format!("{:016x}", rng.u64(..))),
-                )),
-            ),
+            ("token", Arc::new(StringArray::from_iter_values(each().map(Self::token)))),
             (
                 "category",
                 Arc::new(StringArray::from_iter_values(each().map(|_| self.categories.draw(rng)))),

@@ -18,6 +18,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use fragmenta::Database;
+use fragmenta_sql::SqlCompiler;
+use std::sync::Arc;
 
 use crate::error::{Failure, Result};
 use crate::terminal::Terminal;
@@ -83,7 +85,11 @@ fn run(command: Command) -> Result<()> {
         Command::Verify { db, table } => {
             // Any other command takes a missing folder for an empty database, which would pass.
             db.metadata().map_err(Failure::io(db.display()))?;
-            inspect::verify(&Database::open(db)?, table.as_deref(), &terminal)
+            inspect::verify(
+                &Database::open(db)?.with_compiler(Arc::new(SqlCompiler)),
+                table.as_deref(),
+                &terminal,
+            )
         }
         Command::Export { db, arguments } => {
             export::run(&Database::open(db)?, &arguments, &terminal)

@@ -10,20 +10,20 @@ use fragmenta_format::{
     Schema, Segment, TransactionId, Version,
 };
 
-/// A segment that no reader can see yet.
+/// Segments that no reader can see yet, which hold some rows between them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct BuiltSegment {
-    /// The segment. The commit decides what it covers.
-    pub segment: Segment,
-    /// The rows that it was built from, by the fragment that they were in.
+pub struct BuiltSegments {
+    /// The segments. The commit decides what they cover.
+    pub segments: Vec<Segment>,
+    /// The rows that they were built from, by the fragment that they were in.
     pub sources: Vec<(FragmentId, RowSet)>,
 }
 
-impl BuiltSegment {
-    /// A segment and its sources.
-    pub fn new(segment: Segment, sources: Vec<(FragmentId, RowSet)>) -> Self {
-        Self { segment, sources }
+impl BuiltSegments {
+    /// Segments and their sources.
+    pub fn new(segments: Vec<Segment>, sources: Vec<(FragmentId, RowSet)>) -> Self {
+        Self { segments, sources }
     }
 }
 
@@ -76,7 +76,7 @@ pub enum Action {
     SetProperty(String, Option<String>),
     /// Raises the floors to at least these. Neither passes the version that this makes.
     RaiseFloors(Floors),
-    /// Puts one segment in the place of several, for the rows that those still cover.
+    /// Puts new segments in the place of several, for the rows that those still cover.
     MergeSegments {
         /// The index.
         index: IndexId,
@@ -84,8 +84,8 @@ pub enum Action {
         name: String,
         /// The file names of the several.
         inputs: Vec<String>,
-        /// The one, unless they have no live row.
-        merged: Option<Segment>,
+        /// The new ones.
+        merged: Vec<Segment>,
     },
     /// Declares an index, with its first segments.
     CreateIndex {
@@ -94,7 +94,7 @@ pub enum Action {
         /// Whether it takes the place of an index of the same name, rather than failing.
         replace: bool,
         /// Its segments, if any.
-        segments: Vec<BuiltSegment>,
+        segments: Vec<BuiltSegments>,
     },
     /// Adds segments to an index, for the rows that still need them.
     AddSegments {
@@ -103,7 +103,7 @@ pub enum Action {
         /// Its name, for messages.
         name: String,
         /// The segments.
-        segments: Vec<BuiltSegment>,
+        segments: Vec<BuiltSegments>,
     },
     /// Drops the index that has this name at the commit.
     DropIndex(String),
@@ -166,7 +166,11 @@ impl Transaction {
                     merged.iter().map(|segment| &segment.file).collect()
                 }
                 Action::CreateIndex { segments, .. } | Action::AddSegments { segments, .. } => {
-                    segments.iter().map(|built| &built.segment.file).collect()
+                    segments
+                        .iter()
+                        .flat_map(|built| &built.segments)
+                        .map(|segment| &segment.file)
+                        .collect()
                 }
                 _ => Vec::new(),
             }

@@ -9,8 +9,9 @@ use fragmenta_format::{Counters, Schema, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store};
 
+use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{Entity, Error, Monitor, Result, Rows, Table, Version, WriteOptions};
+use crate::{Entity, Error, Result, Rows, Table, Version, WriteOptions};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -59,7 +60,7 @@ pub(crate) struct Shared {
 #[derive(Clone, Debug)]
 pub struct Database {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) monitor: Monitor,
+    pub(crate) settings: Settings,
 }
 
 impl Database {
@@ -88,18 +89,7 @@ impl Database {
             catalog,
             tables: Mutex::default(),
         };
-        Self { shared: Arc::new(shared), monitor: Monitor::new() }
-    }
-
-    /// A handle whose work, and that of the tables that it gives, reports to `monitor`.
-    #[must_use]
-    pub fn with_monitor(&self, monitor: Monitor) -> Self {
-        Self { shared: self.shared.clone(), monitor }
-    }
-
-    /// The monitor that its work reports to.
-    pub fn monitor(&self) -> &Monitor {
-        &self.monitor
+        Self { shared: Arc::new(shared), settings: Settings::default() }
     }
 
     /// The names of the tables, in order.
@@ -175,7 +165,7 @@ impl Database {
         let actions =
             [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
         table.state.log.commit(&table.transaction(Version::default(), "create_table", actions))?;
-        self.monitor.check()?;
+        self.monitor().check()?;
         self.shared.catalog.add_table(&name, id, replace)?;
         Ok(table)
     }

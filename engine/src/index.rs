@@ -1,10 +1,10 @@
 //! Creating, refreshing and dropping indexes: plan, run, commit.
 
-use fragmenta_commit::{Action, BuiltSegment, Committed, Transaction};
+use arrow::array::RecordBatch;
+use fragmenta_commit::{Action, BuiltSegments, Committed, Transaction};
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::Keys;
-use fragmenta_format::{BlockWriter, Change, FileKind, Manifest, Segment};
-use fragmenta_indexes::KeySource;
+use fragmenta_format::{Change, Manifest};
+use fragmenta_indexes::{Budget, KeySource};
 use fragmenta_planner::{IndexTarget, Origin};
 use fragmenta_scan::SegmentKeys;
 use rayon::prelude::*;
@@ -109,11 +109,12 @@ impl Table {
         IndexPlan::refresh(self.origin(&head), &head, name, options)
     }
 
-    /// The second step: builds one segment, durably. No reader sees it yet, so running a task twice is harmless.
+    /// The second step: builds a task's segments, durably. No reader sees them yet, so running a task twice is harmless.
     pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexResult> {
         self.check_origin(&task.origin)?;
-        let result = self.build(task, &self.monitor().start("indexing", Some(task.row_count())))?;
-        self.sync([&result.segment.file].into_iter())?;
+        let progress = self.monitor().start("indexing", Some(task.row_count()));
+        let result = self.build(task, self.database.settings.budget(1), &progress)?;
+        self.sync(result.segments.iter().map(|segment| &segment.file))?;
         Ok(result)
     }
 
@@ -130,15 +131,14 @@ impl Table {
         let mut segments = Vec::new();
         for result in results {
             if result.origin != plan.origin {
-                return Err(Error::invalid(format!(
-                    "the segment {} was built for another plan",
-                    result.segment.file.name
-                )));
+                return Err(Error::invalid("an index task's result was built for another plan"));
             }
-            segments.push(BuiltSegment::new(result.segment, result.sources));
+            segments.push(BuiltSegments::new(result.segments, result.sources));
         }
-        segments.sort_by_key(|built| built.segment.built.first());
-        segments.dedup_by_key(|built| built.segment.built.first());
+        let first_row =
+            |built: &BuiltSegments| built.sources.first().and_then(|(_, rows)| rows.first());
+        segments.sort_by_key(first_row);
+        segments.dedup_by_key(|built| first_row(built));
 
         let name = &plan.definition.name;
         let (operation, action) = match plan.target {
@@ -175,37 +175,44 @@ impl Table {
             .start("indexing", Some(plan.tasks.iter().map(IndexTask::row_count).sum()));
         let largest = plan.tasks.iter().map(IndexTask::row_count).max().unwrap_or(1);
         let mut results = Vec::new();
-        for tasks in plan.tasks.chunks((CONCURRENT_ROWS / largest).max(1) as usize) {
+        let settings = &self.database.settings;
+        for tasks in plan
+            .tasks
+            .chunks(((CONCURRENT_ROWS / largest) as usize).clamp(1, settings.most_builds()))
+        {
             results.extend(
                 tasks
                     .par_iter()
-                    .map(|task| self.build(task, &progress))
+                    .map(|task| self.build(task, settings.budget(tasks.len()), &progress))
                     .collect::<Result<Vec<_>>>()?,
             );
         }
         self.commit_index(plan, results)
     }
 
-    fn build(&self, task: &IndexTask, progress: &Tracker<'_>) -> Result<IndexResult> {
+    fn build(
+        &self,
+        task: &IndexTask,
+        budget: Budget,
+        progress: &Tracker<'_>,
+    ) -> Result<IndexResult> {
         progress.advance(0)?;
-        let (rows, definition) = (task.rows()?, &task.definition);
-        let method = fragmenta_indexes::method(&definition.method)?;
-        let keys = Tracked {
-            keys: SegmentKeys::new(&self.state.files, &task.schema, definition, &task.sources)?,
-            progress,
-        };
-        let out = BlockWriter::create(
-            self.folder(),
-            self.new_file_name(FileKind::Segment, task.origin.version),
-        )?;
-        let file = method.build(&keys, &definition.options, out)?;
-        Ok(task.result(Segment::new(file, rows, definition.options.clone(), method.versions())))
+        let reader = self.key_reader(&task.schema, &task.definition, budget)?;
+        let keys = Tracked { keys: reader.of(&task.sources)?, progress };
+        let segments = self.write_segments(
+            task.origin.version,
+            &task.definition,
+            &task.rows()?,
+            budget,
+            |method, job| method.build(&keys, job),
+        );
+        Ok(task.result(segments?))
     }
 }
 
 /// Keys that report each part as it is read.
 struct Tracked<'a> {
-    keys: SegmentKeys,
+    keys: SegmentKeys<'a>,
     progress: &'a Tracker<'a>,
 }
 
@@ -214,8 +221,8 @@ impl KeySource for Tracked<'_> {
         self.keys.lengths()
     }
 
-    fn read(&self, part: usize) -> Result<Keys> {
+    fn read(&self, part: usize) -> Result<RecordBatch> {
         let keys = self.keys.read(part)?;
-        self.progress.advance(keys.len()).map(|()| keys)
+        self.progress.advance(keys.num_rows()).map(|()| keys)
     }
 }

@@ -36,6 +36,8 @@ mod monitor;
 mod optimize;
 mod rows;
 mod scan;
+mod segments;
+mod settings;
 mod snapshot;
 mod table;
 mod vacuum;
@@ -49,11 +51,14 @@ pub use database::{Database, DatabaseOptions};
 pub use fragment::{Fragment, FragmentMetadata};
 pub use fragmenta_commit::{Environment, SystemEnvironment, Warning};
 pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
-pub use fragmenta_filter::{Column, Expression, Predicate, Value, col};
+pub use fragmenta_filter::{
+    Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate, Region,
+    Relation, Value, col, point,
+};
 pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version};
 pub use fragmenta_planner::{
     CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, IndexOptions, IndexPlan,
-    IndexResult, IndexSpec, IndexStatus, IndexTask, MergeResult, MergeTask, SegmentStatus,
+    IndexResult, IndexSpec, IndexStatus, IndexTask, MergeResult, MergeTask, Order, SegmentStatus,
     VacuumOptions,
 };
 pub use fragmenta_scan::{

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::{Coverage, RowList, RowSet};
-use fragmenta_format::{BlockWriter, Change, FileKind, Fragment, Segment};
+use fragmenta_format::{Change, Fragment, Segment};
 use fragmenta_planner::Origin;
 
 use crate::{
@@ -142,24 +142,21 @@ impl Table {
         let covered: Coverage = inputs.iter().map(|segment| &segment.coverage).collect();
         let rows = covered.mask(manifest.fragments().live());
         if rows.is_empty() {
-            return Ok(task.result(None));
+            return Ok(task.result(Vec::new()));
         }
         let rows = RowList::new(rows)
             .ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows; merge fewer"))?;
-        let (definition, method) =
-            (&index.definition, fragmenta_indexes::method(&index.definition.method)?);
-        let out = BlockWriter::create(
-            self.folder(),
-            self.new_file_name(FileKind::Segment, manifest.version()),
+        let budget = self.database.settings.budget(1);
+        let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
+        let merged = self.write_segments(
+            manifest.version(),
+            &index.definition,
+            &rows,
+            budget,
+            |method, job| snapshot.reader.merge(method, &keys, &inputs, &rows, job),
         )?;
-        let file = snapshot.reader.merge(method, definition, &inputs, &rows, out)?;
-        self.sync([&file].into_iter())?;
-        Ok(task.result(Some(Segment::new(
-            file,
-            rows,
-            definition.options.clone(),
-            method.versions(),
-        ))))
+        self.sync(merged.iter().map(|segment| &segment.file))?;
+        Ok(task.result(merged))
     }
 
     /// The last step. The merged segment covers only what its inputs still do.

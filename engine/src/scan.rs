@@ -5,11 +5,11 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_scan::{Column, ScanPlan};
 
-use crate::{Batches, Error, Predicate, Result, Snapshot};
+use crate::{Batches, Error, Order, Predicate, Result, Snapshot};
 
 /// A read of one version of a table: which columns, of which rows, and how many.
 ///
-/// Rows come in the table's order. Indexes change how fast they come, never which.
+/// Rows come in the table's order, unless they are sorted. Indexes change how fast they come, never which.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -29,6 +29,7 @@ pub struct Scan {
     columns: Option<Vec<String>>,
     filter: Option<Predicate>,
     within: Option<RowSet>,
+    order: Vec<Order>,
     limit: Option<u64>,
     batch_size: Option<usize>,
     use_indexes: bool,
@@ -41,6 +42,7 @@ impl Scan {
             columns: None,
             filter: None,
             within: None,
+            order: Vec::new(),
             limit: None,
             batch_size: None,
             use_indexes: true,
@@ -58,6 +60,13 @@ impl Scan {
             filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
             ..self
         }
+    }
+
+    /// Sorts the rows. Equal ones stay in the table's order, and all that are given are held in memory.
+    ///
+    /// With a [`limit`](Self::limit), a btree on the first operand spares it most of the others.
+    pub fn order_by(self, order: impl IntoIterator<Item = Order>) -> Self {
+        Self { order: order.into_iter().collect(), ..self }
     }
 
     /// Stops after so many rows.
@@ -85,6 +94,11 @@ impl Scan {
         Ok(self.plan()?.to_string())
     }
 
+    /// Whether an index knows where its order starts.
+    pub fn is_ordered_by_index(&self) -> bool {
+        self.plan().is_ok_and(|plan| plan.ordered_index().is_some())
+    }
+
     /// Runs the scan as a stream.
     pub fn batches(&self) -> Result<Batches> {
         self.plan()?.run()
@@ -106,7 +120,7 @@ impl Scan {
 
     /// Counts the rows. Where an index is sure of them, no column is read.
     pub fn count(&self) -> Result<u64> {
-        let batches = self.clone().select(Vec::<String>::new()).batches()?;
+        let batches = self.clone().order_by([]).select(Vec::<String>::new()).batches()?;
         batches.map(|batch| Ok(batch?.num_rows() as u64)).sum()
     }
 
@@ -123,6 +137,9 @@ impl Scan {
             None => columns.extend(Column::all(self.snapshot.manifest().schema())),
         }
         let plan = self.snapshot.reader.plan(columns, self.filter.as_ref(), self.use_indexes)?;
-        Ok(plan.within(self.within.clone()).limit(self.limit).batch_size(self.batch_size))
+        plan.within(self.within.clone())
+            .limit(self.limit)
+            .batch_size(self.batch_size)
+            .order_by(self.order.clone())
     }
 }

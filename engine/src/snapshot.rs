@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_format::Manifest;
 use fragmenta_scan::{Column, Reader};
 
-use crate::{IndexStatus, Result, RowId, Scan, Table, Version};
+use crate::{Formula, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
 
 /// One version of a table. It gives the same answers whatever is committed later.
 #[derive(Clone, Debug)]
@@ -53,6 +53,15 @@ impl Snapshot {
             self.reader.indexes().iter().map(|index| index.status(self.manifest())).collect();
         indexes.sort_by(|a, b| a.name.cmp(&b.name));
         indexes
+    }
+
+    /// The formulas among its indexes' keys. An index is searched for a predicate on one of these.
+    pub fn formulas(&self) -> Vec<Formula> {
+        let keys = self.reader.indexes().iter().flat_map(|index| &index.keys);
+        keys.filter_map(|key| {
+            if let Operand::Computed(formula, _) = key { Some(formula.clone()) } else { None }
+        })
+        .collect()
     }
 
     /// Starts a scan of every column of every row, which [`Scan`]'s methods narrow.

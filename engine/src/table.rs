@@ -7,9 +7,7 @@ use fragmenta_format::{FileKind, FileRef, Folder, Manifest, TableId, Transaction
 use fragmenta_scan::{Files, Reader};
 
 use crate::database::Shared;
-use crate::{
-    Database, Entity, Error, IndexStatus, Monitor, Result, Scan, Snapshot, TableName, Version,
-};
+use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableName, Version};
 
 /// How often an operation starts over after a conflict. With the backoff, that takes about a minute.
 const ATTEMPTS: usize = 1000;
@@ -51,17 +49,6 @@ impl Table {
     /// Its name.
     pub fn name(&self) -> &TableName {
         &self.state.name
-    }
-
-    /// A handle whose work reports to `monitor`.
-    #[must_use]
-    pub fn with_monitor(&self, monitor: Monitor) -> Self {
-        Self::new(self.database.with_monitor(monitor), self.state.clone())
-    }
-
-    /// The monitor that its work reports to.
-    pub fn monitor(&self) -> &Monitor {
-        &self.database.monitor
     }
 
     /// The latest version. It has every commit that was acknowledged before this call.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use fragmenta_commit::TableLog;
 use fragmenta_format::BlockFile;
-use fragmenta_scan::{Cache, Files, Reader};
+use fragmenta_scan::{Cache, Files, KeyReader, Reader};
 
-use crate::{Error, Result, Snapshot, Table};
+use crate::{Error, Operand, Result, Snapshot, Table};
 
 const CACHE_BYTES: u64 = 256 << 20;
 
@@ -15,6 +15,7 @@ impl Table {
     ///
     /// It replays the log, checks the invariants, reads every block of every file that a kept version
     /// needs, decodes the latest version, and compares each of that one's indexes with a scan.
+    /// An index on a formula is compared only if the database has a compiler.
     pub fn verify(&self) -> Result<Vec<Error>> {
         let mut damage = Vec::new();
         match self.look_for(&mut damage) {
@@ -45,13 +46,22 @@ impl Table {
             let snapshot =
                 Snapshot { table: self.clone(), reader: Arc::new(Reader::new(files, head)) };
             snapshot.scan().batches()?.try_for_each(|batch| progress.advance(batch?.num_rows()))?;
+            let settings = &self.database.settings;
+            let compiler = settings.compiler.as_deref();
             for index in snapshot.reader.indexes() {
-                damage.extend(
-                    index
-                        .segments
-                        .iter()
-                        .filter_map(|segment| snapshot.reader.verify_segment(index, segment).err()),
-                );
+                if compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
+                    let (files, schema) = (snapshot.reader.files(), snapshot.manifest().schema());
+                    let keys = KeyReader::new(
+                        files,
+                        schema,
+                        &index.index.definition,
+                        compiler,
+                        settings.budget(1),
+                    )?;
+                    damage.extend(index.segments.iter().filter_map(|segment| {
+                        snapshot.reader.verify_segment(index, &keys, segment).err()
+                    }));
+                }
             }
         }
         Ok(())

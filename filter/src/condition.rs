@@ -3,12 +3,26 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType, FieldRef};
 
-use crate::error::{FilterError, Result};
-use crate::{Expression, KeySet};
+use crate::error::Result;
+use crate::expression::evaluate;
+use crate::query::coming_out;
+use crate::{Expression, Operand, Query};
+
+/// A test of one operand.
+#[derive(Clone, Debug)]
+pub struct Leaf {
+    /// What is tested.
+    pub operand: Operand,
+    /// Its type.
+    pub field: FieldRef,
+    /// What it must pass.
+    pub query: Query,
+}
 
 /// A predicate in normal form: `NOT` is pushed into the leaves, and a row either passes or fails.
 ///
@@ -17,13 +31,8 @@ use crate::{Expression, KeySet};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Condition {
-    /// The column's key is in the set.
-    Keys {
-        /// The column's name.
-        column: String,
-        /// The keys that pass.
-        keys: KeySet,
-    },
+    /// An operand passes a test.
+    Leaf(Leaf),
     /// A boolean expression comes out so.
     Call {
         /// The expression.
@@ -41,7 +50,7 @@ impl Condition {
     /// The names of the columns that [`evaluate`](Self::evaluate) needs.
     pub fn columns(&self) -> BTreeSet<String> {
         match self {
-            Self::Keys { column, .. } => [column.clone()].into(),
+            Self::Leaf(leaf) => leaf.operand.columns().into_iter().collect(),
             Self::Call { expression, .. } => expression.columns().into_iter().collect(),
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::columns).collect(),
         }
@@ -53,8 +62,13 @@ impl Condition {
     /// `x <> 0 AND 1 / x > 1` nothing is divided by zero.
     pub fn evaluate(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
         match self {
-            Self::Keys { column, keys } => keys.evaluate(rows.column(position(rows, column)?)),
-            Self::Call { expression, outcome } => call(expression.as_ref(), *outcome, rows),
+            Self::Leaf(Leaf { operand, field, query }) => {
+                query.evaluate(field, &operand.evaluate(rows)?)
+            }
+            Self::Call { expression, outcome } => {
+                let values = evaluate(expression.as_ref(), &DataType::Boolean, rows)?;
+                Ok(coming_out(*outcome, values.as_boolean().values(), &values))
+            }
             Self::All(parts) => Self::where_each_is(true, parts, rows),
             Self::Any(parts) => Ok(!&Self::where_each_is(false, parts, rows)?),
         }
@@ -65,7 +79,7 @@ impl Condition {
         for part in parts {
             let passing = match undecided.count_set_bits() {
                 0 => break,
-                count if count < rows.num_rows() && part.has_call() => {
+                count if count < rows.num_rows() && part.is_costly() => {
                     part.evaluate_where(&undecided, rows)?
                 }
                 _ => part.evaluate(rows)?,
@@ -85,37 +99,14 @@ impl Condition {
         Ok(passing.finish())
     }
 
-    fn has_call(&self) -> bool {
+    /// Whether it is worth sparing it rows, or it may fail on some.
+    pub(crate) fn is_costly(&self) -> bool {
         match self {
-            Self::Keys { .. } => false,
+            Self::Leaf(Leaf { operand, query, .. }) => {
+                operand.is_computed() || !matches!(query, Query::Keys(_) | Query::Labels(..))
+            }
             Self::Call { .. } => true,
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::has_call),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::is_costly),
         }
     }
-}
-
-fn position(rows: &RecordBatch, column: &str) -> Result<usize> {
-    let found = rows.schema_ref().fields().find(column);
-    found
-        .map(|(position, _)| position)
-        .ok_or_else(|| FilterError::UnknownColumn { column: column.to_owned() })
-}
-
-fn call(expression: &dyn Expression, outcome: bool, rows: &RecordBatch) -> Result<BooleanBuffer> {
-    let failed = |source| FilterError::Expression { expression: expression.to_string(), source };
-    let inputs = expression
-        .columns()
-        .iter()
-        .map(|name| position(rows, name))
-        .collect::<Result<Vec<usize>>>()?;
-    let result = expression.evaluate(&rows.project(&inputs)?).map_err(failed)?;
-    let Some(result) = result.as_boolean_opt().filter(|result| result.len() == rows.num_rows())
-    else {
-        let (count, data_type, wanted) = (result.len(), result.data_type(), rows.num_rows());
-        return Err(failed(
-            format!("it gave {count} values of type {data_type}, not {wanted} booleans").into(),
-        ));
-    };
-    let passing = if outcome { result.values().clone() } else { !result.values() };
-    Ok(result.nulls().map_or(passing.clone(), |valid| &passing & valid.inner()))
 }

@@ -1,6 +1,6 @@
 //! What can go wrong with a predicate.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 
 pub(crate) type Result<T> = std::result::Result<T, FilterError>;
@@ -25,10 +25,23 @@ pub enum FilterError {
         /// The value, as text.
         value: String,
     },
+    /// A test does not apply to its column's type.
+    #[error("column '{column}' of type {data_type} is not {wanted}")]
+    WrongType {
+        /// The column's name.
+        column: String,
+        /// The column's type.
+        data_type: DataType,
+        /// What the test applies to.
+        wanted: &'static str,
+    },
+    /// A pattern or a geometry cannot be read.
+    #[error("{0}")]
+    Invalid(String),
     /// Values of this type have no order, and so no keys.
     #[error("values of type {0} have no order")]
     Unordered(DataType),
-    /// An [`Expression`](crate::Expression) failed, or did not give one boolean per row.
+    /// An [`Expression`](crate::Expression) failed, or did not give one value of its type for each row.
     #[error("cannot evaluate {expression}: {source}")]
     Expression {
         /// The expression, as text.
@@ -39,4 +52,14 @@ pub enum FilterError {
     /// An Arrow kernel failed.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
+}
+
+impl FilterError {
+    pub(crate) fn wrong_type(field: &Field, wanted: &'static str) -> Self {
+        Self::WrongType {
+            column: field.name().clone(),
+            data_type: field.data_type().clone(),
+            wanted,
+        }
+    }
 }

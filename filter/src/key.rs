@@ -108,11 +108,17 @@ impl Keys {
 
     /// The key of `row` as bytes, or `None` if it is NULL.
     pub fn get(&self, row: usize) -> Option<Vec<u8>> {
+        self.with_key(row, <[u8]>::to_vec)
+    }
+
+    /// Calls `visit` with the key of `row` as bytes, unless it is NULL.
+    #[inline]
+    pub fn with_key<T>(&self, row: usize, visit: impl FnOnce(&[u8]) -> T) -> Option<T> {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| match &self.values {
-            KeyValues::Words(words) => words[row].to_be_bytes().to_vec(),
-            KeyValues::Bytes(strings) => strings.value(row).to_vec(),
+            KeyValues::Words(words) => visit(&words[row].to_be_bytes()),
+            KeyValues::Bytes(strings) => visit(strings.value(row)),
             KeyValues::Dictionary { entries, indices } => {
-                entries.value(indices[row] as usize).to_vec()
+                visit(entries.value(indices[row] as usize))
             }
         })
     }

@@ -18,6 +18,11 @@ pub struct KeyRange {
 }
 
 impl KeyRange {
+    /// The range of one key.
+    pub fn point(key: &[u8]) -> Self {
+        Self { start: key.to_vec(), end: Some([key, &[0]].concat()) }
+    }
+
     /// Whether the range ends after `key`.
     pub fn ends_after(&self, key: &[u8]) -> bool {
         self.end.as_deref().is_none_or(|end| key < end)
@@ -60,6 +65,19 @@ impl KeySet {
         Self { ranges, null }
     }
 
+    /// Every key, and NULL.
+    pub fn all() -> Self {
+        Self::default().complement(true)
+    }
+
+    /// The keys, if each range is a single one.
+    pub fn points(&self) -> Option<Vec<&[u8]>> {
+        let ranges = self.ranges.iter();
+        ranges
+            .map(|range| range.end.as_deref()?.strip_suffix(&[0]).filter(|key| *key == range.start))
+            .collect()
+    }
+
     /// The ranges, ascending. None is empty, and no two touch.
     pub fn ranges(&self) -> &[KeyRange] {
         &self.ranges
@@ -86,7 +104,8 @@ impl KeySet {
     }
 
     /// The other keys, with NULL if `null`.
-    pub(crate) fn complement(&self, null: bool) -> Self {
+    #[must_use]
+    pub fn complement(&self, null: bool) -> Self {
         let starts = std::iter::once(Some(Vec::new()))
             .chain(self.ranges.iter().map(|range| range.end.clone()));
         let ends = self.ranges.iter().map(|range| Some(range.start.clone())).chain([None]);
@@ -101,7 +120,8 @@ impl KeySet {
         Self::new(sets.into_iter().flat_map(|set| set.ranges), null)
     }
 
-    pub(crate) fn intersection(sets: Vec<Self>) -> Self {
+    /// The keys that are in each of `sets`.
+    pub fn intersection(sets: Vec<Self>) -> Self {
         let outside = Self::union(sets.iter().map(|set| set.complement(!set.null)).collect());
         outside.complement(!outside.null)
     }
@@ -146,6 +166,12 @@ impl KeySet {
     }
 
     fn test_strings(&self, strings: &LargeBinaryArray) -> BooleanBuffer {
+        if let Some(&[only]) = self.points().as_deref() {
+            return BooleanBuffer::collect_bool(strings.len(), |row| {
+                let key = strings.value(row);
+                key.last() == only.last() && key == only
+            });
+        }
         BooleanBuffer::collect_bool(strings.len(), |row| {
             self.overlaps(strings.value(row), strings.value(row))
         })

@@ -1,8 +1,8 @@
 //! Predicates, and the key encoding that they are decided in.
 //!
 //! A user writes a [`Predicate`]. Binding it to a schema gives its normal form, a [`Condition`],
-//! whose leaves are sets of [`Keys`]. Indexes and scans both answer in those keys, which is why they
-//! agree. This crate does no I/O and knows no SQL.
+//! whose leaves each put a [`Query`] to an [`Operand`]. Indexes and scans both answer those queries,
+//! in the same [`Keys`], which is why they agree. This crate does no I/O and knows no SQL.
 //!
 //! ```
 //! use arrow::array::record_batch;
@@ -18,16 +18,29 @@ mod bind;
 mod condition;
 mod error;
 mod expression;
+mod geometry;
+mod join;
 mod key;
 mod key_set;
+mod labels;
+mod operand;
 mod place;
 mod predicate;
+mod query;
+mod text;
+mod tuple;
 mod value;
 
-pub use condition::Condition;
+pub use condition::{Condition, Leaf};
 pub use error::FilterError;
-pub use expression::Expression;
+pub use expression::{Compiler, Expression, Formula};
+pub use geometry::{Bounds, Geometries, Geometry, Region, Relation};
 pub use key::{KeyShape, KeyValues, Keys, word_at_or_after};
 pub use key_set::{KeyRange, KeySet};
-pub use predicate::{Column, Predicate, col};
+pub use labels::{Labels, Lists};
+pub use operand::{Operand, col, point};
+pub use predicate::Predicate;
+pub use query::Query;
+pub use text::{Literals, Pattern, fold_case, is_text, texts};
+pub use tuple::tuple_part;
 pub use value::Value;

@@ -5,7 +5,8 @@ use std::fmt;
 use std::ops::Not;
 use std::sync::Arc;
 
-use crate::{Expression, Value};
+use crate::text::{Like, like_parts};
+use crate::{Expression, Geometry, Operand, Region, Relation, Value};
 
 /// A test of a row, under SQL's three-valued logic. A row passes if the test is true, so a NULL
 /// passes neither `p` nor `!p`.
@@ -21,14 +22,14 @@ pub struct Predicate(pub(crate) Node);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node {
-    Test(String, Test),
+    Test(Operand, Test),
     Call(Arc<dyn Expression>),
     Not(Box<Node>),
     And(Vec<Node>),
     Or(Vec<Node>),
 }
 
-/// A test of one column.
+/// A test of one operand.
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
     /// The column orders so against the value.
@@ -38,18 +39,18 @@ pub(crate) enum Test {
     In(Vec<Value>),
     StartsWith(String),
     IsNull,
+    HasAny(Vec<Value>),
+    HasAll(Vec<Value>),
+    Contains(String),
+    Like {
+        pattern: String,
+        ignores_case: bool,
+    },
+    Matches(String),
+    Shape(Region),
 }
 
-/// A column, by name, on the way to a [`Predicate`].
-#[derive(Clone, Debug)]
-pub struct Column(String);
-
-/// Starts a predicate on the column `name`.
-pub fn col(name: impl Into<String>) -> Column {
-    Column(name.into())
-}
-
-impl Column {
+impl Operand {
     /// `column = value`
     pub fn eq(self, value: impl Into<Value>) -> Predicate {
         self.test(Test::Is(Ordering::Equal, value.into()))
@@ -95,6 +96,60 @@ impl Column {
         self.test(Test::StartsWith(prefix.into()))
     }
 
+    /// `contains(column, needle)`
+    pub fn contains(self, needle: impl Into<String>) -> Predicate {
+        self.test(Test::Contains(needle.into()))
+    }
+
+    /// `column LIKE pattern`, in which a backslash makes the next character stand for itself.
+    pub fn like(self, pattern: &str) -> Predicate {
+        let whole =
+            self.clone().test(Test::Like { pattern: pattern.to_owned(), ignores_case: false });
+        match &like_parts(pattern)[..] {
+            [Like::Text(prefix), Like::Many] => self.starts_with(prefix),
+            [Like::Text(prefix), ..] => self.starts_with(prefix).and(whole),
+            _ => whole,
+        }
+    }
+
+    /// `column ILIKE pattern`
+    pub fn ilike(self, pattern: &str) -> Predicate {
+        self.test(Test::Like { pattern: pattern.to_owned(), ignores_case: true })
+    }
+
+    /// `column ~ regex`: whether a regular expression of the `regex` crate matches anywhere.
+    pub fn matches(self, regex: impl Into<String>) -> Predicate {
+        self.test(Test::Matches(regex.into()))
+    }
+
+    /// `array_has(column, value)`. It is NULL if the list or the value is.
+    pub fn has(self, value: impl Into<Value>) -> Predicate {
+        match value.into() {
+            null if null.is_null() => self.eq(null),
+            value => self.has_all([value]),
+        }
+    }
+
+    /// `array_has_any(column, values)`. A NULL among them finds a NULL element. With none, it is false.
+    pub fn has_any(self, values: impl IntoIterator<Item = impl Into<Value>>) -> Predicate {
+        self.test(Test::HasAny(values.into_iter().map(Into::into).collect()))
+    }
+
+    /// `array_has_all(column, values)`. A NULL among them finds a NULL element.
+    pub fn has_all(self, values: impl IntoIterator<Item = impl Into<Value>>) -> Predicate {
+        self.test(Test::HasAll(values.into_iter().map(Into::into).collect()))
+    }
+
+    /// `st_intersects(column, other)`
+    pub fn intersects(self, other: Geometry) -> Predicate {
+        self.relates(Relation::Intersects, other)
+    }
+
+    /// Whether the geometry is in `relation` to `other`: `st_within`, `st_dwithin` and the like.
+    pub fn relates(self, relation: Relation, other: Geometry) -> Predicate {
+        self.test(Test::Shape(Region::new(relation, other)))
+    }
+
     /// `column IS NULL`
     pub fn is_null(self) -> Predicate {
         self.test(Test::IsNull)
@@ -106,7 +161,7 @@ impl Column {
     }
 
     fn test(self, test: Test) -> Predicate {
-        Predicate(Node::Test(self.0, test))
+        Predicate(Node::Test(self, test))
     }
 }
 
@@ -189,6 +244,23 @@ impl fmt::Display for Test {
             Self::In(values) => f.write_str("IN ").and_then(|()| write_list(f, values, ", ")),
             Self::StartsWith(prefix) => write!(f, "STARTS WITH {}", Value::from(prefix.as_str())),
             Self::IsNull => f.write_str("IS NULL"),
+            Self::HasAny(values) => {
+                f.write_str("HAS ANY ").and_then(|()| write_list(f, values, ", "))
+            }
+            Self::HasAll(values) => {
+                f.write_str("HAS ALL ").and_then(|()| write_list(f, values, ", "))
+            }
+            Self::Contains(needle) => write!(f, "CONTAINS {}", Value::from(needle.as_str())),
+            Self::Like { pattern, ignores_case } => {
+                write!(
+                    f,
+                    "{}LIKE {}",
+                    if *ignores_case { "I" } else { "" },
+                    Value::from(pattern.as_str())
+                )
+            }
+            Self::Matches(regex) => write!(f, "~ {}", Value::from(regex.as_str())),
+            Self::Shape(region) => region.fmt(f),
         }
     }
 }

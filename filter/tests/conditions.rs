@@ -81,10 +81,7 @@ fn a_predicate_that_does_not_fit_names_its_column() {
     let message =
         |predicate| passing(Int32Array::from(vec![1]), predicate).unwrap_err().to_string();
     assert_eq!(message(col("c").eq("one")), "cannot compare column 'c' of type Int32 with 'one'");
-    assert_eq!(
-        message(col("c").starts_with("1")),
-        "cannot compare column 'c' of type Int32 with '1'"
-    );
+    assert_eq!(message(col("c").starts_with("1")), "column 'c' of type Int32 is not text");
     assert_eq!(message(col("d").is_null()), "there is no column 'd'");
     let lists = new_null_array(&DataType::new_list(DataType::Int32, true), 1);
     assert!(matches!(passing(lists, col("c").eq(1)), Err(FilterError::Incomparable { .. })));

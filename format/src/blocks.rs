@@ -138,6 +138,12 @@ impl BlockFile {
         Ok(blocks.clone().map(|block| bytes.slice(self.within(blocks.start, block))).collect())
     }
 
+    /// Where the blocks from `first` on end, if they may take so many bytes between them.
+    pub fn end_within(&self, first: u32, bytes: u64) -> u32 {
+        let limit = self.offsets.get(first as usize).map_or(0, |start| start.saturating_add(bytes));
+        self.offsets.partition_point(|end| *end <= limit) as u32 - 1
+    }
+
     /// Reads and checks the whole file.
     pub fn verify(&self, folder: &Folder) -> Result<()> {
         const AT_ONCE: u32 = 512;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use fragmenta_coverage::{Coverage, RowList};
 
 use crate::{FieldId, FileRef, IndexId};
@@ -26,6 +27,36 @@ pub enum Addressing {
 pub enum IndexKey {
     /// A column.
     Column(FieldId),
+    /// A field of a struct, by name.
+    Field(Box<IndexKey>, String),
+    /// The point with these as x and y.
+    Point(Box<IndexKey>, Box<IndexKey>),
+    /// The value of an expression.
+    Computed(StoredExpression),
+}
+
+impl IndexKey {
+    fn fields(&self) -> Vec<FieldId> {
+        match self {
+            Self::Column(field) => vec![*field],
+            Self::Field(parent, _) => parent.fields(),
+            Self::Point(x, y) => [x.fields(), y.fields()].concat(),
+            Self::Computed(expression) => expression.inputs.clone(),
+        }
+    }
+}
+
+/// An expression over a table's columns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredExpression {
+    /// Its text, with `$1`, `$2` and so on for its inputs.
+    pub text: String,
+    /// Those inputs.
+    pub inputs: Vec<FieldId>,
+    /// The type of its values.
+    pub data_type: DataType,
+    /// Which rules the text is to be read by.
+    pub semantics: u32,
 }
 
 /// What an index is. Every refresh builds by this.
@@ -58,7 +89,7 @@ impl IndexDefinition {
 
     /// The fields that the keys are made from.
     pub fn fields(&self) -> impl Iterator<Item = FieldId> + '_ {
-        self.keys.iter().map(|IndexKey::Column(field)| *field)
+        self.keys.iter().flat_map(IndexKey::fields)
     }
 }
 
@@ -79,6 +110,15 @@ impl SegmentVersions {
     }
 }
 
+/// What is known of some rows' keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyBounds {
+    /// Whether any is NULL.
+    pub has_null: bool,
+    /// No key is below the first or above the second. `None` if every one is NULL.
+    pub range: Option<(Vec<u8>, Vec<u8>)>,
+}
+
 /// An immutable part of an index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -93,12 +133,21 @@ pub struct Segment {
     pub options: Options,
     /// The versions that it was built with.
     pub versions: SegmentVersions,
+    /// The bounds of its keys, if its method keeps them. A lookup outside them does not open it.
+    pub bounds: Option<KeyBounds>,
 }
 
 impl Segment {
     /// A segment that covers all that it was built from.
     pub fn new(file: FileRef, built: RowList, options: Options, versions: SegmentVersions) -> Self {
-        Self { file, coverage: Coverage::new(built.set().clone()), built, options, versions }
+        Self {
+            file,
+            coverage: Coverage::new(built.set().clone()),
+            built,
+            options,
+            versions,
+            bounds: None,
+        }
     }
 }
 

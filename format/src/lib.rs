@@ -53,7 +53,10 @@ pub use folder::{FileKind, FileRef, Folder};
 pub use fragment::{DataFile, Fragment, Layer};
 pub use fragments::{Chunk, Fragments};
 pub use id::{FieldId, IndexId, TableId, Timestamp, TransactionId, Version};
-pub use index::{Addressing, Index, IndexDefinition, IndexKey, Options, Segment, SegmentVersions};
+pub use index::{
+    Addressing, Index, IndexDefinition, IndexKey, KeyBounds, Options, Segment, SegmentVersions,
+    StoredExpression,
+};
 pub use manifest::Manifest;
 pub use schema::Schema;
 pub use wire::Record;

@@ -60,6 +60,10 @@ impl<'a> Decoder<'a> {
         self.0.split_off(..count).ok_or_else(|| Flaw::malformed("a page ends too soon"))
     }
 
+    pub(crate) fn rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.0)
+    }
+
     pub(crate) fn list(&mut self) -> Result<Vec<u32>, Flaw> {
         let count = self.number()? as usize;
         Flaw::unless(count.div_ceil(BLOCK) <= self.0.len(), "a list is longer than its page")?;
@@ -80,7 +84,7 @@ pub(crate) fn gaps(ascending: &[u32]) -> impl Iterator<Item = u32> + '_ {
         .first()
         .copied()
         .into_iter()
-        .chain(ascending.windows(2).map(|pair| pair[1] - pair[0] - 1))
+        .chain(ascending.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]).wrapping_sub(1)))
 }
 
 /// Undoes [`gaps`], in place.

@@ -17,6 +17,28 @@ pub(crate) enum KeyList {
     Bytes(ByteStrings),
 }
 
+impl Default for KeyList {
+    fn default() -> Self {
+        Self::Words(Vec::new())
+    }
+}
+
+/// One key of a [`KeyList`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key<'a> {
+    Word(u64),
+    Bytes(&'a [u8]),
+}
+
+impl Key<'_> {
+    pub(crate) fn to_vec(self) -> Vec<u8> {
+        match self {
+            Self::Word(word) => word.to_be_bytes().to_vec(),
+            Self::Bytes(bytes) => bytes.to_vec(),
+        }
+    }
+}
+
 /// Byte strings, end to end.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ByteStrings {
@@ -95,6 +117,39 @@ impl KeyList {
         match self {
             Self::Words(words) => words.len() * 8,
             Self::Bytes(strings) => strings.ends.len() * 8 + strings.bytes.len(),
+        }
+    }
+
+    /// The memory that the keys at some neighbouring places take. There is at least one.
+    pub(crate) fn bytes_of(&self, keys: Range<usize>) -> usize {
+        match self {
+            Self::Words(_) => keys.len() * 8,
+            Self::Bytes(strings) => {
+                strings.ends[keys.end - 1] - strings.ends[keys.start]
+                    + strings.get(keys.start).len()
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, at: usize) -> Key<'_> {
+        match self {
+            Self::Words(words) => Key::Word(words[at]),
+            Self::Bytes(strings) => Key::Bytes(strings.get(at)),
+        }
+    }
+
+    /// A list of words becomes one of byte strings when it is given one.
+    #[inline]
+    pub(crate) fn push(&mut self, key: Key<'_>) {
+        match (&mut *self, key) {
+            (Self::Words(words), Key::Word(word)) => words.push(word),
+            (Self::Bytes(strings), Key::Bytes(bytes)) => strings.push(bytes),
+            (Self::Bytes(strings), Key::Word(word)) => strings.push(&word.to_be_bytes()),
+            (Self::Words(words), Key::Bytes(bytes)) => {
+                let words: Vec<[u8; 8]> = words.iter().map(|word| word.to_be_bytes()).collect();
+                *self = Self::Bytes(words.iter().map(|word| &word[..]).chain([bytes]).collect());
+            }
         }
     }
 

@@ -2,32 +2,41 @@
 
 use std::fmt::Debug;
 
-use arrow::datatypes::DataType;
-use fragmenta_filter::{KeySet, KeyShape, Keys};
-use fragmenta_format::{BlockWriter, Error, FileRef, Options, Result, SegmentVersions};
+use arrow::datatypes::Field;
+use fragmenta_filter::{KeySet, KeyShape, Query};
+use fragmenta_format::{BlockWriter, Error, FileRef, KeyBounds, Options, Result, SegmentVersions};
 
-use crate::{Matches, OptionSpec, SegmentFile};
+use crate::{Budget, KeySource, Matches, OptionSpec, Ordinals, Renumbering, SegmentFile};
 
 /// The version of the key encoding in `fragmenta-filter`.
-pub(crate) const KEY_VERSION: u32 = 1;
+const KEY_VERSION: u32 = 1;
 
-/// The keys that a segment is built from, in parts that can be read in any order and in parallel.
-/// The first row of the first part has ordinal 0.
-pub trait KeySource: Sync {
-    /// The number of rows in each part.
-    fn lengths(&self) -> Vec<u32>;
-
-    /// The keys of one part. An error here ends the build, which is also how one is cancelled.
-    fn read(&self, part: usize) -> Result<Keys>;
+/// What a build or a merge works with.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// The method's options. One that is missing has its default.
+    pub options: &'a Options,
+    /// Its memory.
+    pub budget: Budget,
+    /// Starts a segment's file.
+    pub create: &'a (dyn Fn() -> Result<BlockWriter> + Sync),
 }
 
-impl KeySource for Vec<Keys> {
-    fn lengths(&self) -> Vec<u32> {
-        self.iter().map(|keys| keys.len() as u32).collect()
-    }
+/// A segment that a build or a merge has written.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Written {
+    /// Its file.
+    pub file: FileRef,
+    /// Its rows, if they are not all. It numbers them anew, in their order.
+    pub rows: Option<Ordinals>,
+    /// What its keys lie between, if that is known.
+    pub bounds: Option<KeyBounds>,
+}
 
-    fn read(&self, part: usize) -> Result<Keys> {
-        Ok(self[part].clone())
+impl From<FileRef> for Written {
+    fn from(file: FileRef) -> Self {
+        Self { file, rows: None, bounds: None }
     }
 }
 
@@ -35,8 +44,8 @@ impl KeySource for Vec<Keys> {
 pub struct MergeInput<'a> {
     /// Its file.
     pub file: SegmentFile<'a>,
-    /// For each of its ordinals, the one in the merged segment, or `None` if the entry is dead.
-    pub ordinals: Vec<Option<u32>>,
+    /// For each of its ordinals that is not dead, the one in the merge.
+    pub ordinals: Renumbering,
 }
 
 /// A kind of index. It has no state: all that it knows of a segment is in the segment's file.
@@ -44,64 +53,73 @@ pub trait Method: Debug + Sync {
     /// Its name.
     fn name(&self) -> &'static str;
 
+    /// The other names that it answers to.
+    fn aliases(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// The versions that it writes, which are also the ones that it reads.
-    fn versions(&self) -> SegmentVersions;
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, KEY_VERSION)
+    }
 
     /// Its options.
-    fn options(&self) -> &'static [OptionSpec];
+    fn options(&self) -> &'static [OptionSpec] {
+        &[]
+    }
 
     /// Whether it can index keys of this type.
-    fn accepts(&self, data_type: &DataType) -> bool {
-        KeyShape::of(data_type).is_some()
+    fn accepts(&self, key: &Field) -> bool {
+        KeyShape::of(key.data_type()).is_some()
     }
 
-    /// Whether a search for these keys can rule out any row.
-    fn serves(&self, _keys: &KeySet) -> bool {
-        true
+    /// Whether it keeps its rows in key order. Then it takes several keys, and has an [`edge`](Self::edge).
+    fn is_sorted(&self) -> bool {
+        false
     }
 
-    /// Whether its segments keep every key. Then it is sure of every match, and can [`merge`](Self::merge).
+    /// Whether a search for `query` can rule out any row.
+    fn serves(&self, query: &Query) -> bool {
+        matches!(query, Query::Keys(_))
+    }
+
+    /// Whether it is sure of every match.
     fn is_exact(&self) -> bool;
 
-    /// Writes a segment of at least one row. An option that `options` lacks has its default.
-    fn build(&self, keys: &dyn KeySource, options: &Options, out: BlockWriter) -> Result<FileRef>;
+    /// Whether it can [`merge`](Self::merge). If not, its segments are joined by building anew.
+    fn can_merge(&self) -> bool;
 
-    /// The rows whose keys are in `keys`.
-    fn search(&self, file: &SegmentFile<'_>, keys: &KeySet) -> Result<Matches>;
+    /// Writes one segment of at least one row, or several if its options ask for that.
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>>;
 
-    /// Writes one segment from the files of several. Between them, the inputs must give each new
-    /// ordinal from 0 on exactly once.
-    fn merge(
+    /// The rows that pass `query`, which it [`serves`](Self::serves).
+    fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches>;
+
+    /// How many rows pass `query` at the least, as far as the root alone can tell.
+    fn fewest(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// The lowest keys among `keys`, or else the highest, each with its number of rows. They come
+    /// from that end on, until there are so many `rows`.
+    fn edge(
         &self,
-        _inputs: &[MergeInput<'_>],
-        _options: &Options,
-        _out: BlockWriter,
-    ) -> Result<FileRef> {
+        _file: &SegmentFile<'_>,
+        _keys: &KeySet,
+        _is_lowest: bool,
+        _rows: u64,
+    ) -> Result<Vec<(Vec<u8>, u64)>> {
+        Ok(Vec::new())
+    }
+
+    /// Writes what a build of the inputs' rows would, from their files. Between them, the inputs
+    /// must give each new ordinal from 0 on exactly once.
+    fn merge(&self, _inputs: &[MergeInput<'_>], _job: Job<'_>) -> Result<Vec<Written>> {
         Err(Error::unsupported(format!("merging {} segments without their keys", self.name())))
     }
 }
 
-/// Reads every part in parallel, and gives `digest` each one's first ordinal and keys.
-pub(crate) fn digest_parts<T: Send>(
-    source: &dyn KeySource,
-    digest: impl Fn(u32, Keys) -> T + Sync,
-) -> Result<Vec<T>> {
-    use rayon::prelude::*;
-
-    let mut end = 0u32;
-    let mut parts = Vec::new();
-    for length in source.lengths() {
-        parts.push((end, length));
-        end = end
-            .checked_add(length)
-            .ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows"))?;
-    }
-    let read = |(part, (first, length)): (usize, (u32, u32))| match source.read(part)? {
-        keys if keys.len() == length as usize => Ok(digest(first, keys)),
-        keys => Err(Error::invalid(format!(
-            "part {part} of the keys has {} rows, not {length}",
-            keys.len()
-        ))),
-    };
-    parts.into_par_iter().enumerate().with_max_len(1).map(read).collect()
+/// The error for a search that a method does not serve.
+pub(crate) fn unserved(method: &dyn Method) -> Error {
+    Error::unsupported(format!("that search of a {} index", method.name()))
 }

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use fragmenta_format::Flaw;
 use roaring::{MultiOps, RoaringBitmap};
+
+use crate::codec::Decoder;
+use crate::segment_file::Decode;
 
 /// A set of a segment's rows, each by its number in the keys that the segment was built from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,14 +38,14 @@ impl Ordinals {
     /// Collects ordinals in any order.
     pub(crate) fn from_slices(slices: &[&[u32]]) -> Self {
         let each = || slices.iter().copied().flatten().copied();
-        let (count, highest) = (
-            slices.iter().map(|slice| slice.len()).sum::<usize>(),
-            each().max().unwrap_or(0) as usize,
-        );
-        if count > highest / 32 {
-            let mut bits = vec![0u8; highest / 8 + 1];
-            each().for_each(|ordinal| bits[ordinal as usize / 8] |= 1 << (ordinal % 8));
-            return Self(RoaringBitmap::from_lsb0_bytes(0, &bits));
+        let count: usize = slices.iter().map(|slice| slice.len()).sum();
+        let (low, high) = each()
+            .fold((u32::MAX, 0), |(low, high), ordinal| (low.min(ordinal), high.max(ordinal)));
+        let base = low.min(high) & !0xFFFF;
+        if count > (high - base) as usize / 32 {
+            let mut bits = vec![0u8; (high - base) as usize / 8 + 1];
+            each().for_each(|ordinal| bits[(ordinal - base) as usize / 8] |= 1 << (ordinal % 8));
+            return Self(RoaringBitmap::from_lsb0_bytes(base, &bits));
         }
         let mut sorted = slices.concat();
         sorted.sort_unstable();
@@ -56,9 +60,36 @@ impl Ordinals {
         self.0.insert_range(span);
     }
 
-    /// The memory that this value takes, in bytes.
-    pub(crate) fn weight(&self) -> usize {
+    pub(crate) fn within(self, other: &Self) -> Self {
+        Self(self.0 & &other.0)
+    }
+
+    pub(crate) fn without(self, other: &Self) -> Self {
+        Self(self.0 - &other.0)
+    }
+
+    /// The portable Roaring format.
+    pub(crate) fn encode(mut self) -> Vec<u8> {
+        self.0.optimize();
+        let mut bytes = Vec::new();
+        self.0.serialize_into(&mut bytes).expect("a vector takes every write");
+        bytes
+    }
+}
+
+impl Decode for Ordinals {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        RoaringBitmap::deserialize_from(bytes.rest()).map(Self).map_err(Flaw::malformed)
+    }
+
+    fn weight(&self) -> usize {
         96 + self.0.serialized_size()
+    }
+}
+
+impl FromIterator<u32> for Ordinals {
+    fn from_iter<I: IntoIterator<Item = u32>>(ordinals: I) -> Self {
+        Self(ordinals.into_iter().collect())
     }
 }
 

@@ -80,6 +80,30 @@ impl<'a> SegmentFile<'a> {
         Ok(self.pages(block..block + 1)?.remove(0))
     }
 
+    /// What `decode` makes of each of `blocks`, which are read about so many bytes ahead, and not cached.
+    pub(crate) fn stream<T, F>(
+        &self,
+        mut blocks: Range<u32>,
+        ahead: usize,
+        decode: F,
+    ) -> impl Iterator<Item = Result<T>> + use<'a, T, F>
+    where
+        F: Fn(&mut Decoder<'_>) -> Result<T, Flaw>,
+    {
+        let (Self { folder, file, .. }, mut read) = (*self, Vec::new().into_iter());
+        std::iter::from_fn(move || {
+            if read.len() == 0 && !blocks.is_empty() {
+                let end =
+                    file.end_within(blocks.start, ahead as u64).clamp(blocks.start + 1, blocks.end);
+                match file.read(folder, std::mem::replace(&mut blocks.start, end)..end) {
+                    Ok(more) => read = more.into_iter(),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            Some(decode(&mut Decoder::new(&read.next()?)).map_err(|flaw| flaw.in_file(file.path())))
+        })
+    }
+
     pub(crate) fn damaged(&self, detail: &str) -> Error {
         Error::corrupt(self.file.path(), detail)
     }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{Condition, KeySet};
-use fragmenta_format::{IndexKey, Manifest};
+use fragmenta_filter::{Condition, KeySet, KeyShape, Leaf, Operand, Query};
 
 use crate::IndexCoverage;
 
@@ -12,8 +11,8 @@ use crate::IndexCoverage;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Search {
-    /// The rows with these keys in one index, and all the rows that it does not cover.
-    Index(Arc<IndexCoverage>, KeySet),
+    /// The rows that pass a query in one index, and all the rows that it does not cover.
+    Index(Arc<IndexCoverage>, Query),
     /// The rows that every part gives.
     All(Vec<Search>),
     /// The rows that any part gives.
@@ -68,32 +67,52 @@ pub struct AccessPath {
 impl AccessPath {
     /// Searches an index for each leaf of `condition` that one of `indexes` serves, wherever that
     /// can spare the scan a row.
-    pub fn choose(
-        condition: Condition,
-        manifest: &Manifest,
-        indexes: &[Arc<IndexCoverage>],
-    ) -> Self {
-        let conjuncts = match &condition {
-            Condition::All(parts) => &parts[..],
+    pub fn choose(condition: Condition, indexes: &[Arc<IndexCoverage>]) -> Self {
+        let mut path = Self { condition, search: None, rest: None };
+        let (searches, rest) = Chooser { indexes }.split(path.conjuncts());
+        path.rest = (!rest.is_empty()).then(|| Condition::All(rest.into_iter().cloned().collect()));
+        path.search = (!searches.is_empty()).then_some(Search::All(searches));
+        path
+    }
+
+    pub(crate) fn conjuncts(&self) -> &[Condition] {
+        match &self.condition {
+            Condition::All(parts) => parts,
             other => std::slice::from_ref(other),
-        };
-        let (searches, rest) = Chooser { manifest, indexes }.split(conjuncts);
-        let search = (!searches.is_empty()).then_some(Search::All(searches));
-        let rest = (!rest.is_empty()).then(|| Condition::All(rest.into_iter().cloned().collect()));
-        Self { condition, search, rest }
+        }
     }
 }
 
+/// Which of `parts` gives `operand` a set of keys, and that set.
+pub(crate) fn keys_for<'c>(
+    operand: &Operand,
+    parts: &'c [Condition],
+) -> Option<(usize, &'c KeySet)> {
+    parts.iter().enumerate().find_map(|(at, part)| match part {
+        Condition::Leaf(Leaf { operand: own, query: Query::Keys(keys), .. }) if own == operand => {
+            Some((at, keys))
+        }
+        _ => None,
+    })
+}
+
 struct Chooser<'a> {
-    manifest: &'a Manifest,
     indexes: &'a [Arc<IndexCoverage>],
 }
 
 impl Chooser<'_> {
     /// The searches for those of `parts` that have one, and the other parts.
     fn split<'c>(&self, parts: &'c [Condition]) -> (Vec<Search>, Vec<&'c Condition>) {
-        let (mut searches, mut rest) = (Vec::new(), Vec::new());
-        for part in parts {
+        let lookups = self.indexes.iter().filter_map(|index| Some((index, lookup(index, parts)?)));
+        let widest = lookups.filter(|(_, (_, answered))| answered.len() > 1).min_by_key(
+            |(index, (_, answered))| (usize::MAX - answered.len(), index.uncovered.len()),
+        );
+        let (mut searches, answered) = widest
+            .map_or_else(Default::default, |(index, (query, answered))| {
+                (vec![Search::Index(index.clone(), query)], answered)
+            });
+        let mut rest = Vec::new();
+        for (_, part) in parts.iter().enumerate().filter(|(at, _)| !answered.contains(at)) {
             match self.search(part) {
                 Some(search) => searches.push(search),
                 None => rest.push(part),
@@ -104,9 +123,7 @@ impl Chooser<'_> {
 
     fn search(&self, condition: &Condition) -> Option<Search> {
         match condition {
-            Condition::Keys { column, keys } => {
-                Some(Search::Index(self.best(column, keys)?.clone(), keys.clone()))
-            }
+            Condition::Leaf(leaf) => self.best(leaf, condition),
             // One branch that needs a scan makes the others' searches pointless.
             Condition::Any(parts) => {
                 parts.iter().map(|part| self.search(part)).collect::<Option<_>>().map(Search::Any)
@@ -120,20 +137,44 @@ impl Chooser<'_> {
         }
     }
 
-    /// The index that is likely to leave the fewest rows to be tested. One that keeps no exact keys
-    /// is taken to leave half of those that it covers.
-    fn best(&self, column: &str, keys: &KeySet) -> Option<&Arc<IndexCoverage>> {
-        let (field, _) =
-            self.manifest.schema().columns().find(|(_, field)| field.name() == column)?;
-        let on_column = self
-            .indexes
-            .iter()
-            .filter(|index| index.index.definition.keys == [IndexKey::Column(field)]);
-        let serving =
-            on_column.filter(|index| index.method.is_some_and(|method| method.serves(keys)));
-        serving.min_by_key(|index| match index.method {
-            Some(method) if method.is_exact() => index.uncovered.len() * 2,
-            _ => index.uncovered.len() + self.manifest.fragments().live().len() + 1,
-        })
+    /// An exact index is searched alone, unless it lacks more rows than half of those that another
+    /// covers. Then, and with no exact one, each index rules out what it can.
+    fn best(&self, leaf: &Leaf, condition: &Condition) -> Option<Search> {
+        let serving = self.indexes.iter().filter_map(|index| match &index.keys[..] {
+            [key] if *key == leaf.operand && index.method?.serves(&leaf.query) => {
+                Some((index, leaf.query.clone()))
+            }
+            _ => Some((index, lookup(index, std::slice::from_ref(condition))?.0)),
+        });
+        let (exact, others): (Vec<_>, Vec<_>) =
+            serving.partition(|(index, _)| index.method.is_some_and(|method| method.is_exact()));
+        let exact =
+            exact.into_iter().min_by_key(|(index, _)| (index.uncovered.len(), index.keys.len()));
+        let helps = |other: &IndexCoverage| {
+            exact.as_ref().is_none_or(|(exact, _)| {
+                exact.uncovered.len() > other.uncovered.len() + other.covered_rows / 2
+            })
+        };
+        let helping: Vec<_> = others.into_iter().filter(|(other, _)| helps(other)).collect();
+        let mut searches: Vec<Search> = exact
+            .into_iter()
+            .chain(helping)
+            .map(|(index, query)| Search::Index(index.clone(), query))
+            .collect();
+        if searches.len() > 1 { Some(Search::All(searches)) } else { searches.pop() }
     }
+}
+
+/// What an index on several keys can look up for `parts`, and which of them that answers.
+fn lookup(index: &IndexCoverage, parts: &[Condition]) -> Option<(Query, Vec<usize>)> {
+    if index.keys.len() < 2 || !index.is_sorted() {
+        return None;
+    }
+    let (mut answered, sets): (Vec<usize>, Vec<&KeySet>) =
+        index.keys.iter().map_while(|key| keys_for(key, parts)).unzip();
+    let (tuples, used) = KeySet::of_tuples(
+        &index.shapes.iter().copied().zip(sets).collect::<Vec<(KeyShape, &KeySet)>>(),
+    );
+    answered.truncate(used);
+    (used > 0).then_some((Query::Keys(tuples), answered))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::{Coverage, RowId, RowSet};
+use fragmenta_filter::{KeyShape, Operand};
 use fragmenta_format::{Index, Manifest, Options, Segment};
 use fragmenta_indexes::Method;
 
@@ -14,10 +15,16 @@ pub struct IndexCoverage {
     pub index: Arc<Index>,
     /// Its method, unless a later release added that.
     pub method: Option<&'static dyn Method>,
+    /// Its keys. Their formulas are not compiled.
+    pub keys: Vec<Operand>,
+    /// The shape of each key that has an order.
+    pub(crate) shapes: Vec<KeyShape>,
     /// The segments that this release can read. Any other covers nothing.
     pub segments: Vec<Arc<Segment>>,
     /// The live rows that none of those covers.
     pub uncovered: RowSet,
+    /// The number of the other live rows.
+    pub covered_rows: u64,
 }
 
 impl IndexCoverage {
@@ -30,12 +37,26 @@ impl IndexCoverage {
         let segments: Vec<Arc<Segment>> =
             index.segments.iter().filter(is_readable).cloned().collect();
         let covered: Coverage = segments.iter().map(|segment| &segment.coverage).collect();
+        let (live, schema) = (manifest.fragments().live(), manifest.schema());
+        let keys = crate::operands(&index.definition, schema).unwrap_or_default();
+        let shapes = keys
+            .iter()
+            .filter_map(|key| KeyShape::of(key.resolve(schema.arrow()).ok()?.data_type()))
+            .collect();
+        let uncovered = covered.missing(live);
         Self {
             index: index.clone(),
             method,
+            keys,
+            shapes,
             segments,
-            uncovered: covered.missing(manifest.fragments().live()),
+            covered_rows: live.len() - uncovered.len(),
+            uncovered,
         }
+    }
+
+    pub(crate) fn is_sorted(&self) -> bool {
+        self.method.is_some_and(|method| method.is_sorted()) && self.shapes.len() == self.keys.len()
     }
 
     /// What `SHOW INDEXES` and `$table_indexes` say of it.
@@ -55,14 +76,10 @@ impl IndexCoverage {
         IndexStatus {
             name: definition.name.clone(),
             method: definition.method.clone(),
-            keys: definition
-                .fields()
-                .filter_map(|id| manifest.schema().by_id(id))
-                .map(|field| field.name().clone())
-                .collect(),
+            keys: self.keys.iter().map(ToString::to_string).collect(),
             options: definition.options.clone(),
             indexed_fragments: fragments.len() as u64 - unindexed_fragments,
-            indexed_rows: fragments.live().len() - self.uncovered.len(),
+            indexed_rows: self.covered_rows,
             unindexed_fragments,
             unindexed_rows: self.uncovered.len(),
             segments: self.index.segments.iter().map(segment).collect(),

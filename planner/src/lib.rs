@@ -13,7 +13,9 @@ mod balance;
 mod compaction;
 mod coverage;
 mod index;
+mod key;
 mod merge;
+mod order;
 mod vacuum;
 mod wire;
 
@@ -24,5 +26,7 @@ pub use compaction::{
 };
 pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
 pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, Origin};
+pub use key::operands;
 pub use merge::{MergeResult, MergeTask};
+pub use order::{Order, OrderedIndex};
 pub use vacuum::{VacuumOptions, is_garbage};

@@ -1,6 +1,9 @@
 //! Plans for merging an index's segments.
 
+use std::sync::Arc;
+
 use fragmenta_format::{Flaw, IndexId, Manifest, Record, Result, Segment};
+use fragmenta_indexes::rows_per_range;
 use prost::Message;
 
 use crate::wire::{OriginMessage, Wire, portable};
@@ -20,19 +23,19 @@ pub struct MergeTask {
     pub inputs: Vec<String>,
 }
 
-/// The segment that a merge has written. No reader sees it until it is committed.
+/// What a merge has written. No reader sees it until it is committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MergeResult {
     /// The task.
     pub task: MergeTask,
-    /// The segment, unless the inputs had no live row.
-    pub merged: Option<Segment>,
+    /// One segment, or one for each range of keys, or none if the inputs had no live row.
+    pub merged: Vec<Segment>,
 }
 
 impl MergeTask {
     /// Plans to merge the `newest` segments of an index, or all. `None` if that would gain nothing:
-    /// one segment alone is rewritten only to drop its dead entries.
+    /// one segment alone, or the ranges of one order, are rewritten only to drop their dead entries.
     pub fn new(
         origin: Origin,
         manifest: &Manifest,
@@ -45,7 +48,10 @@ impl MergeTask {
         let has_dead = |segment: &Segment| {
             segment.coverage.mask(manifest.fragments().live()).len() < segment.built.count().into()
         };
-        Ok((inputs.len() > 1 || inputs.iter().any(|segment| has_dead(segment))).then(|| Self {
+        let is_one = inputs.len() < 2
+            || rows_per_range(&index.definition.options)
+                .is_some_and(|rows| are_ranges(inputs, rows));
+        Ok((!is_one || inputs.iter().any(|segment| has_dead(segment))).then(|| Self {
             origin,
             index: index.id,
             name: index.definition.name.clone(),
@@ -54,9 +60,22 @@ impl MergeTask {
     }
 
     /// What running it gave.
-    pub fn result(&self, merged: Option<Segment>) -> MergeResult {
+    pub fn result(&self, merged: Vec<Segment>) -> MergeResult {
         MergeResult { task: self.clone(), merged }
     }
+}
+
+/// Whether `segments` are as a build in ranges of so many rows leaves them.
+fn are_ranges(segments: &[Arc<Segment>], rows: u32) -> bool {
+    segments.windows(2).all(|pair| match (&pair[0].bounds, &pair[1].bounds) {
+        (Some(before), Some(after)) => {
+            let follows = |(low, _): &(Vec<u8>, Vec<u8>)| {
+                !before.has_null && before.range.as_ref().is_some_and(|(_, high)| high <= low)
+            };
+            pair[0].built.count() == rows && after.range.as_ref().is_none_or(follows)
+        }
+        _ => false,
+    })
 }
 
 portable! {
@@ -74,8 +93,8 @@ pub(crate) struct MergeMessage {
     name: String,
     #[prost(string, repeated, tag = 4)]
     inputs: Vec<String>,
-    #[prost(bytes, optional, tag = 5)]
-    merged: Option<Vec<u8>>,
+    #[prost(bytes, repeated, tag = 5)]
+    merged: Vec<Vec<u8>>,
 }
 
 impl Wire for MergeTask {
@@ -87,7 +106,7 @@ impl Wire for MergeTask {
             index: self.index.get(),
             name: self.name.clone(),
             inputs: self.inputs.clone(),
-            merged: None,
+            merged: Vec::new(),
         }
     }
 
@@ -102,12 +121,19 @@ impl Wire for MergeResult {
     type Message = MergeMessage;
 
     fn to_wire(&self) -> MergeMessage {
-        MergeMessage { merged: self.merged.as_ref().map(Record::encode), ..self.task.to_wire() }
+        MergeMessage {
+            merged: self.merged.iter().map(Record::encode).collect(),
+            ..self.task.to_wire()
+        }
     }
 
     fn from_wire(message: MergeMessage) -> Result<Self, Flaw> {
         Ok(Self {
-            merged: message.merged.as_deref().map(Segment::decode).transpose()?,
+            merged: message
+                .merged
+                .iter()
+                .map(|bytes| Segment::decode(bytes))
+                .collect::<Result<_, _>>()?,
             task: MergeTask::from_wire(message)?,
         })
     }

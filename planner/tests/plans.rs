@@ -137,7 +137,7 @@ proptest! {
         prop_assert_eq!(&IndexPlan::from_bytes(&plan.to_bytes())?, &plan);
         for task in &plan.tasks {
             prop_assert_eq!(&IndexTask::from_bytes(&task.to_bytes())?, task);
-            let result = task.result(Segment::new(FileRef::default(), task.rows()?, Options::new(), CURRENT));
+            let result = task.result(vec![Segment::new(FileRef::default(), task.rows()?, Options::new(), CURRENT)]);
             prop_assert_eq!(IndexResult::from_bytes(&result.to_bytes())?, result);
             prop_assert!(IndexResult::from_bytes(&task.to_bytes()).is_err());
         }
@@ -180,11 +180,7 @@ fn indexes_are_searched_wherever_they_can_spare_a_row() {
         .map(|index| Arc::new(IndexCoverage::of(&manifest, index)))
         .collect();
     let choice = |predicate: Predicate| {
-        let path = AccessPath::choose(
-            predicate.bind(manifest.schema().arrow()).unwrap(),
-            &manifest,
-            &indexes,
-        );
+        let path = AccessPath::choose(predicate.bind(manifest.schema().arrow()).unwrap(), &indexes);
         let names = |search: &Search| {
             search
                 .indexes()
@@ -198,9 +194,9 @@ fn indexes_are_searched_wherever_they_can_spare_a_row() {
     let [a, b, c] = ["a", "b", "c"].map(|name| move || col(name).eq(1));
 
     assert_eq!(choice(!a()), Some(("a_tree".into(), 10, false)));
-    assert_eq!(choice(a().and(b())), Some(("a_tree b_zones".into(), 10, false)));
-    assert_eq!(choice(a().or(b())), Some(("a_tree b_zones".into(), 30, false)));
+    assert_eq!(choice(a().and(b())), Some(("a_tree b_empty b_zones".into(), 10, false)));
+    assert_eq!(choice(a().or(b())), Some(("a_tree b_empty b_zones".into(), 30, false)));
     assert_eq!(choice(!(a().or(c()))), Some(("a_tree".into(), 10, true)));
-    assert_eq!(choice(a().and(c()).or(b())), Some(("b_zones a_tree".into(), 30, false)));
+    assert_eq!(choice(a().and(c()).or(b())), Some(("b_empty b_zones a_tree".into(), 30, false)));
     assert_eq!(choice(a().or(c())), None);
 }

@@ -1,54 +1,103 @@
 //! Feeds a build.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::Keys;
-use fragmenta_format::{Error, Fragment, IndexDefinition, IndexKey, Result, Schema};
-use fragmenta_indexes::KeySource;
+use fragmenta_filter::{Compiler, Operand};
+use fragmenta_format::{Error, Fragment, IndexDefinition, Result, Schema};
+use fragmenta_indexes::{Budget, KeySource};
 
 use crate::pages::Purpose;
 use crate::piece::Piece;
 use crate::{Column, Files};
 
-/// An index's keys for some rows, in order of row id. It reads those rows' pages of the key's column, and no others.
+/// How an index's keys are worked out from a table's rows.
 #[derive(Debug)]
-pub struct SegmentKeys {
+pub struct KeyReader {
     files: Files,
-    column: Column,
-    pieces: Vec<Piece>,
+    keys: Vec<(Operand, FieldRef)>,
+    inputs: Vec<Column>,
+    purpose: Purpose,
+    budget: Budget,
 }
 
-impl SegmentKeys {
-    /// The keys of the rows in `sources`, which come in order of row id.
+impl KeyReader {
+    /// Only keys with formulas need a compiler.
     pub fn new(
         files: &Files,
         schema: &Schema,
         definition: &IndexDefinition,
-        sources: &[(Arc<Fragment>, RowSet)],
+        compiler: Option<&dyn Compiler>,
+        budget: Budget,
     ) -> Result<Self> {
-        let key = match definition.keys[..] {
-            [IndexKey::Column(id)] => schema.by_id(id).map(|field| Column::stored(id, field)),
-            _ => None,
+        let key = |key: Operand| {
+            let key = match compiler {
+                Some(compiler) => key.compiled(compiler, schema.arrow())?,
+                None => key,
+            };
+            key.resolve(schema.arrow()).map(|field| (key, field))
         };
-        let column = key
-            .ok_or_else(|| Error::unsupported(format!("the key of index '{}'", definition.name)))?;
+        let keys = fragmenta_planner::operands(definition, schema)?.into_iter().map(key);
+        let keys: Vec<(Operand, FieldRef)> =
+            keys.collect::<Result<_, _>>().map_err(Error::invalid)?;
+        let names: BTreeSet<String> = keys.iter().flat_map(|(key, _)| key.columns()).collect();
+        let are_columns = keys.iter().all(|(key, _)| matches!(key, Operand::Column(_)));
+        Ok(Self {
+            files: files.clone(),
+            inputs: names.iter().map(|name| Column::named(schema, name)).collect::<Result<_>>()?,
+            keys,
+            purpose: if are_columns { Purpose::Keys } else { Purpose::Scan },
+            budget,
+        })
+    }
+
+    /// The keys of the rows in `sources`, which come in order of row id.
+    pub fn of(&self, sources: &[(Arc<Fragment>, RowSet)]) -> Result<SegmentKeys<'_>> {
         if !sources.windows(2).all(|pair| pair[0].1.last() < pair[1].1.first()) {
             return Err(Error::unsupported("a segment over fragments whose row ids interleave"));
         }
-        let pieces =
-            sources.iter().flat_map(|(fragment, rows)| Piece::cut(fragment, rows)).collect();
-        Ok(Self { files: files.clone(), column, pieces })
+        let pieces = sources.iter().flat_map(|(fragment, rows)| {
+            Piece::cut_within(self.budget.part_bytes(), fragment, rows)
+        });
+        Ok(SegmentKeys { reader: self, pieces: pieces.collect() })
     }
 }
 
-impl KeySource for SegmentKeys {
+/// An index's keys for some rows, in order of row id. It reads those rows' pages of the keys' columns, and no others.
+#[derive(Debug)]
+pub struct SegmentKeys<'a> {
+    reader: &'a KeyReader,
+    pieces: Vec<Piece>,
+}
+
+impl KeySource for SegmentKeys<'_> {
     fn lengths(&self) -> Vec<u32> {
         self.pieces.iter().map(|piece| piece.len() as u32).collect()
     }
 
-    fn read(&self, part: usize) -> Result<Keys> {
-        Keys::encode(&self.files.read(&self.pieces[part], &self.column, Purpose::Keys)?)
-            .map_err(Error::invalid)
+    fn read(&self, part: usize) -> Result<RecordBatch> {
+        let KeyReader { files, keys, inputs, purpose, .. } = self.reader;
+        let inputs = batch(inputs.iter().map(|column| {
+            Ok((column.field(), files.read(&self.pieces[part], column, *purpose)?))
+        }))?;
+        batch(
+            keys.iter()
+                .map(|(key, field)| Ok((field, key.evaluate(&inputs).map_err(Error::invalid)?))),
+        )
     }
+}
+
+/// Strings may have come as a dictionary, so each field takes its values' type.
+fn batch<'a>(
+    columns: impl Iterator<Item = Result<(&'a FieldRef, ArrayRef)>>,
+) -> Result<RecordBatch> {
+    let typed = |(field, values): (&FieldRef, ArrayRef)| {
+        (Field::clone(field).with_data_type(values.data_type().clone()), values)
+    };
+    let (fields, arrays): (Vec<Field>, Vec<ArrayRef>) =
+        columns.map(|column| column.map(typed)).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), arrays)?)
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::compute::{concat, interleave};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
+use arrow::compute::{concat, filter, interleave};
 use fragmenta_coverage::Span;
 use fragmenta_format::layers::LayerColumn;
 use fragmenta_format::{Folder, Result};
@@ -13,6 +13,9 @@ use crate::cache::{FileCache, Part};
 
 /// From this average length on, spans are copied whole and not row by row.
 const LONG_SPAN: usize = 32;
+
+/// Where more than one row in so many is wanted, a filter is quicker than picking them.
+const DENSE: usize = 8;
 
 /// What a read is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,6 +143,14 @@ fn gather(stretches: &[Stretch], spans: &[Span]) -> Result<ArrayRef> {
         let slices: Vec<ArrayRef> =
             parts.iter().map(|(at, rows)| arrays[*at].slice(rows.start, rows.len())).collect();
         return Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?);
+    }
+    if let [only] = arrays[..]
+        && rows > only.len() / DENSE
+    {
+        let mut wanted = BooleanBufferBuilder::new(only.len());
+        wanted.append_n(only.len(), false);
+        parts.into_iter().flat_map(|(_, rows)| rows).for_each(|row| wanted.set_bit(row, true));
+        return Ok(filter(only, &BooleanArray::new(wanted.finish(), None))?);
     }
     let mut picks = Vec::with_capacity(rows);
     parts.into_iter().for_each(|(at, rows)| picks.extend(rows.map(|row| (at, row))));

@@ -10,6 +10,9 @@ use fragmenta_format::Fragment;
 pub(crate) const PIECE_ROWS: u32 = 64 << 10;
 pub(crate) const PIECE_BYTES: u64 = 16 << 20;
 
+/// However narrow a row is, working on it takes about so much.
+const LEAST_ROW_BYTES: u64 = 64;
+
 /// Some rows that lie near each other in one fragment.
 #[derive(Clone, Debug)]
 pub(crate) struct Piece {
@@ -21,7 +24,15 @@ pub(crate) struct Piece {
 impl Piece {
     /// Cuts those of `rows` that are in `fragment` into pieces, in order.
     pub(crate) fn cut(fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
-        let reach = 1 << (PIECE_BYTES / row_bytes(fragment)).clamp(1, PIECE_ROWS.into()).ilog2();
+        Self::cut_within(PIECE_BYTES, fragment, rows)
+    }
+
+    /// [`cut`](Self::cut), into pieces of no more than so many bytes.
+    pub(crate) fn cut_within(bytes: u64, fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
+        let reach = 1
+            << (bytes.min(PIECE_BYTES) / row_bytes(fragment).max(LEAST_ROW_BYTES))
+                .clamp(1, PIECE_ROWS.into())
+                .ilog2();
         let mut pieces: Vec<Self> = Vec::new();
         let mut window_end = 0u32;
         for mut span in fragment.rows.positions_of(rows) {

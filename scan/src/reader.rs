@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{FilterError, Predicate};
+use fragmenta_filter::{FilterError, KeySet, KeyShape, Predicate, Query};
 use fragmenta_format::{Entity, Error, Manifest, Result};
-use fragmenta_planner::{AccessPath, IndexCoverage};
+use fragmenta_planner::{AccessPath, IndexCoverage, Order, Search};
 
 use crate::{Column, Files};
 
@@ -60,17 +60,17 @@ impl Reader {
         filter: Option<&Predicate>,
         use_indexes: bool,
     ) -> Result<ScanPlan> {
-        let choose = |filter: &Predicate| -> Result<(Predicate, AccessPath)> {
-            let condition =
-                filter.bind(self.readable_schema()).map_err(|error| self.unfit(error))?;
-            let indexes = if use_indexes { self.indexes() } else { &[] };
-            Ok((filter.clone(), AccessPath::choose(condition, &self.manifest, indexes)))
-        };
+        let indexes = if use_indexes { self.indexes() } else { &[] };
+        let bound = filter.map(|filter| filter.bind(self.readable_schema()));
+        let condition = bound.transpose().map_err(|error| self.unfit(error))?;
         Ok(ScanPlan {
             reader: self.clone(),
             schema: Column::schema(self.manifest.schema(), &columns),
             columns,
-            filter: filter.map(choose).transpose()?,
+            filter: filter.cloned(),
+            path: condition.map(|condition| AccessPath::choose(condition, indexes)),
+            use_indexes,
+            order: Vec::new(),
             within: None,
             limit: None,
             batch_size: None,
@@ -95,7 +95,10 @@ pub struct ScanPlan {
     pub(crate) reader: Arc<Reader>,
     pub(crate) columns: Vec<Column>,
     pub(crate) schema: SchemaRef,
-    pub(crate) filter: Option<(Predicate, AccessPath)>,
+    pub(crate) filter: Option<Predicate>,
+    pub(crate) path: Option<AccessPath>,
+    pub(crate) use_indexes: bool,
+    pub(crate) order: Vec<Order>,
     pub(crate) within: Option<RowSet>,
     pub(crate) limit: Option<u64>,
     pub(crate) batch_size: Option<usize>,
@@ -106,6 +109,22 @@ impl ScanPlan {
     #[must_use]
     pub fn within(self, rows: Option<RowSet>) -> Self {
         Self { within: rows, ..self }
+    }
+
+    /// Gives the rows in this order, and equal ones in the table's.
+    pub fn order_by(self, order: Vec<Order>) -> Result<Self> {
+        for Order { operand, .. } in &order {
+            let field = operand
+                .resolve(self.reader.readable_schema())
+                .map_err(|error| self.reader.unfit(error))?;
+            if KeyShape::of(field.data_type()).is_none() {
+                return Err(Error::invalid(format!(
+                    "cannot sort by column '{operand}' of type {}",
+                    field.data_type()
+                )));
+            }
+        }
+        Ok(Self { order, ..self })
     }
 
     /// Stops after so many rows.
@@ -125,8 +144,8 @@ impl ScanPlan {
         &self.schema
     }
 
-    pub(crate) fn path(&self) -> Option<&AccessPath> {
-        self.filter.as_ref().map(|(_, path)| path)
+    pub(crate) fn indexes(&self) -> &[Arc<IndexCoverage>] {
+        if self.use_indexes { self.reader.indexes() } else { &[] }
     }
 }
 
@@ -136,13 +155,25 @@ impl fmt::Display for ScanPlan {
         let columns: Vec<&str> =
             self.columns.iter().map(|column| column.field.name().as_str()).collect();
         write!(f, "version={}, columns=[{}]", manifest.version(), columns.join(", "))?;
-        if let Some((filter, _)) = &self.filter {
+        if let Some(filter) = &self.filter {
             write!(f, ", filter={filter}")?;
+        }
+        if !self.order.is_empty() {
+            write!(
+                f,
+                ", order=[{}]",
+                self.order.iter().map(Order::to_string).collect::<Vec<String>>().join(", ")
+            )?;
         }
         if let Some(limit) = self.limit {
             write!(f, ", limit={limit}")?;
         }
-        let search = self.path().and_then(|path| path.search.as_ref());
+        let ordered = self
+            .ordered_index()
+            .map(|ordered| Search::Index(ordered.index, Query::Keys(KeySet::all())));
+        let searches: Vec<Search> =
+            self.path.iter().filter_map(|path| path.search.clone()).chain(ordered).collect();
+        let search = (!searches.is_empty()).then_some(Search::All(searches));
         let describe = |IndexCoverage { index, uncovered, .. }: &IndexCoverage| {
             format!(
                 "{} ({}, uncovered_rows={})",

@@ -1,12 +1,15 @@
 //! Runs index searches, and turns their ordinals into rows.
 
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::KeySet;
+use fragmenta_filter::{Operand, Query};
 use fragmenta_format::{Error, Result, Segment};
-use fragmenta_indexes::Ordinals;
+use fragmenta_indexes::{Method, Ordinals, may_match};
 use fragmenta_planner::{IndexCoverage, Search};
 
 use crate::Files;
+
+/// With fewer matches than this, gathering them is quick whatever share of the table they are.
+const MANY_ROWS: u64 = 32 << 10;
 
 /// What indexes know. Either set may hold deleted rows.
 #[derive(Default)]
@@ -17,44 +20,86 @@ pub(crate) struct Candidates {
     pub(crate) sure: RowSet,
 }
 
-pub(crate) fn run(files: &Files, search: &Search) -> Result<Candidates> {
-    match search {
-        Search::Index(index, keys) => search_index(files, index, keys),
-        Search::Loose(inner) => Ok(Candidates { sure: RowSet::new(), ..run(files, inner)? }),
-        Search::Any(parts) => parts.iter().try_fold(Candidates::default(), |mut all, part| {
-            let part = run(files, part)?;
-            all.possible |= &part.possible;
-            all.sure |= &part.sure;
-            Ok(all)
-        }),
-        Search::All(parts) if !parts.is_empty() => {
-            parts[1..].iter().try_fold(run(files, &parts[0])?, |mut all, part| {
-                if !all.possible.is_empty() {
-                    let part = run(files, part)?;
-                    all.possible &= &part.possible;
-                    all.sure &= &part.sure;
-                }
-                Ok(all)
-            })
-        }
-        other => Err(Error::unsupported(format!("the search {other:?}"))),
+impl Candidates {
+    fn add(&mut self, other: &Self) {
+        self.possible |= &other.possible;
+        self.sure |= &other.sure;
     }
 }
 
-fn search_index(files: &Files, index: &IndexCoverage, keys: &KeySet) -> Result<Candidates> {
-    let mut found = Candidates { possible: index.uncovered.clone(), sure: RowSet::new() };
-    let Some(method) = index.method else { return Ok(found) };
-    for segment in &index.segments {
-        let matches = files.with_segment(&segment.file, |file| method.search(file, keys))?;
-        found.sure |= &covered(segment, &matches.sure);
-        found.possible |= &covered(segment, &matches.maybe);
+pub(crate) struct Searcher<'a> {
+    pub(crate) files: &'a Files,
+    /// The live rows, if an index in which most of them match is to leave them all to the scan.
+    pub(crate) scannable: Option<&'a RowSet>,
+}
+
+impl Searcher<'_> {
+    pub(crate) fn run(&self, search: &Search) -> Result<Candidates> {
+        match search {
+            Search::Index(index, query) => self.search_index(index, query),
+            Search::Loose(inner) => Ok(Candidates { sure: RowSet::new(), ..self.run(inner)? }),
+            Search::Any(parts) => parts.iter().try_fold(Candidates::default(), |mut all, part| {
+                all.add(&self.run(part)?);
+                Ok(all)
+            }),
+            Search::All(parts) if !parts.is_empty() => {
+                parts[1..].iter().try_fold(self.run(&parts[0])?, |mut all, part| {
+                    if !all.possible.is_empty() {
+                        let part = self.run(part)?;
+                        all.possible &= &part.possible;
+                        all.sure &= &part.sure;
+                    }
+                    Ok(all)
+                })
+            }
+            other => Err(Error::unsupported(format!("the search {other:?}"))),
+        }
     }
-    found.possible |= &found.sure;
-    Ok(found)
+
+    fn search_index(&self, index: &IndexCoverage, query: &Query) -> Result<Candidates> {
+        let mut found = Candidates { possible: index.uncovered.clone(), sure: RowSet::new() };
+        let Some(method) = index.method else { return Ok(found) };
+        if let Some(live) = self.scannable.filter(|_| !index.keys.iter().any(Operand::is_computed))
+        {
+            let segments = index.segments.iter().filter(|segment| is_worth_opening(segment, query));
+            let fewest = segments.map(|segment| {
+                self.files.with_segment(&segment.file, |file| method.fewest(file, query))
+            });
+            let fewest = fewest.sum::<Result<u64>>()?;
+            if fewest > MANY_ROWS && fewest > live.len() / 2 {
+                return Ok(Candidates { possible: live.clone(), ..found });
+            }
+        }
+        for segment in &index.segments {
+            found.add(&search_segment(self.files, method, segment, query)?);
+        }
+        Ok(found)
+    }
+}
+
+fn is_worth_opening(segment: &Segment, query: &Query) -> bool {
+    match (&segment.bounds, query) {
+        (Some(bounds), Query::Keys(keys)) => may_match(bounds, keys),
+        _ => true,
+    }
+}
+
+pub(crate) fn search_segment(
+    files: &Files,
+    method: &dyn Method,
+    segment: &Segment,
+    query: &Query,
+) -> Result<Candidates> {
+    if !is_worth_opening(segment, query) {
+        return Ok(Candidates::default());
+    }
+    let matches = files.with_segment(&segment.file, |file| method.search(file, query))?;
+    let sure = covered(segment, &matches.sure);
+    Ok(Candidates { possible: &covered(segment, &matches.maybe) | &sure, sure })
 }
 
 /// A segment still has entries for rows that have changed since. Its coverage is what rules them out.
-pub(crate) fn covered(segment: &Segment, ordinals: &Ordinals) -> RowSet {
+fn covered(segment: &Segment, ordinals: &Ordinals) -> RowSet {
     if ordinals.is_empty() {
         RowSet::new()
     } else {

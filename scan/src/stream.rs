@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::pages::Purpose;
 use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece};
-use crate::search::{self, Candidates};
+use crate::search::{Candidates, Searcher};
 use crate::{Column, Files, ScanPlan};
 
 /// A scan of at most so many candidates is a lookup, and its pages go through the cache.
@@ -38,6 +38,14 @@ pub struct ScanStats {
     pub bytes_read: u64,
 }
 
+impl std::ops::AddAssign for ScanStats {
+    fn add_assign(&mut self, other: Self) {
+        self.rows_read += other.rows_read;
+        self.rows_checked += other.rows_checked;
+        self.bytes_read += other.bytes_read;
+    }
+}
+
 /// A condition, and the columns that it reads.
 struct Check {
     condition: Condition,
@@ -48,7 +56,7 @@ struct Check {
 /// A piece, and what its rows must still pass.
 type Job = (Piece, Option<Arc<Check>>);
 
-/// The rows of a scan, in the table's order. They are read as they are asked for, in bounded memory.
+/// The rows of a scan. Unless they are sorted, they are read as they are asked for, in bounded memory.
 /// Nothing follows an error.
 pub struct Batches {
     plan: ScanPlan,
@@ -69,28 +77,38 @@ pub struct Batches {
 impl ScanPlan {
     /// Searches the indexes, and starts the scan.
     pub fn run(self) -> Result<Batches> {
-        let (files, manifest) = (self.reader.files.metered(), &self.reader.manifest);
-        let found = self
-            .path()
+        if !self.order.is_empty() {
+            return self.run_ordered();
+        }
+        let (files, manifest, path) =
+            (self.reader.files.metered(), &self.reader.manifest, self.path.as_ref());
+        let live = manifest.fragments().live();
+        let only_counts = self.columns.is_empty() && path.is_none_or(|path| path.rest.is_none());
+        let searcher = Searcher { files: &files, scannable: (!only_counts).then_some(live) };
+        let found = path
             .and_then(|path| path.search.as_ref())
-            .map(|search| search::run(&files, search))
+            .map(|search| searcher.run(search))
             .transpose()?;
-        let (candidates, unsure) = match (found, &self.within) {
-            (Some(Candidates { possible, sure }), within) => {
+
+        let narrow = |rows: RowSet| self.within.iter().fold(rows, |rows, within| &rows & within);
+        let (candidates, unsure, counted) = match found {
+            Some(Candidates { possible, sure }) => {
                 let unsure = &possible - &sure;
-                (
-                    Some(within.iter().fold(possible, |possible, rows| &possible & rows)),
-                    Some(unsure),
-                )
+                match only_counts {
+                    true => {
+                        (Some(narrow(unsure.clone())), Some(unsure), narrow(&sure & live).len())
+                    }
+                    false => (Some(narrow(possible)), Some(unsure), 0),
+                }
             }
-            (None, within) => (within.clone(), None),
+            None => (self.within.clone(), None, 0),
         };
         let fragments: Vec<(Arc<Fragment>, Option<RowSet>)> = match &candidates {
-            Some(rows) => manifest
-                .fragments()
-                .locate(rows)
+            Some(rows) => self
+                .reader
+                .sources(rows)
                 .into_iter()
-                .map(|(fragment, own)| (fragment.clone(), Some(own)))
+                .map(|(fragment, own)| (fragment, Some(own)))
                 .collect(),
             None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
         };
@@ -106,13 +124,11 @@ impl ScanPlan {
                 columns,
             }))
         };
-        let whole = self
-            .path()
+        let whole = path
             .filter(|_| unsure.as_ref().is_none_or(|rows| !rows.is_empty()))
             .map(|path| check(&path.condition));
-        let rest =
-            self.path().filter(|_| unsure.is_some()).and_then(|path| path.rest.as_ref()).map(check);
-        Ok(Batches {
+        let rest = path.filter(|_| unsure.is_some()).and_then(|path| path.rest.as_ref()).map(check);
+        let mut batches = Batches {
             files,
             purpose: if candidates.is_some_and(|rows| rows.len() <= LOOKUP_ROWS) {
                 Purpose::Lookup
@@ -128,11 +144,34 @@ impl ScanPlan {
             wanted: self.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX)),
             stats: ScanStats::default(),
             plan: self,
-        })
+        };
+        batches.offer_counted(counted)?;
+        Ok(batches)
     }
 }
 
 impl Batches {
+    /// A scan that has found all its rows already, at this cost.
+    pub(crate) fn of(plan: ScanPlan, rows: RecordBatch, stats: ScanStats) -> Result<Self> {
+        let mut batches =
+            ScanPlan { path: None, order: Vec::new(), ..plan }.within(Some(RowSet::new())).run()?;
+        batches.stats = stats;
+        batches.offer(vec![rows]).map(|()| batches)
+    }
+
+    /// Gives so many rows without columns, which need not be looked for in any fragment.
+    fn offer_counted(&mut self, rows: u64) -> Result<()> {
+        let rows = self.wanted.min(rows as usize);
+        self.wanted -= rows;
+        (0..rows).step_by(PIECE_ROWS as usize).try_for_each(|start| {
+            self.offer(vec![batch(
+                self.schema(),
+                Vec::new(),
+                (rows - start).min(PIECE_ROWS as usize),
+            )?])
+        })
+    }
+
     /// The schema of the batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.plan.schema
@@ -140,11 +179,18 @@ impl Batches {
 
     /// What the scan has cost so far.
     pub fn stats(&self) -> ScanStats {
-        ScanStats { bytes_read: self.files.folder().bytes_read(), ..self.stats }
+        ScanStats {
+            bytes_read: self.stats.bytes_read + self.files.folder().bytes_read(),
+            ..self.stats
+        }
     }
 
     /// All the rows that are left, as one batch.
-    pub fn into_batch(self) -> Result<RecordBatch> {
+    pub fn into_batch(mut self) -> Result<RecordBatch> {
+        self.rest()
+    }
+
+    pub(crate) fn rest(&mut self) -> Result<RecordBatch> {
         let schema = self.schema().clone();
         let mut batches = self.collect::<Result<Vec<RecordBatch>>>()?;
         Ok(if batches.len() == 1 { batches.remove(0) } else { concat_batches(&schema, &batches)? })

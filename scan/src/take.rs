@@ -7,7 +7,7 @@ use arrow::compute::take_record_batch;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Entity, Error, Result};
 
-use crate::{Column, Reader};
+use crate::{Column, Reader, ScanStats};
 
 impl Reader {
     /// `columns` of those of `rows` that are live, in the table's order.
@@ -21,8 +21,18 @@ impl Reader {
 
     /// `columns` of `rows`, in the order given, repeats included. Each must be live.
     pub fn take(self: &Arc<Self>, rows: &[RowId], columns: Vec<Column>) -> Result<RecordBatch> {
+        self.take_counted(rows, columns).map(|(batch, _)| batch)
+    }
+
+    /// [`take`](Self::take), and what it cost.
+    pub(crate) fn take_counted(
+        self: &Arc<Self>,
+        rows: &[RowId],
+        columns: Vec<Column>,
+    ) -> Result<(RecordBatch, ScanStats)> {
         let distinct: RowSet = rows.iter().copied().collect();
-        let found = self.read_rows(&distinct, columns)?;
+        let mut batches = self.plan(columns, None, false)?.within(Some(distinct.clone())).run()?;
+        let found = batches.rest()?;
         if found.num_rows() as u64 != distinct.len() {
             let absent = (&distinct - self.manifest.fragments().live()).first().unwrap_or_default();
             return Err(Error::NotFound {
@@ -31,8 +41,8 @@ impl Reader {
                 nearest: None,
             });
         }
-        if rows.len() == 1 {
-            return Ok(found);
+        if rows.len() == 1 || found.num_columns() == 0 && found.num_rows() == rows.len() {
+            return Ok((found, batches.stats()));
         }
 
         let located = self.manifest.fragments().locate(&distinct);
@@ -40,6 +50,9 @@ impl Reader {
             located.iter().flat_map(|(_, own)| own.iter()).zip(0..).collect();
         places.sort_unstable();
         let place = |row: &RowId| places[places.partition_point(|(other, _)| other < row)].1;
-        Ok(take_record_batch(&found, &UInt64Array::from_iter_values(rows.iter().map(place)))?)
+        Ok((
+            take_record_batch(&found, &UInt64Array::from_iter_values(rows.iter().map(place)))?,
+            batches.stats(),
+        ))
     }
 }

@@ -20,16 +20,20 @@
 
 mod bridge;
 mod catalog;
+mod formula;
 mod literals;
 mod output;
 mod provider;
 mod run;
 mod session;
+mod settings;
+mod spatial;
 mod syntax;
 mod system;
 
 pub use catalog::Catalog;
 pub use datafusion;
+pub use formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;
 pub use syntax::{Script, Statement};

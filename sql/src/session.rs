@@ -12,8 +12,11 @@ use fragmenta::{Database, Monitor, Result, TableName};
 
 use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
 use crate::literals::ExactLiterals;
+use crate::provider::ReadEdges;
 use crate::run::Runner;
-use crate::{Output, Script, Statement};
+use crate::spatial::Function;
+use crate::syntax::Parsed;
+use crate::{Output, Script, SqlCompiler, Statement, settings};
 
 /// Runs statements, one after another. Each is a transaction of its own, and sees every commit before it.
 pub struct Session {
@@ -25,24 +28,9 @@ pub struct Session {
 impl Session {
     /// A session with the default settings, which `SET` changes for it alone.
     pub fn new(database: Database) -> Self {
+        let database = database.with_compiler(Arc::new(SqlCompiler));
         let catalog = Catalog::new(database.clone());
-        let config = SessionConfig::new()
-            .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
-            .with_create_default_catalog_and_schema(false)
-            .with_information_schema(true)
-            .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false);
-        let planners = [Arc::new(ExactLiterals) as Arc<dyn ExprPlanner>]
-            .into_iter()
-            .chain(SessionStateDefaults::default_expr_planners());
-        let rules = [Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>]
-            .into_iter()
-            .chain(Analyzer::new().rules);
-        let state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_catalog_list(Arc::new(AnyCatalog(catalog.clone())))
-            .with_default_features()
-            .with_expr_planners(planners.collect())
-            .with_analyzer_rules(rules.collect());
+        let state = state().with_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
         Self { database, catalog, context: SessionContext::new_with_state(state.build()) }
     }
 
@@ -70,13 +58,17 @@ impl Session {
 
     /// Runs one statement.
     pub async fn execute(&mut self, statement: Statement) -> Result<Output> {
-        Runner {
+        let runner = Runner {
             database: self.database.clone(),
             catalog: self.catalog.clone(),
             context: self.context.clone(),
+        };
+        self.catalog.begin_statement(self.database.clone());
+        match statement.0 {
+            Parsed::MemoryLimit(command) => settings::memory_limit(&mut self.database, command),
+            Parsed::Ours(command) => runner.run_ours(command).await,
+            Parsed::DataFusion(statement) => runner.run_planned(*statement).await,
         }
-        .run(statement.0)
-        .await
     }
 
     /// Runs the statements in `text` up to the first error, and gives the rows of the last.
@@ -93,4 +85,28 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("database", &self.database).finish_non_exhaustive()
     }
+}
+
+/// DataFusion with our functions, rules and defaults.
+pub(crate) fn state() -> SessionStateBuilder {
+    let config = SessionConfig::new()
+        .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
+        .with_create_default_catalog_and_schema(false)
+        .with_information_schema(true)
+        .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false);
+    let planners = [Arc::new(ExactLiterals) as Arc<dyn ExprPlanner>]
+        .into_iter()
+        .chain(SessionStateDefaults::default_expr_planners());
+    let rules = [Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>]
+        .into_iter()
+        .chain(Analyzer::new().rules);
+    let functions =
+        SessionStateDefaults::default_scalar_functions().into_iter().chain(Function::all());
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_expr_planners(planners.collect())
+        .with_analyzer_rules(rules.collect())
+        .with_scalar_functions(functions.collect())
+        .with_optimizer_rule(Arc::new(ReadEdges))
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use fragmenta::{Expression, Predicate, Value, col};
+use fragmenta::{Expression, Geometry, Predicate, Value, col, point};
 
 use crate::{Cell, cells_of, rows_of};
 
@@ -37,6 +37,16 @@ pub enum Filter {
     In(String, ArrayRef),
     /// Whether a column's text starts so.
     StartsWith(String, String),
+    /// Whether a column's text has this in it.
+    Contains(String, String),
+    /// Whether a column's text is `LIKE` a pattern, or with the flag `ILIKE`.
+    Like(String, String, bool),
+    /// Whether a column's list has any value of an array.
+    HasAny(String, ArrayRef),
+    /// Whether a column's list has every value of an array.
+    HasAll(String, ArrayRef),
+    /// Whether the point of two columns of floats or integers is in a box: the least x and y, then the greatest.
+    InBox(String, String, [f64; 4]),
     /// Whether a column is NULL.
     IsNull(String),
     /// `NOT`
@@ -70,6 +80,34 @@ impl Filter {
                 Cell::Bytes(text) => Some(text.starts_with(prefix.as_bytes())),
                 _ => None,
             },
+            Self::Contains(column, needle) => Some(text(cell(column))?.contains(needle)),
+            Self::Like(column, pattern, ignores_case) => {
+                let letters = |text: &str| {
+                    if *ignores_case { text.to_uppercase() } else { text.to_owned() }
+                        .chars()
+                        .collect::<Vec<char>>()
+                };
+                Some(is_like(&letters(text(cell(column))?), &letters(pattern)))
+            }
+            Self::HasAny(_, values) if values.is_empty() => Some(false),
+            Self::HasAny(column, values) | Self::HasAll(column, values) => {
+                let Cell::Parts(elements) = cell(column) else { return None };
+                let has = |value: &Cell| {
+                    elements.iter().any(|own| {
+                        own == value || own.compare(value).is_some_and(|order| order.is_eq())
+                    })
+                };
+                let values = cells_of(values);
+                Some(if matches!(self, Self::HasAny(..)) {
+                    values.iter().any(has)
+                } else {
+                    values.iter().all(has)
+                })
+            }
+            Self::InBox(x, y, [left, bottom, right, top]) => {
+                let (x, y) = (number(cell(x))?, number(cell(y))?);
+                Some((*left..=*right).contains(&x) && (*bottom..=*top).contains(&y))
+            }
             Self::IsNull(column) => Some(*cell(column) == Cell::Null),
             Self::Not(inner) => inner.test(cell).map(|holds| !holds),
             Self::All(parts) => any(parts.iter().map(|part| part.test(cell).map(|holds| !holds)))
@@ -108,11 +146,42 @@ impl Filter {
             }
             Self::In(column, list) => col(column).is_in(values(list)),
             Self::StartsWith(column, prefix) => col(column).starts_with(prefix),
+            Self::Contains(column, needle) => col(column).contains(needle),
+            Self::Like(column, pattern, false) => col(column).like(pattern),
+            Self::Like(column, pattern, true) => col(column).ilike(pattern),
+            Self::HasAny(column, list) => col(column).has_any(values(list)),
+            Self::HasAll(column, list) => col(column).has_all(values(list)),
+            Self::InBox(x, y, [x1, y1, x2, y2]) => {
+                point(x, y).intersects(Geometry::envelope(*x1, *y1, *x2, *y2))
+            }
             Self::IsNull(column) => col(column).is_null(),
             Self::Not(inner) => !inner.to_predicate(),
             Self::All(parts) => Predicate::all(parts.iter().map(Self::to_predicate)),
             Self::Any(parts) => Predicate::any(parts.iter().map(Self::to_predicate)),
             Self::Opaque(inner) => Predicate::call(Arc::new(Filter::clone(inner))),
+        }
+    }
+}
+
+fn text(cell: &Cell) -> Option<&str> {
+    if let Cell::Bytes(bytes) = cell { str::from_utf8(bytes).ok() } else { None }
+}
+
+fn number(cell: &Cell) -> Option<f64> {
+    match cell {
+        Cell::Float(bits) => Some(f64::from_bits(*bits)),
+        Cell::Integer(integer) => Some(integer.to_i128()? as f64),
+        _ => None,
+    }
+}
+
+fn is_like(text: &[char], pattern: &[char]) -> bool {
+    match pattern {
+        [] => text.is_empty(),
+        ['%', rest @ ..] => (0..=text.len()).any(|skipped| is_like(&text[skipped..], rest)),
+        ['_', rest @ ..] => !text.is_empty() && is_like(&text[1..], rest),
+        ['\\', letter, rest @ ..] | [letter, rest @ ..] => {
+            text.first() == Some(letter) && is_like(&text[1..], rest)
         }
     }
 }
@@ -133,7 +202,12 @@ impl Expression for Filter {
             Self::Compare(column, ..)
             | Self::In(column, _)
             | Self::StartsWith(column, _)
+            | Self::Contains(column, _)
+            | Self::Like(column, ..)
+            | Self::HasAny(column, _)
+            | Self::HasAll(column, _)
             | Self::IsNull(column) => vec![column.clone()],
+            Self::InBox(x, y, _) => BTreeSet::from([x.clone(), y.clone()]).into_iter().collect(),
             Self::Not(inner) | Self::Opaque(inner) => inner.columns(),
             Self::All(parts) | Self::Any(parts) => parts
                 .iter()

@@ -7,6 +7,8 @@ use fragmenta::arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use fragmenta::arrow::compute::{cast, take};
 use fragmenta::arrow::datatypes::*;
 
+use fragmenta::{Operand, col, point};
+
 use crate::{Comparison, Filter};
 
 /// Draws things to test with. One seed always gives the same things.
@@ -75,6 +77,45 @@ impl Random {
         ]);
         types.extend([Utf8, Binary].map(|values| Dictionary(Box::new(Int32), Box::new(values))));
         types
+    }
+
+    /// Columns that `method` can index, and its key. It panics on a method that it does not know.
+    pub fn indexable(&mut self, method: &str) -> (Vec<Field>, Operand) {
+        let (ordered, is_nullable) = (Self::ordered_types(), !self.one_in(5));
+        let field = |name: &str, data_type: DataType| Field::new(name, data_type, is_nullable);
+        let data_type = match method {
+            "btree" | "bitmap" | "zonemap" | "bloomfilter" => self.pick(&ordered),
+            "ngram" => {
+                let coded =
+                    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+                self.pick(&[DataType::Utf8, DataType::LargeUtf8, DataType::Utf8View, coded])
+            }
+            "label_list" => {
+                let item = Arc::new(field(
+                    "item",
+                    if self.one_in(3) { DataType::Utf8 } else { self.pick(&ordered) },
+                ));
+                let lists = [
+                    DataType::List,
+                    DataType::List,
+                    DataType::LargeList,
+                    DataType::ListView,
+                    |item| DataType::FixedSizeList(item, 2),
+                ];
+                self.pick(&lists)(item)
+            }
+            "rtree" => {
+                return (
+                    vec![
+                        field("x", DataType::Float64),
+                        field("y", self.pick(&[DataType::Float32, DataType::Int8])),
+                    ],
+                    point("x", "y"),
+                );
+            }
+            other => panic!("no key is known for {other}"),
+        };
+        (vec![field("k", data_type)], col("k"))
     }
 
     /// Any type that a table holds as it is, nested up to `depth` deep.
@@ -196,8 +237,8 @@ impl Random {
 
     fn text(&mut self) -> String {
         let start = self.pick(&[0, 0, 0, 7, 70]);
-        let end =
-            (0..self.below(3)).map(|_| self.pick(&["a", "b", "\0", "%", "é", "東", "\u{10FFFF}"]));
+        let end = (0..self.below(3))
+            .map(|_| self.pick(&["a", "b", "\0", "%", "é", "É", "B", " ", "東", "\u{10FFFF}"]));
         end.fold("a".repeat(start), |text, more| text + more)
     }
 
@@ -232,7 +273,7 @@ impl Random {
         make_array(data.build().expect("the buffer fits the type"))
     }
 
-    /// A filter on the columns of `schema`, nested up to `depth` deep.
+    /// A filter on the columns of `schema`, nested up to `depth` deep. Columns `x` and `y` also make a point.
     pub fn filter(&mut self, schema: &Schema, depth: usize) -> Filter {
         if depth > 0 && !self.one_in(3) {
             let mut parts: Vec<Filter> =
@@ -244,16 +285,52 @@ impl Random {
                 _ => Filter::Any(parts),
             };
         }
+        if ["x", "y"].iter().all(|name| schema.index_of(name).is_ok()) && !self.one_in(4) {
+            let [x, y, width, height] = [(); 4].map(|()| f64::from(self.0.u32(0..12)) / 2.0);
+            return Filter::InBox(
+                "x".into(),
+                "y".into(),
+                [x - 4.0, y - 4.0, x - 4.0 + width, y - 4.0 + height],
+            );
+        }
         let field = self.pick(schema.fields());
         let name = field.name().clone();
         let constants = field.as_ref().clone().with_nullable(self.one_in(4));
         let is_text = matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string())
             || field.data_type().is_string();
+        if let DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::ListView(item)
+        | DataType::FixedSizeList(item, _) = field.data_type()
+            && Self::ordered_types().contains(item.data_type())
+            && !self.one_in(6)
+        {
+            let (needles, count) = (
+                item.as_ref().clone().with_nullable(self.one_in(6)),
+                self.pick(&[0, 1, 1, 1, 2, 3]),
+            );
+            let values = self.array(&needles, count);
+            return if self.one_in(2) {
+                Filter::HasAny(name, values)
+            } else {
+                Filter::HasAll(name, values)
+            };
+        }
         match self.below(8) {
             kind if kind == 0 || field.data_type().is_nested() || field.data_type().is_null() => {
                 Filter::IsNull(name)
             }
             1 if is_text => Filter::StartsWith(name, self.text()),
+            3 if is_text => Filter::Contains(name, self.text()),
+            4 | 5 if is_text => {
+                let [start, middle, end] =
+                    [(); 3].map(|()| self.pick(&["", "%", "%", "_", "\\%", "AAA"]));
+                Filter::Like(
+                    name,
+                    format!("{start}{}{middle}{}{end}", self.text(), self.pick(&["", "é", "東"])),
+                    self.one_in(2),
+                )
+            }
             2 => {
                 let count = self.below(5);
                 Filter::In(name, self.array(&constants, count))

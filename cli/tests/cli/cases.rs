@@ -53,4 +53,4 @@ macro_rules! cases {
     )*};
 }
 
-cases!(changes, literals, merges, refresh, statements, values);
+cases!(changes, keys, literals, merges, methods, shapes, refresh, statements, values);

@@ -8,13 +8,13 @@ use fragmenta_format::{
 };
 
 use super::draft::{Draft, count};
-use crate::{BuiltSegment, Warning};
+use crate::{BuiltSegments, Warning};
 
 pub(super) fn create(
     draft: &mut Draft<'_>,
     definition: &Arc<IndexDefinition>,
     replace: bool,
-    segments: &[BuiltSegment],
+    segments: &[BuiltSegments],
 ) -> Result<()> {
     let name = &definition.name;
     if definition.fields().any(|field| draft.manifest().schema().by_id(field).is_none()) {
@@ -41,7 +41,7 @@ pub(super) fn add_segments(
     draft: &mut Draft<'_>,
     id: IndexId,
     name: &str,
-    segments: &[BuiltSegment],
+    segments: &[BuiltSegments],
 ) -> Result<()> {
     let definition = existing(draft.manifest(), id, name)?.definition.clone();
     let changed = draft.interim.written(definition.fields());
@@ -51,9 +51,11 @@ pub(super) fn add_segments(
         let mut rows = surviving(draft.manifest(), definition.addressing, built, &mut retired);
         sources += built.sources.len();
         rows -= &changed;
-        let rows = cover(draft, id, name, &built.segment, rows)?;
-        added += u64::from(rows > 0);
-        covered += rows;
+        for segment in &built.segments {
+            let rows = cover(draft, id, name, segment, &rows & segment.built.set())?;
+            added += u64::from(rows > 0);
+            covered += rows;
+        }
     }
     if !retired.is_empty() {
         let is_total = retired.len() == sources;
@@ -84,7 +86,7 @@ fn existing<'a>(manifest: &'a Manifest, id: IndexId, name: &str) -> Result<&'a A
 fn surviving(
     manifest: &Manifest,
     addressing: Addressing,
-    built: &BuiltSegment,
+    built: &BuiltSegments,
     retired: &mut Vec<FragmentId>,
 ) -> RowSet {
     let mut rows = RowSet::new();
@@ -127,13 +129,13 @@ fn cover(
     Ok(covered)
 }
 
-/// The merged segment covers what its inputs cover now, which may be less than when it was built.
+/// The merged segments cover what their inputs cover now, which may be less than when they were built.
 pub(super) fn merge(
     draft: &mut Draft<'_>,
     id: IndexId,
     name: &str,
     inputs: &[String],
-    merged: Option<&Segment>,
+    merged: &[Segment],
 ) -> Result<()> {
     let index = existing(draft.manifest(), id, name)?.clone();
     let present: Vec<&Arc<Segment>> =
@@ -143,7 +145,7 @@ pub(super) fn merge(
     }
     draft.note(format!("{} of index '{name}' merged", count(present.len(), "segment")));
     let covered: Coverage = present.iter().map(|segment| &segment.coverage).collect();
-    merged.map_or(Ok(()), |merged| {
+    merged.iter().try_for_each(|merged| {
         cover(draft, id, name, merged, covered.mask(merged.built.set())).map(|_| ())
     })
 }

@@ -63,7 +63,7 @@ pub(crate) fn resolve(
             }
             Action::DropIndex(name) => indexes::drop(&mut draft, name)?,
             Action::MergeSegments { index, name, inputs, merged } => {
-                indexes::merge(&mut draft, *index, name, inputs, merged.as_ref())?
+                indexes::merge(&mut draft, *index, name, inputs, merged)?
             }
             Action::Overwrite { files, replaced } => rows::overwrite(&mut draft, files, replaced)?,
             Action::Delete(rows) => rows::delete(&mut draft, rows)?,

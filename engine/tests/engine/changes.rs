@@ -1,5 +1,7 @@
 //! What changes cost, the fragment API, the change feed, and `verify`.
 
+use std::sync::Arc;
+
 use fragmenta::arrow::array::record_batch;
 use fragmenta::{
     CompactionOptions, Error, FragmentId, IndexSpec, Table, Version, WriteOptions, col,
@@ -24,7 +26,7 @@ proptest! {
         let mut model = Model::new(&schema);
         model.append(&rows);
         let first = model.clone();
-        table.create_index("i", IndexSpec::new(random.pick(METHODS).name(), ["c1"]))?;
+        table.create_index("i", IndexSpec::new(random.pick(&METHODS[..4]).name(), ["c1"]))?;
         for _ in 0..3 {
             let more = random.batch(&schema, 6);
             table.upsert(more.clone(), &["c0"], &options)?;
@@ -66,26 +68,25 @@ fn an_update_writes_only_its_cells_and_layers_do_not_pile_up() {
 }
 
 #[test]
-fn a_compaction_touches_no_index_and_an_exact_merge_no_layer() {
+fn a_compaction_touches_no_index_and_a_merge_no_layer_where_segments_keep_their_keys() {
     for method in METHODS {
         let (store, table) = table(100, 10);
-        table
-            .create_index("i", IndexSpec::new(method.name(), ["key"]).with("num_segments", 5))
-            .unwrap();
+        table.create_index("i", spec(method.name(), "key").with("num_segments", 5)).unwrap();
         table.delete(col("id").lt(15)).unwrap();
         let client = store.client();
-        let (table, touches) = (client.open().table("t").unwrap(), |kind: &str| {
-            client.take_requests().iter().any(|request| request.path.ends_with(kind))
-        });
+        let (table, touches) =
+            (client.open().with_compiler(Arc::new(Casts)).table("t").unwrap(), |kind: &str| {
+                client.take_requests().iter().any(|request| request.path.ends_with(kind))
+            });
         assert_eq!(table.optimize_index("i", None).unwrap().segments_after, 1);
-        assert_eq!(touches(".parquet"), !method.is_exact());
+        assert_eq!(touches(".parquet"), !method.can_merge());
         assert_eq!(table.plan_merge("i", None).unwrap(), None);
 
         assert_eq!(compact(&table).fragments_removed, 9);
         assert!(!touches(".segment"));
         assert_eq!(
             table.indexes().unwrap()[0].indexed_rows,
-            if method.is_exact() { 85 } else { 0 }
+            if method.can_merge() { 85 } else { 0 }
         );
     }
 }
@@ -187,8 +188,8 @@ fn verify_names_a_damaged_file_that_only_an_old_version_needs() {
 fn verify_notices_an_index_that_is_whole_and_wrong() {
     for method in METHODS {
         let (_, table) = table(20, 20);
-        let [by_id, by_key] = ["id", "key"]
-            .map(|key| table.plan_index("i", &IndexSpec::new(method.name(), [key])).unwrap());
+        let [by_id, by_key] =
+            ["id", "key"].map(|key| table.plan_index("i", &spec(method.name(), key)).unwrap());
         let mut wrong = table.run_index_task(&by_key.tasks[0]).unwrap();
         wrong.origin = by_id.origin;
         table.commit_index(&by_id, [wrong]).unwrap();

@@ -1,15 +1,17 @@
 //! Tables that several tests start from.
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use fragmenta::arrow::array::{
     ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, UInt64Array,
 };
-use fragmenta::arrow::datatypes::Int64Type;
+use fragmenta::arrow::compute::cast;
+use fragmenta::arrow::datatypes::{DataType, Int64Type, Schema};
 use fragmenta::{
-    CompactionOptions, CompactionOutcome, Outcome, Pending, Predicate, Scan, Table, VacuumOptions,
-    Version, WriteOptions,
+    CompactionOptions, CompactionOutcome, Compiler, Expression, Formula, IndexSpec, Operand,
+    Outcome, Pending, Predicate, Scan, Table, VacuumOptions, Version, WriteOptions, col, point,
 };
 use fragmenta_testkit::TestStore;
 
@@ -26,10 +28,62 @@ pub fn rows(ids: Range<i64>) -> RecordBatch {
     .unwrap()
 }
 
+/// An index of any method on a column of numbers. One that takes no number gets a formula of it.
+pub fn spec(method: &str, column: &str) -> IndexSpec {
+    let computed = |text: &str, data_type: DataType| {
+        let formula = Formula::new(text, [column], data_type, 1);
+        Operand::Computed(formula.clone(), Arc::new(Cast(formula)))
+    };
+    let key = match method {
+        "ngram" => computed("text($1)", DataType::Utf8),
+        "label_list" => computed("list($1)", DataType::new_list(DataType::Int64, true)),
+        "rtree" => point(column, column),
+        _ => col(column),
+    };
+    IndexSpec::new(method, [key])
+}
+
+/// Reads every formula as a cast of its column to its type. Text is said three times, so that it has a gram.
+#[derive(Debug)]
+pub struct Casts;
+
+impl Compiler for Casts {
+    fn compile(&self, formula: &Formula, _: &Schema) -> Result<Arc<dyn Expression>, Failure> {
+        Ok(Arc::new(Cast(formula.clone())))
+    }
+}
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug)]
+struct Cast(Formula);
+
+impl fmt::Display for Cast {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Expression for Cast {
+    fn columns(&self) -> Vec<String> {
+        self.0.columns.clone()
+    }
+
+    fn evaluate(&self, input: &RecordBatch) -> Result<ArrayRef, Failure> {
+        let values = cast(input.column(0), &self.0.data_type)?;
+        Ok(match values.as_string_opt::<i32>() {
+            Some(texts) => {
+                Arc::new(texts.iter().map(|text| Some(text?.repeat(3))).collect::<StringArray>())
+            }
+            None => values,
+        })
+    }
+}
+
 /// The table `t` of so many [`rows`], in fragments of a size.
 pub fn table(count: i64, rows_per_fragment: u32) -> (TestStore, Table) {
     let store = TestStore::new();
-    let table = store.open().create_table_with(
+    let table = store.open().with_compiler(Arc::new(Casts)).create_table_with(
         "t",
         rows(0..count),
         &WriteOptions::new().rows_per_fragment(rows_per_fragment),

@@ -10,7 +10,7 @@ use fragmenta_indexes::METHODS;
 use fragmenta_testkit::{Request, Verb};
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use crate::fixtures::{ids, reopen, rows, table, version};
+use crate::fixtures::{Casts, ids, reopen, rows, spec, table, version};
 
 pub fn run_and_commit(table: &Table, plan: &IndexPlan) -> Result<IndexOutcome> {
     table.commit_index(plan, plan.tasks.iter().map(|task| table.run_index_task(task).unwrap()))
@@ -20,7 +20,7 @@ pub fn run_and_commit(table: &Table, plan: &IndexPlan) -> Result<IndexOutcome> {
 fn a_refresh_reads_no_byte_of_a_covered_fragment_or_of_another_column() {
     for method in METHODS {
         let (store, table) = table(20_000, 5000);
-        table.create_index("i", IndexSpec::new(method.name(), ["key"])).unwrap();
+        table.create_index("i", spec(method.name(), "key")).unwrap();
         let old_files = store.paths();
         table
             .append_with(rows(20_000..30_000), &WriteOptions::new().rows_per_fragment(5000))
@@ -28,7 +28,14 @@ fn a_refresh_reads_no_byte_of_a_covered_fragment_or_of_another_column() {
 
         let client = store.client();
         assert_eq!(
-            client.open().table("t").unwrap().refresh_index("i").unwrap().fragments_indexed,
+            client
+                .open()
+                .with_compiler(Arc::new(Casts))
+                .table("t")
+                .unwrap()
+                .refresh_index("i")
+                .unwrap()
+                .fragments_indexed,
             2
         );
         let is_of_data =

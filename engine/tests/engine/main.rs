@@ -6,6 +6,7 @@ mod crashes;
 mod damage;
 mod fixtures;
 mod indexes;
+mod lookups;
 mod races;
 mod scans;
 mod simulation;

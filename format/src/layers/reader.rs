@@ -93,15 +93,12 @@ impl LayerFile {
             return Err(self.damaged("its pages are out of order"));
         }
 
-        let is_coded = matches!(field.data_type(), DataType::Utf8 | DataType::Binary)
-            && chunks().all(is_all_dictionary);
-        let coded =
-            DataType::Dictionary(Box::new(DataType::Int32), Box::new(field.data_type().clone()));
+        let coded = coded(field.data_type()).filter(|_| chunks().all(is_all_dictionary));
         let decoder = |data_type: &DataType| {
             Decoder::new(root, field, data_type).map_err(|error| self.damaged(error))
         };
         let (plain, coded) =
-            (decoder(field.data_type())?, is_coded.then(|| decoder(&coded)).transpose()?);
+            (decoder(field.data_type())?, coded.as_ref().map(decoder).transpose()?);
         Ok(LayerColumn { file: self.clone(), leaves, pages, page_starts, plain, coded })
     }
 
@@ -119,6 +116,19 @@ impl LayerFile {
 
     fn damaged(&self, detail: impl std::fmt::Display) -> Error {
         Error::corrupt(self.blocks.path(), detail)
+    }
+}
+
+/// The type with a dictionary for its strings, if it is one of strings or of lists of them.
+fn coded(plain: &DataType) -> Option<DataType> {
+    match plain {
+        DataType::Utf8 | DataType::Binary => {
+            Some(DataType::Dictionary(Box::new(DataType::Int32), Box::new(plain.clone())))
+        }
+        DataType::List(item) => Some(DataType::List(Arc::new(
+            item.as_ref().clone().with_data_type(coded(item.data_type())?),
+        ))),
+        _ => None,
     }
 }
 

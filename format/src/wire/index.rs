@@ -2,35 +2,98 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{Field, Schema};
 use fragmenta_coverage::{RowList, RowSet};
 use prost::Message;
 
-use super::table::FileMessage;
+use super::table::{FileMessage, decode_schema, encode_schema};
 use super::{Record, Wire, unknown};
 use crate::{
-    Addressing, FieldId, FileRef, Flaw, Index, IndexDefinition, IndexId, IndexKey, Options,
-    Segment, SegmentVersions,
+    Addressing, FieldId, FileRef, Flaw, Index, IndexDefinition, IndexId, IndexKey, KeyBounds,
+    Options, Segment, SegmentVersions, StoredExpression,
 };
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct KeyMessage {
     #[prost(uint32, optional, tag = 1)]
     field_id: Option<u32>,
+    /// One for a struct's field, and two for a point.
+    #[prost(message, repeated, tag = 2)]
+    parts: Vec<KeyMessage>,
+    #[prost(string, optional, tag = 3)]
+    name: Option<String>,
+    #[prost(message, optional, tag = 4)]
+    expression: Option<ExpressionMessage>,
 }
 
 impl Wire for IndexKey {
     type Message = KeyMessage;
 
     fn to_wire(&self) -> KeyMessage {
-        let Self::Column(field) = self;
-        KeyMessage { field_id: Some(field.get()) }
+        let mut message = KeyMessage::default();
+        match self {
+            Self::Column(field) => message.field_id = Some(field.get()),
+            Self::Field(parent, name) => {
+                (message.parts, message.name) = (vec![parent.to_wire()], Some(name.clone()))
+            }
+            Self::Point(x, y) => message.parts = vec![x.to_wire(), y.to_wire()],
+            Self::Computed(expression) => message.expression = Some(expression.to_wire()),
+        }
+        message
     }
 
-    fn from_wire(message: KeyMessage) -> Result<Self, Flaw> {
-        message
-            .field_id
-            .map(|id| Self::Column(FieldId::new(id)))
-            .ok_or_else(|| unknown("index key"))
+    fn from_wire(
+        KeyMessage { field_id, parts, name, expression }: KeyMessage,
+    ) -> Result<Self, Flaw> {
+        Ok(match (field_id, &Self::each(parts)?[..], name, expression) {
+            (Some(id), [], None, None) => Self::Column(FieldId::new(id)),
+            (None, [parent], Some(name), None) => Self::Field(parent.clone().into(), name),
+            (None, [x, y], None, None) => Self::Point(x.clone().into(), y.clone().into()),
+            (None, [], None, Some(expression)) => {
+                Self::Computed(StoredExpression::from_wire(expression)?)
+            }
+            _ => return Err(unknown("index key")),
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ExpressionMessage {
+    #[prost(string, tag = 1)]
+    text: String,
+    #[prost(uint32, repeated, tag = 2)]
+    field_ids: Vec<u32>,
+    /// An Arrow schema of one field.
+    #[prost(bytes, tag = 3)]
+    result: Vec<u8>,
+    #[prost(uint32, tag = 4)]
+    semantics: u32,
+}
+
+impl Wire for StoredExpression {
+    type Message = ExpressionMessage;
+
+    fn to_wire(&self) -> ExpressionMessage {
+        ExpressionMessage {
+            text: self.text.clone(),
+            field_ids: self.inputs.iter().map(|id| id.get()).collect(),
+            result: encode_schema(&Schema::new(vec![Field::new("", self.data_type.clone(), true)])),
+            semantics: self.semantics,
+        }
+    }
+
+    fn from_wire(
+        ExpressionMessage { text, field_ids, result, semantics }: ExpressionMessage,
+    ) -> Result<Self, Flaw> {
+        let data_type =
+            decode_schema(&result)?.fields().first().map(|field| field.data_type().clone());
+        let data_type = data_type.ok_or_else(|| Flaw::malformed("an expression has no type"))?;
+        Ok(Self {
+            text,
+            inputs: field_ids.into_iter().map(FieldId::new).collect(),
+            data_type,
+            semantics,
+        })
     }
 }
 
@@ -94,6 +157,18 @@ pub(super) struct SegmentMessage {
     method_version: u32,
     #[prost(uint32, tag = 6)]
     key_version: u32,
+    #[prost(message, optional, tag = 7)]
+    bounds: Option<BoundsMessage>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct BoundsMessage {
+    #[prost(bool, tag = 1)]
+    has_null: bool,
+    #[prost(bytes, optional, tag = 2)]
+    low: Option<Vec<u8>>,
+    #[prost(bytes, optional, tag = 3)]
+    high: Option<Vec<u8>>,
 }
 
 impl Wire for Segment {
@@ -107,6 +182,10 @@ impl Wire for Segment {
             options: self.options.clone(),
             method_version: self.versions.method,
             key_version: self.versions.keys,
+            bounds: self.bounds.clone().map(|KeyBounds { has_null, range }| {
+                let (low, high) = range.unzip();
+                BoundsMessage { has_null, low, high }
+            }),
         }
     }
 
@@ -119,6 +198,10 @@ impl Wire for Segment {
             versions,
         );
         segment.coverage.shrink(&RowSet::decode(&message.uncovered)?);
+        segment.bounds = message.bounds.map(|BoundsMessage { has_null, low, high }| KeyBounds {
+            has_null,
+            range: low.zip(high),
+        });
         Ok(segment)
     }
 }

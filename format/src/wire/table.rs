@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema as ArrowSchema;
 use arrow::ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
 use arrow::ipc::root_as_schema;
 use arrow::ipc::writer::DictionaryTracker;
@@ -23,21 +24,28 @@ impl Wire for Schema {
     type Message = SchemaMessage;
 
     fn to_wire(&self) -> SchemaMessage {
-        let mut dictionaries = DictionaryTracker::new(false);
-        let arrow = IpcSchemaEncoder::new()
-            .with_dictionary_tracker(&mut dictionaries)
-            .schema_to_fb(self.arrow());
         SchemaMessage {
-            arrow: arrow.finished_data().to_vec(),
+            arrow: encode_schema(self.arrow()),
             field_ids: self.ids().iter().map(|id| id.get()).collect(),
         }
     }
 
     fn from_wire(message: SchemaMessage) -> Result<Self, Flaw> {
-        let arrow = try_fb_to_schema(root_as_schema(&message.arrow).map_err(Flaw::malformed)?)
-            .map_err(Flaw::malformed)?;
-        Self::from_parts(Arc::new(arrow), message.field_ids.into_iter().map(FieldId::new).collect())
+        Self::from_parts(
+            Arc::new(decode_schema(&message.arrow)?),
+            message.field_ids.into_iter().map(FieldId::new).collect(),
+        )
     }
+}
+
+pub(super) fn encode_schema(schema: &ArrowSchema) -> Vec<u8> {
+    let mut dictionaries = DictionaryTracker::new(false);
+    let mut encoder = IpcSchemaEncoder::new().with_dictionary_tracker(&mut dictionaries);
+    encoder.schema_to_fb(schema).finished_data().to_vec()
+}
+
+pub(super) fn decode_schema(bytes: &[u8]) -> Result<ArrowSchema, Flaw> {
+    try_fb_to_schema(root_as_schema(bytes).map_err(Flaw::malformed)?).map_err(Flaw::malformed)
 }
 
 #[derive(Clone, PartialEq, Message)]

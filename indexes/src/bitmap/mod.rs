@@ -1,16 +1,14 @@
 //! `bitmap`: for each distinct key, the set of its rows.
 //!
 //! A set is stored as packed gaps, which takes few bits when keys are few, and is a Roaring bitmap
-//! once in memory. A frequent key has a page to itself, so no lookup pays for its neighbours.
+//! once in memory.
 
-mod build;
-mod search;
+use fragmenta_filter::Query;
+use fragmenta_format::Result;
 
-use fragmenta_filter::KeySet;
-use fragmenta_format::{BlockWriter, FileRef, Options, Result, SegmentVersions};
-
-use crate::method::KEY_VERSION;
-use crate::{KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile};
+use crate::method::unserved;
+use crate::postings::{Directory, Layout, Sorted, rows_with};
+use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written, sort};
 
 #[derive(Debug)]
 pub(crate) struct Bitmap;
@@ -20,32 +18,29 @@ impl Method for Bitmap {
         "bitmap"
     }
 
-    fn versions(&self) -> SegmentVersions {
-        SegmentVersions::new(1, KEY_VERSION)
-    }
-
-    fn options(&self) -> &'static [OptionSpec] {
-        &[]
-    }
-
     fn is_exact(&self) -> bool {
         true
     }
 
-    fn build(&self, keys: &dyn KeySource, _options: &Options, out: BlockWriter) -> Result<FileRef> {
-        build::build(keys, out)
+    fn can_merge(&self) -> bool {
+        true
     }
 
-    fn search(&self, file: &SegmentFile<'_>, keys: &KeySet) -> Result<Matches> {
-        search::search(file, keys).map(Matches::exactly)
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
+        Ok(vec![sort::by_key(keys, job.budget)?.write(Layout::Sets, job)?])
     }
 
-    fn merge(
-        &self,
-        inputs: &[MergeInput<'_>],
-        _options: &Options,
-        out: BlockWriter,
-    ) -> Result<FileRef> {
-        build::build(&build::recover(inputs)?, out)
+    fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
+        let Query::Keys(keys) = query else { return Err(unserved(self)) };
+        rows_with(file, keys).map(Matches::exactly)
+    }
+
+    fn fewest(&self, file: &SegmentFile<'_>, query: &Query) -> Result<u64> {
+        let Query::Keys(keys) = query else { return Ok(0) };
+        Ok(file.root::<Directory>()?.fewest(keys))
+    }
+
+    fn merge(&self, inputs: &[MergeInput<'_>], job: Job<'_>) -> Result<Vec<Written>> {
+        Ok(vec![Sorted::of_segments(inputs, Layout::Sets, job.budget)?.write(Layout::Sets, job)?])
     }
 }

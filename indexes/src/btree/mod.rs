@@ -2,52 +2,83 @@
 //!
 //! The root has each page's first and last key, so a lookup reads the root and one page.
 
-mod build;
+mod ranges;
 mod search;
 
-use fragmenta_filter::KeySet;
-use fragmenta_format::{BlockWriter, FileRef, Options, Result, SegmentVersions};
+use fragmenta_filter::{KeySet, Query};
+use fragmenta_format::{Options, Result};
 
-use crate::method::KEY_VERSION;
-use crate::{KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile};
+use crate::method::unserved;
+use crate::postings::{Directory, Layout, Sorted};
+use crate::{Job, KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile, Written, sort};
 
 const ZONE_SIZE: OptionSpec = OptionSpec::count("zone_size", 4096);
-const BUILD_MODE: OptionSpec = OptionSpec::choice("build_mode", &["fragment"]);
+const BUILD_MODE: OptionSpec = OptionSpec::choice("build_mode", &["fragment", "range"]);
+const ROWS_PER_RANGE: OptionSpec =
+    OptionSpec::count("rows_per_range", 1_000_000).needing("build_mode", "range");
+
+/// If resolved options ask for one order over all rows, the rows in each segment that it is cut into.
+pub fn rows_per_range(options: &Options) -> Option<u32> {
+    ROWS_PER_RANGE.count_in(options).ok().filter(|_| ROWS_PER_RANGE.applies(options))
+}
 
 #[derive(Debug)]
 pub(crate) struct BTree;
+
+fn write(sorted: Sorted<'_>, job: Job<'_>) -> Result<Vec<Written>> {
+    let layout = Layout::Rows(ZONE_SIZE.count_in(job.options)? as usize);
+    match rows_per_range(job.options) {
+        Some(rows) if rows < sorted.rows => ranges::write(sorted, rows as usize, layout, job),
+        _ => Ok(vec![sorted.write(layout, job)?]),
+    }
+}
 
 impl Method for BTree {
     fn name(&self) -> &'static str {
         "btree"
     }
 
-    fn versions(&self) -> SegmentVersions {
-        SegmentVersions::new(1, KEY_VERSION)
+    fn options(&self) -> &'static [OptionSpec] {
+        &[ZONE_SIZE, BUILD_MODE, ROWS_PER_RANGE]
     }
 
-    fn options(&self) -> &'static [OptionSpec] {
-        &[ZONE_SIZE, BUILD_MODE]
+    fn is_sorted(&self) -> bool {
+        true
     }
 
     fn is_exact(&self) -> bool {
         true
     }
 
-    fn build(&self, keys: &dyn KeySource, options: &Options, out: BlockWriter) -> Result<FileRef> {
-        build::build(keys, ZONE_SIZE.count_in(options)? as usize, out)
+    fn can_merge(&self) -> bool {
+        true
     }
 
-    fn search(&self, file: &SegmentFile<'_>, keys: &KeySet) -> Result<Matches> {
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
+        write(sort::by_key(keys, job.budget)?, job)
+    }
+
+    fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
+        let Query::Keys(keys) = query else { return Err(unserved(self)) };
         search::search(file, keys).map(Matches::exactly)
     }
 
-    fn merge(
+    fn fewest(&self, file: &SegmentFile<'_>, query: &Query) -> Result<u64> {
+        let Query::Keys(keys) = query else { return Ok(0) };
+        Ok(file.root::<Directory>()?.fewest(keys))
+    }
+
+    fn edge(
         &self,
-        inputs: &[MergeInput<'_>],
-        options: &Options,
-        out: BlockWriter,
-    ) -> Result<FileRef> {
-        self.build(&build::recover(inputs)?, options, out)
+        file: &SegmentFile<'_>,
+        keys: &KeySet,
+        is_lowest: bool,
+        rows: u64,
+    ) -> Result<Vec<(Vec<u8>, u64)>> {
+        search::edge(file, keys, is_lowest, rows)
+    }
+
+    fn merge(&self, inputs: &[MergeInput<'_>], job: Job<'_>) -> Result<Vec<Written>> {
+        write(Sorted::of_segments(inputs, Layout::Rows(0), job.budget)?, job)
     }
 }

@@ -1,6 +1,5 @@
 //! Groups a segment's rows by key, in key order, in parallel.
 
-mod recover;
 mod strings;
 mod words;
 
@@ -10,22 +9,24 @@ use arrow::buffer::NullBuffer;
 use fragmenta_filter::{KeyValues, Keys};
 use fragmenta_format::{Error, Result};
 
-pub(crate) use self::recover::Recovery;
 use self::strings::StringPart;
 use self::words::WordPart;
-use crate::KeySource;
 use crate::key_list::KeyList;
-use crate::method::digest_parts;
+use crate::postings::{Groups, Sorted};
+use crate::{Budget, KeySource, keys_of};
 
-/// Each distinct key, in order, with its rows.
-pub(crate) struct Groups {
-    pub(crate) keys: KeyList,
-    /// Where each key's part of `rows` ends.
-    pub(crate) ends: Vec<u32>,
-    /// Ordinals, by key, and ascending within each key.
-    pub(crate) rows: Vec<u32>,
-    /// The ordinals of the NULL rows, ascending.
-    pub(crate) nulls: Vec<u32>,
+/// The most memory that sorting takes for each word.
+const WORD_BYTES: usize = 56;
+
+/// The rows of `source` by their keys.
+pub(crate) fn by_key(source: &dyn KeySource, budget: Budget) -> Result<Sorted<'static>> {
+    let digest = |first: u32, keys: &_| Ok(Part::new(first, keys_of(keys)?));
+    Sorted::of_source(source, budget, digest, |parts| Ok(vec![group_parts(parts)?]))
+}
+
+/// The places in `keys` by their keys, without those that are NULL.
+pub(crate) fn group(keys: Keys) -> Result<Groups> {
+    group_parts(vec![Part::new(0, keys).0])
 }
 
 enum Part {
@@ -33,44 +34,37 @@ enum Part {
     Strings(StringPart),
 }
 
-impl Groups {
-    pub(crate) fn of(source: &dyn KeySource) -> Result<Self> {
-        let (mut words, mut strings, mut nulls) = (Vec::new(), Vec::new(), Vec::new());
-        for (part, own_nulls) in digest_parts(source, digest)? {
-            nulls.extend(own_nulls);
-            match part {
-                Part::Words(part) => words.push(part),
-                Part::Strings(part) => strings.push(part),
+impl Part {
+    /// It, and the most memory that sorting it takes.
+    fn new(first: u32, Keys { values, nulls }: Keys) -> (Self, usize) {
+        let strings = match values {
+            KeyValues::Words(words) => {
+                let bytes = words.len() * WORD_BYTES;
+                return (Self::Words(WordPart { first, words, nulls }), bytes);
             }
-        }
-        match (words.is_empty(), strings.is_empty()) {
-            (_, true) => Ok(words::group(words).into_groups(KeyList::Words, nulls)),
-            (true, _) => Ok(strings::group(&strings).into_groups(KeyList::Bytes, nulls)),
-            _ => Err(Error::invalid("a segment's keys must all have one type")),
-        }
-    }
-
-    /// Where in `rows` those of one key are.
-    pub(crate) fn rows_of(&self, key: usize) -> Range<usize> {
-        span_ending_at(&self.ends, key)
+            KeyValues::Bytes(strings) => StringPart::plain(first, strings, nulls.as_ref()),
+            KeyValues::Dictionary { entries, indices } => {
+                StringPart::coded(first, entries, &indices, nulls.as_ref())
+            }
+        };
+        let bytes = strings.sorting_bytes();
+        (Self::Strings(strings), bytes)
     }
 }
 
-fn digest(first: u32, Keys { values, nulls }: Keys) -> (Part, Vec<u32>) {
-    let null_rows = nulls.iter().flat_map(|valid| {
-        (!valid.inner()).set_indices_u32().map(|row| first + row).collect::<Vec<u32>>()
-    });
-    let null_rows = null_rows.collect();
-    let part = match values {
-        KeyValues::Words(words) => Part::Words(WordPart { first, words, nulls }),
-        KeyValues::Bytes(strings) => {
-            Part::Strings(StringPart::plain(first, strings, nulls.as_ref()))
+fn group_parts(parts: Vec<Part>) -> Result<Groups> {
+    let (mut words, mut strings) = (Vec::new(), Vec::new());
+    for part in parts {
+        match part {
+            Part::Words(part) => words.push(part),
+            Part::Strings(part) => strings.push(part),
         }
-        KeyValues::Dictionary { entries, indices } => {
-            Part::Strings(StringPart::coded(first, entries, &indices, nulls.as_ref()))
-        }
-    };
-    (part, null_rows)
+    }
+    match (words.is_empty(), strings.is_empty()) {
+        (_, true) => Ok(words::group(words).into_groups(KeyList::Words)),
+        (true, _) => Ok(strings::group(&strings).into_groups(KeyList::Bytes)),
+        _ => Err(Error::invalid("a segment's keys must all have one type")),
+    }
 }
 
 /// Calls `visit` with each of `len` rows that is not NULL.
@@ -82,7 +76,7 @@ fn for_each_valid(len: usize, nulls: Option<&NullBuffer>, visit: impl FnMut(usiz
 }
 
 /// Turns counts into the places where each one's items start.
-fn starts_from_counts(counts: &mut [u32]) {
+pub(crate) fn starts_from_counts(counts: &mut [u32]) {
     let mut next = 0;
     for count in counts {
         next += std::mem::replace(count, next);
@@ -114,7 +108,7 @@ impl<K: Default> Stretch<K> {
         all
     }
 
-    fn into_groups(self, list: impl Fn(K) -> KeyList, nulls: Vec<u32>) -> Groups {
-        Groups { keys: list(self.keys), ends: self.ends, rows: self.rows, nulls }
+    fn into_groups(self, list: impl Fn(K) -> KeyList) -> Groups {
+        Groups { keys: list(self.keys), ends: self.ends, rows: self.rows }
     }
 }

@@ -55,6 +55,14 @@ impl StringPart {
         Self { strings, ends: next, rows }
     }
 
+    /// A string is held as it came, in its stretch, and in a vector that may just have doubled.
+    pub(super) fn sorting_bytes(&self) -> usize {
+        self.strings.values().capacity()
+            + self.strings.values().len() * 3
+            + self.strings.len() * 128
+            + self.rows.len() * 16
+    }
+
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let entry = |at: usize| Entry {
             key: self.strings.value(at),

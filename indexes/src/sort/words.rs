@@ -87,7 +87,9 @@ pub(super) fn group(parts: Vec<WordPart>) -> Stretch<Vec<u64>> {
             .collect();
         group_bucket(shares.concat())
     });
-    Stretch::join(stretches.collect(), |all: &mut Vec<u64>, more| all.extend_from_slice(more))
+    let stretches = stretches.collect();
+    drop(scattered);
+    Stretch::join(stretches, |all: &mut Vec<u64>, more| all.extend_from_slice(more))
 }
 
 fn group_bucket(mut entries: Vec<Entry>) -> Stretch<Vec<u64>> {

@@ -2,47 +2,59 @@
 
 use std::ops::Range;
 
+use arrow::array::RecordBatch;
 use arrow::buffer::NullBuffer;
 use fragmenta_filter::{KeyValues, Keys};
-use fragmenta_format::{BlockWriter, FileRef, Result};
+use fragmenta_format::{FileRef, KeyBounds as Zone, Result};
 
-use super::layout::{self, PAGE_ZONES, Root, Zone, Zones};
-use crate::KeySource;
+use super::layout::{self, PAGE_ZONES, Root, Zones};
+use crate::bounds::{rounded, widen};
 use crate::codec::Encoder;
-use crate::method::digest_parts;
+use crate::source::Waves;
+use crate::{Job, KeySource, keys_of};
 
-/// Longer bounds are rounded outward to this length.
-const BOUND_BYTES: usize = 64;
+/// About what a zone takes in memory.
+const ZONE_BYTES: usize = 256;
 
-pub(super) fn build(
-    keys: &dyn KeySource,
-    rows_per_zone: u32,
-    mut out: BlockWriter,
-) -> Result<FileRef> {
+pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> Result<FileRef> {
     let size = rows_per_zone as usize;
-    let parts = digest_parts(keys, |first, keys| {
-        let (first, end) = (first as usize, first as usize + keys.len());
+    let digest = |first: u32, keys: &RecordBatch| {
+        let (keys, first, end) = (keys_of(keys)?, first as usize, first as usize + keys.num_rows());
         let own =
             |zone: usize| (zone * size).max(first) - first..((zone + 1) * size).min(end) - first;
-        (first / size..end.div_ceil(size))
-            .map(|zone| (zone, summarize(&keys, own(zone))))
-            .collect::<Vec<(usize, Zone)>>()
-    })?;
+        let zones = first / size..end.div_ceil(size);
+        let bytes = zones.len() * ZONE_BYTES;
+        Ok((
+            zones.map(|zone| (zone, summarize(&keys, own(zone)))).collect::<Vec<(usize, Zone)>>(),
+            bytes,
+        ))
+    };
 
-    // A zone can reach from one part into the next.
-    let rows: u32 = keys.lengths().iter().sum();
-    let mut zones = vec![Zone::default(); rows.div_ceil(rows_per_zone) as usize];
-    parts.iter().flatten().for_each(|(zone, share)| zones[*zone].absorb(share));
-
-    let mut pages = Vec::new();
-    for page in zones.chunks(PAGE_ZONES) {
+    let (mut waves, mut out, mut pages) =
+        (Waves::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    let mut write = |page: &mut Vec<Zone>| {
         let (mut bytes, mut whole) = (Encoder::default(), Zone::default());
         layout::encode(page, &mut bytes);
-        out.write(&bytes.finish())?;
-        page.iter().for_each(|zone| whole.absorb(zone));
+        page.drain(..).for_each(|zone| widen(&mut whole, &zone));
         pages.push(whole);
+        out.write(&bytes.finish())
+    };
+    let (mut page, mut last) = (Vec::new(), None);
+    while !waves.is_done() {
+        for (number, zone) in waves.next(digest)?.into_iter().flatten() {
+            // A zone can reach from one part into the next.
+            if let (Some(begun), true) = (page.last_mut(), last.replace(number) == Some(number)) {
+                widen(begun, &zone);
+                continue;
+            }
+            if page.len() == PAGE_ZONES {
+                write(&mut page)?;
+            }
+            page.push(zone);
+        }
     }
-    out.finish(&Root { rows, rows_per_zone, pages: Zones(pages) }.encode())
+    write(&mut page)?;
+    out.finish(&Root { rows: waves.rows(), rows_per_zone, pages: Zones(pages) }.encode())
 }
 
 fn summarize(keys: &Keys, rows: Range<usize>) -> Zone {
@@ -51,23 +63,22 @@ fn summarize(keys: &Keys, rows: Range<usize>) -> Zone {
         .as_ref()
         .map(|nulls| nulls.slice(rows.start, rows.len()))
         .filter(|nulls| nulls.null_count() > 0);
-    let rounded =
-        |(low, high): (&[u8], &[u8])| (low[..low.len().min(BOUND_BYTES)].to_vec(), round_up(high));
-    let bounds = match &keys.values {
+    let round = |(low, high): (&[u8], &[u8])| rounded(low, high);
+    let range = match &keys.values {
         KeyValues::Words(words) => {
             let words = &words[rows];
             extremes(words.len(), &nulls, |row| words[row])
-                .map(|(low, high)| rounded((&low.to_be_bytes(), &high.to_be_bytes())))
+                .map(|(low, high)| rounded(&low.to_be_bytes(), &high.to_be_bytes()))
         }
         KeyValues::Bytes(strings) => {
-            extremes(rows.len(), &nulls, |row| strings.value(rows.start + row)).map(rounded)
+            extremes(rows.len(), &nulls, |row| strings.value(rows.start + row)).map(round)
         }
         KeyValues::Dictionary { entries, indices } => {
             extremes(rows.len(), &nulls, |row| entries.value(indices[rows.start + row] as usize))
-                .map(rounded)
+                .map(round)
         }
     };
-    Zone { has_null: nulls.is_some(), bounds }
+    Zone { has_null: nulls.is_some(), range }
 }
 
 fn extremes<T: Ord + Copy>(
@@ -80,17 +91,5 @@ fn extremes<T: Ord + Copy>(
     match nulls {
         Some(nulls) => nulls.valid_indices().map(pair).reduce(widen),
         None => (0..len).map(pair).reduce(widen),
-    }
-}
-
-/// A key that is not below `key`, and is short if it can be.
-fn round_up(key: &[u8]) -> Vec<u8> {
-    match key
-        .get(..BOUND_BYTES)
-        .filter(|_| key.len() > BOUND_BYTES)
-        .and_then(|start| start.iter().rposition(|byte| *byte < 0xFF))
-    {
-        Some(last) => [&key[..last], &[key[last] + 1]].concat(),
-        None => key.to_vec(),
     }
 }

@@ -1,6 +1,6 @@
 //! Zones, and their bytes.
 
-use fragmenta_format::Flaw;
+use fragmenta_format::{Flaw, KeyBounds as Zone};
 
 use crate::codec::{Decoder, Encoder};
 use crate::key_list::{ByteStrings, KeyList};
@@ -11,36 +11,16 @@ pub(super) const PAGE_ZONES: usize = 256;
 const HAS_NULL: u32 = 1;
 const HAS_KEY: u32 = 2;
 
-/// What is known of some rows.
-#[derive(Clone, Default)]
-pub(super) struct Zone {
-    pub(super) has_null: bool,
-    /// No key is below the first or above the second. `None` if every row is NULL.
-    pub(super) bounds: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-impl Zone {
-    pub(super) fn absorb(&mut self, other: &Self) {
-        self.has_null |= other.has_null;
-        self.bounds = match (self.bounds.take(), other.bounds.clone()) {
-            (Some((low, high)), Some((other_low, other_high))) => {
-                Some((low.min(other_low), high.max(other_high)))
-            }
-            (one, other) => one.or(other),
-        };
-    }
-}
-
 /// A page: some neighbouring zones.
 pub(super) struct Zones(pub(super) Vec<Zone>);
 
 pub(super) fn encode(zones: &[Zone], out: &mut Encoder) {
     let flags = |zone: &Zone| {
-        u32::from(zone.has_null) * HAS_NULL + u32::from(zone.bounds.is_some()) * HAS_KEY
+        u32::from(zone.has_null) * HAS_NULL + u32::from(zone.range.is_some()) * HAS_KEY
     };
     let bounds: ByteStrings = zones
         .iter()
-        .flat_map(|zone| &zone.bounds)
+        .flat_map(|zone| &zone.range)
         .flat_map(|(low, high)| [&low[..], high])
         .collect();
     let bounds = KeyList::Bytes(bounds);
@@ -58,7 +38,7 @@ impl Decode for Zones {
             (0..with_keys).map(|at| (bounds.get(at * 2).to_vec(), bounds.get(at * 2 + 1).to_vec()));
         let zone = |flags: u32| Zone {
             has_null: flags & HAS_NULL != 0,
-            bounds: (flags & HAS_KEY != 0).then(|| pairs.next()).flatten(),
+            range: (flags & HAS_KEY != 0).then(|| pairs.next()).flatten(),
         };
         Ok(Self(flags.into_iter().map(zone).collect()))
     }
@@ -67,7 +47,7 @@ impl Decode for Zones {
         let bounds = self
             .0
             .iter()
-            .flat_map(|zone| &zone.bounds)
+            .flat_map(|zone| &zone.range)
             .map(|(low, high)| 32 + low.len() + high.len());
         size_of_val(&self.0[..]) + bounds.sum::<usize>()
     }

@@ -7,12 +7,12 @@ mod build;
 mod layout;
 mod search;
 
-use fragmenta_filter::KeySet;
-use fragmenta_format::{BlockWriter, FileRef, Options, Result, SegmentVersions};
+use fragmenta_filter::Query;
+use fragmenta_format::Result;
 
-use crate::method::KEY_VERSION;
+use crate::method::unserved;
 use crate::options::ADDRESSING;
-use crate::{KeySource, Matches, Method, OptionSpec, SegmentFile};
+use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written};
 
 const ROWS_PER_ZONE: OptionSpec = OptionSpec::count("rows_per_zone", 8192);
 
@@ -24,10 +24,6 @@ impl Method for ZoneMap {
         "zonemap"
     }
 
-    fn versions(&self) -> SegmentVersions {
-        SegmentVersions::new(1, KEY_VERSION)
-    }
-
     fn options(&self) -> &'static [OptionSpec] {
         &[ROWS_PER_ZONE, ADDRESSING]
     }
@@ -36,11 +32,16 @@ impl Method for ZoneMap {
         false
     }
 
-    fn build(&self, keys: &dyn KeySource, options: &Options, out: BlockWriter) -> Result<FileRef> {
-        build::build(keys, ROWS_PER_ZONE.count_in(options)?, out)
+    fn can_merge(&self) -> bool {
+        false
     }
 
-    fn search(&self, file: &SegmentFile<'_>, keys: &KeySet) -> Result<Matches> {
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
+        Ok(vec![build::build(keys, ROWS_PER_ZONE.count_in(job.options)?, job)?.into()])
+    }
+
+    fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
+        let Query::Keys(keys) = query else { return Err(unserved(self)) };
         search::search(file, keys)
     }
 }

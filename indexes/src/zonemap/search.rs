@@ -5,14 +5,9 @@ use std::ops::Range;
 use fragmenta_filter::KeySet;
 use fragmenta_format::Result;
 
-use super::layout::{PAGE_ZONES, Root, Zone, Zones};
+use super::layout::{PAGE_ZONES, Root, Zones};
+use crate::bounds::{all_match, may_match};
 use crate::{Matches, SegmentFile};
-
-enum Verdict {
-    NoRow,
-    EveryRow,
-    CannotTell,
-}
 
 pub(super) fn search(file: &SegmentFile<'_>, keys: &KeySet) -> Result<Matches> {
     let root = file.root::<Root>()?;
@@ -23,36 +18,18 @@ pub(super) fn search(file: &SegmentFile<'_>, keys: &KeySet) -> Result<Matches> {
         first_row(zones.start)..first_row(zones.end)
     };
     let mut matches = Matches::default();
-    for (page, whole) in root.pages.0.iter().enumerate() {
+    for (page, whole) in root.pages.0.iter().enumerate().filter(|(_, whole)| may_match(whole, keys))
+    {
         let first = page * PAGE_ZONES;
-        match judge(whole, keys) {
-            Verdict::NoRow => {}
-            Verdict::EveryRow => matches.sure.insert_span(rows(first..first + PAGE_ZONES)),
-            Verdict::CannotTell => {
-                for (number, zone) in (first..).zip(&file.page::<Zones>(page as u32)?.0) {
-                    match judge(zone, keys) {
-                        Verdict::NoRow => {}
-                        Verdict::EveryRow => matches.sure.insert_span(rows(number..number + 1)),
-                        Verdict::CannotTell => matches.maybe.insert_span(rows(number..number + 1)),
-                    }
-                }
-            }
+        if all_match(whole, keys) {
+            matches.sure.insert_span(rows(first..first + PAGE_ZONES));
+            continue;
+        }
+        let zones = file.page::<Zones>(page as u32)?;
+        for (number, zone) in (first..).zip(&zones.0).filter(|(_, zone)| may_match(zone, keys)) {
+            let found = if all_match(zone, keys) { &mut matches.sure } else { &mut matches.maybe };
+            found.insert_span(rows(number..number + 1));
         }
     }
     Ok(matches)
-}
-
-fn judge(zone: &Zone, keys: &KeySet) -> Verdict {
-    let bounds = zone.bounds.as_ref();
-    let some_pass = (zone.has_null && keys.has_null())
-        || bounds.is_some_and(|(low, high)| keys.overlaps(low, high));
-    if !some_pass {
-        Verdict::NoRow
-    } else if (!zone.has_null || keys.has_null())
-        && bounds.is_none_or(|(low, high)| keys.encloses(low, high))
-    {
-        Verdict::EveryRow
-    } else {
-        Verdict::CannotTell
-    }
 }

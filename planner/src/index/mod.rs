@@ -5,18 +5,17 @@ mod wire;
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use fragmenta_format::{
-    Entity, Error, Fragment, IndexDefinition, IndexId, IndexKey, Manifest, Options, Result, Schema,
-    Segment, TableId, TransactionId, Version,
+    Entity, Error, Fragment, IndexDefinition, IndexId, Manifest, Options, Result, Schema, Segment,
+    TableId, TransactionId, Version,
 };
 use fragmenta_indexes::{
-    METHODS, Method, addressing, count_option, override_options, resolve_options,
+    addressing, count_option, override_options, resolve_options, rows_per_range,
 };
 
 pub use self::spec::{IndexOptions, IndexSpec};
-use crate::{IndexCoverage, balance};
+use crate::{IndexCoverage, balance, key};
 
 const NUM_SEGMENTS: &str = "num_segments";
 const TRAIN: &str = "train";
@@ -24,8 +23,8 @@ const TRAIN: &str = "train";
 /// These say how a whole index is laid out, so a refresh cannot honour them.
 const FULL_BUILD_OPTIONS: [&str; 3] = [TRAIN, "build_mode", "rows_per_range"];
 
-/// Unless told otherwise, a build makes a segment for every so many rows, which bounds its memory.
-const SEGMENT_ROWS: u64 = 4 << 20;
+/// Unless told otherwise, a build makes a segment for every so many rows, so that machines can share it.
+const SEGMENT_ROWS: u64 = 32 << 20;
 
 /// Which plan something belongs to. Its tasks and their results carry this too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,11 +68,11 @@ pub struct IndexPlan {
     pub definition: Arc<IndexDefinition>,
     /// Whether that index is new.
     pub target: IndexTarget,
-    /// One for each segment. They can run in any order and any process, and more than once.
+    /// They can run in any order and any process, and more than once.
     pub tasks: Vec<IndexTask>,
 }
 
-/// The work of building one segment. It holds all that the build needs to know of the table.
+/// The work of building one segment, or the ranges of one sorted order. It holds all that the build needs to know of the table.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexTask {
@@ -105,22 +104,22 @@ impl IndexTask {
     }
 
     /// What running it gave.
-    pub fn result(&self, segment: Segment) -> IndexResult {
+    pub fn result(&self, segments: Vec<Segment>) -> IndexResult {
         let sources =
             self.sources.iter().map(|(fragment, rows)| (fragment.id, rows.clone())).collect();
-        IndexResult { origin: self.origin, segment, sources }
+        IndexResult { origin: self.origin, segments, sources }
     }
 }
 
-/// A segment that a task has built. No reader sees it until it is committed.
+/// What a task has built. No reader sees it until it is committed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexResult {
     /// The plan that it belongs to.
     pub origin: Origin,
-    /// The segment.
-    pub segment: Segment,
-    /// The rows in it, by fragment.
+    /// The segments.
+    pub segments: Vec<Segment>,
+    /// The rows in them, by fragment.
     pub sources: Vec<(FragmentId, RowSet)>,
 }
 
@@ -139,20 +138,17 @@ impl IndexPlan {
             return Err(Error::AlreadyExists { entity: Entity::Index, name: name.to_owned() });
         }
         let method = fragmenta_indexes::method(&spec.method)?;
-        let [key] = &spec.keys[..] else {
-            return Err(Error::unsupported(format!(
-                "a {} index on {} keys",
-                method.name(),
-                spec.keys.len()
-            )));
-        };
-        let (field, column) = manifest.schema().field(key)?;
-        check_type(method, column.name(), column.data_type())?;
+        let keys = key::checked(method, &spec.keys, manifest.schema())?;
 
         let mut given = spec.options.0.clone();
         let (segments, train) = (take_segments(&mut given)?, take_train(&mut given)?);
         let options = resolve_options(method, &given, &[NUM_SEGMENTS, TRAIN])?;
-        let (keys, addressing) = (vec![IndexKey::Column(field)], addressing(&options));
+        if segments.is_some() && rows_per_range(&options).is_some() {
+            return Err(Error::invalid(format!(
+                "option '{NUM_SEGMENTS}' does not go with build_mode = 'range', where rows_per_range sizes the segments"
+            )));
+        }
+        let addressing = addressing(&options);
         let definition = Arc::new(IndexDefinition::new(
             name.to_owned(),
             method.name().to_owned(),
@@ -213,7 +209,9 @@ fn tasks(
 ) -> Vec<IndexTask> {
     let sources = manifest.fragments().locate(rows);
     let weights: Vec<u64> = sources.iter().map(|(_, rows)| rows.len()).collect();
-    let segments = segments.map_or(rows.len().div_ceil(SEGMENT_ROWS), u64::from);
+    let most_rows =
+        if rows_per_range(&definition.options).is_some() { u32::MAX.into() } else { SEGMENT_ROWS };
+    let segments = segments.map_or(rows.len().div_ceil(most_rows), u64::from);
     let mut sources = sources.into_iter().map(|(fragment, rows)| (fragment.clone(), rows));
     let task = |run: std::ops::Range<usize>| IndexTask {
         origin,
@@ -222,23 +220,6 @@ fn tasks(
         sources: sources.by_ref().take(run.len()).collect(),
     };
     balance(&weights, segments as usize).into_iter().map(task).collect()
-}
-
-fn check_type(method: &dyn Method, column: &str, data_type: &DataType) -> Result<()> {
-    if method.accepts(data_type) {
-        return Ok(());
-    }
-    let fitting: Vec<&str> =
-        METHODS.iter().filter(|other| other.accepts(data_type)).map(|other| other.name()).collect();
-    let advice = if fitting.is_empty() {
-        "no method can".to_owned()
-    } else {
-        format!("use {}", fitting.join(" or "))
-    };
-    Err(Error::invalid(format!(
-        "{} cannot index column '{column}' of type {data_type}; {advice}",
-        method.name()
-    )))
 }
 
 fn take_segments(options: &mut Options) -> Result<Option<u32>> {

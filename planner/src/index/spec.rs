@@ -1,5 +1,6 @@
 //! An index as a user asks for it.
 
+use fragmenta_filter::Operand;
 use fragmenta_format::Options;
 
 /// Options for a build or a refresh, as in SQL's `WITH (…)`. Names ignore case.
@@ -32,31 +33,51 @@ impl IndexOptions {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IndexSpec {
     pub(crate) method: String,
-    pub(crate) keys: Vec<String>,
+    pub(crate) keys: Vec<Operand>,
     pub(crate) options: IndexOptions,
     pub(crate) replace: bool,
 }
 
 impl IndexSpec {
-    /// An index of any method, by its name.
-    pub fn new(method: &str, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    /// An index of any method, by its name. A key is a column's name, or any [`Operand`].
+    pub fn new(method: &str, keys: impl IntoIterator<Item = impl Into<Operand>>) -> Self {
         let keys = keys.into_iter().map(Into::into).collect();
         Self { method: method.to_owned(), keys, options: IndexOptions::new(), replace: false }
     }
 
     /// For lookups and ranges on a column with many distinct values.
-    pub fn btree(column: &str) -> Self {
-        Self::new("btree", [column])
+    pub fn btree(key: impl Into<Operand>) -> Self {
+        Self::new("btree", [key])
     }
 
     /// For a column with few distinct values.
-    pub fn bitmap(column: &str) -> Self {
-        Self::new("bitmap", [column])
+    pub fn bitmap(key: impl Into<Operand>) -> Self {
+        Self::new("bitmap", [key])
     }
 
     /// For ranges on a column whose values follow the order of the rows.
-    pub fn zonemap(column: &str) -> Self {
-        Self::new("zonemap", [column])
+    pub fn zonemap(key: impl Into<Operand>) -> Self {
+        Self::new("zonemap", [key])
+    }
+
+    /// For equality on a column with many distinct values, in little space.
+    pub fn bloomfilter(key: impl Into<Operand>) -> Self {
+        Self::new("bloomfilter", [key])
+    }
+
+    /// For finding lists by their elements.
+    pub fn label_list(key: impl Into<Operand>) -> Self {
+        Self::new("label_list", [key])
+    }
+
+    /// For substrings and patterns.
+    pub fn ngram(key: impl Into<Operand>) -> Self {
+        Self::new("ngram", [key])
+    }
+
+    /// For geometries.
+    pub fn rtree(key: impl Into<Operand>) -> Self {
+        Self::new("rtree", [key])
     }
 
     /// Sets an option: one of the method's, `num_segments`, or `train`.

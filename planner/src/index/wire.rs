@@ -109,8 +109,8 @@ impl Wire for IndexTask {
 pub(crate) struct ResultMessage {
     #[prost(message, required, tag = 1)]
     origin: OriginMessage,
-    #[prost(bytes, tag = 2)]
-    segment: Vec<u8>,
+    #[prost(bytes, repeated, tag = 2)]
+    segments: Vec<Vec<u8>>,
     #[prost(uint32, repeated, tag = 3)]
     fragment_ids: Vec<u32>,
     #[prost(bytes, repeated, tag = 4)]
@@ -125,7 +125,7 @@ impl Wire for IndexResult {
             self.sources.iter().map(|(fragment, rows)| (fragment.get(), rows.encode())).unzip();
         ResultMessage {
             origin: self.origin.to_wire(),
-            segment: self.segment.encode(),
+            segments: self.segments.iter().map(Record::encode).collect(),
             fragment_ids,
             rows,
         }
@@ -136,7 +136,11 @@ impl Wire for IndexResult {
             |(id, rows): (&u32, &Vec<u8>)| Ok((FragmentId::new(*id), RowSet::decode(rows)?));
         Ok(Self {
             origin: Origin::from_wire(message.origin)?,
-            segment: Segment::decode(&message.segment)?,
+            segments: message
+                .segments
+                .iter()
+                .map(|bytes| Segment::decode(bytes))
+                .collect::<Result<_, _>>()?,
             sources: message
                 .fragment_ids
                 .iter()

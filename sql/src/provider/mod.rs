@@ -1,5 +1,9 @@
 //! A table as DataFusion sees it.
 
+mod casts;
+mod edges;
+mod functions;
+mod operand;
 mod predicate;
 mod scan;
 mod sink;
@@ -12,25 +16,30 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use fragmenta::Snapshot;
+use fragmenta::{Order, Scan, Snapshot};
 
+use self::edges::Edge;
+pub(crate) use self::edges::ReadEdges;
+pub(crate) use self::operand::Operands;
 use self::predicate::Translator;
 use self::scan::ScanExec;
 use self::sink::Sink;
 use crate::bridge::to_datafusion;
 
 /// One version of a table.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Provider {
     snapshot: Snapshot,
     schema: SchemaRef,
+    /// If there are any, the query needs no row but theirs.
+    edges: Vec<Edge>,
 }
 
 impl Provider {
     pub(crate) fn new(snapshot: Snapshot) -> Self {
-        Self { schema: snapshot.schema().clone(), snapshot }
+        Self { schema: snapshot.schema().clone(), snapshot, edges: Vec::new() }
     }
 
     /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
@@ -86,15 +95,35 @@ impl TableProvider for Provider {
         )?;
         let mut scan =
             self.snapshot.scan().select(columns.fields().iter().map(|field| field.name()));
-        let translator = Translator { schema: &self.schema, state };
+        let operands = Operands::new(&self.snapshot, state.config_options());
+        let translator = Translator { schema: &self.schema, operands, state };
         for filter in filters {
             scan = scan.filter(translator.translate(filter)?);
         }
-        let scan = limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64));
+        let edge = |Edge { order, rows }: &Edge| {
+            let order = order.iter().map(|SortExpr { expr, asc, nulls_first }| {
+                let operand = translator.operands.exactly(expr)?;
+                Some(
+                    if *asc { Order::ascending(operand) } else { Order::descending(operand) }
+                        .nulls_first(*nulls_first),
+                )
+            });
+            Some(scan.clone().order_by(order.collect::<Option<Vec<Order>>>()?).limit(*rows as u64))
+                .filter(Scan::is_ordered_by_index)
+        };
+        let edges = self
+            .edges
+            .iter()
+            .map(edge)
+            .collect::<Option<Vec<Scan>>>()
+            .filter(|edges| !edges.is_empty() && limit.is_none());
         let rows = self.snapshot.row_count().min(limit.map_or(u64::MAX, |limit| limit as u64));
+        let is_exact = filters.is_empty() && edges.is_none();
+        let scans = edges.unwrap_or_else(|| {
+            vec![limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64))]
+        });
         Ok(Arc::new(
-            ScanExec::new(self.snapshot.table(), scan, rows, filters.is_empty())
-                .map_err(to_datafusion)?,
+            ScanExec::new(self.snapshot.table(), scans, rows, is_exact).map_err(to_datafusion)?,
         ))
     }
 

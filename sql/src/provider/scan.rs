@@ -22,11 +22,12 @@ use crate::bridge::to_datafusion;
 /// How many batches the scan reads ahead of whoever takes them.
 const READ_AHEAD: usize = 4;
 
-/// It has one partition, in the table's order. The engine spreads the reading over threads itself.
+/// It has one partition. The engine spreads the reading over threads itself.
 #[derive(Debug)]
 pub(super) struct ScanExec {
     table: TableName,
-    scan: Scan,
+    /// They run one after another, and have the same columns. There is at least one.
+    scans: Vec<Scan>,
     rows: Precision<usize>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -36,12 +37,12 @@ impl ScanExec {
     /// `rows` is the most that the scan can give.
     pub(super) fn new(
         table: &Table,
-        scan: Scan,
+        scans: Vec<Scan>,
         rows: u64,
         is_exact: bool,
     ) -> fragmenta::Result<Self> {
         let (equivalences, partitioning) =
-            (EquivalenceProperties::new(scan.schema()?), Partitioning::UnknownPartitioning(1));
+            (EquivalenceProperties::new(scans[0].schema()?), Partitioning::UnknownPartitioning(1));
         let properties = PlanProperties::new(
             equivalences,
             partitioning,
@@ -50,7 +51,7 @@ impl ScanExec {
         );
         Ok(Self {
             table: table.name().clone(),
-            scan,
+            scans,
             rows: if is_exact {
                 Precision::Exact(rows as usize)
             } else {
@@ -64,8 +65,15 @@ impl ScanExec {
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plan = self.scan.explain().unwrap_or_else(|error| error.to_string());
-        write!(f, "{}: table={}, {plan}", self.name(), self.table)
+        let plans =
+            self.scans.iter().map(|scan| scan.explain().unwrap_or_else(|error| error.to_string()));
+        write!(
+            f,
+            "{}: table={}, {}",
+            self.name(),
+            self.table,
+            plans.collect::<Vec<String>>().join("; ")
+        )
     }
 }
 
@@ -113,18 +121,25 @@ impl ExecutionPlan for ScanExec {
         };
 
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), READ_AHEAD);
-        let (scan, sender) = (self.scan.clone(), stream.tx());
+        let (scans, sender) = (self.scans.clone(), stream.tx());
         stream.spawn_blocking(move || {
-            let mut batches = scan.batches().map_err(to_datafusion)?;
-            loop {
-                let batch = batches.next().transpose().map_err(to_datafusion)?;
-                report(batches.stats());
-                let Some(batch) = batch else { return Ok(()) };
-                output_rows.add(batch.num_rows());
-                if sender.blocking_send(Ok(batch)).is_err() {
-                    return Ok(());
+            let mut before = ScanStats::default();
+            for scan in scans {
+                let mut batches = scan.batches().map_err(to_datafusion)?;
+                loop {
+                    let (batch, mut stats) =
+                        (batches.next().transpose().map_err(to_datafusion)?, before);
+                    stats += batches.stats();
+                    report(stats);
+                    let Some(batch) = batch else { break };
+                    output_rows.add(batch.num_rows());
+                    if sender.blocking_send(Ok(batch)).is_err() {
+                        return Ok(());
+                    }
                 }
+                before += batches.stats();
             }
+            Ok(())
         });
         Ok(stream.build())
     }

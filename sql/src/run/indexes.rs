@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Float64Array, ListBuilder, StringBuilder};
-use datafusion::sql::sqlparser::ast::Expr;
-use fragmenta::{Database, Entity, Error, IndexOptions, IndexSpec, IndexStatus, Result, Table};
+use fragmenta::{
+    Database, Entity, Error, IndexOptions, IndexSpec, IndexStatus, Operand, Result, Table,
+};
 
 use super::upkeep::{COUNT, Settings};
 use crate::output::{Output, counts, texts};
-use crate::syntax::{IndexCommand, Setting, normalized};
+use crate::provider::Operands;
+use crate::syntax::{IndexCommand, Setting};
 
 pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
     match command {
         IndexCommand::Create { name, method, keys, options, replace, if_not_exists } => {
-            let keys = keys.into_iter().map(column_of).collect::<Result<Vec<String>>>()?;
-            let name = name.unwrap_or_else(|| format!("{}_{method}", keys.join("_")));
+            let snapshot = table.snapshot()?;
+            let keys = keys
+                .into_iter()
+                .map(|key| Operands::key(&snapshot, key))
+                .collect::<Result<Vec<Operand>>>()?;
+            let name = name.unwrap_or_else(|| default_name(&keys, &method));
             let spec =
                 options.iter().fold(IndexSpec::new(&method, keys), |spec, (option, value)| {
                     spec.with(option, value)
@@ -89,11 +95,18 @@ fn index_options(settings: &[Setting]) -> IndexOptions {
     settings.iter().fold(IndexOptions::new(), |options, (name, value)| options.with(name, value))
 }
 
-fn column_of(key: Expr) -> Result<String> {
-    match key {
-        Expr::Identifier(name) => Ok(normalized(&name)),
-        other => Err(Error::unsupported(format!("an index on {other}, which is not a column,"))),
-    }
+/// The keys' words, and the method.
+fn default_name(keys: &[Operand], method: &str) -> String {
+    let words = |key: &Operand| match key {
+        Operand::Column(name) => vec![name.clone()],
+        other => other
+            .to_string()
+            .split(|letter: char| !letter.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .map(str::to_lowercase)
+            .collect(),
+    };
+    format!("{}_{method}", keys.iter().flat_map(words).collect::<Vec<String>>().join("_"))
 }
 
 fn dropped(name: Result<String>, if_exists: bool) -> Result<Output> {

@@ -20,7 +20,7 @@ use self::bind::Binder;
 use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
 use crate::output::Output;
-use crate::syntax::{Command, Parsed, table_reference};
+use crate::syntax::{Command, table_reference};
 
 /// What running a statement needs of its session.
 #[derive(Clone)]
@@ -31,15 +31,7 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) async fn run(&self, statement: Parsed) -> Result<Output> {
-        self.catalog.begin_statement(self.database.clone());
-        match statement {
-            Parsed::Ours(command) => self.run_ours(command).await,
-            Parsed::DataFusion(statement) => self.run_planned(*statement).await,
-        }
-    }
-
-    async fn run_ours(&self, command: Command) -> Result<Output> {
+    pub(crate) async fn run_ours(&self, command: Command) -> Result<Output> {
         self.on_a_thread(move |runner| {
             let (database, names) = (&runner.database, runner.names());
             match command {
@@ -76,7 +68,7 @@ impl Runner {
         .await
     }
 
-    async fn run_planned(&self, mut statement: DataFusionStatement) -> Result<Output> {
+    pub(crate) async fn run_planned(&self, mut statement: DataFusionStatement) -> Result<Output> {
         if let DataFusionStatement::Statement(inner) = &statement
             && modify::reads_what_it_changes(inner)
         {

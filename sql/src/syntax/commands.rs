@@ -6,6 +6,8 @@ use datafusion::sql::sqlparser::ast::{ColumnDef, Expr, ObjectName, TableFactor};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::Parsed;
+
 type Result<T> = std::result::Result<T, ParserError>;
 
 /// An option's name, in lower case, and its value as text.
@@ -76,6 +78,13 @@ pub(crate) enum TableCommand {
     ShowProperties,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum MemoryLimit {
+    Set(String),
+    Reset,
+    Show,
+}
+
 /// Names a version of a table.
 #[derive(Clone, Debug)]
 pub(crate) enum AsOf {
@@ -85,8 +94,15 @@ pub(crate) enum AsOf {
 }
 
 /// Gives `None` if the statement is not one of ours.
-pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Command>> {
+pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Parsed>> {
     let mut words = Words(parser);
+    Ok(match words.memory_limit()? {
+        Some(command) => Some(Parsed::MemoryLimit(command)),
+        None => command(words)?.map(Parsed::Ours),
+    })
+}
+
+fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     Ok(Some(if words.take("ALTER TABLE") {
         words.alter_table()?
     } else if words.take("CREATE INDEX") {
@@ -134,6 +150,28 @@ pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
 struct Words<'a, 'b>(&'a mut Parser<'b>);
 
 impl Words<'_, '_> {
+    fn memory_limit(&mut self) -> Result<Option<MemoryLimit>> {
+        let is_quoted = self.sees("SET")
+            && self.0.peek_nth_token_ref(1).token
+                == Token::SingleQuotedString("memory_limit".into());
+        if is_quoted && self.take("SET") {
+            self.0.advance_token();
+        } else if !self.take("SET memory_limit") {
+            let reset = self.take("RESET memory_limit").then_some(MemoryLimit::Reset);
+            return Ok(
+                reset.or_else(|| self.take("SHOW memory_limit").then_some(MemoryLimit::Show))
+            );
+        }
+        if !self.take("TO") {
+            self.0.expect_token(&Token::Eq)?;
+        }
+        let mut size = self.value()?;
+        if self.0.peek_token_ref().token != Token::EOF {
+            size += &self.name()?;
+        }
+        Ok(Some(MemoryLimit::Set(size)))
+    }
+
     fn alter_table(&mut self) -> Result<Command> {
         let table = self.table()?;
         let command = if self.take("CREATE INDEX") {

@@ -4,6 +4,7 @@ mod commands;
 mod rewrite;
 mod template;
 mod time_travel;
+mod tuples;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -13,9 +14,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Tok
 use fragmenta::Result;
 
 pub(crate) use self::commands::{
-    AsOf, Command, IndexCommand, Setting, TableCommand, table_reference,
+    AsOf, Command, IndexCommand, MemoryLimit, Setting, TableCommand, table_reference,
 };
-pub(crate) use self::rewrite::{normalize, visit};
+pub(crate) use self::rewrite::{normalize, normalize_expression, visit};
 pub(crate) use self::template::{expression, ident, normalized, select, statement};
 pub(crate) use self::time_travel::as_of;
 use crate::bridge::{from_datafusion, from_parser};
@@ -26,6 +27,7 @@ pub struct Statement(pub(crate) Parsed);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Parsed {
+    MemoryLimit(MemoryLimit),
     Ours(Command),
     DataFusion(Box<DataFusionStatement>),
 }
@@ -94,9 +96,9 @@ fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     }
     let tokens = time_travel::as_arguments(tokens);
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
-    if let Some(command) = commands::parse(&mut parser).map_err(from_parser)? {
+    if let Some(parsed) = commands::parse(&mut parser).map_err(from_parser)? {
         expect_end(&parser)?;
-        return Ok(Statement(Parsed::Ours(command)));
+        return Ok(Statement(parsed));
     }
     let mut parser = DFParserBuilder::new(parser.into_tokens()).build().map_err(from_datafusion)?;
     let mut statement = parser.parse_statement().map_err(from_datafusion)?;

@@ -27,9 +27,14 @@ pub(crate) fn visit(
     flow.break_value().map_or(Ok(()), Err)
 }
 
-/// Takes Spark's spellings, keeps long numbers exact, and refuses what DataFusion would accept and then ignore.
+/// Takes Spark's spellings, keeps long numbers exact, splits tuples, and refuses what DataFusion would accept and then ignore.
 pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
     visit(statement, &mut Normalizer)
+}
+
+/// [`normalize`], for an expression alone.
+pub(crate) fn normalize_expression(expr: &mut Expr) -> Result<()> {
+    expr.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
 }
 
 struct Normalizer;
@@ -72,7 +77,10 @@ impl VisitorMut for Normalizer {
             {
                 function.name = ObjectName::from(vec![Ident::new("make_array")]);
             }
-            _ => keep_exact(expr),
+            _ => match super::tuples::split(expr) {
+                Some(split) => *expr = split,
+                None => keep_exact(expr),
+            },
         }
         ControlFlow::Continue(())
     }

@@ -1,8 +1,9 @@
 //! Compares the table with the model.
 
-use fragmenta::{RowId, Snapshot, Version};
+use fragmenta::{Order, RowId, Snapshot, Version};
 
-use super::{World, jobs};
+use super::World;
+use super::table::filter;
 use crate::{Model, Row, rows_of};
 
 fn assert_holds(snapshot: &Snapshot, model: &Model) {
@@ -26,9 +27,20 @@ impl World {
         let head = table.snapshot().expect("the head can be read");
         assert_holds(&head, &self.truth.model);
         assert_eq!(head.tags(), &self.truth.tags);
-        let filter = jobs::filter(&mut self.random);
-        let found = head.scan().filter(filter.to_predicate()).collect().expect("the scan works");
-        assert_eq!(rows_of(&found), self.truth.model.select(&filter), "{filter}");
+        for _ in 0..3 {
+            let filter = filter(&mut self.random);
+            let (scan, mut expected) =
+                (head.scan().filter(filter.to_predicate()), self.truth.model.select(&filter));
+            assert_eq!(rows_of(&scan.collect().expect("the scan works")), expected, "{filter}");
+
+            expected.sort_by(|a, b| b[1].cmp(&a[1]));
+            let highest = scan.order_by([Order::descending("a").nulls_first(false)]).limit(2);
+            assert_eq!(
+                rows_of(&highest.collect().expect("the scan works")),
+                expected[..expected.len().min(2)],
+                "{filter}"
+            );
+        }
 
         if self.random.one_in(6) {
             let at = self.random.below(self.versions.len());

@@ -7,12 +7,13 @@ use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use fragmenta::arrow::compute::kernels::numeric::add;
 use fragmenta::arrow::datatypes::{DataType, Field, i256};
 use fragmenta::{
-    CompactionOptions, IndexOptions, IndexPlan, IndexSpec, Pending, Result, RowId, Snapshot, Table,
+    CompactionOptions, IndexOptions, IndexPlan, Pending, Result, RowId, Snapshot, Table,
     VacuumOptions, Version, WriteOptions,
 };
 
+use super::table::{filter, index, rows};
 use super::{Truth, World};
-use crate::{Cell, Comparison, Filter, Model, Random};
+use crate::{Cell, Filter, Model, Random};
 
 pub(super) const INDEXES: [&str; 2] = ["i", "j"];
 pub(super) const VACUUM: &str = "vacuum";
@@ -44,55 +45,6 @@ pub(super) struct Job {
     pub(super) sweeps: usize,
     pub(super) effect: Effect,
     pub(super) run: Run,
-}
-
-fn numbers(random: &mut Random, count: usize) -> ArrayRef {
-    Arc::new(
-        (0..count)
-            .map(|_| (!random.one_in(8)).then(|| random.below(8) as i64))
-            .collect::<Int64Array>(),
-    )
-}
-
-fn letters(random: &mut Random, count: usize) -> ArrayRef {
-    Arc::new(
-        (0..count)
-            .map(|_| random.pick(&[Some("x"), Some("y"), Some("z"), None]))
-            .collect::<StringArray>(),
-    )
-}
-
-pub(super) fn rows(random: &mut Random, count: usize) -> RecordBatch {
-    let ids: ArrayRef =
-        Arc::new(Int64Array::from_iter_values((0..count).map(|_| random.below(14) as i64)));
-    let columns = [
-        ("id", ids, true),
-        ("a", numbers(random, count), true),
-        ("b", letters(random, count), true),
-    ];
-    RecordBatch::try_from_iter_with_nullable(columns).expect("the columns are equally long")
-}
-
-pub(super) fn filter(random: &mut Random) -> Filter {
-    let leaf = |random: &mut Random| match random.below(5) {
-        0 => Filter::Compare("id".into(), Comparison::Lt, numbers(random, 1)),
-        1 => Filter::IsNull(random.pick(&["a", "b"]).into()),
-        2 => Filter::In("b".into(), letters(random, 1)),
-        _ => Filter::Compare(
-            "a".into(),
-            random.pick(&[Comparison::Eq, Comparison::Gt, Comparison::Le]),
-            numbers(random, 1),
-        ),
-    };
-    if random.one_in(3) { Filter::Any(vec![leaf(random), leaf(random)]) } else { leaf(random) }
-}
-
-pub(super) fn index(random: &mut Random) -> IndexSpec {
-    let key = random.pick(&["a", "a", "b"]);
-    let zones = IndexSpec::zonemap(key)
-        .with("rows_per_zone", 2)
-        .with("addressing", random.pick(&["address", "row_id"]));
-    random.pick(&[IndexSpec::btree(key), IndexSpec::bitmap(key), zones]).with("num_segments", 2)
 }
 
 fn then(run: impl FnOnce(&Table) -> Result<Next> + 'static) -> Result<Next> {
@@ -191,7 +143,7 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
         }
         9..11 => {
             let (letter, column) = (
-                random.pick(&["x", "y", "z"]),
+                random.pick(&["xenon", "yak", "zebra"]),
                 model.columns().last().cloned().unwrap_or_default(),
             );
             let (name, is_lasting) = (column.clone(), column == "b");
@@ -217,12 +169,12 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
         11 => {
             let rows: Vec<RowId> = model.rows().keys().copied().collect();
             let effect = on_matching(model, &Filter::All(Vec::new()), |model, rows| {
-                model.update(rows, "b", |_| Cell::Bytes("y".into()))
+                model.update(rows, "b", |_| Cell::Bytes("yak".into()))
             });
             let set = |_: &RecordBatch| {
                 Ok(RecordBatch::try_from_iter([(
                     "b",
-                    Arc::new(StringArray::from(vec!["y"])) as ArrayRef,
+                    Arc::new(StringArray::from(vec!["yak"])) as ArrayRef,
                 )])?)
             };
             (
@@ -310,7 +262,7 @@ fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
 fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Effect, Run) {
     let earlier = 1 + random.below(head.get() as usize);
     let (version, new_name, extra) =
-        (Version::new(earlier as u64), format!("c{head}"), truth.model.columns().get(3).cloned());
+        (Version::new(earlier as u64), format!("c{head}"), truth.model.columns().get(4).cloned());
     let (tag, named) = (random.pick(&["s", "t"]), new_name.clone());
     match (random.below(10), extra) {
         (0..2, _) => (
@@ -340,7 +292,7 @@ fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Ef
         }
         (7, Some(old)) => (
             "drop column",
-            on_rows(move |model| model.drop_column(&model.columns()[3].clone())),
+            on_rows(move |model| model.drop_column(&model.columns()[4].clone())),
             at_once(move |table| table.drop_columns(&[&old])),
         ),
         (8, Some(old)) => {

@@ -2,6 +2,7 @@
 
 mod check;
 mod jobs;
+mod table;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -71,7 +72,7 @@ impl World {
     fn new(history: History) -> Self {
         let (mut random, store) = (Random::new(history.seed), TestStore::new());
         let environment = Arc::new(TestEnvironment::new(history.seed));
-        let rows = jobs::rows(&mut random, 9);
+        let rows = table::rows(&mut random, 9);
         open(&store, &environment)
             .create_table_with("t", rows.clone(), &WriteOptions::new().rows_per_fragment(3))
             .expect("the store works");
@@ -99,7 +100,7 @@ impl World {
                 .1
                 .create_index(
                     jobs::INDEXES[world.versions.len() - 1],
-                    jobs::index(&mut world.random).replacing(),
+                    table::index(&mut world.random).replacing(),
                 )
                 .expect("the store works");
             world.versions.push(world.truth.model.clone());

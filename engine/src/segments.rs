@@ -1,0 +1,51 @@
+//! What building and merging segments share.
+
+use fragmenta_coverage::RowList;
+use fragmenta_format::{BlockWriter, FileKind, IndexDefinition, Schema, Segment};
+use fragmenta_indexes::{Budget, Job, Method, Written};
+use fragmenta_scan::KeyReader;
+
+use crate::{Result, Table, Version};
+
+impl Table {
+    pub(crate) fn key_reader(
+        &self,
+        schema: &Schema,
+        definition: &IndexDefinition,
+        budget: Budget,
+    ) -> Result<KeyReader> {
+        KeyReader::new(
+            &self.state.files,
+            schema,
+            definition,
+            self.database.settings.compiler.as_deref(),
+            budget,
+        )
+    }
+
+    /// The segments that `write` makes of `rows`, for a writer that has `read` a version.
+    pub(crate) fn write_segments(
+        &self,
+        read: Version,
+        definition: &IndexDefinition,
+        rows: &RowList,
+        budget: Budget,
+        write: impl FnOnce(&dyn Method, Job<'_>) -> Result<Vec<Written>>,
+    ) -> Result<Vec<Segment>> {
+        let method = fragmenta_indexes::method(&definition.method)?;
+        let create = || {
+            self.monitor().check()?;
+            BlockWriter::create(self.folder(), self.new_file_name(FileKind::Segment, read))
+        };
+        let segment = |Written { file, rows: own, bounds, .. }: Written| {
+            let built =
+                own.map_or(Some(rows.clone()), |own| RowList::new(rows.rows_at(own.spans())))?;
+            let mut segment =
+                Segment::new(file, built, definition.options.clone(), method.versions());
+            segment.bounds = bounds;
+            Some(segment)
+        };
+        let written = write(method, Job { options: &definition.options, budget, create: &create })?;
+        Ok(written.into_iter().filter_map(segment).collect())
+    }
+}

@@ -1,0 +1,113 @@
+//! Puts a geometry together, without the parts that have no extent.
+
+use geo::{
+    Coord, GeometryCollection, LineString, MultiLineString, MultiPoint, MultiPolygon, Point,
+    Polygon,
+};
+use geo_traits::to_geo::ToGeoCoord;
+use geo_traits::*;
+
+use super::Geometry;
+
+#[derive(Default)]
+pub(super) struct Parts {
+    points: Vec<Point>,
+    lines: Vec<LineString>,
+    polygons: Vec<Polygon>,
+    has_no_number: bool,
+}
+
+impl Parts {
+    pub(super) fn of(geometry: &impl GeometryTrait<T = f64>) -> Geometry {
+        let mut parts = Self::default();
+        parts.add(geometry);
+        parts.finish()
+    }
+
+    fn add(&mut self, geometry: &impl GeometryTrait<T = f64>) {
+        fn coords(line: impl LineStringTrait<T = f64>) -> Vec<Coord> {
+            line.coords().map(|coord| coord.to_coord()).collect()
+        }
+        fn rings(polygon: &impl PolygonTrait<T = f64>) -> Vec<Vec<Coord>> {
+            polygon.exterior().into_iter().chain(polygon.interiors()).map(coords).collect()
+        }
+        match geometry.as_type() {
+            GeometryType::Point(point) => {
+                point.coord().iter().for_each(|at| self.point(at.to_coord()))
+            }
+            GeometryType::LineString(line) => {
+                self.line(line.coords().map(|at| at.to_coord()).collect())
+            }
+            GeometryType::Polygon(polygon) => self.polygon(rings(polygon)),
+            GeometryType::MultiPoint(all) => all
+                .points()
+                .for_each(|point| point.coord().iter().for_each(|at| self.point(at.to_coord()))),
+            GeometryType::MultiLineString(all) => {
+                all.line_strings().for_each(|line| self.line(coords(line)))
+            }
+            GeometryType::MultiPolygon(all) => {
+                all.polygons().for_each(|one| self.polygon(rings(&one)))
+            }
+            GeometryType::GeometryCollection(all) => {
+                all.geometries().for_each(|one| self.add(&one))
+            }
+            // Well-known text has none of these.
+            GeometryType::Rect(_) | GeometryType::Triangle(_) | GeometryType::Line(_) => {}
+        }
+    }
+
+    /// NaN for both coordinates is how an empty point is written.
+    pub(super) fn point(&mut self, at: Coord) {
+        if !(at.x.is_nan() && at.y.is_nan()) {
+            self.line(vec![at]);
+        }
+    }
+
+    pub(super) fn line(&mut self, mut coords: Vec<Coord>) {
+        self.tidy(&mut coords);
+        match coords[..] {
+            [] => {}
+            [only] => self.points.push(only.into()),
+            _ => self.lines.push(coords.into()),
+        }
+    }
+
+    /// The first ring is the outer one. If that has fewer than three corners, it is a line.
+    pub(super) fn polygon(&mut self, mut rings: Vec<Vec<Coord>>) {
+        for ring in &mut rings {
+            ring.extend(ring.first().copied());
+            self.tidy(ring);
+        }
+        let mut rings = rings.into_iter();
+        match rings.next() {
+            Some(outer) if outer.len() > 3 => {
+                let holes = rings.filter(|ring| ring.len() > 3).map(LineString::from);
+                self.polygons.push(Polygon::new(outer.into(), holes.collect()));
+            }
+            outer => self.line(outer.into_iter().flatten().take(2).collect()),
+        }
+    }
+
+    fn tidy(&mut self, coords: &mut Vec<Coord>) {
+        self.has_no_number |= coords.iter().any(|at| !(at.x.is_finite() && at.y.is_finite()));
+        coords.dedup();
+    }
+
+    pub(super) fn finish(self) -> Geometry {
+        fn kind<T: Into<geo::Geometry>>(
+            mut all: Vec<T>,
+            several: fn(Vec<T>) -> geo::Geometry,
+        ) -> Option<geo::Geometry> {
+            if all.len() > 1 { Some(several(all)) } else { all.pop().map(Into::into) }
+        }
+        let kinds = [
+            kind(self.points, |all| MultiPoint(all).into()),
+            kind(self.lines, |all| MultiLineString(all).into()),
+            kind(self.polygons, |all| MultiPolygon(all).into()),
+        ];
+        let whole = kind(kinds.into_iter().flatten().collect(), |all| {
+            geo::Geometry::GeometryCollection(GeometryCollection(all))
+        });
+        Geometry(whole.filter(|_| !self.has_no_number))
+    }
+}

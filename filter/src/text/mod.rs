@@ -1,0 +1,117 @@
+//! Patterns that text is matched against.
+
+mod fold;
+mod literals;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, LargeStringArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use memchr::memmem::Finder;
+use regex::Regex;
+
+pub use self::fold::fold_case;
+pub use self::literals::Literals;
+use crate::error::{FilterError, Result};
+use crate::place::decoded;
+
+/// A substring or a regular expression, compiled.
+#[derive(Clone, Debug)]
+pub struct Pattern(Arc<(Matcher, Literals)>);
+
+#[derive(Debug)]
+enum Matcher {
+    Substring(Box<Finder<'static>>),
+    Regex(Regex),
+}
+
+impl Pattern {
+    /// Matches the texts that have `needle` in them.
+    pub fn substring(needle: &str) -> Self {
+        let finder = Box::new(Finder::new(needle).into_owned());
+        Self(Arc::new((Matcher::Substring(finder), Literals::text(needle))))
+    }
+
+    pub(crate) fn regex(source: &str) -> Result<Self> {
+        let invalid = |error: &dyn std::error::Error| {
+            FilterError::Invalid(format!("'{source}' is not a valid regular expression: {error}"))
+        };
+        let regex = Regex::new(source).map_err(|error| invalid(&error))?;
+        let tree = regex_syntax::parse(source).map_err(|error| invalid(&error))?;
+        Ok(Self(Arc::new((Matcher::Regex(regex), Literals::of(&tree)))))
+    }
+
+    pub(crate) fn like(pattern: &str, ignores_case: bool) -> Result<Self> {
+        let parts = like_parts(pattern);
+        if let (false, [Like::Many, Like::Text(needle), Like::Many]) = (ignores_case, &parts[..]) {
+            return Ok(Self::substring(needle));
+        }
+        let source = |(at, part): (usize, &Like)| match part {
+            Like::Many if at == 0 || at == parts.len() - 1 => String::new(),
+            Like::Many => ".*".to_owned(),
+            Like::One => ".".to_owned(),
+            Like::Text(text) => regex::escape(text),
+        };
+        let anchor = |end: Option<&Like>, sign: &'static str| {
+            if end == Some(&Like::Many) { "" } else { sign }
+        };
+        let (start, end) = (anchor(parts.first(), "^"), anchor(parts.last(), "$"));
+        let middle: String = parts.iter().enumerate().map(source).collect();
+        Self::regex(&format!("(?s{}){start}{middle}{end}", if ignores_case { "i" } else { "" }))
+    }
+
+    /// What every text that matches has in it.
+    pub fn literals(&self) -> &Literals {
+        &self.0.1
+    }
+
+    pub(crate) fn evaluate(&self, array: &dyn Array) -> Result<BooleanBuffer> {
+        let texts = texts(array)?;
+        Ok(BooleanBuffer::collect_bool(texts.len(), |row| match &self.0.0 {
+            Matcher::Substring(finder) => finder.find(texts.value(row).as_bytes()).is_some(),
+            Matcher::Regex(regex) => regex.is_match(texts.value(row)),
+        }))
+    }
+}
+
+/// Whether the values of a type are text, in any of Arrow's layouts.
+pub fn is_text(data_type: &DataType) -> bool {
+    decoded(data_type).is_string()
+}
+
+/// Text of any layout, in one. A NULL row's text means nothing.
+pub fn texts(array: &dyn Array) -> Result<LargeStringArray> {
+    Ok(cast(array, &DataType::LargeUtf8)?.as_string().clone())
+}
+
+/// A part of a `LIKE` pattern.
+#[derive(PartialEq)]
+pub(crate) enum Like {
+    /// `%`, once or more.
+    Many,
+    /// `_`
+    One,
+    Text(String),
+}
+
+/// A backslash makes the next character stand for itself.
+pub(crate) fn like_parts(pattern: &str) -> Vec<Like> {
+    let (mut parts, mut rest) = (Vec::new(), pattern.chars());
+    while let Some(next) = rest.next() {
+        match (next, parts.last_mut()) {
+            ('%', Some(Like::Many)) => {}
+            ('%', _) => parts.push(Like::Many),
+            ('_', _) => parts.push(Like::One),
+            (plain, last) => {
+                let plain = if plain == '\\' { rest.next().unwrap_or(plain) } else { plain };
+                match last {
+                    Some(Like::Text(text)) => text.push(plain),
+                    _ => parts.push(Like::Text(plain.into())),
+                }
+            }
+        }
+    }
+    parts
+}

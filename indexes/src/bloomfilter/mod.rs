@@ -1,0 +1,57 @@
+//! `bloomfilter`: a split-block Bloom filter for each zone of neighbouring rows.
+//!
+//! A key tests the same block in every zone's filter. So the filters of a stripe of zones are stored
+//! block by block, and a lookup reads one page for the whole stripe.
+
+mod block;
+mod build;
+mod layout;
+mod search;
+
+use fragmenta_filter::Query;
+use fragmenta_format::Result;
+
+use crate::method::unserved;
+use crate::options::ADDRESSING;
+use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written};
+
+const NUMBER_OF_ITEMS: OptionSpec = OptionSpec::count("number_of_items", 8192);
+const PROBABILITY: OptionSpec = OptionSpec::probability("probability", 0.00057);
+
+#[derive(Debug)]
+pub(crate) struct BloomFilter;
+
+impl Method for BloomFilter {
+    fn name(&self) -> &'static str {
+        "bloomfilter"
+    }
+
+    fn options(&self) -> &'static [OptionSpec] {
+        &[NUMBER_OF_ITEMS, PROBABILITY, ADDRESSING]
+    }
+
+    fn serves(&self, query: &Query) -> bool {
+        matches!(query, Query::Keys(keys) if keys.points().is_some())
+    }
+
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    fn can_merge(&self) -> bool {
+        false
+    }
+
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
+        let (items, probability) =
+            (NUMBER_OF_ITEMS.count_in(job.options)?, PROBABILITY.probability_in(job.options)?);
+        Ok(vec![build::build(keys, items, probability, job)?.into()])
+    }
+
+    fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
+        let Query::Keys(keys) = query else { return Err(unserved(self)) };
+        let maybe =
+            search::search(file, &keys.points().ok_or_else(|| unserved(self))?, keys.has_null())?;
+        Ok(Matches { maybe, ..Matches::default() })
+    }
+}

@@ -1,0 +1,55 @@
+//! `ngram`: for each three bytes of text, the set of the rows that have them.
+//!
+//! Grams are bytes of case-folded UTF-8, so every script has them, and one Chinese character is a
+//! gram already. Those with a space in them are left out: they are a third of all, and tell little.
+//! Having a needle's grams does not prove a match, so no row is ever sure.
+
+mod build;
+mod search;
+
+use arrow::datatypes::Field;
+use fragmenta_filter::{Query, is_text};
+use fragmenta_format::Result;
+
+use self::search::Grams;
+use crate::method::unserved;
+use crate::postings::{Layout, Sorted};
+use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written};
+
+#[derive(Debug)]
+pub(crate) struct NGram;
+
+impl Method for NGram {
+    fn name(&self) -> &'static str {
+        "ngram"
+    }
+
+    fn accepts(&self, key: &Field) -> bool {
+        is_text(key.data_type())
+    }
+
+    fn serves(&self, query: &Query) -> bool {
+        Grams::of(query).is_some()
+    }
+
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
+        Sorted::of_source(keys, job.budget, build::digest, Ok)?.write_terms(job)
+    }
+
+    fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
+        let rows = Grams::of(query).ok_or_else(|| unserved(self))?.search(file)?;
+        Ok(Matches { maybe: rows.into_iter().collect(), ..Matches::default() })
+    }
+
+    fn merge(&self, inputs: &[MergeInput<'_>], job: Job<'_>) -> Result<Vec<Written>> {
+        Sorted::of_segments(inputs, Layout::Sets, job.budget)?.write_terms(job)
+    }
+}

@@ -1,0 +1,112 @@
+//! Merges runs as a stream.
+
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+
+use fragmenta_format::Result;
+
+use super::{Groups, Run};
+use crate::Budget;
+use crate::key_list::Key;
+
+/// One run of all that is in `runs`, in chunks of the size that `budget` allows.
+pub(crate) fn merge(runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
+    let mut merge =
+        Merge { unopened: runs, cursors: BinaryHeap::new(), chunk_bytes: budget.chunk_bytes() };
+    Box::new(std::iter::from_fn(move || {
+        merge.chunk().map(|chunk| (!chunk.rows.is_empty()).then_some(chunk)).transpose()
+    }))
+}
+
+struct Merge<'a> {
+    unopened: Vec<Run<'a>>,
+    /// The lowest is on top.
+    cursors: BinaryHeap<Box<Cursor<'a>>>,
+    chunk_bytes: usize,
+}
+
+impl Merge<'_> {
+    fn chunk(&mut self) -> Result<Groups> {
+        for run in self.unopened.drain(..) {
+            let mut cursor = Box::new(Cursor { run, groups: Groups::default(), key: 0, at: 0 });
+            self.cursors.extend(cursor.advance(0)?.then_some(cursor));
+        }
+        let mut chunk = Groups::default();
+        while chunk.bytes() <= self.chunk_bytes
+            && let Some(mut lowest) = self.cursors.pop()
+        {
+            // It gives all that it has below the next one's head, which is often much.
+            let limit = self.cursors.peek().map(|next| next.head());
+            let mut is_open = true;
+            while is_open && let Some(room) = self.chunk_bytes.checked_sub(chunk.bytes()) {
+                let (key, rows) = (lowest.head().0, lowest.rows());
+                let count = match limit.map(|(other, row)| (key.cmp(&other), row)) {
+                    Some((Ordering::Greater, _)) => 0,
+                    Some((Ordering::Equal, limit)) if rows[0] > limit => 0,
+                    Some((Ordering::Equal, limit)) => {
+                        rows.partition_point(|row| *row <= limit).max(1)
+                    }
+                    _ => rows.len(),
+                };
+                let count = count.min(room / 4 + 1);
+                if count == 0 {
+                    break;
+                }
+                chunk.push(key, &rows[..count]);
+                is_open = lowest.advance(count)?;
+            }
+            self.cursors.extend(is_open.then_some(lowest));
+        }
+        Ok(chunk)
+    }
+}
+
+struct Cursor<'a> {
+    run: Run<'a>,
+    groups: Groups,
+    key: usize,
+    at: usize,
+}
+
+impl Cursor<'_> {
+    #[inline]
+    fn head(&self) -> (Key<'_>, u32) {
+        (self.groups.keys.get(self.key), self.groups.rows[self.at])
+    }
+
+    /// What is left of the head's key here.
+    fn rows(&self) -> &[u32] {
+        &self.groups.rows[self.at..self.groups.ends[self.key] as usize]
+    }
+
+    /// Moves past some of those rows, and says whether the run has more.
+    fn advance(&mut self, rows: usize) -> Result<bool> {
+        self.at += rows;
+        self.key += usize::from(self.groups.ends.get(self.key) == Some(&(self.at as u32)));
+        while self.at == self.groups.rows.len() {
+            let Some(next) = self.run.next() else { return Ok(false) };
+            (self.groups, self.key, self.at) = (next?, 0, 0);
+        }
+        Ok(true)
+    }
+}
+
+impl Ord for Cursor<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.head().cmp(&self.head())
+    }
+}
+
+impl PartialOrd for Cursor<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Cursor<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.head() == other.head()
+    }
+}
+
+impl Eq for Cursor<'_> {}

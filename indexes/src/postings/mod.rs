@@ -1,0 +1,104 @@
+//! Keys in order, each with its rows: what btree, bitmap, label_list and ngram are made of.
+//!
+//! They differ in what their keys are and in how they page them. All are built as sorted runs, which
+//! are spilled once the budget is spent, and merged as a stream.
+
+mod directory;
+mod groups;
+mod merge;
+mod page;
+mod sets;
+mod spill;
+mod write;
+
+use arrow::array::{Array, RecordBatch};
+use fragmenta_format::Result;
+
+pub(crate) use self::directory::Directory;
+pub(crate) use self::groups::Groups;
+pub(crate) use self::merge::merge;
+pub(crate) use self::page::{Gapped, Layout};
+pub(crate) use self::sets::rows_with;
+pub(crate) use self::spill::Spill;
+use crate::source::Waves;
+use crate::{Budget, KeySource, MergeInput, Ordinals};
+
+/// Groups in order of key and then of row. A key may go on from one to the next.
+pub(crate) type Run<'a> = Box<dyn Iterator<Item = Result<Groups>> + Send + 'a>;
+
+/// All that goes into a segment.
+pub(crate) struct Sorted<'a> {
+    pub(crate) run: Run<'a>,
+    pub(crate) nulls: Ordinals,
+    /// How many rows there are, with those that have no key.
+    pub(crate) rows: u32,
+}
+
+impl Sorted<'static> {
+    /// Sorts a source. `digest` is as for [`Waves::next`], and `sort` makes runs of one wave's digests.
+    pub(crate) fn of_source<T: Send>(
+        source: &dyn KeySource,
+        budget: Budget,
+        digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
+        sort: impl Fn(Vec<T>) -> Result<Vec<Groups>>,
+    ) -> Result<Self> {
+        let (mut waves, spill) = (Waves::new(source, budget)?, Spill::default());
+        let (mut runs, mut nulls) = (Vec::new(), Ordinals::default());
+        while !waves.is_done() {
+            let wave = waves.next(|first, keys| {
+                digest(first, keys)
+                    .map(|(digested, bytes)| ((digested, null_rows(first, keys)), bytes))
+            });
+            let (digests, own_nulls): (Vec<T>, Vec<Ordinals>) = wave?.into_iter().unzip();
+            nulls = Ordinals::union(own_nulls.iter().chain([&nulls]));
+            let whole = |groups: Groups| Box::new(std::iter::once(Ok(groups))) as Run<'static>;
+            let run = join(sort(digests)?.into_iter().map(whole).collect(), budget);
+            runs.push(if waves.is_done() { run } else { spill.keep(run)? });
+        }
+        Ok(Self { run: join(narrow(runs, &spill, budget)?, budget), nulls, rows: waves.rows() })
+    }
+}
+
+impl<'a> Sorted<'a> {
+    /// The live entries of some segments, which have this layout.
+    pub(crate) fn of_segments(
+        inputs: &'a [MergeInput<'a>],
+        layout: Layout,
+        budget: Budget,
+    ) -> Result<Self> {
+        let (mut runs, mut nulls) = (Vec::new(), Ordinals::default());
+        for MergeInput { file, ordinals } in inputs {
+            let pages = Directory::stream(file, layout, budget.wave_bytes() / 16 / inputs.len())?;
+            runs.push(Box::new(pages.map(|page| Ok(page?.renumbered(ordinals)))) as Run<'a>);
+            let own: Ordinals =
+                Directory::nulls(file)?.iter().filter_map(|old| ordinals.get(old)).collect();
+            nulls = Ordinals::union([&nulls, &own]);
+        }
+        let run = merge(narrow(runs, &Spill::default(), budget)?, budget);
+        Ok(Self { run, nulls, rows: inputs.iter().map(|input| input.ordinals.count()).sum() })
+    }
+}
+
+/// Merges some of `runs` ahead, until there is memory for a page of each.
+fn narrow<'a>(mut runs: Vec<Run<'a>>, spill: &Spill, budget: Budget) -> Result<Vec<Run<'a>>> {
+    let most = (budget.wave_bytes() / 2 / page::PAGE_KEY_BYTES).max(4);
+    while runs.len() > most {
+        let first = runs.drain(..most.min(runs.len() - most + 1)).collect();
+        runs.push(spill.keep(merge(first, budget))?);
+    }
+    Ok(runs)
+}
+
+fn join(mut runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
+    if runs.len() == 1 { runs.remove(0) } else { merge(runs, budget) }
+}
+
+/// A tuple is never NULL, though its parts may be.
+fn null_rows(first: u32, keys: &RecordBatch) -> Ordinals {
+    match keys.columns() {
+        [only] if let Some(valid) = only.logical_nulls() => {
+            (!valid.inner()).set_indices_u32().map(|row| first + row).collect()
+        }
+        _ => Ordinals::default(),
+    }
+}

@@ -1,0 +1,109 @@
+//! Nodes, and their bytes. The leaves are the first blocks, and a node comes after its children.
+
+use fragmenta_filter::Bounds;
+use fragmenta_format::Flaw;
+
+use crate::codec::{Decoder, Encoder};
+use crate::segment_file::Decode;
+
+const SIGN: u32 = 1 << 31;
+
+/// A box, and in a leaf the row that it is around, or else the block of the node.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) bounds: [f32; 4],
+    pub(super) target: u32,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn around(bounds: Bounds, target: u32) -> Self {
+        let [x1, y1, x2, y2] = bounds;
+        let up = |exact: f64| {
+            let near = ordered(exact as f32);
+            unordered(near + u32::from(f64::from(exact as f32) < exact))
+        };
+        Self { bounds: [-up(-x1), -up(-y1), up(x2), up(y2)], target }
+    }
+
+    pub(super) fn over(entries: &[Self], target: u32) -> Self {
+        let mut bounds = [f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY];
+        for Self { bounds: own, .. } in entries {
+            for axis in 0..2 {
+                bounds[axis] = if own[axis] < bounds[axis] { own[axis] } else { bounds[axis] };
+                bounds[axis + 2] =
+                    if own[axis + 2] > bounds[axis + 2] { own[axis + 2] } else { bounds[axis + 2] };
+            }
+        }
+        Self { bounds, target }
+    }
+}
+
+/// A float as an integer of the same order, so that the next integer is the next float.
+#[inline]
+pub(super) fn ordered(float: f32) -> u32 {
+    let bits = float.to_bits();
+    bits ^ ((bits as i32 >> 31) as u32 | SIGN)
+}
+
+#[inline]
+fn unordered(integer: u32) -> f32 {
+    f32::from_bits(integer ^ ((!integer as i32 >> 31) as u32 | SIGN))
+}
+
+pub(super) struct Node(pub(super) Vec<Entry>);
+
+/// Neighbours differ little from their least, and a point's two sides by one step at most.
+pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
+    let each = |number: &dyn Fn(&Entry) -> u32| entries.iter().map(number).collect::<Vec<u32>>();
+    for axis in 0..2 {
+        let mut lows: Vec<u32> = entries.iter().map(|entry| ordered(entry.bounds[axis])).collect();
+        let sides: Vec<u32> = entries
+            .iter()
+            .zip(&lows)
+            .map(|(entry, low)| ordered(entry.bounds[axis + 2]).wrapping_sub(*low))
+            .collect();
+        let least = lows.iter().copied().min().unwrap_or(0);
+        lows.iter_mut().for_each(|low| *low -= least);
+        out.number(least).list(&lows).list(&sides);
+    }
+    out.list(&each(&|entry| entry.target));
+}
+
+impl Decode for Node {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let mut axis = || Ok::<_, Flaw>((bytes.number()?, bytes.list()?, bytes.list()?));
+        let (axes, targets) = ([axis()?, axis()?], bytes.list()?);
+        let fits = axes
+            .iter()
+            .all(|(_, lows, sides)| lows.len() == targets.len() && sides.len() == targets.len());
+        Flaw::unless(fits, "a node's boxes and entries do not match")?;
+        let entry = |(at, target): (usize, u32)| {
+            let [(x1, x2), (y1, y2)] = axes.each_ref().map(|(least, lows, sides)| {
+                let low = least.wrapping_add(lows[at]);
+                (unordered(low), unordered(low.wrapping_add(sides[at])))
+            });
+            Entry { bounds: [x1, y1, x2, y2], target }
+        };
+        Ok(Self(targets.into_iter().enumerate().map(entry).collect()))
+    }
+
+    fn weight(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
+}
+
+pub(super) struct Root {
+    pub(super) leaves: u32,
+    pub(super) top: Node,
+}
+
+impl Decode for Root {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        Ok(Self { leaves: bytes.number()?, top: Node::decode(bytes)? })
+    }
+
+    fn weight(&self) -> usize {
+        self.top.weight()
+    }
+}

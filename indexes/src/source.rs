@@ -1,0 +1,108 @@
+//! The keys that a build reads.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use fragmenta_filter::Keys;
+use fragmenta_format::{Error, Result};
+use rayon::prelude::*;
+
+use crate::Budget;
+
+/// The keys that a segment is built from, in parts that can be read in any order and in parallel.
+/// The first row of the first part has ordinal 0.
+pub trait KeySource: Sync {
+    /// The number of rows in each part.
+    fn lengths(&self) -> Vec<u32>;
+
+    /// One part, with a column for each key. An error here ends the build, which is also how one is cancelled.
+    fn read(&self, part: usize) -> Result<RecordBatch>;
+}
+
+impl KeySource for Vec<RecordBatch> {
+    fn lengths(&self) -> Vec<u32> {
+        self.iter().map(|keys| keys.num_rows() as u32).collect()
+    }
+
+    fn read(&self, part: usize) -> Result<RecordBatch> {
+        Ok(self[part].clone())
+    }
+}
+
+/// The keys of a part, as one: several columns are joined into tuples.
+pub fn keys_of(part: &RecordBatch) -> Result<Keys> {
+    let columns = part.columns().iter().map(|column| Keys::encode(column).map_err(Error::invalid));
+    let mut columns = columns.collect::<Result<Vec<Keys>>>()?;
+    Ok(if columns.len() == 1 { columns.remove(0) } else { Keys::join(&columns) })
+}
+
+/// Reads a source in parallel, as many parts at a time as a budget has room for.
+pub(crate) struct Waves<'a> {
+    source: &'a dyn KeySource,
+    budget: Budget,
+    /// Each part's first ordinal, and then the number of rows.
+    starts: Vec<u32>,
+    next: usize,
+}
+
+impl<'a> Waves<'a> {
+    pub(crate) fn new(source: &'a dyn KeySource, budget: Budget) -> Result<Self> {
+        let mut starts = vec![0u32];
+        for length in source.lengths() {
+            let end = starts[starts.len() - 1].checked_add(length);
+            starts.push(end.ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows"))?);
+        }
+        Ok(Self { source, budget, starts, next: 0 })
+    }
+
+    pub(crate) fn rows(&self) -> u32 {
+        self.starts[self.starts.len() - 1]
+    }
+
+    pub(crate) fn rows_read(&self) -> u32 {
+        self.starts[self.next]
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.next == self.starts.len() - 1
+    }
+
+    /// What `digest` makes of the next parts, in order. It gets a part's first ordinal and its keys,
+    /// and also says how many bytes its result will come to take.
+    pub(crate) fn next<T: Send>(
+        &mut self,
+        digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
+    ) -> Result<Vec<T>> {
+        let (next, held, parts) =
+            (AtomicUsize::new(self.next), AtomicUsize::new(0), self.starts.len() - 1);
+        let work = |_| {
+            let mut digests = Vec::new();
+            while held.load(Relaxed) <= self.budget.wave_bytes()
+                && let part = next.fetch_add(1, Relaxed)
+                && part < parts
+            {
+                let digested = self.read(part).and_then(|keys| digest(self.starts[part], &keys));
+                let (digested, bytes) = digested.inspect_err(|_| next.store(parts, Relaxed))?;
+                held.fetch_add(bytes, Relaxed);
+                digests.push((part, digested));
+            }
+            Ok(digests)
+        };
+        let workers =
+            (0..self.budget.workers().min(parts - self.next)).into_par_iter().with_max_len(1);
+        let mut digests: Vec<(usize, T)> =
+            workers.map(work).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        digests.sort_by_key(|(part, _)| *part);
+        self.next += digests.len();
+        Ok(digests.into_iter().map(|(_, digested)| digested).collect())
+    }
+
+    fn read(&self, part: usize) -> Result<RecordBatch> {
+        match (self.source.read(part)?, self.starts[part + 1] - self.starts[part]) {
+            (keys, length) if keys.num_rows() == length as usize && keys.num_columns() > 0 => {
+                Ok(keys)
+            }
+            (_, length) => Err(Error::invalid(format!("part {part} does not have {length} keys"))),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Every method on its own, without a table.
+
+mod conformance;
+mod methods;
+mod segment;

@@ -1,0 +1,123 @@
+//! Each method builds and merges an input of ten times its budget within that budget, plus a quarter.
+//!
+//! It counts every byte that the process allocates, so it is the only test in its binary.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Float64Array, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder,
+};
+use fragmenta_filter::point;
+use fragmenta_format::{BlockFile, BlockWriter, Folder, Options, Result, TableId};
+use fragmenta_indexes::{Budget, Job, KeySource, MergeInput, Renumbering, SegmentFile, method};
+use fragmenta_store::LocalStore;
+use fragmenta_testkit::Random;
+use peak_alloc::PeakAlloc;
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+const BUDGET: Budget = Budget::new(BYTES);
+const BYTES: u64 = 2 << 20;
+
+/// So many values, and about how many bytes each takes.
+type Make = (fn(&mut Random, usize) -> ArrayRef, u64);
+
+const NUMBERS: Make = (
+    |random, rows| {
+        Arc::new(Int64Array::from_iter_values((0..rows).map(|_| random.below(1 << 40) as i64)))
+    },
+    8,
+);
+const TEXTS: Make = (
+    |random, rows| {
+        Arc::new(StringArray::from_iter_values((0..rows).map(|_| words(random, 6).join(" "))))
+    },
+    64,
+);
+const LISTS: Make = (
+    |random, rows| {
+        let mut lists = ListBuilder::new(StringBuilder::new());
+        (0..rows).for_each(|_| lists.append_value(words(random, 4).into_iter().map(Some)));
+        Arc::new(lists.finish())
+    },
+    56,
+);
+const POINTS: Make = (
+    |random, rows| {
+        let mut floats = || {
+            Arc::new(Float64Array::from_iter_values(
+                (0..rows).map(|_| random.below(1 << 30) as f64),
+            )) as ArrayRef
+        };
+        point("x", "y")
+            .evaluate(&RecordBatch::try_from_iter([("x", floats()), ("y", floats())]).unwrap())
+            .unwrap()
+    },
+    16,
+);
+
+fn words(random: &mut Random, count: usize) -> Vec<String> {
+    (0..count).map(|_| format!("{:09x}", random.below(1 << 36))).collect()
+}
+
+/// Makes each part when it is read.
+struct Generated(Make);
+
+impl KeySource for Generated {
+    fn lengths(&self) -> Vec<u32> {
+        let rows = BUDGET.part_bytes() / self.0.1.max(64);
+        vec![rows as u32; (10 * BYTES).div_ceil(rows * self.0.1) as usize]
+    }
+
+    fn read(&self, part: usize) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter([(
+            "k",
+            self.0.0(&mut Random::new(part as u64), self.lengths()[0] as usize),
+        )])?)
+    }
+}
+
+fn within_budget<T>(what: &str, work: impl FnOnce() -> Result<T>) -> T {
+    HEAP.reset_peak_usage();
+    let (before, outcome) = (HEAP.current_usage(), work().unwrap());
+    let peak = (HEAP.peak_usage() - before) as u64;
+    assert!(peak <= BYTES + BYTES / 4, "{what} took {peak} bytes of {BYTES}");
+    outcome
+}
+
+#[test]
+fn builds_and_merges_stay_within_their_budget() {
+    let place = tempfile::tempdir().unwrap();
+    let folder = Folder::table(Arc::new(LocalStore::new(place.path()).unwrap()), TableId::new(1));
+    let cases = [
+        ("btree", NUMBERS),
+        ("btree", TEXTS),
+        ("bitmap", TEXTS),
+        ("zonemap", TEXTS),
+        ("bloomfilter", TEXTS),
+        ("label_list", LISTS),
+        ("ngram", TEXTS),
+        ("rtree", POINTS),
+    ];
+    for (case, (name, make)) in cases.into_iter().enumerate() {
+        let (method, source, options) = (method(name).unwrap(), Generated(make), Options::new());
+        let [first, second] = ["built", "merged"].map(|step| {
+            let folder = &folder;
+            move || BlockWriter::create(folder, format!("{case}-{step}"))
+        });
+        let job = Job { options: &options, budget: BUDGET, create: &first };
+        let built = within_budget(&format!("building {name}"), || method.build(&source, job));
+        if method.can_merge() {
+            let (file, rows) = (
+                BlockFile::open(&folder, &built[0].file).unwrap(),
+                source.lengths().iter().sum::<u32>(),
+            );
+            let ordinals = Renumbering::new(std::iter::once(1..rows), std::iter::once(0..rows - 1));
+            let inputs = [MergeInput { file: SegmentFile::new(&folder, &file, &()), ordinals }];
+            within_budget(&format!("merging {name}"), || {
+                method.merge(&inputs, Job { create: &second, ..job })
+            });
+        }
+    }
+}

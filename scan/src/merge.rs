@@ -1,0 +1,52 @@
+//! Reads segments to merge them.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{RowList, RowSet};
+use fragmenta_format::{BlockFile, Fragment, Result, Segment};
+use fragmenta_indexes::{
+    Job, MergeInput, Method, Renumbering, SegmentFile, Written, rows_per_range,
+};
+
+use crate::{KeyReader, Reader};
+
+impl Reader {
+    /// Writes `rows`, which are the live rows that `inputs` cover, as a build of them would.
+    ///
+    /// It reads the table only for a method that cannot merge, and for ranges, whose scattered rows
+    /// would take more memory to renumber than to sort.
+    pub fn merge(
+        &self,
+        method: &dyn Method,
+        keys: &KeyReader,
+        inputs: &[&Arc<Segment>],
+        rows: &RowList,
+        job: Job<'_>,
+    ) -> Result<Vec<Written>> {
+        if !method.can_merge() || rows_per_range(job.options).is_some() {
+            return method.build(&keys.of(&self.sources(rows.set()))?, job);
+        }
+        let folder = self.files.folder();
+        let files = inputs
+            .iter()
+            .map(|segment| BlockFile::open(folder, &segment.file))
+            .collect::<Result<Vec<BlockFile>>>()?;
+        let merged = inputs.iter().zip(&files).map(|(segment, file)| {
+            let kept = segment.coverage.mask(rows.set());
+            let ordinals =
+                Renumbering::new(segment.built.positions_of(&kept), rows.positions_of(&kept));
+            MergeInput { file: SegmentFile::new(folder, file, &()), ordinals }
+        });
+        method.merge(&merged.collect::<Vec<MergeInput<'_>>>(), job)
+    }
+
+    /// Those of `rows` that are live, by fragment.
+    pub(crate) fn sources(&self, rows: &RowSet) -> Vec<(Arc<Fragment>, RowSet)> {
+        self.manifest
+            .fragments()
+            .locate(rows)
+            .into_iter()
+            .map(|(fragment, own)| (fragment.clone(), own))
+            .collect()
+    }
+}

@@ -1,0 +1,174 @@
+//! Finds the first rows of an order.
+//!
+//! An index only says where to cut the keys into stretches. Each stretch is then an ordinary scan
+//! with one more condition, and they run in order until enough rows are found. So a cut in the wrong
+//! place costs time, and cannot change the answer.
+
+mod best;
+
+use std::collections::BTreeSet;
+
+use fragmenta_coverage::RowId;
+use fragmenta_filter::{Condition, KeyRange, KeySet, Leaf, Query};
+use fragmenta_format::{Error, Result};
+use fragmenta_indexes::may_match;
+use fragmenta_planner::{AccessPath, OrderedIndex, Search};
+
+use self::best::Best;
+use crate::search::Searcher;
+use crate::{Batches, Column, Files, ScanPlan, ScanStats};
+
+/// Each stretch is to have so many times the entries of the one before.
+const GROWTH: u64 = 16;
+
+/// So few rows are read and sorted at once.
+const FEW_ROWS: u64 = 1024;
+
+struct Walk<'a> {
+    plan: &'a ScanPlan,
+    files: Files,
+    best: Best<'a>,
+    stats: ScanStats,
+}
+
+impl ScanPlan {
+    /// The index that spares an ordered scan most of its rows.
+    pub fn ordered_index(&self) -> Option<OrderedIndex> {
+        let first = self.order.first().filter(|_| self.limit.is_some())?;
+        OrderedIndex::choose(&first.operand, self.path.as_ref(), self.indexes())
+    }
+
+    pub(crate) fn run_ordered(self) -> Result<Batches> {
+        let best = Best::new(&self.order, self.limit.unwrap_or(u64::MAX));
+        let mut walk = Walk {
+            plan: &self,
+            files: self.reader.files.metered(),
+            best,
+            stats: ScanStats::default(),
+        };
+        match self.ordered_index() {
+            Some(index) if walk.is_worth_walking(&index)? => walk.along(&index)?,
+            _ => walk.scan(None, false)?,
+        }
+        let (rows, mut stats): (Vec<RowId>, ScanStats) = (walk.best.into_rows(), walk.stats);
+        let (batch, taken) = self.reader.take_counted(&rows, self.columns.clone())?;
+        stats.bytes_read += walk.files.folder().bytes_read() + taken.bytes_read;
+        Batches::of(self, batch, stats)
+    }
+}
+
+impl Walk<'_> {
+    /// Each stretch scans the uncovered rows again, and another index may have left few rows anyway.
+    fn is_worth_walking(&self, ordered: &OrderedIndex) -> Result<bool> {
+        let live = self.plan.reader.manifest.fragments().live();
+        if ordered.index.uncovered.len() > FEW_ROWS.max(live.len() / 4) {
+            return Ok(false);
+        }
+        let Some(Search::All(parts)) =
+            self.plan.path.as_ref().and_then(|path| path.search.as_ref())
+        else {
+            return Ok(true);
+        };
+        let is_other = |part: &&Search| {
+            part.indexes().iter().all(|index| !index.keys.contains(&self.plan.order[0].operand))
+        };
+        let others: Vec<Search> = parts.iter().filter(is_other).cloned().collect();
+        let searcher = Searcher { files: &self.files, scannable: Some(live) };
+        Ok(others.is_empty() || searcher.run(&Search::All(others))?.possible.len() > FEW_ROWS)
+    }
+
+    fn along(&mut self, index: &OrderedIndex) -> Result<()> {
+        let (order, nulls) = (&self.plan.order[0], KeySet::new([], true));
+        let most = FEW_ROWS.max(self.plan.reader.manifest.fragments().live().len() / 8);
+        if order.nulls_first {
+            self.scan(Some(nulls.clone()), true)?;
+        }
+        let (mut rest, mut entries) = (nulls.complement(false), self.best.room());
+        while self.best.room() > 0
+            && entries <= most
+            && let Some(key) = self.cut(index, &rest, entries)?
+        {
+            let [before, after] = sides(&key, order.is_ascending)
+                .map(|side| KeySet::intersection(vec![rest.clone(), side]));
+            self.scan(Some(before), false)?;
+            self.scan(Some(KeySet::new([KeyRange::point(&key)], false)), true)?;
+            (rest, entries) = (after, entries * GROWTH);
+        }
+        self.scan(Some(rest), false)?;
+        if order.nulls_first { Ok(()) } else { self.scan(Some(nulls), true) }
+    }
+
+    /// The key at which the index has so many `entries` of `rest`, unless it has fewer in all.
+    fn cut(&self, ordered: &OrderedIndex, rest: &KeySet, entries: u64) -> Result<Option<Vec<u8>>> {
+        let (Some(method), is_lowest) = (ordered.index.method, self.plan.order[0].is_ascending)
+        else {
+            return Ok(None);
+        };
+        let mut segments: Vec<_> = ordered.index.segments.iter().collect();
+        segments.sort_by_key(|segment| segment.bounds.as_ref().map(|bounds| &bounds.range));
+        if !is_lowest {
+            segments.reverse();
+        }
+        let (mut keys, mut edge, mut cut) = (ordered.entries(rest), Vec::new(), None);
+        for segment in segments {
+            if segment.bounds.as_ref().is_some_and(|bounds| !may_match(bounds, &keys)) {
+                continue;
+            }
+            edge.extend(self.files.with_segment(&segment.file, |file| {
+                method.edge(file, &keys, is_lowest, entries)
+            })?);
+            edge.sort_by(|a, b| if is_lowest { a.cmp(b) } else { b.cmp(a) });
+            let mut left = entries;
+            let is_last = |(_, rows): &(Vec<u8>, u64)| {
+                left = left.saturating_sub(*rows);
+                left == 0
+            };
+            if let Some(last) = edge.iter().position(is_last) {
+                edge.truncate(last + 1);
+                let [before, _] = sides(&edge[last].0, is_lowest);
+                (keys, cut) = (KeySet::intersection(vec![keys, before]), Some(last));
+            }
+        }
+        Ok(cut.and_then(|last| ordered.key_in(edge.swap_remove(last).0)))
+    }
+
+    /// Offers the rows whose first key is among `keys`, if more are wanted.
+    fn scan(&mut self, keys: Option<KeySet>, are_equal: bool) -> Result<()> {
+        let (plan, room) = (self.plan, self.best.room());
+        if room == 0 {
+            return Ok(());
+        }
+        let (reader, mut path) = (&plan.reader, plan.path.clone());
+        if let Some(keys) = keys {
+            let operand = plan.order[0].operand.clone();
+            let field = operand.resolve(reader.readable_schema()).map_err(Error::invalid)?;
+            let leaf = Condition::Leaf(Leaf { operand, field, query: Query::Keys(keys) });
+            let both = Condition::join(
+                path.map(|path| path.condition).into_iter().chain([leaf]).collect(),
+                true,
+            );
+            path = Some(AccessPath::choose(both, plan.indexes()));
+        }
+        let names: BTreeSet<String> =
+            plan.order.iter().flat_map(|order| order.operand.columns()).collect();
+        let columns = names.iter().map(|name| Column::named(reader.manifest.schema(), name));
+        let columns = columns.chain([Ok(Column::row_id())]).collect::<Result<_>>()?;
+
+        // Equal rows stay in the table's order, so the first that are found will do.
+        let limit = (are_equal && plan.order.len() == 1).then_some(room);
+        let mut batches = ScanPlan { path, ..reader.plan(columns, None, false)? }
+            .within(plan.within.clone())
+            .limit(limit)
+            .run()?;
+        batches.try_for_each(|batch| self.best.offer(&batch?))?;
+        self.stats += batches.stats();
+        Ok(())
+    }
+}
+
+/// The keys that come before `key`, and those that come after it.
+fn sides(key: &[u8], is_ascending: bool) -> [KeySet; 2] {
+    let below = KeySet::new([KeyRange { start: Vec::new(), end: Some(key.to_vec()) }], false);
+    let above = KeySet::new([KeyRange { start: [key, &[0]].concat(), end: None }], false);
+    if is_ascending { [below, above] } else { [above, below] }
+}

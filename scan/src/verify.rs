@@ -1,0 +1,95 @@
+//! Checks a segment against the table.
+
+use std::collections::BTreeMap;
+
+use arrow::array::RecordBatch;
+use fragmenta_coverage::{RowId, RowSet};
+use fragmenta_filter::{
+    Geometries, KeyRange, KeySet, Keys, Labels, Lists, Query, Region, Relation,
+};
+use fragmenta_format::{Error, Result, Segment};
+use fragmenta_indexes::{KeySource, Method, keys_of};
+use fragmenta_planner::IndexCoverage;
+
+use crate::search::search_segment;
+use crate::{KeyReader, Reader};
+
+/// A method that does not keep each row's key is asked about so many rows.
+const SAMPLE_ROWS: u64 = 2048;
+
+impl Reader {
+    /// Fails unless `segment` finds the live rows that it covers by the keys that the table has for
+    /// them. If it keeps those keys, it must find each row under its own and under no other.
+    pub fn verify_segment(
+        &self,
+        index: &IndexCoverage,
+        keys: &KeyReader,
+        segment: &Segment,
+    ) -> Result<()> {
+        let (Some(method), live) = (index.method, self.manifest.fragments().live()) else {
+            return Ok(());
+        };
+        let check = |query: &Query, expected: &RowSet, is_whole: bool| {
+            let found = search_segment(&self.files, method, segment, query)?;
+            if expected.is_subset(&found.possible)
+                && (!is_whole || (&found.possible & live) == *expected)
+            {
+                return Ok(());
+            }
+            let detail =
+                format!("index '{}' does not agree with the table", index.index.definition.name);
+            Err(Error::corrupt(&self.files.folder().locate(&segment.file)?, detail))
+        };
+
+        let rows = segment.coverage.mask(live);
+        let (source, mut ids) = (keys.of(&self.sources(&rows))?, rows.iter());
+        let mut by_key: BTreeMap<Option<Vec<u8>>, Vec<RowId>> = BTreeMap::new();
+        for part in 0..source.lengths().len() {
+            let part = source.read(part)?;
+            let own = (0..part.num_rows())
+                .zip(ids.by_ref().take(part.num_rows()).collect::<Vec<RowId>>());
+            if method.is_exact()
+                && let Ok(keys) = keys_of(&part)
+            {
+                own.for_each(|(row, id)| by_key.entry(keys.get(row)).or_default().push(id));
+                continue;
+            }
+            for (row, id) in own.step_by(rows.len().div_ceil(SAMPLE_ROWS) as usize) {
+                probe(method, &part.slice(row, 1))
+                    .map_or(Ok(()), |query| check(&query, &RowSet::consecutive(id, 1), false))?;
+            }
+        }
+        by_key.into_iter().try_for_each(|(key, rows)| {
+            check(&Query::Keys(only(key)), &rows.into_iter().collect(), true)
+        })
+    }
+}
+
+fn only(key: Option<Vec<u8>>) -> KeySet {
+    KeySet::new(key.as_deref().map(KeyRange::point), key.is_none())
+}
+
+/// A query that one row passes, and that `method` serves.
+fn probe(method: &dyn Method, row: &RecordBatch) -> Option<Query> {
+    let (field, value) = (row.schema_ref().field(0), row.column(0));
+    let key = Keys::encode(value).ok().map(|keys| Query::Keys(only(keys.get(0))));
+    let labels = || {
+        let Lists { elements, spans } = Lists::of(value).ok().filter(|_| value.is_valid(0))?;
+        let keys = Keys::encode(&elements).ok()?;
+        let sets =
+            spans[0].clone().filter_map(|element| keys.get(element)).map(|key| only(Some(key)));
+        Some(Query::Labels(Labels(sets.collect()), true))
+    };
+    let shape = || {
+        let geometry = Geometries::new(field, value)
+            .ok()?
+            .get(0)
+            .ok()?
+            .filter(|shape| shape.bounds().is_some())?;
+        Some(Query::Shape(Region::new(Relation::Intersects, geometry), true))
+    };
+    key.filter(|query| method.serves(query))
+        .or_else(labels)
+        .or_else(shape)
+        .filter(|query| method.serves(query))
+}

@@ -1,0 +1,111 @@
+//! Answers `ORDER BY … LIMIT`, `min` and `max` from the ends of a btree.
+//!
+//! The plan keeps its sort or its aggregate. Only the scan below gives fewer rows: those that can matter.
+
+use std::sync::Arc;
+
+use datafusion::catalog::default_table_source::{provider_as_source, source_as_provider};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, TableScan};
+use datafusion::optimizer::optimizer::ApplyOrder;
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+
+use super::Provider;
+
+/// Beyond this, DataFusion's own sort is quicker than fetching rows one by one.
+const MOST_ROWS: usize = 8192;
+
+/// So many first rows of an order.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Edge {
+    pub(super) order: Vec<SortExpr>,
+    pub(super) rows: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct ReadEdges;
+
+impl OptimizerRule for ReadEdges {
+    fn name(&self) -> &str {
+        "read_edges"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let edges = match &plan {
+            LogicalPlan::Sort(sort) => sort
+                .fetch
+                .filter(|rows| *rows <= MOST_ROWS)
+                .map(|rows| vec![Edge { order: sort.expr.clone(), rows }]),
+            LogicalPlan::Aggregate(all) if all.group_expr.is_empty() => {
+                all.aggr_expr.iter().map(extreme).collect()
+            }
+            _ => None,
+        };
+        match edges {
+            Some(edges) => plan.map_children(|input| tell_scan(input, edges.clone())),
+            None => Ok(Transformed::no(plan)),
+        }
+    }
+}
+
+/// The row that a `min` or a `max` comes from.
+fn extreme(aggregate: &Expr) -> Option<Edge> {
+    let Expr::AggregateFunction(call) = aggregate.clone().unalias() else { return None };
+    let ([subject], "min" | "max", None) =
+        (&call.params.args[..], call.func.name(), &call.params.filter)
+    else {
+        return None;
+    };
+    Some(Edge { order: vec![subject.clone().sort(call.func.name() == "min", false)], rows: 1 })
+}
+
+/// Passes `edges` down to a scan, if nothing on the way adds or drops a row.
+fn tell_scan(plan: LogicalPlan, mut edges: Vec<Edge>) -> Result<Transformed<LogicalPlan>> {
+    let sources: Vec<Expr> = match plan {
+        LogicalPlan::TableScan(scan) => {
+            return Ok(with_edges(scan, edges).update_data(LogicalPlan::TableScan));
+        }
+        LogicalPlan::Projection(ref projection) => {
+            projection.expr.iter().cloned().map(Expr::unalias).collect()
+        }
+        LogicalPlan::SubqueryAlias(ref alias) => {
+            alias.input.schema().columns().into_iter().map(Expr::Column).collect()
+        }
+        _ => return Ok(Transformed::no(plan)),
+    };
+    let below = |expr: Expr| match &expr {
+        Expr::Column(column) => {
+            Ok(Transformed::yes(sources[plan.schema().index_of_column(column)?].clone()))
+        }
+        _ => Ok(Transformed::no(expr)),
+    };
+    for order in edges.iter_mut().flat_map(|edge| &mut edge.order) {
+        match order.expr.clone().transform_up(below) {
+            Ok(rewritten) => order.expr = rewritten.data.unalias_nested().data,
+            Err(_) => return Ok(Transformed::no(plan)),
+        }
+    }
+    plan.map_children(|input| tell_scan(input, edges.clone()))
+}
+
+fn with_edges(scan: TableScan, edges: Vec<Edge>) -> Transformed<TableScan> {
+    let provider = source_as_provider(&scan.source)
+        .ok()
+        .filter(|_| scan.fetch.is_none() && scan.skip.is_none());
+    match provider.as_ref().and_then(|provider| provider.downcast_ref::<Provider>()) {
+        Some(provider) if provider.edges.is_empty() && !edges.is_empty() => {
+            let source = provider_as_source(Arc::new(Provider { edges, ..provider.clone() }));
+            Transformed::yes(TableScan { source, ..scan })
+        }
+        _ => Transformed::no(scan),
+    }
+}

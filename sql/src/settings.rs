@@ -1,0 +1,50 @@
+//! The settings of a session that are the engine's, and not DataFusion's.
+
+use fragmenta::{Database, Error, Result};
+
+use crate::output::{Output, texts};
+use crate::syntax::MemoryLimit;
+
+const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
+
+pub(crate) fn memory_limit(database: &mut Database, command: MemoryLimit) -> Result<Output> {
+    let bytes = match command {
+        MemoryLimit::Set(size) => bytes_in(&size)?,
+        MemoryLimit::Reset => Database::DEFAULT_MEMORY_LIMIT,
+        MemoryLimit::Show => {
+            return Output::of([
+                ("name", texts(["memory_limit"])),
+                ("value", texts([size_of(database.memory_limit())])),
+            ]);
+        }
+    };
+    *database = database.with_memory_limit(bytes)?;
+    Ok(Output::default())
+}
+
+/// `256M`, `256MB` and `256 MiB` all count in powers of 1024, as DataFusion's own sizes do.
+fn bytes_in(size: &str) -> Result<u64> {
+    let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
+    let unit = unit.trim().to_uppercase();
+    let power = UNITS
+        .iter()
+        .position(|own| ["", "B", "IB"].iter().any(|end| unit == format!("{own}{end}")));
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| number * 1024f64.powi(power as i32));
+    bytes.filter(|bytes| *bytes >= 0.0).map(|bytes| bytes as u64).ok_or_else(|| {
+        Error::invalid(format!(
+            "memory_limit must be a size such as '256MB' or '2GB', not '{size}'"
+        ))
+    })
+}
+
+fn size_of(bytes: u64) -> String {
+    match (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1) {
+        0 => format!("{bytes} B"),
+        power => format!("{} {}iB", bytes >> (10 * power), UNITS[power]),
+    }
+}
