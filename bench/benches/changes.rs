@@ -7,7 +7,7 @@ use criterion::{Criterion, SamplingMode};
 use fastrand::Rng;
 use fragmenta::arrow::array::{ArrayRef, Float64Array, RecordBatch};
 use fragmenta::{CompactionOptions, IndexSpec, Result, RowId, col};
-use fragmenta_bench::{Fixture, Workload};
+use fragmenta_bench::{CASES, Fixture, Workload};
 
 fn main() -> Result<()> {
     let mut criterion = Criterion::default()
@@ -34,11 +34,10 @@ fn main() -> Result<()> {
 
     let fixture = Fixture::standard(&workload)?;
     let table = &fixture.table;
-    for (method, key) in
-        [("btree", "id"), ("btree", "user_id"), ("bitmap", "category"), ("zonemap", "ts")]
-    {
-        table.create_index(key, IndexSpec::new(method, [key]))?;
+    for (number, (method, key, _)) in CASES.iter().enumerate() {
+        table.create_index(&format!("index_{number}"), IndexSpec::new(method, [key()]))?;
     }
+    table.create_index("by_id", IndexSpec::btree("id"))?;
     let indexed = table.snapshot()?.version();
     let x = |_: &RecordBatch| {
         Ok(RecordBatch::try_from_iter([(

@@ -61,21 +61,13 @@ fn main() -> Result<()> {
         return measure(folder, cases()[case.parse::<usize>().unwrap()].1.clone(), step);
     }
     let workload = Workload::default();
-    for (number, (label, _, key)) in cases().into_iter().enumerate() {
-        let rows = |first: u64| {
-            let columns = key.columns();
-            workload.rows(first..first + STEP_ROWS).into_iter().map(move |batch| {
-                batch
-                    .project(
-                        &columns
-                            .iter()
-                            .map(|name| batch.schema().index_of(name).unwrap())
-                            .collect::<Vec<usize>>(),
-                    )
-                    .unwrap()
-            })
-        };
-        let sample: Vec<_> = rows(0).collect();
+    for (number, (label, _, key)) in cases()
+        .into_iter()
+        .enumerate()
+        .filter(|(_, (label, ..))| arguments.iter().all(|word| label.contains(word)))
+    {
+        let rows = |first: u64| workload.columns(&key.columns(), first..first + STEP_ROWS);
+        let sample = rows(0);
         let bytes: usize = sample
             .iter()
             .flat_map(|batch| batch.columns())

@@ -1,7 +1,9 @@
 //! The table that Fragmenta's benchmarks run on. `docs/performance.md` describes it, and has the figures.
 
+mod cases;
 mod fixture;
 mod workload;
 
+pub use cases::{CASES, Case};
 pub use fixture::Fixture;
 pub use workload::Workload;

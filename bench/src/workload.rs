@@ -10,6 +10,8 @@ use fragmenta::arrow::array::{
 };
 use rayon::prelude::*;
 
+const COLUMNS: [&str; 10] =
+    ["id", "ts", "user_id", "token", "category", "tags", "x", "y", "title", "body"];
 const BATCH_ROWS: u64 = 10_000;
 const FIRST_MICROS: i64 = 1_700_000_000_000_000;
 
@@ -92,56 +94,57 @@ impl Workload {
 
     /// The rows with these ids.
     pub fn rows(&self, ids: Range<u64>) -> Vec<RecordBatch> {
-        let starts: Vec<u64> = ids.clone().step_by(BATCH_ROWS as usize).collect();
-        starts
+        self.columns(&COLUMNS, ids)
+    }
+
+    /// Some columns of the rows with these ids.
+    ///
+    /// # Panics
+    /// If there is no column of one of the names.
+    pub fn columns(&self, names: &[impl AsRef<str> + Sync], ids: Range<u64>) -> Vec<RecordBatch> {
+        let batch = |start: u64| {
+            let own = start..ids.end.min(start + BATCH_ROWS);
+            let columns =
+                names.iter().map(|name| (name, self.column(name.as_ref(), own.clone()), true));
+            RecordBatch::try_from_iter_with_nullable(columns).expect("the columns are equally long")
+        };
+        ids.clone()
+            .step_by(BATCH_ROWS as usize)
+            .collect::<Vec<u64>>()
             .into_par_iter()
-            .map(|start| self.batch(start..ids.end.min(start + BATCH_ROWS)))
+            .map(batch)
             .collect()
     }
 
-    fn batch(&self, ids: Range<u64>) -> RecordBatch {
-        let rng = &mut Rng::with_seed(ids.start);
-        let mut tags = ListBuilder::new(StringBuilder::new());
-        ids.clone().for_each(|_| {
-            tags.append_value((0..rng.usize(0..=5)).map(|_| Some(self.tags.draw(rng))))
-        });
-        let each = || ids.clone();
-        let columns: [(&str, ArrayRef); 10] = [
-            ("id", Arc::new(Int64Array::from_iter_values(each().map(|id| id as i64)))),
-            ("ts", Arc::new(TimestampMicrosecondArray::from_iter_values(each().map(micros)))),
-            (
-                "user_id",
-                Arc::new(Int64Array::from_iter_values(each().map(|_| rng.i64(0..Self::USERS)))),
-            ),
-            ("token", Arc::new(StringArray::from_iter_values(each().map(Self::token)))),
-            (
-                "category",
-                Arc::new(StringArray::from_iter_values(each().map(|_| self.categories.draw(rng)))),
-            ),
-            ("tags", Arc::new(tags.finish())),
-            (
-                "x",
-                Arc::new(Float64Array::from_iter_values(each().map(|_| rng.f64() * 360.0 - 180.0))),
-            ),
-            (
-                "y",
-                Arc::new(Float64Array::from_iter_values(each().map(|_| rng.f64() * 180.0 - 90.0))),
-            ),
-            (
-                "title",
-                Arc::new(StringArray::from_iter_values(
-                    each().map(|_| self.words.sentence(3..9, rng)),
-                )),
-            ),
-            (
-                "body",
-                Arc::new(StringArray::from_iter_values(
-                    each().map(|_| self.words.sentence(10..51, rng)),
-                )),
-            ),
-        ];
-        RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))
-            .expect("the columns are equally long")
+    fn column(&self, name: &str, ids: Range<u64>) -> ArrayRef {
+        let number = COLUMNS.iter().position(|own| *own == name).expect("the table has the column");
+        let rng = &mut Rng::with_seed(ids.start << 4 | number as u64);
+        match name {
+            "id" => Arc::new(Int64Array::from_iter_values(ids.map(|id| id as i64))),
+            "ts" => Arc::new(TimestampMicrosecondArray::from_iter_values(ids.map(micros))),
+            "user_id" => {
+                Arc::new(Int64Array::from_iter_values(ids.map(|_| rng.i64(0..Self::USERS))))
+            }
+            "token" => Arc::new(StringArray::from_iter_values(ids.map(Self::token))),
+            "category" => {
+                Arc::new(StringArray::from_iter_values(ids.map(|_| self.categories.draw(rng))))
+            }
+            "tags" => {
+                let mut tags = ListBuilder::new(StringBuilder::new());
+                ids.for_each(|_| {
+                    tags.append_value((0..rng.usize(0..=5)).map(|_| Some(self.tags.draw(rng))))
+                });
+                Arc::new(tags.finish())
+            }
+            "x" => Arc::new(Float64Array::from_iter_values(ids.map(|_| rng.f64() * 360.0 - 180.0))),
+            "y" => Arc::new(Float64Array::from_iter_values(ids.map(|_| rng.f64() * 180.0 - 90.0))),
+            "title" => {
+                Arc::new(StringArray::from_iter_values(ids.map(|_| self.words.sentence(3..9, rng))))
+            }
+            _ => Arc::new(StringArray::from_iter_values(
+                ids.map(|_| self.words.sentence(10..51, rng)),
+            )),
+        }
     }
 }
 
