@@ -37,6 +37,7 @@ fn main() -> Result<()> {
     for (number, (method, key, _)) in CASES.iter().enumerate() {
         table.create_index(&format!("index_{number}"), IndexSpec::new(method, [key()]))?;
     }
+    table.create_index("by_words", IndexSpec::fts("body"))?;
     table.create_index("by_id", IndexSpec::btree("id"))?;
     let indexed = table.snapshot()?.version();
     let x = |_: &RecordBatch| {

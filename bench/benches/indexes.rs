@@ -1,6 +1,6 @@
 //! Build, refresh and lookup for each index method.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode};
 use fastrand::Rng;
@@ -53,15 +53,7 @@ fn main() -> Result<()> {
     let more = workload.rows(Fixture::ROWS..Fixture::ROWS + Fixture::ROWS / 100);
     for (method, ..) in CASES {
         fixture.table.refresh_index(method)?;
-        let refresh = |_| {
-            fixture.table.append(more.clone()).unwrap();
-            let start = Instant::now();
-            assert_eq!(
-                fixture.table.refresh_index(method).unwrap().rows_indexed,
-                Fixture::ROWS / 100
-            );
-            start.elapsed()
-        };
+        let refresh = |_| fixture.time_refresh(method, &more);
         let mut group = criterion.benchmark_group(method);
         group
             .sampling_mode(SamplingMode::Flat)

@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use fragmenta::arrow::array::Array;
 use fragmenta::{Database, IndexSpec, Operand, Result, Rows, col, point};
-use fragmenta_bench::Workload;
+use fragmenta_bench::{Clusters, Workload};
 
 const LIMIT: u64 = 64 << 20;
-const STEP_ROWS: u64 = 500_000;
+const STEP_ROWS: u64 = 100_000;
 
-fn cases() -> [(&'static str, IndexSpec, Operand); 9] {
+fn cases() -> [(&'static str, IndexSpec, Operand); 12] {
     let case =
         |label, method: &str, key: Operand| (label, IndexSpec::new(method, [key.clone()]), key);
     let (_, ranges, key) = case("", "btree", col("token"));
@@ -27,6 +27,9 @@ fn cases() -> [(&'static str, IndexSpec, Operand); 9] {
         case("label_list", "label_list", col("tags")),
         case("ngram", "ngram", col("title")),
         case("rtree", "rtree", point("x", "y")),
+        case("fts", "fts", col("body")),
+        case("ivf_flat", "ivf_flat", col("vector")),
+        case("ivf_sq", "ivf_sq", col("vector")),
     ]
 }
 
@@ -60,13 +63,16 @@ fn main() -> Result<()> {
     if let [folder, case, step] = &arguments[..] {
         return measure(folder, cases()[case.parse::<usize>().unwrap()].1.clone(), step);
     }
-    let workload = Workload::default();
+    let (workload, clusters) = (Workload::default(), Clusters::default());
     for (number, (label, _, key)) in cases()
         .into_iter()
         .enumerate()
         .filter(|(_, (label, ..))| arguments.iter().all(|word| label.contains(word)))
     {
-        let rows = |first: u64| workload.columns(&key.columns(), first..first + STEP_ROWS);
+        let rows = |first: u64| match &key.columns()[..] {
+            [only] if only == "vector" => clusters.rows(first..first + STEP_ROWS),
+            names => workload.columns(names, first..first + STEP_ROWS),
+        };
         let sample = rows(0);
         let bytes: usize = sample
             .iter()
@@ -76,7 +82,7 @@ fn main() -> Result<()> {
         for times in [1, 10] {
             let (folder, count) = (
                 tempfile::tempdir().unwrap(),
-                times * (LIMIT * STEP_ROWS / bytes as u64).next_multiple_of(100_000),
+                times * (LIMIT * STEP_ROWS / bytes as u64).next_multiple_of(10_000),
             );
             let batches = (0..count)
                 .step_by(STEP_ROWS as usize)

@@ -41,4 +41,3 @@ pub const CASES: [Case; 7] = [
         },
     ),
 ];
-

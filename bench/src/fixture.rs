@@ -1,6 +1,7 @@
 //! The benchmark table, on disk.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use fragmenta::arrow::array::RecordBatch;
 use fragmenta::{Database, Result, Table, WriteOptions};
@@ -40,6 +41,20 @@ impl Fixture {
     /// Opens the table as a new process would, with nothing cached but what the system keeps.
     pub fn reopen(&self) -> Result<Table> {
         Database::open(&self.folder)?.table("t")
+    }
+
+    /// Appends `rows`, and times the refresh of an index that covered all the others.
+    ///
+    /// # Panics
+    /// If that fails, or indexes other rows.
+    pub fn time_refresh(&self, index: &str, rows: &[RecordBatch]) -> Duration {
+        self.table.append(rows.to_vec()).expect("the rows fit the table");
+        let (start, indexed) = (
+            Instant::now(),
+            self.table.refresh_index(index).expect("the index exists").rows_indexed,
+        );
+        assert_eq!(indexed as usize, rows.iter().map(RecordBatch::num_rows).sum::<usize>());
+        start.elapsed()
     }
 
     /// The size of the files whose paths `counts` picks.

@@ -2,8 +2,10 @@
 
 mod cases;
 mod fixture;
+mod vectors;
 mod workload;
 
 pub use cases::{CASES, Case};
 pub use fixture::Fixture;
+pub use vectors::Clusters;
 pub use workload::Workload;

@@ -92,6 +92,13 @@ impl Workload {
             .map_or("", String::as_str)
     }
 
+    /// A common, a middling and a rare word: one of the first 10, of the 100 after the 1,000th, and of the second half.
+    pub fn three_words(&self, rng: &mut Rng) -> String {
+        [0..10, 1000..1100, 50_000..100_000]
+            .map(|ranks| self.words.strings[rng.usize(ranks)].as_str())
+            .join(" ")
+    }
+
     /// The rows with these ids.
     pub fn rows(&self, ids: Range<u64>) -> Vec<RecordBatch> {
         self.columns(&COLUMNS, ids)

@@ -36,6 +36,7 @@ mod monitor;
 mod optimize;
 mod rows;
 mod scan;
+mod search;
 mod segments;
 mod settings;
 mod snapshot;
@@ -52,14 +53,16 @@ pub use fragment::{Fragment, FragmentMetadata};
 pub use fragmenta_commit::{Environment, SystemEnvironment, Warning};
 pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
 pub use fragmenta_filter::{
-    Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate, Region,
-    Relation, Value, col, point,
+    Analyzer, Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate,
+    Region, Relation, Value, Words, col, point,
 };
 pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version};
+pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
-    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, IndexOptions, IndexPlan,
-    IndexResult, IndexSpec, IndexStatus, IndexTask, MergeResult, MergeTask, Order, SegmentStatus,
-    VacuumOptions,
+    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Hit, HybridQuery,
+    IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, Match, MergeResult,
+    MergeTask, Order, Ranker, Route, SearchQuery, SegmentStatus, TextQuery, VacuumOptions,
+    VectorQuery,
 };
 pub use fragmenta_scan::{
     Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,
@@ -71,6 +74,7 @@ pub use monitor::{Monitor, Progress};
 pub use optimize::{CompactionOutcome, OptimizeOutcome};
 pub use rows::Rows;
 pub use scan::Scan;
+pub use search::{DISTANCE, SCORE, Search};
 pub use snapshot::Snapshot;
 pub use table::Table;
 pub use vacuum::VacuumOutcome;

@@ -9,24 +9,38 @@ use crate::operand::position;
 use crate::place::Place;
 use crate::predicate::{Node, Test};
 use crate::{
-    Condition, Geometries, KeyRange, KeySet, Labels, Leaf, Lists, Pattern, Predicate, Query, Value,
-    is_text,
+    Analyzer, Condition, Geometries, KeyRange, KeySet, Labels, Leaf, Lists, Operand, Pattern,
+    Predicate, Query, Value, Words, is_text,
 };
 
 impl Predicate {
     /// Checks the predicate against `schema`, and gives its normal form.
     pub fn bind(&self, schema: &Schema) -> Result<Condition> {
-        bind(&self.0, true, schema)
+        self.bind_with(schema, &|_| Analyzer::default())
+    }
+
+    /// [`bind`](Self::bind), where `analyzer` says what an operand's words are read by.
+    pub fn bind_with(
+        &self,
+        schema: &Schema,
+        analyzer: &dyn Fn(&Operand) -> Analyzer,
+    ) -> Result<Condition> {
+        bind(&self.0, true, schema, analyzer)
     }
 }
 
 /// The rows for which `node` comes out as `outcome`. Those for which it is NULL are in neither.
-fn bind(node: &Node, outcome: bool, schema: &Schema) -> Result<Condition> {
+fn bind(
+    node: &Node,
+    outcome: bool,
+    schema: &Schema,
+    analyzer: &dyn Fn(&Operand) -> Analyzer,
+) -> Result<Condition> {
     Ok(match node {
-        Node::Not(inner) => bind(inner, !outcome, schema)?,
+        Node::Not(inner) => bind(inner, !outcome, schema, analyzer)?,
         Node::Test(operand, test) => {
             let field = operand.resolve(schema)?;
-            let query = query(test, outcome, &field)?;
+            let query = query(test, outcome, &field, || analyzer(operand))?;
             Condition::Leaf(Leaf { operand: operand.clone(), field, query })
         }
         Node::Call(expression) => {
@@ -34,14 +48,21 @@ fn bind(node: &Node, outcome: bool, schema: &Schema) -> Result<Condition> {
             Condition::Call { expression: expression.clone(), outcome }
         }
         Node::And(parts) | Node::Or(parts) => {
-            let parts =
-                parts.iter().map(|part| bind(part, outcome, schema)).collect::<Result<_>>()?;
+            let parts = parts
+                .iter()
+                .map(|part| bind(part, outcome, schema, analyzer))
+                .collect::<Result<_>>()?;
             Condition::join(parts, matches!(node, Node::And(_)) == outcome)
         }
     })
 }
 
-fn query(test: &Test, outcome: bool, field: &Field) -> Result<Query> {
+fn query(
+    test: &Test,
+    outcome: bool,
+    field: &Field,
+    analyzer: impl Fn() -> Analyzer,
+) -> Result<Query> {
     let own = Target { field, data_type: field.data_type() };
     let keys =
         |passing: KeySet| Query::Keys(if outcome { passing } else { passing.complement(false) });
@@ -96,6 +117,10 @@ fn query(test: &Test, outcome: bool, field: &Field) -> Result<Query> {
         Test::Contains(needle) => text(Ok(Pattern::substring(needle)))?,
         Test::Like { pattern, ignores_case } => text(Pattern::like(pattern, *ignores_case))?,
         Test::Matches(source) => text(Pattern::regex(source))?,
+        Test::Words(words, slop) => {
+            require(is_text(own.data_type), "text")?;
+            Query::Words(Words::new(words, *slop, analyzer())?, outcome)
+        }
         Test::Shape(region) => {
             require(Geometries::fit(field), "a geometry")?;
             Query::Shape(region.clone(), outcome)

@@ -55,7 +55,8 @@ pub enum FilterError {
 }
 
 impl FilterError {
-    pub(crate) fn wrong_type(field: &Field, wanted: &'static str) -> Self {
+    /// A [`WrongType`](Self::WrongType).
+    pub fn wrong_type(field: &Field, wanted: &'static str) -> Self {
         Self::WrongType {
             column: field.name().clone(),
             data_type: field.data_type().clone(),

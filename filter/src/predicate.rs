@@ -47,6 +47,8 @@ pub(crate) enum Test {
         ignores_case: bool,
     },
     Matches(String),
+    /// With a slop, they are a phrase.
+    Words(String, Option<u32>),
     Shape(Region),
 }
 
@@ -120,6 +122,18 @@ impl Operand {
     /// `column ~ regex`: whether a regular expression of the `regex` crate matches anywhere.
     pub fn matches(self, regex: impl Into<String>) -> Predicate {
         self.test(Test::Matches(regex.into()))
+    }
+
+    /// `lance_match(column, words)`: whether the text has any of the words. Both are read by the analyzer
+    /// of the column's full-text index, or with none by the default one.
+    pub fn has_words(self, words: impl Into<String>) -> Predicate {
+        self.test(Test::Words(words.into(), None))
+    }
+
+    /// `lance_match_phrase(column, words, slop)`: whether the text has the words in order, with at most
+    /// `slop` more positions between them.
+    pub fn has_phrase(self, words: impl Into<String>, slop: u32) -> Predicate {
+        self.test(Test::Words(words.into(), Some(slop)))
     }
 
     /// `array_has(column, value)`. It is NULL if the list or the value is.
@@ -260,6 +274,10 @@ impl fmt::Display for Test {
                 )
             }
             Self::Matches(regex) => write!(f, "~ {}", Value::from(regex.as_str())),
+            Self::Words(words, None) => write!(f, "HAS WORDS {}", Value::from(words.as_str())),
+            Self::Words(words, Some(slop)) => {
+                write!(f, "HAS PHRASE {} SLOP {slop}", Value::from(words.as_str()))
+            }
             Self::Shape(region) => region.fmt(f),
         }
     }

@@ -5,7 +5,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Field;
 
 use crate::error::Result;
-use crate::{KeySet, Labels, Pattern, Region};
+use crate::{KeySet, Labels, Pattern, Region, Words};
 
 /// A test that a value passes or fails. NULL passes only a set of keys that has it.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub enum Query {
     Labels(Labels, bool),
     /// Whether the text matches comes out so.
     Text(Pattern, bool),
+    /// Whether the text has the words comes out so.
+    Words(Words, bool),
     /// Whether the geometry is in the region comes out so.
     Shape(Region, bool),
 }
@@ -28,6 +30,7 @@ impl Query {
             Self::Keys(keys) => return keys.evaluate(values),
             Self::Labels(labels, outcome) => (labels.evaluate(values)?, outcome),
             Self::Text(pattern, outcome) => (pattern.evaluate(values)?, outcome),
+            Self::Words(words, outcome) => (words.evaluate(values)?, outcome),
             Self::Shape(region, outcome) => (region.evaluate(field, values)?, outcome),
         };
         Ok(coming_out(*outcome, &holding, values))

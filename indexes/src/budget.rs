@@ -5,8 +5,8 @@ const WORKER_BYTES: u64 = 16 << 20;
 
 /// The memory that one build or merge may take.
 ///
-/// Five eighths hold what has been read, until that is written or spilled. The rest is for the parts
-/// that are being read, which may take twelve times their size meanwhile.
+/// Half holds what has been read, until that is written or spilled. The rest is for the parts
+/// that are being read, which may take sixteen times their size meanwhile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget(u64);
 
@@ -26,7 +26,7 @@ impl Budget {
     }
 
     pub(crate) fn wave_bytes(self) -> usize {
-        (self.0 / 8 * 5) as usize
+        (self.0 / 2) as usize
     }
 
     /// How much of a stream is held on its way to a file.

@@ -19,6 +19,15 @@ impl Encoder {
         self
     }
 
+    pub(crate) fn floats(&mut self, floats: &[f32]) -> &mut Self {
+        self.0.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
+        self
+    }
+
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        self.0.reserve_exact(bytes);
+    }
+
     /// A count, and then blocks of 128 numbers, each block in as few bits as its largest needs.
     pub(crate) fn list(&mut self, numbers: &[u32]) -> &mut Self {
         self.number(numbers.len() as u32);

@@ -3,12 +3,12 @@
 use std::fmt::Debug;
 
 use arrow::datatypes::Field;
-use fragmenta_filter::{KeySet, KeyShape, Query};
+use fragmenta_filter::{Analyzer, KeySet, KeyShape, Query};
 use fragmenta_format::{BlockWriter, Error, FileRef, KeyBounds, Options, Result, SegmentVersions};
 
-use crate::{Budget, KeySource, Matches, OptionSpec, Ordinals, Renumbering, SegmentFile};
+use crate::{Budget, KeySource, Matches, Metric, OptionSpec, Ordinals, Renumbering, SegmentFile};
 
-/// The version of the key encoding in `fragmenta-filter`.
+/// The version of the key encoding, and of the analyzer, in `fragmenta-filter`.
 const KEY_VERSION: u32 = 1;
 
 /// What a build or a merge works with.
@@ -48,6 +48,16 @@ pub struct MergeInput<'a> {
     pub ordinals: Renumbering,
 }
 
+/// What a ranked method goes by, for the whole of an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ranking {
+    /// Its segments are read as a [`TextSegment`](crate::TextSegment).
+    Text(Analyzer),
+    /// Its segments are searched with [`nearest`](crate::nearest).
+    Vector(Metric),
+}
+
 /// A kind of index. It has no state: all that it knows of a segment is in the segment's file.
 pub trait Method: Debug + Sync {
     /// Its name.
@@ -68,6 +78,11 @@ pub trait Method: Debug + Sync {
         &[]
     }
 
+    /// What it ranks rows by under these options, if it ranks them. It fails on options that do not go together.
+    fn ranking(&self, _options: &Options) -> Result<Option<Ranking>> {
+        Ok(None)
+    }
+
     /// Whether it can index keys of this type.
     fn accepts(&self, key: &Field) -> bool {
         KeyShape::of(key.data_type()).is_some()
@@ -83,7 +98,7 @@ pub trait Method: Debug + Sync {
         matches!(query, Query::Keys(_))
     }
 
-    /// Whether it is sure of every match.
+    /// Whether it is sure of every match, or of every distance.
     fn is_exact(&self) -> bool;
 
     /// Whether it can [`merge`](Self::merge). If not, its segments are joined by building anew.

@@ -6,14 +6,26 @@ use crate::Method;
 use crate::bitmap::Bitmap;
 use crate::bloomfilter::BloomFilter;
 use crate::btree::BTree;
+use crate::fts::FullText;
+use crate::ivf::Ivf;
 use crate::label_list::LabelList;
 use crate::ngram::NGram;
 use crate::rtree::RTree;
 use crate::zonemap::ZoneMap;
 
 /// Every method.
-pub static METHODS: &[&dyn Method] =
-    &[&BTree, &Bitmap, &ZoneMap, &BloomFilter, &LabelList, &NGram, &RTree];
+pub static METHODS: &[&dyn Method] = &[
+    &BTree,
+    &Bitmap,
+    &ZoneMap,
+    &BloomFilter,
+    &LabelList,
+    &NGram,
+    &RTree,
+    &FullText,
+    &Ivf { is_quantized: false },
+    &Ivf { is_quantized: true },
+];
 
 /// The method of this name, whatever its case.
 pub fn method(name: &str) -> Result<&'static dyn Method> {

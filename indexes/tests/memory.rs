@@ -5,8 +5,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Float64Array, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder,
+    ArrayRef, FixedSizeListArray, Float32Array, Float64Array, Int64Array, ListBuilder, RecordBatch,
+    StringArray, StringBuilder,
 };
+use arrow::datatypes::{DataType, Field};
 use fragmenta_filter::point;
 use fragmenta_format::{BlockFile, BlockWriter, Folder, Options, Result, TableId};
 use fragmenta_indexes::{Budget, Job, KeySource, MergeInput, Renumbering, SegmentFile, method};
@@ -57,6 +59,20 @@ const POINTS: Make = (
     16,
 );
 
+const VECTORS: Make = (
+    |random, rows| {
+        let numbers =
+            Float32Array::from_iter_values((0..rows * 64).map(|_| random.below(1000) as f32));
+        Arc::new(FixedSizeListArray::new(
+            Arc::new(Field::new_list_field(DataType::Float32, true)),
+            64,
+            Arc::new(numbers),
+            None,
+        ))
+    },
+    256,
+);
+
 fn words(random: &mut Random, count: usize) -> Vec<String> {
     (0..count).map(|_| format!("{:09x}", random.below(1 << 36))).collect()
 }
@@ -99,6 +115,9 @@ fn builds_and_merges_stay_within_their_budget() {
         ("label_list", LISTS),
         ("ngram", TEXTS),
         ("rtree", POINTS),
+        ("fts", TEXTS),
+        ("ivf_flat", VECTORS),
+        ("ivf_sq", VECTORS),
     ];
     for (case, (name, make)) in cases.into_iter().enumerate() {
         let (method, source, options) = (method(name).unwrap(), Generated(make), Options::new());

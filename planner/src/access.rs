@@ -141,7 +141,7 @@ impl Chooser<'_> {
     /// covers. Then, and with no exact one, each index rules out what it can.
     fn best(&self, leaf: &Leaf, condition: &Condition) -> Option<Search> {
         let serving = self.indexes.iter().filter_map(|index| match &index.keys[..] {
-            [key] if *key == leaf.operand && index.method?.serves(&leaf.query) => {
+            [key] if *key == leaf.operand && index.serves(&leaf.query) => {
                 Some((index, leaf.query.clone()))
             }
             _ => Some((index, lookup(index, std::slice::from_ref(condition))?.0)),

@@ -1,11 +1,14 @@
 //! How much of a table an index covers.
 
+use std::fmt;
 use std::sync::Arc;
 
 use fragmenta_coverage::{Coverage, RowId, RowSet};
-use fragmenta_filter::{KeyShape, Operand};
+use fragmenta_filter::{KeyShape, Operand, Query};
 use fragmenta_format::{Index, Manifest, Options, Segment};
-use fragmenta_indexes::Method;
+use fragmenta_indexes::{Method, Ranking};
+
+use crate::VectorQuery;
 
 /// An index as this release can use it at one version.
 #[derive(Debug)]
@@ -15,6 +18,8 @@ pub struct IndexCoverage {
     pub index: Arc<Index>,
     /// Its method, unless a later release added that.
     pub method: Option<&'static dyn Method>,
+    /// What it ranks rows by, if it does.
+    pub ranking: Option<Ranking>,
     /// Its keys. Their formulas are not compiled.
     pub keys: Vec<Operand>,
     /// The shape of each key that has an order.
@@ -47,12 +52,34 @@ impl IndexCoverage {
         Self {
             index: index.clone(),
             method,
+            ranking: method.and_then(|method| method.ranking(&index.definition.options).ok()?),
             keys,
             shapes,
             segments,
             covered_rows: live.len() - uncovered.len(),
             uncovered,
         }
+    }
+
+    /// The full-text index whose analyzer holds for `column`: its newest.
+    pub fn for_text<'a>(indexes: &'a [Arc<Self>], column: &Operand) -> Option<&'a Arc<Self>> {
+        indexes.iter().rfind(|index| {
+            matches!(index.ranking, Some(Ranking::Text(_))) && index.keys.first() == Some(column)
+        })
+    }
+
+    /// The newest vector index on the query's column that has its metric, if it names one.
+    pub fn for_vectors<'a>(indexes: &'a [Arc<Self>], query: &VectorQuery) -> Option<&'a Arc<Self>> {
+        let fits = |ranking| matches!(ranking, Some(Ranking::Vector(own)) if query.metric.is_none_or(|metric| metric == own));
+        indexes
+            .iter()
+            .rfind(|index| fits(index.ranking) && index.keys.first() == Some(&query.column))
+    }
+
+    /// Whether a search for `query` of its one key can rule out any row.
+    pub(crate) fn serves(&self, query: &Query) -> bool {
+        let reads_alike = !matches!(query, Query::Words(words, _) if self.ranking != Some(Ranking::Text(words.analyzer)));
+        reads_alike && self.method.is_some_and(|method| method.serves(query))
     }
 
     pub(crate) fn is_sorted(&self) -> bool {
@@ -84,6 +111,20 @@ impl IndexCoverage {
             unindexed_rows: self.uncovered.len(),
             segments: self.index.segments.iter().map(segment).collect(),
         }
+    }
+}
+
+/// How `EXPLAIN` names it.
+impl fmt::Display for IndexCoverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let definition = &self.index.definition;
+        write!(
+            f,
+            "{} ({}, uncovered_rows={})",
+            definition.name,
+            definition.method,
+            self.uncovered.len()
+        )
     }
 }
 

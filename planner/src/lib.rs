@@ -16,6 +16,7 @@ mod index;
 mod key;
 mod merge;
 mod order;
+mod search;
 mod vacuum;
 mod wire;
 
@@ -29,4 +30,5 @@ pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, In
 pub use key::operands;
 pub use merge::{MergeResult, MergeTask};
 pub use order::{Order, OrderedIndex};
+pub use search::{Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery, VectorQuery};
 pub use vacuum::{VacuumOptions, is_garbage};

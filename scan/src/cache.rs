@@ -28,6 +28,8 @@ pub(crate) enum Part {
     Values(u32, u32),
     /// A slot of a segment.
     Slot(u32),
+    /// The file itself, for a segment that is only in memory.
+    Built,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -10,7 +10,7 @@ use fragmenta_format::layers::{LayerColumn, LayerFile};
 use fragmenta_format::{BlockFile, FieldId, FileRef, Folder, Layer, Result, TableId};
 use fragmenta_indexes::SegmentFile;
 
-use crate::cache::{Cache, Part};
+use crate::cache::{Cache, FileCache, Part};
 use crate::columns::{Column, Source};
 use crate::pages::{Pages, Purpose};
 use crate::piece::Piece;
@@ -44,13 +44,22 @@ impl Files {
         Self { folder: self.folder.metered(), ..self.clone() }
     }
 
+    /// Other files that share the cache. Their names must be ones that the table's own cannot have.
+    pub(crate) fn in_folder(&self, folder: Folder) -> Self {
+        Self { folder, ..self.clone() }
+    }
+
+    pub(crate) fn cache_of<'a>(&'a self, file: &'a str) -> FileCache<'a> {
+        self.cache.of(self.table, file)
+    }
+
     /// Opens a segment's file for the length of a call.
     pub(crate) fn with_segment<T>(
         &self,
         file: &FileRef,
         read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
     ) -> Result<T> {
-        let cache = self.cache.of(self.table, &file.name);
+        let cache = self.cache_of(&file.name);
         let blocks = cache.find_or_load(
             Part::Tail,
             || BlockFile::open(&self.folder, file),
@@ -143,7 +152,7 @@ impl Files {
         spans: &[Span],
         purpose: Purpose,
     ) -> Result<ArrayRef> {
-        let (folder, cache) = (&self.folder, self.cache.of(self.table, &layer.data.file.name));
+        let (folder, cache) = (&self.folder, self.cache_of(&layer.data.file.name));
         let file = || {
             cache.find_or_load(
                 Part::Tail,

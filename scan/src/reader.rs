@@ -5,10 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{FilterError, KeySet, KeyShape, Predicate, Query};
+use fragmenta_filter::{Analyzer, FilterError, KeySet, KeyShape, Operand, Predicate, Query};
 use fragmenta_format::{Entity, Error, Manifest, Result};
+use fragmenta_indexes::Ranking;
 use fragmenta_planner::{AccessPath, IndexCoverage, Order, Search};
 
+use crate::rank::Views;
 use crate::{Column, Files};
 
 /// Reads one version of a table. What it works out from the manifest, it keeps for the next read.
@@ -18,12 +20,19 @@ pub struct Reader {
     pub(crate) manifest: Arc<Manifest>,
     indexes: OnceLock<Vec<Arc<IndexCoverage>>>,
     readable: OnceLock<SchemaRef>,
+    pub(crate) views: Views,
 }
 
 impl Reader {
     /// Reads the version that `manifest` describes.
     pub fn new(files: Files, manifest: Arc<Manifest>) -> Self {
-        Self { files, manifest, indexes: OnceLock::new(), readable: OnceLock::new() }
+        Self {
+            files,
+            manifest,
+            indexes: OnceLock::new(),
+            readable: OnceLock::new(),
+            views: Views::default(),
+        }
     }
 
     /// The version.
@@ -53,6 +62,14 @@ impl Reader {
         })
     }
 
+    /// What a column's words are read by.
+    pub fn analyzer(&self, column: &Operand) -> Analyzer {
+        match IndexCoverage::for_text(self.indexes(), column).and_then(|index| index.ranking) {
+            Some(Ranking::Text(analyzer)) => analyzer,
+            _ => Analyzer::default(),
+        }
+    }
+
     /// Plans a scan of `columns` in the rows that pass `filter`. It does no I/O.
     pub fn plan(
         self: &Arc<Self>,
@@ -61,7 +78,9 @@ impl Reader {
         use_indexes: bool,
     ) -> Result<ScanPlan> {
         let indexes = if use_indexes { self.indexes() } else { &[] };
-        let bound = filter.map(|filter| filter.bind(self.readable_schema()));
+        let bound = filter.map(|filter| {
+            filter.bind_with(self.readable_schema(), &|column| self.analyzer(column))
+        });
         let condition = bound.transpose().map_err(|error| self.unfit(error))?;
         Ok(ScanPlan {
             reader: self.clone(),
@@ -77,7 +96,7 @@ impl Reader {
         })
     }
 
-    fn unfit(&self, error: FilterError) -> Error {
+    pub(crate) fn unfit(&self, error: FilterError) -> Error {
         match error {
             FilterError::UnknownColumn { column } => Error::not_found(
                 Entity::Column,
@@ -174,19 +193,8 @@ impl fmt::Display for ScanPlan {
         let searches: Vec<Search> =
             self.path.iter().filter_map(|path| path.search.clone()).chain(ordered).collect();
         let search = (!searches.is_empty()).then_some(Search::All(searches));
-        let describe = |IndexCoverage { index, uncovered, .. }: &IndexCoverage| {
-            format!(
-                "{} ({}, uncovered_rows={})",
-                index.definition.name,
-                index.definition.method,
-                uncovered.len()
-            )
-        };
-        let indexes: Vec<String> = search
-            .iter()
-            .flat_map(|search| search.indexes())
-            .map(|index| describe(index))
-            .collect();
+        let indexes: Vec<String> =
+            search.iter().flat_map(|search| search.indexes()).map(ToString::to_string).collect();
         let mut left =
             search.map_or_else(|| manifest.fragments().live().clone(), |search| search.uncovered());
         self.within.iter().for_each(|rows| left &= rows);

@@ -1,13 +1,15 @@
-//! Reads rows by id.
+//! From row ids to rows, and from a filter to row ids.
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt64Array};
+use arrow::array::{AsArray, RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
+use arrow::datatypes::UInt64Type;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Entity, Error, Result};
 
-use crate::{Column, Reader, ScanStats};
+use crate::search::Searcher;
+use crate::{Column, Reader, ScanPlan, ScanStats};
 
 impl Reader {
     /// `columns` of those of `rows` that are live, in the table's order.
@@ -25,7 +27,7 @@ impl Reader {
     }
 
     /// [`take`](Self::take), and what it cost.
-    pub(crate) fn take_counted(
+    pub fn take_counted(
         self: &Arc<Self>,
         rows: &[RowId],
         columns: Vec<Column>,
@@ -54,5 +56,37 @@ impl Reader {
             take_record_batch(&found, &UInt64Array::from_iter_values(rows.iter().map(place)))?,
             batches.stats(),
         ))
+    }
+}
+
+impl ScanPlan {
+    /// The rows of a scan whose one column is the row id. Those that an index is sure of are not visited one by one.
+    pub(crate) fn rows(&self) -> Result<(RowSet, ScanStats)> {
+        let (files, live, mut plan) =
+            (self.reader.files.metered(), self.reader.manifest.fragments().live(), self.clone());
+        let mut rows = RowSet::new();
+        if let Some(path) = &mut plan.path
+            && let Some(search) = path.search.take()
+        {
+            let found = Searcher { files: &files, scannable: None }.run(&search)?;
+            if path.rest.is_none() {
+                rows = &found.sure & live;
+            }
+            plan.within = Some(&found.possible - &rows);
+        }
+        let mut batches = plan.run()?;
+        for batch in batches.by_ref() {
+            rows |= &batch?
+                .column(0)
+                .as_primitive::<UInt64Type>()
+                .values()
+                .iter()
+                .copied()
+                .map(RowId::new)
+                .collect();
+        }
+        let mut stats = batches.stats();
+        stats.bytes_read += files.folder().bytes_read();
+        Ok((rows, stats))
     }
 }

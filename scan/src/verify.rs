@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_filter::{
-    Geometries, KeyRange, KeySet, Keys, Labels, Lists, Query, Region, Relation,
+    Geometries, KeyRange, KeySet, Keys, Labels, Lists, Query, Region, Relation, Words, texts,
 };
 use fragmenta_format::{Error, Result, Segment};
-use fragmenta_indexes::{KeySource, Method, keys_of};
+use fragmenta_indexes::{KeySource, Method, Ranking, keys_of};
 use fragmenta_planner::IndexCoverage;
 
 use crate::search::search_segment;
@@ -49,13 +49,14 @@ impl Reader {
             let own = (0..part.num_rows())
                 .zip(ids.by_ref().take(part.num_rows()).collect::<Vec<RowId>>());
             if method.is_exact()
+                && index.ranking.is_none()
                 && let Ok(keys) = keys_of(&part)
             {
                 own.for_each(|(row, id)| by_key.entry(keys.get(row)).or_default().push(id));
                 continue;
             }
             for (row, id) in own.step_by(rows.len().div_ceil(SAMPLE_ROWS) as usize) {
-                probe(method, &part.slice(row, 1))
+                probe(method, index.ranking, &part.slice(row, 1))
                     .map_or(Ok(()), |query| check(&query, &RowSet::consecutive(id, 1), false))?;
             }
         }
@@ -70,8 +71,17 @@ fn only(key: Option<Vec<u8>>) -> KeySet {
 }
 
 /// A query that one row passes, and that `method` serves.
-fn probe(method: &dyn Method, row: &RecordBatch) -> Option<Query> {
+fn probe(method: &dyn Method, ranking: Option<Ranking>, row: &RecordBatch) -> Option<Query> {
     let (field, value) = (row.schema_ref().field(0), row.column(0));
+    if let Some(Ranking::Text(analyzer)) = ranking {
+        let words = Words::new(
+            texts(value).ok()?.iter().next()??,
+            analyzer.with_position.then_some(0),
+            analyzer,
+        )
+        .ok()?;
+        return (!words.terms.is_empty()).then_some(Query::Words(words, true));
+    }
     let key = Keys::encode(value).ok().map(|keys| Query::Keys(only(keys.get(0))));
     let labels = || {
         let Lists { elements, spans } = Lists::of(value).ok().filter(|_| value.is_valid(0))?;

@@ -17,12 +17,10 @@ use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Projection, Vol
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result};
 
-use crate::bridge::{from_datafusion, from_parser};
-use crate::syntax::{normalize_expression, normalized};
+use crate::bridge::from_datafusion;
+use crate::syntax::{normalized, parse_expression};
 
 /// The rules by which this release reads a formula. A change in what some text computes needs a new number.
 const SEMANTICS: u32 = 1;
@@ -72,11 +70,7 @@ pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
         )));
     }
     let text = formula.spelled(|name| format!("\"{}\"", name.replace('"', "\"\"")));
-    let parsed =
-        Parser::new(&GenericDialect).try_with_sql(&text).and_then(|mut parser| parser.parse_expr());
-    let mut expr = parsed.map_err(from_parser)?;
-    normalize_expression(&mut expr)?;
-
+    let expr = parse_expression(&text)?;
     let schema = Arc::new(DFSchema::try_from(schema.clone()).map_err(from_datafusion)?);
     let expr = STATE
         .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema)

@@ -30,6 +30,7 @@ mod settings;
 mod spatial;
 mod syntax;
 mod system;
+mod words;
 
 pub use catalog::Catalog;
 pub use datafusion;

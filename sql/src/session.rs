@@ -16,6 +16,7 @@ use crate::provider::ReadEdges;
 use crate::run::Runner;
 use crate::spatial::Function;
 use crate::syntax::Parsed;
+use crate::words::{FindAnalyzers, HasWords};
 use crate::{Output, Script, SqlCompiler, Statement, settings};
 
 /// Runs statements, one after another. Each is a transaction of its own, and sees every commit before it.
@@ -97,11 +98,14 @@ pub(crate) fn state() -> SessionStateBuilder {
     let planners = [Arc::new(ExactLiterals) as Arc<dyn ExprPlanner>]
         .into_iter()
         .chain(SessionStateDefaults::default_expr_planners());
-    let rules = [Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>]
+    let rules =
+        [Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>, Arc::new(FindAnalyzers)]
+            .into_iter()
+            .chain(Analyzer::new().rules);
+    let functions = SessionStateDefaults::default_scalar_functions()
         .into_iter()
-        .chain(Analyzer::new().rules);
-    let functions =
-        SessionStateDefaults::default_scalar_functions().into_iter().chain(Function::all());
+        .chain(Function::all())
+        .chain(HasWords::all());
     SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()

@@ -53,4 +53,6 @@ macro_rules! cases {
     )*};
 }
 
-cases!(changes, keys, literals, merges, methods, shapes, refresh, statements, values);
+cases!(
+    changes, keys, literals, merges, methods, shapes, ranking, refresh, search, statements, values
+);

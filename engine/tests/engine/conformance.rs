@@ -13,6 +13,9 @@ use proptest::prelude::*;
 
 use crate::fixtures::assert_sound;
 
+/// So many methods come before the ranked ones, which have suites of their own.
+const SCALAR: usize = 7;
+
 /// Commits only some of a plan's tasks, which leaves holes anywhere in the coverage.
 fn run_some(table: &Table, plan: &IndexPlan, random: &mut Random) {
     let results = plan
@@ -123,7 +126,7 @@ proptest! {
     #![proptest_config(seeded(160))]
 
     #[test]
-    fn indexes_never_change_an_answer(method in prop::sample::select(METHODS), mut random in strategies::random()) {
+    fn indexes_never_change_an_answer(method in prop::sample::select(&METHODS[..SCALAR]), mut random in strategies::random()) {
         let ((mut fields, key), other) = (random.indexable(method.name()), random.pick(&METHODS[..4]).name());
         fields.push(Field::new("other", random.pick(&Random::ordered_types()), true));
         let schema = Arc::new(Schema::new(fields));

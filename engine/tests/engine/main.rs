@@ -9,6 +9,8 @@ mod indexes;
 mod lookups;
 mod races;
 mod scans;
+mod search;
 mod simulation;
 mod tables;
 mod vacuum;
+mod vectors;

@@ -1,7 +1,9 @@
 //! Patterns that text is matched against.
 
+mod analyzer;
 mod fold;
 mod literals;
+mod words;
 
 use std::sync::Arc;
 
@@ -12,8 +14,10 @@ use arrow::datatypes::DataType;
 use memchr::memmem::Finder;
 use regex::Regex;
 
+pub use self::analyzer::{Analyzer, LANGUAGES, Tokenizer};
 pub use self::fold::fold_case;
 pub use self::literals::Literals;
+pub use self::words::{Phrase, Words};
 use crate::error::{FilterError, Result};
 use crate::place::decoded;
 

@@ -77,6 +77,7 @@ fn budget(random: &mut Random) -> Budget {
 
 fn any_method() -> impl Strategy<Value = &'static dyn Method> {
     prop::sample::select(METHODS)
+        .prop_filter("it filters", |method| method.ranking(&Options::new()).unwrap().is_none())
 }
 
 proptest! {
@@ -154,7 +155,10 @@ fn inputs_large_enough_for_many_buckets_and_pages_agree_with_the_model() {
     ];
     for (values, budget) in columns.iter().zip([30, 21, 30, 21, 22]) {
         let rows = batch(values.clone());
-        for method in METHODS.iter().filter(|method| method.accepts(rows.schema().field(0))) {
+        for method in METHODS
+            .iter()
+            .filter(|method| method.accepts(rows.schema().field(0)) && method.name() != "fts")
+        {
             let segment =
                 Segment::build(*method, &rows, 9000, &Options::new(), Budget::new(1 << budget));
             let below = Filter::Compare("k".into(), Comparison::Lt, values.slice(7, 1));

@@ -2,4 +2,5 @@
 
 mod conformance;
 mod methods;
+mod ranking;
 mod segment;

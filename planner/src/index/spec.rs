@@ -80,6 +80,21 @@ impl IndexSpec {
         Self::new("rtree", [key])
     }
 
+    /// For full-text search.
+    pub fn fts(key: impl Into<Operand>) -> Self {
+        Self::new("fts", [key])
+    }
+
+    /// For the nearest vectors. It keeps a copy of each.
+    pub fn ivf_flat(key: impl Into<Operand>) -> Self {
+        Self::new("ivf_flat", [key])
+    }
+
+    /// For the nearest vectors, in a quarter of the space.
+    pub fn ivf_sq(key: impl Into<Operand>) -> Self {
+        Self::new("ivf_sq", [key])
+    }
+
     /// Sets an option: one of the method's, `num_segments`, or `train`.
     #[must_use]
     pub fn with(self, name: &str, value: impl ToString) -> Self {

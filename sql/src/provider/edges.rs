@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, TableScan};
 use datafusion::optimizer::optimizer::ApplyOrder;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use super::Provider;
+use super::{Provider, below};
 
 /// Beyond this, DataFusion's own sort is quicker than fetching rows one by one.
 const MOST_ROWS: usize = 8192;
@@ -70,29 +70,12 @@ fn extreme(aggregate: &Expr) -> Option<Edge> {
 
 /// Passes `edges` down to a scan, if nothing on the way adds or drops a row.
 fn tell_scan(plan: LogicalPlan, mut edges: Vec<Edge>) -> Result<Transformed<LogicalPlan>> {
-    let sources: Vec<Expr> = match plan {
-        LogicalPlan::TableScan(scan) => {
-            return Ok(with_edges(scan, edges).update_data(LogicalPlan::TableScan));
-        }
-        LogicalPlan::Projection(ref projection) => {
-            projection.expr.iter().cloned().map(Expr::unalias).collect()
-        }
-        LogicalPlan::SubqueryAlias(ref alias) => {
-            alias.input.schema().columns().into_iter().map(Expr::Column).collect()
-        }
-        _ => return Ok(Transformed::no(plan)),
-    };
-    let below = |expr: Expr| match &expr {
-        Expr::Column(column) => {
-            Ok(Transformed::yes(sources[plan.schema().index_of_column(column)?].clone()))
-        }
-        _ => Ok(Transformed::no(expr)),
-    };
+    if let LogicalPlan::TableScan(scan) = plan {
+        return Ok(with_edges(scan, edges).update_data(LogicalPlan::TableScan));
+    }
     for order in edges.iter_mut().flat_map(|edge| &mut edge.order) {
-        match order.expr.clone().transform_up(below) {
-            Ok(rewritten) => order.expr = rewritten.data.unalias_nested().data,
-            Err(_) => return Ok(Transformed::no(plan)),
-        }
+        let Some(expr) = below(&order.expr, &plan) else { return Ok(Transformed::no(plan)) };
+        order.expr = expr;
     }
     plan.map_children(|input| tell_scan(input, edges.clone()))
 }

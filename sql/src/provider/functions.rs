@@ -10,6 +10,7 @@ use fragmenta::{Geometry, Operand, Predicate, Value};
 
 use super::predicate::{Translator, negated_if};
 use crate::spatial::Function;
+use crate::words::HasWords;
 
 impl Translator<'_> {
     pub(super) fn like(&self, like: &Like) -> Option<Predicate> {
@@ -47,6 +48,9 @@ impl Translator<'_> {
                 .relation(function, args, false)
                 .or_else(|| self.relation(function, args, true));
         }
+        if let Some(function) = HasWords::of(func) {
+            return self.words(function, args);
+        }
         Some(match (func.name(), &args[..]) {
             ("contains", [subject, needle]) => self.text(subject)?.contains(text_of(needle)?),
             ("starts_with", [subject, prefix]) => self.text(subject)?.starts_with(text_of(prefix)?),
@@ -79,6 +83,23 @@ impl Translator<'_> {
         })
     }
 
+    /// The engine goes by the column's analyzer, so the call must have been given that one.
+    fn words(&self, function: &HasWords, args: &[Expr]) -> Option<Predicate> {
+        let (subject, words) = (self.text(args.first()?)?, text_of(args.get(1)?)?);
+        let slop = match args.get(2).map(Expr::as_literal) {
+            None => 0,
+            Some(Some(ScalarValue::Int64(slop))) => (*slop)?.try_into().ok()?,
+            Some(_) => return None,
+        };
+        (self.snapshot.analyzer(subject.clone()) == function.analyzer).then(|| {
+            if function.is_phrase {
+                subject.has_phrase(words, slop)
+            } else {
+                subject.has_words(words)
+            }
+        })
+    }
+
     fn text(&self, expr: &Expr) -> Option<Operand> {
         self.operands.compared(expr, &[]).filter(|operand| match self.operands.type_of(operand) {
             Some(DataType::Dictionary(_, values)) => values.is_string(),
@@ -105,7 +126,7 @@ impl Translator<'_> {
         let list = self.operands.compared(list, &scalars.iter().collect::<Vec<&ScalarValue>>())?;
         let predicate =
             test(list, (0..needles.len()).filter_map(|at| Value::at(needles, at)).collect());
-        predicate.bind(self.schema).is_ok().then_some(predicate)
+        predicate.bind(self.snapshot.schema_with_hidden()).is_ok().then_some(predicate)
     }
 
     fn relation(&self, function: Function, args: &[Expr], is_swapped: bool) -> Option<Predicate> {

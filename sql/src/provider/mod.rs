@@ -3,9 +3,11 @@
 mod casts;
 mod edges;
 mod functions;
+mod lineage;
 mod operand;
 mod predicate;
 mod scan;
+mod search;
 mod sink;
 
 use std::sync::Arc;
@@ -14,17 +16,20 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
+use datafusion::common::stats::Precision;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use fragmenta::{Order, Scan, Snapshot};
+use fragmenta::{Order, Predicate, Scan, Snapshot};
 
 use self::edges::Edge;
 pub(crate) use self::edges::ReadEdges;
+pub(crate) use self::lineage::{below, snapshot_of};
 pub(crate) use self::operand::Operands;
 use self::predicate::Translator;
 use self::scan::ScanExec;
+pub(crate) use self::search::{PAIMON_SCORE, SearchProvider};
 use self::sink::Sink;
 use crate::bridge::to_datafusion;
 
@@ -45,6 +50,24 @@ impl Provider {
     /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
     pub(crate) fn with_hidden(self) -> Self {
         Self { schema: self.snapshot.schema_with_hidden().clone(), ..self }
+    }
+
+    /// `filters`, which each depend on the row alone, as one predicate.
+    pub(crate) fn predicate(&self, state: &dyn Session, filters: &[Expr]) -> Result<Predicate> {
+        let translator = self.translator(state);
+        filters
+            .iter()
+            .map(|filter| translator.translate(filter))
+            .collect::<Result<Vec<Predicate>>>()
+            .map(Predicate::all)
+    }
+
+    fn translator<'a>(&'a self, state: &'a dyn Session) -> Translator<'a> {
+        Translator {
+            snapshot: &self.snapshot,
+            operands: Operands::new(&self.snapshot, state.config_options()),
+            state,
+        }
     }
 
     /// For the target of an `INSERT`. DataFusion lets every NULL through, and the engine, whose
@@ -95,8 +118,7 @@ impl TableProvider for Provider {
         )?;
         let mut scan =
             self.snapshot.scan().select(columns.fields().iter().map(|field| field.name()));
-        let operands = Operands::new(&self.snapshot, state.config_options());
-        let translator = Translator { schema: &self.schema, operands, state };
+        let translator = self.translator(state);
         for filter in filters {
             scan = scan.filter(translator.translate(filter)?);
         }
@@ -118,13 +140,16 @@ impl TableProvider for Provider {
             .collect::<Option<Vec<Scan>>>()
             .filter(|edges| !edges.is_empty() && limit.is_none());
         let rows = self.snapshot.row_count().min(limit.map_or(u64::MAX, |limit| limit as u64));
-        let is_exact = filters.is_empty() && edges.is_none();
+        let rows = if filters.is_empty() && edges.is_none() {
+            Precision::Exact(rows as usize)
+        } else {
+            Precision::Inexact(rows as usize)
+        };
+        let schema = scan.schema().map_err(to_datafusion)?;
         let scans = edges.unwrap_or_else(|| {
             vec![limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64))]
         });
-        Ok(Arc::new(
-            ScanExec::new(self.snapshot.table(), scans, rows, is_exact).map_err(to_datafusion)?,
-        ))
+        Ok(Arc::new(ScanExec::new(self.snapshot.table(), schema, Arc::new(scans), rows)))
     }
 
     async fn insert_into(

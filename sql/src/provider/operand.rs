@@ -40,7 +40,7 @@ impl<'a> Operands<'a> {
     }
 
     /// What `expr` is, if it is a column, a field of one, or one of the formulas.
-    pub(super) fn exactly(&self, expr: &Expr) -> Option<Operand> {
+    pub(crate) fn exactly(&self, expr: &Expr) -> Option<Operand> {
         match expr {
             Expr::Alias(alias) => self.exactly(&alias.expr),
             Expr::Column(column) => Some(col(&column.name)),

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use fragmenta::{Operand, Predicate, Value};
+use fragmenta::{Operand, Predicate, Snapshot, Value};
 
 use super::Operands;
 use crate::formula::Compiled;
@@ -32,7 +32,7 @@ pub(super) fn depends_on_the_row_alone(filter: &Expr) -> bool {
 }
 
 pub(super) struct Translator<'a> {
-    pub(super) schema: &'a Schema,
+    pub(super) snapshot: &'a Snapshot,
     pub(super) operands: Operands<'a>,
     pub(super) state: &'a dyn Session,
 }
@@ -58,9 +58,11 @@ impl Translator<'_> {
             }
             _ => match self.test(filter) {
                 Some(test) => Ok(test),
-                None => {
-                    Ok(Predicate::call(Arc::new(Compiled::new(filter, self.schema, self.state)?)))
-                }
+                None => Ok(Predicate::call(Arc::new(Compiled::new(
+                    filter,
+                    self.snapshot.schema_with_hidden(),
+                    self.state,
+                )?))),
             },
         }
     }

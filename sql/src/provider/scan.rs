@@ -1,8 +1,10 @@
-//! A scan as a node of DataFusion's plan.
+//! A scan or a search as a node of DataFusion's plan.
 
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
@@ -22,64 +24,95 @@ use crate::bridge::to_datafusion;
 /// How many batches the scan reads ahead of whoever takes them.
 const READ_AHEAD: usize = 4;
 
+/// Where a node's rows come from.
+pub(super) trait Source: fmt::Debug + Send + Sync {
+    fn name(&self) -> &'static str;
+
+    fn explain(&self) -> fragmenta::Result<String>;
+
+    /// Gives each batch with the cost so far, until `give` wants no more. It blocks.
+    fn run(
+        &self,
+        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+    ) -> fragmenta::Result<()>;
+}
+
+/// Scans of the same columns, one after another.
+impl Source for Vec<Scan> {
+    fn name(&self) -> &'static str {
+        "FragmentaScan"
+    }
+
+    fn explain(&self) -> fragmenta::Result<String> {
+        Ok(self.iter().map(Scan::explain).collect::<fragmenta::Result<Vec<String>>>()?.join("; "))
+    }
+
+    fn run(
+        &self,
+        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+    ) -> fragmenta::Result<()> {
+        let mut before = ScanStats::default();
+        for scan in self {
+            let mut batches = scan.batches()?;
+            while let Some(batch) = batches.next().transpose()? {
+                let mut stats = before;
+                stats += batches.stats();
+                if !give(Some(batch), stats) {
+                    return Ok(());
+                }
+            }
+            before += batches.stats();
+        }
+        give(None, before);
+        Ok(())
+    }
+}
+
 /// It has one partition. The engine spreads the reading over threads itself.
 #[derive(Debug)]
 pub(super) struct ScanExec {
     table: TableName,
-    /// They run one after another, and have the same columns. There is at least one.
-    scans: Vec<Scan>,
+    source: Arc<dyn Source>,
     rows: Precision<usize>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
-    /// `rows` is the most that the scan can give.
     pub(super) fn new(
         table: &Table,
-        scans: Vec<Scan>,
-        rows: u64,
-        is_exact: bool,
-    ) -> fragmenta::Result<Self> {
+        schema: SchemaRef,
+        source: Arc<dyn Source>,
+        rows: Precision<usize>,
+    ) -> Self {
         let (equivalences, partitioning) =
-            (EquivalenceProperties::new(scans[0].schema()?), Partitioning::UnknownPartitioning(1));
+            (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
         let properties = PlanProperties::new(
             equivalences,
             partitioning,
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Ok(Self {
+        Self {
             table: table.name().clone(),
-            scans,
-            rows: if is_exact {
-                Precision::Exact(rows as usize)
-            } else {
-                Precision::Inexact(rows as usize)
-            },
+            source,
+            rows,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
-        })
+        }
     }
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plans =
-            self.scans.iter().map(|scan| scan.explain().unwrap_or_else(|error| error.to_string()));
-        write!(
-            f,
-            "{}: table={}, {}",
-            self.name(),
-            self.table,
-            plans.collect::<Vec<String>>().join("; ")
-        )
+        let plan = self.source.explain().unwrap_or_else(|error| error.to_string());
+        write!(f, "{}: table={}, {plan}", self.name(), self.table)
     }
 }
 
 impl ExecutionPlan for ScanExec {
     fn name(&self) -> &str {
-        "FragmentaScan"
+        self.source.name()
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -121,25 +154,15 @@ impl ExecutionPlan for ScanExec {
         };
 
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), READ_AHEAD);
-        let (scans, sender) = (self.scans.clone(), stream.tx());
+        let (source, sender) = (self.source.clone(), stream.tx());
         stream.spawn_blocking(move || {
-            let mut before = ScanStats::default();
-            for scan in scans {
-                let mut batches = scan.batches().map_err(to_datafusion)?;
-                loop {
-                    let (batch, mut stats) =
-                        (batches.next().transpose().map_err(to_datafusion)?, before);
-                    stats += batches.stats();
-                    report(stats);
-                    let Some(batch) = batch else { break };
-                    output_rows.add(batch.num_rows());
-                    if sender.blocking_send(Ok(batch)).is_err() {
-                        return Ok(());
-                    }
-                }
-                before += batches.stats();
-            }
-            Ok(())
+            let mut give = |batch: Option<RecordBatch>, stats: ScanStats| {
+                report(stats);
+                batch
+                    .inspect(|batch| output_rows.add(batch.num_rows()))
+                    .is_some_and(|batch| sender.blocking_send(Ok(batch)).is_ok())
+            };
+            source.run(&mut give).map_err(to_datafusion)
         });
         Ok(stream.build())
     }

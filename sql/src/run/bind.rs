@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
+use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Statement, TableAlias,
@@ -14,16 +16,17 @@ use datafusion::sql::sqlparser::ast::{
 };
 use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 
-use super::Names;
 use super::hidden::Hidden;
+use super::{Names, search};
 use crate::catalog::Catalog;
-use crate::provider::Provider;
+use crate::provider::{PAIMON_SCORE, Provider, SearchProvider};
 use crate::syntax::{AsOf, as_of, ident, normalized, visit};
 use crate::system;
 
 /// Its calls block.
 pub(super) struct Binder {
     catalog: Catalog,
+    context: SessionContext,
     names: Names,
     /// The names of the statement's common table expressions.
     local: HashSet<String>,
@@ -32,8 +35,8 @@ pub(super) struct Binder {
 }
 
 impl Binder {
-    pub(super) fn new(catalog: Catalog, names: Names) -> Self {
-        Self { catalog, names, local: HashSet::new(), hidden: None }
+    pub(super) fn new(catalog: Catalog, context: SessionContext, names: Names) -> Self {
+        Self { catalog, context, names, local: HashSet::new(), hidden: None }
     }
 
     pub(super) fn bind(
@@ -77,6 +80,25 @@ impl Binder {
                 self.point(factor, changes);
                 return Ok(());
             }
+            Some((None, arguments))
+                if let Some(function) =
+                    bare.as_deref().filter(|name| search::parameters(name).is_some()) =>
+            {
+                let pin = |name: &str| self.catalog.pin(&self.names.resolve(&name.into()));
+                let (snapshot, search, count) =
+                    search::bind(&self.context, function, arguments, pin)?;
+                let mut shown = Hidden::of(&snapshot);
+                shown.push(Field::new(PAIMON_SCORE, DataType::Float32, false));
+                shown.retain(|field| {
+                    self.hidden.is_some() && snapshot.schema().index_of(field.name()).is_err()
+                });
+                self.point_with_hidden(
+                    factor,
+                    Arc::new(SearchProvider::new(snapshot, search, count, &shown)?),
+                    &shown,
+                );
+                return Ok(());
+            }
             None if self.hidden.is_some()
                 && !bare.is_some_and(|bare| self.local.contains(&bare)) =>
             {
@@ -88,14 +110,20 @@ impl Binder {
             _ => return Ok(()),
         };
         let provider = Provider::new(snapshot.clone());
-        let bound = self.point(
-            factor,
-            Arc::new(if self.hidden.is_some() { provider.with_hidden() } else { provider }),
-        );
-        if let Some((hidden, bound)) = self.hidden.as_mut().zip(bound) {
-            hidden.add(bound, &snapshot);
-        }
+        let provider = if self.hidden.is_some() { provider.with_hidden() } else { provider };
+        self.point_with_hidden(factor, Arc::new(provider), &Hidden::of(&snapshot));
         Ok(())
+    }
+
+    fn point_with_hidden(
+        &mut self,
+        factor: &mut TableFactor,
+        provider: Arc<dyn TableProvider>,
+        shown: &[Field],
+    ) {
+        if let (Some(bound), Some(hidden)) = (self.point(factor, provider), &mut self.hidden) {
+            hidden.add(bound, shown);
+        }
     }
 
     fn changes(&self, arguments: &[FunctionArg]) -> Result<Arc<dyn TableProvider>> {

@@ -5,12 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use datafusion::arrow::datatypes::Field;
 use datafusion::sql::sqlparser::ast::{
     ExceptSelectItem, Ident, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
     SelectItemQualifiedWildcardKind, TableFactor, WildcardAdditionalOptions,
 };
 use fragmenta::{Error, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, Result, Snapshot};
 
+use crate::provider::PAIMON_SCORE;
 use crate::syntax::{ident, normalized};
 
 /// The hidden columns that each table shows, by the name that it is bound under.
@@ -19,16 +21,21 @@ pub(super) struct Hidden(HashMap<String, Vec<Ident>>);
 
 impl Hidden {
     pub(super) fn if_named(words: &HashSet<String>) -> Option<Self> {
-        [ROW_ID, ROW_ADDRESS, FRAGMENT_ID]
+        [ROW_ID, ROW_ADDRESS, FRAGMENT_ID, PAIMON_SCORE]
             .iter()
             .any(|name| words.contains(*name))
             .then(Self::default)
     }
 
-    pub(super) fn add(&mut self, bound: String, snapshot: &Snapshot) {
+    /// The hidden columns of a table.
+    pub(super) fn of(snapshot: &Snapshot) -> Vec<Field> {
         let shown =
             snapshot.schema_with_hidden().fields().iter().skip(snapshot.schema().fields().len());
-        self.0.insert(bound, shown.map(|field| ident(field.name())).collect());
+        shown.map(|field| Field::clone(field)).collect()
+    }
+
+    pub(super) fn add(&mut self, bound: String, shown: &[Field]) {
+        self.0.insert(bound, shown.iter().map(|field| ident(field.name())).collect());
     }
 
     pub(super) fn keep_out_of_wildcards(&self, select: &mut Select) -> Result<()> {

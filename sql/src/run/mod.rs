@@ -5,6 +5,7 @@ mod columns;
 mod hidden;
 mod indexes;
 mod modify;
+mod search;
 mod tables;
 mod upkeep;
 
@@ -132,7 +133,7 @@ impl Runner {
     }
 
     fn binder(&self) -> Binder {
-        Binder::new(self.catalog.clone(), self.names())
+        Binder::new(self.catalog.clone(), self.context.clone(), self.names())
     }
 
     fn names(&self) -> Names {

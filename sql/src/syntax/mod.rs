@@ -7,6 +7,7 @@ mod time_travel;
 mod tuples;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
+use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -16,7 +17,7 @@ use fragmenta::Result;
 pub(crate) use self::commands::{
     AsOf, Command, IndexCommand, MemoryLimit, Setting, TableCommand, table_reference,
 };
-pub(crate) use self::rewrite::{normalize, normalize_expression, visit};
+pub(crate) use self::rewrite::{normalize, visit};
 pub(crate) use self::template::{expression, ident, normalized, select, statement};
 pub(crate) use self::time_travel::as_of;
 use crate::bridge::{from_datafusion, from_parser};
@@ -105,6 +106,14 @@ fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     expect_end(&parser.parser)?;
     normalize(&mut statement)?;
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
+}
+
+/// Reads text that is one expression and no more.
+pub(crate) fn parse_expression(text: &str) -> Result<Expr> {
+    let mut parser = Parser::new(&GenericDialect).try_with_sql(text).map_err(from_parser)?;
+    let mut expr = parser.parse_expr().map_err(from_parser)?;
+    expect_end(&parser)?;
+    rewrite::normalize_expression(&mut expr).map(|()| expr)
 }
 
 fn expect_end(parser: &Parser<'_>) -> Result<()> {

@@ -33,7 +33,7 @@ pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
 }
 
 /// [`normalize`], for an expression alone.
-pub(crate) fn normalize_expression(expr: &mut Expr) -> Result<()> {
+pub(super) fn normalize_expression(expr: &mut Expr) -> Result<()> {
     expr.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
 }
 

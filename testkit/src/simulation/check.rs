@@ -1,10 +1,10 @@
 //! Compares the table with the model.
 
-use fragmenta::{Order, RowId, Snapshot, Version};
+use fragmenta::{Match, Order, RowId, Snapshot, Version};
 
 use super::World;
 use super::table::filter;
-use crate::{Model, Row, rows_of};
+use crate::{Cell, Model, Row, rows_of};
 
 fn assert_holds(snapshot: &Snapshot, model: &Model) {
     let (ids, rows): (Vec<RowId>, Vec<Row>) = model.rows().clone().into_iter().unzip();
@@ -18,6 +18,24 @@ fn assert_holds(snapshot: &Snapshot, model: &Model) {
         rows,
         "at version {}",
         snapshot.version()
+    );
+}
+
+/// Each `b` is one word, so each hit scores the idf.
+fn assert_finds_yaks(snapshot: &Snapshot, model: &Model) {
+    let texts = model.rows().values().filter(|row| row[3] != Cell::Null).count() as f64;
+    let yaks: Vec<RowId> = model
+        .rows()
+        .iter()
+        .filter(|(_, row)| row[3] == Cell::Bytes("yak".into()))
+        .map(|(id, _)| *id)
+        .collect();
+    let idf = (1.0 + (texts - yaks.len() as f64 + 0.5) / (yaks.len() as f64 + 0.5)).ln();
+    let hits = snapshot.search(Match::new("b", "Yaks"), 3).hits().expect("the search works");
+    assert!(hits.iter().map(|hit| &hit.row).eq(yaks.iter().take(3)), "{hits:?}");
+    assert!(
+        hits.iter().all(|hit| (f64::from(hit.score) - idf).abs() < 1e-6),
+        "{hits:?} do not score {idf}"
     );
 }
 
@@ -41,6 +59,8 @@ impl World {
                 "{filter}"
             );
         }
+
+        assert_finds_yaks(&head, &self.truth.model);
 
         if self.random.one_in(6) {
             let at = self.random.below(self.versions.len());

@@ -1,0 +1,177 @@
+//! Asking for the best rows.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float32Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use fragmenta_scan::{Column, SearchPlan};
+
+use crate::{
+    Analyzer, Hit, Operand, Predicate, Result, RowId, ScanStats, SearchQuery, Snapshot, Table,
+};
+
+/// The name of the column that holds each hit's score.
+pub const SCORE: &str = "_score";
+
+/// The name of the column that holds each hit's distance, in a vector search.
+pub const DISTANCE: &str = "_distance";
+
+/// A full-text, vector or hybrid search of one version of a table.
+///
+/// Rows come best first, and equal ones by their ids. Full-text hits and scores depend on nothing but the
+/// live rows, the query and the analyzer. A vector search is exact unless it goes through an index.
+///
+/// ```
+/// use fragmenta::arrow::array::record_batch;
+/// use fragmenta::{Database, Match, col};
+///
+/// let rows = record_batch!(("id", Int32, [1, 2, 3]), ("body", Utf8, ["red fox", "foxes", "a fox den"]))?;
+/// let table = Database::in_memory().create_table("t", rows)?;
+/// let search = table.search(Match::new("body", "fox"), 10)?.filter(col("id").gt(1));
+/// assert_eq!(search.hits()?.iter().map(|hit| hit.row.get()).collect::<Vec<u64>>(), [1, 2]);
+/// assert_eq!(search.select(["id", "_score"]).collect()?.num_columns(), 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Search {
+    snapshot: Snapshot,
+    query: SearchQuery,
+    count: usize,
+    columns: Option<Vec<String>>,
+    filter: Option<Predicate>,
+    use_indexes: bool,
+}
+
+impl Table {
+    /// Starts a search of the latest version for the best `count` rows.
+    pub fn search(&self, query: impl Into<SearchQuery>, count: usize) -> Result<Search> {
+        Ok(self.snapshot()?.search(query, count))
+    }
+}
+
+impl Snapshot {
+    /// Starts a search for the best `count` rows.
+    pub fn search(&self, query: impl Into<SearchQuery>, count: usize) -> Search {
+        Search {
+            snapshot: self.clone(),
+            query: query.into(),
+            count,
+            columns: None,
+            filter: None,
+            use_indexes: true,
+        }
+    }
+
+    /// What a column's words are read by: the analyzer of its newest full-text index, or else the default one.
+    pub fn analyzer(&self, column: impl Into<Operand>) -> Analyzer {
+        self.reader.analyzer(&column.into())
+    }
+}
+
+impl Search {
+    /// Gives these columns: any that a scan can, `_score`, and in a vector search `_distance`.
+    /// Unless this is called, it gives the table's and then those two.
+    pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Ranks only the rows that pass `predicate`, and any filter set before. It changes no score.
+    pub fn filter(mut self, predicate: Predicate) -> Self {
+        Self {
+            filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
+            ..self
+        }
+    }
+
+    /// Reads no index, though it keeps their analyzers and metrics. This makes a vector search exact.
+    pub fn without_indexes(self) -> Self {
+        Self { use_indexes: false, ..self }
+    }
+
+    /// One line that names each index that will be searched, and says how many rows none covers.
+    pub fn explain(&self) -> Result<String> {
+        Ok(self.plan()?.to_string())
+    }
+
+    /// Runs the search, and gives each row's id and score.
+    pub fn hits(&self) -> Result<Vec<Hit>> {
+        Ok(self.plan()?.run()?.0)
+    }
+
+    /// The schema of the result.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        self.plan()?;
+        let field = |name: String| match self.is_own(&name) {
+            true => Ok(Arc::new(Field::new(name, DataType::Float32, false))),
+            false => Ok(Column::named(self.snapshot.manifest().schema(), &name)?.field().clone()),
+        };
+        Ok(Arc::new(Schema::new(
+            self.names().into_iter().map(field).collect::<Result<Vec<FieldRef>>>()?,
+        )))
+    }
+
+    /// Runs the search, and gives its rows.
+    pub fn collect(&self) -> Result<RecordBatch> {
+        self.collect_with_stats().map(|(rows, _)| rows)
+    }
+
+    /// [`collect`](Self::collect), and what it cost.
+    pub fn collect_with_stats(&self) -> Result<(RecordBatch, ScanStats)> {
+        let (schema, names, (hits, mut stats)) =
+            (self.schema()?, self.names(), self.plan()?.run()?);
+        let rows: Vec<RowId> = hits.iter().map(|hit| hit.row).collect();
+        let stored = self.snapshot.columns(names.iter().filter(|name| !self.is_own(name)))?;
+        let (stored, taken) = self.snapshot.reader.take_counted(&rows, stored)?;
+        stats += taken;
+
+        let mut stored = stored.columns().iter().cloned();
+        let floats = |of: fn(&Hit) -> Option<f32>| {
+            Some(Arc::new(hits.iter().map(of).collect::<Float32Array>()) as ArrayRef)
+        };
+        let column = |name: &String| match name.as_str() {
+            SCORE => floats(|hit| Some(hit.score)),
+            _ if self.is_own(name) => floats(|hit| hit.distance),
+            _ => stored.next(),
+        };
+        let options = RecordBatchOptions::new().with_row_count(Some(hits.len()));
+        Ok((
+            RecordBatch::try_new_with_options(
+                schema,
+                names.iter().filter_map(column).collect(),
+                &options,
+            )?,
+            stats,
+        ))
+    }
+
+    /// Whether the search gives a column of this name, in the place of any that the table has.
+    fn is_own(&self, name: &str) -> bool {
+        name == SCORE || (name == DISTANCE && matches!(self.query, SearchQuery::Vector(_)))
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.columns.clone().unwrap_or_else(|| {
+            let stored = self
+                .snapshot
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.name().as_str())
+                .filter(|name| !self.is_own(name));
+            stored
+                .chain([SCORE, DISTANCE].into_iter().filter(|name| self.is_own(name)))
+                .map(str::to_owned)
+                .collect()
+        })
+    }
+
+    fn plan(&self) -> Result<SearchPlan<'_>> {
+        self.snapshot.reader.plan_search(
+            &self.query,
+            self.count,
+            self.filter.as_ref(),
+            self.use_indexes,
+        )
+    }
+}

@@ -1,0 +1,209 @@
+//! From text to the terms that a full-text search goes by.
+//!
+//! Segments store these terms. So a change in what comes out needs a new version of the `fts` method.
+
+use std::ops::Range;
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+/// The short list that Lucene and tantivy use too. Other languages have NLTK's.
+const ENGLISH_STOP_WORDS: [&str; 33] = [
+    "a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is", "it",
+    "no", "not", "of", "on", "or", "such", "that", "the", "their", "then", "there", "these",
+    "they", "this", "to", "was", "will", "with",
+];
+
+/// How text is cut into tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tokenizer {
+    /// Runs of letters and digits.
+    Simple,
+    /// Runs of anything but white space.
+    Whitespace,
+    /// The whole text.
+    Raw,
+    /// Every stretch of some lengths, in characters.
+    NGram {
+        /// The shortest.
+        min: u32,
+        /// The longest.
+        max: u32,
+        /// Whether only those at the start of the text count.
+        prefix_only: bool,
+    },
+}
+
+macro_rules! languages {
+    ($($name:ident $code:literal),*) => {
+        /// The languages that have a stemmer. English is the first.
+        pub const LANGUAGES: &[&str] = &[$(stringify!($name)),*];
+
+        const STEMMERS: &[(Algorithm, &str)] = &[$((Algorithm::$name, $code)),*];
+    };
+}
+
+languages!(
+    English "en", Arabic "ar", Danish "da", Dutch "nl", Finnish "fi", French "fr", German "de", Greek "el", Hungarian "hu", Italian "it",
+    Norwegian "no", Portuguese "pt", Romanian "ro", Russian "ru", Spanish "es", Swedish "sv", Tamil "ta", Turkish "tr"
+);
+
+/// The rules of a full-text index. The default is that of a column which has none.
+///
+/// ```
+/// let terms = fragmenta_filter::Analyzer::default().terms("The Cafés of Paris");
+/// assert_eq!(terms, [(1, "cafe".to_owned()), (3, "pari".to_owned())]);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Analyzer {
+    /// How text is cut into tokens.
+    pub tokenizer: Tokenizer,
+    /// The place in [`LANGUAGES`] of the language of its stemmer and stop words.
+    pub language: usize,
+    /// A token of so many bytes or more is dropped.
+    pub max_token_length: u32,
+    /// Whether tokens are put in lower case.
+    pub lower_case: bool,
+    /// Whether they are cut to their stems.
+    pub stem: bool,
+    /// Whether the commonest words are dropped.
+    pub remove_stop_words: bool,
+    /// Whether Latin letters lose their accents.
+    pub ascii_folding: bool,
+    /// Whether positions are kept, which phrases need.
+    pub with_position: bool,
+}
+
+impl Default for Analyzer {
+    fn default() -> Self {
+        Self {
+            tokenizer: Tokenizer::Simple,
+            language: 0,
+            max_token_length: 40,
+            lower_case: true,
+            stem: true,
+            remove_stop_words: true,
+            ascii_folding: true,
+            with_position: true,
+        }
+    }
+}
+
+impl Analyzer {
+    /// The terms of `text`, each after its position. A token that is dropped keeps its position.
+    pub fn terms(&self, text: &str) -> Vec<(u32, String)> {
+        let mut tokens = Vec::new();
+        self.tokens(text, |token| tokens.push(&text[token]));
+        (0..)
+            .zip(tokens)
+            .filter_map(|(position, token)| Some((position, self.term(token)?)))
+            .collect()
+    }
+
+    /// Calls `visit` with where the token of each position is. An empty one only takes up its position.
+    #[inline]
+    pub fn tokens(&self, text: &str, mut visit: impl FnMut(Range<usize>)) {
+        match self.tokenizer {
+            Tokenizer::Simple => {
+                runs(text, |byte| byte.is_ascii_alphanumeric(), is_of_a_word, visit)
+            }
+            Tokenizer::Whitespace => runs(
+                text,
+                |byte| !char::from(byte).is_whitespace(),
+                |letter| !letter.is_whitespace(),
+                visit,
+            ),
+            Tokenizer::Raw => visit(0..text.len()),
+            Tokenizer::NGram { min, max, prefix_only } => {
+                let edges: Vec<usize> =
+                    text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
+                for (at, start) in
+                    edges.iter().enumerate().take(if prefix_only { 1 } else { usize::MAX })
+                {
+                    (min..=max).for_each(|length| {
+                        visit(*start..*edges.get(at + length as usize).unwrap_or(start))
+                    });
+                }
+            }
+        }
+    }
+
+    /// The term that a token stands for, unless it is dropped.
+    pub fn term(&self, token: &str) -> Option<String> {
+        if token.is_empty() || token.len() >= self.max_token_length as usize {
+            return None;
+        }
+        let (algorithm, code) = *STEMMERS.get(self.language)?;
+        let is_english = algorithm == Algorithm::English;
+        let mut term = if self.lower_case { token.to_lowercase() } else { token.to_owned() };
+        let stop_words = if is_english {
+            &ENGLISH_STOP_WORDS[..]
+        } else {
+            stop_words::lookup(code).unwrap_or_default()
+        };
+        if self.remove_stop_words && stop_words.contains(&term.as_str()) {
+            return None;
+        }
+        // The English stemmer knows no accents, and the others need them.
+        let fold = |term: String| {
+            if self.ascii_folding && !term.is_ascii() { without_accents(&term) } else { term }
+        };
+        if is_english {
+            term = fold(term);
+        }
+        if self.stem {
+            term = Stemmer::create(algorithm).stem(&term).into_owned();
+        }
+        Some(fold(term)).filter(|term| !term.is_empty())
+    }
+}
+
+/// Marks belong to their word too.
+fn is_of_a_word(letter: char) -> bool {
+    letter.is_alphanumeric() || regex_syntax::is_word_character(letter)
+}
+
+#[inline]
+fn runs(
+    text: &str,
+    ascii: impl Fn(u8) -> bool,
+    other: impl Fn(char) -> bool,
+    mut visit: impl FnMut(Range<usize>),
+) {
+    let (bytes, mut start, mut at) = (text.as_bytes(), 0, 0);
+    loop {
+        at += bytes[at..].iter().take_while(|byte| byte.is_ascii() && ascii(**byte)).count();
+        let next = text[at..].chars().next();
+        let width = next.map_or(0, char::len_utf8);
+        if !next.is_some_and(|letter| width > 1 && other(letter)) {
+            if start < at {
+                visit(start..at);
+            }
+            start = at + width;
+        }
+        if next.is_none() {
+            return;
+        }
+        at += width;
+    }
+}
+
+/// Other scripts stay as they are.
+fn without_accents(term: &str) -> String {
+    let mut folded = String::new();
+    for letter in term.chars() {
+        match (letter, deunicode::deunicode_char(letter)) {
+            ('\u{300}'..='\u{36F}', _) if folded.ends_with(|before: char| before.is_ascii()) => {}
+            (
+                '\u{C0}'..='\u{24F}'
+                | '\u{1E00}'..='\u{1EFF}'
+                | '\u{FB00}'..='\u{FB06}'
+                | '\u{FF01}'..='\u{FF5E}',
+                Some(plain),
+            ) => folded.push_str(plain),
+            _ => folded.push(letter),
+        }
+    }
+    folded
+}

@@ -1,0 +1,144 @@
+//! Writing an fts segment: a shard for each wave of rows, so that nothing is ever spilled.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use arrow::array::{Array, RecordBatch};
+use fragmenta_filter::{Analyzer, texts};
+use fragmenta_format::{BlockWriter, Error, FileRef, Result};
+use rayon::prelude::*;
+
+use super::encode::Stretch;
+use super::layout::{PAGE_LENGTHS, PAGE_TERMS, Root, Shard, Terms};
+use super::vocabulary::{Part, Vocabulary};
+use crate::codec::Encoder;
+use crate::key_list::{ByteStrings, KeyList};
+use crate::source::Waves;
+use crate::{Budget, Job, KeySource};
+
+/// A thread encodes neighbouring terms that have about so many occurrences between them.
+const STRETCH_OCCURRENCES: u64 = 64 << 10;
+
+pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> Result<FileRef> {
+    let (mut waves, mut out, mut shards) =
+        (Waves::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    while !waves.is_done() {
+        let (first, idle, made) = (waves.rows_read(), Mutex::new(Vec::new()), AtomicUsize::new(0));
+        let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let parts = waves.next(|start: u32, part: &RecordBatch| {
+            let texts = texts(part.column(0)).map_err(Error::invalid)?;
+            let mut vocabulary =
+                lock().pop().unwrap_or_else(|| Vocabulary::new(made.fetch_add(1, Relaxed)));
+            let invert = |at: usize| {
+                vocabulary.invert(
+                    &analyzer,
+                    start - first + at as u32,
+                    &texts.slice(at, Part::MOST_ROWS.min(texts.len() - at)),
+                )
+            };
+            let (parts, bytes): (Vec<Part>, Vec<usize>) =
+                (0..texts.len()).step_by(Part::MOST_ROWS).map(invert).unzip();
+            lock().push(vocabulary);
+            Ok((parts, bytes.into_iter().sum()))
+        });
+        let mut parts: Vec<Part> = parts?.into_iter().flatten().collect();
+        lock().sort_by_key(|vocabulary| vocabulary.number);
+        let vocabularies: Vec<ByteStrings> =
+            lock().drain(..).map(|vocabulary| vocabulary.terms).collect();
+        let terms = sort_terms(&vocabularies, &mut parts);
+        shards.push(write(
+            &terms,
+            &parts,
+            first..waves.rows_read(),
+            analyzer.with_position,
+            job.budget,
+            &mut out,
+        )?);
+    }
+    out.finish(&Root { has_positions: analyzer.with_position, shards }.encode())
+}
+
+/// All the terms in order. Each part comes to have its own in that order, and by their places in it.
+fn sort_terms<'a>(vocabularies: &'a [ByteStrings], parts: &mut [Part]) -> Vec<&'a [u8]> {
+    let each = |(vocabulary, own): (usize, &'a ByteStrings)| {
+        (0..own.ends.len()).map(move |number| (own.get(number), vocabulary, number))
+    };
+    let mut all: Vec<(&[u8], usize, usize)> =
+        vocabularies.iter().enumerate().flat_map(each).collect();
+    all.par_sort_unstable_by_key(|(term, ..)| *term);
+
+    let (mut terms, mut places) = (
+        Vec::new(),
+        vocabularies.iter().map(|own| vec![0; own.ends.len()]).collect::<Vec<Vec<u32>>>(),
+    );
+    for equal in all.chunk_by(|a, b| a.0 == b.0) {
+        equal
+            .iter()
+            .for_each(|(_, vocabulary, number)| places[*vocabulary][*number] = terms.len() as u32);
+        terms.push(equal[0].0);
+    }
+    parts.par_iter_mut().for_each(|part| {
+        part.terms.iter_mut().for_each(|(term, _)| *term = places[part.vocabulary][*term as usize]);
+        radsort::sort_by_key(&mut part.terms, |(term, _)| *term);
+    });
+    terms
+}
+
+fn write(
+    terms: &[&[u8]],
+    parts: &[Part],
+    rows: Range<u32>,
+    with_position: bool,
+    budget: Budget,
+    out: &mut BlockWriter,
+) -> Result<Shard> {
+    let mut entries = Vec::with_capacity(terms.len());
+    for stretches in stretches(terms.len(), parts).chunks(4 * budget.workers()) {
+        let encode = |terms: &Range<u32>| Stretch::encode(terms.clone(), parts, with_position);
+        for mut stretch in
+            stretches.par_iter().with_max_len(1).map(encode).collect::<Vec<Stretch>>()
+        {
+            stretch.entries.iter_mut().for_each(|entry| entry.block += out.blocks());
+            entries.append(&mut stretch.entries);
+            stretch.pages.iter().try_for_each(|page| out.write(page))?;
+        }
+    }
+    let dictionary = out.blocks();
+    for (terms, entries) in terms.chunks(PAGE_TERMS).zip(entries.chunks(PAGE_TERMS)) {
+        out.write(&Terms::encode(&KeyList::Bytes(terms.iter().copied().collect()), entries))?;
+    }
+    let lengths = || parts.iter().flat_map(|part| &part.lengths).copied();
+    let mut rest = lengths();
+    for _ in rows.clone().step_by(PAGE_LENGTHS) {
+        out.write(
+            &Encoder::default()
+                .list(&rest.by_ref().take(PAGE_LENGTHS).collect::<Vec<u32>>())
+                .finish(),
+        )?;
+    }
+    Ok(Shard {
+        rows,
+        documents: lengths().filter(|length| *length > 0).count() as u32,
+        terms: lengths().map(u64::from).sum(),
+        dictionary,
+        first_terms: KeyList::Bytes(terms.iter().copied().step_by(PAGE_TERMS).collect()),
+    })
+}
+
+fn stretches(terms: usize, parts: &[Part]) -> Vec<Range<u32>> {
+    let mut counts = vec![0u64; terms];
+    parts
+        .iter()
+        .flat_map(|part| &part.terms)
+        .for_each(|(term, span)| counts[*term as usize] += span.len() as u64);
+    let (mut stretches, mut start, mut held) = (Vec::new(), 0, 0);
+    for (end, count) in (1..).zip(counts) {
+        held += count;
+        if held >= STRETCH_OCCURRENCES || end as usize == terms {
+            stretches.push(start..end);
+            (start, held) = (end, 0);
+        }
+    }
+    stretches
+}

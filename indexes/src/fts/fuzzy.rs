@@ -1,0 +1,82 @@
+//! Finds the terms that are a few edits from a word.
+
+use std::collections::BTreeSet;
+
+use fragmenta_filter::KeyRange;
+use fragmenta_format::Result;
+
+use super::TextSegment;
+use super::layout::Terms;
+use crate::key_list::Key;
+
+impl TextSegment<'_> {
+    /// Adds each term that shares the first `prefix` characters of `word` and is at most so many
+    /// `edits` from it to `found`, after its distance. An edit adds, drops or replaces a character.
+    pub fn similar(
+        &self,
+        word: &str,
+        edits: u32,
+        prefix: usize,
+        found: &mut BTreeSet<(u32, String)>,
+    ) -> Result<()> {
+        let start = word.chars().take(prefix).collect::<String>().into_bytes();
+        let range = KeyRange { end: Some([&start[..], &[0xFF]].concat()), start };
+        let mut distances = Distances::new(word, edits);
+        for shard in &self.root.shards {
+            let (pages, block) = (shard.first_terms.places_in(&range), |page: usize| {
+                shard.dictionary.saturating_add(page as u32)
+            });
+            for page in
+                self.file.pages::<Terms>(block(pages.start.saturating_sub(1))..block(pages.end))?
+            {
+                for place in page.terms.places_in(&range) {
+                    if let Key::Bytes(term) = page.terms.get(place)
+                        && let Ok(term) = str::from_utf8(term)
+                        && let Some(distance) = distances.to(term)
+                    {
+                        found.insert((distance, term.to_owned()));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Levenshtein's table. Terms come in order, so most of its rows are still those of the term before.
+struct Distances {
+    word: Vec<char>,
+    most: u32,
+    /// The characters that there are rows for. The first row is for none.
+    letters: Vec<char>,
+    rows: Vec<u32>,
+}
+
+impl Distances {
+    fn new(word: &str, most: u32) -> Self {
+        let word: Vec<char> = word.chars().collect();
+        Self { rows: (0..=word.len() as u32).collect(), word, most, letters: Vec::new() }
+    }
+
+    fn to(&mut self, term: &str) -> Option<u32> {
+        let (width, shared) = (
+            self.word.len() + 1,
+            term.chars().zip(&self.letters).take_while(|(a, b)| a == *b).count(),
+        );
+        self.letters.truncate(shared);
+        self.rows.truncate((shared + 1) * width);
+        for letter in term.chars().skip(shared) {
+            let above = self.rows.len() - width;
+            if self.rows[above..].iter().all(|distance| *distance > self.most) {
+                return None;
+            }
+            self.letters.push(letter);
+            self.rows.push(self.rows[above] + 1);
+            for (at, own) in (above..).zip(&self.word) {
+                let replaced = self.rows[at] + u32::from(*own != letter);
+                self.rows.push(replaced.min(self.rows[at + 1] + 1).min(self.rows[at + width] + 1));
+            }
+        }
+        self.rows.last().copied().filter(|distance| *distance <= self.most)
+    }
+}

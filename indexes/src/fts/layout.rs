@@ -1,0 +1,231 @@
+//! The pages of an fts segment.
+//!
+//! A segment is one shard for each stretch of rows that the budget held at once. A shard has pages of
+//! postings, each followed by its positions, then pages of terms, and then pages of row lengths.
+//! The postings of all its terms make one stream, in the order of the terms.
+
+use std::ops::Range;
+
+use fragmenta_format::Flaw;
+
+use crate::codec::{Decoder, Encoder, close_gaps};
+use crate::key_list::KeyList;
+use crate::segment_file::Decode;
+
+pub(super) const PAGE_POSTINGS: usize = 4096;
+pub(super) const BLOCK_POSTINGS: usize = 128;
+pub(super) const PAGE_TERMS: usize = 256;
+pub(super) const PAGE_LENGTHS: usize = 16 << 10;
+
+/// A length per occurrence counts in sixteenths.
+pub(super) const SCALE: u32 = 16;
+
+/// What bounds the scores of some postings, whatever the statistics: BM25 rises with a term's
+/// occurrences, and falls with its row's length per occurrence.
+#[derive(Clone, Copy)]
+pub(super) struct Peak {
+    pub(super) most_often: u32,
+    pub(super) densest: u32,
+}
+
+impl Peak {
+    pub(super) const NONE: Self = Self { most_often: 0, densest: u32::MAX };
+
+    #[inline]
+    pub(super) fn of(occurrences: u32, length: u32) -> Self {
+        let length = length.saturating_mul(SCALE);
+        Self {
+            most_often: occurrences,
+            densest: if occurrences == 1 { length } else { length / occurrences },
+        }
+    }
+
+    #[inline]
+    pub(super) fn raise(&mut self, other: Self) {
+        *self = Self {
+            most_often: self.most_often.max(other.most_often),
+            densest: self.densest.min(other.densest),
+        };
+    }
+
+    pub(super) fn encode(peaks: impl Iterator<Item = Self>, out: &mut Encoder) {
+        let (most_often, densest): (Vec<u32>, Vec<u32>) =
+            peaks.map(|peak| (peak.most_often, peak.densest)).unzip();
+        out.list(&most_often).list(&densest);
+    }
+
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Vec<Self>, Flaw> {
+        Ok(bytes
+            .list()?
+            .into_iter()
+            .zip(bytes.list()?)
+            .map(|(most_often, densest)| Self { most_often, densest })
+            .collect())
+    }
+}
+
+pub(super) struct Root {
+    pub(super) has_positions: bool,
+    pub(super) shards: Vec<Shard>,
+}
+
+pub(super) struct Shard {
+    /// Its ordinals. Within it, rows count from 0.
+    pub(super) rows: Range<u32>,
+    /// The rows that have a term, and their terms in all.
+    pub(super) documents: u32,
+    pub(super) terms: u64,
+    /// The block of its first page of terms, and the first term in each of those pages.
+    pub(super) dictionary: u32,
+    pub(super) first_terms: KeyList,
+}
+
+impl Shard {
+    pub(super) fn lengths_block(&self, page: usize) -> u32 {
+        self.dictionary.saturating_add((self.first_terms.len() + page) as u32)
+    }
+}
+
+impl Root {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut out = Encoder::default();
+        out.number(self.has_positions.into()).number(self.shards.len() as u32);
+        for Shard { rows, documents, terms, dictionary, first_terms } in &self.shards {
+            out.number(rows.len() as u32)
+                .number(*documents)
+                .bytes(&terms.to_le_bytes())
+                .number(*dictionary);
+            first_terms.encode(0..first_terms.len(), &mut out);
+        }
+        out.finish()
+    }
+}
+
+impl Decode for Root {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let (has_positions, mut shards, mut first) = (bytes.number()? != 0, Vec::new(), 0u32);
+        for _ in 0..bytes.number()? {
+            let end = first
+                .checked_add(bytes.number()?)
+                .ok_or_else(|| Flaw::malformed("it has too many rows"))?;
+            let (documents, terms, dictionary) =
+                (bytes.number()?, u64::from_le_bytes(bytes.array()?), bytes.number()?);
+            shards.push(Shard {
+                rows: std::mem::replace(&mut first, end)..end,
+                documents,
+                terms,
+                dictionary,
+                first_terms: KeyList::decode(bytes)?,
+            });
+        }
+        Ok(Self { has_positions, shards })
+    }
+
+    fn weight(&self) -> usize {
+        self.shards.iter().map(|shard| size_of::<Shard>() + shard.first_terms.weight()).sum()
+    }
+}
+
+/// Where a term's postings are.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) rows: u32,
+    /// The block of the page that they start in, and where in it.
+    pub(super) block: u32,
+    pub(super) offset: u32,
+    pub(super) peak: Peak,
+}
+
+/// A page of terms.
+pub(super) struct Terms {
+    pub(super) terms: KeyList,
+    pub(super) entries: Vec<Entry>,
+}
+
+impl Terms {
+    pub(super) fn encode(terms: &KeyList, entries: &[Entry]) -> Vec<u8> {
+        let (mut out, first) = (Encoder::default(), entries.first().map_or(0, |entry| entry.block));
+        let each =
+            |number: &dyn Fn(&Entry) -> u32| entries.iter().map(number).collect::<Vec<u32>>();
+        terms.encode(0..terms.len(), &mut out);
+        out.number(first)
+            .list(&each(&|entry| entry.rows))
+            .list(&each(&|entry| entry.block - first))
+            .list(&each(&|entry| entry.offset));
+        Peak::encode(entries.iter().map(|entry| entry.peak), &mut out);
+        out.finish()
+    }
+}
+
+impl Decode for Terms {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let (terms, first) = (KeyList::decode(bytes)?, bytes.number()?);
+        let columns = bytes
+            .list()?
+            .into_iter()
+            .zip(bytes.list()?)
+            .zip(bytes.list()?)
+            .zip(Peak::decode(bytes)?);
+        let entries: Vec<Entry> = columns
+            .map(|(((rows, block), offset), peak)| Entry {
+                rows,
+                block: first.saturating_add(block),
+                offset,
+                peak,
+            })
+            .collect();
+        Flaw::unless(entries.len() == terms.len(), "a page's terms and entries do not match")?;
+        Ok(Self { terms, entries })
+    }
+
+    fn weight(&self) -> usize {
+        self.terms.weight() + size_of_val(&self.entries[..])
+    }
+}
+
+/// A page of postings.
+pub(super) struct Postings {
+    pub(super) rows: Vec<u32>,
+    /// Where each posting's positions start, and then where the last one's end.
+    pub(super) starts: Vec<u32>,
+    /// One for each block.
+    pub(super) peaks: Vec<Peak>,
+}
+
+impl Decode for Postings {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let (pieces, mut rows, occurrences, peaks) =
+            (bytes.list()?, bytes.list()?, bytes.list()?, Peak::decode(bytes)?);
+        let (mut rest, mismatch) =
+            (&mut rows[..], || Flaw::malformed("a page's postings do not match"));
+        pieces.into_iter().try_for_each(|piece| {
+            close_gaps(rest.split_off_mut(..piece as usize).ok_or_else(mismatch)?)
+        })?;
+        if !rest.is_empty()
+            || occurrences.len() != rows.len()
+            || peaks.len() != rows.len().div_ceil(BLOCK_POSTINGS)
+        {
+            return Err(mismatch());
+        }
+        // Each count is stored less one, just as a gap is.
+        let mut starts = [&[0], &occurrences[..]].concat();
+        close_gaps(&mut starts).map(|()| Self { rows, starts, peaks })
+    }
+
+    fn weight(&self) -> usize {
+        self.rows.len() * 8 + self.peaks.len() * 8
+    }
+}
+
+/// A page of lengths, or of positions. A posting's positions are gaps.
+pub(super) struct Numbers(pub(super) Vec<u32>);
+
+impl Decode for Numbers {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        bytes.list().map(Self)
+    }
+
+    fn weight(&self) -> usize {
+        self.0.len() * 4
+    }
+}

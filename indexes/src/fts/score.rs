@@ -1,0 +1,271 @@
+//! Scores rows by BM25, and skips those that cannot be among the best.
+
+use fragmenta_filter::Phrase;
+use fragmenta_format::Result;
+
+use super::TextSegment;
+use super::cursor::{Cursor, END};
+use super::layout::{Peak, SCALE, Shard};
+use super::segment::Lengths;
+use crate::top::allows;
+use crate::{Mask, Top};
+
+const K1: f64 = 1.2;
+const B: f64 = 0.75;
+
+/// A bound is added up in another order than a score, and a score is rounded. This covers both.
+const SLACK: f64 = 1.0 + 1e-6;
+
+/// Some words of a query on one column, with all that the table's statistics say of them.
+#[derive(Clone, Debug)]
+pub struct Clause {
+    /// For each word, the terms that it stands for, each with its idf times any boost. A row scores by the best.
+    pub words: Vec<Vec<(String, f64)>>,
+    /// Which of them a row must have.
+    pub needs: Needs,
+    /// The average length of the live rows that have a term.
+    pub average_length: f64,
+}
+
+/// What a row needs in order to match a [`Clause`].
+#[derive(Clone, Debug)]
+pub enum Needs {
+    /// One of the words.
+    Any,
+    /// Every word.
+    All,
+    /// The words as a phrase, which scores as one term.
+    Phrase(Phrase),
+}
+
+impl Clause {
+    #[inline]
+    fn score(&self, weight: f64, occurrences: u32, length: f64) -> f64 {
+        let occurrences = f64::from(occurrences);
+        weight * occurrences * (K1 + 1.0)
+            / (occurrences + K1 * (1.0 - B + B * length / self.average_length))
+    }
+
+    fn bound(&self, weight: f64, peak: Peak) -> f64 {
+        self.score(
+            weight,
+            peak.most_often,
+            f64::from(peak.most_often) * f64::from(peak.densest) / f64::from(SCALE),
+        )
+    }
+}
+
+/// Takes scored rows, in order.
+trait Sink {
+    /// Whether a row that scores `bound` at most could be of use.
+    fn wants(&self, bound: f64) -> bool;
+
+    fn take(&mut self, row: u32, score: f64);
+}
+
+impl Sink for Vec<(u32, f64)> {
+    fn wants(&self, _bound: f64) -> bool {
+        true
+    }
+
+    fn take(&mut self, row: u32, score: f64) {
+        self.push((row, score));
+    }
+}
+
+impl Sink for Top<u32> {
+    #[inline]
+    fn wants(&self, bound: f64) -> bool {
+        bound * SLACK >= self.least().into()
+    }
+
+    fn take(&mut self, row: u32, score: f64) {
+        self.offer(score as f32, row);
+    }
+}
+
+impl TextSegment<'_> {
+    /// Every row of `mask` that matches, ascending, with its score.
+    pub fn score_all(&self, clause: &Clause, mask: Mask<'_>) -> Result<Vec<(u32, f64)>> {
+        let mut rows = Vec::new();
+        self.score(clause, mask, &mut rows).map(|()| rows)
+    }
+
+    /// Leaves `top` as offering it all of [`score_all`](Self::score_all) would.
+    pub fn score_top(&self, clause: &Clause, mask: Mask<'_>, top: &mut Top<u32>) -> Result<()> {
+        self.score(clause, mask, top)
+    }
+
+    fn score(&self, clause: &Clause, mask: Mask<'_>, sink: &mut impl Sink) -> Result<()> {
+        for shard in &self.root.shards {
+            let word = |terms: &Vec<(String, f64)>| {
+                let cursors = terms.iter().filter_map(|(term, weight)| {
+                    Some(self.cursor(shard, term).transpose()?.map(|cursor| (cursor, *weight)))
+                });
+                cursors.collect::<Result<_>>().map(Word)
+            };
+            let words = clause.words.iter().map(word).collect::<Result<_>>()?;
+            let mut walk = Walk {
+                segment: self,
+                shard,
+                clause,
+                mask,
+                words,
+                lengths: Lengths::new(self, shard),
+            };
+            match &clause.needs {
+                Needs::Any => walk.any(sink)?,
+                Needs::All => walk.all(None, sink)?,
+                Needs::Phrase(_) if !self.root.has_positions => {
+                    return Err(self.file.damaged("it has no positions"));
+                }
+                Needs::Phrase(phrase) => walk.all(Some(phrase), sink)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The terms of a word that a shard has, with their weights.
+struct Word(Vec<(Cursor, f64)>);
+
+impl Word {
+    /// The first row from `target` on that has it.
+    #[inline]
+    fn seek(&mut self, target: u32) -> u32 {
+        self.0.iter_mut().fold(END, |first, (cursor, _)| {
+            cursor.seek(target);
+            first.min(cursor.row)
+        })
+    }
+
+    #[inline]
+    fn score(&mut self, clause: &Clause, row: u32, length: u32) -> f64 {
+        self.seek(row);
+        let having = self.0.iter().filter(|(cursor, _)| cursor.row == row);
+        having.fold(0.0, |best, (cursor, weight)| {
+            clause.score(*weight, cursor.occurrences(), length.into()).max(best)
+        })
+    }
+
+    /// The most that it adds to a row from `row` on, and the row before which that holds.
+    fn block(&mut self, clause: &Clause, row: u32, is_rare: bool) -> (f64, u32) {
+        self.seek(row);
+        self.0.iter().fold((0.0, END), |(bound, end), (cursor, weight)| match cursor.row {
+            next if next == END || (is_rare && next > row) => (bound, end.min(next)),
+            _ => {
+                let (peak, own_end) = cursor.block();
+                (clause.bound(*weight, peak).max(bound), end.min(own_end))
+            }
+        })
+    }
+}
+
+struct Walk<'a> {
+    segment: &'a TextSegment<'a>,
+    shard: &'a Shard,
+    clause: &'a Clause,
+    mask: Mask<'a>,
+    words: Vec<Word>,
+    lengths: Lengths<'a>,
+}
+
+impl Walk<'_> {
+    /// Block-max MaxScore. Once the weakest words together cannot lift a row to the top, only the
+    /// others' rows are visited. Of those, whole blocks are passed over if their peaks are too low.
+    fn any(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let Self { clause, words, .. } = self;
+        let most = |word: &Word| {
+            word.0.iter().fold(0.0, |most, (cursor, weight)| {
+                clause.bound(*weight, cursor.entry.peak).max(most)
+            })
+        };
+        let mut order: Vec<(f64, usize)> = words.iter().map(most).zip(0..).collect();
+        order.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+        let (mut scores, mut bounds) = (vec![0.0; words.len()], vec![0.0; words.len()]);
+        let (mut weak, mut weak_sum, mut next, mut window_end, mut window_bound) =
+            (0, 0.0, 0, 0, 0.0);
+        'rows: loop {
+            while let Some((most, _)) =
+                order.get(weak).filter(|(most, _)| !sink.wants(weak_sum + most))
+            {
+                (weak, weak_sum) = (weak + 1, weak_sum + most);
+            }
+            let row = order[weak..]
+                .iter()
+                .fold(END, |first, (_, word)| first.min(words[*word].seek(next)));
+            if row == END {
+                return Ok(());
+            }
+            if row >= window_end {
+                (window_end, window_bound) = (END, 0.0);
+                for (rank, (_, word)) in order.iter().enumerate() {
+                    let (bound, end) = words[*word].block(clause, row, rank >= weak);
+                    (bounds[*word], window_bound, window_end) =
+                        (bound, window_bound + bound, window_end.min(end));
+                }
+            }
+            next = row + 1;
+            if !sink.wants(window_bound) {
+                next = next.max(window_end);
+            } else if let ordinal = self.shard.rows.start.saturating_add(row)
+                && allows(self.mask, ordinal)
+            {
+                let (length, mut bound) = (self.lengths.of(row)?, window_bound);
+                for (_, word) in order.iter().rev() {
+                    scores[*word] = words[*word].score(clause, row, length);
+                    bound += scores[*word] - bounds[*word];
+                    if !sink.wants(bound + window_bound * 1e-12) {
+                        continue 'rows;
+                    }
+                }
+                sink.take(ordinal, scores.iter().sum());
+            }
+        }
+    }
+
+    /// The words leap to each other's rows, rarest first, until all are at one.
+    fn all(&mut self, phrase: Option<&Phrase>, sink: &mut impl Sink) -> Result<()> {
+        let Self { clause, words, .. } = self;
+        let mut order: Vec<usize> = (0..words.len()).collect();
+        order.sort_by_key(|word| {
+            words[*word].0.iter().map(|(cursor, _)| u64::from(cursor.entry.rows)).sum::<u64>()
+        });
+        let (mut positions, mut row) =
+            (vec![Vec::new(); words.len()], if words.is_empty() { END } else { 0 });
+        while row != END {
+            if let Some(later) =
+                order.iter().map(|word| words[*word].seek(row)).find(|own| *own > row)
+            {
+                row = later;
+                continue;
+            }
+            let ordinal = self.shard.rows.start.saturating_add(row);
+            match phrase {
+                _ if !allows(self.mask, ordinal) => {}
+                None => {
+                    let length = self.lengths.of(row)?;
+                    sink.take(
+                        ordinal,
+                        words.iter_mut().map(|word| word.score(clause, row, length)).sum(),
+                    );
+                }
+                Some(phrase) => {
+                    for (word, positions) in words.iter_mut().zip(&mut positions) {
+                        word.0[0].0.positions(&self.segment.file, positions)?;
+                    }
+                    if let occurrences @ 1.. = phrase.occurrences(&positions) {
+                        let weight = words.iter().map(|word| word.0[0].1).sum();
+                        sink.take(
+                            ordinal,
+                            clause.score(weight, occurrences, self.lengths.of(row)?.into()),
+                        );
+                    }
+                }
+            }
+            row += 1;
+        }
+        Ok(())
+    }
+}

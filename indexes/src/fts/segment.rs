@@ -1,0 +1,108 @@
+//! An fts segment as a search sees it: its statistics, and the way to its postings.
+
+use std::sync::Arc;
+
+use fragmenta_filter::KeyRange;
+use fragmenta_format::Result;
+
+use super::cursor::Cursor;
+use super::layout::{Entry, Numbers, PAGE_LENGTHS, Root, Shard, Terms};
+use crate::top::allows;
+use crate::{Mask, SegmentFile};
+
+/// The statistics of some rows that hold for every term.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// The rows that have a term.
+    pub documents: u64,
+    /// Their lengths, added up.
+    pub terms: u64,
+}
+
+/// An open fts segment.
+pub struct TextSegment<'a> {
+    pub(super) file: SegmentFile<'a>,
+    pub(super) root: Arc<Root>,
+}
+
+impl<'a> TextSegment<'a> {
+    /// Reads the root of `file`.
+    pub fn open(file: SegmentFile<'a>) -> Result<Self> {
+        Ok(Self { file, root: file.root()? })
+    }
+
+    /// The totals of the rows in `live`. It looks at the others alone.
+    pub fn totals(&self, live: Mask<'_>) -> Result<Totals> {
+        let mut totals = Totals::default();
+        for shard in &self.root.shards {
+            let (mut documents, mut terms, mut lengths) =
+                (u64::from(shard.documents), shard.terms, Lengths::new(self, shard));
+            let own = live
+                .filter(|live| live.len() >= shard.rows.end as usize)
+                .map(|live| !&live.slice(shard.rows.start as usize, shard.rows.len()));
+            for dead in own.iter().flat_map(|dead| dead.set_indices_u32()) {
+                let length = lengths.of(dead)?;
+                (documents, terms) = (
+                    documents.saturating_sub((length > 0).into()),
+                    terms.saturating_sub(length.into()),
+                );
+            }
+            totals =
+                Totals { documents: totals.documents + documents, terms: totals.terms + terms };
+        }
+        Ok(totals)
+    }
+
+    /// How many of the rows in `live` have `term`. Unless that is all rows, it reads the term's postings.
+    pub fn frequency(&self, term: &str, live: Mask<'_>) -> Result<u64> {
+        let count = |shard: &Shard| {
+            Ok(match live {
+                None => self.entry(shard, term)?.map_or(0, |entry| entry.rows.into()),
+                Some(_) => self.cursor(shard, term)?.map_or(0, |cursor| {
+                    cursor
+                        .rows()
+                        .filter(|row| allows(live, shard.rows.start.saturating_add(*row)))
+                        .count() as u64
+                }),
+            })
+        };
+        self.root.shards.iter().map(count).sum()
+    }
+
+    pub(super) fn cursor(&self, shard: &Shard, term: &str) -> Result<Option<Cursor>> {
+        let stride = 1 + u32::from(self.root.has_positions);
+        self.entry(shard, term)?.map(|entry| Cursor::open(&self.file, entry, stride)).transpose()
+    }
+
+    fn entry(&self, shard: &Shard, term: &str) -> Result<Option<Entry>> {
+        let only = KeyRange::point(term.as_bytes());
+        let Some(page) = shard.first_terms.places_in(&only).end.checked_sub(1) else {
+            return Ok(None);
+        };
+        let page = self.file.page::<Terms>(shard.dictionary.saturating_add(page as u32))?;
+        Ok(page.terms.places_in(&only).next().map(|place| page.entries[place]))
+    }
+}
+
+/// The lengths of a shard's rows, which are quickest to ask for in order.
+pub(super) struct Lengths<'a> {
+    file: SegmentFile<'a>,
+    shard: &'a Shard,
+    page: Option<(usize, Arc<Numbers>)>,
+}
+
+impl<'a> Lengths<'a> {
+    pub(super) fn new(segment: &TextSegment<'a>, shard: &'a Shard) -> Self {
+        Self { file: segment.file, shard, page: None }
+    }
+
+    #[inline]
+    pub(super) fn of(&mut self, row: u32) -> Result<u32> {
+        let (number, at) = (row as usize / PAGE_LENGTHS, row as usize % PAGE_LENGTHS);
+        let page = match &mut self.page {
+            Some((held, page)) if *held == number => page,
+            other => &other.insert((number, self.file.page(self.shard.lengths_block(number))?)).1,
+        };
+        page.0.get(at).copied().ok_or_else(|| self.file.damaged("a row has no length"))
+    }
+}

@@ -1,0 +1,116 @@
+//! Writing an ivf segment: a shard for each wave of rows.
+
+use arrow::array::RecordBatch;
+use fragmenta_format::{BlockWriter, Error, FileRef, Result};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::cluster::{Point, Space};
+use super::layout::{Page, Shard, page_rows};
+use super::metric::{Metric, unit_scale};
+use super::{Vectors, calibrate};
+use crate::codec::Encoder;
+use crate::source::Waves;
+use crate::{Budget, Job, KeySource};
+
+/// Unless told otherwise, a shard of no more rows is one list, which is searched whole.
+const FEW_ROWS: usize = 1024;
+
+/// The centres are found from so many rows for each.
+const SAMPLE_PER_LIST: usize = 32;
+
+/// So many rows are tried as queries.
+const TRIALS: usize = 128;
+
+/// What a row takes besides its vector, while it is sorted into its list.
+const POINT_BYTES: usize = 96;
+
+pub(super) struct Builder {
+    pub(super) metric: Metric,
+    pub(super) lists: Option<u32>,
+    pub(super) is_quantized: bool,
+}
+
+impl Builder {
+    pub(super) fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<FileRef> {
+        let (mut waves, mut out) = (Waves::new(keys, job.budget)?, (job.create)()?);
+        let (mut shards, mut dimension) = (Vec::new(), None);
+        while !waves.is_done() {
+            let parts = waves.next(|first: u32, part: &RecordBatch| {
+                let vectors = Vectors::new(part.column(0))?;
+                let bytes = vectors.bytes() + part.num_rows() * POINT_BYTES;
+                Ok(((first, vectors, part.schema()), bytes))
+            })?;
+            let points = parts.iter().flat_map(|(first, vectors, _)| {
+                vectors.iter().map(move |(row, vector)| (first + row, vector))
+            });
+            let points: Vec<Point<'_>> = points
+                .filter(|(_, vector)| self.metric != Metric::Cosine || unit_scale(vector).is_some())
+                .collect();
+            let Some((_, first)) = points.first() else { continue };
+            let wanted = *dimension.get_or_insert(first.len());
+            if let Some((_, other)) = points.iter().find(|(_, vector)| vector.len() != wanted) {
+                let column = parts[0].2.field(0).name();
+                return Err(Error::invalid(format!(
+                    "column '{column}' has vectors of dimension {wanted} and of dimension {}",
+                    other.len()
+                )));
+            }
+            let shard = self.write_lists(&points, job.budget, &mut out)?;
+            shards.push(out.blocks());
+            out.write(&shard.encode())?;
+        }
+        out.finish(&Encoder::default().number(dimension.unwrap_or(0) as u32).list(&shards).finish())
+    }
+
+    fn write_lists(
+        &self,
+        points: &[Point<'_>],
+        budget: Budget,
+        out: &mut BlockWriter,
+    ) -> Result<Shard> {
+        let mut shuffled = points.to_vec();
+        shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
+        let (trials, others) = shuffled.split_at(TRIALS.min(points.len() / 4));
+        let usual = if points.len() <= FEW_ROWS { 1 } else { points.len().isqrt() };
+        let count = self.lists.map_or(usual, |lists| lists as usize).min(others.len());
+
+        let sample = &others[..others.len().min(count * SAMPLE_PER_LIST)];
+        let space = Space::new(self.metric, sample);
+        let mut centres = space.centres(sample, count);
+        let owners =
+            if count == 1 { vec![0; points.len()] } else { space.assign(points, &centres) };
+        centres
+            .iter_mut()
+            .zip(space.origin.iter().cycle())
+            .for_each(|(own, origin)| *own += origin);
+
+        let mut lists: Vec<Vec<Point<'_>>> = vec![Vec::new(); count];
+        points.iter().zip(&owners).for_each(|(point, owner)| lists[*owner as usize].push(*point));
+        let (rows, mut blocks) =
+            (page_rows(space.dimension(), self.is_quantized), vec![out.blocks()]);
+        lists.iter().for_each(|list| {
+            blocks.push(blocks[blocks.len() - 1] + list.len().div_ceil(rows) as u32)
+        });
+        let mut shard = Shard {
+            rows_to_see: u32::MAX,
+            sizes: lists.iter().map(|list| list.len() as u32).collect(),
+            blocks,
+            centres,
+        };
+        if count > 1 && trials.len() == TRIALS {
+            shard.rows_to_see =
+                calibrate::rows_to_see(self.metric, &space, &shard, points, &owners, trials);
+        }
+
+        let pages: Vec<&[Point<'_>]> = lists.iter().flat_map(|list| list.chunks(rows)).collect();
+        for pages in pages.chunks(8 * budget.workers()) {
+            let encoded: Vec<Vec<u8>> = pages
+                .par_iter()
+                .map(|page| Page::encode(page, self.metric, self.is_quantized))
+                .collect();
+            encoded.iter().try_for_each(|page| out.write(page))?;
+        }
+        Ok(shard)
+    }
+}

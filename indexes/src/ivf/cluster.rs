@@ -1,0 +1,142 @@
+//! Finds centres by k-means. Distances to them are one product of matrices.
+
+use ndarray::linalg::general_mat_mul;
+use ndarray::{Array2, ArrayView2};
+use rayon::prelude::*;
+
+use super::metric::{Metric, dot, squared_distance, unit_scale};
+
+/// So many vectors meet the centres at a time.
+const CHUNK: usize = 256;
+
+const ROUNDS: usize = 6;
+
+/// A row's ordinal, and its vector.
+pub(super) type Point<'a> = (u32, &'a [f32]);
+
+/// Where vectors are clustered: of length 1 for the cosine, and measured from their mean, so that
+/// differences between products do not drown in a large offset.
+pub(super) struct Space {
+    metric: Metric,
+    pub(super) origin: Vec<f32>,
+}
+
+impl Space {
+    pub(super) fn new(metric: Metric, sample: &[Point<'_>]) -> Self {
+        let mut space = Self { metric, origin: vec![0.0; sample[0].1.len()] };
+        let mut mean = space.origin.clone();
+        for (_, vector) in sample {
+            mean.iter_mut()
+                .zip(space.place(vector))
+                .for_each(|(sum, own)| *sum += own / sample.len() as f32);
+        }
+        space.origin = mean;
+        space
+    }
+
+    pub(super) fn dimension(&self) -> usize {
+        self.origin.len()
+    }
+
+    pub(super) fn place(&self, vector: &[f32]) -> impl Iterator<Item = f32> {
+        let scale =
+            if self.metric == Metric::Cosine { unit_scale(vector).unwrap_or(0.0) } else { 1.0 };
+        vector.iter().zip(&self.origin).map(move |(own, origin)| own * scale - origin)
+    }
+
+    pub(super) fn matrix(&self, points: &[Point<'_>]) -> Vec<f32> {
+        let mut matrix = Vec::with_capacity(points.len() * self.dimension());
+        points.iter().for_each(|(_, vector)| matrix.extend(self.place(vector)));
+        matrix
+    }
+
+    /// Gives `digest` each chunk of `points`: them, them in this space, and each one's inner products with all of `others`.
+    pub(super) fn products<T: Send>(
+        &self,
+        points: &[Point<'_>],
+        others: &[f32],
+        digest: impl Fn(usize, &[f32], &[f32]) -> T + Sync,
+    ) -> Vec<T> {
+        fn view(numbers: &[f32], width: usize) -> ArrayView2<'_, f32> {
+            ArrayView2::from_shape((numbers.len() / width, width), numbers)
+                .expect("the numbers are whole rows")
+        }
+        let others = view(others, self.dimension()).reversed_axes();
+        let chunk = |(number, points): (usize, &[Point<'_>])| {
+            let (own, mut products) =
+                (self.matrix(points), Array2::zeros((points.len(), others.ncols())));
+            general_mat_mul(1.0, &view(&own, self.dimension()), &others, 0.0, &mut products);
+            digest(number * CHUNK, &own, products.as_slice().expect("a new matrix is in row order"))
+        };
+        points.par_chunks(CHUNK).enumerate().map(chunk).collect()
+    }
+
+    /// For each point, the nearest of `centres`.
+    pub(super) fn assign(&self, points: &[Point<'_>], centres: &[f32]) -> Vec<u32> {
+        let halves: Vec<f32> =
+            centres.chunks(self.dimension()).map(|centre| dot(centre, centre) / 2.0).collect();
+        let nearest = |products: &[f32]| {
+            let distances =
+                (0..).zip(halves.iter().zip(products).map(|(half, product)| half - product));
+            distances
+                .fold((0, f32::INFINITY), |best, own| if own.1 < best.1 { own } else { best })
+                .0
+        };
+        self.products(points, centres, |_, _, products| {
+            products.chunks(halves.len()).map(nearest).collect::<Vec<u32>>()
+        })
+        .concat()
+    }
+
+    /// So many centres for `sample`, which has at least as many points and is in no order.
+    pub(super) fn centres(&self, sample: &[Point<'_>], count: usize) -> Vec<f32> {
+        let (dimension, mut centres) = (self.dimension(), self.matrix(&sample[..count]));
+        for round in 1..=ROUNDS {
+            let (owners, mut sizes) = (self.assign(sample, &centres), vec![0u32; count]);
+            owners.iter().for_each(|owner| sizes[*owner as usize] += 1);
+            centres.fill(0.0);
+            for ((_, vector), owner) in sample.iter().zip(&owners) {
+                let (centre, share) = (
+                    &mut centres[*owner as usize * dimension..],
+                    1.0 / sizes[*owner as usize] as f32,
+                );
+                centre
+                    .iter_mut()
+                    .zip(self.place(vector))
+                    .for_each(|(sum, own)| *sum += own * share);
+            }
+            if round < ROUNDS - 1 {
+                self.rebalance(sample, &owners, &sizes, &mut centres);
+            }
+        }
+        centres
+    }
+
+    /// Moves the centres that have next to no points into the largest lists. A list that has caught
+    /// several clusters is slow to search, and its centre is near none of them.
+    fn rebalance(&self, sample: &[Point<'_>], owners: &[u32], sizes: &[u32], centres: &mut [f32]) {
+        let (dimension, usual) = (self.dimension(), (sample.len() / sizes.len()) as u32);
+        let mut by_size: Vec<usize> = (0..sizes.len()).collect();
+        by_size.sort_by_key(|centre| sizes[*centre]);
+        for (small, large) in by_size
+            .iter()
+            .zip(by_size.iter().rev())
+            .take_while(|(small, large)| sizes[**small] <= usual / 4 && sizes[**large] > usual)
+        {
+            let centre = centres[large * dimension..][..dimension].to_vec();
+            let members =
+                sample.iter().zip(owners).filter(|(_, owner)| **owner as usize == *large).take(4);
+            let members = members.map(|((_, vector), _)| self.place(vector).collect::<Vec<f32>>());
+            let Some(far) = members.max_by(|a, b| {
+                squared_distance(a, &centre).total_cmp(&squared_distance(b, &centre))
+            }) else {
+                continue;
+            };
+            for (at, (centre, far)) in centre.iter().zip(far).enumerate() {
+                let step = (far - centre) / 16.0;
+                (centres[small * dimension + at], centres[large * dimension + at]) =
+                    (centre + step, centre - step);
+            }
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The pages of an ivf segment. A shard is its lists' pages, and then one that describes them.
+
+use fragmenta_format::Flaw;
+
+use super::cluster::Point;
+use super::metric::{Metric, Probe, dot, dot_with_codes, squared_distance, unit_scale};
+use crate::codec::{Decoder, Encoder, close_gaps, gaps};
+use crate::segment_file::Decode;
+
+/// A page has as many rows as take so many bytes.
+const PAGE_BYTES: usize = 256 << 10;
+
+pub(super) fn page_rows(dimension: usize, is_quantized: bool) -> usize {
+    (PAGE_BYTES / dimension / if is_quantized { 1 } else { 4 }).max(1)
+}
+
+pub(super) struct Root {
+    /// 0 if it has no vector.
+    pub(super) dimension: u32,
+    /// The block that describes each shard.
+    pub(super) shards: Vec<u32>,
+}
+
+impl Decode for Root {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        Ok(Self { dimension: bytes.number()?, shards: bytes.list()? })
+    }
+
+    fn weight(&self) -> usize {
+        self.shards.len() * 4
+    }
+}
+
+pub(super) struct Shard {
+    pub(super) rows_to_see: u32,
+    /// The rows in each list.
+    pub(super) sizes: Vec<u32>,
+    /// Each list's first block, and then the block after the last list.
+    pub(super) blocks: Vec<u32>,
+    pub(super) centres: Vec<f32>,
+}
+
+impl Shard {
+    pub(super) fn lists_by_closeness(&self, probe: &Probe) -> impl Iterator<Item = usize> + use<> {
+        let distance = |centre: &[f32]| match probe.metric {
+            Metric::InnerProduct => -dot(&probe.vector, centre),
+            Metric::L2 | Metric::Cosine => squared_distance(&probe.vector, centre),
+        };
+        let mut lists: Vec<(f32, usize)> =
+            self.centres.chunks(probe.dimension()).map(distance).zip(0..self.sizes.len()).collect();
+        lists.sort_by(|a, b| a.0.total_cmp(&b.0));
+        lists.into_iter().map(|(_, list)| list)
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        Encoder::default()
+            .number(self.rows_to_see)
+            .list(&self.sizes)
+            .list(&self.blocks)
+            .floats(&self.centres)
+            .finish()
+    }
+}
+
+impl Decode for Shard {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let (rows_to_see, sizes, blocks) = (bytes.number()?, bytes.list()?, bytes.list()?);
+        Flaw::unless(
+            blocks.len() == sizes.len() + 1 && blocks.is_sorted(),
+            "a shard's lists and blocks do not match",
+        )?;
+        Ok(Self { rows_to_see, sizes, blocks, centres: floats(bytes.rest()) })
+    }
+
+    fn weight(&self) -> usize {
+        (self.centres.len() + self.sizes.len() * 2) * 4
+    }
+}
+
+/// Some rows of one list.
+pub(super) struct Page {
+    pub(super) dimension: usize,
+    rows: Vec<u32>,
+    numbers: Numbers,
+}
+
+enum Numbers {
+    Whole(Vec<f32>),
+    /// A number is its dimension's low, and so many of its steps. Each row has the squared length of those steps.
+    Codes {
+        lows: Vec<f32>,
+        steps: Vec<f32>,
+        lengths: Vec<f32>,
+        codes: Vec<u8>,
+    },
+}
+
+impl Page {
+    pub(super) fn encode(points: &[Point<'_>], metric: Metric, is_quantized: bool) -> Vec<u8> {
+        let (mut out, dimension) = (Encoder::default(), points[0].1.len());
+        out.number(dimension as u32).number(is_quantized.into());
+        out.list(
+            &gaps(&points.iter().map(|(row, _)| *row).collect::<Vec<u32>>()).collect::<Vec<u32>>(),
+        );
+        if !is_quantized {
+            out.reserve(points.len() * dimension * 4);
+            points.iter().for_each(|(_, vector)| _ = out.floats(vector));
+            return out.finish();
+        }
+        let scale =
+            |vector: &[f32]| unit_scale(vector).filter(|_| metric == Metric::Cosine).unwrap_or(1.0);
+        let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
+        let (mut lows, mut highs) =
+            (vec![f32::INFINITY; dimension], vec![f32::NEG_INFINITY; dimension]);
+        for (vector, scale) in scaled() {
+            for ((low, high), own) in
+                lows.iter_mut().zip(&mut highs).zip(vector.iter().map(|own| own * scale))
+            {
+                (*low, *high) =
+                    (if own < *low { own } else { *low }, if own > *high { own } else { *high });
+            }
+        }
+        let steps: Vec<f32> = lows
+            .iter()
+            .zip(&highs)
+            .map(|(low, high)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE))
+            .collect();
+        let (mut codes, mut lengths, mut rounded) =
+            (Vec::with_capacity(points.len() * dimension), Vec::new(), vec![0.0; dimension]);
+        for (vector, scale) in scaled() {
+            // Adding 2^23 rounds to a whole number and leaves it in the low bits, which a cast would not do in SIMD.
+            let code = |((own, low), step): ((&f32, &f32), &f32)| {
+                (((own * scale - low) / step).min(255.0) + 8_388_608.0).to_bits() as u8
+            };
+            codes.extend(vector.iter().zip(&lows).zip(&steps).map(code));
+            let own = codes[codes.len() - dimension..].iter().zip(&steps);
+            rounded
+                .iter_mut()
+                .zip(own)
+                .for_each(|(rounded, (code, step))| *rounded = f32::from(*code) * step);
+            lengths.push(dot(&rounded, &rounded));
+        }
+        out.floats(&lows).floats(&steps).floats(&lengths).bytes(&codes).finish()
+    }
+
+    /// Calls `visit` with the closeness of each row that `wants`, which for codes is only near the true one.
+    #[inline]
+    pub(super) fn scan(
+        &self,
+        probe: &Probe,
+        wants: impl Fn(u32) -> bool,
+        mut visit: impl FnMut(f32, u32),
+    ) {
+        let wanted = self.rows.iter().copied().enumerate().filter(|(_, row)| wants(*row));
+        let span = |at: usize| at * self.dimension..(at + 1) * self.dimension;
+        match &self.numbers {
+            Numbers::Whole(numbers) => {
+                wanted.for_each(|(at, row)| visit(probe.closeness(&numbers[span(at)]), row))
+            }
+            Numbers::Codes { lows, steps, lengths, codes }
+                if probe.metric != Metric::InnerProduct =>
+            {
+                let from_lows: Vec<f32> =
+                    probe.vector.iter().zip(lows).map(|(own, low)| own - low).collect();
+                let weights: Vec<f32> =
+                    from_lows.iter().zip(steps).map(|(own, step)| 2.0 * own * step).collect();
+                let base = dot(&from_lows, &from_lows);
+                wanted.for_each(|(at, row)| {
+                    visit(dot_with_codes(&weights, &codes[span(at)]) - base - lengths[at], row)
+                });
+            }
+            Numbers::Codes { lows, steps, codes, .. } => {
+                let weights: Vec<f32> =
+                    probe.vector.iter().zip(steps).map(|(own, step)| own * step).collect();
+                let base = dot(&probe.vector, lows);
+                wanted.for_each(|(at, row)| {
+                    visit(dot_with_codes(&weights, &codes[span(at)]) + base, row)
+                });
+            }
+        }
+    }
+}
+
+impl Decode for Page {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+        let (dimension, is_quantized, mut rows) =
+            (bytes.number()? as usize, bytes.number()? != 0, bytes.list()?);
+        close_gaps(&mut rows)?;
+        let (count, mut take) = (rows.len().saturating_mul(dimension), |count: usize| {
+            bytes.bytes(count.saturating_mul(4)).map(floats)
+        });
+        let numbers = match is_quantized {
+            false => Numbers::Whole(take(count)?),
+            true => Numbers::Codes {
+                lows: take(dimension)?,
+                steps: take(dimension)?,
+                lengths: take(rows.len())?,
+                codes: bytes.bytes(count)?.to_vec(),
+            },
+        };
+        Ok(Self { dimension, rows, numbers })
+    }
+
+    fn weight(&self) -> usize {
+        self.rows.len() * 4
+            + match &self.numbers {
+                Numbers::Whole(numbers) => numbers.len() * 4,
+                Numbers::Codes { codes, .. } => {
+                    codes.len() + self.dimension * 8 + self.rows.len() * 4
+                }
+            }
+    }
+}
+
+fn floats(bytes: &[u8]) -> Vec<f32> {
+    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+}

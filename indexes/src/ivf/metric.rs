@@ -1,0 +1,125 @@
+//! Distances. Every processor adds in the same lanes, so each gives the same result to the last bit.
+
+use std::str::FromStr;
+
+use fragmenta_format::{Error, Result};
+use multiversion::multiversion;
+
+const LANES: usize = 32;
+
+/// How far apart two vectors are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Metric {
+    /// The square of the Euclidean distance.
+    #[default]
+    L2,
+    /// One less the cosine of their angle. A vector of zeros has no such distance.
+    Cosine,
+    /// One less their inner product.
+    InnerProduct,
+}
+
+impl Metric {
+    pub(super) const ALL: [Self; 3] = [Self::L2, Self::Cosine, Self::InnerProduct];
+    pub(super) const NAMES: [&str; 3] = ["l2", "cosine", "inner_product"];
+
+    /// Its name as an option's value.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    /// The distance and the score of a vector whose [`closeness`](Probe::closeness) is this.
+    pub fn distance_and_score(self, closeness: f32) -> (f32, f32) {
+        match self {
+            Self::L2 => (0.0 - closeness, 1.0 / (1.0 - closeness)),
+            Self::Cosine | Self::InnerProduct => (1.0 - closeness, closeness),
+        }
+    }
+}
+
+impl FromStr for Metric {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        super::METRIC
+            .choice_in(&[("metric".to_owned(), name.to_owned())].into())
+            .map(|place| Self::ALL[place])
+    }
+}
+
+/// A vector that others are measured against.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub(super) metric: Metric,
+    /// For the cosine, it has length 1.
+    pub(super) vector: Vec<f32>,
+}
+
+impl Probe {
+    /// Fails unless the vector has a distance to others.
+    pub fn new(metric: Metric, vector: &[f32]) -> Result<Self> {
+        if let Some(bad) = vector.iter().find(|number| !number.is_finite()) {
+            return Err(Error::invalid(format!("the query vector has {bad} in it")));
+        }
+        let scale = if metric == Metric::Cosine { unit_scale(vector) } else { Some(1.0) };
+        let scale = scale
+            .ok_or_else(|| Error::invalid("a query vector of zeros has no cosine distance"))?;
+        Ok(Self { metric, vector: vector.iter().map(|number| number * scale).collect() })
+    }
+
+    /// Its metric.
+    pub fn metric(&self) -> Metric {
+        self.metric
+    }
+
+    /// Its dimension.
+    pub fn dimension(&self) -> usize {
+        self.vector.len()
+    }
+
+    /// How close `other` is: its similarity, or for l2 the negative of its distance. NaN if it has none.
+    #[inline]
+    pub fn closeness(&self, other: &[f32]) -> f32 {
+        match self.metric {
+            Metric::L2 => -squared_distance(&self.vector, other),
+            Metric::InnerProduct => dot(&self.vector, other),
+            Metric::Cosine => unit_scale(other)
+                .map_or(f32::NAN, |scale| (dot(&self.vector, other) * scale).clamp(-1.0, 1.0)),
+        }
+    }
+}
+
+/// What gives a vector length 1, if anything does.
+pub(super) fn unit_scale(vector: &[f32]) -> Option<f32> {
+    Some(dot(vector, vector).sqrt().recip()).filter(|scale| scale.is_normal())
+}
+
+#[inline(always)]
+fn sum<T: Copy>(a: &[f32], b: &[T], term: impl Fn(f32, T) -> f32) -> f32 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut lanes = [0.0; LANES];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            lanes[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let eight: [f32; 8] =
+        std::array::from_fn(|at| (lanes[at] + lanes[at + 8]) + (lanes[at + 16] + lanes[at + 24]));
+    a_rest.iter().zip(b_rest).fold(eight.iter().sum(), |sum, (a, b)| sum + term(*a, *b))
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    sum(a, b, |a, b| a * b)
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
+    sum(a, b, |a, b| (a - b) * (a - b))
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn dot_with_codes(a: &[f32], codes: &[u8]) -> f32 {
+    sum(a, codes, |a, code| a * f32::from(code))
+}

@@ -1,0 +1,82 @@
+//! `ivf_flat` and `ivf_sq`: vectors in lists, each list around one centre.
+//!
+//! A segment is one shard for each stretch of rows that the budget held at once. Each shard finds its
+//! own centres, so data that drifts spoils nothing. It also measures how many rows a search of it
+//! must see to find nearly all the true neighbours, so recall does not hang on a guess.
+
+mod build;
+mod calibrate;
+mod cluster;
+mod layout;
+mod metric;
+mod search;
+mod vectors;
+
+use arrow::datatypes::Field;
+use fragmenta_filter::Query;
+use fragmenta_format::{Options, Result};
+
+pub use self::metric::{Metric, Probe};
+pub use self::search::nearest;
+pub use self::vectors::Vectors;
+use crate::method::unserved;
+use crate::{Job, KeySource, Matches, Method, OptionSpec, Ranking, SegmentFile, Written};
+
+const METRIC: OptionSpec = OptionSpec::choice("metric", &Metric::NAMES);
+const NUM_PARTITIONS: OptionSpec = OptionSpec::optional_count("num_partitions");
+
+#[derive(Debug)]
+pub(crate) struct Ivf {
+    /// Whether it keeps a byte for each number.
+    pub(crate) is_quantized: bool,
+}
+
+impl Method for Ivf {
+    fn name(&self) -> &'static str {
+        if self.is_quantized { "ivf_sq" } else { "ivf_flat" }
+    }
+
+    fn aliases(&self) -> &'static [&'static str] {
+        if self.is_quantized { &["ivf-sq"] } else { &["ivf-flat"] }
+    }
+
+    fn options(&self) -> &'static [OptionSpec] {
+        &[METRIC, NUM_PARTITIONS]
+    }
+
+    fn ranking(&self, options: &Options) -> Result<Option<Ranking>> {
+        Ok(Some(Ranking::Vector(Metric::ALL[METRIC.choice_in(options)?])))
+    }
+
+    fn accepts(&self, key: &Field) -> bool {
+        Vectors::fit(key.data_type())
+    }
+
+    fn serves(&self, _query: &Query) -> bool {
+        false
+    }
+
+    fn is_exact(&self) -> bool {
+        !self.is_quantized
+    }
+
+    fn can_merge(&self) -> bool {
+        false
+    }
+
+    fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
+        let (metric, lists) = (
+            Metric::ALL[METRIC.choice_in(job.options)?],
+            NUM_PARTITIONS.optional_count_in(job.options)?,
+        );
+        Ok(vec![
+            build::Builder { metric, lists, is_quantized: self.is_quantized }
+                .build(keys, job)?
+                .into(),
+        ])
+    }
+
+    fn search(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<Matches> {
+        Err(unserved(self))
+    }
+}

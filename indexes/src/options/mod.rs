@@ -1,0 +1,82 @@
+//! An index's options: checked, filled in, and inherited.
+
+mod spec;
+
+use fragmenta_format::{Addressing, Entity, Error, Options, Result};
+
+pub use self::spec::OptionSpec;
+use crate::Method;
+
+pub(crate) const ADDRESSING: OptionSpec = OptionSpec::choice("addressing", &["address", "row_id"]);
+
+/// Reads the value of an option that counts something, from 1 up.
+pub fn count_option(name: &'static str, value: &str) -> Result<u32> {
+    OptionSpec::optional_count(name).count_in(&[(name.to_owned(), value.to_owned())].into())
+}
+
+/// Every option of `method` that applies: as `given` has it, or else its default.
+///
+/// `others` are the options that the caller has handled itself. They only improve the suggestion
+/// for an unknown name.
+pub fn resolve_options(
+    method: &dyn Method,
+    given: &Options,
+    others: &[&'static str],
+) -> Result<Options> {
+    let known = || method.options().iter().map(OptionSpec::name);
+    if let Some(unknown) = given.keys().find(|name| !known().any(|known| known == *name)) {
+        return Err(Error::not_found(
+            Entity::Option,
+            unknown,
+            known().chain(others.iter().copied()),
+        ));
+    }
+    let mut resolved = Options::new();
+    for spec in method.options() {
+        let value = spec.resolve(given)?;
+        match spec.needs.filter(|_| !spec.applies(&resolved)) {
+            None => resolved.extend(value.map(|value| (spec.name().to_owned(), value))),
+            Some((other, value)) if given.contains_key(spec.name()) => {
+                return Err(Error::invalid(format!(
+                    "option '{}' needs {other} = '{value}'",
+                    spec.name()
+                )));
+            }
+            Some(_) => {}
+        }
+    }
+    method.ranking(&resolved).map(|_| resolved)
+}
+
+/// An index's options, with `given` in the place of those that one segment may have of its own.
+pub fn override_options(
+    method: &dyn Method,
+    inherited: &Options,
+    given: &Options,
+    others: &[&'static str],
+) -> Result<Options> {
+    let mut both = inherited.clone();
+    both.retain(|name, _| method.options().iter().any(|spec| spec.name() == name));
+    for spec in
+        method.options().iter().filter(|spec| spec.is_fixed && given.contains_key(spec.name()))
+    {
+        if let (Some(fixed), Some(other)) = (spec.resolve(inherited)?, spec.resolve(given)?)
+            && fixed != other
+        {
+            return Err(Error::invalid(format!(
+                "option '{}' is '{fixed}' for the whole index; create the index again to change it",
+                spec.name()
+            )));
+        }
+    }
+    both.extend(given.clone());
+    resolve_options(method, &both, others)
+}
+
+/// The addressing that resolved options ask for. A method without that option goes by row id.
+pub fn addressing(options: &Options) -> Addressing {
+    match options.get(ADDRESSING.name()).map(String::as_str) {
+        Some("address") => Addressing::Address,
+        _ => Addressing::RowId,
+    }
+}

@@ -1,0 +1,136 @@
+//! One option of a method: its default, and what it accepts.
+
+use fragmenta_format::{Error, Options, Result};
+
+/// Below this, a filter would take more bytes than most keys.
+const LEAST_PROBABILITY: f64 = 1e-9;
+
+/// One option of a method.
+#[derive(Debug)]
+pub struct OptionSpec {
+    name: &'static str,
+    values: Values,
+    /// Whether it can change an answer, and so holds for the whole index.
+    pub(super) is_fixed: bool,
+    /// Another option, and the value without which this one would do nothing.
+    pub(super) needs: Option<(&'static str, &'static str)>,
+}
+
+#[derive(Debug)]
+enum Values {
+    /// With no default, the method chooses for each segment.
+    Count {
+        default: Option<u32>,
+        least: u32,
+    },
+    Probability {
+        default: f64,
+    },
+    /// One of some words, the first of which is the default.
+    Choice(&'static [&'static str]),
+}
+
+impl OptionSpec {
+    const fn new(name: &'static str, values: Values) -> Self {
+        Self { name, is_fixed: matches!(values, Values::Choice(_)), values, needs: None }
+    }
+
+    pub(crate) const fn count(name: &'static str, default: u32) -> Self {
+        Self::new(name, Values::Count { default: Some(default), least: 1 })
+    }
+
+    pub(crate) const fn optional_count(name: &'static str) -> Self {
+        Self::new(name, Values::Count { default: None, least: 1 })
+    }
+
+    pub(crate) const fn probability(name: &'static str, default: f64) -> Self {
+        Self::new(name, Values::Probability { default })
+    }
+
+    pub(crate) const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
+        Self::new(name, Values::Choice(words))
+    }
+
+    pub(crate) const fn flag(name: &'static str, default: bool) -> Self {
+        Self::choice(name, if default { &["true", "false"] } else { &["false", "true"] })
+    }
+
+    pub(crate) const fn fixed(self) -> Self {
+        Self { is_fixed: true, ..self }
+    }
+
+    pub(crate) const fn at_least(mut self, count: u32) -> Self {
+        if let Values::Count { least, .. } = &mut self.values {
+            *least = count;
+        }
+        self
+    }
+
+    pub(crate) const fn needing(self, other: &'static str, value: &'static str) -> Self {
+        Self { needs: Some((other, value)), ..self }
+    }
+
+    /// Its name, in lower case.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Whether it does anything beside these options.
+    pub(crate) fn applies(&self, options: &Options) -> bool {
+        self.needs.is_none_or(|(other, value)| {
+            options.get(other).is_some_and(|given| given.eq_ignore_ascii_case(value))
+        })
+    }
+
+    /// Its value in `options`, checked and in its one spelling, or else its default.
+    pub(super) fn resolve(&self, options: &Options) -> Result<Option<String>> {
+        Ok(match self.values {
+            Values::Count { .. } => self.optional_count_in(options)?.map(|count| count.to_string()),
+            Values::Probability { .. } => Some(self.probability_in(options)?.to_string()),
+            Values::Choice(words) => Some(words[self.choice_in(options)?].to_owned()),
+        })
+    }
+
+    pub(crate) fn count_in(&self, options: &Options) -> Result<u32> {
+        self.optional_count_in(options)?.ok_or_else(|| self.must_be("given", options))
+    }
+
+    pub(crate) fn optional_count_in(&self, options: &Options) -> Result<Option<u32>> {
+        let Values::Count { default, least } = self.values else {
+            unreachable!("{} counts nothing", self.name)
+        };
+        let Some(given) = options.get(self.name) else { return Ok(default) };
+        let count = given.trim().parse().ok().filter(|count| *count >= least);
+        count.map(Some).ok_or_else(|| {
+            self.must_be(&format!("a whole number from {least} to {}", u32::MAX), options)
+        })
+    }
+
+    pub(crate) fn probability_in(&self, options: &Options) -> Result<f64> {
+        let Values::Probability { default } = self.values else {
+            unreachable!("{} is no probability", self.name)
+        };
+        let odds = options.get(self.name).map_or(Some(default), |given| given.trim().parse().ok());
+        odds.filter(|odds| (LEAST_PROBABILITY..1.0).contains(odds)).ok_or_else(|| {
+            self.must_be(&format!("at least {LEAST_PROBABILITY:e} and below 1"), options)
+        })
+    }
+
+    /// Which of its words it is.
+    pub(crate) fn choice_in(&self, options: &Options) -> Result<usize> {
+        let Values::Choice(words) = self.values else { unreachable!("{} is no choice", self.name) };
+        let place = options.get(self.name).map_or(Some(0), |given| {
+            words.iter().position(|word| word.eq_ignore_ascii_case(given))
+        });
+        place.ok_or_else(|| self.must_be(&format!("'{}'", words.join("' or '")), options))
+    }
+
+    pub(crate) fn flag_in(&self, options: &Options) -> Result<bool> {
+        Ok(self.resolve(options)?.is_some_and(|word| word == "true"))
+    }
+
+    fn must_be(&self, wanted: &str, options: &Options) -> Error {
+        let given = options.get(self.name).map_or("", String::as_str);
+        Error::invalid(format!("option '{}' must be {wanted}, not '{given}'", self.name))
+    }
+}

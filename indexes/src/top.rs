@@ -1,0 +1,84 @@
+//! The best few of many.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+
+use arrow::buffer::BooleanBuffer;
+
+/// The rows of a segment that a ranked search may give, by ordinal. `None` stands for all.
+pub type Mask<'a> = Option<&'a BooleanBuffer>;
+
+#[inline]
+pub(crate) fn allows(mask: Mask<'_>, ordinal: u32) -> bool {
+    mask.is_none_or(|mask| (ordinal as usize) < mask.len() && mask.value(ordinal as usize))
+}
+
+/// Keeps the items with the highest scores. Of equal ones, the lower item is the better.
+#[derive(Debug)]
+pub struct Top<T> {
+    most: usize,
+    /// The worst is on top.
+    kept: BinaryHeap<(Reverse<Score>, T)>,
+    least: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Score(f32);
+
+impl Eq for Score {}
+
+impl Ord for Score {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.total_cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Score {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T: Ord> Top<T> {
+    /// Keeps so many at most.
+    pub fn new(most: usize) -> Self {
+        Self { most, kept: BinaryHeap::new(), least: f32::NEG_INFINITY }
+    }
+
+    /// An empty one of the same size, which takes only what could still enter this one.
+    pub fn above<U: Ord>(&self) -> Top<U> {
+        Top { least: self.least, ..Top::new(self.most) }
+    }
+
+    /// How many it keeps at most.
+    pub fn most(&self) -> usize {
+        self.most
+    }
+
+    /// No lower score can enter.
+    #[inline]
+    pub fn least(&self) -> f32 {
+        self.least
+    }
+
+    /// Keeps `item` if it is among the best so far. NaN never is.
+    #[inline]
+    pub fn offer(&mut self, score: f32, item: T) {
+        if score >= self.least {
+            self.kept.push((Reverse(Score(score + 0.0)), item));
+            if self.kept.len() > self.most {
+                self.kept.pop();
+            }
+            if let Some((Reverse(Score(worst)), _)) =
+                self.kept.peek().filter(|_| self.kept.len() == self.most)
+            {
+                self.least = *worst;
+            }
+        }
+    }
+
+    /// The items with their scores, best first.
+    pub fn into_best(self) -> impl Iterator<Item = (f32, T)> {
+        self.kept.into_sorted_vec().into_iter().map(|(Reverse(Score(score)), item)| (score, item))
+    }
+}

@@ -1,0 +1,125 @@
+//! Queries that join the hits of several.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use fragmenta_coverage::RowId;
+use fragmenta_format::{Error, Result};
+use fragmenta_indexes::Top;
+
+use super::{Hit, SearchQuery, check_factor};
+
+/// What a route adds to a row's score, before its weight. Ranks count from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ranker {
+    /// 1 / (60 + rank)
+    #[default]
+    Rrf,
+    /// 1 / rank
+    Mrr,
+    /// Its score, scaled so that the route's worst is 0 and its best is 1. If all are equal, 1.
+    WeightedScore,
+}
+
+impl Ranker {
+    pub(super) fn name(self) -> &'static str {
+        ["rrf", "mrr", "weighted_score"][self as usize]
+    }
+}
+
+impl FromStr for Ranker {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = [Self::Rrf, Self::Mrr, Self::WeightedScore]
+            .into_iter()
+            .find(|ranker| ranker.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            Error::invalid(format!(
+                "the ranker must be 'rrf', 'mrr' or 'weighted_score', not '{name}'"
+            ))
+        })
+    }
+}
+
+/// One of the queries in a [`HybridQuery`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Route {
+    /// The query.
+    pub query: SearchQuery,
+    /// How many of its hits count. Unless it is set, as many as are wanted of the whole.
+    pub limit: Option<usize>,
+    /// What its share of a score is multiplied by.
+    pub weight: f64,
+}
+
+impl Route {
+    /// With weight 1.
+    pub fn new(query: impl Into<SearchQuery>) -> Self {
+        Self { query: query.into(), limit: None, weight: 1.0 }
+    }
+
+    /// Sets its limit.
+    #[must_use]
+    pub fn limit(self, hits: usize) -> Self {
+        Self { limit: Some(hits), ..self }
+    }
+
+    /// Sets its weight.
+    #[must_use]
+    pub fn weight(self, weight: f64) -> Self {
+        Self { weight, ..self }
+    }
+}
+
+/// Several queries, whose hits are ranked together.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HybridQuery {
+    /// The queries.
+    pub routes: Vec<Route>,
+    /// How their hits are scored.
+    pub ranker: Ranker,
+}
+
+impl HybridQuery {
+    /// Fails with no route, or with a weight below 0.
+    pub fn new(routes: impl IntoIterator<Item = Route>, ranker: Ranker) -> Result<Self> {
+        let routes: Vec<Route> = routes.into_iter().collect();
+        if routes.is_empty() {
+            return Err(Error::invalid("a hybrid search needs at least one route"));
+        }
+        routes
+            .iter()
+            .try_for_each(|route| check_factor("weight", route.weight))
+            .map(|()| Self { routes, ranker })
+    }
+
+    /// The best `count` rows, given what `search` finds for each route, best first.
+    pub fn fuse(
+        &self,
+        count: usize,
+        search: impl Fn(&SearchQuery, usize) -> Result<Vec<Hit>>,
+    ) -> Result<Vec<Hit>> {
+        let mut scores: BTreeMap<RowId, f64> = BTreeMap::new();
+        for route in &self.routes {
+            let hits = search(&route.query, route.limit.unwrap_or(count))?;
+            let [best, worst] =
+                [hits.first(), hits.last()].map(|hit| hit.map_or(0.0, |hit| f64::from(hit.score)));
+            for (rank, hit) in (1u32..).map(f64::from).zip(&hits) {
+                let share = match self.ranker {
+                    Ranker::Rrf => 1.0 / (60.0 + rank),
+                    Ranker::Mrr => 1.0 / rank,
+                    Ranker::WeightedScore if best == worst => 1.0,
+                    Ranker::WeightedScore => (f64::from(hit.score) - worst) / (best - worst),
+                };
+                *scores.entry(hit.row).or_default() += route.weight * share;
+            }
+        }
+        let mut top = Top::new(count);
+        scores.into_iter().for_each(|(row, score)| top.offer(score as f32, row));
+        Ok(top.into_best().map(|(score, row)| Hit::new(row, score, None)).collect())
+    }
+}

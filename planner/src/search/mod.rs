@@ -1,0 +1,98 @@
+//! What a ranked search asks for.
+
+mod hybrid;
+mod json;
+mod text;
+mod vector;
+
+use std::fmt;
+
+use fragmenta_coverage::RowId;
+
+pub use self::hybrid::{HybridQuery, Ranker, Route};
+pub use self::text::{Match, TextQuery};
+pub use self::vector::VectorQuery;
+
+/// Any query that ranks rows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum SearchQuery {
+    /// By their words.
+    Text(TextQuery),
+    /// By how near their vectors are.
+    Vector(VectorQuery),
+    /// By several queries at once.
+    Hybrid(HybridQuery),
+}
+
+impl From<TextQuery> for SearchQuery {
+    fn from(query: TextQuery) -> Self {
+        Self::Text(query)
+    }
+}
+
+impl From<Match> for SearchQuery {
+    fn from(query: Match) -> Self {
+        Self::Text(query.into())
+    }
+}
+
+impl From<VectorQuery> for SearchQuery {
+    fn from(query: VectorQuery) -> Self {
+        Self::Vector(query)
+    }
+}
+
+impl From<HybridQuery> for SearchQuery {
+    fn from(query: HybridQuery) -> Self {
+        Self::Hybrid(query)
+    }
+}
+
+impl fmt::Display for SearchQuery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(query) => query.fmt(f),
+            Self::Vector(query) => write!(f, "nearest({})", query.column),
+            Self::Hybrid(query) => write!(
+                f,
+                "{}({})",
+                query.ranker.name(),
+                listed(query.routes.iter().map(|route| &route.query))
+            ),
+        }
+    }
+}
+
+fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(", ")
+}
+
+/// A row that a search has found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Hit {
+    /// The row.
+    pub row: RowId,
+    /// Its score. The higher, the better.
+    pub score: f32,
+    /// Its distance, in a vector search.
+    pub distance: Option<f32>,
+}
+
+impl Hit {
+    /// A hit.
+    pub fn new(row: RowId, score: f32, distance: Option<f32>) -> Self {
+        Self { row, score, distance }
+    }
+}
+
+/// Fails unless a factor of scores keeps their order.
+fn check_factor(name: &str, factor: f64) -> fragmenta_format::Result<()> {
+    match (0.0..=1e12).contains(&factor) {
+        true => Ok(()),
+        false => Err(fragmenta_format::Error::invalid(format!(
+            "a {name} must be from 0 to 1e12, not {factor}"
+        ))),
+    }
+}

@@ -1,0 +1,54 @@
+//! Queries for the nearest vectors.
+
+use fragmenta_filter::Operand;
+use fragmenta_format::{Entity, Error, Result};
+use fragmenta_indexes::{Metric, count_option};
+
+/// A query for the rows whose vectors are nearest to one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct VectorQuery {
+    /// The vectors that are searched.
+    pub column: Operand,
+    /// The one.
+    pub vector: Vec<f32>,
+    /// Unless it is set, it is that of the column's index, or else l2. An index with another is not used.
+    pub metric: Option<Metric>,
+    /// The lists to read in each segment. Unless it is set, each reads as many as it has measured that it must.
+    pub nprobes: Option<u32>,
+    /// How many times the wanted rows an `ivf_sq` index gives, to be measured again by their true vectors.
+    pub refine_factor: u32,
+}
+
+impl VectorQuery {
+    /// With the default options.
+    pub fn new(column: impl Into<Operand>, vector: impl Into<Vec<f32>>) -> Self {
+        Self {
+            column: column.into(),
+            vector: vector.into(),
+            metric: None,
+            nprobes: None,
+            refine_factor: 3,
+        }
+    }
+
+    /// Sets options from text such as `nprobes=8;refine_factor=4;metric=cosine`.
+    pub fn with_options(mut self, options: &str) -> Result<Self> {
+        for option in options.split([';', ',']).filter(|option| !option.trim().is_empty()) {
+            let (name, value) = option.split_once('=').unwrap_or((option, ""));
+            match name.trim().to_lowercase().as_str() {
+                "metric" => self.metric = Some(value.trim().parse()?),
+                "nprobes" => self.nprobes = Some(count_option("nprobes", value)?),
+                "refine_factor" => self.refine_factor = count_option("refine_factor", value)?,
+                other => {
+                    return Err(Error::not_found(
+                        Entity::Option,
+                        other,
+                        ["metric", "nprobes", "refine_factor"],
+                    ));
+                }
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,147 @@
+//! The live rows of one text column, in whichever segments they are, and their statistics.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use fragmenta_coverage::RowId;
+use fragmenta_filter::{Analyzer, Operand, Words};
+use fragmenta_format::{Error, Options, Result, Segment};
+use fragmenta_indexes::{Clause, Needs, TextSegment, Top, Totals};
+use fragmenta_planner::{IndexCoverage, Match, TextQuery};
+
+use super::live::View;
+use super::{Context, uncovered};
+use crate::Files;
+
+struct Source {
+    segment: Arc<Segment>,
+    files: Files,
+    view: Arc<View>,
+    /// The ordinals that the search may give. Statistics go by the view alone.
+    mask: Option<BooleanBuffer>,
+}
+
+impl Source {
+    fn read<T>(&self, read: impl FnOnce(&TextSegment<'_>) -> Result<T>) -> Result<T> {
+        self.files.with_segment(&self.segment.file, |file| read(&TextSegment::open(*file)?))
+    }
+}
+
+pub(super) struct Corpus {
+    analyzer: Analyzer,
+    sources: Vec<Source>,
+    totals: Totals,
+}
+
+impl Corpus {
+    pub(super) fn new(context: &Context<'_>, column: &Operand) -> Result<Self> {
+        let (reader, no_options) = (context.reader, Options::new());
+        let (index, live) =
+            (IndexCoverage::for_text(reader.indexes(), column), reader.manifest.fragments().live());
+        let options = index.map_or(&no_options, |index| &index.index.definition.options);
+        let (segments, rest) = index
+            .filter(|_| context.use_indexes)
+            .map_or((&[][..], live), |index| (&index.segments, &index.uncovered));
+
+        let stored = segments.iter().map(|segment| {
+            (segment.clone(), context.files.clone(), reader.views.of(segment, live))
+        });
+        let built = if rest.is_empty() {
+            Vec::new()
+        } else {
+            uncovered::segments(context, column, options, rest)?
+        };
+        let (mut sources, mut totals) = (Vec::new(), Totals::default());
+        for (segment, files, view) in
+            stored.chain(built.into_iter().map(|(segment, files)| (segment, files, Arc::default())))
+        {
+            let source = Source {
+                mask: view.mask(&segment, context.allowed.as_ref()),
+                segment,
+                files,
+                view,
+            };
+            let own = source.read(|segment| source.view.totals(segment))?;
+            (totals.documents, totals.terms) =
+                (totals.documents + own.documents, totals.terms + own.terms);
+            sources.push(source);
+        }
+        Ok(Self { analyzer: reader.analyzer(column), sources, totals })
+    }
+
+    /// Every row that a match or a phrase finds, ascending, with its score.
+    pub(super) fn score_all(&self, leaf: &TextQuery) -> Result<Vec<(RowId, f64)>> {
+        let (clause, mut all) = (self.clause(leaf)?, Vec::new());
+        for source in &self.sources {
+            let own = source.read(|segment| segment.score_all(&clause, source.mask.as_ref()))?;
+            let rows = source
+                .segment
+                .built
+                .iter_at(own.iter().map(|(ordinal, _)| *ordinal..ordinal.saturating_add(1)));
+            all.extend(rows.zip(own.iter().map(|(_, score)| *score)));
+        }
+        all.sort_by_key(|(row, _)| *row);
+        Ok(all)
+    }
+
+    /// The best `count` of those.
+    pub(super) fn score_top(&self, leaf: &TextQuery, count: usize) -> Result<Top<RowId>> {
+        let (clause, mut top) = (self.clause(leaf)?, Top::new(count));
+        for source in &self.sources {
+            let mut own = top.above();
+            source.read(|segment| segment.score_top(&clause, source.mask.as_ref(), &mut own))?;
+            super::live::offer_rows(&source.segment, own, &mut top);
+        }
+        Ok(top)
+    }
+
+    fn clause(&self, leaf: &TextQuery) -> Result<Clause> {
+        let (text, slop) = match leaf {
+            TextQuery::Match(query) => (&query.words, None),
+            TextQuery::Phrase { words, slop, .. } => (words, Some(*slop)),
+            other => return Err(Error::unsupported(format!("the query {other}"))),
+        };
+        let Words { terms, phrase, .. } =
+            Words::new(text, slop, self.analyzer).map_err(Error::invalid)?;
+        let (usual, mut words) = (Match::new("", ""), Vec::new());
+        let query = if let TextQuery::Match(query) = leaf { query } else { &usual };
+        for term in terms {
+            words.push(self.expand(term, query)?);
+        }
+        let needs =
+            phrase.map_or(if query.needs_all { Needs::All } else { Needs::Any }, Needs::Phrase);
+        Ok(Clause {
+            words,
+            needs,
+            average_length: self.totals.terms as f64 / self.totals.documents as f64,
+        })
+    }
+
+    /// The live terms that a word's stands for, nearest first and then in byte order, with their weights.
+    /// They are chosen for all segments at once, so that how the rows are spread cannot change them.
+    fn expand(&self, term: String, query: &Match) -> Result<Vec<(String, f64)>> {
+        let mut near = BTreeSet::new();
+        for source in self.sources.iter().filter(|_| query.fuzziness > 0) {
+            source.read(|segment| {
+                segment.similar(&term, query.fuzziness, query.prefix_length as usize, &mut near)
+            })?;
+        }
+        near.insert((0, term));
+        let weighted = near.into_iter().filter_map(|(_, term)| {
+            Some(self.idf(&term).transpose()?.map(|idf| (term, idf * query.boost)))
+        });
+        weighted.take(query.max_expansions as usize).collect()
+    }
+
+    /// `None` if no live row has the term.
+    fn idf(&self, term: &str) -> Result<Option<f64>> {
+        let having = self
+            .sources
+            .iter()
+            .map(|source| source.read(|segment| source.view.frequency(segment, term)))
+            .sum::<Result<u64>>()? as f64;
+        Ok((having > 0.0)
+            .then(|| (1.0 + (self.totals.documents as f64 - having + 0.5) / (having + 0.5)).ln()))
+    }
+}

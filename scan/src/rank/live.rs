@@ -1,0 +1,100 @@
+//! Which of a segment's rows count at one version, and its statistics without the others.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+use fragmenta_coverage::{RowId, RowSet};
+use fragmenta_format::{Result, Segment};
+use fragmenta_indexes::{TextSegment, Top, Totals};
+
+/// The frequencies of so many terms are kept for a segment.
+const MOST_TERMS: usize = 4096;
+
+/// The views of one version's segments, by file name.
+#[derive(Debug, Default)]
+pub(crate) struct Views(Mutex<HashMap<String, Arc<View>>>);
+
+impl Views {
+    pub(super) fn of(&self, segment: &Segment, live: &RowSet) -> Arc<View> {
+        let known = lock(&self.0).get(&segment.file.name).cloned();
+        known.unwrap_or_else(|| {
+            let view = Arc::new(View { live: mask(segment, live), ..View::default() });
+            lock(&self.0).insert(segment.file.name.clone(), view.clone());
+            view
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct View {
+    /// The ordinals that are live and covered, unless all are.
+    pub(super) live: Option<BooleanBuffer>,
+    totals: OnceLock<Totals>,
+    frequencies: Mutex<HashMap<String, u64>>,
+}
+
+impl View {
+    /// The ordinals that a search may give.
+    pub(super) fn mask(
+        &self,
+        segment: &Segment,
+        allowed: Option<&RowSet>,
+    ) -> Option<BooleanBuffer> {
+        allowed.map_or_else(|| self.live.clone(), |rows| mask(segment, rows))
+    }
+
+    pub(super) fn totals(&self, segment: &TextSegment<'_>) -> Result<Totals> {
+        let totals = self
+            .totals
+            .get()
+            .map_or_else(|| segment.totals(self.live.as_ref()), |known| Ok(*known))?;
+        Ok(*self.totals.get_or_init(|| totals))
+    }
+
+    /// With dead rows, counting takes all of a term's postings, which would undo the skipping of blocks if each query did it.
+    pub(super) fn frequency(&self, segment: &TextSegment<'_>, term: &str) -> Result<u64> {
+        if self.live.is_none() {
+            return segment.frequency(term, None);
+        }
+        if let Some(known) = lock(&self.frequencies).get(term) {
+            return Ok(*known);
+        }
+        let (rows, mut known) =
+            (segment.frequency(term, self.live.as_ref())?, lock(&self.frequencies));
+        if known.len() == MOST_TERMS {
+            known.clear();
+        }
+        known.insert(term.to_owned(), rows);
+        Ok(rows)
+    }
+}
+
+/// The ordinals of those of `rows` that `segment` covers, unless that is all of them.
+fn mask(segment: &Segment, rows: &RowSet) -> Option<BooleanBuffer> {
+    let (covered, count) = (segment.coverage.mask(rows), segment.built.count() as usize);
+    (covered.len() < count as u64).then(|| {
+        let mut bits = BooleanBufferBuilder::new(count);
+        for span in segment.built.positions_of(&covered) {
+            bits.append_n(span.start as usize - bits.len(), false);
+            bits.append_n(span.len(), true);
+        }
+        bits.append_n(count - bits.len(), false);
+        bits.finish()
+    })
+}
+
+/// Offers `top` the rows that have the ordinals in `own`.
+pub(super) fn offer_rows(segment: &Segment, own: Top<u32>, top: &mut Top<RowId>) {
+    for (score, ordinal) in own.into_best() {
+        segment
+            .built
+            .iter_at(std::iter::once(ordinal..ordinal.saturating_add(1)))
+            .for_each(|row| top.offer(score, row));
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

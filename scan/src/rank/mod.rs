@@ -1,0 +1,153 @@
+//! Ranked searches: the best rows among those that pass a filter.
+
+mod corpus;
+mod live;
+mod text;
+mod uncovered;
+mod vector;
+
+use std::fmt;
+use std::sync::Arc;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_filter::{FilterError, Operand, Predicate, Words, is_text};
+use fragmenta_format::{Error, Result};
+use fragmenta_planner::{Hit, IndexCoverage, SearchQuery, TextQuery};
+
+pub(crate) use self::live::Views;
+use crate::{Column, Files, Reader, ScanPlan, ScanStats};
+
+/// A search that has been checked and is ready to run. Its `Display` is what `EXPLAIN` shows.
+#[derive(Debug)]
+pub struct SearchPlan<'a> {
+    query: &'a SearchQuery,
+    count: usize,
+    /// The scan of the ids of the rows that pass its filter.
+    filter: ScanPlan,
+    /// For each text or vector that it reads, the index.
+    indexes: Vec<Option<Arc<IndexCoverage>>>,
+}
+
+/// What every part of a running search needs.
+struct Context<'a> {
+    reader: &'a Arc<Reader>,
+    files: Files,
+    use_indexes: bool,
+    /// The live rows that pass the filter, if there is one.
+    allowed: Option<RowSet>,
+    stats: std::cell::Cell<ScanStats>,
+}
+
+impl Reader {
+    /// Plans a search for the best `count` of the rows that pass `filter`. It does no I/O.
+    pub fn plan_search<'a>(
+        self: &Arc<Self>,
+        query: &'a SearchQuery,
+        count: usize,
+        filter: Option<&Predicate>,
+        use_indexes: bool,
+    ) -> Result<SearchPlan<'a>> {
+        let indexes = self
+            .check_search(query)?
+            .into_iter()
+            .map(|index| index.filter(|_| use_indexes).cloned())
+            .collect();
+        Ok(SearchPlan {
+            query,
+            count,
+            filter: self.plan(vec![Column::row_id()], filter, use_indexes)?,
+            indexes,
+        })
+    }
+
+    fn check_search(&self, query: &SearchQuery) -> Result<Vec<Option<&Arc<IndexCoverage>>>> {
+        let check_leaf = |leaf: &TextQuery, column: &Operand| {
+            let field =
+                column.resolve(self.readable_schema()).map_err(|error| self.unfit(error))?;
+            if !is_text(field.data_type()) {
+                return Err(Error::invalid(FilterError::wrong_type(&field, "text")));
+            }
+            if let TextQuery::Phrase { words, slop, .. } = leaf {
+                Words::new(words, Some(*slop), self.analyzer(column)).map_err(Error::invalid)?;
+            }
+            Ok(IndexCoverage::for_text(self.indexes(), column))
+        };
+        match query {
+            SearchQuery::Text(query) => query
+                .leaves()?
+                .into_iter()
+                .filter_map(|leaf| Some(check_leaf(leaf, leaf.column()?)))
+                .collect(),
+            SearchQuery::Vector(query) => Ok(vec![self.probe(query)?.1]),
+            SearchQuery::Hybrid(query) => Ok(query
+                .routes
+                .iter()
+                .map(|route| self.check_search(&route.query))
+                .collect::<Result<Vec<_>>>()?
+                .concat()),
+            other => Err(Error::unsupported(format!("the search {other}"))),
+        }
+    }
+}
+
+impl SearchPlan<'_> {
+    /// The hits, best first, and what finding them cost. Of equal rows, the one with the lower id is the better.
+    pub fn run(&self) -> Result<(Vec<Hit>, ScanStats)> {
+        let ScanPlan { reader, use_indexes, path, .. } = &self.filter;
+        let (allowed, stats) = path.as_ref().map(|_| self.filter.rows()).transpose()?.unzip();
+        let context = Context {
+            reader,
+            files: reader.files.metered(),
+            use_indexes: *use_indexes,
+            allowed,
+            stats: stats.unwrap_or_default().into(),
+        };
+        let hits = context.search(self.query, self.count)?;
+        context.count(ScanStats {
+            bytes_read: context.files.folder().bytes_read(),
+            ..ScanStats::default()
+        });
+        Ok((hits, context.stats.get()))
+    }
+}
+
+impl Context<'_> {
+    fn search(&self, query: &SearchQuery, count: usize) -> Result<Vec<Hit>> {
+        match query {
+            _ if count == 0 => Ok(Vec::new()),
+            SearchQuery::Text(query) => text::search(self, query, count),
+            SearchQuery::Vector(query) => vector::search(self, query, count),
+            SearchQuery::Hybrid(query) => {
+                query.fuse(count, |query, count| self.search(query, count))
+            }
+            other => Err(Error::unsupported(format!("the search {other}"))),
+        }
+    }
+
+    fn count(&self, mut more: ScanStats) {
+        more += self.stats.get();
+        self.stats.set(more);
+    }
+}
+
+impl fmt::Display for SearchPlan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (manifest, mut used, mut left) =
+            (&self.filter.reader.manifest, Vec::new(), RowSet::new());
+        write!(f, "version={}, search={}, k={}", manifest.version(), self.query, self.count)?;
+        self.filter.filter.iter().try_for_each(|filter| write!(f, ", filter={filter}"))?;
+        let filtering = self
+            .filter
+            .path
+            .iter()
+            .flat_map(|path| &path.search)
+            .flat_map(|search| search.indexes());
+        for index in self.indexes.iter().flatten().chain(filtering).map(ToString::to_string) {
+            used.extend((!used.contains(&index)).then_some(index));
+        }
+        self.indexes.iter().for_each(|index| {
+            left |= index.as_ref().map_or(manifest.fragments().live(), |index| &index.uncovered)
+        });
+        write!(f, ", indexes=[{}], rows_left_to_scan={}", used.join(", "), left.len())
+    }
+}

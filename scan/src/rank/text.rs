@@ -1,0 +1,110 @@
+//! Runs a full-text query. A match or a phrase skips what cannot reach the top. Where scores are
+//! added up or taken away, each part is scored in full.
+
+use std::collections::BTreeMap;
+
+use fragmenta_coverage::RowId;
+use fragmenta_filter::Operand;
+use fragmenta_format::{Error, Result};
+use fragmenta_indexes::Top;
+use fragmenta_planner::{Hit, TextQuery};
+
+use super::Context;
+use super::corpus::Corpus;
+
+/// Rows, ascending, with their scores.
+type Scored = Vec<(RowId, f64)>;
+
+pub(super) fn search(context: &Context<'_>, query: &TextQuery, count: usize) -> Result<Vec<Hit>> {
+    let mut corpora = Corpora(Vec::new());
+    for column in query.leaves()?.into_iter().filter_map(TextQuery::column) {
+        if corpora.0.iter().all(|(known, _)| *known != column) {
+            corpora.0.push((column, Corpus::new(context, column)?));
+        }
+    }
+    Ok(corpora
+        .top(query, count)?
+        .into_best()
+        .map(|(score, row)| Hit::new(row, score, None))
+        .collect())
+}
+
+struct Corpora<'a>(Vec<(&'a Operand, Corpus)>);
+
+impl Corpora<'_> {
+    fn of(&self, leaf: &TextQuery) -> Option<&Corpus> {
+        self.0.iter().find(|(column, _)| Some(*column) == leaf.column()).map(|(_, corpus)| corpus)
+    }
+
+    fn top(&self, query: &TextQuery, count: usize) -> Result<Top<RowId>> {
+        let mut top = Top::new(count);
+        match (query, self.of(query)) {
+            (_, Some(corpus)) => return corpus.score_top(query, count),
+            // A row that is among the best by its highest score is so in the part that gives it that score.
+            (TextQuery::Best(parts), _) => {
+                let mut best: BTreeMap<RowId, f32> = BTreeMap::new();
+                for part in parts {
+                    for (score, row) in self.top(part, count)?.into_best() {
+                        best.entry(row).and_modify(|best| *best = best.max(score)).or_insert(score);
+                    }
+                }
+                best.into_iter().for_each(|(row, score)| top.offer(score, row));
+            }
+            _ => self.all(query)?.into_iter().for_each(|(row, score)| top.offer(score as f32, row)),
+        }
+        Ok(top)
+    }
+
+    fn all(&self, query: &TextQuery) -> Result<Scored> {
+        let fold = |first: Scored,
+                    parts: &[TextQuery],
+                    score: &dyn Fn(Option<f64>, Option<f64>) -> Option<f64>| {
+            parts.iter().try_fold(first, |so_far, part| {
+                Ok::<Scored, Error>(join(&so_far, &self.all(part)?, score))
+            })
+        };
+        match (query, self.of(query)) {
+            (_, Some(corpus)) => corpus.score_all(query),
+            (TextQuery::Best(parts), _) => {
+                fold(Vec::new(), parts, &|a, b| a.into_iter().chain(b).reduce(f64::max))
+            }
+            (TextQuery::Boost { positive, negative, negative_boost }, _) => {
+                Ok(join(&self.all(positive)?, &self.all(negative)?, &|own, other| {
+                    Some(own? * other.map_or(1.0, |_| *negative_boost))
+                }))
+            }
+            (TextQuery::Boolean { must, should, must_not }, _) => {
+                let matching = match must.split_first() {
+                    Some((first, others)) => {
+                        let required = fold(self.all(first)?, others, &|a, b| Some(a? + b?))?;
+                        fold(required, should, &|a, b| Some(a? + b.unwrap_or(0.0)))?
+                    }
+                    None => {
+                        fold(Vec::new(), should, &|a, b| Some(a.unwrap_or(0.0) + b.unwrap_or(0.0)))?
+                    }
+                };
+                fold(matching, must_not, &|own, other| own.filter(|_| other.is_none()))
+            }
+            _ => Err(Error::unsupported(format!("the query {query}"))),
+        }
+    }
+}
+
+/// The rows of either side to which `score` gives one, from those that they have there.
+fn join(
+    mut a: &[(RowId, f64)],
+    mut b: &[(RowId, f64)],
+    score: &dyn Fn(Option<f64>, Option<f64>) -> Option<f64>,
+) -> Scored {
+    let mut joined = Vec::new();
+    while let Some(row) = a.first().into_iter().chain(b.first()).map(|(row, _)| *row).min() {
+        let take = |side: &mut &[(RowId, f64)]| {
+            side.first()
+                .filter(|(own, _)| *own == row)
+                .and_then(|_| side.split_off_first())
+                .map(|(_, score)| *score)
+        };
+        joined.extend(score(take(&mut a), take(&mut b)).map(|score| (row, score)));
+    }
+    joined
+}

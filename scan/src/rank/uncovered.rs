@@ -1,0 +1,102 @@
+//! Full-text segments in memory, for the rows that no index covers.
+//!
+//! Each is named for the cells that went into it, so it serves every version that has the same ones.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use fragmenta_coverage::{RowList, RowSet};
+use fragmenta_filter::Operand;
+use fragmenta_format::{BlockWriter, Error, Folder, Options, Result, Segment};
+use fragmenta_indexes::{Budget, Job};
+use fragmenta_store::MemoryStore;
+use rayon::prelude::*;
+
+use super::Context;
+use crate::cache::Part;
+use crate::pages::Purpose;
+use crate::piece::Piece;
+use crate::{Column, Files, ScanStats};
+
+/// A segment, and the folder that has nothing but its file.
+type Built = (Arc<Segment>, Folder);
+
+/// Segments of `rows` as an fts index with these options would build them, and the files that each is among.
+pub(super) fn segments(
+    context: &Context<'_>,
+    key: &Operand,
+    options: &Options,
+    rows: &RowSet,
+) -> Result<Vec<(Arc<Segment>, Files)>> {
+    let (files, schema) = (&context.files, context.reader.manifest.schema());
+    let columns = key
+        .columns()
+        .iter()
+        .map(|name| Column::named(schema, name))
+        .collect::<Result<Vec<Column>>>()?;
+    let name = |piece: &Piece| {
+        let (mut hasher, ids) =
+            (DefaultHasher::new(), columns.iter().map(Column::id).collect::<Vec<_>>());
+        (piece.fragment.id, &piece.offsets, &ids, key.to_string(), options).hash(&mut hasher);
+        let holding = piece
+            .fragment
+            .layers
+            .iter()
+            .filter(|layer| layer.data.fields.iter().any(|field| ids.contains(&Some(*field))));
+        holding.for_each(|layer| (&layer.data.file.name, layer.masked.len()).hash(&mut hasher));
+        format!("{:016x}", hasher.finish())
+    };
+    let build = |piece: &Piece, name: &str| -> Result<Built> {
+        let inputs = columns
+            .iter()
+            .map(|column| files.read(piece, column, Purpose::Scan))
+            .collect::<Result<_>>()?;
+        let texts = key
+            .evaluate(&RecordBatch::try_new(Column::schema(schema, &columns), inputs)?)
+            .map_err(Error::invalid)?;
+        let (method, folder) = (
+            fragmenta_indexes::method("fts")?,
+            Folder::table(Arc::new(MemoryStore::new()), files.table()),
+        );
+        let job = Job {
+            options,
+            budget: Budget::default(),
+            create: &|| BlockWriter::create(&folder, name.to_owned()),
+        };
+        let file = method
+            .build(&vec![RecordBatch::try_from_iter([("text", texts)])?], job)?
+            .remove(0)
+            .file;
+        let built =
+            RowList::new(piece.rows()).ok_or_else(|| Error::invalid("a piece has no row"))?;
+        Ok((Arc::new(Segment::new(file, built, Options::new(), method.versions())), folder))
+    };
+
+    let pieces = context
+        .reader
+        .sources(rows)
+        .into_iter()
+        .flat_map(|(fragment, own)| Piece::cut(&fragment, &own));
+    let pieces: Vec<(String, Piece)> = pieces.map(|piece| (name(&piece), piece)).collect();
+    let mut found: Vec<Option<Arc<Built>>> =
+        pieces.iter().map(|(name, _)| files.cache_of(name).find(Part::Built)).collect();
+    let missing: Vec<_> =
+        found.iter_mut().zip(&pieces).filter(|(found, _)| found.is_none()).collect();
+    context.count(ScanStats {
+        rows_read: missing.iter().map(|(_, (_, piece))| piece.len() as u64).sum(),
+        ..ScanStats::default()
+    });
+    missing.into_par_iter().with_max_len(1).try_for_each(|(found, (name, piece))| {
+        let weight = |(segment, _): &Built| segment.file.size as usize;
+        files
+            .cache_of(name)
+            .find_or_load(Part::Built, || build(piece, name), weight)
+            .map(|built| *found = Some(built))
+    })?;
+    Ok(found
+        .iter()
+        .flatten()
+        .map(|built| (built.0.clone(), files.in_folder(built.1.clone())))
+        .collect())
+}

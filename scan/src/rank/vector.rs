@@ -1,0 +1,131 @@
+//! Runs a search for the nearest vectors.
+
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, UInt64Type};
+use fragmenta_coverage::{RowId, RowSet};
+use fragmenta_filter::FilterError;
+use fragmenta_format::{Error, Result};
+use fragmenta_indexes::{Probe, Ranking, Top, Vectors, nearest};
+use fragmenta_planner::{Hit, IndexCoverage, VectorQuery};
+
+use super::Context;
+use super::live::offer_rows;
+use crate::{Column, Reader};
+
+/// If a filter leaves fewer than one of so many rows, they are read from the table, and not looked for in every list.
+const SELECTIVE: u64 = 64;
+
+impl Reader {
+    /// The query's vector under its metric, and the index for that.
+    pub(super) fn probe(
+        &self,
+        query: &VectorQuery,
+    ) -> Result<(Probe, Option<&Arc<IndexCoverage>>)> {
+        let field =
+            query.column.resolve(self.readable_schema()).map_err(|error| self.unfit(error))?;
+        match field.data_type() {
+            other if !Vectors::fit(other) => {
+                return Err(Error::invalid(FilterError::wrong_type(&field, "a list of floats")));
+            }
+            DataType::FixedSizeList(_, size) if *size as usize != query.vector.len() => {
+                return Err(mismatch(query, *size as usize));
+            }
+            _ if query.vector.is_empty() => {
+                return Err(Error::invalid("the query vector has dimension 0"));
+            }
+            _ => {}
+        }
+        let index = IndexCoverage::for_vectors(self.indexes(), query);
+        let metric = match index.and_then(|index| index.ranking) {
+            Some(Ranking::Vector(metric)) => metric,
+            _ => query.metric.unwrap_or_default(),
+        };
+        Ok((Probe::new(metric, &query.vector)?, index))
+    }
+}
+
+fn mismatch(query: &VectorQuery, stored: usize) -> Error {
+    Error::invalid(format!(
+        "the query vector has dimension {}, and column '{}' has dimension {stored}",
+        query.vector.len(),
+        query.column
+    ))
+}
+
+pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -> Result<Vec<Hit>> {
+    let (reader, mut top) = (context.reader, Top::new(count));
+    let ((probe, index), live) = (reader.probe(query)?, reader.manifest.fragments().live());
+    let allowed = context.allowed.as_ref().unwrap_or(live);
+    match index.filter(|_| context.use_indexes && allowed.len() * SELECTIVE >= live.len()) {
+        None => measure(context, query, &probe, allowed.clone(), &mut top)?,
+        Some(index) => {
+            let is_exact = index.method.is_some_and(|method| method.is_exact());
+            let mut near = Top::new(if is_exact {
+                count
+            } else {
+                count.saturating_mul(query.refine_factor.max(1) as usize)
+            });
+            for segment in &index.segments {
+                let (mask, mut own) = (
+                    reader.views.of(segment, live).mask(segment, context.allowed.as_ref()),
+                    near.above(),
+                );
+                let lists = query.nprobes.map(|lists| lists as usize);
+                context.files.with_segment(&segment.file, |file| {
+                    nearest(file, &probe, lists, mask.as_ref(), count, &mut own)
+                })?;
+                offer_rows(segment, own, &mut near);
+            }
+            let mut unmeasured = &index.uncovered & allowed;
+            match is_exact {
+                true => top = near,
+                false => unmeasured |= &near.into_best().map(|(_, row)| row).collect(),
+            }
+            measure(context, query, &probe, unmeasured, &mut top)?;
+        }
+    }
+    let hit = |(closeness, row): (f32, RowId)| {
+        let (distance, score) = probe.metric().distance_and_score(closeness);
+        Hit::new(row, score, Some(distance))
+    };
+    Ok(top.into_best().map(hit).collect())
+}
+
+/// Offers `top` each of `rows`, by the vector that the table has for it.
+fn measure(
+    context: &Context<'_>,
+    query: &VectorQuery,
+    probe: &Probe,
+    rows: RowSet,
+    top: &mut Top<RowId>,
+) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let columns = query
+        .column
+        .columns()
+        .into_iter()
+        .map(|name| Column::named(context.reader.manifest.schema(), &name));
+    let mut batches = context
+        .reader
+        .plan(columns.chain([Ok(Column::row_id())]).collect::<Result<_>>()?, None, false)?
+        .within(Some(rows))
+        .run()?;
+    for batch in batches.by_ref() {
+        let batch = batch?;
+        let ids = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>();
+        for (row, vector) in
+            Vectors::new(&query.column.evaluate(&batch).map_err(Error::invalid)?)?.iter()
+        {
+            if vector.len() != probe.dimension() {
+                return Err(mismatch(query, vector.len()));
+            }
+            top.offer(probe.closeness(vector), RowId::new(ids.value(row as usize)));
+        }
+    }
+    context.count(batches.stats());
+    Ok(())
+}

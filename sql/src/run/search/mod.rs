@@ -1,0 +1,132 @@
+//! `full_text_search`, `vector_search` and `hybrid_search`. Their calls block.
+
+mod arguments;
+
+use std::sync::Arc;
+
+use datafusion::catalog::default_table_source::provider_as_source;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::{ExprWithAlias, FunctionArg};
+use fragmenta::{
+    Error, HybridQuery, Operand, Predicate, Result, Route, Search, SearchQuery, Snapshot,
+    TextQuery, VectorQuery, col,
+};
+
+use self::arguments::Arguments;
+use crate::bridge::from_datafusion;
+use crate::provider::Provider;
+use crate::syntax::parse_expression;
+
+/// The parameters of a search function, in order.
+pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
+    Some(match function {
+        "full_text_search" => &["table", "column", "query", "k", "filter"],
+        "vector_search" => &["table", "column", "vector", "k", "options", "filter"],
+        "hybrid_search" => &["table", "vector_routes", "text_routes", "k", "ranker", "filter"],
+        _ => return None,
+    })
+}
+
+/// The table that a call searches, the search, and its k. `pin` finds a table by its name.
+pub(super) fn bind(
+    context: &SessionContext,
+    function: &str,
+    arguments: &[FunctionArg],
+    pin: impl Fn(&str) -> Result<Snapshot>,
+) -> Result<(Snapshot, Search, usize)> {
+    let call =
+        Arguments::of_call(context, function, parameters(function).unwrap_or_default(), arguments)?;
+    let (snapshot, count) =
+        (pin(&call.required("table", Arguments::text)?)?, call.required("k", Arguments::count)?);
+    let text = |given: &Arguments<'_>| {
+        TextQuery::parse(
+            column(&snapshot, &given.required("column", Arguments::text)?),
+            &given.required("query", Arguments::text)?,
+        )
+    };
+    let vector = |given: &Arguments<'_>, name: &str, vector: &str| {
+        let query = VectorQuery::new(
+            column(&snapshot, &given.required(name, Arguments::text)?),
+            given.required(vector, Arguments::vector)?,
+        );
+        query.with_options(&given.text("options")?.unwrap_or_default())
+    };
+    let route = |given: &Arguments<'_>, query: SearchQuery| -> Result<Route> {
+        let route = Route::new(query).weight(given.number("weight")?.unwrap_or(1.0));
+        Ok(given.count("limit")?.into_iter().fold(route, Route::limit))
+    };
+    let query: SearchQuery = match function {
+        "full_text_search" => text(&call)?.into(),
+        "vector_search" => vector(&call, "column", "vector")?.into(),
+        _ => {
+            let mut routes = Vec::new();
+            for given in call.structs(
+                "vector_routes",
+                "a vector route",
+                &["field", "query_vector", "limit", "weight", "options"],
+            )? {
+                routes.push(route(&given, vector(&given, "field", "query_vector")?.into())?);
+            }
+            for given in call.structs(
+                "text_routes",
+                "a text route",
+                &["column", "query", "limit", "weight"],
+            )? {
+                routes.push(route(&given, text(&given)?.into())?);
+            }
+            HybridQuery::new(
+                routes,
+                call.text("ranker")?.map(|name| name.parse()).transpose()?.unwrap_or_default(),
+            )?
+            .into()
+        }
+    };
+    let filter =
+        call.text("filter")?.map(|filter| predicate(context, &snapshot, &filter)).transpose()?;
+    let search = filter.into_iter().fold(snapshot.search(query, count), Search::filter);
+    Ok((snapshot, search, count))
+}
+
+/// The column of this name, in any case, or else the field with this path.
+fn column(snapshot: &Snapshot, name: &str) -> Operand {
+    let names = || snapshot.schema().fields().iter().map(|field| field.name());
+    let find = |name: &str| {
+        names()
+            .find(|own| *own == name)
+            .or_else(|| names().find(|own| own.to_lowercase() == name.to_lowercase()))
+            .map(col)
+    };
+    let nested = || {
+        name.split_once('.')
+            .and_then(|(parent, path)| Some(path.split('.').fold(find(parent)?, Operand::field)))
+    };
+    find(name).or_else(nested).unwrap_or_else(|| col(name))
+}
+
+/// A filter, as a scan of the table would be given it.
+fn predicate(context: &SessionContext, snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
+    let (state, provider, expr) =
+        (context.state(), Provider::new(snapshot.clone()).with_hidden(), parse_expression(filter)?);
+    let plan = || {
+        let rows = LogicalPlanBuilder::scan(
+            snapshot.table().name().table(),
+            provider_as_source(Arc::new(provider.clone())),
+            None,
+        )?;
+        let condition = state.create_logical_expr_from_sql_expr(
+            ExprWithAlias { expr, alias: None },
+            rows.schema(),
+        )?;
+        state.optimize(&rows.filter(condition)?.build()?)
+    };
+    match plan().map_err(from_datafusion)? {
+        LogicalPlan::TableScan(scan) => {
+            provider.predicate(&state, &scan.filters).map_err(from_datafusion)
+        }
+        LogicalPlan::EmptyRelation(_) => Ok(Predicate::any([])),
+        _ => Err(Error::invalid(format!(
+            "a search's filter must depend on its row alone, which {filter} does not"
+        ))),
+    }
+}
