@@ -100,6 +100,12 @@ fn main() -> Result<()> {
     let (workload, clusters) = (Workload::default(), Clusters::default());
     let with_more = |rows: u64| [0..rows, rows..rows + rows / 100];
 
+    // Criterion's filter would not spare the others their tables.
+    let is_named = |name: &str| std::env::args().skip(1).any(|argument| argument.starts_with(name));
+    let is_wanted = |name: &str| {
+        is_named(name) || !["fts", "english", "ivf_flat", "ivf_sq"].into_iter().any(is_named)
+    };
+
     let kinds: [Kind<'_>; 3] = [
         ("any", &|rng| Match::new("body", workload.three_words(rng)).into()),
         ("common", &|rng| {
@@ -107,20 +113,22 @@ fn main() -> Result<()> {
         }),
         ("fuzzy", &|rng| Match::new("body", workload.long_word(rng)).fuzziness(2).into()),
     ];
-    run(
-        &mut criterion,
-        "fts",
-        with_more(Fixture::ROWS).map(|ids| workload.columns(&["id", "body"], ids)),
-        IndexSpec::fts("body"),
-        &kinds,
-    )?;
-    if let Ok(path) = std::env::var("ENGLISH") {
+    if is_wanted("fts") {
+        run(
+            &mut criterion,
+            "fts",
+            with_more(Fixture::ROWS).map(|ids| workload.columns(&["id", "body"], ids)),
+            IndexSpec::fts("body"),
+            &kinds,
+        )?;
+    }
+    if let (true, Ok(path)) = (is_wanted("english"), std::env::var("ENGLISH")) {
         english(
             &mut criterion,
             &std::fs::read_to_string(path).expect("ENGLISH names a file of text"),
         )?;
     }
-    for method in ["ivf_flat", "ivf_sq"] {
+    for method in ["ivf_flat", "ivf_sq"].into_iter().filter(|method| is_wanted(method)) {
         let nearest: Kind<'_> = ("nearest", &|rng| {
             VectorQuery::new("vector", clusters.vector(rng.u64(1 << 32..))).into()
         });

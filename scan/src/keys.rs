@@ -11,8 +11,11 @@ use fragmenta_format::{Error, Fragment, IndexDefinition, Result, Schema};
 use fragmenta_indexes::{Budget, KeySource};
 
 use crate::pages::Purpose;
-use crate::piece::Piece;
+use crate::piece::{Piece, row_bytes};
 use crate::{Column, Files};
+
+/// A small build is still shared among threads, in parts down to this size.
+const LEAST_PART_BYTES: u64 = 1 << 20;
 
 /// How an index's keys are worked out from a table's rows.
 #[derive(Debug)]
@@ -59,9 +62,13 @@ impl KeyReader {
         if !sources.windows(2).all(|pair| pair[0].1.last() < pair[1].1.first()) {
             return Err(Error::unsupported("a segment over fragments whose row ids interleave"));
         }
-        let pieces = sources.iter().flat_map(|(fragment, rows)| {
-            Piece::cut_within(self.budget.part_bytes(), fragment, rows)
-        });
+        let whole: u64 =
+            sources.iter().map(|(fragment, rows)| rows.len() * row_bytes(fragment)).sum();
+        let bytes = (whole / 2 / rayon::current_num_threads() as u64)
+            .max(LEAST_PART_BYTES)
+            .min(self.budget.part_bytes());
+        let pieces =
+            sources.iter().flat_map(|(fragment, rows)| Piece::cut_within(bytes, fragment, rows));
         Ok(SegmentKeys { reader: self, pieces: pieces.collect() })
     }
 }

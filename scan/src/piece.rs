@@ -92,6 +92,6 @@ impl Piece {
     }
 }
 
-fn row_bytes(fragment: &Fragment) -> u64 {
+pub(crate) fn row_bytes(fragment: &Fragment) -> u64 {
     fragment.layers.iter().map(|layer| u64::from(layer.data.row_bytes)).sum::<u64>().max(1)
 }

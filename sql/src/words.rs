@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, AsArray, BooleanArray};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -134,6 +134,19 @@ impl AnalyzerRule for FindAnalyzers {
 
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
         let rewrite_node = |node: LogicalPlan| {
+            let is_call = |expr: &Expr| {
+                Ok(matches!(expr, Expr::ScalarFunction(call) if HasWords::of(&call.func).is_some()))
+            };
+            let stop_at_call = |expr: &Expr| {
+                Ok(if expr.exists(is_call)? {
+                    TreeNodeRecursion::Stop
+                } else {
+                    TreeNodeRecursion::Continue
+                })
+            };
+            if node.apply_expressions(stop_at_call)? != TreeNodeRecursion::Stop {
+                return Ok(Transformed::no(node));
+            }
             let inputs: Vec<LogicalPlan> = node.inputs().into_iter().cloned().collect();
             node.map_expressions(|expr| {
                 expr.transform_up(|expr| match expr {

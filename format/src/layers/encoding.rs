@@ -29,6 +29,10 @@ pub(super) fn properties(schema: &Schema) -> Result<WriterProperties> {
             Type::BYTE_ARRAY => {
                 properties.set_column_encoding(path(), Encoding::DELTA_LENGTH_BYTE_ARRAY)
             }
+            // A vector's numbers do not repeat, and each row that is read would pay for their dictionary.
+            Type::FLOAT | Type::DOUBLE if leaf.max_rep_level() > 0 => {
+                properties.set_column_dictionary_enabled(path(), false)
+            }
             _ => properties,
         };
     }

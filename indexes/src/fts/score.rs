@@ -149,10 +149,10 @@ impl Word {
     }
 
     /// The most that it adds to a row from `row` on, and the row before which that holds.
-    fn block(&mut self, clause: &Clause, row: u32, is_rare: bool) -> (f64, u32) {
+    fn block(&mut self, clause: &Clause, row: u32) -> (f64, u32) {
         self.seek(row);
         self.0.iter().fold((0.0, END), |(bound, end), (cursor, weight)| match cursor.row {
-            next if next == END || (is_rare && next > row) => (bound, end.min(next)),
+            next if next > row => (bound, end.min(next)),
             _ => {
                 let (peak, own_end) = cursor.block();
                 (clause.bound(*weight, peak).max(bound), end.min(own_end))
@@ -200,8 +200,10 @@ impl Walk<'_> {
             }
             if row >= window_end {
                 (window_end, window_bound) = (END, 0.0);
-                for (rank, (_, word)) in order.iter().enumerate() {
-                    let (bound, end) = words[*word].block(clause, row, rank >= weak);
+                for (rank, (most, word)) in order.iter().enumerate() {
+                    // A weak word's postings are not even looked at until a row might need them.
+                    let (bound, end) =
+                        if rank < weak { (*most, END) } else { words[*word].block(clause, row) };
                     (bounds[*word], window_bound, window_end) =
                         (bound, window_bound + bound, window_end.min(end));
                 }

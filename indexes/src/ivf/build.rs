@@ -72,7 +72,12 @@ impl Builder {
         let mut shuffled = points.to_vec();
         shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
         let (trials, others) = shuffled.split_at(TRIALS.min(points.len() / 4));
-        let usual = if points.len() <= FEW_ROWS { 1 } else { points.len().isqrt() };
+        // Codes are quicker to search than vectors, so their lists can be longer, which are quicker to find.
+        let usual = if points.len() <= FEW_ROWS {
+            1
+        } else {
+            points.len().isqrt() >> u8::from(self.is_quantized)
+        };
         let count = self.lists.map_or(usual, |lists| lists as usize).min(others.len());
 
         let sample = &others[..others.len().min(count * SAMPLE_PER_LIST)];
@@ -93,14 +98,13 @@ impl Builder {
             blocks.push(blocks[blocks.len() - 1] + list.len().div_ceil(rows) as u32)
         });
         let mut shard = Shard {
-            rows_to_see: u32::MAX,
+            reach: f32::INFINITY,
             sizes: lists.iter().map(|list| list.len() as u32).collect(),
             blocks,
             centres,
         };
         if count > 1 && trials.len() == TRIALS {
-            shard.rows_to_see =
-                calibrate::rows_to_see(self.metric, &space, &shard, points, &owners, trials);
+            shard.reach = calibrate::reach(self.metric, &space, &shard, points, &owners, trials);
         }
 
         let pages: Vec<&[Point<'_>]> = lists.iter().flat_map(|list| list.chunks(rows)).collect();

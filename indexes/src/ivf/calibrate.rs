@@ -1,7 +1,7 @@
 //! Measures how far a search of one shard must go.
 
 use super::cluster::{Point, Space};
-use super::layout::Shard;
+use super::layout::{Near, Shard};
 use super::metric::{Metric, Probe, dot};
 use crate::Top;
 
@@ -11,29 +11,41 @@ pub(super) const NEIGHBOURS: usize = 10;
 /// The share of them that it must find. It is above 0.95 by more than the trials can err.
 const RECALL: f64 = 0.985;
 
-/// How many rows a search must have seen before it may leave the further lists alone.
+/// How far a search must go to find that share.
+///
+/// A list whose border is further than the worst hit so far can have no better one. With many
+/// dimensions, even a list whose border is a fraction as far hardly ever has, and the reach is that
+/// fraction. So a query that is far from all rows reads more lists than one in a crowd. The inner product
+/// has no borders, and its reach is a number of rows.
 ///
 /// Each of `trials` is one of `points` that had no part in finding the centres. Its true neighbours
 /// are found among all the others, and `owners` says which lists those are in.
-pub(super) fn rows_to_see(
+pub(super) fn reach(
     metric: Metric,
     space: &Space,
     shard: &Shard,
     points: &[Point<'_>],
     owners: &[u32],
     trials: &[Point<'_>],
-) -> u32 {
-    let mut needed: Vec<u32> = Vec::new();
+) -> f32 {
+    let mut needed: Vec<f32> = Vec::new();
     for ((_, vector), neighbours) in trials.iter().zip(neighbours(metric, space, points, trials)) {
         let Ok(probe) = Probe::new(metric, vector) else { continue };
-        let (mut before, mut seen) = (vec![0; shard.sizes.len()], 0);
-        for list in shard.lists_by_closeness(&probe) {
-            (before[list], seen) = (seen, seen + shard.sizes[list]);
+        let neighbours: Vec<usize> = neighbours.into_best().map(|(_, point)| point).collect();
+        let radius =
+            neighbours.last().and_then(|last| probe.radius(probe.closeness(points[*last].1)));
+        let (mut reaches, mut seen) = (vec![0.0; shard.sizes.len()], 0);
+        for Near { list, border } in shard.lists_by_closeness(&probe) {
+            reaches[list] = radius.map_or(seen as f32 + 1.0, |radius| (border / radius).max(0.0));
+            seen += shard.sizes[list];
         }
-        needed.extend(neighbours.into_best().map(|(_, point)| before[owners[point] as usize] + 1));
+        needed.extend(neighbours.iter().map(|point| reaches[owners[*point] as usize]));
     }
-    needed.sort_unstable();
-    needed.get((needed.len() as f64 * RECALL) as usize).copied().unwrap_or(u32::MAX)
+    needed.sort_by(f32::total_cmp);
+    let reach =
+        needed.get((needed.len() as f64 * RECALL) as usize).copied().unwrap_or(f32::INFINITY);
+    // Where clusters lie far apart no trial needs a second list, but a query between them does.
+    reach.max(1.0 / (space.dimension() as f32).sqrt())
 }
 
 /// For each trial, the places in `points` of its nearest.

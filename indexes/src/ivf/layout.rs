@@ -3,7 +3,7 @@
 use fragmenta_format::Flaw;
 
 use super::cluster::Point;
-use super::metric::{Metric, Probe, dot, dot_with_codes, squared_distance, unit_scale};
+use super::metric::{Metric, Probe, Weights, dot, squared_distance, unit_scale};
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
@@ -32,7 +32,8 @@ impl Decode for Root {
 }
 
 pub(super) struct Shard {
-    pub(super) rows_to_see: u32,
+    /// How far a search must go, as `calibrate.rs` measures it.
+    pub(super) reach: f32,
     /// The rows in each list.
     pub(super) sizes: Vec<u32>,
     /// Each list's first block, and then the block after the last list.
@@ -40,21 +41,37 @@ pub(super) struct Shard {
     pub(super) centres: Vec<f32>,
 }
 
+/// A list, as a query sees it.
+pub(super) struct Near {
+    pub(super) list: usize,
+    /// How far the query is from the plane halfway between this list's centre and the nearest one.
+    /// None of the list's vectors is nearer. It means nothing for the inner product.
+    pub(super) border: f32,
+}
+
 impl Shard {
-    pub(super) fn lists_by_closeness(&self, probe: &Probe) -> impl Iterator<Item = usize> + use<> {
-        let distance = |centre: &[f32]| match probe.metric {
-            Metric::InnerProduct => -dot(&probe.vector, centre),
-            Metric::L2 | Metric::Cosine => squared_distance(&probe.vector, centre),
+    /// The lists, nearest centre first.
+    pub(super) fn lists_by_closeness(&self, probe: &Probe) -> Vec<Near> {
+        let centre = |list: usize| {
+            self.centres.chunks_exact(probe.dimension()).nth(list).unwrap_or_default()
+        };
+        let distance = |list: usize| match probe.metric {
+            Metric::InnerProduct => -dot(&probe.vector, centre(list)),
+            Metric::L2 | Metric::Cosine => squared_distance(&probe.vector, centre(list)),
         };
         let mut lists: Vec<(f32, usize)> =
-            self.centres.chunks(probe.dimension()).map(distance).zip(0..self.sizes.len()).collect();
+            (0..self.sizes.len()).map(|list| (distance(list), list)).collect();
         lists.sort_by(|a, b| a.0.total_cmp(&b.0));
-        lists.into_iter().map(|(_, list)| list)
+        let near = |(distance, list): &(f32, usize)| {
+            let apart = squared_distance(centre(*list), centre(lists[0].1)).sqrt();
+            Near { list: *list, border: ((distance - lists[0].0) / (2.0 * apart)).max(0.0) }
+        };
+        lists.iter().map(near).collect()
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
         Encoder::default()
-            .number(self.rows_to_see)
+            .floats(&[self.reach])
             .list(&self.sizes)
             .list(&self.blocks)
             .floats(&self.centres)
@@ -64,12 +81,13 @@ impl Shard {
 
 impl Decode for Shard {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
-        let (rows_to_see, sizes, blocks) = (bytes.number()?, bytes.list()?, bytes.list()?);
+        let (reach, sizes, blocks) =
+            (f32::from_le_bytes(bytes.array()?), bytes.list()?, bytes.list()?);
         Flaw::unless(
             blocks.len() == sizes.len() + 1 && blocks.is_sorted(),
             "a shard's lists and blocks do not match",
         )?;
-        Ok(Self { rows_to_see, sizes, blocks, centres: floats(bytes.rest()) })
+        Ok(Self { reach, sizes, blocks, centres: floats(bytes.rest()) })
     }
 
     fn weight(&self) -> usize {
@@ -164,18 +182,22 @@ impl Page {
                     probe.vector.iter().zip(lows).map(|(own, low)| own - low).collect();
                 let weights: Vec<f32> =
                     from_lows.iter().zip(steps).map(|(own, step)| 2.0 * own * step).collect();
-                let base = dot(&from_lows, &from_lows);
-                wanted.for_each(|(at, row)| {
-                    visit(dot_with_codes(&weights, &codes[span(at)]) - base - lengths[at], row)
-                });
+                let (weights, base) = (Weights::new(&weights), dot(&from_lows, &from_lows));
+                let distance = |at: usize| base + lengths[at] - weights.dot(&codes[span(at)]);
+                let closeness = |at: usize| {
+                    if probe.metric == Metric::Cosine {
+                        1.0 - distance(at) / 2.0
+                    } else {
+                        -distance(at)
+                    }
+                };
+                wanted.for_each(|(at, row)| visit(closeness(at), row));
             }
             Numbers::Codes { lows, steps, codes, .. } => {
                 let weights: Vec<f32> =
                     probe.vector.iter().zip(steps).map(|(own, step)| own * step).collect();
-                let base = dot(&probe.vector, lows);
-                wanted.for_each(|(at, row)| {
-                    visit(dot_with_codes(&weights, &codes[span(at)]) + base, row)
-                });
+                let (weights, base) = (Weights::new(&weights), dot(&probe.vector, lows));
+                wanted.for_each(|(at, row)| visit(weights.dot(&codes[span(at)]) + base, row));
             }
         }
     }

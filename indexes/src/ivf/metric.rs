@@ -88,6 +88,15 @@ impl Probe {
                 .map_or(f32::NAN, |scale| (dot(&self.vector, other) * scale).clamp(-1.0, 1.0)),
         }
     }
+
+    /// How far from it a vector of this closeness is, where the lists were made. The inner product has no such distance.
+    pub(super) fn radius(&self, closeness: f32) -> Option<f32> {
+        match self.metric {
+            Metric::L2 => Some((-closeness).max(0.0).sqrt()),
+            Metric::Cosine => Some((2.0 - 2.0 * closeness).max(0.0).sqrt()),
+            Metric::InnerProduct => None,
+        }
+    }
 }
 
 /// What gives a vector length 1, if anything does.
@@ -96,7 +105,7 @@ pub(super) fn unit_scale(vector: &[f32]) -> Option<f32> {
 }
 
 #[inline(always)]
-fn sum<T: Copy>(a: &[f32], b: &[T], term: impl Fn(f32, T) -> f32) -> f32 {
+fn sum(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
     let mut lanes = [0.0; LANES];
     for (a, b) in a.iter().zip(b) {
@@ -119,7 +128,34 @@ pub(super) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     sum(a, b, |a, b| (a - b) * (a - b))
 }
 
+/// Floats as whole multiples of one step, so that their products with bytes can be added as integers.
+pub(super) struct Weights {
+    multiples: Vec<i16>,
+    step: f32,
+}
+
+impl Weights {
+    pub(super) fn new(floats: &[f32]) -> Self {
+        // No sum of products can pass 32 bits.
+        let most = (i32::MAX as usize / 256 / floats.len()).min(i16::MAX as usize) as f32;
+        let step =
+            floats.iter().fold(f32::MIN_POSITIVE, |largest, float| float.abs().max(largest)) / most;
+        Self {
+            multiples: floats
+                .iter()
+                .map(|float| (float / step + 0.5f32.copysign(*float)).clamp(-most, most) as i16)
+                .collect(),
+            step,
+        }
+    }
+
+    #[inline]
+    pub(super) fn dot(&self, codes: &[u8]) -> f32 {
+        dot_of_integers(&self.multiples, codes) as f32 * self.step
+    }
+}
+
 #[multiversion(targets("x86_64+avx2"))]
-pub(super) fn dot_with_codes(a: &[f32], codes: &[u8]) -> f32 {
-    sum(a, codes, |a, code| a * f32::from(code))
+fn dot_of_integers(a: &[i16], b: &[u8]) -> i32 {
+    a.iter().zip(b).fold(0, |sum, (a, b)| sum.wrapping_add(i32::from(*a) * i32::from(*b)))
 }

@@ -1,8 +1,8 @@
 //! `ivf_flat` and `ivf_sq`: vectors in lists, each list around one centre.
 //!
 //! A segment is one shard for each stretch of rows that the budget held at once. Each shard finds its
-//! own centres, so data that drifts spoils nothing. It also measures how many rows a search of it
-//! must see to find nearly all the true neighbours, so recall does not hang on a guess.
+//! own centres, so data that drifts spoils nothing. It also measures how far a search of it
+//! must go to find nearly all the true neighbours, so recall does not hang on a guess.
 
 mod build;
 mod calibrate;

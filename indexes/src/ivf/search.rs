@@ -4,14 +4,14 @@ use fragmenta_format::{Error, Result};
 
 use super::Probe;
 use super::calibrate::NEIGHBOURS;
-use super::layout::{Page, Root, Shard};
+use super::layout::{Near, Page, Root, Shard};
 use crate::top::allows;
 use crate::{Mask, SegmentFile, Top};
 
 /// Offers `top` the rows of `mask` that are near `probe`, by their closeness.
 ///
-/// In each shard it reads so many `lists`, or else as many as the shard has measured that it must.
-/// Only rows of the mask count toward that, and it goes on until it has seen enough to fill `top`.
+/// In each shard it reads so many `lists`, or else those within the shard's reach for the `wanted` number
+/// of rows. Either way, it goes on until it has seen enough rows of the mask to fill `top`.
 pub fn nearest(
     file: &SegmentFile<'_>,
     probe: &Probe,
@@ -30,16 +30,16 @@ pub fn nearest(
     }
     for block in &root.shards {
         let shard = file.page::<Shard>(*block)?;
-        let measured =
-            f64::from(shard.rows_to_see) * (wanted as f64 / NEIGHBOURS as f64).sqrt().max(1.0);
-        let enough = match lists {
-            Some(_) => top.most(),
-            None => (measured as usize).max(top.most().saturating_mul(4)),
-        };
-        let mut seen = 0;
-        for (read, list) in shard.lists_by_closeness(probe).enumerate() {
-            if seen >= enough && lists.is_none_or(|lists| read >= lists) {
-                break;
+        let (mut seen, more_wanted) = (0, (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0));
+        for (read, Near { list, border }) in shard.lists_by_closeness(probe).into_iter().enumerate()
+        {
+            let is_beyond = match (lists, probe.radius(top.least())) {
+                (Some(lists), _) => read >= lists && seen >= top.most(),
+                (None, Some(radius)) => border > shard.reach * radius,
+                (None, None) => seen as f32 >= shard.reach * more_wanted && seen / 4 >= top.most(),
+            };
+            if is_beyond {
+                continue;
             }
             for page in file.pages::<Page>(shard.blocks[list]..shard.blocks[list + 1])? {
                 if page.dimension != probe.dimension() {

@@ -28,7 +28,7 @@ impl VectorQuery {
             vector: vector.into(),
             metric: None,
             nprobes: None,
-            refine_factor: 3,
+            refine_factor: 2,
         }
     }
 
