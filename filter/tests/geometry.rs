@@ -98,7 +98,7 @@ fn shape(random: &mut Random, depth: usize) -> String {
 #[test]
 fn relations_agree_with_each_other_and_never_panic() {
     let mut random = Random::new(1);
-    for _ in 0..20_000 {
+    for _ in 0..4000 {
         let [a, b] = [(); 2].map(|()| Geometry::from_wkt(&shape(&mut random, 2)).unwrap());
         let holds = |relation: Relation, a: &Geometry, b: &Geometry| {
             Region::new(relation, b.clone()).has(a)

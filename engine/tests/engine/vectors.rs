@@ -164,3 +164,23 @@ fn a_search_of_clusters_reads_a_small_part_of_the_index() {
     assert!(read("") < size / 5);
     assert!(read("nprobes=999") > size / 2);
 }
+
+#[test]
+fn recall_holds_for_many_hits_and_for_queries_far_from_every_row() {
+    let mut vectors = Vectors::new(3.0, IndexSpec::ivf_flat("v"), 4000);
+    let recall = vectors.recall(Metric::L2, 30, |search| search, |_| true);
+    assert!(recall >= 0.95, "{recall}");
+    let mut found = 0;
+    for _ in 0..10 {
+        let to = vectors.draw(0);
+        let (hits, all) = (
+            vectors.table.search(VectorQuery::new("v", to.clone()), 200).unwrap().hits().unwrap(),
+            vectors.nearest(Metric::L2, &to, |_| true),
+        );
+        found += all[..200]
+            .iter()
+            .filter(|(_, id)| hits.iter().any(|hit| hit.row.get() == *id as u64))
+            .count();
+    }
+    assert!(found >= 1900, "{found}");
+}

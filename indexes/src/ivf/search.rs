@@ -8,6 +8,9 @@ use super::layout::{Near, Page, Root, Shard};
 use crate::top::allows;
 use crate::{Mask, SegmentFile, Top};
 
+/// The reach was measured for few hits. For many, a search sees at least so many rows for each.
+const SEEN_PER_HIT: usize = 8;
+
 /// Offers `top` the rows of `mask` that are near `probe`, by their closeness.
 ///
 /// In each shard it reads so many `lists`, or else those within the shard's reach for the `wanted` number
@@ -30,15 +33,25 @@ pub fn nearest(
     }
     for block in &root.shards {
         let shard = file.page::<Shard>(*block)?;
-        let (mut seen, more_wanted) = (0, (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0));
+        let (mut seen, mut due, more_wanted) =
+            (0, 0, (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0));
         for (read, Near { list, border }) in shard.lists_by_closeness(probe).into_iter().enumerate()
         {
             let is_beyond = match (lists, probe.radius(top.least())) {
-                (Some(lists), _) => read >= lists && seen >= top.most(),
-                (None, Some(radius)) => border > shard.reach * radius,
-                (None, None) => seen as f32 >= shard.reach * more_wanted && seen / 4 >= top.most(),
+                (Some(lists), _) => read >= lists,
+                // The rows that the mask takes from the lists within reach are made up for by further lists.
+                (None, Some(radius)) if border > shard.reach * radius => {
+                    seen >= due - due / 8 && seen / SEEN_PER_HIT >= wanted
+                }
+                (None, Some(_)) => {
+                    due += shard.sizes[list] as usize;
+                    false
+                }
+                (None, None) => {
+                    seen as f32 >= shard.reach * more_wanted && seen / SEEN_PER_HIT >= wanted
+                }
             };
-            if is_beyond {
+            if is_beyond && seen >= top.most() {
                 continue;
             }
             for page in file.pages::<Page>(shard.blocks[list]..shard.blocks[list + 1])? {
