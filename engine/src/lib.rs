@@ -54,7 +54,7 @@ pub use fragmenta_commit::{Environment, SystemEnvironment, Warning};
 pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
 pub use fragmenta_filter::{
     Analyzer, Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate,
-    Region, Relation, Value, Words, col, point,
+    Region, Relation, Value, Words, col, is_text, point,
 };
 pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version};
 pub use fragmenta_indexes::Metric;

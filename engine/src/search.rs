@@ -102,6 +102,11 @@ impl Search {
     /// The schema of the result.
     pub fn schema(&self) -> Result<SchemaRef> {
         self.plan()?;
+        self.result_schema()
+    }
+
+    /// [`schema`](Self::schema), for a search that is known to be sound.
+    fn result_schema(&self) -> Result<SchemaRef> {
         let field = |name: String| match self.is_own(&name) {
             true => Ok(Arc::new(Field::new(name, DataType::Float32, false))),
             false => Ok(Column::named(self.snapshot.manifest().schema(), &name)?.field().clone()),
@@ -118,8 +123,9 @@ impl Search {
 
     /// [`collect`](Self::collect), and what it cost.
     pub fn collect_with_stats(&self) -> Result<(RecordBatch, ScanStats)> {
-        let (schema, names, (hits, mut stats)) =
-            (self.schema()?, self.names(), self.plan()?.run()?);
+        let plan = self.plan()?;
+        let (schema, names) = (self.result_schema()?, self.names());
+        let (hits, mut stats) = plan.run()?;
         let rows: Vec<RowId> = hits.iter().map(|hit| hit.row).collect();
         let stored = self.snapshot.columns(names.iter().filter(|name| !self.is_own(name)))?;
         let (stored, taken) = self.snapshot.reader.take_counted(&rows, stored)?;

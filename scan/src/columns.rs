@@ -56,6 +56,14 @@ impl Column {
         }
     }
 
+    /// The columns of these names, in their order.
+    pub(crate) fn each_named(
+        schema: &Schema,
+        names: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<Self>> {
+        names.into_iter().map(|name| Self::named(schema, &name)).collect()
+    }
+
     /// The table's own columns.
     pub fn all(schema: &Schema) -> impl Iterator<Item = Self> {
         schema.columns().map(|(id, field)| Self::stored(id, field))

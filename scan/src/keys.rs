@@ -50,7 +50,7 @@ impl KeyReader {
         let are_columns = keys.iter().all(|(key, _)| matches!(key, Operand::Column(_)));
         Ok(Self {
             files: files.clone(),
-            inputs: names.iter().map(|name| Column::named(schema, name)).collect::<Result<_>>()?,
+            inputs: Column::each_named(schema, names)?,
             keys,
             purpose: if are_columns { Purpose::Keys } else { Purpose::Scan },
             budget,

@@ -113,11 +113,7 @@ impl ScanPlan {
             None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
         };
         let check = |condition: &Condition| -> Result<Arc<Check>> {
-            let columns = condition
-                .columns()
-                .iter()
-                .map(|name| Column::named(manifest.schema(), name))
-                .collect::<Result<Vec<_>>>()?;
+            let columns = Column::each_named(manifest.schema(), condition.columns())?;
             Ok(Arc::new(Check {
                 condition: condition.clone(),
                 schema: Column::schema(manifest.schema(), &columns),

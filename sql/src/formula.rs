@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMu
 use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result};
 
 use crate::bridge::from_datafusion;
-use crate::syntax::{normalized, parse_expression};
+use crate::syntax::{column_named, normalized, parse_expression};
 
 /// The rules by which this release reads a formula. A change in what some text computes needs a new number.
 const SEMANTICS: u32 = 1;
@@ -117,11 +117,10 @@ struct Numbering<'a> {
 
 impl Numbering<'_> {
     fn number(&mut self, ident: &mut Ident) -> ControlFlow<Error> {
-        let (name, names) =
-            (normalized(ident), || self.schema.fields().iter().map(|field| field.name()));
-        let loosely = || names().find(|own| own.to_lowercase() == name.to_lowercase());
-        let Some(column) = names().find(|own| **own == name).or_else(loosely) else {
-            return ControlFlow::Break(Error::not_found(Entity::Column, &name, names()));
+        let name = normalized(ident);
+        let Some(column) = column_named(self.schema, &name) else {
+            let names = self.schema.fields().iter().map(|field| field.name());
+            return ControlFlow::Break(Error::not_found(Entity::Column, &name, names));
         };
         let place = self.columns.iter().position(|seen| seen == column).unwrap_or_else(|| {
             self.columns.push(column.clone());

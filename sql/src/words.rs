@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use datafusion::optimizer::AnalyzerRule;
-use fragmenta::{Analyzer, Error, Words};
+use fragmenta::{Analyzer, Error, Words, is_text};
 
 use crate::bridge::to_datafusion;
 use crate::provider::{Operands, below, snapshot_of};
@@ -73,9 +73,6 @@ impl ScalarUDFImpl for HasWords {
     }
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        let is_text = |own: &DataType| {
-            own.is_string() || matches!(own, DataType::Dictionary(_, values) if values.is_string())
-        };
         match given {
             [text, words, slop @ ..]
                 if [text, words].iter().all(|own| is_text(own) || own.is_null())

@@ -151,8 +151,8 @@ impl Walk<'_> {
         }
         let names: BTreeSet<String> =
             plan.order.iter().flat_map(|order| order.operand.columns()).collect();
-        let columns = names.iter().map(|name| Column::named(reader.manifest.schema(), name));
-        let columns = columns.chain([Ok(Column::row_id())]).collect::<Result<_>>()?;
+        let mut columns = Column::each_named(reader.manifest.schema(), names)?;
+        columns.push(Column::row_id());
 
         // Equal rows stay in the table's order, so the first that are found will do.
         let limit = (are_equal && plan.order.len() == 1).then_some(room);

@@ -30,11 +30,7 @@ pub(super) fn segments(
     rows: &RowSet,
 ) -> Result<Vec<(Arc<Segment>, Files)>> {
     let (files, schema) = (&context.files, context.reader.manifest.schema());
-    let columns = key
-        .columns()
-        .iter()
-        .map(|name| Column::named(schema, name))
-        .collect::<Result<Vec<Column>>>()?;
+    let columns = Column::each_named(schema, key.columns())?;
     let name = |piece: &Piece| {
         let (mut hasher, ids) =
             (DefaultHasher::new(), columns.iter().map(Column::id).collect::<Vec<_>>());

@@ -104,16 +104,9 @@ fn measure(
     if rows.is_empty() {
         return Ok(());
     }
-    let columns = query
-        .column
-        .columns()
-        .into_iter()
-        .map(|name| Column::named(context.reader.manifest.schema(), &name));
-    let mut batches = context
-        .reader
-        .plan(columns.chain([Ok(Column::row_id())]).collect::<Result<_>>()?, None, false)?
-        .within(Some(rows))
-        .run()?;
+    let mut columns = Column::each_named(context.reader.manifest.schema(), query.column.columns())?;
+    columns.push(Column::row_id());
+    let mut batches = context.reader.plan(columns, None, false)?.within(Some(rows)).run()?;
     for batch in batches.by_ref() {
         let batch = batch?;
         let ids = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>();

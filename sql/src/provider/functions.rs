@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Like, Operator};
-use fragmenta::{Geometry, Operand, Predicate, Value};
+use fragmenta::{Geometry, Operand, Predicate, Value, is_text};
 
 use super::predicate::{Translator, negated_if};
 use crate::spatial::Function;
@@ -101,10 +101,9 @@ impl Translator<'_> {
     }
 
     fn text(&self, expr: &Expr) -> Option<Operand> {
-        self.operands.compared(expr, &[]).filter(|operand| match self.operands.type_of(operand) {
-            Some(DataType::Dictionary(_, values)) => values.is_string(),
-            other => other.is_some_and(|own| own.is_string()),
-        })
+        self.operands
+            .compared(expr, &[])
+            .filter(|operand| self.operands.type_of(operand).is_some_and(|own| is_text(&own)))
     }
 
     /// In a list, DataFusion tells −0.0 from 0.0, which keys do not.

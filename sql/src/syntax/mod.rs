@@ -18,7 +18,7 @@ pub(crate) use self::commands::{
     AsOf, Command, IndexCommand, MemoryLimit, Setting, TableCommand, table_reference,
 };
 pub(crate) use self::rewrite::{normalize, visit};
-pub(crate) use self::template::{expression, ident, normalized, select, statement};
+pub(crate) use self::template::{column_named, expression, ident, normalized, select, statement};
 pub(crate) use self::time_travel::as_of;
 use crate::bridge::{from_datafusion, from_parser};
 

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, SelectItem, SetExpr, Statement, TableWithJoins, Value, visit_expressions_mut,
@@ -14,6 +15,14 @@ const OURS: &str = "our own SQL parses";
 /// An identifier's name: in lower case, unless it is quoted.
 pub(crate) fn normalized(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
+}
+
+/// The schema's spelling of a column's name: exactly this one, or else the first that differs only in case.
+pub(crate) fn column_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a String> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    names()
+        .find(|own| *own == name)
+        .or_else(|| names().find(|own| own.to_lowercase() == name.to_lowercase()))
 }
 
 /// The identifier for exactly this name.

@@ -16,7 +16,7 @@ use fragmenta::{
 use self::arguments::Arguments;
 use crate::bridge::from_datafusion;
 use crate::provider::Provider;
-use crate::syntax::parse_expression;
+use crate::syntax::{column_named, parse_expression};
 
 /// The parameters of a search function, in order.
 pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
@@ -90,13 +90,7 @@ pub(super) fn bind(
 
 /// The column of this name, in any case, or else the field with this path.
 fn column(snapshot: &Snapshot, name: &str) -> Operand {
-    let names = || snapshot.schema().fields().iter().map(|field| field.name());
-    let find = |name: &str| {
-        names()
-            .find(|own| *own == name)
-            .or_else(|| names().find(|own| own.to_lowercase() == name.to_lowercase()))
-            .map(col)
-    };
+    let find = |name: &str| column_named(snapshot.schema(), name).map(col);
     let nested = || {
         name.split_once('.')
             .and_then(|(parent, path)| Some(path.split('.').fold(find(parent)?, Operand::field)))
