@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use arrow::temporal_conversions::timestamp_us_to_datetime;
-use fragmenta::{Database, Error, HistoryEntry};
+use fragmenta::{Database, Error, HistoryEntry, TableName};
 
 use crate::error::{Failure, Result};
 use crate::terminal::{Terminal, count, tell};
@@ -21,9 +21,14 @@ pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
     Ok(())
 }
 
+/// The one table that was named, or else all.
+pub(crate) fn names(database: &Database, table: Option<&str>) -> Result<Vec<TableName>> {
+    Ok(table.map_or_else(|| database.table_names(), |table| Ok(vec![table.into()]))?)
+}
+
 pub(crate) fn verify(database: &Database, table: Option<&str>, terminal: &Terminal) -> Result<()> {
     let mut damaged = 0;
-    for name in table.map_or_else(|| database.table_names(), |table| Ok(vec![table.into()]))? {
+    for name in names(database, table)? {
         let work = terminal.begin();
         let damage = database.table(&name)?.with_monitor(work.showing_progress()).verify();
         work.end();

@@ -1,4 +1,4 @@
-//! The `fragmenta` command: SQL, import, export, and looking into a table.
+//! The `fragmenta` command: SQL, import, export, upkeep, and looking into a table.
 //!
 //! Results go to standard output, and all else to standard error. It reaches tables only through
 //! the public API of the engine and of its SQL layer.
@@ -8,18 +8,20 @@ mod export;
 mod formats;
 mod import;
 mod inspect;
+mod maintain;
 mod shell;
 mod sql;
+mod status;
 mod terminal;
 mod text;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 use fragmenta::Database;
 use fragmenta_sql::SqlCompiler;
-use std::sync::Arc;
 
 use crate::error::{Failure, Result};
 use crate::terminal::Terminal;
@@ -58,6 +60,20 @@ enum Command {
         #[command(flatten)]
         arguments: export::Arguments,
     },
+    /// Show what each index covers, what is stale, and what to run
+    Status {
+        /// The database's folder
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: status::Arguments,
+    },
+    /// Run the upkeep that is due: compaction, index refresh, segment merges and vacuum
+    Maintain {
+        /// The database's folder
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: maintain::Arguments,
+    },
     /// Show a table's commits, oldest first
     Log {
         /// The database's folder
@@ -74,25 +90,32 @@ enum Command {
     },
 }
 
+fn open(db: &Path) -> Result<Database> {
+    Ok(Database::open(db)?.with_compiler(Arc::new(SqlCompiler)))
+}
+
+/// A missing folder is an empty database, which would pass every check.
+fn open_existing(db: &Path) -> Result<Database> {
+    let database = open(db)?;
+    if !db.to_string_lossy().contains("://") {
+        db.metadata().map_err(Failure::io(db.display()))?;
+    }
+    Ok(database)
+}
+
 fn run(command: Command) -> Result<()> {
     let terminal = Terminal::new();
     match command {
-        Command::Sql { db, arguments } => sql::run(Database::open(db)?, &arguments, &terminal),
-        Command::Import { db, arguments } => {
-            import::run(&Database::open(db)?, &arguments, &terminal)
+        Command::Sql { db, arguments } => sql::run(open(&db)?, &arguments, &terminal),
+        Command::Import { db, arguments } => import::run(&open(&db)?, &arguments, &terminal),
+        Command::Export { db, arguments } => export::run(&open(&db)?, &arguments, &terminal),
+        Command::Status { db, arguments } => status::run(&open_existing(&db)?, &arguments),
+        Command::Maintain { db, arguments } => {
+            maintain::run(&open_existing(&db)?, &arguments, &terminal)
         }
-        Command::Log { db, table } => inspect::log(&Database::open(db)?, &table),
+        Command::Log { db, table } => inspect::log(&open(&db)?, &table),
         Command::Verify { db, table } => {
-            // Any other command takes a missing folder for an empty database, which would pass.
-            db.metadata().map_err(Failure::io(db.display()))?;
-            inspect::verify(
-                &Database::open(db)?.with_compiler(Arc::new(SqlCompiler)),
-                table.as_deref(),
-                &terminal,
-            )
-        }
-        Command::Export { db, arguments } => {
-            export::run(&Database::open(db)?, &arguments, &terminal)
+            inspect::verify(&open_existing(&db)?, table.as_deref(), &terminal)
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 pub(crate) struct Terminal(Arc<Mutex<Monitor>>);
 
 impl Terminal {
-    /// The first Ctrl-C cancels the work, and a second ends the process, which no table minds.
+    /// The first Ctrl-C, SIGTERM or SIGHUP cancels the work, and a second ends the process, which no table minds.
     pub(crate) fn new() -> Self {
         let terminal = Self(Arc::default());
         let handler = Self(terminal.0.clone());

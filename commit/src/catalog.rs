@@ -46,6 +46,11 @@ impl CatalogLog {
         self.commit(|catalog| Ok(vec![CatalogChange::DropTable(catalog.table(name)?.0.clone())]))
     }
 
+    /// Forgets a dropped table, whose files are gone.
+    pub fn forget_table(&self, id: TableId) -> Result<()> {
+        self.commit(|_| Ok(vec![CatalogChange::ForgetTable(id)]))
+    }
+
     fn commit(&self, changes: impl Fn(&Catalog) -> Result<Vec<CatalogChange>>) -> Result<()> {
         let _turn = self.0.take_turn();
         let transaction = TransactionId::new(self.0.environment.random());

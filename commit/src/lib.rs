@@ -35,4 +35,4 @@ mod transaction;
 pub use catalog::CatalogLog;
 pub use environment::{Backoff, Environment, SystemEnvironment};
 pub use table::{Retention, TableLog};
-pub use transaction::{Action, BuiltSegments, Committed, Transaction, Warning, Watch};
+pub use transaction::{Action, BuiltSegments, Committed, NewFragment, Transaction, Watch};

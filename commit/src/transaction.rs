@@ -1,13 +1,13 @@
 //! What a writer asks for, and what it gets.
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
     DataFile, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId, Layer, Manifest,
-    Schema, Segment, TransactionId, Version,
+    Partition, Schema, Scope, Segment, TransactionId, Version, Warning,
 };
 
 /// Segments that no reader can see yet, which hold some rows between them.
@@ -27,6 +27,23 @@ impl BuiltSegments {
     }
 }
 
+/// The file of a fragment to be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NewFragment {
+    /// The partition of all its rows.
+    pub partition: Partition,
+    /// Those rows.
+    pub data: DataFile,
+}
+
+impl NewFragment {
+    /// A file, and the partition of its rows.
+    pub fn new(partition: Partition, data: DataFile) -> Self {
+        Self { partition, data }
+    }
+}
+
 /// One thing that a transaction does.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -34,11 +51,11 @@ pub enum Action {
     /// Makes version 1.
     CreateTable(Schema),
     /// Adds a fragment for each file. The commit gives them, and their rows, ids.
-    Append(Vec<DataFile>),
+    Append(Vec<NewFragment>),
     /// Replaces every row with those of some files.
     Overwrite {
         /// The files.
-        files: Vec<DataFile>,
+        files: Vec<NewFragment>,
         /// The rows that it means to replace. If any came, went or changed meanwhile, it conflicts.
         replaced: RowSet,
     },
@@ -46,6 +63,15 @@ pub enum Action {
     Delete(RowSet),
     /// Changes the cells that a layer has.
     Write(Arc<Layer>),
+    /// An update that takes rows to other partitions: it deletes them, and inserts new ones.
+    Move {
+        /// The rows. If any of their cells changed meanwhile, it conflicts.
+        rows: RowSet,
+        /// The fields that the update sets.
+        fields: Vec<FieldId>,
+        /// The new rows.
+        files: Vec<NewFragment>,
+    },
     /// Puts one layer in the place of several, with the same cells. It is left out if one of them is gone.
     Fold {
         /// The fragment.
@@ -107,6 +133,17 @@ pub enum Action {
     },
     /// Drops the index that has this name at the commit.
     DropIndex(String),
+    /// Adds partitions to an index's scope.
+    WidenIndex {
+        /// The index.
+        index: IndexId,
+        /// Its name, for messages.
+        name: String,
+        /// The partitions.
+        scope: Scope,
+    },
+    /// Takes partitions out of the scope, and the coverage, of the index that has this name at the commit.
+    NarrowIndex(String, BTreeSet<Partition>),
 }
 
 /// Actions that commit together or not at all, and the version that they were worked out from.
@@ -160,7 +197,8 @@ impl Transaction {
             match action {
                 Action::Append(files)
                 | Action::Overwrite { files, .. }
-                | Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
+                | Action::Move { files, .. } => files.iter().map(|new| &new.data.file).collect(),
+                Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
                 Action::Write(layer) | Action::Fold { layer, .. } => vec![&layer.data.file],
                 Action::MergeSegments { merged, .. } => {
                     merged.iter().map(|segment| &segment.file).collect()
@@ -175,31 +213,6 @@ impl Transaction {
                 _ => Vec::new(),
             }
         })
-    }
-}
-
-/// Something that a commit left out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Warning {
-    /// Fragments left the table while an index was being built from them.
-    RetiredFragments {
-        /// The index.
-        index: String,
-        /// The fragments.
-        fragments: Vec<FragmentId>,
-    },
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::RetiredFragments { index, fragments } = self;
-        let names: Vec<String> = fragments.iter().map(|id| format!("fragment {id}")).collect();
-        write!(
-            f,
-            "index '{index}' leaves out what was retired during its build: {}",
-            names.join(", ")
-        )
     }
 }
 

@@ -51,6 +51,7 @@ fn append(log: &TableLog, fragments: usize) -> Transaction {
         Action::Append(
             (0..fragments)
                 .map(|_| DataFile::new(file().unwrap(), vec![FieldId::new(0)], 1, 4))
+                .map(|data| NewFragment::new(Default::default(), data))
                 .collect(),
         ),
     )

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use fragmenta_commit::{Action, CatalogLog, Environment, SystemEnvironment};
 use fragmenta_format::{Counters, Schema, TableId, TableName};
 use fragmenta_scan::Cache;
-use fragmenta_store::{LocalStore, MemoryStore, Store};
+use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
 use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{Entity, Error, Result, Rows, Table, Version, WriteOptions};
+use crate::{Entity, Error, Result, Rows, Table, Timestamp, Version, WriteOptions};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -66,11 +67,11 @@ pub struct Database {
 impl Database {
     /// The database in `folder`. If there is none, it is empty, and the first write creates it.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = folder.as_ref();
-        if let Some((scheme, _)) = folder.to_str().and_then(|text| text.split_once("://")) {
-            return Err(Error::unsupported(format!("a database at a {scheme}:// address")));
-        }
-        Ok(Self::with_store(Arc::new(LocalStore::new(folder)?), DatabaseOptions::new()))
+        let store = match folder.as_ref().to_str() {
+            Some(text) => location::open(text)?,
+            None => Arc::new(LocalStore::new(folder)?),
+        };
+        Ok(Self::with_store(store, DatabaseOptions::new()))
     }
 
     /// An empty database that lasts as long as its handles.
@@ -139,9 +140,16 @@ impl Database {
         self.create(name.into(), rows.into(), options, true)
     }
 
-    /// Drops a table, after which its handles fail. Its files stay, so its snapshots can still be read.
+    /// Drops a table, after which its handles fail. Its snapshots can still be read, until
+    /// [`maintenance`](Self::maintenance) removes its files 7 days later.
     pub fn drop_table(&self, name: impl Into<TableName>) -> Result<()> {
         self.shared.catalog.drop_table(&name.into())
+    }
+
+    /// The time since `then`, or none if the clock has gone back.
+    pub(crate) fn elapsed(&self, then: Timestamp) -> Duration {
+        let micros = self.shared.environment.now().get().saturating_sub(then.get());
+        Duration::from_micros(micros.try_into().unwrap_or(0))
     }
 
     /// The table is whole before it gets its name, so nobody sees it half made.
@@ -156,12 +164,12 @@ impl Database {
         if !replace && self.shared.catalog.head()?.table(&name).is_ok() {
             return Err(Error::AlreadyExists { entity: Entity::Table, name: name.to_string() });
         }
-        let schema = Schema::new(rows.schema(), &mut Counters::default())?;
+        let schema = options.partition(Schema::new(rows.schema(), &mut Counters::default())?)?;
         let id = TableId::new(self.shared.environment.random());
         let table =
             Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name.clone(), id)));
 
-        let files = table.write_files(Version::default(), &schema, rows, options)?;
+        let files = table.write_fragments(Version::default(), &schema, rows, options)?;
         let actions =
             [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
         table.state.log.commit(&table.transaction(Version::default(), "create_table", actions))?;

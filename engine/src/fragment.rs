@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use fragmenta_format::Fragment as Stored;
+use fragmenta_planner::partition_name;
 
 use crate::change::{KeyTable, collect, matched};
 use crate::{Entity, Error, FragmentId, Pending, Result, RowId, Rows, Scan, Snapshot};
@@ -35,6 +36,8 @@ pub struct Fragment {
 pub struct FragmentMetadata {
     /// Its id.
     pub id: FragmentId,
+    /// Its partition, as [`Partitions`](crate::Partitions) reads it, if the table is partitioned.
+    pub partition: Option<String>,
     /// Its rows, deleted ones included. Offsets count these.
     pub physical_rows: u32,
     /// Those that are deleted.
@@ -79,13 +82,14 @@ impl Fragment {
 
     /// What it is made of.
     pub fn metadata(&self) -> FragmentMetadata {
-        let Stored { id, rows, deleted, layers, .. } = self.stored.as_ref();
+        let Stored { id, partition, rows, deleted, layers, .. } = self.stored.as_ref();
         let files = layers
             .iter()
             .map(|layer| (layer.data.file.name.clone(), layer.data.file.size))
             .collect();
         FragmentMetadata {
             id: *id,
+            partition: partition_name(self.snapshot.manifest().schema(), partition),
             physical_rows: rows.count(),
             deleted_rows: deleted.len(),
             first_row_id: rows.first(),

@@ -1,4 +1,4 @@
-//! Earlier versions: time travel, tags, restores and the change feed. And properties, which a restore leaves alone.
+//! Earlier versions: time travel, tags, restores and the change feed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,16 +7,6 @@ use fragmenta_commit::Action;
 use fragmenta_format::Edit;
 
 use crate::{Changes, Error, Result, Snapshot, Table, Timestamp, Version};
-
-/// Properties whose names start so would steer the engine, and this release heeds none of them.
-const RESERVED: [&str; 6] = [
-    "global-index.",
-    "scalar-index.",
-    "full-text-index.",
-    "vector-index.",
-    "sorted-index.",
-    "visibility-callback.",
-];
 
 /// One commit in a table's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,23 +22,10 @@ pub struct HistoryEntry {
     pub summary: String,
 }
 
-pub(crate) fn set_property(name: &str, value: Option<&str>) -> Result<Action> {
-    let name = name.to_lowercase();
-    if RESERVED.iter().any(|prefix| name.starts_with(prefix)) {
-        return Err(Error::unsupported(format!("the table property '{name}'")));
-    }
-    Ok(Action::SetProperty(name, value.map(str::to_owned)))
-}
-
 impl Snapshot {
     /// The version that each tag names.
     pub fn tags(&self) -> &BTreeMap<String, Version> {
         self.manifest().tags()
-    }
-
-    /// The table's properties.
-    pub fn properties(&self) -> &BTreeMap<String, String> {
-        self.manifest().properties()
     }
 }
 
@@ -99,16 +76,10 @@ impl Table {
         self.alter("drop_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), None)]))
     }
 
-    /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again.
+    /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again,
+    /// and tags and properties stay as they are.
     pub fn restore(&self, version: Version) -> Result<Version> {
         self.alter("restore", |_| Ok(vec![Action::Restore(self.state.log.at(version)?)]))
-    }
-
-    /// Sets properties, or with `None` unsets them. They are notes of your own, whose names ignore case.
-    pub fn set_properties(&self, properties: &[(&str, Option<&str>)]) -> Result<Version> {
-        self.alter("set_properties", |_| {
-            properties.iter().map(|(name, value)| set_property(name, *value)).collect()
-        })
     }
 
     /// The net change after `from`, up to and including `to`. Version 0 is the empty table.

@@ -10,9 +10,10 @@ use fragmenta_scan::SegmentKeys;
 use rayon::prelude::*;
 
 use crate::monitor::Tracker;
+use crate::segments::on_threads;
 use crate::{
-    Error, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTask, Result, Table, Version,
-    Warning,
+    Entity, Error, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTask, Result, Table,
+    Version, Warning,
 };
 
 /// A build is parallel inside. Tasks also run side by side, while their rows stay below this.
@@ -59,7 +60,7 @@ impl IndexOutcome {
 }
 
 impl Table {
-    /// Builds an index over every row, and commits it.
+    /// Builds an index over every row of its partitions, and commits it.
     pub fn create_index(&self, name: &str, spec: IndexSpec) -> Result<IndexOutcome> {
         self.retrying(|| self.execute(&self.plan_index(name, &spec)?))
     }
@@ -73,6 +74,19 @@ impl Table {
     /// [`refresh_index`](Self::refresh_index), with options for its own segments. It inherits the others.
     pub fn refresh_index_with(&self, name: &str, options: &IndexOptions) -> Result<IndexOutcome> {
         self.retrying(|| self.execute(&self.plan_refresh(name, options)?))
+    }
+
+    /// Refreshes every index that has stale rows, each in a commit of its own.
+    pub fn refresh(&self) -> Result<Vec<IndexOutcome>> {
+        let head = self.snapshot()?;
+        let stale =
+            head.reader.indexes().iter().filter(|index| !index.stale(head.manifest()).is_empty());
+        let outcomes = stale.map(|index| self.refresh_index(&index.index.definition.name));
+        outcomes
+            .filter(|outcome| {
+                !matches!(outcome, Err(Error::NotFound { entity: Entity::Index, .. }))
+            })
+            .collect()
     }
 
     /// Drops an index, and gives the version that this made.
@@ -113,8 +127,10 @@ impl Table {
     pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexResult> {
         self.check_origin(&task.origin)?;
         let progress = self.monitor().start("indexing", Some(task.row_count()));
-        let result = self.build(task, self.database.settings.budget(1), &progress)?;
-        self.sync(result.segments.iter().map(|segment| &segment.file))?;
+        let result = on_threads(task.most_threads, || {
+            self.build(task, self.database.settings.budget(1), &progress)
+        })?;
+        self.folder().sync(result.segments.iter().map(|segment| &segment.file))?;
         Ok(result)
     }
 
@@ -141,18 +157,28 @@ impl Table {
         segments.dedup_by_key(|built| first_row(built));
 
         let name = &plan.definition.name;
-        let (operation, action) = match plan.target {
+        let (operation, actions) = match plan.target {
             IndexTarget::New { replace } => (
                 "create_index",
-                Action::CreateIndex { definition: plan.definition.clone(), replace, segments },
+                vec![Action::CreateIndex {
+                    definition: plan.definition.clone(),
+                    replace,
+                    segments,
+                }],
             ),
             IndexTarget::Existing(index) => {
-                ("refresh_index", Action::AddSegments { index, name: name.clone(), segments })
+                let widen = plan.widening.clone().map(|scope| Action::WidenIndex {
+                    index,
+                    name: name.clone(),
+                    scope,
+                });
+                let add = Action::AddSegments { index, name: name.clone(), segments };
+                ("refresh_index", widen.into_iter().chain([add]).collect())
             }
             other => return Err(Error::unsupported(format!("a plan for {other:?}"))),
         };
         let transaction =
-            Transaction::new(plan.origin.transaction, plan.origin.version, operation, vec![action]);
+            Transaction::new(plan.origin.transaction, plan.origin.version, operation, actions);
         Ok(IndexOutcome::new(name, self.commit_transaction(&transaction)?))
     }
 
@@ -169,25 +195,22 @@ impl Table {
     }
 
     /// Runs a plan here. Its files are synced together with the commit, and not one by one.
-    fn execute(&self, plan: &IndexPlan) -> Result<IndexOutcome> {
-        let progress = self
-            .monitor()
-            .start("indexing", Some(plan.tasks.iter().map(IndexTask::row_count).sum()));
-        let largest = plan.tasks.iter().map(IndexTask::row_count).max().unwrap_or(1);
-        let mut results = Vec::new();
-        let settings = &self.database.settings;
-        for tasks in plan
-            .tasks
-            .chunks(((CONCURRENT_ROWS / largest) as usize).clamp(1, settings.most_builds()))
-        {
-            results.extend(
-                tasks
-                    .par_iter()
-                    .map(|task| self.build(task, settings.budget(tasks.len()), &progress))
-                    .collect::<Result<Vec<_>>>()?,
-            );
-        }
-        self.commit_index(plan, results)
+    pub(crate) fn execute(&self, plan: &IndexPlan) -> Result<IndexOutcome> {
+        let rows = || plan.tasks.iter().map(IndexTask::row_count);
+        let (progress, settings) =
+            (self.monitor().start("indexing", Some(rows().sum())), &self.database.settings);
+        let at_once = ((CONCURRENT_ROWS / rows().max().unwrap_or(1)) as usize)
+            .clamp(1, settings.most_builds());
+        let wave = |tasks: &[IndexTask]| -> Result<Vec<IndexResult>> {
+            tasks
+                .par_iter()
+                .map(|task| self.build(task, settings.budget(tasks.len()), &progress))
+                .collect()
+        };
+        let threads = plan.tasks.first().and_then(|task| task.most_threads);
+        let waves: Vec<Vec<IndexResult>> =
+            on_threads(threads, || plan.tasks.chunks(at_once).map(wave).collect())?;
+        self.commit_index(plan, waves.into_iter().flatten())
     }
 
     fn build(
@@ -198,8 +221,9 @@ impl Table {
     ) -> Result<IndexResult> {
         progress.advance(0)?;
         let reader = self.key_reader(&task.schema, &task.definition, budget)?;
-        let keys = Tracked { keys: reader.of(&task.sources)?, progress };
+        let keys = Tracked { keys: reader.of(&task.sources), progress };
         let segments = self.write_segments(
+            &self.folder().at(task.location.as_deref())?,
             task.origin.version,
             &task.definition,
             &task.rows()?,

@@ -32,10 +32,13 @@ mod database;
 mod fragment;
 mod history;
 mod index;
+mod maintain;
 mod monitor;
 mod optimize;
+mod properties;
 mod rows;
 mod scan;
+mod scope;
 mod search;
 mod segments;
 mod settings;
@@ -50,19 +53,19 @@ pub use change::{Outcome, Pending};
 pub use conform::convert;
 pub use database::{Database, DatabaseOptions};
 pub use fragment::{Fragment, FragmentMetadata};
-pub use fragmenta_commit::{Environment, SystemEnvironment, Warning};
+pub use fragmenta_commit::{Environment, SystemEnvironment};
 pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
 pub use fragmenta_filter::{
     Analyzer, Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate,
     Region, Relation, Value, Words, col, is_text, point,
 };
-pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version};
+pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version, Warning};
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
-    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Hit, HybridQuery,
-    IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, Match, MergeResult,
-    MergeTask, Order, Ranker, Route, SearchQuery, SegmentStatus, TextQuery, VacuumOptions,
-    VectorQuery,
+    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Derived, Freshness, Hit,
+    HybridQuery, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, Match,
+    MergeResult, MergeTask, Order, Partitions, Ranker, Route, SearchQuery, SegmentStatus, Share,
+    TextQuery, Upkeep, VacuumOptions, VectorQuery,
 };
 pub use fragmenta_scan::{
     Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,
@@ -70,8 +73,10 @@ pub use fragmenta_scan::{
 pub use fragmenta_store as store;
 pub use history::HistoryEntry;
 pub use index::IndexOutcome;
+pub use maintain::{Chore, Maintenance, Report};
 pub use monitor::{Monitor, Progress};
 pub use optimize::{CompactionOutcome, OptimizeOutcome};
+pub use properties::{SearchMode, is_engine_property};
 pub use rows::Rows;
 pub use scan::Scan;
 pub use search::{DISTANCE, SCORE, Search};

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::{Coverage, RowList, RowSet};
-use fragmenta_format::{Change, Fragment, Segment};
+use fragmenta_format::{Change, Fragment, Manifest, Segment};
 use fragmenta_planner::Origin;
 
+use crate::segments::on_threads;
 use crate::{
     CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Error, IndexOutcome,
-    MergeResult, MergeTask, Result, Snapshot, Table, Version, WriteOptions,
+    MergeResult, MergeTask, Result, Snapshot, Table, Version,
 };
 
 /// What a compaction committed.
@@ -62,7 +63,7 @@ impl Table {
     /// The second step: writes one group's new files, durably.
     pub fn run_compaction_task(&self, task: &CompactionTask) -> Result<CompactionResult> {
         let result = self.pinned(&task.origin)?.rewrite(task)?;
-        self.sync(result.files.iter().map(|data| &data.file)).map(|()| result)
+        self.folder().sync(result.files.iter().map(|data| &data.file)).map(|()| result)
     }
 
     /// The last step. Updates and deletes since the plan are carried over, and a group that another
@@ -116,12 +117,20 @@ impl Table {
     pub fn optimize_index(&self, name: &str, newest: Option<usize>) -> Result<OptimizeOutcome> {
         let segments = || Ok::<u64, Error>(self.head()?.index(name)?.segments.len() as u64);
         let (segments_before, refresh) = (segments()?, self.refresh_index(name)?);
-        self.retrying(|| {
-            self.plan_merge(name, newest)?
-                .map(|task| self.commit_merge(self.run_merge_task(&task)?))
-                .transpose()
-        })?;
+        self.merge(|origin, head| MergeTask::new(origin, head, name, newest))?;
         Ok(OptimizeOutcome { refresh, segments_before, segments_after: segments()? })
+    }
+
+    /// Runs the merge that `plan` gives, and says whether there was one.
+    pub(crate) fn merge(
+        &self,
+        plan: impl Fn(Origin, &Manifest) -> Result<Option<MergeTask>>,
+    ) -> Result<bool> {
+        self.retrying(|| {
+            let head = self.head()?;
+            let Some(task) = plan(self.origin(&head), &head)? else { return Ok(false) };
+            self.commit_merge(self.run_merge_task(&task)?).map(|_| true)
+        })
     }
 
     /// The first step of a merge, or `None` if one would gain nothing.
@@ -148,14 +157,14 @@ impl Table {
             .ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows; merge fewer"))?;
         let budget = self.database.settings.budget(1);
         let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
-        let merged = self.write_segments(
-            manifest.version(),
-            &index.definition,
-            &rows,
-            budget,
-            |method, job| snapshot.reader.merge(method, &keys, &inputs, &rows, job),
-        )?;
-        self.sync(merged.iter().map(|segment| &segment.file))?;
+        let (steering, read) = (manifest.steering(), manifest.version());
+        let folder = self.folder().at(steering.external_path())?;
+        let merged = on_threads(steering.sizing(&index.definition.method).threads, || {
+            self.write_segments(&folder, read, &index.definition, &rows, budget, |method, job| {
+                snapshot.reader.merge(method, &keys, &inputs, &rows, job)
+            })
+        })?;
+        self.folder().sync(merged.iter().map(|segment| &segment.file))?;
         Ok(task.result(merged))
     }
 
@@ -196,12 +205,16 @@ impl Snapshot {
 
     fn rewrite(&self, task: &CompactionTask) -> Result<CompactionResult> {
         let rows: RowSet = self.sources(task)?.iter().map(|source| source.rows.set()).collect();
-        let options = WriteOptions::new().rows_per_fragment(task.rows_per_fragment);
+        let (schema, progress) =
+            (self.manifest().schema(), self.table.monitor().start("writing", None));
+        let (rows, most_rows) =
+            (self.scan().within(rows).batches()?, task.rows_per_fragment.max(1));
         Ok(task.result(self.table.write_files(
             self.version(),
-            self.manifest().schema(),
-            self.scan().within(rows).batches()?.into(),
-            &options,
+            schema,
+            rows,
+            most_rows,
+            &progress,
         )?))
     }
 }

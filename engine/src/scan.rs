@@ -3,13 +3,15 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
+use fragmenta_format::Family;
 use fragmenta_scan::{Column, ScanPlan};
 
-use crate::{Batches, Error, Order, Predicate, Result, Snapshot};
+use crate::{Batches, Error, Order, Predicate, Result, SearchMode, Snapshot, Warning};
 
 /// A read of one version of a table: which columns, of which rows, and how many.
 ///
-/// Rows come in the table's order, unless they are sorted. Indexes change how fast they come, never which.
+/// Rows come in the table's order, unless they are sorted. Indexes change how fast they come, never which,
+/// unless the [`SearchMode`] is `Fast`.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -33,19 +35,21 @@ pub struct Scan {
     limit: Option<u64>,
     batch_size: Option<usize>,
     use_indexes: bool,
+    mode: Option<SearchMode>,
 }
 
 impl Scan {
     pub(crate) fn new(snapshot: Snapshot) -> Self {
         Self {
-            snapshot,
             columns: None,
             filter: None,
             within: None,
             order: Vec::new(),
             limit: None,
             batch_size: None,
-            use_indexes: true,
+            use_indexes: snapshot.uses_indexes(),
+            mode: None,
+            snapshot,
         }
     }
 
@@ -82,6 +86,17 @@ impl Scan {
     /// Searches no index.
     pub fn without_indexes(self) -> Self {
         Self { use_indexes: false, ..self }
+    }
+
+    /// Has this mode for every index, whatever the table's properties say.
+    pub fn search_mode(self, mode: SearchMode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// What it will leave out, which is nothing unless a search mode is `fast`.
+    pub fn warnings(&self) -> Result<Vec<Warning>> {
+        let is_fast = Family::ALL.into_iter().any(self.snapshot.is_fast(self.mode));
+        Ok(if is_fast { self.plan()?.warnings() } else { Vec::new() })
     }
 
     /// The schema of the result.
@@ -138,6 +153,7 @@ impl Scan {
         }
         let plan = self.snapshot.reader.plan(columns, self.filter.as_ref(), self.use_indexes)?;
         plan.within(self.within.clone())
+            .in_modes(&self.snapshot.is_fast(self.mode))
             .limit(self.limit)
             .batch_size(self.batch_size)
             .order_by(self.order.clone())

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float32Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use fragmenta_format::Family;
 use fragmenta_scan::{Column, SearchPlan};
 
 use crate::{
-    Analyzer, Hit, Operand, Predicate, Result, RowId, ScanStats, SearchQuery, Snapshot, Table,
+    Analyzer, Hit, Operand, Predicate, Result, RowId, ScanStats, SearchMode, SearchQuery, Snapshot,
+    Table, Warning,
 };
 
 /// The name of the column that holds each hit's score.
@@ -41,6 +43,7 @@ pub struct Search {
     columns: Option<Vec<String>>,
     filter: Option<Predicate>,
     use_indexes: bool,
+    mode: Option<SearchMode>,
 }
 
 impl Table {
@@ -59,7 +62,8 @@ impl Snapshot {
             count,
             columns: None,
             filter: None,
-            use_indexes: true,
+            use_indexes: self.uses_indexes(),
+            mode: None,
         }
     }
 
@@ -87,6 +91,17 @@ impl Search {
     /// Reads no index, though it keeps their analyzers and metrics. This makes a vector search exact.
     pub fn without_indexes(self) -> Self {
         Self { use_indexes: false, ..self }
+    }
+
+    /// Has this mode for every index, whatever the table's properties say.
+    pub fn search_mode(self, mode: SearchMode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// What it will leave out, which is nothing unless a search mode is `fast`.
+    pub fn warnings(&self) -> Result<Vec<Warning>> {
+        let is_fast = Family::ALL.into_iter().any(self.snapshot.is_fast(self.mode));
+        Ok(if is_fast { self.plan()?.warnings() } else { Vec::new() })
     }
 
     /// One line that names each index that will be searched, and says how many rows none covers.
@@ -173,11 +188,12 @@ impl Search {
     }
 
     fn plan(&self) -> Result<SearchPlan<'_>> {
-        self.snapshot.reader.plan_search(
+        let plan = self.snapshot.reader.plan_search(
             &self.query,
             self.count,
             self.filter.as_ref(),
             self.use_indexes,
-        )
+        )?;
+        Ok(plan.in_modes(&self.snapshot.is_fast(self.mode)))
     }
 }

@@ -1,11 +1,32 @@
 //! What building and merging segments share.
 
+use std::io;
+
 use fragmenta_coverage::RowList;
-use fragmenta_format::{BlockWriter, FileKind, IndexDefinition, Schema, Segment};
+use fragmenta_format::{BlockWriter, FileKind, Folder, IndexDefinition, Schema, Segment};
 use fragmenta_indexes::{Budget, Job, Method, Written};
 use fragmenta_scan::KeyReader;
+use fragmenta_store::StoreError;
 
 use crate::{Result, Table, Version};
+
+/// Runs `work` on at most so many threads.
+pub(crate) fn on_threads<T: Send>(
+    most: Option<u64>,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    match most.filter(|most| *most < rayon::current_num_threads() as u64) {
+        None => work(),
+        Some(most) => {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(most as usize).build();
+            let failed = |cause| StoreError::Io {
+                path: "a thread".to_owned(),
+                source: io::Error::other(cause),
+            };
+            pool.map_err(failed)?.install(work)
+        }
+    }
+}
 
 impl Table {
     pub(crate) fn key_reader(
@@ -26,6 +47,7 @@ impl Table {
     /// The segments that `write` makes of `rows`, for a writer that has `read` a version.
     pub(crate) fn write_segments(
         &self,
+        folder: &Folder,
         read: Version,
         definition: &IndexDefinition,
         rows: &RowList,
@@ -35,7 +57,7 @@ impl Table {
         let method = fragmenta_indexes::method(&definition.method)?;
         let create = || {
             self.monitor().check()?;
-            BlockWriter::create(self.folder(), self.new_file_name(FileKind::Segment, read))
+            BlockWriter::create(folder, self.new_file_name(FileKind::Segment, read))
         };
         let segment = |Written { file, rows: own, bounds, .. }: Written| {
             let built =

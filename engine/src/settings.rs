@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
+use fragmenta_format::Options;
 use fragmenta_indexes::Budget;
 
-use crate::{Compiler, Database, Error, Monitor, Result, Table};
+use crate::{Compiler, Database, Error, Monitor, Result, SearchMode, Table};
 
 const LEAST_MEMORY: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) monitor: Monitor,
-    memory_limit: u64,
+    pub(crate) memory_limit: u64,
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
+    /// The properties that reads go by, in the place of a table's.
+    pub(crate) overrides: Arc<Options>,
+    pub(crate) search_mode: Option<SearchMode>,
 }
 
 impl Default for Settings {
@@ -21,6 +25,8 @@ impl Default for Settings {
             monitor: Monitor::new(),
             memory_limit: Database::DEFAULT_MEMORY_LIMIT,
             compiler: None,
+            overrides: Arc::default(),
+            search_mode: None,
         }
     }
 }
@@ -54,6 +60,7 @@ impl Database {
 
     /// A handle on whose tables each index build, refresh or merge takes about so many `bytes` at
     /// most, and spills to the system's temporary folder beyond that. The least is 64 MiB.
+    /// A write to several partitions holds a quarter of it.
     pub fn with_memory_limit(&self, bytes: u64) -> Result<Self> {
         if bytes < LEAST_MEMORY {
             return Err(Error::invalid(format!(
@@ -74,7 +81,7 @@ impl Database {
         self.with(Settings { compiler: Some(compiler), ..self.settings.clone() })
     }
 
-    fn with(&self, settings: Settings) -> Self {
+    pub(crate) fn with(&self, settings: Settings) -> Self {
         Self { shared: self.shared.clone(), settings }
     }
 }

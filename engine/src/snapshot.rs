@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use fragmenta_format::Manifest;
+use fragmenta_format::{FieldId, Manifest};
 use fragmenta_scan::{Column, Reader};
 
-use crate::{Formula, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
+use crate::{Formula, Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
 
 /// One version of a table. It gives the same answers whatever is committed later.
 #[derive(Clone, Debug)]
@@ -55,6 +55,14 @@ impl Snapshot {
         indexes
     }
 
+    /// How current each index is, fragment by fragment, by name.
+    pub fn freshness(&self) -> Vec<Freshness> {
+        let mut all: Vec<Freshness> =
+            self.reader.indexes().iter().map(|index| index.freshness(self.manifest())).collect();
+        all.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
+        all
+    }
+
     /// The formulas among its indexes' keys. An index is searched for a predicate on one of these.
     pub fn formulas(&self) -> Vec<Formula> {
         let keys = self.reader.indexes().iter().flat_map(|index| &index.keys);
@@ -80,6 +88,11 @@ impl Snapshot {
 
     pub(crate) fn manifest(&self) -> &Arc<Manifest> {
         self.reader.manifest()
+    }
+
+    /// The column with this id, unless it was dropped.
+    pub(crate) fn column(&self, id: FieldId) -> Option<Column> {
+        Some(Column::stored(id, self.manifest().schema().by_id(id)?))
     }
 
     pub(crate) fn columns(

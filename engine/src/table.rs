@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fragmenta_commit::{Action, Backoff, Committed, TableLog, Transaction};
-use fragmenta_format::{FileKind, FileRef, Folder, Manifest, TableId, TransactionId};
+use fragmenta_format::{FileKind, Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
 
 use crate::database::Shared;
@@ -97,13 +97,7 @@ impl Table {
         }
     }
 
-    pub(crate) fn sync<'a>(&self, files: impl Iterator<Item = &'a FileRef>) -> Result<()> {
-        Ok(self.folder().store().sync(
-            &files.map(|file| self.folder().locate(file)).collect::<Result<Vec<String>>>()?,
-        )?)
-    }
-
-    fn check_exists(&self) -> Result<()> {
+    pub(crate) fn check_exists(&self) -> Result<()> {
         match self.database.shared.catalog.head()?.table(self.name()) {
             Ok((_, id)) if *id == self.id() => Ok(()),
             _ => Err(Error::NotFound {

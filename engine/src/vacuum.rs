@@ -1,4 +1,4 @@
-//! Deleting what no version needs. Nothing else deletes a file.
+//! Deleting what no version needs. Nothing else deletes a file of a table that exists.
 
 use fragmenta_commit::Action;
 use fragmenta_format::{FileKind, Stamp};
@@ -6,6 +6,8 @@ use fragmenta_planner::is_garbage;
 use fragmenta_store::StoreError;
 
 use crate::{Result, Table, VacuumOptions};
+
+pub(crate) const VACUUM: &str = "vacuum";
 
 /// What a vacuum removed, or in a dry run would remove.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +39,7 @@ impl Table {
                 head = self
                     .commit_transaction(&self.transaction(
                         head.version(),
-                        "vacuum",
+                        VACUUM,
                         vec![Action::RaiseFloors(floors)],
                     ))?
                     .manifest;
@@ -54,7 +56,12 @@ impl Table {
                     .count() as u64,
                 ..VacuumOutcome::default()
             };
-            for kind in FileKind::ALL {
+            let places = folder.everywhere(head.locations())?;
+            for (folder, kind) in places
+                .iter()
+                .flat_map(|folder| FileKind::ALL.iter().map(move |kind| (folder, kind)))
+            {
+                let store = folder.store();
                 let names = store
                     .list(&folder.path(kind.folder()))?
                     .into_iter()

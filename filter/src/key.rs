@@ -7,7 +7,7 @@ use arrow::datatypes::*;
 
 use crate::error::{FilterError, Result};
 
-const SIGN: u64 = 1 << 63;
+pub(crate) const SIGN: u64 = 1 << 63;
 
 /// The most digits that a decimal can have and still be a word.
 const WORD_DIGITS: u8 = 18;

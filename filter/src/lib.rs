@@ -16,6 +16,7 @@
 
 mod bind;
 mod condition;
+mod decode;
 mod error;
 mod expression;
 mod geometry;
@@ -32,6 +33,7 @@ mod tuple;
 mod value;
 
 pub use condition::{Condition, Leaf};
+pub use decode::values_of;
 pub use error::FilterError;
 pub use expression::{Compiler, Expression, Formula};
 pub use geometry::{Bounds, Geometries, Geometry, Region, Relation};

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use fragmenta_store::Upload;
 
 use crate::envelope::{FORMAT_VERSION, strip_header, too_short};
+use crate::folder::Located;
 use crate::{Error, FileRef, Flaw, Folder, Result};
 
 const MAGIC: &[u8; 4] = b"FRGB";
@@ -16,6 +17,7 @@ const MAGIC: &[u8; 4] = b"FRGB";
 /// Writes a file block by block.
 pub struct BlockWriter {
     upload: Box<dyn Upload>,
+    base: Option<String>,
     name: String,
     size: u64,
     table: Vec<[u32; 2]>,
@@ -26,6 +28,7 @@ impl BlockWriter {
     pub fn create(folder: &Folder, name: String) -> Result<Self> {
         Ok(Self {
             upload: folder.store().create(&folder.path(&name))?,
+            base: folder.base().map(str::to_owned),
             name,
             size: 0,
             table: Vec::new(),
@@ -59,7 +62,7 @@ impl BlockWriter {
         self.upload.finish()?;
         let size = self.size + u64::from(tail_size);
         Ok(FileRef {
-            base: None,
+            base: self.base,
             name: self.name,
             size,
             tail_size,
@@ -76,7 +79,7 @@ impl BlockWriter {
 /// The tail of a file, with which any of its blocks can be read and checked.
 #[derive(Debug)]
 pub struct BlockFile {
-    path: String,
+    place: Located,
     /// Where each block starts, and then where the last one ends.
     offsets: Vec<u64>,
     checksums: Vec<u32>,
@@ -86,13 +89,13 @@ pub struct BlockFile {
 impl BlockFile {
     /// Reads and checks the tail of `file`, with one request.
     pub fn open(folder: &Folder, file: &FileRef) -> Result<Self> {
-        let path = folder.locate(file)?;
-        let tail =
-            folder.read_range(&path, file.size.saturating_sub(file.tail_size.into())..file.size)?;
-        Self::parse(path.clone(), file, &tail).map_err(|flaw| flaw.in_file(&path))
+        let place = folder.locate(file)?;
+        let tail = folder
+            .read_range(&place, file.size.saturating_sub(file.tail_size.into())..file.size)?;
+        Self::parse(place.clone(), file, &tail).map_err(|flaw| flaw.in_file(&place.name))
     }
 
-    fn parse(path: String, file: &FileRef, tail: &[u8]) -> Result<Self, Flaw> {
+    fn parse(place: Located, file: &FileRef, tail: &[u8]) -> Result<Self, Flaw> {
         Flaw::unless(
             crc32fast::hash(tail) == file.tail_checksum,
             "the checksum of its tail does not match",
@@ -109,12 +112,12 @@ impl BlockFile {
             checksums.push(u32::from_le_bytes(*checksum));
         }
         Flaw::unless(end + tail.len() as u64 == file.size, "its blocks do not add up to its size")?;
-        Ok(Self { path, offsets, checksums, trailer: Bytes::copy_from_slice(trailer) })
+        Ok(Self { place, offsets, checksums, trailer: Bytes::copy_from_slice(trailer) })
     }
 
-    /// The file's path in the store.
+    /// How messages name the file.
     pub fn path(&self) -> &str {
-        &self.path
+        self.place.name.as_str()
     }
 
     /// The number of blocks.
@@ -129,7 +132,7 @@ impl BlockFile {
 
     /// The memory that this value takes, in bytes.
     pub fn weight(&self) -> usize {
-        self.offsets.len() * 12 + self.trailer.len() + self.path.len()
+        self.offsets.len() * 12 + self.trailer.len() + 2 * self.path().len()
     }
 
     /// Reads and checks neighbouring blocks, with one request.
@@ -158,22 +161,22 @@ impl BlockFile {
     pub fn read_bytes(&self, folder: &Folder, range: Range<u64>) -> Result<Bytes> {
         match (self.offsets.binary_search(&range.start), self.offsets.binary_search(&range.end)) {
             (Ok(start), Ok(end)) => self.read_joined(folder, start as u32..end as u32),
-            _ => Err(Error::corrupt(&self.path, format!("bytes {range:?} are not whole blocks"))),
+            _ => Err(Error::corrupt(self.path(), format!("bytes {range:?} are not whole blocks"))),
         }
     }
 
     fn read_joined(&self, folder: &Folder, blocks: Range<u32>) -> Result<Bytes> {
         if blocks.start > blocks.end || blocks.end > self.blocks() {
-            return Err(Error::corrupt(&self.path, format!("it lacks the blocks {blocks:?}")));
+            return Err(Error::corrupt(self.path(), format!("it lacks the blocks {blocks:?}")));
         }
         let range = self.offsets[blocks.start as usize]..self.offsets[blocks.end as usize];
-        let bytes = folder.read_range(&self.path, range)?;
+        let bytes = folder.read_range(&self.place, range)?;
         for block in blocks.clone() {
             if bytes.get(self.within(blocks.start, block)).map(crc32fast::hash)
                 != Some(self.checksums[block as usize])
             {
                 return Err(Error::corrupt(
-                    &self.path,
+                    self.path(),
                     format!("the checksum of block {block} does not match"),
                 ));
             }

@@ -86,6 +86,8 @@ pub enum CatalogChange {
     AddTable(TableName, TableId),
     /// A table loses its name. Its files stay, and the catalog remembers since when.
     DropTable(TableName),
+    /// A dropped table's files are gone, and so is the memory of it.
+    ForgetTable(TableId),
 }
 
 /// One version of the catalog, as the difference from the version before.
@@ -159,6 +161,7 @@ impl Catalog {
                         .ok_or_else(|| Flaw::malformed("it drops a missing table"))?;
                     self.dropped.insert(id, edit.stamp.timestamp);
                 }
+                CatalogChange::ForgetTable(id) => drop(self.dropped.remove(id)),
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowList, RowSet};
 
 use crate::{
     Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Result, Schema,
-    Segment, Timestamp, TransactionId, Version,
+    Scope, Segment, Timestamp, TransactionId, Version,
 };
 
 /// Which commit an entry of a log is.
@@ -164,6 +164,15 @@ pub enum Change {
     },
     /// The floors rise.
     SetFloors(Floors),
+    /// An index is kept for other partitions.
+    SetScope {
+        /// The index.
+        index: IndexId,
+        /// Its scope from now on.
+        scope: Scope,
+    },
+    /// From now on, the table may have files in this place outside the database.
+    AddLocation(String),
 }
 
 /// One version of a table, as the difference from the version before.

@@ -9,7 +9,8 @@ use crate::Version;
 /// The result of anything that the engine does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. Unless it is [`UnknownOutcome`](Self::UnknownOutcome), nothing was committed.
+/// Why an operation failed. Unless it is [`UnknownOutcome`](Self::UnknownOutcome) or
+/// [`Unindexed`](Self::Unindexed), nothing was committed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -68,6 +69,18 @@ pub enum Error {
         /// The version that the commit would be.
         version: Version,
         /// Why it cannot be learned.
+        cause: String,
+    },
+    /// A write was committed, and must not be repeated. The refresh or the wait that followed it failed.
+    #[error(
+        "version {version} of table '{table}' is committed, but its rows are not indexed yet: {cause}"
+    )]
+    Unindexed {
+        /// The table.
+        table: String,
+        /// The version that the write made.
+        version: Version,
+        /// What went wrong after that.
         cause: String,
     },
     /// The caller cancelled the work.

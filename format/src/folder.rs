@@ -1,11 +1,12 @@
 //! Where a table's files are, and how metadata points to them.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use fragmenta_store::{Store, StoreError};
+use fragmenta_store::{Store, StoreError, location};
 
 use crate::{Error, Result, TableId, Version};
 
@@ -13,9 +14,9 @@ use crate::{Error, Result, TableId, Version};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FileRef {
-    /// The location that `name` is relative to, if it is not the table's own folder.
+    /// The location outside the database that it is in, if any.
     pub base: Option<String>,
-    /// The path from there.
+    /// The path from the table's folder there.
     pub name: String,
     /// The file's length in bytes.
     pub size: u64,
@@ -71,18 +72,51 @@ impl FileKind {
 pub struct Folder {
     store: Arc<dyn Store>,
     prefix: Arc<str>,
+    /// Where the store is, unless it is the database's.
+    base: Option<Arc<str>>,
+    /// The stores outside the database that have been opened, by location.
+    outside: Arc<Mutex<HashMap<String, Arc<dyn Store>>>>,
     bytes_read: Arc<AtomicU64>,
 }
 
 impl Folder {
     /// The folder of the database's own log.
     pub fn catalog(store: Arc<dyn Store>) -> Self {
-        Self { store, prefix: "catalog".into(), bytes_read: Arc::default() }
+        Self::new(store, "catalog")
     }
 
     /// The folder of a table.
     pub fn table(store: Arc<dyn Store>, id: TableId) -> Self {
-        Self { store, prefix: format!("tables/{id}").into(), bytes_read: Arc::default() }
+        Self::new(store, &format!("tables/{id}"))
+    }
+
+    fn new(store: Arc<dyn Store>, prefix: &str) -> Self {
+        Self {
+            store,
+            prefix: prefix.into(),
+            base: None,
+            outside: Arc::default(),
+            bytes_read: Arc::default(),
+        }
+    }
+
+    /// The table's folder in a location outside the database or, with none, this one. The table's id is
+    /// in its path there too, so that tables can share a location.
+    pub fn at(&self, base: Option<&str>) -> Result<Self> {
+        let Some(base) = base else { return Ok(self.clone()) };
+        let mut outside = self.outside.lock().unwrap_or_else(PoisonError::into_inner);
+        let store = outside.get(base).cloned().map_or_else(|| location::open(base), Ok)?;
+        outside.insert(base.to_owned(), store.clone());
+        Ok(Self { store, base: Some(base.into()), ..self.clone() })
+    }
+
+    /// The table's folder in each of `locations`, and last this one.
+    pub fn everywhere(&self, locations: &BTreeSet<String>) -> Result<Vec<Self>> {
+        locations.iter().map(|base| self.at(Some(base))).chain([Ok(self.clone())]).collect()
+    }
+
+    pub(crate) fn base(&self) -> Option<&str> {
+        self.base.as_deref()
     }
 
     /// The same folder, with a count of bytes of its own.
@@ -110,25 +144,48 @@ impl Folder {
         format!("{}/{name}", self.prefix)
     }
 
-    /// The path in the store of `file`.
-    pub fn locate(&self, file: &FileRef) -> Result<String> {
-        match &file.base {
-            None => Ok(self.path(&file.name)),
-            Some(base) => {
-                Err(Error::unsupported(format!("a file outside the table's folder, in {base},")))
-            }
-        }
+    /// How messages name `file`: from the database on, or in full if it is outside.
+    pub fn describe(&self, file: &FileRef) -> String {
+        file.base.iter().fold(self.path(&file.name), |path, base| format!("{base}/{path}"))
     }
 
-    /// Reads from a file that metadata points to, so its absence is damage.
-    pub(crate) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+    /// Makes files durable, wherever they are.
+    pub fn sync<'a>(&self, files: impl IntoIterator<Item = &'a FileRef>) -> Result<()> {
+        let mut paths: HashMap<Option<&str>, Vec<String>> = HashMap::new();
+        for file in files {
+            paths.entry(file.base.as_deref()).or_default().push(self.path(&file.name));
+        }
+        paths.into_iter().try_for_each(|(base, paths)| Ok(self.at(base)?.store.sync(&paths)?))
+    }
+
+    /// Finds a file that metadata points to.
+    pub(crate) fn locate(&self, file: &FileRef) -> Result<Located> {
+        let outside = file.base.as_deref().map(|base| self.at(Some(base))).transpose()?;
+        Ok(Located {
+            outside: outside.map(|folder| folder.store),
+            path: self.path(&file.name),
+            name: self.describe(file),
+        })
+    }
+
+    /// Reads from such a file, whose absence is damage.
+    pub(crate) fn read_range(&self, file: &Located, range: Range<u64>) -> Result<Bytes> {
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
-        self.store.read_range(path, range).map_err(|error| match error {
-            StoreError::NotFound { .. } => Error::corrupt(path, "it is missing"),
+        let store = file.outside.as_ref().unwrap_or(&self.store);
+        store.read_range(&file.path, range).map_err(|error| match error {
+            StoreError::NotFound { .. } => Error::corrupt(&file.name, "it is missing"),
             StoreError::Truncated { .. } => {
-                Error::corrupt(path, "it is shorter than when it was written")
+                Error::corrupt(&file.name, "it is shorter than when it was written")
             }
             other => other.into(),
         })
     }
+}
+
+/// Where a file is, and how messages name it.
+#[derive(Clone, Debug)]
+pub(crate) struct Located {
+    outside: Option<Arc<dyn Store>>,
+    path: String,
+    pub(crate) name: String,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 
-use crate::{FieldId, FileRef};
+use crate::{FieldId, FileRef, Partition};
 
 /// A Parquet file of some columns. It does not say which rows it holds: a [`Layer`] does.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,8 +58,8 @@ impl Layer {
 pub struct Fragment {
     /// Its id.
     pub id: FragmentId,
-    /// The encoded partition value of its rows. It is empty in a table without partitions.
-    pub partition: Vec<u8>,
+    /// The partition of its rows.
+    pub partition: Partition,
     /// Its rows, deleted ones included. A row's offset is its position here.
     pub rows: RowList,
     /// Those of `rows` that are deleted.
@@ -71,9 +71,9 @@ pub struct Fragment {
 
 impl Fragment {
     /// A fragment whose one layer gives `data` to `rows`.
-    pub fn new(id: FragmentId, rows: RowList, data: DataFile) -> Self {
+    pub fn new(id: FragmentId, partition: Partition, rows: RowList, data: DataFile) -> Self {
         let layers = vec![Arc::new(Layer::new(data, rows.clone()))];
-        Self { id, partition: Vec::new(), rows, deleted: RowSet::new(), layers }
+        Self { id, partition, rows, deleted: RowSet::new(), layers }
     }
 
     /// The rows that are not deleted.

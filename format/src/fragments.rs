@@ -1,11 +1,12 @@
 //! A table's fragments, in chunks that versions share.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowSet};
 
-use crate::{ChunkName, Flaw, Fragment, Version};
+use crate::{ChunkName, Flaw, Fragment, Partition, Version};
 
 const CHUNK_FRAGMENTS: usize = 256;
 
@@ -88,6 +89,16 @@ impl Fragments {
     /// Every row that is not deleted.
     pub fn live(&self) -> &RowSet {
         self.live.get_or_init(|| Arc::new(self.chunks.iter().map(|chunk| chunk.live()).collect()))
+    }
+
+    /// The live rows of the partitions that `picks`.
+    pub fn live_where(&self, picks: impl Fn(&Partition) -> bool) -> RowSet {
+        Fragment::live_in(self.iter().filter(|fragment| picks(&fragment.partition)))
+    }
+
+    /// The partitions in which some of `rows` are live.
+    pub fn partitions_of(&self, rows: &RowSet) -> BTreeSet<Partition> {
+        self.locate(rows).into_iter().map(|(fragment, _)| fragment.partition.clone()).collect()
     }
 
     /// The fragments in which some of `rows` are live, in order, each with those rows.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use fragmenta_coverage::{Coverage, RowList};
 
-use crate::{FieldId, FileRef, IndexId};
+use crate::{FieldId, FileRef, IndexId, Scope};
 
 /// Options by name, in lower case, with their values as text.
 pub type Options = BTreeMap<String, String>;
@@ -73,10 +73,12 @@ pub struct IndexDefinition {
     pub options: Options,
     /// What its coverage is tied to.
     pub addressing: Addressing,
+    /// The partitions that it is kept for. It covers no row of any other.
+    pub scope: Scope,
 }
 
 impl IndexDefinition {
-    /// A definition.
+    /// A definition for every partition.
     pub fn new(
         name: String,
         method: String,
@@ -84,7 +86,7 @@ impl IndexDefinition {
         options: Options,
         addressing: Addressing,
     ) -> Self {
-        Self { name, method, keys, options, addressing }
+        Self { name, method, keys, options, addressing, scope: Scope::ALL }
     }
 
     /// The fields that the keys are made from.

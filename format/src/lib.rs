@@ -38,8 +38,11 @@ mod index;
 #[cfg(feature = "layers")]
 pub mod layers;
 mod manifest;
+mod partition;
+mod properties;
 mod schema;
 mod types;
+mod warning;
 mod wire;
 
 pub use blocks::{BlockFile, BlockWriter};
@@ -58,5 +61,8 @@ pub use index::{
     StoredExpression,
 };
 pub use manifest::Manifest;
+pub use partition::{Partition, Scope};
+pub use properties::{Family, Properties, Sizing, UpdateAction};
 pub use schema::Schema;
+pub use warning::{Warning, counted};
 pub use wire::Record;

@@ -12,11 +12,16 @@ use crate::{Counters, Entity, Error, FieldId, Flaw, Result, types};
 pub struct Schema {
     arrow: SchemaRef,
     ids: Arc<[FieldId]>,
+    partition: Arc<[FieldId]>,
 }
 
 impl Default for Schema {
     fn default() -> Self {
-        Self { arrow: Arc::new(ArrowSchema::empty()), ids: Arc::default() }
+        Self {
+            arrow: Arc::new(ArrowSchema::empty()),
+            ids: Arc::default(),
+            partition: Arc::default(),
+        }
     }
 }
 
@@ -32,7 +37,7 @@ impl Schema {
         empty.with_columns(columns.collect::<Result<_>>()?)
     }
 
-    /// This schema's metadata, with other columns.
+    /// This schema's metadata and partitioning, with other columns.
     pub fn with_columns(&self, columns: Vec<(FieldId, FieldRef)>) -> Result<Self> {
         if columns.is_empty() {
             return Err(Error::invalid("a table needs at least one column"));
@@ -52,17 +57,44 @@ impl Schema {
             fields.push(field.as_ref().clone().with_data_type(stored));
         }
         let arrow = Arc::new(ArrowSchema::new_with_metadata(fields, self.arrow.metadata().clone()));
-        Self::from_parts(arrow, columns.into_iter().map(|(id, _)| id).collect())
-            .map_err(Error::invalid)
+        Self::from_parts(
+            arrow,
+            columns.into_iter().map(|(id, _)| id).collect(),
+            self.partition.clone(),
+        )
+        .map_err(Error::invalid)
     }
 
-    pub(crate) fn from_parts(arrow: SchemaRef, ids: Arc<[FieldId]>) -> Result<Self, Flaw> {
+    /// These columns, of which those with the ids in `partition` say which partition a row is in.
+    pub fn partitioned_by(self, partition: Vec<FieldId>) -> Result<Self> {
+        Self::from_parts(self.arrow, self.ids, partition.into()).map_err(Error::invalid)
+    }
+
+    pub(crate) fn from_parts(
+        arrow: SchemaRef,
+        ids: Arc<[FieldId]>,
+        partition: Arc<[FieldId]>,
+    ) -> Result<Self, Flaw> {
         let distinct = ids.iter().collect::<HashSet<_>>().len();
         Flaw::unless(
             distinct == ids.len() && distinct == arrow.fields().len(),
             "each column needs one id of its own",
         )?;
-        Ok(Self { arrow, ids })
+        Flaw::unless(
+            partition.iter().all(|id| ids.contains(id)),
+            "a partition column is not in the table",
+        )?;
+        Ok(Self { arrow, ids, partition })
+    }
+
+    /// The ids of the partition columns, in the order of a partition's tuple.
+    pub fn partition(&self) -> &[FieldId] {
+        &self.partition
+    }
+
+    /// Those columns.
+    pub fn partition_fields(&self) -> impl Iterator<Item = &FieldRef> {
+        self.partition.iter().filter_map(|id| self.by_id(*id))
     }
 
     /// The columns, without their ids.

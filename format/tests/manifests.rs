@@ -37,8 +37,9 @@ impl Author {
             counters.take_rows(2 + self.random.below(5) as u32).unwrap(),
         );
         self.live.insert(id, rows.set().iter().collect());
-        let mut fragment = Fragment::new(id, rows.clone(), self.data(&rows));
-        fragment.partition = vec![partition];
+        let fragment =
+            Fragment::new(id, Partition::new(vec![partition]), rows.clone(), self.data(&rows));
+
         Change::AddFragment(Arc::new(fragment))
     }
 

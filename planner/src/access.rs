@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{Condition, KeySet, KeyShape, Leaf, Operand, Query};
 
-use crate::IndexCoverage;
+use crate::{IndexCoverage, PartitionMap, Pruned};
 
 /// Index searches, and how their answers combine. It has no `NOT`, so no answer is ever complemented.
 #[derive(Clone, Debug)]
@@ -13,8 +13,12 @@ use crate::IndexCoverage;
 pub enum Search {
     /// The rows that pass a query in one index, and all the rows that it does not cover.
     Index(Arc<IndexCoverage>, Query),
+    /// Exactly the rows of some partitions.
+    Partitions(Arc<Pruned>),
     /// The rows that every part gives.
     All(Vec<Search>),
+    /// The same, where all the parts answer one test, so that any one's coverage of a row will do.
+    Together(Vec<Search>),
     /// The rows that any part gives.
     Any(Vec<Search>),
     /// The rows that a search gives, where more is asked of them than it can tell. It is sure of none.
@@ -26,8 +30,9 @@ impl Search {
     pub fn indexes(&self) -> Vec<&Arc<IndexCoverage>> {
         match self {
             Self::Index(index, _) => vec![index],
+            Self::Partitions(_) => Vec::new(),
             Self::Loose(inner) => inner.indexes(),
-            Self::All(parts) | Self::Any(parts) => {
+            Self::All(parts) | Self::Together(parts) | Self::Any(parts) => {
                 let mut all: Vec<&Arc<IndexCoverage>> = Vec::new();
                 for index in parts.iter().flat_map(Self::indexes) {
                     all.extend(all.iter().all(|seen| !Arc::ptr_eq(seen, index)).then_some(index));
@@ -41,14 +46,43 @@ impl Search {
     pub fn uncovered(&self) -> RowSet {
         match self {
             Self::Index(index, _) => index.uncovered.clone(),
+            Self::Partitions(pruned) => pruned.rows.clone(),
             Self::Loose(inner) => inner.uncovered(),
-            Self::All(parts) => {
+            Self::All(parts) | Self::Together(parts) => {
                 parts.iter().map(Self::uncovered).reduce(|a, b| &a & &b).unwrap_or_default()
             }
             Self::Any(parts) => {
                 parts.iter().map(Self::uncovered).reduce(|a, b| &a | &b).unwrap_or_default()
             }
         }
+    }
+
+    /// The rows that a read leaves out if the indexes that `is_fast` picks answer for their coverage alone.
+    /// It depends on no key, so how the rest of the rows are found cannot change the answer.
+    pub fn skipped(&self, is_fast: &dyn Fn(&IndexCoverage) -> bool) -> RowSet {
+        match self {
+            Self::Index(index, _) if is_fast(index) => index.uncovered.clone(),
+            Self::Index(..) | Self::Partitions(_) => RowSet::new(),
+            Self::Loose(inner) => inner.skipped(is_fast),
+            Self::All(parts) => {
+                let skipped =
+                    parts.iter().fold(RowSet::new(), |all, part| &all | &part.skipped(is_fast));
+                self.pruned().fold(skipped, |skipped, pruned| &skipped & &pruned.rows)
+            }
+            Self::Together(parts) | Self::Any(parts) => parts
+                .iter()
+                .map(|part| part.skipped(is_fast))
+                .reduce(|a, b| &a & &b)
+                .unwrap_or_default(),
+        }
+    }
+
+    /// The choices of partitions that each of its rows is within.
+    pub fn pruned(&self) -> impl Iterator<Item = &Pruned> {
+        let parts = if let Self::All(parts) = self { parts } else { std::slice::from_ref(self) };
+        parts.iter().filter_map(|part| {
+            if let Self::Partitions(pruned) = part { Some(&**pruned) } else { None }
+        })
     }
 }
 
@@ -66,10 +100,14 @@ pub struct AccessPath {
 
 impl AccessPath {
     /// Searches an index for each leaf of `condition` that one of `indexes` serves, wherever that
-    /// can spare the scan a row.
-    pub fn choose(condition: Condition, indexes: &[Arc<IndexCoverage>]) -> Self {
+    /// can spare the scan a row. What `partitions` can answer needs neither.
+    pub fn choose(
+        condition: Condition,
+        indexes: &[Arc<IndexCoverage>],
+        partitions: Option<&PartitionMap>,
+    ) -> Self {
         let mut path = Self { condition, search: None, rest: None };
-        let (searches, rest) = Chooser { indexes }.split(path.conjuncts());
+        let (searches, rest) = Chooser { indexes, partitions }.split(path.conjuncts());
         path.rest = (!rest.is_empty()).then(|| Condition::All(rest.into_iter().cloned().collect()));
         path.search = (!searches.is_empty()).then_some(Search::All(searches));
         path
@@ -98,6 +136,7 @@ pub(crate) fn keys_for<'c>(
 
 struct Chooser<'a> {
     indexes: &'a [Arc<IndexCoverage>],
+    partitions: Option<&'a PartitionMap>,
 }
 
 impl Chooser<'_> {
@@ -118,10 +157,15 @@ impl Chooser<'_> {
                 None => rest.push(part),
             }
         }
+        // These cost nothing, and spare the others the segments of other partitions.
+        searches.sort_by_key(|search| !matches!(search, Search::Partitions(_)));
         (searches, rest)
     }
 
     fn search(&self, condition: &Condition) -> Option<Search> {
+        if let Some(pruned) = self.partitions.and_then(|map| map.passing(condition)) {
+            return Some(Search::Partitions(Arc::new(pruned)));
+        }
         match condition {
             Condition::Leaf(leaf) => self.best(leaf, condition),
             // One branch that needs a scan makes the others' searches pointless.
@@ -161,7 +205,7 @@ impl Chooser<'_> {
             .chain(helping)
             .map(|(index, query)| Search::Index(index.clone(), query))
             .collect();
-        if searches.len() > 1 { Some(Search::All(searches)) } else { searches.pop() }
+        if searches.len() > 1 { Some(Search::Together(searches)) } else { searches.pop() }
     }
 }
 

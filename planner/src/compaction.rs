@@ -7,10 +7,14 @@ use fragmenta_format::{DataFile, Error, Flaw, Fragment, Layer, Manifest, Record,
 use prost::Message;
 
 use crate::Origin;
+use crate::tiers::tiers;
 use crate::wire::{OriginMessage, Wire, portable};
 
 /// A task rewrites at most about this many fragments' worth of rows.
 const TASK_FRAGMENTS: u64 = 4;
+
+/// A size-tiered compaction waits for so many small neighbours.
+const TIER_FRAGMENTS: usize = 4;
 
 /// A writer folds a fragment's small layers rather than stack more than this many.
 const MAX_SMALL_LAYERS: usize = 8;
@@ -32,6 +36,9 @@ pub struct CompactionOptions {
     pub materialize_deletions_threshold: f64,
     /// The most fragments to rewrite.
     pub max_source_fragments: Option<usize>,
+    /// Whether small neighbours are merged only once that doubles the fragment of each of their rows.
+    /// Then it can run after every write, and a row is still rewritten only a few times. The default is false.
+    pub is_size_tiered: bool,
 }
 
 impl Default for CompactionOptions {
@@ -42,11 +49,53 @@ impl Default for CompactionOptions {
             materialize_deletions: true,
             materialize_deletions_threshold: 0.1,
             max_source_fragments: None,
+            is_size_tiered: false,
         }
     }
 }
 
+/// Neighbours to rewrite together, and the most rows in a new fragment.
+type Group<'a> = (Vec<&'a Arc<Fragment>>, u64);
+
 impl CompactionOptions {
+    /// The defaults, but size-tiered. Maintenance compacts so.
+    pub fn size_tiered() -> Self {
+        Self { is_size_tiered: true, ..Self::default() }
+    }
+
+    /// Groups neighbours that are small or untidy, wherever rewriting them leaves fewer or tidier fragments.
+    pub(crate) fn groups<'a>(&self, manifest: &'a Manifest) -> Vec<Group<'a>> {
+        let (mut groups, mut allowance) =
+            (Vec::new(), self.max_source_fragments.unwrap_or(usize::MAX));
+        let is_untidy = |fragment: &&Arc<Fragment>| self.is_untidy(fragment, manifest);
+        let is_wanted = |fragment: &&Arc<Fragment>| {
+            fragment.live_count() << u8::from(self.is_size_tiered) < self.target(fragment)
+                || is_untidy(fragment)
+        };
+        let mut fragments = manifest.fragments().iter().peekable();
+        while let Some(first) = fragments.find(is_wanted).filter(|_| allowance > 0) {
+            let (mut run, mut rows, mut target) =
+                (vec![first], first.live_count(), self.target(first));
+            while run.len() < allowance
+                && !rows.is_multiple_of(target)
+                && rows < TASK_FRAGMENTS * target
+                && let Some(next) =
+                    fragments.next_if(|next| next.partition == first.partition && is_wanted(next))
+            {
+                (rows, target) = (rows + next.live_count(), target.min(self.target(next)));
+                run.push(next);
+            }
+            for group in if self.is_size_tiered { in_tiers(&run) } else { vec![&run[..]] } {
+                let rows: u64 = group.iter().map(|fragment| fragment.live_count()).sum();
+                if rows.div_ceil(target) < group.len() as u64 || group.iter().any(is_untidy) {
+                    allowance -= group.len();
+                    groups.push((group.to_vec(), target));
+                }
+            }
+        }
+        groups
+    }
+
     fn target(&self, fragment: &Fragment) -> u64 {
         let row_bytes: f64 = fragment
             .layers
@@ -77,6 +126,19 @@ impl CompactionOptions {
             || is_much(updated)
             || has_dropped
     }
+}
+
+/// `run`, cut into its tiers and the single fragments between them.
+fn in_tiers<'r, 'a>(run: &'r [&'a Arc<Fragment>]) -> Vec<&'r [&'a Arc<Fragment>]> {
+    let weights: Vec<u64> = run.iter().map(|fragment| fragment.live_count()).collect();
+    let (mut groups, mut done) = (Vec::new(), 0);
+    for tier in tiers(&weights, TIER_FRAGMENTS) {
+        groups.extend(run[done..tier.start].chunks(1));
+        done = tier.end;
+        groups.push(&run[tier]);
+    }
+    groups.extend(run[done..].chunks(1));
+    groups
 }
 
 /// The work of a compaction, pinned to one version. Indexes have no say in it.
@@ -119,7 +181,7 @@ impl CompactionTask {
 }
 
 impl CompactionPlan {
-    /// Groups neighbours that are small or untidy, wherever rewriting them leaves fewer or tidier fragments.
+    /// Plans a task for each group of neighbours that is worth rewriting.
     pub fn new(origin: Origin, manifest: &Manifest, options: &CompactionOptions) -> Result<Self> {
         if options.target_rows_per_fragment == 0
             || !(0.0..=1.0).contains(&options.materialize_deletions_threshold)
@@ -128,40 +190,12 @@ impl CompactionPlan {
                 "target_rows_per_fragment must be at least 1, and materialize_deletions_threshold from 0 to 1",
             ));
         }
-        let (mut tasks, mut allowance) =
-            (Vec::new(), options.max_source_fragments.unwrap_or(usize::MAX));
-        let is_wanted = |fragment: &&Arc<Fragment>| {
-            fragment.live_count() < options.target(fragment)
-                || options.is_untidy(fragment, manifest)
+        let task = |(group, target): Group<'_>| CompactionTask {
+            origin,
+            sources: group.iter().map(|fragment| fragment.id).collect(),
+            rows_per_fragment: target as u32,
         };
-        let mut fragments = manifest.fragments().iter().peekable();
-        while let Some(first) = fragments.find(is_wanted).filter(|_| allowance > 0) {
-            let (mut group, mut rows, mut target) =
-                (vec![first], first.live_count(), options.target(first));
-            while group.len() < allowance
-                && !rows.is_multiple_of(target)
-                && rows < TASK_FRAGMENTS * target
-            {
-                let Some(next) =
-                    fragments.next_if(|next| next.partition == first.partition && is_wanted(next))
-                else {
-                    break;
-                };
-                (rows, target) = (rows + next.live_count(), target.min(options.target(next)));
-                group.push(next);
-            }
-            if rows.div_ceil(target) < group.len() as u64
-                || group.iter().any(|fragment| options.is_untidy(fragment, manifest))
-            {
-                allowance -= group.len();
-                tasks.push(CompactionTask {
-                    origin,
-                    sources: group.iter().map(|fragment| fragment.id).collect(),
-                    rows_per_fragment: target as u32,
-                });
-            }
-        }
-        Ok(Self { origin, tasks })
+        Ok(Self { origin, tasks: options.groups(manifest).into_iter().map(task).collect() })
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{Coverage, RowId, RowSet};
 use fragmenta_filter::{KeyShape, Operand, Query};
-use fragmenta_format::{Index, Manifest, Options, Segment};
+use fragmenta_format::{Family, Index, Manifest, Options, Segment};
 use fragmenta_indexes::{Method, Ranking};
 
-use crate::VectorQuery;
+use crate::{Derived, Freshness, VectorQuery, partition_name};
 
 /// An index as this release can use it at one version.
 #[derive(Debug)]
@@ -76,6 +76,36 @@ impl IndexCoverage {
             .rfind(|index| fits(index.ranking) && index.keys.first() == Some(&query.column))
     }
 
+    /// The uncovered rows that are in its scope, which are those that a refresh builds.
+    pub fn stale(&self, manifest: &Manifest) -> RowSet {
+        &self.uncovered & &self.index.definition.scope.rows(manifest.fragments())
+    }
+
+    /// Whose search mode it has.
+    pub fn family(&self) -> Family {
+        match self.ranking {
+            Some(Ranking::Text(_)) => Family::FullText,
+            Some(_) => Family::Vector,
+            None => Family::Scalar,
+        }
+    }
+
+    /// How current it is in each fragment.
+    pub fn freshness(&self, manifest: &Manifest) -> Freshness {
+        let (definition, keys) =
+            (&self.index.definition, self.keys.iter().map(ToString::to_string));
+        Freshness {
+            kind: Derived::Index,
+            name: definition.name.clone(),
+            definition: format!(
+                "{} ({})",
+                definition.method,
+                keys.collect::<Vec<String>>().join(", ")
+            ),
+            fragments: Freshness::shares(manifest, &self.uncovered, &self.stale(manifest)),
+        }
+    }
+
     /// Whether a search for `query` of its one key can rule out any row.
     pub(crate) fn serves(&self, query: &Query) -> bool {
         let reads_alike = !matches!(query, Query::Words(words, _) if self.ranking != Some(Ranking::Text(words.analyzer)));
@@ -92,8 +122,13 @@ impl IndexCoverage {
         let unindexed_fragments = fragments.locate(&self.uncovered).len() as u64;
         let segment = |segment: &Arc<Segment>| {
             let rows = segment.coverage.mask(fragments.live());
+            let (schema, partitions) = (manifest.schema(), || fragments.partitions_of(&rows));
+            let only =
+                (!schema.partition().is_empty()).then(partitions).filter(|all| all.len() == 1);
             SegmentStatus {
                 file_name: segment.file.name.clone(),
+                location: segment.file.base.clone(),
+                partition: only.and_then(|only| partition_name(schema, only.first()?)),
                 size_bytes: segment.file.size,
                 rows: rows.len(),
                 row_range: rows.first().zip(rows.last()),
@@ -109,6 +144,7 @@ impl IndexCoverage {
             indexed_rows: self.covered_rows,
             unindexed_fragments,
             unindexed_rows: self.uncovered.len(),
+            stale_rows: self.stale(manifest).len(),
             segments: self.index.segments.iter().map(segment).collect(),
         }
     }
@@ -144,10 +180,12 @@ pub struct IndexStatus {
     pub indexed_fragments: u64,
     /// The rows that it covers.
     pub indexed_rows: u64,
-    /// The fragments that a refresh would read from.
+    /// The other fragments.
     pub unindexed_fragments: u64,
-    /// The rows that a refresh would build, and that a query scans until then.
+    /// The other rows, which a query scans.
     pub unindexed_rows: u64,
+    /// Those of them that are in its scope, and that a refresh would build.
+    pub stale_rows: u64,
     /// Its segments, oldest first.
     pub segments: Vec<SegmentStatus>,
 }
@@ -173,6 +211,10 @@ impl IndexStatus {
 pub struct SegmentStatus {
     /// Its file, relative to the table's folder.
     pub file_name: String,
+    /// The external path that this folder is under, if it is not the database.
+    pub location: Option<String>,
+    /// The partition of its rows, as [`Partitions`](crate::Partitions) reads it, if they all have the same.
+    pub partition: Option<String>,
     /// The size of that file.
     pub size_bytes: u64,
     /// The live rows that it covers.

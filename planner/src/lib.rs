@@ -12,11 +12,15 @@ mod access;
 mod balance;
 mod compaction;
 mod coverage;
+mod freshness;
 mod index;
 mod key;
+mod maintenance;
 mod merge;
 mod order;
+mod partition;
 mod search;
+mod tiers;
 mod vacuum;
 mod wire;
 
@@ -26,9 +30,12 @@ pub use compaction::{
     CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, layers_to_fold,
 };
 pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
+pub use freshness::{Derived, Freshness, Share};
 pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, Origin};
 pub use key::operands;
+pub use maintenance::{Upkeep, upkeep_due};
 pub use merge::{MergeResult, MergeTask};
 pub use order::{Order, OrderedIndex};
+pub use partition::{PartitionMap, Partitions, Pruned, partition_name};
 pub use search::{Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery, VectorQuery};
-pub use vacuum::{VacuumOptions, is_garbage};
+pub use vacuum::{VacuumOptions, is_garbage, is_past_keeping};

@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Flaw, IndexId, Manifest, Record, Result, Segment};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Flaw, Index, IndexDefinition, IndexId, Manifest, Record, Result, Segment};
 use fragmenta_indexes::rows_per_range;
 use prost::Message;
 
+use crate::index::SEGMENT_ROWS;
+use crate::tiers::tiers;
 use crate::wire::{OriginMessage, Wire, portable};
 use crate::{IndexCoverage, Origin};
+
+/// Maintenance waits for so many small segments.
+const TIER_SEGMENTS: usize = 3;
 
 /// The work of merging some segments into one. It is a plan of one task.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,24 +51,86 @@ impl MergeTask {
         let IndexCoverage { index, segments, .. } =
             IndexCoverage::of(manifest, manifest.index(name)?);
         let inputs = &segments[segments.len().saturating_sub(newest.unwrap_or(usize::MAX))..];
-        let has_dead = |segment: &Segment| {
-            segment.coverage.mask(manifest.fragments().live()).len() < segment.built.count().into()
+        let has_dead = |segment: &Arc<Segment>| {
+            let Weight { live, built } = Weight::of(segment, manifest.fragments().live());
+            live < built
         };
         let is_one = inputs.len() < 2
             || rows_per_range(&index.definition.options)
                 .is_some_and(|rows| are_ranges(inputs, rows));
-        Ok((!is_one || inputs.iter().any(|segment| has_dead(segment))).then(|| Self {
+        Ok((!is_one || inputs.iter().any(has_dead)).then(|| Self::of(origin, &index, inputs)))
+    }
+
+    /// Plans the next merge that size tiers call for, if any.
+    pub fn due(origin: Origin, manifest: &Manifest, name: &str) -> Result<Option<Self>> {
+        let IndexCoverage { index, segments, .. } =
+            IndexCoverage::of(manifest, manifest.index(name)?);
+        let weights: Vec<Weight> = segments
+            .iter()
+            .map(|segment| Weight::of(segment, manifest.fragments().live()))
+            .collect();
+        let inputs = due_among(&weights, manifest, &index.definition);
+        Ok((!inputs.is_empty())
+            .then(|| Self::of(origin, &index, inputs.iter().map(|at| &segments[*at]))))
+    }
+
+    fn of<'a>(
+        origin: Origin,
+        index: &Index,
+        inputs: impl IntoIterator<Item = &'a Arc<Segment>>,
+    ) -> Self {
+        Self {
             origin,
             index: index.id,
             name: index.definition.name.clone(),
-            inputs: inputs.iter().map(|segment| segment.file.name.clone()).collect(),
-        }))
+            inputs: inputs.into_iter().map(|segment| segment.file.name.clone()).collect(),
+        }
     }
 
     /// What running it gave.
     pub fn result(&self, merged: Vec<Segment>) -> MergeResult {
         MergeResult { task: self.clone(), merged }
     }
+}
+
+/// The rows that a segment answers for, and those that it has entries for.
+#[derive(Clone, Copy)]
+pub(crate) struct Weight {
+    pub(crate) live: u64,
+    pub(crate) built: u64,
+}
+
+impl Weight {
+    pub(crate) fn of(segment: &Segment, live: &RowSet) -> Self {
+        Self { live: segment.coverage.mask(live).len(), built: segment.built.count().into() }
+    }
+}
+
+/// Which of an index's segments to merge next: a tier of small ones, as far as it fits into a segment
+/// of the size that a build makes, or else one that is mostly dead.
+pub(crate) fn due_among(
+    weights: &[Weight],
+    manifest: &Manifest,
+    index: &IndexDefinition,
+) -> Vec<usize> {
+    let asked = || manifest.steering().sizing(&index.method).rows;
+    let full = rows_per_range(&index.options).map(u64::from).or_else(asked).unwrap_or(SEGMENT_ROWS);
+    let mut small: Vec<usize> =
+        (0..weights.len()).filter(|at| 2 * weights[*at].live <= full).collect();
+    small.sort_by_key(|at| weights[*at].live);
+    let sizes: Vec<u64> = small.iter().map(|at| weights[*at].live).collect();
+    let Some(tier) = tiers(&sizes, TIER_SEGMENTS).into_iter().next() else {
+        return weights
+            .iter()
+            .position(|weight| 2 * weight.live < weight.built)
+            .into_iter()
+            .collect();
+    };
+    let fitting = small[tier].iter().scan(0, |total, at| {
+        *total += weights[*at].live;
+        (*total <= full).then_some(*at)
+    });
+    fitting.collect()
 }
 
 /// Whether `segments` are as a build in ranges of so many rows leaves them.

@@ -45,8 +45,7 @@ impl VacuumOptions {
                 .rfind(|stamp| stamp.timestamp <= time)
                 .map_or_else(Version::default, |stamp| stamp.version)
         };
-        let by_age =
-            current_at(Timestamp::new(now.get().saturating_sub(KEPT_FOR.as_micros() as i64)));
+        let by_age = current_at(kept_since(now));
         let asked =
             self.before_version.into_iter().chain(self.before_timestamp.map(current_at)).min();
         Floors {
@@ -55,6 +54,15 @@ impl VacuumOptions {
                 .max(head.floors().writer),
         }
     }
+}
+
+fn kept_since(now: Timestamp) -> Timestamp {
+    Timestamp::new(now.get().saturating_sub(KEPT_FOR.as_micros() as i64))
+}
+
+/// Whether what was replaced or dropped at `time` has been kept for its 7 days.
+pub fn is_past_keeping(time: Timestamp, now: Timestamp) -> bool {
+    time <= kept_since(now)
 }
 
 /// Whether a file that no kept version needs can go. If it `was_committed` it can never be again,

@@ -37,6 +37,7 @@ fn table(fragment_rows: &[u32]) -> Manifest {
             let data = DataFile::new(FileRef::default(), Vec::new(), *rows, 1);
             Change::AddFragment(Arc::new(Fragment::new(
                 counters.take_fragment().unwrap(),
+                Default::default(),
                 counters.take_rows(*rows).unwrap(),
                 data,
             )))
@@ -180,7 +181,8 @@ fn indexes_are_searched_wherever_they_can_spare_a_row() {
         .map(|index| Arc::new(IndexCoverage::of(&manifest, index)))
         .collect();
     let choice = |predicate: Predicate| {
-        let path = AccessPath::choose(predicate.bind(manifest.schema().arrow()).unwrap(), &indexes);
+        let path =
+            AccessPath::choose(predicate.bind(manifest.schema().arrow()).unwrap(), &indexes, None);
         let names = |search: &Search| {
             search
                 .indexes()

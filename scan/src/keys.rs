@@ -11,7 +11,8 @@ use fragmenta_format::{Error, Fragment, IndexDefinition, Result, Schema};
 use fragmenta_indexes::{Budget, KeySource};
 
 use crate::pages::Purpose;
-use crate::piece::{Piece, row_bytes};
+use crate::piece::row_bytes;
+use crate::stretch::Stretch;
 use crate::{Column, Files};
 
 /// A small build is still shared among threads, in parts down to this size.
@@ -57,19 +58,14 @@ impl KeyReader {
         })
     }
 
-    /// The keys of the rows in `sources`, which come in order of row id.
-    pub fn of(&self, sources: &[(Arc<Fragment>, RowSet)]) -> Result<SegmentKeys<'_>> {
-        if !sources.windows(2).all(|pair| pair[0].1.last() < pair[1].1.first()) {
-            return Err(Error::unsupported("a segment over fragments whose row ids interleave"));
-        }
+    /// The keys of the rows in `sources`, in order of row id.
+    pub fn of(&self, sources: &[(Arc<Fragment>, RowSet)]) -> SegmentKeys<'_> {
         let whole: u64 =
             sources.iter().map(|(fragment, rows)| rows.len() * row_bytes(fragment)).sum();
         let bytes = (whole / 2 / rayon::current_num_threads() as u64)
             .max(LEAST_PART_BYTES)
             .min(self.budget.part_bytes());
-        let pieces =
-            sources.iter().flat_map(|(fragment, rows)| Piece::cut_within(bytes, fragment, rows));
-        Ok(SegmentKeys { reader: self, pieces: pieces.collect() })
+        SegmentKeys { reader: self, parts: Stretch::cut(bytes, sources) }
     }
 }
 
@@ -77,19 +73,18 @@ impl KeyReader {
 #[derive(Debug)]
 pub struct SegmentKeys<'a> {
     reader: &'a KeyReader,
-    pieces: Vec<Piece>,
+    parts: Vec<Stretch>,
 }
 
 impl KeySource for SegmentKeys<'_> {
     fn lengths(&self) -> Vec<u32> {
-        self.pieces.iter().map(|piece| piece.len() as u32).collect()
+        self.parts.iter().map(|part| part.len() as u32).collect()
     }
 
     fn read(&self, part: usize) -> Result<RecordBatch> {
         let KeyReader { files, keys, inputs, purpose, .. } = self.reader;
-        let inputs = batch(inputs.iter().map(|column| {
-            Ok((column.field(), files.read(&self.pieces[part], column, *purpose)?))
-        }))?;
+        let values = self.parts[part].read(files, inputs, *purpose)?;
+        let inputs = batch(inputs.iter().map(Column::field).zip(values).map(Ok))?;
         batch(
             keys.iter()
                 .map(|(key, field)| Ok((field, key.evaluate(&inputs).map_err(Error::invalid)?))),

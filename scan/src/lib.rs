@@ -16,7 +16,9 @@ mod piece;
 mod rank;
 mod reader;
 mod search;
+mod skipped;
 mod stream;
+mod stretch;
 mod take;
 mod verify;
 

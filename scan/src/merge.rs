@@ -24,7 +24,7 @@ impl Reader {
         job: Job<'_>,
     ) -> Result<Vec<Written>> {
         if !method.can_merge() || rows_per_range(job.options).is_some() {
-            return method.build(&keys.of(&self.sources(rows.set()))?, job);
+            return method.build(&keys.of(&self.sources(rows.set())), job);
         }
         let folder = self.files.folder();
         let files = inputs

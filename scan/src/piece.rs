@@ -29,10 +29,7 @@ impl Piece {
 
     /// [`cut`](Self::cut), into pieces of no more than so many bytes.
     pub(crate) fn cut_within(bytes: u64, fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
-        let reach = 1
-            << (bytes.min(PIECE_BYTES) / row_bytes(fragment).max(LEAST_ROW_BYTES))
-                .clamp(1, PIECE_ROWS.into())
-                .ilog2();
+        let reach = reach(bytes, fragment);
         let mut pieces: Vec<Self> = Vec::new();
         let mut window_end = 0u32;
         for mut span in fragment.rows.positions_of(rows) {
@@ -94,4 +91,10 @@ impl Piece {
 
 pub(crate) fn row_bytes(fragment: &Fragment) -> u64 {
     fragment.layers.iter().map(|layer| u64::from(layer.data.row_bytes)).sum::<u64>().max(1)
+}
+
+/// How many of a fragment's rows a piece of so many bytes reaches over.
+pub(crate) fn reach(bytes: u64, fragment: &Fragment) -> u32 {
+    let rows = bytes.min(PIECE_BYTES) / row_bytes(fragment).max(LEAST_ROW_BYTES);
+    1 << rows.clamp(1, PIECE_ROWS.into()).ilog2()
 }

@@ -5,12 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{Analyzer, FilterError, KeySet, KeyShape, Operand, Predicate, Query};
-use fragmenta_format::{Entity, Error, Manifest, Result};
+use fragmenta_filter::{
+    Analyzer, Condition, FilterError, KeySet, KeyShape, Operand, Predicate, Query,
+};
+use fragmenta_format::{Entity, Error, Family, Manifest, Result, Warning};
 use fragmenta_indexes::Ranking;
-use fragmenta_planner::{AccessPath, IndexCoverage, Order, Search};
+use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search};
 
 use crate::rank::Views;
+use crate::skipped::Skipped;
 use crate::{Column, Files};
 
 /// Reads one version of a table. What it works out from the manifest, it keeps for the next read.
@@ -20,6 +23,7 @@ pub struct Reader {
     pub(crate) manifest: Arc<Manifest>,
     indexes: OnceLock<Vec<Arc<IndexCoverage>>>,
     readable: OnceLock<SchemaRef>,
+    partitions: OnceLock<Option<PartitionMap>>,
     pub(crate) views: Views,
 }
 
@@ -31,6 +35,7 @@ impl Reader {
             manifest,
             indexes: OnceLock::new(),
             readable: OnceLock::new(),
+            partitions: OnceLock::new(),
             views: Views::default(),
         }
     }
@@ -87,13 +92,22 @@ impl Reader {
             schema: Column::schema(self.manifest.schema(), &columns),
             columns,
             filter: filter.cloned(),
-            path: condition.map(|condition| AccessPath::choose(condition, indexes)),
+            path: condition.map(|condition| self.path(condition, indexes)),
             use_indexes,
             order: Vec::new(),
             within: None,
+            skipped: None,
             limit: None,
             batch_size: None,
         })
+    }
+
+    pub(crate) fn path(&self, condition: Condition, indexes: &[Arc<IndexCoverage>]) -> AccessPath {
+        let mut fields = self.manifest.schema().partition_fields();
+        let partitions = fields
+            .any(|field| condition.columns().contains(field.name()))
+            .then(|| self.partitions.get_or_init(|| PartitionMap::of(&self.manifest)).as_ref());
+        AccessPath::choose(condition, indexes, partitions.flatten())
     }
 
     pub(crate) fn unfit(&self, error: FilterError) -> Error {
@@ -119,15 +133,45 @@ pub struct ScanPlan {
     pub(crate) use_indexes: bool,
     pub(crate) order: Vec<Order>,
     pub(crate) within: Option<RowSet>,
+    /// What the `fast` search mode has taken out of `within`.
+    pub(crate) skipped: Option<Skipped>,
     pub(crate) limit: Option<u64>,
     pub(crate) batch_size: Option<usize>,
 }
 
 impl ScanPlan {
-    /// Looks at these rows only.
+    /// Looks at none but these rows.
     #[must_use]
     pub fn within(self, rows: Option<RowSet>) -> Self {
-        Self { within: rows, ..self }
+        Self { within: self.within.into_iter().chain(rows).reduce(|a, b| &a & &b), ..self }
+    }
+
+    /// Leaves out the rows that the `fast` search mode does, for the families that `is_fast` picks.
+    #[must_use]
+    pub fn in_modes(self, is_fast: &dyn Fn(Family) -> bool) -> Self {
+        let Some(search) = self.search() else { return self };
+        let is_fast = |index: &IndexCoverage| is_fast(index.family());
+        let lacking: Vec<&Arc<IndexCoverage>> = search
+            .indexes()
+            .into_iter()
+            .filter(|index| is_fast(index) && !index.uncovered.is_empty())
+            .collect();
+        if lacking.is_empty() {
+            return self;
+        }
+        let skipped = Skipped::new(search.skipped(&is_fast), lacking);
+        let rest = self.reader.manifest.fragments().live() - &skipped.rows;
+        let rows = self.within.iter().fold(skipped.rows, |rows, within| &rows & within);
+        Self { skipped: Some(Skipped { rows, ..skipped }), ..self.within(Some(rest)) }
+    }
+
+    /// What it will leave out.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.skipped.iter().filter_map(Skipped::warning).collect()
+    }
+
+    pub(crate) fn search(&self) -> Option<&Search> {
+        self.path.as_ref()?.search.as_ref()
     }
 
     /// Gives the rows in this order, and equal ones in the table's.
@@ -193,11 +237,19 @@ impl fmt::Display for ScanPlan {
         let searches: Vec<Search> =
             self.path.iter().filter_map(|path| path.search.clone()).chain(ordered).collect();
         let search = (!searches.is_empty()).then_some(Search::All(searches));
+        if let Some(count) =
+            self.search().into_iter().flat_map(Search::pruned).map(|pruned| pruned.partitions).min()
+        {
+            write!(f, ", partitions={count}")?;
+        }
         let indexes: Vec<String> =
             search.iter().flat_map(|search| search.indexes()).map(ToString::to_string).collect();
         let mut left =
             search.map_or_else(|| manifest.fragments().live().clone(), |search| search.uncovered());
         self.within.iter().for_each(|rows| left &= rows);
-        write!(f, ", indexes=[{}], rows_left_to_scan={}", indexes.join(", "), left.len())
+        write!(f, ", indexes=[{}], rows_left_to_scan={}", indexes.join(", "), left.len())?;
+        self.skipped
+            .iter()
+            .try_for_each(|skipped| write!(f, ", rows_skipped={}", skipped.rows.len()))
     }
 }

@@ -1,5 +1,7 @@
 //! Runs index searches, and turns their ordinals into rows.
 
+use std::sync::Arc;
+
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{Operand, Query};
 use fragmenta_format::{Error, Result, Segment};
@@ -35,17 +37,27 @@ pub(crate) struct Searcher<'a> {
 
 impl Searcher<'_> {
     pub(crate) fn run(&self, search: &Search) -> Result<Candidates> {
+        self.run_within(search, None)
+    }
+
+    /// What it says of rows that are not `wanted` means nothing.
+    fn run_within(&self, search: &Search, wanted: Option<&RowSet>) -> Result<Candidates> {
         match search {
-            Search::Index(index, query) => self.search_index(index, query),
-            Search::Loose(inner) => Ok(Candidates { sure: RowSet::new(), ..self.run(inner)? }),
+            Search::Index(index, query) => self.search_index(index, query, wanted),
+            Search::Partitions(pruned) => {
+                Ok(Candidates { possible: pruned.rows.clone(), sure: pruned.rows.clone() })
+            }
+            Search::Loose(inner) => {
+                Ok(Candidates { sure: RowSet::new(), ..self.run_within(inner, wanted)? })
+            }
             Search::Any(parts) => parts.iter().try_fold(Candidates::default(), |mut all, part| {
-                all.add(&self.run(part)?);
+                all.add(&self.run_within(part, wanted)?);
                 Ok(all)
             }),
-            Search::All(parts) if !parts.is_empty() => {
-                parts[1..].iter().try_fold(self.run(&parts[0])?, |mut all, part| {
+            Search::All(parts) | Search::Together(parts) if !parts.is_empty() => {
+                parts[1..].iter().try_fold(self.run_within(&parts[0], wanted)?, |mut all, part| {
                     if !all.possible.is_empty() {
-                        let part = self.run(part)?;
+                        let part = self.run_within(part, Some(&all.possible))?;
                         all.possible &= &part.possible;
                         all.sure &= &part.sure;
                     }
@@ -56,21 +68,30 @@ impl Searcher<'_> {
         }
     }
 
-    fn search_index(&self, index: &IndexCoverage, query: &Query) -> Result<Candidates> {
+    fn search_index(
+        &self,
+        index: &IndexCoverage,
+        query: &Query,
+        wanted: Option<&RowSet>,
+    ) -> Result<Candidates> {
         let mut found = Candidates { possible: index.uncovered.clone(), sure: RowSet::new() };
         let Some(method) = index.method else { return Ok(found) };
+        let is_useful = |segment: &&Arc<Segment>| {
+            wanted.is_none_or(|rows| !rows.is_disjoint(segment.coverage.rows()))
+        };
+        let segments: Vec<&Arc<Segment>> = index.segments.iter().filter(is_useful).collect();
         if let Some(live) = self.scannable.filter(|_| !index.keys.iter().any(Operand::is_computed))
         {
-            let segments = index.segments.iter().filter(|segment| is_worth_opening(segment, query));
-            let fewest = segments.map(|segment| {
-                self.files.with_segment(&segment.file, |file| method.fewest(file, query))
-            });
+            let fewest =
+                segments.iter().filter(|segment| is_worth_opening(segment, query)).map(|segment| {
+                    self.files.with_segment(&segment.file, |file| method.fewest(file, query))
+                });
             let fewest = fewest.sum::<Result<u64>>()?;
             if fewest > MANY_ROWS && fewest > live.len() / 2 {
                 return Ok(Candidates { possible: live.clone(), ..found });
             }
         }
-        for segment in &index.segments {
+        for segment in segments {
             found.add(&search_segment(self.files, method, segment, query)?);
         }
         Ok(found)

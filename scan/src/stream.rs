@@ -85,10 +85,7 @@ impl ScanPlan {
         let live = manifest.fragments().live();
         let only_counts = self.columns.is_empty() && path.is_none_or(|path| path.rest.is_none());
         let searcher = Searcher { files: &files, scannable: (!only_counts).then_some(live) };
-        let found = path
-            .and_then(|path| path.search.as_ref())
-            .map(|search| searcher.run(search))
-            .transpose()?;
+        let found = self.search().map(|search| searcher.run(search)).transpose()?;
 
         let narrow = |rows: RowSet| self.within.iter().fold(rows, |rows, within| &rows & within);
         let (candidates, unsure, counted) = match found {

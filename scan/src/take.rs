@@ -70,9 +70,9 @@ impl ScanPlan {
         {
             let found = Searcher { files: &files, scannable: None }.run(&search)?;
             if path.rest.is_none() {
-                rows = &found.sure & live;
+                rows = self.within.iter().fold(&found.sure & live, |rows, within| &rows & within);
             }
-            plan.within = Some(&found.possible - &rows);
+            plan = plan.within(Some(&found.possible - &rows));
         }
         let mut batches = plan.run()?;
         for batch in batches.by_ref() {

@@ -38,11 +38,11 @@ impl Reader {
             }
             let detail =
                 format!("index '{}' does not agree with the table", index.index.definition.name);
-            Err(Error::corrupt(&self.files.folder().locate(&segment.file)?, detail))
+            Err(Error::corrupt(&self.files.folder().describe(&segment.file), detail))
         };
 
         let rows = segment.coverage.mask(live);
-        let (source, mut ids) = (keys.of(&self.sources(&rows))?, rows.iter());
+        let (source, mut ids) = (keys.of(&self.sources(&rows)), rows.iter());
         let mut by_key: BTreeMap<Option<Vec<u8>>, Vec<RowId>> = BTreeMap::new();
         for part in 0..source.lengths().len() {
             let part = source.read(part)?;

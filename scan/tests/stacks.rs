@@ -48,7 +48,7 @@ proptest! {
         let split = random.pick(&[3, all.count()]);
         for span in [0..split, split + 1..all.count()] {
             let Some(rows) = RowList::new(all.rows_at([span])) else { continue };
-            let mut fragment = Fragment::new(counters.take_fragment()?, rows.clone(), DataFile::new(FileRef::default(), Vec::new(), 0, 0));
+            let mut fragment = Fragment::new(counters.take_fragment()?, Default::default(), rows.clone(), DataFile::new(FileRef::default(), Vec::new(), 0, 0));
             fragment.deleted = rows.set().iter().skip(1).filter(|_| random.one_in(6)).collect();
             fragment.layers = layers.clone();
             changes.push(Change::AddFragment(Arc::new(fragment)));

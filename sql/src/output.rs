@@ -85,7 +85,13 @@ pub(crate) fn batch(
 }
 
 pub(crate) fn texts<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
-    Arc::new(values.into_iter().map(Some).collect::<StringArray>())
+    optional_texts(values.into_iter().map(Some))
+}
+
+pub(crate) fn optional_texts<T: AsRef<str>>(
+    values: impl IntoIterator<Item = Option<T>>,
+) -> ArrayRef {
+    Arc::new(values.into_iter().collect::<StringArray>())
 }
 
 /// Counts are `BIGINT`, so that arithmetic on them does what one expects.

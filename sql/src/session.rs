@@ -8,7 +8,7 @@ use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use fragmenta::{Database, Monitor, Result, TableName};
+use fragmenta::{Database, Monitor, Result, SearchMode, TableName};
 
 use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
 use crate::literals::ExactLiterals;
@@ -59,14 +59,16 @@ impl Session {
 
     /// Runs one statement.
     pub async fn execute(&mut self, statement: Statement) -> Result<Output> {
-        let runner = Runner {
-            database: self.database.clone(),
-            catalog: self.catalog.clone(),
-            context: self.context.clone(),
+        // A write never takes the fast path, in whatever it reads.
+        let database = match statement.0.is_a_read() {
+            true => self.database.clone(),
+            false => self.database.with_search_mode(SearchMode::Full),
         };
-        self.catalog.begin_statement(self.database.clone());
+        self.catalog.begin_statement(database.clone());
+        let runner =
+            Runner { database, catalog: self.catalog.clone(), context: self.context.clone() };
         match statement.0 {
-            Parsed::MemoryLimit(command) => settings::memory_limit(&mut self.database, command),
+            Parsed::Setting(name, command) => settings::run(&mut self.database, &name, command),
             Parsed::Ours(command) => runner.run_ours(command).await,
             Parsed::DataFusion(statement) => runner.run_planned(*statement).await,
         }

@@ -2,24 +2,35 @@
 
 use fragmenta::{Database, Error, Result};
 
-use crate::output::{Output, texts};
-use crate::syntax::MemoryLimit;
+use crate::output::{Output, optional_texts, texts};
+use crate::syntax::{MEMORY_LIMIT, SettingCommand};
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
-pub(crate) fn memory_limit(database: &mut Database, command: MemoryLimit) -> Result<Output> {
-    let bytes = match command {
-        MemoryLimit::Set(size) => bytes_in(&size)?,
-        MemoryLimit::Reset => Database::DEFAULT_MEMORY_LIMIT,
-        MemoryLimit::Show => {
-            return Output::of([
-                ("name", texts(["memory_limit"])),
-                ("value", texts([size_of(database.memory_limit())])),
-            ]);
+pub(crate) fn run(database: &mut Database, name: &str, command: SettingCommand) -> Result<Output> {
+    *database = match (name, command) {
+        (_, SettingCommand::Show) => return show(database, name),
+        (MEMORY_LIMIT, SettingCommand::Set(size)) => {
+            database.with_memory_limit(bytes_in(&size)?)?
         }
+        (MEMORY_LIMIT, SettingCommand::Reset) => {
+            database.with_memory_limit(Database::DEFAULT_MEMORY_LIMIT)?
+        }
+        (_, SettingCommand::Set(value)) => database.with_property(name, Some(&value))?,
+        (_, SettingCommand::Reset) => database.with_property(name, None)?,
     };
-    *database = database.with_memory_limit(bytes)?;
     Ok(Output::default())
+}
+
+/// A property that the session leaves to each table is NULL.
+fn show(database: &Database, name: &str) -> Result<Output> {
+    let value = match name {
+        MEMORY_LIMIT => Some(size_of(database.memory_limit())),
+        _ => database
+            .with_property(name, None)
+            .map(|_| database.overridden_properties().get(name).cloned())?,
+    };
+    Output::of([("name", texts([name])), ("value", optional_texts([value]))])
 }
 
 /// `256M`, `256MB` and `256 MiB` all count in powers of 1024, as DataFusion's own sizes do.

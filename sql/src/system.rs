@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, TimestampMicrosecondArray, new_null_array};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::array::{RecordBatch, TimestampMicrosecondArray};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{MemTable, TableProvider};
 use fragmenta::{
     Entity, Error, Fragment, FragmentMetadata, IndexStatus, Result, SegmentStatus, Snapshot,
@@ -11,7 +11,7 @@ use fragmenta::{
 use serde_json::Value;
 
 use crate::bridge::from_datafusion;
-use crate::output::{batch, counts, texts};
+use crate::output::{batch, counts, optional_texts, texts};
 
 type Describe = fn(&Snapshot) -> Result<RecordBatch>;
 
@@ -55,7 +55,7 @@ fn files(snapshot: &Snapshot) -> Result<RecordBatch> {
         snapshot.fragments().iter().map(Fragment::metadata).collect();
     let files = || fragments.iter().map(|fragment| fragment.files.first());
     batch([
-        ("partition", new_null_array(&DataType::Utf8, fragments.len())),
+        ("partition", optional_texts(fragments.iter().map(|fragment| fragment.partition.as_ref()))),
         ("file_path", texts(files().map(|file| file.map_or("", |(name, _)| name)))),
         (
             "record_count",
@@ -85,7 +85,7 @@ fn segments(snapshot: &Snapshot) -> Result<RecordBatch> {
         ("index_name", texts(indexes().map(|index| &index.name))),
         ("index_type", texts(indexes().map(|index| &index.method))),
         ("index_field_name", texts(indexes().map(|index| index.keys.join(",")))),
-        ("partition", new_null_array(&DataType::Utf8, rows.len())),
+        ("partition", optional_texts(segments().map(|segment| segment.partition.as_ref()))),
         ("file_name", texts(segments().map(|segment| &segment.file_name))),
         ("file_size", counts(segments().map(|segment| segment.size_bytes))),
         ("row_count", counts(segments().map(|segment| segment.rows))),

@@ -16,6 +16,7 @@
 
 mod error;
 mod local;
+pub mod location;
 mod memory;
 mod path;
 
@@ -58,6 +59,9 @@ pub trait Store: Debug + Send + Sync {
 
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
+
+    /// Removes a folder with all that is below it, in any order, if it exists.
+    fn delete_folder(&self, folder: &str) -> Result<()>;
 }
 
 /// A file that is being written. If it is dropped unfinished, part of it may stay behind.

@@ -89,6 +89,13 @@ impl Store for MemoryStore {
         self.files().remove(path);
         Ok(())
     }
+
+    fn delete_folder(&self, folder: &str) -> Result<()> {
+        path::check(folder)?;
+        let prefix = format!("{folder}/");
+        self.files().retain(|path, _| !path.starts_with(&prefix));
+        Ok(())
+    }
 }
 
 impl fmt::Debug for MemoryStore {

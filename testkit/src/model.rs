@@ -1,5 +1,6 @@
 //! A table as plainly as it can be written.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use fragmenta::RowId;
@@ -14,6 +15,7 @@ pub struct Model {
     columns: Vec<String>,
     rows: BTreeMap<RowId, Row>,
     next_id: u64,
+    partition_by: Vec<String>,
 }
 
 impl Model {
@@ -23,7 +25,47 @@ impl Model {
             columns: schema.fields().iter().map(|field| field.name().clone()).collect(),
             rows: BTreeMap::new(),
             next_id: 0,
+            partition_by: Vec::new(),
         }
+    }
+
+    /// The same, partitioned by some columns. It must have no row yet.
+    #[must_use]
+    pub fn partitioned_by(self, columns: &[&str]) -> Self {
+        Self { partition_by: columns.iter().map(|name| (*name).to_owned()).collect(), ..self }
+    }
+
+    /// The cells of a row in the partition columns.
+    pub fn partition_of<'a>(&self, row: &'a Row) -> Vec<&'a Cell> {
+        self.partition_by.iter().map(|name| &row[self.position(name)]).collect()
+    }
+
+    /// Partitions ascend, with NULL last.
+    fn order(&self, a: &Row, b: &Row) -> Ordering {
+        let nulls_last = |(a, b): (&Cell, &Cell)| {
+            a.compare(b).unwrap_or((*a == Cell::Null).cmp(&(*b == Cell::Null)))
+        };
+        self.partition_of(a)
+            .into_iter()
+            .zip(self.partition_of(b))
+            .map(nulls_last)
+            .fold(Ordering::Equal, Ordering::then)
+    }
+
+    fn insert(&mut self, mut rows: Vec<Row>) {
+        rows.sort_by(|a, b| self.order(a, b));
+        for row in rows {
+            self.rows.insert(RowId::new(self.next_id), row);
+            self.next_id += 1;
+        }
+    }
+
+    /// Gives a new id to each row that was in another partition `before`.
+    fn move_rows(&mut self, before: &Self) {
+        let mut moved = before.matching(&Filter::All(Vec::new()));
+        moved.retain(|id| self.order(&self.rows[id], &before.rows[id]).is_ne());
+        let rows = moved.iter().filter_map(|id| self.rows.remove(id)).collect();
+        self.insert(rows);
     }
 
     /// The names of the columns.
@@ -38,20 +80,25 @@ impl Model {
 
     /// Adds rows. A column that they lack is NULL.
     pub fn append(&mut self, batch: &RecordBatch) {
-        let sources: Vec<Option<usize>> =
-            self.columns.iter().map(|name| batch.schema_ref().index_of(name).ok()).collect();
-        for given in rows_of(batch) {
-            let row =
-                sources.iter().map(|source| source.map_or(Cell::Null, |at| given[at].clone()));
-            self.rows.insert(RowId::new(self.next_id), row.collect());
-            self.next_id += 1;
-        }
+        self.insert(self.widened(batch));
     }
 
-    /// The ids of the rows that pass `filter`, ascending.
+    fn widened(&self, batch: &RecordBatch) -> Vec<Row> {
+        let sources: Vec<Option<usize>> =
+            self.columns.iter().map(|name| batch.schema_ref().index_of(name).ok()).collect();
+        let row = |given: Row| {
+            sources.iter().map(|source| source.map_or(Cell::Null, |at| given[at].clone())).collect()
+        };
+        rows_of(batch).into_iter().map(row).collect()
+    }
+
+    /// The ids of the rows that pass `filter`, in the table's order: by partition, and then ascending.
     pub fn matching(&self, filter: &Filter) -> Vec<RowId> {
         let passes = |row: &Row| filter.test(&|name| &row[self.position(name)]) == Some(true);
-        self.rows.iter().filter(|(_, row)| passes(row)).map(|(id, _)| *id).collect()
+        let mut ids: Vec<RowId> =
+            self.rows.iter().filter(|(_, row)| passes(row)).map(|(id, _)| *id).collect();
+        ids.sort_by(|a, b| self.order(&self.rows[a], &self.rows[b]));
+        ids
     }
 
     /// The rows that pass `filter`, in order.
@@ -66,6 +113,12 @@ impl Model {
 
     /// Changes one cell in each of some rows, which must exist.
     pub fn update(&mut self, rows: &[RowId], column: &str, change: impl Fn(&Cell) -> Cell) {
+        let before = self.clone();
+        self.set(rows, column, change);
+        self.move_rows(&before);
+    }
+
+    fn set(&mut self, rows: &[RowId], column: &str, change: impl Fn(&Cell) -> Cell) {
         let at = self.position(column);
         for id in rows {
             let cell = &mut self.rows.get_mut(id).expect("the model has the row")[at];
@@ -77,7 +130,7 @@ impl Model {
     pub fn upsert(&mut self, batch: &RecordBatch, key: &str) {
         let (given, key_at) =
             (rows_of(batch), batch.schema_ref().index_of(key).expect("the batch has the key"));
-        let before = self.clone();
+        let (before, mut new) = (self.clone(), Vec::new());
         for (number, row) in given.iter().enumerate() {
             if given[number + 1..]
                 .iter()
@@ -90,12 +143,14 @@ impl Model {
             for (field, cell) in
                 batch.schema_ref().fields().iter().zip(row).filter(|(field, _)| field.name() != key)
             {
-                self.update(&matching, field.name(), |_| cell.clone());
+                self.set(&matching, field.name(), |_| cell.clone());
             }
             if matching.is_empty() {
-                self.append(&batch.slice(number, 1));
+                new.extend(self.widened(&batch.slice(number, 1)));
             }
         }
+        self.move_rows(&before);
+        self.insert(new);
     }
 
     /// Adds a column of NULLs.
@@ -115,6 +170,10 @@ impl Model {
     pub fn rename_column(&mut self, name: &str, new_name: &str) {
         let at = self.position(name);
         self.columns[at] = new_name.to_owned();
+        self.partition_by
+            .iter_mut()
+            .filter(|own| *own == name)
+            .for_each(|own| *own = new_name.to_owned());
     }
 
     /// Takes the columns and rows of an earlier state. No row id is given again.

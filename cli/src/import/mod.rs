@@ -40,6 +40,12 @@ pub(crate) struct Arguments {
     /// The most rows in one fragment [default: 1048576]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     rows_per_fragment: Option<u32>,
+    /// Partition a new table by these columns
+    #[arg(long, value_name = "COL,...", value_delimiter = ',')]
+    partition_by: Vec<String>,
+    /// Refresh the table's indexes before returning
+    #[arg(long)]
+    refresh: bool,
     /// Update the rows that have the same values in these columns, and append only the others
     #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
     upsert: Vec<String>,
@@ -59,10 +65,12 @@ pub(crate) fn run(
         .iter()
         .map(|path| Source::new(path, arguments.delimiter, &work))
         .collect::<Result<Vec<Source>>>()?;
-    let options = arguments
-        .rows_per_fragment
-        .into_iter()
-        .fold(WriteOptions::new(), WriteOptions::rows_per_fragment);
+    let mut options = WriteOptions::new().refresh(arguments.refresh);
+    options =
+        arguments.rows_per_fragment.into_iter().fold(options, WriteOptions::rows_per_fragment);
+    if !arguments.partition_by.is_empty() {
+        options = options.partition_by(&arguments.partition_by);
+    }
     let summary = import(
         &database.with_monitor(work.monitor.clone()),
         &arguments.table.as_str().into(),
@@ -97,7 +105,7 @@ fn import(
             // Rows with one key must collapse here too, which takes a table to upsert into.
             false => {
                 let scratch = Database::in_memory().create_table(name, schema.clone())?;
-                upsert(&scratch, sources, keys, options)?;
+                upsert(&scratch, sources, keys, &WriteOptions::new())?;
                 scratch.scan()?.batches()?.into()
             }
         };

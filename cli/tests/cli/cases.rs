@@ -54,5 +54,6 @@ macro_rules! cases {
 }
 
 cases!(
-    changes, keys, literals, merges, methods, shapes, ranking, refresh, search, statements, values
+    changes, keys, literals, merges, methods, partitions, scopes, shapes, ranking, refresh, search,
+    statements, values
 );

@@ -4,5 +4,6 @@ mod cases;
 mod commands;
 mod filters;
 mod import;
+mod maintenance;
 mod processes;
 mod sandbox;

@@ -48,6 +48,9 @@ pub(super) fn add(draft: &mut Draft<'_>, added: &[(FieldId, FieldRef)]) -> Resul
 
 pub(super) fn drop(draft: &mut Draft<'_>, id: FieldId) -> Result<()> {
     let name = name_of(draft, id)?;
+    if draft.manifest().schema().partition().contains(&id) {
+        return Err(Error::invalid(format!("column '{name}' is needed to partition the table")));
+    }
     let definitions = draft.manifest().indexes().iter().map(|index| &index.definition);
     let needing: Vec<String> = definitions
         .filter(|index| index.fields().any(|field| field == id))

@@ -66,9 +66,13 @@ pub(super) fn compact(
         let rows = RowList::new(copied.rows_at(std::iter::once(start..start + data.rows)));
         start += data.rows;
         let Some(rows) = rows.filter(|rows| !rows.set().is_disjoint(&live)) else { continue };
-        let mut fragment =
-            Fragment::new(draft.counters().take_fragment()?, rows.clone(), data.clone());
-        (fragment.partition, fragment.deleted) = (partition.clone(), rows.set() - &live);
+        let mut fragment = Fragment::new(
+            draft.counters().take_fragment()?,
+            partition.clone(),
+            rows.clone(),
+            data.clone(),
+        );
+        fragment.deleted = rows.set() - &live;
         fragment.layers.extend(
             later.iter().filter(|layer| !layer.effective_rows().is_disjoint(rows.set())).cloned(),
         );

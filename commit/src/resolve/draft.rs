@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Change, Counters, Edit, Error, Flaw, Manifest, Result, Stamp};
+use fragmenta_format::{
+    Change, Counters, Edit, Error, Flaw, Manifest, Result, Stamp, Warning, counted,
+};
 
 use super::Interim;
-use crate::{Committed, Warning};
+use crate::Committed;
 
 /// Collects changes, and applies each at once, so that the next one sees it and none can break an invariant.
 pub(super) struct Draft<'a> {
@@ -88,7 +90,7 @@ impl<'a> Draft<'a> {
         self.notes.extend(
             self.tallies
                 .iter()
-                .map(|(total, (noun, verb))| format!("{} {verb}", count(*total, noun))),
+                .map(|(total, (noun, verb))| format!("{} {verb}", counted(*total, noun))),
         );
         self.edit.summary = self.notes.join("; ");
         Committed {
@@ -101,12 +103,4 @@ impl<'a> Draft<'a> {
 
 fn broken(flaw: Flaw) -> Error {
     Error::invalid(format!("the transaction does not fit the table: {flaw}"))
-}
-
-/// `1 row`, `2 rows`.
-pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
 }

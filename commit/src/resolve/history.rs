@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use fragmenta_coverage::FragmentId;
-use fragmenta_format::{Change, Entity, Error, Floors, Fragment, Manifest, Result, Version};
+use fragmenta_format::{
+    Change, Entity, Error, Floors, Fragment, Manifest, Properties, Result, Version,
+};
 
 use super::draft::Draft;
 
-/// The head keeps its counters, floors, tags and properties.
+/// The head keeps its counters, floors, tags, properties and locations.
 pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
     draft.head().check_retained(target.version())?;
     let now = draft.manifest().clone();
@@ -68,6 +70,9 @@ pub(super) fn set_property(
     value: &Option<String>,
 ) -> Result<()> {
     draft.note(format!("property '{name}' {}", if value.is_some() { "set" } else { "unset" }));
+    if let Some(location) = value.as_ref().filter(|_| name == Properties::EXTERNAL_PATH) {
+        draft.push(Change::AddLocation(location.clone()))?;
+    }
     draft.push(Change::SetProperty { name: name.to_owned(), value: value.clone() })
 }
 

@@ -1,14 +1,16 @@
 //! Resolving the actions on indexes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta_coverage::{Coverage, FragmentId, RowSet};
 use fragmenta_format::{
-    Addressing, Change, Entity, Error, Index, IndexDefinition, IndexId, Manifest, Result, Segment,
+    Addressing, Change, Entity, Error, FieldId, Index, IndexDefinition, IndexId, Manifest,
+    Partition, Result, Scope, Segment, UpdateAction, Warning, counted,
 };
 
-use super::draft::{Draft, count};
-use crate::{BuiltSegments, Warning};
+use super::draft::Draft;
+use crate::BuiltSegments;
 
 pub(super) fn create(
     draft: &mut Draft<'_>,
@@ -37,6 +39,34 @@ pub(super) fn drop(draft: &mut Draft<'_>, name: &str) -> Result<()> {
     draft.push(Change::DropIndex(index.id))
 }
 
+pub(super) fn widen(draft: &mut Draft<'_>, id: IndexId, name: &str, more: &Scope) -> Result<()> {
+    let index = existing(draft.manifest(), id, name)?.clone();
+    set_scope(draft, &index, index.definition.scope.with(more), "widened")
+}
+
+pub(super) fn narrow(
+    draft: &mut Draft<'_>,
+    name: &str,
+    partitions: &BTreeSet<Partition>,
+) -> Result<()> {
+    let index = draft.manifest().index(name)?.clone();
+    set_scope(draft, &index, index.definition.scope.without(partitions), "narrowed")?;
+    let rows = draft.manifest().fragments().live_where(|own| partitions.contains(own));
+    let kept = draft.manifest().fragments().live() - &rows;
+    index.segments.iter().try_for_each(|segment| {
+        let covered = segment.coverage.rows();
+        uncover(draft, index.id, segment, if covered.is_disjoint(&kept) { covered } else { &rows })
+    })
+}
+
+fn set_scope(draft: &mut Draft<'_>, index: &Index, scope: Scope, verb: &str) -> Result<()> {
+    if scope == index.definition.scope {
+        return Ok(());
+    }
+    draft.note(format!("index '{}' {verb}", index.definition.name));
+    draft.push(Change::SetScope { index: index.id, scope })
+}
+
 pub(super) fn add_segments(
     draft: &mut Draft<'_>,
     id: IndexId,
@@ -44,13 +74,16 @@ pub(super) fn add_segments(
     segments: &[BuiltSegments],
 ) -> Result<()> {
     let definition = existing(draft.manifest(), id, name)?.definition.clone();
-    let changed = draft.interim.written(definition.fields());
+    let mut unwanted = draft.interim.written(definition.fields());
+    if definition.scope != Scope::ALL {
+        unwanted |= &draft.manifest().fragments().live_where(|own| !definition.scope.contains(own));
+    }
     let (mut retired, mut sources) = (Vec::new(), 0);
     let (mut added, mut covered) = (0, 0);
     for built in segments {
         let mut rows = surviving(draft.manifest(), definition.addressing, built, &mut retired);
         sources += built.sources.len();
-        rows -= &changed;
+        rows -= &unwanted;
         for segment in &built.segments {
             let rows = cover(draft, id, name, segment, &rows & segment.built.set())?;
             added += u64::from(rows > 0);
@@ -59,6 +92,7 @@ pub(super) fn add_segments(
     }
     if !retired.is_empty() {
         let is_total = retired.len() == sources;
+        retired.dedup();
         let warning = Warning::RetiredFragments { index: name.to_owned(), fragments: retired };
         if is_total {
             return Err(Error::conflict(format!("{warning}; nothing is left to commit")));
@@ -68,8 +102,8 @@ pub(super) fn add_segments(
     if added > 0 {
         draft.note(format!(
             "index '{name}' gains {} in {}",
-            count(covered, "row"),
-            count(added, "segment")
+            counted(covered, "row"),
+            counted(added, "segment")
         ));
     }
     Ok(())
@@ -143,11 +177,41 @@ pub(super) fn merge(
     for segment in &present {
         draft.push(Change::RemoveSegment { index: id, segment: segment.file.name.clone() })?;
     }
-    draft.note(format!("{} of index '{name}' merged", count(present.len(), "segment")));
+    draft.note(format!("{} of index '{name}' merged", counted(present.len(), "segment")));
     let covered: Coverage = present.iter().map(|segment| &segment.coverage).collect();
     merged.iter().try_for_each(|merged| {
         cover(draft, id, name, merged, covered.mask(merged.built.set())).map(|_| ())
     })
+}
+
+/// Does to the indexes on `fields` what the table's policy asks, when a user sets those in `rows`.
+pub(super) fn heed_update(draft: &mut Draft<'_>, rows: &RowSet, fields: &[FieldId]) -> Result<()> {
+    let (manifest, head) = (draft.manifest(), draft.head());
+    let is_affected = |index: &IndexDefinition| index.fields().any(|field| fields.contains(&field));
+    let touched = || head.fragments().partitions_of(rows);
+    match manifest.steering().update_action() {
+        UpdateAction::Uncover => uncover_all(draft, rows, is_affected),
+        UpdateAction::UncoverPartitions => {
+            let touched = touched();
+            uncover_all(
+                draft,
+                &head.fragments().live_where(|own| touched.contains(own)),
+                is_affected,
+            )
+        }
+        UpdateAction::Refuse => {
+            let mut definitions = manifest.indexes().iter().map(|index| &index.definition);
+            let guarding = definitions.find(|index| {
+                is_affected(index) && touched().iter().any(|own| index.scope.contains(own))
+            });
+            guarding.map_or(Ok(()), |index| {
+                Err(Error::invalid(format!(
+                    "the update sets a key of index '{}', and 'global-index.column-update-action' is 'THROW_ERROR'",
+                    index.name
+                )))
+            })
+        }
+    }
 }
 
 /// Takes `rows` out of the coverage of every index that `is_affected` picks.

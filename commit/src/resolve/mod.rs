@@ -62,12 +62,19 @@ pub(crate) fn resolve(
                 indexes::add_segments(&mut draft, *index, name, segments)?
             }
             Action::DropIndex(name) => indexes::drop(&mut draft, name)?,
+            Action::WidenIndex { index, name, scope } => {
+                indexes::widen(&mut draft, *index, name, scope)?
+            }
+            Action::NarrowIndex(name, partitions) => indexes::narrow(&mut draft, name, partitions)?,
             Action::MergeSegments { index, name, inputs, merged } => {
                 indexes::merge(&mut draft, *index, name, inputs, merged)?
             }
             Action::Overwrite { files, replaced } => rows::overwrite(&mut draft, files, replaced)?,
             Action::Delete(rows) => rows::delete(&mut draft, rows)?,
             Action::Write(layer) => rows::write(&mut draft, layer)?,
+            Action::Move { rows, fields, files } => {
+                rows::relocate(&mut draft, rows, fields, files)?
+            }
             Action::Fold { fragment, removed, layer } => {
                 compaction::fold(&mut draft, *fragment, removed, layer)?
             }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentSet, RowSet};
 use fragmenta_format::{
-    Change, DataFile, Error, FieldId, Fragment, Layer, Manifest, Result, Schema,
+    Change, Error, FieldId, Fragment, Layer, Manifest, Result, Schema, counted,
 };
 
-use super::draft::{Draft, count};
+use super::draft::Draft;
 use super::{Interim, indexes};
-use crate::{Action, Transaction};
+use crate::{Action, NewFragment, Transaction};
 
 /// Fails if a row that the transaction deletes or writes is gone, or changed in a field that it read or writes.
 pub(super) fn check_untouched(
@@ -21,6 +21,7 @@ pub(super) fn check_untouched(
         let (rows, written): (&RowSet, &[FieldId]) = match action {
             Action::Delete(rows) => (rows, &[]),
             Action::Write(layer) => (layer.rows.set(), &layer.data.fields),
+            Action::Move { rows, .. } => (rows, head.schema().ids()),
             _ => continue,
         };
         if head.fragments().locate(rows).iter().map(|(_, live)| live.len()).sum::<u64>()
@@ -34,20 +35,38 @@ pub(super) fn check_untouched(
         {
             return Err(Error::conflict(format!("row {row} was changed")));
         }
+        if matches!(action, Action::Move { .. }) {
+            check_moved_alone(transaction, action, rows)?;
+        }
     }
     Ok(())
+}
+
+/// A moved row is a copy, which would lack what the rest of its transaction does to the original.
+fn check_moved_alone(transaction: &Transaction, moving: &Action, moved: &RowSet) -> Result<()> {
+    let touches = |other: &Action| match other {
+        Action::Delete(rows) | Action::Move { rows, .. } => !rows.is_disjoint(moved),
+        Action::Write(layer) => !layer.rows.set().is_disjoint(moved),
+        _ => false,
+    };
+    match transaction.actions.iter().any(|other| !std::ptr::eq(other, moving) && touches(other)) {
+        true => Err(Error::invalid(
+            "a row that changes its partition cannot be changed again in the same commit",
+        )),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn create_table(draft: &mut Draft<'_>, schema: &Schema) -> Result<()> {
     while schema.ids().iter().any(|id| *id >= draft.counters().field) {
         draft.counters().take_field()?;
     }
-    draft.note(count(schema.ids().len(), "column"));
+    draft.note(counted(schema.ids().len(), "column"));
     draft.push(Change::SetSchema(schema.clone()))
 }
 
-pub(super) fn append(draft: &mut Draft<'_>, files: &[DataFile]) -> Result<()> {
-    for data in files {
+pub(super) fn append(draft: &mut Draft<'_>, files: &[NewFragment]) -> Result<()> {
+    for NewFragment { partition, data } in files {
         let lacked = draft
             .manifest()
             .schema()
@@ -61,18 +80,27 @@ pub(super) fn append(draft: &mut Draft<'_>, files: &[DataFile]) -> Result<()> {
         }
         let (id, rows) =
             (draft.counters().take_fragment()?, draft.counters().take_rows(data.rows)?);
-        draft.push(Change::AddFragment(Arc::new(Fragment::new(id, rows, data.clone()))))?;
+        draft.push(Change::AddFragment(Arc::new(Fragment::new(
+            id,
+            partition.clone(),
+            rows,
+            data.clone(),
+        ))))?;
     }
     if !files.is_empty() {
-        let rows: u64 = files.iter().map(|data| u64::from(data.rows)).sum();
-        draft.note(format!("{} added in {}", count(rows, "row"), count(files.len(), "fragment")));
+        let rows: u64 = files.iter().map(|new| u64::from(new.data.rows)).sum();
+        draft.note(format!(
+            "{} added in {}",
+            counted(rows, "row"),
+            counted(files.len(), "fragment")
+        ));
     }
     Ok(())
 }
 
 pub(super) fn overwrite(
     draft: &mut Draft<'_>,
-    files: &[DataFile],
+    files: &[NewFragment],
     replaced: &RowSet,
 ) -> Result<()> {
     let (head, fragments) = (draft.head(), draft.manifest().fragments());
@@ -90,7 +118,7 @@ pub(super) fn overwrite(
         removals.try_for_each(|removal| draft.push(removal))?;
     }
     draft.reset();
-    draft.note(format!("{} removed", count(replaced.len(), "row")));
+    draft.note(format!("{} removed", counted(replaced.len(), "row")));
     append(draft, files)
 }
 
@@ -110,6 +138,17 @@ pub(super) fn delete(draft: &mut Draft<'_>, rows: &RowSet) -> Result<()> {
     }
     draft.tally(total, "row", "deleted");
     Ok(())
+}
+
+pub(super) fn relocate(
+    draft: &mut Draft<'_>,
+    rows: &RowSet,
+    fields: &[FieldId],
+    files: &[NewFragment],
+) -> Result<()> {
+    indexes::heed_update(draft, rows, fields)?;
+    delete(draft, rows)?;
+    append(draft, files)
 }
 
 /// The layer goes to whichever fragments hold its rows by now, and those leave the indexes on its fields.
@@ -149,7 +188,5 @@ pub(super) fn write(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
         }
     }
     draft.tally(rows.len(), "row", "updated");
-    indexes::uncover_all(draft, &rows, |index| {
-        index.fields().any(|field| layer.data.fields.contains(&field))
-    })
+    indexes::heed_update(draft, &rows, &layer.data.fields)
 }

@@ -6,7 +6,7 @@ mod state;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Edit, Error, Folder, Manifest, Result, Version};
+use fragmenta_format::{Edit, Error, FileRef, Folder, Manifest, Result, Version};
 
 pub use self::retention::Retention;
 use crate::log::{Log, Proposal, Slot};
@@ -73,10 +73,9 @@ impl TableLog {
         transaction: &Transaction,
         check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
     ) -> Result<Committed> {
-        let files = transaction
-            .files()
-            .map(|file| self.folder().locate(file))
-            .collect::<Result<Vec<String>>>()?;
+        let (own, outside): (Vec<&FileRef>, Vec<&FileRef>) =
+            transaction.files().partition(|file| file.base.is_none());
+        let files: Vec<String> = own.iter().map(|file| self.folder().path(&file.name)).collect();
         let mut interim = Interim::since(transaction.read);
         let mut backoff = Backoff::new(self.0.environment.as_ref());
         loop {
@@ -100,7 +99,11 @@ impl TableLog {
                 check(&head, &rows)?;
             }
             let proposal = Proposal { entry: edit, state: &resolved.manifest, files: &files };
-            match self.0.propose(&proposal) {
+            match self
+                .folder()
+                .sync(outside.iter().copied())
+                .and_then(|()| self.0.propose(&proposal))
+            {
                 Ok(Slot::Ours) => return Ok(resolved),
                 Ok(Slot::Theirs) => {}
                 // A vacuum may just have taken one of its files, which the next round reports as a conflict.

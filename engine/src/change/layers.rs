@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{concat_batches, interleave_record_batch};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, UInt64Type};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{Field, FieldRef};
 use fragmenta_commit::Action;
 use fragmenta_coverage::{RowList, RowSet};
 use fragmenta_format::layers::LayerWriter;
@@ -13,18 +13,15 @@ use fragmenta_format::{FieldId, FileKind, Fragment, Layer};
 use fragmenta_planner::layers_to_fold;
 use fragmenta_scan::Column;
 
+use super::cells::{Cells, Columns, without_locator};
 use crate::conform::match_columns;
-use crate::{
-    Error, Pending, ROW_ADDRESS, ROW_ID, Result, RowAddress, RowId, Rows, Snapshot, convert,
-};
+use crate::{Error, Pending, Result, RowId, Rows, Snapshot};
 
 /// Neighbouring fragments share a layer while it is small, so that a scattered update writes few files.
 const SHARED_ROWS: u64 = 4096;
 const SHARED_FRAGMENTS: usize = 64;
 
 const BATCH_ROWS: usize = 8192;
-
-type Columns = [(FieldId, FieldRef)];
 
 /// All of `rows` as one batch.
 pub(crate) fn collect(rows: Rows<'_>) -> Result<RecordBatch> {
@@ -40,7 +37,8 @@ impl Snapshot {
     /// Prepares to give rows new cells. `rows` has `_rowid` or `_rowaddr`, and the columns to change.
     ///
     /// One that this version lacks is passed over, and of several for one row the last wins. Only
-    /// these cells are written. They are held in memory until then.
+    /// these cells are written. They are held in memory until then. A row that gets another partition
+    /// is written anew, and gets a new id.
     pub fn prepare_update<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
         let columns = match_columns(&without_locator(rows.schema())?, self.manifest().schema())?;
@@ -78,46 +76,15 @@ impl Snapshot {
     }
 
     fn write_cells(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
-        let (given, typed) = (
-            rows.schema().clone(),
-            Arc::new(ArrowSchema::new(
-                columns.iter().map(|(_, field)| field.clone()).collect::<Vec<FieldRef>>(),
-            )),
-        );
-        let (mut batches, mut places) = (Vec::new(), Vec::new());
-        for batch in rows {
-            let batch = batch?;
-            if !batch
-                .schema_ref()
-                .fields()
-                .iter()
-                .map(|field| field.name())
-                .eq(given.fields().iter().map(|field| field.name()))
-            {
-                return Err(Error::invalid("the batches do not all have the same columns"));
-            }
-            places.extend(
-                self.row_ids(&batch)?
-                    .into_iter()
-                    .enumerate()
-                    .filter_map(|(row, id)| Some((id?, (batches.len(), row)))),
-            );
-            let values =
-                batch.columns().iter().zip(given.fields()).filter(|(_, field)| !is_locator(field));
-            let values =
-                values.zip(typed.fields()).map(|((values, _), field)| convert(values, field));
-            batches.push(RecordBatch::try_new(typed.clone(), values.collect::<Result<_>>()?)?);
-        }
-        places.sort_unstable();
-        let place = |id: RowId| places[places.partition_point(|(other, _)| *other <= id) - 1].1;
-        let located =
-            self.manifest().fragments().locate(&places.iter().map(|(id, _)| *id).collect());
+        let cells = Cells::new(self, rows, columns)?;
+        let leaving = self.leaving(&cells)?;
+        let located = self.manifest().fragments().locate(&(&cells.rows() - &leaving));
 
         let mut actions = located
             .iter()
             .filter_map(|(fragment, _)| self.fold(fragment).transpose())
             .collect::<Result<Vec<Action>>>()?;
-        let (batches, mut rest) = (batches.iter().collect::<Vec<&RecordBatch>>(), &located[..]);
+        let mut rest = &located[..];
         let progress = self
             .table
             .monitor()
@@ -130,49 +97,17 @@ impl Snapshot {
             let (sharing, later) =
                 rest.split_at(totals.take_while(|total| *total <= SHARED_ROWS).count().max(1));
             let rows: RowSet = sharing.iter().map(|(_, own)| own).collect();
-            let picks: Vec<(usize, usize)> = rows.iter().map(place).collect();
-            let values = picks.chunks(BATCH_ROWS).map(|picks| {
-                progress
-                    .advance(picks.len())
-                    .and_then(|()| Ok(interleave_record_batch(&batches, picks)?))
+            let ids: Vec<RowId> = rows.iter().collect();
+            let values = ids.chunks(BATCH_ROWS).map(|ids| {
+                progress.advance(ids.len()).and_then(|()| cells.of(ids.iter().copied()))
             });
             actions.extend(self.write_layer(rows, columns, values)?.map(Action::Write));
             rest = later;
         }
-        Ok(actions)
-    }
-
-    /// The row that each of a batch's `_rowid`, or else `_rowaddr`, names.
-    fn row_ids(&self, batch: &RecordBatch) -> Result<Vec<Option<RowId>>> {
-        let numbers = |name: &str| {
-            batch
-                .column_by_name(name)
-                .map(|values| convert(values, &Field::new(name, DataType::UInt64, true)))
-                .transpose()
-        };
-        if let Some(ids) = numbers(ROW_ID)? {
-            return Ok(ids
-                .as_primitive::<UInt64Type>()
-                .iter()
-                .map(|id| id.map(RowId::new))
-                .collect());
+        if !leaving.is_empty() {
+            actions.push(self.write_moved(leaving, &cells)?);
         }
-        let mut last: Option<&Arc<Fragment>> = None;
-        let mut at = |address: RowAddress| {
-            last = last
-                .filter(|last| last.id == address.fragment())
-                .or_else(|| self.manifest().fragments().get(address.fragment()));
-            last?
-                .rows
-                .iter_at(std::iter::once(address.offset()..address.offset().saturating_add(1)))
-                .next()
-        };
-        let addresses = numbers(ROW_ADDRESS)?;
-        Ok(addresses
-            .iter()
-            .flat_map(|addresses| addresses.as_primitive::<UInt64Type>())
-            .map(|address| at(address?.into()))
-            .collect())
+        Ok(actions)
     }
 
     fn fold(&self, fragment: &Fragment) -> Result<Option<Action>> {
@@ -211,19 +146,4 @@ impl Snapshot {
         values.try_for_each(|batch| writer.write(&batch?))?;
         Ok(Some(Arc::new(Layer::new(writer.finish()?, rows))))
     }
-}
-
-fn is_locator(field: &Field) -> bool {
-    [ROW_ID, ROW_ADDRESS].contains(&field.name().as_str())
-}
-
-fn without_locator(schema: &ArrowSchema) -> Result<ArrowSchema> {
-    let others: Vec<FieldRef> =
-        schema.fields().iter().filter(|field| !is_locator(field)).cloned().collect();
-    if others.is_empty() || others.len() == schema.fields().len() {
-        return Err(Error::invalid(format!(
-            "new cells need the column {ROW_ID} or {ROW_ADDRESS}, and at least one other"
-        )));
-    }
-    Ok(ArrowSchema::new(others))
 }

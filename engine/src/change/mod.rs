@@ -1,8 +1,11 @@
 //! Changing rows: prepare against one version, then commit.
 
+mod cells;
 mod keys;
 mod layers;
+mod moves;
 mod statements;
+mod visibility;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -29,6 +32,7 @@ pub struct Pending {
     actions: Vec<Action>,
     read_fields: Vec<FieldId>,
     guard: Option<Guard>,
+    refreshes: bool,
 }
 
 /// Keys that nobody else may bring in. Without a table of them, that is any.
@@ -48,7 +52,7 @@ pub struct Outcome {
     pub rows_inserted: u64,
     /// The fragments that those are in.
     pub fragments_added: u64,
-    /// The rows that it gives new cells.
+    /// The rows that it gives new cells, be it that they go to another partition under new ids.
     pub rows_updated: u64,
     /// The rows that it deletes.
     pub rows_deleted: u64,
@@ -59,7 +63,8 @@ impl Outcome {
         let mut outcome = Self { version, ..Self::default() };
         for action in actions {
             if let Action::Append(files) | Action::Overwrite { files, .. } = action {
-                outcome.rows_inserted += files.iter().map(|file| u64::from(file.rows)).sum::<u64>();
+                outcome.rows_inserted +=
+                    files.iter().map(|file| u64::from(file.data.rows)).sum::<u64>();
                 outcome.fragments_added += files.len() as u64;
             }
             match action {
@@ -67,6 +72,7 @@ impl Outcome {
                     outcome.rows_deleted += rows.len()
                 }
                 Action::Write(layer) => outcome.rows_updated += u64::from(layer.rows.count()),
+                Action::Move { rows, .. } => outcome.rows_updated += rows.len(),
                 _ => {}
             }
         }
@@ -82,6 +88,7 @@ impl Pending {
             actions,
             read_fields: Vec::new(),
             guard: None,
+            refreshes: false,
         }
     }
 
@@ -96,6 +103,9 @@ impl Pending {
         let names = self.actions.iter().flat_map(|action| match action {
             Action::Write(layer) => {
                 layer.data.fields.iter().filter_map(|id| schema.by_id(*id)).collect()
+            }
+            Action::Move { fields, .. } => {
+                fields.iter().filter_map(|id| schema.by_id(*id)).collect()
             }
             Action::AddColumns(columns) => columns.iter().map(|(_, field)| field).collect(),
             _ => Vec::new(),
@@ -139,6 +149,11 @@ impl Pending {
         }
     }
 
+    /// Whether its commit is followed by [`Table::refresh`], as [`WriteOptions::refresh`] describes it.
+    pub fn refreshing(self, refreshes: bool) -> Self {
+        Self { refreshes, ..self }
+    }
+
     /// The same change, as if it had been prepared on `snapshot`.
     fn moved_to(&self, snapshot: &Snapshot) -> Result<Self> {
         let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
@@ -167,13 +182,8 @@ impl Snapshot {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Pending> {
-        let files = self.table.write_files(
-            self.version(),
-            self.manifest().schema(),
-            rows.into(),
-            options,
-        )?;
-        Ok(Pending::new(self, options.after(Action::Append(files))?))
+        let files = self.write_fragments(rows.into(), options)?;
+        Ok(Pending::new(self, options.after(Action::Append(files))?).refreshing(options.refreshes))
     }
 
     /// Writes `rows` to take the place of all of this version's. It conflicts if any row changes meanwhile.
@@ -182,19 +192,15 @@ impl Snapshot {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Pending> {
-        let files = self.table.write_files(
-            self.version(),
-            self.manifest().schema(),
-            rows.into(),
-            options,
-        )?;
+        let files = self.write_fragments(rows.into(), options)?;
         Ok(Pending::new(
             self,
             options.after(Action::Overwrite {
                 files,
                 replaced: self.manifest().fragments().live().clone(),
             })?,
-        ))
+        )
+        .refreshing(options.refreshes))
     }
 
     /// Prepares to delete those of `rows` that this version has.
@@ -248,6 +254,14 @@ impl Table {
         let committed = self.log_for_commit()?.commit_checked(&transaction, |head, rows| {
             guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
         })?;
+        if let Some(edit) = &committed.edit {
+            self.follow_up(
+                oldest,
+                edit,
+                &committed.manifest,
+                changes.iter().any(|change| change.refreshes),
+            )?;
+        }
         Ok(Outcome::of(&transaction.actions, committed.version()))
     }
 
@@ -267,9 +281,7 @@ impl Guard {
     fn check(&self, head: &Snapshot, rows: &RowSet) -> Result<()> {
         let conflict =
             || Error::conflict("a row was inserted with, or updated to, one of its keys");
-        let column = |id: &FieldId| {
-            Some(fragmenta_scan::Column::stored(*id, head.manifest().schema().by_id(*id)?))
-        };
+        let column = |id: &FieldId| head.column(*id);
         let (keys, columns) = self
             .keys
             .as_ref()

@@ -10,8 +10,8 @@ use fragmenta_commit::Action;
 use super::{KeyTable, collect};
 use crate::conform::match_columns;
 use crate::{
-    Error, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Snapshot, Table, Value,
-    Version, WriteOptions, col, convert,
+    Error, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Scan, SearchMode, Snapshot,
+    Table, Value, Version, WriteOptions, col, convert,
 };
 
 /// `values`, each for the row in `ids`, as [`Snapshot::prepare_update`] takes them.
@@ -27,7 +27,7 @@ fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
 impl Snapshot {
     /// Prepares to delete the rows that pass `filter`.
     pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
-        let found = self.scan().filter(filter.clone()).select([""; 0]).collect_with_ids()?;
+        let found = self.all_passing(filter.clone()).select([""; 0]).collect_with_ids()?;
         let ids =
             found.column(0).as_primitive::<UInt64Type>().values().iter().copied().map(RowId::new);
         self.prepare_delete(ids).depending_on(self.columns_in(filter)?)
@@ -41,7 +41,7 @@ impl Snapshot {
         compute: impl Fn(&RecordBatch) -> Result<RecordBatch>,
     ) -> Result<Pending> {
         let mut found =
-            self.scan().filter(filter.clone()).select(inputs.iter().copied()).collect_with_ids()?;
+            self.all_passing(filter.clone()).select(inputs.iter().copied()).collect_with_ids()?;
         let ids = found.remove_column(0);
         let values = compute(&found)?;
         if values.num_rows() != ids.len() {
@@ -89,8 +89,7 @@ impl Snapshot {
             col(name).is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
         };
         let near = self
-            .scan()
-            .filter(Predicate::all(names.clone().zip(&typed).map(any_of)))
+            .all_passing(Predicate::all(names.clone().zip(&typed).map(any_of)))
             .select(names)
             .collect_with_ids()?;
         let sources = table.find(&near.columns()[1..])?;
@@ -109,6 +108,11 @@ impl Snapshot {
         let append =
             self.prepare_append(filter_record_batch(rows, &BooleanArray::from(is_new))?, options)?;
         update.into_iter().chain([append.guarding_keys(&rows.project(&at)?)]).collect()
+    }
+
+    /// A write never takes the fast path.
+    fn all_passing(&self, filter: Predicate) -> Scan {
+        self.scan().search_mode(SearchMode::Full).filter(filter)
     }
 
     fn columns_in(&self, filter: &Predicate) -> Result<impl Iterator<Item = String>> {

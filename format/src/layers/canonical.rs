@@ -10,7 +10,7 @@ use half::f16;
 /// `array` with every NaN, at any depth, as the positive quiet one, which sorts above all numbers.
 ///
 /// Fails on a decimal with more digits than its type allows, which Parquet would cut short.
-pub(super) fn canonical(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+pub fn canonical(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     match array.data_type() {
         DataType::Float16 => {
             Ok(with_one_nan::<Float16Type>(array, f16::is_nan, f16::from_bits(0x7e00)))

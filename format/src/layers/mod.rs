@@ -11,6 +11,7 @@ mod reader;
 mod size;
 mod writer;
 
+pub use canonical::canonical;
 pub use reader::{LayerColumn, LayerFile};
 pub use size::decoded_size;
 pub use writer::LayerWriter;

@@ -80,6 +80,12 @@ impl Manifest {
                 )?;
                 self.floors = *floors;
             }
+            Change::SetScope { index, scope } => {
+                Arc::make_mut(&mut self.index_mut(*index)?.definition).scope = scope.clone();
+            }
+            Change::AddLocation(location) => {
+                Arc::make_mut(&mut self.locations).insert(location.clone());
+            }
         }
         Ok(())
     }

@@ -3,12 +3,12 @@
 mod apply;
 mod check;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{
-    Counters, Entity, Error, Features, FileRef, Floors, Fragments, Index, IndexId, Result, Schema,
-    Stamp, Version,
+    Counters, Entity, Error, Features, FileRef, Floors, Fragments, Index, IndexId, Properties,
+    Result, Schema, Stamp, Version,
 };
 
 /// Everything that a table is at one version. Nothing here needs I/O, and a clone shares nearly all.
@@ -25,6 +25,7 @@ pub struct Manifest {
     pub(crate) floors: Floors,
     pub(crate) tags: Arc<BTreeMap<String, Version>>,
     pub(crate) properties: Arc<BTreeMap<String, String>>,
+    pub(crate) locations: Arc<BTreeSet<String>>,
 }
 
 impl Manifest {
@@ -120,6 +121,16 @@ impl Manifest {
     /// The table's properties.
     pub fn properties(&self) -> &BTreeMap<String, String> {
         &self.properties
+    }
+
+    /// The properties, as the engine reads them.
+    pub fn steering(&self) -> Properties<'_> {
+        Properties::new(&self.properties)
+    }
+
+    /// Every place outside the database that the table has ever been told to write to.
+    pub fn locations(&self) -> &BTreeSet<String> {
+        &self.locations
     }
 
     /// The files that this version needs. A shared layer comes once for each of its fragments.

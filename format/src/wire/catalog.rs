@@ -44,7 +44,7 @@ impl TableMessage {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4")]
     step: Option<Step>,
 }
 
@@ -56,6 +56,8 @@ enum Step {
     AddTable(TableMessage),
     #[prost(message, tag = 3)]
     DropTable(TableMessage),
+    #[prost(message, tag = 4)]
+    ForgetTable(TableMessage),
 }
 
 impl Wire for CatalogChange {
@@ -66,6 +68,7 @@ impl Wire for CatalogChange {
             Self::RequireFeatures(features) => Step::RequireFeatures(features.to_wire()),
             Self::AddTable(name, id) => Step::AddTable(TableMessage::named(name).with_id(*id)),
             Self::DropTable(name) => Step::DropTable(TableMessage::named(name)),
+            Self::ForgetTable(id) => Step::ForgetTable(TableMessage::default().with_id(*id)),
         };
         ChangeMessage { step: Some(step) }
     }
@@ -77,6 +80,7 @@ impl Wire for CatalogChange {
             }
             Step::AddTable(table) => Self::AddTable(table.table_name(), table.table_id()?),
             Step::DropTable(table) => Self::DropTable(table.table_name()),
+            Step::ForgetTable(table) => Self::ForgetTable(table.table_id()?),
         })
     }
 }

@@ -171,6 +171,8 @@ pub(super) struct RootMessage {
     tags: BTreeMap<String, u64>,
     #[prost(btree_map = "string, string", tag = 9)]
     properties: BTreeMap<String, String>,
+    #[prost(string, repeated, tag = 10)]
+    locations: Vec<String>,
 }
 
 impl Wire for Root {
@@ -192,6 +194,7 @@ impl Wire for Root {
                 .map(|(name, version)| (name.clone(), version.get()))
                 .collect(),
             properties: manifest.properties().clone(),
+            locations: manifest.locations.iter().cloned().collect(),
         }
     }
 
@@ -212,6 +215,7 @@ impl Wire for Root {
                     .collect(),
             ),
             properties: Arc::new(message.properties),
+            locations: Arc::new(message.locations.into_iter().collect()),
         };
         let chunks: Option<Vec<ChunkName>> =
             message.chunks.iter().map(|name| ChunkName::parse(name)).collect();

@@ -6,10 +6,12 @@ use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
 use prost::{Message, Oneof};
 
 use super::checkpoint::{CountersMessage, FeaturesMessage, FloorsMessage, StampMessage};
-use super::index::{IndexMessage, SegmentMessage};
+use super::index::{IndexMessage, ScopeMessage, SegmentMessage};
 use super::table::{FragmentMessage, LayerMessage, SchemaMessage};
 use super::{Record, Wire, unknown};
-use crate::{Change, Counters, Edit, Features, Flaw, Floors, IndexId, Schema, Stamp, Version};
+use crate::{
+    Change, Counters, Edit, Features, Flaw, Floors, IndexId, Schema, Scope, Stamp, Version,
+};
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct EditMessage {
@@ -55,7 +57,7 @@ impl Wire for Edit {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
     step: Option<Step>,
 }
 
@@ -91,6 +93,18 @@ enum Step {
     SetTag(NameStep),
     #[prost(message, tag = 15)]
     SetFloors(FloorsMessage),
+    #[prost(message, tag = 16)]
+    SetScope(ScopeStep),
+    #[prost(string, tag = 17)]
+    AddLocation(String),
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct ScopeStep {
+    #[prost(uint32, tag = 1)]
+    index_id: u32,
+    #[prost(message, optional, tag = 2)]
+    scope: Option<ScopeMessage>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -188,6 +202,10 @@ impl Wire for Change {
                 version: version.map(Version::get),
             }),
             Self::SetFloors(floors) => Step::SetFloors(floors.to_wire()),
+            Self::SetScope { index, scope } => {
+                Step::SetScope(ScopeStep { index_id: index.get(), scope: Some(scope.to_wire()) })
+            }
+            Self::AddLocation(location) => Step::AddLocation(location.clone()),
         };
         ChangeMessage { step: Some(step) }
     }
@@ -236,6 +254,11 @@ impl Wire for Change {
                 Self::SetTag { name: step.name, version: step.version.map(Version::new) }
             }
             Step::SetFloors(floors) => Self::SetFloors(Floors::from_wire(floors)?),
+            Step::SetScope(step) => Self::SetScope {
+                index: IndexId::new(step.index_id),
+                scope: Scope::required(step.scope)?,
+            },
+            Step::AddLocation(location) => Self::AddLocation(location),
         })
     }
 }

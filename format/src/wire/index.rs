@@ -10,7 +10,7 @@ use super::table::{FileMessage, decode_schema, encode_schema};
 use super::{Record, Wire, unknown};
 use crate::{
     Addressing, FieldId, FileRef, Flaw, Index, IndexDefinition, IndexId, IndexKey, KeyBounds,
-    Options, Segment, SegmentVersions, StoredExpression,
+    Options, Partition, Scope, Segment, SegmentVersions, StoredExpression,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -109,6 +109,8 @@ pub(super) struct DefinitionMessage {
     options: Options,
     #[prost(uint32, tag = 5)]
     addressing: u32,
+    #[prost(message, optional, tag = 6)]
+    scope: Option<ScopeMessage>,
 }
 
 impl Wire for IndexDefinition {
@@ -124,6 +126,7 @@ impl Wire for IndexDefinition {
                 Addressing::RowId => 0,
                 Addressing::Address => 1,
             },
+            scope: Some(self.scope.to_wire()),
         }
     }
 
@@ -133,13 +136,39 @@ impl Wire for IndexDefinition {
             1 => Addressing::Address,
             _ => return Err(unknown("addressing")),
         };
-        Ok(Self::new(
-            message.name,
-            message.method,
-            IndexKey::each(message.keys)?,
-            message.options,
+        Ok(Self {
+            name: message.name,
+            method: message.method,
+            keys: IndexKey::each(message.keys)?,
+            options: message.options,
             addressing,
-        ))
+            scope: Scope::from_wire(message.scope.unwrap_or_default())?,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ScopeMessage {
+    #[prost(bool, tag = 1)]
+    only: bool,
+    #[prost(bytes, repeated, tag = 2)]
+    partitions: Vec<Vec<u8>>,
+}
+
+impl Wire for Scope {
+    type Message = ScopeMessage;
+
+    fn to_wire(&self) -> ScopeMessage {
+        let (Self::AllBut(listed) | Self::Only(listed)) = self;
+        ScopeMessage {
+            only: matches!(self, Self::Only(_)),
+            partitions: listed.iter().map(|partition| partition.tuple().to_vec()).collect(),
+        }
+    }
+
+    fn from_wire(ScopeMessage { only, partitions }: ScopeMessage) -> Result<Self, Flaw> {
+        let listed = partitions.into_iter().map(Partition::new).collect();
+        Ok(if only { Self::Only(listed) } else { Self::AllBut(listed) })
     }
 }
 

@@ -73,7 +73,7 @@ macro_rules! records {
     )*};
 }
 
-records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Segment);
+records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Scope, Segment);
 
 /// An empty set takes no bytes.
 impl Record for RowSet {

@@ -10,7 +10,7 @@ use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use prost::Message;
 
 use super::{Record, Wire};
-use crate::{DataFile, FieldId, FileRef, Flaw, Fragment, Layer, Schema};
+use crate::{DataFile, FieldId, FileRef, Flaw, Fragment, Layer, Partition, Schema};
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct SchemaMessage {
@@ -18,6 +18,8 @@ pub(super) struct SchemaMessage {
     arrow: Vec<u8>,
     #[prost(uint32, repeated, tag = 2)]
     field_ids: Vec<u32>,
+    #[prost(uint32, repeated, tag = 3)]
+    partition_ids: Vec<u32>,
 }
 
 impl Wire for Schema {
@@ -27,6 +29,7 @@ impl Wire for Schema {
         SchemaMessage {
             arrow: encode_schema(self.arrow()),
             field_ids: self.ids().iter().map(|id| id.get()).collect(),
+            partition_ids: self.partition().iter().map(|id| id.get()).collect(),
         }
     }
 
@@ -34,6 +37,7 @@ impl Wire for Schema {
         Self::from_parts(
             Arc::new(decode_schema(&message.arrow)?),
             message.field_ids.into_iter().map(FieldId::new).collect(),
+            message.partition_ids.into_iter().map(FieldId::new).collect(),
         )
     }
 }
@@ -167,7 +171,7 @@ impl Wire for Fragment {
     fn to_wire(&self) -> FragmentMessage {
         FragmentMessage {
             id: self.id.get(),
-            partition: self.partition.clone(),
+            partition: self.partition.tuple().to_vec(),
             rows: self.rows.encode(),
             deleted: self.deleted.encode(),
             layers: self
@@ -186,7 +190,7 @@ impl Wire for Fragment {
         let layers = layers.collect::<Result<_, _>>()?;
         Ok(Self {
             id: FragmentId::new(message.id),
-            partition: message.partition,
+            partition: Partition::new(message.partition),
             rows,
             deleted,
             layers,

@@ -1,30 +1,28 @@
 //! Plans for building an index, and for refreshing one.
 
 mod spec;
+mod tasks;
 mod wire;
 
 use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use fragmenta_format::{
-    Entity, Error, Fragment, IndexDefinition, IndexId, Manifest, Options, Result, Schema, Segment,
-    TableId, TransactionId, Version,
+    Entity, Error, Fragment, Index, IndexDefinition, IndexId, Manifest, Options, Result, Schema,
+    Scope, Segment, TableId, TransactionId, Version,
 };
-use fragmenta_indexes::{
-    addressing, count_option, override_options, resolve_options, rows_per_range,
-};
+use fragmenta_indexes::{addressing, override_options, resolve_options, rows_per_range};
 
 pub use self::spec::{IndexOptions, IndexSpec};
-use crate::{IndexCoverage, balance, key};
+pub(crate) use self::tasks::SEGMENT_ROWS;
+use self::tasks::{Cut, NUM_SEGMENTS};
+use crate::{IndexCoverage, key};
 
-const NUM_SEGMENTS: &str = "num_segments";
+const ROWS_PER_RANGE: &str = "rows_per_range";
 const TRAIN: &str = "train";
 
 /// These say how a whole index is laid out, so a refresh cannot honour them.
-const FULL_BUILD_OPTIONS: [&str; 3] = [TRAIN, "build_mode", "rows_per_range"];
-
-/// Unless told otherwise, a build makes a segment for every so many rows, so that machines can share it.
-const SEGMENT_ROWS: u64 = 32 << 20;
+const FULL_BUILD_OPTIONS: [&str; 3] = [TRAIN, "build_mode", ROWS_PER_RANGE];
 
 /// Which plan something belongs to. Its tasks and their results carry this too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +66,8 @@ pub struct IndexPlan {
     pub definition: Arc<IndexDefinition>,
     /// Whether that index is new.
     pub target: IndexTarget,
+    /// Partitions that the commit adds to the scope of an index that exists.
+    pub widening: Option<Scope>,
     /// They can run in any order and any process, and more than once.
     pub tasks: Vec<IndexTask>,
 }
@@ -84,6 +84,10 @@ pub struct IndexTask {
     pub schema: Schema,
     /// The rows to index, by fragment, in order.
     pub sources: Vec<(Arc<Fragment>, RowSet)>,
+    /// The external path that its segments are written under, if any.
+    pub location: Option<String>,
+    /// The most threads that the whole of its plan may use, if the table limits them.
+    pub most_threads: Option<u64>,
 }
 
 impl IndexTask {
@@ -124,7 +128,7 @@ pub struct IndexResult {
 }
 
 impl IndexPlan {
-    /// Plans a new index over every live row.
+    /// Plans a new index over every live row of its partitions.
     pub fn create(
         origin: Origin,
         manifest: &Manifest,
@@ -141,27 +145,44 @@ impl IndexPlan {
         let keys = key::checked(method, &spec.keys, manifest.schema())?;
 
         let mut given = spec.options.0.clone();
-        let (segments, train) = (take_segments(&mut given)?, take_train(&mut given)?);
-        let options = resolve_options(method, &given, &[NUM_SEGMENTS, TRAIN])?;
-        if segments.is_some() && rows_per_range(&options).is_some() {
-            return Err(Error::invalid(format!(
-                "option '{NUM_SEGMENTS}' does not go with build_mode = 'range', where rows_per_range sizes the segments"
-            )));
+        let (cut, train) =
+            (Cut::take(&mut given, manifest, method.name())?, take_train(&mut given)?);
+        let mut options = resolve_options(method, &given, &[NUM_SEGMENTS, TRAIN])?;
+        if rows_per_range(&options).is_some() {
+            if cut.num_segments.is_some() {
+                return Err(Error::invalid(format!(
+                    "option '{NUM_SEGMENTS}' does not go with build_mode = 'range', where {ROWS_PER_RANGE} sizes the segments"
+                )));
+            }
+            let sized = cut.sizing.rows.filter(|_| !given.contains_key(ROWS_PER_RANGE));
+            options
+                .extend(sized.map(|rows| {
+                    (ROWS_PER_RANGE.to_owned(), rows.min(u32::MAX.into()).to_string())
+                }));
         }
         let addressing = addressing(&options);
-        let definition = Arc::new(IndexDefinition::new(
+        let mut definition = IndexDefinition::new(
             name.to_owned(),
             method.name().to_owned(),
             keys,
             options,
             addressing,
-        ));
-        let rows = if train { manifest.fragments().live() } else { &RowSet::new() };
-        let tasks = tasks(origin, manifest, &definition, rows, segments);
-        Ok(Self { origin, definition, target: IndexTarget::New { replace: spec.replace }, tasks })
+        );
+        definition.scope = spec.scope(manifest)?;
+        let definition = Arc::new(definition);
+        let rows =
+            if train { definition.scope.rows(manifest.fragments()) } else { Default::default() };
+        let tasks = cut.tasks(origin, manifest, &definition, &rows);
+        Ok(Self {
+            origin,
+            definition,
+            target: IndexTarget::New { replace: spec.replace },
+            widening: None,
+            tasks,
+        })
     }
 
-    /// Plans segments for the live rows that an index does not cover, and for no others.
+    /// Plans segments for the live rows in an index's scope that it does not cover, and for no others.
     pub fn refresh(
         origin: Origin,
         manifest: &Manifest,
@@ -169,61 +190,70 @@ impl IndexPlan {
         options: &IndexOptions,
     ) -> Result<Self> {
         let index = manifest.index(name)?;
-        let mut given = options.0.clone();
-        if let Some(option) = FULL_BUILD_OPTIONS.iter().find(|option| given.contains_key(**option))
+        if let Some(option) =
+            FULL_BUILD_OPTIONS.iter().find(|option| options.0.contains_key(**option))
         {
             return Err(Error::invalid(format!(
                 "option '{option}' is for creating an index, and a refresh does not take it"
             )));
         }
-        let segments = take_segments(&mut given)?;
+        Self::fill(origin, manifest, index, options.0.clone(), &index.definition.scope)
+    }
+
+    /// Plans to [`create`](Self::create) an index or, if it exists, to add the partitions of `spec` to its
+    /// scope and to build what it lacks in those.
+    pub fn ensure(
+        origin: Origin,
+        manifest: &Manifest,
+        name: &str,
+        spec: &IndexSpec,
+    ) -> Result<Self> {
+        let Some(index) = manifest.index(name).ok().filter(|_| !spec.replace) else {
+            return Self::create(origin, manifest, name, spec);
+        };
+        if !spec.describes(&index.definition, manifest.schema())? {
+            return Err(Error::invalid(format!(
+                "index '{name}' exists already, with another method or key"
+            )));
+        }
+        let (mut given, scope) = (spec.options.0.clone(), spec.scope(manifest)?);
+        let built =
+            if take_train(&mut given)? { scope.clone() } else { Scope::Only(Default::default()) };
+        Ok(Self { widening: Some(scope), ..Self::fill(origin, manifest, index, given, &built)? })
+    }
+
+    fn fill(
+        origin: Origin,
+        manifest: &Manifest,
+        index: &Arc<Index>,
+        mut given: Options,
+        within: &Scope,
+    ) -> Result<Self> {
         let mut own = IndexDefinition::clone(&index.definition);
+        let cut = Cut::take(&mut given, manifest, &own.method)?;
         own.options = override_options(
             fragmenta_indexes::method(&own.method)?,
             &own.options,
             &given,
             &[NUM_SEGMENTS],
         )?;
-        let tasks = tasks(
-            origin,
-            manifest,
-            &Arc::new(own),
-            &IndexCoverage::of(manifest, index).uncovered,
-            segments,
-        );
+        let differs =
+            |option: &&&str| own.options.get(**option) != index.definition.options.get(**option);
+        if let Some(option) = FULL_BUILD_OPTIONS.iter().find(differs) {
+            return Err(Error::invalid(format!(
+                "option '{option}' cannot change in an index that exists"
+            )));
+        }
+        let rows =
+            &IndexCoverage::of(manifest, index).uncovered & &within.rows(manifest.fragments());
         Ok(Self {
             origin,
             definition: index.definition.clone(),
             target: IndexTarget::Existing(index.id),
-            tasks,
+            widening: None,
+            tasks: cut.tasks(origin, manifest, &Arc::new(own), &rows),
         })
     }
-}
-
-fn tasks(
-    origin: Origin,
-    manifest: &Manifest,
-    definition: &Arc<IndexDefinition>,
-    rows: &RowSet,
-    segments: Option<u32>,
-) -> Vec<IndexTask> {
-    let sources = manifest.fragments().locate(rows);
-    let weights: Vec<u64> = sources.iter().map(|(_, rows)| rows.len()).collect();
-    let most_rows =
-        if rows_per_range(&definition.options).is_some() { u32::MAX.into() } else { SEGMENT_ROWS };
-    let segments = segments.map_or(rows.len().div_ceil(most_rows), u64::from);
-    let mut sources = sources.into_iter().map(|(fragment, rows)| (fragment.clone(), rows));
-    let task = |run: std::ops::Range<usize>| IndexTask {
-        origin,
-        definition: definition.clone(),
-        schema: manifest.schema().clone(),
-        sources: sources.by_ref().take(run.len()).collect(),
-    };
-    balance(&weights, segments as usize).into_iter().map(task).collect()
-}
-
-fn take_segments(options: &mut Options) -> Result<Option<u32>> {
-    options.remove(NUM_SEGMENTS).map(|value| count_option(NUM_SEGMENTS, &value)).transpose()
 }
 
 fn take_train(options: &mut Options) -> Result<bool> {

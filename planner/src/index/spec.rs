@@ -1,7 +1,9 @@
 //! An index as a user asks for it.
 
 use fragmenta_filter::Operand;
-use fragmenta_format::Options;
+use fragmenta_format::{IndexDefinition, Manifest, Options, Result, Schema, Scope};
+
+use crate::{Partitions, key};
 
 /// Options for a build or a refresh, as in SQL's `WITH (…)`. Names ignore case.
 ///
@@ -36,13 +38,20 @@ pub struct IndexSpec {
     pub(crate) keys: Vec<Operand>,
     pub(crate) options: IndexOptions,
     pub(crate) replace: bool,
+    partitions: Option<Partitions>,
 }
 
 impl IndexSpec {
     /// An index of any method, by its name. A key is a column's name, or any [`Operand`].
     pub fn new(method: &str, keys: impl IntoIterator<Item = impl Into<Operand>>) -> Self {
         let keys = keys.into_iter().map(Into::into).collect();
-        Self { method: method.to_owned(), keys, options: IndexOptions::new(), replace: false }
+        Self {
+            method: method.to_owned(),
+            keys,
+            options: IndexOptions::new(),
+            replace: false,
+            partitions: None,
+        }
     }
 
     /// For lookups and ranges on a column with many distinct values.
@@ -95,7 +104,7 @@ impl IndexSpec {
         Self::new("ivf_sq", [key])
     }
 
-    /// Sets an option: one of the method's, `num_segments`, or `train`.
+    /// Sets an option: one of the method's, `num_segments`, `train`, or a table property that sizes builds.
     #[must_use]
     pub fn with(self, name: &str, value: impl ToString) -> Self {
         Self { options: self.options.with(name, value), ..self }
@@ -105,5 +114,39 @@ impl IndexSpec {
     #[must_use]
     pub fn replacing(self) -> Self {
         Self { replace: true, ..self }
+    }
+
+    /// Keeps the index for these partitions alone.
+    #[must_use]
+    pub fn within(self, partitions: Partitions) -> Self {
+        Self { partitions: Some(partitions), ..self }
+    }
+
+    /// A name for it: the words of its keys, and then its method, as in `city_btree`.
+    pub fn default_name(&self) -> String {
+        let words = |key: &Operand| match key {
+            Operand::Column(name) => vec![name.clone()],
+            other => other
+                .to_string()
+                .split(|letter: char| !letter.is_alphanumeric())
+                .filter(|word| !word.is_empty())
+                .map(str::to_lowercase)
+                .collect(),
+        };
+        let method =
+            fragmenta_indexes::method(&self.method).map_or(&*self.method, |own| own.name());
+        format!("{}_{method}", self.keys.iter().flat_map(words).collect::<Vec<String>>().join("_"))
+    }
+
+    /// Whether an index of a table with this schema has its method and keys.
+    pub fn describes(&self, index: &IndexDefinition, schema: &Schema) -> Result<bool> {
+        let method = fragmenta_indexes::method(&self.method)?;
+        Ok(key::checked(method, &self.keys, schema)? == index.keys && method.name() == index.method)
+    }
+
+    pub(super) fn scope(&self, manifest: &Manifest) -> Result<Scope> {
+        self.partitions
+            .as_ref()
+            .map_or(Ok(Scope::ALL), |listed| listed.resolve(manifest).map(Scope::Only))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentId, RowSet};
-use fragmenta_format::{Flaw, Fragment, IndexDefinition, IndexId, Record, Schema, Segment};
+use fragmenta_format::{Flaw, Fragment, IndexDefinition, IndexId, Record, Schema, Scope, Segment};
 use prost::Message;
 
 use super::{IndexPlan, IndexResult, IndexTarget, IndexTask, Origin};
@@ -27,6 +27,8 @@ pub(crate) struct PlanMessage {
     replace: bool,
     #[prost(message, repeated, tag = 5)]
     tasks: Vec<TaskMessage>,
+    #[prost(bytes, optional, tag = 6)]
+    widening: Option<Vec<u8>>,
 }
 
 impl Wire for IndexPlan {
@@ -44,6 +46,7 @@ impl Wire for IndexPlan {
             existing,
             replace,
             tasks,
+            widening: self.widening.as_ref().map(Record::encode),
         }
     }
 
@@ -53,6 +56,7 @@ impl Wire for IndexPlan {
             origin: Origin::from_wire(message.origin)?,
             definition: Arc::new(IndexDefinition::decode(&message.definition)?),
             target: message.existing.map_or(new, |id| IndexTarget::Existing(IndexId::new(id))),
+            widening: message.widening.as_deref().map(Scope::decode).transpose()?,
             tasks: message.tasks.into_iter().map(IndexTask::from_wire).collect::<Result<_, _>>()?,
         })
     }
@@ -70,6 +74,10 @@ pub(crate) struct TaskMessage {
     fragments: Vec<Vec<u8>>,
     #[prost(bytes, repeated, tag = 5)]
     rows: Vec<Vec<u8>>,
+    #[prost(string, optional, tag = 6)]
+    location: Option<String>,
+    #[prost(uint64, optional, tag = 7)]
+    most_threads: Option<u64>,
 }
 
 impl Wire for IndexTask {
@@ -84,6 +92,8 @@ impl Wire for IndexTask {
             schema: self.schema.encode(),
             fragments,
             rows,
+            location: self.location.clone(),
+            most_threads: self.most_threads,
         }
     }
 
@@ -95,6 +105,8 @@ impl Wire for IndexTask {
             origin: Origin::from_wire(message.origin)?,
             definition: Arc::new(IndexDefinition::decode(&message.definition)?),
             schema: Schema::decode(&message.schema)?,
+            location: message.location,
+            most_threads: message.most_threads,
             sources: message
                 .fragments
                 .iter()

@@ -12,7 +12,7 @@ use fragmenta_coverage::RowId;
 use fragmenta_filter::{Condition, KeyRange, KeySet, Leaf, Query};
 use fragmenta_format::{Error, Result};
 use fragmenta_indexes::may_match;
-use fragmenta_planner::{AccessPath, OrderedIndex, Search};
+use fragmenta_planner::{OrderedIndex, Search};
 
 use self::best::Best;
 use crate::search::Searcher;
@@ -64,9 +64,7 @@ impl Walk<'_> {
         if ordered.index.uncovered.len() > FEW_ROWS.max(live.len() / 4) {
             return Ok(false);
         }
-        let Some(Search::All(parts)) =
-            self.plan.path.as_ref().and_then(|path| path.search.as_ref())
-        else {
+        let Some(Search::All(parts)) = self.plan.search() else {
             return Ok(true);
         };
         let is_other = |part: &&Search| {
@@ -147,7 +145,7 @@ impl Walk<'_> {
                 path.map(|path| path.condition).into_iter().chain([leaf]).collect(),
                 true,
             );
-            path = Some(AccessPath::choose(both, plan.indexes()));
+            path = Some(reader.path(both, plan.indexes()));
         }
         let names: BTreeSet<String> =
             plan.order.iter().flat_map(|order| order.operand.columns()).collect();

@@ -47,7 +47,7 @@ impl Corpus {
         let stored = segments.iter().map(|segment| {
             (segment.clone(), context.files.clone(), reader.views.of(segment, live))
         });
-        let built = if rest.is_empty() {
+        let built = if rest.is_empty() || index.is_some_and(|index| context.is_fast(index)) {
             Vec::new()
         } else {
             uncovered::segments(context, column, options, rest)?

@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{FilterError, Operand, Predicate, Words, is_text};
-use fragmenta_format::{Error, Result};
+use fragmenta_format::{Error, Family, Result, Warning};
 use fragmenta_planner::{Hit, IndexCoverage, SearchQuery, TextQuery};
 
 pub(crate) use self::live::Views;
+use crate::skipped::Skipped;
 use crate::{Column, Files, Reader, ScanPlan, ScanStats};
 
 /// A search that has been checked and is ready to run. Its `Display` is what `EXPLAIN` shows.
@@ -26,6 +27,8 @@ pub struct SearchPlan<'a> {
     filter: ScanPlan,
     /// For each text or vector that it reads, the index.
     indexes: Vec<Option<Arc<IndexCoverage>>>,
+    /// Those of them that answer for their coverage alone.
+    fast: Vec<Arc<IndexCoverage>>,
 }
 
 /// What every part of a running search needs.
@@ -33,6 +36,7 @@ struct Context<'a> {
     reader: &'a Arc<Reader>,
     files: Files,
     use_indexes: bool,
+    fast: &'a [Arc<IndexCoverage>],
     /// The live rows that pass the filter, if there is one.
     allowed: Option<RowSet>,
     stats: std::cell::Cell<ScanStats>,
@@ -57,6 +61,7 @@ impl Reader {
             count,
             filter: self.plan(vec![Column::row_id()], filter, use_indexes)?,
             indexes,
+            fast: Vec::new(),
         })
     }
 
@@ -91,6 +96,23 @@ impl Reader {
 }
 
 impl SearchPlan<'_> {
+    /// Leaves out the rows that the `fast` search mode does, for the families that `is_fast` picks.
+    #[must_use]
+    pub fn in_modes(self, is_fast: &dyn Fn(Family) -> bool) -> Self {
+        let fast = self.indexes.iter().flatten().filter(|index| is_fast(index.family()));
+        Self { fast: fast.cloned().collect(), filter: self.filter.in_modes(is_fast), ..self }
+    }
+
+    /// What it will leave out.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.skipped().warning().into_iter().chain(self.filter.warnings()).collect()
+    }
+
+    fn skipped(&self) -> Skipped {
+        let lacking = || self.fast.iter().filter(|index| !index.uncovered.is_empty());
+        Skipped::new(lacking().map(|index| &index.uncovered).collect(), lacking())
+    }
+
     /// The hits, best first, and what finding them cost. Of equal rows, the one with the lower id is the better.
     pub fn run(&self) -> Result<(Vec<Hit>, ScanStats)> {
         let ScanPlan { reader, use_indexes, path, .. } = &self.filter;
@@ -99,6 +121,7 @@ impl SearchPlan<'_> {
             reader,
             files: reader.files.metered(),
             use_indexes: *use_indexes,
+            fast: &self.fast,
             allowed,
             stats: stats.unwrap_or_default().into(),
         };
@@ -122,6 +145,10 @@ impl Context<'_> {
             }
             other => Err(Error::unsupported(format!("the search {other}"))),
         }
+    }
+
+    fn is_fast(&self, index: &Arc<IndexCoverage>) -> bool {
+        self.fast.iter().any(|fast| Arc::ptr_eq(fast, index))
     }
 
     fn count(&self, mut more: ScanStats) {
@@ -148,6 +175,13 @@ impl fmt::Display for SearchPlan<'_> {
         self.indexes.iter().for_each(|index| {
             left |= index.as_ref().map_or(manifest.fragments().live(), |index| &index.uncovered)
         });
-        write!(f, ", indexes=[{}], rows_left_to_scan={}", used.join(", "), left.len())
+        let skipped = self.skipped().rows;
+        write!(
+            f,
+            ", indexes=[{}], rows_left_to_scan={}",
+            used.join(", "),
+            (&left - &skipped).len()
+        )?;
+        if skipped.is_empty() { Ok(()) } else { write!(f, ", rows_skipped={}", skipped.len()) }
     }
 }

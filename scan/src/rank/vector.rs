@@ -58,6 +58,9 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
     let (reader, mut top) = (context.reader, Top::new(count));
     let ((probe, index), live) = (reader.probe(query)?, reader.manifest.fragments().live());
     let allowed = context.allowed.as_ref().unwrap_or(live);
+    let covered =
+        index.filter(|index| context.is_fast(index)).map(|index| allowed - &index.uncovered);
+    let allowed = covered.as_ref().unwrap_or(allowed);
     match index.filter(|_| context.use_indexes && allowed.len() * SELECTIVE >= live.len()) {
         None => measure(context, query, &probe, allowed.clone(), &mut top)?,
         Some(index) => {

@@ -29,6 +29,7 @@ pub(crate) use self::lineage::{below, snapshot_of};
 pub(crate) use self::operand::Operands;
 use self::predicate::Translator;
 use self::scan::ScanExec;
+pub(crate) use self::scan::warnings_of;
 pub(crate) use self::search::{PAIMON_SCORE, SearchProvider};
 use self::sink::Sink;
 use crate::bridge::to_datafusion;

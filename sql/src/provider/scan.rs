@@ -17,7 +17,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
-use fragmenta::{Scan, ScanStats, Table, TableName};
+use fragmenta::{Scan, ScanStats, Table, TableName, Warning};
 
 use crate::bridge::to_datafusion;
 
@@ -29,6 +29,8 @@ pub(super) trait Source: fmt::Debug + Send + Sync {
     fn name(&self) -> &'static str;
 
     fn explain(&self) -> fragmenta::Result<String>;
+
+    fn warnings(&self) -> fragmenta::Result<Vec<Warning>>;
 
     /// Gives each batch with the cost so far, until `give` wants no more. It blocks.
     fn run(
@@ -45,6 +47,10 @@ impl Source for Vec<Scan> {
 
     fn explain(&self) -> fragmenta::Result<String> {
         Ok(self.iter().map(Scan::explain).collect::<fragmenta::Result<Vec<String>>>()?.join("; "))
+    }
+
+    fn warnings(&self) -> fragmenta::Result<Vec<Warning>> {
+        Ok(self.iter().map(Scan::warnings).collect::<fragmenta::Result<Vec<_>>>()?.concat())
     }
 
     fn run(
@@ -66,6 +72,17 @@ impl Source for Vec<Scan> {
         give(None, before);
         Ok(())
     }
+}
+
+/// What the reads in a plan will leave out.
+pub(crate) fn warnings_of(plan: &dyn ExecutionPlan) -> fragmenta::Result<Vec<Warning>> {
+    let mut warnings =
+        plan.downcast_ref::<ScanExec>().map_or(Ok(Vec::new()), |scan| scan.source.warnings())?;
+    for child in plan.children() {
+        warnings.extend(warnings_of(child.as_ref())?);
+    }
+    warnings.dedup();
+    Ok(warnings)
 }
 
 /// It has one partition. The engine spreads the reading over threads itself.

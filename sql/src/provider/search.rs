@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use fragmenta::{SCORE, ScanStats, Search, Snapshot};
+use fragmenta::{SCORE, ScanStats, Search, Snapshot, Warning};
 
 use super::scan::{ScanExec, Source};
 
@@ -87,6 +87,10 @@ impl Source for SearchProvider {
 
     fn explain(&self) -> fragmenta::Result<String> {
         self.search.explain()
+    }
+
+    fn warnings(&self) -> fragmenta::Result<Vec<Warning>> {
+        self.search.warnings()
     }
 
     fn run(

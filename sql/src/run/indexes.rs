@@ -20,11 +20,11 @@ pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
                 .into_iter()
                 .map(|key| Operands::key(&snapshot, key))
                 .collect::<Result<Vec<Operand>>>()?;
-            let name = name.unwrap_or_else(|| default_name(&keys, &method));
             let spec =
                 options.iter().fold(IndexSpec::new(&method, keys), |spec, (option, value)| {
                     spec.with(option, value)
                 });
+            let name = name.unwrap_or_else(|| spec.default_name());
             let (fragments, warnings) = match table
                 .create_index(&name, if replace { spec.replacing() } else { spec })
             {
@@ -93,20 +93,6 @@ pub(super) fn drop_anywhere(database: &Database, name: String, if_exists: bool) 
 
 fn index_options(settings: &[Setting]) -> IndexOptions {
     settings.iter().fold(IndexOptions::new(), |options, (name, value)| options.with(name, value))
-}
-
-/// The keys' words, and the method.
-fn default_name(keys: &[Operand], method: &str) -> String {
-    let words = |key: &Operand| match key {
-        Operand::Column(name) => vec![name.clone()],
-        other => other
-            .to_string()
-            .split(|letter: char| !letter.is_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .map(str::to_lowercase)
-            .collect(),
-    };
-    format!("{}_{method}", keys.iter().flat_map(words).collect::<Vec<String>>().join("_"))
 }
 
 fn dropped(name: Result<String>, if_exists: bool) -> Result<Output> {

@@ -1,26 +1,32 @@
 //! Carries out statements.
 
+mod arguments;
 mod bind;
 mod columns;
 mod hidden;
 mod indexes;
 mod modify;
+mod procedures;
 mod search;
 mod tables;
 mod upkeep;
 
+use std::sync::Arc;
+
 use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement, WriteOp};
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{ObjectName, Statement};
-use fragmenta::{Database, Error, Result, TableName};
+use fragmenta::{Database, Error, Result, TableName, Warning};
 
 use self::bind::Binder;
 use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
 use crate::output::Output;
+use crate::provider::warnings_of;
 use crate::syntax::{Command, table_reference};
 
 /// What running a statement needs of its session.
@@ -43,6 +49,7 @@ impl Runner {
                 Command::DropAnyIndex { name, if_exists } => {
                     indexes::drop_anywhere(database, name, if_exists)
                 }
+                Command::Call { procedure, arguments } => runner.call(&procedure, &arguments),
                 Command::Table(table, command) => {
                     upkeep::run(&database.table(names.resolve(&table))?, command)
                 }
@@ -104,18 +111,19 @@ impl Runner {
             LogicalPlan::Dml(other) if !matches!(other.op, WriteOp::Insert(_)) => {
                 Err(Error::unsupported(other.name().to_uppercase()))
             }
-            setting @ LogicalPlan::Statement(_) => self
-                .start(setting)
-                .await
-                .map(Output::streaming)?
+            setting @ LogicalPlan::Statement(_) => Output::streaming(self.start(setting).await?.0)
                 .collect()
                 .await
                 .map(|_| Output::default()),
             write @ (LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Analyze(_)) => {
-                let rows = self.start(write).await?;
-                Ok(Output::ready(rows.schema(), Output::streaming(rows).collect().await?))
+                let (rows, warnings) = self.start(write).await?;
+                Ok(Output::ready(rows.schema(), Output::streaming(rows).collect().await?)
+                    .with_warnings(warnings))
             }
-            query => self.start(query).await.map(Output::streaming),
+            query => self
+                .start(query)
+                .await
+                .map(|(rows, warnings)| Output::streaming(rows).with_warnings(warnings)),
         }
     }
 
@@ -127,9 +135,13 @@ impl Runner {
             .map_err(|error| self.catalog.explain(from_datafusion(error)))
     }
 
-    async fn start(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+    /// A plan's rows, and what its reads will leave out.
+    async fn start(&self, plan: LogicalPlan) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
-        frame.execute_stream().await.map_err(from_datafusion)
+        let task = Arc::new(frame.task_ctx());
+        let plan = frame.create_physical_plan().await.map_err(from_datafusion)?;
+        let warnings = warnings_of(plan.as_ref())?;
+        Ok((execute_stream(plan, task).map_err(from_datafusion)?, warnings))
     }
 
     fn binder(&self) -> Binder {

@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::logical_expr::{CreateMemoryTable, DropTable};
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    ColumnOption, CreateTableOptions, Expr, SqlOption, Statement,
+    ColumnOption, CreateTableOptions, DataType, Expr, HiveDistributionStyle, SqlOption, Statement,
 };
 use fragmenta::{Database, Entity, Error, Result, Rows, WriteOptions};
 
@@ -14,6 +14,7 @@ use super::Runner;
 use crate::bridge::{self, blocking};
 use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
+use crate::syntax::normalized;
 
 /// What a `CREATE TABLE` says that DataFusion's plan does not keep.
 #[derive(Default)]
@@ -29,6 +30,16 @@ impl Declared {
             return Ok(Self::default());
         };
         let Statement::CreateTable(table) = statement.as_mut() else { return Ok(Self::default()) };
+        let mut options = WriteOptions::new();
+        if let HiveDistributionStyle::PARTITIONED { columns } =
+            std::mem::replace(&mut table.hive_distribution, HiveDistributionStyle::NONE)
+        {
+            options = options.partition_by(columns.iter().map(|column| normalized(&column.name)));
+            // As in Hive, one that has a type is declared here.
+            table.columns.extend(
+                columns.into_iter().filter(|column| column.data_type != DataType::Unspecified),
+            );
+        }
         let required = table
             .columns
             .iter()
@@ -36,7 +47,6 @@ impl Declared {
                 column.options.iter().any(|option| option.option == ColumnOption::NotNull)
             })
             .collect();
-        let mut options = WriteOptions::new();
         if let CreateTableOptions::TableProperties(properties) = &table.table_options {
             for property in properties {
                 let SqlOption::KeyValue { key, value: Expr::Value(value) } = property else {
@@ -64,7 +74,7 @@ impl Runner {
     ) -> Result<Output> {
         let CreateMemoryTable { name, input, if_not_exists, or_replace, .. } = create;
         let (database, name) = (self.database.clone(), self.names().resolve(&name));
-        let query = self.start(Arc::unwrap_or_clone(input)).await?;
+        let (query, _) = self.start(Arc::unwrap_or_clone(input)).await?;
         let created = bridge::write(query, self.database.monitor(), move |rows, monitor| {
             let field = |(at, field): (usize, &Arc<Field>)| {
                 field.as_ref().clone().with_nullable(required.get(at) != Some(&true))

@@ -2,13 +2,16 @@
 
 use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{ColumnDef, Expr, ObjectName, TableFactor};
+use datafusion::sql::sqlparser::ast::{ColumnDef, Expr, FunctionArg, ObjectName, TableFactor};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+use fragmenta::is_engine_property;
 
 use super::Parsed;
 
 type Result<T> = std::result::Result<T, ParserError>;
+
+pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
 
 /// An option's name, in lower case, and its value as text.
 pub(crate) type Setting = (String, String);
@@ -32,6 +35,11 @@ pub(crate) enum Command {
         are_new: bool,
         columns: Vec<String>,
         source: Box<TableFactor>,
+    },
+    /// `CALL`, with the last part of the procedure's name.
+    Call {
+        procedure: String,
+        arguments: Vec<FunctionArg>,
     },
     /// `DROP INDEX` with no table.
     DropAnyIndex {
@@ -79,7 +87,7 @@ pub(crate) enum TableCommand {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum MemoryLimit {
+pub(crate) enum SettingCommand {
     Set(String),
     Reset,
     Show,
@@ -96,8 +104,8 @@ pub(crate) enum AsOf {
 /// Gives `None` if the statement is not one of ours.
 pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Parsed>> {
     let mut words = Words(parser);
-    Ok(match words.memory_limit()? {
-        Some(command) => Some(Parsed::MemoryLimit(command)),
+    Ok(match words.setting()? {
+        Some(setting) => Some(setting),
         None => command(words)?.map(Parsed::Ours),
     })
 }
@@ -116,6 +124,10 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     } else if words.take("SHOW INDEXES") || words.take("SHOW INDEX") {
         words.take("IN").then_some(()).map_or_else(|| words.expect("FROM"), Ok)?;
         Command::Index(words.table()?, IndexCommand::Show)
+    } else if words.take("CALL") {
+        let procedure = words.table()?.table().to_lowercase();
+        words.0.expect_token(&Token::LParen)?;
+        Command::Call { procedure, arguments: words.0.parse_optional_args()? }
     } else if words.take("OPTIMIZE") {
         words.take("TABLE");
         Command::Table(words.table()?, TableCommand::Optimize(words.options()?))
@@ -150,26 +162,34 @@ pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
 struct Words<'a, 'b>(&'a mut Parser<'b>);
 
 impl Words<'_, '_> {
-    fn memory_limit(&mut self) -> Result<Option<MemoryLimit>> {
-        let is_quoted = self.sees("SET")
-            && self.0.peek_nth_token_ref(1).token
-                == Token::SingleQuotedString("memory_limit".into());
-        if is_quoted && self.take("SET") {
-            self.0.advance_token();
-        } else if !self.take("SET memory_limit") {
-            let reset = self.take("RESET memory_limit").then_some(MemoryLimit::Reset);
-            return Ok(
-                reset.or_else(|| self.take("SHOW memory_limit").then_some(MemoryLimit::Show))
-            );
-        }
-        if !self.take("TO") {
-            self.0.expect_token(&Token::Eq)?;
-        }
-        let mut size = self.value()?;
-        if self.0.peek_token_ref().token != Token::EOF {
-            size += &self.name()?;
-        }
-        Ok(Some(MemoryLimit::Set(size)))
+    /// `SET`, `RESET` or `SHOW` of a setting that is ours. If it is not, nothing is read.
+    fn setting(&mut self) -> Result<Option<Parsed>> {
+        let start = self.0.maybe_parse(|parser| {
+            let mut words = Words(parser);
+            let verb = ["SET", "RESET", "SHOW"].into_iter().find(|verb| words.take(verb));
+            match verb.map(|verb| (verb, words.hyphenated())) {
+                Some((verb, Ok(name))) if name == MEMORY_LIMIT || is_engine_property(&name) => {
+                    Ok((verb, name))
+                }
+                _ => words.expected("a setting"),
+            }
+        })?;
+        let Some((verb, name)) = start else { return Ok(None) };
+        let command = match verb {
+            "RESET" => SettingCommand::Reset,
+            "SHOW" => SettingCommand::Show,
+            _ => {
+                if !self.take("TO") {
+                    self.0.expect_token(&Token::Eq)?;
+                }
+                let mut value = self.value()?;
+                if self.0.peek_token_ref().token != Token::EOF {
+                    value += &self.name()?;
+                }
+                SettingCommand::Set(value)
+            }
+        };
+        Ok(Some(Parsed::Setting(name, command)))
     }
 
     fn alter_table(&mut self) -> Result<Command> {
@@ -328,11 +348,13 @@ impl Words<'_, '_> {
         Ok(super::normalized(&self.0.parse_identifier()?))
     }
 
-    /// A name such as `full-text`, in lower case.
+    /// A name such as `full-text` or `global-index.enabled`, in lower case.
     fn hyphenated(&mut self) -> Result<String> {
         let mut name = self.name()?;
-        while self.0.consume_token(&Token::Minus) {
-            name = format!("{name}-{}", self.name()?);
+        while let Some(mark) =
+            [Token::Minus, Token::Period].iter().find(|mark| self.0.consume_token(mark))
+        {
+            name = format!("{name}{mark}{}", self.name()?);
         }
         Ok(name.to_lowercase())
     }

@@ -7,7 +7,7 @@ mod time_travel;
 mod tuples;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{self, Expr, SetExpr};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -15,7 +15,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Tok
 use fragmenta::Result;
 
 pub(crate) use self::commands::{
-    AsOf, Command, IndexCommand, MemoryLimit, Setting, TableCommand, table_reference,
+    AsOf, Command, IndexCommand, MEMORY_LIMIT, Setting, SettingCommand, TableCommand,
+    table_reference,
 };
 pub(crate) use self::rewrite::{normalize, visit};
 pub(crate) use self::template::{column_named, expression, ident, normalized, select, statement};
@@ -28,9 +29,28 @@ pub struct Statement(pub(crate) Parsed);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Parsed {
-    MemoryLimit(MemoryLimit),
+    Setting(String, SettingCommand),
     Ours(Command),
     DataFusion(Box<DataFusionStatement>),
+}
+
+impl Parsed {
+    /// Whether it is a query that writes nothing, or explains one.
+    pub(crate) fn is_a_read(&self) -> bool {
+        fn reads(statement: &DataFusionStatement) -> bool {
+            match statement {
+                DataFusionStatement::Explain(explain) => reads(&explain.statement),
+                DataFusionStatement::Statement(inner) => match &**inner {
+                    ast::Statement::Query(query) => {
+                        !matches!(&*query.body, SetExpr::Select(select) if select.into.is_some())
+                    }
+                    _ => false,
+                },
+                _ => false,
+            }
+        }
+        matches!(self, Self::DataFusion(statement) if reads(statement))
+    }
 }
 
 /// The statements in some text, separated by `;`.

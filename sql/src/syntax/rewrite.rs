@@ -46,8 +46,6 @@ impl VisitorMut for Normalizer {
         match statement {
             ast::Statement::Insert(insert) => insert.has_table_keyword = false,
             ast::Statement::CreateTable(table) => {
-                let partitioned = (table.hive_distribution != ast::HiveDistributionStyle::NONE)
-                    .then(|| "PARTITIONED BY".to_owned());
                 let options = table
                     .columns
                     .iter()
@@ -56,10 +54,8 @@ impl VisitorMut for Normalizer {
                 let unkept = options
                     .filter(|option| !matches!(option, ColumnOption::Null | ColumnOption::NotNull))
                     .map(ToString::to_string);
-                if let Some(clause) = unkept
-                    .chain(table.constraints.iter().map(ToString::to_string))
-                    .chain(partitioned)
-                    .next()
+                if let Some(clause) =
+                    unkept.chain(table.constraints.iter().map(ToString::to_string)).next()
                 {
                     return ControlFlow::Break(Error::unsupported(format!("the clause {clause}")));
                 }

@@ -129,11 +129,17 @@ impl Store for LocalStore {
 
     fn delete(&self, path: &str) -> Result<()> {
         let file = self.resolve(path)?;
-        match fs::remove_file(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(failure(&file)),
-        }
+        unless_missing(fs::remove_file(&file)).map_err(failure(&file))
     }
+
+    fn delete_folder(&self, folder: &str) -> Result<()> {
+        let folder = self.resolve(folder)?;
+        unless_missing(fs::remove_dir_all(&folder)).map_err(failure(&folder))
+    }
+}
+
+fn unless_missing(removed: io::Result<()>) -> io::Result<()> {
+    removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 const DRAFT_PREFIX: &str = ".draft-";

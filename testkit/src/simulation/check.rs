@@ -1,6 +1,6 @@
 //! Compares the table with the model.
 
-use fragmenta::{Match, Order, RowId, Snapshot, Version};
+use fragmenta::{Match, Order, RowId, Scan, SearchMode, Snapshot, Version, Warning};
 
 use super::World;
 use super::table::filter;
@@ -39,17 +39,31 @@ fn assert_finds_yaks(snapshot: &Snapshot, model: &Model) {
     );
 }
 
+fn assert_skips_no_more_than_it_says(scan: &Scan, expected: &[Row]) {
+    let fast = scan.clone().search_mode(SearchMode::Fast);
+    let (found, mut rest) = (rows_of(&fast.collect().expect("the scan works")), expected.iter());
+    assert!(found.iter().all(|row| rest.any(|other| other == row)), "a fast scan gave a wrong row");
+    assert_eq!(fast.count().expect("the scan works"), found.len() as u64);
+    let skipped = match fast.warnings().expect("the scan works")[..] {
+        [Warning::SkippedRows { rows, .. }] => rows as usize,
+        _ => 0,
+    };
+    assert!(expected.len() - found.len() <= skipped, "a fast scan left a row out in silence");
+}
+
 impl World {
     pub(super) fn check_step(&mut self) {
         let table = self.clients[0].1.clone();
         let head = table.snapshot().expect("the head can be read");
         assert_holds(&head, &self.truth.model);
         assert_eq!(head.tags(), &self.truth.tags);
+        super::scope::assert_kept(&head, &self.truth);
         for _ in 0..3 {
             let filter = filter(&mut self.random);
             let (scan, mut expected) =
                 (head.scan().filter(filter.to_predicate()), self.truth.model.select(&filter));
             assert_eq!(rows_of(&scan.collect().expect("the scan works")), expected, "{filter}");
+            assert_skips_no_more_than_it_says(&scan, &expected);
 
             expected.sort_by(|a, b| b[1].cmp(&a[1]));
             let highest = scan.order_by([Order::descending("a").nulls_first(false)]).limit(2);
@@ -64,7 +78,7 @@ impl World {
 
         if self.random.one_in(6) {
             let at = self.random.below(self.versions.len());
-            let (version, model) = (Version::new(at as u64 + 1), &self.versions[at]);
+            let (version, model) = (Version::new(at as u64 + 1), &self.versions[at].model);
             match table.snapshot_at(version) {
                 Ok(old) => assert_holds(&old, model),
                 Err(error) => {

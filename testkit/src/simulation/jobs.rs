@@ -12,16 +12,16 @@ use fragmenta::{
 };
 
 use super::table::{filter, index, rows};
-use super::{Truth, World};
+use super::{Truth, World, scope};
 use crate::{Cell, Filter, Model, Random};
 
 pub(super) const INDEXES: [&str; 2] = ["i", "j"];
 pub(super) const VACUUM: &str = "vacuum";
 
-type Run = Box<dyn FnOnce(&Table) -> Result<Next>>;
+pub(super) type Run = Box<dyn FnOnce(&Table) -> Result<Next>>;
 
 /// What a commit does to the truth, given every version so far.
-pub(super) type Effect = Rc<dyn Fn(&mut Truth, &[Model])>;
+pub(super) type Effect = Rc<dyn Fn(&mut Truth, &[Truth])>;
 
 pub(super) enum Next {
     Then(Run),
@@ -63,11 +63,11 @@ fn staged(prepare: impl FnOnce(Snapshot) -> Result<Vec<Pending>> + 'static) -> R
     })
 }
 
-fn at_once(run: impl FnOnce(&Table) -> Result<Version> + 'static) -> Run {
+pub(super) fn at_once(run: impl FnOnce(&Table) -> Result<Version> + 'static) -> Run {
     Box::new(|table| run(table).map(done))
 }
 
-fn build(plan: IndexPlan) -> Result<Next> {
+pub(super) fn build(plan: IndexPlan) -> Result<Next> {
     then(move |table| {
         let results =
             plan.tasks.iter().map(|task| table.run_index_task(task)).collect::<Result<Vec<_>>>()?;
@@ -97,9 +97,10 @@ fn on_matching(
 
 pub(super) fn any(world: &mut World) -> Job {
     let (read, sweeps) = (world.head(), world.sweeps);
-    let (name, effect, run) = match world.random.below(10) {
-        0..5 => change_rows(&mut world.random, &world.truth.model),
-        5..8 => maintain(&mut world.random),
+    let (name, effect, run) = match (world.random.below(12), &world.partitioned) {
+        (0..5, _) => change_rows(&mut world.random, &world.truth.model),
+        (5..7, Some((column, spec))) => scope::job(&mut world.random, column, spec.clone()),
+        (5..10, _) => maintain(&mut world.random),
         _ => alter(&mut world.random, &world.truth, read),
     };
     Job { name, read, sweeps, effect, run }
@@ -167,9 +168,9 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
         }
         // One layer for each row, in one commit, piles layers up so that the next writer folds them.
         11 => {
-            let rows: Vec<RowId> = model.rows().keys().copied().collect();
+            let rows = model.matching(&Filter::All(Vec::new()));
             let effect = on_matching(model, &Filter::All(Vec::new()), |model, rows| {
-                model.update(rows, "b", |_| Cell::Bytes("yak".into()))
+                rows.chunks(1).for_each(|row| model.update(row, "b", |_| Cell::Bytes("yak".into())))
             });
             let set = |_: &RecordBatch| {
                 Ok(RecordBatch::try_from_iter([(
@@ -218,7 +219,18 @@ fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
     let mut options = CompactionOptions::default();
     (options.target_rows_per_fragment, options.max_source_fragments) =
         (random.pick(&[4, 7, 100, 100]), random.pick(&[None, Some(2)]));
-    let (name, run): (&str, Run) = match random.below(14) {
+    options.is_size_tiered = random.one_in(4);
+    let (any, policy) = (
+        random.pick(&[name, name, scope::SCOPED]),
+        random.pick(&["IGNORE", "DROP_PARTITION_INDEX"]),
+    );
+    let (name, run): (&str, Run) = match random.below(15) {
+        14 => (
+            "set policy",
+            at_once(move |table| {
+                table.set_properties(&[("global-index.column-update-action", Some(policy))])
+            }),
+        ),
         0 => ("drop index?", at_once(move |table| table.drop_index(name))),
         1..3 => (
             "create index",
@@ -227,12 +239,12 @@ fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
         3..7 => (
             "refresh?",
             Box::new(move |table| {
-                build(table.plan_refresh(name, &IndexOptions::new().with("num_segments", count))?)
+                build(table.plan_refresh(any, &IndexOptions::new().with("num_segments", count))?)
             }),
         ),
         7..9 => (
             "merge?",
-            Box::new(move |table| match table.plan_merge(name, Some(count + 1))? {
+            Box::new(move |table| match table.plan_merge(any, Some(count + 1))? {
                 None => Ok(Next::Done(None)),
                 Some(task) => then(move |table| {
                     table
@@ -267,7 +279,10 @@ fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Ef
     match (random.below(10), extra) {
         (0..2, _) => (
             "restore?",
-            Rc::new(move |truth, versions| truth.model.restore(&versions[earlier - 1])),
+            Rc::new(move |truth, versions| {
+                truth.model.restore(&versions[earlier - 1].model);
+                truth.scope = versions[earlier - 1].scope.clone();
+            }),
             at_once(move |table| table.restore(version)),
         ),
         (2..4, _) if truth.tags.contains_key(tag) => (

@@ -2,13 +2,14 @@
 
 mod check;
 mod jobs;
+mod scope;
 mod table;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use fragmenta::{Database, DatabaseOptions, Error, Table, Version, WriteOptions};
+use fragmenta::{Database, DatabaseOptions, Error, IndexSpec, Table, Version, WriteOptions};
 
 use self::jobs::{Effect, Job, Next};
 use crate::{Fault, Model, Random, TestEnvironment, TestStore};
@@ -51,6 +52,8 @@ struct Truth {
     model: Model,
     tags: BTreeMap<String, Version>,
     floor: Version,
+    /// That of the scoped index, if it exists.
+    scope: Option<scope::Scope>,
 }
 
 struct World {
@@ -60,8 +63,10 @@ struct World {
     store: TestStore,
     clients: Vec<(TestStore, Table)>,
     truth: Truth,
-    /// The model of each version, from 1 on.
-    versions: Vec<Model>,
+    /// What was true of each version, from 1 on.
+    versions: Vec<Truth>,
+    /// In half of all histories, the partition column and the scoped index.
+    partitioned: Option<(&'static str, IndexSpec)>,
     jobs: Vec<Job>,
     /// Counts the crashes and vacuums, either of which can take a job's files.
     sweeps: usize,
@@ -73,15 +78,19 @@ impl World {
         let (mut random, store) = (Random::new(history.seed), TestStore::new());
         let environment = Arc::new(TestEnvironment::new(history.seed));
         let rows = table::rows(&mut random, 9);
+        let column = random.pick(&[None, None, Some("a"), Some("b")]);
         open(&store, &environment)
-            .create_table_with("t", rows.clone(), &WriteOptions::new().rows_per_fragment(3))
+            .create_table_with(
+                "t",
+                rows.clone(),
+                &WriteOptions::new().rows_per_fragment(3).partition_by(column),
+            )
             .expect("the store works");
-        let mut model = Model::new(&rows.schema());
+        let mut model = Model::new(&rows.schema()).partitioned_by(column.as_slice());
         model.append(&rows);
-        let (truth, versions) = (
-            Truth { model: model.clone(), tags: BTreeMap::new(), floor: Version::new(1) },
-            vec![model],
-        );
+        let truth = Truth { model, tags: BTreeMap::new(), floor: Version::new(1), scope: None };
+        let (versions, partitioned) =
+            (vec![truth.clone()], column.zip(Some(table::index(&mut random))));
         let mut world = Self {
             history,
             random,
@@ -90,6 +99,7 @@ impl World {
             clients: Vec::new(),
             truth,
             versions,
+            partitioned,
             jobs: Vec::new(),
             sweeps: 0,
             trace: Vec::new(),
@@ -103,7 +113,7 @@ impl World {
                     table::index(&mut world.random).replacing(),
                 )
                 .expect("the store works");
-            world.versions.push(world.truth.model.clone());
+            world.versions.push(world.truth.clone());
         }
         world
     }
@@ -208,7 +218,7 @@ impl World {
 
     fn apply(&mut self, effect: &Effect) {
         effect(&mut self.truth, &self.versions);
-        self.versions.push(self.truth.model.clone());
+        self.versions.push(self.truth.clone());
     }
 }
 

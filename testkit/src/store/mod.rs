@@ -251,6 +251,10 @@ impl Store for TestStore {
     fn delete(&self, path: &str) -> Result<()> {
         self.serve(Verb::Delete, path, 0..0, |_| self.disk.files.delete(path))
     }
+
+    fn delete_folder(&self, folder: &str) -> Result<()> {
+        self.serve(Verb::Delete, folder, 0..0, |_| self.disk.files.delete_folder(folder))
+    }
 }
 
 impl fmt::Debug for TestStore {

@@ -113,7 +113,7 @@ impl Runner {
 
     pub(super) fn rows_now(&self, plan: LogicalPlan) -> Result<Rows<'static>> {
         Ok(bridge::rows(
-            Handle::current().block_on(self.start(plan))?,
+            Handle::current().block_on(self.start(plan))?.0,
             self.database.monitor().clone(),
         ))
     }

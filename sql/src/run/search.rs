@@ -1,7 +1,5 @@
 //! `full_text_search`, `vector_search` and `hybrid_search`. Their calls block.
 
-mod arguments;
-
 use std::sync::Arc;
 
 use datafusion::catalog::default_table_source::provider_as_source;
@@ -13,7 +11,7 @@ use fragmenta::{
     TextQuery, VectorQuery, col,
 };
 
-use self::arguments::Arguments;
+use super::arguments::Arguments;
 use crate::bridge::from_datafusion;
 use crate::provider::Provider;
 use crate::syntax::{column_named, parse_expression};

@@ -1,4 +1,4 @@
-//! The arguments of a table function, by position or by name, and their values.
+//! The arguments of a table function or a procedure, by position or by name, and their values.
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
@@ -117,6 +117,15 @@ impl<'a> Arguments<'a> {
                 }
             },
             |value| value.try_as_str()?.map(str::to_owned),
+        )
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
+        self.read(
+            name,
+            "true or false",
+            |_| None,
+            |value| value.to_string().to_lowercase().parse().ok(),
         )
     }
 

@@ -1,0 +1,72 @@
+//! `fragmenta maintain`
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use clap::Args;
+use fragmenta::{Database, Error, Report};
+
+use crate::error::{Failure, Result};
+use crate::terminal::{Terminal, count, tell};
+
+/// How soon a watch looks again. A writer that waits for its rows to be covered waits about so long.
+const PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// One table, in the place of all
+    table: Option<String>,
+    /// Say what is due and why, and change nothing
+    #[arg(long, conflicts_with = "watch")]
+    dry_run: bool,
+    /// Keep going beside other writers, until Ctrl-C or SIGTERM
+    #[arg(long)]
+    watch: bool,
+}
+
+pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    let work = terminal.begin();
+    let database = database.with_monitor(work.monitor.clone());
+    let maintenance = match &arguments.table {
+        Some(table) => database.table(table.as_str())?.maintenance(),
+        None => database.maintenance(),
+    };
+    let (mut done, mut failed, mut printed) = (0, 0, Ok(()));
+    let mut say = |line: String| {
+        // With nobody left to tell, the work stops.
+        if let Err(error) = writeln!(io::stdout(), "{line}") {
+            printed = Err(error);
+            work.monitor.cancel();
+        }
+    };
+    let report = |report: Report| match report {
+        Report::Done(chore) => {
+            done += 1;
+            say(chore.to_string());
+        }
+        Report::Failed { what, error } => {
+            failed += 1;
+            tell(format_args!("error: {what}: {error}"));
+        }
+        _ => {}
+    };
+    let outcome = match arguments {
+        Arguments { watch: true, .. } => maintenance.watch(PAUSE, report),
+        Arguments { dry_run: true, .. } => maintenance.plan().map(|chores| {
+            done = chores.len();
+            chores.iter().for_each(|chore| {
+                say(format!("{}: would {} ({})", chore.table, chore.work, chore.reason))
+            });
+        }),
+        _ => maintenance.run_reporting(report),
+    };
+    printed.map_err(Failure::io("standard output"))?;
+    outcome?;
+    match (arguments.watch, done, failed) {
+        (false, 0, 0) => {
+            writeln!(io::stdout(), "Nothing is due.").map_err(Failure::io("standard output"))
+        }
+        (false, _, 1..) => Err(Error::invalid(format!("{} failed", count(failed, "chore"))).into()),
+        _ => Ok(()),
+    }
+}

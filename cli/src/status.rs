@@ -1,0 +1,98 @@
+//! `fragmenta status`
+
+use std::io::{self, Write};
+
+use clap::Args;
+use fragmenta::{Database, Error, Freshness, Share, Snapshot, TableName};
+
+use crate::error::{Failure, Result};
+use crate::terminal::count;
+
+/// A picture has a mark for each fragment, or if they are more than this for each few.
+const PICTURE_MARKS: usize = 48;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// One table, in the place of all
+    table: Option<String>,
+    /// Exit with 1 if anything is stale
+    #[arg(long)]
+    check: bool,
+}
+
+pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
+    let mut stale = Vec::new();
+    for name in crate::inspect::names(database, arguments.table.as_deref())? {
+        let head = database.table(name)?.snapshot()?;
+        let (name, mut lines) = (head.table().name(), vec![heading(&head)]);
+        for derived in head.freshness() {
+            lines.extend(describe(name, &derived));
+            stale.extend((derived.rows().stale > 0).then(|| format!("{} of {name}", derived.name)));
+        }
+        writeln!(io::stdout(), "{}", lines.join("\n")).map_err(Failure::io("standard output"))?;
+    }
+    match arguments.check && !stale.is_empty() {
+        true => Err(Error::invalid(format!("stale: {}", stale.join(", "))).into()),
+        false => Ok(()),
+    }
+}
+
+fn heading(head: &Snapshot) -> String {
+    let partitioned = match head.partition_columns() {
+        columns if columns.is_empty() => String::new(),
+        columns => format!(", partitioned by {}", columns.join(", ")),
+    };
+    let (rows, fragments) =
+        (count(head.row_count(), "row"), count(head.fragment_count() as u64, "fragment"));
+    format!(
+        "{}: {rows} in {fragments}{partitioned}, at version {}",
+        head.table().name(),
+        head.version()
+    )
+}
+
+fn describe(table: &TableName, derived: &Freshness) -> Vec<String> {
+    let (Freshness { name, definition, fragments, .. }, rows) = (derived, derived.rows());
+    let mut state = format!("{} covered, {} stale", count(rows.current, "row"), rows.stale);
+    if rows.outside > 0 {
+        state += &format!(", {} outside its partitions", rows.outside);
+    }
+    let marks = fragments.chunks(fragments.len().div_ceil(PICTURE_MARKS).max(1));
+    let picture: String = marks.map(|shares| mark(shares.iter().copied().sum())).collect();
+    let mut lines =
+        vec![format!("  index {name}: {definition}"), format!("    [{picture}] {state}")];
+    if rows.stale > 0 {
+        lines.push(format!(
+            "    next: ALTER TABLE {} REFRESH INDEX {}",
+            qualified(table),
+            quoted(name)
+        ));
+    }
+    lines
+}
+
+fn mark(rows: Share) -> char {
+    match (rows.current, rows.stale) {
+        (0, 0) => '·',
+        (0, _) => '░',
+        (_, 0) => '█',
+        _ => '▒',
+    }
+}
+
+fn qualified(table: &TableName) -> String {
+    match table.namespace() {
+        TableName::DEFAULT_NAMESPACE => quoted(table.table()),
+        namespace => format!("{}.{}", quoted(namespace), quoted(table.table())),
+    }
+}
+
+/// `name` as a statement must spell it.
+fn quoted(name: &str) -> String {
+    let is_word =
+        |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '_';
+    match name.chars().all(is_word) && !name.starts_with(|first: char| first.is_ascii_digit()) {
+        true => name.to_owned(),
+        false => format!("\"{}\"", name.replace('"', "\"\"")),
+    }
+}

@@ -1,0 +1,83 @@
+//! What follows a write's commit: a refresh if it asked for one, and the wait for its rows to be covered.
+
+use std::time::Duration;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Change, Edit, Index, IndexId, Manifest};
+
+use crate::{Error, Result, Table};
+
+/// The pause between two looks at the table doubles from the first to the last.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LAST_PAUSE: Duration = Duration::from_millis(100);
+
+impl Table {
+    /// `edit` was prepared on `before`, and is in `after`. It stays committed whatever happens here.
+    pub(super) fn follow_up(
+        &self,
+        before: &Manifest,
+        edit: &Edit,
+        after: &Manifest,
+        refreshes: bool,
+    ) -> Result<()> {
+        let refreshed = if refreshes { self.refresh().map(drop) } else { Ok(()) };
+        let waited = refreshed.and_then(|()| match after.steering().visibility_wait() {
+            Some(timeout) => self.wait_for(&awaited(before, edit, after), timeout),
+            None => Ok(()),
+        });
+        waited.map_err(|cause| Error::Unindexed {
+            table: self.name().to_string(),
+            version: edit.stamp.version,
+            cause: cause.to_string(),
+        })
+    }
+
+    /// Rows that are deleted, or leave the scope, and an index that is dropped, are not waited for.
+    fn wait_for(&self, awaited: &[(IndexId, RowSet)], timeout: Duration) -> Result<()> {
+        let environment = &self.database.shared.environment;
+        let (start, mut pause) = (environment.now(), FIRST_PAUSE);
+        loop {
+            let head = self.snapshot()?;
+            let lacking = head.reader.indexes().iter().find(|index| {
+                let mut own = awaited.iter().filter(|(id, _)| *id == index.index.id);
+                own.any(|(_, rows)| !rows.is_disjoint(&index.stale(head.manifest())))
+            });
+            let Some(index) = lacking else { return Ok(()) };
+            let waited = self.database.elapsed(start);
+            if waited >= timeout {
+                return Err(Error::invalid(format!(
+                    "the wait for index '{}' timed out after {timeout:?}; is `fragmenta maintain --watch` running?",
+                    index.index.definition.name
+                )));
+            }
+            self.monitor().check()?;
+            environment.sleep(pause.min(timeout - waited));
+            pause = (pause * 2).min(LAST_PAUSE);
+        }
+    }
+}
+
+/// For each index, the rows that `edit` gave new keys, in the partitions in which it already covers a row.
+fn awaited(before: &Manifest, edit: &Edit, after: &Manifest) -> Vec<(IndexId, RowSet)> {
+    let rows = |index: &Index| {
+        let written = edit.changes.iter().filter_map(|change| match change {
+            Change::AddFragment(fragment) => Some(fragment.rows.set()),
+            Change::AddLayer { layer, .. } => index
+                .definition
+                .fields()
+                .any(|field| layer.data.fields.contains(&field))
+                .then(|| layer.rows.set()),
+            _ => None,
+        });
+        let served = |manifest: &Manifest| {
+            let segments =
+                manifest.index_by_id(index.id).into_iter().flat_map(|index| &index.segments);
+            manifest
+                .fragments()
+                .partitions_of(&segments.map(|segment| segment.coverage.rows()).collect())
+        };
+        let served = &served(before) | &served(after);
+        &written.collect::<RowSet>() & &after.fragments().live_where(|own| served.contains(own))
+    };
+    after.indexes().iter().map(|index| (index.id, rows(index))).collect()
+}

@@ -1,0 +1,73 @@
+//! Indexes that are kept for some partitions.
+
+use fragmenta_commit::Action;
+
+use crate::{
+    Error, IndexOutcome, IndexPlan, IndexSpec, Partitions, Result, Snapshot, Table, Version,
+};
+
+impl Table {
+    /// Creates an index or, if it exists, adds the partitions of `spec` to its scope and builds what it
+    /// lacks in those. Nothing is rebuilt, and with nothing to do it commits no version.
+    ///
+    /// ```
+    /// use fragmenta::arrow::array::record_batch;
+    /// use fragmenta::{Database, IndexSpec, WriteOptions};
+    ///
+    /// let rows = record_batch!(("n", Int32, [1, 2, 3]), ("day", Utf8, ["mon", "tue", "tue"]))?;
+    /// let table = Database::in_memory().create_table_with("t", rows, &WriteOptions::new().partition_by(["day"]))?;
+    /// assert_eq!(table.ensure_index("i", IndexSpec::btree("n").within("day=mon".parse()?))?.rows_indexed, 1);
+    /// assert_eq!(table.ensure_index("i", IndexSpec::btree("n"))?.rows_indexed, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn ensure_index(&self, name: &str, spec: IndexSpec) -> Result<IndexOutcome> {
+        let attempt = || self.retrying(|| self.execute(&self.plan_ensure_index(name, &spec)?));
+        match attempt() {
+            // Another process created it first.
+            Err(Error::AlreadyExists { .. }) => attempt(),
+            outcome => outcome,
+        }
+    }
+
+    /// The first step of [`ensure_index`](Self::ensure_index). See [`plan_index`](Self::plan_index).
+    pub fn plan_ensure_index(&self, name: &str, spec: &IndexSpec) -> Result<IndexPlan> {
+        let head = self.head()?;
+        IndexPlan::ensure(self.origin(&head), &head, name, spec)
+    }
+
+    /// Takes partitions out of an index's scope and coverage. The index stays, even with none left.
+    pub fn drop_index_in(&self, name: &str, partitions: &Partitions) -> Result<Version> {
+        self.alter("drop_index", |head| {
+            Ok(vec![Action::NarrowIndex(name.to_owned(), partitions.resolve(head.manifest())?)])
+        })
+    }
+}
+
+impl Snapshot {
+    /// The names of the partition columns.
+    pub fn partition_columns(&self) -> Vec<String> {
+        self.manifest().schema().partition_fields().map(|field| field.name().clone()).collect()
+    }
+
+    /// The names of the indexes that have the method and the keys of `spec`.
+    pub fn indexes_like(&self, spec: &IndexSpec) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for index in self.manifest().indexes() {
+            let is_like = spec.describes(&index.definition, self.manifest().schema())?;
+            names.extend(is_like.then(|| index.definition.name.clone()));
+        }
+        Ok(names)
+    }
+
+    /// How many of an index's segments would lose rows if it were dropped in `partitions`, or with `None` altogether.
+    pub fn segments_in(&self, name: &str, partitions: Option<&Partitions>) -> Result<u64> {
+        let manifest = self.manifest();
+        let named = partitions.map(|partitions| partitions.resolve(manifest)).transpose()?;
+        let rows = named.map(|named| manifest.fragments().live_where(|own| named.contains(own)));
+        let segments = manifest.index(name)?.segments.iter();
+        let losing = segments.filter(|segment| {
+            rows.as_ref().is_none_or(|rows| !rows.is_disjoint(segment.coverage.rows()))
+        });
+        Ok(losing.count() as u64)
+    }
+}

@@ -1,0 +1,197 @@
+//! Adding rows.
+
+mod partitions;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::FieldRef;
+use fragmenta_commit::{Action, NewFragment};
+use fragmenta_format::layers::LayerWriter;
+use fragmenta_format::{DataFile, FieldId, FileKind, Partition, Schema};
+
+pub(crate) use self::partitions::tuples;
+use self::partitions::{Sorter, partitioned};
+use crate::conform::{conform, match_columns};
+use crate::monitor::Tracker;
+use crate::properties::set_property;
+use crate::{Error, Outcome, Result, Rows, Snapshot, Table, Version};
+
+/// A write reports progress, and notices that it is cancelled, at least once in so many rows.
+const STEP_ROWS: usize = 64 << 10;
+
+/// How rows are written.
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    rows_per_fragment: u32,
+    properties: Vec<(String, String)>,
+    partition_by: Option<Vec<String>>,
+    pub(crate) refreshes: bool,
+}
+
+impl Default for WriteOptions {
+    fn default() -> Self {
+        Self {
+            rows_per_fragment: 1 << 20,
+            properties: Vec::new(),
+            partition_by: None,
+            refreshes: false,
+        }
+    }
+}
+
+impl WriteOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most rows in a fragment. The default is 1,048,576.
+    #[must_use]
+    pub fn rows_per_fragment(self, rows_per_fragment: u32) -> Self {
+        Self { rows_per_fragment, ..self }
+    }
+
+    /// Sets a table property in the same commit.
+    #[must_use]
+    pub fn property(mut self, name: &str, value: &str) -> Self {
+        self.properties.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Partitions a new table by these columns. A table that exists must be partitioned by just these.
+    #[must_use]
+    pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { partition_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Whether the write runs [`Table::refresh`] after its commit, so that its rows are indexed when it
+    /// returns. If that fails, the error is [`Error::Unindexed`].
+    #[must_use]
+    pub fn refresh(self, refreshes: bool) -> Self {
+        Self { refreshes, ..self }
+    }
+
+    /// `schema`, partitioned as they say.
+    pub(crate) fn partition(&self, schema: Schema) -> Result<Schema> {
+        self.partition_by.iter().try_fold(schema, |schema, names| partitioned(schema, names))
+    }
+
+    /// `action`, and then the setting of the properties.
+    pub(crate) fn after(&self, action: Action) -> Result<Vec<Action>> {
+        std::iter::once(Ok(action))
+            .chain(self.properties.iter().map(|(name, value)| set_property(name, Some(value))))
+            .collect()
+    }
+}
+
+impl Table {
+    /// Adds rows, in one commit. Indexes do not cover them until they are refreshed, but every query finds them.
+    ///
+    /// Columns are matched by name, and those left out are NULL. Values are converted as by [`convert`](crate::convert).
+    /// In a partitioned table, the rows are stored, and given their ids, in order of partition.
+    pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Outcome> {
+        self.append_with(rows, &WriteOptions::new())
+    }
+
+    /// [`append`](Self::append), with options.
+    pub fn append_with<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        self.commit_blind("append", self.snapshot()?.prepare_append(rows, options)?)
+    }
+
+    /// Writes `rows` as one file for each fragment to be, in order of partition. No reader sees them yet.
+    pub(crate) fn write_fragments(
+        &self,
+        read: Version,
+        schema: &Schema,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+    ) -> Result<Vec<NewFragment>> {
+        if options.rows_per_fragment == 0 {
+            return Err(Error::invalid("rows_per_fragment must be at least 1"));
+        }
+        if options.partition(schema.clone())?.partition() != schema.partition() {
+            let own: Vec<&str> =
+                schema.partition_fields().map(|field| field.name().as_str()).collect();
+            let own = if own.is_empty() {
+                "not partitioned".to_owned()
+            } else {
+                format!("partitioned by {}", own.join(", "))
+            };
+            return Err(Error::invalid(format!(
+                "table '{}' is {own}, and a write cannot change that",
+                self.name()
+            )));
+        }
+        match_columns(rows.schema(), schema)?;
+        let mut rows = rows.map(|batch| conform(&batch?, schema));
+        let progress = self.monitor().start("writing", None);
+        let write = |rows: &mut dyn Iterator<Item = Result<RecordBatch>>| {
+            self.write_files(read, schema, rows, options.rows_per_fragment, &progress)
+        };
+        if schema.partition().is_empty() {
+            return Ok(write(&mut rows)?
+                .into_iter()
+                .map(|data| NewFragment::new(Partition::default(), data))
+                .collect());
+        }
+        let mut sorter = Sorter::new(schema, self.database.memory_limit() / 4);
+        let sorting = self.monitor().start("partitioning", None);
+        for batch in rows {
+            let batch = batch?;
+            for start in (0..batch.num_rows()).step_by(STEP_ROWS) {
+                let count = STEP_ROWS.min(batch.num_rows() - start);
+                sorter.push(batch.slice(start, count))?;
+                sorting.advance(count)?;
+            }
+        }
+        sorter.finish(write)
+    }
+
+    /// Writes batches that have the table's columns, as files of at most so many rows.
+    pub(crate) fn write_files(
+        &self,
+        read: Version,
+        schema: &Schema,
+        rows: impl Iterator<Item = Result<RecordBatch>>,
+        most_rows: u32,
+        progress: &Tracker<'_>,
+    ) -> Result<Vec<DataFile>> {
+        let columns: Vec<(FieldId, FieldRef)> =
+            schema.columns().map(|(id, field)| (id, field.clone())).collect();
+        let create = || {
+            LayerWriter::create(self.folder(), self.new_file_name(FileKind::Layer, read), &columns)
+        };
+        let (mut files, mut open) = (Vec::new(), None);
+        for batch in rows {
+            let mut batch = batch?;
+            while batch.num_rows() > 0 {
+                let mut writer = open.take().map_or_else(create, Ok)?;
+                let count =
+                    batch.num_rows().min(STEP_ROWS).min((most_rows - writer.rows()) as usize);
+                writer.write(&batch.slice(0, count))?;
+                batch = batch.slice(count, batch.num_rows() - count);
+                if writer.rows() == most_rows {
+                    files.push(writer.finish()?)
+                } else {
+                    open = Some(writer)
+                }
+                progress.advance(count)?;
+            }
+        }
+        files.extend(open.map(LayerWriter::finish).transpose()?);
+        Ok(files)
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn write_fragments(
+        &self,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+    ) -> Result<Vec<NewFragment>> {
+        self.table.write_fragments(self.version(), self.manifest().schema(), rows, options)
+    }
+}

@@ -1,0 +1,222 @@
+//! The table properties that steer the engine. Any other is a note of the user's own.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use crate::{Entity, Error, Options, Result};
+
+const ENABLED: &str = "global-index.enabled";
+const SEARCH_MODE: &str = "global-index.search-mode";
+const SCALAR_MODE: &str = "scalar-index.search-mode";
+const TEXT_MODE: &str = "full-text-index.search-mode";
+const VECTOR_MODE: &str = "vector-index.search-mode";
+const UPDATE_ACTION: &str = "global-index.column-update-action";
+const WAITS: &str = "visibility-callback.enabled";
+const TIMEOUT: &str = "visibility-callback.timeout";
+const SORTED_ROWS: &str = "sorted-index.records-per-range";
+const SORTED_TASKS: &str = "sorted-index.build.max-parallelism";
+const SHARD_ROWS: &str = "global-index.row-count-per-shard";
+const SHARDS: &str = "global-index.build.max-shard";
+const SHARD_TASKS: &str = "global-index.build.max-parallelism";
+const THREADS: &str = "global-index.thread-num";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Choice(&'static [&'static str]),
+    Count,
+    Duration,
+    Location,
+}
+
+const FLAG: Kind = Kind::Choice(&["true", "false"]);
+const MODE: Kind = Kind::Choice(&["full", "detail", "fast"]);
+
+const KNOWN: [(&str, Kind); 15] = [
+    (ENABLED, FLAG),
+    (SEARCH_MODE, MODE),
+    (SCALAR_MODE, MODE),
+    (TEXT_MODE, MODE),
+    (VECTOR_MODE, MODE),
+    (UPDATE_ACTION, Kind::Choice(&["IGNORE", "THROW_ERROR", "DROP_PARTITION_INDEX"])),
+    (WAITS, FLAG),
+    (TIMEOUT, Kind::Duration),
+    (Properties::EXTERNAL_PATH, Kind::Location),
+    (SORTED_ROWS, Kind::Count),
+    (SORTED_TASKS, Kind::Count),
+    (SHARD_ROWS, Kind::Count),
+    (SHARDS, Kind::Count),
+    (SHARD_TASKS, Kind::Count),
+    (THREADS, Kind::Count),
+];
+
+/// The indexes that share a search mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// Those that rank nothing.
+    Scalar,
+    /// Full-text indexes.
+    FullText,
+    /// Vector indexes.
+    Vector,
+}
+
+impl Family {
+    /// Each of them.
+    pub const ALL: [Self; 3] = [Self::Scalar, Self::FullText, Self::Vector];
+}
+
+/// What an update of an index's key does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateAction {
+    /// Its rows leave the coverage.
+    Uncover,
+    /// It fails.
+    Refuse,
+    /// All the rows of the partitions that it touches leave the coverage.
+    UncoverPartitions,
+}
+
+/// How a build is cut up and run. What is `None`, the planner chooses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sizing {
+    /// The rows in a segment.
+    pub rows: Option<u64>,
+    /// The most segments in one build. They grow past `rows` to keep to it.
+    pub segments: Option<u64>,
+    /// The most threads.
+    pub threads: Option<u64>,
+}
+
+/// A table's properties, under those that a reader or a build has put in their place.
+///
+/// A value that this release cannot read counts as unset.
+#[derive(Clone, Copy, Debug)]
+pub struct Properties<'a> {
+    stored: &'a Options,
+    overrides: &'a Options,
+}
+
+impl<'a> Properties<'a> {
+    /// The name of the property that says where new segments are written.
+    pub const EXTERNAL_PATH: &'static str = "global-index.external-path";
+
+    /// Reads `stored`.
+    pub fn new(stored: &'a Options) -> Self {
+        Self { stored, overrides: stored }
+    }
+
+    /// With `overrides` on top.
+    #[must_use]
+    pub fn under(self, overrides: &'a Options) -> Self {
+        Self { overrides, ..self }
+    }
+
+    /// Whether a name is among the engine's by how it starts, be it misspelt further on.
+    pub fn is_reserved(name: &str) -> bool {
+        let group = |name: &str| name.split_once('.').map(|(group, _)| group.to_owned());
+        KNOWN.iter().any(|(known, _)| group(known) == group(name))
+    }
+
+    /// Whether a property steers reads, and nothing else.
+    pub fn is_for_reads(name: &str) -> bool {
+        name == ENABLED || KNOWN.contains(&(name, MODE))
+    }
+
+    /// Whether a property sizes builds, and nothing else.
+    pub fn is_for_builds(name: &str) -> bool {
+        KNOWN.contains(&(name, Kind::Count))
+    }
+
+    /// Fails if a reserved name is unknown, or if `value` is none that it takes.
+    pub fn check(name: &str, value: Option<&str>) -> Result<()> {
+        let kind = KNOWN.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
+        if kind.is_none() && Self::is_reserved(name) {
+            return Err(Error::not_found(Entity::Option, name, KNOWN.map(|(known, _)| known)));
+        }
+        let Some((kind, value)) = kind.zip(value) else { return Ok(()) };
+        let wanted = match kind {
+            Kind::Choice(all) if !all.iter().any(|one| one.eq_ignore_ascii_case(value)) => {
+                format!("one of {}", all.join(", "))
+            }
+            Kind::Count if count(value).is_none() => "a whole number above 0".to_owned(),
+            Kind::Duration if duration(value).is_none() => {
+                "a duration such as '500 ms', '10 s' or '30 min'".to_owned()
+            }
+            Kind::Location if value.is_empty() => "a folder".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(format!("property '{name}' must be {wanted}, not '{value}'")))
+    }
+
+    /// Whether reads may search indexes.
+    pub fn uses_indexes(self) -> bool {
+        !self.is(ENABLED, "false")
+    }
+
+    /// Whether a read through such an index leaves out the rows that it does not cover.
+    pub fn is_fast(self, family: Family) -> bool {
+        let own = match family {
+            Family::Scalar => SCALAR_MODE,
+            Family::FullText => TEXT_MODE,
+            Family::Vector => VECTOR_MODE,
+        };
+        self.is(if self.get(own).is_some() { own } else { SEARCH_MODE }, "fast")
+    }
+
+    /// What an update of an index's key does.
+    pub fn update_action(self) -> UpdateAction {
+        match () {
+            () if self.is(UPDATE_ACTION, "THROW_ERROR") => UpdateAction::Refuse,
+            () if self.is(UPDATE_ACTION, "DROP_PARTITION_INDEX") => UpdateAction::UncoverPartitions,
+            () => UpdateAction::Uncover,
+        }
+    }
+
+    /// How long a writer waits for its rows to be covered, if it does.
+    pub fn visibility_wait(self) -> Option<Duration> {
+        let timeout = || self.get(TIMEOUT).and_then(duration).unwrap_or(Duration::from_mins(30));
+        self.is(WAITS, "true").then(timeout)
+    }
+
+    /// Where new segments are written, if not in the table's folder.
+    pub fn external_path(self) -> Option<&'a str> {
+        self.get(Self::EXTERNAL_PATH)
+    }
+
+    /// The sizing of an index of this method.
+    pub fn sizing(self, method: &str) -> Sizing {
+        let get = |name: &str| self.get(name).and_then(count);
+        let (rows, segments, tasks) = match method {
+            "btree" | "bitmap" | "label_list" => (get(SORTED_ROWS), None, get(SORTED_TASKS)),
+            _ => (get(SHARD_ROWS), get(SHARDS), get(SHARD_TASKS)),
+        };
+        Sizing { rows, segments, threads: tasks.into_iter().chain(get(THREADS)).min() }
+    }
+
+    fn get(self, name: &str) -> Option<&'a str> {
+        self.overrides.get(name).or_else(|| self.stored.get(name)).map(String::as_str)
+    }
+
+    fn is(self, name: &str, value: &str) -> bool {
+        self.get(name).is_some_and(|own| own.eq_ignore_ascii_case(value))
+    }
+}
+
+fn count(text: &str) -> Option<u64> {
+    text.parse().ok().map(NonZeroU64::get)
+}
+
+/// A number with no unit counts milliseconds.
+fn duration(text: &str) -> Option<Duration> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let seconds = match unit.trim().to_lowercase().as_str() {
+        "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => 0.001,
+        "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
+        "h" | "hour" | "hours" => 3600.0,
+        "d" | "day" | "days" => 86_400.0,
+        _ => return None,
+    };
+    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds).ok()
+}

@@ -1,0 +1,104 @@
+//! Cutting a build into tasks.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{RowList, RowSet};
+use fragmenta_format::{Fragment, IndexDefinition, Manifest, Options, Properties, Result, Sizing};
+use fragmenta_indexes::{count_option, rows_per_range};
+
+use super::{IndexTask, Origin};
+use crate::balance;
+
+pub(super) const NUM_SEGMENTS: &str = "num_segments";
+
+/// Unless told otherwise, a build makes a segment for every so many rows, so that machines can share it.
+pub(crate) const SEGMENT_ROWS: u64 = 32 << 20;
+
+type Sources = Vec<(Arc<Fragment>, RowSet)>;
+
+/// How one build is to be cut.
+pub(super) struct Cut {
+    pub(super) num_segments: Option<u32>,
+    pub(super) sizing: Sizing,
+}
+
+impl Cut {
+    /// Takes the options that say so out of `given`. They go before the table's properties.
+    pub(super) fn take(given: &mut Options, manifest: &Manifest, method: &str) -> Result<Self> {
+        let own: Options =
+            given.extract_if(.., |name, _| Properties::is_for_builds(name)).collect();
+        own.iter().try_for_each(|(name, value)| Properties::check(name, Some(value)))?;
+        Ok(Self {
+            num_segments: given
+                .remove(NUM_SEGMENTS)
+                .map(|value| count_option(NUM_SEGMENTS, &value))
+                .transpose()?,
+            sizing: manifest.steering().under(&own).sizing(method),
+        })
+    }
+
+    /// The tasks that build `rows`, which are live.
+    pub(super) fn tasks(
+        &self,
+        origin: Origin,
+        manifest: &Manifest,
+        definition: &Arc<IndexDefinition>,
+        rows: &RowSet,
+    ) -> Vec<IndexTask> {
+        let located = manifest.fragments().locate(rows).into_iter();
+        let sources: Sources = located.map(|(fragment, rows)| (fragment.clone(), rows)).collect();
+        let (total, most) = (rows.len(), self.sizing.segments.unwrap_or(u64::MAX));
+        let parts = match (self.num_segments, rows_per_range(&definition.options), self.sizing.rows)
+        {
+            (Some(count), ..) => by_fragments(sources, count.into()),
+            (_, Some(_), _) => by_fragments(sources, total.div_ceil(u32::MAX.into())),
+            (.., Some(size)) => {
+                by_rows(sources, size.max(total.div_ceil(most)).min(u32::MAX.into()))
+            }
+            _ => by_fragments(sources, total.div_ceil(SEGMENT_ROWS).min(most)),
+        };
+        let task = |sources: Sources| IndexTask {
+            origin,
+            definition: definition.clone(),
+            schema: manifest.schema().clone(),
+            sources,
+            location: manifest.steering().external_path().map(str::to_owned),
+            most_threads: self.sizing.threads,
+        };
+        parts.into_iter().map(task).collect()
+    }
+}
+
+/// So many runs of whole fragments.
+fn by_fragments(sources: Sources, count: u64) -> Vec<Sources> {
+    let weights: Vec<u64> = sources.iter().map(|(_, rows)| rows.len()).collect();
+    let mut sources = sources.into_iter();
+    balance(&weights, count as usize)
+        .into_iter()
+        .map(|run| sources.by_ref().take(run.len()).collect())
+        .collect()
+}
+
+/// Runs of so many rows, and one of the rest.
+fn by_rows(sources: Sources, size: u64) -> Vec<Sources> {
+    let (mut parts, mut room): (Vec<Sources>, u64) = (Vec::new(), 0);
+    for (fragment, rows) in
+        sources.into_iter().filter_map(|(fragment, rows)| Some((fragment, RowList::new(rows)?)))
+    {
+        let mut start = 0;
+        while start < rows.count() {
+            if room == 0 {
+                parts.push(Vec::new());
+                room = size;
+            }
+            let end = start + room.min((rows.count() - start).into()) as u32;
+            let own = rows.rows_at(std::iter::once(start..end));
+            (room, start) = (room - own.len(), end);
+            parts
+                .last_mut()
+                .into_iter()
+                .for_each(|part| part.push((fragment.clone(), own.clone())));
+        }
+    }
+    parts
+}

@@ -1,0 +1,92 @@
+//! What upkeep is due, and why.
+
+use std::fmt;
+use std::sync::Arc;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Addressing, Fragment, Manifest, Segment, counted};
+
+use crate::merge::{Weight, due_among};
+use crate::{CompactionOptions, IndexCoverage};
+
+/// A kind of upkeep. They sort in the order that they are done in, in which none undoes an earlier one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Upkeep {
+    /// Rewriting small or untidy fragments.
+    Compact,
+    /// Covering the stale rows of this index.
+    RefreshIndex(String),
+    /// Merging the small or mostly dead segments of this index.
+    MergeSegments(String),
+    /// Removing versions that were replaced over 7 days ago.
+    Vacuum,
+    /// Removing the files of a table that was dropped over 7 days ago.
+    RemoveFiles,
+}
+
+impl fmt::Display for Upkeep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Compact => f.write_str("compact"),
+            Self::RefreshIndex(index) => write!(f, "refresh index {index}"),
+            Self::MergeSegments(index) => write!(f, "merge segments of index {index}"),
+            Self::Vacuum => f.write_str("vacuum"),
+            Self::RemoveFiles => f.write_str("remove its files"),
+        }
+    }
+}
+
+/// All that a manifest alone shows to be due, in order, with the reasons. It foresees what each step
+/// makes due in turn.
+pub fn upkeep_due(manifest: &Manifest) -> Vec<(Upkeep, String)> {
+    let groups = CompactionOptions::size_tiered().groups(manifest);
+    let sources: Vec<&Arc<Fragment>> =
+        groups.iter().flat_map(|(group, _)| group).copied().collect();
+    let (moved, mut due) = (Fragment::live_in(sources.iter().copied()), Vec::new());
+    if !sources.is_empty() {
+        let (fragments, rows) = (counted(sources.len(), "fragment"), counted(moved.len(), "row"));
+        due.push((Upkeep::Compact, format!("small or much changed: {fragments} of {rows}")));
+    }
+    let none = RowSet::new();
+    for index in manifest.indexes() {
+        let coverage = IndexCoverage::of(manifest, index);
+        if coverage.method.is_some() {
+            let is_lost = index.definition.addressing == Addressing::Address;
+            due.extend(index_upkeep(manifest, &coverage, if is_lost { &moved } else { &none }));
+        }
+    }
+    due.sort();
+    due
+}
+
+/// What is due for an index, once the `lost` rows have left its coverage.
+fn index_upkeep(
+    manifest: &Manifest,
+    index: &IndexCoverage,
+    lost: &RowSet,
+) -> Vec<(Upkeep, String)> {
+    let (definition, kept) = (&index.index.definition, manifest.fragments().live() - lost);
+    let stale = &(&index.uncovered | lost) & &definition.scope.rows(manifest.fragments());
+    let remains = |segment: &&Arc<Segment>| !segment.coverage.rows().is_subset(lost);
+    let mut weights: Vec<Weight> =
+        index.segments.iter().filter(remains).map(|segment| Weight::of(segment, &kept)).collect();
+    let mut due = Vec::new();
+    if !stale.is_empty() {
+        due.push((
+            Upkeep::RefreshIndex(definition.name.clone()),
+            format!("not covered: {}", counted(stale.len(), "row")),
+        ));
+        weights.push(Weight { live: stale.len(), built: stale.len() });
+    }
+    let inputs = due_among(&weights, manifest, definition);
+    if !inputs.is_empty() {
+        let reason = format!(
+            "small or mostly dead: {} of {}",
+            inputs.len(),
+            counted(weights.len(), "segment")
+        );
+        due.push((Upkeep::MergeSegments(definition.name.clone()), reason));
+    }
+    due
+}

@@ -1,0 +1,96 @@
+//! Partitions: their values, their names, and which of them a filter leaves.
+
+mod list;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
+use fragmenta_coverage::RowSet;
+use fragmenta_filter::{Condition, KeyShape, Leaf, Operand, Query, tuple_part, values_of};
+use fragmenta_format::{Error, Manifest, Partition, Result, Schema};
+
+pub use self::list::{Partitions, partition_name};
+
+/// The key of each partition column in `partition`. `None` is NULL.
+fn keys(schema: &Schema, partition: &Partition) -> Vec<Option<Vec<u8>>> {
+    let shapes: Vec<KeyShape> =
+        schema.partition_fields().filter_map(|field| KeyShape::of(field.data_type())).collect();
+    (0..shapes.len()).map(|at| tuple_part(partition.tuple(), &shapes[..=at])).collect()
+}
+
+/// The partition columns, with a row for each of `partitions`.
+fn values<'a>(
+    schema: &Schema,
+    partitions: impl Iterator<Item = &'a Partition>,
+) -> Result<RecordBatch> {
+    let fields: Vec<FieldRef> = schema.partition_fields().cloned().collect();
+    let mut columns = vec![Vec::new(); fields.len()];
+    for partition in partitions {
+        columns.iter_mut().zip(keys(schema, partition)).for_each(|(column, key)| column.push(key));
+    }
+    let decoded =
+        columns.iter().zip(&fields).map(|(keys, field)| values_of(keys, field.data_type()));
+    let decoded = decoded.collect::<Result<Vec<ArrayRef>, _>>().map_err(Error::invalid)?;
+    Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), decoded)?)
+}
+
+/// The live rows of the partitions that pass a condition.
+#[derive(Debug)]
+pub struct Pruned {
+    /// The rows.
+    pub rows: RowSet,
+    /// The number of those partitions.
+    pub partitions: usize,
+}
+
+/// A version's partitions, for conditions to be tested on.
+#[derive(Debug)]
+pub struct PartitionMap {
+    /// The live rows of each.
+    rows: Vec<RowSet>,
+    /// The values of each.
+    values: RecordBatch,
+}
+
+impl PartitionMap {
+    /// `None` if the table has no partition column.
+    pub fn of(manifest: &Manifest) -> Option<Self> {
+        let (mut partitions, mut rows): (Vec<&Partition>, Vec<RowSet>) = Default::default();
+        for fragment in manifest.fragments().iter() {
+            match rows.last_mut().filter(|_| partitions.last() == Some(&&fragment.partition)) {
+                Some(own) => *own |= &fragment.live(),
+                None => {
+                    partitions.push(&fragment.partition);
+                    rows.push(fragment.live().into_owned());
+                }
+            }
+        }
+        Some(Self { rows, values: values(manifest.schema(), partitions.into_iter()).ok()? })
+    }
+
+    /// Exactly the rows that pass `condition`, if their partition alone decides that.
+    ///
+    /// A condition that fails on some partition is left to the rows, since another may spare it those.
+    pub(crate) fn passing(&self, condition: &Condition) -> Option<Pruned> {
+        // 0.0 and −0.0 share a partition, and only a comparison is sure not to tell them apart.
+        let compares = matches!(
+            condition,
+            Condition::Leaf(Leaf { operand: Operand::Column(_), query: Query::Keys(_), .. })
+        );
+        let is_known = |name: &String| {
+            self.values
+                .column_by_name(name)
+                .is_some_and(|values| compares || !values.data_type().is_floating())
+        };
+        let columns = condition.columns();
+        if columns.is_empty() || !columns.iter().all(is_known) {
+            return None;
+        }
+        let passing = condition.evaluate(&self.values).ok()?;
+        Some(Pruned {
+            rows: passing.set_indices().map(|at| &self.rows[at]).collect(),
+            partitions: passing.count_set_bits(),
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! Reading in order of row id, which across partitions is not the table's order.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::interleave;
+use fragmenta_coverage::{RowId, RowList, RowSet};
+use fragmenta_format::{Fragment, Result};
+
+use crate::pages::Purpose;
+use crate::piece::{Piece, reach};
+use crate::{Column, Files};
+
+type Source = (Arc<Fragment>, RowSet);
+
+/// Rows that are next to each other in order of id. They are one piece, unless fragments take turns in them.
+#[derive(Debug)]
+pub(crate) struct Stretch(Vec<Piece>);
+
+impl Stretch {
+    /// Cuts `sources` into stretches of about so many bytes at most, in order.
+    pub(crate) fn cut(bytes: u64, sources: &[Source]) -> Vec<Self> {
+        let mut sources: Vec<&Source> = sources.iter().collect();
+        sources.sort_by_key(|(_, rows)| rows.first());
+        let (mut stretches, mut rest) = (Vec::new(), &sources[..]);
+        while let Some((fragment, rows)) = rest.first() {
+            let mut last = rows.last();
+            let overlapping = rest.iter().take_while(|(_, own)| {
+                let overlaps = own.first() <= last;
+                last = last.max(own.last());
+                overlaps
+            });
+            let (tangle, later) = rest.split_at(overlapping.count());
+            match tangle {
+                [_] => stretches.extend(
+                    Piece::cut_within(bytes, fragment, rows)
+                        .into_iter()
+                        .map(|piece| Self(vec![piece])),
+                ),
+                _ => stretches.extend(Self::untangle(bytes, tangle)),
+            }
+            rest = later;
+        }
+        stretches
+    }
+
+    fn untangle(bytes: u64, tangle: &[&Source]) -> Vec<Self> {
+        let size = tangle.iter().map(|(fragment, _)| reach(bytes, fragment)).min().unwrap_or(1);
+        let Some(all) = RowList::new(tangle.iter().map(|(_, rows)| rows).collect()) else {
+            return Vec::new();
+        };
+        let stretch = |start: u32| {
+            let window = all.rows_at(std::iter::once(start..start.saturating_add(size)));
+            Self(
+                tangle
+                    .iter()
+                    .flat_map(|(fragment, rows)| Piece::cut(fragment, &(&window & rows)))
+                    .collect(),
+            )
+        };
+        (0..all.count()).step_by(size as usize).map(stretch).collect()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.iter().map(Piece::len).sum()
+    }
+
+    /// The values of each of `columns`.
+    pub(crate) fn read(
+        &self,
+        files: &Files,
+        columns: &[Column],
+        purpose: Purpose,
+    ) -> Result<Vec<ArrayRef>> {
+        if let [piece] = &self.0[..] {
+            return columns.iter().map(|column| files.read(piece, column, purpose)).collect();
+        }
+        let mut places: Vec<(RowId, (usize, usize))> = Vec::with_capacity(self.len());
+        for (number, piece) in self.0.iter().enumerate() {
+            places.extend(piece.rows().iter().enumerate().map(|(row, id)| (id, (number, row))));
+        }
+        places.sort();
+        let picks: Vec<(usize, usize)> = places.into_iter().map(|(_, pick)| pick).collect();
+        let read = |column: &Column| {
+            let parts = self.0.iter().map(|piece| files.read(piece, column, Purpose::Scan));
+            let parts = parts.collect::<Result<Vec<ArrayRef>>>()?;
+            Ok(interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
+        };
+        columns.iter().map(read).collect()
+    }
+}

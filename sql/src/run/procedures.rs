@@ -1,0 +1,108 @@
+//! Paimon's procedures: `sys.create_global_index` and `sys.drop_global_index`. Their calls block.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray};
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg};
+use fragmenta::{Entity, Error, IndexSpec, Operand, Partitions, Result, Snapshot, col};
+
+use super::Runner;
+use super::arguments::Arguments;
+use crate::output::{Output, counts};
+use crate::provider::Operands;
+use crate::syntax::{column_named, parse_expression};
+
+const CREATE: &str = "create_global_index";
+const DROP: &str = "drop_global_index";
+
+impl Runner {
+    pub(super) fn call(&self, procedure: &str, arguments: &[FunctionArg]) -> Result<Output> {
+        let last = match procedure {
+            CREATE => "options",
+            DROP => "dry_run",
+            _ => {
+                return Err(Error::invalid(format!(
+                    "there is no procedure '{procedure}'; there are sys.{CREATE} and sys.{DROP}"
+                )));
+            }
+        };
+        let names = ["table", "index_column", "index_type", "partitions", last];
+        let call = Arguments::of_call(&self.context, procedure, &names, arguments)?;
+        let text = |name: &str| call.required(name, Arguments::text);
+        let head = self
+            .database
+            .table(self.names().resolve(&text("table")?.as_str().into()))?
+            .snapshot()?;
+        let spec = IndexSpec::new(text("index_type")?.trim(), keys(&head, &text("index_column")?)?);
+        let partitions: Option<Partitions> =
+            call.text("partitions")?.map(|list| list.parse()).transpose()?;
+        let succeeded = ("result", Arc::new(BooleanArray::from(vec![true])) as ArrayRef);
+        if procedure == CREATE {
+            let spec = with_options(spec, &call.text("options")?.unwrap_or_default())?;
+            let built = head.table().ensure_index(
+                &spec.default_name(),
+                partitions.into_iter().fold(spec, IndexSpec::within),
+            )?;
+            return Ok(Output::of([succeeded])?.with_warnings(built.warnings));
+        }
+        let segments = drop_index(
+            &head,
+            &spec,
+            partitions.as_ref(),
+            call.flag("dry_run")?.unwrap_or_default(),
+        )?;
+        Output::of([succeeded, ("dropped_file_count", counts([segments]))])
+    }
+}
+
+/// A column in any case, or else the keys as `CREATE INDEX` takes them.
+fn keys(head: &Snapshot, text: &str) -> Result<Vec<Operand>> {
+    if let Some(name) = column_named(head.schema(), text.trim()) {
+        return Ok(vec![col(name)]);
+    }
+    let names = head.schema().fields().iter().map(|field| field.name());
+    let keys = match parse_expression(&format!("({text})")) {
+        Ok(Expr::Tuple(keys)) => keys,
+        Ok(Expr::Nested(key)) => vec![*key],
+        _ => return Err(Error::not_found(Entity::Column, text, names)),
+    };
+    keys.into_iter().map(|key| Operands::key(head, key)).collect()
+}
+
+fn with_options(spec: IndexSpec, options: &str) -> Result<IndexSpec> {
+    let mut given = options.split([',', ';']).filter(|option| !option.trim().is_empty());
+    given.try_fold(spec, |spec, option| match option.split_once('=') {
+        Some((name, value)) => Ok(spec.with(name.trim(), value.trim())),
+        None => Err(Error::invalid(format!("'{option}' is no option; write them as in 'a=1,b=2'"))),
+    })
+}
+
+/// Gives the number of segments that lose rows. The index is the one that a create call names or,
+/// without that, the only other of its column and method.
+fn drop_index(
+    head: &Snapshot,
+    spec: &IndexSpec,
+    partitions: Option<&Partitions>,
+    is_dry: bool,
+) -> Result<u64> {
+    let (alike, usual) = (head.indexes_like(spec)?, spec.default_name());
+    let name =
+        match (alike.iter().find(|name| name.to_lowercase() == usual.to_lowercase()), &alike[..]) {
+            (Some(name), _) | (None, [name]) => name,
+            (None, []) => {
+                return Err(Error::NotFound { entity: Entity::Index, name: usual, nearest: None });
+            }
+            (None, several) => {
+                return Err(Error::invalid(format!(
+                    "the indexes {} all fit; use ALTER TABLE … DROP INDEX",
+                    several.join(", ")
+                )));
+            }
+        };
+    let segments = head.segments_in(name, partitions)?;
+    match partitions {
+        _ if is_dry => Ok(segments),
+        Some(partitions) => head.table().drop_index_in(name, partitions).map(|_| segments),
+        None => head.table().drop_index(name).map(|_| segments),
+    }
+}
