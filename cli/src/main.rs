@@ -60,14 +60,14 @@ enum Command {
         #[command(flatten)]
         arguments: export::Arguments,
     },
-    /// Show what each index covers, what is stale, and what to run
+    /// Show what each index and computed column covers, what is stale, and what to run
     Status {
         /// The database's folder
         db: PathBuf,
         #[command(flatten)]
         arguments: status::Arguments,
     },
-    /// Run the upkeep that is due: compaction, index refresh, segment merges and vacuum
+    /// Run the upkeep that is due: compaction, refreshes, segment merges and vacuum
     Maintain {
         /// The database's folder
         db: PathBuf,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use fragmenta::{Database, Error, Freshness, Share, Snapshot, TableName};
+use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName};
 
 use crate::error::{Failure, Result};
 use crate::terminal::count;
@@ -52,19 +52,21 @@ fn heading(head: &Snapshot) -> String {
 }
 
 fn describe(table: &TableName, derived: &Freshness) -> Vec<String> {
-    let (Freshness { name, definition, fragments, .. }, rows) = (derived, derived.rows());
+    let (Freshness { kind, name, definition, fragments, .. }, rows) = (derived, derived.rows());
     let mut state = format!("{} covered, {} stale", count(rows.current, "row"), rows.stale);
     if rows.outside > 0 {
         state += &format!(", {} outside its partitions", rows.outside);
     }
     let marks = fragments.chunks(fragments.len().div_ceil(PICTURE_MARKS).max(1));
     let picture: String = marks.map(|shares| mark(shares.iter().copied().sum())).collect();
+    let kind = if *kind == Derived::Column { "column" } else { "index" };
     let mut lines =
-        vec![format!("  index {name}: {definition}"), format!("    [{picture}] {state}")];
+        vec![format!("  {kind} {name}: {definition}"), format!("    [{picture}] {state}")];
     if rows.stale > 0 {
         lines.push(format!(
-            "    next: ALTER TABLE {} REFRESH INDEX {}",
+            "    next: ALTER TABLE {} REFRESH {} {}",
             qualified(table),
+            kind.to_uppercase(),
             quoted(name)
         ));
     }

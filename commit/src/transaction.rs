@@ -7,7 +7,7 @@ use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
     DataFile, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId, Layer, Manifest,
-    Partition, Schema, Scope, Segment, TransactionId, Version, Warning,
+    Partition, Recipe, Schema, Scope, Segment, TransactionId, Version, Warning,
 };
 
 /// Segments that no reader can see yet, which hold some rows between them.
@@ -94,7 +94,18 @@ pub enum Action {
     DropColumn(FieldId),
     /// Renames a column.
     RenameColumn(FieldId, String),
-    /// Brings back an earlier version's schema, fragments and indexes.
+    /// Has a column computed by a recipe from now on, which makes every row stale.
+    SetRecipe(FieldId, Arc<Recipe>),
+    /// Gives a computed column values, in those of a layer's rows for which they are still right and still needed.
+    Compute {
+        /// The column.
+        field: FieldId,
+        /// What they were computed by. If the column has another by now, it conflicts.
+        recipe: Arc<Recipe>,
+        /// The values.
+        layer: Layer,
+    },
+    /// Brings back an earlier version's schema, fragments, indexes and coverages.
     Restore(Arc<Manifest>),
     /// Creates a tag for a version or, with none, drops it.
     SetTag(String, Option<Version>),
@@ -200,6 +211,7 @@ impl Transaction {
                 | Action::Move { files, .. } => files.iter().map(|new| &new.data.file).collect(),
                 Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
                 Action::Write(layer) | Action::Fold { layer, .. } => vec![&layer.data.file],
+                Action::Compute { layer, .. } => vec![&layer.data.file],
                 Action::MergeSegments { merged, .. } => {
                     merged.iter().map(|segment| &segment.file).collect()
                 }

@@ -4,7 +4,7 @@ use crate::RowSet;
 
 /// The rows for which something derived from a table, such as an index segment, is current.
 ///
-/// A coverage only shrinks. It may keep rows that were deleted, since their ids never come back,
+/// A segment's only shrinks. A coverage may keep rows that were deleted, since their ids never come back,
 /// so whoever counts rows masks it with the live ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage(RowSet);

@@ -5,7 +5,7 @@ use fragmenta_commit::{Action, BuiltSegments, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Manifest};
 use fragmenta_indexes::{Budget, KeySource};
-use fragmenta_planner::{IndexTarget, Origin};
+use fragmenta_planner::{IndexTarget, Origin, Staleness};
 use fragmenta_scan::SegmentKeys;
 use rayon::prelude::*;
 
@@ -76,8 +76,13 @@ impl Table {
         self.retrying(|| self.execute(&self.plan_refresh(name, options)?))
     }
 
-    /// Refreshes every index that has stale rows, each in a commit of its own.
+    /// Refreshes every computed column that this handle can compute, and then every index that has stale
+    /// rows, each in commits of its own. It gives what that did to the indexes.
     pub fn refresh(&self) -> Result<Vec<IndexOutcome>> {
+        for column in Staleness::within_reach(&*self.head()?, &|recipe| self.database.knows(recipe))
+        {
+            self.refresh_alone(&column.name)?;
+        }
         let head = self.snapshot()?;
         let stale =
             head.reader.indexes().iter().filter(|index| !index.stale(head.manifest()).is_empty());

@@ -27,6 +27,7 @@
 //! re-exported here.
 
 mod change;
+mod computed;
 mod conform;
 mod database;
 mod fragment;
@@ -50,6 +51,7 @@ mod write;
 
 pub use arrow;
 pub use change::{Outcome, Pending};
+pub use computed::{ColumnOptions, ColumnOutcome, Function};
 pub use conform::convert;
 pub use database::{Database, DatabaseOptions};
 pub use fragment::{Fragment, FragmentMetadata};
@@ -62,10 +64,11 @@ pub use fragmenta_filter::{
 pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version, Warning};
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
-    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Derived, Freshness, Hit,
-    HybridQuery, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, Match,
-    MergeResult, MergeTask, Order, Partitions, Ranker, Route, SearchQuery, SegmentStatus, Share,
-    TextQuery, Upkeep, VacuumOptions, VectorQuery,
+    ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
+    CompactionTask, Computation, Derived, Freshness, Hit, HybridQuery, IndexOptions, IndexPlan,
+    IndexResult, IndexSpec, IndexStatus, IndexTask, Match, MergeResult, MergeTask, Order,
+    Partitions, Ranker, Route, SearchQuery, SegmentStatus, Share, TextQuery, Upkeep, VacuumOptions,
+    VectorQuery,
 };
 pub use fragmenta_scan::{
     Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,

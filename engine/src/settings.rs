@@ -1,11 +1,12 @@
 //! What each handle to a database has of its own.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_format::Options;
 use fragmenta_indexes::Budget;
 
-use crate::{Compiler, Database, Error, Monitor, Result, SearchMode, Table};
+use crate::{Compiler, Database, Error, Function, Monitor, Result, SearchMode, Table};
 
 const LEAST_MEMORY: u64 = 64 << 20;
 
@@ -14,6 +15,8 @@ pub(crate) struct Settings {
     pub(crate) monitor: Monitor,
     pub(crate) memory_limit: u64,
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
+    /// By name and version.
+    pub(crate) functions: Arc<BTreeMap<(String, u32), Function>>,
     /// The properties that reads go by, in the place of a table's.
     pub(crate) overrides: Arc<Options>,
     pub(crate) search_mode: Option<SearchMode>,
@@ -25,6 +28,7 @@ impl Default for Settings {
             monitor: Monitor::new(),
             memory_limit: Database::DEFAULT_MEMORY_LIMIT,
             compiler: None,
+            functions: Arc::default(),
             overrides: Arc::default(),
             search_mode: None,
         }
@@ -75,7 +79,7 @@ impl Database {
         self.settings.memory_limit
     }
 
-    /// A handle that can build indexes whose keys are formulas. One without can still read and write their tables.
+    /// A handle that can compute formulas, as columns and as the keys of indexes. One without can still read and write their tables.
     #[must_use]
     pub fn with_compiler(&self, compiler: Arc<dyn Compiler>) -> Self {
         self.with(Settings { compiler: Some(compiler), ..self.settings.clone() })

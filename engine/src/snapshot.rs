@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_format::{FieldId, Manifest};
+use fragmenta_planner::Staleness;
 use fragmenta_scan::{Column, Reader};
 
 use crate::{Formula, Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
@@ -55,10 +56,14 @@ impl Snapshot {
         indexes
     }
 
-    /// How current each index is, fragment by fragment, by name.
+    /// How current each computed column and each index is, fragment by fragment, by kind and name.
     pub fn freshness(&self) -> Vec<Freshness> {
-        let mut all: Vec<Freshness> =
-            self.reader.indexes().iter().map(|index| index.freshness(self.manifest())).collect();
+        let manifest = self.manifest();
+        let columns =
+            Staleness::of_all(manifest).into_iter().map(|column| column.freshness(manifest));
+        let mut all: Vec<Freshness> = columns
+            .chain(self.reader.indexes().iter().map(|index| index.freshness(manifest)))
+            .collect();
         all.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
         all
     }

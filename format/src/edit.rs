@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowList, RowSet};
 
 use crate::{
-    Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Result, Schema,
-    Scope, Segment, Timestamp, TransactionId, Version,
+    Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Recipe, Result,
+    Schema, Scope, Segment, Timestamp, TransactionId, Version,
 };
 
 /// Which commit an entry of a log is.
@@ -173,6 +173,27 @@ pub enum Change {
     },
     /// From now on, the table may have files in this place outside the database.
     AddLocation(String),
+    /// A column is computed by a recipe, and covers no row. With none, it is no longer computed.
+    SetRecipe {
+        /// The column.
+        field: FieldId,
+        /// Its recipe from now on.
+        recipe: Option<Arc<Recipe>>,
+    },
+    /// A computed column covers more rows.
+    CoverColumn {
+        /// The column.
+        field: FieldId,
+        /// The rows.
+        rows: RowSet,
+    },
+    /// A computed column stops covering some rows.
+    UncoverColumn {
+        /// The column.
+        field: FieldId,
+        /// The rows.
+        rows: RowSet,
+    },
 }
 
 /// One version of a table, as the difference from the version before.

@@ -26,6 +26,7 @@
 mod blocks;
 mod catalog;
 mod checkpoint;
+mod computed;
 mod edit;
 mod envelope;
 mod error;
@@ -48,6 +49,7 @@ mod wire;
 pub use blocks::{BlockFile, BlockWriter};
 pub use catalog::{Catalog, CatalogChange, CatalogEdit, TableName};
 pub use checkpoint::{ChunkName, Root};
+pub use computed::{ComputedColumn, Recipe};
 pub use edit::{Change, Counters, Edit, Floors, Stamp};
 pub use envelope::{seal, unseal};
 pub use error::{Entity, Error, Flaw, Result};

@@ -1,9 +1,9 @@
-//! Plans for compaction, and for folding layers.
+//! Plans for compaction.
 
 use std::sync::Arc;
 
 use fragmenta_coverage::FragmentId;
-use fragmenta_format::{DataFile, Error, Flaw, Fragment, Layer, Manifest, Record, Result};
+use fragmenta_format::{DataFile, Error, Flaw, Fragment, Manifest, Record, Result};
 use prost::Message;
 
 use crate::Origin;
@@ -15,12 +15,6 @@ const TASK_FRAGMENTS: u64 = 4;
 
 /// A size-tiered compaction waits for so many small neighbours.
 const TIER_FRAGMENTS: usize = 4;
-
-/// A writer folds a fragment's small layers rather than stack more than this many.
-const MAX_SMALL_LAYERS: usize = 8;
-
-/// A layer of fewer rows is worth folding even if it has all of its fragment's.
-const SMALL_LAYER_ROWS: u32 = 4096;
 
 /// What a compaction aims for.
 #[derive(Clone, Debug)]
@@ -111,10 +105,13 @@ impl CompactionOptions {
         let is_much = |rows: u64| {
             rows as f64 > self.materialize_deletions_threshold * f64::from(fragment.rows.count())
         };
+        // Or maintenance would rewrite a whole table for each column that is filled.
+        let is_computed = |id| self.is_size_tiered && manifest.computed_by_id(id).is_some();
         let updated = fragment
             .layers
             .iter()
             .skip(1)
+            .filter(|layer| !layer.data.fields.iter().copied().all(is_computed))
             .map(|layer| (layer.rows.set() & fragment.rows.set()).len())
             .sum();
         let has_dropped = fragment
@@ -197,17 +194,6 @@ impl CompactionPlan {
         };
         Ok(Self { origin, tasks: options.groups(manifest).into_iter().map(task).collect() })
     }
-}
-
-/// The layers that a writer should fold into one before it adds another to `fragment`, if any.
-///
-/// It is always all the small ones, so of two racing folds the second finds a layer gone and stands down.
-pub fn layers_to_fold(fragment: &Fragment) -> Vec<&Arc<Layer>> {
-    let is_small = |layer: &&Arc<Layer>| {
-        layer.rows.count() < SMALL_LAYER_ROWS || !fragment.rows.set().is_subset(layer.rows.set())
-    };
-    let small: Vec<&Arc<Layer>> = fragment.layers.iter().skip(1).filter(is_small).collect();
-    if small.len() < MAX_SMALL_LAYERS { Vec::new() } else { small }
 }
 
 portable! {

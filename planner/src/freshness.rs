@@ -7,6 +7,8 @@ use fragmenta_format::Manifest;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Derived {
+    /// A computed column.
+    Column,
     /// An index.
     Index,
 }

@@ -11,10 +11,12 @@
 mod access;
 mod balance;
 mod compaction;
+mod computed;
 mod coverage;
 mod freshness;
 mod index;
 mod key;
+mod layers;
 mod maintenance;
 mod merge;
 mod order;
@@ -26,13 +28,13 @@ mod wire;
 
 pub use access::{AccessPath, Search};
 pub use balance::balance;
-pub use compaction::{
-    CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, layers_to_fold,
-};
+pub use compaction::{CompactionOptions, CompactionPlan, CompactionResult, CompactionTask};
+pub use computed::{ColumnPlan, ColumnResult, ColumnTask, Computation, Staleness};
 pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
 pub use freshness::{Derived, Freshness, Share};
 pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, Origin};
 pub use key::operands;
+pub use layers::{layers_to_fold, sharing_a_layer};
 pub use maintenance::{Upkeep, upkeep_due};
 pub use merge::{MergeResult, MergeTask};
 pub use order::{Order, OrderedIndex};

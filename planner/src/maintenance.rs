@@ -4,17 +4,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Addressing, Fragment, Manifest, Segment, counted};
+use fragmenta_format::{Addressing, Fragment, Manifest, Recipe, Segment, counted};
 
 use crate::merge::{Weight, due_among};
-use crate::{CompactionOptions, IndexCoverage};
+use crate::{CompactionOptions, IndexCoverage, Staleness};
 
-/// A kind of upkeep. They sort in the order that they are done in, in which none undoes an earlier one.
+/// A kind of upkeep. They are done in this order, in which none undoes an earlier one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Upkeep {
     /// Rewriting small or untidy fragments.
     Compact,
+    /// Computing the stale rows of this column.
+    RefreshColumn(String),
     /// Covering the stale rows of this index.
     RefreshIndex(String),
     /// Merging the small or mostly dead segments of this index.
@@ -29,6 +31,7 @@ impl fmt::Display for Upkeep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Compact => f.write_str("compact"),
+            Self::RefreshColumn(column) => write!(f, "refresh column {column}"),
             Self::RefreshIndex(index) => write!(f, "refresh index {index}"),
             Self::MergeSegments(index) => write!(f, "merge segments of index {index}"),
             Self::Vacuum => f.write_str("vacuum"),
@@ -38,8 +41,8 @@ impl fmt::Display for Upkeep {
 }
 
 /// All that a manifest alone shows to be due, in order, with the reasons. It foresees what each step
-/// makes due in turn.
-pub fn upkeep_due(manifest: &Manifest) -> Vec<(Upkeep, String)> {
+/// makes due in turn. A column is left out unless whoever does the work `knows` its recipe.
+pub fn upkeep_due(manifest: &Manifest, knows: &dyn Fn(&Recipe) -> bool) -> Vec<(Upkeep, String)> {
     let groups = CompactionOptions::size_tiered().groups(manifest);
     let sources: Vec<&Arc<Fragment>> =
         groups.iter().flat_map(|(group, _)| group).copied().collect();
@@ -48,15 +51,26 @@ pub fn upkeep_due(manifest: &Manifest) -> Vec<(Upkeep, String)> {
         let (fragments, rows) = (counted(sources.len(), "fragment"), counted(moved.len(), "row"));
         due.push((Upkeep::Compact, format!("small or much changed: {fragments} of {rows}")));
     }
-    let none = RowSet::new();
+    let columns = Staleness::within_reach(manifest, knows);
+    due.extend(columns.iter().map(|own| {
+        (
+            Upkeep::RefreshColumn(own.name.clone()),
+            format!("stale: {}", counted(own.stale.len(), "row")),
+        )
+    }));
+    let before_indexes = due.len();
     for index in manifest.indexes() {
         let coverage = IndexCoverage::of(manifest, index);
         if coverage.method.is_some() {
-            let is_lost = index.definition.addressing == Addressing::Address;
-            due.extend(index_upkeep(manifest, &coverage, if is_lost { &moved } else { &none }));
+            let keys = columns
+                .iter()
+                .filter(|own| index.definition.fields().any(|key| key == own.column.field));
+            let is_moved = index.definition.addressing == Addressing::Address;
+            let lost = keys.map(|own| &own.stale).chain(is_moved.then_some(&moved)).collect();
+            due.extend(index_upkeep(manifest, &coverage, &lost));
         }
     }
-    due.sort();
+    due[before_indexes..].sort();
     due
 }
 

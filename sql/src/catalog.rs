@@ -51,6 +51,8 @@ struct Lookups {
     bound: HashMap<String, Arc<dyn TableProvider>>,
     /// Why each name that was not found was not.
     misses: Vec<(String, Error)>,
+    /// Why an `INSERT` takes fewer values than its table has columns.
+    miscount: Option<Error>,
 }
 
 impl Catalog {
@@ -92,12 +94,21 @@ impl Catalog {
         name
     }
 
-    /// Our own error, which suggests a name, in the place of DataFusion's for a missing table.
+    pub(crate) fn blame_miscount_on(&self, reason: Error) {
+        self.state().statement.get_or_insert_default().miscount = Some(reason);
+    }
+
+    /// Our own error, which knows more, in the place of DataFusion's for a missing table or a wrong number of values.
     pub(crate) fn explain(&self, error: Error) -> Error {
-        let misses =
-            self.state().statement.as_mut().map(|lookups| std::mem::take(&mut lookups.misses));
-        let is_about = |name: &str| error.to_string().ends_with(&format!(".{name}' not found"));
-        let miss = misses.into_iter().flatten().find(|(name, _)| is_about(name));
+        let (mut state, text) = (self.state(), error.to_string());
+        let Some(Lookups { misses, miscount, .. }) = &mut state.statement else { return error };
+        if let Some(reason) =
+            miscount.take_if(|_| text.contains("Column count") || text.contains("data length"))
+        {
+            return Error::invalid(format!("{text}; {reason}"));
+        }
+        let miss =
+            misses.drain(..).find(|(name, _)| text.ends_with(&format!(".{name}' not found")));
         miss.map_or(error, |(_, own)| own)
     }
 

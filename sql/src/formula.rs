@@ -87,7 +87,7 @@ pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
     };
     if expr.exists(varies).unwrap_or(true) {
         return Err(Error::invalid(format!(
-            "{formula} is not deterministic: it must depend on its row alone"
+            "{formula} is not deterministic: it is volatile or reads other rows, and must depend on its row alone"
         )));
     }
     optimized(expr, schema).map_err(from_datafusion)

@@ -16,6 +16,8 @@ pub struct Model {
     rows: BTreeMap<RowId, Row>,
     next_id: u64,
     partition_by: Vec<String>,
+    clock: u64,
+    written_at: BTreeMap<(RowId, String), u64>,
 }
 
 impl Model {
@@ -26,6 +28,8 @@ impl Model {
             rows: BTreeMap::new(),
             next_id: 0,
             partition_by: Vec::new(),
+            clock: 0,
+            written_at: BTreeMap::new(),
         }
     }
 
@@ -78,6 +82,21 @@ impl Model {
         &self.rows
     }
 
+    /// One cell of a row, which must exist.
+    pub fn cell(&self, row: RowId, column: &str) -> &Cell {
+        &self.rows[&row][self.position(column)]
+    }
+
+    /// The number of times that a cell was updated so far.
+    pub fn clock(&self) -> u64 {
+        self.clock
+    }
+
+    /// The [`clock`](Self::clock) just after a cell was last updated under this name, or 0.
+    pub fn written_at(&self, row: RowId, column: &str) -> u64 {
+        self.written_at.get(&(row, column.to_owned())).copied().unwrap_or(0)
+    }
+
     /// Adds rows. A column that they lack is NULL.
     pub fn append(&mut self, batch: &RecordBatch) {
         self.insert(self.widened(batch));
@@ -123,6 +142,8 @@ impl Model {
         for id in rows {
             let cell = &mut self.rows.get_mut(id).expect("the model has the row")[at];
             *cell = change(cell);
+            self.clock += 1;
+            self.written_at.insert((*id, column.to_owned()), self.clock);
         }
     }
 
@@ -178,7 +199,7 @@ impl Model {
 
     /// Takes the columns and rows of an earlier state. No row id is given again.
     pub fn restore(&mut self, earlier: &Self) {
-        *self = Self { next_id: self.next_id, ..earlier.clone() };
+        *self = Self { next_id: self.next_id, clock: self.clock, ..earlier.clone() };
     }
 
     /// The change feed since an `earlier` state with the same columns, sorted.

@@ -54,6 +54,6 @@ macro_rules! cases {
 }
 
 cases!(
-    changes, keys, literals, merges, methods, partitions, scopes, shapes, ranking, refresh, search,
-    statements, values
+    changes, computed, keys, recipes, literals, merges, methods, partitions, scopes, shapes,
+    ranking, refresh, search, statements, values
 );

@@ -14,7 +14,7 @@ fn change(draft: &mut Draft<'_>, change: impl FnOnce(&mut Vec<(FieldId, FieldRef
     draft.push(Change::SetSchema(schema.with_columns(columns)?))
 }
 
-fn name_of(draft: &Draft<'_>, id: FieldId) -> Result<String> {
+pub(super) fn name_of(draft: &Draft<'_>, id: FieldId) -> Result<String> {
     draft
         .manifest()
         .schema()
@@ -52,12 +52,20 @@ pub(super) fn drop(draft: &mut Draft<'_>, id: FieldId) -> Result<()> {
         return Err(Error::invalid(format!("column '{name}' is needed to partition the table")));
     }
     let definitions = draft.manifest().indexes().iter().map(|index| &index.definition);
-    let needing: Vec<String> = definitions
+    let mut needing: Vec<String> = definitions
         .filter(|index| index.fields().any(|field| field == id))
         .map(|index| format!("index '{}'", index.name))
         .collect();
+    for column in
+        draft.manifest().computed().iter().filter(|column| column.recipe.inputs().contains(&id))
+    {
+        needing.push(format!("computed column '{}'", name_of(draft, column.field)?));
+    }
     if !needing.is_empty() {
         return Err(Error::invalid(format!("column '{name}' is needed by {}", needing.join(", "))));
+    }
+    if draft.manifest().computed_by_id(id).is_some() {
+        draft.push(Change::SetRecipe { field: id, recipe: None })?;
     }
     draft.note(format!("column '{name}' dropped"));
     change(draft, |columns| columns.retain(|(other, _)| *other != id))

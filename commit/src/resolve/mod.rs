@@ -2,6 +2,7 @@
 
 mod columns;
 mod compaction;
+mod computed;
 mod draft;
 mod history;
 mod indexes;
@@ -82,6 +83,10 @@ pub(crate) fn resolve(
             Action::AddColumns(added) => columns::add(&mut draft, added)?,
             Action::DropColumn(id) => columns::drop(&mut draft, *id)?,
             Action::RenameColumn(id, name) => columns::rename(&mut draft, *id, name)?,
+            Action::SetRecipe(field, recipe) => computed::define(&mut draft, *field, recipe)?,
+            Action::Compute { field, recipe, layer } => {
+                computed::fill(&mut draft, *field, recipe, layer)?
+            }
             Action::Restore(target) => history::restore(&mut draft, target)?,
             Action::SetTag(name, version) => history::set_tag(&mut draft, name, *version)?,
             Action::SetProperty(name, value) => history::set_property(&mut draft, name, value)?,

@@ -8,7 +8,7 @@ use fragmenta_format::{
 };
 
 use super::draft::Draft;
-use super::{Interim, indexes};
+use super::{Interim, computed, indexes};
 use crate::{Action, NewFragment, Transaction};
 
 /// Fails if a row that the transaction deletes or writes is gone, or changed in a field that it read or writes.
@@ -151,8 +151,17 @@ pub(super) fn relocate(
     append(draft, files)
 }
 
-/// The layer goes to whichever fragments hold its rows by now, and those leave the indexes on its fields.
+/// Its rows leave the coverage of the indexes and the computed columns that read its fields.
 pub(super) fn write(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
+    let rows = layer.effective_rows();
+    stack(draft, layer)?;
+    draft.tally(rows.len(), "row", "updated");
+    computed::uncover_readers(draft, &rows, &layer.data.fields)?;
+    indexes::heed_update(draft, &rows, &layer.data.fields)
+}
+
+/// The layer goes to whichever fragments hold its rows by now.
+pub(super) fn stack(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
     let (schema, rows) = (draft.manifest().schema().clone(), layer.effective_rows());
     if layer.data.fields.iter().any(|field| schema.by_id(*field).is_none()) {
         return Err(Error::conflict("a column that it writes was dropped"));
@@ -187,6 +196,5 @@ pub(super) fn write(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
             draft.push(Change::RewriteLayers { fragment: fragment.id, removed, added: None })?;
         }
     }
-    draft.tally(rows.len(), "row", "updated");
-    indexes::heed_update(draft, &rows, &layer.data.fields)
+    Ok(())
 }

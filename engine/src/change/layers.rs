@@ -10,16 +10,12 @@ use fragmenta_commit::Action;
 use fragmenta_coverage::{RowList, RowSet};
 use fragmenta_format::layers::LayerWriter;
 use fragmenta_format::{FieldId, FileKind, Fragment, Layer};
-use fragmenta_planner::layers_to_fold;
+use fragmenta_planner::{layers_to_fold, sharing_a_layer};
 use fragmenta_scan::Column;
 
 use super::cells::{Cells, Columns, without_locator};
 use crate::conform::match_columns;
 use crate::{Error, Pending, Result, RowId, Rows, Snapshot};
-
-/// Neighbouring fragments share a layer while it is small, so that a scattered update writes few files.
-const SHARED_ROWS: u64 = 4096;
-const SHARED_FRAGMENTS: usize = 64;
 
 const BATCH_ROWS: usize = 8192;
 
@@ -42,6 +38,7 @@ impl Snapshot {
     pub fn prepare_update<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
         let columns = match_columns(&without_locator(rows.schema())?, self.manifest().schema())?;
+        self.check_writable(columns.iter().map(|(_, field)| field.name()))?;
         Ok(Pending::new(self, self.write_cells(rows, &columns)?))
     }
 
@@ -78,36 +75,34 @@ impl Snapshot {
     fn write_cells(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
         let cells = Cells::new(self, rows, columns)?;
         let leaving = self.leaving(&cells)?;
-        let located = self.manifest().fragments().locate(&(&cells.rows() - &leaving));
-
-        let mut actions = located
-            .iter()
-            .filter_map(|(fragment, _)| self.fold(fragment).transpose())
-            .collect::<Result<Vec<Action>>>()?;
-        let mut rest = &located[..];
+        let staying = &cells.rows() - &leaving;
+        let (located, mut actions) =
+            (self.manifest().fragments().locate(&staying), self.folds(&staying)?);
         let progress = self
             .table
             .monitor()
             .start("updating", Some(located.iter().map(|(_, own)| own.len()).sum()));
-        while !rest.is_empty() {
-            let totals = rest.iter().take(SHARED_FRAGMENTS).scan(0, |total, (_, own)| {
-                *total += own.len();
-                Some(*total)
-            });
-            let (sharing, later) =
-                rest.split_at(totals.take_while(|total| *total <= SHARED_ROWS).count().max(1));
-            let rows: RowSet = sharing.iter().map(|(_, own)| own).collect();
+        for (rows, _) in sharing_a_layer(&located) {
             let ids: Vec<RowId> = rows.iter().collect();
             let values = ids.chunks(BATCH_ROWS).map(|ids| {
                 progress.advance(ids.len()).and_then(|()| cells.of(ids.iter().copied()))
             });
             actions.extend(self.write_layer(rows, columns, values)?.map(Action::Write));
-            rest = later;
         }
         if !leaving.is_empty() {
             actions.push(self.write_moved(leaving, &cells)?);
         }
         Ok(actions)
+    }
+
+    /// Makes room for another layer in the fragments of `rows`.
+    pub(crate) fn folds(&self, rows: &RowSet) -> Result<Vec<Action>> {
+        self.manifest()
+            .fragments()
+            .locate(rows)
+            .iter()
+            .filter_map(|(fragment, _)| self.fold(fragment).transpose())
+            .collect()
     }
 
     fn fold(&self, fragment: &Fragment) -> Result<Option<Action>> {
@@ -131,7 +126,7 @@ impl Snapshot {
         }))
     }
 
-    fn write_layer(
+    pub(crate) fn write_layer(
         &self,
         rows: RowSet,
         columns: &Columns,

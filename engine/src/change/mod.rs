@@ -182,7 +182,7 @@ impl Snapshot {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Pending> {
-        let files = self.write_fragments(rows.into(), options)?;
+        let files = self.write_fragments(self.new_rows(rows.into()), options)?;
         Ok(Pending::new(self, options.after(Action::Append(files))?).refreshing(options.refreshes))
     }
 
@@ -192,7 +192,7 @@ impl Snapshot {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Pending> {
-        let files = self.write_fragments(rows.into(), options)?;
+        let files = self.write_fragments(self.new_rows(rows.into()), options)?;
         Ok(Pending::new(
             self,
             options.after(Action::Overwrite {

@@ -1,11 +1,14 @@
 //! Changes in one call. Each starts over after a conflict, so contention does not reach its caller.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter, filter_record_batch, take_record_batch};
 use arrow::datatypes::{Field, Schema, UInt64Type};
 use fragmenta_commit::Action;
+use fragmenta_format::FieldId;
 
 use super::{KeyTable, collect};
 use crate::conform::match_columns;
@@ -111,7 +114,7 @@ impl Snapshot {
     }
 
     /// A write never takes the fast path.
-    fn all_passing(&self, filter: Predicate) -> Scan {
+    pub(crate) fn all_passing(&self, filter: Predicate) -> Scan {
         self.scan().search_mode(SearchMode::Full).filter(filter)
     }
 
@@ -202,19 +205,19 @@ impl Table {
         })
     }
 
-    /// Drops columns that no index needs. Their cells stay on disk until a compaction and a vacuum.
+    /// Drops columns that nothing else needs. Their cells stay on disk until a compaction and a vacuum.
     pub fn drop_columns(&self, names: &[&str]) -> Result<Version> {
         self.alter("drop_columns", |head| {
             let ids = names.iter().map(|name| Ok(head.manifest().schema().field(name)?.0));
-            Ok(ids
-                .collect::<Result<std::collections::BTreeSet<_>>>()?
-                .into_iter()
-                .map(Action::DropColumn)
-                .collect())
+            let mut ids = Vec::from_iter(ids.collect::<Result<BTreeSet<FieldId>>>()?);
+            // A computed column goes before its inputs.
+            let chain = head.manifest().chain(ids.clone());
+            ids.sort_by_key(|id| Reverse(chain.iter().position(|column| column.field == *id)));
+            Ok(ids.into_iter().map(Action::DropColumn).collect())
         })
     }
 
-    /// Renames a column. Its indexes follow it.
+    /// Renames a column. The indexes and computed columns that read it follow it.
     pub fn rename_column(&self, name: &str, new_name: &str) -> Result<Version> {
         self.alter("rename_column", |head| {
             Ok(vec![Action::RenameColumn(

@@ -27,7 +27,7 @@ impl Chore {
 impl Table {
     pub(super) fn chores(&self, may_vacuum: bool) -> Result<Vec<Chore>> {
         let head = self.head()?;
-        let mut due = upkeep_due(&head);
+        let mut due = upkeep_due(&head, &|recipe| self.database.knows(recipe));
         if may_vacuum && let Some(version) = self.first_expired(&head)? {
             due.push((Upkeep::Vacuum, format!("version {version} was replaced over 7 days ago")));
         }
@@ -37,13 +37,13 @@ impl Table {
             .collect())
     }
 
-    /// Does each kind of chore once at most, so that live writers cannot keep it from the other tables.
+    /// Does each chore once at most, so that live writers cannot keep it from the other tables.
     pub(super) fn tend(&self, may_vacuum: bool, report: &mut dyn FnMut(Report)) -> Result<()> {
-        let mut last = None;
+        let mut tried = Vec::new();
         loop {
             let chores = self.chores(may_vacuum);
-            let next = chores
-                .map(|chores| chores.into_iter().find(|chore| Some(&chore.work) > last.as_ref()));
+            let next =
+                chores.map(|chores| chores.into_iter().find(|chore| !tried.contains(&chore.work)));
             let chore = match next {
                 Ok(Some(chore)) => chore,
                 Ok(None) | Err(Error::NotFound { entity: Entity::Table, .. }) => return Ok(()),
@@ -52,10 +52,13 @@ impl Table {
                     return Ok(());
                 }
             };
-            last = Some(chore.work.clone());
+            tried.push(chore.work.clone());
             match self.carry_out(&chore.work) {
                 // It was dropped meanwhile.
-                Err(Error::NotFound { entity: Entity::Table | Entity::Index, .. }) => {}
+                Err(Error::NotFound {
+                    entity: Entity::Table | Entity::Column | Entity::Index,
+                    ..
+                }) => {}
                 outcome => report(chore.report(outcome)?),
             }
         }
@@ -64,6 +67,7 @@ impl Table {
     fn carry_out(&self, work: &Upkeep) -> Result<()> {
         match work {
             Upkeep::Compact => self.compact(&CompactionOptions::size_tiered()).map(drop),
+            Upkeep::RefreshColumn(name) => self.refresh_alone(name),
             Upkeep::RefreshIndex(name) => self.refresh_index(name).map(drop),
             Upkeep::MergeSegments(name) => {
                 while self.merge(|origin, head| MergeTask::due(origin, head, name))? {}

@@ -52,7 +52,7 @@ pub enum Report {
     },
 }
 
-/// The upkeep of one table or of all: compaction, index refresh, segment merges and vacuum, in that order.
+/// The upkeep of one table or of all: compaction, column refresh, index refresh, segment merges and vacuum, in that order.
 ///
 /// Each runs only when it is due, as a commit of its own, and is safe beside any other process.
 ///

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
+use fragmenta_coverage::{Coverage, FragmentId, FragmentSet, RowSet};
 
 use super::check::{check_fragment, check_segment};
-use crate::{Change, Counters, Edit, Flaw, Fragment, Index, IndexId, Layer, Manifest};
+use crate::{
+    Change, ComputedColumn, Counters, Edit, FieldId, Flaw, Fragment, Index, IndexId, Layer,
+    Manifest,
+};
 
 impl Manifest {
     /// Becomes the next version. After an error, the manifest is half changed and must be dropped.
@@ -86,6 +89,20 @@ impl Manifest {
             Change::AddLocation(location) => {
                 Arc::make_mut(&mut self.locations).insert(location.clone());
             }
+            Change::SetRecipe { field, recipe } => {
+                self.computed.retain(|column| column.field != *field);
+                let column = |recipe| ComputedColumn {
+                    field: *field,
+                    recipe,
+                    coverage: Coverage::default(),
+                };
+                self.computed.extend(recipe.clone().map(column).map(Arc::new));
+            }
+            Change::CoverColumn { field, rows } => {
+                let coverage = self.coverage_mut(*field)?;
+                *coverage = Coverage::new(coverage.rows() | rows);
+            }
+            Change::UncoverColumn { field, rows } => self.coverage_mut(*field)?.shrink(rows),
         }
         Ok(())
     }
@@ -119,6 +136,13 @@ impl Manifest {
             check_fragment(&fragment, &counters)?;
             Ok(Some(fragment))
         })
+    }
+
+    fn coverage_mut(&mut self, field: FieldId) -> Result<&mut Coverage, Flaw> {
+        let column = self.computed.iter_mut().find(|column| column.field == field);
+        let column =
+            column.ok_or_else(|| Flaw::malformed(format!("column {field} is not computed")))?;
+        Ok(&mut Arc::make_mut(column).coverage)
     }
 
     fn index_position(&self, id: IndexId) -> Result<usize, Flaw> {

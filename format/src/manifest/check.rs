@@ -37,6 +37,14 @@ impl Manifest {
             self.schema.ids().iter().all(|id| *id < self.counters.field),
             "a field's id was never given",
         )?;
+        let mut computed = self
+            .computed
+            .iter()
+            .flat_map(|column| column.recipe.inputs().iter().chain([&column.field]));
+        Flaw::unless(
+            computed.all(|id| self.schema.by_id(*id).is_some()),
+            "a computed column, or its input, is not in the table",
+        )?;
         self.indexes.iter().try_for_each(|index| {
             Flaw::unless(index.id < self.counters.index, "an index's id was never given")?;
             let has_keys =

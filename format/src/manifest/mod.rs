@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{
-    Counters, Entity, Error, Features, FileRef, Floors, Fragments, Index, IndexId, Properties,
-    Result, Schema, Stamp, Version,
+    ComputedColumn, Counters, Entity, Error, Features, FieldId, FileRef, Floors, Fragments, Index,
+    IndexId, Properties, Result, Schema, Stamp, Version,
 };
 
 /// Everything that a table is at one version. Nothing here needs I/O, and a clone shares nearly all.
@@ -21,6 +21,7 @@ pub struct Manifest {
     pub(crate) schema: Schema,
     pub(crate) fragments: Fragments,
     pub(crate) indexes: Vec<Arc<Index>>,
+    pub(crate) computed: Vec<Arc<ComputedColumn>>,
     pub(crate) counters: Counters,
     pub(crate) floors: Floors,
     pub(crate) tags: Arc<BTreeMap<String, Version>>,
@@ -75,6 +76,33 @@ impl Manifest {
     /// The index with this id, unless it was dropped or replaced.
     pub fn index_by_id(&self, id: IndexId) -> Option<&Arc<Index>> {
         self.indexes.iter().find(|index| index.id == id)
+    }
+
+    /// The computed columns.
+    pub fn computed(&self) -> &[Arc<ComputedColumn>] {
+        &self.computed
+    }
+
+    /// The column with this id, if it is computed.
+    pub fn computed_by_id(&self, id: FieldId) -> Option<&Arc<ComputedColumn>> {
+        self.computed.iter().find(|column| column.field == id)
+    }
+
+    /// The computed columns among `fields` and all that those are computed from, each after its inputs.
+    pub fn chain(&self, fields: impl IntoIterator<Item = FieldId>) -> Vec<&Arc<ComputedColumn>> {
+        let (mut seen, mut chain) = (BTreeSet::new(), Vec::new());
+        let mut pending: Vec<(FieldId, bool)> = fields.into_iter().map(|id| (id, false)).collect();
+        pending.reverse();
+        while let Some((id, has_inputs)) = pending.pop() {
+            let Some(column) = self.computed_by_id(id) else { continue };
+            if has_inputs {
+                chain.push(column);
+            } else if seen.insert(id) {
+                pending.push((id, true));
+                pending.extend(column.recipe.inputs().iter().map(|input| (*input, false)));
+            }
+        }
+        chain
     }
 
     /// The next ids.

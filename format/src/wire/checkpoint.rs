@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, RowId};
 use prost::Message;
 
+use super::computed::ComputedMessage;
 use super::index::IndexMessage;
 use super::table::{FragmentMessage, SchemaMessage};
 use super::{Record, Wire};
@@ -173,6 +174,8 @@ pub(super) struct RootMessage {
     properties: BTreeMap<String, String>,
     #[prost(string, repeated, tag = 10)]
     locations: Vec<String>,
+    #[prost(message, repeated, tag = 11)]
+    computed: Vec<ComputedMessage>,
 }
 
 impl Wire for Root {
@@ -194,6 +197,7 @@ impl Wire for Root {
                 .map(|(name, version)| (name.clone(), version.get()))
                 .collect(),
             properties: manifest.properties().clone(),
+            computed: manifest.computed.iter().map(Wire::to_wire).collect(),
             locations: manifest.locations.iter().cloned().collect(),
         }
     }
@@ -215,6 +219,7 @@ impl Wire for Root {
                     .collect(),
             ),
             properties: Arc::new(message.properties),
+            computed: Arc::each(message.computed)?,
             locations: Arc::new(message.locations.into_iter().collect()),
         };
         let chunks: Option<Vec<ChunkName>> =

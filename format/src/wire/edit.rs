@@ -6,11 +6,12 @@ use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
 use prost::{Message, Oneof};
 
 use super::checkpoint::{CountersMessage, FeaturesMessage, FloorsMessage, StampMessage};
+use super::computed::ComputedMessage;
 use super::index::{IndexMessage, ScopeMessage, SegmentMessage};
 use super::table::{FragmentMessage, LayerMessage, SchemaMessage};
 use super::{Record, Wire, unknown};
 use crate::{
-    Change, Counters, Edit, Features, Flaw, Floors, IndexId, Schema, Scope, Stamp, Version,
+    Change, Counters, Edit, Features, FieldId, Flaw, Floors, IndexId, Schema, Scope, Stamp, Version,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -57,7 +58,10 @@ impl Wire for Edit {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
+    #[prost(
+        oneof = "Step",
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20"
+    )]
     step: Option<Step>,
 }
 
@@ -97,6 +101,12 @@ enum Step {
     SetScope(ScopeStep),
     #[prost(string, tag = 17)]
     AddLocation(String),
+    #[prost(message, tag = 18)]
+    SetRecipe(ComputedMessage),
+    #[prost(message, tag = 19)]
+    CoverColumn(ComputedMessage),
+    #[prost(message, tag = 20)]
+    UncoverColumn(ComputedMessage),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -206,6 +216,15 @@ impl Wire for Change {
                 Step::SetScope(ScopeStep { index_id: index.get(), scope: Some(scope.to_wire()) })
             }
             Self::AddLocation(location) => Step::AddLocation(location.clone()),
+            Self::SetRecipe { field, recipe } => {
+                Step::SetRecipe(ComputedMessage::new(*field, recipe.as_deref(), &RowSet::new()))
+            }
+            Self::CoverColumn { field, rows } => {
+                Step::CoverColumn(ComputedMessage::new(*field, None, rows))
+            }
+            Self::UncoverColumn { field, rows } => {
+                Step::UncoverColumn(ComputedMessage::new(*field, None, rows))
+            }
         };
         ChangeMessage { step: Some(step) }
     }
@@ -259,6 +278,18 @@ impl Wire for Change {
                 scope: Scope::required(step.scope)?,
             },
             Step::AddLocation(location) => Self::AddLocation(location),
+            Step::SetRecipe(step) => Self::SetRecipe {
+                field: FieldId::new(step.field_id),
+                recipe: step.recipe.map(Arc::from_wire).transpose()?,
+            },
+            Step::CoverColumn(step) => Self::CoverColumn {
+                field: FieldId::new(step.field_id),
+                rows: RowSet::decode(&step.rows)?,
+            },
+            Step::UncoverColumn(step) => Self::UncoverColumn {
+                field: FieldId::new(step.field_id),
+                rows: RowSet::decode(&step.rows)?,
+            },
         })
     }
 }

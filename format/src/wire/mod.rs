@@ -2,6 +2,7 @@
 
 mod catalog;
 mod checkpoint;
+mod computed;
 mod edit;
 mod index;
 mod table;
@@ -73,7 +74,7 @@ macro_rules! records {
     )*};
 }
 
-records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Scope, Segment);
+records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Recipe, Scope, Segment);
 
 /// An empty set takes no bytes.
 impl Record for RowSet {

@@ -14,8 +14,8 @@ use fragmenta_format::{
 use fragmenta_indexes::{addressing, override_options, resolve_options, rows_per_range};
 
 pub use self::spec::{IndexOptions, IndexSpec};
-pub(crate) use self::tasks::SEGMENT_ROWS;
 use self::tasks::{Cut, NUM_SEGMENTS};
+pub(crate) use self::tasks::{SEGMENT_ROWS, by_rows};
 use crate::{IndexCoverage, key};
 
 const ROWS_PER_RANGE: &str = "rows_per_range";

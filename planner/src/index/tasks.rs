@@ -80,7 +80,7 @@ fn by_fragments(sources: Sources, count: u64) -> Vec<Sources> {
 }
 
 /// Runs of so many rows, and one of the rest.
-fn by_rows(sources: Sources, size: u64) -> Vec<Sources> {
+pub(crate) fn by_rows(sources: Sources, size: u64) -> Vec<Sources> {
     let (mut parts, mut room): (Vec<Sources>, u64) = (Vec::new(), 0);
     for (fragment, rows) in
         sources.into_iter().filter_map(|(fragment, rows)| Some((fragment, RowList::new(rows)?)))

@@ -109,7 +109,12 @@ fn keys_in(given: &[(String, Option<String>)], schema: &Schema) -> Result<Vec<Op
 /// Bytes are written in hex, as they are printed.
 fn key_of(text: Option<&str>, field: &Field) -> Option<Keys> {
     use DataType::{Binary, BinaryView, FixedSizeBinary, LargeBinary};
-    let given: ArrayRef = match (text, field.data_type()) {
+    let plain = if let DataType::Dictionary(_, plain) = field.data_type() {
+        plain
+    } else {
+        field.data_type()
+    };
+    let given: ArrayRef = match (text, plain) {
         (None, data_type) => new_null_array(data_type, 1),
         (Some(hex), Binary | BinaryView | LargeBinary | FixedSizeBinary(_)) => {
             let bytes = (0..hex.len())
@@ -120,7 +125,7 @@ fn key_of(text: Option<&str>, field: &Field) -> Option<Keys> {
         (Some(text), _) => Arc::new(StringArray::from(vec![text])),
     };
     let strictly = CastOptions { safe: false, ..CastOptions::default() };
-    Keys::encode(&cast_with_options(&given, field.data_type(), &strictly).ok()?).ok()
+    Keys::encode(&cast_with_options(&given, plain, &strictly).ok()?).ok()
 }
 
 /// Reads `a=1,b=2;a=3,b=4`. A name or a value may be in quotes, within which two stand for one.

@@ -72,9 +72,9 @@ impl Provider {
     }
 
     /// For the target of an `INSERT`. DataFusion lets every NULL through, and the engine, whose
-    /// error names the column, refuses those that it must.
+    /// error names the column, refuses those that it must. Computed columns are left out.
     pub(crate) fn for_insert(self) -> Self {
-        Self { schema: nullable(&self.schema), ..self }
+        Self { schema: nullable(&self.snapshot.writable_schema()), ..self }
     }
 }
 

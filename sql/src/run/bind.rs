@@ -152,8 +152,16 @@ impl Binder {
         system::in_memory(changes.schema().clone(), changes.collect::<Result<_>>()?)
     }
 
-    fn bind_insert_target(&self, name: &mut ObjectName) -> Result<()> {
+    fn bind_insert_target(&self, name: &mut ObjectName, columns: &[ObjectName]) -> Result<()> {
         let snapshot = self.pin(name)?;
+        snapshot.check_writable(
+            columns.iter().filter_map(|column| column.0.last()?.as_ident().map(normalized)),
+        )?;
+        if let Err(refusal) =
+            snapshot.check_writable(snapshot.schema().fields().iter().map(|field| field.name()))
+        {
+            self.catalog.blame_miscount_on(refusal);
+        }
         let label = snapshot.table().name().table().to_owned();
         *name = ObjectName::from(vec![ident(
             &self.catalog.bind(&label, Arc::new(Provider::new(snapshot).for_insert())),
@@ -187,7 +195,9 @@ impl VisitorMut for Binder {
     fn post_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
         match statement {
             Statement::Insert(insert) => match &mut insert.table {
-                TableObject::TableName(name) => flow(self.bind_insert_target(name)),
+                TableObject::TableName(name) => {
+                    flow(self.bind_insert_target(name, &insert.columns))
+                }
                 _ => ControlFlow::Continue(()),
             },
             _ => ControlFlow::Continue(()),

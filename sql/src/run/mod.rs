@@ -3,6 +3,7 @@
 mod arguments;
 mod bind;
 mod columns;
+mod computed;
 mod hidden;
 mod indexes;
 mod modify;
@@ -52,6 +53,9 @@ impl Runner {
                 Command::Call { procedure, arguments } => runner.call(&procedure, &arguments),
                 Command::Table(table, command) => {
                     upkeep::run(&database.table(names.resolve(&table))?, command)
+                }
+                Command::Column(table, column, command) => {
+                    runner.computed(&names.resolve(&table), &column, *command)
                 }
                 Command::AddColumns { table, if_not_exists, columns } => {
                     runner.add_columns(&names.resolve(&table), if_not_exists, columns)

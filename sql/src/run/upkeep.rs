@@ -12,7 +12,7 @@ use crate::output::{Output, counts, texts};
 use crate::syntax::{Setting, TableCommand};
 
 pub(super) const COUNT: &str = "a whole number";
-const POSITIVE: &str = "a whole number above 0";
+pub(super) const POSITIVE: &str = "a whole number above 0";
 const BOOLEAN: &str = "true or false";
 
 pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {

@@ -2,7 +2,9 @@
 
 use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{ColumnDef, Expr, FunctionArg, ObjectName, TableFactor};
+use datafusion::sql::sqlparser::ast::{
+    CastKind, ColumnDef, Expr, FunctionArg, ObjectName, TableFactor,
+};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use fragmenta::is_engine_property;
@@ -23,6 +25,8 @@ pub(crate) enum Command {
     },
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
+    /// On the computed column of this name.
+    Column(TableReference, String, Box<ColumnCommand>),
     /// `ADD COLUMN`, whose types DataFusion reads.
     AddColumns {
         table: TableReference,
@@ -71,6 +75,13 @@ pub(crate) enum IndexCommand {
         options: Vec<Setting>,
     },
     Show,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum ColumnCommand {
+    Add { if_not_exists: bool, expression: Expr },
+    Set(Expr),
+    Refresh { filter: Option<Expr>, options: Vec<Setting> },
 }
 
 #[derive(Clone, Debug)]
@@ -124,6 +135,11 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     } else if words.take("SHOW INDEXES") || words.take("SHOW INDEX") {
         words.take("IN").then_some(()).map_or_else(|| words.expect("FROM"), Ok)?;
         Command::Index(words.table()?, IndexCommand::Show)
+    } else if words.take("REFRESH COLUMN") {
+        let column = words.name()?;
+        words.expect("ON")?;
+        words.take("TABLE");
+        Command::Column(words.table()?, column, words.column_refresh()?.into())
     } else if words.take("CALL") {
         let procedure = words.table()?.table().to_lowercase();
         words.0.expect_token(&Token::LParen)?;
@@ -203,10 +219,53 @@ impl Words<'_, '_> {
             IndexCommand::Drop { if_exists: self.take("IF EXISTS"), name: self.name()? }
         } else if self.take("OPTIMIZE INDEX") {
             IndexCommand::Optimize { name: self.name()?, options: self.options()? }
+        } else if let Some((column, command)) = self.computed_column()? {
+            return Ok(Command::Column(table, column, command.into()));
         } else {
             return self.alter_other(table);
         };
         Ok(Command::Index(table, command))
+    }
+
+    /// What `ALTER TABLE` does to a computed column. If it is not about one, nothing is read.
+    fn computed_column(&mut self) -> Result<Option<(String, ColumnCommand)>> {
+        if self.take("REFRESH COLUMN") {
+            return Ok(Some((self.name()?, self.column_refresh()?)));
+        }
+        if self.take("ALTER COLUMN") {
+            let column = self.name()?;
+            self.expect("SET EXPRESSION")?;
+            self.take("AS");
+            return Ok(Some((column, ColumnCommand::Set(self.0.parse_expr()?))));
+        }
+        let start = self.0.maybe_parse(|parser| {
+            let mut words = Words(parser);
+            words.expect("ADD")?;
+            words.take("COLUMN");
+            let (if_not_exists, column) = (words.take("IF NOT EXISTS"), words.name()?);
+            let is_typed = !words.sees("AS") && !words.sees("GENERATED");
+            let data_type = is_typed.then(|| words.0.parse_data_type()).transpose()?;
+            words.take("GENERATED ALWAYS");
+            words.expect("AS").map(|()| (if_not_exists, column, data_type))
+        })?;
+        let Some((if_not_exists, column, data_type)) = start else { return Ok(None) };
+        let mut expression = self.0.parse_expr()?;
+        self.take("STORED");
+        if let Some(data_type) = data_type {
+            expression = Expr::Cast {
+                kind: CastKind::Cast,
+                expr: Box::new(expression),
+                data_type,
+                format: None,
+            };
+        }
+        Ok(Some((column, ColumnCommand::Add { if_not_exists, expression })))
+    }
+
+    /// `[WHERE …] [WITH (…)]`
+    fn column_refresh(&mut self) -> Result<ColumnCommand> {
+        let filter = self.take("WHERE").then(|| self.0.parse_expr()).transpose()?;
+        Ok(ColumnCommand::Refresh { filter, options: self.options()? })
     }
 
     fn alter_other(&mut self, table: TableReference) -> Result<Command> {
@@ -247,7 +306,7 @@ impl Words<'_, '_> {
                 self.parenthesized(|words| Ok((words.hyphenated()?, None)))?,
             )
         } else {
-            return self.expected("ADD, CREATE, DROP, OPTIMIZE, REFRESH, RENAME, SET, UNSET or UPDATE, and what of the table it is for");
+            return self.expected("ADD, ALTER, CREATE, DROP, OPTIMIZE, REFRESH, RENAME, SET, UNSET or UPDATE, and what of the table it is for");
         };
         Ok(Command::Table(table, command))
     }

@@ -15,11 +15,13 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Tok
 use fragmenta::Result;
 
 pub(crate) use self::commands::{
-    AsOf, Command, IndexCommand, MEMORY_LIMIT, Setting, SettingCommand, TableCommand,
-    table_reference,
+    AsOf, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, Setting, SettingCommand,
+    TableCommand, table_reference,
 };
 pub(crate) use self::rewrite::{normalize, visit};
-pub(crate) use self::template::{column_named, expression, ident, normalized, select, statement};
+pub(crate) use self::template::{
+    column_named, expression, ident, normalized, relation, select, statement,
+};
 pub(crate) use self::time_travel::as_of;
 use crate::bridge::{from_datafusion, from_parser};
 

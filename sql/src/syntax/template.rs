@@ -5,10 +5,12 @@ use std::ops::ControlFlow;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, SelectItem, SetExpr, Statement, TableWithJoins, Value, visit_expressions_mut,
+    Expr, Ident, ObjectName, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
+    visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use fragmenta::TableName;
 
 const OURS: &str = "our own SQL parses";
 
@@ -49,6 +51,16 @@ pub(crate) fn expression(template: &str, parts: &[&Expr]) -> Expr {
 
 pub(crate) fn statement(template: &str) -> Statement {
     Parser::parse_sql(&GenericDialect, template).expect(OURS).remove(0)
+}
+
+/// A table, for a `FROM`.
+pub(crate) fn relation(table: &TableName) -> TableWithJoins {
+    let mut parser = Parser::new(&GenericDialect).try_with_sql("t").expect(OURS);
+    let mut relation = parser.parse_table_and_joins().expect(OURS);
+    if let TableFactor::Table { name, .. } = &mut relation.relation {
+        *name = ObjectName::from(vec![ident(table.namespace()), ident(table.table())]);
+    }
+    relation
 }
 
 /// `SELECT values FROM tables WHERE filter`, with the values named by their positions. With none, it selects `*`.

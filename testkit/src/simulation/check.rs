@@ -57,6 +57,7 @@ impl World {
         let head = table.snapshot().expect("the head can be read");
         assert_holds(&head, &self.truth.model);
         assert_eq!(head.tags(), &self.truth.tags);
+        super::computed::assert_current(&head, &self.truth);
         super::scope::assert_kept(&head, &self.truth);
         for _ in 0..3 {
             let filter = filter(&mut self.random);

@@ -12,11 +12,15 @@ use fragmenta::{
 };
 
 use super::table::{filter, index, rows};
-use super::{Truth, World, scope};
+use super::{Truth, World, computed, scope};
 use crate::{Cell, Filter, Model, Random};
 
 pub(super) const INDEXES: [&str; 2] = ["i", "j"];
 pub(super) const VACUUM: &str = "vacuum";
+
+/// Those after them come and go. The version that adds the last of them is the first that is restored.
+const LASTING_COLUMNS: usize = 6;
+const FIRST_WHOLE_VERSION: usize = 3;
 
 pub(super) type Run = Box<dyn FnOnce(&Table) -> Result<Next>>;
 
@@ -47,11 +51,11 @@ pub(super) struct Job {
     pub(super) run: Run,
 }
 
-fn then(run: impl FnOnce(&Table) -> Result<Next> + 'static) -> Result<Next> {
+pub(super) fn then(run: impl FnOnce(&Table) -> Result<Next> + 'static) -> Result<Next> {
     Ok(Next::Then(Box::new(run)))
 }
 
-fn done(version: Version) -> Next {
+pub(super) fn done(version: Version) -> Next {
     Next::Done(Some(version))
 }
 
@@ -97,10 +101,11 @@ fn on_matching(
 
 pub(super) fn any(world: &mut World) -> Job {
     let (read, sweeps) = (world.head(), world.sweeps);
-    let (name, effect, run) = match (world.random.below(12), &world.partitioned) {
+    let (name, effect, run) = match (world.random.below(15), &world.partitioned) {
         (0..5, _) => change_rows(&mut world.random, &world.truth.model),
         (5..7, Some((column, spec))) => scope::job(&mut world.random, column, spec.clone()),
         (5..10, _) => maintain(&mut world.random),
+        (10..13, _) => computed::job(&mut world.random, &world.truth),
         _ => alter(&mut world.random, &world.truth, read),
     };
     Job { name, read, sweeps, effect, run }
@@ -145,7 +150,7 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
         9..11 => {
             let (letter, column) = (
                 random.pick(&["xenon", "yak", "zebra"]),
-                model.columns().last().cloned().unwrap_or_default(),
+                model.columns()[LASTING_COLUMNS..].last().map_or("b", String::as_str).to_owned(),
             );
             let (name, is_lasting) = (column.clone(), column == "b");
             let effect = on_matching(model, &filter, move |model, rows| {
@@ -272,9 +277,12 @@ fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
 }
 
 fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Effect, Run) {
-    let earlier = 1 + random.below(head.get() as usize);
-    let (version, new_name, extra) =
-        (Version::new(earlier as u64), format!("c{head}"), truth.model.columns().get(4).cloned());
+    let earlier = FIRST_WHOLE_VERSION.max(1 + random.below(head.get() as usize));
+    let (version, new_name, extra) = (
+        Version::new(earlier as u64),
+        format!("c{head}"),
+        truth.model.columns().get(LASTING_COLUMNS).cloned(),
+    );
     let (tag, named) = (random.pick(&["s", "t"]), new_name.clone());
     match (random.below(10), extra) {
         (0..2, _) => (
@@ -282,6 +290,7 @@ fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Ef
             Rc::new(move |truth, versions| {
                 truth.model.restore(&versions[earlier - 1].model);
                 truth.scope = versions[earlier - 1].scope.clone();
+                truth.definitions = versions[earlier - 1].definitions;
             }),
             at_once(move |table| table.restore(version)),
         ),
@@ -307,7 +316,7 @@ fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Ef
         }
         (7, Some(old)) => (
             "drop column",
-            on_rows(move |model| model.drop_column(&model.columns()[4].clone())),
+            on_rows(move |model| model.drop_column(&model.columns()[LASTING_COLUMNS].clone())),
             at_once(move |table| table.drop_columns(&[&old])),
         ),
         (8, Some(old)) => {

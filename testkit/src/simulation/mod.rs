@@ -1,6 +1,7 @@
 //! A seeded simulation of several clients on one table.
 
 mod check;
+mod computed;
 mod jobs;
 mod scope;
 mod table;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use fragmenta::{Database, DatabaseOptions, Error, IndexSpec, Table, Version, WriteOptions};
 
+use self::computed::{CHAIN, Definition, FACTORS, scale};
 use self::jobs::{Effect, Job, Next};
 use crate::{Fault, Model, Random, TestEnvironment, TestStore};
 
@@ -54,6 +56,8 @@ struct Truth {
     floor: Version,
     /// That of the scoped index, if it exists.
     scope: Option<scope::Scope>,
+    /// Those of the computed columns.
+    definitions: [Definition; 2],
 }
 
 struct World {
@@ -88,7 +92,14 @@ impl World {
             .expect("the store works");
         let mut model = Model::new(&rows.schema()).partitioned_by(column.as_slice());
         model.append(&rows);
-        let truth = Truth { model, tags: BTreeMap::new(), floor: Version::new(1), scope: None };
+        let definitions = [Definition { factor: FACTORS[0], since: 0 }; 2];
+        let truth = Truth {
+            model,
+            tags: BTreeMap::new(),
+            floor: Version::new(1),
+            scope: None,
+            definitions,
+        };
         let (versions, partitioned) =
             (vec![truth.clone()], column.zip(Some(table::index(&mut random))));
         let mut world = Self {
@@ -105,14 +116,16 @@ impl World {
             trace: Vec::new(),
         };
         world.restart_clients();
-        for _ in 0..2 {
-            world.clients[0]
-                .1
-                .create_index(
-                    jobs::INDEXES[world.versions.len() - 1],
-                    table::index(&mut world.random).replacing(),
-                )
+        let first = world.clients[0].1.clone();
+        for (column, input) in CHAIN {
+            first
+                .add_computed_column(column, scale(FACTORS[0]).of([input]))
                 .expect("the store works");
+            world.truth.model.add_column(column);
+            world.versions.push(world.truth.clone());
+        }
+        for name in jobs::INDEXES {
+            first.create_index(name, table::index(&mut world.random)).expect("the store works");
             world.versions.push(world.truth.clone());
         }
         world
@@ -235,8 +248,10 @@ impl Drop for World {
 }
 
 fn open(store: &TestStore, environment: &Arc<TestEnvironment>) -> Database {
-    Database::with_store(
-        Arc::new(store.clone()),
-        DatabaseOptions::new().cache_bytes(4 << 20).environment(environment.clone()),
-    )
+    let options = DatabaseOptions::new().cache_bytes(4 << 20).environment(environment.clone());
+    FACTORS
+        .into_iter()
+        .fold(Database::with_store(Arc::new(store.clone()), options), |db, factor| {
+            db.with_function(scale(factor))
+        })
 }

@@ -61,7 +61,7 @@ pub(super) fn filter(random: &mut Random) -> Filter {
         5 => Filter::HasAny("tags".into(), words(random, 1)),
         6 => Filter::InBox("id".into(), "a".into(), [2.0, 1.0, 2.0 + random.below(9) as f64, 5.0]),
         _ => Filter::Compare(
-            "a".into(),
+            random.pick(&["a", "a", "y"]).into(),
             random.pick(&[Comparison::Eq, Comparison::Gt, Comparison::Le]),
             numbers(random, 1),
         ),
@@ -75,7 +75,8 @@ pub(super) fn filter(random: &mut Random) -> Filter {
 }
 
 pub(super) fn index(random: &mut Random) -> IndexSpec {
-    let (key, addressing) = (random.pick(&["a", "a", "b"]), random.pick(&["address", "row_id"]));
+    let (key, addressing) =
+        (random.pick(&["a", "a", "b", "y"]), random.pick(&["address", "row_id"]));
     let in_runs = [
         IndexSpec::btree(key),
         IndexSpec::new("btree", ["b", "a"]),

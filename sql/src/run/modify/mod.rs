@@ -145,7 +145,7 @@ impl Runner {
         let DataFusionStatement::Statement(bound) = self.binder().bind(statement.clone())? else {
             return Ok(Vec::new());
         };
-        lower::lower(*bound, target, snapshot.schema())
+        lower::lower(*bound, target, &snapshot.writable_schema())
     }
 
     fn prepare(

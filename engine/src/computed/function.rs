@@ -1,0 +1,117 @@
+//! The functions that a program brings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::DataType;
+use fragmenta_format::Recipe;
+
+use crate::settings::Settings;
+use crate::{Computation, Database};
+
+pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Body = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
+
+/// A named, versioned function that computes a column, such as an embedding.
+///
+/// A table stores only the name and the version. Any program can read and write it, and one that has
+/// the function can refresh the column.
+///
+/// ```
+/// use fragmenta::arrow::array::record_batch;
+/// use fragmenta::arrow::compute::kernels::length::length;
+/// use fragmenta::arrow::datatypes::DataType;
+/// use fragmenta::{Database, Function};
+///
+/// let size = Function::new("size", 1, DataType::Int32, |rows| Ok(length(rows.column(0))?));
+/// let db = Database::in_memory().with_function(size.clone());
+/// let notes = db.create_table("notes", record_batch!(("text", Utf8, ["a", "bcd"]))?)?;
+/// notes.add_computed_column("bytes", size.of(["text"]))?;
+/// assert_eq!(notes.refresh_column("bytes")?.rows_computed, 2);
+///
+/// notes.append(record_batch!(("text", Utf8, ["ef"]))?)?;
+/// assert_eq!(notes.refresh_column("bytes")?.rows_computed, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Function {
+    name: String,
+    version: u32,
+    data_type: DataType,
+    pub(super) batch_rows: usize,
+    pub(super) body: Arc<Body>,
+}
+
+impl Function {
+    /// `body` gets some rows' inputs, and gives a value of `data_type` for each. It may be called on several
+    /// threads at once. Whenever it would give other values than before, it needs a new `version`.
+    pub fn new(
+        name: &str,
+        version: u32,
+        data_type: DataType,
+        body: impl Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name: name.to_owned(), version, data_type, batch_rows: 1024, body: Arc::new(body) }
+    }
+
+    /// The most rows in one call. The default is 1,024, and the least is 1.
+    #[must_use]
+    pub fn batch_size(self, rows: usize) -> Self {
+        Self { batch_rows: rows.max(1), ..self }
+    }
+
+    /// The call of it on these columns.
+    pub fn of(&self, columns: impl IntoIterator<Item = impl Into<String>>) -> Computation {
+        Computation::Call {
+            function: self.name.clone(),
+            version: self.version,
+            inputs: columns.into_iter().map(Into::into).collect(),
+            data_type: self.data_type.clone(),
+        }
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Function")
+            .field("name", &self.name)
+            .field("version", &self.version)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Database {
+    /// A handle whose tables can refresh the columns that `function` computes. It may have several versions of one.
+    #[must_use]
+    pub fn with_function(&self, function: Function) -> Self {
+        let mut functions = self.settings.functions.clone();
+        Arc::make_mut(&mut functions).insert((function.name.clone(), function.version), function);
+        self.with(Settings { functions, ..self.settings.clone() })
+    }
+
+    /// The highest version that it has of a function.
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.settings.functions.values().rfind(|function| function.name == name)
+    }
+
+    /// The function of exactly this version, or why there is none.
+    pub(super) fn function_at(&self, name: &str, version: u32) -> Result<&Function, String> {
+        self.settings.functions.get(&(name.to_owned(), version)).ok_or_else(|| match self.function(name) {
+            Some(other) => format!(
+                "this program has version {} of the function; Table::set_computation moves a column to it",
+                other.version
+            ),
+            None => "this program lacks the function; see Database::with_function".to_owned(),
+        })
+    }
+
+    /// Whether it can compute by `recipe`.
+    pub(crate) fn knows(&self, recipe: &Recipe) -> bool {
+        match recipe {
+            Recipe::Expression(_) => self.settings.compiler.is_some(),
+            Recipe::Function { name, version, .. } => self.function_at(name, *version).is_ok(),
+            _ => false,
+        }
+    }
+}

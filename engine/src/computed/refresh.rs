@@ -1,0 +1,250 @@
+//! Refreshing a computed column: plan, run, commit.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::UInt64Type;
+use fragmenta_commit::{Action, Transaction};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::Change;
+use fragmenta_planner::{Staleness, sharing_a_layer};
+use rayon::prelude::*;
+
+use super::values::Computer;
+use crate::monitor::Tracker;
+use crate::{
+    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table, Version,
+};
+
+/// How a computed column is refreshed.
+#[derive(Clone, Debug, Default)]
+pub struct ColumnOptions {
+    chosen: Option<Chosen>,
+    rows_per_task: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+enum Chosen {
+    Passing(Predicate),
+    Rows(RowSet),
+}
+
+impl ColumnOptions {
+    /// The defaults: the stale rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Computes every row that passes `filter`, stale or not, and no other.
+    #[must_use]
+    pub fn filter(self, filter: Predicate) -> Self {
+        Self { chosen: Some(Chosen::Passing(filter)), ..self }
+    }
+
+    /// Computes these rows, stale or not, and no other.
+    #[must_use]
+    pub fn rows(self, rows: impl IntoIterator<Item = RowId>) -> Self {
+        Self { chosen: Some(Chosen::Rows(rows.into_iter().collect())), ..self }
+    }
+
+    /// The most rows in a task, which is what a crash or a failure can lose. The default is 16,384 for a
+    /// function, and 1,048,576 for a formula.
+    #[must_use]
+    pub fn rows_per_task(self, rows: u32) -> Self {
+        Self { rows_per_task: Some(rows), ..self }
+    }
+}
+
+/// What refreshing a computed column committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ColumnOutcome {
+    /// The last version that was made or, if there was nothing to do, the latest.
+    pub version: Version,
+    /// The rows that got a value in this column. Those of its inputs do not count.
+    pub rows_computed: u64,
+    /// The fragments that those are in.
+    pub fragments_touched: u64,
+}
+
+impl Table {
+    /// Computes the rows that never were, and those whose inputs were written since. Stale computed inputs go first.
+    ///
+    /// Each task commits when it is done. After one fails the others still run, and the first error is given.
+    pub fn refresh_column(&self, name: &str) -> Result<ColumnOutcome> {
+        self.refresh_column_with(name, &ColumnOptions::new())
+    }
+
+    /// [`refresh_column`](Self::refresh_column), with options.
+    pub fn refresh_column_with(
+        &self,
+        name: &str,
+        options: &ColumnOptions,
+    ) -> Result<ColumnOutcome> {
+        let mut computed = RowSet::new();
+        self.retrying(|| {
+            let stages = self.plan_column_refresh(name, options)?.stages;
+            let mut outcome = Ok(());
+            for (number, tasks) in (1..).zip(&stages) {
+                let own = if number == stages.len() { &mut computed } else { &mut RowSet::new() };
+                outcome = outcome.and(self.compute(tasks, own));
+            }
+            outcome
+        })?;
+        self.outcome(None, &computed)
+    }
+
+    /// Computes the stale rows of one column that wait for no input.
+    pub(crate) fn refresh_alone(&self, name: &str) -> Result<()> {
+        self.retrying(|| {
+            let head = self.head()?;
+            self.compute(
+                &Staleness::named(&head, name)?.tasks(self.id(), &head, None),
+                &mut RowSet::new(),
+            )
+        })
+    }
+
+    /// The first step of [`refresh_column_with`](Self::refresh_column_with): splits the work.
+    ///
+    /// Tasks and results serialise, so any process that has the function can take the other two steps.
+    pub fn plan_column_refresh(&self, name: &str, options: &ColumnOptions) -> Result<ColumnPlan> {
+        let head = self.snapshot()?;
+        let chosen = match &options.chosen {
+            None => None,
+            Some(Chosen::Rows(rows)) => Some(rows.clone()),
+            Some(Chosen::Passing(filter)) => {
+                let found = head.all_passing(filter.clone()).select([""; 0]).collect_with_ids()?;
+                Some(
+                    found
+                        .column(0)
+                        .as_primitive::<UInt64Type>()
+                        .values()
+                        .iter()
+                        .copied()
+                        .map(RowId::new)
+                        .collect(),
+                )
+            }
+        };
+        ColumnPlan::new(self.id(), head.manifest(), name, chosen.as_ref(), options.rows_per_task)
+    }
+
+    /// The second step: computes those of a task's rows that need it now, and writes their values durably.
+    pub fn run_column_task(&self, task: &ColumnTask) -> Result<ColumnResult> {
+        let result = self
+            .snapshot()?
+            .run(task, &self.monitor().start("computing", Some(task.row_count())))?;
+        self.folder().sync(result.layers.iter().map(|layer| &layer.data.file)).map(|()| result)
+    }
+
+    /// The last step. A row is left out if meanwhile an input was written, or another refresh computed it.
+    /// A result commits once: doing it again changes nothing, and reports the first time.
+    pub fn commit_column_result(&self, result: ColumnResult) -> Result<ColumnOutcome> {
+        let (version, rows) = self.commit_values(result)?;
+        self.outcome(Some(version), &rows)
+    }
+
+    fn outcome(&self, version: Option<Version>, computed: &RowSet) -> Result<ColumnOutcome> {
+        let head = self.head()?;
+        Ok(ColumnOutcome {
+            version: version.unwrap_or(head.version()),
+            rows_computed: computed.len(),
+            fragments_touched: head.fragments().locate(computed).len() as u64,
+        })
+    }
+
+    /// Runs tasks here, one for each thread at a time, and adds the rows that they commit to `computed`.
+    fn compute(&self, tasks: &[ColumnTask], computed: &mut RowSet) -> Result<()> {
+        let progress =
+            self.monitor().start("computing", Some(tasks.iter().map(ColumnTask::row_count).sum()));
+        let mut outcome = Ok(());
+        for wave in tasks.chunks(rayon::current_num_threads()) {
+            let head = self.monitor().check().and_then(|()| self.snapshot())?;
+            let results: Vec<Result<ColumnResult>> =
+                wave.par_iter().map(|task| head.run(task, &progress)).collect();
+            for result in results {
+                let committed = result.and_then(|result| self.commit_values(result));
+                outcome = outcome.and(committed.map(|(_, rows)| *computed |= &rows));
+            }
+        }
+        outcome
+    }
+
+    fn commit_values(
+        &self,
+        ColumnResult { origin, field, recipe, layers, .. }: ColumnResult,
+    ) -> Result<(Version, RowSet)> {
+        self.check_origin(&origin)?;
+        let mut actions =
+            self.snapshot()?.folds(&layers.iter().map(|layer| layer.rows.set()).collect())?;
+        actions.extend(layers.into_iter().map(|layer| Action::Compute {
+            field,
+            recipe: recipe.clone(),
+            layer,
+        }));
+        let committed = self.commit_transaction(&Transaction::new(
+            origin.transaction,
+            origin.version,
+            "refresh_column",
+            actions,
+        ))?;
+        let covered =
+            committed.edit.iter().flat_map(|edit| &edit.changes).filter_map(
+                |change| match change {
+                    Change::CoverColumn { rows, .. } => Some(rows),
+                    _ => None,
+                },
+            );
+        Ok((committed.version(), covered.collect()))
+    }
+}
+
+impl Snapshot {
+    fn run(&self, task: &ColumnTask, progress: &Tracker<'_>) -> Result<ColumnResult> {
+        let manifest = self.manifest();
+        if task.table != self.table.id() {
+            return Err(Error::invalid(format!(
+                "the task is not for table '{}'",
+                self.table.name()
+            )));
+        }
+        let now =
+            Staleness::of(manifest, task.field).filter(|now| now.column.recipe == task.recipe);
+        let (now, field) = now.zip(manifest.schema().by_id(task.field)).ok_or_else(|| {
+            Error::conflict("the column was dropped or defined anew during its refresh")
+        })?;
+        let wanted = if task.recomputes { manifest.fragments().live() } else { &now.stale };
+        let located = manifest.fragments().locate(&(&(&task.rows & wanted) - &now.waiting));
+
+        let (computer, mut layers) = (Computer::new(self, field, &task.recipe)?, Vec::new());
+        for (rows, fragments) in sharing_a_layer(&located) {
+            let ids: Vec<RowId> = rows.iter().collect();
+            // A layer goes by row id, and a scan by partition first.
+            let inputs: Box<dyn Iterator<Item = Result<RecordBatch>>> = match fragments {
+                1 => Box::new(
+                    self.scan()
+                        .within(rows.clone())
+                        .select(&computer.inputs)
+                        .batch_size(computer.batch_rows)
+                        .batches()?,
+                ),
+                _ => Box::new(
+                    ids.chunks(computer.batch_rows).map(|ids| self.take(ids, &computer.inputs)),
+                ),
+            };
+            let mut rest = &ids[..];
+            let cells = inputs.map(|inputs| {
+                let inputs = inputs?;
+                let (own, later) = rest.split_at(inputs.num_rows());
+                rest = later;
+                progress.advance(own.len()).and_then(|()| computer.cells(own, &inputs))
+            });
+            layers.extend(
+                self.write_layer(rows, &[(task.field, field.clone())], cells)?
+                    .map(Arc::unwrap_or_clone),
+            );
+        }
+        Ok(task.result(self.table.origin(manifest), layers))
+    }
+}

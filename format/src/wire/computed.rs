@@ -1,0 +1,83 @@
+//! The messages for computed columns.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::{Coverage, RowSet};
+use prost::Message;
+
+use super::index::ExpressionMessage;
+use super::{Record, Wire, unknown};
+use crate::{ComputedColumn, FieldId, Flaw, Recipe, StoredExpression};
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct RecipeMessage {
+    #[prost(message, optional, tag = 1)]
+    expression: Option<ExpressionMessage>,
+    /// With its name as the text, and its version as the semantics.
+    #[prost(message, optional, tag = 2)]
+    function: Option<ExpressionMessage>,
+}
+
+impl Wire for Recipe {
+    type Message = RecipeMessage;
+
+    fn to_wire(&self) -> RecipeMessage {
+        match self.clone() {
+            Self::Expression(expression) => {
+                RecipeMessage { expression: Some(expression.to_wire()), function: None }
+            }
+            Self::Function { name: text, version: semantics, inputs, data_type } => RecipeMessage {
+                expression: None,
+                function: Some(StoredExpression { text, inputs, data_type, semantics }.to_wire()),
+            },
+        }
+    }
+
+    fn from_wire(RecipeMessage { expression, function }: RecipeMessage) -> Result<Self, Flaw> {
+        match (expression, function) {
+            (Some(expression), None) => {
+                StoredExpression::from_wire(expression).map(Self::Expression)
+            }
+            (None, Some(function)) => {
+                let StoredExpression { text, inputs, data_type, semantics } =
+                    StoredExpression::from_wire(function)?;
+                Ok(Self::Function { name: text, version: semantics, inputs, data_type })
+            }
+            _ => Err(unknown("computed column")),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ComputedMessage {
+    #[prost(uint32, tag = 1)]
+    pub(super) field_id: u32,
+    #[prost(message, optional, tag = 2)]
+    pub(super) recipe: Option<RecipeMessage>,
+    #[prost(bytes, tag = 3)]
+    pub(super) rows: Vec<u8>,
+}
+
+impl ComputedMessage {
+    pub(super) fn new(field: FieldId, recipe: Option<&Recipe>, rows: &RowSet) -> Self {
+        Self { field_id: field.get(), recipe: recipe.map(Wire::to_wire), rows: rows.encode() }
+    }
+}
+
+impl Wire for ComputedColumn {
+    type Message = ComputedMessage;
+
+    fn to_wire(&self) -> ComputedMessage {
+        ComputedMessage::new(self.field, Some(&self.recipe), self.coverage.rows())
+    }
+
+    fn from_wire(
+        ComputedMessage { field_id, recipe, rows }: ComputedMessage,
+    ) -> Result<Self, Flaw> {
+        Ok(Self {
+            field: FieldId::new(field_id),
+            recipe: Arc::required(recipe)?,
+            coverage: Coverage::new(RowSet::decode(&rows)?),
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! How a column is computed: as users say it, and as the manifest stores it.
+
+use std::fmt;
+
+use arrow::datatypes::DataType;
+use fragmenta_filter::Formula;
+use fragmenta_format::{Error, FieldId, Recipe, Result, Schema, StoredExpression};
+
+/// How a column's values are worked out from other columns of their row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Computation {
+    /// By a formula, which the database's compiler reads.
+    Formula(Formula),
+    /// By a function that the program has registered.
+    Call {
+        /// The function's name.
+        function: String,
+        /// Its version.
+        version: u32,
+        /// The names of the columns that it is given, in order.
+        inputs: Vec<String>,
+        /// The type of its values.
+        data_type: DataType,
+    },
+}
+
+impl Computation {
+    /// The names of the columns that it reads.
+    pub fn inputs(&self) -> &[String] {
+        match self {
+            Self::Formula(Formula { columns: inputs, .. }) | Self::Call { inputs, .. } => inputs,
+        }
+    }
+
+    /// The type of its values.
+    pub fn data_type(&self) -> &DataType {
+        match self {
+            Self::Formula(Formula { data_type, .. }) | Self::Call { data_type, .. } => data_type,
+        }
+    }
+
+    /// A recipe, under the names that its inputs have in `schema`.
+    pub fn of(recipe: &Recipe, schema: &Schema) -> Result<Self> {
+        let inputs =
+            recipe.inputs().iter().filter_map(|id| Some(schema.by_id(*id)?.name().clone()));
+        Ok(match recipe.clone() {
+            Recipe::Expression(StoredExpression { text, data_type, semantics, .. }) => {
+                Self::Formula(Formula::new(&text, inputs, data_type, semantics))
+            }
+            Recipe::Function { name, version, data_type, .. } => {
+                Self::Call { function: name, version, inputs: inputs.collect(), data_type }
+            }
+            other => {
+                return Err(Error::unsupported(format!("a column that is computed by {other:?}")));
+            }
+        })
+    }
+
+    /// It as a table with this schema stores it.
+    pub fn recipe(&self, schema: &Schema) -> Result<Recipe> {
+        let inputs = self
+            .inputs()
+            .iter()
+            .map(|name| Ok(schema.field(name)?.0))
+            .collect::<Result<Vec<FieldId>>>()?;
+        Ok(match self.clone() {
+            Self::Formula(Formula { text, data_type, semantics, .. }) => {
+                Recipe::Expression(StoredExpression { text, inputs, data_type, semantics })
+            }
+            Self::Call { function, version, data_type, .. } => {
+                Recipe::Function { name: function, version, inputs, data_type }
+            }
+        })
+    }
+}
+
+impl From<Formula> for Computation {
+    fn from(formula: Formula) -> Self {
+        Self::Formula(formula)
+    }
+}
+
+impl fmt::Display for Computation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Formula(formula) => formula.fmt(f),
+            Self::Call { function, version, inputs, .. } => {
+                write!(f, "{function}({}), version {version}", inputs.join(", "))
+            }
+        }
+    }
+}

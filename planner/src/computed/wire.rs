@@ -1,0 +1,92 @@
+//! The bytes of a column's tasks and results.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{FieldId, Flaw, Layer, Recipe, Record, TableId};
+use prost::Message;
+
+use super::{ColumnResult, ColumnTask};
+use crate::Origin;
+use crate::wire::{OriginMessage, Wire, portable};
+
+portable! {
+    ColumnTask => b"FRKT", "the column task";
+    ColumnResult => b"FRKR", "the column task's result";
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TaskMessage {
+    #[prost(bytes, tag = 1)]
+    table: Vec<u8>,
+    #[prost(uint32, tag = 2)]
+    field: u32,
+    #[prost(bytes, tag = 3)]
+    recipe: Vec<u8>,
+    #[prost(bytes, tag = 4)]
+    rows: Vec<u8>,
+    #[prost(bool, tag = 5)]
+    recomputes: bool,
+}
+
+impl Wire for ColumnTask {
+    type Message = TaskMessage;
+
+    fn to_wire(&self) -> TaskMessage {
+        TaskMessage {
+            table: self.table.get().encode(),
+            field: self.field.get(),
+            recipe: self.recipe.encode(),
+            rows: self.rows.encode(),
+            recomputes: self.recomputes,
+        }
+    }
+
+    fn from_wire(message: TaskMessage) -> Result<Self, Flaw> {
+        Ok(Self {
+            table: TableId::new(u128::decode(&message.table)?),
+            field: FieldId::new(message.field),
+            recipe: Arc::new(Recipe::decode(&message.recipe)?),
+            rows: RowSet::decode(&message.rows)?,
+            recomputes: message.recomputes,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ResultMessage {
+    #[prost(message, required, tag = 1)]
+    origin: OriginMessage,
+    #[prost(uint32, tag = 2)]
+    field: u32,
+    #[prost(bytes, tag = 3)]
+    recipe: Vec<u8>,
+    #[prost(bytes, repeated, tag = 4)]
+    layers: Vec<Vec<u8>>,
+}
+
+impl Wire for ColumnResult {
+    type Message = ResultMessage;
+
+    fn to_wire(&self) -> ResultMessage {
+        ResultMessage {
+            origin: self.origin.to_wire(),
+            field: self.field.get(),
+            recipe: self.recipe.encode(),
+            layers: self.layers.iter().map(Record::encode).collect(),
+        }
+    }
+
+    fn from_wire(message: ResultMessage) -> Result<Self, Flaw> {
+        Ok(Self {
+            origin: Origin::from_wire(message.origin)?,
+            field: FieldId::new(message.field),
+            recipe: Arc::new(Recipe::decode(&message.recipe)?),
+            layers: message
+                .layers
+                .iter()
+                .map(|layer| Layer::decode(layer))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! The statements on computed columns. Their calls block.
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
+use fragmenta::{
+    ColumnOptions, Computation, Entity, Error, ROW_ID, Result, RowId, Snapshot, TableName,
+};
+
+use super::Runner;
+use super::upkeep::{POSITIVE, Settings};
+use crate::formula;
+use crate::output::{Output, counts};
+use crate::syntax::{ColumnCommand, column_named, ident, normalize, normalized, relation, select};
+
+impl Runner {
+    pub(super) fn computed(
+        &self,
+        table: &TableName,
+        column: &str,
+        command: ColumnCommand,
+    ) -> Result<Output> {
+        let head = self.catalog.pin(table)?;
+        let committed = match command {
+            ColumnCommand::Add { if_not_exists, expression } => {
+                match head.table().add_computed_column(column, self.computation(&head, expression)?)
+                {
+                    Err(Error::AlreadyExists { entity: Entity::Column, .. }) if if_not_exists => {
+                        Ok(head.version())
+                    }
+                    added => added,
+                }
+            }
+            ColumnCommand::Set(expression) => {
+                head.table().set_computation(column, self.computation(&head, expression)?)
+            }
+            ColumnCommand::Refresh { filter, options } => {
+                let (mut given, mut options) = (Settings::new(options), ColumnOptions::new());
+                if let Some(rows) = given.take::<std::num::NonZeroU32>("rows_per_task", POSITIVE)? {
+                    options = options.rows_per_task(rows.get());
+                }
+                given.finish()?;
+                if let Some(filter) = filter {
+                    options = options.rows(self.rows_passing(table, filter)?);
+                }
+                let outcome = head.table().refresh_column_with(column, &options)?;
+                return Output::of([
+                    ("rows_computed", counts([outcome.rows_computed])),
+                    ("fragments_touched", counts([outcome.fragments_touched])),
+                ]);
+            }
+        };
+        committed.map(|_| Output::default())
+    }
+
+    /// A call of one of the program's functions on some columns, or else a formula.
+    fn computation(&self, head: &Snapshot, mut written: Expr) -> Result<Computation> {
+        while let Expr::Nested(inner) = written {
+            written = *inner;
+        }
+        if let Expr::Function(call) = &written
+            && let Some(function) = call
+                .name
+                .0
+                .last()
+                .and_then(|name| self.database.function(&normalized(name.as_ident()?)))
+            && let FunctionArguments::List(list) = &call.args
+        {
+            let column = |argument: &FunctionArg| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(name))) => {
+                    Ok(column_named(head.schema(), &normalized(name))
+                        .cloned()
+                        .unwrap_or_else(|| normalized(name)))
+                }
+                other => {
+                    Err(Error::invalid(format!("{} takes columns, and {other} is none", call.name)))
+                }
+            };
+            return Ok(function.of(list
+                .args
+                .iter()
+                .map(column)
+                .collect::<Result<Vec<String>>>()?));
+        }
+        Ok(formula::store(written, head.schema())?.0.into())
+    }
+
+    fn rows_passing(&self, table: &TableName, filter: Expr) -> Result<Vec<RowId>> {
+        let mut query =
+            select(vec![Expr::Identifier(ident(ROW_ID))], vec![relation(table)], Some(filter));
+        normalize(&mut query)?;
+        let mut rows = Vec::new();
+        for batch in self.rows_now(self.plan_now(self.binder().bind(query)?)?)? {
+            let batch = batch?;
+            let ids = batch.column(0).as_primitive_opt::<UInt64Type>();
+            let ids = ids.ok_or_else(|| {
+                Error::invalid(format!("rename the table's own column {ROW_ID} first"))
+            })?;
+            rows.extend(ids.iter().flatten().map(RowId::new));
+        }
+        Ok(rows)
+    }
+}
