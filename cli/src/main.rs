@@ -17,11 +17,9 @@ mod text;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{Parser, Subcommand};
 use fragmenta::Database;
-use fragmenta_sql::SqlCompiler;
 
 use crate::error::{Failure, Result};
 use crate::terminal::Terminal;
@@ -60,7 +58,7 @@ enum Command {
         #[command(flatten)]
         arguments: export::Arguments,
     },
-    /// Show what each index and computed column covers, what is stale, and what to run
+    /// Show what is stale in each index, computed column and materialized view, and what to run
     Status {
         /// The database's folder
         db: PathBuf,
@@ -91,7 +89,7 @@ enum Command {
 }
 
 fn open(db: &Path) -> Result<Database> {
-    Ok(Database::open(db)?.with_compiler(Arc::new(SqlCompiler)))
+    Ok(fragmenta_sql::with_sql(&Database::open(db)?))
 }
 
 /// A missing folder is an empty database, which would pass every check.

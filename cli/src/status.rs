@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName};
+use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName, ViewStatus};
 
 use crate::error::{Failure, Result};
 use crate::terminal::count;
@@ -25,6 +25,10 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
     for name in crate::inspect::names(database, arguments.table.as_deref())? {
         let head = database.table(name)?.snapshot()?;
         let (name, mut lines) = (head.table().name(), vec![heading(&head)]);
+        if let Some(view) = head.view_status()? {
+            lines.extend(describe_view(name, &view));
+            stale.extend(view.is_stale().then(|| format!("materialized view {name}")));
+        }
         for derived in head.freshness() {
             lines.extend(describe(name, &derived));
             stale.extend((derived.rows().stale > 0).then(|| format!("{} of {name}", derived.name)));
@@ -70,6 +74,22 @@ fn describe(table: &TableName, derived: &Freshness) -> Vec<String> {
             quoted(name)
         ));
     }
+    lines
+}
+
+fn describe_view(name: &TableName, view: &ViewStatus) -> Vec<String> {
+    let query: Vec<&str> = view.definition.query.split_whitespace().collect();
+    let state = match view.changed_rows {
+        Some(0) => "current".to_owned(),
+        Some(rows) => format!("stale: {} changed in its sources", count(rows, "row")),
+        None => "stale: a source's history was vacuumed, or a view that it reads was replaced"
+            .to_owned(),
+    };
+    let mut lines =
+        vec![format!("  materialized view: {}", query.join(" ")), format!("    {state}")];
+    lines.extend(
+        view.is_stale().then(|| format!("    next: REFRESH MATERIALIZED VIEW {}", qualified(name))),
+    );
     lines
 }
 

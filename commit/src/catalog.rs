@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Catalog, CatalogChange, CatalogEdit, Entity, Error, Features, Flaw, Folder, Result, Stamp,
-    TableId, TableName, TransactionId,
+    Catalog, CatalogChange, CatalogEdit, Definition, Error, Features, Flaw, Folder, Object, Result,
+    Stamp, TableId, TableName, TransactionId,
 };
 use fragmenta_store::Store;
 
 use crate::log::{Entry, Log, Proposal, Slot, State, read_referenced};
-use crate::{Backoff, Environment};
+use crate::{Backoff, Environment, objects};
 
-/// Maps names to tables, under the same protocol as a table's log.
+/// Maps names to tables and holds the views, under the same protocol as a table's log.
 #[derive(Debug)]
 pub struct CatalogLog(Log<Catalog>);
 
@@ -26,24 +26,52 @@ impl CatalogLog {
         self.0.head()
     }
 
-    /// Gives `name` to a table. With `replace`, a table that has the name is dropped in the same commit.
-    pub fn add_table(&self, name: &TableName, id: TableId, replace: bool) -> Result<()> {
+    /// Gives `name` to a table, which with a `definition` is a materialized view. With `replace`, another of
+    /// that kind that has the name is dropped in the same commit.
+    pub fn add_table(
+        &self,
+        name: &TableName,
+        id: TableId,
+        definition: Option<&Definition>,
+        replace: bool,
+    ) -> Result<()> {
         name.check()?;
+        let object = definition
+            .map_or_else(|| Object::Table(name.clone()), |definition| definition.object.clone());
         self.commit(|catalog| {
-            let add = CatalogChange::AddTable(name.clone(), id);
-            match catalog.table(name) {
-                Err(_) => Ok(vec![add]),
-                Ok((taken, _)) if replace => Ok(vec![CatalogChange::DropTable(taken.clone()), add]),
-                Ok((taken, _)) => {
-                    Err(Error::AlreadyExists { entity: Entity::Table, name: taken.to_string() })
-                }
-            }
+            let mut changes = objects::make_way(catalog, &object, replace)?;
+            changes.push(CatalogChange::AddTable(name.clone(), id));
+            changes.extend(
+                definition.map(|definition| objects::define(catalog, definition)).transpose()?,
+            );
+            Ok(changes)
         })
     }
 
-    /// Frees a table's name. Its files stay.
-    pub fn drop_table(&self, name: &TableName) -> Result<()> {
-        self.commit(|catalog| Ok(vec![CatalogChange::DropTable(catalog.table(name)?.0.clone())]))
+    /// Gives `name` to a companion of the table `owner`, and drops any that had it.
+    pub fn add_companion(&self, owner: TableId, name: &TableName, id: TableId) -> Result<()> {
+        self.commit(|catalog| {
+            if catalog.table(&name.owner())?.1 != owner {
+                return Err(Error::conflict(format!("'{}' was replaced", name.owner())));
+            }
+            let old = catalog.table(name).ok().map(|_| CatalogChange::DropTable(name.clone()));
+            Ok(old.into_iter().chain([CatalogChange::AddTable(name.clone(), id)]).collect())
+        })
+    }
+
+    /// Stores a view, an arrangement or a cluster.
+    pub fn define(&self, definition: &Definition, replace: bool) -> Result<()> {
+        definition.object.relation().map_or(Ok(()), TableName::check)?;
+        self.commit(|catalog| {
+            let mut changes = objects::make_way(catalog, &definition.object, replace)?;
+            changes.push(objects::define(catalog, definition)?);
+            Ok(changes)
+        })
+    }
+
+    /// Frees an object's name, and if it is to `cascade` those of all that needs it. A table's files stay.
+    pub fn drop_object(&self, object: &Object, cascade: bool) -> Result<()> {
+        self.commit(|catalog| objects::remove(catalog, object, cascade))
     }
 
     /// Forgets a dropped table, whose files are gone.

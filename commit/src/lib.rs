@@ -28,6 +28,7 @@
 mod catalog;
 mod environment;
 mod log;
+mod objects;
 mod resolve;
 mod table;
 mod transaction;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
-    DataFile, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId, Layer, Manifest,
-    Partition, Recipe, Schema, Scope, Segment, TransactionId, Version, Warning,
+    DataFile, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId, Layer, Lineage,
+    Manifest, Partition, Recipe, Schema, Scope, Segment, TransactionId, Version, Warning,
 };
 
 /// Segments that no reader can see yet, which hold some rows between them.
@@ -107,6 +107,13 @@ pub enum Action {
     },
     /// Brings back an earlier version's schema, fragments, indexes and coverages.
     Restore(Arc<Manifest>),
+    /// Records what a derived table's rows follow from once this is committed.
+    Advance {
+        /// What they followed from. If that has changed, it conflicts.
+        from: Option<Lineage>,
+        /// What they will.
+        to: Lineage,
+    },
     /// Creates a tag for a version or, with none, drops it.
     SetTag(String, Option<Version>),
     /// Sets or unsets a table property.

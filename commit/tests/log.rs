@@ -227,19 +227,19 @@ fn the_catalog_gives_a_name_once_and_survives_its_checkpoints() {
         |store: &TestStore| CatalogLog::new(Arc::new(store.clone()), Arc::new(SystemEnvironment));
     let (catalog, rival) = (open(&store), open(&store.client()));
     store.once(Request::is_commit, move || {
-        rival.add_table(&"T".into(), TableId::new(1), false).map(|()| None).unwrap()
+        rival.add_table(&"T".into(), TableId::new(1), None, false).map(|()| None).unwrap()
     });
     assert!(matches!(
-        catalog.add_table(&"t".into(), TableId::new(2), false),
+        catalog.add_table(&"t".into(), TableId::new(2), None, false),
         Err(Error::AlreadyExists { .. })
     ));
 
     for id in 3..100 {
         catalog
-            .add_table(&format!("n.t{}", id % 10).as_str().into(), TableId::new(id), true)
+            .add_table(&format!("n.t{}", id % 10).as_str().into(), TableId::new(id), None, true)
             .unwrap();
     }
-    catalog.drop_table(&"t".into()).unwrap();
+    catalog.drop_object(&fragmenta_format::Object::Table("t".into()), false).unwrap();
     let reopened = open(&store.client()).head().unwrap();
     assert_eq!((reopened.tables().count(), reopened.dropped().len()), (10, 88));
     assert_eq!(reopened, catalog.head().unwrap());

@@ -12,7 +12,7 @@ use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
 use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{Entity, Error, Result, Rows, Table, Timestamp, Version, WriteOptions};
+use crate::{Error, Lineage, Object, Result, Rows, Table, Timestamp, Version, WriteOptions};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -93,9 +93,14 @@ impl Database {
         Self { shared: Arc::new(shared), settings: Settings::default() }
     }
 
-    /// The names of the tables, in order.
+    /// The names of the tables, materialized views among them, in order.
     pub fn table_names(&self) -> Result<Vec<TableName>> {
-        Ok(self.shared.catalog.head()?.tables().map(|(name, _)| name.clone()).collect())
+        let catalog = self.shared.catalog.head()?;
+        Ok(catalog
+            .tables()
+            .map(|(name, _)| name.clone())
+            .filter(|name| name.owner() == *name)
+            .collect())
     }
 
     /// The table of this name.
@@ -141,9 +146,9 @@ impl Database {
     }
 
     /// Drops a table, after which its handles fail. Its snapshots can still be read, until
-    /// [`maintenance`](Self::maintenance) removes its files 7 days later.
+    /// [`maintenance`](Self::maintenance) removes its files 7 days later. It fails if a view needs the table.
     pub fn drop_table(&self, name: impl Into<TableName>) -> Result<()> {
-        self.shared.catalog.drop_table(&name.into())
+        self.drop_object(&Object::Table(name.into()), false)
     }
 
     /// The time since `then`, or none if the clock has gone back.
@@ -152,7 +157,6 @@ impl Database {
         Duration::from_micros(micros.try_into().unwrap_or(0))
     }
 
-    /// The table is whole before it gets its name, so nobody sees it half made.
     fn create(
         &self,
         name: TableName,
@@ -160,21 +164,39 @@ impl Database {
         options: &WriteOptions,
         replace: bool,
     ) -> Result<Table> {
-        name.check()?;
-        if !replace && self.shared.catalog.head()?.table(&name).is_ok() {
-            return Err(Error::AlreadyExists { entity: Entity::Table, name: name.to_string() });
+        self.check_free(&Object::Table(name.clone()), replace)?;
+        let table = self.unnamed_table(name, rows, options, None)?;
+        self.shared.catalog.add_table(table.name(), table.id(), None, replace).map(|()| table)
+    }
+
+    /// Fails before any row is written, where the commit would fail after.
+    pub(crate) fn check_free(&self, object: &Object, replace: bool) -> Result<()> {
+        object.relation().map_or(Ok(()), TableName::check)?;
+        match self.shared.catalog.head()?.find(object).filter(|_| !replace) {
+            Some((taken, _)) => {
+                Err(Error::AlreadyExists { entity: taken.entity(), name: taken.name() })
+            }
+            None => Ok(()),
         }
+    }
+
+    /// A table is whole before the catalog gives it its name, so nobody sees it half made.
+    pub(crate) fn unnamed_table(
+        &self,
+        name: TableName,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+        lineage: Option<&Lineage>,
+    ) -> Result<Table> {
         let schema = options.partition(Schema::new(rows.schema(), &mut Counters::default())?)?;
         let id = TableId::new(self.shared.environment.random());
-        let table =
-            Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name.clone(), id)));
+        let table = Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name, id)));
 
         let files = table.write_fragments(Version::default(), &schema, rows, options)?;
-        let actions =
+        let mut actions =
             [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
+        actions.extend(lineage.map(|to| Action::Advance { from: None, to: to.clone() }));
         table.state.log.commit(&table.transaction(Version::default(), "create_table", actions))?;
-        self.monitor().check()?;
-        self.shared.catalog.add_table(&name, id, replace)?;
-        Ok(table)
+        self.monitor().check().map(|()| table)
     }
 }

@@ -47,6 +47,7 @@ mod snapshot;
 mod table;
 mod vacuum;
 mod verify;
+mod views;
 mod write;
 
 pub use arrow;
@@ -61,7 +62,10 @@ pub use fragmenta_filter::{
     Analyzer, Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate,
     Region, Relation, Value, Words, col, is_text, point,
 };
-pub use fragmenta_format::{Entity, Error, Result, TableName, Timestamp, Version, Warning};
+pub use fragmenta_format::{
+    Definition, Entity, Error, Lineage, Need, Object, ObjectId, Result, SeenColumn, TableName,
+    Timestamp, Version, Warning,
+};
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
     ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
@@ -86,6 +90,7 @@ pub use search::{DISTANCE, SCORE, Search};
 pub use snapshot::Snapshot;
 pub use table::Table;
 pub use vacuum::VacuumOutcome;
+pub use views::{Difference, Refresher, ViewStatus};
 pub use write::WriteOptions;
 
 #[cfg(doctest)]

@@ -124,9 +124,13 @@ impl Scan {
         self.batches()?.into_batch()
     }
 
-    /// The id of each row, and then the columns that were selected.
+    /// [`batches`](Self::batches), with each row's id as a first column, even if the table has a `_rowid` of its own.
+    pub fn batches_with_ids(&self) -> Result<Batches> {
+        self.plan_with(vec![Column::row_id()])?.run()
+    }
+
     pub(crate) fn collect_with_ids(&self) -> Result<RecordBatch> {
-        self.plan_with(vec![Column::row_id()])?.run()?.into_batch()
+        self.batches_with_ids()?.into_batch()
     }
 
     pub(crate) fn within(self, rows: RowSet) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fragmenta_format::Options;
 use fragmenta_indexes::Budget;
 
-use crate::{Compiler, Database, Error, Function, Monitor, Result, SearchMode, Table};
+use crate::{Compiler, Database, Error, Function, Monitor, Refresher, Result, SearchMode, Table};
 
 const LEAST_MEMORY: u64 = 64 << 20;
 
@@ -15,6 +15,7 @@ pub(crate) struct Settings {
     pub(crate) monitor: Monitor,
     pub(crate) memory_limit: u64,
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
+    pub(crate) refresher: Option<Arc<dyn Refresher>>,
     /// By name and version.
     pub(crate) functions: Arc<BTreeMap<(String, u32), Function>>,
     /// The properties that reads go by, in the place of a table's.
@@ -28,6 +29,7 @@ impl Default for Settings {
             monitor: Monitor::new(),
             memory_limit: Database::DEFAULT_MEMORY_LIMIT,
             compiler: None,
+            refresher: None,
             functions: Arc::default(),
             overrides: Arc::default(),
             search_mode: None,

@@ -22,6 +22,11 @@ impl Table {
             Err(found @ Error::Corrupt { .. }) => damage.push(found),
             looked => looked?,
         }
+        if damage.is_empty() && self.head()?.lineage().is_some() {
+            for companion in self.companions()? {
+                damage.extend(companion.verify()?);
+            }
+        }
         damage.dedup_by_key(|found| found.to_string());
         Ok(damage)
     }

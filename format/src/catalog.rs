@@ -1,9 +1,12 @@
-//! The database's own state: which name means which table.
+//! The database's own state: which name means which table, and what is defined over them.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Entity, Error, Features, Flaw, Result, Stamp, TableId, Timestamp};
+use crate::{
+    Definition, Error, Features, Flaw, Object, ObjectId, Result, Stamp, TableId, Timestamp,
+};
 
 /// A table's name within a namespace. Names keep their case, but no two differ only in it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +47,23 @@ impl TableName {
             )));
         }
         Ok(())
+    }
+
+    /// Whether the two differ at most in case.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        self.folded() == other.folded()
+    }
+
+    /// The name of a table in which the materialized view of this name keeps some state.
+    #[must_use]
+    pub fn companion(&self, number: usize) -> Self {
+        Self::new(&self.namespace, format!("{}$state{number}", self.table))
+    }
+
+    /// The view that it is a companion of, or else itself.
+    #[must_use]
+    pub fn owner(&self) -> Self {
+        Self::new(&self.namespace, self.table.split('$').next().unwrap_or_default())
     }
 
     fn folded(&self) -> Self {
@@ -88,6 +108,10 @@ pub enum CatalogChange {
     DropTable(TableName),
     /// A dropped table's files are gone, and so is the memory of it.
     ForgetTable(TableId),
+    /// A view, an arrangement or a cluster is stored. A materialized view's table is added by a step of its own.
+    Define(Arc<Definition>),
+    /// One goes.
+    Undefine(ObjectId),
 }
 
 /// One version of the catalog, as the difference from the version before.
@@ -115,6 +139,7 @@ pub struct Catalog {
     /// By the name in lower case.
     tables: BTreeMap<TableName, (TableName, TableId)>,
     pub(crate) dropped: BTreeMap<TableId, Timestamp>,
+    pub(crate) definitions: Vec<Arc<Definition>>,
 }
 
 impl Catalog {
@@ -135,10 +160,70 @@ impl Catalog {
 
     /// The table of this name, whatever its case, with the name as it was given.
     pub fn table(&self, name: &TableName) -> Result<&(TableName, TableId)> {
-        let known = || self.tables().map(|(name, _)| name.to_string());
-        self.tables
-            .get(&name.folded())
-            .ok_or_else(|| Error::not_found(Entity::Table, &name.to_string(), known()))
+        self.tables.get(&name.folded()).ok_or_else(|| self.lacks(&Object::Table(name.clone())))
+    }
+
+    /// The views, arrangements and clusters, oldest first.
+    pub fn definitions(&self) -> &[Arc<Definition>] {
+        &self.definitions
+    }
+
+    /// The definition that has the name of `object`, of whatever kind.
+    pub fn definition(&self, object: &Object) -> Option<&Arc<Definition>> {
+        self.definitions.iter().find(|definition| definition.object.collides_with(object))
+    }
+
+    /// What has the name of `object`, of whatever kind.
+    pub fn find(&self, object: &Object) -> Option<(Object, ObjectId)> {
+        let table = || {
+            self.tables
+                .get(&object.relation()?.folded())
+                .map(|(name, id)| (Object::Table(name.clone()), (*id).into()))
+        };
+        self.definition(object).map(|found| (found.object.clone(), found.id)).or_else(table)
+    }
+
+    /// What has the name and the kind of `object`.
+    pub fn object(&self, object: &Object) -> Result<(Object, ObjectId)> {
+        self.find(object)
+            .filter(|(found, _)| found.entity() == object.entity())
+            .ok_or_else(|| self.lacks(object))
+    }
+
+    fn lacks(&self, object: &Object) -> Error {
+        if let Some((found, _)) = self.find(object) {
+            return Error::invalid(format!(
+                "'{}' is a {}, not a {}",
+                found.name(),
+                found.entity(),
+                object.entity()
+            ));
+        }
+        let tables = self
+            .tables()
+            .filter(|(name, _)| name.owner() == *name)
+            .map(|(name, _)| Object::Table(name.clone()));
+        let all = tables.chain(self.definitions.iter().map(|definition| definition.object.clone()));
+        let alike = all.filter(|other| {
+            other.entity() == object.entity() || other.relation().and(object.relation()).is_some()
+        });
+        Error::not_found(object.entity(), &object.name(), alike.map(|other| other.name()))
+    }
+
+    /// All that needs `object`, directly or not.
+    pub fn dependants(&self, object: &Object) -> Vec<&Arc<Definition>> {
+        let (mut found, mut pending): (Vec<&Arc<Definition>>, _) = (Vec::new(), vec![object]);
+        while let Some(needed) = pending.pop() {
+            for definition in
+                self.definitions.iter().filter(|definition| definition.need_of(needed).is_some())
+            {
+                if found.iter().all(|other| other.id != definition.id) {
+                    found.push(definition);
+                    pending.push(&definition.object);
+                }
+            }
+        }
+        found
     }
 
     /// When each dropped table was dropped.
@@ -162,6 +247,16 @@ impl Catalog {
                     self.dropped.insert(id, edit.stamp.timestamp);
                 }
                 CatalogChange::ForgetTable(id) => drop(self.dropped.remove(id)),
+                CatalogChange::Define(definition) => {
+                    Flaw::unless(
+                        self.definition(&definition.object).is_none(),
+                        "two definitions share a name",
+                    )?;
+                    self.definitions.push(definition.clone());
+                }
+                CatalogChange::Undefine(id) => {
+                    self.definitions.retain(|definition| definition.id != *id)
+                }
             }
         }
         Ok(())

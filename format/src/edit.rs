@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowList, RowSet};
 
 use crate::{
-    Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Recipe, Result,
-    Schema, Scope, Segment, Timestamp, TransactionId, Version,
+    Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Lineage, Recipe,
+    Result, Schema, Scope, Segment, Timestamp, TransactionId, Version,
 };
 
 /// Which commit an entry of a log is.
@@ -180,6 +180,8 @@ pub enum Change {
         /// Its recipe from now on.
         recipe: Option<Arc<Recipe>>,
     },
+    /// The table's rows are derived from these versions of others.
+    SetLineage(Arc<Lineage>),
     /// A computed column covers more rows.
     CoverColumn {
         /// The column.

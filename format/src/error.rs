@@ -170,6 +170,12 @@ pub enum Entity {
     Version,
     /// A name for a version.
     Tag,
+    /// A view.
+    View,
+    /// A materialized view.
+    MaterializedView,
+    /// A set of arrangements.
+    Cluster,
 }
 
 impl fmt::Display for Entity {
@@ -184,6 +190,9 @@ impl fmt::Display for Entity {
             Self::Fragment => "fragment",
             Self::Version => "version",
             Self::Tag => "tag",
+            Self::View => "view",
+            Self::MaterializedView => "materialized view",
+            Self::Cluster => "cluster",
         })
     }
 }

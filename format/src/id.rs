@@ -49,6 +49,17 @@ id! {
 }
 
 id! {
+    /// A random name for a table, or for one definition of a view, an arrangement or a cluster.
+    ObjectId(u128), "{:032x}"
+}
+
+impl From<TableId> for ObjectId {
+    fn from(table: TableId) -> Self {
+        Self(table.0)
+    }
+}
+
+id! {
     /// A random name for a transaction, by which its writer knows its own edit.
     TransactionId(u128), "{:032x}"
 }

@@ -27,6 +27,7 @@ mod blocks;
 mod catalog;
 mod checkpoint;
 mod computed;
+mod definition;
 mod edit;
 mod envelope;
 mod error;
@@ -50,6 +51,7 @@ pub use blocks::{BlockFile, BlockWriter};
 pub use catalog::{Catalog, CatalogChange, CatalogEdit, TableName};
 pub use checkpoint::{ChunkName, Root};
 pub use computed::{ComputedColumn, Recipe};
+pub use definition::{Definition, Lineage, Need, Object, SeenColumn};
 pub use edit::{Change, Counters, Edit, Floors, Stamp};
 pub use envelope::{seal, unseal};
 pub use error::{Entity, Error, Flaw, Result};
@@ -57,7 +59,7 @@ pub use features::Features;
 pub use folder::{FileKind, FileRef, Folder};
 pub use fragment::{DataFile, Fragment, Layer};
 pub use fragments::{Chunk, Fragments};
-pub use id::{FieldId, IndexId, TableId, Timestamp, TransactionId, Version};
+pub use id::{FieldId, IndexId, ObjectId, TableId, Timestamp, TransactionId, Version};
 pub use index::{
     Addressing, Index, IndexDefinition, IndexKey, KeyBounds, Options, Segment, SegmentVersions,
     StoredExpression,

@@ -13,6 +13,8 @@ use crate::{CompactionOptions, IndexCoverage, Staleness};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Upkeep {
+    /// Bringing a materialized view up to date with its sources.
+    RefreshView,
     /// Rewriting small or untidy fragments.
     Compact,
     /// Computing the stale rows of this column.
@@ -30,6 +32,7 @@ pub enum Upkeep {
 impl fmt::Display for Upkeep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::RefreshView => f.write_str("refresh view"),
             Self::Compact => f.write_str("compact"),
             Self::RefreshColumn(column) => write!(f, "refresh column {column}"),
             Self::RefreshIndex(index) => write!(f, "refresh index {index}"),

@@ -1,6 +1,6 @@
 //! Between the engine, which blocks, and DataFusion, which does not.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use datafusion::error::DataFusionError;
@@ -8,10 +8,34 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::sql::sqlparser::parser::ParserError;
 use fragmenta::{Error, Monitor, Result, Rows};
 use futures::StreamExt;
-use tokio::runtime::Handle;
+use tokio::runtime::{Builder, Handle, Runtime};
 
 /// How soon a write that is waiting for its query notices that it was cancelled.
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
+
+/// Planning recurses as deep as a query nests.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Runs blocking `work` that needs a runtime, for a caller that may have none, or be on one's own thread.
+pub(crate) fn with_a_runtime<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()
+    });
+    let unable =
+        |cause: &std::io::Error| Error::invalid(format!("a thread cannot be started: {cause}"));
+    let runtime = RUNTIME.as_ref().map_err(unable)?;
+    std::thread::scope(|scope| {
+        let worker =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+                let _entered = runtime.enter();
+                work()
+            });
+        worker
+            .map_err(|cause| unable(&cause))?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
 
 /// Calls the engine on a thread that may block.
 pub(crate) async fn blocking<T: Send + 'static>(

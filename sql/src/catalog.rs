@@ -6,16 +6,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
 use datafusion::error::Result as DataFusionResult;
-use fragmenta::{Database, Entity, Error, Result, Snapshot, TableName};
+use fragmenta::{
+    Database, Definition, Entity, Error, Need, Object, Result, SearchMode, Snapshot, TableName,
+};
 
 use crate::bridge::{blocking, to_datafusion};
-use crate::provider::Provider;
 use crate::system;
+use crate::views::{self, DEFAULT_CLUSTER, Moment, Reading};
 
 /// The name under which a session lists its one catalog. Any other name means it too.
 pub(crate) const CATALOG_NAME: &str = "fragmenta";
 
-/// Gives DataFusion a database's tables, to query and to insert into. Namespaces are its schemas.
+/// Gives DataFusion a database's tables and views, to query and to insert into. Namespaces are its schemas.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -38,15 +40,19 @@ pub struct Catalog(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
-    database: Database,
-    /// In a session, what the current statement has looked up.
-    statement: Option<Lookups>,
+    moment: Arc<Moment>,
+    reading: Reading,
+    /// The view whose query is being planned.
+    view: Option<Arc<Definition>>,
+    /// Outside a session, each lookup is a statement of its own.
+    is_statement: bool,
+    lookups: Lookups,
 }
 
 #[derive(Debug, Default)]
 struct Lookups {
-    /// However a statement spells a table, it reads one version of it.
-    pinned: HashMap<TableName, Snapshot>,
+    /// The tables and views that were named.
+    named: Vec<Need>,
     /// Tables under names that the session made up for them.
     bound: HashMap<String, Arc<dyn TableProvider>>,
     /// Why each name that was not found was not.
@@ -58,50 +64,101 @@ struct Lookups {
 impl Catalog {
     /// The catalog of `database`. A query reads each table as it is when the query is planned.
     pub fn new(database: Database) -> Self {
-        Self(Arc::new(Mutex::new(State { database, statement: None })))
+        let catalog = Self::at(
+            Moment::new(database, Arc::default()),
+            Reading::Query(Some(DEFAULT_CLUSTER.to_owned())),
+        );
+        catalog.state().is_statement = false;
+        catalog
+    }
+
+    /// That of one statement.
+    pub(crate) fn at(moment: Arc<Moment>, reading: Reading) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            moment,
+            reading,
+            view: None,
+            is_statement: true,
+            lookups: Lookups::default(),
+        })))
+    }
+
+    /// That of a view's query, within this statement.
+    pub(crate) fn within(&self, view: &Arc<Definition>, reading: Reading) -> Self {
+        let catalog = Self::at(self.moment(), reading);
+        catalog.state().view = Some(view.clone());
+        catalog
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn database(&self) -> Database {
-        self.state().database.clone()
+    pub(crate) fn moment(&self) -> Arc<Moment> {
+        self.state().moment.clone()
+    }
+
+    pub(crate) fn reading(&self) -> Reading {
+        self.state().reading.clone()
+    }
+
+    pub(crate) fn avoid_arrangements(&self) {
+        let mut state = self.state();
+        state.reading = state.reading.without_arrangements();
     }
 
     /// Forgets the last statement's lookups.
-    pub(crate) fn begin_statement(&self, database: Database) {
-        *self.state() = State { database, statement: Some(Lookups::default()) };
+    pub(crate) fn begin_statement(&self, database: Database, cluster: &str) {
+        let mut state = self.state();
+        state.moment = Moment::new(database, state.moment.memory.clone());
+        (state.reading, state.lookups) =
+            (Reading::Query(Some(cluster.to_owned())), Lookups::default());
     }
 
-    /// The version of a table that this statement reads. It blocks.
+    /// The version of a table that this statement reads, with the columns that its view knows. It blocks.
     pub(crate) fn pin(&self, name: &TableName) -> Result<Snapshot> {
-        let latest = self.database().table(name)?.snapshot()?;
-        Ok(match &mut self.state().statement {
-            Some(lookups) => {
-                lookups.pinned.entry(latest.table().name().clone()).or_insert(latest).clone()
+        let (table, view) = (self.moment().pin(name)?, self.state().view.clone());
+        let table = match self.reading() {
+            Reading::Query(_) => table,
+            Reading::Upkeep { .. } => table.with_search_mode(SearchMode::Full),
+            Reading::Names => {
+                self.note(table.as_need(|_| false));
+                table
             }
-            None => latest,
-        })
+        };
+        match view.as_ref().and_then(|view| view.need_of(&Object::Table(name.clone()))) {
+            Some(need) => table.seen_as(need),
+            None => Ok(table),
+        }
+    }
+
+    pub(crate) fn note(&self, need: Need) {
+        let named = &mut self.state().lookups.named;
+        named.extend(named.iter().all(|other| other.id != need.id).then_some(need));
+    }
+
+    /// The tables and views that were named, if it is [`Reading::Names`].
+    pub(crate) fn noted(&self) -> Vec<Need> {
+        self.state().lookups.named.clone()
     }
 
     /// Makes `provider` a table of this statement, and gives a name for it that no real table can have.
     pub(crate) fn bind(&self, label: &str, provider: Arc<dyn TableProvider>) -> String {
         let mut state = self.state();
-        let bound = &mut state.statement.get_or_insert_default().bound;
+        let bound = &mut state.lookups.bound;
         let name = format!("{label}${}", bound.len());
         bound.insert(name.clone(), provider);
         name
     }
 
     pub(crate) fn blame_miscount_on(&self, reason: Error) {
-        self.state().statement.get_or_insert_default().miscount = Some(reason);
+        self.state().lookups.miscount = Some(reason);
     }
 
     /// Our own error, which knows more, in the place of DataFusion's for a missing table or a wrong number of values.
     pub(crate) fn explain(&self, error: Error) -> Error {
         let (mut state, text) = (self.state(), error.to_string());
-        let Some(Lookups { misses, miscount, .. }) = &mut state.statement else { return error };
+        let Lookups { misses, miscount, .. } = &mut state.lookups;
         if let Some(reason) =
             miscount.take_if(|_| text.contains("Column count") || text.contains("data length"))
         {
@@ -113,23 +170,30 @@ impl Catalog {
     }
 
     fn provider(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableProvider>> {
-        if let Some(bound) =
-            self.state().statement.as_ref().and_then(|lookups| lookups.bound.get(name))
-        {
+        let (moment, reading) = (self.moment(), self.reading());
+        if !self.state().is_statement {
+            return Self::at(Moment::new(moment.database.clone(), moment.memory.clone()), reading)
+                .provider(namespace, name);
+        }
+        if let Some(bound) = self.state().lookups.bound.get(name) {
             return Ok(bound.clone());
         }
-        let (owner, suffix) =
-            name.split_once('$').map_or((name, None), |(owner, suffix)| (owner, Some(suffix)));
-        let snapshot = self.pin(&TableName::new(namespace, owner))?;
-        match suffix {
-            None => Ok(Arc::new(Provider::new(snapshot))),
-            Some(suffix) => system::table(&snapshot, suffix),
+        match name.split_once('$') {
+            Some((owner, suffix)) => {
+                system::table(&self.pin(&TableName::new(namespace, owner))?, suffix)
+            }
+            None if (namespace, name) == system::DEPENDENCIES
+                && matches!(reading, Reading::Query(_)) =>
+            {
+                system::dependencies(moment.definitions()?)
+            }
+            None => views::provider(self, &TableName::new(namespace, name)),
         }
     }
 
     /// DataFusion's listings cannot fail, so one that does is empty.
     fn names(&self) -> Vec<TableName> {
-        self.database().table_names().unwrap_or_default()
+        system::relations(&self.moment().database).unwrap_or_default().into_keys().collect()
     }
 }
 
@@ -190,8 +254,9 @@ impl SchemaProvider for Namespace {
             Ok(provider) => Ok(Some(provider)),
             // DataFusion also asks for names that need not be tables, such as those of table functions.
             Err(miss @ Error::NotFound { entity: Entity::Table, .. }) => {
-                if let Some(lookups) = &mut self.catalog.state().statement {
-                    lookups.misses.push((name.to_owned(), miss));
+                let mut state = self.catalog.state();
+                if state.is_statement {
+                    state.lookups.misses.push((name.to_owned(), miss));
                 }
                 Ok(None)
             }
@@ -200,6 +265,6 @@ impl SchemaProvider for Namespace {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.catalog.database().table(TableName::new(&self.name, name)).is_ok()
+        self.catalog.names().iter().any(|own| own.is_alike(&TableName::new(&self.name, name)))
     }
 }

@@ -20,18 +20,30 @@ use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMu
 use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result};
 
 use crate::bridge::from_datafusion;
+use crate::catalog::{AnyCatalog, Catalog};
 use crate::syntax::{column_named, normalized, parse_expression};
 
-/// The rules by which this release reads a formula. A change in what some text computes needs a new number.
-const SEMANTICS: u32 = 1;
+/// The rules by which this release reads a formula or a view. A change in what some text computes needs a new number.
+pub(crate) const SEMANTICS: u32 = 1;
 
 /// A formula means the same in every session, so it is read with the default settings.
 static STATE: LazyLock<SessionState> = LazyLock::new(|| crate::session::state().build());
 
+/// The default settings, for a stored query that looks its names up in `catalog`.
+pub(crate) fn state_for(catalog: &Catalog, namespace: &str) -> SessionState {
+    let mut state = STATE.clone();
+    state.register_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
+    let options = state.config_mut().options_mut();
+    (options.catalog.default_schema, options.catalog.information_schema) =
+        (namespace.to_owned(), false);
+    // The rows that stand in for an aggregate take NULL where it did not.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    state
+}
+
 /// Reads the formulas that SQL has stored, such as an index's key `lower(name)`.
 ///
-/// A [`Session`](crate::Session) has it already. Give it to [`Database::with_compiler`](fragmenta::Database::with_compiler)
-/// to refresh such an index through the library.
+/// A [`Session`](crate::Session) has it already, and [`with_sql`](crate::with_sql) gives it to any other handle.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SqlCompiler;
 

@@ -18,6 +18,7 @@
 //!
 //! To read and append from a DataFusion context of your own, register a [`Catalog`] with it.
 
+mod bags;
 mod bridge;
 mod catalog;
 mod formula;
@@ -30,6 +31,7 @@ mod settings;
 mod spatial;
 mod syntax;
 mod system;
+mod views;
 mod words;
 
 pub use catalog::Catalog;
@@ -38,3 +40,4 @@ pub use formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;
 pub use syntax::{Script, Statement};
+pub use views::with_sql;

@@ -10,18 +10,21 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use fragmenta::{Database, Monitor, Result, SearchMode, TableName};
 
+use crate::bags::CountDuplicates;
 use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
 use crate::literals::ExactLiterals;
 use crate::provider::ReadEdges;
 use crate::run::Runner;
 use crate::spatial::Function;
-use crate::syntax::Parsed;
+use crate::syntax::{CLUSTER, Parsed};
+use crate::views::{self, DEFAULT_CLUSTER, Memory, Moment, Reading};
 use crate::words::{FindAnalyzers, HasWords};
-use crate::{Output, Script, SqlCompiler, Statement, settings};
+use crate::{Output, Script, Statement, settings};
 
 /// Runs statements, one after another. Each is a transaction of its own, and sees every commit before it.
 pub struct Session {
     database: Database,
+    cluster: String,
     catalog: Catalog,
     context: SessionContext,
 }
@@ -29,10 +32,26 @@ pub struct Session {
 impl Session {
     /// A session with the default settings, which `SET` changes for it alone.
     pub fn new(database: Database) -> Self {
-        let database = database.with_compiler(Arc::new(SqlCompiler));
-        let catalog = Catalog::new(database.clone());
+        Self::sharing(&database, Arc::default())
+    }
+
+    /// Another session, with this one's database and the default SQL settings. The two share the arrangements that
+    /// they hold in memory, and may run at the same time.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self::sharing(&self.database, self.catalog.moment().memory.clone())
+    }
+
+    fn sharing(database: &Database, memory: Arc<Memory>) -> Self {
+        let database = views::sharing(database, memory.clone());
+        let catalog = Catalog::at(Moment::new(database.clone(), memory), Reading::Query(None));
         let state = state().with_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
-        Self { database, catalog, context: SessionContext::new_with_state(state.build()) }
+        Self {
+            database,
+            cluster: DEFAULT_CLUSTER.to_owned(),
+            catalog,
+            context: SessionContext::new_with_state(state.build()),
+        }
     }
 
     /// The database.
@@ -64,10 +83,17 @@ impl Session {
             true => self.database.clone(),
             false => self.database.with_search_mode(SearchMode::Full),
         };
-        self.catalog.begin_statement(database.clone());
-        let runner =
-            Runner { database, catalog: self.catalog.clone(), context: self.context.clone() };
+        self.catalog.begin_statement(database.clone(), &self.cluster);
+        let runner = Runner {
+            database,
+            cluster: self.cluster.clone(),
+            catalog: self.catalog.clone(),
+            context: self.context.clone(),
+        };
         match statement.0 {
+            Parsed::Setting(name, command) if name == CLUSTER => {
+                settings::cluster(&mut self.cluster, self.catalog.moment(), command).await
+            }
             Parsed::Setting(name, command) => settings::run(&mut self.database, &name, command),
             Parsed::Ours(command) => runner.run_ours(command).await,
             Parsed::DataFusion(statement) => runner.run_planned(*statement).await,
@@ -100,10 +126,13 @@ pub(crate) fn state() -> SessionStateBuilder {
     let planners = [Arc::new(ExactLiterals) as Arc<dyn ExprPlanner>]
         .into_iter()
         .chain(SessionStateDefaults::default_expr_planners());
-    let rules =
-        [Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>, Arc::new(FindAnalyzers)]
-            .into_iter()
-            .chain(Analyzer::new().rules);
+    let rules = [
+        Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>,
+        Arc::new(FindAnalyzers),
+        Arc::new(CountDuplicates),
+    ]
+    .into_iter()
+    .chain(Analyzer::new().rules);
     let functions = SessionStateDefaults::default_scalar_functions()
         .into_iter()
         .chain(Function::all())

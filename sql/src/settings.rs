@@ -1,9 +1,13 @@
 //! The settings of a session that are the engine's, and not DataFusion's.
 
+use std::sync::Arc;
+
 use fragmenta::{Database, Error, Result};
 
+use crate::bridge::blocking;
 use crate::output::{Output, optional_texts, texts};
 use crate::syntax::{MEMORY_LIMIT, SettingCommand};
+use crate::views::{DEFAULT_CLUSTER, Moment, define};
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
@@ -18,6 +22,21 @@ pub(crate) fn run(database: &mut Database, name: &str, command: SettingCommand) 
         }
         (_, SettingCommand::Set(value)) => database.with_property(name, Some(&value))?,
         (_, SettingCommand::Reset) => database.with_property(name, None)?,
+    };
+    Ok(Output::default())
+}
+
+pub(crate) async fn cluster(
+    own: &mut String,
+    moment: Arc<Moment>,
+    command: SettingCommand,
+) -> Result<Output> {
+    *own = match command {
+        SettingCommand::Show => return Output::of([("cluster", texts([own]))]),
+        SettingCommand::Reset => DEFAULT_CLUSTER.to_owned(),
+        SettingCommand::Set(name) => {
+            blocking(move || define::cluster_need(&moment, &name).map(|_| name)).await?
+        }
     };
     Ok(Output::default())
 }

@@ -1,12 +1,14 @@
-//! The tables that describe a table, such as `t$history`.
+//! The tables that describe a table or a database, such as `t$history`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{MemTable, TableProvider};
 use fragmenta::{
-    Entity, Error, Fragment, FragmentMetadata, IndexStatus, Result, SegmentStatus, Snapshot,
+    Database, Definition, Entity, Error, Fragment, FragmentMetadata, IndexStatus, Object, Result,
+    SegmentStatus, Snapshot, TableName,
 };
 use serde_json::Value;
 
@@ -26,6 +28,31 @@ pub(crate) fn table(snapshot: &Snapshot, suffix: &str) -> Result<Arc<dyn TablePr
     })?;
     let rows = describe(snapshot)?;
     in_memory(rows.schema(), vec![rows])
+}
+
+/// The namespace and the name of the table that says which arrangements each object reads.
+pub(crate) const DEPENDENCIES: (&str, &str) = ("mz_internal", "mz_materialization_dependencies");
+
+pub(crate) fn dependencies(definitions: &[Arc<Definition>]) -> Result<Arc<dyn TableProvider>> {
+    let pairs =
+        definitions.iter().flat_map(|own| own.needs.iter().map(|need| (&own.object, &need.object)));
+    let pairs = pairs.filter(|(_, needed)| needed.entity() == Entity::Index);
+    let rows = batch([
+        ("object_id", texts(pairs.clone().map(|(own, _)| own.name()))),
+        ("dependency_id", texts(pairs.map(|(_, needed)| needed.name()))),
+    ])?;
+    in_memory(rows.schema(), vec![rows])
+}
+
+/// Every table and view, by name, with its kind as `SHOW TABLES` gives it.
+pub(crate) fn relations(database: &Database) -> Result<BTreeMap<TableName, &'static str>> {
+    let (tables, definitions) = (database.table_names()?, database.definitions()?);
+    let views = definitions.iter().filter_map(|own| match &own.object {
+        Object::View(name) => Some((name.clone(), "VIEW")),
+        Object::MaterializedView(name) => Some((name.clone(), "MATERIALIZED VIEW")),
+        _ => None,
+    });
+    Ok(tables.into_iter().map(|name| (name, "BASE TABLE")).chain(views).collect())
 }
 
 pub(crate) fn in_memory(

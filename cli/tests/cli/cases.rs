@@ -55,5 +55,5 @@ macro_rules! cases {
 
 cases!(
     changes, computed, keys, recipes, literals, merges, methods, partitions, scopes, shapes,
-    ranking, refresh, search, statements, values
+    ranking, refresh, search, statements, values, views
 );

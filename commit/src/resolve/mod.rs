@@ -7,6 +7,7 @@ mod draft;
 mod history;
 mod indexes;
 mod interim;
+mod lineage;
 mod rows;
 
 use std::sync::Arc;
@@ -44,6 +45,7 @@ pub(crate) fn resolve(
             file.name
         )));
     }
+    lineage::check_writable(transaction, head)?;
     rows::check_untouched(transaction, interim, head)?;
 
     let mut draft = Draft::new(head, interim, stamp, &transaction.operation)?;
@@ -88,6 +90,7 @@ pub(crate) fn resolve(
                 computed::fill(&mut draft, *field, recipe, layer)?
             }
             Action::Restore(target) => history::restore(&mut draft, target)?,
+            Action::Advance { from, to } => lineage::advance(&mut draft, from.as_ref(), to)?,
             Action::SetTag(name, version) => history::set_tag(&mut draft, name, *version)?,
             Action::SetProperty(name, value) => history::set_property(&mut draft, name, value)?,
             Action::RaiseFloors(floors) => history::raise_floors(&mut draft, *floors)?,

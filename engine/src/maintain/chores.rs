@@ -1,10 +1,10 @@
 //! Finding the chores that are due, and doing each.
 
 use fragmenta_commit::TableLog;
-use fragmenta_format::{Folder, Manifest, TableId};
+use fragmenta_format::{Folder, Manifest, TableId, counted};
 use fragmenta_planner::{is_past_keeping, upkeep_due};
 
-use super::{Chore, Report};
+use super::{Chore, Pass, Report};
 use crate::vacuum::VACUUM;
 use crate::{
     CompactionOptions, Database, Entity, Error, MergeTask, Result, Table, Upkeep, VacuumOptions,
@@ -25,11 +25,24 @@ impl Chore {
 }
 
 impl Table {
-    pub(super) fn chores(&self, may_vacuum: bool) -> Result<Vec<Chore>> {
-        let head = self.head()?;
-        let mut due = upkeep_due(&head, &|recipe| self.database.knows(recipe));
-        if may_vacuum && let Some(version) = self.first_expired(&head)? {
-            due.push((Upkeep::Vacuum, format!("version {version} was replaced over 7 days ago")));
+    pub(super) fn chores(&self, pass: Pass) -> Result<Vec<Chore>> {
+        let (head, mut due) = (self.snapshot()?, Vec::new());
+        if pass == Pass::Vacuum {
+            let expired = self.first_expired(head.manifest())?;
+            due.extend(expired.map(|version| {
+                (Upkeep::Vacuum, format!("version {version} was replaced over 7 days ago"))
+            }));
+        } else {
+            if let Some((_, moved)) =
+                head.moved_sources()?.filter(|_| self.database.settings.refresher.is_some())
+                && !moved.is_empty()
+            {
+                due.push((
+                    Upkeep::RefreshView,
+                    format!("changed: {}", counted(moved.len(), "source")),
+                ));
+            }
+            due.extend(upkeep_due(head.manifest(), &|recipe| self.database.knows(recipe)));
         }
         Ok(due
             .into_iter()
@@ -38,10 +51,10 @@ impl Table {
     }
 
     /// Does each chore once at most, so that live writers cannot keep it from the other tables.
-    pub(super) fn tend(&self, may_vacuum: bool, report: &mut dyn FnMut(Report)) -> Result<()> {
+    pub(super) fn tend(&self, pass: Pass, report: &mut dyn FnMut(Report)) -> Result<()> {
         let mut tried = Vec::new();
         loop {
-            let chores = self.chores(may_vacuum);
+            let chores = self.chores(pass);
             let next =
                 chores.map(|chores| chores.into_iter().find(|chore| !tried.contains(&chore.work)));
             let chore = match next {
@@ -66,6 +79,9 @@ impl Table {
 
     fn carry_out(&self, work: &Upkeep) -> Result<()> {
         match work {
+            Upkeep::RefreshView => {
+                self.database.settings.refresher.iter().try_for_each(|views| views.refresh(self))
+            }
             Upkeep::Compact => self.compact(&CompactionOptions::size_tiered()).map(drop),
             Upkeep::RefreshColumn(name) => self.refresh_alone(name),
             Upkeep::RefreshIndex(name) => self.refresh_index(name).map(drop),

@@ -2,13 +2,14 @@
 
 mod chores;
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
 use fragmenta_format::TableId;
 
-use crate::{Database, Entity, Error, Result, Table, Timestamp, Upkeep, Version};
+use crate::{Database, Entity, Error, Object, Result, Table, Timestamp, Upkeep, Version};
 
 /// A watch notices that it is cancelled at least so often.
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
@@ -52,7 +53,7 @@ pub enum Report {
     },
 }
 
-/// The upkeep of one table or of all: compaction, column refresh, index refresh, segment merges and vacuum, in that order.
+/// The upkeep of one table or of all: view refresh, compaction, column refresh, index refresh, segment merges and vacuum, in that order.
 ///
 /// Each runs only when it is due, as a commit of its own, and is safe beside any other process.
 ///
@@ -89,6 +90,13 @@ impl Table {
     }
 }
 
+/// No table is vacuumed until every view has caught up with its history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    Refresh,
+    Vacuum,
+}
+
 /// What a watch last did with a table.
 enum Visit {
     Tended(Version),
@@ -99,8 +107,11 @@ impl Maintenance {
     /// What a run would do now. It changes nothing.
     pub fn plan(&self) -> Result<Vec<Chore>> {
         let mut chores = Vec::new();
-        for table in self.tables()? {
-            chores.extend(table.chores(true)?);
+        let tables = self.tables()?;
+        for pass in [Pass::Refresh, Pass::Vacuum] {
+            for table in &tables {
+                chores.extend(table.chores(pass)?);
+            }
         }
         chores.extend(self.dropped()?.into_iter().map(|(_, chore)| chore));
         Ok(chores)
@@ -149,16 +160,19 @@ impl Maintenance {
         report: &mut dyn FnMut(Report),
     ) -> Result<()> {
         self.database.monitor().check()?;
+        let mut sound = Vec::new();
         for table in self.tables()? {
-            let version = table.head().map(|head| head.version()).unwrap_or_default();
+            let head = table.head().unwrap_or_default();
             let is_due = match visits.get(&table.id()) {
-                Some(Visit::Tended(tended)) => *tended != version,
+                Some(Visit::Tended(tended)) => {
+                    *tended != head.version() || head.lineage().is_some()
+                }
                 Some(Visit::Failed(time)) => self.has_passed(RETRY_AFTER, *time),
                 None => true,
             };
             if is_due || is_sweep {
-                let mut visit = Visit::Tended(version);
-                table.tend(is_sweep, &mut |told| {
+                let mut visit = Visit::Tended(head.version());
+                table.tend(Pass::Refresh, &mut |told| {
                     if matches!(told, Report::Failed { .. }) {
                         visit = Visit::Failed(self.database.shared.environment.now());
                     }
@@ -166,19 +180,28 @@ impl Maintenance {
                 })?;
                 visits.insert(table.id(), visit);
             }
+            sound.extend((is_sweep && head.version() != Version::default()).then_some(table));
         }
+        sound.iter().try_for_each(|table| table.tend(Pass::Vacuum, report))?;
         for (id, chore) in if is_sweep { self.dropped()? } else { Vec::new() } {
             report(chore.report(self.database.remove_files(id))?);
         }
         Ok(())
     }
 
+    /// Each comes before the views that read it, and a view before its companions.
     fn tables(&self) -> Result<Vec<Table>> {
-        let names = match &self.only {
-            Some(table) => return table.check_exists().map(|()| vec![table.clone()]),
-            None => self.database.table_names()?,
-        };
-        let tables = names.iter().map(|name| self.database.table(name));
+        if let Some(table) = &self.only {
+            return table
+                .check_exists()
+                .and_then(|()| Ok([vec![table.clone()], table.companions()?].concat()));
+        }
+        let catalog = self.database.shared.catalog.head()?;
+        let mut names: Vec<_> = catalog.tables().map(|(name, _)| name).collect();
+        names.sort_by_cached_key(|name| {
+            (Reverse(catalog.dependants(&Object::Table(name.owner())).len()), name.owner())
+        });
+        let tables = names.iter().map(|name| self.database.table(*name));
         tables
             .filter(|table| !matches!(table, Err(Error::NotFound { entity: Entity::Table, .. })))
             .collect()

@@ -98,6 +98,7 @@ impl Manifest {
                 };
                 self.computed.extend(recipe.clone().map(column).map(Arc::new));
             }
+            Change::SetLineage(lineage) => self.lineage = Some(lineage.clone()),
             Change::CoverColumn { field, rows } => {
                 let coverage = self.coverage_mut(*field)?;
                 *coverage = Coverage::new(coverage.rows() | rows);

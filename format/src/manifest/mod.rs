@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::{
     ComputedColumn, Counters, Entity, Error, Features, FieldId, FileRef, Floors, Fragments, Index,
-    IndexId, Properties, Result, Schema, Stamp, Version,
+    IndexId, Lineage, Properties, Result, Schema, Stamp, Version,
 };
 
 /// Everything that a table is at one version. Nothing here needs I/O, and a clone shares nearly all.
@@ -22,6 +22,7 @@ pub struct Manifest {
     pub(crate) fragments: Fragments,
     pub(crate) indexes: Vec<Arc<Index>>,
     pub(crate) computed: Vec<Arc<ComputedColumn>>,
+    pub(crate) lineage: Option<Arc<Lineage>>,
     pub(crate) counters: Counters,
     pub(crate) floors: Floors,
     pub(crate) tags: Arc<BTreeMap<String, Version>>,
@@ -103,6 +104,29 @@ impl Manifest {
             }
         }
         chain
+    }
+
+    /// What its rows were derived from, if they were.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        self.lineage.as_deref()
+    }
+
+    /// The same rows for a reader, with only those of these columns that it has, under these names.
+    pub fn with_columns<'a>(
+        &self,
+        columns: impl Iterator<Item = (FieldId, &'a String)>,
+    ) -> Result<Self> {
+        let named = columns.filter_map(|(id, name)| {
+            Some((id, Arc::new(self.schema.by_id(id)?.as_ref().clone().with_name(name))))
+        });
+        let mut seen = Self {
+            schema: self.schema.with_columns(named.collect())?,
+            computed: Vec::new(),
+            ..self.clone()
+        };
+        seen.indexes
+            .retain(|index| index.definition.fields().all(|id| seen.schema.by_id(id).is_some()));
+        Ok(seen)
     }
 
     /// The next ids.

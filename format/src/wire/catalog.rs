@@ -1,11 +1,15 @@
 //! The messages for the database's own log.
 
+use std::sync::Arc;
+
 use prost::{Message, Oneof};
 
 use super::checkpoint::{FeaturesMessage, StampMessage};
+use super::definition::DefinitionMessage;
 use super::{Record, Wire, unknown};
 use crate::{
-    Catalog, CatalogChange, CatalogEdit, Features, Flaw, Stamp, TableId, TableName, Timestamp,
+    Catalog, CatalogChange, CatalogEdit, Features, Flaw, ObjectId, Stamp, TableId, TableName,
+    Timestamp,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -44,7 +48,7 @@ impl TableMessage {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6")]
     step: Option<Step>,
 }
 
@@ -58,6 +62,10 @@ enum Step {
     DropTable(TableMessage),
     #[prost(message, tag = 4)]
     ForgetTable(TableMessage),
+    #[prost(message, tag = 5)]
+    Define(DefinitionMessage),
+    #[prost(bytes, tag = 6)]
+    Undefine(Vec<u8>),
 }
 
 impl Wire for CatalogChange {
@@ -69,6 +77,8 @@ impl Wire for CatalogChange {
             Self::AddTable(name, id) => Step::AddTable(TableMessage::named(name).with_id(*id)),
             Self::DropTable(name) => Step::DropTable(TableMessage::named(name)),
             Self::ForgetTable(id) => Step::ForgetTable(TableMessage::default().with_id(*id)),
+            Self::Define(definition) => Step::Define(definition.to_wire()),
+            Self::Undefine(id) => Step::Undefine(id.get().encode()),
         };
         ChangeMessage { step: Some(step) }
     }
@@ -81,6 +91,8 @@ impl Wire for CatalogChange {
             Step::AddTable(table) => Self::AddTable(table.table_name(), table.table_id()?),
             Step::DropTable(table) => Self::DropTable(table.table_name()),
             Step::ForgetTable(table) => Self::ForgetTable(table.table_id()?),
+            Step::Define(definition) => Self::Define(Arc::from_wire(definition)?),
+            Step::Undefine(id) => Self::Undefine(ObjectId::new(u128::decode(&id)?)),
         })
     }
 }
@@ -118,6 +130,8 @@ pub(super) struct CatalogMessage {
     tables: Vec<TableMessage>,
     #[prost(message, repeated, tag = 4)]
     dropped: Vec<TableMessage>,
+    #[prost(message, repeated, tag = 5)]
+    definitions: Vec<DefinitionMessage>,
 }
 
 impl Wire for Catalog {
@@ -135,6 +149,7 @@ impl Wire for Catalog {
                 .map(|(name, id)| TableMessage::named(name).with_id(*id))
                 .collect(),
             dropped: self.dropped.iter().map(dropped).collect(),
+            definitions: self.definitions.iter().map(Wire::to_wire).collect(),
         }
     }
 
@@ -148,6 +163,7 @@ impl Wire for Catalog {
         for table in message.dropped {
             catalog.dropped.insert(table.table_id()?, Timestamp::new(table.dropped_at));
         }
+        catalog.definitions = Arc::each(message.definitions)?;
         Ok(catalog)
     }
 }

@@ -7,6 +7,7 @@ use fragmenta_coverage::{FragmentId, RowId};
 use prost::Message;
 
 use super::computed::ComputedMessage;
+use super::definition::LineageMessage;
 use super::index::IndexMessage;
 use super::table::{FragmentMessage, SchemaMessage};
 use super::{Record, Wire};
@@ -176,6 +177,8 @@ pub(super) struct RootMessage {
     locations: Vec<String>,
     #[prost(message, repeated, tag = 11)]
     computed: Vec<ComputedMessage>,
+    #[prost(message, optional, tag = 12)]
+    lineage: Option<LineageMessage>,
 }
 
 impl Wire for Root {
@@ -197,6 +200,7 @@ impl Wire for Root {
                 .map(|(name, version)| (name.clone(), version.get()))
                 .collect(),
             properties: manifest.properties().clone(),
+            lineage: manifest.lineage.as_ref().map(Wire::to_wire),
             computed: manifest.computed.iter().map(Wire::to_wire).collect(),
             locations: manifest.locations.iter().cloned().collect(),
         }
@@ -219,6 +223,7 @@ impl Wire for Root {
                     .collect(),
             ),
             properties: Arc::new(message.properties),
+            lineage: message.lineage.map(Arc::from_wire).transpose()?,
             computed: Arc::each(message.computed)?,
             locations: Arc::new(message.locations.into_iter().collect()),
         };

@@ -7,6 +7,7 @@ use prost::{Message, Oneof};
 
 use super::checkpoint::{CountersMessage, FeaturesMessage, FloorsMessage, StampMessage};
 use super::computed::ComputedMessage;
+use super::definition::LineageMessage;
 use super::index::{IndexMessage, ScopeMessage, SegmentMessage};
 use super::table::{FragmentMessage, LayerMessage, SchemaMessage};
 use super::{Record, Wire, unknown};
@@ -60,7 +61,7 @@ impl Wire for Edit {
 pub(super) struct ChangeMessage {
     #[prost(
         oneof = "Step",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21"
     )]
     step: Option<Step>,
 }
@@ -107,6 +108,8 @@ enum Step {
     CoverColumn(ComputedMessage),
     #[prost(message, tag = 20)]
     UncoverColumn(ComputedMessage),
+    #[prost(message, tag = 21)]
+    SetLineage(LineageMessage),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -216,6 +219,7 @@ impl Wire for Change {
                 Step::SetScope(ScopeStep { index_id: index.get(), scope: Some(scope.to_wire()) })
             }
             Self::AddLocation(location) => Step::AddLocation(location.clone()),
+            Self::SetLineage(lineage) => Step::SetLineage(lineage.to_wire()),
             Self::SetRecipe { field, recipe } => {
                 Step::SetRecipe(ComputedMessage::new(*field, recipe.as_deref(), &RowSet::new()))
             }
@@ -278,6 +282,7 @@ impl Wire for Change {
                 scope: Scope::required(step.scope)?,
             },
             Step::AddLocation(location) => Self::AddLocation(location),
+            Step::SetLineage(lineage) => Self::SetLineage(Arc::from_wire(lineage)?),
             Step::SetRecipe(step) => Self::SetRecipe {
                 field: FieldId::new(step.field_id),
                 recipe: step.recipe.map(Arc::from_wire).transpose()?,

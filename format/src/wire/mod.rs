@@ -3,6 +3,7 @@
 mod catalog;
 mod checkpoint;
 mod computed;
+mod definition;
 mod edit;
 mod index;
 mod table;

@@ -1,17 +1,17 @@
-//! Answers `ORDER BY … LIMIT`, `min` and `max` from the ends of a btree.
+//! Answers `ORDER BY … LIMIT`, `min` and `max` from the ends of a btree, and tells an arrangement the order that is wanted.
 //!
 //! The plan keeps its sort or its aggregate. Only the scan below gives fewer rows: those that can matter.
 
 use std::sync::Arc;
 
-use datafusion::catalog::default_table_source::{provider_as_source, source_as_provider};
+use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, TableScan};
 use datafusion::optimizer::optimizer::ApplyOrder;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
-use super::{Provider, below};
+use super::{ArrangedProvider, Provider, below, source_of};
 
 /// Beyond this, DataFusion's own sort is quicker than fetching rows one by one.
 const MOST_ROWS: usize = 8192;
@@ -41,10 +41,10 @@ impl OptimizerRule for ReadEdges {
         _config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
         let edges = match &plan {
-            LogicalPlan::Sort(sort) => sort
-                .fetch
-                .filter(|rows| *rows <= MOST_ROWS)
-                .map(|rows| vec![Edge { order: sort.expr.clone(), rows }]),
+            LogicalPlan::Sort(sort) => Some(vec![Edge {
+                order: sort.expr.clone(),
+                rows: sort.fetch.unwrap_or(usize::MAX),
+            }]),
             LogicalPlan::Aggregate(all) if all.group_expr.is_empty() => {
                 all.aggr_expr.iter().map(extreme).collect()
             }
@@ -81,14 +81,18 @@ fn tell_scan(plan: LogicalPlan, mut edges: Vec<Edge>) -> Result<Transformed<Logi
 }
 
 fn with_edges(scan: TableScan, edges: Vec<Edge>) -> Transformed<TableScan> {
-    let provider = source_as_provider(&scan.source)
-        .ok()
-        .filter(|_| scan.fetch.is_none() && scan.skip.is_none());
-    match provider.as_ref().and_then(|provider| provider.downcast_ref::<Provider>()) {
-        Some(provider) if provider.edges.is_empty() && !edges.is_empty() => {
-            let source = provider_as_source(Arc::new(Provider { edges, ..provider.clone() }));
-            Transformed::yes(TableScan { source, ..scan })
-        }
-        _ => Transformed::no(scan),
-    }
+    let is_small = |edge: &Edge| edge.rows <= MOST_ROWS;
+    let source =
+        match (source_of::<Provider>(&scan), source_of::<ArrangedProvider>(&scan), &edges[..]) {
+            _ if scan.fetch.is_some() || scan.skip.is_some() => return Transformed::no(scan),
+            (Some(table), _, [_, ..]) if table.edges.is_empty() && edges.iter().all(is_small) => {
+                provider_as_source(Arc::new(Provider { edges, ..table }))
+            }
+            (_, Some(mut arranged), [only]) if arranged.edge.is_none() => {
+                arranged.edge = Some(only.clone());
+                provider_as_source(Arc::new(arranged))
+            }
+            _ => return Transformed::no(scan),
+        };
+    Transformed::yes(TableScan { source, ..scan })
 }

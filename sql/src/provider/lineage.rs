@@ -1,5 +1,6 @@
 //! Where a plan's columns come from.
 
+use datafusion::catalog::TableProvider;
 use datafusion::catalog::default_table_source::source_as_provider;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
@@ -27,9 +28,12 @@ pub(crate) fn below(expr: &Expr, plan: &LogicalPlan) -> Option<Expr> {
 
 /// The version that a scan reads, if it is of one of our tables, or of a search in one.
 pub(crate) fn snapshot_of(scan: &TableScan) -> Option<Snapshot> {
-    let provider = source_as_provider(&scan.source).ok()?;
-    let table = provider.downcast_ref::<Provider>().map(|table| &table.snapshot);
-    table
-        .or_else(|| provider.downcast_ref::<SearchProvider>().map(|search| &search.snapshot))
-        .cloned()
+    source_of::<Provider>(scan)
+        .map(|table| table.snapshot)
+        .or_else(|| source_of::<SearchProvider>(scan).map(|search| search.snapshot))
+}
+
+/// What a scan reads, if that is a `T`.
+pub(crate) fn source_of<T: TableProvider + Clone>(scan: &TableScan) -> Option<T> {
+    source_as_provider(&scan.source).ok()?.downcast_ref::<T>().cloned()
 }

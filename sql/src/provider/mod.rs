@@ -1,5 +1,6 @@
 //! A table as DataFusion sees it.
 
+mod arranged;
 mod casts;
 mod edges;
 mod functions;
@@ -23,9 +24,10 @@ use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, Tabl
 use datafusion::physical_plan::ExecutionPlan;
 use fragmenta::{Order, Predicate, Scan, Snapshot};
 
+pub(crate) use self::arranged::{ArrangedProvider, Reused};
 use self::edges::Edge;
 pub(crate) use self::edges::ReadEdges;
-pub(crate) use self::lineage::{below, snapshot_of};
+pub(crate) use self::lineage::{below, snapshot_of, source_of};
 pub(crate) use self::operand::Operands;
 use self::predicate::Translator;
 use self::scan::ScanExec;
@@ -41,11 +43,22 @@ pub(crate) struct Provider {
     schema: SchemaRef,
     /// If there are any, the query needs no row but theirs.
     edges: Vec<Edge>,
+    /// Whether the query asked for this very version.
+    is_fixed: bool,
 }
 
 impl Provider {
     pub(crate) fn new(snapshot: Snapshot) -> Self {
-        Self { schema: snapshot.schema().clone(), snapshot, edges: Vec::new() }
+        Self { schema: snapshot.schema().clone(), snapshot, edges: Vec::new(), is_fixed: false }
+    }
+
+    pub(crate) fn fixed(self, is_fixed: bool) -> Self {
+        Self { is_fixed, ..self }
+    }
+
+    /// Its version, unless the query would read the same whatever is committed later.
+    pub(crate) fn latest(&self) -> Option<&Snapshot> {
+        (!self.is_fixed).then_some(&self.snapshot)
     }
 
     /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
@@ -84,6 +97,14 @@ pub(crate) fn nullable(schema: &Schema) -> SchemaRef {
     Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
+fn pushdown(filters: &[&Expr]) -> Vec<TableProviderFilterPushDown> {
+    let verdict = |filter: &&Expr| match predicate::depends_on_the_row_alone(filter) {
+        true => TableProviderFilterPushDown::Exact,
+        false => TableProviderFilterPushDown::Unsupported,
+    };
+    filters.iter().map(verdict).collect()
+}
+
 #[async_trait]
 impl TableProvider for Provider {
     fn schema(&self) -> SchemaRef {
@@ -99,11 +120,7 @@ impl TableProvider for Provider {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let verdict = |filter: &&Expr| match predicate::depends_on_the_row_alone(filter) {
-            true => TableProviderFilterPushDown::Exact,
-            false => TableProviderFilterPushDown::Unsupported,
-        };
-        Ok(filters.iter().map(verdict).collect())
+        Ok(pushdown(filters))
     }
 
     async fn scan(

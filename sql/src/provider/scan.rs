@@ -9,7 +9,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::statistics::StatisticsArgs;
@@ -102,8 +102,21 @@ impl ScanExec {
         source: Arc<dyn Source>,
         rows: Precision<usize>,
     ) -> Self {
-        let (equivalences, partitioning) =
-            (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
+        Self::ordered(table.name(), schema, source, rows, Vec::new())
+    }
+
+    /// For rows that come in this order.
+    pub(super) fn ordered(
+        table: &TableName,
+        schema: SchemaRef,
+        source: Arc<dyn Source>,
+        rows: Precision<usize>,
+        order: Vec<PhysicalSortExpr>,
+    ) -> Self {
+        let (equivalences, partitioning) = (
+            EquivalenceProperties::new_with_orderings(schema, [order]),
+            Partitioning::UnknownPartitioning(1),
+        );
         let properties = PlanProperties::new(
             equivalences,
             partitioning,
@@ -111,7 +124,7 @@ impl ScanExec {
             Boundedness::Bounded,
         );
         Self {
-            table: table.name().clone(),
+            table: table.clone(),
             source,
             rows,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),

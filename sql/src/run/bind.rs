@@ -22,6 +22,7 @@ use crate::catalog::Catalog;
 use crate::provider::{PAIMON_SCORE, Provider, SearchProvider};
 use crate::syntax::{AsOf, as_of, ident, normalized, visit};
 use crate::system;
+use crate::words::HasWords;
 
 /// Its calls block.
 pub(super) struct Binder {
@@ -43,7 +44,12 @@ impl Binder {
         mut self,
         mut statement: DataFusionStatement,
     ) -> Result<DataFusionStatement> {
-        self.hidden = Hidden::if_named(&words(&mut statement)?);
+        let words = words(&mut statement)?;
+        // A full-text match goes by the index of the table that its column comes from, which an arrangement would hide.
+        if HasWords::all().iter().any(|function| words.contains(function.name())) {
+            self.catalog.avoid_arrangements();
+        }
+        self.hidden = Hidden::if_named(&words);
         visit(&mut statement, &mut self).map(|()| statement)
     }
 
@@ -100,7 +106,8 @@ impl Binder {
                 return Ok(());
             }
             None if self.hidden.is_some()
-                && !bare.is_some_and(|bare| self.local.contains(&bare)) =>
+                && !bare.is_some_and(|bare| self.local.contains(&bare))
+                && self.catalog.moment().view(&self.names.resolve_written(name)?)?.is_none() =>
             {
                 match self.pin(name) {
                     Err(Error::NotFound { .. }) => return Ok(()),
@@ -109,7 +116,7 @@ impl Binder {
             }
             _ => return Ok(()),
         };
-        let provider = Provider::new(snapshot.clone());
+        let provider = Provider::new(snapshot.clone()).fixed(args.is_some());
         let provider = if self.hidden.is_some() { provider.with_hidden() } else { provider };
         self.point_with_hidden(factor, Arc::new(provider), &Hidden::of(&snapshot));
         Ok(())

@@ -1,29 +1,130 @@
-//! The statements on indexes.
+//! The statements on indexes. Their calls block.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Float64Array, ListBuilder, StringBuilder};
 use fragmenta::{
-    Database, Entity, Error, IndexOptions, IndexSpec, IndexStatus, Operand, Result, Table,
+    Definition, Entity, Error, Formula, IndexOptions, IndexSpec, IndexStatus, Object, Operand,
+    Result, Snapshot, Table, TableName,
 };
 
+use super::Runner;
 use super::upkeep::{COUNT, Settings};
+use super::views::ARRANGEMENT;
 use crate::output::{Output, counts, texts};
 use crate::provider::Operands;
-use crate::syntax::{IndexCommand, Setting};
+use crate::syntax::{CreateIndex, IndexCommand, Setting};
+use crate::views::keys_of;
 
-pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
+impl Runner {
+    pub(super) fn index(&self, on: &TableName, command: IndexCommand) -> Result<Output> {
+        let moment = self.catalog.moment();
+        let arrangements = moment.arrangements(on, None)?;
+        let is_arrangement = |name: &str| {
+            arrangements.iter().any(|own| own.object.name().to_lowercase() == name.to_lowercase())
+        };
+        match command {
+            IndexCommand::Create(index) if self.is_arrangement(on, &index)? => {
+                created(0, self.create_arrangement(on, &index)?)
+            }
+            IndexCommand::Create(CreateIndex { name: Some(name), if_not_exists, .. })
+                if is_arrangement(&name) =>
+            {
+                if if_not_exists {
+                    created(0, name)
+                } else {
+                    Err(Error::AlreadyExists { entity: Entity::Index, name })
+                }
+            }
+            IndexCommand::Drop { name, if_exists, cascade }
+                if is_arrangement(&name) || moment.view(on)?.is_some() =>
+            {
+                dropped(
+                    self.database
+                        .drop_object(&Object::Arrangement(on.clone(), name.clone()), cascade)
+                        .map(|()| name),
+                    if_exists,
+                )
+            }
+            IndexCommand::Refresh { name, .. } | IndexCommand::Optimize { name, .. }
+                if is_arrangement(&name) =>
+            {
+                Err(Error::invalid(format!(
+                    "index '{name}' is an arrangement, which every read brings up to date"
+                )))
+            }
+            IndexCommand::Show => {
+                let table = moment.view(on)?.is_none().then(|| moment.pin(on)).transpose()?;
+                show(table.as_ref(), &arrangements)
+            }
+            command => run(&self.database.table(on)?, command),
+        }
+    }
+
+    /// Drops the one index of this name, on whichever table or view it is.
+    pub(super) fn drop_anywhere(
+        &self,
+        name: String,
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<Output> {
+        let mut all = Vec::new();
+        for table in self.database.table_names()? {
+            all.extend(
+                self.database
+                    .table(&table)?
+                    .indexes()?
+                    .into_iter()
+                    .map(|index| (table.clone(), index.name)),
+            );
+        }
+        for definition in self.database.definitions()? {
+            if let Object::Arrangement(on, name) = definition.object.clone() {
+                all.push((on, name));
+            }
+        }
+        let owners: Vec<&TableName> = all
+            .iter()
+            .filter(|(_, own)| own.to_lowercase() == name.to_lowercase())
+            .map(|(on, _)| on)
+            .collect();
+        match owners[..] {
+            [] => dropped(
+                Err(Error::not_found(Entity::Index, &name, all.iter().map(|(_, own)| own))),
+                if_exists,
+            ),
+            [on] => self.index(on, IndexCommand::Drop { name, if_exists, cascade }),
+            _ => {
+                let tables: Vec<String> = owners.iter().map(ToString::to_string).collect();
+                Err(Error::invalid(format!(
+                    "the tables {} each have an index '{name}'; use ALTER TABLE … DROP INDEX",
+                    tables.join(", ")
+                )))
+            }
+        }
+    }
+}
+
+fn run(table: &Table, command: IndexCommand) -> Result<Output> {
     match command {
-        IndexCommand::Create { name, method, keys, options, replace, if_not_exists } => {
+        IndexCommand::Create(CreateIndex {
+            name,
+            method,
+            keys,
+            options,
+            replace,
+            if_not_exists,
+            ..
+        }) => {
             let snapshot = table.snapshot()?;
             let keys = keys
                 .into_iter()
                 .map(|key| Operands::key(&snapshot, key))
                 .collect::<Result<Vec<Operand>>>()?;
-            let spec =
-                options.iter().fold(IndexSpec::new(&method, keys), |spec, (option, value)| {
-                    spec.with(option, value)
-                });
+            let spec = options.iter().fold(
+                IndexSpec::new(method.as_deref().unwrap_or("btree"), keys),
+                |spec, (option, value)| spec.with(option, value),
+            );
             let name = name.unwrap_or_else(|| spec.default_name());
             let (fragments, warnings) = match table
                 .create_index(&name, if replace { spec.replacing() } else { spec })
@@ -31,11 +132,7 @@ pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
                 Err(Error::AlreadyExists { .. }) if if_not_exists => (0, Vec::new()),
                 created => created.map(|outcome| (outcome.fragments_indexed, outcome.warnings))?,
             };
-            Ok(Output::of([
-                ("fragments_indexed", counts([fragments])),
-                ("index_name", texts([name])),
-            ])?
-            .with_warnings(warnings))
+            Ok(created(fragments, name)?.with_warnings(warnings))
         }
         IndexCommand::Refresh { name, options } => {
             let outcome = table.refresh_index_with(&name, &index_options(&options))?;
@@ -46,7 +143,7 @@ pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
             ]);
             Ok(output?.with_warnings(outcome.warnings))
         }
-        IndexCommand::Drop { name, if_exists } => {
+        IndexCommand::Drop { name, if_exists, .. } => {
             dropped(table.drop_index(&name).map(|_| name), if_exists)
         }
         IndexCommand::Optimize { name, options } => {
@@ -62,33 +159,12 @@ pub(super) fn run(table: &Table, command: IndexCommand) -> Result<Output> {
             ]);
             Ok(output?.with_warnings(outcome.refresh.warnings))
         }
-        IndexCommand::Show => show(&table.indexes()?),
+        IndexCommand::Show => show(Some(&table.snapshot()?), &[]),
     }
 }
 
-/// Drops the one index of this name, in whichever table it is.
-pub(super) fn drop_anywhere(database: &Database, name: String, if_exists: bool) -> Result<Output> {
-    let (mut owners, mut known) = (Vec::new(), Vec::new());
-    for table in database.table_names()?.iter().map(|table| database.table(table)) {
-        let table = table?;
-        let names: Vec<String> = table.indexes()?.into_iter().map(|index| index.name).collect();
-        owners.extend(
-            names.iter().any(|own| own.to_lowercase() == name.to_lowercase()).then_some(table),
-        );
-        known.extend(names);
-    }
-    match &owners[..] {
-        [] => dropped(Err(Error::not_found(Entity::Index, &name, known)), if_exists),
-        [table] => run(table, IndexCommand::Drop { name, if_exists }),
-        several => {
-            let tables: Vec<String> =
-                several.iter().map(|table| table.name().to_string()).collect();
-            Err(Error::invalid(format!(
-                "the tables {} each have an index '{name}'; use ALTER TABLE … DROP INDEX",
-                tables.join(", ")
-            )))
-        }
-    }
+fn created(fragments: u64, name: String) -> Result<Output> {
+    Output::of([("fragments_indexed", counts([fragments])), ("index_name", texts([name]))])
 }
 
 fn index_options(settings: &[Setting]) -> IndexOptions {
@@ -103,21 +179,35 @@ fn dropped(name: Result<String>, if_exists: bool) -> Result<Output> {
     Output::of([("index_name", texts(&name)), ("status", texts(name.as_ref().map(|_| "dropped")))])
 }
 
-fn show(indexes: &[IndexStatus]) -> Result<Output> {
+/// An arrangement is in no fragment and no file, so its counts are NULL.
+fn show(table: Option<&Snapshot>, arrangements: &[&Arc<Definition>]) -> Result<Output> {
+    let indexes = table.map(Snapshot::indexes).unwrap_or_default();
+    let stored = indexes.iter().map(|index| (index.name.clone(), index.keys.clone(), Some(index)));
+    let arranged = arrangements.iter().map(|own| {
+        (own.object.name(), keys_of(own, table).iter().map(Formula::to_string).collect(), None)
+    });
+    let mut all: Vec<(String, Vec<String>, Option<&IndexStatus>)> =
+        stored.chain(arranged).collect();
+    all.sort_by(|a, b| a.0.cmp(&b.0));
+
     let mut fields = ListBuilder::new(StringBuilder::new());
-    indexes.iter().for_each(|index| fields.append_value(index.keys.iter().map(Some)));
-    let each = |count: fn(&IndexStatus) -> u64| counts(indexes.iter().map(count));
+    all.iter().for_each(|(_, keys, _)| fields.append_value(keys.iter().map(Some)));
+    let statuses = || all.iter().map(|(_, _, status)| *status);
+    let each = |count: fn(&IndexStatus) -> u64| counts(statuses().map(|status| status.map(count)));
     Output::of([
-        ("name", texts(indexes.iter().map(|index| &index.name))),
+        ("name", texts(all.iter().map(|(name, ..)| name))),
         ("fields", Arc::new(fields.finish())),
-        ("index_type", texts(indexes.iter().map(|index| &index.method))),
+        (
+            "index_type",
+            texts(statuses().map(|status| status.map_or(ARRANGEMENT, |index| &index.method))),
+        ),
         ("num_indexed_fragments", each(|index| index.indexed_fragments)),
         ("num_indexed_rows", each(|index| index.indexed_rows)),
         ("num_unindexed_fragments", each(|index| index.unindexed_fragments)),
         ("num_unindexed_rows", each(|index| index.unindexed_rows)),
         (
             "indexed_percent",
-            Arc::new(indexes.iter().map(IndexStatus::indexed_percent).collect::<Float64Array>()),
+            Arc::new(statuses().map(|status| status?.indexed_percent()).collect::<Float64Array>()),
         ),
         ("num_segments", each(|index| index.segments.len() as u64)),
         ("size_bytes", each(IndexStatus::size_bytes)),

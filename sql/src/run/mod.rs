@@ -11,11 +11,12 @@ mod procedures;
 mod search;
 mod tables;
 mod upkeep;
+mod views;
 
 use std::sync::Arc;
 
 use datafusion::common::TableReference;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement, WriteOp};
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionContext;
@@ -28,14 +29,37 @@ use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
 use crate::output::Output;
 use crate::provider::warnings_of;
-use crate::syntax::{Command, table_reference};
+use crate::syntax::{Command, Parsed, Script, table_reference};
 
 /// What running a statement needs of its session.
 #[derive(Clone)]
 pub(crate) struct Runner {
     pub(crate) database: Database,
+    pub(crate) cluster: String,
     pub(crate) catalog: Catalog,
     pub(crate) context: SessionContext,
+}
+
+/// The plan of a view's query. It blocks.
+pub(crate) fn plan_stored(
+    catalog: &Catalog,
+    state: SessionState,
+    query: &str,
+) -> Result<LogicalPlan> {
+    let (database, context) =
+        (catalog.moment().database.clone(), SessionContext::new_with_state(state));
+    let runner = Runner { database, cluster: String::new(), catalog: catalog.clone(), context };
+    match Script::new(query)
+        .next()
+        .transpose()?
+        .map(|statement| statement.0)
+        .filter(Parsed::is_a_read)
+    {
+        Some(Parsed::DataFusion(query)) if matches!(*query, DataFusionStatement::Statement(_)) => {
+            runner.plan_now(runner.binder().bind(*query)?)
+        }
+        _ => Err(Error::invalid(format!("a view is a query, and this is none: {query}"))),
+    }
 }
 
 impl Runner {
@@ -44,12 +68,11 @@ impl Runner {
             let (database, names) = (&runner.database, runner.names());
             match command {
                 Command::ShowTables { namespace } => tables::show(database, namespace.as_deref()),
-                Command::Index(table, command) => {
-                    indexes::run(&database.table(names.resolve(&table))?, command)
+                Command::Index(table, command) => runner.index(&names.resolve(&table), command),
+                Command::DropAnyIndex { name, if_exists, cascade } => {
+                    runner.drop_anywhere(name, if_exists, cascade)
                 }
-                Command::DropAnyIndex { name, if_exists } => {
-                    indexes::drop_anywhere(database, name, if_exists)
-                }
+                Command::View(command) => runner.views(*command),
                 Command::Call { procedure, arguments } => runner.call(&procedure, &arguments),
                 Command::Table(table, command) => {
                     upkeep::run(&database.table(names.resolve(&table))?, command)
@@ -100,9 +123,10 @@ impl Runner {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
                 self.create_table(create, declared).await
             }
-            LogicalPlan::Ddl(DdlStatement::DropTable(drop)) => self.drop_table(drop).await,
-            // These would live in this session alone, and go on reading the version that they first saw.
-            LogicalPlan::Ddl(DdlStatement::CreateView(_)) => Err(Error::unsupported("CREATE VIEW")),
+            LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
+                Err(Error::unsupported("a temporary view"))
+            }
+            // It would go on reading the version that it first saw.
             LogicalPlan::Statement(PlanStatement::Prepare(_)) => Err(Error::unsupported("PREPARE")),
             LogicalPlan::Ddl(
                 DdlStatement::CreateCatalogSchema(_) | DdlStatement::CreateCatalog(_),

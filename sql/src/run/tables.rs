@@ -1,9 +1,9 @@
-//! `CREATE TABLE`, `DROP TABLE` and `SHOW TABLES`.
+//! `CREATE TABLE` and `SHOW TABLES`.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::logical_expr::{CreateMemoryTable, DropTable};
+use datafusion::logical_expr::CreateMemoryTable;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
     ColumnOption, CreateTableOptions, DataType, Expr, HiveDistributionStyle, SqlOption, Statement,
@@ -11,10 +11,10 @@ use datafusion::sql::sqlparser::ast::{
 use fragmenta::{Database, Entity, Error, Result, Rows, WriteOptions};
 
 use super::Runner;
-use crate::bridge::{self, blocking};
 use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
 use crate::syntax::normalized;
+use crate::{bridge, system};
 
 /// What a `CREATE TABLE` says that DataFusion's plan does not keep.
 #[derive(Default)]
@@ -97,26 +97,18 @@ impl Runner {
             created => created.map(|_| Output::default()),
         }
     }
-
-    pub(super) async fn drop_table(&self, drop: DropTable) -> Result<Output> {
-        let (database, name) = (self.database.clone(), self.names().resolve(&drop.name));
-        match blocking(move || database.drop_table(name)).await {
-            Err(Error::NotFound { .. }) if drop.if_exists => Ok(Output::default()),
-            dropped => dropped.map(|()| Output::default()),
-        }
-    }
 }
 
 pub(super) fn show(database: &Database, namespace: Option<&str>) -> Result<Output> {
-    let mut names = database.table_names()?;
-    names.retain(|name| {
+    let mut names = system::relations(database)?;
+    names.retain(|name, _| {
         namespace
             .is_none_or(|namespace| name.namespace().to_lowercase() == namespace.to_lowercase())
     });
     Output::of([
         ("table_catalog", texts(names.iter().map(|_| CATALOG_NAME))),
-        ("table_schema", texts(names.iter().map(|name| name.namespace()))),
-        ("table_name", texts(names.iter().map(|name| name.table()))),
-        ("table_type", texts(names.iter().map(|_| "BASE TABLE"))),
+        ("table_schema", texts(names.keys().map(|name| name.namespace()))),
+        ("table_name", texts(names.keys().map(|name| name.table()))),
+        ("table_type", texts(names.values())),
     ])
 }

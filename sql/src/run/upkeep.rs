@@ -13,7 +13,7 @@ use crate::syntax::{Setting, TableCommand};
 
 pub(super) const COUNT: &str = "a whole number";
 pub(super) const POSITIVE: &str = "a whole number above 0";
-const BOOLEAN: &str = "true or false";
+pub(super) const BOOLEAN: &str = "true or false";
 
 pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
     let committed = match command {

@@ -1,22 +1,16 @@
 //! The grammar of our own statements.
 
 use datafusion::common::TableReference;
-use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{
-    CastKind, ColumnDef, Expr, FunctionArg, ObjectName, TableFactor,
-};
-use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::ast::{CastKind, ColumnDef, Expr, FunctionArg, TableFactor};
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use fragmenta::is_engine_property;
 
-use super::Parsed;
-
-type Result<T> = std::result::Result<T, ParserError>;
+use super::words::{Result, Setting, Words};
+use super::{CreateIndex, Parsed, ViewCommand};
 
 pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
-
-/// An option's name, in lower case, and its value as text.
-pub(crate) type Setting = (String, String);
+pub(crate) const CLUSTER: &str = "cluster";
 
 #[derive(Clone, Debug)]
 pub(crate) enum Command {
@@ -25,6 +19,7 @@ pub(crate) enum Command {
     },
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
+    View(Box<ViewCommand>),
     /// On the computed column of this name.
     Column(TableReference, String, Box<ColumnCommand>),
     /// `ADD COLUMN`, whose types DataFusion reads.
@@ -49,31 +44,16 @@ pub(crate) enum Command {
     DropAnyIndex {
         name: String,
         if_exists: bool,
+        cascade: bool,
     },
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum IndexCommand {
-    Create {
-        name: Option<String>,
-        method: String,
-        keys: Vec<Expr>,
-        options: Vec<Setting>,
-        replace: bool,
-        if_not_exists: bool,
-    },
-    Refresh {
-        name: String,
-        options: Vec<Setting>,
-    },
-    Drop {
-        name: String,
-        if_exists: bool,
-    },
-    Optimize {
-        name: String,
-        options: Vec<Setting>,
-    },
+    Create(CreateIndex),
+    Refresh { name: String, options: Vec<Setting> },
+    Drop { name: String, if_exists: bool, cascade: bool },
+    Optimize { name: String, options: Vec<Setting> },
     Show,
 }
 
@@ -112,11 +92,17 @@ pub(crate) enum AsOf {
     Time(String),
 }
 
-/// Gives `None` if the statement is not one of ours.
-pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Parsed>> {
+/// Gives `None` if the statement is not one of ours. `rest` gives its text from a place on.
+pub(super) fn parse(
+    parser: &mut Parser<'_>,
+    rest: &dyn Fn(Location) -> String,
+) -> Result<Option<Parsed>> {
     let mut words = Words(parser);
     Ok(match words.setting()? {
         Some(setting) => Some(setting),
+        None if let Some(view) = words.view_command(rest)? => {
+            Some(Parsed::Ours(Command::View(view.into())))
+        }
         None => command(words)?.map(Parsed::Ours),
     })
 }
@@ -124,16 +110,21 @@ pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Option<Parsed>> {
 fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     Ok(Some(if words.take("ALTER TABLE") {
         words.alter_table()?
-    } else if words.take("CREATE INDEX") {
-        words.create_index()?
+    } else if let Some((table, index)) = words.create_index("CREATE")? {
+        Command::Index(table, IndexCommand::Create(index))
     } else if words.take("DROP INDEX") {
         let (if_exists, name) = (words.take("IF EXISTS"), words.name()?);
         match words.take("ON") {
-            true => Command::Index(words.table()?, IndexCommand::Drop { name, if_exists }),
-            false => Command::DropAnyIndex { name, if_exists },
+            true => Command::Index(
+                words.table()?,
+                IndexCommand::Drop { name, if_exists, cascade: words.cascades() },
+            ),
+            false => Command::DropAnyIndex { name, if_exists, cascade: words.cascades() },
         }
     } else if words.take("SHOW INDEXES") || words.take("SHOW INDEX") {
-        words.take("IN").then_some(()).map_or_else(|| words.expect("FROM"), Ok)?;
+        (words.take("IN") || words.take("ON"))
+            .then_some(())
+            .map_or_else(|| words.expect("FROM"), Ok)?;
         Command::Index(words.table()?, IndexCommand::Show)
     } else if words.take("REFRESH COLUMN") {
         let column = words.name()?;
@@ -169,14 +160,6 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     }))
 }
 
-pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
-    object_name_to_table_reference(name, true)
-        .map_err(|error| ParserError::ParserError(error.message().into_owned()))
-}
-
-/// Reads tokens by their spelling, since not all of our words are keywords to the tokenizer.
-struct Words<'a, 'b>(&'a mut Parser<'b>);
-
 impl Words<'_, '_> {
     /// `SET`, `RESET` or `SHOW` of a setting that is ours. If it is not, nothing is read.
     fn setting(&mut self) -> Result<Option<Parsed>> {
@@ -184,7 +167,10 @@ impl Words<'_, '_> {
             let mut words = Words(parser);
             let verb = ["SET", "RESET", "SHOW"].into_iter().find(|verb| words.take(verb));
             match verb.map(|verb| (verb, words.hyphenated())) {
-                Some((verb, Ok(name))) if name == MEMORY_LIMIT || is_engine_property(&name) => {
+                Some((verb, Ok(name)))
+                    if [MEMORY_LIMIT, CLUSTER].contains(&name.as_str())
+                        || is_engine_property(&name) =>
+                {
                     Ok((verb, name))
                 }
                 _ => words.expected("a setting"),
@@ -212,11 +198,20 @@ impl Words<'_, '_> {
         let table = self.table()?;
         let command = if self.take("CREATE INDEX") {
             let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.name()?);
-            self.index_definition(Some(name), !if_not_exists, if_not_exists)?
+            IndexCommand::Create(self.index_definition(CreateIndex {
+                name: Some(name),
+                replace: !if_not_exists,
+                if_not_exists,
+                ..CreateIndex::default()
+            })?)
         } else if self.take("REFRESH INDEX") {
             IndexCommand::Refresh { name: self.name()?, options: self.options()? }
         } else if self.take("DROP INDEX") {
-            IndexCommand::Drop { if_exists: self.take("IF EXISTS"), name: self.name()? }
+            IndexCommand::Drop {
+                if_exists: self.take("IF EXISTS"),
+                name: self.name()?,
+                cascade: self.cascades(),
+            }
         } else if self.take("OPTIMIZE INDEX") {
             IndexCommand::Optimize { name: self.name()?, options: self.options()? }
         } else if let Some((column, command)) = self.computed_column()? {
@@ -321,121 +316,5 @@ impl Words<'_, '_> {
         } else {
             None
         })
-    }
-
-    /// Items with commas between them, in parentheses or not.
-    fn list<T>(&mut self, item: impl Fn(&mut Words<'_, '_>) -> Result<T>) -> Result<Vec<T>> {
-        if self.0.peek_token_ref().token == Token::LParen {
-            return self.parenthesized(item);
-        }
-        self.0.parse_comma_separated(|parser| item(&mut Words(parser)))
-    }
-
-    fn create_index(&mut self) -> Result<Command> {
-        let if_not_exists = self.take("IF NOT EXISTS");
-        let name = (!self.sees("ON")).then(|| self.name()).transpose()?;
-        self.expect("ON")?;
-        Ok(Command::Index(self.table()?, self.index_definition(name, false, if_not_exists)?))
-    }
-
-    fn index_definition(
-        &mut self,
-        name: Option<String>,
-        replace: bool,
-        if_not_exists: bool,
-    ) -> Result<IndexCommand> {
-        let method = if self.take("USING") { self.hyphenated()? } else { "btree".to_owned() };
-        let keys = self.parenthesized(|words| words.0.parse_expr())?;
-        Ok(IndexCommand::Create {
-            name,
-            method,
-            keys,
-            options: self.options()?,
-            replace,
-            if_not_exists,
-        })
-    }
-
-    /// `[WITH (name = value, …)]`
-    fn options(&mut self) -> Result<Vec<Setting>> {
-        if self.take("WITH") { self.settings() } else { Ok(Vec::new()) }
-    }
-
-    fn settings(&mut self) -> Result<Vec<Setting>> {
-        let options = self.parenthesized(|words| {
-            let name = words.hyphenated()?;
-            words.0.expect_token(&Token::Eq)?;
-            Ok((name, words.value()?))
-        })?;
-        match options
-            .iter()
-            .enumerate()
-            .find(|(at, (name, _))| options[..*at].iter().any(|(earlier, _)| earlier == name))
-        {
-            Some((_, (name, _))) => {
-                Err(ParserError::ParserError(format!("option '{name}' is given twice")))
-            }
-            None => Ok(options),
-        }
-    }
-
-    fn value(&mut self) -> Result<String> {
-        let sign = if self.0.consume_token(&Token::Minus) { "-" } else { "" };
-        let found = self.0.next_token();
-        match &found.token {
-            Token::Number(text, _) | Token::SingleQuotedString(text) => Ok(format!("{sign}{text}")),
-            Token::Word(word) => Ok(format!("{sign}{}", word.value)),
-            _ => self.0.expected("a value", found),
-        }
-    }
-
-    fn parenthesized<T>(
-        &mut self,
-        item: impl Fn(&mut Words<'_, '_>) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.0.expect_token(&Token::LParen)?;
-        let items = self.0.parse_comma_separated(|parser| item(&mut Words(parser)))?;
-        self.0.expect_token(&Token::RParen).map(|_| items)
-    }
-
-    fn table(&mut self) -> Result<TableReference> {
-        table_reference(self.0.parse_object_name(false)?)
-    }
-
-    /// An identifier, in lower case unless it is quoted.
-    fn name(&mut self) -> Result<String> {
-        Ok(super::normalized(&self.0.parse_identifier()?))
-    }
-
-    /// A name such as `full-text` or `global-index.enabled`, in lower case.
-    fn hyphenated(&mut self) -> Result<String> {
-        let mut name = self.name()?;
-        while let Some(mark) =
-            [Token::Minus, Token::Period].iter().find(|mark| self.0.consume_token(mark))
-        {
-            name = format!("{name}{mark}{}", self.name()?);
-        }
-        Ok(name.to_lowercase())
-    }
-
-    fn sees(&self, phrase: &str) -> bool {
-        phrase.split(' ').enumerate().all(|(ahead, wanted)| {
-            matches!(&self.0.peek_nth_token_ref(ahead).token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
-        })
-    }
-
-    /// Moves past `phrase`, if it comes next.
-    fn take(&mut self, phrase: &str) -> bool {
-        let is_next = self.sees(phrase);
-        phrase.split(' ').filter(|_| is_next).for_each(|_| self.0.advance_token());
-        is_next
-    }
-
-    fn expect(&mut self, phrase: &str) -> Result<()> {
-        if self.take(phrase) { Ok(()) } else { self.expected(phrase) }
-    }
-
-    fn expected<T>(&self, what: &str) -> Result<T> {
-        self.0.expected(what, self.0.peek_token())
     }
 }

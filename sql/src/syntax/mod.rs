@@ -5,24 +5,29 @@ mod rewrite;
 mod template;
 mod time_travel;
 mod tuples;
+mod views;
+mod words;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Expr, SetExpr};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
+use datafusion::sql::sqlparser::tokenizer::{
+    Location, Token, TokenWithSpan, Tokenizer, TokenizerError,
+};
 use fragmenta::Result;
 
 pub(crate) use self::commands::{
-    AsOf, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, Setting, SettingCommand,
-    TableCommand, table_reference,
+    AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SettingCommand, TableCommand,
 };
 pub(crate) use self::rewrite::{normalize, visit};
 pub(crate) use self::template::{
     column_named, expression, ident, normalized, relation, select, statement,
 };
 pub(crate) use self::time_travel::as_of;
+pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
+pub(crate) use self::words::{Setting, table_reference};
 use crate::bridge::{from_datafusion, from_parser};
 
 /// One parsed statement.
@@ -60,6 +65,7 @@ impl Parsed {
 /// Each is parsed when it is reached, so those before a mistake can run.
 #[derive(Debug)]
 pub struct Script {
+    text: String,
     tokens: std::vec::IntoIter<TokenWithSpan>,
     /// Why the text after the tokens could not be read.
     unreadable: Option<TokenizerError>,
@@ -73,7 +79,7 @@ impl Script {
             .tokenize_with_location_into_buf(&mut tokens)
             .err();
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        Self { tokens: tokens.into_iter(), unreadable }
+        Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable }
     }
 
     /// Whether the text stops between statements, and not within one. A shell asks for more until it does.
@@ -95,18 +101,33 @@ impl Iterator for Script {
         for token in self.tokens.by_ref() {
             match token.token {
                 Token::SemiColon if tokens.is_empty() => {}
-                Token::SemiColon => return Some(parse(tokens)),
+                Token::SemiColon => return Some(parse(tokens, &self.text)),
                 _ => tokens.push(token),
             }
         }
         match self.unreadable.take() {
             Some(error) => Some(Err(from_parser(error.into()))),
-            None => (!tokens.is_empty()).then(|| parse(tokens)),
+            None => (!tokens.is_empty()).then(|| parse(tokens, &self.text)),
         }
     }
 }
 
-fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+/// The position in `text` of a line and a column, which both count from 1.
+fn offset(text: &str, Location { line, column }: Location) -> usize {
+    let start: usize =
+        text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
+    start
+        + text[start..]
+            .chars()
+            .take(column.saturating_sub(1) as usize)
+            .map(char::len_utf8)
+            .sum::<usize>()
+}
+
+/// `text` is all of the script that the tokens are from.
+fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
+    let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
+    let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
     // Spark's `DESCRIBE TABLE t`.
     let keyword = |token: &TokenWithSpan| {
         if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
@@ -119,7 +140,7 @@ fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     }
     let tokens = time_travel::as_arguments(tokens);
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
-    if let Some(parsed) = commands::parse(&mut parser).map_err(from_parser)? {
+    if let Some(parsed) = commands::parse(&mut parser, &rest).map_err(from_parser)? {
         expect_end(&parser)?;
         return Ok(Statement(parsed));
     }

@@ -102,7 +102,7 @@ impl Runner {
         attempt: impl Fn(&Snapshot) -> Result<Outcome>,
     ) -> Result<Outcome> {
         self.database.table(table)?.retrying(|| {
-            self.catalog.begin_statement(self.database.clone());
+            self.catalog.begin_statement(self.database.clone(), &self.cluster);
             attempt(&self.catalog.pin(table)?)
         })
     }

@@ -1,0 +1,40 @@
+//! Resolving what is done to a table whose rows are derived from others.
+
+use std::sync::Arc;
+
+use fragmenta_format::{Change, Error, Lineage, Manifest, Result};
+
+use super::draft::Draft;
+use crate::{Action, Transaction};
+
+/// Such a table's rows and columns change only together with its lineage.
+pub(super) fn check_writable(transaction: &Transaction, head: &Manifest) -> Result<()> {
+    use Action::*;
+    let writes = |action: &Action| {
+        matches!(
+            action,
+            Append(_)
+                | Overwrite { .. }
+                | Delete(_)
+                | Write(_)
+                | Move { .. }
+                | AddColumns(_)
+                | DropColumn(_)
+                | RenameColumn(..)
+                | Restore(_)
+        )
+    };
+    let advances = transaction.actions.iter().any(|action| matches!(action, Advance { .. }));
+    match head.lineage().is_some() && !advances && transaction.actions.iter().any(writes) {
+        true => Err(Error::invalid("a materialized view is read-only: only a refresh changes it")),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn advance(draft: &mut Draft<'_>, from: Option<&Lineage>, to: &Lineage) -> Result<()> {
+    if draft.manifest().lineage() != from {
+        return Err(Error::conflict("another refresh of the view has committed"));
+    }
+    draft.note("source versions recorded".to_owned());
+    draft.push(Change::SetLineage(Arc::new(to.clone())))
+}

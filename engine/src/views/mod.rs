@@ -1,0 +1,92 @@
+//! What the engine does for views: it keeps their definitions and their rows, and tells what changed in their sources.
+//!
+//! It reads no query. `fragmenta-sql` does, and works out a view's rows.
+
+mod rows;
+mod sources;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use fragmenta_format::{FieldId, ObjectId};
+
+pub use self::rows::ViewStatus;
+pub use self::sources::Difference;
+use crate::settings::Settings;
+use crate::{Database, Definition, Error, Object, Result, Snapshot, Table};
+
+/// Refreshes materialized views for [`Maintenance`](crate::Maintenance). `fragmenta-sql` has the one for SQL.
+pub trait Refresher: Debug + Send + Sync {
+    /// Brings `view` up to date with its sources. It blocks.
+    fn refresh(&self, view: &Table) -> Result<()>;
+}
+
+impl Database {
+    /// A handle whose maintenance refreshes materialized views. One without leaves them as they are.
+    #[must_use]
+    pub fn with_refresher(&self, refresher: Arc<dyn Refresher>) -> Self {
+        self.with(Settings { refresher: Some(refresher), ..self.settings.clone() })
+    }
+
+    /// The views, arrangements and clusters, oldest first.
+    pub fn definitions(&self) -> Result<Vec<Arc<Definition>>> {
+        Ok(self.shared.catalog.head()?.definitions().to_vec())
+    }
+
+    /// All that needs an object, directly or not.
+    pub fn dependants(&self, object: &Object) -> Result<Vec<Arc<Definition>>> {
+        Ok(self.shared.catalog.head()?.dependants(object).into_iter().cloned().collect())
+    }
+
+    /// Stores a view, an arrangement or a cluster. It conflicts if something that it needs was dropped or replaced.
+    pub fn define(&self, mut definition: Definition, replace: bool) -> Result<()> {
+        if let Object::Table(_) | Object::MaterializedView(_) = definition.object {
+            return Err(Error::invalid(format!("{} is created with its rows", definition.object)));
+        }
+        definition.id = ObjectId::new(self.shared.environment.random());
+        self.shared.catalog.define(&definition, replace)
+    }
+
+    /// Drops an object, and its own arrangements. If anything else needs it, that is an error unless it is to `cascade`.
+    pub fn drop_object(&self, object: &Object, cascade: bool) -> Result<()> {
+        self.shared.catalog.drop_object(object, cascade)
+    }
+}
+
+impl Table {
+    /// Its database, with this handle's settings.
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// What stands for it in a [`Lineage`](crate::Lineage).
+    pub fn object_id(&self) -> ObjectId {
+        self.id().into()
+    }
+}
+
+impl Snapshot {
+    /// Fails if a view or an arrangement reads this column.
+    pub(crate) fn check_unread(&self, field: FieldId) -> Result<()> {
+        let reads = |definition: &&Arc<Definition>| {
+            let own = definition.needs.iter().filter(|need| need.id == self.table.object_id());
+            own.flat_map(|need| &need.columns).any(|column| column.field == field && column.is_read)
+        };
+        let readers: Vec<String> = self
+            .table
+            .database
+            .definitions()?
+            .iter()
+            .filter(reads)
+            .map(|reader| reader.object.to_string())
+            .collect();
+        match self.manifest().schema().by_id(field).filter(|_| !readers.is_empty()) {
+            Some(column) => Err(Error::invalid(format!(
+                "column '{}' is needed by {}",
+                column.name(),
+                readers.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    }
+}

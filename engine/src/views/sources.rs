@@ -1,0 +1,114 @@
+//! A table as the source of a view.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Change, FieldId};
+
+use crate::{Error, Need, Object, Result, Scan, SearchMode, SeenColumn, Snapshot, Table, Version};
+
+/// The rows that may differ between two versions. An updated row is in both scans.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Difference {
+    /// Those of the other version, under this one's column names.
+    pub before: Scan,
+    /// Those of this version.
+    pub after: Scan,
+    /// How many they are, counting each once.
+    pub rows: u64,
+}
+
+impl Snapshot {
+    /// What a definition has if it needs this table, and reads the columns that `is_read` picks by name.
+    pub fn as_need(&self, is_read: impl Fn(&str) -> bool) -> Need {
+        let name = self.table.name().clone();
+        let seen = self.manifest().schema().columns().map(|(field, column)| SeenColumn {
+            field,
+            name: column.name().clone(),
+            is_read: is_read(column.name()),
+        });
+        let object = if self.lineage().is_some() {
+            Object::MaterializedView(name)
+        } else {
+            Object::Table(name)
+        };
+        Need::new(object, self.table.object_id(), seen.collect())
+    }
+
+    /// The same rows, as a definition saw them: under the names that the columns had, and without those added since.
+    pub fn seen_as(&self, need: &Need) -> Result<Self> {
+        let schema = self.manifest().schema();
+        if let Some(lost) = need
+            .columns
+            .iter()
+            .find(|column| column.is_read && schema.by_id(column.field).is_none())
+        {
+            return Err(Error::invalid(format!(
+                "table '{}' no longer has the column '{}'",
+                self.table.name(),
+                lost.name
+            )));
+        }
+        let seen = need.columns.iter().map(|column| (column.field, &column.name));
+        if seen.clone().eq(schema.columns().map(|(id, field)| (id, field.name()))) {
+            return Ok(self.clone());
+        }
+        Ok(self.table.pin(Arc::new(self.manifest().with_columns(seen)?)))
+    }
+
+    /// What a column that a definition saw is called now, unless it was dropped.
+    pub fn name_of(&self, column: &SeenColumn) -> Option<&str> {
+        Some(self.manifest().schema().by_id(column.field)?.name())
+    }
+
+    /// The same, with this mode for every read.
+    #[must_use]
+    pub fn with_search_mode(&self, mode: SearchMode) -> Self {
+        let table =
+            Table::new(self.table.database.with_search_mode(mode), self.table.state.clone());
+        Self { table, reader: self.reader.clone() }
+    }
+
+    /// The rows that came, went, or were written in one of `columns`, since an `other` version, be it a later one.
+    /// It reads the log, and no row.
+    pub fn difference(&self, other: Version, columns: &[impl AsRef<str>]) -> Result<Difference> {
+        let fields = columns
+            .iter()
+            .map(|name| Ok(self.manifest().schema().field(name.as_ref())?.0))
+            .collect::<Result<Vec<FieldId>>>()?;
+        let mut need = self.as_need(|_| false);
+        need.columns.iter_mut().for_each(|column| column.is_read = fields.contains(&column.field));
+        let then = if other == self.version() {
+            self.clone()
+        } else {
+            self.table.snapshot_at(other)?.seen_as(&need)?
+        };
+
+        let (before, after) =
+            (then.manifest().fragments().live(), self.manifest().fragments().live());
+        let edits =
+            self.table.state.log.edits(other.min(self.version()), other.max(self.version()))?;
+        let kept = match edits.filter(|edits| edits.iter().all(|edit| !edit.resets)) {
+            None => RowSet::new(),
+            Some(edits) => {
+                let written =
+                    edits.iter().flat_map(|edit| &edit.changes).filter_map(|change| match change {
+                        Change::AddLayer { layer, .. }
+                            if layer.data.fields.iter().any(|id| fields.contains(id)) =>
+                        {
+                            Some(layer.rows.set())
+                        }
+                        _ => None,
+                    });
+                &(before & after) - &written.collect()
+            }
+        };
+        let (before, after) = (before - &kept, after - &kept);
+        Ok(Difference {
+            rows: (&before | &after).len(),
+            before: then.scan().without_indexes().within(before),
+            after: self.scan().without_indexes().within(after),
+        })
+    }
+}

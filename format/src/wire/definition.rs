@@ -1,0 +1,186 @@
+//! The messages for views, arrangements and clusters.
+
+use prost::Message;
+
+use super::{Record, Wire, unknown};
+use crate::{
+    Definition, FieldId, Flaw, Lineage, Need, Object, ObjectId, SeenColumn, TableName, Version,
+};
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ObjectMessage {
+    #[prost(uint32, tag = 1)]
+    kind: u32,
+    #[prost(string, tag = 2)]
+    namespace: String,
+    #[prost(string, tag = 3)]
+    table: String,
+    #[prost(string, tag = 4)]
+    name: String,
+}
+
+impl Wire for Object {
+    type Message = ObjectMessage;
+
+    fn to_wire(&self) -> ObjectMessage {
+        let none = TableName::new("", "");
+        let (kind, table, name) = match self {
+            Self::Table(table) => (0, table, ""),
+            Self::View(table) => (1, table, ""),
+            Self::MaterializedView(table) => (2, table, ""),
+            Self::Arrangement(table, name) => (3, table, name.as_str()),
+            Self::Cluster(name) => (4, &none, name.as_str()),
+        };
+        ObjectMessage {
+            kind,
+            namespace: table.namespace().to_owned(),
+            table: table.table().to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    fn from_wire(
+        ObjectMessage { kind, namespace, table, name }: ObjectMessage,
+    ) -> Result<Self, Flaw> {
+        let table = TableName::new(namespace, table);
+        Ok(match kind {
+            0 => Self::Table(table),
+            1 => Self::View(table),
+            2 => Self::MaterializedView(table),
+            3 => Self::Arrangement(table, name),
+            4 => Self::Cluster(name),
+            _ => return Err(unknown("object")),
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct ColumnMessage {
+    #[prost(uint32, tag = 1)]
+    field_id: u32,
+    #[prost(string, tag = 2)]
+    name: String,
+    #[prost(bool, tag = 3)]
+    is_read: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct NeedMessage {
+    #[prost(message, optional, tag = 1)]
+    object: Option<ObjectMessage>,
+    #[prost(bytes, tag = 2)]
+    id: Vec<u8>,
+    #[prost(message, repeated, tag = 3)]
+    columns: Vec<ColumnMessage>,
+}
+
+impl Wire for Need {
+    type Message = NeedMessage;
+
+    fn to_wire(&self) -> NeedMessage {
+        let column = |SeenColumn { field, name, is_read }| ColumnMessage {
+            field_id: field.get(),
+            name,
+            is_read,
+        };
+        NeedMessage {
+            object: Some(self.object.to_wire()),
+            id: self.id.get().encode(),
+            columns: self.columns.iter().cloned().map(column).collect(),
+        }
+    }
+
+    fn from_wire(NeedMessage { object, id, columns }: NeedMessage) -> Result<Self, Flaw> {
+        let column = |ColumnMessage { field_id, name, is_read }| SeenColumn {
+            field: FieldId::new(field_id),
+            name,
+            is_read,
+        };
+        Ok(Self::new(
+            Object::required(object)?,
+            ObjectId::new(u128::decode(&id)?),
+            columns.into_iter().map(column).collect(),
+        ))
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct DefinitionMessage {
+    #[prost(bytes, tag = 1)]
+    id: Vec<u8>,
+    #[prost(message, optional, tag = 2)]
+    object: Option<ObjectMessage>,
+    #[prost(string, tag = 3)]
+    query: String,
+    #[prost(string, tag = 4)]
+    namespace: String,
+    #[prost(string, repeated, tag = 5)]
+    columns: Vec<String>,
+    #[prost(string, repeated, tag = 6)]
+    keys: Vec<String>,
+    #[prost(uint32, tag = 7)]
+    semantics: u32,
+    #[prost(message, repeated, tag = 8)]
+    needs: Vec<NeedMessage>,
+}
+
+impl Wire for Definition {
+    type Message = DefinitionMessage;
+
+    fn to_wire(&self) -> DefinitionMessage {
+        let Self { id, object, query, namespace, columns, keys, semantics, needs } = self.clone();
+        let needs = needs.iter().map(Wire::to_wire).collect();
+        DefinitionMessage {
+            id: id.get().encode(),
+            object: Some(object.to_wire()),
+            query,
+            namespace,
+            columns,
+            keys,
+            semantics,
+            needs,
+        }
+    }
+
+    fn from_wire(message: DefinitionMessage) -> Result<Self, Flaw> {
+        let DefinitionMessage { id, object, query, namespace, columns, keys, semantics, needs } =
+            message;
+        let (id, object, needs) =
+            (ObjectId::new(u128::decode(&id)?), Object::required(object)?, Need::each(needs)?);
+        Ok(Self { id, object, query, namespace, columns, keys, semantics, needs })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct SourceMessage {
+    #[prost(bytes, tag = 1)]
+    id: Vec<u8>,
+    #[prost(uint64, tag = 2)]
+    version: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct LineageMessage {
+    #[prost(message, repeated, tag = 1)]
+    sources: Vec<SourceMessage>,
+}
+
+impl Wire for Lineage {
+    type Message = LineageMessage;
+
+    fn to_wire(&self) -> LineageMessage {
+        let sources = self
+            .iter()
+            .map(|(id, version)| SourceMessage { id: id.get().encode(), version: version.get() });
+        LineageMessage { sources: sources.collect() }
+    }
+
+    fn from_wire(message: LineageMessage) -> Result<Self, Flaw> {
+        let sources = message.sources.into_iter();
+        sources
+            .map(|source| {
+                Ok((ObjectId::new(u128::decode(&source.id)?), Version::new(source.version)))
+            })
+            .collect()
+    }
+}

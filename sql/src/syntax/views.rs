@@ -1,0 +1,179 @@
+//! The grammar of the statements on views, arrangements and clusters.
+
+use datafusion::common::TableReference;
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token};
+use fragmenta::Entity;
+
+use super::words::{Result, Setting, Words};
+
+#[derive(Clone, Debug)]
+pub(crate) enum ViewCommand {
+    Create(CreateView),
+    Refresh(TableReference, Vec<Setting>),
+    CreateCluster {
+        name: String,
+        if_not_exists: bool,
+    },
+    /// Of a table too.
+    Drop {
+        kind: Entity,
+        name: TableReference,
+        if_exists: bool,
+        cascade: bool,
+    },
+    Show(Entity),
+    Explain(Explained),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Explained {
+    NewView(CreateView),
+    NewIndex(TableReference, CreateIndex),
+    Refresh(TableReference),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CreateView {
+    pub(crate) name: TableReference,
+    pub(crate) is_materialized: bool,
+    pub(crate) replace: bool,
+    pub(crate) if_not_exists: bool,
+    pub(crate) columns: Vec<String>,
+    pub(crate) cluster: Option<String>,
+    /// As it was written.
+    pub(crate) query: String,
+}
+
+/// An index on a table, or an arrangement.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CreateIndex {
+    pub(crate) name: Option<String>,
+    pub(crate) is_default: bool,
+    pub(crate) cluster: Option<String>,
+    pub(crate) method: Option<String>,
+    pub(crate) keys: Vec<Expr>,
+    pub(crate) options: Vec<Setting>,
+    pub(crate) replace: bool,
+    pub(crate) if_not_exists: bool,
+}
+
+impl Words<'_, '_> {
+    /// If the statement is none of these, nothing is read. `rest` gives its text from a place on.
+    pub(super) fn view_command(
+        &mut self,
+        rest: &dyn Fn(Location) -> String,
+    ) -> Result<Option<ViewCommand>> {
+        let dropped = [
+            ("DROP TABLE", Entity::Table),
+            ("DROP VIEW", Entity::View),
+            ("DROP MATERIALIZED VIEW", Entity::MaterializedView),
+            ("DROP CLUSTER", Entity::Cluster),
+        ];
+        let shown = [
+            ("SHOW VIEWS", Entity::View),
+            ("SHOW MATERIALIZED VIEWS", Entity::MaterializedView),
+            ("SHOW CLUSTERS", Entity::Cluster),
+        ];
+        Ok(Some(if let Some(view) = self.create_view("CREATE", rest)? {
+            ViewCommand::Create(view)
+        } else if let Some(view) = self.create_view("EXPLAIN CREATE", rest)? {
+            ViewCommand::Explain(Explained::NewView(view))
+        } else if let Some((on, index)) = self.create_index("EXPLAIN CREATE")? {
+            ViewCommand::Explain(Explained::NewIndex(on, index))
+        } else if self.take("EXPLAIN REFRESH MATERIALIZED VIEW")
+            || self.take("EXPLAIN MATERIALIZED VIEW")
+        {
+            ViewCommand::Explain(Explained::Refresh(self.table()?))
+        } else if self.take("REFRESH MATERIALIZED VIEW") {
+            ViewCommand::Refresh(self.table()?, self.options()?)
+        } else if self.take("CREATE CLUSTER") {
+            ViewCommand::CreateCluster {
+                if_not_exists: self.take("IF NOT EXISTS"),
+                name: self.name()?,
+            }
+        } else if let Some((_, kind)) = dropped.into_iter().find(|(phrase, _)| self.take(phrase)) {
+            ViewCommand::Drop {
+                kind,
+                if_exists: self.take("IF EXISTS"),
+                name: self.table()?,
+                cascade: self.cascades(),
+            }
+        } else if let Some((_, kind)) = shown.into_iter().find(|(phrase, _)| self.take(phrase)) {
+            ViewCommand::Show(kind)
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn create_view(
+        &mut self,
+        verb: &str,
+        rest: &dyn Fn(Location) -> String,
+    ) -> Result<Option<CreateView>> {
+        let kinds =
+            ["VIEW", "OR REPLACE VIEW", "MATERIALIZED VIEW", "OR REPLACE MATERIALIZED VIEW"];
+        let Some(kind) = kinds.into_iter().find(|kind| self.take(&format!("{verb} {kind}"))) else {
+            return Ok(None);
+        };
+        let (is_materialized, if_not_exists, name) =
+            (kind.contains("MATERIALIZED"), self.take("IF NOT EXISTS"), self.table()?);
+        let has_columns = self.0.peek_token_ref().token == Token::LParen;
+        let columns =
+            if has_columns { self.parenthesized(|words| words.name())? } else { Vec::new() };
+        let cluster = if is_materialized { self.cluster()? } else { None };
+        self.expect("AS")?;
+        if self.0.peek_token_ref().token == Token::EOF {
+            return self.expected("a query");
+        }
+        let query = rest(self.0.peek_token_ref().span.start);
+        while self.0.next_token().token != Token::EOF {}
+        Ok(Some(CreateView {
+            name,
+            is_materialized,
+            replace: kind.contains("REPLACE"),
+            if_not_exists,
+            columns,
+            cluster,
+            query,
+        }))
+    }
+
+    /// `verb [DEFAULT] INDEX [IF NOT EXISTS] [name] [IN CLUSTER c] ON …`
+    pub(super) fn create_index(
+        &mut self,
+        verb: &str,
+    ) -> Result<Option<(TableReference, CreateIndex)>> {
+        let is_default = self.take(&format!("{verb} DEFAULT INDEX"));
+        if !is_default && !self.take(&format!("{verb} INDEX")) {
+            return Ok(None);
+        }
+        let if_not_exists = self.take("IF NOT EXISTS");
+        let (name, cluster) = (
+            (!self.sees("ON") && !self.sees("IN CLUSTER")).then(|| self.name()).transpose()?,
+            self.cluster()?,
+        );
+        self.expect("ON")?;
+        let start =
+            CreateIndex { name, is_default, cluster, if_not_exists, ..CreateIndex::default() };
+        Ok(Some((self.table()?, self.index_definition(start)?)))
+    }
+
+    /// `[USING method] (key, …) [WITH (…)]`
+    pub(super) fn index_definition(&mut self, start: CreateIndex) -> Result<CreateIndex> {
+        let method = self.take("USING").then(|| self.hyphenated()).transpose()?;
+        let has_keys = !start.is_default || self.0.peek_token_ref().token == Token::LParen;
+        let keys =
+            if has_keys { self.parenthesized(|words| words.0.parse_expr())? } else { Vec::new() };
+        Ok(CreateIndex { method, keys, options: self.options()?, ..start })
+    }
+
+    fn cluster(&mut self) -> Result<Option<String>> {
+        self.take("IN CLUSTER").then(|| self.name()).transpose()
+    }
+
+    /// `[CASCADE | RESTRICT]`
+    pub(super) fn cascades(&mut self) -> bool {
+        !self.take("RESTRICT") && self.take("CASCADE")
+    }
+}

@@ -1,0 +1,116 @@
+//! Reading the words that our own statements are made of.
+
+use datafusion::common::TableReference;
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+pub(super) type Result<T> = std::result::Result<T, ParserError>;
+
+/// An option's name, in lower case, and its value as text.
+pub(crate) type Setting = (String, String);
+
+pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
+    object_name_to_table_reference(name, true)
+        .map_err(|error| ParserError::ParserError(error.message().into_owned()))
+}
+
+/// Reads tokens by their spelling, since not all of our words are keywords to the tokenizer.
+pub(super) struct Words<'a, 'b>(pub(super) &'a mut Parser<'b>);
+
+impl Words<'_, '_> {
+    /// Items with commas between them, in parentheses or not.
+    pub(super) fn list<T>(
+        &mut self,
+        item: impl Fn(&mut Words<'_, '_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if self.0.peek_token_ref().token == Token::LParen {
+            return self.parenthesized(item);
+        }
+        self.0.parse_comma_separated(|parser| item(&mut Words(parser)))
+    }
+
+    /// `[WITH (name = value, …)]`
+    pub(super) fn options(&mut self) -> Result<Vec<Setting>> {
+        if self.take("WITH") { self.settings() } else { Ok(Vec::new()) }
+    }
+
+    pub(super) fn settings(&mut self) -> Result<Vec<Setting>> {
+        let options = self.parenthesized(|words| {
+            let name = words.hyphenated()?;
+            words.0.expect_token(&Token::Eq)?;
+            Ok((name, words.value()?))
+        })?;
+        match options
+            .iter()
+            .enumerate()
+            .find(|(at, (name, _))| options[..*at].iter().any(|(earlier, _)| earlier == name))
+        {
+            Some((_, (name, _))) => {
+                Err(ParserError::ParserError(format!("option '{name}' is given twice")))
+            }
+            None => Ok(options),
+        }
+    }
+
+    pub(super) fn value(&mut self) -> Result<String> {
+        let sign = if self.0.consume_token(&Token::Minus) { "-" } else { "" };
+        let found = self.0.next_token();
+        match &found.token {
+            Token::Number(text, _) | Token::SingleQuotedString(text) => Ok(format!("{sign}{text}")),
+            Token::Word(word) => Ok(format!("{sign}{}", word.value)),
+            _ => self.0.expected("a value", found),
+        }
+    }
+
+    pub(super) fn parenthesized<T>(
+        &mut self,
+        item: impl Fn(&mut Words<'_, '_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.0.expect_token(&Token::LParen)?;
+        let items = self.0.parse_comma_separated(|parser| item(&mut Words(parser)))?;
+        self.0.expect_token(&Token::RParen).map(|_| items)
+    }
+
+    pub(super) fn table(&mut self) -> Result<TableReference> {
+        table_reference(self.0.parse_object_name(false)?)
+    }
+
+    /// An identifier, in lower case unless it is quoted.
+    pub(super) fn name(&mut self) -> Result<String> {
+        Ok(super::normalized(&self.0.parse_identifier()?))
+    }
+
+    /// A name such as `full-text` or `global-index.enabled`, in lower case.
+    pub(super) fn hyphenated(&mut self) -> Result<String> {
+        let mut name = self.name()?;
+        while let Some(mark) =
+            [Token::Minus, Token::Period].iter().find(|mark| self.0.consume_token(mark))
+        {
+            name = format!("{name}{mark}{}", self.name()?);
+        }
+        Ok(name.to_lowercase())
+    }
+
+    pub(super) fn sees(&self, phrase: &str) -> bool {
+        phrase.split(' ').enumerate().all(|(ahead, wanted)| {
+            matches!(&self.0.peek_nth_token_ref(ahead).token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+        })
+    }
+
+    /// Moves past `phrase`, if it comes next.
+    pub(super) fn take(&mut self, phrase: &str) -> bool {
+        let is_next = self.sees(phrase);
+        phrase.split(' ').filter(|_| is_next).for_each(|_| self.0.advance_token());
+        is_next
+    }
+
+    pub(super) fn expect(&mut self, phrase: &str) -> Result<()> {
+        if self.take(phrase) { Ok(()) } else { self.expected(phrase) }
+    }
+
+    pub(super) fn expected<T>(&self, what: &str) -> Result<T> {
+        self.0.expected(what, self.0.peek_token())
+    }
+}

@@ -1,0 +1,214 @@
+//! From a statement to a definition: what it names, and which arrangements it gets. Its calls block.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, TableReference};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast;
+use fragmenta::{Definition, Entity, Error, Need, Object, Result, Snapshot, TableName};
+
+use super::plan::{check_repeatable, plan, schema_of};
+use super::{DEFAULT_CLUSTER, Moment, Reading};
+use crate::bridge::from_datafusion;
+use crate::catalog::Catalog;
+use crate::formula::{self, SEMANTICS};
+use crate::provider::{Provider, source_of};
+use crate::syntax::{ident, relation};
+
+/// A view of either kind. With no `columns`, it has its query's.
+pub(crate) fn view(
+    moment: &Arc<Moment>,
+    object: Object,
+    query: &str,
+    namespace: &str,
+    columns: &[String],
+) -> Result<Definition> {
+    let mut view = Definition::new(object);
+    (view.query, view.namespace, view.columns, view.semantics) =
+        (query.to_owned(), namespace.to_owned(), columns.to_vec(), SEMANTICS);
+    let catalog = Catalog::at(moment.clone(), Reading::Names);
+    let (plan, _) = plan(&catalog, &view)?;
+    view.columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+    view.needs = catalog.noted();
+    let reads = Reads::of(&plan, query)?;
+    for need in view.needs.iter_mut().filter(|need| need.object.entity() != Entity::View) {
+        let table = need.object.relation().map(|name| moment.pin(name)).transpose()?;
+        *need =
+            table.map_or(need.clone(), |table| table.as_need(|column| reads.has(&table, column)));
+    }
+    Ok(view)
+}
+
+/// Fails if putting `new` in the place of the view with its name would break what needs that.
+pub(crate) fn check_replacement(moment: &Arc<Moment>, new: &Arc<Definition>) -> Result<()> {
+    let above = moment.database.dependants(&new.object)?;
+    let Some(old) = moment.find(&new.object)?.filter(|_| !above.is_empty()) else { return Ok(()) };
+    let columns = |view: &Arc<Definition>| {
+        schema_of(moment, view).map(|schema| {
+            schema
+                .fields()
+                .iter()
+                .map(|field| (field.name().clone(), field.data_type().clone()))
+                .collect::<Vec<_>>()
+        })
+    };
+    if columns(old).ok() != Some(columns(new)?) {
+        let names: Vec<String> = above.iter().map(|other| other.object.to_string()).collect();
+        return Err(Error::invalid(format!(
+            "{} must keep its columns and their types, since it is needed by {}",
+            new.object,
+            names.join(", ")
+        )));
+    }
+    if above.iter().any(|other| other.object.entity() != Entity::View) {
+        check_repeatable(&plan(&Catalog::at(moment.clone(), Reading::Query(None)), new)?.0)?;
+    }
+    Ok(())
+}
+
+/// An arrangement. With no `keys` it is keyed by every column, and with no `name` it gets one from those.
+pub(crate) fn arrangement(
+    moment: &Arc<Moment>,
+    on: &TableName,
+    name: Option<&str>,
+    keys: &[ast::Expr],
+    cluster: &str,
+) -> Result<Definition> {
+    let view = moment.view(on)?;
+    let schema =
+        view.map_or_else(|| Ok(moment.pin(on)?.schema().clone()), |view| schema_of(moment, view))?;
+    let columns: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let written = if keys.is_empty() {
+        columns.iter().map(|name| ast::Expr::Identifier(ident(name))).collect()
+    } else {
+        keys.to_vec()
+    };
+    let formulas = written
+        .into_iter()
+        .map(|key| Ok(formula::store(key, &schema)?.0))
+        .collect::<Result<Vec<_>>>()?;
+    let read: Vec<&String> = formulas.iter().flat_map(|key| &key.columns).collect();
+    let need = view.map_or_else(
+        || {
+            Ok::<Need, Error>(
+                moment.pin(on)?.as_need(|column| read.iter().any(|own| *own == column)),
+            )
+        },
+        |view| Ok(view.as_need()),
+    )?;
+
+    let on = need.object.relation().unwrap_or(on).clone();
+    let label = if keys.is_empty() {
+        "primary".to_owned()
+    } else {
+        read.iter().map(|name| name.as_str()).collect::<Vec<&str>>().join("_")
+    };
+    let mut own = Definition::new(Object::Arrangement(
+        on.clone(),
+        name.map_or_else(|| format!("{}_{label}_idx", on.table()), str::to_owned),
+    ));
+    let number =
+        |name: &str| format!("${}", 1 + columns.iter().take_while(|other| *other != name).count());
+    own.keys = formulas.iter().map(|key| key.spelled(number)).collect();
+    (own.query, own.namespace) =
+        (format!("SELECT * FROM {}", relation(&on)), on.namespace().to_owned());
+    (own.columns, own.semantics, own.needs) = (columns, SEMANTICS, vec![need]);
+    own.needs.extend(cluster_need(moment, cluster)?);
+    // They all hold the same rows, so one is enough.
+    match moment
+        .arrangements(&on, Some(cluster))?
+        .into_iter()
+        .find(|other| !other.object.collides_with(&own.object))
+    {
+        Some(first) => own.needs.push(first.as_need()),
+        None => adopt_arrangements(moment, &mut own, cluster)?,
+    }
+    Ok(own)
+}
+
+/// Fails if there is no such cluster. The default one cannot be dropped, so nothing needs to name it.
+pub(crate) fn cluster_need(moment: &Moment, cluster: &str) -> Result<Option<Need>> {
+    let is_default = cluster.eq_ignore_ascii_case(DEFAULT_CLUSTER);
+    (!is_default)
+        .then(|| Ok(moment.get(&Object::Cluster(cluster.to_owned()))?.as_need()))
+        .transpose()
+}
+
+/// Has a definition need the arrangements that a cluster has now of what it reads, and looks through each view that has none.
+pub(crate) fn adopt_arrangements(
+    moment: &Moment,
+    definition: &mut Definition,
+    cluster: &str,
+) -> Result<()> {
+    let (mut pending, mut seen) = (definition.needs.clone(), HashSet::new());
+    while let Some(need) = pending.pop() {
+        let Some(name) = need.object.relation().filter(|name| seen.insert((*name).clone())) else {
+            continue;
+        };
+        let mut found = moment.arrangements(name, Some(cluster))?;
+        found.retain(|other| !other.object.collides_with(&definition.object));
+        if let Some(view) = moment.view(name)?.filter(|_| found.is_empty()) {
+            pending.extend(view.needs.iter().cloned());
+        }
+        definition.needs.extend(found.into_iter().map(|other| other.as_need()));
+    }
+    Ok(())
+}
+
+/// The columns that a plan names, and the qualifiers under which it scans tables.
+#[derive(Default)]
+struct Reads {
+    columns: HashSet<Column>,
+    scans: Vec<(Snapshot, TableReference)>,
+    /// It may name a column in a way that leaves no trace in the plan.
+    is_unclear: bool,
+}
+
+impl Reads {
+    fn of(plan: &LogicalPlan, query: &str) -> Result<Self> {
+        let text = query.to_lowercase();
+        let is_unclear = ["except (", "except(", "exclude", "_search", "table_changes"]
+            .iter()
+            .any(|mark| text.contains(mark));
+        let mut reads = Self { is_unclear, ..Self::default() };
+        let visited = plan.apply_with_subqueries(|node| {
+            let scan = match node {
+                LogicalPlan::TableScan(scan) => Some((scan, &scan.table_name)),
+                LogicalPlan::SubqueryAlias(named)
+                    if let LogicalPlan::TableScan(scan) = &*named.input =>
+                {
+                    Some((scan, &named.alias))
+                }
+                _ => None,
+            };
+            reads.scans.extend(scan.and_then(|(scan, name)| {
+                Some((source_of::<Provider>(scan)?.latest()?.clone(), name.clone()))
+            }));
+            node.apply_expressions(|expr| {
+                expr.apply(|part| {
+                    if let Expr::Column(column) | Expr::OuterReferenceColumn(_, column) = part {
+                        reads.columns.insert(column.clone());
+                    }
+                    Ok(TreeNodeRecursion::Continue)
+                })
+            })
+        });
+        visited.map(|_| reads).map_err(from_datafusion)
+    }
+
+    fn has(&self, table: &Snapshot, name: &str) -> bool {
+        let is_its = |qualifier: &TableReference| {
+            self.scans.iter().any(|(own, scanned)| {
+                own.table().object_id() == table.table().object_id()
+                    && scanned.resolved_eq(qualifier)
+            })
+        };
+        self.is_unclear
+            || self
+                .columns
+                .iter()
+                .any(|column| column.name == name && column.relation.as_ref().is_none_or(is_its))
+    }
+}

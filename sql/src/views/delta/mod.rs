@@ -1,0 +1,219 @@
+//! Works out how a query's rows changed from how its tables did, or else works them all out again.
+
+mod aggregate;
+mod join;
+mod keys;
+mod node;
+mod parts;
+mod run;
+mod weighted;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::default_table_source::provider_as_source;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, plan_datafusion_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+use datafusion::physical_plan::execute_stream;
+use fragmenta::{Database, Error, Lineage, Monitor, ObjectId, Result, Rows};
+use tokio::runtime::Handle;
+use xxhash_rust::xxh3::xxh3_128;
+
+pub(crate) use self::keys::{Keyed, Keys};
+pub(crate) use self::node::all_physical;
+use self::node::{Node, Rule};
+use self::run::Run;
+pub(crate) use self::weighted::{
+    Encoded, Physical, Weighted, converter, evaluate, out_of_step, retyped, test, typed,
+};
+use crate::bridge::{self, from_datafusion};
+use crate::provider::nullable;
+use crate::system::in_memory;
+
+/// A query, planned on one version of each of its tables. Its calls block.
+pub(crate) struct Flow {
+    pub(crate) state: SessionState,
+    pub(crate) plan: LogicalPlan,
+    /// Its rules, or why it has none.
+    root: Result<Node, String>,
+    monitor: Monitor,
+    memory_limit: u64,
+}
+
+/// What one of a query's aggregates keeps.
+pub(crate) struct State {
+    pub(crate) schema: SchemaRef,
+    /// How many of those columns are the group's key.
+    pub(crate) keys: usize,
+    /// A state that another plan left has another.
+    pub(crate) id: ObjectId,
+}
+
+/// How a query's rows, and each of its states, changed.
+pub(crate) struct Change {
+    pub(crate) rows: Weighted,
+    pub(crate) states: Vec<Weighted>,
+    /// Whether its tables changed in any way that it could see.
+    pub(crate) has_cause: bool,
+}
+
+impl Flow {
+    pub(crate) fn new(
+        plan: &LogicalPlan,
+        state: SessionState,
+        database: &Database,
+    ) -> Result<Self> {
+        let plan = state.optimize(plan).map_err(from_datafusion)?;
+        let root = Node::new(&plan, &state, &mut 0).map_err(|reason| reason.to_string());
+        Ok(Self {
+            state,
+            plan,
+            root,
+            monitor: database.monitor().clone(),
+            memory_limit: database.memory_limit(),
+        })
+    }
+
+    /// Its columns, all of which take NULL.
+    pub(crate) fn schema(&self) -> SchemaRef {
+        nullable(self.plan.schema().as_arrow())
+    }
+
+    /// Why it is always recomputed, if it is.
+    pub(crate) fn obstacle(&self) -> Option<&str> {
+        self.root.as_ref().err().map(String::as_str)
+    }
+
+    pub(crate) fn states(&self) -> Vec<State> {
+        let aggregates = self.root.iter().flat_map(Node::aggregates).map(|(node, aggregate)| {
+            let text = node.plan.display_indent_schema().to_string();
+            State {
+                schema: numbered(&node.schema),
+                keys: aggregate.groups.len(),
+                id: ObjectId::new(xxh3_128(text.as_bytes())),
+            }
+        });
+        aggregates.collect()
+    }
+
+    /// The change since the versions in `from`, when its states were `states`.
+    pub(crate) fn change(&self, from: &Lineage, states: Vec<&dyn Keyed>) -> Result<Change> {
+        let root = self.root.as_ref().map_err(Error::invalid)?;
+        let mut run = Run {
+            flow: self,
+            from,
+            states: states.into_iter().map(|state| (state, None)).collect(),
+            changed_rows: 0,
+        };
+        let rows = run.change(root)?.consolidated()?;
+        let states = run
+            .states
+            .into_iter()
+            .map(|(_, change)| change.ok_or_else(out_of_step))
+            .collect::<Result<_>>()?;
+        Ok(Change { rows, states, has_cause: run.changed_rows > 0 })
+    }
+
+    /// All its rows, and those of each state.
+    pub(crate) fn recompute(&self) -> Result<(Rows<'static>, Vec<Vec<RecordBatch>>)> {
+        let mut states = Vec::new();
+        let plan = self
+            .root
+            .as_ref()
+            .map_or(Ok(self.plan.clone()), |root| self.filled(root, &mut states))?;
+        let (rows, schema) = (self.execute(&plan)?, self.schema());
+        Ok((Rows::new(schema.clone(), rows.map(move |batch| retyped(&schema, &batch?))), states))
+    }
+
+    /// A node's plan, with the state of each aggregate worked out, and put in the aggregate's place.
+    fn filled(&self, node: &Node, states: &mut Vec<Vec<RecordBatch>>) -> Result<LogicalPlan> {
+        if node.aggregates().is_empty() {
+            return Ok(node.plan.clone());
+        }
+        let inputs = node.inputs.iter().map(|input| self.filled(input, states));
+        let mut inputs = inputs.collect::<Result<Vec<LogicalPlan>>>()?.into_iter();
+        if let (Rule::Reused(_), Some(input)) = (&node.rule, inputs.as_slice().first()) {
+            return named_like(
+                node.plan.schema(),
+                input.schema().columns().into_iter().map(Expr::Column),
+                Arc::new(input.clone()),
+            );
+        }
+        let next = |_| {
+            inputs
+                .next()
+                .map(Transformed::yes)
+                .ok_or_else(|| plan_datafusion_err!("a rule lacks an input"))
+        };
+        let plan = node.plan.clone().map_children(next).map_err(from_datafusion)?.data;
+        let Rule::Aggregate(_) = node.rule else { return Ok(plan) };
+        let schema = numbered(&node.schema);
+        let groups = self
+            .execute(&plan)?
+            .map(|batch| retyped(&schema, &batch?))
+            .collect::<Result<Vec<RecordBatch>>>()?;
+        states.push(groups.clone());
+        holding(node.plan.schema(), groups)
+    }
+
+    /// Runs a plan that is optimized already.
+    fn execute(&self, plan: &LogicalPlan) -> Result<Rows<'static>> {
+        let planned = Handle::current()
+            .block_on(self.state.query_planner().create_physical_plan(plan, &self.state));
+        let stream = planned
+            .and_then(|planned| execute_stream(planned, self.state.task_ctx()))
+            .map_err(from_datafusion)?;
+        Ok(bridge::rows(stream, self.monitor.clone()))
+    }
+}
+
+/// The outcome of an incremental step, or `None` if it could not be taken, and recomputing is the way.
+///
+/// That covers an expression that fails: only the query itself can tell whether the row is really there.
+pub(crate) fn unless_hindered<T>(step: Result<T>) -> Result<Option<T>> {
+    match step {
+        Err(Error::InvalidInput { .. } | Error::NotFound { .. } | Error::Unsupported { .. }) => {
+            Ok(None)
+        }
+        step => step.map(Some),
+    }
+}
+
+pub(crate) fn state_column(at: usize) -> Expr {
+    Expr::Column(Column::new_unqualified(format!("c{at}")))
+}
+
+/// `schema`, with the names of [`state_column`].
+fn numbered(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().enumerate().map(|(at, field)| {
+        Field::new(state_column(at).to_string(), field.data_type().clone(), true)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<Field>>()))
+}
+
+/// A plan that gives `rows` as the columns of `schema`.
+fn holding(schema: &DFSchema, rows: Vec<RecordBatch>) -> Result<LogicalPlan> {
+    let own = numbered(schema.as_arrow());
+    let rows = rows.iter().map(|batch| retyped(&own, batch)).collect::<Result<_>>()?;
+    let scan = LogicalPlanBuilder::scan("$rows", provider_as_source(in_memory(own, rows)?), None)
+        .and_then(LogicalPlanBuilder::build);
+    named_like(schema, (0..).map(state_column), Arc::new(scan.map_err(from_datafusion)?))
+}
+
+/// A projection of `values`, under the names of `schema`.
+fn named_like(
+    schema: &DFSchema,
+    values: impl IntoIterator<Item = Expr>,
+    input: Arc<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let named = schema
+        .iter()
+        .zip(values)
+        .map(|((qualifier, field), value)| value.alias_qualified(qualifier.cloned(), field.name()));
+    Projection::try_new(named.collect(), input)
+        .map(LogicalPlan::Projection)
+        .map_err(from_datafusion)
+}

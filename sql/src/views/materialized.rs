@@ -1,0 +1,160 @@
+//! Creating and refreshing materialized views. Its calls block.
+//!
+//! The state of each aggregate is a companion table, whose lineage says which versions and which plan it is
+//! for. It is committed after the view, and counts only while the two agree. If they do not, the view is rebuilt.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use fragmenta::{
+    Database, Definition, Error, IndexSpec, Lineage, Object, Pending, Result, Rows, SearchMode,
+    Snapshot, Table, TableName, Version,
+};
+
+use super::delta::{Flow, Keyed, State, unless_hindered};
+use super::{Memory, Moment, failed, flow_of, stored};
+
+/// A state with so many groups gets an index, so that a refresh reads only those that it touches.
+const INDEXED_GROUPS: u64 = 1 << 16;
+
+/// What a refresh did.
+pub(crate) struct Refreshed {
+    pub(crate) mode: &'static str,
+    pub(crate) rows_inserted: u64,
+    pub(crate) rows_deleted: u64,
+}
+
+pub(crate) fn create(
+    moment: &Arc<Moment>,
+    definition: Arc<Definition>,
+    replace: bool,
+) -> Result<()> {
+    let (lineage, flow) = (moment.lineage(&definition)?, flow_of(moment, &definition, false)?);
+    let (rows, states) = flow.recompute()?;
+    let view =
+        moment.database.materialize(Definition::clone(&definition), rows, &lineage, replace)?;
+    save_states(&view, &flow, states, &lineage);
+    Ok(())
+}
+
+pub(crate) fn refresh(
+    database: &Database,
+    memory: &Arc<Memory>,
+    name: &TableName,
+    is_full: bool,
+) -> Result<Refreshed> {
+    let database = database.with_search_mode(SearchMode::Full);
+    let table = database.table(name)?;
+    table.retrying(|| {
+        // The sources are pinned after the view, so they are never older than it.
+        let (view, moment) = (table.snapshot()?, Moment::new(database.clone(), memory.clone()));
+        let from = view.lineage().ok_or_else(|| {
+            Error::invalid(format!("'{name}' is a table, not a materialized view"))
+        })?;
+        let definition = moment.get(&Object::MaterializedView(name.clone()))?;
+        let to = moment.lineage(definition)?;
+        if *from == to && !is_full {
+            return Ok(Refreshed { mode: "no_op", rows_inserted: 0, rows_deleted: 0 });
+        }
+        let commit = |mode: &'static str, changes: Vec<Pending>| {
+            let outcome = stored::commit(&view, changes, &to)?;
+            Ok::<Refreshed, Error>(Refreshed {
+                mode,
+                rows_inserted: outcome.rows_inserted,
+                rows_deleted: outcome.rows_deleted,
+            })
+        };
+        let flow =
+            flow_of(&moment, definition, false).map_err(|error| failed(definition, error))?;
+        if !is_full && let Some(step) = unless_hindered(Step::new(&view, &flow, from, &to))? {
+            let refreshed =
+                commit(if step.has_cause { "incremental" } else { "no_op" }, step.view)?;
+            for ((table, changes), state) in step.states.into_iter().zip(flow.states()) {
+                unless_lost(stored::commit(&table, changes, &labelled(&to, &state)));
+            }
+            return Ok(refreshed);
+        }
+        let rebuilt =
+            flow.recompute().and_then(|(rows, states)| Ok((stored::replace(&view, rows)?, states)));
+        let (changes, states) = rebuilt.map_err(|error| failed(definition, error))?;
+        commit("rebuild", changes).inspect(|_| save_states(&table, &flow, states, &to))
+    })
+}
+
+/// Why the next refresh of a view cannot be incremental, if it is known that it cannot.
+pub(crate) fn obstacle(view: &Snapshot, flow: &Flow) -> Result<Option<String>> {
+    if view.view_status()?.is_some_and(|status| status.changed_rows.is_none()) {
+        return Ok(Some(
+            "a source's history was vacuumed, or a view that it reads was replaced".to_owned(),
+        ));
+    }
+    let states = view.lineage().map(|lineage| states_of(view, flow, lineage));
+    Ok(flow
+        .obstacle()
+        .map(str::to_owned)
+        .or(states.and_then(Result::err).map(|reason| reason.to_string())))
+}
+
+/// An incremental refresh that is ready to be committed.
+struct Step {
+    view: Vec<Pending>,
+    states: Vec<(Snapshot, Vec<Pending>)>,
+    has_cause: bool,
+}
+
+impl Step {
+    fn new(view: &Snapshot, flow: &Flow, from: &Lineage, to: &Lineage) -> Result<Self> {
+        if !from.keys().eq(to.keys()) {
+            return Err(Error::invalid("a view that it reads was replaced"));
+        }
+        let tables = states_of(view, flow, from)?;
+        let change = flow.change(from, tables.iter().map(|table| table as &dyn Keyed).collect())?;
+        let states = tables.into_iter().zip(&change.states).map(|(table, change)| {
+            stored::patch(&table, change, &flow.state).map(|own| (table, own))
+        });
+        Ok(Self {
+            view: stored::patch(view, &change.rows, &flow.state)?,
+            states: states.collect::<Result<_>>()?,
+            has_cause: change.has_cause,
+        })
+    }
+}
+
+fn states_of(view: &Snapshot, flow: &Flow, lineage: &Lineage) -> Result<Vec<Snapshot>> {
+    let mut companions = view.table().companions()?.into_iter();
+    let own = |state: State| {
+        let table = companions.next().map(|table| table.snapshot()).transpose()?;
+        let table = table.filter(|table| table.lineage() == Some(&labelled(lineage, &state)));
+        table.ok_or_else(|| Error::invalid("the state of its aggregates was not kept"))
+    };
+    flow.states().into_iter().map(own).collect()
+}
+
+fn labelled(lineage: &Lineage, state: &State) -> Lineage {
+    lineage.clone().into_iter().chain([(state.id, Version::default())]).collect()
+}
+
+fn save_states(view: &Table, flow: &Flow, states: Vec<Vec<RecordBatch>>, lineage: &Lineage) {
+    unless_lost(flow.states().iter().zip(states).enumerate().try_for_each(
+        |(number, (state, groups))| {
+            let table = view.replace_companion(
+                number,
+                Rows::new(state.schema.clone(), groups.into_iter().map(Ok)),
+                &labelled(lineage, state),
+            )?;
+            if state.keys > 0 && table.snapshot()?.row_count() >= INDEXED_GROUPS {
+                unless_hindered(
+                    table.create_index("by_group", IndexSpec::btree(state.schema.field(0).name())),
+                )?;
+            }
+            Ok(())
+        },
+    ));
+}
+
+/// The view is committed by now, and must be reported so. A state that is lost costs the next refresh a rebuild.
+fn unless_lost<T>(saved: Result<T>) {
+    if let Err(error) = saved {
+        tracing::warn!(%error, "a materialized view's state was not saved");
+    }
+}

@@ -1,0 +1,73 @@
+//! A session that blocks, and gives text.
+
+use std::sync::LazyLock;
+
+use fragmenta::Database;
+use fragmenta::arrow::array::RecordBatch;
+use fragmenta::arrow::util::display::{ArrayFormatter, FormatOptions};
+use fragmenta_sql::Session;
+use tokio::runtime::{Builder, Runtime};
+
+const STACK_BYTES: usize = 64 << 20;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build().unwrap()
+});
+
+pub struct Client(pub Session);
+
+impl Client {
+    pub fn new(database: &Database) -> Self {
+        Self(Session::new(database.clone()))
+    }
+
+    pub fn after(sql: &str) -> Self {
+        let mut client = Self::new(&Database::in_memory());
+        client.run(sql);
+        client
+    }
+
+    fn attempt(&mut self, sql: &str) -> fragmenta::Result<Vec<RecordBatch>> {
+        let deep = std::thread::Builder::new().stack_size(STACK_BYTES);
+        std::thread::scope(|scope| {
+            deep.spawn_scoped(scope, || RUNTIME.block_on(self.0.sql(sql))).unwrap().join().unwrap()
+        })
+    }
+
+    /// The last statement's rows, with spaces between their cells.
+    pub fn run(&mut self, sql: &str) -> Vec<String> {
+        let (batches, options) = (
+            self.attempt(sql).unwrap_or_else(|error| panic!("{sql}: {error}")),
+            FormatOptions::new().with_null("NULL"),
+        );
+        let row = |batch: &RecordBatch, row: usize| {
+            let cells = batch.columns().iter().map(|values| {
+                ArrayFormatter::try_new(values, &options).unwrap().value(row).to_string()
+            });
+            cells.collect::<Vec<_>>().join(" ")
+        };
+        batches.iter().flat_map(|batch| (0..batch.num_rows()).map(|at| row(batch, at))).collect()
+    }
+
+    pub fn sorted(&mut self, sql: &str) -> Vec<String> {
+        let mut rows = self.run(sql);
+        rows.sort();
+        rows
+    }
+
+    pub fn text(&mut self, sql: &str) -> String {
+        self.run(sql).join("\n")
+    }
+
+    #[track_caller]
+    pub fn says(&mut self, sql: &str, part: &str) {
+        let text = self.text(sql);
+        assert!(text.contains(part), "{sql} lacks '{part}':\n{text}");
+    }
+
+    #[track_caller]
+    pub fn refuses(&mut self, sql: &str, part: &str) {
+        let error = self.attempt(sql).expect_err(sql).to_string();
+        assert!(error.contains(part), "{sql}: {error}");
+    }
+}
