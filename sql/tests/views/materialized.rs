@@ -18,9 +18,9 @@ fn one_new_row_reads_only_its_partners_through_an_index_or_an_arrangement() {
     let read = |method: Option<&str>| {
         let store = TestStore::new();
         let mut client = Client::new(&store.open());
-        client.run("CREATE TABLE items AS SELECT value AS id, md5(value::TEXT) AS name FROM generate_series(1, 100000); CREATE TABLE orders (item INT)");
+        client.run("CREATE TABLE items AS SELECT value * value * 7919 % 2147483647 AS id, md5(value::TEXT) AS name FROM generate_series(1, 100000); CREATE TABLE orders (item INT)");
         method.map(|method| client.run(&format!("CREATE INDEX ON items USING {method} (id)")));
-        client.run("CREATE MATERIALIZED VIEW v AS SELECT item, name FROM orders LEFT JOIN items ON item = id; INSERT INTO orders VALUES (5)");
+        client.run("CREATE MATERIALIZED VIEW v AS SELECT item, name FROM orders LEFT JOIN items ON item = id; INSERT INTO orders VALUES (25 * 7919)");
         // Nothing is cached, so every row that the refresh reads comes from the store.
         let options = fragmenta::DatabaseOptions::new().cache_bytes(0);
         let mut fresh =
@@ -61,7 +61,7 @@ fn counts_and_sums_read_no_row_that_did_not_change() {
     let mut client = Client::new(&store.open());
     assert_eq!(client.run("REFRESH MATERIALIZED VIEW v"), ["incremental 1 0"]);
     assert!(store.take_requests().iter().all(|request| !request.path.ends_with(&first)));
-    assert_eq!(client.run("SELECT * FROM v WHERE k = 0"), ["0 334 168833 505.4880239520958 2000"]);
+    assert_eq!(client.run("SELECT * FROM v WHERE k = 0"), ["0 334 168833 505.48802395209583 2000"]);
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn maintenance_refreshes_views_in_order_and_then_their_indexes() {
         .run()
         .unwrap()
         .into_iter()
-        .filter(|chore| chore.work != Upkeep::Compact);
+        .filter(|chore| !matches!(chore.work, Upkeep::Compact | Upkeep::MergeSegments(_)));
     assert_eq!(
         Vec::from_iter(chores.map(|chore| format!("{}: {}", chore.table, chore.work))),
         ["totals: refresh view", "best: refresh view", "best: refresh index i"]

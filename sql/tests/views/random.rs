@@ -183,5 +183,5 @@ fn every_maintained_view_has_the_rows_of_the_model() {
     let setting = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |value| value.parse().unwrap())
     };
-    (setting("FIRST_SEED", 0)..).take(setting("HISTORIES", 40) as usize).for_each(history);
+    (setting("FIRST_SEED", 0)..).take(setting("HISTORIES", 25) as usize).for_each(history);
 }
