@@ -56,7 +56,7 @@ fn main() -> Result<()> {
     let open = || Database::open(&folder).map(|database| Client(&runtime, Session::new(database)));
     let mut client = open()?;
     client.run(&format!(
-        "CREATE TABLE orders AS {}; CREATE TABLE customers AS SELECT value AS id, 'region ' || value % 100 AS region FROM range({CUSTOMERS});
+        "CREATE TABLE orders AS {}; CREATE TABLE customers AS SELECT value AS id, 'region ' || (value % 100) AS region FROM range({CUSTOMERS});
          CREATE INDEX ON customers (id); CREATE MATERIALIZED VIEW totals AS {QUERY}",
         orders(0, Fixture::ROWS)
     ))?;

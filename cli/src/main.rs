@@ -39,49 +39,49 @@ struct Arguments {
 enum Command {
     /// Run SQL: from -c or -f, else from standard input, or on a terminal in a shell
     Sql {
-        /// The database's folder. The first write creates it
+        /// The database's folder, or its s3://, gs:// or az:// address. The first write creates it
         db: PathBuf,
         #[command(flatten)]
         arguments: sql::Arguments,
     },
     /// Create a table from files, or append them to it, in one commit
     Import {
-        /// The database's folder. The first write creates it
+        /// The database's folder, or its s3://, gs:// or az:// address. The first write creates it
         db: PathBuf,
         #[command(flatten)]
         arguments: import::Arguments,
     },
     /// Write a table to a file
     Export {
-        /// The database's folder
+        /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
         #[command(flatten)]
         arguments: export::Arguments,
     },
     /// Show what is stale in each index, computed column and materialized view, and what to run
     Status {
-        /// The database's folder
+        /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
         #[command(flatten)]
         arguments: status::Arguments,
     },
     /// Run the upkeep that is due: compaction, refreshes, segment merges and vacuum
     Maintain {
-        /// The database's folder
+        /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
         #[command(flatten)]
         arguments: maintain::Arguments,
     },
     /// Show a table's commits, oldest first
     Log {
-        /// The database's folder
+        /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
         /// The table, as TABLE or NAMESPACE.TABLE
         table: String,
     },
     /// Check that every file is whole and every index agrees with its table
     Verify {
-        /// The database's folder
+        /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
         /// One table, in the place of all
         table: Option<String>,

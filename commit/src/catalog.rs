@@ -26,6 +26,11 @@ impl CatalogLog {
         self.0.head()
     }
 
+    /// The latest version that this handle has seen. It may be out of date, and costs no request.
+    pub fn last_seen(&self) -> Option<Arc<Catalog>> {
+        self.0.last_seen()
+    }
+
     /// Gives `name` to a table, which with a `definition` is a materialized view. With `replace`, another of
     /// that kind that has the name is dropped in the same commit.
     pub fn add_table(

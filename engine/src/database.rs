@@ -6,13 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use fragmenta_commit::{Action, CatalogLog, Environment, SystemEnvironment};
-use fragmenta_format::{Counters, Schema, TableId, TableName};
+use fragmenta_format::{Catalog, Counters, Schema, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
 use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{Error, Lineage, Object, Result, Rows, Table, Timestamp, Version, WriteOptions};
+use crate::{
+    Error, Lineage, Object, Result, Rows, Snapshot, Table, Timestamp, Version, WriteOptions,
+};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -66,6 +68,8 @@ pub struct Database {
 
 impl Database {
     /// The database in `folder`. If there is none, it is empty, and the first write creates it.
+    ///
+    /// With the feature `cloud`, that may be an address as [`location::open`] takes it.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let store = match folder.as_ref().to_str() {
             Some(text) => location::open(text)?,
@@ -105,8 +109,27 @@ impl Database {
 
     /// The table of this name.
     pub fn table(&self, name: impl Into<TableName>) -> Result<Table> {
-        let catalog = self.shared.catalog.head()?;
-        let (name, id) = catalog.table(&name.into())?.clone();
+        self.table_in(&*self.shared.catalog.head()?, &name.into())
+    }
+
+    /// The latest version of the table with this name. For one that was read before, that is one round trip to the store.
+    pub fn snapshot(&self, name: impl Into<TableName>) -> Result<Snapshot> {
+        let name = name.into();
+        let likely =
+            self.shared.catalog.last_seen().and_then(|catalog| self.table_in(&catalog, &name).ok());
+        match likely.map(|table| table.snapshot()) {
+            None | Some(Err(Error::NotFound { .. })) => self.table(name)?.snapshot(),
+            Some(snapshot) => snapshot,
+        }
+    }
+
+    /// Where its files are.
+    pub fn store(&self) -> &dyn Store {
+        self.shared.store.as_ref()
+    }
+
+    fn table_in(&self, catalog: &Catalog, name: &TableName) -> Result<Table> {
+        let (name, id) = catalog.table(name)?.clone();
         let mut tables = self.shared.tables.lock().unwrap_or_else(PoisonError::into_inner);
         if !tables.contains_key(&id) {
             tables.retain(|id, _| !catalog.dropped().contains_key(id));

@@ -13,7 +13,7 @@ use crate::monitor::Tracker;
 use crate::segments::on_threads;
 use crate::{
     Entity, Error, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTask, Result, Table,
-    Version, Warning,
+    Version, Warning, Work,
 };
 
 /// A build is parallel inside. Tasks also run side by side, while their rows stay below this.
@@ -119,13 +119,13 @@ impl Table {
     /// ```
     pub fn plan_index(&self, name: &str, spec: &IndexSpec) -> Result<IndexPlan> {
         let head = self.head()?;
-        IndexPlan::create(self.origin(&head), &head, name, spec)
+        IndexPlan::create(self.origin(&head), &head, name, spec, self.workers().unwrap_or(1))
     }
 
     /// The first step of [`refresh_index_with`](Self::refresh_index_with). See [`plan_index`](Self::plan_index).
     pub fn plan_refresh(&self, name: &str, options: &IndexOptions) -> Result<IndexPlan> {
         let head = self.head()?;
-        IndexPlan::refresh(self.origin(&head), &head, name, options)
+        IndexPlan::refresh(self.origin(&head), &head, name, options, self.workers().unwrap_or(1))
     }
 
     /// The second step: builds a task's segments, durably. No reader sees them yet, so running a task twice is harmless.
@@ -199,8 +199,17 @@ impl Table {
         }
     }
 
-    /// Runs a plan here. Its files are synced together with the commit, and not one by one.
     pub(crate) fn execute(&self, plan: &IndexPlan) -> Result<IndexOutcome> {
+        self.commit_index(
+            plan,
+            self.results_of(&plan.tasks, Work::Index, IndexResult::from_bytes, || {
+                self.build_here(plan)
+            })?,
+        )
+    }
+
+    /// Its files are synced together with the commit, and not one by one.
+    fn build_here(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
         let rows = || plan.tasks.iter().map(IndexTask::row_count);
         let (progress, settings) =
             (self.monitor().start("indexing", Some(rows().sum())), &self.database.settings);
@@ -215,7 +224,7 @@ impl Table {
         let threads = plan.tasks.first().and_then(|task| task.most_threads);
         let waves: Vec<Vec<IndexResult>> =
             on_threads(threads, || plan.tasks.chunks(at_once).map(wave).collect())?;
-        self.commit_index(plan, waves.into_iter().flatten())
+        Ok(waves.into_iter().flatten().collect())
     }
 
     fn build(

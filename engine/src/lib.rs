@@ -30,6 +30,7 @@ mod change;
 mod computed;
 mod conform;
 mod database;
+mod executor;
 mod fragment;
 mod history;
 mod index;
@@ -55,6 +56,7 @@ pub use change::{Outcome, Pending};
 pub use computed::{ColumnOptions, ColumnOutcome, Function};
 pub use conform::convert;
 pub use database::{Database, DatabaseOptions};
+pub use executor::Executor;
 pub use fragment::{Fragment, FragmentMetadata};
 pub use fragmenta_commit::{Environment, SystemEnvironment};
 pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
@@ -71,8 +73,8 @@ pub use fragmenta_planner::{
     ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
     CompactionTask, Computation, Derived, Freshness, Hit, HybridQuery, IndexOptions, IndexPlan,
     IndexResult, IndexSpec, IndexStatus, IndexTask, Match, MergeResult, MergeTask, Order,
-    Partitions, Ranker, Route, SearchQuery, SegmentStatus, Share, TextQuery, Upkeep, VacuumOptions,
-    VectorQuery,
+    Partitions, Ranker, Route, SearchQuery, SegmentStatus, Share, StagedRows, Task, TextQuery,
+    Upkeep, VacuumOptions, VectorQuery, Work,
 };
 pub use fragmenta_scan::{
     Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,

@@ -11,7 +11,7 @@ use fragmenta_planner::Origin;
 use crate::segments::on_threads;
 use crate::{
     CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Error, IndexOutcome,
-    MergeResult, MergeTask, Result, Snapshot, Table, Version,
+    MergeResult, MergeTask, Result, Snapshot, Table, Version, Work,
 };
 
 /// What a compaction committed.
@@ -47,9 +47,10 @@ impl Table {
         self.retrying(|| {
             let plan = self.plan_compaction(options)?;
             let snapshot = self.pinned(&plan.origin)?;
+            let here = || plan.tasks.iter().map(|task| snapshot.rewrite(task)).collect();
             self.commit_compaction(
                 &plan,
-                plan.tasks.iter().map(|task| snapshot.rewrite(task)).collect::<Result<Vec<_>>>()?,
+                self.results_of(&plan.tasks, Work::Compaction, CompactionResult::from_bytes, here)?,
             )
         })
     }
@@ -129,7 +130,16 @@ impl Table {
         self.retrying(|| {
             let head = self.head()?;
             let Some(task) = plan(self.origin(&head), &head)? else { return Ok(false) };
-            self.commit_merge(self.run_merge_task(&task)?).map(|_| true)
+            let here = || Ok(vec![self.run_merge_task(&task)?]);
+            let result = self
+                .results_of(
+                    std::slice::from_ref(&task),
+                    Work::Merge,
+                    MergeResult::from_bytes,
+                    here,
+                )?
+                .pop();
+            result.map_or(Ok(false), |result| self.commit_merge(result).map(|_| true))
         })
     }
 
@@ -184,7 +194,7 @@ impl Table {
     }
 
     /// The version that some work was planned from.
-    fn pinned(&self, origin: &Origin) -> Result<Snapshot> {
+    pub(crate) fn pinned(&self, origin: &Origin) -> Result<Snapshot> {
         self.check_origin(origin)?;
         self.head()?.check_retained(origin.version).map_err(Error::conflict)?;
         self.snapshot_at(origin.version)

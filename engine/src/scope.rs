@@ -32,7 +32,7 @@ impl Table {
     /// The first step of [`ensure_index`](Self::ensure_index). See [`plan_index`](Self::plan_index).
     pub fn plan_ensure_index(&self, name: &str, spec: &IndexSpec) -> Result<IndexPlan> {
         let head = self.head()?;
-        IndexPlan::ensure(self.origin(&head), &head, name, spec)
+        IndexPlan::ensure(self.origin(&head), &head, name, spec, self.workers().unwrap_or(1))
     }
 
     /// Takes partitions out of an index's scope and coverage. The index stays, even with none left.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use fragmenta_format::Options;
 use fragmenta_indexes::Budget;
 
-use crate::{Compiler, Database, Error, Function, Monitor, Refresher, Result, SearchMode, Table};
+use crate::{
+    Compiler, Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode, Table,
+};
 
 const LEAST_MEMORY: u64 = 64 << 20;
 
@@ -15,6 +17,7 @@ pub(crate) struct Settings {
     pub(crate) monitor: Monitor,
     pub(crate) memory_limit: u64,
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
+    pub(crate) executor: Option<Arc<dyn Executor>>,
     pub(crate) refresher: Option<Arc<dyn Refresher>>,
     /// By name and version.
     pub(crate) functions: Arc<BTreeMap<(String, u32), Function>>,
@@ -29,6 +32,7 @@ impl Default for Settings {
             monitor: Monitor::new(),
             memory_limit: Database::DEFAULT_MEMORY_LIMIT,
             compiler: None,
+            executor: None,
             refresher: None,
             functions: Arc::default(),
             overrides: Arc::default(),

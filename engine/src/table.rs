@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use fragmenta_commit::{Action, Backoff, Committed, TableLog, Transaction};
 use fragmenta_format::{FileKind, Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
+use fragmenta_store::both;
 
 use crate::database::Shared;
 use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableName, Version};
@@ -79,8 +80,9 @@ impl Table {
     }
 
     pub(crate) fn head(&self) -> Result<Arc<Manifest>> {
-        self.check_exists()?;
-        let head = self.state.log.head()?;
+        let (exists, head) =
+            both(self.database.store(), || self.check_exists(), || self.state.log.head());
+        let head = exists.and(head)?;
         if head.version() == Version::default() {
             return Err(Error::corrupt(
                 self.folder().prefix(),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use fragmenta_store::{Store, StoreError, location};
+use fragmenta_store::{Store, StoreError, location, overlapped};
 
 use crate::{Error, Result, TableId, Version};
 
@@ -132,6 +132,15 @@ impl Folder {
     /// The store.
     pub fn store(&self) -> &dyn Store {
         self.store.as_ref()
+    }
+
+    /// Does `work`, which reads from it, for each of `items`: at the same time if its store is remote.
+    pub fn each<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        overlapped(self.store(), items, work)
     }
 
     /// The folder's own path in the store.

@@ -57,7 +57,8 @@ fn index(
     covered: &RowSet,
     versions: SegmentVersions,
 ) {
-    let definition = IndexPlan::create(origin(manifest), manifest, name, &spec).unwrap().definition;
+    let definition =
+        IndexPlan::create(origin(manifest), manifest, name, &spec, 1).unwrap().definition;
     change(manifest, |counters| Change::DefineIndex {
         index: counters.take_index().unwrap(),
         definition,
@@ -126,7 +127,7 @@ proptest! {
         change(&mut manifest, |_| Change::DeleteRows(deleted.clone()));
         let expected: Vec<RowId> = all.iter().filter(|row| marks[row.get() as usize] < 2 && !deleted.contains(*row)).collect();
 
-        let plan = IndexPlan::refresh(origin(&manifest), &manifest, "I", &IndexOptions::new().with("NUM_SEGMENTS", segments))?;
+        let plan = IndexPlan::refresh(origin(&manifest), &manifest, "I", &IndexOptions::new().with("NUM_SEGMENTS", segments), 1)?;
         let sources: Vec<_> = plan.tasks.iter().flat_map(|task| &task.sources).collect();
         prop_assert_eq!(&sources.iter().flat_map(|(_, rows)| rows.iter()).collect::<Vec<_>>(), &expected);
         prop_assert_eq!(plan.tasks.len(), segments.min(sources.len()));

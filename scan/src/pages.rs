@@ -17,6 +17,9 @@ const LONG_SPAN: usize = 32;
 /// Where more than one row in so many is wanted, a filter is quicker than picking them.
 const DENSE: usize = 8;
 
+/// From a remote store, so many pages that are not wanted cost less than another request.
+const REMOTE_GAP_PAGES: usize = 32;
+
 /// What a read is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -47,19 +50,17 @@ impl Pages<'_> {
             ([span], Purpose::Scan) => return self.column.read(self.folder, span.clone()),
             _ => {}
         }
-        let mut stretches = Vec::new();
-        for pages in self.pages_of(spans) {
-            match purpose {
-                Purpose::Lookup => self.through_cache(pages, &mut stretches)?,
-                Purpose::Scan | Purpose::Keys => stretches.push(self.decode(pages)?),
-            }
-        }
-        gather(&stretches, spans)
+        let stretches = self.folder.each(&self.pages_of(spans), |pages| match purpose {
+            Purpose::Lookup => self.through_cache(pages.clone()),
+            Purpose::Scan | Purpose::Keys => Ok(vec![self.decode(pages.clone())?]),
+        })?;
+        gather(&stretches.concat(), spans)
     }
 
     /// The runs of neighbouring pages that hold `spans`.
     fn pages_of(&self, spans: &[Span]) -> Vec<Range<usize>> {
         let starts = self.column.page_starts();
+        let gap = if self.folder.store().is_remote() { REMOTE_GAP_PAGES } else { 0 };
         let mut runs: Vec<Range<usize>> = Vec::new();
         for span in spans {
             let seen = runs.last().map_or(0, |run| run.end);
@@ -71,7 +72,7 @@ impl Pages<'_> {
                 let end =
                     first + starts[first..].iter().take_while(|start| **start < span.end).count();
                 match runs.last_mut() {
-                    Some(run) if run.end == first => run.end = end,
+                    Some(run) if run.end + gap >= first => run.end = end,
                     _ => runs.push(first..end),
                 }
             }
@@ -87,8 +88,8 @@ impl Pages<'_> {
         ))
     }
 
-    fn through_cache(&self, pages: Range<usize>, stretches: &mut Vec<Stretch>) -> Result<()> {
-        let starts = self.column.page_starts();
+    fn through_cache(&self, pages: Range<usize>) -> Result<Vec<Stretch>> {
+        let (starts, mut stretches) = (self.column.page_starts(), Vec::new());
         let part = |page: usize| Part::Values(self.position, page as u32);
         let cached: Vec<(usize, Option<Arc<ArrayRef>>)> =
             pages.map(|page| (page, self.cache.find(part(page)))).collect();
@@ -112,7 +113,7 @@ impl Pages<'_> {
             }
             stretches.push((first, values));
         }
-        Ok(())
+        Ok(stretches)
     }
 }
 

@@ -82,17 +82,25 @@ impl Searcher<'_> {
         let segments: Vec<&Arc<Segment>> = index.segments.iter().filter(is_useful).collect();
         if let Some(live) = self.scannable.filter(|_| !index.keys.iter().any(Operand::is_computed))
         {
-            let fewest =
-                segments.iter().filter(|segment| is_worth_opening(segment, query)).map(|segment| {
-                    self.files.with_segment(&segment.file, |file| method.fewest(file, query))
-                });
-            let fewest = fewest.sum::<Result<u64>>()?;
+            let fewest = self.files.folder().each(&segments, |segment| {
+                match is_worth_opening(segment, query) {
+                    true => {
+                        self.files.with_segment(&segment.file, |file| method.fewest(file, query))
+                    }
+                    false => Ok(0),
+                }
+            });
+            let fewest: u64 = fewest?.iter().sum();
             if fewest > MANY_ROWS && fewest > live.len() / 2 {
                 return Ok(Candidates { possible: live.clone(), ..found });
             }
         }
-        for segment in segments {
-            found.add(&search_segment(self.files, method, segment, query)?);
+        for own in self
+            .files
+            .folder()
+            .each(&segments, |segment| search_segment(self.files, method, segment, query))?
+        {
+            found.add(&own);
         }
         Ok(found)
     }

@@ -233,6 +233,10 @@ impl Batches {
     fn run_wave(&mut self, mut wave: &[Job]) -> Result<()> {
         // A lookup that finds its pages in the cache is over before another thread would wake.
         let (mut batches, bytes_before) = (Vec::new(), self.files.folder().bytes_read());
+        if self.files.folder().store().is_remote() {
+            batches =
+                self.files.folder().each(std::mem::take(&mut wave), |job| self.run_job(job))?;
+        }
         while let [job, rest @ ..] = wave
             && (rest.is_empty()
                 || (self.purpose == Purpose::Lookup
@@ -289,17 +293,12 @@ impl Batches {
     /// Reads the filter's columns for all of a piece, and the others only for the rows that pass.
     fn run_job(&self, (piece, check): &Job) -> Result<Option<RecordBatch>> {
         let read = |piece: &Piece, column: &Column| self.files.read(piece, column, self.purpose);
+        let folder = self.files.folder();
         let Some(check) = check else {
-            let arrays = self
-                .plan
-                .columns
-                .iter()
-                .map(|column| read(piece, column))
-                .collect::<Result<_>>()?;
+            let arrays = folder.each(&self.plan.columns, |column| read(piece, column))?;
             return batch(self.schema(), arrays, piece.len()).map(Some);
         };
-        let tested =
-            check.columns.iter().map(|column| read(piece, column)).collect::<Result<_>>()?;
+        let tested = folder.each(&check.columns, |column| read(piece, column))?;
         let tested = batch(&check.schema, tested, piece.len())?;
         let passing = check.condition.evaluate(&tested).map_err(Error::invalid)?;
         let mut passed = piece.filter(&passing);
@@ -316,12 +315,7 @@ impl Batches {
             Some(position) => Ok(filter(tested.column(position), &passing)?.slice(0, passed.len())),
             None => read(&passed, column),
         };
-        batch(
-            self.schema(),
-            self.plan.columns.iter().map(array).collect::<Result<_>>()?,
-            passed.len(),
-        )
-        .map(Some)
+        batch(self.schema(), folder.each(&self.plan.columns, array)?, passed.len()).map(Some)
     }
 }
 

@@ -73,7 +73,7 @@ impl Stretch {
         purpose: Purpose,
     ) -> Result<Vec<ArrayRef>> {
         if let [piece] = &self.0[..] {
-            return columns.iter().map(|column| files.read(piece, column, purpose)).collect();
+            return files.folder().each(columns, |column| files.read(piece, column, purpose));
         }
         let mut places: Vec<(RowId, (usize, usize))> = Vec::with_capacity(self.len());
         for (number, piece) in self.0.iter().enumerate() {

@@ -27,7 +27,7 @@ use crate::syntax::{column_named, normalized, parse_expression};
 pub(crate) const SEMANTICS: u32 = 1;
 
 /// A formula means the same in every session, so it is read with the default settings.
-static STATE: LazyLock<SessionState> = LazyLock::new(|| crate::session::state().build());
+pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(|| crate::session::state().build());
 
 /// The default settings, for a stored query that looks its names up in `catalog`.
 pub(crate) fn state_for(catalog: &Catalog, namespace: &str) -> SessionState {

@@ -21,6 +21,7 @@
 mod bags;
 mod bridge;
 mod catalog;
+mod filter;
 mod formula;
 mod literals;
 mod output;
@@ -36,6 +37,7 @@ mod words;
 
 pub use catalog::Catalog;
 pub use datafusion;
+pub use filter::predicate;
 pub use formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;

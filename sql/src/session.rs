@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -32,26 +32,41 @@ pub struct Session {
 impl Session {
     /// A session with the default settings, which `SET` changes for it alone.
     pub fn new(database: Database) -> Self {
-        Self::sharing(&database, Arc::default())
+        let memory = Arc::<Memory>::default();
+        Self::with(
+            views::sharing(&database, memory.clone()),
+            memory,
+            DEFAULT_CLUSTER.to_owned(),
+            state().build(),
+        )
     }
 
-    /// Another session, with this one's database and the default SQL settings. The two share the arrangements that
-    /// they hold in memory, and may run at the same time.
+    /// Another session, which starts with this one's settings. The two share the arrangements that they hold in
+    /// memory, and may run at the same time.
     #[must_use]
     pub fn fork(&self) -> Self {
-        Self::sharing(&self.database, self.catalog.moment().memory.clone())
+        Self::with(
+            self.database.clone(),
+            self.catalog.moment().memory.clone(),
+            self.cluster.clone(),
+            self.context.state(),
+        )
     }
 
-    fn sharing(database: &Database, memory: Arc<Memory>) -> Self {
-        let database = views::sharing(database, memory.clone());
+    fn with(
+        database: Database,
+        memory: Arc<Memory>,
+        cluster: String,
+        mut state: SessionState,
+    ) -> Self {
         let catalog = Catalog::at(Moment::new(database.clone(), memory), Reading::Query(None));
-        let state = state().with_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
-        Self {
-            database,
-            cluster: DEFAULT_CLUSTER.to_owned(),
-            catalog,
-            context: SessionContext::new_with_state(state.build()),
-        }
+        state.register_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
+        Self { database, cluster, catalog, context: SessionContext::new_with_state(state) }
+    }
+
+    /// Makes later statements use the handle that `change` makes of its database, such as one with another function.
+    pub fn configure(&mut self, change: impl FnOnce(&Database) -> Database) {
+        self.database = change(&self.database);
     }
 
     /// The database.

@@ -14,10 +14,13 @@
 //! # Ok::<(), StoreError>(())
 //! ```
 
+#[cfg(feature = "cloud")]
+mod cloud;
 mod error;
 mod local;
 pub mod location;
 mod memory;
+mod overlap;
 mod path;
 
 use std::fmt::Debug;
@@ -27,9 +30,15 @@ pub use bytes::Bytes;
 pub use error::{Result, StoreError};
 pub use local::LocalStore;
 pub use memory::MemoryStore;
+pub use overlap::{both, overlapped};
 
 /// A place for immutable files. Paths are relative, with `/` between their parts.
 pub trait Store: Debug + Send + Sync {
+    /// Whether a request takes so long that several should be made at once, and large ones rather than many.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// The whole file.
     fn read(&self, path: &str) -> Result<Bytes>;
 
@@ -56,6 +65,11 @@ pub trait Store: Debug + Send + Sync {
 
     /// The names of the files directly in `folder`, ascending. A missing folder has none.
     fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// The first `most` names that [`list`](Self::list) gives after the name `after`, in a folder without folders.
+    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+        Ok(self.list(folder)?.into_iter().filter(|name| name.as_str() > after).take(most).collect())
+    }
 
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;

@@ -1,4 +1,4 @@
-//! Eight processes on one table, some of which are killed.
+//! Eight processes on one table, some of which are killed. `SHARED_DATABASE` in the environment puts it elsewhere.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -13,8 +13,12 @@ const ROUNDS: usize = 8;
 
 #[test]
 fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
-    let sandbox = Sandbox::new();
-    sandbox.sql("CREATE TABLE t (writer INT, n INT); INSERT INTO t VALUES (-1, 0); CREATE INDEX i ON t (n)").unwrap();
+    let (sandbox, db) = (Sandbox::new(), std::env::var("SHARED_DATABASE").unwrap_or("db".into()));
+    let sql = |text: &str| sandbox.run(&["sql", &db, "-c", text, "--format", "jsonl"]);
+    sql(
+        "CREATE TABLE t (writer INT, n INT); INSERT INTO t VALUES (-1, 0); CREATE INDEX i ON t (n)",
+    )
+    .unwrap();
     let round = |writer: usize, n: usize| {
         format!(
             "INSERT INTO t VALUES ({writer}, {n}); UPDATE t SET n = n + 1 WHERE writer = -1;
@@ -27,7 +31,7 @@ fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
     let acknowledged = |writer: usize| {
         let script: String = (0..ROUNDS).map(|n| round(writer, n)).collect();
         let mut child = sandbox
-            .command(&["sql", "db", "-c", &script, "--format", "jsonl"])
+            .command(&["sql", &db, "-c", &script, "--format", "jsonl"])
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
@@ -49,7 +53,7 @@ fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
     });
 
     let mut found: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
-    for line in sandbox.sql("SELECT * FROM t WHERE n >= 0 ORDER BY n").unwrap().lines() {
+    for line in sql("SELECT * FROM t WHERE n >= 0 ORDER BY n").unwrap().lines() {
         let row: Value = serde_json::from_str(line).unwrap();
         found
             .entry(row["writer"].as_i64().unwrap())
@@ -75,5 +79,5 @@ fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
         found[&-1][0]
     );
     assert_eq!(found[&-2], (0..ROUNDS).collect::<Vec<_>>());
-    assert_eq!(sandbox.run(&["verify", "db"]).unwrap(), "t: ok");
+    assert_eq!(sandbox.run(&["verify", &db]).unwrap(), "t: ok");
 }

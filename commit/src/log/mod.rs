@@ -13,7 +13,7 @@ pub(crate) use self::write::{Proposal, Slot};
 use crate::Environment;
 
 /// One version's file.
-pub(crate) trait Entry: Sized {
+pub(crate) trait Entry: Sized + Send {
     fn stamp(&self) -> Stamp;
 
     fn to_bytes(&self) -> Vec<u8>;
@@ -22,7 +22,7 @@ pub(crate) trait Entry: Sized {
 }
 
 /// What a log's entries add up to. The default is version 0.
-pub(crate) trait State: Clone + Default {
+pub(crate) trait State: Clone + Default + Send + Sync {
     type Entry: Entry;
 
     fn stamp(&self) -> Stamp;
@@ -64,6 +64,11 @@ impl<S: State> Log<S> {
 
     fn known(&self) -> MutexGuard<'_, Option<Arc<S>>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The latest version that this handle has seen, which costs no request.
+    pub(crate) fn last_seen(&self) -> Option<Arc<S>> {
+        self.known().clone()
     }
 
     fn remember(&self, state: &Arc<S>) {

@@ -17,15 +17,37 @@ pub(crate) const MARKERS: Series = Series { folder: "floors", extension: "marker
 
 impl Series {
     pub(crate) fn path(&self, folder: &Folder, version: Version) -> String {
-        format!("{}/{}/{:020}.{}", folder.prefix(), self.folder, version.get(), self.extension)
+        format!("{}/{}/{}", folder.prefix(), self.folder, self.name(version))
     }
 
     /// The versions that have a file, ascending.
     pub(crate) fn list(&self, folder: &Folder) -> Result<Vec<Version>> {
+        Ok(self.versions(&folder.store().list(&folder.path(self.folder))?))
+    }
+
+    /// The first so many of those that come after one.
+    pub(crate) fn list_after(
+        &self,
+        folder: &Folder,
+        after: Version,
+        most: usize,
+    ) -> Result<Vec<Version>> {
+        Ok(self.versions(&folder.store().list_after(
+            &folder.path(self.folder),
+            &self.name(after),
+            most,
+        )?))
+    }
+
+    fn name(&self, version: Version) -> String {
+        format!("{:020}.{}", version.get(), self.extension)
+    }
+
+    fn versions(&self, names: &[String]) -> Vec<Version> {
         let version = |name: &String| {
             name.strip_suffix(self.extension)?.strip_suffix('.')?.parse().ok().map(Version::new)
         };
-        Ok(folder.store().list(&folder.path(self.folder))?.iter().filter_map(version).collect())
+        names.iter().filter_map(version).collect()
     }
 }
 

@@ -13,8 +13,13 @@ const REPLAY_LIMIT: u64 = 256;
 impl<S: State> Log<S> {
     /// The latest version. It is at least as new as every commit acknowledged before this call.
     pub(crate) fn head(&self) -> Result<Arc<S>> {
-        let known = self.known().clone();
-        if let Some(known) = known {
+        if let Some(known) = self.last_seen() {
+            // A vacuum never deletes the last entry, so if none is listed after this one, the floor does not matter.
+            if self.folder.store().is_remote()
+                && ENTRIES.list_after(&self.folder, known.version(), 1)?.is_empty()
+            {
+                return Ok(known);
+            }
             let first = known.version().next();
             let limit = Version::new(first.get().saturating_add(REPLAY_LIMIT));
             let replayed = self.replay(known, limit);
@@ -70,13 +75,36 @@ impl<S: State> Log<S> {
 
     fn replay(&self, mut state: Arc<S>, until: Version) -> Result<Arc<S>> {
         while state.version() < until {
-            let version = state.version().next();
-            let Some(entry) = self.entry(version)? else { break };
-            Arc::make_mut(&mut state)
-                .apply(&entry)
-                .map_err(|flaw| flaw.in_file(&ENTRIES.path(&self.folder, version)))?;
+            let (entries, is_all) = self.following(state.version(), until)?;
+            for entry in entries {
+                let in_file =
+                    |flaw: Flaw| flaw.in_file(&ENTRIES.path(&self.folder, entry.stamp().version));
+                Arc::make_mut(&mut state).apply(&entry).map_err(in_file)?;
+            }
+            if is_all {
+                break;
+            }
         }
         Ok(state)
+    }
+
+    /// Some of the entries that follow `after` without a gap, and whether no more do. From a remote store, they come at once.
+    fn following(&self, after: Version, until: Version) -> Result<(Vec<S::Entry>, bool)> {
+        let (mut versions, mut most) = (vec![after.next()], 1);
+        if self.folder.store().is_remote() {
+            most = REPLAY_LIMIT as usize;
+            let listed = ENTRIES
+                .list_after(&self.folder, after, most)?
+                .into_iter()
+                .zip(after.next().get()..=until.get());
+            versions = listed
+                .map_while(|(listed, next)| (listed.get() == next).then_some(listed))
+                .collect();
+        }
+        let entries = self.folder.each(&versions, |version| self.entry(*version))?;
+        let entries: Vec<S::Entry> = entries.into_iter().map_while(|entry| entry).collect();
+        let is_all = entries.len() < most;
+        Ok((entries, is_all))
     }
 
     /// The entries after `after`, up to and including `until`, which must be committed.
@@ -85,13 +113,12 @@ impl<S: State> Log<S> {
         if after >= until {
             return Ok(Some(Vec::new()));
         }
-        let required = |version: Version| {
-            self.entry(version)?.ok_or_else(|| missing(&ENTRIES.path(&self.folder, version)))
+        let required = |version: &Version| {
+            self.entry(*version)?.ok_or_else(|| missing(&ENTRIES.path(&self.folder, *version)))
         };
-        let entries = (after.next().get()..=until.get())
-            .map(Version::new)
-            .map(required)
-            .collect::<Result<Vec<_>>>();
+        let entries = self
+            .folder
+            .each(&Vec::from_iter((after.next().get()..=until.get()).map(Version::new)), required);
         if after.next() < self.floor()? { Ok(None) } else { entries.map(Some) }
     }
 

@@ -59,8 +59,7 @@ impl State for Manifest {
 
     fn load(folder: &Folder, path: &str) -> Result<Self> {
         let root = read_root(folder, path)?;
-        let chunks =
-            root.chunks().iter().map(|name| read_chunk(folder, *name)).collect::<Result<_>>()?;
+        let chunks = folder.each(root.chunks(), |name| read_chunk(folder, *name))?;
         root.with_chunks(chunks).map_err(|flaw| flaw.in_file(path))
     }
 

@@ -4,6 +4,7 @@ mod cells;
 mod keys;
 mod layers;
 mod moves;
+mod staged;
 mod statements;
 mod visibility;
 

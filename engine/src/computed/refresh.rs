@@ -13,8 +13,12 @@ use rayon::prelude::*;
 use super::values::Computer;
 use crate::monitor::Tracker;
 use crate::{
-    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table, Version,
+    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table,
+    Version, Work,
 };
+
+/// An executor gets so many at a time, since it may lose them all if one fails.
+const TASKS_PER_WORKER: usize = 4;
 
 /// How a computed column is refreshed.
 #[derive(Clone, Debug, Default)]
@@ -154,19 +158,32 @@ impl Table {
         })
     }
 
-    /// Runs tasks here, one for each thread at a time, and adds the rows that they commit to `computed`.
+    /// Runs tasks in waves, and adds the rows that they commit to `computed`.
     fn compute(&self, tasks: &[ColumnTask], computed: &mut RowSet) -> Result<()> {
         let progress =
             self.monitor().start("computing", Some(tasks.iter().map(ColumnTask::row_count).sum()));
+        let mut commit = |result: Result<ColumnResult>| {
+            self.commit_values(result?).map(|(_, rows)| *computed |= &rows)
+        };
         let mut outcome = Ok(());
-        for wave in tasks.chunks(rayon::current_num_threads()) {
-            let head = self.monitor().check().and_then(|()| self.snapshot())?;
-            let results: Vec<Result<ColumnResult>> =
-                wave.par_iter().map(|task| head.run(task, &progress)).collect();
-            for result in results {
-                let committed = result.and_then(|result| self.commit_values(result));
-                outcome = outcome.and(committed.map(|(_, rows)| *computed |= &rows));
-            }
+        for wave in tasks.chunks(
+            self.workers()
+                .map_or(rayon::current_num_threads(), |workers| workers * TASKS_PER_WORKER),
+        ) {
+            self.monitor().check()?;
+            let delegated =
+                self.delegate(wave, Work::Column, |bytes| commit(ColumnResult::from_bytes(bytes)));
+            outcome = outcome.and(delegated.unwrap_or_else(|| {
+                let head = self.snapshot()?;
+                let results: Vec<Result<ColumnResult>> =
+                    wave.par_iter().map(|task| head.run(task, &progress)).collect();
+                results
+                    .into_iter()
+                    .map(&mut commit)
+                    .collect::<Vec<Result<()>>>()
+                    .into_iter()
+                    .collect()
+            }));
         }
         outcome
     }

@@ -12,6 +12,7 @@ mod maintenance;
 mod partitions;
 mod properties;
 mod races;
+mod remote;
 mod scans;
 mod search;
 mod simulation;

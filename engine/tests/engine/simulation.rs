@@ -25,7 +25,7 @@ fn every_history_agrees_with_the_model() {
 }
 
 proptest::proptest! {
-    #![proptest_config(seeded(6))]
+    #![proptest_config(seeded(3))]
 
     #[test]
     fn so_do_long_ones_that_pass_checkpoints(history in strategies::history(400)) {

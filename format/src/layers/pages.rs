@@ -50,10 +50,10 @@ impl FetchedChunk {
                 Vec::from([touching.map_or(data.start, |dictionary| dictionary.start)..data.end; 1])
             }
         };
-        let parts =
-            ranges.into_iter().map(|range| Ok((range.start, file.read_bytes(folder, range)?)));
+        let parts = folder
+            .each(&ranges, |range| Ok((range.start, file.read_bytes(folder, range.clone())?)))?;
         let pages = all[..first.min(1)].iter().chain(&all[first..all.len().min(end + 1)]);
-        Ok(Self { parts: parts.collect::<Result<_>>()?, pages: pages.cloned().collect() })
+        Ok(Self { parts, pages: pages.cloned().collect() })
     }
 
     fn bytes_from(&self, start: u64) -> ParquetResult<Bytes> {

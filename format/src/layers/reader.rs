@@ -80,7 +80,7 @@ impl LayerFile {
                 .flat_map(|group| leaves.iter().map(|leaf| group.column(*leaf)))
         };
         let pages =
-            chunks().map(|chunk| self.page_locations(folder, chunk)).collect::<Result<Vec<_>>>()?;
+            folder.each(&Vec::from_iter(chunks()), |chunk| self.page_locations(folder, chunk))?;
 
         let mut page_starts = Vec::new();
         for (group, leaves) in self.group_starts.windows(2).zip(pages.chunks(leaves.len().max(1))) {
@@ -240,24 +240,22 @@ impl LayerColumn {
         span: &Span,
     ) -> Result<FetchedGroups<'_>> {
         let LayerFile { blocks, metadata, group_starts } = self.file.as_ref();
-        let mut leaves: Vec<Vec<FetchedChunk>> = vec![Vec::new(); self.leaves.len()];
-        for group in groups.clone() {
+        let chunks = Vec::from_iter(
+            groups
+                .clone()
+                .flat_map(|group| (0..self.leaves.len()).map(move |place| (group, place))),
+        );
+        let fetched = folder.each(&chunks, |&(group, place)| {
             let (start, end) = (group_starts[group], group_starts[group + 1]);
             let rows = span.start.max(start) - start..span.end.min(end) - start;
-            for (place, leaf) in self.leaves.iter().enumerate() {
-                let (chunk, pages) = (
-                    metadata.row_group(group).column(*leaf),
-                    &self.pages[group * self.leaves.len() + place],
-                );
-                leaves[place].push(FetchedChunk::fetch(
-                    folder,
-                    blocks,
-                    chunk,
-                    pages,
-                    rows.clone(),
-                )?);
-            }
-        }
+            let (chunk, pages) = (
+                metadata.row_group(group).column(self.leaves[place]),
+                &self.pages[group * self.leaves.len() + place],
+            );
+            FetchedChunk::fetch(folder, blocks, chunk, pages, rows)
+        })?;
+        let mut leaves: Vec<Vec<FetchedChunk>> = vec![Vec::new(); self.leaves.len()];
+        chunks.iter().zip(fetched).for_each(|((_, place), chunk)| leaves[*place].push(chunk));
         Ok(FetchedGroups { metadata, groups, leaf_columns: &self.leaves, leaves })
     }
 }

@@ -128,12 +128,13 @@ pub struct IndexResult {
 }
 
 impl IndexPlan {
-    /// Plans a new index over every live row of its partitions.
+    /// Plans a new index over every live row of its partitions, for so many `workers` to share.
     pub fn create(
         origin: Origin,
         manifest: &Manifest,
         name: &str,
         spec: &IndexSpec,
+        workers: usize,
     ) -> Result<Self> {
         if name.is_empty() {
             return Err(Error::invalid("an index's name cannot be empty"));
@@ -146,7 +147,7 @@ impl IndexPlan {
 
         let mut given = spec.options.0.clone();
         let (cut, train) =
-            (Cut::take(&mut given, manifest, method.name())?, take_train(&mut given)?);
+            (Cut::take(&mut given, manifest, method.name(), workers)?, take_train(&mut given)?);
         let mut options = resolve_options(method, &given, &[NUM_SEGMENTS, TRAIN])?;
         if rows_per_range(&options).is_some() {
             if cut.num_segments.is_some() {
@@ -188,6 +189,7 @@ impl IndexPlan {
         manifest: &Manifest,
         name: &str,
         options: &IndexOptions,
+        workers: usize,
     ) -> Result<Self> {
         let index = manifest.index(name)?;
         if let Some(option) =
@@ -197,7 +199,7 @@ impl IndexPlan {
                 "option '{option}' is for creating an index, and a refresh does not take it"
             )));
         }
-        Self::fill(origin, manifest, index, options.0.clone(), &index.definition.scope)
+        Self::fill(origin, manifest, index, options.0.clone(), &index.definition.scope, workers)
     }
 
     /// Plans to [`create`](Self::create) an index or, if it exists, to add the partitions of `spec` to its
@@ -207,9 +209,10 @@ impl IndexPlan {
         manifest: &Manifest,
         name: &str,
         spec: &IndexSpec,
+        workers: usize,
     ) -> Result<Self> {
         let Some(index) = manifest.index(name).ok().filter(|_| !spec.replace) else {
-            return Self::create(origin, manifest, name, spec);
+            return Self::create(origin, manifest, name, spec, workers);
         };
         if !spec.describes(&index.definition, manifest.schema())? {
             return Err(Error::invalid(format!(
@@ -219,7 +222,10 @@ impl IndexPlan {
         let (mut given, scope) = (spec.options.0.clone(), spec.scope(manifest)?);
         let built =
             if take_train(&mut given)? { scope.clone() } else { Scope::Only(Default::default()) };
-        Ok(Self { widening: Some(scope), ..Self::fill(origin, manifest, index, given, &built)? })
+        Ok(Self {
+            widening: Some(scope),
+            ..Self::fill(origin, manifest, index, given, &built, workers)?
+        })
     }
 
     fn fill(
@@ -228,9 +234,10 @@ impl IndexPlan {
         index: &Arc<Index>,
         mut given: Options,
         within: &Scope,
+        workers: usize,
     ) -> Result<Self> {
         let mut own = IndexDefinition::clone(&index.definition);
-        let cut = Cut::take(&mut given, manifest, &own.method)?;
+        let cut = Cut::take(&mut given, manifest, &own.method, workers)?;
         own.options = override_options(
             fragmenta_indexes::method(&own.method)?,
             &own.options,

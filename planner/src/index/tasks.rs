@@ -14,17 +14,26 @@ pub(super) const NUM_SEGMENTS: &str = "num_segments";
 /// Unless told otherwise, a build makes a segment for every so many rows, so that machines can share it.
 pub(crate) const SEGMENT_ROWS: u64 = 32 << 20;
 
+/// It makes one for each worker too, while each gets so many rows.
+const WORKER_ROWS: u64 = 64 << 10;
+
 type Sources = Vec<(Arc<Fragment>, RowSet)>;
 
 /// How one build is to be cut.
 pub(super) struct Cut {
     pub(super) num_segments: Option<u32>,
     pub(super) sizing: Sizing,
+    workers: u64,
 }
 
 impl Cut {
     /// Takes the options that say so out of `given`. They go before the table's properties.
-    pub(super) fn take(given: &mut Options, manifest: &Manifest, method: &str) -> Result<Self> {
+    pub(super) fn take(
+        given: &mut Options,
+        manifest: &Manifest,
+        method: &str,
+        workers: usize,
+    ) -> Result<Self> {
         let own: Options =
             given.extract_if(.., |name, _| Properties::is_for_builds(name)).collect();
         own.iter().try_for_each(|(name, value)| Properties::check(name, Some(value)))?;
@@ -34,6 +43,7 @@ impl Cut {
                 .map(|value| count_option(NUM_SEGMENTS, &value))
                 .transpose()?,
             sizing: manifest.steering().under(&own).sizing(method),
+            workers: workers as u64,
         })
     }
 
@@ -55,7 +65,10 @@ impl Cut {
             (.., Some(size)) => {
                 by_rows(sources, size.max(total.div_ceil(most)).min(u32::MAX.into()))
             }
-            _ => by_fragments(sources, total.div_ceil(SEGMENT_ROWS).min(most)),
+            _ => by_fragments(
+                sources,
+                total.div_ceil(SEGMENT_ROWS).max(self.workers.min(total / WORKER_ROWS)).min(most),
+            ),
         };
         let task = |sources: Sources| IndexTask {
             origin,

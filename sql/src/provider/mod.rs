@@ -20,6 +20,7 @@ use datafusion::common::Result;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use fragmenta::{Order, Predicate, Scan, Snapshot};
@@ -71,7 +72,7 @@ impl Provider {
         let translator = self.translator(state);
         filters
             .iter()
-            .map(|filter| translator.translate(filter))
+            .map(|filter| translator.translate(&unnormalize_col(filter.clone())))
             .collect::<Result<Vec<Predicate>>>()
             .map(Predicate::all)
     }

@@ -1,20 +1,14 @@
 //! `full_text_search`, `vector_search` and `hybrid_search`. Their calls block.
 
-use std::sync::Arc;
-
-use datafusion::catalog::default_table_source::provider_as_source;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::{ExprWithAlias, FunctionArg};
+use datafusion::sql::sqlparser::ast::FunctionArg;
 use fragmenta::{
-    Error, HybridQuery, Operand, Predicate, Result, Route, Search, SearchQuery, Snapshot,
-    TextQuery, VectorQuery, col,
+    HybridQuery, Operand, Result, Route, Search, SearchQuery, Snapshot, TextQuery, VectorQuery, col,
 };
 
 use super::arguments::Arguments;
-use crate::bridge::from_datafusion;
-use crate::provider::Provider;
-use crate::syntax::{column_named, parse_expression};
+use crate::filter::predicate_in;
+use crate::syntax::column_named;
 
 /// The parameters of a search function, in order.
 pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
@@ -80,8 +74,10 @@ pub(super) fn bind(
             .into()
         }
     };
-    let filter =
-        call.text("filter")?.map(|filter| predicate(context, &snapshot, &filter)).transpose()?;
+    let filter = call
+        .text("filter")?
+        .map(|filter| predicate_in(&context.state(), &snapshot, &filter))
+        .transpose()?;
     let search = filter.into_iter().fold(snapshot.search(query, count), Search::filter);
     Ok((snapshot, search, count))
 }
@@ -94,31 +90,4 @@ fn column(snapshot: &Snapshot, name: &str) -> Operand {
             .and_then(|(parent, path)| Some(path.split('.').fold(find(parent)?, Operand::field)))
     };
     find(name).or_else(nested).unwrap_or_else(|| col(name))
-}
-
-/// A filter, as a scan of the table would be given it.
-fn predicate(context: &SessionContext, snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
-    let (state, provider, expr) =
-        (context.state(), Provider::new(snapshot.clone()).with_hidden(), parse_expression(filter)?);
-    let plan = || {
-        let rows = LogicalPlanBuilder::scan(
-            snapshot.table().name().table(),
-            provider_as_source(Arc::new(provider.clone())),
-            None,
-        )?;
-        let condition = state.create_logical_expr_from_sql_expr(
-            ExprWithAlias { expr, alias: None },
-            rows.schema(),
-        )?;
-        state.optimize(&rows.filter(condition)?.build()?)
-    };
-    match plan().map_err(from_datafusion)? {
-        LogicalPlan::TableScan(scan) => {
-            provider.predicate(&state, &scan.filters).map_err(from_datafusion)
-        }
-        LogicalPlan::EmptyRelation(_) => Ok(Predicate::any([])),
-        _ => Err(Error::invalid(format!(
-            "a search's filter must depend on its row alone, which {filter} does not"
-        ))),
-    }
 }

@@ -34,6 +34,19 @@ use crate::bridge::{from_datafusion, from_parser};
 #[derive(Clone, Debug)]
 pub struct Statement(pub(crate) Parsed);
 
+impl Statement {
+    /// Whether it may change the settings of its session.
+    pub fn is_setting(&self) -> bool {
+        match &self.0 {
+            Parsed::DataFusion(statement) => match &**statement {
+                DataFusionStatement::Statement(inner) => matches!(**inner, ast::Statement::Set(_)),
+                other => matches!(other, DataFusionStatement::Reset(_)),
+            },
+            other => matches!(other, Parsed::Setting(..)),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Parsed {
     Setting(String, SettingCommand),

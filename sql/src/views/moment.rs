@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use fragmenta::store::both;
 use fragmenta::{
     Database, Definition, Entity, Error, Lineage, Object, Result, Snapshot, TableName, Version,
 };
@@ -29,7 +30,7 @@ impl Moment {
         if let Some(snapshot) = pinned().get(name) {
             return Ok(snapshot.clone());
         }
-        let latest = self.database.table(name)?.snapshot()?;
+        let latest = self.database.snapshot(name)?;
         Ok(pinned().entry(latest.table().name().clone()).or_insert(latest).clone())
     }
 
@@ -59,6 +60,10 @@ impl Moment {
 
     /// The plain view of this name, if it is one.
     pub(crate) fn view(&self, name: &TableName) -> Result<Option<&Arc<Definition>>> {
+        // A name is most likely a table's, whose log need not wait for the catalog's.
+        if self.definitions.get().is_none() && self.database.store().is_remote() {
+            both(self.database.store(), || self.definitions(), || drop(self.pin(name))).0?;
+        }
         self.find(&Object::View(name.clone()))
     }
 

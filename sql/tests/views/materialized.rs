@@ -250,3 +250,19 @@ fn a_view_can_be_replaced_under_what_needs_it_if_it_keeps_its_columns() {
     client.refuses("INSERT INTO v VALUES ('x')", "'v' is a view, not a table");
     client.refuses("CREATE OR REPLACE TABLE sales (n INT)", "needed by");
 }
+
+#[test]
+fn zeros_and_nans_group_as_they_do_in_a_query() {
+    let query = "SELECT x / y AS ratio, count(*) AS n FROM t GROUP BY x / y";
+    let mut client = Client::after(&format!(
+        "CREATE TABLE t (x DOUBLE, y DOUBLE); INSERT INTO t VALUES (0, 1), (0, 0); CREATE MATERIALIZED VIEW v AS {query}"
+    ));
+    for change in
+        ["INSERT INTO t VALUES (0, -1)", "INSERT INTO t VALUES (0, 0)", "DELETE FROM t WHERE y = 1"]
+    {
+        let expected = client.sorted(&format!(
+            "{change}; REFRESH MATERIALIZED VIEW v; SELECT ratio + 0, n FROM ({query})"
+        ));
+        assert_eq!(client.sorted("SELECT ratio + 0, n FROM v"), expected);
+    }
+}

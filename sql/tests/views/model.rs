@@ -8,13 +8,14 @@ use fragmenta_testkit::Random;
 pub type Value = Option<i64>;
 pub type Row = [Value; 3];
 pub type Tables = [Vec<Row>; 2];
+type Loops = dyn Fn(&Tables) -> Vec<Row>;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Clone)]
 pub struct Query {
     pub sql: String,
-    pub rows: Rc<dyn Fn(&Tables) -> Vec<Row>>,
+    pub rows: Rc<Loops>,
     pub has_rules: bool,
 }
 

@@ -1,6 +1,7 @@
 //! A store that a test can watch, stall and break.
 
 mod disk;
+mod distance;
 
 use std::fmt;
 use std::io;
@@ -13,6 +14,7 @@ use fragmenta::store::{Bytes, Result, Store, StoreError, Upload};
 use fragmenta::{Database, DatabaseOptions};
 
 use self::disk::Disk;
+use self::distance::Distance;
 
 /// The kinds of request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,7 @@ pub struct TestStore {
     script: Arc<Mutex<Option<Arc<Script>>>>,
     requests: Arc<Mutex<Vec<Request>>>,
     is_dead: Arc<AtomicBool>,
+    distance: Option<Arc<Distance>>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -104,6 +107,20 @@ impl TestStore {
     /// Another client of the same files, as another process would be. It has no script, and its own record.
     pub fn client(&self) -> Self {
         Self { disk: self.disk.clone(), ..Self::default() }
+    }
+
+    /// The same client, but one that says it is remote, and so is asked as an object store is.
+    #[must_use]
+    pub fn remote(self) -> Self {
+        Self { distance: Some(Arc::default()), ..self }
+    }
+
+    /// How many of this client's requests wait for each other while `work` runs. It slows each down to tell.
+    ///
+    /// # Panics
+    /// If it is not [`remote`](Self::remote).
+    pub fn round_trips(&self, work: impl FnOnce()) -> usize {
+        self.distance.as_ref().expect("the client is remote").measure(work)
     }
 
     /// A store with a durable copy of each file, which shares nothing with this one.
@@ -194,6 +211,7 @@ impl TestStore {
     ) -> Result<T> {
         let request = Request { verb, path: path.to_owned(), range };
         locked(&self.requests).push(request.clone());
+        self.distance.iter().for_each(|distance| distance.travel());
         let script = locked(&self.script).clone().filter(|_| !self.is_dead.load(Ordering::SeqCst));
         let fault = script.and_then(|script| script(&request));
         match fault {
@@ -209,6 +227,10 @@ impl TestStore {
 }
 
 impl Store for TestStore {
+    fn is_remote(&self) -> bool {
+        self.distance.is_some()
+    }
+
     fn read(&self, path: &str) -> Result<Bytes> {
         self.serve(Verb::Read, path, 0..0, |_| self.disk.files.read(path))
     }

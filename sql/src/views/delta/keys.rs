@@ -4,7 +4,6 @@ use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue, plan_datafusion_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, lit};
 use foldhash::HashSet;
 use fragmenta::{Predicate, Result, Snapshot};
@@ -87,7 +86,7 @@ impl Keys {
                 continue;
             }
             let (expr, distinct) = (
-                unnormalize_col(expr.clone()),
+                expr.clone(),
                 Self::new(Vec::new(), std::slice::from_ref(values), false)?.values.remove(0),
             );
             if distinct.len() as u64 <= 1 + table.row_count() / 4 {

@@ -6,7 +6,6 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use fragmenta::{Error, Predicate, Result, Snapshot};
 
@@ -137,8 +136,7 @@ fn table(scan: &TableScan, state: &SessionState) -> Result<Rule> {
     if reads.iter().any(|name| snapshot.schema().fields().find(name).is_none()) {
         return Err(no_rule("a hidden column"));
     }
-    let filter = (!scan.filters.is_empty())
-        .then(|| provider.predicate(state, &unnormalize_cols(scan.filters.clone())));
+    let filter = (!scan.filters.is_empty()).then(|| provider.predicate(state, &scan.filters));
     Ok(Rule::Table(Source {
         snapshot: snapshot.clone(),
         reads,

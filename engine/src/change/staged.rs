@@ -1,0 +1,69 @@
+//! A write whose rows come from many processes.
+
+use std::collections::HashSet;
+
+use fragmenta_commit::{Action, NewFragment};
+use fragmenta_format::TransactionId;
+
+use crate::{Outcome, Pending, Result, Rows, StagedRows, Table, WriteOptions};
+
+impl Table {
+    /// Writes `rows` durably, for any process to commit with [`append_staged`](Self::append_staged). If none does,
+    /// a vacuum removes them.
+    pub fn stage<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<StagedRows> {
+        let head = self.snapshot()?;
+        let files = head.write_fragments(head.new_rows(rows.into()), options)?;
+        self.folder().sync(files.iter().map(|new| &new.data.file))?;
+        Ok(StagedRows::new(
+            self.origin(head.manifest()),
+            files.into_iter().map(|new| (new.partition, new.data)).collect(),
+        ))
+    }
+
+    /// Adds staged rows, in one commit. Doing it again with the same ones changes nothing.
+    pub fn append_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Outcome> {
+        self.commit_blind("append", self.resume(staged, false)?)
+    }
+
+    /// Like [`append_staged`](Self::append_staged), but they replace every row.
+    pub fn overwrite_staged(
+        &self,
+        staged: impl IntoIterator<Item = StagedRows>,
+    ) -> Result<Outcome> {
+        self.commit_blind("overwrite", self.resume(staged, true)?)
+    }
+
+    fn resume(
+        &self,
+        staged: impl IntoIterator<Item = StagedRows>,
+        overwrites: bool,
+    ) -> Result<Pending> {
+        let mut seen = HashSet::new();
+        let staged: Vec<StagedRows> =
+            staged.into_iter().filter(|own| seen.insert(own.origin.transaction)).collect();
+        staged.iter().try_for_each(|own| self.check_origin(&own.origin))?;
+        let oldest = staged.iter().map(|own| own.origin).min_by_key(|origin| origin.version);
+        let read = oldest.map_or_else(|| self.snapshot(), |origin| self.pinned(&origin))?;
+
+        let files = staged
+            .into_iter()
+            .flat_map(|own| own.files)
+            .map(|(partition, data)| NewFragment::new(partition, data))
+            .collect();
+        let action = match overwrites {
+            true => {
+                Action::Overwrite { files, replaced: read.manifest().fragments().live().clone() }
+            }
+            false => Action::Append(files),
+        };
+        let (change, id) = (
+            Pending::new(&read, vec![action]),
+            seen.iter().map(|id| id.get()).reduce(u128::wrapping_add),
+        );
+        Ok(Pending { id: id.map_or(change.id, TransactionId::new), ..change })
+    }
+}

@@ -1,0 +1,137 @@
+//! What a store that is far away is asked, and work that other processes do.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fragmenta::{ColumnOptions, Executor, IndexSpec, Result, StagedRows, Task, WriteOptions, col};
+use fragmenta_testkit::TestStore;
+
+use crate::fixtures::*;
+
+#[test]
+fn a_warm_lookup_takes_three_round_trips() {
+    let (store, near) = table(100_000, 40_000);
+    near.create_index("by_id", IndexSpec::btree("id").with("num_segments", 2)).unwrap();
+    let far = store.client().remote();
+    let table = far.open().table("t").unwrap();
+    let look_up = |id: i64| {
+        assert_eq!(
+            table.scan().unwrap().filter(col("id").eq(id)).collect().unwrap(),
+            rows(id..id + 1)
+        )
+    };
+    look_up(5);
+    // One to see that nothing was committed, one for a page of the index, and one for a page of each column.
+    assert_eq!(far.round_trips(|| look_up(30_000)), 3);
+    assert_eq!(far.round_trips(|| look_up(30_001)), 1);
+}
+
+#[test]
+fn opening_takes_as_many_round_trips_at_a_hundred_versions_as_at_ten_thousand() {
+    let (store, table) = table(3, 3);
+    let open_at = |versions: u64| {
+        while version(&table) < versions {
+            table.set_properties(&[("note", Some("x"))]).unwrap();
+        }
+        let far = store.client().remote();
+        far.round_trips(|| assert_eq!(version(&far.open().table("t").unwrap()), versions))
+    };
+    assert_eq!(open_at(100), open_at(10_000));
+}
+
+#[test]
+fn a_remote_handle_sees_every_commit_however_far_behind_it_is() {
+    let (store, table) = table(3, 3);
+    let far = store.client().remote().open().table("t").unwrap();
+    for (commits, trims) in [(0, false), (1, false), (300, false), (5, true)] {
+        (0..commits).for_each(|_| drop(table.set_properties(&[("note", Some("x"))])));
+        trims.then(|| table.vacuum(&everything(1)).unwrap());
+        assert_eq!(version(&far), version(&table));
+    }
+}
+
+#[test]
+fn scattered_rows_are_read_in_few_requests() {
+    let (store, _) = table(200_000, 200_000);
+    let requests = |client: TestStore| {
+        let (head, wanted) = (
+            client.open().table("t").unwrap().snapshot().unwrap(),
+            Vec::from_iter((0..40).map(|n| fragmenta::RowId::new(n * 5000))),
+        );
+        client.take_requests();
+        assert_eq!(head.take(&wanted, ["name"]).unwrap().num_rows(), 40);
+        client.take_requests().len()
+    };
+    let (near, far) = (requests(store.client()), requests(store.client().remote()));
+    assert!(far * 4 < near, "{far} requests, and {near} to a store that is near");
+}
+
+/// Runs each task twice, in a client of its own, and reports both.
+#[derive(Debug)]
+struct Speculative(TestStore, AtomicUsize);
+
+impl Executor for Speculative {
+    fn workers(&self) -> usize {
+        2
+    }
+
+    fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.1.fetch_add(tasks.len(), Ordering::Relaxed);
+        let run = |task: &Task| {
+            self.0
+                .client()
+                .open()
+                .with_compiler(Arc::new(Casts))
+                .run_task(&Task::from_bytes(&task.to_bytes())?)
+        };
+        let results = tasks.iter().chain(tasks).map(run).collect::<Result<Vec<Vec<u8>>>>()?;
+        results.iter().try_for_each(|result| done(result))
+    }
+}
+
+#[test]
+fn tasks_that_an_executor_runs_twice_commit_once() {
+    let (store, near) = table(140_000, 35_000);
+    let executor = Arc::new(Speculative(store.clone(), AtomicUsize::new(0)));
+    let table = near.database().with_executor(executor.clone()).table("t").unwrap();
+    let tasks = || executor.1.swap(0, Ordering::Relaxed);
+
+    assert_eq!(
+        (table.create_index("by_id", IndexSpec::btree("id")).unwrap().segments_added, tasks()),
+        (2, 2)
+    );
+    assert_eq!((table.optimize_index("by_id", None).unwrap().segments_after, tasks()), (1, 1));
+    assert_eq!((compact(&table).fragments_added, tasks()), (1, 1));
+    table
+        .add_computed_column(
+            "copy",
+            fragmenta::Formula::new("$1", ["key"], fragmenta::arrow::datatypes::DataType::Int32, 1),
+        )
+        .unwrap();
+    let computed =
+        table.refresh_column_with("copy", &ColumnOptions::new().rows_per_task(70_000)).unwrap();
+    assert_eq!((computed.rows_computed, computed.version.get(), tasks()), (140_000, 7, 2));
+    assert_eq!(ids_where(&table, col("id").eq(77).and(col("copy").eq(7))), [77]);
+}
+
+#[test]
+fn rows_that_several_processes_staged_commit_together_and_once() {
+    let (store, table) = table(2, 2);
+    let stage = |first: i64| {
+        StagedRows::from_bytes(
+            &reopen(&store).stage(rows(first..first + 2), &WriteOptions::new()).unwrap().to_bytes(),
+        )
+        .unwrap()
+    };
+    let early = stage(10);
+    table.append(rows(2..3)).unwrap();
+    let all = [early.clone(), stage(20), early];
+    let outcome = table.append_staged(all.clone()).unwrap();
+    assert_eq!((outcome.rows_inserted, table.append_staged(all).unwrap()), (4, outcome));
+    assert_eq!(ids(table.scan().unwrap()), [0, 1, 2, 10, 11, 20, 21]);
+
+    let late = stage(30);
+    table.append(rows(3..4)).unwrap();
+    table.overwrite_staged([late]).unwrap();
+    assert_eq!(ids(table.scan().unwrap()), [30, 31]);
+}

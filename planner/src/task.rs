@@ -1,0 +1,104 @@
+//! Any task, with what a worker needs to find its table.
+
+use fragmenta_format::{Flaw, Recipe, TableName};
+use prost::Message;
+
+use crate::wire::{Wire, portable};
+use crate::{ColumnTask, CompactionTask, IndexTask, MergeTask};
+
+/// The kinds of work that can be done elsewhere.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Work {
+    /// Building a segment.
+    Index(IndexTask),
+    /// Merging segments.
+    Merge(MergeTask),
+    /// Rewriting fragments.
+    Compaction(CompactionTask),
+    /// Computing a column.
+    Column(ColumnTask),
+}
+
+/// Work on one table of a database. It has no address of that database, and no credential.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Task {
+    /// The table.
+    pub table: TableName,
+    /// The memory that it may take, in bytes.
+    pub memory_limit: u64,
+    /// What is to be done.
+    pub work: Work,
+}
+
+impl Task {
+    /// A task.
+    pub fn new(table: TableName, memory_limit: u64, work: Work) -> Self {
+        Self { table, memory_limit, work }
+    }
+
+    /// The name and version of the function that its worker must have, if it needs one.
+    pub fn function(&self) -> Option<(&str, u32)> {
+        match &self.work {
+            Work::Column(task) if let Recipe::Function { name, version, .. } = &*task.recipe => {
+                Some((name, *version))
+            }
+            _ => None,
+        }
+    }
+}
+
+portable! {
+    Task => b"FRWK", "the task";
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TaskMessage {
+    #[prost(string, tag = 1)]
+    namespace: String,
+    #[prost(string, tag = 2)]
+    table: String,
+    #[prost(uint64, tag = 3)]
+    memory_limit: u64,
+    #[prost(uint32, tag = 4)]
+    kind: u32,
+    #[prost(bytes, tag = 5)]
+    work: Vec<u8>,
+}
+
+impl Wire for Task {
+    type Message = TaskMessage;
+
+    fn to_wire(&self) -> TaskMessage {
+        let (kind, work) = match &self.work {
+            Work::Index(task) => (0, task.to_wire().encode_to_vec()),
+            Work::Merge(task) => (1, task.to_wire().encode_to_vec()),
+            Work::Compaction(task) => (2, task.to_wire().encode_to_vec()),
+            Work::Column(task) => (3, task.to_wire().encode_to_vec()),
+        };
+        TaskMessage {
+            namespace: self.table.namespace().to_owned(),
+            table: self.table.table().to_owned(),
+            memory_limit: self.memory_limit,
+            kind,
+            work,
+        }
+    }
+
+    fn from_wire(
+        TaskMessage { namespace, table, memory_limit, kind, work }: TaskMessage,
+    ) -> Result<Self, Flaw> {
+        fn read<T: Wire>(bytes: &[u8]) -> Result<T, Flaw> {
+            T::from_wire(Message::decode(bytes).map_err(Flaw::malformed)?)
+        }
+        let work = match kind {
+            0 => Work::Index(read(&work)?),
+            1 => Work::Merge(read(&work)?),
+            2 => Work::Compaction(read(&work)?),
+            3 => Work::Column(read(&work)?),
+            _ => return Err(Flaw::TooNew("an unknown kind of task".to_owned())),
+        };
+        Ok(Self::new(TableName::new(namespace, table), memory_limit, work))
+    }
+}

@@ -1,0 +1,100 @@
+"""A database: tables by name, and SQL."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from . import _native, _sql
+from ._sources import WriteOptions, reader
+from .executor import Executor, attach
+from .function import Function
+from .results import Chore, Result, warn
+from .table import Table
+
+
+def connect(
+    location: str | os.PathLike[str],
+    executor: Executor | None = None,
+    *,
+    storage_options: Mapping[str, object] | None = None,
+    cache_bytes: int | None = None,
+    memory_limit: int | None = None,
+) -> "Database":
+    """The database in a folder, or at an `s3://`, `gs://` or `az://` address. The first write creates it.
+
+    With an `executor`, index builds, compactions and column refreshes run there. `storage_options` have the names of
+    the store's environment variables, such as `aws_endpoint`, and go before those.
+    """
+    address = os.fspath(location)
+    address = address if "://" in address else os.path.abspath(address)
+    options = {name: str(value) for name, value in (storage_options or {}).items()}
+    database = Database(_native.Connection(address, options, cache_bytes, memory_limit))
+    if executor is not None:
+        attach(database._connection, executor, address, options, database._functions)
+    return database
+
+
+class Database:
+    """What `connect` gives. Threads can share one, and any number of processes may use its tables at once."""
+
+    def __init__(self, connection: _native.Connection) -> None:
+        self._connection = connection
+        self._functions: dict[tuple[str, int], Function] = {}
+
+    def sql(self, text: str) -> Result:
+        """Runs statements up to the first error, and gives the rows of the last."""
+        schema, batches, warnings = self._connection.sql(text)
+        warn(warnings)
+        schema = pa.schema([]) if schema is None else schema
+        # A plan may say that a column takes NULL where one of its batches says that it does not.
+        return Result(
+            pa.Table.from_batches(
+                [batch if batch.schema == schema else batch.cast(schema) for batch in batches], schema
+            )
+        )
+
+    def table_names(self) -> list[str]:
+        """The names of the tables and materialized views, in order."""
+        return [Table(self, name).name for name in self._connection.table_names()]
+
+    def table(self, name: str | tuple[str, str]) -> Table:
+        """The table called `table` or `namespace.table`. Give the two as a pair if one has a dot in it."""
+        table = Table(self, _sql.split(name))
+        table.snapshot()
+        return table
+
+    def create_table(
+        self,
+        name: str | tuple[str, str],
+        data: Any,
+        *,
+        partition_by: str | Iterable[str] | None = None,
+        properties: Mapping[str, object] | None = None,
+        rows_per_fragment: int | None = None,
+        replace: bool = False,
+    ) -> Table:
+        """Creates a table from a `pyarrow.Schema`, or from its first rows."""
+        columns = None if partition_by is None else _sql.listed(partition_by)
+        texts = {key: str(value) for key, value in (properties or {}).items()}
+        options = WriteOptions(rows_per_fragment, partition_by=columns, properties=texts)
+        self._connection.writes(_sql.split(name)).create(reader(data), options, replace)
+        return Table(self, _sql.split(name))
+
+    def drop_table(self, name: str | tuple[str, str]) -> None:
+        """Drops a table that no view needs."""
+        self.sql(f"DROP TABLE {_sql.identifier(*_sql.split(name))}")
+
+    def register_function(self, function: Function) -> None:
+        """Lets this connection refresh the columns that `function` computes, and name it in `ADD COLUMN … AS`."""
+        self._connection.add_function(function)
+        self._functions[function.name, function.version] = function
+
+    def maintain(self, *, dry_run: bool = False) -> list[Chore]:
+        """Does the upkeep that is due in all tables, and says what that was."""
+        return [Chore(*own) for own in self._connection.upkeep(None).maintain(dry_run)]
+
+    def verify(self) -> list[str]:
+        """Reads every file of every table, and describes all the damage that it finds."""
+        return self._connection.upkeep(None).verify()

@@ -1,0 +1,69 @@
+"""Sending tasks to other processes."""
+
+import os
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import cloudpickle
+
+from . import _native
+from .errors import FragmentaError, TaskError
+from .function import Function
+
+# The storage options of this process's connections, credentials and all, for workers that share its memory.
+_known_options: dict[str, dict[str, str]] = {}
+
+
+class Executor(Protocol):
+    """Anything that maps picklable tasks to results, such as a `concurrent.futures` pool.
+
+    If it has an attribute `workers`, that says how many tasks it runs at a time.
+    """
+
+    def map(self, run: Callable[[Any], bytes], tasks: Iterable[Any], /) -> Iterable[bytes]:
+        """Calls `run` on each task, once or more, and gives the results in any order."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a worker needs but credentials, which it takes from its own environment."""
+
+    address: str
+    storage_options: dict[str, str]
+    work: bytes
+    function: bytes | None
+
+
+def run(task: Task) -> bytes:
+    """A worker's part. It commits nothing, so it is harmless to repeat."""
+    connection = _native.Connection(task.address, _known_options.get(task.address, task.storage_options), None, None)
+    if task.function is not None:
+        connection.add_function(pickle.loads(task.function))
+    return connection.run_task(task.work)
+
+
+def attach(
+    connection: _native.Connection,
+    executor: Executor,
+    address: str,
+    storage_options: dict[str, str],
+    functions: Mapping[tuple[str, int], Function],
+) -> None:
+    """Has `connection` give its tasks to `executor`."""
+    _known_options[address] = storage_options
+    public = {name: value for name, value in storage_options.items() if not _native.is_secret(name)}
+
+    def results(sent: list[tuple[bytes, tuple[str, int] | None]]) -> Iterator[bytes]:
+        try:
+            needed = {key for _, key in sent if key is not None and key in functions}
+            pickled: dict[object, bytes] = {key: cloudpickle.dumps(functions[key]) for key in needed}
+            yield from executor.map(run, [Task(address, public, work, pickled.get(key)) for work, key in sent])
+        except FragmentaError:
+            raise
+        except Exception as error:
+            raise TaskError(f"a task failed: {error}") from error
+
+    workers = getattr(executor, "workers", None) or getattr(executor, "_max_workers", None) or os.cpu_count()
+    connection.set_executor(results, workers or 1)

@@ -1,0 +1,97 @@
+"""What calls give back."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from .errors import FragmentaWarning
+
+
+class ArrowSource(ABC):
+    """Rows that pyarrow, pandas, Polars and DuckDB read without a copy, any number of times."""
+
+    @abstractmethod
+    def to_reader(self) -> pa.RecordBatchReader:
+        """The rows, as a stream of batches."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    def to_arrow(self) -> pa.Table:
+        """The rows, as a pyarrow table."""
+        return self.to_reader().read_all()
+
+    def to_pylist(self) -> list[dict[str, Any]]:
+        """The rows, each as a dict."""
+        return list(self.to_arrow().to_pylist())
+
+    def to_pandas(self) -> Any:
+        """The rows, as a pandas data frame."""
+        return self.to_arrow().to_pandas()
+
+    def to_polars(self) -> Any:
+        """The rows, as a Polars data frame."""
+        import polars
+
+        return polars.DataFrame(self.to_arrow())
+
+
+class Result(ArrowSource):
+    """Rows in memory. A statement without output columns gives none."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self._rows = rows
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns."""
+        return self._rows.schema
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        """The rows, as a stream of batches."""
+        return self._rows.to_reader()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"<fragmenta.Result of {len(self)} rows: {', '.join(self.schema.names)}>"
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a write committed."""
+
+    version: int
+    rows_inserted: int
+    rows_updated: int
+    rows_deleted: int
+
+
+@dataclass(frozen=True)
+class Status:
+    """How current an index, a computed column or a materialized view is. `stale_rows` is None if that is unknown."""
+
+    kind: str
+    name: str
+    definition: str
+    stale_rows: int | None
+
+
+@dataclass(frozen=True)
+class Chore:
+    """One piece of maintenance, and why it is due."""
+
+    table: str
+    work: str
+    reason: str
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Tells the caller's caller what a read left out."""
+    for message in messages:
+        warnings.warn(message, FragmentaWarning, stacklevel=3)

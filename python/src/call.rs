@@ -1,0 +1,95 @@
+//! Calling the engine without the GIL, and stopping it on Ctrl-C.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use fragmenta::{Error, Monitor, Result};
+use pyo3::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::error::to_python;
+
+const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+
+/// Planning recurses as deep as a statement nests.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Runs `work` on a thread of its own, while this one looks for signals. After one, `work`'s monitor is cancelled.
+pub(crate) fn call<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(Monitor) -> Result<T> + Send,
+) -> PyResult<T> {
+    let monitor = Monitor::new();
+    py.detach(|| {
+        std::thread::scope(|scope| {
+            let ((alive, ended), own) = (mpsc::channel::<()>(), monitor.clone());
+            let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(
+                scope,
+                move || {
+                    let _alive = alive;
+                    match pool_after_fork()? {
+                        Some(pool) => pool.install(|| work(own)),
+                        None => work(own),
+                    }
+                },
+            )?;
+            let mut signals = Ok(());
+            while ended.recv_timeout(SIGNAL_CHECK) == Err(RecvTimeoutError::Timeout) {
+                signals = signals.and_then(|()| {
+                    Python::attach(|py| py.check_signals()).inspect_err(|_| monitor.cancel())
+                });
+            }
+            let outcome = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            signals.and_then(|()| outcome.map_err(to_python))
+        })
+    })
+}
+
+/// Waits for `future`, and drops it once `monitor` is cancelled.
+pub(crate) fn block_on<T>(monitor: &Monitor, future: impl Future<Output = Result<T>>) -> Result<T> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()
+    });
+    check_not_forked()?;
+    RUNTIME.as_ref().map_err(Error::invalid)?.block_on(async {
+        let mut future = std::pin::pin!(future);
+        loop {
+            if let Ok(outcome) = tokio::time::timeout(SIGNAL_CHECK, &mut future).await {
+                return outcome;
+            }
+            monitor.check()?;
+        }
+    })
+}
+
+/// SQL computes on threads that a fork does not bring along, and would wait for them forever.
+pub(crate) fn check_not_forked() -> Result<()> {
+    match is_forked() {
+        true => Err(Error::invalid(
+            "this process was forked from one that had used fragmenta; start it with the method 'spawn' or 'forkserver'",
+        )),
+        false => Ok(()),
+    }
+}
+
+fn is_forked() -> bool {
+    static FIRST: OnceLock<u32> = OnceLock::new();
+    *FIRST.get_or_init(std::process::id) != std::process::id()
+}
+
+/// Threads in the place of those that stayed in the parent, as a worker of a process pool needs.
+fn pool_after_fork() -> Result<Option<Arc<ThreadPool>>> {
+    static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+    if !is_forked() {
+        return Ok(None);
+    }
+    let mut known = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    if known.as_ref().is_none_or(|(process, _)| *process != std::process::id()) {
+        let pool =
+            ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().map_err(Error::invalid)?;
+        std::mem::forget(known.replace((std::process::id(), Arc::new(pool))));
+    }
+    Ok(known.as_ref().map(|(_, pool)| pool.clone()))
+}

@@ -1,0 +1,50 @@
+//! Python objects that the engine calls.
+
+use arrow::array::{ArrayData, make_array};
+use arrow::datatypes::DataType;
+use arrow_pyarrow::{PyArrowType, ToPyArrow};
+use fragmenta::{Executor, Function, Result, Task};
+use pyo3::prelude::*;
+
+use crate::error::from_python;
+
+/// A `fragmenta.Function`.
+pub(crate) fn function(given: &Bound<'_, PyAny>) -> PyResult<Function> {
+    let (name, PyArrowType(data_type)): (String, PyArrowType<DataType>) =
+        (given.getattr("name")?.extract()?, given.getattr("type")?.extract()?);
+    let body = given.clone().unbind();
+    let function =
+        Function::new(&name, given.getattr("version")?.extract()?, data_type, move |rows| {
+            let values = Python::attach(|py| {
+                body.call1(py, (rows.to_pyarrow(py)?,))?.extract::<PyArrowType<ArrayData>>(py)
+            });
+            Ok(make_array(values?.0))
+        });
+    Ok(function.batch_size(given.getattr("batch_size")?.extract()?))
+}
+
+/// `run` takes each task's bytes and the function that it needs, and yields the bytes of the results.
+#[derive(Debug)]
+pub(crate) struct PythonExecutor {
+    pub(crate) run: Py<PyAny>,
+    pub(crate) workers: usize,
+}
+
+impl Executor for PythonExecutor {
+    fn workers(&self) -> usize {
+        self.workers
+    }
+
+    fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let sent: Vec<_> = tasks.iter().map(|task| (task.to_bytes(), task.function())).collect();
+        let results =
+            Python::attach(|py| Ok(self.run.bind(py).call1((sent,))?.try_iter()?.unbind()))
+                .map_err(from_python)?;
+        let next = || {
+            Python::attach(|py| {
+                results.bind(py).clone().next().map(|result| result?.extract::<Vec<u8>>())
+            })
+        };
+        std::iter::from_fn(next).try_for_each(|result| done(&result.map_err(from_python)?))
+    }
+}

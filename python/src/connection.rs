@@ -1,0 +1,143 @@
+//! A database, and a session on it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow_pyarrow::PyArrowType;
+use fragmenta::store::location::{self, Options};
+use fragmenta::{Database, DatabaseOptions, Monitor, Result, TableName, Task, Timestamp, Version};
+use fragmenta_sql::{Script, Session, Statement};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::call::{block_on, call};
+use crate::callbacks::{PythonExecutor, function};
+use crate::error::to_python;
+use crate::snapshot::Snapshot;
+use crate::upkeep::Upkeep;
+use crate::writes::Writes;
+
+/// A namespace, and a name within it.
+pub(crate) type Name = (String, String);
+
+type Rows = (Option<PyArrowType<Schema>>, Vec<PyArrowType<RecordBatch>>, Vec<String>);
+
+#[pyclass(frozen)]
+pub(crate) struct Connection(Mutex<Session>);
+
+impl Connection {
+    fn session(&self) -> MutexGuard<'_, Session> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn database(&self) -> Database {
+        self.session().database().clone()
+    }
+
+    /// Only a setting holds the session, so statements from several threads run at the same time.
+    fn run(&self, statement: Statement, monitor: &Monitor) -> Result<Rows> {
+        let run = |session: &mut Session| {
+            block_on(monitor, async {
+                let output = session.execute(statement.clone()).await?;
+                let (schema, warnings) =
+                    (output.schema(), output.warnings().iter().map(ToString::to_string).collect());
+                let batches = output.collect().await?.into_iter().map(PyArrowType).collect();
+                Ok((schema.map(|schema| PyArrowType(Schema::clone(&schema))), batches, warnings))
+            })
+        };
+        if statement.is_setting() {
+            return run(&mut self.session());
+        }
+        let mut own = self.session().fork();
+        own.set_monitor(monitor.clone());
+        run(&mut own)
+    }
+}
+
+#[pymethods]
+impl Connection {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        address: &str,
+        storage: Options,
+        cache_bytes: Option<u64>,
+        memory_limit: Option<u64>,
+    ) -> PyResult<Self> {
+        call(py, |_| {
+            let options =
+                cache_bytes.into_iter().fold(DatabaseOptions::new(), DatabaseOptions::cache_bytes);
+            let database = Database::with_store(location::open_with(address, &storage)?, options);
+            Ok(Self(Mutex::new(Session::new(
+                database
+                    .with_memory_limit(memory_limit.unwrap_or(Database::DEFAULT_MEMORY_LIMIT))?,
+            ))))
+        })
+    }
+
+    fn set_executor(&self, run: Py<PyAny>, workers: usize) {
+        self.session().configure(|database| {
+            database.with_executor(Arc::new(PythonExecutor { run, workers }))
+        });
+    }
+
+    fn add_function(&self, given: &Bound<'_, PyAny>) -> PyResult<()> {
+        let function = function(given)?;
+        self.session().configure(|database| database.with_function(function));
+        Ok(())
+    }
+
+    /// The last statement's rows, and the warnings of all.
+    fn sql(&self, py: Python<'_>, text: &str) -> PyResult<Rows> {
+        call(py, |monitor| {
+            Script::new(text).try_fold(
+                (None, Vec::new(), Vec::new()),
+                |(_, _, earlier): Rows, statement| {
+                    self.run(statement?, &monitor).map(|(schema, batches, warnings)| {
+                        (schema, batches, [earlier, warnings].concat())
+                    })
+                },
+            )
+        })
+    }
+
+    fn table_names(&self, py: Python<'_>) -> PyResult<Vec<Name>> {
+        let names = call(py, |_| self.database().table_names())?;
+        Ok(names
+            .iter()
+            .map(|name| (name.namespace().to_owned(), name.table().to_owned()))
+            .collect())
+    }
+
+    fn snapshot(
+        &self,
+        py: Python<'_>,
+        name: Name,
+        version: Option<u64>,
+        tag: Option<&str>,
+        micros: Option<i64>,
+    ) -> PyResult<Snapshot> {
+        let (database, name) = (self.database(), TableName::new(name.0, name.1));
+        let snapshot = call(py, |_| match (version, tag, micros) {
+            (Some(version), ..) => database.table(name)?.snapshot_at(Version::new(version)),
+            (_, Some(tag), _) => database.table(name)?.snapshot_at_tag(tag),
+            (.., Some(micros)) => database.table(name)?.snapshot_at_time(Timestamp::new(micros)),
+            _ => database.snapshot(name),
+        });
+        snapshot.map(Snapshot)
+    }
+
+    fn writes(&self, name: Name) -> Writes {
+        Writes { database: self.database(), name: TableName::new(name.0, name.1) }
+    }
+
+    fn upkeep(&self, name: Option<Name>) -> Upkeep {
+        Upkeep { database: self.database(), only: name.map(|name| TableName::new(name.0, name.1)) }
+    }
+
+    fn run_task(&self, py: Python<'_>, task: PyBackedBytes) -> PyResult<Vec<u8>> {
+        let task = Task::from_bytes(&task).map_err(to_python)?;
+        call(py, |monitor| self.database().with_monitor(monitor).run_task(&task))
+    }
+}

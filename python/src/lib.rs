@@ -1,0 +1,30 @@
+//! `fragmenta._native`: what the Python package cannot do in Python. `fragmenta/_native.pyi` has its signatures.
+//!
+//! It reaches tables only through the public API of the engine and of its SQL layer. No call holds the GIL while it works.
+
+mod call;
+mod callbacks;
+mod connection;
+mod error;
+mod snapshot;
+mod upkeep;
+mod writes;
+
+use pyo3::prelude::*;
+
+/// Whether the storage option with this name is a credential.
+#[pyfunction]
+fn is_secret(name: &str) -> bool {
+    fragmenta::store::location::is_secret(name)
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(is_secret, module)?)?;
+    module.add_class::<connection::Connection>()?;
+    module.add_class::<snapshot::Snapshot>()?;
+    module.add_class::<snapshot::Batches>()?;
+    module.add_class::<upkeep::Upkeep>()?;
+    module.add_class::<writes::Writes>()
+}

@@ -1,0 +1,44 @@
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+
+import pyarrow as pa
+import pytest
+
+import fragmenta
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_pool_of_processes_builds_compacts_and_computes(tmp_path, start):
+    with ProcessPoolExecutor(2, multiprocessing.get_context(start)) as pool:
+        table = fragmenta.connect(tmp_path, pool).create_table("t", {"id": range(100)}, rows_per_fragment=25)
+        assert table.count("id % 2 = 0") == 50
+        table.create_index("i", "id + 1", num_segments=4)
+        assert (table.optimize_index("i")["segments_after"], table.compact()["fragments_added"]) == (1, 1)
+        table.add_computed_column("pid", fragmenta.Function("pid", lambda rows: [os.getpid()] * len(rows), pa.int64()))
+        table.refresh_column("pid", rows_per_task=10)
+    assert (table.count(f"pid <> {os.getpid()}"), table.count("id + 1 = 7"), table.verify()) == (100, 1, [])
+
+
+class Losing:
+    def map(self, run, tasks):
+        return [run(task) for task in tasks[1:]]
+
+
+class Breaking:
+    def map(self, run, tasks):
+        raise TimeoutError("the cluster is gone")
+
+
+@pytest.mark.parametrize(
+    ("executor", "kind", "text"),
+    [
+        (Losing(), fragmenta.InvalidInputError, "1 results for 2 tasks"),
+        (Breaking(), fragmenta.TaskError, "is gone"),
+    ],
+)
+def test_an_executor_that_fails_leaves_the_table_unchanged(tmp_path, executor, kind, text):
+    table = fragmenta.connect(tmp_path, executor).create_table("t", {"id": range(4)}, rows_per_fragment=2)
+    with pytest.raises(kind, match=text):
+        table.create_index("i", "id", num_segments=2)
+    assert table.version == 1
