@@ -13,8 +13,8 @@ use parquet::file::properties::WriterProperties;
 
 use crate::error::{Failure, Result};
 use crate::formats::{Compression, Format};
-use crate::terminal::{Terminal, count};
-use crate::text::{Printer, Style};
+use crate::terminal::{Terminal, count, say};
+use crate::text::{Printer, Separated, Style};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 
@@ -24,19 +24,28 @@ pub(crate) struct Arguments {
     table: String,
     /// A .parquet, .csv, .tsv or .jsonl file. The last three may also end in .gz, .zst, .bz2 or .xz
     file: PathBuf,
+    /// In CSV and TSV, put an apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    escape_formulas: bool,
 }
 
 /// The file appears whole or not at all.
 pub(crate) fn run(
     database: &Database,
-    Arguments { table, file }: &Arguments,
+    Arguments { table, file, escape_formulas }: &Arguments,
     terminal: &Terminal,
 ) -> Result<()> {
     let compression = Compression::of_name(file);
+    let separated = |delimiter: char| {
+        Some(Style::Separated(Separated { delimiter, escapes_formulas: *escape_formulas }))
+    };
     let style = match (Format::of_name(file), compression) {
+        (Some(Format::Csv), _) => separated(','),
+        (Some(Format::Tsv), _) => separated('\t'),
+        _ if *escape_formulas => {
+            return Err(Error::invalid("--escape-formulas needs a .csv or .tsv file").into());
+        }
         (Some(Format::Parquet), None) => None,
-        (Some(Format::Csv), _) => Some(Style::Separated(',')),
-        (Some(Format::Tsv), _) => Some(Style::Separated('\t')),
         (Some(Format::JsonLines), _) => Some(Style::JsonLines),
         _ => {
             return Err(Error::invalid(format!(
@@ -71,8 +80,7 @@ pub(crate) fn run(
     }
     draft.as_file().sync_all().and_then(|()| Ok(draft.persist(file)?)).map_err(&failed)?;
     work.end();
-    writeln!(io::stdout(), "Exported {} to {}.", count(snapshot.row_count(), "row"), file.display())
-        .map_err(Failure::io("standard output"))
+    say(format_args!("Exported {} to {}.", count(snapshot.row_count(), "row"), file.display()))
 }
 
 fn draft_beside(file: &Path) -> io::Result<tempfile::NamedTempFile> {

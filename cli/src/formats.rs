@@ -3,11 +3,14 @@
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     Parquet,
     Csv,
     Tsv,
+    #[value(name = "json", alias = "jsonl")]
     JsonLines,
 }
 

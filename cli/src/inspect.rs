@@ -1,12 +1,10 @@
 //! `fragmenta log` and `fragmenta verify`
 
-use std::io::{self, Write};
-
 use arrow::temporal_conversions::timestamp_us_to_datetime;
 use fragmenta::{Database, Error, HistoryEntry, TableName};
 
-use crate::error::{Failure, Result};
-use crate::terminal::{Terminal, count, tell};
+use crate::error::Result;
+use crate::terminal::{Terminal, count, say, tell};
 
 pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
     for HistoryEntry { version, timestamp, operation, summary, .. } in
@@ -15,8 +13,7 @@ pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
         let time = timestamp_us_to_datetime(timestamp.get())
             .unwrap_or_default()
             .format("%Y-%m-%dT%H:%M:%S%.6fZ");
-        writeln!(io::stdout(), "{version:>6}  {time}  {operation:<14}  {summary}")
-            .map_err(Failure::io("standard output"))?;
+        say(format_args!("{version:>6}  {time}  {operation:<14}  {summary}"))?;
     }
     Ok(())
 }
@@ -34,8 +31,7 @@ pub(crate) fn verify(database: &Database, table: Option<&str>, terminal: &Termin
         work.end();
         let damage = damage?;
         damage.iter().for_each(|found| tell(format_args!("error: {found}")));
-        writeln!(io::stdout(), "{name}: {}", if damage.is_empty() { "ok" } else { "damaged" })
-            .map_err(Failure::io("standard output"))?;
+        say(format_args!("{name}: {}", if damage.is_empty() { "ok" } else { "damaged" }))?;
         damaged += u64::from(!damage.is_empty());
     }
     if damaged == 0 {

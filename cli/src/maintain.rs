@@ -1,13 +1,12 @@
 //! `fragmenta maintain`
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::Args;
 use fragmenta::{Database, Error, Report};
 
-use crate::error::{Failure, Result};
-use crate::terminal::{Terminal, count, tell};
+use crate::error::Result;
+use crate::terminal::{Terminal, count, say, tell};
 
 /// How soon a watch looks again. A writer that waits for its rows to be covered waits about so long.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -32,9 +31,9 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
         None => database.maintenance(),
     };
     let (mut done, mut failed, mut printed) = (0, 0, Ok(()));
-    let mut say = |line: String| {
+    let mut print = |line: String| {
         // With nobody left to tell, the work stops.
-        if let Err(error) = writeln!(io::stdout(), "{line}") {
+        if let Err(error) = say(line) {
             printed = Err(error);
             work.monitor.cancel();
         }
@@ -42,7 +41,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     let report = |report: Report| match report {
         Report::Done(chore) => {
             done += 1;
-            say(chore.to_string());
+            print(chore.to_string());
         }
         Report::Failed { what, error } => {
             failed += 1;
@@ -55,17 +54,15 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
         Arguments { dry_run: true, .. } => maintenance.plan().map(|chores| {
             done = chores.len();
             chores.iter().for_each(|chore| {
-                say(format!("{}: would {} ({})", chore.table, chore.work, chore.reason))
+                print(format!("{}: would {} ({})", chore.table, chore.work, chore.reason))
             });
         }),
         _ => maintenance.run_reporting(report),
     };
-    printed.map_err(Failure::io("standard output"))?;
+    printed?;
     outcome?;
     match (arguments.watch, done, failed) {
-        (false, 0, 0) => {
-            writeln!(io::stdout(), "Nothing is due.").map_err(Failure::io("standard output"))
-        }
+        (false, 0, 0) => say("Nothing is due."),
         (false, _, 1..) => Err(Error::invalid(format!("{} failed", count(failed, "chore"))).into()),
         _ => Ok(()),
     }

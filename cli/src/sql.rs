@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use fragmenta::Database;
+use fragmenta::{Database, Error};
 use fragmenta_sql::{Output, Script, Session, Statement};
 use tokio::runtime::Runtime;
 
 use crate::error::{Failure, Result};
 use crate::terminal::{Terminal, Work, tell};
-use crate::text::{Printer, Style};
+use crate::text::{Printer, Separated, Style};
 
 /// How soon a query notices Ctrl-C.
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
@@ -27,6 +27,9 @@ pub(crate) struct Arguments {
     /// How to print rows
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    escape_formulas: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,9 +40,13 @@ enum Format {
 }
 
 pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    let escapes_formulas = arguments.escape_formulas;
     let style = match arguments.format {
+        Format::Csv => Style::Separated(Separated { delimiter: ',', escapes_formulas }),
+        _ if escapes_formulas => {
+            return Err(Error::invalid("--escape-formulas needs --format csv").into());
+        }
         Format::Table => Style::Table,
-        Format::Csv => Style::Separated(','),
         Format::Jsonl => Style::JsonLines,
     };
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -97,8 +104,7 @@ impl Client<'_> {
 
 async fn print(mut output: Output, style: Style, work: &Work) -> Result<Option<usize>> {
     let Some(schema) = output.schema() else { return Ok(None) };
-    let (mut printer, mut out, failed) =
-        (Printer::new(style, schema), std::io::stdout(), Failure::io("standard output"));
+    let (mut printer, failed) = (Printer::new(style, schema), Failure::io("standard output"));
     loop {
         let Ok(next) = tokio::time::timeout(CANCEL_CHECK, output.next()).await else {
             work.monitor.check()?;
@@ -109,9 +115,9 @@ async fn print(mut output: Output, style: Style, work: &Work) -> Result<Option<u
             work.monitor.check()?;
         }
         printer.push(&batch)?;
-        printer.drain(&mut out).map_err(&failed)?;
+        printer.print().map_err(&failed)?;
     }
     printer.end()?;
-    printer.drain(&mut out).and_then(|()| out.flush()).map_err(&failed)?;
+    printer.print().and_then(|()| std::io::stdout().flush()).map_err(&failed)?;
     Ok(Some(printer.rows()))
 }

@@ -1,12 +1,10 @@
 //! `fragmenta status`
 
-use std::io::{self, Write};
-
 use clap::Args;
 use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName, ViewStatus};
 
-use crate::error::{Failure, Result};
-use crate::terminal::count;
+use crate::error::Result;
+use crate::terminal::{count, say};
 
 /// A picture has a mark for each fragment, or if they are more than this for each few.
 const PICTURE_MARKS: usize = 48;
@@ -33,7 +31,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
             lines.extend(describe(name, &derived));
             stale.extend((derived.rows().stale > 0).then(|| format!("{} of {name}", derived.name)));
         }
-        writeln!(io::stdout(), "{}", lines.join("\n")).map_err(Failure::io("standard output"))?;
+        say(lines.join("\n"))?;
     }
     match arguments.check && !stale.is_empty() {
         true => Err(Error::invalid(format!("stale: {}", stale.join(", "))).into()),

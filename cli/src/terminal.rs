@@ -8,12 +8,31 @@ use std::time::Duration;
 use fragmenta::{Monitor, Progress};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
+use crate::error::{Failure, Result};
+
 /// Work that ends sooner than this shows no bar.
 const QUIET: Duration = Duration::from_millis(200);
 
 /// Writes a line to standard error. If that is closed, there is nobody to tell.
 pub(crate) fn tell(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{message}");
+    let _ = writeln!(std::io::stderr(), "{}", harmless(&message.to_string()));
+}
+
+/// Writes a line for people to standard output.
+pub(crate) fn say(message: impl Display) -> Result<()> {
+    writeln!(std::io::stdout(), "{}", harmless(&message.to_string()))
+        .map_err(Failure::io("standard output"))
+}
+
+/// `text` with escapes for the control characters that a terminal would obey, but for line breaks and tabs.
+pub(crate) fn harmless(text: &str) -> String {
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
+        match c.is_control() && !matches!(c, '\n' | '\t') {
+            true => shown += &format!("\\u{:04x}", u32::from(c)),
+            false => shown.push(c),
+        }
+        shown
+    })
 }
 
 /// `1 row`, `2 rows`.

@@ -6,10 +6,11 @@ use arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, StructArray, make_array, new_null_array,
 };
 use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::kernels::length::length;
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema as ArrowSchema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Int64Type, Schema as ArrowSchema};
 use arrow::util::display::array_value_to_string;
-use fragmenta_format::{FieldId, Schema};
+use fragmenta_format::{FieldId, Schema, limits};
 
 use crate::{Error, Result};
 
@@ -61,7 +62,28 @@ pub fn convert(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
     if !column.is_nullable() && converted.logical_null_count() > 0 {
         return Err(unfit("cannot be NULL".to_owned()));
     }
+    if has_a_huge_value(&converted) {
+        let most = limits::VALUE_BYTES >> 30;
+        return Err(unfit(format!("has a value that is longer than the limit of {most} GiB")));
+    }
     Ok(converted)
+}
+
+fn has_a_huge_value(values: &dyn Array) -> bool {
+    if values.get_buffer_memory_size() <= limits::VALUE_BYTES {
+        return false;
+    }
+    if family(values.data_type()).is_none() {
+        let data = values.to_data();
+        return data.child_data().iter().any(|child| has_a_huge_value(&make_array(child.clone())));
+    }
+    length(values).and_then(|lengths| cast(&lengths, &DataType::Int64)).is_ok_and(|lengths| {
+        lengths
+            .as_primitive::<Int64Type>()
+            .iter()
+            .flatten()
+            .any(|bytes| bytes as usize > limits::VALUE_BYTES)
+    })
 }
 
 /// Types whose values can stand for each other.

@@ -66,7 +66,7 @@ pub use fragmenta_filter::{
 };
 pub use fragmenta_format::{
     Definition, Entity, Error, Lineage, Need, Object, ObjectId, Result, SeenColumn, TableName,
-    Timestamp, Version, Warning,
+    Timestamp, Version, Warning, limits,
 };
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{

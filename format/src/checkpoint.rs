@@ -66,6 +66,7 @@ impl Root {
         )?;
         self.manifest.features.check_reader()?;
         self.manifest.check_definitions()?;
+        self.manifest.check_locations()?;
         Ok(Manifest { fragments: Fragments::from_chunks(chunks), ..self.manifest })
     }
 }

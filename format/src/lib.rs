@@ -39,6 +39,7 @@ mod id;
 mod index;
 #[cfg(feature = "layers")]
 pub mod layers;
+pub mod limits;
 mod manifest;
 mod partition;
 mod properties;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema as ArrowSchema, SchemaRef};
 
-use crate::{Counters, Entity, Error, FieldId, Flaw, Result, types};
+use crate::{Counters, Entity, Error, FieldId, Flaw, Result, limits, types};
 
 /// An Arrow schema whose columns have ids. Files and indexes name a column by its id alone.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +41,10 @@ impl Schema {
     pub fn with_columns(&self, columns: Vec<(FieldId, FieldRef)>) -> Result<Self> {
         if columns.is_empty() {
             return Err(Error::invalid("a table needs at least one column"));
+        }
+        if columns.len() > limits::COLUMNS {
+            let (most, given) = (limits::COLUMNS, columns.len());
+            return Err(Error::invalid(format!("a table has at most {most} columns, not {given}")));
         }
         let mut names = HashSet::new();
         let mut fields = Vec::with_capacity(columns.len());

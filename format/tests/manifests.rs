@@ -255,6 +255,33 @@ fn an_edit_that_breaks_an_invariant_is_refused() {
 }
 
 #[test]
+fn a_file_outside_the_tables_locations_is_refused() {
+    let (mut author, mut refused) = (Author::new(Random::new(1)), [0, 0]);
+    for _ in 0..100 {
+        let (before, edit) = (author.manifest.clone(), author.step());
+        for at in 0..edit.changes.len() {
+            let (mut moved, base) = (edit.clone(), Some("/elsewhere".to_owned()));
+            let (kind, why) = match &mut moved.changes[at] {
+                Change::AddSegment { segment, .. } => {
+                    Arc::make_mut(segment).file.base = base;
+                    (0, "a segment is outside the table's locations")
+                }
+                Change::AddFragment(fragment) => {
+                    Arc::make_mut(&mut Arc::make_mut(fragment).layers[0]).data.file.base = base;
+                    (1, "a layer is outside the database")
+                }
+                _ => continue,
+            };
+            let outcome =
+                Edit::from_bytes(&moved.to_bytes()).and_then(|edit| before.clone().apply(&edit));
+            assert_eq!(outcome, Err(Flaw::malformed(why)));
+            refused[kind] += 1;
+        }
+    }
+    assert!(refused.iter().all(|count| *count > 0));
+}
+
+#[test]
 fn what_a_later_release_wrote_is_unsupported_and_not_corrupt() {
     let mut author = Author::new(Random::new(1));
     let mut bytes = author.step().to_bytes();

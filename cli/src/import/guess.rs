@@ -49,7 +49,7 @@ pub(super) fn type_of_number(text: &str) -> Option<DataType> {
 }
 
 /// Only ISO 8601, in which day and month cannot be mistaken for each other.
-fn type_of_time(text: &str) -> Option<DataType> {
+pub(super) fn type_of_time(text: &str) -> Option<DataType> {
     let (date, time) = text
         .split_at_checked(10)
         .filter(|(date, _)| date.as_bytes()[4] == b'-' && date.as_bytes()[7] == b'-')?;

@@ -4,29 +4,36 @@
 //! the whole of every file has settled. So no guess rests on a sample, and memory stays bounded.
 
 mod csv;
+mod encoding;
 mod guess;
+mod hints;
 mod json;
 mod parquet;
 mod parse;
+mod schema;
 mod source;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use clap::Args;
 use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, Table, TableName, WriteOptions};
 
+use self::hints::{CsvHints, Hints};
+use self::schema::{columns_for, survey, with_types};
 use self::source::Source;
 use crate::error::Failure;
 use crate::formats::Format;
-use crate::terminal::{Terminal, Work, count, tell};
+use crate::terminal::{Terminal, Work, count, say, tell};
 
 /// A batch ends at either limit.
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 16 << 20;
+
+/// The longest row of a text file.
+const RECORD_BYTES: usize = 256 << 20;
 
 type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 
@@ -34,7 +41,7 @@ type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 pub(crate) struct Arguments {
     /// The table, as TABLE or NAMESPACE.TABLE
     table: String,
-    /// Parquet, CSV, TSV or JSON Lines, plain or compressed. '-' is standard input
+    /// Parquet, CSV, TSV, JSON Lines or a JSON array, plain or compressed. '-' is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The most rows in one fragment [default: 1048576]
@@ -49,9 +56,8 @@ pub(crate) struct Arguments {
     /// Update the rows that have the same values in these columns, and append only the others
     #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
     upsert: Vec<String>,
-    /// The character between a CSV file's fields, or 'tab' [default: the one that its header uses]
-    #[arg(long, value_name = "CHAR", value_parser = csv::parse_delimiter)]
-    delimiter: Option<u8>,
+    #[command(flatten)]
+    hints: Hints,
 }
 
 pub(crate) fn run(
@@ -63,8 +69,9 @@ pub(crate) fn run(
     let sources = arguments
         .files
         .iter()
-        .map(|path| Source::new(path, arguments.delimiter, &work))
-        .collect::<Result<Vec<Source>>>()?;
+        .map(|path| Source::new(path, &arguments.hints, &work))
+        .collect::<Result<Vec<Source<'_>>>>()?;
+    check_hints(&arguments.hints, &sources)?;
     let mut options = WriteOptions::new().refresh(arguments.refresh);
     options =
         arguments.rows_per_fragment.into_iter().fold(options, WriteOptions::rows_per_fragment);
@@ -76,19 +83,33 @@ pub(crate) fn run(
         &arguments.table.as_str().into(),
         &sources,
         &options,
-        &arguments.upsert,
+        arguments,
         &work,
     );
     work.end();
-    writeln!(io::stdout(), "{}", summary?).map_err(Failure::io("standard output"))
+    let summary = summary?;
+    sources.iter().flat_map(Source::take_remarks).for_each(tell);
+    say(summary)
+}
+
+/// A flag that no file has a use for would seem to have been followed.
+fn check_hints(hints: &Hints, sources: &[Source<'_>]) -> Result<()> {
+    let has = |formats: &[Format]| sources.iter().any(|source| formats.contains(&source.format));
+    if hints.csv != CsvHints::default() && !has(&[Format::Csv, Format::Tsv]) {
+        return Err(Error::invalid("a flag for CSV and TSV is given, and no file is either"));
+    }
+    if hints.encoding.is_some() && !has(&[Format::Csv, Format::Tsv, Format::JsonLines]) {
+        return Err(Error::invalid("--encoding is given, and no file is text"));
+    }
+    Ok(())
 }
 
 fn import(
     database: &Database,
     name: &TableName,
-    sources: &[Source],
+    sources: &[Source<'_>],
     options: &WriteOptions,
-    keys: &[String],
+    Arguments { upsert: keys, hints, .. }: &Arguments,
     work: &Work,
 ) -> Result<String> {
     let summary = |verb: &str, rows: u64, fragments: u64, version: fragmenta::Version| {
@@ -99,7 +120,7 @@ fn import(
         )
     };
     if matches!(database.table(name), Err(Error::NotFound { .. })) {
-        let schema = survey(sources)?;
+        let schema = with_types(&*survey(sources)?, hints)?;
         let rows = match keys.is_empty() {
             true => read(sources, schema),
             // Rows with one key must collapse here too, which takes a table to upsert into.
@@ -121,6 +142,7 @@ fn import(
                     .iter()
                     .map(|field| format!("{} {}", field.name(), field.data_type()))
                     .collect();
+                sources.iter().flat_map(Source::take_remarks).for_each(tell);
                 tell(format_args!("Columns: {}", columns.join(", ")));
                 return Ok(summary(
                     "Created",
@@ -132,6 +154,12 @@ fn import(
         }
     }
     let table = database.table(name)?;
+    let schema = table.snapshot()?.schema().clone();
+    if with_types(&schema, hints)? != schema {
+        return Err(Error::invalid(format!(
+            "--type cannot change a column of {name}, which exists"
+        )));
+    }
     if !keys.is_empty() {
         let Outcome { rows_updated, rows_inserted, version, .. } =
             upsert(&table, sources, keys, options)?;
@@ -140,14 +168,14 @@ fn import(
             count(rows_updated, "row")
         ));
     }
-    let written = table.append_with(read(sources, table.snapshot()?.schema().clone()), options)?;
+    let written = table.append_with(read(sources, schema), options)?;
     Ok(summary("Appended to", written.rows_inserted, written.fragments_added, written.version))
 }
 
 /// Only the columns that some file has are updated.
 fn upsert(
     table: &Table,
-    sources: &[Source],
+    sources: &[Source<'_>],
     keys: &[String],
     options: &WriteOptions,
 ) -> Result<Outcome> {
@@ -175,35 +203,8 @@ fn upsert(
     )
 }
 
-/// The schema of a new table that can hold all of `sources`.
-fn survey(sources: &[Source]) -> Result<SchemaRef> {
-    let mut all: Option<Fields> = None;
-    for source in sources {
-        let own = match source.format {
-            Format::Parquet => parquet::survey(source)?,
-            Format::Csv | Format::Tsv => csv::survey(source)?,
-            Format::JsonLines => json::survey(source)?,
-        };
-        all = Some(all.map_or(own.clone(), |all| guess::merge_fields(&all, &own)));
-    }
-    // In a text file, a column with no value is best taken for text.
-    let is_text = sources.iter().any(|source| source.format != Format::Parquet);
-    let settle = |field: &FieldRef| {
-        Field::clone(field).with_nullable(true).with_data_type(if is_text {
-            guess::settle(field.data_type())
-        } else {
-            field.data_type().clone()
-        })
-    };
-    let fields: Fields = all.unwrap_or_default().iter().map(settle).collect();
-    match sources.first().filter(|_| fields.is_empty()) {
-        Some(source) => Err(source.error("it has no columns to make a table from")),
-        None => Ok(Arc::new(Schema::new(fields))),
-    }
-}
-
 /// The rows of all `sources`. Each batch has some of the columns of `schema`, with their types.
-fn read(sources: &[Source], schema: SchemaRef) -> Rows<'_> {
+fn read<'a>(sources: &'a [Source<'a>], schema: SchemaRef) -> Rows<'a> {
     let target = schema.clone();
     let batches = sources.iter().flat_map(move |source| {
         let batches = match source.format {
@@ -214,29 +215,4 @@ fn read(sources: &[Source], schema: SchemaRef) -> Rows<'_> {
         batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
     });
     Rows::new(schema, batches)
-}
-
-/// The columns of `table` that a file's `names` mean, in the file's order.
-fn columns_for<'a>(names: impl Iterator<Item = &'a str>, table: &Schema) -> Result<SchemaRef> {
-    let mut columns: Vec<FieldRef> = Vec::new();
-    for name in names {
-        let loosely = || {
-            table.fields().iter().find(|field| field.name().to_lowercase() == name.to_lowercase())
-        };
-        let found = table.fields().iter().find(|field| field.name() == name).or_else(loosely);
-        let field = found.ok_or_else(|| {
-            Error::not_found(Entity::Column, name, table.fields().iter().map(|field| field.name()))
-        })?;
-        if columns.iter().any(|other| other.name() == field.name()) {
-            return Err(Error::invalid(format!("column '{name}' is given twice")));
-        }
-        columns.push(field.clone());
-    }
-    match table.fields().iter().find(|field| !field.is_nullable() && !columns.contains(field)) {
-        Some(lacked) => Err(Error::invalid(format!(
-            "it lacks the column '{}', which cannot be NULL",
-            lacked.name()
-        ))),
-        None => Ok(Arc::new(Schema::new(columns))),
-    }
 }

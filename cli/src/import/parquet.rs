@@ -4,22 +4,22 @@ use std::fs::File;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema};
-use fragmenta::{Result, convert};
+use fragmenta::{Error, Result, convert};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::source::Source;
 use super::{BATCH_BYTES, BATCH_ROWS, Batches, columns_for};
 
-fn open(source: &Source) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+fn open(source: &Source<'_>) -> Result<ParquetRecordBatchReaderBuilder<File>> {
     ParquetRecordBatchReaderBuilder::try_new(source.file().map_err(|cause| source.error(cause))?)
         .map_err(|cause| source.error(cause))
 }
 
-pub(super) fn survey(source: &Source) -> Result<Fields> {
+pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
     Ok(open(source)?.schema().fields().clone())
 }
 
-pub(super) fn read<'a>(source: &'a Source, table: &Schema) -> Result<Batches<'a>> {
+pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches<'a>> {
     let file = open(source)?;
     let schema =
         columns_for(file.schema().fields().iter().map(|field| field.name().as_str()), table)
@@ -39,13 +39,16 @@ pub(super) fn read<'a>(source: &'a Source, table: &Schema) -> Result<Batches<'a>
 
     let mut done = 0;
     let mut typed = move |batch: RecordBatch| -> Result<RecordBatch> {
+        let before = done;
         done += batch.num_rows() as u64;
         source.work.show("importing", done, Some(total));
-        let columns = batch
-            .columns()
-            .iter()
-            .zip(schema.fields())
-            .map(|(values, field)| convert(values, field));
+        let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| {
+            convert(values, field).map_err(|cause| {
+                let fits = |row: &usize| convert(&values.slice(*row, 1), field).is_ok();
+                let row = (0..values.len()).find(|row| !fits(row)).unwrap_or(0) as u64;
+                Error::invalid(format!("in row {}, {cause}", before + row + 1))
+            })
+        });
         Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
     };
     Ok(Box::new(batches.map(move |batch| {

@@ -11,11 +11,16 @@ use fragmenta::convert;
 
 use super::guess::{fraction_digits, is_missing};
 
+pub(super) fn is_text(data_type: &DataType) -> bool {
+    data_type.is_string()
+        || matches!(data_type, DataType::Dictionary(_, values) if values.is_string())
+}
+
 /// The values of `texts` for `column`, or `None` if one of them does not fit it.
 pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
     use DataType::*;
     let to = column.data_type();
-    if to.is_string() || matches!(to, Dictionary(_, values) if values.is_string()) {
+    if is_text(to) {
         return convert(&(Arc::new(texts.clone()) as ArrayRef), column).ok();
     }
     let cleaned = texts.iter().map(|text| {

@@ -1,31 +1,40 @@
 //! One file to import, which can be read more than once.
 
+use std::cell::{OnceCell, RefCell};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use fragmenta::{Error, Result};
 use tempfile::NamedTempFile;
 
+use super::csv::Study;
+use super::hints::Hints;
+use super::{RECORD_BYTES, encoding};
 use crate::formats::{Compression, Format};
 use crate::terminal::Work;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-pub(super) struct Source {
+pub(super) struct Source<'a> {
     name: String,
     path: PathBuf,
     /// A copy of what can be read only once, such as a pipe.
     copy: Option<NamedTempFile>,
+    encoding: &'static Encoding,
+    /// What was guessed, to be told when the import has succeeded.
+    remarks: RefCell<Vec<String>>,
     pub(super) format: Format,
-    pub(super) delimiter: Option<u8>,
+    pub(super) hints: &'a Hints,
+    pub(super) study: OnceCell<Study>,
     pub(super) work: Work,
 }
 
-impl Source {
-    pub(super) fn new(path: &Path, delimiter: Option<u8>, work: &Work) -> Result<Self> {
+impl<'a> Source<'a> {
+    pub(super) fn new(path: &Path, hints: &'a Hints, work: &Work) -> Result<Self> {
         let name = if path == Path::new("-") {
             "standard input".to_owned()
         } else {
@@ -35,8 +44,11 @@ impl Source {
             name,
             path: path.to_owned(),
             copy: None,
+            encoding: UTF_8,
+            remarks: RefCell::default(),
             format: Format::Csv,
-            delimiter,
+            hints,
+            study: OnceCell::new(),
             work: work.clone(),
         };
         source.identify().map_err(|cause| source.error(cause))?;
@@ -50,21 +62,42 @@ impl Source {
             self.copy = Some(copy_of(File::open(&self.path)?)?);
         }
         let mut start = Vec::new();
-        self.decompressed("opening")?.take(64).read_to_end(&mut start)?;
+        self.decompressed("opening")?.take(256).read_to_end(&mut start)?;
+        if start.starts_with(b"PK\x03\x04") || start.starts_with(b"\xD0\xCF\x11\xE0") {
+            return Err(io::Error::other(
+                "it is a workbook or a zip archive; save or unpack it as CSV",
+            ));
+        }
         let is_parquet = start.starts_with(b"PAR1") && start.iter().any(|byte| *byte < 9);
-        let is_object = start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
-        self.format = match Format::of_name(&self.path) {
+        let signs: Vec<u8> = start.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
+        self.format = match (self.hints.format, Format::of_name(&self.path)) {
+            (Some(given), _) => given,
             _ if is_parquet => Format::Parquet,
-            Some(named) => named,
-            None if is_object => Format::JsonLines,
-            None => Format::Csv,
+            (_, Some(named)) => named,
+            _ if matches!(signs[..], [b'{', ..] | [b'[', b'{' | b']']) => Format::JsonLines,
+            _ => Format::Csv,
         };
-        // Parquet is read from its end.
-        if is_parquet && Compression::of_content(BufReader::new(self.file()?).fill_buf()?).is_some()
-        {
+        if self.format != Format::Parquet {
+            self.encoding = self.hints.encoding.map_or_else(|| self.guess_encoding(&start), Ok)?;
+        } else if Compression::of_content(BufReader::new(self.file()?).fill_buf()?).is_some() {
+            // Parquet is read from its end.
             self.copy = Some(copy_of(self.decompressed("opening")?)?);
         }
         Ok(())
+    }
+
+    /// What is in no encoding that can be guessed is read as UTF-8, so that the error gives its line.
+    fn guess_encoding(&self, start: &[u8]) -> io::Result<&'static Encoding> {
+        let guess = match encoding::of_start(start) {
+            None if self.format != Format::JsonLines => {
+                encoding::of_whole(self.decompressed("checking the encoding")?)?
+            }
+            clear => clear,
+        };
+        if let Some(other) = guess.filter(|guess| *guess != UTF_8) {
+            self.note(format!("the encoding is {} (--encoding)", other.name()));
+        }
+        Ok(guess.unwrap_or(UTF_8))
     }
 
     pub(super) fn file(&self) -> io::Result<File> {
@@ -82,14 +115,43 @@ impl Source {
         }
     }
 
-    /// The content from its start, decompressed. A byte-order mark is followed, and dropped.
+    /// The content from its start, in UTF-8 and without a byte-order mark.
     /// `activity` is what the progress bar calls this pass.
     pub(super) fn text(&self, activity: &'static str) -> Result<Box<dyn BufRead>> {
         let bytes = self.decompressed(activity).map_err(|cause| self.error(cause))?;
-        Ok(Box::new(BufReader::with_capacity(
-            BUFFER_BYTES,
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
-        )))
+        // UTF-8 is passed through, since decoding it would hide its flaws.
+        let decoded = DecodeReaderBytesBuilder::new()
+            .encoding(Some(self.encoding).filter(|encoding| *encoding != UTF_8))
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
+        Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, decoded)))
+    }
+
+    pub(super) fn note(&self, guess: impl Display) {
+        self.remark(format!("note: {}", self.error(guess)));
+    }
+
+    pub(super) fn warn_at(&self, line: u64, cause: impl Display) {
+        self.remark(format!("warning: {}", self.error_at(line, cause)));
+    }
+
+    fn remark(&self, remark: String) {
+        let mut remarks = self.remarks.borrow_mut();
+        if !remarks.contains(&remark) {
+            remarks.push(remark);
+        }
+    }
+
+    pub(super) fn take_remarks(&self) -> Vec<String> {
+        self.remarks.take()
+    }
+
+    pub(super) fn too_long(&self, line: u64) -> Error {
+        self.error_at(
+            line,
+            format!("the row is longer than the limit of {} MiB", RECORD_BYTES >> 20),
+        )
     }
 
     pub(super) fn error(&self, cause: impl Display) -> Error {
@@ -116,6 +178,7 @@ struct Counted {
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.work.monitor.check().map_err(io::Error::other)?;
         self.work.show(self.activity, self.file.stream_position()?, Some(self.size));
         self.file.read(buffer)
     }

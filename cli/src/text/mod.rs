@@ -1,16 +1,20 @@
 //! Rows as text: for people, as CSV, and as JSON Lines.
 
+mod csv;
 mod json;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use arrow::util::display::FormatOptions;
-use arrow::util::pretty::pretty_format_batches_with_options;
+use arrow::array::{ArrayRef, LargeStringArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches;
 
+pub(crate) use self::csv::Separated;
 use self::json::{Cells, write_object};
 use crate::error::Result;
+use crate::terminal::harmless;
 
 /// A table must see its rows to size its columns, so a longer result is drawn as several.
 const TABLE_ROWS: usize = 50_000;
@@ -18,7 +22,7 @@ const TABLE_ROWS: usize = 50_000;
 #[derive(Clone, Copy)]
 pub(crate) enum Style {
     Table,
-    Separated(char),
+    Separated(Separated),
     JsonLines,
 }
 
@@ -35,12 +39,10 @@ pub(crate) struct Printer {
 impl Printer {
     pub(crate) fn new(style: Style, schema: SchemaRef) -> Self {
         let mut text = String::new();
-        if let Style::Separated(delimiter) = style {
-            write_record(
-                schema.fields().iter().map(|field| Some(field.name().clone())),
-                delimiter,
-                &mut text,
-            );
+        if let Style::Separated(separated) = style {
+            let names =
+                schema.fields().iter().map(|field| Some(separated.text(field.name().clone())));
+            separated.write_record(names, &mut text);
         }
         Self { style, schema, text, held: Vec::new(), rows: 0 }
     }
@@ -66,15 +68,14 @@ impl Printer {
                     self.draw()?;
                 }
             }
-            Style::Separated(delimiter) => {
+            Style::Separated(separated) => {
                 let columns = columns()?;
                 for row in 0..batch.num_rows() {
-                    let values = columns.iter().map(|cells| cells.plain(row)).collect::<Result<
-                        Vec<Option<String>>,
-                        _,
-                    >>(
-                    )?;
-                    write_record(values.into_iter(), delimiter, &mut self.text);
+                    let mut values = Vec::with_capacity(columns.len());
+                    for (cells, field) in columns.iter().zip(self.schema.fields()) {
+                        values.push(cells.plain(row)?.map(|value| separated.value(value, field)));
+                    }
+                    separated.write_record(values.into_iter(), &mut self.text);
                 }
             }
             Style::JsonLines => {
@@ -104,28 +105,32 @@ impl Printer {
         Ok(())
     }
 
+    /// Moves it to standard output, and spares a terminal its control characters.
+    pub(crate) fn print(&mut self) -> io::Result<()> {
+        if io::stdout().is_terminal() {
+            self.text = harmless(&self.text);
+        }
+        self.drain(&mut io::stdout())
+    }
+
     fn draw(&mut self) -> Result<()> {
-        let table = pretty_format_batches_with_options(
-            &std::mem::take(&mut self.held),
-            &FormatOptions::new().with_null("NULL"),
-        )?;
+        let shown = self.held.drain(..).map(|batch| as_shown(&batch));
+        let table = pretty_format_batches(&shown.collect::<Result<Vec<RecordBatch>>>()?)?;
         self.text += &format!("{table}\n");
         Ok(())
     }
 }
 
-/// NULL is nothing, and the empty string is `""`, so that the two can be told apart again.
-fn write_record(values: impl Iterator<Item = Option<String>>, delimiter: char, out: &mut String) {
-    let start = out.len();
-    for (column, value) in values.enumerate() {
-        out.extend((column > 0).then_some(delimiter));
-        match value {
-            Some(text) if text.trim().is_empty() || text.contains([delimiter, '"', '\n', '\r']) => {
-                out.extend(["\"", &text.replace('"', "\"\""), "\""]);
-            }
-            text => out.extend(text),
-        }
+/// The names and values of `batch` as harmless text.
+fn as_shown(batch: &RecordBatch) -> Result<RecordBatch> {
+    let options = FormatOptions::new().with_null("NULL");
+    let (mut fields, mut columns) = (Vec::new(), Vec::<ArrayRef>::new());
+    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let cells = ArrayFormatter::try_new(column, &options)?;
+        let texts = (0..column.len()).map(|row| harmless(&cells.value(row).to_string()));
+        fields.push(Field::new(harmless(field.name()), DataType::LargeUtf8, false));
+        columns.push(Arc::new(LargeStringArray::from_iter_values(texts)));
     }
-    // Readers skip a blank line, and the row would be lost.
-    out.push_str(if out.len() == start { "\"\"\n" } else { "\n" });
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
 }

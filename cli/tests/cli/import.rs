@@ -3,25 +3,7 @@
 use fragmenta::Database;
 use fragmenta_testkit::{Random, rows_of};
 
-use crate::sandbox::Sandbox;
-
-/// The types and rows of the table that some content makes.
-fn imported(name: &str, content: impl AsRef<[u8]>) -> Result<(String, String), String> {
-    let sandbox = Sandbox::new();
-    sandbox.write(name, content);
-    sandbox.run(&["import", "db", "t", name])?;
-    let schema = Database::open(sandbox.path("db"))
-        .unwrap()
-        .table("t")
-        .unwrap()
-        .snapshot()
-        .unwrap()
-        .schema()
-        .clone();
-    let types: Vec<String> =
-        schema.fields().iter().map(|field| field.data_type().to_string()).collect();
-    Ok((types.join(" "), sandbox.sql("SELECT * FROM t")?))
-}
+use crate::sandbox::{Sandbox, imported};
 
 #[test]
 fn types_are_guessed_from_every_row_and_never_lose_a_digit() {
@@ -36,7 +18,7 @@ fn types_are_guessed_from_every_row_and_never_lose_a_digit() {
         r#"{"n":7,"code":"","zip":"5","long":"1","id":null,"x":2.5,"ok":false,"day":null,"at":null}"#,
     ];
     assert_eq!(rows, expected.join("\n"));
-    assert_eq!(imported("late.csv", format!("n\n{}x\n", "1\n".repeat(20_000))).unwrap().0, "Utf8");
+    assert_eq!(imported("late.csv", format!("n\n{}x\n", "1\n".repeat(500_000))).unwrap().0, "Utf8");
 }
 
 #[test]
@@ -79,6 +61,27 @@ fn json_lines_may_nest_mix_numbers_and_leave_keys_out() {
 }
 
 #[test]
+fn a_json_array_gives_the_table_that_its_lines_would() {
+    let lines = imported("a.jsonl", "{\"n\":1,\"s\":\"],\"}\n{\"n\":2}");
+    let array = "\u{feff} [\n  {\n    \"n\": 1,\n    \"s\": \"],\"\n  },\n  {\"n\": 2}\n]\n";
+    assert_eq!(imported("a.json", array).unwrap(), lines.clone().unwrap());
+    assert_eq!(imported("unnamed", array), lines);
+}
+
+#[test]
+fn a_parquet_value_that_does_not_fit_is_named_with_its_row() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .sql("CREATE TABLE a AS SELECT value AS n FROM range(200); CREATE TABLE b (n TINYINT)")
+        .unwrap();
+    sandbox.run(&["export", "db", "a", "a.parquet"]).unwrap();
+    assert_eq!(
+        sandbox.run(&["import", "db", "b", "a.parquet"]).unwrap_err(),
+        "error: a.parquet: in row 129, column 'n' of type Int8 cannot hold 128"
+    );
+}
+
+#[test]
 fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
     let sandbox = Sandbox::new();
     sandbox
@@ -109,14 +112,10 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
         ("a.csv", b"id,x\n,1\n", "a.csv, line 2: column 'id' cannot be NULL"),
         ("a.csv", b"id,prize\n", "a.csv: column 'prize' does not exist; did you mean 'price'?"),
         ("a.csv", b"x\n1\n", "a.csv: it lacks the column 'id', which cannot be NULL"),
-        (
-            "a.csv",
-            b"id,x\n1\n",
-            "a.csv, line 2: it has 1 field, and the header (the first line) has 2",
-        ),
-        ("a.csv", b"Report,,\nid,x,day\n", "a.csv, line 1: the header leaves columns unnamed"),
+        ("a.csv", b"id,x\n1\n", "a.csv, line 2: it has 1 field, and the header on line 1 has 2"),
+        ("a.csv", b"id,,day\n1,2,\n", "a.csv, line 1: the header leaves columns unnamed"),
         ("a.csv", b"id,x\n1,\"2\n3,4\n", "a.csv, line 2: a quote is opened and not closed"),
-        ("a.csv", b"id\n\xe9\n", "a.csv, line 2: it is not UTF-8"),
+        ("a.csv", b"id\n\xef\xf0\xe8\xe2\n", "a.csv, line 2: it is not UTF-8"),
         ("a.csv", b"", "a.csv: it is empty"),
         ("a.csv.gz", b"\x1f\x8b\x08\x00", "a.csv.gz: "),
         (
@@ -129,6 +128,12 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
             b"{\"id\":1}\n{\"id\":\n",
             "a.jsonl, line 2: each line must be one JSON object",
         ),
+        ("a.json", b"[\n{\"id\":1},\n{\"id\":\n2.5}]", "a.json, line 3: column 'id' of type Int32"),
+        ("a.json", b"[{\"id\":1},\n2]", "a.json, line 2: each item of the array must be"),
+        ("a.json", b"[{\"id\":1},", "a.json, line 1: the array is not closed"),
+        ("a.json", b"[{\"id\":1}\n{}]", "a.json, line 2: the array needs a ','"),
+        ("a.json", b"[]\n[]", "a.json, line 2: there is more after"),
+        ("a.xlsx", b"PK\x03\x04", "a.xlsx: it is a workbook"),
         ("a.parquet", b"id\n1\n", "a.parquet: "),
     ] {
         sandbox.write(name, content);
@@ -170,7 +175,9 @@ fn what_is_exported_comes_back_the_same() {
         ["t.csv", "t.tsv.gz", "t.jsonl.zst", "t.csv.bz2", "t.csv.xz"].into_iter().enumerate()
     {
         sandbox.run(&["export", "db", "t", file]).unwrap();
-        sandbox.run(&["import", "db", &format!("copy{number}"), file]).unwrap();
+        let name = format!("copy{number}");
+        let flag = (!file.contains("json")).then_some("--keep-every-row");
+        sandbox.run(&[&["import", "db", &name, file], flag.as_slice()].concat()).unwrap();
         assert_eq!(
             sandbox.sql(&format!("SELECT * FROM copy{number}")),
             sandbox.sql("SELECT * FROM t"),

@@ -2,8 +2,12 @@
 
 mod cases;
 mod commands;
+mod csv;
+mod endings;
 mod filters;
 mod import;
+mod limits;
 mod maintenance;
 mod processes;
 mod sandbox;
+mod text;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use fragmenta::Database;
 use tempfile::TempDir;
 
 pub struct Sandbox(TempDir);
@@ -41,4 +42,15 @@ impl Sandbox {
     pub fn sql(&self, sql: &str) -> Result<String, String> {
         self.run(&["sql", "db", "-c", sql, "--format", "jsonl"])
     }
+}
+
+/// The types and rows of the table that some content makes. Flags may follow the file's name.
+pub fn imported(file: &str, content: impl AsRef<[u8]>) -> Result<(String, String), String> {
+    let (sandbox, arguments) = (Sandbox::new(), Vec::from_iter(file.split(' ')));
+    sandbox.write(arguments[0], content);
+    sandbox.run(&[&["import", "db", "t"], &arguments[..]].concat())?;
+    let table = Database::open(sandbox.path("db")).unwrap().table("t").unwrap().snapshot().unwrap();
+    let types: Vec<String> =
+        table.schema().fields().iter().map(|field| field.data_type().to_string()).collect();
+    Ok((types.join(" "), sandbox.sql("SELECT * FROM t LIMIT 100")?))
 }

@@ -61,6 +61,7 @@ impl Manifest {
             }
             Change::DropIndex(index) => drop(self.indexes.remove(self.index_position(*index)?)),
             Change::AddSegment { index, segment } => {
+                self.check_location(segment)?;
                 let index = self.index_mut(*index)?;
                 check_segment(segment, &index.segments)?;
                 index.segments.push(segment.clone());

@@ -10,6 +10,7 @@ impl Manifest {
     /// where [`apply`](Self::apply) checks only what an edit touches.
     pub fn check(&self) -> Result<(), Flaw> {
         self.check_definitions()?;
+        self.check_locations()?;
         let fragments: Vec<&Arc<Fragment>> = self.fragments.iter().collect();
         fragments.iter().try_for_each(|fragment| check_fragment(fragment, &self.counters))?;
         Flaw::unless(
@@ -30,6 +31,18 @@ impl Manifest {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn check_locations(&self) -> Result<(), Flaw> {
+        let mut segments = self.indexes.iter().flat_map(|index| &index.segments);
+        segments.try_for_each(|segment| self.check_location(segment))
+    }
+
+    pub(super) fn check_location(&self, segment: &Segment) -> Result<(), Flaw> {
+        Flaw::unless(
+            segment.file.base.as_ref().is_none_or(|base| self.locations.contains(base)),
+            "a segment is outside the table's locations",
+        )
     }
 
     pub(crate) fn check_definitions(&self) -> Result<(), Flaw> {

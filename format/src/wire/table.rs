@@ -107,7 +107,9 @@ impl Wire for DataFile {
 
     fn from_wire(message: DataFileMessage) -> Result<Self, Flaw> {
         let fields = message.field_ids.into_iter().map(FieldId::new).collect();
-        Ok(Self::new(FileRef::required(message.file)?, fields, message.rows, message.row_bytes))
+        let file = FileRef::required(message.file)?;
+        Flaw::unless(file.base.is_none(), "a layer is outside the database")?;
+        Ok(Self::new(file, fields, message.rows, message.row_bytes))
     }
 }
 

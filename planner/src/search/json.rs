@@ -1,12 +1,18 @@
 //! Reads a full-text query from JSON. The parser refuses one that is nested more than 128 deep.
 
 use fragmenta_filter::Operand;
-use fragmenta_format::{Error, Result};
+use fragmenta_format::{Error, Result, limits};
 use serde_json::{Map, Value};
 
 use super::{Match, TextQuery};
 
 pub(super) fn parse(column: &Operand, text: &str) -> Result<TextQuery> {
+    if text.len() > limits::QUERY_BYTES {
+        let most = limits::QUERY_BYTES >> 20;
+        return Err(Error::invalid(format!(
+            "the query's JSON is longer than the limit of {most} MiB"
+        )));
+    }
     let json = serde_json::from_str(text)
         .map_err(|error| Error::invalid(format!("the query is not valid JSON: {error}")))?;
     query(column, &json)

@@ -1,6 +1,7 @@
 //! Statements: ours, which are parsed here, and all others, which DataFusion parses.
 
 mod commands;
+mod limits;
 mod rewrite;
 mod template;
 mod time_travel;
@@ -82,17 +83,19 @@ pub struct Script {
     tokens: std::vec::IntoIter<TokenWithSpan>,
     /// Why the text after the tokens could not be read.
     unreadable: Option<TokenizerError>,
+    is_too_long: bool,
 }
 
 impl Script {
     /// Splits `text`.
     pub fn new(text: &str) -> Self {
-        let mut tokens = Vec::new();
+        let is_too_long = text.len() > limits::TEXT_BYTES;
+        let (text, mut tokens) = (if is_too_long { "" } else { text }, Vec::new());
         let unreadable = Tokenizer::new(&GenericDialect, text)
             .tokenize_with_location_into_buf(&mut tokens)
             .err();
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable }
+        Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable, is_too_long }
     }
 
     /// Whether the text stops between statements, and not within one. A shell asks for more until it does.
@@ -110,6 +113,9 @@ impl Iterator for Script {
     type Item = Result<Statement>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if std::mem::take(&mut self.is_too_long) {
+            return Some(Err(limits::too_long()));
+        }
         let mut tokens = Vec::new();
         for token in self.tokens.by_ref() {
             match token.token {
@@ -139,6 +145,7 @@ fn offset(text: &str, Location { line, column }: Location) -> usize {
 
 /// `text` is all of the script that the tokens are from.
 fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
+    limits::check(&tokens)?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
     // Spark's `DESCRIBE TABLE t`.
@@ -166,7 +173,13 @@ fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
 
 /// Reads text that is one expression and no more.
 pub(crate) fn parse_expression(text: &str) -> Result<Expr> {
-    let mut parser = Parser::new(&GenericDialect).try_with_sql(text).map_err(from_parser)?;
+    if text.len() > limits::TEXT_BYTES {
+        return Err(limits::too_long());
+    }
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
+    let tokens = tokens.map_err(|error| from_parser(error.into()))?;
+    limits::check(&tokens)?;
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let mut expr = parser.parse_expr().map_err(from_parser)?;
     expect_end(&parser)?;
     rewrite::normalize_expression(&mut expr).map(|()| expr)

@@ -4,11 +4,14 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
-    self, ColumnOption, Expr, Ident, ObjectName, VisitMut, VisitorMut,
+    self, BinaryOperator, ColumnOption, Expr, Ident, ObjectName, VisitMut, VisitorMut,
 };
 use fragmenta::{Error, Result};
 
 use crate::literals::keep_exact;
+
+/// Planning takes time by the square of a tree's depth, so a longer chain of `AND` or `OR` is balanced.
+const SHORT_CHAIN: usize = 64;
 
 /// Runs a visitor over all the SQL in a statement.
 pub(crate) fn visit(
@@ -65,6 +68,14 @@ impl VisitorMut for Normalizer {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if let Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } = expr {
+            let op = op.clone();
+            balance(expr, &op);
+        }
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         match expr {
             Expr::Function(function)
@@ -80,4 +91,36 @@ impl VisitorMut for Normalizer {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// Regroups a long chain of `op`, which is associative, and keeps its operands in order.
+fn balance(chain: &mut Expr, op: &BinaryOperator) {
+    let links = std::iter::successors(Some(&*chain), |link| match link {
+        Expr::BinaryOp { left, op: own, .. } if own == op => Some(left),
+        _ => None,
+    });
+    if links.count() <= SHORT_CHAIN {
+        return;
+    }
+    let (mut rest, mut operands) =
+        (std::mem::replace(chain, Expr::value(ast::Value::Null)), Vec::new());
+    loop {
+        match rest {
+            Expr::BinaryOp { left, op: own, right } if own == *op => {
+                operands.push(*right);
+                rest = *left;
+            }
+            first => break operands.push(first),
+        }
+    }
+    operands.reverse();
+    *chain = joined(operands, op);
+}
+
+fn joined(mut operands: Vec<Expr>, op: &BinaryOperator) -> Expr {
+    if operands.len() == 1 {
+        return operands.remove(0);
+    }
+    let right = Box::new(joined(operands.split_off(operands.len() / 2), op));
+    Expr::BinaryOp { left: Box::new(joined(operands, op)), op: op.clone(), right }
 }

@@ -1,33 +1,43 @@
-//! JSON Lines: one object on each line.
+//! JSON: objects, whose keys are the columns.
+
+mod objects;
 
 use std::collections::BTreeSet;
-use std::io::BufRead;
 use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, ListArray, RecordBatch, RecordBatchOptions, StringArray, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
-use fragmenta::{Result, convert};
-use serde_json::{Map, Value};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use fragmenta::{Result, convert, limits};
+use serde_json::Value;
 
+use self::objects::{Object, Objects};
 use super::source::Source;
-use super::{BATCH_BYTES, BATCH_ROWS, Batches, columns_for, guess, parse};
+use super::{Batches, columns_for, guess, parse};
 
-type Object = Map<String, Value>;
-
-pub(super) fn survey(source: &Source) -> Result<Fields> {
+pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
     let mut fields = Fields::empty();
-    for batch in objects(source, "checking types")? {
-        fields = batch?
-            .iter()
-            .fold(fields, |fields, (_, object)| guess::merge_fields(&fields, &fields_of(object)));
+    for batch in Objects::open(source, "checking types")? {
+        for (line, object) in batch? {
+            let own = fields_of(&object);
+            if own == fields {
+                continue;
+            }
+            let count = |fields: &Fields| Schema::new(fields.clone()).flattened_fields().len();
+            let merged =
+                (count(&own) <= limits::COLUMNS).then(|| guess::merge_fields(&fields, &own));
+            fields = merged.filter(|merged| count(merged) <= limits::COLUMNS).ok_or_else(|| {
+                source
+                    .error_at(line, format!("by here there are more than {} keys", limits::COLUMNS))
+            })?;
+        }
     }
     Ok(fields)
 }
 
-pub(super) fn read<'a>(source: &'a Source, table: &SchemaRef) -> Result<Batches<'a>> {
+pub(super) fn read<'a>(source: &'a Source<'a>, table: &SchemaRef) -> Result<Batches<'a>> {
     let table = table.clone();
     let typed = move |objects: Vec<(u64, Object)>| {
         let keys: BTreeSet<&str> =
@@ -53,36 +63,7 @@ pub(super) fn read<'a>(source: &'a Source, table: &SchemaRef) -> Result<Batches<
             &options,
         )?)
     };
-    Ok(Box::new(objects(source, "importing")?.map(move |batch| batch.and_then(&typed))))
-}
-
-/// Batches of objects, each with its line.
-fn objects(
-    source: &Source,
-    activity: &'static str,
-) -> Result<impl Iterator<Item = Result<Vec<(u64, Object)>>>> {
-    let mut lines = (1..).zip(source.text(activity)?.split(b'\n'));
-    let mut next = move || {
-        source.work.monitor.check()?;
-        let (mut objects, mut bytes) = (Vec::new(), 0);
-        while objects.len() < BATCH_ROWS && bytes < BATCH_BYTES {
-            let Some((number, line)) = lines.next() else { break };
-            let line = line.map_err(|cause| source.error(cause))?;
-            bytes += line.len();
-            match serde_json::from_slice(&line) {
-                Ok(Value::Object(object)) => objects.push((number, object)),
-                Err(_) if line.trim_ascii().is_empty() => bytes -= line.len(),
-                Ok(_) => return Err(source.error_at(number, "each line must be one JSON object")),
-                Err(cause) => {
-                    let cause = cause.to_string().replace(" at line 1 column", " at column");
-                    return Err(source
-                        .error_at(number, format!("each line must be one JSON object: {cause}")));
-                }
-            }
-        }
-        Ok((!objects.is_empty()).then_some(objects))
-    };
-    Ok(std::iter::from_fn(move || next().transpose()))
+    Ok(Box::new(Objects::open(source, "importing")?.map(move |batch| batch.and_then(&typed))))
 }
 
 fn fields_of(object: &Object) -> Fields {

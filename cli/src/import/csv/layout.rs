@@ -1,0 +1,123 @@
+//! Finds a file's delimiter and its header, from its first records.
+
+use std::io::{Cursor, Read};
+
+use arrow::datatypes::DataType;
+use fragmenta::Result;
+
+use super::records::Records;
+use super::spelling::Spelling;
+use crate::formats::Format;
+use crate::import::guess::type_of_text;
+use crate::import::source::Source;
+
+const SAMPLE_BYTES: u64 = 1 << 20;
+const SAMPLE_RECORDS: usize = 100;
+
+/// Of those that fit a file equally well, the last is taken.
+const DELIMITERS: &[u8] = b"|,;\t";
+
+pub(super) struct Layout {
+    pub(super) delimiter: u8,
+    /// The records above the header.
+    pub(super) titles: usize,
+    /// Whether a space follows each delimiter of the header.
+    pub(super) is_padded: bool,
+}
+
+struct Record {
+    line: u64,
+    cells: Vec<String>,
+}
+
+impl Record {
+    fn filled(&self) -> impl Iterator<Item = &String> {
+        self.cells.iter().filter(|cell| !cell.trim().is_empty())
+    }
+}
+
+pub(super) fn find(source: &Source<'_>) -> Result<Layout> {
+    let mut start = Vec::new();
+    let read = source.text("opening")?.take(SAMPLE_BYTES).read_to_end(&mut start);
+    read.map_err(|cause| source.error(cause))?;
+    // Excel's way to name the delimiter.
+    let named = match start[..] {
+        [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => Some(delimiter),
+        _ => None,
+    };
+    let hints = &source.hints.csv;
+    let known = hints.delimiter.or(named).or((source.format == Format::Tsv).then_some(b'\t'));
+
+    let with = |delimiter: u8| {
+        let records = sample(source, &start, delimiter);
+        let first = usize::from(named.is_some()).min(records.len());
+        let titles = match hints.header_line {
+            Some(line) => records.partition_point(|record| record.line < line),
+            None if hints.columns.is_empty() => first + titles_in(&records[first..]).unwrap_or(0),
+            None => first,
+        };
+        let header = records.get(titles).map_or(&[][..], |header| &header.cells);
+        let alike = records[titles..].iter().filter(|record| record.cells.len() == header.len());
+        let is_padded = header.len() > 1 && header[1..].iter().all(|name| name.starts_with(' '));
+        let fit = (header.len() > 1).then(|| (alike.count(), header.len()));
+        (fit, Layout { delimiter, titles, is_padded })
+    };
+    let tried = DELIMITERS.iter().filter(|_| known.is_none()).map(|delimiter| with(*delimiter));
+    let best = tried.filter(|(fit, _)| fit.is_some()).max_by_key(|(fit, _)| *fit);
+    Ok(best.unwrap_or_else(|| with(known.unwrap_or(b','))).1)
+}
+
+/// The records up to the first that cannot be read, which the delimiter may be to blame for.
+fn sample(source: &Source<'_>, start: &[u8], delimiter: u8) -> Vec<Record> {
+    let mut records = Records::new(source, Box::new(Cursor::new(start.to_vec())), delimiter, false);
+    let next = || {
+        records.advance().ok().filter(|is_there| *is_there)?;
+        let cells = records.values().ok()?.map(|cell| cell.unwrap_or_default().to_owned());
+        Some(Record { line: records.line(), cells: cells.collect() })
+    };
+    let above = source.hints.csv.header_line.unwrap_or(0) as usize;
+    std::iter::from_fn(next).take(SAMPLE_RECORDS.saturating_add(above)).collect()
+}
+
+/// The number of records above the first full one, if there is a sign that it is the header.
+fn titles_in(records: &[Record]) -> Option<usize> {
+    let as_wide = |width: usize| records.iter().filter(move |record| record.cells.len() == width);
+    let widths = records.iter().map(|record| record.cells.len()).filter(|width| *width > 1);
+    let width = widths.max_by_key(|width| (as_wide(*width).count(), *width))?;
+    let full = as_wide(width).map(|record| record.filled().count()).max()?;
+    // The first column may be a row index, which has no name.
+    let is_full = |record: &Record| {
+        let filled = record.filled().count();
+        filled > 0 && filled + usize::from(record.cells[0].trim().is_empty()) >= full
+    };
+    let at = records.iter().position(is_full)?;
+    let (above, header, body) = (records[..at].last()?, &records[at], &records[at + 1..]);
+
+    let is_set_apart = above.filled().count() == 0 || above.line + 1 < header.line;
+    let heads_a_type = (0..width).any(|column| {
+        let cells = || body.iter().filter_map(|record| record.cells.get(column));
+        cells().any(|cell| kind_of(cell) == Kind::Typed)
+            && cells().all(|cell| kind_of(cell) != Kind::Text)
+            && header.cells.get(column).is_some_and(|name| kind_of(name) == Kind::Text)
+    });
+    let is_names = header.filled().all(|name| kind_of(name) == Kind::Text);
+    (header.cells.len() == width && is_names && (is_set_apart || heads_a_type)).then_some(at)
+}
+
+#[derive(PartialEq)]
+pub(super) enum Kind {
+    Missing,
+    Text,
+    /// A number or a date, in any spelling.
+    Typed,
+}
+
+pub(super) fn kind_of(text: &str) -> Kind {
+    let meanings = Spelling::both(None, None).map(|spelling| spelling.standard(text));
+    let mut types = meanings.iter().flatten().map(|meaning| type_of_text(meaning));
+    match types.find(|own| !matches!(own, DataType::Utf8 | DataType::Boolean)) {
+        Some(DataType::Null) => Kind::Missing,
+        Some(_) => Kind::Typed,
+        None => Kind::Text,
+    }
+}

@@ -1,0 +1,106 @@
+//! Numbers, dates and booleans as people write them.
+
+use std::borrow::Cow;
+use std::net::Ipv4Addr;
+
+use chrono::{Datelike, NaiveDate, NaiveTime};
+
+use crate::import::guess::{is_missing, type_of_number, type_of_time};
+use crate::import::hints::{DateOrder, Decimal};
+
+/// Besides the point or the comma: apostrophes, and the spaces that do not break.
+const THOUSANDS: [char; 5] = ['\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
+
+const CLEAR_DATES: [&str; 6] =
+    ["%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
+const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
+const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
+const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+
+const TRUTHS: [(&str, [&str; 4]); 2] =
+    [("true", ["yes", "y", "t", "on"]), ("false", ["no", "n", "f", "off"])];
+
+/// One way to write them.
+#[derive(Clone, Copy)]
+pub(super) struct Spelling {
+    pub(super) decimal: Decimal,
+    pub(super) date_order: DateOrder,
+}
+
+impl Spelling {
+    /// The two ways, of which any column follows one at most. Flags make them alike.
+    pub(super) fn both(decimal: Option<Decimal>, date_order: Option<DateOrder>) -> [Self; 2] {
+        [(Decimal::Point, DateOrder::Mdy), (Decimal::Comma, DateOrder::Dmy)].map(|usual| Self {
+            decimal: decimal.unwrap_or(usual.0),
+            date_order: date_order.unwrap_or(usual.1),
+        })
+    }
+
+    /// `text` as a program would write it, or `None` if only another spelling could mean it.
+    pub(super) fn standard(self, text: &str) -> Option<Cow<'_, str>> {
+        let text = text.trim();
+        let has_own_mark = self.decimal == Decimal::Point || !text.contains('.');
+        if is_missing(text)
+            || (has_own_mark && type_of_number(text).is_some())
+            || type_of_time(text).is_some()
+        {
+            return Some(text.into());
+        }
+        let is_it = |word: &&str| word.eq_ignore_ascii_case(text);
+        if let Some((truth, _)) = TRUTHS.iter().find(|(_, words)| words.iter().any(is_it)) {
+            return Some((*truth).into());
+        }
+        match self.number(text).or_else(|| self.moment(text)) {
+            Some(standard) => Some(standard.into()),
+            None => (has_own_mark || text.contains(':')).then(|| text.into()),
+        }
+    }
+
+    fn number(self, text: &str) -> Option<String> {
+        let (mark, other) = if self.decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+        let (sign, unsigned) = text.strip_prefix(['-', '−']).map_or(("", text), |rest| ("-", rest));
+        let (whole, fraction) = unsigned.split_once(mark).unwrap_or((unsigned, ""));
+        let point = if whole.len() < unsigned.len() { "." } else { "" };
+        if whole.is_empty() || fraction.is_empty() != point.is_empty() {
+            return None;
+        }
+        let digits = match whole.chars().find(|c| !c.is_ascii_digit()) {
+            None => whole.to_owned(),
+            Some(gap) => {
+                // With plain spaces and no fraction, it may as well be a telephone number.
+                let is_gap =
+                    gap == other || THOUSANDS.contains(&gap) || (gap == ' ' && !point.is_empty());
+                let mut groups = whole.split(gap);
+                let in_threes = groups.next().is_some_and(|first| (1..=3).contains(&first.len()))
+                    && groups
+                        .all(|group| group.len() == 3 && group.bytes().all(|b| b.is_ascii_digit()));
+                (is_gap && in_threes && text.parse::<Ipv4Addr>().is_err())
+                    .then(|| whole.replace(gap, ""))?
+            }
+        };
+        Some(format!("{sign}{digits}{point}{fraction}"))
+            .filter(|number| type_of_number(number).is_some())
+    }
+
+    /// A year needs its four digits, since the century too would be a guess.
+    fn moment(self, text: &str) -> Option<String> {
+        let ordered = if self.date_order == DateOrder::Dmy { DAY_FIRST } else { MONTH_FIRST };
+        let (date, rest) = CLEAR_DATES
+            .iter()
+            .chain(&ordered)
+            .filter_map(|form| NaiveDate::parse_and_remainder(text, form).ok())
+            .find(|(date, _)| (1000..=9999).contains(&date.year()))?;
+        if rest.is_empty() {
+            return Some(date.to_string());
+        }
+        let rest = rest.strip_prefix([' ', 'T', ','])?.trim_start();
+        let (time, zone) =
+            TIMES.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok())?;
+        let zone = match zone.trim_start() {
+            "Z" | "UTC" | "GMT" => "Z",
+            offset if offset.is_empty() || offset.starts_with(['+', '-']) => offset,
+            _ => return None,
+        };
+        Some(format!("{date}T{time}{zone}"))
+    }
+}
