@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::UInt64Type;
-use fragmenta_commit::{Action, Transaction};
+use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
-use fragmenta_format::Change;
+use fragmenta_format::{Change, Manifest};
 use fragmenta_planner::{Staleness, sharing_a_layer};
 use rayon::prelude::*;
 
@@ -71,6 +71,16 @@ pub struct ColumnOutcome {
     pub fragments_touched: u64,
 }
 
+impl ColumnOutcome {
+    fn new(head: &Manifest, computed: &RowSet) -> Self {
+        Self {
+            version: head.version(),
+            rows_computed: computed.len(),
+            fragments_touched: head.fragments().locate(computed).len() as u64,
+        }
+    }
+}
+
 impl Table {
     /// Computes the rows that never were, and those whose inputs were written since. Stale computed inputs go first.
     ///
@@ -95,7 +105,7 @@ impl Table {
             }
             outcome
         })?;
-        self.outcome(None, &computed)
+        Ok(ColumnOutcome::new(&*self.head()?, &computed))
     }
 
     /// Computes the stale rows of one column that wait for no input.
@@ -145,16 +155,11 @@ impl Table {
     /// The last step. A row is left out if meanwhile an input was written, or another refresh computed it.
     /// A result commits once: doing it again changes nothing, and reports the first time.
     pub fn commit_column_result(&self, result: ColumnResult) -> Result<ColumnOutcome> {
-        let (version, rows) = self.commit_values(result)?;
-        self.outcome(Some(version), &rows)
-    }
-
-    fn outcome(&self, version: Option<Version>, computed: &RowSet) -> Result<ColumnOutcome> {
-        let head = self.head()?;
+        // Nothing is read after the commit, since an error would deny that it happened.
+        let (committed, rows) = self.commit_values(result)?;
         Ok(ColumnOutcome {
-            version: version.unwrap_or(head.version()),
-            rows_computed: computed.len(),
-            fragments_touched: head.fragments().locate(computed).len() as u64,
+            version: committed.version(),
+            ..ColumnOutcome::new(&committed.manifest, &rows)
         })
     }
 
@@ -191,7 +196,7 @@ impl Table {
     fn commit_values(
         &self,
         ColumnResult { origin, field, recipe, layers, .. }: ColumnResult,
-    ) -> Result<(Version, RowSet)> {
+    ) -> Result<(Committed, RowSet)> {
         self.check_origin(&origin)?;
         let mut actions =
             self.snapshot()?.folds(&layers.iter().map(|layer| layer.rows.set()).collect())?;
@@ -213,7 +218,8 @@ impl Table {
                     _ => None,
                 },
             );
-        Ok((committed.version(), covered.collect()))
+        let covered = covered.collect();
+        Ok((committed, covered))
     }
 }
 
