@@ -86,11 +86,13 @@ def test_a_read_goes_by_fragment_and_pushes_filters_down(spark, s3):
     frame = spark.read.format("fragmenta").option("table", "t").load(s3)
     assert frame.rdd.getNumPartitions() == 3
 
-    some = frame.where("id > 0 AND Name IN ('a\\'', 'b') AND price < 3 AND at > '2026-01-01' AND id % 3 = 0")
+    condition = "id > 0 AND Name IN ('a\\'', 'b') AND price < 3 AND at > '2026-01-01' AND id % 3 = 0"
+    some = spark.read.format("fragmenta").options(table="t", pushdown="true").load(s3).where(condition)
     assert [tuple(row) for row in some.collect()] == [(3, "a'", decimal.Decimal("2.25"), moment, [1, 2])]
     left_to_spark = some._jdf.queryExecution().executedPlan().toString().splitlines()[1]
     assert "% 3" in left_to_spark and "Name" not in left_to_spark and "price" not in left_to_spark
-    assert frame.count() == 5
+    assert (frame.where(condition).count(), frame.count()) == (1, 5)
+    assert spark.read.format("fragmenta").options(table="t", filter="id >= 3").load(s3).count() == 2
     assert spark.read.format("fragmenta").options(table="t", version="1").load(s3).count() == 6
 
 

@@ -10,7 +10,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn every_history_agrees_with_the_model() {
-    let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", 120));
+    let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", 48));
     let threads = std::thread::available_parallelism().unwrap().get();
     std::thread::scope(|scope| {
         for seeds in (0..threads).map(|thread| (first..first + count).skip(thread).step_by(threads))

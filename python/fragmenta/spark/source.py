@@ -37,7 +37,8 @@ def register(spark: SparkSession) -> None:
 class FragmentaDataSource(DataSource):
     """Reads a table by fragment, and writes to one in a single commit.
 
-    The path is the database, and the option `table` the table. A read may have `version`, as a number or a tag.
+    The path is the database, and the option `table` the table. A read may have `version`, as a number or a tag,
+    `filter`, in SQL, and `pushdown`, which is safe only for a DataFrame that one query reads once.
     A write may have `rows_per_fragment`, and `partition_by` with commas between its columns.
     """
 
@@ -56,7 +57,13 @@ class FragmentaDataSource(DataSource):
         fragments = [fragment.id for fragment in snapshot.fragments()]
         # Spark sees some columns under other types, in which a comparison may come out otherwise.
         alike = {own.name for own in snapshot.schema if not pa.types.is_temporal(own.type) or own.type == pa.date32()}
-        return _Reader(self._place(), snapshot.version, fragments, schema.fieldNames(), alike)
+        # Spark keeps the reader of a DataFrame's last filtered query, and uses it for other queries too.
+        pushdown = self.options.get("pushdown", "false").lower()
+        if pushdown not in ("true", "false"):
+            raise InvalidInputError(f"the option 'pushdown' must be true or false, not '{pushdown}'")
+        comparable = alike if pushdown == "true" else set()
+        conditions = [f"({self.options['filter']})"] if "filter" in self.options else []
+        return _Reader(self._place(), snapshot.version, fragments, schema.fieldNames(), comparable, conditions)
 
     def writer(self, schema: StructType, overwrite: bool) -> DataSourceArrowWriter:
         """A write. If the table does not exist, it is first created empty."""
@@ -72,7 +79,7 @@ class FragmentaDataSource(DataSource):
         return _Writer(place, options, overwrite)
 
     def _place(self, *others: str) -> "_Place":
-        return _Place.of(self.options, others or ("version",))
+        return _Place.of(self.options, others or ("version", "filter", "pushdown"))
 
     def _snapshot(self) -> Snapshot:
         version = self.options.get("version")
