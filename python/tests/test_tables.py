@@ -149,7 +149,9 @@ def test_errors_have_types(db, tmp_path):
         with pytest.raises(kind, match=text):
             call()
     assert table.version == 1
-    next((tmp_path / "db").rglob("*.parquet")).write_bytes(b"")
+    # A failed write may have left a file that the table does not use.
+    for file in (tmp_path / "db").rglob("*.parquet"):
+        file.write_bytes(b"")
     with pytest.raises(fragmenta.CorruptError, match="parquet"):
         fragmenta.connect(tmp_path / "db").table("t").scan().to_arrow()
 
