@@ -1,4 +1,4 @@
-//! The table that Fragmenta's benchmarks run on. `docs/performance.md` describes it, and has the figures.
+//! The tables that the benchmarks of the Rust API run on. `bench/run` compares with the peers, from Python.
 
 mod cases;
 mod fixture;

@@ -98,3 +98,7 @@ pub use write::WriteOptions;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/computed-columns.md")]
+struct ComputedColumns;

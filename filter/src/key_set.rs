@@ -1,7 +1,8 @@
 //! Sets of keys: what a test of one column comes to.
 
-use arrow::array::{Array, LargeBinaryArray};
+use arrow::array::{Array, AsArray, GenericByteArray, LargeBinaryArray};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{ArrowNativeType, ByteArrayType};
 
 use crate::error::Result;
 use crate::{KeyValues, Keys, word_at_or_after};
@@ -134,6 +135,12 @@ impl KeySet {
             [KeyRange { start, end: None }] if start.is_empty() => {
                 BooleanBuffer::new_set(array.len())
             }
+            // Encoding would copy the offsets.
+            [_] if let (Some(strings), Some(&[only])) =
+                (array.as_string_opt::<i32>(), self.points().as_deref()) =>
+            {
+                equal_to(only, strings)
+            }
             _ => match Keys::encode(array)?.values {
                 KeyValues::Words(words) => self.test_words(&words),
                 KeyValues::Bytes(strings) => self.test_strings(&strings),
@@ -167,13 +174,20 @@ impl KeySet {
 
     fn test_strings(&self, strings: &LargeBinaryArray) -> BooleanBuffer {
         if let Some(&[only]) = self.points().as_deref() {
-            return BooleanBuffer::collect_bool(strings.len(), |row| {
-                let key = strings.value(row);
-                key.last() == only.last() && key == only
-            });
+            return equal_to(only, strings);
         }
         BooleanBuffer::collect_bool(strings.len(), |row| {
             self.overlaps(strings.value(row), strings.value(row))
         })
     }
+}
+
+/// Which of `strings` are `key`. Their last bytes rule out most, with no call to compare them.
+fn equal_to<T: ByteArrayType>(key: &[u8], strings: &GenericByteArray<T>) -> BooleanBuffer {
+    let (ends, bytes) = (strings.value_offsets(), strings.value_data());
+    let tail = key.last_chunk::<4>();
+    BooleanBuffer::collect_bool(strings.len(), |row| {
+        let own = &bytes[ends[row].as_usize()..ends[row + 1].as_usize()];
+        own.last_chunk() == tail && own == key
+    })
 }

@@ -34,7 +34,10 @@ impl Place {
     /// The place of `value`, which is not NULL, or `None` if it cannot be compared with `column`.
     pub(crate) fn of(value: &Value, column: &DataType) -> Option<Self> {
         let column = decoded(column);
-        let value = convert(value.array(), decoded(value.array().data_type()))?;
+        let value = match value.array().data_type() {
+            DataType::Dictionary(_, values) => convert(value.array(), decoded(values))?,
+            _ => value.array().clone(),
+        };
         let given = value.data_type();
         if given == column || (is_string_of_bytes(given) && is_string_of_bytes(column)) {
             return Keys::encode(&value).ok()?.get(0).map(Self::on);

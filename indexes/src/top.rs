@@ -50,6 +50,11 @@ impl<T: Ord> Top<T> {
         Top { least: self.least, ..Top::new(self.most) }
     }
 
+    /// Takes no lower score than one that it is known to be offered enough of.
+    pub(crate) fn raise(&mut self, least: f32) {
+        self.least = self.least.max(least);
+    }
+
     /// How many it keeps at most.
     pub fn most(&self) -> usize {
         self.most

@@ -55,6 +55,10 @@ class Result(ArrowSource):
         """The rows, as a stream of batches."""
         return self._rows.to_reader()
 
+    def to_arrow(self) -> pa.Table:
+        """The rows, as a pyarrow table."""
+        return self._rows
+
     def __len__(self) -> int:
         return len(self._rows)
 
@@ -91,7 +95,7 @@ class Chore:
     reason: str
 
 
-def warn(messages: Iterable[str]) -> None:
-    """Tells the caller's caller what a read left out."""
+def warn(messages: Iterable[str], depth: int = 1) -> None:
+    """Tells the user's code, which is so many calls above the caller, what a read left out."""
     for message in messages:
-        warnings.warn(message, FragmentaWarning, stacklevel=3)
+        warnings.warn(message, FragmentaWarning, stacklevel=depth + 2)

@@ -1,9 +1,10 @@
 """Reading one version of a table."""
 
+import json
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -12,6 +13,13 @@ from .errors import InvalidInputError
 from .results import ArrowSource, Result, Status, warn
 
 Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
+TextQuery = str | Mapping[str, Any]
+Sought = tuple[str, str] | tuple[str, list[float], str]
+
+
+def query_text(query: TextQuery) -> str:
+    """Words as they are, or else JSON."""
+    return query if isinstance(query, str) else json.dumps(query)
 
 
 @dataclass(frozen=True)
@@ -37,14 +45,21 @@ class Scan(ArrowSource):
 
     def count(self) -> int:
         """The number of rows. Where an index is sure of them, no column is read."""
-        warn(self._snapshot.plan(self)[2])
-        return self._snapshot.count(self)
+        _, batches, warnings = self._snapshot.batches(replace(self, columns=[], order=[], batch_size=None))
+        warn(warnings)
+        return sum(batch.num_rows for batch in batches)
 
     def to_reader(self) -> pa.RecordBatchReader:
         """The rows, as a stream of batches."""
-        schema, _, warnings = self._snapshot.plan(self)
+        schema, batches, warnings = self._snapshot.batches(self)
         warn(warnings)
-        return pa.RecordBatchReader.from_batches(schema, self._snapshot.batches(self))
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def to_arrow(self) -> pa.Table:
+        """The rows, as a pyarrow table."""
+        schema, batches, warnings = self._snapshot.batches(self)
+        warn(warnings)
+        return pa.Table.from_batches(batches, schema)
 
 
 @dataclass(frozen=True)
@@ -119,6 +134,39 @@ class Snapshot:
             raise InvalidInputError(f"{min(rows)} is no row id")
         names = pinned.schema().names if columns is None else _sql.listed(columns)
         return Result(pa.Table.from_batches([pinned.take(rows, names)]))
+
+    def search_text(
+        self,
+        column: str,
+        query: TextQuery,
+        k: int = 10,
+        *,
+        columns: str | Iterable[str] | None = None,
+        filter: str | None = None,
+    ) -> Result:
+        """The best `k` rows for some words or a JSON query: `columns`, or else all and `_score`."""
+        return self._search((column, query_text(query)), k, columns, filter)
+
+    def search_vector(
+        self,
+        column: str,
+        vector: Iterable[float],
+        k: int = 10,
+        *,
+        columns: str | Iterable[str] | None = None,
+        filter: str | None = None,
+        **options: object,
+    ) -> Result:
+        """The nearest `k` rows: `columns`, or else all, `_score` and `_distance`."""
+        settings = ";".join(f"{name}={value}" for name, value in options.items())
+        return self._search((column, list(map(float, vector)), settings), k, columns, filter)
+
+    def _search(self, sought: Sought, k: int, columns: str | Iterable[str] | None, filter: str | None) -> Result:
+        if k < 0:
+            raise InvalidInputError(f"k must be a whole number from 0, not {k}")
+        rows, warnings = self._read().search(sought, k, None if columns is None else _sql.listed(columns), filter)
+        warn(warnings, depth=2)
+        return Result(pa.Table.from_batches([rows]))
 
     def fragments(self) -> list[Fragment]:
         """The fragments, in order."""

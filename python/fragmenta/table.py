@@ -1,7 +1,6 @@
 """A handle to a table."""
 
 import datetime
-import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,12 @@ from ._sql import identifier, literal, with_options
 from .errors import InvalidInputError
 from .function import Function
 from .results import Chore, Result, Written
-from .snapshot import Snapshot
+from .snapshot import Snapshot, TextQuery, query_text
 
 if TYPE_CHECKING:
     from .database import Database
 
 Row = dict[str, Any]
-TextQuery = str | Mapping[str, Any]
 
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.timezone.utc)
 
@@ -147,23 +145,6 @@ class Table(Snapshot):
 
     # Search
 
-    def search_text(self, column: str, query: TextQuery, k: int = 10, *, filter: str | None = None) -> Result:
-        """The best `k` rows for some words or a JSON query, with their `_score`."""
-        return self._search("full_text_search", filter, literal(column), _text(query), literal(k))
-
-    def search_vector(
-        self,
-        column: str,
-        vector: Iterable[float],
-        k: int = 10,
-        *,
-        filter: str | None = None,
-        **options: object,
-    ) -> Result:
-        """The nearest `k` rows, with their `_distance` and `_score`."""
-        settings = literal(";".join(f"{name}={value}" for name, value in options.items()))
-        return self._search("vector_search", filter, literal(column), _sql.vector(vector), literal(k), settings)
-
     def search_hybrid(
         self,
         vectors: Mapping[str, Iterable[float]],
@@ -172,6 +153,7 @@ class Table(Snapshot):
         *,
         ranker: str = "rrf",
         weights: Mapping[str, float] | None = None,
+        columns: str | Iterable[str] | None = None,
         filter: str | None = None,
     ) -> Result:
         """The best `k` rows for a search of each of some columns, which `weights` go by."""
@@ -185,13 +167,11 @@ class Table(Snapshot):
             return f"[{', '.join(each)}]"
 
         by_vector = routes(("field", "query_vector"), {name: _sql.vector(own) for name, own in vectors.items()})
-        by_text = routes(("column", "query"), {name: _text(own) for name, own in texts.items()})
-        return self._search("hybrid_search", filter, by_vector, by_text, literal(k), literal(ranker))
-
-    def _search(self, function: str, filter: str | None, *arguments: str) -> Result:
-        table = literal(identifier(*self._name))
+        by_text = routes(("column", "query"), {name: literal(query_text(own)) for name, own in texts.items()})
+        arguments = [literal(identifier(*self._name)), by_vector, by_text, literal(k), literal(ranker)]
+        wanted = "*" if columns is None else ", ".join(map(identifier, _sql.listed(columns)))
         return self._database.sql(
-            f"SELECT * FROM {function}({table}, {', '.join(arguments)}, filter => {literal(filter)})"
+            f"SELECT {wanted} FROM hybrid_search({', '.join(arguments)}, filter => {literal(filter)})"
         )
 
     # History
@@ -251,7 +231,3 @@ class Table(Snapshot):
     def verify(self) -> list[str]:
         """Reads every file, and describes all the damage that it finds."""
         return self._connection.upkeep(self._name).verify()
-
-
-def _text(query: TextQuery) -> str:
-    return literal(query if isinstance(query, str) else json.dumps(query))

@@ -29,10 +29,7 @@ pub(crate) fn call<T: Send>(
                 scope,
                 move || {
                     let _alive = alive;
-                    match pool_after_fork()? {
-                        Some(pool) => pool.install(|| work(own)),
-                        None => work(own),
-                    }
+                    with_threads(|| work(own))
                 },
             )?;
             let mut signals = Ok(());
@@ -45,6 +42,15 @@ pub(crate) fn call<T: Send>(
             signals.and_then(|()| outcome.map_err(to_python))
         })
     })
+}
+
+/// Runs `work` on this thread, which spares it some 100 µs. It is for work that has no monitor to cancel, and needs little stack.
+pub(crate) fn call_here<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> PyResult<T> {
+    py.check_signals()?;
+    py.detach(|| with_threads(work)).map_err(to_python)
 }
 
 /// Waits for `future`, and drops it once `monitor` is cancelled.
@@ -77,6 +83,13 @@ pub(crate) fn check_not_forked() -> Result<()> {
 fn is_forked() -> bool {
     static FIRST: OnceLock<u32> = OnceLock::new();
     *FIRST.get_or_init(std::process::id) != std::process::id()
+}
+
+fn with_threads<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    match pool_after_fork()? {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
 }
 
 /// Threads in the place of those that stayed in the parent, as a worker of a process pool needs.

@@ -5,11 +5,18 @@ use std::sync::{Mutex, PoisonError};
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
-use fragmenta::{Derived, FragmentId, Order, Result, RowId, Scan};
+use fragmenta::{
+    Derived, FragmentId, Order, Predicate, Result, RowId, Scan, Search, SearchQuery, TextQuery,
+    VectorQuery, Warning,
+};
+use fragmenta_sql::{operand, predicate};
 use pyo3::prelude::*;
 
-use crate::call::call;
+use crate::call::{call, call_here};
 use crate::error::to_python;
+
+/// A filter that is no longer than this cannot nest deeply enough to need a large stack.
+const SHALLOW_BYTES: usize = 400;
 
 /// What a `fragmenta.Scan` asks for.
 #[derive(FromPyObject)]
@@ -23,6 +30,13 @@ struct Wanted {
     fragment: Option<u32>,
 }
 
+/// A column, and what is looked for in it. A vector comes with options.
+#[derive(FromPyObject)]
+enum Sought {
+    Text(String, String),
+    Vector(String, Vec<f32>, String),
+}
+
 /// The id, partition, live rows, deleted rows and files.
 type Fragment = (u32, Option<String>, u64, u64, Vec<(String, u64)>);
 
@@ -33,24 +47,36 @@ type Status = (&'static str, String, String, Option<u64>);
 pub(crate) struct Snapshot(pub(crate) fragmenta::Snapshot);
 
 impl Snapshot {
-    fn scan(&self, wanted: Wanted) -> Result<Scan> {
-        let order = wanted.order.into_iter().map(|(name, descends)| {
-            if descends { Order::descending(name) } else { Order::ascending(name) }
+    /// Runs `work` with the predicate that some SQL stands for.
+    fn with_filter<T: Send>(
+        &self,
+        py: Python<'_>,
+        filter: Option<&str>,
+        work: impl FnOnce(Option<Predicate>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let whole = || work(filter.map(|filter| predicate(&self.0, filter)).transpose()?);
+        match filter.is_none_or(|filter| filter.len() <= SHALLOW_BYTES) {
+            true => call_here(py, whole),
+            false => call(py, |_| whole()),
+        }
+    }
+
+    fn scan(&self, wanted: &Wanted, filter: Option<Predicate>) -> Result<Scan> {
+        let order = wanted.order.iter().map(|(name, descends)| {
+            if *descends { Order::descending(&**name) } else { Order::ascending(&**name) }
         });
-        let filter =
-            wanted.filter.map(|filter| fragmenta_sql::predicate(&self.0, &filter)).transpose()?;
         let scan = wanted.fragment.map_or(Ok(self.0.scan()), |id| {
             self.0.fragment(FragmentId::new(id)).map(|fragment| fragment.scan())
         })?;
-        let scan = wanted
-            .columns
-            .into_iter()
-            .fold(filter.into_iter().fold(scan.order_by(order), Scan::filter), Scan::select);
-        Ok(wanted
-            .batch_size
-            .into_iter()
-            .fold(wanted.limit.into_iter().fold(scan, Scan::limit), Scan::batch_size))
+        let scan = filter.into_iter().fold(scan.order_by(order), Scan::filter);
+        let scan = wanted.columns.iter().fold(scan, Scan::select);
+        let scan = wanted.limit.into_iter().fold(scan, Scan::limit);
+        Ok(wanted.batch_size.into_iter().fold(scan, Scan::batch_size))
     }
+}
+
+fn texts(warnings: Vec<Warning>) -> Vec<String> {
+    warnings.iter().map(ToString::to_string).collect()
 }
 
 #[pymethods]
@@ -101,37 +127,56 @@ impl Snapshot {
         rows: Vec<u64>,
         columns: Vec<String>,
     ) -> PyResult<PyArrowType<RecordBatch>> {
-        call(py, |_| self.0.take(&Vec::from_iter(rows.into_iter().map(RowId::new)), columns))
+        call_here(py, || self.0.take(&Vec::from_iter(rows.into_iter().map(RowId::new)), columns))
             .map(PyArrowType)
     }
 
-    /// The scan's columns, its plan and its warnings.
-    fn plan(
+    /// The scan's columns, and its plan.
+    fn plan(&self, py: Python<'_>, wanted: Wanted) -> PyResult<(PyArrowType<Schema>, String)> {
+        self.with_filter(py, wanted.filter.as_deref(), |filter| {
+            let scan = self.scan(&wanted, filter)?;
+            Ok((PyArrowType(Schema::clone(&*scan.schema()?)), scan.explain()?))
+        })
+    }
+
+    /// The scan's columns, its rows and its warnings.
+    fn batches(
         &self,
         py: Python<'_>,
         wanted: Wanted,
-    ) -> PyResult<(PyArrowType<Schema>, String, Vec<String>)> {
-        call(py, |_| {
-            let scan = self.scan(wanted)?;
-            Ok((
-                PyArrowType(Schema::clone(&*scan.schema()?)),
-                scan.explain()?,
-                scan.warnings()?.iter().map(ToString::to_string).collect(),
-            ))
+    ) -> PyResult<(PyArrowType<Schema>, Batches, Vec<String>)> {
+        self.with_filter(py, wanted.filter.as_deref(), |filter| {
+            let scan = self.scan(&wanted, filter)?;
+            let batches = scan.batches()?;
+            let schema = PyArrowType(Schema::clone(batches.schema()));
+            Ok((schema, Batches(Mutex::new(batches)), texts(scan.warnings()?)))
         })
     }
 
-    fn count(&self, py: Python<'_>, wanted: Wanted) -> PyResult<u64> {
-        call(py, |monitor| {
-            let batches = self.scan(wanted)?.order_by([]).select([""; 0]).batches()?;
-            batches
-                .map(|batch| monitor.check().and(batch).map(|batch| batch.num_rows() as u64))
-                .sum()
+    /// The best rows, and the warnings.
+    fn search(
+        &self,
+        py: Python<'_>,
+        sought: Sought,
+        count: usize,
+        columns: Option<Vec<String>>,
+        filter: Option<&str>,
+    ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
+        self.with_filter(py, filter, |filter| {
+            let query: SearchQuery = match sought {
+                Sought::Text(column, text) => {
+                    TextQuery::parse(operand(&self.0, &column), &text)?.into()
+                }
+                Sought::Vector(column, vector, options) => {
+                    VectorQuery::new(operand(&self.0, &column), vector)
+                        .with_options(&options)?
+                        .into()
+                }
+            };
+            let search = filter.into_iter().fold(self.0.search(query, count), Search::filter);
+            let search = columns.into_iter().fold(search, Search::select);
+            Ok((PyArrowType(search.collect()?), texts(search.warnings()?)))
         })
-    }
-
-    fn batches(&self, py: Python<'_>, wanted: Wanted) -> PyResult<Batches> {
-        call(py, |_| Ok(Batches(Mutex::new(self.scan(wanted)?.batches()?))))
     }
 
     fn stale_rows(&self, column: &str) -> PyResult<Vec<u64>> {
@@ -149,8 +194,9 @@ impl Batches {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {
-        py.check_signals()?;
-        Ok(call(py, |_| self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose())?
-            .map(PyArrowType))
+        Ok(call_here(py, || {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()
+        })?
+        .map(PyArrowType))
     }
 }

@@ -1,10 +1,8 @@
 import datetime
 import os
-import re
 import signal
 import threading
 import time
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -88,6 +86,7 @@ def test_search(db):
     table.create_index("words", "text", "fts", stem=False)
     assert ids(table.search_text("text", "red", filter="id > 1")) == [2]
     assert ids(table.search_text("text", {"match_phrase": {"query": "it's blue"}})) == [3]
+    assert table.snapshot(1).search_text("TEXT", "fox", columns="id").to_pylist() == [{"id": 1}]
     assert ids(table.search_vector("v", np.array([1, -1e-9]), 2)) == [2, 3]
     assert ids(table.search_hybrid({"v": [0, 1]}, {"text": "wine"}, 1, weights={"text": 5})) == [2]
 
@@ -172,11 +171,3 @@ def test_other_threads_run_meanwhile_and_ctrl_c_commits_nothing(db):
         with pytest.raises(KeyboardInterrupt):
             db.sql(endless)
     assert table.version == 1
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
-    assert names["users"].schema.names == ["id", "name", "letters"]

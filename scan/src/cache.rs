@@ -4,9 +4,11 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use fragmenta_format::{Result, TableId};
 use fragmenta_indexes::{Page, PageCache};
-use quick_cache::{DefaultHashBuilder, Equivalent, OptionsBuilder, Weighter};
+use quick_cache::{OptionsBuilder, Weighter};
+use xxhash_rust::xxh3::xxh3_128;
 
 /// Few enough that one shard has room for a large page.
 const SHARDS: usize = 8;
@@ -16,7 +18,7 @@ const OVERHEAD_BYTES: usize = 192;
 
 /// Parsed footers, index roots and decoded pages, up to a number of bytes. Files never change, so
 /// nothing here can go stale. No query's result is ever kept.
-pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes>);
+pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes, RandomState>);
 
 /// A thing that is derived from a file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,18 +34,9 @@ pub(crate) enum Part {
     Built,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key(TableId, Box<str>, Part);
-
-/// Hashes as the [`Key`] that it stands for.
-#[derive(Hash)]
-struct KeyRef<'a>(TableId, &'a str, Part);
-
-impl Equivalent<Key> for KeyRef<'_> {
-    fn equivalent(&self, key: &Key) -> bool {
-        self.0 == key.0 && self.2 == key.2 && *self.1 == *key.1
-    }
-}
+/// A file is known by 128 bits of hash, so that a page costs no hashing or comparing of names.
+#[derive(PartialEq, Eq, Hash)]
+struct Key([u64; 2], Part);
 
 #[derive(Clone)]
 struct ByBytes;
@@ -66,7 +59,7 @@ impl Cache {
         Self(quick_cache::sync::Cache::with_options(
             options,
             ByBytes,
-            DefaultHashBuilder::default(),
+            RandomState::default(),
             Default::default(),
         ))
     }
@@ -76,8 +69,9 @@ impl Cache {
         self.0.weight()
     }
 
-    pub(crate) fn of<'a>(&'a self, table: TableId, file: &'a str) -> FileCache<'a> {
-        FileCache { cache: self, table, file }
+    pub(crate) fn of(&self, table: TableId, file: &str) -> FileCache<'_> {
+        let hash = xxh3_128(&[&table.get().to_le_bytes(), file.as_bytes()].concat());
+        FileCache { cache: self, file: [hash as u64, (hash >> 64) as u64] }
     }
 }
 
@@ -91,13 +85,12 @@ impl fmt::Debug for Cache {
 #[derive(Clone, Copy)]
 pub(crate) struct FileCache<'a> {
     cache: &'a Cache,
-    table: TableId,
-    file: &'a str,
+    file: [u64; 2],
 }
 
 impl FileCache<'_> {
     fn page(&self, part: Part) -> Option<Page> {
-        self.cache.0.get(&KeyRef(self.table, self.file, part)).map(|(page, _)| page)
+        self.cache.0.get(&Key(self.file, part)).map(|(page, _)| page)
     }
 
     pub(crate) fn find<T: Any + Send + Sync>(&self, part: Part) -> Option<Arc<T>> {
@@ -105,7 +98,7 @@ impl FileCache<'_> {
     }
 
     pub(crate) fn keep(&self, part: Part, value: Page, bytes: usize) {
-        self.cache.0.insert(Key(self.table, self.file.into(), part), (value, bytes));
+        self.cache.0.insert(Key(self.file, part), (value, bytes));
     }
 
     pub(crate) fn find_or_load<T: Any + Send + Sync>(

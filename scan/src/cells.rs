@@ -49,7 +49,7 @@ impl Files {
         Self { folder, ..self.clone() }
     }
 
-    pub(crate) fn cache_of<'a>(&'a self, file: &'a str) -> FileCache<'a> {
+    pub(crate) fn cache_of(&self, file: &str) -> FileCache<'_> {
         self.cache.of(self.table, file)
     }
 

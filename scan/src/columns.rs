@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef, UInt64Type};
+use fragmenta_coverage::RowId;
 use fragmenta_format::{FieldId, Result, Schema};
 
 /// The name of the hidden column that holds each row's id.
@@ -25,6 +27,14 @@ static HIDDEN: LazyLock<[Column; 3]> = LazyLock::new(|| {
         column(FRAGMENT_ID, DataType::UInt32, Source::FragmentId),
     ]
 });
+
+/// The rows in what was read for [`Column::row_id`].
+///
+/// # Panics
+/// If it is a column of another type.
+pub fn ids_in(column: &dyn Array) -> impl Iterator<Item = RowId> + '_ {
+    column.as_primitive::<UInt64Type>().values().iter().copied().map(RowId::new)
+}
 
 /// Where a column's values come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

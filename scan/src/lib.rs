@@ -25,7 +25,7 @@ mod verify;
 pub use cache::Cache;
 pub use cells::Files;
 pub use changes::{CHANGE_TYPE, Changes};
-pub use columns::{Column, FRAGMENT_ID, ROW_ADDRESS, ROW_ID};
+pub use columns::{Column, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ids_in};
 pub use keys::{KeyReader, SegmentKeys};
 pub use rank::SearchPlan;
 pub use reader::{Reader, ScanPlan};

@@ -10,6 +10,9 @@ use fragmenta_format::Fragment;
 pub(crate) const PIECE_ROWS: u32 = 64 << 10;
 pub(crate) const PIECE_BYTES: u64 = 16 << 20;
 
+/// Pieces are joined while they have no more rows than this between them, however far those lie apart.
+const SCATTERED_ROWS: usize = 256;
+
 /// However narrow a row is, working on it takes about so much.
 const LEAST_ROW_BYTES: u64 = 64;
 
@@ -25,6 +28,18 @@ impl Piece {
     /// Cuts those of `rows` that are in `fragment` into pieces, in order.
     pub(crate) fn cut(fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
         Self::cut_within(PIECE_BYTES, fragment, rows)
+    }
+
+    /// [`cut`](Self::cut), with those pieces joined whose rows are too few to be worth one each.
+    pub(crate) fn cut_sparingly(fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
+        let most = SCATTERED_ROWS.min(reach(PIECE_BYTES, fragment) as usize);
+        let mut pieces = Self::cut(fragment, rows);
+        pieces.dedup_by(|next, piece| {
+            let fits = piece.len() + next.len() <= most;
+            piece.offsets.extend(next.offsets.iter().filter(|_| fits).cloned());
+            fits
+        });
+        pieces
     }
 
     /// [`cut`](Self::cut), into pieces of no more than so many bytes.

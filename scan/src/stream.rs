@@ -192,7 +192,7 @@ impl Batches {
     fn next_job(&mut self) -> Option<Job> {
         while self.jobs.is_empty() {
             let (fragment, rows) = self.fragments.next()?;
-            for piece in Piece::cut(
+            for piece in Piece::cut_sparingly(
                 &fragment,
                 &rows.map_or_else(|| fragment.live(), std::borrow::Cow::Owned),
             ) {

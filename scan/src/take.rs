@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, UInt64Array};
+use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::UInt64Type;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Entity, Error, Result};
 
 use crate::search::Searcher;
-use crate::{Column, Reader, ScanPlan, ScanStats};
+use crate::{Column, Reader, ScanPlan, ScanStats, ids_in};
 
 impl Reader {
     /// `columns` of those of `rows` that are live, in the table's order.
@@ -76,14 +75,7 @@ impl ScanPlan {
         }
         let mut batches = plan.run()?;
         for batch in batches.by_ref() {
-            rows |= &batch?
-                .column(0)
-                .as_primitive::<UInt64Type>()
-                .values()
-                .iter()
-                .copied()
-                .map(RowId::new)
-                .collect();
+            rows |= &ids_in(batch?.column(0)).collect();
         }
         let mut stats = batches.stats();
         stats.bytes_read += files.folder().bytes_read();

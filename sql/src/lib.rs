@@ -37,7 +37,7 @@ mod words;
 
 pub use catalog::Catalog;
 pub use datafusion;
-pub use filter::predicate;
+pub use filter::{operand, predicate};
 pub use formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;

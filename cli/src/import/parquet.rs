@@ -1,6 +1,10 @@
 //! Parquet, from any writer.
 
+use std::cell::Cell;
+use std::fmt::Display;
 use std::fs::File;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema};
@@ -11,8 +15,26 @@ use super::source::Source;
 use super::{BATCH_BYTES, BATCH_ROWS, Batches, columns_for};
 
 fn open(source: &Source<'_>) -> Result<ParquetRecordBatchReaderBuilder<File>> {
-    ParquetRecordBatchReaderBuilder::try_new(source.file().map_err(|cause| source.error(cause))?)
-        .map_err(|cause| source.error(cause))
+    let file = source.file().map_err(|cause| source.error(cause))?;
+    guarded(|| ParquetRecordBatchReaderBuilder::try_new(file)).map_err(|cause| source.error(cause))
+}
+
+/// The `parquet` crate panics on some damage. This makes that an error like the others, and keeps it off the screen.
+fn guarded<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                usual(panic);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
+    IS_GUARDED.set(false);
+    outcome.map_err(|_| Error::invalid("it is damaged"))?.map_err(Error::invalid)
 }
 
 pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
@@ -32,10 +54,9 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
         .max()
         .unwrap_or(1)
         .max(1);
-    let batches = file
-        .with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS))
-        .build()
-        .map_err(|cause| source.error(cause))?;
+    let file = file.with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS));
+    let mut reader = guarded(|| file.build()).map_err(|cause| source.error(cause))?;
+    let batches = std::iter::from_fn(move || guarded(|| reader.next().transpose()).transpose());
 
     let mut done = 0;
     let mut typed = move |batch: RecordBatch| -> Result<RecordBatch> {
@@ -51,7 +72,7 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
         });
         Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
     };
-    Ok(Box::new(batches.map(move |batch| {
-        batch.map_err(Into::into).and_then(&mut typed).map_err(|cause| source.error(cause))
-    })))
+    Ok(Box::new(
+        batches.map(move |batch| batch.and_then(&mut typed).map_err(|cause| source.error(cause))),
+    ))
 }

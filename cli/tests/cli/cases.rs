@@ -1,6 +1,7 @@
 //! The files in `tests/cases`: a new database for each, and a new process for each record.
 
 use std::io;
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -41,14 +42,38 @@ fn cell(value: &Value) -> String {
     }
 }
 
+/// `file` is a path from this crate's folder.
+fn run(sandbox: Sandbox, file: &str) {
+    let sandbox = Arc::new(sandbox);
+    let mut runner = Runner::new(|| std::future::ready(Ok(Processes(sandbox.clone()))));
+    let outcome = runner.run_file(format!("{}/{file}", env!("CARGO_MANIFEST_DIR")));
+    outcome.unwrap_or_else(|error| panic!("{}", error.display(false)));
+}
+
+#[test]
+fn a_database_of_format_1_opens_whole() {
+    let (sandbox, fixture) =
+        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/format-1"));
+    assert!(
+        Command::new("cp")
+            .args(["-R", fixture])
+            .arg(sandbox.path("db"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(
+        sandbox.run(&["verify", "db"]).unwrap(),
+        "items: ok\ntotals: ok\ntypes: ok\nshop.orders: ok"
+    );
+    run(sandbox, "../fixtures/format-1.slt");
+}
+
 macro_rules! cases {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            let sandbox = Arc::new(Sandbox::new());
-            let mut runner = Runner::new(|| std::future::ready(Ok(Processes(sandbox.clone()))));
-            let outcome = runner.run_file(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/", stringify!($name), ".slt"));
-            outcome.unwrap_or_else(|error| panic!("{}", error.display(false)));
+            run(Sandbox::new(), concat!("tests/cases/", stringify!($name), ".slt"));
         }
     )*};
 }

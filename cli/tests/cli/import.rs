@@ -210,3 +210,20 @@ fn any_schema_goes_through_parquet_unchanged() {
         );
     }
 }
+
+#[test]
+fn damaged_parquet_is_refused_by_name_and_never_panics() {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(1));
+    sandbox.sql("CREATE TABLE t AS SELECT value AS n, [value % 3, NULL] AS l, 's' || value % 5 AS s FROM range(90)").unwrap();
+    sandbox.run(&["export", "db", "t", "t.parquet"]).unwrap();
+    let whole = std::fs::read(sandbox.path("t.parquet")).unwrap();
+    let refusal = |_| {
+        let mut damaged = whole.clone();
+        damaged[random.below(whole.len() / 2)] ^= 1 << random.below(8);
+        sandbox.write("a.parquet", damaged);
+        sandbox.run(&["import", "db", "u", "a.parquet"]).err()
+    };
+    let refusals: Vec<String> = (0..120).filter_map(refusal).collect();
+    assert!(refusals.iter().all(|said| said.starts_with("error: a.parquet")), "{refusals:#?}");
+    assert!(refusals.iter().any(|said| said.ends_with("it is damaged")), "{refusals:#?}");
+}

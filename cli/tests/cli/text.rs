@@ -83,3 +83,20 @@ fn formulas_are_escaped_only_when_that_is_asked_for() {
     assert_eq!(print("csv").unwrap(), safe.trim_end());
     assert!(print("jsonl").unwrap_err().contains("needs --format csv"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_terminal_is_spared_control_characters_in_every_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write("q.sql", "SELECT '\x1b[2J\u{9b}' AS a");
+    for format in ["table", "csv", "jsonl"] {
+        // `script` runs the command on a pseudo-terminal.
+        let shown = std::process::Command::new("script")
+            .args(["-qec", &format!("\"$BINARY\" sql db -f q.sql --format {format}"), "/dev/null"])
+            .env("BINARY", env!("CARGO_BIN_EXE_fragmenta"))
+            .current_dir(sandbox.path(""))
+            .output();
+        let shown = String::from_utf8(shown.unwrap().stdout).unwrap();
+        assert!(shown.contains("\\u001b[2J\\u009b") && !shown.contains('\x1b'), "{shown:?}");
+    }
+}

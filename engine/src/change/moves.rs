@@ -1,15 +1,14 @@
 //! Updates that take rows to another partition.
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::UInt64Type;
+use arrow::array::{ArrayRef, RecordBatch};
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
-use fragmenta_scan::Column;
+use fragmenta_scan::{Column, ids_in};
 
 use super::cells::Cells;
 use crate::write::tuples;
-use crate::{Result, RowId, Rows, Snapshot, WriteOptions};
+use crate::{Result, Rows, Snapshot, WriteOptions};
 
 impl Snapshot {
     /// The live rows that `cells` give another partition.
@@ -54,13 +53,7 @@ impl Snapshot {
         let read = std::iter::once(Column::row_id()).chain(kept).collect();
         Ok(self.reader.plan(read, None, false)?.within(Some(rows)).run()?.map(move |old| {
             let old = old?;
-            let new = cells.of(old
-                .column(0)
-                .as_primitive::<UInt64Type>()
-                .values()
-                .iter()
-                .copied()
-                .map(RowId::new))?;
+            let new = cells.of(ids_in(old.column(0)))?;
             let mut kept = old.columns()[1..].iter();
             let values = fields
                 .iter()

@@ -4,17 +4,18 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter, filter_record_batch, take_record_batch};
-use arrow::datatypes::{Field, Schema, UInt64Type};
+use arrow::datatypes::{Field, Schema};
 use fragmenta_commit::Action;
 use fragmenta_format::FieldId;
+use fragmenta_scan::ids_in;
 
 use super::{KeyTable, collect};
 use crate::conform::match_columns;
 use crate::{
-    Error, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Scan, SearchMode, Snapshot,
-    Table, Value, Version, WriteOptions, col, convert,
+    Error, Outcome, Pending, Predicate, ROW_ID, Result, Rows, Scan, SearchMode, Snapshot, Table,
+    Value, Version, WriteOptions, col, convert,
 };
 
 /// `values`, each for the row in `ids`, as [`Snapshot::prepare_update`] takes them.
@@ -31,9 +32,7 @@ impl Snapshot {
     /// Prepares to delete the rows that pass `filter`.
     pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
         let found = self.all_passing(filter.clone()).select([""; 0]).collect_with_ids()?;
-        let ids =
-            found.column(0).as_primitive::<UInt64Type>().values().iter().copied().map(RowId::new);
-        self.prepare_delete(ids).depending_on(self.columns_in(filter)?)
+        self.prepare_delete(ids_in(found.column(0))).depending_on(self.columns_in(filter)?)
     }
 
     /// Prepares [`Table::update`].

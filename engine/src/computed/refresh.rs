@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::UInt64Type;
+use arrow::array::RecordBatch;
 use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Manifest};
 use fragmenta_planner::{Staleness, sharing_a_layer};
+use fragmenta_scan::ids_in;
 use rayon::prelude::*;
 
 use super::values::Computer;
@@ -129,16 +129,7 @@ impl Table {
             Some(Chosen::Rows(rows)) => Some(rows.clone()),
             Some(Chosen::Passing(filter)) => {
                 let found = head.all_passing(filter.clone()).select([""; 0]).collect_with_ids()?;
-                Some(
-                    found
-                        .column(0)
-                        .as_primitive::<UInt64Type>()
-                        .values()
-                        .iter()
-                        .copied()
-                        .map(RowId::new)
-                        .collect(),
-                )
+                Some(ids_in(found.column(0)).collect())
             }
         };
         ColumnPlan::new(self.id(), head.manifest(), name, chosen.as_ref(), options.rows_per_task)

@@ -152,11 +152,23 @@ impl Analyzer {
         if is_english {
             term = fold(term);
         }
-        if self.stem {
+        if self.stem && !(is_english && has_no_english_suffix(&term)) {
             term = Stemmer::create(algorithm).stem(&term).into_owned();
         }
         Some(fold(term)).filter(|term| !term.is_empty())
     }
+}
+
+/// Whether a word surely ends in none of the suffixes that Snowball's English stemmer knows. That is far quicker
+/// to tell than to have the stemmer find out.
+fn has_no_english_suffix(word: &str) -> bool {
+    const ENDINGS: [&[u8]; 15] = [
+        b"e", b"i", b"s", b"y", b"al", b"ed", b"er", b"ic", b"ll", b"ng", b"nt", b"on", b"or",
+        b"sm", b"ul",
+    ];
+    let word = word.as_bytes();
+    word.iter().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+        && !ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
 /// Marks belong to their word too.
@@ -206,4 +218,26 @@ fn without_accents(term: &str) -> String {
         }
     }
     folded
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_that_is_kept_from_the_stemmer_would_not_have_been_changed() {
+        let stemmer = Stemmer::create(Algorithm::English);
+        let pairs = ('a'..='z').flat_map(|a| ('a'..='z').map(move |b| format!("{a}{b}")));
+        let kept: Vec<String> = pairs.filter(|pair| has_no_english_suffix(pair)).collect();
+        assert!(kept.len() > 500);
+        // With two more letters, the stems reach each suffix, in each region of a word.
+        let stems = "y sk generat organiza organizati relat relation relationa conditio conditiona feudali \
+            hopef hopefu hopefulne callousne differe replaceme irrita electr electric formali agre hoppi \
+            yay controu contro adjustab airlin effecti homologo activa sensibili analo geolo";
+        for stem in stems.split_whitespace() {
+            for word in kept.iter().map(|pair| format!("{stem}{pair}")) {
+                assert_eq!(stemmer.stem(&word), word);
+            }
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Writing a layer's file.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -16,7 +17,7 @@ use super::canonical::canonical;
 use super::{decoded_size, encoding};
 use crate::{BlockWriter, DataFile, Error, FieldId, Folder, Result};
 
-/// A row group ends at either limit. The writer holds one group for each thread, up to a limit too.
+/// A row group ends at either limit. The writer holds a group for each thread, up to a limit too, and as many encoded.
 const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 32 << 20;
 const GROUPS_AT_ONCE: usize = 8;
@@ -31,6 +32,36 @@ struct Group {
     bytes: usize,
 }
 
+/// A row group's number, and a column's.
+type Place = (usize, usize);
+
+/// The encoding of one column of one group.
+struct Job<'a> {
+    group: &'a Group,
+    place: Place,
+    /// One for each of the column's leaves.
+    encoders: Vec<ArrowColumnWriter>,
+}
+
+impl<'a> Job<'a> {
+    fn columns(&self) -> impl Iterator<Item = &'a ArrayRef> + use<'a> {
+        let column = self.place.1;
+        self.group.batches.iter().map(move |batch| batch.column(column))
+    }
+
+    fn run(mut self, fields: &[FieldRef]) -> Result<(Place, Vec<ArrowColumnChunk>), ParquetError> {
+        for part in self.columns() {
+            let leaves = compute_leaves(&fields[self.place.1], part)?;
+            self.encoders
+                .iter_mut()
+                .zip(&leaves)
+                .try_for_each(|(encoder, leaf)| encoder.write(leaf))?;
+        }
+        let chunks = self.encoders.into_iter().map(ArrowColumnWriter::close);
+        Ok((self.place, chunks.collect::<Result<_, _>>()?))
+    }
+}
+
 /// Streams batches into a layer's file, in bounded memory, encoding columns and row groups in parallel.
 pub struct LayerWriter {
     ids: Vec<FieldId>,
@@ -39,6 +70,8 @@ pub struct LayerWriter {
     parquet: SerializedFileWriter<Vec<u8>>,
     encoders: ArrowRowGroupWriterFactory,
     blocks: BlockWriter,
+    /// In order, and yet to be stored.
+    encoded: Vec<(Place, Vec<ArrowColumnChunk>)>,
     full: Vec<Group>,
     open: Group,
     rows: u32,
@@ -61,6 +94,7 @@ impl LayerWriter {
             parquet,
             encoders,
             blocks: BlockWriter::create(folder, name)?,
+            encoded: Vec::new(),
             full: Vec::new(),
             open: Group::default(),
             rows: 0,
@@ -108,6 +142,7 @@ impl LayerWriter {
     pub fn finish(mut self) -> Result<DataFile> {
         self.full.extend(Some(std::mem::take(&mut self.open)).filter(|group| group.rows > 0));
         self.flush()?;
+        self.store()?;
         let metadata = self.parquet.finish().map_err(unwritable)?;
 
         // What is left is an offset index for each column chunk, and then the footer.
@@ -132,54 +167,54 @@ impl LayerWriter {
         Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(self.fields.clone())), columns)?)
     }
 
+    /// Encodes the full groups, and meanwhile stores those that were encoded before.
     fn flush(&mut self) -> Result<()> {
-        let groups = std::mem::take(&mut self.full);
-        let mut encoded = self.encode(&groups).map_err(unwritable)?.into_iter();
-        for group in &groups {
-            self.row_bytes = self.row_bytes.max(group.bytes.div_ceil(group.rows));
-            let chunks = encoded.by_ref().take(self.fields.len()).flatten();
+        let (groups, fields) = (std::mem::take(&mut self.full), self.fields.clone());
+        let jobs = self.jobs(&groups).map_err(unwritable)?;
+        let (stored, encoded) =
+            if groups.iter().map(|group| group.bytes).sum::<usize>() < PARALLEL_BYTES {
+                (self.store(), jobs.into_iter().map(|job| job.run(&fields)).collect())
+            } else {
+                let encode = || jobs.into_iter().par_bridge().map(|job| job.run(&fields)).collect();
+                rayon::join(|| self.store(), encode)
+            };
+        stored?;
+        self.encoded = Result::map_err(encoded, unwritable)?;
+        self.encoded.sort_unstable_by_key(|(place, _)| *place);
+        let widths = groups.iter().map(|group| group.bytes.div_ceil(group.rows));
+        self.row_bytes = widths.fold(self.row_bytes, usize::max);
+        Ok(())
+    }
+
+    /// One for each column of each group, largest first, so that the threads end together.
+    fn jobs<'a>(&self, groups: &'a [Group]) -> Result<Vec<Job<'a>>, ParquetError> {
+        let (leaves, width) = (self.parquet.schema_descr(), self.fields.len());
+        let first = self.parquet.flushed_row_groups().len() + self.encoded.len() / width.max(1);
+        let mut jobs = Vec::new();
+        for (number, group) in (first..).zip(groups) {
+            let job = |column| Job { group, place: (number, column), encoders: Vec::new() };
+            let mut own: Vec<Job<'_>> = (0..width).map(job).collect();
+            for (leaf, encoder) in
+                self.encoders.create_column_writers(number)?.into_iter().enumerate()
+            {
+                own[leaves.get_column_root_idx(leaf)].encoders.push(encoder);
+            }
+            jobs.append(&mut own);
+        }
+        jobs.sort_by_cached_key(|job| {
+            Reverse(job.columns().map(|part| decoded_size(part)).sum::<usize>())
+        });
+        Ok(jobs)
+    }
+
+    fn store(&mut self) -> Result<()> {
+        let mut encoded = std::mem::take(&mut self.encoded).into_iter();
+        while encoded.len() > 0 {
+            let chunks = encoded.by_ref().take(self.fields.len()).flat_map(|(_, chunks)| chunks);
             let cuts = self.append(chunks).map_err(unwritable)?;
             self.cut_blocks(cuts)?;
         }
         Ok(())
-    }
-
-    /// For each group, and each column in it, the chunks of that column's leaves.
-    fn encode(&self, groups: &[Group]) -> Result<Vec<Vec<ArrowColumnChunk>>, ParquetError> {
-        let leaves = self.parquet.schema_descr();
-        let mut jobs = Vec::new();
-        for (ahead, group) in groups.iter().enumerate() {
-            let mut encoders: Vec<Vec<ArrowColumnWriter>> =
-                self.fields.iter().map(|_| Vec::new()).collect();
-            let number = self.parquet.flushed_row_groups().len() + ahead;
-            for (leaf, encoder) in
-                self.encoders.create_column_writers(number)?.into_iter().enumerate()
-            {
-                encoders[leaves.get_column_root_idx(leaf)].push(encoder);
-            }
-            jobs.extend(
-                encoders
-                    .into_iter()
-                    .enumerate()
-                    .map(|(column, encoders)| (group, column, encoders)),
-            );
-        }
-        let fields = &self.fields;
-        let run = |(group, column, mut encoders): (&Group, usize, Vec<ArrowColumnWriter>)| {
-            for batch in &group.batches {
-                let leaves = compute_leaves(&fields[column], batch.column(column))?;
-                encoders
-                    .iter_mut()
-                    .zip(&leaves)
-                    .try_for_each(|(encoder, leaf)| encoder.write(leaf))?;
-            }
-            encoders.into_iter().map(ArrowColumnWriter::close).collect()
-        };
-        if groups.iter().map(|group| group.bytes).sum::<usize>() < PARALLEL_BYTES {
-            jobs.into_iter().map(run).collect()
-        } else {
-            jobs.into_par_iter().with_max_len(1).map(run).collect()
-        }
     }
 
     /// Adds a row group to the Parquet bytes, and gives the offsets at which its pages start and end.

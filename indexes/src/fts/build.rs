@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use arrow::array::{Array, RecordBatch};
-use fragmenta_filter::{Analyzer, texts};
+use fragmenta_filter::{Analyzer, texts, word_at_or_after};
 use fragmenta_format::{BlockWriter, Error, FileRef, Result};
 use rayon::prelude::*;
 
@@ -61,11 +61,13 @@ pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> R
 
 /// All the terms in order. Each part comes to have its own in that order, and by their places in it.
 fn sort_terms<'a>(vocabularies: &'a [ByteStrings], parts: &mut [Part]) -> Vec<&'a [u8]> {
+    // Most terms differ in their first 8 bytes, which compare without a look at the terms.
+    let start = |term: &[u8]| word_at_or_after(&term[..term.len().min(8)]).unwrap_or(u64::MAX);
     let each = |(vocabulary, own): (usize, &'a ByteStrings)| {
-        (0..own.ends.len()).map(move |number| (own.get(number), vocabulary, number))
+        (0..own.ends.len())
+            .map(move |number| ((start(own.get(number)), own.get(number)), vocabulary, number))
     };
-    let mut all: Vec<(&[u8], usize, usize)> =
-        vocabularies.iter().enumerate().flat_map(each).collect();
+    let mut all: Vec<_> = vocabularies.iter().enumerate().flat_map(each).collect();
     all.par_sort_unstable_by_key(|(term, ..)| *term);
 
     let (mut terms, mut places) = (
@@ -76,7 +78,7 @@ fn sort_terms<'a>(vocabularies: &'a [ByteStrings], parts: &mut [Part]) -> Vec<&'
         equal
             .iter()
             .for_each(|(_, vocabulary, number)| places[*vocabulary][*number] = terms.len() as u32);
-        terms.push(equal[0].0);
+        terms.push(equal[0].0.1);
     }
     parts.par_iter_mut().for_each(|part| {
         part.terms.iter_mut().for_each(|(term, _)| *term = places[part.vocabulary][*term as usize]);
@@ -93,7 +95,7 @@ fn write(
     budget: Budget,
     out: &mut BlockWriter,
 ) -> Result<Shard> {
-    let mut entries = Vec::with_capacity(terms.len());
+    let (mut entries, mut first_rows) = (Vec::with_capacity(terms.len()), Vec::new());
     for stretches in stretches(terms.len(), parts).chunks(4 * budget.workers()) {
         let encode = |terms: &Range<u32>| Stretch::encode(terms.clone(), parts, with_position);
         for mut stretch in
@@ -101,6 +103,7 @@ fn write(
         {
             stretch.entries.iter_mut().for_each(|entry| entry.block += out.blocks());
             entries.append(&mut stretch.entries);
+            first_rows.append(&mut stretch.first_rows);
             stretch.pages.iter().try_for_each(|page| out.write(page))?;
         }
     }
@@ -122,6 +125,7 @@ fn write(
         documents: lengths().filter(|length| *length > 0).count() as u32,
         terms: lengths().map(u64::from).sum(),
         dictionary,
+        first_rows,
         first_terms: KeyList::Bytes(terms.iter().copied().step_by(PAGE_TERMS).collect()),
     })
 }

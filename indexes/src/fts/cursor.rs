@@ -1,59 +1,77 @@
-//! Walks one term's postings in one shard.
+//! Walks one term's postings in one shard. It reads only the pages that it stops in.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use fragmenta_format::Result;
 
-use super::layout::{BLOCK_POSTINGS, Entry, Numbers, PAGE_POSTINGS, Peak, Postings};
+use super::TextSegment;
+use super::layout::{BLOCK_POSTINGS, Entry, Numbers, PAGE_POSTINGS, Peak, Postings, Shard};
 use crate::SegmentFile;
 
 /// The row of a cursor that has passed its last.
 pub(super) const END: u32 = u32::MAX;
 
-pub(super) struct Cursor {
+const LACKING: &str = "a term lacks some of its postings";
+
+pub(super) struct Cursor<'a> {
+    file: SegmentFile<'a>,
     pub(super) entry: Entry,
-    /// Each page with its block, and the term's postings in it.
-    pages: Vec<(Arc<Postings>, u32, Range<usize>)>,
-    page: usize,
+    /// The blocks that a page takes, with its positions.
+    stride: u32,
+    /// The first row in each of the term's pages but the first.
+    later_rows: &'a [u32],
+    /// Which of the term's pages it is in.
+    number: usize,
+    page: Arc<Postings>,
+    positions: Option<Arc<Numbers>>,
+    /// Where it is in that page, and where the term's postings there end.
     at: usize,
+    end: usize,
     pub(super) row: u32,
-    /// Those of one page, by its place in `pages`.
-    positions: Option<(usize, Arc<Numbers>)>,
 }
 
-impl Cursor {
-    /// `stride` is the blocks that a page takes, with its positions.
-    pub(super) fn open(file: &SegmentFile<'_>, entry: Entry, stride: u32) -> Result<Self> {
-        let (mut pages, mut left, mut start) =
-            (Vec::new(), entry.rows as usize, entry.offset as usize);
-        while left > 0 {
-            let block = entry.block.saturating_add(pages.len() as u32 * stride);
-            let (page, span) =
-                (file.page::<Postings>(block)?, start..PAGE_POSTINGS.min(start + left));
-            if span.is_empty() || span.end > page.rows.len() {
-                return Err(file.damaged("a term lacks some of its postings"));
-            }
-            (left, start) = (left - span.len(), 0);
-            pages.push((page, block, span));
-        }
-        let row = pages.first().map_or(END, |(page, _, span)| page.rows[span.start]);
-        Ok(Self { entry, pages, page: 0, at: entry.offset as usize, row, positions: None })
+impl<'a> Cursor<'a> {
+    pub(super) fn open(segment: &TextSegment<'a>, shard: &'a Shard, entry: Entry) -> Result<Self> {
+        let (file, stride) = (segment.file, 1 + u32::from(segment.root.has_positions));
+        let pages = (entry.offset as usize + entry.rows as usize).div_ceil(PAGE_POSTINGS);
+        // The pages of postings end where those of terms start.
+        let from_end = shard.dictionary.saturating_sub(entry.block) / stride;
+        let first = shard.first_rows.len().checked_sub(from_end as usize);
+        let later_rows = first.and_then(|first| shard.first_rows.get(first + 1..first + pages));
+        let mut cursor = Self {
+            file,
+            entry,
+            stride,
+            later_rows: later_rows.ok_or_else(|| file.damaged(LACKING))?,
+            number: 0,
+            page: file.page(entry.block)?,
+            positions: None,
+            at: 0,
+            end: 0,
+            row: END,
+        };
+        cursor.start_at(entry.offset as usize).map(|()| cursor)
     }
 
-    pub(super) fn rows(&self) -> impl Iterator<Item = u32> + '_ {
-        self.pages.iter().flat_map(|(page, _, span)| &page.rows[span.clone()]).copied()
+    /// How many of its rows, from the one that it is at, `counts` picks.
+    pub(super) fn count(mut self, counts: impl Fn(u32) -> bool) -> Result<u64> {
+        let mut count = 0;
+        loop {
+            count += self.page.rows[self.at..self.end].iter().filter(|row| counts(**row)).count();
+            if self.number == self.later_rows.len() {
+                return Ok(count as u64);
+            }
+            self.turn_to(self.number + 1)?;
+        }
     }
 
     /// Moves on to the first row from `target` on.
     #[inline]
-    pub(super) fn seek(&mut self, target: u32) {
+    pub(super) fn seek(&mut self, target: u32) -> Result<()> {
         while self.row < target {
-            let (page, _, span) = &self.pages[self.page];
-            let rest = &page.rows[self.at..span.end];
+            let rest = &self.page.rows[self.at..self.end];
             if rest[rest.len() - 1] < target {
-                (self.page, self.at) = (self.page + 1, 0);
-                self.row = self.pages.get(self.page).map_or(END, |(page, ..)| page.rows[0]);
+                self.leap(target)?;
                 continue;
             }
             let (mut low, mut reach) = (0, 1);
@@ -64,30 +82,59 @@ impl Cursor {
                 low + 1 + rest[low + 1..reach.min(rest.len())].partition_point(|row| *row < target);
             (self.at, self.row) = (self.at + skipped, rest.get(skipped).copied().unwrap_or(END));
         }
+        Ok(())
+    }
+
+    /// Moves on to the last page that starts no later than `target`, and at least to the next.
+    #[cold]
+    fn leap(&mut self, target: u32) -> Result<()> {
+        match &self.later_rows[self.number..] {
+            [] => self.row = END,
+            later => {
+                self.turn_to(self.number + later.partition_point(|row| *row <= target).max(1))?
+            }
+        }
+        Ok(())
+    }
+
+    fn turn_to(&mut self, number: usize) -> Result<()> {
+        (self.number, self.positions) = (number, None);
+        self.page = self.file.page(self.page_block())?;
+        self.start_at(0)
+    }
+
+    fn start_at(&mut self, at: usize) -> Result<()> {
+        let whole = self.entry.offset as usize + self.entry.rows as usize;
+        (self.at, self.end) = (at, PAGE_POSTINGS.min(whole - self.number * PAGE_POSTINGS));
+        let first = self.page.rows.get(at..self.end).and_then(<[u32]>::first);
+        self.row = *first.ok_or_else(|| self.file.damaged(LACKING))?;
+        Ok(())
+    }
+
+    fn page_block(&self) -> u32 {
+        self.entry.block + self.number as u32 * self.stride
     }
 
     #[inline]
     pub(super) fn occurrences(&self) -> u32 {
-        let starts = &self.pages[self.page].0.starts;
-        starts[self.at + 1] - starts[self.at]
+        self.page.starts[self.at + 1] - self.page.starts[self.at]
     }
 
     /// The peak of the block that it is in, and the row after that block's last.
     #[inline]
     pub(super) fn block(&self) -> (Peak, u32) {
-        let ((page, _, span), block) = (&self.pages[self.page], self.at / BLOCK_POSTINGS);
-        (page.peaks[block], page.rows[span.end.min((block + 1) * BLOCK_POSTINGS) - 1] + 1)
+        let block = self.at / BLOCK_POSTINGS;
+        (self.page.peaks[block], self.page.rows[self.end.min((block + 1) * BLOCK_POSTINGS) - 1] + 1)
     }
 
     /// Puts the term's positions in its row into `out`.
-    pub(super) fn positions(&mut self, file: &SegmentFile<'_>, out: &mut Vec<u32>) -> Result<()> {
-        let (page, block, _) = &self.pages[self.page];
+    pub(super) fn positions(&mut self, out: &mut Vec<u32>) -> Result<()> {
+        let (file, starts, block) = (self.file, &self.page.starts, self.page_block() + 1);
         let positions = match &mut self.positions {
-            Some((of, positions)) if *of == self.page => positions,
-            other => &other.insert((self.page, file.page(block + 1)?)).1,
+            Some(positions) => positions,
+            none => none.insert(file.page(block)?),
         };
-        let gaps =
-            positions.0.get(page.starts[self.at] as usize..page.starts[self.at + 1] as usize);
+        let gaps = positions.0.get(starts[self.at] as usize..starts[self.at + 1] as usize);
         out.clear();
         out.extend_from_slice(gaps.ok_or_else(|| file.damaged("a posting lacks its positions"))?);
         crate::codec::close_gaps(out).map_err(|_| file.damaged("a position is too large"))

@@ -10,6 +10,8 @@ use crate::codec::Encoder;
 #[derive(Default)]
 pub(super) struct Stretch {
     pub(super) pages: Vec<Vec<u8>>,
+    /// The row that each page of postings starts with.
+    pub(super) first_rows: Vec<u32>,
     pub(super) entries: Vec<Entry>,
 }
 
@@ -59,7 +61,7 @@ impl Stretch {
                     entry.rows += 1;
                     entry.peak.raise(peak);
                     if page.gaps.len() == PAGE_POSTINGS {
-                        page.flush(with_position, &mut stretch.pages);
+                        page.flush(with_position, &mut stretch);
                     }
                 }
             }
@@ -67,7 +69,7 @@ impl Stretch {
             stretch.entries.push(entry);
         }
         if !page.gaps.is_empty() {
-            page.flush(with_position, &mut stretch.pages);
+            page.flush(with_position, &mut stretch);
         }
         stretch
     }
@@ -97,8 +99,9 @@ impl Page {
         (self.piece_start, self.next_row) = (self.gaps.len(), 0);
     }
 
-    fn flush(&mut self, with_position: bool, pages: &mut Vec<Vec<u8>>) {
+    fn flush(&mut self, with_position: bool, Stretch { pages, first_rows, .. }: &mut Stretch) {
         self.end_piece();
+        first_rows.push(self.gaps[0]);
         let mut out = Encoder::default();
         Peak::encode(
             self.peaks.drain(..),

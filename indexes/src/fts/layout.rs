@@ -78,6 +78,8 @@ pub(super) struct Shard {
     /// The block of its first page of terms, and the first term in each of those pages.
     pub(super) dictionary: u32,
     pub(super) first_terms: KeyList,
+    /// The row that each page of postings starts with.
+    pub(super) first_rows: Vec<u32>,
 }
 
 impl Shard {
@@ -90,12 +92,13 @@ impl Root {
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut out = Encoder::default();
         out.number(self.has_positions.into()).number(self.shards.len() as u32);
-        for Shard { rows, documents, terms, dictionary, first_terms } in &self.shards {
+        for Shard { rows, documents, terms, dictionary, first_terms, first_rows } in &self.shards {
             out.number(rows.len() as u32)
                 .number(*documents)
                 .bytes(&terms.to_le_bytes())
                 .number(*dictionary);
             first_terms.encode(0..first_terms.len(), &mut out);
+            out.list(first_rows);
         }
         out.finish()
     }
@@ -116,13 +119,19 @@ impl Decode for Root {
                 terms,
                 dictionary,
                 first_terms: KeyList::decode(bytes)?,
+                first_rows: bytes.list()?,
             });
         }
         Ok(Self { has_positions, shards })
     }
 
     fn weight(&self) -> usize {
-        self.shards.iter().map(|shard| size_of::<Shard>() + shard.first_terms.weight()).sum()
+        self.shards
+            .iter()
+            .map(|shard| {
+                size_of::<Shard>() + shard.first_terms.weight() + shard.first_rows.len() * 4
+            })
+            .sum()
     }
 }
 

@@ -16,6 +16,9 @@ const B: f64 = 0.75;
 /// A bound is added up in another order than a score, and a score is rounded. This covers both.
 const SLACK: f64 = 1.0 + 1e-6;
 
+/// A word's rows are scored ahead of the others if the next word has so many times as many.
+const RARER: u64 = 4;
+
 /// Some words of a query on one column, with all that the table's statistics say of them.
 #[derive(Clone, Debug)]
 pub struct Clause {
@@ -93,64 +96,84 @@ impl TextSegment<'_> {
 
     /// Leaves `top` as offering it all of [`score_all`](Self::score_all) would.
     pub fn score_top(&self, clause: &Clause, mask: Mask<'_>, top: &mut Top<u32>) -> Result<()> {
+        // The best rows mostly have the rarest word. Knowing their scores from the start spares the walk most others.
+        if matches!(clause.needs, Needs::Any) && clause.words.len() > 1 {
+            let mut likely = top.above();
+            for shard in &self.root.shards {
+                self.walk(shard, clause, mask)?.rarest(&mut likely)?;
+            }
+            top.raise(likely.least());
+        }
         self.score(clause, mask, top)
     }
 
     fn score(&self, clause: &Clause, mask: Mask<'_>, sink: &mut impl Sink) -> Result<()> {
-        for shard in &self.root.shards {
-            let word = |terms: &Vec<(String, f64)>| {
-                let cursors = terms.iter().filter_map(|(term, weight)| {
-                    Some(self.cursor(shard, term).transpose()?.map(|cursor| (cursor, *weight)))
-                });
-                cursors.collect::<Result<_>>().map(Word)
-            };
-            let words = clause.words.iter().map(word).collect::<Result<_>>()?;
-            let mut walk = Walk {
-                segment: self,
-                shard,
-                clause,
-                mask,
-                words,
-                lengths: Lengths::new(self, shard),
-            };
+        self.root.shards.iter().try_for_each(|shard| {
+            let mut walk = self.walk(shard, clause, mask)?;
             match &clause.needs {
-                Needs::Any => walk.any(sink)?,
-                Needs::All => walk.all(None, sink)?,
+                Needs::Any => walk.any(0, sink),
+                Needs::All => walk.all(None, sink),
                 Needs::Phrase(_) if !self.root.has_positions => {
-                    return Err(self.file.damaged("it has no positions"));
+                    Err(self.file.damaged("it has no positions"))
                 }
-                Needs::Phrase(phrase) => walk.all(Some(phrase), sink)?,
+                Needs::Phrase(phrase) => walk.all(Some(phrase), sink),
             }
-        }
-        Ok(())
+        })
+    }
+
+    fn walk<'s>(
+        &'s self,
+        shard: &'s Shard,
+        clause: &'s Clause,
+        mask: Mask<'s>,
+    ) -> Result<Walk<'s>> {
+        let word = |terms: &Vec<(String, f64)>| {
+            let cursors = terms.iter().filter_map(|(term, weight)| {
+                Some(self.cursor(shard, term).transpose()?.map(|cursor| (cursor, *weight)))
+            });
+            cursors.collect::<Result<_>>().map(Word)
+        };
+        let words = clause.words.iter().map(word).collect::<Result<_>>()?;
+        Ok(Walk { shard, clause, mask, words, lengths: Lengths::new(self, shard) })
     }
 }
 
 /// The terms of a word that a shard has, with their weights.
-struct Word(Vec<(Cursor, f64)>);
+struct Word<'a>(Vec<(Cursor<'a>, f64)>);
 
-impl Word {
-    /// The first row from `target` on that has it.
-    #[inline]
-    fn seek(&mut self, target: u32) -> u32 {
-        self.0.iter_mut().fold(END, |first, (cursor, _)| {
-            cursor.seek(target);
-            first.min(cursor.row)
-        })
+impl Word<'_> {
+    fn postings(&self) -> u64 {
+        self.0.iter().map(|(cursor, _)| u64::from(cursor.entry.rows)).sum()
     }
 
+    /// The most that it adds to any row.
+    fn most(&self, clause: &Clause) -> f64 {
+        let each = self.0.iter().map(|(cursor, weight)| clause.bound(*weight, cursor.entry.peak));
+        each.fold(0.0, f64::max)
+    }
+
+    /// The first row from `target` on that has it.
     #[inline]
-    fn score(&mut self, clause: &Clause, row: u32, length: u32) -> f64 {
-        self.seek(row);
+    fn seek(&mut self, target: u32) -> Result<u32> {
+        let mut first = END;
+        for (cursor, _) in &mut self.0 {
+            cursor.seek(target)?;
+            first = first.min(cursor.row);
+        }
+        Ok(first)
+    }
+
+    /// What it adds to a row that it has been moved to.
+    #[inline]
+    fn score(&self, clause: &Clause, row: u32, length: u32) -> f64 {
         let having = self.0.iter().filter(|(cursor, _)| cursor.row == row);
         having.fold(0.0, |best, (cursor, weight)| {
             clause.score(*weight, cursor.occurrences(), length.into()).max(best)
         })
     }
 
-    /// The most that it adds to a row from `row` on, and the row before which that holds.
-    fn block(&mut self, clause: &Clause, row: u32) -> (f64, u32) {
-        self.seek(row);
+    /// The most that it adds from a row on that it has been moved to, and the row before which that holds.
+    fn block(&self, clause: &Clause, row: u32) -> (f64, u32) {
         self.0.iter().fold((0.0, END), |(bound, end), (cursor, weight)| match cursor.row {
             next if next > row => (bound, end.min(next)),
             _ => {
@@ -162,39 +185,54 @@ impl Word {
 }
 
 struct Walk<'a> {
-    segment: &'a TextSegment<'a>,
     shard: &'a Shard,
     clause: &'a Clause,
     mask: Mask<'a>,
-    words: Vec<Word>,
+    words: Vec<Word<'a>>,
     lengths: Lengths<'a>,
 }
 
 impl Walk<'_> {
+    /// Scores the rows that have the strongest word, if they are few beside those of the next.
+    fn rarest(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let postings = |word: &usize| self.words[*word].postings();
+        match &self.by_strength()[..] {
+            [others @ .., (_, next), (_, strongest)]
+                if postings(strongest) * RARER <= postings(next) =>
+            {
+                self.any(others.len() + 1, sink)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The most that each word adds, and its place, weakest first.
+    fn by_strength(&self) -> Vec<(f64, usize)> {
+        let mut order: Vec<(f64, usize)> =
+            self.words.iter().map(|word| word.most(self.clause)).zip(0..).collect();
+        order.sort_by(|a, b| a.0.total_cmp(&b.0));
+        order
+    }
+
     /// Block-max MaxScore. Once the weakest words together cannot lift a row to the top, only the
     /// others' rows are visited. Of those, whole blocks are passed over if their peaks are too low.
-    fn any(&mut self, sink: &mut impl Sink) -> Result<()> {
+    /// So many words count as `weak` from the start.
+    fn any(&mut self, mut weak: usize, sink: &mut impl Sink) -> Result<()> {
+        let order = self.by_strength();
         let Self { clause, words, .. } = self;
-        let most = |word: &Word| {
-            word.0.iter().fold(0.0, |most, (cursor, weight)| {
-                clause.bound(*weight, cursor.entry.peak).max(most)
-            })
-        };
-        let mut order: Vec<(f64, usize)> = words.iter().map(most).zip(0..).collect();
-        order.sort_by(|a, b| a.0.total_cmp(&b.0));
-
         let (mut scores, mut bounds) = (vec![0.0; words.len()], vec![0.0; words.len()]);
-        let (mut weak, mut weak_sum, mut next, mut window_end, mut window_bound) =
-            (0, 0.0, 0, 0, 0.0);
+        let mut weak_sum: f64 = order[..weak].iter().map(|(most, _)| most).sum();
+        let (mut next, mut window_end, mut window_bound) = (0, 0, 0.0);
         'rows: loop {
             while let Some((most, _)) =
                 order.get(weak).filter(|(most, _)| !sink.wants(weak_sum + most))
             {
                 (weak, weak_sum) = (weak + 1, weak_sum + most);
             }
-            let row = order[weak..]
-                .iter()
-                .fold(END, |first, (_, word)| first.min(words[*word].seek(next)));
+            let mut row = END;
+            for (_, word) in &order[weak..] {
+                row = row.min(words[*word].seek(next)?);
+            }
             if row == END {
                 return Ok(());
             }
@@ -216,6 +254,7 @@ impl Walk<'_> {
             {
                 let (length, mut bound) = (self.lengths.of(row)?, window_bound);
                 for (_, word) in order.iter().rev() {
+                    words[*word].seek(row)?;
                     scores[*word] = words[*word].score(clause, row, length);
                     bound += scores[*word] - bounds[*word];
                     if !sink.wants(bound + window_bound * 1e-12) {
@@ -231,17 +270,17 @@ impl Walk<'_> {
     fn all(&mut self, phrase: Option<&Phrase>, sink: &mut impl Sink) -> Result<()> {
         let Self { clause, words, .. } = self;
         let mut order: Vec<usize> = (0..words.len()).collect();
-        order.sort_by_key(|word| {
-            words[*word].0.iter().map(|(cursor, _)| u64::from(cursor.entry.rows)).sum::<u64>()
-        });
+        order.sort_by_key(|word| words[*word].postings());
         let (mut positions, mut row) =
             (vec![Vec::new(); words.len()], if words.is_empty() { END } else { 0 });
-        while row != END {
-            if let Some(later) =
-                order.iter().map(|word| words[*word].seek(row)).find(|own| *own > row)
-            {
-                row = later;
-                continue;
+        'rows: while row != END {
+            for word in &order {
+                if let later = words[*word].seek(row)?
+                    && later > row
+                {
+                    row = later;
+                    continue 'rows;
+                }
             }
             let ordinal = self.shard.rows.start.saturating_add(row);
             match phrase {
@@ -250,12 +289,12 @@ impl Walk<'_> {
                     let length = self.lengths.of(row)?;
                     sink.take(
                         ordinal,
-                        words.iter_mut().map(|word| word.score(clause, row, length)).sum(),
+                        words.iter().map(|word| word.score(clause, row, length)).sum(),
                     );
                 }
                 Some(phrase) => {
                     for (word, positions) in words.iter_mut().zip(&mut positions) {
-                        word.0[0].0.positions(&self.segment.file, positions)?;
+                        word.0[0].0.positions(positions)?;
                     }
                     if let occurrences @ 1.. = phrase.occurrences(&positions) {
                         let weight = words.iter().map(|word| word.0[0].1).sum();

@@ -55,23 +55,17 @@ impl<'a> TextSegment<'a> {
 
     /// How many of the rows in `live` have `term`. Unless that is all rows, it reads the term's postings.
     pub fn frequency(&self, term: &str, live: Mask<'_>) -> Result<u64> {
-        let count = |shard: &Shard| {
-            Ok(match live {
-                None => self.entry(shard, term)?.map_or(0, |entry| entry.rows.into()),
-                Some(_) => self.cursor(shard, term)?.map_or(0, |cursor| {
-                    cursor
-                        .rows()
-                        .filter(|row| allows(live, shard.rows.start.saturating_add(*row)))
-                        .count() as u64
-                }),
-            })
+        let count = |shard: &Shard| match live {
+            None => Ok(self.entry(shard, term)?.map_or(0, |entry| entry.rows.into())),
+            Some(_) => self.cursor(shard, term)?.map_or(Ok(0), |cursor| {
+                cursor.count(|row| allows(live, shard.rows.start.saturating_add(row)))
+            }),
         };
         self.root.shards.iter().map(count).sum()
     }
 
-    pub(super) fn cursor(&self, shard: &Shard, term: &str) -> Result<Option<Cursor>> {
-        let stride = 1 + u32::from(self.root.has_positions);
-        self.entry(shard, term)?.map(|entry| Cursor::open(&self.file, entry, stride)).transpose()
+    pub(super) fn cursor<'s>(&'s self, shard: &'s Shard, term: &str) -> Result<Option<Cursor<'s>>> {
+        self.entry(shard, term)?.map(|entry| Cursor::open(self, shard, entry)).transpose()
     }
 
     fn entry(&self, shard: &Shard, term: &str) -> Result<Option<Entry>> {

@@ -43,10 +43,8 @@ impl Part {
 pub(super) struct Vocabulary {
     pub(super) number: usize,
     pub(super) terms: ByteStrings,
-    numbers: HashMap<Box<str>, u32>,
-    /// Tokens of under 16 bytes, each with its length in the last.
-    short: HashMap<(u64, u64), u32>,
-    long: HashMap<Box<str>, u32>,
+    by_term: Numbers,
+    by_token: Numbers,
     /// For each term, its occurrences in the part at hand. All are zero between parts.
     counts: Vec<u32>,
     bytes: usize,
@@ -107,35 +105,59 @@ impl Vocabulary {
 
     #[inline]
     fn number_of(&mut self, analyzer: &Analyzer, text: &str, token: Range<usize>) -> u32 {
-        let (length, rest) = (token.len(), &text.as_bytes()[token.start..]);
-        if length >= 16 {
-            let known = self.long.get(&text[token.clone()]).copied();
-            return known.unwrap_or_else(|| self.learn(analyzer, &text[token], None));
+        let known = self.by_token.get(text, token.clone());
+        known.unwrap_or_else(|| self.learn(analyzer, &text[token]))
+    }
+
+    #[cold]
+    fn learn(&mut self, analyzer: &Analyzer, token: &str) -> u32 {
+        let number = analyzer.term(token).map_or(DROPPED, |term| {
+            self.by_term.get(&term, 0..term.len()).unwrap_or_else(|| {
+                self.terms.push(term.as_bytes());
+                self.by_term.insert(&term, self.terms.ends.len() as u32 - 1)
+            })
+        });
+        self.bytes += TOKEN_BYTES + 4 * token.len();
+        self.by_token.insert(token, number)
+    }
+}
+
+/// A number for each of some words. Nearly all are short enough to lie in the table itself.
+#[derive(Default)]
+struct Numbers {
+    short: HashMap<(u64, u64), u32>,
+    long: HashMap<Box<str>, u32>,
+}
+
+impl Numbers {
+    #[inline]
+    fn get(&self, text: &str, word: Range<usize>) -> Option<u32> {
+        match packed(text, word.clone()) {
+            Some(packed) => self.short.get(&packed).copied(),
+            None => self.long.get(&text[word]).copied(),
         }
+    }
+
+    fn insert(&mut self, word: &str, number: u32) -> u32 {
+        match packed(word, 0..word.len()) {
+            Some(packed) => self.short.insert(packed, number),
+            None => self.long.insert(word.into(), number),
+        };
+        number
+    }
+}
+
+/// A word of under 16 bytes, with its length in the last. Loading it with what follows is quicker than copying it.
+#[inline]
+fn packed(text: &str, word: Range<usize>) -> Option<(u64, u64)> {
+    let (length, rest) = (word.len(), &text.as_bytes()[word.start..]);
+    (length < 16).then(|| {
         let bytes = rest
             .first_chunk()
             .copied()
             .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
         let packed =
             u128::from_le_bytes(bytes) & ((1 << (8 * length)) - 1) | (length as u128) << 120;
-        let packed = (packed as u64, (packed >> 64) as u64);
-        let known = self.short.get(&packed).copied();
-        known.unwrap_or_else(|| self.learn(analyzer, &text[token], Some(packed)))
-    }
-
-    #[cold]
-    fn learn(&mut self, analyzer: &Analyzer, token: &str, packed: Option<(u64, u64)>) -> u32 {
-        let number = analyzer.term(token).map_or(DROPPED, |term| {
-            *self.numbers.entry(term.into()).or_insert_with_key(|term| {
-                self.terms.push(term.as_bytes());
-                self.terms.ends.len() as u32 - 1
-            })
-        });
-        self.bytes += TOKEN_BYTES + 4 * token.len();
-        match packed {
-            Some(packed) => self.short.insert(packed, number),
-            None => self.long.insert(token.into(), number),
-        };
-        number
-    }
+        (packed as u64, (packed >> 64) as u64)
+    })
 }

@@ -125,8 +125,10 @@ impl Page {
             points.iter().for_each(|(_, vector)| _ = out.floats(vector));
             return out.finish();
         }
-        let scale =
-            |vector: &[f32]| unit_scale(vector).filter(|_| metric == Metric::Cosine).unwrap_or(1.0);
+        let scale = |vector: &[f32]| match metric {
+            Metric::Cosine => unit_scale(vector).unwrap_or(1.0),
+            _ => 1.0,
+        };
         let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
         let (mut lows, mut highs) =
             (vec![f32::INFINITY; dimension], vec![f32::NEG_INFINITY; dimension]);

@@ -31,6 +31,7 @@ pub(crate) use self::edges::ReadEdges;
 pub(crate) use self::lineage::{below, snapshot_of, source_of};
 pub(crate) use self::operand::Operands;
 use self::predicate::Translator;
+pub(crate) use self::predicate::depends_on_the_row_alone;
 use self::scan::ScanExec;
 pub(crate) use self::scan::warnings_of;
 pub(crate) use self::search::{PAIMON_SCORE, SearchProvider};
@@ -99,7 +100,7 @@ pub(crate) fn nullable(schema: &Schema) -> SchemaRef {
 }
 
 fn pushdown(filters: &[&Expr]) -> Vec<TableProviderFilterPushDown> {
-    let verdict = |filter: &&Expr| match predicate::depends_on_the_row_alone(filter) {
+    let verdict = |filter: &&Expr| match depends_on_the_row_alone(filter) {
         true => TableProviderFilterPushDown::Exact,
         false => TableProviderFilterPushDown::Unsupported,
     };

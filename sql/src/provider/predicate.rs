@@ -15,7 +15,7 @@ use fragmenta::{Operand, Predicate, Snapshot, Value};
 use super::Operands;
 use crate::formula::Compiled;
 
-pub(super) fn depends_on_the_row_alone(filter: &Expr) -> bool {
+pub(crate) fn depends_on_the_row_alone(filter: &Expr) -> bool {
     let reaches_out = |expr: &Expr| {
         use Expr::*;
         Ok(matches!(

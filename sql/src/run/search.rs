@@ -3,12 +3,11 @@
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::FunctionArg;
 use fragmenta::{
-    HybridQuery, Operand, Result, Route, Search, SearchQuery, Snapshot, TextQuery, VectorQuery, col,
+    HybridQuery, Result, Route, Search, SearchQuery, Snapshot, TextQuery, VectorQuery,
 };
 
 use super::arguments::Arguments;
-use crate::filter::predicate_in;
-use crate::syntax::column_named;
+use crate::filter::{operand, predicate_in};
 
 /// The parameters of a search function, in order.
 pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
@@ -33,13 +32,13 @@ pub(super) fn bind(
         (pin(&call.required("table", Arguments::text)?)?, call.required("k", Arguments::count)?);
     let text = |given: &Arguments<'_>| {
         TextQuery::parse(
-            column(&snapshot, &given.required("column", Arguments::text)?),
+            operand(&snapshot, &given.required("column", Arguments::text)?),
             &given.required("query", Arguments::text)?,
         )
     };
     let vector = |given: &Arguments<'_>, name: &str, vector: &str| {
         let query = VectorQuery::new(
-            column(&snapshot, &given.required(name, Arguments::text)?),
+            operand(&snapshot, &given.required(name, Arguments::text)?),
             given.required(vector, Arguments::vector)?,
         );
         query.with_options(&given.text("options")?.unwrap_or_default())
@@ -80,14 +79,4 @@ pub(super) fn bind(
         .transpose()?;
     let search = filter.into_iter().fold(snapshot.search(query, count), Search::filter);
     Ok((snapshot, search, count))
-}
-
-/// The column of this name, in any case, or else the field with this path.
-fn column(snapshot: &Snapshot, name: &str) -> Operand {
-    let find = |name: &str| column_named(snapshot.schema(), name).map(col);
-    let nested = || {
-        name.split_once('.')
-            .and_then(|(parent, path)| Some(path.split('.').fold(find(parent)?, Operand::field)))
-    };
-    find(name).or_else(nested).unwrap_or_else(|| col(name))
 }

@@ -114,13 +114,5 @@ fn balance(chain: &mut Expr, op: &BinaryOperator) {
         }
     }
     operands.reverse();
-    *chain = joined(operands, op);
-}
-
-fn joined(mut operands: Vec<Expr>, op: &BinaryOperator) -> Expr {
-    if operands.len() == 1 {
-        return operands.remove(0);
-    }
-    let right = Box::new(joined(operands.split_off(operands.len() / 2), op));
-    Expr::BinaryOp { left: Box::new(joined(operands, op)), op: op.clone(), right }
+    *chain = super::tuples::chain(operands, op);
 }

@@ -53,7 +53,7 @@ fn compare(left: &Expr, op: &Operator, right: &Expr) -> Option<Expr> {
 }
 
 /// A balanced tree, since a list may be long. There is at least one part.
-fn chain(mut parts: Vec<Expr>, op: &Operator) -> Expr {
+pub(super) fn chain(mut parts: Vec<Expr>, op: &Operator) -> Expr {
     if parts.len() == 1 {
         return parts.remove(0);
     }

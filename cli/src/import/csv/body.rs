@@ -127,7 +127,7 @@ impl<'a> Body<'a> {
     }
 
     /// Says what was guessed of the header, and which rows were left out.
-    pub(super) fn note_guesses(&self, layout: &Layout) {
+    pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) {
         let (source, hints) = (self.source, &self.source.hints.csv);
         if let (Some(line), None) = (self.header_line, hints.header_line) {
             if layout.titles > 0 {
@@ -143,8 +143,8 @@ impl<'a> Body<'a> {
         if layout.is_padded && hints.trim.is_none() {
             source.note("spaces around values are dropped (--trim)");
         }
-        for (name, own) in self.header.iter().zip(self.names()) {
-            if !name.is_empty() && *name != own {
+        for (name, own) in self.header.iter().zip(names) {
+            if !name.is_empty() && name != own {
                 source.note(format!("another column '{name}' is called '{own}'"));
             }
         }

@@ -48,8 +48,9 @@ impl Study {
             source
                 .note(format!("the delimiter is {:?} (--delimiter)", char::from(layout.delimiter)));
         }
-        body.note_guesses(&layout);
-        let named = body.names().into_iter().zip(seen).enumerate();
+        let names = body.names();
+        body.note_guesses(&layout, &names);
+        let named = names.into_iter().zip(seen).enumerate();
         let columns = named
             .filter(|(at, (_, column))| column.has_values || !body.header[*at].is_empty())
             .map(|(at, (name, column))| (at, name, column))

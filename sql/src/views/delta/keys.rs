@@ -2,11 +2,11 @@
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue, plan_datafusion_err};
+use datafusion::common::{DFSchema, DataFusionError, ScalarValue, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
 use foldhash::HashSet;
-use fragmenta::{Predicate, Result, Snapshot};
+use fragmenta::{Predicate, Result, Snapshot, Value, col};
 
 use super::weighted::{Encoded, taken};
 use crate::bridge::from_datafusion;
@@ -89,24 +89,37 @@ impl Keys {
                 expr.clone(),
                 Self::new(Vec::new(), std::slice::from_ref(values), false)?.values.remove(0),
             );
-            if distinct.len() as u64 <= 1 + table.row_count() / 4 {
-                let literals = (0..distinct.len())
-                    .map(|row| ScalarValue::try_from_array(&distinct, row).map(lit));
-                let listed = expr
-                    .clone()
-                    .in_list(literals.collect::<Result<_, _>>().map_err(from_datafusion)?, false);
-                filters.push(match (distinct.len(), values.logical_null_count()) {
-                    (0, _) => expr.is_null(),
-                    (_, 0) => listed,
-                    _ => listed.or(expr.is_null()),
-                });
+            if distinct.len() as u64 > 1 + table.row_count() / 4 {
+                continue;
             }
+            let has_null = values.logical_null_count() > 0;
+            let stored =
+                expr.try_as_col().and_then(|column| table.schema().fields().find(&column.name));
+            filters.push(match stored.filter(|(_, field)| field.data_type() == data_type) {
+                // This spares each key its way through a literal.
+                Some((_, field)) => {
+                    let keys = (0..distinct.len()).filter_map(|row| Value::at(&distinct, row));
+                    let nulls = has_null.then(|| col(field.name()).is_null());
+                    Predicate::any(nulls.into_iter().chain([col(field.name()).is_in(keys)]))
+                }
+                None => listed(expr, &distinct, has_null)
+                    .and_then(|filter| Provider::new(table.clone()).predicate(state, &[filter]))
+                    .map_err(from_datafusion)?,
+            });
         }
-        (!filters.is_empty())
-            .then(|| Provider::new(table.clone()).predicate(state, &filters))
-            .transpose()
-            .map_err(from_datafusion)
+        Ok((!filters.is_empty()).then(|| Predicate::all(filters)))
     }
+}
+
+/// Whether `expr` is one of `values`, or with `has_null` also NULL.
+fn listed(expr: Expr, values: &ArrayRef, has_null: bool) -> Result<Expr, DataFusionError> {
+    let literals = (0..values.len()).map(|row| ScalarValue::try_from_array(values, row).map(lit));
+    let listed = expr.clone().in_list(literals.collect::<Result<_, _>>()?, false);
+    Ok(match (values.len(), has_null) {
+        (0, _) => expr.is_null(),
+        (_, false) => listed,
+        _ => listed.or(expr.is_null()),
+    })
 }
 
 /// Tells the rows that have no NULL.

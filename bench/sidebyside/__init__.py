@@ -1,0 +1,1 @@
+"""Fragmenta beside Lance, tantivy and DuckDB. `docs/performance.md` has the method."""

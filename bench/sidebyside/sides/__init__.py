@@ -1,0 +1,40 @@
+"""Fragmenta and each peer, behind one interface. Only those that a run uses are imported."""
+
+import math
+from pathlib import Path
+
+from .side import Indexer, Side, Versioned
+
+__all__ = ["PEERS", "Indexer", "Side", "Versioned", "every", "versioned"]
+
+PEERS = ["lance", "tantivy", "duckdb"]
+
+
+def versioned(folder: Path, peers: list[str]) -> list[Versioned]:
+    """Ours first, and then the peers that keep tables of fragments."""
+    from .ours import Ours
+
+    found: list[Versioned] = [Ours(folder / "ours")]
+    if "lance" in peers:
+        from .lance import Lance
+
+        found.append(Lance(folder / "lance"))
+    return found
+
+
+def every(folder: Path, peers: list[str], rows: int) -> list[Side]:
+    """Ours first, and then every peer, for a table of so many rows."""
+    found: list[Side] = [*versioned(folder, peers)]
+    if "lance" in peers:
+        from .lance import LanceWithLists
+
+        found.append(LanceWithLists(folder / "lance-lists", math.isqrt(rows)))
+    if "tantivy" in peers:
+        from .tantivy import Tantivy
+
+        found.append(Tantivy(folder / "tantivy"))
+    if "duckdb" in peers:
+        from .duckdb import DuckDB
+
+        found.append(DuckDB(folder / "duckdb"))
+    return found

@@ -1,0 +1,5 @@
+//! The entry to [`fragmenta_fuzz::MANIFESTS`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = fragmenta_fuzz::MANIFESTS.run(input));

@@ -1,0 +1,28 @@
+"""The benchmark still runs, on tiny tables and with the one peer that is here anyway."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def measured(folder, *options):
+    command = [sys.executable, "-m", "sidebyside", "--peers", "duckdb", "--repeats", "1", "--out", folder, *options]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "bench")}, check=True)
+    assert (folder / "results.svg").read_text().count("warm query") > 0
+    return {row["name"]: row for row in json.loads((folder / "results.json").read_text())["rows"]}
+
+
+def test_on_generated_rows(tmp_path):
+    rows = measured(tmp_path, "--rows", "2000", "--parts", "indexes", "appends", "views", "--methods", "rtree")
+    assert rows["rtree: warm query"]["baseline"] == rows["view, appended: refresh"]["baseline"] == "DuckDB"
+
+
+def test_on_a_file(tmp_path):
+    pq.write_table(pa.table({"Order No": range(500), "id": ["it's"] * 500}), tmp_path / "own.parquet")
+    rows = measured(tmp_path, "--parquet", tmp_path / "own.parquet", "--methods", "bitmap")
+    assert {"take one row of 3 columns", "bitmap: refresh of 1%"} < set(rows)

@@ -1,0 +1,95 @@
+"""Every example in the docs runs. Those in Rust are doctests, and those that install or test are how this runs."""
+
+import concurrent.futures
+import gzip
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import fragmenta
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FLIGHTS = "tailnum,origin,distance,air_time\nN14228,EWR,1400,227\nN24211,JFK,1416,NA\n"
+
+TABLES = """
+    CREATE TABLE users AS SELECT 1 AS id, 'Ada' AS name, {city: 'Oslo'} AS address, 10.7 AS longitude, 59.9 AS latitude;
+    CREATE TABLE docs (id INT, title STRING, body STRING, year INT, embedding FLOAT[3]);
+    INSERT INTO docs VALUES (1, 'Foxes', 'a quick red fox', 2021, [0.1, 0.7, 0.3]);
+    CREATE TABLE flights AS SELECT 'N14228' AS tailnum, 'JFK' AS origin, 1400 AS distance, 227 AS air_time;
+    CREATE TABLE orders AS SELECT 1 AS item, 2 AS quantity;
+    CREATE TABLE items AS SELECT 1 AS item, 'tea' AS kind;
+    CREATE TABLE t PARTITIONED BY (dt) AS SELECT '2026-06-18' AS dt, 'Ada' AS name
+"""
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if examples(page, language)], ids=lambda own: own.name
+    )
+
+
+def test_no_example_is_in_a_language_that_nothing_runs():
+    fences = {name for page in PAGES for name in re.findall(r"^```(.+)", page.read_text(), re.MULTILINE)}
+    assert fences == {"sql", "json", "sh", "python", "rust", "proto"}
+    doctests = (ROOT / "engine" / "src" / "lib.rs").read_text()
+    assert all(page.name in doctests for page in PAGES if examples(page, "rust"))
+
+
+@pages_with("sql")
+def test_sql(page, db):
+    db.sql(TABLES)
+    for example in examples(page, "sql"):
+        rows = db.sql(example)
+        assert len(rows) > 0, example
+
+
+@pages_with("json")
+def test_queries(page, db):
+    db.sql(TABLES)
+    for example in examples(page, "json"):
+        assert len(db.table("docs").search_text("body", json.loads(example))) == 1
+
+
+def test_commands(tmp_path, s3):
+    (tmp_path / "flights.csv.gz").write_bytes(gzip.compress(FLIGHTS.encode()))
+    (tmp_path / "more.csv").write_text(FLIGHTS)
+    lines = [line for page in PAGES for example in examples(page, "sh") for line in example.splitlines()]
+    commands = [shlex.split(line.replace("s3://bucket/db", s3), comments=True) for line in lines]
+    for _, *words in (words for words in commands if words[0] == "fragmenta"):
+        if "--watch" not in words:
+            subprocess.run([os.environ["FRAGMENTA"], *words], cwd=tmp_path, check=True)
+            continue
+        fragmenta.connect(tmp_path / "db").sql("INSERT INTO flights (tailnum) VALUES ('N1')")
+        with subprocess.Popen([os.environ["FRAGMENTA"], *words], cwd=tmp_path, stdout=subprocess.PIPE) as watch:
+            assert b"flights" in watch.stdout.readline()
+            watch.send_signal(signal.SIGTERM)
+        assert watch.returncode == 0
+    assert [fragmenta.connect(db).table("flights").count() for db in (tmp_path / "db", s3)] == [5, 2]
+
+
+def test_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(examples(ROOT / "docs" / "python.md", "python")), names)
+    assert names["users"].schema.names == ["id", "name", "letters"]
+
+
+def test_executors_and_spark(spark, s3):
+    db = fragmenta.connect(s3)
+    db.create_table("flights", pa.table({"tailnum": ["N1", "N2"], "origin": ["JFK", "EWR"]}))
+    db.table("flights").create_index("by_tail", "tailnum", train=False)
+    code = "\n".join(examples(ROOT / "docs" / "distributed.md", "python")).replace("s3://bucket/db", s3)
+    exec(code, {"fragmenta": fragmenta, "concurrent": concurrent, "spark": spark})
+    assert (db.table("jfk").count(), [own["num_indexed_rows"] for own in db.table("flights").indexes()]) == (1, [2, 2])

@@ -1,0 +1,123 @@
+"""`docs/format.md` against the bytes: those of the fixture, and those that are written today."""
+
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import second_reader as reader
+import xxhash
+
+import fragmenta
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+SALTS = [0x47B6137B, 0x44974D91, 0x8824AD5B, 0xA2B7289D, 0x705495C7, 0x2DF1424B, 0x9EFC4947, 0x5C6BFB31]
+
+
+@pytest.fixture(scope="module", params=["kept", "new"])
+def folder(request, tmp_path_factory):
+    if request.param == "kept":
+        return FIXTURES / "format-1"
+    new = tmp_path_factory.mktemp("format")
+    subprocess.run([sys.executable, FIXTURES / "make.py", new], check=True)
+    return new
+
+
+def table(folder, name):
+    tables = reader.unseal(next(folder.glob("catalog/checkpoints/*"))).tables
+    return reader.Table(folder / "tables" / next(own.id.hex() for own in tables if own.name == name))
+
+
+@pytest.fixture(scope="module")
+def items(folder):
+    return table(folder, "items")
+
+
+def word(number):
+    return (number + 2**63).to_bytes(8, "big")
+
+
+def entries(table, index, has_gaps):
+    segments = table.segments(index)
+    return {(key, rows[at]) for rows, *file in segments for key, at in reader.postings(*file, has_gaps)}
+
+
+def test_the_messages_are_all_that_is_stored(folder):
+    sealed = [path for path in folder.rglob("*") if path.suffix in (".edit", ".root", ".chunk")]
+    used = {name for path in sealed for name in reader.fields_in(reader.unseal(path))}
+    steps = {field.full_name for field in reader.messages().Change.DESCRIPTOR.fields}
+    assert steps - used == {"Change.require_features", "Change.add_location"}
+    assert {path.read_bytes()[:4].decode() for path in sealed} == set(reader.KINDS)
+
+
+def test_the_log_and_the_layers_give_the_rows(folder, items):
+    rows = fragmenta.connect(folder).table("items").scan().to_pylist()
+    # Each row's id is also its `id`.
+    assert items.cells() == {row["id"]: list(row.values()) for row in rows}
+
+
+def test_keys(folder):
+    types = table(folder, "types")
+    flipped = {
+        "flag": [bytes(8), (1).to_bytes(8, "big")],
+        "small": [word(-5), word(5)],
+        "large": [(1).to_bytes(8, "big"), b"\xff" * 8],
+        "single": [bytes(255 - byte for byte in struct.pack(">d", -0.5)), struct.pack(">d", -0.5)],
+        "double": [word(0), struct.pack(">d", float("-inf"))],
+        "price": [word(-125), word(750)],
+        "wide": [(2**127 + cents).to_bytes(16, "big") for cents in (-125, 750)],
+        "widest": [(2**255 + cents).to_bytes(32, "big") for cents in (-125, 750)],
+        "day": [word(-165), word(20455)],
+        "span": [word(-1), word(60)],
+        "text": [b"", "é".encode()],
+        "coded": [b"a", b"b"],
+    }
+    for column, (low, high) in flipped.items():
+        assert entries(types, f"by_{column}", False) == {(low, 0), (None, 1), (high, 2)}, column
+
+
+def test_segments_of_keys_in_order(items):
+    rows = set(range(45)) - {5}
+    assert entries(items, "by_id", False) == {(word(n), n) for n in rows}
+    pairs = {((b"\2" if n % 10 == 9 else b"\1name %d\0\0" % (n % 7)) + b"\1" + word(n), n) for n in rows}
+    assert entries(items, "by_pair", False) == pairs
+    assert entries(items, "by_size", True) == {(word(n % 4), n) for n in rows}
+    assert entries(items, "by_tags", True) == {(word(tag), n) for n in rows for tag in (n % 3, 10 + n % 5)}
+    grams = {key.lstrip(b"\0") for key, row in entries(items, "by_grams", True) if row == 11}
+    assert grams == {b"FIE", b"IEL", b"ELD", b"LDS", b"ITE", b"TEM", b"EM1", b"M11"}
+
+
+def test_segments_of_zones(items):
+    rows, pages, trailer = next(items.segments("by_zone"))
+    assert (trailer.number(), trailer.number(), reader.zones(trailer)) == (39, 8, [(word(0), word(39))])
+    assert reader.zones(pages[0]) == [(word(rows[at]), word(rows[at : at + 8][-1])) for at in range(0, 39, 8)]
+
+    rows, pages, trailer = next(items.segments("by_bloom"))
+    _, zone_rows, blocks, _ = (trailer.number() for _ in range(4))
+    filters = np.frombuffer(pages[0].data, "<u4").reshape(blocks, -1, 8)
+    high, low = divmod(xxhash.xxh3_64_intdigest(b"fields item11"), 2**32)
+    bits = np.array([1 << (low * salt % 2**32 >> 27) for salt in SALTS])
+    assert np.flatnonzero((filters[high * blocks >> 32] & bits).all(axis=1)).tolist() == [rows.index(11) // zone_rows]
+
+
+def test_segments_of_boxes_words_and_vectors(items):
+    rows, pages, trailer = next(items.segments("by_place"))
+    leaves, level, found = trailer.number(), reader.boxes(trailer), {}
+    for *_, block in level:
+        inner = reader.boxes(pages[block])
+        found |= {rows[at]: (x, y) for x, y, at in inner if block < leaves}
+        level += inner if block >= leaves else []
+    assert found == {n: ((n, n), (n % 10, n % 10)) for n in rows}
+
+    rows, *file = next(items.segments("by_words"))
+    first = [(term, places, length) for term, at, places, length in reader.occurrences(*file) if rows[at] == 6]
+    places = {"field": 5, "fox": 1, "item6": 6, "red": 0, "run": 3, "uber": 4}
+    assert first == [(term, [at], 6) for term, at in places.items()]
+
+    for index, is_scaled in ("by_vector", False), ("by_codes", True):
+        rows, *file = next(items.segments(index))
+        stored, true = dict(reader.vectors(*file)), np.array([[n, n % 2, 1, 0] for n in rows], float)
+        true /= np.linalg.norm(true, axis=1, keepdims=True) if is_scaled else 1
+        assert np.allclose([stored[at] for at in range(len(rows))], true, atol=0.005)
