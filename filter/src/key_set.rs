@@ -25,7 +25,7 @@ impl KeyRange {
     }
 
     /// Whether the range ends after `key`.
-    pub fn ends_after(&self, key: &[u8]) -> bool {
+    fn ends_after(&self, key: &[u8]) -> bool {
         self.end.as_deref().is_none_or(|end| key < end)
     }
 

@@ -19,7 +19,7 @@ pub struct Features {
 
 impl Features {
     /// Fails if this release must not read.
-    pub fn check_reader(&self) -> Result<(), Flaw> {
+    pub(crate) fn check_reader(&self) -> Result<(), Flaw> {
         check(&self.reader, "reading")
     }
 

@@ -82,6 +82,8 @@ mod tests {
         for target in TARGETS {
             let seeds = (target.seeds)();
             assert!(seeds.len() > 2, "{}", target.name);
+            // So the input is what is read, and not the sound file that it stands for.
+            assert!(target.run(&[&seeds[0][..2], b"\xff"].concat()).is_err(), "{}", target.name);
             for seed in seeds.iter().step_by(seeds.len().div_ceil(20)) {
                 let outcome = target.run(seed);
                 assert!(
@@ -90,7 +92,6 @@ mod tests {
                     target.name,
                     seed.escape_ascii()
                 );
-                assert!(target.run(&[seed, &b"\xff'"[..]].concat()[..seed.len().min(3)]).is_err());
             }
         }
     }

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = fragmenta_fuzz::SEGMENTS.run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let _ = fragmenta_fuzz::SEGMENTS.run(input);
+});

@@ -59,6 +59,9 @@ impl<'a> SegmentFile<'a> {
 
     /// The pages in `blocks`. Neighbours that are not cached are read with one request.
     pub(crate) fn pages<T: Decode>(&self, blocks: Range<u32>) -> Result<Vec<Arc<T>>> {
+        if blocks.end > self.file.blocks() {
+            return Err(self.lacks(blocks.end - 1));
+        }
         let cached: Vec<(u32, Option<Arc<T>>)> =
             blocks.map(|block| (block, self.cached(block))).collect();
         let mut pages = Vec::with_capacity(cached.len());
@@ -77,7 +80,11 @@ impl<'a> SegmentFile<'a> {
     }
 
     pub(crate) fn page<T: Decode>(&self, block: u32) -> Result<Arc<T>> {
-        Ok(self.pages(block..block + 1)?.remove(0))
+        if block >= self.file.blocks() {
+            return Err(self.lacks(block));
+        }
+        let read = || self.decode(block, &self.file.read(self.folder, block..block + 1)?[0]);
+        self.cached(block).map_or_else(read, Ok)
     }
 
     /// What `decode` makes of each of `blocks`, which are read about so many bytes ahead, and not cached.
@@ -106,6 +113,10 @@ impl<'a> SegmentFile<'a> {
 
     pub(crate) fn damaged(&self, detail: &str) -> Error {
         Error::corrupt(self.file.path(), detail)
+    }
+
+    fn lacks(&self, block: u32) -> Error {
+        self.damaged(&format!("it lacks block {block}"))
     }
 
     fn cached<T: Decode>(&self, slot: u32) -> Option<Arc<T>> {

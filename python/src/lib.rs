@@ -12,7 +12,7 @@ mod writes;
 
 use pyo3::prelude::*;
 
-/// Planning a lookup is mostly small allocations, which this makes a fifth of it quicker than glibc does.
+/// Planning a lookup is mostly small allocations, at which this is quicker than glibc.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

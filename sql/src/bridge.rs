@@ -1,6 +1,8 @@
 //! Between the engine, which blocks, and DataFusion, which does not.
 
 use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use datafusion::error::DataFusionError;
@@ -24,12 +26,11 @@ pub(crate) fn with_a_runtime<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
     let unable =
         |cause: &std::io::Error| Error::invalid(format!("a thread cannot be started: {cause}"));
     let runtime = RUNTIME.as_ref().map_err(unable)?;
-    std::thread::scope(|scope| {
-        let worker =
-            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
-                let _entered = runtime.enter();
-                work()
-            });
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+            let _entered = runtime.enter();
+            work()
+        });
         worker
             .map_err(|cause| unable(&cause))?
             .join()
@@ -67,17 +68,26 @@ pub(crate) async fn cancellable<T: Send + 'static>(
     blocking(move || work(monitor)).await
 }
 
-/// A query's rows, for a thread that may block.
+/// A query's rows, for a thread that may block. It waits by itself, since the user's runtime may have no timers.
 pub(crate) fn rows(mut stream: SendableRecordBatchStream, monitor: Monitor) -> Rows<'static> {
-    let (runtime, schema) = (Handle::current(), stream.schema());
-    let next = move || loop {
-        if let Err(cancelled) = monitor.check() {
-            return Some(Err(cancelled));
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
         }
-        if let Ok(batch) =
-            runtime.block_on(async { tokio::time::timeout(CANCEL_CHECK, stream.next()).await })
-        {
-            return batch.map(|batch| batch.map_err(from_datafusion));
+    }
+
+    let (runtime, schema) = (Handle::current(), stream.schema());
+    let next = move || {
+        let (_entered, waker) = (runtime.enter(), Waker::from(Arc::new(Unpark(thread::current()))));
+        loop {
+            if let Err(cancelled) = monitor.check() {
+                return Some(Err(cancelled));
+            }
+            match stream.poll_next_unpin(&mut Context::from_waker(&waker)) {
+                Poll::Ready(batch) => return batch.map(|batch| batch.map_err(from_datafusion)),
+                Poll::Pending => thread::park_timeout(CANCEL_CHECK),
+            }
         }
     };
     Rows::new(schema, std::iter::from_fn(next))

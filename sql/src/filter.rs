@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::default_table_source::provider_as_source;
-use datafusion::common::ScalarValue;
+use datafusion::common::{DFSchema, DataFusionError, ScalarValue};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Filter, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
@@ -30,33 +31,54 @@ pub(crate) fn predicate_in(
 ) -> Result<Predicate> {
     let (provider, expr) =
         (Provider::new(snapshot.clone()).with_hidden(), parse_expression(filter)?);
-    // Of the optimizer's rules, only one changes a condition. The others would take longer than a lookup does.
-    let simplified = || {
-        let rows = LogicalPlanBuilder::scan(
-            snapshot.table().name().table(),
-            provider_as_source(Arc::new(provider.clone())),
-            None,
-        )?;
-        let condition = state.create_logical_expr_from_sql_expr(
-            ExprWithAlias { expr, alias: None },
-            rows.schema(),
-        )?;
-        let plan = rows.filter(condition)?.build()?;
-        let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
-        SimplifyExpressions::new().rewrite(plan, state)
-    };
-    match simplified().map_err(from_datafusion)?.data {
-        LogicalPlan::Filter(Filter { predicate, .. }) if depends_on_the_row_alone(&predicate) => {
-            match predicate.as_literal() {
-                Some(ScalarValue::Boolean(Some(true))) => Ok(Predicate::all([])),
-                Some(_) => Ok(Predicate::any([])),
-                None => provider.predicate(state, &[predicate]).map_err(from_datafusion),
-            }
-        }
-        _ => Err(Error::invalid(format!(
+    let columns = snapshot.schema_with_hidden();
+    let named = DFSchema::try_from_qualified_schema(snapshot.table().name().table(), columns);
+    let condition = named.and_then(|named| {
+        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &named)
+    });
+    let condition = condition.and_then(|condition| match is_plain(&condition, columns) {
+        true => Ok(Some(condition)),
+        false => simplified(condition, &provider, snapshot, state),
+    });
+    match condition.map_err(from_datafusion)?.filter(depends_on_the_row_alone) {
+        Some(Expr::Literal(ScalarValue::Boolean(Some(true)), _)) => Ok(Predicate::all([])),
+        Some(Expr::Literal(..)) => Ok(Predicate::any([])),
+        Some(condition) => provider.predicate(state, &[condition]).map_err(from_datafusion),
+        None => Err(Error::invalid(format!(
             "a filter must depend on its row alone, which {filter} does not"
         ))),
     }
+}
+
+/// Whether it only compares a column with a literal of that one's very type, so that there is nothing to convert.
+fn is_plain(condition: &Expr, columns: &Schema) -> bool {
+    use Operator::*;
+    let Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right }) =
+        condition
+    else {
+        return false;
+    };
+    let column = left.try_as_col().and_then(|column| columns.field_with_name(&column.name).ok());
+    column
+        .zip(right.as_literal())
+        .is_some_and(|(column, value)| *column.data_type() == value.data_type())
+}
+
+/// Of the optimizer's rules, only one changes a condition. The others would take longer than a lookup does.
+fn simplified(
+    condition: Expr,
+    provider: &Provider,
+    snapshot: &Snapshot,
+    state: &SessionState,
+) -> Result<Option<Expr>, DataFusionError> {
+    let source = provider_as_source(Arc::new(provider.clone()));
+    let rows = LogicalPlanBuilder::scan(snapshot.table().name().table(), source, None)?;
+    let plan = rows.filter(condition)?.build()?;
+    let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+    Ok(match SimplifyExpressions::new().rewrite(plan, state)?.data {
+        LogicalPlan::Filter(filter) => Some(filter.predicate),
+        _ => None,
+    })
 }
 
 /// The column of `snapshot` with this name, in any case, or else the field with this path.

@@ -48,7 +48,7 @@ pub enum StoreError {
 
 impl StoreError {
     /// This error, as the cause of a [`NotWritten`](Self::NotWritten).
-    pub fn not_written(self) -> Self {
+    pub(crate) fn not_written(self) -> Self {
         Self::NotWritten(Box::new(self))
     }
 }

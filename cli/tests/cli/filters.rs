@@ -45,8 +45,11 @@ const COLUMNS: &[(&str, &str, &[&str], &[&str])] = &[
 ];
 
 fn connect() -> impl FnMut(String) -> fragmenta::Result<Vec<Row>> {
-    let (mut session, runtime) =
-        (Session::new(Database::in_memory()), tokio::runtime::Runtime::new().unwrap());
+    connect_to(Database::in_memory())
+}
+
+fn connect_to(database: Database) -> impl FnMut(String) -> fragmenta::Result<Vec<Row>> {
+    let (mut session, runtime) = (Session::new(database), tokio::runtime::Runtime::new().unwrap());
     move |sql| {
         runtime
             .block_on(session.sql(&sql))
@@ -85,7 +88,8 @@ fn filter(random: &mut Random, depth: usize) -> String {
 
 #[test]
 fn a_where_clause_keeps_the_rows_for_which_datafusion_computes_true() {
-    let (mut run, mut random) = (connect(), Random::new(1));
+    let database = Database::in_memory();
+    let (mut run, mut random) = (connect_to(database.clone()), Random::new(1));
     let declared: Vec<String> =
         COLUMNS.iter().map(|(name, data_type, ..)| format!("{name} {data_type}")).collect();
     run(format!("CREATE TABLE t (id INT, {})", declared.join(", "))).unwrap();
@@ -118,6 +122,9 @@ fn a_where_clause_keeps_the_rows_for_which_datafusion_computes_true() {
             expected,
             "{filter}"
         );
+        let table = database.snapshot("t").unwrap();
+        let scan = table.scan().filter(fragmenta_sql::predicate(&table, &filter).unwrap());
+        assert_eq!(rows_of(&scan.select(["id"]).collect().unwrap()), expected, "alone: {filter}");
         let plan = run(format!("EXPLAIN SELECT id FROM t WHERE {filter}")).unwrap();
         compared += 1;
         indexed += usize::from(says(&plan, "uncovered_rows=4"));

@@ -33,7 +33,7 @@ enum Matcher {
 
 impl Pattern {
     /// Matches the texts that have `needle` in them.
-    pub fn substring(needle: &str) -> Self {
+    pub(crate) fn substring(needle: &str) -> Self {
         let finder = Box::new(Finder::new(needle).into_owned());
         Self(Arc::new((Matcher::Substring(finder), Literals::text(needle))))
     }

@@ -112,7 +112,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn page_block(&self) -> u32 {
-        self.entry.block + self.number as u32 * self.stride
+        self.entry.block.saturating_add(self.number as u32 * self.stride)
     }
 
     #[inline]

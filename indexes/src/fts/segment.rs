@@ -1,5 +1,6 @@
 //! An fts segment as a search sees it: its statistics, and the way to its postings.
 
+use std::ops::AddAssign;
 use std::sync::Arc;
 
 use fragmenta_filter::KeyRange;
@@ -17,6 +18,13 @@ pub struct Totals {
     pub documents: u64,
     /// Their lengths, added up.
     pub terms: u64,
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.documents = self.documents.saturating_add(other.documents);
+        self.terms = self.terms.saturating_add(other.terms);
+    }
 }
 
 /// An open fts segment.
@@ -47,8 +55,7 @@ impl<'a> TextSegment<'a> {
                     terms.saturating_sub(length.into()),
                 );
             }
-            totals =
-                Totals { documents: totals.documents + documents, terms: totals.terms + terms };
+            totals += Totals { documents, terms };
         }
         Ok(totals)
     }

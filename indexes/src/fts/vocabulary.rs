@@ -130,7 +130,7 @@ struct Numbers {
 }
 
 impl Numbers {
-    #[inline]
+    #[inline(always)]
     fn get(&self, text: &str, word: Range<usize>) -> Option<u32> {
         match packed(text, word.clone()) {
             Some(packed) => self.short.get(&packed).copied(),
@@ -148,7 +148,7 @@ impl Numbers {
 }
 
 /// A word of under 16 bytes, with its length in the last. Loading it with what follows is quicker than copying it.
-#[inline]
+#[inline(always)]
 fn packed(text: &str, word: Range<usize>) -> Option<(u64, u64)> {
     let (length, rest) = (word.len(), &text.as_bytes()[word.start..]);
     (length < 16).then(|| {

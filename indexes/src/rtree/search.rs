@@ -20,7 +20,7 @@ pub(super) fn search(file: &SegmentFile<'_>, region: &Region) -> Result<Matches>
         let mut blocks = std::mem::take(&mut level);
         blocks.sort_unstable();
         blocks.dedup();
-        for run in blocks.chunk_by(|a, b| a + 1 == *b) {
+        for run in blocks.chunk_by(|a, b| b - a == 1) {
             for (block, node) in
                 run.iter().zip(file.pages::<Node>(run[0]..run[run.len() - 1].saturating_add(1))?)
             {

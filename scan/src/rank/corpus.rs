@@ -62,9 +62,7 @@ impl Corpus {
                 files,
                 view,
             };
-            let own = source.read(|segment| source.view.totals(segment))?;
-            (totals.documents, totals.terms) =
-                (totals.documents + own.documents, totals.terms + own.terms);
+            totals += source.read(|segment| source.view.totals(segment))?;
             sources.push(source);
         }
         Ok(Self { analyzer: reader.analyzer(column), sources, totals })
