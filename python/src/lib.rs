@@ -12,10 +12,6 @@ mod writes;
 
 use pyo3::prelude::*;
 
-/// Planning a lookup is mostly small allocations, at which this is quicker than glibc.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Whether the storage option with this name is a credential.
 #[pyfunction]
 fn is_secret(name: &str) -> bool {

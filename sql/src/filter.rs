@@ -1,12 +1,16 @@
 //! From the text of a condition, or of a name, to what the engine takes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::default_table_source::provider_as_source;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, DataFusionError, ScalarValue};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Volatility,
+};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
@@ -19,9 +23,17 @@ use crate::syntax::{column_named, parse_expression};
 
 /// A `WHERE` clause without a subquery, as a scan of `snapshot` takes it. It needs no Tokio runtime.
 pub fn predicate(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
-    let mut state = STATE.clone();
-    state.mark_start_execution();
-    predicate_in(&state, snapshot, filter)
+    let (mut state, condition) = (Cow::Borrowed(&*STATE), planned(&STATE, snapshot, filter)?);
+    // Only such a call can read the clock, and copying the state takes as long as a lookup.
+    let varies = |part: &Expr| {
+        Ok(
+            matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+        )
+    };
+    if condition.exists(varies).unwrap_or(true) {
+        state.to_mut().mark_start_execution();
+    }
+    lowered(&state, snapshot, condition, filter)
 }
 
 pub(crate) fn predicate_in(
@@ -29,17 +41,30 @@ pub(crate) fn predicate_in(
     snapshot: &Snapshot,
     filter: &str,
 ) -> Result<Predicate> {
-    let (provider, expr) =
-        (Provider::new(snapshot.clone()).with_hidden(), parse_expression(filter)?);
-    let columns = snapshot.schema_with_hidden();
-    let named = DFSchema::try_from_qualified_schema(snapshot.table().name().table(), columns);
-    let condition = named.and_then(|named| {
-        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &named)
-    });
-    let condition = condition.and_then(|condition| match is_plain(&condition, columns) {
+    lowered(state, snapshot, planned(state, snapshot, filter)?, filter)
+}
+
+fn planned(state: &SessionState, snapshot: &Snapshot, filter: &str) -> Result<Expr> {
+    let written = ExprWithAlias { expr: parse_expression(filter)?, alias: None };
+    DFSchema::try_from_qualified_schema(
+        snapshot.table().name().table(),
+        snapshot.schema_with_hidden(),
+    )
+    .and_then(|columns| state.create_logical_expr_from_sql_expr(written, &columns))
+    .map_err(from_datafusion)
+}
+
+fn lowered(
+    state: &SessionState,
+    snapshot: &Snapshot,
+    condition: Expr,
+    filter: &str,
+) -> Result<Predicate> {
+    let provider = Provider::new(snapshot.clone()).with_hidden();
+    let condition = match is_plain(&condition, snapshot.schema_with_hidden()) {
         true => Ok(Some(condition)),
         false => simplified(condition, &provider, snapshot, state),
-    });
+    };
     match condition.map_err(from_datafusion)?.filter(depends_on_the_row_alone) {
         Some(Expr::Literal(ScalarValue::Boolean(Some(true)), _)) => Ok(Predicate::all([])),
         Some(Expr::Literal(..)) => Ok(Predicate::any([])),

@@ -151,13 +151,19 @@ impl Numbers {
 #[inline(always)]
 fn packed(text: &str, word: Range<usize>) -> Option<(u64, u64)> {
     let (length, rest) = (word.len(), &text.as_bytes()[word.start..]);
-    (length < 16).then(|| {
-        let bytes = rest
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-        let packed =
-            u128::from_le_bytes(bytes) & ((1 << (8 * length)) - 1) | (length as u128) << 120;
-        (packed as u64, (packed >> 64) as u64)
-    })
+    if length >= 16 {
+        return None;
+    }
+    let bytes = match rest.first_chunk() {
+        Some(bytes) => *bytes,
+        None => padded(rest),
+    };
+    let packed = u128::from_le_bytes(bytes) & ((1 << (8 * length)) - 1) | (length as u128) << 120;
+    Some((packed as u64, (packed >> 64) as u64))
+}
+
+fn padded(short: &[u8]) -> [u8; 16] {
+    let mut bytes = [0; 16];
+    bytes[..short.len()].copy_from_slice(short);
+    bytes
 }

@@ -16,6 +16,9 @@ use crate::{Budget, Job, KeySource};
 /// Unless told otherwise, a shard of no more rows is one list, which is searched whole.
 const FEW_ROWS: usize = 1024;
 
+/// Codes are quicker to search than vectors, so their lists are so many times as long, which are quicker to find.
+const LONGER_LISTS: usize = 5;
+
 /// The centres are found from so many rows for each.
 const SAMPLE_PER_LIST: usize = 32;
 
@@ -72,11 +75,10 @@ impl Builder {
         let mut shuffled = points.to_vec();
         shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
         let (trials, others) = shuffled.split_at(TRIALS.min(points.len() / 4));
-        // Codes are quicker to search than vectors, so their lists can be longer, which are quicker to find.
-        let usual = if points.len() <= FEW_ROWS {
-            1
-        } else {
-            points.len().isqrt() >> u8::from(self.is_quantized)
+        let usual = match points.len() {
+            ..=FEW_ROWS => 1,
+            rows if self.is_quantized => rows.isqrt() / LONGER_LISTS,
+            rows => rows.isqrt(),
         };
         let count = self.lists.map_or(usual, |lists| lists as usize).min(others.len());
 

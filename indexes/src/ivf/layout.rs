@@ -3,7 +3,8 @@
 use fragmenta_format::Flaw;
 
 use super::cluster::Point;
-use super::metric::{Metric, Probe, Weights, dot, squared_distance, unit_scale};
+use super::metric::{Metric, Probe, Weights, dot, squared_distance};
+use super::quantize::Codes;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
@@ -104,13 +105,7 @@ pub(super) struct Page {
 
 enum Numbers {
     Whole(Vec<f32>),
-    /// A number is its dimension's low, and so many of its steps. Each row has the squared length of those steps.
-    Codes {
-        lows: Vec<f32>,
-        steps: Vec<f32>,
-        lengths: Vec<f32>,
-        codes: Vec<u8>,
-    },
+    Codes(Codes),
 }
 
 impl Page {
@@ -125,41 +120,7 @@ impl Page {
             points.iter().for_each(|(_, vector)| _ = out.floats(vector));
             return out.finish();
         }
-        let scale = |vector: &[f32]| match metric {
-            Metric::Cosine => unit_scale(vector).unwrap_or(1.0),
-            _ => 1.0,
-        };
-        let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
-        let (mut lows, mut highs) =
-            (vec![f32::INFINITY; dimension], vec![f32::NEG_INFINITY; dimension]);
-        for (vector, scale) in scaled() {
-            for ((low, high), own) in
-                lows.iter_mut().zip(&mut highs).zip(vector.iter().map(|own| own * scale))
-            {
-                (*low, *high) =
-                    (if own < *low { own } else { *low }, if own > *high { own } else { *high });
-            }
-        }
-        let steps: Vec<f32> = lows
-            .iter()
-            .zip(&highs)
-            .map(|(low, high)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE))
-            .collect();
-        let (mut codes, mut lengths, mut rounded) =
-            (Vec::with_capacity(points.len() * dimension), Vec::new(), vec![0.0; dimension]);
-        for (vector, scale) in scaled() {
-            // Adding 2^23 rounds to a whole number and leaves it in the low bits, which a cast would not do in SIMD.
-            let code = |((own, low), step): ((&f32, &f32), &f32)| {
-                (((own * scale - low) / step).min(255.0) + 8_388_608.0).to_bits() as u8
-            };
-            codes.extend(vector.iter().zip(&lows).zip(&steps).map(code));
-            let own = codes[codes.len() - dimension..].iter().zip(&steps);
-            rounded
-                .iter_mut()
-                .zip(own)
-                .for_each(|(rounded, (code, step))| *rounded = f32::from(*code) * step);
-            lengths.push(dot(&rounded, &rounded));
-        }
+        let Codes { lows, steps, lengths, codes } = Codes::of(points, metric);
         out.floats(&lows).floats(&steps).floats(&lengths).bytes(&codes).finish()
     }
 
@@ -177,7 +138,7 @@ impl Page {
             Numbers::Whole(numbers) => {
                 wanted.for_each(|(at, row)| visit(probe.closeness(&numbers[span(at)]), row))
             }
-            Numbers::Codes { lows, steps, lengths, codes }
+            Numbers::Codes(Codes { lows, steps, lengths, codes })
                 if probe.metric != Metric::InnerProduct =>
             {
                 let from_lows: Vec<f32> =
@@ -195,7 +156,7 @@ impl Page {
                 };
                 wanted.for_each(|(at, row)| visit(closeness(at), row));
             }
-            Numbers::Codes { lows, steps, codes, .. } => {
+            Numbers::Codes(Codes { lows, steps, codes, .. }) => {
                 let weights: Vec<f32> =
                     probe.vector.iter().zip(steps).map(|(own, step)| own * step).collect();
                 let (weights, base) = (Weights::new(&weights), dot(&probe.vector, lows));
@@ -215,12 +176,12 @@ impl Decode for Page {
         });
         let numbers = match is_quantized {
             false => Numbers::Whole(take(count)?),
-            true => Numbers::Codes {
+            true => Numbers::Codes(Codes {
                 lows: take(dimension)?,
                 steps: take(dimension)?,
                 lengths: take(rows.len())?,
                 codes: bytes.bytes(count)?.to_vec(),
-            },
+            }),
         };
         Ok(Self { dimension, rows, numbers })
     }
@@ -229,7 +190,7 @@ impl Decode for Page {
         self.rows.len() * 4
             + match &self.numbers {
                 Numbers::Whole(numbers) => numbers.len() * 4,
-                Numbers::Codes { codes, .. } => {
+                Numbers::Codes(Codes { codes, .. }) => {
                     codes.len() + self.dimension * 8 + self.rows.len() * 4
                 }
             }

@@ -9,6 +9,7 @@ mod calibrate;
 mod cluster;
 mod layout;
 mod metric;
+mod quantize;
 mod search;
 mod vectors;
 

@@ -112,11 +112,11 @@ impl Step {
         let states = tables.into_iter().zip(&change.states).map(|(table, change)| {
             stored::patch(&table, change, &flow.state).map(|own| (table, own))
         });
-        Ok(Self {
-            view: stored::patch(view, &change.rows, &flow.state)?,
-            states: states.collect::<Result<_>>()?,
-            has_cause: change.has_cause,
-        })
+        let (view, states) = rayon::join(
+            || stored::patch(view, &change.rows, &flow.state),
+            || states.collect::<Result<_>>(),
+        );
+        Ok(Self { view: view?, states: states?, has_cause: change.has_cause })
     }
 }
 

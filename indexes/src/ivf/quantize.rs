@@ -1,0 +1,67 @@
+//! Rounds each number of some vectors to a byte.
+
+use multiversion::multiversion;
+
+use super::cluster::Point;
+use super::metric::{Metric, dot, unit_scale};
+
+/// A number is its dimension's low, and so many of its steps.
+pub(super) struct Codes {
+    pub(super) lows: Vec<f32>,
+    pub(super) steps: Vec<f32>,
+    /// For each row, the squared length of its steps.
+    pub(super) lengths: Vec<f32>,
+    pub(super) codes: Vec<u8>,
+}
+
+impl Codes {
+    /// Each dimension's steps span what `points` have in it. There is at least one point.
+    pub(super) fn of(points: &[Point<'_>], metric: Metric) -> Self {
+        let dimension = points[0].1.len();
+        let scale = |vector: &[f32]| match metric {
+            Metric::Cosine => unit_scale(vector).unwrap_or(1.0),
+            _ => 1.0,
+        };
+        let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
+        let (mut lows, mut highs) =
+            (vec![f32::INFINITY; dimension], vec![f32::NEG_INFINITY; dimension]);
+        scaled().for_each(|(vector, scale)| widen(&mut lows, &mut highs, vector, scale));
+        let step = |(low, high): (&f32, &f32)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE);
+        let steps: Vec<f32> = lows.iter().zip(&highs).map(step).collect();
+
+        let (mut codes, mut rounded) = (vec![0; points.len() * dimension], vec![0.0; dimension]);
+        let length = |((vector, scale), codes)| {
+            round(vector, scale, &lows, &steps, codes, &mut rounded);
+            dot(&rounded, &rounded)
+        };
+        let lengths = scaled().zip(codes.chunks_exact_mut(dimension)).map(length).collect();
+        Self { lows, steps, lengths, codes }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn widen(lows: &mut [f32], highs: &mut [f32], vector: &[f32], scale: f32) {
+    for ((low, high), own) in lows.iter_mut().zip(highs).zip(vector.iter().map(|own| own * scale)) {
+        *low = if own < *low { own } else { *low };
+        *high = if own > *high { own } else { *high };
+    }
+}
+
+/// Gives each number its code, and in `rounded` how far above its low that puts it.
+#[multiversion(targets("x86_64+avx2"))]
+fn round(
+    vector: &[f32],
+    scale: f32,
+    lows: &[f32],
+    steps: &[f32],
+    codes: &mut [u8],
+    rounded: &mut [f32],
+) {
+    // Adding it rounds to a whole number and leaves that in the low bits, which a cast would not do in SIMD.
+    const SHIFT: f32 = (1 << 23) as f32;
+    let given = vector.iter().zip(lows).zip(steps);
+    for (((own, low), step), (code, rounded)) in given.zip(codes.iter_mut().zip(rounded)) {
+        let shifted = ((own * scale - low) / step).min(255.0) + SHIFT;
+        (*code, *rounded) = (shifted.to_bits() as u8, (shifted - SHIFT) * step);
+    }
+}
