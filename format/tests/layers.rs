@@ -94,6 +94,22 @@ fn strings_with_few_values_stay_encoded() {
 }
 
 #[test]
+fn encoded_strings_reach_across_row_groups_with_other_dictionaries() {
+    let word = |n: i32| Some(format!("w{}", n / 131_070 + n % 3)).filter(|_| n % 7 != 0);
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    (0..131_100).for_each(|n| lists.append_value([word(n), word(n + 1)]));
+    for rows in
+        [one_column(StringArray::from_iter((0..131_100).map(word))), one_column(lists.finish())]
+    {
+        let (_, folder, data) = write(std::slice::from_ref(&rows)).unwrap();
+        let column = first_column(&folder, &data, rows.schema().field(0));
+        let values = column.read_coded(&folder, 131_050..131_090).unwrap();
+        assert_ne!(values.data_type(), rows.column(0).data_type());
+        assert_eq!(cells_of(&values), cells_of(&rows.column(0).slice(131_050, 40)));
+    }
+}
+
+#[test]
 fn every_nan_is_stored_as_the_positive_quiet_one() {
     let odd = [-f64::NAN, f64::from_bits(0x7ff0_0000_0000_0001), -0.0];
     let rows =

@@ -28,6 +28,8 @@ pub(crate) enum Part {
     Column(u32),
     /// A column's position, and a page's.
     Values(u32, u32),
+    /// A mark that some neighbouring pages of a column were read and not kept.
+    Asked(u32, u32),
     /// A slot of a segment.
     Slot(u32),
     /// The file itself, for a segment that is only in memory.

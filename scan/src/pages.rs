@@ -20,6 +20,8 @@ const DENSE: usize = 8;
 /// From a remote store, so many pages that are not wanted cost less than another request.
 const REMOTE_GAP_PAGES: usize = 32;
 
+const MANY_PAGES: usize = 16;
+
 /// What a read is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -100,7 +102,8 @@ impl Pages<'_> {
             }
             let pages = run[0].0..run[0].0 + run.len();
             let (first, values) = self.decode(pages.clone())?;
-            for page in pages {
+            let is_kept = self.is_worth_keeping(&pages);
+            for page in pages.filter(|_| is_kept) {
                 // A slice would keep its neighbours' memory alive, uncounted.
                 let own = || {
                     copy(
@@ -114,6 +117,18 @@ impl Pages<'_> {
             stretches.push((first, values));
         }
         Ok(stretches)
+    }
+
+    /// Keeping many pages takes as long as reading them from a disk, so it waits until they are asked for again.
+    fn is_worth_keeping(&self, pages: &Range<usize>) -> bool {
+        let mark = Part::Asked(self.position, (pages.start / MANY_PAGES) as u32);
+        let is_worth = pages.len() < MANY_PAGES
+            || self.folder.store().is_remote()
+            || self.cache.find::<()>(mark).is_some();
+        if !is_worth {
+            self.cache.keep(mark, Arc::new(()), 0);
+        }
+        is_worth
     }
 }
 

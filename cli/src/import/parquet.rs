@@ -34,7 +34,14 @@ fn guarded<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
     IS_GUARDED.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
     IS_GUARDED.set(false);
-    outcome.map_err(|_| Error::invalid("it is damaged"))?.map_err(Error::invalid)
+    outcome.map_err(|_| Error::invalid("it is damaged"))?.map_err(unreadable)
+}
+
+fn unreadable(cause: impl Display) -> Error {
+    let cause = cause.to_string();
+    let wrappers = ["Parquet argument error: ", "Parquet error: ", "External: "];
+    let detail = wrappers.iter().fold(&*cause, |rest, wrapper| rest.trim_start_matches(wrapper));
+    Error::invalid(format!("it cannot be read as Parquet: {detail}"))
 }
 
 pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {

@@ -213,17 +213,26 @@ fn any_schema_goes_through_parquet_unchanged() {
 
 #[test]
 fn damaged_parquet_is_refused_by_name_and_never_panics() {
-    let (sandbox, mut random) = (Sandbox::new(), Random::new(1));
-    sandbox.sql("CREATE TABLE t AS SELECT value AS n, [value % 3, NULL] AS l, 's' || value % 5 AS s FROM range(90)").unwrap();
-    sandbox.run(&["export", "db", "t", "t.parquet"]).unwrap();
-    let whole = std::fs::read(sandbox.path("t.parquet")).unwrap();
-    let refusal = |_| {
-        let mut damaged = whole.clone();
-        damaged[random.below(whole.len() / 2)] ^= 1 << random.below(8);
-        sandbox.write("a.parquet", damaged);
-        sandbox.run(&["import", "db", "u", "a.parquet"]).err()
+    // Written by pyarrow with page checksums and no compression: one column, of 'first value' and 'second value'.
+    let (sandbox, whole) = (Sandbox::new(), include_bytes!("../data/checksummed.parquet"));
+    let import = |file: &[u8]| {
+        sandbox.write("a.parquet", file);
+        sandbox.run(&["import", "db", "t", "a.parquet"])
     };
-    let refusals: Vec<String> = (0..120).filter_map(refusal).collect();
-    assert!(refusals.iter().all(|said| said.starts_with("error: a.parquet")), "{refusals:#?}");
-    assert!(refusals.iter().any(|said| said.ends_with("it is damaged")), "{refusals:#?}");
+    let mut misspelled = *whole;
+    misspelled[whole.windows(5).position(|bytes| bytes == b"first").unwrap()] = b'F';
+    let said = import(&misspelled).unwrap_err();
+    assert!(
+        said.starts_with("error: a.parquet: it cannot be read") && said.contains("checksum"),
+        "{said}"
+    );
+    // The `parquet` crate panics on this one.
+    let said = import(include_bytes!("../data/flipped.parquet")).unwrap_err();
+    assert_eq!(said, "error: a.parquet: it is damaged");
+    assert!(
+        import(&whole[..whole.len() - 1])
+            .unwrap_err()
+            .starts_with("error: a.parquet: it cannot be read")
+    );
+    assert_eq!(import(whole).unwrap(), "Created t: 2 rows in 1 fragment, at version 1.");
 }

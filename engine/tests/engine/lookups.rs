@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use fragmenta::{IndexSpec, Order, Scan, ScanStats, Table, WriteOptions, col};
+use fragmenta::{CompactionOptions, IndexSpec, Order, Scan, ScanStats, Table, WriteOptions, col};
 use fragmenta_testkit::TestStore;
 
 use crate::fixtures::{ids, reopen, spec, table};
@@ -46,6 +46,20 @@ fn files_read(store: &TestStore, kind: &str, run: impl Fn(Scan)) -> usize {
         .filter(|path| path.ends_with(kind))
         .collect::<BTreeSet<String>>()
         .len()
+}
+
+#[test]
+fn a_lookup_over_many_pages_keeps_them_from_its_second_time_on() {
+    let (_, table) = shuffled();
+    table.compact(&CompactionOptions::default()).unwrap();
+    table.create_index("i", IndexSpec::btree("n")).unwrap();
+    let reads = |below: i64| {
+        [(); 3].map(|()| {
+            cost(table.scan().unwrap().filter(col("n").lt(below)).select(["id"])).1.bytes_read > 0
+        })
+    };
+    assert_eq!(reads(1), [true, false, false]);
+    assert_eq!(reads(1000), [true, true, false]);
 }
 
 #[test]

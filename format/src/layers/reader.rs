@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::compute::cast;
+use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Field, Fields};
 use fragmenta_coverage::Span;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
@@ -191,7 +191,18 @@ impl LayerColumn {
 
     /// Like [`read`](Self::read), but strings that are stored with a dictionary come as one.
     pub fn read_coded(&self, folder: &Folder, span: Span) -> Result<ArrayRef> {
-        self.decode(folder, span, self.coded.as_ref().unwrap_or(&self.plain))
+        let Some(coded) = &self.coded else { return self.read(folder, span) };
+        // Across row groups, the decoder would spell out every string and make a dictionary anew.
+        let inside = self
+            .file
+            .group_starts
+            .iter()
+            .filter(|start| span.start < **start && **start < span.end);
+        let cuts: Vec<u32> =
+            [span.start].iter().chain(inside).chain([&span.end]).copied().collect();
+        let spans: Vec<Span> = cuts.windows(2).map(|cut| cut[0]..cut[1]).collect();
+        let parts = folder.each(&spans, |own| self.decode(folder, own.clone(), coded))?;
+        Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
     }
 
     fn decode(&self, folder: &Folder, span: Span, decoder: &Decoder) -> Result<ArrayRef> {

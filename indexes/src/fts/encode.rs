@@ -56,7 +56,8 @@ impl Stretch {
                 for own in part.occurrences[span.start as usize..span.end as usize]
                     .chunk_by(|a, b| a.row == b.row)
                 {
-                    let peak = Peak::of(own.len() as u32, part.lengths[usize::from(own[0].row)]);
+                    // A length that is too low only makes the bound higher than it must be.
+                    let peak = Peak::of(own.len() as u32, own[0].length.into());
                     page.push(part.first + u32::from(own[0].row), own, peak);
                     entry.rows += 1;
                     entry.peak.raise(peak);

@@ -16,9 +16,10 @@ const TOKEN_BYTES: usize = 192;
 
 /// Where a term occurs in a part.
 #[derive(Clone, Copy, Default)]
-#[repr(C, packed(2))]
 pub(super) struct Occurrence {
     pub(super) row: u16,
+    /// The row's, as far as it fits. Looking that up for each posting would miss the processor's cache.
+    pub(super) length: u16,
     pub(super) position: u32,
 }
 
@@ -86,13 +87,13 @@ impl Vocabulary {
         let (mut occurrences, mut lengths, mut start) =
             (vec![Occurrence::default(); end as usize], vec![0; texts.len()], 0);
         for (row, (end, length)) in ends.into_iter().zip(&mut lengths).enumerate() {
-            for (position, term) in (0..)
-                .zip(&tokens[std::mem::replace(&mut start, end)..end])
-                .filter(|(_, term)| **term != DROPPED)
-            {
+            let own = &tokens[std::mem::replace(&mut start, end)..end];
+            *length = own.iter().filter(|term| **term != DROPPED).count() as u32;
+            let (row, length) = (row as u16, u16::try_from(*length).unwrap_or(u16::MAX));
+            for (position, term) in (0..).zip(own).filter(|(_, term)| **term != DROPPED) {
                 let next = &mut self.counts[*term as usize];
-                occurrences[*next as usize] = Occurrence { row: row as u16, position };
-                (*next, *length) = (*next + 1, *length + 1);
+                occurrences[*next as usize] = Occurrence { row, length, position };
+                *next += 1;
             }
         }
         terms.iter().for_each(|(term, _)| self.counts[*term as usize] = 0);
