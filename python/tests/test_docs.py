@@ -86,10 +86,17 @@ def test_python(tmp_path, monkeypatch):
     assert names["users"].schema.names == ["id", "name", "letters"]
 
 
-def test_executors_and_spark(spark, s3):
+def run_distributed_example(number, s3, **names):
+    """Spark's is run with Spark's tests, since the fork of a pool would cut a session's connection."""
     db = fragmenta.connect(s3)
     db.create_table("flights", pa.table({"tailnum": ["N1", "N2"], "origin": ["JFK", "EWR"]}))
     db.table("flights").create_index("by_tail", "tailnum", train=False)
-    code = "\n".join(examples(ROOT / "docs" / "distributed.md", "python")).replace("s3://bucket/db", s3)
-    exec(code, {"fragmenta": fragmenta, "concurrent": concurrent, "spark": spark})
-    assert (db.table("jfk").count(), [own["num_indexed_rows"] for own in db.table("flights").indexes()]) == (1, [2, 2])
+    examples_here = examples(ROOT / "docs" / "distributed.md", "python")
+    assert len(examples_here) == 2
+    exec(examples_here[number].replace("s3://bucket/db", s3), {"fragmenta": fragmenta, **names})
+    return db
+
+
+def test_executors(s3):
+    db = run_distributed_example(0, s3, concurrent=concurrent)
+    assert [own["num_indexed_rows"] for own in db.table("flights").indexes()] == [2]

@@ -5,6 +5,7 @@ import time
 
 import pyarrow as pa
 import pytest
+from test_docs import run_distributed_example
 
 import fragmenta
 from fragmenta.spark import SparkExecutor
@@ -111,3 +112,9 @@ def test_a_write_is_one_commit_or_none(spark, s3):
         write(numbers.selectExpr("1 DIV (id - 99) AS id", "odd"), "append")
     write(numbers.where("id < 10"), "overwrite")
     assert (table.version, table.count()) == (3, 10)
+
+
+def test_the_example_in_the_docs(spark, s3):
+    db = run_distributed_example(1, s3, spark=spark)
+    assert db.table("jfk").count() == 1
+    assert [own["num_indexed_rows"] for own in db.table("flights").indexes()] == [0, 2]

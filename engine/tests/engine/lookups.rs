@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use fragmenta::{CompactionOptions, IndexSpec, Order, Scan, ScanStats, Table, WriteOptions, col};
+use fragmenta::{IndexSpec, Order, Scan, ScanStats, Table, WriteOptions, col};
 use fragmenta_testkit::TestStore;
 
 use crate::fixtures::{ids, reopen, spec, table};
@@ -49,9 +49,10 @@ fn files_read(store: &TestStore, kind: &str, run: impl Fn(Scan)) -> usize {
 }
 
 #[test]
-fn a_lookup_over_many_pages_keeps_them_from_its_second_time_on() {
-    let (_, table) = shuffled();
-    table.compact(&CompactionOptions::default()).unwrap();
+fn a_lookup_over_many_pages_keeps_them_only_when_it_is_repeated() {
+    let (store, parts) = shuffled();
+    let table =
+        store.open().create_table("whole", parts.scan().unwrap().collect().unwrap()).unwrap();
     table.create_index("i", IndexSpec::btree("n")).unwrap();
     let reads = |below: i64| {
         [(); 3].map(|()| {
