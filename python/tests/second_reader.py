@@ -229,7 +229,7 @@ def vectors(pages, trailer):
         for page in pages[starts[0] : starts[-1]]:
             _, is_quantized, ordinals = page.number(), page.number(), ungapped(page.list())
             if is_quantized:
-                lows, steps, _ = page.floats(dimension), page.floats(dimension), page.floats(len(ordinals))
+                lows, steps = page.floats(dimension), page.floats(dimension)
                 numbers = lows + steps * np.frombuffer(page.data, np.uint8).reshape(-1, dimension)
             else:
                 numbers = page.floats(len(ordinals) * dimension).reshape(-1, dimension)

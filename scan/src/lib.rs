@@ -8,6 +8,7 @@ mod cache;
 mod cells;
 mod changes;
 mod columns;
+mod heap;
 mod keys;
 mod merge;
 mod order;

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::pages::Purpose;
 use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece};
 use crate::search::{Candidates, Searcher};
-use crate::{Column, Files, ScanPlan};
+use crate::{Column, Files, ScanPlan, heap};
 
 /// A scan of at most so many candidates is a lookup, and its pages go through the cache.
 const LOOKUP_ROWS: u64 = 64 << 10;
@@ -252,6 +252,11 @@ impl Batches {
                     .map(|job| self.run_job(job))
                     .collect::<Result<Vec<_>>>()?,
             );
+        }
+        if self.purpose == Purpose::Scan && self.fragments.len() + self.jobs.len() > 0 {
+            let bytes: usize =
+                batches.iter().flatten().map(RecordBatch::get_array_memory_size).sum();
+            heap::expect_reuse(bytes / rayon::current_num_threads().min(WAVE_THREADS));
         }
 
         let (mut small, mut small_rows): (Vec<RecordBatch>, usize) = (Vec::new(), 0);

@@ -8,11 +8,12 @@ use super::quantize::Codes;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
-/// A page has as many rows as take so many bytes.
-const PAGE_BYTES: usize = 256 << 10;
+/// A page has as many rows as have so many numbers. One of codes is larger, so that its ranges are a small share of it.
+const PAGE_FLOATS: usize = 64 << 10;
+const PAGE_CODES: usize = 1 << 20;
 
 pub(super) fn page_rows(dimension: usize, is_quantized: bool) -> usize {
-    (PAGE_BYTES / dimension / if is_quantized { 1 } else { 4 }).max(1)
+    (if is_quantized { PAGE_CODES } else { PAGE_FLOATS } / dimension).max(1)
 }
 
 pub(super) struct Root {
@@ -105,7 +106,8 @@ pub(super) struct Page {
 
 enum Numbers {
     Whole(Vec<f32>),
-    Codes(Codes),
+    /// With their [`lengths`](Codes::lengths).
+    Codes(Codes, Vec<f32>),
 }
 
 impl Page {
@@ -120,8 +122,8 @@ impl Page {
             points.iter().for_each(|(_, vector)| _ = out.floats(vector));
             return out.finish();
         }
-        let Codes { lows, steps, lengths, codes } = Codes::of(points, metric);
-        out.floats(&lows).floats(&steps).floats(&lengths).bytes(&codes).finish()
+        let Codes { lows, steps, codes } = Codes::of(points, metric);
+        out.floats(&lows).floats(&steps).bytes(&codes).finish()
     }
 
     /// Calls `visit` with the closeness of each row that `wants`, which for codes is only near the true one.
@@ -138,7 +140,7 @@ impl Page {
             Numbers::Whole(numbers) => {
                 wanted.for_each(|(at, row)| visit(probe.closeness(&numbers[span(at)]), row))
             }
-            Numbers::Codes(Codes { lows, steps, lengths, codes })
+            Numbers::Codes(Codes { lows, steps, codes }, lengths)
                 if probe.metric != Metric::InnerProduct =>
             {
                 let from_lows: Vec<f32> =
@@ -156,7 +158,7 @@ impl Page {
                 };
                 wanted.for_each(|(at, row)| visit(closeness(at), row));
             }
-            Numbers::Codes(Codes { lows, steps, codes, .. }) => {
+            Numbers::Codes(Codes { lows, steps, codes }, _) => {
                 let weights: Vec<f32> =
                     probe.vector.iter().zip(steps).map(|(own, step)| own * step).collect();
                 let (weights, base) = (Weights::new(&weights), dot(&probe.vector, lows));
@@ -171,17 +173,18 @@ impl Decode for Page {
         let (dimension, is_quantized, mut rows) =
             (bytes.number()? as usize, bytes.number()? != 0, bytes.list()?);
         close_gaps(&mut rows)?;
+        Flaw::unless(dimension > 0, "a page's vectors have no dimension")?;
         let (count, mut take) = (rows.len().saturating_mul(dimension), |count: usize| {
             bytes.bytes(count.saturating_mul(4)).map(floats)
         });
         let numbers = match is_quantized {
             false => Numbers::Whole(take(count)?),
-            true => Numbers::Codes(Codes {
-                lows: take(dimension)?,
-                steps: take(dimension)?,
-                lengths: take(rows.len())?,
-                codes: bytes.bytes(count)?.to_vec(),
-            }),
+            true => {
+                let (lows, steps) = (take(dimension)?, take(dimension)?);
+                let codes = Codes { lows, steps, codes: bytes.bytes(count)?.to_vec() };
+                let lengths = codes.lengths();
+                Numbers::Codes(codes, lengths)
+            }
         };
         Ok(Self { dimension, rows, numbers })
     }
@@ -190,7 +193,7 @@ impl Decode for Page {
         self.rows.len() * 4
             + match &self.numbers {
                 Numbers::Whole(numbers) => numbers.len() * 4,
-                Numbers::Codes(Codes { codes, .. }) => {
+                Numbers::Codes(Codes { codes, .. }, _) => {
                     codes.len() + self.dimension * 8 + self.rows.len() * 4
                 }
             }

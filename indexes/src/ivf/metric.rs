@@ -105,7 +105,7 @@ pub(super) fn unit_scale(vector: &[f32]) -> Option<f32> {
 }
 
 #[inline(always)]
-fn sum(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+fn sum<A: Copy>(a: &[A], b: &[f32], term: impl Fn(A, f32) -> f32) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
     let mut lanes = [0.0; LANES];
     for (a, b) in a.iter().zip(b) {
@@ -126,6 +126,12 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     sum(a, b, |a, b| (a - b) * (a - b))
+}
+
+/// Of the vector that has so many of these steps in each dimension.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn squared_length(codes: &[u8], steps: &[f32]) -> f32 {
+    sum(codes, steps, |code, step| (f32::from(code) * step) * (f32::from(code) * step))
 }
 
 /// Floats as whole multiples of one step, so that their products with bytes can be added as integers.

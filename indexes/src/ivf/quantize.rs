@@ -3,14 +3,12 @@
 use multiversion::multiversion;
 
 use super::cluster::Point;
-use super::metric::{Metric, dot, unit_scale};
+use super::metric::{Metric, squared_length, unit_scale};
 
 /// A number is its dimension's low, and so many of its steps.
 pub(super) struct Codes {
     pub(super) lows: Vec<f32>,
     pub(super) steps: Vec<f32>,
-    /// For each row, the squared length of its steps.
-    pub(super) lengths: Vec<f32>,
     pub(super) codes: Vec<u8>,
 }
 
@@ -29,13 +27,17 @@ impl Codes {
         let step = |(low, high): (&f32, &f32)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE);
         let steps: Vec<f32> = lows.iter().zip(&highs).map(step).collect();
 
-        let (mut codes, mut rounded) = (vec![0; points.len() * dimension], vec![0.0; dimension]);
-        let length = |((vector, scale), codes)| {
-            round(vector, scale, &lows, &steps, codes, &mut rounded);
-            dot(&rounded, &rounded)
-        };
-        let lengths = scaled().zip(codes.chunks_exact_mut(dimension)).map(length).collect();
-        Self { lows, steps, lengths, codes }
+        let mut codes = vec![0; points.len() * dimension];
+        for ((vector, scale), codes) in scaled().zip(codes.chunks_exact_mut(dimension)) {
+            round(vector, scale, &lows, &steps, codes);
+        }
+        Self { lows, steps, codes }
+    }
+
+    /// Each row's squared distance from the lows. There is at least one dimension.
+    pub(super) fn lengths(&self) -> Vec<f32> {
+        let rows = self.codes.chunks_exact(self.steps.len());
+        rows.map(|codes| squared_length(codes, &self.steps)).collect()
     }
 }
 
@@ -47,21 +49,11 @@ fn widen(lows: &mut [f32], highs: &mut [f32], vector: &[f32], scale: f32) {
     }
 }
 
-/// Gives each number its code, and in `rounded` how far above its low that puts it.
 #[multiversion(targets("x86_64+avx2"))]
-fn round(
-    vector: &[f32],
-    scale: f32,
-    lows: &[f32],
-    steps: &[f32],
-    codes: &mut [u8],
-    rounded: &mut [f32],
-) {
+fn round(vector: &[f32], scale: f32, lows: &[f32], steps: &[f32], codes: &mut [u8]) {
     // Adding it rounds to a whole number and leaves that in the low bits, which a cast would not do in SIMD.
     const SHIFT: f32 = (1 << 23) as f32;
-    let given = vector.iter().zip(lows).zip(steps);
-    for (((own, low), step), (code, rounded)) in given.zip(codes.iter_mut().zip(rounded)) {
-        let shifted = ((own * scale - low) / step).min(255.0) + SHIFT;
-        (*code, *rounded) = (shifted.to_bits() as u8, (shifted - SHIFT) * step);
+    for (((own, low), step), code) in vector.iter().zip(lows).zip(steps).zip(codes) {
+        *code = (((own * scale - low) / step).min(255.0) + SHIFT).to_bits() as u8;
     }
 }
