@@ -1,17 +1,15 @@
 //! Adding rows.
 
+mod files;
 mod partitions;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::FieldRef;
 use fragmenta_commit::{Action, NewFragment};
-use fragmenta_format::layers::LayerWriter;
-use fragmenta_format::{DataFile, FieldId, FileKind, Partition, Schema};
+use fragmenta_format::{Partition, Schema};
 
 pub(crate) use self::partitions::tuples;
 use self::partitions::{Sorter, partitioned};
 use crate::conform::{conform, match_columns};
-use crate::monitor::Tracker;
 use crate::properties::set_property;
 use crate::{Error, Outcome, Result, Rows, Snapshot, Table, Version};
 
@@ -148,41 +146,6 @@ impl Table {
             }
         }
         sorter.finish(write)
-    }
-
-    /// Writes batches that have the table's columns, as files of at most so many rows.
-    pub(crate) fn write_files(
-        &self,
-        read: Version,
-        schema: &Schema,
-        rows: impl Iterator<Item = Result<RecordBatch>>,
-        most_rows: u32,
-        progress: &Tracker<'_>,
-    ) -> Result<Vec<DataFile>> {
-        let columns: Vec<(FieldId, FieldRef)> =
-            schema.columns().map(|(id, field)| (id, field.clone())).collect();
-        let create = || {
-            LayerWriter::create(self.folder(), self.new_file_name(FileKind::Layer, read), &columns)
-        };
-        let (mut files, mut open) = (Vec::new(), None);
-        for batch in rows {
-            let mut batch = batch?;
-            while batch.num_rows() > 0 {
-                let mut writer = open.take().map_or_else(create, Ok)?;
-                let count =
-                    batch.num_rows().min(STEP_ROWS).min((most_rows - writer.rows()) as usize);
-                writer.write(&batch.slice(0, count))?;
-                batch = batch.slice(count, batch.num_rows() - count);
-                if writer.rows() == most_rows {
-                    files.push(writer.finish()?)
-                } else {
-                    open = Some(writer)
-                }
-                progress.advance(count)?;
-            }
-        }
-        files.extend(open.map(LayerWriter::finish).transpose()?);
-        Ok(files)
     }
 }
 

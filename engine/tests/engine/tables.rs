@@ -1,11 +1,12 @@
 //! Creating, appending to and dropping tables.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fragmenta::arrow::array::*;
 use fragmenta::arrow::datatypes::*;
 use fragmenta::{Database, Error, Rows, TableName, Version, WriteOptions, convert};
-use fragmenta_testkit::{Cell, Request, cells_of, rows_of, seeded, strategies};
+use fragmenta_testkit::{Cell, Fault, Request, Verb, cells_of, rows_of, seeded, strategies};
 use proptest::prelude::*;
 
 use crate::fixtures::{ids, reopen, rows, table, version};
@@ -21,6 +22,25 @@ proptest! {
         prop_assert_eq!(found.schema(), rows.schema());
         prop_assert_eq!(rows_of(&found), rows_of(&rows));
     }
+}
+
+#[test]
+fn large_files_keep_their_order_and_any_that_fails_fails_the_append() {
+    let (store, table) = table(0, 1);
+    let (rows, options) = (rows(0..140_000), WriteOptions::new().rows_per_fragment(66_000));
+    for failing in 0..3 {
+        let uploads = AtomicUsize::new(0);
+        store.once(
+            move |request| {
+                request.verb == Verb::Upload && uploads.fetch_add(1, Ordering::SeqCst) == failing
+            },
+            || Some(Fault::Fail),
+        );
+        assert!(matches!(table.append_with(rows.clone(), &options), Err(Error::Io(_))));
+        assert_eq!(table.scan().unwrap().count().unwrap(), 0);
+    }
+    table.append_with(rows.clone(), &options).unwrap();
+    assert_eq!(reopen(&store).scan().unwrap().collect().unwrap().columns(), rows.columns());
 }
 
 #[test]

@@ -138,10 +138,15 @@ impl LayerWriter {
         Ok(())
     }
 
+    /// Ends the row group, and encodes all rows so far, so that [`finish`](Self::finish) has only to store them.
+    pub fn end_group(&mut self) -> Result<()> {
+        self.full.extend(Some(std::mem::take(&mut self.open)).filter(|group| group.rows > 0));
+        if self.full.is_empty() { Ok(()) } else { self.flush() }
+    }
+
     /// Ends the file.
     pub fn finish(mut self) -> Result<DataFile> {
-        self.full.extend(Some(std::mem::take(&mut self.open)).filter(|group| group.rows > 0));
-        self.flush()?;
+        self.end_group()?;
         self.store()?;
         let metadata = self.parquet.finish().map_err(unwritable)?;
 

@@ -4,12 +4,14 @@
 //! The last two differ only for the keys in ΔR, and in an inner join come to `L_new ⋈ ΔR`. Each side is
 //! read only for the keys of the other's change, and `R_old` is `R_new − ΔR`.
 
+use std::iter::successors;
+
 use datafusion::arrow::array::{Array, RecordBatch, UInt32Array};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::NullEquality;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self, Expr, JoinType};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use fragmenta::Result;
 
 use super::keys::{Keys, without_null};
@@ -203,19 +205,16 @@ impl Join {
         let theirs = like(&own, evaluate(&self.compiled[1 - self.lead], &other.rows)?)?;
         let (is_whole, own, theirs) =
             (without_null(&theirs), Encoded::keys(&own)?, Encoded::keys(&theirs)?);
-        let mut by_key: HashMap<&[u8], Vec<u32>> = HashMap::default();
-        for row in (0..other.weights.len()).filter(|row| self.nulls_match || is_whole(*row)) {
-            by_key.entry(theirs.get(row)).or_default().push(row as u32);
+        // The rows that share a key form a chain, from the first of them.
+        let mut next = vec![None; other.weights.len()];
+        let mut first = HashMap::with_capacity(next.len());
+        for row in (0..next.len()).rev().filter(|row| self.nulls_match || is_whole(*row)) {
+            next[row] = first.insert(theirs.get(row), row as u32);
         }
-        let mut pairs = Vec::new();
+        let mut pairs = Vec::with_capacity(lead.weights.len());
         for row in 0..lead.weights.len() {
-            pairs.extend(
-                by_key
-                    .get(own.get(row))
-                    .into_iter()
-                    .flatten()
-                    .map(|partner| (row as u32, Some(*partner))),
-            );
+            let partners = successors(first.get(own.get(row)).copied(), |at| next[*at as usize]);
+            pairs.extend(partners.map(|partner| (row as u32, Some(partner))));
             run.check_size(pairs.len() * PAIR_BYTES)?;
         }
         Ok(pairs)

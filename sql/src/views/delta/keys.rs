@@ -5,7 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, ScalarValue, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, lit};
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 use fragmenta::{Predicate, Result, Snapshot, Value, col};
 
 use super::weighted::{Encoded, taken};
@@ -29,9 +29,9 @@ pub(crate) struct Keys {
 impl Keys {
     /// The distinct rows of `values`. Those with a NULL are left out, unless `nulls_match`.
     pub(crate) fn new(exprs: Vec<Expr>, values: &[ArrayRef], nulls_match: bool) -> Result<Self> {
-        let (encoded, mut seen, is_whole) =
-            (Encoded::keys(values)?, HashSet::default(), without_null(values));
         let rows = 0..values.first().map_or(0, Array::len);
+        let (encoded, mut seen, is_whole) =
+            (Encoded::keys(values)?, HashSet::with_capacity(rows.len()), without_null(values));
         let distinct =
             rows.filter(|row| (nulls_match || is_whole(*row)) && seen.insert(encoded.get(*row)));
         Ok(Self { exprs, values: taken(values, &distinct.map(|row| row as u32).collect())? })

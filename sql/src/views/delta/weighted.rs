@@ -48,7 +48,9 @@ impl Weighted {
     }
 
     pub(crate) fn plus(&self, other: &Self) -> Result<Self> {
-        let rows = concat_batches(self.rows.schema_ref(), [&self.rows, &other.rows])?;
+        // One batch is not copied.
+        let parts = [&self.rows, &other.rows].into_iter().filter(|rows| rows.num_rows() > 0);
+        let rows = concat_batches(self.rows.schema_ref(), parts)?;
         Ok(Self { rows, weights: [&self.weights[..], &other.weights].concat() })
     }
 
