@@ -29,9 +29,9 @@ impl Budget {
         (self.0 / 2) as usize
     }
 
-    /// How much of a stream is held on its way to a file.
+    /// How much of a stream is merged at a time. Two such chunks are held on their way to a file.
     pub(crate) fn chunk_bytes(self) -> usize {
-        (self.0 / 32).min(4 << 20) as usize
+        (self.0 / 64).min(4 << 20) as usize
     }
 }
 

@@ -12,6 +12,9 @@ use super::STEP_ROWS;
 use crate::monitor::Tracker;
 use crate::{Error, Result, Table, Version};
 
+/// A file of fewer rows is not worth a thread.
+const LARGE_ROWS: u32 = 8 << 10;
+
 impl Table {
     /// Writes batches that have the table's columns, as files of at most so many rows.
     pub(crate) fn write_files(
@@ -64,7 +67,7 @@ impl<'scope> Files<'scope> {
     fn push(&mut self, mut writer: LayerWriter, scope: &'scope Scope<'scope, '_>) -> Result<()> {
         writer.end_group()?;
         self.wait()?;
-        if (writer.rows() as usize) < STEP_ROWS {
+        if writer.rows() < LARGE_ROWS {
             self.stored.push(writer.finish()?);
             return Ok(());
         }

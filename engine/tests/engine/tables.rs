@@ -27,7 +27,7 @@ proptest! {
 #[test]
 fn large_files_keep_their_order_and_any_that_fails_fails_the_append() {
     let (store, table) = table(0, 1);
-    let (rows, options) = (rows(0..140_000), WriteOptions::new().rows_per_fragment(66_000));
+    let (rows, options) = (rows(0..20_000), WriteOptions::new().rows_per_fragment(9000));
     for failing in 0..3 {
         let uploads = AtomicUsize::new(0);
         store.once(

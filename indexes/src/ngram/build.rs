@@ -65,10 +65,12 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
             ends.push(len as u32);
         }
     }
+    // What is given back leaves a hole that is too small for the next part, so it counts too.
+    let hole = size_of_val(&entries[len..]);
     entries.truncate(len);
     entries.shrink_to_fit();
     let groups = Groups { keys: KeyList::Words(words), ends, rows: entries };
-    let bytes = groups.bytes();
+    let bytes = groups.bytes() + hole;
     Ok((groups, bytes))
 }
 

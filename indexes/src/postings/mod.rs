@@ -26,6 +26,24 @@ use crate::{Budget, KeySource, MergeInput, Ordinals};
 /// Groups in order of key and then of row. A key may go on from one to the next.
 pub(crate) type Run<'a> = Box<dyn Iterator<Item = Result<Groups>> + Send + 'a>;
 
+/// A chunk of fewer bytes is not worth waking another thread for.
+const OVERLAP_BYTES: usize = 512 << 10;
+
+/// Calls `take` with each chunk of `run`, while another thread merges the next.
+fn drain(mut run: Run<'_>, mut take: impl FnMut(&Groups) -> Result<()> + Send) -> Result<()> {
+    let mut next = run.next();
+    while let Some(groups) = next.transpose()? {
+        let taken;
+        (next, taken) = if groups.bytes() < OVERLAP_BYTES {
+            (run.next(), take(&groups))
+        } else {
+            rayon::join(|| run.next(), || take(&groups))
+        };
+        taken?;
+    }
+    Ok(())
+}
+
 /// All that goes into a segment.
 pub(crate) struct Sorted<'a> {
     pub(crate) run: Run<'a>,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use fragmenta_format::{Error, Result};
 use fragmenta_store::StoreError;
 
-use super::{Layout, Run};
+use super::{Layout, Run, drain};
 use crate::codec::Decoder;
 
 /// Small, since a merge holds a page of each run.
@@ -24,16 +24,16 @@ impl Spill {
     /// Writes all of `run`, and gives a run that reads it back.
     pub(crate) fn keep(&self, run: Run<'_>) -> Result<Run<'static>> {
         let mut pages = Vec::new();
-        for groups in run {
-            LAYOUT.encode(&groups?, |page, _| {
+        drain(run, |groups| {
+            LAYOUT.encode(groups, |page, _| {
                 let start = self.with_file(|file| {
                     file.seek(SeekFrom::End(0))
                         .and_then(|start| file.write_all(page).map(|()| start))
                 })?;
                 pages.push((start, page.len(), crc32fast::hash(page)));
                 Ok(())
-            })?;
-        }
+            })
+        })?;
         let spill = self.clone();
         Ok(Box::new(pages.into_iter().map(move |(start, len, checksum)| {
             let mut page = vec![0; len];

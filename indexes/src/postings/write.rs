@@ -2,7 +2,7 @@
 
 use fragmenta_format::{KeyBounds, Result};
 
-use super::{Directory, Layout, Sorted};
+use super::{Directory, Layout, Sorted, drain};
 use crate::bounds::rounded;
 use crate::{Job, Written};
 
@@ -15,17 +15,16 @@ impl Sorted<'_> {
     pub(crate) fn write(self, layout: Layout, job: Job<'_>) -> Result<Written> {
         let (mut out, mut root) =
             ((job.create)()?, Directory { rows: self.rows, ..Directory::default() });
-        for groups in self.run {
-            let groups = groups?;
-            layout.encode(&groups, |page, span| {
+        drain(self.run, |groups| {
+            layout.encode(groups, |page, span| {
                 let keys = groups.keys_of(span.clone());
                 [keys.start, keys.end - 1]
                     .into_iter()
                     .for_each(|key| root.bounds.push(groups.keys.get(key)));
                 root.counts.push(span.len() as u32);
                 out.write(page)
-            })?;
-        }
+            })
+        })?;
         let has_null = !self.nulls.is_empty();
         out.write(&self.nulls.encode())?;
         let bound = |at: usize| root.bounds.get(at).to_vec();
