@@ -79,6 +79,28 @@ macro_rules! cases {
 }
 
 cases!(
-    changes, computed, keys, recipes, literals, merges, methods, partitions, scopes, shapes,
-    ranking, refresh, search, statements, values, views
+    changes, computed, keys, merges, methods, partitions, scopes, ranking, refresh, search,
+    statements, values, views
 );
+
+/// Runs each file in a folder of `tests/cases`, and names all that fail.
+fn run_folder(folder: &str) {
+    let folder = format!("tests/cases/{folder}");
+    let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let files: Vec<_> =
+        entries.map(|entry| format!("{folder}/{}", entry.unwrap().file_name().display())).collect();
+    let fails = |file: &&String| std::panic::catch_unwind(|| run(Sandbox::new(), file)).is_err();
+    assert!(!files.is_empty());
+    assert_eq!(files.iter().filter(fails).collect::<Vec<_>>(), Vec::<&String>::new());
+}
+
+macro_rules! folders {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            run_folder(stringify!($name));
+        }
+    )*};
+}
+
+folders!(meaning, derived, retrieval);

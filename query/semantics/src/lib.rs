@@ -1,0 +1,1 @@
+//! What a query means: our corrections to DataFusion. This crate knows no tables.
