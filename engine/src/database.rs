@@ -140,6 +140,7 @@ impl Database {
     }
 
     /// Creates a table from a schema, or from its first rows. Either way, that is its version 1.
+    /// A column of Arrow's type `Null` is created as text.
     pub fn create_table<'a>(
         &self,
         name: impl Into<TableName>,
@@ -188,7 +189,7 @@ impl Database {
         replace: bool,
     ) -> Result<Table> {
         self.check_free(&Object::Table(name.clone()), replace)?;
-        let table = self.unnamed_table(name, rows, options, None)?;
+        let table = self.unnamed_table(name, rows.for_new_table(), options, None)?;
         self.shared.catalog.add_table(table.name(), table.id(), None, replace).map(|()| table)
     }
 

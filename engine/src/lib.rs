@@ -93,7 +93,7 @@ pub use snapshot::Snapshot;
 pub use table::Table;
 pub use vacuum::VacuumOutcome;
 pub use views::{Difference, Refresher, ViewStatus};
-pub use write::WriteOptions;
+pub use write::{DraftTable, WriteOptions};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

@@ -4,12 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 
-use crate::{Batches, Error, Result};
+use crate::conform::validate;
+use crate::{Batches, Result};
 
 /// A stream of batches and their schema. A write takes anything that converts to this: a batch, a
 /// vector of batches, a scan's [`Batches`], or a schema alone, which stands for no rows.
+///
+/// Each batch is matched to the table by its own column names, so batches may differ in their columns and types.
 pub struct Rows<'a> {
     schema: SchemaRef,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>,
@@ -24,14 +27,29 @@ impl<'a> Rows<'a> {
         Self { schema, batches: Box::new(batches.into_iter()) }
     }
 
-    /// Rows from an Arrow stream.
+    /// Rows from an Arrow stream. Each batch is validated, since Arrow's C interface checks nothing.
     pub fn from_reader(reader: impl RecordBatchReader + 'a) -> Self {
-        Self::new(reader.schema(), reader.map(|batch| batch.map_err(Error::from)))
+        Self::new(
+            reader.schema(),
+            reader.map(|batch| {
+                let batch = batch?;
+                validate(&batch).map(|()| batch)
+            }),
+        )
     }
 
     /// The columns.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// The same rows, under the columns that a table made from them gets.
+    pub(crate) fn for_new_table(self) -> Self {
+        let fields = self.schema.fields().iter();
+        let fields: Vec<Field> =
+            fields.map(|field| fragmenta_format::Schema::writable(field)).collect();
+        let schema = Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone()));
+        Self { schema, ..self }
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct TableState {
     name: TableName,
     pub(crate) log: TableLog,
     pub(crate) files: Files,
+    /// Whether the table is one that the catalog does not name yet.
+    pub(crate) is_draft: bool,
     latest: Mutex<Option<Arc<Reader>>>,
 }
 
@@ -30,6 +32,7 @@ impl TableState {
             name,
             log: TableLog::new(folder, database.environment.clone()),
             files,
+            is_draft: false,
             latest: Mutex::default(),
         }
     }
@@ -100,6 +103,9 @@ impl Table {
     }
 
     pub(crate) fn check_exists(&self) -> Result<()> {
+        if self.state.is_draft {
+            return Ok(());
+        }
         match self.database.shared.catalog.head()?.table(self.name()) {
             Ok((_, id)) if *id == self.id() => Ok(()),
             _ => Err(Error::NotFound {

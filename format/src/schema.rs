@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
 
 use crate::{Counters, Entity, Error, FieldId, Flaw, Result, limits, types};
 
@@ -35,6 +35,17 @@ impl Schema {
             ..Self::default()
         };
         empty.with_columns(columns.collect::<Result<_>>()?)
+    }
+
+    /// `field` as a column that users write. A part with no type, inferred from NULLs alone, becomes text.
+    pub fn writable(field: &Field) -> Field {
+        types::rewritten(field, |field| match field.data_type() {
+            DataType::Null => field.with_data_type(DataType::Utf8),
+            DataType::Dictionary(_, values) if values.is_null() => {
+                field.with_data_type(DataType::Utf8)
+            }
+            _ => field,
+        })
     }
 
     /// This schema's metadata and partitioning, with other columns.
@@ -88,6 +99,11 @@ impl Schema {
             partition.iter().all(|id| ids.contains(id)),
             "a partition column is not in the table",
         )?;
+        // Each file has a dictionary of its own, so a read cannot promise an order of categories.
+        let unordered =
+            |field: &FieldRef| types::rewritten(field, |field| field.with_dict_is_ordered(false));
+        let fields: Vec<Field> = arrow.fields().iter().map(unordered).collect();
+        let arrow = Arc::new(ArrowSchema::new_with_metadata(fields, arrow.metadata().clone()));
         Ok(Self { arrow, ids, partition })
     }
 

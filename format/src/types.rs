@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, IntervalUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit};
 
 /// Deeper than this, a type no longer passes the checks on Arrow's own schema encoding.
 const MAX_DEPTH: usize = 24;
@@ -55,4 +55,21 @@ fn at_depth(given: &DataType, depth: usize) -> Result<DataType, String> {
         | Interval(IntervalUnit::MonthDayNano) => return Err(format!("the type {given}")),
         other => other.clone(),
     })
+}
+
+/// `field`, with `change` applied to it and to every field inside its type.
+pub(crate) fn rewritten(field: &Field, change: fn(Field) -> Field) -> Field {
+    use DataType::*;
+    let child = |field: &FieldRef| Arc::new(rewritten(field, change));
+    let data_type = match field.data_type() {
+        List(item) => List(child(item)),
+        LargeList(item) => LargeList(child(item)),
+        ListView(item) => ListView(child(item)),
+        LargeListView(item) => LargeListView(child(item)),
+        FixedSizeList(item, size) => FixedSizeList(child(item), *size),
+        Map(entries, is_sorted) => Map(child(entries), *is_sorted),
+        Struct(fields) => Struct(fields.iter().map(child).collect()),
+        other => other.clone(),
+    };
+    change(field.clone().with_data_type(data_type))
 }

@@ -1,6 +1,6 @@
 //! The contract of `Store`, on every implementation.
 
-use fragmenta_store::{LocalStore, MemoryStore, Store, StoreError};
+use fragmenta_store::{LocalStore, MemoryStore, Store, StoreError, location};
 
 fn on_each_store(test: impl Fn(&dyn Store)) {
     test(&MemoryStore::new());
@@ -82,4 +82,15 @@ fn no_path_leaves_the_store() {
             );
         }
     });
+}
+
+#[test]
+fn a_file_url_names_its_folder_and_a_mangled_address_names_none() {
+    for url in ["file:///a/my%20db", "FILE:/a/my%20db", "file://localhost/a/my db", "/a/my db"] {
+        assert_eq!(location::resolve(url).unwrap(), "/a/my db");
+    }
+    assert_eq!(location::resolve("/a/50%25:/b").unwrap(), "/a/50%25:/b");
+    for mangled in ["s3:/bucket/db", "gs:/bucket", "file://host/db"] {
+        assert!(location::open(mangled).is_err(), "{mangled}");
+    }
 }

@@ -4,8 +4,10 @@ mod cells;
 mod keys;
 mod layers;
 mod moves;
+mod overwrite;
 mod staged;
 mod statements;
+mod upsert;
 mod visibility;
 
 use std::collections::BTreeSet;
@@ -158,11 +160,7 @@ impl Pending {
     /// The same change, as if it had been prepared on `snapshot`.
     fn moved_to(&self, snapshot: &Snapshot) -> Result<Self> {
         let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
-        for action in &mut moved.actions {
-            if let Action::Overwrite { replaced, .. } = action {
-                *replaced = snapshot.manifest().fragments().live().clone();
-            }
-        }
+        snapshot.rebase_overwrite(&mut moved.actions);
         let (then, now) = (self.snapshot.manifest(), snapshot.manifest());
         let fits = then.schema().ids().iter().all(|id| now.schema().by_id(*id).is_some())
             && now.floors().writer <= then.version();
@@ -185,23 +183,6 @@ impl Snapshot {
     ) -> Result<Pending> {
         let files = self.write_fragments(self.new_rows(rows.into()), options)?;
         Ok(Pending::new(self, options.after(Action::Append(files))?).refreshing(options.refreshes))
-    }
-
-    /// Writes `rows` to take the place of all of this version's. It conflicts if any row changes meanwhile.
-    pub fn prepare_overwrite<'a>(
-        &self,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Pending> {
-        let files = self.write_fragments(self.new_rows(rows.into()), options)?;
-        Ok(Pending::new(
-            self,
-            options.after(Action::Overwrite {
-                files,
-                replaced: self.manifest().fragments().live().clone(),
-            })?,
-        )
-        .refreshing(options.refreshes))
     }
 
     /// Prepares to delete those of `rows` that this version has.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use fragmenta_commit::{Action, NewFragment};
 use fragmenta_format::TransactionId;
 
-use crate::{Outcome, Pending, Result, Rows, StagedRows, Table, WriteOptions};
+use crate::{Outcome, Pending, Result, Rows, Snapshot, StagedRows, Table, WriteOptions};
 
 impl Table {
     /// Writes `rows` durably, for any process to commit with [`append_staged`](Self::append_staged). If none does,
@@ -26,21 +26,34 @@ impl Table {
 
     /// Adds staged rows, in one commit. Doing it again with the same ones changes nothing.
     pub fn append_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Outcome> {
-        self.commit_blind("append", self.resume(staged, false)?)
+        self.commit_blind(
+            "append",
+            self.resume(staged, |read, files| Ok(Pending::new(read, vec![Action::Append(files)])))?,
+        )
     }
 
-    /// Like [`append_staged`](Self::append_staged), but they replace every row.
+    /// Like [`append_staged`](Self::append_staged), but they replace rows as [`overwrite`](Self::overwrite) does.
     pub fn overwrite_staged(
         &self,
         staged: impl IntoIterator<Item = StagedRows>,
     ) -> Result<Outcome> {
-        self.commit_blind("overwrite", self.resume(staged, true)?)
+        self.overwrite_staged_with(staged, &WriteOptions::new())
+    }
+
+    /// [`overwrite_staged`](Self::overwrite_staged), with options for the commit.
+    pub fn overwrite_staged_with(
+        &self,
+        staged: impl IntoIterator<Item = StagedRows>,
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        let change = self.resume(staged, |read, files| read.overwrite_with(files, options))?;
+        self.commit_blind("overwrite", change)
     }
 
     fn resume(
         &self,
         staged: impl IntoIterator<Item = StagedRows>,
-        overwrites: bool,
+        prepare: impl FnOnce(&Snapshot, Vec<NewFragment>) -> Result<Pending>,
     ) -> Result<Pending> {
         let mut seen = HashSet::new();
         let staged: Vec<StagedRows> =
@@ -54,16 +67,8 @@ impl Table {
             .flat_map(|own| own.files)
             .map(|(partition, data)| NewFragment::new(partition, data))
             .collect();
-        let action = match overwrites {
-            true => {
-                Action::Overwrite { files, replaced: read.manifest().fragments().live().clone() }
-            }
-            false => Action::Append(files),
-        };
-        let (change, id) = (
-            Pending::new(&read, vec![action]),
-            seen.iter().map(|id| id.get()).reduce(u128::wrapping_add),
-        );
+        let change = prepare(&read, files)?;
+        let id = seen.iter().map(|id| id.get()).reduce(u128::wrapping_add);
         Ok(Pending { id: id.map_or(change.id, TransactionId::new), ..change })
     }
 }

@@ -5,21 +5,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{filter, filter_record_batch, take_record_batch};
+use arrow::compute::{filter, take_record_batch};
 use arrow::datatypes::{Field, Schema};
 use fragmenta_commit::Action;
 use fragmenta_format::FieldId;
 use fragmenta_scan::ids_in;
 
-use super::{KeyTable, collect};
-use crate::conform::match_columns;
 use crate::{
-    Error, Outcome, Pending, Predicate, ROW_ID, Result, Rows, Scan, SearchMode, Snapshot, Table,
-    Value, Version, WriteOptions, col, convert,
+    Error, Outcome, Pending, Predicate, ROW_ID, Result, Scan, SearchMode, Snapshot, Table, Version,
 };
 
 /// `values`, each for the row in `ids`, as [`Snapshot::prepare_update`] takes them.
-fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
+pub(super) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
     let fields = std::iter::once(Arc::new(Field::new(ROW_ID, ids.data_type().clone(), false)))
         .chain(values.schema_ref().fields().iter().cloned());
     Ok(RecordBatch::try_new(
@@ -56,60 +53,6 @@ impl Snapshot {
         self.prepare_update(with_ids(ids, &values)?)?
             .depending_on(self.columns_in(filter)?)?
             .depending_on(inputs)
-    }
-
-    /// Prepares [`Table::upsert`]: the update, and then the append.
-    pub fn prepare_upsert(
-        &self,
-        rows: &RecordBatch,
-        keys: &[&str],
-        options: &WriteOptions,
-    ) -> Result<Vec<Pending>> {
-        let given = match_columns(rows.schema_ref(), self.manifest().schema())?;
-        let position = |key: &&str| {
-            let (id, _) = self.manifest().schema().field(key)?;
-            given
-                .iter()
-                .position(|(other, _)| *other == id)
-                .ok_or_else(|| Error::invalid(format!("the rows lack the key '{key}'")))
-        };
-        let at = keys.iter().map(position).collect::<Result<Vec<usize>>>()?;
-        if at.is_empty() {
-            return Err(Error::invalid("an upsert needs a key"));
-        }
-        let typed = at
-            .iter()
-            .map(|at| convert(rows.column(*at), &given[*at].1))
-            .collect::<Result<Vec<ArrayRef>>>()?;
-        let (table, names) = (
-            KeyTable::new(&typed, at.iter().map(|at| &given[*at].1))?,
-            at.iter().map(|at| given[*at].1.name().as_str()),
-        );
-
-        // An index can answer this, and the keys' table then tells which of the rows have a whole key.
-        let any_of = |(name, values): (&str, &ArrayRef)| {
-            col(name).is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
-        };
-        let near = self
-            .all_passing(Predicate::all(names.clone().zip(&typed).map(any_of)))
-            .select(names)
-            .collect_with_ids()?;
-        let sources = table.find(&near.columns()[1..])?;
-        let mut is_new: Vec<bool> = (0..)
-            .zip(table.find(&typed)?)
-            .map(|(row, last)| last.is_none_or(|last| last == row))
-            .collect();
-        sources.iter().flatten().for_each(|row| is_new[*row as usize] = false);
-
-        let others: Vec<usize> =
-            (0..rows.num_columns()).filter(|column| !at.contains(column)).collect();
-        let update = (!others.is_empty()).then(|| {
-            self.prepare_update(matched(near.column(0), &sources, &rows.project(&others)?)?)?
-                .depending_on(keys)
-        });
-        let append =
-            self.prepare_append(filter_record_batch(rows, &BooleanArray::from(is_new))?, options)?;
-        update.into_iter().chain([append.guarding_keys(&rows.project(&at)?)]).collect()
     }
 
     /// A write never takes the fast path.
@@ -173,34 +116,12 @@ impl Table {
         })
     }
 
-    /// Updates the rows that have the `keys` of one of `rows`, and appends the rest, in one commit.
-    ///
-    /// Of several with one key, the last counts. A key with a NULL matches no row. `rows` are held in memory.
-    pub fn upsert<'a>(
-        &self,
-        rows: impl Into<Rows<'a>>,
-        keys: &[&str],
-        options: &WriteOptions,
-    ) -> Result<Outcome> {
-        let rows = collect(rows.into())?;
-        self.retrying(|| {
-            self.commit("upsert", self.snapshot()?.prepare_upsert(&rows, keys, options)?)
-        })
-    }
-
-    /// Replaces every row. Indexes stay declared, and cover nothing until they are refreshed.
-    pub fn overwrite<'a>(
-        &self,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Outcome> {
-        self.commit_blind("overwrite", self.snapshot()?.prepare_overwrite(rows, options)?)
-    }
-
     /// Adds columns that are NULL in every row. It writes no data.
     pub fn add_columns(&self, fields: &[Field]) -> Result<Version> {
         self.alter("add_columns", |head| {
-            Ok(vec![Action::AddColumns(head.new_columns(fields.iter().cloned())?)])
+            Ok(vec![Action::AddColumns(
+                head.new_columns(fields.iter().map(fragmenta_format::Schema::writable))?,
+            )])
         })
     }
 

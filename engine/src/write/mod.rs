@@ -1,12 +1,14 @@
 //! Adding rows.
 
+mod draft;
 mod files;
 mod partitions;
 
 use arrow::array::RecordBatch;
 use fragmenta_commit::{Action, NewFragment};
-use fragmenta_format::{Partition, Schema};
+use fragmenta_format::{Partition, Properties, Schema};
 
+pub use self::draft::DraftTable;
 pub(crate) use self::partitions::tuples;
 use self::partitions::{Sorter, partitioned};
 use crate::conform::{conform, match_columns};
@@ -22,6 +24,7 @@ pub struct WriteOptions {
     rows_per_fragment: u32,
     properties: Vec<(String, String)>,
     partition_by: Option<Vec<String>>,
+    is_dynamic: Option<bool>,
     pub(crate) refreshes: bool,
 }
 
@@ -31,6 +34,7 @@ impl Default for WriteOptions {
             rows_per_fragment: 1 << 20,
             properties: Vec::new(),
             partition_by: None,
+            is_dynamic: None,
             refreshes: false,
         }
     }
@@ -66,6 +70,17 @@ impl WriteOptions {
     #[must_use]
     pub fn refresh(self, refreshes: bool) -> Self {
         Self { refreshes, ..self }
+    }
+
+    /// Whether an overwrite of a partitioned table replaces only the partitions that its rows are in.
+    /// The default is the table's property `dynamic-partition-overwrite`.
+    #[must_use]
+    pub fn dynamic_overwrite(self, is_dynamic: bool) -> Self {
+        Self { is_dynamic: Some(is_dynamic), ..self }
+    }
+
+    pub(crate) fn overwrites_dynamically(&self, table: Properties<'_>) -> bool {
+        self.is_dynamic.unwrap_or(table.overwrites_dynamically())
     }
 
     /// `schema`, partitioned as they say.
@@ -110,6 +125,8 @@ impl Table {
         if options.rows_per_fragment == 0 {
             return Err(Error::invalid("rows_per_fragment must be at least 1"));
         }
+        // A refused property fails the write before any file is written.
+        options.after(Action::Append(Vec::new()))?;
         if options.partition(schema.clone())?.partition() != schema.partition() {
             let own: Vec<&str> =
                 schema.partition_fields().map(|field| field.name().as_str()).collect();

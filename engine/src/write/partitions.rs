@@ -161,8 +161,12 @@ impl Held {
 impl Spill {
     fn new(columns: Rows<'_>, cache_bytes: u64) -> Result<Self> {
         let path = format!("a temporary folder in {}", std::env::temp_dir().display());
-        let folder =
-            TempDir::with_prefix("fragmenta-").map_err(|source| StoreError::Io { path, source })?;
+        let mut builder = tempfile::Builder::new();
+        // The temporary folder is shared with other accounts, which must not read the rows.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("fragmenta-").tempdir();
+        let folder = folder.map_err(|source| StoreError::Io { path, source })?;
         let options = DatabaseOptions::new().cache_bytes(cache_bytes);
         let table = Database::with_store(Arc::new(LocalStore::new(&folder)?), options)
             .create_table("spill", columns)?;

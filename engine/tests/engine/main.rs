@@ -18,4 +18,6 @@ mod search;
 mod simulation;
 mod tables;
 mod vacuum;
+mod values;
 mod vectors;
+mod writes;

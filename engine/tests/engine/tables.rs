@@ -19,7 +19,8 @@ proptest! {
         let store = fragmenta_testkit::TestStore::new();
         store.open().create_table_with("t", rows.clone(), &WriteOptions::new().rows_per_fragment(20))?;
         let found = reopen(&store).scan()?.collect()?;
-        prop_assert_eq!(found.schema(), rows.schema());
+        let declared = rows.schema_ref().fields().iter().map(|field| fragmenta_format::Schema::writable(field));
+        prop_assert_eq!(found.schema_ref().fields(), &declared.collect::<Fields>());
         prop_assert_eq!(rows_of(&found), rows_of(&rows));
     }
 }

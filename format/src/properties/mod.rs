@@ -1,4 +1,6 @@
-//! The table properties that steer the engine. Any other is a note of the user's own.
+//! The table properties that steer the engine. Those of other systems are refused, and any other is a note of the user's own.
+
+mod foreign;
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -18,6 +20,7 @@ const SORTED_TASKS: &str = "sorted-index.build.max-parallelism";
 const SHARD_ROWS: &str = "global-index.row-count-per-shard";
 const SHARDS: &str = "global-index.build.max-shard";
 const SHARD_TASKS: &str = "global-index.build.max-parallelism";
+const DYNAMIC_OVERWRITE: &str = "dynamic-partition-overwrite";
 const THREADS: &str = "global-index.thread-num";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +34,7 @@ enum Kind {
 const FLAG: Kind = Kind::Choice(&["true", "false"]);
 const MODE: Kind = Kind::Choice(&["full", "detail", "fast"]);
 
-const KNOWN: [(&str, Kind); 15] = [
+const KNOWN: [(&str, Kind); 16] = [
     (ENABLED, FLAG),
     (SEARCH_MODE, MODE),
     (SCALAR_MODE, MODE),
@@ -39,6 +42,7 @@ const KNOWN: [(&str, Kind); 15] = [
     (VECTOR_MODE, MODE),
     (UPDATE_ACTION, Kind::Choice(&["IGNORE", "THROW_ERROR", "DROP_PARTITION_INDEX"])),
     (WAITS, FLAG),
+    (DYNAMIC_OVERWRITE, FLAG),
     (TIMEOUT, Kind::Duration),
     (Properties::EXTERNAL_PATH, Kind::Location),
     (SORTED_ROWS, Kind::Count),
@@ -115,7 +119,8 @@ impl<'a> Properties<'a> {
     /// Whether a name is among the engine's by how it starts, be it misspelt further on.
     pub fn is_reserved(name: &str) -> bool {
         let group = |name: &str| name.split_once('.').map(|(group, _)| group.to_owned());
-        KNOWN.iter().any(|(known, _)| group(known) == group(name))
+        let is_in_group = |known: &str| group(known).is_some() && group(known) == group(name);
+        KNOWN.iter().any(|(known, _)| *known == name || is_in_group(known))
     }
 
     /// Whether a property steers reads, and nothing else.
@@ -128,13 +133,15 @@ impl<'a> Properties<'a> {
         KNOWN.contains(&(name, Kind::Count))
     }
 
-    /// Fails if a reserved name is unknown, or if `value` is none that it takes.
+    /// Fails if a reserved name is unknown, if `value` is none that it takes, or if the property is
+    /// another system's and would have no effect here. Any of those can be unset.
     pub fn check(name: &str, value: Option<&str>) -> Result<()> {
         let kind = KNOWN.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
         if kind.is_none() && Self::is_reserved(name) {
             return Err(Error::not_found(Entity::Option, name, KNOWN.map(|(known, _)| known)));
         }
-        let Some((kind, value)) = kind.zip(value) else { return Ok(()) };
+        let Some(value) = value else { return Ok(()) };
+        let Some(kind) = kind else { return foreign::check(name, value) };
         let wanted = match kind {
             Kind::Choice(all) if !all.iter().any(|one| one.eq_ignore_ascii_case(value)) => {
                 format!("one of {}", all.join(", "))
@@ -177,6 +184,11 @@ impl<'a> Properties<'a> {
     pub fn visibility_wait(self) -> Option<Duration> {
         let timeout = || self.get(TIMEOUT).and_then(duration).unwrap_or(Duration::from_mins(30));
         self.is(WAITS, "true").then(timeout)
+    }
+
+    /// Whether an overwrite replaces only the partitions that its rows are in.
+    pub fn overwrites_dynamically(self) -> bool {
+        self.is(DYNAMIC_OVERWRITE, "true")
     }
 
     /// Where new segments are written, if not in the table's folder.

@@ -1,0 +1,68 @@
+//! Overwriting a table, or only the partitions that the new rows are in.
+
+use std::collections::BTreeSet;
+
+use fragmenta_commit::{Action, NewFragment};
+use fragmenta_coverage::RowSet;
+
+use crate::{Outcome, Pending, Result, Rows, Snapshot, Table, WriteOptions};
+
+impl Snapshot {
+    /// Writes `rows` to take the place of this version's, as [`Table::overwrite`] does. It conflicts if one of those changes meanwhile.
+    pub fn prepare_overwrite<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Pending> {
+        self.overwrite_with(self.write_fragments(self.new_rows(rows.into()), options)?, options)
+    }
+
+    pub(super) fn overwrite_with(
+        &self,
+        files: Vec<NewFragment>,
+        options: &WriteOptions,
+    ) -> Result<Pending> {
+        let manifest = self.manifest();
+        let is_dynamic = !manifest.schema().partition().is_empty()
+            && options.overwrites_dynamically(manifest.steering());
+        let actions = if is_dynamic {
+            let delete = Action::Delete(self.rows_in_partitions_of(&files));
+            [vec![delete], options.after(Action::Append(files))?].concat()
+        } else {
+            let replaced = manifest.fragments().live().clone();
+            options.after(Action::Overwrite { files, replaced })?
+        };
+        Ok(Pending::new(self, actions).refreshing(options.refreshes))
+    }
+
+    /// Makes the actions of an overwrite, prepared on an earlier version, replace the rows of this one.
+    pub(super) fn rebase_overwrite(&self, actions: &mut [Action]) {
+        match actions {
+            [Action::Overwrite { replaced, .. }, ..] => {
+                *replaced = self.manifest().fragments().live().clone();
+            }
+            [Action::Delete(replaced), Action::Append(files), ..] => {
+                *replaced = self.rows_in_partitions_of(files);
+            }
+            _ => {}
+        }
+    }
+
+    fn rows_in_partitions_of(&self, files: &[NewFragment]) -> RowSet {
+        let written: BTreeSet<_> = files.iter().map(|file| &file.partition).collect();
+        self.manifest().fragments().live_where(|partition| written.contains(partition))
+    }
+}
+
+impl Table {
+    /// Replaces every row. Indexes stay declared, and cover nothing until they are refreshed.
+    ///
+    /// A [dynamic](WriteOptions::dynamic_overwrite) overwrite replaces only the partitions that `rows` are in.
+    pub fn overwrite<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        self.commit_blind("overwrite", self.snapshot()?.prepare_overwrite(rows, options)?)
+    }
+}

@@ -1,0 +1,139 @@
+//! Conversions between dates, timestamps, times of day and durations.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, IntervalDayTimeArray, IntervalYearMonthArray,
+};
+use arrow::compute::cast;
+use arrow::datatypes::{
+    DataType, Int64Type, IntervalDayTime, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    IntervalUnit, TimeUnit,
+};
+
+use super::{Converted, Refusal, strict_cast};
+
+const DAY_NANOS: i128 = 86_400_000_000_000;
+
+/// The spellings of UTC.
+const UTC: [&str; 9] =
+    ["UTC", "Z", "+00:00", "-00:00", "+0000", "+00", "Etc/UTC", "GMT", "Etc/GMT"];
+
+/// Changes the unit of each value, which must be a whole number of the new unit and in its range.
+pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
+    use DataType::*;
+    let from = values.data_type();
+    match (from, to) {
+        (Date32 | Date64 | Timestamp(..), Date32 | Date64 | Timestamp(..)) => {
+            check_zones(from, to)?;
+            rescale(values, to)
+        }
+        (Time32(_) | Time64(_), Time32(_) | Time64(_)) | (Duration(_), Duration(_)) => {
+            rescale(values, to)
+        }
+        (Interval(_), Interval(_) | Duration(_)) => from_interval(values, to),
+        _ => Err(Refusal::of_type(from, to)),
+    }
+}
+
+/// A value with a zone and one without convert only in UTC. In any other zone, keeping the instant
+/// and keeping the time on the clock give different values.
+fn check_zones(from: &DataType, to: &DataType) -> Result<(), Refusal> {
+    let zone = |data_type: &DataType| match data_type {
+        DataType::Timestamp(_, zone) => zone.clone(),
+        _ => None,
+    };
+    let is_utc = |zone: &str| UTC.iter().any(|name| name.eq_ignore_ascii_case(zone));
+    match (zone(from), zone(to)) {
+        (Some(zone), None) if !is_utc(&zone) => Err(Refusal(format!(
+            "of type {to} has no time zone, and these values are in {zone}; convert them to UTC or remove their zone"
+        ))),
+        (None, Some(zone)) if !is_utc(&zone) => Err(Refusal(format!(
+            "is in the time zone {zone}, and these values of type {from} have none; give them a zone"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The nanoseconds that the stored number 1 stands for.
+fn unit_nanos(data_type: &DataType) -> i128 {
+    use DataType::*;
+    match data_type {
+        Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit) => match unit {
+            TimeUnit::Second => 1_000_000_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Microsecond => 1000,
+            TimeUnit::Nanosecond => 1,
+        },
+        Date64 => 1_000_000,
+        _ => DAY_NANOS,
+    }
+}
+
+/// The integer type that `data_type` is stored as.
+fn storage(data_type: &DataType) -> DataType {
+    if data_type.primitive_width() == Some(4) { DataType::Int32 } else { DataType::Int64 }
+}
+
+fn rescale(values: &ArrayRef, to: &DataType) -> Converted {
+    let from = values.data_type();
+    let numbers = cast(&cast(values, &storage(from))?, &DataType::Int64)?;
+    let (numbers, unit) = (numbers.as_primitive::<Int64Type>(), unit_nanos(from));
+    from_nanos(values, to, |row| Some(i128::from(numbers.value(row)) * unit))
+}
+
+/// An array of type `to` with the NULLs of `values`. `nanos` gives a row's value, or `None` if it has no exact one.
+fn from_nanos(
+    values: &ArrayRef,
+    to: &DataType,
+    nanos: impl Fn(usize) -> Option<i128>,
+) -> Converted {
+    let (unit, is_narrow) = (unit_nanos(to), storage(to) == DataType::Int32);
+    let step = if *to == DataType::Date64 { DAY_NANOS } else { unit };
+    let numbers: Int64Array = each_row(values, to, |row| {
+        let number = i64::try_from(nanos(row).filter(|nanos| nanos % step == 0)? / unit).ok()?;
+        (!is_narrow || i32::try_from(number).is_ok()).then_some(number)
+    })?;
+    // Arrow's cast would read the numbers as times on the clock of a zone.
+    let data = strict_cast(&numbers, &storage(to))?.to_data();
+    Ok(arrow::array::make_array(data.into_builder().data_type(to.clone()).build()?))
+}
+
+/// A month has no fixed length, so it fits only a column of months. In a duration, a day is 24 hours.
+fn from_interval(values: &ArrayRef, to: &DataType) -> Converted {
+    let parts = cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+    let part = |row: usize| parts.as_primitive::<IntervalMonthDayNanoType>().value(row);
+    match to {
+        DataType::Interval(IntervalUnit::MonthDayNano) => Ok(parts),
+        DataType::Interval(IntervalUnit::YearMonth) => {
+            let months: IntervalYearMonthArray = each_row(values, to, |row| {
+                let IntervalMonthDayNano { months, days, nanoseconds } = part(row);
+                (days == 0 && nanoseconds == 0).then_some(months)
+            })?;
+            Ok(Arc::new(months))
+        }
+        DataType::Interval(IntervalUnit::DayTime) => {
+            let days: IntervalDayTimeArray = each_row(values, to, |row| {
+                let IntervalMonthDayNano { months, days, nanoseconds } = part(row);
+                let millis = i32::try_from(nanoseconds / 1_000_000).ok()?;
+                (months == 0 && nanoseconds % 1_000_000 == 0)
+                    .then_some(IntervalDayTime::new(days, millis))
+            })?;
+            Ok(Arc::new(days))
+        }
+        _ => from_nanos(values, to, |row| {
+            let IntervalMonthDayNano { months, days, nanoseconds } = part(row);
+            (months == 0).then(|| i128::from(days) * DAY_NANOS + i128::from(nanoseconds))
+        }),
+    }
+}
+
+/// Collects `convert` of each row that is not NULL, and refuses the first for which it gives `None`.
+fn each_row<T, A: FromIterator<Option<T>>>(
+    values: &ArrayRef,
+    to: &DataType,
+    convert: impl Fn(usize) -> Option<T>,
+) -> Result<A, Refusal> {
+    let converted = |row| convert(row).ok_or_else(|| Refusal::of_value(values, row, to));
+    (0..values.len()).map(|row| values.is_valid(row).then(|| converted(row)).transpose()).collect()
+}

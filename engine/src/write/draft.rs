@@ -1,0 +1,75 @@
+//! A new table whose first rows come from many processes.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use fragmenta_format::TableId;
+
+use crate::table::TableState;
+use crate::{
+    Database, Error, Object, ObjectId, Result, Rows, StagedRows, Table, TableName, WriteOptions,
+};
+
+/// A table that has no name in the catalog yet. Any process can stage rows for it, and no reader
+/// finds it until it is [published](Self::publish).
+#[derive(Clone, Debug)]
+pub struct DraftTable(Table);
+
+impl Database {
+    /// Starts the table that [`DraftTable::publish`] will call `name`.
+    pub fn draft_table(
+        &self,
+        name: impl Into<TableName>,
+        schema: SchemaRef,
+        options: &WriteOptions,
+    ) -> Result<DraftTable> {
+        let name = name.into();
+        self.check_free(&Object::Table(name.clone()), false)?;
+        let rows = Rows::from(schema).for_new_table();
+        let id = self.unnamed_table(name.clone(), rows, options, None)?.object_id();
+        Ok(self.resume_draft(name, id))
+    }
+
+    /// The draft with this name and [id](DraftTable::id), which any process may have started.
+    pub fn resume_draft(&self, name: impl Into<TableName>, id: ObjectId) -> DraftTable {
+        let mut state = TableState::new(&self.shared, name.into(), TableId::new(id.get()));
+        state.is_draft = true;
+        DraftTable(Table::new(self.clone(), Arc::new(state)))
+    }
+}
+
+impl DraftTable {
+    /// The id that [`Database::resume_draft`] takes.
+    pub fn id(&self) -> ObjectId {
+        self.0.object_id()
+    }
+
+    /// Writes `rows` as [`Table::stage`] does.
+    pub fn stage<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<StagedRows> {
+        self.0.stage(rows, options)
+    }
+
+    /// Adds the staged rows, and then gives the table its name. It fails if the name was taken meanwhile.
+    pub fn publish(self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Table> {
+        let Self(table) = self;
+        table.append_staged(staged)?;
+        table.database.shared.catalog.add_table(table.name(), table.id(), None, false)?;
+        table.database.table(table.name())
+    }
+
+    /// Removes the draft's files. It must not be called while the draft is being published.
+    pub fn discard(self) -> Result<()> {
+        let Self(table) = self;
+        let catalog = table.database.shared.catalog.head()?;
+        if catalog.tables().any(|(_, id)| *id == table.id())
+            || catalog.dropped().contains_key(&table.id())
+        {
+            return Err(Error::invalid(format!("table '{}' was published", table.name())));
+        }
+        Ok(table.folder().store().delete_folder(table.folder().prefix())?)
+    }
+}
