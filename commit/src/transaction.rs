@@ -1,6 +1,6 @@
 //! What a writer asks for, and what it gets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
@@ -62,7 +62,12 @@ pub enum Action {
     /// Deletes rows.
     Delete(RowSet),
     /// Changes the cells that a layer has.
-    Write(Arc<Layer>),
+    Write {
+        /// The new cells.
+        layer: Arc<Layer>,
+        /// For some of its fields, rows that get the value which they had. What is computed from those stays current.
+        unchanged: BTreeMap<FieldId, RowSet>,
+    },
     /// An update that takes rows to other partitions: it deletes them, and inserts new ones.
     Move {
         /// The rows. If any of their cells changed meanwhile, it conflicts.
@@ -104,6 +109,8 @@ pub enum Action {
         recipe: Arc<Recipe>,
         /// The values.
         layer: Layer,
+        /// Rows that get the value which they had. What is computed from those stays current.
+        unchanged: RowSet,
     },
     /// Brings back an earlier version's schema, fragments, indexes and coverages.
     Restore(Arc<Manifest>),
@@ -217,7 +224,7 @@ impl Transaction {
                 | Action::Overwrite { files, .. }
                 | Action::Move { files, .. } => files.iter().map(|new| &new.data.file).collect(),
                 Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
-                Action::Write(layer) | Action::Fold { layer, .. } => vec![&layer.data.file],
+                Action::Write { layer, .. } | Action::Fold { layer, .. } => vec![&layer.data.file],
                 Action::Compute { layer, .. } => vec![&layer.data.file],
                 Action::MergeSegments { merged, .. } => {
                     merged.iter().map(|segment| &segment.file).collect()

@@ -77,9 +77,19 @@ impl Table {
     }
 
     /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again,
-    /// and tags and properties stay as they are.
+    /// and tags and properties stay as they are. It fails if that version lacks a column which a view reads.
     pub fn restore(&self, version: Version) -> Result<Version> {
-        self.alter("restore", |_| Ok(vec![Action::Restore(self.state.log.at(version)?)]))
+        self.alter("restore", |head| {
+            let target = self.state.log.at(version)?;
+            let lost = head
+                .manifest()
+                .schema()
+                .ids()
+                .iter()
+                .filter(|id| target.schema().by_id(**id).is_none());
+            lost.copied().try_for_each(|id| head.check_unread(id))?;
+            Ok(vec![Action::Restore(target)])
+        })
     }
 
     /// The net change after `from`, up to and including `to`. Version 0 is the empty table.
@@ -95,8 +105,8 @@ impl Table {
             self.snapshot_at(from)?
         };
         Ok(Changes::new(
-            old.reader,
-            self.snapshot_at(to)?.reader,
+            old.reader_in(None).clone(),
+            self.snapshot_at(to)?.reader_in(None).clone(),
             self.state.log.edits(from, to)?.as_deref(),
         ))
     }

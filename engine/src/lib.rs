@@ -65,8 +65,8 @@ pub use fragmenta_filter::{
     Region, Relation, Value, Words, col, is_text, point,
 };
 pub use fragmenta_format::{
-    Definition, Entity, Error, Lineage, Need, Object, ObjectId, Result, SeenColumn, TableName,
-    Timestamp, Version, Warning, limits,
+    Definition, Entity, Error, Lineage, Need, Object, ObjectId, Result, SEMANTICS, SeenColumn,
+    TableName, Timestamp, Version, Warning, limits,
 };
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{

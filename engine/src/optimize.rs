@@ -217,8 +217,7 @@ impl Snapshot {
         let rows: RowSet = self.sources(task)?.iter().map(|source| source.rows.set()).collect();
         let (schema, progress) =
             (self.manifest().schema(), self.table.monitor().start("writing", None));
-        let (rows, most_rows) =
-            (self.scan().within(rows).batches()?, task.rows_per_fragment.max(1));
+        let (rows, most_rows) = (self.stored_rows(Some(rows))?, task.rows_per_fragment.max(1));
         Ok(task.result(self.table.write_files(
             self.version(),
             schema,

@@ -11,7 +11,8 @@ use crate::{Batches, Error, Order, Predicate, Result, SearchMode, Snapshot, Warn
 /// A read of one version of a table: which columns, of which rows, and how many.
 ///
 /// Rows come in the table's order, unless they are sorted. Indexes change how fast they come, never which,
-/// unless the [`SearchMode`] is `Fast`.
+/// unless the [`SearchMode`] is `Fast`. That mode also reads an expression's column as it is stored, where the
+/// other computes the rows that were not refreshed.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -93,10 +94,15 @@ impl Scan {
         Self { mode: Some(mode), ..self }
     }
 
-    /// What it will leave out, which is nothing unless a search mode is `fast`.
+    /// The rows that a `fast` search mode will leave out, and the stale cells of computed columns that it will meet.
+    /// Counting those cells reads the filter's columns in the stale rows.
     pub fn warnings(&self) -> Result<Vec<Warning>> {
         let is_fast = Family::ALL.into_iter().any(self.snapshot.is_fast(self.mode));
-        Ok(if is_fast { self.plan()?.warnings() } else { Vec::new() })
+        if !is_fast && self.snapshot.reader.whole().computed().is_empty() {
+            return Ok(Vec::new());
+        }
+        let plan = self.plan()?;
+        Ok([plan.warnings(), plan.stale_cells()?].concat())
     }
 
     /// The schema of the result.
@@ -129,8 +135,11 @@ impl Scan {
         self.plan_with(vec![Column::row_id()])?.run()
     }
 
+    /// The ids and columns of the rows that a change acts on. It fails if the scan meets a stale cell.
     pub(crate) fn collect_with_ids(&self) -> Result<RecordBatch> {
-        self.batches_with_ids()?.into_batch()
+        let scan = self.clone().search_mode(SearchMode::Full);
+        Warning::refuse_stale(&scan.warnings()?)?;
+        scan.batches_with_ids()?.into_batch()
     }
 
     pub(crate) fn within(self, rows: RowSet) -> Self {
@@ -155,7 +164,11 @@ impl Scan {
             Some(names) => columns.extend(self.snapshot.columns(names)?),
             None => columns.extend(Column::all(self.snapshot.manifest().schema())),
         }
-        let plan = self.snapshot.reader.plan(columns, self.filter.as_ref(), self.use_indexes)?;
+        let plan = self.snapshot.reader_in(self.mode).plan(
+            columns,
+            self.filter.as_ref(),
+            self.use_indexes,
+        )?;
         plan.within(self.within.clone())
             .in_modes(&self.snapshot.is_fast(self.mode))
             .limit(self.limit)

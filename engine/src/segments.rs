@@ -62,8 +62,12 @@ impl Table {
         let segment = |Written { file, rows: own, bounds, .. }: Written| {
             let built =
                 own.map_or(Some(rows.clone()), |own| RowList::new(rows.rows_at(own.spans())))?;
-            let mut segment =
-                Segment::new(file, built, definition.options.clone(), method.versions());
+            let mut segment = Segment::new(
+                file,
+                built,
+                definition.options.clone(),
+                definition.versions(method.versions()),
+            );
             segment.bounds = bounds;
             Some(segment)
         };

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use fragmenta_coverage::RowSet;
 use fragmenta_format::{FieldId, Manifest};
 use fragmenta_planner::Staleness;
-use fragmenta_scan::{Column, Reader};
+use fragmenta_scan::{Batches, Column, Reader};
 
 use crate::{Formula, Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
 
@@ -14,6 +15,7 @@ use crate::{Formula, Freshness, IndexStatus, Operand, Result, RowId, Scan, Table
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub(crate) table: Table,
+    /// It gives cells as they are stored. Users' reads go through [`reader_in`](Self::reader_in).
     pub(crate) reader: Arc<Reader>,
 }
 
@@ -88,7 +90,13 @@ impl Snapshot {
         rows: &[RowId],
         columns: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<RecordBatch> {
-        self.reader.take(rows, self.columns(columns)?)
+        self.reader_in(None).take(rows, self.columns(columns)?)
+    }
+
+    /// Every column of those of `rows` that are live, as it is stored.
+    pub(crate) fn stored_rows(&self, rows: Option<RowSet>) -> Result<Batches> {
+        let columns = Column::all(self.manifest().schema()).collect();
+        self.reader.plan(columns, None, false)?.within(rows).run()
     }
 
     pub(crate) fn manifest(&self) -> &Arc<Manifest> {

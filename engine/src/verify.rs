@@ -50,7 +50,9 @@ impl Table {
                 Files::new(self.id(), self.folder().clone(), Arc::new(Cache::new(CACHE_BYTES)));
             let snapshot =
                 Snapshot { table: self.clone(), reader: Arc::new(Reader::new(files, head)) };
-            snapshot.scan().batches()?.try_for_each(|batch| progress.advance(batch?.num_rows()))?;
+            snapshot
+                .stored_rows(None)?
+                .try_for_each(|batch| progress.advance(batch?.num_rows()))?;
             let settings = &self.database.settings;
             let compiler = settings.compiler.as_deref();
             for index in snapshot.reader.indexes() {

@@ -5,7 +5,7 @@ use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::error::FilterError;
 use crate::operand::position;
@@ -39,7 +39,7 @@ pub struct Formula {
     pub columns: Vec<String>,
     /// The type of its values.
     pub data_type: DataType,
-    /// Which of the [`Compiler`]'s rules the text is to be read by.
+    /// The version of SQL's meaning that it was written under. A new formula has `fragmenta::SEMANTICS`.
     pub semantics: u32,
 }
 
@@ -96,6 +96,17 @@ impl Expression for Formula {
 pub trait Compiler: Debug + Send + Sync {
     /// What computes `formula` in a table with this schema.
     fn compile(&self, formula: &Formula, schema: &Schema) -> Result<Arc<dyn Expression>, Failure>;
+
+    /// What computes `formula` as the cells of `column`, whose type may differ from the formula's. By default the
+    /// values stay as they are, and must fit the column without loss.
+    fn compile_for_column(
+        &self,
+        formula: &Formula,
+        schema: &Schema,
+        _column: &Field,
+    ) -> Result<Arc<dyn Expression>, Failure> {
+        self.compile(formula, schema)
+    }
 }
 
 /// The values of `expression`, if they are one for each row and of the type that is `wanted`.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use fragmenta_coverage::Coverage;
+use fragmenta_coverage::{Coverage, RowSet};
 
-use crate::{FieldId, StoredExpression};
+use crate::{FieldId, SEMANTICS, StoredExpression};
 
 /// How a column's values are worked out from other columns of their row.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Recipe {
         version: u32,
         /// The columns that it is given, in order.
         inputs: Vec<FieldId>,
+        /// The names under which it is given those columns. Empty until one of the columns is renamed.
+        parameters: Vec<String>,
         /// The type of its values.
         data_type: DataType,
     },
@@ -35,6 +37,21 @@ impl Recipe {
             }
         }
     }
+
+    /// Whether it is an expression, which a read can compute, and not a function.
+    pub fn is_expression(&self) -> bool {
+        matches!(self, Self::Expression(_))
+    }
+
+    /// The recipe as this release stores it together with new values: an older expression gets today's [`SEMANTICS`].
+    #[must_use]
+    pub fn upgraded(&self) -> Self {
+        let mut recipe = self.clone();
+        if let Self::Expression(expression) = &mut recipe {
+            expression.semantics = expression.semantics.max(SEMANTICS);
+        }
+        recipe
+    }
 }
 
 /// A computed column at one version. Its cells are in layers, like any other column's.
@@ -47,4 +64,14 @@ pub struct ComputedColumn {
     pub recipe: Arc<Recipe>,
     /// The rows whose cell is what the recipe gives for the inputs that are stored.
     pub coverage: Coverage,
+}
+
+impl ComputedColumn {
+    /// Those of `rows` that it does not cover. Values computed under an older [`SEMANTICS`] cover nothing.
+    pub fn uncovered(&self, rows: &RowSet) -> RowSet {
+        match &*self.recipe {
+            Recipe::Expression(expression) if expression.semantics < SEMANTICS => rows.clone(),
+            _ => self.coverage.missing(rows),
+        }
+    }
 }

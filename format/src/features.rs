@@ -2,10 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crate::Flaw;
+use crate::{Change, Flaw, Recipe};
+
+/// A reader must compute an expression's column in the rows that the column does not cover.
+const COMPUTED_ON_READ: &str = "computed-on-read";
+
+/// A writer must keep the names under which a function is given its inputs.
+const FUNCTION_PARAMETERS: &str = "function-parameters";
 
 /// The features that this release understands. The base format needs none.
-const KNOWN: &[&str] = &[];
+const KNOWN: &[&str] = &[COMPUTED_ON_READ, FUNCTION_PARAMETERS];
 
 /// Names of additions to the format. An old release ignores fields that it does not know, so
 /// whatever it must not ignore is announced here.
@@ -18,6 +24,25 @@ pub struct Features {
 }
 
 impl Features {
+    /// The features that a table needs for `change`, if it does not name them all yet.
+    pub fn lacking_for(&self, change: &Change) -> Option<Self> {
+        let mut needed = Self::default();
+        if let Change::SetRecipe { recipe: Some(recipe), .. } = change {
+            match &**recipe {
+                Recipe::Expression(expression) if expression.semantics >= 2 => {
+                    needed.reader.insert(COMPUTED_ON_READ.to_owned());
+                }
+                Recipe::Function { parameters, .. } if !parameters.is_empty() => {
+                    needed.writer.insert(FUNCTION_PARAMETERS.to_owned());
+                }
+                _ => {}
+            }
+        }
+        let is_named =
+            needed.reader.is_subset(&self.reader) && needed.writer.is_subset(&self.writer);
+        (!is_named).then_some(needed)
+    }
+
     /// Fails if this release must not read.
     pub(crate) fn check_reader(&self) -> Result<(), Flaw> {
         check(&self.reader, "reading")

@@ -44,7 +44,21 @@ impl IndexKey {
             Self::Computed(expression) => expression.inputs.clone(),
         }
     }
+
+    fn has_expression(&self) -> bool {
+        match self {
+            Self::Column(_) => false,
+            Self::Field(parent, _) => parent.has_expression(),
+            Self::Point(x, y) => x.has_expression() || y.has_expression(),
+            Self::Computed(_) => true,
+        }
+    }
 }
+
+/// The version of what SQL means. It rises whenever some stored expression or view may give other values than before.
+///
+/// A definition of an older version is read under today's meaning, and results of an older version count as stale.
+pub const SEMANTICS: u32 = 2;
 
 /// An expression over a table's columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +69,7 @@ pub struct StoredExpression {
     pub inputs: Vec<FieldId>,
     /// The type of its values.
     pub data_type: DataType,
-    /// Which rules the text is to be read by.
+    /// The [`SEMANTICS`] of the release that stored it.
     pub semantics: u32,
 }
 
@@ -92,6 +106,16 @@ impl IndexDefinition {
     /// The fields that the keys are made from.
     pub fn fields(&self) -> impl Iterator<Item = FieldId> + '_ {
         self.keys.iter().flat_map(IndexKey::fields)
+    }
+
+    /// The versions of the segments that this release builds for it, given those of its `method`.
+    ///
+    /// If a key has an expression, the high half of the key version counts the changes of [`SEMANTICS`]. So no
+    /// release trusts keys that were computed under another meaning.
+    pub fn versions(&self, method: SegmentVersions) -> SegmentVersions {
+        let changes =
+            if self.keys.iter().any(IndexKey::has_expression) { SEMANTICS - 1 } else { 0 };
+        SegmentVersions { keys: method.keys | changes << 16, ..method }
     }
 }
 

@@ -62,8 +62,8 @@ pub use fragment::{DataFile, Fragment, Layer};
 pub use fragments::{Chunk, Fragments};
 pub use id::{FieldId, IndexId, ObjectId, TableId, Timestamp, TransactionId, Version};
 pub use index::{
-    Addressing, Index, IndexDefinition, IndexKey, KeyBounds, Options, Segment, SegmentVersions,
-    StoredExpression,
+    Addressing, Index, IndexDefinition, IndexKey, KeyBounds, Options, SEMANTICS, Segment,
+    SegmentVersions, StoredExpression,
 };
 pub use manifest::Manifest;
 pub use partition::{Partition, Scope};

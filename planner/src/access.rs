@@ -61,7 +61,7 @@ impl Search {
     /// It depends on no key, so how the rest of the rows are found cannot change the answer.
     pub fn skipped(&self, is_fast: &dyn Fn(&IndexCoverage) -> bool) -> RowSet {
         match self {
-            Self::Index(index, _) if is_fast(index) => index.uncovered.clone(),
+            Self::Index(index, _) if is_fast(index) => index.unbuilt.clone(),
             Self::Index(..) | Self::Partitions(_) => RowSet::new(),
             Self::Loose(inner) => inner.skipped(is_fast),
             Self::All(parts) => {

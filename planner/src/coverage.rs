@@ -30,6 +30,9 @@ pub struct IndexCoverage {
     pub uncovered: RowSet,
     /// The number of the other live rows.
     pub covered_rows: u64,
+    /// The uncovered rows that no segment of another version covers either. The `fast` search mode skips only
+    /// these, so that an upgrade hides no row.
+    pub unbuilt: RowSet,
 }
 
 impl IndexCoverage {
@@ -37,7 +40,9 @@ impl IndexCoverage {
     pub fn of(manifest: &Manifest, index: &Arc<Index>) -> Self {
         let method = fragmenta_indexes::method(&index.definition.method).ok();
         let is_readable = |segment: &&Arc<Segment>| {
-            method.is_some_and(|method| method.versions() == segment.versions)
+            method.is_some_and(|method| {
+                index.definition.versions(method.versions()) == segment.versions
+            })
         };
         let segments: Vec<Arc<Segment>> =
             index.segments.iter().filter(is_readable).cloned().collect();
@@ -49,6 +54,9 @@ impl IndexCoverage {
             .filter_map(|key| KeyShape::of(key.resolve(schema.arrow()).ok()?.data_type()))
             .collect();
         let uncovered = covered.missing(live);
+        let unread = index.segments.iter().filter(|segment| !is_readable(segment));
+        let unbuilt =
+            unread.map(|segment| &segment.coverage).collect::<Coverage>().missing(&uncovered);
         Self {
             index: index.clone(),
             method,
@@ -58,6 +66,7 @@ impl IndexCoverage {
             segments,
             covered_rows: live.len() - uncovered.len(),
             uncovered,
+            unbuilt,
         }
     }
 

@@ -12,6 +12,7 @@ use fragmenta_indexes::SegmentFile;
 
 use crate::cache::{Cache, FileCache, Part};
 use crate::columns::{Column, Source};
+use crate::computed::OnRead;
 use crate::pages::{Pages, Purpose};
 use crate::piece::Piece;
 
@@ -21,12 +22,14 @@ pub struct Files {
     table: TableId,
     folder: Folder,
     cache: Arc<Cache>,
+    /// The columns that are computed in some rows as they are read.
+    pub(crate) on_read: Arc<[OnRead]>,
 }
 
 impl Files {
     /// The files of the table in `folder`.
     pub fn new(table: TableId, folder: Folder, cache: Arc<Cache>) -> Self {
-        Self { table, folder, cache }
+        Self { table, folder, cache, on_read: Arc::default() }
     }
 
     /// The table.
@@ -78,7 +81,13 @@ impl Files {
         let (fragment, offsets) = (&piece.fragment, piece.offsets.iter().cloned());
         let address = |offset: u32| u64::from(RowAddress::new(fragment.id, offset));
         Ok(match column.source {
-            Source::Stored(id) => self.read_stored(piece, id, &column.field, purpose)?,
+            Source::Stored(id) => {
+                let stored = |piece: &Piece| self.read_stored(piece, id, &column.field, purpose);
+                match self.on_read(id) {
+                    Some(computed) => self.read_computed(piece, computed, purpose, stored)?,
+                    None => stored(piece)?,
+                }
+            }
             Source::RowId => Arc::new(UInt64Array::from(
                 fragment.rows.iter_at(offsets).map(RowId::get).collect::<Vec<u64>>(),
             )),

@@ -6,9 +6,10 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_ar
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, Result};
+use fragmenta_format::{Change, Edit, Result, Warning};
 
 use crate::piece::Piece;
+use crate::stale::StaleCells;
 use crate::{Column, Reader};
 
 /// The name of the column that says what happened to a row.
@@ -28,6 +29,7 @@ pub struct Changes {
     old: Arc<Reader>,
     new: Arc<Reader>,
     schema: SchemaRef,
+    warnings: Vec<Warning>,
     pending: std::vec::IntoIter<(Kind, Piece)>,
 }
 
@@ -36,7 +38,10 @@ impl Changes {
     pub fn new(old: Arc<Reader>, new: Arc<Reader>, edits: Option<&[Edit]>) -> Self {
         let (before, after) = (old.manifest.fragments().live(), new.manifest.fragments().live());
         let mut suspects = before & after;
-        if let Some(edits) = edits.filter(|edits| edits.iter().all(|edit| !edit.resets)) {
+        // A new expression changes its column in any row, and writes no layer.
+        let redefines = |change: &Change| matches!(change, Change::SetRecipe { recipe: Some(recipe), .. } if recipe.is_expression());
+        let is_traced = |edit: &Edit| !edit.resets && !edit.changes.iter().any(redefines);
+        if let Some(edits) = edits.filter(|edits| edits.iter().all(is_traced)) {
             let written =
                 edits.iter().flat_map(|edit| &edit.changes).filter_map(|change| match change {
                     Change::AddLayer { layer, .. } => Some(layer.rows.set()),
@@ -44,12 +49,13 @@ impl Changes {
                 });
             suspects &= &written.collect();
         }
-        let mut pending = Vec::new();
+        let (mut pending, mut stale) = (Vec::new(), StaleCells::default());
         for (kind, reader, rows) in [
             (Kind::Delete, &old, before - after),
             (Kind::Update, &new, suspects),
             (Kind::Insert, &new, after - before),
         ] {
+            stale.add(reader, &Vec::from_iter(Column::all(new.manifest.schema())), &rows);
             let located = reader.manifest.fragments().locate(&rows);
             pending.extend(
                 located
@@ -67,7 +73,13 @@ impl Changes {
             .map(|field| field.as_ref().clone().with_nullable(true));
         let fields: Vec<Field> =
             columns.chain([Field::new(CHANGE_TYPE, DataType::Utf8, false)]).collect();
-        Self { old, new, schema: Arc::new(Schema::new(fields)), pending: pending.into_iter() }
+        let schema = Arc::new(Schema::new(fields));
+        Self { old, new, schema, warnings: stale.warnings(), pending: pending.into_iter() }
+    }
+
+    /// The stale cells of computed columns in the rows that came, went or were written.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// The schema of the batches.

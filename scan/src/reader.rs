@@ -10,7 +10,7 @@ use fragmenta_filter::{
 };
 use fragmenta_format::{Entity, Error, Family, Manifest, Result, Warning};
 use fragmenta_indexes::Ranking;
-use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search};
+use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search, Staleness};
 
 use crate::rank::Views;
 use crate::skipped::Skipped;
@@ -21,6 +21,11 @@ use crate::{Column, Files};
 pub struct Reader {
     pub(crate) files: Files,
     pub(crate) manifest: Arc<Manifest>,
+    /// The same version with all its columns, of which a view may see only some.
+    pub(crate) whole: Arc<Manifest>,
+    /// What [`current`](Self::current) gives, without and with a compiler, unless that is this reader.
+    pub(crate) current: [OnceLock<Option<Arc<Reader>>>; 2],
+    staleness: OnceLock<Vec<Staleness>>,
     indexes: OnceLock<Vec<Arc<IndexCoverage>>>,
     readable: OnceLock<SchemaRef>,
     partitions: OnceLock<Option<PartitionMap>>,
@@ -28,16 +33,34 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Reads the version that `manifest` describes.
+    /// Reads the version that `manifest` describes, with each cell as it is stored.
     pub fn new(files: Files, manifest: Arc<Manifest>) -> Self {
         Self {
             files,
+            whole: manifest.clone(),
             manifest,
+            current: Default::default(),
+            staleness: OnceLock::new(),
             indexes: OnceLock::new(),
             readable: OnceLock::new(),
             partitions: OnceLock::new(),
             views: Views::default(),
         }
+    }
+
+    /// Reads the same rows through `manifest`, which has only some of the columns, or has them under other names.
+    #[must_use]
+    pub fn narrowed(&self, manifest: Arc<Manifest>) -> Self {
+        Self { whole: self.whole.clone(), ..Self::new(self.files.clone(), manifest) }
+    }
+
+    /// The version with all its columns, also where the reader is [`narrowed`](Self::narrowed).
+    pub fn whole(&self) -> &Manifest {
+        &self.whole
+    }
+
+    pub(crate) fn staleness(&self) -> &[Staleness] {
+        self.staleness.get_or_init(|| Staleness::of_all(&self.whole))
     }
 
     /// The version.
@@ -52,7 +75,7 @@ impl Reader {
 
     /// Each index, with what it covers.
     pub fn indexes(&self) -> &[Arc<IndexCoverage>] {
-        let coverage = |index| Arc::new(IndexCoverage::of(&self.manifest, index));
+        let coverage = |index| Arc::new(IndexCoverage::of(&self.manifest, &self.as_read(index)));
         self.indexes.get_or_init(|| self.manifest.indexes().iter().map(coverage).collect())
     }
 
@@ -154,7 +177,7 @@ impl ScanPlan {
         let lacking: Vec<&Arc<IndexCoverage>> = search
             .indexes()
             .into_iter()
-            .filter(|index| is_fast(index) && !index.uncovered.is_empty())
+            .filter(|index| is_fast(index) && !index.unbuilt.is_empty())
             .collect();
         if lacking.is_empty() {
             return self;

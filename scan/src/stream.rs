@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter};
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
-use fragmenta_format::{Error, Fragment, Result};
+use fragmenta_format::{Fragment, Result};
 use rayon::prelude::*;
 
+use crate::check::{Check, Tested, batch};
 use crate::pages::Purpose;
 use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece};
 use crate::search::{Candidates, Searcher};
@@ -44,13 +45,6 @@ impl std::ops::AddAssign for ScanStats {
         self.rows_checked += other.rows_checked;
         self.bytes_read += other.bytes_read;
     }
-}
-
-/// A condition, and the columns that it reads.
-struct Check {
-    condition: Condition,
-    columns: Vec<Column>,
-    schema: SchemaRef,
 }
 
 /// A piece, and what its rows must still pass.
@@ -109,14 +103,8 @@ impl ScanPlan {
                 .collect(),
             None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
         };
-        let check = |condition: &Condition| -> Result<Arc<Check>> {
-            let columns = Column::each_named(manifest.schema(), condition.columns())?;
-            Ok(Arc::new(Check {
-                condition: condition.clone(),
-                schema: Column::schema(manifest.schema(), &columns),
-                columns,
-            }))
-        };
+        let check =
+            |condition: &Condition| Check::new(&self.reader, condition.clone()).map(Arc::new);
         let whole = path
             .filter(|_| unsure.as_ref().is_none_or(|rows| !rows.is_empty()))
             .map(|path| check(&path.condition));
@@ -303,10 +291,8 @@ impl Batches {
             let arrays = folder.each(&self.plan.columns, |column| read(piece, column))?;
             return batch(self.schema(), arrays, piece.len()).map(Some);
         };
-        let tested = folder.each(&check.columns, |column| read(piece, column))?;
-        let tested = batch(&check.schema, tested, piece.len())?;
-        let passing = check.condition.evaluate(&tested).map_err(Error::invalid)?;
-        let mut passed = piece.filter(&passing);
+        let Tested { rows: tested, passing, mut passed } =
+            check.test(&self.files, piece, self.purpose)?;
         passed.truncate(self.wanted);
         if passed.offsets.is_empty() {
             return Ok(None);
@@ -322,14 +308,6 @@ impl Batches {
         };
         batch(self.schema(), folder.each(&self.plan.columns, array)?, passed.len()).map(Some)
     }
-}
-
-fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        arrays,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )?)
 }
 
 impl Iterator for Batches {

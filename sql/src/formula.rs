@@ -17,14 +17,12 @@ use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Projection, Vol
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
-use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result};
+use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result, SEMANTICS};
 
 use crate::bridge::from_datafusion;
 use crate::catalog::{AnyCatalog, Catalog};
 use crate::syntax::{column_named, normalized, parse_expression};
-
-/// The rules by which this release reads a formula or a view. A change in what some text computes needs a new number.
-pub(crate) const SEMANTICS: u32 = 1;
+use crate::words::HasWords;
 
 /// A formula means the same in every session, so it is read with the default settings.
 pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(|| crate::session::state().build());
@@ -70,13 +68,21 @@ pub(crate) fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula,
     let mut formula =
         Formula::new(&written.to_string(), numbering.columns, DataType::Null, SEMANTICS);
     let planned = plan(&formula, schema)?;
+    let matches_words = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarFunction(call) if HasWords::of(&call.func).is_some()))
+    };
+    if planned.exists(matches_words).unwrap_or(true) {
+        return Err(Error::invalid(format!(
+            "{formula} cannot be stored: a full-text match depends on the column's analyzer, which an index can change; use it in a query or a view"
+        )));
+    }
     formula.data_type = compile(&planned, schema)?.data_type;
     Ok((formula, planned))
 }
 
 /// A formula as the optimizer would leave it in a query on a table with this schema.
 pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
-    if formula.semantics != SEMANTICS {
+    if formula.semantics > SEMANTICS {
         return Err(Error::unsupported(format!(
             "the expression {formula}, which a later release stored,"
         )));

@@ -18,6 +18,7 @@ pub struct Model {
     partition_by: Vec<String>,
     clock: u64,
     written_at: BTreeMap<(RowId, String), u64>,
+    changed_at: BTreeMap<(RowId, String), u64>,
 }
 
 impl Model {
@@ -30,6 +31,7 @@ impl Model {
             partition_by: Vec::new(),
             clock: 0,
             written_at: BTreeMap::new(),
+            changed_at: BTreeMap::new(),
         }
     }
 
@@ -97,6 +99,11 @@ impl Model {
         self.written_at.get(&(row, column.to_owned())).copied().unwrap_or(0)
     }
 
+    /// Like [`written_at`](Self::written_at), but only an update to another value counts.
+    pub fn changed_at(&self, row: RowId, column: &str) -> u64 {
+        self.changed_at.get(&(row, column.to_owned())).copied().unwrap_or(0)
+    }
+
     /// Adds rows. A column that they lack is NULL.
     pub fn append(&mut self, batch: &RecordBatch) {
         self.insert(self.widened(batch));
@@ -141,8 +148,12 @@ impl Model {
         let at = self.position(column);
         for id in rows {
             let cell = &mut self.rows.get_mut(id).expect("the model has the row")[at];
-            *cell = change(cell);
+            let new = change(cell);
             self.clock += 1;
+            if new != *cell {
+                self.changed_at.insert((*id, column.to_owned()), self.clock);
+            }
+            *cell = new;
             self.written_at.insert((*id, column.to_owned()), self.clock);
         }
     }

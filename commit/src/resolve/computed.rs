@@ -34,17 +34,21 @@ pub(super) fn fill(
     field: FieldId,
     recipe: &Arc<Recipe>,
     layer: &Layer,
+    unchanged: &RowSet,
 ) -> Result<()> {
     let name = name_of(draft, field)?;
-    if draft.manifest().computed_by_id(field).is_none_or(|column| column.recipe != *recipe) {
-        return Err(Error::conflict(format!(
-            "column '{name}' was defined anew during its refresh"
-        )));
-    }
+    let stored = draft.manifest().computed_by_id(field).map(|column| column.recipe.clone());
+    let stored = stored.filter(|stored| stored.upgraded() == **recipe).ok_or_else(|| {
+        Error::conflict(format!("column '{name}' was defined anew during its refresh"))
+    })?;
     let mut current = layer.rows.set() & draft.manifest().fragments().live();
     current -= &draft.interim.written(recipe.inputs().iter().copied().chain([field]));
     if current.is_empty() {
         return Ok(());
+    }
+    // The first values under today's meaning end the coverage of those from an older one.
+    if stored != *recipe {
+        draft.push(Change::SetRecipe { field, recipe: Some(recipe.clone()) })?;
     }
     let mut layer = layer.clone();
     layer.masked = layer.rows.set() - &current;
@@ -52,20 +56,35 @@ pub(super) fn fill(
     draft.tally(current.len(), "row", "computed");
     // No user set these cells, so the table's policy on updates has no say.
     indexes::uncover_all(draft, &current, |index| index.fields().any(|key| key == field))?;
-    uncover_readers(draft, &current, &[field])?;
+    uncover_readers(draft, &(&current - unchanged), field)?;
     draft.push(Change::CoverColumn { field, rows: current })
 }
 
-/// Takes `rows` out of the coverage of each column that is computed from one of `written`.
+/// Records the names that functions know their inputs by, before the column `input` gets another.
+pub(super) fn keep_parameters(draft: &mut Draft<'_>, input: FieldId) -> Result<()> {
+    for column in draft.manifest().computed().to_vec() {
+        let mut recipe = Recipe::clone(&column.recipe);
+        if let Recipe::Function { inputs, parameters, .. } = &mut recipe
+            && parameters.is_empty()
+            && inputs.contains(&input)
+        {
+            *parameters = inputs.iter().map(|id| name_of(draft, *id)).collect::<Result<_>>()?;
+            let (field, rows) = (column.field, column.coverage.rows().clone());
+            draft.push(Change::SetRecipe { field, recipe: Some(Arc::new(recipe)) })?;
+            draft.push(Change::CoverColumn { field, rows })?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes `rows` out of the coverage of each column that is computed from `written`.
 pub(super) fn uncover_readers(
     draft: &mut Draft<'_>,
     rows: &RowSet,
-    written: &[FieldId],
+    written: FieldId,
 ) -> Result<()> {
     for column in draft.manifest().computed().to_vec() {
-        if column.recipe.inputs().iter().any(|input| written.contains(input))
-            && !column.coverage.rows().is_disjoint(rows)
-        {
+        if column.recipe.inputs().contains(&written) && !column.coverage.rows().is_disjoint(rows) {
             draft.push(Change::UncoverColumn {
                 field: column.field,
                 rows: column.coverage.mask(rows),

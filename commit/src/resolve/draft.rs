@@ -50,7 +50,11 @@ impl<'a> Draft<'a> {
         &mut self.edit.counters
     }
 
+    /// Adds a change, after a step that names the features which it needs and the table does not name yet.
     pub(super) fn push(&mut self, change: Change) -> Result<()> {
+        if let Some(features) = self.manifest.features().lacking_for(&change) {
+            self.push(Change::RequireFeatures(features))?;
+        }
         self.manifest.extend(std::slice::from_ref(&change), self.edit.counters).map_err(broken)?;
         self.edit.changes.push(change);
         Ok(())

@@ -14,13 +14,20 @@ use crate::Watch;
 pub(crate) struct Interim {
     until: Version,
     written: BTreeMap<FieldId, RowSet>,
+    redefined: HashSet<FieldId>,
     files: HashSet<String>,
     reset: Option<(Version, String)>,
 }
 
 impl Interim {
     pub(crate) fn since(read: Version) -> Self {
-        Self { until: read, written: BTreeMap::new(), files: HashSet::new(), reset: None }
+        Self {
+            until: read,
+            written: BTreeMap::new(),
+            redefined: HashSet::new(),
+            files: HashSet::new(),
+            reset: None,
+        }
     }
 
     /// The last version that it accounts for.
@@ -35,6 +42,9 @@ impl Interim {
         }
         self.files.extend(edit.files().map(|file| file.name.clone()));
         for change in &edit.changes {
+            if let Change::SetRecipe { field, .. } = change {
+                self.redefined.insert(*field);
+            }
             if let Change::AddLayer { layer, .. } = change {
                 let rows = layer.effective_rows();
                 layer
@@ -63,6 +73,11 @@ impl Interim {
         );
         rows |= &self.written(fields.iter().copied());
         if rows.is_empty() { rows } else { &rows & head.fragments().live() }
+    }
+
+    /// Whether a computed column got another recipe, which may change what a read gives in any row.
+    pub(super) fn has_redefined(&self, field: FieldId) -> bool {
+        self.redefined.contains(&field)
     }
 
     pub(super) fn has_file(&self, name: &str) -> bool {

@@ -16,7 +16,7 @@ pub(super) fn check_writable(transaction: &Transaction, head: &Manifest) -> Resu
             Append(_)
                 | Overwrite { .. }
                 | Delete(_)
-                | Write(_)
+                | Write { .. }
                 | Move { .. }
                 | AddColumns(_)
                 | DropColumn(_)

@@ -74,7 +74,7 @@ pub(crate) fn resolve(
             }
             Action::Overwrite { files, replaced } => rows::overwrite(&mut draft, files, replaced)?,
             Action::Delete(rows) => rows::delete(&mut draft, rows)?,
-            Action::Write(layer) => rows::write(&mut draft, layer)?,
+            Action::Write { layer, unchanged } => rows::write(&mut draft, layer, unchanged)?,
             Action::Move { rows, fields, files } => {
                 rows::relocate(&mut draft, rows, fields, files)?
             }
@@ -84,10 +84,13 @@ pub(crate) fn resolve(
             Action::Compact { sources, files } => compaction::compact(&mut draft, sources, files)?,
             Action::AddColumns(added) => columns::add(&mut draft, added)?,
             Action::DropColumn(id) => columns::drop(&mut draft, *id)?,
-            Action::RenameColumn(id, name) => columns::rename(&mut draft, *id, name)?,
+            Action::RenameColumn(id, name) => {
+                computed::keep_parameters(&mut draft, *id)?;
+                columns::rename(&mut draft, *id, name)?
+            }
             Action::SetRecipe(field, recipe) => computed::define(&mut draft, *field, recipe)?,
-            Action::Compute { field, recipe, layer } => {
-                computed::fill(&mut draft, *field, recipe, layer)?
+            Action::Compute { field, recipe, layer, unchanged } => {
+                computed::fill(&mut draft, *field, recipe, layer, unchanged)?
             }
             Action::Restore(target) => history::restore(&mut draft, target)?,
             Action::Advance { from, to } => lineage::advance(&mut draft, from.as_ref(), to)?,

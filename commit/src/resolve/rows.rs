@@ -1,5 +1,6 @@
 //! Resolving the actions that add, change and delete rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentSet, RowSet};
@@ -20,7 +21,7 @@ pub(super) fn check_untouched(
     for action in &transaction.actions {
         let (rows, written): (&RowSet, &[FieldId]) = match action {
             Action::Delete(rows) => (rows, &[]),
-            Action::Write(layer) => (layer.rows.set(), &layer.data.fields),
+            Action::Write { layer, .. } => (layer.rows.set(), &layer.data.fields),
             Action::Move { rows, .. } => (rows, head.schema().ids()),
             _ => continue,
         };
@@ -35,6 +36,11 @@ pub(super) fn check_untouched(
         {
             return Err(Error::conflict(format!("row {row} was changed")));
         }
+        if !rows.is_empty()
+            && transaction.read_fields.iter().any(|field| interim.has_redefined(*field))
+        {
+            return Err(Error::conflict("a computed column that it read was defined anew"));
+        }
         if matches!(action, Action::Move { .. }) {
             check_moved_alone(transaction, action, rows)?;
         }
@@ -46,7 +52,7 @@ pub(super) fn check_untouched(
 fn check_moved_alone(transaction: &Transaction, moving: &Action, moved: &RowSet) -> Result<()> {
     let touches = |other: &Action| match other {
         Action::Delete(rows) | Action::Move { rows, .. } => !rows.is_disjoint(moved),
-        Action::Write(layer) => !layer.rows.set().is_disjoint(moved),
+        Action::Write { layer, .. } => !layer.rows.set().is_disjoint(moved),
         _ => false,
     };
     match transaction.actions.iter().any(|other| !std::ptr::eq(other, moving) && touches(other)) {
@@ -151,12 +157,22 @@ pub(super) fn relocate(
     append(draft, files)
 }
 
-/// Its rows leave the coverage of the indexes and the computed columns that read its fields.
-pub(super) fn write(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
+/// The layer's rows leave the coverage of the indexes on its fields, and of the columns computed from a cell that changes.
+pub(super) fn write(
+    draft: &mut Draft<'_>,
+    layer: &Arc<Layer>,
+    unchanged: &BTreeMap<FieldId, RowSet>,
+) -> Result<()> {
     let rows = layer.effective_rows();
     stack(draft, layer)?;
     draft.tally(rows.len(), "row", "updated");
-    computed::uncover_readers(draft, &rows, &layer.data.fields)?;
+    for field in &layer.data.fields {
+        computed::uncover_readers(
+            draft,
+            &(&*rows - unchanged.get(field).unwrap_or(&RowSet::new())),
+            *field,
+        )?;
+    }
     indexes::heed_update(draft, &rows, &layer.data.fields)
 }
 

@@ -1,6 +1,6 @@
 //! Writes new cells as layers, and folds layers that have piled up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -84,10 +84,17 @@ impl Snapshot {
             .start("updating", Some(located.iter().map(|(_, own)| own.len()).sum()));
         for (rows, _) in sharing_a_layer(&located) {
             let ids: Vec<RowId> = rows.iter().collect();
+            let mut unchanged: BTreeMap<FieldId, RowSet> = BTreeMap::new();
             let values = ids.chunks(BATCH_ROWS).map(|ids| {
-                progress.advance(ids.len()).and_then(|()| cells.of(ids.iter().copied()))
+                progress.advance(ids.len())?;
+                let values = cells.of(ids.iter().copied())?;
+                for ((id, _), new) in columns.iter().zip(values.columns()) {
+                    *unchanged.entry(*id).or_default() |= &self.unchanged(*id, ids, new)?;
+                }
+                Ok(values)
             });
-            actions.extend(self.write_layer(rows, columns, values)?.map(Action::Write));
+            let layer = self.write_layer(rows, columns, values)?;
+            actions.extend(layer.map(|layer| Action::Write { layer, unchanged }));
         }
         if !leaving.is_empty() {
             actions.push(self.write_moved(leaving, &cells)?);

@@ -21,7 +21,7 @@ use fragmenta_format::{FieldId, TransactionId};
 pub(crate) use self::keys::KeyTable;
 pub(crate) use self::layers::collect;
 pub(crate) use self::statements::matched;
-use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version, WriteOptions};
+use crate::{Error, Result, RowId, Rows, SearchMode, Snapshot, Table, Version, WriteOptions};
 
 /// A change whose files are written, and that no reader sees until [`Table::commit`].
 ///
@@ -74,7 +74,9 @@ impl Outcome {
                 Action::Delete(rows) | Action::Overwrite { replaced: rows, .. } => {
                     outcome.rows_deleted += rows.len()
                 }
-                Action::Write(layer) => outcome.rows_updated += u64::from(layer.rows.count()),
+                Action::Write { layer, .. } => {
+                    outcome.rows_updated += u64::from(layer.rows.count())
+                }
                 Action::Move { rows, .. } => outcome.rows_updated += rows.len(),
                 _ => {}
             }
@@ -104,7 +106,7 @@ impl Pending {
     pub fn columns(&self) -> BTreeSet<String> {
         let schema = self.snapshot.manifest().schema();
         let names = self.actions.iter().flat_map(|action| match action {
-            Action::Write(layer) => {
+            Action::Write { layer, .. } => {
                 layer.data.fields.iter().filter_map(|id| schema.by_id(*id)).collect()
             }
             Action::Move { fields, .. } => {
@@ -116,13 +118,14 @@ impl Pending {
         names.map(|field| field.name().clone()).collect()
     }
 
-    /// Says that it was worked out from these columns of its rows. Hidden columns are passed over.
+    /// Says that it was worked out from these columns of its rows, and so from those that they are computed from. Hidden columns are passed over.
     pub fn depending_on(
         mut self,
         columns: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self> {
-        self.read_fields
-            .extend(self.snapshot.columns(columns)?.iter().filter_map(fragmenta_scan::Column::id));
+        let columns = self.snapshot.columns(columns)?;
+        let fields = columns.iter().filter_map(fragmenta_scan::Column::id);
+        self.read_fields.extend(self.snapshot.manifest().with_inputs(fields));
         Ok(self)
     }
 
@@ -230,7 +233,8 @@ impl Table {
             changes.iter().flat_map(|change| change.read_fields.clone()).collect();
         let guards: Vec<&Guard> = changes.iter().flat_map(|change| &change.guard).collect();
         transaction.watch = (!guards.is_empty()).then(|| {
-            Watch::new(guards.iter().flat_map(|guard| guard.fields.clone()).collect(), oldest)
+            let fields = oldest.with_inputs(guards.iter().flat_map(|guard| guard.fields.clone()));
+            Watch::new(fields.into_iter().collect(), oldest)
         });
 
         let committed = self.log_for_commit()?.commit_checked(&transaction, |head, rows| {
@@ -269,7 +273,12 @@ impl Guard {
             .as_ref()
             .zip(self.fields.iter().map(column).collect::<Option<Vec<_>>>())
             .ok_or_else(conflict)?;
-        for batch in head.reader.plan(columns, None, false)?.within(Some(rows.clone())).run()? {
+        for batch in head
+            .reader_in(Some(SearchMode::Full))
+            .plan(columns, None, false)?
+            .within(Some(rows.clone()))
+            .run()?
+        {
             if keys.find(batch?.columns())?.iter().any(Option::is_some) {
                 return Err(conflict());
             }

@@ -20,7 +20,7 @@ impl Table {
         after: &Manifest,
         refreshes: bool,
     ) -> Result<()> {
-        let refreshed = if refreshes { self.refresh().map(drop) } else { Ok(()) };
+        let refreshed = if refreshes { self.refresh_after(edit) } else { Ok(()) };
         let waited = refreshed.and_then(|()| match after.steering().visibility_wait() {
             Some(timeout) => self.wait_for(&awaited(before, edit, after), timeout),
             None => Ok(()),
@@ -30,6 +30,18 @@ impl Table {
             version: edit.stamp.version,
             cause: cause.to_string(),
         })
+    }
+
+    /// Refreshes the table, and fails if that leaves a row stale which `edit` added or made stale.
+    fn refresh_after(&self, edit: &Edit) -> Result<()> {
+        self.refresh()?;
+        let touched = edit.changes.iter().filter_map(|change| match change {
+            Change::AddFragment(fragment) => Some(fragment.rows.set()),
+            Change::UncoverColumn { rows, .. } => Some(rows),
+            _ => None,
+        });
+        let head = self.snapshot()?;
+        head.check_computable(&(&touched.collect() & head.manifest().fragments().live()))
     }
 
     /// Rows that are deleted, or leave the scope, and an index that is dropped, are not waited for.

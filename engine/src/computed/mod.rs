@@ -1,23 +1,29 @@
 //! Declaring computed columns, and asking about them.
 
 mod function;
+mod reads;
 mod refresh;
+mod unchanged;
 mod values;
 
 use std::sync::Arc;
 
 use arrow::array::new_empty_array;
-use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema};
 use fragmenta_commit::Action;
+use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
 use fragmenta_planner::Staleness;
 
 pub use self::function::Function;
 pub use self::refresh::{ColumnOptions, ColumnOutcome};
+use self::values::Computer;
 use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version, convert};
 
 impl Table {
-    /// Adds a column that is NULL, and stale, in every row. [`refresh_column`](Self::refresh_column) fills it.
+    /// Adds a column that is stale in every row. [`refresh_column`](Self::refresh_column) stores its values.
+    ///
+    /// Until then, reads compute a formula's values, and give NULL for a function's.
     pub fn add_computed_column(
         &self,
         name: &str,
@@ -38,7 +44,8 @@ impl Table {
 
     /// Gives a computed column another formula, function or version, which makes every row stale.
     ///
-    /// The column keeps its type, and each cell its value until it is refreshed.
+    /// The column keeps its type, which must hold the new values. Under a function, each cell keeps its value until
+    /// it is refreshed.
     pub fn set_computation(
         &self,
         name: &str,
@@ -50,7 +57,13 @@ impl Table {
             let (schema, given) = (head.manifest().schema(), computation.data_type());
             let (id, field) = schema.field(name)?;
             let own = field.data_type();
-            if convert(&new_empty_array(given), field).is_err() || (own.is_integer() && !given.is_integer() && !given.is_null()) {
+            let fits = match &computation {
+                Computation::Formula(formula) if let Some(compiler) = &self.database.settings.compiler => {
+                    compiler.compile_for_column(formula, schema.arrow(), field).is_ok()
+                }
+                _ => true,
+            };
+            if !fits || !holds(own, given) || convert(&new_empty_array(given), field).is_err() {
                 return Err(Error::invalid(format!(
                     "column '{name}' has the type {own}, and {computation} gives {given}; cast it, or drop the column and add it again"
                 )));
@@ -108,7 +121,34 @@ impl Snapshot {
         Rows::new(schema, checked)
     }
 
+    /// Fails if a computed column is stale in one of `rows`, for want of its function or of a compiler.
+    pub(crate) fn check_computable(&self, rows: &RowSet) -> Result<()> {
+        let (database, manifest) = (&self.table.database, self.manifest());
+        let lacking = manifest.computed().iter().filter(|column| !database.knows(&column.recipe));
+        lacking
+            .filter(|column| !column.uncovered(rows).is_empty())
+            .try_for_each(|column| Computer::new(database, manifest.schema(), column).map(drop))
+    }
+
     fn is_computed(&self, id: FieldId) -> bool {
         self.manifest().computed_by_id(id).is_some()
+    }
+}
+
+/// Whether a column of type `own` suits the values of type `given`, at any depth: no fractions for integers, and no
+/// vectors of another length.
+fn holds(own: &DataType, given: &DataType) -> bool {
+    use DataType::*;
+    match (own, given) {
+        (FixedSizeList(_, own), FixedSizeList(_, given)) if own != given => false,
+        (
+            List(own) | LargeList(own) | FixedSizeList(own, _),
+            List(given) | LargeList(given) | FixedSizeList(given, _),
+        ) => holds(own.data_type(), given.data_type()),
+        (Struct(own), Struct(given)) => given.iter().all(|given| {
+            own.find(given.name()).is_some_and(|(_, own)| holds(own.data_type(), given.data_type()))
+        }),
+        (FixedSizeBinary(own), FixedSizeBinary(given)) => own == given,
+        _ => !own.is_integer() || given.is_integer() || given.is_null(),
     }
 }

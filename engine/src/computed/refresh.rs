@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Manifest};
@@ -82,7 +83,7 @@ impl ColumnOutcome {
 }
 
 impl Table {
-    /// Computes the rows that never were, and those whose inputs were written since. Stale computed inputs go first.
+    /// Computes the rows that never were, and those whose inputs changed since. Stale computed inputs go first.
     ///
     /// Each task commits when it is done. After one fails the others still run, and the first error is given.
     pub fn refresh_column(&self, name: &str) -> Result<ColumnOutcome> {
@@ -128,7 +129,8 @@ impl Table {
             None => None,
             Some(Chosen::Rows(rows)) => Some(rows.clone()),
             Some(Chosen::Passing(filter)) => {
-                let found = head.all_passing(filter.clone()).select([""; 0]).collect_with_ids()?;
+                let found = head.all_passing(filter.clone()).select([""; 0]);
+                let found = found.batches_with_ids()?.into_batch()?;
                 Some(ids_in(found.column(0)).collect())
             }
         };
@@ -186,7 +188,7 @@ impl Table {
 
     fn commit_values(
         &self,
-        ColumnResult { origin, field, recipe, layers, .. }: ColumnResult,
+        ColumnResult { origin, field, recipe, layers, unchanged, .. }: ColumnResult,
     ) -> Result<(Committed, RowSet)> {
         self.check_origin(&origin)?;
         let mut actions =
@@ -194,6 +196,7 @@ impl Table {
         actions.extend(layers.into_iter().map(|layer| Action::Compute {
             field,
             recipe: recipe.clone(),
+            unchanged: &unchanged & layer.rows.set(),
             layer,
         }));
         let committed = self.commit_transaction(&Transaction::new(
@@ -223,28 +226,33 @@ impl Snapshot {
                 self.table.name()
             )));
         }
+        let now = Staleness::of(manifest, task.field);
         let now =
-            Staleness::of(manifest, task.field).filter(|now| now.column.recipe == task.recipe);
-        let (now, field) = now.zip(manifest.schema().by_id(task.field)).ok_or_else(|| {
-            Error::conflict("the column was dropped or defined anew during its refresh")
-        })?;
+            now.filter(|now| now.column.recipe.upgraded() == *task.recipe).ok_or_else(|| {
+                Error::conflict("the column was dropped or defined anew during its refresh")
+            })?;
         let wanted = if task.recomputes { manifest.fragments().live() } else { &now.stale };
         let located = manifest.fragments().locate(&(&(&task.rows & wanted) - &now.waiting));
 
-        let (computer, mut layers) = (Computer::new(self, field, &task.recipe)?, Vec::new());
+        let computer = Computer::new(&self.table.database, manifest.schema(), &now.column)?;
+        let (field, inputs) = (&computer.field, self.columns(computer.computation.inputs())?);
+        let schema = Arc::new(Schema::new([field.clone()]));
+        let (mut layers, mut unchanged) = (Vec::new(), RowSet::new());
         for (rows, fragments) in sharing_a_layer(&located) {
             let ids: Vec<RowId> = rows.iter().collect();
             // A layer goes by row id, and a scan by partition first.
             let inputs: Box<dyn Iterator<Item = Result<RecordBatch>>> = match fragments {
-                1 => Box::new(
-                    self.scan()
-                        .within(rows.clone())
-                        .select(&computer.inputs)
-                        .batch_size(computer.batch_rows)
-                        .batches()?,
-                ),
+                1 => {
+                    let plan = self.reader.plan(inputs.clone(), None, false)?;
+                    Box::new(
+                        plan.within(Some(rows.clone()))
+                            .batch_size(Some(computer.batch_rows))
+                            .run()?,
+                    )
+                }
                 _ => Box::new(
-                    ids.chunks(computer.batch_rows).map(|ids| self.take(ids, &computer.inputs)),
+                    ids.chunks(computer.batch_rows)
+                        .map(|ids| self.reader.take(ids, inputs.clone())),
                 ),
             };
             let mut rest = &ids[..];
@@ -252,13 +260,16 @@ impl Snapshot {
                 let inputs = inputs?;
                 let (own, later) = rest.split_at(inputs.num_rows());
                 rest = later;
-                progress.advance(own.len()).and_then(|()| computer.cells(own, &inputs))
+                progress.advance(own.len())?;
+                let values = computer.cells(own, &inputs)?;
+                unchanged |= &self.unchanged(task.field, own, &values)?;
+                Ok(RecordBatch::try_new(schema.clone(), vec![values])?)
             });
             layers.extend(
                 self.write_layer(rows, &[(task.field, field.clone())], cells)?
                     .map(Arc::unwrap_or_clone),
             );
         }
-        Ok(task.result(self.table.origin(manifest), layers))
+        Ok(task.result(self.table.origin(manifest), layers, unchanged))
     }
 }

@@ -4,11 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{FieldRef, Schema};
-use fragmenta_format::Recipe;
+use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
+use fragmenta_format::layers::canonical;
+use fragmenta_format::{ComputedColumn, Recipe, Schema};
 
 use super::function::Body;
-use crate::{Computation, Error, Result, RowId, Snapshot, convert};
+use crate::{Compiler, Computation, Database, Error, Formula, Result, RowId, convert};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
 
@@ -17,54 +18,69 @@ const LISTED_ROWS: usize = 5;
 
 /// Computes one column.
 pub(super) struct Computer {
-    field: FieldRef,
-    computation: Computation,
-    /// The columns that `body` takes.
-    pub(super) inputs: Vec<String>,
+    pub(super) field: FieldRef,
+    pub(super) computation: Computation,
     pub(super) batch_rows: usize,
+    /// It takes the computation's inputs, in order.
     body: Arc<Body>,
 }
 
 impl Computer {
-    pub(super) fn new(snapshot: &Snapshot, field: &FieldRef, recipe: &Recipe) -> Result<Self> {
-        let (database, computation) =
-            (&snapshot.table.database, Computation::of(recipe, snapshot.manifest().schema())?);
-        let unable = |why: String| {
-            Error::invalid(format!("column '{}' is computed by {computation}: {why}", field.name()))
+    /// For a column of a table with this schema.
+    pub(super) fn new(
+        database: &Database,
+        schema: &Schema,
+        column: &ComputedColumn,
+    ) -> Result<Self> {
+        let Recipe::Function { name, version, parameters, .. } = &*column.recipe else {
+            return Self::of_expression(database.settings.compiler.as_deref(), schema, column);
         };
-        let (inputs, batch_rows, body): (Vec<String>, usize, Arc<Body>) = match &computation {
-            Computation::Call { function, version, inputs, .. } => {
-                let function = database.function_at(function, *version).map_err(unable)?;
-                (inputs.clone(), function.batch_rows, function.body.clone())
-            }
-            Computation::Formula(formula) if let Some(compiler) = &database.settings.compiler => {
-                let compiled = compiler
-                    .compile(formula, snapshot.schema())
-                    .map_err(|cause| unable(cause.to_string()))?;
-                (
-                    compiled.columns(),
-                    EXPRESSION_BATCH_ROWS,
-                    Arc::new(move |rows| compiled.evaluate(rows)),
-                )
-            }
-            _ => {
-                return Err(unable(
-                    "the database has no compiler; see Database::with_compiler".to_owned(),
-                ));
-            }
-        };
-        Ok(Self { field: field.clone(), computation, inputs, batch_rows, body })
+        Self::with(schema, column, |_, _| {
+            let function = database.function_at(name, *version)?;
+            let (body, parameters) = (function.body.clone(), parameters.clone());
+            Ok((function.batch_rows, Arc::new(move |rows| body(&renamed(rows, &parameters)?))))
+        })
     }
 
-    /// The column's cells in the rows with these ids and `inputs`.
-    pub(super) fn cells(&self, rows: &[RowId], inputs: &RecordBatch) -> Result<RecordBatch> {
+    pub(super) fn of_expression(
+        compiler: Option<&dyn Compiler>,
+        schema: &Schema,
+        column: &ComputedColumn,
+    ) -> Result<Self> {
+        Self::with(schema, column, |computation, field| {
+            let (Computation::Formula(formula), Some(compiler)) = (computation, compiler) else {
+                return Err("the database has no compiler; see fragmenta_sql::with_sql, or read the stored cells with SearchMode::Fast".to_owned());
+            };
+            let compiled = compiler
+                .compile_for_column(formula, schema.arrow(), field)
+                .map_err(|cause| cause.to_string())?;
+            let used = positions(formula, &compiled.columns());
+            Ok((
+                EXPRESSION_BATCH_ROWS,
+                Arc::new(move |rows| compiled.evaluate(&rows.project(&used)?)),
+            ))
+        })
+    }
+
+    /// `prepare` gives the most rows in a call and what is called, or why the column cannot be computed.
+    fn with(
+        schema: &Schema,
+        column: &ComputedColumn,
+        prepare: impl FnOnce(&Computation, &Field) -> Result<(usize, Arc<Body>), String>,
+    ) -> Result<Self> {
+        let field =
+            schema.by_id(column.field).ok_or_else(|| Error::conflict("the column was dropped"))?;
+        let computation = Computation::of(&column.recipe, schema)?;
+        let (batch_rows, body) = prepare(&computation, field).map_err(|why| {
+            Error::invalid(format!("column '{}' is computed by {computation}: {why}", field.name()))
+        })?;
+        Ok(Self { field: field.clone(), computation, batch_rows, body })
+    }
+
+    /// The column's cells, as a table stores them, in the rows with these ids and `inputs`.
+    pub(super) fn cells(&self, rows: &[RowId], inputs: &RecordBatch) -> Result<ArrayRef> {
         let cause = match self.call(inputs) {
-            Ok(values) => {
-                return Ok(RecordBatch::try_new(
-                    Arc::new(Schema::new([self.field.clone()])),
-                    vec![values],
-                )?);
-            }
+            Ok(values) => return Ok(values),
             Err(cause) => cause,
         };
         // A formula costs little, so it is tried on halves to find the row.
@@ -98,11 +114,29 @@ impl Computer {
                 inputs.num_rows()
             ));
         }
-        if !values.data_type().equals_datatype(wanted) {
+        let is_call = matches!(self.computation, Computation::Call { .. });
+        if is_call && !values.data_type().equals_datatype(wanted) {
             return Err(format!("the function gave the type {}, not {wanted}", values.data_type()));
         }
-        convert(&values, &self.field).map_err(|cause| cause.to_string())
+        let values = convert(&values, &self.field).map_err(|cause| cause.to_string())?;
+        canonical(&values).map_err(|cause| cause.to_string())
     }
+}
+
+/// Where each of `names` is among the formula's columns.
+fn positions(formula: &Formula, names: &[String]) -> Vec<usize> {
+    names.iter().filter_map(|name| formula.columns.iter().position(|own| own == name)).collect()
+}
+
+/// `rows` with its columns under these names, if any are given.
+fn renamed(rows: &RecordBatch, names: &[String]) -> Result<RecordBatch> {
+    if names.is_empty() {
+        return Ok(rows.clone());
+    }
+    let fields = rows.schema_ref().fields().iter().zip(names);
+    let fields: Vec<Field> =
+        fields.map(|(field, name)| Field::clone(field).with_name(name)).collect();
+    Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), rows.columns().to_vec())?)
 }
 
 fn describe(rows: &[RowId]) -> String {

@@ -1,9 +1,10 @@
 //! A table as the source of a view.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, FieldId};
+use fragmenta_format::{Change, Edit, FieldId};
 
 use crate::{Error, Need, Object, Result, Scan, SearchMode, SeenColumn, Snapshot, Table, Version};
 
@@ -54,7 +55,8 @@ impl Snapshot {
         if seen.clone().eq(schema.columns().map(|(id, field)| (id, field.name()))) {
             return Ok(self.clone());
         }
-        Ok(self.table.pin(Arc::new(self.manifest().with_columns(seen)?)))
+        let reader = self.reader.narrowed(Arc::new(self.manifest().with_columns(seen)?));
+        Ok(Self { table: self.table.clone(), reader: Arc::new(reader) })
     }
 
     /// What a column that a definition saw is called now, unless it was dropped.
@@ -89,7 +91,16 @@ impl Snapshot {
             (then.manifest().fragments().live(), self.manifest().fragments().live());
         let edits =
             self.table.state.log.edits(other.min(self.version()), other.max(self.version()))?;
-        let kept = match edits.filter(|edits| edits.iter().all(|edit| !edit.resets)) {
+        let (expressions, fields) = self.traced_to_stored(fields);
+        let redefines = |change: &Change| matches!(change, Change::SetRecipe { field, .. } if expressions.contains(field));
+        let is_traced = |edit: &Edit| !edit.resets && !edit.changes.iter().any(redefines);
+        // A column that was an expression's then and is a function's now went from computed to stored cells.
+        let was_stored = |id: &FieldId| {
+            then.reader.whole().computed_by_id(*id).is_none_or(|own| !own.recipe.is_expression())
+        };
+        let kept = match edits
+            .filter(|edits| edits.iter().all(is_traced) && fields.iter().all(was_stored))
+        {
             None => RowSet::new(),
             Some(edits) => {
                 let written =
@@ -107,8 +118,22 @@ impl Snapshot {
         let (before, after) = (before - &kept, after - &kept);
         Ok(Difference {
             rows: (&before | &after).len(),
-            before: then.scan().without_indexes().within(before),
-            after: self.scan().without_indexes().within(after),
+            before: then.scan().search_mode(SearchMode::Full).without_indexes().within(before),
+            after: self.scan().search_mode(SearchMode::Full).without_indexes().within(after),
         })
+    }
+
+    /// The expression columns that a read of `fields` goes through, and the other columns, whose stored cells decide
+    /// what it gives.
+    fn traced_to_stored(&self, mut fields: Vec<FieldId>) -> (BTreeSet<FieldId>, BTreeSet<FieldId>) {
+        let (mut expressions, mut stored) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(id) = fields.pop() {
+            match self.reader.whole().computed_by_id(id).filter(|own| own.recipe.is_expression()) {
+                Some(column) if expressions.insert(id) => fields.extend(column.recipe.inputs()),
+                Some(_) => {}
+                None => drop(stored.insert(id)),
+            }
+        }
+        (expressions, stored)
     }
 }

@@ -106,6 +106,13 @@ impl Manifest {
         chain
     }
 
+    /// `fields`, and every column that those are computed from, directly or not.
+    pub fn with_inputs(&self, fields: impl IntoIterator<Item = FieldId>) -> BTreeSet<FieldId> {
+        let mut all = BTreeSet::from_iter(fields);
+        all.extend(self.chain(all.clone()).into_iter().flat_map(|column| column.recipe.inputs()));
+        all
+    }
+
     /// What its rows were derived from, if they were.
     pub fn lineage(&self) -> Option<&Lineage> {
         self.lineage.as_deref()

@@ -16,6 +16,8 @@ pub(super) struct RecipeMessage {
     /// With its name as the text, and its version as the semantics.
     #[prost(message, optional, tag = 2)]
     function: Option<ExpressionMessage>,
+    #[prost(string, repeated, tag = 3)]
+    parameters: Vec<String>,
 }
 
 impl Wire for Recipe {
@@ -24,16 +26,23 @@ impl Wire for Recipe {
     fn to_wire(&self) -> RecipeMessage {
         match self.clone() {
             Self::Expression(expression) => {
-                RecipeMessage { expression: Some(expression.to_wire()), function: None }
+                RecipeMessage { expression: Some(expression.to_wire()), ..RecipeMessage::default() }
             }
-            Self::Function { name: text, version: semantics, inputs, data_type } => RecipeMessage {
-                expression: None,
-                function: Some(StoredExpression { text, inputs, data_type, semantics }.to_wire()),
-            },
+            Self::Function { name: text, version: semantics, inputs, parameters, data_type } => {
+                RecipeMessage {
+                    expression: None,
+                    function: Some(
+                        StoredExpression { text, inputs, data_type, semantics }.to_wire(),
+                    ),
+                    parameters,
+                }
+            }
         }
     }
 
-    fn from_wire(RecipeMessage { expression, function }: RecipeMessage) -> Result<Self, Flaw> {
+    fn from_wire(
+        RecipeMessage { expression, function, parameters }: RecipeMessage,
+    ) -> Result<Self, Flaw> {
         match (expression, function) {
             (Some(expression), None) => {
                 StoredExpression::from_wire(expression).map(Self::Expression)
@@ -41,7 +50,11 @@ impl Wire for Recipe {
             (None, Some(function)) => {
                 let StoredExpression { text, inputs, data_type, semantics } =
                     StoredExpression::from_wire(function)?;
-                Ok(Self::Function { name: text, version: semantics, inputs, data_type })
+                Flaw::unless(
+                    parameters.is_empty() || parameters.len() == inputs.len(),
+                    "a function has more or fewer parameters than inputs",
+                )?;
+                Ok(Self::Function { name: text, version: semantics, inputs, parameters, data_type })
             }
             _ => Err(unknown("computed column")),
         }

@@ -68,9 +68,13 @@ impl Computation {
             Self::Formula(Formula { text, data_type, semantics, .. }) => {
                 Recipe::Expression(StoredExpression { text, inputs, data_type, semantics })
             }
-            Self::Call { function, version, data_type, .. } => {
-                Recipe::Function { name: function, version, inputs, data_type }
-            }
+            Self::Call { function, version, data_type, .. } => Recipe::Function {
+                name: function,
+                version,
+                inputs,
+                parameters: Vec::new(),
+                data_type,
+            },
         })
     }
 }

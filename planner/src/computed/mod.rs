@@ -31,6 +31,10 @@ pub struct Staleness {
     pub stale: RowSet,
     /// The rows in which a computed input is stale.
     pub waiting: RowSet,
+    /// The stale rows that a read computes. A function's column has none.
+    pub computed_on_read: RowSet,
+    /// The rows that are stale even so: a function's stale rows, and those of the expressions that read it.
+    pub stale_on_read: RowSet,
 }
 
 impl Staleness {
@@ -54,8 +58,13 @@ impl Staleness {
     pub fn within_reach(manifest: &Manifest, knows: &dyn Fn(&Recipe) -> bool) -> Vec<Self> {
         let (mut all, mut stuck) = (Self::of_all(manifest), Vec::new());
         for own in &mut all {
-            let rows = match knows(&own.column.recipe) {
-                true => among_inputs(&own.column, &stuck),
+            let inputs = own.column.recipe.inputs();
+            let rows: RowSet = match knows(&own.column.recipe) {
+                true => stuck
+                    .iter()
+                    .filter(|(id, _)| inputs.contains(id))
+                    .map(|(_, rows)| rows)
+                    .collect(),
                 false => own.stale.clone(),
             };
             own.stale -= &rows;
@@ -66,15 +75,27 @@ impl Staleness {
     }
 
     fn of_chain(manifest: &Manifest, fields: impl IntoIterator<Item = FieldId>) -> Vec<Self> {
-        let mut earlier = Vec::new();
-        let each = manifest.chain(fields).into_iter().filter_map(|column| {
-            let waiting = among_inputs(column, &earlier);
-            let stale = &column.coverage.missing(manifest.fragments().live()) | &waiting;
-            earlier.push((column.field, stale.clone()));
-            let name = manifest.schema().by_id(column.field)?.name().clone();
-            Some(Self { column: column.clone(), name, stale, waiting })
-        });
-        each.collect()
+        let mut all: Vec<Self> = Vec::new();
+        for column in manifest.chain(fields) {
+            let Some(field) = manifest.schema().by_id(column.field) else { continue };
+            let of_inputs = |rows: fn(&Self) -> &RowSet| -> RowSet {
+                let inputs = column.recipe.inputs();
+                all.iter().filter(|input| inputs.contains(&input.column.field)).map(rows).collect()
+            };
+            let (uncovered, waiting) =
+                (column.uncovered(manifest.fragments().live()), of_inputs(|input| &input.stale));
+            let stale = &uncovered | &waiting;
+            let (computed_on_read, stale_on_read) = match column.recipe.is_expression() {
+                true => (
+                    &uncovered | &of_inputs(|input| &input.computed_on_read),
+                    of_inputs(|input| &input.stale_on_read),
+                ),
+                false => (RowSet::new(), stale.clone()),
+            };
+            let (column, name) = (column.clone(), field.name().clone());
+            all.push(Self { column, name, stale, waiting, computed_on_read, stale_on_read });
+        }
+        all
     }
 
     /// The same, fragment by fragment.
@@ -96,9 +117,8 @@ impl Staleness {
         manifest: &Manifest,
         rows_per_task: Option<u32>,
     ) -> Vec<ColumnTask> {
-        let recipe = &self.column.recipe;
-        let default =
-            if matches!(**recipe, Recipe::Expression(_)) { EXPRESSION_ROWS } else { FUNCTION_ROWS };
+        let recipe = Arc::new(self.column.recipe.upgraded());
+        let default = if recipe.is_expression() { EXPRESSION_ROWS } else { FUNCTION_ROWS };
         let located = manifest.fragments().locate(&self.stale).into_iter();
         let sources = located.map(|(fragment, rows)| (fragment.clone(), rows)).collect();
         let parts = by_rows(sources, rows_per_task.unwrap_or(default).into());
@@ -112,13 +132,6 @@ impl Staleness {
             });
         tasks.collect()
     }
-}
-
-fn among_inputs(column: &ComputedColumn, rows: &[(FieldId, RowSet)]) -> RowSet {
-    rows.iter()
-        .filter(|(field, _)| column.recipe.inputs().contains(field))
-        .map(|(_, rows)| rows)
-        .collect()
 }
 
 /// The work of refreshing a computed column.
@@ -181,8 +194,8 @@ impl ColumnTask {
     }
 
     /// What running it on the version in `origin` gave.
-    pub fn result(&self, origin: Origin, layers: Vec<Layer>) -> ColumnResult {
-        ColumnResult { origin, field: self.field, recipe: self.recipe.clone(), layers }
+    pub fn result(&self, origin: Origin, layers: Vec<Layer>, unchanged: RowSet) -> ColumnResult {
+        ColumnResult { origin, field: self.field, recipe: self.recipe.clone(), layers, unchanged }
     }
 }
 
@@ -198,4 +211,6 @@ pub struct ColumnResult {
     pub recipe: Arc<Recipe>,
     /// The values.
     pub layers: Vec<Layer>,
+    /// Rows that get the value which they had, so that the columns computed from this one stay current there.
+    pub unchanged: RowSet,
 }

@@ -63,6 +63,8 @@ pub(crate) struct ResultMessage {
     recipe: Vec<u8>,
     #[prost(bytes, repeated, tag = 4)]
     layers: Vec<Vec<u8>>,
+    #[prost(bytes, tag = 5)]
+    unchanged: Vec<u8>,
 }
 
 impl Wire for ColumnResult {
@@ -74,6 +76,7 @@ impl Wire for ColumnResult {
             field: self.field.get(),
             recipe: self.recipe.encode(),
             layers: self.layers.iter().map(Record::encode).collect(),
+            unchanged: self.unchanged.encode(),
         }
     }
 
@@ -87,6 +90,7 @@ impl Wire for ColumnResult {
                 .iter()
                 .map(|layer| Layer::decode(layer))
                 .collect::<Result<_, _>>()?,
+            unchanged: RowSet::decode(&message.unchanged)?,
         })
     }
 }

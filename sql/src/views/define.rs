@@ -7,13 +7,13 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, TableReference};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
-use fragmenta::{Definition, Entity, Error, Need, Object, Result, Snapshot, TableName};
+use fragmenta::{Definition, Entity, Error, Need, Object, Result, SEMANTICS, Snapshot, TableName};
 
 use super::plan::{check_repeatable, plan, schema_of};
 use super::{DEFAULT_CLUSTER, Moment, Reading};
 use crate::bridge::from_datafusion;
 use crate::catalog::Catalog;
-use crate::formula::{self, SEMANTICS};
+use crate::formula;
 use crate::provider::{Provider, source_of};
 use crate::syntax::{ident, relation};
 

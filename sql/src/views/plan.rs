@@ -11,13 +11,13 @@ use datafusion::datasource::ViewTable;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
-use fragmenta::{Definition, Entity, Error, Object, ObjectId, Result, TableName};
+use fragmenta::{Definition, Entity, Error, Object, ObjectId, Result, SEMANTICS, TableName};
 
 use super::delta::Flow;
 use super::{Arrangement, Moment};
 use crate::bridge::from_datafusion;
 use crate::catalog::Catalog;
-use crate::formula::{self, SEMANTICS};
+use crate::formula;
 use crate::provider::{ArrangedProvider, Provider, Reused};
 use crate::run::plan_stored;
 
@@ -102,7 +102,7 @@ pub(super) fn plan(
     catalog: &Catalog,
     definition: &Definition,
 ) -> Result<(LogicalPlan, SessionState)> {
-    if definition.semantics != SEMANTICS {
+    if definition.semantics > SEMANTICS {
         return Err(Error::unsupported(format!(
             "{}, which a later release stored,",
             definition.object

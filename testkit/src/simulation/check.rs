@@ -45,7 +45,7 @@ fn assert_skips_no_more_than_it_says(scan: &Scan, expected: &[Row]) {
     assert!(found.iter().all(|row| rest.any(|other| other == row)), "a fast scan gave a wrong row");
     assert_eq!(fast.count().expect("the scan works"), found.len() as u64);
     let skipped = match fast.warnings().expect("the scan works")[..] {
-        [Warning::SkippedRows { rows, .. }] => rows as usize,
+        [Warning::SkippedRows { rows, .. }, ..] => rows as usize,
         _ => 0,
     };
     assert!(expected.len() - found.len() <= skipped, "a fast scan left a row out in silence");

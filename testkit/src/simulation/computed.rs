@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use fragmenta::arrow::array::AsArray;
 use fragmenta::arrow::datatypes::{DataType, Int64Type, i256};
-use fragmenta::{ColumnOptions, Function, RowId, Snapshot};
+use fragmenta::{ColumnOptions, Expression, Function, RowId, Snapshot};
 
 use super::Truth;
 use super::jobs::{Effect, Next, Run, at_once, done, then};
 use super::table::filter;
-use crate::{Cell, Random};
+use crate::{Cell, Filter, Random};
 
 /// Each column and its input.
 pub(super) const CHAIN: [(&str, &str); 2] = [("y", "a"), ("z", "y")];
@@ -40,7 +40,7 @@ pub(super) fn scale(factor: u32) -> Function {
 impl Truth {
     fn is_stale(&self, link: usize, row: RowId) -> bool {
         let (column, input) = CHAIN[link];
-        let outdated_at = self.model.written_at(row, input).max(self.definitions[link].since);
+        let outdated_at = self.model.changed_at(row, input).max(self.definitions[link].since);
         self.model.written_at(row, column) <= outdated_at || self.is_waiting(link, row)
     }
 
@@ -60,6 +60,23 @@ impl Truth {
             _ => Cell::Null,
         }
     }
+}
+
+/// The name and the effect of a change of the rows that pass `filter`. The engine may refuse the change if the
+/// filter reads `y` while that has stale cells, and must if current values would pick other rows.
+pub(super) fn unless_stale(
+    truth: &Truth,
+    filter: &Filter,
+    (name, effect): (&'static str, Effect),
+) -> (&'static str, Effect) {
+    let (stale, mut current) = (truth.stale(0), truth.model.clone());
+    if stale.is_empty() || !filter.columns().iter().any(|name| name == "y") {
+        return (name, effect);
+    }
+    stale.iter().for_each(|row| current.update(&[*row], "y", |_| truth.value(0, *row)));
+    let must_refuse: Effect = Rc::new(|_, _| panic!("a change went by a stale cell"));
+    let is_harmless = current.matching(filter) == truth.model.matching(filter);
+    ("change by a stale column?", if is_harmless { effect } else { must_refuse })
 }
 
 /// A new version of a column's function, or a refresh of one column alone, of its stale rows or of chosen ones.

@@ -102,7 +102,17 @@ fn on_matching(
 pub(super) fn any(world: &mut World) -> Job {
     let (read, sweeps) = (world.head(), world.sweeps);
     let (name, effect, run) = match (world.random.below(15), &world.partitioned) {
-        (0..5, _) => change_rows(&mut world.random, &world.truth.model),
+        (0..5, _) => {
+            let filter = filter(&mut world.random);
+            let (name, effect, run) = change_rows(&mut world.random, &world.truth.model, &filter);
+            let (name, effect) = match name {
+                "delete" | "increment" | "set" => {
+                    computed::unless_stale(&world.truth, &filter, (name, effect))
+                }
+                _ => (name, effect),
+            };
+            (name, effect, run)
+        }
         (5..7, Some((column, spec))) => scope::job(&mut world.random, column, spec.clone()),
         (5..10, _) => maintain(&mut world.random),
         (10..13, _) => computed::job(&mut world.random, &world.truth),
@@ -111,9 +121,8 @@ pub(super) fn any(world: &mut World) -> Job {
     Job { name, read, sweeps, effect, run }
 }
 
-fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run) {
-    let (filter, batch, options) =
-        (filter(random), rows(random, 3), WriteOptions::new().rows_per_fragment(2));
+fn change_rows(random: &mut Random, model: &Model, filter: &Filter) -> (&'static str, Effect, Run) {
+    let (batch, options) = (rows(random, 3), WriteOptions::new().rows_per_fragment(2));
     let (predicate, given) = (filter.to_predicate(), batch.clone());
     let plus_one = |old: &RecordBatch| {
         Ok(RecordBatch::try_from_iter([("a", add(old.column(0), &Int64Array::new_scalar(1))?)])?)
@@ -126,7 +135,7 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
         ),
         3..5 => (
             "delete",
-            on_matching(model, &filter, Model::delete),
+            on_matching(model, filter, Model::delete),
             staged(move |head| Ok(vec![head.prepare_delete_where(&predicate)?])),
         ),
         5..9 => {
@@ -138,7 +147,7 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
                 }
             };
             let effect =
-                on_matching(model, &filter, move |model, rows| model.update(rows, "a", next));
+                on_matching(model, filter, move |model, rows| model.update(rows, "a", next));
             (
                 "increment",
                 effect,
@@ -153,7 +162,7 @@ fn change_rows(random: &mut Random, model: &Model) -> (&'static str, Effect, Run
                 model.columns()[LASTING_COLUMNS..].last().map_or("b", String::as_str).to_owned(),
             );
             let (name, is_lasting) = (column.clone(), column == "b");
-            let effect = on_matching(model, &filter, move |model, rows| {
+            let effect = on_matching(model, filter, move |model, rows| {
                 model.update(rows, &column, |_| Cell::Bytes(letter.into()))
             });
             let set = move |old: &RecordBatch| {

@@ -1,0 +1,65 @@
+//! What reads see of computed columns: expressions are current, and the stale cells of functions are reported.
+
+use std::sync::{Arc, OnceLock};
+
+use fragmenta_format::{ComputedColumn, Family, Schema};
+use fragmenta_scan::{Compute, Reader};
+
+use super::values::Computer;
+use crate::{Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
+
+impl Snapshot {
+    /// The reader for a read that asks for `mode`, or for none. Unless that is fast, it computes the stale cells of
+    /// expression columns.
+    pub(crate) fn reader_in(&self, mode: Option<SearchMode>) -> &Arc<Reader> {
+        if self.reader.whole().computed().is_empty() || self.is_fast(mode)(Family::Scalar) {
+            return &self.reader;
+        }
+        let compiler = &self.table.database.settings.compiler;
+        self.reader.current(
+            compiler.is_some(),
+            |column: &ComputedColumn, schema: &Schema| -> Compute {
+                // An expression is compiled when a read first needs it.
+                let (compiler, column, schema) = (compiler.clone(), column.clone(), schema.clone());
+                let computer = OnceLock::new();
+                Box::new(move |rows, inputs| {
+                    let computer = computer.get_or_init(|| {
+                        Computer::of_expression(compiler.as_deref(), &schema, &column)
+                    });
+                    computer.as_ref().map_err(Error::invalid)?.cells(rows, inputs)
+                })
+            },
+        )
+    }
+
+    /// Whether a read of this column gives a stale cell in some row.
+    pub fn reads_stale(&self, column: &str) -> bool {
+        let field = self.manifest().schema().field(column);
+        field.is_ok_and(|(id, _)| self.reader_in(None).stale_rows(id).is_some())
+    }
+
+    /// The stale cells of computed columns among those that [`take`](Self::take) gives.
+    pub fn take_warnings(
+        &self,
+        rows: &[RowId],
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Vec<Warning>> {
+        let plan = self.reader_in(None).plan(self.columns(columns)?, None, false)?;
+        plan.stale_cells_with([], |_| Ok(rows.iter().copied().collect()))
+    }
+
+    /// The stale cells that a search meets: in the columns that it ranks or filters by, and in the `selected`
+    /// columns of its hits.
+    pub fn stale_in_search(
+        &self,
+        mode: Option<SearchMode>,
+        filter: Option<&Predicate>,
+        ranked: &[String],
+        selected: &[String],
+        hits: impl FnOnce() -> Result<Vec<RowId>>,
+    ) -> Result<Vec<Warning>> {
+        let plan =
+            self.reader_in(mode).plan(self.columns(selected)?, filter, self.uses_indexes())?;
+        plan.stale_cells_with(ranked.iter().cloned(), |_| Ok(hits()?.into_iter().collect()))
+    }
+}

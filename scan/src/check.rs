@@ -1,0 +1,65 @@
+//! Tests a piece's rows against a condition.
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+use fragmenta_filter::Condition;
+use fragmenta_format::{Error, Result};
+
+use crate::pages::Purpose;
+use crate::piece::Piece;
+use crate::{Column, Files, Reader};
+
+/// A condition, and the columns that it reads.
+pub(crate) struct Check {
+    condition: Condition,
+    pub(crate) columns: Vec<Column>,
+    schema: SchemaRef,
+    /// The part of the condition that is tested before a column is computed, since computing may fail on the other rows.
+    first: Option<Box<Check>>,
+}
+
+/// The outcome of a check.
+pub(crate) struct Tested {
+    /// The check's columns in the rows that it tested.
+    pub(crate) rows: RecordBatch,
+    /// Which of those pass.
+    pub(crate) passing: BooleanBuffer,
+    /// The rows that pass.
+    pub(crate) passed: Piece,
+}
+
+impl Check {
+    pub(crate) fn new(reader: &Reader, condition: Condition) -> Result<Self> {
+        let table = reader.manifest.schema();
+        let first = (!reader.files.on_read.is_empty())
+            .then(|| reader.testable_first(&condition, |id| reader.files.on_read(id).is_some()))
+            .flatten()
+            .filter(|parts| !parts.is_empty())
+            .map(|parts| Self::new(reader, Condition::All(parts)).map(Box::new));
+        let columns = Column::each_named(table, condition.columns())?;
+        Ok(Self {
+            schema: Column::schema(table, &columns),
+            condition,
+            columns,
+            first: first.transpose()?,
+        })
+    }
+
+    pub(crate) fn test(&self, files: &Files, piece: &Piece, purpose: Purpose) -> Result<Tested> {
+        let first =
+            self.first.as_ref().map(|first| first.test(files, piece, purpose)).transpose()?;
+        let piece = first.as_ref().map_or(piece, |first| &first.passed);
+        let values =
+            files.folder().each(&self.columns, |column| files.read(piece, column, purpose))?;
+        let rows = batch(&self.schema, values, piece.len())?;
+        let passing = self.condition.evaluate(&rows).map_err(Error::invalid)?;
+        Ok(Tested { passed: piece.filter(&passing), rows, passing })
+    }
+}
+
+/// A batch that may have no column.
+pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+}
