@@ -91,7 +91,10 @@ fn a_hundred_rows_changed_all_over_the_table_are_a_hundred_computed() {
 fn a_program_without_the_function_reads_writes_and_maintains_the_table() {
     let (store, table, calls) = filled(10, 5);
     let other = reopen(&store);
-    other.append_with(rows(10..12), &WriteOptions::new().refresh(true)).unwrap();
+    let unrefreshed = other.append_with(rows(10..12), &WriteOptions::new().refresh(true));
+    assert!(
+        matches!(unrefreshed, Err(Error::Unindexed { cause, .. }) if cause.contains("'twice'"))
+    );
     commit(&other, set_key(&other, &[3], 50)).unwrap();
     other.maintenance().run().unwrap();
     compact(&other);
