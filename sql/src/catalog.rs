@@ -5,16 +5,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
+use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
 use fragmenta::{
     Database, Definition, Entity, Error, Need, Object, Result, SearchMode, Snapshot, TableName,
 };
+use fragmenta_semantics::MergedColumns;
 
 use crate::bridge::{blocking, to_datafusion};
+use crate::syntax::is_this_catalog;
 use crate::system;
 use crate::views::{self, DEFAULT_CLUSTER, Moment, Reading};
 
-/// The name under which a session lists its one catalog. Any other name means it too.
+/// The name under which a session lists its one catalog.
 pub(crate) const CATALOG_NAME: &str = "fragmenta";
 
 /// Gives DataFusion a database's tables and views, to query and to insert into. Namespaces are its schemas.
@@ -46,6 +49,8 @@ struct State {
     view: Option<Arc<Definition>>,
     /// Outside a session, each lookup is a statement of its own.
     is_statement: bool,
+    /// The settings of the session, which a plain view is planned with.
+    settings: Option<Arc<ConfigOptions>>,
     lookups: Lookups,
 }
 
@@ -57,8 +62,6 @@ struct Lookups {
     bound: HashMap<String, Arc<dyn TableProvider>>,
     /// Why each name that was not found was not.
     misses: Vec<(String, Error)>,
-    /// Why an `INSERT` takes fewer values than its table has columns.
-    miscount: Option<Error>,
 }
 
 impl Catalog {
@@ -79,6 +82,7 @@ impl Catalog {
             reading,
             view: None,
             is_statement: true,
+            settings: None,
             lookups: Lookups::default(),
         })))
     }
@@ -87,6 +91,7 @@ impl Catalog {
     pub(crate) fn within(&self, view: &Arc<Definition>, reading: Reading) -> Self {
         let catalog = Self::at(self.moment(), reading);
         catalog.state().view = Some(view.clone());
+        catalog.state().settings = self.state().settings.clone();
         catalog
     }
 
@@ -96,6 +101,23 @@ impl Catalog {
 
     pub(crate) fn moment(&self) -> Arc<Moment> {
         self.state().moment.clone()
+    }
+
+    /// The settings of the session whose statement this is.
+    pub(crate) fn session_settings(&self) -> Option<Arc<ConfigOptions>> {
+        self.state().settings.clone()
+    }
+
+    pub(crate) fn set_session_settings(&self, settings: Arc<ConfigOptions>) {
+        self.state().settings = Some(settings);
+    }
+
+    /// A view keeps the order of columns that it was stored with.
+    pub(crate) fn merged_columns(&self) -> MergedColumns {
+        match &self.state().view {
+            Some(view) if view.semantics == 1 => MergedColumns::InPlace,
+            _ => MergedColumns::First,
+        }
     }
 
     pub(crate) fn reading(&self) -> Reading {
@@ -151,22 +173,15 @@ impl Catalog {
         name
     }
 
-    pub(crate) fn blame_miscount_on(&self, reason: Error) {
-        self.state().lookups.miscount = Some(reason);
-    }
-
-    /// Our own error, which knows more, in the place of DataFusion's for a missing table or a wrong number of values.
+    /// Our own error for a missing table, which knows more, in the place of DataFusion's.
     pub(crate) fn explain(&self, error: Error) -> Error {
         let (mut state, text) = (self.state(), error.to_string());
-        let Lookups { misses, miscount, .. } = &mut state.lookups;
-        if let Some(reason) =
-            miscount.take_if(|_| text.contains("Column count") || text.contains("data length"))
-        {
-            return Error::invalid(format!("{text}; {reason}"));
-        }
-        let miss =
-            misses.drain(..).find(|(name, _)| text.ends_with(&format!(".{name}' not found")));
-        miss.map_or(error, |(_, own)| own)
+        let miss = state
+            .lookups
+            .misses
+            .drain(..)
+            .find(|(name, _)| text.ends_with(&format!(".{name}' not found")));
+        miss.map_or(error, |(_, ours)| ours)
     }
 
     fn provider(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableProvider>> {
@@ -212,7 +227,7 @@ impl CatalogProvider for Catalog {
     }
 }
 
-/// Answers to every catalog name.
+/// Answers to each name of this database's catalog.
 #[derive(Debug)]
 pub(crate) struct AnyCatalog(pub(crate) Catalog);
 
@@ -229,8 +244,8 @@ impl CatalogProviderList for AnyCatalog {
         vec![CATALOG_NAME.to_owned()]
     }
 
-    fn catalog(&self, _name: &str) -> Option<Arc<dyn CatalogProvider>> {
-        Some(Arc::new(self.0.clone()))
+    fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
+        is_this_catalog(name).then(|| Arc::new(self.0.clone()) as _)
     }
 }
 

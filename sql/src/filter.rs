@@ -1,6 +1,7 @@
 //! From the text of a condition, or of a name, to what the engine takes.
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
@@ -13,7 +14,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::sql::sqlparser::ast::ExprWithAlias;
+use datafusion::sql::sqlparser::ast::{self, ExprWithAlias};
 use fragmenta::{Error, Operand, Predicate, Result, Snapshot, col};
 
 use crate::bridge::from_datafusion;
@@ -46,12 +47,25 @@ pub(crate) fn predicate_in(
 
 fn planned(state: &SessionState, snapshot: &Snapshot, filter: &str) -> Result<Expr> {
     let written = ExprWithAlias { expr: parse_expression(filter)?, alias: None };
+    if has_subquery(&written.expr) {
+        return Err(Error::unsupported(format!("a subquery in a filter, as in {filter},")));
+    }
     DFSchema::try_from_qualified_schema(
         snapshot.table().name().table(),
         snapshot.schema_with_hidden(),
     )
     .and_then(|columns| state.create_logical_expr_from_sql_expr(written, &columns))
     .map_err(from_datafusion)
+}
+
+fn has_subquery(condition: &ast::Expr) -> bool {
+    let look = |part: &ast::Expr| match part {
+        ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    };
+    ast::visit_expressions(condition, look).is_break()
 }
 
 fn lowered(

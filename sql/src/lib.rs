@@ -18,12 +18,10 @@
 //!
 //! To read and append from a DataFusion context of your own, register a [`Catalog`] with it.
 
-mod bags;
 mod bridge;
 mod catalog;
 mod filter;
 mod formula;
-mod literals;
 mod output;
 mod provider;
 mod run;

@@ -4,15 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::logical_expr::planner::ExprPlanner;
-use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use fragmenta::{Database, Monitor, Result, SearchMode, TableName};
 
-use crate::bags::CountDuplicates;
 use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
-use crate::literals::ExactLiterals;
 use crate::provider::ReadEdges;
 use crate::run::Runner;
 use crate::spatial::Function;
@@ -99,6 +95,7 @@ impl Session {
             false => self.database.with_search_mode(SearchMode::Full),
         };
         self.catalog.begin_statement(database.clone(), &self.cluster);
+        self.catalog.set_session_settings(self.context.state_ref().read().config_options().clone());
         let runner = Runner {
             database,
             cluster: self.cluster.clone(),
@@ -136,27 +133,11 @@ pub(crate) fn state() -> SessionStateBuilder {
     let config = SessionConfig::new()
         .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
         .with_create_default_catalog_and_schema(false)
-        .with_information_schema(true)
-        .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false);
-    let planners = [Arc::new(ExactLiterals) as Arc<dyn ExprPlanner>]
-        .into_iter()
-        .chain(SessionStateDefaults::default_expr_planners());
-    let rules = [
-        Arc::new(ExactLiterals) as Arc<dyn AnalyzerRule + Send + Sync>,
-        Arc::new(FindAnalyzers),
-        Arc::new(CountDuplicates),
-    ]
-    .into_iter()
-    .chain(Analyzer::new().rules);
-    let functions = SessionStateDefaults::default_scalar_functions()
-        .into_iter()
-        .chain(Function::all())
-        .chain(HasWords::all());
-    SessionStateBuilder::new()
-        .with_config(config)
-        .with_default_features()
-        .with_expr_planners(planners.collect())
-        .with_analyzer_rules(rules.collect())
-        .with_scalar_functions(functions.collect())
-        .with_optimizer_rule(Arc::new(ReadEdges))
+        .with_information_schema(true);
+    let mut state = fragmenta_semantics::state(config, vec![Arc::new(FindAnalyzers)]);
+    state
+        .scalar_functions()
+        .get_or_insert_default()
+        .extend(Function::all().into_iter().chain(HasWords::all()));
+    state.with_optimizer_rule(Arc::new(ReadEdges))
 }

@@ -37,9 +37,10 @@ pub(super) fn keeps_values(from: &DataType, to: &DataType, against: &[&ScalarVal
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_),
             Binary | LargeBinary | BinaryView,
         )
-        | (Date32, Date64 | Timestamp(_, None)) => true,
-        (Timestamp(coarse, zone), Timestamp(fine, other)) => {
-            coarse <= fine && zone.is_some() == other.is_some()
+        | (Date32, Date64) => true,
+        // A finer unit has a shorter range, so that cast can fail.
+        (Timestamp(unit, zone), Timestamp(same, other)) => {
+            unit == same && zone.is_some() == other.is_some()
         }
         (_, Float64) if from.is_integer() => against.iter().all(is_small),
         _ if to.is_string() => from.is_string(),

@@ -10,6 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, TableScan};
 use datafusion::optimizer::optimizer::ApplyOrder;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use fragmenta_semantics::without_order_key;
 
 use super::{ArrangedProvider, Provider, below, source_of};
 
@@ -42,7 +43,11 @@ impl OptimizerRule for ReadEdges {
     ) -> Result<Transformed<LogicalPlan>> {
         let edges = match &plan {
             LogicalPlan::Sort(sort) => Some(vec![Edge {
-                order: sort.expr.clone(),
+                order: sort
+                    .expr
+                    .iter()
+                    .map(|key| key.with_expr(without_order_key(&key.expr).clone()))
+                    .collect(),
                 rows: sort.fetch.unwrap_or(usize::MAX),
             }]),
             LogicalPlan::Aggregate(all) if all.group_expr.is_empty() => {

@@ -10,6 +10,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Cast, Expr, TryCast};
 use datafusion::sql::sqlparser::ast;
 use fragmenta::{Formula, Operand, Result, Snapshot, col, point};
+use fragmenta_semantics::without_order_key;
 
 use super::casts::keeps_values;
 use crate::formula;
@@ -68,6 +69,7 @@ impl<'a> Operands<'a> {
 
     /// The operand that `expr` is, under any cast that cannot change how it compares with `against`.
     pub(super) fn compared(&self, expr: &Expr, against: &[&ScalarValue]) -> Option<Operand> {
+        let expr = without_order_key(expr);
         self.exactly(expr).or_else(|| {
             let (inner, to) = cast_in(expr)?;
             self.exactly(inner).filter(|inner| {

@@ -11,8 +11,8 @@ use datafusion::catalog::TableProvider;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Statement, TableAlias,
-    TableFactor, TableObject, Value, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, TableAlias, TableFactor,
+    Value, VisitorMut,
 };
 use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 
@@ -90,7 +90,7 @@ impl Binder {
                 if let Some(function) =
                     bare.as_deref().filter(|name| search::parameters(name).is_some()) =>
             {
-                let pin = |name: &str| self.catalog.pin(&self.names.resolve(&name.into()));
+                let pin = |name: &str| self.catalog.pin(&self.names.resolve_text(name)?);
                 let (snapshot, search, count) =
                     search::bind(&self.context, function, arguments, pin)?;
                 let mut shown = Hidden::of(&snapshot);
@@ -153,27 +153,10 @@ impl Binder {
         };
         let changes = self
             .catalog
-            .pin(&self.names.resolve(&name.as_str().into()))?
+            .pin(&self.names.resolve_text(&name)?)?
             .table()
             .changes(version(&from)?, version(&to)?)?;
         system::in_memory(changes.schema().clone(), changes.collect::<Result<_>>()?)
-    }
-
-    fn bind_insert_target(&self, name: &mut ObjectName, columns: &[ObjectName]) -> Result<()> {
-        let snapshot = self.pin(name)?;
-        snapshot.check_writable(
-            columns.iter().filter_map(|column| column.0.last()?.as_ident().map(normalized)),
-        )?;
-        if let Err(refusal) =
-            snapshot.check_writable(snapshot.schema().fields().iter().map(|field| field.name()))
-        {
-            self.catalog.blame_miscount_on(refusal);
-        }
-        let label = snapshot.table().name().table().to_owned();
-        *name = ObjectName::from(vec![ident(
-            &self.catalog.bind(&label, Arc::new(Provider::new(snapshot).for_insert())),
-        )]);
-        Ok(())
     }
 }
 
@@ -197,18 +180,6 @@ impl VisitorMut for Binder {
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         flow(self.hidden.as_ref().map_or(Ok(()), |hidden| hidden.keep_out_of_wildcards(select)))
-    }
-
-    fn post_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
-        match statement {
-            Statement::Insert(insert) => match &mut insert.table {
-                TableObject::TableName(name) => {
-                    flow(self.bind_insert_target(name, &insert.columns))
-                }
-                _ => ControlFlow::Continue(()),
-            },
-            _ => ControlFlow::Continue(()),
-        }
     }
 }
 

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::Column;
-use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::{ColumnDef, Statement, TableFactor, TableWithJoins};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{ColumnDef, TableFactor, TableWithJoins};
 use fragmenta::{Entity, Error, ROW_ADDRESS, ROW_ID, Result, TableName};
+use tokio::runtime::Handle;
 
 use super::Runner;
-use super::modify::{cast_to, columns_read};
+use super::modify::columns_read;
 use crate::bridge::from_datafusion;
 use crate::output::Output;
-use crate::syntax::{normalize, select, statement};
+use crate::syntax::{normalize, select};
 
 impl Runner {
     /// The types are read as those of a `CREATE TABLE` are.
@@ -23,18 +23,9 @@ impl Runner {
         if_not_exists: bool,
         columns: Vec<ColumnDef>,
     ) -> Result<Output> {
-        let mut create = statement("CREATE TABLE t (c INT)");
-        if let Statement::CreateTable(create) = &mut create {
-            create.columns = columns;
-        }
-        let mut create = DataFusionStatement::Statement(Box::new(create));
-        normalize(&mut create)?;
-        let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) = self.plan_now(create)?
-        else {
-            return Err(Error::unsupported("such a column"));
-        };
+        let empty = Handle::current().block_on(self.plan_columns(columns))?;
         let mut fields: Vec<Field> =
-            create.input.schema().fields().iter().cloned().map(Arc::unwrap_or_clone).collect();
+            empty.schema().fields().iter().cloned().map(Arc::unwrap_or_clone).collect();
         let head = self.catalog.pin(table)?;
         fields
             .retain(|field| !if_not_exists || head.schema().fields().find(field.name()).is_none());
@@ -75,7 +66,11 @@ impl Runner {
                         given.fields().iter().map(|field| field.name()),
                     )
                 })?;
-                values.push(if are_new { value } else { cast_to(value, snapshot, name, &given)? });
+                values.push(if are_new {
+                    value
+                } else {
+                    self.assign_to(value, snapshot, name)?.alias(name)
+                });
             }
             let rows = self.rows_now(
                 LogicalPlanBuilder::from(plan)

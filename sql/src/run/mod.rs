@@ -4,8 +4,10 @@ mod arguments;
 mod bind;
 mod columns;
 mod computed;
+mod definition;
 mod hidden;
 mod indexes;
+mod insert;
 mod modify;
 mod procedures;
 mod search;
@@ -16,8 +18,9 @@ mod views;
 use std::sync::Arc;
 
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement, WriteOp};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -29,7 +32,7 @@ use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
 use crate::output::Output;
 use crate::provider::warnings_of;
-use crate::syntax::{Command, Parsed, Script, table_reference};
+use crate::syntax::{Command, Parsed, Script, ident, mark_scopes, table_reference};
 
 /// What running a statement needs of its session.
 #[derive(Clone)]
@@ -50,6 +53,7 @@ pub(crate) fn plan_stored(
         (catalog.moment().database.clone(), SessionContext::new_with_state(state));
     let runner = Runner { database, cluster: String::new(), catalog: catalog.clone(), context };
     match Script::new(query)
+        .without_hints()
         .next()
         .transpose()?
         .map(|statement| statement.0)
@@ -68,6 +72,7 @@ impl Runner {
             let (database, names) = (&runner.database, runner.names());
             match command {
                 Command::ShowTables { namespace } => tables::show(database, namespace.as_deref()),
+                Command::ShowCreate(name) => runner.show_create(&names.resolve(&name)),
                 Command::Index(table, command) => runner.index(&names.resolve(&table), command),
                 Command::DropAnyIndex { name, if_exists, cascade } => {
                     runner.drop_anywhere(name, if_exists, cascade)
@@ -103,7 +108,7 @@ impl Runner {
         .await
     }
 
-    pub(crate) async fn run_planned(&self, mut statement: DataFusionStatement) -> Result<Output> {
+    pub(crate) async fn run_planned(&self, statement: DataFusionStatement) -> Result<Output> {
         if let DataFusionStatement::Statement(inner) = &statement
             && modify::reads_what_it_changes(inner)
         {
@@ -117,34 +122,33 @@ impl Runner {
             let (explain, inner) = (explain.clone(), inner.clone());
             return self.on_a_thread(move |runner| runner.explain_change(explain, &inner)).await;
         }
-        let declared = tables::Declared::take_from(&mut statement)?;
         let binder = self.binder();
-        match self.plan(blocking(move || binder.bind(statement)).await?).await? {
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
-                self.create_table(create, declared).await
+        let statement = blocking(move || binder.bind(statement)).await?;
+        if let DataFusionStatement::Statement(inner) = &statement
+            && let Statement::CreateTable(table) = &**inner
+        {
+            return self.create_table(table.clone()).await;
+        }
+        match self.plan(statement).await? {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(select_into)) => {
+                self.select_into(select_into).await
             }
-            LogicalPlan::Ddl(DdlStatement::CreateView(_)) => {
-                Err(Error::unsupported("a temporary view"))
-            }
-            // It would go on reading the version that it first saw.
-            LogicalPlan::Statement(PlanStatement::Prepare(_)) => Err(Error::unsupported("PREPARE")),
-            LogicalPlan::Ddl(
-                DdlStatement::CreateCatalogSchema(_) | DdlStatement::CreateCatalog(_),
-            ) => Err(Error::invalid(
-                "a namespace needs no creating: name it in CREATE TABLE namespace.table",
-            )),
             LogicalPlan::Ddl(other) => {
                 Err(Error::unsupported(format!("the statement {}", other.name())))
-            }
-            LogicalPlan::Dml(other) if !matches!(other.op, WriteOp::Insert(_)) => {
-                Err(Error::unsupported(other.name().to_uppercase()))
             }
             setting @ LogicalPlan::Statement(_) => Output::streaming(self.start(setting).await?.0)
                 .collect()
                 .await
                 .map(|_| Output::default()),
             write @ (LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Analyze(_)) => {
-                let (rows, warnings) = self.start(write).await?;
+                let changes_rows = write
+                    .exists(|node| Ok(matches!(node, LogicalPlan::Dml(_))))
+                    .map_err(from_datafusion)?;
+                let (rows, warnings) = if changes_rows {
+                    self.start_change(write).await?
+                } else {
+                    self.start(write).await?
+                };
                 Ok(Output::ready(rows.schema(), Output::streaming(rows).collect().await?)
                     .with_warnings(warnings))
             }
@@ -156,6 +160,24 @@ impl Runner {
     }
 
     async fn plan(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
+        match statement {
+            DataFusionStatement::Statement(inner) => match *inner {
+                Statement::Insert(insert) => self.plan_insert(insert).await,
+                other => self.plan_query(DataFusionStatement::Statement(Box::new(other))).await,
+            },
+            DataFusionStatement::Explain(ref explain)
+                if let DataFusionStatement::Statement(inner) = &*explain.statement
+                    && let Statement::Insert(insert) = &**inner =>
+            {
+                self.plan_explained_insert(explain.clone(), insert.clone()).await
+            }
+            other => self.plan_query(other).await,
+        }
+    }
+
+    /// Leaves the planning to DataFusion.
+    async fn plan_query(&self, mut statement: DataFusionStatement) -> Result<LogicalPlan> {
+        mark_scopes(&mut statement, self.catalog.merged_columns());
         self.context
             .state()
             .statement_to_plan(statement)
@@ -165,10 +187,28 @@ impl Runner {
 
     /// A plan's rows, and what its reads will leave out.
     async fn start(&self, plan: LogicalPlan) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
+        self.start_if(plan, |_| Ok(())).await
+    }
+
+    /// Like [`start`](Self::start), for rows that a change acts on. It is refused if they come from stale cells.
+    async fn start_change(
+        &self,
+        plan: LogicalPlan,
+    ) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
+        self.start_if(plan, Warning::refuse_stale).await
+    }
+
+    async fn start_if(
+        &self,
+        plan: LogicalPlan,
+        check: fn(&[Warning]) -> Result<()>,
+    ) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
         let task = Arc::new(frame.task_ctx());
         let plan = frame.create_physical_plan().await.map_err(from_datafusion)?;
-        let warnings = warnings_of(plan.as_ref())?;
+        let scans = plan.clone();
+        let warnings = blocking(move || warnings_of(scans.as_ref())).await?;
+        check(&warnings)?;
         Ok((execute_stream(plan, task).map_err(from_datafusion)?, warnings))
     }
 
@@ -200,6 +240,12 @@ struct Names {
 impl Names {
     fn resolve_written(&self, name: &ObjectName) -> Result<TableName> {
         Ok(self.resolve(&table_reference(name.clone()).map_err(from_parser)?))
+    }
+
+    /// For a name that is given as text, such as a table function's argument.
+    fn resolve_text(&self, name: &str) -> Result<TableName> {
+        let parts = TableReference::from(name).to_vec();
+        self.resolve_written(&parts.iter().map(|part| ident(part)).collect::<Vec<_>>().into())
     }
 
     fn resolve(&self, table: &TableReference) -> TableName {

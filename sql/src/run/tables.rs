@@ -1,101 +1,145 @@
 //! `CREATE TABLE` and `SHOW TABLES`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::logical_expr::CreateMemoryTable;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    ColumnOption, CreateTableOptions, DataType, Expr, HiveDistributionStyle, SqlOption, Statement,
+    ColumnDef, CreateTable, CreateTableOptions, DataType, Expr, HiveDistributionStyle, SqlOption,
+    Statement,
 };
-use fragmenta::{Database, Entity, Error, Result, Rows, WriteOptions};
+use fragmenta::{Database, Entity, Error, Result, Rows, TableName, WriteOptions};
 
 use super::Runner;
 use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
-use crate::syntax::normalized;
+use crate::provider::nullable;
+use crate::syntax::{normalize, normalized, statement};
 use crate::{bridge, system};
 
-/// What a `CREATE TABLE` says that DataFusion's plan does not keep.
-#[derive(Default)]
-pub(super) struct Declared {
-    /// For each column, whether it is `NOT NULL`.
-    required: Vec<bool>,
-    options: WriteOptions,
-}
-
-impl Declared {
-    pub(super) fn take_from(statement: &mut DataFusionStatement) -> Result<Self> {
-        let DataFusionStatement::Statement(statement) = statement else {
-            return Ok(Self::default());
-        };
-        let Statement::CreateTable(table) = statement.as_mut() else { return Ok(Self::default()) };
-        let mut options = WriteOptions::new();
-        if let HiveDistributionStyle::PARTITIONED { columns } =
-            std::mem::replace(&mut table.hive_distribution, HiveDistributionStyle::NONE)
-        {
-            options = options.partition_by(columns.iter().map(|column| normalized(&column.name)));
-            // As in Hive, one that has a type is declared here.
-            table.columns.extend(
-                columns.into_iter().filter(|column| column.data_type != DataType::Unspecified),
+/// Takes the partition columns and the properties off `table`, since DataFusion knows neither.
+fn take_options(table: &mut CreateTable) -> Result<WriteOptions> {
+    let mut options = WriteOptions::new();
+    if let HiveDistributionStyle::PARTITIONED { columns } =
+        std::mem::replace(&mut table.hive_distribution, HiveDistributionStyle::NONE)
+    {
+        options = options.partition_by(columns.iter().map(|column| normalized(&column.name)));
+        for column in columns {
+            // As in Hive, a partition column that has a type is declared here.
+            match column.data_type {
+                DataType::Unspecified if column.options.is_empty() => {}
+                _ => table.columns.push(column),
+            }
+        }
+    }
+    if let CreateTableOptions::TableProperties(properties) =
+        std::mem::take(&mut table.table_options)
+    {
+        let mut names = HashSet::new();
+        for property in properties {
+            let SqlOption::KeyValue { key, value: Expr::Value(value) } = property else {
+                return Err(Error::invalid(format!(
+                    "{property} is no table property: write 'name' = 'value'"
+                )));
+            };
+            if !names.insert(key.value.to_lowercase()) {
+                return Err(Error::invalid(format!("property '{}' is given twice", key.value)));
+            }
+            options = options.property(
+                &key.value,
+                &value.value.clone().into_string().unwrap_or_else(|| value.to_string()),
             );
         }
-        let required = table
-            .columns
-            .iter()
-            .map(|column| {
-                column.options.iter().any(|option| option.option == ColumnOption::NotNull)
-            })
-            .collect();
-        if let CreateTableOptions::TableProperties(properties) = &table.table_options {
-            for property in properties {
-                let SqlOption::KeyValue { key, value: Expr::Value(value) } = property else {
-                    return Err(Error::invalid(format!(
-                        "{property} is no table property: write 'name' = 'value'"
-                    )));
-                };
-                options = options.property(
-                    &key.value,
-                    &value.value.clone().into_string().unwrap_or_else(|| value.to_string()),
-                );
-            }
-            table.table_options = CreateTableOptions::None;
-        }
-        Ok(Self { required, options })
     }
+    Ok(options)
 }
 
 impl Runner {
-    /// A column takes NULL unless it is declared not to, whatever the query that fills it happens to give.
-    pub(super) async fn create_table(
+    /// `table` has been bound.
+    pub(super) async fn create_table(&self, mut table: CreateTable) -> Result<Output> {
+        let (options, name) =
+            (take_options(&mut table)?, self.names().resolve_written(&table.name)?);
+        let (rows, columns) = match (table.query.take(), table.columns.is_empty()) {
+            (Some(query), true) => (
+                self.plan(DataFusionStatement::Statement(Box::new(Statement::Query(query))))
+                    .await?,
+                None,
+            ),
+            (query, _) => {
+                let empty = self.plan_columns(std::mem::take(&mut table.columns)).await?;
+                let columns = empty.schema().inner().clone();
+                let miscount = |count| {
+                    Error::invalid(format!(
+                        "the table has {} columns, and its query gives {count}",
+                        columns.fields().len()
+                    ))
+                };
+                let rows = match query {
+                    Some(query) => self.plan_rows(*query, columns.fields(), miscount).await?,
+                    None => empty,
+                };
+                (rows, Some(columns))
+            }
+        };
+        match self.fill_new_table(name, rows, columns, options, table.or_replace).await {
+            Err(Error::AlreadyExists { entity: Entity::Table, .. }) if table.if_not_exists => {
+                Ok(Output::default())
+            }
+            created => created,
+        }
+    }
+
+    pub(super) async fn select_into(&self, create: CreateMemoryTable) -> Result<Output> {
+        let name = self.names().resolve(&create.name);
+        self.fill_new_table(
+            name,
+            Arc::unwrap_or_clone(create.input),
+            None,
+            WriteOptions::new(),
+            false,
+        )
+        .await
+    }
+
+    /// A plan with these columns and no rows.
+    pub(super) async fn plan_columns(&self, columns: Vec<ColumnDef>) -> Result<LogicalPlan> {
+        let mut create = statement("CREATE TABLE t (c INT)");
+        if let Statement::CreateTable(create) = &mut create {
+            create.columns = columns;
+        }
+        let mut create = DataFusionStatement::Statement(Box::new(create));
+        normalize(&mut create)?;
+        match self.plan(create).await? {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
+                Ok(Arc::unwrap_or_clone(create.input))
+            }
+            _ => Err(Error::unsupported("such a column")),
+        }
+    }
+
+    /// Without declared `columns`, each column takes NULL, whatever the query that fills it happens to give.
+    async fn fill_new_table(
         &self,
-        create: CreateMemoryTable,
-        Declared { required, options }: Declared,
+        name: TableName,
+        rows: LogicalPlan,
+        columns: Option<SchemaRef>,
+        options: WriteOptions,
+        replaces: bool,
     ) -> Result<Output> {
-        let CreateMemoryTable { name, input, if_not_exists, or_replace, .. } = create;
-        let (database, name) = (self.database.clone(), self.names().resolve(&name));
-        let (query, _) = self.start(Arc::unwrap_or_clone(input)).await?;
+        let (database, (query, _)) = (self.database.clone(), self.start_change(rows).await?);
         let created = bridge::write(query, self.database.monitor(), move |rows, monitor| {
-            let field = |(at, field): (usize, &Arc<Field>)| {
-                field.as_ref().clone().with_nullable(required.get(at) != Some(&true))
-            };
-            let schema = Schema::new(
-                rows.schema().fields().iter().enumerate().map(field).collect::<Vec<Field>>(),
-            );
-            let (database, rows) =
-                (database.with_monitor(monitor), Rows::new(Arc::new(schema), rows));
-            if or_replace {
+            let schema =
+                columns.unwrap_or_else(|| nullable(&Schema::new(rows.schema().fields().clone())));
+            let (database, rows) = (database.with_monitor(monitor), Rows::new(schema, rows));
+            if replaces {
                 database.replace_table(name, rows, &options)
             } else {
                 database.create_table_with(name, rows, &options)
             }
         });
-        match created.await {
-            Err(Error::AlreadyExists { entity: Entity::Table, .. }) if if_not_exists => {
-                Ok(Output::default())
-            }
-            created => created.map(|_| Output::default()),
-        }
+        created.await.map(|_| Output::default())
     }
 }
 

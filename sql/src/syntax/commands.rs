@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use fragmenta::is_engine_property;
 
-use super::words::{Result, Setting, Words};
+use super::words::{Result, Setting, Words, is_this_catalog};
 use super::{CreateIndex, Parsed, ViewCommand};
 
 pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
@@ -17,6 +17,8 @@ pub(crate) enum Command {
     ShowTables {
         namespace: Option<String>,
     },
+    /// `SHOW CREATE`, of a table or a view.
+    ShowCreate(TableReference),
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
     View(Box<ViewCommand>),
@@ -152,8 +154,18 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
         )
     } else if words.take("SHOW TBLPROPERTIES") {
         Command::Table(words.table()?, TableCommand::ShowProperties)
+    } else if ["TABLE", "VIEW", "MATERIALIZED VIEW"]
+        .iter()
+        .any(|kind| words.take(&format!("SHOW CREATE {kind}")))
+    {
+        Command::ShowCreate(words.table()?)
     } else if words.take("SHOW TABLES") {
         let within = (words.take("FROM") || words.take("IN")).then(|| words.table()).transpose()?;
+        if within.as_ref().is_some_and(|name| {
+            name.catalog().is_some() || !name.schema().is_none_or(is_this_catalog)
+        }) {
+            return words.expected("a namespace of this database");
+        }
         Command::ShowTables { namespace: within.map(|name| name.table().to_owned()) }
     } else {
         return Ok(None);

@@ -1,11 +1,11 @@
 //! Statements: ours, which are parsed here, and all others, which DataFusion parses.
 
 mod commands;
+mod hints;
 mod limits;
 mod rewrite;
 mod template;
 mod time_travel;
-mod tuples;
 mod views;
 mod words;
 
@@ -18,17 +18,18 @@ use datafusion::sql::sqlparser::tokenizer::{
     Location, Token, TokenWithSpan, Tokenizer, TokenizerError,
 };
 use fragmenta::Result;
+pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 
 pub(crate) use self::commands::{
     AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SettingCommand, TableCommand,
 };
-pub(crate) use self::rewrite::{normalize, visit};
+pub(crate) use self::rewrite::{mark_scopes, normalize, visit};
 pub(crate) use self::template::{
-    column_named, expression, ident, normalized, relation, select, statement,
+    column_named, expression, is_default, relation, select, statement,
 };
 pub(crate) use self::time_travel::as_of;
 pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
-pub(crate) use self::words::{Setting, table_reference};
+pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
 use crate::bridge::{from_datafusion, from_parser};
 
 /// One parsed statement.
@@ -94,8 +95,19 @@ impl Script {
         let unreadable = Tokenizer::new(&GenericDialect, text)
             .tokenize_with_location_into_buf(&mut tokens)
             .err();
-        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        tokens.retain(|token| {
+            !matches!(token.token, Token::Whitespace(_))
+                || hints::known_hint(&token.token).is_some()
+        });
         Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable, is_too_long }
+    }
+
+    /// For a query that was checked when it was stored. A hint in it is a comment.
+    pub(crate) fn without_hints(mut self) -> Self {
+        let tokens: Vec<TokenWithSpan> =
+            self.tokens.filter(|token| hints::known_hint(&token.token).is_none()).collect();
+        self.tokens = tokens.into_iter();
+        self
     }
 
     /// Whether the text stops between statements, and not within one. A shell asks for more until it does.
@@ -132,7 +144,7 @@ impl Iterator for Script {
 }
 
 /// The position in `text` of a line and a column, which both count from 1.
-fn offset(text: &str, Location { line, column }: Location) -> usize {
+pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
     let start: usize =
         text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
     start
@@ -146,6 +158,7 @@ fn offset(text: &str, Location { line, column }: Location) -> usize {
 /// `text` is all of the script that the tokens are from.
 fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
     limits::check(&tokens)?;
+    tokens.iter().try_for_each(|token| hints::check(&token.token))?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
     // Spark's `DESCRIBE TABLE t`.

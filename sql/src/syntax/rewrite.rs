@@ -1,118 +1,164 @@
-//! Changes to DataFusion's statements before it plans them.
+//! Checks and changes DataFusion's statements before it plans them.
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, ResetStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, ColumnOption, Expr, Ident, ObjectName, VisitMut, VisitorMut,
+    self, Expr, ObjectName, Select, Set, Value, VisitMut, VisitorMut,
 };
 use fragmenta::{Error, Result};
+use fragmenta_semantics::{DEFAULT_TIME_ZONE, MergedColumns, syntax};
 
-use crate::literals::keep_exact;
+use super::{normalized, statement, table_reference};
+use crate::bridge::from_parser;
 
-/// Planning takes time by the square of a tree's depth, so a longer chain of `AND` or `OR` is balanced.
-const SHORT_CHAIN: usize = 64;
+/// The names of the setting that holds the session's time zone.
+const TIME_ZONE: [&str; 3] = ["timezone", "time.zone", "datafusion.execution.time_zone"];
+
+/// DataFusion's settings that would be obeyed by only a part of each statement, or not at all.
+const FIXED_SETTINGS: [&str; 5] = [
+    "datafusion.sql_parser.dialect",
+    "datafusion.sql_parser.recursion_limit",
+    "datafusion.sql_parser.enable_ident_normalization",
+    "datafusion.catalog.default_catalog",
+    "datafusion.optimizer.skip_failed_rules",
+];
+
+/// The part of a statement that the parser's visitors can walk.
+enum Tree<'a> {
+    Statement(&'a mut ast::Statement),
+    Query(&'a mut ast::Query),
+}
+
+fn tree_of(statement: &mut Statement) -> Option<Tree<'_>> {
+    match statement {
+        Statement::Statement(inner) => Some(Tree::Statement(inner)),
+        Statement::Explain(explain) => tree_of(&mut explain.statement),
+        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => {
+            Some(Tree::Query(query))
+        }
+        _ => None,
+    }
+}
 
 /// Runs a visitor over all the SQL in a statement.
 pub(crate) fn visit(
     statement: &mut Statement,
     visitor: &mut impl VisitorMut<Break = Error>,
 ) -> Result<()> {
-    let flow = match statement {
-        Statement::Statement(inner) => inner.visit(visitor),
-        Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
-        Statement::CopyTo(copy) => match &mut copy.source {
-            CopyToSource::Query(query) => query.visit(visitor),
-            CopyToSource::Relation(_) => ControlFlow::Continue(()),
-        },
-        _ => ControlFlow::Continue(()),
+    let flow = match tree_of(statement) {
+        Some(Tree::Statement(inner)) => inner.visit(visitor),
+        Some(Tree::Query(query)) => query.visit(visitor),
+        None => ControlFlow::Continue(()),
     };
     flow.break_value().map_or(Ok(()), Err)
 }
 
-/// Takes Spark's spellings, keeps long numbers exact, splits tuples, and refuses what DataFusion would accept and then ignore.
+/// Refuses what would not be carried out, and rewrites what DataFusion would misread.
 pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
-    visit(statement, &mut Normalizer)
+    normalize_setting(statement)?;
+    match tree_of(statement) {
+        Some(Tree::Statement(
+            ast::Statement::CreateSchema { .. } | ast::Statement::CreateDatabase { .. },
+        )) => {
+            return Err(Error::invalid(
+                "a namespace needs no creating: name it in CREATE TABLE namespace.table",
+            ));
+        }
+        Some(Tree::Statement(inner)) => syntax::normalize(inner),
+        Some(Tree::Query(query)) => syntax::normalize(query),
+        None => Ok(()),
+    }
+    .map_err(Error::unsupported)?;
+    visit(statement, &mut CheckCatalogs)
 }
 
 /// [`normalize`], for an expression alone.
 pub(super) fn normalize_expression(expr: &mut Expr) -> Result<()> {
-    expr.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
+    syntax::normalize(expr).map_err(Error::unsupported)
 }
 
-struct Normalizer;
+/// The last change to a statement before it is planned.
+pub(crate) fn mark_scopes(statement: &mut Statement, merged: MergedColumns) {
+    match tree_of(statement) {
+        Some(Tree::Statement(inner)) => fragmenta_semantics::mark_scopes(inner, merged),
+        Some(Tree::Query(query)) => fragmenta_semantics::mark_scopes(query, merged),
+        None => {}
+    }
+}
 
-impl VisitorMut for Normalizer {
+/// Turns each way to set or reset the time zone into the one that DataFusion takes. A session always has a zone.
+fn normalize_setting(written: &mut Statement) -> Result<()> {
+    let name_of = |variable: &ObjectName| {
+        let parts: Vec<String> =
+            variable.0.iter().filter_map(|part| part.as_ident()).map(normalized).collect();
+        parts.join(".").to_lowercase()
+    };
+    let zone = match written {
+        Statement::Reset(ResetStatement::Variable(name))
+            if TIME_ZONE.contains(&&*name_of(name)) =>
+        {
+            None
+        }
+        Statement::Statement(inner) => match &**inner {
+            ast::Statement::Set(Set::SetTimeZone { local: false, value }) => Some(value),
+            ast::Statement::Set(Set::SingleAssignment {
+                scope: None,
+                hivevar: false,
+                variable,
+                values,
+            }) => match (name_of(variable), &values[..]) {
+                (name, _) if FIXED_SETTINGS.contains(&&*name) => {
+                    return Err(Error::unsupported(format!("changing {name}")));
+                }
+                (name, [value]) if TIME_ZONE.contains(&&*name) => Some(value),
+                _ => return Ok(()),
+            },
+            _ => return Ok(()),
+        },
+        _ => return Ok(()),
+    };
+    let zone = match zone {
+        None => DEFAULT_TIME_ZONE,
+        Some(Expr::Identifier(name)) => &name.value,
+        Some(Expr::Value(literal)) if let Value::SingleQuotedString(name) = &literal.value => name,
+        Some(other) => {
+            return Err(Error::invalid(format!(
+                "{other} is no time zone: write a name such as 'Europe/Oslo', or an offset such as '+02:00'"
+            )));
+        }
+    };
+    let is_default = ["default", "local", "utc"].contains(&&*zone.to_lowercase());
+    let zone = if is_default { DEFAULT_TIME_ZONE } else { zone };
+    let mut setting = statement("SET timezone = ''");
+    if let ast::Statement::Set(Set::SingleAssignment { values, .. }) = &mut setting {
+        *values = vec![Expr::value(Value::SingleQuotedString(zone.to_owned()))];
+    }
+    *written = Statement::Statement(Box::new(setting));
+    Ok(())
+}
+
+/// Refuses a table of another catalog.
+struct CheckCatalogs;
+
+fn check_catalog(name: &ObjectName) -> ControlFlow<Error> {
+    match table_reference(name.clone()) {
+        Ok(_) => ControlFlow::Continue(()),
+        Err(error) => ControlFlow::Break(from_parser(error)),
+    }
+}
+
+impl VisitorMut for CheckCatalogs {
     type Break = Error;
 
-    fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Error> {
-        match statement {
-            ast::Statement::Insert(insert) => insert.has_table_keyword = false,
-            ast::Statement::CreateTable(table) => {
-                let options = table
-                    .columns
-                    .iter()
-                    .flat_map(|column| &column.options)
-                    .map(|option| &option.option);
-                let unkept = options
-                    .filter(|option| !matches!(option, ColumnOption::Null | ColumnOption::NotNull))
-                    .map(ToString::to_string);
-                if let Some(clause) =
-                    unkept.chain(table.constraints.iter().map(ToString::to_string)).next()
-                {
-                    return ControlFlow::Break(Error::unsupported(format!("the clause {clause}")));
-                }
-            }
-            _ => {}
-        }
-        ControlFlow::Continue(())
+    fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Error> {
+        check_catalog(name)
     }
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        if let Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } = expr {
-            let op = op.clone();
-            balance(expr, &op);
-        }
-        ControlFlow::Continue(())
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        select.into.iter().flat_map(|into| &into.targets).try_for_each(|target| match target {
+            Expr::CompoundIdentifier(name) => check_catalog(&name.clone().into()),
+            _ => ControlFlow::Continue(()),
+        })
     }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        match expr {
-            Expr::Function(function)
-                if function.name.to_string().eq_ignore_ascii_case("array")
-                    && !matches!(function.args, ast::FunctionArguments::Subquery(_)) =>
-            {
-                function.name = ObjectName::from(vec![Ident::new("make_array")]);
-            }
-            _ => match super::tuples::split(expr) {
-                Some(split) => *expr = split,
-                None => keep_exact(expr),
-            },
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Regroups a long chain of `op`, which is associative, and keeps its operands in order.
-fn balance(chain: &mut Expr, op: &BinaryOperator) {
-    let links = std::iter::successors(Some(&*chain), |link| match link {
-        Expr::BinaryOp { left, op: own, .. } if own == op => Some(left),
-        _ => None,
-    });
-    if links.count() <= SHORT_CHAIN {
-        return;
-    }
-    let (mut rest, mut operands) =
-        (std::mem::replace(chain, Expr::value(ast::Value::Null)), Vec::new());
-    loop {
-        match rest {
-            Expr::BinaryOp { left, op: own, right } if own == *op => {
-                operands.push(*right);
-                rest = *left;
-            }
-            first => break operands.push(first),
-        }
-    }
-    operands.reverse();
-    *chain = super::tuples::chain(operands, op);
 }

@@ -5,19 +5,15 @@ use std::ops::ControlFlow;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, ObjectName, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
+    Expr, ObjectName, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
     visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use fragmenta::TableName;
+use fragmenta_semantics::syntax::ident;
 
 const OURS: &str = "our own SQL parses";
-
-/// An identifier's name: in lower case, unless it is quoted.
-pub(crate) fn normalized(ident: &Ident) -> String {
-    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
-}
 
 /// The schema's spelling of a column's name: exactly this one, or else the first that differs only in case.
 pub(crate) fn column_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a String> {
@@ -27,9 +23,9 @@ pub(crate) fn column_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a Str
         .or_else(|| names().find(|own| own.to_lowercase() == name.to_lowercase()))
 }
 
-/// The identifier for exactly this name.
-pub(crate) fn ident(name: &str) -> Ident {
-    Ident::with_quote('"', name)
+/// Whether `value` is the keyword `DEFAULT`, which the parser takes for a name.
+pub(crate) fn is_default(value: &Expr) -> bool {
+    matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
 /// `template`, with `parts` in the place of `$0`, `$1` and so on.

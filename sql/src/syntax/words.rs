@@ -6,14 +6,31 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use crate::catalog::CATALOG_NAME;
+
 pub(super) type Result<T> = std::result::Result<T, ParserError>;
 
 /// An option's name, in lower case, and its value as text.
 pub(crate) type Setting = (String, String);
 
+/// The names under which other systems' statements know this database.
+const CATALOGS: [&str; 5] = [CATALOG_NAME, "lance", "paimon", "spark_catalog", "materialize"];
+
+pub(crate) fn is_this_catalog(name: &str) -> bool {
+    CATALOGS.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// Fails for a table of another catalog.
 pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
-    object_name_to_table_reference(name, true)
-        .map_err(|error| ParserError::ParserError(error.message().into_owned()))
+    let table = object_name_to_table_reference(name, true)
+        .map_err(|error| ParserError::ParserError(error.message().into_owned()))?;
+    match table.catalog() {
+        Some(other) if !is_this_catalog(other) => Err(ParserError::ParserError(format!(
+            "{table} is in the catalog '{other}'; this database answers only to {}",
+            CATALOGS.join(", ")
+        ))),
+        _ => Ok(table),
+    }
 }
 
 /// Reads tokens by their spelling, since not all of our words are keywords to the tokenizer.

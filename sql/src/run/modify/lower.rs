@@ -1,10 +1,13 @@
 //! Turns a statement that changes rows into queries.
 
+use std::ops::ControlFlow;
+
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::*;
 use fragmenta::{Error, ROW_ID, Result};
 
+use super::assignments::{assigned, or_null, path_of};
 use crate::run::hidden::qualifier;
 use crate::syntax::{expression, ident, normalized, select};
 
@@ -41,33 +44,13 @@ type Branch = (Expr, Effect, Vec<Expr>);
 /// The name of the operation, and the table that it changes.
 pub(super) fn target(statement: &Statement) -> Result<(&'static str, &TableFactor)> {
     match statement {
-        Statement::Update(Update {
-            table,
-            returning: None,
-            output: None,
-            or: None,
-            limit: None,
-            order_by,
-            ..
-        }) if table.joins.is_empty() && order_by.is_empty() => Ok(("update", &table.relation)),
+        Statement::Update(update) => Ok(("update", &update.table.relation)),
         Statement::Delete(Delete {
-            tables,
             from: FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from),
-            returning: None,
-            output: None,
-            limit: None,
-            order_by,
             ..
-        }) if tables.is_empty()
-            && order_by.is_empty()
-            && matches!(&from[..], [only] if only.joins.is_empty()) =>
-        {
-            Ok(("delete", &from[0].relation))
-        }
-        Statement::Merge(Merge { table, output: None, .. }) => Ok(("merge", table)),
-        _ => Err(Error::unsupported(
-            "changing a join, or a change with RETURNING, ORDER BY or LIMIT,",
-        )),
+        }) => Ok(("delete", &from[0].relation)),
+        Statement::Merge(merge) => Ok(("merge", &merge.table)),
+        other => Err(Error::unsupported(other)),
     }
 }
 
@@ -102,7 +85,7 @@ pub(super) fn lower(
                 Vec::new,
                 |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
             );
-            let (columns, values) = assigned(assignments)?;
+            let (columns, values) = assigned(assignments, &own, schema)?;
             vec![query(
                 &row_id,
                 vec![(always, Effect::Update(columns), values)],
@@ -113,7 +96,24 @@ pub(super) fn lower(
         }
         Statement::Merge(Merge { source, on, clauses, .. }) => {
             let (mut by_source, mut by_absence) = (Vec::new(), Vec::new());
-            for MergeClause { clause_kind, predicate, action, .. } in clauses {
+            for MergeClause { clause_kind, mut predicate, mut action, .. } in clauses {
+                if matches!(
+                    clause_kind,
+                    MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget
+                ) {
+                    let mut scope = SourceOnly {
+                        source: qualifier(&source),
+                        target: &own,
+                        schema,
+                        subqueries: 0,
+                    };
+                    if let ControlFlow::Break(error) = VisitMut::visit(&mut predicate, &mut scope) {
+                        return Err(error);
+                    }
+                    if let ControlFlow::Break(error) = VisitMut::visit(&mut action, &mut scope) {
+                        return Err(error);
+                    }
+                }
                 let (branches, test) = match clause_kind {
                     MergeClauseKind::Matched => (&mut by_source, "$0 IS NOT NULL AND $1"),
                     MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget => {
@@ -121,7 +121,7 @@ pub(super) fn lower(
                     }
                     MergeClauseKind::NotMatchedBySource => (&mut by_absence, "$1"),
                 };
-                let (effect, values) = effect_of(action, &source, schema)?;
+                let (effect, values) = effect_of(action, &source, &own, schema)?;
                 branches.push((
                     expression(test, &[&row_id, predicate.as_ref().unwrap_or(&always)]),
                     effect,
@@ -185,6 +185,7 @@ fn query(
 fn effect_of(
     action: MergeAction,
     source: &TableFactor,
+    target: &Ident,
     schema: &Schema,
 ) -> Result<(Effect, Vec<Expr>)> {
     let all: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
@@ -207,9 +208,8 @@ fn effect_of(
             ..
         }) => match kind {
             MergeUpdateKind::Wildcard => (Effect::Update(all.clone()), from_source()?),
-            MergeUpdateKind::Set(assignments) => {
-                assigned(assignments).map(|(columns, values)| (Effect::Update(columns), values))?
-            }
+            MergeUpdateKind::Set(assignments) => assigned(assignments, target, schema)
+                .map(|(columns, values)| (Effect::Update(columns), values))?,
         },
         MergeAction::Insert(MergeInsertExpr {
             kind: MergeInsertKind::Values(Values { mut rows, .. }),
@@ -217,10 +217,16 @@ fn effect_of(
             insert_predicate: None,
             ..
         }) if rows.len() == 1 => {
-            let (columns, values) = (
-                if columns.is_empty() { all } else { columns.iter().map(column).collect() },
-                rows.remove(0).content,
-            );
+            let column = |name: &ObjectName| match &path_of(name, target, schema)?[..] {
+                [column] => Ok(column.clone()),
+                _ => Err(Error::unsupported(format!("inserting into the field {name}"))),
+            };
+            let columns = if columns.is_empty() {
+                all
+            } else {
+                columns.iter().map(column).collect::<Result<_>>()?
+            };
+            let values: Vec<Expr> = rows.remove(0).content.into_iter().map(or_null).collect();
             if columns.len() != values.len() {
                 return Err(Error::invalid(format!(
                     "the MERGE inserts {} values into {} columns",
@@ -239,16 +245,48 @@ fn effect_of(
     })
 }
 
-fn assigned(assignments: Vec<Assignment>) -> Result<(Vec<String>, Vec<Expr>)> {
-    let pair = |Assignment { target, value }: Assignment| match target {
-        AssignmentTarget::ColumnName(name) => Ok((column(&name), value)),
-        tuple => Err(Error::unsupported(format!("assigning to {tuple}"))),
-    };
-    assignments.into_iter().map(pair).collect()
+/// Makes the names in a `WHEN NOT MATCHED` clause mean the source's columns, since it has no row of the target.
+struct SourceOnly<'a> {
+    source: Option<Ident>,
+    target: &'a Ident,
+    schema: &'a Schema,
+    /// The subqueries around the node, in which a name may mean one of their own columns.
+    subqueries: usize,
 }
 
-fn column(name: &ObjectName) -> String {
-    name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default()
+impl VisitorMut for SourceOnly<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.subqueries += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.subqueries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        let path = match expr {
+            Expr::Identifier(name) if self.subqueries == 0 => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(path) if self.subqueries == 0 => &path[..],
+            _ => return ControlFlow::Continue(()),
+        };
+        let is_in = |table: &Ident| path.len() > 1 && normalized(table) == normalized(&path[0]);
+        if is_in(self.target) {
+            return ControlFlow::Break(Error::invalid(format!(
+                "WHEN NOT MATCHED has no row of the target, so it cannot read {expr}"
+            )));
+        }
+        if let Some(source) = &self.source
+            && !is_in(source)
+            && self.schema.fields().find(&normalized(&path[0])).is_some()
+        {
+            *expr = Expr::CompoundIdentifier([std::slice::from_ref(source), path].concat());
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 /// Each `target.column = source.column` that `on` requires.

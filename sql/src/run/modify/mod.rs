@@ -3,6 +3,7 @@
 //! Each becomes a query that gives row ids and new values, so any subquery works. It reads one
 //! version, and after a conflict it runs again from the head.
 
+mod assignments;
 mod lower;
 
 use std::collections::HashSet;
@@ -13,8 +14,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt6
 use datafusion::arrow::compute::kernels::cmp::eq;
 use datafusion::arrow::compute::{concat_batches, filter_record_batch};
 use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{Statement, TableFactor, TableObject, visit_relations};
 use fragmenta::{
@@ -107,13 +107,24 @@ impl Runner {
         })
     }
 
+    /// `value` as it is written to the table's column `name`.
+    pub(super) fn assign_to(&self, value: Expr, snapshot: &Snapshot, name: &str) -> Result<Expr> {
+        let fields = snapshot.schema().fields();
+        match fields.find(name) {
+            Some((_, column)) => self.assign(value, column),
+            None => {
+                Err(Error::not_found(Entity::Column, name, fields.iter().map(|field| field.name())))
+            }
+        }
+    }
+
     pub(super) fn plan_now(&self, bound: DataFusionStatement) -> Result<LogicalPlan> {
         Handle::current().block_on(self.plan(bound))
     }
 
     pub(super) fn rows_now(&self, plan: LogicalPlan) -> Result<Rows<'static>> {
         Ok(bridge::rows(
-            Handle::current().block_on(self.start(plan))?.0,
+            Handle::current().block_on(self.start_change(plan))?.0,
             self.database.monitor().clone(),
         ))
     }
@@ -176,8 +187,7 @@ impl Runner {
         for (at, (name, value)) in
             effects.iter().flat_map(Effect::columns).zip(columns.by_ref()).enumerate()
         {
-            values
-                .push(cast_to(value, snapshot, name, plan.schema())?.alias(format!("value {at}")));
+            values.push(self.assign_to(value, snapshot, name)?.alias(format!("value {at}")));
         }
         let plan = LogicalPlanBuilder::from(plan)
             .project(values.into_iter().chain(columns))
@@ -246,23 +256,6 @@ fn pick_all(
         Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
     };
     batches.iter().chain([&RecordBatch::new_empty(schema.clone())]).map(pick).collect()
-}
-
-/// `value` as the table's column `name`.
-pub(super) fn cast_to(
-    value: Expr,
-    snapshot: &Snapshot,
-    name: &str,
-    input: &DFSchema,
-) -> Result<Expr> {
-    let fields = snapshot.schema().fields();
-    let (_, field) = fields.find(name).ok_or_else(|| {
-        Error::not_found(Entity::Column, name, fields.iter().map(|field| field.name()))
-    })?;
-    let cast = value
-        .cast_to(field.data_type(), input)
-        .map_err(|error| Error::invalid(format!("column '{name}': {}", from_datafusion(error))));
-    Ok(cast?.alias(name))
 }
 
 /// The columns that a statement may read in the rows that it changes: all that it names.

@@ -4,6 +4,8 @@
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator as Operator, Expr, UnaryOperator};
 
+use super::build::{binary, chain, nested};
+
 /// `expr` without its tuples, if it compares some of one length.
 pub(super) fn split(expr: &Expr) -> Option<Expr> {
     let negated_if = |is_negated: bool, expr: Expr| match is_negated {
@@ -50,21 +52,4 @@ fn compare(left: &Expr, op: &Operator, right: &Expr) -> Option<Expr> {
         Operator::Gt | Operator::GtEq => by_order(&Operator::Gt),
         _ => return None,
     })
-}
-
-/// A balanced tree, since a list may be long. There is at least one part.
-pub(super) fn chain(mut parts: Vec<Expr>, op: &Operator) -> Expr {
-    if parts.len() == 1 {
-        return parts.remove(0);
-    }
-    let later = parts.split_off(parts.len() / 2);
-    binary(chain(parts, op), op, chain(later, op))
-}
-
-fn binary(left: Expr, op: &Operator, right: Expr) -> Expr {
-    nested(Expr::BinaryOp { left: Box::new(left), op: op.clone(), right: Box::new(right) })
-}
-
-fn nested(expr: Expr) -> Expr {
-    Expr::Nested(Box::new(expr))
 }

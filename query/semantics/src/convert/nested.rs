@@ -1,0 +1,158 @@
+//! Converts lists, maps and structs, part by part.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, LargeListArray, MapArray, StructArray, UInt64Array, new_null_array,
+};
+use datafusion::arrow::compute::{CastOptions, cast_with_options, take};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
+
+use super::{Mode, scalars};
+use crate::zone::Zone;
+
+/// The error says why a value cannot be converted.
+pub(super) type Converted = Result<ArrayRef, String>;
+
+pub(super) fn reason(error: impl ToString) -> String {
+    error.to_string()
+}
+
+fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _) => Some(item),
+        _ => None,
+    }
+}
+
+/// Whether `CAST` gives anything else than Arrow's cast, for some value.
+pub(super) fn differs_from_arrow(from: &Field, to: &Field, zone: &Zone) -> bool {
+    use DataType::*;
+    match (from.data_type(), to.data_type()) {
+        (Dictionary(_, plain), _) => {
+            differs_from_arrow(&from.clone().with_data_type((**plain).clone()), to, zone)
+        }
+        (Struct(from), Struct(to)) => to.iter().any(|to| {
+            from.find(to.name()).is_some_and(|(_, from)| differs_from_arrow(from, to, zone))
+        }),
+        (Map(from, _), Map(to, _)) => differs_from_arrow(from, to, zone),
+        (source, target) => match item_of(source).zip(item_of(target)) {
+            Some((from, to)) => differs_from_arrow(from, to, zone),
+            None => scalars::differs_from_arrow(from, to, zone),
+        },
+    }
+}
+
+pub(super) fn convert(
+    values: &ArrayRef,
+    from: &Field,
+    to: &Field,
+    mode: Mode,
+    zone: &Zone,
+) -> Converted {
+    use DataType::*;
+    let reshape = |values: &dyn Array, to: &DataType| {
+        cast_with_options(
+            values,
+            to,
+            &CastOptions { safe: mode == Mode::Try, ..CastOptions::default() },
+        )
+        .map_err(reason)
+    };
+    let part = |values: &ArrayRef, from: &Field, to: &Field| convert(values, from, to, mode, zone);
+    match (values.data_type(), to.data_type()) {
+        (source, target) if source == target => Ok(values.clone()),
+        (_, target)
+            if values.logical_null_count() == values.len()
+                && (mode == Mode::Assign || values.data_type().is_null()) =>
+        {
+            Ok(new_null_array(target, values.len()))
+        }
+        (Dictionary(_, plain), _) => part(&reshape(values, plain)?, from, to),
+        (_, Dictionary(_, plain)) => reshape(
+            &part(values, from, &to.clone().with_data_type((**plain).clone()))?,
+            to.data_type(),
+        ),
+        (Struct(_), Struct(fields)) => by_name(values.as_struct(), fields, mode, zone),
+        (Map(..), Map(entry, is_sorted)) if let Struct(pair) = entry.data_type() => {
+            let maps = compact(values)?;
+            let (given, columns) =
+                (maps.as_map().entries().fields(), maps.as_map().entries().columns());
+            let columns = (0..2)
+                .map(|at| part(&columns[at], &given[at], &pair[at]))
+                .collect::<Result<_, _>>()?;
+            let entries = StructArray::try_new(pair.clone(), columns, None).map_err(reason)?;
+            let offsets = maps.as_map().offsets().clone();
+            Ok(Arc::new(
+                MapArray::try_new(
+                    entry.clone(),
+                    offsets,
+                    entries,
+                    maps.nulls().cloned(),
+                    *is_sorted,
+                )
+                .map_err(reason)?,
+            ))
+        }
+        (source, target) if let Some((given, item)) = item_of(source).zip(item_of(target)) => {
+            let lists = compact(&reshape(
+                values,
+                &DataType::new_large_list(given.data_type().clone(), true),
+            )?)?;
+            let (_, offsets, items, nulls) = lists.as_list::<i64>().clone().into_parts();
+            let loose = Arc::new(Field::new_list_field(item.data_type().clone(), true));
+            reshape(
+                &LargeListArray::try_new(loose, offsets, part(&items, given, item)?, nulls)
+                    .map_err(reason)?,
+                target,
+            )
+        }
+        _ => scalars::convert(values, from, to, mode, zone),
+    }
+}
+
+/// Lists or maps without the elements that belong to no row, which must not fail a conversion.
+fn compact(values: &ArrayRef) -> Converted {
+    take(values, &UInt64Array::from_iter_values(0..values.len() as u64), None).map_err(reason)
+}
+
+/// Matches fields by name. Those of a tuple have no names of their own, and match by position.
+fn by_name(values: &StructArray, fields: &Fields, mode: Mode, zone: &Zone) -> Converted {
+    let (given, columns) = values.flatten();
+    let is_tuple = given.len() == fields.len()
+        && given.iter().enumerate().all(|(at, field)| {
+            *field.name() == format!("c{at}") && fields.find(field.name()).is_none()
+        });
+    let source_of = |(at, field): (usize, &FieldRef)| match given.find(field.name()) {
+        Some((position, _)) => Some(position),
+        None if is_tuple => Some(at),
+        None => given.iter().position(|other| {
+            fields.find(other.name()).is_none() && other.name().eq_ignore_ascii_case(field.name())
+        }),
+    };
+    let sources: Vec<Option<usize>> = fields.iter().enumerate().map(source_of).collect();
+    if mode == Mode::Assign
+        && let Some(extra) = (0..given.len()).find(|at| !sources.contains(&Some(*at)))
+    {
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        return Err(format!(
+            "the struct has no field '{}'; its fields are {}",
+            given[extra].name(),
+            names.join(", ")
+        ));
+    }
+    let child = |(field, source): (&FieldRef, &Option<usize>)| match *source {
+        Some(at) => convert(&columns[at], &given[at], field, mode, zone)
+            .map_err(|why| format!("field '{}': {why}", field.name())),
+        None => Ok(new_null_array(field.data_type(), values.len())),
+    };
+    let children = fields.iter().zip(&sources).map(child).collect::<Result<_, _>>()?;
+    Ok(Arc::new(
+        StructArray::try_new(fields.clone(), children, values.nulls().cloned()).map_err(reason)?,
+    ))
+}

@@ -1,0 +1,154 @@
+//! Converts values that have no parts.
+//!
+//! Each step gives NULL for a value that it cannot convert. The first new NULL is then the value that an error names.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, FixedSizeBinaryArray, StringArray,
+};
+use datafusion::arrow::compute::{can_cast_types, cast, nullif};
+use datafusion::arrow::datatypes::*;
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::util::display::array_value_to_string;
+use uuid::Uuid;
+
+use super::nested::{Converted, reason};
+use super::{Mode, times};
+use crate::numbers::single_nan;
+use crate::zone::Zone;
+
+const UUID: &str = "arrow.uuid";
+
+pub(crate) fn is_uuid(field: &Field) -> bool {
+    *field.data_type() == DataType::FixedSizeBinary(16) && field.extension_type_name() == Some(UUID)
+}
+
+pub(crate) fn uuid_field() -> FieldRef {
+    let name =
+        std::collections::HashMap::from([("ARROW:extension:name".to_owned(), UUID.to_owned())]);
+    Arc::new(Field::new("", DataType::FixedSizeBinary(16), true).with_metadata(name))
+}
+
+pub(super) fn differs_from_arrow(from: &Field, to: &Field, zone: &Zone) -> bool {
+    let (source, target) = (from.data_type(), to.data_type());
+    (source.is_string() && (is_uuid(to) || target.is_floating()))
+        || (is_uuid(from) && target.is_string())
+        || (source.is_floating() && target.is_decimal())
+        || narrows_to_a_float(source, target)
+        || times::differs_from_arrow(source, target, zone)
+}
+
+/// Whether some numbers of `source` are beyond the range of the float `target`.
+fn narrows_to_a_float(source: &DataType, target: &DataType) -> bool {
+    match target {
+        DataType::Float16 => source.is_numeric() && source != target,
+        DataType::Float32 => matches!(source, DataType::Float64 | DataType::Decimal256(..)),
+        _ => false,
+    }
+}
+
+pub(super) fn convert(
+    values: &ArrayRef,
+    from: &Field,
+    to: &Field,
+    mode: Mode,
+    zone: &Zone,
+) -> Converted {
+    let (source, target) = (values.data_type(), to.data_type());
+    let converted = match () {
+        _ if source.is_string() && is_uuid(to) => parse_uuids(values),
+        _ if is_uuid(from) && target.is_string() => cast(&print_uuids(values), target),
+        _ if !can_cast_types(source, target) => {
+            return Err(format!("{source} cannot be converted to {target}"));
+        }
+        // Arrow multiplies a float by a power of ten, which makes up digits. The float's text has just those meant.
+        _ if source.is_floating() && target.is_decimal() => {
+            cast(values, &DataType::Utf8).and_then(|text| cast(&text, target))
+        }
+        _ if target.is_floating() && (source.is_string() || narrows_to_a_float(source, target)) => {
+            to_floats(values, target)
+        }
+        _ if target.is_integer() && mode == Mode::Assign => {
+            rounded(values).and_then(|whole| cast(&whole, target))
+        }
+        _ if matches!(source, DataType::Timestamp(..))
+            || matches!(target, DataType::Timestamp(..)) =>
+        {
+            times::convert(values, target, mode, zone)
+        }
+        _ => cast(values, target),
+    }
+    .map_err(reason)?;
+    if mode == Mode::Try || converted.logical_null_count() == values.logical_null_count() {
+        return Ok(converted);
+    }
+    let row = (0..values.len())
+        .find(|row| values.is_valid(*row) && converted.is_null(*row))
+        .unwrap_or_default();
+    let value = array_value_to_string(values, row).map_err(reason)?;
+    let target = if is_uuid(to) { "UUID".to_owned() } else { target.to_string() };
+    Err(match source.is_string() {
+        true => format!(
+            "cannot cast the text '{value}' to {target}{}",
+            times::advice(&value, to.data_type())
+        ),
+        false => format!("overflow: {target} cannot hold {value}"),
+    })
+}
+
+/// Arrow gives an infinity for a number that is out of range.
+fn to_floats(values: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    let floats = single_nan(cast(values, target)?);
+    let infinities = |values: &ArrayRef| -> Result<BooleanArray, ArrowError> {
+        Ok(BooleanArray::from_unary(
+            cast(values, &DataType::Float64)?.as_primitive::<Float64Type>(),
+            f64::is_infinite,
+        ))
+    };
+    let is_infinite = infinities(&floats)?;
+    if is_infinite.true_count() == 0 {
+        return Ok(floats);
+    }
+    let was_infinite = match values.data_type().is_string() {
+        true => {
+            BooleanArray::from_unary(cast(values, &DataType::Utf8)?.as_string::<i32>(), |text| {
+                text.contains(['i', 'I'])
+            })
+        }
+        false => infinities(values)?,
+    };
+    nullif(&floats, &BooleanArray::new(is_infinite.values() & &!was_infinite.values(), None))
+}
+
+/// Numbers rounded to whole ones, with halves away from zero.
+fn rounded(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    Ok(match values.data_type() {
+        float if float.is_floating() => Arc::new(
+            cast(values, &DataType::Float64)?
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(f64::round),
+        ),
+        decimal if decimal.is_decimal() => {
+            cast(values, &DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0))?
+        }
+        _ => values.clone(),
+    })
+}
+
+fn parse_uuids(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let texts = cast(values, &DataType::Utf8)?;
+    let parsed = texts
+        .as_string::<i32>()
+        .iter()
+        .map(|text| Uuid::try_parse(text?).ok().map(Uuid::into_bytes));
+    Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(parsed, 16)?))
+}
+
+fn print_uuids(values: &ArrayRef) -> StringArray {
+    values
+        .as_fixed_size_binary()
+        .iter()
+        .map(|bytes| Some(Uuid::from_slice(bytes?).ok()?.to_string()))
+        .collect()
+}

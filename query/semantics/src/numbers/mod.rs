@@ -1,0 +1,19 @@
+//! Numbers: exact literals, arithmetic and sums that never wrap, and a single NaN.
+
+mod arithmetic;
+pub(crate) mod literals;
+mod nan;
+mod sliding;
+mod sum;
+
+use datafusion::common::{Column, DFSchema, Result};
+use datafusion::logical_expr::Expr;
+
+pub(crate) use self::nan::{aggregated_floats, single_nan};
+pub(crate) use self::sum::CheckedSum;
+
+/// Corrects one operation whose operands have their final types. `aggregated` is from [`aggregated_floats`].
+pub(crate) fn correct(expr: Expr, schema: &DFSchema, aggregated: &[Column]) -> Result<Expr> {
+    let expr = nan::correct(expr, schema, aggregated)?;
+    sliding::correct(arithmetic::checked(expr, schema)?, schema)
+}

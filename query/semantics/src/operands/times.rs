@@ -1,0 +1,228 @@
+//! Dates, clock times and instants beside each other.
+//!
+//! Beside an instant, a date or a clock time is read in the session's zone. Times of different units are never
+//! cast to nanoseconds to be compared, since those reach only from 1677 to 2262.
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, cast};
+
+use super::ticks::{NANOSECONDS, nanoseconds};
+use super::{Operand, Purpose};
+use crate::convert::{Conversion, Mode};
+use crate::zone::{DEFAULT_TIME_ZONE, Zone};
+
+/// The functions that read an instant's date or clock time.
+const CALENDAR_FUNCTIONS: [&str; 5] = ["date_part", "date_trunc", "to_char", "to_date", "to_time"];
+
+fn is_point(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+}
+
+fn is_instant(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(_, Some(_)))
+}
+
+fn is_span(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Interval(_) | DataType::Duration(_))
+}
+
+/// The unit of a timestamp. A date is a whole number of seconds.
+fn unit_of(data_type: &DataType) -> TimeUnit {
+    if let DataType::Timestamp(unit, _) = data_type { *unit } else { TimeUnit::Second }
+}
+
+pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone) -> Result<()> {
+    let mut operands: Vec<&mut Operand<'_>> =
+        operands.iter_mut().filter(|operand| !operand.data_type().is_null()).collect();
+    let Some(first) = operands.first().map(|operand| operand.data_type().clone()) else {
+        return Ok(());
+    };
+    let types = || operands.iter().map(|operand| operand.data_type());
+    if purpose == Purpose::Compare
+        && types().all(is_span)
+        && types().any(|span| *span != first || matches!(span, DataType::Interval(_)))
+    {
+        return count_nanoseconds(&mut operands);
+    }
+    if !types().any(|data_type| matches!(data_type, DataType::Timestamp(..)))
+        || !types().all(|data_type| is_point(data_type) || data_type.is_string())
+        || types().all(|data_type| *data_type == first)
+    {
+        return Ok(());
+    }
+    // In UTC a clock time has the ticks of its instant, so a comparison can leave each column as it is.
+    let has_instant = types().any(is_instant);
+    let needs_instants = has_instant && !(purpose == Purpose::Compare && zone.is_utc());
+    let finest = types()
+        .filter(|data_type| is_point(data_type))
+        .map(unit_of)
+        .max()
+        .unwrap_or(TimeUnit::Second);
+    for operand in &mut operands {
+        evaluate_literal(operand, zone)?;
+        if operand.data_type().is_string() {
+            parse(operand, has_instant, finest, zone)?;
+        } else if needs_instants && !is_instant(operand.data_type()) {
+            operand.convert(zone.instant(unit_of(operand.data_type())), Mode::Exact, zone)?;
+        }
+    }
+
+    // The type of the first operand that reads a column is kept where that is possible, so that an index can serve it.
+    let leader = operands.iter().min_by_key(|operand| {
+        (!operand.expr.any_column_refs(), operand.expr.as_literal().is_some())
+    });
+    let kept = leader.map_or(first, |operand| operand.data_type().clone());
+    if purpose == Purpose::Compare || matches!(kept, DataType::Timestamp(..)) {
+        operands.iter_mut().for_each(|operand| retype_literal(operand, &kept));
+    }
+    let has_one_unit = operands.iter().all(|operand| match (operand.data_type(), &kept) {
+        (DataType::Timestamp(one, _), DataType::Timestamp(other, _)) => one == other,
+        (one, other) => one == other,
+    });
+    if purpose == Purpose::Compare && !has_one_unit {
+        return count_nanoseconds(&mut operands);
+    }
+    let common = if has_one_unit { kept } else { common_timestamp(&operands) };
+    operands.iter_mut().try_for_each(|operand| operand.convert(common.clone(), Mode::Exact, zone))
+}
+
+fn count_nanoseconds(operands: &mut [&mut Operand<'_>]) -> Result<()> {
+    operands
+        .iter_mut()
+        .try_for_each(|operand| operand.map(NANOSECONDS, |time| Ok(nanoseconds(time))))
+}
+
+/// Makes a literal of `TIMESTAMP '…'` or `DATE '…'`, which DataFusion plans as a cast.
+fn evaluate_literal(operand: &mut Operand<'_>, zone: &Zone) -> Result<()> {
+    if let Expr::Cast(Cast { expr, field }) = operand.expr
+        && expr.as_literal().is_some_and(|text| text.data_type().is_string())
+    {
+        *operand.expr =
+            Conversion::to_field(field.clone(), Mode::Cast, zone).of((**expr).clone())?;
+    }
+    Ok(())
+}
+
+/// Reads text as a time. A literal gets nanoseconds if they can hold it.
+fn parse(text: &mut Operand<'_>, as_instant: bool, finest: TimeUnit, zone: &Zone) -> Result<()> {
+    let target =
+        |unit| if as_instant { zone.instant(unit) } else { DataType::Timestamp(unit, None) };
+    let unit = match text.expr.as_literal() {
+        Some(literal) if literal.cast_to(&target(TimeUnit::Nanosecond)).is_ok() => {
+            TimeUnit::Nanosecond
+        }
+        Some(_) => TimeUnit::Microsecond,
+        None => finest.max(TimeUnit::Microsecond),
+    };
+    text.convert(target(unit), Mode::Cast, zone)
+}
+
+/// Gives a literal the type `target`, if that holds it exactly. A clock time meets an instant here only in UTC.
+fn retype_literal(operand: &mut Operand<'_>, target: &DataType) {
+    let convert = |value: &Expr, to: &DataType| {
+        Conversion::new(to.clone(), Mode::Exact, &Zone::utc()).of(value.clone()).ok()
+    };
+    if operand.expr.as_literal().is_some()
+        && let Some(converted) = convert(operand.expr, target)
+        && convert(&converted, operand.data_type()).as_ref() == Some(operand.expr)
+    {
+        *operand.expr = converted;
+        operand.field = operand.field.as_ref().clone().with_data_type(target.clone()).into();
+    }
+}
+
+/// The finest unit among `operands` that holds each of their literals.
+fn common_timestamp(operands: &[&mut Operand<'_>]) -> DataType {
+    let types = || operands.iter().map(|operand| operand.data_type());
+    let label = types().find_map(|data_type| {
+        if let DataType::Timestamp(_, label) = data_type { label.clone() } else { None }
+    });
+    let finest =
+        DataType::Timestamp(types().map(unit_of).max().unwrap_or(TimeUnit::Second), label.clone());
+    let is_beyond = |literal: &ScalarValue| literal.cast_to(&finest).is_err();
+    match operands.iter().filter_map(|operand| operand.expr.as_literal()).any(is_beyond) {
+        true => DataType::Timestamp(TimeUnit::Microsecond, label),
+        false => finest,
+    }
+}
+
+/// For `+` and `-`, while they are planned. A date plus hours is a timestamp, where Arrow would drop the hours.
+pub(super) fn plan_arithmetic(operands: &mut [Operand<'_>]) -> Result<()> {
+    let has_time_of_day = |span: &Operand<'_>| match span.expr.as_literal() {
+        Some(ScalarValue::IntervalMonthDayNano(interval)) => {
+            interval.is_some_and(|parts| parts.nanoseconds != 0)
+        }
+        _ => {
+            is_span(span.data_type())
+                && !matches!(
+                    span.data_type(),
+                    DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::YearMonth)
+                )
+        }
+    };
+    let needs_timestamp = operands.iter().any(has_time_of_day);
+    let are_instants = operands.iter().all(|operand| is_instant(operand.data_type()));
+    for operand in operands {
+        let target = match operand.data_type() {
+            DataType::Date32 | DataType::Date64 if needs_timestamp => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
+            // DataFusion refuses to subtract instants whose labels and units both differ.
+            DataType::Timestamp(unit, Some(label))
+                if are_instants && **label != *DEFAULT_TIME_ZONE =>
+            {
+                Zone::utc().instant(*unit)
+            }
+            _ => continue,
+        };
+        operand.map(target.clone(), |time| Ok(cast(time, target)))?;
+    }
+    Ok(())
+}
+
+/// For `+` and `-`, once the session's zone is known: a day is added by its clocks.
+pub(super) fn prepare_arithmetic(operands: &mut [Operand<'_>], zone: &Zone) -> Result<()> {
+    if operands.iter().all(|operand| is_point(operand.data_type())) {
+        return unify(operands, Purpose::Choose, zone);
+    }
+    operands.iter_mut().try_for_each(|operand| in_zone(operand, zone))
+}
+
+pub(super) fn prepare_call(
+    call: &mut ScalarFunction,
+    schema: &DFSchema,
+    zone: &Zone,
+) -> Result<()> {
+    if CALENDAR_FUNCTIONS.contains(&call.name()) {
+        let mut operands = Operand::all(&mut call.args, schema).unwrap_or_default();
+        return operands.iter_mut().try_for_each(|operand| in_zone(operand, zone));
+    }
+    // DataFusion would count the seconds from midnight in the session's zone.
+    if call.name().starts_with("to_timestamp")
+        && !zone.is_utc()
+        && call
+            .args
+            .first()
+            .is_some_and(|seconds| seconds.get_type(schema).is_ok_and(|given| given.is_numeric()))
+    {
+        let mut options = ConfigOptions::new();
+        options.set("datafusion.execution.time_zone", DEFAULT_TIME_ZONE)?;
+        call.func =
+            call.func.inner().with_updated_config(&options).map_or(call.func.clone(), Into::into);
+    }
+    Ok(())
+}
+
+/// Labels an instant with the session's zone, which is then the one that Arrow computes in.
+fn in_zone(operand: &mut Operand<'_>, zone: &Zone) -> Result<()> {
+    match operand.data_type() {
+        DataType::Timestamp(unit, Some(label)) if !zone.agrees_with(label) => {
+            let target = zone.instant(*unit);
+            operand.map(target.clone(), |instant| Ok(cast(instant, target)))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,99 @@
+//! One order for values that DataFusion would sort by their bits or their fields.
+//!
+//! −0.0 equals 0.0, and an interval is as long as its parts together.
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::float_semantics::{has_float_leaf, normalize_floats};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{
+    ColumnarValue, Distinct, Expr, ExprSchemable, LogicalPlan, ScalarFunctionArgs, SortExpr,
+};
+
+use crate::kernel::{Kernel, arguments_of, call, on_arrays, strict_result};
+use crate::operands::nanoseconds;
+
+/// The functions that look for equal elements in a list, and give none of its values.
+const LIST_SEARCHES: [&str; 5] =
+    ["array_has", "array_has_all", "array_has_any", "array_position", "array_positions"];
+
+/// `expr` without the step that makes −0.0 sort as 0.0, for a reader that has that order by itself.
+pub fn without_order_key(expr: &Expr) -> &Expr {
+    arguments_of::<SingleZero>(expr).map_or(expr, |arguments| &arguments[0])
+}
+
+pub(crate) fn correct_plan(mut node: LogicalPlan) -> Result<LogicalPlan> {
+    match &mut node {
+        LogicalPlan::Sort(sort) => order_by(&mut sort.expr, sort.input.schema())?,
+        LogicalPlan::Distinct(Distinct::On(distinct)) => {
+            let schema = distinct.input.schema();
+            distinct.on_expr.iter_mut().try_for_each(|key| order_key(key, schema))?;
+            order_by(distinct.sort_expr.as_deref_mut().unwrap_or_default(), schema)?;
+        }
+        _ => {}
+    }
+    Ok(node)
+}
+
+pub(crate) fn correct_expression(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let single_zeros =
+        |values: &mut [Expr]| values.iter_mut().try_for_each(|value| single_zero(value, schema));
+    match &mut expr {
+        Expr::WindowFunction(window) => {
+            window.params.partition_by.iter_mut().try_for_each(|key| order_key(key, schema))?;
+            order_by(&mut window.params.order_by, schema)?;
+            if window.params.distinct {
+                single_zeros(&mut window.params.args)?;
+            }
+        }
+        // With DISTINCT, an aggregate's sort keys must be its arguments.
+        Expr::AggregateFunction(aggregate) if aggregate.params.distinct => {
+            single_zeros(&mut aggregate.params.args)?;
+            aggregate
+                .params
+                .order_by
+                .iter_mut()
+                .try_for_each(|key| single_zero(&mut key.expr, schema))?;
+        }
+        Expr::AggregateFunction(aggregate) => order_by(&mut aggregate.params.order_by, schema)?,
+        Expr::ScalarFunction(function) if LIST_SEARCHES.contains(&function.name()) => {
+            single_zeros(&mut function.args)?
+        }
+        _ => {}
+    }
+    Ok(expr)
+}
+
+fn order_by(keys: &mut [SortExpr], schema: &DFSchema) -> Result<()> {
+    keys.iter_mut().try_for_each(|key| order_key(&mut key.expr, schema))
+}
+
+fn order_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
+    if let DataType::Interval(_) = key.get_type(schema)? {
+        *key = nanoseconds(std::mem::take(key));
+    }
+    single_zero(key, schema)
+}
+
+fn single_zero(value: &mut Expr, schema: &DFSchema) -> Result<()> {
+    if arguments_of::<SingleZero>(value).is_none() && has_float_leaf(&value.get_type(schema)?) {
+        *value = call(SingleZero, [std::mem::take(value)]);
+    }
+    Ok(())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SingleZero;
+
+impl Kernel for SingleZero {
+    fn name(&self) -> &str {
+        "single_zero"
+    }
+
+    fn result(&self, arguments: &[FieldRef]) -> Result<Field> {
+        Ok(strict_result(arguments[0].data_type().clone(), arguments))
+    }
+
+    fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        on_arrays(&call.args, |values| Ok(normalize_floats(&values[0])))
+    }
+}

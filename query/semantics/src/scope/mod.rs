@@ -1,0 +1,112 @@
+//! Plans the `SELECT`s whose meaning depends on the columns of their tables.
+//!
+//! DataFusion resolves names in a way that cannot express the merged column of `USING`, a repeated name in a
+//! select list, or an `UNNEST` of a column. Its one hook is for a relation in `FROM`. So such a `SELECT` is first
+//! marked as a subquery. The hook then plans its `FROM`, rewrites its other clauses with the columns in hand,
+//! and gives it back to DataFusion.
+
+mod from;
+mod marks;
+mod names;
+mod planned;
+mod sample;
+mod select_list;
+mod unnest;
+mod whole_rows;
+
+use datafusion::common::{Result, internal_err};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::planner::{
+    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::sql::sqlparser::ast::*;
+
+use self::from::Scope;
+pub use self::marks::mark_scopes;
+use self::planned::Planned;
+pub(crate) use self::unnest::is_unnest;
+
+/// Where `*` puts the columns that `USING` or `NATURAL` merges.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MergedColumns {
+    /// Before all others, as in standard SQL.
+    First,
+    /// Where they are in the table whose name sorts first. The views of format 1 were stored with this order.
+    InPlace,
+}
+
+/// The condition of a join that DataFusion can carry out.
+pub(crate) fn constraint(operator: &JoinOperator) -> Option<&JoinConstraint> {
+    use JoinOperator::*;
+    match operator {
+        Join(on)
+        | Inner(on)
+        | Left(on)
+        | LeftOuter(on)
+        | Right(on)
+        | RightOuter(on)
+        | FullOuter(on)
+        | LeftSemi(on)
+        | RightSemi(on)
+        | LeftAnti(on)
+        | RightAnti(on)
+        | CrossJoin(on @ JoinConstraint::None)
+        | AsOf { match_condition: _, constraint: on } => Some(on),
+        _ => None,
+    }
+}
+
+/// The hook.
+#[derive(Debug)]
+pub(crate) struct PlanScopes;
+
+impl RelationPlanner for PlanScopes {
+    fn plan_relation(
+        &self,
+        mut relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        let planned = |plan, alias| {
+            Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias))))
+        };
+        if let Some(plan) = Planned::find(&relation) {
+            return planned(plan, None);
+        }
+        if let Some(sample) = sample::take_from(&mut relation) {
+            return planned(sample::plan(context.plan(relation)?, *sample)?, None);
+        }
+        match (marks::read(&relation), relation) {
+            (Some(merged), TableFactor::Derived { subquery, .. }) => {
+                planned(plan_select(*subquery, merged, context)?, None)
+            }
+            (_, other) => Ok(RelationPlanning::Original(Box::new(other))),
+        }
+    }
+}
+
+fn plan_select(
+    mut query: Query,
+    merged: MergedColumns,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<LogicalPlan> {
+    let SetExpr::Select(select) = &mut *query.body else {
+        return internal_err!("only a SELECT is marked");
+    };
+    let from = std::mem::take(&mut select.from);
+    let has_tables = !from.is_empty();
+    let rows_of = whole_rows::replace(select, &mut query.order_by);
+    let scope = Scope::plan(from, merged, &rows_of, context)?;
+    select_list::rewrite(&mut query, &scope)?;
+
+    let input = Planned::new(scope.plan.clone());
+    if has_tables && let SetExpr::Select(select) = &mut *query.body {
+        select.from = vec![TableWithJoins { relation: input.factor(), joins: Vec::new() }];
+    }
+    let plan = context.plan(TableFactor::Derived {
+        lateral: false,
+        subquery: Box::new(query),
+        alias: None,
+        sample: None,
+    })?;
+    names::restore(plan, &scope)
+}

@@ -1,0 +1,141 @@
+//! `UNNEST` in `FROM`, of lists that come from the tables before it.
+
+use std::ops::ControlFlow;
+
+use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::common::{
+    Column, NullHandling, Result, TableReference, UnnestOptions, not_impl_err, plan_err,
+};
+use datafusion::functions::core::expr_fn::greatest;
+use datafusion::functions_nested::expr_fn::{array_length, gen_series};
+use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::logical_expr::{ExprSchemable, LogicalPlanBuilder, cast, lit};
+use datafusion::sql::sqlparser::ast::*;
+
+use super::from::Scope;
+use crate::syntax::build::normalized;
+
+const UNNEST: &str = "unnest";
+
+/// The lists of an `UNNEST`, whether it numbers its rows, and its alias. After `LATERAL`, it is parsed as a call.
+fn parts(factor: &TableFactor) -> Option<(Vec<&Expr>, bool, Option<&TableAlias>)> {
+    match factor {
+        TableFactor::UNNEST { array_exprs, with_ordinality, alias, .. } => {
+            Some((array_exprs.iter().collect(), *with_ordinality, alias.as_ref()))
+        }
+        TableFactor::Function { name, args, with_ordinality, alias, .. }
+            if name.to_string().eq_ignore_ascii_case(UNNEST) =>
+        {
+            let list = |argument| {
+                if let &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref list)) = argument {
+                    Some(list)
+                } else {
+                    None
+                }
+            };
+            Some((args.iter().filter_map(list).collect(), *with_ordinality, alias.as_ref()))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn is_unnest(factor: &TableFactor) -> bool {
+    parts(factor).is_some()
+}
+
+/// Whether `factor` is an `UNNEST` that is planned here. DataFusion plans one of constants, with any kind of join.
+pub(super) fn reads_columns(factor: &TableFactor) -> bool {
+    let look = |expr: &Expr| match expr {
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    parts(factor).is_some_and(|(_, is_numbered, _)| {
+        is_numbered
+            || matches!(factor, TableFactor::Function { .. })
+            || visit_expressions(factor, look).is_break()
+    })
+}
+
+/// Repeats each row of `left` for each element of its lists.
+pub(super) fn join(
+    left: Scope,
+    join: Join,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<Scope> {
+    use {JoinConstraint::On, JoinOperator::*};
+    let (empty_lists, condition) = match join.join_operator {
+        CrossJoin(_) | Join(JoinConstraint::None) | Inner(JoinConstraint::None) => {
+            (NullHandling::Drop, None)
+        }
+        Join(On(condition)) | Inner(On(condition)) => (NullHandling::Drop, Some(condition)),
+        Left(On(Expr::Value(on))) | LeftOuter(On(Expr::Value(on)))
+            if on.value == Value::Boolean(true) =>
+        {
+            (NullHandling::PreserveAndExpandEmpty, None)
+        }
+        _ => {
+            return not_impl_err!(
+                "UNNEST of a column takes a comma, CROSS JOIN, JOIN … ON, or LEFT JOIN … ON true"
+            );
+        }
+    };
+    let (written, is_numbered, alias) = parts(&join.relation).unwrap_or_default();
+    let schema = left.plan.schema();
+    let mut lists = written
+        .into_iter()
+        .map(|list| context.sql_to_expr(list.clone(), schema))
+        .collect::<Result<Vec<_>>>()?;
+    for list in &lists {
+        let data_type = list.get_type(schema)?;
+        if !matches!(
+            data_type,
+            ArrowType::List(_) | ArrowType::LargeList(_) | ArrowType::FixedSizeList(..)
+        ) {
+            return plan_err!("UNNEST in FROM takes lists, and {list} is of type {data_type}");
+        }
+    }
+
+    // As in PostgreSQL, an alias without columns names the one column too.
+    let table = alias.map_or(UNNEST.to_owned(), |alias| normalized(&alias.name));
+    let mut names: Vec<String> = (0..lists.len())
+        .map(|at| if lists.len() == 1 { table.clone() } else { format!("{UNNEST}{}", at + 1) })
+        .collect();
+    if is_numbered {
+        let longest = greatest(
+            lists.iter().map(|list| cast(array_length(list.clone()), ArrowType::Int64)).collect(),
+        );
+        lists.push(gen_series(lit(1i64), longest, lit(1i64)));
+        names.push("ordinality".to_owned());
+    }
+    let given = alias.map_or(&[][..], |alias| &alias.columns);
+    if given.len() > names.len() {
+        return plan_err!(
+            "{table} names {} columns, and UNNEST gives {}",
+            given.len(),
+            names.len()
+        );
+    }
+    names.iter_mut().zip(given).for_each(|(name, given)| *name = normalized(&given.name));
+
+    // DataFusion's step takes the table's name off each column that it unnests.
+    let unnested: Vec<Column> =
+        names.iter().map(|name| Column::new_unqualified(super::from::hidden_name(name))).collect();
+    let passed_on = || schema.columns().into_iter().map(datafusion::logical_expr::Expr::Column);
+    let lists = lists.into_iter().zip(&unnested).map(|(list, column)| list.alias(&column.name));
+    let elements = unnested.iter().zip(&names).map(|(column, name)| {
+        datafusion::logical_expr::Expr::Column(column.clone())
+            .alias_qualified(Some(TableReference::bare(table.clone())), name)
+    });
+    let mut plan = LogicalPlanBuilder::from(left.plan.clone())
+        .project(passed_on().chain(lists))?
+        .unnest_columns_with_options(
+            unnested.clone(),
+            UnnestOptions::new().with_null_handling(empty_lists),
+        )?
+        .project(passed_on().chain(elements))?;
+    if let Some(condition) = condition {
+        let condition = context.sql_to_expr(condition, plan.schema())?;
+        plan = plan.filter(condition)?;
+    }
+    Ok(left.extend(plan.build()?))
+}

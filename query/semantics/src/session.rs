@@ -1,0 +1,51 @@
+//! DataFusion with the corrections installed.
+
+use std::sync::Arc;
+
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use datafusion::prelude::SessionConfig;
+
+use crate::analyzer::{AfterCoercion, BeforeCoercion};
+use crate::bags::CountDuplicates;
+use crate::kernel::function;
+use crate::numbers::CheckedSum;
+use crate::operands::PlanOperands;
+use crate::patterns::LikeEscape;
+use crate::quantified::AnyElement;
+use crate::scope::PlanScopes;
+use crate::zone::DEFAULT_TIME_ZONE;
+
+/// A session's state with every correction. The `rules` see a plan before the corrections do.
+pub fn state(
+    config: SessionConfig,
+    rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>,
+) -> SessionStateBuilder {
+    let config = config
+        .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
+        .set_str("datafusion.execution.time_zone", DEFAULT_TIME_ZONE);
+    let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(PlanOperands)];
+    planners.extend(SessionStateDefaults::default_expr_planners());
+
+    let mut rules = rules;
+    rules.push(Arc::new(CountDuplicates));
+    rules.push(Arc::new(BeforeCoercion));
+    rules.extend(Analyzer::new().rules);
+    rules.push(Arc::new(AfterCoercion));
+
+    let mut builder = SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_expr_planners(planners)
+        .with_relation_planners(vec![Arc::new(PlanScopes)])
+        .with_analyzer_rules(rules);
+    builder
+        .scalar_functions()
+        .get_or_insert_default()
+        .extend([function(LikeEscape), function(AnyElement)]);
+    let aggregates = builder.aggregate_functions().get_or_insert_default();
+    aggregates.retain(|aggregate| aggregate.name() != "sum");
+    aggregates.push(CheckedSum::function());
+    builder
+}

@@ -1,0 +1,113 @@
+//! Correlated scalar subqueries that look a row up.
+//!
+//! DataFusion turns a correlated scalar subquery into a join, and can do so only if it ends in an aggregate.
+//! So a lookup collects its values in a list, and the outer query takes the one value out. A key with several
+//! rows is then an error only if an outer row asks for it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, UInt32Array};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, exec_err, internal_err};
+use datafusion::functions_aggregate::expr_fn::{array_agg, first_value};
+use datafusion::logical_expr::{
+    ColumnarValue, Distinct, Expr, ExprFunctionExt, FetchType, LogicalPlan, LogicalPlanBuilder,
+    ScalarFunctionArgs, SkipType, Subquery,
+};
+
+use crate::kernel::{Kernel, call, on_arrays};
+
+pub(crate) fn single_row(expr: Expr) -> Result<Expr> {
+    let Expr::ScalarSubquery(subquery) = &expr else { return Ok(expr) };
+    let plan = &*subquery.subquery;
+    if subquery.outer_ref_columns.is_empty()
+        || plan.schema().fields().len() != 1
+        || is_aggregated(plan)
+    {
+        return Ok(expr);
+    }
+    let aggregated = |input: &LogicalPlan, aggregate: Expr| -> Result<Expr> {
+        let rows =
+            LogicalPlanBuilder::from(input.clone()).aggregate(Vec::<Expr>::new(), [aggregate])?;
+        let value = Expr::Column(rows.schema().columns().remove(0));
+        Ok(Expr::ScalarSubquery(Subquery {
+            subquery: Arc::new(rows.project([value])?.build()?),
+            ..subquery.clone()
+        }))
+    };
+    let value = Expr::Column(plan.schema().columns().remove(0));
+    match plan {
+        LogicalPlan::Limit(limit)
+            if matches!(
+                (limit.get_skip_type()?, limit.get_fetch_type()?),
+                (SkipType::Literal(0), FetchType::Literal(Some(1)))
+            ) =>
+        {
+            // A projection above the sort drops the sort keys that are not selected.
+            let (value, rows) = match &*limit.input {
+                LogicalPlan::Projection(projection)
+                    if matches!(*projection.input, LogicalPlan::Sort(_)) =>
+                {
+                    (projection.expr[0].clone().unalias(), &*projection.input)
+                }
+                other => (value, other),
+            };
+            match rows {
+                LogicalPlan::Sort(sort) => {
+                    aggregated(&sort.input, first_value(value, sort.expr.clone()))
+                }
+                unsorted => aggregated(unsorted, first_value(value, Vec::new())),
+            }
+        }
+        LogicalPlan::Distinct(Distinct::All(rows)) => {
+            Ok(call(OnlyValue, [aggregated(rows, array_agg(value).distinct().build()?)?]))
+        }
+        LogicalPlan::Projection(_) if plan.max_rows().is_none_or(|rows| rows > 1) => {
+            Ok(call(OnlyValue, [aggregated(plan, array_agg(value))?]))
+        }
+        _ => Ok(expr),
+    }
+}
+
+fn is_aggregated(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => is_aggregated(&projection.input),
+        LogicalPlan::Filter(having) => matches!(*having.input, LogicalPlan::Aggregate(_)),
+        other => matches!(other, LogicalPlan::Aggregate(_)),
+    }
+}
+
+/// The element of a list that has at most one.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct OnlyValue;
+
+impl Kernel for OnlyValue {
+    fn name(&self) -> &str {
+        "only_value"
+    }
+
+    fn result(&self, arguments: &[FieldRef]) -> Result<Field> {
+        match arguments[0].data_type() {
+            DataType::List(item) => Ok(Field::new("", item.data_type().clone(), true)),
+            other => internal_err!("a subquery's values are in a list, not in {other}"),
+        }
+    }
+
+    fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        on_arrays(&call.args, |arguments| {
+            let lists = arguments[0].as_list::<i32>();
+            let position = |row: usize| match lists.value_length(row) {
+                _ if arguments[0].is_null(row) => Ok(None),
+                0 => Ok(None),
+                1 => Ok(Some(lists.value_offsets()[row] as u32)),
+                rows => exec_err!(
+                    "a subquery that stands for one value gave more than one row: it gave {rows}"
+                ),
+            };
+            let positions =
+                (0..arguments[0].len()).map(position).collect::<Result<UInt32Array>>()?;
+            Ok(take(lists.values(), &positions, None)?)
+        })
+    }
+}

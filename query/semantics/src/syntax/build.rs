@@ -1,0 +1,87 @@
+//! Builds and reads small pieces of syntax.
+
+use datafusion::sql::sqlparser::ast::*;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+/// An identifier's name: in lower case, unless it is quoted.
+pub fn normalized(ident: &Ident) -> String {
+    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
+}
+
+/// The identifier for exactly this name.
+pub fn ident(name: &str) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+/// A call of the function `name`.
+pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = arguments
+        .into_iter()
+        .map(|value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value)))
+        .collect();
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}
+
+/// Takes an expression out of its tree, and leaves NULL.
+pub(crate) fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+/// `SELECT * FROM relation`
+pub(crate) fn select_all(relation: TableFactor) -> Query {
+    let parsed = Parser::new(&GenericDialect)
+        .try_with_sql("SELECT *")
+        .and_then(|mut parser| parser.parse_query());
+    let mut query = *parsed.expect("this query parses");
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.from = vec![TableWithJoins { relation, joins: Vec::new() }];
+    }
+    query
+}
+
+/// A query that is `body` and nothing else.
+pub(crate) fn query_of(body: SetExpr) -> Query {
+    Query {
+        with: None,
+        body: Box::new(body),
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        locks: Vec::new(),
+        for_clause: None,
+        settings: None,
+        format_clause: None,
+        pipe_operators: Vec::new(),
+    }
+}
+
+/// A balanced tree, since a list may be long. There is at least one part.
+pub(crate) fn chain(mut parts: Vec<Expr>, op: &BinaryOperator) -> Expr {
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
+    let later = parts.split_off(parts.len() / 2);
+    binary(chain(parts, op), op, chain(later, op))
+}
+
+pub(crate) fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Expr {
+    nested(Expr::BinaryOp { left: Box::new(left), op: op.clone(), right: Box::new(right) })
+}
+
+pub(crate) fn nested(expr: Expr) -> Expr {
+    Expr::Nested(Box::new(expr))
+}

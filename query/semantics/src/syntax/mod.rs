@@ -1,0 +1,23 @@
+//! Corrections that need only a statement's syntax.
+
+mod allowed;
+pub(crate) mod build;
+mod spellings;
+mod tuples;
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{Visit, VisitMut};
+
+pub use self::allowed::Unsupported;
+pub use self::build::{call, ident, normalized};
+
+/// Refuses every clause of `tree` that would not be carried out, and rewrites the spellings that DataFusion
+/// lacks or misreads.
+pub fn normalize<T: Visit + VisitMut>(tree: &mut T) -> Result<(), Unsupported> {
+    if let ControlFlow::Break(refusal) = Visit::visit(&*tree, &mut allowed::Check) {
+        return Err(refusal);
+    }
+    let _ = VisitMut::visit(tree, &mut spellings::Rewrite);
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! Rewrites syntax that DataFusion lacks or misreads as syntax that it reads rightly.
+
+use std::ops::ControlFlow;
+
+use datafusion::arrow::compute::kernels::cast_utils::{
+    string_to_datetime, string_to_timestamp_nanos,
+};
+use datafusion::sql::sqlparser::ast::*;
+
+use super::build::{call, chain, nested, take};
+use super::tuples;
+use crate::numbers::literals::keep_exact;
+use crate::patterns::LikeEscape;
+use crate::quantified::AnyElement;
+
+/// Planning takes time by the square of a tree's depth, so a longer chain of `AND` or `OR` is balanced.
+const SHORT_CHAIN: usize = 64;
+/// The most binary digits that `FLOAT(n)` may ask of a 32-bit float.
+const FLOAT_BITS: u64 = 24;
+
+pub(super) struct Rewrite;
+
+impl VisitorMut for Rewrite {
+    type Break = ();
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<()> {
+        match statement {
+            Statement::Insert(insert) => insert.has_table_keyword = false,
+            Statement::CreateTable(table) => {
+                table.columns.iter_mut().for_each(|column| widen_floats(&mut column.data_type))
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        if let Some(Fetch { quantity, .. }) = query.fetch.take() {
+            let offset = match query.limit_clause.take() {
+                Some(LimitClause::LimitOffset { offset, .. }) => offset,
+                _ => None,
+            };
+            let limit = quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
+            query.limit_clause =
+                Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
+        }
+        select.flavor = SelectFlavor::Standard;
+        if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by
+            && let Some(modifier) = modifiers.pop()
+        {
+            let sets = keys.drain(..).map(|key| vec![key]).collect();
+            keys.push(if modifier == GroupByWithModifier::Rollup {
+                Expr::Rollup(sets)
+            } else {
+                Expr::Cube(sets)
+            });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } = expr {
+            let op = op.clone();
+            balance(expr, &op);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        match expr {
+            Expr::Function(function) => rewrite_call(function),
+            Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
+                if let Some(escape) = escape_char.take() {
+                    **pattern = call(LikeEscape::NAME, [take(pattern), *escape]);
+                }
+            }
+            Expr::TypedString(TypedString { data_type, value, .. }) => {
+                widen_floats(data_type);
+                fit_time_literal(data_type, &value.value);
+            }
+            Expr::Cast { expr, data_type, .. } => {
+                widen_floats(data_type);
+                if let Expr::Value(literal) = &**expr {
+                    fit_time_literal(data_type, &literal.value);
+                }
+            }
+            Expr::AnyOp { .. } | Expr::AllOp { .. } => *expr = quantified(take(expr)),
+            _ => keep_exact(expr),
+        }
+        if let Some(split) = tuples::split(expr) {
+            *expr = split;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn rewrite_call(function: &mut Function) {
+    if function.name.to_string().eq_ignore_ascii_case("array") {
+        function.name = ObjectName::from(vec![Ident::new("make_array")]);
+    }
+    // A number that orders an aggregate's rows is a constant. DataFusion takes it for a column's position.
+    if let FunctionArguments::List(list) = &mut function.args {
+        list.clauses.retain_mut(|clause| match clause {
+            FunctionArgumentClause::OrderBy(keys) => {
+                keys.retain(|key| !matches!(key.expr, Expr::Value(_)));
+                !keys.is_empty()
+            }
+            _ => true,
+        });
+    }
+}
+
+/// `ANY` and `ALL` over a list, with SQL's rules for NULL.
+fn quantified(expr: Expr) -> Expr {
+    use BinaryOperator::{Eq, NotEq};
+    match expr {
+        Expr::AnyOp { left, compare_op: Eq, right, .. } if matches!(&*right, Expr::Array(list) if !list.elem.is_empty()) => {
+            in_list(left, *right, false)
+        }
+        Expr::AllOp { left, compare_op: NotEq, right } if matches!(&*right, Expr::Array(list) if !list.elem.is_empty()) => {
+            in_list(left, *right, true)
+        }
+        Expr::AnyOp { ref left, ref right, .. } if !matches!(**right, Expr::Subquery(_)) => {
+            let (value, list) = ((**left).clone(), (**right).clone());
+            call(AnyElement::NAME, [expr, value, list])
+        }
+        other => other,
+    }
+}
+
+fn in_list(expr: Box<Expr>, list: Expr, negated: bool) -> Expr {
+    let list = if let Expr::Array(array) = list { array.elem } else { vec![list] };
+    nested(Expr::InList { expr, list, negated })
+}
+
+/// Gives microseconds to a timestamp literal that nanoseconds cannot hold.
+fn fit_time_literal(data_type: &mut DataType, literal: &Value) {
+    if let (DataType::Timestamp(precision @ None, _), Value::SingleQuotedString(text)) =
+        (data_type, literal)
+        && string_to_timestamp_nanos(text).is_err()
+        && string_to_datetime(&chrono::Utc, text).is_ok()
+    {
+        *precision = Some(6);
+    }
+}
+
+/// Makes `FLOAT(53)` a `DOUBLE`, as the standard does. DataFusion ignores the precision.
+fn widen_floats(data_type: &mut DataType) {
+    match data_type {
+        DataType::Float(ExactNumberInfo::Precision(bits)) if *bits > FLOAT_BITS => {
+            *data_type = DataType::DoublePrecision
+        }
+        DataType::Array(
+            ArrayElemTypeDef::AngleBracket(item) | ArrayElemTypeDef::SquareBracket(item, _),
+        ) => widen_floats(item),
+        DataType::Struct(fields, _) => {
+            fields.iter_mut().for_each(|field| widen_floats(&mut field.field_type))
+        }
+        DataType::Map(key, value, _) => {
+            [key, value].into_iter().for_each(|part| widen_floats(part))
+        }
+        _ => {}
+    }
+}
+
+/// Regroups a long chain of `op`, which is associative, and keeps its operands in order.
+fn balance(whole: &mut Expr, op: &BinaryOperator) {
+    let links = std::iter::successors(Some(&*whole), |link| match link {
+        Expr::BinaryOp { left, op: own, .. } if own == op => Some(left),
+        _ => None,
+    });
+    if links.count() <= SHORT_CHAIN {
+        return;
+    }
+    let (mut rest, mut operands) = (take(whole), Vec::new());
+    loop {
+        match rest {
+            Expr::BinaryOp { left, op: own, right } if own == *op => {
+                operands.push(*right);
+                rest = *left;
+            }
+            first => break operands.push(first),
+        }
+    }
+    operands.reverse();
+    *whole = chain(operands, op);
+}

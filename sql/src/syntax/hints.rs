@@ -1,0 +1,40 @@
+//! Hints, as in `/*+ NAME(…) */`. None is obeyed, so one that means something in Spark, Flink or Paimon is refused.
+//! Any other is a comment.
+
+use datafusion::sql::sqlparser::tokenizer::{Token, Whitespace};
+use fragmenta::{Error, Result};
+
+const KNOWN: [&str; 20] = [
+    "OPTIONS",
+    "LOOKUP",
+    "STATE_TTL",
+    "NEST_LOOP",
+    "BROADCAST",
+    "BROADCASTJOIN",
+    "MAPJOIN",
+    "MERGE",
+    "MERGEJOIN",
+    "SHUFFLE_MERGE",
+    "SHUFFLE_HASH",
+    "SHUFFLE_REPLICATE_NL",
+    "COALESCE",
+    "REPARTITION",
+    "REPARTITION_BY_RANGE",
+    "REBALANCE",
+    "SKEW",
+    "RANGE_JOIN",
+    "NO_BROADCAST_HASH",
+    "NO_BROADCAST_AND_REPLICATION",
+];
+
+/// The name of the first known hint in a comment.
+pub(super) fn known_hint(token: &Token) -> Option<&'static str> {
+    let Token::Whitespace(Whitespace::MultiLineComment(comment)) = token else { return None };
+    let mut words =
+        comment.strip_prefix('+')?.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.find_map(|word| KNOWN.into_iter().find(|known| known.eq_ignore_ascii_case(word)))
+}
+
+pub(super) fn check(token: &Token) -> Result<()> {
+    known_hint(token).map_or(Ok(()), |name| Err(Error::unsupported(format!("the hint {name}"))))
+}
