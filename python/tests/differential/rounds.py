@@ -63,15 +63,14 @@ class Round:
         self.set_zone("UTC")
         for table in tables.TABLES:
             self.ids = itertools.count()
-            self.check(tables.create(table), is_query=False)
-            self.insert(table, 14)
+            assert self.check(tables.create(table), is_query=False) and self.insert(table, 14), self.differences
             for index in tables.indexes(self.random, table):
                 self.ours["indexed"].sql(index)
         self.ids = itertools.count(14)
 
     def on_duck(self, text, is_query):
         try:
-            result = self.duck.execute(text).to_arrow_table()
+            result = self.duck.sql(text).to_arrow_table() if is_query else self.duck.execute(text)
         except (duckdb.OutOfRangeException, duckdb.ConversionException):
             return OVERFLOW
         except duckdb.Error as error:

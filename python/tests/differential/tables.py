@@ -1,6 +1,6 @@
 """The tables, their values and their indexes."""
 
-from .dialects import join, sql
+from .dialects import Sql, join, sql
 
 # Each kind of value: its type, and the literals of its values. Arithmetic on the "wide" kinds can overflow.
 KINDS = {
@@ -43,7 +43,7 @@ KINDS = {
             "'2026-01-01 00:00:00'",
         ],
     ),
-    "struct": ("STRUCT(a INT, b STRING)", ["{'a': 1, 'b': 'a'}", "{'b': 'ab', 'a': 2}", "{'a': NULL, 'b': 'a'}"]),
+    "struct": ("STRUCT<a INT, b STRING>", ["{'a': 1, 'b': 'a'}", "{'b': 'ab', 'a': 2}", "{'a': NULL, 'b': 'a'}"]),
     "list": ("INT[]", ["[]", "[1]", "[1, 2]", "[3, NULL]", "[2, 2, 10]"]),
 }
 
@@ -83,7 +83,7 @@ EXPRESSION_KEYS = ["(i + 1)", "lower(s)", "(g * 2)", "st.a", "CAST(tz AS DATE)"]
 
 def type_of(kind):
     name = KINDS[kind][0]
-    return sql("{}", name, duck=name.replace("(6)", "")) if "(6)" in name else sql(name)
+    return Sql(name, name.removesuffix("(6)").replace("<", "(").replace(">", ")"))
 
 
 def create(table):

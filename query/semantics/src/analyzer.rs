@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::zone::Zone;
-use crate::{convert, numbers, operands, order, patterns, quantified, subquery};
+use crate::{convert, numbers, operands, order, patterns, quantified, sorted_input, subquery};
 
 /// Settles the types that DataFusion would choose badly, and reshapes the subqueries that it would refuse.
 #[derive(Debug)]
@@ -27,7 +27,9 @@ impl AnalyzerRule for BeforeCoercion {
                 operands::unify_expression(&mut expr, schema, &zone)?;
                 subquery::single_row(expr)
             })?;
-            operands::unify_plan(node, &zone)?.recompute_schema().map(Transformed::yes)
+            operands::unify_plan(sorted_input::inherit_order(node)?, &zone)?
+                .recompute_schema()
+                .map(Transformed::yes)
         })
         .data()
     }

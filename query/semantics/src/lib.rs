@@ -14,6 +14,7 @@
 mod analyzer;
 mod bags;
 mod convert;
+mod date_trunc;
 mod kernel;
 mod numbers;
 mod operands;
@@ -22,6 +23,7 @@ mod patterns;
 mod quantified;
 mod scope;
 mod session;
+mod sorted_input;
 mod subquery;
 pub mod syntax;
 mod zone;

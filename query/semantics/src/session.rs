@@ -9,6 +9,7 @@ use datafusion::prelude::SessionConfig;
 
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
 use crate::bags::CountDuplicates;
+use crate::date_trunc::DateTrunc;
 use crate::kernel::function;
 use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
@@ -24,6 +25,7 @@ pub fn state(
 ) -> SessionStateBuilder {
     let config = config
         .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
+        .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
         .set_str("datafusion.execution.time_zone", DEFAULT_TIME_ZONE);
     let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(PlanOperands)];
     planners.extend(SessionStateDefaults::default_expr_planners());
@@ -40,10 +42,9 @@ pub fn state(
         .with_expr_planners(planners)
         .with_relation_planners(vec![Arc::new(PlanScopes)])
         .with_analyzer_rules(rules);
-    builder
-        .scalar_functions()
-        .get_or_insert_default()
-        .extend([function(LikeEscape), function(AnyElement)]);
+    let functions = builder.scalar_functions().get_or_insert_default();
+    functions.retain(|function| function.name() != "date_trunc");
+    functions.extend([DateTrunc::function(), function(LikeEscape), function(AnyElement)]);
     let aggregates = builder.aggregate_functions().get_or_insert_default();
     aggregates.retain(|aggregate| aggregate.name() != "sum");
     aggregates.push(CheckedSum::function());

@@ -16,10 +16,11 @@ use crate::bridge::from_parser;
 const TIME_ZONE: [&str; 3] = ["timezone", "time.zone", "datafusion.execution.time_zone"];
 
 /// DataFusion's settings that would be obeyed by only a part of each statement, or not at all.
-const FIXED_SETTINGS: [&str; 5] = [
+const FIXED_SETTINGS: [&str; 6] = [
     "datafusion.sql_parser.dialect",
     "datafusion.sql_parser.recursion_limit",
     "datafusion.sql_parser.enable_ident_normalization",
+    "datafusion.sql_parser.enable_subquery_sort_elimination",
     "datafusion.catalog.default_catalog",
     "datafusion.optimizer.skip_failed_rules",
 ];

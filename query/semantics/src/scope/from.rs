@@ -3,8 +3,6 @@
 //! Of the two key columns of `USING`, one keeps its name and is the merged column. The other gets a hidden
 //! name, so that the bare name is not ambiguous. A full join hides both, and adds a third that is whichever has a value.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use datafusion::common::{Column, Result, TableReference, plan_err};
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::planner::RelationPlannerContext;
@@ -35,12 +33,6 @@ impl From<LogicalPlan> for Scope {
     }
 }
 
-/// A name that no other column has.
-pub(super) fn hidden_name(name: &str) -> String {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    format!("{name}${}$", NEXT.fetch_add(1, Ordering::Relaxed))
-}
-
 impl Scope {
     /// `rows_of` names the tables whose whole rows the query reads.
     pub(super) fn plan(
@@ -49,7 +41,7 @@ impl Scope {
         rows_of: &[String],
         context: &mut dyn RelationPlannerContext,
     ) -> Result<Self> {
-        let mut planner = Planner { merged, rows_of, context };
+        let mut planner = Planner { merged, rows_of, context, hidden_names: 0 };
         let mut scope: Option<Self> = None;
         for item in from {
             scope = Some(match scope {
@@ -114,9 +106,9 @@ impl Scope {
         }
     }
 
-    fn hide(&mut self, position: usize) -> Result<()> {
+    fn hide(&mut self, position: usize, hidden_name: String) -> Result<()> {
         let old = self.star[position].column.clone();
-        let new = Column::new(old.relation.clone(), hidden_name(&old.name));
+        let new = Column::new(old.relation.clone(), hidden_name);
         let renamed = |column: Column| match column == old {
             true => PlanExpr::Column(column).alias_qualified(new.relation.clone(), &new.name),
             false => PlanExpr::Column(column),
@@ -144,9 +136,16 @@ struct Planner<'a> {
     merged: MergedColumns,
     rows_of: &'a [String],
     context: &'a mut dyn RelationPlannerContext,
+    hidden_names: usize,
 }
 
 impl Planner<'_> {
+    /// A name that no other column of the scope has.
+    fn hidden_name(&mut self, name: &str) -> String {
+        self.hidden_names += 1;
+        format!("{name}${}$", self.hidden_names)
+    }
+
     fn tables(&mut self, TableWithJoins { relation, joins }: TableWithJoins) -> Result<Scope> {
         let first = self.table(relation)?;
         joins.into_iter().try_fold(first, |left, join| self.join(left, join))
@@ -262,10 +261,10 @@ impl Planner<'_> {
             }
             let (on_left, on_right) = (left.find(name, "left")?, right.find(name, "right")?);
             if is_full || keeps_right {
-                left.hide(on_left)?;
+                left.hide(on_left, self.hidden_name(name))?;
             }
             if !keeps_right {
-                right.hide(on_right)?;
+                right.hide(on_right, self.hidden_name(name))?;
             }
             pairs.push([left.star[on_left].clone(), right.star[on_right].clone()]);
         }
@@ -303,7 +302,7 @@ impl Planner<'_> {
                 ..if keeps_right { right.clone() } else { left.clone() }
             };
             if is_full {
-                let relation = hidden_name("");
+                let relation = self.hidden_name("");
                 scope.hidden.push((format!("{relation}."), String::new()));
                 merged.column = Column::new(Some(TableReference::bare(relation)), &left.name);
                 scope.add(

@@ -119,7 +119,7 @@ pub(super) fn join(
 
     // DataFusion's step takes the table's name off each column that it unnests.
     let unnested: Vec<Column> =
-        names.iter().map(|name| Column::new_unqualified(super::from::hidden_name(name))).collect();
+        names.iter().map(|name| Column::new_unqualified(format!("$unnested {name}"))).collect();
     let passed_on = || schema.columns().into_iter().map(datafusion::logical_expr::Expr::Column);
     let lists = lists.into_iter().zip(&unnested).map(|(list, column)| list.alias(&column.name));
     let elements = unnested.iter().zip(&names).map(|(column, name)| {

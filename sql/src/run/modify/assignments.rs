@@ -91,7 +91,10 @@ fn new_value(
         ([], _) => return Ok(old),
         ([only], Some(_)) => return Ok(only.value.clone()),
         (_, Some(whole)) => {
-            return Err(Error::invalid(format!("column '{}' is given twice", whole.path.join("."))));
+            return Err(Error::invalid(format!(
+                "column '{}' is given twice",
+                whole.path.join(".")
+            )));
         }
         (_, None) => {}
     }
