@@ -1,14 +1,19 @@
 """Rows on their way into a table."""
 
+import contextlib
+import functools
 import itertools
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
-from .errors import InvalidInputError
+from . import _arguments, _frames
+from ._frames import Target
+from .errors import FragmentaError, InvalidInputError
+from .results import ArrowSource
 
 
 @dataclass(frozen=True)
@@ -18,40 +23,119 @@ class WriteOptions:
     partition_by: list[str] | None = None
     properties: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, rows_per_fragment: object, refresh: object = False, **others: Any) -> "WriteOptions":
+        """The options, from a user's arguments."""
+        rows = _arguments.optional_whole("rows_per_fragment", rows_per_fragment, 1, 2**32 - 1)
+        return cls(rows, _arguments.flag("refresh", refresh), **others)
 
-def reader(data: Any) -> pa.RecordBatchReader:
-    """A stream of the rows in any Arrow source, data frame, dict of columns, or iterable of batches or dicts."""
+
+@dataclass(frozen=True)
+class Rows:
+    """Validated batches. Each has its own columns and types, and `schema` is that of a table made from them."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+
+
+def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = False) -> Rows:
+    """The rows in any Arrow source, data frame, dict of columns, or iterable of dicts or of such sources.
+
+    With `keeps_omissions`, each dict's batch has only the columns that the dict names.
+    """
+    with _as_invalid_input(data):
+        found = _rows(data, functools.cache(target), keeps_omissions)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _as_invalid_input(data):
+            for batch in found.batches:
+                for name, values in zip(batch.schema.names, batch.columns, strict=True):
+                    validate(name, values)
+                yield batch
+
+    return Rows(found.schema, batches())
+
+
+def validate(name: str, values: pa.Array) -> None:
+    """Refuses an array that breaks Arrow's rules, which neither pyarrow nor Arrow's C interface does by itself."""
     try:
-        return _reader(data)
-    except (pa.ArrowException, TypeError) as error:
+        if values.offset and values.type.num_fields:
+            # A slice is checked with all the items of its whole array, unless it is copied out.
+            values.validate()
+            values = pa.concat_arrays([values])
+        values.validate(full=True)
+    except pa.ArrowException as error:
+        raise InvalidInputError(f"column '{name}' is not valid Arrow data: {error}") from error
+
+
+@contextlib.contextmanager
+def _as_invalid_input(data: object) -> Iterator[None]:
+    try:
+        yield
+    except FragmentaError:
+        raise
+    except Exception as error:
         raise InvalidInputError(f"a {type(data).__name__} cannot be read as rows: {error}") from error
 
 
-def _reader(data: Any) -> pa.RecordBatchReader:
-    pandas = sys.modules.get("pandas")
+def _rows(data: Any, target: Target, keeps_omissions: bool) -> Rows:
+    if (reader := _reader(data, target)) is not None:
+        return Rows(reader.schema, iter(reader))
+    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise TypeError("it is no Arrow source")
+    items = iter(data)
+    try:
+        first = next(items)
+    except StopIteration:
+        raise TypeError("it is empty, and so has no columns") from None
+    if isinstance(first, Mapping):
+        return _dicts([first, *items], target, keeps_omissions)
+    head = _rows(first, target, keeps_omissions)
+
+    def known() -> pa.Schema:
+        return head.schema if target() is None else target()
+
+    later = (_rows(item, known, keeps_omissions).batches for item in items)
+    return Rows(head.schema, itertools.chain(head.batches, itertools.chain.from_iterable(later)))
+
+
+def _reader(data: Any, target: Target) -> pa.RecordBatchReader | None:
+    """A reader of a source whose batches all have one schema, and None for any other."""
     if isinstance(data, pa.RecordBatchReader):
         return data
     if isinstance(data, pa.Schema):
         return pa.RecordBatchReader.from_batches(data, [])
-    if pandas is not None and isinstance(data, pandas.DataFrame):
-        # As in the frame's other writers, an index counts only if it has a name.
-        keeps_index = any(name is not None for name in data.index.names)
-        return pa.Table.from_pandas(data, preserve_index=keeps_index).replace_schema_metadata().to_reader()
+    if isinstance(data, ArrowSource):
+        return data.to_reader()
+    if _frames.is_a(data, "pandas", "DataFrame"):
+        return _frames.from_pandas(data, target).to_reader()
+    if _frames.is_a(data, "polars", "DataFrame") and sys.modules["polars"].Object in data.dtypes:
+        return _frames.table(data.to_dict().items(), target).to_reader()
     if hasattr(data, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(data)
-    if hasattr(data, "__arrow_c_array__") or isinstance(data, Mapping):
+    if hasattr(data, "__arrow_c_array__"):
         return pa.table(data).to_reader()
-    if hasattr(data, "scanner"):
-        return data.scanner().to_reader()
-    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
-        raise TypeError("it is no Arrow source")
-    items = iter(data)
-    first = next(items, None)
-    if first is None:
-        raise TypeError("it is empty, and so has no columns")
-    if isinstance(first, Mapping):
-        return pa.Table.from_struct_array(pa.array([first, *items])).to_reader()
-    head = _reader(first)
-    return pa.RecordBatchReader.from_batches(
-        head.schema, itertools.chain(head, itertools.chain.from_iterable(map(_reader, items)))
-    )
+    if isinstance(data, Mapping):
+        return _frames.table(data.items(), target).to_reader()
+    return data.scanner().to_reader() if hasattr(data, "scanner") else None
+
+
+def _dicts(dicts: list[Any], target: Target, keeps_omissions: bool) -> Rows:
+    for cls in set(map(type, dicts)):
+        if not issubclass(cls, Mapping):
+            raise TypeError(f"it mixes dicts with a {cls.__name__}")
+    names = dict.fromkeys(itertools.chain.from_iterable(dicts))
+    if not names:
+        raise TypeError("its dicts name no column")
+    table = _frames.table(((name, [row.get(name) for row in dicts]) for name in names), target)
+    if not keeps_omissions:
+        return Rows(table.schema, iter(table.to_batches()))
+
+    def runs() -> Iterator[pa.RecordBatch]:
+        start = 0
+        for named, run in itertools.groupby(dicts, frozenset):
+            count = sum(1 for _ in run)
+            yield from table.select([name for name in names if name in named]).slice(start, count).to_batches()
+            start += count
+
+    return Rows(table.schema, runs())

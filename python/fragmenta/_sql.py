@@ -2,23 +2,41 @@
 
 import datetime
 import decimal
-from collections.abc import Iterable, Mapping
+import numbers
+import os
+import uuid
+from collections.abc import Mapping
 
+from . import _arguments, _native
 from .errors import InvalidInputError
 
 Name = tuple[str, str]
 
+# Each of these means the database that is connected.
+_CATALOGS = ("fragmenta", "lance", "paimon", "spark_catalog", "materialize")
 
-def split(name: str | Name) -> Name:
-    """The namespace and the table in `table`, `namespace.table` or `catalog.namespace.table`."""
-    if not isinstance(name, str):
-        return name
-    *_, namespace, table = ["db", *name.split(".")]
+
+def split(name: object) -> Name:
+    """The namespace and the table in a pair, or in `table`, `namespace.table` or `catalog.namespace.table`."""
+    if isinstance(name, tuple) and len(name) == 2:
+        return _arguments.text("a namespace", name[0]), _arguments.text("a table's name", name[1])
+    parts = _arguments.text("a table's name", name).split(".")
+    if len(parts) > 2 and (catalog := ".".join(parts[:-2])).lower() not in _CATALOGS:
+        raise InvalidInputError(f"catalog '{catalog}' is not this database, which is called 'fragmenta'")
+    *_, namespace, table = ["db", *parts]
     return namespace, table
 
 
-def identifier(*parts: str) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+def identifier(*parts: object) -> str:
+    return ".".join('"' + _arguments.text("a name", part).replace('"', '""') + '"' for part in parts)
+
+
+def piece(name: str, text: object) -> str:
+    """SQL that a user gave for one place in a statement, checked so that it cannot reach outside that place."""
+    checked = _arguments.text(name, text)
+    _native.check_piece(name, checked)
+    # The line break ends a comment.
+    return checked + "\n"
 
 
 def literal(value: object) -> str:
@@ -32,27 +50,38 @@ def literal(value: object) -> str:
         case float():
             return f"CAST('{float(value)}' AS DOUBLE)"
         case decimal.Decimal() if value.is_finite():
-            return f"{value:f}"
+            whole, _, fraction = f"{value:f}".lstrip("-").partition(".")
+            digits = max(1, len(whole.lstrip("0") + fraction))
+            return f"CAST('{value:f}' AS DECIMAL({digits}, {len(fraction)}))"
+        case datetime.datetime() if value.tzinfo is None:
+            return f"TIMESTAMP '{value.isoformat()}'"
         case datetime.date() if not isinstance(value, datetime.datetime):
             return f"DATE '{value.isoformat()}'"
-    raise InvalidInputError(f"{value!r} cannot be written in SQL")
+        case list():
+            return f"[{', '.join(map(literal, value))}]"
+    raise InvalidInputError(f"{value!r} has no SQL literal; give a SQL expression as a str")
 
 
-def vector(numbers: Iterable[float]) -> str:
-    return "[" + ", ".join(repr(float(number)) for number in numbers) + "]"
+def options(name: str, given: object) -> dict[str, str]:
+    """Options or properties, with each value as text."""
+    return {key: _option(key, value) for key, value in _arguments.mapping(name, given).items()}
 
 
-def pairs(options: Mapping[str, object]) -> str:
-    return ", ".join(f"{literal(name)} = {literal(str(value))}" for name, value in options.items())
+def _option(name: str, value: object) -> str:
+    if isinstance(value, str | os.PathLike):
+        return _arguments.text(f"'{name}'", os.fspath(value))
+    if _arguments.is_bool(value) or isinstance(value, numbers.Number | datetime.date | uuid.UUID):
+        return str(value)
+    raise InvalidInputError(f"'{name}' must be a str, a number or a bool, not a {type(value).__name__}")
 
 
-def with_options(options: Mapping[str, object]) -> str:
-    return f" WITH ({pairs(options)})" if options else ""
+def pairs(given: Mapping[str, object]) -> str:
+    return ", ".join(f"{literal(name)} = {literal(value)}" for name, value in options("properties", given).items())
+
+
+def with_options(given: Mapping[str, object]) -> str:
+    return f" WITH ({pairs(given)})" if given else ""
 
 
 def where(condition: str | None) -> str:
-    return "" if condition is None else f" WHERE ({condition}\n)"
-
-
-def listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    return "" if condition is None else f" WHERE ({piece('filter', condition)})"

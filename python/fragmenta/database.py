@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _native, _sql
-from ._sources import WriteOptions, reader
+from . import _arguments, _native, _sql
+from ._sources import WriteOptions, rows
 from .executor import Executor, attach
 from .function import Function
 from .results import Chore, Result, warn
@@ -27,13 +27,22 @@ def connect(
     With an `executor`, index builds, compactions and column refreshes run there. `storage_options` have the names of
     the store's environment variables, such as `aws_endpoint`, and go before those.
     """
-    address = os.fspath(location)
-    address = address if "://" in address else os.path.abspath(address)
-    options = {name: str(value) for name, value in (storage_options or {}).items()}
+    address = resolve(location)
+    options = _sql.options("storage_options", {} if storage_options is None else storage_options)
+    cache_bytes = _arguments.optional_whole("cache_bytes", cache_bytes)
+    memory_limit = _arguments.optional_whole("memory_limit", memory_limit)
     database = Database(_native.Connection(address, options, cache_bytes, memory_limit))
     if executor is not None:
-        attach(database._connection, executor, address, options, database._functions)
+        attach(database._connection, executor, address, options, memory_limit, database._functions)
     return database
+
+
+def resolve(location: str | os.PathLike[str]) -> str:
+    """The location as it means the same to every process."""
+    given = _arguments.text("location", os.fspath(location) if isinstance(location, os.PathLike) else location)
+    if given in ("", ":memory:"):
+        _arguments.refuse("location", "a folder or an address", given)
+    return _native.resolve(os.path.expanduser(given))
 
 
 class Database:
@@ -45,7 +54,7 @@ class Database:
 
     def sql(self, text: str) -> Result:
         """Runs statements up to the first error, and gives the rows of the last."""
-        schema, batches, warnings = self._connection.sql(text)
+        schema, batches, warnings = self._connection.sql(_arguments.text("text", text))
         warn(warnings)
         schema = pa.schema([]) if schema is None else schema
         # A plan may say that a column takes NULL where one of its batches says that it does not.
@@ -76,10 +85,13 @@ class Database:
         replace: bool = False,
     ) -> Table:
         """Creates a table from a `pyarrow.Schema`, or from its first rows."""
-        columns = None if partition_by is None else _sql.listed(partition_by)
-        texts = {key: str(value) for key, value in (properties or {}).items()}
-        options = WriteOptions(rows_per_fragment, partition_by=columns, properties=texts)
-        self._connection.writes(_sql.split(name)).create(reader(data), options, replace)
+        options = WriteOptions.of(
+            rows_per_fragment,
+            partition_by=_arguments.optional_names("partition_by", partition_by),
+            properties=_sql.options("properties", {} if properties is None else properties),
+        )
+        writes, replace = self._connection.writes(_sql.split(name)), _arguments.flag("replace", replace)
+        writes.create(rows(data), options, replace)
         return Table(self, _sql.split(name))
 
     def drop_table(self, name: str | tuple[str, str]) -> None:
@@ -88,12 +100,14 @@ class Database:
 
     def register_function(self, function: Function) -> None:
         """Lets this connection refresh the columns that `function` computes, and name it in `ADD COLUMN … AS`."""
+        if not isinstance(function, Function):
+            _arguments.refuse("function", "a fragmenta.Function", function)
         self._connection.add_function(function)
         self._functions[function.name, function.version] = function
 
     def maintain(self, *, dry_run: bool = False) -> list[Chore]:
         """Does the upkeep that is due in all tables, and says what that was."""
-        return [Chore(*own) for own in self._connection.upkeep(None).maintain(dry_run)]
+        return [Chore(*own) for own in self._connection.upkeep(None).maintain(_arguments.flag("dry_run", dry_run))]
 
     def verify(self) -> list[str]:
         """Reads every file of every table, and describes all the damage that it finds."""

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from . import _native
-from .errors import FragmentaError, TaskError
+from . import _arguments, _native
+from .errors import FragmentaError, InvalidInputError, TaskError
 from .function import Function
 
 # The storage options of this process's connections, credentials and all, for workers that share its memory.
@@ -32,13 +32,15 @@ class Task:
 
     address: str
     storage_options: dict[str, str]
+    memory_limit: int | None
     work: bytes
     function: bytes | None
 
 
 def run(task: Task) -> bytes:
     """A worker's part. It commits nothing, so it is harmless to repeat."""
-    connection = _native.Connection(task.address, _known_options.get(task.address, task.storage_options), None, None)
+    options = _known_options.get(task.address, task.storage_options)
+    connection = _native.Connection(task.address, options, None, task.memory_limit)
     if task.function is not None:
         connection.add_function(pickle.loads(task.function))
     return connection.run_task(task.work)
@@ -49,9 +51,12 @@ def attach(
     executor: Executor,
     address: str,
     storage_options: dict[str, str],
+    memory_limit: int | None,
     functions: Mapping[tuple[str, int], Function],
 ) -> None:
     """Has `connection` give its tasks to `executor`."""
+    if not callable(getattr(executor, "map", None)):
+        raise InvalidInputError(f"executor must have a method map, and a {type(executor).__name__} has none")
     _known_options[address] = storage_options
     public = {name: value for name, value in storage_options.items() if not _native.is_secret(name)}
 
@@ -59,11 +64,12 @@ def attach(
         try:
             needed = {key for _, key in sent if key is not None and key in functions}
             pickled: dict[object, bytes] = {key: cloudpickle.dumps(functions[key]) for key in needed}
-            yield from executor.map(run, [Task(address, public, work, pickled.get(key)) for work, key in sent])
+            tasks = [Task(address, public, memory_limit, work, pickled.get(key)) for work, key in sent]
+            yield from executor.map(run, tasks)
         except FragmentaError:
             raise
         except Exception as error:
             raise TaskError(f"a task failed: {error}") from error
 
     workers = getattr(executor, "workers", None) or getattr(executor, "_max_workers", None) or os.cpu_count()
-    connection.set_executor(results, workers or 1)
+    connection.set_executor(results, _arguments.whole("the executor's workers", workers or 1, 1))

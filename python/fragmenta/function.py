@@ -6,6 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from . import _arguments, _frames, _native
+from ._sources import validate
+
 
 @dataclass(frozen=True)
 class Function:
@@ -22,15 +25,19 @@ class Function:
     version: int = 1
     batch_size: int = 1024
 
+    def __post_init__(self) -> None:
+        if not callable(self.body):
+            _arguments.refuse("body", "callable", self.body)
+        if not isinstance(self.type, pa.DataType):
+            _arguments.refuse("type", "a pyarrow type", self.type)
+        object.__setattr__(self, "name", _arguments.text("name", self.name))
+        object.__setattr__(self, "version", _arguments.whole("version", self.version, 0, 2**32 - 1))
+        object.__setattr__(self, "batch_size", _arguments.whole("batch_size", self.batch_size, 1))
+
     def __call__(self, rows: pa.RecordBatch) -> pa.Array:
-        """The values of some rows."""
-        values = self.body(rows)
-        if isinstance(values, pa.ChunkedArray):
-            return values.combine_chunks()
-        if isinstance(values, pa.Array):
-            return values
-        is_matrix = getattr(values, "ndim", 1) > 1
-        # Asked for integers, pyarrow would cut 2.5 to 2. Its cast refuses to.
-        if pa.types.is_integer(self.type) and not is_matrix:
-            return pa.array(values).cast(self.type)
-        return pa.array(list(values) if is_matrix else values, self.type)
+        """The values of some rows, converted to `type` as a write converts them."""
+        field = pa.field(self.name, self.type)
+        values = _frames.column(self.name, self.body(rows), lambda: pa.schema([field]))
+        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        validate(self.name, values)
+        return _native.convert(values, field)

@@ -1,5 +1,6 @@
 """What calls give back."""
 
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -8,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from .errors import FragmentaWarning
+from . import _frames
+from .errors import FragmentaWarning, InvalidInputError
 
 
 class ArrowSource(ABC):
@@ -27,11 +29,17 @@ class ArrowSource(ABC):
 
     def to_pylist(self) -> list[dict[str, Any]]:
         """The rows, each as a dict."""
-        return list(self.to_arrow().to_pylist())
+        rows = self.to_arrow()
+        names = rows.column_names
+        if len(set(names)) < len(names):
+            raise InvalidInputError(
+                f"a dict cannot hold both columns called '{max(names, key=names.count)}'; rename one"
+            )
+        return list(rows.to_pylist())
 
     def to_pandas(self) -> Any:
-        """The rows, as a pandas data frame."""
-        return self.to_arrow().to_pandas()
+        """The rows, as a pandas data frame. A column of integers that has a NULL gets a dtype such as `Int64`."""
+        return _frames.to_pandas(self.to_arrow())
 
     def to_polars(self) -> Any:
         """The rows, as a Polars data frame."""
@@ -95,7 +103,10 @@ class Chore:
     reason: str
 
 
-def warn(messages: Iterable[str], depth: int = 1) -> None:
-    """Tells the user's code, which is so many calls above the caller, what a read left out."""
+def warn(messages: Iterable[str]) -> None:
+    """Issues the engine's warnings, as coming from the nearest caller outside this package."""
     for message in messages:
-        warnings.warn(message, FragmentaWarning, stacklevel=depth + 2)
+        frame, level = sys._getframe(), 1
+        while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+            frame, level = frame.f_back, level + 1
+        warnings.warn(message, FragmentaWarning, stacklevel=level)

@@ -1,14 +1,13 @@
 """Reading one version of a table."""
 
 import json
-import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from . import _native, _sql
+from . import _arguments, _native, _sql
 from .errors import InvalidInputError
 from .results import ArrowSource, Result, Status, warn
 
@@ -19,7 +18,38 @@ Sought = tuple[str, str] | tuple[str, list[float], str]
 
 def query_text(query: TextQuery) -> str:
     """Words as they are, or else JSON."""
-    return query if isinstance(query, str) else json.dumps(query)
+    if isinstance(query, str):
+        return _arguments.text("query", query)
+    if not isinstance(query, Mapping) or [isinstance(body, Mapping) for body in query.values()] != [True]:
+        _arguments.refuse("query", "a str, or a dict such as {'match': {'query': 'words'}}", query)
+    try:
+        return json.dumps(query, allow_nan=False, default=_as_json)
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"query cannot be written as JSON: {error}") from error
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"it has a {type(value).__name__}")
+
+
+def _order(order_by: Order) -> list[tuple[str, bool]]:
+    """Each column, and whether it descends."""
+    if isinstance(order_by, set | frozenset):
+        _arguments.refuse("order_by", "a list", order_by)
+    order = []
+    for term in [order_by] if isinstance(order_by, str) else _arguments.items("order_by", order_by):
+        match (term, "ascending") if isinstance(term, str) else term:
+            case (str(name), "ascending" | "descending" as way):
+                order.append((_arguments.text("order_by", name), way == "descending"))
+            case _:
+                _arguments.refuse(
+                    "each of order_by", "a name, or a pair of a name and 'ascending' or 'descending'", term
+                )
+    return order
 
 
 @dataclass(frozen=True)
@@ -107,20 +137,13 @@ class Snapshot:
         batch_size: int | None = None,
     ) -> Scan:
         """Some columns of the rows that pass `filter`, which is SQL. They may include `_rowid`."""
-        terms = [order_by] if isinstance(order_by, str) else order_by
-        order = [(term, "ascending") if isinstance(term, str) else term for term in terms]
-        if any(way not in ("ascending", "descending") for _, way in order):
-            raise InvalidInputError(f"an order is 'ascending' or 'descending', and {order} has another")
-        if min(limit or 0, batch_size or 0) < 0:
-            raise InvalidInputError("limit and batch_size cannot be negative")
-        names = None if columns is None else _sql.listed(columns)
         return Scan(
             self._read(),
-            names,
-            filter,
-            [(name, way == "descending") for name, way in order],
-            limit,
-            batch_size,
+            _arguments.optional_names("columns", columns),
+            _arguments.optional_text("filter", filter),
+            _order(() if order_by is None else order_by),
+            _arguments.optional_whole("limit", limit),
+            _arguments.optional_whole("batch_size", batch_size, 1),
         )
 
     def count(self, filter: str | None = None) -> int:
@@ -129,11 +152,12 @@ class Snapshot:
 
     def take(self, row_ids: Iterable[int], columns: str | Iterable[str] | None = None) -> Result:
         """The rows with these values of `_rowid`, in the order given."""
-        pinned, rows = self._read(), [operator.index(row) for row in row_ids]
-        if min(rows, default=0) < 0:
-            raise InvalidInputError(f"{min(rows)} is no row id")
-        names = pinned.schema().names if columns is None else _sql.listed(columns)
-        return Result(pa.Table.from_batches([pinned.take(rows, names)]))
+        rows = [_arguments.whole("each of row_ids", row, 0, 2**64 - 1) for row in _arguments.items("row_ids", row_ids)]
+        pinned = self._read()
+        names = pinned.schema().names if columns is None else _arguments.names("columns", columns)
+        found, warnings = pinned.take(rows, names)
+        warn(warnings)
+        return Result(pa.Table.from_batches([found]))
 
     def search_text(
         self,
@@ -145,7 +169,7 @@ class Snapshot:
         filter: str | None = None,
     ) -> Result:
         """The best `k` rows for some words or a JSON query: `columns`, or else all and `_score`."""
-        return self._search((column, query_text(query)), k, columns, filter)
+        return self._search((_arguments.text("column", column), query_text(query)), k, columns, filter)
 
     def search_vector(
         self,
@@ -158,14 +182,17 @@ class Snapshot:
         **options: object,
     ) -> Result:
         """The nearest `k` rows: `columns`, or else all, `_score` and `_distance`."""
-        settings = ";".join(f"{name}={value}" for name, value in options.items())
-        return self._search((column, list(map(float, vector)), settings), k, columns, filter)
+        settings = [f"{name}={value}" for name, value in _sql.options("options", options).items()]
+        for setting in settings:
+            if ";" in setting or "," in setting:
+                _arguments.refuse("an option", "one name and one value", setting)
+        sought = _arguments.text("column", column), _arguments.vector("vector", vector), ";".join(settings)
+        return self._search(sought, k, columns, filter)
 
     def _search(self, sought: Sought, k: int, columns: str | Iterable[str] | None, filter: str | None) -> Result:
-        if k < 0:
-            raise InvalidInputError(f"k must be a whole number from 0, not {k}")
-        rows, warnings = self._read().search(sought, k, None if columns is None else _sql.listed(columns), filter)
-        warn(warnings, depth=2)
+        names, filter = _arguments.optional_names("columns", columns), _arguments.optional_text("filter", filter)
+        rows, warnings = self._read().search(sought, _arguments.whole("k", k), names, filter)
+        warn(warnings)
         return Result(pa.Table.from_batches([rows]))
 
     def fragments(self) -> list[Fragment]:
@@ -183,7 +210,7 @@ class Snapshot:
 
     def stale_rows(self, column: str) -> list[int]:
         """The ids of the rows that a refresh of a computed column would compute."""
-        return self._read().stale_rows(column)
+        return self._read().stale_rows(_arguments.text("column", column))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scan().__arrow_c_stream__(requested_schema)

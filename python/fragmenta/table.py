@@ -4,9 +4,11 @@ import datetime
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _native, _sql
-from ._sources import WriteOptions, reader
-from ._sql import identifier, literal, with_options
+import pyarrow as pa
+
+from . import _arguments, _native, _sql, _times, _values
+from ._sources import Rows, WriteOptions, rows
+from ._sql import identifier, literal, piece, with_options
 from .errors import InvalidInputError
 from .function import Function
 from .results import Chore, Result, Written
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from .database import Database
 
 Row = dict[str, Any]
-
-_EPOCH = datetime.datetime.fromtimestamp(0, datetime.timezone.utc)
 
 
 class Table(Snapshot):
@@ -43,6 +43,9 @@ class Table(Snapshot):
     def _writes(self) -> _native.Writes:
         return self._connection.writes(self._name)
 
+    def _rows(self, data: Any, keeps_omissions: bool = False) -> Rows:
+        return rows(data, lambda: self.schema, keeps_omissions=keeps_omissions)
+
     def _run(self, before: str, after: str = "") -> list[Row]:
         return self._database.sql(f"{before} {identifier(*self._name)} {after}").to_pylist()
 
@@ -53,34 +56,50 @@ class Table(Snapshot):
 
     def append(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
         """Adds rows from any Arrow source, by column name. With `refresh`, they are computed and indexed too."""
-        return Written(*self._writes().append(reader(data), WriteOptions(rows_per_fragment, refresh)))
+        options = WriteOptions.of(rows_per_fragment, refresh)
+        return Written(*self._writes().append(self._rows(data), options))
 
     def overwrite(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
-        """Replaces every row."""
-        return Written(*self._writes().overwrite(reader(data), WriteOptions(rows_per_fragment, refresh)))
+        """Replaces every row or, under the property `dynamic-partition-overwrite`, the partitions that `data` is in."""
+        options = WriteOptions.of(rows_per_fragment, refresh)
+        return Written(*self._writes().overwrite(self._rows(data), options))
 
     def upsert(self, data: Any, keys: str | Iterable[str], *, refresh: bool = False) -> Written:
-        """Updates the rows that have the `keys` of one of these, and appends the rest."""
-        return Written(*self._writes().upsert(reader(data), _sql.listed(keys), WriteOptions(refresh=refresh)))
+        """Updates the rows that have the `keys` of one of these, in the columns that it names, and appends the rest."""
+        names, options = _arguments.names("keys", keys), WriteOptions.of(None, refresh)
+        return Written(*self._writes().upsert(self._rows(data, keeps_omissions=True), names, options))
 
-    def update(self, values: Mapping[str, str], filter: str | None = None) -> int:
-        """Sets columns to SQL expressions in the rows that pass `filter`, and counts those."""
-        assignments = ", ".join(f"{identifier(name)} = ({value}\n)" for name, value in values.items())
+    def update(self, values: Mapping[str, object], filter: str | None = None) -> int:
+        """Sets columns in the rows that pass `filter`, and counts those. A str is SQL, and anything else is a value."""
+        each = _arguments.mapping("values", values).items()
+        assignments = ", ".join(f"{identifier(name)} = ({self._expression(name, value)})" for name, value in each)
+        if not assignments:
+            raise InvalidInputError("values must name a column")
         return int(self._run("UPDATE", f"SET {assignments}{_sql.where(filter)}")[0]["count"])
+
+    def _expression(self, name: str, value: object) -> str:
+        if isinstance(value, str):
+            return piece(f"the expression for '{name}'", value)
+        # SQL would round a value that `append` refuses.
+        target = _values.type_of(self.schema, name)
+        array = _values.column(name, [value], target)
+        return literal((array if target is None else _native.convert(array, pa.field(name, target)))[0].as_py())
 
     def delete(self, filter: str) -> int:
         """Deletes the rows that pass `filter`, and counts them."""
-        return int(self._run("DELETE FROM", _sql.where(str(filter)))[0]["count"])
+        return int(self._run("DELETE FROM", _sql.where(_arguments.text("filter", filter)))[0]["count"])
 
     # Columns
 
     def add_columns(self, types: Mapping[str, str]) -> None:
         """Adds columns of these SQL types, which are NULL in every row."""
-        self._alter(f"ADD COLUMNS ({', '.join(f'{identifier(name)} {kind}' for name, kind in types.items())})")
+        each = _arguments.mapping("types", types).items()
+        columns = (f"{identifier(name)} {piece(f'the type of {name!r}', kind)}" for name, kind in each)
+        self._alter(f"ADD COLUMNS ({', '.join(columns)})")
 
     def drop_columns(self, names: str | Iterable[str]) -> None:
         """Drops columns that nothing needs."""
-        self._alter(f"DROP COLUMNS ({', '.join(map(identifier, _sql.listed(names)))})")
+        self._alter(f"DROP COLUMNS ({', '.join(map(identifier, _arguments.names('names', names)))})")
 
     def rename_column(self, name: str, new_name: str) -> None:
         """Renames a column."""
@@ -88,21 +107,24 @@ class Table(Snapshot):
 
     def add_computed_column(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
         """Adds a column that a SQL expression computes, or a function of the columns `inputs`. It starts stale."""
-        self._compute(name, by, _sql.listed(inputs), is_new=True)
+        self._compute(name, by, inputs, is_new=True)
 
     def set_computation(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
         """Gives a computed column another expression, function or version, which makes every row stale."""
-        self._compute(name, by, _sql.listed(inputs), is_new=False)
+        self._compute(name, by, inputs, is_new=False)
 
-    def _compute(self, name: str, by: str | Function, inputs: list[str], is_new: bool) -> None:
+    def _compute(self, name: str, by: str | Function, inputs: str | Iterable[str], is_new: bool) -> None:
+        name, inputs = _arguments.text("name", name), _arguments.names("inputs", inputs)
         if isinstance(by, Function):
             self._database.register_function(by)
             self._writes().compute(name, by, inputs, is_new)
+        elif not isinstance(by, str):
+            _arguments.refuse("by", "a SQL expression or a fragmenta.Function", by)
         elif inputs:
             raise InvalidInputError("a SQL expression names its own inputs")
         else:
             change = "ADD COLUMN {} AS {}" if is_new else "ALTER COLUMN {} SET EXPRESSION {}"
-            self._alter(change.format(identifier(name), by))
+            self._alter(change.format(identifier(name), piece("by", by)))
 
     def refresh_column(self, name: str, filter: str | None = None, **options: object) -> Row:
         """Computes the stale rows of a column, or all that pass `filter`."""
@@ -120,10 +142,10 @@ class Table(Snapshot):
         **options: object,
     ) -> Row:
         """Builds an index. A key is a column's name, or else a SQL expression."""
-        columns = self.schema.names
-        spelled = ", ".join(identifier(key) if key in columns else key for key in _sql.listed(keys))
+        columns, keys = self.schema.names, _arguments.names("keys", keys)
+        spelled = ", ".join(identifier(key) if key in columns else piece("a key", key) for key in keys)
         definition = f"USING {identifier(method)} ({spelled}){with_options(options)}"
-        if replace:
+        if _arguments.flag("replace", replace):
             return self._alter(f"CREATE INDEX {identifier(name)} {definition}")[0]
         return self._run(f"CREATE INDEX {identifier(name)} ON", definition)[0]
 
@@ -157,33 +179,47 @@ class Table(Snapshot):
         filter: str | None = None,
     ) -> Result:
         """The best `k` rows for a search of each of some columns, which `weights` go by."""
+        vectors, texts = _arguments.mapping("vectors", vectors), _arguments.mapping("texts", texts)
+        by_column = _arguments.mapping("weights", {} if weights is None else weights)
+        if unused := [name for name in by_column if name not in vectors and name not in texts]:
+            raise InvalidInputError(f"weights names '{unused[0]}', which is in neither vectors nor texts")
 
         def routes(fields: tuple[str, str], queries: Mapping[str, str]) -> str:
             each = (
                 f"named_struct('{fields[0]}', {literal(column)}, '{fields[1]}', {query}, "
-                f"'weight', {float((weights or {}).get(column, 1))})"
+                f"'weight', {_arguments.finite('a weight', by_column.get(column, 1))})"
                 for column, query in queries.items()
             )
             return f"[{', '.join(each)}]"
 
-        by_vector = routes(("field", "query_vector"), {name: _sql.vector(own) for name, own in vectors.items()})
-        by_text = routes(("column", "query"), {name: literal(query_text(own)) for name, own in texts.items()})
-        arguments = [literal(identifier(*self._name)), by_vector, by_text, literal(k), literal(ranker)]
-        wanted = "*" if columns is None else ", ".join(map(identifier, _sql.listed(columns)))
-        return self._database.sql(
-            f"SELECT {wanted} FROM hybrid_search({', '.join(arguments)}, filter => {literal(filter)})"
-        )
+        arrays = {name: repr(_arguments.vector("a vector", vector)) for name, vector in vectors.items()}
+        arguments = [
+            literal(identifier(*self._name)),
+            routes(("field", "query_vector"), arrays),
+            routes(("column", "query"), {name: literal(query_text(query)) for name, query in texts.items()}),
+            literal(_arguments.whole("k", k)),
+            literal(_arguments.text("ranker", ranker)),
+            f"filter => {literal(_arguments.optional_text('filter', filter))}",
+        ]
+        wanted = "*" if columns is None else ", ".join(map(identifier, _arguments.names("columns", columns)))
+        return self._database.sql(f"SELECT {wanted} FROM hybrid_search({', '.join(arguments)})")
 
     # History
 
     def snapshot(self, at: int | str | datetime.datetime | None = None) -> Snapshot:
-        """The latest version, or the one with this number or tag, or the latest at this time."""
-        version, tag = (at if isinstance(at, int) else None), (at if isinstance(at, str) else None)
-        if version is not None and version < 0:
-            raise InvalidInputError(f"{version} is no version")
-        since = at.astimezone() - _EPOCH if isinstance(at, datetime.datetime) else None
-        micros = None if since is None else since // datetime.timedelta(microseconds=1)
-        return Snapshot(self._connection.snapshot(self._name, version, tag, micros))
+        """The latest version, or the one with this number or tag, or the latest at this time.
+
+        A datetime with no zone is in the machine's zone, as `datetime.now()` is.
+        """
+        if at is None:
+            return Snapshot(self._read())
+        if isinstance(at, datetime.datetime):
+            return Snapshot(self._connection.snapshot(self._name, None, None, _micros(at)))
+        if isinstance(at, str):
+            return Snapshot(self._connection.snapshot(self._name, None, _arguments.text("at", at), None))
+        if not hasattr(at, "__index__"):
+            _arguments.refuse("at", "a version's number, a tag or a datetime", at)
+        return Snapshot(self._connection.snapshot(self._name, _arguments.whole("at", at), None, None))
 
     def history(self) -> list[Row]:
         """The commits, oldest first."""
@@ -191,12 +227,15 @@ class Table(Snapshot):
 
     def changes(self, after: int, until: int | None = None) -> Result:
         """The net change between two versions, with `_change_type`."""
-        table, last = literal(identifier(*self._name)), self.version if until is None else until
-        return self._database.sql(f"SELECT * FROM table_changes({table}, {literal(after)}, {literal(last)})")
+        first = _arguments.version("after", after)
+        last = self.version if until is None else _arguments.version("until", until)
+        table = literal(identifier(*self._name))
+        return self._database.sql(f"SELECT * FROM table_changes({table}, {literal(first)}, {literal(last)})")
 
     def create_tag(self, tag: str, version: int | None = None) -> None:
         """Names a version, which keeps it from every vacuum."""
-        self._alter(f"CREATE TAG {identifier(tag)}" + ("" if version is None else f" VERSION AS OF {literal(version)}"))
+        at = "" if version is None else f" VERSION AS OF {literal(_arguments.version('version', version))}"
+        self._alter(f"CREATE TAG {identifier(tag)}{at}")
 
     def drop_tag(self, tag: str) -> None:
         """Drops a tag."""
@@ -204,7 +243,7 @@ class Table(Snapshot):
 
     def restore(self, version: int | str) -> None:
         """Makes a new version with the columns, rows and indexes of the one with this number or tag."""
-        self._run("RESTORE TABLE", f"TO VERSION AS OF {literal(version)}")
+        self._run("RESTORE TABLE", f"TO VERSION AS OF {literal(_arguments.version('version', version))}")
 
     # Upkeep
 
@@ -226,8 +265,20 @@ class Table(Snapshot):
 
     def maintain(self, *, dry_run: bool = False) -> list[Chore]:
         """Does the upkeep that is due, and says what that was."""
-        return [Chore(*own) for own in self._connection.upkeep(self._name).maintain(dry_run)]
+        return [
+            Chore(*own) for own in self._connection.upkeep(self._name).maintain(_arguments.flag("dry_run", dry_run))
+        ]
 
     def verify(self) -> list[str]:
         """Reads every file, and describes all the damage that it finds."""
         return self._connection.upkeep(self._name).verify()
+
+
+def _micros(at: datetime.datetime) -> int:
+    """The microseconds from 1970 to `at`."""
+    try:
+        # A plain datetime is made, since pandas' `astimezone` refuses a time with no zone.
+        nanos = _times.nanos(at if at.tzinfo else datetime.datetime.combine(at.date(), at.time()).astimezone())
+    except (OverflowError, ValueError):
+        nanos = None
+    return _arguments.refuse("at", "a time in the calendar", at) if nanos is None else nanos // 1000

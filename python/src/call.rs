@@ -21,25 +21,57 @@ pub(crate) fn call<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(Monitor) -> Result<T> + Send,
 ) -> PyResult<T> {
+    call_asking(py, |_| Ok(()), |monitor, _| work(monitor))
+}
+
+/// [`call`], for work that needs values which only this thread can get. Each time that `work` asks,
+/// `answer` runs here. An exception from `answer` cancels the work, and is raised.
+pub(crate) fn call_asking<A: Send, T: Send>(
+    py: Python<'_>,
+    mut answer: impl FnMut(Python<'_>) -> PyResult<A> + Send,
+    work: impl FnOnce(Monitor, &dyn Fn() -> Result<A>) -> Result<T> + Send,
+) -> PyResult<T> {
     let monitor = Monitor::new();
     py.detach(|| {
         std::thread::scope(|scope| {
-            let ((alive, ended), own) = (mpsc::channel::<()>(), monitor.clone());
+            let ((asks, asked), (answers, answered)) = (mpsc::channel(), mpsc::channel());
+            let own = monitor.clone();
             let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(
                 scope,
                 move || {
-                    let _alive = alive;
-                    with_threads(|| work(own))
+                    with_threads(move || {
+                        let ask = || asks.send(()).ok().and_then(|()| answered.recv().ok()?);
+                        work(own, &|| ask().ok_or(Error::Cancelled))
+                    })
                 },
             )?;
-            let mut signals = Ok(());
-            while ended.recv_timeout(SIGNAL_CHECK) == Err(RecvTimeoutError::Timeout) {
-                signals = signals.and_then(|()| {
-                    Python::attach(|py| py.check_signals()).inspect_err(|_| monitor.cancel())
-                });
+            let mut raised = None;
+            loop {
+                let is_asked = match asked.recv_timeout(SIGNAL_CHECK) {
+                    Ok(()) => true,
+                    Err(RecvTimeoutError::Timeout) => false,
+                    Err(RecvTimeoutError::Disconnected) => break,
+                };
+                let mut value = None;
+                if raised.is_none() {
+                    let step = Python::attach(|py| {
+                        py.check_signals().and_then(|()| is_asked.then(|| answer(py)).transpose())
+                    });
+                    match step {
+                        Ok(answered) => value = answered,
+                        Err(error) => {
+                            raised = Some(error);
+                            monitor.cancel();
+                        }
+                    }
+                }
+                if is_asked {
+                    // The worker waits for this, unless it has panicked, which the join reports.
+                    _ = answers.send(value);
+                }
             }
             let outcome = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            signals.and_then(|()| outcome.map_err(to_python))
+            raised.map_or_else(|| outcome.map_err(to_python), Err)
         })
     })
 }

@@ -6,6 +6,8 @@ mod call;
 mod callbacks;
 mod connection;
 mod error;
+mod pieces;
+mod rows;
 mod snapshot;
 mod upkeep;
 mod writes;
@@ -18,10 +20,20 @@ fn is_secret(name: &str) -> bool {
     fragmenta::store::location::is_secret(name)
 }
 
+/// The location as it means the same to a process in any folder.
+#[pyfunction]
+fn resolve(location: &str) -> PyResult<String> {
+    fragmenta::store::location::resolve(location)
+        .map_err(|cause| error::to_python(fragmenta::Error::invalid(cause)))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(is_secret, module)?)?;
+    module.add_function(wrap_pyfunction!(resolve, module)?)?;
+    module.add_function(wrap_pyfunction!(pieces::check_piece, module)?)?;
+    module.add_function(wrap_pyfunction!(rows::convert, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<snapshot::Snapshot>()?;
     module.add_class::<snapshot::Batches>()?;

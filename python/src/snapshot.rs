@@ -85,6 +85,11 @@ impl Snapshot {
         self.0.version().get()
     }
 
+    /// Tells its table from any other of the same name.
+    fn table_id(&self) -> u128 {
+        self.0.table().object_id().get()
+    }
+
     fn schema(&self) -> PyArrowType<Schema> {
         PyArrowType(Schema::clone(self.0.schema()))
     }
@@ -121,14 +126,18 @@ impl Snapshot {
         Ok(view.into_iter().chain(others).collect())
     }
 
+    /// The rows, and the warnings.
     fn take(
         &self,
         py: Python<'_>,
         rows: Vec<u64>,
         columns: Vec<String>,
-    ) -> PyResult<PyArrowType<RecordBatch>> {
-        call_here(py, || self.0.take(&Vec::from_iter(rows.into_iter().map(RowId::new)), columns))
-            .map(PyArrowType)
+    ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
+        let rows = Vec::from_iter(rows.into_iter().map(RowId::new));
+        call_here(py, || {
+            let found = PyArrowType(self.0.take(&rows, &columns)?);
+            Ok((found, texts(self.0.take_warnings(&rows, &columns)?)))
+        })
     }
 
     /// The scan's columns, and its plan.

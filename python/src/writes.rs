@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use arrow::ffi_stream::RecordBatchStreamReader;
+use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
-use fragmenta::{Database, Outcome, Result, Rows, StagedRows, Table, TableName, WriteOptions};
+use fragmenta::{
+    Database, DraftTable, ObjectId, Outcome, Result, Rows, StagedRows, Table, TableName,
+    WriteOptions,
+};
 use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::callbacks::function;
-
-type Source = PyArrowType<RecordBatchStreamReader>;
+use crate::rows::Source;
 
 /// The version, and the rows inserted, updated and deleted.
 type Written = (u64, u64, u64, u64);
@@ -55,11 +57,23 @@ impl Writes {
     fn write(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(Table) -> Result<Outcome> + Send,
+        source: Source,
+        work: impl FnOnce(Table, Rows<'_>) -> Result<Outcome> + Send,
     ) -> PyResult<Written> {
-        self.on_table(py, work)
+        source
+            .feed(py, |monitor, rows| {
+                work(self.database.with_monitor(monitor).table(&self.name)?, rows)
+            })
             .map(|own| (own.version.get(), own.rows_inserted, own.rows_updated, own.rows_deleted))
     }
+
+    fn draft(&self, database: &Database, id: u128) -> DraftTable {
+        database.resume_draft(&self.name, ObjectId::new(id))
+    }
+}
+
+fn parse_staged(staged: &[Vec<u8>]) -> Result<Vec<StagedRows>> {
+    staged.iter().map(|bytes| StagedRows::from_bytes(bytes)).collect()
 }
 
 #[pymethods]
@@ -67,65 +81,90 @@ impl Writes {
     fn create(
         &self,
         py: Python<'_>,
-        rows: Source,
+        source: Source,
         options: Options,
         replace: bool,
     ) -> PyResult<()> {
-        call(py, |monitor| {
+        source.feed(py, |monitor, rows| {
             let create =
                 if replace { Database::replace_table } else { Database::create_table_with };
-            create(
-                &self.database.with_monitor(monitor),
-                &self.name,
-                Rows::from_reader(rows.0),
-                &options.into(),
-            )
-            .map(drop)
+            create(&self.database.with_monitor(monitor), &self.name, rows, &options.into())
+                .map(drop)
         })
     }
 
-    fn append(&self, py: Python<'_>, rows: Source, options: Options) -> PyResult<Written> {
-        self.write(py, |table| table.append_with(Rows::from_reader(rows.0), &options.into()))
+    fn append(&self, py: Python<'_>, source: Source, options: Options) -> PyResult<Written> {
+        self.write(py, source, |table, rows| table.append_with(rows, &options.into()))
     }
 
-    fn overwrite(&self, py: Python<'_>, rows: Source, options: Options) -> PyResult<Written> {
-        self.write(py, |table| table.overwrite(Rows::from_reader(rows.0), &options.into()))
+    fn overwrite(&self, py: Python<'_>, source: Source, options: Options) -> PyResult<Written> {
+        self.write(py, source, |table, rows| table.overwrite(rows, &options.into()))
     }
 
     fn upsert(
         &self,
         py: Python<'_>,
-        rows: Source,
+        source: Source,
         keys: Vec<String>,
         options: Options,
     ) -> PyResult<Written> {
-        self.write(py, |table| {
-            table.upsert(
-                Rows::from_reader(rows.0),
-                &Vec::from_iter(keys.iter().map(String::as_str)),
-                &options.into(),
-            )
+        let keys = Vec::from_iter(keys.iter().map(String::as_str));
+        self.write(py, source, |table, rows| table.upsert(rows, &keys, &options.into()))
+    }
+
+    /// Starts the table as a draft, and gives the draft's id.
+    fn start_draft(
+        &self,
+        py: Python<'_>,
+        schema: PyArrowType<Schema>,
+        options: Options,
+    ) -> PyResult<u128> {
+        call(py, |_| {
+            Ok(self.database.draft_table(&self.name, schema.0.into(), &options.into())?.id().get())
         })
     }
 
-    fn stage(&self, py: Python<'_>, rows: Source, options: Options) -> PyResult<Vec<u8>> {
-        self.on_table(py, |table| {
-            Ok(table.stage(Rows::from_reader(rows.0), &options.into())?.to_bytes())
+    /// Writes rows for the table, or for its draft.
+    fn stage(
+        &self,
+        py: Python<'_>,
+        source: Source,
+        options: Options,
+        draft: Option<u128>,
+    ) -> PyResult<Vec<u8>> {
+        source.feed(py, |monitor, rows| {
+            let (database, options) = (self.database.with_monitor(monitor), options.into());
+            let staged = match draft {
+                Some(id) => self.draft(&database, id).stage(rows, &options),
+                None => database.table(&self.name)?.stage(rows, &options),
+            };
+            Ok(staged?.to_bytes())
         })
     }
 
-    fn commit_staged(
+    fn publish_draft(&self, py: Python<'_>, draft: u128, staged: Vec<Vec<u8>>) -> PyResult<()> {
+        call(py, |_| self.draft(&self.database, draft).publish(parse_staged(&staged)?).map(drop))
+    }
+
+    fn discard_draft(&self, py: Python<'_>, draft: u128) -> PyResult<()> {
+        call(py, |_| self.draft(&self.database, draft).discard())
+    }
+
+    fn append_staged(&self, py: Python<'_>, staged: Vec<Vec<u8>>) -> PyResult<()> {
+        self.on_table(py, |table| table.append_staged(parse_staged(&staged)?).map(drop))
+    }
+
+    /// With `is_dynamic` as `None`, the table's property says which partitions are replaced.
+    fn overwrite_staged(
         &self,
         py: Python<'_>,
         staged: Vec<Vec<u8>>,
-        overwrites: bool,
-    ) -> PyResult<Written> {
-        self.write(py, |table| {
-            let staged = staged
-                .iter()
-                .map(|bytes| StagedRows::from_bytes(bytes))
-                .collect::<Result<Vec<StagedRows>>>()?;
-            if overwrites { table.overwrite_staged(staged) } else { table.append_staged(staged) }
+        is_dynamic: Option<bool>,
+    ) -> PyResult<()> {
+        let options =
+            is_dynamic.into_iter().fold(WriteOptions::new(), WriteOptions::dynamic_overwrite);
+        self.on_table(py, |table| {
+            table.overwrite_staged_with(parse_staged(&staged)?, &options).map(drop)
         })
     }
 

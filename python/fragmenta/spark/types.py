@@ -2,6 +2,11 @@
 
 import pyarrow as pa
 from pyarrow import types
+from pyspark.errors import PySparkTypeError
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import StructField
+
+from ..errors import UnsupportedError
 
 _WIDER = {
     pa.uint8(): pa.int16(),
@@ -17,8 +22,24 @@ _WIDER = {
 }
 
 
+def spark_field(field: pa.Field) -> StructField:
+    """A column as Spark sees it."""
+    try:
+        return StructField(field.name, from_arrow_type(for_spark(field.type), prefer_timestamp_ntz=True))
+    except (PySparkTypeError, ValueError):
+        raise UnsupportedError(
+            f"Spark has no type for column '{field.name}' of type {field.type}; give a schema without it"
+        ) from None
+
+
 def for_spark(given: pa.DataType) -> pa.DataType:
-    """The nearest to `given`. Times keep microseconds."""
+    """The nearest to `given`. Timestamps and durations keep microseconds."""
+    if isinstance(given, pa.BaseExtensionType):
+        return for_spark(given.storage_type)
+    if types.is_decimal(given):
+        return pa.decimal128(given.precision, given.scale)
+    if types.is_time(given):
+        return pa.time64("ns")
     if types.is_dictionary(given):
         return for_spark(given.value_type)
     if types.is_timestamp(given):

@@ -1,0 +1,103 @@
+"""Checks of the arguments that users give. Each returns the plain value, or refuses it by the argument's name."""
+
+import decimal
+import math
+import numbers
+import operator
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+from .errors import InvalidInputError
+
+_FLOAT32_MAX = 3.4028235e38
+
+
+def refuse(name: str, wanted: str, value: object) -> NoReturn:
+    raise InvalidInputError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
+
+
+def is_bool(value: object) -> bool:
+    """Whether `value` is Python's bool or NumPy's."""
+    return isinstance(value, bool) or (getattr(value, "shape", None) == () and getattr(value, "dtype", None) == "bool")
+
+
+def flag(name: str, value: object) -> bool:
+    return bool(value) if is_bool(value) else refuse(name, "True or False", value)
+
+
+def whole(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
+    try:
+        number = None if is_bool(value) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or not least <= number <= most:
+        limit = f" to {most}" if number is not None and number > most else ""
+        refuse(name, f"a whole number from {least}{limit}", value)
+    return number
+
+
+def optional_whole(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> int | None:
+    return None if value is None else whole(name, value, least, most)
+
+
+def finite(name: str, value: Any) -> float:
+    is_number = isinstance(value, numbers.Real | decimal.Decimal) and not is_bool(value)
+    if not is_number or value != value or abs(value) > _FLOAT32_MAX:
+        refuse(name, "a finite number", value)
+    return float(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        refuse(name, "a str", value)
+    try:
+        # This also takes the value of a member of a str enum, where `str()` would take its name.
+        return value.encode().decode()
+    except UnicodeEncodeError:
+        refuse(name, "valid Unicode", value)
+
+
+def optional_text(name: str, value: object) -> str | None:
+    return None if value is None else text(name, value)
+
+
+def items(name: str, values: Any) -> list[Any]:
+    """The items of a list, an array or another iterable, as Python's own values."""
+    for method in ("tolist", "to_pylist", "as_py"):
+        if hasattr(values, method):
+            values = getattr(values, method)()
+            break
+    if isinstance(values, str | bytes | bytearray | Mapping) or not isinstance(values, Iterable):
+        refuse(name, "a list", values)
+    return list(values)
+
+
+def names(name: str, values: object) -> list[str]:
+    """One name, or several."""
+    return [text(f"each of {name}", value) for value in ([values] if isinstance(values, str) else items(name, values))]
+
+
+def optional_names(name: str, values: object) -> list[str] | None:
+    return None if values is None else names(name, values)
+
+
+def mapping(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        # Only the type is shown, since storage options hold credentials.
+        raise InvalidInputError(f"{name} must be a dict, not a {type(value).__name__}")
+    return {text(f"each key of {name}", key): item for key, item in value.items()}
+
+
+def vector(name: str, values: object) -> list[float]:
+    """Numbers that a 32-bit float can hold."""
+    given = items(name, values)
+    # Checking the numbers one by one would cost as much as a search.
+    if set(map(type, given)) <= {float} and math.hypot(*given) <= _FLOAT32_MAX:
+        return given
+    return [finite(f"each item of {name}", value) for value in given]
+
+
+def version(name: str, value: object) -> int | str:
+    """A version's number, or a tag."""
+    return text(name, value) if isinstance(value, str) else whole(name, value)

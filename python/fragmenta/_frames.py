@@ -1,0 +1,98 @@
+"""Columns of NumPy, pandas and Polars as Arrow arrays, and Arrow tables as pandas frames."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from . import _values
+from .errors import InvalidInputError
+
+# Gives the columns of the table that rows are for, or None for a new table. It may cost a request to the store.
+Target = Callable[[], pa.Schema | None]
+
+
+def is_a(value: object, package: str, *classes: str) -> bool:
+    """Whether `value` has one of the classes of a package that may not be installed."""
+    module = sys.modules.get(package)
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+
+
+def column(name: str, values: Any, target: Target) -> pa.Array | pa.ChunkedArray:
+    """One column, from an array, a series, or an iterable of Python's values."""
+    try:
+        typed = _typed(values)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InvalidInputError(f"column '{name}' cannot take these values: {error}") from error
+    if typed is not None:
+        return typed
+    if is_a(values, "pandas", "Series", "Index"):
+        values = _values.without_nan(values.tolist())
+    elif isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(values, Iterable):
+        raise InvalidInputError(f"column '{name}' needs a list of values, not a {type(values).__name__}")
+    return _values.column(name, list(values), _values.type_of(target(), name))
+
+
+def _typed(values: Any) -> pa.Array | pa.ChunkedArray | None:
+    """The Arrow form of values that have a type of their own, and None for Python's objects."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if is_a(values, "pandas", "Series", "Index", "Categorical"):
+        return None if values.dtype == object else pa.array(values, from_pandas=True)
+    if is_a(values, "numpy", "ndarray"):
+        # pyarrow ends NumPy's strings at their first zero, and takes only some units of time.
+        has_arrow_type = values.dtype.kind in "biuf" or values.dtype.str.endswith(("[s]", "[ms]", "[us]", "[ns]"))
+        return pa.array(values) if values.ndim == 1 and (has_arrow_type or values.dtype == "M8[D]") else None
+    if is_a(values, "polars", "Series") and values.dtype == sys.modules["polars"].Object:
+        # Polars would export the objects' addresses.
+        return None
+    if hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_array__"):
+        return pa.array(values)
+    return pa.chunked_array(values) if hasattr(values, "__arrow_c_stream__") else None
+
+
+def table(columns: Iterable[tuple[Any, Any]], target: Target) -> pa.Table:
+    """A table of named columns, which must be equally long."""
+    names: list[str] = []
+    arrays: list[pa.Array | pa.ChunkedArray] = []
+    for name, values in columns:
+        if not isinstance(name, str):
+            raise InvalidInputError(f"a column's name must be a str, not {name!r}")
+        names.append(name)
+        arrays.append(column(name, values, target))
+        if len(arrays[-1]) != len(arrays[0]):
+            raise InvalidInputError(
+                f"column '{name}' has {len(arrays[-1])} values, and column '{names[0]}' has {len(arrays[0])}"
+            )
+    return pa.Table.from_arrays(arrays, names)
+
+
+def from_pandas(frame: Any, target: Target) -> pa.Table:
+    """The frame's columns, and then its index, unless that is only numbers of rows: integers with no name."""
+    columns = [(str(name), values) for name, values in frame.items()]
+    levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
+    if all(level.name is None and level.inferred_type in ("integer", "empty") for level in levels):
+        levels = []
+    for at, level in enumerate(levels):
+        name = str(level.name) if level.name is not None else "index" if len(levels) == 1 else f"__index_level_{at}__"
+        if level.name is None and target() is not None and _values.type_of(target(), name) is None:
+            raise InvalidInputError(
+                f"the frame's index holds {level.inferred_type} values, and the table has no column '{name}'; "
+                "give the index a column's name, or drop it with reset_index(drop=True)"
+            )
+        # `set_index(drop=False)` leaves the same values in a column.
+        if not any(level.equals(sys.modules["pandas"].Index(values)) for other, values in columns if name == other):
+            columns.append((name, level))
+    return table(columns, target)
+
+
+def to_pandas(rows: pa.Table) -> Any:
+    """A frame in which integers beside NULLs stay integers, where pyarrow would round them to floats."""
+    frame = rows.to_pandas(integer_object_nulls=True)
+    for at, name in enumerate(frame.columns):
+        field = rows.schema.get_field_index(name)
+        if field >= 0 and pa.types.is_integer(kind := rows.schema.types[field]) and frame.dtypes.iloc[at] == "object":
+            dtype = f"{'U' * pa.types.is_unsigned_integer(kind)}Int{kind.bit_width}"
+            frame.isetitem(at, sys.modules["pandas"].array(frame.iloc[:, at].tolist(), dtype))
+    return frame

@@ -1,0 +1,72 @@
+"""Reading a table into Spark."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from pyspark.sql.datasource import DataSourceReader, InputPartition
+from pyspark.sql.types import StructType
+
+from .. import _native
+from ..errors import InvalidInputError, NotFoundError
+from ..snapshot import Scan, Snapshot
+from .place import Place
+from .types import for_spark, spark_field
+
+
+@dataclass(frozen=True)
+class Reader(DataSourceReader):
+    """A read of one version, with a partition for each fragment.
+
+    It takes none of Spark's filters. Spark would keep them with the DataFrame, and apply them to later queries too.
+    """
+
+    place: Place
+    table_id: int
+    version: int
+    filter: str | None
+    columns: list[str] | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, str]) -> "Reader":
+        """A read of the version that `options` name, or of the latest."""
+        place, at = Place.of(options, "version", "filter"), options.get("version")
+        snapshot = place.table().snapshot(int(at) if at and at.isdecimal() else at)
+        return cls(place, snapshot._read().table_id(), snapshot.version, options.get("filter"))
+
+    def spark_schema(self) -> StructType:
+        """The columns, under the types that Spark sees."""
+        return StructType([spark_field(field) for field in self._scan().schema])
+
+    def select(self, schema: StructType) -> "Reader":
+        """A read of the columns in `schema`, which a user may have given, and whose types must be the table's."""
+        selected = replace(self, columns=schema.fieldNames())
+        for given, found in zip(schema, selected.spark_schema(), strict=True):
+            if (wanted := given.dataType.simpleString()) != (actual := found.dataType.simpleString()):
+                raise InvalidInputError(
+                    f"column '{found.name}' has the type {actual}, not {wanted}; cast it after the read"
+                )
+        return selected
+
+    def partitions(self) -> list[InputPartition]:
+        """One for each fragment."""
+        return [InputPartition(fragment.id) for fragment in self._snapshot().fragments()] or [InputPartition(None)]
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        """The fragment's rows. A value that Spark's type cannot hold fails the read."""
+        for batch in replace(self._scan(), fragment=partition.value).to_reader():
+            fields = [pa.field(field.name, for_spark(field.type)) for field in batch.schema]
+            try:
+                columns = list(map(_native.convert, batch.columns, fields))
+            except InvalidInputError as error:
+                raise InvalidInputError(f"in Spark, {error}") from None
+            yield pa.RecordBatch.from_arrays(columns, self.columns)
+
+    def _scan(self) -> Scan:
+        return self._snapshot().scan(self.columns, self.filter)
+
+    def _snapshot(self) -> Snapshot:
+        table = self.place.table()
+        if table._read().table_id() != self.table_id:
+            raise NotFoundError(f"table '{table.name}' was replaced after the DataFrame was made; load it again")
+        return table.snapshot(self.version)

@@ -1,0 +1,55 @@
+//! Arrow data that comes from Python.
+
+use arrow::array::{ArrayData, RecordBatch, RecordBatchReader, make_array};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::ffi_stream::RecordBatchStreamReader;
+use arrow_pyarrow::PyArrowType;
+use fragmenta::{Error, Monitor, Result, Rows};
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+
+use crate::call::call_asking;
+use crate::error::to_python;
+
+/// A `fragmenta._sources.Rows`, which has validated each batch that it yields.
+#[derive(FromPyObject)]
+pub(crate) struct Source {
+    schema: PyArrowType<Schema>,
+    batches: Py<PyIterator>,
+}
+
+impl Source {
+    /// Runs `work` as [`call`](crate::call::call) does. The batches are pulled on this thread, since
+    /// a source such as a database cursor may be bound to it.
+    pub(crate) fn feed<T: Send>(
+        self,
+        py: Python<'_>,
+        work: impl FnOnce(Monitor, Rows<'_>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let Self { schema: PyArrowType(schema), batches } = self;
+        let next = |py: Python<'_>| {
+            batches.bind(py).clone().next().map(|batch| import(&batch?)).transpose()
+        };
+        call_asking(py, next, |monitor, ask| {
+            let batches = std::iter::from_fn(|| ask().transpose());
+            work(monitor, Rows::new(SchemaRef::new(schema), batches))
+        })
+    }
+}
+
+/// Takes a batch as a stream of its own, which does not validate it a second time.
+fn import(batch: &Bound<'_, PyAny>) -> PyResult<RecordBatch> {
+    let PyArrowType(mut reader) = batch.extract::<PyArrowType<RecordBatchStreamReader>>()?;
+    let batch = reader.next().unwrap_or_else(|| Ok(RecordBatch::new_empty(reader.schema())));
+    batch.map_err(|cause| to_python(Error::from(cause)))
+}
+
+/// `values` as the type of `column`, converted as a write would.
+#[pyfunction]
+pub(crate) fn convert(
+    values: PyArrowType<ArrayData>,
+    column: PyArrowType<Field>,
+) -> PyResult<PyArrowType<ArrayData>> {
+    let converted = fragmenta::convert(&make_array(values.0), &column.0).map_err(to_python)?;
+    Ok(PyArrowType(converted.to_data()))
+}
