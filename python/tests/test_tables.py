@@ -116,7 +116,7 @@ def test_a_python_function_computes_only_what_changed(db):
     [
         (lambda rows: 1 / 0, "ZeroDivisionError"),
         (lambda rows: [1], "1 values"),
-        (lambda rows: [0.5, 1], "truncated"),
+        (lambda rows: [0.5, 1], "cannot hold 0.5"),
         (lambda rows: pc.cast(rows[0], pa.string()), "type Utf8"),
     ],
 )
