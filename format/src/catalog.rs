@@ -24,6 +24,22 @@ impl TableName {
         Self { namespace: namespace.into(), table: table.into() }
     }
 
+    /// Reads `table`, `namespace.table` or `catalog.namespace.table`, and fails on another database's catalog.
+    pub fn parse(name: &str) -> Result<Self> {
+        name.rsplitn(3, '.').nth(2).map_or(Ok(()), Self::check_catalog).map(|()| name.into())
+    }
+
+    /// Fails unless `catalog` is one of the names that mean this database.
+    pub fn check_catalog(catalog: &str) -> Result<()> {
+        let known = ["fragmenta", "lance", "paimon", "spark_catalog", "materialize"];
+        match known.iter().any(|name| name.eq_ignore_ascii_case(catalog)) {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "catalog '{catalog}' does not exist; this database is the catalog 'fragmenta'"
+            ))),
+        }
+    }
+
     /// The namespace.
     pub fn namespace(&self) -> &str {
         &self.namespace
@@ -71,12 +87,17 @@ impl TableName {
     }
 }
 
-/// Reads `table`, `namespace.table` or `catalog.namespace.table`. Any catalog means this one.
+/// Reads a name as [`TableName::parse`] does. Another database's catalog stays part of the namespace,
+/// so that `backup.db.t` never means `t`.
 impl From<&str> for TableName {
     fn from(name: &str) -> Self {
-        let mut parts = name.rsplit('.');
-        let table = parts.next().unwrap_or_default();
-        Self::new(parts.next().unwrap_or(Self::DEFAULT_NAMESPACE), table)
+        let (namespace, table) = name.rsplit_once('.').unwrap_or((Self::DEFAULT_NAMESPACE, name));
+        match namespace.rsplit_once('.') {
+            Some((catalog, inner)) if Self::check_catalog(catalog).is_ok() => {
+                Self::new(inner, table)
+            }
+            _ => Self::new(namespace, table),
+        }
     }
 }
 

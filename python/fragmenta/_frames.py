@@ -1,5 +1,6 @@
 """Columns of NumPy, pandas and Polars as Arrow arrays, and Arrow tables as pandas frames."""
 
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -88,11 +89,38 @@ def from_pandas(frame: Any, target: Target) -> pa.Table:
 
 
 def to_pandas(rows: pa.Table) -> Any:
-    """A frame in which integers beside NULLs stay integers, where pyarrow would round them to floats."""
+    """pyarrow's frame, except where that would change values. The names in `rows` must differ."""
+    import pandas
+
+    exact = {}
+    for at, (field, values) in enumerate(zip(rows.schema, rows.columns, strict=True)):
+        if pa.types.is_integer(field.type) and values.null_count:
+            # pyarrow would round these to floats.
+            dtype = pandas.api.types.pandas_dtype(str(field.type).replace("uint", "UInt").replace("int", "Int"))
+            exact[field.name] = dtype.__from_arrow__(values)
+        elif field.type.num_fields and not all(map(_is_plain, _leaves(field.type))):
+            exact[field.name] = pandas.Series(values.to_pylist(), dtype=object).array
+            rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
     frame = rows.to_pandas(integer_object_nulls=True)
-    for at, name in enumerate(frame.columns):
-        field = rows.schema.get_field_index(name)
-        if field >= 0 and pa.types.is_integer(kind := rows.schema.types[field]) and frame.dtypes.iloc[at] == "object":
-            dtype = f"{'U' * pa.types.is_unsigned_integer(kind)}Int{kind.bit_width}"
-            frame.isetitem(at, sys.modules["pandas"].array(frame.iloc[:, at].tolist(), dtype))
+    for name in exact.keys() & set(frame.columns):
+        frame[name] = exact[name]
     return frame
+
+
+def _leaves(kind: pa.DataType) -> list[pa.DataType]:
+    return [leaf for at in range(kind.num_fields) for leaf in _leaves(kind.field(at).type)] or [kind]
+
+
+def _is_plain(leaf: pa.DataType) -> bool:
+    """Whether pyarrow keeps such values inside a list or a struct. It drops zones there, and refuses many types."""
+    is_text = leaf in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    return bool(is_text or pa.types.is_integer(leaf) or pa.types.is_floating(leaf) or pa.types.is_boolean(leaf))
+
+
+def with_distinct_names(rows: pa.Table) -> pa.Table:
+    """`rows`, in which a second column called `k` is `k:1`, and a third `k:2`."""
+    given, names = set(rows.column_names), dict[str, None]()
+    for name in rows.column_names:
+        numbered = (f"{name}:{number}" for number in itertools.count(1))
+        names[next(new for new in numbered if new not in given and new not in names) if name in names else name] = None
+    return rows if len(given) == len(names) else rows.rename_columns(list(names))

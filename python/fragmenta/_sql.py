@@ -12,19 +12,12 @@ from .errors import InvalidInputError
 
 Name = tuple[str, str]
 
-# Each of these means the database that is connected.
-_CATALOGS = ("fragmenta", "lance", "paimon", "spark_catalog", "materialize")
-
 
 def split(name: object) -> Name:
     """The namespace and the table in a pair, or in `table`, `namespace.table` or `catalog.namespace.table`."""
     if isinstance(name, tuple) and len(name) == 2:
         return _arguments.text("a namespace", name[0]), _arguments.text("a table's name", name[1])
-    parts = _arguments.text("a table's name", name).split(".")
-    if len(parts) > 2 and (catalog := ".".join(parts[:-2])).lower() not in _CATALOGS:
-        raise InvalidInputError(f"catalog '{catalog}' is not this database, which is called 'fragmenta'")
-    *_, namespace, table = ["db", *parts]
-    return namespace, table
+    return _native.split_name(_arguments.text("a table's name", name))
 
 
 def identifier(*parts: object) -> str:

@@ -10,11 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from . import _frames
-from .errors import FragmentaWarning, InvalidInputError
+from .errors import FragmentaWarning
 
 
 class ArrowSource(ABC):
-    """Rows that pyarrow, pandas, Polars and DuckDB read without a copy, any number of times."""
+    """Rows that pyarrow, pandas, Polars and DuckDB read without a copy, any number of times.
+
+    In dicts and data frames, a second column called `k` is `k:1`.
+    """
 
     @abstractmethod
     def to_reader(self) -> pa.RecordBatchReader:
@@ -29,23 +32,17 @@ class ArrowSource(ABC):
 
     def to_pylist(self) -> list[dict[str, Any]]:
         """The rows, each as a dict."""
-        rows = self.to_arrow()
-        names = rows.column_names
-        if len(set(names)) < len(names):
-            raise InvalidInputError(
-                f"a dict cannot hold both columns called '{max(names, key=names.count)}'; rename one"
-            )
-        return list(rows.to_pylist())
+        return list(_frames.with_distinct_names(self.to_arrow()).to_pylist())
 
     def to_pandas(self) -> Any:
         """The rows, as a pandas data frame. A column of integers that has a NULL gets a dtype such as `Int64`."""
-        return _frames.to_pandas(self.to_arrow())
+        return _frames.to_pandas(_frames.with_distinct_names(self.to_arrow()))
 
     def to_polars(self) -> Any:
         """The rows, as a Polars data frame."""
         import polars
 
-        return polars.DataFrame(self.to_arrow())
+        return polars.DataFrame(_frames.with_distinct_names(self.to_arrow()))
 
 
 class Result(ArrowSource):

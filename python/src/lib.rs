@@ -27,10 +27,18 @@ fn resolve(location: &str) -> PyResult<String> {
         .map_err(|cause| error::to_python(fragmenta::Error::invalid(cause)))
 }
 
+/// The namespace and the table in a name with dots.
+#[pyfunction]
+fn split_name(name: &str) -> PyResult<connection::Name> {
+    let name = fragmenta::TableName::parse(name).map_err(error::to_python)?;
+    Ok((name.namespace().to_owned(), name.table().to_owned()))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(is_secret, module)?)?;
+    module.add_function(wrap_pyfunction!(split_name, module)?)?;
     module.add_function(wrap_pyfunction!(resolve, module)?)?;
     module.add_function(wrap_pyfunction!(pieces::check_piece, module)?)?;
     module.add_function(wrap_pyfunction!(rows::convert, module)?)?;

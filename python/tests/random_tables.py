@@ -82,6 +82,7 @@ def value(random, kind):
     return text.encode() + b"\xff" if "binary" in str(kind) else text
 
 
-def table(random, kind, count=12):
-    """The columns `id` and `c`, as a slice of longer arrays."""
-    return pa.table({"id": range(count), "c": array(random, kind, count + 2).slice(1, count)})
+def table(random, kinds, count=12):
+    """The column `id` and one of each kind, as slices of longer arrays."""
+    columns = {f"c{at}": array(random, kind, count + 2).slice(1, count) for at, kind in enumerate(kinds)}
+    return pa.table({"id": range(count), **columns})

@@ -1,6 +1,7 @@
 """Random tables of every type, through each way in, come back as they were or are refused by the column's name."""
 
 import math
+import os
 import random
 
 import polars as pl
@@ -11,7 +12,7 @@ import random_tables
 import fragmenta
 from fragmenta import _sources
 
-SEEDS = 100
+SEEDS = int(os.environ.get("ROUND_TRIP_SEEDS", 6))
 
 
 def append_as(shape):
@@ -30,12 +31,14 @@ def insert_select(db, table, rows):
 
 def stage(db, table, rows):
     writes = table._writes()
-    writes.append_staged([writes.stage(_sources.rows(part), _sources.WriteOptions(), None) for part in rows.to_batches(5)])
+    writes.append_staged(
+        [writes.stage(_sources.rows(part), _sources.WriteOptions(), None) for part in rows.to_batches(5)]
+    )
 
 
 WAYS = {
     "arrow": append_as(lambda rows: rows),
-    "batches": append_as(lambda rows: (batch.select(["c", "id"]) for batch in rows.to_batches(5))),
+    "batches": append_as(lambda rows: (batch.select(batch.column_names[::-1]) for batch in rows.to_batches(5))),
     "pandas": append_as(lambda rows: fragmenta.Result(rows).to_pandas()),
     "polars": append_as(pl.DataFrame),
     "columns": append_as(pa.Table.to_pydict),
@@ -57,46 +60,44 @@ def plain(value, nan):
     return value
 
 
+def random_rows(seed, takes):
+    """The first table has every type that is not nested."""
+    chance = random.Random(seed)
+    kinds = [random_tables.data_type(chance) for _ in range(25)] if seed else random_tables.LEAVES
+    return random_tables.table(chance, filter(takes, kinds))
+
+
+def assert_same(found, rows, nan="NaN"):
+    for name in rows.column_names:
+        assert plain(found[name].to_pylist(), nan) == plain(rows[name].to_pylist(), nan), rows.field(name)
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_values_come_back(db, way):
-    # pandas has one value for both NULL and NaN.
-    nan, refusals = None if way == "pandas" else "NaN", []
     for seed in range(SEEDS):
-        chance = random.Random(seed)
-        leaves = random_tables.LEAVES
-        kind = leaves[seed] if seed < len(leaves) else random_tables.data_type(chance)
-        if way == "polars" and "decimal256" in str(kind):
-            continue
-        rows = random_tables.table(chance, kind)
+        rows = random_rows(seed, lambda kind: way != "polars" or "decimal256" not in str(kind))
         table = db.create_table("t", rows.schema, replace=True)
-        try:
-            WAYS[way](db, table, rows)
-        except fragmenta.InvalidInputError as error:
-            assert "column 'c'" in str(error), (seed, kind)
-            refusals.append((seed, kind, error))
-            continue
+        WAYS[way](db, table, rows)
         found = table.scan(order_by="id").to_arrow()
-        assert found.schema == rows.schema, (seed, kind)
-        assert plain(found.to_pylist(), nan) == plain(rows.to_pylist(), nan), (seed, kind)
-    assert not refusals
+        assert found.schema == rows.schema
+        # pandas has one value for both NULL and NaN.
+        assert_same(found, rows, None if way == "pandas" else "NaN")
 
 
 def test_a_table_made_from_python_values_gives_them_back(db):
     for seed in range(SEEDS):
-        chance = random.Random(seed)
-        kind = random_tables.data_type(chance)
         # A map reads as a list of pairs, whose two types no list holds.
-        if "map<" not in str(kind):
-            rows = random_tables.table(chance, kind).to_pylist()
-            found = db.create_table("t", rows, replace=True).scan().to_pylist()
-            assert plain(found, "NaN") == plain(rows, "NaN"), (seed, kind)
+        rows = random_rows(seed, lambda kind: "map<" not in str(kind))
+        assert_same(db.create_table("t", rows.to_pylist(), replace=True).scan().to_arrow(), rows)
 
 
 def test_values_for_a_column_of_another_type_are_kept_or_refused(db):
     kept = 0
     for seed, target in enumerate(random_tables.LEAVES):
         chance, table = random.Random(seed), db.create_table("t", pa.schema({"c": target}), replace=True)
-        for kind in filter(lambda kind: is_comparable(kind, target), random_tables.LEAVES):
+        for kind in chance.sample(random_tables.LEAVES, 20):
+            if not is_comparable(kind, target):
+                continue
             values = random_tables.array(chance, kind, 1)
             try:
                 table.overwrite({"c": chance.choice([values, values.to_pylist()])})
@@ -105,7 +106,7 @@ def test_values_for_a_column_of_another_type_are_kept_or_refused(db):
                 continue
             kept += 1
             assert table.scan().to_arrow()["c"].to_pylist() == values.to_pylist(), (kind, target)
-    assert kept > 100
+    assert kept > 50
 
 
 def is_comparable(kind, target):

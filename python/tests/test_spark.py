@@ -1,11 +1,14 @@
 import datetime
 import decimal
 import os
+import random
 import time
 
 import pyarrow as pa
 import pytest
+import random_tables
 from test_docs import run_distributed_example
+from test_round_trips import assert_same
 
 import fragmenta
 from fragmenta.spark import SparkExecutor
@@ -73,7 +76,7 @@ def test_a_task_that_dies_once_commits_once_and_one_that_always_does_commits_not
     assert ((tmp_path / "died").exists(), table.version, table.status()[0].stale_rows) == (True, 4, 0)
 
 
-def test_a_read_goes_by_fragment_and_pushes_filters_down(spark, s3):
+def test_a_read_goes_by_fragment_and_keeps_its_version(spark, s3):
     moment = datetime.datetime(2026, 1, 2, 3, 4, 5)
     rows = {
         "id": pa.array(range(6), pa.uint32()),
@@ -88,13 +91,60 @@ def test_a_read_goes_by_fragment_and_pushes_filters_down(spark, s3):
     assert frame.rdd.getNumPartitions() == 3
 
     condition = "id > 0 AND Name IN ('a\\'', 'b') AND price < 3 AND at > '2026-01-01' AND id % 3 = 0"
-    some = spark.read.format("fragmenta").options(table="t", pushdown="true").load(s3).where(condition)
-    assert [tuple(row) for row in some.collect()] == [(3, "a'", decimal.Decimal("2.25"), moment, [1, 2])]
-    left_to_spark = some._jdf.queryExecution().executedPlan().toString().splitlines()[1]
-    assert "% 3" in left_to_spark and "Name" not in left_to_spark and "price" not in left_to_spark
-    assert (frame.where(condition).count(), frame.count()) == (1, 5)
-    assert spark.read.format("fragmenta").options(table="t", filter="id >= 3").load(s3).count() == 2
+    assert [tuple(row) for row in frame.where(condition).collect()] == [
+        (3, "a'", decimal.Decimal("2.25"), moment, [1, 2])
+    ]
+    table.append({"id": [9]})
+    assert (frame.where("id >= 0").count(), frame.count()) == (5, 5)
+    assert spark.read.format("fragmenta").options(table="t", filter="id >= 3").load(s3).count() == 3
     assert spark.read.format("fragmenta").options(table="t", version="1").load(s3).count() == 6
+
+    fragmenta.connect(s3).create_table("t", {"at": pa.array([1], pa.timestamp("ns"))}, replace=True)
+    read = lambda **options: spark.read.format("fragmenta").options(table="t", **options)  # noqa: E731
+    for cause, call in [
+        ("was replaced", frame.count),
+        ("no option 'pushdown'", lambda: read(pushdown="true").load(s3)),
+        ("column 'at' has the type timestamp_ntz", lambda: read().schema("at DATE").load(s3).collect()),
+        ("column 'at' .* cannot hold .*000000001", lambda: read().load(s3).collect()),
+    ]:
+        with pytest.raises(Exception, match=cause):
+            call()
+
+
+def test_random_tables_come_back_through_spark(spark, tmp_path):
+    def fits(kind):
+        return not any(part in str(kind) for part in ("[ns", "decimal256", "time32", "time64"))
+
+    chance = random.Random(1)
+    leaves = list(filter(fits, random_tables.LEAVES))
+    rows = random_tables.table(chance, leaves + [random_tables.data_type(chance, leaves) for _ in range(25)])
+    db = fragmenta.connect(tmp_path)
+    db.create_table("source", rows)
+    copy = db.create_table("copy", rows.schema)
+    frame = spark.read.format("fragmenta").option("table", "source").load(str(tmp_path))
+    frame.write.format("fragmenta").option("table", "copy").mode("append").save(str(tmp_path))
+    assert_same(copy.scan(order_by="id").to_arrow(), rows)
+
+
+def test_an_overwrite_obeys_the_partition_overwrite_mode(spark, tmp_path):
+    table = fragmenta.connect(tmp_path).create_table("t", {"day": [1, 2], "n": [1, 2]}, partition_by="day")
+
+    def overwrite(query, **options):
+        spark.sql(query).write.format("fragmenta").options(table="t", **options).mode("overwrite").save(str(tmp_path))
+        return table.scan("n", order_by="n").to_arrow()["n"].to_pylist()
+
+    spark.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")
+    try:
+        assert overwrite("SELECT 2L AS day, 3L AS n") == [1, 3]
+        assert overwrite("SELECT 2L AS day, 3L AS n WHERE false") == [1, 3]
+        assert overwrite("SELECT 2L AS day, 4L AS n", partitionOverwriteMode="static") == [4]
+    finally:
+        spark.conf.unset("spark.sql.sources.partitionOverwriteMode")
+    assert overwrite("SELECT 2L AS day, 3L AS n WHERE false") == []
+    with pytest.raises(Exception, match="(?i)partition"):
+        spark.range(1).write.format("fragmenta").option("table", "u").partitionBy("id").mode("append").save(
+            str(tmp_path)
+        )
 
 
 def test_a_write_is_one_commit_or_none(spark, s3):
@@ -102,6 +152,10 @@ def test_a_write_is_one_commit_or_none(spark, s3):
         frame.write.format("fragmenta").options(table="t", partition_by="odd").mode(mode).save(s3)
 
     numbers = spark.range(0, 100, numPartitions=3).selectExpr("id", "id % 2 = 1 AS odd")
+    failing = numbers.selectExpr("1 DIV (id - 99) AS id", "odd")
+    with pytest.raises(Exception, match="DIVIDE_BY_ZERO"):
+        write(failing, "append")
+    assert fragmenta.connect(s3).table_names() == []
     write(numbers, "append")
     table = fragmenta.connect(s3).table("t")
     assert (table.count("odd"), [own["operation"] for own in table.history()]) == (
@@ -109,7 +163,7 @@ def test_a_write_is_one_commit_or_none(spark, s3):
         ["create_table", "append"],
     )
     with pytest.raises(Exception, match="DIVIDE_BY_ZERO"):
-        write(numbers.selectExpr("1 DIV (id - 99) AS id", "odd"), "append")
+        write(failing, "append")
     write(numbers.where("id < 10"), "overwrite")
     assert (table.version, table.count()) == (3, 10)
 

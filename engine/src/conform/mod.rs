@@ -140,6 +140,10 @@ fn to_field(values: &ArrayRef, field: &Field) -> Converted {
         (Struct(_), Struct(fields)) => nested::to_struct(values.as_struct(), fields),
         _ if from.is_nested() && to.is_nested() => nested::to_list_or_map(values, to),
         _ if from.is_string() && uuid::is_uuid(field) => uuid::parse(values),
+        // Arrow has no direct cast between every two of the types of bytes.
+        (FixedSizeBinary(_), _) | (BinaryView, FixedSizeBinary(_)) if is_bytes(to) => {
+            strict_cast(&strict_cast(values, &LargeBinary)?, to)
+        }
         _ if from.is_string() && to.is_string() || is_bytes(from) && is_bytes(to) => {
             strict_cast(values, to)
         }
