@@ -84,8 +84,13 @@ class Expressions:
                 lambda: sql("({} / nullif({}, 0))", of("int"), of("int")),
                 lambda: sql("(- {})", of("int")),
                 lambda: sql("CAST(length({}) AS INT)", of("text")),
-                lambda: sql("CAST(extract({} FROM {}) % 100 AS INT)", part, of(self.kind(TIMES[1:]))
-                    if any(own in TIMES[1:] for _, own in self.columns) else self.constant("instant")),
+                lambda: sql(
+                    "CAST(extract({} FROM {}) % 100 AS INT)",
+                    part,
+                    of(self.kind(TIMES[1:]))
+                    if any(own in TIMES[1:] for _, own in self.columns)
+                    else self.constant("instant"),
+                ),
                 lambda: sql("({})['a']", self.column("struct")),
                 lambda: sql("({})[1]", self.column("list")),
                 lambda: sql("CAST({} % 100 AS INT)", of("decimal"), duck="CAST(trunc({} % 100) AS INT)"),

@@ -29,7 +29,9 @@ def aggregate(of):
         lambda: sql("count(*)"),
         lambda: sql("count({}{})", of.random.choice(["", "DISTINCT "]), value),
         lambda: sql("{}({})", of.random.choice(["min", "max"]), value),
-        lambda: sql("sum({}{})", of.random.choice(["", "DISTINCT "]), of.value(of.random.choice(["int", "decimal"]), 1)),
+        lambda: sql(
+            "sum({}{})", of.random.choice(["", "DISTINCT "]), of.value(of.random.choice(["int", "decimal"]), 1)
+        ),
         lambda: sql("{}({})", of.random.choice(["sum", "avg"]), of.column(of.random.choice(["double", "int"]))),
         lambda: sql("sum({}) FILTER (WHERE {})", of.column("int"), of.condition(0)),
     )

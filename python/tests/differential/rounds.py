@@ -96,7 +96,9 @@ class Round:
 
     def report(self, what, got, expected):
         if isinstance(got, list) and isinstance(expected, list):
-            got, expected = (list((Counter(map(repr, a)) - Counter(map(repr, b)))) for a, b in [(got, expected), (expected, got)])
+            got, expected = (
+                list((Counter(map(repr, a)) - Counter(map(repr, b)))) for a, b in [(got, expected), (expected, got)]
+            )
         self.differences.append(f"seed {self.seed}, zone {self.zone}, {what}\n  ours:   {got}\n  DuckDB: {expected}")
 
     def set_zone(self, zone):
