@@ -37,7 +37,8 @@ pub(super) fn read(bytes: &mut &[u8], parts: &mut Parts, depth: usize) -> Result
         (..4, 3) => {
             parts.polygon((0..reader.number()?).map(|_| reader.line()).collect::<Result<_>>()?)
         }
-        (..4, 4..=7) if depth < MAX_DEPTH => {
+        (..4, kind @ 4..=7) if depth < MAX_DEPTH => {
+            parts.is_collection |= kind == 7;
             (0..reader.number()?).try_for_each(|_| read(reader.bytes, parts, depth + 1))?
         }
         (..4, 4..=7) => return Err("it is nested too deeply"),

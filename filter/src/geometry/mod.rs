@@ -2,8 +2,10 @@
 
 mod binary;
 mod column;
+mod contains;
 mod parts;
 mod region;
+mod segment;
 
 use std::fmt;
 use std::str::FromStr;
@@ -54,24 +56,34 @@ impl Geometry {
         parts.finish()
     }
 
-    /// Reads well-known text.
+    /// Reads well-known text. PostGIS's `SRID=n;` may come before it, and is dropped.
     pub fn from_wkt(text: &str) -> Result<Self> {
         let invalid = |cause: &str| {
             let start: String = text.chars().take(60).collect();
             FilterError::Invalid(format!("'{start}' is not a geometry in well-known text: {cause}"))
         };
-        let depths = text.bytes().scan(0, |depth: &mut usize, byte| {
-            *depth = (*depth + usize::from(byte == b'(')).saturating_sub(usize::from(byte == b')'));
-            Some(*depth)
-        });
-        if depths.max() > Some(MAX_DEPTH) {
+        let shape = match text.split_once(';') {
+            Some((prefix, shape)) if is_srid(prefix) => shape,
+            _ => text,
+        };
+        let depths = || {
+            shape.bytes().scan(0, |depth: &mut usize, byte| {
+                *depth =
+                    (*depth + usize::from(byte == b'(')).saturating_sub(usize::from(byte == b')'));
+                Some((*depth, byte))
+            })
+        };
+        if depths().any(|(depth, _)| depth > MAX_DEPTH) {
             return Err(invalid("it is nested too deeply"));
         }
-        let end = text.rfind(')').map_or("", |at| text[at + 1..].trim());
-        if !end.is_empty() {
+        // The parser stops at the end of the first geometry, whatever follows.
+        let outermost = shape.split('(').next().unwrap_or_default().to_ascii_uppercase();
+        let end = (outermost.find("EMPTY").map(|at| at + "EMPTY".len()))
+            .or_else(|| depths().position(|next| next == (0, b')')).map(|at| at + 1));
+        if end.is_some_and(|end| !shape[end..].trim().is_empty()) {
             return Err(invalid("there is more after its end"));
         }
-        Ok(Parts::of(&Wkt::<f64>::from_str(text).map_err(invalid)?))
+        Ok(Parts::of(&Wkt::<f64>::from_str(shape).map_err(invalid)?))
     }
 
     /// Reads well-known binary, in ISO's form or PostGIS's.
@@ -106,6 +118,12 @@ impl Geometry {
     pub fn distance(&self, other: &Self) -> Option<f64> {
         Some(Euclidean.distance(self.0.as_ref()?, other.0.as_ref()?))
     }
+}
+
+fn is_srid(prefix: &str) -> bool {
+    prefix.split_once('=').is_some_and(|(name, number)| {
+        name.trim().eq_ignore_ascii_case("SRID") && number.trim().parse::<i32>().is_ok()
+    })
 }
 
 /// Well-known text.

@@ -1,13 +1,14 @@
 //! Puts a geometry together, without the parts that have no extent.
 
 use geo::{
-    Coord, GeometryCollection, LineString, MultiLineString, MultiPoint, MultiPolygon, Point,
+    Coord, GeometryCollection, Line, LineString, MultiLineString, MultiPoint, MultiPolygon, Point,
     Polygon,
 };
 use geo_traits::to_geo::ToGeoCoord;
 use geo_traits::*;
 
 use super::Geometry;
+use super::segment::Segment;
 
 #[derive(Default)]
 pub(super) struct Parts {
@@ -15,6 +16,8 @@ pub(super) struct Parts {
     lines: Vec<LineString>,
     polygons: Vec<Polygon>,
     has_no_number: bool,
+    /// Whether its polygons may overlap or share a side, which those of a multipolygon must not.
+    pub(super) is_collection: bool,
 }
 
 impl Parts {
@@ -49,6 +52,7 @@ impl Parts {
                 all.polygons().for_each(|one| self.polygon(rings(&one)))
             }
             GeometryType::GeometryCollection(all) => {
+                self.is_collection = true;
                 all.geometries().for_each(|one| self.add(&one))
             }
             // Well-known text has none of these.
@@ -72,7 +76,7 @@ impl Parts {
         }
     }
 
-    /// The first ring is the outer one. If that has fewer than three corners, it is a line.
+    /// The first ring is the outer one. If all its corners are in a row, it is a line.
     pub(super) fn polygon(&mut self, mut rings: Vec<Vec<Coord>>) {
         for ring in &mut rings {
             ring.extend(ring.first().copied());
@@ -80,11 +84,15 @@ impl Parts {
         }
         let mut rings = rings.into_iter();
         match rings.next() {
-            Some(outer) if outer.len() > 3 => {
-                let holes = rings.filter(|ring| ring.len() > 3).map(LineString::from);
+            Some(outer) if has_area(&outer) => {
+                let holes = rings.filter(|ring| has_area(ring)).map(LineString::from);
                 self.polygons.push(Polygon::new(outer.into(), holes.collect()));
             }
-            outer => self.line(outer.into_iter().flatten().take(2).collect()),
+            Some(mut corners) => {
+                corners.sort_by(|a, b| a.x.total_cmp(&b.x).then(a.y.total_cmp(&b.y)));
+                self.line(corners.first().into_iter().chain(corners.last()).copied().collect())
+            }
+            None => {}
         }
     }
 
@@ -100,14 +108,20 @@ impl Parts {
         ) -> Option<geo::Geometry> {
             if all.len() > 1 { Some(several(all)) } else { all.pop().map(Into::into) }
         }
-        let kinds = [
-            kind(self.points, |all| MultiPoint(all).into()),
-            kind(self.lines, |all| MultiLineString(all).into()),
-            kind(self.polygons, |all| MultiPolygon(all).into()),
-        ];
-        let whole = kind(kinds.into_iter().flatten().collect(), |all| {
-            geo::Geometry::GeometryCollection(GeometryCollection(all))
-        });
+        let mut members: Vec<geo::Geometry> = Vec::new();
+        members.extend(kind(self.points, |all| MultiPoint(all).into()));
+        members.extend(kind(self.lines, |all| MultiLineString(all).into()));
+        match self.is_collection {
+            true => members.extend(self.polygons.into_iter().map(Into::into)),
+            false => members.extend(kind(self.polygons, |all| MultiPolygon(all).into())),
+        }
+        let whole = kind(members, |all| geo::Geometry::GeometryCollection(GeometryCollection(all)));
         Geometry(whole.filter(|_| !self.has_no_number))
     }
+}
+
+/// Whether some corner of a ring without repeats is off the line through its first two.
+fn has_area(ring: &[Coord]) -> bool {
+    let [first, second, rest @ ..] = ring else { return false };
+    rest.iter().any(|corner| !Segment(Line::new(*first, *second)).has(*corner))
 }

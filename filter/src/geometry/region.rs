@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Field;
-use geo::{Contains, Intersects};
+use geo::Intersects;
 
+use super::contains::contains;
 use super::{Bounds, Geometries, Geometry};
 use crate::error::Result;
 
@@ -82,8 +83,8 @@ impl Region {
             geometry.0.as_ref().zip(self.other.0.as_ref()).is_some_and(|(own, other)| {
                 match self.relation {
                     Relation::Intersects => own.intersects(other),
-                    Relation::Within => other.contains(own),
-                    Relation::Contains => own.contains(other),
+                    Relation::Within => contains(other, own),
+                    Relation::Contains => contains(own, other),
                     Relation::Near(most) => {
                         geometry.distance(&self.other).is_some_and(|distance| distance <= most)
                     }
