@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use fragmenta_commit::{Action, BuiltSegments, Committed, Transaction};
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Manifest};
+use fragmenta_format::{Change, IndexDefinition, Manifest};
 use fragmenta_indexes::{Budget, KeySource};
 use fragmenta_planner::{IndexTarget, Origin, Staleness};
 use fragmenta_scan::SegmentKeys;
@@ -72,6 +72,7 @@ impl Table {
     }
 
     /// [`refresh_index`](Self::refresh_index), with options for its own segments. It inherits the others.
+    /// An index that has no segment yet also takes those that hold for the whole of it, such as an analyzer.
     pub fn refresh_index_with(&self, name: &str, options: &IndexOptions) -> Result<IndexOutcome> {
         self.retrying(|| self.execute(&self.plan_refresh(name, options)?))
     }
@@ -179,6 +180,20 @@ impl Table {
                 });
                 let add = Action::AddSegments { index, name: name.clone(), segments };
                 ("refresh_index", widen.into_iter().chain([add]).collect())
+            }
+            IndexTarget::Redefined(index) => {
+                let mut definition = IndexDefinition::clone(&plan.definition);
+                if let Some(more) = &plan.widening {
+                    definition.scope = definition.scope.with(more);
+                }
+                // Adding no segment conflicts if the index is gone, so the replacement cannot bring it back.
+                let exists =
+                    Action::AddSegments { index, name: name.clone(), segments: Vec::new() };
+                let definition = definition.into();
+                (
+                    "refresh_index",
+                    vec![exists, Action::CreateIndex { definition, replace: true, segments }],
+                )
             }
             other => return Err(Error::unsupported(format!("a plan for {other:?}"))),
         };

@@ -67,7 +67,8 @@ impl Snapshot {
         }
     }
 
-    /// What a column's words are read by: the analyzer of its newest full-text index, or else the default one.
+    /// What a column's words are read by: the analyzer of its newest full-text index, even if that was
+    /// dropped, or else the default one.
     pub fn analyzer(&self, column: impl Into<Operand>) -> Analyzer {
         self.reader.analyzer(&column.into())
     }
@@ -98,10 +99,22 @@ impl Search {
         Self { mode: Some(mode), ..self }
     }
 
-    /// What it will leave out, which is nothing unless a search mode is `fast`.
+    /// The rows that a `fast` search mode will leave out, and the stale cells of computed columns that it will meet.
     pub fn warnings(&self) -> Result<Vec<Warning>> {
         let is_fast = Family::ALL.into_iter().any(self.snapshot.is_fast(self.mode));
-        Ok(if is_fast { self.plan()?.warnings() } else { Vec::new() })
+        let mut warnings = if is_fast { self.plan()?.warnings() } else { Vec::new() };
+        if !self.snapshot.reader.whole().computed().is_empty() {
+            let mut selected = self.names();
+            selected.retain(|name| !self.is_own(name));
+            warnings.extend(self.snapshot.stale_in_search(
+                self.mode,
+                self.filter.as_ref(),
+                &self.query.columns()?,
+                &selected,
+                || Ok(self.hits()?.iter().map(|hit| hit.row).collect()),
+            )?);
+        }
+        Ok(warnings)
     }
 
     /// One line that names each index that will be searched, and says how many rows none covers.
@@ -143,7 +156,7 @@ impl Search {
         let (hits, mut stats) = plan.run()?;
         let rows: Vec<RowId> = hits.iter().map(|hit| hit.row).collect();
         let stored = self.snapshot.columns(names.iter().filter(|name| !self.is_own(name)))?;
-        let (stored, taken) = self.snapshot.reader.take_counted(&rows, stored)?;
+        let (stored, taken) = self.snapshot.reader_in(self.mode).take_counted(&rows, stored)?;
         stats += taken;
 
         let mut stored = stored.columns().iter().cloned();
@@ -188,7 +201,7 @@ impl Search {
     }
 
     fn plan(&self) -> Result<SearchPlan<'_>> {
-        let plan = self.snapshot.reader.plan_search(
+        let plan = self.snapshot.reader_in(self.mode).plan_search(
             &self.query,
             self.count,
             self.filter.as_ref(),

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{FieldId, Manifest};
-use fragmenta_planner::Staleness;
+use fragmenta_planner::{Staleness, operands};
 use fragmenta_scan::{Batches, Column, Reader};
 
 use crate::{Formula, Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
@@ -71,11 +71,18 @@ impl Snapshot {
     }
 
     /// The formulas among its indexes' keys. An index is searched for a predicate on one of these.
+    /// The key of a dropped index is among them while it keeps that index's analyzer or metric.
     pub fn formulas(&self) -> Vec<Formula> {
-        let keys = self.reader.indexes().iter().flat_map(|index| &index.keys);
-        keys.filter_map(|key| {
-            if let Operand::Computed(formula, _) = key { Some(formula.clone()) } else { None }
-        })
+        let schema = self.manifest().schema();
+        let dropped = schema.dropped_indexes().iter();
+        let dropped =
+            dropped.flat_map(|index| operands(&index.definition, schema).unwrap_or_default());
+        let keys = self.reader.indexes().iter().flat_map(|index| index.keys.clone()).chain(dropped);
+        keys.filter_map(
+            |key| {
+                if let Operand::Computed(formula, _) = key { Some(formula) } else { None }
+            },
+        )
         .collect()
     }
 

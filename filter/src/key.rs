@@ -9,6 +9,9 @@ use crate::error::{FilterError, Result};
 
 pub(crate) const SIGN: u64 = 1 << 63;
 
+/// The positive quiet NaN, which stands for every NaN.
+const NAN_BITS: u64 = 0x7FF8 << 48;
+
 /// The most digits that a decimal can have and still be a word.
 const WORD_DIGITS: u8 = 18;
 
@@ -56,7 +59,7 @@ pub enum KeyValues {
 
 /// An array, encoded so that comparing keys compares values.
 ///
-/// Floats follow IEEE total order with −0.0 folded into 0.0, as DataFusion's comparisons do.
+/// Among floats, −0.0 equals 0.0, and NaN is one value above all numbers.
 #[derive(Clone, Debug)]
 pub struct Keys {
     /// The keys.
@@ -66,6 +69,9 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// The version of this encoding.
+    pub const VERSION: u32 = 1;
+
     /// Encodes `array`. A dictionary of byte strings stays a dictionary.
     pub fn encode(array: &dyn Array) -> Result<Self> {
         let unordered = || FilterError::Unordered(array.data_type().clone());
@@ -137,7 +143,7 @@ pub(crate) fn signed_word(value: i64) -> u64 {
 }
 
 pub(crate) fn float_word(value: f64) -> u64 {
-    let bits = if value == 0.0 { 0 } else { value.to_bits() };
+    let bits = if value.is_nan() { NAN_BITS } else { (value + 0.0).to_bits() };
     if bits & SIGN == 0 { bits | SIGN } else { !bits }
 }
 

@@ -44,7 +44,8 @@ pub use operand::{Operand, col, point};
 pub use predicate::Predicate;
 pub use query::Query;
 pub use text::{
-    Analyzer, LANGUAGES, Literals, Pattern, Phrase, Tokenizer, Words, fold_case, is_text, texts,
+    Analyzer, FOLDING_VERSION, LANGUAGES, Literals, Pattern, Phrase, Tokenizer, Words, fold_case,
+    is_text, texts,
 };
 pub use tuple::tuple_part;
 pub use value::Value;

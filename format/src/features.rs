@@ -10,8 +10,14 @@ const COMPUTED_ON_READ: &str = "computed-on-read";
 /// A writer must keep the names under which a function is given its inputs.
 const FUNCTION_PARAMETERS: &str = "function-parameters";
 
+/// A reader must know the fts options that came with the second set of defaults.
+const TEXT_DEFAULTS_2: &str = "text-defaults-2";
+
+/// A reader must take a column's analyzer or metric from the dropped index that the schema keeps.
+const DROPPED_INDEXES: &str = "dropped-indexes";
+
 /// The features that this release understands. The base format needs none.
-const KNOWN: &[&str] = &[COMPUTED_ON_READ, FUNCTION_PARAMETERS];
+const KNOWN: &[&str] = &[COMPUTED_ON_READ, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2, DROPPED_INDEXES];
 
 /// Names of additions to the format. An old release ignores fields that it does not know, so
 /// whatever it must not ignore is announced here.
@@ -37,6 +43,14 @@ impl Features {
                 }
                 _ => {}
             }
+        }
+        if let Change::DefineIndex { definition, .. } = change
+            && definition.options.contains_key("defaults_version")
+        {
+            needed.reader.insert(TEXT_DEFAULTS_2.to_owned());
+        }
+        if matches!(change, Change::SetSchema(schema) if !schema.dropped_indexes().is_empty()) {
+            needed.reader.insert(DROPPED_INDEXES.to_owned());
         }
         let is_named =
             needed.reader.is_subset(&self.reader) && needed.writer.is_subset(&self.writer);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use fragmenta_coverage::{Coverage, RowList};
 
-use crate::{FieldId, FileRef, IndexId, Scope};
+use crate::{Family, FieldId, FileRef, IndexId, Scope};
 
 /// Options by name, in lower case, with their values as text.
 pub type Options = BTreeMap<String, String>;
@@ -101,6 +101,22 @@ impl IndexDefinition {
         addressing: Addressing,
     ) -> Self {
         Self { name, method, keys, options, addressing, scope: Scope::ALL }
+    }
+
+    /// Whether it ranks rows by their text, by their vectors, or not at all.
+    pub fn family(&self) -> Family {
+        match self.method.as_str() {
+            "fts" => Family::FullText,
+            "ivf_flat" | "ivf_sq" => Family::Vector,
+            _ => Family::Scalar,
+        }
+    }
+
+    /// Whether both set the analyzer of the same key, or both set its metric.
+    pub fn ranks_like(&self, other: &Self) -> bool {
+        self.family() != Family::Scalar
+            && self.family() == other.family()
+            && self.keys == other.keys
     }
 
     /// The fields that the keys are made from.

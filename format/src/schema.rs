@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
 
-use crate::{Counters, Entity, Error, FieldId, Flaw, Result, limits, types};
+use crate::{Counters, Entity, Error, FieldId, Flaw, Index, Result, limits, types};
 
 /// An Arrow schema whose columns have ids. Files and indexes name a column by its id alone.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +13,7 @@ pub struct Schema {
     arrow: SchemaRef,
     ids: Arc<[FieldId]>,
     partition: Arc<[FieldId]>,
+    dropped_indexes: Vec<Arc<Index>>,
 }
 
 impl Default for Schema {
@@ -21,6 +22,7 @@ impl Default for Schema {
             arrow: Arc::new(ArrowSchema::empty()),
             ids: Arc::default(),
             partition: Arc::default(),
+            dropped_indexes: Vec::new(),
         }
     }
 }
@@ -77,7 +79,20 @@ impl Schema {
             columns.into_iter().map(|(id, _)| id).collect(),
             self.partition.clone(),
         )
+        .map(|schema| schema.with_dropped_indexes(self.dropped_indexes.clone()))
         .map_err(Error::invalid)
+    }
+
+    /// Dropped indexes, without segments, whose analyzers and metrics their keys still have.
+    pub fn dropped_indexes(&self) -> &[Arc<Index>] {
+        &self.dropped_indexes
+    }
+
+    /// With those of `indexes` whose columns it has as its [`dropped_indexes`](Self::dropped_indexes).
+    #[must_use]
+    pub fn with_dropped_indexes(self, mut indexes: Vec<Arc<Index>>) -> Self {
+        indexes.retain(|index| index.definition.fields().all(|id| self.ids.contains(&id)));
+        Self { dropped_indexes: indexes, ..self }
     }
 
     /// These columns, of which those with the ids in `partition` say which partition a row is in.
@@ -104,7 +119,7 @@ impl Schema {
             |field: &FieldRef| types::rewritten(field, |field| field.with_dict_is_ordered(false));
         let fields: Vec<Field> = arrow.fields().iter().map(unordered).collect();
         let arrow = Arc::new(ArrowSchema::new_with_metadata(fields, arrow.metadata().clone()));
-        Ok(Self { arrow, ids, partition })
+        Ok(Self { arrow, ids, partition, dropped_indexes: Vec::new() })
     }
 
     /// The ids of the partition columns, in the order of a partition's tuple.

@@ -55,9 +55,11 @@ pub use bounds::may_match;
 pub use btree::rows_per_range;
 pub use budget::Budget;
 pub use fts::{Clause, Needs, TextSegment, Totals};
-pub use ivf::{Metric, Probe, Vectors, nearest};
+pub use ivf::{Metric, Probe, Shortlist, Vectors, nearest};
 pub use method::{Job, MergeInput, Method, Ranking, Written};
-pub use options::{OptionSpec, addressing, count_option, override_options, resolve_options};
+pub use options::{
+    OptionSpec, addressing, count_option, inherit_options, override_options, resolve_options,
+};
 pub use ordinals::{Matches, Ordinals};
 pub use registry::{METHODS, method};
 pub use renumbering::Renumbering;

@@ -8,9 +8,6 @@ use fragmenta_format::{BlockWriter, Error, FileRef, KeyBounds, Options, Result, 
 
 use crate::{Budget, KeySource, Matches, Metric, OptionSpec, Ordinals, Renumbering, SegmentFile};
 
-/// The version of the key encoding, and of the analyzer, in `fragmenta-filter`.
-const KEY_VERSION: u32 = 1;
-
 /// What a build or a merge works with.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -68,14 +65,33 @@ pub trait Method: Debug + Sync {
         &[]
     }
 
-    /// The versions that it writes, which are also the ones that it reads.
-    fn versions(&self) -> SegmentVersions {
-        SegmentVersions::new(1, KEY_VERSION)
-    }
+    /// The version of its layout, and that of whatever turns a value into its keys: the key encoding,
+    /// the analyzer or the case folding. It writes these versions, and reads no others.
+    fn versions(&self) -> SegmentVersions;
 
     /// Its options.
     fn options(&self) -> &'static [OptionSpec] {
         &[]
+    }
+
+    /// The defaults that differ from the usual ones because of other `options`.
+    fn dependent_defaults(&self, _options: &Options) -> Options {
+        Options::new()
+    }
+
+    /// Fails if an option that was `given` would have no effect in an index with the `resolved` ones.
+    fn check_given(&self, _given: &Options, _resolved: &Options) -> Result<()> {
+        Ok(())
+    }
+
+    /// The options of a definition that its user may have chosen, as against defaults that were filled in.
+    fn chosen(&self, options: &Options) -> Options {
+        options.clone()
+    }
+
+    /// The options that a column keeps from an `earlier` index of this kind: its analyzer or its metric.
+    fn inherited(&self, _earlier: &Options) -> Options {
+        Options::new()
     }
 
     /// What it ranks rows by under these options, if it ranks them. It fails on options that do not go together.

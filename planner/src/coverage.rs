@@ -8,7 +8,7 @@ use fragmenta_filter::{KeyShape, Operand, Query};
 use fragmenta_format::{Family, Index, Manifest, Options, Segment};
 use fragmenta_indexes::{Method, Ranking};
 
-use crate::{Derived, Freshness, VectorQuery, partition_name};
+use crate::{Derived, Freshness, partition_name};
 
 /// An index as this release can use it at one version.
 #[derive(Debug)]
@@ -70,21 +70,6 @@ impl IndexCoverage {
         }
     }
 
-    /// The full-text index whose analyzer holds for `column`: its newest.
-    pub fn for_text<'a>(indexes: &'a [Arc<Self>], column: &Operand) -> Option<&'a Arc<Self>> {
-        indexes.iter().rfind(|index| {
-            matches!(index.ranking, Some(Ranking::Text(_))) && index.keys.first() == Some(column)
-        })
-    }
-
-    /// The newest vector index on the query's column that has its metric, if it names one.
-    pub fn for_vectors<'a>(indexes: &'a [Arc<Self>], query: &VectorQuery) -> Option<&'a Arc<Self>> {
-        let fits = |ranking| matches!(ranking, Some(Ranking::Vector(own)) if query.metric.is_none_or(|metric| metric == own));
-        indexes
-            .iter()
-            .rfind(|index| fits(index.ranking) && index.keys.first() == Some(&query.column))
-    }
-
     /// The uncovered rows that are in its scope, which are those that a refresh builds.
     pub fn stale(&self, manifest: &Manifest) -> RowSet {
         &self.uncovered & &self.index.definition.scope.rows(manifest.fragments())
@@ -92,11 +77,7 @@ impl IndexCoverage {
 
     /// Whose search mode it has.
     pub fn family(&self) -> Family {
-        match self.ranking {
-            Some(Ranking::Text(_)) => Family::FullText,
-            Some(_) => Family::Vector,
-            None => Family::Scalar,
-        }
+        self.index.definition.family()
     }
 
     /// How current it is in each fragment.

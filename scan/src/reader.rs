@@ -5,11 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{
-    Analyzer, Condition, FilterError, KeySet, KeyShape, Operand, Predicate, Query,
-};
+use fragmenta_filter::{Condition, FilterError, KeySet, KeyShape, Predicate, Query};
 use fragmenta_format::{Entity, Error, Family, Manifest, Result, Warning};
-use fragmenta_indexes::Ranking;
 use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search, Staleness};
 
 use crate::rank::Views;
@@ -88,14 +85,6 @@ impl Reader {
                 &Column::all(schema).chain(Column::hidden(schema)).collect::<Vec<Column>>(),
             )
         })
-    }
-
-    /// What a column's words are read by.
-    pub fn analyzer(&self, column: &Operand) -> Analyzer {
-        match IndexCoverage::for_text(self.indexes(), column).and_then(|index| index.ranking) {
-            Some(Ranking::Text(analyzer)) => analyzer,
-            _ => Analyzer::default(),
-        }
     }
 
     /// Plans a scan of `columns` in the rows that pass `filter`. It does no I/O.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{Coverage, FragmentId, RowSet};
 use fragmenta_format::{
-    Addressing, Change, Entity, Error, FieldId, Index, IndexDefinition, IndexId, Manifest,
+    Addressing, Change, Entity, Error, Family, FieldId, Index, IndexDefinition, IndexId, Manifest,
     Partition, Result, Scope, Segment, UpdateAction, Warning, counted,
 };
 
@@ -22,8 +22,13 @@ pub(super) fn create(
     if definition.fields().any(|field| draft.manifest().schema().by_id(field).is_none()) {
         return Err(Error::conflict(format!("a key of index '{name}' was dropped")));
     }
-    match draft.manifest().index(name).map(|existing| existing.id) {
-        Ok(existing) if replace => draft.push(Change::DropIndex(existing))?,
+    match draft.manifest().index(name).cloned() {
+        Ok(existing) if replace => {
+            if !existing.definition.ranks_like(definition) {
+                keep_ranking(draft, &existing)?;
+            }
+            draft.push(Change::DropIndex(existing.id))?
+        }
         Ok(_) => return Err(Error::AlreadyExists { entity: Entity::Index, name: name.clone() }),
         Err(_) => {}
     }
@@ -36,7 +41,30 @@ pub(super) fn create(
 pub(super) fn drop(draft: &mut Draft<'_>, name: &str) -> Result<()> {
     let index = draft.manifest().index(name)?.clone();
     draft.note(format!("index '{}' dropped", index.definition.name));
+    keep_ranking(draft, &index)?;
     draft.push(Change::DropIndex(index.id))
+}
+
+/// If an index that is about to be dropped sets its key's analyzer or metric, the schema keeps its definition.
+fn keep_ranking(draft: &mut Draft<'_>, index: &Index) -> Result<()> {
+    let (manifest, definition) = (draft.manifest(), &index.definition);
+    // The index that would set them without this one.
+    let others = manifest.ranking_like(definition).filter(|other| other.id != index.id);
+    let is_unchanged = match others.max_by_key(|other| other.id) {
+        Some(next) => {
+            let is_live = manifest.index_by_id(next.id).is_some();
+            next.id > index.id || (is_live && next.definition.options == definition.options)
+        }
+        None => definition.options.get("metric").is_some_and(|metric| metric == "l2"),
+    };
+    if is_unchanged || definition.family() == Family::Scalar {
+        return Ok(());
+    }
+    let (mut dropped, mut kept) = (manifest.schema().dropped_indexes().to_vec(), index.clone());
+    dropped.retain(|other| !other.definition.ranks_like(definition));
+    kept.segments.clear();
+    dropped.push(Arc::new(kept));
+    draft.push(Change::SetSchema(manifest.schema().clone().with_dropped_indexes(dropped)))
 }
 
 pub(super) fn widen(draft: &mut Draft<'_>, id: IndexId, name: &str, more: &Scope) -> Result<()> {

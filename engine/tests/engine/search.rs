@@ -36,7 +36,7 @@ fn terms(text: &str) -> Vec<Option<&'static str>> {
         .collect()
 }
 
-/// The rows that have a term, in one column.
+/// The rows that have a word, in one column. `None` is the one stop word.
 struct Naive(BTreeMap<RowId, Vec<Option<&'static str>>>);
 
 impl Naive {
@@ -54,18 +54,24 @@ impl Naive {
                 .rows()
                 .iter()
                 .map(|(id, row)| (*id, own(&row[at])))
-                .filter(|(_, terms)| terms.iter().any(Option::is_some))
+                .filter(|(_, terms)| !terms.is_empty())
                 .collect(),
         )
     }
 
-    fn idf(&self, term: &str) -> f64 {
-        let having = self.0.values().filter(|terms| terms.contains(&Some(term))).count() as f64;
-        (1.0 + (self.0.len() as f64 - having + 0.5) / (having + 0.5)).ln()
+    fn documents(&self) -> usize {
+        self.0.values().filter(|terms| terms.iter().any(Option::is_some)).count()
+    }
+
+    fn idf(&self, term: Option<&str>) -> f64 {
+        let having = self.0.values().filter(|terms| terms.contains(&term)).count();
+        let lacking = self.documents().saturating_sub(having);
+        (1.0 + (lacking as f64 + 0.5) / (having as f64 + 0.5)).ln()
     }
 
     fn bm25(&self, row: &[Option<&str>], idf: f64, count: usize) -> Option<f64> {
-        let average = self.0.values().flatten().flatten().count() as f64 / self.0.len() as f64;
+        let total = self.0.values().flatten().flatten().count();
+        let average = total.max(1) as f64 / self.documents().max(1) as f64;
         let (count, length) = (count as f64, row.iter().flatten().count() as f64);
         (count > 0.0).then(|| idf * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * length / average)))
     }
@@ -83,7 +89,11 @@ impl Naive {
         let words: Vec<Vec<&str>> = terms(&query.words).into_iter().flatten().map(expand).collect();
         let score = |row: &[Option<&str>]| {
             let term = |term: &&str| {
-                self.bm25(row, self.idf(term), row.iter().filter(|own| **own == Some(term)).count())
+                self.bm25(
+                    row,
+                    self.idf(Some(term)),
+                    row.iter().filter(|own| **own == Some(term)).count(),
+                )
             };
             let scores: Vec<f64> = words
                 .iter()
@@ -96,24 +106,14 @@ impl Naive {
     }
 
     fn phrase(&self, words: &str, slop: usize) -> Scores {
-        fn follows(row: &[Option<&str>], at: usize, phrase: &[(usize, &str)], slop: usize) -> bool {
-            row.get(at) == Some(&Some(phrase[0].1))
+        fn follows(row: &[Option<&str>], at: usize, phrase: &[Option<&str>], slop: usize) -> bool {
+            row.get(at) == Some(&phrase[0])
                 && (phrase.len() == 1
-                    || (0..=slop).any(|extra| {
-                        follows(
-                            row,
-                            at + phrase[1].0 - phrase[0].0 + extra,
-                            &phrase[1..],
-                            slop - extra,
-                        )
-                    }))
+                    || (0..=slop)
+                        .any(|extra| follows(row, at + 1 + extra, &phrase[1..], slop - extra)))
         }
-        let phrase: Vec<(usize, &str)> = terms(words)
-            .into_iter()
-            .enumerate()
-            .filter_map(|(at, term)| Some((at, term?)))
-            .collect();
-        let idf = phrase.iter().map(|(_, term)| self.idf(term)).sum();
+        let phrase = terms(words);
+        let idf = phrase.iter().map(|term| self.idf(*term)).sum();
         let count = |row: &[Option<&str>]| {
             (0..row.len())
                 .filter(|at| !phrase.is_empty() && follows(row, *at, &phrase, slop))

@@ -1,6 +1,6 @@
 //! From text to the terms that a full-text search goes by.
 //!
-//! Segments store these terms. So a change in what comes out needs a new version of the `fts` method.
+//! Segments store these terms, so a change in what some options give needs a new [`Analyzer::VERSION`].
 
 use std::ops::Range;
 
@@ -12,6 +12,10 @@ const ENGLISH_STOP_WORDS: [&str; 33] = [
     "no", "not", "of", "on", "or", "such", "that", "the", "their", "then", "there", "these",
     "they", "this", "to", "was", "will", "with",
 ];
+
+/// Starts the term of a stop word that is kept for phrases. It keeps the stop word "be" apart from the
+/// stem of "being". Any other term that starts with this character has it doubled.
+const STOP_MARK: char = '\0';
 
 /// How text is cut into tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,8 +71,10 @@ pub struct Analyzer {
     pub lower_case: bool,
     /// Whether they are cut to their stems.
     pub stem: bool,
-    /// Whether the commonest words are dropped.
+    /// Whether the commonest words are left out of matches and of lengths.
     pub remove_stop_words: bool,
+    /// Whether a phrase needs its stop words, even though matches leave them out.
+    pub stop_words_in_phrases: bool,
     /// Whether Latin letters lose their accents.
     pub ascii_folding: bool,
     /// Whether positions are kept, which phrases need.
@@ -80,10 +86,11 @@ impl Default for Analyzer {
         Self {
             tokenizer: Tokenizer::Simple,
             language: 0,
-            max_token_length: 40,
+            max_token_length: u32::MAX,
             lower_case: true,
             stem: true,
             remove_stop_words: true,
+            stop_words_in_phrases: true,
             ascii_folding: true,
             with_position: true,
         }
@@ -91,8 +98,28 @@ impl Default for Analyzer {
 }
 
 impl Analyzer {
-    /// The terms of `text`, each after its position. A token that is dropped keeps its position.
+    /// The version of the terms that an analyzer gives for the same options.
+    pub const VERSION: u32 = 1;
+
+    /// The terms that a match looks for, each after its position. A token that is dropped keeps its position.
     pub fn terms(&self, text: &str) -> Vec<(u32, String)> {
+        let mut terms = self.phrase_terms(text);
+        terms.retain(|(_, term)| !self.is_for_phrases_only(term));
+        terms
+    }
+
+    /// Whether `term` is a stop word that phrases need, and that matches and lengths leave out.
+    pub fn is_for_phrases_only(&self, term: &str) -> bool {
+        self.marks_stop_words()
+            && term.strip_prefix(STOP_MARK).is_some_and(|word| !word.starts_with(STOP_MARK))
+    }
+
+    fn marks_stop_words(&self) -> bool {
+        self.remove_stop_words && self.stop_words_in_phrases && self.with_position
+    }
+
+    /// [`terms`](Self::terms), and the stop words that a phrase needs.
+    pub(super) fn phrase_terms(&self, text: &str) -> Vec<(u32, String)> {
         let mut tokens = Vec::new();
         self.tokens(text, |token| tokens.push(&text[token]));
         (0..)
@@ -143,7 +170,7 @@ impl Analyzer {
             stop_words::lookup(code).unwrap_or_default()
         };
         if self.remove_stop_words && stop_words.contains(&term.as_str()) {
-            return None;
+            return self.marks_stop_words().then(|| format!("{STOP_MARK}{term}"));
         }
         // The English stemmer knows no accents, and the others need them.
         let fold = |term: String| {
@@ -154,6 +181,9 @@ impl Analyzer {
         }
         if self.stem && !(is_english && has_no_english_suffix(&term)) {
             term = Stemmer::create(algorithm).stem(&term).into_owned();
+        }
+        if self.marks_stop_words() && term.starts_with(STOP_MARK) {
+            term.insert(0, STOP_MARK);
         }
         Some(fold(term)).filter(|term| !term.is_empty())
     }

@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 
+/// The version of what [`fold_case`] gives.
+pub const FOLDING_VERSION: u32 = 1;
+
 /// For each character up to the last that has a case, the lowest of those that it matches.
 ///
 /// It is taken from the tables that regular expressions match by. Lower-casing would not do: that

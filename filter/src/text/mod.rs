@@ -15,7 +15,7 @@ use memchr::memmem::Finder;
 use regex::Regex;
 
 pub use self::analyzer::{Analyzer, LANGUAGES, Tokenizer};
-pub use self::fold::fold_case;
+pub use self::fold::{FOLDING_VERSION, fold_case};
 pub use self::literals::Literals;
 pub use self::words::{Phrase, Words};
 use crate::error::{FilterError, Result};

@@ -62,7 +62,8 @@ impl Words {
                 "the phrase '{text}' needs positions, and its column's index has with_position = false"
             )));
         }
-        let (positions, terms) = analyzer.terms(text).into_iter().unzip();
+        let terms = if slop.is_some() { analyzer.phrase_terms(text) } else { analyzer.terms(text) };
+        let (positions, terms) = terms.into_iter().unzip();
         Ok(Self {
             text: text.to_owned(),
             analyzer,

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod ranking;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -9,6 +9,7 @@ use arrow::ipc::writer::DictionaryTracker;
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use prost::Message;
 
+use super::index::IndexMessage;
 use super::{Record, Wire};
 use crate::{DataFile, FieldId, FileRef, Flaw, Fragment, Layer, Partition, Schema};
 
@@ -20,6 +21,8 @@ pub(super) struct SchemaMessage {
     field_ids: Vec<u32>,
     #[prost(uint32, repeated, tag = 3)]
     partition_ids: Vec<u32>,
+    #[prost(message, repeated, tag = 4)]
+    dropped_indexes: Vec<IndexMessage>,
 }
 
 impl Wire for Schema {
@@ -30,15 +33,17 @@ impl Wire for Schema {
             arrow: encode_schema(self.arrow()),
             field_ids: self.ids().iter().map(|id| id.get()).collect(),
             partition_ids: self.partition().iter().map(|id| id.get()).collect(),
+            dropped_indexes: self.dropped_indexes().iter().map(Wire::to_wire).collect(),
         }
     }
 
     fn from_wire(message: SchemaMessage) -> Result<Self, Flaw> {
-        Self::from_parts(
+        let schema = Self::from_parts(
             Arc::new(decode_schema(&message.arrow)?),
             message.field_ids.into_iter().map(FieldId::new).collect(),
             message.partition_ids.into_iter().map(FieldId::new).collect(),
-        )
+        )?;
+        Ok(schema.with_dropped_indexes(Arc::each(message.dropped_indexes)?))
     }
 }
 

@@ -3,8 +3,8 @@
 //! A set is stored as packed gaps, which takes few bits when keys are few, and is a Roaring bitmap
 //! once in memory.
 
-use fragmenta_filter::Query;
-use fragmenta_format::Result;
+use fragmenta_filter::{Keys, Query};
+use fragmenta_format::{Result, SegmentVersions};
 
 use crate::method::unserved;
 use crate::postings::{Directory, Layout, Sorted, rows_with};
@@ -16,6 +16,10 @@ pub(crate) struct Bitmap;
 impl Method for Bitmap {
     fn name(&self) -> &'static str {
         "bitmap"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, Keys::VERSION)
     }
 
     fn is_exact(&self) -> bool {

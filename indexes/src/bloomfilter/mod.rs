@@ -8,8 +8,8 @@ mod build;
 mod layout;
 mod search;
 
-use fragmenta_filter::Query;
-use fragmenta_format::Result;
+use fragmenta_filter::{Keys, Query};
+use fragmenta_format::{Result, SegmentVersions};
 
 use crate::method::unserved;
 use crate::options::ADDRESSING;
@@ -24,6 +24,10 @@ pub(crate) struct BloomFilter;
 impl Method for BloomFilter {
     fn name(&self) -> &'static str {
         "bloomfilter"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, Keys::VERSION)
     }
 
     fn options(&self) -> &'static [OptionSpec] {

@@ -5,8 +5,8 @@
 mod ranges;
 mod search;
 
-use fragmenta_filter::{KeySet, Query};
-use fragmenta_format::{Options, Result};
+use fragmenta_filter::{KeySet, Keys, Query};
+use fragmenta_format::{Options, Result, SegmentVersions};
 
 use crate::method::unserved;
 use crate::postings::{Directory, Layout, Sorted};
@@ -36,6 +36,10 @@ fn write(sorted: Sorted<'_>, job: Job<'_>) -> Result<Vec<Written>> {
 impl Method for BTree {
     fn name(&self) -> &'static str {
         "btree"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, Keys::VERSION)
     }
 
     fn options(&self) -> &'static [OptionSpec] {

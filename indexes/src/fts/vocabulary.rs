@@ -44,6 +44,8 @@ impl Part {
 pub(super) struct Vocabulary {
     pub(super) number: usize,
     pub(super) terms: ByteStrings,
+    /// For each term, whether it counts towards a row's length.
+    is_counted: Vec<bool>,
     by_term: Numbers,
     by_token: Numbers,
     /// For each term, its occurrences in the part at hand. All are zero between parts.
@@ -86,9 +88,10 @@ impl Vocabulary {
 
         let (mut occurrences, mut lengths, mut start) =
             (vec![Occurrence::default(); end as usize], vec![0; texts.len()], 0);
+        let is_counted = |term: &&u32| self.is_counted.get(**term as usize) == Some(&true);
         for (row, (end, length)) in ends.into_iter().zip(&mut lengths).enumerate() {
             let own = &tokens[std::mem::replace(&mut start, end)..end];
-            *length = own.iter().filter(|term| **term != DROPPED).count() as u32;
+            *length = own.iter().filter(is_counted).count() as u32;
             let (row, length) = (row as u16, u16::try_from(*length).unwrap_or(u16::MAX));
             for (position, term) in (0..).zip(own).filter(|(_, term)| **term != DROPPED) {
                 let next = &mut self.counts[*term as usize];
@@ -115,6 +118,7 @@ impl Vocabulary {
         let number = analyzer.term(token).map_or(DROPPED, |term| {
             self.by_term.get(&term, 0..term.len()).unwrap_or_else(|| {
                 self.terms.push(term.as_bytes());
+                self.is_counted.push(!analyzer.is_for_phrases_only(&term));
                 self.by_term.insert(&term, self.terms.ends.len() as u32 - 1)
             })
         });

@@ -1,6 +1,9 @@
 //! Writing an ivf segment: a shard for each wave of rows.
 
+use std::collections::HashSet;
+
 use arrow::array::RecordBatch;
+use arrow::datatypes::ToByteSlice;
 use fragmenta_format::{BlockWriter, Error, FileRef, Result};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
@@ -8,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::cluster::{Point, Space};
 use super::layout::{Page, Shard, page_rows};
 use super::metric::{Metric, unit_scale};
-use super::{Vectors, calibrate};
+use super::{Vectors, calibrate, quantize};
 use crate::codec::Encoder;
 use crate::source::Waves;
 use crate::{Budget, Job, KeySource};
@@ -72,17 +75,15 @@ impl Builder {
         budget: Budget,
         out: &mut BlockWriter,
     ) -> Result<Shard> {
-        let mut shuffled = points.to_vec();
-        shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
-        let (trials, others) = shuffled.split_at(TRIALS.min(points.len() / 4));
         let usual = match points.len() {
             ..=FEW_ROWS => 1,
             rows if self.is_quantized => rows.isqrt() / LONGER_LISTS,
             rows => rows.isqrt(),
         };
-        let count = self.lists.map_or(usual, |lists| lists as usize).min(others.len());
-
-        let sample = &others[..others.len().min(count * SAMPLE_PER_LIST)];
+        let count = self.lists.map_or(usual, |lists| lists as usize);
+        let drawn = distinct_sample(points, TRIALS + count.saturating_mul(SAMPLE_PER_LIST));
+        let (trials, sample) = drawn.split_at(TRIALS.min(drawn.len() / 4));
+        let count = count.min(sample.len());
         let space = Space::new(self.metric, sample);
         let mut centres = space.centres(sample, count);
         let owners =
@@ -94,22 +95,24 @@ impl Builder {
 
         let mut lists: Vec<Vec<Point<'_>>> = vec![Vec::new(); count];
         points.iter().zip(&owners).for_each(|(point, owner)| lists[*owner as usize].push(*point));
+        let sizes = lists.iter().map(|list| list.len() as u32).collect();
+        let groups = |list| match self.is_quantized {
+            true => quantize::by_scale(list, self.metric),
+            false => vec![list],
+        };
+        let lists: Vec<Vec<Vec<Point<'_>>>> = lists.into_par_iter().map(groups).collect();
         let (rows, mut blocks) =
             (page_rows(space.dimension(), self.is_quantized), vec![out.blocks()]);
-        lists.iter().for_each(|list| {
-            blocks.push(blocks[blocks.len() - 1] + list.len().div_ceil(rows) as u32)
-        });
-        let mut shard = Shard {
-            reach: f32::INFINITY,
-            sizes: lists.iter().map(|list| list.len() as u32).collect(),
-            blocks,
-            centres,
-        };
+        let mut pages: Vec<&[Point<'_>]> = Vec::new();
+        for groups in &lists {
+            pages.extend(groups.iter().flat_map(|group| group.chunks(rows)));
+            blocks.push(out.blocks() + pages.len() as u32);
+        }
+        let mut shard = Shard { reach: f32::INFINITY, sizes, blocks, centres };
         if count > 1 && trials.len() == TRIALS {
             shard.reach = calibrate::reach(self.metric, &space, &shard, points, &owners, trials);
         }
 
-        let pages: Vec<&[Point<'_>]> = lists.iter().flat_map(|list| list.chunks(rows)).collect();
         for pages in pages.chunks(8 * budget.workers()) {
             let encoded: Vec<Vec<u8>> = pages
                 .par_iter()
@@ -119,4 +122,13 @@ impl Builder {
         }
         Ok(shard)
     }
+}
+
+/// At most so many of `points`, in no order, and no vector twice. Copies of one vector would take
+/// the centres and the trials from the others.
+fn distinct_sample<'a>(points: &[Point<'a>], most: usize) -> Vec<Point<'a>> {
+    let (mut shuffled, mut seen) = (points.to_vec(), HashSet::new());
+    shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
+    let is_new = |(_, vector): &Point<'_>| seen.insert(xxh3_64(vector.to_byte_slice()));
+    shuffled.into_iter().filter(is_new).take(most).collect()
 }

@@ -4,17 +4,23 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use super::metric::{Metric, dot, squared_distance, unit_scale};
+use super::metric::{Metric, ROUNDING, dot, squared_distance, unit_scale};
 
 /// So many vectors meet the centres at a time.
 const CHUNK: usize = 256;
 
 const ROUNDS: usize = 6;
 
+/// A median is taken over at most so many points.
+const MEDIAN_POINTS: usize = 31;
+
+/// Products are trusted to find the nearest centre while their error is below this share of its squared distance.
+const TOLERANCE: f32 = 0.01;
+
 /// A row's ordinal, and its vector.
 pub(super) type Point<'a> = (u32, &'a [f32]);
 
-/// Where vectors are clustered: of length 1 for the cosine, and measured from their mean, so that
+/// Where vectors are clustered: of length 1 for the cosine, and measured from their median, so that
 /// differences between products do not drown in a large offset.
 pub(super) struct Space {
     metric: Metric,
@@ -24,13 +30,15 @@ pub(super) struct Space {
 impl Space {
     pub(super) fn new(metric: Metric, sample: &[Point<'_>]) -> Self {
         let mut space = Self { metric, origin: vec![0.0; sample[0].1.len()] };
-        let mut mean = space.origin.clone();
-        for (_, vector) in sample {
-            mean.iter_mut()
-                .zip(space.place(vector))
-                .for_each(|(sum, own)| *sum += own / sample.len() as f32);
-        }
-        space.origin = mean;
+        let spread = sample.iter().step_by(sample.len().div_ceil(MEDIAN_POINTS));
+        let (matrix, dimension) =
+            (space.matrix(&spread.copied().collect::<Vec<_>>()), space.dimension());
+        let median = |axis: usize| {
+            let mut numbers: Vec<f32> = matrix[axis..].iter().step_by(dimension).copied().collect();
+            let middle = numbers.len() / 2;
+            *numbers.select_nth_unstable_by(middle, f32::total_cmp).1
+        };
+        space.origin = (0..dimension).map(median).collect();
         space
     }
 
@@ -42,6 +50,15 @@ impl Space {
         let scale =
             if self.metric == Metric::Cosine { unit_scale(vector).unwrap_or(0.0) } else { 1.0 };
         vector.iter().zip(&self.origin).map(move |(own, origin)| own * scale - origin)
+    }
+
+    /// The squared distance of `vector` from the origin.
+    pub(super) fn squared_length(&self, vector: &[f32]) -> f32 {
+        if self.metric != Metric::Cosine {
+            return squared_distance(vector, &self.origin);
+        }
+        let placed: Vec<f32> = self.place(vector).collect();
+        dot(&placed, &placed)
     }
 
     pub(super) fn matrix(&self, points: &[Point<'_>]) -> Vec<f32> {
@@ -75,15 +92,23 @@ impl Space {
     pub(super) fn assign(&self, points: &[Point<'_>], centres: &[f32]) -> Vec<u32> {
         let halves: Vec<f32> =
             centres.chunks(self.dimension()).map(|centre| dot(centre, centre) / 2.0).collect();
-        let nearest = |products: &[f32]| {
-            let distances =
-                (0..).zip(halves.iter().zip(products).map(|(half, product)| half - product));
-            distances
-                .fold((0, f32::INFINITY), |best, own| if own.1 < best.1 { own } else { best })
-                .0
+        let nearest = |(point, products): (&[f32], &[f32])| {
+            // Each is half of a centre's squared distance, less half of the point's squared length.
+            let scores =
+                || halves.iter().zip(products).map(|(half, product)| half - product).enumerate();
+            let ((best, score), length) = (lowest(scores()), dot(point, point));
+            let error = ROUNDING * (length + 2.0 * halves[best]);
+            if error <= TOLERANCE * (length + 2.0 * score) {
+                return best as u32;
+            }
+            // Far from the origin, products cannot tell close centres apart. Differences can.
+            let centre = |at: usize| &centres[at * point.len()..][..point.len()];
+            let close = scores().filter(|(_, other)| *other <= score + error);
+            lowest(close.map(|(at, _)| (at, squared_distance(point, centre(at))))).0 as u32
         };
-        self.products(points, centres, |_, _, products| {
-            products.chunks(halves.len()).map(nearest).collect::<Vec<u32>>()
+        self.products(points, centres, |_, placed, products| {
+            let each = placed.chunks(self.dimension()).zip(products.chunks(halves.len()));
+            each.map(nearest).collect::<Vec<u32>>()
         })
         .concat()
     }
@@ -139,4 +164,10 @@ impl Space {
             }
         }
     }
+}
+
+/// The first of the numbered values that is lowest.
+#[inline]
+fn lowest(values: impl Iterator<Item = (usize, f32)>) -> (usize, f32) {
+    values.fold((0, f32::INFINITY), |best, next| if next.1 < best.1 { next } else { best })
 }

@@ -3,14 +3,18 @@
 use fragmenta_format::Flaw;
 
 use super::cluster::Point;
-use super::metric::{Metric, Probe, Weights, dot, squared_distance};
+use super::metric::{Metric, Probe, ROUNDING, Weights, dot, squared_distance};
 use super::quantize::Codes;
+use super::shortlist::Margin;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
 /// A page has as many rows as have so many numbers. One of codes is larger, so that its ranges are a small share of it.
 const PAGE_FLOATS: usize = 64 << 10;
 const PAGE_CODES: usize = 1 << 20;
+
+/// The error of a code along any one direction, in steps, that is seldom passed: 2.5 standard deviations.
+const STEP_ERROR: f32 = 0.72;
 
 pub(super) fn page_rows(dimension: usize, is_quantized: bool) -> usize {
     (if is_quantized { PAGE_CODES } else { PAGE_FLOATS } / dimension).max(1)
@@ -126,19 +130,19 @@ impl Page {
         out.floats(&lows).floats(&steps).bytes(&codes).finish()
     }
 
-    /// Calls `visit` with the closeness of each row that `wants`, which for codes is only near the true one.
+    /// Calls `visit` with the closeness of each row that `wants`. For codes, that is only within a margin of the true one.
     #[inline]
     pub(super) fn scan(
         &self,
         probe: &Probe,
         wants: impl Fn(u32) -> bool,
-        mut visit: impl FnMut(f32, u32),
+        mut visit: impl FnMut(f32, Option<Margin>, u32),
     ) {
         let wanted = self.rows.iter().copied().enumerate().filter(|(_, row)| wants(*row));
         let span = |at: usize| at * self.dimension..(at + 1) * self.dimension;
         match &self.numbers {
             Numbers::Whole(numbers) => {
-                wanted.for_each(|(at, row)| visit(probe.closeness(&numbers[span(at)]), row))
+                wanted.for_each(|(at, row)| visit(probe.closeness(&numbers[span(at)]), None, row))
             }
             Numbers::Codes(Codes { lows, steps, codes }, lengths)
                 if probe.metric != Metric::InnerProduct =>
@@ -149,20 +153,29 @@ impl Page {
                     from_lows.iter().zip(steps).map(|(own, step)| 2.0 * own * step).collect();
                 let (weights, base) = (Weights::new(&weights), dot(&from_lows, &from_lows));
                 let distance = |at: usize| base + lengths[at] - weights.dot(&codes[span(at)]);
-                let closeness = |at: usize| {
-                    if probe.metric == Metric::Cosine {
-                        1.0 - distance(at) / 2.0
-                    } else {
-                        -distance(at)
-                    }
+                let (closest, scale): (f32, f32) =
+                    if probe.metric == Metric::Cosine { (1.0, 0.5) } else { (0.0, 1.0) };
+                // A code is off by a vector e, which changes a squared distance d² by e² and up to 2·d·e.
+                let (squares, widest) =
+                    (dot(steps, steps), steps.iter().fold(0.0, |a, b| b.max(a)));
+                let rounding = ROUNDING * (base + 255.0 * 255.0 * squares + closest);
+                let margin = Margin {
+                    fixed: scale * (squares / 12.0 + weights.error() + rounding),
+                    per_distance: scale.sqrt() * 2.0 * STEP_ERROR * widest,
+                    closest,
                 };
-                wanted.for_each(|(at, row)| visit(closeness(at), row));
+                wanted
+                    .for_each(|(at, row)| visit(closest - scale * distance(at), Some(margin), row));
             }
             Numbers::Codes(Codes { lows, steps, codes }, _) => {
                 let weights: Vec<f32> =
                     probe.vector.iter().zip(steps).map(|(own, step)| own * step).collect();
+                let error = STEP_ERROR * dot(&weights, &weights).sqrt();
                 let (weights, base) = (Weights::new(&weights), dot(&probe.vector, lows));
-                wanted.for_each(|(at, row)| visit(weights.dot(&codes[span(at)]) + base, row));
+                let fixed = error + weights.error() + ROUNDING * base.abs();
+                let margin = Some(Margin { fixed, ..Margin::default() });
+                wanted
+                    .for_each(|(at, row)| visit(weights.dot(&codes[span(at)]) + base, margin, row));
             }
         }
     }

@@ -93,7 +93,7 @@ impl Probe {
     pub(super) fn radius(&self, closeness: f32) -> Option<f32> {
         match self.metric {
             Metric::L2 => Some((-closeness).max(0.0).sqrt()),
-            Metric::Cosine => Some((2.0 - 2.0 * closeness).max(0.0).sqrt()),
+            Metric::Cosine => Some((2.0 - 2.0 * closeness + ROUNDING).max(0.0).sqrt()),
             Metric::InnerProduct => None,
         }
     }
@@ -101,8 +101,17 @@ impl Probe {
 
 /// What gives a vector length 1, if anything does.
 pub(super) fn unit_scale(vector: &[f32]) -> Option<f32> {
-    Some(dot(vector, vector).sqrt().recip()).filter(|scale| scale.is_normal())
+    let scale = match dot(vector, vector) {
+        squares if squares.is_normal() => squares.sqrt().recip(),
+        // The squares of very large or very small numbers need 64 bits.
+        _ => vector.iter().map(|number| f64::from(*number).powi(2)).sum::<f64>().sqrt().recip()
+            as f32,
+    };
+    scale.is_normal().then_some(scale)
 }
+
+/// About the most that rounding changes a sum of products, as a share of the squared lengths that went into it.
+pub(super) const ROUNDING: f32 = 8.0 * f32::EPSILON;
 
 #[inline(always)]
 fn sum<A: Copy>(a: &[A], b: &[f32], term: impl Fn(A, f32) -> f32) -> f32 {
@@ -153,6 +162,11 @@ impl Weights {
                 .collect(),
             step,
         }
+    }
+
+    /// How far [`dot`](Self::dot) can be off, but for rare cases, because the floats were rounded.
+    pub(super) fn error(&self) -> f32 {
+        self.step * 255.0 * (self.multiples.len() as f32).sqrt()
     }
 
     #[inline]

@@ -11,14 +11,16 @@ mod layout;
 mod metric;
 mod quantize;
 mod search;
+mod shortlist;
 mod vectors;
 
 use arrow::datatypes::Field;
 use fragmenta_filter::Query;
-use fragmenta_format::{Options, Result};
+use fragmenta_format::{Options, Result, SegmentVersions};
 
 pub use self::metric::{Metric, Probe};
 pub use self::search::nearest;
+pub use self::shortlist::Shortlist;
 pub use self::vectors::Vectors;
 use crate::method::unserved;
 use crate::{Job, KeySource, Matches, Method, OptionSpec, Ranking, SegmentFile, Written};
@@ -37,12 +39,20 @@ impl Method for Ivf {
         if self.is_quantized { "ivf_sq" } else { "ivf_flat" }
     }
 
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, 1)
+    }
+
     fn aliases(&self) -> &'static [&'static str] {
         if self.is_quantized { &["ivf-sq"] } else { &["ivf-flat"] }
     }
 
     fn options(&self) -> &'static [OptionSpec] {
         &[METRIC, NUM_PARTITIONS]
+    }
+
+    fn inherited(&self, earlier: &Options) -> Options {
+        earlier.clone().into_iter().filter(|(name, _)| name == METRIC.name()).collect()
     }
 
     fn ranking(&self, options: &Options) -> Result<Option<Ranking>> {

@@ -2,8 +2,31 @@
 
 use multiversion::multiversion;
 
-use super::cluster::Point;
+use super::cluster::{Point, Space};
 use super::metric::{Metric, squared_length, unit_scale};
+
+/// A point is an outlier if its squared distance from the middle is over so many times the median one.
+const OUTLYING: f32 = 25.0;
+
+/// A list is cut into at most so many groups.
+const MOST_GROUPS: usize = 4;
+
+/// Cuts a list into groups that are rounded apart, so that outliers do not widen the steps of the other points.
+pub(super) fn by_scale(mut points: Vec<Point<'_>>, metric: Metric) -> Vec<Vec<Point<'_>>> {
+    let mut groups = Vec::new();
+    while points.len() > 2 && groups.len() + 1 < MOST_GROUPS {
+        let space = Space::new(metric, &points);
+        let distances: Vec<f32> =
+            points.iter().map(|(_, vector)| space.squared_length(vector)).collect();
+        let median = *distances.clone().select_nth_unstable_by(points.len() / 2, f32::total_cmp).1;
+        let mut distances = distances.into_iter();
+        let is_outlier = |_: &mut Point<'_>| distances.next() > Some(OUTLYING * median);
+        let outliers = points.extract_if(.., is_outlier).collect();
+        groups.push(std::mem::replace(&mut points, outliers));
+    }
+    groups.push(points);
+    groups
+}
 
 /// A number is its dimension's low, and so many of its steps.
 pub(super) struct Codes {

@@ -2,28 +2,29 @@
 
 use fragmenta_format::{Error, Result};
 
-use super::Probe;
 use super::calibrate::NEIGHBOURS;
 use super::layout::{Near, Page, Root, Shard};
+use super::{Probe, Shortlist};
 use crate::top::allows;
 use crate::{Mask, SegmentFile, Top};
 
 /// The reach was measured for few hits. For many, a search sees at least so many rows for each.
 const SEEN_PER_HIT: usize = 8;
 
-/// Offers `top` the rows of `mask` that are near `probe`, by their closeness.
+/// Offers `top` the rows of `mask` that are near `probe`, by their closeness. Rows that are stored as codes
+/// are offered to `shortlist` too.
 ///
-/// In each shard it reads so many `lists`, or else those within the shard's reach for the `wanted` number
+/// In each shard it reads so many `lists`, or else those within the shard's reach for the wanted number
 /// of rows. Either way, it goes on until it has seen enough rows of the mask to fill `top`.
 pub fn nearest(
     file: &SegmentFile<'_>,
     probe: &Probe,
     lists: Option<usize>,
     mask: Mask<'_>,
-    wanted: usize,
     top: &mut Top<u32>,
+    shortlist: &mut Shortlist,
 ) -> Result<()> {
-    let root = file.root::<Root>()?;
+    let (root, wanted) = (file.root::<Root>()?, shortlist.wanted());
     if !root.shards.is_empty() && root.dimension as usize != probe.dimension() {
         return Err(Error::invalid(format!(
             "the query vector has dimension {}, and the column's have dimension {}",
@@ -31,13 +32,15 @@ pub fn nearest(
             root.dimension
         )));
     }
+    let mut has_codes = false;
     for block in &root.shards {
         let shard = file.page::<Shard>(*block)?;
         let (mut seen, mut due, more_wanted) =
             (0, 0, (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0));
         for (read, Near { list, border }) in shard.lists_by_closeness(probe).into_iter().enumerate()
         {
-            let is_beyond = match (lists, probe.radius(top.least())) {
+            let least = if has_codes { top.least().min(shortlist.least()) } else { top.least() };
+            let is_beyond = match (lists, probe.radius(least)) {
                 (Some(lists), _) => read >= lists,
                 // The rows that the mask takes from the lists within reach are made up for by further lists.
                 (None, Some(radius)) if border > shard.reach * radius => {
@@ -61,9 +64,13 @@ pub fn nearest(
                 page.scan(
                     probe,
                     |row| allows(mask, row),
-                    |closeness, row| {
+                    |closeness, margin, row| {
                         seen += 1;
                         top.offer(closeness, row);
+                        if let Some(margin) = margin {
+                            has_codes = true;
+                            shortlist.offer(closeness, margin, row);
+                        }
                     },
                 );
             }

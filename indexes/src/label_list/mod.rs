@@ -6,8 +6,8 @@ mod build;
 mod search;
 
 use arrow::datatypes::Field;
-use fragmenta_filter::{KeySet, Lists, Query};
-use fragmenta_format::Result;
+use fragmenta_filter::{KeySet, Keys, Lists, Query};
+use fragmenta_format::{Result, SegmentVersions};
 
 use crate::method::unserved;
 use crate::postings::{Layout, Sorted};
@@ -19,6 +19,10 @@ pub(crate) struct LabelList;
 impl Method for LabelList {
     fn name(&self) -> &'static str {
         "label_list"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, Keys::VERSION)
     }
 
     fn aliases(&self) -> &'static [&'static str] {

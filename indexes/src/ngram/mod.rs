@@ -8,8 +8,8 @@ mod build;
 mod search;
 
 use arrow::datatypes::Field;
-use fragmenta_filter::{Query, is_text};
-use fragmenta_format::Result;
+use fragmenta_filter::{FOLDING_VERSION, Query, is_text};
+use fragmenta_format::{Result, SegmentVersions};
 
 use self::search::Grams;
 use crate::method::unserved;
@@ -22,6 +22,10 @@ pub(crate) struct NGram;
 impl Method for NGram {
     fn name(&self) -> &'static str {
         "ngram"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, FOLDING_VERSION)
     }
 
     fn accepts(&self, key: &Field) -> bool {

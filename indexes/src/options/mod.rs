@@ -23,6 +23,16 @@ pub fn resolve_options(
     given: &Options,
     others: &[&'static str],
 ) -> Result<Options> {
+    inherit_options(method, &Options::new(), given, others)
+}
+
+/// [`resolve_options`], where the `inherited` options come before the defaults.
+pub fn inherit_options(
+    method: &dyn Method,
+    inherited: &Options,
+    given: &Options,
+    others: &[&'static str],
+) -> Result<Options> {
     let known = || method.options().iter().map(OptionSpec::name);
     if let Some(unknown) = given.keys().find(|name| !known().any(|known| known == *name)) {
         return Err(Error::not_found(
@@ -31,9 +41,11 @@ pub fn resolve_options(
             known().chain(others.iter().copied()),
         ));
     }
+    let chosen: Options = inherited.clone().into_iter().chain(given.clone()).collect();
+    let all: Options = method.dependent_defaults(&chosen).into_iter().chain(chosen).collect();
     let mut resolved = Options::new();
     for spec in method.options() {
-        let value = spec.resolve(given)?;
+        let value = spec.resolve(&all)?;
         match spec.needs.filter(|_| !spec.applies(&resolved)) {
             None => resolved.extend(value.map(|value| (spec.name().to_owned(), value))),
             Some((other, value)) if given.contains_key(spec.name()) => {
@@ -45,32 +57,36 @@ pub fn resolve_options(
             Some(_) => {}
         }
     }
+    method.check_given(given, &resolved)?;
     method.ranking(&resolved).map(|_| resolved)
 }
 
 /// An index's options, with `given` in the place of those that one segment may have of its own.
 pub fn override_options(
     method: &dyn Method,
-    inherited: &Options,
+    options: &Options,
     given: &Options,
     others: &[&'static str],
 ) -> Result<Options> {
-    let mut both = inherited.clone();
-    both.retain(|name, _| method.options().iter().any(|spec| spec.name() == name));
+    check_unchanged(method, options, given)?;
+    inherit_options(method, options, given, others)
+}
+
+/// Fails if `given` changes an option that holds for the whole of an index with these `options`.
+fn check_unchanged(method: &dyn Method, options: &Options, given: &Options) -> Result<()> {
     for spec in
         method.options().iter().filter(|spec| spec.is_fixed && given.contains_key(spec.name()))
     {
-        if let (Some(fixed), Some(other)) = (spec.resolve(inherited)?, spec.resolve(given)?)
-            && fixed != other
-        {
+        let fixed = spec.resolve(options)?;
+        if fixed != spec.resolve(given)? {
             return Err(Error::invalid(format!(
-                "option '{}' is '{fixed}' for the whole index; create the index again to change it",
-                spec.name()
+                "option '{}' is {} for the whole index; create the index again to change it",
+                spec.name(),
+                fixed.map_or("not set".to_owned(), |value| format!("'{value}'"))
             )));
         }
     }
-    both.extend(given.clone());
-    resolve_options(method, &both, others)
+    Ok(())
 }
 
 /// The addressing that resolved options ask for. A method without that option goes by row id.

@@ -83,7 +83,7 @@ impl OptionSpec {
     }
 
     /// Its value in `options`, checked and in its one spelling, or else its default.
-    pub(super) fn resolve(&self, options: &Options) -> Result<Option<String>> {
+    pub(crate) fn resolve(&self, options: &Options) -> Result<Option<String>> {
         Ok(match self.values {
             Values::Count { .. } => self.optional_count_in(options)?.map(|count| count.to_string()),
             Values::Probability { .. } => Some(self.probability_in(options)?.to_string()),

@@ -9,7 +9,7 @@ mod search;
 
 use arrow::datatypes::Field;
 use fragmenta_filter::{Geometries, Query};
-use fragmenta_format::Result;
+use fragmenta_format::{Result, SegmentVersions};
 
 use crate::method::unserved;
 use crate::{Job, KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile, Written};
@@ -22,6 +22,10 @@ pub(crate) struct RTree;
 impl Method for RTree {
     fn name(&self) -> &'static str {
         "rtree"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, 1)
     }
 
     fn options(&self) -> &'static [OptionSpec] {

@@ -7,8 +7,8 @@ mod build;
 mod layout;
 mod search;
 
-use fragmenta_filter::Query;
-use fragmenta_format::Result;
+use fragmenta_filter::{Keys, Query};
+use fragmenta_format::{Result, SegmentVersions};
 
 use crate::method::unserved;
 use crate::options::ADDRESSING;
@@ -22,6 +22,10 @@ pub(crate) struct ZoneMap;
 impl Method for ZoneMap {
     fn name(&self) -> &'static str {
         "zonemap"
+    }
+
+    fn versions(&self) -> SegmentVersions {
+        SegmentVersions::new(1, Keys::VERSION)
     }
 
     fn options(&self) -> &'static [OptionSpec] {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use fragmenta_format::{
-    Entity, Error, Fragment, Index, IndexDefinition, IndexId, Manifest, Options, Result, Schema,
-    Scope, Segment, TableId, TransactionId, Version,
+    Addressing, Entity, Error, Fragment, Index, IndexDefinition, IndexId, Manifest, Options,
+    Result, Schema, Scope, Segment, TableId, TransactionId, Version,
 };
-use fragmenta_indexes::{addressing, override_options, resolve_options, rows_per_range};
+use fragmenta_indexes::{addressing, inherit_options, override_options, rows_per_range};
 
 pub use self::spec::{IndexOptions, IndexSpec};
 use self::tasks::{Cut, NUM_SEGMENTS};
@@ -54,6 +54,8 @@ pub enum IndexTarget {
     },
     /// One that exists.
     Existing(IndexId),
+    /// One that exists and has no segment, which the plan gives other options.
+    Redefined(IndexId),
 }
 
 /// The work of creating or refreshing an index, pinned to one version of the table.
@@ -148,7 +150,20 @@ impl IndexPlan {
         let mut given = spec.options.0.clone();
         let (cut, train) =
             (Cut::take(&mut given, manifest, method.name(), workers)?, take_train(&mut given)?);
-        let mut options = resolve_options(method, &given, &[NUM_SEGMENTS, TRAIN])?;
+        if !train {
+            cut.check_unused()?;
+        }
+        let (name, method_name) = (name.to_owned(), method.name().to_owned());
+        let mut definition =
+            IndexDefinition::new(name, method_name, keys, Options::new(), Addressing::RowId);
+        let earlier = manifest.ranking_like(&definition).max_by_key(|index| index.id);
+        let inherited = earlier.map(|index| method.inherited(&index.definition.options));
+        let mut options = inherit_options(
+            method,
+            &inherited.unwrap_or_default(),
+            &given,
+            &[NUM_SEGMENTS, TRAIN],
+        )?;
         if rows_per_range(&options).is_some() {
             if cut.num_segments.is_some() {
                 return Err(Error::invalid(format!(
@@ -161,14 +176,8 @@ impl IndexPlan {
                     (ROWS_PER_RANGE.to_owned(), rows.min(u32::MAX.into()).to_string())
                 }));
         }
-        let addressing = addressing(&options);
-        let mut definition = IndexDefinition::new(
-            name.to_owned(),
-            method.name().to_owned(),
-            keys,
-            options,
-            addressing,
-        );
+        cut.check_ranges(&options)?;
+        (definition.addressing, definition.options) = (addressing(&options), options);
         definition.scope = spec.scope(manifest)?;
         let definition = Arc::new(definition);
         let rows =
@@ -184,6 +193,7 @@ impl IndexPlan {
     }
 
     /// Plans segments for the live rows in an index's scope that it does not cover, and for no others.
+    /// An index with no segment may be given any option, such as another analyzer.
     pub fn refresh(
         origin: Origin,
         manifest: &Manifest,
@@ -236,30 +246,35 @@ impl IndexPlan {
         within: &Scope,
         workers: usize,
     ) -> Result<Self> {
-        let mut own = IndexDefinition::clone(&index.definition);
-        let cut = Cut::take(&mut given, manifest, &own.method, workers)?;
-        own.options = override_options(
-            fragmenta_indexes::method(&own.method)?,
-            &own.options,
-            &given,
-            &[NUM_SEGMENTS],
-        )?;
-        let differs =
-            |option: &&&str| own.options.get(**option) != index.definition.options.get(**option);
+        let mut definition = IndexDefinition::clone(&index.definition);
+        let (method, options) =
+            (fragmenta_indexes::method(&definition.method)?, &index.definition.options);
+        let cut = Cut::take(&mut given, manifest, method.name(), workers)?;
+        let overridden = override_options(method, options, &given, &[NUM_SEGMENTS]);
+        // With no segment, the index has nothing that other options could disagree with.
+        let is_redefined = overridden.is_err() && index.segments.is_empty();
+        definition.options = match is_redefined {
+            true => inherit_options(method, &method.chosen(options), &given, &[NUM_SEGMENTS])?,
+            false => overridden?,
+        };
+        definition.addressing = addressing(&definition.options);
+        let differs = |option: &&&str| definition.options.get(**option) != options.get(**option);
         if let Some(option) = FULL_BUILD_OPTIONS.iter().find(differs) {
             return Err(Error::invalid(format!(
                 "option '{option}' cannot change in an index that exists"
             )));
         }
-        let rows =
-            &IndexCoverage::of(manifest, index).uncovered & &within.rows(manifest.fragments());
-        Ok(Self {
-            origin,
-            definition: index.definition.clone(),
-            target: IndexTarget::Existing(index.id),
-            widening: None,
-            tasks: cut.tasks(origin, manifest, &Arc::new(own), &rows),
-        })
+        cut.check_ranges(options)?;
+        let (definition, rows) = (
+            Arc::new(definition),
+            &IndexCoverage::of(manifest, index).uncovered & &within.rows(manifest.fragments()),
+        );
+        let tasks = cut.tasks(origin, manifest, &definition, &rows);
+        let (definition, target) = match is_redefined {
+            true => (definition, IndexTarget::Redefined(index.id)),
+            false => (index.definition.clone(), IndexTarget::Existing(index.id)),
+        };
+        Ok(Self { origin, definition, target, widening: None, tasks })
     }
 }
 

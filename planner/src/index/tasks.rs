@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::{RowList, RowSet};
-use fragmenta_format::{Fragment, IndexDefinition, Manifest, Options, Properties, Result, Sizing};
+use fragmenta_format::{
+    Error, Fragment, IndexDefinition, Manifest, Options, Properties, Result, Sizing,
+};
 use fragmenta_indexes::{count_option, rows_per_range};
 
 use super::{IndexTask, Origin};
@@ -23,6 +25,8 @@ type Sources = Vec<(Arc<Fragment>, RowSet)>;
 pub(super) struct Cut {
     pub(super) num_segments: Option<u32>,
     pub(super) sizing: Sizing,
+    /// The sizing that the build's own options ask for, without the table's properties.
+    asked: Sizing,
     workers: u64,
 }
 
@@ -37,14 +41,49 @@ impl Cut {
         let own: Options =
             given.extract_if(.., |name, _| Properties::is_for_builds(name)).collect();
         own.iter().try_for_each(|(name, value)| Properties::check(name, Some(value)))?;
+        let unsized_build = Properties::new(&Options::new()).sizing(method);
+        for (name, value) in &own {
+            if Properties::new(&[(name.clone(), value.clone())].into()).sizing(method)
+                == unsized_build
+            {
+                return Err(Error::invalid(format!("option '{name}' is not for a {method} index")));
+            }
+        }
+        let (asked, count) = (Properties::new(&own).sizing(method), given.remove(NUM_SEGMENTS));
+        if count.is_some() && asked.rows.or(asked.segments).is_some() {
+            return Err(Error::invalid(format!(
+                "option '{NUM_SEGMENTS}' does not go with another option that sizes the segments"
+            )));
+        }
         Ok(Self {
-            num_segments: given
-                .remove(NUM_SEGMENTS)
-                .map(|value| count_option(NUM_SEGMENTS, &value))
-                .transpose()?,
+            num_segments: count.map(|value| count_option(NUM_SEGMENTS, &value)).transpose()?,
             sizing: manifest.steering().under(&own).sizing(method),
+            asked,
             workers: workers as u64,
         })
+    }
+
+    /// Fails if an option sizes a build that will not run.
+    pub(super) fn check_unused(&self) -> Result<()> {
+        let Sizing { rows, segments, threads, .. } = self.asked;
+        match rows.or(segments).or(threads).is_some() || self.num_segments.is_some() {
+            true => Err(Error::invalid(format!(
+                "with train = false nothing is built; give '{NUM_SEGMENTS}' and other sizes to the refresh"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// Fails if an option asks for segments of another size than the ranges of an index with these `options`.
+    pub(super) fn check_ranges(&self, options: &Options) -> Result<()> {
+        match self.asked.rows.zip(rows_per_range(options)) {
+            Some((asked, range)) if asked.min(u32::MAX.into()) != u64::from(range) => {
+                Err(Error::invalid(format!(
+                    "the index has rows_per_range = {range}, so its segments cannot have {asked} rows"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The tasks that build `rows`, which are live.

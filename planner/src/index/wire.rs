@@ -38,6 +38,7 @@ impl Wire for IndexPlan {
         let (existing, replace) = match self.target {
             IndexTarget::New { replace } => (None, replace),
             IndexTarget::Existing(id) => (Some(id.get()), false),
+            IndexTarget::Redefined(id) => (Some(id.get()), true),
         };
         let tasks = self.tasks.iter().map(Wire::to_wire).collect();
         PlanMessage {
@@ -51,11 +52,15 @@ impl Wire for IndexPlan {
     }
 
     fn from_wire(message: PlanMessage) -> Result<Self, Flaw> {
-        let new = IndexTarget::New { replace: message.replace };
+        let target = match (message.existing.map(IndexId::new), message.replace) {
+            (None, replace) => IndexTarget::New { replace },
+            (Some(id), false) => IndexTarget::Existing(id),
+            (Some(id), true) => IndexTarget::Redefined(id),
+        };
         Ok(Self {
             origin: Origin::from_wire(message.origin)?,
             definition: Arc::new(IndexDefinition::decode(&message.definition)?),
-            target: message.existing.map_or(new, |id| IndexTarget::Existing(IndexId::new(id))),
+            target,
             widening: message.widening.as_deref().map(Scope::decode).transpose()?,
             tasks: message.tasks.into_iter().map(IndexTask::from_wire).collect::<Result<_, _>>()?,
         })

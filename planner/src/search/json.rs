@@ -6,6 +6,19 @@ use serde_json::{Map, Value};
 
 use super::{Match, TextQuery};
 
+const KINDS: [&str; 5] = ["match", "match_phrase", "multi_match", "boolean", "boost"];
+
+/// Whether `text` is meant as a query, and not as words: it opens with a kind of query as a key, or it is
+/// JSON in the shape of a query. So a query with a mistake in it gets an error, and `{{ name }}` is words.
+pub(super) fn is_query(text: &str) -> bool {
+    let Some((key, _)) = text.trim_start().strip_prefix('{').and_then(|rest| rest.split_once(':'))
+    else {
+        return false;
+    };
+    KINDS.contains(&key.trim().trim_matches(['"', '\'']))
+        || serde_json::from_str(text).is_ok_and(|json| kind_and_settings(&json).is_some())
+}
+
 pub(super) fn parse(column: &Operand, text: &str) -> Result<TextQuery> {
     if text.len() > limits::QUERY_BYTES {
         let most = limits::QUERY_BYTES >> 20;
@@ -15,13 +28,25 @@ pub(super) fn parse(column: &Operand, text: &str) -> Result<TextQuery> {
     }
     let json = serde_json::from_str(text)
         .map_err(|error| Error::invalid(format!("the query is not valid JSON: {error}")))?;
+    // The parser keeps only the last value of a repeated key. A colon outside a string follows each key.
+    if colons_outside_strings(text) != colons_outside_strings(&Value::to_string(&json)) {
+        return Err(bad("an object has the same key twice".to_owned()));
+    }
     query(column, &json)
 }
 
+fn colons_outside_strings(json: &str) -> usize {
+    let unescaped = json.replace("\\\\", "").replace("\\\"", "");
+    unescaped.split('"').step_by(2).map(|outside| outside.matches(':').count()).sum()
+}
+
+fn kind_and_settings(json: &Value) -> Option<(&String, &Map<String, Value>)> {
+    let (kind, settings) = json.as_object().filter(|object| object.len() == 1)?.iter().next()?;
+    Some((kind, settings.as_object()?))
+}
+
 fn query(column: &Operand, json: &Value) -> Result<TextQuery> {
-    let only =
-        json.as_object().filter(|object| object.len() == 1).and_then(|object| object.iter().next());
-    let Some((kind, Value::Object(object))) = only else {
+    let Some((kind, object)) = kind_and_settings(json) else {
         return Err(bad(format!(
             "a query must be one kind with its settings, as in {{\"match\": {{\"query\": \"fox\"}}}}, not {json}"
         )));
@@ -40,6 +65,9 @@ fn query(column: &Operand, json: &Value) -> Result<TextQuery> {
             settings.words()?,
             settings.count("slop")?.unwrap_or(0),
         ),
+        "multi_match" if object.contains_key("column") => {
+            return Err(bad("multi_match takes 'columns', and not 'column'".to_owned()));
+        }
         "multi_match" => {
             let columns = settings
                 .get("columns", "a list of names", |list| each(list, Value::as_str))?
@@ -91,7 +119,8 @@ fn query(column: &Operand, json: &Value) -> Result<TextQuery> {
         }
         other => {
             return Err(bad(format!(
-                "'{other}' is no kind of query; there are match, match_phrase, multi_match, boolean and boost"
+                "'{other}' is no kind of query; there are {}",
+                KINDS.join(", ")
             )));
         }
     };

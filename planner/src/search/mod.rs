@@ -8,6 +8,7 @@ mod vector;
 use std::fmt;
 
 use fragmenta_coverage::RowId;
+use fragmenta_filter::Operand;
 
 pub use self::hybrid::{HybridQuery, Ranker, Route};
 pub use self::text::{Match, TextQuery};
@@ -23,6 +24,23 @@ pub enum SearchQuery {
     Vector(VectorQuery),
     /// By several queries at once.
     Hybrid(HybridQuery),
+}
+
+impl SearchQuery {
+    /// The names of the columns that it ranks rows by. It fails on a part that makes no sense.
+    pub fn columns(&self) -> fragmenta_format::Result<Vec<String>> {
+        Ok(match self {
+            Self::Text(query) => {
+                let texts = query.leaves()?.into_iter().filter_map(TextQuery::column);
+                texts.flat_map(Operand::columns).collect()
+            }
+            Self::Vector(query) => query.column.columns(),
+            Self::Hybrid(query) => {
+                let each = query.routes.iter().map(|route| route.query.columns());
+                each.collect::<Result<Vec<_>, _>>()?.concat()
+            }
+        })
+    }
 }
 
 impl From<TextQuery> for SearchQuery {

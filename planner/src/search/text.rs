@@ -118,9 +118,9 @@ impl TextQuery {
         Self::Phrase { column: column.into(), words: words.into(), slop }
     }
 
-    /// Reads plain words, or if they start with `{` a query in JSON. `column` is for the parts that name none.
+    /// Reads a query in JSON, or else plain words. `column` is for the parts that name none.
     pub fn parse(column: impl Into<Operand>, query: &str) -> Result<Self> {
-        match query.trim_start().starts_with('{') {
+        match super::json::is_query(query) {
             true => super::json::parse(&column.into(), query),
             false => Ok(Match::new(column, query).into()),
         }

@@ -1,5 +1,7 @@
 //! Queries for the nearest vectors.
 
+use std::collections::BTreeSet;
+
 use fragmenta_filter::Operand;
 use fragmenta_format::{Entity, Error, Result};
 use fragmenta_indexes::{Metric, count_option};
@@ -12,11 +14,11 @@ pub struct VectorQuery {
     pub column: Operand,
     /// The one.
     pub vector: Vec<f32>,
-    /// Unless it is set, it is that of the column's index, or else l2. An index with another is not used.
+    /// Unless it is set, it is the column's: that of its newest vector index, dropped or not, or else l2. An index with another is not used.
     pub metric: Option<Metric>,
     /// The lists to read in each segment. Unless it is set, each reads as many as it has measured that it must.
     pub nprobes: Option<u32>,
-    /// How many times the wanted rows an `ivf_sq` index gives, to be measured again by their true vectors.
+    /// An `ivf_sq` index gives at least so many times the wanted rows, to be measured again by their true vectors.
     pub refine_factor: u32,
 }
 
@@ -34,9 +36,14 @@ impl VectorQuery {
 
     /// Sets options from text such as `nprobes=8;refine_factor=4;metric=cosine`.
     pub fn with_options(mut self, options: &str) -> Result<Self> {
+        let mut seen = BTreeSet::new();
         for option in options.split([';', ',']).filter(|option| !option.trim().is_empty()) {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
-            match name.trim().to_lowercase().as_str() {
+            let name = name.trim().to_lowercase();
+            if !seen.insert(name.clone()) {
+                return Err(Error::invalid(format!("option '{name}' is given twice")));
+            }
+            match name.as_str() {
                 "metric" => self.metric = Some(value.trim().parse()?),
                 "nprobes" => self.nprobes = Some(count_option("nprobes", value)?),
                 "refine_factor" => self.refine_factor = count_option("refine_factor", value)?,

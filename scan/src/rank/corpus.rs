@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 use fragmenta_coverage::RowId;
 use fragmenta_filter::{Analyzer, Operand, Words};
-use fragmenta_format::{Error, Options, Result, Segment};
+use fragmenta_format::{Error, Result, Segment};
 use fragmenta_indexes::{Clause, Needs, TextSegment, Top, Totals};
-use fragmenta_planner::{IndexCoverage, Match, TextQuery};
+use fragmenta_planner::{Match, TextQuery};
 
 use super::live::View;
 use super::{Context, uncovered};
@@ -36,10 +36,8 @@ pub(super) struct Corpus {
 
 impl Corpus {
     pub(super) fn new(context: &Context<'_>, column: &Operand) -> Result<Self> {
-        let (reader, no_options) = (context.reader, Options::new());
-        let (index, live) =
-            (IndexCoverage::for_text(reader.indexes(), column), reader.manifest.fragments().live());
-        let options = index.map_or(&no_options, |index| &index.index.definition.options);
+        let reader = context.reader;
+        let (index, live) = (reader.text_index(column), reader.manifest.fragments().live());
         let (segments, rest) = index
             .filter(|_| context.use_indexes)
             .map_or((&[][..], live), |index| (&index.segments, &index.uncovered));
@@ -47,10 +45,13 @@ impl Corpus {
         let stored = segments.iter().map(|segment| {
             (segment.clone(), context.files.clone(), reader.views.of(segment, live))
         });
-        let built = if rest.is_empty() || index.is_some_and(|index| context.is_fast(index)) {
+        let unskipped =
+            index.filter(|index| context.is_fast(index)).map(|index| rest - &index.unbuilt);
+        let rest = unskipped.as_ref().unwrap_or(rest);
+        let built = if rest.is_empty() {
             Vec::new()
         } else {
-            uncovered::segments(context, column, options, rest)?
+            uncovered::segments(context, column, &reader.analyzer_options(column), rest)?
         };
         let (mut sources, mut totals) = (Vec::new(), Totals::default());
         for (segment, files, view) in
@@ -109,11 +110,9 @@ impl Corpus {
         }
         let needs =
             phrase.map_or(if query.needs_all { Needs::All } else { Needs::Any }, Needs::Phrase);
-        Ok(Clause {
-            words,
-            needs,
-            average_length: self.totals.terms as f64 / self.totals.documents as f64,
-        })
+        // A phrase of stop words can match even if no row has a length.
+        let average_length = self.totals.terms.max(1) as f64 / self.totals.documents.max(1) as f64;
+        Ok(Clause { words, needs, average_length })
     }
 
     /// The live terms that a word's stands for, nearest first and then in byte order, with their weights.
@@ -125,6 +124,7 @@ impl Corpus {
                 segment.similar(&term, query.fuzziness, query.prefix_length as usize, &mut near)
             })?;
         }
+        near.retain(|(_, term)| !self.analyzer.is_for_phrases_only(term));
         near.insert((0, term));
         let weighted = near.into_iter().filter_map(|(_, term)| {
             Some(self.idf(&term).transpose()?.map(|idf| (term, idf * query.boost)))
@@ -139,7 +139,8 @@ impl Corpus {
             .iter()
             .map(|source| source.read(|segment| source.view.frequency(segment, term)))
             .sum::<Result<u64>>()? as f64;
-        Ok((having > 0.0)
-            .then(|| (1.0 + (self.totals.documents as f64 - having + 0.5) / (having + 0.5)).ln()))
+        // Rows of nothing but stop words are not among the documents, so a stop word can be in more rows.
+        let lacking = (self.totals.documents as f64 - having).max(0.0);
+        Ok((having > 0.0).then(|| (1.0 + (lacking + 0.5) / (having + 0.5)).ln()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod live;
+mod settings;
 mod text;
 mod uncovered;
 mod vector;
@@ -75,7 +76,7 @@ impl Reader {
             if let TextQuery::Phrase { words, slop, .. } = leaf {
                 Words::new(words, Some(*slop), self.analyzer(column)).map_err(Error::invalid)?;
             }
-            Ok(IndexCoverage::for_text(self.indexes(), column))
+            Ok(self.text_index(column))
         };
         match query {
             SearchQuery::Text(query) => query
@@ -109,8 +110,8 @@ impl SearchPlan<'_> {
     }
 
     fn skipped(&self) -> Skipped {
-        let lacking = || self.fast.iter().filter(|index| !index.uncovered.is_empty());
-        Skipped::new(lacking().map(|index| &index.uncovered).collect(), lacking())
+        let lacking = || self.fast.iter().filter(|index| !index.unbuilt.is_empty());
+        Skipped::new(lacking().map(|index| &index.unbuilt).collect(), lacking())
     }
 
     /// The hits, best first, and what finding them cost. Of equal rows, the one with the lower id is the better.

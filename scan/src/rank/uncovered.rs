@@ -35,12 +35,7 @@ pub(super) fn segments(
         let (mut hasher, ids) =
             (DefaultHasher::new(), columns.iter().map(Column::id).collect::<Vec<_>>());
         (piece.fragment.id, &piece.offsets, &ids, key.to_string(), options).hash(&mut hasher);
-        let holding = piece
-            .fragment
-            .layers
-            .iter()
-            .filter(|layer| layer.data.fields.iter().any(|field| ids.contains(&Some(*field))));
-        holding.for_each(|layer| (&layer.data.file.name, layer.masked.len()).hash(&mut hasher));
+        files.hash_cells(piece, &columns, &mut hasher);
         format!("{:016x}", hasher.finish())
     };
     let build = |piece: &Piece, name: &str| -> Result<Built> {

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, UInt64Type};
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_filter::FilterError;
 use fragmenta_format::{Error, Result};
-use fragmenta_indexes::{Probe, Ranking, Top, Vectors, nearest};
+use fragmenta_indexes::{Probe, Ranking, Shortlist, Top, Vectors, nearest};
 use fragmenta_planner::{Hit, IndexCoverage, VectorQuery};
 
 use super::Context;
@@ -37,11 +37,8 @@ impl Reader {
             }
             _ => {}
         }
-        let index = IndexCoverage::for_vectors(self.indexes(), query);
-        let metric = match index.and_then(|index| index.ranking) {
-            Some(Ranking::Vector(metric)) => metric,
-            _ => query.metric.unwrap_or_default(),
-        };
+        let metric = query.metric.unwrap_or_else(|| self.metric(&query.column));
+        let index = self.ranked_index(&query.column, Ranking::Vector(metric));
         Ok((Probe::new(metric, &query.vector)?, index))
     }
 }
@@ -59,7 +56,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
     let ((probe, index), live) = (reader.probe(query)?, reader.manifest.fragments().live());
     let allowed = context.allowed.as_ref().unwrap_or(live);
     let covered =
-        index.filter(|index| context.is_fast(index)).map(|index| allowed - &index.uncovered);
+        index.filter(|index| context.is_fast(index)).map(|index| allowed - &index.unbuilt);
     let allowed = covered.as_ref().unwrap_or(allowed);
     match index.filter(|_| context.use_indexes && allowed.len() * SELECTIVE >= live.len()) {
         None => measure(context, query, &probe, allowed.clone(), &mut top)?,
@@ -70,6 +67,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
             } else {
                 count.saturating_mul(query.refine_factor.max(1) as usize)
             });
+            let (mut shortlist, mut doubtful) = (Shortlist::new(count), Vec::new());
             for segment in &index.segments {
                 let (mask, mut own) = (
                     reader.views.of(segment, live).mask(segment, context.allowed.as_ref()),
@@ -77,16 +75,26 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
                 );
                 let lists = query.nprobes.map(|lists| lists as usize);
                 context.files.with_segment(&segment.file, |file| {
-                    nearest(file, &probe, lists, mask.as_ref(), count, &mut own)
+                    nearest(file, &probe, lists, mask.as_ref(), &mut own, &mut shortlist)
                 })?;
                 offer_rows(segment, own, &mut near);
+                doubtful.push((segment, shortlist.take()));
             }
             let mut unmeasured = &index.uncovered & allowed;
             match is_exact {
                 true => top = near,
                 false => unmeasured |= &near.into_best().map(|(_, row)| row).collect(),
             }
-            measure(context, query, &probe, unmeasured, &mut top)?;
+            measure(context, query, &probe, unmeasured.clone(), &mut top)?;
+            // The codes of any other row may be too coarse to rule it out.
+            let mut unsure = RowSet::new();
+            for (segment, mut rows) in doubtful {
+                rows.retain(|(most, _)| *most > top.least());
+                rows.sort_unstable_by_key(|(_, ordinal)| *ordinal);
+                let spans = rows.iter().map(|(_, ordinal)| *ordinal..ordinal.saturating_add(1));
+                unsure |= &segment.built.rows_at(spans);
+            }
+            measure(context, query, &probe, &unsure - &unmeasured, &mut top)?;
         }
     }
     let hit = |(closeness, row): (f32, RowId)| {

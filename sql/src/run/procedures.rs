@@ -1,5 +1,6 @@
 //! Paimon's procedures: `sys.create_global_index` and `sys.drop_global_index`. Their calls block.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
@@ -70,8 +71,12 @@ fn keys(head: &Snapshot, text: &str) -> Result<Vec<Operand>> {
 }
 
 fn with_options(spec: IndexSpec, options: &str) -> Result<IndexSpec> {
-    let mut given = options.split([',', ';']).filter(|option| !option.trim().is_empty());
+    let (mut given, mut seen) =
+        (options.split([',', ';']).filter(|option| !option.trim().is_empty()), BTreeSet::new());
     given.try_fold(spec, |spec, option| match option.split_once('=') {
+        Some((name, _)) if !seen.insert(name.trim().to_lowercase()) => {
+            Err(Error::invalid(format!("option '{}' is given twice", name.trim())))
+        }
         Some((name, value)) => Ok(spec.with(name.trim(), value.trim())),
         None => Err(Error::invalid(format!("'{option}' is no option; write them as in 'a=1,b=2'"))),
     })
