@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 import shapely
 
-
 GRID = 5
 EMPTIES = ["POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON", "GEOMETRYCOLLECTION"]
 PREDICATES = {
@@ -84,7 +83,7 @@ def table_of(db, shapes):
 
 
 def agrees(ours, expected, a, b):
-    """GEOS 3.14 sometimes denies that a collection contains its own member, or fails on one. Its overlay then decides."""
+    """GEOS 3.14 may deny that a collection contains its own member, or fail on one. Its overlay then decides."""
     with contextlib.suppress(shapely.errors.GEOSException):
         if ours == expected(a, b):
             return True
@@ -161,11 +160,14 @@ def test_a_degenerate_shape_is_the_points_that_it_has(db, degenerate, same):
     assert answers[0] == answers[1]
 
 
-def test_geos_reads_the_same_points_from_our_geometries(db):
+def test_geos_reads_the_same_parts_from_our_geometries(db):
+    def outline(shape):
+        return sorted(shapely.remove_repeated_points(part).wkt for part in parts(shape) if not part.is_empty)
+
     draw = Shapes(3)
     shapes = [draw.shape() for _ in range(200)]
     table_of(db, shapes)
     for row in db.sql("SELECT id, st_geomfromtext(text) AS g, st_astext(g) AS text FROM t").to_pylist():
         for ours in shapely.from_wkb(row["g"]), shapely.from_wkt(row["text"]):
             assert ours.is_valid
-            assert ours.equals(shapes[row["id"]]) or (ours.is_empty and shapes[row["id"]].is_empty)
+            assert outline(ours) == outline(shapes[row["id"]])

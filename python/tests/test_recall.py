@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-
 DIMENSION, ROWS, QUERIES = 16, 4000, 40
 
 
