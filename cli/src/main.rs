@@ -5,15 +5,15 @@
 
 mod error;
 mod export;
-mod formats;
+mod formulas;
 mod import;
 mod inspect;
 mod maintain;
+mod printer;
 mod shell;
 mod sql;
 mod status;
 mod terminal;
-mod text;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -1,17 +1,19 @@
 //! `fragmenta sql`
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use fragmenta::{Database, Error};
+use fragmenta::Database;
+use fragmenta_io::{CsvOptions, TextStyle};
 use fragmenta_sql::{Output, Script, Session, Statement};
 use tokio::runtime::Runtime;
 
 use crate::error::{Failure, Result};
+use crate::formulas::Formulas;
+use crate::printer::Printer;
 use crate::terminal::{Terminal, Work, tell};
-use crate::text::{Printer, Separated, Style};
 
 /// How soon a query notices Ctrl-C.
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
@@ -27,9 +29,8 @@ pub(crate) struct Arguments {
     /// How to print rows
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
-    /// In CSV, put an apostrophe before text that a spreadsheet would run as a formula
-    #[arg(long)]
-    escape_formulas: bool,
+    #[command(flatten)]
+    formulas: Formulas,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -40,15 +41,17 @@ enum Format {
 }
 
 pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
-    let escapes_formulas = arguments.escape_formulas;
+    let escapes_formulas = arguments.formulas.are_escaped();
     let style = match arguments.format {
-        Format::Csv => Style::Separated(Separated { delimiter: ',', escapes_formulas }),
-        _ if escapes_formulas => {
-            return Err(Error::invalid("--escape-formulas needs --format csv").into());
+        Format::Csv => {
+            Some(TextStyle::Csv(CsvOptions { escapes_formulas, ..CsvOptions::new(',') }))
         }
-        Format::Table => Style::Table,
-        Format::Jsonl => Style::JsonLines,
+        Format::Table => None,
+        Format::Jsonl => Some(TextStyle::JsonLines),
     };
+    if !matches!(arguments.format, Format::Csv) {
+        arguments.formulas.refuse("--format csv")?;
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_time()
         .thread_stack_size(crate::STACK_BYTES)
@@ -84,7 +87,8 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
 pub(crate) struct Client<'a> {
     pub(crate) session: Session,
     runtime: Runtime,
-    style: Style,
+    /// `None` for a table.
+    style: Option<TextStyle>,
     terminal: &'a Terminal,
 }
 
@@ -98,13 +102,13 @@ impl Client<'_> {
         work.end();
         let output = output?;
         output.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-        self.runtime.block_on(print(output, self.style, &work))
+        self.runtime.block_on(print(output, self.style.clone(), &work))
     }
 }
 
-async fn print(mut output: Output, style: Style, work: &Work) -> Result<Option<usize>> {
+async fn print(mut output: Output, style: Option<TextStyle>, work: &Work) -> Result<Option<usize>> {
     let Some(schema) = output.schema() else { return Ok(None) };
-    let (mut printer, failed) = (Printer::new(style, schema), Failure::io("standard output"));
+    let mut printer = Printer::new(style, schema);
     loop {
         let Ok(next) = tokio::time::timeout(CANCEL_CHECK, output.next()).await else {
             work.monitor.check()?;
@@ -115,9 +119,7 @@ async fn print(mut output: Output, style: Style, work: &Work) -> Result<Option<u
             work.monitor.check()?;
         }
         printer.push(&batch)?;
-        printer.print().map_err(&failed)?;
     }
     printer.end()?;
-    printer.print().and_then(|()| std::io::stdout().flush()).map_err(&failed)?;
     Ok(Some(printer.rows()))
 }

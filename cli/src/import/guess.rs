@@ -1,120 +1,158 @@
 //! Which type some text is. When in doubt it stays text, which loses nothing.
 
-use std::sync::Arc;
-
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
-use arrow::datatypes::{DataType, Date32Type, Field, FieldRef, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Date32Type, Field, TimeUnit};
+
+use super::number::Digits;
 
 /// What stands for a missing value in a column that is not text.
 const MISSING: [&str; 8] = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"];
 
-/// A float holds every whole number of this many digits.
-const FLOAT_DIGITS: usize = 15;
+/// What the values that have been seen need of a type.
+#[derive(Clone, Default, PartialEq)]
+pub(super) enum Guess {
+    /// Every value is missing.
+    #[default]
+    Null,
+    Boolean,
+    Number(Digits),
+    Time(Time),
+    Text,
+    List(Box<Guess>),
+    Struct(Members),
+}
 
-/// Stands, until [`settle`], for whole numbers that a float would round. No real type has no digits.
-const LONG_INTEGER: DataType = DataType::Decimal128(0, 0);
+/// Columns, or the fields of a struct, in the order in which they first occur.
+pub(super) type Members = Vec<(String, Guess)>;
+
+/// Dates, with or without a time of day.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Time {
+    has_clock: bool,
+    has_zone: bool,
+    needs_nanos: bool,
+    /// Whether a year lies outside the range of nanosecond timestamps.
+    is_far: bool,
+}
 
 pub(super) fn is_missing(text: &str) -> bool {
     MISSING.contains(&text)
 }
 
-/// The narrowest type of one value of a CSV file, or `Null` if it is missing.
-pub(super) fn type_of_text(text: &str) -> DataType {
-    match text.trim() {
-        text if is_missing(text) => DataType::Null,
-        "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" | "Infinity" | "-Infinity" => {
-            DataType::Float64
+impl Guess {
+    /// Of one value of a CSV file.
+    pub(super) fn of_text(text: &str) -> Self {
+        match text.trim() {
+            text if is_missing(text) => Self::Null,
+            "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" | "Infinity" | "-Infinity" => {
+                Self::Number(Digits::NOT_FINITE)
+            }
+            text if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => {
+                Self::Boolean
+            }
+            text => Self::of_number(text).or_else(|| Self::of_time(text)).unwrap_or(Self::Text),
         }
-        text if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => {
-            DataType::Boolean
+    }
+
+    /// `None` for what only looks like a number: a code with a leading zero or a plus, or one beyond 64 bits.
+    pub(super) fn of_number(text: &str) -> Option<Self> {
+        if let [b'+', ..] | [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] =
+            text.as_bytes()
+        {
+            return None;
         }
-        text => type_of_number(text).or_else(|| type_of_time(text)).unwrap_or(DataType::Utf8),
+        Digits::of(text)
+            .filter(|digits| !digits.is_integer || text.parse::<i64>().is_ok())
+            .map(Self::Number)
+    }
+
+    /// Only ISO 8601, in which day and month cannot be mistaken for each other.
+    pub(super) fn of_time(text: &str) -> Option<Self> {
+        let (date, clock) = text
+            .split_at_checked(10)
+            .filter(|(date, _)| date.as_bytes()[4] == b'-' && date.as_bytes()[7] == b'-')?;
+        Date32Type::parse(date)?;
+        if !clock.is_empty() {
+            string_to_datetime(&chrono::Utc, text).ok().filter(|_| fraction_digits(clock) <= 9)?;
+        }
+        Some(Self::Time(Time {
+            has_clock: !clock.is_empty(),
+            has_zone: !zone_of(text).is_empty(),
+            needs_nanos: fraction_digits(clock) > 6,
+            is_far: !("1678".."2262").contains(&date),
+        }))
+    }
+
+    /// Widens this guess to hold the values of `other` too.
+    pub(super) fn merge(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            (_, Self::Null) | (Self::Boolean, Self::Boolean) => {}
+            (Self::Null, other) => *self = other.clone(),
+            (Self::Number(a), Self::Number(b)) => *a = a.merge(*b),
+            (Self::Time(a), Self::Time(b)) if a.has_zone == b.has_zone => {
+                a.has_clock |= b.has_clock;
+                a.needs_nanos |= b.needs_nanos;
+                a.is_far |= b.is_far;
+            }
+            (Self::List(a), Self::List(b)) => a.merge(b),
+            (Self::Struct(a), Self::Struct(b)) => merge_members(a, b),
+            _ => *self = Self::Text,
+        }
+    }
+
+    /// The type to store, once every value has been seen.
+    pub(super) fn data_type(&self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::Number(digits) => digits.data_type(),
+            Self::Time(Time { has_clock: false, .. }) => DataType::Date32,
+            Self::Time(Time { needs_nanos: true, is_far: true, .. }) => DataType::Utf8,
+            Self::Time(Time { needs_nanos, has_zone, .. }) => {
+                let unit = if *needs_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+                DataType::Timestamp(unit, has_zone.then(|| "+00:00".into()))
+            }
+            Self::List(item) => DataType::new_list(item.data_type(), true),
+            Self::Struct(members) if !members.is_empty() => {
+                let field =
+                    |(name, guess): &(String, Self)| Field::new(name, guess.data_type(), true);
+                DataType::Struct(members.iter().map(field).collect())
+            }
+            Self::Null | Self::Text | Self::Struct(_) => DataType::Utf8,
+        }
+    }
+
+    /// The number of fields inside a value, at any depth.
+    pub(super) fn inner_fields(&self) -> usize {
+        match self {
+            Self::List(item) => 1 + item.inner_fields(),
+            Self::Struct(members) => {
+                members.iter().map(|(_, guess)| 1 + guess.inner_fields()).sum()
+            }
+            _ => 0,
+        }
     }
 }
 
-/// `None` for what only looks like a number: a code with a leading zero or a plus, or one with too many digits.
-pub(super) fn type_of_number(text: &str) -> Option<DataType> {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
-    let whole = unsigned.bytes().take_while(u8::is_ascii_digit).count();
-    if (whole > 1 && unsigned.starts_with('0')) || (whole == 0 && !unsigned.starts_with('.')) {
-        return None;
-    }
-    match (whole == unsigned.len(), whole <= FLOAT_DIGITS) {
-        (true, true) => Some(DataType::Int64),
-        (true, false) => text.parse::<i64>().is_ok().then_some(LONG_INTEGER),
-        (false, is_short) => {
-            (is_short && text.parse::<f64>().is_ok_and(f64::is_finite)).then_some(DataType::Float64)
+fn merge_members(all: &mut Members, other: &Members) {
+    for (at, (name, guess)) in other.iter().enumerate() {
+        // Most objects list their keys in the same order.
+        let is_in_place = all.get(at).is_some_and(|(known, _)| known == name);
+        match is_in_place.then_some(at).or_else(|| all.iter().position(|(known, _)| known == name))
+        {
+            Some(at) => all[at].1.merge(guess),
+            None => all.push((name.clone(), guess.clone())),
         }
     }
 }
 
-/// Only ISO 8601, in which day and month cannot be mistaken for each other.
-pub(super) fn type_of_time(text: &str) -> Option<DataType> {
-    let (date, time) = text
-        .split_at_checked(10)
-        .filter(|(date, _)| date.as_bytes()[4] == b'-' && date.as_bytes()[7] == b'-')?;
-    Date32Type::parse(date)?;
-    if time.is_empty() {
-        return Some(DataType::Date32);
-    }
-    string_to_datetime(&"+00:00".parse::<arrow::array::timezone::Tz>().ok()?, text).ok()?;
-    let unit = if fraction_digits(time) > 6 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-    let has_zone =
-        !time.bytes().skip(1).all(|byte| byte.is_ascii_digit() || matches!(byte, b':' | b'.'));
-    Some(DataType::Timestamp(unit, has_zone.then(|| "+00:00".into())))
-}
-
-/// How many digits after the point matter.
+/// How many digits of a second's fraction matter.
 pub(super) fn fraction_digits(text: &str) -> usize {
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
     fraction[..fraction.bytes().take_while(u8::is_ascii_digit).count()].trim_end_matches('0').len()
 }
 
-/// The narrowest type that holds the values of both.
-pub(super) fn merge(a: &DataType, b: &DataType) -> DataType {
-    use DataType::*;
-    match (a, b) {
-        _ if a == b => a.clone(),
-        (Null, other) | (other, Null) => other.clone(),
-        (Int64, wider @ (Float64 | &LONG_INTEGER)) | (wider @ (Float64 | &LONG_INTEGER), Int64) => {
-            wider.clone()
-        }
-        (Date32, time @ Timestamp(_, None)) | (time @ Timestamp(_, None), Date32) => time.clone(),
-        (Timestamp(a, zone), Timestamp(b, other)) if zone == other => {
-            Timestamp(*a.max(b), zone.clone())
-        }
-        (List(a), List(b)) => DataType::new_list(merge(a.data_type(), b.data_type()), true),
-        (Struct(a), Struct(b)) => Struct(merge_fields(a, b)),
-        _ if a.is_signed_integer() && b.is_signed_integer() => Int64,
-        _ if a.is_floating() && b.is_floating() => Float64,
-        _ => Utf8,
-    }
-}
-
-/// The fields of `a`, and then those that only `b` has.
-pub(super) fn merge_fields(a: &Fields, b: &Fields) -> Fields {
-    let merged = a.iter().map(|own| match b.find(own.name()) {
-        Some((_, other)) if other.data_type() != own.data_type() => {
-            with_type(own, merge(own.data_type(), other.data_type()))
-        }
-        _ => own.clone(),
-    });
-    merged.chain(b.iter().filter(|other| a.find(other.name()).is_none()).cloned()).collect()
-}
-
-/// The type to store, once every value has been seen.
-pub(super) fn settle(guess: &DataType) -> DataType {
-    match guess {
-        &LONG_INTEGER => DataType::Int64,
-        DataType::List(item) => DataType::List(with_type(item, settle(item.data_type()))),
-        DataType::Struct(fields) if !fields.is_empty() => DataType::Struct(
-            fields.iter().map(|field| with_type(field, settle(field.data_type()))).collect(),
-        ),
-        DataType::Null | DataType::Struct(_) => DataType::Utf8,
-        other => other.clone(),
-    }
-}
-
-fn with_type(field: &Field, data_type: DataType) -> FieldRef {
-    Arc::new(field.clone().with_data_type(data_type))
+/// What follows the time of day in an ISO 8601 timestamp: its offset or zone, or nothing.
+pub(super) fn zone_of(text: &str) -> &str {
+    let clock = text.split_once(['T', 't', ' ']).map_or("", |(_, clock)| clock);
+    clock.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, ':' | '.')).trim_start()
 }

@@ -3,14 +3,13 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use clap::{Args, ValueEnum};
 use encoding_rs::Encoding;
-
-use crate::formats::Format;
+use fragmenta_io::Format;
 
 #[derive(Args)]
 #[command(next_help_heading = "In the place of a guess")]
 pub(super) struct Hints {
-    /// What the files are, whatever their names
-    #[arg(long, value_enum)]
+    /// What the files are, whatever their names: parquet, csv, tsv or json
+    #[arg(long, value_parser = parse_format)]
     pub(super) format: Option<Format>,
     /// The encoding of text files, such as utf-8, windows-1250 or shift_jis
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
@@ -18,6 +17,9 @@ pub(super) struct Hints {
     /// A new column's type: text, integer, float, boolean, date, timestamp, or one of Arrow's. May be repeated
     #[arg(long = "type", value_name = "COL=TYPE", value_parser = parse_type)]
     pub(super) types: Vec<(String, DataType)>,
+    /// Take no columns from the names of key=value folders
+    #[arg(long)]
+    pub(super) no_folder_keys: bool,
     #[command(flatten)]
     pub(super) csv: CsvHints,
 }
@@ -49,7 +51,16 @@ pub(super) struct CsvHints {
     /// Take quotes for ordinary characters
     #[arg(long)]
     pub(super) no_quotes: bool,
-    /// Keep rows of bare delimiters, and rows that equal the header
+    /// How a quote is written inside quotes: twice, or behind a backslash as in Spark and MySQL
+    #[arg(long, value_enum, conflicts_with = "no_quotes")]
+    pub(super) quote_escape: Option<QuoteEscape>,
+    /// Whether an apostrophe before a formula is an escape, and is removed [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) escape_formulas: Option<bool>,
+    /// Skip rows in which every value is missing
+    #[arg(long, conflicts_with = "keep_every_row")]
+    pub(super) skip_blank_rows: bool,
+    /// Keep a spreadsheet's blank rows, and rows that equal the header
     #[arg(long)]
     pub(super) keep_every_row: bool,
 }
@@ -66,6 +77,16 @@ pub(super) enum Decimal {
 pub(super) enum DateOrder {
     Dmy,
     Mdy,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum QuoteEscape {
+    Double,
+    Backslash,
+}
+
+fn parse_format(name: &str) -> Result<Format, &'static str> {
+    Format::named(name).ok_or("it must be parquet, csv, tsv or json")
 }
 
 fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {

@@ -4,28 +4,29 @@
 //! the whole of every file has settled. So no guess rests on a sample, and memory stays bounded.
 
 mod csv;
-mod encoding;
+mod folders;
 mod guess;
 mod hints;
 mod json;
+mod number;
 mod parquet;
 mod parse;
 mod schema;
 mod source;
+mod widen;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use clap::Args;
 use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, Table, TableName, WriteOptions};
+use fragmenta_io::Format;
 
 use self::hints::{CsvHints, Hints};
 use self::schema::{columns_for, survey, with_types};
 use self::source::Source;
 use crate::error::Failure;
-use crate::formats::Format;
 use crate::terminal::{Terminal, Work, count, say, tell};
 
 /// A batch ends at either limit.
@@ -41,7 +42,7 @@ type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 pub(crate) struct Arguments {
     /// The table, as TABLE or NAMESPACE.TABLE
     table: String,
-    /// Parquet, CSV, TSV, JSON Lines or a JSON array, plain or compressed. '-' is standard input
+    /// Parquet, CSV, TSV, JSON Lines or a JSON array, plain or compressed, or a folder of such files. '-' is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The most rows in one fragment [default: 1048576]
@@ -66,11 +67,7 @@ pub(crate) fn run(
     terminal: &Terminal,
 ) -> Result<(), Failure> {
     let work = terminal.begin();
-    let sources = arguments
-        .files
-        .iter()
-        .map(|path| Source::new(path, &arguments.hints, &work))
-        .collect::<Result<Vec<Source<'_>>>>()?;
+    let sources = folders::sources(&arguments.files, &arguments.hints, &work)?;
     check_hints(&arguments.hints, &sources)?;
     let mut options = WriteOptions::new().refresh(arguments.refresh);
     options =
@@ -122,7 +119,7 @@ fn import(
     if matches!(database.table(name), Err(Error::NotFound { .. })) {
         let schema = with_types(&*survey(sources)?, hints)?;
         let rows = match keys.is_empty() {
-            true => read(sources, schema),
+            true => read(sources, schema, Missing::Null),
             // Rows with one key must collapse here too, which takes a table to upsert into.
             false => {
                 let scratch = Database::in_memory().create_table(name, schema.clone())?;
@@ -168,51 +165,52 @@ fn import(
             count(rows_updated, "row")
         ));
     }
-    let written = table.append_with(read(sources, schema), options)?;
+    let written = table.append_with(read(sources, schema, Missing::Null), options)?;
     Ok(summary("Appended to", written.rows_inserted, written.fragments_added, written.version))
 }
 
-/// Only the columns that some file has are updated.
+/// Each row sets only the columns that its file, or its JSON object, names.
 fn upsert(
     table: &Table,
     sources: &[Source<'_>],
     keys: &[String],
     options: &WriteOptions,
 ) -> Result<Outcome> {
-    let all = table.snapshot()?.schema().clone();
-    let batches = read(sources, all.clone()).collect::<Result<Vec<RecordBatch>>>()?;
-    let is_given = |field: &&FieldRef| {
-        batches.is_empty()
-            || batches.iter().any(|batch| batch.column_by_name(field.name()).is_some())
-    };
-    let schema =
-        Arc::new(Schema::new(all.fields().iter().filter(is_given).cloned().collect::<Fields>()));
-    let whole = |batch: &RecordBatch| {
-        let column = |field: &FieldRef| {
-            batch
-                .column_by_name(field.name())
-                .cloned()
-                .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
-        };
-        Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
-    };
-    table.upsert(
-        Rows::new(schema.clone(), batches.iter().map(whole)),
-        &keys.iter().map(String::as_str).collect::<Vec<&str>>(),
-        options,
-    )
+    let rows = read(sources, table.snapshot()?.schema().clone(), Missing::Unchanged);
+    table.upsert(rows, &keys.iter().map(String::as_str).collect::<Vec<&str>>(), options)
+}
+
+/// What becomes of a cell that a row does not name.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    Null,
+    Unchanged,
 }
 
 /// The rows of all `sources`. Each batch has some of the columns of `schema`, with their types.
-fn read<'a>(sources: &'a [Source<'a>], schema: SchemaRef) -> Rows<'a> {
-    let target = schema.clone();
+fn read<'a>(sources: &'a [Source<'a>], schema: SchemaRef, missing: Missing) -> Rows<'a> {
+    let table = schema.clone();
     let batches = sources.iter().flat_map(move |source| {
         let batches = match source.format {
-            Format::Parquet => parquet::read(source, &target),
-            Format::Csv | Format::Tsv => csv::read(source, &target),
-            Format::JsonLines => json::read(source, &target),
+            Format::Parquet => parquet::read(source, &table),
+            Format::Csv | Format::Tsv => csv::read(source, &table),
+            Format::JsonLines => json::read(source, &table, missing),
         };
-        batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        let table = table.clone();
+        batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))).map(move |batch| {
+            let batch = folders::with_keys(batch?, source, &table)?;
+            let mut needed = table
+                .fields()
+                .iter()
+                .filter(|field| missing == Missing::Null && !field.is_nullable());
+            match needed.find(|field| batch.column_by_name(field.name()).is_none()) {
+                Some(lacked) => Err(source.error(format!(
+                    "it lacks the column '{}', which cannot be NULL",
+                    lacked.name()
+                ))),
+                None => Ok(batch),
+            }
+        })
     });
     Rows::new(schema, batches)
 }

@@ -1,26 +1,28 @@
 //! Parquet, from any writer.
 
 use std::cell::Cell;
-use std::fmt::Display;
-use std::fs::File;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema};
 use fragmenta::{Error, Result, convert};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use fragmenta_io::{ParquetFile, check_same_geometry};
 
 use super::source::Source;
-use super::{BATCH_BYTES, BATCH_ROWS, Batches, columns_for};
+use super::{Batches, columns_for};
 
-fn open(source: &Source<'_>) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+fn open(source: &Source<'_>) -> Result<(ParquetFile, Fields)> {
     let file = source.file().map_err(|cause| source.error(cause))?;
-    guarded(|| ParquetRecordBatchReaderBuilder::try_new(file)).map_err(|cause| source.error(cause))
+    let opened = guarded(|| {
+        let file = ParquetFile::open(file)?;
+        file.schema().map(|schema| (file, schema.fields().clone()))
+    });
+    opened.map_err(|cause| source.error(cause))
 }
 
 /// The `parquet` crate panics on some damage. This makes that an error like the others, and keeps it off the screen.
-fn guarded<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
     static QUIET: Once = Once::new();
     QUIET.call_once(|| {
@@ -34,35 +36,22 @@ fn guarded<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
     IS_GUARDED.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
     IS_GUARDED.set(false);
-    outcome.map_err(|_| Error::invalid("it is damaged"))?.map_err(unreadable)
-}
-
-fn unreadable(cause: impl Display) -> Error {
-    let cause = cause.to_string();
-    let wrappers = ["Parquet argument error: ", "Parquet error: ", "External: "];
-    let detail = wrappers.iter().fold(&*cause, |rest, wrapper| rest.trim_start_matches(wrapper));
-    Error::invalid(format!("it cannot be read as Parquet: {detail}"))
+    outcome.map_err(|_| Error::invalid("it is damaged"))?
 }
 
 pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
-    Ok(open(source)?.schema().fields().clone())
+    Ok(open(source)?.1)
 }
 
 pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches<'a>> {
-    let file = open(source)?;
-    let schema =
-        columns_for(file.schema().fields().iter().map(|field| field.name().as_str()), table)
-            .map_err(|cause| source.error(cause))?;
-    let groups = file.metadata().row_groups();
-    let total = groups.iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
-    let row_bytes = groups
-        .iter()
-        .map(|group| group.total_byte_size() / group.num_rows().max(1))
-        .max()
-        .unwrap_or(1)
-        .max(1);
-    let file = file.with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS));
-    let mut reader = guarded(|| file.build()).map_err(|cause| source.error(cause))?;
+    let (file, fields) = open(source)?;
+    let schema = columns_for(fields.iter().map(|field| field.name().as_str()), table)
+        .map_err(|cause| source.error(cause))?;
+    for (given, column) in fields.iter().zip(schema.fields()) {
+        check_same_geometry(given, column).map_err(|cause| source.error(cause))?;
+    }
+    let total = file.row_count();
+    let mut reader = guarded(|| file.batches()).map_err(|cause| source.error(cause))?;
     let batches = std::iter::from_fn(move || guarded(|| reader.next().transpose()).transpose());
 
     let mut done = 0;
@@ -77,7 +66,12 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
                 Error::invalid(format!("in row {}, {cause}", before + row + 1))
             })
         });
-        Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(
+            schema.clone(),
+            columns.collect::<Result<_>>()?,
+            &rows,
+        )?)
     };
     Ok(Box::new(
         batches.map(move |batch| batch.and_then(&mut typed).map_err(|cause| source.error(cause))),

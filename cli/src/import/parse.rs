@@ -4,62 +4,142 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Float64Type, TimeUnit};
+use arrow::datatypes::{DataType, Field, Float64Type, IntervalUnit, TimeUnit};
 use fragmenta::convert;
+use fragmenta_io::is_uuid;
 
-use super::guess::{fraction_digits, is_missing};
+use super::guess::{fraction_digits, is_missing, zone_of};
+use super::json;
+use super::number::{Digits, is_rounded_integer};
 
-pub(super) fn is_text(data_type: &DataType) -> bool {
-    data_type.is_string()
-        || matches!(data_type, DataType::Dictionary(_, values) if values.is_string())
+/// A column without a zone takes these, because the time on the clock stays as it is written.
+const NO_OFFSET: [&str; 8] = ["", "Z", "z", "UTC", "+00", "+0000", "+00:00", "-00:00"];
+
+fn plain(data_type: &DataType) -> &DataType {
+    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
+}
+
+/// Whether a value of this type may be spelled in a local way, as numbers, dates and booleans are.
+pub(super) fn has_spellings(data_type: &DataType) -> bool {
+    use DataType::*;
+    data_type.is_numeric() || matches!(data_type, Boolean | Date32 | Date64 | Timestamp(..))
 }
 
 /// The values of `texts` for `column`, or `None` if one of them does not fit it.
 pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
-    use DataType::*;
-    let to = column.data_type();
-    if is_text(to) {
+    let to = plain(column.data_type());
+    if to.is_string() {
         return convert(&(Arc::new(texts.clone()) as ArrayRef), column).ok();
     }
+    let may_be_empty = to.is_binary() && !matches!(to, DataType::FixedSizeBinary(_));
+    let is_value = |text: &&str| !is_missing(text) || (text.is_empty() && may_be_empty);
     let cleaned = texts.iter().map(|text| {
-        text.map(str::trim).filter(|text| !is_missing(text)).map(|text| {
-            match text.split_once('.') {
-                Some((whole, zeros))
-                    if to.is_integer() && zeros.bytes().all(|byte| byte == b'0') =>
-                {
-                    whole
-                }
-                _ => text,
+        text.map(str::trim).filter(is_value).map(|text| match text.split_once('.') {
+            Some((whole, zeros)) if to.is_integer() && zeros.bytes().all(|byte| byte == b'0') => {
+                whole
             }
+            _ => text,
         })
     });
     let texts: StringArray = cleaned.collect();
-    let fits = |digits: usize| texts.iter().flatten().all(|text| fraction_digits(text) <= digits);
+    let values: ArrayRef = match to {
+        _ if texts.null_count() == texts.len() || is_uuid(column) => Arc::new(texts.clone()),
+        _ if to.is_nested() => return json::parse_nested(&texts, column),
+        _ if to.is_binary() => Arc::new(each::<_, BinaryArray>(&texts, bytes)?),
+        DataType::Duration(unit) => {
+            cast(&each::<_, Int64Array>(&texts, |text| duration(text, *unit))?, to)?
+        }
+        _ => cast(&texts, &exact_type(&texts, to)?)?,
+    };
+    convert(&values, column).ok().filter(|values| !to.is_floating() || !overflows(&texts, values))
+}
 
-    // Arrow's parsers round. So read with room to spare, and let the engine refuse what would be lost.
-    let roomy = match to {
-        _ if texts.null_count() == texts.len() => Utf8,
+/// The type that Arrow's parsers, which round and cut, read all of `texts` into without a loss.
+/// The engine then refuses the values that the column's own type cannot hold.
+fn exact_type(texts: &StringArray, to: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let all = |is_fit: &dyn Fn(&str) -> bool| texts.iter().flatten().all(is_fit);
+    let fits = |digits: usize| all(&|text| fraction_digits(text) <= digits);
+    Some(match to {
+        Date32 | Date64 if all(&|text| !text.contains(['T', 't', ' '])) => Date32,
+        Timestamp(_, None) | Date32 | Date64
+            if !all(&|text| NO_OFFSET.contains(&zone_of(text))) =>
+        {
+            return None;
+        }
         Timestamp(TimeUnit::Nanosecond, _) if fits(9) => to.clone(),
         Timestamp(_, zone) if fits(6) => Timestamp(TimeUnit::Microsecond, zone.clone()),
         Date32 | Date64 if fits(6) => Timestamp(TimeUnit::Microsecond, None),
-        Time32(_) | Time64(_) if fits(9) => Time64(TimeUnit::Nanosecond),
-        Decimal32(digits, scale)
-        | Decimal64(digits, scale)
-        | Decimal128(digits, scale)
-        | Decimal256(digits, scale)
-            if fits(76) =>
-        {
-            Decimal256(76, (76 - *digits as i8 + *scale).min(*scale + 30))
+        // Arrow would take a bare number for nanoseconds, or for months.
+        Time32(_) | Time64(_) if fits(9) && all(&|text| text.contains(':')) => {
+            Time64(TimeUnit::Nanosecond)
         }
+        Interval(_) if fits(9) && all(&|text| text.ends_with(char::is_alphabetic)) => {
+            Interval(IntervalUnit::MonthDayNano)
+        }
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale)
+            if all(&|text| {
+                Digits::of(text).is_some_and(|digits| digits.scale as isize <= isize::from(*scale))
+            }) =>
+        {
+            to.clone()
+        }
+        _ if to.is_floating() && !all(&|text| !is_rounded_integer(text)) => return None,
         _ if to.is_integer() || to.is_floating() || *to == Boolean => to.clone(),
         _ => return None,
+    })
+}
+
+fn cast(values: &dyn Array, to: &DataType) -> Option<ArrayRef> {
+    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() }).ok()
+}
+
+/// What `read` makes of each text, or `None` if it fails on one.
+pub(super) fn each<T, A: FromIterator<Option<T>>>(
+    texts: &StringArray,
+    read: impl Fn(&str) -> Option<T>,
+) -> Option<A> {
+    texts.iter().map(|text| text.map_or(Some(None), |text| read(text).map(Some))).collect()
+}
+
+/// Hexadecimal, as `export` writes it, or behind PostgreSQL's `\x`.
+fn bytes(text: &str) -> Option<Vec<u8>> {
+    let (pairs, rest) = text.strip_prefix("\\x").unwrap_or(text).as_bytes().as_chunks::<2>();
+    let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
+    let bytes = pairs.iter().map(|[high, low]| Some(digit(*high)? << 4 | digit(*low)?));
+    bytes.collect::<Option<_>>().filter(|_| rest.is_empty())
+}
+
+/// An ISO 8601 duration with no months, such as `-PT1.5S` or `P1DT2H`, in ticks of `unit`.
+fn duration(text: &str, unit: TimeUnit) -> Option<i64> {
+    let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let text = text.strip_prefix('P').filter(|parts| !parts.is_empty())?;
+    let (days, time) = text.split_once('T').unwrap_or((text, ""));
+    let mut nanos: i128 = 0;
+    for (mut rest, marks) in
+        [(days, &[('D', 86_400)][..]), (time, &[('H', 3600), ('M', 60), ('S', 1)])]
+    {
+        for (mark, seconds) in marks {
+            let Some((number, after)) = rest.split_once(*mark) else { continue };
+            let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+            let fraction =
+                format!("{fraction:0<9}").parse::<u32>().ok().filter(|_| fraction.len() <= 9)?;
+            nanos += (i128::from(whole.parse::<u64>().ok()?) * 1_000_000_000
+                + i128::from(fraction))
+                * seconds;
+            rest = after;
+        }
+        rest.is_empty().then_some(())?;
+    }
+    let tick = match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1000,
+        TimeUnit::Nanosecond => 1,
     };
-    let values =
-        cast_with_options(&texts, &roomy, &CastOptions { safe: false, ..CastOptions::default() })
-            .ok()?;
-    convert(&values, column).ok().filter(|values| !to.is_floating() || !overflows(&texts, values))
+    i64::try_from(sign * nanos / tick).ok().filter(|_| nanos % tick == 0)
 }
 
 /// Whether a number became infinite for being too large.

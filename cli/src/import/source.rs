@@ -6,28 +6,34 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use fragmenta::{Error, Result};
+use fragmenta_io::{Compression, Format, hive};
 use tempfile::NamedTempFile;
 
+use super::RECORD_BYTES;
 use super::csv::Study;
 use super::hints::Hints;
-use super::{RECORD_BYTES, encoding};
-use crate::formats::{Compression, Format};
 use crate::terminal::Work;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
+/// How much text the guess of an encoding weighs, from the first buffer that is not all ASCII.
+const EVIDENCE_BYTES: usize = 512 << 10;
+
 pub(super) struct Source<'a> {
-    name: String,
+    pub(super) name: String,
     path: PathBuf,
     /// A copy of what can be read only once, such as a pipe.
     copy: Option<NamedTempFile>,
-    encoding: &'static Encoding,
+    pub(super) encoding: &'static Encoding,
     /// What was guessed, to be told when the import has succeeded.
     remarks: RefCell<Vec<String>>,
     pub(super) format: Format,
+    /// The columns and values that the `key=value` folders above the file name.
+    pub(super) keys: Vec<(String, Option<String>)>,
     pub(super) hints: &'a Hints,
     pub(super) study: OnceCell<Study>,
     pub(super) work: Work,
@@ -47,12 +53,21 @@ impl<'a> Source<'a> {
             encoding: UTF_8,
             remarks: RefCell::default(),
             format: Format::Csv,
+            keys: Vec::new(),
             hints,
             study: OnceCell::new(),
             work: work.clone(),
         };
         source.identify().map_err(|cause| source.error(cause))?;
+        if !hints.no_folder_keys {
+            source.keys = hive::keys_of(path).map_err(|cause| source.error(cause))?;
+        }
         Ok(source)
+    }
+
+    /// Whether the file is named as one task's part of a Spark or Hadoop job.
+    pub(super) fn is_part(&self) -> bool {
+        self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"part-"))
     }
 
     fn identify(&mut self) -> io::Result<()> {
@@ -86,18 +101,17 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// What is in no encoding that can be guessed is read as UTF-8, so that the error gives its line.
+    /// JSON is UTF-8 unless it has a byte-order mark.
     fn guess_encoding(&self, start: &[u8]) -> io::Result<&'static Encoding> {
-        let guess = match encoding::of_start(start) {
-            None if self.format != Format::JsonLines => {
-                encoding::of_whole(self.decompressed("checking the encoding")?)?
-            }
-            clear => clear,
+        let guess = match Encoding::for_bom(start) {
+            Some((marked, _)) => marked,
+            None if self.format == Format::JsonLines => UTF_8,
+            None => detect(self.decompressed("checking the encoding")?)?,
         };
-        if let Some(other) = guess.filter(|guess| *guess != UTF_8) {
-            self.note(format!("the encoding is {} (--encoding)", other.name()));
+        if guess != UTF_8 {
+            self.note(format!("the encoding is {} (--encoding)", guess.name()));
         }
-        Ok(guess.unwrap_or(UTF_8))
+        Ok(guess)
     }
 
     pub(super) fn file(&self) -> io::Result<File> {
@@ -161,6 +175,21 @@ impl<'a> Source<'a> {
     pub(super) fn error_at(&self, line: u64, cause: impl Display) -> Error {
         Error::invalid(format!("{}, line {line}: {cause}", self.name))
     }
+}
+
+fn detect(mut text: impl Read) -> io::Result<&'static Encoding> {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    let (mut buffer, mut weighed) = (vec![0; BUFFER_BYTES], 0);
+    while weighed < EVIDENCE_BYTES {
+        let length = text.read(&mut buffer)?;
+        let has_evidence = detector.feed(&buffer[..length], length == 0);
+        match length {
+            0 => break,
+            _ if has_evidence => weighed += length,
+            _ => {}
+        }
+    }
+    Ok(detector.guess(None, Utf8Detection::Allow))
 }
 
 fn copy_of(mut content: impl Read) -> io::Result<NamedTempFile> {

@@ -4,6 +4,7 @@ mod arguments;
 mod bind;
 mod columns;
 mod computed;
+mod copy;
 mod definition;
 mod hidden;
 mod indexes;
@@ -109,6 +110,9 @@ impl Runner {
     }
 
     pub(crate) async fn run_planned(&self, statement: DataFusionStatement) -> Result<Output> {
+        if copy::is_copy(&statement) {
+            return self.copy(statement).await;
+        }
         if let DataFusionStatement::Statement(inner) = &statement
             && modify::reads_what_it_changes(inner)
         {

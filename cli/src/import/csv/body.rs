@@ -1,15 +1,20 @@
 //! A file's header, and the rows below it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use arrow::array::{StringArray, StringBuilder};
 use fragmenta::Result;
+use fragmenta_io::formulas::unescape;
 
 use super::layout::{Kind, Layout, kind_of};
 use super::records::Records;
 use crate::import::source::Source;
 use crate::import::{BATCH_BYTES, BATCH_ROWS};
 use crate::terminal::count;
+
+pub(super) const NO_HEADER: &str =
+    "Spark writes no header unless told to, so give --columns, or else --header-line 1";
 
 /// The text in each column of some rows, and the line of each row.
 pub(super) struct Texts {
@@ -22,7 +27,12 @@ pub(super) struct Body<'a> {
     records: Records<'a>,
     /// As the file has them, so they may be empty or repeat.
     pub(super) header: Vec<String>,
+    header_quotes: Vec<bool>,
     header_line: Option<u64>,
+    skips_blank_rows: bool,
+    /// In a file of one column: empty lines that are still to become rows, and whether a record waits behind them.
+    empty_lines: Range<u64>,
+    has_record: bool,
     blank_rows: u64,
     repeated_headers: u64,
 }
@@ -35,7 +45,8 @@ impl<'a> Body<'a> {
     ) -> Result<Self> {
         let hints = &source.hints.csv;
         let trims = hints.trim.unwrap_or(layout.is_padded);
-        let mut records = Records::new(source, source.text(activity)?, layout.delimiter, trims);
+        let mut records =
+            Records::new(source, source.text(activity)?, layout.delimiter, layout.escape, trims);
         (0..layout.titles).try_for_each(|_| records.advance().map(drop))?;
         let (mut header, mut header_line) = (hints.columns.clone(), None);
         if header.is_empty() {
@@ -51,6 +62,9 @@ impl<'a> Body<'a> {
             }
             header = records.values()?.map(|name| name.unwrap_or_default().trim().into()).collect();
         }
+        if header.iter().any(|name| name.contains('\0')) {
+            return Err(records.error("the header has NUL bytes; if the file is UTF-16, give --encoding utf-16le or utf-16be"));
+        }
         // An unnamed first column is a row index, and unnamed last ones come of trailing delimiters.
         let inner = header.iter().skip(1).rev().skip_while(|name| name.is_empty());
         if hints.header_line.is_none() && inner.into_iter().any(String::is_empty) {
@@ -58,12 +72,30 @@ impl<'a> Body<'a> {
                 "the header leaves columns unnamed; say which line is the header with --header-line",
             ));
         }
-        Ok(Self { source, records, header, header_line, blank_rows: 0, repeated_headers: 0 })
+        let has_padding = layout.is_from_spreadsheet && header.len() > 1 && !hints.keep_every_row;
+        Ok(Self {
+            source,
+            header_quotes: records.quotes().collect(),
+            records,
+            header,
+            header_line,
+            skips_blank_rows: hints.skip_blank_rows || has_padding,
+            empty_lines: 0..0,
+            has_record: false,
+            blank_rows: 0,
+            repeated_headers: 0,
+        })
     }
 
     /// A name of its own for each column.
     pub(super) fn names(&self) -> Vec<String> {
-        let given: HashSet<&String> = self.header.iter().collect();
+        let unescapes = self.source.hints.csv.escape_formulas.unwrap_or(true);
+        let header: Vec<String> = self
+            .header
+            .iter()
+            .map(|name| unescape(name).filter(|_| unescapes).unwrap_or(name).to_owned())
+            .collect();
+        let given: HashSet<&String> = header.iter().collect();
         let mut taken = HashSet::new();
         let unique = |(at, name): (usize, &String)| {
             let first = if name.is_empty() { format!("column_{}", at + 1) } else { name.clone() };
@@ -74,7 +106,7 @@ impl<'a> Body<'a> {
             }
             own
         };
-        self.header.iter().enumerate().map(unique).collect()
+        header.iter().enumerate().map(unique).collect()
     }
 
     pub(super) fn next_batch(&mut self) -> Result<Option<Texts>> {
@@ -83,21 +115,36 @@ impl<'a> Body<'a> {
         let mut columns: Vec<StringBuilder> =
             (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        while lines.len() < BATCH_ROWS && bytes < BATCH_BYTES && self.records.advance()? {
+        while lines.len() < BATCH_ROWS && bytes < BATCH_BYTES {
+            if let Some(line) = self.next_empty_line()? {
+                self.blank_rows += 1;
+                if !self.skips_blank_rows {
+                    columns[0].append_null();
+                    lines.push(line);
+                }
+                continue;
+            }
+            if !std::mem::take(&mut self.has_record) {
+                break;
+            }
             let values = self.records.values()?;
-            if self.records.width() > 1 && !hints.keep_every_row {
-                if values.clone().flatten().all(|value| value.trim().is_empty()) {
-                    self.blank_rows += 1;
+            // A spreadsheet may put even empty cells in quotes.
+            let is_blank = |value: &str| self.skips_blank_rows && value.trim().is_empty();
+            if values.clone().flatten().all(is_blank) {
+                self.blank_rows += 1;
+                if self.skips_blank_rows {
                     continue;
                 }
-                // Where files were joined, the byte-order mark of each is still there.
-                let bare = values
-                    .clone()
-                    .map(|value| value.unwrap_or_default().trim_start_matches('\u{feff}').trim());
-                if bare.eq(self.header.iter().map(String::as_str)) {
-                    self.repeated_headers += 1;
+                if width > 1 {
+                    columns.iter_mut().for_each(StringBuilder::append_null);
+                    bytes += width * size_of::<i32>();
+                    lines.push(self.records.line());
                     continue;
                 }
+            }
+            if width > 1 && !hints.keep_every_row && self.repeats_header(values.clone()) {
+                self.repeated_headers += 1;
+                continue;
             }
             if self.records.width() < width
                 || values.clone().skip(width).any(|extra| extra.is_some())
@@ -116,6 +163,27 @@ impl<'a> Body<'a> {
         Ok((!lines.is_empty()).then_some(Texts { columns, lines }))
     }
 
+    /// Reads ahead to the next record. In a file of one column, each empty line before it is a row with a NULL.
+    fn next_empty_line(&mut self) -> Result<Option<u64>> {
+        if !self.has_record && self.empty_lines.is_empty() {
+            (self.has_record, self.empty_lines) = match self.header.len() {
+                1 => self.records.advance_over_lines()?,
+                _ => (self.records.advance()?, 0..0),
+            };
+        }
+        Ok(self.empty_lines.next())
+    }
+
+    /// Whether the record is the header again, as in files that were joined.
+    fn repeats_header<'v>(&self, values: impl Iterator<Item = Option<&'v str>>) -> bool {
+        // The byte-order mark of each file is still there.
+        let bare =
+            values.map(|value| value.unwrap_or_default().trim_start_matches('\u{feff}').trim());
+        bare.eq(self.header.iter().map(String::as_str))
+            && (self.header_line.is_none()
+                || self.records.quotes().eq(self.header_quotes.iter().copied()))
+    }
+
     fn misfit(&self) -> String {
         let (found, expected) = (count(self.records.width() as u64, "field"), self.header.len());
         match self.header_line {
@@ -127,13 +195,17 @@ impl<'a> Body<'a> {
     }
 
     /// Says what was guessed of the header, and which rows were left out.
-    pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) {
+    pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) -> Result<()> {
         let (source, hints) = (self.source, &self.source.hints.csv);
         if let (Some(line), None) = (self.header_line, hints.header_line) {
             if layout.titles > 0 {
                 source.note(format!("the header is on line {line} (--header-line)"));
             }
             if self.header.iter().any(|name| kind_of(name) == Kind::Typed) {
+                if source.is_part() {
+                    return Err(source
+                        .error_at(line, format!("the header has numbers or dates; {NO_HEADER}")));
+                }
                 source.warn_at(
                     line,
                     "the header has numbers or dates; if it is a row, give --columns",
@@ -144,16 +216,22 @@ impl<'a> Body<'a> {
             source.note("spaces around values are dropped (--trim)");
         }
         for (name, own) in self.header.iter().zip(names) {
-            if !name.is_empty() && name != own {
+            if !name.is_empty() && name != own && unescape(name) != Some(own) {
                 source.note(format!("another column '{name}' is called '{own}'"));
             }
         }
-        for (rows, kind) in
-            [(self.blank_rows, "blank row"), (self.repeated_headers, "repeated header")]
-        {
-            if rows > 0 {
-                source.note(format!("skipped {} (--keep-every-row)", count(rows, kind)));
-            }
+        let blank_rows = count(self.blank_rows, "blank row");
+        match self.skips_blank_rows {
+            _ if self.blank_rows == 0 || hints.keep_every_row || hints.skip_blank_rows => {}
+            true => source.note(format!("skipped {blank_rows} (--keep-every-row)")),
+            false => source.note(format!("read {blank_rows} as NULLs (--skip-blank-rows)")),
         }
+        if self.repeated_headers > 0 {
+            source.note(format!(
+                "skipped {} (--keep-every-row)",
+                count(self.repeated_headers, "repeated header")
+            ));
+        }
+        Ok(())
     }
 }

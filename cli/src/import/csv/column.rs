@@ -2,10 +2,8 @@
 
 use std::cmp::Ordering;
 
-use arrow::datatypes::DataType;
-
 use super::spelling::Spelling;
-use crate::import::guess::{merge, type_of_text};
+use crate::import::guess::Guess;
 
 /// After so many values that are text, a column that is mostly text is studied no further.
 const ENOUGH_TEXTS: u64 = 1000;
@@ -16,7 +14,7 @@ pub(super) type Cell = (u64, String);
 /// The column, were it in one spelling.
 pub(super) struct Reading {
     pub(super) spelling: Spelling,
-    data_type: DataType,
+    guess: Guess,
     typed: u64,
     texts: u64,
     first_text: Option<Cell>,
@@ -32,7 +30,7 @@ impl Reading {
     fn new(spelling: Spelling) -> Self {
         Self {
             spelling,
-            data_type: DataType::Null,
+            guess: Guess::Null,
             typed: 0,
             texts: 0,
             first_text: None,
@@ -42,40 +40,38 @@ impl Reading {
         }
     }
 
-    fn see(&mut self, text: &str, line: u64, standard: Option<&str>, own: &DataType) {
+    fn see(&mut self, text: &str, line: u64, standard: Option<&str>, own: &Guess) {
         let is_standard = standard == Some(text);
         self.is_standard &= is_standard;
         match (own, standard) {
-            (DataType::Utf8, _) | (_, None) => {
+            (Guess::Text, _) | (_, None) => {
                 self.texts += 1;
                 self.first_text.get_or_insert_with(|| (line, text.to_owned()));
             }
             (own, Some(standard)) => {
-                if *own == DataType::Boolean {
+                if *own == Guess::Boolean {
                     self.truths[usize::from(standard.eq_ignore_ascii_case("true"))] = true;
                 }
                 // An `F` among other letters is no sign of a boolean.
-                self.typed += u64::from(is_standard || *own != DataType::Boolean);
+                self.typed += u64::from(is_standard || *own != Guess::Boolean);
                 if !is_standard {
                     self.example.get_or_insert_with(|| (text.to_owned(), standard.to_owned()));
                 }
             }
         }
-        if self.data_type != *own {
-            self.data_type = merge(&self.data_type, own);
-        }
+        self.guess.merge(own);
     }
 
     fn is_text(&self) -> bool {
         self.texts > ENOUGH_TEXTS.max(self.typed)
     }
 
-    /// The narrowest type of all the values.
-    pub(super) fn data_type(&self) -> DataType {
-        match self.data_type {
+    /// What all the values need of a type.
+    pub(super) fn guess(&self) -> Guess {
+        match self.guess {
             // `NO` alone may be Norway.
-            DataType::Boolean if !self.is_standard && self.truths != [true; 2] => DataType::Utf8,
-            _ => self.data_type.clone(),
+            Guess::Boolean if !self.is_standard && self.truths != [true; 2] => Guess::Text,
+            _ => self.guess.clone(),
         }
     }
 
@@ -109,9 +105,10 @@ impl Column {
         if self.readings.iter().all(Reading::is_text) {
             return self.readings.iter_mut().for_each(|reading| reading.is_standard = false);
         }
-        match type_of_text(text) {
-            DataType::Null => {}
-            DataType::Utf8 | DataType::Float64 => self.see_each_way(text, line),
+        match Guess::of_text(text) {
+            Guess::Null => {}
+            Guess::Text => self.see_each_way(text, line),
+            Guess::Number(digits) if !digits.is_integer => self.see_each_way(text, line),
             own => self.readings.iter_mut().for_each(|way| way.see(text, line, Some(text), &own)),
         }
     }
@@ -119,9 +116,9 @@ impl Column {
     fn see_each_way(&mut self, text: &str, line: u64) {
         let meanings = self.readings.each_mut().map(|reading| {
             let standard = reading.spelling.standard(text);
-            let own = standard.as_deref().map_or(DataType::Utf8, type_of_text);
+            let own = standard.as_deref().map_or(Guess::Text, Guess::of_text);
             reading.see(text, line, standard.as_deref(), &own);
-            standard.filter(|_| own != DataType::Utf8).map(|meaning| (meaning, own))
+            standard.filter(|_| own != Guess::Text).map(|meaning| (meaning, own))
         });
         if let (None, [Some((one, own)), Some((other, _))]) = (&self.doubt, meanings)
             && one != other
@@ -129,7 +126,7 @@ impl Column {
             self.doubt = Some(Doubt {
                 cell: (line, text.to_owned()),
                 meanings: [one.into_owned(), other.into_owned()],
-                is_date: own.is_temporal(),
+                is_date: matches!(own, Guess::Time(_)),
             });
         }
     }

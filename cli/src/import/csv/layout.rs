@@ -2,13 +2,13 @@
 
 use std::io::{Cursor, Read};
 
-use arrow::datatypes::DataType;
 use fragmenta::Result;
+use fragmenta_io::Format;
 
 use super::records::Records;
 use super::spelling::Spelling;
-use crate::formats::Format;
-use crate::import::guess::type_of_text;
+use crate::import::guess::Guess;
+use crate::import::hints::QuoteEscape;
 use crate::import::source::Source;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -23,6 +23,10 @@ pub(super) struct Layout {
     pub(super) titles: usize,
     /// Whether a space follows each delimiter of the header.
     pub(super) is_padded: bool,
+    pub(super) escape: QuoteEscape,
+    /// Whether a title, or line ends of CR and LF, show that a spreadsheet saved the file. It writes its empty
+    /// rows as bare delimiters, which from a database or a data frame are rows of NULLs.
+    pub(super) is_from_spreadsheet: bool,
 }
 
 struct Record {
@@ -36,7 +40,7 @@ impl Record {
     }
 }
 
-pub(super) fn find(source: &Source<'_>) -> Result<Layout> {
+pub(super) fn find(source: &Source<'_>, escape: QuoteEscape) -> Result<Layout> {
     let mut start = Vec::new();
     let read = source.text("opening")?.take(SAMPLE_BYTES).read_to_end(&mut start);
     read.map_err(|cause| source.error(cause))?;
@@ -48,8 +52,10 @@ pub(super) fn find(source: &Source<'_>) -> Result<Layout> {
     let hints = &source.hints.csv;
     let known = hints.delimiter.or(named).or((source.format == Format::Tsv).then_some(b'\t'));
 
+    let has_crlf =
+        start.split(|byte| *byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r"));
     let with = |delimiter: u8| {
-        let records = sample(source, &start, delimiter);
+        let records = sample(source, &start, delimiter, escape);
         let first = usize::from(named.is_some()).min(records.len());
         let titles = match hints.header_line {
             Some(line) => records.partition_point(|record| record.line < line),
@@ -60,7 +66,16 @@ pub(super) fn find(source: &Source<'_>) -> Result<Layout> {
         let alike = records[titles..].iter().filter(|record| record.cells.len() == header.len());
         let is_padded = header.len() > 1 && header[1..].iter().all(|name| name.starts_with(' '));
         let fit = (header.len() > 1).then(|| (alike.count(), header.len()));
-        (fit, Layout { delimiter, titles, is_padded })
+        (
+            fit,
+            Layout {
+                delimiter,
+                titles,
+                is_padded,
+                escape,
+                is_from_spreadsheet: titles > 0 || has_crlf,
+            },
+        )
     };
     let tried = DELIMITERS.iter().filter(|_| known.is_none()).map(|delimiter| with(*delimiter));
     let best = tried.filter(|(fit, _)| fit.is_some()).max_by_key(|(fit, _)| *fit);
@@ -68,8 +83,9 @@ pub(super) fn find(source: &Source<'_>) -> Result<Layout> {
 }
 
 /// The records up to the first that cannot be read, which the delimiter may be to blame for.
-fn sample(source: &Source<'_>, start: &[u8], delimiter: u8) -> Vec<Record> {
-    let mut records = Records::new(source, Box::new(Cursor::new(start.to_vec())), delimiter, false);
+fn sample(source: &Source<'_>, start: &[u8], delimiter: u8, escape: QuoteEscape) -> Vec<Record> {
+    let mut records =
+        Records::new(source, Box::new(Cursor::new(start.to_vec())), delimiter, escape, false);
     let next = || {
         records.advance().ok().filter(|is_there| *is_there)?;
         let cells = records.values().ok()?.map(|cell| cell.unwrap_or_default().to_owned());
@@ -114,9 +130,9 @@ pub(super) enum Kind {
 
 pub(super) fn kind_of(text: &str) -> Kind {
     let meanings = Spelling::both(None, None).map(|spelling| spelling.standard(text));
-    let mut types = meanings.iter().flatten().map(|meaning| type_of_text(meaning));
-    match types.find(|own| !matches!(own, DataType::Utf8 | DataType::Boolean)) {
-        Some(DataType::Null) => Kind::Missing,
+    let mut types = meanings.iter().flatten().map(|meaning| Guess::of_text(meaning));
+    match types.find(|own| !matches!(own, Guess::Text | Guess::Boolean)) {
+        Some(Guess::Null) => Kind::Missing,
         Some(_) => Kind::Typed,
         None => Kind::Text,
     }

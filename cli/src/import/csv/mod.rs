@@ -3,22 +3,27 @@
 mod body;
 mod column;
 mod layout;
+mod quoting;
 mod records;
 mod spelling;
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::Result;
+use fragmenta_io::Format;
+use fragmenta_io::formulas::unescape;
 
-use self::body::{Body, Texts};
+use self::body::{Body, NO_HEADER, Texts};
 use self::column::{Column, Doubt, Reading};
 use self::layout::Layout;
 use self::spelling::Spelling;
+use super::guess::{Guess, Members};
+use super::hints::QuoteEscape;
 use super::source::Source;
 use super::{Batches, columns_for, parse};
-use crate::formats::Format;
+use crate::terminal::count;
 
 /// What the first pass has found.
 pub(super) struct Study {
@@ -33,7 +38,21 @@ impl Study {
         if let Some(study) = source.study.get() {
             return Ok(study);
         }
-        let (layout, hints) = (layout::find(source)?, &source.hints.csv);
+        let study = match source.hints.csv.quote_escape {
+            Some(escape) => Self::with(source, escape)?,
+            // A file that can be read in the standard way is.
+            None => Self::with(source, QuoteEscape::Double).or_else(|error| {
+                let study = Self::with(source, QuoteEscape::Backslash).map_err(|_| error)?;
+                source.note("a backslash escapes the quotes inside a value (--quote-escape)");
+                Ok::<_, fragmenta::Error>(study)
+            })?,
+        };
+        Ok(source.study.get_or_init(|| study))
+    }
+
+    fn with(source: &Source<'_>, escape: QuoteEscape) -> Result<Self> {
+        let (layout, hints) = (layout::find(source, escape)?, &source.hints.csv);
+        let mut escaped = 0;
         let mut body = Body::open(source, &layout, "checking types")?;
         let spellings = Spelling::both(hints.decimal, hints.date_order);
         let mut seen: Vec<Column> = body.header.iter().map(|_| Column::new(spellings)).collect();
@@ -41,7 +60,11 @@ impl Study {
             for (column, texts) in seen.iter_mut().zip(columns) {
                 let cells =
                     texts.iter().zip(&lines).filter_map(|(text, line)| Some((text?, *line)));
-                cells.for_each(|(text, line)| column.see(text, line));
+                for (text, line) in cells {
+                    // An escaped value is text, and is seen with its apostrophe.
+                    column.see(text, line);
+                    escaped += u64::from(unescape(text).is_some());
+                }
             }
         }
         if hints.delimiter.is_none() && source.format == Format::Csv && layout.delimiter != b',' {
@@ -49,13 +72,19 @@ impl Study {
                 .note(format!("the delimiter is {:?} (--delimiter)", char::from(layout.delimiter)));
         }
         let names = body.names();
-        body.note_guesses(&layout, &names);
+        body.note_guesses(&layout, &names)?;
+        if escaped > 0 && hints.escape_formulas.is_none() {
+            source.note(format!(
+                "removed the apostrophe before {} (--escape-formulas=false)",
+                count(escaped, "formula")
+            ));
+        }
         let named = names.into_iter().zip(seen).enumerate();
         let columns = named
             .filter(|(at, (_, column))| column.has_values || !body.header[*at].is_empty())
             .map(|(at, (name, column))| (at, name, column))
             .collect();
-        Ok(source.study.get_or_init(|| Self { layout, columns }))
+        Ok(Self { layout, columns })
     }
 
     /// The spelling that a column is in, or the value that leaves that open.
@@ -71,8 +100,9 @@ impl Study {
     fn settle(&self, doubt: &Doubt) -> Option<usize> {
         let mut shown = self.columns.iter().filter_map(|(.., column)| {
             let place = column.better()?;
-            let own = column.readings[place].data_type();
-            (if doubt.is_date { own.is_temporal() } else { own.is_numeric() }).then_some(place)
+            let own = column.readings[place].guess();
+            matches!((own, doubt.is_date), (Guess::Time(_), true) | (Guess::Number(_), false))
+                .then_some(place)
         });
         if let Some(first) = shown.next() {
             return shown.all(|place| place == first).then_some(first);
@@ -84,7 +114,7 @@ impl Study {
     }
 }
 
-pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
+pub(super) fn survey(source: &Source<'_>) -> Result<Members> {
     let study = Study::of(source)?;
     let field = |(_, name, column): &(usize, String, Column)| {
         // A doubt is raised when the column is read, unless by then it is text.
@@ -96,9 +126,28 @@ pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
                 format!("'{text:.100}' makes column '{name}' text, which most of it is not (--null, --type)"),
             );
         }
-        Field::new(name, reading.data_type(), true)
+        (name.clone(), reading.guess())
     };
     Ok(study.columns.iter().map(field).collect())
+}
+
+/// The parts of one Spark job have the same header, if they have any.
+pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
+    let parts =
+        sources.iter().filter(|source| source.is_part() && source.hints.csv.header_line.is_none());
+    let mut parts = parts.filter_map(|source| {
+        Some((
+            source,
+            source.study.get()?.columns.iter().map(|(_, name, _)| name).collect::<Vec<&String>>(),
+        ))
+    });
+    let Some((first, names)) = parts.next() else { return Ok(()) };
+    match parts.find(|(_, others)| *others != names) {
+        Some((other, _)) => {
+            Err(other.error(format!("its header is not that of {}; {NO_HEADER}", first.name)))
+        }
+        None => Ok(()),
+    }
 }
 
 pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches<'a>> {
@@ -111,9 +160,10 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
     let plans: Vec<(usize, Option<Spelling>)> =
         study.columns.iter().zip(schema.fields()).map(plan).collect::<Result<_>>()?;
 
+    let unescapes = source.hints.csv.escape_formulas.unwrap_or(true);
     let typed = move |Texts { columns, lines }: Texts| {
         let columns = plans.iter().zip(schema.fields()).map(|((at, spelling), field)| {
-            let texts = &columns[*at];
+            let texts = if unescapes { unescaped(&columns[*at]) } else { columns[*at].clone() };
             parse::or_blame(texts.len(), |rows| {
                 values_of(&texts.slice(rows.start, rows.len()), *spelling, field)
             })
@@ -137,7 +187,7 @@ fn spelling_for(
     field: &Field,
 ) -> Result<Option<Spelling>> {
     let (name, to) = (field.name(), field.data_type());
-    if parse::is_text(to) {
+    if !parse::has_spellings(to) {
         return Ok(None);
     }
     let reading =
@@ -163,6 +213,16 @@ fn spelling_for(
         source.note(format!("in column '{name}', '{text}' is {meaning} ({flags})"));
     }
     Ok((!reading.is_standard).then_some(reading.spelling))
+}
+
+/// `texts` without the apostrophes that keep a spreadsheet from running them.
+fn unescaped(texts: &StringArray) -> StringArray {
+    match memchr::memchr(b'\'', texts.value_data()) {
+        Some(_) => {
+            texts.iter().map(|text| text.map(|text| unescape(text).unwrap_or(text))).collect()
+        }
+        None => texts.clone(),
+    }
 }
 
 fn values_of(texts: &StringArray, spelling: Option<Spelling>, field: &Field) -> Option<ArrayRef> {

@@ -1,11 +1,14 @@
 //! Splits text into records and fields.
 
 use std::io::BufRead;
+use std::ops::Range;
 
 use csv_core::ReadFieldResult;
 use fragmenta::{Error, Result, limits};
 
+use super::quoting::Quoting;
 use crate::import::RECORD_BYTES;
+use crate::import::hints::QuoteEscape;
 use crate::import::source::Source;
 
 pub(super) struct Records<'a> {
@@ -13,20 +16,21 @@ pub(super) struct Records<'a> {
     input: Box<dyn BufRead>,
     splitter: csv_core::Reader,
     delimiter: u8,
+    escape: QuoteEscape,
     trims: bool,
     /// The last record: its fields end to end, where each ends and whether it was quoted, and its first line.
     bytes: Vec<u8>,
     fields: Vec<(usize, bool)>,
     line: u64,
+    /// The line after the last record.
+    next_line: u64,
 }
 
 /// What has been read of one field, before its quotes were taken off.
 #[derive(Default)]
 struct Raw {
     first: Option<u8>,
-    /// Spaces and delimiters aside.
-    last: Option<u8>,
-    quotes: usize,
+    quoting: Quoting,
 }
 
 impl<'a> Records<'a> {
@@ -34,12 +38,28 @@ impl<'a> Records<'a> {
         source: &'a Source<'a>,
         input: Box<dyn BufRead>,
         delimiter: u8,
+        escape: QuoteEscape,
         trims: bool,
     ) -> Self {
         let quoting = !source.hints.csv.no_quotes;
-        let splitter = csv_core::ReaderBuilder::new().delimiter(delimiter).quoting(quoting).build();
+        let splitter = csv_core::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .quoting(quoting)
+            .escape((escape == QuoteEscape::Backslash).then_some(b'\\'))
+            .build();
         let (bytes, fields) = (vec![0; 1024], Vec::new());
-        Self { source, input, splitter, delimiter, trims, bytes, fields, line: 1 }
+        Self {
+            source,
+            input,
+            splitter,
+            delimiter,
+            escape,
+            trims,
+            bytes,
+            fields,
+            line: 1,
+            next_line: 1,
+        }
     }
 
     /// Where the record starts.
@@ -56,12 +76,27 @@ impl<'a> Records<'a> {
         self.fields.len()
     }
 
+    /// Whether each field is in quotes.
+    pub(super) fn quotes(&self) -> impl Iterator<Item = bool> {
+        self.fields.iter().map(|(_, is_quoted)| *is_quoted)
+    }
+
     /// The record's fields. An empty one is `None` unless it is in quotes.
     pub(super) fn values(&self) -> Result<impl Iterator<Item = Option<&str>> + Clone> {
         let text = str::from_utf8(&self.bytes[..self.bytes()])
             .ok()
             .filter(|text| self.fields.iter().all(|(end, _)| text.is_char_boundary(*end)))
             .ok_or_else(|| self.error("it is not UTF-8; name its encoding with --encoding"))?;
+        // A decoder puts this character in the place of bytes that it cannot read.
+        let encoding = self.source.encoding;
+        if encoding.output_encoding() != encoding_rs::UTF_8
+            && text.contains(char::REPLACEMENT_CHARACTER)
+        {
+            return Err(self.error(format!(
+                "it is not {}; name its encoding with --encoding",
+                encoding.name()
+            )));
+        }
         let starts = std::iter::once(0).chain(self.fields.iter().map(|(end, _)| *end));
         Ok(starts.zip(&self.fields).map(|(start, (end, is_quoted))| {
             let value = &text[start..*end];
@@ -79,6 +114,16 @@ impl<'a> Records<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// Reads the next record, also one of only spaces. Says whether there was one, and which empty lines it passed.
+    pub(super) fn advance_over_lines(&mut self) -> Result<(bool, Range<u64>)> {
+        let first = self.next_line;
+        let is_there = self.split()?;
+        if !is_there {
+            self.next_line = self.next_line.max(self.splitter.line());
+        }
+        Ok((is_there, first..if is_there { self.line } else { self.next_line }))
     }
 
     pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {
@@ -112,10 +157,14 @@ impl<'a> Records<'a> {
             }
             let is_quoted = raw.first == Some(b'"') && !self.source.hints.csv.no_quotes;
             if is_quoted {
-                let matters = |byte: &u8| !byte.is_ascii_whitespace() && *byte != self.delimiter;
-                raw.last = taken.iter().copied().rfind(matters).or(raw.last);
-                raw.quotes += taken.iter().filter(|byte| **byte == b'"').count();
+                // Before the first field, `taken` may start with line breaks.
+                let own =
+                    if raw.quoting == Quoting::Start { taken.trim_ascii_start() } else { taken };
+                raw.quoting = own.iter().fold(raw.quoting, |state, byte| {
+                    state.step(*byte, self.delimiter, self.escape)
+                });
             }
+            let ends_line = taken.ends_with(b"\n");
             self.input.consume(read);
             len += written;
             match outcome {
@@ -126,8 +175,9 @@ impl<'a> Records<'a> {
                 ReadFieldResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
                 ReadFieldResult::End => return Ok(false),
                 ReadFieldResult::Field { record_end } => {
-                    self.end_field(len, is_quoted, &std::mem::take(&mut raw))?;
+                    len = self.end_field(len, is_quoted, std::mem::take(&mut raw).quoting)?;
                     if record_end {
+                        self.next_line = self.splitter.line() + u64::from(!ends_line);
                         return Ok(true);
                     }
                 }
@@ -135,19 +185,17 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// The splitter forgives any quoting, and so would drop quotes or take the rest of the file for one value.
-    fn end_field(&mut self, end: usize, is_quoted: bool, raw: &Raw) -> Result<()> {
-        const ADVICE: &str = "if quotes are ordinary characters here, give --no-quotes";
-        if raw.quotes % 2 == 1 {
-            return Err(self.error(format!("a quote is opened and not closed; {ADVICE}")));
-        }
-        if is_quoted && raw.last != Some(b'"') {
-            return Err(self.error(format!("text follows a closing quote; {ADVICE}")));
-        }
+    /// Adds the field that the splitter has written up to `end`, and gives the end of its value.
+    fn end_field(&mut self, end: usize, is_quoted: bool, quoting: Quoting) -> Result<usize> {
+        let spaces = quoting.end().map_err(|problem| {
+            self.error(format!(
+                "{problem}; if quotes are ordinary characters here, give --no-quotes"
+            ))
+        })?;
         if self.fields.len() == limits::COLUMNS {
             return Err(self.error(format!("it has more than {} fields", limits::COLUMNS)));
         }
-        self.fields.push((end, is_quoted));
-        Ok(())
+        self.fields.push((end - spaces, is_quoted));
+        Ok(end - spaces)
     }
 }

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use chrono::{Datelike, NaiveDate, NaiveTime};
 
-use crate::import::guess::{is_missing, type_of_number, type_of_time};
+use crate::import::guess::{Guess, is_missing};
 use crate::import::hints::{DateOrder, Decimal};
 
 /// Besides the point or the comma: apostrophes, and the spaces that do not break.
@@ -41,8 +41,8 @@ impl Spelling {
         let text = text.trim();
         let has_own_mark = self.decimal == Decimal::Point || !text.contains('.');
         if is_missing(text)
-            || (has_own_mark && type_of_number(text).is_some())
-            || type_of_time(text).is_some()
+            || (has_own_mark && Guess::of_number(text).is_some())
+            || Guess::of_time(text).is_some()
         {
             return Some(text.into());
         }
@@ -79,7 +79,7 @@ impl Spelling {
             }
         };
         Some(format!("{sign}{digits}{point}{fraction}"))
-            .filter(|number| type_of_number(number).is_some())
+            .filter(|number| Guess::of_number(number).is_some())
     }
 
     /// A year needs its four digits, since the century too would be a guess.

@@ -70,17 +70,21 @@ impl<'a> Objects<'a> {
 
     fn object(&mut self, line: u64) -> Result<Object> {
         let mut bounded = self.input.by_ref().take(RECORD_BYTES as u64);
+        let mut text = Vec::new();
         let (value, rule) = if self.place == Place::Lines {
-            let mut text = Vec::new();
             bounded.read_until(b'\n', &mut text).map_err(|cause| self.source.error(cause))?;
             let whole =
                 (bounded.limit() > 0).then(|| serde_json::from_slice(text.trim_ascii_end()));
             (whole, "each line must be one JSON object")
         } else {
-            let item = Deserializer::from_reader(&mut bounded).into_iter().next();
+            let item =
+                Deserializer::from_reader(Copying(&mut bounded, &mut text)).into_iter().next();
             (item.filter(|_| bounded.limit() > 0), "each item of the array must be a JSON object")
         };
         match value {
+            Some(Ok(value)) if repeats_a_key(&text, &value) => {
+                Err(self.source.error_at(line, "an object has the same key twice"))
+            }
             Some(Ok(Value::Object(object))) => Ok(object),
             Some(Ok(_)) => Err(self.source.error_at(line, rule)),
             Some(Err(cause)) => {
@@ -120,6 +124,38 @@ impl Iterator for Objects<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.batch().transpose()
+    }
+}
+
+/// Whether `value` lost a member of `text` to a later one with the same key. Each member has one colon outside strings.
+pub(super) fn repeats_a_key(text: &[u8], value: &Value) -> bool {
+    fn members(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => items.iter().map(members).sum(),
+            Value::Object(object) => object.values().map(|value| 1 + members(value)).sum(),
+            _ => 0,
+        }
+    }
+    let (mut colons, mut is_in_string, mut escaped) = (0, false, usize::MAX);
+    for at in memchr::memchr3_iter(b'"', b'\\', b':', text) {
+        match text[at] {
+            _ if at == escaped => {}
+            b'\\' => escaped = at + 1,
+            b'"' => is_in_string = !is_in_string,
+            _ => colons += usize::from(!is_in_string),
+        }
+    }
+    colons > members(value)
+}
+
+/// Keeps a copy of what is read.
+struct Copying<'a, R>(R, &'a mut Vec<u8>);
+
+impl<R: Read> Read for Copying<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let amount = self.0.read(buffer)?;
+        self.1.extend_from_slice(&buffer[..amount]);
+        Ok(amount)
     }
 }
 

@@ -78,7 +78,6 @@ impl<'a> Cells<'a> {
                     .collect::<Result<Vec<Self>>>()?;
                 Shape::Struct(keys(fields).into_iter().zip(columns).collect())
             }
-            DataType::Dictionary(_, values) if values.is_numeric() => Shape::Bare(formatter()?),
             other if other.is_numeric() || *other == DataType::Boolean => Shape::Bare(formatter()?),
             _ => Shape::Quoted(formatter()?),
         };
@@ -102,7 +101,8 @@ impl<'a> Cells<'a> {
         Ok(Some(text))
     }
 
-    fn write(&self, row: usize, out: &mut String) -> Result<()> {
+    /// A value as JSON.
+    pub(super) fn write(&self, row: usize, out: &mut String) -> Result<()> {
         match &self.shape {
             _ if self.is_null(row) => out.push_str("null"),
             Shape::Bare(formatter) => match formatter.value(row).try_to_string()?.as_str() {
@@ -117,8 +117,16 @@ impl<'a> Cells<'a> {
                 write_each(['[', ']'], extents(row), out, |item, out| items.write(item, out))?
             }
             Shape::Map(extents, entries) => {
+                let mut seen = HashSet::new();
                 write_each(['{', '}'], extents(row), out, |entry, out| {
-                    out.extend([&quoted(&entries[0].plain(entry)?.unwrap_or_default()), ":"]);
+                    let key = quoted(&entries[0].plain(entry)?.unwrap_or_default());
+                    out.extend([&key, ":"]);
+                    // A reader would keep only one of the two values.
+                    if let Some(key) = seen.replace(key) {
+                        let message =
+                            format!("a map has the key {key} twice, which JSON cannot hold");
+                        return Err(ArrowError::JsonError(message));
+                    }
                     entries[1].write(entry, out)
                 })?
             }
@@ -128,11 +136,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-pub(super) fn write_object(
-    members: &[(String, Cells<'_>)],
-    row: usize,
-    out: &mut String,
-) -> Result<()> {
+fn write_object(members: &[(String, Cells<'_>)], row: usize, out: &mut String) -> Result<()> {
     write_each(['{', '}'], 0..members.len(), out, |member, out| {
         out.extend([&members[member].0, ":"]);
         members[member].1.write(row, out)
@@ -143,7 +147,7 @@ fn write_each(
     brackets: [char; 2],
     items: Range<usize>,
     out: &mut String,
-    write: impl Fn(usize, &mut String) -> Result<()>,
+    mut write: impl FnMut(usize, &mut String) -> Result<()>,
 ) -> Result<()> {
     out.push(brackets[0]);
     for item in items.clone() {

@@ -1,0 +1,121 @@
+//! The files in a folder, and the columns that their `key=value` folders stand for.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::Schema;
+use fragmenta::{Error, Result, convert};
+use walkdir::{DirEntry, WalkDir};
+
+use super::hints::Hints;
+use super::parse::{misfit, parse};
+use super::schema::position_of;
+use super::source::Source;
+use crate::terminal::Work;
+
+/// A table in one of these formats keeps the files of its old versions beside the current ones.
+const TABLE_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")];
+
+/// What Spark, Hadoop and pyarrow leave beside their data. A shell's `*` matches these too.
+const MARKERS: [&str; 5] =
+    ["_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_"];
+
+/// The files that `paths` name, with those of each folder in the order of their names.
+pub(super) fn sources<'a>(
+    paths: &[PathBuf],
+    hints: &'a Hints,
+    work: &Work,
+) -> Result<Vec<Source<'a>>> {
+    let mut sources = Vec::new();
+    for path in paths {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_marker =
+            MARKERS.iter().any(|marker| name.starts_with(marker)) && path.extension().is_none();
+        if path.is_dir() {
+            sources.extend(in_folder(path, hints, work)?);
+        } else if !is_marker || paths.len() == 1 {
+            sources.push(Source::new(path, hints, work)?);
+        }
+    }
+    Ok(sources)
+}
+
+fn in_folder<'a>(folder: &Path, hints: &'a Hints, work: &Work) -> Result<Vec<Source<'a>>> {
+    let refuse = |cause: String| Error::invalid(format!("{}: {cause}", folder.display()));
+    let is_data = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_key = entry.file_type().is_dir() && name.contains('=');
+        entry.depth() == 0 || is_key || !name.starts_with(['_', '.'])
+    };
+    let mut sources: Vec<Source<'_>> = Vec::new();
+    for entry in WalkDir::new(folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_data)
+    {
+        let entry = entry.map_err(Error::invalid)?;
+        let mut logs = TABLE_LOGS.iter();
+        if let Some((_, format)) =
+            logs.find(|(log, _)| entry.path().join(log).is_dir() || entry.file_name() == *log)
+        {
+            return Err(refuse(format!(
+                "it holds a {format} table, whose files include deleted rows; export that table to Parquet first"
+            )));
+        }
+        // Spark writes an empty file for a task that had no rows.
+        if !entry.file_type().is_file() || entry.metadata().map_err(Error::invalid)?.len() == 0 {
+            continue;
+        }
+        let source = Source::new(entry.path(), hints, work)?;
+        if let Some(first) = sources.first().filter(|first| first.format != source.format) {
+            return Err(refuse(format!(
+                "{} and {} are in different formats; name the files to import",
+                first.name, source.name
+            )));
+        }
+        sources.push(source);
+    }
+    if sources.is_empty() {
+        Err(refuse("the folder has no files to import".into()))
+    } else {
+        Ok(sources)
+    }
+}
+
+/// `batch`, with the columns of `table` that the folders above its file name.
+pub(super) fn with_keys(
+    batch: RecordBatch,
+    source: &Source<'_>,
+    table: &Schema,
+) -> Result<RecordBatch> {
+    const ADVICE: &str = "to ignore the folder's name, give --no-folder-keys";
+    let (schema, mut columns, rows) = batch.into_parts();
+    let mut fields = schema.fields().to_vec();
+    for (key, value) in &source.keys {
+        let at =
+            position_of(key, table).map_err(|cause| source.error(format!("{cause}; {ADVICE}")))?;
+        let field = &table.fields()[at];
+        let shown = value.as_ref().map(|value| format!("'{value}'"));
+        let one = parse(&StringArray::from(vec![value.as_deref()]), field).ok_or_else(|| {
+            source.error(format!("{}, from its folder's name", misfit(field, shown)))
+        })?;
+        let values = convert(&take(&one, &UInt32Array::from(vec![0; rows]), None)?, field)?;
+        match fields.iter().position(|other| other.name() == field.name()) {
+            Some(at) if columns[at] == values.clone() => {}
+            Some(_) => {
+                return Err(source.error(format!(
+                    "column '{key}' has other values than its folder's name says; {ADVICE}"
+                )));
+            }
+            None => {
+                fields.push(field.clone());
+                columns.push(values);
+            }
+        }
+    }
+    let rows = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+}

@@ -1,0 +1,84 @@
+//! A file or folder that is built out of sight, and takes its place by one rename.
+
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+/// Dropping a draft deletes it.
+pub(super) struct Draft {
+    /// A hidden folder beside the target. Only its owner can enter it, so nobody else reads the draft.
+    _shelter: TempDir,
+    path: PathBuf,
+    target: PathBuf,
+    replaced: Option<Metadata>,
+}
+
+impl Draft {
+    pub(super) fn of_file(target: &Path) -> io::Result<Self> {
+        Self::new(target, |replaced| match replaced.is_file() {
+            true => Ok(()),
+            false => Err(io::Error::other("it exists, and is not a regular file")),
+        })
+    }
+
+    /// The target may be an empty folder. Files of an earlier export would be read together with the new ones.
+    pub(super) fn of_folder(target: &Path) -> io::Result<Self> {
+        let draft = Self::new(target, |_| match target.read_dir()?.next() {
+            None => Ok(()),
+            Some(_) => Err(io::Error::other("the folder is not empty; remove it or name another")),
+        })?;
+        fs::create_dir(&draft.path).map(|()| draft)
+    }
+
+    fn new(target: &Path, check: impl FnOnce(&Metadata) -> io::Result<()>) -> io::Result<Self> {
+        let replaced = match target.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            found => Some(found?),
+        };
+        // A symbolic link stays, and what it points to is replaced.
+        let target = match &replaced {
+            Some(replaced) => check(replaced).and_then(|()| target.canonicalize())?,
+            None => std::path::absolute(target)?,
+        };
+        let folder = target.parent().unwrap_or(&target);
+        // An error from the builder would show the random name.
+        folder.metadata()?;
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let shelter =
+            builder.prefix(".fragmenta-").tempdir_in(folder).map_err(|error| error.kind())?;
+        Ok(Self { path: shelter.path().join("draft"), _shelter: shelter, target, replaced })
+    }
+
+    /// Where to build.
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn publish(self) -> io::Result<()> {
+        if let Some(replaced) = &self.replaced {
+            inherit(&self.path, replaced)?;
+        }
+        fs::rename(&self.path, &self.target)
+    }
+}
+
+/// Gives `path` the permissions of the file that it replaces, and as far as allowed its owner and group.
+#[cfg(unix)]
+fn inherit(path: &Path, replaced: &Metadata) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+    // Another group must not gain the rights that the old one had.
+    let kept = if chown(path, None, Some(replaced.gid())).is_ok() { 0o777 } else { 0o707 };
+    fs::set_permissions(path, fs::Permissions::from_mode(replaced.mode() & kept))?;
+    // Only the superuser may give a file away.
+    let _ = chown(path, Some(replaced.uid()), None);
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn inherit(path: &Path, replaced: &Metadata) -> io::Result<()> {
+    fs::set_permissions(path, replaced.permissions())
+}

@@ -1,0 +1,113 @@
+//! Values between delimiters.
+
+use arrow::datatypes::{DataType, Field, Fields};
+
+use crate::formulas::needs_escape;
+
+/// How to write CSV or TSV.
+#[derive(Clone, Debug)]
+pub struct CsvOptions {
+    /// The character between values.
+    pub delimiter: char,
+    /// Whether the first line has the columns' names.
+    pub has_header: bool,
+    /// What is written for NULL. A value with the same text is put in quotes.
+    pub null: String,
+    /// Whether text that a spreadsheet would run as a formula gets an apostrophe before it.
+    pub escapes_formulas: bool,
+}
+
+impl CsvOptions {
+    /// A header, nothing for NULL, and escaped formulas.
+    pub fn new(delimiter: char) -> Self {
+        Self { delimiter, has_header: true, null: String::new(), escapes_formulas: true }
+    }
+}
+
+/// Writes the lines of one file.
+pub(super) struct Lines {
+    options: CsvOptions,
+    fields: Fields,
+    header: String,
+    /// The values and names that got an apostrophe.
+    pub(super) escaped: u64,
+}
+
+impl Lines {
+    /// Starts the file in `out`.
+    pub(super) fn new(options: CsvOptions, fields: Fields, out: &mut String) -> Self {
+        let mut lines = Self { options, fields, header: String::new(), escaped: 0 };
+        if lines.options.has_header {
+            let mut names: Vec<_> =
+                lines.fields.iter().map(|field| Some(field.name().clone())).collect();
+            names.iter_mut().flatten().for_each(|name| lines.escape(name));
+            // A reader guesses the delimiter from the header.
+            lines.header = lines.join(&names, |name| name.contains([',', ';', '\t', '|']));
+            out.extend([&lines.header, "\n"]);
+        }
+        lines
+    }
+
+    pub(super) fn write(&mut self, mut values: Vec<Option<String>>, out: &mut String) {
+        for (at, value) in values.iter_mut().enumerate() {
+            // A number stays one, though it may start with a minus.
+            if let Some(text) =
+                value.as_mut().filter(|_| !plain_type(&self.fields[at]).is_numeric())
+            {
+                self.escape(text);
+            }
+        }
+        // A spreadsheet may split at any of the usual delimiters, and so find a formula within a value.
+        let others: &[char] = if self.options.escapes_formulas { &[',', ';', '\t'] } else { &[] };
+        let mut line = self.join(&values, |text| text.contains(others));
+        if line.is_empty() {
+            // Some readers skip a blank line. `""` is NULL too, unless the column could hold an empty value.
+            let may_be_empty = |own: &DataType| own.is_string() || own.is_binary();
+            if !self.fields.iter().map(|field| plain_type(field)).any(may_be_empty) {
+                line += "\"\"";
+            }
+        } else if line == self.header {
+            // The quotes tell the row from the second header of files that were joined.
+            line = self.join(&values, |_| true);
+        }
+        out.extend([&line, "\n"]);
+    }
+
+    fn escape(&mut self, text: &mut String) {
+        if self.options.escapes_formulas && needs_escape(text) {
+            text.insert(0, '\'');
+            self.escaped += 1;
+        }
+    }
+
+    /// The empty string is always `""`, so that it can be told from NULL.
+    fn join(&self, values: &[Option<String>], also_quotes: impl Fn(&str) -> bool) -> String {
+        let CsvOptions { delimiter, null, .. } = &self.options;
+        let needs_quotes = |text: &str| {
+            text.is_empty()
+                || text == null
+                || text.trim() != text
+                || text.contains([*delimiter, '"', '\n', '\r'])
+                || also_quotes(text)
+        };
+        let mut line = String::new();
+        for (column, value) in values.iter().enumerate() {
+            line.extend((column > 0).then_some(delimiter));
+            match value {
+                Some(text) if needs_quotes(text) => {
+                    line.extend(["\"", &text.replace('"', "\"\""), "\""])
+                }
+                text => line += text.as_ref().unwrap_or(null),
+            }
+        }
+        line
+    }
+}
+
+fn plain_type(field: &Field) -> &DataType {
+    match field.data_type() {
+        DataType::Dictionary(_, values) => values,
+        DataType::RunEndEncoded(_, values) => values.data_type(),
+        other => other,
+    }
+}

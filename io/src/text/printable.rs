@@ -1,0 +1,75 @@
+//! Writes the values whose text Arrow gets wrong or does not know.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{ArrayRef, AsArray, LargeStringArray};
+use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
+use chrono::{DateTime, Offset, SecondsFormat};
+use fragmenta::{Error, Result};
+use uuid::Uuid;
+
+use crate::leaves::{in_column, is_uuid, map_leaves, relabel};
+
+/// The values of `column`, with text in the place of each UUID, duration, and time in a named zone, at any depth.
+/// Arrow's formatter is exact for every other type.
+pub fn printable(column: &Field, values: &ArrayRef) -> Result<ArrayRef> {
+    let mut leaf = |field: Field, values: ArrayRef| {
+        let each_number = |write: &dyn Fn(i64) -> Result<String>| {
+            let numbers = relabel(&values, DataType::Int64)?;
+            let numbers = numbers.as_primitive::<Int64Type>().iter();
+            numbers
+                .map(|number| number.map(write).transpose())
+                .collect::<Result<LargeStringArray>>()
+        };
+        let texts: LargeStringArray = match field.data_type() {
+            _ if is_uuid(&field) => {
+                let uuids = values.as_fixed_size_binary().iter();
+                uuids.map(|bytes| Some(Uuid::from_slice(bytes?).ok()?.to_string())).collect()
+            }
+            DataType::Duration(unit) => each_number(&|ticks| Ok(duration(ticks, *unit)))?,
+            DataType::Timestamp(unit, Some(zone)) if !zone.starts_with(['+', '-']) => {
+                let zone: Tz = zone.parse()?;
+                each_number(&|ticks| instant(ticks, *unit, zone))?
+            }
+            _ => return Ok((field, values)),
+        };
+        Ok((field, Arc::new(texts) as ArrayRef))
+    };
+    Ok(map_leaves(column, values, &mut leaf).map_err(in_column(column))?.1)
+}
+
+fn digits_of(unit: TimeUnit) -> u32 {
+    match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    }
+}
+
+/// ISO 8601, in seconds. Arrow prints `<invalid>` for the longest durations.
+fn duration(ticks: i64, unit: TimeUnit) -> String {
+    if ticks == 0 {
+        return "P0D".to_owned();
+    }
+    let (sign, digits) = (if ticks < 0 { "-" } else { "" }, digits_of(unit));
+    let (length, per_second) = (ticks.unsigned_abs(), 10_u64.pow(digits));
+    let seconds = format!("{}.{:02$}", length / per_second, length % per_second, digits as usize);
+    format!("{sign}PT{}S", seconds.trim_end_matches('0').trim_end_matches('.'))
+}
+
+/// RFC 3339. Its offsets have no seconds, so a time from before a place had standard time is written in UTC.
+fn instant(ticks: i64, unit: TimeUnit, zone: Tz) -> Result<String> {
+    let per_second = 10_i64.pow(digits_of(unit));
+    let nanos = ticks.rem_euclid(per_second) * (1_000_000_000 / per_second);
+    let utc =
+        DateTime::from_timestamp(ticks.div_euclid(per_second), nanos as u32).ok_or_else(|| {
+            Error::invalid(format!("the timestamp {ticks} is beyond any year that can be written"))
+        })?;
+    let offset = utc.with_timezone(&zone).offset().fix();
+    Ok(match offset.local_minus_utc() % 60 {
+        0 => utc.with_timezone(&offset).to_rfc3339_opts(SecondsFormat::AutoSi, true),
+        _ => utc.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+    })
+}
