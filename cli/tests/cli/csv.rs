@@ -35,7 +35,7 @@ fn every_ordinary_form_gives_the_clean_table() {
     let latin: Vec<u8> = CLEAN.chars().map(|c| c as u8).collect();
     let encoded = [
         latin,
-        utf16(CLEAN, u16::to_le_bytes),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
     ];
     for content in texts.map(String::into_bytes).into_iter().chain(encoded) {
@@ -73,10 +73,10 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
             r#"{"name":"Ann","city":"Rome"}"#,
         ),
         (
-            b"s\n\xcc\xee\xf1\xea\xe2\xe0",
-            "line 2: it is not UTF-8; name its encoding with --encoding",
-            "--encoding windows-1251",
-            r#"{"s":"Москва"}"#,
+            b"s\0\n\0a\0",
+            "line 1: the header has NUL bytes; if the file is UTF-16, give --encoding",
+            "--encoding utf-16le",
+            r#"{"s":"a"}"#,
         ),
         (
             b"s\n\"Big\" Joe",
@@ -89,9 +89,53 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
         assert!(error.contains(message), "{error}");
         assert_eq!(imported(&format!("a.csv {flags}"), content).unwrap().1, rows);
     }
-    assert!(
-        imported("a.csv", b"s\n\xc3\xa9\n\xe9").unwrap_err().contains("line 3: it is not UTF-8")
-    );
+}
+
+#[test]
+fn an_encoding_is_guessed_and_bytes_outside_a_named_one_are_refused() {
+    for (content, city) in [
+        (&b"\xa3\xf3d\x9f i Plze\xf2"[..], "Łódź i Plzeň"),
+        (b"\xcc\xee\xf1\xea\xe2\xe0", "Москва"),
+    ] {
+        let rows = imported("a.csv", [b"city\n", content].concat()).unwrap().1;
+        assert_eq!(rows, format!(r#"{{"city":"{city}"}}"#));
+    }
+    for (flag, name) in [("utf-8", "UTF-8"), ("shift_jis", "Shift_JIS")] {
+        let error = imported(&format!("a.csv --encoding {flag}"), b"s\na\n\xe9\n").unwrap_err();
+        assert!(error.contains(&format!("line 3: it is not {name}")), "{error}");
+    }
+}
+
+#[test]
+fn quotes_are_escaped_by_doubling_or_by_a_backslash() {
+    for (field, value) in [
+        (r#""say \"hi\" twice""#, r#""say \"hi\" twice""#),
+        (r#""5\", or \\""#, r#""5\", or \\""#),
+        (r#""C:\dir\""#, r#""C:\\dir\\""#),
+        (r#""a ""b"" \n" "#, r#""a \"b\" \\n""#),
+    ] {
+        let rows = imported("a.csv", format!("s,n\n{field},1\n")).unwrap().1;
+        assert_eq!(rows, format!(r#"{{"s":{value},"n":1}}"#));
+    }
+    for field in [r#""a "b" c""#, r#""a \"b\" \n""#] {
+        let error = imported("a.csv", format!("s,n\n{field},1\n")).unwrap_err();
+        assert!(error.contains("line 2: text follows a closing quote"), "{error}");
+    }
+    let told = imported("a.csv --quote-escape backslash", "s\n\"a\\\\b\"");
+    assert_eq!(told.unwrap().1, r#"{"s":"a\\b"}"#);
+}
+
+#[test]
+fn a_row_of_nulls_is_a_row_unless_a_spreadsheet_padded_the_file() {
+    let count = |file: &str, content: &str| imported(file, content).unwrap().1.lines().count();
+    assert_eq!(imported("a.csv", "n\n1\n\n3\n").unwrap().1, "{\"n\":1}\n{\"n\":null}\n{\"n\":3}");
+    assert_eq!(count("a.csv", "n\r\n\r\n1\r\n\r\n\r\n3\r\n\r\n"), 6);
+    assert_eq!(count("a.csv", "s\n\"a\n\nb\"\n\nc"), 3);
+    assert_eq!(count("a.csv --skip-blank-rows", "n\n1\n\n3\n\n"), 2);
+    assert_eq!(count("a.csv", "a,b\n1,x\n\n,\n2,y\n,\n"), 4);
+    assert_eq!(count("a.csv --skip-blank-rows", "a,b\n1,x\n,\n"), 1);
+    assert_eq!(count("a.csv", "a,b\r\n1,x\r\n,\r\n"), 1);
+    assert_eq!(count("a.csv --keep-every-row", "a,b\r\n1,x\r\n,\r\n"), 2);
 }
 
 #[test]

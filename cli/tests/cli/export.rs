@@ -6,7 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&[&str]; 2] = [&["export", "db", "t", "out.csv"], &["sql", "db", "-c", "COPY t TO 'out.csv'"]];
+const COMMANDS: [&[&str]; 2] =
+    [&["export", "db", "t", "out.csv"], &["sql", "db", "-c", "COPY t TO 'out.csv'"]];
 
 fn with_a_table() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -33,6 +34,9 @@ fn only_a_regular_file_is_replaced() {
     let sandbox = with_a_table();
     sandbox.write("out.csv/kept", "");
     for command in COMMANDS {
-        assert_eq!(sandbox.run(command).unwrap_err(), "error: out.csv: it exists, and is not a regular file");
+        assert_eq!(
+            sandbox.run(command).unwrap_err(),
+            "error: out.csv: it exists, and is not a regular file"
+        );
     }
 }

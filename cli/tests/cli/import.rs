@@ -1,8 +1,5 @@
 //! Files in and out.
 
-use fragmenta::Database;
-use fragmenta_testkit::{Random, rows_of};
-
 use crate::sandbox::{Sandbox, imported};
 
 #[test]
@@ -91,7 +88,7 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
     for (name, content, message) in [
         (
             "a.csv",
-            &b"id\n1\n\n2.5\n"[..],
+            &b"id,x\n1,\n\n2.5,\n"[..],
             "a.csv, line 4: column 'id' of type Int32 cannot hold '2.5'",
         ),
         (
@@ -115,7 +112,7 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
         ("a.csv", b"id,x\n1\n", "a.csv, line 2: it has 1 field, and the header on line 1 has 2"),
         ("a.csv", b"id,,day\n1,2,\n", "a.csv, line 1: the header leaves columns unnamed"),
         ("a.csv", b"id,x\n1,\"2\n3,4\n", "a.csv, line 2: a quote is opened and not closed"),
-        ("a.csv", b"id\n\xef\xf0\xe8\xe2\n", "a.csv, line 2: it is not UTF-8"),
+        ("a.jsonl", b"{\"id\":1,\"id\":2}", "a.jsonl, line 1: an object has the same key twice"),
         ("a.csv", b"", "a.csv: it is empty"),
         ("a.csv.gz", b"\x1f\x8b\x08\x00", "a.csv.gz: "),
         (
@@ -176,8 +173,7 @@ fn what_is_exported_comes_back_the_same() {
     {
         sandbox.run(&["export", "db", "t", file]).unwrap();
         let name = format!("copy{number}");
-        let flag = (!file.contains("json")).then_some("--keep-every-row");
-        sandbox.run(&[&["import", "db", &name, file], flag.as_slice()].concat()).unwrap();
+        sandbox.run(&["import", "db", &name, file]).unwrap();
         assert_eq!(
             sandbox.sql(&format!("SELECT * FROM copy{number}")),
             sandbox.sql("SELECT * FROM t"),
@@ -188,27 +184,16 @@ fn what_is_exported_comes_back_the_same() {
 }
 
 #[test]
-fn any_schema_goes_through_parquet_unchanged() {
-    let (sandbox, mut random) = (Sandbox::new(), Random::new(1));
-    let db = Database::open(sandbox.path("db")).unwrap();
-    for name in (0..12).map(|number| format!("t{number}")) {
-        let schema = random.schema();
-        let rows = random.batch(&schema, 30);
-        db.create_table(name.as_str(), rows.clone()).unwrap();
-        sandbox.run(&["export", "db", &name, "t.parquet"]).unwrap();
-        sandbox.run(&["import", "db", &format!("copy.{name}"), "t.parquet"]).unwrap();
-        assert_eq!(
-            rows_of(
-                &db.table(format!("copy.{name}").as_str())
-                    .unwrap()
-                    .scan()
-                    .unwrap()
-                    .collect()
-                    .unwrap()
-            ),
-            rows_of(&rows)
-        );
-    }
+fn an_upsert_sets_only_the_cells_that_each_row_names() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t (id INT, a INT NOT NULL, b INT); INSERT INTO t VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)").unwrap();
+    sandbox.write("a.csv", "id,a\n1,10\n");
+    sandbox.write(
+        "b.jsonl",
+        "{\"id\":2,\"b\":20}\n{\"id\":3,\"a\":30}\n{\"b\":null,\"id\":3}\n{\"id\":4,\"a\":40}",
+    );
+    sandbox.run(&["import", "db", "t", "a.csv", "b.jsonl", "--upsert", "id"]).unwrap();
+    assert_eq!(sandbox.rows("SELECT * FROM t ORDER BY id"), "1,10,1\n2,2,20\n3,30,\n4,40,");
 }
 
 #[test]

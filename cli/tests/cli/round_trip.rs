@@ -36,7 +36,10 @@ fn round_trip(rows: &RecordBatch, file: &str, by_copy: bool) -> Result<(), Strin
 fn check(mut rows: RecordBatch, file: &str, by_copy: bool) {
     while let Err(refusal) = round_trip(&rows, file, by_copy) {
         let schema = rows.schema();
-        let named = schema.fields().iter().position(|field| refusal.contains(&format!("column '{}'", field.name())));
+        let named = schema
+            .fields()
+            .iter()
+            .position(|field| refusal.contains(&format!("column '{}'", field.name())));
         let at = named.unwrap_or_else(|| panic!("no column is named: {refusal}"));
         let data_type = schema.field(at).data_type().to_string();
         assert!(MAY_BE_REFUSED.iter().any(|name| data_type.contains(name)), "{refusal}");
@@ -62,8 +65,11 @@ fn random_tables_come_back_the_same_or_a_refusal_names_the_column() {
 #[test]
 fn every_type_of_leaf_comes_back_the_same_or_a_refusal_names_the_column() {
     let types = Random::ordered_types().into_iter().enumerate();
-    let mut fields = Vec::from_iter(types.map(|(number, data_type)| Field::new(format!("c{number}"), data_type, true)));
-    let uuid = Field::new("uuid", DataType::FixedSizeBinary(16), true).with_metadata([("ARROW:extension:name", "arrow.uuid")]);
+    let mut fields = Vec::from_iter(
+        types.map(|(number, data_type)| Field::new(format!("c{number}"), data_type, true)),
+    );
+    let uuid = Field::new("uuid", DataType::FixedSizeBinary(16), true)
+        .with_metadata([("ARROW:extension:name", "arrow.uuid")]);
     fields.extend([Field::new_list("uuids", uuid.clone(), true), uuid]);
     let rows = Random::new(0).batch(&Arc::new(Schema::new(fields)), 40);
     FILES[..3].iter().for_each(|file| check(rows.clone(), file, false));
@@ -84,7 +90,10 @@ fn ordinary_times_come_back_from_every_file() {
         column("Time64(ns)", ["00:00:00.000000001", "23:59:59.999"]),
         column("Timestamp(s)", ["0001-01-01T00:00:00", "9999-12-31T23:59:59"]),
         column("Timestamp(s, \"Europe/Paris\")", ["1890-01-01T00:00:00Z", "2024-10-27T01:30:00Z"]),
-        column("Timestamp(ns, \"+05:45\")", ["1969-12-31T23:59:59.999999999Z", "2262-01-01T00:00:00Z"]),
+        column(
+            "Timestamp(ns, \"+05:45\")",
+            ["1969-12-31T23:59:59.999999999Z", "2262-01-01T00:00:00Z"],
+        ),
         column("Interval(YearMonth)", ["-14 months", "0 months"]),
         column("Interval(DayTime)", ["-3 days 0.001 seconds", "25 hours"]),
     ]);
@@ -95,13 +104,26 @@ fn ordinary_times_come_back_from_every_file() {
 
 #[test]
 fn text_that_looks_like_a_files_own_syntax_comes_back() {
-    let texts = [None, Some(""), Some(" "), Some("a"), Some("NA"), Some("\\\""), Some("'=1"), Some("\r\n\n"), Some("a;b|c"), None];
+    let texts = [
+        None,
+        Some(""),
+        Some(" "),
+        Some("a"),
+        Some("NA"),
+        Some("\\\""),
+        Some("'=1"),
+        Some("\r\n\n"),
+        Some("a;b|c"),
+        None,
+    ];
     let texts: ArrayRef = Arc::new(StringArray::from_iter(texts));
     for names in [&["a"][..], &["a", "=b|c"]] {
         let mut columns = vec![texts.clone(); names.len()];
         if let [_, second] = &mut columns[..] {
             // One row has only NULLs, and one has the header's text.
-            *second = Arc::new(StringArray::from_iter((0..texts.len()).map(|row| (row == 3).then_some(names[1]))));
+            *second = Arc::new(StringArray::from_iter(
+                (0..texts.len()).map(|row| (row == 3).then_some(names[1])),
+            ));
         }
         let rows = RecordBatch::try_from_iter(names.iter().zip(columns)).unwrap();
         FILES[1..].iter().for_each(|file| round_trip(&rows, file, false).unwrap());

@@ -18,7 +18,35 @@ impl Sandbox {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The names in a folder, in order.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = self.path(folder).read_dir().unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().display().to_string()));
+        names.sort();
+        names
+    }
+
+    /// Standard error, after a success.
+    pub fn remarks(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        let remarks = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{remarks}");
+        remarks
+    }
+
+    /// The rows of a query, as CSV with no header.
+    pub fn rows(&self, sql: &str) -> String {
+        let csv = self.run(&["sql", "db", "-c", sql, "--format", "csv", "--escape-formulas=false"]);
+        csv.unwrap().split_once('\n').map_or("", |(_, rows)| rows).to_owned()
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

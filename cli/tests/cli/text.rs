@@ -57,7 +57,7 @@ fn control_characters_are_escaped_for_people_and_exact_for_programs() {
 }
 
 #[test]
-fn formulas_are_escaped_only_when_that_is_asked_for() {
+fn formulas_are_escaped_unless_the_flag_says_not_to() {
     let sandbox = Sandbox::new();
     sandbox
         .sql("CREATE TABLE t AS SELECT '=1+1' AS \"@a\", -1 AS n, ' -x' AS s, 'a;=b' AS u")
@@ -66,9 +66,18 @@ fn formulas_are_escaped_only_when_that_is_asked_for() {
         sandbox.run(&[&["export", "db", "t", "t.csv"], flags].concat()).unwrap();
         std::fs::read_to_string(sandbox.path("t.csv")).unwrap()
     };
-    assert_eq!(exported(&[]), "@a,n,s,u\n=1+1,-1,\" -x\",a;=b\n");
+    assert_eq!(exported(&["--escape-formulas=false"]), "@a,n,s,u\n=1+1,-1,\" -x\",a;=b\n");
     let safe = "'@a,n,s,u\n'=1+1,-1,' -x,\"a;=b\"\n";
     assert_eq!(exported(&["--escape-formulas"]), safe);
+    assert_eq!(exported(&[]), safe);
+    for command in [
+        &["export", "db", "t", "t.tsv"][..],
+        &["sql", "db", "-c", "SELECT * FROM t", "--format", "csv"],
+        &["sql", "db", "-c", "COPY t TO 'copy.csv'"],
+    ] {
+        assert!(sandbox.remarks(command).contains(" 3 values"), "{command:?}");
+    }
+    assert_eq!(sandbox.read("copy.csv"), safe);
     let print = |format| {
         sandbox.run(&[
             "sql",
@@ -82,6 +91,21 @@ fn formulas_are_escaped_only_when_that_is_asked_for() {
     };
     assert_eq!(print("csv").unwrap(), safe.trim_end());
     assert!(print("jsonl").unwrap_err().contains("needs --format csv"));
+}
+
+#[test]
+fn import_takes_off_only_the_apostrophes_that_export_put_on() {
+    let sandbox = Sandbox::new();
+    let values = "('=1', '-1'), ('''=1', '-2'), ('''''+', '-3'), ('''a', '-4'), ('\t', '-5')";
+    sandbox
+        .sql(&format!("CREATE TABLE t (\"=a\" STRING, code STRING); INSERT INTO t VALUES {values}"))
+        .unwrap();
+    for (table, flag) in [("escaped", "--escape-formulas"), ("exact", "--escape-formulas=false")] {
+        sandbox.run(&["export", "db", "t", "t.csv", flag]).unwrap();
+        let kind = if table == "exact" { &["--type", "code=text"][..] } else { &[] };
+        sandbox.run(&[&["import", "db", table, "t.csv", flag], kind].concat()).unwrap();
+        assert_eq!(sandbox.sql(&format!("SELECT * FROM {table}")), sandbox.sql("SELECT * FROM t"));
+    }
 }
 
 #[test]

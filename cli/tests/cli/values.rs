@@ -22,7 +22,10 @@ fn a_new_column_keeps_every_digit() {
         let json: String = values.split(' ').map(|value| format!("{{\"n\":{value}}}\n")).collect();
         for (file, content) in [("a.csv", csv), ("a.jsonl", json)] {
             let (types, rows) = imported(file, content).unwrap();
-            assert_eq!((&*types, rows.lines().next().unwrap()), (data_type, &*format!("{{\"n\":{first}}}")));
+            assert_eq!(
+                (&*types, rows.lines().next().unwrap()),
+                (data_type, &*format!("{{\"n\":{first}}}"))
+            );
         }
     }
 }
@@ -67,7 +70,8 @@ fn a_column_takes_a_value_whole_or_refuses_it() {
     ];
     let db = Database::open(sandbox.path("db")).unwrap();
     for (number, (data_type, text, expected)) in cases.into_iter().enumerate() {
-        let (table, mut field) = (format!("t{number}"), Field::new("v", data_type.parse().unwrap(), true));
+        let (table, mut field) =
+            (format!("t{number}"), Field::new("v", data_type.parse().unwrap(), true));
         if text == uuid {
             field.metadata_mut().insert("ARROW:extension:name", "arrow.uuid");
         }
@@ -90,7 +94,8 @@ fn a_column_takes_a_value_whole_or_refuses_it() {
 #[test]
 fn a_json_object_fills_a_map_column() {
     let sandbox = Sandbox::new();
-    let [key, value] = [("key", false), ("value", true)].map(|(name, is_nullable)| Arc::new(Field::new(name, DataType::Int32, is_nullable)));
+    let [key, value] = [("key", false), ("value", true)]
+        .map(|(name, is_nullable)| Arc::new(Field::new(name, DataType::Int32, is_nullable)));
     let schema = Schema::new(vec![Field::new_map("m", "entries", key, value, false, true)]);
     Database::open(sandbox.path("db")).unwrap().create_table("t", schema).unwrap();
     let rows = "{\"m\":{\"2\":1,\"1\":null}}\n{\"m\":{}}\n{\"m\":null}";
@@ -98,5 +103,7 @@ fn a_json_object_fills_a_map_column() {
     sandbox.run(&["import", "db", "t", "a.jsonl"]).unwrap();
     assert_eq!(sandbox.sql("SELECT * FROM t").unwrap(), rows);
     sandbox.write("a.jsonl", "{\"m\":{\"x\":1}}");
-    assert!(sandbox.run(&["import", "db", "t", "a.jsonl"]).unwrap_err().contains("line 1: column 'm'"));
+    assert!(
+        sandbox.run(&["import", "db", "t", "a.jsonl"]).unwrap_err().contains("line 1: column 'm'")
+    );
 }

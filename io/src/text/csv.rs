@@ -58,8 +58,10 @@ impl Lines {
             }
         }
         // A spreadsheet may split at any of the usual delimiters, and so find a formula within a value.
-        let others: &[char] = if self.options.escapes_formulas { &[',', ';', '\t'] } else { &[] };
-        let mut line = self.join(&values, |text| text.contains(others));
+        let hides_a_formula = |text: &str| {
+            self.options.escapes_formulas && text.split([',', ';', '\t']).skip(1).any(needs_escape)
+        };
+        let mut line = self.join(&values, hides_a_formula);
         if line.is_empty() {
             // Some readers skip a blank line. `""` is NULL too, unless the column could hold an empty value.
             let may_be_empty = |own: &DataType| own.is_string() || own.is_binary();
