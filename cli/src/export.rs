@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use clap::Args;
-use fragmenta::{Database, Error, Rows};
+use fragmenta::{Database, Error, Rows, TableName};
 use fragmenta_io::{Export, Format, TextStyle};
 
 use crate::error::Result;
@@ -38,7 +38,7 @@ pub(crate) fn run(
         Export::Text(TextStyle::Csv(csv), _) => csv.escapes_formulas = formulas.are_escaped(),
         _ => formulas.refuse("a .csv or .tsv file")?,
     }
-    let snapshot = database.table(table.as_str())?.snapshot()?;
+    let snapshot = database.table(TableName::parse(table)?)?.snapshot()?;
     let scan = snapshot.scan();
     scan.warnings()?.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     let (work, mut done) = (terminal.begin(), 0);

@@ -8,7 +8,7 @@ use crate::terminal::{Terminal, count, say, tell};
 
 pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
     for HistoryEntry { version, timestamp, operation, summary, .. } in
-        database.table(table)?.history()?
+        database.table(TableName::parse(table)?)?.history()?
     {
         let time = timestamp_us_to_datetime(timestamp.get())
             .unwrap_or_default()
@@ -20,7 +20,7 @@ pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
 
 /// The one table that was named, or else all.
 pub(crate) fn names(database: &Database, table: Option<&str>) -> Result<Vec<TableName>> {
-    Ok(table.map_or_else(|| database.table_names(), |table| Ok(vec![table.into()]))?)
+    Ok(table.map_or_else(|| database.table_names(), |table| Ok(vec![TableName::parse(table)?]))?)
 }
 
 pub(crate) fn verify(database: &Database, table: Option<&str>, terminal: &Terminal) -> Result<()> {

@@ -27,7 +27,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     let work = terminal.begin();
     let database = database.with_monitor(work.monitor.clone());
     let maintenance = match &arguments.table {
-        Some(table) => database.table(table.as_str())?.maintenance(),
+        Some(table) => database.table(fragmenta::TableName::parse(table)?)?.maintenance(),
         None => database.maintenance(),
     };
     let (mut done, mut failed, mut printed) = (0, 0, Ok(()));

@@ -77,7 +77,7 @@ pub(crate) fn run(
     }
     let summary = import(
         &database.with_monitor(work.monitor.clone()),
-        &arguments.table.as_str().into(),
+        &TableName::parse(&arguments.table)?,
         &sources,
         &options,
         arguments,

@@ -57,7 +57,7 @@ fn statements_come_from_a_file_or_from_standard_input() {
         .spawn()
         .unwrap();
     child.stdin.take().unwrap().write_all(b"SELECT * FROM t").unwrap();
-    assert_eq!(child.wait_with_output().unwrap().stdout, b"s\na;b\n");
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"s\n\"a;b\"\n");
 }
 
 #[test]

@@ -14,6 +14,7 @@ use crate::sandbox::Sandbox;
 /// negative intervals, and maps with a key twice. Every other type must come back.
 const MAY_BE_REFUSED: [&str; 4] = ["Date", "Time", "Interval", "Map"];
 
+const SEEDS: u64 = 12;
 const FILES: [&str; 4] = ["t.parquet", "t.csv", "t.jsonl", "t.tsv"];
 
 /// Sends `rows` through `file`, by `export` or by `COPY`. Gives the refusal, or checks the values that came back.
@@ -52,8 +53,7 @@ fn check(mut rows: RecordBatch, file: &str, by_copy: bool) {
 
 #[test]
 fn random_tables_come_back_the_same_or_a_refusal_names_the_column() {
-    let seeds = std::env::var("FRAGMENTA_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..SEEDS {
         let mut random = Random::new(seed);
         let schema = random.schema();
         let count = random.pick(&[1, 3, 20]);

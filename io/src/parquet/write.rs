@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, new_empty_array};
@@ -14,7 +15,10 @@ use arrow::datatypes::{
 use fragmenta::{Error, Result};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, add_encoded_arrow_schema_to_metadata};
-use parquet::basic::{Compression, ConvertedType, LogicalType, Type as PhysicalType};
+use parquet::basic::{
+    BrotliLevel, Compression, ConvertedType, GzipLevel, LogicalType, Type as PhysicalType,
+    ZstdLevel,
+};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
@@ -43,23 +47,35 @@ impl Default for ParquetOptions {
 impl ParquetOptions {
     /// Compresses pages with the codec of this name. A level may follow it, as in `zstd(3)`.
     pub fn set_codec(&mut self, name: &str) -> Result<()> {
-        self.codec = match name.to_lowercase().as_str() {
-            "uncompressed" => Some(Compression::UNCOMPRESSED),
-            "snappy" => Some(Compression::SNAPPY),
-            // Parquet has deprecated the other framing of LZ4.
-            "lz4" | "lz4_raw" => Some(Compression::LZ4_RAW),
-            "gzip" => Some(Compression::GZIP(Default::default())),
-            "brotli" => Some(Compression::BROTLI(Default::default())),
-            "zstd" => Some(Compression::ZSTD(Default::default())),
-            other => other.parse().ok().filter(|_| other.ends_with(')')),
-        }
-        .ok_or_else(|| {
+        let lower = name.to_lowercase();
+        let leveled = lower.strip_suffix(')').and_then(|rest| rest.split_once('('));
+        let codec = || {
+            Some(match leveled.map_or((&*lower, None), |(codec, level)| (codec, Some(level))) {
+                ("uncompressed", None) => Compression::UNCOMPRESSED,
+                ("snappy", None) => Compression::SNAPPY,
+                // Parquet has deprecated the other framing of LZ4.
+                ("lz4" | "lz4_raw", None) => Compression::LZ4_RAW,
+                ("gzip", level) => Compression::GZIP(level_of(level, GzipLevel::try_new)?),
+                ("brotli", level) => Compression::BROTLI(level_of(level, BrotliLevel::try_new)?),
+                ("zstd", level) => Compression::ZSTD(level_of(level, ZstdLevel::try_new)?),
+                _ => return None,
+            })
+        };
+        self.codec = codec().ok_or_else(|| {
             Error::invalid(format!(
-                "Parquet's compression is uncompressed, snappy, lz4, gzip, brotli or zstd, not '{name}'"
+                "Parquet's compression is uncompressed, snappy, lz4, or gzip, brotli or zstd with any of their levels, not '{name}'"
             ))
         })?;
         Ok(())
     }
+}
+
+/// The level that `text` names, or a codec's default.
+fn level_of<N: FromStr, L: Default>(
+    text: Option<&str>,
+    level: fn(N) -> Result<L, ParquetError>,
+) -> Option<L> {
+    text.map_or(Some(L::default()), |text| level(text.parse().ok()?).ok())
 }
 
 pub(crate) struct ParquetWriter {

@@ -4,6 +4,9 @@ use arrow::datatypes::{DataType, Field, Fields};
 
 use crate::formulas::needs_escape;
 
+/// The delimiters that readers guess.
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+
 /// How to write CSV or TSV.
 #[derive(Clone, Debug)]
 pub struct CsvOptions {
@@ -41,8 +44,7 @@ impl Lines {
             let mut names: Vec<_> =
                 lines.fields.iter().map(|field| Some(field.name().clone())).collect();
             names.iter_mut().flatten().for_each(|name| lines.escape(name));
-            // A reader guesses the delimiter from the header.
-            lines.header = lines.join(&names, |name| name.contains([',', ';', '\t', '|']));
+            lines.header = lines.join(&names, |name| name.contains(DELIMITERS));
             out.extend([&lines.header, "\n"]);
         }
         lines
@@ -61,7 +63,9 @@ impl Lines {
         let hides_a_formula = |text: &str| {
             self.options.escapes_formulas && text.split([',', ';', '\t']).skip(1).any(needs_escape)
         };
-        let mut line = self.join(&values, hides_a_formula);
+        // With one column, the header does not show a reader which delimiter the file has.
+        let may_be_split = |text: &str| values.len() == 1 && text.contains(DELIMITERS);
+        let mut line = self.join(&values, |text| hides_a_formula(text) || may_be_split(text));
         if line.is_empty() {
             // Some readers skip a blank line. `""` is NULL too, unless the column could hold an empty value.
             let may_be_empty = |own: &DataType| own.is_string() || own.is_binary();

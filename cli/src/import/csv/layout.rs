@@ -117,7 +117,9 @@ fn titles_in(records: &[Record]) -> Option<usize> {
             && header.cells.get(column).is_some_and(|name| kind_of(name) == Kind::Text)
     });
     let is_names = header.filled().all(|name| kind_of(name) == Kind::Text);
-    (header.cells.len() == width && is_names && (is_set_apart || heads_a_type)).then_some(at)
+    let has_rows = body.iter().any(|record| record.cells.len() >= width);
+    (header.cells.len() == width && is_names && has_rows && (is_set_apart || heads_a_type))
+        .then_some(at)
 }
 
 #[derive(PartialEq)]

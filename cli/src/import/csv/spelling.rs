@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use chrono::{Datelike, NaiveDate, NaiveTime};
 
-use crate::import::guess::{Guess, is_missing};
+use crate::import::guess::{Guess, fraction_digits, is_missing};
 use crate::import::hints::{DateOrder, Decimal};
 
 /// Besides the point or the comma: apostrophes, and the spaces that do not break.
@@ -94,6 +94,9 @@ impl Spelling {
             return Some(date.to_string());
         }
         let rest = rest.strip_prefix([' ', 'T', ','])?.trim_start();
+        if fraction_digits(rest) > 9 {
+            return None;
+        }
         let (time, zone) =
             TIMES.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok())?;
         let zone = match zone.trim_start() {
