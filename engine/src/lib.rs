@@ -92,7 +92,7 @@ pub use search::{DISTANCE, SCORE, Search};
 pub use snapshot::Snapshot;
 pub use table::Table;
 pub use vacuum::VacuumOutcome;
-pub use views::{Difference, Refresher, ViewStatus};
+pub use views::{Difference, Refresher, SEMANTICS_ID, ViewStatus};
 pub use write::{DraftTable, WriteOptions};
 
 #[cfg(doctest)]

@@ -5,7 +5,8 @@ use std::fmt;
 
 use crate::{Entity, FieldId, ObjectId, TableName, Version};
 
-/// What some rows were derived from: each table's version, and each view's definition, at version 0.
+/// What some rows were derived from: each table's version and, at version 0, an id for each view's definition, for
+/// each tag's position and for the version of SQL's meaning.
 pub type Lineage = BTreeMap<ObjectId, Version>;
 
 /// Something in a database, by kind and name. Tables and both kinds of view share their names.
@@ -96,7 +97,7 @@ pub struct Definition {
     pub columns: Vec<String>,
     /// An arrangement's keys, with `$1`, `$2` and so on for those columns.
     pub keys: Vec<String>,
-    /// Which rules its SQL is to be read by.
+    /// The [`SEMANTICS`](crate::SEMANTICS) of the release that stored it.
     pub semantics: u32,
     /// What cannot be dropped while it exists.
     pub needs: Vec<Need>,

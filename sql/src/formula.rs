@@ -36,6 +36,8 @@ pub(crate) fn state_for(catalog: &Catalog, namespace: &str) -> SessionState {
         (namespace.to_owned(), false);
     // The rows that stand in for an aggregate take NULL where it did not.
     options.execution.skip_physical_aggregate_schema_check = true;
+    // This starts the numbers of generated aliases anew, so that a query always gets the same plan.
+    state.mark_start_execution();
     state
 }
 
@@ -80,6 +82,11 @@ pub(crate) fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula,
     Ok((formula, planned))
 }
 
+/// A formula's syntax, with the names of its columns.
+pub(crate) fn written(formula: &Formula) -> Result<ast::Expr> {
+    parse_expression(&formula.spelled(|name| format!("\"{}\"", name.replace('"', "\"\""))))
+}
+
 /// A formula as the optimizer would leave it in a query on a table with this schema.
 pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
     if formula.semantics > SEMANTICS {
@@ -87,8 +94,7 @@ pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
             "the expression {formula}, which a later release stored,"
         )));
     }
-    let text = formula.spelled(|name| format!("\"{}\"", name.replace('"', "\"\"")));
-    let expr = parse_expression(&text)?;
+    let expr = written(formula)?;
     let schema = Arc::new(DFSchema::try_from(schema.clone()).map_err(from_datafusion)?);
     let expr = STATE
         .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema)

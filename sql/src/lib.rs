@@ -40,4 +40,4 @@ pub use formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;
 pub use syntax::{Script, Statement};
-pub use views::with_sql;
+pub use views::{view_query, with_sql};

@@ -6,7 +6,7 @@ use fragmenta_format::{ComputedColumn, Family, Schema};
 use fragmenta_scan::{Compute, Reader};
 
 use super::values::Computer;
-use crate::{Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
+use crate::{Error, Need, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
 
 impl Snapshot {
     /// The reader for a read that asks for `mode`, or for none. Unless that is fast, it computes the stale cells of
@@ -32,10 +32,15 @@ impl Snapshot {
         )
     }
 
-    /// Whether a read of this column gives a stale cell in some row.
-    pub fn reads_stale(&self, column: &str) -> bool {
-        let field = self.manifest().schema().field(column);
-        field.is_ok_and(|(id, _)| self.reader_in(None).stale_rows(id).is_some())
+    /// Whether a read that is not fast gives a stale cell in a column that `need` reads or, without one, in any column.
+    pub fn has_stale_cells(&self, need: Option<&Need>) -> bool {
+        let is_read = |id| {
+            need.is_none_or(|need| need.columns.iter().any(|seen| seen.is_read && seen.field == id))
+        };
+        let computed = self.reader.whole().computed().iter().map(|column| column.field);
+        computed
+            .filter(|id| is_read(*id))
+            .any(|id| self.reader_in(Some(SearchMode::Full)).stale_rows(id).is_some())
     }
 
     /// The stale cells of computed columns among those that [`take`](Self::take) gives.

@@ -2,16 +2,18 @@
 //!
 //! It reads no query. `fragmenta-sql` does, and works out a view's rows.
 
+mod replace;
 mod rows;
 mod sources;
+mod status;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use fragmenta_format::{FieldId, ObjectId};
 
-pub use self::rows::ViewStatus;
 pub use self::sources::Difference;
+pub use self::status::{SEMANTICS_ID, ViewStatus};
 use crate::settings::Settings;
 use crate::{Database, Definition, Error, Object, Result, Snapshot, Table};
 

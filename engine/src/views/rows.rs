@@ -1,35 +1,18 @@
 //! The tables that hold a materialized view's rows and its state.
 
-use std::sync::Arc;
-
 use fragmenta_commit::Action;
-use fragmenta_format::{Entity, ObjectId};
+use fragmenta_format::Entity;
 
 use crate::{
     Database, Definition, Error, Lineage, Object, Pending, Result, Rows, Snapshot, Table,
-    TableName, WriteOptions,
+    WriteOptions,
 };
-
-/// How current a materialized view is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ViewStatus {
-    /// Its definition.
-    pub definition: Arc<Definition>,
-    /// The rows of its sources that came, went or were written since its last refresh. `None` if that cannot be
-    /// told, because a source's history was vacuumed or a view that it reads was replaced.
-    pub changed_rows: Option<u64>,
-}
-
-impl ViewStatus {
-    /// Whether a refresh may change its rows.
-    pub fn is_stale(&self) -> bool {
-        self.changed_rows != Some(0)
-    }
-}
 
 impl Database {
     /// Creates a materialized view with its first rows, which were derived from `lineage`.
+    ///
+    /// If it replaces another, it gets that one's properties, and each index whose key it has too. The indexes cover
+    /// no row until they are refreshed.
     pub fn materialize<'a>(
         &self,
         mut definition: Definition,
@@ -43,6 +26,16 @@ impl Database {
         self.check_free(&definition.object, replace)?;
         let table = self.unnamed_table(name, rows.into(), &WriteOptions::new(), Some(lineage))?;
         definition.id = table.object_id();
+        if replace
+            && self
+                .shared
+                .catalog
+                .head()?
+                .definition(&definition.object)
+                .is_some_and(|old| old.object.entity() == Entity::MaterializedView)
+        {
+            table.inherit(&self.snapshot(table.name())?)?;
+        }
         self.shared
             .catalog
             .add_table(table.name(), table.id(), Some(&definition), replace)
@@ -97,52 +90,4 @@ impl Snapshot {
             vec![Action::Advance { from: Some(from.clone()), to: lineage.clone() }],
         ))
     }
-
-    /// How current it is, if it is a materialized view.
-    pub fn view_status(&self) -> Result<Option<ViewStatus>> {
-        let Some((definition, moved)) = self.moved_sources()? else { return Ok(None) };
-        let changed = |(id, source): (ObjectId, Option<Snapshot>)| {
-            let Some((source, lineage)) = source.zip(self.lineage()) else { return Ok(None) };
-            let needs = self.table.database.definitions()?;
-            let seen = needs
-                .iter()
-                .flat_map(|definition| &definition.needs)
-                .filter(|need| need.id == id)
-                .flat_map(|need| &need.columns);
-            let read: Vec<&str> = seen
-                .filter(|column| column.is_read)
-                .filter_map(|column| source.name_of(column))
-                .collect();
-            match source.difference(lineage[&id], &read) {
-                Err(Error::InvalidInput { .. }) => Ok(None),
-                difference => Ok(Some(difference?.rows)),
-            }
-        };
-        Ok(Some(ViewStatus {
-            definition,
-            changed_rows: moved.into_iter().map(changed).sum::<Result<Option<u64>>>()?,
-        }))
-    }
-
-    /// If it is a materialized view, the latest version of each source that has another by now, or none if that is gone.
-    pub(crate) fn moved_sources(&self) -> Result<Option<(Arc<Definition>, Moved)>> {
-        let Some(lineage) = self.lineage() else { return Ok(None) };
-        let (database, mut moved) = (&self.table.database, Vec::new());
-        let catalog = database.shared.catalog.head()?;
-        let defined =
-            |id: ObjectId| catalog.definitions().iter().find(|definition| definition.id == id);
-        let Some(definition) = defined(self.table.object_id()) else { return Ok(None) };
-        for (id, version) in lineage {
-            let table: Option<&TableName> =
-                catalog.tables().find(|(_, own)| ObjectId::from(*own) == *id).map(|(name, _)| name);
-            match table.map(|name| database.table(name)?.snapshot()).transpose()? {
-                Some(source) if source.version() == *version => {}
-                None if defined(*id).is_some() => {}
-                source => moved.push((*id, source)),
-            }
-        }
-        Ok(Some((definition.clone(), moved)))
-    }
 }
-
-type Moved = Vec<(ObjectId, Option<Snapshot>)>;

@@ -63,6 +63,11 @@ impl Provider {
         (!self.is_fixed).then_some(&self.snapshot)
     }
 
+    /// The version that it reads.
+    pub(crate) fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
     /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
     pub(crate) fn with_hidden(self) -> Self {
         Self { schema: self.snapshot.schema_with_hidden().clone(), ..self }

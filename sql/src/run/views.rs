@@ -8,7 +8,7 @@ use super::Runner;
 use super::upkeep::{BOOLEAN, Settings};
 use crate::output::{Output, counts, texts};
 use crate::syntax::{CreateIndex, CreateView, Explained, ViewCommand};
-use crate::views::{DEFAULT_CLUSTER, Moment, define, flow_of, materialized};
+use crate::views::{DEFAULT_CLUSTER, Moment, current_text, define, flow_of, materialized};
 
 pub(super) const ARRANGEMENT: &str = "arrangement";
 
@@ -172,10 +172,11 @@ impl Runner {
             Entity::Cluster => {
                 Output::of([("name", texts([DEFAULT_CLUSTER.to_owned()].into_iter().chain(names)))])
             }
-            _ => Output::of([
-                ("name", texts(names)),
-                ("query", texts(all.iter().map(|own| &own.query))),
-            ]),
+            _ => {
+                let queries = all.iter().map(|view| current_text(&self.catalog.moment(), view));
+                let queries = queries.collect::<Result<Vec<String>>>()?;
+                Output::of([("name", texts(names)), ("query", texts(queries))])
+            }
         }
     }
 

@@ -3,18 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, TableReference};
-use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
-use fragmenta::{Definition, Entity, Error, Need, Object, Result, SEMANTICS, Snapshot, TableName};
+use fragmenta::{Definition, Entity, Error, Need, Object, Result, SEMANTICS, TableName};
 
+use super::moment::cluster_of;
 use super::plan::{check_repeatable, plan, schema_of};
-use super::{DEFAULT_CLUSTER, Moment, Reading};
-use crate::bridge::from_datafusion;
+use super::reads::Reads;
+use super::{DEFAULT_CLUSTER, Moment, Reading, keys_of};
 use crate::catalog::Catalog;
 use crate::formula;
-use crate::provider::{Provider, source_of};
 use crate::syntax::{ident, relation};
 
 /// A view of either kind. With no `columns`, it has its query's.
@@ -157,58 +154,17 @@ pub(crate) fn adopt_arrangements(
     Ok(())
 }
 
-/// The columns that a plan names, and the qualifiers under which it scans tables.
-#[derive(Default)]
-struct Reads {
-    columns: HashSet<Column>,
-    scans: Vec<(Snapshot, TableReference)>,
-    /// It may name a column in a way that leaves no trace in the plan.
-    is_unclear: bool,
-}
-
-impl Reads {
-    fn of(plan: &LogicalPlan, query: &str) -> Result<Self> {
-        let text = query.to_lowercase();
-        let is_unclear = ["except (", "except(", "exclude", "_search", "table_changes"]
-            .iter()
-            .any(|mark| text.contains(mark));
-        let mut reads = Self { is_unclear, ..Self::default() };
-        let visited = plan.apply_with_subqueries(|node| {
-            let scan = match node {
-                LogicalPlan::TableScan(scan) => Some((scan, &scan.table_name)),
-                LogicalPlan::SubqueryAlias(named)
-                    if let LogicalPlan::TableScan(scan) = &*named.input =>
-                {
-                    Some((scan, &named.alias))
-                }
-                _ => None,
-            };
-            reads.scans.extend(scan.and_then(|(scan, name)| {
-                Some((source_of::<Provider>(scan)?.latest()?.clone(), name.clone()))
-            }));
-            node.apply_expressions(|expr| {
-                expr.apply(|part| {
-                    if let Expr::Column(column) | Expr::OuterReferenceColumn(_, column) = part {
-                        reads.columns.insert(column.clone());
-                    }
-                    Ok(TreeNodeRecursion::Continue)
-                })
-            })
-        });
-        visited.map(|_| reads).map_err(from_datafusion)
+/// Gives a materialized view that was just replaced each arrangement of the old one whose keys it still has.
+/// `before` has seen the old one's definitions.
+pub(super) fn carry_over_arrangements(before: &Moment, view: &TableName) -> Result<()> {
+    for old in before.arrangements(view, None)? {
+        let keys = keys_of(old, None).into_iter().map(|key| formula::written(&key));
+        let keys = keys.collect::<Result<Vec<ast::Expr>>>()?;
+        let now = Moment::new(before.database.clone(), before.memory.clone());
+        match arrangement(&now, view, Some(&old.object.name()), &keys, &cluster_of(old)) {
+            Err(Error::NotFound { entity: Entity::Column, .. } | Error::InvalidInput { .. }) => {}
+            new => before.database.define(new?, true)?,
+        }
     }
-
-    fn has(&self, table: &Snapshot, name: &str) -> bool {
-        let is_its = |qualifier: &TableReference| {
-            self.scans.iter().any(|(own, scanned)| {
-                own.table().object_id() == table.table().object_id()
-                    && scanned.resolved_eq(qualifier)
-            })
-        };
-        self.is_unclear
-            || self
-                .columns
-                .iter()
-                .any(|column| column.name == name && column.relation.as_ref().is_none_or(is_its))
-    }
+    Ok(())
 }

@@ -12,7 +12,7 @@ use fragmenta::{
 };
 
 use super::delta::{Flow, Keyed, State, unless_hindered};
-use super::{Memory, Moment, failed, flow_of, stored};
+use super::{Memory, Moment, define, failed, flow_of, stored};
 
 /// A state with so many groups gets an index, so that a refresh reads only those that it touches.
 const INDEXED_GROUPS: u64 = 1 << 16;
@@ -34,7 +34,18 @@ pub(crate) fn create(
     let view =
         moment.database.materialize(Definition::clone(&definition), rows, &lineage, replace)?;
     save_states(&view, &flow, states, &lineage);
-    Ok(())
+    if !replace {
+        return Ok(());
+    }
+    let version = view.snapshot()?.version();
+    define::carry_over_arrangements(moment, view.name())
+        .and_then(|()| view.refresh())
+        .map(drop)
+        .map_err(|cause| Error::Unindexed {
+            table: view.name().to_string(),
+            version,
+            cause: cause.to_string(),
+        })
 }
 
 pub(crate) fn refresh(
@@ -83,10 +94,8 @@ pub(crate) fn refresh(
 
 /// Why the next refresh of a view cannot be incremental, if it is known that it cannot.
 pub(crate) fn obstacle(view: &Snapshot, flow: &Flow) -> Result<Option<String>> {
-    if view.view_status()?.is_some_and(|status| status.changed_rows.is_none()) {
-        return Ok(Some(
-            "a source's history was vacuumed, or a view that it reads was replaced".to_owned(),
-        ));
+    if let Some(reason) = view.view_status()?.and_then(|status| status.reason) {
+        return Ok(Some(reason.to_owned()));
     }
     let states = view.lineage().map(|lineage| states_of(view, flow, lineage));
     Ok(flow
@@ -105,7 +114,9 @@ struct Step {
 impl Step {
     fn new(view: &Snapshot, flow: &Flow, from: &Lineage, to: &Lineage) -> Result<Self> {
         if !from.keys().eq(to.keys()) {
-            return Err(Error::invalid("a view that it reads was replaced"));
+            return Err(Error::invalid(
+                "it reads other views or tags than before, or another release computed it",
+            ));
         }
         let tables = states_of(view, flow, from)?;
         let change = flow.change(from, tables.iter().map(|table| table as &dyn Keyed).collect())?;

@@ -8,7 +8,9 @@ mod delta;
 pub(crate) mod materialized;
 mod moment;
 mod plan;
+mod reads;
 mod stored;
+mod text;
 
 use std::sync::Arc;
 
@@ -18,6 +20,8 @@ pub(crate) use self::arranged::{Access, Arrangement, Kind, Memory, keys_of};
 pub(crate) use self::delta::{Keyed, Keys, Physical, retyped, test};
 pub(crate) use self::moment::Moment;
 pub(crate) use self::plan::{Reading, flow_of, provider};
+pub(crate) use self::text::current_text;
+pub use self::text::view_query;
 use crate::SqlCompiler;
 use crate::bridge::with_a_runtime;
 

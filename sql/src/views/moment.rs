@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::store::both;
 use fragmenta::{
-    Database, Definition, Entity, Error, Lineage, Object, Result, Snapshot, TableName, Version,
+    Database, Definition, Entity, Error, Lineage, Need, Object, Result, SEMANTICS_ID, Snapshot,
+    TableName, Version,
 };
 
 use super::{DEFAULT_CLUSTER, Memory};
@@ -83,29 +84,72 @@ impl Moment {
             .collect())
     }
 
-    /// The tables and views that a definition reads, through any number of views.
+    /// A definition, and each view that it reads through any number of views.
+    fn with_views<'a>(&'a self, definition: &'a Definition) -> Result<Vec<&'a Definition>> {
+        let (mut all, mut next) = (vec![definition], 0);
+        while let Some(reader) = all.get(next).copied() {
+            for need in reader.needs.iter().filter(|need| need.object.entity() == Entity::View) {
+                let view = self.get(&need.object)?;
+                all.extend(all.iter().all(|seen| seen.id != view.id).then_some(&**view));
+            }
+            next += 1;
+        }
+        Ok(all)
+    }
+
+    /// The tables and materialized views that a definition names, each with its need.
+    pub(super) fn tables_of<'a>(
+        &self,
+        definition: &'a Definition,
+    ) -> Result<Vec<(Snapshot, &'a Need)>> {
+        let table = |need: &'a Need| match &need.object {
+            Object::Table(name) | Object::MaterializedView(name) => {
+                Some(self.pin(name).map(|table| (table, need)))
+            }
+            _ => None,
+        };
+        definition.needs.iter().filter_map(table).collect()
+    }
+
+    /// All that a definition's rows depend on: the tables, tags and views that it reads, and the meaning of SQL.
     pub(crate) fn lineage(&self, definition: &Definition) -> Result<Lineage> {
-        let (mut lineage, mut pending) = (Lineage::new(), Vec::from_iter(&definition.needs));
-        while let Some(need) = pending.pop() {
-            match &need.object {
-                Object::View(_) => {
-                    let view = self.get(&need.object)?;
-                    if lineage.insert(view.id, Version::default()).is_none() {
-                        pending.extend(&view.needs);
-                    }
-                }
-                Object::Table(name) | Object::MaterializedView(name) => {
-                    let table = self.pin(name)?;
-                    lineage.insert(table.table().object_id(), table.version());
-                }
-                _ => {}
+        let readers = self.with_views(definition)?;
+        let mut ids = Vec::from_iter(readers[1..].iter().map(|view| view.id).chain([SEMANTICS_ID]));
+        let mut lineage = Lineage::new();
+        for reader in readers {
+            for (table, _) in self.tables_of(reader)? {
+                lineage.insert(table.table().object_id(), table.version());
+                // A string that only looks like a tag costs a rebuild when that tag moves.
+                let is_named = |tag: &&String| {
+                    reader.query.to_lowercase().contains(&format!("'{}'", tag.replace('\'', "''")))
+                };
+                ids.extend(
+                    table.tags().keys().filter(is_named).filter_map(|tag| table.tag_id(tag)),
+                );
             }
         }
+        lineage.extend(ids.into_iter().map(|id| (id, Version::default())));
         Ok(lineage)
+    }
+
+    /// Whether an arrangement would hold stale cells of a function's column.
+    pub(super) fn holds_stale_cells(&self, arrangement: &Definition) -> Result<bool> {
+        for reader in self.with_views(arrangement)? {
+            // An arrangement of a table holds all its columns, and a view only those that it reads.
+            let is_view = reader.id != arrangement.id;
+            if self
+                .tables_of(reader)?
+                .iter()
+                .any(|(table, need)| table.has_stale_cells(is_view.then_some(need)))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
-fn cluster_of(arrangement: &Definition) -> String {
+pub(super) fn cluster_of(arrangement: &Definition) -> String {
     let cluster = arrangement.needs.iter().find(|need| need.object.entity() == Entity::Cluster);
     cluster.map_or(DEFAULT_CLUSTER.to_owned(), |need| need.object.name())
 }

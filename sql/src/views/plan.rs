@@ -75,7 +75,12 @@ pub(crate) fn provider(catalog: &Catalog, name: &TableName) -> Result<Arc<dyn Ta
             Ok(Arc::new(EmptyTable::new(plain()?.schema())))
         }
         Reading::Query(Some(cluster)) => {
-            match ArrangedProvider::new(name, open(moment.arrangements(name, Some(cluster))?)?) {
+            let mut usable = moment.arrangements(name, Some(cluster))?;
+            // An arrangement cannot tell which of its rows a stale cell went into, as the warning must.
+            if usable.first().map_or(Ok(false), |own| moment.holds_stale_cells(own))? {
+                usable.clear();
+            }
+            match ArrangedProvider::new(name, open(usable)?) {
                 Some(arranged) => Ok(Arc::new(arranged)),
                 None => plain(),
             }

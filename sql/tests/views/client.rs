@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use fragmenta::Database;
 use fragmenta::arrow::array::RecordBatch;
 use fragmenta::arrow::util::display::{ArrayFormatter, FormatOptions};
-use fragmenta_sql::Session;
+use fragmenta::{Database, Warning};
+use fragmenta_sql::{Script, Session};
 use tokio::runtime::{Builder, Runtime};
 
 const STACK_BYTES: usize = 64 << 20;
@@ -47,6 +47,12 @@ impl Client {
             cells.collect::<Vec<_>>().join(" ")
         };
         batches.iter().flat_map(|batch| (0..batch.num_rows()).map(|at| row(batch, at))).collect()
+    }
+
+    /// What one query warns of.
+    pub fn warnings(&mut self, query: &str) -> Vec<Warning> {
+        let statement = Script::new(query).next().unwrap().unwrap();
+        RUNTIME.block_on(self.0.execute(statement)).unwrap().warnings().to_vec()
     }
 
     pub fn sorted(&mut self, sql: &str) -> Vec<String> {

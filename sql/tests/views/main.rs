@@ -2,6 +2,8 @@
 
 mod arrangements;
 mod client;
+mod computed;
+mod definitions;
 mod materialized;
 mod model;
 mod random;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
-use fragmenta::{Definition, Error, Formula, Lineage, Object, ObjectId, Result, Snapshot};
+use fragmenta::{Definition, Error, Formula, Lineage, ObjectId, Result, Snapshot};
 
 pub(crate) use self::access::{Access, Kind};
 pub(crate) use self::rows::{Arranged, Layout};
@@ -81,13 +81,8 @@ impl Arrangement {
     /// It pins the tables, and reads no row.
     pub(crate) fn new(moment: &Arc<Moment>, definition: &Arc<Definition>) -> Result<Self> {
         let (slot, lineage) = (moment.memory.slot(definition.id), moment.lineage(definition)?);
-        let table = definition.needs.iter().find_map(|need| match &need.object {
-            Object::Table(name) | Object::MaterializedView(name) => {
-                Some(moment.pin(name).and_then(|table| table.seen_as(need).map(|_| table)))
-            }
-            _ => None,
-        });
-        let table = table.transpose()?;
+        let table = moment.tables_of(definition)?.pop();
+        let table = table.map(|(table, need)| table.seen_as(need).map(|_| table)).transpose()?;
         let mut shape = slot.shape.lock().unwrap_or_else(PoisonError::into_inner);
         let fits = |shape: &Arc<Shape>| {
             shape.sources.iter().eq(lineage.keys())

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
-use datafusion::arrow::datatypes::{Float32Type, Float64Type, Int64Type};
+use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
@@ -96,9 +96,6 @@ impl Aggregate {
 
     fn absorb(&self, run: &Run<'_>, node: &Node, change: &Weighted) -> Result<Weighted> {
         let (width, values) = (self.groups.len(), evaluate(&self.compiled, &change.rows)?);
-        if values.iter().any(has_negative_nan) {
-            return Err(out_of_step());
-        }
         let (encoded, mut numbers, mut firsts) =
             (Encoded::keys(&values)?, HashMap::default(), Vec::new());
         let mut group_of = |row: usize| {
@@ -170,14 +167,4 @@ impl Aggregate {
             .map_err(from_datafusion)?;
         run.gather(node, run.flow.execute(&plan.data)?)
     }
-}
-
-/// A table stores every NaN as the positive one, so such a group could not be found again.
-fn has_negative_nan(keys: &ArrayRef) -> bool {
-    let doubles = keys.as_primitive_opt::<Float64Type>().into_iter().flatten().flatten();
-    let singles = keys.as_primitive_opt::<Float32Type>().into_iter().flatten().flatten();
-    doubles
-        .map(|key| (key.is_nan(), key.is_sign_negative()))
-        .chain(singles.map(|key| (key.is_nan(), key.is_sign_negative())))
-        .any(|key| key == (true, true))
 }

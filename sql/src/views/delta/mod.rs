@@ -48,7 +48,7 @@ pub(crate) struct State {
     pub(crate) schema: SchemaRef,
     /// How many of those columns are the group's key.
     pub(crate) keys: usize,
-    /// A state that another plan left has another.
+    /// A hash of the aggregate's plan. A mismatch forces a rebuild.
     pub(crate) id: ObjectId,
 }
 

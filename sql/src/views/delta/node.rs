@@ -28,6 +28,8 @@ pub(super) enum Rule {
     Table(Source),
     /// Its rows never change.
     Constant,
+    /// It reads a version that the query names, whose rows never change.
+    Version(Snapshot),
     /// It has the rows of all its inputs, column by column.
     Union,
     Filter(Physical),
@@ -123,7 +125,9 @@ impl Node {
 fn table(scan: &TableScan, state: &SessionState) -> Result<Rule> {
     let provider =
         source_of::<Provider>(scan).ok_or_else(|| no_rule("a table function or a system table"))?;
-    let Some(snapshot) = provider.latest() else { return Ok(Rule::Constant) };
+    let Some(snapshot) = provider.latest() else {
+        return Ok(Rule::Version(provider.snapshot().clone()));
+    };
     let filtered = scan.filters.iter().flat_map(Expr::column_refs).map(|column| &column.name);
     let reads: Vec<String> = scan
         .projected_schema

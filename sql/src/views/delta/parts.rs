@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array, UInt64Array,
+    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array,
 };
 use datafusion::arrow::compute::{cast, concat, take};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, UInt64Type};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, UInt64Type, i256};
 use datafusion::common::{Column, DFSchema};
 use datafusion::execution::SessionState;
 use datafusion::functions_aggregate::expr_fn::{count, sum};
 use datafusion::logical_expr::{self as logical, Cast, Expr, ExprSchemable, lit};
-use fragmenta::Result;
+use fragmenta::{Error, Result};
 
 use super::node::physical;
-use super::weighted::{Encoded, Physical, Weighted, evaluate};
+use super::weighted::{Encoded, Physical, Weighted, evaluate, strictly};
 
 /// One column of an aggregate's state. The first counts the group's rows.
 pub(super) enum Part {
@@ -132,29 +132,18 @@ impl Part {
                 Ok(Arc::new(Int64Array::from(counts)))
             }
             Self::Sum(of, terms) => {
-                // Sums wrap, as DataFusion's do, so taking a term away is exact.
-                let mut sums = numbers(old);
-                for (term, (group, weight)) in
-                    numbers(&cast(&argument(of, rows)?, old.data_type())?)
-                        .into_iter()
-                        .zip(changes())
-                {
-                    sums[group] = sums[group].wrapping_add(term.wrapping_mul(weight.into()));
+                // No sum of these can overflow 256 bits, so only the group's new total has to fit its type.
+                let mut sums: Vec<i256> = numbers(old).into_iter().map(i256::from_i128).collect();
+                let values = numbers(&strictly(&argument(of, rows)?, old.data_type())?);
+                for (term, (group, weight)) in values.into_iter().zip(changes()) {
+                    sums[group] = sums[group] + i256::from_i128(term) * i256::from(weight);
                 }
                 let sums =
                     sums.into_iter().zip(earlier[*terms].as_primitive::<Int64Type>().values());
-                let sums = sums.map(|(sum, terms)| (*terms > 0).then_some(sum));
-                Ok(match old.data_type() {
-                    DataType::Int64 => {
-                        Arc::new(sums.map(|sum| Some(sum? as i64)).collect::<Int64Array>())
-                    }
-                    DataType::UInt64 => {
-                        Arc::new(sums.map(|sum| Some(sum? as u64)).collect::<UInt64Array>())
-                    }
-                    decimal => {
-                        Arc::new(sums.collect::<Decimal128Array>().with_data_type(decimal.clone()))
-                    }
-                })
+                narrowed(sums.map(|(sum, terms)| (*terms > 0).then_some(sum)), old.data_type())
+                    .ok_or_else(|| {
+                        Error::invalid(format!("overflow: a sum does not fit {}", old.data_type()))
+                    })
             }
             Self::Extreme { of, is_max } => {
                 let values = concat(&[old, &cast(&argument(of, rows)?, old.data_type())?])?;
@@ -203,6 +192,19 @@ fn extremes(values: &ArrayRef, is_max: bool, touched: &mut Touched<'_>) -> Resul
 
 fn argument(of: &Physical, rows: &RecordBatch) -> Result<ArrayRef> {
     Ok(evaluate(std::slice::from_ref(of), rows)?.remove(0))
+}
+
+/// `sums` as values of an integer or decimal type, unless one does not fit.
+fn narrowed(sums: impl Iterator<Item = Option<i256>>, data_type: &DataType) -> Option<ArrayRef> {
+    let sums = sums.map(|sum| sum.map_or(Some(None), |sum| sum.to_i128().map(Some)));
+    let sums = sums.collect::<Option<Decimal128Array>>()?;
+    match data_type {
+        DataType::Decimal128(digits, _) => {
+            sums.validate_decimal_precision(*digits).ok()?;
+            Some(Arc::new(sums.with_data_type(data_type.clone())))
+        }
+        integer => strictly(&sums.with_precision_and_scale(38, 0).ok()?, integer).ok(),
+    }
 }
 
 /// NULL is 0.

@@ -5,7 +5,7 @@ use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use foldhash::HashSet;
-use fragmenta::{Error, Lineage, Result, Scan};
+use fragmenta::{Error, Lineage, Result, Scan, Snapshot, Version};
 
 use super::Flow;
 use super::keys::{Keyed, Keys};
@@ -27,7 +27,11 @@ impl Run<'_> {
         self.flow.monitor.check()?;
         match &node.rule {
             Rule::Table(source) => self.table_change(node, source),
-            Rule::Constant => Ok(Weighted::none(&node.schema)),
+            // A time in the future names the latest version, so it may name a new one now.
+            Rule::Version(named) if self.version_before(named)? < named.version() => {
+                Err(Error::invalid("it reads another version than before"))
+            }
+            Rule::Constant | Rule::Version(_) => Ok(Weighted::none(&node.schema)),
             Rule::Join(join) => join.change(self, node),
             Rule::Aggregate(aggregate) => aggregate.change(self, node),
             _ => {
@@ -70,7 +74,7 @@ impl Run<'_> {
                     narrowing.into_iter().fold(source.snapshot.scan(), Scan::filter),
                 )
             }
-            Rule::Constant => self.gather(node, self.flow.execute(&node.plan)?),
+            Rule::Constant | Rule::Version(_) => self.gather(node, self.flow.execute(&node.plan)?),
             Rule::Join(join) => join.fetch(self, node, keys),
             Rule::Aggregate(aggregate) => aggregate.fetch(self, node, keys),
             Rule::Reused(reused) => {
@@ -97,12 +101,14 @@ impl Run<'_> {
         row_by_row(node, found.collect::<Result<_>>()?)
     }
 
+    fn version_before(&self, table: &Snapshot) -> Result<Version> {
+        let version = self.from.get(&table.table().object_id()).copied();
+        version.ok_or_else(|| Error::invalid("it reads another table than before"))
+    }
+
     fn table_change(&mut self, node: &Node, source: &Source) -> Result<Weighted> {
-        let from = self
-            .from
-            .get(&source.snapshot.table().object_id())
-            .ok_or_else(|| Error::invalid("it reads another table than before"))?;
-        let difference = source.snapshot.difference(*from, &source.reads)?;
+        let difference =
+            source.snapshot.difference(self.version_before(&source.snapshot)?, &source.reads)?;
         self.changed_rows += difference.rows;
         if difference.rows == 0 {
             return Ok(Weighted::none(&node.schema));

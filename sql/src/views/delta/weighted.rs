@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    make_array,
 };
-use datafusion::arrow::compute::{SortOptions, cast, concat_batches, take};
-use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use datafusion::arrow::compute::{
+    CastOptions, SortOptions, cast, cast_with_options, concat_batches, take,
+};
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type, SchemaRef,
+};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::physical_expr::PhysicalExpr;
 use foldhash::{HashMap, HashMapExt};
@@ -98,10 +103,21 @@ pub(crate) fn out_of_step() -> Error {
     Error::invalid("a change takes away a row that is not there")
 }
 
+/// `values` as another type. One that the type cannot hold is an error, and never becomes NULL.
+pub(super) fn strictly(values: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(
+        values,
+        data_type,
+        &CastOptions { safe: false, ..CastOptions::default() },
+    )?)
+}
+
 /// So many rows of `columns`, with exactly the types of `schema`.
 pub(crate) fn typed(schema: &SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
-    let columns =
-        columns.iter().zip(schema.fields()).map(|(values, field)| cast(values, field.data_type()));
+    let columns = columns
+        .iter()
+        .zip(schema.fields())
+        .map(|(values, field)| strictly(values, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(
         schema.clone(),
@@ -140,35 +156,49 @@ impl Encoded {
 
     /// Two are equal if SQL groups them together.
     pub(crate) fn keys(columns: &[ArrayRef]) -> Result<Self> {
-        Self::new(columns, |float| float + 0.0)
+        Self::new(columns, |float| if float.is_nan() { f64::NAN } else { float + 0.0 })
     }
 
     fn new(columns: &[ArrayRef], plain: fn(f64) -> f64) -> Result<Self> {
         if columns.is_empty() {
             return Ok(Self(None));
         }
-        let plain = |values: &ArrayRef| -> ArrayRef {
-            match values.data_type() {
-                DataType::Float64 => {
-                    Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(plain))
-                }
-                DataType::Float32 => Arc::new(
-                    values
-                        .as_primitive::<Float32Type>()
-                        .unary::<_, Float32Type>(|float| plain(float.into()) as f32),
-                ),
-                _ => values.clone(),
-            }
-        };
+        let plain = columns.iter().map(|values| map_floats(values, plain));
         let converter = converter(columns.iter().map(|values| values.data_type()))?;
-        Ok(Self(Some(
-            converter.convert_columns(&columns.iter().map(plain).collect::<Vec<ArrayRef>>())?,
-        )))
+        Ok(Self(Some(converter.convert_columns(&plain.collect::<Result<Vec<ArrayRef>>>()?)?)))
     }
 
     pub(crate) fn get(&self, row: usize) -> &[u8] {
         self.0.as_ref().map_or(&[], |rows| rows.row(row).data())
     }
+}
+
+/// `values` with `plain` applied to every float, at any depth.
+fn map_floats(values: &ArrayRef, plain: fn(f64) -> f64) -> Result<ArrayRef> {
+    type Half = <Float16Type as ArrowPrimitiveType>::Native;
+    Ok(match values.data_type() {
+        DataType::Float64 => {
+            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(plain))
+        }
+        DataType::Float32 => {
+            let floats = values.as_primitive::<Float32Type>();
+            Arc::new(floats.unary::<_, Float32Type>(|float| plain(float.into()) as f32))
+        }
+        DataType::Float16 => {
+            let floats = values.as_primitive::<Float16Type>();
+            Arc::new(floats.unary::<_, Float16Type>(|float| Half::from_f64(plain(float.into()))))
+        }
+        nested if nested.is_nested() => {
+            let data = values.to_data();
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| Ok(map_floats(&make_array(child.clone()), plain)?.to_data()));
+            let children = children.collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => values.clone(),
+    })
 }
 
 pub(crate) fn converter<'a>(types: impl Iterator<Item = &'a DataType>) -> Result<RowConverter> {

@@ -1,0 +1,53 @@
+//! What a materialized view takes over from the one that it replaces.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use fragmenta_commit::Action;
+
+use crate::{Compiler, IndexPlan, IndexSpec, Operand, Result, SEMANTICS, Snapshot, Table};
+
+impl Table {
+    /// Gives a table that has no name yet the properties of `old`, and those of its indexes that fit, without segments.
+    pub(super) fn inherit(&self, old: &Snapshot) -> Result<()> {
+        let head = self.state.log.head()?;
+        let compiler = self.database.settings.compiler.as_deref();
+        let properties = old.properties().iter();
+        let mut actions: Vec<Action> = properties
+            .map(|(name, value)| Action::SetProperty(name.clone(), Some(value.clone())))
+            .collect();
+        for index in old.reader.indexes() {
+            let definition = &index.index.definition;
+            let keys = index.keys.iter().map(|key| retyped(key, compiler, head.schema().arrow()));
+            let Some(keys) = keys.collect::<Option<Vec<Operand>>>() else { continue };
+            let spec = definition.options.iter().fold(
+                IndexSpec::new(&definition.method, keys).with("train", false),
+                |spec, (name, value)| spec.with(name, value),
+            );
+            // Planning fails if a key is gone, or has a type that the method does not take.
+            if let Ok(plan) =
+                IndexPlan::create(self.origin(&head), &head, &definition.name, &spec, 1)
+            {
+                let definition = plan.definition;
+                actions.push(Action::CreateIndex {
+                    definition,
+                    replace: false,
+                    segments: Vec::new(),
+                });
+            }
+        }
+        self.state.log.commit(&self.transaction(head.version(), "replace_view", actions)).map(drop)
+    }
+}
+
+/// `key`, with the type that its formula has in a table with this schema. `None` if that cannot compute it.
+fn retyped(key: &Operand, compiler: Option<&dyn Compiler>, schema: &SchemaRef) -> Option<Operand> {
+    let Operand::Computed(formula, _) = key else { return Some(key.clone()) };
+    let mut formula = formula.clone();
+    formula.semantics = formula.semantics.max(SEMANTICS);
+    let expression = compiler?.compile(&formula, schema).ok()?;
+    let inputs = expression.columns().into_iter().map(|name| schema.index_of(&name).ok());
+    let no_rows =
+        RecordBatch::new_empty(schema.clone()).project(&inputs.collect::<Option<Vec<usize>>>()?);
+    formula.data_type = expression.evaluate(&no_rows.ok()?).ok()?.data_type().clone();
+    Some(Operand::Computed(formula, expression))
+}

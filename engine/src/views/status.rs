@@ -1,0 +1,108 @@
+//! How current a materialized view is, by its lineage.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{Definition, Error, ObjectId, Result, SEMANTICS, Snapshot};
+
+/// In a [`Lineage`](crate::Lineage), says that the rows were computed under this release's [`SEMANTICS`].
+pub const SEMANTICS_ID: ObjectId = ObjectId::new(SEMANTICS as u128);
+
+/// How current a materialized view is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ViewStatus {
+    /// Its definition.
+    pub definition: Arc<Definition>,
+    /// The rows of its sources that came, went or were written since its last refresh. `None` if that does not
+    /// tell what changed, so that the next refresh rebuilds the view.
+    pub changed_rows: Option<u64>,
+    /// Why `changed_rows` is `None`, if it is.
+    pub reason: Option<&'static str>,
+}
+
+impl ViewStatus {
+    /// Whether a refresh may change its rows.
+    pub fn is_stale(&self) -> bool {
+        self.changed_rows != Some(0)
+    }
+}
+
+/// The entries of a view's lineage that no longer hold, each with the latest version of its table if it is one.
+type Moved = Vec<(ObjectId, Option<Snapshot>)>;
+
+impl Snapshot {
+    /// What stands for a tag in a [`Lineage`](crate::Lineage), if the table has that tag. It changes when the tag moves.
+    pub fn tag_id(&self, tag: &str) -> Option<ObjectId> {
+        let (table, version) = (self.table.object_id().get(), self.tags().get(tag)?.get());
+        let bytes = [&table.to_be_bytes()[..], &version.to_be_bytes(), tag.as_bytes()].concat();
+        Some(ObjectId::new(xxh3_128(&bytes)))
+    }
+
+    /// How current it is, if it is a materialized view.
+    pub fn view_status(&self) -> Result<Option<ViewStatus>> {
+        let Some(((definition, moved), lineage)) = self.moved_sources()?.zip(self.lineage()) else {
+            return Ok(None);
+        };
+        let unknown = |reason| {
+            Ok(Some(ViewStatus {
+                definition: definition.clone(),
+                changed_rows: None,
+                reason: Some(reason),
+            }))
+        };
+        if !lineage.contains_key(&SEMANTICS_ID) {
+            return unknown("another release computed its rows, and SQL's meaning has changed");
+        }
+        let (definitions, mut changed_rows) = (self.table.database.definitions()?, 0);
+        for (id, source) in moved {
+            let Some(source) = source else {
+                return unknown(
+                    "a view that it reads was replaced, or a tag that it reads was moved",
+                );
+            };
+            let needs = definitions.iter().flat_map(|definition| &definition.needs);
+            let seen = needs.filter(|need| need.id == id).flat_map(|need| &need.columns);
+            let read: Vec<&str> = seen
+                .filter(|column| column.is_read)
+                .filter_map(|column| source.name_of(column))
+                .collect();
+            match source.difference(lineage[&id], &read) {
+                Err(Error::InvalidInput { .. }) => {
+                    return unknown("a source's history was vacuumed");
+                }
+                difference => changed_rows += difference?.rows,
+            }
+        }
+        Ok(Some(ViewStatus { definition, changed_rows: Some(changed_rows), reason: None }))
+    }
+
+    /// If it is a materialized view, its definition and what has changed in its lineage.
+    pub(crate) fn moved_sources(&self) -> Result<Option<(Arc<Definition>, Moved)>> {
+        let Some(lineage) = self.lineage() else { return Ok(None) };
+        let database = &self.table.database;
+        let catalog = database.shared.catalog.head()?;
+        let defined =
+            |id: ObjectId| catalog.definitions().iter().find(|definition| definition.id == id);
+        let Some(definition) = defined(self.table.object_id()) else { return Ok(None) };
+
+        let tables = catalog.tables().filter(|(_, id)| lineage.contains_key(&ObjectId::from(*id)));
+        let tables =
+            tables.map(|(name, _)| database.snapshot(name)).collect::<Result<Vec<Self>>>()?;
+        let tags: Vec<ObjectId> = tables
+            .iter()
+            .flat_map(|table| table.tags().keys().filter_map(|tag| table.tag_id(tag)))
+            .collect();
+        let mut moved =
+            Vec::from_iter((!lineage.contains_key(&SEMANTICS_ID)).then_some((SEMANTICS_ID, None)));
+        for (id, version) in lineage {
+            match tables.iter().find(|table| table.table.object_id() == *id) {
+                Some(source) if source.version() == *version => {}
+                None if *id == SEMANTICS_ID || tags.contains(id) || defined(*id).is_some() => {}
+                source => moved.push((*id, source.cloned())),
+            }
+        }
+        Ok(Some((definition.clone(), moved)))
+    }
+}

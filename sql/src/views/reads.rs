@@ -1,0 +1,98 @@
+//! Which columns of its tables a view's query names. Those cannot be dropped while the view exists.
+
+use std::collections::HashSet;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, TableReference};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use fragmenta::{ObjectId, Result, Snapshot};
+
+use crate::bridge::from_datafusion;
+use crate::provider::{Provider, SearchProvider, snapshot_of, source_of};
+
+/// With one of these words, a query may name a column in a way that leaves no trace in its plan.
+const UNTRACED: [&str; 7] = [
+    "except",
+    "exclude",
+    "replace",
+    "table_changes",
+    "full_text_search",
+    "vector_search",
+    "hybrid_search",
+];
+
+pub(super) struct Reads {
+    /// Each table's columns that the plan names.
+    columns: HashSet<(ObjectId, String)>,
+    /// The query in lower case, if it has one of [`UNTRACED`].
+    text: Option<String>,
+}
+
+impl Reads {
+    /// `plan` is that of `query`, and not optimized.
+    pub(super) fn of(plan: &LogicalPlan, query: &str) -> Result<Self> {
+        let (mut columns, mut all_tables, mut outer) = (HashSet::new(), Vec::new(), Vec::new());
+        let visited = plan.apply_with_subqueries(|node| {
+            let tables: Vec<_> = node.inputs().into_iter().flat_map(tables_in).collect();
+            node.apply_expressions(|expr| {
+                expr.apply(|part| {
+                    match part {
+                        Expr::Column(column) => columns.extend(origins(column, &tables)),
+                        Expr::OuterReferenceColumn(_, column) => outer.push(column.clone()),
+                        _ => {}
+                    }
+                    Ok(TreeNodeRecursion::Continue)
+                })
+            })?;
+            all_tables.extend(tables);
+            Ok(TreeNodeRecursion::Continue)
+        });
+        visited.map_err(from_datafusion)?;
+        columns.extend(outer.iter().flat_map(|column| origins(column, &all_tables)));
+        let text = Some(query.to_lowercase())
+            .filter(|text| UNTRACED.iter().any(|word| has_word(text, word)));
+        Ok(Self { columns, text })
+    }
+
+    pub(super) fn has(&self, table: &Snapshot, name: &str) -> bool {
+        let is_in = |text: &String| {
+            // The change feed has every column.
+            has_word(text, &name.to_lowercase()) || has_word(text, "table_changes")
+        };
+        self.columns.contains(&(table.table().object_id(), name.to_owned()))
+            || self.text.as_ref().is_some_and(is_in)
+    }
+}
+
+/// The tables whose columns `plan` passes on without naming them, each under the name that it has there.
+fn tables_in(plan: &LogicalPlan) -> Vec<(TableReference, ObjectId)> {
+    match plan {
+        LogicalPlan::TableScan(scan) => {
+            let is_live = source_of::<SearchProvider>(scan).is_some()
+                || source_of::<Provider>(scan).is_some_and(|table| table.latest().is_some());
+            let table = snapshot_of(scan).filter(|_| is_live);
+            Vec::from_iter(table.map(|table| (scan.table_name.clone(), table.table().object_id())))
+        }
+        LogicalPlan::SubqueryAlias(named) => {
+            tables_in(&named.input).into_iter().map(|(_, id)| (named.alias.clone(), id)).collect()
+        }
+        LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) => Vec::new(),
+        other => other.inputs().into_iter().flat_map(tables_in).collect(),
+    }
+}
+
+/// The columns of `tables` that `column` may mean.
+fn origins(column: &Column, tables: &[(TableReference, ObjectId)]) -> Vec<(ObjectId, String)> {
+    let named = tables
+        .iter()
+        .filter(|(name, _)| column.relation.as_ref().is_none_or(|own| own.resolved_eq(name)));
+    named.map(|(_, id)| (*id, column.name.clone())).collect()
+}
+
+/// Whether `word` is in `text`, and not as part of a longer name.
+fn has_word(text: &str, word: &str) -> bool {
+    let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)
+    })
+}
