@@ -18,6 +18,8 @@ from pyroaring import BitMap, BitMap64
 
 SPECIFICATION = (Path(__file__).parents[2] / "docs" / "format.md").read_text()
 KINDS = dict(re.findall(r"\| `(FRG.)` \|.*\| `(\w+)` \|", SPECIFICATION))
+FEATURES = set(re.findall(r"\| `([\w-]+)` \| (reader|writer) \|", SPECIFICATION))
+SEMANTICS = 2
 
 
 @functools.cache
@@ -69,10 +71,25 @@ class Table:
 
     def __init__(self, folder):
         self.folder, self.layers, self.rows, self.indexes = folder, {}, {}, {}
+        self.features, self.recipes, self.covered = set(), {}, {}
         for path in sorted(folder.glob("log/*.edit")):
             for change in unseal(path).changes:
                 step = change.WhichOneof("step")
                 getattr(self, step, lambda _: None)(getattr(change, step))
+
+    def require_features(self, features):
+        named = {(name, kind) for kind in ("reader", "writer") for name in getattr(features, kind)}
+        assert named <= FEATURES
+        self.features |= named
+
+    def set_recipe(self, change):
+        self.recipes[change.field_id], self.covered[change.field_id] = change.recipe, set()
+
+    def cover_column(self, change):
+        self.covered[change.field_id].update(row_set(change.rows))
+
+    def uncover_column(self, change):
+        self.covered[change.field_id].difference_update(row_set(change.rows))
 
     def set_schema(self, schema):
         self.field_ids = list(schema.field_ids)
@@ -111,8 +128,8 @@ class Table:
     def remove_segment(self, change):
         del self.indexes[change.index_id][1][change.file_name]
 
-    def cells(self):
-        """Each live row's values, by its id."""
+    def cells(self, expressions):
+        """Each live row's values, by its id. `expressions` has a Python function for each expression's text."""
         found = {row: dict.fromkeys(self.field_ids) for rows in self.rows.values() for row in sorted(rows)}
         for fragment, stack in self.layers.items():
             for layer, rows in stack:
@@ -121,6 +138,11 @@ class Table:
                 for row, own in zip(row_set(rows), values, strict=True):
                     if row in self.rows[fragment] and row not in row_set(layer.masked):
                         found[row] |= dict(zip(layer.data.field_ids, own.values(), strict=True))
+        for field, recipe in self.recipes.items():
+            if recipe.HasField("expression"):
+                expression = recipe.expression
+                for row in set(found) - (self.covered[field] if expression.semantics == SEMANTICS else set()):
+                    found[row][field] = expressions[expression.text](*(found[row][at] for at in expression.field_ids))
         return {row: [own[field] for field in self.field_ids] for row, own in found.items()}
 
     def segments(self, name):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import second_reader as reader
 import xxhash
@@ -48,14 +49,29 @@ def test_the_messages_are_all_that_is_stored(folder):
     sealed = [path for path in folder.rglob("*") if path.suffix in (".edit", ".root", ".chunk")]
     used = {name for path in sealed for name in reader.fields_in(reader.unseal(path))}
     steps = {field.full_name for field in reader.messages().Change.DESCRIPTOR.fields}
-    assert steps - used == {"Change.require_features", "Change.add_location"}
+    assert steps - used - {"Change.require_features"} == {"Change.add_location"}
     assert {path.read_bytes()[:4].decode() for path in sealed} == set(reader.KINDS)
 
 
 def test_the_log_and_the_layers_give_the_rows(folder, items):
-    rows = fragmenta.connect(folder).table("items").scan().to_pylist()
+    with pytest.warns(fragmenta.FragmentaWarning, match="stale cells of the computed column 'letters'"):
+        rows = fragmenta.connect(folder).table("items").scan().to_pylist()
     # Each row's id is also its `id`.
-    assert items.cells() == {row["id"]: list(row.values()) for row in rows}
+    assert items.cells({"$1 * 2": lambda n: n * 2}) == {row["id"]: list(row.values()) for row in rows}
+
+
+def test_a_table_names_a_feature_from_the_first_commit_that_needs_it(db, tmp_path):
+    def features():
+        return reader.Table(next(tmp_path.glob("db/tables/*"))).features
+
+    numbers = db.create_table("t", {"n": [1], "other": [2]})
+    numbers.add_computed_column("same", fragmenta.Function("same", lambda rows: rows["n"], pa.int64()), "n")
+    db.sql("CREATE INDEX ON t (abs(n)); REFRESH COLUMN same ON t; ALTER TABLE t RENAME COLUMN other TO another")
+    assert features() == set()
+    numbers.rename_column("n", "m")
+    assert features() == {("function-parameters", "writer")}
+    numbers.add_computed_column("next", "m + 1")
+    assert features() == {("function-parameters", "writer"), ("computed-on-read", "reader")}
 
 
 def test_keys(folder):

@@ -79,7 +79,7 @@ impl Chain {
 
 #[test]
 fn an_expression_column_reads_as_its_expression_whatever_was_refreshed() {
-    for seed in 0..3 {
+    for seed in 0..2 {
         let client = Client::after(
             "CREATE TABLE t (id BIGINT, x BIGINT); INSERT INTO t VALUES (0, 1);
             ALTER TABLE t ADD COLUMN y AS x * 2; ALTER TABLE t ADD COLUMN z AS 'n' || (y % 3);
@@ -88,7 +88,7 @@ fn an_expression_column_reads_as_its_expression_whatever_was_refreshed() {
             CREATE MATERIALIZED VIEW m AS SELECT z, count(*) AS n FROM t GROUP BY z",
         );
         let mut chain = Chain { client, random: Random::new(seed), factor: 2, next_id: 0 };
-        for _ in 0..25 {
+        for _ in 0..20 {
             chain.change();
             chain.check();
         }

@@ -13,7 +13,7 @@ fn the_text_of_a_view_gives_its_rows_after_columns_are_renamed_and_added() {
         "SELECT * FROM o",
         "SELECT sum(qty), 'qty''s é' AS label FROM db.o x\nWHERE x.price > (SELECT min(o.price) FROM o)",
         "WITH o AS (SELECT qty + 1 AS qty FROM o) SELECT qty FROM o",
-        "SELECT _rowid AS id, qty FROM o JOIN (SELECT 2 AS qty, 0 AS extra) USING (qty) WHERE extra = 0",
+        "SELECT _rowid AS id, qty FROM o JOIN (SELECT 2 AS qty, 0 AS extra) s USING (qty) WHERE extra = 0",
     ] {
         let mut client = Client::after(
             "CREATE TABLE o (qty INT, price INT); INSERT INTO o VALUES (1, 10), (2, 20)",

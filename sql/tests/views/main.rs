@@ -5,5 +5,6 @@ mod client;
 mod computed;
 mod definitions;
 mod materialized;
+mod meaning;
 mod model;
 mod random;
