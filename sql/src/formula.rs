@@ -6,30 +6,41 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::Session;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result as DataFusionResult};
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Projection, Volatility};
+use datafusion::logical_expr::{
+    EmptyRelation, Expr, ExprSchemable, LogicalPlan, Projection, Volatility, cast,
+};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
 use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result, SEMANTICS};
+use fragmenta_semantics::assign;
 
 use crate::bridge::from_datafusion;
 use crate::catalog::{AnyCatalog, Catalog};
 use crate::syntax::{column_named, normalized, parse_expression};
+use crate::views::Reading;
 use crate::words::HasWords;
 
 /// A formula means the same in every session, so it is read with the default settings.
 pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(|| crate::session::state().build());
 
-/// The default settings, for a stored query that looks its names up in `catalog`.
+/// The state for a stored query that looks its names up in `catalog`. It has the default settings, except that a view
+/// which a query reads has the time zone of that query's session.
 pub(crate) fn state_for(catalog: &Catalog, namespace: &str) -> SessionState {
     let mut state = STATE.clone();
+    if let Some(session) = differing_settings(catalog) {
+        configure(&mut state, |options| {
+            options.execution.time_zone.clone_from(&session.execution.time_zone);
+            options.execution.enable_ansi_mode = session.execution.enable_ansi_mode;
+        });
+    }
     state.register_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
     let options = state.config_mut().options_mut();
     (options.catalog.default_schema, options.catalog.information_schema) =
@@ -39,6 +50,24 @@ pub(crate) fn state_for(catalog: &Catalog, namespace: &str) -> SessionState {
     // This starts the numbers of generated aliases anew, so that a query always gets the same plan.
     state.mark_start_execution();
     state
+}
+
+/// The settings of the session whose query `catalog` serves, if expressions mean something else under those.
+pub(crate) fn differing_settings(catalog: &Catalog) -> Option<Arc<ConfigOptions>> {
+    let is_query = matches!(catalog.reading(), Reading::Query(_));
+    catalog.session_settings().filter(|session| is_query && !agrees_with(session))
+}
+
+/// Changes settings, also in the functions that keep a copy of some, such as `now()`.
+pub(crate) fn configure(state: &mut SessionState, change: impl FnOnce(&mut ConfigOptions)) {
+    change(state.config_mut().options_mut());
+    let functions = state.scalar_functions().values();
+    let updated = functions
+        .filter_map(|function| function.inner().with_updated_config(state.config_options()));
+    for function in Vec::from_iter(updated) {
+        // Registering cannot fail.
+        let _ = state.register_udf(Arc::new(function));
+    }
 }
 
 /// Reads the formulas that SQL has stored, such as an index's key `lower(name)`.
@@ -54,6 +83,15 @@ impl Compiler for SqlCompiler {
         schema: &Schema,
     ) -> Result<Arc<dyn Expression>, Box<dyn StdError + Send + Sync>> {
         Ok(Arc::new(compile(&plan(formula, schema)?, schema)?))
+    }
+
+    fn compile_for_column(
+        &self,
+        formula: &Formula,
+        schema: &Schema,
+        column: &Field,
+    ) -> Result<Arc<dyn Expression>, Box<dyn StdError + Send + Sync>> {
+        Ok(Arc::new(assigned(formula, schema, column)?))
     }
 }
 
@@ -114,7 +152,23 @@ pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
             "{formula} is not deterministic: it is volatile or reads other rows, and must depend on its row alone"
         )));
     }
-    optimized(expr, schema).map_err(from_datafusion)
+    let planned = optimized(expr, schema.clone()).map_err(from_datafusion)?;
+    // An older formula keeps its type. An arrangement's key has none stored.
+    let is_retyped = formula.semantics < SEMANTICS
+        && !formula.data_type.is_null()
+        && planned.get_type(&schema).is_ok_and(|own| !own.equals_datatype(&formula.data_type));
+    match is_retyped {
+        true => {
+            optimized(cast(planned, formula.data_type.clone()), schema).map_err(from_datafusion)
+        }
+        false => Ok(planned),
+    }
+}
+
+/// What computes a formula, and converts its values as an `INSERT` into `column` would.
+pub(crate) fn assigned(formula: &Formula, schema: &Schema, column: &Field) -> Result<Compiled> {
+    let value = assign(plan(formula, schema)?, &Arc::new(column.clone()), STATE.config_options());
+    compile(&value.map_err(from_datafusion)?, schema)
 }
 
 /// What computes a formula that has this plan.

@@ -106,7 +106,6 @@ impl Translator<'_> {
             .filter(|operand| self.operands.type_of(operand).is_some_and(|own| is_text(&own)))
     }
 
-    /// In a list, DataFusion tells −0.0 from 0.0, which keys do not.
     fn labels(
         &self,
         list: &Expr,
@@ -116,12 +115,6 @@ impl Translator<'_> {
         let scalars = (0..needles.len())
             .map(|at| ScalarValue::try_from_array(needles, at).ok())
             .collect::<Option<Vec<ScalarValue>>>()?;
-        let is_zero = |scalar: &ScalarValue| {
-            matches!(scalar.cast_to(&DataType::Float64), Ok(ScalarValue::Float64(Some(0.0))))
-        };
-        if needles.data_type().is_floating() && scalars.iter().any(is_zero) {
-            return None;
-        }
         let list = self.operands.compared(list, &scalars.iter().collect::<Vec<&ScalarValue>>())?;
         let predicate =
             test(list, (0..needles.len()).filter_map(|at| Value::at(needles, at)).collect());

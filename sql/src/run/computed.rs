@@ -2,16 +2,19 @@
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
+use datafusion::sql::sqlparser::ast::{
+    ColumnDef, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+};
 use fragmenta::{
     ColumnOptions, Computation, Entity, Error, ROW_ID, Result, RowId, Snapshot, TableName,
 };
+use tokio::runtime::Handle;
 
 use super::Runner;
 use super::upkeep::{POSITIVE, Settings};
-use crate::formula;
 use crate::output::{Output, counts};
 use crate::syntax::{ColumnCommand, column_named, ident, normalize, normalized, relation, select};
+use crate::{bridge, formula};
 
 impl Runner {
     pub(super) fn computed(
@@ -22,9 +25,16 @@ impl Runner {
     ) -> Result<Output> {
         let head = self.catalog.pin(table)?;
         let committed = match command {
-            ColumnCommand::Add { if_not_exists, expression } => {
-                match head.table().add_computed_column(column, self.computation(&head, expression)?)
-                {
+            ColumnCommand::Add { if_not_exists, data_type, expression } => {
+                let mut computation = self.computation(&head, expression)?;
+                if let Some(data_type) = data_type {
+                    self.declare_type(
+                        &mut computation,
+                        &head,
+                        ColumnDef { name: ident(column), data_type, options: Vec::new() },
+                    )?;
+                }
+                match head.table().add_computed_column(column, computation) {
                     Err(Error::AlreadyExists { entity: Entity::Column, .. }) if if_not_exists => {
                         Ok(head.version())
                     }
@@ -85,12 +95,42 @@ impl Runner {
         Ok(formula::store(written, head.schema())?.0.into())
     }
 
+    /// Has `computation` give the type that a column is declared with.
+    fn declare_type(
+        &self,
+        computation: &mut Computation,
+        head: &Snapshot,
+        column: ColumnDef,
+    ) -> Result<()> {
+        let declared = Handle::current().block_on(self.plan_columns(vec![column]))?;
+        let field = declared.schema().field(0);
+        match computation {
+            Computation::Formula(formula) => {
+                formula::assigned(formula, head.schema(), field)?;
+                formula.data_type = field.data_type().clone();
+            }
+            call if call.data_type().equals_datatype(field.data_type()) => {}
+            call => {
+                return Err(Error::invalid(format!(
+                    "column '{}' is declared as {}, and {call} gives {}",
+                    field.name(),
+                    field.data_type(),
+                    call.data_type()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The filter of a refresh may read stale cells, as in `WHERE embedding IS NULL`.
     fn rows_passing(&self, table: &TableName, filter: Expr) -> Result<Vec<RowId>> {
         let mut query =
             select(vec![Expr::Identifier(ident(ROW_ID))], vec![relation(table)], Some(filter));
         normalize(&mut query)?;
         let mut rows = Vec::new();
-        for batch in self.rows_now(self.plan_now(self.binder().bind(query)?)?)? {
+        let plan = self.plan_now(self.binder().bind(query)?)?;
+        let (found, _) = Handle::current().block_on(self.start(plan))?;
+        for batch in bridge::rows(found, self.database.monitor().clone()) {
             let batch = batch?;
             let ids = batch.column(0).as_primitive_opt::<UInt64Type>();
             let ids = ids.ok_or_else(|| {

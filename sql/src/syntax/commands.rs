@@ -1,7 +1,7 @@
 //! The grammar of our own statements.
 
 use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast::{CastKind, ColumnDef, Expr, FunctionArg, TableFactor};
+use datafusion::sql::sqlparser::ast::{ColumnDef, DataType, Expr, FunctionArg, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use fragmenta::is_engine_property;
@@ -61,7 +61,7 @@ pub(crate) enum IndexCommand {
 
 #[derive(Clone, Debug)]
 pub(crate) enum ColumnCommand {
-    Add { if_not_exists: bool, expression: Expr },
+    Add { if_not_exists: bool, data_type: Option<DataType>, expression: Expr },
     Set(Expr),
     Refresh { filter: Option<Expr>, options: Vec<Setting> },
 }
@@ -256,17 +256,9 @@ impl Words<'_, '_> {
             words.expect("AS").map(|()| (if_not_exists, column, data_type))
         })?;
         let Some((if_not_exists, column, data_type)) = start else { return Ok(None) };
-        let mut expression = self.0.parse_expr()?;
+        let expression = self.0.parse_expr()?;
         self.take("STORED");
-        if let Some(data_type) = data_type {
-            expression = Expr::Cast {
-                kind: CastKind::Cast,
-                expr: Box::new(expression),
-                data_type,
-                format: None,
-            };
-        }
-        Ok(Some((column, ColumnCommand::Add { if_not_exists, expression })))
+        Ok(Some((column, ColumnCommand::Add { if_not_exists, data_type, expression })))
     }
 
     /// `[WHERE …] [WITH (…)]`

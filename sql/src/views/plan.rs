@@ -3,14 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::ViewTable;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility, cast,
+};
+use datafusion::optimizer::Analyzer;
 use fragmenta::{Definition, Entity, Error, Object, ObjectId, Result, SEMANTICS, TableName};
 
 use super::delta::Flow;
@@ -76,8 +79,12 @@ pub(crate) fn provider(catalog: &Catalog, name: &TableName) -> Result<Arc<dyn Ta
         }
         Reading::Query(Some(cluster)) => {
             let mut usable = moment.arrangements(name, Some(cluster))?;
-            // An arrangement cannot tell which of its rows a stale cell went into, as the warning must.
-            if usable.first().map_or(Ok(false), |own| moment.holds_stale_cells(own))? {
+            // An arrangement holds a view's rows as the default settings give them. Nor can it tell which of its rows a
+            // stale cell went into, as the warning must.
+            if let Some(first) = usable.first()
+                && ((view.is_some() && formula::differing_settings(catalog).is_some())
+                    || moment.holds_stale_cells(first)?)
+            {
                 usable.clear();
             }
             match ArrangedProvider::new(name, open(usable)?) {
@@ -114,11 +121,17 @@ pub(super) fn plan(
         )));
     }
     let state = formula::state_for(catalog, &definition.namespace);
-    let plan = plan_stored(catalog, state.clone(), &definition.query)?;
-    let plan = state
-        .analyzer()
-        .execute_and_check(plan, state.config_options(), |_, _| {})
-        .map_err(from_datafusion)?;
+    let analyzed = |plan| {
+        state
+            .analyzer()
+            .execute_and_check(plan, state.config_options(), |_, _| {})
+            .map_err(from_datafusion)
+    };
+    let written = plan_stored(catalog, state.clone(), &definition.query)?;
+    let plan = match definition.semantics < SEMANTICS && definition.object.relation().is_some() {
+        true => analyzed(with_first_types(catalog, &state, definition, written)?)?,
+        false => analyzed(written)?,
+    };
 
     let mut names: Vec<&String> = plan.schema().fields().iter().map(|field| field.name()).collect();
     if definition.object.relation().is_some() && !definition.columns.is_empty() {
@@ -152,6 +165,36 @@ pub(super) fn plan(
         ),
         state,
     ))
+}
+
+/// `plan`, which is that of a view of version 1, with each column cast to the type that it had under that version.
+///
+/// Those are the types that DataFusion gives by itself, with no time zone set.
+fn with_first_types(
+    catalog: &Catalog,
+    state: &SessionState,
+    view: &Definition,
+    plan: LogicalPlan,
+) -> Result<LogicalPlan> {
+    let has_zone = |field: &&Field| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
+    let mut zoneless = state.clone();
+    formula::configure(&mut zoneless, |options| options.execution.time_zone = None);
+    let first = match plan.schema().as_arrow().flattened_fields().iter().any(has_zone) {
+        true => plan_stored(catalog, zoneless.clone(), &view.query),
+        false => Ok(plan.clone()),
+    };
+    let first = first.ok().and_then(|first| {
+        Analyzer::new().execute_and_check(first, zoneless.config_options(), |_, _| {}).ok()
+    });
+    let Some(first) = first else { return Ok(plan) };
+    // The optimizer removes a cast to the type that a column has already.
+    let columns = plan.schema().columns().into_iter().zip(first.schema().fields()).enumerate();
+    let columns = columns.map(|(at, (column, field))| {
+        cast(Expr::Column(column), field.data_type().clone()).alias(format!("${at}"))
+    });
+    Projection::try_new(columns.collect(), Arc::new(plan))
+        .map(LogicalPlan::Projection)
+        .map_err(from_datafusion)
 }
 
 /// A view's columns.

@@ -37,7 +37,7 @@ pub(crate) fn current_text(moment: &Arc<Moment>, view: &Arc<Definition>) -> Resu
         return Ok(view.query.clone());
     }
     let Some(Parsed::DataFusion(mut query)) =
-        Script::new(&view.query).next().transpose()?.map(|own| own.0)
+        Script::new(&view.query).without_hints().next().transpose()?.map(|own| own.0)
     else {
         return Ok(view.query.clone());
     };

@@ -103,7 +103,9 @@ impl Part {
                 .position(|other| *other == count(argument.clone()))
                 .map_or(Self::Other, |terms| Self::Sum(of, terms)),
             ("min" | "max", _)
-                if !output.is_floating() && !output.is_nested() && !output.is_null() =>
+                if !output.is_floating()
+                    && !output.is_nested()
+                    && !matches!(output, DataType::Null | DataType::Interval(_)) =>
             {
                 Self::Extreme { of, is_max: function == "max" }
             }
