@@ -5,6 +5,7 @@
 mod arranged;
 pub(crate) mod define;
 mod delta;
+mod first_types;
 pub(crate) mod materialized;
 mod moment;
 mod plan;

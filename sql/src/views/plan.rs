@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -17,6 +17,7 @@ use datafusion::optimizer::Analyzer;
 use fragmenta::{Definition, Entity, Error, Object, ObjectId, Result, SEMANTICS, TableName};
 
 use super::delta::Flow;
+use super::first_types::with_first_types;
 use super::{Arrangement, Moment};
 use crate::bridge::from_datafusion;
 use crate::catalog::Catalog;
@@ -165,36 +166,6 @@ pub(super) fn plan(
         ),
         state,
     ))
-}
-
-/// `plan`, which is that of a view of version 1, with each column cast to the type that it had under that version.
-///
-/// Those are the types that DataFusion gives by itself, with no time zone set.
-fn with_first_types(
-    catalog: &Catalog,
-    state: &SessionState,
-    view: &Definition,
-    plan: LogicalPlan,
-) -> Result<LogicalPlan> {
-    let has_zone = |field: &&Field| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
-    let mut zoneless = state.clone();
-    formula::configure(&mut zoneless, |options| options.execution.time_zone = None);
-    let first = match plan.schema().as_arrow().flattened_fields().iter().any(has_zone) {
-        true => plan_stored(catalog, zoneless.clone(), &view.query),
-        false => Ok(plan.clone()),
-    };
-    let first = first.ok().and_then(|first| {
-        Analyzer::new().execute_and_check(first, zoneless.config_options(), |_, _| {}).ok()
-    });
-    let Some(first) = first else { return Ok(plan) };
-    // The optimizer removes a cast to the type that a column has already.
-    let columns = plan.schema().columns().into_iter().zip(first.schema().fields()).enumerate();
-    let columns = columns.map(|(at, (column, field))| {
-        cast(Expr::Column(column), field.data_type().clone()).alias(format!("${at}"))
-    });
-    Projection::try_new(columns.collect(), Arc::new(plan))
-        .map(LogicalPlan::Projection)
-        .map_err(from_datafusion)
 }
 
 /// A view's columns.

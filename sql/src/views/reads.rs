@@ -32,9 +32,18 @@ impl Reads {
     /// `plan` is that of `query`, and not optimized.
     pub(super) fn of(plan: &LogicalPlan, query: &str) -> Result<Self> {
         let (mut columns, mut all_tables, mut outer) = (HashSet::new(), Vec::new(), Vec::new());
+        let text = query.to_lowercase();
         let visited = plan.apply_with_subqueries(|node| {
             let tables: Vec<_> = node.inputs().into_iter().flat_map(tables_in).collect();
+            let passes_on = is_generated(node);
             node.apply_expressions(|expr| {
+                if passes_on
+                    && expr
+                        .try_as_col()
+                        .is_some_and(|column| !has_word(&text, &column.name.to_lowercase()))
+                {
+                    return Ok(TreeNodeRecursion::Continue);
+                }
                 expr.apply(|part| {
                     match part {
                         Expr::Column(column) => columns.extend(origins(column, &tables)),
@@ -49,8 +58,7 @@ impl Reads {
         });
         visited.map_err(from_datafusion)?;
         columns.extend(outer.iter().flat_map(|column| origins(column, &all_tables)));
-        let text = Some(query.to_lowercase())
-            .filter(|text| UNTRACED.iter().any(|word| has_word(text, word)));
+        let text = Some(text).filter(|text| UNTRACED.iter().any(|word| has_word(text, word)));
         Ok(Self { columns, text })
     }
 
@@ -76,9 +84,16 @@ fn tables_in(plan: &LogicalPlan) -> Vec<(TableReference, ObjectId)> {
         LogicalPlan::SubqueryAlias(named) => {
             tables_in(&named.input).into_iter().map(|(_, id)| (named.alias.clone(), id)).collect()
         }
-        LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) => Vec::new(),
+        LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) if !is_generated(plan) => Vec::new(),
         other => other.inputs().into_iter().flat_map(tables_in).collect(),
     }
+}
+
+/// Whether the planning of `USING` or `UNNEST` has made this projection, which passes on every column beside one
+/// with a made-up name.
+fn is_generated(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Projection(_))
+        && plan.schema().columns().iter().any(|column| column.flat_name().contains('$'))
 }
 
 /// The columns of `tables` that `column` may mean.
@@ -90,7 +105,7 @@ fn origins(column: &Column, tables: &[(TableReference, ObjectId)]) -> Vec<(Objec
 }
 
 /// Whether `word` is in `text`, and not as part of a longer name.
-fn has_word(text: &str, word: &str) -> bool {
+pub(super) fn has_word(text: &str, word: &str) -> bool {
     let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
     text.match_indices(word).any(|(at, _)| {
         !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)

@@ -45,6 +45,9 @@ fn a_view_holds_only_the_columns_that_it_names() {
         ("SELECT a FROM x EXCEPT (SELECT 1 FROM y)", "a"),
         ("SELECT 1 AS n FROM y WHERE EXISTS (SELECT 1 FROM x WHERE x.a = y.c)", "c"),
         ("SELECT x.c FROM x JOIN y USING (b)", "b"),
+        ("SELECT x.b FROM x FULL JOIN y USING (b)", "b"),
+        ("SELECT y.* FROM x JOIN y USING (b)", "abc"),
+        ("SELECT n FROM y, UNNEST([y.c]) AS u (n)", "c"),
         ("SELECT p FROM y z (p, q, r)", "abc"),
         ("SELECT * EXCEPT (a) FROM y", "abc"),
     ] {
@@ -57,7 +60,7 @@ fn a_view_holds_only_the_columns_that_it_names() {
             if held.contains(column) {
                 client.refuses(&drop, "is needed by view 'v'");
             } else {
-                client.run(&drop);
+                client.run(&format!("{drop} -- {query}"));
             }
         }
         client.run("SELECT * FROM v");
