@@ -10,10 +10,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::ViewTable;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility, cast,
-};
-use datafusion::optimizer::Analyzer;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
 use fragmenta::{Definition, Entity, Error, Object, ObjectId, Result, SEMANTICS, TableName};
 
 use super::delta::Flow;

@@ -32,16 +32,11 @@ impl Reads {
     /// `plan` is that of `query`, and not optimized.
     pub(super) fn of(plan: &LogicalPlan, query: &str) -> Result<Self> {
         let (mut columns, mut all_tables, mut outer) = (HashSet::new(), Vec::new(), Vec::new());
-        let text = query.to_lowercase();
         let visited = plan.apply_with_subqueries(|node| {
             let tables: Vec<_> = node.inputs().into_iter().flat_map(tables_in).collect();
-            let passes_on = is_generated(node);
+            let passes_on = is_generated(node) && !query.contains('$');
             node.apply_expressions(|expr| {
-                if passes_on
-                    && expr
-                        .try_as_col()
-                        .is_some_and(|column| !has_word(&text, &column.name.to_lowercase()))
-                {
+                if passes_on && expr.try_as_col().is_some() {
                     return Ok(TreeNodeRecursion::Continue);
                 }
                 expr.apply(|part| {
@@ -58,7 +53,8 @@ impl Reads {
         });
         visited.map_err(from_datafusion)?;
         columns.extend(outer.iter().flat_map(|column| origins(column, &all_tables)));
-        let text = Some(text).filter(|text| UNTRACED.iter().any(|word| has_word(text, word)));
+        let text = Some(query.to_lowercase())
+            .filter(|text| UNTRACED.iter().any(|word| has_word(text, word)));
         Ok(Self { columns, text })
     }
 
@@ -92,8 +88,10 @@ fn tables_in(plan: &LogicalPlan) -> Vec<(TableReference, ObjectId)> {
 /// Whether the planning of `USING` or `UNNEST` has made this projection, which passes on every column beside one
 /// with a made-up name.
 fn is_generated(plan: &LogicalPlan) -> bool {
-    matches!(plan, LogicalPlan::Projection(_))
-        && plan.schema().columns().iter().any(|column| column.flat_name().contains('$'))
+    let LogicalPlan::Projection(projection) = plan else { return false };
+    let named =
+        if let LogicalPlan::Unnest(_) = *projection.input { &*projection.input } else { plan };
+    named.schema().columns().iter().any(|column| column.flat_name().contains('$'))
 }
 
 /// The columns of `tables` that `column` may mean.

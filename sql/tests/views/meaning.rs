@@ -107,7 +107,7 @@ fn a_computed_value_goes_into_its_column_as_an_insert_puts_it() {
 fn a_view_of_version_1_keeps_its_columns_and_their_types() {
     let mut client = Client::after(
         "CREATE TABLE a AS SELECT 'x' AS p, 1::INT AS k; CREATE TABLE b AS SELECT 1::BIGINT AS k, '2025-01-01' AS q;
-        CREATE VIEW v (one, two, three, at) AS SELECT *, q::TIMESTAMPTZ FROM a RIGHT JOIN b USING (k)",
+        CREATE VIEW v (one, two, three, at) AS SELECT *, q::TIMESTAMPTZ AS at FROM a RIGHT JOIN b USING (k)",
     );
     let database = client.0.database().clone();
     let mut old = Definition::clone(&database.definitions().unwrap()[0]);
