@@ -76,6 +76,8 @@ pub enum Action {
         fields: Vec<FieldId>,
         /// The new rows.
         files: Vec<NewFragment>,
+        /// For some computed columns, the new rows that are current, by their positions in all the files together.
+        current: BTreeMap<FieldId, Vec<u64>>,
     },
     /// Puts one layer in the place of several, with the same cells. It is left out if one of them is gone.
     Fold {

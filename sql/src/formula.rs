@@ -98,7 +98,8 @@ impl Compiler for SqlCompiler {
 /// Whether expressions mean in a session with these options what they mean in a formula.
 pub(crate) fn agrees_with(options: &ConfigOptions) -> bool {
     let (own, default) = (&options.execution, &STATE.config().options().execution);
-    own.time_zone == default.time_zone && own.enable_ansi_mode == default.enable_ansi_mode
+    (own.time_zone.is_none() || own.time_zone == default.time_zone)
+        && own.enable_ansi_mode == default.enable_ansi_mode
 }
 
 /// The formula for an expression as a user wrote it, and its plan. It must depend on its row alone.

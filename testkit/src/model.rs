@@ -66,10 +66,18 @@ impl Model {
         }
     }
 
-    /// Gives a new id to each row that was in another partition `before`.
+    /// Gives a new id to each row that was in another partition `before`. Its cells keep their clocks.
     fn move_rows(&mut self, before: &Self) {
         let mut moved = before.matching(&Filter::All(Vec::new()));
         moved.retain(|id| self.order(&self.rows[id], &before.rows[id]).is_ne());
+        moved.sort_by(|a, b| self.order(&self.rows[a], &self.rows[b]));
+        for (old, new) in moved.iter().zip((self.next_id..).map(RowId::new)) {
+            for clocks in [&mut self.written_at, &mut self.changed_at] {
+                let own = clocks.extract_if(.., |(row, _), _| row == old);
+                let own: Vec<_> = own.map(|((_, column), clock)| ((new, column), clock)).collect();
+                clocks.extend(own);
+            }
+        }
         let rows = moved.iter().filter_map(|id| self.rows.remove(id)).collect();
         self.insert(rows);
     }

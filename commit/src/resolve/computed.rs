@@ -1,8 +1,9 @@
 //! Resolving the actions on computed columns.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Change, Error, FieldId, Layer, Recipe, Result};
 
 use super::columns::name_of;
@@ -58,6 +59,21 @@ pub(super) fn fill(
     indexes::uncover_all(draft, &current, |index| index.fields().any(|key| key == field))?;
     uncover_readers(draft, &(&current - unchanged), field)?;
     draft.push(Change::CoverColumn { field, rows: current })
+}
+
+/// Covers the moved rows whose cells are still current. They got consecutive ids from `first` on.
+pub(super) fn cover_moved(
+    draft: &mut Draft<'_>,
+    first: RowId,
+    current: &BTreeMap<FieldId, Vec<u64>>,
+) -> Result<()> {
+    for (field, positions) in current {
+        if !draft.interim.has_redefined(*field) {
+            let rows = positions.iter().map(|at| RowId::new(first.get() + at)).collect();
+            draft.push(Change::CoverColumn { field: *field, rows })?;
+        }
+    }
+    Ok(())
 }
 
 /// Records the names that functions know their inputs by, before the column `input` gets another.

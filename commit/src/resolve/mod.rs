@@ -75,8 +75,10 @@ pub(crate) fn resolve(
             Action::Overwrite { files, replaced } => rows::overwrite(&mut draft, files, replaced)?,
             Action::Delete(rows) => rows::delete(&mut draft, rows)?,
             Action::Write { layer, unchanged } => rows::write(&mut draft, layer, unchanged)?,
-            Action::Move { rows, fields, files } => {
-                rows::relocate(&mut draft, rows, fields, files)?
+            Action::Move { rows, fields, files, current } => {
+                let first = draft.counters().row;
+                rows::relocate(&mut draft, rows, fields, files)?;
+                computed::cover_moved(&mut draft, first, current)?
             }
             Action::Fold { fragment, removed, layer } => {
                 compaction::fold(&mut draft, *fragment, removed, layer)?

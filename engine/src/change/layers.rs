@@ -87,11 +87,7 @@ impl Snapshot {
             let mut unchanged: BTreeMap<FieldId, RowSet> = BTreeMap::new();
             let values = ids.chunks(BATCH_ROWS).map(|ids| {
                 progress.advance(ids.len())?;
-                let values = cells.of(ids.iter().copied())?;
-                for ((id, _), new) in columns.iter().zip(values.columns()) {
-                    *unchanged.entry(*id).or_default() |= &self.unchanged(*id, ids, new)?;
-                }
-                Ok(values)
+                self.note_unchanged(&cells, ids, &mut unchanged)
             });
             let layer = self.write_layer(rows, columns, values)?;
             actions.extend(layer.map(|layer| Action::Write { layer, unchanged }));
@@ -100,6 +96,20 @@ impl Snapshot {
             actions.push(self.write_moved(leaving, &cells)?);
         }
         Ok(actions)
+    }
+
+    /// Gives the new cells of `rows`, and adds to `unchanged` the rows in which each column keeps its value.
+    pub(super) fn note_unchanged(
+        &self,
+        cells: &Cells<'_>,
+        rows: &[RowId],
+        unchanged: &mut BTreeMap<FieldId, RowSet>,
+    ) -> Result<RecordBatch> {
+        let values = cells.of(rows.iter().copied())?;
+        for ((id, _), new) in cells.columns.iter().zip(values.columns()) {
+            *unchanged.entry(*id).or_default() |= &self.unchanged(*id, rows, new)?;
+        }
+        Ok(values)
     }
 
     /// Makes room for another layer in the fragments of `rows`.

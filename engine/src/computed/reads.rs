@@ -32,15 +32,24 @@ impl Snapshot {
         )
     }
 
-    /// Whether a read that is not fast gives a stale cell in a column that `need` reads or, without one, in any column.
-    pub fn has_stale_cells(&self, need: Option<&Need>) -> bool {
+    /// The stale cells that a read which is not fast can meet in the columns that `need` reads or, without one, in any
+    /// column. It does no I/O.
+    pub fn stale_cells(&self, need: Option<&Need>) -> Vec<Warning> {
+        let whole = self.reader.whole();
         let is_read = |id| {
             need.is_none_or(|need| need.columns.iter().any(|seen| seen.is_read && seen.field == id))
         };
-        let computed = self.reader.whole().computed().iter().map(|column| column.field);
-        computed
+        let warning = |id| {
+            let cells = self.reader_in(Some(SearchMode::Full)).stale_rows(id)?.len();
+            Some(Warning::StaleCells { column: whole.schema().by_id(id)?.name().clone(), cells })
+        };
+        whole
+            .computed()
+            .iter()
+            .map(|column| column.field)
             .filter(|id| is_read(*id))
-            .any(|id| self.reader_in(Some(SearchMode::Full)).stale_rows(id).is_some())
+            .filter_map(warning)
+            .collect()
     }
 
     /// The stale cells of computed columns among those that [`take`](Self::take) gives.

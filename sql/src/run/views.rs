@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fragmenta::{Definition, Entity, Error, Object, Result, TableName};
+use fragmenta::{Definition, Entity, Error, Object, Result, TableName, Warning};
 
 use super::Runner;
 use super::upkeep::{BOOLEAN, Settings};
@@ -19,10 +19,12 @@ impl Runner {
     pub(super) fn views(&self, command: ViewCommand) -> Result<Output> {
         let (database, names) = (&self.database, self.names());
         let done = match command {
-            ViewCommand::Create(view) => unless_there(
-                view.if_not_exists,
-                self.defining(|moment| self.create_view(moment, &view)),
-            ),
+            ViewCommand::Create(view) => {
+                match self.defining(|moment| self.create_view(moment, &view)) {
+                    Ok(warnings) => return Ok(Output::default().with_warnings(warnings)),
+                    Err(error) => unless_there(view.if_not_exists, Err(error)),
+                }
+            }
             ViewCommand::CreateCluster { name, if_not_exists } => unless_there(
                 if_not_exists,
                 match name.eq_ignore_ascii_case(DEFAULT_CLUSTER) {
@@ -59,7 +61,8 @@ impl Runner {
                     ("mode", texts([done.mode])),
                     ("rows_inserted", counts([done.rows_inserted])),
                     ("rows_deleted", counts([done.rows_deleted])),
-                ]);
+                ])
+                .map(|output| output.with_warnings(done.warnings));
             }
             ViewCommand::Show(kind) => return self.show(kind),
             ViewCommand::Explain(what) => return self.explain(&self.catalog.moment(), what),
@@ -143,15 +146,16 @@ impl Runner {
         Ok(Arc::new(definition))
     }
 
-    fn create_view(&self, moment: &Arc<Moment>, view: &CreateView) -> Result<()> {
+    fn create_view(&self, moment: &Arc<Moment>, view: &CreateView) -> Result<Vec<Warning>> {
         let definition = self.view(moment, view)?;
         if view.is_materialized {
-            return materialized::create(moment, definition, view.replace);
+            let warnings = moment.stale_cells(&definition)?;
+            return materialized::create(moment, definition, view.replace).map(|()| warnings);
         }
         if view.replace {
             define::check_replacement(moment, &definition)?;
         }
-        self.database.define(Definition::clone(&definition), view.replace)
+        self.database.define(Definition::clone(&definition), view.replace).map(|()| Vec::new())
     }
 
     fn defining<T>(&self, attempt: impl Fn(&Arc<Moment>) -> Result<T>) -> Result<T> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use fragmenta::{
     Database, Definition, Error, IndexSpec, Lineage, Object, Pending, Result, Rows, SearchMode,
-    Snapshot, Table, TableName, Version,
+    Snapshot, Table, TableName, Version, Warning,
 };
 
 use super::delta::{Flow, Keyed, State, unless_hindered};
@@ -22,6 +22,7 @@ pub(crate) struct Refreshed {
     pub(crate) mode: &'static str,
     pub(crate) rows_inserted: u64,
     pub(crate) rows_deleted: u64,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 pub(crate) fn create(
@@ -64,8 +65,9 @@ pub(crate) fn refresh(
         })?;
         let definition = moment.get(&Object::MaterializedView(name.clone()))?;
         let to = moment.lineage(definition)?;
+        let warnings = moment.stale_cells(definition)?;
         if *from == to && !is_full {
-            return Ok(Refreshed { mode: "no_op", rows_inserted: 0, rows_deleted: 0 });
+            return Ok(Refreshed { mode: "no_op", rows_inserted: 0, rows_deleted: 0, warnings });
         }
         let commit = |mode: &'static str, changes: Vec<Pending>| {
             let outcome = stored::commit(&view, changes, &to)?;
@@ -73,6 +75,7 @@ pub(crate) fn refresh(
                 mode,
                 rows_inserted: outcome.rows_inserted,
                 rows_deleted: outcome.rows_deleted,
+                warnings: warnings.clone(),
             })
         };
         let flow =

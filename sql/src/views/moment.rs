@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use fragmenta::store::both;
 use fragmenta::{
     Database, Definition, Entity, Error, Lineage, Need, Object, Result, SEMANTICS_ID, Snapshot,
-    TableName, Version,
+    TableName, Version, Warning,
 };
 
 use super::{DEFAULT_CLUSTER, Memory};
@@ -132,20 +132,18 @@ impl Moment {
         Ok(lineage)
     }
 
-    /// Whether an arrangement would hold stale cells of a function's column.
-    pub(super) fn holds_stale_cells(&self, arrangement: &Definition) -> Result<bool> {
-        for reader in self.with_views(arrangement)? {
+    /// The stale cells of functions' columns that would go into the rows of a materialized view or an arrangement.
+    pub(crate) fn stale_cells(&self, definition: &Definition) -> Result<Vec<Warning>> {
+        let mut warnings = Vec::new();
+        for reader in self.with_views(definition)? {
             // An arrangement of a table holds all its columns, and a view only those that it reads.
-            let is_view = reader.id != arrangement.id;
-            if self
-                .tables_of(reader)?
-                .iter()
-                .any(|(table, need)| table.has_stale_cells(is_view.then_some(need)))
-            {
-                return Ok(true);
+            let is_view = reader.object.relation().is_some();
+            for (table, need) in self.tables_of(reader)? {
+                warnings.extend(table.stale_cells(is_view.then_some(need)));
             }
         }
-        Ok(false)
+        warnings.dedup();
+        Ok(warnings)
     }
 }
 

@@ -81,7 +81,7 @@ pub(crate) fn provider(catalog: &Catalog, name: &TableName) -> Result<Arc<dyn Ta
             // stale cell went into, as the warning must.
             if let Some(first) = usable.first()
                 && ((view.is_some() && formula::differing_settings(catalog).is_some())
-                    || moment.holds_stale_cells(first)?)
+                    || !moment.stale_cells(first)?.is_empty())
             {
                 usable.clear();
             }

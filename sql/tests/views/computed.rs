@@ -159,7 +159,15 @@ fn a_read_warns_of_the_stale_cells_that_it_meets() {
     {
         assert_eq!(client.warnings(current), [], "{current}");
     }
+    assert_eq!(
+        client.warnings("CREATE MATERIALIZED VIEW m AS SELECT sum(size) AS n FROM v"),
+        stale("size", 2)
+    );
+    assert_eq!(client.warnings("REFRESH MATERIALIZED VIEW m"), stale("size", 2));
     assert_eq!(calls(), 0);
+    client.run("REFRESH COLUMN size ON t");
+    assert_eq!(client.warnings("REFRESH MATERIALIZED VIEW m"), []);
+    assert_eq!(client.text("SELECT n FROM m"), "9");
 }
 
 #[test]
@@ -194,4 +202,17 @@ fn a_function_is_paid_only_for_inputs_that_changed() {
     client.run("UPDATE t SET body = upper(body); UPDATE t SET body = 'new' WHERE id = 3");
     client.run("ALTER TABLE t RENAME COLUMN plain TO lowered; REFRESH COLUMN twice ON t");
     assert_eq!((calls(), client.text("SELECT sum(twice) FROM t")), (1, "12".to_owned()));
+}
+
+#[test]
+fn a_row_that_only_changes_its_partition_stays_current() {
+    let mut client = Client::after(
+        "CREATE TABLE t (id INT, x INT, part INT) PARTITIONED BY (part); INSERT INTO t VALUES (1, 1, 1), (2, 2, 1), (3, 3, 2), (4, 4, 2);
+        ALTER TABLE t ADD COLUMN y AS x * 10; REFRESH COLUMN y ON t WHERE id < 4;
+        UPDATE t SET part = 9 - id, x = CASE id WHEN 2 THEN 7 ELSE x END",
+    );
+    let stored = "SET 'global-index.search-mode' = 'fast'; SELECT y FROM t ORDER BY id";
+    assert_eq!(client.run("SELECT y FROM t ORDER BY id"), ["10", "70", "30", "40"]);
+    assert_eq!(client.text("REFRESH COLUMN y ON t"), "2 2");
+    assert_eq!(client.run(stored), ["10", "70", "30", "40"]);
 }
