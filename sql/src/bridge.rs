@@ -122,8 +122,16 @@ pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
         }
         DataFusionError::ArrowError(error, _) => (*error).into(),
         DataFusionError::SQL(error, _) => from_parser(*error),
+        // DataFusion's text for a subquery that it could not turn into a join is a dump of its plan.
+        DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {
+            Error::unsupported("a correlated subquery of this shape, which a join could replace,")
+        }
         DataFusionError::NotImplemented(_) => Error::invalid(error.strip_backtrace()),
-        other => Error::invalid(other.message()),
+        // Its advice for a name in another case ends with a setting that cannot be changed here.
+        other => Error::invalid(other.message().replace(
+            " or disable the datafusion.sql_parser.enable_ident_normalization configuration",
+            "",
+        )),
     }
 }
 

@@ -9,6 +9,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
 use fragmenta::{
     Database, Definition, Entity, Error, Need, Object, Result, SearchMode, Snapshot, TableName,
+    Warning,
 };
 use fragmenta_semantics::MergedColumns;
 
@@ -62,6 +63,8 @@ struct Lookups {
     bound: HashMap<String, Arc<dyn TableProvider>>,
     /// Why each name that was not found was not.
     misses: Vec<(String, Error)>,
+    /// Those of the rows that were read before the statement was planned.
+    warnings: Vec<Warning>,
 }
 
 impl Catalog {
@@ -171,6 +174,14 @@ impl Catalog {
         let name = format!("{label}${}", bound.len());
         bound.insert(name.clone(), provider);
         name
+    }
+
+    pub(crate) fn warn(&self, warnings: &[Warning]) {
+        self.state().lookups.warnings.extend_from_slice(warnings);
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        self.state().lookups.warnings.clone()
     }
 
     /// Our own error for a missing table, which knows more, in the place of DataFusion's.

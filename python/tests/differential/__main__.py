@@ -15,7 +15,7 @@ for seed in itertools.count(arguments.first_seed):
     totals += counts + Counter(differences=len(differences))
     for difference in differences:
         print(difference, flush=True)
+    print(f"after seed {seed}: {dict(totals)}", flush=True)
     if totals["statements"] >= arguments.statements:
         break
-print(dict(totals))
 raise SystemExit(totals["differences"] > 0)

@@ -81,7 +81,7 @@ class Expressions:
         makers = {
             "int": [
                 lambda: sql("CAST(({} {} {}) % 100 AS INT)", of("int"), operator, of("int")),
-                lambda: sql("({} / nullif({}, 0))", of("int"), of("int")),
+                lambda: sql("({} / nullif({}, 0))", of("int"), of("int"), duck="({} // nullif({}, 0))"),
                 lambda: sql("(- {})", of("int")),
                 lambda: sql("CAST(length({}) AS INT)", of("text")),
                 lambda: sql(
@@ -178,6 +178,8 @@ class Expressions:
                 self.random.choice(["=", "=", "<>", "<", ">="]),
                 self.random.choice(["ANY", "ALL"]),
                 self.column("list"),
+                # DuckDB takes a NULL list for an empty one, and PostgreSQL does not.
+                duck="(CASE WHEN {3} IS NOT NULL THEN {0} {1} {2}({3}) END)",
             ),
             lambda: sql(
                 "(TRY_CAST({} AS {}) IS NULL)",

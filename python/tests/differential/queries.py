@@ -104,6 +104,7 @@ def nested(random):
     value, column = outer.value(random.choice(PARTNERS.get(kind, [kind])), 1), inner.column(kind)
     key = random.choice(["i", "s", "g"])
     link = sql("u.{0} = t.{0} AND {1}", key, inner.condition(0))
+    having = random.choice(["", "", " HAVING count(*) < 2", " HAVING count(*) > 0"])
     test = outer.pick(
         lambda: sql("{} {}IN (SELECT {} FROM u{})", value, negation, column, where(inner)),
         lambda: sql("{}EXISTS (SELECT 1 FROM u WHERE {})", negation, link),
@@ -111,9 +112,15 @@ def nested(random):
             "{} {} (SELECT {} FROM u{})", value, random.choice(["> ANY", "<= ALL", "<> ALL"]), column, where(inner)
         ),
         lambda: sql("{} < (SELECT max({}) FROM u WHERE {})", value, column, link),
+        lambda: sql("{} {}IN (SELECT {} FROM u WHERE {})", value, negation, column, link),
+        lambda: sql("t.i {}IN (SELECT count(*) FROM u WHERE {}{})", negation, link, having),
+        lambda: sql("{}EXISTS (SELECT max({}) FROM u WHERE {}{})", negation, column, link, having),
+        lambda: sql("t.i > (SELECT coalesce(sum(u.m), 0) + count(*) FROM u WHERE {}{})", link, having),
+        lambda: sql("{}EXISTS (SELECT 1 FROM u WHERE u.m < t.i AND {})", negation, inner.condition(0)),
     )
     return outer.pick(
         lambda: sql("SELECT id FROM t WHERE {}", test),
+        lambda: sql("SELECT id, ({}) AS c0 FROM t", test),
         lambda: sql("SELECT id FROM t WHERE {} OR {}", test, outer.condition(0)),
         lambda: sql("SELECT id, (SELECT {} FROM u WHERE u.id = t.i) AS c0 FROM t", column),
         lambda: sql("SELECT id, (SELECT count(*) FROM u WHERE {}) AS c0 FROM t", link),

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import math
+import re
 import tempfile
 from collections import Counter
 from decimal import Decimal
@@ -18,6 +19,7 @@ from .dialects import sql
 
 ZONES = ["UTC", "UTC", "Europe/Oslo", "Asia/Tokyo", "America/St_Johns"]
 OVERFLOW = "an error for a value out of range"
+OUT_OF_RANGE = re.compile("overflow|too large to store|can.t cast value", re.IGNORECASE)
 
 
 def plain(column):
@@ -57,7 +59,6 @@ class Round:
     def __init__(self, seed, folder):
         self.random, self.counts, self.differences = Random(seed), Counter(), []
         self.duck = duckdb.connect(config={"threads": 1})
-        self.duck.execute("SET integer_division = true")
         self.ours = {name: fragmenta.connect(f"{folder}/{name}") for name in ("plain", "indexed")}
         self.seed, self.ids, self.views = seed, itertools.count(), {}
         self.set_zone("UTC")
@@ -70,7 +71,7 @@ class Round:
 
     def on_duck(self, text, is_query):
         try:
-            result = self.duck.sql(text).to_arrow_table() if is_query else self.duck.execute(text)
+            result = self.duck.sql(text).to_arrow_table() if is_query else self.duck.sql(text)
         except (duckdb.OutOfRangeException, duckdb.ConversionException):
             return OVERFLOW
         except duckdb.Error as error:
@@ -81,7 +82,7 @@ class Round:
         try:
             result = db.sql(text)
         except fragmenta.FragmentaError as error:
-            return OVERFLOW if "overflow" in str(error).lower() else str(error)
+            return OVERFLOW if OUT_OF_RANGE.search(str(error)) else str(error)
         return rows_of(result.to_arrow()) if is_query else []
 
     def check(self, statement, is_query=True):

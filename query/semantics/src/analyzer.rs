@@ -25,7 +25,7 @@ impl AnalyzerRule for BeforeCoercion {
         plan.transform_up_with_subqueries(|node| {
             let node = rewrite_expressions(node, |mut expr, schema| {
                 operands::unify_expression(&mut expr, schema, &zone)?;
-                subquery::single_row(expr)
+                subquery::correct(expr)
             })?;
             operands::unify_plan(sorted_input::inherit_order(node)?, &zone)?
                 .recompute_schema()

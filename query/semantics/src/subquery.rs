@@ -1,24 +1,84 @@
-//! Correlated scalar subqueries that look a row up.
+//! Correlated subqueries that DataFusion refuses or answers wrongly.
 //!
-//! DataFusion turns a correlated scalar subquery into a join, and can do so only if it ends in an aggregate.
+//! It turns a correlated scalar subquery into a join, and can do so only if that ends in an aggregate.
 //! So a lookup collects its values in a list, and the outer query takes the one value out. A key with several
 //! rows is then an error only if an outer row asks for it.
+//!
+//! An aggregate without `GROUP BY` has a row even if its input has none. DataFusion knows that of a scalar
+//! subquery, and forgets it under `EXISTS`, `IN`, `ANY` and `ALL`. So those become tests of a scalar subquery.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, UInt32Array};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, exec_err, internal_err};
+use datafusion::common::{Result, exec_err, internal_err, not_impl_err};
 use datafusion::functions_aggregate::expr_fn::{array_agg, first_value};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
     ColumnarValue, Distinct, Expr, ExprFunctionExt, FetchType, LogicalPlan, LogicalPlanBuilder,
-    ScalarFunctionArgs, SkipType, Subquery,
+    Operator, ScalarFunctionArgs, SkipType, Subquery, binary_expr, lit, when,
 };
 
 use crate::kernel::{Kernel, call, on_arrays};
 
-pub(crate) fn single_row(expr: Expr) -> Result<Expr> {
+pub(crate) fn correct(expr: Expr) -> Result<Expr> {
+    let (subquery, test) = match &expr {
+        Expr::Exists(Exists { subquery, negated }) => {
+            (subquery, Test::Exists { is_negated: *negated })
+        }
+        Expr::InSubquery(InSubquery { expr, subquery, negated: false }) => {
+            (subquery, Test::Compare(expr, Operator::Eq, SetQuantifier::Any))
+        }
+        Expr::InSubquery(InSubquery { expr, subquery, negated: true }) => {
+            (subquery, Test::Compare(expr, Operator::NotEq, SetQuantifier::All))
+        }
+        Expr::SetComparison(SetComparison { expr, subquery, op, quantifier }) => {
+            (subquery, Test::Compare(expr, *op, *quantifier))
+        }
+        _ => return single_row(expr),
+    };
+    if subquery.outer_ref_columns.is_empty() || !has_no_groups(&subquery.subquery) {
+        return Ok(expr);
+    }
+    let scalar = |plan: LogicalPlan| {
+        Expr::ScalarSubquery(Subquery { subquery: Arc::new(plan), ..subquery.clone() })
+    };
+    let rows = || LogicalPlanBuilder::from(subquery.subquery.clone());
+    // With `HAVING`, it may have no row after all.
+    let exists = scalar(rows().project([lit(true).alias("found")])?.build()?).is_not_null();
+    match test {
+        Test::Exists { is_negated } => Ok(if is_negated { !exists } else { exists }),
+        Test::Compare(value, operator, quantifier)
+            if subquery.subquery.schema().fields().len() == 1 =>
+        {
+            when(exists, binary_expr(value.clone(), operator, scalar(rows().build()?)))
+                .otherwise(lit(quantifier == SetQuantifier::All))
+        }
+        Test::Compare(..) => not_impl_err!("comparing a tuple with a correlated aggregate"),
+    }
+}
+
+enum Test<'a> {
+    Exists { is_negated: bool },
+    Compare(&'a Expr, Operator, SetQuantifier),
+}
+
+/// Whether the plan's rows come from an aggregate without `GROUP BY`.
+fn has_no_groups(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Sort(_)
+        | LogicalPlan::Limit(_)
+        | LogicalPlan::Distinct(_) => has_no_groups(plan.inputs()[0]),
+        _ => false,
+    }
+}
+
+fn single_row(expr: Expr) -> Result<Expr> {
     let Expr::ScalarSubquery(subquery) = &expr else { return Ok(expr) };
     let plan = &*subquery.subquery;
     if subquery.outer_ref_columns.is_empty()

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::common::config::ConfigOptions;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Cast, Expr, TryCast};
+use datafusion::logical_expr::{Cast, Expr};
 use datafusion::sql::sqlparser::ast;
 use fragmenta::{Formula, Operand, Result, Snapshot, col, point};
 use fragmenta_semantics::without_order_key;
@@ -100,9 +100,7 @@ impl<'a> Operands<'a> {
 
 fn cast_in(expr: &Expr) -> Option<(&Expr, &DataType)> {
     match expr {
-        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
-            Some((expr, field.data_type()))
-        }
+        Expr::Cast(Cast { expr, field }) => Some((expr, field.data_type())),
         _ => None,
     }
 }

@@ -156,6 +156,7 @@ impl Binder {
             .pin(&self.names.resolve_text(&name)?)?
             .table()
             .changes(version(&from)?, version(&to)?)?;
+        self.catalog.warn(changes.warnings());
         system::in_memory(changes.schema().clone(), changes.collect::<Result<_>>()?)
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, DataFusionError, ScalarValue, TableReference};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, PlanType, ToStringifiedPlan, Values, lit,
+    Expr, LogicalPlan, LogicalPlanBuilder, PlanType, ToStringifiedPlan, Union, Values, lit,
 };
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Insert, Query, SetExpr, Statement, TableObject};
@@ -86,7 +86,7 @@ impl Runner {
         let insert = || {
             LogicalPlanBuilder::insert_into(
                 LogicalPlanBuilder::from(rows).project(values)?.build()?,
-                datafusion::common::TableReference::bare(label),
+                TableReference::bare(label),
                 target,
                 operation,
             )?
@@ -192,6 +192,13 @@ impl Runner {
             });
             values.push(row.collect::<Result<Vec<Expr>, _>>().map_err(from_datafusion)?);
         }
+        // DataFusion evaluates the cells of VALUES before it has run their subqueries.
+        let is_subquery = |part: &Expr| {
+            Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
+        };
+        if values.iter().flatten().any(|cell| cell.exists(is_subquery).unwrap_or(true)) {
+            return union_of_rows(values, columns).map_err(from_datafusion);
+        }
         let schema =
             DFSchema::try_from(nullable(&Schema::new(columns))).map_err(from_datafusion)?;
         Ok(LogicalPlan::Values(Values { schema: Arc::new(schema), values }))
@@ -201,5 +208,20 @@ impl Runner {
     pub(super) fn assign(&self, value: Expr, column: &FieldRef) -> Result<Expr> {
         fragmenta_semantics::assign(value, column, self.context.state_ref().read().config_options())
             .map_err(from_datafusion)
+    }
+}
+
+fn union_of_rows(
+    rows: Vec<Vec<Expr>>,
+    columns: &[FieldRef],
+) -> Result<LogicalPlan, DataFusionError> {
+    let select = |row: Vec<Expr>| {
+        let cells = row.into_iter().zip(columns).map(|(cell, column)| cell.alias(column.name()));
+        LogicalPlanBuilder::empty(true).project(cells)?.build().map(Arc::new)
+    };
+    let mut selects = rows.into_iter().map(select).collect::<Result<Vec<_>, _>>()?;
+    match selects.len() {
+        1 => Ok(Arc::unwrap_or_clone(selects.remove(0))),
+        _ => Union::try_new_with_loose_types(selects).map(LogicalPlan::Union),
     }
 }

@@ -33,7 +33,7 @@ use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
 use crate::output::Output;
 use crate::provider::warnings_of;
-use crate::syntax::{Command, Parsed, Script, ident, mark_scopes, table_reference};
+use crate::syntax::{Command, Parsed, Script, mark_scopes, table_reference};
 
 /// What running a statement needs of its session.
 #[derive(Clone)]
@@ -211,7 +211,8 @@ impl Runner {
         let task = Arc::new(frame.task_ctx());
         let plan = frame.create_physical_plan().await.map_err(from_datafusion)?;
         let scans = plan.clone();
-        let warnings = blocking(move || warnings_of(scans.as_ref())).await?;
+        let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
+        warnings.extend(self.catalog.warnings());
         check(&warnings)?;
         Ok((execute_stream(plan, task).map_err(from_datafusion)?, warnings))
     }
@@ -248,8 +249,8 @@ impl Names {
 
     /// For a name that is given as text, such as a table function's argument.
     fn resolve_text(&self, name: &str) -> Result<TableName> {
-        let parts = TableReference::from(name).to_vec();
-        self.resolve_written(&parts.iter().map(|part| ident(part)).collect::<Vec<_>>().into())
+        let table = TableReference::from(name);
+        table.catalog().map_or(Ok(()), TableName::check_catalog).map(|()| self.resolve(&table))
     }
 
     fn resolve(&self, table: &TableReference) -> TableName {

@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{
     Location, Token, TokenWithSpan, Tokenizer, TokenizerError,
 };
-use fragmenta::Result;
+use fragmenta::{Error, Result};
 pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 
 pub(crate) use self::commands::{
@@ -158,6 +158,7 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
 /// `text` is all of the script that the tokens are from.
 fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
     limits::check(&tokens)?;
+    check_numbers(&tokens)?;
     tokens.iter().try_for_each(|token| hints::check(&token.token))?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
@@ -192,10 +193,27 @@ pub(crate) fn parse_expression(text: &str) -> Result<Expr> {
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
     let tokens = tokens.map_err(|error| from_parser(error.into()))?;
     limits::check(&tokens)?;
+    check_numbers(&tokens)?;
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let mut expr = parser.parse_expr().map_err(from_parser)?;
     expect_end(&parser)?;
     rewrite::normalize_expression(&mut expr).map(|()| expr)
+}
+
+/// The tokenizer takes `1_000` for a 1 with the alias `_000`.
+fn check_numbers(tokens: &[TokenWithSpan]) -> Result<()> {
+    for pair in tokens.windows(2) {
+        if let (Token::Number(digits, _), Token::Word(rest)) = (&pair[0].token, &pair[1].token)
+            && pair[0].span.end == pair[1].span.start
+            && rest.quote_style.is_none()
+            && rest.value.starts_with('_')
+        {
+            return Err(Error::invalid(format!(
+                "write the number {digits}{rest} without underscores"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn expect_end(parser: &Parser<'_>) -> Result<()> {

@@ -6,11 +6,10 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, ResetStatement, Sta
 use datafusion::sql::sqlparser::ast::{
     self, Expr, ObjectName, Select, Set, Value, VisitMut, VisitorMut,
 };
-use fragmenta::{Error, Result};
+use fragmenta::{Error, Result, TableName};
 use fragmenta_semantics::{DEFAULT_TIME_ZONE, MergedColumns, syntax};
 
-use super::{normalized, statement, table_reference};
-use crate::bridge::from_parser;
+use super::{normalized, statement};
 
 /// The names of the setting that holds the session's time zone.
 const TIME_ZONE: [&str; 3] = ["timezone", "time.zone", "datafusion.execution.time_zone"];
@@ -143,9 +142,10 @@ fn normalize_setting(written: &mut Statement) -> Result<()> {
 struct CheckCatalogs;
 
 fn check_catalog(name: &ObjectName) -> ControlFlow<Error> {
-    match table_reference(name.clone()) {
-        Ok(_) => ControlFlow::Continue(()),
-        Err(error) => ControlFlow::Break(from_parser(error)),
+    let catalog = name.0.iter().rev().nth(2).and_then(|part| part.as_ident());
+    match catalog.map_or(Ok(()), |catalog| TableName::check_catalog(&catalog.value)) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(error) => ControlFlow::Break(error),
     }
 }
 

@@ -5,32 +5,23 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
-
-use crate::catalog::CATALOG_NAME;
+use fragmenta::TableName;
 
 pub(super) type Result<T> = std::result::Result<T, ParserError>;
 
 /// An option's name, in lower case, and its value as text.
 pub(crate) type Setting = (String, String);
 
-/// The names under which other systems' statements know this database.
-const CATALOGS: [&str; 5] = [CATALOG_NAME, "lance", "paimon", "spark_catalog", "materialize"];
-
 pub(crate) fn is_this_catalog(name: &str) -> bool {
-    CATALOGS.iter().any(|known| known.eq_ignore_ascii_case(name))
+    TableName::check_catalog(name).is_ok()
 }
 
 /// Fails for a table of another catalog.
 pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
     let table = object_name_to_table_reference(name, true)
         .map_err(|error| ParserError::ParserError(error.message().into_owned()))?;
-    match table.catalog() {
-        Some(other) if !is_this_catalog(other) => Err(ParserError::ParserError(format!(
-            "{table} is in the catalog '{other}'; this database answers only to {}",
-            CATALOGS.join(", ")
-        ))),
-        _ => Ok(table),
-    }
+    let known = table.catalog().map_or(Ok(()), TableName::check_catalog);
+    known.map(|()| table).map_err(|error| ParserError::ParserError(error.to_string()))
 }
 
 /// Reads tokens by their spelling, since not all of our words are keywords to the tokenizer.

@@ -6,6 +6,7 @@ mod times;
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::metadata::FieldMetadata;
@@ -14,7 +15,8 @@ use datafusion::logical_expr::{
     Cast, ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, TryCast,
 };
 
-pub(crate) use self::scalars::{is_uuid, uuid_field};
+pub(crate) use self::scalars::UUID;
+pub(crate) use self::times::clock_times;
 use crate::kernel::{Kernel, call, on_arrays};
 use crate::numbers::literals;
 use crate::zone::Zone;
@@ -51,26 +53,19 @@ impl Conversion {
 
     /// `value`, converted. A literal is converted at once.
     pub(crate) fn of(self, value: Expr) -> Result<Expr> {
-        let Expr::Literal(literal, metadata) = value else { return Ok(call(self, [value])) };
-        let source = Field::new("", literal.data_type(), true);
-        let source =
-            metadata.into_iter().fold(source, |field, metadata| metadata.add_to_field(field));
-        let converted = self.convert(&[ColumnarValue::Scalar(literal)], &source)?.into_array(1)?;
+        let Expr::Literal(literal, _) = value else { return Ok(call(self, [value])) };
+        let converted = self.convert(&literal.to_array()?)?;
         let metadata =
             Some(FieldMetadata::from(&*self.target)).filter(|metadata| !metadata.is_empty());
         Ok(Expr::Literal(ScalarValue::try_from_array(&converted, 0)?, metadata))
     }
 
-    fn convert(&self, values: &[ColumnarValue], source: &Field) -> Result<ColumnarValue> {
-        on_arrays(values, |values| {
-            nested::convert(&values[0], source, &self.target, self.mode, &self.zone).map_err(
-                |reason| match self.mode {
-                    Mode::Assign => {
-                        exec_datafusion_err!("column '{}': {reason}", self.target.name())
-                    }
-                    _ => exec_datafusion_err!("{reason}"),
-                },
-            )
+    fn convert(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        nested::convert(values, self.target.data_type(), self.mode, &self.zone).map_err(|reason| {
+            match self.mode {
+                Mode::Assign => exec_datafusion_err!("column '{}': {reason}", self.target.name()),
+                _ => exec_datafusion_err!("{reason}"),
+            }
         })
     }
 }
@@ -90,7 +85,7 @@ impl Kernel for Conversion {
     }
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.convert(&call.args, &call.arg_fields[0])
+        on_arrays(&call.args, |values| self.convert(&values[0]))
     }
 }
 
@@ -113,14 +108,17 @@ pub(crate) fn correct_cast(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result
         _ => return Ok(expr),
     };
     // A long literal is a decimal, from which Arrow does not always find the nearest float.
-    let mut value = (**value).clone();
-    let is_long_literal = target.data_type().is_floating() && literals::is_literal(&value);
-    if is_long_literal {
-        literals::adapt(&mut value, target.data_type());
-    }
-    let source = value.to_field(schema)?.1;
-    if !is_long_literal && !nested::differs_from_arrow(&source, target, zone) {
+    let is_literal_float = target.data_type().is_floating() && literals::is_literal(value);
+    // The optimizer would take a `TRY_CAST` off a column that is compared, and with it the NULLs that it gives.
+    if mode == Mode::Cast
+        && !is_literal_float
+        && !nested::differs_from_arrow(&value.get_type(schema)?, target.data_type(), zone)
+    {
         return Ok(expr);
+    }
+    let mut value = (**value).clone();
+    if is_literal_float {
+        literals::adapt(&mut value, target.data_type());
     }
     Conversion::to_field(target.clone(), mode, zone).of(value)
 }

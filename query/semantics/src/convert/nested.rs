@@ -31,30 +31,22 @@ fn item_of(data_type: &DataType) -> Option<&FieldRef> {
 }
 
 /// Whether `CAST` gives anything else than Arrow's cast, for some value.
-pub(super) fn differs_from_arrow(from: &Field, to: &Field, zone: &Zone) -> bool {
+pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zone) -> bool {
     use DataType::*;
-    match (from.data_type(), to.data_type()) {
-        (Dictionary(_, plain), _) => {
-            differs_from_arrow(&from.clone().with_data_type((**plain).clone()), to, zone)
+    let differs =
+        |from: &FieldRef, to: &FieldRef| differs_from_arrow(from.data_type(), to.data_type(), zone);
+    match (source, target) {
+        (Dictionary(_, plain), _) => differs_from_arrow(plain, target, zone),
+        (Struct(from), Struct(to)) => {
+            to.iter().any(|to| from.find(to.name()).is_some_and(|(_, from)| differs(from, to)))
         }
-        (Struct(from), Struct(to)) => to.iter().any(|to| {
-            from.find(to.name()).is_some_and(|(_, from)| differs_from_arrow(from, to, zone))
-        }),
-        (Map(from, _), Map(to, _)) => differs_from_arrow(from, to, zone),
-        (source, target) => match item_of(source).zip(item_of(target)) {
-            Some((from, to)) => differs_from_arrow(from, to, zone),
-            None => scalars::differs_from_arrow(from, to, zone),
-        },
+        (Map(from, _), Map(to, _)) => differs(from, to),
+        _ if let Some((from, to)) = item_of(source).zip(item_of(target)) => differs(from, to),
+        _ => scalars::differs_from_arrow(source, target, zone),
     }
 }
 
-pub(super) fn convert(
-    values: &ArrayRef,
-    from: &Field,
-    to: &Field,
-    mode: Mode,
-    zone: &Zone,
-) -> Converted {
+pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Zone) -> Converted {
     use DataType::*;
     let reshape = |values: &dyn Array, to: &DataType| {
         cast_with_options(
@@ -64,42 +56,29 @@ pub(super) fn convert(
         )
         .map_err(reason)
     };
-    let part = |values: &ArrayRef, from: &Field, to: &Field| convert(values, from, to, mode, zone);
-    match (values.data_type(), to.data_type()) {
-        (source, target) if source == target => Ok(values.clone()),
-        (_, target)
-            if values.logical_null_count() == values.len()
-                && (mode == Mode::Assign || values.data_type().is_null()) =>
-        {
-            Ok(new_null_array(target, values.len()))
-        }
-        (Dictionary(_, plain), _) => part(&reshape(values, plain)?, from, to),
-        (_, Dictionary(_, plain)) => reshape(
-            &part(values, from, &to.clone().with_data_type((**plain).clone()))?,
-            to.data_type(),
-        ),
+    let part = |values: &ArrayRef, to: &DataType| convert(values, to, mode, zone);
+    match (values.data_type(), target) {
+        (source, _) if source == target => Ok(values.clone()),
+        (Null, _) => Ok(new_null_array(target, values.len())),
+        (Dictionary(_, plain), _) => part(&reshape(values, plain)?, target),
+        (_, Dictionary(_, plain)) => reshape(&part(values, plain)?, target),
         (Struct(_), Struct(fields)) => by_name(values.as_struct(), fields, mode, zone),
         (Map(..), Map(entry, is_sorted)) if let Struct(pair) = entry.data_type() => {
-            let maps = compact(values)?;
-            let (given, columns) =
-                (maps.as_map().entries().fields(), maps.as_map().entries().columns());
-            let columns = (0..2)
-                .map(|at| part(&columns[at], &given[at], &pair[at]))
-                .collect::<Result<_, _>>()?;
-            let entries = StructArray::try_new(pair.clone(), columns, None).map_err(reason)?;
-            let offsets = maps.as_map().offsets().clone();
+            let (_, offsets, given, nulls, _) = compact(values)?.as_map().clone().into_parts();
+            let columns = given
+                .columns()
+                .iter()
+                .zip(pair)
+                .map(|(values, field)| part(values, field.data_type()));
+            let entries =
+                StructArray::try_new(pair.clone(), columns.collect::<Result<_, _>>()?, None)
+                    .map_err(reason)?;
             Ok(Arc::new(
-                MapArray::try_new(
-                    entry.clone(),
-                    offsets,
-                    entries,
-                    maps.nulls().cloned(),
-                    *is_sorted,
-                )
-                .map_err(reason)?,
+                MapArray::try_new(entry.clone(), offsets, entries, nulls, *is_sorted)
+                    .map_err(reason)?,
             ))
         }
-        (source, target) if let Some((given, item)) = item_of(source).zip(item_of(target)) => {
+        (source, _) if let Some((given, item)) = item_of(source).zip(item_of(target)) => {
             let lists = compact(&reshape(
                 values,
                 &DataType::new_large_list(given.data_type().clone(), true),
@@ -107,12 +86,12 @@ pub(super) fn convert(
             let (_, offsets, items, nulls) = lists.as_list::<i64>().clone().into_parts();
             let loose = Arc::new(Field::new_list_field(item.data_type().clone(), true));
             reshape(
-                &LargeListArray::try_new(loose, offsets, part(&items, given, item)?, nulls)
+                &LargeListArray::try_new(loose, offsets, part(&items, item.data_type())?, nulls)
                     .map_err(reason)?,
                 target,
             )
         }
-        _ => scalars::convert(values, from, to, mode, zone),
+        _ => scalars::convert(values, target, mode, zone),
     }
 }
 
@@ -147,7 +126,7 @@ fn by_name(values: &StructArray, fields: &Fields, mode: Mode, zone: &Zone) -> Co
         ));
     }
     let child = |(field, source): (&FieldRef, &Option<usize>)| match *source {
-        Some(at) => convert(&columns[at], &given[at], field, mode, zone)
+        Some(at) => convert(&columns[at], field.data_type(), mode, zone)
             .map_err(|why| format!("field '{}': {why}", field.name())),
         None => Ok(new_null_array(field.data_type(), values.len())),
     };

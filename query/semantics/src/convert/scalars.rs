@@ -18,22 +18,13 @@ use super::{Mode, times};
 use crate::numbers::single_nan;
 use crate::zone::Zone;
 
-const UUID: &str = "arrow.uuid";
+/// A UUID is stored as 16 bytes. Aggregates and most functions drop the mark that says so, so the type alone must do:
+/// Arrow has no cast between it and text that this could be taken for.
+pub(crate) const UUID: DataType = DataType::FixedSizeBinary(16);
 
-pub(crate) fn is_uuid(field: &Field) -> bool {
-    *field.data_type() == DataType::FixedSizeBinary(16) && field.extension_type_name() == Some(UUID)
-}
-
-pub(crate) fn uuid_field() -> FieldRef {
-    let name =
-        std::collections::HashMap::from([("ARROW:extension:name".to_owned(), UUID.to_owned())]);
-    Arc::new(Field::new("", DataType::FixedSizeBinary(16), true).with_metadata(name))
-}
-
-pub(super) fn differs_from_arrow(from: &Field, to: &Field, zone: &Zone) -> bool {
-    let (source, target) = (from.data_type(), to.data_type());
-    (source.is_string() && (is_uuid(to) || target.is_floating()))
-        || (is_uuid(from) && target.is_string())
+pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zone) -> bool {
+    (source.is_string() && (*target == UUID || target.is_floating()))
+        || (*source == UUID && target.is_string())
         || (source.is_floating() && target.is_decimal())
         || narrows_to_a_float(source, target)
         || times::differs_from_arrow(source, target, zone)
@@ -48,17 +39,11 @@ fn narrows_to_a_float(source: &DataType, target: &DataType) -> bool {
     }
 }
 
-pub(super) fn convert(
-    values: &ArrayRef,
-    from: &Field,
-    to: &Field,
-    mode: Mode,
-    zone: &Zone,
-) -> Converted {
-    let (source, target) = (values.data_type(), to.data_type());
+pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Zone) -> Converted {
+    let source = values.data_type();
     let converted = match () {
-        _ if source.is_string() && is_uuid(to) => parse_uuids(values),
-        _ if is_uuid(from) && target.is_string() => cast(&print_uuids(values), target),
+        _ if source.is_string() && *target == UUID => parse_uuids(values),
+        _ if *source == UUID && target.is_string() => cast(&print_uuids(values), target),
         _ if !can_cast_types(source, target) => {
             return Err(format!("{source} cannot be converted to {target}"));
         }
@@ -87,13 +72,12 @@ pub(super) fn convert(
         .find(|row| values.is_valid(*row) && converted.is_null(*row))
         .unwrap_or_default();
     let value = array_value_to_string(values, row).map_err(reason)?;
-    let target = if is_uuid(to) { "UUID".to_owned() } else { target.to_string() };
+    let name = if *target == UUID { "UUID".to_owned() } else { target.to_string() };
     Err(match source.is_string() {
-        true => format!(
-            "cannot cast the text '{value}' to {target}{}",
-            times::advice(&value, to.data_type())
-        ),
-        false => format!("overflow: {target} cannot hold {value}"),
+        true => {
+            format!("cannot cast the text '{value}' to {name}{}", times::advice(&value, target))
+        }
+        false => format!("overflow: {name} cannot hold {value}"),
     })
 }
 

@@ -68,7 +68,7 @@ pub(super) fn convert(
         }
         (Timestamp(given, from), Timestamp(unit, to)) => {
             let moved = match (from, to) {
-                (Some(_), None) => clock_times(values, *given, zone)?,
+                (Some(_), None) => clock_times(values, *given, zone.name())?,
                 (None, Some(_)) => cast(values, &zone.instant(*given))?,
                 _ => values.clone(),
             };
@@ -124,8 +124,8 @@ fn retyped(values: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
 }
 
 /// What the clocks of `zone` show at each instant.
-fn clock_times(instants: &ArrayRef, unit: TimeUnit, zone: &Zone) -> Result<ArrayRef> {
-    let (zone, per_second) = (zone.name().parse::<Tz>()?, 1_000_000_000 / nanoseconds_in(unit));
+pub(crate) fn clock_times(instants: &ArrayRef, unit: TimeUnit, zone: &str) -> Result<ArrayRef> {
+    let (zone, per_second) = (zone.parse::<Tz>()?, 1_000_000_000 / nanoseconds_in(unit));
     map_ticks(instants, &DataType::Timestamp(unit, None), |ticks| {
         let instant = DateTime::from_timestamp(ticks.div_euclid(per_second), 0)?;
         let offset = zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc();

@@ -13,8 +13,10 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
+use super::calendar::add_intervals;
 use super::single_nan;
 use crate::kernel::{Kernel, call, on_arrays, strict_result};
+use crate::zone::Zone;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Operation {
@@ -73,6 +75,9 @@ impl Checked {
             Ok(_) | Err(ArrowError::ArithmeticOverflow(_) | ArrowError::CastError(_)) => {
                 Err(overflow())
             }
+            Err(ArrowError::ComputeError(detail)) if detail.contains("out of range") => {
+                Err(overflow())
+            }
             Err(other) => Err(other.into()),
         }
     }
@@ -98,6 +103,14 @@ impl Kernel for Checked {
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let operands = &call.args;
+        if matches!(&self.result, DataType::Timestamp(_, Some(zone)) if !Zone::utc().agrees_with(zone))
+            && operands.iter().any(|operand| matches!(operand.data_type(), DataType::Interval(_)))
+        {
+            let subtracts = self.operation == Operation::Subtract;
+            return on_arrays(operands, |values| {
+                self.finish(add_intervals(&values[0], &values[1], subtracts))
+            });
+        }
         let compute: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError> =
             match self.operation {
                 Operation::Add => numeric::add,

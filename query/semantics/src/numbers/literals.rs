@@ -23,6 +23,13 @@ fn shape(digits: &str) -> Option<(usize, usize)> {
 
 /// Turns a literal that neither an integer nor a float can hold into a decimal.
 pub(crate) fn keep_exact(expr: &mut ast::Expr) {
+    // A number that an unsigned integer holds may be too low for a signed one.
+    let (expr, highest) = match expr {
+        ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => {
+            (&mut **expr, i64::MIN.unsigned_abs())
+        }
+        other => (other, u64::MAX),
+    };
     let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) = expr
     else {
         return;
@@ -32,8 +39,12 @@ pub(crate) fn keep_exact(expr: &mut ast::Expr) {
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
         format!("{}.{}", whole.trim_start_matches('0'), fraction.trim_end_matches('0'))
     };
-    let survives = digits.parse::<u64>().is_ok()
-        || digits.parse::<f64>().is_ok_and(|float| trimmed(&float.to_string()) == trimmed(digits));
+    let survives = match digits.parse::<u64>() {
+        Ok(whole) => whole <= highest,
+        Err(_) => {
+            digits.parse::<f64>().is_ok_and(|float| trimmed(&float.to_string()) == trimmed(digits))
+        }
+    };
     if let Some((precision, scale)) = shape(digits).filter(|_| !survives) {
         let data_type = ast::DataType::Decimal(ast::ExactNumberInfo::PrecisionAndScale(
             precision as u64,

@@ -1,6 +1,7 @@
 //! Numbers: exact literals, arithmetic and sums that never wrap, and a single NaN.
 
 mod arithmetic;
+mod calendar;
 pub(crate) mod literals;
 mod nan;
 mod sliding;

@@ -16,7 +16,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 pub(crate) use self::plans::unify_plan;
 pub(crate) use self::ticks::nanoseconds;
-use crate::convert::{Conversion, Mode, is_uuid, uuid_field};
+use crate::convert::{Conversion, Mode, UUID};
 use crate::numbers::literals;
 use crate::zone::Zone;
 
@@ -71,13 +71,7 @@ impl<'a> Operand<'a> {
 }
 
 fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone) -> Result<()> {
-    if operands.iter().any(|operand| is_uuid(&operand.field)) {
-        for text in operands.iter_mut().filter(|operand| operand.data_type().is_string()) {
-            text.map(DataType::FixedSizeBinary(16), |expr| {
-                Conversion::to_field(uuid_field(), Mode::Cast, zone).of(expr)
-            })?;
-        }
-    }
+    convert_beside_uuids(operands)?;
     let mut nested =
         operands.iter().map(Operand::data_type).filter(|data_type| data_type.is_nested());
     if let Some(first) = nested.next()
@@ -89,6 +83,15 @@ fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone) -> Result<
     }
     numbers::unify(operands, purpose)?;
     times::unify(operands, purpose, zone)
+}
+
+/// Reads text beside a UUID as one.
+fn convert_beside_uuids(operands: &mut [Operand<'_>]) -> Result<()> {
+    if operands.iter().all(|operand| *operand.data_type() != UUID) {
+        return Ok(());
+    }
+    let mut texts = operands.iter_mut().filter(|operand| operand.data_type().is_string());
+    texts.try_for_each(|text| text.convert(UUID, Mode::Cast, &Zone::utc()))
 }
 
 /// DataFusion pairs the fields of two structs by position, and then casts by name, which drops those that differ.
@@ -154,6 +157,17 @@ pub(crate) fn unify_expression(expr: &mut Expr, schema: &DFSchema, zone: &Zone) 
                 Purpose::Choose,
             )
         }
+        // The default of `lag` and `lead` takes the type of their values, and DataFusion would cut its fraction.
+        Expr::WindowFunction(window) if matches!(window.fun.name(), "lag" | "lead") => {
+            if let [value, _, default @ Expr::Literal(..)] = &mut window.params.args[..]
+                && let Ok((_, field)) = value.to_field(schema)
+                && !field.data_type().is_null()
+            {
+                *default =
+                    Conversion::to_field(field, Mode::Assign, zone).of(std::mem::take(default))?;
+            }
+            Ok(())
+        }
         Expr::InSubquery(test) => {
             plans::unify_with_subquery(&mut test.expr, schema, &mut test.subquery, zone)
         }
@@ -193,7 +207,8 @@ impl ExprPlanner for PlanOperands {
         use BinaryOperator::*;
         let RawBinaryExpr { op, left, right } = &mut expr;
         let is_arithmetic = matches!(op, Plus | Minus | Multiply | Divide | Modulo);
-        if (is_arithmetic || matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship))
+        if (is_arithmetic
+            || matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | StringConcat))
             && let Some(mut operands) = Operand::all([left, right], schema)
         {
             if is_arithmetic {
@@ -207,8 +222,12 @@ impl ExprPlanner for PlanOperands {
                 let met = operands[1].data_type().clone();
                 literals::adapt(operands[0].expr, &met);
                 times::plan_arithmetic(&mut operands)?;
-            } else if operands.iter().any(|operand| is_uuid(&operand.field)) {
-                unify(&mut operands, Purpose::Compare, &Zone::utc())?;
+            } else if *op != StringConcat {
+                convert_beside_uuids(&mut operands)?;
+            } else if operands.iter().any(|operand| operand.data_type().is_string()) {
+                let mut uuids = operands.iter_mut().filter(|operand| *operand.data_type() == UUID);
+                uuids
+                    .try_for_each(|uuid| uuid.convert(DataType::Utf8, Mode::Cast, &Zone::utc()))?;
             }
         }
         Ok(PlannerResult::Original(expr))

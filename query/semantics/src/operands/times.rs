@@ -5,7 +5,7 @@
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, cast};
 
@@ -46,6 +46,12 @@ pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone)
         && types().any(|span| *span != first || matches!(span, DataType::Interval(_)))
     {
         return count_nanoseconds(&mut operands);
+    }
+    // DataFusion would take 20240101 for that many days since 1970.
+    if types().any(is_point) && types().any(DataType::is_integer) {
+        return plan_err!(
+            "a date or a time has no common type with a number; write a date as '2024-01-01'"
+        );
     }
     if !types().any(|data_type| matches!(data_type, DataType::Timestamp(..)))
         || !types().all(|data_type| is_point(data_type) || data_type.is_string())

@@ -1,5 +1,6 @@
 //! Rewrites syntax that DataFusion lacks or misreads as syntax that it reads rightly.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::arrow::compute::kernels::cast_utils::{
@@ -43,6 +44,13 @@ impl VisitorMut for Rewrite {
             let limit = quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
             query.limit_clause =
                 Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        if let SetExpr::Values(values) = &mut *query.body {
+            share_time_units(values);
         }
         ControlFlow::Continue(())
     }
@@ -148,6 +156,33 @@ fn fit_time_literal(data_type: &mut DataType, literal: &Value) {
         && string_to_datetime(&chrono::Utc, text).is_ok()
     {
         *precision = Some(6);
+    }
+}
+
+/// A column of `VALUES` takes its finest unit. So where one literal has microseconds, those that need no more get them too.
+fn share_time_units(values: &mut Values) {
+    let has_microseconds = |cell: &Expr| {
+        matches!(
+            cell,
+            Expr::TypedString(TypedString { data_type: DataType::Timestamp(Some(6), _), .. })
+        )
+    };
+    let cells = values.rows.iter().flat_map(|row| row.content.iter().enumerate());
+    let columns: HashSet<usize> =
+        cells.filter(|(_, cell)| has_microseconds(cell)).map(|(column, _)| column).collect();
+    for (column, cell) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().enumerate())
+    {
+        if let Expr::TypedString(TypedString {
+            data_type: DataType::Timestamp(precision @ None, _),
+            value,
+            ..
+        }) = cell
+            && let Value::SingleQuotedString(text) = &value.value
+            && columns.contains(&column)
+            && string_to_timestamp_nanos(text).is_ok_and(|nanoseconds| nanoseconds % 1_000 == 0)
+        {
+            *precision = Some(6);
+        }
     }
 }
 
