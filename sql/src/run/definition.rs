@@ -6,6 +6,7 @@ use fragmenta::{Computation, Object, Result, Snapshot, TableName};
 use super::Runner;
 use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
+use crate::views::current_text;
 
 impl Runner {
     pub(super) fn show_create(&self, name: &TableName) -> Result<Output> {
@@ -20,7 +21,7 @@ impl Runner {
                 let kind =
                     if let Object::View(_) = view.object { "VIEW" } else { "MATERIALIZED VIEW" };
                 let columns = clause("", view.columns.iter().map(|name| quoted(name)));
-                format!("CREATE {kind} {written}{columns} AS {}", view.query)
+                format!("CREATE {kind} {written}{columns} AS {}", current_text(&moment, view)?)
             }
             None => create_table(&written, &self.catalog.pin(name)?)?,
         };
