@@ -2,6 +2,7 @@
 
 use clap::Args;
 use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName, ViewStatus};
+use fragmenta_sql::view_query;
 
 use crate::error::Result;
 use crate::terminal::{count, say};
@@ -24,7 +25,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
         let head = database.table(name)?.snapshot()?;
         let (name, mut lines) = (head.table().name(), vec![heading(&head)]);
         if let Some(view) = head.view_status()? {
-            lines.extend(describe_view(name, &view));
+            lines.extend(describe_view(name, &view, &view_query(database, &view.definition)?));
             stale.extend(view.is_stale().then(|| format!("materialized view {name}")));
         }
         for derived in head.freshness() {
@@ -75,13 +76,12 @@ fn describe(table: &TableName, derived: &Freshness) -> Vec<String> {
     lines
 }
 
-fn describe_view(name: &TableName, view: &ViewStatus) -> Vec<String> {
-    let query: Vec<&str> = view.definition.query.split_whitespace().collect();
+fn describe_view(name: &TableName, view: &ViewStatus, query: &str) -> Vec<String> {
+    let query: Vec<&str> = query.split_whitespace().collect();
     let state = match view.changed_rows {
         Some(0) => "current".to_owned(),
         Some(rows) => format!("stale: {} changed in its sources", count(rows, "row")),
-        None => "stale: a source's history was vacuumed, or a view that it reads was replaced"
-            .to_owned(),
+        None => view.reason.map_or("stale".to_owned(), |reason| format!("stale: {reason}")),
     };
     let mut lines =
         vec![format!("  materialized view: {}", query.join(" ")), format!("    {state}")];

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import duckdb
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -228,7 +229,18 @@ def test_an_unknown_coordinate_system_stays_unknown():
     ok("import", "db", "t", "in.parquet")
     ok("export", "db", "t", "out.parquet")
     assert json.loads(pq.read_metadata("out.parquet").metadata[b"geo"])["columns"]["shape"]["crs"] is None
+    assert pl.read_parquet("out.parquet").height == 1
     assert in_duckdb("out.parquet") == in_duckdb("in.parquet")
+
+
+def test_a_nested_geometry_keeps_the_name_of_its_coordinate_system():
+    keys = {"ARROW:extension:name": "geoarrow.wkb", "ARROW:extension:metadata": '{"crs": "EPSG:3857"}'}
+    shape, point = pa.field("shape", pa.binary(), metadata=keys), shapely.Point(3, 4).wkb
+    rows = pa.table([[point], [[point]]], schema=pa.schema([shape, ("shapes", pa.list_(shape))]))
+    fragmenta.connect("db").create_table("t", rows)
+    ok("export", "db", "t", "out.parquet")
+    assert [str(column.logical_type) for column in pq.ParquetFile("out.parquet").schema] == ["Geometry(crs=EPSG:3857)"] * 2
+    assert in_duckdb("out.parquet")[0][2:] == ("POINT (3 4)", "['POINT (3 4)']")
 
 
 def test_an_old_time_in_sparks_legacy_calendar_is_refused_outside_utc():

@@ -16,6 +16,8 @@ pub(super) enum Guess {
     Null,
     Boolean,
     Number(Digits),
+    /// In JSON, strings such as `"NaN"`, which are floats beside numbers and otherwise text.
+    NotFinite,
     Time(Time),
     Text,
     List(Box<Guess>),
@@ -39,14 +41,16 @@ pub(super) fn is_missing(text: &str) -> bool {
     MISSING.contains(&text)
 }
 
+pub(super) fn is_not_finite(text: &str) -> bool {
+    matches!(text, "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" | "Infinity" | "-Infinity")
+}
+
 impl Guess {
     /// Of one value of a CSV file.
     pub(super) fn of_text(text: &str) -> Self {
         match text.trim() {
             text if is_missing(text) => Self::Null,
-            "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" | "Infinity" | "-Infinity" => {
-                Self::Number(Digits::NOT_FINITE)
-            }
+            text if is_not_finite(text) => Self::Number(Digits::NOT_FINITE),
             text if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => {
                 Self::Boolean
             }
@@ -86,9 +90,13 @@ impl Guess {
     /// Widens this guess to hold the values of `other` too.
     pub(super) fn merge(&mut self, other: &Self) {
         match (&mut *self, other) {
-            (_, Self::Null) | (Self::Boolean, Self::Boolean) => {}
+            (_, Self::Null)
+            | (Self::Boolean, Self::Boolean)
+            | (Self::NotFinite, Self::NotFinite) => {}
             (Self::Null, other) => *self = other.clone(),
             (Self::Number(a), Self::Number(b)) => *a = a.merge(*b),
+            (Self::Number(a), Self::NotFinite) => *a = a.merge(Digits::NOT_FINITE),
+            (Self::NotFinite, Self::Number(b)) => *self = Self::Number(b.merge(Digits::NOT_FINITE)),
             (Self::Time(a), Self::Time(b)) if a.has_zone == b.has_zone => {
                 a.has_clock |= b.has_clock;
                 a.needs_nanos |= b.needs_nanos;
@@ -117,7 +125,7 @@ impl Guess {
                     |(name, guess): &(String, Self)| Field::new(name, guess.data_type(), true);
                 DataType::Struct(members.iter().map(field).collect())
             }
-            Self::Null | Self::Text | Self::Struct(_) => DataType::Utf8,
+            Self::Null | Self::NotFinite | Self::Text | Self::Struct(_) => DataType::Utf8,
         }
     }
 

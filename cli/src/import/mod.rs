@@ -137,7 +137,10 @@ fn import(
                     .schema()
                     .fields()
                     .iter()
-                    .map(|field| format!("{} {}", field.name(), field.data_type()))
+                    .map(|field| match field.extension_type_name() {
+                        Some(extension) => format!("{} {extension}", field.name()),
+                        None => format!("{} {}", field.name(), field.data_type()),
+                    })
                     .collect();
                 sources.iter().flat_map(Source::take_remarks).for_each(tell);
                 tell(format_args!("Columns: {}", columns.join(", ")));

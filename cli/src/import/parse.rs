@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, StringArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, Int64Array, StringArray, new_null_array,
+};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Float64Type, IntervalUnit, TimeUnit};
 use fragmenta::convert;
@@ -45,7 +47,8 @@ pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
     });
     let texts: StringArray = cleaned.collect();
     let values: ArrayRef = match to {
-        _ if texts.null_count() == texts.len() || is_uuid(column) => Arc::new(texts.clone()),
+        _ if texts.null_count() == texts.len() => new_null_array(to, texts.len()),
+        _ if is_uuid(column) => Arc::new(texts.clone()),
         _ if to.is_nested() => return json::parse_nested(&texts, column),
         _ if to.is_binary() => Arc::new(each::<_, BinaryArray>(&texts, bytes)?),
         DataType::Duration(unit) => {

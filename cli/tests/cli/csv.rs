@@ -65,6 +65,12 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
             "--decimal ,",
             r#"{"a":"x","n":1.234}"#,
         ),
+        (
+            b"a,b\n1,2\n,\n,\n",
+            "it ends in 2 rows of bare delimiters",
+            "--skip-blank-rows",
+            r#"{"a":1,"b":2}"#,
+        ),
         (b"d\n01/02/2024", "--date-order", "--type d=text", r#"{"d":"01/02/2024"}"#),
         (
             b"People\nname,city\nAnn,Rome",

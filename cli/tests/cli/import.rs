@@ -58,6 +58,15 @@ fn json_lines_may_nest_mix_numbers_and_leave_keys_out() {
 }
 
 #[test]
+fn empty_lists_fit_a_list_of_any_type() {
+    let sandbox = Sandbox::new();
+    sandbox.sql("CREATE TABLE t (l INT[])").unwrap();
+    sandbox.write("a.jsonl", r#"{"l":[]}"#);
+    sandbox.run(&["import", "db", "t", "a.jsonl"]).unwrap();
+    assert_eq!(sandbox.rows("SELECT * FROM t"), "[]");
+}
+
+#[test]
 fn a_json_array_gives_the_table_that_its_lines_would() {
     let lines = imported("a.jsonl", "{\"n\":1,\"s\":\"],\"}\n{\"n\":2}");
     let array = "\u{feff} [\n  {\n    \"n\": 1,\n    \"s\": \"],\"\n  },\n  {\"n\": 2}\n]\n";

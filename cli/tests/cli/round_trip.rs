@@ -27,7 +27,14 @@ fn round_trip(rows: &RecordBatch, file: &str, by_copy: bool) -> Result<(), Strin
         true => sandbox.sql(&format!("COPY t TO '{file}'"))?,
         false => sandbox.run(&["export", "db", "t", file])?,
     };
-    sandbox.run(&["import", "db", "back", file])?;
+    let import = |flags: &[&str]| sandbox.run(&[&["import", "db", "back", file], flags].concat());
+    match import(&[]) {
+        // Only the user can tell the last rows of NULLs from a spreadsheet's padding.
+        Err(question) if question.contains("rows of bare delimiters") => {
+            import(&["--keep-every-row"])?
+        }
+        outcome => outcome?,
+    };
     let found = back.scan().unwrap().collect().unwrap();
     assert_eq!(rows_of(&found), rows_of(rows), "{file} of {}", rows.schema());
     Ok(())

@@ -92,6 +92,18 @@ fn a_column_takes_a_value_whole_or_refuses_it() {
 }
 
 #[test]
+fn json_has_nan_and_the_infinities_bare_or_in_quotes() {
+    let lines = r#"{"x":NaN,"s":"NaN"} {"x":-Infinity,"s":"\"}NaN:"} {"x":"inf"} {"x":1}"#;
+    let rows = r#"{"x":"NaN","s":"NaN"} {"x":"-inf","s":"\"}NaN:"} {"x":"inf","s":null} {"x":1.0,"s":null}"#;
+    for content in [lines.replace(' ', "\n"), format!("[{}]", lines.replace(' ', ","))] {
+        assert_eq!(
+            imported("a.json", content).unwrap(),
+            ("Float64 Utf8".into(), rows.replace(' ', "\n"))
+        );
+    }
+}
+
+#[test]
 fn a_json_object_fills_a_map_column() {
     let sandbox = Sandbox::new();
     let [key, value] = [("key", false), ("value", true)]

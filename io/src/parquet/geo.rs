@@ -13,6 +13,8 @@ use crate::leaves::{EXTENSION, children};
 pub(super) const KEY: &str = "geo";
 
 const DETAILS: &str = "ARROW:extension:metadata";
+/// Marks a column that came with one of Parquet's logical types, and is exported with it again.
+const HAD_LOGICAL_TYPE: &str = "PARQUET:geospatial";
 const NATIVE: [&str; 6] =
     ["point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon"];
 
@@ -45,11 +47,14 @@ fn tag(field: &mut Field, layout: &str, mut details: Value) {
 /// Marks a leaf whose logical type is `GEOMETRY` or `GEOGRAPHY`, unless Arrow's schema in the footer has done so.
 pub(super) fn tag_leaf(field: &mut Field, logical: &LogicalType, footer: &Metadata) {
     let (crs, edges) = match logical {
-        _ if geometry_of(field).is_some() => return,
         LogicalType::Geometry(geometry) => (&geometry.crs, None),
         LogicalType::Geography(geography) => (&geography.crs, geography.algorithm()),
         _ => return,
     };
+    field.metadata_mut().insert(HAD_LOGICAL_TYPE, "");
+    if geometry_of(field).is_some() {
+        return;
+    }
     let crs = crs.as_deref().unwrap_or(DEFAULT_CRS);
     let crs =
         crs.strip_prefix("projjson:").and_then(|key| footer.get(key)).map_or(crs, String::as_str);
@@ -99,8 +104,17 @@ pub(super) fn with_geometries(schema: &Schema) -> Result<Schema> {
 }
 
 /// The logical type of a leaf that holds well-known binary.
-pub(super) fn logical_type(field: &Field) -> Option<LogicalType> {
+///
+/// Some readers refuse a whole file that has these types. So a column gets one only if it came with one, or if
+/// GeoParquet's metadata cannot describe it.
+pub(super) fn logical_type(field: &Field, is_nested: bool) -> Option<LogicalType> {
     let (_, details) = geometry_of(field).filter(|(layout, _)| *layout == "wkb")?;
+    let is_described = !is_nested
+        && details["crs"].as_str().is_none_or(|name| name == DEFAULT_CRS)
+        && details["edges"].as_str().is_none_or(|edges| ["planar", "spherical"].contains(&edges));
+    if is_described && !field.metadata().contains_key(HAD_LOGICAL_TYPE) {
+        return None;
+    }
     let crs = match (&details["crs"], details["crs_type"].as_str()) {
         (Value::Null, _) => Some("srid:0".to_owned()),
         (Value::String(crs), None) if crs == DEFAULT_CRS => None,
@@ -124,6 +138,10 @@ pub(super) fn declaration(schema: &Schema) -> Option<String> {
                 NATIVE.into_iter().find(|name| *name == native && has_separate_axes(field))?
             }
         };
+        // GeoParquet names a coordinate system only in PROJJSON, and a logical type has the name instead.
+        if layout == "wkb" && details["crs"].as_str().is_some_and(|name| name != DEFAULT_CRS) {
+            return None;
+        }
         let mut column = json!({"encoding": encoding, "geometry_types": []});
         if details["crs"] != DEFAULT_CRS {
             column["crs"] = details["crs"].clone();

@@ -118,7 +118,11 @@ impl ParquetWriter {
         let leaves = leaves_of(given.fields());
         let writer = ArrowSchemaConverter::new()
             .convert(&stored)
-            .and_then(|plain| with_leaves(&plain, &mut |at, leaf| annotated(&leaves[at], leaf)))
+            .and_then(|plain| {
+                with_leaves(&plain, &mut |at, leaf| {
+                    annotated(&leaves[at], leaf, plain.column(at).path().parts().len() > 1)
+                })
+            })
             .and_then(|annotated| {
                 let options = ArrowWriterOptions::new()
                     .with_properties(properties)
@@ -200,7 +204,7 @@ fn as_stored(field: Field, values: ArrayRef) -> Result<Column> {
 }
 
 /// The leaf with the logical type that `field` calls for, if Arrow's writer does not give it that.
-fn annotated(field: &Field, leaf: &Type) -> Option<Result<Type, ParquetError>> {
+fn annotated(field: &Field, leaf: &Type, is_nested: bool) -> Option<Result<Type, ParquetError>> {
     let physical = leaf.get_physical_type();
     let builder = in_place_of(leaf, physical);
     let builder = match field.data_type() {
@@ -212,7 +216,7 @@ fn annotated(field: &Field, leaf: &Type) -> Option<Result<Type, ParquetError>> {
         _ if field.extension_type_name() == Some(JSON) => {
             builder.with_logical_type(Some(LogicalType::Json))
         }
-        _ => builder.with_logical_type(Some(geo::logical_type(field)?)),
+        _ => builder.with_logical_type(Some(geo::logical_type(field, is_nested)?)),
     };
     Some(builder.build())
 }

@@ -34,6 +34,8 @@ pub(super) struct Body<'a> {
     empty_lines: Range<u64>,
     has_record: bool,
     blank_rows: u64,
+    /// The rows of bare delimiters since the last row with a value.
+    last_blank_rows: u64,
     repeated_headers: u64,
 }
 
@@ -83,6 +85,7 @@ impl<'a> Body<'a> {
             empty_lines: 0..0,
             has_record: false,
             blank_rows: 0,
+            last_blank_rows: 0,
             repeated_headers: 0,
         })
     }
@@ -136,12 +139,14 @@ impl<'a> Body<'a> {
                     continue;
                 }
                 if width > 1 {
+                    self.last_blank_rows += 1;
                     columns.iter_mut().for_each(StringBuilder::append_null);
                     bytes += width * size_of::<i32>();
                     lines.push(self.records.line());
                     continue;
                 }
             }
+            self.last_blank_rows = 0;
             if width > 1 && !hints.keep_every_row && self.repeats_header(values.clone()) {
                 self.repeated_headers += 1;
                 continue;
@@ -194,9 +199,15 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Says what was guessed of the header, and which rows were left out.
+    /// Says what was guessed of the header, and which rows were left out. Fails where a guess would not be safe.
     pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) -> Result<()> {
         let (source, hints) = (self.source, &self.source.hints.csv);
+        if self.last_blank_rows > 1 && !hints.keep_every_row {
+            return Err(source.error(format!(
+                "it ends in {} rows of bare delimiters, which may be a spreadsheet's padding or rows of NULLs; give --skip-blank-rows or --keep-every-row",
+                self.last_blank_rows
+            )));
+        }
         if let (Some(line), None) = (self.header_line, hints.header_line) {
             if layout.titles > 0 {
                 source.note(format!("the header is on line {line} (--header-line)"));

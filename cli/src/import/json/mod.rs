@@ -1,6 +1,7 @@
 //! JSON: objects, whose keys are the columns.
 
 mod objects;
+mod syntax;
 mod values;
 
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use serde_json::Value;
 
 use self::objects::{Object, Objects};
 pub(super) use self::values::parse_nested;
-use super::guess::{Guess, Members};
+use super::guess::{Guess, Members, is_not_finite};
 use super::source::Source;
 use super::{Batches, Missing, columns_for, parse};
 
@@ -39,6 +40,7 @@ fn guess_of(value: &Value) -> Guess {
         Value::Null => Guess::Null,
         Value::Bool(_) => Guess::Boolean,
         Value::Number(number) => Guess::of_number(number.as_str()).unwrap_or(Guess::Text),
+        Value::String(text) if is_not_finite(text) => Guess::NotFinite,
         Value::String(_) => Guess::Text,
         Value::Array(items) => {
             let mut all = Guess::Null;

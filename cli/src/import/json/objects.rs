@@ -3,8 +3,9 @@
 use std::io::{self, BufRead, Read};
 
 use fragmenta::{Error, Result};
-use serde_json::{Deserializer, Map, Value};
+use serde_json::{Map, Value};
 
+use super::syntax::{self, Strings, repeats_a_key};
 use crate::import::source::Source;
 use crate::import::{BATCH_BYTES, BATCH_ROWS, RECORD_BYTES};
 
@@ -71,22 +72,24 @@ impl<'a> Objects<'a> {
     fn object(&mut self, line: u64) -> Result<Object> {
         let mut bounded = self.input.by_ref().take(RECORD_BYTES as u64);
         let mut text = Vec::new();
-        let (value, rule) = if self.place == Place::Lines {
-            bounded.read_until(b'\n', &mut text).map_err(|cause| self.source.error(cause))?;
-            let whole =
-                (bounded.limit() > 0).then(|| serde_json::from_slice(text.trim_ascii_end()));
-            (whole, "each line must be one JSON object")
-        } else {
-            let item =
-                Deserializer::from_reader(Copying(&mut bounded, &mut text)).into_iter().next();
-            (item.filter(|_| bounded.limit() > 0), "each item of the array must be a JSON object")
+        let (read, rule) = match self.place {
+            Place::Lines => {
+                (bounded.read_until(b'\n', &mut text), "each line must be one JSON object")
+            }
+            _ => (
+                read_object(&mut bounded, &mut text),
+                "each item of the array must be a JSON object",
+            ),
         };
+        read.map_err(|cause| self.source.error(cause))?;
+        let value = (bounded.limit() > 0).then(|| syntax::parse(text.trim_ascii_end()));
         match value {
             Some(Ok(value)) if repeats_a_key(&text, &value) => {
                 Err(self.source.error_at(line, "an object has the same key twice"))
             }
             Some(Ok(Value::Object(object))) => Ok(object),
             Some(Ok(_)) => Err(self.source.error_at(line, rule)),
+            Some(Err(_)) if !text.starts_with(b"{") => Err(self.source.error_at(line, rule)),
             Some(Err(cause)) => {
                 let text = cause.to_string();
                 let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(what, _)| what);
@@ -127,35 +130,23 @@ impl Iterator for Objects<'_> {
     }
 }
 
-/// Whether `value` lost a member of `text` to a later one with the same key. Each member has one colon outside strings.
-pub(super) fn repeats_a_key(text: &[u8], value: &Value) -> bool {
-    fn members(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => items.iter().map(members).sum(),
-            Value::Object(object) => object.values().map(|value| 1 + members(value)).sum(),
-            _ => 0,
+/// Reads an object up to its closing brace. Of anything else, it reads one byte.
+fn read_object(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<usize> {
+    let (mut strings, mut depth) = (Strings::default(), 0);
+    loop {
+        let ahead = input.fill_buf()?;
+        let last = ahead.iter().position(|byte| {
+            if strings.is_outside(*byte) {
+                depth += i32::from(*byte == b'{') - i32::from(*byte == b'}');
+            }
+            depth <= 0
+        });
+        let length = last.map_or(ahead.len(), |last| last + 1);
+        text.extend_from_slice(&ahead[..length]);
+        input.consume(length);
+        if last.is_some() || length == 0 {
+            return Ok(text.len());
         }
-    }
-    let (mut colons, mut is_in_string, mut escaped) = (0, false, usize::MAX);
-    for at in memchr::memchr3_iter(b'"', b'\\', b':', text) {
-        match text[at] {
-            _ if at == escaped => {}
-            b'\\' => escaped = at + 1,
-            b'"' => is_in_string = !is_in_string,
-            _ => colons += usize::from(!is_in_string),
-        }
-    }
-    colons > members(value)
-}
-
-/// Keeps a copy of what is read.
-struct Copying<'a, R>(R, &'a mut Vec<u8>);
-
-impl<R: Read> Read for Copying<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let amount = self.0.read(buffer)?;
-        self.1.extend_from_slice(&buffer[..amount]);
-        Ok(amount)
     }
 }
 

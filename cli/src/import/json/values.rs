@@ -8,7 +8,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use fragmenta::convert;
 use serde_json::Value;
 
-use super::objects::{Object, repeats_a_key};
+use super::objects::Object;
+use super::syntax::{self, repeats_a_key};
 use crate::import::parse;
 
 /// `values` for `field`, or `None` if one does not fit it. In a text column, anything but a string is its JSON.
@@ -51,7 +52,7 @@ pub(super) fn column(values: &[&Value], field: &Field) -> Option<ArrayRef> {
 /// The values of a list, struct or map column from their JSON, as a CSV file holds them.
 pub(in crate::import) fn parse_nested(texts: &StringArray, field: &Field) -> Option<ArrayRef> {
     let read = |text: &str| {
-        serde_json::from_str(text).ok().filter(|value| !repeats_a_key(text.as_bytes(), value))
+        syntax::parse(text.as_bytes()).ok().filter(|value| !repeats_a_key(text.as_bytes(), value))
     };
     let values: Vec<Option<Value>> = parse::each(texts, read)?;
     column(
