@@ -95,7 +95,9 @@ ARROW_VALUES = [
 ]
 
 
-@pytest.mark.parametrize("command", [("export", "db", "t", "ours.parquet"), ("sql", "db", "-c", "COPY t TO 'ours.parquet'")])
+@pytest.mark.parametrize(
+    "command", [("export", "db", "t", "ours.parquet"), ("sql", "db", "-c", "COPY t TO 'ours.parquet'")]
+)
 def test_pyarrow_and_duckdb_read_our_parquet_as_they_read_pyarrows(command):
     rows = pa.table({str(kind): pa.array([value, None], kind) for kind, value in ARROW_VALUES})
     fragmenta.connect("db").create_table("t", rows)
@@ -132,7 +134,9 @@ def test_duckdb_reads_back_what_it_wrote_after_an_import_and_an_export():
     ]
     columns = ", ".join(f"{value} AS c{number}" for number, value in enumerate(values))
     for table, options in ("v1", ""), ("v2", ", PARQUET_VERSION v2, GEOPARQUET_VERSION 'V2'"):
-        duckdb.sql(f"COPY (SELECT {columns} UNION ALL BY NAME SELECT NULL AS c0) TO 'in.parquet' (FORMAT parquet{options})")
+        duckdb.sql(
+            f"COPY (SELECT {columns} UNION ALL BY NAME SELECT NULL AS c0) TO 'in.parquet' (FORMAT parquet{options})"
+        )
         ok("import", "db", table, "in.parquet")
         ok("export", "db", table, "out.parquet")
         assert in_duckdb("out.parquet") == in_duckdb("in.parquet")
@@ -157,7 +161,10 @@ def test_a_variant_is_not_taken_for_bytes():
 
 
 def test_int96_takes_a_unit_that_holds_it():
-    far, fine = pa.array([dt.datetime(9999, 12, 31), None, dt.datetime(1, 1, 1)]), pa.array([1, None, -1], "timestamp[ns]")
+    far, fine = (
+        pa.array([dt.datetime(9999, 12, 31), None, dt.datetime(1, 1, 1)]),
+        pa.array([1, None, -1], "timestamp[ns]"),
+    )
     rows = pa.table({"far": far, "fine": fine, "nested": pa.ListArray.from_arrays([0, 0, 1, 3], far)})
     for table, options in ("plain", {"use_dictionary": False, "store_schema": False}), ("coded", {}):
         pq.write_table(rows, "in.parquet", use_deprecated_int96_timestamps=True, **options)
@@ -178,7 +185,9 @@ def test_a_pandas_index_is_a_column_unless_it_only_numbers_the_rows():
 
 @pytest.mark.parametrize("writer", ["pyarrow", "duckdb"])
 def test_partitioned_folders_have_the_rows_that_their_writer_reads_back(writer):
-    rows = pa.table({"id": [1, 2, 3], "place": ["a/b =%é", None, "NULL"], "day": [dt.date(2024, 1, 2)] * 3, "n": [-1, 2, None]})
+    rows = pa.table(
+        {"id": [1, 2, 3], "place": ["a/b =%é", None, "NULL"], "day": [dt.date(2024, 1, 2)] * 3, "n": [-1, 2, None]}
+    )
     if writer == "pyarrow":
         pq.write_to_dataset(rows, "in", partition_cols=["place", "day", "n"])
     else:
@@ -261,7 +270,11 @@ def test_sparks_folders_have_the_values_that_spark_reads_back(spark, tmp_path):
         FROM (SELECT posexplode(array{tuple(days)}) AS (id, day))"""
     )
     expected = frame.toArrow().to_pylist()
-    for table, mode, physical in ("a", "CORRECTED", "INT96"), ("b", "LEGACY", "INT96"), ("c", "LEGACY", "TIMESTAMP_MICROS"):
+    for table, mode, physical in (
+        ("a", "CORRECTED", "INT96"),
+        ("b", "LEGACY", "INT96"),
+        ("c", "LEGACY", "TIMESTAMP_MICROS"),
+    ):
         settings = {"datetimeRebaseModeInWrite": mode, "int96RebaseModeInWrite": mode, "outputTimestampType": physical}
         for key, value in settings.items():
             spark.conf.set(f"spark.sql.parquet.{key}", value)

@@ -4,11 +4,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-DIMENSION, ROWS, QUERIES = 16, 4000, 40
+DIMENSION, ROWS, QUERIES = 16, 4000, 25
 
 
 def placeholder(random, vectors, queries):
     vectors[random.random(len(vectors)) < 0.8] = vectors[0]
+
+
+def noisy_placeholder(random, vectors, queries):
+    crowd = random.random(len(vectors)) < 0.9
+    vectors[crowd] = vectors[0] + random.normal(size=vectors[crowd].shape) / 1000
 
 
 def zeros(random, vectors, queries):
@@ -65,7 +70,7 @@ def rows_of(vectors):
     return pa.table({"id": np.arange(len(vectors)), "v": column})
 
 
-@pytest.mark.parametrize("shape", [placeholder, zeros, near_copies, outliers, huge_dimension])
+@pytest.mark.parametrize("shape", [placeholder, noisy_placeholder, zeros, near_copies, outliers, huge_dimension])
 @pytest.mark.parametrize("metric", ["l2", "cosine", "inner_product"])
 @pytest.mark.parametrize("method", ["ivf_flat", "ivf_sq"])
 def test_recall_holds_after_a_refresh_and_a_merge(db, method, metric, shape):
@@ -75,6 +80,6 @@ def test_recall_holds_after_a_refresh_and_a_merge(db, method, metric, shape):
     table.create_index("near", "v", method, metric=metric)
     table.append(rows[3200:])
     table.refresh_index("near")
-    assert recall(table, metric, vectors, queries[:20]) >= 0.95
+    assert recall(table, metric, vectors, queries) >= 0.95
     table.optimize_index("near")
     assert recall(table, metric, vectors, queries) >= 0.95

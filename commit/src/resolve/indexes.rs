@@ -180,7 +180,8 @@ fn cover(
     alike.iter().for_each(|other| rows -= other.coverage.rows());
     // The builder could not read these, and so took their rows for uncovered.
     for other in unlike {
-        uncover(draft, id, other, &rows)?;
+        let deleted = other.coverage.rows() - draft.manifest().fragments().live();
+        uncover(draft, id, other, &(&rows | &deleted))?;
     }
     let covered = rows.len();
     if covered > 0 {

@@ -9,8 +9,10 @@ mod segment;
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use geo::{BoundingRect, Coord, Distance, Euclidean, GeometryCollection, Rect};
+use regex::Regex;
 use wkt::{ToWkt, Wkt};
 
 pub use self::column::Geometries;
@@ -20,6 +22,14 @@ use crate::error::{FilterError, Result};
 
 /// Deeper than this, a collection is refused.
 const MAX_DEPTH: usize = 64;
+
+/// The start of a geometry that has three numbers in a coordinate and no `Z`, as PostGIS writes it.
+static UNTAGGED_Z: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)(?<kind>POINT|STRING|POLYGON)(?<start>\s*\([\s(]*([^\s(),]+\s+){2}[^\s(),]+\s*[,)])",
+    )
+    .expect("the pattern is valid")
+});
 
 /// A box whose sides follow the axes: the least x and y, and then the greatest.
 pub type Bounds = [f64; 4];
@@ -83,7 +93,8 @@ impl Geometry {
         if end.is_some_and(|end| !shape[end..].trim().is_empty()) {
             return Err(invalid("there is more after its end"));
         }
-        Ok(Parts::of(&Wkt::<f64>::from_str(shape).map_err(invalid)?))
+        let tagged = UNTAGGED_Z.replace_all(shape, "$kind Z$start");
+        Ok(Parts::of(&Wkt::<f64>::from_str(&tagged).map_err(invalid)?))
     }
 
     /// Reads well-known binary, in ISO's form or PostGIS's.

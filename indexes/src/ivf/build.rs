@@ -88,6 +88,7 @@ impl Builder {
         let mut centres = space.centres(sample, count);
         let owners =
             if count == 1 { vec![0; points.len()] } else { space.assign(points, &centres) };
+        let sparse = calibrate::sparse_trials(&space, &centres, points, &owners, TRIALS);
         centres
             .iter_mut()
             .zip(space.origin.iter().cycle())
@@ -110,7 +111,12 @@ impl Builder {
         }
         let mut shard = Shard { reach: f32::INFINITY, sizes, blocks, centres };
         if count > 1 && trials.len() == TRIALS {
-            shard.reach = calibrate::reach(self.metric, &space, &shard, points, &owners, trials);
+            let reaches = [trials, &sparse].into_iter().filter(|trials| !trials.is_empty());
+            shard.reach = reaches
+                .map(|trials| {
+                    calibrate::reach(self.metric, &space, &shard, points, &owners, trials)
+                })
+                .fold(0.0, f32::max);
         }
 
         for pages in pages.chunks(8 * budget.workers()) {

@@ -11,14 +11,50 @@ pub(super) const NEIGHBOURS: usize = 10;
 /// The share of them that it must find. It is above 0.95 by more than the trials can err.
 const RECALL: f64 = 0.985;
 
-/// How far a search must go to find that share.
+/// Copies of one neighbour count as one sample. With so few samples, the reach is the most that any trial
+/// needed, times this.
+const FEW_SAMPLES_SLACK: f32 = 1.1;
+
+/// A row is sparse if its squared distance from its centre is over so many times the median one.
+const SPARSE: f32 = 64.0;
+
+/// Sparse rows get trials of their own if at least one of so many rows is sparse.
+const SPARSE_SHARE: usize = 200;
+
+/// Up to `most` of the rows that lie much further from their centres than the others, if there are enough of them.
+///
+/// Where most rows crowd around one placeholder, these are the real data, which the usual trials hardly sample.
+pub(super) fn sparse_trials<'a>(
+    space: &Space,
+    centres: &[f32],
+    points: &[Point<'a>],
+    owners: &[u32],
+    most: usize,
+) -> Vec<Point<'a>> {
+    let step = points.len().div_ceil(most * SPARSE_SHARE);
+    let measure = |(point, owner): (&Point<'a>, &u32)| {
+        let centre = &centres[*owner as usize * space.dimension()..][..space.dimension()];
+        (squared_distance(&space.matrix(&[*point]), centre), *point)
+    };
+    let mut all: Vec<(f32, Point<'a>)> =
+        points.iter().zip(owners).step_by(step).map(measure).collect();
+    all.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let sparse =
+        &all[all.partition_point(|(distance, _)| *distance <= SPARSE * all[all.len() / 2].0)..];
+    if sparse.len() * SPARSE_SHARE < all.len() {
+        return Vec::new();
+    }
+    sparse.iter().step_by(sparse.len().div_ceil(most)).map(|(_, point)| *point).collect()
+}
+
+/// How far a search must go to find that share of neighbours.
 ///
 /// A list whose border is further than the worst hit so far can have no better one. With many
 /// dimensions, even a list whose border is a fraction as far hardly ever has, and the reach is that
 /// fraction. So a query that is far from all rows reads more lists than one in a crowd. The inner product
 /// has no borders, and its reach is a number of rows.
 ///
-/// Each of `trials` is one of `points` that had no part in finding the centres. Its true neighbours
+/// Each of `trials` is one of `points`, at best one that had no part in finding the centres. Its true neighbours
 /// are found among all the others but its copies, and `owners` says which lists those are in.
 pub(super) fn reach(
     metric: Metric,
@@ -28,13 +64,20 @@ pub(super) fn reach(
     owners: &[u32],
     trials: &[Point<'_>],
 ) -> f32 {
-    let mut needed: Vec<f32> = Vec::new();
+    let (mut needed, mut among_copies) = (Vec::<f32>::new(), 0);
     let all = neighbours(metric, space, shard, points, trials);
     for ((_, vector), neighbours) in trials.iter().zip(all) {
         let Ok(probe) = Probe::new(metric, vector) else { continue };
         let neighbours: Vec<usize> = neighbours.into_best().map(|(_, point)| point).collect();
         let radius =
             neighbours.last().and_then(|last| probe.radius(probe.closeness(points[*last].1)));
+        if let [first, .., middle] = neighbours[..neighbours.len() / 2] {
+            let [trial, first, middle] = [*vector, points[first].1, points[middle].1]
+                .map(|vector| space.matrix(&[(0, vector)]));
+            let is_copy =
+                64.0 * squared_distance(&first, &middle) < squared_distance(&first, &trial);
+            among_copies += usize::from(is_copy);
+        }
         let (mut reaches, mut seen) = (vec![0.0; shard.sizes.len()], 0);
         for Near { list, border } in shard.lists_by_closeness(&probe) {
             reaches[list] = radius.map_or(seen as f32 + 1.0, |radius| (border / radius).max(0.0));
@@ -43,8 +86,11 @@ pub(super) fn reach(
         needed.extend(neighbours.iter().map(|point| reaches[owners[*point] as usize]));
     }
     needed.sort_by(f32::total_cmp);
-    let reach =
-        needed.get((needed.len() as f64 * RECALL) as usize).copied().unwrap_or(f32::INFINITY);
+    let reach = match among_copies > trials.len() / 2 {
+        true => needed.last().map(|most| most * FEW_SAMPLES_SLACK),
+        false => needed.get((needed.len() as f64 * RECALL) as usize).copied(),
+    };
+    let reach = reach.unwrap_or(f32::INFINITY);
     // Where clusters lie far apart no trial needs a second list, but a query between them does.
     reach.max(1.0 / (space.dimension() as f32).sqrt())
 }
