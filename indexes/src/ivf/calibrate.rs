@@ -31,20 +31,23 @@ pub(super) fn sparse_trials<'a>(
     owners: &[u32],
     most: usize,
 ) -> Vec<Point<'a>> {
-    let step = points.len().div_ceil(most * SPARSE_SHARE);
-    let measure = |(point, owner): (&Point<'a>, &u32)| {
-        let centre = &centres[*owner as usize * space.dimension()..][..space.dimension()];
-        (squared_distance(&space.matrix(&[*point]), centre), *point)
+    // So many rows, spread evenly, each after its squared distance from its centre.
+    let measured = |count: usize| {
+        points.iter().zip(owners).step_by(points.len().div_ceil(count)).map(|(point, owner)| {
+            let centre = &centres[*owner as usize * space.dimension()..][..space.dimension()];
+            (squared_distance(&space.matrix(&[*point]), centre), *point)
+        })
     };
-    let mut all: Vec<(f32, Point<'a>)> =
-        points.iter().zip(owners).step_by(step).map(measure).collect();
-    all.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let sparse =
-        &all[all.partition_point(|(distance, _)| *distance <= SPARSE * all[all.len() / 2].0)..];
-    if sparse.len() * SPARSE_SHARE < all.len() {
+    let mut distances: Vec<f32> =
+        measured(5 * SPARSE_SHARE).map(|(distance, _)| distance).collect();
+    distances.sort_by(f32::total_cmp);
+    let least = SPARSE * distances[distances.len() / 2];
+    if distances[distances.len() - 1 - distances.len() / SPARSE_SHARE] <= least {
         return Vec::new();
     }
-    sparse.iter().step_by(sparse.len().div_ceil(most)).map(|(_, point)| *point).collect()
+    let sparse = measured(most * SPARSE_SHARE).filter(|(distance, _)| *distance > least);
+    let sparse: Vec<Point<'a>> = sparse.map(|(_, point)| point).collect();
+    sparse.iter().step_by(sparse.len().div_ceil(most).max(1)).copied().collect()
 }
 
 /// How far a search must go to find that share of neighbours.
@@ -142,14 +145,14 @@ fn neighbours(
             {
                 // Products only pick candidates, with room for their rounding. Differences rank them.
                 let offset = pull * dot(vector, vector);
-                for trial in (0..trials.len()).filter(|at| products[*at] - offset >= bars[*at]) {
+                for (trial, (product, bar)) in products.iter().zip(&bars).enumerate() {
+                    if product - offset < *bar {
+                        continue;
+                    }
                     let distance =
                         squared_distance(vector, &placed[trial * dimension..][..dimension]);
-                    let closeness = if metric == Metric::InnerProduct {
-                        products[trial]
-                    } else {
-                        -distance / 2.0
-                    };
+                    let closeness =
+                        if metric == Metric::InnerProduct { *product } else { -distance / 2.0 };
                     if distance > copies[trial] && closeness > all[trial].least() {
                         entering.push((trial, closeness, point));
                     }
