@@ -22,7 +22,7 @@ pub struct Files {
     table: TableId,
     folder: Folder,
     cache: Arc<Cache>,
-    /// The columns that are computed in some rows as they are read.
+    /// The columns that are computed in some rows as they are read, each after those that it reads.
     pub(crate) on_read: Arc<[OnRead]>,
 }
 
@@ -81,13 +81,10 @@ impl Files {
         let (fragment, offsets) = (&piece.fragment, piece.offsets.iter().cloned());
         let address = |offset: u32| u64::from(RowAddress::new(fragment.id, offset));
         Ok(match column.source {
-            Source::Stored(id) => {
-                let stored = |piece: &Piece| self.read_stored(piece, id, &column.field, purpose);
-                match self.on_read(id) {
-                    Some(computed) => self.read_computed(piece, computed, purpose, stored)?,
-                    None => stored(piece)?,
-                }
-            }
+            Source::Stored(id) => match self.on_read(id) {
+                Some(computed) => self.read_computed(piece, computed, purpose)?,
+                None => self.read_stored(piece, id, &column.field, purpose)?,
+            },
             Source::RowId => Arc::new(UInt64Array::from(
                 fragment.rows.iter_at(offsets).map(RowId::get).collect::<Vec<u64>>(),
             )),
@@ -98,7 +95,7 @@ impl Files {
         })
     }
 
-    fn read_stored(
+    pub(crate) fn read_stored(
         &self,
         piece: &Piece,
         id: FieldId,

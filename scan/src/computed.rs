@@ -1,12 +1,15 @@
 //! Computes the cells of an expression's column that its coverage lacks, as they are read.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::compute::kernels::merge::merge;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_filter::Condition;
 use fragmenta_format::{ComputedColumn, FieldId, Index, Record, Result, Schema};
@@ -23,7 +26,8 @@ pub type Compute = Box<dyn Fn(&[RowId], &RecordBatch) -> Result<ArrayRef> + Send
 pub(crate) struct OnRead {
     column: Arc<ComputedColumn>,
     rows: RowSet,
-    inputs: Vec<Column>,
+    field: FieldRef,
+    /// The inputs of its recipe.
     schema: SchemaRef,
     compute: Compute,
 }
@@ -48,17 +52,17 @@ impl Reader {
             let schema = self.whole.schema();
             let stale = self.staleness().iter().filter(|own| !own.computed_on_read.is_empty());
             let on_read: Arc<[OnRead]> = stale
-                .map(|own| {
+                .filter_map(|own| {
                     let stored = |id: &FieldId| Some(Column::stored(*id, schema.by_id(*id)?));
                     let inputs: Vec<Column> =
                         own.column.recipe.inputs().iter().filter_map(stored).collect();
-                    OnRead {
+                    Some(OnRead {
                         column: own.column.clone(),
                         rows: own.computed_on_read.clone(),
                         schema: Column::schema(schema, &inputs),
-                        inputs,
+                        field: schema.by_id(own.column.field)?.clone(),
                         compute: prepare(&own.column, schema),
-                    }
+                    })
                 })
                 .collect();
             (!on_read.is_empty()).then(|| {
@@ -113,43 +117,86 @@ impl Files {
         self.on_read.iter().find(|own| own.column.field == id)
     }
 
-    /// A computed column of a piece. `stored` reads the cells that need no computing.
+    /// The columns that are computed for a read of `fields`, each after those that it reads.
+    fn steps(&self, fields: impl IntoIterator<Item = FieldId>) -> Vec<&OnRead> {
+        let (mut needed, mut steps) = (BTreeSet::from_iter(fields), Vec::new());
+        for step in self.on_read.iter().rev() {
+            if needed.contains(&step.column.field) {
+                needed.extend(step.column.recipe.inputs());
+                steps.push(step);
+            }
+        }
+        steps.reverse();
+        steps
+    }
+
+    /// The column `id` of a piece, where it may have to be computed. Each column of its chain is computed once.
     pub(crate) fn read_computed(
         &self,
         piece: &Piece,
         computed: &OnRead,
         purpose: Purpose,
-        stored: impl Fn(&Piece) -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
+        let id = computed.column.field;
+        self.completed(piece, computed, purpose, |stale, _| {
+            let mut known: HashMap<FieldId, ArrayRef> = HashMap::new();
+            for step in self.steps([id]) {
+                let mut inputs = Vec::new();
+                for (input, field) in step.column.recipe.inputs().iter().zip(step.schema.fields()) {
+                    if !known.contains_key(input) {
+                        known.insert(*input, self.read_stored(stale, *input, field, purpose)?);
+                    }
+                    inputs.push(known[input].clone());
+                }
+                let inputs = batch(&step.schema, inputs, stale.len())?;
+                let values = self.completed(stale, step, purpose, |own, mask| {
+                    (step.compute)(
+                        &Vec::from_iter(own.rows().iter()),
+                        &filter_record_batch(&inputs, mask)?,
+                    )
+                })?;
+                known.insert(step.column.field, values);
+            }
+            Ok(known[&id].clone())
+        })
+    }
+
+    /// A column's cells in a piece: as stored where they are current, and else as `compute` gives them. That gets the
+    /// stale rows, as a piece and as a mask of this one.
+    fn completed(
+        &self,
+        piece: &Piece,
+        column: &OnRead,
+        purpose: Purpose,
+        compute: impl FnOnce(&Piece, &BooleanArray) -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        let stored =
+            |piece: &Piece| self.read_stored(piece, column.column.field, &column.field, purpose);
         let rows = piece.rows();
-        let ids: Vec<RowId> = (&rows & &computed.rows).iter().collect();
-        if ids.is_empty() {
+        if rows.is_disjoint(&column.rows) {
             return stored(piece);
         }
-        let compute = |piece: &Piece| {
-            let inputs =
-                self.folder().each(&computed.inputs, |input| self.read(piece, input, purpose))?;
-            (computed.compute)(&ids, &batch(&computed.schema, inputs, ids.len())?)
-        };
-        if ids.len() == piece.len() {
-            return compute(piece);
+        if rows.is_subset(&column.rows) {
+            return compute(piece, &BooleanArray::new(BooleanBuffer::new_set(piece.len()), None));
         }
-        let is_computed = rows.iter().map(|row| computed.rows.contains(row)).collect();
+        let is_stale: BooleanBuffer = rows.iter().map(|row| column.rows.contains(row)).collect();
+        let mask = BooleanArray::new(is_stale.clone(), None);
         let (new, kept) =
-            (compute(&piece.filter(&is_computed))?, stored(&piece.filter(&!&is_computed))?);
-        Ok(merge(&BooleanArray::new(is_computed, None), &new, &kept)?)
+            (compute(&piece.filter(&is_stale), &mask)?, stored(&piece.filter(&!&is_stale))?);
+        Ok(merge(&mask, &new, &kept)?)
     }
 
     /// Hashes all that the cells of `columns` in a piece depend on, so that versions with the same cells hash alike.
     pub(crate) fn hash_cells(&self, piece: &Piece, columns: &[Column], hasher: &mut impl Hasher) {
-        for id in columns.iter().filter_map(Column::id) {
+        let mut fields: Vec<FieldId> = columns.iter().filter_map(Column::id).collect();
+        for step in self.steps(fields.clone()) {
+            step.column.recipe.encode().hash(hasher);
+            fields.extend(step.column.recipe.inputs());
+        }
+        for id in fields {
             let holding =
                 piece.fragment.layers.iter().filter(|layer| layer.data.fields.contains(&id));
             holding.for_each(|layer| (id, &layer.data.file.name, layer.masked.len()).hash(hasher));
-            if let Some(computed) = self.on_read(id) {
-                computed.column.recipe.encode().hash(hasher);
-                self.hash_cells(piece, &computed.inputs, hasher);
-            }
         }
     }
 }

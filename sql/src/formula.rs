@@ -14,7 +14,7 @@ use datafusion::common::{DFSchema, Result as DataFusionResult};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    EmptyRelation, Expr, ExprSchemable, LogicalPlan, Projection, Volatility, cast,
+    EmptyRelation, Expr, ExprSchemable, LogicalPlan, Projection, Volatility, cast, col,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
@@ -168,8 +168,16 @@ pub(crate) fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
 
 /// What computes a formula, and converts its values as an `INSERT` into `column` would.
 pub(crate) fn assigned(formula: &Formula, schema: &Schema, column: &Field) -> Result<Compiled> {
-    let value = assign(plan(formula, schema)?, &Arc::new(column.clone()), STATE.config_options());
-    compile(&value.map_err(from_datafusion)?, schema)
+    let converted = |value: Expr, schema: &Schema| {
+        let value = assign(value, &Arc::new(column.clone()), STATE.config_options());
+        compile(&value.map_err(from_datafusion)?, schema)
+    };
+    // Converting no value at all fails if the two types have nothing in common.
+    let given = Schema::new(vec![Field::new("value", formula.data_type.clone(), true)]);
+    let no_values = RecordBatch::new_empty(Arc::new(given));
+    let trial = converted(col("value"), no_values.schema_ref())?;
+    trial.physical.evaluate(&no_values).map_err(from_datafusion)?;
+    converted(plan(formula, schema)?, schema)
 }
 
 /// What computes a formula that has this plan.

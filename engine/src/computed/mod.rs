@@ -30,10 +30,17 @@ impl Table {
         computation: impl Into<Computation>,
     ) -> Result<Version> {
         let computation = computation.into();
+        self.add_computed_field(
+            &Field::new(name, computation.data_type().clone(), true),
+            &computation,
+        )
+    }
+
+    /// [`add_computed_column`](Self::add_computed_column), for a column with a type and metadata of its own.
+    pub fn add_computed_field(&self, field: &Field, computation: &Computation) -> Result<Version> {
         self.alter("add_columns", |head| {
-            let added = head.new_columns(
-                [Field::new(name, computation.data_type().clone(), true)].into_iter(),
-            )?;
+            let added = head.new_columns([field.clone()].into_iter())?;
+            self.check_fits(head, &added[0].1, computation)?;
             let define = Action::SetRecipe(
                 added[0].0,
                 Arc::new(computation.recipe(head.manifest().schema())?),
@@ -56,21 +63,41 @@ impl Table {
             Staleness::named(head.manifest(), name)?;
             let (schema, given) = (head.manifest().schema(), computation.data_type());
             let (id, field) = schema.field(name)?;
-            let own = field.data_type();
-            let fits = match &computation {
-                Computation::Formula(formula) if let Some(compiler) = &self.database.settings.compiler => {
-                    compiler.compile_for_column(formula, schema.arrow(), field).is_ok()
-                }
-                _ => true,
-            };
-            if !fits || !holds(own, given) || convert(&new_empty_array(given), field).is_err() {
-                return Err(Error::invalid(format!(
-                    "column '{name}' has the type {own}, and {computation} gives {given}; cast it, or drop the column and add it again"
-                )));
+            if !holds(field, given) {
+                return Err(unfit(field, &computation));
             }
+            self.check_fits(head, field, &computation)?;
             Ok(vec![Action::SetRecipe(id, Arc::new(computation.recipe(schema)?))])
         })
     }
+
+    /// Fails if no value of `computation` could go into `column`.
+    fn check_fits(&self, head: &Snapshot, column: &Field, computation: &Computation) -> Result<()> {
+        let fits = match (computation, &self.database.settings.compiler) {
+            (Computation::Formula(formula), Some(compiler)) => {
+                compiler
+                    .compile_for_column(formula, head.schema(), column)
+                    .map_err(Error::invalid)?;
+                true
+            }
+            _ => holds(column, computation.data_type()),
+        };
+        if fits { Ok(()) } else { Err(unfit(column, computation)) }
+    }
+}
+
+fn unfit(column: &Field, computation: &Computation) -> Error {
+    Error::invalid(format!(
+        "column '{}' has the type {}, and {computation} gives {}; cast it, or give the column that type",
+        column.name(),
+        column.data_type(),
+        computation.data_type()
+    ))
+}
+
+/// Whether `column` can hold values of the type `given` as they are.
+fn holds(column: &Field, given: &DataType) -> bool {
+    suits(column.data_type(), given) && convert(&new_empty_array(given), column).is_ok()
 }
 
 impl Snapshot {
@@ -137,16 +164,16 @@ impl Snapshot {
 
 /// Whether a column of type `own` suits the values of type `given`, at any depth: no fractions for integers, and no
 /// vectors of another length.
-fn holds(own: &DataType, given: &DataType) -> bool {
+fn suits(own: &DataType, given: &DataType) -> bool {
     use DataType::*;
     match (own, given) {
         (FixedSizeList(_, own), FixedSizeList(_, given)) if own != given => false,
         (
             List(own) | LargeList(own) | FixedSizeList(own, _),
             List(given) | LargeList(given) | FixedSizeList(given, _),
-        ) => holds(own.data_type(), given.data_type()),
+        ) => suits(own.data_type(), given.data_type()),
         (Struct(own), Struct(given)) => given.iter().all(|given| {
-            own.find(given.name()).is_some_and(|(_, own)| holds(own.data_type(), given.data_type()))
+            own.find(given.name()).is_some_and(|(_, own)| suits(own.data_type(), given.data_type()))
         }),
         (FixedSizeBinary(own), FixedSizeBinary(given)) => own == given,
         _ => !own.is_integer() || given.is_integer() || given.is_null(),

@@ -258,7 +258,7 @@ fn a_write_may_have_a_computed_column_only_as_nulls() {
     for refused in [
         table.append(row(Some(1))),
         table.overwrite(row(Some(1)), &options),
-        table.upsert(row(None), &["id"], &options),
+        table.upsert(row(Some(1)), &["id"], &options),
     ] {
         assert_eq!(
             refused.unwrap_err().to_string(),

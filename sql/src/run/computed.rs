@@ -26,15 +26,18 @@ impl Runner {
         let head = self.catalog.pin(table)?;
         let committed = match command {
             ColumnCommand::Add { if_not_exists, data_type, expression } => {
-                let mut computation = self.computation(&head, expression)?;
-                if let Some(data_type) = data_type {
-                    self.declare_type(
-                        &mut computation,
-                        &head,
-                        ColumnDef { name: ident(column), data_type, options: Vec::new() },
-                    )?;
-                }
-                match head.table().add_computed_column(column, computation) {
+                let computation = self.computation(&head, expression)?;
+                let added = match data_type {
+                    None => head.table().add_computed_column(column, computation),
+                    Some(data_type) => {
+                        let column =
+                            ColumnDef { name: ident(column), data_type, options: Vec::new() };
+                        let declared =
+                            Handle::current().block_on(self.plan_columns(vec![column]))?;
+                        head.table().add_computed_field(declared.schema().field(0), &computation)
+                    }
+                };
+                match added {
                     Err(Error::AlreadyExists { entity: Entity::Column, .. }) if if_not_exists => {
                         Ok(head.version())
                     }
@@ -93,33 +96,6 @@ impl Runner {
                 .collect::<Result<Vec<String>>>()?));
         }
         Ok(formula::store(written, head.schema())?.0.into())
-    }
-
-    /// Has `computation` give the type that a column is declared with.
-    fn declare_type(
-        &self,
-        computation: &mut Computation,
-        head: &Snapshot,
-        column: ColumnDef,
-    ) -> Result<()> {
-        let declared = Handle::current().block_on(self.plan_columns(vec![column]))?;
-        let field = declared.schema().field(0);
-        match computation {
-            Computation::Formula(formula) => {
-                formula::assigned(formula, head.schema(), field)?;
-                formula.data_type = field.data_type().clone();
-            }
-            call if call.data_type().equals_datatype(field.data_type()) => {}
-            call => {
-                return Err(Error::invalid(format!(
-                    "column '{}' is declared as {}, and {call} gives {}",
-                    field.name(),
-                    field.data_type(),
-                    call.data_type()
-                )));
-            }
-        }
-        Ok(())
     }
 
     /// The filter of a refresh may read stale cells, as in `WHERE embedding IS NULL`.

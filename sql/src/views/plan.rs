@@ -85,7 +85,14 @@ pub(crate) fn provider(catalog: &Catalog, name: &TableName) -> Result<Arc<dyn Ta
             {
                 usable.clear();
             }
-            match ArrangedProvider::new(name, open(usable)?) {
+            let mut usable = open(usable)?;
+            if let Some(table) = &table {
+                usable = usable
+                    .into_iter()
+                    .filter_map(|own| own.unless_failing(table).transpose())
+                    .collect::<Result<_>>()?;
+            }
+            match ArrangedProvider::new(name, usable) {
                 Some(arranged) => Ok(Arc::new(arranged)),
                 None => plain(),
             }

@@ -216,3 +216,37 @@ fn a_row_that_only_changes_its_partition_stays_current() {
     assert_eq!(client.text("REFRESH COLUMN y ON t"), "2 2");
     assert_eq!(client.run(stored), ["10", "70", "30", "40"]);
 }
+
+#[test]
+fn a_read_computes_each_column_of_a_chain_once() {
+    let mut client = Client::after("CREATE TABLE t AS SELECT 0 AS f0, 1 AS f1");
+    for n in 2..=50 {
+        client.run(&format!("ALTER TABLE t ADD COLUMN f{n} AS f{} + f{}", n - 1, n - 2));
+    }
+    client.run("REFRESH COLUMN f5 ON t; INSERT INTO t VALUES (0, 2)");
+    assert_eq!(client.run("SELECT f50 FROM t"), ["12586269025", "25172538050"]);
+}
+
+#[test]
+fn an_expression_that_fails_on_a_row_fails_only_the_reads_of_that_cell() {
+    for failing in [
+        "ALTER TABLE t ADD COLUMN r AS 6 / n; CREATE INDEX held ON t USING arrangement (n)",
+        "CREATE INDEX held ON t USING arrangement ((6 / n))",
+    ] {
+        let mut client = Client::after(&format!("CREATE TABLE t AS SELECT 2 AS n; {failing}"));
+        assert_eq!(client.text("INSERT INTO t VALUES (0); SELECT sum(n) FROM t"), "2");
+        client.says("DELETE FROM t WHERE n = 0; EXPLAIN SELECT n FROM t", "held");
+    }
+}
+
+#[test]
+fn a_declared_type_is_kept_whole_or_refused() {
+    let mut client = Client::after(
+        "CREATE TABLE t AS SELECT [1] AS list, '123e4567-e89b-12d3-a456-426614174000' AS text",
+    );
+    client.refuses("ALTER TABLE t ADD COLUMN day DATE AS list", "Date32");
+    assert_eq!(
+        client.text("ALTER TABLE t ADD COLUMN id UUID AS text; SELECT id = text::UUID FROM t"),
+        "true"
+    );
+}

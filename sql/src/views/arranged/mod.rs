@@ -121,6 +121,15 @@ impl Arrangement {
         })
     }
 
+    /// An arrangement of `table`, unless one of its keys or computed columns fails on some row. A query of the table
+    /// need not compute those, so it must not fail with them.
+    pub(super) fn unless_failing(self, table: &Snapshot) -> Result<Option<Self>> {
+        let computes = self.shape.layout.keys.iter().any(|key| key.try_as_col().is_none())
+            || table.writable_schema().fields().len() < table.schema().fields().len();
+        let is_current = !computes || unless_hindered(self.read(|_| Ok(())))?.is_some();
+        Ok(is_current.then_some(self))
+    }
+
     /// Lends its rows as of the statement's versions. If it cannot get there, it stays as it was.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Arranged) -> Result<T>) -> Result<T> {
         let is_own = |held: &Held| Arc::ptr_eq(&held.rows().layout, &self.shape.layout);
