@@ -46,6 +46,10 @@ def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = Fa
     with _as_invalid_input(data):
         found = _rows(data, functools.cache(target), keeps_omissions)
 
+    # Arrow's C interface would cut such a name short.
+    if cut := [field.name for field in found.schema if "\0" in f"{field.name}{field.type}"]:
+        raise InvalidInputError(f"column {cut[0]!r} has a zero character in its name, or in a field's")
+
     def batches() -> Iterator[pa.RecordBatch]:
         with _as_invalid_input(data):
             for batch in found.batches:

@@ -46,9 +46,15 @@ def literal(value: object) -> str:
             whole, _, fraction = f"{value:f}".lstrip("-").partition(".")
             digits = max(1, len(whole.lstrip("0") + fraction))
             return f"CAST('{value:f}' AS DECIMAL({digits}, {len(fraction)}))"
+        case bytes():
+            return f"X'{value.hex()}'"
+        case uuid.UUID():
+            return f"'{value}'"
         case datetime.datetime() if value.tzinfo is None:
             return f"TIMESTAMP '{value.isoformat()}'"
-        case datetime.date() if not isinstance(value, datetime.datetime):
+        case datetime.datetime():
+            return f"TIMESTAMPTZ '{value.astimezone(datetime.timezone.utc).isoformat()}'"
+        case datetime.date():
             return f"DATE '{value.isoformat()}'"
         case list():
             return f"[{', '.join(map(literal, value))}]"

@@ -64,8 +64,11 @@ def times(values: Sequence[Any], target: pa.DataType | None) -> pa.Array:
 
 def timestamps(values: Sequence[Any], target: pa.DataType | None) -> pa.Array:
     """Dates alone stay dates. Beside a datetime, a date is its midnight."""
-    if all(value is None or type(value) is datetime.date for value in values):
+    classes = set(map(type, values)) - {type(None)}
+    if classes == {datetime.date}:
         return pa.array(values, pa.date32())
+    if classes == {datetime.datetime} and not any(value and value.tzinfo for value in values):
+        return pa.array(values, pa.timestamp("us"))
     counts, unit = _counts(values)
     known = [value for value, count in zip(values, counts, strict=True) if count is not None]
     return pa.array(counts, pa.timestamp(unit, _zone(known, target)))

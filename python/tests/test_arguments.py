@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import pathlib
+import uuid
 import warnings
 
 import numpy as np
@@ -103,6 +104,15 @@ def test_update_takes_values_beside_sql(table):
         table.update({"day": day, "text": None, "n": decimal.Decimal(7), "v": np.array([0.5, 2])}, "n = 1 -- one") == 1
     )
     assert table.scan(filter="n = 7").to_pylist() == [{"n": 7, "text": None, "v": [0.5, 2], "day": day}]
+
+
+def test_update_keeps_instants_bytes_and_uuids(db):
+    at = datetime.datetime(2024, 1, 2, 3, 4, 5, 6, datetime.timezone(datetime.timedelta(hours=5)))
+    row = {"at": at, "raw": b"\0'\xff", "id": uuid.UUID(int=7)}
+    db.sql("SET TIME ZONE 'Europe/Oslo'; CREATE TABLE t (at TIMESTAMPTZ, raw BYTEA, id UUID)")
+    db.table("t").append({"at": [None]})
+    db.table("t").update(row)
+    assert db.table("t").scan().to_pylist() == [row]
 
 
 def test_a_location_may_be_a_file_url_or_start_at_home(tmp_path, monkeypatch):

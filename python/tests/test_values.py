@@ -95,7 +95,7 @@ def test_columns_of_numpy_and_polars(db):
     table = db.create_table("t", {"c": np.array(["a\0b"]), "v": np.ones((1, 2), np.float32), "id": [ID]})
     table.append(pl.DataFrame({"id": pl.Series([ID], dtype=pl.Object)}))
     assert table.scan().to_pylist() == [{"c": "a\0b", "v": [1, 1], "id": ID}, {"c": None, "v": None, "id": ID}]
-    for rows in {"c": "abc"}, {"c": ["a"], "v": []}, [{"c": "a"}, None]:
+    for rows in {"c": "abc"}, {"c": ["a"], "v": []}, [{"c": "a"}, None], {"c\0d": ["a"]}:
         with pytest.raises(fragmenta.InvalidInputError):
             table.append(rows)
 

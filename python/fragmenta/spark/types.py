@@ -3,8 +3,8 @@
 import pyarrow as pa
 from pyarrow import types
 from pyspark.errors import PySparkTypeError
-from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StructField
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+from pyspark.sql.types import StructField, StructType
 
 from ..errors import UnsupportedError
 
@@ -29,6 +29,16 @@ def spark_field(field: pa.Field) -> StructField:
     except (PySparkTypeError, ValueError):
         raise UnsupportedError(
             f"Spark has no type for column '{field.name}' of type {field.type}; give a schema without it"
+        ) from None
+
+
+def arrow_field(field: StructField) -> pa.Field:
+    """The column that a new table has for one of Spark's."""
+    try:
+        return to_arrow_schema(StructType([field]), timezone="UTC").field(0)
+    except PySparkTypeError:
+        raise UnsupportedError(
+            f"column '{field.name}': the type {field.dataType.simpleString()} is not supported"
         ) from None
 
 

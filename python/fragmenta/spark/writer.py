@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
 from .._sources import WriteOptions, rows
 from ..errors import InvalidInputError, NotFoundError
 from .place import Place
+from .types import arrow_field
 
 _MODE = "partitionOverwriteMode"
 _SESSION_MODE = f"spark.sql.sources.{_MODE}"
@@ -50,8 +50,8 @@ class Writer(DataSourceArrowWriter):
         try:
             place.table()
         except NotFoundError:
-            fields = [field.with_nullable(True) for field in to_arrow_schema(schema, timezone="UTC")]
-            return cls(place, options, overwrites, mode, place.writes().start_draft(pa.schema(fields), options))
+            columns = pa.schema(map(arrow_field, schema.toNullable()))
+            return cls(place, options, overwrites, mode, place.writes().start_draft(columns, options))
         return cls(place, options, overwrites, mode, None)
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Staged:
