@@ -25,14 +25,16 @@ impl Snapshot {
         let manifest = self.manifest();
         let is_dynamic = !manifest.schema().partition().is_empty()
             && options.overwrites_dynamically(manifest.steering());
-        let actions = if is_dynamic {
+        let change = if is_dynamic {
             let delete = Action::Delete(self.rows_in_partitions_of(&files));
-            [vec![delete], options.after(Action::Append(files))?].concat()
+            let actions = [vec![delete], options.after(Action::Append(files))?].concat();
+            // The delete alone would miss a row that another writer adds to one of the partitions.
+            Pending::new(self, actions).guarding_all()
         } else {
             let replaced = manifest.fragments().live().clone();
-            options.after(Action::Overwrite { files, replaced })?
+            Pending::new(self, options.after(Action::Overwrite { files, replaced })?)
         };
-        Ok(Pending::new(self, actions).refreshing(options.refreshes))
+        Ok(change.refreshing(options.refreshes))
     }
 
     /// Makes the actions of an overwrite, prepared on an earlier version, replace the rows of this one.

@@ -60,6 +60,11 @@ fn a_dynamic_overwrite_keeps_the_other_partitions() {
     table.overwrite_staged([staged]).unwrap();
     assert_eq!(sorted(&table), rows_of(&days(vec![1, 7, 9], vec![1, 2, 3])));
 
+    // Two writers fill a partition that was empty, and the later one replaces the other's row.
+    let staged = [3, 4].map(|id| table.stage(days(vec![id], vec![4]), &WriteOptions::new()));
+    staged.into_iter().for_each(|rows| _ = table.overwrite_staged([rows.unwrap()]).unwrap());
+    assert_eq!(sorted(&table), rows_of(&days(vec![1, 4, 7, 9], vec![1, 4, 2, 3])));
+
     table.overwrite(days(vec![5], vec![1]), &WriteOptions::new().dynamic_overwrite(false)).unwrap();
     assert_eq!(sorted(&table), rows_of(&days(vec![5], vec![1])));
     assert_sound(&table);
