@@ -196,7 +196,8 @@ fn a_handle_to_a_dropped_table_fails_even_once_the_name_is_used_again() {
     db.drop_table("T").unwrap();
     db.create_table("t", rows(5..6)).unwrap();
     assert!(matches!(old.append(rows(0..1)), Err(Error::NotFound { .. })));
-    assert_eq!(ids(db.table("any.db.t").unwrap().scan().unwrap()), [5]);
+    assert_eq!(ids(db.table("paimon.db.t").unwrap().scan().unwrap()), [5]);
+    assert!(db.table("backup.db.t").is_err() && TableName::parse("backup.db.t").is_err());
 }
 
 #[test]
