@@ -5,6 +5,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::sql::sqlparser::parser::ParserError;
@@ -120,7 +121,16 @@ pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::Collection(mut errors) if !errors.is_empty() => {
             from_datafusion(errors.remove(0))
         }
-        DataFusionError::ArrowError(error, _) => (*error).into(),
+        DataFusionError::ArrowError(error, _) => match *error {
+            // Arrow has several wordings for a number that a cast cannot hold.
+            ArrowError::CastError(detail) | ArrowError::InvalidArgumentError(detail)
+                if detail.starts_with("Can't cast value")
+                    || detail.contains("to store in a Decimal") =>
+            {
+                Error::invalid(format!("overflow: {detail}"))
+            }
+            other => other.into(),
+        },
         DataFusionError::SQL(error, _) => from_parser(*error),
         // DataFusion's text for a subquery that it could not turn into a join is a dump of its plan.
         DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {

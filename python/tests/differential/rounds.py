@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import math
-import re
 import tempfile
 from collections import Counter
 from decimal import Decimal
@@ -19,7 +18,6 @@ from .dialects import sql
 
 ZONES = ["UTC", "UTC", "Europe/Oslo", "Asia/Tokyo", "America/St_Johns"]
 OVERFLOW = "an error for a value out of range"
-OUT_OF_RANGE = re.compile("overflow|too large to store|can.t cast value", re.IGNORECASE)
 
 
 def plain(column):
@@ -82,7 +80,7 @@ class Round:
         try:
             result = db.sql(text)
         except fragmenta.FragmentaError as error:
-            return OVERFLOW if OUT_OF_RANGE.search(str(error)) else str(error)
+            return OVERFLOW if "overflow" in str(error).lower() else str(error)
         return rows_of(result.to_arrow()) if is_query else []
 
     def check(self, statement, is_query=True):

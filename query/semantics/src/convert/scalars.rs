@@ -23,7 +23,8 @@ use crate::zone::Zone;
 pub(crate) const UUID: DataType = DataType::FixedSizeBinary(16);
 
 pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zone) -> bool {
-    (source.is_string() && (*target == UUID || target.is_floating()))
+    // The optimizer moves a cast before the condition that guards it, but leaves a function where it is.
+    (source.is_string() && (*target == UUID || target.is_numeric() || target.is_temporal()))
         || (*source == UUID && target.is_string())
         || (source.is_floating() && target.is_decimal())
         || narrows_to_a_float(source, target)
@@ -77,6 +78,9 @@ pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Z
         true => {
             format!("cannot cast the text '{value}' to {name}{}", times::advice(&value, target))
         }
+        false if mode == Mode::Exact => format!(
+            "overflow: {name}, the common type of these times, cannot hold {value}; cast them to one type"
+        ),
         false => format!("overflow: {name} cannot hold {value}"),
     })
 }

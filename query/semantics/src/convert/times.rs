@@ -23,7 +23,6 @@ pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zo
         (Timestamp(_, Some(label)), other) | (other, Timestamp(_, Some(label))) => {
             !(other.is_numeric() || other.is_null() || (zone.is_utc() && zone.agrees_with(label)))
         }
-        (source, Timestamp(_, None)) => source.is_string(),
         _ => false,
     }
 }

@@ -203,7 +203,14 @@ pub(super) fn prepare_call(
     zone: &Zone,
 ) -> Result<()> {
     if CALENDAR_FUNCTIONS.contains(&call.name()) {
+        let truncates = call.name() == "date_trunc";
         let mut operands = Operand::all(&mut call.args, schema).unwrap_or_default();
+        // DataFusion would cast a date to nanoseconds.
+        for date in operands.iter_mut().filter(|operand| {
+            truncates && matches!(operand.data_type(), DataType::Date32 | DataType::Date64)
+        }) {
+            date.convert(DataType::Timestamp(TimeUnit::Microsecond, None), Mode::Cast, zone)?;
+        }
         return operands.iter_mut().try_for_each(|operand| in_zone(operand, zone));
     }
     // DataFusion would count the seconds from midnight in the session's zone.

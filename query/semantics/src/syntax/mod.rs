@@ -4,6 +4,7 @@ mod allowed;
 pub(crate) mod build;
 mod spellings;
 mod tuples;
+mod volatile;
 
 use std::ops::ControlFlow;
 
@@ -11,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{Visit, VisitMut};
 
 pub use self::allowed::Unsupported;
 pub use self::build::{call, ident, normalized};
+pub use self::volatile::is_volatile;
 
 /// Refuses every clause of `tree` that would not be carried out, and rewrites the spellings that DataFusion
 /// lacks or misreads.

@@ -9,7 +9,7 @@ use datafusion::arrow::compute::kernels::cast_utils::{
 use datafusion::sql::sqlparser::ast::*;
 
 use super::build::{call, chain, nested, take};
-use super::tuples;
+use super::{tuples, volatile};
 use crate::numbers::literals::keep_exact;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
@@ -52,6 +52,7 @@ impl VisitorMut for Rewrite {
         if let SetExpr::Values(values) = &mut *query.body {
             share_time_units(values);
         }
+        volatile::run_once(query);
         ControlFlow::Continue(())
     }
 

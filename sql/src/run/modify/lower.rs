@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::*;
 use fragmenta::{Error, ROW_ID, Result};
+use fragmenta_semantics::syntax::is_volatile;
 
 use super::assignments::{assigned, or_null, path_of};
 use crate::run::hidden::qualifier;
@@ -95,6 +96,23 @@ pub(super) fn lower(
             )]
         }
         Statement::Merge(Merge { source, on, clauses, .. }) => {
+            // Each value works out its row's effect anew, and rows with no source come from a second query.
+            let reads_twice = clauses
+                .iter()
+                .any(|clause| clause.clause_kind == MergeClauseKind::NotMatchedBySource)
+                && clauses
+                    .iter()
+                    .any(|clause| clause.clause_kind != MergeClauseKind::NotMatchedBySource);
+            if clauses.iter().any(|clause| is_volatile(&clause.predicate)) {
+                return Err(Error::unsupported(
+                    "a volatile function in the condition of a WHEN clause",
+                ));
+            }
+            if reads_twice && (is_volatile(&source) || is_volatile(&on)) {
+                return Err(Error::unsupported(
+                    "a random source or condition in a MERGE that also has NOT MATCHED BY SOURCE",
+                ));
+            }
             let (mut by_source, mut by_absence) = (Vec::new(), Vec::new());
             for MergeClause { clause_kind, mut predicate, mut action, .. } in clauses {
                 if matches!(

@@ -176,12 +176,6 @@ impl Runner {
     fn carry_out(&self, lowered: Lowered, snapshot: &Snapshot) -> Result<Vec<Pending>> {
         let Lowered { query, effects, keys, allows_repeats } = lowered;
         let plan = self.plan_now(query)?;
-        // The query works out a row's effect anew for each value, so that must come out the same every time.
-        if plan.expressions().get(1).is_some_and(Expr::is_volatile) {
-            return Err(Error::unsupported(
-                "a volatile function in the condition of a WHEN clause",
-            ));
-        }
         let mut columns = plan.schema().columns().into_iter().map(Expr::Column);
         let mut values: Vec<Expr> = columns.by_ref().take(2).collect();
         for (at, (name, value)) in
