@@ -63,3 +63,15 @@ def test_an_old_text_index_keeps_its_options_and_a_new_one_has_the_defaults(tmp_
     assert ids(items, phrase) == [100, 101]
     items.create_index("by_words", "body", "fts", replace=True)
     assert ids(items, phrase) == [100]
+
+
+def test_a_search_computes_an_expression_and_warns_of_a_stale_function(db):
+    table = db.create_table("t", {"id": [1, 2], "body": ["fox", "hen"]})
+    table.add_computed_column("more", "body || ' den'")
+    table.add_computed_column("same", fragmenta.Function("same", lambda rows: rows["body"], pa.string()), "body")
+    table.create_index("words", "more", "fts")
+    db.sql("REFRESH COLUMN more ON t; REFRESH COLUMN same ON t; ALTER TABLE t REFRESH INDEX words")
+    db.sql("UPDATE t SET body = 'owl' WHERE id = 2")
+    assert table.search_text("more", "owl", columns=["id", "more"]).to_pylist() == [{"id": 2, "more": "owl den"}]
+    with pytest.warns(match="stale"):
+        table.search_text("same", "hen", columns="id")

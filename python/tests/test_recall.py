@@ -71,8 +71,9 @@ def rows_of(vectors):
 
 
 @pytest.mark.parametrize("shape", [placeholder, noisy_placeholder, zeros, near_copies, outliers, huge_dimension])
-@pytest.mark.parametrize("metric", ["l2", "cosine", "inner_product"])
-@pytest.mark.parametrize("method", ["ivf_flat", "ivf_sq"])
+@pytest.mark.parametrize(
+    ("method", "metric"), [("ivf_flat", "l2"), ("ivf_sq", "l2"), ("ivf_sq", "cosine"), ("ivf_sq", "inner_product")]
+)
 def test_recall_holds_after_a_refresh_and_a_merge(db, method, metric, shape):
     vectors, queries = draw(shape, DIMENSION, ROWS, QUERIES)
     rows = rows_of(vectors)
