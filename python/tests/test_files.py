@@ -248,7 +248,9 @@ def test_a_nested_geometry_keeps_the_name_of_its_coordinate_system():
     rows = pa.table([[point], [[point]]], schema=pa.schema([shape, ("shapes", pa.list_(shape))]))
     fragmenta.connect("db").create_table("t", rows)
     ok("export", "db", "t", "out.parquet")
-    assert [str(column.logical_type) for column in pq.ParquetFile("out.parquet").schema] == ["Geometry(crs=EPSG:3857)"] * 2
+    assert [str(column.logical_type) for column in pq.ParquetFile("out.parquet").schema] == [
+        "Geometry(crs=EPSG:3857)"
+    ] * 2
     assert in_duckdb("out.parquet")[0][2:] == ("POINT (3 4)", "['POINT (3 4)']")
 
 

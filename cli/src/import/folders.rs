@@ -35,9 +35,12 @@ pub(super) fn sources<'a>(
             MARKERS.iter().any(|marker| name.starts_with(marker)) && path.extension().is_none();
         if path.is_dir() {
             sources.extend(in_folder(path, hints, work)?);
-        } else if !is_marker || paths.len() == 1 {
+        } else if !is_marker {
             sources.push(Source::new(path, hints, work)?);
         }
+    }
+    if sources.is_empty() {
+        return Err(Error::invalid("only marker files are named, which hold no rows"));
     }
     Ok(sources)
 }

@@ -36,6 +36,20 @@ impl Digits {
     /// `None` unless `text` is a number in the range of a double.
     pub(super) fn of(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        // Most numbers are short integers.
+        if let [b'1'..=b'9', rest @ ..] = unsigned.as_bytes()
+            && rest.len() < SAFE_DIGITS
+            && rest.iter().all(u8::is_ascii_digit)
+        {
+            return Some(Self {
+                whole: unsigned.len(),
+                scale: 0,
+                is_integer: true,
+                is_double: true,
+                may_be_double: true,
+                is_scientific: false,
+            });
+        }
         let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
             Some((mantissa, exponent)) => (mantissa, Some(exponent.parse::<i16>().ok()?)),
             None => (unsigned, None),

@@ -30,6 +30,7 @@ fn keys_take_the_tables_types_and_must_agree_with_the_file() {
         sandbox.run(&[&["import", "db", "t", path], flags].concat())
     };
     sandbox.write("_SUCCESS", "");
+    assert!(import("_SUCCESS", "", &[]).unwrap_err().contains("only marker files"));
     import("MONTH=03/a.csv", "id\n1\n", &["_SUCCESS"]).unwrap();
     import("month=4/a.csv", "id,month\n2,4\n", &[]).unwrap();
     import("run=x/a.csv", "id,month\n3,5\n", &["--no-folder-keys"]).unwrap();
