@@ -135,9 +135,6 @@ pub(crate) fn state() -> SessionStateBuilder {
         .with_create_default_catalog_and_schema(false)
         .with_information_schema(true);
     let mut state = fragmenta_semantics::state(config, vec![Arc::new(FindAnalyzers)]);
-    state
-        .scalar_functions()
-        .get_or_insert_default()
-        .extend(Function::all().into_iter().chain(HasWords::all()));
+    state.scalar_functions().get_or_insert_default().extend(Function::all().chain(HasWords::all()));
     state.with_optimizer_rule(Arc::new(ReadEdges))
 }

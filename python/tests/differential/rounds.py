@@ -95,9 +95,8 @@ class Round:
 
     def report(self, what, got, expected):
         if isinstance(got, list) and isinstance(expected, list):
-            got, expected = (
-                list((Counter(map(repr, a)) - Counter(map(repr, b)))) for a, b in [(got, expected), (expected, got)]
-            )
+            got, expected = Counter(map(repr, got)), Counter(map(repr, expected))
+            got, expected = list(got - expected), list(expected - got)
         self.differences.append(f"seed {self.seed}, zone {self.zone}, {what}\n  ours:   {got}\n  DuckDB: {expected}")
 
     def set_zone(self, zone):

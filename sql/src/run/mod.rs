@@ -144,7 +144,7 @@ impl Runner {
                 .collect()
                 .await
                 .map(|_| Output::default()),
-            write @ (LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Analyze(_)) => {
+            write @ (LogicalPlan::Dml(_) | LogicalPlan::Analyze(_)) => {
                 let changes_rows = write
                     .exists(|node| Ok(matches!(node, LogicalPlan::Dml(_))))
                     .map_err(from_datafusion)?;
