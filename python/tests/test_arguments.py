@@ -128,6 +128,9 @@ def test_a_warning_points_at_the_caller(db, table):
     for read in (
         lambda: table.scan().to_pandas(),
         lambda: table.take([0]),
+        lambda: table.search_text("text", "cow"),
+        lambda: table.search_hybrid({}, {"text": "cow"}),
+        lambda: table.changes(1),
         lambda: db.sql("SELECT * FROM t"),
     ):
         with warnings.catch_warnings(record=True) as caught:
