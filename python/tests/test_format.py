@@ -118,7 +118,7 @@ def test_segments_of_zones(items):
     assert np.flatnonzero((filters[high * blocks >> 32] & bits).all(axis=1)).tolist() == [rows.index(11) // zone_rows]
 
 
-def test_segments_of_boxes_words_and_vectors(items):
+def test_segments_of_boxes_words_and_vectors(folder, items):
     rows, pages, trailer = next(items.segments("by_place"))
     leaves, level, found = trailer.number(), reader.boxes(trailer), {}
     for *_, block in level:
@@ -130,6 +130,9 @@ def test_segments_of_boxes_words_and_vectors(items):
     rows, *file = next(items.segments("by_words"))
     first = [(term, places, length) for term, at, places, length in reader.occurrences(*file) if rows[at] == 6]
     places = {"field": 5, "fox": 1, "item6": 6, "red": 0, "run": 3, "uber": 4}
+    if folder != FIXTURES / "format-1":
+        # A new index keeps stop words, for phrases.
+        places = {"\0are": 2} | places
     assert first == [(term, [at], 6) for term, at in places.items()]
 
     for index, is_scaled in ("by_vector", False), ("by_codes", True):
