@@ -138,7 +138,7 @@ impl Part {
                 let mut sums: Vec<i256> = numbers(old).into_iter().map(i256::from_i128).collect();
                 let values = numbers(&strictly(&argument(of, rows)?, old.data_type())?);
                 for (term, (group, weight)) in values.into_iter().zip(changes()) {
-                    sums[group] = sums[group] + i256::from_i128(term) * i256::from(weight);
+                    sums[group] += i256::from_i128(term) * i256::from(weight);
                 }
                 let sums =
                     sums.into_iter().zip(earlier[*terms].as_primitive::<Int64Type>().values());
