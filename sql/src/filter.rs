@@ -32,7 +32,7 @@ pub fn predicate(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
         )
     };
     if condition.exists(varies).unwrap_or(true) {
-        state.to_mut().mark_start_execution();
+        fragmenta_semantics::start_clock(state.to_mut());
     }
     lowered(&state, snapshot, condition, filter)
 }

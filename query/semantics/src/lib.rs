@@ -31,5 +31,5 @@ mod zone;
 pub use convert::assign;
 pub use order::without_order_key;
 pub use scope::{MergedColumns, mark_scopes};
-pub use session::state;
+pub use session::{start_clock, state};
 pub use zone::DEFAULT_TIME_ZONE;

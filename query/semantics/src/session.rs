@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use chrono::SubsecRound;
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::SessionConfig;
@@ -49,4 +50,11 @@ pub fn state(
     aggregates.retain(|aggregate| aggregate.name() != "sum");
     aggregates.push(CheckedSum::function());
     builder
+}
+
+/// Sets the time that `now()` gives. It has whole microseconds, as in PostgreSQL, so Spark and `TIMESTAMP(6)` can hold it.
+pub fn start_clock(state: &mut SessionState) {
+    state.mark_start_execution();
+    let now = &mut state.execution_props_mut().query_execution_start_time;
+    *now = now.map(|now| now.trunc_subsecs(6));
 }

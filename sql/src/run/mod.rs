@@ -16,8 +16,6 @@ mod tables;
 mod upkeep;
 mod views;
 
-use std::sync::Arc;
-
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
@@ -208,8 +206,10 @@ impl Runner {
         check: fn(&[Warning]) -> Result<()>,
     ) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
-        let task = Arc::new(frame.task_ctx());
-        let plan = frame.create_physical_plan().await.map_err(from_datafusion)?;
+        let (mut state, plan) = frame.into_parts();
+        fragmenta_semantics::start_clock(&mut state);
+        let task = state.task_ctx();
+        let plan = state.create_physical_plan(&plan).await.map_err(from_datafusion)?;
         let scans = plan.clone();
         let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
         warnings.extend(self.catalog.warnings());
