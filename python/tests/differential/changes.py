@@ -1,6 +1,6 @@
 """Random changes. Each is a pair of the table's name and the statement."""
 
-from .dialects import sql
+from .dialects import join, sql
 from .expressions import Expressions, columns_of
 from .tables import TABLES
 
@@ -47,6 +47,13 @@ def delete(random):
     table = random.choice("tu")
     of = Expressions(random, columns_of(table))
     return table, sql("DELETE FROM {} WHERE {} AND id % 2 = {}", table, of.condition(), random.randrange(2))
+
+
+def insert_query(random, first_id):
+    of = Expressions(random, columns_of("t"))
+    values = [of.value(kind, 1) for kind in ("decimal", "text", "float", "timestamp")]
+    template = "INSERT INTO u (id, m, s, g, uz) SELECT {} + row_number() OVER (ORDER BY id), {} FROM t WHERE id < 3"
+    return "u", sql(template, first_id - 1, join(values))
 
 
 def merge(random):

@@ -157,6 +157,7 @@ class Expressions:
             lambda: sql("({} {} {})", value, operator, self.constant(partner)),
             lambda: sql("({} {} {})", value, operator, self.value(partner, depth)),
             lambda: sql("({} IS {}NULL)", value, negation),
+            lambda: sql("({} IS {}DISTINCT FROM {})", self.column("struct"), negation, self.constant("struct")),
             lambda: sql("({} {}BETWEEN {} AND {})", value, negation, *literals(2)),
             lambda: sql("({} {}IN ({}))", value, negation, join(literals(self.random.choice([2, 5])))),
             lambda: sql("({} {}IN ({}, NULL))", value, negation, self.constant(kind)),

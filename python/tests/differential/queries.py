@@ -48,17 +48,36 @@ def grouped(random):
     keys = [of.column(of.flat_kind()) if random.random() < 0.5 else of.value(of.flat_kind(), 1)]
     keys = keys[: random.choice([0, 1, 1])]
     values = named(keys + [aggregate(of) for _ in range(random.randint(1, 3))])
-    return sql("SELECT {} FROM {}{}{}", values, table, where(of), " GROUP BY 1" if keys else "")
+    groups = random.choice([" GROUP BY 1", " GROUP BY 1", " GROUP BY ROLLUP (1)"]) if keys else ""
+    having = random.choice(["", "", " HAVING count(*) > 1"])
+    return sql("SELECT {} FROM {}{}{}{}", values, table, where(of), groups, having)
 
 
 def joined(random):
     left, right = Expressions(random, columns_of("t", "t")), Expressions(random, columns_of("u", "u"))
     of, kind = Expressions(random, left.columns + right.columns), right.flat_kind()
     condition = sql("{} = {}", left.value(random.choice(PARTNERS.get(kind, [kind])), 1), right.value(kind, 1))
-    if random.random() < 0.3:
-        condition = sql("{} AND {}", condition, of.condition(0))
+    if random.random() < 0.4:
+        condition = sql(random.choice(["{} AND {}", "{} AND {}", "{} OR {}"]), condition, of.condition(0))
     values = named([sql("t.id"), sql("u.id"), *some_values(of)])
     return sql("SELECT {} FROM t {} u ON {}{}", values, random.choice(JOINS), condition, where(of))
+
+
+def layered(random):
+    """Filters and joins above a subquery, which an optimizer pushes into it."""
+    inner, kinds = Expressions(random, columns_of("t")), [random.choice(["int", "double", "text", "instant"]), "int"]
+    first = inner.value(kinds[0], 1)
+    subquery = inner.pick(
+        lambda: sql("SELECT {}, 1 AS c1 FROM t{}", named([first]), where(inner)),
+        lambda: sql("SELECT DISTINCT {} FROM t{}", named([first, inner.value("int", 1)]), where(inner)),
+        lambda: sql("SELECT {}, count(*) AS c1 FROM t{} GROUP BY 1", named([first]), where(inner)),
+        lambda: sql("SELECT {}, row_number() OVER (PARTITION BY s ORDER BY id)::INT AS c1 FROM t", named([first])),
+        lambda: sql("SELECT {}, i AS c1 FROM t ORDER BY id LIMIT 5", named([first])),
+        lambda: sql("SELECT {}, i AS c1 FROM t UNION ALL SELECT NULL, m FROM u", named([first])),
+    )
+    outer = Expressions(random, [("x.c0", kinds[0]), ("x.c1", "int"), ("u.m", "int"), ("u.s", "text")])
+    template = "WITH x AS ({}) SELECT u.id, x.c0, x.c1 FROM u {} x ON u.i = x.c1{}"
+    return sql(template, subquery, random.choice(JOINS), where(outer))
 
 
 def merged(random):
@@ -137,6 +156,8 @@ def ranked(random):
         lambda: sql("SELECT id FROM t{} ORDER BY {}, id LIMIT {}", where(of), key, random.randint(1, 6)),
         lambda: sql("SELECT id, rank() OVER (PARTITION BY {} ORDER BY {}) AS c0 FROM t", group, key),
         lambda: sql("SELECT id, {} OVER (ORDER BY {}, id ROWS 2 PRECEDING) AS c0 FROM t", total, key),
+        lambda: sql("SELECT id, {} OVER (PARTITION BY {} ORDER BY {}) AS c0 FROM t", total, group, key),
+        lambda: sql("SELECT id, lag({}) OVER (ORDER BY {}, id) AS c0 FROM t", group, key),
         lambda: sql("SELECT DISTINCT ON (1) {} AS c0, id FROM t ORDER BY 1, {}, id", group, key),
         lambda: sql("SELECT array_agg(id ORDER BY {}, id) AS c0 FROM t", key),
     )
@@ -162,5 +183,5 @@ def fallible(random):
 
 
 def infallible(random):
-    kinds = [filtered, filtered, filtered, grouped, grouped, joined, merged, combined, nested, ranked, unnested]
+    kinds = [filtered, filtered, filtered, grouped, grouped, joined, layered, merged, combined, nested, ranked, unnested]
     return random.choice(kinds)(random)

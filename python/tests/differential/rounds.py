@@ -138,6 +138,9 @@ class Round:
         draw = self.random.random()
         if draw < 0.04:
             return self.insert(self.random.choice("tu"), 3)
+        if draw < 0.05:
+            first_id, *_ = itertools.islice(self.ids, 3)
+            return self.change(*changes.insert_query(self.random, first_id))
         if draw < 0.14:
             return self.change(*changes.change(self.random))
         if draw < 0.18 and len(self.views) < 8:

@@ -49,7 +49,7 @@ impl AnalyzerRule for AfterCoercion {
         plan.transform_up_with_subqueries(|node| {
             let aggregated = numbers::aggregated_floats(&node);
             let node = rewrite_expressions(node, |expr, schema| {
-                let expr = convert::correct_cast(expr, schema, &zone)?;
+                let expr = convert::correct_cast(subquery::name_values(expr)?, schema, &zone)?;
                 let expr = numbers::correct(expr, schema, &aggregated)?;
                 order::correct_expression(patterns::keep_backslashes(expr, schema)?, schema)
             })?;

@@ -12,9 +12,12 @@ use datafusion::logical_expr::{
 use crate::kernel::{Kernel, arguments_of, call, on_arrays, strict_result};
 use crate::operands::nanoseconds;
 
-/// The functions that look for equal elements in a list, and give none of its values.
-const LIST_SEARCHES: [&str; 5] =
-    ["array_has", "array_has_all", "array_has_any", "array_position", "array_positions"];
+/// Whether a function compares its arguments, or the elements of lists, by their bits.
+fn compares_bits(function: &str) -> bool {
+    ["nullif", "array_has", "array_position", "array_remove", "array_replace"]
+        .iter()
+        .any(|start| function.starts_with(start))
+}
 
 /// `expr` without the step that makes −0.0 sort as 0.0, for a reader that has that order by itself.
 pub fn without_order_key(expr: &Expr) -> &Expr {
@@ -55,7 +58,7 @@ pub(crate) fn correct_expression(mut expr: Expr, schema: &DFSchema) -> Result<Ex
                 .try_for_each(|key| single_zero(&mut key.expr, schema))?;
         }
         Expr::AggregateFunction(aggregate) => order_by(&mut aggregate.params.order_by, schema)?,
-        Expr::ScalarFunction(function) if LIST_SEARCHES.contains(&function.name()) => {
+        Expr::ScalarFunction(function) if compares_bits(function.name()) => {
             single_zeros(&mut function.args)?
         }
         _ => {}

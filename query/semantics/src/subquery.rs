@@ -17,10 +17,12 @@ use datafusion::functions_aggregate::expr_fn::{array_agg, first_value};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
     ColumnarValue, Distinct, Expr, ExprFunctionExt, FetchType, LogicalPlan, LogicalPlanBuilder,
-    Operator, ScalarFunctionArgs, SkipType, Subquery, binary_expr, lit, when,
+    Operator, Projection, ScalarFunctionArgs, SkipType, Subquery, binary_expr, lit, when,
 };
 
 use crate::kernel::{Kernel, call, on_arrays};
+
+const VALUE: &str = "$value";
 
 pub(crate) fn correct(expr: Expr) -> Result<Expr> {
     let (subquery, test) = match &expr {
@@ -41,22 +43,55 @@ pub(crate) fn correct(expr: Expr) -> Result<Expr> {
     if subquery.outer_ref_columns.is_empty() || !has_no_groups(&subquery.subquery) {
         return Ok(expr);
     }
-    let scalar = |plan: LogicalPlan| {
-        Expr::ScalarSubquery(Subquery { subquery: Arc::new(plan), ..subquery.clone() })
+    let scalar = |value: Expr, rows: &LogicalPlan| -> Result<Expr> {
+        let plan = LogicalPlanBuilder::from(rows.clone())
+            .project([value.unalias().alias(VALUE)])?
+            .build()?;
+        Ok(Expr::ScalarSubquery(Subquery { subquery: Arc::new(plan), ..subquery.clone() }))
     };
-    let rows = || LogicalPlanBuilder::from(subquery.subquery.clone());
-    // With `HAVING`, it may have no row after all.
-    let exists = scalar(rows().project([lit(true).alias("found")])?.build()?).is_not_null();
+    // `HAVING` may take the row away. DataFusion handles it in only one subquery of a statement, so it becomes a value.
+    let (value, exists, rows) = match &*subquery.subquery {
+        LogicalPlan::Projection(list) => match &*list.input {
+            LogicalPlan::Filter(having) if matches!(*having.input, LogicalPlan::Aggregate(_)) => {
+                (list.expr[0].clone(), having.predicate.clone(), &*having.input)
+            }
+            rows => (list.expr[0].clone(), lit(true), rows),
+        },
+        rows => (Expr::Column(rows.schema().columns().remove(0)), lit(true), rows),
+    };
+    let exists = scalar(exists, rows)?.is_true();
     match test {
         Test::Exists { is_negated } => Ok(if is_negated { !exists } else { exists }),
-        Test::Compare(value, operator, quantifier)
+        Test::Compare(subject, operator, quantifier)
             if subquery.subquery.schema().fields().len() == 1 =>
         {
-            when(exists, binary_expr(value.clone(), operator, scalar(rows().build()?)))
+            when(exists, binary_expr(subject.clone(), operator, scalar(value, rows)?))
                 .otherwise(lit(quantifier == SetQuantifier::All))
         }
         Test::Compare(..) => not_impl_err!("comparing a tuple with a correlated aggregate"),
     }
+}
+
+/// Gives each computed column of a correlated subquery a name of its own.
+///
+/// DataFusion names `CAST(k AS …)` as it names `k`, and would then join on the cast in the place of the column.
+pub(crate) fn name_values(mut expr: Expr) -> Result<Expr> {
+    if let Expr::ScalarSubquery(subquery)
+    | Expr::InSubquery(InSubquery { subquery, .. })
+    | Expr::SetComparison(SetComparison { subquery, .. })
+    | Expr::Exists(Exists { subquery, .. }) = &mut expr
+        && !subquery.outer_ref_columns.is_empty()
+        && let LogicalPlan::Projection(list) = &*subquery.subquery
+    {
+        let named = |(at, value): (usize, &Expr)| match value {
+            Expr::Column(_) => value.clone(),
+            _ => value.clone().unalias().alias(format!("{VALUE}{at}")),
+        };
+        let values = list.expr.iter().enumerate().map(named).collect();
+        subquery.subquery =
+            Arc::new(LogicalPlan::Projection(Projection::try_new(values, list.input.clone())?));
+    }
+    Ok(expr)
 }
 
 enum Test<'a> {

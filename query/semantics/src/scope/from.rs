@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::marks::needs_a_scope;
 use super::names::{self, Named};
 use super::planned::Planned;
-use super::{MergedColumns, constraint, is_unnest, unnest, whole_rows};
+use super::{MergedColumns, constraint, constraint_mut, is_unnest, unnest, whole_rows};
 use crate::syntax::build::{binary, chain, normalized};
 
 /// The tables of a `FROM` clause, joined.
@@ -275,19 +275,7 @@ impl Planner<'_> {
             .iter()
             .map(equal)
             .chain(pairs.is_empty().then(|| Expr::value(Value::Boolean(true))));
-        if let Join(on)
-        | Inner(on)
-        | Left(on)
-        | LeftOuter(on)
-        | Right(on)
-        | RightOuter(on)
-        | FullOuter(on)
-        | LeftSemi(on)
-        | RightSemi(on)
-        | LeftAnti(on)
-        | RightAnti(on)
-        | AsOf { constraint: on, .. } = &mut operator
-        {
+        if let Some(on) = constraint_mut(&mut operator) {
             *on = JoinConstraint::On(chain(equalities.collect(), &BinaryOperator::And));
         }
 

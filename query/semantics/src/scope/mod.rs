@@ -35,25 +35,35 @@ pub enum MergedColumns {
     InPlace,
 }
 
-/// The condition of a join that DataFusion can carry out.
+/// The condition of a join that DataFusion can carry out, borrowed in the same way as `$operator` is.
+macro_rules! constraint_of {
+    ($operator:expr) => {{
+        use datafusion::sql::sqlparser::ast::JoinOperator::*;
+        match $operator {
+            Join(on)
+            | Inner(on)
+            | Left(on)
+            | LeftOuter(on)
+            | Right(on)
+            | RightOuter(on)
+            | FullOuter(on)
+            | LeftSemi(on)
+            | RightSemi(on)
+            | LeftAnti(on)
+            | RightAnti(on)
+            | CrossJoin(on @ JoinConstraint::None)
+            | AsOf { match_condition: _, constraint: on } => Some(on),
+            _ => None,
+        }
+    }};
+}
+
 pub(crate) fn constraint(operator: &JoinOperator) -> Option<&JoinConstraint> {
-    use JoinOperator::*;
-    match operator {
-        Join(on)
-        | Inner(on)
-        | Left(on)
-        | LeftOuter(on)
-        | Right(on)
-        | RightOuter(on)
-        | FullOuter(on)
-        | LeftSemi(on)
-        | RightSemi(on)
-        | LeftAnti(on)
-        | RightAnti(on)
-        | CrossJoin(on @ JoinConstraint::None)
-        | AsOf { match_condition: _, constraint: on } => Some(on),
-        _ => None,
-    }
+    constraint_of!(operator)
+}
+
+fn constraint_mut(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    constraint_of!(operator)
 }
 
 /// The hook.

@@ -1,7 +1,5 @@
 //! Turns a statement that changes rows into queries.
 
-use std::ops::ControlFlow;
-
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::*;
@@ -9,6 +7,7 @@ use fragmenta::{Error, ROW_ID, Result};
 use fragmenta_semantics::syntax::is_volatile;
 
 use super::assignments::{assigned, or_null, path_of};
+use super::unmatched::read_the_source;
 use crate::run::hidden::qualifier;
 use crate::syntax::{expression, ident, normalized, select};
 
@@ -119,18 +118,8 @@ pub(super) fn lower(
                     clause_kind,
                     MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget
                 ) {
-                    let mut scope = SourceOnly {
-                        source: qualifier(&source),
-                        target: &own,
-                        schema,
-                        subqueries: 0,
-                    };
-                    if let ControlFlow::Break(error) = VisitMut::visit(&mut predicate, &mut scope) {
-                        return Err(error);
-                    }
-                    if let ControlFlow::Break(error) = VisitMut::visit(&mut action, &mut scope) {
-                        return Err(error);
-                    }
+                    read_the_source(&mut predicate, qualifier(&source), &own, schema)?;
+                    read_the_source(&mut action, qualifier(&source), &own, schema)?;
                 }
                 let (branches, test) = match clause_kind {
                     MergeClauseKind::Matched => (&mut by_source, "$0 IS NOT NULL AND $1"),
@@ -261,50 +250,6 @@ fn effect_of(
         }) => (Effect::Insert(all.clone()), from_source()?),
         other => return Err(Error::unsupported(format!("{other} in a MERGE"))),
     })
-}
-
-/// Makes the names in a `WHEN NOT MATCHED` clause mean the source's columns, since it has no row of the target.
-struct SourceOnly<'a> {
-    source: Option<Ident>,
-    target: &'a Ident,
-    schema: &'a Schema,
-    /// The subqueries around the node, in which a name may mean one of their own columns.
-    subqueries: usize,
-}
-
-impl VisitorMut for SourceOnly<'_> {
-    type Break = Error;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.subqueries += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.subqueries -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        let path = match expr {
-            Expr::Identifier(name) if self.subqueries == 0 => std::slice::from_ref(name),
-            Expr::CompoundIdentifier(path) if self.subqueries == 0 => &path[..],
-            _ => return ControlFlow::Continue(()),
-        };
-        let is_in = |table: &Ident| path.len() > 1 && normalized(table) == normalized(&path[0]);
-        if is_in(self.target) {
-            return ControlFlow::Break(Error::invalid(format!(
-                "WHEN NOT MATCHED has no row of the target, so it cannot read {expr}"
-            )));
-        }
-        if let Some(source) = &self.source
-            && !is_in(source)
-            && self.schema.fields().find(&normalized(&path[0])).is_some()
-        {
-            *expr = Expr::CompoundIdentifier([std::slice::from_ref(source), path].concat());
-        }
-        ControlFlow::Continue(())
-    }
 }
 
 /// Each `target.column = source.column` that `on` requires.

@@ -5,6 +5,7 @@
 
 mod assignments;
 mod lower;
+mod unmatched;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
