@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use fragmenta::store::{MemoryStore, Store};
 use fragmenta::{Database, DatabaseOptions, Error, Result};
+use fragmenta_sql::SqlCompiler;
 
 /// Each file's content, by its path in the database.
 pub(crate) static FILES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
@@ -35,6 +36,7 @@ pub(crate) fn copy(keeps: impl Fn(&str) -> bool) -> Result<Arc<MemoryStore>> {
 
 pub(crate) fn open(store: Arc<MemoryStore>) -> Database {
     Database::with_store(store, DatabaseOptions::new().cache_bytes(1 << 20))
+        .with_compiler(Arc::new(SqlCompiler))
 }
 
 /// The input that puts `content` in the place of the part with this number.
