@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, try_binary};
 use datafusion::arrow::datatypes::*;
@@ -111,6 +112,14 @@ impl Kernel for Checked {
                 self.finish(add_intervals(&values[0], &values[1], subtracts))
             });
         }
+        if self.operation == Operation::Multiply
+            && let [ColumnarValue::Array(left), ColumnarValue::Array(right)] = &operands[..]
+            && let Some(products) = multiply_short_decimals(left, right)
+        {
+            return Ok(ColumnarValue::Array(Arc::new(
+                products.with_data_type(self.result.clone()),
+            )));
+        }
         let compute: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError> =
             match self.operation {
                 Operation::Add => numeric::add,
@@ -161,6 +170,22 @@ pub(super) fn fits_its_precision(values: &dyn Array) -> bool {
         DataType::Decimal256(DECIMAL256_MAX_PRECISION, _) => fits::<Decimal256Type>(values),
         _ => true,
     }
+}
+
+/// The products of decimals that all fit in 64 bits, as nearly all do. Those have at most 38 digits, and need no check.
+fn multiply_short_decimals(left: &ArrayRef, right: &ArrayRef) -> Option<Decimal128Array> {
+    let (left, right) =
+        (left.as_primitive_opt::<Decimal128Type>()?, right.as_primitive_opt::<Decimal128Type>()?);
+    let mut are_short = true;
+    let multiply = |(left, right): (&i128, &i128)| {
+        let (short_left, short_right) = (i128::from(*left as i64), i128::from(*right as i64));
+        are_short &= (short_left == *left) & (short_right == *right);
+        short_left * short_right
+    };
+    let products: Vec<i128> = left.values().iter().zip(right.values()).map(multiply).collect();
+    are_short.then(|| {
+        Decimal128Array::new(products.into(), NullBuffer::union(left.nulls(), right.nulls()))
+    })
 }
 
 /// Multiplies or divides integers by powers of two, by way of 128 bits.
