@@ -50,8 +50,10 @@ impl AnalyzerRule for AfterCoercion {
             let aggregated = numbers::aggregated_floats(&node);
             let node = rewrite_expressions(node, |expr, schema| {
                 let expr = convert::correct_cast(subquery::name_values(expr)?, schema, &zone)?;
-                let expr = numbers::correct(expr, schema, &aggregated)?;
-                order::correct_expression(patterns::keep_backslashes(expr, schema)?, schema)
+                let expr =
+                    order::correct_expression(patterns::keep_backslashes(expr, schema)?, schema)?;
+                // This comes last, because it wraps calls that the others look for.
+                numbers::correct(expr, schema, &aggregated)
             })?;
             order::correct_plan(quantified::simplify_filter(node))?
                 .recompute_schema()

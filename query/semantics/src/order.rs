@@ -2,6 +2,8 @@
 //!
 //! −0.0 equals 0.0, and an interval is as long as its parts together.
 
+use datafusion::arrow::compute::kernels::cmp::eq;
+use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::float_semantics::{has_float_leaf, normalize_floats};
 use datafusion::common::{DFSchema, Result};
@@ -58,6 +60,11 @@ pub(crate) fn correct_expression(mut expr: Expr, schema: &DFSchema) -> Result<Ex
                 .try_for_each(|key| single_zero(&mut key.expr, schema))?;
         }
         Expr::AggregateFunction(aggregate) => order_by(&mut aggregate.params.order_by, schema)?,
+        Expr::ScalarFunction(function)
+            if function.name() == "nullif" && function.args[0].get_type(schema)?.is_floating() =>
+        {
+            return Ok(call(NullIfFloat, std::mem::take(&mut function.args)));
+        }
         Expr::ScalarFunction(function) if compares_bits(function.name()) => {
             single_zeros(&mut function.args)?
         }
@@ -98,5 +105,30 @@ impl Kernel for SingleZero {
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         on_arrays(&call.args, |values| Ok(normalize_floats(&values[0])))
+    }
+}
+
+/// `nullif` for which the two zeros are equal. A zero that it passes on keeps its sign.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct NullIfFloat;
+
+impl Kernel for NullIfFloat {
+    fn name(&self) -> &str {
+        "null_if_float"
+    }
+
+    fn result(&self, arguments: &[FieldRef]) -> Result<Field> {
+        Ok(strict_result(arguments[0].data_type().clone(), arguments).with_nullable(true))
+    }
+
+    fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        on_arrays(&call.args, |values| {
+            let equal = eq(&normalize_floats(&values[0]), &normalize_floats(&values[1]))?;
+            Ok(nullif(&values[0], &equal)?)
+        })
+    }
+
+    fn is_strict(&self) -> bool {
+        false
     }
 }
