@@ -183,5 +183,18 @@ def fallible(random):
 
 
 def infallible(random):
-    kinds = [filtered, filtered, filtered, grouped, grouped, joined, layered, merged, combined, nested, ranked, unnested]
+    kinds = [
+        filtered,
+        filtered,
+        filtered,
+        grouped,
+        grouped,
+        joined,
+        layered,
+        merged,
+        combined,
+        nested,
+        ranked,
+        unnested,
+    ]
     return random.choice(kinds)(random)

@@ -35,7 +35,14 @@ def sort_key(value):
 
 
 def rows_of(table):
-    return sorted(zip(*map(plain, table.columns), strict=True), key=lambda row: [sort_key(value) for value in row])
+    """Sorted by rounded values, so that the last digits of a sum decide only between rows that are otherwise equal."""
+
+    def key(row):
+        return [sort_key(value) for value in row], [
+            value for value in row if isinstance(value, float) and value == value
+        ]
+
+    return sorted(zip(*map(plain, table.columns), strict=True), key=key)
 
 
 def same_value(one, other):

@@ -16,7 +16,7 @@ use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
-use crate::scope::PlanScopes;
+use crate::scope::{PlanScopes, shown_cast};
 use crate::zone::DEFAULT_TIME_ZONE;
 
 /// A session's state with every correction. The `rules` see a plan before the corrections do.
@@ -45,7 +45,12 @@ pub fn state(
         .with_analyzer_rules(rules);
     let functions = builder.scalar_functions().get_or_insert_default();
     functions.retain(|function| function.name() != "date_trunc");
-    functions.extend([DateTrunc::function(), function(LikeEscape), function(AnyElement)]);
+    functions.extend([
+        DateTrunc::function(),
+        function(LikeEscape),
+        function(AnyElement),
+        Arc::new(shown_cast()),
+    ]);
     let aggregates = builder.aggregate_functions().get_or_insert_default();
     aggregates.retain(|aggregate| aggregate.name() != "sum");
     aggregates.push(CheckedSum::function());

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::planned::INTERNAL_QUOTE;
 use super::select_list::{grouping_keys, output_name, position};
-use super::{MergedColumns, constraint, is_unnest, whole_rows};
+use super::{MergedColumns, cast_names, constraint, is_unnest, whole_rows};
 use crate::syntax::build::{query_of, select_all};
 
 /// Prepares `tree` for the planner of [`state`](crate::state). Nothing else may read or print it afterwards.
@@ -90,6 +90,7 @@ fn needs_columns(select: &mut Select, order_by: &Option<OrderBy>) -> bool {
     select.from.iter().enumerate().any(|(at, from)| needs_a_scope(from, at > 0))
         || grouping_keys(select).into_iter().any(|key| position(key).is_some())
         || may_repeat_a_name(&select.projection)
+        || cast_names::clash(select, order_by, None)
         || whole_rows::are_in(select, order_by)
 }
 

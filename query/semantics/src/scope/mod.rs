@@ -5,6 +5,7 @@
 //! marked as a subquery. The hook then plans its `FROM`, rewrites its other clauses with the columns in hand,
 //! and gives it back to DataFusion.
 
+mod cast_names;
 mod from;
 mod marks;
 mod names;
@@ -21,6 +22,7 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::sql::sqlparser::ast::*;
 
+pub(crate) use self::cast_names::shown_cast;
 use self::from::Scope;
 pub use self::marks::mark_scopes;
 use self::planned::Planned;

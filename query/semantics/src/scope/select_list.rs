@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::common::{Column, Result, plan_err};
 use datafusion::sql::sqlparser::ast::*;
 
+use super::cast_names;
 use super::from::Scope;
 use super::names::{self, Named};
 use crate::syntax::build::{ident, normalized, take};
@@ -47,6 +48,9 @@ pub(super) fn rewrite(query: &mut Query, scope: &Scope) -> Result<()> {
         keys.iter_mut().for_each(|key| prefer_selected(&mut key.expr, &select.projection, scope));
     }
     number_repeats(&mut select.projection, scope);
+    if cast_names::clash(select, &query.order_by, Some(scope)) {
+        cast_names::show(select, &mut query.order_by);
+    }
     Ok(())
 }
 
