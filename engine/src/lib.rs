@@ -54,7 +54,7 @@ mod write;
 pub use arrow;
 pub use change::{Outcome, Pending};
 pub use computed::{ColumnOptions, ColumnOutcome, Function};
-pub use conform::convert;
+pub use conform::{convert, is_uuid};
 pub use database::{Database, DatabaseOptions};
 pub use executor::Executor;
 pub use fragment::{Fragment, FragmentMetadata};

@@ -15,23 +15,25 @@ pub(crate) const JSON: &str = "arrow.json";
 /// A field and its values.
 pub(crate) type Column = (Field, ArrayRef);
 
-/// Whether `field` holds UUIDs.
-pub fn is_uuid(field: &Field) -> bool {
-    *field.data_type() == DataType::FixedSizeBinary(16) && field.extension_type_name() == Some(UUID)
-}
-
-/// The fields directly inside a nested type, or `None` for a leaf.
-pub(crate) fn children(data_type: &DataType) -> Option<&[FieldRef]> {
+/// The field of the elements, for any kind of list.
+pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     match data_type {
         List(item)
         | LargeList(item)
         | ListView(item)
         | LargeListView(item)
-        | FixedSizeList(item, _)
-        | Map(item, _) => Some(std::slice::from_ref(item)),
-        Struct(fields) => Some(fields),
+        | FixedSizeList(item, _) => Some(item),
         _ => None,
+    }
+}
+
+/// The fields directly inside a nested type, or `None` for a leaf.
+pub(crate) fn children(data_type: &DataType) -> Option<&[FieldRef]> {
+    match data_type {
+        DataType::Map(entries, _) => Some(std::slice::from_ref(entries)),
+        DataType::Struct(fields) => Some(fields),
+        other => item_of(other).map(std::slice::from_ref),
     }
 }
 

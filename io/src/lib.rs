@@ -13,6 +13,6 @@ mod text;
 
 pub use self::export::{Export, Exported};
 pub use self::formats::{Compression, Format};
-pub use self::leaves::is_uuid;
+pub use self::leaves::item_of;
 pub use self::parquet::{ParquetFile, ParquetOptions, check_same_geometry};
 pub use self::text::{CsvOptions, TextStyle, TextWriter, printable};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{
     DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit,
 };
+use fragmenta_io::item_of;
 
 /// The field for the values of both, or `None` if they are of different kinds. A write still checks each value.
 pub(super) fn widen(a: &Field, b: &Field) -> Option<Field> {
@@ -65,18 +66,6 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         _ => List(child(item_of(a)?, item_of(b)?)?),
     })
-}
-
-fn item_of(data_type: &DataType) -> Option<&FieldRef> {
-    use DataType::*;
-    match data_type {
-        List(item)
-        | LargeList(item)
-        | ListView(item)
-        | LargeListView(item)
-        | FixedSizeList(item, _) => Some(item),
-        _ => None,
-    }
 }
 
 /// The fields of `a`, and then those that only `b` has. A field that either lacks can be NULL.

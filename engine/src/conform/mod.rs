@@ -14,6 +14,7 @@ use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 use fragmenta_format::{FieldId, Schema, limits};
 
+pub use self::uuid::is_uuid;
 use crate::{Error, Result};
 
 /// The columns of `table` that `given` has, in the order of `given`.
@@ -139,7 +140,7 @@ fn to_field(values: &ArrayRef, field: &Field) -> Converted {
         }
         (Struct(_), Struct(fields)) => nested::to_struct(values.as_struct(), fields),
         _ if from.is_nested() && to.is_nested() => nested::to_list_or_map(values, to),
-        _ if from.is_string() && uuid::is_uuid(field) => uuid::parse(values),
+        _ if from.is_string() && is_uuid(field) => uuid::parse(values),
         // Arrow has no direct cast between every two of the types of bytes.
         (FixedSizeBinary(_), _) | (BinaryView, FixedSizeBinary(_)) if is_bytes(to) => {
             strict_cast(&strict_cast(values, &LargeBinary)?, to)

@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType, Field};
 
 use super::{Converted, Refusal, strict_cast};
 
-pub(super) fn is_uuid(field: &Field) -> bool {
+/// Whether `field` holds UUIDs: 16 bytes under Arrow's extension type `arrow.uuid`.
+pub fn is_uuid(field: &Field) -> bool {
     *field.data_type() == DataType::FixedSizeBinary(16)
         && field.extension_type_name() == Some("arrow.uuid")
 }

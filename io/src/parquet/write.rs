@@ -12,7 +12,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Date64Type, Field, Int32Type, Int64Type, IntervalUnit, Schema, SchemaRef,
     TimeUnit,
 };
-use fragmenta::{Error, Result};
+use fragmenta::{Error, Result, is_uuid};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, add_encoded_arrow_schema_to_metadata};
 use parquet::basic::{
@@ -25,7 +25,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::Type;
 
 use super::{RAW_BYTES, geo, in_place_of, interval, with_leaves};
-use crate::leaves::{Column, JSON, in_column, is_uuid, leaves_of, map_leaves, relabel};
+use crate::leaves::{Column, JSON, in_column, leaves_of, map_leaves, relabel};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 const DAY_MILLIS: i64 = 86_400_000;

@@ -6,10 +6,10 @@ use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, LargeStringArray};
 use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use chrono::{DateTime, Offset, SecondsFormat};
-use fragmenta::{Error, Result};
+use fragmenta::{Error, Result, is_uuid};
 use uuid::Uuid;
 
-use crate::leaves::{in_column, is_uuid, map_leaves, relabel};
+use crate::leaves::{in_column, map_leaves, relabel};
 
 /// The values of `column`, with text in the place of each UUID, duration, and time in a named zone, at any depth.
 /// Arrow's formatter is exact for every other type.

@@ -24,7 +24,7 @@ use fragmenta_semantics::assign;
 
 pub(crate) use self::settings::{STATE, agrees_with, configure, differing_settings, state_for};
 use crate::bridge::from_datafusion;
-use crate::syntax::{column_named, normalized, parse_expression};
+use crate::syntax::{column_named, normalized, parse_expression, quoted};
 use crate::words::HasWords;
 
 /// Reads the formulas that SQL has stored, such as an index's key `lower(name)`.
@@ -73,7 +73,7 @@ pub(crate) fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula,
 
 /// A formula's syntax, with the names of its columns.
 pub(crate) fn written(formula: &Formula) -> Result<ast::Expr> {
-    parse_expression(&formula.spelled(|name| format!("\"{}\"", name.replace('"', "\"\""))))
+    parse_expression(&formula.spelled(quoted))
 }
 
 /// A formula as the optimizer would leave it in a query on a table with this schema.

@@ -6,6 +6,7 @@ use fragmenta::{Computation, Object, Result, Snapshot, TableName};
 use super::Runner;
 use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
+use crate::syntax::quoted;
 use crate::views::current_text;
 
 impl Runner {
@@ -73,10 +74,6 @@ fn create_table(name: &str, table: &Snapshot) -> Result<String> {
 fn clause(keyword: &str, items: impl IntoIterator<Item = String>) -> String {
     let items: Vec<String> = items.into_iter().collect();
     if items.is_empty() { String::new() } else { format!("{keyword} ({})", items.join(", ")) }
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// The SQL type that holds the values of a column. A type that SQL has no name for is given in Arrow's words.

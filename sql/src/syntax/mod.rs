@@ -222,3 +222,8 @@ fn expect_end(parser: &Parser<'_>) -> Result<()> {
         other => parser.expected("the end of the statement", other).map_err(from_parser),
     }
 }
+
+/// The SQL text for exactly this name.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use fragmenta::convert;
+use fragmenta_io::item_of;
 use serde_json::Value;
 
 use super::objects::Object;
@@ -16,11 +17,7 @@ use crate::import::parse;
 pub(super) fn column(values: &[&Value], field: &Field) -> Option<ArrayRef> {
     use DataType::*;
     let nested = match field.data_type() {
-        List(item)
-        | LargeList(item)
-        | ListView(item)
-        | LargeListView(item)
-        | FixedSizeList(item, _) => lists(values, item)?,
+        list if let Some(item) = item_of(list) => lists(values, item)?,
         Map(entries, _) => {
             let Struct(pair) = entries.data_type() else { return None };
             let as_entries = |value: &&Value| match value {
