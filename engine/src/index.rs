@@ -62,7 +62,7 @@ impl IndexOutcome {
 impl Table {
     /// Builds an index over every row of its partitions, and commits it.
     pub fn create_index(&self, name: &str, spec: IndexSpec) -> Result<IndexOutcome> {
-        self.retrying(|| self.execute(&self.plan_index(name, &spec)?))
+        self.retrying(|table| table.execute(&table.plan_index(name, &spec)?))
     }
 
     /// Indexes the rows that an index does not cover, and reads nothing else. With no such row, it
@@ -74,7 +74,7 @@ impl Table {
     /// [`refresh_index`](Self::refresh_index), with options for its own segments. It inherits the others.
     /// An index that has no segment yet also takes those that hold for the whole of it, such as an analyzer.
     pub fn refresh_index_with(&self, name: &str, options: &IndexOptions) -> Result<IndexOutcome> {
-        self.retrying(|| self.execute(&self.plan_refresh(name, options)?))
+        self.retrying(|table| table.execute(&table.plan_refresh(name, options)?))
     }
 
     /// Refreshes every computed column that this handle can compute, and then every index that has stale

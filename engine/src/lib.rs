@@ -38,6 +38,7 @@ mod maintain;
 mod monitor;
 mod optimize;
 mod properties;
+mod retry;
 mod rows;
 mod scan;
 mod scope;

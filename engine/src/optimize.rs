@@ -44,13 +44,18 @@ impl Table {
     /// Merges small neighbouring fragments, folds their layers, and drops their deleted rows.
     /// Row ids and row order stay, and no index is read or written.
     pub fn compact(&self, options: &CompactionOptions) -> Result<CompactionOutcome> {
-        self.retrying(|| {
-            let plan = self.plan_compaction(options)?;
-            let snapshot = self.pinned(&plan.origin)?;
+        self.retrying(|table| {
+            let plan = table.plan_compaction(options)?;
+            let snapshot = table.pinned(&plan.origin)?;
             let here = || plan.tasks.iter().map(|task| snapshot.rewrite(task)).collect();
-            self.commit_compaction(
+            table.commit_compaction(
                 &plan,
-                self.results_of(&plan.tasks, Work::Compaction, CompactionResult::from_bytes, here)?,
+                table.results_of(
+                    &plan.tasks,
+                    Work::Compaction,
+                    CompactionResult::from_bytes,
+                    here,
+                )?,
             )
         })
     }
@@ -127,11 +132,11 @@ impl Table {
         &self,
         plan: impl Fn(Origin, &Manifest) -> Result<Option<MergeTask>>,
     ) -> Result<bool> {
-        self.retrying(|| {
-            let head = self.head()?;
-            let Some(task) = plan(self.origin(&head), &head)? else { return Ok(false) };
-            let here = || Ok(vec![self.run_merge_task(&task)?]);
-            let result = self
+        self.retrying(|table| {
+            let head = table.head()?;
+            let Some(task) = plan(table.origin(&head), &head)? else { return Ok(false) };
+            let here = || Ok(vec![table.run_merge_task(&task)?]);
+            let result = table
                 .results_of(
                     std::slice::from_ref(&task),
                     Work::Merge,
@@ -139,7 +144,7 @@ impl Table {
                     here,
                 )?
                 .pop();
-            result.map_or(Ok(false), |result| self.commit_merge(result).map(|_| true))
+            result.map_or(Ok(false), |result| table.commit_merge(result).map(|_| true))
         })
     }
 

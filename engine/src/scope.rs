@@ -21,7 +21,8 @@ impl Table {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn ensure_index(&self, name: &str, spec: IndexSpec) -> Result<IndexOutcome> {
-        let attempt = || self.retrying(|| self.execute(&self.plan_ensure_index(name, &spec)?));
+        let attempt =
+            || self.retrying(|table| table.execute(&table.plan_ensure_index(name, &spec)?));
         match attempt() {
             // Another process created it first.
             Err(Error::AlreadyExists { .. }) => attempt(),

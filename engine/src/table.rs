@@ -2,16 +2,13 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fragmenta_commit::{Action, Backoff, Committed, TableLog, Transaction};
+use fragmenta_commit::{Action, Committed, TableLog, Transaction};
 use fragmenta_format::{FileKind, Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
 use fragmenta_store::both;
 
 use crate::database::Shared;
 use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableName, Version};
-
-/// How often an operation starts over after a conflict. With the backoff, that takes about a minute.
-const ATTEMPTS: usize = 1000;
 
 /// What the handles of one table share.
 #[derive(Debug)]
@@ -150,27 +147,11 @@ impl Table {
         operation: &str,
         actions: impl Fn(&Snapshot) -> Result<Vec<Action>>,
     ) -> Result<Version> {
-        self.retrying(|| {
-            let head = self.snapshot()?;
-            Ok(self
-                .commit_transaction(&self.transaction(head.version(), operation, actions(&head)?))?
+        self.retrying(|table| {
+            let head = table.snapshot()?;
+            Ok(table
+                .commit_transaction(&table.transaction(head.version(), operation, actions(&head)?))?
                 .version())
         })
-    }
-
-    /// Runs `operation`, and again after each conflict, with a backoff, so that ordinary contention
-    /// never reaches the caller. Losing a file to a vacuum that has passed it counts as one.
-    pub fn retrying<T>(&self, mut operation: impl FnMut() -> Result<T>) -> Result<T> {
-        let mut backoff = Backoff::new(self.database.shared.environment.as_ref());
-        let floors = || self.state.log.head().map(|head| head.floors());
-        for _ in 1..ATTEMPTS {
-            let before = floors()?;
-            match operation() {
-                Err(Error::Conflict { .. }) => backoff.wait(),
-                Err(Error::Corrupt { .. }) if floors()? != before => backoff.wait(),
-                outcome => return outcome,
-            }
-        }
-        operation()
     }
 }

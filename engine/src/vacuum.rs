@@ -29,15 +29,15 @@ impl Table {
     pub fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let (log, folder, store) = (&self.state.log, self.folder(), self.folder().store());
         let first = self.head()?.floors().version.get().max(1);
-        self.retrying(|| {
-            let mut head = self.head()?;
+        self.retrying(|table| {
+            let mut head = table.head()?;
             let history: Vec<Stamp> =
                 log.history(head.version())?.iter().map(|edit| edit.stamp).collect();
             let mut floors =
-                options.floors(&head, &history, self.database.shared.environment.now());
+                options.floors(&head, &history, table.database.shared.environment.now());
             if !options.dry_run {
-                head = self
-                    .commit_transaction(&self.transaction(
+                head = table
+                    .commit_transaction(&table.transaction(
                         head.version(),
                         VACUUM,
                         vec![Action::RaiseFloors(floors)],
@@ -70,7 +70,7 @@ impl Table {
                     !retention.needed.contains_key(name)
                         && is_garbage(name, retention.committed.contains(name), floors)
                 }) {
-                    self.monitor().check()?;
+                    table.monitor().check()?;
                     match store.size(&folder.path(&name)) {
                         Err(StoreError::NotFound { .. }) => continue,
                         size => outcome.bytes_removed += size?,

@@ -254,10 +254,10 @@ impl Table {
     /// Commits a change that read no row. After a conflict its files serve again, on the new head.
     pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
         let mut first = Some(change.clone());
-        self.retrying(|| {
-            self.commit(
+        self.retrying(|table| {
+            table.commit(
                 operation,
-                [first.take().map_or_else(|| change.moved_to(&self.snapshot()?), Ok)?],
+                [first.take().map_or_else(|| change.moved_to(&table.snapshot()?), Ok)?],
             )
         })
     }

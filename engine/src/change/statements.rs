@@ -84,7 +84,9 @@ pub(crate) fn matched(
 impl Table {
     /// Deletes the rows that pass `filter`.
     pub fn delete(&self, filter: Predicate) -> Result<Outcome> {
-        self.retrying(|| self.commit("delete", [self.snapshot()?.prepare_delete_where(&filter)?]))
+        self.retrying(|table| {
+            table.commit("delete", [table.snapshot()?.prepare_delete_where(&filter)?])
+        })
     }
 
     /// Changes the rows that pass `filter`. `compute` gets their `inputs`, and gives the columns that change.
@@ -108,10 +110,10 @@ impl Table {
         inputs: &[&str],
         compute: impl Fn(&RecordBatch) -> Result<RecordBatch>,
     ) -> Result<Outcome> {
-        self.retrying(|| {
-            self.commit(
+        self.retrying(|table| {
+            table.commit(
                 "update",
-                [self.snapshot()?.prepare_update_where(&filter, inputs, &compute)?],
+                [table.snapshot()?.prepare_update_where(&filter, inputs, &compute)?],
             )
         })
     }

@@ -188,8 +188,8 @@ impl Table {
         if batches.is_empty() {
             batches.push(no_rows);
         }
-        self.retrying(|| {
-            self.commit("upsert", self.snapshot()?.prepare_upsert_of(&batches, keys, options)?)
+        self.retrying(|table| {
+            table.commit("upsert", table.snapshot()?.prepare_upsert_of(&batches, keys, options)?)
         })
     }
 }

@@ -97,12 +97,12 @@ impl Table {
         options: &ColumnOptions,
     ) -> Result<ColumnOutcome> {
         let mut computed = RowSet::new();
-        self.retrying(|| {
-            let stages = self.plan_column_refresh(name, options)?.stages;
+        self.retrying(|table| {
+            let stages = table.plan_column_refresh(name, options)?.stages;
             let mut outcome = Ok(());
             for (number, tasks) in (1..).zip(&stages) {
                 let own = if number == stages.len() { &mut computed } else { &mut RowSet::new() };
-                outcome = outcome.and(self.compute(tasks, own));
+                outcome = outcome.and(table.compute(tasks, own));
             }
             outcome
         })?;
@@ -111,10 +111,10 @@ impl Table {
 
     /// Computes the stale rows of one column that wait for no input.
     pub(crate) fn refresh_alone(&self, name: &str) -> Result<()> {
-        self.retrying(|| {
-            let head = self.head()?;
-            self.compute(
-                &Staleness::named(&head, name)?.tasks(self.id(), &head, None),
+        self.retrying(|table| {
+            let head = table.head()?;
+            table.compute(
+                &Staleness::named(&head, name)?.tasks(table.id(), &head, None),
                 &mut RowSet::new(),
             )
         })

@@ -57,7 +57,7 @@ pub(crate) fn refresh(
 ) -> Result<Refreshed> {
     let database = database.with_search_mode(SearchMode::Full);
     let table = database.table(name)?;
-    table.retrying(|| {
+    table.retrying(|table| {
         // The sources are pinned after the view, so they are never older than it.
         let (view, moment) = (table.snapshot()?, Moment::new(database.clone(), memory.clone()));
         let from = view.lineage().ok_or_else(|| {

@@ -102,8 +102,8 @@ impl Runner {
         table: &TableName,
         attempt: impl Fn(&Snapshot) -> Result<Outcome>,
     ) -> Result<Outcome> {
-        self.database.table(table)?.retrying(|| {
-            self.catalog.begin_statement(self.database.clone(), &self.cluster);
+        self.database.table(table)?.retrying(|handle| {
+            self.catalog.begin_statement(handle.database().clone(), &self.cluster);
             attempt(&self.catalog.pin(table)?)
         })
     }
