@@ -25,6 +25,7 @@ mod path;
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::time::SystemTime;
 
 pub use bytes::Bytes;
 pub use error::{Result, StoreError};
@@ -59,8 +60,11 @@ pub trait Store: Debug + Send + Sync {
 
     /// Creates a whole file atomically and durably, unless one of that name exists.
     ///
-    /// The files in `after` are durable before the new one is visible. After any error but
-    /// [`StoreError::NotWritten`], the file may have been created all the same.
+    /// The files in `after` are durable before the new one is visible.
+    ///
+    /// [`StoreError::AlreadyExists`] means that a file of that name does exist, and that the files in
+    /// `after` are durable. The file may be this call's own, if the store had to repeat its request.
+    /// After any other error but [`StoreError::NotWritten`], the file may have been created all the same.
     fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()>;
 
     /// The names of the files directly in `folder`, ascending. A missing folder has none.
@@ -71,11 +75,34 @@ pub trait Store: Debug + Send + Sync {
         Ok(self.list(folder)?.into_iter().filter(|name| name.as_str() > after).take(most).collect())
     }
 
+    /// Every file below `folder` at any depth, ascending by path. An empty `folder` is the whole store.
+    ///
+    /// Unlike [`list`](Self::list), it includes the temporary files of unfinished puts, whose names start
+    /// with `.draft-`. Deleting one makes its put fail, if that put is still running.
+    fn inventory(&self, folder: &str) -> Result<Vec<Listed>>;
+
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
 
+    /// Removes those of `paths` that exist, in any order, and in batches where the store has them.
+    /// After an error, any of the files may be gone.
+    fn delete_all(&self, paths: &[String]) -> Result<()> {
+        paths.iter().try_for_each(|path| self.delete(path))
+    }
+
     /// Removes a folder with all that is below it, in any order, if it exists.
     fn delete_folder(&self, folder: &str) -> Result<()>;
+}
+
+/// A file, as [`Store::inventory`] found it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// Its path from the store's root.
+    pub path: String,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When it was last written, by the store's clock.
+    pub modified: SystemTime,
 }
 
 /// A file that is being written. If it is dropped unfinished, part of it may stay behind.

@@ -5,13 +5,19 @@ use std::collections::btree_map::Entry;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
-use crate::{Bytes, Result, Store, StoreError, Upload, path};
+use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
 
 /// Keeps files in memory. Clones share them.
 #[derive(Clone, Default)]
 pub struct MemoryStore {
-    files: Arc<Mutex<BTreeMap<String, Bytes>>>,
+    files: Arc<Mutex<BTreeMap<String, File>>>,
+}
+
+struct File {
+    data: Bytes,
+    modified: SystemTime,
 }
 
 impl MemoryStore {
@@ -25,7 +31,7 @@ impl MemoryStore {
         self.files().keys().cloned().collect()
     }
 
-    fn files(&self) -> MutexGuard<'_, BTreeMap<String, Bytes>> {
+    fn files(&self) -> MutexGuard<'_, BTreeMap<String, File>> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -34,7 +40,7 @@ impl MemoryStore {
         match self.files().entry(path.to_owned()) {
             Entry::Occupied(_) => Err(StoreError::AlreadyExists { path: path.to_owned() }),
             Entry::Vacant(slot) => {
-                slot.insert(data);
+                slot.insert(File { data, modified: SystemTime::now() });
                 Ok(())
             }
         }
@@ -46,7 +52,7 @@ impl Store for MemoryStore {
         path::check(path)?;
         self.files()
             .get(path)
-            .cloned()
+            .map(|file| file.data.clone())
             .ok_or_else(|| StoreError::NotFound { path: path.to_owned() })
     }
 
@@ -82,6 +88,36 @@ impl Store for MemoryStore {
         let files = self.files();
         let below = files.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
         Ok(below.filter(|name| !name.contains('/')).map(str::to_owned).collect())
+    }
+
+    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+        path::check(folder)?;
+        let prefix = format!("{folder}/");
+        let files = self.files();
+        let later = files
+            .range(format!("{prefix}{after}")..)
+            .map_while(|(path, _)| path.strip_prefix(&prefix));
+        Ok(later
+            .filter(|name| *name != after && !name.contains('/'))
+            .take(most)
+            .map(str::to_owned)
+            .collect())
+    }
+
+    fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
+        let prefix = match folder {
+            "" => String::new(),
+            _ => path::check(folder).map(|()| format!("{folder}/"))?,
+        };
+        let files = self.files();
+        let below = files.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
+        Ok(below
+            .map(|(path, file)| Listed {
+                path: path.clone(),
+                size: file.data.len() as u64,
+                modified: file.modified,
+            })
+            .collect())
     }
 
     fn delete(&self, path: &str) -> Result<()> {

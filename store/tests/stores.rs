@@ -72,6 +72,48 @@ fn a_listing_has_the_files_of_one_folder() {
 }
 
 #[test]
+fn a_listing_can_start_after_a_name() {
+    on_each_store(|store| {
+        for path in ["t/d", "t/b", "t/a", "t/c", "tt/e"] {
+            store.put_if_absent(path, b"", &[]).unwrap();
+        }
+        assert_eq!(store.list_after("t", "a", 2).unwrap(), ["b", "c"]);
+        assert_eq!(store.list_after("t", "bb", 9).unwrap(), ["c", "d"]);
+        assert!(store.list_after("t", "d", 9).unwrap().is_empty());
+    });
+}
+
+#[test]
+fn an_inventory_has_the_files_at_every_depth() {
+    on_each_store(|store| {
+        let found = |folder: &str| -> Vec<String> {
+            let files = store.inventory(folder).unwrap();
+            files.iter().map(|file| format!("{} {}", file.path, file.size)).collect()
+        };
+        assert!(found("").is_empty());
+        for path in ["t/b", "t/a/deep", "tt/d", "top"] {
+            store.put_if_absent(path, path.as_bytes(), &[]).unwrap();
+        }
+        assert_eq!(found("t"), ["t/a/deep 8", "t/b 3"]);
+        store.delete_all(&["t/b".into(), "t/never".into(), "tt/d".into()]).unwrap();
+        assert_eq!(found(""), ["t/a/deep 8", "top 3"]);
+    });
+}
+
+#[test]
+fn only_an_inventory_shows_the_draft_of_a_killed_put() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = LocalStore::new(folder.path()).unwrap();
+    store.put_if_absent("log/1", b"", &[]).unwrap();
+    std::fs::write(folder.path().join("log/.draft-1-2"), "half").unwrap();
+    assert_eq!(store.list("log").unwrap(), ["1"]);
+    let draft = store.inventory("log").unwrap().remove(0);
+    assert_eq!((draft.path.as_str(), draft.size), ("log/.draft-1-2", 4));
+    store.delete_all(&[draft.path]).unwrap();
+    assert_eq!(store.inventory("").unwrap().len(), 1);
+}
+
+#[test]
 fn no_path_leaves_the_store() {
     on_each_store(|store| {
         for path in ["../x", "/x", "a/../../x", "a//b", "", "a\\b"] {

@@ -1,6 +1,8 @@
 //! S3, Google Cloud Storage and Azure Blob Storage.
 
 mod connect;
+mod listing;
+mod put;
 mod runtime;
 mod upload;
 
@@ -9,15 +11,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
 
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Error as CloudError, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{Error as CloudError, ObjectStore, ObjectStoreExt};
 
 use self::connect::Secrets;
 use self::runtime::wait;
 use self::upload::CloudUpload;
 use crate::location::Options;
-use crate::{Bytes, Result, Store, StoreError, Upload, path};
+use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
 
 /// An empty file that is put twice, to see the second put refused.
 const PROBE: &str = "put-if-absent";
@@ -34,15 +37,9 @@ struct Client {
 
 impl Client {
     fn error(&self, path: &str, error: CloudError) -> StoreError {
-        match error {
-            // To take a missing bucket for an empty database would hide a typing mistake.
-            CloudError::NotFound { .. } if !error.to_string().contains("NoSuchBucket") => {
-                StoreError::NotFound { path: path.to_owned() }
-            }
-            CloudError::AlreadyExists { .. } | CloudError::Precondition { .. } => {
-                StoreError::AlreadyExists { path: path.to_owned() }
-            }
-            other => self.failure(path, &other.to_string()),
+        match is_missing(&error) {
+            true => StoreError::NotFound { path: path.to_owned() },
+            false => self.failure(path, &error.to_string()),
         }
     }
 
@@ -56,6 +53,26 @@ impl Client {
 
 fn key(path: &str) -> Result<Path> {
     path::check(path).map(|()| Path::from(path))
+}
+
+/// Deletes objects in the largest batches that the store takes. A missing object is no error.
+async fn delete_each(
+    objects: &dyn ObjectStore,
+    keys: BoxStream<'static, object_store::Result<Path>>,
+) -> object_store::Result<()> {
+    let mut outcomes = objects.delete_stream(keys);
+    while let Some(outcome) = outcomes.next().await {
+        match outcome {
+            Err(error) if !is_missing(&error) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether the object is missing. To take a missing bucket for an empty database would hide a typing mistake.
+fn is_missing(error: &CloudError) -> bool {
+    matches!(error, CloudError::NotFound { .. }) && !error.to_string().contains("NoSuchBucket")
 }
 
 impl CloudStore {
@@ -84,9 +101,9 @@ impl CloudStore {
 
     fn put_new(&self, path: &str, data: &[u8]) -> Result<()> {
         let data = Bytes::copy_from_slice(data);
-        self.request(path, |objects, key| async move {
-            objects.put_opts(&key, data.into(), PutMode::Create.into()).await.map(drop)
-        })
+        let is_created = self
+            .request(path, |objects, key| async move { put::create(&objects, &key, data).await })?;
+        if is_created { Ok(()) } else { Err(StoreError::AlreadyExists { path: path.to_owned() }) }
     }
 
     /// Where a put can replace a file, two writers would both commit one version, and one's write would be lost.
@@ -165,16 +182,25 @@ impl Store for CloudStore {
     }
 
     fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        let offset = key(&format!("{folder}/{after}"))?;
-        let listed: Vec<_> = self.request(folder, |objects, key| async move {
-            objects.list_with_offset(Some(&key), &offset).take(most).try_collect().await
-        })?;
-        Ok(listed
-            .iter()
-            .filter_map(|object: &object_store::ObjectMeta| {
-                Some(object.location.filename()?.to_owned())
-            })
-            .collect())
+        let after = after.to_owned();
+        self.request(folder, |objects, key| async move {
+            listing::names_after(&objects, &key, &after, most).await
+        })
+    }
+
+    fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
+        let prefix = if folder.is_empty() { None } else { Some(key(folder)?) };
+        let objects = self.0.objects.clone();
+        wait(async move { listing::inventory(&objects, prefix.as_ref()).await })
+            .map_err(|error| self.0.error(folder, error))
+    }
+
+    fn delete_all(&self, paths: &[String]) -> Result<()> {
+        let keys = paths.iter().map(|path| key(path)).collect::<Result<Vec<Path>>>()?;
+        let Some(first) = paths.first() else { return Ok(()) };
+        self.request(first, |objects, _| async move {
+            delete_each(&objects, stream::iter(keys).map(Ok).boxed()).await
+        })
     }
 
     fn delete(&self, path: &str) -> Result<()> {
@@ -187,7 +213,7 @@ impl Store for CloudStore {
     fn delete_folder(&self, folder: &str) -> Result<()> {
         self.request(folder, |objects, key| async move {
             let all = objects.list(Some(&key)).map_ok(|object| object.location).boxed();
-            objects.delete_stream(all).try_for_each(async |_| Ok(())).await
+            delete_each(&objects, all).await
         })
     }
 }

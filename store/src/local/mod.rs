@@ -1,6 +1,7 @@
 //! A store in a folder of a local disk.
 
 mod durability;
+mod listing;
 mod upload;
 
 use std::fs::{self, File};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use self::durability::Folders;
 use self::upload::LocalUpload;
-use crate::{Bytes, Result, Store, StoreError, Upload, path};
+use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
 
 /// Keeps files below a folder, which the first write creates.
 ///
@@ -111,20 +112,20 @@ impl Store for LocalStore {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let folder = self.resolve(folder)?;
-        let entries = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(failure(&folder))?,
-        };
-        let mut names = Vec::new();
-        for entry in entries {
-            let entry = entry.map_err(failure(&folder))?;
-            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            let name = entry.file_name().into_string().ok();
-            names.extend(name.filter(|name| !is_folder && !name.starts_with(DRAFT_PREFIX)));
-        }
-        names.sort_unstable();
+        self.list_after(folder, "", usize::MAX)
+    }
+
+    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+        let mut names = listing::names_after(&self.resolve(folder)?, after)?;
+        names.truncate(most);
         Ok(names)
+    }
+
+    fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
+        if !folder.is_empty() {
+            path::check(folder)?;
+        }
+        listing::inventory(&self.root, folder)
     }
 
     fn delete(&self, path: &str) -> Result<()> {

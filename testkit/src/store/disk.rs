@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use fragmenta::store::{MemoryStore, Result, Store};
+use fragmenta::store::{MemoryStore, Result, Store, StoreError};
 
 #[derive(Debug, Default)]
 pub(super) struct Disk {
@@ -22,11 +22,12 @@ impl Disk {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes a file visible, but not yet durable.
+    /// Makes `after` durable, even if the name is taken, and then makes a file visible but not yet durable.
     pub(super) fn land(&self, path: &str, data: &[u8], after: &[String]) -> Result<()> {
         let mut state = self.state();
-        self.files.put_if_absent(path, data, after)?;
+        self.files.sync(after).map_err(|cause| StoreError::NotWritten(cause.into()))?;
         state.unsynced.retain(|path| !after.contains(path));
+        self.files.put_if_absent(path, data, &[])?;
         state.unsynced.insert(path.to_owned());
         Ok(())
     }

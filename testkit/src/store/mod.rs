@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fragmenta::store::{Bytes, Result, Store, StoreError, Upload};
+use fragmenta::store::{Bytes, Listed, Result, Store, StoreError, Upload};
 use fragmenta::{Database, DatabaseOptions};
 
 use self::disk::Disk;
@@ -268,6 +268,22 @@ impl Store for TestStore {
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list(folder))
+    }
+
+    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list_after(folder, after, most))
+    }
+
+    fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
+        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.inventory(folder))
+    }
+
+    /// Each file is a request of its own, so that a fault can strike between any two. The last goes first,
+    /// since no order is promised. A remote client takes one round trip for all.
+    fn delete_all(&self, paths: &[String]) -> Result<()> {
+        self.distance.iter().filter(|_| !paths.is_empty()).for_each(|distance| distance.travel());
+        let near = Self { distance: None, ..self.clone() };
+        paths.iter().rev().try_for_each(|path| near.delete(path))
     }
 
     fn delete(&self, path: &str) -> Result<()> {
