@@ -8,6 +8,7 @@ import time
 import uuid
 
 import pytest
+from mock_s3 import MockS3
 from pyarrow import fs
 
 import fragmenta
@@ -108,6 +109,12 @@ def make_bucket(server, log):
 @pytest.fixture
 def s3(bucket):
     return f"{bucket}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def mock():
+    with MockS3().running() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -2,15 +2,14 @@
 
 mod disk;
 mod distance;
+mod serve;
 
-use std::fmt;
-use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fragmenta::store::{Bytes, Listed, Result, Store, StoreError, Upload};
+use fragmenta::store::{Bytes, Store};
 use fragmenta::{Database, DatabaseOptions};
 
 use self::disk::Disk;
@@ -53,12 +52,14 @@ impl Request {
     }
 }
 
-/// The ways that a request can go wrong. To its caller, they all look the same.
+/// The ways that a request can go wrong. To its caller, all but [`Refuse`](Self::Refuse) look the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
     /// It fails, and does nothing.
     Fail,
+    /// Like [`Fail`](Self::Fail), but a put reports that it stored nothing, with `StoreError::NotWritten`.
+    Refuse,
     /// It does its work, short of making that durable, and reports an error.
     LandThenFail,
     /// It fails, but if it is a put, it lands at [`TestStore::land_late_puts`].
@@ -68,6 +69,9 @@ pub enum Fault {
 }
 
 type Script = dyn Fn(&Request) -> Option<Fault> + Send + Sync;
+
+/// Picks a put, and runs while that put is held.
+type Stall = (Box<dyn Fn(&Request) -> bool + Send>, Box<dyn FnOnce() + Send>);
 
 /// One client of some files in memory. Clones are the same client, and [`client`](Self::client) makes another.
 ///
@@ -89,6 +93,7 @@ type Script = dyn Fn(&Request) -> Option<Fault> + Send + Sync;
 pub struct TestStore {
     disk: Arc<Disk>,
     script: Arc<Mutex<Option<Arc<Script>>>>,
+    stall: Arc<Mutex<Option<Stall>>>,
     requests: Arc<Mutex<Vec<Request>>>,
     is_dead: Arc<AtomicBool>,
     distance: Option<Arc<Distance>>,
@@ -159,6 +164,38 @@ impl TestStore {
         Pause { arrived, _resume }
     }
 
+    /// Holds the next put that `when` picks while `meanwhile` runs, which may use other clients. The put then
+    /// lands if its name is free, even if the files that it follows were deleted in between, as on a real store.
+    /// It works beside a [`script`](Self::script), and replaces an earlier stall.
+    pub fn stall(
+        &self,
+        when: impl Fn(&Request) -> bool + Send + 'static,
+        meanwhile: impl FnOnce() + Send + 'static,
+    ) {
+        *locked(&self.stall) = Some((Box::new(when), Box::new(meanwhile)));
+    }
+
+    /// Limits the bytes of all files, for every client. A write that does not fit fails with
+    /// [`std::io::ErrorKind::StorageFull`] and stores nothing. Deleting files makes room, and `None` lifts the limit.
+    pub fn set_quota(&self, bytes: Option<u64>) {
+        self.disk.set_quota(bytes);
+    }
+
+    /// The bytes of all files. A quota of as many is a full disk.
+    pub fn used_bytes(&self) -> u64 {
+        self.disk.used_bytes()
+    }
+
+    /// Removes the files that `which` picks, durable or not, and returns their paths and contents.
+    /// [`overwrite`](Self::overwrite) puts one back.
+    pub fn lose(&self, mut which: impl FnMut(&str) -> bool) -> Vec<(String, Bytes)> {
+        let picked = self.paths().into_iter().filter(|path| which(path));
+        let lost: Vec<_> =
+            picked.filter_map(|path| self.file(&path).map(|data| (path, data))).collect();
+        lost.iter().for_each(|(path, _)| self.overwrite(path, None));
+        lost
+    }
+
     /// This client's requests since the last call.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut locked(&self.requests))
@@ -199,124 +236,6 @@ impl TestStore {
             content.map_or(Ok(()), |content| self.disk.files.put_if_absent(path, content, &[]))
         };
         self.disk.files.delete(path).and_then(put).expect("the path is valid");
-    }
-
-    /// Records a request, and does `work` unless the script says otherwise. `work` is told of a fault that lets it run.
-    fn serve<T>(
-        &self,
-        verb: Verb,
-        path: &str,
-        range: Range<u64>,
-        work: impl FnOnce(Option<Fault>) -> Result<T>,
-    ) -> Result<T> {
-        let request = Request { verb, path: path.to_owned(), range };
-        locked(&self.requests).push(request.clone());
-        self.distance.iter().for_each(|distance| distance.travel());
-        let script = locked(&self.script).clone().filter(|_| !self.is_dead.load(Ordering::SeqCst));
-        let fault = script.and_then(|script| script(&request));
-        match fault {
-            _ if self.is_dead.load(Ordering::SeqCst) => {}
-            None => return work(None),
-            Some(Fault::Die) => self.is_dead.store(true, Ordering::SeqCst),
-            Some(Fault::LandThenFail) => drop(work(fault)),
-            Some(Fault::LandLate) if verb == Verb::Put => drop(work(fault)),
-            Some(_) => {}
-        }
-        Err(StoreError::Io { path: request.path, source: io::Error::other("injected fault") })
-    }
-}
-
-impl Store for TestStore {
-    fn is_remote(&self) -> bool {
-        self.distance.is_some()
-    }
-
-    fn read(&self, path: &str) -> Result<Bytes> {
-        self.serve(Verb::Read, path, 0..0, |_| self.disk.files.read(path))
-    }
-
-    fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        self.serve(Verb::Read, path, range.clone(), |_| self.disk.files.read_range(path, range))
-    }
-
-    fn size(&self, path: &str) -> Result<u64> {
-        self.serve(Verb::Read, path, 0..0, |_| self.disk.files.size(path))
-    }
-
-    fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(TestUpload { store: self.clone(), path: path.to_owned(), data: Vec::new() }))
-    }
-
-    fn sync(&self, paths: &[String]) -> Result<()> {
-        paths.iter().try_for_each(|path| {
-            self.serve(Verb::Sync, path, 0..0, |fault| {
-                if fault.is_none() { self.disk.sync(std::slice::from_ref(path)) } else { Ok(()) }
-            })
-        })
-    }
-
-    fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()> {
-        self.serve(Verb::Put, path, 0..data.len() as u64, |fault| match fault {
-            Some(Fault::LandLate) => {
-                self.disk.delay(path, data, after);
-                Ok(())
-            }
-            Some(_) => self.disk.land(path, data, after),
-            None => self.disk.land(path, data, after).map(|()| self.disk.sync_puts_beside(path)),
-        })
-    }
-
-    fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list(folder))
-    }
-
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list_after(folder, after, most))
-    }
-
-    fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
-        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.inventory(folder))
-    }
-
-    /// Each file is a request of its own, so that a fault can strike between any two. The last goes first,
-    /// since no order is promised. A remote client takes one round trip for all.
-    fn delete_all(&self, paths: &[String]) -> Result<()> {
-        self.distance.iter().filter(|_| !paths.is_empty()).for_each(|distance| distance.travel());
-        let near = Self { distance: None, ..self.clone() };
-        paths.iter().rev().try_for_each(|path| near.delete(path))
-    }
-
-    fn delete(&self, path: &str) -> Result<()> {
-        self.serve(Verb::Delete, path, 0..0, |_| self.disk.files.delete(path))
-    }
-
-    fn delete_folder(&self, folder: &str) -> Result<()> {
-        self.serve(Verb::Delete, folder, 0..0, |_| self.disk.files.delete_folder(folder))
-    }
-}
-
-impl fmt::Debug for TestStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "TestStore({} files)", self.paths().len())
-    }
-}
-
-struct TestUpload {
-    store: TestStore,
-    path: String,
-    data: Vec<u8>,
-}
-
-impl Upload for TestUpload {
-    fn write(&mut self, data: &[u8]) -> Result<()> {
-        self.data.extend_from_slice(data);
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.store.serve(Verb::Upload, &self.path, 0..self.data.len() as u64, |_| {
-            self.store.disk.land(&self.path, &self.data, &[])
-        })
     }
 }
 
