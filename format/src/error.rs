@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Unless it is [`UnknownOutcome`](Self::UnknownOutcome) or
 /// [`Unindexed`](Self::Unindexed), nothing was committed.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The request is wrong, and will be wrong again.

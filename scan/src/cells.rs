@@ -150,6 +150,12 @@ impl Files {
         Ok(interleave(&sources.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
     }
 
+    /// The parsed footer of a layer's file.
+    pub(crate) fn footer(&self, layer: &Layer) -> Result<Arc<LayerFile>> {
+        let open = || LayerFile::open(&self.folder, &layer.data);
+        self.cache_of(&layer.data.file.name).find_or_load(Part::Tail, open, LayerFile::weight)
+    }
+
     fn read_layer(
         &self,
         layer: &Layer,
@@ -159,14 +165,7 @@ impl Files {
         purpose: Purpose,
     ) -> Result<ArrayRef> {
         let (folder, cache) = (&self.folder, self.cache_of(&layer.data.file.name));
-        let file = || {
-            cache.find_or_load(
-                Part::Tail,
-                || LayerFile::open(folder, &layer.data),
-                LayerFile::weight,
-            )
-        };
-        let column = || file()?.column(folder, position, field);
+        let column = || self.footer(layer)?.column(folder, position, field);
         let column =
             cache.find_or_load(Part::Column(position as u32), column, LayerColumn::weight)?;
         Pages { folder, cache, column, position: position as u32 }.read(spans, purpose)

@@ -60,7 +60,7 @@ impl Changes {
             pending.extend(
                 located
                     .iter()
-                    .flat_map(|(fragment, own)| Piece::cut(fragment, own))
+                    .flat_map(|(fragment, own)| Piece::cut(&reader.files, fragment, own))
                     .map(|piece| (kind, piece)),
             );
         }

@@ -65,7 +65,7 @@ impl KeyReader {
         let bytes = (whole / 2 / rayon::current_num_threads() as u64)
             .max(LEAST_PART_BYTES)
             .min(self.budget.part_bytes());
-        SegmentKeys { reader: self, parts: Stretch::cut(bytes, sources) }
+        SegmentKeys { reader: self, parts: Stretch::cut(bytes, &self.files, sources) }
     }
 }
 

@@ -25,6 +25,7 @@ mod stream;
 mod stretch;
 mod take;
 mod verify;
+mod widths;
 
 pub use cache::Cache;
 pub use cells::Files;

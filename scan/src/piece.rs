@@ -6,6 +6,9 @@ use arrow::buffer::BooleanBuffer;
 use fragmenta_coverage::{RowSet, Span};
 use fragmenta_format::Fragment;
 
+use crate::Files;
+use crate::widths::Widths;
+
 /// A piece reaches over at most so many of a fragment's rows, and about so many bytes of them.
 pub(crate) const PIECE_ROWS: u32 = 64 << 10;
 pub(crate) const PIECE_BYTES: u64 = 16 << 20;
@@ -22,43 +25,74 @@ pub(crate) struct Piece {
     pub(crate) fragment: Arc<Fragment>,
     /// Ascending, and none empty.
     pub(crate) offsets: Vec<Span>,
+    /// About how many bytes a row takes, on average.
+    row_bytes: u64,
 }
 
 impl Piece {
     /// Cuts those of `rows` that are in `fragment` into pieces, in order.
-    pub(crate) fn cut(fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
-        Self::cut_within(PIECE_BYTES, fragment, rows)
+    pub(crate) fn cut(files: &Files, fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
+        Self::cut_within(PIECE_BYTES, files, fragment, rows)
     }
 
-    /// [`cut`](Self::cut), with those pieces joined whose rows are too few to be worth one each.
-    pub(crate) fn cut_sparingly(fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
-        let most = SCATTERED_ROWS.min(reach(PIECE_BYTES, fragment) as usize);
-        let mut pieces = Self::cut(fragment, rows);
+    /// [`cut_within`](Self::cut_within), with those pieces joined whose rows are too few to be worth one each.
+    pub(crate) fn cut_sparingly(
+        bytes: u64,
+        files: &Files,
+        fragment: &Arc<Fragment>,
+        rows: &RowSet,
+    ) -> Vec<Self> {
+        let mut pieces = Self::cut_within(bytes, files, fragment, rows);
         pieces.dedup_by(|next, piece| {
-            let fits = piece.len() + next.len() <= most;
-            piece.offsets.extend(next.offsets.iter().filter(|_| fits).cloned());
+            let (rows, joined) = (piece.len() + next.len(), piece.bytes() + next.bytes());
+            let fits = rows <= SCATTERED_ROWS && joined <= bytes;
+            if fits {
+                piece.offsets.append(&mut next.offsets);
+                piece.row_bytes = joined.div_ceil(rows as u64);
+            }
             fits
         });
         pieces
     }
 
-    /// [`cut`](Self::cut), into pieces of no more than so many bytes.
-    pub(crate) fn cut_within(bytes: u64, fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
-        let reach = reach(bytes, fragment);
-        let mut pieces: Vec<Self> = Vec::new();
+    /// [`cut`](Self::cut), into pieces of no more than so many bytes, or of one row.
+    pub(crate) fn cut_within(
+        bytes: u64,
+        files: &Files,
+        fragment: &Arc<Fragment>,
+        rows: &RowSet,
+    ) -> Vec<Self> {
+        let (bytes, widths) = (bytes.min(PIECE_BYTES), Widths::of(files, fragment, rows.len()));
+        let reach = reach(bytes, widths.common);
+        let mut pieces: Vec<(Vec<Span>, u64)> = Vec::new();
         let mut window_end = 0u32;
         for mut span in fragment.rows.positions_of(rows) {
             while !span.is_empty() {
-                if span.start >= window_end {
+                let (width, width_end) = widths.at(span.start);
+                if span.start >= window_end
+                    || pieces.last().is_none_or(|(_, held)| held + width > bytes)
+                {
                     window_end = (span.start - span.start % reach).saturating_add(reach);
-                    pieces.push(Self { fragment: fragment.clone(), offsets: Vec::new() });
+                    pieces.push((Vec::new(), 0));
                 }
-                let end = span.end.min(window_end);
-                pieces.last_mut().into_iter().for_each(|piece| piece.offsets.push(span.start..end));
+                let last = pieces.len() - 1;
+                let (offsets, held) = &mut pieces[last];
+                let fitting = ((bytes - *held) / width).max(1) as u32;
+                let end =
+                    span.end.min(window_end).min(width_end).min(span.start.saturating_add(fitting));
+                match offsets.last_mut() {
+                    Some(before) if before.end == span.start => before.end = end,
+                    _ => offsets.push(span.start..end),
+                }
+                *held += u64::from(end - span.start) * width;
                 span.start = end;
             }
         }
-        pieces
+        let piece = |(offsets, held): (Vec<Span>, u64)| {
+            let row_bytes = held.div_ceil(offsets.iter().map(|span| span.len() as u64).sum());
+            Self { fragment: fragment.clone(), offsets, row_bytes }
+        };
+        pieces.into_iter().map(piece).collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -67,7 +101,7 @@ impl Piece {
 
     /// About how many bytes all its columns take.
     pub(crate) fn bytes(&self) -> u64 {
-        self.len() as u64 * row_bytes(&self.fragment)
+        self.len() as u64 * self.row_bytes
     }
 
     pub(crate) fn rows(&self) -> RowSet {
@@ -100,7 +134,7 @@ impl Piece {
                 }
             }
         }
-        Self { fragment: self.fragment.clone(), offsets }
+        Self { fragment: self.fragment.clone(), offsets, row_bytes: self.row_bytes }
     }
 }
 
@@ -108,8 +142,8 @@ pub(crate) fn row_bytes(fragment: &Fragment) -> u64 {
     fragment.layers.iter().map(|layer| u64::from(layer.data.row_bytes)).sum::<u64>().max(1)
 }
 
-/// How many of a fragment's rows a piece of so many bytes reaches over.
-pub(crate) fn reach(bytes: u64, fragment: &Fragment) -> u32 {
-    let rows = bytes.min(PIECE_BYTES) / row_bytes(fragment).max(LEAST_ROW_BYTES);
+/// How many rows of `row_bytes` a piece of so many bytes reaches over.
+pub(crate) fn reach(bytes: u64, row_bytes: u64) -> u32 {
+    let rows = bytes.min(PIECE_BYTES) / row_bytes.max(LEAST_ROW_BYTES);
     1 << rows.clamp(1, PIECE_ROWS.into()).ilog2()
 }

@@ -111,6 +111,7 @@ impl Reader {
             skipped: None,
             limit: None,
             batch_size: None,
+            held_bytes: u64::MAX,
         })
     }
 
@@ -149,6 +150,7 @@ pub struct ScanPlan {
     pub(crate) skipped: Option<Skipped>,
     pub(crate) limit: Option<u64>,
     pub(crate) batch_size: Option<usize>,
+    pub(crate) held_bytes: u64,
 }
 
 impl ScanPlan {

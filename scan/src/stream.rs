@@ -8,6 +8,7 @@ use arrow::compute::{concat_batches, filter};
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
+use fragmenta_format::layers::decoded_size;
 use fragmenta_format::{Fragment, Result};
 use rayon::prelude::*;
 
@@ -69,6 +70,16 @@ pub struct Batches {
 }
 
 impl ScanPlan {
+    /// Reads about so many bytes of rows at a time at most, in smaller batches if need be.
+    #[must_use]
+    pub fn holding(self, bytes: u64) -> Self {
+        Self { held_bytes: bytes, ..self }
+    }
+
+    fn piece_bytes(&self) -> u64 {
+        PIECE_BYTES.min(self.held_bytes / 4)
+    }
+
     /// Searches the indexes, and starts the scan.
     pub fn run(self) -> Result<Batches> {
         if !self.order.is_empty() {
@@ -181,6 +192,8 @@ impl Batches {
         while self.jobs.is_empty() {
             let (fragment, rows) = self.fragments.next()?;
             for piece in Piece::cut_sparingly(
+                self.plan.piece_bytes(),
+                &self.files,
                 &fragment,
                 &rows.map_or_else(|| fragment.live(), std::borrow::Cow::Owned),
             ) {
@@ -199,7 +212,7 @@ impl Batches {
         let (mut wave, mut rows, mut bytes, mut assured) = (Vec::new(), 0, 0, 0);
         while wave.len() < self.wave_pieces
             && rows < shares * u64::from(PIECE_ROWS)
-            && bytes < shares * PIECE_BYTES
+            && bytes < self.plan.held_bytes.min(shares * PIECE_BYTES)
             && assured < self.wanted
         {
             let Some((mut piece, check)) = self.next_job() else { break };
@@ -247,17 +260,21 @@ impl Batches {
             heap::expect_reuse(bytes / rayon::current_num_threads().min(WAVE_THREADS));
         }
 
-        let (mut small, mut small_rows): (Vec<RecordBatch>, usize) = (Vec::new(), 0);
+        let (mut small, mut small_rows, mut small_bytes) = (Vec::new(), 0, 0);
         for mut batch in batches.into_iter().flatten() {
             if batch.num_rows() > self.wanted {
                 batch = batch.slice(0, self.wanted);
             }
             self.wanted -= batch.num_rows();
-            if small_rows + batch.num_rows() > SMALL_BATCH_ROWS {
+            let bytes: u64 = batch.columns().iter().map(|column| decoded_size(column) as u64).sum();
+            if small_rows + batch.num_rows() > SMALL_BATCH_ROWS
+                || small_bytes + bytes > self.plan.piece_bytes()
+            {
                 self.offer(std::mem::take(&mut small))?;
-                small_rows = 0;
+                (small_rows, small_bytes) = (0, 0);
             }
             small_rows += batch.num_rows();
+            small_bytes += bytes;
             small.push(batch);
         }
         self.offer(small)

@@ -8,7 +8,8 @@ use fragmenta_coverage::{RowId, RowList, RowSet};
 use fragmenta_format::{Fragment, Result};
 
 use crate::pages::Purpose;
-use crate::piece::{Piece, reach};
+use crate::piece::{PIECE_BYTES, Piece, reach, row_bytes};
+use crate::widths::WIDE_ROW_BYTES;
 use crate::{Column, Files};
 
 type Source = (Arc<Fragment>, RowSet);
@@ -19,7 +20,7 @@ pub(crate) struct Stretch(Vec<Piece>);
 
 impl Stretch {
     /// Cuts `sources` into stretches of about so many bytes at most, in order.
-    pub(crate) fn cut(bytes: u64, sources: &[Source]) -> Vec<Self> {
+    pub(crate) fn cut(bytes: u64, files: &Files, sources: &[Source]) -> Vec<Self> {
         let mut sources: Vec<&Source> = sources.iter().collect();
         sources.sort_by_key(|(_, rows)| rows.first());
         let (mut stretches, mut rest) = (Vec::new(), &sources[..]);
@@ -33,32 +34,37 @@ impl Stretch {
             let (tangle, later) = rest.split_at(overlapping.count());
             match tangle {
                 [_] => stretches.extend(
-                    Piece::cut_within(bytes, fragment, rows)
+                    Piece::cut_within(bytes, files, fragment, rows)
                         .into_iter()
                         .map(|piece| Self(vec![piece])),
                 ),
-                _ => stretches.extend(Self::untangle(bytes, tangle)),
+                _ => stretches.extend(Self::untangle(bytes, files, tangle)),
             }
             rest = later;
         }
         stretches
     }
 
-    fn untangle(bytes: u64, tangle: &[&Source]) -> Vec<Self> {
-        let size = tangle.iter().map(|(fragment, _)| reach(bytes, fragment)).min().unwrap_or(1);
+    fn untangle(bytes: u64, files: &Files, tangle: &[&Source]) -> Vec<Self> {
         let Some(all) = RowList::new(tangle.iter().map(|(_, rows)| rows).collect()) else {
             return Vec::new();
         };
-        let stretch = |start: u32| {
-            let window = all.rows_at(std::iter::once(start..start.saturating_add(size)));
+        let widest = tangle.iter().map(|(fragment, _)| row_bytes(fragment)).max().unwrap_or(1);
+        let mut starts = match widest <= WIDE_ROW_BYTES {
+            true => (0..all.count()).step_by(reach(bytes, widest) as usize).collect(),
+            false => starts_by_size(bytes.min(PIECE_BYTES), files, tangle, &all),
+        };
+        starts.push(all.count());
+        let stretch = |ends: &[u32]| {
+            let window = all.rows_at(std::iter::once(ends[0]..ends[1]));
             Self(
                 tangle
                     .iter()
-                    .flat_map(|(fragment, rows)| Piece::cut(fragment, &(&window & rows)))
+                    .flat_map(|(fragment, rows)| Piece::cut(files, fragment, &(&window & rows)))
                     .collect(),
             )
         };
-        (0..all.count()).step_by(size as usize).map(stretch).collect()
+        starts.windows(2).map(stretch).collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -88,4 +94,25 @@ impl Stretch {
         };
         columns.iter().map(read).collect()
     }
+}
+
+/// The positions in `all` at which stretches start, for rows whose sizes may differ widely.
+fn starts_by_size(bytes: u64, files: &Files, tangle: &[&Source], all: &RowList) -> Vec<u32> {
+    // Half of a stretch is for the pieces that start in it, and half for those that reach into it.
+    let share = bytes / 2 / tangle.len() as u64;
+    let mut sizes: Vec<(u32, u64)> = tangle
+        .iter()
+        .flat_map(|(fragment, rows)| Piece::cut_within(share, files, fragment, rows))
+        .filter_map(|piece| Some((all.positions_of(&piece.rows()).first()?.start, piece.bytes())))
+        .collect();
+    sizes.sort_unstable();
+    let (mut starts, mut held) = (Vec::new(), 0);
+    for (start, size) in sizes {
+        held += size;
+        if starts.is_empty() || held > bytes / 2 {
+            starts.push(start);
+            held = size;
+        }
+    }
+    starts
 }

@@ -14,4 +14,4 @@ mod writer;
 pub use canonical::canonical;
 pub use reader::{LayerColumn, LayerFile};
 pub use size::decoded_size;
-pub use writer::LayerWriter;
+pub use writer::{GROUP_BYTES, LayerWriter};

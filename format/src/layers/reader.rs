@@ -57,6 +57,12 @@ impl LayerFile {
         self.blocks.weight() + self.metadata.memory_size()
     }
 
+    /// The positions in each row group, and how many bytes the group takes before compression.
+    pub fn groups(&self) -> impl Iterator<Item = (Span, u64)> {
+        let sizes = self.metadata.row_groups().iter().map(|group| group.total_byte_size() as u64);
+        self.group_starts.windows(2).map(|ends| ends[0]..ends[1]).zip(sizes)
+    }
+
     /// Reads where the pages of a column are. It has this position in the file, and is `field` in the table.
     pub fn column(
         self: &Arc<Self>,

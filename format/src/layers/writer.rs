@@ -19,8 +19,13 @@ use crate::{BlockWriter, DataFile, Error, FieldId, Folder, Result};
 
 /// A row group ends at either limit. The writer holds a group for each thread, up to a limit too, and as many encoded.
 const GROUP_ROWS: usize = 128 << 10;
-const GROUP_BYTES: usize = 32 << 20;
+/// The decoded size at which a row group ends. The rows that take it past this size are still in it.
+pub const GROUP_BYTES: usize = 32 << 20;
 const GROUPS_AT_ONCE: usize = 8;
+
+/// Reading a row costs its pages and its group's dictionaries. So a row of this size shares its group with few others.
+const LARGE_ROW_BYTES: usize = 1 << 20;
+const ROWS_BESIDE_A_LARGE_ONE: usize = 256;
 
 /// Below this, waking other threads costs more than they save.
 const PARALLEL_BYTES: usize = 64 << 10;
@@ -30,6 +35,14 @@ struct Group {
     batches: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
+    has_a_large_row: bool,
+}
+
+impl Group {
+    /// The most rows that it takes.
+    fn capacity(&self) -> usize {
+        if self.has_a_large_row { ROWS_BESIDE_A_LARGE_ONE } else { GROUP_ROWS }
+    }
 }
 
 /// A row group's number, and a column's.
@@ -76,6 +89,8 @@ pub struct LayerWriter {
     open: Group,
     rows: u32,
     row_bytes: usize,
+    /// The most bytes of rows that wait to be encoded.
+    held_bytes: usize,
 }
 
 impl LayerWriter {
@@ -99,7 +114,14 @@ impl LayerWriter {
             open: Group::default(),
             rows: 0,
             row_bytes: 0,
+            held_bytes: usize::MAX,
         })
+    }
+
+    /// Holds about so many bytes of rows at most, by ending and encoding row groups sooner.
+    #[must_use]
+    pub fn holding(self, bytes: usize) -> Self {
+        Self { held_bytes: bytes, ..self }
     }
 
     /// The rows so far.
@@ -114,28 +136,40 @@ impl LayerWriter {
             u32::try_from(batch.num_rows()).ok().and_then(|more| self.rows.checked_add(more));
         self.rows = rows.ok_or_else(|| Error::invalid("a fragment holds fewer than 2^32 rows"))?;
 
-        let mut start = 0;
+        let (mut start, group_bytes) = (0, GROUP_BYTES.min(self.held_bytes / 2));
         while start < batch.num_rows() {
-            let size = |part: &RecordBatch| {
-                part.columns().iter().map(|column| decoded_size(column)).sum::<usize>()
-            };
-            let mut part =
-                batch.slice(start, (batch.num_rows() - start).min(GROUP_ROWS - self.open.rows));
-            while part.num_rows() > 1 && size(&part) > GROUP_BYTES / 2 {
+            let room = self.open.capacity() - self.open.rows;
+            let mut part = batch.slice(start, (batch.num_rows() - start).min(room));
+            while part.num_rows() > 1 && size(&part) > group_bytes / 2 {
                 part = part.slice(0, part.num_rows() / 2);
+            }
+            match (!self.open.has_a_large_row).then(|| first_large_row(&part)).flatten() {
+                Some(0) => {
+                    if self.open.rows >= ROWS_BESIDE_A_LARGE_ONE {
+                        self.close_group()?;
+                    }
+                    self.open.has_a_large_row = true;
+                    continue;
+                }
+                Some(before) => part = part.slice(0, before),
+                None => {}
             }
             start += part.num_rows();
             self.open.rows += part.num_rows();
             self.open.bytes += size(&part);
             self.open.batches.push(part);
-            if self.open.rows == GROUP_ROWS || self.open.bytes >= GROUP_BYTES {
-                self.full.push(std::mem::take(&mut self.open));
-                if self.full.len() >= rayon::current_num_threads().min(GROUPS_AT_ONCE) {
-                    self.flush()?;
-                }
+            if self.open.rows == self.open.capacity() || self.open.bytes >= group_bytes {
+                self.close_group()?;
             }
         }
         Ok(())
+    }
+
+    fn close_group(&mut self) -> Result<()> {
+        self.full.push(std::mem::take(&mut self.open));
+        let is_due = self.full.len() >= rayon::current_num_threads().min(GROUPS_AT_ONCE)
+            || self.full.iter().map(|group| group.bytes).sum::<usize>() >= self.held_bytes;
+        if is_due { self.flush() } else { Ok(()) }
     }
 
     /// Ends the row group, and encodes all rows so far, so that [`finish`](Self::finish) has only to store them.
@@ -261,6 +295,20 @@ impl LayerWriter {
         let rest = bytes[start..].to_vec();
         bytes.clear();
         Ok(rest)
+    }
+}
+
+fn size(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| decoded_size(column)).sum()
+}
+
+/// The position of the first row of at least [`LARGE_ROW_BYTES`].
+fn first_large_row(rows: &RecordBatch) -> Option<usize> {
+    let (count, half) = (rows.num_rows(), rows.num_rows() / 2);
+    match size(rows) >= LARGE_ROW_BYTES {
+        true if count > 1 => first_large_row(&rows.slice(0, half))
+            .or_else(|| Some(half + first_large_row(&rows.slice(half, count - half))?)),
+        is_large => is_large.then_some(0),
     }
 }
 

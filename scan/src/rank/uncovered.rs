@@ -68,7 +68,7 @@ pub(super) fn segments(
         .reader
         .sources(rows)
         .into_iter()
-        .flat_map(|(fragment, own)| Piece::cut(&fragment, &own));
+        .flat_map(|(fragment, own)| Piece::cut(files, &fragment, &own));
     let pieces: Vec<(String, Piece)> = pieces.map(|piece| (name(&piece), piece)).collect();
     let mut found: Vec<Option<Arc<Built>>> =
         pieces.iter().map(|(name, _)| files.cache_of(name).find(Part::Built)).collect();
