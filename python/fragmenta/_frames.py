@@ -15,9 +15,12 @@ Target = Callable[[], pa.Schema | None]
 
 
 def is_a(value: object, package: str, *classes: str) -> bool:
-    """Whether `value` has one of the classes of a package that may not be installed."""
+    """Whether `value` has one of the classes of a package that may not be installed.
+
+    While another thread imports the package, its module lacks classes, and `value` can have none of those.
+    """
     module = sys.modules.get(package)
-    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
 
 
 def column(name: str, values: Any, target: Target) -> pa.Array | pa.ChunkedArray:

@@ -39,12 +39,16 @@ def type_of(fields: pa.Schema | pa.StructType | None, name: str) -> pa.DataType 
     return next((field.type for field in alike if field.name == name or len(alike) == 1), None)
 
 
+def _ndarray() -> Any:
+    """NumPy's class of arrays, or None until an import of NumPy, perhaps by another thread, has defined it."""
+    return getattr(sys.modules.get("numpy"), "ndarray", None)
+
+
 def _kind(cls: type) -> str:
     """What a value of this class is. NumPy and pandas are recognised without being imported."""
     if cls.__module__.partition(".")[0] in ("numpy", "pandas", "pyarrow") and cls.__name__ in _KINDS_BY_NAME:
         return _KINDS_BY_NAME[cls.__name__]
-    numpy = sys.modules.get("numpy")
-    if numpy is not None and issubclass(cls, numpy.ndarray):
+    if issubclass(cls, _ndarray() or ()):
         return "list"
     return next((kind for classes, kind in _KINDS if issubclass(cls, classes)), cls.__name__)
 
@@ -178,10 +182,10 @@ def _mask(values: Values) -> pa.Array:
 
 def _lists(values: Values, target: pa.DataType | None) -> pa.Array:
     known = [value for value in values if value is not None]
-    numpy = sys.modules.get("numpy")
-    is_numeric = (type(value) is numpy.ndarray and value.ndim == 1 and value.dtype.kind in "fiu" for value in known)  # type: ignore[union-attr]
-    if numpy is not None and all(is_numeric) and len({value.dtype for value in known}) == 1:
-        items = pa.array(numpy.concatenate(known))
+    ndarray = _ndarray()
+    is_numeric = (type(value) is ndarray and value.ndim == 1 and value.dtype.kind in "fiu" for value in known)
+    if all(is_numeric) and len({value.dtype for value in known}) == 1:
+        items = pa.array(sys.modules["numpy"].concatenate(known))
     else:
         items = _array(list(itertools.chain.from_iterable(known)), getattr(target, "value_type", None))
     offsets = itertools.accumulate((0 if value is None else len(value) for value in values), initial=0)

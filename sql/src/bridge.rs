@@ -1,5 +1,7 @@
 //! Between the engine, which blocks, and DataFusion, which does not.
 
+use std::error::Error as StdError;
+use std::io;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
@@ -9,6 +11,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::sql::sqlparser::parser::ParserError;
+use fragmenta::store::StoreError;
 use fragmenta::{Error, Monitor, Result, Rows};
 use futures::StreamExt;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -110,14 +113,18 @@ pub(crate) fn to_datafusion(error: Error) -> DataFusionError {
 /// Gives back an error of the engine's as it was. Any other is the statement's fault.
 pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
     match error {
-        DataFusionError::External(cause) => {
-            cause.downcast().map_or_else(Error::invalid, |own| *own)
-        }
+        DataFusionError::External(cause) => match cause.downcast::<DataFusionError>() {
+            Ok(inner) => from_datafusion(*inner),
+            Err(cause) => cause.downcast().map_or_else(Error::invalid, |own| *own),
+        },
         DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => {
             from_datafusion(*inner)
         }
-        DataFusionError::Shared(inner) => Arc::try_unwrap(inner)
-            .map_or_else(|shared| Error::invalid(shared.find_root().message()), from_datafusion),
+        DataFusionError::Shared(inner) => {
+            from_datafusion(Arc::try_unwrap(inner).unwrap_or_else(|shared| copy_of_cause(&shared)))
+        }
+        // The only files that DataFusion opens are those that it spills to.
+        DataFusionError::IoError(source) => spill_failed(source),
         DataFusionError::Collection(mut errors) if !errors.is_empty() => {
             from_datafusion(errors.remove(0))
         }
@@ -129,6 +136,8 @@ pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
             {
                 Error::invalid(format!("overflow: {detail}"))
             }
+            ArrowError::ExternalError(cause) => from_datafusion(DataFusionError::External(cause)),
+            ArrowError::IoError(_, source) => spill_failed(source),
             other => other.into(),
         },
         DataFusionError::SQL(error, _) => from_parser(*error),
@@ -143,6 +152,36 @@ pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
             "",
         )),
     }
+}
+
+/// A copy of the cause of an error that several partitions share, such as those of a join or a repartition.
+fn copy_of_cause(shared: &DataFusionError) -> DataFusionError {
+    let mut causes = std::iter::successors(Some(shared as &dyn StdError), |&error| error.source());
+    if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        return to_datafusion(own.clone());
+    }
+    let copy = |cause: &io::Error| {
+        DataFusionError::IoError(io::Error::new(cause.kind(), cause.to_string()))
+    };
+    match shared.find_root() {
+        DataFusionError::ResourcesExhausted(detail) => {
+            DataFusionError::ResourcesExhausted(detail.clone())
+        }
+        DataFusionError::IoError(cause) => copy(cause),
+        root @ DataFusionError::ArrowError(error, _) => match &**error {
+            ArrowError::IoError(_, cause) => copy(cause),
+            ArrowError::CastError(detail) => ArrowError::CastError(detail.clone()).into(),
+            ArrowError::InvalidArgumentError(detail) => {
+                ArrowError::InvalidArgumentError(detail.clone()).into()
+            }
+            _ => to_datafusion(Error::invalid(root.message())),
+        },
+        root => to_datafusion(Error::invalid(root.message())),
+    }
+}
+
+fn spill_failed(source: io::Error) -> Error {
+    StoreError::Io { path: "a temporary file".to_owned(), source }.into()
 }
 
 pub(crate) fn from_parser(error: ParserError) -> Error {

@@ -52,3 +52,20 @@ impl StoreError {
         Self::NotWritten(Box::new(self))
     }
 }
+
+/// The copy of an I/O error has the cause's kind and message.
+impl Clone for StoreError {
+    fn clone(&self) -> Self {
+        match self {
+            Self::NotFound { path } => Self::NotFound { path: path.clone() },
+            Self::AlreadyExists { path } => Self::AlreadyExists { path: path.clone() },
+            Self::Truncated { path } => Self::Truncated { path: path.clone() },
+            Self::InvalidPath { path } => Self::InvalidPath { path: path.clone() },
+            Self::NotWritten(cause) => Self::NotWritten(cause.clone()),
+            Self::Io { path, source } => Self::Io {
+                path: path.clone(),
+                source: io::Error::new(source.kind(), source.to_string()),
+            },
+        }
+    }
+}
