@@ -219,7 +219,7 @@ impl Transaction {
     }
 
     /// The files that it brings.
-    pub(crate) fn files(&self) -> impl Iterator<Item = &FileRef> {
+    pub fn files(&self) -> impl Iterator<Item = &FileRef> {
         self.actions.iter().flat_map(|action| -> Vec<&FileRef> {
             match action {
                 Action::Append(files)

@@ -216,7 +216,10 @@ impl Database {
         let id = TableId::new(self.shared.environment.random());
         let table = Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name, id)));
 
-        let files = table.write_fragments(Version::default(), &schema, rows, options)?;
+        // The table's files belong to no enclosing operation.
+        let files = table.cleaning_up(|table| {
+            table.write_fragments(Version::default(), &schema, rows, options)
+        })?;
         let mut actions =
             [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
         actions.extend(lineage.map(|to| Action::Advance { from: None, to: to.clone() }));

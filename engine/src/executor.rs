@@ -95,7 +95,7 @@ impl Table {
         &self,
         tasks: &[T],
         kind: fn(T) -> Work,
-        read: fn(&[u8]) -> Result<R>,
+        read: impl Fn(&[u8]) -> Result<R>,
         here: impl FnOnce() -> Result<Vec<R>>,
     ) -> Result<Vec<R>> {
         let mut results = Vec::new();

@@ -133,11 +133,13 @@ impl Table {
     pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexResult> {
         self.check_origin(&task.origin)?;
         let progress = self.monitor().start("indexing", Some(task.row_count()));
-        let result = on_threads(task.most_threads, || {
-            self.build(task, self.database.settings.budget(1), &progress)
-        })?;
-        self.folder().sync(result.segments.iter().map(|segment| &segment.file))?;
-        Ok(result)
+        self.cleaning_up(|table| {
+            let result = on_threads(task.most_threads, || {
+                table.build(task, self.database.settings.budget(1), &progress)
+            })?;
+            self.folder().sync(result.segments.iter().map(|segment| &segment.file))?;
+            Ok(result)
+        })
     }
 
     /// The last step: commits the segments at once, for those of their rows that still need them.
@@ -215,12 +217,15 @@ impl Table {
     }
 
     pub(crate) fn execute(&self, plan: &IndexPlan) -> Result<IndexOutcome> {
-        self.commit_index(
-            plan,
-            self.results_of(&plan.tasks, Work::Index, IndexResult::from_bytes, || {
-                self.build_here(plan)
-            })?,
-        )
+        self.commit_index(plan, self.run_index_plan(plan)?)
+    }
+
+    pub(crate) fn run_index_plan(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
+        let read = |bytes: &[u8]| {
+            let result = IndexResult::from_bytes(bytes)?;
+            self.adopt(result.segments.iter().map(|segment| &segment.file)).map(|()| result)
+        };
+        self.results_of(&plan.tasks, Work::Index, read, || self.build_here(plan))
     }
 
     /// Its files are synced together with the commit, and not one by one.

@@ -27,6 +27,7 @@
 //! re-exported here.
 
 mod change;
+mod cleanup;
 mod computed;
 mod conform;
 mod database;

@@ -44,20 +44,18 @@ impl Table {
     /// Merges small neighbouring fragments, folds their layers, and drops their deleted rows.
     /// Row ids and row order stay, and no index is read or written.
     pub fn compact(&self, options: &CompactionOptions) -> Result<CompactionOutcome> {
-        self.retrying(|table| {
-            let plan = table.plan_compaction(options)?;
-            let snapshot = table.pinned(&plan.origin)?;
-            let here = || plan.tasks.iter().map(|task| snapshot.rewrite(task)).collect();
-            table.commit_compaction(
-                &plan,
-                table.results_of(
-                    &plan.tasks,
-                    Work::Compaction,
-                    CompactionResult::from_bytes,
-                    here,
-                )?,
-            )
-        })
+        self.retrying(|table| table.run_compaction(&table.plan_compaction(options)?))
+    }
+
+    /// Runs the tasks of `plan`, and commits their files.
+    pub(crate) fn run_compaction(&self, plan: &CompactionPlan) -> Result<CompactionOutcome> {
+        let snapshot = self.pinned(&plan.origin)?;
+        let here = || plan.tasks.iter().map(|task| snapshot.rewrite(task)).collect();
+        let read = |bytes: &[u8]| {
+            let result = CompactionResult::from_bytes(bytes)?;
+            self.adopt(result.files.iter().map(|data| &data.file)).map(|()| result)
+        };
+        self.commit_compaction(plan, self.results_of(&plan.tasks, Work::Compaction, read, here)?)
     }
 
     /// The first step of [`compact`](Self::compact). The steps work as [`plan_index`](Self::plan_index) describes.
@@ -68,8 +66,10 @@ impl Table {
 
     /// The second step: writes one group's new files, durably.
     pub fn run_compaction_task(&self, task: &CompactionTask) -> Result<CompactionResult> {
-        let result = self.pinned(&task.origin)?.rewrite(task)?;
-        self.folder().sync(result.files.iter().map(|data| &data.file)).map(|()| result)
+        self.cleaning_up(|table| {
+            let result = table.pinned(&task.origin)?.rewrite(task)?;
+            self.folder().sync(result.files.iter().map(|data| &data.file)).map(|()| result)
+        })
     }
 
     /// The last step. Updates and deletes since the plan are carried over, and a group that another
@@ -144,7 +144,9 @@ impl Table {
                     here,
                 )?
                 .pop();
-            result.map_or(Ok(false), |result| table.commit_merge(result).map(|_| true))
+            let Some(result) = result else { return Ok(false) };
+            table.adopt(result.merged.iter().map(|segment| &segment.file))?;
+            table.commit_merge(result).map(|_| true)
         })
     }
 
@@ -156,6 +158,10 @@ impl Table {
 
     /// The second step: writes the merged segment, durably, from the files of its inputs.
     pub fn run_merge_task(&self, task: &MergeTask) -> Result<MergeResult> {
+        self.cleaning_up(|table| table.write_merged(task))
+    }
+
+    fn write_merged(&self, task: &MergeTask) -> Result<MergeResult> {
         let snapshot = self.pinned(&task.origin)?;
         let (manifest, index) = (snapshot.manifest(), snapshot.manifest().index(&task.name)?);
         let inputs: Vec<&Arc<Segment>> = index

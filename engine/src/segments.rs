@@ -57,7 +57,9 @@ impl Table {
         let method = fragmenta_indexes::method(&definition.method)?;
         let create = || {
             self.monitor().check()?;
-            BlockWriter::create(folder, self.new_file_name(FileKind::Segment, read))
+            let name = FileKind::Segment.name(read, self.database.shared.environment.random());
+            self.record(folder, &name);
+            BlockWriter::create(folder, name)
         };
         let segment = |Written { file, rows: own, bounds, .. }: Written| {
             let built =

@@ -1,11 +1,12 @@
 //! What each handle to a database has of its own.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use fragmenta_format::Options;
 use fragmenta_indexes::Budget;
 
+use crate::cleanup::NewFiles;
 use crate::{
     Compiler, Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode, Table,
 };
@@ -24,6 +25,8 @@ pub(crate) struct Settings {
     /// The properties that reads go by, in the place of a table's.
     pub(crate) overrides: Arc<Options>,
     pub(crate) search_mode: Option<SearchMode>,
+    /// Where the current operation records the files that it writes.
+    pub(crate) new_files: Weak<NewFiles>,
 }
 
 impl Default for Settings {
@@ -37,6 +40,7 @@ impl Default for Settings {
             functions: Arc::default(),
             overrides: Arc::default(),
             search_mode: None,
+            new_files: Weak::new(),
         }
     }
 }

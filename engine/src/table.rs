@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fragmenta_commit::{Action, Committed, TableLog, Transaction};
-use fragmenta_format::{FileKind, Folder, Manifest, TableId, TransactionId};
+use fragmenta_format::{Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
 use fragmenta_store::both;
 
@@ -117,10 +117,6 @@ impl Table {
         TransactionId::new(self.database.shared.environment.random())
     }
 
-    pub(crate) fn new_file_name(&self, kind: FileKind, read: Version) -> String {
-        kind.name(read, self.database.shared.environment.random())
-    }
-
     pub(crate) fn transaction(
         &self,
         read: Version,
@@ -131,7 +127,7 @@ impl Table {
     }
 
     pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
-        self.log_for_commit()?.commit(transaction)
+        self.committing(transaction, [], || self.log_for_commit()?.commit(transaction))
     }
 
     /// The log, unless the work was cancelled or the table dropped.

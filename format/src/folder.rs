@@ -115,7 +115,8 @@ impl Folder {
         locations.iter().map(|base| self.at(Some(base))).chain([Ok(self.clone())]).collect()
     }
 
-    pub(crate) fn base(&self) -> Option<&str> {
+    /// The location outside the database that it is in, if any.
+    pub fn base(&self) -> Option<&str> {
         self.base.as_deref()
     }
 

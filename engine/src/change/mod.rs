@@ -21,6 +21,7 @@ use fragmenta_format::{FieldId, TransactionId};
 pub(crate) use self::keys::KeyTable;
 pub(crate) use self::layers::collect;
 pub(crate) use self::statements::matched;
+use crate::cleanup::NewFiles;
 use crate::{Error, Result, RowId, Rows, SearchMode, Snapshot, Table, Version, WriteOptions};
 
 /// A change whose files are written, and that no reader sees until [`Table::commit`].
@@ -36,6 +37,8 @@ pub struct Pending {
     read_fields: Vec<FieldId>,
     guard: Option<Guard>,
     refreshes: bool,
+    /// Keeps the files of a failed operation until this change is dropped.
+    files: Option<Arc<NewFiles>>,
 }
 
 /// Keys that nobody else may bring in. Without a table of them, that is any.
@@ -94,6 +97,7 @@ impl Pending {
             read_fields: Vec::new(),
             guard: None,
             refreshes: false,
+            files: snapshot.table.database.new_files(),
         }
     }
 
@@ -237,8 +241,11 @@ impl Table {
             Watch::new(fields.into_iter().collect(), oldest)
         });
 
-        let committed = self.log_for_commit()?.commit_checked(&transaction, |head, rows| {
-            guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
+        let files = changes.iter().flat_map(|change| &change.files);
+        let committed = self.committing(&transaction, files, || {
+            self.log_for_commit()?.commit_checked(&transaction, |head, rows| {
+                guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
+            })
         })?;
         if let Some(edit) = &committed.edit {
             self.follow_up(

@@ -65,6 +65,8 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.commit_blind("overwrite", self.snapshot()?.prepare_overwrite(rows, options)?)
+        self.cleaning_up(|table| {
+            table.commit_blind("overwrite", table.snapshot()?.prepare_overwrite(rows, options)?)
+        })
     }
 }

@@ -15,13 +15,15 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<StagedRows> {
-        let head = self.snapshot()?;
-        let files = head.write_fragments(head.new_rows(rows.into()), options)?;
-        self.folder().sync(files.iter().map(|new| &new.data.file))?;
-        Ok(StagedRows::new(
-            self.origin(head.manifest()),
-            files.into_iter().map(|new| (new.partition, new.data)).collect(),
-        ))
+        self.cleaning_up(|table| {
+            let head = table.snapshot()?;
+            let files = head.write_fragments(head.new_rows(rows.into()), options)?;
+            self.folder().sync(files.iter().map(|new| &new.data.file))?;
+            Ok(StagedRows::new(
+                self.origin(head.manifest()),
+                files.into_iter().map(|new| (new.partition, new.data)).collect(),
+            ))
+        })
     }
 
     /// Adds staged rows, in one commit. Doing it again with the same ones changes nothing.

@@ -139,17 +139,19 @@ impl Table {
 
     /// The second step: computes those of a task's rows that need it now, and writes their values durably.
     pub fn run_column_task(&self, task: &ColumnTask) -> Result<ColumnResult> {
-        let result = self
-            .snapshot()?
-            .run(task, &self.monitor().start("computing", Some(task.row_count())))?;
-        self.folder().sync(result.layers.iter().map(|layer| &layer.data.file)).map(|()| result)
+        self.cleaning_up(|table| {
+            let result = table
+                .snapshot()?
+                .run(task, &self.monitor().start("computing", Some(task.row_count())))?;
+            self.folder().sync(result.layers.iter().map(|layer| &layer.data.file)).map(|()| result)
+        })
     }
 
     /// The last step. A row is left out if meanwhile an input was written, or another refresh computed it.
     /// A result commits once: doing it again changes nothing, and reports the first time.
     pub fn commit_column_result(&self, result: ColumnResult) -> Result<ColumnOutcome> {
         // Nothing is read after the commit, since an error would deny that it happened.
-        let (committed, rows) = self.commit_values(result)?;
+        let (committed, rows) = self.cleaning_up(|table| table.commit_values(result))?;
         Ok(ColumnOutcome {
             version: committed.version(),
             ..ColumnOutcome::new(&committed.manifest, &rows)

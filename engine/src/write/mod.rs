@@ -111,7 +111,9 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.commit_blind("append", self.snapshot()?.prepare_append(rows, options)?)
+        self.cleaning_up(|table| {
+            table.commit_blind("append", table.snapshot()?.prepare_append(rows, options)?)
+        })
     }
 
     /// Writes `rows` as one file for each fragment to be, in order of partition. No reader sees them yet.
@@ -172,6 +174,9 @@ impl Snapshot {
         rows: Rows<'_>,
         options: &WriteOptions,
     ) -> Result<Vec<NewFragment>> {
-        self.table.write_fragments(self.version(), self.manifest().schema(), rows, options)
+        let files = self.table.cleaning_up(|table| {
+            table.write_fragments(self.version(), self.manifest().schema(), rows, options)
+        })?;
+        self.table.adopt(files.iter().map(|new| &new.data.file)).map(|()| files)
     }
 }

@@ -1,6 +1,7 @@
 //! The engine through its public API. It is one binary, so that it links once.
 
 mod changes;
+mod cleanup;
 mod computed;
 mod conformance;
 mod crashes;

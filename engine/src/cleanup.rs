@@ -1,0 +1,142 @@
+//! Deleting the files of a write that failed.
+//!
+//! An operation writes through a handle that records each new file. A file is deleted only when no commit names it
+//! or may name it, and nobody is left who could commit it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fragmenta_commit::{Committed, Transaction};
+use fragmenta_format::{FileKind, FileRef, Folder};
+
+use crate::settings::Settings;
+use crate::{Database, Error, Result, Table, Version};
+
+/// The uncommitted files of one operation. The operation and each [`Pending`](crate::Pending) that it prepared
+/// share this record, and the files are deleted when the last of those is gone.
+#[derive(Debug, Default)]
+pub(crate) struct NewFiles {
+    /// By name.
+    files: Mutex<BTreeMap<String, NewFile>>,
+    has_failed: AtomicBool,
+}
+
+#[derive(Debug)]
+struct NewFile {
+    folder: Folder,
+    /// Whether a commit succeeded without the file, because another writer had done the same work.
+    is_left_out: bool,
+}
+
+impl NewFiles {
+    fn files(&self) -> MutexGuard<'_, BTreeMap<String, NewFile>> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes what became of the files of `transaction`.
+    fn note(&self, transaction: &Transaction, outcome: &Result<Committed>) {
+        let kept: HashSet<&String> = match outcome {
+            Ok(committed) => {
+                committed.edit.iter().flat_map(|edit| edit.files()).map(|file| &file.name).collect()
+            }
+            Err(error) if may_have_committed(error) => {
+                transaction.files().map(|file| &file.name).collect()
+            }
+            Err(_) => return,
+        };
+        let mut files = self.files();
+        for FileRef { name, .. } in transaction.files() {
+            if kept.contains(name) {
+                files.remove(name);
+            } else if let Some(file) = files.get_mut(name) {
+                file.is_left_out = true;
+            }
+        }
+    }
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        let has_failed = *self.has_failed.get_mut();
+        let mut by_folder: BTreeMap<_, (Folder, Vec<String>)> = BTreeMap::new();
+        for (name, file) in std::mem::take(&mut *self.files()) {
+            if has_failed || file.is_left_out {
+                let (base, path) = (file.folder.base().map(str::to_owned), file.folder.path(&name));
+                by_folder.entry(base).or_insert_with(|| (file.folder, Vec::new())).1.push(path);
+            }
+        }
+        for (folder, paths) in by_folder.values() {
+            // The caller needs the operation's own error. A vacuum removes the files that stay.
+            let _ = folder.store().delete_all(paths);
+        }
+    }
+}
+
+fn may_have_committed(error: &Error) -> bool {
+    matches!(error, Error::UnknownOutcome { .. } | Error::Unindexed { .. })
+}
+
+impl Database {
+    /// Runs `operation`. If it fails, the uncommitted files that it wrote through the given handle are deleted.
+    /// If it succeeds they stay, even if an enclosing operation then fails, unless that one [adopts](Table::adopt) them.
+    pub(crate) fn cleaning_up<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let record = Arc::new(NewFiles::default());
+        let settings = Settings { new_files: Arc::downgrade(&record), ..self.settings.clone() };
+        let outcome = operation(&self.with(settings));
+        let has_failed = outcome.as_ref().is_err_and(|error| !may_have_committed(error));
+        record.has_failed.store(has_failed, Ordering::Relaxed);
+        outcome
+    }
+
+    /// The record of the operation that this handle was given to, while that operation lasts.
+    pub(crate) fn new_files(&self) -> Option<Arc<NewFiles>> {
+        self.settings.new_files.upgrade()
+    }
+}
+
+impl Table {
+    /// [`Database::cleaning_up`], with a handle to this table.
+    pub(crate) fn cleaning_up<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        self.database
+            .cleaning_up(|database| operation(&Self::new(database.clone(), self.state.clone())))
+    }
+
+    /// Names a new file in the table's own folder, for a writer that has `read` a version.
+    pub(crate) fn new_file_name(&self, kind: FileKind, read: Version) -> String {
+        let name = kind.name(read, self.database.shared.environment.random());
+        self.record(self.folder(), &name);
+        name
+    }
+
+    /// Gives the current operation some files that an inner operation or another process wrote for it.
+    pub(crate) fn adopt<'a>(&self, files: impl IntoIterator<Item = &'a FileRef>) -> Result<()> {
+        for file in files {
+            self.record(&self.folder().at(file.base.as_deref())?, &file.name);
+        }
+        Ok(())
+    }
+
+    /// Adds a file to the current operation's record.
+    pub(crate) fn record(&self, folder: &Folder, name: &str) {
+        if let Some(record) = self.database.new_files() {
+            let file = NewFile { folder: folder.clone(), is_left_out: false };
+            record.files().insert(name.to_owned(), file);
+        }
+    }
+
+    /// Runs `commit`, and keeps the files of `transaction` that the table now needs, or may need. Those are in the
+    /// current operation's record, or in one of `others`.
+    pub(crate) fn committing<'a>(
+        &self,
+        transaction: &Transaction,
+        others: impl IntoIterator<Item = &'a Arc<NewFiles>>,
+        commit: impl Fn() -> Result<Committed>,
+    ) -> Result<Committed> {
+        let outcome = commit();
+        for record in others.into_iter().cloned().chain(self.database.new_files()) {
+            record.note(transaction, &outcome);
+        }
+        outcome
+    }
+}
