@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use fragmenta_store::{Store, StoreError, location, overlapped};
 
-use crate::{Error, Result, TableId, Version};
+use crate::{Error, OwnerId, Result, TableId, Version};
 
 /// Points to a file of checksummed blocks, and vouches for it: no other file will pass as this one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,19 +51,38 @@ impl FileKind {
     /// A new file's name. It holds the version that its writer had read, which lets a vacuum tell
     /// an abandoned file from one that is about to be committed.
     pub fn name(self, read: Version, random: u128) -> String {
+        self.owned_name(read, random, None)
+    }
+
+    /// A [`name`](Self::name) that also holds an `owner`. A file outside the database has one, since a copy of the
+    /// database writes to the same folder.
+    pub fn owned_name(self, read: Version, random: u128, owner: Option<OwnerId>) -> String {
         let extension = match self {
             Self::Layer => "parquet",
             Self::Segment => "segment",
         };
-        format!("{}/{read}-{random:032x}.{extension}", self.folder())
+        let owner = owner.map(|owner| format!("-{owner}")).unwrap_or_default();
+        format!("{}/{read}-{random:032x}{owner}.{extension}", self.folder())
     }
 
     /// The version in a [`name`](Self::name), or `None` if no writer chose that name.
     pub fn version_in(name: &str) -> Option<Version> {
-        let (version, rest) = name.rsplit('/').next()?.split_once('-')?;
-        let (version, random) =
-            (Version::new(version.parse().ok()?), u128::from_str_radix(rest.get(..32)?, 16).ok()?);
-        Self::ALL.iter().any(|kind| kind.name(version, random) == name).then_some(version)
+        Self::parse(name).map(|(version, _)| version)
+    }
+
+    /// The owner in an [`owned_name`](Self::owned_name), if it has one.
+    pub fn owner_in(name: &str) -> Option<OwnerId> {
+        Self::parse(name)?.1
+    }
+
+    fn parse(name: &str) -> Option<(Version, Option<OwnerId>)> {
+        let mut parts = name.rsplit('/').next()?.split_once('.')?.0.split('-');
+        let version = Version::new(parts.next()?.parse().ok()?);
+        let random = u128::from_str_radix(parts.next()?, 16).ok()?;
+        let owner =
+            parts.next().and_then(|owner| u64::from_str_radix(owner, 16).ok()).map(OwnerId::new);
+        let is_ours = Self::ALL.iter().any(|kind| kind.owned_name(version, random, owner) == name);
+        is_ours.then_some((version, owner))
     }
 }
 

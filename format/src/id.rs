@@ -60,6 +60,11 @@ impl From<TableId> for ObjectId {
 }
 
 id! {
+    /// Tells a database from its copies, in the names of the files that it keeps outside its own folder.
+    OwnerId(u64), "{:016x}"
+}
+
+id! {
     /// A random name for a transaction, by which its writer knows its own edit.
     TransactionId(u128), "{:032x}"
 }

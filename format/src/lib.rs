@@ -60,7 +60,7 @@ pub use features::Features;
 pub use folder::{FileKind, FileRef, Folder};
 pub use fragment::{DataFile, Fragment, Layer};
 pub use fragments::{Chunk, Fragments};
-pub use id::{FieldId, IndexId, ObjectId, TableId, Timestamp, TransactionId, Version};
+pub use id::{FieldId, IndexId, ObjectId, OwnerId, TableId, Timestamp, TransactionId, Version};
 pub use index::{
     Addressing, Index, IndexDefinition, IndexKey, KeyBounds, Options, SEMANTICS, Segment,
     SegmentVersions, StoredExpression,

@@ -40,6 +40,12 @@ pub trait Store: Debug + Send + Sync {
         false
     }
 
+    /// Text that tells `folder` from any copy of it, and is the same for every process that reaches the folder.
+    /// It is `None` if the folder is missing, or if the store is not kept anywhere.
+    fn identity(&self, _folder: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The whole file.
     fn read(&self, path: &str) -> Result<Bytes>;
 

@@ -123,6 +123,10 @@ impl CloudStore {
 }
 
 impl Store for CloudStore {
+    fn identity(&self, folder: &str) -> Result<Option<String>> {
+        Ok(Some(format!("{}/{folder}", self.0.address.replacen("s3a://", "s3://", 1))))
+    }
+
     fn is_remote(&self) -> bool {
         true
     }

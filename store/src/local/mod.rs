@@ -74,6 +74,29 @@ impl LocalStore {
 }
 
 impl Store for LocalStore {
+    /// A move or a link keeps the inode and the birth time. A copy changes them, even at the same path.
+    fn identity(&self, folder: &str) -> Result<Option<String>> {
+        let folder = self.resolve(folder)?;
+        let metadata = match folder.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            metadata => metadata.map_err(failure(&folder))?,
+        };
+        #[cfg(unix)]
+        let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
+        #[cfg(not(unix))]
+        let inode = 0;
+        let birth = metadata
+            .created()
+            .ok()
+            .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        Ok(Some(match birth {
+            Some(birth) => format!("{inode} {}", birth.as_nanos()),
+            None => {
+                format!("{inode} {}", folder.canonicalize().map_err(failure(&folder))?.display())
+            }
+        }))
+    }
+
     fn read(&self, path: &str) -> Result<Bytes> {
         let file = self.resolve(path)?;
         fs::read(&file).map(Bytes::from).map_err(failure(&file))
