@@ -1,8 +1,9 @@
 //! Watching long work, and stopping it.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use fragmenta_store::Cancellation;
 
 use crate::{Error, Result};
 
@@ -36,8 +37,7 @@ type Callback = dyn Fn(Progress) + Send + Sync;
 #[derive(Clone, Default)]
 pub struct Monitor {
     callback: Option<Arc<Callback>>,
-    is_cancelled: Arc<AtomicBool>,
-    parent: Option<Arc<Monitor>>,
+    pub(crate) cancellation: Cancellation,
 }
 
 impl Monitor {
@@ -56,25 +56,27 @@ impl Monitor {
     /// A monitor with the same callback, which is cancelled with this one but can also be cancelled alone.
     #[must_use]
     pub fn child(&self) -> Self {
-        Self {
-            callback: self.callback.clone(),
-            is_cancelled: Arc::default(),
-            parent: Some(Arc::new(self.clone())),
-        }
+        Self { callback: self.callback.clone(), cancellation: self.cancellation.child() }
     }
 
-    /// Makes the work end soon with [`Error::Cancelled`], and commit nothing. A commit that has
-    /// begun runs to its end. It cannot be undone: later work needs a new monitor.
+    /// Makes the work end soon with [`Error::Cancelled`], and commit nothing. It cannot be undone:
+    /// later work needs a new monitor.
+    ///
+    /// A commit that has begun runs to its end. If an object store does not answer it within 1.5 seconds,
+    /// the error is [`Error::UnknownOutcome`].
     pub fn cancel(&self) {
-        self.is_cancelled.store(true, Ordering::Relaxed);
+        self.cancellation.cancel();
+    }
+
+    /// Runs `work`, and ends its requests to object stores when this monitor is cancelled. It is for reads through
+    /// a snapshot or a scan that was opened under another monitor.
+    pub fn watch<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.cancellation.watch(work)
     }
 
     /// Fails with [`Error::Cancelled`] once [`cancel`](Self::cancel) was called.
     pub fn check(&self) -> Result<()> {
-        if self.is_cancelled.load(Ordering::Relaxed) {
-            return Err(Error::Cancelled);
-        }
-        self.parent.as_ref().map_or(Ok(()), |parent| parent.check())
+        if self.cancellation.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     pub(crate) fn start(&self, activity: &'static str, total_rows: Option<u64>) -> Tracker<'_> {

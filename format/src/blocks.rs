@@ -4,6 +4,7 @@
 //! belongs to the kind of file. The [`FileRef`] holds the checksum of the tail.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use fragmenta_store::Upload;
@@ -76,6 +77,29 @@ impl BlockWriter {
     }
 }
 
+/// The last bytes of a file, or all of them. A [`Folder`] that is [holding](Folder::holding) them reads them
+/// without a request.
+#[derive(Clone, Debug)]
+pub struct FileEnd {
+    name: String,
+    start: u64,
+    bytes: Bytes,
+}
+
+impl FileEnd {
+    /// The memory that this value takes, in bytes.
+    pub fn weight(&self) -> usize {
+        self.bytes.len() + self.name.len()
+    }
+
+    pub(crate) fn get(&self, name: &str, range: &Range<u64>) -> Option<Bytes> {
+        let within = range.start.checked_sub(self.start)? as usize
+            ..range.end.checked_sub(self.start)? as usize;
+        (name == self.name && self.bytes.get(within.clone()).is_some())
+            .then(|| self.bytes.slice(within))
+    }
+}
+
 /// The tail of a file, with which any of its blocks can be read and checked.
 #[derive(Debug)]
 pub struct BlockFile {
@@ -93,6 +117,21 @@ impl BlockFile {
         let tail = folder
             .read_range(&place, file.size.saturating_sub(file.tail_size.into())..file.size)?;
         Self::parse(place.clone(), file, &tail).map_err(|flaw| flaw.in_file(&place.name))
+    }
+
+    /// Reads the last `bytes` of `file` with one request, and checks the tail and each whole block in them.
+    pub fn read_end(folder: &Folder, file: &FileRef, bytes: u64) -> Result<FileEnd> {
+        let (place, start) = (folder.locate(file)?, file.size.saturating_sub(bytes));
+        // The response may be a slice of a larger buffer, which a cache would keep alive uncounted.
+        let bytes = Bytes::copy_from_slice(&folder.read_range(&place, start..file.size)?);
+        let end = FileEnd { name: place.name, start, bytes };
+        let folder = folder.holding(Arc::new(end.clone()));
+        let blocks = Self::open(&folder, file)?;
+        let first = blocks.offsets.partition_point(|offset| *offset < start) as u32;
+        if first < blocks.blocks() {
+            blocks.read_joined(&folder, first..blocks.blocks())?;
+        }
+        Ok(end)
     }
 
     fn parse(place: Located, file: &FileRef, tail: &[u8]) -> Result<Self, Flaw> {

@@ -60,7 +60,7 @@ pub enum Error {
     },
     /// The disk or the network failed.
     #[error(transparent)]
-    Io(#[from] StoreError),
+    Io(StoreError),
     /// A commit may or may not have happened. The table's history will tell, once it can be read.
     #[error("it is unknown whether version {version} of {log} was committed: {cause}")]
     UnknownOutcome {
@@ -129,6 +129,18 @@ impl Error {
         let nearest =
             scored.min().filter(|(distance, _)| *distance <= limit).map(|(_, known)| known);
         Self::NotFound { entity, name: name.to_owned(), nearest }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Cancelled => Self::Cancelled,
+            StoreError::NotWritten(cause) if matches!(*cause, StoreError::Cancelled) => {
+                Self::Cancelled
+            }
+            other => Self::Io(other),
+        }
     }
 }
 

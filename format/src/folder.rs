@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use fragmenta_store::{Store, StoreError, location, overlapped};
+use fragmenta_store::{CancellableStore, Cancellation, Store, StoreError, overlapped};
 
-use crate::{Error, OwnerId, Result, TableId, Version};
+use crate::{Error, FileEnd, OwnerId, Result, TableId, Version};
 
 /// Points to a file of checksummed blocks, and vouches for it: no other file will pass as this one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -89,13 +89,15 @@ impl FileKind {
 /// The folder of one table, or of the database's own log. It counts the bytes read through it.
 #[derive(Clone, Debug)]
 pub struct Folder {
-    store: Arc<dyn Store>,
+    store: CancellableStore,
     prefix: Arc<str>,
     /// Where the store is, unless it is the database's.
     base: Option<Arc<str>>,
     /// The stores outside the database that have been opened, by location.
     outside: Arc<Mutex<HashMap<String, Arc<dyn Store>>>>,
     bytes_read: Arc<AtomicU64>,
+    /// The end of one file, which takes no request to read.
+    held: Option<Arc<FileEnd>>,
 }
 
 impl Folder {
@@ -111,11 +113,12 @@ impl Folder {
 
     fn new(store: Arc<dyn Store>, prefix: &str) -> Self {
         Self {
-            store,
+            store: CancellableStore { store, cancellation: None },
             prefix: prefix.into(),
             base: None,
             outside: Arc::default(),
             bytes_read: Arc::default(),
+            held: None,
         }
     }
 
@@ -124,8 +127,9 @@ impl Folder {
     pub fn at(&self, base: Option<&str>) -> Result<Self> {
         let Some(base) = base else { return Ok(self.clone()) };
         let mut outside = self.outside.lock().unwrap_or_else(PoisonError::into_inner);
-        let store = outside.get(base).cloned().map_or_else(|| location::open(base), Ok)?;
+        let store = outside.get(base).cloned().map_or_else(|| self.store.open_other(base), Ok)?;
         outside.insert(base.to_owned(), store.clone());
+        let store = CancellableStore { store, cancellation: self.store.cancellation.clone() };
         Ok(Self { store, base: Some(base.into()), ..self.clone() })
     }
 
@@ -144,6 +148,31 @@ impl Folder {
         Self { bytes_read: Arc::default(), ..self.clone() }
     }
 
+    /// The same folder, whose requests to an object store end when `cancellation` is cancelled.
+    pub fn cancellable(&self, cancellation: &Cancellation) -> Self {
+        let mut folder = self.clone();
+        folder.store.cancellation = Some(cancellation.clone());
+        folder
+    }
+
+    /// Fails once a thread that waits for another thread's request should give up.
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.store.watch(Cancellation::is_overdue) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// The same folder, which serves reads within `end` from memory.
+    pub fn holding(&self, end: Arc<FileEnd>) -> Self {
+        Self { held: Some(end), ..self.clone() }
+    }
+
+    /// Whether `file` is in a store that [is remote](Store::is_remote).
+    pub fn is_remote(&self, file: &FileRef) -> Result<bool> {
+        Ok(match file.base.as_deref() {
+            None => self.store.is_remote(),
+            base => self.at(base)?.store.is_remote(),
+        })
+    }
+
     /// The bytes of layers and segments read so far, through this value and its clones.
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.load(Ordering::Relaxed)
@@ -151,7 +180,7 @@ impl Folder {
 
     /// The store.
     pub fn store(&self) -> &dyn Store {
-        self.store.as_ref()
+        &self.store
     }
 
     /// Does `work`, which reads from it, for each of `items`: at the same time if its store is remote.
@@ -191,7 +220,7 @@ impl Folder {
     pub(crate) fn locate(&self, file: &FileRef) -> Result<Located> {
         let outside = file.base.as_deref().map(|base| self.at(Some(base))).transpose()?;
         Ok(Located {
-            outside: outside.map(|folder| folder.store),
+            outside: outside.map(|folder| folder.store.store),
             path: self.path(&file.name),
             name: self.describe(file),
         })
@@ -199,9 +228,12 @@ impl Folder {
 
     /// Reads from such a file, whose absence is damage.
     pub(crate) fn read_range(&self, file: &Located, range: Range<u64>) -> Result<Bytes> {
+        if let Some(bytes) = self.held.as_ref().and_then(|end| end.get(&file.name, &range)) {
+            return Ok(bytes);
+        }
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
-        let store = file.outside.as_ref().unwrap_or(&self.store);
-        store.read_range(&file.path, range).map_err(|error| match error {
+        let store = file.outside.as_ref().unwrap_or(&self.store.store);
+        self.store.watch(|| store.read_range(&file.path, range)).map_err(|error| match error {
             StoreError::NotFound { .. } => Error::corrupt(&file.name, "it is missing"),
             StoreError::Truncated { .. } => {
                 Error::corrupt(&file.name, "it is shorter than when it was written")

@@ -48,7 +48,7 @@ mod types;
 mod warning;
 mod wire;
 
-pub use blocks::{BlockFile, BlockWriter};
+pub use blocks::{BlockFile, BlockWriter, FileEnd};
 pub use catalog::{Catalog, CatalogChange, CatalogEdit, TableName};
 pub use checkpoint::{ChunkName, Root};
 pub use computed::{ComputedColumn, Recipe};

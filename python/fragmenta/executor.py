@@ -13,7 +13,8 @@ from .errors import FragmentaError, InvalidInputError, TaskError
 from .function import Function
 
 # The storage options of this process's connections, credentials and all, for workers that share its memory.
-_known_options: dict[str, dict[str, str]] = {}
+# The key has the address and the options that a task carries, since one address may be at several endpoints.
+_known_options: dict[tuple[str, frozenset[tuple[str, str]]], dict[str, str]] = {}
 
 
 class Executor(Protocol):
@@ -39,7 +40,7 @@ class Task:
 
 def run(task: Task) -> bytes:
     """A worker's part. It commits nothing, so it is harmless to repeat."""
-    options = _known_options.get(task.address, task.storage_options)
+    options = _known_options.get((task.address, frozenset(task.storage_options.items())), task.storage_options)
     connection = _native.Connection(task.address, options, None, task.memory_limit)
     if task.function is not None:
         connection.add_function(pickle.loads(task.function))
@@ -57,8 +58,8 @@ def attach(
     """Has `connection` give its tasks to `executor`."""
     if not callable(getattr(executor, "map", None)):
         raise InvalidInputError(f"executor must have a method map, and a {type(executor).__name__} has none")
-    _known_options[address] = storage_options
     public = {name: value for name, value in storage_options.items() if not _native.is_secret(name)}
+    _known_options[address, frozenset(public.items())] = storage_options
 
     def results(sent: list[tuple[bytes, tuple[str, int] | None]]) -> Iterator[bytes]:
         try:

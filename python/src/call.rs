@@ -41,7 +41,7 @@ pub(crate) fn call_asking<A: Send, T: Send>(
                 move || {
                     with_threads(move || {
                         let ask = || asks.send(()).ok().and_then(|()| answered.recv().ok()?);
-                        work(own, &|| ask().ok_or(Error::Cancelled))
+                        own.watch(|| work(own.clone(), &|| ask().ok_or(Error::Cancelled)))
                     })
                 },
             )?;
@@ -76,11 +76,16 @@ pub(crate) fn call_asking<A: Send, T: Send>(
     })
 }
 
-/// Runs `work` on this thread, which spares it some 100 µs. It is for work that has no monitor to cancel, and needs little stack.
-pub(crate) fn call_here<T: Send>(
+/// Runs short `work` that needs little stack on this thread, which spares it some 100 µs. Work that `is_remote`
+/// may wait for an object store, so it goes through [`call`].
+pub(crate) fn call_short<T: Send>(
     py: Python<'_>,
+    is_remote: bool,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<T> {
+    if is_remote {
+        return call(py, |_| work());
+    }
     py.check_signals()?;
     py.detach(|| with_threads(work)).map_err(to_python)
 }

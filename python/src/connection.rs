@@ -11,7 +11,7 @@ use fragmenta_sql::{Script, Session, Statement};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::call::{block_on, call, call_here};
+use crate::call::{block_on, call, call_short};
 use crate::callbacks::{PythonExecutor, function};
 use crate::error::to_python;
 use crate::snapshot::Snapshot;
@@ -65,7 +65,7 @@ impl Connection {
         cache_bytes: Option<u64>,
         memory_limit: Option<u64>,
     ) -> PyResult<Self> {
-        call_here(py, || {
+        call_short(py, false, || {
             let options =
                 cache_bytes.into_iter().fold(DatabaseOptions::new(), DatabaseOptions::cache_bytes);
             let database = Database::with_store(location::open_with(address, &storage)?, options);
@@ -119,12 +119,15 @@ impl Connection {
         micros: Option<i64>,
     ) -> PyResult<Snapshot> {
         let (database, name) = (self.database(), TableName::new(name.0, name.1));
-        let snapshot = call_here(py, || match (version, tag, micros) {
-            (Some(version), ..) => database.table(name)?.snapshot_at(Version::new(version)),
-            (_, Some(tag), _) => database.table(name)?.snapshot_at_tag(tag),
-            (.., Some(micros)) => database.table(name)?.snapshot_at_time(Timestamp::new(micros)),
-            _ => database.snapshot(name),
-        });
+        let snapshot =
+            call_short(py, database.store().is_remote(), || match (version, tag, micros) {
+                (Some(version), ..) => database.table(name)?.snapshot_at(Version::new(version)),
+                (_, Some(tag), _) => database.table(name)?.snapshot_at_tag(tag),
+                (.., Some(micros)) => {
+                    database.table(name)?.snapshot_at_time(Timestamp::new(micros))
+                }
+                _ => database.snapshot(name),
+            });
         snapshot.map(Snapshot)
     }
 

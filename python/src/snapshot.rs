@@ -12,7 +12,7 @@ use fragmenta::{
 use fragmenta_sql::{operand, predicate};
 use pyo3::prelude::*;
 
-use crate::call::{call, call_here};
+use crate::call::{call, call_short};
 use crate::error::to_python;
 
 /// A filter that is no longer than this cannot nest deeply enough to need a large stack.
@@ -47,6 +47,10 @@ type Status = (&'static str, String, String, Option<u64>);
 pub(crate) struct Snapshot(pub(crate) fragmenta::Snapshot);
 
 impl Snapshot {
+    fn is_remote(&self) -> bool {
+        self.0.table().database().store().is_remote()
+    }
+
     /// Runs `work` with the predicate that some SQL stands for.
     fn with_filter<T: Send>(
         &self,
@@ -56,7 +60,7 @@ impl Snapshot {
     ) -> PyResult<T> {
         let whole = || work(filter.map(|filter| predicate(&self.0, filter)).transpose()?);
         match filter.is_none_or(|filter| filter.len() <= SHALLOW_BYTES) {
-            true => call_here(py, whole),
+            true => call_short(py, self.is_remote(), whole),
             false => call(py, |_| whole()),
         }
     }
@@ -134,7 +138,7 @@ impl Snapshot {
         columns: Vec<String>,
     ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
         let rows = Vec::from_iter(rows.into_iter().map(RowId::new));
-        call_here(py, || {
+        call_short(py, self.is_remote(), || {
             let found = PyArrowType(self.0.take(&rows, &columns)?);
             Ok((found, texts(self.0.take_warnings(&rows, &columns)?)))
         })
@@ -158,7 +162,11 @@ impl Snapshot {
             let scan = self.scan(&wanted, filter)?;
             let batches = scan.batches()?;
             let schema = PyArrowType(Schema::clone(batches.schema()));
-            Ok((schema, Batches(Mutex::new(batches)), texts(scan.warnings()?)))
+            Ok((
+                schema,
+                Batches { batches: Mutex::new(batches), is_remote: self.is_remote() },
+                texts(scan.warnings()?),
+            ))
         })
     }
 
@@ -194,7 +202,10 @@ impl Snapshot {
 }
 
 #[pyclass(frozen)]
-pub(crate) struct Batches(Mutex<fragmenta::Batches>);
+pub(crate) struct Batches {
+    batches: Mutex<fragmenta::Batches>,
+    is_remote: bool,
+}
 
 #[pymethods]
 impl Batches {
@@ -203,8 +214,8 @@ impl Batches {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {
-        Ok(call_here(py, || {
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()
+        Ok(call_short(py, self.is_remote, || {
+            self.batches.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()
         })?
         .map(PyArrowType))
     }

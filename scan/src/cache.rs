@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use fragmenta_format::{Result, TableId};
 use fragmenta_indexes::{Page, PageCache};
+use quick_cache::sync::GuardResult;
 use quick_cache::{OptionsBuilder, Weighter};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -16,6 +18,9 @@ const SHARDS: usize = 8;
 /// What an entry costs besides its value.
 const OVERHEAD_BYTES: usize = 192;
 
+/// How often a thread that waits for another thread's load asks whether to give up.
+const WAIT_CHECK: Duration = Duration::from_millis(50);
+
 /// Parsed footers, index roots and decoded pages, up to a number of bytes. Files never change, so
 /// nothing here can go stale. No query's result is ever kept.
 pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes, RandomState>);
@@ -24,6 +29,8 @@ pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes, RandomSta
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
     Tail,
+    /// The last bytes of a remote file, or all of a small one.
+    End,
     /// Where a column's pages are, by the column's position.
     Column(u32),
     /// A column's position, and a page's.
@@ -37,7 +44,7 @@ pub(crate) enum Part {
 }
 
 /// A file is known by 128 bits of hash, so that a page costs no hashing or comparing of names.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key([u64; 2], Part);
 
 #[derive(Clone)]
@@ -115,6 +122,31 @@ impl FileCache<'_> {
         let loaded = Arc::new(load()?);
         self.keep(part, loaded.clone(), weight(&loaded));
         Ok(loaded)
+    }
+
+    /// Like [`find_or_load`](Self::find_or_load), but threads that ask at the same time share one load. A thread
+    /// stops waiting for that load when `check` fails.
+    pub(crate) fn find_or_load_once<T: Any + Send + Sync>(
+        &self,
+        part: Part,
+        load: impl FnOnce() -> Result<T>,
+        weight: fn(&T) -> usize,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<Arc<T>> {
+        loop {
+            match self.cache.0.get_value_or_guard(&Key(self.file, part), Some(WAIT_CHECK)) {
+                GuardResult::Value((page, _)) => {
+                    return page.downcast().or_else(|_| load().map(Arc::new));
+                }
+                GuardResult::Guard(guard) => {
+                    let loaded = Arc::new(load()?);
+                    // This fails only if the entry was replaced meanwhile.
+                    let _ = guard.insert((loaded.clone(), weight(&loaded)));
+                    return Ok(loaded);
+                }
+                GuardResult::Timeout => check()?,
+            }
+        }
     }
 }
 

@@ -47,8 +47,9 @@ impl Files {
         Self { folder: self.folder.metered(), ..self.clone() }
     }
 
-    /// Other files that share the cache. Their names must be ones that the table's own cannot have.
-    pub(crate) fn in_folder(&self, folder: Folder) -> Self {
+    /// The files in `folder`, with the same cache. It is the table's own folder, or else has only names that the
+    /// table's files cannot have.
+    pub fn in_folder(&self, folder: Folder) -> Self {
         Self { folder, ..self.clone() }
     }
 
@@ -62,13 +63,10 @@ impl Files {
         file: &FileRef,
         read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
     ) -> Result<T> {
-        let cache = self.cache_of(&file.name);
-        let blocks = cache.find_or_load(
-            Part::Tail,
-            || BlockFile::open(&self.folder, file),
-            BlockFile::weight,
-        )?;
-        read(&SegmentFile::new(&self.folder, &blocks, &cache))
+        let (folder, cache) = (self.folder_for_segment(file)?, self.cache_of(&file.name));
+        let blocks =
+            cache.find_or_load(Part::Tail, || BlockFile::open(&folder, file), BlockFile::weight)?;
+        read(&SegmentFile::new(&folder, &blocks, &cache))
     }
 
     /// One column of a piece.
@@ -152,7 +150,7 @@ impl Files {
 
     /// The parsed footer of a layer's file.
     pub(crate) fn footer(&self, layer: &Layer) -> Result<Arc<LayerFile>> {
-        let open = || LayerFile::open(&self.folder, &layer.data);
+        let open = || LayerFile::open(&*self.folder_for_footer(&layer.data)?, &layer.data);
         self.cache_of(&layer.data.file.name).find_or_load(Part::Tail, open, LayerFile::weight)
     }
 
@@ -164,8 +162,10 @@ impl Files {
         spans: &[Span],
         purpose: Purpose,
     ) -> Result<ArrayRef> {
-        let (folder, cache) = (&self.folder, self.cache_of(&layer.data.file.name));
-        let column = || self.footer(layer)?.column(folder, position, field);
+        let (folder, cache) =
+            (&*self.folder_for_pages(&layer.data)?, self.cache_of(&layer.data.file.name));
+        let column =
+            || self.footer(layer)?.column(&*self.folder_for_footer(&layer.data)?, position, field);
         let column =
             cache.find_or_load(Part::Column(position as u32), column, LayerColumn::weight)?;
         Pages { folder, cache, column, position: position as u32 }.read(spans, purpose)

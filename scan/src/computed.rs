@@ -48,7 +48,7 @@ impl Reader {
         has_compiler: bool,
         prepare: impl Fn(&ComputedColumn, &Schema) -> Compute,
     ) -> &Arc<Self> {
-        let current = self.current[usize::from(has_compiler)].get_or_init(|| {
+        let derive = || {
             let schema = self.whole.schema();
             let stale = self.staleness().iter().filter(|own| !own.computed_on_read.is_empty());
             let on_read: Arc<[OnRead]> = stale
@@ -68,8 +68,13 @@ impl Reader {
             (!on_read.is_empty()).then(|| {
                 let mut current = self.narrowed(self.manifest.clone());
                 current.files.on_read = on_read;
-                Arc::new(current)
+                current
             })
+        };
+        let slot = usize::from(has_compiler);
+        let current = self.current[slot].get_or_init(|| {
+            let shared = self.derived.current[slot].get_or_init(derive).as_ref()?;
+            Some(Arc::new(shared.through(self.files.folder())))
         });
         current.as_ref().unwrap_or(self)
     }

@@ -18,6 +18,7 @@ mod pages;
 mod piece;
 mod rank;
 mod reader;
+mod remote;
 mod search;
 mod skipped;
 mod stale;

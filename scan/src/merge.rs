@@ -27,11 +27,11 @@ impl Reader {
             return method.build(&keys.of(&self.sources(rows.set())), job);
         }
         let folder = self.files.folder();
-        let files = inputs
-            .iter()
-            .map(|segment| BlockFile::open(folder, &segment.file))
-            .collect::<Result<Vec<BlockFile>>>()?;
-        let merged = inputs.iter().zip(&files).map(|(segment, file)| {
+        let files = folder.each(inputs, |segment| {
+            let folder = self.files.folder_for_segment(&segment.file)?;
+            BlockFile::open(&folder, &segment.file).map(|file| (folder, file))
+        })?;
+        let merged = inputs.iter().zip(&files).map(|(segment, (folder, file))| {
             let kept = segment.coverage.mask(rows.set());
             let ordinals =
                 Renumbering::new(segment.built.positions_of(&kept), rows.positions_of(&kept));

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{Condition, FilterError, KeySet, KeyShape, Predicate, Query};
-use fragmenta_format::{Entity, Error, Family, Manifest, Result, Warning};
+use fragmenta_format::{Entity, Error, Family, Folder, Manifest, Result, Warning};
 use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search, Staleness};
 
 use crate::rank::Views;
@@ -22,6 +22,14 @@ pub struct Reader {
     pub(crate) whole: Arc<Manifest>,
     /// What [`current`](Self::current) gives, without and with a compiler, unless that is this reader.
     pub(crate) current: [OnceLock<Option<Arc<Reader>>>; 2],
+    pub(crate) derived: Arc<Derived>,
+}
+
+/// What is worked out from the manifest. Readers that differ only in their folders share it.
+#[derive(Debug, Default)]
+pub(crate) struct Derived {
+    /// Like [`Reader::current`], through the folder of the reader that asked first.
+    pub(crate) current: [OnceLock<Option<Reader>>; 2],
     staleness: OnceLock<Vec<Staleness>>,
     indexes: OnceLock<Vec<Arc<IndexCoverage>>>,
     readable: OnceLock<SchemaRef>,
@@ -37,11 +45,19 @@ impl Reader {
             whole: manifest.clone(),
             manifest,
             current: Default::default(),
-            staleness: OnceLock::new(),
-            indexes: OnceLock::new(),
-            readable: OnceLock::new(),
-            partitions: OnceLock::new(),
-            views: Views::default(),
+            derived: Arc::default(),
+        }
+    }
+
+    /// The same reader, which makes its requests through another handle to the table's folder.
+    #[must_use]
+    pub fn through(&self, folder: &Folder) -> Self {
+        Self {
+            files: self.files.in_folder(folder.clone()),
+            manifest: self.manifest.clone(),
+            whole: self.whole.clone(),
+            current: Default::default(),
+            derived: self.derived.clone(),
         }
     }
 
@@ -57,7 +73,7 @@ impl Reader {
     }
 
     pub(crate) fn staleness(&self) -> &[Staleness] {
-        self.staleness.get_or_init(|| Staleness::of_all(&self.whole))
+        self.derived.staleness.get_or_init(|| Staleness::of_all(&self.whole))
     }
 
     /// The version.
@@ -73,13 +89,13 @@ impl Reader {
     /// Each index, with what it covers.
     pub fn indexes(&self) -> &[Arc<IndexCoverage>] {
         let coverage = |index| Arc::new(IndexCoverage::of(&self.manifest, &self.as_read(index)));
-        self.indexes.get_or_init(|| self.manifest.indexes().iter().map(coverage).collect())
+        self.derived.indexes.get_or_init(|| self.manifest.indexes().iter().map(coverage).collect())
     }
 
     /// The table's columns, and then the hidden ones.
     pub fn readable_schema(&self) -> &SchemaRef {
         let schema = self.manifest.schema();
-        self.readable.get_or_init(|| {
+        self.derived.readable.get_or_init(|| {
             Column::schema(
                 schema,
                 &Column::all(schema).chain(Column::hidden(schema)).collect::<Vec<Column>>(),
@@ -117,9 +133,10 @@ impl Reader {
 
     pub(crate) fn path(&self, condition: Condition, indexes: &[Arc<IndexCoverage>]) -> AccessPath {
         let mut fields = self.manifest.schema().partition_fields();
-        let partitions = fields
-            .any(|field| condition.columns().contains(field.name()))
-            .then(|| self.partitions.get_or_init(|| PartitionMap::of(&self.manifest)).as_ref());
+        let partitions =
+            fields.any(|field| condition.columns().contains(field.name())).then(|| {
+                self.derived.partitions.get_or_init(|| PartitionMap::of(&self.manifest)).as_ref()
+            });
         AccessPath::choose(condition, indexes, partitions.flatten())
     }
 

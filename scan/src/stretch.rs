@@ -8,13 +8,14 @@ use fragmenta_coverage::{RowId, RowList, RowSet};
 use fragmenta_format::{Fragment, Result};
 
 use crate::pages::Purpose;
-use crate::piece::{PIECE_BYTES, Piece, reach, row_bytes};
+use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece, reach, row_bytes};
 use crate::widths::WIDE_ROW_BYTES;
 use crate::{Column, Files};
 
 type Source = (Arc<Fragment>, RowSet);
 
-/// Rows that are next to each other in order of id. They are one piece, unless fragments take turns in them.
+/// Rows that are next to each other in order of id. They are one piece, unless fragments take turns in them or are
+/// small and remote.
 #[derive(Debug)]
 pub(crate) struct Stretch(Vec<Piece>);
 
@@ -42,7 +43,30 @@ impl Stretch {
             }
             rest = later;
         }
-        stretches
+        if files.folder().store().is_remote() {
+            Self::join_small(bytes, stretches)
+        } else {
+            stretches
+        }
+    }
+
+    /// Joins neighbours up to `bytes`, so that the requests for their pieces overlap.
+    fn join_small(bytes: u64, stretches: Vec<Self>) -> Vec<Self> {
+        let (mut joined, mut held, mut rows) = (Vec::<Self>::new(), 0, 0);
+        for stretch in stretches {
+            let (size, len) = (stretch.0.iter().map(Piece::bytes).sum::<u64>(), stretch.len());
+            (held, rows) = (held + size, rows + len);
+            match joined.last_mut() {
+                Some(last) if held <= bytes.min(PIECE_BYTES) && rows <= PIECE_ROWS as usize => {
+                    last.0.extend(stretch.0)
+                }
+                _ => {
+                    (held, rows) = (size, len);
+                    joined.push(stretch);
+                }
+            }
+        }
+        joined
     }
 
     fn untangle(bytes: u64, files: &Files, tangle: &[&Source]) -> Vec<Self> {
@@ -88,11 +112,11 @@ impl Stretch {
         places.sort();
         let picks: Vec<(usize, usize)> = places.into_iter().map(|(_, pick)| pick).collect();
         let read = |column: &Column| {
-            let parts = self.0.iter().map(|piece| files.read(piece, column, Purpose::Scan));
-            let parts = parts.collect::<Result<Vec<ArrayRef>>>()?;
+            let parts =
+                files.folder().each(&self.0, |piece| files.read(piece, column, Purpose::Scan))?;
             Ok(interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
         };
-        columns.iter().map(read).collect()
+        files.folder().each(columns, read)
     }
 }
 

@@ -36,6 +36,9 @@ pub enum StoreError {
     /// A put failed so early that its file surely was not created, and never will be.
     #[error(transparent)]
     NotWritten(Box<StoreError>),
+    /// A [`Cancellation`](crate::Cancellation) ended the request, which may still take effect.
+    #[error("cancelled")]
+    Cancelled,
     /// The disk or the network failed.
     #[error("{path}: {source}")]
     Io {
@@ -62,6 +65,7 @@ impl Clone for StoreError {
             Self::Truncated { path } => Self::Truncated { path: path.clone() },
             Self::InvalidPath { path } => Self::InvalidPath { path: path.clone() },
             Self::NotWritten(cause) => Self::NotWritten(cause.clone()),
+            Self::Cancelled => Self::Cancelled,
             Self::Io { path, source } => Self::Io {
                 path: path.clone(),
                 source: io::Error::new(source.kind(), source.to_string()),

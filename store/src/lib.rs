@@ -14,6 +14,7 @@
 //! # Ok::<(), StoreError>(())
 //! ```
 
+mod cancel;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod error;
@@ -23,11 +24,14 @@ mod memory;
 mod overlap;
 mod path;
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use bytes::Bytes;
+pub use cancel::{CancellableStore, Cancellation};
 pub use error::{Result, StoreError};
 pub use local::LocalStore;
 pub use memory::MemoryStore;
@@ -44,6 +48,12 @@ pub trait Store: Debug + Send + Sync {
     /// It is `None` if the folder is missing, or if the store is not kept anywhere.
     fn identity(&self, _folder: &str) -> Result<Option<String>> {
         Ok(None)
+    }
+
+    /// The store at another [`location`], such as a table's external path. An object store passes its options on
+    /// to an address of the same provider, so that both use one endpoint and one identity.
+    fn open_other(&self, location: &str) -> Result<Arc<dyn Store>> {
+        location::open(location)
     }
 
     /// The whole file.
@@ -81,10 +91,19 @@ pub trait Store: Debug + Send + Sync {
         Ok(self.list(folder)?.into_iter().filter(|name| name.as_str() > after).take(most).collect())
     }
 
+    /// The names of the folders directly in `folder`, ascending. Only a local store has empty folders.
+    fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        let files = self.inventory(folder)?;
+        let names = files
+            .iter()
+            .filter_map(|file| Some(file.path.get(folder.len() + 1..)?.split_once('/')?.0));
+        Ok(BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect())
+    }
+
     /// Every file below `folder` at any depth, ascending by path. An empty `folder` is the whole store.
     ///
     /// Unlike [`list`](Self::list), it includes the temporary files of unfinished puts, whose names start
-    /// with `.draft-`. Deleting one makes its put fail, if that put is still running.
+    /// with `.draft-`. A put that is still running writes such a file again if it is deleted.
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>>;
 
     /// Removes a file, if it exists.
@@ -111,7 +130,7 @@ pub struct Listed {
     pub modified: SystemTime,
 }
 
-/// A file that is being written. If it is dropped unfinished, part of it may stay behind.
+/// A file that is being written. Dropping it unfinished removes what was written, as far as the store allows.
 pub trait Upload: Send {
     /// Appends `data`.
     fn write(&mut self, data: &[u8]) -> Result<()>;

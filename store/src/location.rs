@@ -15,9 +15,11 @@ pub type Options = BTreeMap<String, String>;
 /// Whether the option with this name is, or leads to, a credential.
 pub fn is_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    ["key", "secret", "token", "password", "credential", "sas", "service_account", "proxy_url"]
-        .iter()
-        .any(|mark| name.contains(mark))
+    let marks =
+        ["key", "secret", "token", "password", "credential", "sas", "service_account", "proxy_url"];
+    // These say how to encrypt or to sign in, and give access to nothing.
+    let harmless = ["sse_kms_key_id", "sse_bucket_key_enabled", "credential_type"];
+    marks.iter().any(|mark| name.contains(mark)) && !harmless.iter().any(|end| name.ends_with(end))
 }
 
 /// The store at `location`: a folder, a `file:` URL of one or, with the feature `cloud`, an address that starts
@@ -45,9 +47,13 @@ pub fn open_with(location: &str, options: &Options) -> Result<Arc<dyn Store>> {
     }
 }
 
-/// [`resolve`], for a location that can be opened with no options.
+/// [`resolve`], which also fails for a location that no options could open.
 pub fn absolute(location: &str) -> Result<String> {
     let whole = resolve(location)?;
+    #[cfg(feature = "cloud")]
+    if folder(&whole)?.is_none() {
+        return crate::cloud::check_address(&whole).map(|()| whole);
+    }
     open(&whole).map(|_| whole)
 }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::Store;
+use crate::cancel::{watched, watching};
 
 /// One call makes at most so many requests at a time, and all calls in the process start so many threads.
 const MOST_AT_ONCE: usize = 64;
@@ -45,9 +46,12 @@ pub fn overlapped<T: Sync, R: Send, E: Send>(
         };
         numbers.map(|at| (at, outcome(at))).collect::<Vec<_>>()
     };
+    let cancellations = watched();
     let mut outcomes = std::thread::scope(|scope| {
         let start = |permit: Permit| {
-            std::thread::Builder::new().spawn_scoped(scope, || (share(), permit).0).ok()
+            std::thread::Builder::new()
+                .spawn_scoped(scope, || (watching(&cancellations, share), permit).0)
+                .ok()
         };
         let helpers: Vec<_> =
             (1..items.len().min(MOST_AT_ONCE)).map_while(|_| start(Permit::take()?)).collect();
@@ -70,8 +74,10 @@ pub fn both<A, B: Send>(
     if !store.is_remote() {
         return (first(), second());
     }
+    let cancellations = watched();
     std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().spawn_scoped(scope, &second);
+        let helper =
+            std::thread::Builder::new().spawn_scoped(scope, || watching(&cancellations, &second));
         let first = first();
         (
             first,

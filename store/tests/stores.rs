@@ -35,6 +35,14 @@ fn an_upload_reads_back_whole_and_in_ranges() {
 }
 
 #[test]
+fn an_upload_that_is_dropped_leaves_no_file() {
+    on_each_store(|store| {
+        store.create("a/file").unwrap().write(&[7; 1 << 20]).unwrap();
+        assert!(store.inventory("").unwrap().is_empty());
+    });
+}
+
+#[test]
 fn exactly_one_racing_put_wins() {
     on_each_store(|store| {
         let winners: Vec<u8> = std::thread::scope(|scope| {
@@ -95,6 +103,7 @@ fn an_inventory_has_the_files_at_every_depth() {
             store.put_if_absent(path, path.as_bytes(), &[]).unwrap();
         }
         assert_eq!(found("t"), ["t/a/deep 8", "t/b 3"]);
+        assert_eq!(store.folders("t").unwrap(), ["a"]);
         store.delete_all(&["t/b".into(), "t/never".into(), "tt/d".into()]).unwrap();
         assert_eq!(found(""), ["t/a/deep 8", "top 3"]);
     });
@@ -111,6 +120,26 @@ fn only_an_inventory_shows_the_draft_of_a_killed_put() {
     assert_eq!((draft.path.as_str(), draft.size), ("log/.draft-1-2", 4));
     store.delete_all(&[draft.path]).unwrap();
     assert_eq!(store.inventory("").unwrap().len(), 1);
+}
+
+#[test]
+fn a_put_outlasts_the_deletion_of_its_draft() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = LocalStore::new(folder.path()).unwrap();
+    std::thread::scope(|scope| {
+        let vacuum = scope.spawn(|| {
+            for _ in 0..5 {
+                let is_draft = |path: &String| path.contains(".draft-");
+                let draft = || {
+                    store.inventory("").unwrap().into_iter().map(|file| file.path).find(is_draft)
+                };
+                store.delete(&std::iter::repeat_with(draft).flatten().next().unwrap()).unwrap();
+            }
+        });
+        for number in (0..).take_while(|_| !vacuum.is_finished()) {
+            store.put_if_absent(&format!("log/{number}"), b"x", &[]).unwrap();
+        }
+    });
 }
 
 #[test]

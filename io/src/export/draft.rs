@@ -1,10 +1,11 @@
 //! A file or folder that is built out of sight, and takes its place by one rename.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 /// Dropping a draft deletes it.
 pub(super) struct Draft {
@@ -58,11 +59,22 @@ impl Draft {
         &self.path
     }
 
+    /// Moves the draft to its target, durably. The caller has synced the content of its files.
     pub(super) fn publish(self) -> io::Result<()> {
+        for entry in
+            WalkDir::new(&self.path).into_iter().filter_entry(|entry| entry.file_type().is_dir())
+        {
+            File::open(entry?.path())?.sync_all()?;
+        }
         if let Some(replaced) = &self.replaced {
             inherit(&self.path, replaced)?;
         }
-        fs::rename(&self.path, &self.target)
+        fs::rename(&self.path, &self.target)?;
+        match File::open(self.target.parent().unwrap_or(&self.target)) {
+            // A folder that its user may write to but not list cannot be synced.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+            folder => folder?.sync_all(),
+        }
     }
 }
 

@@ -43,7 +43,7 @@ impl Corpus {
             .map_or((&[][..], live), |index| (&index.segments, &index.uncovered));
 
         let stored = segments.iter().map(|segment| {
-            (segment.clone(), context.files.clone(), reader.views.of(segment, live))
+            (segment.clone(), context.files.clone(), reader.derived.views.of(segment, live))
         });
         let unskipped =
             index.filter(|index| context.is_fast(index)).map(|index| rest - &index.unbuilt);

@@ -70,7 +70,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
             let (mut shortlist, mut doubtful) = (Shortlist::new(count), Vec::new());
             for segment in &index.segments {
                 let (mask, mut own) = (
-                    reader.views.of(segment, live).mask(segment, context.allowed.as_ref()),
+                    reader.derived.views.of(segment, live).mask(segment, context.allowed.as_ref()),
                     near.above(),
                 );
                 let lists = query.nprobes.map(|lists| lists as usize);

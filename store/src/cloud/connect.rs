@@ -1,79 +1,244 @@
-//! From an address and options to a client, and keeping credentials out of what it says.
+//! From an address, options and the environment to a client.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
+use std::str::FromStr;
 use std::sync::Arc;
 
 use object_store::ObjectStore;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use url::Url;
 
-use crate::location::{Options, is_secret};
+use super::transport::Connector;
+use crate::location::Options;
 
-const HIDDEN: &str = "<hidden>";
+/// The kinds of object store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Provider {
+    S3,
+    Google,
+    Azure,
+}
 
-/// The values that no message may have.
-pub(super) struct Secrets(Vec<String>);
+/// A bucket, and a prefix in it.
+pub(super) struct Address {
+    pub(super) provider: Provider,
+    url: Url,
+    prefix: Path,
+}
 
-impl Secrets {
-    pub(super) fn new(options: &Options) -> Self {
-        let environment = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let ours = environment.filter(|(name, _)| {
-            ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|start| name.starts_with(start))
-        });
-        let values = ours
-            .chain(options.clone())
-            .filter(|(name, value)| is_secret(name) && !value.is_empty())
-            .map(|(_, value)| value);
-        Self(values.collect())
+fn invalid(cause: impl Display) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, cause.to_string())
+}
+
+impl Address {
+    pub(super) fn parse(address: &str) -> io::Result<Self> {
+        let url = Url::parse(address).map_err(invalid)?;
+        if url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
+            return Err(invalid(
+                "an address has no credentials and no query; give those in the environment or as options",
+            ));
+        }
+        let provider = match url.scheme() {
+            "s3" | "s3a" => Provider::S3,
+            "gs" => Provider::Google,
+            "az" | "abfs" | "abfss" => Provider::Azure,
+            _ => {
+                return Err(io::Error::new(
+                    ErrorKind::Unsupported,
+                    "such an address is not supported",
+                ));
+            }
+        };
+        if url.host_str().is_none() {
+            return Err(invalid("the address names no bucket"));
+        }
+        Ok(Self { provider, prefix: Path::from_url_path(url.path()).map_err(invalid)?, url })
     }
 
-    /// A server's reply may quote a key, and the query of a request's address may be a signature.
-    pub(super) fn scrub(&self, message: &str) -> String {
-        let words = message.split(' ').map(|word| match word.split_once('?') {
-            Some((address, _)) if address.contains("://") => address,
-            _ => word,
-        });
-        self.0.iter().fold(words.collect::<Vec<&str>>().join(" "), |message, secret| {
-            message.replace(secret, HIDDEN)
+    /// A client for the objects at this address. It makes no request.
+    pub(super) fn connect(
+        &self,
+        options: &Options,
+        environment: &Options,
+    ) -> io::Result<Arc<dyn ObjectStore>> {
+        macro_rules! build {
+            ($builder:ident, $settings:expr) => {{
+                let builder =
+                    $builder::new().with_url(self.url.as_str()).with_http_connector(Connector);
+                let builder = $settings
+                    .into_iter()
+                    .fold(builder, |builder, (key, value)| builder.with_config(key, value));
+                Arc::new(PrefixStore::new(builder.build().map_err(invalid)?, self.prefix.clone()))
+            }};
+        }
+        Ok(match self.provider {
+            Provider::S3 => build!(AmazonS3Builder, s3_settings(options, environment)?),
+            Provider::Google => {
+                build!(GoogleCloudStorageBuilder, google_settings(options, environment)?)
+            }
+            Provider::Azure => build!(MicrosoftAzureBuilder, azure_settings(options, environment)?),
         })
     }
 }
 
-/// It makes no request. `options` go before the environment's.
-pub(super) fn client(address: &str, options: &Options) -> io::Result<Arc<dyn ObjectStore>> {
-    let invalid =
-        |cause: &dyn std::fmt::Display| io::Error::new(ErrorKind::InvalidInput, cause.to_string());
-    let url = Url::parse(address).map_err(|cause| invalid(&cause))?;
-    if url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
-        return Err(invalid(
-            &"an address has no credentials and no query; give those in the environment or as options",
-        ));
+impl Provider {
+    /// The environment variables that configure such a store, with their names in lower case.
+    pub(super) fn environment(self) -> Options {
+        let (prefix, other) = match self {
+            Self::S3 => ("AWS_", None),
+            Self::Google => ("GOOGLE_", Some("SERVICE_ACCOUNT")),
+            Self::Azure => ("AZURE_", Some("IDENTITY_ENDPOINT")),
+        };
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let own =
+            variables.filter(|(name, _)| name.starts_with(prefix) || Some(name.as_str()) == other);
+        own.map(|(name, value)| (name.to_lowercase(), value)).collect()
     }
-    macro_rules! build {
-        ($builder:ident) => {{
-            let mut builder = $builder::from_env().with_url(address);
-            for (name, value) in options {
-                builder = builder.with_config(
-                    name.to_lowercase().parse().map_err(|cause| invalid(&cause))?,
-                    value,
-                );
-            }
-            let prefix = Path::from_url_path(url.path()).map_err(|cause| invalid(&cause))?;
-            Arc::new(PrefixStore::new(builder.build().map_err(|cause| invalid(&cause))?, prefix))
-        }};
+}
+
+/// The settings of the environment, followed by `options`.
+///
+/// Each of `choices` lists alternative ways to say one thing, such as who the user is. `object_store` prefers some
+/// alternatives, wherever they came from. So once the options use one, the environment's others are left out.
+fn merge<K: FromStr<Err: Display> + PartialEq>(
+    options: &Options,
+    environment: &Options,
+    choices: &[&[&[K]]],
+) -> io::Result<Vec<(K, String)>> {
+    let given = options
+        .iter()
+        .map(|(name, value)| Ok((name.to_lowercase().parse().map_err(invalid)?, value.clone())));
+    let given: Vec<(K, String)> = given.collect::<io::Result<_>>()?;
+    let is_given = |key: &K| given.iter().any(|(other, _)| other == key);
+    let is_overruled = |key: &K| {
+        choices.iter().any(|alternatives| {
+            let chosen = || alternatives.iter().filter(|keys| keys.iter().any(is_given));
+            alternatives.iter().any(|keys| keys.contains(key))
+                && chosen().next().is_some()
+                && !chosen().any(|keys| keys.contains(key))
+        })
+    };
+    let inherited =
+        environment.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.clone())));
+    let mut settings: Vec<(K, String)> =
+        inherited.filter(|(key, _)| !is_given(key) && !is_overruled(key)).collect();
+    settings.extend(given);
+    Ok(settings)
+}
+
+fn s3_settings(
+    options: &Options,
+    environment: &Options,
+) -> io::Result<Vec<(AmazonS3ConfigKey, String)>> {
+    use AmazonS3ConfigKey::*;
+    let key = |name: &str| name.parse::<AmazonS3ConfigKey>().map_err(invalid);
+    let (encryption, kms_key, customer_key) =
+        (key("server_side_encryption")?, key("sse_kms_key_id")?, key("sse_customer_key_base64")?);
+
+    // A session token belongs to one secret key.
+    let mut environment = environment.clone();
+    if options.keys().any(|name| name.to_lowercase().parse().ok() == Some(SecretAccessKey)) {
+        environment.retain(|name, _| name.parse().ok() != Some(Token));
     }
-    Ok(match url.scheme() {
-        "s3" | "s3a" => build!(AmazonS3Builder),
-        "gs" => build!(GoogleCloudStorageBuilder),
-        "az" | "abfs" | "abfss" => build!(MicrosoftAzureBuilder),
-        _ => {
-            return Err(io::Error::new(ErrorKind::Unsupported, "such an address is not supported"));
+    let identities: &[&[_]] = &[
+        &[AccessKeyId, SecretAccessKey, Token],
+        &[WebIdentityTokenFile],
+        &[ContainerCredentialsRelativeUri],
+        &[ContainerCredentialsFullUri, ContainerAuthorizationTokenFile],
+    ];
+    let mut settings = merge(
+        options,
+        &environment,
+        &[
+            identities,
+            &[&[Endpoint], &[S3Endpoint]],
+            &[&[Region], &[DefaultRegion]],
+            &[&[kms_key], &[customer_key]],
+        ],
+    )?;
+    // Without a kind of encryption, `object_store` would ignore the key.
+    for (key, kind) in [(kms_key, "aws:kms"), (customer_key, "sse-c")] {
+        if settings.iter().any(|(set, _)| *set == key) {
+            settings.insert(0, (encryption, kind.to_owned()));
         }
-    })
+    }
+    Ok(settings)
+}
+
+fn google_settings(
+    options: &Options,
+    environment: &Options,
+) -> io::Result<Vec<(GoogleConfigKey, String)>> {
+    use GoogleConfigKey::*;
+    merge(
+        options,
+        environment,
+        &[&[&[ServiceAccount], &[ServiceAccountKey], &[ApplicationCredentials], &[BearerToken]]],
+    )
+}
+
+fn azure_settings(
+    options: &Options,
+    environment: &Options,
+) -> io::Result<Vec<(AzureConfigKey, String)>> {
+    use AzureConfigKey::*;
+    let identities: &[&[_]] = &[
+        &[AccessKey],
+        &[SasKey],
+        &[Token],
+        &[ClientSecret],
+        &[FederatedTokenFile],
+        &[FabricSessionToken],
+    ];
+    merge(options, environment, &[identities])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn map(pairs: &[(&str, &str)]) -> Options {
+        pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
+    }
+
+    fn values<K>(settings: io::Result<Vec<(K, String)>>) -> Vec<String> {
+        settings.unwrap().into_iter().map(|(_, value)| value).collect()
+    }
+
+    #[test]
+    fn an_identity_in_the_options_replaces_the_one_in_the_environment() {
+        let environment =
+            map(&[("azure_storage_account_key", "key"), ("azure_storage_account_name", "name")]);
+        assert_eq!(
+            values(azure_settings(&map(&[("sas_token", "sas")]), &environment)),
+            ["name", "sas"]
+        );
+        let environment = map(&[("google_service_account", "path")]);
+        assert_eq!(
+            values(google_settings(&map(&[("service_account_key", "json")]), &environment)),
+            ["json"]
+        );
+        let environment = map(&[("aws_access_key_id", "id"), ("aws_secret_access_key", "secret")]);
+        assert_eq!(
+            values(s3_settings(&map(&[("web_identity_token_file", "file")]), &environment)),
+            ["file"]
+        );
+    }
+
+    #[test]
+    fn the_environment_completes_an_identity_in_the_options() {
+        let environment =
+            map(&[("aws_secret_access_key", "secret"), ("aws_session_token", "token")]);
+        assert_eq!(
+            values(s3_settings(&map(&[("access_key_id", "id")]), &environment)),
+            ["secret", "token", "id"]
+        );
+    }
 }

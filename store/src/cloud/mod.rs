@@ -2,57 +2,89 @@
 
 mod connect;
 mod listing;
+mod messages;
 mod put;
 mod runtime;
+mod silence;
+mod transport;
 mod upload;
 
+use std::fmt;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, io};
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Error as CloudError, ObjectStore, ObjectStoreExt};
+use object_store::{ListResult, ObjectStore, ObjectStoreExt};
+use tokio::sync::OnceCell;
 
-use self::connect::Secrets;
-use self::runtime::wait;
+use self::connect::{Address, Provider};
+use self::messages::{Secrets, describe, is_missing};
+use self::runtime::OnCancel;
+use self::transport::Attempts;
 use self::upload::CloudUpload;
-use crate::location::Options;
+use crate::location::{self, Options};
 use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
-
-/// An empty file that is put twice, to see the second put refused.
-const PROBE: &str = "put-if-absent";
 
 /// Some objects below one prefix of a bucket.
 pub(crate) struct CloudStore(Arc<Client>);
 
 struct Client {
     address: String,
+    provider: Provider,
+    options: Options,
     objects: Arc<dyn ObjectStore>,
     secrets: Secrets,
-    is_probed: AtomicBool,
+    probed: OnceCell<()>,
 }
 
 impl Client {
-    fn error(&self, path: &str, error: CloudError) -> StoreError {
-        match is_missing(&error) {
-            true => StoreError::NotFound { path: path.to_owned() },
-            false => self.failure(path, &error.to_string()),
-        }
+    fn io_error(&self, path: &str, source: io::Error) -> StoreError {
+        StoreError::Io { path: format!("{}/{path}", self.address), source }
     }
 
-    fn failure(&self, path: &str, cause: &str) -> StoreError {
-        StoreError::Io {
-            path: format!("{}/{path}", self.address),
-            source: io::Error::other(self.secrets.scrub(cause)),
-        }
+    fn failure(&self, path: &str, error: &object_store::Error) -> StoreError {
+        self.io_error(path, describe(error, &self.secrets))
+    }
+
+    /// Blocks until `request` is done or cancelled.
+    fn wait<T: Send + 'static>(
+        &self,
+        path: &str,
+        on_cancel: OnCancel,
+        request: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T> {
+        let outcome =
+            runtime::wait(on_cancel, request).map_err(|cause| self.io_error(path, cause))?;
+        outcome.ok_or(StoreError::Cancelled)
     }
 }
 
 fn key(path: &str) -> Result<Path> {
     path::check(path).map(|()| Path::from(path))
+}
+
+/// The last parts of `keys`, ascending.
+fn names<'a>(keys: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
+    let mut names: Vec<String> =
+        keys.into_iter().filter_map(|key| Some(key.filename()?.to_owned())).collect();
+    names.sort();
+    names
+}
+
+/// An error in an address. It shows only the scheme, since the rest may hold a credential.
+fn refusal(address: &str, source: io::Error) -> StoreError {
+    StoreError::Io {
+        path: address.split_inclusive("://").next().unwrap_or_default().to_owned(),
+        source,
+    }
+}
+
+/// Fails unless `address` is one of an object store.
+pub(crate) fn check_address(address: &str) -> Result<()> {
+    Address::parse(address).map(drop).map_err(|cause| refusal(address, cause))
 }
 
 /// Deletes objects in the largest batches that the store takes. A missing object is no error.
@@ -70,55 +102,57 @@ async fn delete_each(
     Ok(())
 }
 
-/// Whether the object is missing. To take a missing bucket for an empty database would hide a typing mistake.
-fn is_missing(error: &CloudError) -> bool {
-    matches!(error, CloudError::NotFound { .. }) && !error.to_string().contains("NoSuchBucket")
-}
-
 impl CloudStore {
     pub(crate) fn new(address: &str, options: &Options) -> Result<Self> {
-        let (secrets, scheme) =
-            (Secrets::new(options), address.split_inclusive("://").next().unwrap_or_default());
-        let objects = connect::client(address, options).map_err(|cause| StoreError::Io {
-            path: scheme.to_owned(),
-            source: io::Error::new(cause.kind(), secrets.scrub(&cause.to_string())),
+        let parsed = Address::parse(address).map_err(|cause| refusal(address, cause))?;
+        let environment = parsed.provider.environment();
+        let secrets = Secrets::new(options, &environment);
+        let objects = parsed.connect(options, &environment).map_err(|cause| {
+            refusal(address, io::Error::new(cause.kind(), secrets.scrub(&cause.to_string())))
         })?;
-        let address = address.trim_end_matches('/').to_owned();
-        Ok(Self(Arc::new(Client { address, objects, secrets, is_probed: AtomicBool::new(false) })))
+        Ok(Self(Arc::new(Client {
+            address: address.trim_end_matches('/').to_owned(),
+            provider: parsed.provider,
+            options: options.clone(),
+            objects,
+            secrets,
+            probed: OnceCell::new(),
+        })))
     }
 
+    /// Makes a request about `path`, which is a file or a folder.
     fn request<T, F>(
         &self,
         path: &str,
+        on_cancel: OnCancel,
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        wait(request(self.0.objects.clone(), key(path)?)).map_err(|error| self.0.error(path, error))
+        let outcome = self.0.wait(path, on_cancel, request(self.0.objects.clone(), key(path)?))?;
+        outcome.map_err(|error| match is_missing(&error) {
+            true => StoreError::NotFound { path: path.to_owned() },
+            false => self.0.failure(path, &error),
+        })
     }
 
-    fn put_new(&self, path: &str, data: &[u8]) -> Result<()> {
-        let data = Bytes::copy_from_slice(data);
-        let is_created = self
-            .request(path, |objects, key| async move { put::create(&objects, &key, data).await })?;
-        if is_created { Ok(()) } else { Err(StoreError::AlreadyExists { path: path.to_owned() }) }
+    fn list_one_level(&self, folder: &str) -> Result<ListResult> {
+        self.request(folder, OnCancel::Linger, |objects, key| async move {
+            objects.list_with_delimiter(Some(&key)).await
+        })
     }
 
-    /// Where a put can replace a file, two writers would both commit one version, and one's write would be lost.
-    fn check_writable(&self) -> Result<()> {
-        if self.0.is_probed.load(Ordering::Relaxed) {
+    /// Probes the store before the first write. Threads that write at the same time share one probe.
+    fn check_writable(&self, path: &str, on_cancel: OnCancel) -> Result<()> {
+        if self.0.probed.initialized() {
             return Ok(());
         }
-        match self.put_new(PROBE, &[]).and_then(|()| self.put_new(PROBE, &[])) {
-            Err(StoreError::AlreadyExists { .. }) => {
-                self.0.is_probed.store(true, Ordering::Relaxed);
-                Ok(())
-            }
-            Err(other) => Err(other),
-            Ok(()) => Err(self.0.failure(PROBE, "this store ignores put-if-absent (If-None-Match), so it can be read but not safely written")),
-        }
+        let client = self.0.clone();
+        self.0.wait(path, on_cancel, async move {
+            client.probed.get_or_try_init(|| client.probe()).await.copied()
+        })?
     }
 }
 
@@ -131,34 +165,46 @@ impl Store for CloudStore {
         true
     }
 
-    fn read(&self, path: &str) -> Result<Bytes> {
-        self.request(path, |objects, key| async move { objects.get(&key).await?.bytes().await })
-    }
-
-    fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        let (Range { start, end }, truncated) =
-            (range, || StoreError::Truncated { path: path.to_owned() });
-        let read = match start < end {
-            true => self.request(path, |objects, key| async move {
-                objects.get_range(&key, start..end).await
-            }),
-            false => Ok(Bytes::new()),
-        };
-        match read {
-            Ok(bytes) if (bytes.len() as u64) < end.saturating_sub(start) => Err(truncated()),
-            Err(StoreError::Io { .. }) if self.size(path).is_ok_and(|size| size < end) => {
-                Err(truncated())
-            }
-            read => read,
+    fn open_other(&self, location: &str) -> Result<Arc<dyn Store>> {
+        match Address::parse(location).is_ok_and(|other| other.provider == self.0.provider) {
+            true => location::open_with(location, &self.0.options),
+            false => location::open(location),
         }
     }
 
+    fn read(&self, path: &str) -> Result<Bytes> {
+        self.request(path, OnCancel::Linger, |objects, key| async move {
+            objects.get(&key).await?.bytes().await
+        })
+    }
+
+    fn read_range(&self, path: &str, Range { start, end }: Range<u64>) -> Result<Bytes> {
+        if start >= end {
+            return Ok(Bytes::new());
+        }
+        let read = self.request(path, OnCancel::Stop, |objects, key| async move {
+            objects.get_range(&key, start..end).await
+        });
+        let is_truncated = match &read {
+            Ok(bytes) => (bytes.len() as u64) < end - start,
+            // Stores differ in how they answer a range that starts past the end.
+            Err(StoreError::Io { source, .. }) => {
+                matches!(source.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData)
+                    && self.size(path).is_ok_and(|size| size < end)
+            }
+            Err(_) => false,
+        };
+        if is_truncated { Err(StoreError::Truncated { path: path.to_owned() }) } else { read }
+    }
+
     fn size(&self, path: &str) -> Result<u64> {
-        self.request(path, |objects, key| async move { Ok(objects.head(&key).await?.size) })
+        self.request(path, OnCancel::Linger, |objects, key| async move {
+            Ok(objects.head(&key).await?.size)
+        })
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
-        self.check_writable()?;
+        self.check_writable(path, OnCancel::Stop)?;
         Ok(Box::new(CloudUpload::new(self.0.clone(), path)?))
     }
 
@@ -168,54 +214,69 @@ impl Store for CloudStore {
     }
 
     fn put_if_absent(&self, path: &str, data: &[u8], _after: &[String]) -> Result<()> {
-        self.check_writable().map_err(StoreError::not_written)?;
-        self.put_new(path, data)
+        path::check(path)?;
+        self.check_writable(path, OnCancel::Linger).map_err(StoreError::not_written)?;
+        if OnCancel::Linger.is_due() {
+            return Err(StoreError::Cancelled.not_written());
+        }
+        let (client, name, data) = (self.0.clone(), path.to_owned(), Bytes::copy_from_slice(data));
+        self.0.wait(path, OnCancel::Linger, async move {
+            let attempts = Arc::new(Attempts::default());
+            match client.create(&name, data, &attempts).await {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(StoreError::AlreadyExists { path: name }),
+                Err(error) if attempts.stored_nothing() => Err(error.not_written()),
+                Err(error) => Err(error),
+            }
+        })?
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let listed = self.request(folder, |objects, key| async move {
-            objects.list_with_delimiter(Some(&key)).await
-        })?;
-        let mut names: Vec<String> = listed
-            .objects
-            .iter()
-            .filter_map(|object| Some(object.location.filename()?.to_owned()))
-            .collect();
-        names.sort();
-        Ok(names)
+        let listed = self.list_one_level(folder)?;
+        // Some tools mark a folder with an empty object, which is listed under the folder's own name.
+        Ok(names(
+            listed
+                .objects
+                .iter()
+                .map(|object| &object.location)
+                .filter(|key| key.as_ref() != folder),
+        ))
     }
 
     fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
         let after = after.to_owned();
-        self.request(folder, |objects, key| async move {
+        self.request(folder, OnCancel::Linger, |objects, key| async move {
             listing::names_after(&objects, &key, &after, most).await
         })
+    }
+
+    fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        Ok(names(&self.list_one_level(folder)?.common_prefixes))
     }
 
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
         let prefix = if folder.is_empty() { None } else { Some(key(folder)?) };
         let objects = self.0.objects.clone();
-        wait(async move { listing::inventory(&objects, prefix.as_ref()).await })
-            .map_err(|error| self.0.error(folder, error))
+        let request = async move { listing::inventory(&objects, prefix.as_ref()).await };
+        self.0
+            .wait(folder, OnCancel::Linger, request)?
+            .map_err(|error| self.0.failure(folder, &error))
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        self.delete_all(&[path.to_owned()])
     }
 
     fn delete_all(&self, paths: &[String]) -> Result<()> {
         let keys = paths.iter().map(|path| key(path)).collect::<Result<Vec<Path>>>()?;
         let Some(first) = paths.first() else { return Ok(()) };
-        self.request(first, |objects, _| async move {
+        self.request(first, OnCancel::Linger, |objects, _| async move {
             delete_each(&objects, stream::iter(keys).map(Ok).boxed()).await
         })
     }
 
-    fn delete(&self, path: &str) -> Result<()> {
-        match self.request(path, |objects, key| async move { objects.delete(&key).await }) {
-            Err(StoreError::NotFound { .. }) => Ok(()),
-            deleted => deleted,
-        }
-    }
-
     fn delete_folder(&self, folder: &str) -> Result<()> {
-        self.request(folder, |objects, key| async move {
+        self.request(folder, OnCancel::Linger, |objects, key| async move {
             let all = objects.list(Some(&key)).map_ok(|object| object.location).boxed();
             delete_each(&objects, all).await
         })

@@ -1,35 +1,84 @@
-//! Put-if-absent on an object store.
+//! Put-if-absent on an object store, and the probe that shows whether a store has it.
 
-use std::time::Duration;
+use std::io;
+use std::sync::Arc;
 
-use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, Result, RetryConfig};
+use object_store::{Error, ObjectStoreExt, PutMode, PutOptions, RetryConfig};
 
-use crate::Bytes;
+use super::transport::Attempts;
+use super::{Client, key};
+use crate::{Bytes, Result, StoreError};
 
-/// Creates an object, and returns false if one of that name exists.
-///
-/// S3 and GCS answer 409 when a concurrent request got in the way and nothing was stored, which
-/// `object_store` reports as "already exists". Such a put is repeated as often as one that got a 503.
-pub(super) async fn create(objects: &dyn ObjectStore, key: &Path, data: Bytes) -> Result<bool> {
-    let RetryConfig { backoff, mut max_retries, .. } = RetryConfig::default();
-    let mut pause: Duration = backoff.init_backoff;
-    loop {
-        let conflict =
-            match objects.put_opts(key, data.clone().into(), PutMode::Create.into()).await {
-                Ok(_) => return Ok(true),
-                Err(Error::AlreadyExists { source, .. }) => source,
-                Err(other) => return Err(other),
-            };
-        let reply = conflict.to_string();
-        let proofs = ["412 Precondition Failed", "304 Not Modified", "BlobAlreadyExists"];
-        if proofs.iter().any(|proof| reply.contains(proof)) || objects.head(key).await.is_ok() {
-            return Ok(false);
-        }
-        if max_retries == 0 {
-            return Err(Error::Generic { store: "put", source: conflict });
-        }
-        tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64())).await;
-        (max_retries, pause) = (max_retries - 1, pause.mul_f64(1.3));
+/// An empty object. A put of it must be refused once it exists.
+const PROBE: &str = "put-if-absent";
+
+/// Each pause after a conflict is so much longer than the one before.
+const PAUSE_GROWTH: f64 = 1.3;
+
+impl Client {
+    /// Creates an object, and returns false if one of that name exists.
+    ///
+    /// S3 and GCS answer 409 when a concurrent request got in the way and nothing was stored, which
+    /// `object_store` reports as "already exists". Such a put is repeated as often as one that got a 503.
+    pub(super) async fn create(
+        &self,
+        path: &str,
+        data: Bytes,
+        attempts: &Arc<Attempts>,
+    ) -> Result<bool> {
+        let (key, mut options) = (key(path)?, PutOptions::from(PutMode::Create));
+        options.extensions.insert(attempts.clone());
+        let RetryConfig { backoff, max_retries: mut retries_left, .. } = RetryConfig::default();
+        let mut pause = backoff.init_backoff;
+        let failure = loop {
+            let conflict =
+                match self.objects.put_opts(&key, data.clone().into(), options.clone()).await {
+                    Ok(_) => return Ok(true),
+                    Err(conflict @ Error::AlreadyExists { .. }) => conflict,
+                    Err(other) => break other,
+                };
+            if attempts.last_status() != 409
+                || conflict.to_string().contains("BlobAlreadyExists")
+                || self.objects.head(&key).await.is_ok()
+            {
+                return Ok(false);
+            }
+            if retries_left == 0 {
+                break conflict;
+            }
+            tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64())).await;
+            (retries_left, pause) = (retries_left - 1, pause.mul_f64(PAUSE_GROWTH));
+        };
+        Err(self.failure(path, &failure))
+    }
+
+    /// Fails if a put can replace an object. Two writers would then commit the same version, and one write
+    /// would be lost. It takes one request, unless the database is new or the probe's name is busy.
+    pub(super) async fn probe(&self) -> Result<()> {
+        let attempts = Arc::new(Attempts::yielding_when_throttled());
+        let is_refused = match self.is_second_put_refused(PROBE, &attempts).await {
+            // GCS takes one write a second to a name, and many processes may start at once.
+            Err(_) if attempts.is_throttled() => {
+                // A forked process repeats its parent's random numbers, but not its id.
+                let path = format!("{}-{:016x}.{PROBE}", std::process::id(), fastrand::u64(..));
+                let is_refused = self.is_second_put_refused(&path, &Arc::default()).await;
+                // An empty object that stays behind harms nothing.
+                let _ = self.objects.delete(&key(&path)?).await;
+                is_refused?
+            }
+            is_refused => is_refused?,
+        };
+        is_refused.then_some(()).ok_or_else(|| StoreError::Io {
+            path: self.address.clone(),
+            source: io::Error::new(
+                io::ErrorKind::Unsupported,
+                "this store ignores put-if-absent (If-None-Match), so it can be read but not safely written",
+            ),
+        })
+    }
+
+    async fn is_second_put_refused(&self, path: &str, attempts: &Arc<Attempts>) -> Result<bool> {
+        Ok(!self.create(path, Bytes::new(), attempts).await?
+            || !self.create(path, Bytes::new(), attempts).await?)
     }
 }

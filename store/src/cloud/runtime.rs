@@ -1,11 +1,18 @@
 //! The threads that talk to object stores. They are the store's own, so that it can be called from any other.
 
 use std::io;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
 
+use crate::cancel::{Cancellation, watched};
+
 const THREADS: usize = 2;
+
+/// How often a waiting thread checks whether its work was cancelled.
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// The runtime, and the process that started it. A forked one has none of its threads.
 static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
@@ -28,13 +35,46 @@ pub(super) fn handle() -> io::Result<Handle> {
     }
 }
 
-/// Blocks until `request` is done.
+/// What becomes of a request when its work is cancelled.
+#[derive(Clone, Copy)]
+pub(super) enum OnCancel {
+    /// It ends at once.
+    Stop,
+    /// It may go on until the grace period is over.
+    Linger,
+}
+
+impl OnCancel {
+    /// Whether a request of this thread must end now.
+    pub(super) fn is_due(self) -> bool {
+        match self {
+            Self::Stop => watched().iter().any(Cancellation::is_cancelled),
+            Self::Linger => Cancellation::is_overdue(),
+        }
+    }
+}
+
+/// Blocks until `request` is done. If it is cancelled first, it is dropped and the result is `None`.
 pub(super) fn wait<T: Send + 'static>(
-    request: impl Future<Output = object_store::Result<T>> + Send + 'static,
-) -> object_store::Result<T> {
-    let failed =
-        |cause: io::Error| object_store::Error::Generic { store: "runtime", source: cause.into() };
+    on_cancel: OnCancel,
+    request: impl Future<Output = T> + Send + 'static,
+) -> io::Result<Option<T>> {
+    if on_cancel.is_due() {
+        return Ok(None);
+    }
     let (sender, receiver) = mpsc::channel();
-    handle().map_err(failed)?.spawn(async move { sender.send(request.await).is_ok() });
-    receiver.recv().map_err(|_| failed(io::Error::other("the request was dropped")))?
+    let task = handle()?.spawn(async move { sender.send(request.await).is_ok() });
+    loop {
+        match receiver.recv_timeout(CANCEL_CHECK) {
+            Ok(outcome) => return Ok(Some(outcome)),
+            Err(RecvTimeoutError::Timeout) if on_cancel.is_due() => {
+                task.abort();
+                return Ok(None);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(io::Error::other("the request was dropped"));
+            }
+        }
+    }
 }

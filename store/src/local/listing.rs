@@ -37,6 +37,17 @@ pub(super) fn names_after(folder: &Path, after: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The names of the folders in `folder`, ascending.
+pub(super) fn folders(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in entries(folder)? {
+        let (name, entry) = entry?;
+        names.extend(is_folder(&entry).then_some(name));
+    }
+    names.sort_unstable();
+    Ok(names)
+}
+
 /// Every file below `folder`, which is a path from `root` or empty. Symbolic links are not followed.
 pub(super) fn inventory(root: &Path, folder: &str) -> Result<Vec<Listed>> {
     let (mut files, mut pending) = (Vec::new(), vec![folder.to_owned()]);

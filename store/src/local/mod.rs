@@ -126,8 +126,18 @@ impl Store for LocalStore {
         // A forked process repeats its parent's random numbers, but not its id.
         let draft_name = format!("{DRAFT_PREFIX}{}-{:016x}", std::process::id(), fastrand::u64(..));
         let draft = file.with_file_name(draft_name);
-        let drafted = self.write_draft(&draft, data, after).map_err(StoreError::not_written);
-        let published = drafted.and_then(|()| fs::hard_link(&draft, &file).map_err(failure(&file)));
+        let publish = || {
+            self.write_draft(&draft, data, after).map_err(StoreError::not_written)?;
+            fs::hard_link(&draft, &file).map_err(failure(&file))
+        };
+        let mut published = publish();
+        // A vacuum cannot tell this draft from one that a killed process left.
+        for _ in 1..DRAFT_ATTEMPTS {
+            if !published.as_ref().is_err_and(is_not_found) || draft.exists() {
+                break;
+            }
+            published = publish();
+        }
         // A draft that stays behind wastes a little space, and harms nothing.
         let _ = fs::remove_file(&draft);
         published?;
@@ -142,6 +152,10 @@ impl Store for LocalStore {
         let mut names = listing::names_after(&self.resolve(folder)?, after)?;
         names.truncate(most);
         Ok(names)
+    }
+
+    fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        listing::folders(&self.resolve(folder)?)
     }
 
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
@@ -167,6 +181,14 @@ fn unless_missing(removed: io::Result<()>) -> io::Result<()> {
 }
 
 const DRAFT_PREFIX: &str = ".draft-";
+const DRAFT_ATTEMPTS: usize = 16;
+
+fn is_not_found(error: &StoreError) -> bool {
+    match error {
+        StoreError::NotWritten(cause) => is_not_found(cause),
+        other => matches!(other, StoreError::NotFound { .. }),
+    }
+}
 
 fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(file)

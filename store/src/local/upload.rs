@@ -18,6 +18,7 @@ pub(super) struct LocalUpload {
     file: BufWriter<File>,
     path: PathBuf,
     unsynced: usize,
+    is_finished: bool,
     write_behind: Option<JoinHandle<io::Result<()>>>,
 }
 
@@ -27,6 +28,7 @@ impl LocalUpload {
             file: BufWriter::with_capacity(BUFFER_BYTES, file),
             path,
             unsynced: 0,
+            is_finished: false,
             write_behind: None,
         }
     }
@@ -58,6 +60,17 @@ impl Upload for LocalUpload {
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.file.flush().and_then(|()| self.join()).map_err(failure(&self.path))
+        self.file.flush().and_then(|()| self.join()).map_err(failure(&self.path))?;
+        self.is_finished = true;
+        Ok(())
+    }
+}
+
+impl Drop for LocalUpload {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            // A vacuum removes the file if this fails.
+            let _ = std::fs::remove_file(&self.path);
+        }
     }
 }
