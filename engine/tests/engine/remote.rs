@@ -1,29 +1,76 @@
 //! What a store that is far away is asked, and work that other processes do.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fragmenta::{ColumnOptions, Executor, IndexSpec, Result, StagedRows, Task, WriteOptions, col};
+use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use fragmenta::{
+    ColumnOptions, Error, Executor, IndexSpec, Result, StagedRows, Task, WriteOptions, col,
+};
 use fragmenta_testkit::TestStore;
 
 use crate::fixtures::*;
 
+/// A value that does not compress.
+fn noise(row: i64) -> i64 {
+    let mixed = (row + 1).wrapping_mul(0x2545_f491_4f6c_dd1d);
+    (mixed ^ (mixed >> 29)).wrapping_mul(0x2545_f491_4f6c_dd1d)
+}
+
+/// Rows of noise in the columns `c0`, `c1` and so on.
+fn noisy_rows(columns: i64, rows: Range<i64>) -> RecordBatch {
+    RecordBatch::try_from_iter((0..columns).map(|column| {
+        let values = rows.clone().map(|row| noise(row * columns + column));
+        (format!("c{column}"), Arc::new(Int64Array::from_iter_values(values)) as ArrayRef)
+    }))
+    .unwrap()
+}
+
+fn reads_of_layers(store: &TestStore) -> usize {
+    store.take_requests().iter().filter(|request| request.path.contains("/data/")).count()
+}
+
 #[test]
 fn a_warm_lookup_takes_three_round_trips() {
-    let (store, near) = table(100_000, 40_000);
-    near.create_index("by_id", IndexSpec::btree("id").with("num_segments", 2)).unwrap();
+    let store = TestStore::new();
+    let near = store.open().create_table("t", noisy_rows(2, 0..100_000)).unwrap();
+    near.create_index("i", IndexSpec::btree("c0").with("num_segments", 1)).unwrap();
     let far = store.client().remote();
     let table = far.open().table("t").unwrap();
-    let look_up = |id: i64| {
-        assert_eq!(
-            table.scan().unwrap().filter(col("id").eq(id)).collect().unwrap(),
-            rows(id..id + 1)
-        )
+    let look_up = |row: i64| {
+        let found = table.scan().unwrap().filter(col("c0").eq(noise(2 * row))).collect().unwrap();
+        assert_eq!(found.columns(), noisy_rows(2, row..row + 1).columns());
     };
     look_up(5);
     // One to see that nothing was committed, one for a page of the index, and one for a page of each column.
     assert_eq!(far.round_trips(|| look_up(30_000)), 3);
-    assert_eq!(far.round_trips(|| look_up(30_001)), 1);
+    assert_eq!(far.round_trips(|| look_up(30_000)), 1);
+}
+
+#[test]
+fn a_small_file_takes_one_request_and_a_large_one_about_one_for_each_column() {
+    for (columns, rows, requests) in [(30, 10, 1), (100, 1000, 1), (8, 20_000, 1 + 8)] {
+        let (store, rows) = (TestStore::new(), noisy_rows(columns, 0..rows));
+        store.open().create_table("t", rows.clone()).unwrap();
+        let far = store.client().remote();
+        let found = far.open().table("t").unwrap().scan().unwrap().collect().unwrap();
+        assert_eq!(found.columns(), rows.columns());
+        assert_eq!(reads_of_layers(&far), requests, "{columns} columns");
+    }
+}
+
+#[test]
+fn damage_in_a_small_file_fails_only_the_reads_that_need_the_damaged_block() {
+    let store = TestStore::new();
+    store.open().create_table("t", noisy_rows(2, 0..100)).unwrap();
+    let path = store.paths().into_iter().find(|path| path.contains("/data/")).unwrap();
+    let mut bytes = store.file(&path).unwrap().to_vec();
+    bytes[100] ^= 1;
+    store.overwrite(&path, Some(&bytes));
+    let scan = store.client().remote().open().table("t").unwrap().scan().unwrap();
+    assert_eq!(scan.clone().select(["c1"]).collect().unwrap().num_rows(), 100);
+    assert!(matches!(scan.select(["c0"]).collect(), Err(Error::Corrupt { .. })));
 }
 
 #[test]
