@@ -1,8 +1,9 @@
 //! Reading small files from an object store whole, since a request costs far more than the bytes that it saves.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use fragmenta_format::{BlockFile, DataFile, Error, FileEnd, FileRef, Folder, Result};
+use fragmenta_format::{BlockFile, DataFile, Error, FileEnd, FileRef, Folder, Result, Segment};
 
 use crate::Files;
 use crate::cache::Part;
@@ -23,6 +24,15 @@ fn is_small(data: &DataFile) -> bool {
 }
 
 impl Files {
+    /// Fetches the tails of remote segments at the same time, and all of the small ones, for a reader that then
+    /// takes the segments in turn.
+    pub(crate) fn open_ahead(&self, segments: &[Arc<Segment>]) -> Result<()> {
+        if self.folder().store().is_remote() {
+            self.folder().each(segments, |segment| self.with_segment(&segment.file, |_| Ok(())))?;
+        }
+        Ok(())
+    }
+
     /// The folder to read a segment through.
     pub(crate) fn folder_for_segment(&self, file: &FileRef) -> Result<Cow<'_, Folder>> {
         self.holding_end(file, (file.size <= SMALL_BYTES).then_some(file.size))

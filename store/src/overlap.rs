@@ -65,6 +65,29 @@ pub fn overlapped<T: Sync, R: Send, E: Send>(
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
+/// Like [`overlapped`], for work that holds memory. Items run at the same time only while their `bytes` add up to
+/// at most `most_bytes`, and a larger item runs alone.
+pub fn overlapped_within<T: Sync, R: Send, E: Send>(
+    store: &dyn Store,
+    most_bytes: u64,
+    mut items: &[T],
+    bytes: impl Fn(&T) -> u64,
+    work: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    let mut outcomes = Vec::with_capacity(items.len());
+    while !items.is_empty() {
+        let mut total = 0u64;
+        let fitting = items.iter().take_while(|item| {
+            total = total.saturating_add(bytes(item));
+            total <= most_bytes
+        });
+        let (batch, rest) = items.split_at(fitting.count().max(1));
+        outcomes.extend(overlapped(store, batch, &work)?);
+        items = rest;
+    }
+    Ok(outcomes)
+}
+
 /// Does two things, at the same time if `store` is remote.
 pub fn both<A, B: Send>(
     store: &dyn Store,

@@ -1,11 +1,12 @@
 //! Cutting rows into files.
 
+use std::collections::VecDeque;
 use std::panic::resume_unwind;
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::FieldRef;
-use fragmenta_format::layers::LayerWriter;
+use fragmenta_format::layers::{LayerWriter, decoded_size};
 use fragmenta_format::{DataFile, FieldId, FileKind, Schema};
 
 use super::STEP_ROWS;
@@ -14,6 +15,10 @@ use crate::{Error, Result, Table, Version};
 
 /// A file of fewer rows is not worth a thread.
 const LARGE_ROWS: u32 = 8 << 10;
+
+/// So many files may be on their way to an object store, if their rows take at most so many bytes in all.
+const REMOTE_FILES: usize = 64;
+const REMOTE_BYTES: usize = 8 << 20;
 
 impl Table {
     /// Writes batches that have the table's columns, as files of at most so many rows.
@@ -31,14 +36,17 @@ impl Table {
             LayerWriter::create(self.folder(), self.new_file_name(FileKind::Layer, read), &columns)
         };
         thread::scope(|scope| {
-            let (mut files, mut open) = (Files::default(), None);
+            let is_remote = self.folder().store().is_remote();
+            let (mut files, mut open) = (Files { is_remote, ..Files::default() }, None);
             for batch in rows {
                 let mut batch = batch?;
                 while batch.num_rows() > 0 {
                     let mut writer = open.take().map_or_else(create, Ok)?;
                     let count =
                         batch.num_rows().min(STEP_ROWS).min((most_rows - writer.rows()) as usize);
-                    writer.write(&batch.slice(0, count))?;
+                    let step = batch.slice(0, count);
+                    writer.write(&step)?;
+                    files.count(&step);
                     batch = batch.slice(count, batch.num_rows() - count);
                     if writer.rows() == most_rows {
                         files.push(writer, scope)?
@@ -49,38 +57,55 @@ impl Table {
                 }
             }
             let last = open.map(LayerWriter::finish).transpose()?;
-            files.wait()?;
+            while files.wait_for_oldest()? {}
             files.stored.extend(last);
             Ok(files.stored)
         })
     }
 }
 
-/// Files that have all their rows, in order. A large one waits for the disk while the next is encoded.
+/// Files that have all their rows, in order. A large or remote one is stored while the next is encoded.
 #[derive(Default)]
 struct Files<'scope> {
+    is_remote: bool,
     stored: Vec<DataFile>,
-    storing: Option<ScopedJoinHandle<'scope, Result<DataFile>>>,
+    /// Each with the bytes of its rows, which are counted only for an object store.
+    storing: VecDeque<(ScopedJoinHandle<'scope, Result<DataFile>>, usize)>,
+    /// The bytes of the rows in the file that will be pushed next.
+    next_bytes: usize,
 }
 
 impl<'scope> Files<'scope> {
+    fn count(&mut self, rows: &RecordBatch) {
+        if self.is_remote {
+            self.next_bytes +=
+                rows.columns().iter().map(|column| decoded_size(column)).sum::<usize>();
+        }
+    }
+
     fn push(&mut self, mut writer: LayerWriter, scope: &'scope Scope<'scope, '_>) -> Result<()> {
         writer.end_group()?;
-        self.wait()?;
-        if writer.rows() < LARGE_ROWS {
+        while !self.has_room() && self.wait_for_oldest()? {}
+        if !self.is_remote && writer.rows() < LARGE_ROWS {
             self.stored.push(writer.finish()?);
             return Ok(());
         }
         let storing = thread::Builder::new().spawn_scoped(scope, || writer.finish());
         let unable = |cause| Error::invalid(format!("a thread cannot be started: {cause}"));
-        self.storing = Some(storing.map_err(unable)?);
+        self.storing.push_back((storing.map_err(unable)?, std::mem::take(&mut self.next_bytes)));
         Ok(())
     }
 
-    fn wait(&mut self) -> Result<()> {
-        if let Some(storing) = self.storing.take() {
-            self.stored.push(storing.join().unwrap_or_else(|panic| resume_unwind(panic))?);
-        }
-        Ok(())
+    /// Whether the next file may be stored beside those that are being stored.
+    fn has_room(&self) -> bool {
+        let bytes = self.next_bytes + self.storing.iter().map(|(_, bytes)| bytes).sum::<usize>();
+        self.is_remote && self.storing.len() < REMOTE_FILES && bytes <= REMOTE_BYTES
+    }
+
+    /// Returns false if no file is being stored.
+    fn wait_for_oldest(&mut self) -> Result<bool> {
+        let Some((storing, _)) = self.storing.pop_front() else { return Ok(false) };
+        self.stored.push(storing.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+        Ok(true)
     }
 }

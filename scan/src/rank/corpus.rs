@@ -42,6 +42,7 @@ impl Corpus {
             .filter(|_| context.use_indexes)
             .map_or((&[][..], live), |index| (&index.segments, &index.uncovered));
 
+        context.files.open_ahead(segments)?;
         let stored = segments.iter().map(|segment| {
             (segment.clone(), context.files.clone(), reader.derived.views.of(segment, live))
         });

@@ -10,13 +10,13 @@ use fragmenta_coverage::{RowList, RowSet};
 use fragmenta_filter::Operand;
 use fragmenta_format::{BlockWriter, Error, Folder, Options, Result, Segment};
 use fragmenta_indexes::{Budget, Job};
-use fragmenta_store::MemoryStore;
+use fragmenta_store::{MemoryStore, overlapped_within};
 use rayon::prelude::*;
 
 use super::Context;
 use crate::cache::Part;
 use crate::pages::Purpose;
-use crate::piece::Piece;
+use crate::piece::{PIECE_BYTES, Piece};
 use crate::{Column, Files, ScanStats};
 
 /// A segment, and the folder that has nothing but its file.
@@ -72,19 +72,24 @@ pub(super) fn segments(
     let pieces: Vec<(String, Piece)> = pieces.map(|piece| (name(&piece), piece)).collect();
     let mut found: Vec<Option<Arc<Built>>> =
         pieces.iter().map(|(name, _)| files.cache_of(name).find(Part::Built)).collect();
-    let missing: Vec<_> =
-        found.iter_mut().zip(&pieces).filter(|(found, _)| found.is_none()).collect();
+    let missing: Vec<usize> = (0..pieces.len()).filter(|at| found[*at].is_none()).collect();
     context.count(ScanStats {
-        rows_read: missing.iter().map(|(_, (_, piece))| piece.len() as u64).sum(),
+        rows_read: missing.iter().map(|at| pieces[*at].1.len() as u64).sum(),
         ..ScanStats::default()
     });
-    missing.into_par_iter().with_max_len(1).try_for_each(|(found, (name, piece))| {
-        let weight = |(segment, _): &Built| segment.file.size as usize;
-        files
-            .cache_of(name)
-            .find_or_load(Part::Built, || build(piece, name), weight)
-            .map(|built| *found = Some(built))
-    })?;
+    let load = |at: &usize| {
+        let ((name, piece), weight) =
+            (&pieces[*at], |(segment, _): &Built| segment.file.size as usize);
+        files.cache_of(name).find_or_load(Part::Built, || build(piece, name), weight)
+    };
+    let store = files.folder().store();
+    let built = if store.is_remote() {
+        let most_bytes = PIECE_BYTES * rayon::current_num_threads() as u64;
+        overlapped_within(store, most_bytes, &missing, |at| pieces[*at].1.bytes(), load)?
+    } else {
+        missing.par_iter().with_max_len(1).map(load).collect::<Result<_>>()?
+    };
+    missing.into_iter().zip(built).for_each(|(at, built)| found[at] = Some(built));
     Ok(found
         .iter()
         .flatten()

@@ -68,6 +68,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
                 count.saturating_mul(query.refine_factor.max(1) as usize)
             });
             let (mut shortlist, mut doubtful) = (Shortlist::new(count), Vec::new());
+            context.files.open_ahead(&index.segments)?;
             for segment in &index.segments {
                 let (mask, mut own) = (
                     reader.derived.views.of(segment, live).mask(segment, context.allowed.as_ref()),
