@@ -133,7 +133,11 @@ impl Table {
         others: impl IntoIterator<Item = &'a Arc<NewFiles>>,
         commit: impl Fn() -> Result<Committed>,
     ) -> Result<Committed> {
-        let outcome = commit();
+        let has_files = transaction.files().next().is_some();
+        let outcome = if has_files { commit() } else { self.database.using_spare_reserve(commit) };
+        if outcome.as_ref().is_ok_and(|committed| committed.edit.is_some()) {
+            self.database.keep_reserve();
+        }
         for record in others.into_iter().cloned().chain(self.database.new_files()) {
             record.note(transaction, &outcome);
         }

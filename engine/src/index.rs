@@ -151,6 +151,16 @@ impl Table {
         plan: &IndexPlan,
         results: impl IntoIterator<Item = IndexResult>,
     ) -> Result<IndexOutcome> {
+        self.commit_index_after(Vec::new(), plan, results)
+    }
+
+    /// [`commit_index`](Self::commit_index), with some actions that come `first` in the same commit.
+    pub(crate) fn commit_index_after(
+        &self,
+        first: Vec<Action>,
+        plan: &IndexPlan,
+        results: impl IntoIterator<Item = IndexResult>,
+    ) -> Result<IndexOutcome> {
         self.check_origin(&plan.origin)?;
         let mut segments = Vec::new();
         for result in results {
@@ -199,6 +209,7 @@ impl Table {
             }
             other => return Err(Error::unsupported(format!("a plan for {other:?}"))),
         };
+        let actions = first.into_iter().chain(actions).collect();
         let transaction =
             Transaction::new(plan.origin.transaction, plan.origin.version, operation, actions);
         Ok(IndexOutcome::new(name, self.commit_transaction(&transaction)?))

@@ -16,6 +16,8 @@ use crate::{Batches, Result};
 pub struct Rows<'a> {
     schema: SchemaRef,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>,
+    /// The batches, if they were given in memory.
+    held: Option<Vec<RecordBatch>>,
 }
 
 impl<'a> Rows<'a> {
@@ -24,7 +26,7 @@ impl<'a> Rows<'a> {
         schema: SchemaRef,
         batches: impl IntoIterator<Item = Result<RecordBatch>, IntoIter: 'a>,
     ) -> Self {
-        Self { schema, batches: Box::new(batches.into_iter()) }
+        Self { schema, batches: Box::new(batches.into_iter()), held: None }
     }
 
     /// Rows from an Arrow stream. Each batch is validated, since Arrow's C interface checks nothing.
@@ -41,6 +43,12 @@ impl<'a> Rows<'a> {
     /// The columns.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// The same rows once more, if they are in memory.
+    pub(crate) fn again(&self) -> Option<Rows<'static>> {
+        let batches = self.held.clone()?;
+        Some(Rows::new(self.schema.clone(), batches.into_iter().map(Ok)))
     }
 
     /// The same rows, under the columns that a table made from them gets.
@@ -63,7 +71,7 @@ impl Iterator for Rows<'_> {
 
 impl From<RecordBatch> for Rows<'_> {
     fn from(batch: RecordBatch) -> Self {
-        Self::new(batch.schema(), [Ok(batch)])
+        vec![batch].into()
     }
 }
 
@@ -71,7 +79,7 @@ impl From<RecordBatch> for Rows<'_> {
 impl From<Vec<RecordBatch>> for Rows<'_> {
     fn from(batches: Vec<RecordBatch>) -> Self {
         let schema = batches.first().map_or_else(|| Arc::new(Schema::empty()), RecordBatch::schema);
-        Self::new(schema, batches.into_iter().map(Ok))
+        Self { held: Some(batches.clone()), ..Self::new(schema, batches.into_iter().map(Ok)) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use fragmenta_coverage::RowList;
-use fragmenta_format::{BlockWriter, FileKind, Folder, IndexDefinition, Schema, Segment};
+use fragmenta_format::{BlockWriter, Folder, IndexDefinition, Schema, Segment};
 use fragmenta_indexes::{Budget, Job, Method, Written};
 use fragmenta_scan::KeyReader;
 use fragmenta_store::StoreError;
@@ -57,9 +57,7 @@ impl Table {
         let method = fragmenta_indexes::method(&definition.method)?;
         let create = || {
             self.monitor().check()?;
-            let name = FileKind::Segment.name(read, self.database.shared.environment.random());
-            self.record(folder, &name);
-            BlockWriter::create(folder, name)
+            BlockWriter::create(folder, self.new_segment_name(folder, read)?)
         };
         let segment = |Written { file, rows: own, bounds, .. }: Written| {
             let built =

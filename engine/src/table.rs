@@ -89,13 +89,16 @@ impl Table {
                 format!("the log of table '{}' is missing", self.name()),
             ));
         }
-        Ok(head)
+        Ok(self.database.trusted(head))
     }
 
     pub(crate) fn pin(&self, manifest: Arc<Manifest>) -> Snapshot {
         Snapshot {
             table: self.clone(),
-            reader: Arc::new(Reader::new(self.state.files.clone(), manifest)),
+            reader: Arc::new(Reader::new(
+                self.state.files.clone(),
+                self.database.trusted(manifest),
+            )),
         }
     }
 

@@ -37,7 +37,9 @@ impl Table {
         damage.extend(log.verify()?);
         let head = log.head()?;
         let progress = self.monitor().start("verifying", Some(head.fragments().live().len()));
-        for file in log.retention(&head, head.floors())?.needed.values() {
+        let (needed, owner) = (log.retention(&head, head.floors())?.needed, self.database.owner()?);
+        let head = self.database.trusted(head);
+        for file in needed.values().filter(|file| file.is_owned_by(owner)) {
             progress.advance(0)?;
             damage.extend(
                 BlockFile::open(self.folder(), file)

@@ -23,9 +23,9 @@ pub enum Upkeep {
     RefreshIndex(String),
     /// Merging the small or mostly dead segments of this index.
     MergeSegments(String),
-    /// Removing versions that were replaced over 7 days ago.
+    /// Removing the versions that are past the table's retention, and the files of abandoned writes.
     Vacuum,
-    /// Removing the files of a table that was dropped over 7 days ago.
+    /// Removing the files of a dropped table that is past its retention, or of a new table that was abandoned.
     RemoveFiles,
 }
 

@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
-use fragmenta_format::{FileKind, Floors, Manifest, Stamp, Timestamp, Version};
+use fragmenta_format::{Error, Floors, Manifest, Result, Stamp, Timestamp, Version};
 
-/// How long versions, and the files of unfinished writes, are kept unless told otherwise.
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// The files of an unfinished write are kept at least so long, however short the retention.
+const LONGEST_WRITE: Duration = Duration::from_hours(24);
 
-/// What a vacuum keeps. By default that is every tagged version, and all that was current in the last 7 days.
+/// What a vacuum keeps. By default that is every tagged version, the versions that a materialized view still needs, and
+/// all that was current within the table's retention. That is its property `history.retention`, or else 7 days.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct VacuumOptions {
     /// Removes the versions below this one, whatever their age. The latest always stays.
     pub before_version: Option<Version>,
-    /// Removes the versions that had been replaced by this time, in the place of 7 days ago.
+    /// Removes the versions that had been replaced by this time, whatever the retention.
     pub before_timestamp: Option<Timestamp>,
-    /// Also removes the files of unfinished writes that are younger than 7 days. Those writes then conflict.
+    /// Also removes the files of unfinished writes at once. A write that is still running starts over if it can, and
+    /// otherwise fails with a conflict.
     pub delete_unverified: bool,
+    /// Erases deleted rows, old values and dropped columns from every file, in the materialized views over the table too.
+    /// That removes every old version and unfinished write. It is refused while a tag holds such data.
+    pub purge: bool,
     /// Only counts.
     pub dry_run: bool,
     /// The fewest entries to keep in the log, 1,000 by default. A writer that stalls for more
@@ -30,43 +35,80 @@ impl Default for VacuumOptions {
             before_version: None,
             before_timestamp: None,
             delete_unverified: false,
+            purge: false,
             dry_run: false,
             log_entries: 1000,
         }
     }
 }
 
-impl VacuumOptions {
-    /// The floors to commit after `head`, given the commits in the log and the time.
-    pub fn floors(&self, head: &Manifest, history: &[Stamp], now: Timestamp) -> Floors {
-        let current_at = |time: Timestamp| {
-            history
-                .iter()
-                .rfind(|stamp| stamp.timestamp <= time)
-                .map_or_else(Version::default, |stamp| stamp.version)
-        };
-        let by_age = current_at(kept_since(now));
-        let asked =
-            self.before_version.into_iter().chain(self.before_timestamp.map(current_at)).min();
-        Floors {
-            version: asked.unwrap_or(by_age).min(head.version()).max(head.floors().version),
-            writer: if self.delete_unverified { head.version().next() } else { by_age }
-                .max(head.floors().writer),
-        }
+/// What a table keeps unless a vacuum is told otherwise.
+#[derive(Clone, Copy, Debug)]
+pub struct Keeping {
+    /// How long a replaced version is kept.
+    pub retention: Duration,
+    /// The oldest version that a materialized view needs for its next refresh.
+    pub needed_by_views: Option<Version>,
+    /// The time now.
+    pub now: Timestamp,
+}
+
+impl Keeping {
+    /// Whether what was replaced or dropped at `time` has been kept for long enough.
+    pub fn has_expired(&self, time: Timestamp) -> bool {
+        time <= self.ago(self.retention)
+    }
+
+    /// The age at which an uncommitted file counts as abandoned.
+    pub fn abandoned_after(&self) -> Duration {
+        self.retention.max(LONGEST_WRITE)
+    }
+
+    /// Writers that read a version below this one have run for so long that they count as dead.
+    pub fn abandoned_below(&self, history: &[Stamp]) -> Version {
+        current_at(history, self.ago(self.abandoned_after()))
+    }
+
+    fn ago(&self, duration: Duration) -> Timestamp {
+        let micros = duration.as_micros().try_into().unwrap_or(i64::MAX);
+        Timestamp::new(self.now.get().saturating_sub(micros))
     }
 }
 
-fn kept_since(now: Timestamp) -> Timestamp {
-    Timestamp::new(now.get().saturating_sub(KEPT_FOR.as_micros() as i64))
+fn current_at(history: &[Stamp], time: Timestamp) -> Version {
+    let current = history.iter().rfind(|stamp| stamp.timestamp <= time);
+    current.map_or_else(Version::default, |stamp| stamp.version)
 }
 
-/// Whether what was replaced or dropped at `time` has been kept for its 7 days.
-pub fn is_past_keeping(time: Timestamp, now: Timestamp) -> bool {
-    time <= kept_since(now)
-}
+impl VacuumOptions {
+    /// Whether the caller chose the versions to remove, in the place of the retention.
+    pub fn chooses_versions(&self) -> bool {
+        self.before_version.is_some() || self.before_timestamp.is_some()
+    }
 
-/// Whether a file that no kept version needs can go. If it `was_committed` it can never be again,
-/// and otherwise only the writer floor proves that. A file that no writer of ours named stays.
-pub fn is_garbage(name: &str, was_committed: bool, floors: Floors) -> bool {
-    FileKind::version_in(name).is_some_and(|read| was_committed || read < floors.writer)
+    /// Fails if the options contradict each other.
+    pub fn check(&self) -> Result<()> {
+        if self.purge && self.chooses_versions() {
+            return Err(Error::invalid(
+                "a purge removes every old version, so it takes no version or time to keep them from",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The floors to commit after `head`, given the commits in the log.
+    pub fn floors(&self, head: &Manifest, history: &[Stamp], keeping: &Keeping) -> Floors {
+        let by_age = current_at(history, keeping.ago(keeping.retention));
+        let by_default = keeping.needed_by_views.map_or(by_age, |needed| needed.min(by_age));
+        let by_time = self.before_timestamp.map(|time| current_at(history, time));
+        let version = self.before_version.into_iter().chain(by_time).min().unwrap_or(by_default);
+        let writer = match self.delete_unverified {
+            true => head.version().next(),
+            false => keeping.abandoned_below(history),
+        };
+        Floors {
+            version: version.min(head.version()).max(head.floors().version),
+            writer: writer.max(head.floors().writer),
+        }
+    }
 }

@@ -24,7 +24,7 @@ from .errors import (
 )
 from .executor import Executor
 from .function import Function
-from .results import Chore, Result, Status, Written
+from .results import Chore, Result, Status, Usage, Written
 from .snapshot import Fragment, Scan, Snapshot
 from .table import Table
 
@@ -51,6 +51,7 @@ __all__ = [
     "UnindexedError",
     "UnknownOutcomeError",
     "UnsupportedError",
+    "Usage",
     "Written",
     "__version__",
     "connect",

@@ -7,10 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from . import _arguments, _native, _sql
+from ._restart import starting_over
 from ._sources import WriteOptions, rows
 from .executor import Executor, attach
 from .function import Function
-from .results import Chore, Result, warn
+from .results import Chore, Result, Usage, warn
 from .table import Table
 
 
@@ -91,7 +92,11 @@ class Database:
             properties=_sql.options("properties", {} if properties is None else properties),
         )
         writes, replace = self._connection.writes(_sql.split(name)), _arguments.flag("replace", replace)
-        writes.create(rows(data), options, replace)
+        if replace:
+            # To start over would lose the commits that the replacement conflicts with.
+            writes.create(rows(data), options, True)
+        else:
+            starting_over(data, lambda: writes.create(rows(data), options, False))
         return Table(self, _sql.split(name))
 
     def drop_table(self, name: str | tuple[str, str]) -> None:
@@ -108,6 +113,10 @@ class Database:
     def maintain(self, *, dry_run: bool = False) -> list[Chore]:
         """Does the upkeep that is due in all tables, and says what that was."""
         return [Chore(*own) for own in self._connection.upkeep(None).maintain(_arguments.flag("dry_run", dry_run))]
+
+    def usage(self) -> list[Usage]:
+        """What each byte in the database's folder is for."""
+        return [Usage(*own) for own in self._connection.upkeep(None).usage()]
 
     def verify(self) -> list[str]:
         """Reads every file of every table, and describes all the damage that it finds."""

@@ -92,6 +92,20 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """The size of the files that have one purpose, such as `live data`, `old versions` or `leftovers`.
+
+    `name` is that of the index, tag or dropped table. `external_bytes` are in external paths, and not among `bytes`.
+    """
+
+    table: str | None
+    purpose: str
+    name: str | None
+    bytes: int
+    external_bytes: int
+
+
+@dataclass(frozen=True)
 class Chore:
     """One piece of maintenance, and why it is due."""
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from . import _arguments, _native, _sql, _times, _values
+from ._restart import starting_over
 from ._sources import Rows, WriteOptions, rows
 from ._sql import identifier, literal, piece, with_options
 from .errors import InvalidInputError
 from .function import Function
-from .results import Chore, Result, Written
+from .results import Chore, Result, Usage, Written
 from .snapshot import Snapshot, TextQuery, query_text
 
 if TYPE_CHECKING:
@@ -57,12 +58,12 @@ class Table(Snapshot):
     def append(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
         """Adds rows from any Arrow source, by column name. With `refresh`, they are computed and indexed too."""
         options = WriteOptions.of(rows_per_fragment, refresh)
-        return Written(*self._writes().append(self._rows(data), options))
+        return Written(*starting_over(data, lambda: self._writes().append(self._rows(data), options)))
 
     def overwrite(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
         """Replaces every row or, under the property `dynamic-partition-overwrite`, the partitions that `data` is in."""
         options = WriteOptions.of(rows_per_fragment, refresh)
-        return Written(*self._writes().overwrite(self._rows(data), options))
+        return Written(*starting_over(data, lambda: self._writes().overwrite(self._rows(data), options)))
 
     def upsert(self, data: Any, keys: str | Iterable[str], *, refresh: bool = False) -> Written:
         """Updates the rows that have the `keys` of one of these, in the columns that it names, and appends the rest."""
@@ -260,7 +261,7 @@ class Table(Snapshot):
         return self._run("OPTIMIZE TABLE", with_options(options))[0]
 
     def vacuum(self, **options: object) -> Row:
-        """Removes old versions and their files."""
+        """Removes old versions and their files. With `purge=True`, it erases deleted rows and old values for good."""
         return self._run("VACUUM", with_options(options))[0]
 
     def maintain(self, *, dry_run: bool = False) -> list[Chore]:
@@ -268,6 +269,10 @@ class Table(Snapshot):
         return [
             Chore(*own) for own in self._connection.upkeep(self._name).maintain(_arguments.flag("dry_run", dry_run))
         ]
+
+    def usage(self) -> list[Usage]:
+        """What the bytes of its files are for."""
+        return [Usage(*own) for own in self._connection.upkeep(self._name).usage()]
 
     def verify(self) -> list[str]:
         """Reads every file, and describes all the damage that it finds."""

@@ -119,7 +119,8 @@ impl Snapshot {
                 "materialized view",
                 own.definition.object.name(),
                 own.definition.query.clone(),
-                own.changed_rows,
+                // What a stale source will change is not known yet.
+                own.changed_rows.filter(|_| own.stale_sources.is_empty()),
             )
         });
         let others = self.0.freshness().into_iter().map(|own| {

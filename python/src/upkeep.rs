@@ -1,9 +1,12 @@
-//! Maintenance and verification, of one table or of all.
+//! Maintenance, disk usage and verification, of one table or of all.
 
-use fragmenta::{Database, Result, TableName};
+use fragmenta::{Database, Purpose, Result, TableName, Usage};
 use pyo3::prelude::*;
 
 use crate::call::{call, check_not_forked};
+
+/// The fields of a `fragmenta.Usage`.
+type UsageRow = (Option<String>, String, Option<String>, u64, u64);
 
 #[pyclass(frozen)]
 pub(crate) struct Upkeep {
@@ -26,6 +29,22 @@ impl Upkeep {
             .into_iter()
             .map(|chore| (chore.table, chore.work.to_string(), chore.reason))
             .collect())
+    }
+
+    fn usage(&self, py: Python<'_>) -> PyResult<Vec<UsageRow>> {
+        let usage = call(py, |_| match &self.only {
+            Some(name) => self.database.table(name)?.usage(),
+            None => self.database.usage(),
+        })?;
+        let row = |Usage { table, purpose, bytes, external_bytes, .. }| {
+            let name = match &purpose {
+                Purpose::Index(name) | Purpose::Tag(name) => Some(name.clone()),
+                Purpose::DroppedTable(name) => name.as_ref().map(ToString::to_string),
+                _ => None,
+            };
+            (table.map(|table| table.to_string()), purpose.to_string(), name, bytes, external_bytes)
+        };
+        Ok(usage.into_iter().map(row).collect())
     }
 
     fn verify(&self, py: Python<'_>) -> PyResult<Vec<String>> {

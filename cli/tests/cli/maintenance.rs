@@ -23,7 +23,8 @@ fn status_says_what_to_run_and_maintain_runs_it() {
         "    [█░█░··] 2 rows covered, 2 stale, 2 outside its partitions",
         &format!("    next: {next}"),
     ];
-    assert_eq!(sandbox.run(&["status", "db"]).unwrap(), expected.join("\n"));
+    let status = sandbox.run(&["status", "db"]).unwrap();
+    assert_eq!(status.split_once("\n\n").unwrap().0, expected.join("\n"));
     assert_eq!(
         sandbox.run(&["maintain", "db", "--dry-run"]).unwrap(),
         "My\"Days: would refresh index id_btree (not covered: 2 rows)"

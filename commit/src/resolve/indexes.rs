@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{Coverage, FragmentId, RowSet};
 use fragmenta_format::{
-    Addressing, Change, Entity, Error, Family, FieldId, Index, IndexDefinition, IndexId, Manifest,
-    Partition, Result, Scope, Segment, UpdateAction, Warning, counted,
+    Addressing, Change, Entity, Error, Family, FieldId, FileKind, FileRef, Index, IndexDefinition,
+    IndexId, Manifest, Partition, Result, Scope, Segment, UpdateAction, Warning, counted,
 };
 
 use super::draft::Draft;
@@ -63,6 +63,8 @@ fn keep_ranking(draft: &mut Draft<'_>, index: &Index) -> Result<()> {
     let (mut dropped, mut kept) = (manifest.schema().dropped_indexes().to_vec(), index.clone());
     dropped.retain(|other| !other.definition.ranks_like(definition));
     kept.segments.clear();
+    // Its partitions are of no use, and their values would outlast a purge.
+    Arc::make_mut(&mut kept.definition).scope = Scope::ALL;
     dropped.push(Arc::new(kept));
     draft.push(Change::SetSchema(manifest.schema().clone().with_dropped_indexes(dropped)))
 }
@@ -175,8 +177,16 @@ fn cover(
     mut rows: RowSet,
 ) -> Result<u64> {
     let others = existing(draft.manifest(), id, name)?.segments.clone();
-    let (alike, unlike): (Vec<_>, Vec<_>) =
-        others.iter().partition(|other| other.versions == segment.versions);
+    // An external segment that was there when the builder read the table may belong to a copy of the database.
+    let may_be_foreign = |other: &FileRef| {
+        let owner = FileKind::owner_in(&other.name);
+        other.base.is_some()
+            && (owner.is_none() || owner != FileKind::owner_in(&segment.file.name))
+            && !draft.interim.has_file(&other.name)
+    };
+    let (alike, unlike): (Vec<_>, Vec<_>) = others
+        .iter()
+        .partition(|other| other.versions == segment.versions && !may_be_foreign(&other.file));
     alike.iter().for_each(|other| rows -= other.coverage.rows());
     // The builder could not read these, and so took their rows for uncovered.
     for other in unlike {

@@ -1,5 +1,6 @@
 //! Changing rows: prepare against one version, then commit.
 
+mod blind;
 mod cells;
 mod keys;
 mod layers;
@@ -163,22 +164,6 @@ impl Pending {
     pub fn refreshing(self, refreshes: bool) -> Self {
         Self { refreshes, ..self }
     }
-
-    /// The same change, as if it had been prepared on `snapshot`.
-    fn moved_to(&self, snapshot: &Snapshot) -> Result<Self> {
-        let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
-        snapshot.rebase_overwrite(&mut moved.actions);
-        let (then, now) = (self.snapshot.manifest(), snapshot.manifest());
-        let fits = then.schema().ids().iter().all(|id| now.schema().by_id(*id).is_some())
-            && now.floors().writer <= then.version();
-        if fits {
-            Ok(moved)
-        } else {
-            Err(Error::invalid(
-                "the table changed so much during the write that it must be done again",
-            ))
-        }
-    }
 }
 
 impl Snapshot {
@@ -256,17 +241,6 @@ impl Table {
             )?;
         }
         Ok(Outcome::of(&transaction.actions, committed.version()))
-    }
-
-    /// Commits a change that read no row. After a conflict its files serve again, on the new head.
-    pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
-        let mut first = Some(change.clone());
-        self.retrying(|table| {
-            table.commit(
-                operation,
-                [first.take().map_or_else(|| change.moved_to(&table.snapshot()?), Ok)?],
-            )
-        })
     }
 }
 

@@ -65,8 +65,8 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.cleaning_up(|table| {
-            table.commit_blind("overwrite", table.snapshot()?.prepare_overwrite(rows, options)?)
+        self.write_blind("overwrite", rows.into(), |head, rows| {
+            head.prepare_overwrite(rows, options)
         })
     }
 }

@@ -1,14 +1,12 @@
 //! Finding the chores that are due, and doing each.
 
-use fragmenta_commit::TableLog;
-use fragmenta_format::{Folder, Manifest, TableId, counted};
-use fragmenta_planner::{is_past_keeping, upkeep_due};
+use fragmenta_format::counted;
+use fragmenta_planner::upkeep_due;
 
 use super::{Chore, Pass, Report};
-use crate::vacuum::VACUUM;
+use crate::vacuum::Orphan;
 use crate::{
     CompactionOptions, Database, Entity, Error, MergeTask, Result, Table, Upkeep, VacuumOptions,
-    Version,
 };
 
 impl Chore {
@@ -28,10 +26,7 @@ impl Table {
     pub(super) fn chores(&self, pass: Pass) -> Result<Vec<Chore>> {
         let (head, mut due) = (self.snapshot()?, Vec::new());
         if pass == Pass::Vacuum {
-            let expired = self.first_expired(head.manifest())?;
-            due.extend(expired.map(|version| {
-                (Upkeep::Vacuum, format!("version {version} was replaced over 7 days ago"))
-            }));
+            due.extend(self.vacuum_due(head.manifest())?.map(|reason| (Upkeep::Vacuum, reason)));
         } else {
             if let Some((_, moved)) =
                 head.moved_sources()?.filter(|_| self.database.settings.refresher.is_some())
@@ -89,57 +84,18 @@ impl Table {
                 while self.merge(|origin, head| MergeTask::due(origin, head, name))? {}
                 Ok(())
             }
-            Upkeep::Vacuum => self.vacuum(&VacuumOptions::default()).map(drop),
+            Upkeep::Vacuum => self.vacuum_alone(&VacuumOptions::default()).map(drop),
             other => Err(Error::unsupported(other)),
         }
-    }
-
-    /// The oldest version that a vacuum would remove. One that a vacuum replaced does not count, or
-    /// each vacuum would make the next one due.
-    fn first_expired(&self, head: &Manifest) -> Result<Option<Version>> {
-        let mut oldest = head.floors().version.max(Version::new(1));
-        while oldest < head.version() {
-            match self.state.log.edits(oldest, oldest.next())?.as_deref() {
-                Some([next])
-                    if !is_past_keeping(
-                        next.stamp.timestamp,
-                        self.database.shared.environment.now(),
-                    ) =>
-                {
-                    break;
-                }
-                Some([next]) if next.operation != VACUUM => return Ok(Some(oldest)),
-                _ => oldest = oldest.next(),
-            }
-        }
-        Ok(None)
     }
 }
 
 impl Database {
-    pub(super) fn expired_tables(&self) -> Result<Vec<(TableId, Chore)>> {
-        let (catalog, now) = (self.shared.catalog.head()?, self.shared.environment.now());
-        let expired = catalog.dropped().iter().filter(|(_, time)| is_past_keeping(**time, now));
-        let chore = |id: TableId| Chore {
-            table: Folder::table(self.shared.store.clone(), id).prefix().to_owned(),
-            work: Upkeep::RemoveFiles,
-            reason: "it was dropped over 7 days ago".to_owned(),
+    pub(super) fn expired_tables(&self) -> Result<Vec<(Orphan, Chore)>> {
+        let due = |orphan: Orphan| {
+            let (table, reason) = (orphan.folder.prefix().to_owned(), orphan.expired.clone()?);
+            Some((orphan, Chore { table, work: Upkeep::RemoveFiles, reason }))
         };
-        Ok(expired.map(|(id, _)| (*id, chore(*id))).collect())
-    }
-
-    /// Only its log knows its external paths, so those go first. A log that cannot be read is one that
-    /// an earlier attempt had come to.
-    pub(super) fn remove_files(&self, id: TableId) -> Result<()> {
-        self.monitor().check()?;
-        let folder = Folder::table(self.shared.store.clone(), id);
-        let head = match TableLog::new(folder.clone(), self.shared.environment.clone()).head() {
-            Err(Error::Corrupt { .. }) => Default::default(),
-            head => head?,
-        };
-        for place in folder.everywhere(head.locations())? {
-            place.store().delete_folder(place.prefix())?;
-        }
-        self.shared.catalog.forget_table(id)
+        Ok(self.orphans()?.into_iter().filter_map(due).collect())
     }
 }

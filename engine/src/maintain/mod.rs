@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use fragmenta_format::TableId;
 
+use crate::vacuum::Orphan;
 use crate::{Database, Entity, Error, Object, Result, Table, Timestamp, Upkeep, Version};
 
 /// A watch notices that it is cancelled at least so often.
@@ -77,7 +78,7 @@ pub struct Maintenance {
 }
 
 impl Database {
-    /// The upkeep of all its tables. That includes removing the files of those dropped over 7 days ago.
+    /// The upkeep of all its tables. That includes removing the files of dropped tables that are past their retention.
     pub fn maintenance(&self) -> Maintenance {
         Maintenance { database: self.clone(), only: None }
     }
@@ -183,8 +184,8 @@ impl Maintenance {
             sound.extend((is_sweep && head.version() != Version::default()).then_some(table));
         }
         sound.iter().try_for_each(|table| table.tend(Pass::Vacuum, report))?;
-        for (id, chore) in if is_sweep { self.dropped()? } else { Vec::new() } {
-            report(chore.report(self.database.remove_files(id))?);
+        for (orphan, chore) in if is_sweep { self.dropped()? } else { Vec::new() } {
+            report(chore.report(self.database.remove_orphan(&orphan))?);
         }
         Ok(())
     }
@@ -207,7 +208,7 @@ impl Maintenance {
             .collect()
     }
 
-    fn dropped(&self) -> Result<Vec<(TableId, Chore)>> {
+    fn dropped(&self) -> Result<Vec<(Orphan, Chore)>> {
         if self.only.is_some() { Ok(Vec::new()) } else { self.database.expired_tables() }
     }
 

@@ -1,10 +1,12 @@
 //! How current a materialized view is, by its lineage.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Definition, Error, ObjectId, Result, SEMANTICS, Snapshot};
+use crate::{Definition, Error, Object, ObjectId, Result, SEMANTICS, Snapshot, TableName};
 
 /// In a [`Lineage`](crate::Lineage), says that the rows were computed under this release's [`SEMANTICS`].
 pub const SEMANTICS_ID: ObjectId = ObjectId::new(SEMANTICS as u128);
@@ -20,12 +22,14 @@ pub struct ViewStatus {
     pub changed_rows: Option<u64>,
     /// Why `changed_rows` is `None`, if it is.
     pub reason: Option<&'static str>,
+    /// The stale materialized views that it reads, directly or not, in the order in which to refresh them.
+    pub stale_sources: Vec<TableName>,
 }
 
 impl ViewStatus {
-    /// Whether a refresh may change its rows.
+    /// Whether a refresh may change its rows, now or once its sources are refreshed.
     pub fn is_stale(&self) -> bool {
-        self.changed_rows != Some(0)
+        self.changed_rows != Some(0) || !self.stale_sources.is_empty()
     }
 }
 
@@ -42,6 +46,33 @@ impl Snapshot {
 
     /// How current it is, if it is a materialized view.
     pub fn view_status(&self) -> Result<Option<ViewStatus>> {
+        let Some(mut status) = self.own_status()? else { return Ok(None) };
+        let database = &self.table.database;
+        let catalog = database.shared.catalog.head()?;
+        let mut sources = Vec::new();
+        for definition in catalog.definitions() {
+            let Object::MaterializedView(name) = &definition.object else { continue };
+            let readers = catalog.dependants(&definition.object);
+            if readers.iter().any(|reader| reader.id == status.definition.id) {
+                sources.push((name, definition.id, readers));
+            }
+        }
+        // A view has more readers than any of its readers has.
+        sources.sort_by_key(|(_, _, readers)| Reverse(readers.len()));
+        let mut above_stale = BTreeSet::new();
+        for (name, id, readers) in sources {
+            if above_stale.contains(&id)
+                || database.snapshot(name)?.own_status()?.is_some_and(|own| own.is_stale())
+            {
+                above_stale.extend(readers.iter().map(|reader| reader.id));
+                status.stale_sources.push(name.clone());
+            }
+        }
+        Ok(Some(status))
+    }
+
+    /// Its status against its sources as they are, stale or not.
+    fn own_status(&self) -> Result<Option<ViewStatus>> {
         let Some(((definition, moved), lineage)) = self.moved_sources()?.zip(self.lineage()) else {
             return Ok(None);
         };
@@ -50,6 +81,7 @@ impl Snapshot {
                 definition: definition.clone(),
                 changed_rows: None,
                 reason: Some(reason),
+                stale_sources: Vec::new(),
             }))
         };
         if !lineage.contains_key(&SEMANTICS_ID) {
@@ -75,7 +107,12 @@ impl Snapshot {
                 difference => changed_rows += difference?.rows,
             }
         }
-        Ok(Some(ViewStatus { definition, changed_rows: Some(changed_rows), reason: None }))
+        Ok(Some(ViewStatus {
+            definition,
+            changed_rows: Some(changed_rows),
+            reason: None,
+            stale_sources: Vec::new(),
+        }))
     }
 
     /// If it is a materialized view, its definition and what has changed in its lineage.

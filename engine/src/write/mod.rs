@@ -111,9 +111,7 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.cleaning_up(|table| {
-            table.commit_blind("append", table.snapshot()?.prepare_append(rows, options)?)
-        })
+        self.write_blind("append", rows.into(), |head, rows| head.prepare_append(rows, options))
     }
 
     /// Writes `rows` as one file for each fragment to be, in order of partition. No reader sees them yet.

@@ -95,7 +95,7 @@ fn a_property_of_another_system_is_true_of_the_table_or_refused() {
         ("merge-engine", "partial-update"),
         ("bucket", "4"),
         ("delta.appendOnly", "true"),
-        ("snapshot.time-retained", "90 d"),
+        ("snapshot.num-retained.max", "90"),
         ("partition.expiration-time", "7 d"),
         ("fields.id.default-value", "1"),
     ] {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod external;
 mod ranking;
 
 use std::collections::{BTreeMap, BTreeSet};

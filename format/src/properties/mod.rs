@@ -21,6 +21,8 @@ const SHARD_ROWS: &str = "global-index.row-count-per-shard";
 const SHARDS: &str = "global-index.build.max-shard";
 const SHARD_TASKS: &str = "global-index.build.max-parallelism";
 const DYNAMIC_OVERWRITE: &str = "dynamic-partition-overwrite";
+const RETENTION: &str = "history.retention";
+const PAIMON_RETENTION: &str = "snapshot.time-retained";
 const THREADS: &str = "global-index.thread-num";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,13 +30,15 @@ enum Kind {
     Choice(&'static [&'static str]),
     Count,
     Duration,
+    /// A duration that must have its unit, since a bare 30 would more likely mean days than milliseconds.
+    Retention,
     Location,
 }
 
 const FLAG: Kind = Kind::Choice(&["true", "false"]);
 const MODE: Kind = Kind::Choice(&["full", "detail", "fast"]);
 
-const KNOWN: [(&str, Kind); 16] = [
+const KNOWN: [(&str, Kind); 18] = [
     (ENABLED, FLAG),
     (SEARCH_MODE, MODE),
     (SCALAR_MODE, MODE),
@@ -51,6 +55,8 @@ const KNOWN: [(&str, Kind); 16] = [
     (SHARDS, Kind::Count),
     (SHARD_TASKS, Kind::Count),
     (THREADS, Kind::Count),
+    (RETENTION, Kind::Retention),
+    (PAIMON_RETENTION, Kind::Duration),
 ];
 
 /// The indexes that share a search mode.
@@ -105,6 +111,9 @@ impl<'a> Properties<'a> {
     /// The name of the property that says where new segments are written.
     pub const EXTERNAL_PATH: &'static str = "global-index.external-path";
 
+    /// The [`retention`](Self::retention) of a table that sets none.
+    pub const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
+
     /// Reads `stored`.
     pub fn new(stored: &'a Options) -> Self {
         Self { stored, overrides: stored }
@@ -119,7 +128,11 @@ impl<'a> Properties<'a> {
     /// Whether a name is among the engine's by how it starts, be it misspelt further on.
     pub fn is_reserved(name: &str) -> bool {
         let group = |name: &str| name.split_once('.').map(|(group, _)| group.to_owned());
-        let is_in_group = |known: &str| group(known).is_some() && group(known) == group(name);
+        // Other systems' properties, and users' notes, share the first word of these.
+        let is_shared = |known: &str| [RETENTION, PAIMON_RETENTION].contains(&known);
+        let is_in_group = |known: &str| {
+            !is_shared(known) && group(known).is_some() && group(known) == group(name)
+        };
         KNOWN.iter().any(|(known, _)| *known == name || is_in_group(known))
     }
 
@@ -149,6 +162,9 @@ impl<'a> Properties<'a> {
             Kind::Count if count(value).is_none() => "a whole number above 0".to_owned(),
             Kind::Duration if duration(value).is_none() => {
                 "a duration such as '500 ms', '10 s' or '30 min'".to_owned()
+            }
+            Kind::Retention if retention(value).is_none() => {
+                "a duration with its unit, such as '12 hours' or '30 days'".to_owned()
             }
             Kind::Location if value.is_empty() => "a folder".to_owned(),
             _ => return Ok(()),
@@ -191,6 +207,13 @@ impl<'a> Properties<'a> {
         self.is(DYNAMIC_OVERWRITE, "true")
     }
 
+    /// How long a replaced version, or the table once it is dropped, is kept.
+    pub fn retention(self) -> Duration {
+        let own = self.get(RETENTION).and_then(retention);
+        own.or_else(|| self.get(PAIMON_RETENTION).and_then(duration))
+            .unwrap_or(Self::DEFAULT_RETENTION)
+    }
+
     /// Where new segments are written, if not in the table's folder.
     pub fn external_path(self) -> Option<&'a str> {
         self.get(Self::EXTERNAL_PATH)
@@ -219,6 +242,10 @@ fn count(text: &str) -> Option<u64> {
     text.parse().ok().map(NonZeroU64::get)
 }
 
+fn retention(text: &str) -> Option<Duration> {
+    duration(text).filter(|time| time.is_zero() || text.contains(char::is_alphabetic))
+}
+
 /// A number with no unit counts milliseconds.
 fn duration(text: &str) -> Option<Duration> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -228,6 +255,7 @@ fn duration(text: &str) -> Option<Duration> {
         "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
         "h" | "hour" | "hours" => 3600.0,
         "d" | "day" | "days" => 86_400.0,
+        "w" | "week" | "weeks" => 604_800.0,
         _ => return None,
     };
     Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds).ok()

@@ -81,6 +81,7 @@ fn vacuum(table: &Table, mut given: Settings) -> Result<Output> {
         .take("before_timestamp_millis", COUNT)?
         .map(|millis: i64| Timestamp::new(millis.saturating_mul(1000)));
     options.delete_unverified = given.take("delete_unverified", BOOLEAN)?.unwrap_or_default();
+    options.purge = given.take("purge", BOOLEAN)?.unwrap_or_default();
     options.dry_run = given.take("dry_run", BOOLEAN)?.unwrap_or_default();
     given.finish()?;
     let outcome = table.vacuum(&options)?;

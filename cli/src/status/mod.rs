@@ -1,5 +1,7 @@
 //! `fragmenta status`
 
+mod bytes;
+
 use clap::Args;
 use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName, ViewStatus};
 use fragmenta_sql::view_query;
@@ -20,7 +22,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
-    let mut stale = Vec::new();
+    database.check_exists()?;
+    let (mut stale, mut only) = (Vec::new(), None);
     for name in crate::inspect::names(database, arguments.table.as_deref())? {
         let head = database.table(name)?.snapshot()?;
         let (name, mut lines) = (head.table().name(), vec![heading(&head)]);
@@ -33,7 +36,9 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
             stale.extend((derived.rows().stale > 0).then(|| format!("{} of {name}", derived.name)));
         }
         say(lines.join("\n"))?;
+        only = arguments.table.is_some().then(|| head.table().clone());
     }
+    bytes::describe(database, only.as_ref())?.iter().try_for_each(say)?;
     match arguments.check && !stale.is_empty() {
         true => Err(Error::invalid(format!("stale: {}", stale.join(", "))).into()),
         false => Ok(()),
@@ -79,15 +84,21 @@ fn describe(table: &TableName, derived: &Freshness) -> Vec<String> {
 fn describe_view(name: &TableName, view: &ViewStatus, query: &str) -> Vec<String> {
     let query: Vec<&str> = query.split_whitespace().collect();
     let state = match view.changed_rows {
-        Some(0) => "current".to_owned(),
+        Some(0) => match view.stale_sources.last() {
+            Some(source) => format!("stale: it reads the stale view {source}"),
+            None => "current".to_owned(),
+        },
         Some(rows) => format!("stale: {} changed in its sources", count(rows, "row")),
         None => view.reason.map_or("stale".to_owned(), |reason| format!("stale: {reason}")),
     };
     let mut lines =
         vec![format!("  materialized view: {}", query.join(" ")), format!("    {state}")];
-    lines.extend(
-        view.is_stale().then(|| format!("    next: REFRESH MATERIALIZED VIEW {}", qualified(name))),
-    );
+    if view.is_stale() {
+        let views = view.stale_sources.iter().chain([name]);
+        let refreshes: Vec<String> =
+            views.map(|view| format!("REFRESH MATERIALIZED VIEW {}", qualified(view))).collect();
+        lines.push(format!("    next: {}", refreshes.join("; ")));
+    }
     lines
 }
 

@@ -1,0 +1,105 @@
+//! Committing a write that read no row. After a conflict its files serve again, on the new head.
+
+use fragmenta_commit::Action;
+use fragmenta_format::{FileKind, FileRef};
+use fragmenta_store::StoreError;
+
+use crate::{Error, Outcome, Pending, Result, Rows, Snapshot, Table, Version};
+
+/// How often rows that are in memory are written, if vacuums keep deleting their files.
+const WRITES: usize = 10;
+
+/// A file is copied in parts of this size.
+const COPY_BYTES: u64 = 8 << 20;
+
+impl Table {
+    /// Commits the change that `prepare` makes of `rows`. Rows that are in memory are written again if their files are lost.
+    pub(crate) fn write_blind(
+        &self,
+        operation: &str,
+        rows: Rows<'_>,
+        prepare: impl Fn(&Snapshot, Rows<'_>) -> Result<Pending>,
+    ) -> Result<Outcome> {
+        let write = |rows: Rows<'_>| {
+            self.cleaning_up(|table| {
+                table.commit_blind(operation, prepare(&table.snapshot()?, rows)?)
+            })
+        };
+        for again in (1..WRITES).map_while(|_| rows.again()) {
+            match write(again) {
+                Err(Error::Conflict { .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        write(rows)
+    }
+
+    /// Commits a change that read no row. It conflicts if a vacuum has deleted the change's files.
+    pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
+        let mut first = Some(change.clone());
+        let outcome = self.retrying(|table| {
+            let moved = match first.take() {
+                Some(change) => Some(change),
+                None => change.moved_to(&table.snapshot()?)?,
+            };
+            moved.map(|change| table.commit(operation, [change])).transpose()
+        })?;
+        outcome.ok_or_else(|| {
+            Error::conflict(format!(
+                "a vacuum with delete_unverified or purge deleted the files of this write to '{}' before it could commit; no row was written, so write the rows again",
+                self.name()
+            ))
+        })
+    }
+
+    /// Copies a file to a name that the writer floor lets a writer commit who has `read` a version.
+    fn copy_file(&self, file: &FileRef, read: Version) -> Result<FileRef> {
+        let (folder, mut copy) = (self.folder(), file.clone());
+        copy.name = self.new_file_name(FileKind::Layer, read);
+        let mut upload = folder.store().create(&folder.path(&copy.name))?;
+        for start in (0..file.size).step_by(COPY_BYTES as usize) {
+            self.monitor().check()?;
+            let range = start..file.size.min(start + COPY_BYTES);
+            upload.write(&folder.store().read_range(&folder.path(&file.name), range)?)?;
+        }
+        upload.finish()?;
+        Ok(copy)
+    }
+}
+
+impl Pending {
+    /// The same change, as if it had been prepared on `snapshot`. `None` if a vacuum has deleted one of its files.
+    fn moved_to(&self, snapshot: &Snapshot) -> Result<Option<Self>> {
+        let (then, now) = (self.snapshot.manifest(), snapshot.manifest());
+        if let Some((_, dropped)) =
+            then.schema().columns().find(|(id, _)| now.schema().by_id(*id).is_none())
+        {
+            return Err(Error::invalid(format!(
+                "column '{}' was dropped during the write; no row was written, so write the rows again",
+                dropped.name()
+            )));
+        }
+        let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
+        snapshot.rebase_overwrite(&mut moved.actions);
+
+        let files = moved.actions.iter_mut().flat_map(|action| match action {
+            Action::Append(files) | Action::Overwrite { files, .. } => &mut files[..],
+            _ => &mut [],
+        });
+        let is_shut_out =
+            |file: &&mut FileRef| FileKind::version_in(&file.name) < Some(now.floors().writer);
+        let mut files: Vec<&mut FileRef> =
+            files.map(|new| &mut new.data.file).filter(is_shut_out).collect();
+        let copied = snapshot.table.cleaning_up(|table| {
+            files
+                .iter_mut()
+                .try_for_each(|file| table.copy_file(file, now.version()).map(|copy| **file = copy))
+        });
+        match copied {
+            Err(Error::Io(StoreError::NotFound { .. })) => return Ok(None),
+            copied => copied?,
+        }
+        snapshot.table.adopt(files.into_iter().map(|file| &*file))?;
+        Ok(Some(moved))
+    }
+}

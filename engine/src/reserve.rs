@@ -1,0 +1,74 @@
+//! Committing on a full disk.
+//!
+//! A vacuum must commit before it deletes, and a commit takes space. So a database on a local disk keeps a small file
+//! that it can delete to make room.
+
+use std::io::ErrorKind;
+
+use fragmenta_store::StoreError;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Database, Error, Result};
+
+pub(crate) const RESERVE: &str = ".fragmenta-reserve";
+
+/// The reserve has so many blocks of the usual size. A commit takes one or two.
+const BLOCKS: u64 = 8;
+const BLOCK_BYTES: u64 = 4096;
+
+/// Whether an operation failed for want of space, and committed nothing.
+pub(crate) fn is_full(error: &Error) -> bool {
+    let Error::Io(cause) = error else { return false };
+    let cause = if let StoreError::NotWritten(inner) = cause { inner } else { cause };
+    matches!(cause, StoreError::Io { source, .. }
+        if matches!(source.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+}
+
+impl Database {
+    /// Runs `commit`, and if the disk is full once more, without the reserve. It is for a commit that lets files be
+    /// deleted. Call [`keep_reserve`](Self::keep_reserve) after deleting them.
+    pub(crate) fn using_reserve<T>(&self, commit: impl Fn() -> Result<T>) -> Result<T> {
+        self.using_reserve_above(0, commit)
+    }
+
+    /// Like [`using_reserve`](Self::using_reserve), for a commit that only prepares for a vacuum, such as a delete.
+    /// It leaves that vacuum half of the reserve.
+    pub(crate) fn using_spare_reserve<T>(&self, commit: impl Fn() -> Result<T>) -> Result<T> {
+        self.using_reserve_above(BLOCKS / 2 * BLOCK_BYTES, commit)
+    }
+
+    fn using_reserve_above<T>(&self, bytes: u64, commit: impl Fn() -> Result<T>) -> Result<T> {
+        let store = self.store();
+        match commit() {
+            Err(error) if is_full(&error) && store.size(RESERVE).is_ok_and(|size| size > bytes) => {
+                store.delete(RESERVE)?;
+                let outcome = commit();
+                self.keep_reserve();
+                outcome
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Writes the reserve, or as much of it as fits, unless it is whole or the database is not on a local disk.
+    pub(crate) fn keep_reserve(&self) {
+        let store = self.store();
+        let is_on_disk =
+            !store.is_remote() && store.identity("catalog").is_ok_and(|id| id.is_some());
+        if !is_on_disk || store.size(RESERVE).is_ok_and(|size| size >= BLOCKS * BLOCK_BYTES) {
+            return;
+        }
+        // A file system that compresses would store zeros in no space.
+        let noise =
+            (0..BLOCKS * BLOCK_BYTES / 8).flat_map(|at| xxh3_64(&at.to_le_bytes()).to_le_bytes());
+        let noise: Vec<u8> = noise.collect();
+        let write = |blocks: u64| -> Result<()> {
+            store.delete(RESERVE)?;
+            let mut upload = store.create(RESERVE)?;
+            upload.write(&noise[..(blocks * BLOCK_BYTES) as usize])?;
+            Ok(upload.finish()?)
+        };
+        // The commit that came before has succeeded, so a failure here must not be reported.
+        (1..=BLOCKS).rev().find(|blocks| !write(*blocks).is_err_and(|error| is_full(&error)));
+    }
+}

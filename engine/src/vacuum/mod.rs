@@ -1,0 +1,237 @@
+//! Deleting what no version needs.
+
+mod files;
+mod folders;
+mod purge;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use fragmenta_commit::Action;
+use fragmenta_format::{Edit, FileRef, Manifest, Stamp, counted};
+use fragmenta_planner::Keeping;
+
+pub(crate) use self::files::{StoredFile, is_draft};
+pub(crate) use self::folders::Orphan;
+use crate::{Error, Object, Result, Table, VacuumOptions, Version};
+
+pub(crate) const VACUUM: &str = "vacuum";
+
+/// What a vacuum removed, or in a dry run would remove.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VacuumOutcome {
+    /// The layers and segments, and the files of unfinished writes.
+    pub files_removed: u64,
+    /// Their size.
+    pub bytes_removed: u64,
+    /// The versions of the table that can no longer be read.
+    pub old_versions: u64,
+}
+
+impl VacuumOutcome {
+    fn of_files(sizes: impl IntoIterator<Item = u64>) -> Self {
+        let mut outcome = Self::default();
+        for size in sizes {
+            outcome.files_removed += 1;
+            outcome.bytes_removed += size;
+        }
+        outcome
+    }
+
+    /// Adds the files of another table or folder.
+    fn include(&mut self, other: Self) {
+        self.files_removed += other.files_removed;
+        self.bytes_removed += other.bytes_removed;
+    }
+}
+
+impl Table {
+    /// Removes old versions, the files that only they needed, and those of abandoned writes. It covers a materialized
+    /// view's state, and the database's expired dropped tables and abandoned new ones. It works on a full disk.
+    ///
+    /// It commits its floors first, so the log orders every tag, restore and write before or after it,
+    /// and it is safe beside them. A read of a version that it removes may fail.
+    pub fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
+        options.check()?;
+        if options.purge {
+            return self.purge(options);
+        }
+        let mut outcome = self.vacuum_alone(options)?;
+        if self.head()?.lineage().is_some() {
+            // Only a refresh reads the state, and only its latest version.
+            let mut for_state = options.clone();
+            if options.chooses_versions() {
+                (for_state.before_version, for_state.before_timestamp) = (Some(LATEST), None);
+            }
+            for companion in self.companions()? {
+                outcome.include(companion.vacuum_alone(&for_state)?);
+            }
+        }
+        let is_old_state =
+            |orphan: &Orphan| options.chooses_versions() && orphan.was_state_of(self.name());
+        outcome.include(self.database.remove_orphans(options, is_old_state)?);
+        Ok(outcome)
+    }
+
+    /// Vacuums this table's own files.
+    pub(crate) fn vacuum_alone(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
+        let (log, first) = (&self.state.log, self.head()?.floors().version.get().max(1));
+        self.retrying(|_| {
+            let mut head = log.head()?;
+            let (history, keeping) = (log.history(head.version())?, self.keeping(&head)?);
+            let stamps: Vec<Stamp> = history.iter().map(|edit| edit.stamp).collect();
+            let (mut floors, files) =
+                (options.floors(&head, &stamps, &keeping), self.stored_files(&head)?);
+            let abandoned = abandoned(&files, &head, &history, &keeping);
+            floors.writer = abandoned.map(Version::next).fold(floors.writer, Version::max);
+
+            let abandoned_below = keeping.abandoned_below(&stamps);
+            let is_given_up = |file: &StoredFile| {
+                options.delete_unverified
+                    || file.is_older_than(keeping.abandoned_after())
+                    || file.read().is_some_and(|read| read < abandoned_below)
+            };
+            let sweep = |head: &Manifest, floors| {
+                let retention = log.retention(head, floors)?;
+                let garbage = files.iter().filter(|file| {
+                    file.is_garbage(&retention, floors, is_given_up(file))
+                        && (options.delete_unverified || !file.lacks_owner())
+                });
+                self.database.remove(&Vec::from_iter(garbage), options.dry_run)
+            };
+            let mut outcome = VacuumOutcome::default();
+            if !options.dry_run {
+                let transaction =
+                    self.transaction(head.version(), VACUUM, vec![Action::RaiseFloors(floors)]);
+                let commit =
+                    || self.database.using_reserve(|| self.commit_transaction(&transaction));
+                head = match commit() {
+                    // What earlier floors have freed can go without a commit.
+                    Err(error) if crate::reserve::is_full(&error) => {
+                        log.confirm(&head)?;
+                        sweep(&head, head.floors())?;
+                        commit()?.manifest
+                    }
+                    committed => committed?.manifest,
+                };
+                log.confirm(&head)?;
+                floors = head.floors();
+            }
+            outcome.include(sweep(&head, floors)?);
+            let is_tagged =
+                |version: &u64| head.tags().values().any(|tagged| tagged.get() == *version);
+            outcome.old_versions =
+                (first..floors.version.get()).filter(|version| !is_tagged(version)).count() as u64;
+            if !options.dry_run {
+                self.database.keep_reserve();
+                self.database.store().delete_all(&log.trim(&head, options.log_entries)?)?;
+            }
+            Ok(outcome)
+        })
+    }
+
+    /// Why a default vacuum is due, if it is.
+    pub(crate) fn vacuum_due(&self, head: &Manifest) -> Result<Option<String>> {
+        let keeping = self.keeping(head)?;
+        if let Some(version) = self.first_expired(head, &keeping)? {
+            return Ok(Some(format!(
+                "version {version} was replaced over {} ago",
+                in_words(keeping.retention)
+            )));
+        }
+        let mut files = self.stored_files(head)?;
+        let current: HashSet<&String> = head.files().map(|file| &file.name).collect();
+        files.retain(|file| {
+            file.is_older_than(keeping.abandoned_after())
+                && (file.read().is_some() || is_draft(&file.name))
+                && !file.lacks_owner()
+                && !current.contains(&file.name)
+        });
+        if !files.is_empty() {
+            let needed = self.state.log.retention(head, head.floors())?.needed;
+            files.retain(|file| !needed.contains_key(&file.name));
+        }
+        let age = in_words(keeping.abandoned_after());
+        Ok((!files.is_empty()).then(|| {
+            format!("an unfinished write left {} over {age} ago", counted(files.len(), "file"))
+        }))
+    }
+
+    /// The oldest version that a vacuum would remove. One that a vacuum replaced does not count, or
+    /// each vacuum would make the next one due.
+    fn first_expired(&self, head: &Manifest, keeping: &Keeping) -> Result<Option<Version>> {
+        let mut oldest = head.floors().version.max(Version::new(1));
+        while oldest < head.version().min(keeping.needed_by_views.unwrap_or(LATEST)) {
+            match self.state.log.edits(oldest, oldest.next())?.as_deref() {
+                Some([next]) if !keeping.has_expired(next.stamp.timestamp) => break,
+                Some([next]) if next.operation != VACUUM => return Ok(Some(oldest)),
+                _ => oldest = oldest.next(),
+            }
+        }
+        Ok(None)
+    }
+
+    /// A view's state has the retention of its view.
+    fn keeping(&self, head: &Manifest) -> Result<Keeping> {
+        let retention = match self.name().owner() {
+            owner if owner == *self.name() => head.steering().retention(),
+            view => self.database.table(view)?.head()?.steering().retention(),
+        };
+        let mut needed = Vec::new();
+        for view in self.views_over()? {
+            match view.head() {
+                Ok(view) => needed
+                    .extend(view.lineage().and_then(|from| from.get(&self.object_id())).copied()),
+                // A view that was dropped, or that must be rebuilt, needs no history.
+                Err(Error::NotFound { .. } | Error::Corrupt { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        // A view whose version is gone already will be rebuilt.
+        let needed_by_views =
+            needed.into_iter().filter(|version| *version >= head.floors().version).min();
+        Ok(Keeping { retention, needed_by_views, now: self.database.shared.environment.now() })
+    }
+
+    /// The materialized views that read this table, directly or not. Each comes after its sources.
+    fn views_over(&self) -> Result<Vec<Self>> {
+        let catalog = self.database.shared.catalog.head()?;
+        let mut views = catalog.dependants(&Object::Table(self.name().clone()));
+        views.sort_by_cached_key(|view| std::cmp::Reverse(catalog.dependants(&view.object).len()));
+        let tables = views.iter().filter_map(|view| match &view.object {
+            Object::MaterializedView(name) => Some(self.database.table(name)),
+            _ => None,
+        });
+        tables.filter(|table| !matches!(table, Err(Error::NotFound { .. }))).collect()
+    }
+}
+
+/// As a floor, it stands for the latest version.
+const LATEST: Version = Version::new(u64::MAX);
+
+/// The versions read by the writers of old files that were never committed. On a table without further commits, only
+/// the files' age tells that those writers are dead.
+fn abandoned<'a>(
+    files: &'a [StoredFile],
+    head: &'a Manifest,
+    history: &'a [Edit],
+    keeping: &Keeping,
+) -> impl Iterator<Item = Version> {
+    let committed = head.files().chain(history.iter().flat_map(Edit::files));
+    let committed: HashSet<&String> = committed.map(|FileRef { name, .. }| name).collect();
+    let age = keeping.abandoned_after();
+    let old = files.iter().filter(move |file| {
+        file.is_older_than(age) && !file.lacks_owner() && !committed.contains(&file.name)
+    });
+    old.filter_map(StoredFile::read)
+}
+
+/// A duration in the largest unit that measures it exactly.
+pub(crate) fn in_words(duration: Duration) -> String {
+    let units = [(86_400_000, "day"), (3_600_000, "hour"), (60_000, "minute"), (1000, "second")];
+    let millis = duration.as_millis();
+    let exact = units.into_iter().find(|(size, _)| millis.is_multiple_of(*size));
+    let (size, unit) = exact.unwrap_or((1, "millisecond"));
+    counted((millis / size) as u64, unit)
+}

@@ -1,0 +1,253 @@
+//! Erasing deleted rows, old values and dropped columns for good.
+
+use std::collections::BTreeSet;
+
+use arrow::compute::{filter, is_not_null};
+use fragmenta_commit::Action;
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Change, Floors, IndexId, Manifest, Scope};
+use fragmenta_planner::{IndexCoverage, Purge, Staleness};
+use fragmenta_scan::{Column, ids_in};
+
+use super::{LATEST, VACUUM, VacuumOutcome};
+use crate::{
+    ColumnOptions, Error, IndexOptions, IndexPlan, Lineage, ObjectId, Result, Snapshot, Table,
+    VacuumOptions, Version,
+};
+
+const PURGE: &str = "purge";
+
+impl Table {
+    /// Every step is a commit that changes no answer, so a purge that is interrupted can simply be run again.
+    pub(super) fn purge(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
+        let family = [vec![self.clone()], self.views_over()?].concat();
+        // All that can refuse the purge comes before any version is removed.
+        for table in &family {
+            table.check_tags()?;
+            table.outdated_cells()?;
+        }
+        if !options.dry_run {
+            for table in &family {
+                table.bring_up_to_date()?;
+                table.check_tags()?;
+            }
+        }
+
+        let mut rewritten = Vec::new();
+        for table in &family {
+            if !options.dry_run {
+                table.bring_up_to_date()?;
+            }
+            for table in [vec![table.clone()], table.companions()?].concat() {
+                let purge = Purge::new(&*table.head()?);
+                let floor = if options.dry_run { LATEST } else { table.rewrite_for(&purge)? };
+                rewritten.push((table, purge, floor));
+            }
+        }
+
+        let (mut outcome, mut removal) = (VacuumOutcome::default(), options.clone());
+        (removal.delete_unverified, removal.log_entries) = (true, 1);
+        for (table, purge, floor) in &rewritten {
+            removal.before_version = Some(*floor);
+            let removed = table.vacuum_alone(&removal)?;
+            outcome.include(removed);
+            if table.id() == self.id() {
+                outcome.old_versions = removed.old_versions;
+            }
+            match options.dry_run {
+                true => outcome.include(table.files_to_rewrite(purge)?),
+                false => table.check_erased(purge, *floor)?,
+            }
+        }
+
+        let derived = self.database.derived_from(family.iter().map(Self::object_id).collect())?;
+        outcome.include(
+            self.database
+                .remove_orphans(&removal, |orphan| derived.contains(&ObjectId::from(orphan.id)))?,
+        );
+        Ok(outcome)
+    }
+
+    fn check_tags(&self) -> Result<()> {
+        let (head, log) = (self.head()?, &self.state.log);
+        let (purge, mut holding) = (Purge::new(&head), Vec::new());
+        for (tag, version) in head.tags() {
+            let since = log.edits(*version, head.version())?;
+            if purge.is_held_by(&head, &*log.at(*version)?, since.as_deref()) {
+                holding.push(format!("'{tag}'"));
+            }
+        }
+        let (noun, verb) = match holding.len() {
+            0 => return Ok(()),
+            1 => ("tag", "holds"),
+            _ => ("tags", "hold"),
+        };
+        Err(Error::invalid(format!(
+            "the {noun} {} of '{}' {verb} deleted rows or old values, which a purge would erase; drop the {noun} first",
+            holding.join(", "),
+            self.name()
+        )))
+    }
+
+    /// For each computed column, the rows whose stored value follows from an old input. It fails if this handle
+    /// cannot compute them.
+    fn outdated_cells(&self) -> Result<Vec<(String, RowSet)>> {
+        let head = self.snapshot()?;
+        let computable =
+            Staleness::within_reach(head.manifest(), &|recipe| self.database.knows(recipe));
+        let mut outdated = Vec::new();
+        for column in Staleness::of_all(head.manifest()) {
+            let rows = head.rows_with_values(&column)?;
+            if rows.is_empty() {
+                continue;
+            }
+            if !computable.iter().any(|own| own.name == column.name && rows.is_subset(&own.stale)) {
+                return Err(Error::invalid(format!(
+                    "column '{}' of '{}' holds values that were computed from old ones; refresh it from a program that has its function, and purge again",
+                    column.name,
+                    self.name()
+                )));
+            }
+            outdated.push((column.name, rows));
+        }
+        Ok(outdated)
+    }
+
+    /// Makes the rows of a view, its state and the computed columns follow from current values alone.
+    fn bring_up_to_date(&self) -> Result<()> {
+        if self.snapshot()?.moved_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
+            match &self.database.settings.refresher {
+                Some(refresher) => refresher.refresh(self)?,
+                None => {
+                    return Err(Error::invalid(format!(
+                        "a purge must refresh materialized view '{}', which needs a database from fragmenta_sql::with_sql",
+                        self.name()
+                    )));
+                }
+            }
+        }
+        for companion in self.companions()? {
+            companion.retrying(|companion| companion.clear_unless_state_of(self))?;
+        }
+        for (column, rows) in self.outdated_cells()? {
+            self.refresh_column_with(&column, &ColumnOptions::new().rows(rows.iter()))?;
+        }
+        Ok(())
+    }
+
+    /// A state that a refresh failed to save is never read again, and still holds the groups of its time.
+    fn clear_unless_state_of(&self, view: &Self) -> Result<()> {
+        let (state, view) = (self.snapshot()?, view.head()?);
+        let is_current = state.lineage().zip(view.lineage()).is_some_and(|(own, view)| {
+            view.iter().all(|(id, version)| own.get(id) == Some(version))
+        });
+        if !is_current && state.row_count() > 0 {
+            let rows = state.prepare_delete(state.manifest().fragments().live().iter());
+            self.commit(PURGE, [rows, state.prepare_advance(&Lineage::new())?])?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the files that `purge` erases. It gives a version that has none of them, as the version before it has none.
+    fn rewrite_for(&self, purge: &Purge) -> Result<Version> {
+        loop {
+            let before = self.head()?;
+            self.retrying(|table| {
+                let head = table.head()?;
+                table.run_compaction(&purge.compaction(table.origin(&head), &head))
+            })?;
+            for index in before.indexes() {
+                self.retrying(|table| table.rebuild_segments(purge, index.id, &before))?;
+            }
+            // A writer that read an earlier version could bring the erased values back, so the writer floor shuts it out.
+            let fence = Action::RaiseFloors(Floors { version: Version::default(), writer: LATEST });
+            let version = self.alter(VACUUM, |_| Ok(vec![fence.clone()]))?;
+            if !self.state.log.at(version)?.files().any(|file| purge.erases(file)) {
+                return Ok(version);
+            }
+        }
+    }
+
+    /// Replaces the segments of an index that `purge` erases, and covers the rows that it has lost since `before`.
+    fn rebuild_segments(&self, purge: &Purge, id: IndexId, before: &Manifest) -> Result<()> {
+        let head = self.head()?;
+        let Some(index) = head.index_by_id(id) else { return Ok(()) };
+        let (name, inputs) = (&index.definition.name, purge.segments(index));
+        let covered = |manifest: &Manifest| {
+            manifest.index_by_id(id).map(|index| IndexCoverage::of(manifest, index).covered_rows)
+        };
+        if !inputs.is_empty() || covered(&head) < covered(before) {
+            let removals = inputs
+                .iter()
+                .map(|name| Change::RemoveSegment { index: id, segment: name.clone() });
+            let mut without = Manifest::clone(&head);
+            without.extend(&Vec::from_iter(removals), head.counters()).map_err(Error::invalid)?;
+            let workers = self.workers().unwrap_or(1);
+            let plan = IndexPlan::refresh(
+                self.origin(&head),
+                &without,
+                name,
+                &IndexOptions::new(),
+                workers,
+            )?;
+            let removal =
+                Action::MergeSegments { index: id, name: name.clone(), inputs, merged: Vec::new() };
+            self.commit_index_after(vec![removal], &plan, self.run_index_plan(&plan)?)?;
+        }
+
+        // The list of an index's partitions holds their values.
+        let empty = Purge::empty_partitions(&head, index);
+        if !empty.is_empty() {
+            let action = match index.definition.scope {
+                Scope::Only(_) => Action::NarrowIndex(name.clone(), empty),
+                Scope::AllBut(_) => {
+                    Action::WidenIndex { index: id, name: name.clone(), scope: Scope::Only(empty) }
+                }
+            };
+            self.commit_transaction(&self.transaction(head.version(), PURGE, vec![action]))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a tag or a restore came between the rewrite and the removal of the old versions.
+    fn check_erased(&self, purge: &Purge, floor: Version) -> Result<()> {
+        let head = self.head()?;
+        let since = self.state.log.edits(floor, head.version())?.unwrap_or_default();
+        let keeps_old = since.iter().any(|edit| {
+            let tags_old = |change: &Change| matches!(change, Change::SetTag { version: Some(tagged), .. } if *tagged < floor);
+            edit.files().any(|file| purge.erases(file)) || edit.changes.iter().any(tags_old)
+        });
+        if keeps_old {
+            return Err(Error::conflict(format!(
+                "an old version of '{}' was restored or tagged during the purge; run the purge again",
+                self.name()
+            )));
+        }
+        Ok(())
+    }
+
+    fn files_to_rewrite(&self, purge: &Purge) -> Result<VacuumOutcome> {
+        let head = self.head()?;
+        let layers = purge
+            .fragments(&head)
+            .flat_map(|fragment| &fragment.layers)
+            .map(|layer| &layer.data.file);
+        let files = layers.chain(head.files().filter(|file| purge.erases(file)));
+        let files: BTreeSet<(&String, u64)> = files.map(|file| (&file.name, file.size)).collect();
+        Ok(VacuumOutcome::of_files(files.into_iter().map(|(_, size)| size)))
+    }
+}
+
+impl Snapshot {
+    /// The stale rows of a computed column whose stored cell is not NULL.
+    fn rows_with_values(&self, Staleness { column, stale, .. }: &Staleness) -> Result<RowSet> {
+        let columns = std::iter::once(Column::row_id()).chain(self.column(column.field)).collect();
+        let mut rows = RowSet::new();
+        for batch in self.reader.plan(columns, None, false)?.within(Some(stale.clone())).run()? {
+            let batch = batch?;
+            let ids = filter(batch.column(0), &is_not_null(batch.column(1))?)?;
+            rows |= &ids_in(&ids).collect();
+        }
+        Ok(rows)
+    }
+}

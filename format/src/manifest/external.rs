@@ -1,0 +1,30 @@
+//! Segments outside the database, which a copy of the database also points to.
+
+use std::sync::Arc;
+
+use crate::{FileKind, FileRef, Manifest, OwnerId, SegmentVersions};
+
+impl FileRef {
+    /// Whether the file is inside the database, or else was written by the database `owner`.
+    pub fn is_owned_by(&self, owner: OwnerId) -> bool {
+        self.base.is_none() || FileKind::owner_in(&self.name) == Some(owner)
+    }
+}
+
+impl Manifest {
+    /// The same version for a reader, in which the external segments that `is_foreign` picks cover nothing.
+    /// They get versions that no release reads, so the result must never be stored.
+    pub fn distrusting(self: Arc<Self>, is_foreign: impl Fn(&FileRef) -> bool) -> Arc<Self> {
+        let unreadable = SegmentVersions::new(u32::MAX, u32::MAX);
+        let mut seen = self.clone();
+        for (index, own) in self.indexes.iter().enumerate() {
+            for (at, segment) in own.segments.iter().enumerate() {
+                if segment.file.base.is_some() && is_foreign(&segment.file) {
+                    let index = Arc::make_mut(&mut Arc::make_mut(&mut seen).indexes[index]);
+                    Arc::make_mut(&mut index.segments[at]).versions = unreadable;
+                }
+            }
+        }
+        seen
+    }
+}

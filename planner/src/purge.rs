@@ -1,0 +1,106 @@
+//! Plans for a purge: which files hold deleted rows, old values or dropped columns.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{
+    Change, Edit, FieldId, FileKind, FileRef, Fragment, Index, Manifest, Partition, Scope, Version,
+};
+
+use crate::{CompactionPlan, CompactionTask, Origin};
+
+/// Tells the files that may stay from those that hold something which was dead at one version of a table.
+#[derive(Debug)]
+pub struct Purge {
+    version: Version,
+    /// The files of that version in which every cell and every key is current.
+    clean: BTreeSet<String>,
+}
+
+impl Purge {
+    /// Plans to erase all that is not current in `manifest`.
+    pub fn new(manifest: &Manifest) -> Self {
+        let mut dead_cells: HashMap<&String, u64> = HashMap::new();
+        for fragment in manifest.fragments().iter() {
+            // For each field, the rows whose cell no higher layer has given.
+            let mut open: BTreeMap<FieldId, RowSet> = BTreeMap::new();
+            for layer in fragment.layers.iter().rev() {
+                let (data, rows) = (&layer.data, layer.effective_rows());
+                let cells = u64::from(data.rows) * data.fields.len() as u64;
+                let dead = dead_cells.entry(&data.file.name).or_insert(cells);
+                for field in data.fields.iter().filter(|id| manifest.schema().by_id(**id).is_some())
+                {
+                    let open = open.entry(*field).or_insert_with(|| fragment.live().into_owned());
+                    *dead = dead.saturating_sub((&*open & &*rows).len());
+                    *open -= &rows;
+                }
+            }
+        }
+        let layers = dead_cells.into_iter().filter(|(_, dead)| *dead == 0).map(|(name, _)| name);
+        let segments =
+            manifest.indexes().iter().flat_map(|index| &index.segments).filter(|segment| {
+                segment.coverage.mask(manifest.fragments().live()).len()
+                    == u64::from(segment.built.count())
+            });
+        let clean = layers.chain(segments.map(|segment| &segment.file.name)).cloned().collect();
+        Self { version: manifest.version(), clean }
+    }
+
+    /// Whether `file` must go. A writer that has read the purge's version copies nothing that was dead by then.
+    pub fn erases(&self, file: &FileRef) -> bool {
+        !self.clean.contains(&file.name)
+            && FileKind::version_in(&file.name).is_none_or(|read| read < self.version)
+    }
+
+    /// The fragments of `head` that have a layer which must go.
+    pub fn fragments<'a>(&'a self, head: &'a Manifest) -> impl Iterator<Item = &'a Arc<Fragment>> {
+        let all = head.fragments().iter();
+        all.filter(|fragment| fragment.layers.iter().any(|layer| self.erases(&layer.data.file)))
+    }
+
+    /// Rewrites each of those fragments by itself.
+    pub fn compaction(&self, origin: Origin, head: &Manifest) -> CompactionPlan {
+        let task = |fragment: &Arc<Fragment>| CompactionTask {
+            origin,
+            sources: vec![fragment.id],
+            rows_per_fragment: fragment.rows.count(),
+        };
+        CompactionPlan { origin, tasks: self.fragments(head).map(task).collect() }
+    }
+
+    /// The file names of the segments of `index` that must go.
+    pub fn segments(&self, index: &Index) -> Vec<String> {
+        let files = index.segments.iter().map(|segment| &segment.file);
+        files.filter(|file| self.erases(file)).map(|file| file.name.clone()).collect()
+    }
+
+    /// The partitions that the scope of `index` names, and in which `head` has no row.
+    pub fn empty_partitions(head: &Manifest, index: &Index) -> BTreeSet<Partition> {
+        let (Scope::Only(named) | Scope::AllBut(named)) = &index.definition.scope;
+        named - &head.fragments().partitions_of(head.fragments().live())
+    }
+
+    /// Whether a `tagged` version holds something that is not current in `head`, the purge's version.
+    /// `since` is the edits between the two, if the log still has them.
+    pub fn is_held_by(&self, head: &Manifest, tagged: &Manifest, since: Option<&[Edit]>) -> bool {
+        let own = Self::new(tagged);
+        if tagged.files().any(|file| !own.clean.contains(&file.name)) {
+            return true;
+        }
+        let mut layers = tagged.fragments().iter().flat_map(|fragment| &fragment.layers);
+        if layers.all(|layer| self.clean.contains(&layer.data.file.name)) {
+            return false;
+        }
+        let (rows, fields) = (tagged.fragments().live(), tagged.schema().ids());
+        let overwrites = |change: &Change| {
+            matches!(change, Change::AddLayer { layer, .. }
+                if layer.data.fields.iter().any(|id| fields.contains(id)) && !layer.rows.set().is_disjoint(rows))
+        };
+        !rows.is_subset(head.fragments().live())
+            || fields.iter().any(|id| head.schema().by_id(*id).is_none())
+            || since.is_none_or(|edits| {
+                edits.iter().any(|edit| edit.resets || edit.changes.iter().any(overwrites))
+            })
+    }
+}

@@ -1,0 +1,34 @@
+"""Writing rows again after a vacuum has deleted their files."""
+
+from collections.abc import Callable, Mapping, Sized
+from typing import TypeVar
+
+import pyarrow as pa
+
+from . import _frames
+from .errors import ConflictError
+
+T = TypeVar("T")
+
+_WRITES = 10
+
+
+def starting_over(data: object, write: Callable[[], T]) -> T:
+    """Calls `write`, and again after a conflict if `data` gives the same rows each time that it is read."""
+    for _ in range(_WRITES - 1):
+        try:
+            return write()
+        except ConflictError:
+            if not _is_in_memory(data):
+                raise
+    return write()
+
+
+def _is_in_memory(data: object) -> bool:
+    if isinstance(data, Mapping):
+        return all(isinstance(column, Sized) for column in data.values())
+    if isinstance(data, list | tuple):
+        return all(isinstance(item, Mapping) or _is_in_memory(item) for item in data)
+    return isinstance(data, pa.Table | pa.RecordBatch | pa.Schema) or any(
+        _frames.is_a(data, module, "DataFrame") for module in ("pandas", "polars")
+    )
