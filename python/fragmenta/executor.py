@@ -47,6 +47,11 @@ def run(task: Task) -> bytes:
     return connection.run_task(task.work)
 
 
+def _is_secret(name: str, value: str) -> bool:
+    """A proxy's address is a secret only if it has a user in it. Without it, a task would bypass the proxy."""
+    return "@" in value if name.lower().endswith("proxy_url") else _native.is_secret(name)
+
+
 def attach(
     connection: _native.Connection,
     executor: Executor,
@@ -58,7 +63,7 @@ def attach(
     """Has `connection` give its tasks to `executor`."""
     if not callable(getattr(executor, "map", None)):
         raise InvalidInputError(f"executor must have a method map, and a {type(executor).__name__} has none")
-    public = {name: value for name, value in storage_options.items() if not _native.is_secret(name)}
+    public = {name: value for name, value in storage_options.items() if not _is_secret(name, value)}
     _known_options[address, frozenset(public.items())] = storage_options
 
     def results(sent: list[tuple[bytes, tuple[str, int] | None]]) -> Iterator[bytes]:

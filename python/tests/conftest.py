@@ -117,6 +117,12 @@ def mock():
         yield server
 
 
+@pytest.fixture
+def other_mock():
+    with MockS3().running() as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     import pyspark

@@ -22,6 +22,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
+import pyarrow as pa
+
 import fragmenta
 
 LOCATION = "s3://mock/db"
@@ -36,6 +38,16 @@ class Request:
     query: dict
     headers: email.message.Message
     body: bytes
+
+    @property
+    def is_conditional(self):
+        """Whether it is a put-if-absent, in the words of S3 or of Google Cloud Storage."""
+        return "If-None-Match" in self.headers or "x-goog-if-generation-match" in self.headers
+
+    @property
+    def is_commit(self):
+        """Whether it is a put-if-absent other than the probe of a new connection."""
+        return self.is_conditional and not self.key.endswith("put-if-absent")
 
 
 @dataclasses.dataclass
@@ -59,6 +71,12 @@ def failure(status, code, message="The request failed.", **more):
     return Response(status, element("Error", Code=code, Message=message, **more).encode())
 
 
+def noise(mebibytes):
+    """Rows that do not compress. A file of more than 8 MiB goes up in parts."""
+    source = random.Random(0)
+    return pa.table({"noise": [source.randbytes(1024) for _ in range(int(mebibytes * 1024))]})
+
+
 def action_of(method, query):
     if "uploadId" in query:
         return {"PUT": "put_part", "POST": "finish_upload", "DELETE": "abort_upload"}[method]
@@ -75,7 +93,7 @@ class Handler(BaseHTTPRequestHandler):
         body = mock.receive(self.rfile, length)
         response = HANG_UP
         if len(body) == length:
-            path, _, query = self.path.partition("?")
+            _, _, path, query, _ = urllib.parse.urlsplit(self.path)
             query = dict(urllib.parse.parse_qsl(query, keep_blank_values=True))
             key = urllib.parse.unquote(path).lstrip("/").partition("/")[2] or query.get("prefix", "")
             request = Request(action_of(self.command, query), key, query, self.headers, body)
@@ -176,7 +194,7 @@ class MockS3(ThreadingHTTPServer):
     _head = _get
 
     def _put(self, request):
-        if request.headers["If-None-Match"] and request.key in self.objects:
+        if request.is_conditional and request.key in self.objects:
             return failure(412, "PreconditionFailed")
         return Response(headers=self._store(request.key, request.body))
 

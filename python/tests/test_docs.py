@@ -86,6 +86,12 @@ def test_python(tmp_path, monkeypatch):
     assert names["users"].schema.names == ["id", "name", "letters"]
 
 
+def test_storage_options(s3):
+    (example,), names = examples(ROOT / "docs" / "object-stores.md", "python"), {"fragmenta": fragmenta}
+    exec(example.replace("s3://bucket/db", s3), names)
+    assert names["db"].table_names() == []
+
+
 def run_distributed_example(number, s3, **names):
     """Spark's is run with Spark's tests, since the fork of a pool would cut a session's connection."""
     db = fragmenta.connect(s3)
