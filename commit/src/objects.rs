@@ -2,14 +2,118 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Catalog, CatalogChange, Definition, Error, Object, Result};
+use fragmenta_format::{
+    Catalog, CatalogChange, Definition, Error, Manifest, Need, Object, ObjectId, Result, TableId,
+};
+
+use crate::CatalogAction;
+
+/// Gives a table as it is at the commit.
+type Tables<'a> = &'a dyn Fn(TableId) -> Result<Arc<Manifest>>;
+
+/// The steps that carry out `action`.
+pub(crate) fn resolve(
+    catalog: &Catalog,
+    action: &CatalogAction,
+    tables: Tables<'_>,
+) -> Result<Vec<CatalogChange>> {
+    Ok(match action {
+        CatalogAction::AddTable { name, id, definition, replace } => {
+            name.check()?;
+            if catalog.name_of(*id).is_some() {
+                return Err(Error::invalid(format!("table '{name}' was published")));
+            }
+            let object = definition.as_ref().map(|definition| definition.object.clone());
+            let mut changes =
+                make_way(catalog, &object.unwrap_or(Object::Table(name.clone())), *replace)?;
+            changes.push(CatalogChange::AddTable(name.clone(), *id));
+            changes
+                .extend(definition.as_ref().map(|new| define(catalog, new, tables)).transpose()?);
+            changes
+        }
+        CatalogAction::AddCompanion { owner, name, id } => {
+            if catalog.table(&name.owner())?.1 != *owner {
+                return Err(Error::conflict(format!("'{}' was replaced", name.owner())));
+            }
+            let old = catalog.table(name).ok().map(|_| CatalogChange::DropTable(name.clone()));
+            old.into_iter().chain([CatalogChange::AddTable(name.clone(), *id)]).collect()
+        }
+        CatalogAction::Define { definition, replace } => {
+            definition.object.relation().map_or(Ok(()), |name| name.check())?;
+            let mut changes = make_way(catalog, &definition.object, *replace)?;
+            changes.push(define(catalog, definition, tables)?);
+            changes
+        }
+        CatalogAction::Drop { object, cascade, purge } => {
+            let mut changes = remove(catalog, object, *cascade)?;
+            for change in if *purge { changes.clone() } else { Vec::new() } {
+                if let CatalogChange::DropTable(name) = change {
+                    changes.push(CatalogChange::DiscardTable(catalog.table(&name)?.1));
+                }
+            }
+            changes
+        }
+        CatalogAction::Detach(name) => {
+            let mut changes = remove(catalog, &Object::Table(name.clone()), false)?;
+            changes.retain(|change| !matches!(change, CatalogChange::DropTable(_)));
+            changes
+        }
+        CatalogAction::Undrop(id, name) => {
+            name.check()?;
+            if !catalog.dropped().contains_key(id) || catalog.discarded().contains(id) {
+                return Err(Error::conflict(format!(
+                    "the dropped table '{name}' was restored or removed"
+                )));
+            }
+            make_way(catalog, &Object::Table(name.clone()), false)?;
+            vec![CatalogChange::AddTable(name.clone(), *id)]
+        }
+        CatalogAction::Discard(id) => match catalog.name_of(*id) {
+            Some(name) => return Err(Error::conflict(format!("table '{name}' is in use"))),
+            None => vec![CatalogChange::DiscardTable(*id)],
+        },
+        // A table that was never committed stays discarded, since its creator may only be stalled.
+        CatalogAction::Forget(id) => {
+            let was_committed = catalog.latest(*id).is_some() || catalog.dropped().contains_key(id);
+            let can_forget = was_committed && catalog.discarded().contains(id);
+            Vec::from_iter(can_forget.then_some(CatalogChange::ForgetTable(*id)))
+        }
+    })
+}
+
+/// Fails if a definition reads a column that the table had `before` and lacks `after`, unless `changes` drop that definition.
+pub(crate) fn check_columns(
+    catalog: &Catalog,
+    changes: &[CatalogChange],
+    before: &Manifest,
+    after: &Manifest,
+    table: TableId,
+) -> Result<()> {
+    if before.schema().ids() == after.schema().ids() {
+        return Ok(());
+    }
+    for (field, column) in
+        before.schema().columns().filter(|(id, _)| after.schema().by_id(*id).is_none())
+    {
+        let reads = |need: &Need| {
+            need.id == ObjectId::from(table)
+                && need.columns.iter().any(|seen| seen.field == field && seen.is_read)
+        };
+        let readers: Vec<String> = (catalog.definitions().iter())
+            .filter(|reader| reader.needs.iter().any(reads))
+            .filter(|reader| !changes.contains(&CatalogChange::Undefine(reader.id)))
+            .map(|reader| reader.object.to_string())
+            .collect();
+        if !readers.is_empty() {
+            let (column, readers) = (column.name(), readers.join(", "));
+            return Err(Error::invalid(format!("column '{column}' is needed by {readers}")));
+        }
+    }
+    Ok(())
+}
 
 /// Frees a name for `object`, if that is taken and `replace` allows it.
-pub(crate) fn make_way(
-    catalog: &Catalog,
-    object: &Object,
-    replace: bool,
-) -> Result<Vec<CatalogChange>> {
+fn make_way(catalog: &Catalog, object: &Object, replace: bool) -> Result<Vec<CatalogChange>> {
     match catalog.find(object) {
         None => Ok(Vec::new()),
         Some((taken, _)) if !replace || taken.entity() != object.entity() => {
@@ -22,7 +126,11 @@ pub(crate) fn make_way(
 }
 
 /// Stores a definition whose name is free, or is being freed.
-pub(crate) fn define(catalog: &Catalog, definition: &Definition) -> Result<CatalogChange> {
+fn define(
+    catalog: &Catalog,
+    definition: &Arc<Definition>,
+    tables: Tables<'_>,
+) -> Result<CatalogChange> {
     let above = catalog.dependants(&definition.object);
     for need in &definition.needs {
         if need.object.collides_with(&definition.object)
@@ -36,16 +144,25 @@ pub(crate) fn define(catalog: &Catalog, definition: &Definition) -> Result<Catal
         if catalog.find(&need.object).is_none_or(|(_, id)| id != need.id) {
             return Err(Error::conflict(format!("{} was dropped or replaced", need.object)));
         }
+        if !need.columns.is_empty() {
+            let table = tables(TableId::new(need.id.get()))?;
+            let lost = Vec::from_iter(
+                need.columns.iter().filter(|seen| table.schema().by_id(seen.field).is_none()),
+            );
+            let has_lost_all = lost.len() == need.columns.len();
+            if let Some(column) = lost.iter().find(|seen| seen.is_read || has_lost_all) {
+                return Err(Error::conflict(format!(
+                    "column '{}' of {} was dropped",
+                    column.name, need.object
+                )));
+            }
+        }
     }
-    Ok(CatalogChange::Define(Arc::new(definition.clone())))
+    Ok(CatalogChange::Define(definition.clone()))
 }
 
 /// Drops an object with its own arrangements and, if it is to `cascade`, all that needs one of those.
-pub(crate) fn remove(
-    catalog: &Catalog,
-    object: &Object,
-    cascade: bool,
-) -> Result<Vec<CatalogChange>> {
+fn remove(catalog: &Catalog, object: &Object, cascade: bool) -> Result<Vec<CatalogChange>> {
     let (found, _) = catalog.object(object)?;
     let above = catalog.dependants(object);
     let is_its_own = |other: &Object| found.relation().is_some_and(|name| other.arranges(name));

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
-    DataFile, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId, Layer, Lineage,
-    Manifest, Partition, Recipe, Schema, Scope, Segment, TransactionId, Version, Warning,
+    DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId,
+    Layer, Lineage, Manifest, Object, Partition, Recipe, Schema, Scope, Segment, TableId,
+    TableName, TransactionId, Version, Warning,
 };
 
 /// Segments that no reader can see yet, which hold some rows between them.
@@ -58,6 +59,17 @@ pub enum Action {
         files: Vec<NewFragment>,
         /// The rows that it means to replace. If any came, went or changed meanwhile, it conflicts.
         replaced: RowSet,
+    },
+    /// Replaces the columns and the rows, and drops the indexes, computed columns and properties. Tags stay.
+    Replace {
+        /// The new columns.
+        schema: Schema,
+        /// The id from which on those are new. If that was given meanwhile, it conflicts.
+        first_new_field: FieldId,
+        /// The new rows.
+        files: Vec<NewFragment>,
+        /// The rows that those were derived from, if they were. If any came, went or changed meanwhile, it conflicts.
+        replaced: Option<RowSet>,
     },
     /// Deletes rows.
     Delete(RowSet),
@@ -189,6 +201,67 @@ pub struct Transaction {
     pub read_fields: Vec<FieldId>,
     /// The new values that must be checked before it can commit.
     pub watch: Option<Watch>,
+    /// What it does to names and definitions in the same commit.
+    pub catalog: Vec<CatalogAction>,
+    /// The priority of its writer's [`Reservation`](crate::Reservation) of the table, if it holds one.
+    pub priority: Option<Priority>,
+}
+
+/// A change to the database's names and definitions.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum CatalogAction {
+    /// Gives a name to a new table.
+    AddTable {
+        /// The name.
+        name: TableName,
+        /// The table.
+        id: TableId,
+        /// Its definition, if it is a materialized view.
+        definition: Option<Arc<Definition>>,
+        /// Whether another of that kind which has the name is dropped.
+        replace: bool,
+    },
+    /// Gives a name to a table that holds a materialized view's state, and drops any that had it.
+    AddCompanion {
+        /// The materialized view. If it was replaced, this conflicts.
+        owner: TableId,
+        /// The name.
+        name: TableName,
+        /// The table.
+        id: TableId,
+    },
+    /// Stores a view, an arrangement or a cluster.
+    Define {
+        /// What it is.
+        definition: Arc<Definition>,
+        /// Whether it takes the place of another of that name and kind.
+        replace: bool,
+    },
+    /// Frees an object's name. A table's files stay.
+    Drop {
+        /// The object.
+        object: Object,
+        /// Whether all that depends on it is dropped too, rather than making this fail.
+        cascade: bool,
+        /// Whether the dropped tables are also [discarded](Self::Discard).
+        purge: bool,
+    },
+    /// Drops a table's arrangements, and fails if anything else depends on the table.
+    Detach(TableName),
+    /// Gives a dropped table a name again.
+    Undrop(TableId, TableName),
+    /// Lets the files of a table without a name be deleted. It conflicts if the table has a name.
+    Discard(TableId),
+    /// Forgets a discarded table, whose files are gone.
+    Forget(TableId),
+}
+
+/// A place in the queue of writers that hold a reservation. The lowest goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Priority {
+    pub(crate) position: u64,
+    pub(crate) random: u128,
 }
 
 /// Fields in which a transaction relied on some values being absent, as an upsert does of its keys.
@@ -215,6 +288,8 @@ impl Transaction {
             actions,
             read_fields: Vec::new(),
             watch: None,
+            catalog: Vec::new(),
+            priority: None,
         }
     }
 
@@ -224,6 +299,7 @@ impl Transaction {
             match action {
                 Action::Append(files)
                 | Action::Overwrite { files, .. }
+                | Action::Replace { files, .. }
                 | Action::Move { files, .. } => files.iter().map(|new| &new.data.file).collect(),
                 Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
                 Action::Write { layer, .. } | Action::Fold { layer, .. } => vec![&layer.data.file],

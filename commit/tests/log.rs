@@ -6,63 +6,86 @@ use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
 use fragmenta_commit::*;
 use fragmenta_format::*;
 use fragmenta_store::Store;
-use fragmenta_testkit::{
-    Fault, Random, Request, TestEnvironment, TestStore, Verb, seeded, strategies,
-};
+use fragmenta_testkit::{Fault, Random, Request, TestStore, Verb, seeded, strategies};
 use proptest::prelude::*;
 
+/// Real ids, and no waits.
+#[derive(Debug)]
+struct Hasty;
+
+impl Environment for Hasty {
+    fn now(&self) -> Timestamp {
+        SystemEnvironment.now()
+    }
+
+    fn random(&self) -> u128 {
+        SystemEnvironment.random()
+    }
+
+    fn sleep(&self, _: std::time::Duration) {}
+}
+
+fn database(store: &TestStore) -> Arc<DatabaseLog> {
+    DatabaseLog::new(Arc::new(store.clone()), Arc::new(Hasty))
+}
+
 fn open(store: &TestStore) -> TableLog {
-    TableLog::new(
-        Folder::table(Arc::new(store.clone()), TableId::new(1)),
-        Arc::new(TestEnvironment::new(1)),
-    )
+    TableLog::new(&database(store), TableId::new(1))
 }
 
 fn transaction(log: &TableLog, action: Action) -> Transaction {
-    Transaction::new(
-        TransactionId::new(SystemEnvironment.random()),
-        log.head().unwrap().version(),
-        "test",
-        vec![action],
-    )
+    let read = log.head().unwrap().version();
+    Transaction::new(TransactionId::new(Hasty.random()), read, "test", vec![action])
+}
+
+fn add_table(name: &str, id: u128, replace: bool) -> CatalogAction {
+    CatalogAction::AddTable { name: name.into(), id: TableId::new(id), definition: None, replace }
+}
+
+fn creation(name: &str, id: u128) -> Transaction {
+    let columns = ArrowSchema::new(vec![Field::new("a", DataType::Int32, true)]);
+    let create = Action::CreateTable(Schema::new(&columns, &mut Counters::default()).unwrap());
+    let mut creation =
+        Transaction::new(TransactionId::new(id), Version::new(0), "create", vec![create]);
+    creation.catalog.push(add_table(name, id, false));
+    creation
+}
+
+fn create(database: &Arc<DatabaseLog>, id: u128) -> TableLog {
+    let log = TableLog::new(database, TableId::new(id));
+    log.commit(&creation(&format!("t{id}"), id)).unwrap();
+    log
 }
 
 fn created() -> (TestStore, TableLog) {
     let store = TestStore::new();
-    let log = open(&store);
-    let schema = Schema::new(
-        &ArrowSchema::new(vec![Field::new("a", DataType::Int32, true)]),
-        &mut Counters::default(),
-    );
-    log.commit(&transaction(&log, Action::CreateTable(schema.unwrap()))).unwrap();
+    let log = create(&database(&store), 1);
     (store, log)
 }
 
 fn append(log: &TableLog, fragments: usize) -> Transaction {
-    let file = || {
-        BlockWriter::create(
-            log.folder(),
-            FileKind::Layer.name(Version::new(1), SystemEnvironment.random()),
-        )?
-        .finish(&[])
+    let fragment = |_| {
+        let name = FileKind::Layer.name(Version::new(1), Hasty.random());
+        let file = BlockWriter::create(log.folder(), name).unwrap().finish(&[]).unwrap();
+        NewFragment::new(Default::default(), DataFile::new(file, vec![FieldId::new(0)], 1, 4))
     };
-    transaction(
-        log,
-        Action::Append(
-            (0..fragments)
-                .map(|_| DataFile::new(file().unwrap(), vec![FieldId::new(0)], 1, 4))
-                .map(|data| NewFragment::new(Default::default(), data))
-                .collect(),
-        ),
-    )
+    transaction(log, Action::Append((0..fragments).map(fragment).collect()))
 }
 
 fn grow(log: &TableLog, commits: usize) {
     (0..commits).for_each(|_| drop(log.commit(&append(log, 1)).unwrap()));
 }
 
-fn entry_path(log: &TableLog, version: u64) -> String {
-    log.folder().path(&format!("log/{version:020}.edit"))
+fn entry_path(position: u64) -> String {
+    format!("catalog/log/{position:020}.edit")
+}
+
+fn fragments(store: &TestStore) -> Result<usize> {
+    Ok(open(&store.client()).head()?.fragments().len())
+}
+
+fn is_damage<T>(result: Result<T>) -> bool {
+    matches!(result, Err(Error::Corrupt { .. }))
 }
 
 proptest! {
@@ -70,16 +93,17 @@ proptest! {
 
     #[test]
     fn an_acknowledged_commit_is_there_once_and_a_failed_one_never(mut random in strategies::random()) {
-        let (store, _) = created();
+        let (store, first) = created();
+        grow(&first, random.pick(&[0, 50, 115]));
         let (mut acknowledged, mut failed) = (Vec::new(), Vec::new());
-        let clients = [(); 3].map(|()| store.client()).map(|client| (open(&client), client));
+        let clients = [store.client(), store.client(), store.client().remote()].map(|client| (open(&client), client));
         let pending: Vec<(usize, Transaction)> = (0..30).map(|_| random.below(3)).map(|at| (at, append(&clients[at].0, 1))).collect();
         for (at, transaction) in &pending {
             let ((log, client), chance) = (&clients[*at], std::sync::Mutex::new(Random::new(random.below(1 << 30) as u64)));
             let odds = random.pick(&[2, 6, 30]);
             client.script(move |_| {
                 let mut chance = chance.lock().unwrap();
-                chance.one_in(odds).then(|| chance.pick(&[Fault::Fail, Fault::LandThenFail, Fault::LandLate]))
+                chance.one_in(odds).then(|| chance.pick(&[Fault::Fail, Fault::Refuse, Fault::LandThenFail, Fault::LandLate]))
             });
             match log.commit(transaction) {
                 Ok(committed) => acknowledged.push((transaction.id, committed.version())),
@@ -125,7 +149,39 @@ fn an_outcome_that_cannot_be_learned_is_unknown_and_committing_again_settles_it(
         }
         assert_eq!(log.commit(&transaction).unwrap().version().get(), 2);
         store.crash();
-        assert_eq!(open(&store.client()).head().unwrap().fragments().len(), 1);
+        assert_eq!(fragments(&store).unwrap(), 1);
+    }
+}
+
+#[test]
+fn a_writer_that_stalls_while_the_log_is_trimmed_commits_once() {
+    // It stalls before its put, which then takes a freed name, or after a put that won.
+    for stalls_at in ["/log/", "/floors"] {
+        for is_definition in [false, true] {
+            let (store, _) = created();
+            let (stalled, rival) = (database(&store), open(&store.client()));
+            let log = TableLog::new(&stalled, TableId::new(1));
+            let transaction = append(&log, 1);
+            let is_held = move |request: &Request| {
+                request.path.contains(stalls_at) && (request.is_commit() || stalls_at == "/floors")
+            };
+            store.once(is_held, move || {
+                grow(&rival, 200);
+                None
+            });
+            if is_definition {
+                let object = fragmenta_format::Object::Cluster("c".into());
+                let definition = Arc::new(Definition::new(object));
+                stalled.commit(vec![CatalogAction::Define { definition, replace: false }]).unwrap();
+            } else {
+                log.commit(&transaction).unwrap();
+            }
+            let definitions = database(&store.client()).head().unwrap().definitions().len();
+            assert_eq!(
+                (definitions, fragments(&store).unwrap()),
+                if is_definition { (1, 200) } else { (0, 201) }
+            );
+        }
     }
 }
 
@@ -133,35 +189,51 @@ fn an_outcome_that_cannot_be_learned_is_unknown_and_committing_again_settles_it(
 fn a_commit_whose_file_is_gone_fails_for_sure() {
     let (store, log) = created();
     let transaction = append(&log, 1);
-    store
-        .paths()
-        .iter()
-        .filter(|path| path.contains("/data/"))
-        .for_each(|path| store.overwrite(path, None));
+    store.lose(|path| path.contains("/data/"));
     assert!(matches!(log.commit(&transaction), Err(Error::Io(_))));
 }
 
 #[test]
-fn opening_reads_one_checkpoint_and_never_lists_the_log() {
+fn opening_a_table_costs_the_same_however_much_the_others_hold() {
+    let cost = |tables: u128, commits: usize| {
+        let (store, log) = created();
+        grow(&log, 99);
+        let shared = database(&store);
+        let others = Vec::from_iter((2..2 + tables).map(|id| create(&shared, id)));
+        (0..commits).for_each(|at| grow(&others[at % others.len()], 1));
+        others[0].commit(&append(&others[0], 1000)).unwrap();
+        let client = store.client();
+        assert_eq!(open(&client).head().unwrap(), log.head().unwrap());
+        let requests = client.take_requests();
+        assert!(requests.iter().all(|request| !request.path.contains(".table-")));
+        requests.len()
+    };
+    assert_eq!(cost(2, 64), cost(66, 640));
+}
+
+#[test]
+fn every_version_can_be_read_from_either_log() {
     let (store, log) = created();
+    grow(&log, 99);
+    log.commit(&append(&log, 500)).unwrap();
+    let behind = open(&store.client());
+    behind.head().unwrap();
     grow(&log, 199);
-    let client = store.client();
-    assert_eq!(open(&client).head().unwrap(), log.head().unwrap());
-    let requests = client.take_requests();
-    assert!(
-        !requests
-            .iter()
-            .any(|request| request.verb == Verb::List && request.path.ends_with("/log"))
-    );
-    // The entries 193 to 200, and a look at the two slots after them.
-    assert_eq!(requests.iter().filter(|request| request.path.ends_with(".edit")).count(), 10);
-    for version in [1, 63, 64, 65, 130] {
-        assert_eq!(log.at(Version::new(version)).unwrap().fragments().len() as u64, version - 1);
+    for reader in [&log, &behind, &open(&store.client())] {
+        for version in [1, 63, 64, 65, 101, 130, 290, 300] {
+            let expected = version - 1 + if version > 100 { 499 } else { 0 };
+            assert_eq!(
+                reader.at(Version::new(version)).unwrap().fragments().len() as u64,
+                expected
+            );
+        }
+        assert!(matches!(
+            reader.at(Version::new(301)),
+            Err(Error::NotFound { entity: Entity::Version, .. })
+        ));
+        assert_eq!(reader.history(Version::new(300)).unwrap().len(), 300);
     }
-    assert!(matches!(
-        log.at(Version::new(201)),
-        Err(Error::NotFound { entity: Entity::Version, .. })
-    ));
+    assert!(store.list("catalog/log").unwrap().len() < 160);
 }
 
 #[test]
@@ -174,44 +246,186 @@ fn a_checkpoint_writes_only_the_chunks_that_changed_whoever_wrote_the_last() {
     grow(&log, 62);
     grow(&other_log, 64);
     let chunks = |client: &TestStore| {
-        client
-            .take_requests()
-            .iter()
-            .filter(|r| r.verb == Verb::Put && r.path.ends_with(".chunk"))
-            .count()
+        let requests = client.take_requests();
+        requests.iter().filter(|r| r.verb == Verb::Put && r.path.ends_with(".chunk")).count()
     };
     assert_eq!((chunks(&store), chunks(&other)), (9, 1));
-    assert_eq!(open(&store).head().unwrap().fragments().len(), 2126);
+    assert_eq!(fragments(&store).unwrap(), 2126);
 }
 
 #[test]
-fn a_failed_checkpoint_does_not_fail_its_commit() {
-    let (store, log) = created();
-    store.script(|request| request.path.ends_with(".root").then_some(Fault::Fail));
-    grow(&log, 70);
-    assert_eq!(open(&store.client()).head().unwrap().version().get(), 71);
+fn a_failed_checkpoint_fails_no_commit_and_trims_nothing() {
+    for part in [".root", ".edits", ".marker"] {
+        for fault in [Fault::Fail, Fault::Refuse] {
+            let (store, log) = created();
+            store.script(move |request| request.path.ends_with(part).then_some(fault));
+            grow(&log, 140);
+            assert!(store.file(&entry_path(1)).is_some());
+            store.script(|_| None);
+            grow(&log, 140);
+            assert!(store.file(&entry_path(1)).is_none());
+            assert_eq!(fragments(&store).unwrap(), 280);
+            assert!(log.verify().unwrap().is_empty());
+        }
+    }
 }
 
 #[test]
-fn a_lost_entry_is_damage_and_not_the_end_of_the_log() {
+fn lost_entries_are_damage_for_readers_and_writers_however_many_and_however_new() {
+    for (first, last) in [(3, 3), (4, 8), (11, 11), (9, 11), (1, 11)] {
+        let (store, log) = created();
+        let behind = [open(&store.client()), open(&store.client().remote())];
+        behind.iter().for_each(|reader| drop(reader.head().unwrap()));
+        grow(&log, 10);
+        (first..=last).for_each(|position| store.overwrite(&entry_path(position), None));
+        let expected = format!("{} is damaged: it is missing", entry_path(first));
+        for reader in behind.iter().chain([&open(&store)]) {
+            assert_eq!(reader.head().unwrap_err().to_string(), expected);
+        }
+        assert!(is_damage(database(&store).commit(Vec::new())));
+    }
+    let (store, _) = created();
+    store.lose(|path| path.starts_with("catalog/log/"));
+    assert!(is_damage(fragments(&store)));
+}
+
+#[test]
+fn a_gap_in_a_tables_own_log_is_damage() {
     let (store, log) = created();
-    grow(&log, 4);
-    store.overwrite(&entry_path(&log, 3), None);
-    let error = open(&store).head().unwrap_err();
-    assert_eq!(error.to_string(), format!("{} is damaged: it is missing", entry_path(&log, 3)));
+    let other = create(&database(&store), 2);
+    for _ in 0..4 {
+        grow(&log, 5);
+        grow(&other, 59);
+    }
+    let batches = store.list(&log.folder().path("log")).unwrap();
+    for (lost, versions) in [(1, "7 to 11"), (3, "17 to 21")] {
+        let damaged = store.copy();
+        damaged.overwrite(&log.folder().path(&format!("log/{}", batches[lost])), None);
+        let error = fragments(&damaged).unwrap_err().to_string();
+        assert!(
+            error.ends_with(&format!("/log is damaged: versions {versions} are missing")),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_checkpoint_costs_nothing() {
+    let (store, log) = created();
+    grow(&log, 200);
+    let is_part = |path: &String| path.ends_with(".root") || path.ends_with(".chunk");
+    for path in store.paths().into_iter().filter(is_part) {
+        for content in [None, Some(&b"FRG"[..])] {
+            let damaged = store.copy();
+            damaged.overwrite(&path, content);
+            grow(&open(&damaged), 1);
+            assert_eq!(fragments(&damaged).unwrap(), 201, "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_handle_follows_a_database_that_was_put_back_from_a_copy() {
+    for commits_since in [0, 3, 5] {
+        let (store, log) = created();
+        let copy = store.copy();
+        grow(&log, 3);
+        let other = open(&copy);
+        (0..commits_since).for_each(|_| drop(other.commit(&append(&other, 2)).unwrap()));
+        store.lose(|_| true);
+        copy.paths().iter().for_each(|path| store.overwrite(path, copy.file(path).as_deref()));
+        grow(&log, 1);
+        assert_eq!(log.head().unwrap(), open(&store.client()).head().unwrap());
+        assert_eq!(fragments(&store).unwrap(), 2 * commits_since + 1);
+    }
+}
+
+#[test]
+fn commits_that_wait_share_one_put_and_each_has_its_own_outcome() {
+    let store = TestStore::new();
+    let shared = database(&store);
+    let log = create(&shared, 1);
+    grow(&log, 1);
+    let row = log.head().unwrap().fragments().live().clone();
+    let mut waiting = Vec::from_iter((0..5).map(|_| (log.clone(), append(&log, 1))));
+    waiting.extend([(); 2].map(|()| (log.clone(), transaction(&log, Action::Delete(row.clone())))));
+    waiting.extend([2, 3].map(|id| (TableLog::new(&shared, TableId::new(id)), creation("u", id))));
+    let (first, pause) = (append(&log, 1), store.pause(Request::is_commit));
+    store.take_requests();
+    let outcomes = std::thread::scope(|scope| {
+        scope.spawn(|| log.commit(&first).unwrap());
+        pause.wait();
+        let threads =
+            Vec::from_iter(waiting.iter().map(|(log, own)| scope.spawn(|| log.commit(own))));
+        while !format!("{shared:?}").contains("Queue(9 waiting)") {
+            std::thread::yield_now();
+        }
+        drop(pause);
+        Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+    });
+    assert_eq!(store.take_requests().iter().filter(|request| request.is_commit()).count(), 2);
+    let errors = Vec::from_iter(outcomes.iter().filter_map(|outcome| outcome.as_ref().err()));
+    assert!(
+        matches!(errors[..], [Error::Conflict { .. }, Error::AlreadyExists { .. }]),
+        "{errors:?}"
+    );
+    assert_eq!(fragments(&store).unwrap(), 6);
+}
+
+#[test]
+fn a_slow_writer_gets_a_position_beside_a_fast_one() {
+    let store = TestStore::new();
+    let open_waiting =
+        |store: &TestStore| DatabaseLog::new(Arc::new(store.clone()), Arc::new(SystemEnvironment));
+    let (slow, fast) =
+        (create(&open_waiting(&store), 1), create(&open_waiting(&store.client()), 2));
+    let transaction = append(&slow, 1);
+    // The fast writer takes each position that the slow one wants, unless it is made to wait.
+    store.script(move |request| {
+        if request.is_commit() {
+            let (fast, (done, is_done)) = (fast.clone(), std::sync::mpsc::channel());
+            std::thread::spawn(move || done.send(grow(&fast, 1)));
+            is_done.recv_timeout(std::time::Duration::from_millis(200)).unwrap_or_default();
+        }
+        None
+    });
+    slow.commit(&transaction).unwrap();
+    assert!(store.list("catalog/log").unwrap().iter().all(|name| !name.starts_with("wait-")));
+}
+
+#[test]
+fn a_reservation_whose_holder_is_gone_is_overridden() {
+    let (store, log) = created();
+    let holder = store.client();
+    let priority = database(&holder).priority();
+    let reservation =
+        open(&holder).reserve(priority, std::time::Duration::from_secs(3600)).unwrap();
+    holder.script(|_| Some(Fault::Die));
+    drop(reservation);
+    let is_reserved =
+        || store.list("catalog/log").unwrap().iter().any(|name| name.starts_with("wait-"));
+    grow(&create(&database(&store), 2), 1);
+    assert!(is_reserved());
+    grow(&log, 1);
+    assert!(!is_reserved());
 }
 
 #[test]
 fn a_feature_for_writers_leaves_a_table_readable_but_not_writable() {
     let (store, log) = created();
     let features = Features { writer: ["teleport".to_owned()].into(), ..Features::default() };
+    let (stamp, last) =
+        (Stamp { version: Version::new(2), ..Stamp::default() }, database(&store).head().unwrap());
     let edit = Edit::new(
-        Stamp { version: Version::new(2), ..Stamp::default() },
+        stamp,
         "upgrade",
         log.head().unwrap().counters(),
         vec![Change::RequireFeatures(features)],
     );
-    store.put_if_absent(&entry_path(&log, 2), &edit.to_bytes(), &[]).unwrap();
+    let edit = TableEdit::new(TableId::new(1), stamp, EditBody::Inline(edit.to_bytes().into()));
+    let mut entry = CatalogEdit::new(stamp, last.stamp().transaction);
+    entry.changes.push(CatalogChange::EditTable(Arc::new(edit)));
+    store.put_if_absent(&entry_path(2), &entry.to_bytes(), &[]).unwrap();
     assert_eq!(log.head().unwrap().version().get(), 2);
     let error = log.commit(&append(&log, 1)).unwrap_err();
     assert!(
@@ -223,24 +437,24 @@ fn a_feature_for_writers_leaves_a_table_readable_but_not_writable() {
 #[test]
 fn the_catalog_gives_a_name_once_and_survives_its_checkpoints() {
     let store = TestStore::new();
-    let open =
-        |store: &TestStore| CatalogLog::new(Arc::new(store.clone()), Arc::new(SystemEnvironment));
-    let (catalog, rival) = (open(&store), open(&store.client()));
+    let (catalog, rival) = (database(&store), database(&store.client()));
     store.once(Request::is_commit, move || {
-        rival.add_table(&"T".into(), TableId::new(1), None, false).map(|()| None).unwrap()
+        rival.commit(vec![add_table("T", 1, false)]).map(|()| None).unwrap()
     });
     assert!(matches!(
-        catalog.add_table(&"t".into(), TableId::new(2), None, false),
+        catalog.commit(vec![add_table("t", 2, false)]),
         Err(Error::AlreadyExists { .. })
     ));
 
-    for id in 3..100 {
-        catalog
-            .add_table(&format!("n.t{}", id % 10).as_str().into(), TableId::new(id), None, true)
-            .unwrap();
+    for id in 3..200 {
+        catalog.commit(vec![add_table(&format!("n.t{}", id % 10), id, true)]).unwrap();
     }
-    catalog.drop_object(&fragmenta_format::Object::Table("t".into()), false).unwrap();
-    let reopened = open(&store.client()).head().unwrap();
-    assert_eq!((reopened.tables().count(), reopened.dropped().len()), (10, 88));
+    let object = fragmenta_format::Object::Table("t".into());
+    catalog.commit(vec![CatalogAction::Drop { object, cascade: false, purge: true }]).unwrap();
+    let reopened = database(&store.client()).head().unwrap();
+    assert_eq!(
+        (reopened.tables().count(), reopened.dropped().len(), reopened.discarded().len()),
+        (10, 188, 1)
+    );
     assert_eq!(reopened, catalog.head().unwrap());
 }

@@ -5,16 +5,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use fragmenta_commit::{Action, CatalogLog, Environment, SystemEnvironment};
-use fragmenta_format::{Catalog, Counters, Schema, TableId, TableName};
+use fragmenta_commit::{DatabaseLog, Environment, SystemEnvironment};
+use fragmenta_format::{Catalog, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
 use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{
-    Error, Lineage, Object, Result, Rows, Snapshot, Table, Timestamp, Version, WriteOptions,
-};
+use crate::{Definition, Result, Snapshot, Table, Timestamp};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -53,7 +51,7 @@ pub(crate) struct Shared {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) environment: Arc<dyn Environment>,
     pub(crate) cache: Arc<Cache>,
-    pub(crate) catalog: CatalogLog,
+    pub(crate) catalog: Arc<DatabaseLog>,
     tables: Mutex<HashMap<TableId, Arc<TableState>>>,
 }
 
@@ -86,7 +84,7 @@ impl Database {
     /// The database in any store.
     pub fn with_store(store: Arc<dyn Store>, options: DatabaseOptions) -> Self {
         let DatabaseOptions { cache_bytes, environment } = options;
-        let catalog = CatalogLog::new(store.clone(), environment.clone());
+        let catalog = DatabaseLog::new(store.clone(), environment.clone());
         let shared = Shared {
             store,
             environment,
@@ -112,15 +110,14 @@ impl Database {
         self.table_in(&*self.shared.catalog.head()?, &name.into())
     }
 
-    /// The latest version of the table with this name. For one that was read before, that is one round trip to the store.
+    /// The latest version of the table with this name.
     pub fn snapshot(&self, name: impl Into<TableName>) -> Result<Snapshot> {
-        let name = name.into();
-        let likely =
-            self.shared.catalog.last_seen().and_then(|catalog| self.table_in(&catalog, &name).ok());
-        match likely.map(|table| table.snapshot()) {
-            None | Some(Err(Error::NotFound { .. })) => self.table(name)?.snapshot(),
-            Some(snapshot) => snapshot,
-        }
+        self.snapshot_all()?.table(name)
+    }
+
+    /// All its tables and definitions as they are now, at one position of its log.
+    pub fn snapshot_all(&self) -> Result<DatabaseSnapshot> {
+        Ok(DatabaseSnapshot { database: self.clone(), catalog: self.shared.catalog.head()? })
     }
 
     /// Where its files are.
@@ -128,51 +125,20 @@ impl Database {
         self.shared.store.as_ref()
     }
 
-    fn table_in(&self, catalog: &Catalog, name: &TableName) -> Result<Table> {
+    pub(crate) fn table_in(&self, catalog: &Catalog, name: &TableName) -> Result<Table> {
         let (name, id) = catalog.table(name)?.clone();
         let mut tables = self.shared.tables.lock().unwrap_or_else(PoisonError::into_inner);
-        if !tables.contains_key(&id) {
-            tables.retain(|id, _| !catalog.dropped().contains_key(id));
+        // A table that was dropped may have come back under another name.
+        if tables.get(&id).is_some_and(|known| known.name != name) {
+            tables.remove(&id);
+        }
+        if !tables.contains_key(&id) && tables.len() == tables.capacity() {
+            tables
+                .retain(|id, known| catalog.table(&known.name).is_ok_and(|(_, named)| named == id));
         }
         let state =
             tables.entry(id).or_insert_with(|| Arc::new(TableState::new(&self.shared, name, id)));
         Ok(Table::new(self.clone(), state.clone()))
-    }
-
-    /// Creates a table from a schema, or from its first rows. Either way, that is its version 1.
-    /// A column of Arrow's type `Null` is created as text.
-    pub fn create_table<'a>(
-        &self,
-        name: impl Into<TableName>,
-        rows: impl Into<Rows<'a>>,
-    ) -> Result<Table> {
-        self.create_table_with(name, rows, &WriteOptions::new())
-    }
-
-    /// [`create_table`](Self::create_table), with options.
-    pub fn create_table_with<'a>(
-        &self,
-        name: impl Into<TableName>,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Table> {
-        self.create(name.into(), rows.into(), options, false)
-    }
-
-    /// Creates a table, and in the same commit drops any other of that name.
-    pub fn replace_table<'a>(
-        &self,
-        name: impl Into<TableName>,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Table> {
-        self.create(name.into(), rows.into(), options, true)
-    }
-
-    /// Drops a table, after which its handles fail. Its snapshots can still be read, until
-    /// [`maintenance`](Self::maintenance) removes its files 7 days later. It fails if a view needs the table.
-    pub fn drop_table(&self, name: impl Into<TableName>) -> Result<()> {
-        self.drop_object(&Object::Table(name.into()), false)
     }
 
     /// The time since `then`, or none if the clock has gone back.
@@ -180,50 +146,23 @@ impl Database {
         let micros = self.shared.environment.now().get().saturating_sub(then.get());
         Duration::from_micros(micros.try_into().unwrap_or(0))
     }
+}
 
-    fn create(
-        &self,
-        name: TableName,
-        rows: Rows<'_>,
-        options: &WriteOptions,
-        replace: bool,
-    ) -> Result<Table> {
-        self.check_free(&Object::Table(name.clone()), replace)?;
-        let table = self.unnamed_table(name, rows.for_new_table(), options, None)?;
-        self.shared.catalog.add_table(table.name(), table.id(), None, replace).map(|()| table)
+/// A database at one position of its log. It shows each commit whole or not at all, whatever is committed later.
+#[derive(Clone, Debug)]
+pub struct DatabaseSnapshot {
+    database: Database,
+    catalog: Arc<Catalog>,
+}
+
+impl DatabaseSnapshot {
+    /// The table of this name.
+    pub fn table(&self, name: impl Into<TableName>) -> Result<Snapshot> {
+        self.database.table_in(&self.catalog, &name.into())?.snapshot_in(&self.catalog)
     }
 
-    /// Fails before any row is written, where the commit would fail after.
-    pub(crate) fn check_free(&self, object: &Object, replace: bool) -> Result<()> {
-        object.relation().map_or(Ok(()), TableName::check)?;
-        match self.shared.catalog.head()?.find(object).filter(|_| !replace) {
-            Some((taken, _)) => {
-                Err(Error::AlreadyExists { entity: taken.entity(), name: taken.name() })
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// A table is whole before the catalog gives it its name, so nobody sees it half made.
-    pub(crate) fn unnamed_table(
-        &self,
-        name: TableName,
-        rows: Rows<'_>,
-        options: &WriteOptions,
-        lineage: Option<&Lineage>,
-    ) -> Result<Table> {
-        let schema = options.partition(Schema::new(rows.schema(), &mut Counters::default())?)?;
-        let id = TableId::new(self.shared.environment.random());
-        let table = Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name, id)));
-
-        // The table's files belong to no enclosing operation.
-        let files = table.cleaning_up(|table| {
-            table.write_fragments(Version::default(), &schema, rows, options)
-        })?;
-        let mut actions =
-            [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
-        actions.extend(lineage.map(|to| Action::Advance { from: None, to: to.clone() }));
-        table.state.log.commit(&table.transaction(Version::default(), "create_table", actions))?;
-        self.monitor().check().map(|()| table)
+    /// The views, arrangements and clusters, oldest first.
+    pub fn definitions(&self) -> &[Arc<Definition>] {
+        self.catalog.definitions()
     }
 }

@@ -44,7 +44,7 @@ impl Table {
     /// The table as it was at `version`.
     pub fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
         match self.snapshot()? {
-            latest if latest.version() == version => Ok(latest),
+            latest if latest.version() == version => Ok(Snapshot { is_current: false, ..latest }),
             _ => Ok(self.pin(self.state.log.at(version)?)),
         }
     }
@@ -79,17 +79,7 @@ impl Table {
     /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again,
     /// and tags and properties stay as they are. It fails if that version lacks a column which a view reads.
     pub fn restore(&self, version: Version) -> Result<Version> {
-        self.alter("restore", |head| {
-            let target = self.state.log.at(version)?;
-            let lost = head
-                .manifest()
-                .schema()
-                .ids()
-                .iter()
-                .filter(|id| target.schema().by_id(**id).is_none());
-            lost.copied().try_for_each(|id| head.check_unread(id))?;
-            Ok(vec![Action::Restore(target)])
-        })
+        self.alter("restore", |_| Ok(vec![Action::Restore(self.state.log.at(version)?)]))
     }
 
     /// The net change after `from`, up to and including `to`. Version 0 is the empty table.

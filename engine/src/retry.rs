@@ -1,28 +1,55 @@
 //! Starting an operation over after a conflict.
 
-use fragmenta_commit::Backoff;
+use std::time::Duration;
 
+use fragmenta_commit::{Backoff, Priority};
+
+use crate::settings::Settings;
 use crate::{Error, Result, Table};
 
 /// How often an operation starts over after a conflict. With the backoff, that takes about a minute.
 const ATTEMPTS: usize = 1000;
 
+/// An operation that has lost so many attempts, or so much time, reserves its table.
+const PATIENCE: (usize, Duration) = (12, Duration::from_millis(250));
+
 impl Table {
     /// Runs `operation`, and again after each conflict, so that ordinary contention never reaches the caller.
-    /// Losing a file to a vacuum counts as a conflict. The operation must write through the handle that it is given.
+    /// The operation must write through the handle that it is given. If it keeps losing, the table's other writers are
+    /// asked to wait for it, twice as long after each further conflict, so that it wins in the end.
     ///
     /// The files of an attempt that fails are deleted, as soon as no [`Pending`](crate::Pending) of that attempt is left.
     pub fn retrying<T>(&self, mut operation: impl FnMut(&Self) -> Result<T>) -> Result<T> {
         let mut backoff = Backoff::new(self.database.shared.environment.as_ref());
-        let floors = || self.state.log.head().map(|head| head.floors());
-        for _ in 1..ATTEMPTS {
-            let before = floors()?;
-            match self.cleaning_up(&mut operation) {
-                Err(Error::Conflict { .. }) => backoff.wait(),
-                Err(Error::Corrupt { .. }) if floors()? != before => backoff.wait(),
+        let (mut table, mut _reservation, mut wait) = (self.clone(), None, Duration::ZERO);
+        let first_start = self.database.shared.environment.now();
+        for attempt in 1..ATTEMPTS {
+            let start = self.database.shared.environment.now();
+            match table.cleaning_up(&mut operation) {
+                Err(Error::Conflict { .. }) => {}
                 outcome => return outcome,
             }
+            let is_patient =
+                attempt < PATIENCE.0 && self.database.elapsed(first_start) < PATIENCE.1;
+            // An enclosing operation may hold the reservation already.
+            if is_patient || self.priority().is_some() {
+                backoff.wait();
+                continue;
+            }
+            let priority =
+                table.priority().unwrap_or_else(|| self.database.shared.catalog.priority());
+            wait = wait.max(self.database.elapsed(start)).max(PATIENCE.1).saturating_mul(2);
+            _reservation = Some(self.state.log.reserve(priority, wait)?);
+            let reserved = Some((self.id(), priority));
+            table.database =
+                self.database.with(Settings { reserved, ..self.database.settings.clone() });
         }
-        self.cleaning_up(operation)
+        table.cleaning_up(operation)
+    }
+
+    /// The priority of the reservation that the current operation holds on this table, if it holds one.
+    pub(crate) fn priority(&self) -> Option<Priority> {
+        let (table, priority) = self.database.settings.reserved?;
+        (table == self.id()).then_some(priority)
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 
+use fragmenta_format::{Manifest, TableId};
+
 use crate::conform::validate;
-use crate::{Batches, Result};
+use crate::{Batches, Result, Snapshot, Table};
 
 /// A stream of batches and their schema. A write takes anything that converts to this: a batch, a
 /// vector of batches, a scan's [`Batches`], or a schema alone, which stands for no rows.
@@ -18,6 +20,8 @@ pub struct Rows<'a> {
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>,
     /// The batches, if they were given in memory.
     held: Option<Vec<RecordBatch>>,
+    /// The tables that they were read from, each at the version that was then its latest.
+    sources: Vec<(TableId, Arc<Manifest>)>,
 }
 
 impl<'a> Rows<'a> {
@@ -26,7 +30,7 @@ impl<'a> Rows<'a> {
         schema: SchemaRef,
         batches: impl IntoIterator<Item = Result<RecordBatch>, IntoIter: 'a>,
     ) -> Self {
-        Self { schema, batches: Box::new(batches.into_iter()), held: None }
+        Self { schema, batches: Box::new(batches.into_iter()), held: None, sources: Vec::new() }
     }
 
     /// Rows from an Arrow stream. Each batch is validated, since Arrow's C interface checks nothing.
@@ -51,6 +55,17 @@ impl<'a> Rows<'a> {
         Some(Rows::new(self.schema.clone(), batches.into_iter().map(Ok)))
     }
 
+    /// Says that they were derived from `source`. If they then overwrite or replace its table, that conflicts with any
+    /// change since, which it would lose. The [`Batches`] of a scan say so by themselves.
+    ///
+    /// A snapshot that was picked by its version, tag or time does not count, since going back to it is the point.
+    #[must_use]
+    pub fn read_from(mut self, source: &Snapshot) -> Self {
+        self.sources
+            .extend(source.is_current.then(|| (source.table.id(), source.manifest().clone())));
+        self
+    }
+
     /// The same rows, under the columns that a table made from them gets.
     pub(crate) fn for_new_table(self) -> Self {
         let fields = self.schema.fields().iter();
@@ -58,6 +73,14 @@ impl<'a> Rows<'a> {
             fields.map(|field| fragmenta_format::Schema::writable(field)).collect();
         let schema = Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone()));
         Self { schema, ..self }
+    }
+}
+
+impl Table {
+    /// The version of this table that `rows` were derived from, if they were.
+    pub(crate) fn source_of(&self, rows: &Rows<'_>) -> Option<Arc<Manifest>> {
+        let (_, manifest) = rows.sources.iter().find(|(table, _)| *table == self.id())?;
+        Some(manifest.clone())
     }
 }
 
@@ -85,7 +108,8 @@ impl From<Vec<RecordBatch>> for Rows<'_> {
 
 impl From<Batches> for Rows<'_> {
     fn from(batches: Batches) -> Self {
-        Self::new(batches.schema().clone(), batches)
+        let sources = Vec::from_iter(batches.source().cloned());
+        Self { sources, ..Self::new(batches.schema().clone(), batches) }
     }
 }
 

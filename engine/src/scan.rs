@@ -122,7 +122,9 @@ impl Scan {
 
     /// Runs the scan as a stream.
     pub fn batches(&self) -> Result<Batches> {
-        self.plan()?.run()
+        let Snapshot { table, is_current, .. } = &self.snapshot;
+        let source = is_current.then(|| (table.id(), self.snapshot.manifest().clone()));
+        Ok(self.plan()?.run()?.with_source(source))
     }
 
     /// Runs the scan, and gives all its rows as one batch.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use fragmenta_format::Options;
+use fragmenta_commit::Priority;
+use fragmenta_format::{Options, TableId};
 use fragmenta_indexes::Budget;
 
 use crate::cleanup::NewFiles;
@@ -25,6 +26,8 @@ pub(crate) struct Settings {
     /// The properties that reads go by, in the place of a table's.
     pub(crate) overrides: Arc<Options>,
     pub(crate) search_mode: Option<SearchMode>,
+    /// The table that the current operation has reserved, and its priority.
+    pub(crate) reserved: Option<(TableId, Priority)>,
     /// Where the current operation records the files that it writes.
     pub(crate) new_files: Weak<NewFiles>,
 }
@@ -40,6 +43,7 @@ impl Default for Settings {
             functions: Arc::default(),
             overrides: Arc::default(),
             search_mode: None,
+            reserved: None,
             new_files: Weak::new(),
         }
     }

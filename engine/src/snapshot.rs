@@ -17,6 +17,8 @@ pub struct Snapshot {
     pub(crate) table: Table,
     /// It gives cells as they are stored. Users' reads go through [`reader_in`](Self::reader_in).
     pub(crate) reader: Arc<Reader>,
+    /// Whether it was asked for as the latest version, rather than by a version, a tag or a time.
+    pub(crate) is_current: bool,
 }
 
 impl Snapshot {

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fragmenta_commit::{Action, Committed, TableLog, Transaction};
-use fragmenta_format::{Folder, Manifest, TableId, TransactionId};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Catalog, Folder, Manifest, TableId, TransactionId};
 use fragmenta_scan::{Files, Reader};
-use fragmenta_store::both;
 
 use crate::database::Shared;
 use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableName, Version};
@@ -13,7 +13,7 @@ use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableN
 /// What the handles of one table share.
 #[derive(Debug)]
 pub(crate) struct TableState {
-    name: TableName,
+    pub(crate) name: TableName,
     pub(crate) log: TableLog,
     pub(crate) files: Files,
     /// Whether the table is one that the catalog does not name yet.
@@ -23,15 +23,10 @@ pub(crate) struct TableState {
 
 impl TableState {
     pub(crate) fn new(database: &Shared, name: TableName, id: TableId) -> Self {
-        let folder = Folder::table(database.store.clone(), id);
-        let files = Files::new(id, folder.clone(), database.cache.clone());
-        Self {
-            name,
-            log: TableLog::new(folder, database.environment.clone()),
-            files,
-            is_draft: false,
-            latest: Mutex::default(),
-        }
+        let log = TableLog::new(&database.catalog, id);
+        let folder = log.folder().with_removals(Arc::new(log.clone()));
+        let files = Files::new(id, folder, database.cache.clone());
+        Self { name, log, files, is_draft: false, latest: Mutex::default() }
     }
 }
 
@@ -54,11 +49,16 @@ impl Table {
 
     /// The latest version. It has every commit that was acknowledged before this call.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let head = self.head()?;
+        self.snapshot_in(&*self.database.shared.catalog.head()?)
+    }
+
+    /// The version that was the latest at the position of `catalog`.
+    pub(crate) fn snapshot_in(&self, catalog: &Catalog) -> Result<Snapshot> {
+        let head = self.head_in(catalog)?;
         let mut latest = self.state.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.take_if(|reader| reader.manifest().version() != head.version());
+        latest.take_if(|reader| reader.manifest().stamp() != head.stamp());
         let reader = latest.get_or_insert_with(|| self.pin(head).reader).clone();
-        Ok(Snapshot { table: self.clone(), reader })
+        Ok(Snapshot { table: self.clone(), reader, is_current: true })
     }
 
     /// Starts a scan of the latest version.
@@ -80,16 +80,12 @@ impl Table {
     }
 
     pub(crate) fn head(&self) -> Result<Arc<Manifest>> {
-        let (exists, head) =
-            both(self.database.store(), || self.check_exists(), || self.state.log.head());
-        let head = exists.and(head)?;
-        if head.version() == Version::default() {
-            return Err(Error::corrupt(
-                self.folder().prefix(),
-                format!("the log of table '{}' is missing", self.name()),
-            ));
-        }
-        Ok(self.database.trusted(head))
+        self.head_in(&*self.database.shared.catalog.head()?)
+    }
+
+    fn head_in(&self, catalog: &Catalog) -> Result<Arc<Manifest>> {
+        self.check_exists_in(catalog)?;
+        Ok(self.database.trusted(self.state.log.head_in(catalog)?))
     }
 
     pub(crate) fn pin(&self, manifest: Arc<Manifest>) -> Snapshot {
@@ -99,21 +95,26 @@ impl Table {
                 self.state.files.clone(),
                 self.database.trusted(manifest),
             )),
+            is_current: false,
         }
     }
 
     pub(crate) fn check_exists(&self) -> Result<()> {
-        if self.state.is_draft {
-            return Ok(());
-        }
-        match self.database.shared.catalog.head()?.table(self.name()) {
-            Ok((_, id)) if *id == self.id() => Ok(()),
-            _ => Err(Error::NotFound {
-                entity: Entity::Table,
-                name: self.name().to_string(),
-                nearest: None,
-            }),
-        }
+        self.check_exists_in(&*self.database.shared.catalog.head()?)
+    }
+
+    fn check_exists_in(&self, catalog: &Catalog) -> Result<()> {
+        let exists = match self.state.is_draft {
+            true => {
+                catalog.latest(self.id()).is_some() && !catalog.discarded().contains(&self.id())
+            }
+            false => catalog.table(self.name()).is_ok_and(|(_, id)| *id == self.id()),
+        };
+        if exists { Ok(()) } else { Err(self.not_found()) }
+    }
+
+    fn not_found(&self) -> Error {
+        Error::NotFound { entity: Entity::Table, name: self.name().to_string(), nearest: None }
     }
 
     pub(crate) fn new_transaction_id(&self) -> TransactionId {
@@ -130,14 +131,24 @@ impl Table {
     }
 
     pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
-        self.committing(transaction, [], || self.log_for_commit()?.commit(transaction))
+        self.committing(transaction, [], || self.commit_checked(transaction, |_, _| Ok(())))
     }
 
-    /// The log, unless the work was cancelled or the table dropped.
-    pub(crate) fn log_for_commit(&self) -> Result<&TableLog> {
+    /// Commits as [`TableLog::commit_checked`] does, unless the work was cancelled.
+    pub(crate) fn commit_checked(
+        &self,
+        transaction: &Transaction,
+        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
+    ) -> Result<Committed> {
         self.monitor().check()?;
-        self.check_exists()?;
-        Ok(&self.state.log)
+        let mut transaction = transaction.clone();
+        transaction.priority = self.priority();
+        match self.state.log.commit_checked(transaction, check, || self.monitor().check()) {
+            Err(Error::NotFound { name, .. }) if name == self.id().to_string() => {
+                Err(self.not_found())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Commits actions that write no file.

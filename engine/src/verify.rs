@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fragmenta_commit::TableLog;
+use fragmenta_commit::{DatabaseLog, TableLog};
 use fragmenta_format::BlockFile;
 use fragmenta_scan::{Cache, Files, KeyReader, Reader};
 
@@ -32,7 +32,11 @@ impl Table {
     }
 
     fn look_for(&self, damage: &mut Vec<Error>) -> Result<()> {
-        let log = TableLog::new(self.folder().clone(), self.database.shared.environment.clone());
+        let shared = &self.database.shared;
+        let log = TableLog::new(
+            &DatabaseLog::new(shared.store.clone(), shared.environment.clone()),
+            self.id(),
+        );
         self.head()?;
         damage.extend(log.verify()?);
         let head = log.head()?;
@@ -50,8 +54,11 @@ impl Table {
         if damage.is_empty() {
             let files =
                 Files::new(self.id(), self.folder().clone(), Arc::new(Cache::new(CACHE_BYTES)));
-            let snapshot =
-                Snapshot { table: self.clone(), reader: Arc::new(Reader::new(files, head)) };
+            let snapshot = Snapshot {
+                table: self.clone(),
+                reader: Arc::new(Reader::new(files, head)),
+                is_current: true,
+            };
             snapshot
                 .stored_rows(None)?
                 .try_for_each(|batch| progress.advance(batch?.num_rows()))?;

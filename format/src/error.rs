@@ -62,11 +62,11 @@ pub enum Error {
     #[error(transparent)]
     Io(StoreError),
     /// A commit may or may not have happened. The table's history will tell, once it can be read.
-    #[error("it is unknown whether version {version} of {log} was committed: {cause}")]
+    #[error("it is unknown whether the commit happened, as entry {version} of {log}/log: {cause}")]
     UnknownOutcome {
-        /// The folder of the table, or of the database's own log.
+        /// The folder of the database's log.
         log: String,
-        /// The version that the commit would be.
+        /// The position that the commit would have in that log.
         version: Version,
         /// Why it cannot be learned.
         cause: String,
@@ -166,6 +166,8 @@ fn suggestion(nearest: &Option<String>) -> String {
 pub enum Entity {
     /// A table.
     Table,
+    /// A table that was dropped, and can be brought back.
+    DroppedTable,
     /// A column of a table.
     Column,
     /// An index of a table.
@@ -194,6 +196,7 @@ impl fmt::Display for Entity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Table => "table",
+            Self::DroppedTable => "dropped table",
             Self::Column => "column",
             Self::Index => "index",
             Self::Method => "index method",

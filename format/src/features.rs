@@ -16,8 +16,12 @@ const TEXT_DEFAULTS_2: &str = "text-defaults-2";
 /// A reader must take a column's analyzer or metric from the dropped index that the schema keeps.
 const DROPPED_INDEXES: &str = "dropped-indexes";
 
+/// Tables commit to the database's log, and their own logs hold only copies.
+const ONE_LOG: &str = "one-log";
+
 /// The features that this release understands. The base format needs none.
-const KNOWN: &[&str] = &[COMPUTED_ON_READ, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2, DROPPED_INDEXES];
+const KNOWN: &[&str] =
+    &[ONE_LOG, COMPUTED_ON_READ, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2, DROPPED_INDEXES];
 
 /// Names of additions to the format. An old release ignores fields that it does not know, so
 /// whatever it must not ignore is announced here.
@@ -30,6 +34,16 @@ pub struct Features {
 }
 
 impl Features {
+    /// What a reader must understand of a database whose tables commit to its log.
+    pub fn one_log() -> Self {
+        Self { reader: [ONE_LOG.to_owned()].into(), ..Self::default() }
+    }
+
+    /// Whether they include [`one_log`](Self::one_log).
+    pub fn has_one_log(&self) -> bool {
+        self.reader.contains(ONE_LOG)
+    }
+
     /// The features that a table needs for `change`, if it does not name them all yet.
     pub fn lacking_for(&self, change: &Change) -> Option<Self> {
         let mut needed = Self::default();

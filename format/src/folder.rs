@@ -98,6 +98,13 @@ pub struct Folder {
     bytes_read: Arc<AtomicU64>,
     /// The end of one file, which takes no request to read.
     held: Option<Arc<FileEnd>>,
+    removals: Option<Arc<dyn Removals>>,
+}
+
+/// Knows which of a table's files were deleted on purpose.
+pub trait Removals: std::fmt::Debug + Send + Sync {
+    /// The error for a missing layer or segment with this name, or `None` if the file should be there.
+    fn explain(&self, name: &str) -> Option<Error>;
 }
 
 impl Folder {
@@ -119,6 +126,7 @@ impl Folder {
             outside: Arc::default(),
             bytes_read: Arc::default(),
             held: None,
+            removals: None,
         }
     }
 
@@ -141,6 +149,12 @@ impl Folder {
     /// The location outside the database that it is in, if any.
     pub fn base(&self) -> Option<&str> {
         self.base.as_deref()
+    }
+
+    /// The same folder, which asks `removals` before it calls a missing file damaged.
+    #[must_use]
+    pub fn with_removals(&self, removals: Arc<dyn Removals>) -> Self {
+        Self { removals: Some(removals), ..self.clone() }
     }
 
     /// The same folder, with a count of bytes of its own.
@@ -234,7 +248,11 @@ impl Folder {
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
         let store = file.outside.as_ref().unwrap_or(&self.store.store);
         self.store.watch(|| store.read_range(&file.path, range)).map_err(|error| match error {
-            StoreError::NotFound { .. } => Error::corrupt(&file.name, "it is missing"),
+            StoreError::NotFound { .. } => {
+                let name = &file.path[self.prefix.len() + 1..];
+                let removed = self.removals.as_ref().and_then(|removals| removals.explain(name));
+                removed.unwrap_or_else(|| Error::corrupt(&file.name, "it is missing"))
+            }
             StoreError::Truncated { .. } => {
                 Error::corrupt(&file.name, "it is shorter than when it was written")
             }

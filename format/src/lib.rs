@@ -49,7 +49,10 @@ mod warning;
 mod wire;
 
 pub use blocks::{BlockFile, BlockWriter, FileEnd};
-pub use catalog::{Catalog, CatalogChange, CatalogEdit, TableName};
+pub use catalog::{
+    Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
+    TableEdit, TableName,
+};
 pub use checkpoint::{ChunkName, Root};
 pub use computed::{ComputedColumn, Recipe};
 pub use definition::{Definition, Lineage, Need, Object, SeenColumn};
@@ -57,7 +60,7 @@ pub use edit::{Change, Counters, Edit, Floors, Stamp};
 pub use envelope::{seal, unseal};
 pub use error::{Entity, Error, Flaw, Result};
 pub use features::Features;
-pub use folder::{FileKind, FileRef, Folder};
+pub use folder::{FileKind, FileRef, Folder, Removals};
 pub use fragment::{DataFile, Fragment, Layer};
 pub use fragments::{Chunk, Fragments};
 pub use id::{FieldId, IndexId, ObjectId, OwnerId, TableId, Timestamp, TransactionId, Version};

@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
 use fragmenta_format::layers::decoded_size;
-use fragmenta_format::{Fragment, Result};
+use fragmenta_format::{Fragment, Manifest, Result, TableId};
 use rayon::prelude::*;
 
 use crate::check::{Check, Tested, batch};
@@ -67,6 +67,7 @@ pub struct Batches {
     wave_pieces: usize,
     wanted: usize,
     stats: ScanStats,
+    source: Option<(TableId, Arc<Manifest>)>,
 }
 
 impl ScanPlan {
@@ -135,6 +136,7 @@ impl ScanPlan {
             wave_pieces: if self.limit.is_some() { 1 } else { WAVE_PIECES },
             wanted: self.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX)),
             stats: ScanStats::default(),
+            source: None,
             plan: self,
         };
         batches.offer_counted(counted)?;
@@ -143,6 +145,17 @@ impl ScanPlan {
 }
 
 impl Batches {
+    /// Records the table that the rows come from, and its latest version when they were asked for.
+    #[must_use]
+    pub fn with_source(self, source: Option<(TableId, Arc<Manifest>)>) -> Self {
+        Self { source, ..self }
+    }
+
+    /// What [`with_source`](Self::with_source) recorded.
+    pub fn source(&self) -> Option<&(TableId, Arc<Manifest>)> {
+        self.source.as_ref()
+    }
+
     /// A scan that has found all its rows already, at this cost.
     pub(crate) fn of(plan: ScanPlan, rows: RecordBatch, stats: ScanStats) -> Result<Self> {
         let mut batches =

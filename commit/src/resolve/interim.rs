@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Change, Edit, FieldId, Manifest, Version};
 
 use crate::Watch;
@@ -11,9 +11,14 @@ use crate::Watch;
 ///
 /// A rebase goes by rows and fields, not by the kinds of the two operations. Whether a row is still
 /// live, or an index still there, it learns from the head.
+#[derive(Clone)]
 pub(crate) struct Interim {
     until: Version,
     written: BTreeMap<FieldId, RowSet>,
+    /// The part of `written` that came since the watched fields were last checked.
+    unchecked: BTreeMap<FieldId, RowSet>,
+    /// The rows from this one on are new since that check.
+    first_unchecked_row: RowId,
     redefined: HashSet<FieldId>,
     files: HashSet<String>,
     reset: Option<(Version, String)>,
@@ -24,6 +29,8 @@ impl Interim {
         Self {
             until: read,
             written: BTreeMap::new(),
+            unchecked: BTreeMap::new(),
+            first_unchecked_row: RowId::default(),
             redefined: HashSet::new(),
             files: HashSet::new(),
             reset: None,
@@ -47,11 +54,10 @@ impl Interim {
             }
             if let Change::AddLayer { layer, .. } = change {
                 let rows = layer.effective_rows();
-                layer
-                    .data
-                    .fields
-                    .iter()
-                    .for_each(|field| *self.written.entry(*field).or_default() |= &rows);
+                for field in &layer.data.fields {
+                    *self.written.entry(*field).or_default() |= &rows;
+                    *self.unchecked.entry(*field).or_default() |= &rows;
+                }
             }
         }
     }
@@ -61,18 +67,19 @@ impl Interim {
         fields.filter_map(|field| self.written.get(&field)).collect()
     }
 
-    /// The live rows that have a new value in a watched field, be it that they are new themselves.
-    pub(crate) fn to_check(
-        &self,
-        Watch { fields, first_new_row }: &Watch,
-        head: &Manifest,
-    ) -> RowSet {
-        let mut rows = RowSet::consecutive(
-            *first_new_row,
-            head.counters().row.get().saturating_sub(first_new_row.get()),
-        );
-        rows |= &self.written(fields.iter().copied());
+    /// The live rows that got a value in a watched field since the last check, be it that they are new themselves.
+    pub(crate) fn to_check(&self, watch: &Watch, head: &Manifest) -> RowSet {
+        let first = watch.first_new_row.max(self.first_unchecked_row);
+        let mut rows =
+            RowSet::consecutive(first, head.counters().row.get().saturating_sub(first.get()));
+        rows |= &watch.fields.iter().filter_map(|field| self.unchecked.get(field)).collect();
         if rows.is_empty() { rows } else { &rows & head.fragments().live() }
+    }
+
+    /// Records that the watched fields were checked at `head`, which is the last version absorbed.
+    pub(crate) fn mark_checked(&mut self, head: &Manifest) {
+        self.unchecked.clear();
+        self.first_unchecked_row = head.counters().row;
     }
 
     /// Whether a computed column got another recipe, which may change what a read gives in any row.

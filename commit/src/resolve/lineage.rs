@@ -15,6 +15,7 @@ pub(super) fn check_writable(transaction: &Transaction, head: &Manifest) -> Resu
             action,
             Append(_)
                 | Overwrite { .. }
+                | Replace { .. }
                 | Delete(_)
                 | Write { .. }
                 | Move { .. }

@@ -8,6 +8,7 @@ mod history;
 mod indexes;
 mod interim;
 mod lineage;
+mod replace;
 mod rows;
 
 use std::sync::Arc;
@@ -25,7 +26,9 @@ pub(crate) fn resolve(
     head: &Arc<Manifest>,
     stamp: Stamp,
 ) -> Result<Committed> {
-    if let Some((version, operation)) = interim.reset() {
+    let is_blind_replace =
+        matches!(transaction.actions[..], [Action::Replace { replaced: None, .. }, ..]);
+    if let Some((version, operation)) = interim.reset().filter(|_| !is_blind_replace) {
         return Err(Error::conflict(format!(
             "version {version} ({operation}) replaced the table's contents"
         )));
@@ -73,6 +76,9 @@ pub(crate) fn resolve(
                 indexes::merge(&mut draft, *index, name, inputs, merged)?
             }
             Action::Overwrite { files, replaced } => rows::overwrite(&mut draft, files, replaced)?,
+            Action::Replace { schema, first_new_field, files, replaced } => {
+                replace::replace(&mut draft, schema, *first_new_field, files, replaced.as_ref())?
+            }
             Action::Delete(rows) => rows::delete(&mut draft, rows)?,
             Action::Write { layer, unchanged } => rows::write(&mut draft, layer, unchanged)?,
             Action::Move { rows, fields, files, current } => {

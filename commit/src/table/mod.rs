@@ -1,51 +1,100 @@
-//! A table's log.
+//! A handle to one table's versions.
 
 mod retention;
-mod state;
+mod verify;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Edit, Error, FileRef, Folder, Manifest, Result, Version};
+use fragmenta_format::{Catalog, Edit, Error, Folder, Manifest, Result, TableId, Version};
 
 pub use self::retention::Retention;
-use crate::log::{Log, Proposal, Slot};
-use crate::resolve::{Interim, resolve};
-use crate::{Backoff, Committed, Environment, Transaction};
+use crate::database::{Outcome, Request};
+use crate::files::floor;
+use crate::history::History;
+use crate::{Committed, DatabaseLog, Priority, Reservation, Transaction};
 
-/// Reads a table's versions, and commits new ones. Share one handle between threads, since it
-/// remembers the head.
-#[derive(Debug)]
-pub struct TableLog(Log<Manifest>);
+/// A commit that had to check new rows so many times reserves its table, at first for so long.
+const CHECKS_BEFORE_RESERVING: (u32, Duration) = (4, Duration::from_millis(250));
+
+/// Reads a table's versions, and commits new ones. The handles of one [`DatabaseLog`] share what they have read.
+#[derive(Clone, Debug)]
+pub struct TableLog {
+    database: Arc<DatabaseLog>,
+    history: Arc<History>,
+}
 
 impl TableLog {
-    /// The log in `folder`. Nothing is read yet.
-    pub fn new(folder: Folder, environment: Arc<dyn Environment>) -> Self {
-        Self(Log::new(folder, environment))
+    /// The table with this id, which need not exist yet. Nothing is read.
+    pub fn new(database: &Arc<DatabaseLog>, id: TableId) -> Self {
+        Self { database: database.clone(), history: database.history(id) }
     }
 
     /// The table's folder.
     pub fn folder(&self) -> &Folder {
-        &self.0.folder
+        &self.history.folder
     }
 
     /// The latest version, which is 0 if the table does not exist. It is at least as new as every
     /// commit that was acknowledged, in any process, before this call.
     pub fn head(&self) -> Result<Arc<Manifest>> {
-        self.0.head()
+        self.head_in(&*self.database.head()?)
+    }
+
+    /// The version that was the latest at the position of `catalog`.
+    pub fn head_in(&self, catalog: &Catalog) -> Result<Arc<Manifest>> {
+        match self.history.head(catalog) {
+            Err(damage @ Error::Corrupt { .. }) => {
+                Err(self.unless_vacuumed(self.history.latest(catalog)?.version, damage))
+            }
+            head => head,
+        }
     }
 
     /// The table as it was at `version`.
     pub fn at(&self, version: Version) -> Result<Arc<Manifest>> {
         let head = self.head()?;
         head.check_retained(version)?;
-        if version == head.version() { Ok(head) } else { self.0.at_most(version) }
+        if version == head.version() { Ok(head) } else { self.rebuild(version) }
+    }
+
+    fn rebuild(&self, version: Version) -> Result<Arc<Manifest>> {
+        match self.history.at(&*self.catalog()?, version) {
+            Err(damage @ Error::Corrupt { .. }) => Err(self.unless_vacuumed(version, damage)),
+            manifest => manifest,
+        }
+    }
+
+    /// `damage`, unless `version` could not be read because a vacuum has just removed it.
+    fn unless_vacuumed(&self, version: Version, damage: Error) -> Error {
+        let is_vacuumed = || -> Result<bool> {
+            let catalog = self.database.head()?;
+            if catalog.discarded().contains(&self.history.id)
+                || self.history.latest(&catalog)?.version < version
+            {
+                return Ok(true);
+            }
+            let is_trimmed = version.next() < floor(self.folder())?;
+            Ok(is_trimmed && self.history.head(&catalog)?.check_retained(version).is_err())
+        };
+        match is_vacuumed() {
+            Ok(true) => Error::conflict(format!(
+                "a vacuum removed version {version} while it was being read"
+            )),
+            _ => damage,
+        }
+    }
+
+    /// A position that has every version which this handle has given out.
+    fn catalog(&self) -> Result<Arc<Catalog>> {
+        self.database.last_seen().map_or_else(|| self.database.head(), Ok)
     }
 
     /// The edits that are still in the log, oldest first, up to and including `until`.
     pub fn history(&self, until: Version) -> Result<Vec<Edit>> {
         loop {
-            if let Some(edits) = self.edits(self.0.floor()?.previous(), until)? {
+            if let Some(edits) = self.edits(floor(self.folder())?.previous(), until)? {
                 return Ok(edits);
             }
         }
@@ -53,93 +102,67 @@ impl TableLog {
 
     /// The edits after `after`, up to and including `until`, or `None` if a vacuum has trimmed some.
     pub fn edits(&self, after: Version, until: Version) -> Result<Option<Vec<Edit>>> {
-        self.0.entries(after, until)
+        let edits = self.history.edits(&*self.catalog()?, after, until)?;
+        Ok(edits.map(|edits| edits.into_iter().map(Arc::unwrap_or_clone).collect()))
     }
 
     /// Rebases `transaction` over whatever was committed since it read, and commits it durably.
     ///
-    /// Losing the race for a version is no error: it tries the next. If the transaction comes to
+    /// Losing the race for a position is no error: it tries the next. If the transaction comes to
     /// nothing, no version is made. Any new value in a field that it watches is a conflict.
     pub fn commit(&self, transaction: &Transaction) -> Result<Committed> {
-        self.commit_checked(transaction, |_, _| {
-            Err(Error::conflict("a column that it watches has new values"))
-        })
+        let conflict =
+            |_: &_, _: &_| Err(Error::conflict("a column that it watches has new values"));
+        self.commit_checked(transaction.clone(), conflict, || Ok(()))
     }
 
     /// Like [`commit`](Self::commit), but `check` reads the rows that have new values in a watched field,
-    /// at the version given, and fails if one of them matters.
+    /// at the version given, and fails if one of them matters. A wait for another writer ends if `go_on` fails.
     pub fn commit_checked(
         &self,
-        transaction: &Transaction,
+        transaction: Transaction,
         check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
+        go_on: impl Fn() -> Result<()>,
     ) -> Result<Committed> {
-        let (own, outside): (Vec<&FileRef>, Vec<&FileRef>) =
-            transaction.files().partition(|file| file.base.is_none());
-        let files: Vec<String> = own.iter().map(|file| self.folder().path(&file.name)).collect();
-        let mut interim = Interim::since(transaction.read);
-        let mut backoff = Backoff::new(self.0.environment.as_ref());
+        self.folder().sync(transaction.files().filter(|file| file.base.is_some()))?;
+        let is_reserved = transaction.priority.is_some();
+        let mut request = Request::for_table(self.history.clone(), transaction);
+        let (mut checks, mut priority, mut _reservation) = (0, None, None);
         loop {
-            let mut turn = Some(self.0.take_turn());
-            let head = self.head()?;
-            if let Some(own) = self.catch_up(&mut interim, transaction, &head)? {
-                self.0.confirm(own.stamp.version)?;
-                return Ok(Committed { manifest: head, edit: Some(own), warnings: Vec::new() });
-            }
-            let resolved =
-                resolve(transaction, &interim, &head, self.0.stamp_after(&head, transaction.id)?)?;
-            let Some(edit) = &resolved.edit else { return Ok(resolved) };
-            if let Some(rows) = transaction
-                .watch
-                .as_ref()
-                .map(|watch| interim.to_check(watch, &head))
-                .filter(|rows| !rows.is_empty())
-            {
-                // The check reads on other threads, which may themselves be waiting for a turn.
-                turn.take();
-                check(&head, &rows)?;
-            }
-            let proposal = Proposal { entry: edit, state: &resolved.manifest, files: &files };
-            match self
-                .folder()
-                .sync(outside.iter().copied())
-                .and_then(|()| self.0.propose(&proposal))
-            {
-                Ok(Slot::Ours) => return Ok(resolved),
-                Ok(Slot::Theirs) => {}
-                // A vacuum may just have taken one of its files, which the next round reports as a conflict.
-                Err(Error::Io(_)) if self.head()?.floors() != head.floors() => {}
-                Err(error) => return Err(error),
-            }
-            drop(turn);
-            backoff.wait();
+            let outcome;
+            (request, outcome) = self.database.submit(request)?;
+            let step = match outcome {
+                Outcome::Added(Some(committed)) | Outcome::Settled(Some(committed)) => {
+                    return Ok(committed);
+                }
+                Outcome::Blocked(sign) => self.database.wait_for(&sign, &go_on),
+                Outcome::Check(head, rows) => {
+                    checks += 1;
+                    let (most, wait) = CHECKS_BEFORE_RESERVING;
+                    if checks % most == 0 && !is_reserved {
+                        let priority = *priority.get_or_insert_with(|| self.database.priority());
+                        let wait = wait.saturating_mul(2_u32.saturating_pow(checks / most - 1));
+                        request.set_priority(priority);
+                        _reservation =
+                            self.database.reserve(Some(self.history.id), priority, wait).ok();
+                    }
+                    check(&head, &rows).map(|()| request.mark_checked(&head))
+                }
+                Outcome::Added(None) | Outcome::Settled(None) | Outcome::Deferred => Ok(()),
+            };
+            step.map_err(|error| self.database.failure_of(&request, error))?;
         }
     }
 
-    /// Brings `interim` up to `head`, unless the transaction's own edit is on the way.
-    fn catch_up(
-        &self,
-        interim: &mut Interim,
-        transaction: &Transaction,
-        head: &Manifest,
-    ) -> Result<Option<Edit>> {
-        if interim.until() > head.version() {
-            return Err(Error::invalid(format!(
-                "the transaction read version {}, which the table does not have",
-                transaction.read
-            )));
+    /// Asks the table's other writers to wait, for up to `duration`. Only transactions with this `priority` go on.
+    ///
+    /// It commits an empty entry. Whoever commits after that has seen the reservation.
+    pub fn reserve(&self, priority: Priority, duration: Duration) -> Result<Reservation> {
+        let reservation = self.database.reserve(Some(self.history.id), priority, duration)?;
+        match self.database.commit(Vec::new()) {
+            // The entry holds nothing, so its fate does not matter.
+            Ok(()) | Err(Error::UnknownOutcome { .. }) => Ok(reservation),
+            Err(error) => Err(error),
         }
-        let trimmed = || {
-            Error::conflict(format!(
-                "a vacuum has trimmed the log past version {}",
-                transaction.read
-            ))
-        };
-        for edit in self.0.entries(interim.until(), head.version())?.ok_or_else(trimmed)? {
-            if edit.stamp.transaction == transaction.id {
-                return Ok(Some(edit));
-            }
-            interim.absorb(&edit);
-        }
-        Ok(None)
     }
 }

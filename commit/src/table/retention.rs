@@ -1,12 +1,11 @@
 //! Which files a table still needs, and trimming its log.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use fragmenta_format::{ChunkName, Error, FileRef, Floors, Manifest, Result, Version};
+use fragmenta_format::{Error, FileRef, Floors, Manifest, Removals, Result, Version};
 
 use super::TableLog;
-use super::state::{CHUNKS, chunk_path, read_root};
-use crate::log::{CHECKPOINTS, ENTRIES, MARKERS, put_shared};
+use crate::files::{CHECKPOINTS, catch_damage, floor, raise_floor};
 
 /// The files that versions have pointed to, by name.
 #[derive(Debug, Default)]
@@ -21,7 +20,7 @@ pub struct Retention {
 impl TableLog {
     /// What is needed by the versions from `floors` up to `head`, and by those that `head` has tags for.
     pub fn retention(&self, head: &Manifest, floors: Floors) -> Result<Retention> {
-        let (log_floor, first) = (self.0.floor()?, floors.version.max(Version::new(1)));
+        let (log_floor, first) = (floor(self.folder())?, floors.version.max(Version::new(1)));
         let edits =
             self.edits(log_floor.previous(), head.version())?.filter(|_| log_floor <= first);
         let edits = edits.ok_or_else(|| Error::conflict("another vacuum has trimmed the log"))?;
@@ -29,7 +28,7 @@ impl TableLog {
         let mut retention = Retention::default();
         let named = |file: &FileRef| (file.name.clone(), file.clone());
         for version in head.tags().values().chain([&first]) {
-            retention.needed.extend(self.0.at_most(*version)?.files().map(named));
+            retention.needed.extend(self.rebuild(*version)?.files().map(named));
         }
         for edit in &edits {
             match edit.stamp.version > first {
@@ -42,8 +41,7 @@ impl TableLog {
             CHECKPOINTS.list(self.folder())?.into_iter().filter(|version| *version < log_floor)
         {
             retention.committed.extend(
-                self.0
-                    .checkpoint(version)
+                catch_damage(self.history.read_checkpoint(version))?
                     .iter()
                     .flat_map(Manifest::files)
                     .map(|file| file.name.clone()),
@@ -52,108 +50,50 @@ impl TableLog {
         Ok(retention)
     }
 
-    /// Makes sure that `head`, which someone else may have committed, will survive a crash.
-    pub fn confirm(&self, head: &Manifest) -> Result<()> {
-        self.0.confirm(head.version())
+    /// Makes sure that every commit which this handle has seen, whoever made it, will survive a crash.
+    pub fn confirm(&self) -> Result<()> {
+        self.database.confirm(self.catalog()?.position())
     }
 
-    /// Raises the log floor as far as `head`'s version floor, keeping at least the last `keep` entries,
-    /// and gives the paths of the log's files that may then be deleted, in a safe order.
-    ///
-    /// Deleting an entry frees its name, so the marker that warns stalled writers comes first, and
-    /// before that the checkpoints that readers will need.
+    /// Raises the floor of the table's own log as far as `head`'s version floor, keeping at least the last `keep` edits,
+    /// and gives the paths of the log's files that may then be deleted. Those are all that hold an edit below the floor, or an
+    /// untagged version before the last of those edits.
     pub fn trim(&self, head: &Manifest, keep: u64) -> Result<Vec<String>> {
-        let folder = self.folder();
-        let floor = head
-            .floors()
-            .version
-            .min(Version::new(head.version().next().get().saturating_sub(keep.max(1))));
-        if floor <= Version::new(1) || floor < self.0.floor()? {
+        let first_kept = Version::new(head.version().next().get().saturating_sub(keep.max(1)));
+        let wanted = head.floors().version.min(first_kept);
+        if wanted <= Version::new(1) || wanted < floor(self.folder())? {
             return Ok(Vec::new());
         }
-        let kept: BTreeSet<Version> = head
-            .tags()
-            .values()
-            .copied()
-            .filter(|tagged| *tagged < floor)
-            .chain([floor.previous()])
-            .collect();
-        let mut chunks: HashSet<ChunkName> = HashSet::new();
+        let tagged = head.tags().values().copied().filter(|tagged| *tagged < wanted);
+        let kept: BTreeSet<Version> = tagged.chain([wanted.previous()]).collect();
         for version in &kept {
-            self.0.write_checkpoint(&*self.0.at_most(*version)?)?;
-            chunks.extend(read_root(folder, &CHECKPOINTS.path(folder, *version))?.chunks());
+            self.history.ensure_checkpoint(&*self.rebuild(*version)?)?;
         }
-        put_shared(folder, &MARKERS.path(folder, floor), &[])?;
-
-        // A listing may miss a marker that is being created, so the one before stays too.
-        let markers =
-            MARKERS.list(folder)?.into_iter().filter(|marker| *marker < floor).rev().skip(1);
-        let entries = ENTRIES.list(folder)?.into_iter().filter(|entry| *entry < floor);
-        let roots = CHECKPOINTS
-            .list(folder)?
-            .into_iter()
-            .filter(|root| *root < floor && !kept.contains(root));
-        let mut paths: Vec<String> = markers.map(|version| MARKERS.path(folder, version)).collect();
-        paths.extend(
-            entries
-                .map(|version| ENTRIES.path(folder, version))
-                .chain(roots.map(|version| CHECKPOINTS.path(folder, version))),
-        );
-        // An old chunk that any later version has, the last trimmed one has too, under the same name.
-        let stored = folder.store().list(&folder.path(CHUNKS))?;
-        let old = stored
-            .iter()
-            .filter_map(|name| ChunkName::parse(name))
-            .filter(|name| name.changed_at < floor && !chunks.contains(name));
-        paths.extend(old.map(|name| chunk_path(folder, name)));
+        let mut paths = raise_floor(self.folder(), wanted)?;
+        paths.extend(self.history.log_files_below(wanted)?);
+        paths.extend(self.history.checkpoint_files_below(wanted, &kept)?);
         Ok(paths)
     }
+}
 
-    /// Replays the whole log, and gives all that is wrong with it or with a checkpoint that it needs.
-    pub fn verify(&self) -> Result<Vec<Error>> {
-        let (head, floor) = (self.head()?, self.0.floor()?);
-        let checkpoints = CHECKPOINTS.list(self.folder())?;
-        let mut damage = Vec::new();
-        let mut replay = || -> Result<()> {
-            let mut state = if floor > Version::new(1) {
-                self.0.checkpoint(floor.previous())?
-            } else {
-                Manifest::default()
-            };
-            for edit in self.history(head.version())? {
-                let (version, path) =
-                    (edit.stamp.version, ENTRIES.path(self.folder(), edit.stamp.version));
-                state.apply(&edit).map_err(|flaw| flaw.in_file(&path))?;
-                if checkpoints.contains(&version) {
-                    let differs = || {
-                        Error::corrupt(
-                            &CHECKPOINTS.path(self.folder(), version),
-                            "it is not what the log adds up to",
-                        )
-                    };
-                    damage.extend(
-                        self.0
-                            .checkpoint(version)
-                            .map_or_else(Some, |stored| (stored != state).then(differs)),
-                    );
-                }
-            }
-            state
-                .check()
-                .map_err(|flaw| flaw.in_file(&ENTRIES.path(self.folder(), state.version())))
-        };
-        let broken = replay().err();
-        damage.extend(broken);
-        if ENTRIES
-            .list(self.folder())?
-            .last()
-            .is_some_and(|last| self.head().is_ok_and(|head| head.version() < *last))
+impl Removals for TableLog {
+    fn explain(&self, name: &str) -> Option<Error> {
+        let catalog = self.database.head().ok()?;
+        let head = self.history.head(&catalog);
+        if catalog.discarded().contains(&self.history.id)
+            || head.as_ref().ok()?.version() == Version::default()
         {
-            damage.push(Error::corrupt(
-                &ENTRIES.path(self.folder(), head.version().next()),
-                "it is missing, and later entries are not",
+            return Some(Error::conflict(
+                "the table was dropped, and its files were removed while it was being read",
             ));
         }
-        Ok(damage)
+        let head = head.ok().filter(|head| head.floors() != Floors::default())?;
+        let is_needed = head.files().any(|file| file.name == name)
+            || self
+                .retention(&head, head.floors())
+                .is_ok_and(|kept| kept.needed.contains_key(name));
+        (!is_needed).then(|| {
+            Error::conflict("a vacuum removed the version that was being read; read the latest one")
+        })
     }
 }

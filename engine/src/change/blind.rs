@@ -79,6 +79,11 @@ impl Pending {
                 dropped.name()
             )));
         }
+        if then.schema().partition() != now.schema().partition() {
+            return Err(Error::invalid(
+                "the table was replaced during the write; no row was written, so write the rows again",
+            ));
+        }
         let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
         snapshot.rebase_overwrite(&mut moved.actions);
 

@@ -228,7 +228,7 @@ impl Table {
 
         let files = changes.iter().flat_map(|change| &change.files);
         let committed = self.committing(&transaction, files, || {
-            self.log_for_commit()?.commit_checked(&transaction, |head, rows| {
+            self.commit_checked(&transaction, |head, rows| {
                 guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
             })
         })?;

@@ -60,13 +60,19 @@ impl Table {
     /// Replaces every row. Indexes stay declared, and cover nothing until they are refreshed.
     ///
     /// A [dynamic](WriteOptions::dynamic_overwrite) overwrite replaces only the partitions that `rows` are in.
+    /// If `rows` were [read from](Rows::read_from) this table, it conflicts with any change since that read.
     pub fn overwrite<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.write_blind("overwrite", rows.into(), |head, rows| {
-            head.prepare_overwrite(rows, options)
-        })
+        let rows = rows.into();
+        if let Some(source) = self.source_of(&rows) {
+            return self.cleaning_up(|table| {
+                let read = table.pin(source);
+                table.commit("overwrite", [read.prepare_overwrite(rows, options)?])
+            });
+        }
+        self.write_blind("overwrite", rows, |head, rows| head.prepare_overwrite(rows, options))
     }
 }

@@ -132,7 +132,7 @@ impl Table {
         self.alter("drop_columns", |head| {
             let ids = names.iter().map(|name| Ok(head.manifest().schema().field(name)?.0));
             let mut ids = Vec::from_iter(ids.collect::<Result<BTreeSet<FieldId>>>()?);
-            ids.iter().try_for_each(|id| head.check_unread(*id))?;
+
             // A computed column goes before its inputs.
             let chain = head.manifest().chain(ids.clone());
             ids.sort_by_key(|id| Reverse(chain.iter().position(|column| column.field == *id)));

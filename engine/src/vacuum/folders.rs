@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fragmenta_commit::TableLog;
+use fragmenta_commit::{CatalogAction, TableLog};
 use fragmenta_format::{Folder, Manifest, TableId};
 use fragmenta_planner::Keeping;
 
@@ -34,17 +34,19 @@ impl Orphan {
 impl Database {
     pub(crate) fn orphans(&self) -> Result<Vec<Orphan>> {
         let (catalog, mut orphans) = (self.shared.catalog.head()?, Vec::new());
-        for (id, at) in catalog.dropped() {
+        for (id, dropped) in catalog.dropped() {
             let folder = Folder::table(self.shared.store.clone(), *id);
-            let head = match TableLog::new(folder.clone(), self.shared.environment.clone()).head() {
-                Err(Error::Corrupt { .. }) => Arc::default(),
+            let head = match TableLog::new(&self.shared.catalog, *id).head_in(&catalog) {
+                Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Arc::default(),
                 head => head?,
             };
             let (retention, now) = (head.steering().retention(), self.shared.environment.now());
-            let has_expired = Keeping { retention, needed_by_views: None, now }.has_expired(*at);
+            let has_expired = Keeping { retention, needed_by_views: None, now }
+                .has_expired(dropped.at)
+                || catalog.discarded().contains(id);
             let expired =
                 has_expired.then(|| format!("it was dropped over {} ago", in_words(retention)));
-            orphans.push(Orphan { id: *id, folder, name: None, expired, head });
+            orphans.push(Orphan { id: *id, folder, name: dropped.name.clone(), expired, head });
         }
         Ok(orphans)
     }
@@ -83,10 +85,26 @@ impl Database {
 
     /// Only the table's log knows its external paths, so the files in those go first.
     pub(crate) fn remove_orphan(&self, orphan: &Orphan) -> Result<()> {
+        self.remove_table(orphan.id)
+    }
+
+    /// Removes the files of a table that has no name, be it dropped or never published. A commit first makes sure that
+    /// it can never get one.
+    pub(crate) fn remove_table(&self, id: TableId) -> Result<()> {
         self.monitor().check()?;
-        self.remove(&Vec::from_iter(&self.external_files(&orphan.folder, &orphan.head)?), false)?;
-        self.store().delete_folder(orphan.folder.prefix())?;
-        self.shared.catalog.forget_table(orphan.id)
+        let database = &self.shared.catalog;
+        if !database.head()?.discarded().contains(&id) {
+            self.using_reserve(|| database.commit(vec![CatalogAction::Discard(id)]))?;
+        }
+        // Only its log knows its external paths, so those go first. An earlier attempt may have removed that log.
+        let log = TableLog::new(database, id);
+        let head = match log.head() {
+            Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Arc::default(),
+            head => head?,
+        };
+        self.remove(&Vec::from_iter(&self.external_files(log.folder(), &head)?), false)?;
+        self.store().delete_folder(log.folder().prefix())?;
+        self.using_reserve(|| database.commit(vec![CatalogAction::Forget(id)]))
     }
 
     /// The dropped views, and their states, whose rows were derived from `tables`, directly or not.

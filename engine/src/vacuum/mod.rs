@@ -109,13 +109,13 @@ impl Table {
                 head = match commit() {
                     // What earlier floors have freed can go without a commit.
                     Err(error) if crate::reserve::is_full(&error) => {
-                        log.confirm(&head)?;
+                        log.confirm()?;
                         sweep(&head, head.floors())?;
                         commit()?.manifest
                     }
                     committed => committed?.manifest,
                 };
-                log.confirm(&head)?;
+                log.confirm()?;
                 floors = head.floors();
             }
             outcome.include(sweep(&head, floors)?);

@@ -10,12 +10,13 @@ mod status;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use fragmenta_format::{FieldId, ObjectId};
+use fragmenta_commit::CatalogAction;
+use fragmenta_format::ObjectId;
 
 pub use self::sources::Difference;
 pub use self::status::{SEMANTICS_ID, ViewStatus};
 use crate::settings::Settings;
-use crate::{Database, Definition, Error, Object, Result, Snapshot, Table};
+use crate::{Database, Definition, Error, Object, Result, Table};
 
 /// Refreshes materialized views for [`Maintenance`](crate::Maintenance). `fragmenta-sql` has the one for SQL.
 pub trait Refresher: Debug + Send + Sync {
@@ -46,12 +47,15 @@ impl Database {
             return Err(Error::invalid(format!("{} is created with its rows", definition.object)));
         }
         definition.id = ObjectId::new(self.shared.environment.random());
-        self.shared.catalog.define(&definition, replace)
+        self.shared
+            .catalog
+            .commit(vec![CatalogAction::Define { definition: Arc::new(definition), replace }])
     }
 
     /// Drops an object, and its own arrangements. If anything else needs it, that is an error unless it is to `cascade`.
     pub fn drop_object(&self, object: &Object, cascade: bool) -> Result<()> {
-        self.shared.catalog.drop_object(object, cascade)
+        let drop = CatalogAction::Drop { object: object.clone(), cascade, purge: false };
+        self.using_spare_reserve(|| self.shared.catalog.commit(vec![drop.clone()]))
     }
 }
 
@@ -64,31 +68,5 @@ impl Table {
     /// What stands for it in a [`Lineage`](crate::Lineage).
     pub fn object_id(&self) -> ObjectId {
         self.id().into()
-    }
-}
-
-impl Snapshot {
-    /// Fails if a view or an arrangement reads this column.
-    pub(crate) fn check_unread(&self, field: FieldId) -> Result<()> {
-        let reads = |definition: &&Arc<Definition>| {
-            let own = definition.needs.iter().filter(|need| need.id == self.table.object_id());
-            own.flat_map(|need| &need.columns).any(|column| column.field == field && column.is_read)
-        };
-        let readers: Vec<String> = self
-            .table
-            .database
-            .definitions()?
-            .iter()
-            .filter(reads)
-            .map(|reader| reader.object.to_string())
-            .collect();
-        match self.manifest().schema().by_id(field).filter(|_| !readers.is_empty()) {
-            Some(column) => Err(Error::invalid(format!(
-                "column '{}' is needed by {}",
-                column.name(),
-                readers.join(", ")
-            ))),
-            None => Ok(()),
-        }
     }
 }

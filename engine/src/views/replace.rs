@@ -2,13 +2,14 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use fragmenta_commit::Action;
+use fragmenta_commit::{Action, CatalogAction};
 
 use crate::{Compiler, IndexPlan, IndexSpec, Operand, Result, SEMANTICS, Snapshot, Table};
 
 impl Table {
     /// Gives a table that has no name yet the properties of `old`, and those of its indexes that fit, without segments.
-    pub(super) fn inherit(&self, old: &Snapshot) -> Result<()> {
+    /// The same commit does `publish`.
+    pub(super) fn inherit(&self, old: &Snapshot, publish: CatalogAction) -> Result<()> {
         let head = self.state.log.head()?;
         let compiler = self.database.settings.compiler.as_deref();
         let properties = old.properties().iter();
@@ -35,7 +36,9 @@ impl Table {
                 });
             }
         }
-        self.state.log.commit(&self.transaction(head.version(), "replace_view", actions)).map(drop)
+        let mut transaction = self.transaction(head.version(), "replace_view", actions);
+        transaction.catalog.push(publish);
+        self.commit_transaction(&transaction).map(drop)
     }
 }
 

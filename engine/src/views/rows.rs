@@ -1,8 +1,11 @@
 //! The tables that hold a materialized view's rows and its state.
 
-use fragmenta_commit::Action;
+use std::sync::Arc;
+
+use fragmenta_commit::{Action, CatalogAction};
 use fragmenta_format::Entity;
 
+use crate::create::{add_table, check_free};
 use crate::{
     Database, Definition, Error, Lineage, Object, Pending, Result, Rows, Snapshot, Table,
     WriteOptions,
@@ -23,23 +26,27 @@ impl Database {
         let Object::MaterializedView(name) = definition.object.clone() else {
             return Err(Error::invalid(format!("{} has no rows of its own", definition.object)));
         };
-        self.check_free(&definition.object, replace)?;
-        let table = self.unnamed_table(name, rows.into(), &WriteOptions::new(), Some(lineage))?;
-        definition.id = table.object_id();
-        if replace
-            && self
-                .shared
-                .catalog
-                .head()?
-                .definition(&definition.object)
-                .is_some_and(|old| old.object.entity() == Entity::MaterializedView)
-        {
-            table.inherit(&self.snapshot(table.name())?)?;
+        let catalog = self.shared.catalog.head()?;
+        check_free(&catalog, &definition.object, replace)?;
+        let (rows, options) = (rows.into(), WriteOptions::new());
+        let mut publish = |table: &Table| {
+            definition.id = table.object_id();
+            add_table(table, Some(Arc::new(definition.clone())), replace)
+        };
+        if catalog.table(&name).is_err() {
+            return self
+                .new_table(name, rows, &options, Some(lineage), |table| Some(publish(table)));
         }
-        self.shared
-            .catalog
-            .add_table(table.name(), table.id(), Some(&definition), replace)
-            .map(|()| table)
+        let table = self.new_table(name, rows, &options, Some(lineage), |_| None)?;
+        let old = self.snapshot(table.name());
+        match old.and_then(|old| table.inherit(&old, publish(&table))) {
+            Ok(()) => Ok(table),
+            Err(error) => {
+                // This fails, and so keeps the files, if the view was published after all.
+                self.remove_table(table.id()).unwrap_or_default();
+                Err(error)
+            }
+        }
     }
 }
 
@@ -59,17 +66,10 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         lineage: &Lineage,
     ) -> Result<Self> {
-        let table = self.database.unnamed_table(
-            self.name().companion(number),
-            rows.into(),
-            &WriteOptions::new(),
-            Some(lineage),
-        )?;
-        self.database
-            .shared
-            .catalog
-            .add_companion(self.id(), table.name(), table.id())
-            .map(|()| table)
+        let (name, owner) = (self.name().companion(number), self.id());
+        self.database.new_table(name, rows.into(), &WriteOptions::new(), Some(lineage), |table| {
+            Some(CatalogAction::AddCompanion { owner, name: table.name().clone(), id: table.id() })
+        })
     }
 }
 

@@ -56,7 +56,7 @@ impl Snapshot {
             return Ok(self.clone());
         }
         let reader = self.reader.narrowed(Arc::new(self.manifest().with_columns(seen)?));
-        Ok(Self { table: self.table.clone(), reader: Arc::new(reader) })
+        Ok(Self { reader: Arc::new(reader), ..self.clone() })
     }
 
     /// What a column that a definition saw is called now, unless it was dropped.
@@ -69,7 +69,7 @@ impl Snapshot {
     pub fn with_search_mode(&self, mode: SearchMode) -> Self {
         let table =
             Table::new(self.table.database.with_search_mode(mode), self.table.state.clone());
-        Self { table, reader: self.reader.clone() }
+        Self { table, ..self.clone() }
     }
 
     /// The rows that came, went, or were written in one of `columns`, since an `other` version, be it a later one.

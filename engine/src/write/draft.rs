@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use fragmenta_format::TableId;
 
+use crate::create::{add_table, check_free};
 use crate::table::TableState;
 use crate::{
     Database, Error, Object, ObjectId, Result, Rows, StagedRows, Table, TableName, WriteOptions,
@@ -24,9 +25,9 @@ impl Database {
         options: &WriteOptions,
     ) -> Result<DraftTable> {
         let name = name.into();
-        self.check_free(&Object::Table(name.clone()), false)?;
+        check_free(&*self.shared.catalog.head()?, &Object::Table(name.clone()), false)?;
         let rows = Rows::from(schema).for_new_table();
-        let id = self.unnamed_table(name.clone(), rows, options, None)?.object_id();
+        let id = self.new_table(name.clone(), rows, options, None, |_| None)?.object_id();
         Ok(self.resume_draft(name, id))
     }
 
@@ -57,11 +58,11 @@ impl DraftTable {
     pub fn publish(self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Table> {
         let Self(table) = self;
         table.append_staged(staged)?;
-        table.database.shared.catalog.add_table(table.name(), table.id(), None, false)?;
+        table.database.shared.catalog.commit(vec![add_table(&table, None, false)])?;
         table.database.table(table.name())
     }
 
-    /// Removes the draft's files. It must not be called while the draft is being published.
+    /// Removes the draft's files. It fails if the draft was published.
     pub fn discard(self) -> Result<()> {
         let Self(table) = self;
         let catalog = table.database.shared.catalog.head()?;
@@ -70,6 +71,6 @@ impl DraftTable {
         {
             return Err(Error::invalid(format!("table '{}' was published", table.name())));
         }
-        Ok(table.folder().store().delete_folder(table.folder().prefix())?)
+        table.database.remove_table(table.id())
     }
 }

@@ -50,7 +50,7 @@ fn an_update_writes_only_its_cells_and_layers_do_not_pile_up() {
     let uploads: Vec<u64> = store
         .take_requests()
         .iter()
-        .filter(|request| request.verb == Verb::Upload)
+        .filter(|request| request.verb == Verb::Upload && request.path.contains("/data/"))
         .map(|request| request.range.end)
         .collect();
     assert!(matches!(uploads[..], [..1000]), "{uploads:?}");

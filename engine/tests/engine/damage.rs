@@ -8,7 +8,7 @@ use fragmenta_testkit::{Random, TestStore};
 
 use crate::fixtures::{rows, table};
 
-/// Both logs have a checkpoint and an entry after it, and the table has an index of each method.
+/// Both logs have a checkpoint and an edit after it, and the table has an index of each method.
 fn database() -> TestStore {
     let (store, table) = table(120, 60);
     for (method, key) in [("btree", "name"), ("bitmap", "key"), ("zonemap", "id")] {
@@ -22,6 +22,10 @@ fn database() -> TestStore {
         db.drop_table("passing").unwrap();
     }
     table.append(rows(120..125)).unwrap();
+    for _ in 0..32 {
+        db.create_table("passing", rows(0..0)).unwrap();
+        db.drop_table("passing").unwrap();
+    }
     store
 }
 
@@ -69,15 +73,8 @@ fn damage_to_any_kind_of_file_is_noticed_or_harmless() {
         }
         store.overwrite(&path, Some(&intact));
     }
-    let kinds = [
-        "catalog edit",
-        "catalog root",
-        "tables chunk",
-        "tables edit",
-        "tables parquet",
-        "tables root",
-        "tables segment",
-    ];
+    // A checkpoint is not among them, since the logs are whole.
+    let kinds = ["catalog edit", "tables edits", "tables parquet", "tables segment"];
     assert_eq!(noticed.keys().collect::<Vec<_>>(), kinds);
     assert!(noticed.values().all(|count| *count >= 60), "{noticed:?}");
 }
@@ -85,7 +82,7 @@ fn damage_to_any_kind_of_file_is_noticed_or_harmless() {
 #[test]
 fn a_file_that_is_missing_or_swapped_with_another_is_noticed() {
     let store = database();
-    for kind in [".parquet", ".segment", ".chunk"] {
+    for kind in [".parquet", ".segment"] {
         let paths: Vec<String> =
             store.paths().into_iter().filter(|path| path.ends_with(kind)).collect();
         let other = store.file(&paths[paths.len() - 1]).filter(|_| paths.len() > 1);

@@ -128,7 +128,7 @@ fn a_dropped_table_loses_its_files_after_7_days() {
     database.drop_table("t").unwrap();
     let files = || store.paths().iter().filter(|path| path.starts_with("tables/")).count();
     clock.advance(6 * DAY);
-    assert_eq!((database.maintenance().run().unwrap(), files()), (vec![], 2));
+    assert_eq!((database.maintenance().run().unwrap(), files()), (vec![], 1));
     clock.advance(DAY);
     assert_eq!(
         (work(database.maintenance().run().unwrap()), files()),

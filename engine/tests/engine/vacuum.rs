@@ -127,7 +127,7 @@ fn the_log_is_trimmed_behind_checkpoints_and_a_marker() {
     table.create_tag("first", Version::new(1)).unwrap();
     (1..140).for_each(|id| replace(&table, id));
     table.vacuum(&everything(1000)).unwrap();
-    assert_eq!(count(&store, ".edit"), 142);
+    assert_eq!((table.history().unwrap().len(), count(&store, ".edits")), (142, 2));
 
     store.take_requests();
     table.vacuum(&everything(5)).unwrap();
@@ -137,7 +137,15 @@ fn the_log_is_trimmed_behind_checkpoints_and_a_marker() {
         requests[last_put].path.ends_with(".marker")
             && requests[..last_put].iter().all(|request| request.verb != Verb::Delete)
     );
-    assert_eq!([".edit", ".root", ".chunk"].map(|kind| count(&store, kind)), [5, 2, 2]);
+    assert_eq!(table.history().unwrap().len(), 5);
+    let count = |store: &TestStore, kind: &str| {
+        store
+            .paths()
+            .iter()
+            .filter(|path| path.starts_with("tables/") && path.ends_with(kind))
+            .count()
+    };
+    assert_eq!([".edits", ".root", ".chunk"].map(|kind| count(&store, kind)), [0, 2, 2]);
     assert_eq!(
         (ids(idle.scan().unwrap()), ids(reopen(&store).snapshot_at_tag("first").unwrap().scan())),
         (vec![139], vec![0])
@@ -155,12 +163,12 @@ fn a_writer_stalled_across_a_vacuum_never_reports_a_success_that_is_lost() {
     let (other, pause) = (reopen(&store), store.pause(Request::is_commit));
     let stalled = std::thread::spawn(move || table.create_tag("lost", Version::new(1)));
     pause.wait();
-    (1..5).for_each(|id| replace(&other, id));
+    (1..200).for_each(|id| replace(&other, id));
     other.vacuum(&everything(1)).unwrap();
     drop(pause);
 
-    // It wins version 2, whose name is free again.
+    // It wins a position whose name is free again, and the table's log no longer tells what happened there.
     assert!(matches!(stalled.join().unwrap(), Err(Error::UnknownOutcome { .. })));
     let head = reopen(&store).snapshot().unwrap();
-    assert_eq!((head.version().get(), head.tags().len()), (6, 0));
+    assert_eq!((head.version().get(), head.tags().len()), (201, 0));
 }

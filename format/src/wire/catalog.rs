@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use prost::{Message, Oneof};
 
 use super::checkpoint::{FeaturesMessage, StampMessage};
 use super::definition::DefinitionMessage;
 use super::{Record, Wire, unknown};
 use crate::{
-    Catalog, CatalogChange, CatalogEdit, Features, Flaw, ObjectId, Stamp, TableId, TableName,
-    Timestamp,
+    Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
+    Features, Flaw, ObjectId, Stamp, TableEdit, TableId, TableName, Timestamp, TransactionId,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -47,8 +48,49 @@ impl TableMessage {
 }
 
 #[derive(Clone, PartialEq, Message)]
+struct VersionMessage {
+    #[prost(bytes, tag = 1)]
+    table: Vec<u8>,
+    #[prost(message, optional, tag = 2)]
+    stamp: Option<StampMessage>,
+    #[prost(bytes = "bytes", tag = 3)]
+    edit: Bytes,
+    #[prost(string, optional, tag = 4)]
+    file: Option<String>,
+}
+
+impl VersionMessage {
+    fn new(table: TableId, stamp: Stamp) -> Self {
+        Self { table: table.get().encode(), stamp: Some(stamp.to_wire()), ..Self::default() }
+    }
+
+    fn of_edit(edit: &TableEdit) -> Self {
+        let version = Self::new(edit.table, edit.stamp);
+        match &edit.body {
+            EditBody::Inline(bytes) => Self { edit: bytes.clone(), ..version },
+            EditBody::File(name) => Self { file: Some(name.clone()), ..version },
+        }
+    }
+
+    fn version(&self) -> Result<(TableId, Stamp), Flaw> {
+        Ok((TableId::new(u128::decode(&self.table)?), Stamp::required(self.stamp.clone())?))
+    }
+
+    fn into_edit(self) -> Result<TableEdit, Flaw> {
+        let (table, stamp) = self.version()?;
+        let is_beside = self.file.as_ref().is_none_or(|name| !name.contains(['/', '\\']));
+        Flaw::unless(is_beside, "it names a file outside the log")?;
+        Ok(TableEdit::new(
+            table,
+            stamp,
+            self.file.map_or(EditBody::Inline(self.edit), EditBody::File),
+        ))
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
     step: Option<Step>,
 }
 
@@ -66,6 +108,12 @@ enum Step {
     Define(DefinitionMessage),
     #[prost(bytes, tag = 6)]
     Undefine(Vec<u8>),
+    #[prost(message, tag = 7)]
+    EditTable(VersionMessage),
+    #[prost(message, tag = 8)]
+    SetVersion(VersionMessage),
+    #[prost(message, tag = 9)]
+    DiscardTable(TableMessage),
 }
 
 impl Wire for CatalogChange {
@@ -79,6 +127,9 @@ impl Wire for CatalogChange {
             Self::ForgetTable(id) => Step::ForgetTable(TableMessage::default().with_id(*id)),
             Self::Define(definition) => Step::Define(definition.to_wire()),
             Self::Undefine(id) => Step::Undefine(id.get().encode()),
+            Self::EditTable(edit) => Step::EditTable(VersionMessage::of_edit(edit)),
+            Self::SetVersion(id, stamp) => Step::SetVersion(VersionMessage::new(*id, *stamp)),
+            Self::DiscardTable(id) => Step::DiscardTable(TableMessage::default().with_id(*id)),
         };
         ChangeMessage { step: Some(step) }
     }
@@ -93,7 +144,37 @@ impl Wire for CatalogChange {
             Step::ForgetTable(table) => Self::ForgetTable(table.table_id()?),
             Step::Define(definition) => Self::Define(Arc::from_wire(definition)?),
             Step::Undefine(id) => Self::Undefine(ObjectId::new(u128::decode(&id)?)),
+            Step::EditTable(edit) => Self::EditTable(Arc::new(edit.into_edit()?)),
+            Step::SetVersion(version) => {
+                let (id, stamp) = version.version()?;
+                Self::SetVersion(id, stamp)
+            }
+            Step::DiscardTable(table) => Self::DiscardTable(table.table_id()?),
         })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct TransactionMessage {
+    #[prost(bytes, tag = 1)]
+    id: Vec<u8>,
+    #[prost(message, repeated, tag = 2)]
+    changes: Vec<ChangeMessage>,
+}
+
+impl Wire for CatalogTransaction {
+    type Message = TransactionMessage;
+
+    fn to_wire(&self) -> TransactionMessage {
+        TransactionMessage {
+            id: self.id.get().encode(),
+            changes: self.changes.iter().map(Wire::to_wire).collect(),
+        }
+    }
+
+    fn from_wire(message: TransactionMessage) -> Result<Self, Flaw> {
+        let id = TransactionId::new(u128::decode(&message.id)?);
+        Ok(Self { id, changes: CatalogChange::each(message.changes)? })
     }
 }
 
@@ -103,6 +184,10 @@ pub(super) struct EditMessage {
     stamp: Option<StampMessage>,
     #[prost(message, repeated, tag = 2)]
     changes: Vec<ChangeMessage>,
+    #[prost(bytes, optional, tag = 3)]
+    parent: Option<Vec<u8>>,
+    #[prost(message, repeated, tag = 4)]
+    transactions: Vec<TransactionMessage>,
 }
 
 impl Wire for CatalogEdit {
@@ -112,11 +197,39 @@ impl Wire for CatalogEdit {
         EditMessage {
             stamp: Some(self.stamp.to_wire()),
             changes: self.changes.iter().map(Wire::to_wire).collect(),
+            parent: self.parent.map(|id| id.get().encode()),
+            transactions: self.transactions.iter().map(Wire::to_wire).collect(),
         }
     }
 
     fn from_wire(message: EditMessage) -> Result<Self, Flaw> {
-        Ok(Self::new(Stamp::required(message.stamp)?, CatalogChange::each(message.changes)?))
+        Ok(Self {
+            stamp: Stamp::required(message.stamp)?,
+            parent: message
+                .parent
+                .map(|id| u128::decode(&id).map(TransactionId::new))
+                .transpose()?,
+            changes: CatalogChange::each(message.changes)?,
+            transactions: CatalogTransaction::each(message.transactions)?,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct BatchMessage {
+    #[prost(bytes = "bytes", repeated, tag = 1)]
+    edits: Vec<Bytes>,
+}
+
+impl Wire for EditBatch {
+    type Message = BatchMessage;
+
+    fn to_wire(&self) -> BatchMessage {
+        BatchMessage { edits: self.0.clone() }
+    }
+
+    fn from_wire(message: BatchMessage) -> Result<Self, Flaw> {
+        Ok(Self(message.edits))
     }
 }
 
@@ -132,15 +245,26 @@ pub(super) struct CatalogMessage {
     dropped: Vec<TableMessage>,
     #[prost(message, repeated, tag = 5)]
     definitions: Vec<DefinitionMessage>,
+    #[prost(message, repeated, tag = 6)]
+    versions: Vec<VersionMessage>,
+    #[prost(bytes, repeated, tag = 7)]
+    discarded: Vec<Vec<u8>>,
+    #[prost(message, repeated, tag = 8)]
+    remembered: Vec<StampMessage>,
 }
 
+/// A checkpoint holds no edit, so the catalog's edits must have been marked as copied.
 impl Wire for Catalog {
     type Message = CatalogMessage;
 
     fn to_wire(&self) -> CatalogMessage {
-        let dropped = |(id, at): (&TableId, &Timestamp)| {
-            TableMessage { dropped_at: at.get(), ..TableMessage::default() }.with_id(*id)
+        let dropped = |(id, table): (&TableId, &DroppedTable)| {
+            let named = table.name.as_ref().map(TableMessage::named).unwrap_or_default();
+            TableMessage { dropped_at: table.at.get(), ..named }.with_id(*id)
         };
+        let remembered = self.remembered.iter().map(|&(version, transaction)| {
+            Stamp { version, transaction, ..Stamp::default() }.to_wire()
+        });
         CatalogMessage {
             stamp: Some(self.stamp.to_wire()),
             features: Some(self.features.to_wire()),
@@ -150,6 +274,13 @@ impl Wire for Catalog {
                 .collect(),
             dropped: self.dropped.iter().map(dropped).collect(),
             definitions: self.definitions.iter().map(Wire::to_wire).collect(),
+            versions: self
+                .copied
+                .iter()
+                .map(|(id, stamp)| VersionMessage::new(*id, *stamp))
+                .collect(),
+            discarded: self.discarded.iter().map(|id| id.get().encode()).collect(),
+            remembered: remembered.collect(),
         }
     }
 
@@ -160,10 +291,19 @@ impl Wire for Catalog {
         for table in message.tables {
             catalog.add(table.table_name(), table.table_id()?)?;
         }
-        for table in message.dropped {
-            catalog.dropped.insert(table.table_id()?, Timestamp::new(table.dropped_at));
-        }
-        catalog.definitions = Arc::each(message.definitions)?;
+        let dropped = message.dropped.iter().map(|table| {
+            let name = (!table.name.is_empty()).then(|| table.table_name());
+            Ok((table.table_id()?, DroppedTable { name, at: Timestamp::new(table.dropped_at) }))
+        });
+        let versions = message.versions.iter().map(VersionMessage::version);
+        let discarded = message.discarded.iter().map(|id| u128::decode(id).map(TableId::new));
+        let remembered = Stamp::each(message.remembered)?.into_iter();
+        catalog.dropped = Arc::new(dropped.collect::<Result<_, Flaw>>()?);
+        catalog.definitions = Arc::new(Arc::each(message.definitions)?);
+        catalog.copied = Arc::new(versions.collect::<Result<_, _>>()?);
+        catalog.discarded = Arc::new(discarded.collect::<Result<_, _>>()?);
+        catalog.remembered =
+            Arc::new(remembered.map(|stamp| (stamp.version, stamp.transaction)).collect());
         Ok(catalog)
     }
 }

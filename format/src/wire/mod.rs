@@ -130,7 +130,7 @@ macro_rules! sealed_files {
     )*};
 }
 
-sealed_files!(Edit => b"FRGE", Root => b"FRGR", Chunk => b"FRGC", CatalogEdit => b"FRGD", Catalog => b"FRGK");
+sealed_files!(Edit => b"FRGE", EditBatch => b"FRGL", Root => b"FRGR", Chunk => b"FRGC", CatalogEdit => b"FRGD", Catalog => b"FRGK");
 
 fn unknown(what: &str) -> Flaw {
     Flaw::TooNew(format!("an unknown kind of {what}"))

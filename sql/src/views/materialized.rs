@@ -91,7 +91,7 @@ pub(crate) fn refresh(
         let rebuilt =
             flow.recompute().and_then(|(rows, states)| Ok((stored::replace(&view, rows)?, states)));
         let (changes, states) = rebuilt.map_err(|error| failed(definition, error))?;
-        commit("rebuild", changes).inspect(|_| save_states(&table, &flow, states, &to))
+        commit("rebuild", changes).inspect(|_| save_states(table, &flow, states, &to))
     })
 }
 

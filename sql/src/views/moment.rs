@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use fragmenta::store::both;
 use fragmenta::{
-    Database, Definition, Entity, Error, Lineage, Need, Object, Result, SEMANTICS_ID, Snapshot,
-    TableName, Version, Warning,
+    Database, DatabaseSnapshot, Definition, Entity, Error, Lineage, Need, Object, Result,
+    SEMANTICS_ID, Snapshot, TableName, Version, Warning,
 };
 
 use super::{DEFAULT_CLUSTER, Memory};
@@ -17,13 +16,13 @@ pub(crate) struct Moment {
     pub(crate) database: Database,
     pub(crate) memory: Arc<Memory>,
     pinned: Mutex<HashMap<TableName, Snapshot>>,
-    definitions: OnceLock<Vec<Arc<Definition>>>,
+    snapshot: OnceLock<DatabaseSnapshot>,
 }
 
 impl Moment {
-    /// Each thing is as it is when it is first asked for.
+    /// The database is pinned when the first table or definition is asked for.
     pub(crate) fn new(database: Database, memory: Arc<Memory>) -> Arc<Self> {
-        Arc::new(Self { database, memory, pinned: Mutex::default(), definitions: OnceLock::new() })
+        Arc::new(Self { database, memory, pinned: Mutex::default(), snapshot: OnceLock::new() })
     }
 
     pub(crate) fn pin(&self, name: &TableName) -> Result<Snapshot> {
@@ -31,17 +30,21 @@ impl Moment {
         if let Some(snapshot) = pinned().get(name) {
             return Ok(snapshot.clone());
         }
-        let latest = self.database.snapshot(name)?;
+        let latest = self.snapshot()?.table(name)?;
         Ok(pinned().entry(latest.table().name().clone()).or_insert(latest).clone())
     }
 
     pub(crate) fn definitions(&self) -> Result<&[Arc<Definition>]> {
-        if let Some(known) = self.definitions.get() {
+        Ok(self.snapshot()?.definitions())
+    }
+
+    fn snapshot(&self) -> Result<&DatabaseSnapshot> {
+        if let Some(known) = self.snapshot.get() {
             return Ok(known);
         }
-        let latest = self.database.definitions()?;
-        self.memory.keep_only(&latest);
-        Ok(self.definitions.get_or_init(|| latest))
+        let latest = self.database.snapshot_all()?;
+        self.memory.keep_only(latest.definitions());
+        Ok(self.snapshot.get_or_init(|| latest))
     }
 
     /// The definition with the name and the kind of `object`, if there is one.
@@ -61,10 +64,6 @@ impl Moment {
 
     /// The plain view of this name, if it is one.
     pub(crate) fn view(&self, name: &TableName) -> Result<Option<&Arc<Definition>>> {
-        // A name is most likely a table's, whose log need not wait for the catalog's.
-        if self.definitions.get().is_none() && self.database.store().is_remote() {
-            both(self.database.store(), || self.definitions(), || drop(self.pin(name))).0?;
-        }
         self.find(&Object::View(name.clone()))
     }
 

@@ -1,0 +1,279 @@
+//! Group commit: one thread, the leader, puts the requests of all that wait into one entry.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use fragmenta_format::{Catalog, Error, Result, Version};
+use fragmenta_store::{Cancellation, StoreError};
+
+use super::entry::{EntryDraft, Outcome, Request};
+use super::put::Put;
+use super::{DatabaseLog, Reservation, locked};
+use crate::{Backoff, Priority};
+
+/// A leader that has lost this many positions, over this long, asks all other writers to wait.
+const PATIENCE: (u32, Duration) = (8, Duration::from_millis(500));
+
+/// A thread that waits for the leader notices this often that it is cancelled.
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Queue {
+    waiting: Vec<Member>,
+    has_leader: bool,
+}
+
+impl std::fmt::Debug for Queue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Queue({} waiting)", self.waiting.len())
+    }
+}
+
+struct Member {
+    request: Request,
+    owner: Sender<Message>,
+    thread: ThreadId,
+}
+
+impl Member {
+    fn is_of_this_thread(&self) -> bool {
+        self.thread == thread::current().id()
+    }
+}
+
+enum Message {
+    /// The receiver's request is the first that waits, and nobody leads.
+    Lead,
+    Reply(Box<Result<(Request, Outcome)>>),
+}
+
+/// Hands the lead on when it is dropped, also in a panic.
+struct Lead<'a>(&'a DatabaseLog);
+
+impl Drop for Lead<'_> {
+    fn drop(&mut self) {
+        let mut queue = locked(&self.0.queue);
+        // A member whose thread has stopped waiting was told that its outcome is unknown.
+        let gone =
+            queue.waiting.iter().take_while(|next| next.owner.send(Message::Lead).is_err()).count();
+        queue.waiting.drain(..gone);
+        queue.has_leader = !queue.waiting.is_empty();
+    }
+}
+
+/// How one attempt at an entry ended.
+enum Attempt {
+    Won(Arc<Catalog>),
+    Lost,
+    /// Nothing was put, or what came of it is left to the next attempt.
+    Other,
+}
+
+impl DatabaseLog {
+    /// Commits `request`, or gives it back with what its writer must do first.
+    pub(crate) fn submit(self: &Arc<Self>, request: Request) -> Result<(Request, Outcome)> {
+        let (owner, messages) = mpsc::channel();
+        let mut queue = locked(&self.queue);
+        queue.waiting.push(Member { request, owner, thread: thread::current().id() });
+        let mut leads = !std::mem::replace(&mut queue.has_leader, true);
+        drop(queue);
+        loop {
+            if leads && let Some(head) = self.lead(Lead(self)) {
+                self.follow_up(&head);
+            }
+            match self.next_message(&messages)? {
+                Message::Lead => leads = true,
+                Message::Reply(reply) => return *reply,
+            }
+        }
+    }
+
+    /// Waits for the leader, unless this thread is cancelled.
+    fn next_message(&self, messages: &Receiver<Message>) -> Result<Message> {
+        let cause = loop {
+            match messages.recv_timeout(CANCEL_CHECK) {
+                Ok(message) => return Ok(message),
+                Err(RecvTimeoutError::Disconnected) => {
+                    break Error::invalid("the committing thread panicked");
+                }
+                Err(RecvTimeoutError::Timeout) if Cancellation::is_overdue() => {
+                    break Error::Cancelled;
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        };
+        let mut queue = locked(&self.queue);
+        if let Ok(message) = messages.try_recv() {
+            return Ok(message);
+        }
+        // A request that is not waiting is in the entry that the leader is putting.
+        Err(match queue.waiting.iter().position(Member::is_of_this_thread) {
+            Some(at) => self.failure_of(&queue.waiting.remove(at).request, cause),
+            None => self.unknown(self.last_seen().unwrap_or_default().position().next(), &cause),
+        })
+    }
+
+    /// Makes attempts until the first request that waits has its reply, or one of them has won a position.
+    fn lead(self: &Arc<Self>, _lead: Lead<'_>) -> Option<Arc<Catalog>> {
+        let (mut backoff, started) =
+            (Backoff::new(self.environment.as_ref()), self.environment.now());
+        let mut reserved: Option<(Priority, Reservation)> = None;
+        let (mut losses, mut is_first) = (0, true);
+        loop {
+            let mut group = self.next_group();
+            let priority = reserved.as_ref().map(|(priority, _)| *priority);
+            let attempt = self.attempt(&mut group, std::mem::take(&mut is_first), priority);
+            let is_unsettled = group.first().is_some_and(Member::is_of_this_thread);
+            locked(&self.queue).waiting.splice(0..0, group);
+            match attempt {
+                Attempt::Won(head) => return Some(head),
+                _ if !is_unsettled => return None,
+                Attempt::Other => continue,
+                Attempt::Lost => losses += 1,
+            }
+            let micros = self.environment.now().get().saturating_sub(started.get());
+            let elapsed = Duration::from_micros(micros.try_into().unwrap_or_default());
+            if losses % PATIENCE.0 == 0 && elapsed >= PATIENCE.1 {
+                let priority =
+                    reserved.take().map_or_else(|| self.priority(), |(priority, _)| priority);
+                reserved = self.reserve(None, priority, elapsed).ok().map(|held| (priority, held));
+            } else if reserved.is_none() {
+                backoff.wait();
+            }
+        }
+    }
+
+    fn next_group(&self) -> Vec<Member> {
+        let waiting = &mut locked(&self.queue).waiting;
+        let count = waiting.iter().take_while(|member| !member.request.is_alone).count().max(1);
+        waiting.drain(..count).collect()
+    }
+
+    /// Drafts an entry and puts it. It replies to the members that this settles, and leaves the others in `group`.
+    fn attempt(
+        &self,
+        group: &mut Vec<Member>,
+        is_first: bool,
+        priority: Option<Priority>,
+    ) -> Attempt {
+        // The put itself shows whether the last position seen is the head, which saves a request.
+        let guess = {
+            let seen = locked(&self.seen);
+            let is_likely = is_first && (self.store.is_remote() || !seen.has_rivals);
+            seen.catalog.clone().filter(|_| is_likely)
+        };
+        let is_guess = guess.is_some();
+        let base = match guess.map_or_else(|| self.head(), Ok) {
+            Ok(base) => base,
+            Err(error) => return self.fail_leader(group, error),
+        };
+        let mut signs = locked(&self.seen).signs.clone();
+        signs.retain(|sign| sign.table.is_some() || sign.blocks(priority));
+        let mut draft = match EntryDraft::new(self, &base, signs) {
+            Ok(draft) => draft,
+            Err(error) => return self.fail_leader(group, error),
+        };
+        let outcomes =
+            Vec::from_iter(group.iter_mut().map(|member| draft.add(&mut member.request)));
+        let is_added = |outcome: &Result<Outcome>| matches!(outcome, Ok(Outcome::Added(_)));
+        if !outcomes.iter().any(is_added) {
+            if !is_guess {
+                self.reply_to_all(group, outcomes);
+            }
+            return Attempt::Other;
+        }
+
+        let mut added: Vec<&mut Request> = (group.iter_mut().zip(&outcomes))
+            .filter(|(_, outcome)| is_added(outcome))
+            .map(|(member, _)| &mut member.request)
+            .collect();
+        let files = added.iter().flat_map(|request| &request.files).chain(&draft.large_edits);
+        let files = Vec::from_iter(files.cloned());
+        let put = draft.upgrade().map_or_else(Put::Refused, |()| self.put(&draft.entry, &files));
+        let position = draft.entry.stamp.version;
+        match put {
+            Put::Won(floor) => {
+                added.iter_mut().for_each(|request| request.in_doubt = None);
+                let head = self.publish(draft, floor);
+                self.reply_to_all(group, outcomes);
+                Attempt::Won(head)
+            }
+            Put::Lost { is_synced } => {
+                added.iter_mut().filter(|_| is_synced).for_each(|request| request.files.clear());
+                self.store.delete_all(&draft.large_edits).unwrap_or_default();
+                Attempt::Lost
+            }
+            Put::InDoubt => {
+                added.iter_mut().for_each(|request| request.in_doubt = Some(position));
+                Attempt::Lost
+            }
+            Put::Refused(error) => {
+                self.store.delete_all(&draft.large_edits).unwrap_or_default();
+                self.after_refusal(group, error, position)
+            }
+            Put::Unknown(error) => {
+                added.iter_mut().for_each(|request| request.in_doubt = Some(position));
+                self.fail_leader(group, error)
+            }
+        }
+    }
+
+    fn publish(&self, draft: EntryDraft<'_>, floor: Version) -> Arc<Catalog> {
+        let EntryDraft { mut catalog, tables, .. } = draft;
+        tables.iter().for_each(|(id, edited)| self.history(*id).remember(&edited.manifest));
+        catalog.mark_copied(floor.previous());
+        let (head, mut seen) = (Arc::new(catalog), locked(&self.seen));
+        if seen.catalog.as_ref().is_none_or(|known| known.position() <= head.position()) {
+            (seen.catalog, seen.has_rivals) = (Some(head.clone()), false);
+        }
+        head
+    }
+
+    /// The cause may be one member's file, so each tries again by itself.
+    fn after_refusal(&self, group: &mut Vec<Member>, error: Error, position: Version) -> Attempt {
+        // A vacuum may just have taken a file, which the next attempt reports as a conflict.
+        let is_vacuumed = matches!(error, Error::Io(StoreError::NotFound { .. }))
+            && self.head().is_ok_and(|head| head.position() >= position);
+        if is_vacuumed {
+            return Attempt::Other;
+        }
+        if group.len() == 1 || matches!(error, Error::Cancelled) {
+            return self.fail_leader(group, error);
+        }
+        group.iter_mut().for_each(|member| member.request.is_alone = true);
+        Attempt::Other
+    }
+
+    /// The error may be due to this thread's cancellation, so the other members try for themselves.
+    fn fail_leader(&self, group: &mut Vec<Member>, error: Error) -> Attempt {
+        self.reply(group.remove(0), Err(error));
+        Attempt::Other
+    }
+
+    fn reply_to_all(&self, group: &mut Vec<Member>, outcomes: Vec<Result<Outcome>>) {
+        for (member, outcome) in std::mem::take(group).into_iter().zip(outcomes) {
+            match outcome {
+                Ok(Outcome::Deferred) => group.push(member),
+                outcome => self.reply(member, outcome),
+            }
+        }
+    }
+
+    fn reply(&self, Member { request, owner, .. }: Member, outcome: Result<Outcome>) {
+        let reply = outcome.map_err(|error| self.failure_of(&request, error));
+        let reply = Box::new(reply.map(|outcome| (request, outcome)));
+        owner.send(Message::Reply(reply)).unwrap_or_default();
+    }
+
+    /// The error to report when `error` ends a request, which an earlier attempt may have committed.
+    pub(crate) fn failure_of(&self, request: &Request, error: Error) -> Error {
+        match request.in_doubt {
+            Some(position) if !matches!(error, Error::UnknownOutcome { .. }) => {
+                self.unknown(position, &error)
+            }
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Finding the head of the database's log.
+
+use std::sync::Arc;
+
+use fragmenta_format::{Catalog, CatalogEdit, Flaw, Result, Version};
+use fragmenta_store::both;
+
+use super::listing::Listing;
+use super::{DatabaseLog, locked};
+use crate::files::{
+    CHECKPOINTS, ENTRIES, MARKERS, catch_damage, floor, missing, read_if_present, read_referenced,
+};
+
+/// At most so many entries are asked for at once, so that a stray name cannot cause endless requests.
+const READ_AT_ONCE: usize = 256;
+
+impl DatabaseLog {
+    /// The latest position. It has every commit that was acknowledged, in any process, before this call.
+    pub fn head(&self) -> Result<Arc<Catalog>> {
+        let known = self.last_seen();
+        let followed = match known.as_ref().filter(|known| known.position() > Version::default()) {
+            Some(known) => self.follow(known)?,
+            None => None,
+        };
+        let (head, listing) = followed.map_or_else(|| self.load(), Ok)?;
+
+        let mut seen = locked(&self.seen);
+        seen.signs = listing.signs;
+        // A folder that was put back from a copy may be at an earlier position than the known one.
+        let is_unchanged =
+            seen.catalog.as_ref().map(Arc::as_ptr) == known.as_ref().map(Arc::as_ptr);
+        match &seen.catalog {
+            Some(newer) if !is_unchanged && newer.position() >= head.position() => {
+                Ok(newer.clone())
+            }
+            _ => {
+                seen.has_rivals = known.is_some_and(|known| known.position() != head.position());
+                Ok(seen.catalog.insert(head).clone())
+            }
+        }
+    }
+
+    /// Replays the entries after `known`. It gives `None` if they were trimmed, or do not follow from it.
+    fn follow(&self, known: &Arc<Catalog>) -> Result<Option<(Arc<Catalog>, Listing)>> {
+        let listing = Listing::from(&self.folder, known.position())?;
+        if !listing.has(known.stamp()) {
+            return Ok(None);
+        }
+        // The last entry is never deleted, and an object store lists a page in one step.
+        if listing.last() == known.position() && self.store.is_remote() {
+            return Ok(Some((known.clone(), listing)));
+        }
+        let Ok(mut head) = catch_damage(self.replay(known.clone(), listing.last()))? else {
+            return Ok(None);
+        };
+        // Below the floor, an empty slot proves nothing, and a full one may be a stalled writer's.
+        let floor = floor(&self.folder)?;
+        if !Arc::ptr_eq(&head, known) {
+            Arc::make_mut(&mut head).mark_copied(floor.previous());
+        }
+        Ok((floor <= known.position().next()).then_some((head, listing)))
+    }
+
+    /// Finds the head by way of a checkpoint.
+    fn load(&self) -> Result<(Arc<Catalog>, Listing)> {
+        loop {
+            let (markers, checkpoints) = both(
+                self.store.as_ref(),
+                || MARKERS.list(&self.folder),
+                || CHECKPOINTS.list(&self.folder),
+            );
+            let marker = markers?.pop();
+            let loaded = self.load_from(&checkpoints?, marker);
+            let is_damaged = matches!(loaded, Err(fragmenta_format::Error::Corrupt { .. }));
+            let has_moved = MARKERS.list(&self.folder)?.pop() != marker;
+            // The two listings overlap, so a new marker may have been listed without its checkpoint.
+            if !has_moved && is_damaged && self.store.is_remote() {
+                let again = self.load_from(&CHECKPOINTS.list(&self.folder)?, marker);
+                if MARKERS.list(&self.folder)?.pop() == marker {
+                    return again;
+                }
+            } else if !has_moved {
+                return loaded;
+            }
+        }
+    }
+
+    fn load_from(
+        &self,
+        checkpoints: &[Version],
+        marker: Option<Version>,
+    ) -> Result<(Arc<Catalog>, Listing)> {
+        let floor = marker.unwrap_or(Version::new(1));
+        let (start, listing) = both(
+            self.store.as_ref(),
+            || self.latest_checkpoint(checkpoints, floor),
+            || Listing::from(&self.folder, floor),
+        );
+        let listing = listing?;
+        // A marker or a checkpoint also shows that the log has come that far.
+        let last = listing.last().max(marker.max(checkpoints.last().copied()).unwrap_or_default());
+        Ok((self.replay(Arc::new(start?), last)?, listing))
+    }
+
+    /// The latest of `checkpoints` that is sound, and that the log from `floor` on continues.
+    pub(super) fn latest_checkpoint(
+        &self,
+        checkpoints: &[Version],
+        floor: Version,
+    ) -> Result<Catalog> {
+        let mut damage = None;
+        for position in checkpoints.iter().rev().filter(|position| position.next() >= floor) {
+            match catch_damage(self.read_checkpoint(*position))? {
+                Ok(catalog) => return Ok(catalog),
+                Err(error) => damage = damage.or(Some(error)),
+            }
+        }
+        if floor <= Version::new(1) {
+            return Ok(Catalog::default());
+        }
+        Err(damage.unwrap_or_else(|| missing(&CHECKPOINTS.path(&self.folder, floor.previous()))))
+    }
+
+    pub(super) fn read_checkpoint(&self, position: Version) -> Result<Catalog> {
+        let path = CHECKPOINTS.path(&self.folder, position);
+        let parse = |bytes: &[u8]| {
+            let catalog = Catalog::from_bytes(bytes)?;
+            Flaw::unless(catalog.position() == position, "it holds another version")
+                .map(|()| catalog)
+        };
+        parse(&read_referenced(&self.folder, &path)?).map_err(|flaw| flaw.in_file(&path))
+    }
+
+    /// Applies the entries up to and including `last`, which must all be there.
+    pub(super) fn replay(&self, mut catalog: Arc<Catalog>, last: Version) -> Result<Arc<Catalog>> {
+        while catalog.position() < last {
+            let positions = (catalog.position().next().get()..=last.get()).take(READ_AT_ONCE);
+            let entries =
+                self.folder.each(&Vec::from_iter(positions.map(Version::new)), |position| {
+                    self.entry(*position)?
+                        .ok_or_else(|| missing(&ENTRIES.path(&self.folder, *position)))
+                })?;
+            for entry in entries {
+                let applied = Arc::make_mut(&mut catalog).apply(&entry);
+                applied.map_err(|flaw| {
+                    flaw.in_file(&ENTRIES.path(&self.folder, entry.stamp.version))
+                })?;
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub(super) fn entry(&self, position: Version) -> Result<Option<CatalogEdit>> {
+        self.read_entry(&ENTRIES.path(&self.folder, position), position)
+    }
+
+    /// Reads the entry at `position` from its own file, or from its receipt.
+    pub(super) fn read_entry(&self, path: &str, position: Version) -> Result<Option<CatalogEdit>> {
+        let parse = |bytes: &[u8]| {
+            let entry = CatalogEdit::from_bytes(bytes)?;
+            Flaw::unless(entry.stamp.version == position, "it holds another version")
+                .map(|()| entry)
+        };
+        let bytes = read_if_present(&self.folder, path)?;
+        bytes.map(|bytes| parse(&bytes).map_err(|flaw| flaw.in_file(path))).transpose()
+    }
+}

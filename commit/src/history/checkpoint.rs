@@ -1,0 +1,99 @@
+//! A table's checkpoints: a root, over chunks of fragments that checkpoints share.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use fragmenta_format::{Chunk, ChunkName, Flaw, Manifest, Result, Root, Version};
+
+use super::History;
+use crate::files::{CHECKPOINTS, catch_damage, put_shared, read_referenced};
+
+const CHUNKS: &str = "chunks";
+
+impl History {
+    fn chunk_path(&self, name: ChunkName) -> String {
+        self.folder.path(&format!("{CHUNKS}/{name}"))
+    }
+
+    fn read_root(&self, version: Version) -> Result<Root> {
+        let path = CHECKPOINTS.path(&self.folder, version);
+        Root::from_bytes(&read_referenced(&self.folder, &path)?).map_err(|flaw| flaw.in_file(&path))
+    }
+
+    fn read_chunk(&self, name: ChunkName) -> Result<Arc<Chunk>> {
+        let path = self.chunk_path(name);
+        let parse = |bytes: &[u8]| {
+            let chunk = Chunk::from_bytes(bytes)?;
+            Flaw::unless(chunk.name() == name, "it holds another chunk").map(|()| Arc::new(chunk))
+        };
+        parse(&read_referenced(&self.folder, &path)?).map_err(|flaw| flaw.in_file(&path))
+    }
+
+    pub(crate) fn read_checkpoint(&self, version: Version) -> Result<Manifest> {
+        let root = self.read_root(version)?;
+        let chunks = self.folder.each(root.chunks(), |name| self.read_chunk(*name))?;
+        let manifest = root.with_chunks(chunks).and_then(|manifest| {
+            Flaw::unless(manifest.version() == version, "it holds another version")
+                .map(|()| manifest)
+        });
+        manifest.map_err(|flaw| flaw.in_file(&CHECKPOINTS.path(&self.folder, version)))
+    }
+
+    /// Writes the root, and the chunks that the checkpoint before it lacks.
+    pub(super) fn write_checkpoint(&self, manifest: &Manifest) -> Result<()> {
+        let checkpoints = CHECKPOINTS.list(&self.folder)?;
+        let previous = checkpoints.into_iter().rfind(|version| *version <= manifest.version());
+        // Without the previous root, every chunk is simply offered again.
+        let previous = previous.and_then(|version| self.read_root(version).ok());
+        let stored: HashSet<&ChunkName> = previous.iter().flat_map(Root::chunks).collect();
+        let chunks = manifest.fragments().chunks().iter();
+        self.folder.each(
+            &Vec::from_iter(chunks.filter(|chunk| !stored.contains(&chunk.name()))),
+            |chunk| put_shared(&self.folder, &self.chunk_path(chunk.name()), &chunk.to_bytes()),
+        )?;
+        let path = CHECKPOINTS.path(&self.folder, manifest.version());
+        put_shared(&self.folder, &path, &Root::of(manifest).to_bytes())
+    }
+
+    /// Writes a checkpoint, reads it back, and replaces any file of it that was there before and is damaged.
+    pub(crate) fn ensure_checkpoint(&self, manifest: &Manifest) -> Result<()> {
+        let replace = |path: String, bytes: Vec<u8>| {
+            self.folder.store().delete(&path)?;
+            put_shared(&self.folder, &path, &bytes)
+        };
+        self.write_checkpoint(manifest)?;
+        self.folder.each(manifest.fragments().chunks(), |chunk| {
+            match catch_damage(self.read_chunk(chunk.name()))? {
+                Ok(_) => Ok(()),
+                Err(_) => replace(self.chunk_path(chunk.name()), chunk.to_bytes()),
+            }
+        })?;
+        match catch_damage(self.read_checkpoint(manifest.version()))? {
+            Ok(_) => Ok(()),
+            Err(_) => replace(
+                CHECKPOINTS.path(&self.folder, manifest.version()),
+                Root::of(manifest).to_bytes(),
+            ),
+        }
+    }
+
+    /// The paths of the roots and chunks from before `floor` that the checkpoints of the `kept` versions do not need.
+    pub(crate) fn checkpoint_files_below(
+        &self,
+        floor: Version,
+        kept: &BTreeSet<Version>,
+    ) -> Result<Vec<String>> {
+        let mut needed: HashSet<ChunkName> = HashSet::new();
+        for version in kept {
+            needed.extend(self.read_root(*version)?.chunks());
+        }
+        let roots = CHECKPOINTS.list(&self.folder)?.into_iter();
+        let roots = roots.filter(|root| *root < floor && !kept.contains(root));
+        // An old chunk that any later version has, the version before the floor has too, under the same name.
+        let stored = self.folder.store().list(&self.folder.path(CHUNKS))?;
+        let chunks = stored.iter().filter_map(|name| ChunkName::parse(name));
+        let chunks = chunks.filter(|name| name.changed_at < floor && !needed.contains(name));
+        let roots = roots.map(|version| CHECKPOINTS.path(&self.folder, version));
+        Ok(roots.chain(chunks.map(|name| self.chunk_path(name))).collect())
+    }
+}

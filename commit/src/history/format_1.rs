@@ -1,0 +1,68 @@
+//! Tables of format 1, which commit to their own logs until a fence ends that.
+//!
+//! A fence takes the slot of the table's next version, and names a feature that the older release
+//! refuses. It is no version of the table, and repeats the id and the time of the last real one.
+
+use fragmenta_format::{Catalog, Change, Edit, Features, Result, Stamp, Version};
+use fragmenta_store::StoreError;
+
+use super::History;
+use crate::files::{CHECKPOINTS, ENTRIES, missing};
+
+pub(super) fn is_fence(edit: &Edit) -> bool {
+    matches!(&edit.changes[..], [Change::RequireFeatures(features)] if features.has_one_log())
+}
+
+fn last_commit(last: &Edit) -> Stamp {
+    let version = last.stamp.version;
+    Stamp { version: if is_fence(last) { version.previous() } else { version }, ..last.stamp }
+}
+
+impl History {
+    /// Whether the table exists, and only its own log knows its version.
+    pub(crate) fn is_format_1(&self, catalog: &Catalog) -> bool {
+        catalog.latest(self.id).is_none()
+            && (catalog.name_of(self.id).is_some() || catalog.dropped().contains_key(&self.id))
+    }
+
+    pub(super) fn latest_in_own_log(&self) -> Result<Stamp> {
+        Ok(last_commit(&self.last_single_edit()?))
+    }
+
+    fn last_single_edit(&self) -> Result<Edit> {
+        let checkpoint = CHECKPOINTS.list(&self.folder)?.pop().unwrap_or_default();
+        for first in [checkpoint, Version::default()] {
+            let files = self.log_files(first, usize::MAX)?;
+            let Some(file) = files.into_iter().rfind(|file| !file.is_batch) else { continue };
+            if let Some(last) = self.read_file(file)?.pop()
+                && (file.last >= checkpoint || is_fence(&last))
+            {
+                return Ok(last);
+            }
+        }
+        Err(missing(&ENTRIES.path(&self.folder, checkpoint.max(Version::new(1)))))
+    }
+
+    /// Ends the commits to the table's own log, by any process, and gives the last of them.
+    pub(crate) fn fence(&self) -> Result<Stamp> {
+        loop {
+            let last = self.last_single_edit()?;
+            if is_fence(&last) {
+                self.folder.store().sync(&[ENTRIES.path(&self.folder, last.stamp.version)])?;
+                return Ok(last_commit(&last));
+            }
+            let stamp = Stamp { version: last.stamp.version.next(), ..last.stamp };
+            let changes = vec![Change::RequireFeatures(Features::one_log())];
+            let fence = Edit::new(stamp, "fence", last.counters, changes).to_bytes();
+            // The next round lists again, since a vacuum may have freed this name meanwhile.
+            match self.folder.store().put_if_absent(
+                &ENTRIES.path(&self.folder, stamp.version),
+                &fence,
+                &[],
+            ) {
+                Ok(()) | Err(StoreError::AlreadyExists { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! One table's versions: its latest edits are in the database's log, and the older ones in its own.
+
+mod batches;
+mod checkpoint;
+mod format_1;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fragmenta_format::{
+    Catalog, Edit, EditBatch, EditBody, Folder, Manifest, Result, Stamp, TableEdit, TableId,
+    Version,
+};
+use fragmenta_store::Bytes;
+
+use crate::files::{CHECKPOINTS, catch_damage, floor, in_log, missing, read_referenced};
+
+/// A table gets a checkpoint when a copy of its edits passes a multiple of this version.
+const CHECKPOINT_EVERY: u64 = 64;
+
+/// A manifest that is further behind than this is not brought up to date, since a checkpoint is faster.
+const REPLAY_LIMIT: u64 = 256;
+
+/// The number of manifests that are kept, for readers that are a few commits behind.
+const CACHED: usize = 4;
+
+#[derive(Debug)]
+pub(crate) struct History {
+    pub(crate) id: TableId,
+    pub(crate) folder: Folder,
+    /// The folder of the database's log, which holds large edits until they are copied.
+    database: Folder,
+    cached: Mutex<VecDeque<Arc<Manifest>>>,
+}
+
+impl History {
+    pub(crate) fn new(id: TableId, folder: Folder, database: Folder) -> Self {
+        Self { id, folder, database, cached: Mutex::default() }
+    }
+
+    fn cached(&self) -> MutexGuard<'_, VecDeque<Arc<Manifest>>> {
+        self.cached.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Caches a committed manifest.
+    pub(crate) fn remember(&self, manifest: &Arc<Manifest>) {
+        let mut cached = self.cached();
+        if cached.iter().all(|other| other.stamp() != manifest.stamp()) {
+            cached.push_front(manifest.clone());
+            cached.truncate(CACHED);
+        }
+    }
+
+    /// The table's latest commit in `catalog`. Its version is 0 if the table does not exist.
+    pub(crate) fn latest(&self, catalog: &Catalog) -> Result<Stamp> {
+        match catalog.latest(self.id) {
+            Some(stamp) => Ok(stamp),
+            None if self.is_format_1(catalog) => self.latest_in_own_log(),
+            None => Ok(Stamp::default()),
+        }
+    }
+
+    /// The table at the position of `catalog`.
+    pub(crate) fn head(&self, catalog: &Catalog) -> Result<Arc<Manifest>> {
+        let latest = self.latest(catalog)?;
+        if let Some(known) = self.cached().iter().find(|known| known.stamp() == latest) {
+            return Ok(known.clone());
+        }
+        self.at(catalog, latest.version).inspect(|head| self.remember(head))
+    }
+
+    /// The table at `version`, which `catalog` must have.
+    pub(crate) fn at(&self, catalog: &Catalog, version: Version) -> Result<Arc<Manifest>> {
+        if let Some(manifest) = self.replay_cached(catalog, version)? {
+            return Ok(manifest);
+        }
+        if catalog.copied(self.id).is_none() && !self.is_format_1(catalog) {
+            return self.rebuild(catalog, &[], version);
+        }
+        let mut checkpoints = CHECKPOINTS.list(&self.folder)?;
+        loop {
+            let damage = match catch_damage(self.rebuild(catalog, &checkpoints, version))? {
+                Ok(manifest) => return Ok(manifest),
+                Err(damage) => damage,
+            };
+            // A vacuum may have replaced the files that were listed.
+            let listed = CHECKPOINTS.list(&self.folder)?;
+            if std::mem::replace(&mut checkpoints, listed) == checkpoints {
+                return Err(damage);
+            }
+        }
+    }
+
+    /// Replays from a cached manifest, unless that belongs to a history which a restored folder no longer has.
+    fn replay_cached(&self, catalog: &Catalog, version: Version) -> Result<Option<Arc<Manifest>>> {
+        let is_near = |known: &&Arc<Manifest>| {
+            let behind = version.get().checked_sub(known.version().get());
+            known.version() > Version::default() && behind.is_some_and(|n| n <= REPLAY_LIMIT)
+        };
+        let nearest = self.cached().iter().filter(is_near).max_by_key(|m| m.version()).cloned();
+        let Some(known) = nearest else { return Ok(None) };
+        let is_copied = catalog.copied(self.id) == Some(known.stamp());
+        let after = if is_copied { known.version() } else { known.version().previous() };
+        let Ok(Some(edits)) = catch_damage(self.edits(catalog, after, version))? else {
+            return Ok(None);
+        };
+        match edits.split_first() {
+            _ if is_copied => self.replay(known, &edits).map(Some),
+            Some((first, rest)) if first.stamp == known.stamp() => {
+                self.replay(known, rest).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Replays from the latest of `checkpoints` that is sound, or from the start.
+    fn rebuild(
+        &self,
+        catalog: &Catalog,
+        checkpoints: &[Version],
+        version: Version,
+    ) -> Result<Arc<Manifest>> {
+        let (mut start, mut damage) = (Manifest::default(), None);
+        for checkpoint in checkpoints.iter().rev().filter(|checkpoint| **checkpoint <= version) {
+            match catch_damage(self.read_checkpoint(*checkpoint))? {
+                Ok(manifest) => {
+                    start = manifest;
+                    break;
+                }
+                Err(error) => damage = damage.or(Some(error)),
+            }
+        }
+        match (self.edits(catalog, start.version(), version)?, damage) {
+            (Some(edits), _) => self.replay(Arc::new(start), &edits),
+            (None, Some(damage)) => Err(damage),
+            (None, None) => {
+                let needed = version.min(floor(&self.folder)?.previous());
+                Err(missing(&CHECKPOINTS.path(&self.folder, needed)))
+            }
+        }
+    }
+
+    pub(crate) fn replay(
+        &self,
+        mut manifest: Arc<Manifest>,
+        edits: &[Arc<Edit>],
+    ) -> Result<Arc<Manifest>> {
+        for edit in edits {
+            let applied = Arc::make_mut(&mut manifest).apply(edit);
+            applied.map_err(|flaw| flaw.in_file(&self.describe(edit.stamp.version)))?;
+        }
+        Ok(manifest)
+    }
+
+    /// How a message names an edit, which may be in any of several files.
+    pub(crate) fn describe(&self, version: Version) -> String {
+        format!("version {version} of {}", self.folder.prefix())
+    }
+
+    /// The edits after `after`, up to and including `until`, or `None` if a vacuum has trimmed some.
+    pub(crate) fn edits(
+        &self,
+        catalog: &Catalog,
+        after: Version,
+        until: Version,
+    ) -> Result<Option<Vec<Arc<Edit>>>> {
+        let first_recent = catalog.recent(self.id).next().map(|edit| edit.stamp.version);
+        let last_own = first_recent.map_or(until, |first| first.previous().min(until));
+        let Some(mut edits) = self.read_own_log(after, last_own)? else { return Ok(None) };
+        let is_wanted =
+            |edit: &&Arc<TableEdit>| (after.next()..=until).contains(&edit.stamp.version);
+        for edit in catalog.recent(self.id).filter(is_wanted) {
+            edits.push(self.decode(edit)?);
+        }
+        let next = Version::new(after.next().get() + edits.len() as u64);
+        if next <= until { Err(missing(&self.describe(next))) } else { Ok(Some(edits)) }
+    }
+
+    fn decode(&self, edit: &TableEdit) -> Result<Arc<Edit>> {
+        if let Some(decoded) = edit.decoded() {
+            return Ok(decoded);
+        }
+        let version = edit.stamp.version;
+        catch_damage(self.body_of(edit))?
+            .and_then(|bytes| {
+                edit.decode(&bytes).map_err(|flaw| flaw.in_file(&self.describe(version)))
+            })
+            // A large edit's file is deleted once the table's own log has the edit.
+            .or_else(|error| {
+                let copy = catch_damage(self.read_own_log(version.previous(), version))?;
+                copy.ok().flatten().and_then(|mut edits| edits.pop()).ok_or(error)
+            })
+    }
+
+    /// The bytes of an edit that is in the database's log.
+    pub(crate) fn body_of(&self, edit: &TableEdit) -> Result<Bytes> {
+        match &edit.body {
+            EditBody::Inline(bytes) => Ok(bytes.clone()),
+            EditBody::File(name) => {
+                let path = in_log(&self.database, name);
+                let bytes = read_referenced(&self.database, &path)?;
+                edit.decode(&bytes).map(|_| bytes).map_err(|flaw| flaw.in_file(&path))
+            }
+        }
+    }
+
+    /// Copies the table's edits that only the database's log has to its own log.
+    pub(crate) fn copy_recent(&self, catalog: &Catalog) -> Result<()> {
+        let before = catalog.copied(self.id).unwrap_or_default().version;
+        let bodies = catalog.recent(self.id).map(|edit| self.body_of(edit));
+        let batch = EditBatch(bodies.collect::<Result<_>>()?);
+        self.write_batch(before.next(), &batch)?;
+        if (before.get() + batch.0.len() as u64) / CHECKPOINT_EVERY
+            > before.get() / CHECKPOINT_EVERY
+            && let Err(error) = self.head(catalog).and_then(|head| self.write_checkpoint(&head))
+        {
+            tracing::warn!(table = self.folder.prefix(), %error, "a table's checkpoint failed");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! Resolving the replacement of a whole table by a new version.
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Change, Error, FieldId, Result, Schema, counted};
+
+use super::draft::Draft;
+use super::rows;
+use crate::NewFragment;
+
+const RETENTION: [&str; 2] = ["history.retention", "snapshot.time-retained"];
+
+pub(super) fn replace(
+    draft: &mut Draft<'_>,
+    schema: &Schema,
+    first_new_field: FieldId,
+    files: &[NewFragment],
+    replaced: Option<&RowSet>,
+) -> Result<()> {
+    let head = draft.head();
+    if let Some(replaced) = replaced {
+        let written = draft.interim.written(head.schema().ids().iter().copied());
+        if head.fragments().live() != replaced || !written.is_empty() {
+            return Err(Error::conflict("the rows to be replaced have changed"));
+        }
+    }
+    // An id that another writer gave meanwhile serves only if it is the same column, as when two writers replace alike.
+    let is_taken = |(id, field): (FieldId, _)| {
+        (first_new_field..head.counters().field).contains(&id)
+            && head.schema().by_id(id) != Some(field)
+    };
+    if schema.columns().any(is_taken) {
+        return Err(Error::conflict("another column was added"));
+    }
+
+    let mut changes =
+        Vec::from_iter(head.indexes().iter().map(|index| Change::DropIndex(index.id)));
+    changes.extend(
+        head.computed()
+            .iter()
+            .map(|column| Change::SetRecipe { field: column.field, recipe: None }),
+    );
+    changes.push(Change::RemoveFragments(
+        head.fragments().iter().map(|fragment| fragment.id).collect(),
+    ));
+    // The history stays, and so does the property that says for how long.
+    let unset = head.properties().keys().filter(|name| !RETENTION.contains(&name.as_str()));
+    changes.extend(unset.map(|name| Change::SetProperty { name: name.clone(), value: None }));
+    changes.into_iter().try_for_each(|change| draft.push(change))?;
+    draft.reset();
+    draft.note(format!("{} removed", counted(head.fragments().live().len(), "row")));
+    rows::create_table(draft, schema)?;
+    rows::append(draft, files)
+}

@@ -1,0 +1,54 @@
+//! Checking a table's log and checkpoints.
+
+use std::sync::Arc;
+
+use fragmenta_format::{Error, Manifest, Result, Version};
+
+use super::TableLog;
+use crate::files::{CHECKPOINTS, catch_damage, floor};
+
+impl TableLog {
+    /// Replays the table's whole log, and gives all that is wrong with it or with a checkpoint that it needs.
+    pub fn verify(&self) -> Result<Vec<Error>> {
+        loop {
+            let (first, mut damage) = (floor(self.folder())?, Vec::new());
+            let broken = catch_damage(self.replay_checking(first, &mut damage))?.err();
+            damage.extend(broken);
+            if damage.is_empty() || floor(self.folder())? == first {
+                return Ok(damage);
+            }
+        }
+    }
+
+    fn replay_checking(&self, first: Version, damage: &mut Vec<Error>) -> Result<()> {
+        let (checkpoints, catalog) = (CHECKPOINTS.list(self.folder())?, self.database.head()?);
+        let mut state = match first > Version::new(1) {
+            true => Arc::new(self.history.read_checkpoint(first.previous())?),
+            false => Arc::<Manifest>::default(),
+        };
+        let latest = self.history.latest(&catalog)?;
+        let edits = self.history.edits(&catalog, state.version(), latest.version)?;
+        let trimmed = || Error::corrupt(&self.history.describe(first), "it is missing");
+        for edit in edits.ok_or_else(trimmed)? {
+            state = self.history.replay(state, std::slice::from_ref(&edit))?;
+            if checkpoints.binary_search(&state.version()).is_ok() {
+                let path = CHECKPOINTS.path(self.folder(), state.version());
+                match catch_damage(self.history.read_checkpoint(state.version()))? {
+                    Ok(stored) if stored == *state => {}
+                    Ok(_) => {
+                        damage.push(Error::corrupt(&path, "it is not what the log adds up to"))
+                    }
+                    Err(error) => damage.push(error),
+                }
+            }
+        }
+        let name = self.history.describe(latest.version);
+        if state.stamp() != latest {
+            return Err(Error::corrupt(
+                &name,
+                "it is not the commit that the database's log names",
+            ));
+        }
+        state.check().map_err(|flaw| flaw.in_file(&name))
+    }
+}

@@ -1,0 +1,144 @@
+//! Creating a table, and replacing one by a new version.
+
+use std::sync::Arc;
+
+use fragmenta_commit::{Action, CatalogAction};
+use fragmenta_format::{Catalog, Counters, Schema, TableId};
+
+use crate::table::TableState;
+use crate::{
+    Database, Definition, Error, Lineage, Object, Result, Rows, Snapshot, Table, TableName,
+    Version, WriteOptions,
+};
+
+impl Database {
+    /// Creates a table from a schema, or from its first rows. Either way, that is its version 1.
+    /// A column of Arrow's type `Null` is created as text.
+    pub fn create_table<'a>(
+        &self,
+        name: impl Into<TableName>,
+        rows: impl Into<Rows<'a>>,
+    ) -> Result<Table> {
+        self.create_table_with(name, rows, &WriteOptions::new())
+    }
+
+    /// [`create_table`](Self::create_table), with options.
+    pub fn create_table_with<'a>(
+        &self,
+        name: impl Into<TableName>,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Table> {
+        self.create(name.into(), rows.into(), options, false)
+    }
+
+    /// Creates a table or, if it exists, gives it a new version with other columns and rows.
+    ///
+    /// Its history and tags stay. Its indexes, computed columns and properties go, but for the history's retention.
+    /// It fails if a view reads the table. If `rows` were [read from](Rows::read_from) the table, it conflicts with
+    /// any change since that read.
+    pub fn replace_table<'a>(
+        &self,
+        name: impl Into<TableName>,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Table> {
+        self.create(name.into(), rows.into(), options, true)
+    }
+
+    fn create(
+        &self,
+        name: TableName,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+        replace: bool,
+    ) -> Result<Table> {
+        let (catalog, rows) = (self.shared.catalog.head()?, rows.for_new_table());
+        check_free(&catalog, &Object::Table(name.clone()), replace)?;
+        let Ok(table) = self.table_in(&catalog, &name) else {
+            return self
+                .new_table(name, rows, options, None, |new| Some(add_table(new, None, replace)));
+        };
+        table.cleaning_up(|table| match table.source_of(&rows) {
+            Some(read) => table.pin(read).replace(rows, options, true),
+            None => table.snapshot_in(&catalog)?.replace(rows, options, false),
+        })?;
+        Ok(table)
+    }
+
+    /// Writes a table and commits its first version, together with the action from `publish`, which gives it its name.
+    pub(crate) fn new_table(
+        &self,
+        name: TableName,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+        lineage: Option<&Lineage>,
+        publish: impl FnOnce(&Table) -> Option<CatalogAction>,
+    ) -> Result<Table> {
+        let schema = options.partition(Schema::new(rows.schema(), &mut Counters::default())?)?;
+        let id = TableId::new(self.shared.environment.random());
+        let table = Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name, id)));
+        let created = table.cleaning_up(|table| {
+            let files = table.write_fragments(Version::default(), &schema, rows, options)?;
+            let mut actions =
+                [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
+            actions.extend(lineage.map(|to| Action::Advance { from: None, to: to.clone() }));
+            let mut transaction = table.transaction(Version::default(), "create_table", actions);
+            transaction.catalog.extend(publish(table));
+            table.commit_transaction(&transaction)
+        });
+        match created {
+            Ok(_) => Ok(table),
+            Err(unknown @ Error::UnknownOutcome { .. }) => Err(unknown),
+            Err(error) => {
+                // The caller needs the first error. Maintenance removes a folder that stays.
+                self.store().delete_folder(table.folder().prefix()).unwrap_or_default();
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Snapshot {
+    fn replace(&self, rows: Rows<'_>, options: &WriteOptions, is_source: bool) -> Result<()> {
+        let (table, old) = (&self.table, self.manifest());
+        let mut counters = old.counters();
+        let new = Schema::new(rows.schema(), &mut Counters::default())?;
+        // A column that stays as it is keeps its id, so that the change feed has its old values.
+        let columns = new.columns().map(|(_, field)| {
+            let same = old.schema().field(field.name()).ok().filter(|(_, before)| *before == field);
+            Ok((same.map_or_else(|| counters.take_field(), |(id, _)| Ok(id))?, field.clone()))
+        });
+        let schema = options.partition(new.with_columns(columns.collect::<Result<_>>()?)?)?;
+        let replace = Action::Replace {
+            files: table.write_fragments(self.version(), &schema, rows, options)?,
+            schema,
+            first_new_field: old.counters().field,
+            replaced: is_source.then(|| old.fragments().live().clone()),
+        };
+        let mut transaction =
+            table.transaction(self.version(), "replace_table", options.after(replace)?);
+        transaction.catalog.push(CatalogAction::Detach(table.name().clone()));
+        table.commit_transaction(&transaction).map(drop)
+    }
+}
+
+/// The action that gives `table` its name.
+pub(crate) fn add_table(
+    table: &Table,
+    definition: Option<Arc<Definition>>,
+    replace: bool,
+) -> CatalogAction {
+    CatalogAction::AddTable { name: table.name().clone(), id: table.id(), definition, replace }
+}
+
+/// Fails before any row is written, where the commit would fail after.
+pub(crate) fn check_free(catalog: &Catalog, object: &Object, replace: bool) -> Result<()> {
+    object.relation().map_or(Ok(()), TableName::check)?;
+    match catalog.find(object).filter(|(taken, _)| !replace || taken.entity() != object.entity()) {
+        Some((taken, _)) => {
+            Err(Error::AlreadyExists { entity: taken.entity(), name: taken.name() })
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,105 @@
+//! Dropping tables, bringing them back, and removing their files.
+
+use fragmenta_commit::{CatalogAction, TableLog};
+use fragmenta_format::{Catalog, TableId};
+
+use crate::{Database, Entity, Error, Object, ObjectId, Result, Table, TableName, Timestamp};
+
+/// A table that was dropped, and that [`Database::undrop_table`] can bring back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DroppedTable {
+    /// The name that it had. If the log no longer tells, its id stands in for that.
+    pub name: TableName,
+    /// Its id, which is also the name of its folder.
+    pub id: ObjectId,
+    /// When it was dropped.
+    pub dropped_at: Timestamp,
+    /// The rows that it had then.
+    pub rows: u64,
+}
+
+/// The dropped tables whose files are still needed, each with its name and the time of its drop, the latest first.
+fn dropped_in(catalog: &Catalog) -> Vec<(TableId, TableName, Timestamp)> {
+    let mut all = Vec::from_iter(catalog.dropped().iter().map(|(id, table)| {
+        let by_id = || TableName::new(TableName::DEFAULT_NAMESPACE, id.to_string());
+        (*id, table.name.clone().unwrap_or_else(by_id), table.at)
+    }));
+    all.sort_by_key(|(id, _, at)| {
+        std::cmp::Reverse((*at, catalog.latest(*id).map(|last| last.timestamp)))
+    });
+    all
+}
+
+fn is_called(id: TableId, name: &TableName, wanted: &TableName) -> bool {
+    name.owner().is_alike(wanted) || wanted.table() == id.to_string()
+}
+
+impl Database {
+    /// Drops a table, after which its handles fail. It fails if a view needs the table.
+    ///
+    /// Its snapshots can still be read, and [`undrop_table`](Self::undrop_table) can bring it back, until
+    /// [`maintenance`](Self::maintenance) removes its files. That is 7 days later, or after the table's `history.retention`.
+    pub fn drop_table(&self, name: impl Into<TableName>) -> Result<()> {
+        self.drop_object(&Object::Table(name.into()), false)
+    }
+
+    /// Drops a table and erases its files at once. With `cascade`, that goes for the views that need it too.
+    /// If no table has the name, it erases the dropped ones that had it.
+    pub fn purge_table(&self, name: impl Into<TableName>, cascade: bool) -> Result<()> {
+        let (name, catalog) = (name.into(), self.shared.catalog.head()?);
+        let object = Object::Table(name.clone());
+        let earlier =
+            dropped_in(&catalog).into_iter().filter(|(id, had, _)| is_called(*id, had, &name));
+        let mut actions = Vec::from_iter(earlier.map(|(id, ..)| CatalogAction::Discard(id)));
+        if actions.is_empty() || catalog.table(&name).is_ok() {
+            actions = vec![CatalogAction::Drop { object, cascade, purge: true }];
+        }
+        self.using_reserve(|| self.shared.catalog.commit(actions.clone()))?;
+        let catalog = self.shared.catalog.head()?;
+        let discarded = catalog.dropped().keys().filter(|id| catalog.discarded().contains(id));
+        discarded.into_iter().try_for_each(|id| self.remove_table(*id))?;
+        self.keep_reserve();
+        self.shared.catalog.trim()
+    }
+
+    /// The dropped tables that can be brought back, the latest first.
+    pub fn dropped_tables(&self) -> Result<Vec<DroppedTable>> {
+        let (catalog, mut tables) = (self.shared.catalog.head()?, Vec::new());
+        for (id, name, dropped_at) in dropped_in(&catalog) {
+            if !catalog.discarded().contains(&id) {
+                let head = match TableLog::new(&self.shared.catalog, id).head_in(&catalog) {
+                    Err(Error::Corrupt { .. } | Error::Conflict { .. }) => continue,
+                    head => head?,
+                };
+                let table = DroppedTable {
+                    name,
+                    id: id.into(),
+                    dropped_at,
+                    rows: head.fragments().live().len(),
+                };
+                tables.extend(head.lineage().is_none().then_some(table));
+            }
+        }
+        Ok(tables)
+    }
+
+    /// Brings back the table that was last dropped under `name`, or that has this id, with its history, tags and indexes.
+    /// It gets the name that it had, unless a `new_name` is given.
+    pub fn undrop_table(
+        &self,
+        name: impl Into<TableName>,
+        new_name: Option<TableName>,
+    ) -> Result<Table> {
+        let (name, dropped) = (name.into(), self.dropped_tables()?);
+        let id_of = |table: &DroppedTable| TableId::new(table.id.get());
+        let Some(table) = dropped.iter().find(|table| is_called(id_of(table), &table.name, &name))
+        else {
+            let known = dropped.iter().map(|table| table.name.to_string());
+            return Err(Error::not_found(Entity::DroppedTable, &name.to_string(), known));
+        };
+        let new_name = new_name.unwrap_or_else(|| table.name.clone());
+        self.shared.catalog.commit(vec![CatalogAction::Undrop(id_of(table), new_name.clone())])?;
+        self.table(new_name)
+    }
+}

@@ -1,0 +1,94 @@
+//! Replaying the database's log.
+
+use std::sync::Arc;
+
+use super::{Catalog, DroppedTable, REMEMBERED};
+use crate::{CatalogChange, CatalogEdit, CatalogTransaction, Flaw, TableId, TableName, Version};
+
+impl Catalog {
+    /// Moves on to the next position. After an error, the catalog is half changed and must be dropped.
+    pub fn apply(&mut self, entry: &CatalogEdit) -> Result<(), Flaw> {
+        Flaw::unless(entry.stamp.version == self.position().next(), "it holds another version")?;
+        Flaw::unless(
+            entry.parent.is_none_or(|parent| parent == self.stamp.transaction),
+            "it does not follow from the entry before it",
+        )?;
+        self.stamp = entry.stamp;
+        entry.changes.iter().try_for_each(|change| self.apply_change(change))?;
+        entry.transactions.iter().try_for_each(|transaction| self.extend(transaction))
+    }
+
+    /// Applies one more transaction of the entry at this position, for the writer that is drafting that entry.
+    pub fn extend(&mut self, transaction: &CatalogTransaction) -> Result<(), Flaw> {
+        let CatalogTransaction { id, changes } = transaction;
+        changes.iter().try_for_each(|change| self.apply_change(change))?;
+        if changes.iter().any(|change| !matches!(change, CatalogChange::EditTable(_))) {
+            let remembered = Arc::make_mut(&mut self.remembered);
+            remembered.push_back((self.stamp.version, *id));
+            remembered.drain(..remembered.len().saturating_sub(REMEMBERED));
+        }
+        Ok(())
+    }
+
+    /// Lets go of the edits up to `position`, which have been copied to their tables' own logs.
+    pub fn mark_copied(&mut self, position: Version) {
+        self.recent.retain(|table, edits| {
+            let copied = edits.partition_point(|(at, _)| *at <= position);
+            if let Some((_, last)) = edits.drain(..copied).next_back() {
+                Arc::make_mut(&mut self.copied).insert(*table, last.stamp);
+            }
+            !edits.is_empty()
+        });
+    }
+
+    fn apply_change(&mut self, change: &CatalogChange) -> Result<(), Flaw> {
+        match change {
+            CatalogChange::RequireFeatures(features) => self.features.require(features)?,
+            CatalogChange::AddTable(name, id) => {
+                if self.dropped.contains_key(id) {
+                    Arc::make_mut(&mut self.dropped).remove(id);
+                }
+                self.add(name.clone(), *id)?;
+            }
+            CatalogChange::DropTable(name) => {
+                let removed = Arc::make_mut(&mut self.tables).remove(&name.folded());
+                let (name, id) =
+                    removed.ok_or_else(|| Flaw::malformed("it drops a missing table"))?;
+                let dropped = DroppedTable { name: Some(name), at: self.stamp.timestamp };
+                Arc::make_mut(&mut self.dropped).insert(id, dropped);
+            }
+            CatalogChange::DiscardTable(id) => {
+                Arc::make_mut(&mut self.discarded).insert(*id);
+            }
+            CatalogChange::ForgetTable(id) => {
+                Arc::make_mut(&mut self.dropped).remove(id);
+                Arc::make_mut(&mut self.discarded).remove(id);
+                Arc::make_mut(&mut self.copied).remove(id);
+                self.recent.remove(id);
+            }
+            CatalogChange::Define(definition) => {
+                let is_free = self.definition(&definition.object).is_none();
+                Flaw::unless(is_free, "two definitions share a name")?;
+                Arc::make_mut(&mut self.definitions).push(definition.clone());
+            }
+            CatalogChange::Undefine(id) => {
+                Arc::make_mut(&mut self.definitions).retain(|definition| definition.id != *id);
+            }
+            CatalogChange::EditTable(edit) => {
+                let next = self.latest(edit.table).unwrap_or_default().version.next();
+                Flaw::unless(edit.stamp.version == next, "it skips or repeats a table's version")?;
+                self.recent.entry(edit.table).or_default().push((self.stamp.version, edit.clone()));
+            }
+            CatalogChange::SetVersion(id, stamp) => {
+                self.recent.remove(id);
+                Arc::make_mut(&mut self.copied).insert(*id, *stamp);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add(&mut self, name: TableName, id: TableId) -> Result<(), Flaw> {
+        let taken = Arc::make_mut(&mut self.tables).insert(name.folded(), (name, id));
+        Flaw::unless(taken.is_none(), "two tables share a name")
+    }
+}
