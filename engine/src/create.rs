@@ -53,7 +53,7 @@ impl Database {
         options: &WriteOptions,
         replace: bool,
     ) -> Result<Table> {
-        let (catalog, rows) = (self.shared.catalog.head()?, rows.for_new_table());
+        let (catalog, rows) = (self.head()?, rows.for_new_table());
         check_free(&catalog, &Object::Table(name.clone()), replace)?;
         let Ok(table) = self.table_in(&catalog, &name) else {
             return self
@@ -92,7 +92,7 @@ impl Database {
             Err(unknown @ Error::UnknownOutcome { .. }) => Err(unknown),
             Err(error) => {
                 // The caller needs the first error. Maintenance removes a folder that stays.
-                self.store().delete_folder(table.folder().prefix()).unwrap_or_default();
+                table.folder().store().delete_folder(table.folder().prefix()).unwrap_or_default();
                 Err(error)
             }
         }

@@ -97,7 +97,7 @@ impl Database {
 
     /// The names of the tables, materialized views among them, in order.
     pub fn table_names(&self) -> Result<Vec<TableName>> {
-        let catalog = self.shared.catalog.head()?;
+        let catalog = self.head()?;
         Ok(catalog
             .tables()
             .map(|(name, _)| name.clone())
@@ -107,7 +107,7 @@ impl Database {
 
     /// The table of this name.
     pub fn table(&self, name: impl Into<TableName>) -> Result<Table> {
-        self.table_in(&*self.shared.catalog.head()?, &name.into())
+        self.table_in(&*self.head()?, &name.into())
     }
 
     /// The latest version of the table with this name.
@@ -117,12 +117,17 @@ impl Database {
 
     /// All its tables and definitions as they are now, at one position of its log.
     pub fn snapshot_all(&self) -> Result<DatabaseSnapshot> {
-        Ok(DatabaseSnapshot { database: self.clone(), catalog: self.shared.catalog.head()? })
+        Ok(DatabaseSnapshot { database: self.clone(), catalog: self.head()? })
     }
 
     /// Where its files are.
     pub fn store(&self) -> &dyn Store {
         self.shared.store.as_ref()
+    }
+
+    /// The latest position of the log. The requests for it end when the handle's monitor is cancelled.
+    pub(crate) fn head(&self) -> Result<Arc<Catalog>> {
+        self.monitor().watch(|| self.shared.catalog.head())
     }
 
     pub(crate) fn table_in(&self, catalog: &Catalog, name: &TableName) -> Result<Table> {

@@ -36,7 +36,7 @@ impl Table {
         budget: Budget,
     ) -> Result<KeyReader> {
         KeyReader::new(
-            &self.state.files,
+            &self.files,
             schema,
             definition,
             self.database.settings.compiler.as_deref(),

@@ -15,7 +15,7 @@ use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableN
 pub(crate) struct TableState {
     pub(crate) name: TableName,
     pub(crate) log: TableLog,
-    pub(crate) files: Files,
+    files: Files,
     /// Whether the table is one that the catalog does not name yet.
     pub(crate) is_draft: bool,
     latest: Mutex<Option<Arc<Reader>>>,
@@ -35,11 +35,14 @@ impl TableState {
 pub struct Table {
     pub(crate) database: Database,
     pub(crate) state: Arc<TableState>,
+    /// The table's files, whose requests end when this handle's monitor is cancelled.
+    pub(crate) files: Arc<Files>,
 }
 
 impl Table {
     pub(crate) fn new(database: Database, state: Arc<TableState>) -> Self {
-        Self { database, state }
+        let folder = state.files.folder().cancellable(&database.monitor().cancellation);
+        Self { files: Arc::new(state.files.in_folder(folder)), database, state }
     }
 
     /// Its name.
@@ -49,7 +52,7 @@ impl Table {
 
     /// The latest version. It has every commit that was acknowledged before this call.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.snapshot_in(&*self.database.shared.catalog.head()?)
+        self.snapshot_in(&*self.database.head()?)
     }
 
     /// The version that was the latest at the position of `catalog`.
@@ -57,7 +60,8 @@ impl Table {
         let head = self.head_in(catalog)?;
         let mut latest = self.state.latest.lock().unwrap_or_else(PoisonError::into_inner);
         latest.take_if(|reader| reader.manifest().stamp() != head.stamp());
-        let reader = latest.get_or_insert_with(|| self.pin(head).reader).clone();
+        let reader = latest.get_or_insert_with(|| self.pin(head).reader);
+        let reader = Arc::new(reader.through(self.folder()));
         Ok(Snapshot { table: self.clone(), reader, is_current: true })
     }
 
@@ -76,23 +80,23 @@ impl Table {
     }
 
     pub(crate) fn folder(&self) -> &Folder {
-        self.state.files.folder()
+        self.files.folder()
     }
 
     pub(crate) fn head(&self) -> Result<Arc<Manifest>> {
-        self.head_in(&*self.database.shared.catalog.head()?)
+        self.head_in(&*self.database.head()?)
     }
 
     fn head_in(&self, catalog: &Catalog) -> Result<Arc<Manifest>> {
         self.check_exists_in(catalog)?;
-        Ok(self.database.trusted(self.state.log.head_in(catalog)?))
+        Ok(self.database.trusted(self.monitor().watch(|| self.state.log.head_in(catalog))?))
     }
 
     pub(crate) fn pin(&self, manifest: Arc<Manifest>) -> Snapshot {
         Snapshot {
             table: self.clone(),
             reader: Arc::new(Reader::new(
-                self.state.files.clone(),
+                Files::clone(&self.files),
                 self.database.trusted(manifest),
             )),
             is_current: false,
@@ -100,7 +104,7 @@ impl Table {
     }
 
     pub(crate) fn check_exists(&self) -> Result<()> {
-        self.check_exists_in(&*self.database.shared.catalog.head()?)
+        self.check_exists_in(&*self.database.head()?)
     }
 
     fn check_exists_in(&self, catalog: &Catalog) -> Result<()> {
@@ -143,7 +147,9 @@ impl Table {
         self.monitor().check()?;
         let mut transaction = transaction.clone();
         transaction.priority = self.priority();
-        match self.state.log.commit_checked(transaction, check, || self.monitor().check()) {
+        let commit =
+            || self.state.log.commit_checked(transaction, check, || self.monitor().check());
+        match self.monitor().watch(commit) {
             Err(Error::NotFound { name, .. }) if name == self.id().to_string() => {
                 Err(self.not_found())
             }

@@ -60,16 +60,19 @@ pub(crate) async fn cancellable<T: Send + 'static>(
     monitor: &Monitor,
     work: impl FnOnce(Monitor) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    struct CancelOnDrop(Monitor);
+    struct CancelOnDrop(Option<Monitor>);
     impl Drop for CancelOnDrop {
         fn drop(&mut self) {
-            self.0.cancel();
+            self.0.iter().for_each(Monitor::cancel);
         }
     }
 
-    let guard = CancelOnDrop(monitor.child());
-    let monitor = guard.0.clone();
-    blocking(move || work(monitor)).await
+    let monitor = monitor.child();
+    let mut guard = CancelOnDrop(Some(monitor.clone()));
+    let outcome = blocking(move || monitor.watch(|| work(monitor.clone()))).await;
+    // The outcome may hold tables, which go on reading under that monitor.
+    guard.0 = None;
+    outcome
 }
 
 /// A query's rows, for a thread that may block. It waits by itself, since the user's runtime may have no timers.
