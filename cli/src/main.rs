@@ -20,6 +20,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use fragmenta::Database;
+use fragmenta::memory::parse_size;
 
 use crate::error::{Failure, Result};
 use crate::terminal::Terminal;
@@ -33,6 +34,9 @@ const STACK_BYTES: usize = 64 << 20;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// The most memory to use, such as 256MB or 2GB. What does not fit spills to TMPDIR [default: half of the memory]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<u64>,
 }
 
 #[derive(Subcommand)]
@@ -88,20 +92,23 @@ enum Command {
     },
 }
 
-fn open(db: &Path) -> Result<Database> {
-    Ok(fragmenta_sql::with_sql(&Database::open(db)?))
+fn open(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
+    let limit = memory_limit.unwrap_or_else(Database::default_memory_limit);
+    Ok(fragmenta_sql::with_sql(&Database::open(db)?.with_memory_limit(limit)?))
 }
 
 /// A missing folder is an empty database, which would pass every check.
-fn open_existing(db: &Path) -> Result<Database> {
-    let database = open(db)?;
+fn open_existing(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
+    let database = open(db, memory_limit)?;
     if !db.to_string_lossy().contains("://") {
         db.metadata().map_err(Failure::io(db.display()))?;
     }
     Ok(database)
 }
 
-fn run(command: Command) -> Result<()> {
+fn run(Arguments { command, memory_limit }: Arguments) -> Result<()> {
+    let open = |db: &Path| open(db, memory_limit);
+    let open_existing = |db: &Path| open_existing(db, memory_limit);
     let terminal = Terminal::new();
     match command {
         Command::Sql { db, arguments } => sql::run(open(&db)?, &arguments, &terminal),
@@ -119,8 +126,8 @@ fn run(command: Command) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
-    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command));
+    let arguments = Arguments::parse();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(arguments));
     match worker
         .map_err(Failure::io("a thread"))
         .and_then(|worker| worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p)))

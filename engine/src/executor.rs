@@ -6,6 +6,9 @@ use std::sync::Arc;
 use crate::settings::Settings;
 use crate::{Database, Error, Result, Table, Task, Work};
 
+/// A task's memory under the default limit, which says nothing of the workers' machines or of how many share each.
+const TASK_MEMORY: u64 = 1 << 30;
+
 /// Runs tasks elsewhere, as a cluster or a pool of processes does. Planning and the commit stay with the caller.
 ///
 /// ```
@@ -75,7 +78,11 @@ impl Table {
         mut done: impl FnMut(&[u8]) -> Result<()>,
     ) -> Option<Result<()>> {
         let executor = self.database.settings.executor.as_ref().filter(|_| !tasks.is_empty())?;
-        let task = |work: Work| Task::new(self.name().clone(), self.database.memory_limit(), work);
+        let limit = match self.database.memory_limit() {
+            limit if limit == Database::default_memory_limit() => limit.min(TASK_MEMORY),
+            chosen => chosen,
+        };
+        let task = |work: Work| Task::new(self.name().clone(), limit, work);
         let (tasks, mut results) = (Vec::from_iter(tasks.iter().cloned().map(kind).map(task)), 0);
         let outcome = executor.run(&tasks, &mut |result| {
             results += 1;

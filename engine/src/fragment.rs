@@ -1,12 +1,15 @@
 //! One fragment, for work that is split by fragment and committed together.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take, take_record_batch};
 use fragmenta_format::Fragment as Stored;
+use fragmenta_memory::batch_bytes;
 use fragmenta_planner::partition_name;
 
-use crate::change::{KeyTable, collect, matched};
+use crate::change::{KeyTable, RowKeys, typed_like, with_ids};
 use crate::{Entity, Error, FragmentId, Pending, Result, RowId, Rows, Scan, Snapshot};
 
 /// A fragment at one version. What changes it gives a [`Pending`], and any number of those commit together.
@@ -143,15 +146,44 @@ impl Fragment {
             .depending_on([left_on])
     }
 
-    fn join(&self, rows: Rows<'_>, left_on: &str, right_on: &str) -> Result<RecordBatch> {
-        let (left, mut right) = (self.scan().select([left_on]).collect_with_ids()?, collect(rows)?);
-        let names = right.schema_ref().fields().iter().map(|field| field.name());
-        let key = right
-            .schema_ref()
-            .index_of(right_on)
-            .map_err(|_| Error::not_found(Entity::Column, right_on, names))?;
-        let keys =
-            KeyTable::new(&[right.remove_column(key)], left.schema_ref().fields().iter().skip(1))?;
-        matched(left.column(0), &keys.find(&left.columns()[1..])?, &right)
+    /// Each of `rows` with the id of each row here that it matches. The fragment's keys are held, and `rows` stream.
+    fn join<'a>(&self, rows: Rows<'a>, left_on: &str, right_on: &str) -> Result<Rows<'a>> {
+        let (mut left, mut reservation) = (Vec::new(), self.snapshot.memory().reservation());
+        let scan = self.scan().select([left_on]).batches_to_change()?;
+        let schema = scan.schema().clone();
+        for batch in scan {
+            let batch = batch?;
+            let bytes = 2 * batch_bytes(&batch) + KeyTable::ROW_BYTES * batch.num_rows();
+            reservation.grow(bytes, format_args!("the join with fragment {}", self.id()))?;
+            left.push(batch);
+        }
+        let left = concat_batches(&schema, &std::mem::take(&mut left))?;
+        let table = KeyTable::new(RowKeys::new([left.column(1)])?);
+        let (right_on, no_rows) =
+            (right_on.to_owned(), RecordBatch::new_empty(rows.schema().clone()));
+        let join = move |mut right: RecordBatch| {
+            let _held = &reservation;
+            let names = right.schema_ref().fields().iter().map(|field| field.name());
+            let key = right
+                .schema_ref()
+                .index_of(&right_on)
+                .map_err(|_| Error::not_found(Entity::Column, &right_on, names))?;
+            let keys = RowKeys::new([&typed_like(&right.remove_column(key), schema.field(1))?])?;
+            // Only the last of the batch's rows that match a row here counts.
+            let last: BTreeMap<u32, u32> = table
+                .find(&keys)
+                .zip(0..)
+                .filter_map(|(left, right)| Some((left?, right)))
+                .collect();
+            let pairs = last.into_iter().flat_map(|(left, right)| {
+                std::iter::successors(Some(left), |row| table.previous(*row))
+                    .map(move |left| (left, right))
+            });
+            let (lefts, rights): (Vec<u32>, Vec<u32>) = pairs.unzip();
+            let ids = take(left.column(0), &UInt32Array::from(lefts), None)?;
+            with_ids(ids, &take_record_batch(&right, &UInt32Array::from(rights))?)
+        };
+        let joined = join(no_rows)?.schema();
+        Ok(Rows::new(joined, rows.map(move |batch| join(batch?))))
     }
 }

@@ -98,6 +98,7 @@ impl Table {
             old.reader_in(None).clone(),
             self.snapshot_at(to)?.reader_in(None).clone(),
             self.state.log.edits(from, to)?.as_deref(),
+            self.database.settings.scan_bytes(),
         ))
     }
 }

@@ -77,6 +77,7 @@ pub use fragmenta_format::{
     TableName, Timestamp, Version, Warning, limits,
 };
 pub use fragmenta_indexes::Metric;
+pub use fragmenta_memory as memory;
 pub use fragmenta_planner::{
     ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
     CompactionTask, Computation, Derived, Freshness, Hit, HybridQuery, IndexOptions, IndexPlan,

@@ -98,6 +98,12 @@ impl From<RecordBatch> for Rows<'_> {
     }
 }
 
+impl From<&RecordBatch> for Rows<'_> {
+    fn from(batch: &RecordBatch) -> Self {
+        batch.clone().into()
+    }
+}
+
 /// The schema is the first batch's.
 impl From<Vec<RecordBatch>> for Rows<'_> {
     fn from(batches: Vec<RecordBatch>) -> Self {

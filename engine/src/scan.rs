@@ -138,10 +138,10 @@ impl Scan {
     }
 
     /// The ids and columns of the rows that a change acts on. It fails if the scan meets a stale cell.
-    pub(crate) fn collect_with_ids(&self) -> Result<RecordBatch> {
+    pub(crate) fn batches_to_change(&self) -> Result<Batches> {
         let scan = self.clone().search_mode(SearchMode::Full);
         Warning::refuse_stale(&scan.warnings()?)?;
-        scan.batches_with_ids()?.into_batch()
+        scan.batches_with_ids()
     }
 
     pub(crate) fn within(self, rows: RowSet) -> Self {
@@ -172,6 +172,7 @@ impl Scan {
             self.use_indexes,
         )?;
         plan.within(self.within.clone())
+            .holding(self.snapshot.table.database.settings.scan_bytes())
             .in_modes(&self.snapshot.is_fast(self.mode))
             .limit(self.limit)
             .batch_size(self.batch_size)

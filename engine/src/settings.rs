@@ -6,10 +6,12 @@ use std::sync::{Arc, Weak};
 use fragmenta_commit::Priority;
 use fragmenta_format::{Options, TableId};
 use fragmenta_indexes::Budget;
+use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
 use crate::cleanup::NewFiles;
 use crate::{
-    Compiler, Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode, Table,
+    Compiler, Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode,
+    Snapshot, Table,
 };
 
 const LEAST_MEMORY: u64 = 64 << 20;
@@ -17,7 +19,7 @@ const LEAST_MEMORY: u64 = 64 << 20;
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) monitor: Monitor,
-    pub(crate) memory_limit: u64,
+    pub(crate) memory: Memory,
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
     pub(crate) executor: Option<Arc<dyn Executor>>,
     pub(crate) refresher: Option<Arc<dyn Refresher>>,
@@ -36,7 +38,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             monitor: Monitor::new(),
-            memory_limit: Database::DEFAULT_MEMORY_LIMIT,
+            memory: Memory::new(Database::default_memory_limit()),
             compiler: None,
             executor: None,
             refresher: None,
@@ -52,18 +54,37 @@ impl Default for Settings {
 impl Settings {
     /// The memory for each of so many builds that run side by side.
     pub(crate) fn budget(&self, builds: usize) -> Budget {
-        Budget::new(self.memory_limit / builds.max(1) as u64)
+        Budget::new(self.unreserved_bytes() / builds.max(1) as u64)
     }
 
     /// How many builds there is memory for.
     pub(crate) fn most_builds(&self) -> usize {
-        (self.memory_limit / LEAST_MEMORY) as usize
+        (self.unreserved_bytes() / LEAST_MEMORY).max(1) as usize
+    }
+
+    /// The part of the limit that other work does not hold. A build gets a quarter of the limit in any case.
+    fn unreserved_bytes(&self) -> u64 {
+        let limit = self.memory.limit();
+        limit.saturating_sub(self.memory.reserved()).max(limit / 4) as u64
+    }
+
+    /// How many bytes of rows a scan may read ahead.
+    pub(crate) fn scan_bytes(&self) -> u64 {
+        self.memory.limit() as u64 / 16
+    }
+
+    /// How many bytes of rows the writer of a file may hold before it encodes them.
+    pub(crate) fn writer_bytes(&self) -> usize {
+        self.memory.limit() / 8
     }
 }
 
 impl Database {
-    /// The [`memory_limit`](Self::memory_limit) of a new handle: 1 GiB.
-    pub const DEFAULT_MEMORY_LIMIT: u64 = 1 << 30;
+    /// The [`memory_limit`](Self::memory_limit) of a new handle: half of the memory that the process may use, by the
+    /// machine's size, its control group and its resource limits. Where those are unknown, it is 1 GiB.
+    pub fn default_memory_limit() -> u64 {
+        process_memory().map_or(1 << 30, |bytes| ((bytes / 2) >> 20 << 20).max(LEAST_MEMORY))
+    }
 
     /// A handle whose work, and that of the tables that it gives, reports to `monitor`.
     #[must_use]
@@ -76,21 +97,27 @@ impl Database {
         &self.settings.monitor
     }
 
-    /// A handle on whose tables each index build, refresh or merge takes about so many `bytes` at
-    /// most, and spills to the system's temporary folder beyond that. The least is 64 MiB.
-    /// A write to several partitions holds a quarter of it.
+    /// A handle whose index builds, queries, changes and views together take about so many `bytes` at most. What does
+    /// not fit spills to the system's temporary folder, or fails with [`Error::MemoryLimit`]. The least is 64 MiB.
+    ///
+    /// The handles and tables that are made from the new handle share its limit. The cache is not part of it.
     pub fn with_memory_limit(&self, bytes: u64) -> Result<Self> {
         if bytes < LEAST_MEMORY {
             return Err(Error::invalid(format!(
                 "memory_limit must be at least 64 MiB, not {bytes} bytes"
             )));
         }
-        Ok(self.with(Settings { memory_limit: bytes, ..self.settings.clone() }))
+        Ok(self.with(Settings { memory: Memory::new(bytes), ..self.settings.clone() }))
     }
 
-    /// The memory that a build or a merge may take, in bytes.
+    /// The limit of [`with_memory_limit`](Self::with_memory_limit), in bytes.
     pub fn memory_limit(&self) -> u64 {
-        self.settings.memory_limit
+        self.memory().limit() as u64
+    }
+
+    /// The count of what is held under the limit. A layer above the engine reserves its own memory there.
+    pub fn memory(&self) -> &Memory {
+        &self.settings.memory
     }
 
     /// A handle that can compute formulas, as columns and as the keys of indexes. One without can still read and write their tables.
@@ -101,6 +128,25 @@ impl Database {
 
     pub(crate) fn with(&self, settings: Settings) -> Self {
         Self { shared: self.shared.clone(), settings }
+    }
+}
+
+impl Snapshot {
+    /// About how many bytes a row takes in memory, judged by the first and the last fragment.
+    pub fn row_bytes(&self) -> u64 {
+        let fragments = self.manifest().fragments();
+        let ends = fragments.iter().next().into_iter().chain(fragments.iter().last());
+        let layers = ends.flat_map(|fragment| &fragment.layers);
+        layers.map(|layer| u64::from(layer.data.row_bytes)).max().unwrap_or(0)
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        self.table.database.memory()
+    }
+
+    /// Finishes a sort, unless the work is cancelled meanwhile.
+    pub(crate) fn sorted(&self, sorter: Sorter) -> Result<Sorted> {
+        sorter.finish(|| self.table.monitor().check())
     }
 }
 

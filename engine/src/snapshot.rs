@@ -104,8 +104,17 @@ impl Snapshot {
 
     /// Every column of those of `rows` that are live, as it is stored.
     pub(crate) fn stored_rows(&self, rows: Option<RowSet>) -> Result<Batches> {
-        let columns = Column::all(self.manifest().schema()).collect();
-        self.reader.plan(columns, None, false)?.within(rows).run()
+        self.read_stored(Column::all(self.manifest().schema()).collect(), rows)
+    }
+
+    /// `columns` of those of `rows` that are live, as they are stored.
+    pub(crate) fn read_stored(
+        &self,
+        columns: Vec<Column>,
+        rows: Option<RowSet>,
+    ) -> Result<Batches> {
+        let plan = self.reader.plan(columns, None, false)?;
+        plan.within(rows).holding(self.table.database.settings.scan_bytes()).run()
     }
 
     pub(crate) fn manifest(&self) -> &Arc<Manifest> {

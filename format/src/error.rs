@@ -83,6 +83,12 @@ pub enum Error {
         /// What went wrong after that.
         cause: String,
     },
+    /// Work that cannot spill to disk needs more memory than the limit allows. It may succeed under a higher one.
+    #[error("{message}")]
+    MemoryLimit {
+        /// What did not fit, the limit, and how to raise it.
+        message: String,
+    },
     /// The caller cancelled the work.
     #[error("cancelled")]
     Cancelled,

@@ -69,10 +69,8 @@ impl Connection {
             let options =
                 cache_bytes.into_iter().fold(DatabaseOptions::new(), DatabaseOptions::cache_bytes);
             let database = Database::with_store(location::open_with(address, &storage)?, options);
-            Ok(Self(Mutex::new(Session::new(
-                database
-                    .with_memory_limit(memory_limit.unwrap_or(Database::DEFAULT_MEMORY_LIMIT))?,
-            ))))
+            let limit = memory_limit.unwrap_or_else(Database::default_memory_limit);
+            Ok(Self(Mutex::new(Session::new(database.with_memory_limit(limit)?))))
         })
     }
 

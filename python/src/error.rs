@@ -16,7 +16,7 @@ pub(crate) fn to_python(error: Error) -> PyErr {
             return Python::attach(|py| raised.clone_ref(py));
         }
         Error::Cancelled => return PyKeyboardInterrupt::new_err(()),
-        Error::InvalidInput { .. } => "InvalidInputError",
+        Error::InvalidInput { .. } | Error::MemoryLimit { .. } => "InvalidInputError",
         Error::NotFound { .. } => "NotFoundError",
         Error::AlreadyExists { .. } => "AlreadyExistsError",
         Error::Conflict { .. } => "ConflictError",

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_ar
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, Result, Warning};
+use fragmenta_format::{Change, Edit, Fragment, Result, Warning};
 
 use crate::piece::Piece;
 use crate::stale::StaleCells;
@@ -24,18 +24,28 @@ enum Kind {
 
 /// The rows that differ between two versions, in the later one's columns and then [`CHANGE_TYPE`]:
 /// `delete`, `update_preimage`, `update_postimage` or `insert`. They are read as they are asked for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Changes {
     old: Arc<Reader>,
     new: Arc<Reader>,
     schema: SchemaRef,
     warnings: Vec<Warning>,
-    pending: std::vec::IntoIter<(Kind, Piece)>,
+    /// The most bytes in one image of some rows.
+    piece_bytes: u64,
+    fragments: std::vec::IntoIter<(Kind, Arc<Fragment>, RowSet)>,
+    /// What is left of the fragment that is being read.
+    pieces: (Kind, std::vec::IntoIter<Piece>),
 }
 
 impl Changes {
-    /// `edits` are those between the two. Without them, any row that is in both may have changed.
-    pub fn new(old: Arc<Reader>, new: Arc<Reader>, edits: Option<&[Edit]>) -> Self {
+    /// `edits` are those between the two. Without them, any row that is in both may have changed. It holds about
+    /// `held_bytes` of rows at a time.
+    pub fn new(
+        old: Arc<Reader>,
+        new: Arc<Reader>,
+        edits: Option<&[Edit]>,
+        held_bytes: u64,
+    ) -> Self {
         let (before, after) = (old.manifest.fragments().live(), new.manifest.fragments().live());
         let mut suspects = before & after;
         // A new expression changes its column in any row, and writes no layer.
@@ -49,7 +59,7 @@ impl Changes {
                 });
             suspects &= &written.collect();
         }
-        let (mut pending, mut stale) = (Vec::new(), StaleCells::default());
+        let (mut fragments, mut stale) = (Vec::new(), StaleCells::default());
         for (kind, reader, rows) in [
             (Kind::Delete, &old, before - after),
             (Kind::Update, &new, suspects),
@@ -57,12 +67,8 @@ impl Changes {
         ] {
             stale.add(reader, &Vec::from_iter(Column::all(new.manifest.schema())), &rows);
             let located = reader.manifest.fragments().locate(&rows);
-            pending.extend(
-                located
-                    .iter()
-                    .flat_map(|(fragment, own)| Piece::cut(&reader.files, fragment, own))
-                    .map(|piece| (kind, piece)),
-            );
+            fragments
+                .extend(located.into_iter().map(|(fragment, rows)| (kind, fragment.clone(), rows)));
         }
         let columns = new
             .manifest
@@ -74,7 +80,15 @@ impl Changes {
         let fields: Vec<Field> =
             columns.chain([Field::new(CHANGE_TYPE, DataType::Utf8, false)]).collect();
         let schema = Arc::new(Schema::new(fields));
-        Self { old, new, schema, warnings: stale.warnings(), pending: pending.into_iter() }
+        Self {
+            old,
+            new,
+            schema,
+            warnings: stale.warnings(),
+            piece_bytes: held_bytes / 4,
+            fragments: fragments.into_iter(),
+            pieces: (Kind::Delete, Vec::new().into_iter()),
+        }
     }
 
     /// The stale cells of computed columns in the rows that came, went or were written.
@@ -134,8 +148,16 @@ impl Iterator for Changes {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let (kind, piece) = self.pending.next()?;
-            match self.read(kind, &piece.rows()) {
+            let Some(piece) = self.pieces.1.next() else {
+                let (kind, fragment, rows) = self.fragments.next()?;
+                let files = if let Kind::Delete = kind { &self.old.files } else { &self.new.files };
+                self.pieces = (
+                    kind,
+                    Piece::cut_within(self.piece_bytes, files, &fragment, &rows).into_iter(),
+                );
+                continue;
+            };
+            match self.read(self.pieces.0, &piece.rows()) {
                 Ok(batch) if batch.num_rows() == 0 => {}
                 read => return Some(read),
             }

@@ -143,6 +143,7 @@ pub(crate) fn from_datafusion(error: DataFusionError) -> Error {
             ArrowError::IoError(_, source) => spill_failed(source),
             other => other.into(),
         },
+        DataFusionError::ResourcesExhausted(message) => Error::MemoryLimit { message },
         DataFusionError::SQL(error, _) => from_parser(*error),
         // DataFusion's text for a subquery that it could not turn into a join is a dump of its plan.
         DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {
@@ -184,7 +185,8 @@ fn copy_of_cause(shared: &DataFusionError) -> DataFusionError {
 }
 
 fn spill_failed(source: io::Error) -> Error {
-    StoreError::Io { path: "a temporary file".to_owned(), source }.into()
+    let other = |source| StoreError::Io { path: "a temporary file".to_owned(), source }.into();
+    source.downcast().unwrap_or_else(other)
 }
 
 pub(crate) fn from_parser(error: ParserError) -> Error {

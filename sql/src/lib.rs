@@ -20,6 +20,7 @@
 
 mod bridge;
 mod catalog;
+mod execution;
 mod filter;
 mod formula;
 mod output;

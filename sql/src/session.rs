@@ -8,6 +8,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use fragmenta::{Database, Monitor, Result, SearchMode, TableName};
 
+use crate::bridge::blocking;
 use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
 use crate::provider::ReadEdges;
 use crate::run::Runner;
@@ -106,7 +107,12 @@ impl Session {
             Parsed::Setting(name, command) if name == CLUSTER => {
                 settings::cluster(&mut self.cluster, self.catalog.moment(), command).await
             }
-            Parsed::Setting(name, command) => settings::run(&mut self.database, &name, command),
+            Parsed::Setting(name, command) => {
+                let output = settings::run(&mut self.database, &name, command)?;
+                let (arrangements, memory) =
+                    (self.catalog.moment().memory.clone(), self.database.memory().clone());
+                blocking(move || Ok(arrangements.count_under(&memory))).await.map(|()| output)
+            }
             Parsed::Ours(command) => runner.run_ours(command).await,
             Parsed::DataFusion(statement) => runner.run_planned(*statement).await,
         }
@@ -136,5 +142,6 @@ pub(crate) fn state() -> SessionStateBuilder {
         .with_information_schema(true);
     let mut state = fragmenta_semantics::state(config, vec![Arc::new(FindAnalyzers)]);
     state.scalar_functions().get_or_insert_default().extend(Function::all().chain(HasWords::all()));
+    crate::execution::add_rules(&mut state);
     state.with_optimizer_rule(Arc::new(ReadEdges))
 }

@@ -120,11 +120,9 @@ fn import(
         let schema = with_types(&*survey(sources)?, hints)?;
         let rows = match keys.is_empty() {
             true => read(sources, schema, Missing::Null),
-            // Rows with one key must collapse here too, which takes a table to upsert into.
             false => {
-                let scratch = Database::in_memory().create_table(name, schema.clone())?;
-                upsert(&scratch, sources, keys, &WriteOptions::new())?;
-                scratch.scan()?.batches()?.into()
+                let keys = Vec::from_iter(keys.iter().map(String::as_str));
+                database.merge_duplicates(read(sources, schema, Missing::Unchanged), &keys)?
             }
         };
         match database.create_table_with(name, rows, options) {

@@ -1,61 +1,145 @@
-//! The new cells of an update, by row.
+//! The new cells of an update. They come in any order, and are sorted into the order in which they are written.
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::interleave_record_batch;
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, UInt64Type};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{FieldId, Fragment};
+use fragmenta_memory::{Sorter, Spool, slices, sort_keys, with_sort_keys};
 
 use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowAddress, RowId, Rows, Snapshot, convert};
 
 pub(crate) type Columns = [(FieldId, FieldRef)];
 
-/// Values for some columns of some rows, in memory.
-pub(super) struct Cells<'a> {
-    pub(super) columns: &'a Columns,
-    batches: Vec<RecordBatch>,
-    /// Ascending. Of several for one row, the last counts.
-    places: Vec<(RowId, (usize, usize))>,
+/// Values for some columns of some rows. Of several for one row, the last counts.
+pub(super) struct Cells {
+    /// Each batch has the row ids, and then the values.
+    spool: Spool,
+    pub(super) rows: RowSet,
 }
 
-impl<'a> Cells<'a> {
+impl Cells {
+    pub(super) fn new(snapshot: &Snapshot) -> Self {
+        Self { spool: Spool::new(snapshot.memory()), rows: RowSet::new() }
+    }
+
     /// `rows` has `_rowid` or `_rowaddr`, and values for `columns` in their order.
-    pub(super) fn new(snapshot: &Snapshot, rows: Rows<'_>, columns: &'a Columns) -> Result<Self> {
+    pub(super) fn read(snapshot: &Snapshot, rows: Rows<'_>, columns: &Columns) -> Result<Self> {
         let fields: Vec<FieldRef> = columns.iter().map(|(_, field)| field.clone()).collect();
         let (given, typed) = (rows.schema().clone(), Arc::new(ArrowSchema::new(fields)));
         let names = |schema: &ArrowSchema| -> Vec<String> {
             schema.fields().iter().map(|field| field.name().clone()).collect()
         };
-        let (mut batches, mut places) = (Vec::new(), Vec::new());
+        let mut cells = Self::new(snapshot);
         for batch in rows {
             let batch = batch?;
             if names(batch.schema_ref()) != names(&given) {
                 return Err(Error::invalid("the batches do not all have the same columns"));
             }
-            let ids = row_ids(snapshot, &batch)?.into_iter().enumerate();
-            places.extend(ids.filter_map(|(row, id)| Some((id?, (batches.len(), row)))));
-            let values =
-                batch.columns().iter().zip(given.fields()).filter(|(_, field)| !is_locator(field));
-            let values =
-                values.zip(typed.fields()).map(|((values, _), field)| convert(values, field));
-            batches.push(RecordBatch::try_new(typed.clone(), values.collect::<Result<_>>()?)?);
+            for batch in slices(batch, snapshot.memory().batch_bytes()) {
+                snapshot.table.monitor().check()?;
+                let values = batch.columns().iter().zip(given.fields());
+                let values = values.filter(|(_, field)| !is_locator(field)).zip(typed.fields());
+                let values = values.map(|((values, _), field)| convert(values, field));
+                let values = RecordBatch::try_new(typed.clone(), values.collect::<Result<_>>()?)?;
+                cells.push(&row_ids(snapshot, &batch)?, &values)?;
+            }
         }
-        places.sort_unstable();
-        Ok(Self { columns, batches, places })
+        Ok(cells)
     }
 
-    pub(super) fn rows(&self) -> RowSet {
-        self.places.iter().map(|(id, _)| *id).collect()
+    /// Adds each row of `values` that has an id in `ids`.
+    pub(super) fn push(&mut self, ids: &[Option<RowId>], values: &RecordBatch) -> Result<()> {
+        self.rows |= &ids.iter().flatten().copied().collect();
+        self.spool.push(keyed(ids.iter().map(|id| id.map(RowId::get)).collect(), values)?)
     }
 
-    /// The values for some of its rows, of which there must be one at least.
-    pub(super) fn of(&self, rows: impl IntoIterator<Item = RowId>) -> Result<RecordBatch> {
-        let place =
-            |id: RowId| self.places[self.places.partition_point(|(other, _)| *other <= id) - 1].1;
-        let picks: Vec<(usize, usize)> = rows.into_iter().map(place).collect();
-        Ok(interleave_record_batch(&self.batches.iter().collect::<Vec<&RecordBatch>>(), &picks)?)
+    /// The values in the order in which they were added.
+    pub(super) fn into_cursor(self) -> Cursor {
+        Cursor::new(self.spool.into_batches())
+    }
+
+    /// The values for each row of `groups`: group after group, and by id within each. All those rows must have cells.
+    pub(super) fn sort(self, snapshot: &Snapshot, groups: &[&RowSet]) -> Result<Cursor> {
+        let (ranking, mut sorter) = (Ranking::new(groups), Sorter::new(snapshot.memory()));
+        for batch in self.spool.into_batches() {
+            snapshot.table.monitor().check()?;
+            let mut batch = batch?;
+            let ranks = sort_keys(&batch).iter().map(|id| ranking.rank(RowId::new(*id))).collect();
+            batch.remove_column(0);
+            sorter.push(keyed(ranks, &batch)?)?;
+        }
+        let mut sorted = snapshot.sorted(sorter)?;
+        Ok(Cursor::new(std::iter::from_fn(move || sorted.next_distinct().transpose())))
+    }
+}
+
+/// The rows of `values` that have a key, with that key as a first column.
+fn keyed(keys: Vec<Option<u64>>, values: &RecordBatch) -> Result<RecordBatch> {
+    let has_key = BooleanArray::from(Vec::from_iter(keys.iter().map(Option::is_some)));
+    with_sort_keys(keys.into_iter().flatten().collect(), &filter_record_batch(values, &has_key)?)
+}
+
+/// Numbers the rows of some disjoint groups, with gaps: group after group, and by id within each.
+struct Ranking<'a>(Vec<RankedGroup<'a>>);
+
+/// The groups are in order of `first`. Those of different partitions may overlap in their ranges of ids.
+struct RankedGroup<'a> {
+    rows: &'a RowSet,
+    first: RowId,
+    first_rank: u64,
+    /// The highest id in this group and those before it.
+    reach: RowId,
+}
+
+impl<'a> Ranking<'a> {
+    fn new(groups: &[&'a RowSet]) -> Self {
+        let (mut ranked, mut first_rank) = (Vec::new(), 0);
+        for rows in groups {
+            if let Some((first, reach)) = rows.first().zip(rows.last()) {
+                ranked.push(RankedGroup { rows, first, first_rank, reach });
+                first_rank += reach.get() - first.get() + 1;
+            }
+        }
+        ranked.sort_unstable_by_key(|group| group.first);
+        for at in 1..ranked.len() {
+            ranked[at].reach = ranked[at].reach.max(ranked[at - 1].reach);
+        }
+        Self(ranked)
+    }
+
+    fn rank(&self, id: RowId) -> Option<u64> {
+        let begun = &self.0[..self.0.partition_point(|group| group.first <= id)];
+        let mut near = begun.iter().rev().take_while(|group| group.reach >= id);
+        let group = near.find(|group| group.rows.contains(id))?;
+        Some(group.first_rank + (id.get() - group.first.get()))
+    }
+}
+
+/// Hands out the values of some cells in order, as many rows at a time as the caller asks for.
+pub(super) struct Cursor {
+    batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
+    rest: Option<RecordBatch>,
+}
+
+impl Cursor {
+    /// The first column of each batch is its sort key, and is left out.
+    fn new(batches: impl Iterator<Item = Result<RecordBatch>> + 'static) -> Self {
+        Self { batches: Box::new(batches), rest: None }
+    }
+
+    /// At least one of the next rows, and at most `most`. One must be left.
+    pub(super) fn next(&mut self, most: usize) -> Result<RecordBatch> {
+        let batch = self.rest.take().map(Ok).or_else(|| self.batches.next());
+        let batch = batch.expect("every row that is written has cells")?;
+        let count = batch.num_rows().min(most);
+        self.rest =
+            (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+        let mut values = batch.slice(0, count);
+        values.remove_column(0);
+        Ok(values)
     }
 }
 

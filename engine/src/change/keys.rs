@@ -1,46 +1,94 @@
 //! Finding rows by key, for joins and upserts.
 
-use std::collections::HashMap;
-
 use arrow::array::ArrayRef;
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::Field;
 use fragmenta_filter::Keys;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Error, Result, convert};
 
-/// For each key in some rows, the last row that has it. A key with a NULL in it equals none.
-#[derive(Debug)]
-pub(crate) struct KeyTable(HashMap<Vec<u8>, u32>);
+/// Stands for no row in a list of rows.
+const NONE: u32 = u32::MAX;
 
-impl KeyTable {
-    /// The keys in `columns`, once those have the types of `fields`.
-    pub(crate) fn new<'a>(
-        columns: &[ArrayRef],
-        fields: impl Iterator<Item = &'a FieldRef>,
-    ) -> Result<Self> {
-        let typed = columns
-            .iter()
-            .zip(fields)
-            .map(|(column, field)| convert(column, &field.as_ref().clone().with_nullable(true)));
-        let keys = encode(&typed.collect::<Result<Vec<ArrayRef>>>()?)?;
-        Ok(Self(keys.into_iter().zip(0..).filter_map(|(key, row)| Some((key?, row))).collect()))
+/// `values` with the type of `column`, whether or not that column takes NULL.
+pub(crate) fn typed_like(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
+    convert(values, &column.clone().with_nullable(true))
+}
+
+/// The keys of some rows, each made of one or more columns. A key with a NULL in it equals no other.
+#[derive(Debug)]
+pub(crate) struct RowKeys(Vec<Keys>);
+
+impl RowKeys {
+    pub(crate) fn new<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Self> {
+        let keys = columns.into_iter().map(|column| Keys::encode(column).map_err(Error::invalid));
+        keys.collect::<Result<_>>().map(Self)
     }
 
-    /// For each row of `columns`, the row here that has its key.
-    pub(crate) fn find(&self, columns: &[ArrayRef]) -> Result<Vec<Option<u32>>> {
-        Ok(encode(columns)?.into_iter().map(|key| self.0.get(&key?).copied()).collect())
+    fn len(&self) -> usize {
+        self.0.first().map_or(0, Keys::len)
+    }
+
+    /// The hash of each key, or `None` for a key with a NULL.
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = Option<u64>> {
+        (0..self.len()).map(|row| self.hash(row))
+    }
+
+    fn hash(&self, row: usize) -> Option<u64> {
+        self.0
+            .iter()
+            .try_fold(0, |seed, keys| keys.with_key(row, |key| xxh3_64_with_seed(key, seed)))
+    }
+
+    fn equals(&self, row: usize, other: &Self, other_row: usize) -> bool {
+        self.0.iter().zip(&other.0).all(|(left, right)| {
+            left.with_key(row, |left| right.with_key(other_row, |right| left == right))
+                == Some(Some(true))
+        })
     }
 }
 
-fn encode(columns: &[ArrayRef]) -> Result<Vec<Option<Vec<u8>>>> {
-    let columns = columns
-        .iter()
-        .map(|column| Keys::encode(column).map_err(Error::invalid))
-        .collect::<Result<Vec<Keys>>>()?;
-    let joined = |row: usize| {
-        columns.iter().try_fold(Vec::new(), |all, keys| {
-            keys.get(row).map(|key| [&all[..], &key.len().to_le_bytes(), &key].concat())
+/// A hash table from each key to the rows that have it.
+#[derive(Debug)]
+pub(crate) struct KeyTable {
+    keys: RowKeys,
+    /// The last row with each key.
+    last: HashTable<u32>,
+    /// For each row, the row before it with the same key.
+    previous: Vec<u32>,
+}
+
+impl KeyTable {
+    /// About how much memory a row takes here, apart from the text of its key.
+    pub(crate) const ROW_BYTES: usize = 32;
+
+    pub(crate) fn new(keys: RowKeys) -> Self {
+        let (mut last, mut previous) =
+            (HashTable::with_capacity(keys.len()), vec![NONE; keys.len()]);
+        for (row, hash) in keys.hashes().enumerate() {
+            let Some(hash) = hash else { continue };
+            let equals = |other: &u32| keys.equals(row, &keys, *other as usize);
+            match last.entry(hash, equals, |other| keys.hash(*other as usize).unwrap_or_default()) {
+                Entry::Occupied(entry) => {
+                    previous[row] = std::mem::replace(entry.into_mut(), row as u32);
+                }
+                Entry::Vacant(entry) => drop(entry.insert(row as u32)),
+            }
+        }
+        Self { keys, last, previous }
+    }
+
+    /// For each of `keys`, the last row here that has it.
+    pub(crate) fn find(&self, keys: &RowKeys) -> impl Iterator<Item = Option<u32>> {
+        keys.hashes().enumerate().map(move |(row, hash)| {
+            self.last.find(hash?, |other| keys.equals(row, &self.keys, *other as usize)).copied()
         })
-    };
-    Ok((0..columns.first().map_or(0, Keys::len)).map(joined).collect())
+    }
+
+    /// The row before `row` that has the same key.
+    pub(crate) fn previous(&self, row: u32) -> Option<u32> {
+        Some(self.previous[row as usize]).filter(|previous| *previous != NONE)
+    }
 }

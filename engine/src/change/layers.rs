@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, FieldRef};
 use fragmenta_commit::Action;
 use fragmenta_coverage::{RowList, RowSet};
@@ -15,26 +14,15 @@ use fragmenta_scan::Column;
 
 use super::cells::{Cells, Columns, without_locator};
 use crate::conform::match_columns;
-use crate::{Error, Pending, Result, RowId, Rows, Snapshot};
+use crate::{Pending, Result, RowId, Rows, Snapshot};
 
 const BATCH_ROWS: usize = 8192;
-
-/// All of `rows` as one batch.
-pub(crate) fn collect(rows: Rows<'_>) -> Result<RecordBatch> {
-    let schema = rows.schema().clone();
-    let batches = rows.collect::<Result<Vec<RecordBatch>>>()?;
-    if batches.iter().any(|batch| batch.schema_ref().fields() != batches[0].schema_ref().fields()) {
-        return Err(Error::invalid("the batches do not all have the same columns"));
-    }
-    Ok(concat_batches(&batches.first().map_or(schema, RecordBatch::schema), &batches)?)
-}
 
 impl Snapshot {
     /// Prepares to give rows new cells. `rows` has `_rowid` or `_rowaddr`, and the columns to change.
     ///
     /// One that this version lacks is passed over, and of several for one row the last wins. Only
-    /// these cells are written. They are held in memory until then. A row that gets another partition
-    /// is written anew, and gets a new id.
+    /// these cells are written. A row that gets another partition is written anew, and gets a new id.
     pub fn prepare_update<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
         let columns = match_columns(&without_locator(rows.schema())?, self.manifest().schema())?;
@@ -72,44 +60,59 @@ impl Snapshot {
         Ok(all.columns().skip(schema.ids().len()).map(|(id, field)| (id, field.clone())).collect())
     }
 
+    /// Writes the files of an update, and deletes them again if it fails.
     fn write_cells(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
-        let cells = Cells::new(self, rows, columns)?;
-        let leaving = self.leaving(&cells)?;
-        let staying = &cells.rows() - &leaving;
+        let actions = self.table.cleaning_up(|table| {
+            Self { table: table.clone(), reader: self.reader.clone() }.write_layers(rows, columns)
+        })?;
+        let written = self.table.transaction(self.version(), "update", actions);
+        self.table.adopt(written.files())?;
+        Ok(written.actions)
+    }
+
+    fn write_layers(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
+        let (staying, moved) = self.write_moved(Cells::read(self, rows, columns)?, columns)?;
         let (located, mut actions) =
-            (self.manifest().fragments().locate(&staying), self.folds(&staying)?);
+            (self.manifest().fragments().locate(&staying.rows), self.folds(&staying.rows)?);
         let progress = self
             .table
             .monitor()
             .start("updating", Some(located.iter().map(|(_, own)| own.len()).sum()));
-        for (rows, _) in sharing_a_layer(&located) {
-            let ids: Vec<RowId> = rows.iter().collect();
+        let layers = sharing_a_layer(&located);
+        let mut cells = staying.sort(self, &Vec::from_iter(layers.iter().map(|(rows, _)| rows)))?;
+        for (rows, _) in layers {
+            let (mut ids, mut left) = (rows.iter(), rows.len() as usize);
             let mut unchanged: BTreeMap<FieldId, RowSet> = BTreeMap::new();
-            let values = ids.chunks(BATCH_ROWS).map(|ids| {
-                progress.advance(ids.len())?;
-                self.note_unchanged(&cells, ids, &mut unchanged)
-            });
-            let layer = self.write_layer(rows, columns, values)?;
+            let mut next = || {
+                if left == 0 {
+                    return Ok(None);
+                }
+                let values = cells.next(left.min(BATCH_ROWS))?;
+                left -= values.num_rows();
+                progress.advance(values.num_rows())?;
+                let ids = Vec::from_iter(ids.by_ref().take(values.num_rows()));
+                self.note_unchanged(columns, &ids, &values, &mut unchanged).map(|()| Some(values))
+            };
+            let values = std::iter::from_fn(|| next().transpose());
+            let layer = self.write_layer(rows.clone(), columns, values)?;
             actions.extend(layer.map(|layer| Action::Write { layer, unchanged }));
         }
-        if !leaving.is_empty() {
-            actions.push(self.write_moved(leaving, &cells)?);
-        }
+        actions.extend(moved);
         Ok(actions)
     }
 
-    /// Gives the new cells of `rows`, and adds to `unchanged` the rows in which each column keeps its value.
+    /// Adds to `unchanged` those of `rows` in which each of `columns` has its new value already.
     pub(super) fn note_unchanged(
         &self,
-        cells: &Cells<'_>,
+        columns: &Columns,
         rows: &[RowId],
+        values: &RecordBatch,
         unchanged: &mut BTreeMap<FieldId, RowSet>,
-    ) -> Result<RecordBatch> {
-        let values = cells.of(rows.iter().copied())?;
-        for ((id, _), new) in cells.columns.iter().zip(values.columns()) {
+    ) -> Result<()> {
+        for ((id, _), new) in columns.iter().zip(values.columns()) {
             *unchanged.entry(*id).or_default() |= &self.unchanged(*id, rows, new)?;
         }
-        Ok(values)
+        Ok(())
     }
 
     /// Makes room for another layer in the fragments of `rows`.
@@ -134,7 +137,7 @@ impl Snapshot {
         let rows =
             &layers.iter().map(|layer| layer.rows.set()).collect::<RowSet>() & &fragment.live();
         let read = columns.iter().map(|(id, field)| Column::stored(*id, field)).collect();
-        let values = self.reader.plan(read, None, false)?.within(Some(rows.clone())).run()?;
+        let values = self.read_stored(read, Some(rows.clone()))?;
         let removed = layers.iter().map(|layer| layer.data.file.name.clone()).collect();
         Ok(self.write_layer(rows, &columns, values)?.map(|layer| Action::Fold {
             fragment: fragment.id,
@@ -154,7 +157,8 @@ impl Snapshot {
             self.table.folder(),
             self.table.new_file_name(FileKind::Layer, self.version()),
             columns,
-        )?;
+        )?
+        .holding(self.table.database.settings.writer_bytes());
         values.try_for_each(|batch| writer.write(&batch?))?;
         Ok(Some(Arc::new(Layer::new(writer.finish()?, rows))))
     }

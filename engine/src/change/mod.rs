@@ -2,6 +2,7 @@
 
 mod blind;
 mod cells;
+mod guard;
 mod keys;
 mod layers;
 mod moves;
@@ -14,16 +15,16 @@ mod visibility;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use fragmenta_commit::{Action, Transaction, Watch};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{FieldId, TransactionId};
 
-pub(crate) use self::keys::KeyTable;
-pub(crate) use self::layers::collect;
-pub(crate) use self::statements::matched;
+use self::guard::Guard;
+pub(crate) use self::keys::{KeyTable, RowKeys, typed_like};
+pub(crate) use self::statements::with_ids;
 use crate::cleanup::NewFiles;
-use crate::{Error, Result, RowId, Rows, SearchMode, Snapshot, Table, Version, WriteOptions};
+use crate::conform::match_columns;
+use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version, WriteOptions};
 
 /// A change whose files are written, and that no reader sees until [`Table::commit`].
 ///
@@ -40,13 +41,6 @@ pub struct Pending {
     refreshes: bool,
     /// Keeps the files of a failed operation until this change is dropped.
     files: Option<Arc<NewFiles>>,
-}
-
-/// Keys that nobody else may bring in. Without a table of them, that is any.
-#[derive(Clone, Debug)]
-struct Guard {
-    fields: Vec<FieldId>,
-    keys: Option<Arc<KeyTable>>,
 }
 
 /// What a change does, or did.
@@ -136,28 +130,25 @@ impl Pending {
 
     /// Makes it conflict if meanwhile a row was inserted with, or updated to, a row of `keys`, whose
     /// columns are some of the table's.
-    pub fn guarding_keys(self, keys: &RecordBatch) -> Result<Self> {
-        let columns =
-            crate::conform::match_columns(keys.schema_ref(), self.snapshot.manifest().schema())?;
-        let keys = KeyTable::new(keys.columns(), columns.iter().map(|(_, field)| field))?;
-        Ok(Self {
-            guard: Some(Guard {
-                fields: columns.iter().map(|(id, _)| *id).collect(),
-                keys: Some(Arc::new(keys)),
-            }),
-            ..self
-        })
+    pub fn guarding_keys<'a>(self, keys: impl Into<Rows<'a>>) -> Result<Self> {
+        let keys = keys.into();
+        let columns = match_columns(keys.schema(), self.snapshot.manifest().schema())?;
+        let typed = keys.map(|batch| {
+            let batch = batch?;
+            if match_columns(batch.schema_ref(), self.snapshot.manifest().schema())? != columns {
+                return Err(Error::invalid("the batches do not all have the same columns"));
+            }
+            let typed = batch.columns().iter().zip(&columns);
+            let typed = typed.map(|(values, (_, field))| typed_like(values, field));
+            RowKeys::new(&typed.collect::<Result<Vec<_>>>()?)
+        });
+        let fields = columns.iter().map(|(id, _)| *id).collect();
+        Ok(Self { guard: Some(Guard::of_keys(&self.snapshot, fields, typed)?), ..self })
     }
 
     /// Makes it conflict if meanwhile any row was inserted, or any cell updated.
     pub fn guarding_all(self) -> Self {
-        Self {
-            guard: Some(Guard {
-                fields: self.snapshot.manifest().schema().ids().to_vec(),
-                keys: None,
-            }),
-            ..self
-        }
+        Self { guard: Some(Guard::of_all(&self.snapshot)), ..self }
     }
 
     /// Whether its commit is followed by [`Table::refresh`], as [`WriteOptions::refresh`] describes it.
@@ -241,29 +232,5 @@ impl Table {
             )?;
         }
         Ok(Outcome::of(&transaction.actions, committed.version()))
-    }
-}
-
-impl Guard {
-    fn check(&self, head: &Snapshot, rows: &RowSet) -> Result<()> {
-        let conflict =
-            || Error::conflict("a row was inserted with, or updated to, one of its keys");
-        let column = |id: &FieldId| head.column(*id);
-        let (keys, columns) = self
-            .keys
-            .as_ref()
-            .zip(self.fields.iter().map(column).collect::<Option<Vec<_>>>())
-            .ok_or_else(conflict)?;
-        for batch in head
-            .reader_in(Some(SearchMode::Full))
-            .plan(columns, None, false)?
-            .within(Some(rows.clone()))
-            .run()?
-        {
-            if keys.find(batch?.columns())?.iter().any(Option::is_some) {
-                return Err(conflict());
-            }
-        }
-        Ok(())
     }
 }

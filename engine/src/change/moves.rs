@@ -2,105 +2,150 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{FieldId, Partition};
 use fragmenta_scan::{Column, ids_in};
 
-use super::cells::Cells;
+use super::cells::{Cells, Columns, Cursor};
 use crate::write::tuples;
 use crate::{Result, RowId, Rows, Snapshot, WriteOptions};
 
-impl Snapshot {
-    /// The live rows that `cells` give another partition.
-    pub(super) fn leaving(&self, cells: &Cells<'_>) -> Result<RowSet> {
-        let (fields, mut leaving) = (self.manifest().schema().partition(), Vec::new());
-        if cells.columns.iter().any(|(id, _)| fields.contains(id)) {
-            let rows = cells.rows();
-            let located = self.manifest().fragments().locate(&rows);
-            let mut now = located
-                .iter()
-                .flat_map(|(fragment, own)| own.iter().map(|id| (id, &fragment.partition)));
-            for values in self.updated(rows.clone(), fields, cells)? {
-                let after = tuples(&values?)?;
-                let differing = (0..after.len()).zip(now.by_ref()).filter(|(row, (_, before))| {
-                    after.with_key(*row, |after| after != before.tuple()) == Some(true)
-                });
-                leaving.extend(differing.map(|(_, (id, _))| id));
-            }
-        }
-        Ok(leaving.into_iter().collect())
-    }
+/// Some rows, as an update will leave them.
+struct Updated {
+    ids: Vec<RowId>,
+    /// The update's cells.
+    cells: RecordBatch,
+    /// The columns that were asked for, from the update or else from the table.
+    values: Vec<ArrayRef>,
+}
 
-    /// Writes `rows` anew, with `cells` in the place of their own.
-    pub(super) fn write_moved(&self, rows: RowSet, cells: &Cells<'_>) -> Result<Action> {
+/// What tells which computed cells of the moved rows stay current.
+#[derive(Default)]
+struct Arrivals {
+    /// The moved rows of each new partition, in the table's order. The new rows are written in this order.
+    by_partition: BTreeMap<Partition, Vec<RowId>>,
+    unchanged: BTreeMap<FieldId, RowSet>,
+}
+
+impl Snapshot {
+    /// Writes anew the rows that `cells` give another partition. It returns the other rows' cells, and the move.
+    pub(super) fn write_moved(
+        &self,
+        cells: Cells,
+        columns: &Columns,
+    ) -> Result<(Cells, Option<Action>)> {
         let schema = self.manifest().schema();
-        let whole = self.updated(rows.clone(), schema.ids(), cells)?;
-        let whole = whole.map(|values| Ok(RecordBatch::try_new(schema.arrow().clone(), values?)?));
+        if !columns.iter().any(|(id, _)| schema.partition().contains(id)) {
+            return Ok((cells, None));
+        }
+        let (staying, leaving, arrivals) = self.split_by_partition(cells, columns)?;
+        if leaving.rows.is_empty() {
+            return Ok((staying, None));
+        }
+        let rows = leaving.rows.clone();
+        let whole = self.updated(rows.clone(), schema.ids(), columns, leaving.into_cursor())?;
+        let whole =
+            whole.map(|rows| Ok(RecordBatch::try_new(schema.arrow().clone(), rows?.values)?));
         let files =
             self.write_fragments(Rows::new(schema.arrow().clone(), whole), &WriteOptions::new())?;
         let (fields, current) =
-            (cells.columns.iter().map(|(id, _)| *id).collect(), self.still_current(&rows, cells)?);
-        Ok(Action::Move { rows, fields, files, current })
+            (columns.iter().map(|(id, _)| *id).collect(), self.still_current(&rows, &arrivals));
+        Ok((staying, Some(Action::Move { rows, fields, files, current })))
     }
 
-    /// For each computed column, the moved `rows` that it covers and whose inputs `cells` leave as they were.
-    ///
-    /// A row is given by its position among the new rows, which are in order of new partition and then in the table's order.
-    fn still_current(
+    /// The cells of the live rows that stay in their partition, and of those that leave it, both in the table's order.
+    fn split_by_partition(
         &self,
-        rows: &RowSet,
-        cells: &Cells<'_>,
-    ) -> Result<BTreeMap<FieldId, Vec<u64>>> {
-        let (manifest, mut current) = (self.manifest(), BTreeMap::<FieldId, Vec<u64>>::new());
-        if manifest.computed().is_empty() {
-            return Ok(current);
-        }
-        let located = manifest.fragments().locate(rows);
-        let mut ids = located.iter().flat_map(|(_, own)| own.iter());
-        let mut by_partition: BTreeMap<Partition, Vec<RowId>> = BTreeMap::new();
-        let mut unchanged = BTreeMap::new();
-        for values in self.updated(rows.clone(), manifest.schema().partition(), cells)? {
-            let after = tuples(&values?)?;
-            let moved: Vec<RowId> = ids.by_ref().take(after.len()).collect();
-            for (row, id) in moved.iter().enumerate() {
-                after.with_key(row, |tuple| {
-                    by_partition.entry(Partition::new(tuple.to_vec())).or_default().push(*id)
-                });
+        cells: Cells,
+        columns: &Columns,
+    ) -> Result<(Cells, Cells, Arrivals)> {
+        let (manifest, rows) = (self.manifest(), cells.rows.clone());
+        let located = manifest.fragments().locate(&rows);
+        let cells = cells.sort(self, &Vec::from_iter(located.iter().map(|(_, rows)| rows)))?;
+        let mut partitions = located.iter().flat_map(|(fragment, rows)| {
+            std::iter::repeat_n(&fragment.partition, rows.len() as usize)
+        });
+        let (mut staying, mut leaving) = (Cells::new(self), Cells::new(self));
+        let mut arrivals = Arrivals::default();
+        for updated in self.updated(rows, manifest.schema().partition(), columns, cells)? {
+            let Updated { ids, cells, values } = updated?;
+            let after = tuples(&values)?;
+            let leaves = (0..ids.len()).zip(partitions.by_ref()).map(|(row, before)| {
+                after.with_key(row, |after| after != before.tuple()) == Some(true)
+            });
+            let leaves = Vec::from_iter(leaves);
+            let ids_where = |wanted: bool| {
+                Vec::from_iter(
+                    ids.iter().zip(&leaves).map(|(id, is)| (*is == wanted).then_some(*id)),
+                )
+            };
+            staying.push(&ids_where(false), &cells)?;
+            leaving.push(&ids_where(true), &cells)?;
+            if manifest.computed().is_empty() {
+                continue;
             }
-            self.note_unchanged(cells, &moved, &mut unchanged)?;
+            let mut moved = Vec::new();
+            for (row, id) in ids.iter().enumerate().filter(|(row, _)| leaves[*row]) {
+                let partition = Partition::new(after.get(row).unwrap_or_default());
+                arrivals.by_partition.entry(partition).or_default().push(*id);
+                moved.push(*id);
+            }
+            if !moved.is_empty() {
+                let cells = filter_record_batch(&cells, &BooleanArray::from(leaves))?;
+                self.note_unchanged(columns, &moved, &cells, &mut arrivals.unchanged)?;
+            }
         }
-        for column in manifest.computed() {
-            let written = column.recipe.inputs().iter().filter_map(|input| unchanged.get(input));
+        Ok((staying, leaving, arrivals))
+    }
+
+    /// For each computed column, the moved `rows` that it covers and whose inputs stay as they were. A row is given
+    /// by its position among the new rows.
+    fn still_current(&self, rows: &RowSet, arrivals: &Arrivals) -> BTreeMap<FieldId, Vec<u64>> {
+        let mut current = BTreeMap::<FieldId, Vec<u64>>::new();
+        for column in self.manifest().computed() {
+            let inputs = column.recipe.inputs().iter();
+            let written = inputs.filter_map(|input| arrivals.unchanged.get(input));
             let kept = written.fold(column.coverage.mask(rows), |kept, same| &kept & same);
-            for (position, _) in
-                (0..).zip(by_partition.values().flatten()).filter(|(_, id)| kept.contains(**id))
-            {
+            let moved = (0..).zip(arrivals.by_partition.values().flatten());
+            for (position, _) in moved.filter(|(_, id)| kept.contains(**id)) {
                 current.entry(column.field).or_default().push(position);
             }
         }
-        Ok(current)
+        current
     }
 
-    /// `fields` of `rows` as they will be, in the table's order.
+    /// `fields` of the live `rows` as they will be, in the table's order. `cells` must be in that order too.
     fn updated(
         &self,
         rows: RowSet,
         fields: &[FieldId],
-        cells: &Cells<'_>,
-    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>>> {
-        let given = |id: &FieldId| cells.columns.iter().position(|(other, _)| other == id);
+        columns: &Columns,
+        mut cells: Cursor,
+    ) -> Result<impl Iterator<Item = Result<Updated>>> {
+        let given = |id: &FieldId| columns.iter().position(|(other, _)| other == id);
         let kept = fields.iter().filter(|id| given(id).is_none()).filter_map(|id| self.column(*id));
-        let read = std::iter::once(Column::row_id()).chain(kept).collect();
-        Ok(self.reader.plan(read, None, false)?.within(Some(rows)).run()?.map(move |old| {
-            let old = old?;
-            let new = cells.of(ids_in(old.column(0)))?;
+        let mut stored =
+            self.read_stored(std::iter::once(Column::row_id()).chain(kept).collect(), Some(rows))?;
+        let mut rest: Option<RecordBatch> = None;
+        let mut next = move || {
+            self.table.monitor().check()?;
+            let Some(old) = rest.take().map(Ok).or_else(|| stored.next()).transpose()? else {
+                return Ok(None);
+            };
+            let cells = cells.next(old.num_rows())?;
+            let count = cells.num_rows();
+            rest = (count < old.num_rows()).then(|| old.slice(count, old.num_rows() - count));
+            let old = old.slice(0, count);
             let mut kept = old.columns()[1..].iter();
             let values = fields
                 .iter()
-                .filter_map(|id| given(id).map(|at| new.column(at)).or_else(|| kept.next()));
-            Ok(values.cloned().collect())
-        }))
+                .filter_map(|id| given(id).map(|at| cells.column(at)).or_else(|| kept.next()));
+            let values = values.cloned().collect();
+            Ok(Some(Updated { ids: ids_in(old.column(0)).collect(), cells, values }))
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
     }
 }

@@ -4,19 +4,22 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{filter, take_record_batch};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, Schema};
 use fragmenta_commit::Action;
+use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
+use fragmenta_memory::groups;
 use fragmenta_scan::ids_in;
 
 use crate::{
-    Error, Outcome, Pending, Predicate, ROW_ID, Result, Scan, SearchMode, Snapshot, Table, Version,
+    Error, Outcome, Pending, Predicate, ROW_ID, Result, Rows, Scan, SearchMode, Snapshot, Table,
+    Version,
 };
 
 /// `values`, each for the row in `ids`, as [`Snapshot::prepare_update`] takes them.
-pub(super) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
     let fields = std::iter::once(Arc::new(Field::new(ROW_ID, ids.data_type().clone(), false)))
         .chain(values.schema_ref().fields().iter().cloned());
     Ok(RecordBatch::try_new(
@@ -28,8 +31,11 @@ pub(super) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatc
 impl Snapshot {
     /// Prepares to delete the rows that pass `filter`.
     pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
-        let found = self.all_passing(filter.clone()).select([""; 0]).collect_with_ids()?;
-        self.prepare_delete(ids_in(found.column(0))).depending_on(self.columns_in(filter)?)
+        let mut rows = RowSet::new();
+        for batch in self.all_passing(filter.clone()).select([""; 0]).batches_to_change()? {
+            rows |= &ids_in(batch?.column(0)).collect();
+        }
+        Pending::new(self, vec![Action::Delete(rows)]).depending_on(self.columns_in(filter)?)
     }
 
     /// Prepares [`Table::update`].
@@ -39,18 +45,26 @@ impl Snapshot {
         inputs: &[&str],
         compute: impl Fn(&RecordBatch) -> Result<RecordBatch>,
     ) -> Result<Pending> {
-        let mut found =
-            self.all_passing(filter.clone()).select(inputs.iter().copied()).collect_with_ids()?;
-        let ids = found.remove_column(0);
-        let values = compute(&found)?;
-        if values.num_rows() != ids.len() {
-            return Err(Error::invalid(format!(
-                "the update gave {} rows for {}",
-                values.num_rows(),
-                ids.len()
-            )));
-        }
-        self.prepare_update(with_ids(ids, &values)?)?
+        let found =
+            self.all_passing(filter.clone()).select(inputs.iter().copied()).batches_to_change()?;
+        let schema = found.schema().clone();
+        let update = |batches: Vec<RecordBatch>| {
+            let mut found = concat_batches(&schema, &batches)?;
+            let ids = found.remove_column(0);
+            let values = compute(&found)?;
+            if values.num_rows() != ids.len() {
+                return Err(Error::invalid(format!(
+                    "the update gave {} rows for {}",
+                    values.num_rows(),
+                    ids.len()
+                )));
+            }
+            with_ids(ids, &values)
+        };
+        let mut groups = groups(found, self.memory().batch_bytes());
+        let first = update(groups.next().transpose()?.unwrap_or_default())?;
+        let rest = groups.map(|batches| update(batches?));
+        self.prepare_update(Rows::new(first.schema(), std::iter::once(Ok(first)).chain(rest)))?
             .depending_on(self.columns_in(filter)?)?
             .depending_on(inputs)
     }
@@ -65,22 +79,6 @@ impl Snapshot {
     }
 }
 
-/// For each of `ids` that has a source, that row of `values`.
-pub(crate) fn matched(
-    ids: &ArrayRef,
-    sources: &[Option<u32>],
-    values: &RecordBatch,
-) -> Result<RecordBatch> {
-    let has_source: BooleanArray = sources.iter().map(|source| Some(source.is_some())).collect();
-    with_ids(
-        filter(ids, &has_source)?,
-        &take_record_batch(
-            values,
-            &UInt32Array::from_iter_values(sources.iter().flatten().copied()),
-        )?,
-    )
-}
-
 impl Table {
     /// Deletes the rows that pass `filter`.
     pub fn delete(&self, filter: Predicate) -> Result<Outcome> {
@@ -90,7 +88,7 @@ impl Table {
     }
 
     /// Changes the rows that pass `filter`. `compute` gets their `inputs`, and gives the columns that change.
-    /// It is called again if another writer gets in between, so no update is lost.
+    /// It is called once for each batch of those rows, and again if another writer gets in between, so no update is lost.
     ///
     /// ```
     /// use fragmenta::arrow::array::{Int32Array, RecordBatch, record_batch};

@@ -34,6 +34,7 @@ impl Table {
             schema.columns().map(|(id, field)| (id, field.clone())).collect();
         let create = || {
             LayerWriter::create(self.folder(), self.new_file_name(FileKind::Layer, read), &columns)
+                .map(|writer| writer.holding(self.database.settings.writer_bytes()))
         };
         thread::scope(|scope| {
             let is_remote = self.folder().store().is_remote();

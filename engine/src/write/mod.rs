@@ -152,7 +152,7 @@ impl Table {
                 .map(|data| NewFragment::new(Partition::default(), data))
                 .collect());
         }
-        let mut sorter = Sorter::new(schema, self.database.memory_limit() / 4);
+        let mut sorter = Sorter::new(schema, self.database.memory());
         let sorting = self.monitor().start("partitioning", None);
         for batch in rows {
             let batch = batch?;

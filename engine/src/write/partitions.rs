@@ -1,20 +1,17 @@
 //! Sorts rows by partition, in bounded memory and with few files open.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::ops::Range;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::interleave_record_batch;
 use fragmenta_commit::NewFragment;
-use fragmenta_coverage::RowSet;
 use fragmenta_filter::{KeyShape, Keys};
-use fragmenta_format::layers::{canonical, decoded_size};
+use fragmenta_format::layers::canonical;
 use fragmenta_format::{DataFile, Partition, Schema};
-use fragmenta_store::{LocalStore, StoreError};
+use fragmenta_memory::{Memory, Reservation, Spool, batch_bytes, gather};
 use rayon::prelude::*;
-use tempfile::TempDir;
 
-use crate::{Database, DatabaseOptions, Error, Result, RowId, Rows, Table};
+use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -51,39 +48,40 @@ pub(crate) fn tuples<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Res
 pub(super) struct Sorter {
     /// The positions of the partition columns.
     columns: Vec<usize>,
-    most_bytes: usize,
+    memory: Memory,
     held: Held,
-    spill: Option<Spill>,
+    reservation: Reservation,
+    /// The rows that did not fit, and for each partition the numbers of its batches there.
+    spool: Spool,
+    spooled: BTreeMap<Partition, Vec<Range<usize>>>,
 }
 
 #[derive(Default)]
 struct Held {
     batches: Vec<RecordBatch>,
     picks: HashMap<Vec<u8>, Vec<Pick>>,
-    bytes: usize,
-}
-
-/// The rows that did not fit, in a table of their own. Each time adds them in order of partition.
-struct Spill {
-    table: Table,
-    rows: BTreeMap<Partition, RowSet>,
-    count: u64,
-    _folder: TempDir,
 }
 
 impl Sorter {
-    pub(super) fn new(schema: &Schema, most_bytes: u64) -> Self {
+    pub(super) fn new(schema: &Schema, memory: &Memory) -> Self {
         let position = |id| schema.ids().iter().position(|own| own == id);
-        let columns = schema.partition().iter().filter_map(position).collect();
-        Self { columns, most_bytes: most_bytes as usize, held: Held::default(), spill: None }
+        Self {
+            columns: schema.partition().iter().filter_map(position).collect(),
+            memory: memory.clone(),
+            held: Held::default(),
+            reservation: memory.reservation(),
+            spool: Spool::new(memory),
+            spooled: BTreeMap::new(),
+        }
     }
 
     /// `batch` has the table's columns.
     pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        if self.held.bytes > self.most_bytes {
+        let (held, limit) = (self.reservation.bytes(), self.memory.limit());
+        if held > limit / 4 || held > limit / 16 && self.memory.reserved() > limit / 2 {
             self.spill()?;
         }
-        let (Held { batches, picks, bytes }, rows) = (&mut self.held, batch.num_rows());
+        let (Held { batches, picks }, rows) = (&mut self.held, batch.num_rows());
         let tuples = tuples(self.columns.iter().map(|at| batch.column(*at)))?;
         for row in 0..rows {
             tuples.with_key(row, |tuple| match picks.get_mut(tuple) {
@@ -91,8 +89,8 @@ impl Sorter {
                 None => drop(picks.insert(tuple.to_vec(), vec![(batches.len(), row)])),
             });
         }
-        *bytes += rows * 2 * size_of::<Pick>()
-            + batch.columns().iter().map(|column| decoded_size(column)).sum::<usize>();
+        let bytes = rows * 2 * size_of::<Pick>() + batch_bytes(&batch);
+        self.reservation.resize(self.reservation.bytes() + bytes);
         batches.push(batch);
         Ok(())
     }
@@ -102,27 +100,21 @@ impl Sorter {
         mut self,
         write: impl Fn(&mut dyn Iterator<Item = Result<RecordBatch>>) -> Result<Vec<DataFile>> + Sync,
     ) -> Result<Vec<NewFragment>> {
-        if self.spill.is_some() {
+        let written: Vec<(Partition, Vec<DataFile>)> = if self.spooled.is_empty() {
+            let (batches, partitions, step) = self.take_held();
+            let each = partitions.into_par_iter().map(|(partition, picks)| {
+                let mut rows =
+                    picks.chunks(step).map(|picks| gather(&batches, picks.iter().copied()));
+                Ok((partition, write(&mut rows)?))
+            });
+            each.collect::<Result<_>>()?
+        } else {
             self.spill()?;
-        }
-        let written: Vec<(Partition, Vec<DataFile>)> = match self.spill {
-            None => {
-                let (batches, partitions) = self.held.sorted();
-                let each = partitions.into_par_iter().map(|(partition, picks)| {
-                    Ok((
-                        partition,
-                        write(&mut picks.chunks(BATCH_ROWS).map(|picks| gather(&batches, picks)))?,
-                    ))
-                });
-                each.collect::<Result<_>>()?
-            }
-            Some(Spill { table, rows, .. }) => {
-                let scan = table.scan()?;
-                let each = rows.into_iter().map(|(partition, rows)| {
-                    Ok((partition, write(&mut scan.clone().within(rows).batches()?)?))
-                });
-                each.collect::<Result<_>>()?
-            }
+            let each = self.spooled.into_iter().map(|(partition, numbers)| {
+                let mut rows = numbers.into_iter().flatten().map(|number| self.spool.take(number));
+                Ok((partition, write(&mut rows)?))
+            });
+            each.collect::<Result<_>>()?
         };
         let fragments = written.into_iter().flat_map(|(partition, files)| {
             files.into_iter().map(move |data| NewFragment::new(partition.clone(), data))
@@ -131,59 +123,25 @@ impl Sorter {
     }
 
     fn spill(&mut self) -> Result<()> {
-        let (batches, partitions) = std::mem::take(&mut self.held).sorted();
-        let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(()) };
-        let spill = match &mut self.spill {
-            Some(spill) => spill,
-            none => none.insert(Spill::new(schema.clone().into(), self.most_bytes as u64)?),
-        };
-        let mut all = Vec::new();
+        let (batches, partitions, step) = self.take_held();
         for (partition, picks) in partitions {
-            *spill.rows.entry(partition).or_default() |=
-                &RowSet::consecutive(RowId::new(spill.count), picks.len() as u64);
-            spill.count += picks.len() as u64;
-            all.extend(picks);
+            let first = self.spool.batch_count();
+            for picks in picks.chunks(step) {
+                self.spool.push(gather(&batches, picks.iter().copied())?)?;
+            }
+            self.spooled.entry(partition).or_default().push(first..self.spool.batch_count());
         }
-        let sorted = all.chunks(BATCH_ROWS).map(|picks| gather(&batches, picks));
-        spill.table.append(Rows::new(schema, sorted)).map(drop)
+        self.reservation.resize(0);
+        Ok(())
     }
-}
 
-impl Held {
-    fn sorted(self) -> (Vec<RecordBatch>, BTreeMap<Partition, Vec<Pick>>) {
-        (
-            self.batches,
-            self.picks.into_iter().map(|(tuple, picks)| (Partition::new(tuple), picks)).collect(),
-        )
+    /// The held batches, the rows of each partition, and how many rows to gather at a time.
+    fn take_held(&mut self) -> (Vec<RecordBatch>, BTreeMap<Partition, Vec<Pick>>, usize) {
+        let Held { batches, picks } = std::mem::take(&mut self.held);
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let row_bytes = self.reservation.bytes() / rows.max(1);
+        let step = (self.memory.batch_bytes() / row_bytes.max(1)).clamp(1, BATCH_ROWS);
+        let partitions = picks.into_iter().map(|(tuple, picks)| (Partition::new(tuple), picks));
+        (batches, partitions.collect(), step)
     }
-}
-
-impl Spill {
-    fn new(columns: Rows<'_>, cache_bytes: u64) -> Result<Self> {
-        let path = format!("a temporary folder in {}", std::env::temp_dir().display());
-        let mut builder = tempfile::Builder::new();
-        // The temporary folder is shared with other accounts, which must not read the rows.
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix("fragmenta-").tempdir();
-        let folder = folder.map_err(|source| StoreError::Io { path, source })?;
-        let options = DatabaseOptions::new().cache_bytes(cache_bytes);
-        let table = Database::with_store(Arc::new(LocalStore::new(&folder)?), options)
-            .create_table("spill", columns)?;
-        Ok(Self { table, rows: BTreeMap::new(), count: 0, _folder: folder })
-    }
-}
-
-/// Interleaving costs something for each batch that it is given, so it gets only those that it needs.
-fn gather(batches: &[RecordBatch], picks: &[Pick]) -> Result<RecordBatch> {
-    let (mut used, mut numbers) = (Vec::new(), vec![None; batches.len()]);
-    let renumbered = picks.iter().map(|(batch, row)| {
-        let number = numbers[*batch].get_or_insert_with(|| {
-            used.push(&batches[*batch]);
-            used.len() - 1
-        });
-        (*number, *row)
-    });
-    let picks: Vec<Pick> = renumbered.collect();
-    Ok(interleave_record_batch(&used, &picks)?)
 }

@@ -19,9 +19,9 @@ use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 use super::hidden::Hidden;
 use super::{Names, search};
 use crate::catalog::Catalog;
+use crate::execution::streaming_table;
 use crate::provider::{PAIMON_SCORE, Provider, SearchProvider};
 use crate::syntax::{AsOf, as_of, ident, normalized, visit};
-use crate::system;
 use crate::words::HasWords;
 
 /// Its calls block.
@@ -157,7 +157,7 @@ impl Binder {
             .table()
             .changes(version(&from)?, version(&to)?)?;
         self.catalog.warn(changes.warnings());
-        system::in_memory(changes.schema().clone(), changes.collect::<Result<_>>()?)
+        streaming_table(changes.schema().clone(), move || changes.clone())
     }
 }
 

@@ -20,7 +20,6 @@ use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
-use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{ObjectName, Statement};
@@ -29,6 +28,7 @@ use fragmenta::{Database, Error, Result, TableName, Warning};
 use self::bind::Binder;
 use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
 use crate::catalog::Catalog;
+use crate::execution::Query;
 use crate::output::Output;
 use crate::provider::warnings_of;
 use crate::syntax::{Command, Parsed, Script, mark_scopes, table_reference};
@@ -208,13 +208,13 @@ impl Runner {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
         let (mut state, plan) = frame.into_parts();
         fragmenta_semantics::start_clock(&mut state);
-        let task = state.task_ctx();
-        let plan = state.create_physical_plan(&plan).await.map_err(from_datafusion)?;
-        let scans = plan.clone();
+        let plan = state.optimize(&plan).map_err(from_datafusion)?;
+        let query = Query::new(state, plan, &self.database).await?;
+        let scans = query.plan().clone();
         let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
         warnings.extend(self.catalog.warnings());
         check(&warnings)?;
-        Ok((execute_stream(plan, task).map_err(from_datafusion)?, warnings))
+        Ok((query.rows()?, warnings))
     }
 
     fn binder(&self) -> Binder {

@@ -10,6 +10,14 @@ use super::words::{Result, Setting, Words, is_this_catalog};
 use super::{CreateIndex, Parsed, ViewCommand};
 
 pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
+
+/// DataFusion's settings for spilling, which are read here because we spill for it.
+pub(crate) const SPILL_SETTINGS: [&str; 3] = [
+    "datafusion.runtime.memory_limit",
+    "datafusion.runtime.temp_directory",
+    "datafusion.runtime.max_temp_directory_size",
+];
+
 pub(crate) const CLUSTER: &str = "cluster";
 
 #[derive(Clone, Debug)]
@@ -181,6 +189,7 @@ impl Words<'_, '_> {
             match verb.map(|verb| (verb, words.hyphenated())) {
                 Some((verb, Ok(name)))
                     if [MEMORY_LIMIT, CLUSTER].contains(&name.as_str())
+                        || SPILL_SETTINGS.contains(&name.as_str())
                         || is_engine_property(&name) =>
                 {
                     Ok((verb, name))

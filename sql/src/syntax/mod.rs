@@ -21,7 +21,8 @@ use fragmenta::{Error, Result};
 pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 
 pub(crate) use self::commands::{
-    AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SettingCommand, TableCommand,
+    AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SPILL_SETTINGS,
+    SettingCommand, TableCommand,
 };
 pub(crate) use self::rewrite::{mark_scopes, normalize, visit};
 pub(crate) use self::template::{

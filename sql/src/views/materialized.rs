@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use fragmenta::{
     Database, Definition, Error, IndexSpec, Lineage, Object, Pending, Result, Rows, SearchMode,
     Snapshot, Table, TableName, Version, Warning,
 };
+use fragmenta_memory::Spool;
 
 use super::delta::{Flow, Keyed, State, unless_hindered};
 use super::{Memory, Moment, define, failed, flow_of, stored};
@@ -148,12 +148,12 @@ fn labelled(lineage: &Lineage, state: &State) -> Lineage {
     lineage.clone().into_iter().chain([(state.id, Version::default())]).collect()
 }
 
-fn save_states(view: &Table, flow: &Flow, states: Vec<Vec<RecordBatch>>, lineage: &Lineage) {
+fn save_states(view: &Table, flow: &Flow, states: Vec<Arc<Spool>>, lineage: &Lineage) {
     unless_lost(flow.states().iter().zip(states).enumerate().try_for_each(
         |(number, (state, groups))| {
             let table = view.replace_companion(
                 number,
-                Rows::new(state.schema.clone(), groups.into_iter().map(Ok)),
+                Rows::new(state.schema.clone(), groups.batches()),
                 &labelled(lineage, state),
             )?;
             if state.keys > 0 && table.snapshot()?.row_count() >= INDEXED_GROUPS {

@@ -56,6 +56,9 @@ fn failed(definition: &Definition, error: Error) -> Error {
         Error::InvalidInput { message } => {
             Error::invalid(format!("{} cannot be brought up to date: {message}", definition.object))
         }
+        Error::MemoryLimit { message } => Error::MemoryLimit {
+            message: format!("{} cannot be brought up to date: {message}", definition.object),
+        },
         other => other,
     }
 }

@@ -7,13 +7,18 @@ use datafusion::common::Column;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use foldhash::HashMap;
-use fragmenta::{Lineage, Outcome, Pending, Result, RowId, Rows, Scan, Snapshot, WriteOptions};
+use fragmenta::{
+    Lineage, Outcome, Pending, Predicate, Result, RowId, Rows, Scan, Snapshot, WriteOptions,
+};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::delta::{Encoded, Keyed, Keys, Weighted, out_of_step, retyped};
 
 /// The rows to delete are looked for by so many leading columns, and by those that have an index.
 const LEADING_COLUMNS: usize = 2;
+
+/// The memory that a rebuild takes to know one of the table's rows again.
+const KEPT_ROW_BYTES: usize = size_of::<(u128, RowId)>() + size_of::<usize>() + size_of::<bool>();
 
 impl Keyed for Snapshot {
     fn find(&self, keys: &Keys, state: &SessionState) -> Result<Vec<RecordBatch>> {
@@ -83,8 +88,18 @@ pub(super) fn patch(
 }
 
 /// Prepares to make the table hold `rows`, and keeps those that it has already. It holds a hash of each, not the rows.
+/// If those hashes do not fit the memory limit, it replaces every row.
 pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> {
-    let mut old = Vec::new();
+    let (count, mut reservation) =
+        (table.row_count() as usize, table.table().database().memory().reservation());
+    if !reservation.try_grow(count * KEPT_ROW_BYTES) {
+        let new = rows.map(|batch| retyped(table.schema(), &batch?));
+        return Ok(vec![
+            table.prepare_delete_where(&Predicate::all([]))?,
+            table.prepare_append(Rows::new(table.schema().clone(), new), &WriteOptions::new())?,
+        ]);
+    }
+    let mut old = Vec::with_capacity(count);
     each_row(&table.scan(), |id, row| old.push((xxh3_128(row), id)))?;
     old.sort_unstable();
     // At the first of some equal rows, how many of them are kept.

@@ -4,22 +4,20 @@
 //! version, and after a conflict it runs again from the head.
 
 mod assignments;
+mod effects;
 mod lower;
 mod unmatched;
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt64Array};
-use datafusion::arrow::compute::kernels::cmp::eq;
-use datafusion::arrow::compute::{concat_batches, filter_record_batch};
-use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
+use datafusion::arrow::array::{ArrayRef, UInt64Array};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{Statement, TableFactor, TableObject, visit_relations};
 use fragmenta::{
-    Entity, Error, Outcome, Pending, ROW_ID, Result, RowId, Rows, Snapshot, TableName, WriteOptions,
+    Entity, Error, Outcome, Pending, ROW_ID, Result, Rows, Snapshot, TableName, WriteOptions,
 };
 use tokio::runtime::Handle;
 
@@ -27,6 +25,7 @@ use self::lower::{Effect, Lowered};
 use super::Runner;
 use super::bind::words;
 use crate::bridge::{self, from_datafusion};
+use crate::execution::frugally;
 use crate::output::Output;
 use crate::provider::Provider;
 
@@ -56,7 +55,8 @@ impl Runner {
             _ => {
                 let (operation, name, target) = self.target(statement)?;
                 let done = self.until_committed(&name, |snapshot| {
-                    snapshot.table().commit(operation, self.prepare(&whole, target, snapshot)?)
+                    let prepare = |runner: &Self| runner.prepare(&whole, target, snapshot);
+                    snapshot.table().commit(operation, self.or_frugally(prepare)?)
                 })?;
                 done.rows_inserted + done.rows_updated + done.rows_deleted
             }
@@ -106,6 +106,19 @@ impl Runner {
             self.catalog.begin_statement(handle.database().clone(), &self.cluster);
             attempt(&self.catalog.pin(table)?)
         })
+    }
+
+    /// Runs `work`, and again with frugal plans if it exhausts the memory. A query does that by itself only until
+    /// its first rows, but a change can start over at any time.
+    fn or_frugally<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        match work(self) {
+            Err(Error::MemoryLimit { .. }) => {
+                let mut state = self.context.state();
+                frugally(state.config_mut().options_mut());
+                work(&Self { context: SessionContext::new_with_state(state), ..self.clone() })
+            }
+            outcome => outcome,
+        }
     }
 
     /// `value` as it is written to the table's column `name`.
@@ -188,69 +201,8 @@ impl Runner {
             .project(values.into_iter().chain(columns))
             .and_then(LogicalPlanBuilder::build);
         let rows = self.rows_now(plan.map_err(from_datafusion)?)?;
-        let (schema, batches) =
-            (rows.schema().clone(), rows.collect::<Result<Vec<RecordBatch>>>()?);
-
-        let (mut changes, mut next, mut touched) = (Vec::new(), 2, HashSet::new());
-        for (number, effect) in (0..).zip(&effects) {
-            let own = |batch: &RecordBatch| {
-                Ok(filter_record_batch(
-                    batch,
-                    &eq(batch.column(1), &Int64Array::new_scalar(number))?,
-                )?)
-            };
-            let own = batches.iter().map(own).collect::<Result<Vec<RecordBatch>>>()?;
-            let ids = || {
-                own.iter()
-                    .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>())
-                    .flatten()
-                    .map(RowId::new)
-            };
-            if let Some(row) = ids().find(|row| !allows_repeats && !touched.insert(*row)) {
-                return Err(Error::invalid(format!(
-                    "more than one source row matches the row with {ROW_ID} {row}"
-                )));
-            }
-            let named = effect.columns().iter().map(String::as_str).zip(next..);
-            let rows = |named: Vec<(&str, usize)>| pick_all(&own, &schema, &named);
-            changes.push(match effect {
-                Effect::Nothing => continue,
-                Effect::Delete => snapshot.prepare_delete(ids()),
-                Effect::Update(_) => snapshot
-                    .prepare_update(rows([(ROW_ID, 0)].into_iter().chain(named).collect())?)?,
-                Effect::Insert(_) => {
-                    snapshot.prepare_append(rows(named.collect())?, &WriteOptions::new())?
-                }
-            });
-            next += effect.columns().len();
-        }
-
-        // What was inserted for want of a match must still have none at the commit.
-        if effects.iter().any(|effect| matches!(effect, Effect::Insert(_))) {
-            let named: Vec<(&str, usize)> = keys.iter().map(String::as_str).zip(next..).collect();
-            let keys = pick_all(&batches, &schema, &named)
-                .and_then(|keys| Ok(concat_batches(keys[0].schema_ref(), &keys)?));
-            let guard = || snapshot.prepare_delete([]);
-            changes.push(
-                keys.and_then(|keys| guard().guarding_keys(&keys))
-                    .unwrap_or_else(|_| guard().guarding_all()),
-            );
-        }
-        Ok(changes)
+        effects::prepare(snapshot, rows, &effects, &keys, allows_repeats)
     }
-}
-
-/// Some columns of `batches`, under new names. It adds an empty batch, so that there is always one.
-fn pick_all(
-    batches: &[RecordBatch],
-    schema: &SchemaRef,
-    named: &[(&str, usize)],
-) -> Result<Vec<RecordBatch>> {
-    let pick = |batch: &RecordBatch| {
-        let columns = named.iter().map(|(name, at)| (name, batch.column(*at).clone(), true));
-        Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
-    };
-    batches.iter().chain([&RecordBatch::new_empty(schema.clone())]).map(pick).collect()
 }
 
 /// The columns that a statement may read in the rows that it changes: all that it names.

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 use fragmenta::{Definition, Error, Formula, Lineage, ObjectId, Result, Snapshot};
+use fragmenta_memory::{Reservation, format_size};
 
 pub(crate) use self::access::{Access, Kind};
 pub(crate) use self::rows::{Arranged, Layout};
@@ -27,6 +28,19 @@ impl Memory {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .retain(|id, _| definitions.iter().any(|own| own.id == *id));
+    }
+
+    /// Counts the arrangements under `limit` from now on, in the place of the limit that they were built under.
+    pub(crate) fn count_under(&self, limit: &fragmenta_memory::Memory) {
+        let slots =
+            Vec::from_iter(self.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned());
+        for slot in slots {
+            if let Some(held) = &mut *slot.held.write().unwrap_or_else(PoisonError::into_inner) {
+                let bytes = held.reservation.bytes();
+                held.reservation = limit.reservation();
+                held.reservation.resize(bytes);
+            }
+        }
     }
 
     fn slot(&self, id: ObjectId) -> Arc<Slot> {
@@ -59,6 +73,7 @@ struct Held {
     /// The rows of each state, and then its own.
     all: Vec<Arranged>,
     states: Vec<ObjectId>,
+    reservation: Reservation,
 }
 
 impl Held {
@@ -130,7 +145,7 @@ impl Arrangement {
         Ok(is_current.then_some(self))
     }
 
-    /// Lends its rows as of the statement's versions. If it cannot get there, it stays as it was.
+    /// Lends its rows as of the statement's versions. If it cannot get there, it stays as it was, unless it outgrew the memory limit.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Arranged) -> Result<T>) -> Result<T> {
         let is_own = |held: &Held| Arc::ptr_eq(&held.rows().layout, &self.shape.layout);
         let is_current = |held: &&Held| is_own(held) && held.lineage == self.lineage;
@@ -154,9 +169,12 @@ impl Arrangement {
         {
             return read(held.rows());
         }
-        read(
-            slot.insert(self.build(&flow).map_err(|error| failed(&self.definition, error))?).rows(),
-        )
+        let built = match self.build(&flow) {
+            // The limit may have no room for both the old rows and the new.
+            Err(Error::MemoryLimit { .. }) if slot.take().is_some() => self.build(&flow),
+            built => built,
+        };
+        read(slot.insert(built.map_err(|error| failed(&self.definition, error))?).rows())
     }
 
     fn advance(&self, held: &mut Held, flow: &Flow) -> Result<()> {
@@ -173,7 +191,7 @@ impl Arrangement {
             .zip(change.states.iter().chain([&change.rows]))
             .map(|(rows, change)| rows.prepare(change));
         let patches = patches.collect::<Result<Vec<_>>>()?;
-        self.check_size(patches.iter().map(|patch| patch.bytes).sum())?;
+        self.reserve(&mut held.reservation, patches.iter().map(|patch| patch.bytes).sum())?;
         held.all.iter_mut().zip(patches).for_each(|(rows, patch)| rows.apply(patch));
         held.lineage = self.lineage.clone();
         Ok(())
@@ -182,9 +200,10 @@ impl Arrangement {
     fn build(&self, flow: &Flow) -> Result<Held> {
         let ((rows, groups), states, mut all) =
             (flow.recompute()?, flow.states(), Vec::<Arranged>::new());
+        let mut reservation = self.moment.database.memory().reservation();
         let mut add = |layout: Arc<Layout>, rows: &mut dyn Iterator<Item = _>| {
             let others: usize = all.iter().map(|other| other.bytes).sum();
-            Arranged::build(layout, rows, |bytes| self.check_size(others + bytes))
+            Arranged::build(layout, rows, |bytes| self.reserve(&mut reservation, others + bytes))
                 .map(|built| all.push(built))
         };
         for (state, groups) in states.iter().zip(groups) {
@@ -193,24 +212,30 @@ impl Arrangement {
                 (0..state.keys).map(state_column).collect(),
                 &flow.state,
             )?;
-            add(Arc::new(layout), &mut groups.into_iter().map(Ok))?;
+            add(Arc::new(layout), &mut groups.batches())?;
         }
         add(self.shape.layout.clone(), &mut { rows })?;
         Ok(Held {
             lineage: self.lineage.clone(),
             all,
             states: states.iter().map(|state| state.id).collect(),
+            reservation,
         })
     }
 
-    fn check_size(&self, bytes: usize) -> Result<()> {
-        match self.moment.database.memory_limit() {
-            limit if bytes as u64 > limit => Err(Error::invalid(format!(
-                "it outgrows the memory_limit of {} MiB; raise that with SET memory_limit, or drop the index",
-                limit >> 20
-            ))),
-            _ => Ok(()),
+    /// Makes `reservation` hold so many bytes, if the limit has room for them beside all else that it counts.
+    fn reserve(&self, reservation: &mut Reservation, bytes: usize) -> Result<()> {
+        let limit = self.moment.database.memory().limit();
+        if !reservation.grow_within(bytes.saturating_sub(reservation.bytes()), limit) {
+            return Err(Error::MemoryLimit {
+                message: format!(
+                    "it outgrows the memory_limit of {}; raise that with SET memory_limit, or drop the index",
+                    format_size(limit as u64)
+                ),
+            });
         }
+        reservation.resize(bytes);
+        Ok(())
     }
 }
 

@@ -12,6 +12,7 @@ use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Cast, Expr};
 use fragmenta::Result;
+use fragmenta_memory::groups;
 use rayon::prelude::*;
 
 use crate::bridge::from_datafusion;
@@ -25,8 +26,8 @@ const ENTRY_BYTES: usize = 64;
 
 const BATCH_ROWS: usize = 8192;
 
-/// A build encodes so many batches side by side.
-const WAVE_BATCHES: usize = 32;
+/// A build encodes batches side by side, so many bytes of them at a time.
+const WAVE_BYTES: usize = 8 << 20;
 
 /// The columns of some rows, and their key.
 #[derive(Debug)]
@@ -166,16 +167,12 @@ impl Arranged {
     /// Encodes and sorts on all threads. It tells `check` its size as it grows.
     pub(crate) fn build(
         layout: Arc<Layout>,
-        mut rows: impl Iterator<Item = Result<RecordBatch>>,
-        check: impl Fn(usize) -> Result<()>,
+        rows: impl Iterator<Item = Result<RecordBatch>>,
+        mut check: impl FnMut(usize) -> Result<()>,
     ) -> Result<Self> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
-        loop {
-            let wave = rows.by_ref().take(WAVE_BATCHES).collect::<Result<Vec<RecordBatch>>>()?;
-            if wave.is_empty() {
-                break;
-            }
-            let encoded = wave
+        for wave in groups(rows, WAVE_BYTES) {
+            let encoded = wave?
                 .par_iter()
                 .map(|batch| layout.entries(batch, |_| 1).map(summed))
                 .collect::<Result<Vec<Vec<Entry>>>>()?;

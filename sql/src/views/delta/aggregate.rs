@@ -12,6 +12,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
 use foldhash::HashMap;
 use fragmenta::Result;
+use fragmenta_memory::Spool;
 
 use super::keys::Keys;
 use super::node::{Node, Rule, all_physical};
@@ -158,8 +159,9 @@ impl Aggregate {
             exprs: self.groups.clone(),
             values: groups.rows.columns()[..self.groups.len()].to_vec(),
         };
-        let rows =
-            holding(node.inputs[0].plan.schema(), vec![run.probe(&node.inputs[0], &keys)?.rows])?;
+        let mut rows = Spool::new(run.flow.database.memory());
+        rows.push(run.probe(&node.inputs[0], &keys)?.rows)?;
+        let rows = holding(node.inputs[0].plan.schema(), Arc::new(rows))?;
         let plan = node
             .plan
             .clone()

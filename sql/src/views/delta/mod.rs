@@ -10,15 +10,14 @@ mod weighted;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
-use datafusion::physical_plan::execute_stream;
-use fragmenta::{Database, Error, Lineage, Monitor, ObjectId, Result, Rows};
+use fragmenta::{Database, Error, Lineage, ObjectId, Result, Rows};
+use fragmenta_memory::Spool;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -30,8 +29,8 @@ pub(crate) use self::weighted::{
     Encoded, Physical, Weighted, converter, evaluate, out_of_step, retyped, test, typed,
 };
 use crate::bridge::{self, from_datafusion};
+use crate::execution::{Query, streaming_table};
 use crate::provider::nullable;
-use crate::system::in_memory;
 
 /// A query, planned on one version of each of its tables. Its calls block.
 pub(crate) struct Flow {
@@ -39,8 +38,7 @@ pub(crate) struct Flow {
     pub(crate) plan: LogicalPlan,
     /// Its rules, or why it has none.
     root: Result<Node, String>,
-    monitor: Monitor,
-    memory_limit: u64,
+    database: Database,
 }
 
 /// What one of a query's aggregates keeps.
@@ -68,13 +66,7 @@ impl Flow {
     ) -> Result<Self> {
         let plan = state.optimize(plan).map_err(from_datafusion)?;
         let root = Node::new(&plan, &state, &mut 0).map_err(|reason| reason.to_string());
-        Ok(Self {
-            state,
-            plan,
-            root,
-            monitor: database.monitor().clone(),
-            memory_limit: database.memory_limit(),
-        })
+        Ok(Self { state, plan, root, database: database.clone() })
     }
 
     /// Its columns, all of which take NULL.
@@ -118,7 +110,7 @@ impl Flow {
     }
 
     /// All its rows, and those of each state.
-    pub(crate) fn recompute(&self) -> Result<(Rows<'static>, Vec<Vec<RecordBatch>>)> {
+    pub(crate) fn recompute(&self) -> Result<(Rows<'static>, Vec<Arc<Spool>>)> {
         let mut states = Vec::new();
         let plan = self
             .root
@@ -129,7 +121,7 @@ impl Flow {
     }
 
     /// A node's plan, with the state of each aggregate worked out, and put in the aggregate's place.
-    fn filled(&self, node: &Node, states: &mut Vec<Vec<RecordBatch>>) -> Result<LogicalPlan> {
+    fn filled(&self, node: &Node, states: &mut Vec<Arc<Spool>>) -> Result<LogicalPlan> {
         if node.aggregates().is_empty() {
             return Ok(node.plan.clone());
         }
@@ -151,22 +143,18 @@ impl Flow {
         let plan = node.plan.clone().map_children(next).map_err(from_datafusion)?.data;
         let Rule::Aggregate(_) = node.rule else { return Ok(plan) };
         let schema = numbered(&node.schema);
-        let groups = self
-            .execute(&plan)?
-            .map(|batch| retyped(&schema, &batch?))
-            .collect::<Result<Vec<RecordBatch>>>()?;
+        let mut groups = Spool::new(self.database.memory());
+        self.execute(&plan)?.try_for_each(|batch| groups.push(retyped(&schema, &batch?)?))?;
+        let groups = Arc::new(groups);
         states.push(groups.clone());
         holding(node.plan.schema(), groups)
     }
 
     /// Runs a plan that is optimized already.
     fn execute(&self, plan: &LogicalPlan) -> Result<Rows<'static>> {
-        let planned = Handle::current()
-            .block_on(self.state.query_planner().create_physical_plan(plan, &self.state));
-        let stream = planned
-            .and_then(|planned| execute_stream(planned, self.state.task_ctx()))
-            .map_err(from_datafusion)?;
-        Ok(bridge::rows(stream, self.monitor.clone()))
+        let query = Query::new(self.state.clone(), plan.clone(), &self.database);
+        let rows = Handle::current().block_on(query)?.rows()?;
+        Ok(bridge::rows(rows, self.database.monitor().clone()))
     }
 }
 
@@ -175,9 +163,12 @@ impl Flow {
 /// That covers an expression that fails: only the query itself can tell whether the row is really there.
 pub(crate) fn unless_hindered<T>(step: Result<T>) -> Result<Option<T>> {
     match step {
-        Err(Error::InvalidInput { .. } | Error::NotFound { .. } | Error::Unsupported { .. }) => {
-            Ok(None)
-        }
+        Err(
+            Error::InvalidInput { .. }
+            | Error::NotFound { .. }
+            | Error::Unsupported { .. }
+            | Error::MemoryLimit { .. },
+        ) => Ok(None),
         step => step.map(Some),
     }
 }
@@ -195,10 +186,13 @@ fn numbered(schema: &Schema) -> SchemaRef {
 }
 
 /// A plan that gives `rows` as the columns of `schema`.
-fn holding(schema: &DFSchema, rows: Vec<RecordBatch>) -> Result<LogicalPlan> {
+fn holding(schema: &DFSchema, rows: Arc<Spool>) -> Result<LogicalPlan> {
     let own = numbered(schema.as_arrow());
-    let rows = rows.iter().map(|batch| retyped(&own, batch)).collect::<Result<_>>()?;
-    let scan = LogicalPlanBuilder::scan("$rows", provider_as_source(in_memory(own, rows)?), None)
+    let table = streaming_table(own.clone(), move || {
+        let (rows, own) = (rows.clone(), own.clone());
+        (0..rows.batch_count()).map(move |number| retyped(&own, &rows.get(number)?))
+    });
+    let scan = LogicalPlanBuilder::scan("$rows", provider_as_source(table?), None)
         .and_then(LogicalPlanBuilder::build);
     named_like(schema, (0..).map(state_column), Arc::new(scan.map_err(from_datafusion)?))
 }

@@ -24,7 +24,7 @@ pub(super) struct Run<'a> {
 
 impl Run<'_> {
     pub(super) fn change(&mut self, node: &Node) -> Result<Weighted> {
-        self.flow.monitor.check()?;
+        self.flow.database.monitor().check()?;
         match &node.rule {
             Rule::Table(source) => self.table_change(node, source),
             // A time in the future names the latest version, so it may name a new one now.
@@ -150,8 +150,8 @@ impl Run<'_> {
     }
 
     pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
-        self.flow.monitor.check()?;
-        match bytes as u64 > self.flow.memory_limit / 8 {
+        self.flow.database.monitor().check()?;
+        match bytes as u64 > self.flow.database.memory_limit() / 8 {
             true => Err(Error::invalid("the change is too large to hold")),
             false => Ok(()),
         }

@@ -1,0 +1,193 @@
+//! Joins an upsert's rows with the table's keys.
+//!
+//! If the rows fit in memory, they go into a hash table that the table's keys probe. Otherwise both sides are sorted by
+//! the hash of their keys, and are joined in the same way, one range of hashes at a time.
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take};
+use fragmenta_memory::{Sorter, batch_bytes, sort_keys, with_sort_keys};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::source::{Layout, Source};
+use crate::change::keys::{KeyTable, RowKeys};
+use crate::{Result, Snapshot};
+
+/// Arrow's 32-bit offsets cannot hold much more in one batch.
+const MOST_CHUNK_BYTES: u64 = 1 << 30;
+
+/// The outcome of the join.
+pub(super) struct Matches {
+    /// By row id: the values and masks for each row of the table that has one of the keys.
+    pub(super) updated: Sorter,
+    /// For each column, whether any of those rows gets a value for it.
+    pub(super) is_updated: Vec<bool>,
+    /// By position in the source: the values for each key that the table lacks.
+    pub(super) new: Sorter,
+}
+
+/// `stored` gives the ids and the keys of the table's rows, or at least of those that may match.
+pub(super) fn join(
+    snapshot: &Snapshot,
+    source: &Source,
+    layout: &Layout,
+    stored: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<Matches> {
+    let memory = snapshot.memory();
+    let mut matches = Matches {
+        updated: Sorter::new(memory),
+        is_updated: vec![false; layout.ids.len()],
+        new: Sorter::new(memory),
+    };
+    let row_bytes = KeyTable::ROW_BYTES + 8 * (layout.partial.len() + layout.keys.len());
+    let bytes = 2 * source.spool.bytes() + source.spool.row_count() * row_bytes as u64;
+    let mut reservation = memory.reservation();
+    if bytes <= MOST_CHUNK_BYTES && reservation.try_grow(bytes as usize) {
+        let batches = source.batches(layout).collect::<Result<Vec<RecordBatch>>>()?;
+        let chunk = Chunk::new(snapshot, layout, batches)?;
+        chunk.join(stored, chunk.rows.num_rows(), &mut matches)?;
+    } else {
+        join_by_ranges(snapshot, source, layout, stored, &mut matches)?;
+    }
+    Ok(matches)
+}
+
+fn join_by_ranges(
+    snapshot: &Snapshot,
+    source: &Source,
+    layout: &Layout,
+    stored: impl Iterator<Item = Result<RecordBatch>>,
+    matches: &mut Matches,
+) -> Result<()> {
+    let mut given = Sorter::new(snapshot.memory());
+    for batch in source.batches(layout) {
+        snapshot.table.monitor().check()?;
+        let batch = batch?;
+        // A key with a NULL matches nothing, so such rows may go to any range.
+        let keys = layout.keys_of(&batch)?;
+        let hashes = keys.hashes().zip(layout.positions(&batch));
+        let hashes = hashes.map(|(hash, at)| hash.unwrap_or_else(|| xxh3_64(&at.to_le_bytes())));
+        given.push(with_sort_keys(hashes.collect(), &batch)?)?;
+    }
+    let mut given = snapshot.sorted(given)?;
+    let mut table = Sorter::new(snapshot.memory());
+    for batch in stored {
+        snapshot.table.monitor().check()?;
+        let batch = batch?;
+        let hashes =
+            RowKeys::new(&batch.columns()[1..])?.hashes().map(Option::unwrap_or_default).collect();
+        table.push(with_sort_keys(hashes, &batch)?)?;
+    }
+    let mut table = snapshot.sorted(table)?;
+
+    // The rows with a batch's last hash may go on in the next batch. They are carried over, merged into one for each key.
+    let (mut carried, mut next) = (None, given.next().transpose()?);
+    while let Some(mut batch) = next {
+        next = given.next().transpose()?;
+        let (hashes, is_last) = (sort_keys(&batch), next.is_none());
+        let last_hash = hashes[hashes.len() - 1];
+        let is_complete = |hash: u64| hash < last_hash || is_last && hash == last_hash;
+        let mut complete = hashes.partition_point(|hash| is_complete(*hash));
+        batch.remove_column(0);
+        let before = carried.take().map(|(hash, rows): (u64, RecordBatch)| {
+            complete += if is_complete(hash) { rows.num_rows() } else { 0 };
+            rows
+        });
+        let chunk = Chunk::new(snapshot, layout, before.into_iter().chain([batch]).collect())?;
+        let stored = std::iter::from_fn(|| table.next_while(is_complete)).map(|batch| {
+            let mut batch = batch?;
+            batch.remove_column(0);
+            Ok(batch)
+        });
+        chunk.join(stored, complete, matches)?;
+        let open = (complete..chunk.rows.num_rows()).filter(|row| chunk.is_last[*row]);
+        carried = Some((last_hash, chunk.merged(&Vec::from_iter(open.map(|row| row as u32)))?));
+    }
+    Ok(())
+}
+
+/// Some of an upsert's rows in memory. Rows with one key are in the order of the source.
+struct Chunk<'a> {
+    snapshot: &'a Snapshot,
+    layout: &'a Layout,
+    rows: RecordBatch,
+    table: KeyTable,
+    /// For each row, whether no later row has its key.
+    is_last: Vec<bool>,
+    /// For each partial column and each row, the last row up to that one which has its key and names the column. If
+    /// there is none, it is the first row with the key, whose mask says so.
+    namers: Vec<Vec<u32>>,
+}
+
+impl<'a> Chunk<'a> {
+    fn new(snapshot: &'a Snapshot, layout: &'a Layout, batches: Vec<RecordBatch>) -> Result<Self> {
+        let rows = concat_batches(&layout.schema, &batches)?;
+        drop(batches);
+        let table = KeyTable::new(layout.keys_of(&rows)?);
+        let (count, mut is_last) = (rows.num_rows() as u32, vec![true; rows.num_rows()]);
+        (0..count)
+            .filter_map(|row| table.previous(row))
+            .for_each(|row| is_last[row as usize] = false);
+        let namers = layout.partial.iter().filter_map(|at| layout.mask(&rows, *at)).map(|mask| {
+            let mut namers = Vec::with_capacity(rows.num_rows());
+            for row in 0..count {
+                let previous = table.previous(row).filter(|_| !mask.value(row as usize));
+                namers.push(previous.map_or(row, |previous| namers[previous as usize]));
+            }
+            namers
+        });
+        let namers = namers.collect();
+        Ok(Self { snapshot, layout, rows, table, is_last, namers })
+    }
+
+    /// Probes the chunk with `stored`. Each key of its first `complete` rows that nothing matches is new.
+    fn join(
+        &self,
+        stored: impl Iterator<Item = Result<RecordBatch>>,
+        complete: usize,
+        matches: &mut Matches,
+    ) -> Result<()> {
+        let (layout, monitor) = (self.layout, self.snapshot.table.monitor());
+        let row_bytes = batch_bytes(&self.rows).div_ceil(self.rows.num_rows().max(1));
+        let step = (self.snapshot.memory().batch_bytes() / row_bytes).max(1);
+        let mut is_new = self.is_last[..complete].to_vec();
+        for batch in stored {
+            monitor.check()?;
+            let batch = batch?;
+            let keys = RowKeys::new(&batch.columns()[1..])?;
+            let found = sort_keys(&batch).iter().zip(self.table.find(&keys));
+            let (ids, rows): (Vec<u64>, Vec<u32>) =
+                found.filter_map(|(id, row)| Some((*id, row?))).unzip();
+            rows.iter().for_each(|row| is_new[*row as usize] = false);
+            for (ids, rows) in ids.chunks(step).zip(rows.chunks(step)) {
+                let merged = self.merged(rows)?;
+                for (at, is_updated) in matches.is_updated.iter_mut().enumerate() {
+                    *is_updated |= !layout.keys.contains(&at)
+                        && layout.mask(&merged, at).is_none_or(|mask| mask.true_count() > 0);
+                }
+                matches.updated.push(with_sort_keys(ids.to_vec(), &layout.cells_of(&merged)?)?)?;
+            }
+        }
+        let mut new = (0..complete as u32).filter(|row| is_new[*row as usize]).peekable();
+        while new.peek().is_some() {
+            monitor.check()?;
+            let merged = self.merged(&Vec::from_iter(new.by_ref().take(step)))?;
+            let values = merged.project(&Vec::from_iter(0..layout.ids.len()))?;
+            matches.new.push(with_sort_keys(layout.positions(&merged).to_vec(), &values)?)?;
+        }
+        Ok(())
+    }
+
+    /// For each of `rows`, one row with the last value that it, or a row before it with its key, gives each column.
+    fn merged(&self, rows: &[u32]) -> Result<RecordBatch> {
+        let (last, width) = (UInt32Array::from(rows.to_vec()), self.layout.ids.len());
+        let mut picks = vec![last; self.rows.num_columns()];
+        for (number, (at, namers)) in self.layout.partial.iter().zip(&self.namers).enumerate() {
+            picks[*at] =
+                UInt32Array::from_iter_values(rows.iter().map(|row| namers[*row as usize]));
+            picks[width + number] = picks[*at].clone();
+        }
+        let columns = self.rows.columns().iter().zip(&picks);
+        let columns = columns.map(|(column, picks)| take(column, picks, None));
+        Ok(RecordBatch::try_new(self.rows.schema(), columns.collect::<Result<_, _>>()?)?)
+    }
+}

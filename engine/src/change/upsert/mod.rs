@@ -1,0 +1,194 @@
+//! Upserts: rows update those that have their key, in the columns that they name, or are appended.
+
+mod join;
+mod source;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::interleave;
+use arrow::datatypes::{Field, Schema as ArrowSchema};
+use fragmenta_format::layers::decoded_size;
+use fragmenta_memory::Sorter;
+use fragmenta_scan::ids_in;
+
+use self::join::{Matches, join};
+use self::source::{Layout, Source};
+use super::guard::Guard;
+use super::keys::RowKeys;
+use super::statements::with_ids;
+use crate::{
+    Batches, Database, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Snapshot, Table,
+    Value, WriteOptions, col,
+};
+
+/// The keys are looked up by a filter, which an index can answer, if there are at most so many or the table has so
+/// many times more rows. Otherwise reading every key of the table is faster.
+const LOOKUP_KEYS: u64 = 64 << 10;
+const LOOKUP_RATIO: u64 = 32;
+
+/// About how much memory a value takes in a filter, apart from its text.
+const FILTER_VALUE_BYTES: usize = 256;
+
+/// Stored cells are read for so many rows at a time.
+const FILL_ROWS: usize = 8192;
+
+impl Snapshot {
+    /// Prepares [`Table::upsert`]: the update, and then the append.
+    pub fn prepare_upsert<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        keys: &[&str],
+        options: &WriteOptions,
+    ) -> Result<Vec<Pending>> {
+        self.prepare_upsert_of(&Source::read(self, rows.into())?, keys, options)
+    }
+
+    fn prepare_upsert_of(
+        &self,
+        source: &Source,
+        keys: &[&str],
+        options: &WriteOptions,
+    ) -> Result<Vec<Pending>> {
+        let layout = source.layout(self.manifest().schema(), keys)?;
+        let Matches { updated, is_updated, new } =
+            join(self, source, &layout, self.stored_keys(source, &layout)?)?;
+        let update = is_updated.contains(&true).then(|| {
+            self.prepare_update(self.updated_cells(updated, &is_updated, &layout)?)?
+                .depending_on(keys)
+        });
+        let update = update.transpose()?;
+        let append = self.prepare_append(self.new_keys_rows(new, &layout)?, options)?;
+        let fields = layout.keys.iter().map(|at| layout.ids[*at]).collect();
+        let guard =
+            Guard::of_keys(self, fields, source.keys(&layout).map(|keys| RowKeys::new(&keys?)))?;
+        Ok(update.into_iter().chain([Pending { guard: Some(guard), ..append }]).collect())
+    }
+
+    /// The ids and the keys of the rows that may have one of the keys of `source`.
+    fn stored_keys(&self, source: &Source, layout: &Layout) -> Result<Batches> {
+        let names = || layout.keys.iter().map(|at| layout.fields()[*at].name().as_str());
+        let scan = self.scan().select(names());
+        if source.spool.row_count() > LOOKUP_KEYS.max(self.row_count() / LOOKUP_RATIO) {
+            return scan.batches_to_change();
+        }
+        let mut values = vec![Vec::new(); layout.keys.len()];
+        let mut reservation = self.memory().reservation();
+        for keys in source.keys(layout) {
+            for (values, keys) in values.iter_mut().zip(keys?) {
+                if !reservation.try_grow(4 * decoded_size(&keys) + FILTER_VALUE_BYTES * keys.len())
+                {
+                    return scan.batches_to_change();
+                }
+                values.extend((0..keys.len()).filter_map(|row| Value::at(&keys, row)));
+            }
+        }
+        let any_of = names().zip(values).map(|(name, values)| col(name).is_in(values));
+        scan.filter(Predicate::all(any_of)).batches_to_change()
+    }
+
+    /// The cells of the matched rows, as [`prepare_update`](Self::prepare_update) takes them.
+    ///
+    /// A row that does not name an updated column gets its stored cell again. That keeps the update to one layer,
+    /// however many sets of columns the rows name.
+    fn updated_cells<'a>(
+        &'a self,
+        updated: Sorter,
+        is_updated: &[bool],
+        layout: &'a Layout,
+    ) -> Result<Rows<'a>> {
+        // In a sorted batch: the row ids, the values, and then the masks.
+        let first_mask = 1 + layout.cells().count();
+        let columns =
+            (1..).zip(layout.cells()).filter(|(_, at)| is_updated[*at]).map(|(values, at)| {
+                let mask = layout.partial.iter().position(|partial| *partial == at);
+                (layout.fields()[at].clone(), values, mask.map(|number| first_mask + number))
+            });
+        let columns = Vec::from_iter(columns);
+        let fields = Vec::from_iter(columns.iter().map(|(field, ..)| field.clone()));
+        let id = Field::new(ROW_ID, arrow::datatypes::DataType::UInt64, false);
+        let schema = Arc::new(ArrowSchema::new([&[Arc::new(id)], &fields[..]].concat()));
+        let (mut sorted, cells) = (self.sorted(updated)?, Arc::new(ArrowSchema::new(fields)));
+        let batches =
+            std::iter::from_fn(move || sorted.next_at_most(FILL_ROWS)).map(move |batch| {
+                let batch = batch?;
+                let values = columns.iter().map(|(field, values, mask)| {
+                    let (ids, values) = (batch.column(0), batch.column(*values));
+                    match mask.map(|mask| batch.column(mask).as_boolean()) {
+                        Some(mask) if mask.false_count() > 0 => {
+                            self.filled(field, ids, values, mask)
+                        }
+                        _ => Ok(values.clone()),
+                    }
+                });
+                let values = RecordBatch::try_new(cells.clone(), values.collect::<Result<_>>()?)?;
+                with_ids(batch.column(0).clone(), &values)
+            });
+        Ok(Rows::new(schema, batches))
+    }
+
+    /// `values` for the rows `ids`, with the stored cell wherever `is_named` is false.
+    fn filled(
+        &self,
+        field: &Field,
+        ids: &ArrayRef,
+        values: &ArrayRef,
+        is_named: &BooleanArray,
+    ) -> Result<ArrayRef> {
+        let unnamed = ids_in(ids).zip(is_named.values()).filter(|(_, is_named)| !is_named);
+        let stored =
+            self.take(&unnamed.map(|(id, _)| id).collect::<Vec<RowId>>(), [field.name()])?;
+        let mut kept = 0..;
+        let picks =
+            is_named.values().iter().enumerate().filter_map(|(row, is_named)| match is_named {
+                true => Some((0, row)),
+                false => kept.next().map(|row| (1, row)),
+            });
+        Ok(interleave(&[values, stored.column(0)], &Vec::from_iter(picks))?)
+    }
+
+    /// The rows whose keys are new, in the order of the source.
+    fn new_keys_rows(&self, new: Sorter, layout: &Layout) -> Result<Rows<'static>> {
+        let batches = self.sorted(new)?.map(|batch| {
+            let mut batch = batch?;
+            batch.remove_column(0);
+            Ok(batch)
+        });
+        Ok(Rows::new(Arc::new(ArrowSchema::new(layout.fields().to_vec())), batches))
+    }
+}
+
+impl Table {
+    /// Updates the rows that have the `keys` of one of `rows`, and appends the rest, in one commit.
+    ///
+    /// Batches may have different columns, and a row sets only the cells that its batch has. Of several rows with
+    /// one key, the last that has a column gives its cell. A key with a NULL matches no row.
+    pub fn upsert<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        keys: &[&str],
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        let source = Source::read(&self.snapshot()?, rows.into())?;
+        self.retrying(|table| {
+            table.commit("upsert", table.snapshot()?.prepare_upsert_of(&source, keys, options)?)
+        })
+    }
+}
+
+impl Database {
+    /// The rows that an [upsert](Table::upsert) of `rows` would add to an empty table: one for each key.
+    pub fn merge_duplicates<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        keys: &[&str],
+    ) -> Result<Rows<'static>> {
+        let rows = rows.into();
+        let scratch = Self::in_memory().with(self.settings.clone());
+        let empty = scratch.create_table("rows", rows.schema().clone())?.snapshot()?;
+        let source = Source::read(&empty, rows)?;
+        let layout = source.layout(empty.manifest().schema(), keys)?;
+        let Matches { new, .. } = join(&empty, &source, &layout, std::iter::empty())?;
+        Ok(Rows::new(empty.schema().clone(), empty.new_keys_rows(new, &layout)?))
+    }
+}

@@ -1,0 +1,21 @@
+//! The memory limit, and the spilling of rows that do not fit it.
+//!
+//! All work under one limit shares a [`Memory`], and counts what it holds in [`Reservation`]s. A [`Spool`] keeps
+//! batches in memory while there is room, and then in a temporary file. A [`Sorter`] is an external merge sort over a
+//! spool. This crate knows nothing of tables.
+
+mod batches;
+mod file;
+mod pool;
+mod sorted;
+mod sorter;
+mod spool;
+mod system;
+
+pub use batches::{batch_bytes, gather, groups, slices};
+pub use file::{SpillFile, Spilled};
+pub use pool::{Memory, Reservation, format_size, parse_size};
+pub use sorted::Sorted;
+pub use sorter::{Sorter, sort_keys, with_sort_keys};
+pub use spool::Spool;
+pub use system::process_memory;

@@ -1,0 +1,151 @@
+//! The count of the memory that is held under one limit.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use fragmenta_format::{Error, Result};
+
+use crate::SpillFile;
+
+const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
+
+/// A memory limit, and how much of it is reserved. Clones share the count.
+///
+/// Work that can spill stops growing once half of the limit is reserved. The other half is left to work that cannot
+/// spill, and to the batches on their way between operators, which are not counted.
+#[derive(Clone, Debug)]
+pub struct Memory(Arc<Pool>);
+
+#[derive(Debug)]
+struct Pool {
+    limit: usize,
+    reserved: AtomicUsize,
+    file: SpillFile,
+}
+
+impl Memory {
+    /// A limit of so many bytes, with nothing reserved.
+    pub fn new(limit: u64) -> Self {
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+        Self(Arc::new(Pool { limit, reserved: AtomicUsize::new(0), file: SpillFile::default() }))
+    }
+
+    /// The limit in bytes.
+    pub fn limit(&self) -> usize {
+        self.0.limit
+    }
+
+    /// The bytes in all reservations.
+    pub fn reserved(&self) -> usize {
+        self.0.reserved.load(Relaxed)
+    }
+
+    /// The size in bytes of a batch that an operator may hold without reserving it.
+    pub fn batch_bytes(&self) -> usize {
+        (self.limit() / 64).min(8 << 20)
+    }
+
+    /// The file that takes what does not fit.
+    pub fn file(&self) -> &SpillFile {
+        &self.0.file
+    }
+
+    /// A reservation of no bytes.
+    pub fn reservation(&self) -> Reservation {
+        Reservation { memory: self.clone(), bytes: 0 }
+    }
+
+    /// The error for work that cannot spill and does not fit. `what` is the subject of its sentence.
+    pub fn exceeded(&self, what: impl Display) -> Error {
+        Error::MemoryLimit {
+            message: format!(
+                "{what} needs more memory than the memory_limit of {} allows; raise the limit, as with SET memory_limit = '{}'",
+                format_size(self.limit() as u64),
+                format_size((self.limit() as u64).saturating_mul(2)),
+            ),
+        }
+    }
+}
+
+/// Bytes that count against a limit until they are given back, or the reservation is dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    memory: Memory,
+    bytes: usize,
+}
+
+impl Reservation {
+    /// The bytes that are reserved.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Reserves `more` bytes for work that can spill, and says whether it did. One batch is always granted, so that
+    /// small work never touches the disk.
+    pub fn try_grow(&mut self, more: usize) -> bool {
+        let is_small = self.bytes.saturating_add(more) <= self.memory.batch_bytes();
+        self.grow_within(more, if is_small { usize::MAX } else { self.memory.limit() / 2 })
+    }
+
+    /// Reserves `more` bytes for work that cannot spill, or fails with an error about `what`.
+    pub fn grow(&mut self, more: usize, what: impl Display) -> Result<()> {
+        match self.grow_within(more, self.memory.limit()) {
+            true => Ok(()),
+            false => Err(self.memory.exceeded(what)),
+        }
+    }
+
+    /// Reserves `more` bytes unless all reservations together would pass `total`, and says whether it did.
+    pub fn grow_within(&mut self, more: usize, total: usize) -> bool {
+        let grown = |reserved: usize| reserved.checked_add(more).filter(|sum| *sum <= total);
+        let fits =
+            more == 0 || self.memory.0.reserved.fetch_update(Relaxed, Relaxed, grown).is_ok();
+        self.bytes += if fits { more } else { 0 };
+        fits
+    }
+
+    /// Sets the reserved bytes, whatever the limit. It is for memory that is already taken, or given back.
+    pub fn resize(&mut self, bytes: usize) {
+        let reserved = &self.memory.0.reserved;
+        match bytes.checked_sub(self.bytes) {
+            Some(more) => reserved.fetch_add(more, Relaxed),
+            None => reserved.fetch_sub(self.bytes - bytes, Relaxed),
+        };
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+/// Reads a memory limit. `256M`, `256MB` and `256 MiB` all count in powers of 1024.
+pub fn parse_size(size: &str) -> Result<u64> {
+    let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
+    let unit = unit.trim().to_uppercase();
+    let power = UNITS
+        .iter()
+        .position(|prefix| ["", "B", "IB"].iter().any(|end| unit == format!("{prefix}{end}")));
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| number * 1024f64.powi(power as i32));
+    bytes.filter(|bytes| *bytes >= 0.0).map(|bytes| bytes as u64).ok_or_else(|| {
+        Error::invalid(format!(
+            "memory_limit must be a size such as '256MB' or '2GB', not '{size}'"
+        ))
+    })
+}
+
+/// `bytes` in the largest unit that divides it, as [`parse_size`] reads it.
+pub fn format_size(bytes: u64) -> String {
+    match (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1) {
+        0 => format!("{bytes} B"),
+        power => format!("{} {}iB", bytes >> (10 * power), UNITS[power]),
+    }
+}

@@ -1,0 +1,126 @@
+//! The first half of an external merge sort: cutting rows into sorted runs.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
+use fragmenta_format::Result;
+
+use crate::sorted::Merge;
+use crate::{Memory, Reservation, Sorted, Spool, batch_bytes, gather, slices};
+
+/// A row's key, the number of its batch, and its position in that batch.
+type Place = (u64, u32, u32);
+
+/// `batch` with `keys` as a new first column, as a [`Sorter`] takes it.
+pub fn with_sort_keys(keys: Vec<u64>, batch: &RecordBatch) -> Result<RecordBatch> {
+    let field = Arc::new(Field::new("sort key", DataType::UInt64, false));
+    let fields = [&[field], &batch.schema_ref().fields()[..]].concat();
+    let keys: ArrayRef = Arc::new(UInt64Array::from(keys));
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), [&[keys], batch.columns()].concat())?)
+}
+
+/// The first column of `batch`, which must be of type `UInt64`.
+pub fn sort_keys(batch: &RecordBatch) -> &[u64] {
+    batch.column(0).as_primitive::<UInt64Type>().values()
+}
+
+/// Sorts any number of rows by their [`sort_keys`]. Rows with equal keys keep their order.
+#[derive(Debug)]
+pub struct Sorter {
+    memory: Memory,
+    /// The rows of the next run, and their memory.
+    unsorted: Vec<RecordBatch>,
+    reservation: Reservation,
+    /// The runs, in batches so small that a merge can hold one of each run.
+    pages: Spool,
+    runs: Vec<Range<usize>>,
+    largest_page: usize,
+}
+
+impl Sorter {
+    /// A sorter without rows.
+    pub fn new(memory: &Memory) -> Self {
+        Self {
+            memory: memory.clone(),
+            unsorted: Vec::new(),
+            reservation: memory.reservation(),
+            pages: Spool::new(memory),
+            runs: Vec::new(),
+            largest_page: 1,
+        }
+    }
+
+    /// Adds rows. All batches must have the same columns.
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        for batch in slices(batch, self.memory.batch_bytes()) {
+            let bytes = batch_bytes(&batch) + batch.num_rows() * size_of::<Place>();
+            self.reservation.resize(self.reservation.bytes() + bytes);
+            self.unsorted.push(batch);
+            if self.reservation.bytes() >= 4 * self.memory.batch_bytes() {
+                self.end_run()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows in order. If there are more runs than one merge can hold, some are merged first. That calls `check` for
+    /// each batch, and ends at its first error.
+    pub fn finish(mut self, check: impl Fn() -> Result<()>) -> Result<Sorted> {
+        self.end_run()?;
+        let (bytes, mut next) = (self.memory.batch_bytes(), 0);
+        loop {
+            let width = (self.memory.limit() / 8 / self.largest_page).max(4);
+            if self.runs.len() <= width {
+                let merge = Merge::new(self.runs, bytes, &mut self.pages)?;
+                return Ok(Sorted::new(merge, self.pages));
+            }
+            // Only neighbouring runs are merged, which keeps equal keys in order.
+            let count = width.min(self.runs.len() - width + 1);
+            next = if next + count > self.runs.len() { 0 } else { next };
+            let runs = self.runs.drain(next..next + count).collect();
+            let (mut merge, first) =
+                (Merge::new(runs, bytes, &mut self.pages)?, self.pages.batch_count());
+            while let Some(batch) = merge.next(&mut self.pages)? {
+                check()?;
+                self.add_pages(batch)?;
+            }
+            self.runs.insert(next, first..self.pages.batch_count());
+            next += 1;
+        }
+    }
+
+    fn end_run(&mut self) -> Result<()> {
+        let batches = std::mem::take(&mut self.unsorted);
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        if rows == 0 {
+            return Ok(());
+        }
+        let mut places: Vec<Place> = Vec::with_capacity(rows);
+        for (number, batch) in (0..).zip(&batches) {
+            places.extend((0..).zip(sort_keys(batch)).map(|(row, key)| (*key, number, row)));
+        }
+        places.sort_unstable();
+        let row_bytes = batches.iter().map(batch_bytes).sum::<usize>().div_ceil(rows);
+        let first = self.pages.batch_count();
+        for places in places.chunks((self.page_bytes() / row_bytes).max(1)) {
+            let picks = places.iter().map(|(_, batch, row)| (*batch as usize, *row as usize));
+            self.add_pages(gather(&batches, picks)?)?;
+        }
+        self.runs.push(first..self.pages.batch_count());
+        self.reservation.resize(0);
+        Ok(())
+    }
+
+    fn add_pages(&mut self, batch: RecordBatch) -> Result<()> {
+        slices(batch, self.page_bytes() * 3 / 2).try_for_each(|page| {
+            self.largest_page = self.largest_page.max(batch_bytes(&page));
+            self.pages.push(page)
+        })
+    }
+
+    fn page_bytes(&self) -> usize {
+        self.memory.batch_bytes() / 16
+    }
+}
