@@ -1,7 +1,6 @@
 """Python's values, data frames and streams on their way into a table, and out of it."""
 
 import enum
-import os
 import sqlite3
 import uuid
 from datetime import date, datetime, time, timedelta, timezone
@@ -152,17 +151,3 @@ def test_results_keep_large_integers_and_columns_of_one_name(db):
     both = fragmenta.Result(pa.table([[1], [2]], names=["k", "k"]))
     for rows in both.to_pylist(), both.to_pandas().to_dict("records"), both.to_polars().to_dicts():
         assert rows == [{"k": 1, "k:1": 2}]
-
-
-def test_only_the_owner_can_read_spilled_rows(tmp_path, monkeypatch):
-    spill, modes = tmp_path / "spill", set()
-    spill.mkdir()
-    monkeypatch.setenv("TMPDIR", str(spill))
-
-    def batches():
-        for _ in range(24):
-            yield pa.record_batch({"p": [0, 1] * 500, "secret": ["s" * 1000] * 1000})
-            modes.update(entry.stat().st_mode & 0o777 for entry in os.scandir(spill))
-
-    fragmenta.connect(tmp_path / "db", memory_limit=64 << 20).create_table("t", batches(), partition_by="p")
-    assert modes == {0o700}

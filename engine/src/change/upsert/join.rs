@@ -3,8 +3,8 @@
 //! If the rows fit in memory, they go into a hash table that the table's keys probe. Otherwise both sides are sorted by
 //! the hash of their keys, and are joined in the same way, one range of hashes at a time.
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{concat, interleave};
 use fragmenta_memory::{Sorter, batch_bytes, sort_keys, with_sort_keys};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,8 +12,11 @@ use super::source::{Layout, Source};
 use crate::change::keys::{KeyTable, RowKeys};
 use crate::{Result, Snapshot};
 
-/// Arrow's 32-bit offsets cannot hold much more in one batch.
+/// Arrow's 32-bit offsets cannot hold much more in the one array of a chunk's keys.
 const MOST_CHUNK_BYTES: u64 = 1 << 30;
+
+/// The most rows that are picked from a chunk at a time.
+const STEP_ROWS: usize = 64 << 10;
 
 /// The outcome of the join.
 pub(super) struct Matches {
@@ -44,7 +47,7 @@ pub(super) fn join(
     if bytes <= MOST_CHUNK_BYTES && reservation.try_grow(bytes as usize) {
         let batches = source.batches(layout).collect::<Result<Vec<RecordBatch>>>()?;
         let chunk = Chunk::new(snapshot, layout, batches)?;
-        chunk.join(stored, chunk.rows.num_rows(), &mut matches)?;
+        chunk.join(stored, chunk.len(), &mut matches)?;
     } else {
         join_by_ranges(snapshot, source, layout, stored, &mut matches)?;
     }
@@ -99,7 +102,7 @@ fn join_by_ranges(
             Ok(batch)
         });
         chunk.join(stored, complete, matches)?;
-        let open = (complete..chunk.rows.num_rows()).filter(|row| chunk.is_last[*row]);
+        let open = (complete..chunk.len()).filter(|row| chunk.is_last[*row]);
         carried = Some((last_hash, chunk.merged(&Vec::from_iter(open.map(|row| row as u32)))?));
     }
     Ok(())
@@ -109,7 +112,10 @@ fn join_by_ranges(
 struct Chunk<'a> {
     snapshot: &'a Snapshot,
     layout: &'a Layout,
-    rows: RecordBatch,
+    /// There is at least one.
+    batches: Vec<RecordBatch>,
+    /// The first row of each batch.
+    starts: Vec<u32>,
     table: KeyTable,
     /// For each row, whether no later row has its key.
     is_last: Vec<bool>,
@@ -119,24 +125,34 @@ struct Chunk<'a> {
 }
 
 impl<'a> Chunk<'a> {
-    fn new(snapshot: &'a Snapshot, layout: &'a Layout, batches: Vec<RecordBatch>) -> Result<Self> {
-        let rows = concat_batches(&layout.schema, &batches)?;
-        drop(batches);
-        let table = KeyTable::new(layout.keys_of(&rows)?);
-        let (count, mut is_last) = (rows.num_rows() as u32, vec![true; rows.num_rows()]);
-        (0..count)
-            .filter_map(|row| table.previous(row))
-            .for_each(|row| is_last[row as usize] = false);
-        let namers = layout.partial.iter().filter_map(|at| layout.mask(&rows, *at)).map(|mask| {
-            let mut namers = Vec::with_capacity(rows.num_rows());
-            for row in 0..count {
-                let previous = table.previous(row).filter(|_| !mask.value(row as usize));
+    fn new(snapshot: &'a Snapshot, layout: &'a Layout, mut batches: Vec<RecordBatch>) -> Result<Self> {
+        if batches.is_empty() {
+            batches.push(RecordBatch::new_empty(layout.schema.clone()));
+        }
+        let (mut starts, mut count) = (Vec::new(), 0);
+        for batch in &batches {
+            starts.push(count);
+            count += batch.num_rows() as u32;
+        }
+        let whole = |at: usize| Ok(concat(&column(&batches, at))?);
+        let keys = layout.keys.iter().map(|at| whole(*at)).collect::<Result<Vec<ArrayRef>>>();
+        let keys = RowKeys::new(&keys?)?;
+        let (table, mut is_last) = (KeyTable::new(keys), vec![true; count as usize]);
+        (0..count).filter_map(|row| table.previous(row)).for_each(|row| is_last[row as usize] = false);
+        let namers = (0..layout.partial.len()).map(|number| {
+            let (mask, mut namers) = (whole(layout.ids.len() + number)?, Vec::new());
+            for (row, is_named) in (0..).zip(mask.as_boolean().values()) {
+                let previous = table.previous(row).filter(|_| !is_named);
                 namers.push(previous.map_or(row, |previous| namers[previous as usize]));
             }
-            namers
+            Ok(namers)
         });
-        let namers = namers.collect();
-        Ok(Self { snapshot, layout, rows, table, is_last, namers })
+        let namers = namers.collect::<Result<_>>()?;
+        Ok(Self { snapshot, layout, batches, starts, table, is_last, namers })
+    }
+
+    fn len(&self) -> usize {
+        self.is_last.len()
     }
 
     /// Probes the chunk with `stored`. Each key of its first `complete` rows that nothing matches is new.
@@ -147,8 +163,8 @@ impl<'a> Chunk<'a> {
         matches: &mut Matches,
     ) -> Result<()> {
         let (layout, monitor) = (self.layout, self.snapshot.table.monitor());
-        let row_bytes = batch_bytes(&self.rows).div_ceil(self.rows.num_rows().max(1));
-        let step = (self.snapshot.memory().batch_bytes() / row_bytes).max(1);
+        let row_bytes = self.batches.iter().map(batch_bytes).sum::<usize>().div_ceil(self.len().max(1));
+        let step = (self.snapshot.memory().batch_bytes() / row_bytes).clamp(1, STEP_ROWS);
         let mut is_new = self.is_last[..complete].to_vec();
         for batch in stored {
             monitor.check()?;
@@ -179,15 +195,22 @@ impl<'a> Chunk<'a> {
 
     /// For each of `rows`, one row with the last value that it, or a row before it with its key, gives each column.
     fn merged(&self, rows: &[u32]) -> Result<RecordBatch> {
-        let (last, width) = (UInt32Array::from(rows.to_vec()), self.layout.ids.len());
-        let mut picks = vec![last; self.rows.num_columns()];
-        for (number, (at, namers)) in self.layout.partial.iter().zip(&self.namers).enumerate() {
-            picks[*at] =
-                UInt32Array::from_iter_values(rows.iter().map(|row| namers[*row as usize]));
-            picks[width + number] = picks[*at].clone();
-        }
-        let columns = self.rows.columns().iter().zip(&picks);
-        let columns = columns.map(|(column, picks)| take(column, picks, None));
-        Ok(RecordBatch::try_new(self.rows.schema(), columns.collect::<Result<_, _>>()?)?)
+        let place = |row: u32| {
+            let batch = self.starts.partition_point(|start| *start <= row) - 1;
+            (batch, (row - self.starts[batch]) as usize)
+        };
+        let last = Vec::from_iter(rows.iter().map(|row| place(*row)));
+        let merge = |at: usize| {
+            let number = self.layout.partial.iter().position(|partial| *partial == at);
+            let namers = number.or(at.checked_sub(self.layout.ids.len())).and_then(|number| self.namers.get(number));
+            let picks = namers.map(|namers| Vec::from_iter(rows.iter().map(|row| place(namers[*row as usize]))));
+            interleave(&column(&self.batches, at), picks.as_ref().unwrap_or(&last))
+        };
+        let columns = (0..self.layout.schema.fields().len()).map(merge).collect::<Result<_, _>>()?;
+        Ok(RecordBatch::try_new(self.layout.schema.clone(), columns)?)
     }
+}
+
+fn column(batches: &[RecordBatch], at: usize) -> Vec<&dyn Array> {
+    batches.iter().map(|batch| batch.column(at).as_ref()).collect()
 }
