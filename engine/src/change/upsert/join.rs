@@ -125,7 +125,11 @@ struct Chunk<'a> {
 }
 
 impl<'a> Chunk<'a> {
-    fn new(snapshot: &'a Snapshot, layout: &'a Layout, mut batches: Vec<RecordBatch>) -> Result<Self> {
+    fn new(
+        snapshot: &'a Snapshot,
+        layout: &'a Layout,
+        mut batches: Vec<RecordBatch>,
+    ) -> Result<Self> {
         if batches.is_empty() {
             batches.push(RecordBatch::new_empty(layout.schema.clone()));
         }
@@ -138,7 +142,9 @@ impl<'a> Chunk<'a> {
         let keys = layout.keys.iter().map(|at| whole(*at)).collect::<Result<Vec<ArrayRef>>>();
         let keys = RowKeys::new(&keys?)?;
         let (table, mut is_last) = (KeyTable::new(keys), vec![true; count as usize]);
-        (0..count).filter_map(|row| table.previous(row)).for_each(|row| is_last[row as usize] = false);
+        (0..count)
+            .filter_map(|row| table.previous(row))
+            .for_each(|row| is_last[row as usize] = false);
         let namers = (0..layout.partial.len()).map(|number| {
             let (mask, mut namers) = (whole(layout.ids.len() + number)?, Vec::new());
             for (row, is_named) in (0..).zip(mask.as_boolean().values()) {
@@ -163,7 +169,8 @@ impl<'a> Chunk<'a> {
         matches: &mut Matches,
     ) -> Result<()> {
         let (layout, monitor) = (self.layout, self.snapshot.table.monitor());
-        let row_bytes = self.batches.iter().map(batch_bytes).sum::<usize>().div_ceil(self.len().max(1));
+        let row_bytes =
+            self.batches.iter().map(batch_bytes).sum::<usize>().div_ceil(self.len().max(1));
         let step = (self.snapshot.memory().batch_bytes() / row_bytes).clamp(1, STEP_ROWS);
         let mut is_new = self.is_last[..complete].to_vec();
         for batch in stored {
@@ -202,11 +209,15 @@ impl<'a> Chunk<'a> {
         let last = Vec::from_iter(rows.iter().map(|row| place(*row)));
         let merge = |at: usize| {
             let number = self.layout.partial.iter().position(|partial| *partial == at);
-            let namers = number.or(at.checked_sub(self.layout.ids.len())).and_then(|number| self.namers.get(number));
-            let picks = namers.map(|namers| Vec::from_iter(rows.iter().map(|row| place(namers[*row as usize]))));
+            let namers = number
+                .or(at.checked_sub(self.layout.ids.len()))
+                .and_then(|number| self.namers.get(number));
+            let picks = namers
+                .map(|namers| Vec::from_iter(rows.iter().map(|row| place(namers[*row as usize]))));
             interleave(&column(&self.batches, at), picks.as_ref().unwrap_or(&last))
         };
-        let columns = (0..self.layout.schema.fields().len()).map(merge).collect::<Result<_, _>>()?;
+        let columns =
+            (0..self.layout.schema.fields().len()).map(merge).collect::<Result<_, _>>()?;
         Ok(RecordBatch::try_new(self.layout.schema.clone(), columns)?)
     }
 }
