@@ -56,8 +56,9 @@ impl Database {
         let (catalog, rows) = (self.head()?, rows.for_new_table());
         check_free(&catalog, &Object::Table(name.clone()), replace)?;
         let Ok(table) = self.table_in(&catalog, &name) else {
-            return self
-                .new_table(name, rows, options, None, |new| Some(add_table(new, None, replace)));
+            let publish = |new: &Table| Some(add_table(new, None, replace));
+            return rows
+                .write_with(|rows| self.new_table(name.clone(), rows, options, None, publish));
         };
         table.cleaning_up(|table| match table.source_of(&rows) {
             Some(read) => table.pin(read).replace(rows, options, true),
@@ -93,7 +94,7 @@ impl Database {
             Err(error) => {
                 // The caller needs the first error. Maintenance removes a folder that stays.
                 table.folder().store().delete_folder(table.folder().prefix()).unwrap_or_default();
-                Err(error)
+                Err(table.explain_failed_creation(error))
             }
         }
     }

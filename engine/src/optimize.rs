@@ -7,6 +7,7 @@ use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::{Coverage, RowList, RowSet};
 use fragmenta_format::{Change, Fragment, Manifest, Segment};
 use fragmenta_planner::Origin;
+use fragmenta_store::overlapped_within;
 
 use crate::segments::on_threads;
 use crate::{
@@ -50,7 +51,16 @@ impl Table {
     /// Runs the tasks of `plan`, and commits their files.
     pub(crate) fn run_compaction(&self, plan: &CompactionPlan) -> Result<CompactionOutcome> {
         let snapshot = self.pinned(&plan.origin)?;
-        let here = || plan.tasks.iter().map(|task| snapshot.rewrite(task)).collect();
+        let bytes = |task: &CompactionTask| -> u64 {
+            let fragments =
+                task.sources.iter().filter_map(|id| snapshot.manifest().fragments().get(*id));
+            let layers = fragments.flat_map(|fragment| &fragment.layers);
+            layers.map(|layer| u64::from(layer.data.rows) * u64::from(layer.data.row_bytes)).sum()
+        };
+        let (store, most_bytes) = (self.folder().store(), self.database.memory_limit() / 16);
+        let here = || {
+            overlapped_within(store, most_bytes, &plan.tasks, bytes, |task| snapshot.rewrite(task))
+        };
         let read = |bytes: &[u8]| {
             let result = CompactionResult::from_bytes(bytes)?;
             self.adopt(result.files.iter().map(|data| &data.file)).map(|()| result)

@@ -9,7 +9,10 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use fragmenta_format::{Manifest, TableId};
 
 use crate::conform::validate;
-use crate::{Batches, Result, Snapshot, Table};
+use crate::{Batches, Error, Result, Snapshot, Table};
+
+/// How often rows that are in memory are written, if their write keeps conflicting.
+const WRITES: usize = 10;
 
 /// A stream of batches and their schema. A write takes anything that converts to this: a batch, a
 /// vector of batches, a scan's [`Batches`], or a schema alone, which stands for no rows.
@@ -49,10 +52,15 @@ impl<'a> Rows<'a> {
         &self.schema
     }
 
-    /// The same rows once more, if they are in memory.
-    pub(crate) fn again(&self) -> Option<Rows<'static>> {
-        let batches = self.held.clone()?;
-        Some(Rows::new(self.schema.clone(), batches.into_iter().map(Ok)))
+    /// Calls `write`, and again after a conflict if the rows are in memory. A vacuum may have deleted their files.
+    pub(crate) fn write_with<T>(self, write: impl Fn(Rows<'_>) -> Result<T>) -> Result<T> {
+        for batches in (1..WRITES).map_while(|_| self.held.clone()) {
+            match write(Rows::new(self.schema.clone(), batches.into_iter().map(Ok))) {
+                Err(Error::Conflict { .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        write(self)
     }
 
     /// Says that they were derived from `source`. If they then overwrite or replace its table, that conflicts with any

@@ -1,13 +1,13 @@
 //! What the bytes of a database are for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use fragmenta_format::{FileKind, FileRef, Manifest};
 
 use crate::reserve::RESERVE;
-use crate::vacuum::{StoredFile, is_draft};
-use crate::{Database, Error, Result, Table, TableName, Version};
+use crate::vacuum::{Orphan, StoredFile, is_draft};
+use crate::{Database, Error, ObjectId, Result, Table, TableName, Version};
 
 /// What some files are kept for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,8 +25,8 @@ pub enum Purpose {
     Tag(String),
     /// A log, with its checkpoints.
     Log,
-    /// A dropped table, with the name that it had if that is known.
-    DroppedTable(Option<TableName>),
+    /// A dropped table or materialized view, with the name that it had if that is known, and its id.
+    DroppedTable(Option<TableName>, ObjectId),
     /// The files of writes that are unfinished, or were killed.
     Leftovers,
     /// The file that a vacuum deletes to commit on a full disk.
@@ -45,7 +45,7 @@ impl fmt::Display for Purpose {
             Self::OldVersions => "old versions",
             Self::Tag(_) => "tag",
             Self::Log => "log",
-            Self::DroppedTable(_) => "dropped table",
+            Self::DroppedTable(..) => "dropped table",
             Self::Leftovers => "leftovers",
             Self::Reserve => "reserve for a full disk",
             Self::Foreign => "files of other programs",
@@ -67,29 +67,70 @@ pub struct Usage {
     pub external_bytes: u64,
 }
 
+/// Sizes inside the database and outside, and the folders that those account for.
 #[derive(Default)]
-struct Totals(BTreeMap<Purpose, (u64, u64)>);
+struct Totals {
+    bytes: BTreeMap<(Option<TableName>, Purpose), (u64, u64)>,
+    folders: BTreeSet<String>,
+}
 
 impl Totals {
-    fn add(&mut self, purpose: Purpose, size: u64, is_external: bool) {
-        let (inside, outside) = self.0.entry(purpose).or_default();
+    fn add(&mut self, table: Option<&TableName>, purpose: Purpose, size: u64, is_external: bool) {
+        let (inside, outside) = self.bytes.entry((table.cloned(), purpose)).or_default();
         *if is_external { outside } else { inside } += size;
     }
 
-    fn of(self, table: Option<&TableName>) -> impl Iterator<Item = Usage> {
-        self.0.into_iter().map(move |(purpose, (bytes, external_bytes))| Usage {
-            table: table.cloned(),
+    fn add_table(&mut self, table: &Table) -> Result<()> {
+        for part in [vec![table.clone()], table.companions()?].concat() {
+            for (purpose, file) in part.retrying(Table::purposes)? {
+                let is_state = part.id() != table.id()
+                    && matches!(purpose, Purpose::LiveData | Purpose::Index(_));
+                let purpose = if is_state { Purpose::ViewState } else { purpose };
+                self.add(Some(table.name()), purpose, file.listed.size, file.is_external());
+            }
+            self.folders.insert(part.folder().prefix().to_owned());
+        }
+        Ok(())
+    }
+
+    fn add_orphan(
+        &mut self,
+        database: &Database,
+        orphan: &Orphan,
+        view: Option<&TableName>,
+    ) -> Result<()> {
+        let purpose = match view {
+            Some(_) => Purpose::OldVersions,
+            None if orphan.was_dropped => {
+                Purpose::DroppedTable(orphan.name.as_ref().map(TableName::owner), orphan.id.into())
+            }
+            None => Purpose::Leftovers,
+        };
+        for file in database.files_of(orphan)? {
+            self.add(view, purpose.clone(), file.listed.size, file.is_external());
+        }
+        self.folders.insert(orphan.folder.prefix().to_owned());
+        Ok(())
+    }
+
+    /// The tables come first.
+    fn finish(self) -> Vec<Usage> {
+        let usage = |((table, purpose), (bytes, external_bytes))| Usage {
+            table,
             purpose,
             bytes,
             external_bytes,
-        })
+        };
+        let mut all: Vec<Usage> = self.bytes.into_iter().map(usage).collect();
+        all.sort_by_key(|own| own.table.is_none());
+        all
     }
 }
 
 impl Database {
     /// Fails if nothing was ever committed at its location. Every other call takes such a location for an empty database.
     pub fn check_exists(&self) -> Result<()> {
-        if self.shared.catalog.head()?.stamp().version == Version::default() {
+        if self.head()?.stamp().version == Version::default() {
             return Err(Error::invalid("there is no Fragmenta database at this location"));
         }
         Ok(())
@@ -98,62 +139,49 @@ impl Database {
     /// Accounts for every file in the database's folder, and for the database's files in external paths.
     /// It lists them all.
     pub fn usage(&self) -> Result<Vec<Usage>> {
-        let (mut usage, mut totals, mut counted) = (Vec::new(), Totals::default(), Vec::new());
+        let (mut totals, mut views) = (Totals::default(), BTreeSet::new());
         for name in self.table_names()? {
-            match self.table(name).and_then(|table| table.usage_in(&mut counted)) {
+            let added = self.table(&name).and_then(|table| {
+                views.extend(table.head()?.lineage().map(|_| name));
+                totals.add_table(&table)
+            });
+            match added {
+                // It was dropped meanwhile.
                 Err(Error::NotFound { .. }) => {}
-                own => usage.extend(own?),
+                added => added?,
             }
         }
         for orphan in self.orphans()? {
-            let purpose = Purpose::DroppedTable(orphan.name.as_ref().map(TableName::owner));
-            for file in self.files_of(&orphan)? {
-                totals.add(purpose.clone(), file.listed.size, file.is_external());
-            }
-            counted.push(orphan.folder.path(""));
+            totals.add_orphan(self, &orphan, orphan.view().and_then(|view| views.get(&view)))?;
         }
-        counted.sort();
         for file in self.store().inventory("")? {
-            let before = counted.partition_point(|prefix| *prefix <= file.path);
+            let folder = file.path.match_indices('/').nth(1).map(|(end, _)| &file.path[..end]);
             let purpose = match file.path.split('/').next() {
-                _ if counted[..before]
-                    .last()
-                    .is_some_and(|prefix| file.path.starts_with(prefix)) =>
-                {
-                    continue;
-                }
+                _ if folder.is_some_and(|folder| totals.folders.contains(folder)) => continue,
                 Some(RESERVE) => Purpose::Reserve,
                 Some("catalog") if is_draft(&file.path) => Purpose::Leftovers,
                 Some("catalog") => Purpose::Log,
                 _ => Purpose::Foreign,
             };
-            totals.add(purpose, file.size, false);
+            totals.add(None, purpose, file.size, false);
         }
-        usage.extend(totals.of(None));
-        Ok(usage)
+        Ok(totals.finish())
     }
 }
 
 impl Table {
     /// Accounts for its files, and for those of its state if it is a materialized view.
     pub fn usage(&self) -> Result<Vec<Usage>> {
-        self.usage_in(&mut Vec::new())
-    }
-
-    /// Adds the folders that it accounts for to `folders`.
-    fn usage_in(&self, folders: &mut Vec<String>) -> Result<Vec<Usage>> {
-        let (mut totals, tables) =
-            (Totals::default(), [vec![self.clone()], self.companions()?].concat());
-        for table in &tables {
-            for (purpose, file) in table.retrying(Self::purposes)? {
-                let is_state = table.id() != self.id()
-                    && matches!(purpose, Purpose::LiveData | Purpose::Index(_));
-                let purpose = if is_state { Purpose::ViewState } else { purpose };
-                totals.add(purpose, file.listed.size, file.is_external());
+        let mut totals = Totals::default();
+        totals.add_table(self)?;
+        if self.head()?.lineage().is_some() {
+            for orphan in self.database.orphans()? {
+                if orphan.view().as_ref() == Some(self.name()) {
+                    totals.add_orphan(&self.database, &orphan, Some(self.name()))?;
+                }
             }
         }
-        folders.extend(tables.iter().map(|table| table.folder().path("")));
-        Ok(totals.of(Some(self.name())).collect())
+        Ok(totals.finish())
     }
 
     fn purposes(&self) -> Result<Vec<(Purpose, StoredFile)>> {

@@ -39,7 +39,7 @@ impl Upkeep {
         let row = |Usage { table, purpose, bytes, external_bytes, .. }| {
             let name = match &purpose {
                 Purpose::Index(name) | Purpose::Tag(name) => Some(name.clone()),
-                Purpose::DroppedTable(name) => name.as_ref().map(ToString::to_string),
+                Purpose::DroppedTable(name, _) => name.as_ref().map(ToString::to_string),
                 _ => None,
             };
             (table.map(|table| table.to_string()), purpose.to_string(), name, bytes, external_bytes)

@@ -41,7 +41,7 @@ fn listing(heading: &str, mut rows: Vec<(u64, String, Option<String>)>) -> Vec<S
 fn label(Usage { table, purpose, .. }: &Usage) -> String {
     let what = match purpose {
         Purpose::Index(name) | Purpose::Tag(name) => format!("{purpose} {name}"),
-        Purpose::DroppedTable(Some(name)) => format!("{purpose} {name}"),
+        Purpose::DroppedTable(Some(name), _) => format!("{purpose} {name}"),
         _ => purpose.to_string(),
     };
     table.as_ref().map_or(what.clone(), |table| format!("{table}: {what}"))
@@ -66,7 +66,8 @@ fn advice_for(table: &Table, purpose: &Purpose) -> Result<Option<String>> {
 
 fn advice_without_table(purpose: &Purpose, any_table: Option<&TableName>) -> Option<String> {
     match purpose {
-        Purpose::DroppedTable(Some(name)) => Some(format!("DROP TABLE {} PURGE", qualified(name))),
+        // Its name may be another table's by the time that the statement is run.
+        Purpose::DroppedTable(_, id) => Some(format!("DROP TABLE \"{id}\" PURGE")),
         Purpose::Leftovers => any_table.map(remove_leftovers),
         _ => None,
     }

@@ -1,13 +1,11 @@
 //! Resolving the replacement of a whole table by a new version.
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Error, FieldId, Result, Schema, counted};
+use fragmenta_format::{Change, Error, FieldId, Properties, Result, Schema, counted};
 
 use super::draft::Draft;
 use super::rows;
 use crate::NewFragment;
-
-const RETENTION: [&str; 2] = ["history.retention", "snapshot.time-retained"];
 
 pub(super) fn replace(
     draft: &mut Draft<'_>,
@@ -43,7 +41,7 @@ pub(super) fn replace(
         head.fragments().iter().map(|fragment| fragment.id).collect(),
     ));
     // The history stays, and so does the property that says for how long.
-    let unset = head.properties().keys().filter(|name| !RETENTION.contains(&name.as_str()));
+    let unset = head.properties().keys().filter(|name| !Properties::is_retention(name));
     changes.extend(unset.map(|name| Change::SetProperty { name: name.clone(), value: None }));
     changes.into_iter().try_for_each(|change| draft.push(change))?;
     draft.reset();

@@ -59,7 +59,8 @@ impl TableLog {
         if version == head.version() { Ok(head) } else { self.rebuild(version) }
     }
 
-    fn rebuild(&self, version: Version) -> Result<Arc<Manifest>> {
+    /// Like [`at`](Self::at), but also for a version whose files a vacuum has removed, while the log still has it.
+    pub fn rebuild(&self, version: Version) -> Result<Arc<Manifest>> {
         match self.history.at(&*self.catalog()?, version) {
             Err(damage @ Error::Corrupt { .. }) => Err(self.unless_vacuumed(version, damage)),
             manifest => manifest,

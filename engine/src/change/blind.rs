@@ -6,9 +6,6 @@ use fragmenta_store::StoreError;
 
 use crate::{Error, Outcome, Pending, Result, Rows, Snapshot, Table, Version};
 
-/// How often rows that are in memory are written, if vacuums keep deleting their files.
-const WRITES: usize = 10;
-
 /// A file is copied in parts of this size.
 const COPY_BYTES: u64 = 8 << 20;
 
@@ -25,13 +22,7 @@ impl Table {
                 table.commit_blind(operation, prepare(&table.snapshot()?, rows)?)
             })
         };
-        for again in (1..WRITES).map_while(|_| rows.again()) {
-            match write(again) {
-                Err(Error::Conflict { .. }) => {}
-                outcome => return outcome,
-            }
-        }
-        write(rows)
+        rows.write_with(write)
     }
 
     /// Commits a change that read no row. It conflicts if a vacuum has deleted the change's files.

@@ -62,7 +62,14 @@ impl Table {
             staged.into_iter().filter(|own| seen.insert(own.origin.transaction)).collect();
         staged.iter().try_for_each(|own| self.check_origin(&own.origin))?;
         let oldest = staged.iter().map(|own| own.origin).min_by_key(|origin| origin.version);
-        let read = oldest.map_or_else(|| self.snapshot(), |origin| self.pinned(&origin))?;
+        let read = match (oldest, self.snapshot()?) {
+            // No row of that version is read, so a vacuum may have removed its files.
+            (Some(origin), head) if origin.version < head.version() => {
+                self.pin(self.state.log.rebuild(origin.version)?)
+            }
+            (Some(origin), _) => self.pinned(&origin)?,
+            (None, head) => head,
+        };
 
         let files = staged
             .into_iter()

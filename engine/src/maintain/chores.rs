@@ -1,10 +1,10 @@
 //! Finding the chores that are due, and doing each.
 
-use fragmenta_format::counted;
+use fragmenta_format::{Folder, counted};
 use fragmenta_planner::upkeep_due;
 
 use super::{Chore, Pass, Report};
-use crate::vacuum::Orphan;
+use crate::vacuum::{Orphan, StoredFile};
 use crate::{
     CompactionOptions, Database, Entity, Error, MergeTask, Result, Table, Upkeep, VacuumOptions,
 };
@@ -90,12 +90,41 @@ impl Table {
     }
 }
 
+/// Files that belong to no table with a name, and that have been kept for long enough.
+pub(super) enum Removal {
+    Folder(Orphan),
+    Drafts(Vec<StoredFile>),
+}
+
 impl Database {
-    pub(super) fn expired_tables(&self) -> Result<Vec<(Orphan, Chore)>> {
-        let due = |orphan: Orphan| {
-            let (table, reason) = (orphan.folder.prefix().to_owned(), orphan.expired.clone()?);
-            Some((orphan, Chore { table, work: Upkeep::RemoveFiles, reason }))
+    pub(super) fn removals(&self) -> Result<Vec<(Removal, Chore)>> {
+        let chore = |folder: &Folder, reason| Chore {
+            table: folder.prefix().to_owned(),
+            work: Upkeep::RemoveFiles,
+            reason,
         };
-        Ok(self.orphans()?.into_iter().filter_map(due).collect())
+        let mut due = Vec::new();
+        for orphan in self.orphans()? {
+            if let Some(reason) = orphan.expired.clone() {
+                let chore = chore(&orphan.folder, reason);
+                due.push((Removal::Folder(orphan), chore));
+            }
+        }
+        let drafts = self.log_drafts(false)?;
+        if let Some(first) = drafts.first() {
+            let chore = chore(
+                &first.folder,
+                format!("killed commits left {}", counted(drafts.len(), "file")),
+            );
+            due.push((Removal::Drafts(drafts), chore));
+        }
+        Ok(due)
+    }
+
+    pub(super) fn carry_out(&self, removal: &Removal) -> Result<()> {
+        match removal {
+            Removal::Folder(orphan) => self.remove_orphan(orphan).map(drop),
+            Removal::Drafts(drafts) => self.remove(&Vec::from_iter(drafts), false).map(drop),
+        }
     }
 }

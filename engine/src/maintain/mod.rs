@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fragmenta_format::TableId;
 
-use crate::vacuum::Orphan;
+use self::chores::Removal;
 use crate::{Database, Entity, Error, Object, Result, Table, Timestamp, Upkeep, Version};
 
 /// A watch notices that it is cancelled at least so often.
@@ -184,8 +184,8 @@ impl Maintenance {
             sound.extend((is_sweep && head.version() != Version::default()).then_some(table));
         }
         sound.iter().try_for_each(|table| table.tend(Pass::Vacuum, report))?;
-        for (orphan, chore) in if is_sweep { self.dropped()? } else { Vec::new() } {
-            report(chore.report(self.database.remove_orphan(&orphan))?);
+        for (removal, chore) in if is_sweep { self.dropped()? } else { Vec::new() } {
+            report(chore.report(self.database.carry_out(&removal))?);
         }
         Ok(())
     }
@@ -208,8 +208,8 @@ impl Maintenance {
             .collect()
     }
 
-    fn dropped(&self) -> Result<Vec<(Orphan, Chore)>> {
-        if self.only.is_some() { Ok(Vec::new()) } else { self.database.expired_tables() }
+    fn dropped(&self) -> Result<Vec<(Removal, Chore)>> {
+        if self.only.is_some() { Ok(Vec::new()) } else { self.database.removals() }
     }
 
     fn has_passed(&self, duration: Duration, since: Timestamp) -> bool {

@@ -26,11 +26,6 @@ pub(crate) fn is_draft(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| name.starts_with(".draft-"))
 }
 
-/// A store dates its files by its own clock, so their age does not come from the database's environment.
-pub(super) fn is_older(file: &Listed, age: Duration) -> bool {
-    file.modified.elapsed().is_ok_and(|elapsed| elapsed >= age)
-}
-
 impl StoredFile {
     /// The version that its writer had read, if it is a layer or a segment.
     pub(crate) fn read(&self) -> Option<Version> {
@@ -46,8 +41,9 @@ impl StoredFile {
         self.is_external() && FileKind::owner_in(&self.name).is_none()
     }
 
+    /// A store dates its files by its own clock, so their age does not come from the database's environment.
     pub(super) fn is_older_than(&self, age: Duration) -> bool {
-        is_older(&self.listed, age)
+        self.listed.modified.elapsed().is_ok_and(|elapsed| elapsed >= age)
     }
 
     /// Whether the file can go. One that was committed never can be again. Of any other, the writer floor must prove that,
@@ -88,7 +84,7 @@ impl Database {
     }
 
     /// Deletes files, unless this is a dry run, and counts them.
-    pub(super) fn remove(&self, files: &[&StoredFile], is_dry_run: bool) -> Result<VacuumOutcome> {
+    pub(crate) fn remove(&self, files: &[&StoredFile], is_dry_run: bool) -> Result<VacuumOutcome> {
         let places = files.chunk_by(|a, b| a.folder.base() == b.folder.base());
         for batch in places.flat_map(|files| files.chunks(BATCH_FILES)).filter(|_| !is_dry_run) {
             self.monitor().check()?;

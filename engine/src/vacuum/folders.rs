@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta_commit::{CatalogAction, TableLog};
-use fragmenta_format::{Folder, Manifest, TableId};
+use fragmenta_format::{Catalog, Folder, Manifest, Properties, TableId};
 use fragmenta_planner::Keeping;
+use fragmenta_store::overlapped;
 
-use super::files::{files_in, is_older};
+use super::files::files_in;
 use super::{StoredFile, VacuumOutcome, in_words, is_draft};
-use crate::{Database, Error, ObjectId, Result, TableName, VacuumOptions};
+use crate::{Database, Error, ObjectId, Result, Table, TableName, VacuumOptions};
 
-/// The folder of a table that has no name.
+/// The folder of a table that was dropped, or that never got a name because its creation is unfinished.
 #[derive(Debug)]
 pub(crate) struct Orphan {
     pub(crate) id: TableId,
     pub(crate) folder: Folder,
-    /// The name that the table had, if it was dropped and that is known.
+    pub(crate) was_dropped: bool,
+    /// The name that the table had, if that is known.
     pub(crate) name: Option<TableName>,
     /// Why it has been kept for long enough, if it has.
     pub(crate) expired: Option<String>,
@@ -25,52 +27,97 @@ pub(crate) struct Orphan {
 }
 
 impl Orphan {
-    /// Whether it held the state of the materialized view `view`, before a rebuild replaced it.
-    pub(super) fn was_state_of(&self, view: &TableName) -> bool {
-        self.name.as_ref().is_some_and(|name| name != view && name.owner() == *view)
+    /// The materialized view whose state it held, if it held one.
+    pub(crate) fn view(&self) -> Option<TableName> {
+        self.name.as_ref().filter(|name| name.owner() != **name).map(TableName::owner)
     }
 }
 
 impl Database {
     pub(crate) fn orphans(&self) -> Result<Vec<Orphan>> {
-        let (catalog, mut orphans) = (self.shared.catalog.head()?, Vec::new());
-        for (id, dropped) in catalog.dropped() {
-            let folder = Folder::table(self.shared.store.clone(), *id);
-            let head = match TableLog::new(&self.shared.catalog, *id).head_in(&catalog) {
-                Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Arc::default(),
-                head => head?,
-            };
-            let (retention, now) = (head.steering().retention(), self.shared.environment.now());
-            let has_expired = Keeping { retention, needed_by_views: None, now }
-                .has_expired(dropped.at)
-                || catalog.discarded().contains(id);
-            let expired =
-                has_expired.then(|| format!("it was dropped over {} ago", in_words(retention)));
-            orphans.push(Orphan { id: *id, folder, name: dropped.name.clone(), expired, head });
+        // The listing comes first, so that a table which gets its name meanwhile is not among them.
+        let folders = self.store().folders("tables")?;
+        let catalog = self.head()?;
+        let id_in = |name: &String| {
+            u128::from_str_radix(name, 16)
+                .ok()
+                .map(TableId::new)
+                .filter(|id| id.to_string() == *name)
+        };
+        let mut ids: BTreeSet<TableId> =
+            folders.iter().filter_map(id_in).chain(catalog.dropped().keys().copied()).collect();
+        for (_, id) in catalog.tables() {
+            ids.remove(id);
         }
-        Ok(orphans)
+        overlapped(self.store(), &Vec::from_iter(ids), |id| self.orphan(&catalog, *id))
+    }
+
+    fn orphan(&self, catalog: &Catalog, id: TableId) -> Result<Orphan> {
+        let head_of = |id: TableId| match TableLog::new(&self.shared.catalog, id).head_in(catalog) {
+            Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Ok(Arc::default()),
+            head => head,
+        };
+        let dropped = catalog.dropped().get(&id);
+        let mut orphan = Orphan {
+            id,
+            folder: Folder::table(self.shared.store.clone(), id),
+            was_dropped: dropped.is_some(),
+            name: dropped.and_then(|dropped| dropped.name.clone()),
+            expired: None,
+            head: head_of(id)?,
+        };
+        let retention = match orphan.view().and_then(|view| catalog.table(&view).ok()) {
+            Some((_, view)) => head_of(*view)?.steering().retention(),
+            None => orphan.head.steering().retention(),
+        };
+        let keeping =
+            Keeping { retention, needed_by_views: None, now: self.shared.environment.now() };
+        orphan.expired = match dropped {
+            _ if catalog.discarded().contains(&id) => {
+                Some("an earlier removal did not finish".to_owned())
+            }
+            Some(dropped) => keeping
+                .has_expired(dropped.at)
+                .then(|| format!("it was dropped over {} ago", in_words(retention))),
+            None => {
+                let (files, age) = (files_in(&orphan.folder)?, keeping.abandoned_after());
+                let is_abandoned =
+                    !files.is_empty() && files.iter().all(|file| file.is_older_than(age));
+                is_abandoned
+                    .then(|| format!("its creation was abandoned over {} ago", in_words(age)))
+            }
+        };
+        Ok(orphan)
+    }
+
+    /// The unfinished puts in the database's log: the old ones, or `all`.
+    pub(crate) fn log_drafts(&self, all: bool) -> Result<Vec<StoredFile>> {
+        let mut files = files_in(&Folder::catalog(self.shared.store.clone()))?;
+        files.retain(|file| {
+            is_draft(&file.name) && (all || file.is_older_than(Properties::DEFAULT_RETENTION))
+        });
+        Ok(files)
     }
 
     /// Removes the folders that have expired or that `is_unwanted` picks, and the unfinished puts in the database's log.
+    /// With `delete_unverified`, every table that never got a name is unwanted.
     pub(super) fn remove_orphans(
         &self,
         options: &VacuumOptions,
         is_unwanted: impl Fn(&Orphan) -> bool,
     ) -> Result<VacuumOutcome> {
-        let mut drafts = files_in(&Folder::catalog(self.shared.store.clone()))?;
-        drafts.retain(|file| {
-            is_draft(&file.name)
-                && (options.delete_unverified
-                    || is_older(&file.listed, fragmenta_format::Properties::DEFAULT_RETENTION))
-        });
+        let drafts = self.log_drafts(options.delete_unverified)?;
         let mut outcome = self.remove(&Vec::from_iter(&drafts), options.dry_run)?;
         for orphan in self.orphans()? {
-            if orphan.expired.is_some() || is_unwanted(&orphan) {
-                outcome.include(VacuumOutcome::of_files(
-                    self.files_of(&orphan)?.iter().map(|file| file.listed.size),
-                ));
-                if !options.dry_run {
-                    self.remove_orphan(&orphan)?;
+            if orphan.expired.is_some()
+                || (options.delete_unverified && !orphan.was_dropped)
+                || is_unwanted(&orphan)
+            {
+                let files = self.files_of(&orphan)?;
+                if options.dry_run || self.remove_orphan(&orphan)? {
+                    outcome.include(VacuumOutcome::of_files(
+                        files.iter().map(|file| file.listed.size),
+                    ));
                 }
             }
         }
@@ -83,9 +130,12 @@ impl Database {
         Ok(files)
     }
 
-    /// Only the table's log knows its external paths, so the files in those go first.
-    pub(crate) fn remove_orphan(&self, orphan: &Orphan) -> Result<()> {
-        self.remove_table(orphan.id)
+    /// Removes it unless it has got a name meanwhile, and says whether it did.
+    pub(crate) fn remove_orphan(&self, orphan: &Orphan) -> Result<bool> {
+        match self.remove_table(orphan.id) {
+            Err(Error::Conflict { .. }) => Ok(false),
+            removed => removed.map(|()| true),
+        }
     }
 
     /// Removes the files of a table that has no name, be it dropped or never published. A commit first makes sure that
@@ -93,7 +143,7 @@ impl Database {
     pub(crate) fn remove_table(&self, id: TableId) -> Result<()> {
         self.monitor().check()?;
         let database = &self.shared.catalog;
-        if !database.head()?.discarded().contains(&id) {
+        if !self.head()?.discarded().contains(&id) {
             self.using_reserve(|| database.commit(vec![CatalogAction::Discard(id)]))?;
         }
         // Only its log knows its external paths, so those go first. An earlier attempt may have removed that log.
@@ -104,6 +154,7 @@ impl Database {
         };
         self.remove(&Vec::from_iter(&self.external_files(log.folder(), &head)?), false)?;
         self.store().delete_folder(log.folder().prefix())?;
+        self.keep_reserve();
         self.using_reserve(|| database.commit(vec![CatalogAction::Forget(id)]))
     }
 
@@ -122,5 +173,22 @@ impl Database {
             tables.insert(others.swap_remove(at).id.into());
         }
         Ok(tables)
+    }
+}
+
+impl Table {
+    /// The cause to report for `error`, with which the creation of this table has failed.
+    pub(crate) fn explain_failed_creation(&self, error: Error) -> Error {
+        let is_removed =
+            || self.database.head().is_ok_and(|catalog| catalog.discarded().contains(&self.id()));
+        match error {
+            Error::NotFound { .. } | Error::Io(_) | Error::Corrupt { .. } if is_removed() => {
+                Error::conflict(format!(
+                    "a vacuum deleted the files of the new table '{}' before it could commit; no table was created, so write the rows again",
+                    self.name()
+                ))
+            }
+            other => other,
+        }
     }
 }

@@ -17,6 +17,9 @@ use crate::{Error, Object, Result, Table, VacuumOptions, Version};
 
 pub(crate) const VACUUM: &str = "vacuum";
 
+/// The search for an expired version reads so many edits at a time.
+const EDITS_AT_ONCE: u64 = 64;
+
 /// What a vacuum removed, or in a dry run would remove.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -54,9 +57,12 @@ impl Table {
     /// and it is safe beside them. A read of a version that it removes may fail.
     pub fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         options.check()?;
-        if options.purge {
-            return self.purge(options);
-        }
+        self.monitor().watch(|| {
+            if options.purge { self.purge(options) } else { self.vacuum_with_state(options) }
+        })
+    }
+
+    fn vacuum_with_state(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let mut outcome = self.vacuum_alone(options)?;
         if self.head()?.lineage().is_some() {
             // Only a refresh reads the state, and only its latest version.
@@ -68,8 +74,9 @@ impl Table {
                 outcome.include(companion.vacuum_alone(&for_state)?);
             }
         }
-        let is_old_state =
-            |orphan: &Orphan| options.chooses_versions() && orphan.was_state_of(self.name());
+        let is_old_state = |orphan: &Orphan| {
+            options.chooses_versions() && orphan.view().as_ref() == Some(self.name())
+        };
         outcome.include(self.database.remove_orphans(options, is_old_state)?);
         Ok(outcome)
     }
@@ -162,12 +169,18 @@ impl Table {
     /// each vacuum would make the next one due.
     fn first_expired(&self, head: &Manifest, keeping: &Keeping) -> Result<Option<Version>> {
         let mut oldest = head.floors().version.max(Version::new(1));
-        while oldest < head.version().min(keeping.needed_by_views.unwrap_or(LATEST)) {
-            match self.state.log.edits(oldest, oldest.next())?.as_deref() {
-                Some([next]) if !keeping.has_expired(next.stamp.timestamp) => break,
-                Some([next]) if next.operation != VACUUM => return Ok(Some(oldest)),
-                _ => oldest = oldest.next(),
+        let end = head.version().min(keeping.needed_by_views.unwrap_or(LATEST));
+        while oldest < end {
+            let until = end.min(Version::new(oldest.get() + EDITS_AT_ONCE));
+            for next in self.state.log.edits(oldest, until)?.unwrap_or_default() {
+                if !keeping.has_expired(next.stamp.timestamp) {
+                    return Ok(None);
+                }
+                if next.operation != VACUUM {
+                    return Ok(Some(next.stamp.version.previous()));
+                }
             }
+            oldest = until;
         }
         Ok(None)
     }
@@ -196,7 +209,7 @@ impl Table {
 
     /// The materialized views that read this table, directly or not. Each comes after its sources.
     fn views_over(&self) -> Result<Vec<Self>> {
-        let catalog = self.database.shared.catalog.head()?;
+        let catalog = self.database.head()?;
         let mut views = catalog.dependants(&Object::Table(self.name().clone()));
         views.sort_by_cached_key(|view| std::cmp::Reverse(catalog.dependants(&view.object).len()));
         let tables = views.iter().filter_map(|view| match &view.object {

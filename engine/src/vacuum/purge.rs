@@ -1,11 +1,12 @@
 //! Erasing deleted rows, old values and dropped columns for good.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::compute::{filter, is_not_null};
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Floors, IndexId, Manifest, Scope};
+use fragmenta_format::{Change, Edit, Floors, IndexId, Manifest, Scope};
 use fragmenta_planner::{IndexCoverage, Purge, Staleness};
 use fragmenta_scan::{Column, ids_in};
 
@@ -39,15 +40,17 @@ impl Table {
                 table.bring_up_to_date()?;
             }
             for table in [vec![table.clone()], table.companions()?].concat() {
-                let purge = Purge::new(&*table.head()?);
+                let start = table.check_tags()?;
+                let purge = Purge::new(&start);
                 let floor = if options.dry_run { LATEST } else { table.rewrite_for(&purge)? };
-                rewritten.push((table, purge, floor));
+                rewritten.push((table, start, purge, floor));
             }
         }
 
         let (mut outcome, mut removal) = (VacuumOutcome::default(), options.clone());
-        (removal.delete_unverified, removal.log_entries) = (true, 1);
-        for (table, purge, floor) in &rewritten {
+        // The logs are trimmed last, since their checkpoints may need the space that the files free.
+        (removal.delete_unverified, removal.log_entries) = (true, u64::MAX);
+        for (table, start, purge, floor) in &rewritten {
             removal.before_version = Some(*floor);
             let removed = table.vacuum_alone(&removal)?;
             outcome.include(removed);
@@ -56,7 +59,7 @@ impl Table {
             }
             match options.dry_run {
                 true => outcome.include(table.files_to_rewrite(purge)?),
-                false => table.check_erased(purge, *floor)?,
+                false => table.check_erased(purge, start, *floor)?,
             }
         }
 
@@ -65,10 +68,17 @@ impl Table {
             self.database
                 .remove_orphans(&removal, |orphan| derived.contains(&ObjectId::from(orphan.id)))?,
         );
+        if !options.dry_run {
+            self.database.shared.catalog.trim()?;
+            for log in rewritten.iter().map(|(table, ..)| &table.state.log) {
+                self.database.store().delete_all(&log.trim(&*log.head()?, 1)?)?;
+            }
+        }
         Ok(outcome)
     }
 
-    fn check_tags(&self) -> Result<()> {
+    /// Gives the latest version, unless a tag holds something that is not current in that version.
+    fn check_tags(&self) -> Result<Arc<Manifest>> {
         let (head, log) = (self.head()?, &self.state.log);
         let (purge, mut holding) = (Purge::new(&head), Vec::new());
         for (tag, version) in head.tags() {
@@ -78,7 +88,7 @@ impl Table {
             }
         }
         let (noun, verb) = match holding.len() {
-            0 => return Ok(()),
+            0 => return Ok(head),
             1 => ("tag", "holds"),
             _ => ("tags", "hold"),
         };
@@ -209,15 +219,13 @@ impl Table {
         Ok(())
     }
 
-    /// Fails if a tag or a restore came between the rewrite and the removal of the old versions.
-    fn check_erased(&self, purge: &Purge, floor: Version) -> Result<()> {
+    /// Fails if a tag or a restore came between the purge's `start` and the removal of the old versions.
+    fn check_erased(&self, purge: &Purge, start: &Manifest, floor: Version) -> Result<()> {
         let head = self.head()?;
         let since = self.state.log.edits(floor, head.version())?.unwrap_or_default();
-        let keeps_old = since.iter().any(|edit| {
-            let tags_old = |change: &Change| matches!(change, Change::SetTag { version: Some(tagged), .. } if *tagged < floor);
-            edit.files().any(|file| purge.erases(file)) || edit.changes.iter().any(tags_old)
-        });
-        if keeps_old {
+        let is_restored = since.iter().flat_map(Edit::files).any(|file| purge.erases(file));
+        let mut old_tags = head.tags().iter().filter(|(_, version)| **version < floor);
+        if is_restored || old_tags.any(|(tag, version)| start.tags().get(tag) != Some(version)) {
             return Err(Error::conflict(format!(
                 "an old version of '{}' was restored or tagged during the purge; run the purge again",
                 self.name()

@@ -48,7 +48,7 @@ impl Snapshot {
     pub fn view_status(&self) -> Result<Option<ViewStatus>> {
         let Some(mut status) = self.own_status()? else { return Ok(None) };
         let database = &self.table.database;
-        let catalog = database.shared.catalog.head()?;
+        let catalog = database.head()?;
         let mut sources = Vec::new();
         for definition in catalog.definitions() {
             let Object::MaterializedView(name) = &definition.object else { continue };
@@ -119,7 +119,7 @@ impl Snapshot {
     pub(crate) fn moved_sources(&self) -> Result<Option<(Arc<Definition>, Moved)>> {
         let Some(lineage) = self.lineage() else { return Ok(None) };
         let database = &self.table.database;
-        let catalog = database.shared.catalog.head()?;
+        let catalog = database.head()?;
         let defined =
             |id: ObjectId| catalog.definitions().iter().find(|definition| definition.id == id);
         let Some(definition) = defined(self.table.object_id()) else { return Ok(None) };

@@ -51,14 +51,17 @@ impl DraftTable {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<StagedRows> {
-        self.0.stage(rows, options)
+        self.0.stage(rows, options).map_err(|error| self.0.explain_failed_creation(error))
     }
 
     /// Adds the staged rows, and then gives the table its name. It fails if the name was taken meanwhile.
     pub fn publish(self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Table> {
         let Self(table) = self;
-        table.append_staged(staged)?;
-        table.database.shared.catalog.commit(vec![add_table(&table, None, false)])?;
+        let name = || table.database.shared.catalog.commit(vec![add_table(&table, None, false)]);
+        table
+            .append_staged(staged)
+            .and_then(|_| name())
+            .map_err(|error| table.explain_failed_creation(error))?;
         table.database.table(table.name())
     }
 

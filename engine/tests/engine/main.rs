@@ -17,6 +17,7 @@ mod remote;
 mod scans;
 mod search;
 mod simulation;
+mod space;
 mod spilling;
 mod tables;
 mod vacuum;

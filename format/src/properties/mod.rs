@@ -128,12 +128,16 @@ impl<'a> Properties<'a> {
     /// Whether a name is among the engine's by how it starts, be it misspelt further on.
     pub fn is_reserved(name: &str) -> bool {
         let group = |name: &str| name.split_once('.').map(|(group, _)| group.to_owned());
-        // Other systems' properties, and users' notes, share the first word of these.
-        let is_shared = |known: &str| [RETENTION, PAIMON_RETENTION].contains(&known);
+        // Other systems' properties, and users' notes, share the first word of a retention's name.
         let is_in_group = |known: &str| {
-            !is_shared(known) && group(known).is_some() && group(known) == group(name)
+            !Self::is_retention(known) && group(known).is_some() && group(known) == group(name)
         };
         KNOWN.iter().any(|(known, _)| *known == name || is_in_group(known))
+    }
+
+    /// Whether a property sets the [`retention`](Self::retention).
+    pub fn is_retention(name: &str) -> bool {
+        [RETENTION, PAIMON_RETENTION].contains(&name)
     }
 
     /// Whether a property steers reads, and nothing else.

@@ -31,7 +31,10 @@ use crate::catalog::Catalog;
 use crate::execution::Query;
 use crate::output::Output;
 use crate::provider::warnings_of;
-use crate::syntax::{Command, Parsed, Script, mark_scopes, table_reference};
+use crate::syntax::{Command, Parsed, Script, ViewCommand, mark_scopes, table_reference};
+
+/// How often a statement that writes new rows is run, if it keeps conflicting.
+const WRITES: usize = 10;
 
 /// What running a statement needs of its session.
 #[derive(Clone)]
@@ -67,6 +70,15 @@ pub(crate) fn plan_stored(
 
 impl Runner {
     pub(crate) async fn run_ours(&self, command: Command) -> Result<Output> {
+        match &command {
+            Command::View(view) if matches!(**view, ViewCommand::Create(_)) => {
+                self.starting_over(|| self.run_command(command.clone())).await
+            }
+            _ => self.run_command(command).await,
+        }
+    }
+
+    async fn run_command(&self, command: Command) -> Result<Output> {
         self.on_a_thread(move |runner| {
             let (database, names) = (&runner.database, runner.names());
             match command {
@@ -107,7 +119,34 @@ impl Runner {
         .await
     }
 
+    /// Runs a statement that writes new rows, and again after a conflict, as when a vacuum has deleted its files.
+    async fn starting_over<F: Future<Output = Result<Output>>>(
+        &self,
+        run: impl Fn() -> F,
+    ) -> Result<Output> {
+        for _ in 1..WRITES {
+            match run().await {
+                Err(Error::Conflict { .. }) => {
+                    self.catalog.begin_statement(self.database.clone(), &self.cluster)
+                }
+                outcome => return outcome,
+            }
+        }
+        run().await
+    }
+
     pub(crate) async fn run_planned(&self, statement: DataFusionStatement) -> Result<Output> {
+        match &statement {
+            DataFusionStatement::Statement(inner)
+                if matches!(**inner, Statement::Insert(_) | Statement::CreateTable(_)) =>
+            {
+                self.starting_over(|| self.run_once(statement.clone())).await
+            }
+            _ => self.run_once(statement).await,
+        }
+    }
+
+    async fn run_once(&self, statement: DataFusionStatement) -> Result<Output> {
         if copy::is_copy(&statement) {
             return self.copy(statement).await;
         }
