@@ -114,11 +114,15 @@ fn run(Arguments { command, memory_limit }: Arguments) -> Result<()> {
         Command::Sql { db, arguments } => sql::run(open(&db)?, &arguments, &terminal),
         Command::Import { db, arguments } => import::run(&open(&db)?, &arguments, &terminal),
         Command::Export { db, arguments } => export::run(&open(&db)?, &arguments, &terminal),
-        Command::Status { db, arguments } => status::run(&open_existing(&db)?, &arguments),
+        Command::Status { db, arguments } => {
+            terminal.begin().monitor.watch(|| status::run(&open_existing(&db)?, &arguments))
+        }
         Command::Maintain { db, arguments } => {
             maintain::run(&open_existing(&db)?, &arguments, &terminal)
         }
-        Command::Log { db, table } => inspect::log(&open(&db)?, &table),
+        Command::Log { db, table } => {
+            terminal.begin().monitor.watch(|| inspect::log(&open(&db)?, &table))
+        }
         Command::Verify { db, table } => {
             inspect::verify(&open_existing(&db)?, table.as_deref(), &terminal)
         }

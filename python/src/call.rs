@@ -90,8 +90,12 @@ pub(crate) fn call_short<T: Send>(
     py.detach(|| with_threads(work)).map_err(to_python)
 }
 
-/// Waits for `future`, and drops it once `monitor` is cancelled.
-pub(crate) fn block_on<T>(monitor: &Monitor, future: impl Future<Output = Result<T>>) -> Result<T> {
+/// Waits for `future`. Once `monitor` is cancelled, the future has `grace` to end by itself, and is then dropped.
+pub(crate) fn block_on<T>(
+    monitor: &Monitor,
+    grace: Duration,
+    future: impl Future<Output = Result<T>>,
+) -> Result<T> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()
     });
@@ -102,7 +106,9 @@ pub(crate) fn block_on<T>(monitor: &Monitor, future: impl Future<Output = Result
             if let Ok(outcome) = tokio::time::timeout(SIGNAL_CHECK, &mut future).await {
                 return outcome;
             }
-            monitor.check()?;
+            if let Err(cancelled) = monitor.check() {
+                return tokio::time::timeout(grace, future).await.unwrap_or(Err(cancelled));
+            }
         }
     })
 }

@@ -1,6 +1,7 @@
 //! A database, and a session on it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -17,6 +18,9 @@ use crate::error::to_python;
 use crate::snapshot::Snapshot;
 use crate::upkeep::Upkeep;
 use crate::writes::Writes;
+
+/// How long a cancelled statement may take to abort its uploads and delete its files. The process may exit next.
+const CLEANUP_TIME: Duration = Duration::from_secs(2);
 
 /// A namespace, and a name within it.
 pub(crate) type Name = (String, String);
@@ -38,13 +42,12 @@ impl Connection {
     /// Only a setting holds the session, so statements from several threads run at the same time.
     fn run(&self, statement: Statement, monitor: &Monitor) -> Result<Rows> {
         let run = |session: &mut Session| {
-            block_on(monitor, async {
-                let output = session.execute(statement.clone()).await?;
-                let (schema, warnings) =
-                    (output.schema(), output.warnings().iter().map(ToString::to_string).collect());
-                let batches = output.collect().await?.into_iter().map(PyArrowType).collect();
-                Ok((schema.map(|schema| PyArrowType(Schema::clone(&schema))), batches, warnings))
-            })
+            let output = block_on(monitor, CLEANUP_TIME, session.execute(statement.clone()))?;
+            let (schema, warnings) =
+                (output.schema(), output.warnings().iter().map(ToString::to_string).collect());
+            let batches = block_on(monitor, Duration::ZERO, output.collect())?;
+            let batches = batches.into_iter().map(PyArrowType).collect();
+            Ok((schema.map(|schema| PyArrowType(Schema::clone(&schema))), batches, warnings))
         };
         if statement.is_setting() {
             return run(&mut self.session());

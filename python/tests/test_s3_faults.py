@@ -38,6 +38,25 @@ def test_a_refused_put_is_repeated_until_it_is_stored(mock, refusal):
     assert mock.connect().table("t").count() == 2
 
 
+def test_a_conflict_on_a_checkpoint_or_a_floor_marker_is_not_taken_for_a_stored_object(mock):
+    table, refused = mock.connect().create_table("t", {"n": [1]}), set()
+
+    def refuse_each_once(request):
+        if request.is_commit and "/catalog/log/" not in request.key and request.key not in refused:
+            refused.add(request.key)
+            return failure(409, "ConditionalRequestConflict")
+        stored.add(request.key if request.action == "put" else None)
+
+    stored = set()
+    mock.hook = refuse_each_once
+    for n in range(1000):
+        table.set_properties({"n": n})
+        if any("/floors/" in key for key in refused):
+            break
+    assert any("/checkpoints/" in key for key in refused) and any("/floors/" in key for key in refused)
+    assert refused <= stored and mock.connect().verify() == []
+
+
 def test_a_conflict_means_that_the_name_is_taken_if_the_object_is_there(mock):
     mock.connect().create_table("t", {"n": [1]})
     mock.hook = lambda request: (

@@ -162,7 +162,7 @@ impl Table {
                 sorting.advance(count)?;
             }
         }
-        sorter.finish(write)
+        sorter.finish(self.folder().store(), write)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use fragmenta_commit::NewFragment;
@@ -9,6 +10,7 @@ use fragmenta_filter::{KeyShape, Keys};
 use fragmenta_format::layers::canonical;
 use fragmenta_format::{DataFile, Partition, Schema};
 use fragmenta_memory::{Memory, Reservation, Spool, batch_bytes, gather};
+use fragmenta_store::{Store, overlapped_within};
 use rayon::prelude::*;
 
 use crate::{Error, Result};
@@ -51,9 +53,16 @@ pub(super) struct Sorter {
     memory: Memory,
     held: Held,
     reservation: Reservation,
-    /// The rows that did not fit, and for each partition the numbers of its batches there.
+    /// The rows that did not fit, and where each partition's are among them.
     spool: Spool,
-    spooled: BTreeMap<Partition, Vec<Range<usize>>>,
+    spooled: BTreeMap<Partition, Spooled>,
+}
+
+#[derive(Default)]
+struct Spooled {
+    /// The numbers of a partition's batches in the spool.
+    batches: Vec<Range<usize>>,
+    bytes: u64,
 }
 
 #[derive(Default)]
@@ -95,26 +104,37 @@ impl Sorter {
         Ok(())
     }
 
-    /// Gives `write` the rows of each partition, in the order that they came in.
+    /// Gives `write` the rows of each partition, in the order that they came in. Small partitions go to a
+    /// remote `store` at the same time.
     pub(super) fn finish(
         mut self,
+        store: &dyn Store,
         write: impl Fn(&mut dyn Iterator<Item = Result<RecordBatch>>) -> Result<Vec<DataFile>> + Sync,
     ) -> Result<Vec<NewFragment>> {
+        let most_bytes = self.memory.limit() as u64 / 16;
         let written: Vec<(Partition, Vec<DataFile>)> = if self.spooled.is_empty() {
+            let row_bytes = self.row_bytes();
             let (batches, partitions, step) = self.take_held();
-            let each = partitions.into_par_iter().map(|(partition, picks)| {
+            let partitions = Vec::from_iter(partitions);
+            let write = |(partition, picks): &(Partition, Vec<Pick>)| {
                 let mut rows =
                     picks.chunks(step).map(|picks| gather(&batches, picks.iter().copied()));
-                Ok((partition, write(&mut rows)?))
-            });
-            each.collect::<Result<_>>()?
+                write(&mut rows).map(|files| (partition.clone(), files))
+            };
+            let bytes = |(_, picks): &(Partition, Vec<Pick>)| (picks.len() * row_bytes) as u64;
+            match store.is_remote() {
+                true => overlapped_within(store, most_bytes, &partitions, bytes, write)?,
+                false => partitions.par_iter().map(write).collect::<Result<_>>()?,
+            }
         } else {
             self.spill()?;
-            let each = self.spooled.into_iter().map(|(partition, numbers)| {
-                let mut rows = numbers.into_iter().flatten().map(|number| self.spool.take(number));
-                Ok((partition, write(&mut rows)?))
-            });
-            each.collect::<Result<_>>()?
+            let (partitions, spool) = (Vec::from_iter(self.spooled), Mutex::new(self.spool));
+            let take = |number| spool.lock().unwrap_or_else(PoisonError::into_inner).take(number);
+            let write = |(partition, spooled): &(Partition, Spooled)| {
+                let mut rows = spooled.batches.iter().cloned().flatten().map(take);
+                write(&mut rows).map(|files| (partition.clone(), files))
+            };
+            overlapped_within(store, most_bytes, &partitions, |(_, spooled)| spooled.bytes, write)?
         };
         let fragments = written.into_iter().flat_map(|(partition, files)| {
             files.into_iter().map(move |data| NewFragment::new(partition.clone(), data))
@@ -125,22 +145,28 @@ impl Sorter {
     fn spill(&mut self) -> Result<()> {
         let (batches, partitions, step) = self.take_held();
         for (partition, picks) in partitions {
-            let first = self.spool.batch_count();
+            let (first, bytes_before) = (self.spool.batch_count(), self.spool.bytes());
             for picks in picks.chunks(step) {
                 self.spool.push(gather(&batches, picks.iter().copied())?)?;
             }
-            self.spooled.entry(partition).or_default().push(first..self.spool.batch_count());
+            let spooled = self.spooled.entry(partition).or_default();
+            spooled.batches.push(first..self.spool.batch_count());
+            spooled.bytes += self.spool.bytes() - bytes_before;
         }
         self.reservation.resize(0);
         Ok(())
     }
 
+    /// The average size of a held row.
+    fn row_bytes(&self) -> usize {
+        let rows: usize = self.held.batches.iter().map(RecordBatch::num_rows).sum();
+        (self.reservation.bytes() / rows.max(1)).max(1)
+    }
+
     /// The held batches, the rows of each partition, and how many rows to gather at a time.
     fn take_held(&mut self) -> (Vec<RecordBatch>, BTreeMap<Partition, Vec<Pick>>, usize) {
+        let step = (self.memory.batch_bytes() / self.row_bytes()).clamp(1, BATCH_ROWS);
         let Held { batches, picks } = std::mem::take(&mut self.held);
-        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let row_bytes = self.reservation.bytes() / rows.max(1);
-        let step = (self.memory.batch_bytes() / row_bytes.max(1)).clamp(1, BATCH_ROWS);
         let partitions = picks.into_iter().map(|(tuple, picks)| (Partition::new(tuple), picks));
         (batches, partitions.collect(), step)
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use fragmenta::{
-    ColumnOptions, Error, Executor, IndexSpec, Result, StagedRows, Task, WriteOptions, col,
+    ColumnOptions, Error, Executor, IndexSpec, Result, StagedRows, Table, Task, WriteOptions, col,
 };
 use fragmenta_testkit::TestStore;
 
@@ -111,6 +111,44 @@ fn scattered_rows_are_read_in_few_requests() {
     };
     let (near, far) = (requests(store.client()), requests(store.client().remote()));
     assert!(far * 4 < near, "{far} requests, and {near} to a store that is near");
+}
+
+/// The round trips that `work` takes on a table with so many partitions, each of two small fragments.
+fn round_trips_over(partitions: i64, work: impl Fn(&Table, RecordBatch)) -> usize {
+    let (store, rows) = (TestStore::new(), noisy_rows(2, 0..partitions));
+    let options = WriteOptions::new().partition_by(["c0"]);
+    store
+        .open()
+        .create_table_with("t", rows.clone(), &options)
+        .unwrap()
+        .append(rows.clone())
+        .unwrap();
+    let far = store.client().remote();
+    let table = far.open().table("t").unwrap();
+    far.round_trips(|| work(&table, rows))
+}
+
+#[test]
+fn work_on_many_small_files_takes_about_as_many_round_trips_as_on_two() {
+    type Work = fn(&Table, RecordBatch);
+    let works: [(&str, Work); 4] = [
+        ("append", |table, rows| assert!(table.append(rows).is_ok())),
+        ("index", |table, _| assert!(table.create_index("i", IndexSpec::btree("c1")).is_ok())),
+        ("compact", |table, _| assert!(compact(table).fragments_added > 1)),
+        ("small fragments", |table, rows| {
+            let options = WriteOptions::new().rows_per_fragment(1);
+            table.database().create_table_with("u", rows, &options).unwrap();
+        }),
+    ];
+    std::thread::scope(|scope| {
+        for (name, work) in works {
+            scope.spawn(move || {
+                let (few, many) = (round_trips_over(2, work), round_trips_over(40, work));
+                // On a busy machine, requests that do not wait for each other may still start far apart.
+                assert!(many < few + 10, "{name} took {many} round trips, and {few} on two files");
+            });
+        }
+    });
 }
 
 /// Runs each task twice, in a client of its own, and reports both.
