@@ -118,7 +118,7 @@ impl Files {
 
         // Sources of different encodings could not be interleaved.
         let purpose = if purpose == Purpose::Keys { Purpose::Scan } else { purpose };
-        let (mut open, mut sources) = (wanted.set().clone(), Vec::new());
+        let (mut open, mut reads) = (wanted.set().clone(), Vec::new());
         let mut picks = vec![None; piece.len()];
         for (layer, position) in holding {
             let won = &(&open & layer.rows.set()) - &layer.masked;
@@ -126,17 +126,14 @@ impl Files {
                 let places = wanted.positions_of(&won).into_iter().flatten();
                 places
                     .enumerate()
-                    .for_each(|(row, place)| picks[place as usize] = Some((sources.len(), row)));
-                sources.push(self.read_layer(
-                    layer,
-                    position,
-                    field,
-                    &layer.rows.positions_of(&won),
-                    purpose,
-                )?);
+                    .for_each(|(row, place)| picks[place as usize] = Some((reads.len(), row)));
+                reads.push((layer, position, layer.rows.positions_of(&won)));
                 open -= &won;
             }
         }
+        let mut sources = self.folder.each(&reads, |(layer, position, spans)| {
+            self.read_layer(layer, *position, field, spans, purpose)
+        })?;
         let null = (sources.len(), 0);
         match sources.len() {
             0 => return Ok(new_null_array(field.data_type(), picks.len())),
