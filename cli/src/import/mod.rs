@@ -32,6 +32,11 @@ use crate::terminal::{Terminal, Work, count, say, tell};
 /// A batch ends at either limit.
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 16 << 20;
+/// A batch takes no more than this share of the memory limit, since a write holds several.
+const BATCHES_IN_MEMORY_LIMIT: u64 = 32;
+
+/// How often an import starts before a conflict ends it.
+const ATTEMPTS: usize = 10;
 
 /// The longest row of a text file.
 const RECORD_BYTES: usize = 256 << 20;
@@ -67,7 +72,10 @@ pub(crate) fn run(
     terminal: &Terminal,
 ) -> Result<(), Failure> {
     let work = terminal.begin();
-    let sources = folders::sources(&arguments.files, &arguments.hints, &work)?;
+    let mut sources = folders::sources(&arguments.files, &arguments.hints, &work)?;
+    let batch_bytes =
+        (database.memory_limit() / BATCHES_IN_MEMORY_LIMIT).clamp(1, BATCH_BYTES as u64);
+    sources.iter_mut().for_each(|source| source.batch_bytes = batch_bytes as usize);
     check_hints(&arguments.hints, &sources)?;
     let mut options = WriteOptions::new().refresh(arguments.refresh);
     options =
@@ -75,14 +83,23 @@ pub(crate) fn run(
     if !arguments.partition_by.is_empty() {
         options = options.partition_by(&arguments.partition_by);
     }
-    let summary = import(
-        &database.with_monitor(work.monitor.clone()),
-        &TableName::parse(&arguments.table)?,
-        &sources,
-        &options,
-        arguments,
-        &work,
-    );
+    let attempt = || {
+        import(
+            &database.with_monitor(work.monitor.clone()),
+            &TableName::parse(&arguments.table)?,
+            &sources,
+            &options,
+            arguments,
+            &work,
+        )
+    };
+    // A conflict has written nothing. A vacuum that deletes unverified files causes one, and every source can be read again.
+    let mut summary = attempt();
+    for _ in 1..ATTEMPTS {
+        if matches!(summary, Err(Error::Conflict { .. })) {
+            summary = attempt();
+        }
+    }
     work.end();
     let summary = summary?;
     sources.iter().flat_map(Source::take_remarks).for_each(tell);

@@ -51,7 +51,8 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
         check_same_geometry(given, column).map_err(|cause| source.error(cause))?;
     }
     let total = file.row_count();
-    let mut reader = guarded(|| file.batches()).map_err(|cause| source.error(cause))?;
+    let mut reader =
+        guarded(|| file.batches(source.batch_bytes)).map_err(|cause| source.error(cause))?;
     let batches = std::iter::from_fn(move || guarded(|| reader.next().transpose()).transpose());
 
     let mut done = 0;

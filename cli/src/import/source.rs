@@ -37,6 +37,8 @@ pub(super) struct Source<'a> {
     pub(super) hints: &'a Hints,
     pub(super) study: OnceCell<Study>,
     pub(super) work: Work,
+    /// About how many bytes of the file make a batch.
+    pub(super) batch_bytes: usize,
 }
 
 impl<'a> Source<'a> {
@@ -57,6 +59,7 @@ impl<'a> Source<'a> {
             hints,
             study: OnceCell::new(),
             work: work.clone(),
+            batch_bytes: super::BATCH_BYTES,
         };
         source.identify().map_err(|cause| source.error(cause))?;
         if !hints.no_folder_keys {

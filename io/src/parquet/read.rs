@@ -103,24 +103,24 @@ impl ParquetFile {
         self.metadata.metadata().file_metadata().num_rows().try_into().unwrap_or(0)
     }
 
-    /// The rows, with the types of [`Self::schema`].
-    pub fn batches(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    /// The rows, with the types of [`Self::schema`], in batches of about so many bytes at most.
+    pub fn batches(self, bytes: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let mut first = 0;
-        Ok(self.reader(ProjectionMask::all())?.map(move |batch| {
+        Ok(self.reader(ProjectionMask::all(), bytes)?.map(move |batch| {
             let batch = self.decode(&batch.map_err(unreadable)?, first)?;
             first += batch.num_rows() as i64;
             Ok(batch)
         }))
     }
 
-    fn reader(&self, columns: ProjectionMask) -> Result<ParquetRecordBatchReader> {
+    fn reader(&self, columns: ProjectionMask, bytes: usize) -> Result<ParquetRecordBatchReader> {
         let groups = self.metadata.metadata().row_groups().iter();
         let row_bytes =
             groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).fold(1, i64::max);
         let file = self.file.try_clone().map_err(Error::invalid)?;
         ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
             .with_projection(columns)
-            .with_batch_size((BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS))
+            .with_batch_size((bytes / row_bytes as usize).clamp(1, BATCH_ROWS))
             .build()
             .map_err(unreadable)
     }
@@ -134,7 +134,7 @@ impl ParquetFile {
             return Ok(());
         }
         let read: Vec<usize> = all.filter(|at| roots.contains(&root(at))).collect();
-        for batch in self.reader(ProjectionMask::roots(&described, roots))? {
+        for batch in self.reader(ProjectionMask::roots(&described, roots), BATCH_BYTES)? {
             let (batch, mut positions) = (batch.map_err(unreadable)?, read.iter());
             for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
                 map_leaves(field, values, &mut |field, values| {

@@ -9,8 +9,8 @@ use fragmenta_io::formulas::unescape;
 
 use super::layout::{Kind, Layout, kind_of};
 use super::records::Records;
+use crate::import::BATCH_ROWS;
 use crate::import::source::Source;
-use crate::import::{BATCH_BYTES, BATCH_ROWS};
 use crate::terminal::count;
 
 pub(super) const NO_HEADER: &str =
@@ -118,7 +118,7 @@ impl<'a> Body<'a> {
         let mut columns: Vec<StringBuilder> =
             (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        while lines.len() < BATCH_ROWS && bytes < BATCH_BYTES {
+        while lines.len() < BATCH_ROWS && bytes < self.source.batch_bytes {
             if let Some(line) = self.next_empty_line()? {
                 self.blank_rows += 1;
                 if !self.skips_blank_rows {

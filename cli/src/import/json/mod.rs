@@ -2,16 +2,18 @@
 
 mod objects;
 mod syntax;
+mod text;
 mod values;
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use fragmenta::{Result, limits};
-use serde_json::Value;
 
 use self::objects::{Object, Objects};
+use self::text::{Json, Kind};
 pub(super) use self::values::parse_nested;
 use super::guess::{Guess, Members, is_not_finite};
 use super::source::Source;
@@ -21,12 +23,9 @@ pub(super) fn survey(source: &Source<'_>) -> Result<Members> {
     let mut all = Guess::Null;
     for batch in Objects::open(source, "checking types")? {
         for (line, object) in batch? {
-            let own = guess_of(&Value::Object(object));
-            let is_within = |guess: &Guess| guess.inner_fields() <= limits::COLUMNS;
-            if is_within(&own) {
-                all.merge(&own);
-            }
-            if !is_within(&own) || !is_within(&all) {
+            let own = guess_of(object.json());
+            own.iter().for_each(|own| all.merge(own));
+            if own.is_none() || all.inner_fields() > limits::COLUMNS {
                 let problem = format!("by here there are more than {} keys", limits::COLUMNS);
                 return Err(source.error_at(line, problem));
             }
@@ -35,22 +34,34 @@ pub(super) fn survey(source: &Source<'_>) -> Result<Members> {
     Ok(if let Guess::Struct(members) = all { members } else { Members::new() })
 }
 
-fn guess_of(value: &Value) -> Guess {
-    match value {
-        Value::Null => Guess::Null,
-        Value::Bool(_) => Guess::Boolean,
-        Value::Number(number) => Guess::of_number(number.as_str()).unwrap_or(Guess::Text),
-        Value::String(text) if is_not_finite(text) => Guess::NotFinite,
-        Value::String(_) => Guess::Text,
-        Value::Array(items) => {
+/// `None` as soon as the value has more keys than a table has columns.
+fn guess_of(value: Json<'_>) -> Option<Guess> {
+    Some(match value.kind() {
+        Kind::Null => Guess::Null,
+        Kind::Boolean => Guess::Boolean,
+        Kind::Number => Guess::of_number(value.text()).unwrap_or(Guess::Text),
+        Kind::String if is_not_finite(&value.to_text()) => Guess::NotFinite,
+        Kind::String | Kind::Entry => Guess::Text,
+        Kind::Array => {
             let mut all = Guess::Null;
-            items.iter().for_each(|item| all.merge(&guess_of(item)));
+            for item in value.entries() {
+                all.merge(&guess_of(item)?);
+                if matches!(&all, Guess::Struct(members) if members.len() > limits::COLUMNS) {
+                    return None;
+                }
+            }
             Guess::List(Box::new(all))
         }
-        Value::Object(object) => Guess::Struct(
-            object.iter().map(|(key, value)| (key.clone(), guess_of(value))).collect(),
-        ),
-    }
+        Kind::Object => {
+            let (mut members, mut fields) = (Members::new(), 0);
+            for (key, member) in value.members() {
+                let guess = guess_of(member)?;
+                fields += 1 + guess.inner_fields();
+                (fields <= limits::COLUMNS).then(|| members.push((key.into_owned(), guess)))?;
+            }
+            Guess::Struct(members)
+        }
+    })
 }
 
 pub(super) fn read<'a>(
@@ -61,7 +72,7 @@ pub(super) fn read<'a>(
     let table = table.clone();
     // A batch names the same columns for all its rows.
     let share_a_batch = move |(_, a): &(u64, Object), (_, b): &(u64, Object)| {
-        missing == Missing::Null || (a.len() == b.len() && a.keys().all(|key| b.contains_key(key)))
+        missing == Missing::Null || keys_of(a) == keys_of(b)
     };
     Ok(Box::new(Objects::open(source, "importing")?.flat_map(move |objects| match objects {
         Ok(objects) => {
@@ -71,13 +82,22 @@ pub(super) fn read<'a>(
     })))
 }
 
+fn keys_of(object: &Object) -> BTreeSet<Cow<'_, str>> {
+    object.json().members().map(|(key, _)| key).collect()
+}
+
 fn batch_of(objects: &[(u64, Object)], source: &Source<'_>, table: &Schema) -> Result<RecordBatch> {
-    let keys: BTreeSet<&str> =
-        objects.iter().flat_map(|(_, object)| object.keys()).map(String::as_str).collect();
-    let schema = columns_for(keys.iter().copied(), table).map_err(|cause| source.error(cause))?;
-    let columns = keys.iter().zip(schema.fields()).map(|(key, field)| {
-        let cells: Vec<&Value> =
-            objects.iter().map(|(_, object)| object.get(*key).unwrap_or(&Value::Null)).collect();
+    let mut members: BTreeMap<Cow<'_, str>, values::Sparse<'_>> = BTreeMap::new();
+    for (row, (_, object)) in objects.iter().enumerate() {
+        object
+            .json()
+            .members()
+            .for_each(|(key, value)| members.entry(key).or_default().push((row, value)));
+    }
+    let schema = columns_for(members.keys().map(AsRef::as_ref), table)
+        .map_err(|cause| source.error(cause))?;
+    let columns = members.values().zip(schema.fields()).map(|(given, field)| {
+        let cells = values::with_nulls(given, objects.len());
         parse::or_blame(cells.len(), |rows| values::column(&cells[rows], field)).map_err(|row| {
             let value = Some(cells[row]).filter(|value| !value.is_null());
             source.error_at(objects[row].0, parse::misfit(field, value))

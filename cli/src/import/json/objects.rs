@@ -3,13 +3,20 @@
 use std::io::{self, BufRead, Read};
 
 use fragmenta::{Error, Result};
-use serde_json::{Map, Value};
 
-use super::syntax::{self, Strings, repeats_a_key};
+use super::syntax::{self, Refusal, Strings};
+use super::text::Json;
 use crate::import::source::Source;
-use crate::import::{BATCH_BYTES, BATCH_ROWS, RECORD_BYTES};
+use crate::import::{BATCH_ROWS, RECORD_BYTES};
 
-pub(super) type Object = Map<String, Value>;
+/// The checked text of an object.
+pub(super) struct Object(String);
+
+impl Object {
+    pub(super) fn json(&self) -> Json<'_> {
+        Json::new(&self.0)
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -40,7 +47,7 @@ impl<'a> Objects<'a> {
         self.source.work.monitor.check()?;
         let (mut objects, start) = (Vec::new(), self.input.bytes);
         while objects.len() < BATCH_ROWS
-            && self.input.bytes - start < BATCH_BYTES
+            && self.input.bytes - start < self.source.batch_bytes
             && self.has_more()?
         {
             let line = self.input.line;
@@ -82,15 +89,15 @@ impl<'a> Objects<'a> {
             ),
         };
         read.map_err(|cause| self.source.error(cause))?;
-        let value = (bounded.limit() > 0).then(|| syntax::parse(text.trim_ascii_end()));
-        match value {
-            Some(Ok(value)) if repeats_a_key(&text, &value) => {
+        let starts_an_object = text.starts_with(b"{");
+        text.truncate(text.trim_ascii_end().len());
+        match (bounded.limit() > 0).then(|| syntax::check(text)) {
+            Some(_) if !starts_an_object => Err(self.source.error_at(line, rule)),
+            Some(Ok(text)) => Ok(Object(text)),
+            Some(Err(Refusal::RepeatedKey)) => {
                 Err(self.source.error_at(line, "an object has the same key twice"))
             }
-            Some(Ok(Value::Object(object))) => Ok(object),
-            Some(Ok(_)) => Err(self.source.error_at(line, rule)),
-            Some(Err(_)) if !text.starts_with(b"{") => Err(self.source.error_at(line, rule)),
-            Some(Err(cause)) => {
+            Some(Err(Refusal::Syntax(cause))) => {
                 let text = cause.to_string();
                 let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(what, _)| what);
                 let line = line + cause.line().saturating_sub(1) as u64;

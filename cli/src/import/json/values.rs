@@ -1,46 +1,55 @@
 //! JSON values as a column's type.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, StringArray, StructArray};
+use arrow::array::{Array, ArrayRef, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use fragmenta::convert;
 use fragmenta_io::item_of;
-use serde_json::Value;
 
-use super::objects::Object;
-use super::syntax::{self, repeats_a_key};
+use super::syntax;
+use super::text::{Json, Kind};
 use crate::import::parse;
 
+/// The items of lists are converted so many at a time, which bounds the memory of the steps in between.
+const ITEMS_AT_ONCE: usize = 64 << 10;
+
+/// The values that one key has, each with its row.
+pub(super) type Sparse<'a> = Vec<(usize, Json<'a>)>;
+
+/// One value for each of so many rows, which is null where none is given.
+pub(super) fn with_nulls<'a>(given: &Sparse<'a>, rows: usize) -> Vec<Json<'a>> {
+    let mut values = vec![Json::NULL; rows];
+    given.iter().for_each(|(row, value)| values[*row] = *value);
+    values
+}
+
 /// `values` for `field`, or `None` if one does not fit it. In a text column, anything but a string is its JSON.
-pub(super) fn column(values: &[&Value], field: &Field) -> Option<ArrayRef> {
+pub(super) fn column(values: &[Json<'_>], field: &Field) -> Option<ArrayRef> {
     use DataType::*;
+    let are_all = |kinds: &[Kind]| {
+        values.iter().all(|value| value.is_null() || kinds.contains(&value.kind())).then_some(())
+    };
     let nested = match field.data_type() {
-        list if let Some(item) = item_of(list) => lists(values, item)?,
-        Map(entries, _) => {
-            let Struct(pair) = entries.data_type() else { return None };
-            let as_entries = |value: &&Value| match value {
-                Value::Object(object) => Value::from_iter(object.iter().map(|(key, value)| {
-                    Value::from_iter([
-                        (pair[0].name(), key.as_str().into()),
-                        (pair[1].name(), value.clone()),
-                    ])
-                })),
-                other => Value::clone(other),
-            };
-            let maps: Vec<Value> = values.iter().map(as_entries).collect();
-            lists(&maps.iter().collect::<Vec<&Value>>(), entries)?
+        list if let Some(item) = item_of(list) => {
+            are_all(&[Kind::Array]).and_then(|()| lists(values, item))?
         }
-        Struct(fields) => structs(values, fields)?,
+        Map(entries, _) => {
+            are_all(&[Kind::Array, Kind::Object]).and_then(|()| lists(values, entries))?
+        }
+        Struct(fields) => {
+            are_all(&[Kind::Object, Kind::Entry]).and_then(|()| structs(values, fields))?
+        }
         // A number is not hexadecimal, though its digits look so.
-        bytes if bytes.is_binary() && values.iter().any(|value| value.is_number()) => return None,
+        bytes if bytes.is_binary() && values.iter().any(|value| value.kind() == Kind::Number) => {
+            return None;
+        }
         _ => {
-            let text = |value: &&Value| {
-                (!value.is_null())
-                    .then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            };
-            return parse::parse(&values.iter().map(text).collect::<StringArray>(), field);
+            let text = values.iter().map(|value| (!value.is_null()).then(|| value.to_text()));
+            return parse::parse(&text.collect::<StringArray>(), field);
         }
     };
     convert(&nested, field).ok()
@@ -48,41 +57,57 @@ pub(super) fn column(values: &[&Value], field: &Field) -> Option<ArrayRef> {
 
 /// The values of a list, struct or map column from their JSON, as a CSV file holds them.
 pub(in crate::import) fn parse_nested(texts: &StringArray, field: &Field) -> Option<ArrayRef> {
-    let read = |text: &str| {
-        syntax::parse(text.as_bytes()).ok().filter(|value| !repeats_a_key(text.as_bytes(), value))
-    };
-    let values: Vec<Option<Value>> = parse::each(texts, read)?;
+    let checked: Vec<Option<String>> = parse::each(texts, |text| syntax::check(text.into()).ok())?;
     column(
-        &values.iter().map(|value| value.as_ref().unwrap_or(&Value::Null)).collect::<Vec<&Value>>(),
+        &Vec::from_iter(checked.iter().map(|text| text.as_deref().map_or(Json::NULL, Json::new))),
         field,
     )
 }
 
-fn lists(values: &[&Value], item: &FieldRef) -> Option<ArrayRef> {
-    let lists = values.iter().map(|value| {
-        if value.is_null() { Some(&[][..]) } else { value.as_array().map(Vec::as_slice) }
-    });
-    let (lists, item): (Vec<&[Value]>, _) = (lists.collect::<Option<_>>()?, nullable(item));
-    let items = column(&lists.iter().copied().flatten().collect::<Vec<&Value>>(), &item)?;
-    let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.len()));
-    Some(Arc::new(ListArray::try_new(item, offsets, items, nulls(values)).ok()?))
+fn lists(values: &[Json<'_>], item: &FieldRef) -> Option<ArrayRef> {
+    let item = nullable(item);
+    let (mut lengths, mut pending, mut parts) = (vec![0; values.len()], Vec::new(), Vec::new());
+    for (list, length) in values.iter().zip(&mut lengths) {
+        for entry in list.entries() {
+            if pending.len() == ITEMS_AT_ONCE {
+                parts.push(column(&pending, &item)?);
+                pending.clear();
+            }
+            pending.push(entry);
+            *length += 1;
+        }
+    }
+    parts.push(column(&pending, &item)?);
+    let items = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>()).ok()?;
+    Some(Arc::new(
+        ListArray::try_new(item, OffsetBuffer::from_lengths(lengths), items, nulls(values)).ok()?,
+    ))
 }
 
-fn structs(values: &[&Value], fields: &Fields) -> Option<ArrayRef> {
-    let fits = |object: &Object| object.keys().all(|key| fields.find(key).is_some());
-    values
-        .iter()
-        .all(|value| value.is_null() || value.as_object().is_some_and(fits))
-        .then_some(())?;
+/// An entry of an object fills the two fields of a map's entry.
+fn structs(values: &[Json<'_>], fields: &Fields) -> Option<ArrayRef> {
+    let places: HashMap<&str, usize> =
+        fields.iter().map(|field| field.name().as_str()).zip(0..).collect();
+    let mut given = vec![Sparse::new(); fields.len()];
+    for (row, value) in values.iter().enumerate() {
+        if value.kind() == Kind::Entry {
+            let parts = <[Json<'_>; 2]>::from(value.split());
+            given.iter_mut().zip(parts).for_each(|(given, part)| given.push((row, part)));
+        }
+        for (key, member) in value.members() {
+            given[*places.get(&*key)?].push((row, member));
+        }
+    }
     let fields: Fields = fields.iter().map(nullable).collect();
-    let member = |field: &FieldRef| {
-        column(&values.iter().map(|value| &value[field.name()]).collect::<Vec<&Value>>(), field)
-    };
-    let members = fields.iter().map(member).collect::<Option<_>>()?;
+    let members = given
+        .iter()
+        .zip(&fields)
+        .map(|(given, field)| column(&with_nulls(given, values.len()), field));
+    let members = members.collect::<Option<_>>()?;
     Some(Arc::new(StructArray::try_new(fields, members, nulls(values)).ok()?))
 }
 
-fn nulls(values: &[&Value]) -> Option<NullBuffer> {
+fn nulls(values: &[Json<'_>]) -> Option<NullBuffer> {
     Some(values.iter().map(|value| !value.is_null()).collect())
 }
 
