@@ -4,6 +4,7 @@ use arrow::array::{ArrayData, make_array};
 use arrow::datatypes::DataType;
 use arrow_pyarrow::{PyArrowType, ToPyArrow};
 use fragmenta::{Executor, Function, Result, Task};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use crate::error::from_python;
@@ -18,9 +19,25 @@ pub(crate) fn function(given: &Bound<'_, PyAny>) -> PyResult<Function> {
             let values = Python::attach(|py| {
                 body.call1(py, (rows.to_pyarrow(py)?,))?.extract::<PyArrowType<ArrayData>>(py)
             });
-            Ok(make_array(values?.0))
+            match values {
+                Ok(values) => Ok(make_array(values.0)),
+                Err(raised) if passes_through(&raised) => Err(from_python(raised).into()),
+                Err(raised) => Err(raised.into()),
+            }
         });
     Ok(function.batch_size(given.getattr("batch_size")?.extract()?))
+}
+
+/// Whether a function's exception is raised as it is, because it says nothing of the rows that the function was given.
+fn passes_through(raised: &PyErr) -> bool {
+    Python::attach(|py| {
+        let is_ours = |name| {
+            let class = py.import("fragmenta.errors").and_then(|errors| errors.getattr(name));
+            class.is_ok_and(|class| raised.is_instance(py, &class))
+        };
+        !raised.is_instance_of::<PyException>(py)
+            || ["CorruptError", "StorageError"].into_iter().any(is_ours)
+    })
 }
 
 /// `run` takes each task's bytes and the function that it needs, and yields the bytes of the results.

@@ -81,7 +81,8 @@ impl Computer {
     pub(super) fn cells(&self, rows: &[RowId], inputs: &RecordBatch) -> Result<ArrayRef> {
         let cause = match self.call(inputs) {
             Ok(values) => return Ok(values),
-            Err(cause) => cause,
+            Err(Error::InvalidInput { message }) => message,
+            Err(other) => return Err(other),
         };
         // A formula costs little, so it is tried on halves to find the row.
         if matches!(self.computation, Computation::Formula(_)) && rows.len() > 1 {
@@ -96,30 +97,38 @@ impl Computer {
         )))
     }
 
-    fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef, String> {
+    /// Damage, a failure of I/O or a cancellation that a function meets keeps its kind. Any other failure is the input's fault.
+    fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
         let panicked = |payload: Box<dyn std::any::Any + Send>| {
             let text = payload
                 .downcast_ref::<String>()
                 .map(String::as_str)
                 .or(payload.downcast_ref::<&str>().copied());
-            format!("the function panicked: {}", text.unwrap_or("no message"))
+            Error::invalid(format!("the function panicked: {}", text.unwrap_or("no message")))
         };
         let values = catch_unwind(AssertUnwindSafe(|| (self.body)(inputs))).map_err(panicked)?;
-        let (values, wanted) =
-            (values.map_err(|cause| cause.to_string())?, self.computation.data_type());
+        let values = values.map_err(|cause| match cause.downcast::<Error>().map(|own| *own) {
+            Ok(own @ (Error::Corrupt { .. } | Error::Io(_) | Error::Cancelled)) => own,
+            Ok(other) => Error::invalid(other),
+            Err(other) => Error::invalid(other),
+        })?;
+        let wanted = self.computation.data_type();
         if values.len() != inputs.num_rows() {
-            return Err(format!(
+            return Err(Error::invalid(format!(
                 "the function gave {} values for {} rows",
                 values.len(),
                 inputs.num_rows()
-            ));
+            )));
         }
         let is_call = matches!(self.computation, Computation::Call { .. });
         if is_call && !values.data_type().equals_datatype(wanted) {
-            return Err(format!("the function gave the type {}, not {wanted}", values.data_type()));
+            return Err(Error::invalid(format!(
+                "the function gave the type {}, not {wanted}",
+                values.data_type()
+            )));
         }
-        let values = convert(&values, &self.field).map_err(|cause| cause.to_string())?;
-        canonical(&values).map_err(|cause| cause.to_string())
+        let values = convert(&values, &self.field).map_err(Error::invalid)?;
+        canonical(&values).map_err(Error::invalid)
     }
 }
 

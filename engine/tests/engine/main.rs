@@ -8,6 +8,7 @@ mod crashes;
 mod damage;
 mod fixtures;
 mod indexes;
+mod large_values;
 mod lookups;
 mod maintenance;
 mod partitions;
