@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use fragmenta::Database;
+use fragmenta::{Database, Error};
 use fragmenta_io::{CsvOptions, TextStyle};
 use fragmenta_sql::{Output, Script, Session, Statement};
 use tokio::runtime::Runtime;
@@ -64,11 +64,13 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     };
 
     let mut scripts = arguments.commands.clone();
+    if scripts.is_empty() && arguments.file.is_none() && std::io::stdin().is_terminal() {
+        return crate::shell::run(&mut client);
+    }
+    // Reading and parsing look at no monitor.
+    let mut is_cancelled = terminal.idle();
     if let Some(file) = &arguments.file {
         scripts.push(std::fs::read_to_string(file).map_err(Failure::io(file.display()))?);
-    }
-    if scripts.is_empty() && std::io::stdin().is_terminal() {
-        return crate::shell::run(&mut client);
     }
     if scripts.is_empty() {
         scripts.push(
@@ -77,7 +79,15 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     }
     let mut statements =
         scripts.iter().flat_map(|script| Script::new(script.trim_start_matches('\u{feff}')));
-    let outcome = statements.try_for_each(|statement| client.execute(statement?).map(drop));
+    let outcome = statements.try_for_each(|statement| {
+        // A signal that came too late to stop one statement stops the next.
+        if is_cancelled {
+            return Err(Error::Cancelled.into());
+        }
+        client.execute(statement?)?;
+        is_cancelled = terminal.idle();
+        Ok(())
+    });
     // A query that was cancelled may still be computing.
     client.runtime.shutdown_background();
     outcome

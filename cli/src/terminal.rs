@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use fragmenta::{Monitor, Progress};
+use fragmenta::{Error, Monitor, Progress};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::error::{Failure, Result};
@@ -41,7 +41,14 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 }
 
 /// Knows the work in hand, so that Ctrl-C can cancel it.
-pub(crate) struct Terminal(Arc<Mutex<Monitor>>);
+pub(crate) struct Terminal(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    monitor: Monitor,
+    /// Whether the process has nothing to undo, so that a signal can end it at once.
+    is_idle: bool,
+}
 
 impl Terminal {
     /// The first Ctrl-C, SIGTERM or SIGHUP cancels the work, and a second ends the process, which no table minds.
@@ -49,22 +56,33 @@ impl Terminal {
         let terminal = Self(Arc::default());
         let handler = Self(terminal.0.clone());
         // Without a handler, the first one ends the process.
-        let _ = ctrlc::set_handler(move || match handler.current() {
-            monitor if monitor.check().is_ok() => monitor.cancel(),
+        let _ = ctrlc::set_handler(move || match &*handler.state() {
+            State { is_idle: true, .. } => {
+                Failure::from(Error::Cancelled).report();
+                std::process::exit(1)
+            }
+            State { monitor, .. } if monitor.check().is_ok() => monitor.cancel(),
             _ => std::process::exit(1),
         });
         terminal
     }
 
-    fn current(&self) -> MutexGuard<'_, Monitor> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets a signal end the process until the next work begins. Returns whether one has cancelled the last work.
+    pub(crate) fn idle(&self) -> bool {
+        let mut state = self.state();
+        state.is_idle = true;
+        state.monitor.check().is_err()
     }
 
     /// Starts a piece of work.
     pub(crate) fn begin(&self) -> Work {
         let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
         let work = Work { monitor: Monitor::new(), bar };
-        *self.current() = work.monitor.clone();
+        *self.state() = State { monitor: work.monitor.clone(), is_idle: false };
         work
     }
 }

@@ -6,10 +6,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::{
-    Derived, FragmentId, Order, Predicate, Result, RowId, Scan, Search, SearchQuery, TextQuery,
-    VectorQuery, Warning,
+    Derived, FragmentId, Monitor, Order, Predicate, Result, RowId, Scan, Search, SearchQuery,
+    TextQuery, VectorQuery, Warning,
 };
-use fragmenta_sql::{operand, predicate};
+use fragmenta_sql::{cancellable_predicate, operand};
 use pyo3::prelude::*;
 
 use crate::call::{call, call_short};
@@ -58,10 +58,16 @@ impl Snapshot {
         filter: Option<&str>,
         work: impl FnOnce(Option<Predicate>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let whole = || work(filter.map(|filter| predicate(&self.0, filter)).transpose()?);
+        let whole = |monitor: Monitor| {
+            work(
+                filter
+                    .map(|filter| cancellable_predicate(&self.0, filter, &monitor))
+                    .transpose()?,
+            )
+        };
         match filter.is_none_or(|filter| filter.len() <= SHALLOW_BYTES) {
-            true => call_short(py, self.is_remote(), whole),
-            false => call(py, |_| whole()),
+            true => call_short(py, self.is_remote(), || whole(Monitor::new())),
+            false => call(py, whole),
         }
     }
 

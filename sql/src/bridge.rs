@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
@@ -27,16 +28,14 @@ pub(crate) fn with_a_runtime<T: Send>(work: impl FnOnce() -> Result<T> + Send) -
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()
     });
-    let unable =
-        |cause: &std::io::Error| Error::invalid(format!("a thread cannot be started: {cause}"));
-    let runtime = RUNTIME.as_ref().map_err(unable)?;
+    let runtime = RUNTIME.as_ref().map_err(no_thread)?;
     thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
             let _entered = runtime.enter();
             work()
         });
         worker
-            .map_err(|cause| unable(&cause))?
+            .map_err(|cause| no_thread(&cause))?
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -73,6 +72,47 @@ pub(crate) async fn cancellable<T: Send + 'static>(
     // The outcome may hold tables, which go on reading under that monitor.
     guard.0 = None;
     outcome
+}
+
+/// Runs `work`, which cannot be interrupted and changes nothing, on a thread of its own. Once `monitor` is
+/// cancelled, this call returns and the thread is left to end by itself. It blocks.
+pub(crate) fn abandonable<T: Send + 'static>(
+    monitor: &Monitor,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, outcome) = mpsc::channel();
+    let worker =
+        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(sender.send(work())));
+    let worker = worker.map_err(|cause| no_thread(&cause))?;
+    loop {
+        match outcome.recv_timeout(CANCEL_CHECK) {
+            Ok(outcome) => return outcome,
+            Err(RecvTimeoutError::Timeout) => monitor.check()?,
+            Err(RecvTimeoutError::Disconnected) => {
+                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                return Err(Error::Cancelled);
+            }
+        }
+    }
+}
+
+/// Awaits a step of planning. DataFusion never yields in one, so a step that `is_large` is [`abandonable`].
+pub(crate) async fn planning<T: Send + 'static>(
+    monitor: &Monitor,
+    is_large: bool,
+    step: impl Future<Output = Result<T, DataFusionError>> + Send + 'static,
+) -> Result<T> {
+    monitor.check()?;
+    let step = async { step.await.map_err(from_datafusion) };
+    if !is_large {
+        return step.await;
+    }
+    let runtime = Handle::current();
+    cancellable(monitor, move |monitor| abandonable(&monitor, move || runtime.block_on(step))).await
+}
+
+fn no_thread(cause: &io::Error) -> Error {
+    Error::invalid(format!("a thread cannot be started: {cause}"))
 }
 
 /// A query's rows, for a thread that may block. It waits by itself, since the user's runtime may have no timers.

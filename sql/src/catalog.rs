@@ -1,6 +1,7 @@
 //! A database as DataFusion's catalog.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -11,7 +12,7 @@ use fragmenta::{
     Database, Definition, Entity, Error, Need, Object, Result, SearchMode, Snapshot, TableName,
     Warning,
 };
-use fragmenta_semantics::MergedColumns;
+use fragmenta_semantics::{MergedColumns, past_limit};
 
 use crate::bridge::{blocking, to_datafusion};
 use crate::syntax::is_this_catalog;
@@ -20,6 +21,11 @@ use crate::views::{self, DEFAULT_CLUSTER, Moment, Reading};
 
 /// The name under which a session lists its one catalog.
 pub(crate) const CATALOG_NAME: &str = "fragmenta";
+
+/// Views within each other. Planning each level takes a thread.
+const VIEW_LEVELS: usize = 100;
+/// The views beneath one view. Each is planned once for each way that leads to it.
+const VIEW_USES: usize = 1_000;
 
 /// Gives DataFusion a database's tables and views, to query and to insert into. Namespaces are its schemas.
 ///
@@ -48,6 +54,10 @@ struct State {
     reading: Reading,
     /// The view whose query is being planned.
     view: Option<Arc<Definition>>,
+    /// How many views, within each other, that view is the innermost of.
+    view_levels: usize,
+    /// How many views have been planned for the outermost of those.
+    view_uses: Arc<AtomicUsize>,
     /// Outside a session, each lookup is a statement of its own.
     is_statement: bool,
     /// The settings of the session, which a plain view is planned with.
@@ -84,6 +94,8 @@ impl Catalog {
             moment,
             reading,
             view: None,
+            view_levels: 0,
+            view_uses: Arc::default(),
             is_statement: true,
             settings: None,
             lookups: Lookups::default(),
@@ -94,8 +106,26 @@ impl Catalog {
     pub(crate) fn within(&self, view: &Arc<Definition>, reading: Reading) -> Self {
         let catalog = Self::at(self.moment(), reading);
         catalog.state().view = Some(view.clone());
+        catalog.state().view_levels = self.state().view_levels + 1;
+        if self.state().view.is_some() {
+            catalog.state().view_uses = self.state().view_uses.clone();
+        }
         catalog.state().settings = self.state().settings.clone();
         catalog
+    }
+
+    /// Counts a view's query that is about to be planned, and fails past the limits on views.
+    pub(crate) fn count_view(&self) -> Result<()> {
+        let state = self.state();
+        match state.view_uses.fetch_add(1, Ordering::Relaxed) {
+            _ if state.view_levels > VIEW_LEVELS => {
+                Err(Error::invalid(past_limit(VIEW_LEVELS, "views within each other")))
+            }
+            uses if uses > VIEW_USES && state.view_levels > 1 => {
+                Err(Error::invalid(past_limit(VIEW_USES, "uses of views beneath one view")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

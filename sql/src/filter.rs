@@ -15,15 +15,37 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::{self, ExprWithAlias};
-use fragmenta::{Error, Operand, Predicate, Result, Snapshot, col};
+use fragmenta::{Error, Monitor, Operand, Predicate, Result, Snapshot, col};
 
-use crate::bridge::from_datafusion;
+use crate::bridge::{abandonable, from_datafusion};
 use crate::formula::STATE;
 use crate::provider::{Provider, depends_on_the_row_alone};
 use crate::syntax::{column_named, parse_expression};
 
+/// A filter of this length is planned in milliseconds.
+const SHORT_FILTER_BYTES: usize = 2_000;
+
 /// A `WHERE` clause without a subquery, as a scan of `snapshot` takes it. It needs no Tokio runtime.
+///
+/// If the monitor of the snapshot's database is cancelled while a long filter is planned, the call returns at once.
 pub fn predicate(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
+    cancellable_predicate(snapshot, filter, snapshot.table().database().monitor())
+}
+
+/// [`predicate`], which `monitor` can cancel.
+pub fn cancellable_predicate(
+    snapshot: &Snapshot,
+    filter: &str,
+    monitor: &Monitor,
+) -> Result<Predicate> {
+    if filter.len() <= SHORT_FILTER_BYTES {
+        return predicate_now(snapshot, filter);
+    }
+    let (snapshot, filter) = (snapshot.clone(), filter.to_owned());
+    abandonable(monitor, move || predicate_now(&snapshot, &filter))
+}
+
+fn predicate_now(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
     let (mut state, condition) = (Cow::Borrowed(&*STATE), planned(&STATE, snapshot, filter)?);
     // Only such a call can read the clock, and copying the state takes as long as a lookup.
     let varies = |part: &Expr| {

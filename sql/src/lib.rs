@@ -36,7 +36,7 @@ mod words;
 
 pub use catalog::Catalog;
 pub use datafusion;
-pub use filter::{operand, predicate};
+pub use filter::{cancellable_predicate, operand, predicate};
 pub use formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;

@@ -1,6 +1,9 @@
 //! Input past a limit is refused, and large input within it is not.
 
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};
@@ -32,6 +35,31 @@ fn a_statement_past_a_limit_is_refused() {
         (format!("{}SELECT 1", "EXPLAIN ".repeat(50_000)), "nested too deeply"),
         (format!("SELECT true{}", " OR true".repeat(10_001)), "10000 ANDs and ORs"),
         (format!("SELECT 1, 2{}", " UNION SELECT 1, 2".repeat(2_001)), "2000 joins"),
+        (
+            format!("SELECT 1 FROM {}", list(258, |n| format!("t t{n}"), ",")),
+            "256 joins in one FROM",
+        ),
+        (format!("SELECT {}", list(10_001, |n| format!("{n}"), ",")), "10000 columns"),
+        (
+            format!("WITH {} SELECT 1", list(2_001, |n| format!("c{n} AS (FROM t)"), ",")),
+            "2000 WITH queries",
+        ),
+        (
+            format!("{}'x'{}", "SELECT s FROM t WHERE s IN (".repeat(22), ")".repeat(22)),
+            "12 subqueries",
+        ),
+        (
+            format!("SELECT {}true{}", "(".repeat(40), " BETWEEN false AND s = 'x')".repeat(40)),
+            "32 times its own size",
+        ),
+        (
+            format!("SELECT {}true{}", "(".repeat(40), " >= ALL([s = 'x']))".repeat(40)),
+            "32 times its own size",
+        ),
+        (
+            format!("SELECT 1 FROM t GROUP BY CUBE ({})", list(40, |n| format!("s || '{n}'"), ",")),
+            "4096 grouping sets",
+        ),
         (format!("SELECT 1 IN ({}1)", "1,".repeat(1_000_000)), "1000000 items"),
         (format!("SELECT '{}'", "x".repeat(64 << 20)), "limit of 64 MiB"),
         (
@@ -50,6 +78,66 @@ fn a_statement_past_a_limit_is_refused() {
     ] {
         let error = run(&sandbox, sql).unwrap_err();
         assert!(error.contains(message), "{message}: {error:.300}");
+    }
+}
+
+/// Each result would take terabytes, or more than Arrow can address.
+#[test]
+fn a_call_whose_result_is_too_large_is_refused() {
+    let sandbox = Sandbox::new();
+    for call in [
+        "repeat('ab', 4000000000000)",
+        "lpad('a', 2000000000, 'é')",
+        "rpad('a', 2000000000)",
+        "replace(repeat('a', 100000), 'a', repeat('b', 10000000))",
+        "array_to_string(range(100000), repeat('b', 10000000))",
+        "range(4000000000000)",
+        "generate_series(0, -4000000000000, -2)",
+        "range(TIMESTAMP '2000-01-01', TIMESTAMP '2200-01-01', INTERVAL '1 millisecond')",
+        "array_repeat(repeat('a', 1000000), 1000000)",
+        "array_resize([1], 4000000000000)",
+    ] {
+        let error = sandbox.sql(&format!("SELECT {call}")).unwrap_err();
+        assert!(error.contains("limit of 1 GiB"), "{call}: {error}");
+    }
+    let batch = sandbox.sql("SELECT repeat('a', value + 500000000) FROM range(5000)");
+    assert!(batch.unwrap_err().contains("limit of 2 GiB"));
+    let within = "SELECT length(replace(repeat('a', 100000), 'b', repeat('c', 100000))), repeat(NULL, 4000000000), range(3, 0), lpad('a', 3, 'b'), concat('a', NULL, 1)";
+    assert_eq!(sandbox.rows(within), "100000,,[],bba,a1");
+}
+
+#[test]
+fn a_signal_is_heard_while_a_statement_is_read_or_planned() {
+    let sandbox = Sandbox::new();
+    let joins = list(250, |n| format!("JOIN range(2) AS r{n} ON r{n}.value = r.value"), " ");
+    let slow = list(7, |_| format!("SELECT 1 FROM range(2) AS r {joins}"), " UNION ALL ");
+    for rest in [None, Some(format!("CREATE TABLE t AS {slow}"))] {
+        // Standard input stays open.
+        let file = if rest.is_some() { "a.sql" } else { "/dev/stdin" };
+        sandbox.write("a.sql", format!("SELECT 1 AS n; {}", rest.clone().unwrap_or_default()));
+        let mut command = sandbox.command(&["sql", "db", "-f", file, "--format", "jsonl"]);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut input = child.stdin.take().unwrap();
+        match rest {
+            // More than a pipe holds, so the command is reading when this returns.
+            None => input.write_all(&[b' '; 1 << 20]).unwrap(),
+            Some(_) => {
+                child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+                std::thread::sleep(Duration::from_millis(500));
+            }
+        }
+        assert!(Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(
+            (output.status.code(), &output.stderr[..]),
+            (Some(1), &b"error: cancelled\n"[..])
+        );
+        assert!(sandbox.sql("FROM t").is_err());
     }
 }
 

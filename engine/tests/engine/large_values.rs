@@ -1,5 +1,6 @@
 //! A few large values among many small ones cost about what they hold.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
@@ -11,9 +12,10 @@ const LARGE_BYTES: usize = 3 << 20;
 const LARGE_ROWS: [i64; 3] = [0, 20_000, ROWS - 1];
 
 fn database() -> Database {
-    let mut random = fastrand::Rng::with_seed(1);
-    let large: String =
-        std::iter::repeat_with(|| random.alphanumeric()).take(LARGE_BYTES).collect();
+    // Hashes do not compress.
+    let hash =
+        |n: usize| format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(n));
+    let large: String = (0..LARGE_BYTES / 16).map(hash).collect();
     let texts = (0..ROWS).map(|id| if LARGE_ROWS.contains(&id) { &large[..] } else { "x" });
     let columns: [(&str, ArrayRef); 2] = [
         ("id", Arc::new(Int64Array::from_iter_values(0..ROWS))),

@@ -9,7 +9,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::zone::Zone;
-use crate::{convert, numbers, operands, order, patterns, quantified, sorted_input, subquery};
+use crate::{
+    convert, numbers, operands, order, patterns, quantified, sorted_input, subquery, tuple_set,
+};
 
 /// Settles the types that DataFusion would choose badly, and reshapes the subqueries that it would refuse.
 #[derive(Debug)]
@@ -23,7 +25,7 @@ impl AnalyzerRule for BeforeCoercion {
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let zone = Zone::of(options);
         plan.transform_up_with_subqueries(|node| {
-            let node = rewrite_expressions(node, |mut expr, schema| {
+            let node = map_expressions(node, |mut expr, schema| {
                 operands::unify_expression(&mut expr, schema, &zone)?;
                 subquery::correct(expr)
             })?;
@@ -48,7 +50,8 @@ impl AnalyzerRule for AfterCoercion {
         let zone = Zone::of(options);
         plan.transform_up_with_subqueries(|node| {
             let aggregated = numbers::aggregated_floats(&node);
-            let node = rewrite_expressions(node, |expr, schema| {
+            let node = map_expressions(node, |expr, schema| {
+                let expr = tuple_set::build(expr, schema)?;
                 let expr = convert::correct_cast(subquery::name_values(expr)?, schema, &zone)?;
                 let expr =
                     order::correct_expression(patterns::keep_backslashes(expr, schema)?, schema)?;
@@ -64,7 +67,7 @@ impl AnalyzerRule for AfterCoercion {
 }
 
 /// Rewrites every expression of one node from its leaves up. The node's columns keep their names.
-fn rewrite_expressions(
+pub(crate) fn map_expressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Expr>,
 ) -> Result<LogicalPlan> {

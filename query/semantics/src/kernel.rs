@@ -73,9 +73,14 @@ pub(crate) fn call(kernel: impl Kernel, arguments: impl Into<Vec<Expr>>) -> Expr
 
 /// The arguments of `expr`, if it calls a kernel of the type `K`.
 pub(crate) fn arguments_of<K: Kernel>(expr: &Expr) -> Option<&[Expr]> {
+    kernel_of::<K>(expr).map(|(_, arguments)| arguments)
+}
+
+/// The kernel that `expr` calls and its arguments, if the kernel has the type `K`.
+pub(crate) fn kernel_of<K: Kernel>(expr: &Expr) -> Option<(&K, &[Expr])> {
     let Expr::ScalarFunction(ScalarFunction { func, args }) = expr else { return None };
     let kernel: &dyn Any = &*func.inner().downcast_ref::<Function>()?.kernel;
-    kernel.is::<K>().then_some(args)
+    Some((kernel.downcast_ref()?, args))
 }
 
 pub(crate) fn is_kernel(function: &ScalarUDF) -> bool {

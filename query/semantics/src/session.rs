@@ -5,18 +5,22 @@ use std::sync::Arc;
 use chrono::SubsecRound;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
-use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
 use crate::bags::CountDuplicates;
+use crate::choices::{DeepCase, FlattenChoices};
 use crate::date_trunc::DateTrunc;
+use crate::growth::{AboveNoFence, AddFences, BoundedPushdown, RemoveFences, bounded};
 use crate::kernel::function;
 use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
 use crate::scope::{PlanScopes, shown_cast};
+use crate::tuple_set::TupleIn;
 use crate::zone::DEFAULT_TIME_ZONE;
 
 /// A session's state with every correction. The `rules` see a plan before the corrections do.
@@ -35,17 +39,37 @@ pub fn state(
     rules.push(Arc::new(CountDuplicates));
     rules.push(Arc::new(BeforeCoercion));
     rules.extend(Analyzer::new().rules);
+    rules.push(Arc::new(FlattenChoices));
     rules.push(Arc::new(AfterCoercion));
+
+    let mut optimizer_rules = Optimizer::new().rules;
+    for rule in
+        optimizer_rules.iter_mut().filter(|rule| rule.name() == "push_down_leaf_projections")
+    {
+        *rule = Arc::new(AboveNoFence(rule.clone()));
+    }
+    optimizer_rules.insert(0, Arc::new(AddFences));
+    optimizer_rules.push(Arc::new(RemoveFences));
+
+    let mut physical_rules = PhysicalOptimizer::new().rules;
+    for rule in physical_rules.iter_mut().filter(|rule| rule.name().starts_with("FilterPushdown")) {
+        *rule = Arc::new(BoundedPushdown(rule.clone()));
+    }
 
     let mut builder = SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
         .with_expr_planners(planners)
         .with_relation_planners(vec![Arc::new(PlanScopes)])
-        .with_analyzer_rules(rules);
+        .with_analyzer_rules(rules)
+        .with_optimizer_rules(optimizer_rules)
+        .with_physical_optimizer_rules(physical_rules);
     let functions = builder.scalar_functions().get_or_insert_default();
     functions.retain(|function| function.name() != "date_trunc");
+    functions.iter_mut().for_each(|function| *function = bounded(function.clone()));
     functions.extend([
+        DeepCase::function(),
+        function(TupleIn),
         DateTrunc::function(),
         function(LikeEscape),
         function(AnyElement),

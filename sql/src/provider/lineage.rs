@@ -8,7 +8,11 @@ use fragmenta::Snapshot;
 
 use super::{Provider, SearchProvider};
 
-/// An expression over the output of a projection or an alias, as one over its input. `None` for any other plan.
+/// Through a chain of projections such as `a + a AS a`, an expression doubles at each step. It is followed up to this size.
+const KEY_PARTS: usize = 2_000;
+
+/// An expression over the output of a projection or an alias, as one over its input. `None` for any other plan,
+/// and where the expression would be larger than any key of an index.
 pub(crate) fn below(expr: &Expr, plan: &LogicalPlan) -> Option<Expr> {
     let sources: Vec<Expr> = match plan {
         LogicalPlan::Projection(projection) => projection.expr.clone(),
@@ -23,7 +27,12 @@ pub(crate) fn below(expr: &Expr, plan: &LogicalPlan) -> Option<Expr> {
         }
         _ => Ok(Transformed::no(expr)),
     };
-    Some(expr.clone().transform_up(source).ok()?.data.unalias_nested().data)
+    let (expr, mut parts) = (expr.clone().transform_up(source).ok()?.data.unalias_nested().data, 0);
+    let is_too_large = expr.exists(|_| {
+        parts += 1;
+        Ok(parts > KEY_PARTS)
+    });
+    (!is_too_large.ok()?).then_some(expr)
 }
 
 /// The version that a scan reads, if it is of one of our tables, or of a search in one.

@@ -5,12 +5,14 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::Array;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use fragmenta::{Operand, Predicate, Snapshot, Value};
+use fragmenta_semantics::tuple_parts;
 
 use super::Operands;
 use crate::formula::Compiled;
@@ -58,11 +60,14 @@ impl Translator<'_> {
             }
             _ => match self.test(filter) {
                 Some(test) => Ok(test),
-                None => Ok(Predicate::call(Arc::new(Compiled::new(
-                    filter,
-                    self.snapshot.schema_with_hidden(),
-                    self.state,
-                )?))),
+                None => {
+                    let compiled =
+                        Compiled::new(filter, self.snapshot.schema_with_hidden(), self.state)?;
+                    let call = Predicate::call(Arc::new(compiled));
+                    let Some(parts) = tuple_parts(filter) else { return Ok(call) };
+                    let lists = parts.filter_map(|(part, constants)| self.is_in(part, constants));
+                    Ok(Predicate::all(lists.chain([call])))
+                }
             },
         }
     }
@@ -100,17 +105,26 @@ impl Translator<'_> {
                     .iter()
                     .map(Expr::as_literal)
                     .collect::<Option<Vec<&ScalarValue>>>()?;
-                let values =
-                    scalars.iter().map(|scalar| value(scalar)).collect::<Option<Vec<Value>>>()?;
-                negated_if(
-                    list.negated,
-                    self.operands.compared(&list.expr, &scalars)?.is_in(values),
-                )
+                negated_if(list.negated, self.is_among(&list.expr, &scalars)?)
             }
             Expr::Like(like) => self.like(like)?,
             Expr::ScalarFunction(call) => self.function(call)?,
             _ => return None,
         })
+    }
+
+    fn is_among(&self, subject: &Expr, scalars: &[&ScalarValue]) -> Option<Predicate> {
+        let operand = self.operands.compared(subject, scalars)?;
+        Some(
+            operand
+                .is_in(scalars.iter().map(|scalar| value(scalar)).collect::<Option<Vec<Value>>>()?),
+        )
+    }
+
+    fn is_in(&self, subject: &Expr, constants: &dyn Array) -> Option<Predicate> {
+        let scalars =
+            (0..constants.len()).map(|row| ScalarValue::try_from_array(constants, row).ok());
+        self.is_among(subject, &Vec::from_iter(&scalars.collect::<Option<Vec<ScalarValue>>>()?))
     }
 
     fn compare(&self, subject: &Expr, op: Operator, literal: &Expr) -> Option<Predicate> {

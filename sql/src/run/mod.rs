@@ -26,12 +26,12 @@ use datafusion::sql::sqlparser::ast::{ObjectName, Statement};
 use fragmenta::{Database, Error, Result, TableName, Warning};
 
 use self::bind::Binder;
-use crate::bridge::{blocking, cancellable, from_datafusion, from_parser};
+use crate::bridge::{blocking, cancellable, from_datafusion, from_parser, planning};
 use crate::catalog::Catalog;
 use crate::execution::Query;
 use crate::output::Output;
 use crate::provider::warnings_of;
-use crate::syntax::{Command, Parsed, Script, ViewCommand, mark_scopes, table_reference};
+use crate::syntax::{Command, Parsed, Script, ViewCommand, is_large, mark_scopes, table_reference};
 
 /// How often a statement that writes new rows is run, if it keeps conflicting.
 const WRITES: usize = 10;
@@ -51,6 +51,7 @@ pub(crate) fn plan_stored(
     state: SessionState,
     query: &str,
 ) -> Result<LogicalPlan> {
+    catalog.count_view()?;
     let (database, context) =
         (catalog.moment().database.clone(), SessionContext::new_with_state(state));
     let runner = Runner { database, cluster: String::new(), catalog: catalog.clone(), context };
@@ -219,11 +220,14 @@ impl Runner {
     /// Leaves the planning to DataFusion.
     async fn plan_query(&self, mut statement: DataFusionStatement) -> Result<LogicalPlan> {
         mark_scopes(&mut statement, self.catalog.merged_columns());
-        self.context
-            .state()
-            .statement_to_plan(statement)
+        let (state, is_large) = (self.context.state(), is_large(&mut statement));
+        let plan = async move {
+            let plan = state.statement_to_plan(statement).await?;
+            fragmenta_semantics::check_plan(&plan).map(|()| plan)
+        };
+        planning(self.database.monitor(), is_large, plan)
             .await
-            .map_err(|error| self.catalog.explain(from_datafusion(error)))
+            .map_err(|error| self.catalog.explain(error))
     }
 
     /// A plan's rows, and what its reads will leave out.
@@ -247,8 +251,12 @@ impl Runner {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
         let (mut state, plan) = frame.into_parts();
         fragmenta_semantics::start_clock(&mut state);
-        let plan = state.optimize(&plan).map_err(from_datafusion)?;
-        let query = Query::new(state, plan, &self.database).await?;
+        let (is_large, database) = (fragmenta_semantics::is_large(&plan), self.database.clone());
+        let query = async move {
+            let plan = state.optimize(&plan)?;
+            Ok(Query::new(state, plan, &database).await)
+        };
+        let query = planning(self.database.monitor(), is_large, query).await??;
         let scans = query.plan().clone();
         let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
         warnings.extend(self.catalog.warnings());

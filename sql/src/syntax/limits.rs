@@ -3,6 +3,7 @@
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::{Error, Result};
+use fragmenta_semantics::{COLUMNS, past_limit};
 
 /// The bytes of the statements that are given at once.
 pub(super) const TEXT_BYTES: usize = 64 << 20;
@@ -12,6 +13,8 @@ const NESTING: usize = 50;
 /// The words and signs of one expression, without a comma, `AND`, `OR` or `WHEN`. Its tree is no deeper.
 const CHAIN: usize = 2_000;
 const JUNCTIONS: usize = 10_000;
+/// Planning a chain of joins takes time by the square of its length.
+const CHAINED_JOINS: usize = 256;
 const JOINS_AND_UNIONS: usize = 2_000;
 const LIST_ITEMS: usize = 1_000_000;
 
@@ -23,6 +26,45 @@ struct Group {
     chain: usize,
     inner: usize,
     longest: usize,
+    clause: Clause,
+    /// The commas of the select list so far.
+    columns: usize,
+    /// The joins of the `FROM` clause so far.
+    joins: usize,
+}
+
+/// The clause of a query that a token is in, where that decides what a comma means.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Clause {
+    Select,
+    From,
+    #[default]
+    Other,
+}
+
+impl Clause {
+    /// The clause that `keyword` is in, if the token before it is `before` and in this clause.
+    fn after(self, before: &Token, keyword: Keyword) -> Self {
+        use Keyword::*;
+        match (before, keyword) {
+            (Token::Period, _) => self,
+            (Token::Word(word), _) if word.keyword == AS => {
+                if keyword == SELECT {
+                    Self::Select
+                } else {
+                    self
+                }
+            }
+            (Token::Word(word), FROM) if word.keyword == DISTINCT => self,
+            (_, SELECT) => Self::Select,
+            (_, FROM) => Self::From,
+            (
+                _,
+                WHERE | GROUP | HAVING | WINDOW | QUALIFY | ORDER | VALUES | SET | WHEN | RETURNING,
+            ) => Self::Other,
+            _ => self,
+        }
+    }
 }
 
 impl Group {
@@ -39,10 +81,15 @@ pub(super) fn too_long() -> Error {
 pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut outer, mut group) = (Vec::<Group>::new(), Group::default());
     let (mut junctions, mut joins, mut explains) = (0, 0, 0);
+    let mut before = &Token::EOF;
     for TokenWithSpan { token, .. } in tokens {
         let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        group.clause = group.clause.after(before, keyword);
         match (token, keyword) {
-            (Token::Whitespace(_), _) => {}
+            (Token::Whitespace(_), _) => continue,
+            (_, Keyword::SELECT) => {
+                (group.columns, group.joins, group.chain) = (0, 0, group.chain + 1)
+            }
             (Token::LParen | Token::LBracket | Token::LBrace, _) | (_, Keyword::CASE) => {
                 group.chain += 1;
                 outer.push(std::mem::take(&mut group));
@@ -54,6 +101,9 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             (Token::Comma, _) => {
                 group.commas += 1;
+                group.columns += usize::from(group.clause == Clause::Select);
+                joins += usize::from(group.clause == Clause::From);
+                group.joins += usize::from(group.clause == Clause::From);
                 group.end_chain();
             }
             (_, Keyword::AND | Keyword::OR) => {
@@ -62,11 +112,13 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             (_, Keyword::JOIN | Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) => {
                 joins += 1;
+                group.joins += usize::from(keyword == Keyword::JOIN);
                 group.end_chain();
             }
             (_, Keyword::WHEN) => group.end_chain(),
             _ => group.chain += 1,
         }
+        before = token;
         explains += usize::from(keyword == Keyword::EXPLAIN);
         group.longest = group.longest.max(group.chain + group.inner);
         if outer.len().max(explains) > NESTING {
@@ -74,7 +126,9 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         }
         within(group.longest, CHAIN, "words and signs in one expression")?;
         within(group.commas + 1, LIST_ITEMS, "items in one list")?;
+        within(group.columns + 1, COLUMNS, "columns")?;
         within(junctions, JUNCTIONS, "ANDs and ORs")?;
+        within(group.joins, CHAINED_JOINS, "joins in one FROM clause")?;
         within(joins, JOINS_AND_UNIONS, "joins and set operations")?;
     }
     Ok(())
@@ -83,6 +137,6 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
 fn within(count: usize, limit: usize, what: &str) -> Result<()> {
     match count <= limit {
         true => Ok(()),
-        false => Err(Error::invalid(format!("the statement passes the limit of {limit} {what}"))),
+        false => Err(Error::invalid(past_limit(limit, what))),
     }
 }

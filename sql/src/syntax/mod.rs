@@ -24,7 +24,7 @@ pub(crate) use self::commands::{
     AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SPILL_SETTINGS,
     SettingCommand, TableCommand,
 };
-pub(crate) use self::rewrite::{mark_scopes, normalize, visit};
+pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
 pub(crate) use self::template::{
     column_named, expression, is_default, relation, select, statement,
 };

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     self, Expr, ObjectName, Select, Set, Value, VisitMut, VisitorMut,
 };
 use fragmenta::{Error, Result, TableName};
-use fragmenta_semantics::{DEFAULT_TIME_ZONE, MergedColumns, syntax};
+use fragmenta_semantics::{DEFAULT_TIME_ZONE, MergedColumns, bound_statement, syntax};
 
 use super::{normalized, statement};
 
@@ -23,6 +23,9 @@ const FIXED_SETTINGS: [&str; 6] = [
     "datafusion.catalog.default_catalog",
     "datafusion.optimizer.skip_failed_rules",
 ];
+
+/// A statement with fewer expressions and tables than this is planned in milliseconds.
+const SMALL_STATEMENT: usize = 200;
 
 /// The part of a statement that the parser's visitors can walk.
 enum Tree<'a> {
@@ -58,6 +61,12 @@ pub(crate) fn visit(
 pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
     normalize_setting(statement)?;
     match tree_of(statement) {
+        Some(Tree::Statement(inner)) => bound_statement(inner),
+        Some(Tree::Query(query)) => bound_statement(query),
+        None => Ok(()),
+    }
+    .map_err(Error::invalid)?;
+    match tree_of(statement) {
         Some(Tree::Statement(
             ast::Statement::CreateSchema { .. } | ast::Statement::CreateDatabase { .. },
         )) => {
@@ -75,6 +84,7 @@ pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
 
 /// [`normalize`], for an expression alone.
 pub(super) fn normalize_expression(expr: &mut Expr) -> Result<()> {
+    bound_statement(expr).map_err(Error::invalid)?;
     syntax::normalize(expr).map_err(Error::unsupported)
 }
 
@@ -85,6 +95,33 @@ pub(crate) fn mark_scopes(statement: &mut Statement, merged: MergedColumns) {
         Some(Tree::Query(query)) => fragmenta_semantics::mark_scopes(query, merged),
         None => {}
     }
+}
+
+/// Whether planning `statement` may take long enough for someone to cancel it.
+pub(crate) fn is_large(statement: &mut Statement) -> bool {
+    struct Countdown(usize);
+    impl Countdown {
+        fn step(&mut self) -> ControlFlow<Error> {
+            self.0 -= 1;
+            if self.0 == 0 {
+                ControlFlow::Break(Error::Cancelled)
+            } else {
+                ControlFlow::Continue(())
+            }
+        }
+    }
+    impl VisitorMut for Countdown {
+        type Break = Error;
+
+        fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+            self.step()
+        }
+
+        fn pre_visit_relation(&mut self, _: &mut ObjectName) -> ControlFlow<Error> {
+            self.step()
+        }
+    }
+    visit(statement, &mut Countdown(SMALL_STATEMENT)).is_err()
 }
 
 /// Turns each way to set or reset the time zone into the one that DataFusion takes. A session always has a zone.

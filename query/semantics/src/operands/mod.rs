@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 pub(crate) use self::plans::unify_plan;
 pub(crate) use self::ticks::nanoseconds;
+use crate::choices::DeepCase;
 use crate::convert::{Conversion, Mode, UUID};
 use crate::numbers::literals;
 use crate::zone::Zone;
@@ -178,7 +179,9 @@ pub(crate) fn unify_expression(expr: &mut Expr, schema: &DFSchema, zone: &Zone) 
             "coalesce" | "nvl" | "greatest" | "least" | "make_array" => {
                 unify_all(call.args.iter_mut().collect(), Purpose::Choose)
             }
-            "nvl2" => unify_all(call.args.iter_mut().skip(1).collect(), Purpose::Choose),
+            "nvl2" | DeepCase::NAME => {
+                unify_all(call.args.iter_mut().skip(1).collect(), Purpose::Choose)
+            }
             "nullif" => {
                 Operand::all(&mut call.args, schema).map_or(Ok(()), |mut operands| {
                     numbers::unify(&mut operands, Purpose::Compare)

@@ -15,7 +15,7 @@ mod select_list;
 mod unnest;
 mod whole_rows;
 
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, internal_err, plan_err};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
@@ -27,6 +27,7 @@ use self::from::Scope;
 pub use self::marks::mark_scopes;
 use self::planned::Planned;
 pub(crate) use self::unnest::is_unnest;
+use crate::growth::{COLUMNS, past_limit};
 
 /// Where `*` puts the columns that `USING` or `NATURAL` merges.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,5 +121,9 @@ fn plan_select(
         alias: None,
         sample: None,
     })?;
+    // Each `*` repeats all the columns, so nested lists of several would double them at each level.
+    if plan.schema().fields().len() > COLUMNS.max(scope.plan.schema().fields().len()) {
+        return plan_err!("{}", past_limit(COLUMNS, "columns"));
+    }
     names::restore(plan, &scope)
 }

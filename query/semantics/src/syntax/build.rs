@@ -1,5 +1,8 @@
 //! Builds and reads small pieces of syntax.
 
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -7,6 +10,21 @@ use datafusion::sql::sqlparser::parser::Parser;
 /// An identifier's name: in lower case, unless it is quoted.
 pub fn normalized(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
+}
+
+/// The name, if it has only one part.
+pub(crate) fn bare_name(name: &ObjectName) -> Option<String> {
+    if let [ObjectNamePart::Identifier(only)] = &name.0[..] { Some(normalized(only)) } else { None }
+}
+
+/// How often `tree` reads each relation that it gives a bare name.
+pub(crate) fn relation_uses(tree: &impl Visit) -> HashMap<String, usize> {
+    let mut uses = HashMap::new();
+    let _ = visit_relations(tree, |name| {
+        bare_name(name).into_iter().for_each(|name| *uses.entry(name).or_default() += 1);
+        ControlFlow::<()>::Continue(())
+    });
+    uses
 }
 
 /// The identifier for exactly this name.

@@ -11,8 +11,10 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Visit, VisitMut};
 
 pub use self::allowed::Unsupported;
+pub(crate) use self::build::{bare_name, relation_uses};
 pub use self::build::{call, ident, normalized};
 pub use self::volatile::is_volatile;
+use crate::choices::MarkDeepCases;
 
 /// Refuses every clause of `tree` that would not be carried out, and rewrites the spellings that DataFusion
 /// lacks or misreads.
@@ -21,5 +23,6 @@ pub fn normalize<T: Visit + VisitMut>(tree: &mut T) -> Result<(), Unsupported> {
         return Err(refusal);
     }
     let _ = VisitMut::visit(tree, &mut spellings::Rewrite);
+    let _ = VisitMut::visit(tree, &mut MarkDeepCases::default());
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::numbers::literals::keep_exact;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
 
-/// Planning takes time by the square of a tree's depth, so a longer chain of `AND` or `OR` is balanced.
+/// Planning takes time by the square of a tree's depth, so a longer chain of `AND`, `OR` or `UNION` is balanced.
 const SHORT_CHAIN: usize = 64;
 /// The most binary digits that `FLOAT(n)` may ask of a 32-bit float.
 const FLOAT_BITS: u64 = 24;
@@ -36,6 +36,7 @@ impl VisitorMut for Rewrite {
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        balance_unions(&mut query.body);
         if let Some(Fetch { quantity, .. }) = query.fetch.take() {
             let offset = match query.limit_clause.take() {
                 Some(LimitClause::LimitOffset { offset, .. }) => offset,
@@ -226,5 +227,45 @@ fn balance(whole: &mut Expr, op: &BinaryOperator) {
         }
     }
     operands.reverse();
-    *whole = chain(operands, op);
+    let list = (*op == BinaryOperator::Or).then(|| tuples::from_alternatives(&operands));
+    *whole = list.flatten().unwrap_or_else(|| chain(operands, op));
+}
+
+/// Regroups a long chain of one kind of `UNION`, and keeps its queries in order.
+fn balance_unions(whole: &mut SetExpr) {
+    fn join(mut parts: Vec<SetExpr>, set_quantifier: SetQuantifier) -> SetExpr {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let later = parts.split_off(parts.len() / 2);
+        let [left, right] = [parts, later].map(|half| Box::new(join(half, set_quantifier)));
+        SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right }
+    }
+    let SetExpr::SetOperation { set_quantifier: kind, .. } = *whole else { return };
+    let links = std::iter::successors(Some(&*whole), |link| match link {
+        SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, .. }
+            if *set_quantifier == kind =>
+        {
+            Some(left)
+        }
+        _ => None,
+    });
+    let count = links.count();
+    if count <= SHORT_CHAIN {
+        return;
+    }
+    let nothing =
+        SetExpr::Values(Values { explicit_row: false, value_keyword: false, rows: Vec::new() });
+    let (mut rest, mut parts) = (std::mem::replace(whole, nothing), Vec::new());
+    loop {
+        match rest {
+            SetExpr::SetOperation { left, right, .. } if parts.len() + 1 < count => {
+                parts.push(*right);
+                rest = *left;
+            }
+            first => break parts.push(first),
+        }
+    }
+    parts.reverse();
+    *whole = join(parts, kind);
 }

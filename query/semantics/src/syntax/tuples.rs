@@ -2,9 +2,13 @@
 //!
 //! DataFusion would compare structs, in which NULL is a value like any other, and which no index serves.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator as Operator, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{BinaryOperator as Operator, Expr, UnaryOperator, Value};
 
-use super::build::{binary, chain, nested};
+use super::build::{binary, call, chain, nested};
+use crate::tuple_set::TupleIn;
+
+/// A longer list of constant tuples becomes a hash set.
+const SHORT_LIST: usize = 32;
 
 /// `expr` without its tuples, if it compares some of one length.
 pub(super) fn split(expr: &Expr) -> Option<Expr> {
@@ -15,8 +19,19 @@ pub(super) fn split(expr: &Expr) -> Option<Expr> {
     let split = match expr {
         Expr::BinaryOp { left, op, right } => compare(left, op, right)?,
         Expr::InList { expr, list, negated } if !list.is_empty() => {
-            let equalities = list.iter().map(|item| compare(expr, &Operator::Eq, item));
-            negated_if(*negated, chain(equalities.collect::<Option<_>>()?, &Operator::Or))
+            let Expr::Tuple(parts) = &**expr else { return None };
+            let (mut constants, mut others): (Vec<&Expr>, Vec<&Expr>) = list.iter().partition(|item| {
+                matches!(item, Expr::Tuple(own) if own.len() == parts.len() && own.iter().all(is_constant))
+            });
+            if constants.len() <= SHORT_LIST {
+                (constants, others) = (Vec::new(), list.iter().collect());
+            }
+            let lookup = (!constants.is_empty()).then(|| Some(lookup(parts, &constants)));
+            let equalities = others.into_iter().map(|item| compare(expr, &Operator::Eq, item));
+            negated_if(
+                *negated,
+                chain(lookup.into_iter().chain(equalities).collect::<Option<_>>()?, &Operator::Or),
+            )
         }
         Expr::Between { expr, negated, low, high } => {
             let ends =
@@ -28,28 +43,89 @@ pub(super) fn split(expr: &Expr) -> Option<Expr> {
     Some(Expr::Nested(Box::new(split)))
 }
 
+fn is_constant(expr: &Expr) -> bool {
+    match expr {
+        Expr::Value(literal) => !matches!(literal.value, Value::Placeholder(_)),
+        Expr::Nested(inner)
+        | Expr::UnaryOp { expr: inner, .. }
+        | Expr::Cast { expr: inner, .. } => is_constant(inner),
+        other => matches!(other, Expr::TypedString(_)),
+    }
+}
+
+/// The call of [`TupleIn`] that looks `parts` up in `tuples`.
+fn lookup(parts: &[Expr], tuples: &[&Expr]) -> Expr {
+    let column = |(at, part): (usize, &Expr)| {
+        let cell = |tuple: &&Expr| {
+            if let Expr::Tuple(cells) = tuple { Some(cells[at].clone()) } else { None }
+        };
+        Expr::InList {
+            expr: Box::new(nested(part.clone())),
+            list: tuples.iter().filter_map(cell).collect(),
+            negated: false,
+        }
+    };
+    call(TupleIn::NAME, parts.iter().enumerate().map(column))
+}
+
+/// `(a, b) IN (…)`, if each of `alternatives` is `a = constant AND b = constant` with the same columns.
+pub(super) fn from_alternatives(alternatives: &[Expr]) -> Option<Expr> {
+    fn gather(expr: &Expr, columns: &mut Vec<Expr>, values: &mut Vec<Expr>) -> Option<()> {
+        match expr {
+            Expr::Nested(inner) => gather(inner, columns, values),
+            Expr::BinaryOp { left, op: Operator::And, right } => {
+                gather(left, columns, values).and_then(|()| gather(right, columns, values))
+            }
+            Expr::BinaryOp { left, op: Operator::Eq, right } => {
+                let is_column = matches!(**left, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+                (is_column && is_constant(right)).then(|| {
+                    columns.push(Expr::clone(left));
+                    values.push(Expr::clone(right));
+                })
+            }
+            _ => None,
+        }
+    }
+    let (mut first, mut list) = (None, Vec::new());
+    for alternative in alternatives {
+        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        gather(alternative, &mut columns, &mut values)?;
+        (columns.len() > 1 && *first.get_or_insert_with(|| columns.clone()) == columns)
+            .then_some(())?;
+        list.push(Expr::Tuple(values));
+    }
+    Some(Expr::InList { expr: Box::new(Expr::Tuple(first?)), list, negated: false })
+}
+
 fn compare(left: &Expr, op: &Operator, right: &Expr) -> Option<Expr> {
     let (Expr::Tuple(left), Expr::Tuple(right)) = (left, right) else { return None };
-    let last = left.len().checked_sub(1).filter(|_| left.len() == right.len())?;
-    let part = |at: usize, op: &Operator| {
-        compare(&left[at], op, &right[at])
-            .unwrap_or_else(|| binary(nested(left[at].clone()), op, nested(right[at].clone())))
+    let is_comparison = matches!(
+        op,
+        Operator::Eq
+            | Operator::NotEq
+            | Operator::Lt
+            | Operator::LtEq
+            | Operator::Gt
+            | Operator::GtEq
+    );
+    (is_comparison && !left.is_empty() && left.len() == right.len())
+        .then(|| compare_parts(left, op, right))
+}
+
+/// Halving the tuples keeps an ordering of `n` parts to about `n log n` comparisons.
+fn compare_parts(left: &[Expr], op: &Operator, right: &[Expr]) -> Expr {
+    if let ([left], [right]) = (left, right) {
+        return compare(left, op, right)
+            .unwrap_or_else(|| binary(nested(left.clone()), op, nested(right.clone())));
+    }
+    let half = left.len() / 2;
+    let front = |op: &Operator| compare_parts(&left[..half], op, &right[..half]);
+    let back = compare_parts(&left[half..], op, &right[half..]);
+    let strictly = match op {
+        Operator::Eq => return binary(front(op), &Operator::And, back),
+        Operator::NotEq => return binary(front(op), &Operator::Or, back),
+        Operator::Lt | Operator::LtEq => Operator::Lt,
+        _ => Operator::Gt,
     };
-    let by_order = |strictly: &Operator| {
-        let decided_at = |at: usize| {
-            let equal = (0..at).map(|before| part(before, &Operator::Eq));
-            chain(
-                equal.chain([part(at, if at == last { op } else { strictly })]).collect(),
-                &Operator::And,
-            )
-        };
-        chain((0..=last).map(decided_at).collect(), &Operator::Or)
-    };
-    Some(match op {
-        Operator::Eq => chain((0..=last).map(|at| part(at, op)).collect(), &Operator::And),
-        Operator::NotEq => chain((0..=last).map(|at| part(at, op)).collect(), &Operator::Or),
-        Operator::Lt | Operator::LtEq => by_order(&Operator::Lt),
-        Operator::Gt | Operator::GtEq => by_order(&Operator::Gt),
-        _ => return None,
-    })
+    binary(front(&strictly), &Operator::Or, binary(front(&Operator::Eq), &Operator::And, back))
 }

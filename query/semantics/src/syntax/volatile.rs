@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::*;
 
-use super::normalized;
+use super::{bare_name, normalized, relation_uses};
 
 const VOLATILE_FUNCTIONS: [&str; 3] = ["random", "rand", "uuid"];
 
@@ -25,7 +25,8 @@ pub fn is_volatile(tree: &impl Visit) -> bool {
         fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
             match expr {
                 Expr::Function(call)
-                    if VOLATILE_FUNCTIONS.iter().any(|name| is_named(&call.name, name)) =>
+                    if bare_name(&call.name)
+                        .is_some_and(|name| VOLATILE_FUNCTIONS.contains(&&*name)) =>
                 {
                     ControlFlow::Break(())
                 }
@@ -36,33 +37,17 @@ pub fn is_volatile(tree: &impl Visit) -> bool {
     tree.visit(&mut Finder).is_break()
 }
 
-fn is_named(written: &ObjectName, name: &str) -> bool {
-    matches!(&written.0[..], [ObjectNamePart::Identifier(only)] if normalized(only) == name)
-}
-
 /// DataFusion runs a `WITH` query once for each use. Where the runs could differ, this makes it run once in all.
 pub(super) fn run_once(query: &mut Query) {
     let Some(With { recursive: false, cte_tables, .. }) = &query.with else { return };
     if !is_volatile(cte_tables) {
         return;
     }
-    let uses = |cte: &Cte| {
-        let mut count = 0;
-        let _ = visit_relations(&*query, |name| {
-            count += usize::from(is_named(name, &normalized(&cte.alias.name)));
-            ControlFlow::<()>::Continue(())
-        });
-        count
-    };
+    let uses = relation_uses(&*query);
     // One that is not volatile itself may read one that is.
-    let are_shared: Vec<bool> = cte_tables.iter().map(|cte| uses(cte) > 1).collect();
-    for (cte, _) in query
-        .with
-        .iter_mut()
-        .flat_map(|with| &mut with.cte_tables)
-        .zip(are_shared)
-        .filter(|(_, is_shared)| *is_shared)
-    {
-        cte.materialized = Some(CteAsMaterialized::Materialized);
+    for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
+        if uses.get(&normalized(&cte.alias.name)).is_some_and(|uses| *uses > 1) {
+            cte.materialized = Some(CteAsMaterialized::Materialized);
+        }
     }
 }
