@@ -78,12 +78,15 @@ impl Terminal {
         state.monitor.check().is_err()
     }
 
-    /// Starts a piece of work.
+    /// Starts a piece of work. It keeps the monitor of the work before it, unless that was cancelled.
     pub(crate) fn begin(&self) -> Work {
         let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
-        let work = Work { monitor: Monitor::new(), bar };
-        *self.state() = State { monitor: work.monitor.clone(), is_idle: false };
-        work
+        let mut state = self.state();
+        if state.monitor.check().is_err() {
+            state.monitor = Monitor::new();
+        }
+        state.is_idle = false;
+        Work { monitor: state.monitor.clone(), bar }
     }
 }
 

@@ -1,6 +1,9 @@
 """Nested and long statements give DuckDB's answers. Each is so large that a cost which doubled per level would never end."""
 
+import os
 import random
+import subprocess
+import sys
 
 import duckdb
 import pyarrow as pa
@@ -106,6 +109,13 @@ def test_a_filter_above_columns_that_build_on_each_other(db, duck):
     assert "by_id" in str(db.sql(f"EXPLAIN {query}").to_pylist())
 
 
+def test_a_filter_on_a_field_of_structs_that_build_on_each_other(db, duck):
+    step = "SELECT named_struct('x', s['x'] + s['x'] - s['x']) AS s"
+    steps = ", ".join(f"c{n + 1} AS ({step} FROM c{n})" for n in range(30))
+    query = f"WITH c0 AS (SELECT named_struct('x', a) AS s FROM t), {steps} SELECT count(*) FROM c30 WHERE s['x'] > 9"
+    agree(db, duck, query, "SELECT count(*) FROM t WHERE a > 9")
+
+
 def tuples(seed, with_nulls):
     draw = random.Random(seed)
     columns = [[*map(str, range(40))], ["'p'", "'q'", "'z'"], ["0.0", "1.5", "2", "-7"]]
@@ -129,7 +139,9 @@ def test_long_lists_of_tuples(db, duck, index, with_nulls):
         wanted = [row for (row,) in duck.sql(f"SELECT id FROM t WHERE {theirs} ORDER BY id").fetchall()]
         assert sorted(db.table("t").scan(filter=ours).to_arrow()["id"].to_pylist()) == wanted
         db.sql(f"UPDATE t SET f = f + 2 WHERE {ours} AND id % 2 = 0; DELETE FROM t WHERE {ours} AND id % 3 = 0")
-        duck.sql(f"UPDATE t SET f = f + 2 WHERE ({theirs}) AND id % 2 = 0; DELETE FROM t WHERE ({theirs}) AND id % 3 = 0")
+        duck.sql(
+            f"UPDATE t SET f = f + 2 WHERE ({theirs}) AND id % 2 = 0; DELETE FROM t WHERE ({theirs}) AND id % 3 = 0"
+        )
         agree(db, duck, "SELECT * FROM t ORDER BY id")
 
 
@@ -161,3 +173,36 @@ def test_views_that_double_are_refused(db, duck):
     db.sql("CREATE VIEW v0 AS " + " UNION ALL ".join(["SELECT a FROM t"] * 100))
     with pytest.raises(fragmenta.InvalidInputError, match="4000 reads of tables"):
         db.sql(" UNION ALL ".join(["SELECT a FROM v0"] * 41))
+
+
+def test_ctrl_c_is_heard_while_planning(tmp_path):
+    joins = " ".join(f"JOIN range(2) AS r{n} ON r{n}.value = r.value" for n in range(250))
+    slow = " UNION ALL ".join([f"SELECT 1 FROM range(2) AS r {joins}"] * 7)
+    # The planner must still be using the processor after the call has returned.
+    program = """if True:
+        import os, signal, sys, threading, time, fragmenta
+        db = fragmenta.connect(sys.argv[1])
+        threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            db.sql(sys.stdin.read())
+        except KeyboardInterrupt:
+            before = time.process_time()
+            time.sleep(1)
+            os._exit(7 if time.process_time() - before > 0.02 else 8)
+    """
+    assert subprocess.run([sys.executable, "-c", program, tmp_path], input=slow, text=True).returncode == 7
+
+
+@pytest.mark.parametrize(("name", "row"), [("a.jsonl", '{"a": [@1]}\n'), ("a.csv", 'a\n"[@1]"\n')])
+def test_a_long_row_is_imported_in_a_few_times_its_size(db, tmp_path, name, row):
+    # A process of its own measures the command, whose peak would otherwise start at this one's size.
+    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1)[2])"
+
+    def peak_bytes(items):
+        (tmp_path / name).write_text(row.replace("@", "1," * (items - 1)))
+        command = [os.environ["FRAGMENTA"], "import", tmp_path / "db", "t", tmp_path / name]
+        return int(subprocess.check_output([sys.executable, "-c", measure, *command]).split()[-1]) << 10
+
+    db.sql("CREATE TABLE t (a BIGINT[])")
+    assert peak_bytes(1_000_000) - peak_bytes(1) < 64 * 1_000_000
+    assert db.sql("SELECT sum(array_length(a)) AS n FROM t").to_pylist() == [{"n": 1_000_001}]
