@@ -165,6 +165,29 @@ def test_views_over_the_table_and_their_state_are_purged_too(place):
     assert db.verify() == []
 
 
+def test_a_view_that_once_read_the_table_is_purged(place):
+    db, files = place
+    db.create_table("t", people())
+    db.sql("""CREATE TABLE u AS SELECT 'other' AS name; CREATE VIEW plain AS SELECT name FROM t;
+        CREATE MATERIALIZED VIEW m AS SELECT name FROM plain; CREATE OR REPLACE VIEW plain AS SELECT name FROM u;
+        REFRESH MATERIALIZED VIEW m; CREATE MATERIALIZED VIEW unrelated AS SELECT name FROM u;
+        INSERT INTO u VALUES ('more'); REFRESH MATERIALIZED VIEW unrelated;
+        DELETE FROM t WHERE id = 3; VACUUM t WITH (purge = true)""")
+    assert holding(files) == []
+    assert db.table("unrelated").snapshot(1).count() == 1
+
+
+@pytest.mark.parametrize("source", ["t VERSION AS OF 1", "t TIMESTAMP AS OF '2999-01-01'", "table_changes('t', 0, 1)"])
+def test_a_view_that_holds_an_earlier_version_refuses_the_purge(db, source):
+    table = db.create_table("t", people())
+    db.sql(f"CREATE VIEW plain AS SELECT name FROM {source}; CREATE MATERIALIZED VIEW m AS SELECT * FROM plain")
+    table.delete("id = 3")
+    with pytest.raises(fragmenta.InvalidInputError, match="view 'm' holds rows of an earlier version of 't'"):
+        table.vacuum(purge=True)
+    db.sql("DROP MATERIALIZED VIEW m")
+    assert table.vacuum(purge=True)["old_versions"] > 0
+
+
 def test_values_that_were_computed_from_old_ones_go(place):
     db, files = place
     table = db.create_table("t", people())

@@ -10,7 +10,7 @@ use fragmenta_store::overlapped;
 
 use super::files::files_in;
 use super::{StoredFile, VacuumOutcome, in_words, is_draft};
-use crate::{Database, Error, ObjectId, Result, Table, TableName, VacuumOptions};
+use crate::{Database, Error, Result, Table, TableName, VacuumOptions};
 
 /// The folder of a table that was dropped, or that never got a name because its creation is unfinished.
 #[derive(Debug)]
@@ -156,23 +156,6 @@ impl Database {
         self.store().delete_folder(log.folder().prefix())?;
         self.keep_reserve();
         self.using_reserve(|| database.commit(vec![CatalogAction::Forget(id)]))
-    }
-
-    /// The dropped views, and their states, whose rows were derived from `tables`, directly or not.
-    pub(super) fn derived_from(
-        &self,
-        mut tables: BTreeSet<ObjectId>,
-    ) -> Result<BTreeSet<ObjectId>> {
-        let mut others = self.orphans()?;
-        while let Some(at) = others.iter().position(|orphan| {
-            orphan
-                .head
-                .lineage()
-                .is_some_and(|sources| sources.keys().any(|id| tables.contains(id)))
-        }) {
-            tables.insert(others.swap_remove(at).id.into());
-        }
-        Ok(tables)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Deleting what no version needs.
 
+mod derived;
 mod files;
 mod folders;
 mod purge;
@@ -13,7 +14,7 @@ use fragmenta_planner::Keeping;
 
 pub(crate) use self::files::{StoredFile, is_draft};
 pub(crate) use self::folders::Orphan;
-use crate::{Error, Object, Result, Table, VacuumOptions, Version};
+use crate::{Error, Result, Table, VacuumOptions, Version};
 
 pub(crate) const VACUUM: &str = "vacuum";
 
@@ -205,18 +206,6 @@ impl Table {
         let needed_by_views =
             needed.into_iter().filter(|version| *version >= head.floors().version).min();
         Ok(Keeping { retention, needed_by_views, now: self.database.shared.environment.now() })
-    }
-
-    /// The materialized views that read this table, directly or not. Each comes after its sources.
-    fn views_over(&self) -> Result<Vec<Self>> {
-        let catalog = self.database.head()?;
-        let mut views = catalog.dependants(&Object::Table(self.name().clone()));
-        views.sort_by_cached_key(|view| std::cmp::Reverse(catalog.dependants(&view.object).len()));
-        let tables = views.iter().filter_map(|view| match &view.object {
-            Object::MaterializedView(name) => Some(self.database.table(name)),
-            _ => None,
-        });
-        tables.filter(|table| !matches!(table, Err(Error::NotFound { .. }))).collect()
     }
 }
 

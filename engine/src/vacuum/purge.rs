@@ -10,6 +10,7 @@ use fragmenta_format::{Change, Edit, Floors, IndexId, Manifest, Scope};
 use fragmenta_planner::{IndexCoverage, Purge, Staleness};
 use fragmenta_scan::{Column, ids_in};
 
+use super::derived::Family;
 use super::{LATEST, VACUUM, VacuumOutcome};
 use crate::{
     ColumnOptions, Error, IndexOptions, IndexPlan, Lineage, ObjectId, Result, Snapshot, Table,
@@ -21,10 +22,11 @@ const PURGE: &str = "purge";
 impl Table {
     /// Every step is a commit that changes no answer, so a purge that is interrupted can simply be run again.
     pub(super) fn purge(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
-        let family = [vec![self.clone()], self.views_over()?].concat();
+        let Family { tables: family, ids: derived } = self.family()?;
         // All that can refuse the purge comes before any version is removed.
         for table in &family {
             table.check_tags()?;
+            table.check_not_read_in_the_past()?;
             table.outdated_cells()?;
         }
         if !options.dry_run {
@@ -63,7 +65,8 @@ impl Table {
             }
         }
 
-        let derived = self.database.derived_from(family.iter().map(Self::object_id).collect())?;
+        // The refreshes may have dropped more states.
+        let derived = &derived | &self.family()?.ids;
         outcome.include(
             self.database
                 .remove_orphans(&removal, |orphan| derived.contains(&ObjectId::from(orphan.id)))?,
@@ -127,7 +130,13 @@ impl Table {
     fn bring_up_to_date(&self) -> Result<()> {
         if self.snapshot()?.moved_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
             match &self.database.settings.refresher {
-                Some(refresher) => refresher.refresh(self)?,
+                Some(refresher) => refresher.refresh(self).map_err(|error| match error {
+                    Error::NotFound { .. } | Error::InvalidInput { .. } => Error::invalid(format!(
+                        "a purge must refresh materialized view '{}', so mend or drop the view first: {error}",
+                        self.name()
+                    )),
+                    other => other,
+                })?,
                 None => {
                     return Err(Error::invalid(format!(
                         "a purge must refresh materialized view '{}', which needs a database from fragmenta_sql::with_sql",

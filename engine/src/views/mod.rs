@@ -22,6 +22,11 @@ use crate::{Database, Definition, Error, Object, Result, Table};
 pub trait Refresher: Debug + Send + Sync {
     /// Brings `view` up to date with its sources. It blocks.
     fn refresh(&self, view: &Table) -> Result<()>;
+
+    /// Whether a view's `query` reads a table at a fixed version or time. A purge cannot erase what such a view holds.
+    fn reads_the_past(&self, _query: &str) -> bool {
+        false
+    }
 }
 
 impl Database {

@@ -28,7 +28,7 @@ pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
 pub(crate) use self::template::{
     column_named, expression, is_default, relation, select, statement,
 };
-pub(crate) use self::time_travel::as_of;
+pub(crate) use self::time_travel::{as_of, reads_the_past};
 pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
 pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
 use crate::bridge::{from_datafusion, from_parser};

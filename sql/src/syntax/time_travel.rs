@@ -4,7 +4,8 @@
 //! the parser as an argument to the table, `t(as_of_version => 5)`, which is bound before planning.
 
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Value};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::AsOf;
 
@@ -66,4 +67,18 @@ pub(crate) fn as_of(arguments: &[FunctionArg]) -> Option<AsOf> {
         }
         _ => None,
     }
+}
+
+/// Whether `query` names a version of a table by its number or its time, or calls `table_changes`.
+pub(crate) fn reads_the_past(query: &str) -> bool {
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, query).tokenize_with_location().unwrap_or_default();
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    as_arguments(tokens).windows(3).any(|run| match [&run[0].token, &run[1].token, &run[2].token] {
+        [Token::Word(name), Token::RArrow, value] => {
+            name.value == TIME || (name.value == VERSION && matches!(value, Token::Number(..)))
+        }
+        [Token::Word(name), Token::LParen, _] => name.value.eq_ignore_ascii_case("table_changes"),
+        _ => false,
+    })
 }

@@ -43,6 +43,10 @@ pub(crate) fn sharing(database: &Database, memory: Arc<Memory>) -> Database {
 struct SqlRefresher(Arc<Memory>);
 
 impl Refresher for SqlRefresher {
+    fn reads_the_past(&self, query: &str) -> bool {
+        crate::syntax::reads_the_past(query)
+    }
+
     fn refresh(&self, view: &Table) -> Result<()> {
         with_a_runtime(|| {
             materialized::refresh(view.database(), &self.0, view.name(), false).map(drop)
