@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{
-    Change, Edit, FieldId, FileKind, FileRef, Fragment, Index, Manifest, Partition, Scope, Version,
+    FieldId, FileKind, FileRef, Fragment, Index, Manifest, Partition, Scope, Version,
 };
 
 use crate::{CompactionPlan, CompactionTask, Origin};
@@ -81,26 +81,21 @@ impl Purge {
         named - &head.fragments().partitions_of(head.fragments().live())
     }
 
-    /// Whether a `tagged` version holds something that is not current in `head`, the purge's version.
-    /// `since` is the edits between the two, if the log still has them.
-    pub fn is_held_by(&self, head: &Manifest, tagged: &Manifest, since: Option<&[Edit]>) -> bool {
+    /// The rows of a `tagged` version whose cells may differ from those in `head`, the purge's version.
+    /// `None` if the tagged version surely holds something that is not current in `head`.
+    pub fn rows_to_compare(&self, head: &Manifest, tagged: &Manifest) -> Option<RowSet> {
         let own = Self::new(tagged);
-        if tagged.files().any(|file| !own.clean.contains(&file.name)) {
-            return true;
-        }
-        let mut layers = tagged.fragments().iter().flat_map(|fragment| &fragment.layers);
-        if layers.all(|layer| self.clean.contains(&layer.data.file.name)) {
-            return false;
-        }
-        let (rows, fields) = (tagged.fragments().live(), tagged.schema().ids());
-        let overwrites = |change: &Change| {
-            matches!(change, Change::AddLayer { layer, .. }
-                if layer.data.fields.iter().any(|id| fields.contains(id)) && !layer.rows.set().is_disjoint(rows))
+        let is_shared = |fragment: &&Arc<Fragment>| {
+            fragment.layers.iter().all(|layer| self.clean.contains(&layer.data.file.name))
         };
-        !rows.is_subset(head.fragments().live())
-            || fields.iter().any(|id| head.schema().by_id(*id).is_none())
-            || since.is_none_or(|edits| {
-                edits.iter().any(|edit| edit.resets || edit.changes.iter().any(overwrites))
-            })
+        let others: Vec<&Arc<Fragment>> =
+            tagged.fragments().iter().filter(|own| !is_shared(own)).collect();
+        let rows = Fragment::live_in(others.iter().copied());
+        let mut fields =
+            others.iter().flat_map(|own| &own.layers).flat_map(|layer| &layer.data.fields);
+        let may_be_current = tagged.files().all(|file| own.clean.contains(&file.name))
+            && rows.is_subset(head.fragments().live())
+            && fields.all(|id| head.schema().by_id(*id).is_some());
+        may_be_current.then_some(rows)
     }
 }

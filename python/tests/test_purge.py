@@ -233,6 +233,10 @@ def test_only_the_tags_that_hold_dead_data_refuse_it(place):
     db.sql("ALTER TABLE m DROP TAG report")
     table.vacuum(purge=True)
     assert holding(files) == []
+    table.vacuum(purge=True)
     assert table.snapshot("early").count() == 2
+    table.update({"name": "'changed'"}, "id = 1")
+    with pytest.raises(fragmenta.InvalidInputError, match="tag 'early' of 't' holds"):
+        table.vacuum(purge=True)
     with pytest.raises(fragmenta.InvalidInputError, match="every old version"):
         table.vacuum(purge=True, before_version=1)

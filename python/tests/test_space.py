@@ -84,6 +84,28 @@ def test_a_statement_that_fails_or_is_interrupted_leaves_no_file(tmp_path, start
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE t SET n = 1 % (n - 79999)",
+        "MERGE INTO t USING t AS s ON t.n = s.n WHEN MATCHED THEN UPDATE SET n = 1 % (s.n - 79999)",
+        "CREATE INDEX ON t USING zonemap ((1 % (n - 79999))) WITH (num_segments = 4)",
+        "REFRESH MATERIALIZED VIEW m WITH (full = true)",
+        "CREATE MATERIALIZED VIEW other AS SELECT n, 1 % (n - 79999) AS r FROM t",
+        "CREATE OR REPLACE TABLE u AS SELECT 1 % (n - 79999) AS n FROM t",
+    ],
+)
+def test_a_statement_that_fails_at_its_last_row_leaves_no_file(tmp_path, statement):
+    db = fragmenta.connect(tmp_path)
+    table = db.create_table("t", {"n": [0]})
+    db.sql("CREATE TABLE u (n INT); CREATE MATERIALIZED VIEW m AS SELECT n, 1 % (n - 79999) AS r FROM t")
+    table.append({"n": range(1, 80000)}, rows_per_fragment=10000)
+    before = sorted(tmp_path.rglob("*.*"))
+    with pytest.raises(fragmenta.InvalidInputError, match="zero"):
+        db.sql(statement)
+    assert sorted(tmp_path.rglob("*.*")) == before
+
+
 @pytest.mark.parametrize("start", ["INSERT INTO t", "INSERT OVERWRITE t", "CREATE TABLE u AS"])
 def test_a_statement_starts_over_when_a_vacuum_takes_its_files(tmp_path, start):
     db = fragmenta.connect(tmp_path)

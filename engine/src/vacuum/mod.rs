@@ -4,6 +4,7 @@ mod derived;
 mod files;
 mod folders;
 mod purge;
+mod tags;
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -1,7 +1,6 @@
 //! Erasing deleted rows, old values and dropped columns for good.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use arrow::compute::{filter, is_not_null};
 use fragmenta_commit::Action;
@@ -78,28 +77,6 @@ impl Table {
             }
         }
         Ok(outcome)
-    }
-
-    /// Gives the latest version, unless a tag holds something that is not current in that version.
-    fn check_tags(&self) -> Result<Arc<Manifest>> {
-        let (head, log) = (self.head()?, &self.state.log);
-        let (purge, mut holding) = (Purge::new(&head), Vec::new());
-        for (tag, version) in head.tags() {
-            let since = log.edits(*version, head.version())?;
-            if purge.is_held_by(&head, &*log.at(*version)?, since.as_deref()) {
-                holding.push(format!("'{tag}'"));
-            }
-        }
-        let (noun, verb) = match holding.len() {
-            0 => return Ok(head),
-            1 => ("tag", "holds"),
-            _ => ("tags", "hold"),
-        };
-        Err(Error::invalid(format!(
-            "the {noun} {} of '{}' {verb} deleted rows or old values, which a purge would erase; drop the {noun} first",
-            holding.join(", "),
-            self.name()
-        )))
     }
 
     /// For each computed column, the rows whose stored value follows from an old input. It fails if this handle

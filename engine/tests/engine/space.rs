@@ -193,8 +193,8 @@ fn a_purge_never_succeeds_while_a_tag_or_a_restore_that_raced_it_holds_the_data(
         };
         store.once(is_nth, move || act(&rival).ok().and(None));
         match purge(&table) {
-            // A restore that comes first makes the row live again.
-            Ok(()) if ids(table.scan().unwrap()).contains(&5) => assert_eq!(nth, 0),
+            // A restore that comes early enough makes the row live again.
+            Ok(()) if ids(table.scan().unwrap()).contains(&5) => {}
             Ok(()) => assert_eq!(traces(&store), [""; 0], "commit {nth}"),
             Err(error) => assert!(error.to_string().contains("during the purge"), "{error}"),
         }

@@ -1,0 +1,54 @@
+//! The tags that stand in the way of a purge.
+
+use std::sync::Arc;
+
+use fragmenta_coverage::RowSet;
+use fragmenta_format::Manifest;
+use fragmenta_planner::Purge;
+use fragmenta_scan::{Column, ids_in};
+
+use crate::{Error, Result, Snapshot, Table};
+
+impl Table {
+    /// Gives the latest version, unless a tag holds something that is not current in that version.
+    pub(super) fn check_tags(&self) -> Result<Arc<Manifest>> {
+        let head = self.snapshot()?;
+        let (purge, mut holding) = (Purge::new(head.manifest()), Vec::new());
+        for (tag, version) in head.tags() {
+            let tagged = self.snapshot_at(*version)?;
+            let is_current = match purge.rows_to_compare(head.manifest(), tagged.manifest()) {
+                Some(rows) => tagged.has_same_cells(&head, rows)?,
+                None => false,
+            };
+            holding.extend((!is_current).then(|| format!("'{tag}'")));
+        }
+        let (noun, verb) = match holding.len() {
+            0 => return Ok(head.manifest().clone()),
+            1 => ("tag", "holds"),
+            _ => ("tags", "hold"),
+        };
+        Err(Error::invalid(format!(
+            "the {noun} {} of '{}' {verb} deleted rows or old values, which a purge would erase; drop the {noun} first",
+            holding.join(", "),
+            self.name()
+        )))
+    }
+}
+
+impl Snapshot {
+    /// Whether a `later` version, in which `rows` are live too, stores the same values for them.
+    fn has_same_cells(&self, later: &Self, rows: RowSet) -> Result<bool> {
+        let columns: Vec<Column> = Column::all(self.manifest().schema()).collect();
+        let with_ids = std::iter::once(Column::row_id()).chain(columns.clone()).collect();
+        for batch in self.reader.plan(with_ids, None, false)?.within(Some(rows)).run()? {
+            self.table.monitor().check()?;
+            let batch = batch?;
+            let now =
+                later.reader.take(&Vec::from_iter(ids_in(batch.column(0))), columns.clone())?;
+            if now.columns() != &batch.columns()[1..] {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
