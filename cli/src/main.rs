@@ -106,23 +106,27 @@ fn open_existing(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
     Ok(database)
 }
 
-fn run(Arguments { command, memory_limit }: Arguments) -> Result<()> {
+fn run(arguments: Arguments) -> Result<()> {
+    let terminal = Terminal::new();
+    match arguments.command {
+        // A shell goes on after Ctrl-C, with a new monitor.
+        Command::Sql { .. } => dispatch(arguments, terminal),
+        _ => terminal.begin().monitor.watch(|| dispatch(arguments, terminal)),
+    }
+}
+
+fn dispatch(Arguments { command, memory_limit }: Arguments, terminal: Terminal) -> Result<()> {
     let open = |db: &Path| open(db, memory_limit);
     let open_existing = |db: &Path| open_existing(db, memory_limit);
-    let terminal = Terminal::new();
     match command {
         Command::Sql { db, arguments } => sql::run(open(&db)?, &arguments, &terminal),
         Command::Import { db, arguments } => import::run(&open(&db)?, &arguments, &terminal),
         Command::Export { db, arguments } => export::run(&open(&db)?, &arguments, &terminal),
-        Command::Status { db, arguments } => {
-            terminal.begin().monitor.watch(|| status::run(&open_existing(&db)?, &arguments))
-        }
+        Command::Status { db, arguments } => status::run(&open_existing(&db)?, &arguments),
         Command::Maintain { db, arguments } => {
             maintain::run(&open_existing(&db)?, &arguments, &terminal)
         }
-        Command::Log { db, table } => {
-            terminal.begin().monitor.watch(|| inspect::log(&open(&db)?, &table))
-        }
+        Command::Log { db, table } => inspect::log(&open(&db)?, &table),
         Command::Verify { db, table } => {
             inspect::verify(&open_existing(&db)?, table.as_deref(), &terminal)
         }
