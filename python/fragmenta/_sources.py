@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _arguments, _frames
+from . import _arguments, _frames, _native
 from ._frames import Target
 from .errors import FragmentaError, InvalidInputError
 from .results import ArrowSource
@@ -36,6 +36,7 @@ class Rows:
 
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
+    read_from: list[_native.Snapshot] = field(default_factory=list)
 
 
 def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = False) -> Rows:
@@ -43,6 +44,7 @@ def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = Fa
 
     With `keeps_omissions`, each dict's batch has only the columns that the dict names.
     """
+    read_from = _versions_behind(data)
     with _as_invalid_input(data):
         found = _rows(data, functools.cache(target), keeps_omissions)
 
@@ -57,7 +59,14 @@ def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = Fa
                     validate(name, values)
                 yield batch
 
-    return Rows(found.schema, batches())
+    return Rows(found.schema, batches(), read_from)
+
+
+def _versions_behind(data: Any) -> list[_native.Snapshot]:
+    """The versions that scans, snapshots and query results read. An overwrite from them must not lose a later change."""
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
+        return [version for item in data for version in _versions_behind(item)]
+    return list(data._read_from()) if hasattr(type(data), "_read_from") else []
 
 
 def validate(name: str, values: pa.Array) -> None:

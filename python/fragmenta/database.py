@@ -55,15 +55,12 @@ class Database:
 
     def sql(self, text: str) -> Result:
         """Runs statements up to the first error, and gives the rows of the last."""
-        schema, batches, warnings = self._connection.sql(_arguments.text("text", text))
+        schema, batches, warnings, sources = self._connection.sql(_arguments.text("text", text))
         warn(warnings)
         schema = pa.schema([]) if schema is None else schema
         # A plan may say that a column takes NULL where one of its batches says that it does not.
-        return Result(
-            pa.Table.from_batches(
-                [batch if batch.schema == schema else batch.cast(schema) for batch in batches], schema
-            )
-        )
+        batches = [batch if batch.schema == schema else batch.cast(schema) for batch in batches]
+        return Result(pa.Table.from_batches(batches, schema), sources)
 
     def table_names(self) -> list[str]:
         """The names of the tables and materialized views, in order."""
@@ -85,23 +82,28 @@ class Database:
         rows_per_fragment: int | None = None,
         replace: bool = False,
     ) -> Table:
-        """Creates a table from a `pyarrow.Schema`, or from its first rows."""
+        """Creates a table from a `pyarrow.Schema`, or from its first rows.
+
+        With `replace`, one that exists gets a new version, and keeps its history and tags.
+        """
         options = WriteOptions.of(
             rows_per_fragment,
             partition_by=_arguments.optional_names("partition_by", partition_by),
             properties=_sql.options("properties", {} if properties is None else properties),
         )
         writes, replace = self._connection.writes(_sql.split(name)), _arguments.flag("replace", replace)
-        if replace:
-            # To start over would lose the commits that the replacement conflicts with.
-            writes.create(rows(data), options, True)
-        else:
-            starting_over(data, lambda: writes.create(rows(data), options, False))
+        starting_over(data, lambda: writes.create(rows(data), options, replace))
         return Table(self, _sql.split(name))
 
-    def drop_table(self, name: str | tuple[str, str]) -> None:
-        """Drops a table that no view needs."""
-        self.sql(f"DROP TABLE {_sql.identifier(*_sql.split(name))}")
+    def drop_table(self, name: str | tuple[str, str], *, purge: bool = False) -> None:
+        """Drops a table that no view needs. Unless its files are erased by `purge`, `undrop_table` can bring it back."""
+        self.sql(f"DROP TABLE {_sql.identifier(*_sql.split(name))}{' PURGE' * _arguments.flag('purge', purge)}")
+
+    def undrop_table(self, name: str | tuple[str, str], new_name: str | tuple[str, str] | None = None) -> Table:
+        """Brings back the table that was last dropped under `name`, with its history, tags and indexes."""
+        old, new = _sql.split(name), _sql.split(name if new_name is None else new_name)
+        self.sql(f"UNDROP TABLE {_sql.identifier(*old)} AS {_sql.identifier(*new)}")
+        return Table(self, new)
 
     def register_function(self, function: Function) -> None:
         """Lets this connection refresh the columns that `function` computes, and name it in `ADD COLUMN … AS`."""

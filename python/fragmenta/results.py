@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _frames
+from . import _frames, _native
 from .errors import FragmentaWarning
 
 
@@ -48,8 +48,14 @@ class ArrowSource(ABC):
 class Result(ArrowSource):
     """Rows in memory. A statement without output columns gives none."""
 
-    def __init__(self, rows: pa.Table) -> None:
-        self._rows = rows
+    def __init__(self, rows: pa.Table, sources: Iterable[_native.Snapshot] = ()) -> None:
+        self._rows, self._sources = rows, list(sources)
+
+    def __reduce__(self) -> tuple[type["Result"], tuple[pa.Table]]:
+        return Result, (self._rows,)
+
+    def _read_from(self) -> list[_native.Snapshot]:
+        return self._sources
 
     @property
     def schema(self) -> pa.Schema:

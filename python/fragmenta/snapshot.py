@@ -64,6 +64,9 @@ class Scan(ArrowSource):
     batch_size: int | None = None
     fragment: int | None = None
 
+    def _read_from(self) -> list[_native.Snapshot]:
+        return [self._snapshot]
+
     @property
     def schema(self) -> pa.Schema:
         """The columns."""
@@ -116,6 +119,9 @@ class Snapshot:
 
     def _read(self) -> _native.Snapshot:
         return self._pinned
+
+    def _read_from(self) -> list[_native.Snapshot]:
+        return [self._read()]
 
     @property
     def version(self) -> int:

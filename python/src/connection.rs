@@ -25,7 +25,9 @@ const CLEANUP_TIME: Duration = Duration::from_secs(2);
 /// A namespace, and a name within it.
 pub(crate) type Name = (String, String);
 
-type Rows = (Option<PyArrowType<Schema>>, Vec<PyArrowType<RecordBatch>>, Vec<String>);
+/// A statement's columns, rows and warnings, and the tables that it read.
+type Rows =
+    (Option<PyArrowType<Schema>>, Vec<PyArrowType<RecordBatch>>, Vec<String>, Vec<Snapshot>);
 
 #[pyclass(frozen)]
 pub(crate) struct Connection(Mutex<Session>);
@@ -45,9 +47,15 @@ impl Connection {
             let output = block_on(monitor, CLEANUP_TIME, session.execute(statement.clone()))?;
             let (schema, warnings) =
                 (output.schema(), output.warnings().iter().map(ToString::to_string).collect());
+            let sources = output.sources().iter().cloned().map(Snapshot).collect();
             let batches = block_on(monitor, Duration::ZERO, output.collect())?;
             let batches = batches.into_iter().map(PyArrowType).collect();
-            Ok((schema.map(|schema| PyArrowType(Schema::clone(&schema))), batches, warnings))
+            Ok((
+                schema.map(|schema| PyArrowType(Schema::clone(&schema))),
+                batches,
+                warnings,
+                sources,
+            ))
         };
         if statement.is_setting() {
             return run(&mut self.session());
@@ -92,14 +100,11 @@ impl Connection {
     /// The last statement's rows, and the warnings of all.
     fn sql(&self, py: Python<'_>, text: &str) -> PyResult<Rows> {
         call(py, |monitor| {
-            Script::new(text).try_fold(
-                (None, Vec::new(), Vec::new()),
-                |(_, _, earlier): Rows, statement| {
-                    self.run(statement?, &monitor).map(|(schema, batches, warnings)| {
-                        (schema, batches, [earlier, warnings].concat())
-                    })
-                },
-            )
+            Script::new(text).try_fold(Rows::default(), |(_, _, earlier, _): Rows, statement| {
+                self.run(statement?, &monitor).map(|(schema, batches, warnings, sources)| {
+                    (schema, batches, [earlier, warnings].concat(), sources)
+                })
+            })
         })
     }
 

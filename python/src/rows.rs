@@ -10,12 +10,14 @@ use pyo3::types::PyIterator;
 
 use crate::call::call_asking;
 use crate::error::to_python;
+use crate::snapshot::Snapshot;
 
 /// A `fragmenta._sources.Rows`, which has validated each batch that it yields.
 #[derive(FromPyObject)]
 pub(crate) struct Source {
     schema: PyArrowType<Schema>,
     batches: Py<PyIterator>,
+    read_from: Vec<Py<Snapshot>>,
 }
 
 impl Source {
@@ -26,13 +28,17 @@ impl Source {
         py: Python<'_>,
         work: impl FnOnce(Monitor, Rows<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let Self { schema: PyArrowType(schema), batches } = self;
+        let Self { schema: PyArrowType(schema), batches, read_from } = self;
         let next = |py: Python<'_>| {
             batches.bind(py).clone().next().map(|batch| import(&batch?)).transpose()
         };
         call_asking(py, next, |monitor, ask| {
             let batches = std::iter::from_fn(|| ask().transpose());
-            work(monitor, Rows::new(SchemaRef::new(schema), batches))
+            let rows = Rows::new(SchemaRef::new(schema), batches);
+            work(
+                monitor,
+                read_from.iter().map(|source| &source.get().0).fold(rows, Rows::read_from),
+            )
         })
     }
 }

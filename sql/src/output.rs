@@ -7,7 +7,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use fragmenta::{Result, Warning};
+use fragmenta::{Result, Snapshot, Warning};
 use futures::StreamExt;
 
 use crate::bridge::from_datafusion;
@@ -17,11 +17,12 @@ use crate::bridge::from_datafusion;
 pub struct Output {
     rows: Option<SendableRecordBatchStream>,
     warnings: Vec<Warning>,
+    sources: Vec<Snapshot>,
 }
 
 impl Output {
     pub(crate) fn streaming(rows: SendableRecordBatchStream) -> Self {
-        Self { rows: Some(rows), warnings: Vec::new() }
+        Self { rows: Some(rows), ..Self::default() }
     }
 
     pub(crate) fn ready(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
@@ -38,6 +39,15 @@ impl Output {
 
     pub(crate) fn with_warnings(self, warnings: Vec<Warning>) -> Self {
         Self { warnings, ..self }
+    }
+
+    pub(crate) fn with_sources(self, sources: Vec<Snapshot>) -> Self {
+        Self { sources, ..self }
+    }
+
+    /// The tables that a query reads. Pass them to [`Rows::read_from`](fragmenta::Rows::read_from) if its rows are to replace one.
+    pub fn sources(&self) -> &[Snapshot] {
+        &self.sources
     }
 
     /// The columns, or `None` for a statement that has none, such as `CREATE TABLE`.

@@ -1,25 +1,15 @@
 //! Upkeep that nobody has to schedule.
 
 mod chores;
+mod watch;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::fmt;
-use std::time::Duration;
 
-use fragmenta_format::TableId;
+use fragmenta_format::Catalog;
 
 use self::chores::Removal;
-use crate::{Database, Entity, Error, Object, Result, Table, Timestamp, Upkeep, Version};
-
-/// A watch notices that it is cancelled at least so often.
-const CANCEL_CHECK: Duration = Duration::from_millis(50);
-
-/// So long after a failure, a watch tries the table again.
-const RETRY_AFTER: Duration = Duration::from_secs(10);
-
-/// So often, a watch looks for what only time makes due. A vacuum reads the whole log.
-const SWEEP_EVERY: Duration = Duration::from_hours(1);
+use crate::{Database, Error, Object, Result, Table, Upkeep};
 
 /// One piece of upkeep.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,17 +88,11 @@ enum Pass {
     Vacuum,
 }
 
-/// What a watch last did with a table.
-enum Visit {
-    Tended(Version),
-    Failed(Timestamp),
-}
-
 impl Maintenance {
     /// What a run would do now. It changes nothing.
     pub fn plan(&self) -> Result<Vec<Chore>> {
         let mut chores = Vec::new();
-        let tables = self.tables()?;
+        let tables = self.tables(&*self.database.shared.catalog.head()?)?;
         for pass in [Pass::Refresh, Pass::Vacuum] {
             for table in &tables {
                 chores.extend(table.chores(pass)?);
@@ -130,97 +114,44 @@ impl Maintenance {
 
     /// [`run`](Self::run), telling of each chore as it ends. It fails only if it is cancelled, or cannot list the tables.
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
-        self.round(true, &mut HashMap::new(), &mut report)
-    }
-
-    /// Runs again and again, with a `pause` between, until the [`Monitor`](crate::Monitor) is cancelled.
-    /// That is no error. A table that has not changed costs only the look at its log.
-    pub fn watch(&self, pause: Duration, mut report: impl FnMut(Report)) -> Result<()> {
-        let (mut visits, mut swept) = (HashMap::new(), None);
-        loop {
-            let is_sweep = swept.is_none_or(|swept| self.has_passed(SWEEP_EVERY, swept));
-            if is_sweep {
-                swept = Some(self.database.shared.environment.now());
-            }
-            match self.round(is_sweep, &mut visits, &mut report).and_then(|()| self.sleep(pause)) {
-                Err(Error::Cancelled) => return Ok(()),
-                Err(error @ Error::Io(_)) => {
-                    report(Report::Failed { what: "the catalog".to_owned(), error });
-                    // A cancellation is noticed by the next round.
-                    let _ = self.sleep(RETRY_AFTER);
-                }
-                other => other?,
-            }
-        }
-    }
-
-    fn round(
-        &self,
-        is_sweep: bool,
-        visits: &mut HashMap<TableId, Visit>,
-        report: &mut dyn FnMut(Report),
-    ) -> Result<()> {
         self.database.monitor().check()?;
-        let mut sound = Vec::new();
-        for table in self.tables()? {
-            let head = table.head().unwrap_or_default();
-            let is_due = match visits.get(&table.id()) {
-                Some(Visit::Tended(tended)) => {
-                    *tended != head.version() || head.lineage().is_some()
-                }
-                Some(Visit::Failed(time)) => self.has_passed(RETRY_AFTER, *time),
-                None => true,
-            };
-            if is_due || is_sweep {
-                let mut visit = Visit::Tended(head.version());
-                table.tend(Pass::Refresh, &mut |told| {
-                    if matches!(told, Report::Failed { .. }) {
-                        visit = Visit::Failed(self.database.shared.environment.now());
-                    }
-                    report(told);
-                })?;
-                visits.insert(table.id(), visit);
-            }
-            sound.extend((is_sweep && head.version() != Version::default()).then_some(table));
-        }
-        sound.iter().try_for_each(|table| table.tend(Pass::Vacuum, report))?;
-        for (removal, chore) in if is_sweep { self.dropped()? } else { Vec::new() } {
+        let tables = self.tables(&*self.database.shared.catalog.head()?)?;
+        tables.iter().try_for_each(|table| table.tend(Pass::Refresh, &mut report))?;
+        self.sweep(&tables, &mut report)
+    }
+
+    /// Does what time alone makes due.
+    fn sweep(&self, tables: &[Table], report: &mut dyn FnMut(Report)) -> Result<()> {
+        // The pass before has reported the tables that cannot be read.
+        let catalog = self.database.shared.catalog.head()?;
+        let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
+        sound.try_for_each(|table| table.tend(Pass::Vacuum, report))?;
+        for (removal, chore) in self.dropped()? {
             report(chore.report(self.database.carry_out(&removal))?);
         }
         Ok(())
     }
 
-    /// Each comes before the views that read it, and a view before its companions.
-    fn tables(&self) -> Result<Vec<Table>> {
+    fn tables(&self, catalog: &Catalog) -> Result<Vec<Table>> {
         if let Some(table) = &self.only {
-            return table
-                .check_exists()
-                .and_then(|()| Ok([vec![table.clone()], table.companions()?].concat()));
+            table.check_exists()?;
+            return Ok([vec![table.clone()], table.companions()?].concat());
         }
-        let catalog = self.database.shared.catalog.head()?;
-        let mut names: Vec<_> = catalog.tables().map(|(name, _)| name).collect();
-        names.sort_by_cached_key(|name| {
-            (Reverse(catalog.dependants(&Object::Table(name.owner())).len()), name.owner())
-        });
-        let tables = names.iter().map(|name| self.database.table(*name));
-        tables
-            .filter(|table| !matches!(table, Err(Error::NotFound { entity: Entity::Table, .. })))
-            .collect()
+        self.database.tables_in_order(catalog)
     }
 
     fn dropped(&self) -> Result<Vec<(Removal, Chore)>> {
         if self.only.is_some() { Ok(Vec::new()) } else { self.database.removals() }
     }
+}
 
-    fn has_passed(&self, duration: Duration, since: Timestamp) -> bool {
-        self.database.elapsed(since) >= duration
-    }
-
-    fn sleep(&self, mut left: Duration) -> Result<()> {
-        while self.database.monitor().check().map(|()| !left.is_zero())? {
-            self.database.shared.environment.sleep(left.min(CANCEL_CHECK));
-            left = left.saturating_sub(CANCEL_CHECK);
-        }
-        Ok(())
+impl Database {
+    /// All its tables. Each comes before the views that read it, and a view before its companions.
+    pub(crate) fn tables_in_order(&self, catalog: &Catalog) -> Result<Vec<Table>> {
+        let mut names: Vec<_> = catalog.tables().map(|(name, _)| name).collect();
+        names.sort_by_cached_key(|name| {
+            (Reverse(catalog.dependants(&Object::Table(name.owner())).len()), name.owner())
+        });
+        names.into_iter().map(|name| self.table_in(catalog, name)).collect()
     }
 }

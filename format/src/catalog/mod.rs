@@ -136,6 +136,11 @@ impl Catalog {
         found
     }
 
+    /// Whether the two have the same names and definitions, whatever the versions of their tables.
+    pub fn has_objects_of(&self, other: &Self) -> bool {
+        self.tables == other.tables && self.definitions == other.definitions
+    }
+
     /// The dropped tables whose files are still there.
     pub fn dropped(&self) -> &BTreeMap<TableId, DroppedTable> {
         &self.dropped

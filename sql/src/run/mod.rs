@@ -157,6 +157,13 @@ impl Runner {
             let inner = inner.clone();
             return self.on_a_thread(move |runner| runner.modify(&inner)).await;
         }
+        if let DataFusionStatement::Statement(inner) = &statement
+            && let Statement::CreateTable(table) = &**inner
+            && table.or_replace
+        {
+            let table = table.clone();
+            return self.on_a_thread(move |runner| runner.replace_table(&table)).await;
+        }
         if let DataFusionStatement::Explain(explain) = &statement
             && let DataFusionStatement::Statement(inner) = explain.statement.as_ref()
             && matches!(**inner, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_))
@@ -197,7 +204,8 @@ impl Runner {
             query => self
                 .start(query)
                 .await
-                .map(|(rows, warnings)| Output::streaming(rows).with_warnings(warnings)),
+                .map(|(rows, warnings)| Output::streaming(rows).with_warnings(warnings))
+                .map(|output| output.with_sources(self.catalog.moment().pinned())),
         }
     }
 

@@ -1,8 +1,9 @@
-//! `CREATE TABLE` and `SHOW TABLES`.
+//! `CREATE TABLE`, `SHOW TABLES` and `SHOW DROPPED TABLES`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::arrow::array::TimestampMicrosecondArray;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -12,9 +13,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use fragmenta::{Database, Entity, Error, Result, Rows, TableName, WriteOptions};
 
+use tokio::runtime::Handle;
+
 use super::Runner;
 use crate::catalog::CATALOG_NAME;
-use crate::output::{Output, texts};
+use crate::output::{Output, counts, texts};
 use crate::provider::nullable;
 use crate::syntax::{normalize, normalized, statement};
 use crate::{bridge, system};
@@ -57,6 +60,28 @@ fn take_options(table: &mut CreateTable) -> Result<WriteOptions> {
 }
 
 impl Runner {
+    /// `CREATE OR REPLACE TABLE`, which starts over if its query reads the table and another writer changes that.
+    pub(super) fn replace_table(&self, statement: &CreateTable) -> Result<Output> {
+        let attempt = |runner: &Self| {
+            runner.catalog.begin_statement(runner.database.clone(), &runner.cluster);
+            let whole =
+                DataFusionStatement::Statement(Box::new(Statement::CreateTable(statement.clone())));
+            match runner.binder().bind(whole)? {
+                DataFusionStatement::Statement(bound)
+                    if let Statement::CreateTable(table) = &*bound =>
+                {
+                    Handle::current().block_on(runner.create_table(table.clone()))
+                }
+                _ => Err(Error::unsupported("such a CREATE TABLE")),
+            }
+        };
+        let Ok(table) = self.database.table(self.names().resolve_written(&statement.name)?) else {
+            return attempt(self);
+        };
+        table
+            .retrying(|table| attempt(&Self { database: table.database().clone(), ..self.clone() }))
+    }
+
     /// `table` has been bound.
     pub(super) async fn create_table(&self, mut table: CreateTable) -> Result<Output> {
         let (options, name) =
@@ -129,10 +154,12 @@ impl Runner {
         replaces: bool,
     ) -> Result<Output> {
         let (database, (query, _)) = (self.database.clone(), self.start_change(rows).await?);
+        let sources = self.catalog.moment().pinned();
         let created = bridge::write(query, self.database.monitor(), move |rows, monitor| {
             let schema =
                 columns.unwrap_or_else(|| nullable(&Schema::new(rows.schema().fields().clone())));
-            let (database, rows) = (database.with_monitor(monitor), Rows::new(schema, rows));
+            let rows = sources.iter().fold(Rows::new(schema, rows), Rows::read_from);
+            let database = database.with_monitor(monitor);
             if replaces {
                 database.replace_table(name, rows, &options)
             } else {
@@ -154,5 +181,19 @@ pub(super) fn show(database: &Database, namespace: Option<&str>) -> Result<Outpu
         ("table_schema", texts(names.keys().map(|name| name.namespace()))),
         ("table_name", texts(names.keys().map(|name| name.table()))),
         ("table_type", texts(names.values())),
+    ])
+}
+
+pub(super) fn show_dropped(database: &Database) -> Result<Output> {
+    let tables = database.dropped_tables()?;
+    let times = TimestampMicrosecondArray::from_iter_values(
+        tables.iter().map(|table| table.dropped_at.get()),
+    );
+    Output::of([
+        ("table_schema", texts(tables.iter().map(|table| table.name.namespace()))),
+        ("table_name", texts(tables.iter().map(|table| table.name.table()))),
+        ("dropped_at", Arc::new(times.with_timezone_utc())),
+        ("rows", counts(tables.iter().map(|table| table.rows))),
+        ("id", texts(tables.iter().map(|table| table.id.to_string()))),
     ])
 }

@@ -47,6 +47,15 @@ impl Runner {
                     dropped => dropped,
                 }
             }
+            ViewCommand::Purge { name, if_exists, cascade } => {
+                match database.purge_table(names.resolve(&name), cascade) {
+                    Err(Error::NotFound { .. }) if if_exists => Ok(()),
+                    purged => purged,
+                }
+            }
+            ViewCommand::Undrop(name, new_name) => database
+                .undrop_table(names.resolve(&name), new_name.map(|name| names.resolve(&name)))
+                .map(drop),
             ViewCommand::Refresh(name, options) => {
                 let mut options = Settings::new(options);
                 let is_full = options.take("full", BOOLEAN)?.unwrap_or_default();
@@ -63,6 +72,9 @@ impl Runner {
                     ("rows_deleted", counts([done.rows_deleted])),
                 ])
                 .map(|output| output.with_warnings(done.warnings));
+            }
+            ViewCommand::Show(Entity::DroppedTable) => {
+                return super::tables::show_dropped(database);
             }
             ViewCommand::Show(kind) => return self.show(kind),
             ViewCommand::Explain(what) => return self.explain(&self.catalog.moment(), what),

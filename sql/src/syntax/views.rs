@@ -22,6 +22,14 @@ pub(crate) enum ViewCommand {
         if_exists: bool,
         cascade: bool,
     },
+    /// `DROP TABLE … PURGE`.
+    Purge {
+        name: TableReference,
+        if_exists: bool,
+        cascade: bool,
+    },
+    /// `UNDROP TABLE`, with a new name if one is given.
+    Undrop(TableReference, Option<TableReference>),
     Show(Entity),
     Explain(Explained),
 }
@@ -74,6 +82,7 @@ impl Words<'_, '_> {
             ("SHOW VIEWS", Entity::View),
             ("SHOW MATERIALIZED VIEWS", Entity::MaterializedView),
             ("SHOW CLUSTERS", Entity::Cluster),
+            ("SHOW DROPPED TABLES", Entity::DroppedTable),
         ];
         Ok(Some(if let Some(view) = self.create_view("CREATE", rest)? {
             ViewCommand::Create(view)
@@ -93,12 +102,15 @@ impl Words<'_, '_> {
                 name: self.name()?,
             }
         } else if let Some((_, kind)) = dropped.into_iter().find(|(phrase, _)| self.take(phrase)) {
-            ViewCommand::Drop {
-                kind,
-                if_exists: self.take("IF EXISTS"),
-                name: self.table()?,
-                cascade: self.cascades(),
+            let (if_exists, name) = (self.take("IF EXISTS"), self.table()?);
+            let is_table = kind == Entity::Table;
+            let (purges, cascade) = (is_table && self.take("PURGE"), self.cascades());
+            match purges || (is_table && self.take("PURGE")) {
+                true => ViewCommand::Purge { name, if_exists, cascade },
+                false => ViewCommand::Drop { kind, name, if_exists, cascade },
             }
+        } else if self.take("UNDROP TABLE") {
+            ViewCommand::Undrop(self.table()?, self.take("AS").then(|| self.table()).transpose()?)
         } else if let Some((_, kind)) = shown.into_iter().find(|(phrase, _)| self.take(phrase)) {
             ViewCommand::Show(kind)
         } else {

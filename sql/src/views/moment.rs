@@ -34,6 +34,11 @@ impl Moment {
         Ok(pinned().entry(latest.table().name().clone()).or_insert(latest).clone())
     }
 
+    /// The tables that were asked for so far.
+    pub(crate) fn pinned(&self) -> Vec<Snapshot> {
+        self.pinned.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
     pub(crate) fn definitions(&self) -> Result<&[Arc<Definition>]> {
         Ok(self.snapshot()?.definitions())
     }
