@@ -10,6 +10,7 @@ mod import;
 mod inspect;
 mod maintain;
 mod printer;
+mod recover;
 mod shell;
 mod sql;
 mod status;
@@ -90,6 +91,23 @@ enum Command {
         /// One table, in the place of all
         table: Option<String>,
     },
+    /// Rebuild what is damaged, and list what is lost
+    Repair {
+        /// The database's folder, or its s3://, gs:// or az:// address
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: recover::Arguments,
+    },
+    /// Copy the database as it is at one moment, beside any writers. Run again, it copies only what is new
+    Backup {
+        /// The database's folder, or its s3://, gs:// or az:// address
+        db: PathBuf,
+        /// The backup's folder or address. To restore, open it as a database, or back it up to a new place
+        target: PathBuf,
+        /// Also copy the earlier versions, for time travel
+        #[arg(long)]
+        history: bool,
+    },
 }
 
 fn open(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
@@ -128,7 +146,13 @@ fn dispatch(Arguments { command, memory_limit }: Arguments, terminal: Terminal) 
         }
         Command::Log { db, table } => inspect::log(&open(&db)?, &table),
         Command::Verify { db, table } => {
-            inspect::verify(&open_existing(&db)?, table.as_deref(), &terminal)
+            recover::verify(&open_existing(&db)?, &db, table.as_deref(), &terminal)
+        }
+        Command::Repair { db, arguments } => {
+            recover::repair(&open_existing(&db)?, &arguments, &terminal)
+        }
+        Command::Backup { db, target, history } => {
+            recover::backup(&open_existing(&db)?, &open(&target)?, history, &terminal)
         }
     }
 }

@@ -34,7 +34,7 @@ mod resolve;
 mod table;
 mod transaction;
 
-pub use database::{DatabaseLog, Reservation};
+pub use database::{DatabaseLog, LogDamage, Reservation};
 pub use environment::{Backoff, Environment, SystemEnvironment};
 pub use table::{Retention, TableLog};
 pub use transaction::{

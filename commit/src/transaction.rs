@@ -126,6 +126,13 @@ pub enum Action {
         /// Rows that get the value which they had. What is computed from those stays current.
         unchanged: RowSet,
     },
+    /// Gives up damaged files. The segments among them leave their indexes, and the layers stay until a compaction.
+    Abandon {
+        /// The names of the files.
+        files: Vec<String>,
+        /// Layers of NULLs over the computed cells that cannot be read. Those cells become stale.
+        cleared: Vec<Arc<Layer>>,
+    },
     /// Brings back an earlier version's schema, fragments, indexes and coverages.
     Restore(Arc<Manifest>),
     /// Records what a derived table's rows follow from once this is committed.
@@ -303,6 +310,9 @@ impl Transaction {
                 | Action::Move { files, .. } => files.iter().map(|new| &new.data.file).collect(),
                 Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
                 Action::Write { layer, .. } | Action::Fold { layer, .. } => vec![&layer.data.file],
+                Action::Abandon { cleared, .. } => {
+                    cleared.iter().map(|layer| &layer.data.file).collect()
+                }
                 Action::Compute { layer, .. } => vec![&layer.data.file],
                 Action::MergeSegments { merged, .. } => {
                     merged.iter().map(|segment| &segment.file).collect()

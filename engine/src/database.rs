@@ -120,6 +120,15 @@ impl Database {
         Ok(DatabaseSnapshot { database: self.clone(), catalog: self.head()? })
     }
 
+    /// A handle with the same settings that has read nothing yet, and so shows what a new process would find.
+    pub(crate) fn reopened(&self) -> Self {
+        let options = DatabaseOptions::new().environment(self.shared.environment.clone());
+        Self {
+            settings: self.settings.clone(),
+            ..Self::with_store(self.shared.store.clone(), options)
+        }
+    }
+
     /// Where its files are.
     pub fn store(&self) -> &dyn Store {
         self.shared.store.as_ref()

@@ -47,7 +47,7 @@ impl Database {
     /// Drops a table and erases its files at once. With `cascade`, that goes for the views that need it too.
     /// If no table has the name, it erases the dropped ones that had it.
     pub fn purge_table(&self, name: impl Into<TableName>, cascade: bool) -> Result<()> {
-        let (name, catalog) = (name.into(), self.shared.catalog.head()?);
+        let (name, catalog) = (name.into(), self.head()?);
         let object = Object::Table(name.clone());
         let earlier =
             dropped_in(&catalog).into_iter().filter(|(id, had, _)| is_called(*id, had, &name));
@@ -56,7 +56,7 @@ impl Database {
             actions = vec![CatalogAction::Drop { object, cascade, purge: true }];
         }
         self.using_reserve(|| self.shared.catalog.commit(actions.clone()))?;
-        let catalog = self.shared.catalog.head()?;
+        let catalog = self.head()?;
         let discarded = catalog.dropped().keys().filter(|id| catalog.discarded().contains(id));
         discarded.into_iter().try_for_each(|id| self.remove_table(*id))?;
         self.keep_reserve();
@@ -65,7 +65,7 @@ impl Database {
 
     /// The dropped tables that can be brought back, the latest first.
     pub fn dropped_tables(&self) -> Result<Vec<DroppedTable>> {
-        let (catalog, mut tables) = (self.shared.catalog.head()?, Vec::new());
+        let (catalog, mut tables) = (self.head()?, Vec::new());
         for (id, name, dropped_at) in dropped_in(&catalog) {
             if !catalog.discarded().contains(&id) {
                 let head = match TableLog::new(&self.shared.catalog, id).head_in(&catalog) {

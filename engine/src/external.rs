@@ -23,7 +23,9 @@ impl Database {
             return manifest;
         }
         let owner = self.owner().ok();
-        manifest.distrusting(|file| !owner.is_some_and(|owner| file.is_owned_by(owner)))
+        manifest.distrusting(|file| {
+            file.base.is_some() && !owner.is_some_and(|owner| file.is_owned_by(owner))
+        })
     }
 }
 

@@ -38,14 +38,18 @@ impl Table {
             operation,
             summary,
         };
-        Ok(self.state.log.history(self.head()?.version())?.into_iter().map(entry).collect())
+        let edits = self.monitor().watch(|| self.state.log.history(self.head()?.version()))?;
+        Ok(edits.into_iter().map(entry).collect())
     }
 
     /// The table as it was at `version`.
     pub fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
         match self.snapshot()? {
             latest if latest.version() == version => Ok(Snapshot { is_current: false, ..latest }),
-            _ => Ok(self.pin(self.state.log.at(version)?)),
+            latest => {
+                let old = self.monitor().watch(|| self.state.log.at(version))?;
+                Ok(self.pin(old.distrusting(|file| latest.manifest().has_lost(file))))
+            }
         }
     }
 

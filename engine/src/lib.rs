@@ -26,6 +26,7 @@
 //! committing and reading each have a crate of their own, and what a user needs of them is
 //! re-exported here.
 
+mod backup;
 mod change;
 mod cleanup;
 mod computed;
@@ -42,6 +43,7 @@ mod maintain;
 mod monitor;
 mod optimize;
 mod properties;
+mod repair;
 mod reserve;
 mod retry;
 mod rows;
@@ -59,6 +61,7 @@ mod views;
 mod write;
 
 pub use arrow;
+pub use backup::{BackupOptions, BackupOutcome};
 pub use change::{Outcome, Pending};
 pub use computed::{ColumnOptions, ColumnOutcome, Function};
 pub use conform::{convert, is_uuid};
@@ -95,6 +98,7 @@ pub use maintain::{Chore, Maintenance, Report};
 pub use monitor::{Monitor, Progress};
 pub use optimize::{CompactionOutcome, OptimizeOutcome};
 pub use properties::{SearchMode, is_engine_property};
+pub use repair::{Finding, RepairOptions};
 pub use rows::Rows;
 pub use scan::Scan;
 pub use search::{DISTANCE, SCORE, Search};

@@ -1,14 +1,31 @@
-//! Checking a table from its files.
+//! Checking a database and its tables from their files.
 
-use std::sync::Arc;
+use fragmenta_format::{BlockFile, FileRef, TableId};
+use fragmenta_scan::KeyReader;
+use fragmenta_store::overlapped_within;
 
-use fragmenta_commit::{DatabaseLog, TableLog};
-use fragmenta_format::BlockFile;
-use fragmenta_scan::{Cache, Files, KeyReader, Reader};
+use crate::{Database, Error, Operand, Result, Snapshot, Table};
 
-use crate::{Error, Operand, Result, Snapshot, Table};
+/// The files that are read at the same time hold at most so many bytes.
+const BYTES_AT_ONCE: u64 = 64 << 20;
 
-const CACHE_BYTES: u64 = 256 << 20;
+/// The damage that `checked` found, if any. Any other error says nothing about the files.
+fn damage_in(checked: Result<()>) -> Result<Option<Error>> {
+    match checked {
+        Err(damage @ Error::Corrupt { .. }) => Ok(Some(damage)),
+        other => other.map(|()| None),
+    }
+}
+
+impl Database {
+    /// Reads the database's log and its checkpoints, and gives all the damage that it finds, each naming its file.
+    /// It fails if there is no database here. [`Table::verify`] checks each table.
+    pub fn verify_log(&self) -> Result<Vec<Error>> {
+        let database = self.reopened();
+        let damage = self.monitor().watch(|| database.shared.catalog.verify())?;
+        if damage.is_empty() { database.check_exists().map(|()| damage) } else { Ok(damage) }
+    }
+}
 
 impl Table {
     /// Gives all the damage that it finds, each naming its file. It trusts no cache.
@@ -18,68 +35,111 @@ impl Table {
     /// An index on a formula is compared only if the database has a compiler.
     pub fn verify(&self) -> Result<Vec<Error>> {
         let mut damage = Vec::new();
-        match self.look_for(&mut damage) {
-            Err(found @ Error::Corrupt { .. }) => damage.push(found),
-            looked => looked?,
-        }
-        if damage.is_empty() && self.head()?.lineage().is_some() {
-            for companion in self.companions()? {
-                damage.extend(companion.verify()?);
+        loop {
+            damage.clear();
+            match self.monitor().watch(|| self.reopened()?.look_for(&mut damage)) {
+                // A vacuum has removed the version that was being checked.
+                Err(Error::Conflict { .. }) => {}
+                checked => break damage.extend(damage_in(checked)?),
             }
         }
         damage.dedup_by_key(|found| found.to_string());
         Ok(damage)
     }
 
+    fn reopened(&self) -> Result<Self> {
+        let table = self.database.reopened().table(self.name())?;
+        if table.id() == self.id() { Ok(table) } else { self.check_exists().map(|()| table) }
+    }
+
     fn look_for(&self, damage: &mut Vec<Error>) -> Result<()> {
-        let shared = &self.database.shared;
-        let log = TableLog::new(
-            &DatabaseLog::new(shared.store.clone(), shared.environment.clone()),
-            self.id(),
-        );
-        self.head()?;
-        damage.extend(log.verify()?);
-        let head = log.head()?;
-        let progress = self.monitor().start("verifying", Some(head.fragments().live().len()));
-        let (needed, owner) = (log.retention(&head, head.floors())?.needed, self.database.owner()?);
-        let head = self.database.trusted(head);
-        for file in needed.values().filter(|file| file.is_owned_by(owner)) {
-            progress.advance(0)?;
-            damage.extend(
-                BlockFile::open(self.folder(), file)
-                    .and_then(|blocks| blocks.verify(self.folder()))
-                    .err(),
-            );
-        }
-        if damage.is_empty() {
-            let files =
-                Files::new(self.id(), self.folder().clone(), Arc::new(Cache::new(CACHE_BYTES)));
-            let snapshot = Snapshot {
-                table: self.clone(),
-                reader: Arc::new(Reader::new(files, head)),
-                is_current: true,
-            };
-            snapshot
-                .stored_rows(None)?
-                .try_for_each(|batch| progress.advance(batch?.num_rows()))?;
-            let settings = &self.database.settings;
-            let compiler = settings.compiler.as_deref();
-            for index in snapshot.reader.indexes() {
-                if compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
-                    let (files, schema) = (snapshot.reader.files(), snapshot.manifest().schema());
-                    let keys = KeyReader::new(
-                        files,
-                        schema,
-                        &index.index.definition,
-                        compiler,
-                        settings.budget(1),
-                    )?;
-                    damage.extend(index.segments.iter().filter_map(|segment| {
-                        snapshot.reader.verify_segment(index, &keys, segment).err()
-                    }));
-                }
+        damage.extend(self.state.log.verify()?);
+        let head = self.snapshot()?;
+        damage.extend(head.damaged_files()?.into_iter().map(|(_, error)| error));
+        damage.extend(head.source_ahead()?);
+        for companion in if head.lineage().is_some() { self.companions()? } else { Vec::new() } {
+            match companion.look_for(damage) {
+                // A refresh has replaced it.
+                Err(Error::NotFound { .. }) => {}
+                checked => checked?,
             }
         }
         Ok(())
+    }
+}
+
+impl Snapshot {
+    /// The damaged layers and segments of this version and of those kept before it, but for those that a repair has dealt with.
+    pub(crate) fn damaged_files(&self) -> Result<Vec<(FileRef, Error)>> {
+        let (table, head, owner) = (&self.table, self.manifest(), self.table.database.owner()?);
+        let needed = table.state.log.files_of(head, true)?.into_values();
+        let is_current = |file: &FileRef| head.files().any(|own| own.name == file.name);
+        let files = needed
+            .filter(|file| file.is_owned_by(owner) && (!head.has_lost(file) || is_current(file)));
+        let files = Vec::from_iter(files);
+        let progress = table.monitor().start("verifying", Some(self.row_count()));
+        let size = |file: &FileRef| file.size.min(BYTES_AT_ONCE / 4);
+        let found =
+            overlapped_within(table.folder().store(), BYTES_AT_ONCE, &files, size, |file| {
+                damage_in(BlockFile::read_whole(table.folder(), file, |_| progress.advance(0)))
+            })?;
+        let mut damage = Vec::from_iter(found.into_iter().flatten());
+        if damage.is_empty() {
+            let decoded =
+                self.stored_rows(None)?.try_for_each(|batch| progress.advance(batch?.num_rows()));
+            damage.extend(damage_in(decoded)?);
+        }
+        if damage.is_empty() {
+            damage = self.wrong_segments()?;
+        }
+        let with_file = |error: Error| {
+            let is_named = |own: &&FileRef| matches!(&error, Error::Corrupt { file, .. } if *file == table.folder().describe(own));
+            match files.iter().find(is_named) {
+                Some(file) => Ok((file.clone(), error)),
+                None => Err(error),
+            }
+        };
+        damage.into_iter().map(with_file).collect()
+    }
+
+    /// Compares each segment with a scan.
+    fn wrong_segments(&self) -> Result<Vec<Error>> {
+        let (settings, mut damage) = (&self.table.database.settings, Vec::new());
+        let (compiler, schema) = (settings.compiler.as_deref(), self.manifest().schema());
+        for index in self.reader.indexes() {
+            if compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
+                let definition = &index.index.definition;
+                let keys = KeyReader::new(
+                    self.reader.files(),
+                    schema,
+                    definition,
+                    compiler,
+                    settings.budget(1),
+                )?;
+                for segment in &index.segments {
+                    damage.extend(damage_in(self.reader.verify_segment(index, &keys, segment))?);
+                }
+            }
+        }
+        Ok(damage)
+    }
+
+    /// The damage, if this is a materialized view whose rows follow from a version that its source lacks.
+    /// A log of format 1 shows the loss of its newest entry in no other way.
+    pub(crate) fn source_ahead(&self) -> Result<Option<Error>> {
+        let Some(lineage) = self.lineage() else { return Ok(None) };
+        let (database, catalog) = (&self.table.database, self.table.database.head()?);
+        for (id, version) in lineage {
+            let Some(name) = catalog.name_of(TableId::new(id.get())) else { continue };
+            let source = database.table_in(&catalog, name)?;
+            if source.snapshot_in(&catalog).is_ok_and(|source| source.version() < *version) {
+                let detail = format!(
+                    "version {version} is missing, which '{}' was computed from",
+                    self.table.name()
+                );
+                return Ok(Some(Error::corrupt(&source.folder().path("log"), detail)));
+            }
+        }
+        Ok(None)
     }
 }

@@ -186,14 +186,24 @@ impl BlockFile {
         self.offsets.partition_point(|end| *end <= limit) as u32 - 1
     }
 
-    /// Reads and checks the whole file.
-    pub fn verify(&self, folder: &Folder) -> Result<()> {
-        const AT_ONCE: u32 = 512;
-        let mut starts = (0..self.blocks()).step_by(AT_ONCE as usize);
-        starts.try_for_each(|start| {
-            self.read_joined(folder, start..self.blocks().min(start.saturating_add(AT_ONCE)))
-                .map(drop)
-        })
+    /// Reads and checks the whole of `file`, and gives its bytes to `take`, in order. A small file takes one request.
+    pub fn read_whole(
+        folder: &Folder,
+        file: &FileRef,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        const AT_ONCE: u64 = 8 << 20;
+        if file.size <= AT_ONCE {
+            return take(&Self::read_end(folder, file, file.size)?.bytes);
+        }
+        let end = Arc::new(Self::read_end(folder, file, file.tail_size.into())?);
+        let (blocks, mut first) = (Self::open(&folder.holding(end.clone()), file)?, 0);
+        while first < blocks.blocks() {
+            let next = blocks.end_within(first, AT_ONCE).max(first + 1);
+            take(&blocks.read_joined(folder, first..next)?)?;
+            first = next;
+        }
+        take(&end.bytes)
     }
 
     /// Reads and checks a range of bytes that starts and ends where blocks do.

@@ -173,6 +173,8 @@ pub enum Change {
     },
     /// From now on, the table may have files in this place outside the database.
     AddLocation(String),
+    /// A repair has given up the layer or segment with this name. Earlier versions still name it.
+    MarkLost(String),
     /// A column is computed by a recipe, and covers no row. With none, it is no longer computed.
     SetRecipe {
         /// The column.

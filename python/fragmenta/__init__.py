@@ -24,17 +24,19 @@ from .errors import (
 )
 from .executor import Executor
 from .function import Function
-from .results import Chore, Result, Status, Usage, Written
+from .results import BackedUp, Chore, Finding, Result, Status, Usage, Written
 from .snapshot import Fragment, Scan, Snapshot
 from .table import Table
 
 __all__ = [
     "AlreadyExistsError",
+    "BackedUp",
     "Chore",
     "ConflictError",
     "CorruptError",
     "Database",
     "Executor",
+    "Finding",
     "Fragment",
     "FragmentaError",
     "FragmentaWarning",

@@ -11,7 +11,7 @@ from ._restart import starting_over
 from ._sources import WriteOptions, rows
 from .executor import Executor, attach
 from .function import Function
-from .results import Chore, Result, Usage, warn
+from .results import BackedUp, Chore, Finding, Result, Usage, warn
 from .table import Table
 
 
@@ -123,3 +123,25 @@ class Database:
     def verify(self) -> list[str]:
         """Reads every file of every table, and describes all the damage that it finds."""
         return self._connection.upkeep(None).verify()
+
+    def repair(
+        self, table: str | tuple[str, str] | None = None, *, dry_run: bool = False, accept_loss: bool = False
+    ) -> list[Finding]:
+        """Rebuilds what is damaged and derived, and lists what is lost. Only `accept_loss` goes on without that."""
+        upkeep = self._connection.upkeep(None if table is None else _sql.split(table))
+        found = upkeep.repair(_arguments.flag("dry_run", dry_run), _arguments.flag("accept_loss", accept_loss))
+        return [Finding(*finding) for finding in found]
+
+    def backup(
+        self,
+        target: str | os.PathLike[str],
+        *,
+        history: bool = False,
+        storage_options: Mapping[str, object] | None = None,
+    ) -> BackedUp:
+        """Copies the database as it is at one moment, beside any writers. Run again, it copies only what is new.
+
+        `storage_options` are those of the `target`. With `history`, the earlier versions are copied too.
+        """
+        other = connect(target, storage_options=storage_options)._connection.upkeep(None)
+        return BackedUp(*self._connection.upkeep(None).backup(other, _arguments.flag("history", history)))

@@ -120,6 +120,28 @@ class Chore:
     reason: str
 
 
+@dataclass(frozen=True)
+class Finding:
+    """Some damage that a repair found in a table or, if `table` is None, in the database's log.
+
+    `losses` is what cannot be brought back. If it is empty, a repair restores every answer.
+    """
+
+    table: str | None
+    damage: list[str]
+    losses: list[str]
+    is_mended: bool
+
+
+@dataclass(frozen=True)
+class BackedUp:
+    """The tables in a backup, and what one run copied."""
+
+    tables: int
+    files_copied: int
+    bytes_copied: int
+
+
 def warn(messages: Iterable[str]) -> None:
     """Issues the engine's warnings, as coming from the nearest caller outside this package."""
     for message in messages:

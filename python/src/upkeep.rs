@@ -1,12 +1,15 @@
-//! Maintenance, disk usage and verification, of one table or of all.
+//! Maintenance, disk usage, verification, repair and backup, of one table or of all.
 
-use fragmenta::{Database, Purpose, Result, TableName, Usage};
+use fragmenta::{BackupOptions, Database, Finding, Purpose, RepairOptions, TableName, Usage};
 use pyo3::prelude::*;
 
 use crate::call::{call, check_not_forked};
 
 /// The fields of a `fragmenta.Usage`.
 type UsageRow = (Option<String>, String, Option<String>, u64, u64);
+
+/// The fields of a `fragmenta.Finding`.
+type FindingRow = (Option<String>, Vec<String>, Vec<String>, bool);
 
 #[pyclass(frozen)]
 pub(crate) struct Upkeep {
@@ -50,13 +53,47 @@ impl Upkeep {
     fn verify(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         call(py, |monitor| {
             let database = self.database.with_monitor(monitor);
-            let names =
-                self.only.clone().map_or_else(|| database.table_names(), |name| Ok(vec![name]))?;
-            let damage = names
-                .iter()
-                .map(|name| database.table(name)?.verify())
-                .collect::<Result<Vec<_>>>()?;
-            Ok(damage.iter().flatten().map(ToString::to_string).collect())
+            let mut damage = if self.only.is_none() { database.verify_log()? } else { Vec::new() };
+            let names = match self
+                .only
+                .clone()
+                .map_or_else(|| database.table_names(), |name| Ok(vec![name]))
+            {
+                Err(_) if !damage.is_empty() => Vec::new(),
+                names => names?,
+            };
+            for name in names {
+                damage.extend(database.table(name)?.verify()?);
+            }
+            Ok(damage.iter().map(ToString::to_string).collect())
         })
+    }
+
+    fn repair(
+        &self,
+        py: Python<'_>,
+        dry_run: bool,
+        accept_loss: bool,
+    ) -> PyResult<Vec<FindingRow>> {
+        let mut options = RepairOptions::default();
+        (options.table, options.dry_run, options.accept_loss) =
+            (self.only.clone(), dry_run, accept_loss);
+        let findings = call(py, |monitor| {
+            check_not_forked().and_then(|()| self.database.with_monitor(monitor).repair(&options))
+        })?;
+        let row = |Finding { table, damage, losses, is_mended, .. }| {
+            (table.map(|table| table.to_string()), damage, losses, is_mended)
+        };
+        Ok(findings.into_iter().map(row).collect())
+    }
+
+    /// The tables in the backup, and the files and bytes that were copied.
+    fn backup(&self, py: Python<'_>, target: &Self, history: bool) -> PyResult<(u64, u64, u64)> {
+        let mut options = BackupOptions::default();
+        options.history = history;
+        let done = call(py, |monitor| {
+            self.database.with_monitor(monitor).backup(&target.database, &options)
+        })?;
+        Ok((done.tables, done.files_copied, done.bytes_copied))
     }
 }

@@ -24,6 +24,8 @@ const INLINE_BYTES: usize = 16 << 10;
 pub(crate) struct Request {
     id: TransactionId,
     actions: Vec<CatalogAction>,
+    /// Further steps, which a repair or a backup works out from the database as it is at the commit.
+    pub(super) steps: Option<Box<Steps>>,
     table: Option<TableRequest>,
     /// The paths of its files that may not be durable yet.
     pub(super) files: Vec<String>,
@@ -33,6 +35,8 @@ pub(crate) struct Request {
     pub(super) is_alone: bool,
 }
 
+pub(super) type Steps = dyn Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send;
+
 struct TableRequest {
     history: Arc<History>,
     transaction: Transaction,
@@ -41,7 +45,15 @@ struct TableRequest {
 
 impl Request {
     pub(super) fn new(id: TransactionId, actions: Vec<CatalogAction>) -> Self {
-        Self { id, actions, table: None, files: Vec::new(), in_doubt: None, is_alone: false }
+        Self {
+            id,
+            actions,
+            steps: None,
+            table: None,
+            files: Vec::new(),
+            in_doubt: None,
+            is_alone: false,
+        }
     }
 
     pub(crate) fn for_table(history: Arc<History>, mut transaction: Transaction) -> Self {
@@ -151,6 +163,9 @@ impl<'a> EntryDraft<'a> {
                 Outcome::Settled(resolved) if !request.actions.is_empty() => committed = resolved,
                 other => return Ok(other),
             }
+        }
+        if let Some(steps) = &request.steps {
+            changes = steps(&self.catalog)?;
         }
         for action in &request.actions {
             changes.extend(objects::resolve(&self.catalog, action, &|id| self.manifest(id))?);

@@ -6,16 +6,18 @@ mod group;
 mod listing;
 mod put;
 mod read;
+mod repair;
 mod reservation;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fragmenta_format::{Catalog, Folder, Result, TableId, TransactionId};
+use fragmenta_format::{Catalog, CatalogChange, Folder, Result, TableId, TransactionId};
 use fragmenta_store::Store;
 
 pub(crate) use self::entry::{Outcome, Request};
 use self::group::Queue;
+pub use self::repair::LogDamage;
 pub use self::reservation::Reservation;
 use self::reservation::Sign;
 use crate::history::History;
@@ -66,7 +68,20 @@ impl DatabaseLog {
 
     /// Commits changes to names and definitions, together or not at all. With none, it commits an empty entry.
     pub fn commit(self: &Arc<Self>, actions: Vec<CatalogAction>) -> Result<()> {
-        let mut request = Request::new(TransactionId::new(self.environment.random()), actions);
+        self.commit_request(Request::new(TransactionId::new(self.environment.random()), actions))
+    }
+
+    /// Commits the steps that `steps` gives for the head.
+    pub(crate) fn commit_steps(
+        self: &Arc<Self>,
+        steps: impl Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send + 'static,
+    ) -> Result<()> {
+        let mut request = Request::new(TransactionId::new(self.environment.random()), Vec::new());
+        request.steps = Some(Box::new(steps));
+        self.commit_request(request)
+    }
+
+    fn commit_request(self: &Arc<Self>, mut request: Request) -> Result<()> {
         loop {
             match self.submit(request)? {
                 (again, Outcome::Blocked(sign)) => {

@@ -50,7 +50,7 @@ impl History {
         in_log(&self.folder, &file.name())
     }
 
-    pub(super) fn write_batch(&self, first: Version, batch: &EditBatch) -> Result<()> {
+    pub(crate) fn write_batch(&self, first: Version, batch: &EditBatch) -> Result<()> {
         let last = Version::new(first.previous().get() + batch.0.len() as u64);
         let path = self.path_of(LogFile { last, is_batch: true, first });
         put_shared(&self.folder, &path, &batch.to_bytes())

@@ -40,7 +40,7 @@ impl History {
     }
 
     /// Writes the root, and the chunks that the checkpoint before it lacks.
-    pub(super) fn write_checkpoint(&self, manifest: &Manifest) -> Result<()> {
+    pub(crate) fn write_checkpoint(&self, manifest: &Manifest) -> Result<()> {
         let checkpoints = CHECKPOINTS.list(&self.folder)?;
         let previous = checkpoints.into_iter().rfind(|version| *version <= manifest.version());
         // Without the previous root, every chunk is simply offered again.
@@ -69,8 +69,8 @@ impl History {
             }
         })?;
         match catch_damage(self.read_checkpoint(manifest.version()))? {
-            Ok(_) => Ok(()),
-            Err(_) => replace(
+            Ok(stored) if stored == *manifest => Ok(()),
+            _ => replace(
                 CHECKPOINTS.path(&self.folder, manifest.version()),
                 Root::of(manifest).to_bytes(),
             ),

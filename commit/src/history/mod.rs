@@ -15,7 +15,8 @@ use fragmenta_store::Bytes;
 
 use crate::files::{CHECKPOINTS, catch_damage, floor, in_log, missing, read_referenced};
 
-/// A table gets a checkpoint when a copy of its edits passes a multiple of this version.
+/// A table gets a checkpoint when a copy of its edits passes a multiple of this version, or a power of two below it.
+/// The early ones keep the loss of one batch from taking a young table with it.
 const CHECKPOINT_EVERY: u64 = 64;
 
 /// A manifest that is further behind than this is not brought up to date, since a checkpoint is faster.
@@ -58,6 +59,15 @@ impl History {
             None if self.is_format_1(catalog) => self.latest_in_own_log(),
             None => Ok(Stamp::default()),
         }
+    }
+
+    /// The highest version that `catalog` or a file of the table's log tells of, however damaged that log is.
+    pub(crate) fn last_version(&self, catalog: &Catalog) -> Result<Version> {
+        if let Ok(latest) = catch_damage(self.latest(catalog))? {
+            return Ok(latest.version);
+        }
+        let last_file = self.log_files(Version::default(), usize::MAX)?.pop().map(|file| file.last);
+        Ok(last_file.max(CHECKPOINTS.list(&self.folder)?.pop()).unwrap_or_default())
     }
 
     /// The table at the position of `catalog`.
@@ -176,7 +186,7 @@ impl History {
         if next <= until { Err(missing(&self.describe(next))) } else { Ok(Some(edits)) }
     }
 
-    fn decode(&self, edit: &TableEdit) -> Result<Arc<Edit>> {
+    pub(crate) fn decode(&self, edit: &TableEdit) -> Result<Arc<Edit>> {
         if let Some(decoded) = edit.decoded() {
             return Ok(decoded);
         }
@@ -207,11 +217,18 @@ impl History {
     /// Copies the table's edits that only the database's log has to its own log.
     pub(crate) fn copy_recent(&self, catalog: &Catalog) -> Result<()> {
         let before = catalog.copied(self.id).unwrap_or_default().version;
-        let bodies = catalog.recent(self.id).map(|edit| self.body_of(edit));
-        let batch = EditBatch(bodies.collect::<Result<_>>()?);
-        self.write_batch(before.next(), &batch)?;
-        if (before.get() + batch.0.len() as u64) / CHECKPOINT_EVERY
-            > before.get() / CHECKPOINT_EVERY
+        let mut batch = EditBatch(Vec::new());
+        // A large edit that is lost leaves a gap, which this table's readers report. The other tables must go on.
+        for edit in catalog.recent(self.id) {
+            let Ok(body) = catch_damage(self.body_of(edit))? else { break };
+            batch.0.push(body);
+        }
+        if !batch.0.is_empty() {
+            self.write_batch(before.next(), &batch)?;
+        }
+        let period =
+            |version: Version| (version.get() / CHECKPOINT_EVERY, version.get().checked_ilog2());
+        if period(self.latest(catalog)?.version) != period(before)
             && let Err(error) = self.head(catalog).and_then(|head| self.write_checkpoint(&head))
         {
             tracing::warn!(table = self.folder.prefix(), %error, "a table's checkpoint failed");

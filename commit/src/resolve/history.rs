@@ -14,6 +14,13 @@ use super::draft::Draft;
 pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
     draft.head().check_retained(target.version())?;
     let now = draft.manifest().clone();
+    let mut layers = target.fragments().iter().flat_map(|fragment| &fragment.layers);
+    if let Some(layer) = layers.find(|layer| now.has_lost(&layer.data.file)) {
+        let (version, file) = (target.version(), &layer.data.file.name);
+        return Err(Error::invalid(format!(
+            "version {version} cannot be restored, since a repair gave up its file {file}"
+        )));
+    }
     let by_id = |manifest: &Manifest| -> HashMap<FragmentId, Arc<Fragment>> {
         manifest.fragments().iter().map(|f| (f.id, f.clone())).collect()
     };
@@ -50,6 +57,7 @@ pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
             index
                 .segments
                 .iter()
+                .filter(|segment| !now.has_lost(&segment.file))
                 .map(|segment| Change::AddSegment { index: index.id, segment: segment.clone() }),
         );
     }

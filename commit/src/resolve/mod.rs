@@ -8,6 +8,7 @@ mod history;
 mod indexes;
 mod interim;
 mod lineage;
+mod repair;
 mod replace;
 mod rows;
 
@@ -100,6 +101,7 @@ pub(crate) fn resolve(
             Action::Compute { field, recipe, layer, unchanged } => {
                 computed::fill(&mut draft, *field, recipe, layer, unchanged)?
             }
+            Action::Abandon { files, cleared } => repair::abandon(&mut draft, files, cleared)?,
             Action::Restore(target) => history::restore(&mut draft, target)?,
             Action::Advance { from, to } => lineage::advance(&mut draft, from.as_ref(), to)?,
             Action::SetTag(name, version) => history::set_tag(&mut draft, name, *version)?,

@@ -1,5 +1,7 @@
 //! A handle to one table's versions.
 
+mod backup;
+mod repair;
 mod retention;
 mod verify;
 
@@ -11,7 +13,7 @@ use fragmenta_format::{Catalog, Edit, Error, Folder, Manifest, Result, TableId, 
 
 pub use self::retention::Retention;
 use crate::database::{Outcome, Request};
-use crate::files::floor;
+use crate::files::{MARKERS, floor};
 use crate::history::History;
 use crate::{Committed, DatabaseLog, Priority, Reservation, Transaction};
 
@@ -87,6 +89,20 @@ impl TableLog {
         }
     }
 
+    /// The first version whose edit is sure to be in the log. A backup writes a marker before the commit that brings
+    /// its version, so one above the latest version does not count yet.
+    fn floor(&self) -> Result<Version> {
+        let markers = MARKERS.list(self.folder())?;
+        let version_in =
+            |catalog: &Catalog| catalog.latest(self.history.id).map(|last| last.version);
+        let mut latest = version_in(&*self.catalog()?);
+        if markers.last().copied() > latest {
+            latest = version_in(&*self.database.head()?);
+        }
+        let counts = |marker: &Version| latest.is_none_or(|latest| *marker <= latest);
+        Ok(markers.into_iter().rfind(counts).unwrap_or(Version::new(1)))
+    }
+
     /// A position that has every version which this handle has given out.
     fn catalog(&self) -> Result<Arc<Catalog>> {
         self.database.last_seen().map_or_else(|| self.database.head(), Ok)
@@ -95,7 +111,7 @@ impl TableLog {
     /// The edits that are still in the log, oldest first, up to and including `until`.
     pub fn history(&self, until: Version) -> Result<Vec<Edit>> {
         loop {
-            if let Some(edits) = self.edits(floor(self.folder())?.previous(), until)? {
+            if let Some(edits) = self.edits(self.floor()?.previous(), until)? {
                 return Ok(edits);
             }
         }

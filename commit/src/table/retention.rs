@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fragmenta_format::{Error, FileRef, Floors, Manifest, Removals, Result, Version};
 
 use super::TableLog;
-use crate::files::{CHECKPOINTS, catch_damage, floor, raise_floor};
+use crate::files::{CHECKPOINTS, catch_damage, raise_floor};
 
 /// The files that versions have pointed to, by name.
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Retention {
 impl TableLog {
     /// What is needed by the versions from `floors` up to `head`, and by those that `head` has tags for.
     pub fn retention(&self, head: &Manifest, floors: Floors) -> Result<Retention> {
-        let (log_floor, first) = (floor(self.folder())?, floors.version.max(Version::new(1)));
+        let (log_floor, first) = (self.floor()?, floors.version.max(Version::new(1)));
         let edits =
             self.edits(log_floor.previous(), head.version())?.filter(|_| log_floor <= first);
         let edits = edits.ok_or_else(|| Error::conflict("another vacuum has trimmed the log"))?;
@@ -61,7 +61,7 @@ impl TableLog {
     pub fn trim(&self, head: &Manifest, keep: u64) -> Result<Vec<String>> {
         let first_kept = Version::new(head.version().next().get().saturating_sub(keep.max(1)));
         let wanted = head.floors().version.min(first_kept);
-        if wanted <= Version::new(1) || wanted < floor(self.folder())? {
+        if wanted <= Version::new(1) || wanted < self.floor()? {
             return Ok(Vec::new());
         }
         let tagged = head.tags().values().copied().filter(|tagged| *tagged < wanted);
@@ -78,22 +78,29 @@ impl TableLog {
 
 impl Removals for TableLog {
     fn explain(&self, name: &str) -> Option<Error> {
-        let catalog = self.database.head().ok()?;
-        let head = self.history.head(&catalog);
+        match self.why_removed(name) {
+            Ok(reason) => reason.map(Error::conflict),
+            Err(Error::Corrupt { .. }) => None,
+            Err(error) => Some(error),
+        }
+    }
+}
+
+impl TableLog {
+    fn why_removed(&self, name: &str) -> Result<Option<&'static str>> {
+        let catalog = self.database.head()?;
         if catalog.discarded().contains(&self.history.id)
-            || head.as_ref().ok()?.version() == Version::default()
+            || self.history.latest(&catalog)?.version == Version::default()
         {
-            return Some(Error::conflict(
+            return Ok(Some(
                 "the table was dropped, and its files were removed while it was being read",
             ));
         }
-        let head = head.ok().filter(|head| head.floors() != Floors::default())?;
-        let is_needed = head.files().any(|file| file.name == name)
-            || self
-                .retention(&head, head.floors())
-                .is_ok_and(|kept| kept.needed.contains_key(name));
-        (!is_needed).then(|| {
-            Error::conflict("a vacuum removed the version that was being read; read the latest one")
-        })
+        let head = self.history.head(&catalog)?;
+        let is_needed = head.floors() == Floors::default()
+            || head.files().any(|file| file.name == name)
+            || self.retention(&head, head.floors())?.needed.contains_key(name);
+        Ok((!is_needed)
+            .then_some("a vacuum removed the version that was being read; read the latest one"))
     }
 }

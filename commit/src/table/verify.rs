@@ -5,16 +5,16 @@ use std::sync::Arc;
 use fragmenta_format::{Error, Manifest, Result, Version};
 
 use super::TableLog;
-use crate::files::{CHECKPOINTS, catch_damage, floor};
+use crate::files::{CHECKPOINTS, catch_damage};
 
 impl TableLog {
     /// Replays the table's whole log, and gives all that is wrong with it or with a checkpoint that it needs.
     pub fn verify(&self) -> Result<Vec<Error>> {
         loop {
-            let (first, mut damage) = (floor(self.folder())?, Vec::new());
+            let (first, mut damage) = (self.floor()?, Vec::new());
             let broken = catch_damage(self.replay_checking(first, &mut damage))?.err();
             damage.extend(broken);
-            if damage.is_empty() || floor(self.folder())? == first {
+            if damage.is_empty() || self.floor()? == first {
                 return Ok(damage);
             }
         }
@@ -41,6 +41,9 @@ impl TableLog {
                     Err(error) => damage.push(error),
                 }
             }
+        }
+        for tagged in state.tags().values().filter(|tagged| **tagged < first) {
+            damage.extend(catch_damage(self.rebuild(*tagged))?.err());
         }
         let name = self.history.describe(latest.version);
         if state.stamp() != latest {

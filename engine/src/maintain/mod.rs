@@ -92,7 +92,7 @@ impl Maintenance {
     /// What a run would do now. It changes nothing.
     pub fn plan(&self) -> Result<Vec<Chore>> {
         let mut chores = Vec::new();
-        let tables = self.tables(&*self.database.shared.catalog.head()?)?;
+        let tables = self.tables(&*self.database.head()?)?;
         for pass in [Pass::Refresh, Pass::Vacuum] {
             for table in &tables {
                 chores.extend(table.chores(pass)?);
@@ -115,7 +115,7 @@ impl Maintenance {
     /// [`run`](Self::run), telling of each chore as it ends. It fails only if it is cancelled, or cannot list the tables.
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
         self.database.monitor().check()?;
-        let tables = self.tables(&*self.database.shared.catalog.head()?)?;
+        let tables = self.tables(&*self.database.head()?)?;
         tables.iter().try_for_each(|table| table.tend(Pass::Refresh, &mut report))?;
         self.sweep(&tables, &mut report)
     }
@@ -123,7 +123,7 @@ impl Maintenance {
     /// Does what time alone makes due.
     fn sweep(&self, tables: &[Table], report: &mut dyn FnMut(Report)) -> Result<()> {
         // The pass before has reported the tables that cannot be read.
-        let catalog = self.database.shared.catalog.head()?;
+        let catalog = self.database.head()?;
         let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
         sound.try_for_each(|table| table.tend(Pass::Vacuum, report))?;
         for (removal, chore) in self.dropped()? {

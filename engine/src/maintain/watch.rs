@@ -61,7 +61,7 @@ impl Maintenance {
     fn round(&self, watch: &mut Watch, report: &mut dyn FnMut(Report)) -> Result<bool> {
         self.database.monitor().check()?;
         let (log, environment) = (&self.database.shared.catalog, &self.database.shared.environment);
-        let catalog = log.head()?;
+        let catalog = self.database.head()?;
         if catalog.tables().next().is_some() && !catalog.features().has_one_log() {
             // The tables of format 1 commit to their own logs, until the first commit here ends that.
             log.commit(Vec::new())?;

@@ -38,12 +38,12 @@ impl Database {
 
     /// The views, arrangements and clusters, oldest first.
     pub fn definitions(&self) -> Result<Vec<Arc<Definition>>> {
-        Ok(self.shared.catalog.head()?.definitions().to_vec())
+        Ok(self.head()?.definitions().to_vec())
     }
 
     /// All that needs an object, directly or not.
     pub fn dependants(&self, object: &Object) -> Result<Vec<Arc<Definition>>> {
-        Ok(self.shared.catalog.head()?.dependants(object).into_iter().cloned().collect())
+        Ok(self.head()?.dependants(object).into_iter().cloned().collect())
     }
 
     /// Stores a view, an arrangement or a cluster. It conflicts if something that it needs was dropped or replaced.

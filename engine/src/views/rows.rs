@@ -26,7 +26,7 @@ impl Database {
         let Object::MaterializedView(name) = definition.object.clone() else {
             return Err(Error::invalid(format!("{} has no rows of its own", definition.object)));
         };
-        let catalog = self.shared.catalog.head()?;
+        let catalog = self.head()?;
         check_free(&catalog, &definition.object, replace)?;
         let (rows, options) = (rows.into(), WriteOptions::new());
         let mut publish = |table: &Table| {

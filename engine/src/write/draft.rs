@@ -25,7 +25,7 @@ impl Database {
         options: &WriteOptions,
     ) -> Result<DraftTable> {
         let name = name.into();
-        check_free(&*self.shared.catalog.head()?, &Object::Table(name.clone()), false)?;
+        check_free(&*self.head()?, &Object::Table(name.clone()), false)?;
         let rows = Rows::from(schema).for_new_table();
         let id = self.new_table(name.clone(), rows, options, None, |_| None)?.object_id();
         Ok(self.resume_draft(name, id))
@@ -68,7 +68,7 @@ impl DraftTable {
     /// Removes the draft's files. It fails if the draft was published.
     pub fn discard(self) -> Result<()> {
         let Self(table) = self;
-        let catalog = table.database.shared.catalog.head()?;
+        let catalog = table.database.head()?;
         if catalog.tables().any(|(_, id)| *id == table.id())
             || catalog.dropped().contains_key(&table.id())
         {

@@ -21,6 +21,7 @@ impl Catalog {
     /// Applies one more transaction of the entry at this position, for the writer that is drafting that entry.
     pub fn extend(&mut self, transaction: &CatalogTransaction) -> Result<(), Flaw> {
         let CatalogTransaction { id, changes } = transaction;
+        self.backup_of.take_if(|_| !changes.is_empty());
         changes.iter().try_for_each(|change| self.apply_change(change))?;
         if changes.iter().any(|change| !matches!(change, CatalogChange::EditTable(_))) {
             let remembered = Arc::make_mut(&mut self.remembered);
@@ -79,6 +80,7 @@ impl Catalog {
                 Flaw::unless(edit.stamp.version == next, "it skips or repeats a table's version")?;
                 self.recent.entry(edit.table).or_default().push((self.stamp.version, edit.clone()));
             }
+            CatalogChange::MarkBackup(source) => self.backup_of = Some(*source),
             CatalogChange::SetVersion(id, stamp) => {
                 self.recent.remove(id);
                 Arc::make_mut(&mut self.copied).insert(*id, *stamp);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::TableName;
-use crate::{Definition, Edit, Features, Flaw, ObjectId, Stamp, TableId, TransactionId};
+use crate::{Definition, Edit, Features, Flaw, ObjectId, OwnerId, Stamp, TableId, TransactionId};
 
 /// One step of a [`CatalogTransaction`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub enum CatalogChange {
     EditTable(Arc<TableEdit>),
     /// A table is at this version, which its own log or a checkpoint of it holds.
     SetVersion(TableId, Stamp),
+    /// The database is a backup of the one with this id, until a transaction without this step changes it.
+    MarkBackup(OwnerId),
 }
 
 /// Where the bytes of a [`TableEdit`] are.

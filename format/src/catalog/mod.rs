@@ -12,7 +12,7 @@ pub use self::entry::{
 };
 pub use self::name::TableName;
 use crate::{
-    Definition, Error, Features, Object, ObjectId, Result, Stamp, TableId, Timestamp,
+    Definition, Error, Features, Object, ObjectId, OwnerId, Result, Stamp, TableId, Timestamp,
     TransactionId, Version,
 };
 
@@ -39,6 +39,7 @@ pub struct Catalog {
     pub(crate) dropped: Arc<BTreeMap<TableId, DroppedTable>>,
     pub(crate) discarded: Arc<BTreeSet<TableId>>,
     pub(crate) definitions: Arc<Vec<Arc<Definition>>>,
+    pub(crate) backup_of: Option<OwnerId>,
     /// For each table, the last version that its own log is known to hold.
     pub(crate) copied: Arc<BTreeMap<TableId, Stamp>>,
     /// For each table, the edits after that version, each with its position.
@@ -139,6 +140,11 @@ impl Catalog {
     /// Whether the two have the same names and definitions, whatever the versions of their tables.
     pub fn has_objects_of(&self, other: &Self) -> bool {
         self.tables == other.tables && self.definitions == other.definitions
+    }
+
+    /// The database that this one is a backup of, if nothing else has changed it since.
+    pub fn backup_of(&self) -> Option<OwnerId> {
+        self.backup_of
     }
 
     /// The dropped tables whose files are still there.

@@ -90,6 +90,9 @@ impl Manifest {
             Change::AddLocation(location) => {
                 Arc::make_mut(&mut self.locations).insert(location.clone());
             }
+            Change::MarkLost(name) => {
+                Arc::make_mut(&mut self.lost).insert(name.clone());
+            }
             Change::SetRecipe { field, recipe } => {
                 self.computed.retain(|column| column.field != *field);
                 let column = |recipe| ComputedColumn {

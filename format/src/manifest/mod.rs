@@ -30,6 +30,7 @@ pub struct Manifest {
     pub(crate) tags: Arc<BTreeMap<String, Version>>,
     pub(crate) properties: Arc<BTreeMap<String, String>>,
     pub(crate) locations: Arc<BTreeSet<String>>,
+    pub(crate) lost: Arc<BTreeSet<String>>,
 }
 
 impl Manifest {
@@ -192,6 +193,17 @@ impl Manifest {
     /// Every place outside the database that the table has ever been told to write to.
     pub fn locations(&self) -> &BTreeSet<String> {
         &self.locations
+    }
+
+    /// Whether a repair has given up `file`, which was damaged. An earlier version does without such a segment.
+    pub fn has_lost(&self, file: &FileRef) -> bool {
+        self.lost.contains(&file.name)
+    }
+
+    /// The same contents as a later version, for a repair that goes on without the versions between.
+    #[must_use]
+    pub fn restamped(&self, stamp: Stamp) -> Self {
+        Self { stamp, ..self.clone() }
     }
 
     /// The files that this version needs. A shared layer comes once for each of its fragments.

@@ -10,7 +10,8 @@ use super::definition::DefinitionMessage;
 use super::{Record, Wire, unknown};
 use crate::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
-    Features, Flaw, ObjectId, Stamp, TableEdit, TableId, TableName, Timestamp, TransactionId,
+    Features, Flaw, ObjectId, OwnerId, Stamp, TableEdit, TableId, TableName, Timestamp,
+    TransactionId,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -90,7 +91,7 @@ impl VersionMessage {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
     step: Option<Step>,
 }
 
@@ -114,6 +115,8 @@ enum Step {
     SetVersion(VersionMessage),
     #[prost(message, tag = 9)]
     DiscardTable(TableMessage),
+    #[prost(fixed64, tag = 10)]
+    MarkBackup(u64),
 }
 
 impl Wire for CatalogChange {
@@ -129,6 +132,7 @@ impl Wire for CatalogChange {
             Self::Undefine(id) => Step::Undefine(id.get().encode()),
             Self::EditTable(edit) => Step::EditTable(VersionMessage::of_edit(edit)),
             Self::SetVersion(id, stamp) => Step::SetVersion(VersionMessage::new(*id, *stamp)),
+            Self::MarkBackup(source) => Step::MarkBackup(source.get()),
             Self::DiscardTable(id) => Step::DiscardTable(TableMessage::default().with_id(*id)),
         };
         ChangeMessage { step: Some(step) }
@@ -149,6 +153,7 @@ impl Wire for CatalogChange {
                 let (id, stamp) = version.version()?;
                 Self::SetVersion(id, stamp)
             }
+            Step::MarkBackup(source) => Self::MarkBackup(OwnerId::new(source)),
             Step::DiscardTable(table) => Self::DiscardTable(table.table_id()?),
         })
     }
@@ -251,6 +256,8 @@ pub(super) struct CatalogMessage {
     discarded: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = 8)]
     remembered: Vec<StampMessage>,
+    #[prost(fixed64, optional, tag = 9)]
+    backup_of: Option<u64>,
 }
 
 /// A checkpoint holds no edit, so the catalog's edits must have been marked as copied.
@@ -281,6 +288,7 @@ impl Wire for Catalog {
                 .collect(),
             discarded: self.discarded.iter().map(|id| id.get().encode()).collect(),
             remembered: remembered.collect(),
+            backup_of: self.backup_of.map(OwnerId::get),
         }
     }
 
@@ -300,6 +308,7 @@ impl Wire for Catalog {
         let remembered = Stamp::each(message.remembered)?.into_iter();
         catalog.dropped = Arc::new(dropped.collect::<Result<_, Flaw>>()?);
         catalog.definitions = Arc::new(Arc::each(message.definitions)?);
+        catalog.backup_of = message.backup_of.map(OwnerId::new);
         catalog.copied = Arc::new(versions.collect::<Result<_, _>>()?);
         catalog.discarded = Arc::new(discarded.collect::<Result<_, _>>()?);
         catalog.remembered =

@@ -179,6 +179,8 @@ pub(super) struct RootMessage {
     computed: Vec<ComputedMessage>,
     #[prost(message, optional, tag = 12)]
     lineage: Option<LineageMessage>,
+    #[prost(string, repeated, tag = 13)]
+    lost: Vec<String>,
 }
 
 impl Wire for Root {
@@ -202,6 +204,7 @@ impl Wire for Root {
             properties: manifest.properties().clone(),
             lineage: manifest.lineage.as_ref().map(Wire::to_wire),
             computed: manifest.computed.iter().map(Wire::to_wire).collect(),
+            lost: manifest.lost.iter().cloned().collect(),
             locations: manifest.locations.iter().cloned().collect(),
         }
     }
@@ -225,6 +228,7 @@ impl Wire for Root {
             properties: Arc::new(message.properties),
             lineage: message.lineage.map(Arc::from_wire).transpose()?,
             computed: Arc::each(message.computed)?,
+            lost: Arc::new(message.lost.into_iter().collect()),
             locations: Arc::new(message.locations.into_iter().collect()),
         };
         let chunks: Option<Vec<ChunkName>> =

@@ -61,7 +61,7 @@ impl Wire for Edit {
 pub(super) struct ChangeMessage {
     #[prost(
         oneof = "Step",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22"
     )]
     step: Option<Step>,
 }
@@ -110,6 +110,8 @@ enum Step {
     UncoverColumn(ComputedMessage),
     #[prost(message, tag = 21)]
     SetLineage(LineageMessage),
+    #[prost(string, tag = 22)]
+    MarkLost(String),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -218,6 +220,7 @@ impl Wire for Change {
             Self::SetScope { index, scope } => {
                 Step::SetScope(ScopeStep { index_id: index.get(), scope: Some(scope.to_wire()) })
             }
+            Self::MarkLost(name) => Step::MarkLost(name.clone()),
             Self::AddLocation(location) => Step::AddLocation(location.clone()),
             Self::SetLineage(lineage) => Step::SetLineage(lineage.to_wire()),
             Self::SetRecipe { field, recipe } => {
@@ -281,6 +284,7 @@ impl Wire for Change {
                 index: IndexId::new(step.index_id),
                 scope: Scope::required(step.scope)?,
             },
+            Step::MarkLost(name) => Self::MarkLost(name),
             Step::AddLocation(location) => Self::AddLocation(location),
             Step::SetLineage(lineage) => Self::SetLineage(Arc::from_wire(lineage)?),
             Step::SetRecipe(step) => Self::SetRecipe {

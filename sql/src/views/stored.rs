@@ -92,15 +92,22 @@ pub(super) fn patch(
 pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> {
     let (count, mut reservation) =
         (table.row_count() as usize, table.table().database().memory().reservation());
-    if !reservation.try_grow(count * KEPT_ROW_BYTES) {
+    let mut old = Vec::new();
+    let is_read = reservation.try_grow(count * KEPT_ROW_BYTES) && {
+        old.reserve_exact(count);
+        match each_row(&table.scan(), |id, row| old.push((xxh3_128(row), id))) {
+            // The new rows take the place of damaged ones.
+            Err(Error::Corrupt { .. }) => false,
+            read => read.map(|()| true)?,
+        }
+    };
+    if !is_read {
         let new = rows.map(|batch| retyped(table.schema(), &batch?));
         return Ok(vec![
             table.prepare_delete_where(&Predicate::all([]))?,
             table.prepare_append(Rows::new(table.schema().clone(), new), &WriteOptions::new())?,
         ]);
     }
-    let mut old = Vec::with_capacity(count);
-    each_row(&table.scan(), |id, row| old.push((xxh3_128(row), id)))?;
     old.sort_unstable();
     // At the first of some equal rows, how many of them are kept.
     let (mut kept, mut is_kept) = (vec![0; old.len()], vec![false; old.len()]);

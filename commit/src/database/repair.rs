@@ -1,0 +1,226 @@
+//! Checking the database's log, and mending it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fragmenta_format::{
+    Catalog, CatalogChange, CatalogEdit, CatalogTransaction, Change, Error, Features, Result,
+    Stamp, TableId, TransactionId, Version,
+};
+
+use super::DatabaseLog;
+use super::listing::{Listing, receipt_path};
+use super::put::Put;
+use crate::files::{CHECKPOINTS, ENTRIES, MARKERS, catch_damage, floor, missing, put_shared};
+
+/// What is wrong with a log.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct LogDamage {
+    /// The damage, each naming its file.
+    pub errors: Vec<Error>,
+    /// What cannot be brought back, in words.
+    pub losses: Vec<String>,
+    /// Whether a repair has dealt with it.
+    pub is_mended: bool,
+}
+
+/// The database as far as the entries that can still be read tell.
+#[derive(Default)]
+struct Salvage {
+    catalog: Catalog,
+    /// The entries that only their receipts still hold.
+    restored: Vec<CatalogEdit>,
+    losses: Vec<String>,
+    /// For some tables, the last version that had to be left out.
+    left_out: BTreeMap<TableId, Version>,
+}
+
+impl DatabaseLog {
+    /// Reads every entry and checkpoint that the log should have, and gives all the damage that it finds.
+    /// Call it on a new handle, which has remembered nothing.
+    pub fn verify(&self) -> Result<Vec<Error>> {
+        loop {
+            let first = floor(&self.folder)?;
+            let (mut checkpoints, (_, last)) = (CHECKPOINTS.list(&self.folder)?, self.extent()?);
+            checkpoints.retain(|position| *position >= first);
+            checkpoints.extend((first > Version::new(1)).then(|| first.previous()));
+            let mut damage = self
+                .folder
+                .each(&checkpoints, |at| Ok(catch_damage(self.read_checkpoint(*at))?.err()))?;
+            damage.extend(self.folder.each(
+                &Vec::from_iter((first.get()..=last.get()).map(Version::new)),
+                |at| {
+                    let entry = catch_damage(self.entry(*at))?;
+                    Ok(entry
+                        .and_then(|entry| {
+                            entry.ok_or_else(|| missing(&ENTRIES.path(&self.folder, *at)))
+                        })
+                        .err())
+                },
+            )?);
+            let mut damage = Vec::from_iter(damage.into_iter().flatten());
+            if damage.is_empty() {
+                damage.extend(catch_damage(self.head())?.err());
+            }
+            if damage.is_empty() || floor(&self.folder)? == first {
+                return Ok(damage);
+            }
+        }
+    }
+
+    /// The names in the log, and the last position that any file tells of.
+    fn extent(&self) -> Result<(Listing, Version)> {
+        let witness = MARKERS.list(&self.folder)?.pop().max(CHECKPOINTS.list(&self.folder)?.pop());
+        let listing = Listing::from(&self.folder, Version::default())?;
+        let last = listing.last().max(witness.unwrap_or_default());
+        Ok((listing, last))
+    }
+
+    /// Finds the damage, and mends it if `approves` agrees: entries come back from their receipts, and new checkpoints
+    /// replace the old. An entry without a receipt is lost, and so are the later commits that built on it.
+    pub fn repair(
+        self: &Arc<Self>,
+        approves: impl FnOnce(&LogDamage) -> bool,
+    ) -> Result<LogDamage> {
+        let errors = self.verify()?;
+        if errors.is_empty() {
+            return Ok(LogDamage::default());
+        }
+        let Salvage { catalog, restored, losses, .. } = self.salvage()?;
+        let mut damage = LogDamage { errors, losses, is_mended: false };
+        if !approves(&damage) {
+            return Ok(damage);
+        }
+        if damage.losses.is_empty() {
+            for entry in restored {
+                let path = ENTRIES.path(&self.folder, entry.stamp.version);
+                self.store.delete(&path)?;
+                put_shared(&self.folder, &path, &entry.to_bytes())?;
+            }
+        } else {
+            self.go_on_from(catalog)?;
+        }
+        damage.is_mended = true;
+        self.trim().map(|()| damage)
+    }
+
+    fn salvage(&self) -> Result<Salvage> {
+        let ((listing, last), checkpoints) = (self.extent()?, CHECKPOINTS.list(&self.folder)?);
+        let catalog = catch_damage(self.latest_checkpoint(&checkpoints, floor(&self.folder)?))?;
+        let catalog = catalog.map_err(|damage| {
+            Error::corrupt(
+                "catalog",
+                format!("{damage}, and no other checkpoint is left; restore a backup"),
+            )
+        })?;
+        let mut salvage = Salvage { catalog, ..Salvage::default() };
+        for position in (salvage.catalog.position().next().get()..=last.get()).map(Version::new) {
+            let mut entry = catch_damage(self.entry(position))?.ok().flatten();
+            for (_, id) in listing.receipts.iter().filter(|(at, _)| *at == position) {
+                if entry.is_none() {
+                    let receipt =
+                        self.read_entry(&receipt_path(&self.folder, position, *id), position);
+                    entry = catch_damage(receipt)?.ok().flatten();
+                    salvage.restored.extend(entry.clone());
+                }
+            }
+            let mut next = salvage.catalog.clone();
+            match entry {
+                Some(entry) if salvage.losses.is_empty() && next.apply(&entry).is_ok() => {
+                    salvage.catalog = next
+                }
+                entry => self.apply_what_fits(&mut salvage, position, entry)?,
+            }
+        }
+        for (id, last) in &salvage.left_out {
+            let first = salvage.catalog.latest(*id).unwrap_or_default().version.next();
+            let name = salvage.catalog.name_of(*id).map_or(id.to_string(), ToString::to_string);
+            salvage.losses.push(format!("versions {first} to {last} of table '{name}'"));
+        }
+        Ok(salvage)
+    }
+
+    /// Moves on past a lost entry, or past one that may have built on a lost entry.
+    fn apply_what_fits(
+        &self,
+        salvage: &mut Salvage,
+        position: Version,
+        entry: Option<CatalogEdit>,
+    ) -> Result<()> {
+        let before = salvage.catalog.stamp();
+        let mut empty = CatalogEdit::new(Stamp { version: position, ..before }, before.transaction);
+        empty.changes.push(CatalogChange::RequireFeatures(Features::one_log()));
+        salvage.catalog.apply(&empty).map_err(Error::invalid)?;
+        let Some(CatalogEdit { stamp, changes, transactions, .. }) = entry else {
+            salvage.losses.push(format!("the commits in entry {position} of the database's log"));
+            return Ok(());
+        };
+        if salvage.losses.is_empty() {
+            salvage
+                .losses
+                .push(format!("the commits that entry {position} of the database's log followed"));
+        }
+        for transaction in std::iter::once(CatalogTransaction { id: stamp.transaction, changes })
+            .chain(transactions)
+        {
+            let mut next = salvage.catalog.clone();
+            if next.extend(&transaction).is_ok()
+                && transaction.changes.iter().all(|change| self.has_sources(&next, change))
+            {
+                salvage.catalog = next;
+                continue;
+            }
+            for change in transaction.changes {
+                match change {
+                    CatalogChange::EditTable(edit) => {
+                        drop(salvage.left_out.insert(edit.table, edit.stamp.version))
+                    }
+                    CatalogChange::AddTable(name, _) => {
+                        salvage.losses.push(format!("the creation of '{name}'"))
+                    }
+                    CatalogChange::Define(new) => {
+                        salvage.losses.push(format!("the definition of {}", new.object))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `catalog` has all that a definition names, or all the versions that a view's rows follow from.
+    fn has_sources(&self, catalog: &Catalog, change: &CatalogChange) -> bool {
+        match change {
+            CatalogChange::Define(new) => {
+                new.needs.iter().all(|need| catalog.find(&need.object).is_some())
+            }
+            CatalogChange::EditTable(edit) => {
+                let has = |(id, version): (&fragmenta_format::ObjectId, &Version)| {
+                    *version <= catalog.latest(TableId::new(id.get())).unwrap_or_default().version
+                };
+                let fits = |change: &Change| !matches!(change, Change::SetLineage(from) if !from.iter().all(has));
+                self.history(edit.table)
+                    .decode(edit)
+                    .is_ok_and(|edit| edit.changes.iter().all(fits))
+            }
+            _ => true,
+        }
+    }
+
+    /// Makes `catalog` the head. The entry for that follows from no other, so every process must load the checkpoint at it.
+    fn go_on_from(&self, mut catalog: Catalog) -> Result<()> {
+        let (before, transaction) =
+            (catalog.stamp(), TransactionId::new(self.environment.random()));
+        let timestamp = self.environment.now().max(before.timestamp);
+        let stamp = Stamp { version: before.version.next(), transaction, timestamp };
+        catalog.apply(&CatalogEdit::new(stamp, before.transaction)).map_err(Error::invalid)?;
+        match self.put(&CatalogEdit::new(stamp, transaction), &[]) {
+            Put::Won(_) => self.checkpoint(&catalog),
+            Put::Refused(error) | Put::Unknown(error) => Err(error),
+            Put::Lost { .. } | Put::InDoubt => {
+                Err(Error::conflict("a writer committed during the repair; run it again"))
+            }
+        }
+    }
+}

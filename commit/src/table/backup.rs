@@ -1,0 +1,141 @@
+//! Copying logs to a backup. What is copied counts only once [`DatabaseLog::publish_backup`] has committed it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fragmenta_format::{
+    Catalog, CatalogChange, Change, Edit, EditBatch, Error, FileRef, Floors, Manifest, OwnerId,
+    Result, Stamp, TableId, Version,
+};
+
+use super::TableLog;
+use crate::DatabaseLog;
+use crate::files::raise_floor;
+
+/// The most edits in one file of a backup's log.
+const BATCH_EDITS: usize = 256;
+
+fn trimmed() -> Error {
+    Error::conflict("a vacuum trimmed the log during the backup")
+}
+
+impl TableLog {
+    /// The files that `head` and its tags need, and `with_history` those of all the versions that it keeps.
+    pub fn files_of(
+        &self,
+        head: &Manifest,
+        with_history: bool,
+    ) -> Result<BTreeMap<String, FileRef>> {
+        if with_history {
+            return Ok(self.retention(head, head.floors())?.needed);
+        }
+        let named = |file: &FileRef| (file.name.clone(), file.clone());
+        let mut files: BTreeMap<String, FileRef> = head.files().map(named).collect();
+        for tagged in head.tags().values() {
+            files.extend(self.rebuild(*tagged)?.files().map(named));
+        }
+        Ok(files)
+    }
+
+    /// Whether the table had this commit, as far as its log still tells. `head` is its latest version.
+    pub fn descends_from(&self, head: &Manifest, commit: Stamp) -> Result<bool> {
+        if commit.version >= head.version() {
+            return Ok(commit == head.stamp());
+        }
+        let edits = self.edits(commit.version.previous(), commit.version)?;
+        Ok(edits.is_none_or(|edits| edits.iter().all(|edit| edit.stamp == commit)))
+    }
+
+    /// Gives `target`, which is at the version `stored`, the edits and checkpoints that it needs to be at `head`.
+    /// It gives the number of edits that the target's log is to keep.
+    pub fn copy_to(
+        &self,
+        target: &Self,
+        stored: Version,
+        head: &Manifest,
+        with_history: bool,
+    ) -> Result<u64> {
+        let floor = if with_history { self.floor()? } else { head.version() };
+        if with_history && floor > head.floors().version.max(Version::new(1)) {
+            return Err(trimmed());
+        }
+        let after = stored.max(floor.previous());
+        let mut edits = self.edits(after, head.version())?.ok_or_else(trimmed)?;
+        // Without history, the copy of a version keeps no version before it.
+        let forgetting = |manifest: &Manifest| {
+            Change::SetFloors(Floors { version: manifest.version(), ..manifest.floors() })
+        };
+        if !with_history {
+            edits.iter_mut().for_each(|edit| edit.changes.push(forgetting(head)));
+        }
+        for batch in edits.chunks(BATCH_EDITS) {
+            let bodies = batch.iter().map(|edit: &Edit| edit.to_bytes().into());
+            target.history.write_batch(batch[0].stamp.version, &EditBatch(bodies.collect()))?;
+        }
+
+        if after > stored {
+            let mut start = Manifest::clone(&*self.rebuild(after)?);
+            if !with_history {
+                start.extend(&[forgetting(&start)], start.counters()).map_err(Error::invalid)?;
+            }
+            target.history.write_checkpoint(&start)?;
+            for tagged in head.tags().values().filter(|tagged| **tagged < after) {
+                target.history.write_checkpoint(&*self.rebuild(*tagged)?)?;
+            }
+            raise_floor(target.folder(), floor)?;
+        }
+        if with_history && edits.len() > 1 {
+            target.history.write_checkpoint(head)?;
+        }
+        Ok(head.version().next().get() - floor.get())
+    }
+}
+
+impl DatabaseLog {
+    /// Gives this database the names and definitions of `source`, and each table its `version`, in one commit.
+    /// It conflicts if this database is no longer at the position `seen`.
+    ///
+    /// A table that the source has dropped is dropped here, and one whose files the source has removed is discarded.
+    pub fn publish_backup(
+        self: &Arc<Self>,
+        seen: Version,
+        source: Arc<Catalog>,
+        source_id: OwnerId,
+        versions: Vec<(TableId, Stamp)>,
+    ) -> Result<()> {
+        self.commit_steps(move |draft| {
+            if draft.position() != seen.next() {
+                return Err(Error::conflict("the backup was changed while it was being written"));
+            }
+            let mut changes = vec![CatalogChange::MarkBackup(source_id)];
+            changes
+                .extend(versions.iter().map(|(id, stamp)| CatalogChange::SetVersion(*id, *stamp)));
+            let lacks =
+                |catalog: &Catalog, table: &(_, _)| catalog.table(&table.0).ok() != Some(table);
+            let gone = Vec::from_iter(draft.tables().filter(|table| lacks(&source, table)));
+            changes.extend(gone.iter().map(|(name, _)| CatalogChange::DropTable(name.clone())));
+            let new = source.tables().filter(|table| lacks(draft, table));
+            changes.extend(new.map(|(name, id)| CatalogChange::AddTable(name.clone(), *id)));
+            for id in gone.iter().map(|(_, id)| id).chain(draft.dropped().keys()) {
+                let is_kept = source.dropped().contains_key(id) && !source.discarded().contains(id);
+                if !is_kept && source.name_of(*id).is_none() {
+                    changes.push(CatalogChange::DiscardTable(*id));
+                }
+            }
+            if draft.definitions() != source.definitions() {
+                changes
+                    .extend(draft.definitions().iter().map(|old| CatalogChange::Undefine(old.id)));
+                changes.extend(source.definitions().iter().cloned().map(CatalogChange::Define));
+            }
+            Ok(changes)
+        })
+    }
+
+    /// Forgets the discarded `tables` of a backup, whose files are gone. It stays a backup.
+    pub fn forget_in_backup(self: &Arc<Self>, tables: Vec<TableId>) -> Result<()> {
+        self.commit_steps(move |catalog| {
+            let forgotten = tables.iter().copied().map(CatalogChange::ForgetTable);
+            Ok(forgotten.chain(catalog.backup_of().map(CatalogChange::MarkBackup)).collect())
+        })
+    }
+}

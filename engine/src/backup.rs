@@ -1,0 +1,247 @@
+//! Copying a live database to another place, as it is at one position of its log.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fragmenta_commit::TableLog;
+use fragmenta_format::{BlockFile, Catalog, FileKind, FileRef, Manifest, OwnerId};
+use fragmenta_store::{Listed, overlapped_within};
+
+use crate::{Database, Error, Result, Table, Version};
+
+/// How often a backup starts over because a vacuum removed what it was copying. Each time it keeps what it has copied.
+const ATTEMPTS: usize = 100;
+
+/// The files that are copied at the same time hold at most so many bytes.
+const BYTES_AT_ONCE: u64 = 64 << 20;
+
+/// A file that no version of the backup needs may belong to another run that is still going, until it is so old.
+const LEFTOVER_AGE: Duration = Duration::from_hours(7 * 24);
+
+/// What a backup holds.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BackupOptions {
+    /// Also copies the earlier versions that the tables keep. Without it, a backup has the latest and the tagged ones.
+    pub history: bool,
+}
+
+/// What a backup did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BackupOutcome {
+    /// The tables and materialized views in the backup.
+    pub tables: u64,
+    /// The layers and segments that this run copied.
+    pub files_copied: u64,
+    /// Their size.
+    pub bytes_copied: u64,
+}
+
+/// One run of a backup.
+struct Backup<'a> {
+    source: &'a Database,
+    source_id: OwnerId,
+    target: Database,
+    with_history: bool,
+    /// The paths that this run has copied, or found whole.
+    copied: HashSet<String>,
+    outcome: BackupOutcome,
+}
+
+/// One table's share of an attempt.
+struct TableCopy {
+    table: Table,
+    head: Arc<Manifest>,
+    target: TableLog,
+    /// The version that the backup has, or 0.
+    stored: Version,
+    /// The files that the backup needs now, and those that it will need, by path.
+    had: BTreeMap<String, FileRef>,
+    needed: BTreeMap<String, FileRef>,
+}
+
+impl Database {
+    /// Makes `target` a database that holds this one as it is at one moment, with every commit that was acknowledged
+    /// before this call. Writers and maintenance may go on meanwhile. Every byte is checked against its checksum.
+    ///
+    /// `target` must be empty, or an earlier backup of this database that nothing has changed. Then only what is new is
+    /// copied, and the earlier backup stays whole until one commit replaces it. Segments in an external path are left
+    /// out, so the indexes that have them are stale in the backup.
+    pub fn backup(&self, target: &Self, options: &BackupOptions) -> Result<BackupOutcome> {
+        self.check_exists()?;
+        let mut backup = Backup {
+            source: self,
+            source_id: self.owner()?,
+            target: target.reopened().with_monitor(self.monitor().clone()),
+            with_history: options.history,
+            copied: HashSet::new(),
+            outcome: BackupOutcome::default(),
+        };
+        self.monitor().watch(|| {
+            for _ in 1..ATTEMPTS {
+                match backup.attempt() {
+                    Err(Error::Conflict { .. }) => {}
+                    done => return done,
+                }
+            }
+            backup.attempt()
+        })?;
+        Ok(backup.outcome)
+    }
+}
+
+impl Backup<'_> {
+    fn attempt(&mut self) -> Result<()> {
+        // Of two runs at once, the one that commits last has then read the later state.
+        let (stored, catalog) = (self.target.head()?, self.source.head()?);
+        if stored.position() > Version::default() && stored.backup_of() != Some(self.source_id) {
+            return Err(Error::invalid(match stored.backup_of() {
+                Some(_) => "the target is a backup of another database; give a new folder",
+                None => {
+                    "the target holds a database that is no backup, or was changed after its backup; give a new folder"
+                }
+            }));
+        }
+        let tables = catalog.tables().map(|(name, _)| self.source.table_in(&catalog, name));
+        let tables = tables.collect::<Result<Vec<Table>>>()?;
+        let plan = |table: &Table| self.plan(table, &catalog, &stored);
+        let copies = fragmenta_store::overlapped(self.source.store(), &tables, plan)?;
+        let present = self.target.store().inventory("tables")?;
+        self.copy_files(&copies, &present)?;
+
+        let changed =
+            Vec::from_iter(copies.iter().filter(|copy| copy.stored != copy.head.version()));
+        let kept = fragmenta_store::overlapped(self.target.store(), &changed, |copy| {
+            copy.table.state.log.copy_to(&copy.target, copy.stored, &copy.head, self.with_history)
+        })?;
+        let versions = changed.iter().map(|copy| (copy.table.id(), copy.head.stamp())).collect();
+        let log = &self.target.shared.catalog;
+        self.source.monitor().check()?;
+        log.publish_backup(stored.position(), catalog.clone(), self.source_id, versions)?;
+        self.outcome.tables =
+            tables.iter().filter(|table| table.name().owner() == *table.name()).count() as u64;
+
+        let mut old = self.unneeded(&copies, &present);
+        let published = self.target.head()?;
+        for (copy, keep) in changed.iter().zip(kept) {
+            old.extend(copy.target.trim(&*copy.target.head_in(&published)?, keep)?);
+        }
+        self.target.store().delete_all(&old)?;
+        let discarded = Vec::from_iter(published.discarded().iter().copied());
+        for id in &discarded {
+            self.target.store().delete_folder(TableLog::new(log, *id).folder().prefix())?;
+        }
+        if discarded.is_empty() { Ok(()) } else { log.forget_in_backup(discarded) }
+    }
+
+    fn plan(&self, table: &Table, catalog: &Catalog, stored: &Catalog) -> Result<TableCopy> {
+        let (log, target) =
+            (&table.state.log, TableLog::new(&self.target.shared.catalog, table.id()));
+        let (head, old) = (log.head_in(catalog)?, target.head_in(stored)?);
+        let by_path = |files: BTreeMap<String, FileRef>| {
+            let inside =
+                files.into_values().filter(|file| file.base.is_none() && !head.has_lost(file));
+            BTreeMap::from_iter(inside.map(|file| (table.folder().path(&file.name), file)))
+        };
+        let mut had = BTreeMap::new();
+        if old.version() > Version::default() {
+            let name = table.name();
+            if !log.descends_from(&head, old.stamp())? {
+                return Err(Error::invalid(format!(
+                    "the backup has a version of '{name}' that the database lacks; give a new folder"
+                )));
+            }
+            if self.with_history
+                && old.floors().version > head.floors().version.max(Version::new(1))
+            {
+                return Err(Error::invalid(format!(
+                    "the backup lacks the history of '{name}'; give a new folder for a backup with history"
+                )));
+            }
+            had = by_path(target.files_of(&old, true)?);
+        }
+        let is_unchanged = old.version() == head.version();
+        let needed = if is_unchanged {
+            had.clone()
+        } else {
+            by_path(log.files_of(&head, self.with_history)?)
+        };
+        Ok(TableCopy { table: table.clone(), target, stored: old.version(), had, needed, head })
+    }
+
+    fn copy_files(&mut self, copies: &[TableCopy], present: &[Listed]) -> Result<()> {
+        let sizes: HashMap<&String, u64> =
+            present.iter().map(|file| (&file.path, file.size)).collect();
+        let mut wanted = Vec::new();
+        for copy in copies {
+            let is_there = |path: &String, file: &FileRef| {
+                sizes.get(path) == Some(&file.size)
+                    && (copy.had.contains_key(path) || self.copied.contains(path))
+            };
+            let files = copy.needed.iter().filter(|(path, file)| !is_there(path, file));
+            wanted.extend(files.map(|(path, file)| (copy, path, file)));
+        }
+        let (source, target) = (self.source.store(), self.target.store());
+        let copy_file = |&(copy, path, file): &(&TableCopy, &String, &FileRef)| -> Result<bool> {
+            self.source.monitor().check()?;
+            // A run that was interrupted may have left the file, whole or not.
+            if sizes.contains_key(path) {
+                match BlockFile::read_whole(copy.target.folder(), file, |_| Ok(())) {
+                    Err(Error::Corrupt { .. }) => target.delete(path)?,
+                    checked => return checked.map(|()| false),
+                }
+            }
+            let mut upload = target.create(path)?;
+            let write = |bytes: &[u8]| {
+                self.source.monitor().check().and_then(|()| Ok(upload.write(bytes)?))
+            };
+            let copied = BlockFile::read_whole(copy.table.folder(), file, write)
+                .and_then(|()| Ok(upload.finish()?));
+            copied.map(|()| true).inspect_err(|_| target.delete(path).unwrap_or_default())
+        };
+        let slower = if source.is_remote() { source } else { target };
+        let size =
+            |(_, _, file): &(&TableCopy, &String, &FileRef)| file.size.min(BYTES_AT_ONCE / 4);
+        // A file that a vacuum has removed ends the attempt only after the others are copied.
+        let outcomes = overlapped_within(slower, BYTES_AT_ONCE, &wanted, size, |item| {
+            match copy_file(item) {
+                Err(removed @ Error::Conflict { .. }) => Ok(Err(removed)),
+                other => other.map(Ok),
+            }
+        })?;
+        let mut whole = Vec::new();
+        for ((_, path, file), is_new) in wanted.iter().zip(&outcomes) {
+            whole.extend(is_new.is_ok().then(|| String::clone(path)));
+            if let Ok(true) = is_new {
+                self.outcome.files_copied += 1;
+                self.outcome.bytes_copied += file.size;
+            }
+        }
+        target.sync(&whole)?;
+        self.copied.extend(whole);
+        outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
+    }
+
+    /// The layers and segments of the copied tables that the backup no longer needs.
+    fn unneeded(&self, copies: &[TableCopy], present: &[Listed]) -> Vec<String> {
+        let by_folder: HashMap<&str, &TableCopy> =
+            copies.iter().map(|copy| (copy.table.folder().prefix(), copy)).collect();
+        let is_unneeded = |file: &&Listed| {
+            let Some((folder, copy)) = file
+                .path
+                .rmatch_indices('/')
+                .nth(1)
+                .and_then(|(at, _)| by_folder.get_key_value(&file.path[..at]))
+            else {
+                return false;
+            };
+            let is_old = file.modified.elapsed().is_ok_and(|age| age > LEFTOVER_AGE);
+            FileKind::version_in(&file.path[folder.len() + 1..]).is_some()
+                && !copy.needed.contains_key(&file.path)
+                && (copy.had.contains_key(&file.path) || self.copied.contains(&file.path) || is_old)
+        };
+        present.iter().filter(is_unneeded).map(|file| file.path.clone()).collect()
+    }
+}

@@ -1,0 +1,216 @@
+//! Going on without a table's damaged layers and segments.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::Schema;
+use fragmenta_commit::Action;
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{FieldId, FileRef, Fragment, Layer, counted};
+use fragmenta_planner::{CompactionPlan, CompactionTask, Staleness};
+
+use super::{Finding, REPAIR, RepairOptions};
+use crate::{Error, Pending, Result, RowId, Snapshot, Table, Version};
+
+/// A layer of NULLs is written in batches of so many rows.
+const BATCH_ROWS: usize = 8192;
+
+impl Table {
+    pub(super) fn repair_files(&self, options: &RepairOptions) -> Result<Option<Finding>> {
+        let head = self.snapshot()?;
+        let (files, errors): (Vec<FileRef>, Vec<Error>) = head.damaged_files()?.into_iter().unzip();
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let (mut lost, mut stale, mut losses) =
+            (RowSet::new(), BTreeMap::<FieldId, RowSet>::new(), Vec::new());
+        for file in files.iter().filter(|file| file.name.starts_with("data/")) {
+            let (mut rows, cells) = (RowSet::new(), head.cells_in(file));
+            for (field, held) in &cells {
+                let is_computed = head.manifest().computed_by_id(*field).is_some();
+                let unreadable = head.unreadable(*field, &(held - &rows))?;
+                *(if is_computed { stale.entry(*field).or_default() } else { &mut rows }) |=
+                    &unreadable;
+            }
+            rows -= &lost;
+            losses.extend((!rows.is_empty()).then(|| describe(&rows)));
+            lost |= &rows;
+            // If the latest version has cells from the file, the earlier ones have lost the same rows.
+            losses.extend(if cells.is_empty() { head.versions_with(file)? } else { None });
+        }
+        let (damage, is_mended) =
+            (errors.iter().map(Error::to_string).collect(), options.allows(!losses.is_empty()));
+        if is_mended {
+            let cleared =
+                stale.into_iter().map(|(field, rows)| head.null_layer(field, &rows - &lost));
+            let cleared = cleared.filter_map(Result::transpose).collect::<Result<_>>()?;
+            self.commit(
+                REPAIR,
+                [head.prepare_delete(lost.iter()), head.prepare_abandon(&files, cleared)],
+            )?;
+            self.rebuild_around(&head, &files)?;
+        }
+        Ok(Some(Finding { table: Some(self.name().clone()), damage, losses, is_mended }))
+    }
+
+    /// Rewrites the fragments that still have one of the abandoned `files`, and refreshes the columns and indexes that
+    /// have lost coverage since `before`.
+    pub(super) fn rebuild_around(&self, before: &Snapshot, files: &[FileRef]) -> Result<()> {
+        self.retrying(|table| {
+            let (head, is_damaged) =
+                (table.head()?, |layer: &Arc<Layer>| files.contains(&layer.data.file));
+            let origin = table.origin(&head);
+            let task = |fragment: &Arc<Fragment>| CompactionTask {
+                origin,
+                sources: vec![fragment.id],
+                rows_per_fragment: fragment.rows.count(),
+            };
+            let fragments =
+                head.fragments().iter().filter(|fragment| fragment.layers.iter().any(is_damaged));
+            table.run_compaction(&CompactionPlan { origin, tasks: fragments.map(task).collect() })
+        })?;
+        let head = self.snapshot()?;
+        for column in
+            Staleness::within_reach(head.manifest(), &|recipe| self.database.knows(recipe))
+        {
+            if Staleness::named(before.manifest(), &column.name)
+                .is_ok_and(|old| !column.stale.is_subset(&old.stale))
+            {
+                self.refresh_alone(&column.name)?;
+            }
+        }
+        let (head, old) = (self.snapshot()?, before.reader.indexes());
+        for index in head.reader.indexes() {
+            let old = old.iter().find(|old| old.index.id == index.index.id);
+            if old.is_some_and(|old| {
+                !index.stale(head.manifest()).is_subset(&old.stale(before.manifest()))
+            }) {
+                self.refresh_index(&index.index.definition.name)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    pub(super) fn prepare_abandon(&self, files: &[FileRef], cleared: Vec<Arc<Layer>>) -> Pending {
+        let files = files.iter().map(|file| file.name.clone()).collect();
+        Pending::new(self, vec![Action::Abandon { files, cleared }])
+    }
+
+    /// For each column, the rows whose cell comes from `file`.
+    fn cells_in(&self, file: &FileRef) -> BTreeMap<FieldId, RowSet> {
+        let (schema, mut cells) = (self.manifest().schema(), BTreeMap::<FieldId, RowSet>::new());
+        for fragment in self.manifest().fragments().iter() {
+            let Some(at) = fragment.layers.iter().position(|layer| layer.data.file == *file) else {
+                continue;
+            };
+            let layer = &fragment.layers[at];
+            for field in layer.data.fields.iter().filter(|id| schema.by_id(**id).is_some()) {
+                let mut rows = &*layer.effective_rows() & &fragment.live();
+                for above in fragment.layers[at + 1..]
+                    .iter()
+                    .filter(|above| above.data.fields.contains(field))
+                {
+                    rows -= &above.effective_rows();
+                }
+                *cells.entry(*field).or_default() |= &rows;
+            }
+        }
+        cells.retain(|_, rows| !rows.is_empty());
+        cells
+    }
+
+    /// Those of `rows` whose cell in `field` cannot be read. They all have it from one file.
+    fn unreadable(&self, field: FieldId, rows: &RowSet) -> Result<RowSet> {
+        let damage_in = |rows: &[RowId]| {
+            let plan = self.reader.plan(Vec::from_iter(self.column(field)), None, false)?;
+            match plan
+                .within(Some(rows.iter().copied().collect()))
+                .run()?
+                .try_for_each(|batch| batch.map(drop))
+            {
+                Err(damage @ Error::Corrupt { .. }) => Ok(Some(damage.to_string())),
+                read => read.map(|()| None),
+            }
+        };
+        let (rows, mut unreadable) = (Vec::from_iter(rows.iter()), RowSet::new());
+        let mut suspects = Vec::from_iter((!rows.is_empty()).then_some(&rows[..]));
+        while let Some(part) = suspects.pop() {
+            self.table.monitor().check()?;
+            if damage_in(part)?.is_none() {
+                continue;
+            }
+            // If the first and the last row fail at the same block, so do those between.
+            let first = damage_in(&part[..1])?;
+            if first.is_some() && first == damage_in(&part[part.len() - 1..])? {
+                unreadable |= &part.iter().copied().collect();
+            } else if part.len() > 1 {
+                suspects.extend(part.chunks(part.len().div_ceil(2)));
+            }
+        }
+        Ok(unreadable)
+    }
+
+    /// Describes the earlier versions that need `file`, unless those have only computed cells from it.
+    fn versions_with(&self, file: &FileRef) -> Result<Option<String>> {
+        let (log, head) = (&self.table.state.log, self.manifest());
+        let is_needed_by = |version: Version| -> Result<bool> {
+            let old = self.table.pin(log.at(version)?);
+            Ok(old
+                .cells_in(file)
+                .keys()
+                .any(|field| old.manifest().computed_by_id(*field).is_none()))
+        };
+        let added = log
+            .history(head.version())?
+            .into_iter()
+            .find(|edit| edit.files().any(|own| own == file));
+        let first = added
+            .map(|edit| edit.stamp.version)
+            .unwrap_or_default()
+            .max(head.floors().version)
+            .max(Version::new(1));
+        let (mut end, mut beyond) = (first.get(), head.version().get());
+        while end < beyond {
+            let middle = end.midpoint(beyond);
+            if is_needed_by(Version::new(middle))? { end = middle + 1 } else { beyond = middle }
+        }
+        let mut parts = Vec::from_iter(
+            (end > first.get()).then(|| format!("the versions {first} to {}", end - 1)),
+        );
+        for (tag, version) in head.tags() {
+            parts.extend(is_needed_by(*version)?.then(|| format!("the tag '{tag}'")));
+        }
+        Ok((!parts.is_empty()).then(|| {
+            format!("some rows of {}; the latest version is whole", parts.join(" and of "))
+        }))
+    }
+
+    fn null_layer(&self, field: FieldId, rows: RowSet) -> Result<Option<Arc<Layer>>> {
+        let Some(column) = self.manifest().schema().by_id(field) else { return Ok(None) };
+        let (schema, count) = (Arc::new(Schema::new([column.clone()])), rows.len() as usize);
+        let batches = (0..count).step_by(BATCH_ROWS).map(|start| {
+            let nulls = new_null_array(column.data_type(), BATCH_ROWS.min(count - start));
+            Ok(RecordBatch::try_new(schema.clone(), vec![nulls])?)
+        });
+        self.write_layer(rows, &[(field, column.clone())], batches)
+    }
+}
+
+/// Lists rows by their ids, as `3 rows, whose _rowid is 4 to 5 or 9`.
+fn describe(rows: &RowSet) -> String {
+    let mut runs: Vec<(u64, u64)> = Vec::new();
+    for row in rows.iter().map(RowId::get) {
+        match runs.last_mut() {
+            Some((_, last)) if *last + 1 == row => *last = row,
+            _ => runs.push((row, row)),
+        }
+    }
+    let run = |&(first, last): &(u64, u64)| {
+        if first == last { first.to_string() } else { format!("{first} to {last}") }
+    };
+    let runs = Vec::from_iter(runs.iter().map(run));
+    format!("{}, whose {} is {}", counted(rows.len(), "row"), crate::ROW_ID, runs.join(" or "))
+}
