@@ -75,6 +75,11 @@ id! {
 }
 
 impl Version {
+    /// This version up to `last`, in words: `version 3`, or `versions 3 to 5`.
+    pub fn up_to(self, last: Self) -> String {
+        if self == last { format!("version {self}") } else { format!("versions {self} to {last}") }
+    }
+
     /// The version before this one, or 0.
     pub const fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))

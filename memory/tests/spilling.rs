@@ -13,7 +13,8 @@ type Row = (u64, Option<String>);
 /// Random rows, and the same rows as slices of one batch whose text has some type.
 fn rows(random: &mut fastrand::Rng) -> (Vec<Row>, Vec<RecordBatch>) {
     let distinct = random.choice([1, 50, u64::MAX]).unwrap();
-    let text = |row: usize| (row % 7 != 0).then(|| format!("{row:0width$}", width = row % 40));
+    let text =
+        |row: usize| (!row.is_multiple_of(7)).then(|| format!("{row:0width$}", width = row % 40));
     let rows: Vec<Row> =
         (0..random.usize(..3000)).map(|row| (random.u64(..distinct), text(row))).collect();
     let dictionary = DataType::Dictionary(DataType::Int16.into(), DataType::Utf8.into());

@@ -178,6 +178,19 @@ impl CompactionTask {
 }
 
 impl CompactionPlan {
+    /// Rewrites each of `fragments` by itself, whether or not that is due.
+    pub fn each_alone<'a>(
+        origin: Origin,
+        fragments: impl Iterator<Item = &'a Arc<Fragment>>,
+    ) -> Self {
+        let task = |fragment: &Arc<Fragment>| CompactionTask {
+            origin,
+            sources: vec![fragment.id],
+            rows_per_fragment: fragment.rows.count(),
+        };
+        Self { origin, tasks: fragments.map(task).collect() }
+    }
+
     /// Plans a task for each group of neighbours that is worth rewriting.
     pub fn new(origin: Origin, manifest: &Manifest, options: &CompactionOptions) -> Result<Self> {
         if options.target_rows_per_fragment == 0

@@ -8,7 +8,7 @@ use fragmenta_format::{
     FieldId, FileKind, FileRef, Fragment, Index, Manifest, Partition, Scope, Version,
 };
 
-use crate::{CompactionPlan, CompactionTask, Origin};
+use crate::{CompactionPlan, Origin};
 
 /// Tells the files that may stay from those that hold something which was dead at one version of a table.
 #[derive(Debug)]
@@ -61,12 +61,7 @@ impl Purge {
 
     /// Rewrites each of those fragments by itself.
     pub fn compaction(&self, origin: Origin, head: &Manifest) -> CompactionPlan {
-        let task = |fragment: &Arc<Fragment>| CompactionTask {
-            origin,
-            sources: vec![fragment.id],
-            rows_per_fragment: fragment.rows.count(),
-        };
-        CompactionPlan { origin, tasks: self.fragments(head).map(task).collect() }
+        CompactionPlan::each_alone(origin, self.fragments(head))
     }
 
     /// The file names of the segments of `index` that must go.

@@ -34,7 +34,7 @@ pub use environment::TestEnvironment;
 pub use filter::{Comparison, Filter};
 pub use model::Model;
 pub use random::Random;
-pub use simulation::History;
+pub use simulation::{DatabaseHistory, History};
 pub use store::{Fault, Pause, Request, TestStore, Verb};
 
 use proptest::test_runner::{Config, RngSeed};

@@ -136,7 +136,7 @@ impl DatabaseLog {
         for (id, last) in &salvage.left_out {
             let first = salvage.catalog.latest(*id).unwrap_or_default().version.next();
             let name = salvage.catalog.name_of(*id).map_or(id.to_string(), ToString::to_string);
-            salvage.losses.push(format!("versions {first} to {last} of table '{name}'"));
+            salvage.losses.push(format!("{} of table '{name}'", first.up_to(*last)));
         }
         Ok(salvage)
     }
@@ -174,7 +174,7 @@ impl DatabaseLog {
             for change in transaction.changes {
                 match change {
                     CatalogChange::EditTable(edit) => {
-                        drop(salvage.left_out.insert(edit.table, edit.stamp.version))
+                        salvage.left_out.insert(edit.table, edit.stamp.version);
                     }
                     CatalogChange::AddTable(name, _) => {
                         salvage.losses.push(format!("the creation of '{name}'"))

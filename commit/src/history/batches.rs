@@ -123,10 +123,8 @@ impl History {
     fn lost(&self, files: &[LogFile], first: Version, until: Version) -> Error {
         let resumes = files.iter().map(|file| file.first).filter(|start| *start > first).min();
         let last = resumes.map_or(until, |start| start.previous().min(until));
-        let detail = match first == last {
-            true => format!("version {first} is missing"),
-            false => format!("versions {first} to {last} are missing"),
-        };
+        let detail =
+            format!("{} {} missing", first.up_to(last), if first == last { "is" } else { "are" });
         Error::corrupt(&self.folder.path(LOG), detail)
     }
 

@@ -66,7 +66,10 @@ impl TableLog {
             Change::SetFloors(Floors { version: manifest.version(), ..manifest.floors() })
         };
         if !with_history {
-            edits.iter_mut().for_each(|edit| edit.changes.push(forgetting(head)));
+            for edit in &mut edits {
+                edit.changes.retain(|change| !matches!(change, Change::SetFloors(_)));
+                edit.changes.push(forgetting(head));
+            }
         }
         for batch in edits.chunks(BATCH_EDITS) {
             let bodies = batch.iter().map(|edit: &Edit| edit.to_bytes().into());

@@ -43,12 +43,12 @@ impl TableLog {
         let (first, is_rewound) =
             (head.floors().version.max(Version::new(1)), head.version() < last);
         if is_rewound {
-            let (kept, lost) = (head.version(), head.version().next());
-            damage.losses.push(format!("the changes in versions {lost} to {last}, and the history before them; the table goes back to what it held at version {kept}"));
+            let (kept, lost) = (head.version(), head.version().next().up_to(last));
+            damage.losses.push(format!("the changes in {lost}, and the history before them; the table goes back to what it held at version {kept}"));
         } else if let Some(until) = resumed.filter(|until| first <= *until) {
-            damage.losses.push(format!(
-                "time travel to the versions {first} to {until}; the table's rows are whole"
-            ));
+            damage
+                .losses
+                .push(format!("time travel to {}; the table's rows are whole", first.up_to(until)));
         }
         let mut actions = Vec::new();
         for (tag, version) in head.tags() {

@@ -7,8 +7,8 @@ use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::Schema;
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{FieldId, FileRef, Fragment, Layer, counted};
-use fragmenta_planner::{CompactionPlan, CompactionTask, Staleness};
+use fragmenta_format::{FieldId, FileRef, Layer, counted};
+use fragmenta_planner::{CompactionPlan, Staleness};
 
 use super::{Finding, REPAIR, RepairOptions};
 use crate::{Error, Pending, Result, RowId, Snapshot, Table, Version};
@@ -36,8 +36,7 @@ impl Table {
             rows -= &lost;
             losses.extend((!rows.is_empty()).then(|| describe(&rows)));
             lost |= &rows;
-            // If the latest version has cells from the file, the earlier ones have lost the same rows.
-            losses.extend(if cells.is_empty() { head.versions_with(file)? } else { None });
+            losses.extend(head.versions_with(file)?);
         }
         let (damage, is_mended) =
             (errors.iter().map(Error::to_string).collect(), options.allows(!losses.is_empty()));
@@ -60,15 +59,9 @@ impl Table {
         self.retrying(|table| {
             let (head, is_damaged) =
                 (table.head()?, |layer: &Arc<Layer>| files.contains(&layer.data.file));
-            let origin = table.origin(&head);
-            let task = |fragment: &Arc<Fragment>| CompactionTask {
-                origin,
-                sources: vec![fragment.id],
-                rows_per_fragment: fragment.rows.count(),
-            };
             let fragments =
                 head.fragments().iter().filter(|fragment| fragment.layers.iter().any(is_damaged));
-            table.run_compaction(&CompactionPlan { origin, tasks: fragments.map(task).collect() })
+            table.run_compaction(&CompactionPlan::each_alone(table.origin(&head), fragments))
         })?;
         let head = self.snapshot()?;
         for column in
@@ -177,15 +170,13 @@ impl Snapshot {
             let middle = end.midpoint(beyond);
             if is_needed_by(Version::new(middle))? { end = middle + 1 } else { beyond = middle }
         }
-        let mut parts = Vec::from_iter(
-            (end > first.get()).then(|| format!("the versions {first} to {}", end - 1)),
-        );
+        let mut parts =
+            Vec::from_iter((end > first.get()).then(|| first.up_to(Version::new(end - 1))));
         for (tag, version) in head.tags() {
             parts.extend(is_needed_by(*version)?.then(|| format!("the tag '{tag}'")));
         }
-        Ok((!parts.is_empty()).then(|| {
-            format!("some rows of {}; the latest version is whole", parts.join(" and of "))
-        }))
+        Ok((!parts.is_empty())
+            .then(|| format!("time travel to some rows of {}", parts.join(" and of "))))
     }
 
     fn null_layer(&self, field: FieldId, rows: RowSet) -> Result<Option<Arc<Layer>>> {

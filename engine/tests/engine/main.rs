@@ -1,5 +1,6 @@
 //! The engine through its public API. It is one binary, so that it links once.
 
+mod backup;
 mod changes;
 mod cleanup;
 mod computed;
@@ -11,10 +12,13 @@ mod indexes;
 mod large_values;
 mod lookups;
 mod maintenance;
+mod migration;
 mod partitions;
 mod properties;
 mod races;
 mod remote;
+mod repair;
+mod replace;
 mod scans;
 mod search;
 mod simulation;

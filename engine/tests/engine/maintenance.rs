@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fragmenta::{Chore, Database, DatabaseOptions, IndexSpec, Monitor, Report, Upkeep, col};
+use fragmenta::{
+    Chore, Database, DatabaseOptions, Environment, IndexSpec, Monitor, Report, Upkeep, col,
+};
 use fragmenta_testkit::{TestEnvironment, TestStore, Verb};
 
 use crate::fixtures::*;
@@ -160,4 +162,36 @@ fn a_failing_chore_keeps_no_other_from_running_and_a_watch_tries_it_again_until_
     );
     watch.unwrap();
     assert_eq!(failures, ["t: refresh index a"; 2]);
+}
+
+#[test]
+fn an_idle_watch_makes_one_request_a_round_and_on_an_object_store_one_in_5_seconds() {
+    let (store, clock) = (TestStore::new().remote(), Arc::new(TestEnvironment::new(1)));
+    let options = DatabaseOptions::new().environment(clock.clone());
+    let (monitor, writer) =
+        (Monitor::new(), Database::with_store(Arc::new(store.client()), options.clone()));
+    let database =
+        Database::with_store(Arc::new(store.clone()), options).with_monitor(monitor.clone());
+    for number in 0..20 {
+        let table = writer.create_table(format!("t{number}").as_str(), rows(0..2)).unwrap();
+        table.create_index("i", IndexSpec::btree("id")).unwrap();
+    }
+    let (start, seen) = (clock.now().get(), Arc::new(std::sync::Mutex::new(Vec::new())));
+    let (times, is_written) = (seen.clone(), std::sync::Once::new());
+    store.script(move |_| {
+        match (clock.now().get() - start) / 1_000_000 {
+            second @ 60..160 => times.lock().unwrap().push(second),
+            160.. => {
+                is_written.call_once(|| _ = writer.table("t7").unwrap().append(rows(2..3)).unwrap())
+            }
+            _ => {}
+        }
+        None
+    });
+    let report = |report: Report| {
+        assert!(matches!(report, Report::Done(chore) if chore.table == "t7"));
+        monitor.cancel();
+    };
+    database.maintenance().watch(Duration::from_millis(200), report).unwrap();
+    assert_eq!(seen.lock().unwrap().len(), 20);
 }

@@ -1,6 +1,6 @@
 //! The simulation. `HISTORIES` and `FIRST_SEED` in the environment give its long mode.
 
-use fragmenta_testkit::{History, seeded, strategies};
+use fragmenta_testkit::{DatabaseHistory, History, seeded, strategies};
 
 const STEPS: usize = 30;
 
@@ -9,17 +9,24 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 #[test]
-fn every_history_agrees_with_the_model() {
-    let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", 48));
+fn every_history_of_one_table_agrees_with_the_model() {
+    for_seeds(48, |seed| History::new(seed, STEPS).check());
+}
+
+#[test]
+fn every_history_of_several_tables_agrees_with_the_model() {
+    for_seeds(64, |seed| DatabaseHistory::new(seed, STEPS).check());
+}
+
+fn for_seeds(count: u64, check: fn(u64)) {
+    let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", count));
     let threads = std::thread::available_parallelism().unwrap().get();
     std::thread::scope(|scope| {
         for seeds in (0..threads).map(|thread| (first..first + count).skip(thread).step_by(threads))
         {
             // On one thread, a history makes its requests in the same order every time.
             let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-            scope.spawn(move || {
-                alone.install(|| seeds.for_each(|seed| History::new(seed, STEPS).check()))
-            });
+            scope.spawn(move || alone.install(|| seeds.for_each(check)));
         }
     });
 }

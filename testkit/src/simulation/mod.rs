@@ -2,6 +2,7 @@
 
 mod check;
 mod computed;
+mod database;
 mod jobs;
 mod scope;
 mod table;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use fragmenta::{Database, DatabaseOptions, Error, IndexSpec, Table, Version, WriteOptions};
 
 use self::computed::{CHAIN, Definition, FACTORS, scale};
+pub use self::database::DatabaseHistory;
 use self::jobs::{Effect, Job, Next};
 use crate::{Fault, Model, Random, TestEnvironment, TestStore};
 
@@ -162,6 +164,7 @@ impl World {
                 let mut chance = chance.lock().unwrap_or_else(PoisonError::into_inner);
                 let faults = [
                     Fault::Fail,
+                    Fault::Refuse,
                     Fault::LandThenFail,
                     Fault::LandThenFail,
                     Fault::LandLate,
