@@ -32,8 +32,8 @@ def messages():
         return importlib.import_module("specified_pb2")
 
 
-def unseal(path):
-    data = path.read_bytes()
+def unseal(file):
+    data = file if isinstance(file, bytes) else file.read_bytes()
     assert struct.unpack("<II", data[4:8] + data[-4:]) == (1, zlib.crc32(data[:-4]))
     return getattr(messages(), KINDS[data[:4].decode()]).FromString(data[8:-4])
 
@@ -66,14 +66,48 @@ def blocks(folder, file):
     yield Bytes(tail[12 + 8 * count :])
 
 
-class Table:
-    """A table's head, by replaying its whole log."""
+class Database:
+    """The database's head: each table's id by its name, and the edits that only the database's log has."""
 
     def __init__(self, folder):
-        self.folder, self.layers, self.rows, self.indexes = folder, {}, {}, {}
+        self.folder, checkpoints = folder, sorted(folder.glob("catalog/checkpoints/*.root"))
+        start = unseal(checkpoints[-1]) if checkpoints else messages().Catalog()
+        self.ids, self.recent = {table.name: table.id for table in start.tables}, {}
+        for entry in map(unseal, sorted(folder.glob("catalog/log/*.edit"))):
+            if entry.stamp.version > start.stamp.version:
+                for change in itertools.chain(entry.changes, *(own.changes for own in entry.transactions)):
+                    self.apply(change)
+
+    def apply(self, change):
+        if change.HasField("add"):
+            self.ids[change.add.name] = change.add.id
+        elif change.HasField("edit_table"):
+            edit = change.edit_table
+            body = self.folder / "catalog/log" / edit.file if edit.file else edit.edit
+            self.recent.setdefault(edit.table, []).append(unseal(body))
+
+    def edits(self, name):
+        """A table's whole history, from both logs."""
+        log = self.folder / "tables" / self.ids[name].hex() / "log"
+        edits = [unseal(path) for path in log.glob("*.edit")]
+        edits += [unseal(edit) for path in log.glob("*.edits") for edit in unseal(path).edits]
+        by_version = {edit.stamp.version: edit for edit in edits + self.recent.get(self.ids[name], [])}
+        return [by_version[version] for version in range(1, len(by_version) + 1)]
+
+
+class Table:
+    """A table's head, by replaying its whole history."""
+
+    def __init__(self, database, name):
+        self.folder, self.layers, self.rows, self.indexes = (
+            database.folder / "tables" / database.ids[name].hex(),
+            {},
+            {},
+            {},
+        )
         self.features, self.recipes, self.covered = set(), {}, {}
-        for path in sorted(folder.glob("log/*.edit")):
-            for change in unseal(path).changes:
+        for edit in database.edits(name):
+            for change in edit.changes:
                 step = change.WhichOneof("step")
                 getattr(self, step, lambda _: None)(getattr(change, step))
 

@@ -27,8 +27,7 @@ def folder(request, tmp_path_factory):
 
 
 def table(folder, name):
-    tables = reader.unseal(next(folder.glob("catalog/checkpoints/*"))).tables
-    return reader.Table(folder / "tables" / next(own.id.hex() for own in tables if own.name == name))
+    return reader.Table(reader.Database(folder), name)
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +45,15 @@ def entries(table, index, has_gaps):
 
 
 def test_the_messages_are_all_that_is_stored(folder):
-    sealed = [path for path in folder.rglob("*") if path.suffix in (".edit", ".root", ".chunk")]
-    used = {name for path in sealed for name in reader.fields_in(reader.unseal(path))}
+    sealed = [path for path in folder.rglob("*") if path.suffix in (".edit", ".edits", ".root", ".chunk")]
+    database = reader.Database(folder)
+    stored = [*map(reader.unseal, sealed), *(edit for name in database.ids for edit in database.edits(name))]
+    used = {name for message in stored for name in reader.fields_in(message)}
     steps = {field.full_name for field in reader.messages().Change.DESCRIPTOR.fields}
-    assert steps - used - {"Change.require_features"} == {"Change.add_location"}
-    assert {path.read_bytes()[:4].decode() for path in sealed} == set(reader.KINDS)
+    assert steps - used - {"Change.require_features"} == {"Change.add_location", "Change.mark_lost"}
+    # Format 1 has a file for each edit, where there are now batches.
+    absent = "FRGL" if folder == FIXTURES / "format-1" else "FRGE"
+    assert {path.read_bytes()[:4].decode() for path in sealed} == set(reader.KINDS) - {absent}
 
 
 def test_the_log_and_the_layers_give_the_rows(folder, items):
@@ -62,7 +65,7 @@ def test_the_log_and_the_layers_give_the_rows(folder, items):
 
 def test_a_table_names_a_feature_from_the_first_commit_that_needs_it(db, tmp_path):
     def features():
-        return reader.Table(next(tmp_path.glob("db/tables/*"))).features
+        return table(tmp_path / "db", "t").features
 
     numbers = db.create_table("t", {"n": [1], "other": [2]})
     numbers.add_computed_column("same", fragmenta.Function("same", lambda rows: rows["n"], pa.int64()), "n")

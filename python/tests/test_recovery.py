@@ -124,7 +124,9 @@ def test_backups_beside_a_writer_and_maintenance_hold_every_acknowledged_write(r
     target = request.getfixturevalue("s3") if place == "s3" else tmp_path / "backup"
     db = fragmenta.connect(source)
     table = db.create_table("t", {"n": [0]}, properties={"history.retention": "1 s"})
-    db.sql("CREATE INDEX i ON t (n); CREATE MATERIALIZED VIEW m AS SELECT n % 2 AS odd, count(*) AS c FROM t GROUP BY 1")
+    db.sql(
+        "CREATE INDEX i ON t (n); CREATE MATERIALIZED VIEW m AS SELECT n % 2 AS odd, count(*) AS c FROM t GROUP BY 1"
+    )
     acknowledged, stop = [0], threading.Event()
 
     def write():

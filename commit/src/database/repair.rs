@@ -13,6 +13,9 @@ use super::listing::{Listing, receipt_path};
 use super::put::Put;
 use crate::files::{CHECKPOINTS, ENTRIES, MARKERS, catch_damage, floor, missing, put_shared};
 
+/// A file that is further than this beyond the entries is a stray one, since a checkpoint would have come between.
+const MOST_LOST: u64 = 100_000;
+
 /// What is wrong with a log.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -42,23 +45,24 @@ impl DatabaseLog {
     pub fn verify(&self) -> Result<Vec<Error>> {
         loop {
             let first = floor(&self.folder)?;
-            let (mut checkpoints, (_, last)) = (CHECKPOINTS.list(&self.folder)?, self.extent()?);
+            let (mut checkpoints, (listing, last)) =
+                (CHECKPOINTS.list(&self.folder)?, self.extent()?);
             checkpoints.retain(|position| *position >= first);
             checkpoints.extend((first > Version::new(1)).then(|| first.previous()));
             let mut damage = self
                 .folder
                 .each(&checkpoints, |at| Ok(catch_damage(self.read_checkpoint(*at))?.err()))?;
-            damage.extend(self.folder.each(
-                &Vec::from_iter((first.get()..=last.get()).map(Version::new)),
-                |at| {
-                    let entry = catch_damage(self.entry(*at))?;
-                    Ok(entry
-                        .and_then(|entry| {
-                            entry.ok_or_else(|| missing(&ENTRIES.path(&self.folder, *at)))
-                        })
-                        .err())
-                },
-            )?);
+            // These are the listed entries, and the first position of each gap.
+            let following = listing.entries.iter().map(|position| position.next());
+            let mut positions =
+                Vec::from_iter(following.chain(listing.entries.iter().copied()).chain([first]));
+            positions.retain(|position| (first..=last).contains(position));
+            positions.sort();
+            positions.dedup();
+            damage.extend(self.folder.each(&positions, |at| {
+                let lost = || missing(&ENTRIES.path(&self.folder, *at));
+                Ok(catch_damage(self.entry(*at))?.and_then(|entry| entry.ok_or_else(lost)).err())
+            })?);
             let mut damage = Vec::from_iter(damage.into_iter().flatten());
             if damage.is_empty() {
                 damage.extend(catch_damage(self.head())?.err());
@@ -114,6 +118,13 @@ impl DatabaseLog {
                 format!("{damage}, and no other checkpoint is left; restore a backup"),
             )
         })?;
+        if last.get() - catalog.position().get() > listing.entries.len() as u64 + MOST_LOST {
+            let stray = ENTRIES.path(&self.folder, last);
+            return Err(Error::corrupt(
+                &stray,
+                "it is too far from the other entries to be one of this log",
+            ));
+        }
         let mut salvage = Salvage { catalog, ..Salvage::default() };
         for position in (salvage.catalog.position().next().get()..=last.get()).map(Version::new) {
             let mut entry = catch_damage(self.entry(position))?.ok().flatten();

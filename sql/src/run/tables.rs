@@ -66,9 +66,9 @@ impl Runner {
             runner.catalog.begin_statement(runner.database.clone(), &runner.cluster);
             let whole =
                 DataFusionStatement::Statement(Box::new(Statement::CreateTable(statement.clone())));
-            match runner.binder().bind(whole)? {
+            match &runner.binder().bind(whole)? {
                 DataFusionStatement::Statement(bound)
-                    if let Statement::CreateTable(table) = &*bound =>
+                    if let Statement::CreateTable(table) = &**bound =>
                 {
                     Handle::current().block_on(runner.create_table(table.clone()))
                 }

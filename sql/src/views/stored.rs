@@ -97,7 +97,7 @@ pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> 
         old.reserve_exact(count);
         match each_row(&table.scan(), |id, row| old.push((xxh3_128(row), id))) {
             // The new rows take the place of damaged ones.
-            Err(Error::Corrupt { .. }) => false,
+            Err(fragmenta::Error::Corrupt { .. }) => false,
             read => read.map(|()| true)?,
         }
     };
