@@ -1,5 +1,6 @@
-"""Nested and long statements give DuckDB's answers. Each is so large that a cost which doubled per level would never end."""
+"""Nested and long statements give DuckDB's answers. At their size, a cost that doubled per level would never end."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -114,6 +115,28 @@ def test_a_filter_on_a_field_of_structs_that_build_on_each_other(db, duck):
     steps = ", ".join(f"c{n + 1} AS ({step} FROM c{n})" for n in range(30))
     query = f"WITH c0 AS (SELECT named_struct('x', a) AS s FROM t), {steps} SELECT count(*) FROM c30 WHERE s['x'] > 9"
     agree(db, duck, query, "SELECT count(*) FROM t WHERE a > 9")
+
+
+LARGE = " + ".join(["a - a"] * 40) + " + a"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT id FROM t WHERE id IN (SELECT {LARGE} FROM t) ORDER BY id",
+        f"SELECT id FROM t WHERE id NOT IN (SELECT DISTINCT {LARGE} FROM t WHERE a > 3) ORDER BY id",
+        f"SELECT id FROM t WHERE id < ALL (SELECT {LARGE} FROM t WHERE a > 3) ORDER BY id",
+        f"SELECT (SELECT max(z) FROM (SELECT id, {LARGE} AS z FROM t) AS u WHERE u.id = t.id) FROM t ORDER BY id",
+        f"SELECT id FROM t WHERE EXISTS (SELECT {LARGE} FROM t AS u WHERE u.a = t.id) ORDER BY id",
+        f"SELECT * FROM (SELECT {LARGE} AS k, count(*) AS n FROM t GROUP BY 1) WHERE k > 5 AND n > 9 ORDER BY k",
+        f"SELECT {LARGE} AS k, count(*) FROM t GROUP BY ROLLUP (k) ORDER BY k NULLS LAST, 2",
+        f"SELECT DISTINCT {LARGE} AS k FROM t UNION SELECT id FROM t ORDER BY k NULLS LAST LIMIT 40 OFFSET 3",
+        f"WITH RECURSIVE r AS (SELECT 1 AS a UNION ALL SELECT {LARGE} + 1 FROM r WHERE a < 5) SELECT a FROM r ORDER BY a",
+    ],
+    ids=itertools.count(),
+)
+def test_a_large_computed_column_under_each_operator(db, duck, query):
+    agree(db, duck, query)
 
 
 def tuples(seed, with_nulls):

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchemaRef, Result};
 use datafusion::logical_expr::{
-    Expr, ExpressionPlacement, Extension, LogicalPlan, UserDefinedLogicalNodeCore,
+    Expr, ExpressionPlacement, Extension, LogicalPlan, Projection, UserDefinedLogicalNodeCore,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::choices::is_choice;
 
 /// The most parts that a column may have when the columns that it is computed from are written out.
-const WRITTEN_OUT_PARTS: usize = 100;
+pub(super) const WRITTEN_OUT_PARTS: usize = 100;
 
 /// DataFusion may visit what is within a choice so many times.
 const VISITS_IN_A_CHOICE: usize = 3;
@@ -142,8 +142,15 @@ fn add_fences(plan: LogicalPlan, outputs: &mut Outputs) -> Result<Transformed<Lo
     }
     outputs.is_correlated = below.is_correlated;
     if !columns.is_empty() {
-        let node = Arc::new(Fence { input: plan.data, columns });
-        plan = Transformed::yes(LogicalPlan::Extension(Extension { node }));
+        let schema = plan.data.schema().clone();
+        let fence = LogicalPlan::Extension(Extension {
+            node: Arc::new(Fence { input: plan.data, columns }),
+        });
+        // The rules that turn a subquery into a join look for its projection. A later rule removes this one.
+        plan = Transformed::yes(LogicalPlan::Projection(Projection::new_from_schema(
+            Arc::new(fence),
+            schema,
+        )));
     }
     Ok(plan)
 }

@@ -12,8 +12,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
-/// The most parts that a column may have when the columns that it is computed from are written out.
-const WRITTEN_OUT_PARTS: usize = 1_000;
+use super::fence::WRITTEN_OUT_PARTS;
 
 /// Wraps one of DataFusion's rules that push filters down a physical plan, and skips it where it could take too long.
 /// The logical rule has already moved the filters that a table takes.
