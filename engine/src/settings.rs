@@ -132,12 +132,9 @@ impl Database {
 }
 
 impl Snapshot {
-    /// About how many bytes a row takes in memory, judged by the first and the last fragment.
+    /// About how many bytes a row takes in memory, judged by a sample of the fragments.
     pub fn row_bytes(&self) -> u64 {
-        let fragments = self.manifest().fragments();
-        let ends = fragments.iter().next().into_iter().chain(fragments.iter().last());
-        let layers = ends.flat_map(|fragment| &fragment.layers);
-        layers.map(|layer| u64::from(layer.data.row_bytes)).max().unwrap_or(0)
+        self.manifest().fragments().row_bytes()
     }
 
     pub(crate) fn memory(&self) -> &Memory {

@@ -6,9 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowSet};
 
-use crate::{ChunkName, Flaw, Fragment, Partition, Version};
+use crate::{ChunkName, Flaw, Fragment, Layer, Partition, Version};
 
 const CHUNK_FRAGMENTS: usize = 256;
+
+/// Rows seldom take more than so many times their stored size in memory.
+const COMPRESSION: u64 = 16;
 
 /// Neighbouring fragments. An edit copies only the chunks that it changes, and a checkpoint writes
 /// only those.
@@ -78,6 +81,25 @@ impl Fragments {
     /// Whether there is no fragment.
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty()
+    }
+
+    /// About how many bytes a row takes in memory: the most that it does in a sample of the fragments.
+    pub fn row_bytes(&self) -> u64 {
+        let ends = self.chunks.first().into_iter().chain(self.chunks.last());
+        let sample = ends.flat_map(|chunk| {
+            chunk
+                .fragments
+                .iter()
+                .step_by(chunk.fragments.len().div_ceil(8))
+                .chain(chunk.fragments.last())
+        });
+        let layers = sample.flat_map(|fragment| &fragment.layers);
+        // A layer records the width of its widest row group, which one large value can make far more than is typical.
+        let typical = |Layer { data, .. }: &Layer| {
+            let stored = data.file.size / u64::from(data.rows.max(1));
+            u64::from(data.row_bytes).min((stored * COMPRESSION).max(1 << 10))
+        };
+        layers.map(|layer| typical(layer)).max().unwrap_or(0)
     }
 
     /// The fragment with this id.

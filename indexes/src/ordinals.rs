@@ -52,6 +52,12 @@ impl Ordinals {
         Self(sorted.into_iter().collect())
     }
 
+    /// The positions of the bits that are set, counted from the lowest bit of the first word.
+    pub(crate) fn from_words(words: &[u64]) -> Self {
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        Self(RoaringBitmap::from_lsb0_bytes(0, &bytes))
+    }
+
     pub(crate) fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
         Self(sets.into_iter().map(|set| &set.0).union())
     }

@@ -3,6 +3,7 @@
 //! It counts every byte that the process allocates, so it is the only test in its binary.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{
     ArrayRef, FixedSizeListArray, Float32Array, Float64Array, Int64Array, ListBuilder, RecordBatch,
@@ -139,4 +140,15 @@ fn builds_and_merges_stay_within_their_budget() {
             });
         }
     }
+
+    // Each range alone is over three times the budget.
+    let source = Generated(NUMBERS);
+    let size = source.lengths().iter().sum::<u32>().div_ceil(3);
+    let options = [("build_mode", "range".to_owned()), ("rows_per_range", size.to_string())];
+    let options: Options = options.map(|(name, value)| (name.to_owned(), value)).into();
+    let files = AtomicUsize::new(0);
+    let create = || BlockWriter::create(&folder, files.fetch_add(1, Ordering::Relaxed).to_string());
+    let job = Job { options: &options, budget: BUDGET, create: &create };
+    let built = within_budget("building ranges", || method("btree").unwrap().build(&source, job));
+    assert_eq!(built.len(), 3);
 }

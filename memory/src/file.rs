@@ -19,14 +19,18 @@ pub struct SpillFile(Mutex<Weak<Mutex<Space>>>);
 struct Space {
     file: File,
     end: u64,
+    /// Ascending, and no two touch.
     free: Vec<Range<u64>>,
 }
 
 /// Bytes in a [`SpillFile`]. Dropping them frees their space.
+///
+/// It owns no allocation. A small one that outlived each large batch would keep the allocator from reusing that
+/// batch's memory.
 #[derive(Debug)]
 pub struct Spilled {
     space: Arc<Mutex<Space>>,
-    ranges: Vec<Range<u64>>,
+    range: Range<u64>,
     checksum: u32,
 }
 
@@ -34,9 +38,9 @@ impl SpillFile {
     /// Stores `bytes`.
     pub fn write(&self, bytes: &[u8]) -> Result<Spilled> {
         let space = self.open().map_err(failed)?;
-        let ranges = lock(&space).allocate(bytes.len() as u64);
-        let spilled = Spilled { space, ranges, checksum: crc32fast::hash(bytes) };
-        spilled.each_range(|file, part| file.write_all(&bytes[part]))?;
+        let range = lock(&space).allocate(bytes.len() as u64);
+        let spilled = Spilled { space, range, checksum: crc32fast::hash(bytes) };
+        spilled.transfer(|file| file.write_all(bytes))?;
         Ok(spilled)
     }
 
@@ -53,56 +57,56 @@ impl SpillFile {
 }
 
 impl Space {
-    fn allocate(&mut self, mut bytes: u64) -> Vec<Range<u64>> {
-        let mut ranges = Vec::with_capacity(1);
-        while bytes > 0 {
-            let free = self.free.pop().unwrap_or(self.end..self.end + bytes);
-            let end = free.end.min(free.start + bytes);
-            self.free.extend((end < free.end).then_some(end..free.end));
-            self.end = self.end.max(end);
-            bytes -= end - free.start;
-            ranges.push(free.start..end);
+    /// Takes the first free range that is long enough, or else extends the file.
+    fn allocate(&mut self, bytes: u64) -> Range<u64> {
+        let Some(at) = self.free.iter().position(|free| free.end - free.start >= bytes) else {
+            self.end += bytes;
+            return self.end - bytes..self.end;
+        };
+        let start = self.free[at].start;
+        self.free[at].start += bytes;
+        if self.free[at].is_empty() {
+            self.free.remove(at);
         }
-        ranges
+        start..start + bytes
+    }
+
+    fn release(&mut self, range: Range<u64>) {
+        let first = self.free.partition_point(|free| free.end < range.start);
+        let touching = first..self.free.partition_point(|free| free.start <= range.end);
+        let joined = self.free[touching.clone()]
+            .iter()
+            .fold(range, |all, free| all.start.min(free.start)..all.end.max(free.end));
+        self.free.splice(touching, [joined]);
     }
 }
 
 impl Spilled {
     /// The number of bytes.
     pub fn size(&self) -> u64 {
-        self.ranges.iter().map(|range| range.end - range.start).sum()
+        self.range.end - self.range.start
     }
 
     /// Reads the bytes back, and checks them.
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.size() as usize];
-        self.each_range(|file, part| file.read_exact(&mut bytes[part]))?;
+        self.transfer(|file| file.read_exact(&mut bytes))?;
         match crc32fast::hash(&bytes) == self.checksum {
             true => Ok(bytes),
             false => Err(failed(io::Error::other("what was read is not what was written"))),
         }
     }
 
-    /// Calls `transfer` with the file at the start of each range, and the part of the bytes that lies there.
-    fn each_range(
-        &self,
-        mut transfer: impl FnMut(&mut File, Range<usize>) -> io::Result<()>,
-    ) -> Result<()> {
-        let (file, mut start) = (&mut lock(&self.space).file, 0);
-        for range in &self.ranges {
-            let end = start + (range.end - range.start) as usize;
-            file.seek(SeekFrom::Start(range.start))
-                .and_then(|_| transfer(file, start..end))
-                .map_err(failed)?;
-            start = end;
-        }
-        Ok(())
+    /// Calls `transfer` with the file at the start of the bytes.
+    fn transfer(&self, transfer: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+        let file = &mut lock(&self.space).file;
+        file.seek(SeekFrom::Start(self.range.start)).and_then(|_| transfer(file)).map_err(failed)
     }
 }
 
 impl Drop for Spilled {
     fn drop(&mut self) {
-        lock(&self.space).free.append(&mut self.ranges);
+        lock(&self.space).release(self.range.clone());
     }
 }
 

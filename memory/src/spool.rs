@@ -12,6 +12,10 @@ use fragmenta_format::Result;
 
 use crate::{Memory, Reservation, Spilled, batch_bytes, slices};
 
+/// A spool holds at most one of so many parts of the limit. Rows pass through several spools on several threads, and the
+/// allocator keeps each thread's freed memory for that thread, so the peaks add up.
+const SHARES: usize = 8;
+
 /// A list of batches of any total size. They may differ in their columns.
 #[derive(Debug)]
 pub struct Spool {
@@ -45,7 +49,8 @@ impl Spool {
             let bytes = batch_bytes(&batch);
             self.rows += batch.num_rows() as u64;
             self.bytes += bytes as u64;
-            self.entries.push(Some(match self.reservation.try_grow(bytes) {
+            let is_within_share = self.reservation.bytes() + bytes <= self.memory.limit() / SHARES;
+            self.entries.push(Some(match is_within_share && self.reservation.try_grow(bytes) {
                 true => Entry::Held(batch, bytes),
                 false => Entry::Spilled(self.memory.file().write(&encode(&batch, bytes)?)?),
             }));

@@ -45,7 +45,7 @@ fn a_spool_gives_back_its_rows_and_its_memory() {
         let memory = Memory::new(64 << 10);
         let mut spool = Spool::new(&memory);
         batches.into_iter().for_each(|batch| spool.push(batch).unwrap());
-        assert!(memory.reserved() <= 32 << 10);
+        assert!(memory.reserved() <= 8 << 10);
         assert_eq!(read(spool.batches()), rows, "seed {seed}");
         assert_eq!(read(spool.into_batches()), rows, "seed {seed}");
         assert_eq!(memory.reserved(), 0);

@@ -96,6 +96,12 @@ impl Changes {
         &self.warnings
     }
 
+    /// About how many bytes a row takes in memory, in the version whose rows are wider.
+    pub fn row_bytes(&self) -> u64 {
+        let bytes = |reader: &Reader| reader.manifest.fragments().row_bytes();
+        bytes(&self.old).max(bytes(&self.new))
+    }
+
     /// The schema of the batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema

@@ -18,22 +18,73 @@ pub(super) fn write(
         (Rest { run: sorted.run, groups: Groups::default(), at: 0 }, sorted.nulls.iter());
     let range = |_| {
         // A segment numbers its own rows, so they must all be known before its first page is written.
-        let mut rows = Vec::new();
+        let (mut members, mut left) = (Members::new(size, sorted.rows), size);
         let run = Spill::default().keep(Box::new(std::iter::from_fn(|| {
-            let taken = rest.take(STEP_ROWS.min(size - rows.len())).transpose()?;
-            Some(taken.inspect(|groups| rows.extend_from_slice(&groups.rows)))
+            let taken = rest.take(STEP_ROWS.min(left)).transpose()?;
+            Some(taken.inspect(|groups| {
+                members.extend(groups.rows.iter().copied());
+                left -= groups.rows.len();
+            }))
         })))?;
-        let nulls: Ordinals = nulls.by_ref().take(size - rows.len()).collect();
-        let rows = Ordinals::union([&Ordinals::from_slices(&[&std::mem::take(&mut rows)]), &nulls]);
+        let nulls: Ordinals = nulls.by_ref().take(left).collect();
+        members.extend(nulls.iter());
 
-        let count = rows.len() as u32;
-        let ordinals = Renumbering::new(rows.spans(), std::iter::once(0..count));
-        let run =
-            merge(vec![Box::new(run.map(|groups| Ok(groups?.renumbered(&ordinals))))], job.budget);
-        let nulls = nulls.iter().filter_map(|old| ordinals.get(old)).collect();
-        Ok(Written { rows: Some(rows), ..Sorted { run, nulls, rows: count }.write(layout, job)? })
+        let (rows, rank) = members.finish();
+        let run = merge(vec![Box::new(run.map(|groups| Ok(groups?.map_rows(&rank))))], job.budget);
+        let (nulls, count) = (nulls.iter().filter_map(&rank).collect(), rows.len() as u32);
+        let written = Sorted { run, nulls, rows: count }.write(layout, job)?;
+        Ok(Written { rows: Some(rows), ..written })
     };
     (0..sorted.rows).step_by(size).map(range).collect()
+}
+
+/// The rows of one range. However large the range is, they take under a byte for each row of the whole build.
+enum Members {
+    Few(Vec<u32>),
+    /// A bit for each row of the build.
+    Many(Vec<u64>),
+}
+
+/// Gives a row's ordinal within its range.
+type Rank = Box<dyn Fn(u32) -> Option<u32> + Sync>;
+
+impl Members {
+    /// For a range of `size` out of `total` rows.
+    fn new(size: usize, total: u32) -> Self {
+        match total.div_ceil(u64::BITS) as usize {
+            words if size < words => Self::Few(Vec::with_capacity(size)),
+            words => Self::Many(vec![0; words]),
+        }
+    }
+
+    fn extend(&mut self, more: impl Iterator<Item = u32>) {
+        match self {
+            Self::Few(rows) => rows.extend(more),
+            Self::Many(bits) => more.for_each(|row| bits[row as usize / 64] |= 1 << (row % 64)),
+        }
+    }
+
+    fn finish(self) -> (Ordinals, Rank) {
+        match self {
+            Self::Few(rows) => {
+                let rows = Ordinals::from_slices(&[&rows]);
+                let ranks = Renumbering::new(rows.spans(), std::iter::once(0..rows.len() as u32));
+                (rows, Box::new(move |row| ranks.get(row)))
+            }
+            Self::Many(bits) => {
+                let rows = Ordinals::from_words(&bits);
+                let before = bits.iter().scan(0, |count, word| {
+                    Some(std::mem::replace(count, *count + word.count_ones()))
+                });
+                let before: Vec<u32> = before.collect();
+                let rank = move |row: u32| {
+                    let (word, lower) = (row as usize / 64, (1 << (row % 64)) - 1);
+                    Some(before[word] + (bits[word] & lower).count_ones())
+                };
+                (rows, Box::new(rank))
+            }
+        }
+    }
 }
 
 /// What is left of a run.

@@ -22,7 +22,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
 };
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
@@ -35,10 +35,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use self::files::SpillFiles;
 use self::join::SpillJoins;
 use self::pool::Pool;
+use self::streams::Streamed;
 pub(crate) use self::streams::streaming_table;
 use self::windows::CountWindows;
 use crate::bridge::{blocking, from_datafusion, to_datafusion};
-use crate::provider::snapshot_of;
+use crate::provider::{snapshot_of, source_of};
 
 /// How long a second run waits for the tasks of the first to give back their memory.
 const TEARDOWN: Duration = Duration::from_secs(2);
@@ -154,7 +155,7 @@ fn fit_buffers(state: &mut SessionState, plan: &LogicalPlan, memory: &Memory) ->
     let mut row_bytes = 0;
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            row_bytes += snapshot_of(scan).map_or(0, |table| table.row_bytes() as usize);
+            row_bytes += row_bytes_of(scan);
         }
         Ok(TreeNodeRecursion::Continue)
     })
@@ -169,6 +170,16 @@ fn fit_buffers(state: &mut SessionState, plan: &LogicalPlan, memory: &Memory) ->
         options.sort_spill_reservation_bytes = options.sort_spill_reservation_bytes.min(share / 16);
     }
     Ok(())
+}
+
+/// About how much memory a row of `scan` takes, or 0 if that is unknown.
+fn row_bytes_of(scan: &TableScan) -> usize {
+    let widths =
+        scan.projected_schema.fields().iter().map(|field| field.data_type().primitive_width());
+    widths.sum::<Option<usize>>().unwrap_or_else(|| {
+        let stored = snapshot_of(scan).map(|table| table.row_bytes());
+        stored.or_else(|| Some(source_of::<Streamed>(scan)?.row_bytes)).unwrap_or(0) as usize
+    })
 }
 
 fn has_partitioned_join(plan: &Arc<dyn ExecutionPlan>) -> bool {

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::{
     RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
@@ -21,6 +23,7 @@ use crate::bridge::{from_datafusion, to_datafusion};
 /// A table whose rows `read` gives anew for each scan. They are read on a thread that may block.
 pub(crate) fn streaming_table<I: Iterator<Item = Result<RecordBatch>> + Send + 'static>(
     schema: SchemaRef,
+    row_bytes: u64,
     read: impl Fn() -> I + Send + Sync + 'static,
 ) -> Result<Arc<dyn TableProvider>> {
     let columns = schema.clone();
@@ -38,7 +41,37 @@ pub(crate) fn streaming_table<I: Iterator<Item = Result<RecordBatch>> + Send + '
         stream.build()
     };
     let partition = Arc::new(Partition { schema: schema.clone(), start: Box::new(start) });
-    Ok(Arc::new(StreamingTable::try_new(schema, vec![partition]).map_err(from_datafusion)?))
+    let table = StreamingTable::try_new(schema, vec![partition]).map_err(from_datafusion)?;
+    Ok(Arc::new(Streamed { table: Arc::new(table), row_bytes }))
+}
+
+/// The table that [`streaming_table`] makes.
+#[derive(Clone, Debug)]
+pub(super) struct Streamed {
+    table: Arc<StreamingTable>,
+    /// About how much memory a row takes.
+    pub(super) row_bytes: u64,
+}
+
+#[async_trait]
+impl TableProvider for Streamed {
+    fn schema(&self) -> SchemaRef {
+        self.table.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.table.table_type()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        self.table.scan(state, projection, filters, limit).await
+    }
 }
 
 /// A plan that gives `batches` the first time that it runs.

@@ -157,7 +157,7 @@ impl Binder {
             .table()
             .changes(version(&from)?, version(&to)?)?;
         self.catalog.warn(changes.warnings());
-        streaming_table(changes.schema().clone(), move || changes.clone())
+        streaming_table(changes.schema().clone(), changes.row_bytes(), move || changes.clone())
     }
 }
 

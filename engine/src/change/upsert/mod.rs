@@ -6,7 +6,7 @@ mod source;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::compute::interleave;
+use arrow::compute::{concat, interleave};
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use fragmenta_format::layers::decoded_size;
 use fragmenta_memory::Sorter;
@@ -80,6 +80,8 @@ impl Snapshot {
                 {
                     return scan.batches_to_change();
                 }
+                // A value is a slice, and a column that was read back from disk shares one buffer with the whole batch.
+                let keys = concat(&[&keys, &keys.slice(0, 0)])?;
                 values.extend((0..keys.len()).filter_map(|row| Value::at(&keys, row)));
             }
         }

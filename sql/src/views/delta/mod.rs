@@ -188,7 +188,7 @@ fn numbered(schema: &Schema) -> SchemaRef {
 /// A plan that gives `rows` as the columns of `schema`.
 fn holding(schema: &DFSchema, rows: Arc<Spool>) -> Result<LogicalPlan> {
     let own = numbered(schema.as_arrow());
-    let table = streaming_table(own.clone(), move || {
+    let table = streaming_table(own.clone(), rows.bytes() / rows.row_count().max(1), move || {
         let (rows, own) = (rows.clone(), own.clone());
         (0..rows.batch_count()).map(move |number| retyped(&own, &rows.get(number)?))
     });
