@@ -1,5 +1,6 @@
 //! The change feed: the net difference between two versions.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_array};
@@ -8,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Edit, Fragment, Result, Warning};
 
-use crate::piece::Piece;
+use crate::piece::{PIECE_BYTES, Piece};
 use crate::stale::StaleCells;
 use crate::{Column, Reader};
 
@@ -35,6 +36,7 @@ pub struct Changes {
     fragments: std::vec::IntoIter<(Kind, Arc<Fragment>, RowSet)>,
     /// What is left of the fragment that is being read.
     pieces: (Kind, std::vec::IntoIter<Piece>),
+    ready: VecDeque<RecordBatch>,
 }
 
 impl Changes {
@@ -88,6 +90,7 @@ impl Changes {
             piece_bytes: held_bytes / 4,
             fragments: fragments.into_iter(),
             pieces: (Kind::Delete, Vec::new().into_iter()),
+            ready: VecDeque::new(),
         }
     }
 
@@ -147,26 +150,49 @@ impl Changes {
             &[filter_record_batch(&before, &changed)?, filter_record_batch(&after, &changed)?],
         )?)
     }
+
+    /// The next piece, which stays in `pieces`.
+    fn peek_piece(&mut self) -> Option<&Piece> {
+        while self.pieces.1.as_slice().is_empty() {
+            let (kind, fragment, rows) = self.fragments.next()?;
+            let files = if let Kind::Delete = kind { &self.old.files } else { &self.new.files };
+            self.pieces =
+                (kind, Piece::cut_within(self.piece_bytes, files, &fragment, &rows).into_iter());
+        }
+        self.pieces.1.as_slice().first()
+    }
+
+    /// The rows to read next: one piece, or from an object store as many as fit into the bytes of one.
+    fn next_reads(&mut self) -> Vec<(Kind, RowSet)> {
+        let (is_remote, most_bytes) =
+            (self.new.files.folder().store().is_remote(), self.piece_bytes.min(PIECE_BYTES));
+        let (mut reads, mut bytes) = (Vec::new(), 0);
+        while (reads.is_empty() || is_remote)
+            && let Some(piece) = self.peek_piece()
+        {
+            bytes += piece.bytes();
+            if bytes > most_bytes && !reads.is_empty() {
+                break;
+            }
+            reads.extend(self.pieces.1.next().map(|piece| (self.pieces.0, piece.rows())));
+        }
+        reads
+    }
 }
 
 impl Iterator for Changes {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let Some(piece) = self.pieces.1.next() else {
-                let (kind, fragment, rows) = self.fragments.next()?;
-                let files = if let Kind::Delete = kind { &self.old.files } else { &self.new.files };
-                self.pieces = (
-                    kind,
-                    Piece::cut_within(self.piece_bytes, files, &fragment, &rows).into_iter(),
-                );
-                continue;
-            };
-            match self.read(self.pieces.0, &piece.rows()) {
-                Ok(batch) if batch.num_rows() == 0 => {}
-                read => return Some(read),
+        while self.ready.is_empty() {
+            let reads = Some(self.next_reads()).filter(|reads| !reads.is_empty())?;
+            match self.new.files.folder().each(&reads, |(kind, rows)| self.read(*kind, rows)) {
+                Ok(batches) => {
+                    self.ready.extend(batches.into_iter().filter(|batch| batch.num_rows() > 0))
+                }
+                Err(error) => return Some(Err(error)),
             }
         }
+        self.ready.pop_front().map(Ok)
     }
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use fragmenta::{
-    ColumnOptions, Error, Executor, IndexSpec, Result, StagedRows, Table, Task, WriteOptions, col,
+    ColumnOptions, Error, Executor, IndexSpec, Result, StagedRows, Table, Task, Version,
+    WriteOptions, col,
 };
 use fragmenta_testkit::TestStore;
 
@@ -131,10 +132,17 @@ fn round_trips_over(partitions: i64, work: impl Fn(&Table, RecordBatch)) -> usiz
 #[test]
 fn work_on_many_small_files_takes_about_as_many_round_trips_as_on_two() {
     type Work = fn(&Table, RecordBatch);
-    let works: [(&str, Work); 4] = [
+    let works: [(&str, Work); 5] = [
         ("append", |table, rows| assert!(table.append(rows).is_ok())),
         ("index", |table, _| assert!(table.create_index("i", IndexSpec::btree("c1")).is_ok())),
         ("compact", |table, _| assert!(compact(table).fragments_added > 1)),
+        ("changes", |table, rows| {
+            let changes = table.changes(Version::new(1), Version::new(2)).unwrap();
+            assert_eq!(
+                changes.map(|batch| batch.unwrap().num_rows()).sum::<usize>(),
+                rows.num_rows()
+            );
+        }),
         ("small fragments", |table, rows| {
             let options = WriteOptions::new().rows_per_fragment(1);
             table.database().create_table_with("u", rows, &options).unwrap();
