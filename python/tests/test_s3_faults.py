@@ -204,6 +204,28 @@ def test_storage_options_overrule_the_environment(mock, other_mock, monkeypatch)
         assert "x-amz-security-token" not in request.headers
 
 
+def test_the_environment_completes_an_identity_in_the_options(mock, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "current")
+    mock.connect(aws_access_key_id="id").table_names()
+    assert {request.headers["x-amz-security-token"] for request in mock.requests} == {"current"}
+
+
+def test_an_identity_in_the_options_replaces_one_of_another_kind(mock, monkeypatch):
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", "c3RhbGU=")
+    monkeypatch.setenv("GOOGLE_SERVICE_ACCOUNT", "/no/such/file")
+    mock.hook = lambda request: failure(403, "Denied", "The signature a/b+c is wrong.")
+
+    options = {"endpoint": mock.endpoint, "account_name": "account", "sas_token": "sig=a%2Fb%2Bc", "allow_http": "true"}
+    with pytest.raises(fragmenta.StorageError, match="The signature <hidden> is wrong"):
+        fragmenta.connect("az://mock/db", storage_options=options).table_names()
+    assert {(request.query["sig"], request.headers["Authorization"]) for request in mock.requests} == {("a/b+c", None)}
+
+    options = {"base_url": mock.endpoint, "bearer_token": "static", "allow_http": "true"}
+    with pytest.raises(fragmenta.StorageError, match="Denied"):
+        fragmenta.connect("gs://mock/db", storage_options=options).table_names()
+    assert "Bearer static" in {request.headers["Authorization"] for request in mock.requests}
+
+
 def test_tasks_use_the_encryption_key_and_the_proxy_of_their_connection(mock, other_mock):
     class Elsewhere:
         """Runs tasks as a process would that shares no memory with this one."""

@@ -31,6 +31,11 @@ fn part_bytes(number: usize) -> usize {
     (8 << 20) << (number / 1000).saturating_sub(4)
 }
 
+/// The size of a file with the most parts.
+fn most_bytes() -> u64 {
+    (0..MOST_PARTS).map(|number| part_bytes(number) as u64).sum()
+}
+
 pub(super) struct CloudUpload {
     client: Arc<Client>,
     path: String,
@@ -134,7 +139,10 @@ impl Upload for CloudUpload {
         while !data.is_empty() {
             if self.parts == MOST_PARTS {
                 self.has_failed = true;
-                let cause = "a file in an object store can have at most 523 GiB";
+                let cause = format!(
+                    "a file in an object store can have at most {} GiB",
+                    most_bytes() >> 30
+                );
                 return Err(self
                     .client
                     .io_error(&self.path, io::Error::new(io::ErrorKind::FileTooLarge, cause)));
@@ -191,16 +199,5 @@ impl Drop for CloudUpload {
         });
         let abort = async { tokio::time::timeout(ABORT_WAIT, abort).await };
         let _ = watching(&self.cancellations, || wait(OnCancel::Linger, abort));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_parts_that_a_store_allows_hold_the_stated_size() {
-        let total: u64 = (0..MOST_PARTS).map(|number| part_bytes(number) as u64).sum();
-        assert_eq!((part_bytes(4999), total >> 30), (8 << 20, 523));
     }
 }
