@@ -63,7 +63,7 @@ def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = Fa
 
 
 def _versions_behind(data: Any) -> list[_native.Snapshot]:
-    """The versions that scans, snapshots and query results read. An overwrite from them must not lose a later change."""
+    """The versions that scans, snapshots and query results read. An overwrite from them must lose no later change."""
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         return [version for item in data for version in _versions_behind(item)]
     return list(data._read_from()) if hasattr(type(data), "_read_from") else []

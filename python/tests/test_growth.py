@@ -131,7 +131,7 @@ LARGE = " + ".join(["a - a"] * 40) + " + a"
         f"SELECT * FROM (SELECT {LARGE} AS k, count(*) AS n FROM t GROUP BY 1) WHERE k > 5 AND n > 9 ORDER BY k",
         f"SELECT {LARGE} AS k, count(*) FROM t GROUP BY ROLLUP (k) ORDER BY k NULLS LAST, 2",
         f"SELECT DISTINCT {LARGE} AS k FROM t UNION SELECT id FROM t ORDER BY k NULLS LAST LIMIT 40 OFFSET 3",
-        f"WITH RECURSIVE r AS (SELECT 1 AS a UNION ALL SELECT {LARGE} + 1 FROM r WHERE a < 5) SELECT a FROM r ORDER BY a",
+        f"WITH RECURSIVE r AS (SELECT 1 AS a UNION ALL SELECT {LARGE} + 1 FROM r WHERE a < 5) FROM r ORDER BY a",
     ],
     ids=itertools.count(),
 )
