@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::terminal::{Terminal, count, say, tell};
 
 /// How soon a watch looks again. A writer that waits for its rows to be covered waits about so long.
-const PAUSE: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(crate) struct Arguments {

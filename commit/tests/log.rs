@@ -384,7 +384,10 @@ fn a_slow_writer_gets_a_position_beside_a_fast_one() {
     store.script(move |request| {
         if request.is_commit() {
             let (fast, (done, is_done)) = (fast.clone(), std::sync::mpsc::channel());
-            std::thread::spawn(move || done.send(grow(&fast, 1)));
+            std::thread::spawn(move || {
+                grow(&fast, 1);
+                done.send(())
+            });
             is_done.recv_timeout(std::time::Duration::from_millis(200)).unwrap_or_default();
         }
         None

@@ -96,7 +96,7 @@ class Database:
         return Table(self, _sql.split(name))
 
     def drop_table(self, name: str | tuple[str, str], *, purge: bool = False) -> None:
-        """Drops a table that no view needs. Unless its files are erased by `purge`, `undrop_table` can bring it back."""
+        """Drops a table that no view needs. `undrop_table` can bring it back, unless `purge` erases its files."""
         self.sql(f"DROP TABLE {_sql.identifier(*_sql.split(name))}{' PURGE' * _arguments.flag('purge', purge)}")
 
     def undrop_table(self, name: str | tuple[str, str], new_name: str | tuple[str, str] | None = None) -> Table:

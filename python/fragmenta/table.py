@@ -58,7 +58,12 @@ class Table(Snapshot):
     def append(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
         """Adds rows from any Arrow source, by column name. With `refresh`, they are computed and indexed too."""
         options = WriteOptions.of(rows_per_fragment, refresh)
-        return Written(*starting_over(data, lambda: self._writes().append(self._rows(data), options)))
+
+        def write() -> Written:
+            read = self._read()
+            return Written(*self._writes().append(read, rows(data, read.schema), options))
+
+        return starting_over(data, write)
 
     def overwrite(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
         """Replaces every row or, under the property `dynamic-partition-overwrite`, the partitions that `data` is in."""

@@ -13,9 +13,14 @@ use pyo3::prelude::*;
 use crate::call::call;
 use crate::callbacks::function;
 use crate::rows::Source;
+use crate::snapshot::Snapshot;
 
 /// The version, and the rows inserted, updated and deleted.
 type Written = (u64, u64, u64, u64);
+
+fn written(outcome: Outcome) -> Written {
+    (outcome.version.get(), outcome.rows_inserted, outcome.rows_updated, outcome.rows_deleted)
+}
 
 #[derive(FromPyObject)]
 struct Options {
@@ -64,7 +69,7 @@ impl Writes {
             .feed(py, |monitor, rows| {
                 work(self.database.with_monitor(monitor).table(&self.name)?, rows)
             })
-            .map(|own| (own.version.get(), own.rows_inserted, own.rows_updated, own.rows_deleted))
+            .map(written)
     }
 
     fn draft(&self, database: &Database, id: u128) -> DraftTable {
@@ -93,8 +98,17 @@ impl Writes {
         })
     }
 
-    fn append(&self, py: Python<'_>, source: Source, options: Options) -> PyResult<Written> {
-        self.write(py, source, |table, rows| table.append_with(rows, &options.into()))
+    fn append(
+        &self,
+        py: Python<'_>,
+        read: &Snapshot,
+        source: Source,
+        options: Options,
+    ) -> PyResult<Written> {
+        let append = |monitor, rows: Rows<'_>| {
+            read.0.table().with_monitor(monitor).append_after(&read.0, rows, &options.into())
+        };
+        source.feed(py, append).map(written)
     }
 
     fn overwrite(&self, py: Python<'_>, source: Source, options: Options) -> PyResult<Written> {

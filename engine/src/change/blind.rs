@@ -1,5 +1,7 @@
 //! Committing a write that read no row. After a conflict its files serve again, on the new head.
 
+use std::cell::Cell;
+
 use fragmenta_commit::Action;
 use fragmenta_format::{FileKind, FileRef};
 use fragmenta_store::StoreError;
@@ -11,15 +13,21 @@ const COPY_BYTES: u64 = 8 << 20;
 
 impl Table {
     /// Commits the change that `prepare` makes of `rows`. Rows that are in memory are written again if their files are lost.
+    /// The first attempt starts from `read`, if that is given, and any other from the latest version.
     pub(crate) fn write_blind(
         &self,
         operation: &str,
+        read: Option<&Snapshot>,
         rows: Rows<'_>,
         prepare: impl Fn(&Snapshot, Rows<'_>) -> Result<Pending>,
     ) -> Result<Outcome> {
+        let first = Cell::new(read);
         let write = |rows: Rows<'_>| {
             self.cleaning_up(|table| {
-                table.commit_blind(operation, prepare(&table.snapshot()?, rows)?)
+                let given =
+                    first.take().map(|read| Snapshot { table: table.clone(), ..read.clone() });
+                let head = given.map_or_else(|| table.snapshot(), Ok)?;
+                table.commit_blind(operation, prepare(&head, rows)?)
             })
         };
         rows.write_with(write)

@@ -73,6 +73,8 @@ impl Table {
                 table.commit("overwrite", [read.prepare_overwrite(rows, options)?])
             });
         }
-        self.write_blind("overwrite", rows, |head, rows| head.prepare_overwrite(rows, options))
+        self.write_blind("overwrite", None, rows, |head, rows| {
+            head.prepare_overwrite(rows, options)
+        })
     }
 }

@@ -111,7 +111,22 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.write_blind("append", rows.into(), |head, rows| head.prepare_append(rows, options))
+        self.write_blind("append", None, rows.into(), |head, rows| {
+            head.prepare_append(rows, options)
+        })
+    }
+
+    /// [`append_with`](Self::append_with), for a caller that has just `read` the table, as for its columns. That saves a request.
+    pub fn append_after<'a>(
+        &self,
+        read: &Snapshot,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        let read = (read.table.id() == self.id()).then_some(read);
+        self.write_blind("append", read, rows.into(), |head, rows| {
+            head.prepare_append(rows, options)
+        })
     }
 
     /// Writes `rows` as one file for each fragment to be, in order of partition. No reader sees them yet.

@@ -183,7 +183,7 @@ impl TableProvider for Provider {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let sink = Sink::new(self.snapshot.table().clone(), nullable(&self.schema), operation)
+        let sink = Sink::new(self.snapshot.clone(), nullable(&self.schema), operation)
             .map_err(to_datafusion)?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
     }

@@ -10,27 +10,28 @@ use datafusion::datasource::sink::DataSink;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
-use fragmenta::{Error, Table, WriteOptions};
+use fragmenta::{Error, Snapshot, WriteOptions};
 
 use crate::bridge::{self, to_datafusion};
 
 /// Writes all of a query's rows in one commit.
 #[derive(Debug)]
 pub(super) struct Sink {
-    table: Table,
+    /// The table, as the statement saw it.
+    read: Snapshot,
     schema: SchemaRef,
     overwrites: bool,
 }
 
 impl Sink {
     pub(super) fn new(
-        table: Table,
+        read: Snapshot,
         schema: SchemaRef,
         operation: InsertOp,
     ) -> fragmenta::Result<Self> {
         match operation {
             InsertOp::Append | InsertOp::Overwrite => {
-                Ok(Self { table, schema, overwrites: operation == InsertOp::Overwrite })
+                Ok(Self { read, schema, overwrites: operation == InsertOp::Overwrite })
             }
             other => Err(Error::unsupported(other.name().to_uppercase())),
         }
@@ -39,7 +40,7 @@ impl Sink {
 
 impl DisplayAs for Sink {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "FragmentaWrite: table={}", self.table.name())
+        write!(f, "FragmentaWrite: table={}", self.read.table().name())
     }
 }
 
@@ -54,11 +55,11 @@ impl DataSink for Sink {
         data: SendableRecordBatchStream,
         _context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let (table, overwrites) = (self.table.clone(), self.overwrites);
-        let written = bridge::write(data, self.table.monitor(), move |rows, monitor| {
-            match table.with_monitor(monitor) {
+        let (read, overwrites) = (self.read.clone(), self.overwrites);
+        let written = bridge::write(data, self.read.table().monitor(), move |rows, monitor| {
+            match read.table().with_monitor(monitor) {
                 table if overwrites => table.overwrite(rows, &WriteOptions::new()),
-                table => table.append(rows),
+                table => table.append_after(&read, rows, &WriteOptions::new()),
             }
         });
         Ok(written.await.map_err(to_datafusion)?.rows_inserted)

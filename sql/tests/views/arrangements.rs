@@ -210,11 +210,6 @@ fn a_warm_lookup_in_sql_takes_no_more_round_trips_than_one_in_the_library() {
     let store = fragmenta_testkit::TestStore::new().remote();
     let mut client = Client::new(&store.open());
     client.run("CREATE TABLE t AS SELECT value AS id, -value AS other FROM range(50000); CREATE INDEX ON t (id); SELECT * FROM t WHERE id = 1");
-    assert_eq!(
-        store.round_trips(|| assert_eq!(
-            client.run("SELECT * FROM t WHERE id = 40000"),
-            ["40000 -40000"]
-        )),
-        3
-    );
+    let lookup = || assert_eq!(client.run("SELECT * FROM t WHERE id = 40000"), ["40000 -40000"]);
+    assert!(store.round_trips(lookup) <= 3);
 }

@@ -1,0 +1,148 @@
+"""Durable one-row inserts beside SQLite, and what an idle watch costs. It uses the installed `fragmenta` package.
+
+To compare with another release, run it again with that release's package and command.
+"""
+
+import argparse
+import multiprocessing
+import sqlite3
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+
+import fragmenta
+
+SCHEMA = pa.schema({"id": pa.int64(), "name": pa.string()})
+Insert = Callable[[int], object]
+
+
+def ours(folder: Path) -> Callable[[], Insert]:
+    """Gives each thread an insert into a new table. The threads share one connection."""
+    table = fragmenta.connect(folder).create_table("t", SCHEMA)
+    return lambda: lambda number: table.append({"id": [number], "name": [f"row {number}"]})
+
+
+def sqlite(folder: Path) -> Callable[[], Insert]:
+    """The same for SQLite in WAL mode with full syncs. Each thread has a connection."""
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(folder / "sqlite.db", timeout=600, isolation_level=None)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        return connection
+
+    def inserter() -> Insert:
+        connection = connect()
+        return lambda number: connection.execute("INSERT INTO t VALUES (?, ?)", (number, f"row {number}"))
+
+    connect().execute("CREATE TABLE t (id INTEGER, name TEXT)")
+    return inserter
+
+
+def from_threads(inserter: Callable[[], Insert], threads: int, rows: int) -> float:
+    """The inserts a second."""
+    start = threading.Barrier(threads + 1)
+
+    def work(first: int) -> None:
+        insert = inserter()
+        start.wait()
+        for number in range(first, rows, threads):
+            insert(number)
+
+    with ThreadPoolExecutor(threads) as pool:
+        jobs = [pool.submit(work, first) for first in range(threads)]
+        start.wait()
+        began = time.perf_counter()
+        for job in jobs:
+            job.result()
+        return rows / (time.perf_counter() - began)
+
+
+def insert_from_process(folder: Path, name: str, rows: int, start: threading.Barrier) -> tuple[float, float]:
+    """Inserts one row at a time, and gives when that began and ended."""
+    table = fragmenta.connect(folder).table(name)
+    table.append({"id": [-1], "name": ["warm"]})
+    start.wait()
+    began = time.time()
+    for number in range(rows):
+        table.append({"id": [number], "name": [f"row {number}"]})
+    return began, time.time()
+
+
+def from_processes(folder: Path, tables: int, rows: int, processes: int = 8) -> float:
+    """The inserts a second."""
+    db, context = fragmenta.connect(folder), multiprocessing.get_context("spawn")
+    for number in range(tables):
+        db.create_table(f"t{number}", SCHEMA)
+    with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
+        start, each = manager.Barrier(processes), rows // processes
+        jobs = [pool.submit(insert_from_process, folder, f"t{at % tables}", each, start) for at in range(processes)]
+        began, ended = zip(*(job.result() for job in jobs), strict=True)
+    assert sum(db.table(name).count() for name in db.table_names()) == (each + 1) * processes
+    return each * processes / (max(ended) - min(began))
+
+
+def idle_watch(folder: Path, command: Path) -> str:
+    """What a watch over 1,000 tables and 200 views costs, and how soon it refreshes a view. It needs Linux."""
+    db = fragmenta.connect(folder)
+    for number in range(1000):
+        db.create_table(f"t{number}", {"n": [1]})
+    for number in range(200):
+        db.sql(f"CREATE MATERIALIZED VIEW v{number} AS SELECT sum(n) AS s FROM t{number}")
+    with subprocess.Popen([command, "maintain", folder, "--watch"], stdout=subprocess.PIPE) as watch:
+        assert watch.stdout is not None
+
+        def busy_seconds() -> float:
+            return (
+                sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{watch.pid}").glob("task/*/schedstat"))
+                / 1e9
+            )
+
+        time.sleep(10)
+        before = busy_seconds()
+        time.sleep(10)
+        share, delays = (busy_seconds() - before) / 10, []
+        for number in range(20):
+            time.sleep(0.3 + number / 97)
+            db.table(f"t{number}").append({"n": [1]})
+            began = time.perf_counter()
+            watch.stdout.readline()
+            delays.append(time.perf_counter() - began)
+        watch.terminate()
+    median, longest = statistics.median(delays), max(delays)
+    return f"{share:.2%} of a core; a view is refreshed {median:.3f} s after a commit, and at most {longest:.3f} s"
+
+
+def main() -> None:
+    """Prints the median of some runs of each race."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3200)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--watch", type=Path, metavar="COMMAND", help="also measure an idle watch of this command")
+    arguments = parser.parse_args()
+    rows: int = arguments.rows
+    races: dict[str, Callable[[Path], float]] = {
+        "1 thread": lambda folder: from_threads(ours(folder), 1, rows // 4),
+        "1 thread, SQLite": lambda folder: from_threads(sqlite(folder), 1, rows // 4),
+        "16 threads": lambda folder: from_threads(ours(folder), 16, rows),
+        "16 threads, SQLite": lambda folder: from_threads(sqlite(folder), 16, rows),
+        "8 processes, one table": lambda folder: from_processes(folder, 1, rows // 2),
+        "8 processes, a table each": lambda folder: from_processes(folder, 8, rows // 2),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, race in races.items():
+            rates = [race(Path(tempfile.mkdtemp(dir=scratch))) for _ in range(arguments.runs)]
+            print(f"{name}: {statistics.median(rates):.0f} inserts a second ({min(rates):.0f} to {max(rates):.0f})")
+        if arguments.watch:
+            print("idle watch:", idle_watch(Path(scratch, "watched"), arguments.watch))
+
+
+if __name__ == "__main__":
+    main()
