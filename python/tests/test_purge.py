@@ -2,10 +2,11 @@
 
 import io
 
-import fragmenta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+import fragmenta
 
 SECRET = "zzqx-confidential"
 

@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import time
 
-import fragmenta
 import pyarrow as pa
 import pytest
+
+import fragmenta
 
 COMMAND = os.environ["FRAGMENTA"]
 
