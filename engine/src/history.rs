@@ -83,7 +83,9 @@ impl Table {
     /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again,
     /// and tags and properties stay as they are. It fails if that version lacks a column which a view reads.
     pub fn restore(&self, version: Version) -> Result<Version> {
-        self.alter("restore", |_| Ok(vec![Action::Restore(self.state.log.at(version)?)]))
+        self.alter("restore", |_| {
+            Ok(vec![Action::Restore(self.monitor().watch(|| self.state.log.at(version))?)])
+        })
     }
 
     /// The net change after `from`, up to and including `to`. Version 0 is the empty table.
@@ -101,7 +103,7 @@ impl Table {
         Ok(Changes::new(
             old.reader_in(None).clone(),
             self.snapshot_at(to)?.reader_in(None).clone(),
-            self.state.log.edits(from, to)?.as_deref(),
+            self.monitor().watch(|| self.state.log.edits(from, to))?.as_deref(),
             self.database.settings.scan_bytes(),
         ))
     }

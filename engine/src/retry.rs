@@ -7,7 +7,7 @@ use fragmenta_commit::{Backoff, Priority};
 use crate::settings::Settings;
 use crate::{Error, Result, Table};
 
-/// How often an operation starts over after a conflict. With the backoff, that takes about a minute.
+/// How often an operation starts over after a conflict.
 const ATTEMPTS: usize = 1000;
 
 /// An operation that has lost so many attempts, or so much time, reserves its table.

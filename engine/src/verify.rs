@@ -9,6 +9,9 @@ use crate::{Database, Error, Operand, Result, Snapshot, Table};
 /// The files that are read at the same time hold at most so many bytes.
 const BYTES_AT_ONCE: u64 = 64 << 20;
 
+/// How often a check starts over because a vacuum removed the version that it was reading.
+const ATTEMPTS: usize = 100;
+
 /// The damage that `checked` found, if any. Any other error says nothing about the files.
 fn damage_in(checked: Result<()>) -> Result<Option<Error>> {
     match checked {
@@ -35,12 +38,14 @@ impl Table {
     /// An index on a formula is compared only if the database has a compiler.
     pub fn verify(&self) -> Result<Vec<Error>> {
         let mut damage = Vec::new();
-        loop {
+        for attempt in 1.. {
             damage.clear();
             match self.monitor().watch(|| self.reopened()?.look_for(&mut damage)) {
-                // A vacuum has removed the version that was being checked.
-                Err(Error::Conflict { .. }) => {}
-                checked => break damage.extend(damage_in(checked)?),
+                Err(Error::Conflict { .. }) if attempt < ATTEMPTS => {}
+                checked => {
+                    damage.extend(damage_in(checked)?);
+                    break;
+                }
             }
         }
         damage.dedup_by_key(|found| found.to_string());

@@ -13,7 +13,7 @@ import pyarrow as pa
 from . import _arguments, _frames, _native
 from ._frames import Target
 from .errors import FragmentaError, InvalidInputError
-from .results import ArrowSource
+from .results import STREAM_SOURCES, ArrowSource
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,8 @@ def _versions_behind(data: Any) -> list[_native.Snapshot]:
     """The versions that scans, snapshots and query results read. An overwrite from them must lose no later change."""
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         return [version for item in data for version in _versions_behind(item)]
+    if isinstance(data, pa.RecordBatchReader):
+        return STREAM_SOURCES.get(data, [])
     return list(data._read_from()) if hasattr(type(data), "_read_from") else []
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,15 @@ import pyarrow as pa
 
 from . import _frames, _native
 from .errors import FragmentaWarning
+
+# The versions that each of our streams reads, since a stream of pyarrow's takes no attribute.
+STREAM_SOURCES: weakref.WeakKeyDictionary[pa.RecordBatchReader, list[_native.Snapshot]] = weakref.WeakKeyDictionary()
+
+
+def tracked(stream: pa.RecordBatchReader, sources: list[_native.Snapshot]) -> pa.RecordBatchReader:
+    """Records that `stream` reads `sources`, and gives it back."""
+    STREAM_SOURCES[stream] = sources
+    return stream
 
 
 class ArrowSource(ABC):
@@ -64,7 +74,7 @@ class Result(ArrowSource):
 
     def to_reader(self) -> pa.RecordBatchReader:
         """The rows, as a stream of batches."""
-        return self._rows.to_reader()
+        return tracked(self._rows.to_reader(), self._sources)
 
     def to_arrow(self) -> pa.Table:
         """The rows, as a pyarrow table."""

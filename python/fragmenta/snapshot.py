@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from . import _arguments, _native, _sql
 from .errors import InvalidInputError
-from .results import ArrowSource, Result, Status, warn
+from .results import ArrowSource, Result, Status, tracked, warn
 
 Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
 TextQuery = str | Mapping[str, Any]
@@ -86,7 +86,7 @@ class Scan(ArrowSource):
         """The rows, as a stream of batches."""
         schema, batches, warnings = self._snapshot.batches(self)
         warn(warnings)
-        return pa.RecordBatchReader.from_batches(schema, batches)
+        return tracked(pa.RecordBatchReader.from_batches(schema, batches), self._read_from())
 
     def to_arrow(self) -> pa.Table:
         """The rows, as a pyarrow table."""

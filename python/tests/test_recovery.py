@@ -165,7 +165,10 @@ def test_backups_beside_a_writer_and_maintenance_hold_every_acknowledged_write(r
 def test_an_overwrite_from_the_tables_own_rows_never_loses_a_later_write(db):
     table = db.create_table("t", {"n": [1, -1]})
     sources = [table.scan(filter="n > 0"), table.snapshot(), db.sql("SELECT n FROM t"), [table.scan()]]
+    stream = table.scan().to_reader()
     table.append({"n": [2]})
+    with pytest.raises(fragmenta.ConflictError):
+        table.overwrite(stream)
     for source in sources:
         with pytest.raises(fragmenta.ConflictError):
             table.overwrite(source)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Catalog, CatalogChange, CatalogEdit, CatalogTransaction, Change, Error, Features, Result,
-    Stamp, TableId, TransactionId, Version,
+    Catalog, CatalogChange, CatalogEdit, CatalogTransaction, Change, Error, Features, ObjectId,
+    Result, Stamp, TableId, TransactionId, Version,
 };
 
 use super::DatabaseLog;
@@ -200,14 +200,15 @@ impl DatabaseLog {
         Ok(())
     }
 
-    /// Whether `catalog` has all that a definition names, or all the versions that a view's rows follow from.
+    /// Whether `catalog` has all that a definition names, the view that a state belongs to, or all the versions that a view's rows follow from.
     fn has_sources(&self, catalog: &Catalog, change: &CatalogChange) -> bool {
         match change {
             CatalogChange::Define(new) => {
                 new.needs.iter().all(|need| catalog.find(&need.object).is_some())
             }
+            CatalogChange::AddTable(name, _) => catalog.table(&name.owner()).is_ok(),
             CatalogChange::EditTable(edit) => {
-                let has = |(id, version): (&fragmenta_format::ObjectId, &Version)| {
+                let has = |(id, version): (&ObjectId, &Version)| {
                     *version <= catalog.latest(TableId::new(id.get())).unwrap_or_default().version
                 };
                 let fits = |change: &Change| !matches!(change, Change::SetLineage(from) if !from.iter().all(has));
