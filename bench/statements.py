@@ -67,6 +67,7 @@ def run(command: list[str], folder: Path) -> tuple[float, int]:
 
 
 def measure(program: list[str], rows: int, width: int, names: list[str]) -> list[tuple[float, int]]:
+    """The seconds and the peak of each named statement, on tables of so many rows."""
     with tempfile.TemporaryDirectory() as name:
         folder, results = Path(name), []
         text = f"repeat(md5(CAST(value AS VARCHAR)), {width // 32})"
@@ -83,6 +84,7 @@ def measure(program: list[str], rows: int, width: int, names: list[str]) -> list
 
 
 def main() -> None:
+    """Prints the table of results."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", type=Path, help="the fragmenta command")
     parser.add_argument("words", nargs="*", metavar="WORD")

@@ -18,7 +18,7 @@ pub type Span = Range<u32>;
 pub struct RowList(Arc<Inner>);
 
 struct Inner {
-    set: RowSet,
+    set: Arc<RowSet>,
     len: u32,
     first: RowId,
     last: RowId,
@@ -47,7 +47,7 @@ impl RowList {
     pub fn new(set: RowSet) -> Option<Self> {
         let len = u32::try_from(set.len()).ok()?;
         let (first, last) = (set.first()?, set.last().filter(|last| last.get() < u64::MAX)?);
-        Some(Self(Arc::new(Inner { set, len, first, last, runs: OnceLock::new() })))
+        Some(Self(Arc::new(Inner { set: Arc::new(set), len, first, last, runs: OnceLock::new() })))
     }
 
     /// The rows.
@@ -100,6 +100,10 @@ impl RowList {
         positions: impl IntoIterator<Item = Span>,
     ) -> impl Iterator<Item = RowId> {
         self.id_runs(positions).flatten().map(RowId::new)
+    }
+
+    pub(crate) fn shared_set(&self) -> Arc<RowSet> {
+        self.0.set.clone()
     }
 
     fn id_runs(

@@ -8,6 +8,9 @@ use fragmenta_scan::{Column, ScanPlan};
 
 use crate::{Batches, Error, Order, Predicate, Result, SearchMode, Snapshot, Warning};
 
+/// About how much memory a sort takes for a row, apart from the row's values.
+const SORTED_ROW_BYTES: usize = 96;
+
 /// A read of one version of a table: which columns, of which rows, and how many.
 ///
 /// Rows come in the table's order, unless they are sorted. Indexes change how fast they come, never which,
@@ -67,7 +70,8 @@ impl Scan {
         }
     }
 
-    /// Sorts the rows. Equal ones stay in the table's order, and all that are given are held in memory.
+    /// Sorts the rows. Equal ones stay in the table's order, and all that are given are held in memory, so more than
+    /// the memory limit allows are refused.
     ///
     /// With a [`limit`](Self::limit), a btree on the first operand spares it most of the others.
     pub fn order_by(self, order: impl IntoIterator<Item = Order>) -> Self {
@@ -124,7 +128,7 @@ impl Scan {
     pub fn batches(&self) -> Result<Batches> {
         let Snapshot { table, is_current, .. } = &self.snapshot;
         let source = is_current.then(|| (table.id(), self.snapshot.manifest().clone()));
-        Ok(self.plan()?.run()?.with_source(source))
+        Ok(self.run(self.plan()?)?.with_source(source))
     }
 
     /// Runs the scan, and gives all its rows as one batch.
@@ -134,7 +138,7 @@ impl Scan {
 
     /// [`batches`](Self::batches), with each row's id as a first column, even if the table has a `_rowid` of its own.
     pub fn batches_with_ids(&self) -> Result<Batches> {
-        self.plan_with(vec![Column::row_id()])?.run()
+        self.run(self.plan_with(vec![Column::row_id()])?)
     }
 
     /// The ids and columns of the rows that a change acts on. It fails if the scan meets a stale cell.
@@ -152,6 +156,23 @@ impl Scan {
     pub fn count(&self) -> Result<u64> {
         let batches = self.clone().order_by([]).select(Vec::<String>::new()).batches()?;
         batches.map(|batch| Ok(batch?.num_rows() as u64)).sum()
+    }
+
+    /// Starts `plan`, unless it sorts more rows than the memory limit has room for.
+    fn run(&self, plan: ScanPlan) -> Result<Batches> {
+        if self.order.is_empty() {
+            return plan.run();
+        }
+        let widths = plan.schema().fields().iter().map(|field| field.data_type().primitive_width());
+        let width = widths.sum::<Option<usize>>().unwrap_or(self.snapshot.row_bytes() as usize);
+        // The rows are read in batches, joined into one, and copied into their order.
+        let bytes = |rows: u64| (rows as usize).saturating_mul(SORTED_ROW_BYTES + 3 * width);
+        let most = self.snapshot.row_count().min(self.limit.unwrap_or(u64::MAX));
+        let mut reservation = self.snapshot.memory().reservation();
+        if !reservation.try_grow(bytes(most)) {
+            reservation.grow(bytes(self.count()?), "a sorted scan")?;
+        }
+        plan.run()
     }
 
     fn plan(&self) -> Result<ScanPlan> {

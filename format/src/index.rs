@@ -182,14 +182,7 @@ pub struct Segment {
 impl Segment {
     /// A segment that covers all that it was built from.
     pub fn new(file: FileRef, built: RowList, options: Options, versions: SegmentVersions) -> Self {
-        Self {
-            file,
-            coverage: Coverage::new(built.set().clone()),
-            built,
-            options,
-            versions,
-            bounds: None,
-        }
+        Self { file, coverage: Coverage::of_list(&built), built, options, versions, bounds: None }
     }
 }
 

@@ -142,8 +142,12 @@ SPILLERS = [
 def spiller(db, tmp_path):
     """The arguments that run a statement on a table of 5,000 rows, and on a view of 50 MB."""
     db.create_table("t", pa.table({"id": range(5000), "text": [f"{id:05}" for id in range(5000)]}))
-    db.sql("CREATE VIEW wide AS SELECT value AS id, repeat(CAST(value + 10000 AS VARCHAR), 2000) AS text FROM range(5000)")
-    yield lambda statement: command("sql", tmp_path / "db", "-c", f"SET datafusion.execution.batch_size = 64; {statement}")
+    db.sql(
+        "CREATE VIEW wide AS SELECT value AS id, repeat(CAST(value + 10000 AS VARCHAR), 2000) AS text FROM range(5000)"
+    )
+    yield lambda statement: command(
+        "sql", tmp_path / "db", "-c", f"SET datafusion.execution.batch_size = 64; {statement}"
+    )
     assert db.table_names() == ["t"] and db.sql("SELECT max(text) AS t FROM t").to_arrow()["t"].to_pylist() == ["04999"]
 
 
@@ -198,7 +202,9 @@ def growth_of_changes(folder):
 
     def rows(count, letter):
         for start in range(0, count, 100):
-            yield pa.record_batch({"id": range(start, start + 100), "text": [f"{start + row}{letter * 8000}" for row in range(100)]})
+            yield pa.record_batch(
+                {"id": range(start, start + 100), "text": [f"{start + row}{letter * 8000}" for row in range(100)]}
+            )
 
     def growth(work, *arguments):
         Path("/proc/self/clear_refs").write_text("5")

@@ -111,7 +111,11 @@ impl Session {
                 let output = settings::run(&mut self.database, &name, command)?;
                 let (arrangements, memory) =
                     (self.catalog.moment().memory.clone(), self.database.memory().clone());
-                blocking(move || Ok(arrangements.count_under(&memory))).await.map(|()| output)
+                blocking(move || {
+                    arrangements.count_under(&memory);
+                    Ok(output)
+                })
+                .await
             }
             Parsed::Ours(command) => runner.run_ours(command).await,
             Parsed::DataFusion(statement) => runner.run_planned(*statement).await,

@@ -196,7 +196,10 @@ fn cover(
     let covered = rows.len();
     if covered > 0 {
         let mut segment = segment.clone();
-        segment.coverage = Coverage::new(rows);
+        // A coverage that stays whole shares its memory with the segment's list of rows.
+        if *segment.coverage.rows() != rows {
+            segment.coverage = Coverage::new(rows);
+        }
         draft.push(Change::AddSegment { index: id, segment: Arc::new(segment) })?;
     }
     Ok(covered)

@@ -170,3 +170,15 @@ fn an_update_by_a_function_gets_its_rows_in_batches() {
     model[10..].iter_mut().for_each(|row| row.1 = row.0);
     assert!(rows_of(&table) == model);
 }
+
+#[test]
+fn a_sorted_scan_of_more_rows_than_fit_names_the_limit() {
+    let (database, _other) = database(true);
+    let rows = Vec::from_iter((0..20_000).map(|key| (Some(key), None, None)));
+    let table = database.create_table("t", batch(&rows, &["key"])).unwrap();
+    let sorted = table.scan().unwrap().order_by([fragmenta::Order::descending("key")]);
+    let error = sorted.collect().unwrap_err();
+    assert!(matches!(error, Error::MemoryLimit { .. }) && error.to_string().contains("64 MiB"));
+    assert_eq!(sorted.clone().limit(5).collect().unwrap().num_rows(), 5);
+    assert_eq!(sorted.filter(col("key").lt(9)).collect().unwrap().num_rows(), 9);
+}
