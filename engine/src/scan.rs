@@ -170,7 +170,10 @@ impl Scan {
         let most = self.snapshot.row_count().min(self.limit.unwrap_or(u64::MAX));
         let mut reservation = self.snapshot.memory().reservation();
         if !reservation.try_grow(bytes(most)) {
-            reservation.grow(bytes(self.count()?), "a sorted scan")?;
+            let bytes = bytes(self.count()?);
+            if !reservation.try_grow(bytes) {
+                reservation.grow(bytes, "a sorted scan")?;
+            }
         }
         plan.run()
     }

@@ -95,7 +95,7 @@ fn an_upsert_conflicts_only_when_one_of_its_keys_arrives() {
             .snapshot()
             .unwrap()
             .prepare_upsert(
-                &record_batch!(("id", Int64, [50]), ("key", Int64, [key])).unwrap(),
+                record_batch!(("id", Int64, [50]), ("key", Int64, [key])).unwrap(),
                 &["key"],
                 &WriteOptions::new(),
             )
