@@ -19,8 +19,11 @@ fn format_1() -> TestStore {
     store
 }
 
-/// Each table's history, rows and tags, and the number of definitions.
-fn contents(database: &Database) -> (Vec<(TableName, Vec<HistoryEntry>, u64, usize)>, usize) {
+/// A table's name and history, and the numbers of its rows and tags.
+type Summary = (TableName, Vec<HistoryEntry>, u64, usize);
+
+/// Each table, and the number of definitions.
+fn contents(database: &Database) -> (Vec<Summary>, usize) {
     let names = database.table_names().unwrap().into_iter().filter(|name| name.table() != "new");
     let describe = |name: TableName| {
         let head = database.snapshot(&name).unwrap();
