@@ -43,7 +43,7 @@ impl Memory {
 
     /// The size in bytes of a batch that an operator may hold without reserving it.
     pub fn batch_bytes(&self) -> usize {
-        (self.limit() / 64).min(8 << 20)
+        (self.limit() / 64).min(4 << 20)
     }
 
     /// The file that takes what does not fit.
