@@ -1,8 +1,11 @@
 //! Dropping tables, bringing them back, and removing their files.
 
+use std::sync::Arc;
+
 use fragmenta_commit::{CatalogAction, TableLog};
 use fragmenta_format::{Catalog, TableId};
 
+use crate::table::TableState;
 use crate::{Database, Entity, Error, Object, ObjectId, Result, Table, TableName, Timestamp};
 
 /// A table that was dropped, and that [`Database::undrop_table`] can bring back.
@@ -100,6 +103,9 @@ impl Database {
         };
         let new_name = new_name.unwrap_or_else(|| table.name.clone());
         self.shared.catalog.commit(vec![CatalogAction::Undrop(id_of(table), new_name.clone())])?;
-        self.table(new_name)
+        Ok(Table::new(
+            self.clone(),
+            Arc::new(TableState::new(&self.shared, new_name, id_of(table))),
+        ))
     }
 }

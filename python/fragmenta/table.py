@@ -1,6 +1,7 @@
 """A handle to a table."""
 
 import datetime
+import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,12 @@ class Table(Snapshot):
 
         def write() -> Written:
             read = self._read()
-            return Written(*self._writes().append(read, rows(data, read.schema), options))
+            source, first = rows(data, read.schema), data[0] if isinstance(data, list) else data
+            if not isinstance(first, Mapping | pa.RecordBatch | pa.Table):
+                return Written(*self._writes().append(read, source, options))
+            # Python gives signals to its main thread alone.
+            hears_signals = threading.current_thread() is threading.main_thread()
+            return Written(*self._writes().append_held(read, source, options, hears_signals))
 
         return starting_over(data, write)
 

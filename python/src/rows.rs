@@ -41,6 +41,12 @@ impl Source {
             )
         })
     }
+
+    /// The rows of a source that is in memory, so that no thread need ask for them.
+    pub(crate) fn collect(self, py: Python<'_>) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
+        let batches = self.batches.bind(py).clone().map(|batch| import(&batch?));
+        Ok((SchemaRef::new(self.schema.0), batches.collect::<PyResult<_>>()?))
+    }
 }
 
 /// Takes a batch as a stream of its own, which does not validate it a second time.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::{
-    Database, DraftTable, ObjectId, Outcome, Result, Rows, StagedRows, Table, TableName,
+    Database, DraftTable, Monitor, ObjectId, Outcome, Result, Rows, StagedRows, Table, TableName,
     WriteOptions,
 };
 use pyo3::prelude::*;
 
-use crate::call::call;
+use crate::call::{call, call_short};
 use crate::callbacks::function;
 use crate::rows::Source;
 use crate::snapshot::Snapshot;
@@ -109,6 +109,30 @@ impl Writes {
             read.0.table().with_monitor(monitor).append_after(&read.0, rows, &options.into())
         };
         source.feed(py, append).map(written)
+    }
+
+    /// Appends rows that are in memory. Unless the call `hears_signals`, it runs on the caller's thread.
+    fn append_held(
+        &self,
+        py: Python<'_>,
+        read: &Snapshot,
+        source: Source,
+        options: Options,
+        hears_signals: bool,
+    ) -> PyResult<Written> {
+        // A refresh may plan an expression, which takes a large stack.
+        let ((schema, batches), needs_thread) =
+            (source.collect(py)?, hears_signals || options.refresh);
+        let append = |monitor| {
+            let rows = Rows::new(schema, batches.into_iter().map(Ok));
+            read.0.table().with_monitor(monitor).append_after(&read.0, rows, &options.into())
+        };
+        if needs_thread {
+            call(py, append)
+        } else {
+            call_short(py, false, || append(Monitor::new()))
+        }
+        .map(written)
     }
 
     fn overwrite(&self, py: Python<'_>, source: Source, options: Options) -> PyResult<Written> {

@@ -165,3 +165,20 @@ fn a_file_url_names_its_folder_and_a_mangled_address_names_none() {
         assert!(location::open(mangled).is_err(), "{mangled}");
     }
 }
+
+#[test]
+fn a_local_listing_shows_each_change_however_soon_or_late_it_comes() {
+    let folder = tempfile::tempdir().unwrap();
+    let (reader, writer) = (LocalStore::new(&folder).unwrap(), LocalStore::new(&folder).unwrap());
+    for number in 0..300 {
+        writer.create(&format!("log/{number:03}")).unwrap().finish().unwrap();
+        writer.delete(&format!("log/{:03}", number - 2)).unwrap();
+        for pause in [0, if number % 100 == 50 { 60 } else { 0 }, 0] {
+            std::thread::sleep(std::time::Duration::from_millis(pause));
+            assert_eq!(
+                reader.list_after("log", &format!("{:03}", number - 1), 9).unwrap(),
+                [format!("{number:03}")]
+            );
+        }
+    }
+}

@@ -12,6 +12,9 @@ use crate::Result;
 /// More syncs than this in flight no longer share the disk's flushes any better.
 const MAX_CONCURRENT_SYNCS: usize = 16;
 
+/// The C library keeps small stacks for the next thread, where it would unmap large ones.
+const SYNC_STACK_BYTES: usize = 256 << 10;
+
 pub(super) fn sync(path: &Path) -> Result<()> {
     File::open(path).and_then(|file| file.sync_all()).map_err(failure(path))
 }
@@ -24,7 +27,10 @@ pub(super) fn sync_together(paths: &[PathBuf]) -> Result<()> {
     thread::scope(|scope| {
         let mut helpers = Vec::new();
         for share in shares {
-            match thread::Builder::new().spawn_scoped(scope, move || sync_each(share)) {
+            match thread::Builder::new()
+                .stack_size(SYNC_STACK_BYTES)
+                .spawn_scoped(scope, move || sync_each(share))
+            {
                 Ok(helper) => helpers.push(helper),
                 Err(_) => sync_each(share)?,
             }

@@ -2,6 +2,7 @@
 
 mod durability;
 mod listing;
+mod unchanged;
 mod upload;
 
 use std::fs::{self, File};
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use self::durability::Folders;
+use self::unchanged::Listings;
 use self::upload::LocalUpload;
 use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
 
@@ -21,6 +23,7 @@ use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
 pub struct LocalStore {
     root: PathBuf,
     folders: Folders,
+    listings: Listings,
 }
 
 impl LocalStore {
@@ -31,7 +34,7 @@ impl LocalStore {
         if root.exists() && !root.is_dir() {
             return Err(failure(given)(ErrorKind::NotADirectory.into()));
         }
-        Ok(Self { root, folders: Folders::default() })
+        Ok(Self { root, folders: Folders::default(), listings: Listings::default() })
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf> {
@@ -149,7 +152,7 @@ impl Store for LocalStore {
     }
 
     fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        let mut names = listing::names_after(&self.resolve(folder)?, after)?;
+        let mut names = self.listings.names_after(&self.resolve(folder)?, after)?;
         names.truncate(most);
         Ok(names)
     }
