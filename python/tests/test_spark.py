@@ -100,6 +100,8 @@ def test_a_read_goes_by_fragment_and_keeps_its_version(spark, s3):
     assert spark.read.format("fragmenta").options(table="t", version="1").load(s3).count() == 6
 
     fragmenta.connect(s3).create_table("t", {"at": pa.array([1], pa.timestamp("ns"))}, replace=True)
+    assert frame.count() == 5
+    fragmenta.connect(s3).sql("DROP TABLE t; UNDROP TABLE t AS u; CREATE TABLE t AS SELECT * FROM u")
     read = lambda **options: spark.read.format("fragmenta").options(table="t", **options)  # noqa: E731
     for cause, call in [
         ("was replaced", frame.count),

@@ -16,7 +16,10 @@ fn no_name_reaches_outside_the_database() {
         std::collections::BTreeSet::from_iter(entries.map(|entry| entry.unwrap().file_name()))
     };
     assert_eq!(names(""), ["db".into()].into());
-    assert_eq!(names("db"), ["catalog".into(), "tables".into()].into());
+    assert_eq!(
+        names("db"),
+        [".fragmenta-reserve".into(), "catalog".into(), "tables".into()].into()
+    );
 }
 
 #[test]
