@@ -301,7 +301,9 @@ fn a_gap_in_a_tables_own_log_is_damage() {
     for (lost, versions) in [(1, "7 to 11"), (3, "17 to 21")] {
         let damaged = store.copy();
         damaged.overwrite(&log.folder().path(&format!("log/{}", batches[lost])), None);
-        let error = fragments(&damaged).unwrap_err().to_string();
+        // The table has a checkpoint at version 16, so its head needs only the last batch.
+        assert_eq!(is_damage(fragments(&damaged)), lost == 3);
+        let error = open(&damaged).history(Version::new(21)).unwrap_err().to_string();
         assert!(
             error.ends_with(&format!("/log is damaged: versions {versions} are missing")),
             "{error}"
