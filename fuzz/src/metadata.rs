@@ -27,8 +27,9 @@ pub(crate) fn try_edit(input: &[u8]) -> Result<()> {
     })
 }
 
+/// Without the first entry of the database's log, a reader cannot do without the database's checkpoint.
 pub(crate) fn try_checkpoint(input: &[u8]) -> Result<()> {
-    try_file(CHECKPOINTS, input, |_, _| true)
+    try_file(CHECKPOINTS, input, |_, other| other != "catalog/log/00000000000000000001.edit")
 }
 
 fn paths(endings: &[&str]) -> Vec<&'static String> {

@@ -55,7 +55,10 @@ fn a_view_holds_only_the_columns_that_it_names() {
             "CREATE TABLE x (a INT, b INT, c INT); CREATE TABLE y (a INT, b INT, c INT)",
         );
         client.run(&format!("CREATE VIEW v AS {query}"));
-        for column in ["a", "b", "c"] {
+        // The held columns come first, since the last column of a table is refused for another reason.
+        let mut columns = ["a", "b", "c"];
+        columns.sort_by_key(|column| !held.contains(column));
+        for column in columns {
             let drop = format!("ALTER TABLE y DROP COLUMN {column}");
             if held.contains(column) {
                 client.refuses(&drop, "is needed by view 'v'");
