@@ -144,12 +144,36 @@ impl DatabaseLog {
                 entry => self.apply_what_fits(&mut salvage, position, entry)?,
             }
         }
+        if !salvage.losses.is_empty() {
+            self.adopt_checkpoints(&mut salvage.catalog)?;
+        }
+        salvage
+            .left_out
+            .retain(|id, last| salvage.catalog.latest(*id).unwrap_or_default().version < *last);
         for (id, last) in &salvage.left_out {
             let first = salvage.catalog.latest(*id).unwrap_or_default().version.next();
             let name = salvage.catalog.name_of(*id).map_or(id.to_string(), ToString::to_string);
             salvage.losses.push(format!("{} of table '{name}'", first.up_to(*last)));
         }
         Ok(salvage)
+    }
+
+    /// Takes each table on to its last checkpoint, if that is of a lost version. Else a new commit would take that number.
+    fn adopt_checkpoints(&self, catalog: &mut Catalog) -> Result<()> {
+        let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
+        let mut changes = Vec::new();
+        for (id, latest) in ids.filter_map(|id| Some((*id, catalog.latest(*id)?))) {
+            let history = self.history(id);
+            if let Some(last) =
+                CHECKPOINTS.list(&history.folder)?.pop().filter(|last| *last > latest.version)
+            {
+                let stored = catch_damage(history.read_checkpoint(last))?;
+                changes
+                    .extend(stored.map(|manifest| CatalogChange::SetVersion(id, manifest.stamp())));
+            }
+        }
+        let id = TransactionId::new(self.environment.random());
+        catalog.extend(&CatalogTransaction { id, changes }).map_err(Error::invalid)
     }
 
     /// Moves on past a lost entry, or past one that may have built on a lost entry.

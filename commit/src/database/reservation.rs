@@ -26,28 +26,28 @@ pub(crate) struct Sign {
     /// The table whose writers are to wait, or `None` for all writers.
     pub(super) table: Option<TableId>,
     millis: u64,
-    renewals: u64,
+    serial: u64,
 }
 
 impl Sign {
     pub(super) fn parse(name: &str) -> Option<Self> {
         let parts: Vec<&str> = name.strip_prefix("wait-")?.split('-').collect();
-        let [position, random, table, millis, renewals] = parts[..] else { return None };
+        let [position, random, table, millis, serial] = parts[..] else { return None };
         let id = |hex: &str| u128::from_str_radix(hex, 16).ok();
         let sign = Self {
             priority: Priority { position: position.parse().ok()?, random: id(random)? },
             table: id(table).map(TableId::new),
             millis: millis.parse().ok()?,
-            renewals: renewals.parse().ok()?,
+            serial: serial.parse().ok()?,
         };
         (sign.name() == name).then_some(sign)
     }
 
     fn name(&self) -> String {
-        let (Priority { position, random }, millis, renewals) =
-            (self.priority, self.millis, self.renewals);
+        let (Priority { position, random }, millis, serial) =
+            (self.priority, self.millis, self.serial);
         let table = self.table.map_or("all".to_owned(), |table| table.to_string());
-        format!("wait-{position}-{random:032x}-{table}-{millis}-{renewals}")
+        format!("wait-{position}-{random:032x}-{table}-{millis}-{serial}")
     }
 
     /// Whether a writer with this priority must wait. Of two holders, the one that asked first goes first.
@@ -87,13 +87,15 @@ impl DatabaseLog {
         duration: Duration,
     ) -> Result<Reservation> {
         let millis = duration.min(LEASE).as_millis() as u64;
-        let first = Sign { priority, table, millis, renewals: 0 };
+        // A holder may still have its last sign up, which must not have the same name.
+        let first =
+            Sign { priority, table, millis, serial: u64::from(self.environment.random() as u32) };
         self.put_up(&first)?;
         let ((sender, ended), log) = (mpsc::channel(), self.clone());
         let keep = move || {
             let (mut sign, mut left) = (first, duration.saturating_sub(LEASE));
             while ended.recv_timeout(LEASE / 4) == Err(RecvTimeoutError::Timeout) {
-                let next = Sign { renewals: sign.renewals + 1, ..sign };
+                let next = Sign { serial: sign.serial + 1, ..sign };
                 if !left.is_zero() && log.put_up(&next).is_ok() {
                     log.take_down(&std::mem::replace(&mut sign, next));
                 }

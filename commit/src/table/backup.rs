@@ -77,13 +77,13 @@ impl TableLog {
         }
 
         if after > stored {
-            let mut start = Manifest::clone(&*self.rebuild(after)?);
-            if !with_history {
-                start.extend(&[forgetting(&start)], start.counters()).map_err(Error::invalid)?;
-            }
-            target.history.write_checkpoint(&start)?;
-            for tagged in head.tags().values().filter(|tagged| **tagged < after) {
-                target.history.write_checkpoint(&*self.rebuild(*tagged)?)?;
+            for version in head.tags().values().filter(|tagged| **tagged < after).chain([&after]) {
+                // The backup may be at this very version, and the checkpoint must agree with it.
+                let mut copy = Manifest::clone(&*self.rebuild(*version)?);
+                if !with_history {
+                    copy.extend(&[forgetting(&copy)], copy.counters()).map_err(Error::invalid)?;
+                }
+                target.history.write_checkpoint(&copy)?;
             }
             raise_floor(target.folder(), floor)?;
         }

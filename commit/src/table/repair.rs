@@ -42,6 +42,9 @@ impl TableLog {
 
         let (first, is_rewound) =
             (head.floors().version.max(Version::new(1)), head.version() < last);
+        // The log may have been trimmed by a vacuum whose own commit is lost.
+        let floor = self.floor()?;
+        resumed = resumed.or((first < floor).then(|| floor.previous()));
         if is_rewound {
             let (kept, lost) = (head.version(), head.version().next().up_to(last));
             damage.losses.push(format!("the changes in {lost}, and the history before them; the table goes back to what it held at version {kept}"));

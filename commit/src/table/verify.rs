@@ -42,6 +42,9 @@ impl TableLog {
                 }
             }
         }
+        if state.floors().version.max(Version::new(1)) < first {
+            damage.push(Error::corrupt(&self.history.describe(first.previous()), "it is missing"));
+        }
         for tagged in state.tags().values().filter(|tagged| **tagged < first) {
             damage.extend(catch_damage(self.rebuild(*tagged))?.err());
         }

@@ -18,6 +18,14 @@ fn every_history_of_several_tables_agrees_with_the_model() {
     for_seeds(64, |seed| DatabaseHistory::new(seed, STEPS).check());
 }
 
+#[test]
+fn so_do_those_that_lose_a_vacuums_commit_or_kill_the_backup_of_a_tag() {
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    for seed in [1039, 1429, 1747, 2065] {
+        alone.install(|| DatabaseHistory::new(seed, STEPS).check());
+    }
+}
+
 fn for_seeds(count: u64, check: fn(u64)) {
     let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", count));
     let threads = std::thread::available_parallelism().unwrap().get();
