@@ -2,10 +2,9 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use fragmenta::{Database, Error};
+use fragmenta::{Database, Error, Monitor};
 use fragmenta_io::{CsvOptions, TextStyle};
 use fragmenta_sql::{Output, Script, Session, Statement};
 use tokio::runtime::Runtime;
@@ -14,9 +13,6 @@ use crate::error::{Failure, Result};
 use crate::formulas::Formulas;
 use crate::printer::Printer;
 use crate::terminal::{Terminal, Work, tell};
-
-/// How soon a query notices Ctrl-C.
-const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -120,7 +116,7 @@ async fn print(mut output: Output, style: Option<TextStyle>, work: &Work) -> Res
     let Some(schema) = output.schema() else { return Ok(None) };
     let mut printer = Printer::new(style, schema);
     loop {
-        let Ok(next) = tokio::time::timeout(CANCEL_CHECK, output.next()).await else {
+        let Ok(next) = tokio::time::timeout(Monitor::CHECK_INTERVAL, output.next()).await else {
             work.monitor.check()?;
             continue;
         };

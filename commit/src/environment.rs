@@ -13,6 +13,12 @@ pub trait Environment: Debug + Send + Sync {
     /// A number that no other writer of the database will draw.
     fn random(&self) -> u128;
 
+    /// The time since `then`, or zero if the clock has gone back.
+    fn elapsed(&self, then: Timestamp) -> Duration {
+        let micros = self.now().get().saturating_sub(then.get());
+        Duration::from_micros(micros.try_into().unwrap_or(0))
+    }
+
     /// Waits before another attempt.
     fn sleep(&self, duration: Duration) {
         std::thread::sleep(duration);

@@ -95,11 +95,3 @@ pub(crate) fn write_unsynced(folder: &Folder, path: &str, bytes: &[u8]) -> Resul
     file.write(bytes)?;
     Ok(file.finish()?)
 }
-
-/// Separates damage, which a caller may get around, from the other errors.
-pub(crate) fn catch_damage<T>(result: Result<T>) -> Result<Result<T>> {
-    match result {
-        Err(damage @ Error::Corrupt { .. }) => Ok(Err(damage)),
-        other => other.map(Ok),
-    }
-}

@@ -6,15 +6,12 @@ use std::time::Duration;
 
 use fragmenta_commit::TableLog;
 use fragmenta_format::{BlockFile, Catalog, FileKind, FileRef, Manifest, OwnerId};
-use fragmenta_store::{Listed, overlapped_within};
+use fragmenta_store::{Listed, overlapped_transfers};
 
 use crate::{Database, Error, Result, Table, Version};
 
 /// How often a backup starts over because a vacuum removed what it was copying. Each time it keeps what it has copied.
 const ATTEMPTS: usize = 100;
-
-/// The files that are copied at the same time hold at most so many bytes.
-const BYTES_AT_ONCE: u64 = 64 << 20;
 
 /// A file that no version of the backup needs may belong to another run that is still going, until it is so old.
 const LEFTOVER_AGE: Duration = Duration::from_hours(7 * 24);
@@ -202,14 +199,11 @@ impl Backup<'_> {
             copied.map(|()| true).inspect_err(|_| target.delete(path).unwrap_or_default())
         };
         let slower = if source.is_remote() { source } else { target };
-        let size =
-            |(_, _, file): &(&TableCopy, &String, &FileRef)| file.size.min(BYTES_AT_ONCE / 4);
+        let size = |(_, _, file): &(&TableCopy, &String, &FileRef)| file.size;
         // A file that a vacuum has removed ends the attempt only after the others are copied.
-        let outcomes = overlapped_within(slower, BYTES_AT_ONCE, &wanted, size, |item| {
-            match copy_file(item) {
-                Err(removed @ Error::Conflict { .. }) => Ok(Err(removed)),
-                other => other.map(Ok),
-            }
+        let outcomes = overlapped_transfers(slower, &wanted, size, |item| match copy_file(item) {
+            Err(removed @ Error::Conflict { .. }) => Ok(Err(removed)),
+            other => other.map(Ok),
         })?;
         let mut whole = Vec::new();
         for ((_, path, file), is_new) in wanted.iter().zip(&outcomes) {

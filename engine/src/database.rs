@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use fragmenta_commit::{DatabaseLog, Environment, SystemEnvironment};
 use fragmenta_format::{Catalog, TableId, TableName};
@@ -12,7 +11,7 @@ use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
 use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{Definition, Result, Snapshot, Table, Timestamp};
+use crate::{Definition, Result, Snapshot, Table};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -153,12 +152,6 @@ impl Database {
         let state =
             tables.entry(id).or_insert_with(|| Arc::new(TableState::new(&self.shared, name, id)));
         Ok(Table::new(self.clone(), state.clone()))
-    }
-
-    /// The time since `then`, or none if the clock has gone back.
-    pub(crate) fn elapsed(&self, then: Timestamp) -> Duration {
-        let micros = self.shared.environment.now().get().saturating_sub(then.get());
-        Duration::from_micros(micros.try_into().unwrap_or(0))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fragmenta_commit::{CatalogAction, TableLog};
+use fragmenta_commit::CatalogAction;
 use fragmenta_format::{Catalog, TableId};
 
 use crate::table::TableState;
@@ -18,8 +18,8 @@ pub struct DroppedTable {
     pub id: ObjectId,
     /// When it was dropped.
     pub dropped_at: Timestamp,
-    /// The rows that it had then.
-    pub rows: u64,
+    /// The rows that it had then, or `None` if its log is damaged. It can be brought back all the same, and repaired.
+    pub rows: Option<u64>,
 }
 
 /// The dropped tables whose files are still needed, each with its name and the time of its drop, the latest first.
@@ -70,18 +70,13 @@ impl Database {
     pub fn dropped_tables(&self) -> Result<Vec<DroppedTable>> {
         let (catalog, mut tables) = (self.head()?, Vec::new());
         for (id, name, dropped_at) in dropped_in(&catalog) {
-            if !catalog.discarded().contains(&id) {
-                let head = match TableLog::new(&self.shared.catalog, id).head_in(&catalog) {
-                    Err(Error::Corrupt { .. } | Error::Conflict { .. }) => continue,
-                    head => head?,
-                };
-                let table = DroppedTable {
-                    name,
-                    id: id.into(),
-                    dropped_at,
-                    rows: head.fragments().live().len(),
-                };
-                tables.extend(head.lineage().is_none().then_some(table));
+            if catalog.discarded().contains(&id) || name.owner() != name {
+                continue;
+            }
+            let head = self.readable_head(&catalog, id)?;
+            if head.as_ref().is_none_or(|head| head.lineage().is_none()) {
+                let rows = head.map(|head| head.fragments().live().len());
+                tables.push(DroppedTable { name, id: id.into(), dropped_at, rows });
             }
         }
         Ok(tables)

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use crate::monitor::Tracker;
 use crate::segments::on_threads;
+use crate::settings::LEAST_MEMORY;
 use crate::{
     Entity, Error, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTask, Result, Table,
     Version, Warning, Work,
@@ -134,8 +135,9 @@ impl Table {
         self.check_origin(&task.origin)?;
         let progress = self.monitor().start("indexing", Some(task.row_count()));
         self.cleaning_up(|table| {
+            let allowance = self.database.memory().allowance();
             let result = on_threads(task.most_threads, || {
-                table.build(task, self.database.settings.budget(1), &progress)
+                table.build(task, Budget::new(allowance.bytes()), &progress)
             })?;
             self.folder().sync(result.segments.iter().map(|segment| &segment.file))?;
             Ok(result)
@@ -242,15 +244,14 @@ impl Table {
     /// Its files are synced together with the commit, and not one by one.
     fn build_here(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
         let rows = || plan.tasks.iter().map(IndexTask::row_count);
-        let (progress, settings) =
-            (self.monitor().start("indexing", Some(rows().sum())), &self.database.settings);
-        let at_once = ((CONCURRENT_ROWS / rows().max().unwrap_or(1)) as usize)
-            .clamp(1, settings.most_builds());
+        let progress = self.monitor().start("indexing", Some(rows().sum()));
+        let allowance = self.database.memory().allowance();
+        let at_once = (CONCURRENT_ROWS / rows().max().unwrap_or(1))
+            .min(allowance.bytes() / LEAST_MEMORY)
+            .max(1) as usize;
         let wave = |tasks: &[IndexTask]| -> Result<Vec<IndexResult>> {
-            tasks
-                .par_iter()
-                .map(|task| self.build(task, settings.budget(tasks.len()), &progress))
-                .collect()
+            let budget = Budget::new(allowance.bytes() / tasks.len() as u64);
+            tasks.par_iter().map(|task| self.build(task, budget, &progress)).collect()
         };
         let threads = plan.tasks.first().and_then(|task| task.most_threads);
         let waves: Vec<Vec<IndexResult>> =

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use fragmenta_store::Cancellation;
 
@@ -41,6 +42,9 @@ pub struct Monitor {
 }
 
 impl Monitor {
+    /// How often a thread that waits should [`check`](Self::check) its monitor.
+    pub const CHECK_INTERVAL: Duration = Cancellation::CHECK_INTERVAL;
+
     /// A monitor that hears nothing, and is not cancelled.
     pub fn new() -> Self {
         Self::default()

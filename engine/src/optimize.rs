@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::{Coverage, RowList, RowSet};
 use fragmenta_format::{Change, Fragment, Manifest, Segment};
+use fragmenta_indexes::Budget;
 use fragmenta_planner::Origin;
 use fragmenta_store::overlapped_within;
 
@@ -186,7 +187,8 @@ impl Table {
         }
         let rows = RowList::new(rows)
             .ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows; merge fewer"))?;
-        let budget = self.database.settings.budget(1);
+        let allowance = self.database.memory().allowance();
+        let budget = Budget::new(allowance.bytes());
         let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
         let (steering, read) = (manifest.steering(), manifest.version());
         let folder = self.folder().at(steering.external_path())?;

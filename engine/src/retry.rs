@@ -20,17 +20,17 @@ impl Table {
     ///
     /// The files of an attempt that fails are deleted, as soon as no [`Pending`](crate::Pending) of that attempt is left.
     pub fn retrying<T>(&self, mut operation: impl FnMut(&Self) -> Result<T>) -> Result<T> {
-        let mut backoff = Backoff::new(self.database.shared.environment.as_ref());
+        let environment = self.database.shared.environment.as_ref();
+        let mut backoff = Backoff::new(environment);
         let (mut table, mut _reservation, mut wait) = (self.clone(), None, Duration::ZERO);
-        let first_start = self.database.shared.environment.now();
+        let first_start = environment.now();
         for attempt in 1..ATTEMPTS {
-            let start = self.database.shared.environment.now();
+            let start = environment.now();
             match table.cleaning_up(&mut operation) {
                 Err(Error::Conflict { .. }) => {}
                 outcome => return outcome,
             }
-            let is_patient =
-                attempt < PATIENCE.0 && self.database.elapsed(first_start) < PATIENCE.1;
+            let is_patient = attempt < PATIENCE.0 && environment.elapsed(first_start) < PATIENCE.1;
             // An enclosing operation may hold the reservation already.
             if is_patient || self.priority().is_some() {
                 backoff.wait();
@@ -38,7 +38,7 @@ impl Table {
             }
             let priority =
                 table.priority().unwrap_or_else(|| self.database.shared.catalog.priority());
-            wait = wait.max(self.database.elapsed(start)).max(PATIENCE.1).saturating_mul(2);
+            wait = wait.max(environment.elapsed(start)).max(PATIENCE.1).saturating_mul(2);
             _reservation = Some(self.state.log.reserve(priority, wait)?);
             let reserved = Some((self.id(), priority));
             table.database =

@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 
 use fragmenta_commit::Priority;
 use fragmenta_format::{Options, TableId};
-use fragmenta_indexes::Budget;
 use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
 use crate::cleanup::NewFiles;
@@ -14,7 +13,7 @@ use crate::{
     Snapshot, Table,
 };
 
-const LEAST_MEMORY: u64 = 64 << 20;
+pub(crate) const LEAST_MEMORY: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -52,22 +51,6 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The memory for each of so many builds that run side by side.
-    pub(crate) fn budget(&self, builds: usize) -> Budget {
-        Budget::new(self.unreserved_bytes() / builds.max(1) as u64)
-    }
-
-    /// How many builds there is memory for.
-    pub(crate) fn most_builds(&self) -> usize {
-        (self.unreserved_bytes() / LEAST_MEMORY).max(1) as usize
-    }
-
-    /// The part of the limit that other work does not hold. A build gets a quarter of the limit in any case.
-    fn unreserved_bytes(&self) -> u64 {
-        let limit = self.memory.limit();
-        limit.saturating_sub(self.memory.reserved()).max(limit / 4) as u64
-    }
-
     /// How many bytes of rows a scan may read ahead.
     pub(crate) fn scan_bytes(&self) -> u64 {
         self.memory.limit() as u64 / 16

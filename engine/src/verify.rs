@@ -1,24 +1,14 @@
 //! Checking a database and its tables from their files.
 
-use fragmenta_format::{BlockFile, FileRef, TableId};
+use fragmenta_format::{BlockFile, FileRef, TableId, catch_damage};
+use fragmenta_indexes::Budget;
 use fragmenta_scan::KeyReader;
-use fragmenta_store::overlapped_within;
+use fragmenta_store::overlapped_transfers;
 
 use crate::{Database, Error, Operand, Result, Snapshot, Table};
 
-/// The files that are read at the same time hold at most so many bytes.
-const BYTES_AT_ONCE: u64 = 64 << 20;
-
 /// How often a check starts over because a vacuum removed the version that it was reading.
 const ATTEMPTS: usize = 100;
-
-/// The damage that `checked` found, if any. Any other error says nothing about the files.
-fn damage_in(checked: Result<()>) -> Result<Option<Error>> {
-    match checked {
-        Err(damage @ Error::Corrupt { .. }) => Ok(Some(damage)),
-        other => other.map(|()| None),
-    }
-}
 
 impl Database {
     /// Reads the database's log and its checkpoints, and gives all the damage that it finds, each naming its file.
@@ -43,7 +33,7 @@ impl Table {
             match self.monitor().watch(|| self.reopened()?.look_for(&mut damage)) {
                 Err(Error::Conflict { .. }) if attempt < ATTEMPTS => {}
                 checked => {
-                    damage.extend(damage_in(checked)?);
+                    damage.extend(catch_damage(checked)?.err());
                     break;
                 }
             }
@@ -83,16 +73,15 @@ impl Snapshot {
             .filter(|file| file.is_owned_by(owner) && (!head.has_lost(file) || is_current(file)));
         let files = Vec::from_iter(files);
         let progress = table.monitor().start("verifying", Some(self.row_count()));
-        let size = |file: &FileRef| file.size.min(BYTES_AT_ONCE / 4);
-        let found =
-            overlapped_within(table.folder().store(), BYTES_AT_ONCE, &files, size, |file| {
-                damage_in(BlockFile::read_whole(table.folder(), file, |_| progress.advance(0)))
-            })?;
-        let mut damage = Vec::from_iter(found.into_iter().flatten());
+        let read = |file: &FileRef| {
+            catch_damage(BlockFile::read_whole(table.folder(), file, |_| progress.advance(0)))
+        };
+        let found = overlapped_transfers(table.folder().store(), &files, |file| file.size, read)?;
+        let mut damage = Vec::from_iter(found.into_iter().filter_map(Result::err));
         if damage.is_empty() {
             let decoded =
                 self.stored_rows(None)?.try_for_each(|batch| progress.advance(batch?.num_rows()));
-            damage.extend(damage_in(decoded)?);
+            damage.extend(catch_damage(decoded)?.err());
         }
         if damage.is_empty() {
             damage = self.wrong_segments()?;
@@ -111,6 +100,7 @@ impl Snapshot {
     fn wrong_segments(&self) -> Result<Vec<Error>> {
         let (settings, mut damage) = (&self.table.database.settings, Vec::new());
         let (compiler, schema) = (settings.compiler.as_deref(), self.manifest().schema());
+        let allowance = settings.memory.allowance();
         for index in self.reader.indexes() {
             if compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
                 let definition = &index.index.definition;
@@ -119,10 +109,11 @@ impl Snapshot {
                     schema,
                     definition,
                     compiler,
-                    settings.budget(1),
+                    Budget::new(allowance.bytes()),
                 )?;
                 for segment in &index.segments {
-                    damage.extend(damage_in(self.reader.verify_segment(index, &keys, segment))?);
+                    let checked = self.reader.verify_segment(index, &keys, segment);
+                    damage.extend(catch_damage(checked)?.err());
                 }
             }
         }

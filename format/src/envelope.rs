@@ -5,9 +5,19 @@ use crate::Flaw;
 /// The version of the format that this release writes, and the latest that it reads.
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
+/// The magic number, the format version and the checksum.
+const FRAME_BYTES: usize = 12;
+
 /// Frames `payload` as a thing of the kind that `magic` names.
 pub fn seal(magic: &[u8; 4], payload: &[u8]) -> Vec<u8> {
-    let mut sealed = [magic, &FORMAT_VERSION.to_le_bytes(), payload].concat();
+    seal_with(magic, payload.len(), |sealed| sealed.extend_from_slice(payload))
+}
+
+/// Like [`seal`], for a payload of `len` bytes that `write` appends, so that a large one is not copied.
+pub(crate) fn seal_with(magic: &[u8; 4], len: usize, write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut sealed = Vec::with_capacity(len + FRAME_BYTES);
+    sealed.extend(magic.iter().chain(&FORMAT_VERSION.to_le_bytes()));
+    write(&mut sealed);
     sealed.extend(crc32fast::hash(&sealed).to_le_bytes());
     sealed
 }

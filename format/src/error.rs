@@ -251,3 +251,11 @@ impl Flaw {
         }
     }
 }
+
+/// Separates damage, which a caller may get around, from the other errors. The inner error is [`Error::Corrupt`].
+pub fn catch_damage<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(damage @ Error::Corrupt { .. }) => Ok(Err(damage)),
+        other => other.map(Ok),
+    }
+}

@@ -58,7 +58,7 @@ pub use computed::{ComputedColumn, Recipe};
 pub use definition::{Definition, Lineage, Need, Object, SeenColumn};
 pub use edit::{Change, Counters, Edit, Floors, Stamp};
 pub use envelope::{seal, unseal};
-pub use error::{Entity, Error, Flaw, Result};
+pub use error::{Entity, Error, Flaw, Result, catch_damage};
 pub use features::Features;
 pub use folder::{FileKind, FileRef, Folder, Removals};
 pub use fragment::{DataFile, Fragment, Layer};

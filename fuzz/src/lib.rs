@@ -4,6 +4,7 @@
 //! Any error is a fine outcome. A panic, a hang or an exhausted memory is a finding.
 
 mod metadata;
+mod one_log;
 mod sample;
 mod segments;
 mod text;
@@ -27,9 +28,13 @@ pub struct Target {
     try_out: fn(&[u8]) -> Result<()>,
 }
 
-/// An edit of a table or of the catalog.
+/// An edit of a table or of the catalog, in format 1.
 pub const EDITS: Target =
     Target { name: "edits", seeds: metadata::edits, try_out: metadata::try_edit };
+
+/// An entry of the database's log, its checkpoint, or a batch of a table's edits.
+pub const ENTRIES: Target =
+    Target { name: "entries", seeds: one_log::seeds, try_out: one_log::try_file };
 
 /// A checkpoint's root or chunk, or the catalog's checkpoint.
 pub const MANIFESTS: Target =
@@ -48,7 +53,7 @@ pub const QUERIES: Target =
     Target { name: "queries", seeds: text::queries, try_out: text::try_query };
 
 /// Every target.
-pub const TARGETS: [Target; 5] = [EDITS, MANIFESTS, SEGMENTS, STATEMENTS, QUERIES];
+pub const TARGETS: [Target; 6] = [EDITS, ENTRIES, MANIFESTS, SEGMENTS, STATEMENTS, QUERIES];
 
 impl Target {
     /// Tries an input, on one thread so that its coverage is the same each time, and gives the first error.

@@ -14,7 +14,7 @@ mod system;
 
 pub use batches::{batch_bytes, gather, groups, slices};
 pub use file::{SpillFile, Spilled};
-pub use pool::{Memory, Reservation, format_size, parse_size};
+pub use pool::{Allowance, Memory, Reservation, format_size, parse_size};
 pub use sorted::Sorted;
 pub use sorter::{Sorter, sort_keys, with_sort_keys};
 pub use spool::Spool;

@@ -1,8 +1,8 @@
 //! The count of the memory that is held under one limit.
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fragmenta_format::{Error, Result};
 
@@ -21,6 +21,8 @@ pub struct Memory(Arc<Pool>);
 struct Pool {
     limit: usize,
     reserved: AtomicUsize,
+    /// The bytes in all allowances.
+    allowed: Mutex<usize>,
     file: SpillFile,
 }
 
@@ -28,7 +30,12 @@ impl Memory {
     /// A limit of so many bytes, with nothing reserved.
     pub fn new(limit: u64) -> Self {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-        Self(Arc::new(Pool { limit, reserved: AtomicUsize::new(0), file: SpillFile::default() }))
+        Self(Arc::new(Pool {
+            limit,
+            reserved: AtomicUsize::new(0),
+            allowed: Mutex::new(0),
+            file: SpillFile::default(),
+        }))
     }
 
     /// The limit in bytes.
@@ -56,6 +63,24 @@ impl Memory {
         Reservation { memory: self.clone(), bytes: 0 }
     }
 
+    /// Memory for work that sizes its buffers when it starts, as an index build does.
+    ///
+    /// The work gets what reservations and other allowances leave of the limit. If that is little, it gets half of
+    /// what they leave of the limit and a quarter, so that work which starts later finds some room too. It never gets
+    /// less than one batch.
+    pub fn allowance(&self) -> Allowance {
+        let (limit, mut allowed) = (self.limit(), self.allowed());
+        let taken = self.reserved().saturating_add(*allowed);
+        let overdraft = limit.saturating_add(limit / 4).saturating_sub(taken) / 2;
+        let bytes = limit.saturating_sub(taken).max(overdraft).max(self.batch_bytes());
+        *allowed += bytes;
+        Allowance { memory: self.clone(), bytes }
+    }
+
+    fn allowed(&self) -> MutexGuard<'_, usize> {
+        self.0.allowed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The error for work that cannot spill and does not fit. `what` is the subject of its sentence.
     pub fn exceeded(&self, what: impl Display) -> Error {
         Error::MemoryLimit {
@@ -65,6 +90,28 @@ impl Memory {
                 format_size((self.limit() as u64).saturating_mul(2)),
             ),
         }
+    }
+}
+
+/// The most memory that some work may take. Later allowances are smaller until it is dropped.
+///
+/// Reservations do not count it, because most builds use a small part of theirs, and a query must not fail for that.
+#[derive(Debug)]
+pub struct Allowance {
+    memory: Memory,
+    bytes: usize,
+}
+
+impl Allowance {
+    /// Its size in bytes.
+    pub fn bytes(&self) -> u64 {
+        self.bytes as u64
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        *self.memory.allowed() -= self.bytes;
     }
 }
 

@@ -87,3 +87,16 @@ fn work_that_cannot_spill_gets_what_the_rest_leaves() {
     other.grow(1, "a join").unwrap();
     assert!(process_memory().unwrap() > 64 << 20);
 }
+
+#[test]
+fn builds_that_run_at_once_share_the_limit() {
+    let (memory, limit) = (Memory::new(1 << 30), 1 << 30);
+    let mut query = memory.reservation();
+    query.resize(100 << 20);
+    let builds = Vec::from_iter((0..6).map(|_| memory.allowance()));
+    assert_eq!(builds[0].bytes(), limit - (100 << 20));
+    let total: u64 = builds.iter().map(|build| build.bytes()).sum();
+    assert!(total + (100 << 20) <= limit + limit / 4, "{total}");
+    drop((builds, query));
+    assert_eq!(memory.allowance().bytes(), limit);
+}

@@ -62,8 +62,9 @@ class Table(Snapshot):
 
         def write() -> Written:
             read = self._read()
-            source, first = rows(data, read.schema), data[0] if isinstance(data, list) else data
-            if not isinstance(first, Mapping | pa.RecordBatch | pa.Table):
+            source = _native.plain_rows(data) or rows(data, read.schema)
+            first = data[0] if isinstance(data, list) else data
+            if isinstance(source, Rows) and not isinstance(first, Mapping | pa.RecordBatch | pa.Table):
                 return Written(*self._writes().append(read, source, options))
             # Python gives signals to its main thread alone.
             hears_signals = threading.current_thread() is threading.main_thread()

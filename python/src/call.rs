@@ -11,8 +11,6 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::error::to_python;
 
-const SIGNAL_CHECK: Duration = Duration::from_millis(50);
-
 /// Planning recurses as deep as a statement nests.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -47,7 +45,7 @@ pub(crate) fn call_asking<A: Send, T: Send>(
             )?;
             let mut raised = None;
             loop {
-                let is_asked = match asked.recv_timeout(SIGNAL_CHECK) {
+                let is_asked = match asked.recv_timeout(Monitor::CHECK_INTERVAL) {
                     Ok(()) => true,
                     Err(RecvTimeoutError::Timeout) => false,
                     Err(RecvTimeoutError::Disconnected) => break,
@@ -103,7 +101,7 @@ pub(crate) fn block_on<T>(
     RUNTIME.as_ref().map_err(Error::invalid)?.block_on(async {
         let mut future = std::pin::pin!(future);
         loop {
-            if let Ok(outcome) = tokio::time::timeout(SIGNAL_CHECK, &mut future).await {
+            if let Ok(outcome) = tokio::time::timeout(Monitor::CHECK_INTERVAL, &mut future).await {
                 return outcome;
             }
             if let Err(cancelled) = monitor.check() {

@@ -7,6 +7,7 @@ mod callbacks;
 mod connection;
 mod error;
 mod pieces;
+mod plain;
 mod rows;
 mod snapshot;
 mod upkeep;
@@ -41,8 +42,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(split_name, module)?)?;
     module.add_function(wrap_pyfunction!(resolve, module)?)?;
     module.add_function(wrap_pyfunction!(pieces::check_piece, module)?)?;
+    module.add_function(wrap_pyfunction!(plain::plain_rows, module)?)?;
     module.add_function(wrap_pyfunction!(rows::convert, module)?)?;
     module.add_class::<connection::Connection>()?;
+    module.add_class::<plain::PlainRows>()?;
     module.add_class::<snapshot::Snapshot>()?;
     module.add_class::<snapshot::Batches>()?;
     module.add_class::<upkeep::Upkeep>()?;

@@ -10,6 +10,7 @@ use pyo3::types::PyIterator;
 
 use crate::call::call_asking;
 use crate::error::to_python;
+use crate::plain::PlainRows;
 use crate::snapshot::Snapshot;
 
 /// A `fragmenta._sources.Rows`, which has validated each batch that it yields.
@@ -41,11 +42,24 @@ impl Source {
             )
         })
     }
+}
 
-    /// The rows of a source that is in memory, so that no thread need ask for them.
+/// Rows that are in memory, so that no thread need ask for them.
+#[derive(FromPyObject)]
+pub(crate) enum HeldRows {
+    Plain(Py<PlainRows>),
+    Arrow(Source),
+}
+
+impl HeldRows {
     pub(crate) fn collect(self, py: Python<'_>) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
-        let batches = self.batches.bind(py).clone().map(|batch| import(&batch?));
-        Ok((SchemaRef::new(self.schema.0), batches.collect::<PyResult<_>>()?))
+        match self {
+            Self::Plain(rows) => Ok((rows.get().0.schema(), vec![rows.get().0.clone()])),
+            Self::Arrow(Source { schema, batches, .. }) => {
+                let batches = batches.bind(py).clone().map(|batch| import(&batch?));
+                Ok((SchemaRef::new(schema.0), batches.collect::<PyResult<_>>()?))
+            }
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 use crate::call::{call, call_short};
 use crate::callbacks::function;
-use crate::rows::Source;
+use crate::rows::{HeldRows, Source};
 use crate::snapshot::Snapshot;
 
 /// The version, and the rows inserted, updated and deleted.
@@ -77,6 +77,10 @@ impl Writes {
     }
 }
 
+fn append(read: &Snapshot, monitor: Monitor, rows: Rows<'_>, options: Options) -> Result<Outcome> {
+    read.0.table().with_monitor(monitor).append_after(&read.0, rows, &options.into())
+}
+
 fn parse_staged(staged: &[Vec<u8>]) -> Result<Vec<StagedRows>> {
     staged.iter().map(|bytes| StagedRows::from_bytes(bytes)).collect()
 }
@@ -105,10 +109,7 @@ impl Writes {
         source: Source,
         options: Options,
     ) -> PyResult<Written> {
-        let append = |monitor, rows: Rows<'_>| {
-            read.0.table().with_monitor(monitor).append_after(&read.0, rows, &options.into())
-        };
-        source.feed(py, append).map(written)
+        source.feed(py, |monitor, rows| append(read, monitor, rows, options)).map(written)
     }
 
     /// Appends rows that are in memory. Unless the call `hears_signals`, it runs on the caller's thread.
@@ -116,7 +117,7 @@ impl Writes {
         &self,
         py: Python<'_>,
         read: &Snapshot,
-        source: Source,
+        source: HeldRows,
         options: Options,
         hears_signals: bool,
     ) -> PyResult<Written> {
@@ -124,8 +125,7 @@ impl Writes {
         let ((schema, batches), needs_thread) =
             (source.collect(py)?, hears_signals || options.refresh);
         let append = |monitor| {
-            let rows = Rows::new(schema, batches.into_iter().map(Ok));
-            read.0.table().with_monitor(monitor).append_after(&read.0, rows, &options.into())
+            append(read, monitor, Rows::new(schema, batches.into_iter().map(Ok)), options)
         };
         if needs_thread {
             call(py, append)

@@ -1,8 +1,10 @@
 """Python's values, data frames and streams on their way into a table, and out of it."""
 
 import enum
+import random
 import sqlite3
 import uuid
+from collections import UserDict
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -151,3 +153,29 @@ def test_results_keep_large_integers_and_columns_of_one_name(db):
     both = fragmenta.Result(pa.table([[1], [2]], names=["k", "k"]))
     for rows in both.to_pylist(), both.to_pandas().to_dict("records"), both.to_polars().to_dicts():
         assert rows == [{"k": 1, "k:1": 2}]
+
+
+def test_small_lists_of_simple_values_are_stored_or_refused_as_any_others_are(db):
+    rng = random.Random(18)
+    kinds = [[0, -1, 300, 2**53 + 1, 2**63], [0.5, 2.0, float("inf"), float("nan")], [True], ["", "7", "é\0", "\ud800"]]
+    types = [pa.int8(), pa.int64(), pa.uint64(), pa.float32(), pa.bool_(), pa.string(), pa.binary(), pa.date32()]
+
+    def outcome(schema, data):
+        table = db.create_table(f"t{rng.random()}".replace(".", ""), schema)
+        try:
+            table.append(data)
+        except fragmenta.InvalidInputError as error:
+            return str(error)
+        return repr(table.scan().to_arrow().to_pylist())
+
+    converted = 0
+    for _ in range(300):
+        values = [None, *rng.choice(kinds), *rng.choice(kinds)[: rng.choice([0, 0, 0, 1])]]
+        schema = pa.schema({"a": rng.choice(types), "b": pa.int64()})
+        columns = {"a": rng.choices(values, k=2), rng.choice("bBc"): [1, 2, 3][: rng.choice([2, 2, 2, 3])]}
+        dicts = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=False)]
+        dicts[1].update(rng.choice([{}, {}, {"b": 5}]))
+        converted += fragmenta._native.plain_rows(columns) is not None
+        assert outcome(schema, columns) == outcome(schema, UserDict(columns)), (schema, columns)
+        assert outcome(schema, dicts) == outcome(schema, list(map(UserDict, dicts))), (schema, dicts)
+    assert converted > 50

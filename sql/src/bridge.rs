@@ -6,7 +6,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
-use std::time::Duration;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
@@ -16,9 +15,6 @@ use fragmenta::store::StoreError;
 use fragmenta::{Error, Monitor, Result, Rows};
 use futures::StreamExt;
 use tokio::runtime::{Builder, Handle, Runtime};
-
-/// How soon a write that is waiting for its query notices that it was cancelled.
-const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// Planning recurses as deep as a query nests.
 const STACK_BYTES: usize = 64 << 20;
@@ -85,7 +81,7 @@ pub(crate) fn abandonable<T: Send + 'static>(
         thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(sender.send(work())));
     let worker = worker.map_err(|cause| no_thread(&cause))?;
     loop {
-        match outcome.recv_timeout(CANCEL_CHECK) {
+        match outcome.recv_timeout(Monitor::CHECK_INTERVAL) {
             Ok(outcome) => return outcome,
             Err(RecvTimeoutError::Timeout) => monitor.check()?,
             Err(RecvTimeoutError::Disconnected) => {
@@ -133,7 +129,7 @@ pub(crate) fn rows(mut stream: SendableRecordBatchStream, monitor: Monitor) -> R
             }
             match stream.poll_next_unpin(&mut Context::from_waker(&waker)) {
                 Poll::Ready(batch) => return batch.map(|batch| batch.map_err(from_datafusion)),
-                Poll::Pending => thread::park_timeout(CANCEL_CHECK),
+                Poll::Pending => thread::park_timeout(Monitor::CHECK_INTERVAL),
             }
         }
     };

@@ -32,6 +32,9 @@ struct Switch {
 }
 
 impl Cancellation {
+    /// How often a thread that waits looks whether it is cancelled.
+    pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
     /// A switch that is cancelled with this one, but can also be cancelled alone.
     #[must_use]
     pub fn child(&self) -> Self {

@@ -35,7 +35,7 @@ pub use cancel::{CancellableStore, Cancellation};
 pub use error::{Result, StoreError};
 pub use local::LocalStore;
 pub use memory::MemoryStore;
-pub use overlap::{both, overlapped, overlapped_within};
+pub use overlap::{both, overlapped, overlapped_transfers, overlapped_within};
 
 /// A place for immutable files. Paths are relative, with `/` between their parts.
 pub trait Store: Debug + Send + Sync {

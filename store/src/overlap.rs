@@ -88,6 +88,18 @@ pub fn overlapped_within<T: Sync, R: Send, E: Send>(
     Ok(outcomes)
 }
 
+/// Like [`overlapped`], for work that streams whole files, each of a known `size`. It holds about 64 MiB in all.
+pub fn overlapped_transfers<T: Sync, R: Send, E: Send>(
+    store: &dyn Store,
+    files: &[T],
+    size: impl Fn(&T) -> u64,
+    work: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    const BYTES_IN_ALL: u64 = 64 << 20;
+    const BYTES_PER_FILE: u64 = 16 << 20;
+    overlapped_within(store, BYTES_IN_ALL, files, |file| size(file).min(BYTES_PER_FILE), work)
+}
+
 /// Does two things, at the same time if `store` is remote.
 pub fn both<A, B: Send>(
     store: &dyn Store,

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use fragmenta_coverage::RowSet;
 use fragmenta_format::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, Edit, EditBody, Entity, Error,
     Features, Manifest, Result, Stamp, TableEdit, TableId, TransactionId, Version,
@@ -11,84 +10,14 @@ use fragmenta_format::{
 
 use super::DatabaseLog;
 use super::listing::large_edit_name;
+use super::request::{Outcome, Request, TableRequest};
 use super::reservation::Sign;
 use crate::files::{in_log, write_unsynced};
-use crate::history::History;
-use crate::resolve::{Interim, resolve};
-use crate::{CatalogAction, Committed, Priority, Transaction, objects};
+use crate::resolve::resolve;
+use crate::{Committed, objects};
 
 /// A longer edit goes into a file of its own, so that readers of other tables need not fetch it.
 const INLINE_BYTES: usize = 16 << 10;
-
-/// A transaction on its way into the log, with what its attempts have learned.
-pub(crate) struct Request {
-    id: TransactionId,
-    actions: Vec<CatalogAction>,
-    /// Further steps, which a repair or a backup works out from the database as it is at the commit.
-    pub(super) steps: Option<Box<Steps>>,
-    table: Option<TableRequest>,
-    /// The paths of its files that may not be durable yet.
-    pub(super) files: Vec<String>,
-    /// The position of an attempt that may have committed it.
-    pub(super) in_doubt: Option<Version>,
-    /// Whether it gets an entry to itself, because an entry that it shared was refused.
-    pub(super) is_alone: bool,
-}
-
-pub(super) type Steps = dyn Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send;
-
-struct TableRequest {
-    history: Arc<History>,
-    transaction: Transaction,
-    interim: Interim,
-}
-
-impl Request {
-    pub(super) fn new(id: TransactionId, actions: Vec<CatalogAction>) -> Self {
-        Self {
-            id,
-            actions,
-            steps: None,
-            table: None,
-            files: Vec::new(),
-            in_doubt: None,
-            is_alone: false,
-        }
-    }
-
-    pub(crate) fn for_table(history: Arc<History>, mut transaction: Transaction) -> Self {
-        let own = transaction.files().filter(|file| file.base.is_none());
-        let files = own.map(|file| history.folder.path(&file.name)).collect();
-        let request = Self::new(transaction.id, std::mem::take(&mut transaction.catalog));
-        let interim = Interim::since(transaction.read);
-        Self { table: Some(TableRequest { history, transaction, interim }), files, ..request }
-    }
-
-    /// Records that the rows which [`Outcome::Check`] gave are harmless.
-    pub(crate) fn mark_checked(&mut self, head: &Manifest) {
-        if let Some(table) = &mut self.table {
-            table.interim.mark_checked(head);
-        }
-    }
-
-    pub(crate) fn set_priority(&mut self, priority: Priority) {
-        self.table.iter_mut().for_each(|table| table.transaction.priority = Some(priority));
-    }
-}
-
-/// What became of a request that did not fail.
-pub(crate) enum Outcome {
-    /// It is in the drafted entry, and is committed if that is.
-    Added(Option<Committed>),
-    /// It changes nothing, or an earlier attempt has committed it.
-    Settled(Option<Committed>),
-    /// Its writer must first check these rows of this version, which have new values in a watched field.
-    Check(Arc<Manifest>, RowSet),
-    /// Its writer must first wait for a reservation.
-    Blocked(Sign),
-    /// It must go into a later entry, since it watches what a request before it may change.
-    Deferred,
-}
 
 /// An entry for the position after `base`.
 pub(super) struct EntryDraft<'a> {

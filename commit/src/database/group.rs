@@ -3,26 +3,31 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, ThreadId};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fragmenta_format::{Catalog, Error, Result, Version};
 use fragmenta_store::{Cancellation, StoreError};
 
-use super::entry::{EntryDraft, Outcome, Request};
+use super::entry::EntryDraft;
 use super::put::Put;
+use super::request::{Outcome, Request};
 use super::{DatabaseLog, Reservation, locked};
 use crate::{Backoff, Priority};
 
 /// A leader that has lost this many positions, over this long, asks all other writers to wait.
 const PATIENCE: (u32, Duration) = (8, Duration::from_millis(500));
 
-/// A thread that waits for the leader notices this often that it is cancelled.
-const CANCEL_CHECK: Duration = Duration::from_millis(50);
+/// The longest time that a leader waits for its group to fill.
+const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Queue {
     waiting: Vec<Member>,
     has_leader: bool,
+    /// How many threads were committing when the last entry had been put: its members, and those that waited.
+    recent_writers: usize,
+    /// How long that entry took.
+    last_put: Duration,
 }
 
 impl std::fmt::Debug for Queue {
@@ -77,6 +82,9 @@ impl DatabaseLog {
         let (owner, messages) = mpsc::channel();
         let mut queue = locked(&self.queue);
         queue.waiting.push(Member { request, owner, thread: thread::current().id() });
+        if queue.waiting.len() == queue.recent_writers {
+            self.group_is_full.notify_one();
+        }
         let mut leads = !std::mem::replace(&mut queue.has_leader, true);
         drop(queue);
         loop {
@@ -93,7 +101,7 @@ impl DatabaseLog {
     /// Waits for the leader, unless this thread is cancelled.
     fn next_message(&self, messages: &Receiver<Message>) -> Result<Message> {
         let cause = loop {
-            match messages.recv_timeout(CANCEL_CHECK) {
+            match messages.recv_timeout(Cancellation::CHECK_INTERVAL) {
                 Ok(message) => return Ok(message),
                 Err(RecvTimeoutError::Disconnected) => {
                     break Error::invalid("the committing thread panicked");
@@ -117,6 +125,7 @@ impl DatabaseLog {
 
     /// Makes attempts until the first request that waits has its reply, or one of them has won a position.
     fn lead(self: &Arc<Self>, _lead: Lead<'_>) -> Option<Arc<Catalog>> {
+        self.gather();
         let (mut backoff, started) =
             (Backoff::new(self.environment.as_ref()), self.environment.now());
         let mut reserved: Option<(Priority, Reservation)> = None;
@@ -133,8 +142,7 @@ impl DatabaseLog {
                 Attempt::Other => continue,
                 Attempt::Lost => losses += 1,
             }
-            let micros = self.environment.now().get().saturating_sub(started.get());
-            let elapsed = Duration::from_micros(micros.try_into().unwrap_or_default());
+            let elapsed = self.environment.elapsed(started);
             if losses % PATIENCE.0 == 0 && elapsed >= PATIENCE.1 {
                 let priority =
                     reserved.take().map_or_else(|| self.priority(), |(priority, _)| priority);
@@ -143,6 +151,17 @@ impl DatabaseLog {
                 backoff.wait();
             }
         }
+    }
+
+    /// Waits for the other recent writers to commit again, for at most as long as the last entry took.
+    ///
+    /// An entry costs two files and three syncs, however many commits it holds. Without the wait, busy threads arrive
+    /// a few at a time, and spend most of their time on entries. A lone writer never waits.
+    fn gather(&self) {
+        let queue = locked(&self.queue);
+        let longest = queue.last_put.min(LONGEST_GATHERING);
+        let is_short = |queue: &mut Queue| queue.waiting.len() < queue.recent_writers;
+        drop(self.group_is_full.wait_timeout_while(queue, longest, is_short));
     }
 
     fn next_group(&self) -> Vec<Member> {
@@ -191,12 +210,17 @@ impl DatabaseLog {
             .collect();
         let files = added.iter().flat_map(|request| &request.files).chain(&draft.large_edits);
         let files = Vec::from_iter(files.cloned());
+        let put_started = Instant::now();
         let put = draft.upgrade().map_or_else(Put::Refused, |()| self.put(&draft.entry, &files));
         let position = draft.entry.stamp.version;
         match put {
             Put::Won(floor) => {
                 added.iter_mut().for_each(|request| request.in_doubt = None);
                 let head = self.publish(draft, floor);
+                let mut queue = locked(&self.queue);
+                queue.recent_writers = group.len() + queue.waiting.len();
+                queue.last_put = put_started.elapsed();
+                drop(queue);
                 self.reply_to_all(group, outcomes);
                 Attempt::Won(head)
             }

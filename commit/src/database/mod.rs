@@ -7,17 +7,18 @@ mod listing;
 mod put;
 mod read;
 mod repair;
+mod request;
 mod reservation;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use fragmenta_format::{Catalog, CatalogChange, Folder, Result, TableId, TransactionId};
 use fragmenta_store::Store;
 
-pub(crate) use self::entry::{Outcome, Request};
 use self::group::Queue;
 pub use self::repair::LogDamage;
+pub(crate) use self::request::{Outcome, Request};
 pub use self::reservation::Reservation;
 use self::reservation::Sign;
 use crate::history::History;
@@ -32,6 +33,7 @@ pub struct DatabaseLog {
     pub(crate) environment: Arc<dyn Environment>,
     seen: Mutex<Seen>,
     queue: Mutex<Queue>,
+    group_is_full: Condvar,
     tables: Mutex<HashMap<TableId, Arc<History>>>,
 }
 
@@ -57,6 +59,7 @@ impl DatabaseLog {
             environment,
             seen: Mutex::default(),
             queue: Mutex::default(),
+            group_is_full: Condvar::new(),
             tables: Mutex::default(),
         })
     }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Catalog, CatalogEdit, Flaw, Result, Version};
+use fragmenta_format::{Catalog, CatalogEdit, Flaw, Result, Version, catch_damage};
 use fragmenta_store::both;
 
 use super::listing::Listing;
 use super::{DatabaseLog, locked};
 use crate::files::{
-    CHECKPOINTS, ENTRIES, MARKERS, catch_damage, floor, missing, read_if_present, read_referenced,
+    CHECKPOINTS, ENTRIES, MARKERS, floor, missing, read_if_present, read_referenced,
 };
 
 /// At most so many entries are asked for at once, so that a stray name cannot cause endless requests.
@@ -61,27 +61,22 @@ impl DatabaseLog {
         Ok((floor <= known.position().next()).then_some((head, listing)))
     }
 
-    /// Finds the head by way of a checkpoint.
+    /// Finds the head by way of a checkpoint, and starts over if the floor moves meanwhile.
     fn load(&self) -> Result<(Arc<Catalog>, Listing)> {
+        let list_markers = || MARKERS.list(&self.folder);
+        let list_checkpoints = || CHECKPOINTS.list(&self.folder);
+        let (mut markers, mut checkpoints) =
+            both(self.store.as_ref(), list_markers, list_checkpoints);
+        // Listings that overlap may show a new marker without its checkpoint, which would look like damage.
+        let mut did_overlap = self.store.is_remote();
         loop {
-            let (markers, checkpoints) = both(
-                self.store.as_ref(),
-                || MARKERS.list(&self.folder),
-                || CHECKPOINTS.list(&self.folder),
-            );
             let marker = markers?.pop();
-            let loaded = self.load_from(&checkpoints?, marker);
-            let is_damaged = matches!(loaded, Err(fragmenta_format::Error::Corrupt { .. }));
-            let has_moved = MARKERS.list(&self.folder)?.pop() != marker;
-            // The two listings overlap, so a new marker may have been listed without its checkpoint.
-            if !has_moved && is_damaged && self.store.is_remote() {
-                let again = self.load_from(&CHECKPOINTS.list(&self.folder)?, marker);
-                if MARKERS.list(&self.folder)?.pop() == marker {
-                    return again;
-                }
-            } else if !has_moved {
+            let loaded = catch_damage(self.load_from(&checkpoints?, marker))?;
+            let markers_now = list_markers()?;
+            if markers_now.last() == marker.as_ref() && (loaded.is_ok() || !did_overlap) {
                 return loaded;
             }
+            (markers, checkpoints, did_overlap) = (Ok(markers_now), list_checkpoints(), false);
         }
     }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use fragmenta_format::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, Change, Error, Features, ObjectId,
-    Result, Stamp, TableId, TransactionId, Version,
+    Result, Stamp, TableId, TransactionId, Version, catch_damage,
 };
 
 use super::DatabaseLog;
 use super::listing::{Listing, receipt_path};
 use super::put::Put;
-use crate::files::{CHECKPOINTS, ENTRIES, MARKERS, catch_damage, floor, missing, put_shared};
+use crate::files::{CHECKPOINTS, ENTRIES, MARKERS, floor, missing, put_shared};
 
 /// A file that is further than this beyond the entries is a stray one, since a checkpoint would have come between.
 const MOST_LOST: u64 = 100_000;

@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Edit, EditBatch, Error, Flaw, Result, Version};
+use fragmenta_format::{Edit, EditBatch, Error, Flaw, Result, Version, catch_damage};
 
 use super::History;
 use super::format_1::is_fence;
 use crate::files::{
-    LOG, catch_damage, floor, in_log, list_log, numbered, put_shared, read_referenced, split_number,
+    LOG, floor, in_log, list_log, numbered, put_shared, read_referenced, split_number,
 };
 
 /// One file of the log.

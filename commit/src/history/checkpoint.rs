@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use fragmenta_format::{Chunk, ChunkName, Flaw, Manifest, Result, Root, Version};
+use fragmenta_format::{Chunk, ChunkName, Flaw, Manifest, Result, Root, Version, catch_damage};
 
 use super::History;
-use crate::files::{CHECKPOINTS, catch_damage, put_shared, read_referenced};
+use crate::files::{CHECKPOINTS, put_shared, read_referenced};
 
 const CHUNKS: &str = "chunks";
 

@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fragmenta_format::{
     Catalog, Edit, EditBatch, EditBody, Folder, Manifest, Result, Stamp, TableEdit, TableId,
-    Version,
+    Version, catch_damage,
 };
 use fragmenta_store::Bytes;
 
-use crate::files::{CHECKPOINTS, catch_damage, floor, in_log, missing, read_referenced};
+use crate::files::{CHECKPOINTS, floor, in_log, missing, read_referenced};
 
 /// A table gets a checkpoint when a copy of its edits passes a multiple of this version, or a power of two below it.
 /// The early ones keep the loss of one batch from taking a young table with it.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use fragmenta_format::{
     Catalog, CatalogChange, Error, Floors, Manifest, Result, Stamp, TransactionId, Version,
+    catch_damage,
 };
 
 use super::TableLog;
-use crate::files::{CHECKPOINTS, catch_damage};
+use crate::files::CHECKPOINTS;
 use crate::{Action, LogDamage, Transaction};
 
 /// What replaying a damaged log, and skipping to a checkpoint after each gap, has found.

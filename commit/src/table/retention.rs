@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fragmenta_format::{Error, FileRef, Floors, Manifest, Removals, Result, Version};
+use fragmenta_format::{Error, FileRef, Floors, Manifest, Removals, Result, Version, catch_damage};
 
 use super::TableLog;
-use crate::files::{CHECKPOINTS, catch_damage, raise_floor};
+use crate::files::{CHECKPOINTS, raise_floor};
 
 /// The files that versions have pointed to, by name.
 #[derive(Debug, Default)]

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Error, Manifest, Result, Version};
+use fragmenta_format::{Error, Manifest, Result, Version, catch_damage};
 
 use super::TableLog;
-use crate::files::{CHECKPOINTS, catch_damage};
+use crate::files::CHECKPOINTS;
 
 impl TableLog {
     /// Replays the table's whole log, and gives all that is wrong with it or with a checkpoint that it needs.

@@ -55,7 +55,7 @@ impl Table {
                 own.any(|(_, rows)| !rows.is_disjoint(&index.stale(head.manifest())))
             });
             let Some(index) = lacking else { return Ok(()) };
-            let waited = self.database.elapsed(start);
+            let waited = self.database.shared.environment.elapsed(start);
             if waited >= timeout {
                 return Err(Error::invalid(format!(
                     "the wait for index '{}' timed out after {timeout:?}; is `fragmenta maintain --watch` running?",

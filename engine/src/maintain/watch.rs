@@ -7,10 +7,7 @@ use std::time::Duration;
 use fragmenta_format::{Catalog, Stamp, TableId};
 
 use super::{Maintenance, Pass, Report};
-use crate::{Error, Result, Table, Timestamp};
-
-/// A watch notices that it is cancelled at least so often.
-const CANCEL_CHECK: Duration = Duration::from_millis(50);
+use crate::{Error, Monitor, Result, Table, Timestamp};
 
 /// So long after a failure, a watch tries the table again.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -66,10 +63,14 @@ impl Maintenance {
             // The tables of format 1 commit to their own logs, until the first commit here ends that.
             log.commit(Vec::new())?;
         }
-        let is_sweep = watch.swept.is_none_or(|swept| self.database.elapsed(swept) >= SWEEP_EVERY);
+        let is_sweep = watch
+            .swept
+            .is_none_or(|swept| self.database.shared.environment.elapsed(swept) >= SWEEP_EVERY);
         let has_news = catalog.stamp() != watch.catalog.stamp();
         let failures = watch.failed.len();
-        watch.failed.retain(|_, time| !is_sweep && self.database.elapsed(*time) < RETRY_AFTER);
+        watch.failed.retain(|_, time| {
+            !is_sweep && self.database.shared.environment.elapsed(*time) < RETRY_AFTER
+        });
         if !has_news && !is_sweep && watch.failed.len() == failures {
             return Ok(false);
         }
@@ -112,8 +113,8 @@ impl Maintenance {
     /// Ends early if it is cancelled, which the next round then notices.
     fn sleep(&self, mut left: Duration) {
         while !left.is_zero() && self.database.monitor().check().is_ok() {
-            self.database.shared.environment.sleep(left.min(CANCEL_CHECK));
-            left = left.saturating_sub(CANCEL_CHECK);
+            self.database.shared.environment.sleep(left.min(Monitor::CHECK_INTERVAL));
+            left = left.saturating_sub(Monitor::CHECK_INTERVAL);
         }
     }
 }

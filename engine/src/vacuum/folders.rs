@@ -52,11 +52,20 @@ impl Database {
         overlapped(self.store(), &Vec::from_iter(ids), |id| self.orphan(&catalog, *id))
     }
 
+    /// The last version of a table that has no name, or `None` if its log is damaged or partly removed.
+    pub(crate) fn readable_head(
+        &self,
+        catalog: &Catalog,
+        id: TableId,
+    ) -> Result<Option<Arc<Manifest>>> {
+        match TableLog::new(&self.shared.catalog, id).head_in(catalog) {
+            Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Ok(None),
+            head => head.map(Some),
+        }
+    }
+
     fn orphan(&self, catalog: &Catalog, id: TableId) -> Result<Orphan> {
-        let head_of = |id: TableId| match TableLog::new(&self.shared.catalog, id).head_in(catalog) {
-            Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Ok(Arc::default()),
-            head => head,
-        };
+        let head_of = |id| self.readable_head(catalog, id).map(Option::unwrap_or_default);
         let dropped = catalog.dropped().get(&id);
         let mut orphan = Orphan {
             id,
@@ -147,13 +156,10 @@ impl Database {
             self.using_reserve(|| database.commit(vec![CatalogAction::Discard(id)]))?;
         }
         // Only its log knows its external paths, so those go first. An earlier attempt may have removed that log.
-        let log = TableLog::new(database, id);
-        let head = match log.head() {
-            Err(Error::Corrupt { .. } | Error::Conflict { .. }) => Arc::default(),
-            head => head?,
-        };
-        self.remove(&Vec::from_iter(&self.external_files(log.folder(), &head)?), false)?;
-        self.store().delete_folder(log.folder().prefix())?;
+        let head = self.readable_head(&*self.head()?, id)?.unwrap_or_default();
+        let folder = Folder::table(self.shared.store.clone(), id);
+        self.remove(&Vec::from_iter(&self.external_files(&folder, &head)?), false)?;
+        self.store().delete_folder(folder.prefix())?;
         self.keep_reserve();
         self.using_reserve(|| database.commit(vec![CatalogAction::Forget(id)]))
     }

@@ -114,7 +114,7 @@ fn a_dropped_table_comes_back_whole_until_it_is_purged() {
     database.drop_table("t").unwrap();
     database.create_table("t", rows(0..1)).unwrap();
     let dropped = database.dropped_tables().unwrap();
-    assert!(matches!(&dropped[..], [only] if only.name == "t".into() && only.rows == 3));
+    assert!(matches!(&dropped[..], [only] if only.name == "t".into() && only.rows == Some(3)));
     assert!(matches!(database.undrop_table("t", None), Err(Error::AlreadyExists { .. })));
 
     let back = database.undrop_table("T", Some("u".into())).unwrap();
@@ -130,6 +130,21 @@ fn a_dropped_table_comes_back_whole_until_it_is_purged() {
         Err(Error::NotFound { entity: Entity::DroppedTable, .. })
     ));
     assert!(store.paths().iter().all(|path| path.starts_with("catalog/")), "{:?}", store.paths());
+}
+
+#[test]
+fn a_dropped_table_whose_log_is_damaged_is_listed_and_comes_back() {
+    let (store, table) = table(3, 3);
+    (0..130).for_each(|id| _ = table.append(rows(id..id + 1)).unwrap());
+    store.open().drop_table("t").unwrap();
+    let is_metadata = |path: &str| path.starts_with("tables/") && !path.contains("/data/");
+    assert!(!store.lose(is_metadata).is_empty());
+
+    let database = store.open();
+    let dropped = database.dropped_tables().unwrap();
+    assert!(matches!(&dropped[..], [only] if only.name == "t".into() && only.rows.is_none()));
+    let back = database.undrop_table("t", None).unwrap();
+    assert!(matches!(back.snapshot(), Err(Error::Corrupt { .. })));
 }
 
 #[test]

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use fragmenta_coverage::{RowList, RowSet};
 use prost::Message;
 
-use crate::{Flaw, seal, unseal};
+use crate::envelope::seal_with;
+use crate::{Flaw, unseal};
 
 /// A type and its message.
 trait Wire: Sized {
@@ -32,7 +33,10 @@ trait Wire: Sized {
     }
 
     fn sealed(&self, magic: &[u8; 4]) -> Vec<u8> {
-        seal(magic, &self.to_wire().encode_to_vec())
+        let message = self.to_wire();
+        seal_with(magic, message.encoded_len(), |bytes| {
+            message.encode(bytes).expect("a vector grows as needed");
+        })
     }
 
     fn unsealed(magic: &[u8; 4], bytes: &[u8]) -> Result<Self, Flaw> {

@@ -3,16 +3,12 @@
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
 
 use crate::cancel::{Cancellation, watched};
 
 const THREADS: usize = 2;
-
-/// How often a waiting thread checks whether its work was cancelled.
-const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// The runtime, and the process that started it. A forked one has none of its threads.
 static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
@@ -65,7 +61,7 @@ pub(super) fn wait<T: Send + 'static>(
     let (sender, receiver) = mpsc::channel();
     let task = handle()?.spawn(async move { sender.send(request.await).is_ok() });
     loop {
-        match receiver.recv_timeout(CANCEL_CHECK) {
+        match receiver.recv_timeout(Cancellation::CHECK_INTERVAL) {
             Ok(outcome) => return Ok(Some(outcome)),
             Err(RecvTimeoutError::Timeout) if on_cancel.is_due() => {
                 task.abort();

@@ -6,6 +6,7 @@ mod database;
 mod jobs;
 mod scope;
 mod table;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,6 +17,7 @@ use fragmenta::{Database, DatabaseOptions, Error, IndexSpec, Table, Version, Wri
 use self::computed::{CHAIN, Definition, FACTORS, scale};
 pub use self::database::DatabaseHistory;
 use self::jobs::{Effect, Job, Next};
+use self::trace::Trace;
 use crate::{Fault, Model, Random, TestEnvironment, TestStore};
 
 /// Interleaves the plan, run and commit steps of every kind of operation, on a store that fails and
@@ -63,7 +65,6 @@ struct Truth {
 }
 
 struct World {
-    history: History,
     random: Random,
     environment: Arc<TestEnvironment>,
     store: TestStore,
@@ -76,7 +77,7 @@ struct World {
     jobs: Vec<Job>,
     /// Counts the crashes and vacuums, either of which can take a job's files.
     sweeps: usize,
-    trace: Vec<String>,
+    trace: Trace,
 }
 
 impl World {
@@ -105,7 +106,6 @@ impl World {
         let (versions, partitioned) =
             (vec![truth.clone()], column.zip(Some(table::index(&mut random))));
         let mut world = Self {
-            history,
             random,
             environment,
             store,
@@ -115,7 +115,7 @@ impl World {
             partitioned,
             jobs: Vec::new(),
             sweeps: 0,
-            trace: Vec::new(),
+            trace: Trace::new(history),
         };
         world.restart_clients();
         let first = world.clients[0].1.clone();
@@ -235,18 +235,6 @@ impl World {
     fn apply(&mut self, effect: &Effect) {
         effect(&mut self.truth, &self.versions);
         self.versions.push(self.truth.clone());
-    }
-}
-
-impl Drop for World {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!(
-                "{:?} went wrong after these steps:\n{}",
-                self.history,
-                self.trace.join("\n")
-            );
-        }
     }
 }
 

@@ -10,6 +10,7 @@ use fragmenta::arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::{BackupOptions, Database, DatabaseOptions, Error, Result};
 
 use self::operations::{DatabaseModel, FILLER, Kind, Operation, Tables, observe};
+use super::trace::Trace;
 use crate::{Fault, Random, Request, TestEnvironment, TestStore};
 
 /// Creates, replaces, changes, drops and backs up tables, and compares the database with a model after each step.
@@ -65,7 +66,7 @@ struct World {
     model: DatabaseModel,
     /// The backup, and what it holds once it has been made.
     backup: (TestStore, Option<Tables>),
-    trace: Vec<String>,
+    trace: Trace,
 }
 
 impl World {
@@ -78,7 +79,7 @@ impl World {
             clients: Vec::new(),
             model: DatabaseModel::default(),
             backup: (TestStore::new(), None),
-            trace: Vec::new(),
+            trace: Trace::new(history),
         };
         world.restart_clients();
         let schema = Schema::new(vec![Field::new("n", DataType::Int64, true)]);
@@ -245,18 +246,6 @@ impl World {
             self.backup.1 = Some(found);
         } else {
             assert!(outcome.is_err() && self.backup.1.is_none(), "the backup is gone");
-        }
-    }
-}
-
-impl Drop for World {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!(
-                "{:?} went wrong after these steps:\n{}",
-                self.history,
-                self.trace.join("\n")
-            );
         }
     }
 }
