@@ -24,9 +24,10 @@ const LONGEST_GATHERING: Duration = Duration::from_millis(2);
 pub(super) struct Queue {
     waiting: Vec<Member>,
     has_leader: bool,
-    /// How many threads were committing when the last entry had been put: its members, and those that waited.
-    recent_writers: usize,
-    /// How long that entry took.
+    /// How many members the next leader waits for: two thirds of the threads that were committing at the last
+    /// entry. The others prepare their commits while that leader waits for the disk.
+    full_size: usize,
+    /// How long the last entry took.
     last_put: Duration,
 }
 
@@ -82,7 +83,7 @@ impl DatabaseLog {
         let (owner, messages) = mpsc::channel();
         let mut queue = locked(&self.queue);
         queue.waiting.push(Member { request, owner, thread: thread::current().id() });
-        if queue.waiting.len() == queue.recent_writers {
+        if queue.waiting.len() == queue.full_size {
             self.group_is_full.notify_one();
         }
         let mut leads = !std::mem::replace(&mut queue.has_leader, true);
@@ -153,14 +154,14 @@ impl DatabaseLog {
         }
     }
 
-    /// Waits for the other recent writers to commit again, for at most as long as the last entry took.
+    /// Waits for the group to fill, for at most as long as the last entry took.
     ///
     /// An entry costs two files and three syncs, however many commits it holds. Without the wait, busy threads arrive
     /// a few at a time, and spend most of their time on entries. A lone writer never waits.
     fn gather(&self) {
         let queue = locked(&self.queue);
         let longest = queue.last_put.min(LONGEST_GATHERING);
-        let is_short = |queue: &mut Queue| queue.waiting.len() < queue.recent_writers;
+        let is_short = |queue: &mut Queue| queue.waiting.len() < queue.full_size;
         drop(self.group_is_full.wait_timeout_while(queue, longest, is_short));
     }
 
@@ -218,7 +219,7 @@ impl DatabaseLog {
                 added.iter_mut().for_each(|request| request.in_doubt = None);
                 let head = self.publish(draft, floor);
                 let mut queue = locked(&self.queue);
-                queue.recent_writers = group.len() + queue.waiting.len();
+                queue.full_size = ((group.len() + queue.waiting.len()) * 2).div_ceil(3);
                 queue.last_put = put_started.elapsed();
                 drop(queue);
                 self.reply_to_all(group, outcomes);
