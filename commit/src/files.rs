@@ -23,6 +23,12 @@ impl Series {
         folder.path(&format!("{}/{}", self.folder, numbered(version, self.extension)))
     }
 
+    /// The paths of the files of the versions after `latest`.
+    pub(crate) fn paths_after(&self, folder: &Folder, latest: Version) -> Result<Vec<String>> {
+        let later = self.list(folder)?.into_iter().filter(|version| *version > latest);
+        Ok(later.map(|version| self.path(folder, version)).collect())
+    }
+
     /// The versions that have a file, ascending.
     pub(crate) fn list(&self, folder: &Folder) -> Result<Vec<Version>> {
         let names = folder.store().list(&folder.path(self.folder))?;

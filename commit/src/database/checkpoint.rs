@@ -66,4 +66,17 @@ impl DatabaseLog {
         old.extend(names.iter().filter(is_old).map(|name| in_log(&self.folder, name)));
         Ok(self.store.delete_all(&old)?)
     }
+
+    /// The paths of the files in the tables' own logs that tell of later versions than `catalog` has.
+    ///
+    /// An unfinished backup leaves such files, and so does the loss of entries. They must go before new commits
+    /// take those version numbers.
+    pub(super) fn files_ahead_of(&self, catalog: &Catalog) -> Result<Vec<String>> {
+        let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
+        let tables = Vec::from_iter(ids.filter_map(|id| Some((*id, catalog.latest(*id)?))));
+        let paths = self
+            .folder
+            .each(&tables, |(id, latest)| self.history(*id).files_after(latest.version))?;
+        Ok(paths.concat())
+    }
 }

@@ -133,11 +133,23 @@ impl<'a> EntryDraft<'a> {
         Ok(())
     }
 
-    /// If the database is of format 1, fences all its tables. One that is damaged is left until it is written.
-    pub(super) fn upgrade(&mut self) -> Result<()> {
-        if self.base.features().has_one_log() {
-            return Ok(());
+    /// Does what must come before the first write to a database of format 1, or to a backup.
+    pub(super) fn prepare_database(&mut self) -> Result<()> {
+        if !self.base.features().has_one_log() {
+            self.fence_tables()?;
         }
+        if self.base.backup_of().is_some() && self.catalog.backup_of().is_none() {
+            let unfinished = self.log.files_ahead_of(self.base)?;
+            // If another writer came first, the files may be that writer's, and this entry will lose its position.
+            if !unfinished.is_empty() && self.log.head()?.stamp() == self.base.stamp() {
+                self.log.store.delete_all(&unfinished)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fences all tables. One that is damaged is left until it is written.
+    fn fence_tables(&mut self) -> Result<()> {
         let ids = self.base.tables().map(|(_, id)| *id);
         let ids = Vec::from_iter(ids.filter(|id| self.catalog.latest(*id).is_none()));
         let changes = self.log.folder.each(&ids, |id| match self.log.history(*id).fence() {

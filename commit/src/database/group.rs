@@ -212,7 +212,8 @@ impl DatabaseLog {
         let files = added.iter().flat_map(|request| &request.files).chain(&draft.large_edits);
         let files = Vec::from_iter(files.cloned());
         let put_started = Instant::now();
-        let put = draft.upgrade().map_or_else(Put::Refused, |()| self.put(&draft.entry, &files));
+        let put =
+            draft.prepare_database().map_or_else(Put::Refused, |()| self.put(&draft.entry, &files));
         let position = draft.entry.stamp.version;
         match put {
             Put::Won(floor) => {

@@ -251,6 +251,7 @@ impl DatabaseLog {
         let timestamp = self.environment.now().max(before.timestamp);
         let stamp = Stamp { version: before.version.next(), transaction, timestamp };
         catalog.apply(&CatalogEdit::new(stamp, before.transaction)).map_err(Error::invalid)?;
+        self.store.delete_all(&self.files_ahead_of(&catalog)?)?;
         match self.put(&CatalogEdit::new(stamp, transaction), &[]) {
             Put::Won(_) => self.checkpoint(&catalog),
             Put::Refused(error) | Put::Unknown(error) => Err(error),

@@ -2,6 +2,7 @@
 //!
 //! Writers that checkpoint at the same time may copy the same edit twice, so ranges can overlap.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fragmenta_format::{Edit, EditBatch, Error, Flaw, Result, Version, catch_damage};
@@ -137,11 +138,30 @@ impl History {
         }
         files.retain(|file| file.first < floor);
         for file in files.iter().filter(|file| file.last >= floor) {
-            let kept =
-                self.read_file(*file)?.into_iter().filter(|edit| edit.stamp.version >= floor);
-            self.write_batch(floor, &EditBatch(kept.map(|edit| edit.to_bytes().into()).collect()))?;
+            self.copy_part(*file, floor..=file.last)?;
         }
         Ok(files.into_iter().map(|file| self.path_of(file)).collect())
+    }
+
+    /// The paths of the batches that hold an edit after `latest`. What else such a batch holds is written anew first.
+    pub(super) fn batches_after(&self, latest: Version) -> Result<Vec<String>> {
+        let mut files = self.log_files(latest.next(), usize::MAX)?;
+        files.retain(|file| file.is_batch);
+        for file in files.iter().filter(|file| file.first <= latest) {
+            // A batch that is damaged holds nothing to keep.
+            _ = catch_damage(self.copy_part(*file, file.first..=latest))?;
+        }
+        Ok(files.into_iter().map(|file| self.path_of(file)).collect())
+    }
+
+    /// Writes some `versions` of `file` as a batch of their own.
+    fn copy_part(&self, file: LogFile, versions: RangeInclusive<Version>) -> Result<()> {
+        let edits = self.read_file(file)?.into_iter();
+        let kept = edits.filter(|edit| versions.contains(&edit.stamp.version));
+        self.write_batch(
+            *versions.start(),
+            &EditBatch(kept.map(|edit| edit.to_bytes().into()).collect()),
+        )
     }
 }
 

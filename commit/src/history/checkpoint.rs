@@ -90,10 +90,22 @@ impl History {
         let roots = CHECKPOINTS.list(&self.folder)?.into_iter();
         let roots = roots.filter(|root| *root < floor && !kept.contains(root));
         // An old chunk that any later version has, the version before the floor has too, under the same name.
-        let stored = self.folder.store().list(&self.folder.path(CHUNKS))?;
-        let chunks = stored.iter().filter_map(|name| ChunkName::parse(name));
-        let chunks = chunks.filter(|name| name.changed_at < floor && !needed.contains(name));
+        let chunks =
+            self.stored_chunks()?.filter(|name| name.changed_at < floor && !needed.contains(name));
         let roots = roots.map(|version| CHECKPOINTS.path(&self.folder, version));
         Ok(roots.chain(chunks.map(|name| self.chunk_path(name))).collect())
+    }
+
+    /// The paths of the roots and chunks of the versions after `latest`.
+    pub(super) fn checkpoint_files_after(&self, latest: Version) -> Result<Vec<String>> {
+        let chunks = self.stored_chunks()?.filter(|name| name.changed_at > latest);
+        let mut paths = CHECKPOINTS.paths_after(&self.folder, latest)?;
+        paths.extend(chunks.map(|name| self.chunk_path(name)));
+        Ok(paths)
+    }
+
+    fn stored_chunks(&self) -> Result<impl Iterator<Item = ChunkName>> {
+        let names = self.folder.store().list(&self.folder.path(CHUNKS))?;
+        Ok(names.into_iter().filter_map(|name| ChunkName::parse(&name)))
     }
 }

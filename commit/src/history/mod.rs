@@ -13,7 +13,7 @@ use fragmenta_format::{
 };
 use fragmenta_store::Bytes;
 
-use crate::files::{CHECKPOINTS, floor, in_log, missing, read_referenced};
+use crate::files::{CHECKPOINTS, MARKERS, floor, in_log, missing, read_referenced};
 
 /// A table gets a checkpoint when a copy of its edits passes a multiple of this version, or a power of two below it.
 /// The early ones keep the loss of one batch from taking a young table with it.
@@ -212,6 +212,12 @@ impl History {
                 edit.decode(&bytes).map(|_| bytes).map_err(|flaw| flaw.in_file(&path))
             }
         }
+    }
+
+    /// The paths of the batches, checkpoints and markers of the versions after `latest`.
+    pub(crate) fn files_after(&self, latest: Version) -> Result<Vec<String>> {
+        let markers = MARKERS.paths_after(&self.folder, latest)?;
+        Ok([self.batches_after(latest)?, self.checkpoint_files_after(latest)?, markers].concat())
     }
 
     /// Copies the table's edits that only the database's log has to its own log.

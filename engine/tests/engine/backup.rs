@@ -3,7 +3,7 @@
 use fragmenta::{
     BackupOptions, BackupOutcome, Database, Error, IndexSpec, Result, Version, WriteOptions, col,
 };
-use fragmenta_testkit::{TestStore, Verb};
+use fragmenta_testkit::{Fault, Request, TestStore, Verb};
 
 use crate::fixtures::*;
 
@@ -122,4 +122,26 @@ fn damage_fails_a_backup_and_leaves_the_one_before() {
         matches!(back_up(&store.open(), &target, false), Err(Error::Corrupt { file, .. }) if file == new)
     );
     assert_eq!((ids(reopen(&target).scan().unwrap()), layers(&target)), (vec![0, 1], 1));
+}
+
+#[test]
+fn a_backup_that_is_written_to_after_a_killed_run_shows_nothing_of_that_run() {
+    for history in [false, true] {
+        let ((store, table), target) = (table(1, 1), TestStore::new());
+        back_up(&store.open(), &target, history).unwrap();
+        (100..105).for_each(|id| _ = table.append(rows(id..id + 1)).unwrap());
+        let killed = target.client();
+        killed.once(Request::is_commit, || Some(Fault::Die));
+        back_up(&store.open(), &killed, history).unwrap_err();
+
+        let promoted = reopen(&target);
+        for id in 1..140 {
+            promoted.append(rows(id..id + 1)).unwrap();
+        }
+        let reopened = reopen(&target);
+        assert_eq!(ids(reopened.scan().unwrap()), Vec::from_iter(0..140));
+        let early = reopened.snapshot_at(Version::new(7)).unwrap();
+        assert_eq!(ids(early.scan()), Vec::from_iter(0..7));
+        assert_sound(&reopened);
+    }
 }
