@@ -68,17 +68,21 @@ def run(command: list[str], folder: Path) -> tuple[float, int]:
 
 def measure(program: list[str], rows: int, width: int, names: list[str]) -> list[tuple[float, int]]:
     """The seconds and the peak of each named statement, on tables of so many rows."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, results = Path(name), []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, results = Path(scratch), []
         text = f"repeat(md5(CAST(value AS VARCHAR)), {width // 32})"
         run([*program, "sql", "base", "-c", SETUP.format(rows=rows, text=text)], folder)
         run([*program, "export", "base", "s", "s.parquet"], folder)
-        for statement in (STATEMENTS[name] for name in names):
-            shutil.copytree(folder / "base", folder / "db")
+        for name in names:
+            # No file ever changes, so links serve as a copy.
+            shutil.copytree(folder / "base", folder / "db", copy_function=os.link)
+            os.sync()
+            statement = STATEMENTS[name]
             if isinstance(statement, str):
                 results.append(run([*program, "sql", "db", "-c", statement.format(half=rows // 2)], folder))
             else:
                 results.append(run([*program, "import", "db", *statement], folder))
+            print(f"{name}, {rows:,} rows: {results[-1][0]:.2f} s, {results[-1][1]} MiB", file=sys.stderr)
             shutil.rmtree(folder / "db")
         return results
 
@@ -88,9 +92,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", type=Path, help="the fragmenta command")
     parser.add_argument("words", nargs="*", metavar="WORD")
-    parser.add_argument("--rows", type=int, default=2_000_000, help="rows of each table at the smaller size")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="rows of each table at the smaller size")
     parser.add_argument("--width", type=int, default=96, help="bytes of text in a row, a multiple of 32")
-    parser.add_argument("--limit", type=int, default=256, metavar="MIB", help="the memory limit")
+    parser.add_argument("--limit", type=int, default=128, metavar="MIB", help="the memory limit")
     given = parser.parse_intermixed_args()
     program = [str(given.program.resolve()), "--memory-limit", f"{given.limit}MiB"]
     names = [name for name in STATEMENTS if all(word in name for word in given.words)]

@@ -66,7 +66,8 @@ impl TableLog {
         }
 
         rewritten.iter().try_for_each(|manifest| self.history.ensure_checkpoint(manifest))?;
-        if is_rewound {
+        // If only a checkpoint tells of the last version, the database's log must learn of it too.
+        if is_rewound || catch_damage(self.history.latest(&catalog))?.is_err() {
             resumed = Some(self.rewind(&catalog, &head, last.next())?);
         }
         actions.extend(resumed.map(|until| {

@@ -21,7 +21,7 @@ fn every_history_of_several_tables_agrees_with_the_model() {
 #[test]
 fn so_do_those_that_lose_a_vacuums_commit_or_kill_the_backup_of_a_tag() {
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    for seed in [1039, 1429, 1747, 2065, 51197] {
+    for seed in [1039, 1429, 1747, 2065, 17217, 51197, 57949, 63405, 58783, 60335, 69467] {
         alone.install(|| DatabaseHistory::new(seed, STEPS).check());
     }
 }
