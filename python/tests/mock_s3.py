@@ -119,6 +119,8 @@ class MockS3(ThreadingHTTPServer):
     request_queue_size = 512
 
     def __init__(self):
+        # Without keys, a client would ask the machine's metadata address for some.
+        assert "AWS_SECRET_ACCESS_KEY" in os.environ, "set static keys first, as conftest.py does"
         super().__init__(("127.0.0.1", 0), Handler)
         self.objects, self.modified, self.uploads, self.requests = {}, {}, {}, []
         self.hook = lambda request: None
