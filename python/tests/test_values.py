@@ -164,7 +164,7 @@ def test_small_lists_of_simple_values_are_stored_or_refused_as_any_others_are(db
         table = db.create_table(f"t{rng.random()}".replace(".", ""), schema)
         try:
             table.append(data)
-        except fragmenta.InvalidInputError as error:
+        except (fragmenta.InvalidInputError, fragmenta.NotFoundError) as error:
             return str(error)
         return repr(table.scan().to_arrow().to_pylist())
 
