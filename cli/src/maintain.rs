@@ -39,9 +39,9 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
         }
     };
     let report = |report: Report| match report {
-        Report::Done(chore) => {
+        Report::Done(job) => {
             done += 1;
-            print(chore.to_string());
+            print(job.to_string());
         }
         Report::Failed { what, error } => {
             failed += 1;
@@ -51,10 +51,10 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     };
     let outcome = match arguments {
         Arguments { watch: true, .. } => maintenance.watch(PAUSE, report),
-        Arguments { dry_run: true, .. } => maintenance.plan().map(|chores| {
-            done = chores.len();
-            chores.iter().for_each(|chore| {
-                print(format!("{}: would {} ({})", chore.table, chore.work, chore.reason))
+        Arguments { dry_run: true, .. } => maintenance.plan().map(|jobs| {
+            done = jobs.len();
+            jobs.iter().for_each(|job| {
+                print(format!("{}: would {} ({})", job.table, job.work, job.reason))
             });
         }),
         _ => maintenance.run_reporting(report),
@@ -63,7 +63,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     outcome?;
     match (arguments.watch, done, failed) {
         (false, 0, 0) => say("Nothing is due."),
-        (false, _, 1..) => Err(Error::invalid(format!("{} failed", count(failed, "chore"))).into()),
+        (false, _, 1..) => Err(Error::invalid(format!("{} failed", count(failed, "job"))).into()),
         _ => Ok(()),
     }
 }

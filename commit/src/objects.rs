@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Catalog, CatalogChange, Definition, Error, Manifest, Need, Object, ObjectId, Result, TableId,
+    Catalog, CatalogChange, Definition, Dependency, Error, Manifest, Object, ObjectId, Result,
+    TableId,
 };
 
 use crate::CatalogAction;
@@ -31,7 +32,7 @@ pub(crate) fn resolve(
                 .extend(definition.as_ref().map(|new| define(catalog, new, tables)).transpose()?);
             changes
         }
-        CatalogAction::AddCompanion { owner, name, id } => {
+        CatalogAction::AddStateTable { owner, name, id } => {
             if catalog.table(&name.owner())?.1 != *owner {
                 return Err(Error::conflict(format!("'{}' was replaced", name.owner())));
             }
@@ -95,12 +96,12 @@ pub(crate) fn check_columns(
     for (field, column) in
         before.schema().columns().filter(|(id, _)| after.schema().by_id(*id).is_none())
     {
-        let reads = |need: &Need| {
-            need.id == ObjectId::from(table)
-                && need.columns.iter().any(|seen| seen.field == field && seen.is_read)
+        let reads = |dependency: &Dependency| {
+            dependency.id == ObjectId::from(table)
+                && dependency.columns.iter().any(|seen| seen.field == field && seen.is_read)
         };
         let readers: Vec<String> = (catalog.definitions().iter())
-            .filter(|reader| reader.needs.iter().any(reads))
+            .filter(|reader| reader.dependencies.iter().any(reads))
             .filter(|reader| !changes.contains(&CatalogChange::Undefine(reader.id)))
             .map(|reader| reader.object.to_string())
             .collect();
@@ -132,28 +133,28 @@ fn define(
     tables: Tables<'_>,
 ) -> Result<CatalogChange> {
     let above = catalog.dependants(&definition.object);
-    for need in &definition.needs {
-        if need.object.collides_with(&definition.object)
-            || above.iter().any(|other| other.id == need.id)
+    for dependency in &definition.dependencies {
+        if dependency.object.collides_with(&definition.object)
+            || above.iter().any(|other| other.id == dependency.id)
         {
             return Err(Error::invalid(format!(
                 "{} cannot read {}: that is a cycle",
-                definition.object, need.object
+                definition.object, dependency.object
             )));
         }
-        if catalog.find(&need.object).is_none_or(|(_, id)| id != need.id) {
-            return Err(Error::conflict(format!("{} was dropped or replaced", need.object)));
+        if catalog.find(&dependency.object).is_none_or(|(_, id)| id != dependency.id) {
+            return Err(Error::conflict(format!("{} was dropped or replaced", dependency.object)));
         }
-        if !need.columns.is_empty() {
-            let table = tables(TableId::new(need.id.get()))?;
+        if !dependency.columns.is_empty() {
+            let table = tables(TableId::new(dependency.id.get()))?;
             let lost = Vec::from_iter(
-                need.columns.iter().filter(|seen| table.schema().by_id(seen.field).is_none()),
+                dependency.columns.iter().filter(|seen| table.schema().by_id(seen.field).is_none()),
             );
-            let has_lost_all = lost.len() == need.columns.len();
+            let has_lost_all = lost.len() == dependency.columns.len();
             if let Some(column) = lost.iter().find(|seen| seen.is_read || has_lost_all) {
                 return Err(Error::conflict(format!(
                     "column '{}' of {} was dropped",
-                    column.name, need.object
+                    column.name, dependency.object
                 )));
             }
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
-    DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, IndexDefinition, IndexId,
-    Layer, Lineage, Manifest, Object, Partition, Recipe, Schema, Scope, Segment, TableId,
+    DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, Generator, IndexDefinition,
+    IndexId, Layer, Lineage, Manifest, Object, Partition, Schema, Scope, Segment, TableId,
     TableName, TransactionId, Version, Warning,
 };
 
@@ -113,14 +113,14 @@ pub enum Action {
     DropColumn(FieldId),
     /// Renames a column.
     RenameColumn(FieldId, String),
-    /// Has a column computed by a recipe from now on, which makes every row stale.
-    SetRecipe(FieldId, Arc<Recipe>),
+    /// Has a column computed by a generator from now on, which makes every row stale.
+    SetGenerator(FieldId, Arc<Generator>),
     /// Gives a computed column values, in those of a layer's rows for which they are still right and still needed.
     Compute {
         /// The column.
         field: FieldId,
         /// What they were computed by. If the column has another by now, it conflicts.
-        recipe: Arc<Recipe>,
+        generator: Arc<Generator>,
         /// The values.
         layer: Layer,
         /// Rows that get the value which they had. What is computed from those stays current.
@@ -230,7 +230,7 @@ pub enum CatalogAction {
         replace: bool,
     },
     /// Gives a name to a table that holds a materialized view's state, and drops any that had it.
-    AddCompanion {
+    AddStateTable {
         /// The materialized view. If it was replaced, this conflicts.
         owner: TableId,
         /// The name.

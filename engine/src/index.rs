@@ -81,7 +81,8 @@ impl Table {
     /// Refreshes every computed column that this handle can compute, and then every index that has stale
     /// rows, each in commits of its own. It gives what that did to the indexes.
     pub fn refresh(&self) -> Result<Vec<IndexOutcome>> {
-        for column in Staleness::within_reach(&*self.head()?, &|recipe| self.database.knows(recipe))
+        for column in
+            Staleness::within_reach(&*self.head()?, &|generator| self.database.knows(generator))
         {
             self.refresh_alone(&column.name)?;
         }

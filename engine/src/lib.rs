@@ -76,8 +76,8 @@ pub use fragmenta_filter::{
     Region, Relation, Value, Words, col, is_text, point,
 };
 pub use fragmenta_format::{
-    Definition, Entity, Error, Lineage, Need, Object, ObjectId, Result, SEMANTICS, SeenColumn,
-    TableName, Timestamp, Version, Warning, limits,
+    Definition, Dependency, Entity, Error, Lineage, Object, ObjectId, Result, SEMANTICS,
+    SeenColumn, TableName, Timestamp, Version, Warning, limits,
 };
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_memory as memory;
@@ -94,7 +94,7 @@ pub use fragmenta_scan::{
 pub use fragmenta_store as store;
 pub use history::HistoryEntry;
 pub use index::IndexOutcome;
-pub use maintain::{Chore, Maintenance, Report};
+pub use maintain::{Maintenance, MaintenanceJob, Report};
 pub use monitor::{Monitor, Progress};
 pub use optimize::{CompactionOutcome, OptimizeOutcome};
 pub use properties::{SearchMode, is_engine_property};

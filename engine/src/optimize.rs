@@ -190,13 +190,19 @@ impl Table {
         let allowance = self.database.memory().allowance();
         let budget = Budget::new(allowance.bytes());
         let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
-        let (steering, read) = (manifest.steering(), manifest.version());
-        let folder = self.folder().at(steering.external_path())?;
-        let merged = on_threads(steering.sizing(&index.definition.method).threads, || {
-            self.write_segments(&folder, read, &index.definition, &rows, budget, |method, job| {
-                snapshot.reader.merge(method, &keys, &inputs, &rows, job)
-            })
-        })?;
+        let (engine_properties, read) = (manifest.engine_properties(), manifest.version());
+        let folder = self.folder().at(engine_properties.external_path())?;
+        let merged =
+            on_threads(engine_properties.sizing(&index.definition.method).threads, || {
+                self.write_segments(
+                    &folder,
+                    read,
+                    &index.definition,
+                    &rows,
+                    budget,
+                    |method, job| snapshot.reader.merge(method, &keys, &inputs, &rows, job),
+                )
+            })?;
         self.folder().sync(merged.iter().map(|segment| &segment.file))?;
         Ok(task.result(merged))
     }

@@ -76,19 +76,22 @@ impl Snapshot {
 
     /// Whether its reads search indexes.
     pub(crate) fn uses_indexes(&self) -> bool {
-        self.steering().uses_indexes()
+        self.engine_properties().uses_indexes()
     }
 
     /// For each family of indexes, whether a read that asks for `mode`, or for none, is fast.
     pub(crate) fn is_fast(&self, mode: Option<SearchMode>) -> impl Fn(Family) -> bool {
         let mode = mode.or(self.table.database.settings.search_mode);
         move |family| {
-            mode.map_or_else(|| self.steering().is_fast(family), |mode| mode == SearchMode::Fast)
+            mode.map_or_else(
+                || self.engine_properties().is_fast(family),
+                |mode| mode == SearchMode::Fast,
+            )
         }
     }
 
-    fn steering(&self) -> Properties<'_> {
-        self.manifest().steering().under(self.table.database.overridden_properties())
+    fn engine_properties(&self) -> Properties<'_> {
+        self.manifest().engine_properties().under(self.table.database.overridden_properties())
     }
 }
 

@@ -81,7 +81,7 @@ impl Totals {
     }
 
     fn add_table(&mut self, table: &Table) -> Result<()> {
-        for part in [vec![table.clone()], table.companions()?].concat() {
+        for part in [vec![table.clone()], table.state_tables()?].concat() {
             for (purpose, file) in part.retrying(Table::purposes)? {
                 let is_state = part.id() != table.id()
                     && matches!(purpose, Purpose::LiveData | Purpose::Index(_));

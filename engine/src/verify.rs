@@ -52,8 +52,9 @@ impl Table {
         let head = self.snapshot()?;
         damage.extend(head.damaged_files()?.into_iter().map(|(_, error)| error));
         damage.extend(head.source_ahead()?);
-        for companion in if head.lineage().is_some() { self.companions()? } else { Vec::new() } {
-            match companion.look_for(damage) {
+        for state_table in if head.lineage().is_some() { self.state_tables()? } else { Vec::new() }
+        {
+            match state_table.look_for(damage) {
                 // A refresh has replaced it.
                 Err(Error::NotFound { .. }) => {}
                 checked => checked?,

@@ -11,7 +11,7 @@ use fragmenta_store::Upload;
 
 use crate::envelope::{FORMAT_VERSION, strip_header, too_short};
 use crate::folder::Located;
-use crate::{Error, FileRef, Flaw, Folder, Result};
+use crate::{Error, FileRef, Folder, FormatError, Result};
 
 const MAGIC: &[u8; 4] = b"FRGB";
 
@@ -116,7 +116,7 @@ impl BlockFile {
         let place = folder.locate(file)?;
         let tail = folder
             .read_range(&place, file.size.saturating_sub(file.tail_size.into())..file.size)?;
-        Self::parse(place.clone(), file, &tail).map_err(|flaw| flaw.in_file(&place.name))
+        Self::parse(place.clone(), file, &tail).map_err(|error| error.in_file(&place.name))
     }
 
     /// Reads the last `bytes` of `file` with one request, and checks the tail and each whole block in them.
@@ -134,8 +134,8 @@ impl BlockFile {
         Ok(end)
     }
 
-    fn parse(place: Located, file: &FileRef, tail: &[u8]) -> Result<Self, Flaw> {
-        Flaw::unless(
+    fn parse(place: Located, file: &FileRef, tail: &[u8]) -> Result<Self, FormatError> {
+        FormatError::ensure(
             crc32fast::hash(tail) == file.tail_checksum,
             "the checksum of its tail does not match",
         )?;
@@ -150,7 +150,10 @@ impl BlockFile {
             offsets.push(end);
             checksums.push(u32::from_le_bytes(*checksum));
         }
-        Flaw::unless(end + tail.len() as u64 == file.size, "its blocks do not add up to its size")?;
+        FormatError::ensure(
+            end + tail.len() as u64 == file.size,
+            "its blocks do not add up to its size",
+        )?;
         Ok(Self { place, offsets, checksums, trailer: Bytes::copy_from_slice(trailer) })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta_coverage::FragmentId;
 
-use crate::{Chunk, Flaw, Fragments, Manifest, Version};
+use crate::{Chunk, FormatError, Fragments, Manifest, Version};
 
 /// Identifies a chunk's content: so many fragments from this one on, as they were at this version.
 ///
@@ -59,8 +59,8 @@ impl Root {
     }
 
     /// Puts the manifest back together.
-    pub fn with_chunks(self, chunks: Vec<Arc<Chunk>>) -> Result<Manifest, Flaw> {
-        Flaw::unless(
+    pub fn with_chunks(self, chunks: Vec<Arc<Chunk>>) -> Result<Manifest, FormatError> {
+        FormatError::ensure(
             chunks.iter().map(|chunk| chunk.name()).eq(self.chunks),
             "its chunks are not the ones that it names",
         )?;

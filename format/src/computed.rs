@@ -1,4 +1,4 @@
-//! Computed columns as the manifest knows them: a recipe, and the rows for which its cells are current.
+//! Computed columns as the manifest knows them: a generator, and the rows for which its cells are current.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::{FieldId, SEMANTICS, StoredExpression};
 /// How a column's values are worked out from other columns of their row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Recipe {
+pub enum Generator {
     /// By an expression.
     Expression(StoredExpression),
     /// By a function that only some programs have.
@@ -28,7 +28,7 @@ pub enum Recipe {
     },
 }
 
-impl Recipe {
+impl Generator {
     /// The columns that it reads.
     pub fn inputs(&self) -> &[FieldId] {
         match self {
@@ -43,14 +43,14 @@ impl Recipe {
         matches!(self, Self::Expression(_))
     }
 
-    /// The recipe as this release stores it together with new values: an older expression gets today's [`SEMANTICS`].
+    /// The generator as this release stores it together with new values: an older expression gets today's [`SEMANTICS`].
     #[must_use]
     pub fn upgraded(&self) -> Self {
-        let mut recipe = self.clone();
-        if let Self::Expression(expression) = &mut recipe {
+        let mut generator = self.clone();
+        if let Self::Expression(expression) = &mut generator {
             expression.semantics = expression.semantics.max(SEMANTICS);
         }
-        recipe
+        generator
     }
 }
 
@@ -61,16 +61,16 @@ pub struct ComputedColumn {
     /// The column.
     pub field: FieldId,
     /// How it is computed.
-    pub recipe: Arc<Recipe>,
-    /// The rows whose cell is what the recipe gives for the inputs that are stored.
+    pub generator: Arc<Generator>,
+    /// The rows whose cell is what the generator gives for the inputs that are stored.
     pub coverage: Coverage,
 }
 
 impl ComputedColumn {
     /// Those of `rows` that it does not cover. Values computed under an older [`SEMANTICS`] cover nothing.
     pub fn uncovered(&self, rows: &RowSet) -> RowSet {
-        match &*self.recipe {
-            Recipe::Expression(expression) if expression.semantics < SEMANTICS => rows.clone(),
+        match &*self.generator {
+            Generator::Expression(expression) if expression.semantics < SEMANTICS => rows.clone(),
             _ => self.coverage.missing(rows),
         }
     }

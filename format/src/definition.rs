@@ -100,7 +100,7 @@ pub struct Definition {
     /// The [`SEMANTICS`](crate::SEMANTICS) of the release that stored it.
     pub semantics: u32,
     /// What cannot be dropped while it exists.
-    pub needs: Vec<Need>,
+    pub dependencies: Vec<Dependency>,
 }
 
 impl Definition {
@@ -114,25 +114,25 @@ impl Definition {
             columns: Vec::new(),
             keys: Vec::new(),
             semantics: 0,
-            needs: Vec::new(),
+            dependencies: Vec::new(),
         }
     }
 
     /// What another definition has if it needs this one.
-    pub fn as_need(&self) -> Need {
-        Need::new(self.object.clone(), self.id, Vec::new())
+    pub fn as_dependency(&self) -> Dependency {
+        Dependency::new(self.object.clone(), self.id, Vec::new())
     }
 
     /// Its need of the object with this name, if it has one.
-    pub fn need_of(&self, object: &Object) -> Option<&Need> {
-        self.needs.iter().find(|need| need.object.collides_with(object))
+    pub fn dependency_on(&self, object: &Object) -> Option<&Dependency> {
+        self.dependencies.iter().find(|dependency| dependency.object.collides_with(object))
     }
 }
 
 /// Something that a definition names, as it was then.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Need {
+pub struct Dependency {
     /// The object.
     pub object: Object,
     /// Its id. A view may have been replaced since.
@@ -141,7 +141,7 @@ pub struct Need {
     pub columns: Vec<SeenColumn>,
 }
 
-impl Need {
+impl Dependency {
     /// A need.
     pub fn new(object: Object, id: ObjectId, columns: Vec<SeenColumn>) -> Self {
         Self { object, id, columns }

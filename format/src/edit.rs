@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowList, RowSet};
 
 use crate::{
-    Error, Features, FieldId, FileRef, Fragment, IndexDefinition, IndexId, Layer, Lineage, Recipe,
-    Result, Schema, Scope, Segment, Timestamp, TransactionId, Version,
+    Error, Features, FieldId, FileRef, Fragment, Generator, IndexDefinition, IndexId, Layer,
+    Lineage, Result, Schema, Scope, Segment, Timestamp, TransactionId, Version,
 };
 
 /// Which commit an entry of a log is.
@@ -175,12 +175,12 @@ pub enum Change {
     AddLocation(String),
     /// A repair has given up the layer or segment with this name. Earlier versions still name it.
     MarkLost(String),
-    /// A column is computed by a recipe, and covers no row. With none, it is no longer computed.
-    SetRecipe {
+    /// A column is computed by a generator, and covers no row. With none, it is no longer computed.
+    SetGenerator {
         /// The column.
         field: FieldId,
-        /// Its recipe from now on.
-        recipe: Option<Arc<Recipe>>,
+        /// Its generator from now on.
+        generator: Option<Arc<Generator>>,
     },
     /// The table's rows are derived from these versions of others.
     SetLineage(Arc<Lineage>),

@@ -1,6 +1,6 @@
 //! The frame around every piece of metadata: what it is, its format version, and a checksum.
 
-use crate::Flaw;
+use crate::FormatError;
 
 /// The version of the format that this release writes, and the latest that it reads.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -23,9 +23,9 @@ pub(crate) fn seal_with(magic: &[u8; 4], len: usize, write: impl FnOnce(&mut Vec
 }
 
 /// Checks what [`seal`] wrote, and gives its payload.
-pub fn unseal<'a>(magic: &[u8; 4], sealed: &'a [u8]) -> Result<&'a [u8], Flaw> {
+pub fn unseal<'a>(magic: &[u8; 4], sealed: &'a [u8]) -> Result<&'a [u8], FormatError> {
     let (checked, checksum) = sealed.split_last_chunk().ok_or_else(too_short)?;
-    Flaw::unless(
+    FormatError::ensure(
         crc32fast::hash(checked) == u32::from_le_bytes(*checksum),
         "its checksum does not match",
     )?;
@@ -33,16 +33,17 @@ pub fn unseal<'a>(magic: &[u8; 4], sealed: &'a [u8]) -> Result<&'a [u8], Flaw> {
 }
 
 /// Checks a magic number and a format version, and gives what follows them.
-pub(crate) fn strip_header<'a>(magic: &[u8; 4], bytes: &'a [u8]) -> Result<&'a [u8], Flaw> {
-    let rest =
-        bytes.strip_prefix(magic).ok_or_else(|| Flaw::malformed("it is another kind of file"))?;
+pub(crate) fn strip_header<'a>(magic: &[u8; 4], bytes: &'a [u8]) -> Result<&'a [u8], FormatError> {
+    let rest = bytes
+        .strip_prefix(magic)
+        .ok_or_else(|| FormatError::malformed("it is another kind of file"))?;
     let (version, payload) = rest.split_first_chunk().ok_or_else(too_short)?;
     match u32::from_le_bytes(*version) {
         FORMAT_VERSION => Ok(payload),
-        other => Err(Flaw::TooNew(format!("format version {other}"))),
+        other => Err(FormatError::TooNew(format!("format version {other}"))),
     }
 }
 
-pub(crate) fn too_short() -> Flaw {
-    Flaw::malformed("it is too short")
+pub(crate) fn too_short() -> FormatError {
+    FormatError::malformed("it is too short")
 }

@@ -221,7 +221,7 @@ impl fmt::Display for Entity {
 /// What is wrong with some bytes or an edit, before it is known which file they came from.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Flaw {
+pub enum FormatError {
     /// No release writes this.
     #[error("{0}")]
     Malformed(String),
@@ -230,18 +230,18 @@ pub enum Flaw {
     TooNew(String),
 }
 
-impl Flaw {
+impl FormatError {
     /// A [`Malformed`](Self::Malformed).
     pub fn malformed(detail: impl fmt::Display) -> Self {
         Self::Malformed(detail.to_string())
     }
 
     /// Fails with `detail` unless something that must hold does.
-    pub fn unless(holds: bool, detail: &str) -> Result<(), Self> {
+    pub fn ensure(holds: bool, detail: &str) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self::malformed(detail)) }
     }
 
-    /// The error for this flaw in `file`.
+    /// The error for this error in `file`.
     pub fn in_file(self, file: &str) -> Error {
         match self {
             Self::Malformed(detail) => Error::corrupt(file, detail),

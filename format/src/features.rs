@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Change, Flaw, Recipe};
+use crate::{Change, FormatError, Generator};
 
 /// A reader must compute an expression's column in the rows that the column does not cover.
 const COMPUTED_ON_READ: &str = "computed-on-read";
@@ -47,12 +47,12 @@ impl Features {
     /// The features that a table needs for `change`, if it does not name them all yet.
     pub fn lacking_for(&self, change: &Change) -> Option<Self> {
         let mut needed = Self::default();
-        if let Change::SetRecipe { recipe: Some(recipe), .. } = change {
-            match &**recipe {
-                Recipe::Expression(expression) if expression.semantics >= 2 => {
+        if let Change::SetGenerator { generator: Some(generator), .. } = change {
+            match &**generator {
+                Generator::Expression(expression) if expression.semantics >= 2 => {
                     needed.reader.insert(COMPUTED_ON_READ.to_owned());
                 }
-                Recipe::Function { parameters, .. } if !parameters.is_empty() => {
+                Generator::Function { parameters, .. } if !parameters.is_empty() => {
                     needed.writer.insert(FUNCTION_PARAMETERS.to_owned());
                 }
                 _ => {}
@@ -72,25 +72,27 @@ impl Features {
     }
 
     /// Fails if this release must not read.
-    pub(crate) fn check_reader(&self) -> Result<(), Flaw> {
+    pub(crate) fn check_reader(&self) -> Result<(), FormatError> {
         check(&self.reader, "reading")
     }
 
     /// Fails if this release must not write.
-    pub fn check_writer(&self) -> Result<(), Flaw> {
+    pub fn check_writer(&self) -> Result<(), FormatError> {
         check(&self.writer, "writing")
     }
 
-    pub(crate) fn require(&mut self, more: &Self) -> Result<(), Flaw> {
+    pub(crate) fn require(&mut self, more: &Self) -> Result<(), FormatError> {
         self.reader.extend(more.reader.iter().cloned());
         self.writer.extend(more.writer.iter().cloned());
         self.check_reader()
     }
 }
 
-fn check(needed: &BTreeSet<String>, activity: &str) -> Result<(), Flaw> {
+fn check(needed: &BTreeSet<String>, activity: &str) -> Result<(), FormatError> {
     match needed.iter().find(|feature| !KNOWN.contains(&feature.as_str())) {
-        Some(feature) => Err(Flaw::TooNew(format!("{activity} with the feature '{feature}'"))),
+        Some(feature) => {
+            Err(FormatError::TooNew(format!("{activity} with the feature '{feature}'")))
+        }
         None => Ok(()),
     }
 }

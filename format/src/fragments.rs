@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowSet};
 
-use crate::{ChunkName, Flaw, Fragment, Layer, Partition, Version};
+use crate::{ChunkName, FormatError, Fragment, Layer, Partition, Version};
 
 const CHUNK_FRAGMENTS: usize = 256;
 
@@ -142,8 +142,12 @@ impl Fragments {
         found.filter(|(_, own)| !own.is_empty()).collect()
     }
 
-    pub(crate) fn insert(&mut self, fragment: Arc<Fragment>, version: Version) -> Result<(), Flaw> {
-        Flaw::unless(self.get(fragment.id).is_none(), "a fragment is added twice")?;
+    pub(crate) fn insert(
+        &mut self,
+        fragment: Arc<Fragment>,
+        version: Version,
+    ) -> Result<(), FormatError> {
+        FormatError::ensure(self.get(fragment.id).is_none(), "a fragment is added twice")?;
         let at = self
             .chunks
             .partition_point(|chunk| chunk.fragments[0].precedes(&fragment))
@@ -152,7 +156,10 @@ impl Fragments {
             self.chunks.get(at).map_or_else(Vec::new, |chunk| chunk.fragments.clone());
         let place = fragments.partition_point(|other| other.precedes(&fragment));
         let next = fragments.get(place).or_else(|| Some(&self.chunks.get(at + 1)?.fragments[0]));
-        Flaw::unless(next.is_none_or(|next| fragment.precedes(next)), "two fragments overlap")?;
+        FormatError::ensure(
+            next.is_none_or(|next| fragment.precedes(next)),
+            "two fragments overlap",
+        )?;
 
         let (replaced, parts) = if place == CHUNK_FRAGMENTS && at + 1 == self.chunks.len() {
             // Appends leave a full chunk as it is, so that no checkpoint writes it again.
@@ -180,8 +187,8 @@ impl Fragments {
         &mut self,
         ids: &FragmentSet,
         version: Version,
-        mut change: impl FnMut(&Fragment) -> Result<Option<Fragment>, Flaw>,
-    ) -> Result<(), Flaw> {
+        mut change: impl FnMut(&Fragment) -> Result<Option<Fragment>, FormatError>,
+    ) -> Result<(), FormatError> {
         let mut found = 0;
         let mut chunks = Vec::with_capacity(self.chunks.len());
         for chunk in &self.chunks {
@@ -203,7 +210,7 @@ impl Fragments {
             chunks.extend(Chunk::new(fragments, version).map(Arc::new));
         }
         *self = Self::from_chunks(chunks);
-        Flaw::unless(found == ids.len(), "a fragment that does not exist is changed")
+        FormatError::ensure(found == ids.len(), "a fragment that does not exist is changed")
     }
 }
 

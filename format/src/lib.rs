@@ -54,11 +54,11 @@ pub use catalog::{
     TableEdit, TableName,
 };
 pub use checkpoint::{ChunkName, Root};
-pub use computed::{ComputedColumn, Recipe};
-pub use definition::{Definition, Lineage, Need, Object, SeenColumn};
+pub use computed::{ComputedColumn, Generator};
+pub use definition::{Definition, Dependency, Lineage, Object, SeenColumn};
 pub use edit::{Change, Counters, Edit, Floors, Stamp};
 pub use envelope::{seal, unseal};
-pub use error::{Entity, Error, Flaw, Result, catch_damage};
+pub use error::{Entity, Error, FormatError, Result, catch_damage};
 pub use features::Features;
 pub use folder::{FileKind, FileRef, Folder, Removals};
 pub use fragment::{DataFile, Fragment, Layer};

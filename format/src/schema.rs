@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
 
-use crate::{Counters, Entity, Error, FieldId, Flaw, Index, Result, limits, types};
+use crate::{Counters, Entity, Error, FieldId, FormatError, Index, Result, limits, types};
 
 /// An Arrow schema whose columns have ids. Files and indexes name a column by its id alone.
 #[derive(Clone, Debug, PartialEq)]
@@ -104,13 +104,13 @@ impl Schema {
         arrow: SchemaRef,
         ids: Arc<[FieldId]>,
         partition: Arc<[FieldId]>,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, FormatError> {
         let distinct = ids.iter().collect::<HashSet<_>>().len();
-        Flaw::unless(
+        FormatError::ensure(
             distinct == ids.len() && distinct == arrow.fields().len(),
             "each column needs one id of its own",
         )?;
-        Flaw::unless(
+        FormatError::ensure(
             partition.iter().all(|id| ids.contains(id)),
             "a partition column is not in the table",
         )?;

@@ -148,7 +148,7 @@ impl Author {
     }
 }
 
-fn through_a_checkpoint(manifest: &Manifest) -> Result<Manifest, Flaw> {
+fn through_a_checkpoint(manifest: &Manifest) -> Result<Manifest, FormatError> {
     let chunks = manifest
         .fragments()
         .chunks()
@@ -233,7 +233,7 @@ fn an_edit_that_breaks_an_invariant_is_refused() {
 
     let mut refused = |changes: &dyn Fn(&mut Counters) -> Change, why: &str| {
         let edit = author.edit(|_, counters| vec![changes(counters)]);
-        assert_eq!(author.manifest.clone().apply(&edit), Err(Flaw::malformed(why)));
+        assert_eq!(author.manifest.clone().apply(&edit), Err(FormatError::malformed(why)));
     };
     refused(&|_| Change::AddFragment(fragment.clone()), "a fragment is added twice");
     let twin = |counters: &mut Counters| {
@@ -274,7 +274,7 @@ fn a_file_outside_the_tables_locations_is_refused() {
             };
             let outcome =
                 Edit::from_bytes(&moved.to_bytes()).and_then(|edit| before.clone().apply(&edit));
-            assert_eq!(outcome, Err(Flaw::malformed(why)));
+            assert_eq!(outcome, Err(FormatError::malformed(why)));
             refused[kind] += 1;
         }
     }
@@ -289,7 +289,7 @@ fn what_a_later_release_wrote_is_unsupported_and_not_corrupt() {
     let end = bytes.len() - 4;
     let checksum = crc32fast::hash(&bytes[..end]).to_le_bytes();
     bytes[end..].copy_from_slice(&checksum);
-    assert_eq!(Edit::from_bytes(&bytes), Err(Flaw::TooNew("format version 2".into())));
+    assert_eq!(Edit::from_bytes(&bytes), Err(FormatError::TooNew("format version 2".into())));
 
     let features = Features { reader: ["teleport".to_owned()].into(), writer: BTreeSet::new() };
     let edit = author.edit(|_, _| vec![Change::RequireFeatures(features)]);

@@ -1,7 +1,7 @@
 //! The two things that pages are made of: numbers, and bit-packed lists of numbers.
 
 use bitpacking::{BitPacker, BitPacker4x};
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 
 const BLOCK: usize = BitPacker4x::BLOCK_LEN;
 
@@ -57,29 +57,32 @@ impl<'a> Decoder<'a> {
         Self(bytes)
     }
 
-    pub(crate) fn number(&mut self) -> Result<u32, Flaw> {
+    pub(crate) fn number(&mut self) -> Result<u32, FormatError> {
         self.array().map(u32::from_le_bytes)
     }
 
-    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N], Flaw> {
-        self.bytes(N)?.try_into().map_err(Flaw::malformed)
+    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N], FormatError> {
+        self.bytes(N)?.try_into().map_err(FormatError::malformed)
     }
 
-    pub(crate) fn bytes(&mut self, count: usize) -> Result<&'a [u8], Flaw> {
-        self.0.split_off(..count).ok_or_else(|| Flaw::malformed("a page ends too soon"))
+    pub(crate) fn bytes(&mut self, count: usize) -> Result<&'a [u8], FormatError> {
+        self.0.split_off(..count).ok_or_else(|| FormatError::malformed("a page ends too soon"))
     }
 
     pub(crate) fn rest(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
 
-    pub(crate) fn list(&mut self) -> Result<Vec<u32>, Flaw> {
+    pub(crate) fn list(&mut self) -> Result<Vec<u32>, FormatError> {
         let count = self.number()? as usize;
-        Flaw::unless(count.div_ceil(BLOCK) <= self.0.len(), "a list is longer than its page")?;
+        FormatError::ensure(
+            count.div_ceil(BLOCK) <= self.0.len(),
+            "a list is longer than its page",
+        )?;
         let (packer, mut numbers) = (BitPacker4x::new(), vec![0; count.next_multiple_of(BLOCK)]);
         for block in numbers.chunks_exact_mut(BLOCK) {
             let [width] = self.array()?;
-            Flaw::unless(width <= 32, "a list has numbers of more than 32 bits")?;
+            FormatError::ensure(width <= 32, "a list has numbers of more than 32 bits")?;
             packer.decompress(self.bytes(BitPacker4x::compressed_block_size(width))?, block, width);
         }
         numbers.truncate(count);
@@ -97,12 +100,12 @@ pub(crate) fn gaps(ascending: &[u32]) -> impl Iterator<Item = u32> + '_ {
 }
 
 /// Undoes [`gaps`], in place.
-pub(crate) fn close_gaps(numbers: &mut [u32]) -> Result<(), Flaw> {
+pub(crate) fn close_gaps(numbers: &mut [u32]) -> Result<(), FormatError> {
     let mut next = 0u64;
     for number in numbers {
         next += u64::from(*number);
         *number = next as u32;
         next += 1;
     }
-    Flaw::unless(next <= u32::MAX.into(), "a list passes 2^32")
+    FormatError::ensure(next <= u32::MAX.into(), "a list passes 2^32")
 }

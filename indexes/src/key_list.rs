@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fragmenta_filter::{KeyRange, word_at_or_after};
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 
 use crate::codec::{Decoder, Encoder};
 
@@ -76,11 +76,11 @@ impl ByteStrings {
         out.list(&shared).list(&rest).bytes(&suffixes);
     }
 
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (shared, rest) = (bytes.list()?, bytes.list()?);
         let (mut strings, mut previous) = (Self::default(), 0..0);
         for (shared, rest) in shared.into_iter().zip(rest) {
-            Flaw::unless(
+            FormatError::ensure(
                 shared as usize <= previous.len(),
                 "a key shares more than the one before it has",
             )?;
@@ -206,7 +206,7 @@ impl KeyList {
         }
     }
 
-    pub(crate) fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    pub(crate) fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         match bytes.array()? {
             [BYTES] => ByteStrings::decode(bytes).map(Self::Bytes),
             [WORDS] => {
@@ -218,7 +218,7 @@ impl KeyList {
                 };
                 Ok(Self::Words(steps.map(next).collect()))
             }
-            _ => Err(Flaw::malformed("a page has keys of no known shape")),
+            _ => Err(FormatError::malformed("a page has keys of no known shape")),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 use roaring::{MultiOps, RoaringBitmap};
 
 use crate::codec::Decoder;
@@ -84,8 +84,8 @@ impl Ordinals {
 }
 
 impl Decode for Ordinals {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
-        RoaringBitmap::deserialize_from(bytes.rest()).map(Self).map_err(Flaw::malformed)
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
+        RoaringBitmap::deserialize_from(bytes.rest()).map(Self).map_err(FormatError::malformed)
     }
 
     fn weight(&self) -> usize {

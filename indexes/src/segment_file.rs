@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fragmenta_format::{BlockFile, Error, Flaw, Folder, Result};
+use fragmenta_format::{BlockFile, Error, Folder, FormatError, Result};
 
 use crate::codec::Decoder;
 
@@ -30,7 +30,7 @@ impl PageCache for () {
 
 /// What a block, or the trailer, of a segment's file decodes to.
 pub(crate) trait Decode: Any + Send + Sync + Sized {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw>;
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError>;
 
     /// The memory that it takes, in bytes.
     fn weight(&self) -> usize;
@@ -95,7 +95,7 @@ impl<'a> SegmentFile<'a> {
         decode: F,
     ) -> impl Iterator<Item = Result<T>> + use<'a, T, F>
     where
-        F: Fn(&mut Decoder<'_>) -> Result<T, Flaw>,
+        F: Fn(&mut Decoder<'_>) -> Result<T, FormatError>,
     {
         let (Self { folder, file, .. }, mut read) = (*self, Vec::new().into_iter());
         std::iter::from_fn(move || {
@@ -107,7 +107,10 @@ impl<'a> SegmentFile<'a> {
                     Err(error) => return Some(Err(error)),
                 }
             }
-            Some(decode(&mut Decoder::new(&read.next()?)).map_err(|flaw| flaw.in_file(file.path())))
+            Some(
+                decode(&mut Decoder::new(&read.next()?))
+                    .map_err(|error| error.in_file(file.path())),
+            )
         })
     }
 
@@ -125,7 +128,7 @@ impl<'a> SegmentFile<'a> {
 
     fn decode<T: Decode>(&self, slot: u32, bytes: &[u8]) -> Result<Arc<T>> {
         let page = Arc::new(
-            T::decode(&mut Decoder::new(bytes)).map_err(|flaw| flaw.in_file(self.file.path()))?,
+            T::decode(&mut Decoder::new(bytes)).map_err(|error| error.in_file(self.file.path()))?,
         );
         self.cache.put(slot, page.clone(), page.weight());
         Ok(page)

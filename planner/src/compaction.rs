@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::FragmentId;
-use fragmenta_format::{DataFile, Error, Flaw, Fragment, Manifest, Record, Result};
+use fragmenta_format::{DataFile, Error, FormatError, Fragment, Manifest, Record, Result};
 use prost::Message;
 
 use crate::Origin;
@@ -244,7 +244,7 @@ impl Wire for CompactionTask {
         }
     }
 
-    fn from_wire(message: WorkMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: WorkMessage) -> Result<Self, FormatError> {
         let sources = message.sources.into_iter().map(FragmentId::new).collect();
         Ok(Self {
             origin: Origin::from_wire(message.origin)?,
@@ -264,7 +264,7 @@ impl Wire for CompactionResult {
         }
     }
 
-    fn from_wire(message: WorkMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: WorkMessage) -> Result<Self, FormatError> {
         let files =
             message.files.iter().map(|file| DataFile::decode(file)).collect::<Result<_, _>>()?;
         Ok(Self { task: CompactionTask::from_wire(message)?, files })
@@ -282,7 +282,7 @@ impl Wire for CompactionPlan {
         }
     }
 
-    fn from_wire(message: WorkMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: WorkMessage) -> Result<Self, FormatError> {
         let tasks =
             message.tasks.into_iter().map(CompactionTask::from_wire).collect::<Result<_, _>>()?;
         Ok(Self { origin: Origin::from_wire(message.origin)?, tasks })

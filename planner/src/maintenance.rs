@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Addressing, Fragment, Manifest, Recipe, Segment, counted};
+use fragmenta_format::{Addressing, Fragment, Generator, Manifest, Segment, counted};
 
 use crate::merge::{Weight, due_among};
 use crate::{CompactionOptions, IndexCoverage, Staleness};
@@ -44,8 +44,11 @@ impl fmt::Display for Upkeep {
 }
 
 /// All that a manifest alone shows to be due, in order, with the reasons. It foresees what each step
-/// makes due in turn. A column is left out unless whoever does the work `knows` its recipe.
-pub fn upkeep_due(manifest: &Manifest, knows: &dyn Fn(&Recipe) -> bool) -> Vec<(Upkeep, String)> {
+/// makes due in turn. A column is left out unless whoever does the work `knows` its generator.
+pub fn upkeep_due(
+    manifest: &Manifest,
+    knows: &dyn Fn(&Generator) -> bool,
+) -> Vec<(Upkeep, String)> {
     let groups = CompactionOptions::size_tiered().groups(manifest);
     let sources: Vec<&Arc<Fragment>> =
         groups.iter().flat_map(|(group, _)| group).copied().collect();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Flaw, Index, IndexDefinition, IndexId, Manifest, Record, Result, Segment};
+use fragmenta_format::{
+    FormatError, Index, IndexDefinition, IndexId, Manifest, Record, Result, Segment,
+};
 use fragmenta_indexes::rows_per_range;
 use prost::Message;
 
@@ -113,7 +115,7 @@ pub(crate) fn due_among(
     manifest: &Manifest,
     index: &IndexDefinition,
 ) -> Vec<usize> {
-    let asked = || manifest.steering().sizing(&index.method).rows;
+    let asked = || manifest.engine_properties().sizing(&index.method).rows;
     let full = rows_per_range(&index.options).map(u64::from).or_else(asked).unwrap_or(SEGMENT_ROWS);
     let mut small: Vec<usize> =
         (0..weights.len()).filter(|at| 2 * weights[*at].live <= full).collect();
@@ -180,7 +182,7 @@ impl Wire for MergeTask {
 
     fn from_wire(
         MergeMessage { origin, index, name, inputs, .. }: MergeMessage,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, FormatError> {
         Ok(Self { origin: Origin::from_wire(origin)?, index: IndexId::new(index), name, inputs })
     }
 }
@@ -195,7 +197,7 @@ impl Wire for MergeResult {
         }
     }
 
-    fn from_wire(message: MergeMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: MergeMessage) -> Result<Self, FormatError> {
         Ok(Self {
             merged: message
                 .merged

@@ -1,6 +1,6 @@
 //! Rows that one process has written, for another to commit.
 
-use fragmenta_format::{DataFile, Flaw, Partition, Record};
+use fragmenta_format::{DataFile, FormatError, Partition, Record};
 use prost::Message;
 
 use crate::Origin;
@@ -54,11 +54,14 @@ impl Wire for StagedRows {
         StagedMessage { origin: self.origin.to_wire(), files: files.collect() }
     }
 
-    fn from_wire(message: StagedMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: StagedMessage) -> Result<Self, FormatError> {
         let files = message
             .files
             .into_iter()
             .map(|file| Ok((Partition::new(file.partition), DataFile::decode(&file.data)?)));
-        Ok(Self::new(Origin::from_wire(message.origin)?, files.collect::<Result<_, Flaw>>()?))
+        Ok(Self::new(
+            Origin::from_wire(message.origin)?,
+            files.collect::<Result<_, FormatError>>()?,
+        ))
     }
 }

@@ -1,6 +1,6 @@
 //! Any task, with what a worker needs to find its table.
 
-use fragmenta_format::{Flaw, Recipe, TableName};
+use fragmenta_format::{FormatError, Generator, TableName};
 use prost::Message;
 
 use crate::wire::{Wire, portable};
@@ -41,7 +41,9 @@ impl Task {
     /// The name and version of the function that its worker must have, if it needs one.
     pub fn function(&self) -> Option<(&str, u32)> {
         match &self.work {
-            Work::Column(task) if let Recipe::Function { name, version, .. } = &*task.recipe => {
+            Work::Column(task)
+                if let Generator::Function { name, version, .. } = &*task.generator =>
+            {
                 Some((name, *version))
             }
             _ => None,
@@ -88,16 +90,16 @@ impl Wire for Task {
 
     fn from_wire(
         TaskMessage { namespace, table, memory_limit, kind, work }: TaskMessage,
-    ) -> Result<Self, Flaw> {
-        fn read<T: Wire>(bytes: &[u8]) -> Result<T, Flaw> {
-            T::from_wire(Message::decode(bytes).map_err(Flaw::malformed)?)
+    ) -> Result<Self, FormatError> {
+        fn read<T: Wire>(bytes: &[u8]) -> Result<T, FormatError> {
+            T::from_wire(Message::decode(bytes).map_err(FormatError::malformed)?)
         }
         let work = match kind {
             0 => Work::Index(read(&work)?),
             1 => Work::Merge(read(&work)?),
             2 => Work::Compaction(read(&work)?),
             3 => Work::Column(read(&work)?),
-            _ => return Err(Flaw::TooNew("an unknown kind of task".to_owned())),
+            _ => return Err(FormatError::TooNew("an unknown kind of task".to_owned())),
         };
         Ok(Self::new(TableName::new(namespace, table), memory_limit, work))
     }

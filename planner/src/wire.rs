@@ -1,6 +1,6 @@
 //! What the bytes of all plans, tasks and results share.
 
-use fragmenta_format::{Flaw, Record, TableId, TransactionId, Version};
+use fragmenta_format::{FormatError, Record, TableId, TransactionId, Version};
 use prost::Message;
 
 use crate::Origin;
@@ -21,7 +21,7 @@ pub(crate) trait Wire: Sized {
 
     fn to_wire(&self) -> Self::Message;
 
-    fn from_wire(message: Self::Message) -> Result<Self, Flaw>;
+    fn from_wire(message: Self::Message) -> Result<Self, FormatError>;
 }
 
 impl Wire for Origin {
@@ -35,7 +35,7 @@ impl Wire for Origin {
         }
     }
 
-    fn from_wire(message: OriginMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: OriginMessage) -> Result<Self, FormatError> {
         Ok(Self {
             table: TableId::new(u128::decode(&message.table)?),
             version: Version::new(message.version),
@@ -55,8 +55,8 @@ macro_rules! portable {
 
             /// Reads what [`to_bytes`](Self::to_bytes) wrote.
             pub fn from_bytes(bytes: &[u8]) -> fragmenta_format::Result<Self> {
-                let message = fragmenta_format::unseal($magic, bytes).and_then(|bytes| Message::decode(bytes).map_err(Flaw::malformed));
-                message.and_then(Self::from_wire).map_err(|flaw| flaw.in_file($what))
+                let message = fragmenta_format::unseal($magic, bytes).and_then(|bytes| Message::decode(bytes).map_err(FormatError::malformed));
+                message.and_then(Self::from_wire).map_err(|error| error.in_file($what))
             }
         }
     )*};

@@ -24,14 +24,14 @@ from .errors import (
 )
 from .executor import Executor
 from .function import Function
-from .results import BackedUp, Chore, Finding, Result, Status, Usage, Written
+from .results import BackedUp, MaintenanceJob, Finding, Result, Status, Usage, Written
 from .snapshot import Fragment, Scan, Snapshot
 from .table import Table
 
 __all__ = [
     "AlreadyExistsError",
     "BackedUp",
-    "Chore",
+    "MaintenanceJob",
     "ConflictError",
     "CorruptError",
     "Database",

@@ -11,7 +11,7 @@ from ._restart import starting_over
 from ._sources import WriteOptions, rows
 from .executor import Executor, attach
 from .function import Function
-from .results import BackedUp, Chore, Finding, Result, Usage, warn
+from .results import BackedUp, MaintenanceJob, Finding, Result, Usage, warn
 from .table import Table
 
 
@@ -112,9 +112,9 @@ class Database:
         self._connection.add_function(function)
         self._functions[function.name, function.version] = function
 
-    def maintain(self, *, dry_run: bool = False) -> list[Chore]:
+    def maintain(self, *, dry_run: bool = False) -> list[MaintenanceJob]:
         """Does the upkeep that is due in all tables, and says what that was."""
-        return [Chore(*own) for own in self._connection.upkeep(None).maintain(_arguments.flag("dry_run", dry_run))]
+        return [MaintenanceJob(*own) for own in self._connection.upkeep(None).maintain(_arguments.flag("dry_run", dry_run))]
 
     def usage(self) -> list[Usage]:
         """What each byte in the database's folder is for."""

@@ -122,7 +122,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Chore:
+class MaintenanceJob:
     """One piece of maintenance, and why it is due."""
 
     table: str

@@ -13,7 +13,7 @@ from ._sources import Rows, WriteOptions, rows
 from ._sql import identifier, literal, piece, with_options
 from .errors import InvalidInputError
 from .function import Function
-from .results import Chore, Result, Usage, Written
+from .results import MaintenanceJob, Result, Usage, Written
 from .snapshot import Snapshot, TextQuery, query_text
 
 if TYPE_CHECKING:
@@ -276,10 +276,10 @@ class Table(Snapshot):
         """Removes old versions and their files. With `purge=True`, it erases deleted rows and old values for good."""
         return self._run("VACUUM", with_options(options))[0]
 
-    def maintain(self, *, dry_run: bool = False) -> list[Chore]:
+    def maintain(self, *, dry_run: bool = False) -> list[MaintenanceJob]:
         """Does the upkeep that is due, and says what that was."""
         return [
-            Chore(*own) for own in self._connection.upkeep(self._name).maintain(_arguments.flag("dry_run", dry_run))
+            MaintenanceJob(*own) for own in self._connection.upkeep(self._name).maintain(_arguments.flag("dry_run", dry_run))
         ]
 
     def usage(self) -> list[Usage]:

@@ -19,19 +19,16 @@ pub(crate) struct Upkeep {
 
 #[pymethods]
 impl Upkeep {
-    /// The table, work and reason of each chore.
+    /// The table, work and reason of each job.
     fn maintain(&self, py: Python<'_>, dry_run: bool) -> PyResult<Vec<(String, String, String)>> {
-        let chores = call(py, |monitor| {
+        let jobs = call(py, |monitor| {
             let database = check_not_forked().map(|()| self.database.with_monitor(monitor))?;
             let maintenance = self.only.as_ref().map_or(Ok(database.maintenance()), |name| {
                 database.table(name).map(|table| table.maintenance())
             })?;
             if dry_run { maintenance.plan() } else { maintenance.run() }
         })?;
-        Ok(chores
-            .into_iter()
-            .map(|chore| (chore.table, chore.work.to_string(), chore.reason))
-            .collect())
+        Ok(jobs.into_iter().map(|job| (job.table, job.work.to_string(), job.reason)).collect())
     }
 
     fn usage(&self, py: Python<'_>) -> PyResult<Vec<UsageRow>> {

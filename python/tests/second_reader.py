@@ -105,7 +105,7 @@ class Table:
             {},
             {},
         )
-        self.features, self.recipes, self.covered = set(), {}, {}
+        self.features, self.generators, self.covered = set(), {}, {}
         for edit in database.edits(name):
             for change in edit.changes:
                 step = change.WhichOneof("step")
@@ -116,8 +116,8 @@ class Table:
         assert named <= FEATURES
         self.features |= named
 
-    def set_recipe(self, change):
-        self.recipes[change.field_id], self.covered[change.field_id] = change.recipe, set()
+    def set_generator(self, change):
+        self.generators[change.field_id], self.covered[change.field_id] = change.generator, set()
 
     def cover_column(self, change):
         self.covered[change.field_id].update(row_set(change.rows))
@@ -172,9 +172,9 @@ class Table:
                 for row, own in zip(row_set(rows), values, strict=True):
                     if row in self.rows[fragment] and row not in row_set(layer.masked):
                         found[row] |= dict(zip(layer.data.field_ids, own.values(), strict=True))
-        for field, recipe in self.recipes.items():
-            if recipe.HasField("expression"):
-                expression = recipe.expression
+        for field, generator in self.generators.items():
+            if generator.HasField("expression"):
+                expression = generator.expression
                 for row in set(found) - (self.covered[field] if expression.semantics == SEMANTICS else set()):
                     found[row][field] = expressions[expression.text](*(found[row][at] for at in expression.field_ids))
         return {row: [own[field] for field in self.field_ids] for row, own in found.items()}

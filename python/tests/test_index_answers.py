@@ -54,7 +54,7 @@ def test_a_list_has_either_zero_and_any_nan(db, indexed):
 
 
 def test_an_old_text_index_keeps_its_options_and_a_new_one_has_the_defaults(tmp_path):
-    shutil.copytree(Path(__file__).parents[2] / "fixtures/format-1", tmp_path / "db")
+    shutil.copytree(Path(__file__).parents[2] / "testkit/fixtures/format-1", tmp_path / "db")
     db = fragmenta.connect(tmp_path / "db")
     db.sql("INSERT INTO items (id, body) VALUES (100, 'not guilty'), (101, 'found guilty')")
     items, phrase = db.table("items"), "lance_match_phrase(body, 'not guilty')"

@@ -51,7 +51,7 @@ impl Changes {
         let (before, after) = (old.manifest.fragments().live(), new.manifest.fragments().live());
         let mut suspects = before & after;
         // A new expression changes its column in any row, and writes no layer.
-        let redefines = |change: &Change| matches!(change, Change::SetRecipe { recipe: Some(recipe), .. } if recipe.is_expression());
+        let redefines = |change: &Change| matches!(change, Change::SetGenerator { generator: Some(generator), .. } if generator.is_expression());
         let is_traced = |edit: &Edit| !edit.resets && !edit.changes.iter().any(redefines);
         if let Some(edits) = edits.filter(|edits| edits.iter().all(is_traced)) {
             let written =

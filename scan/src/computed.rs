@@ -19,7 +19,7 @@ use crate::pages::Purpose;
 use crate::piece::Piece;
 use crate::{Column, Files, Reader};
 
-/// Gives a column's cells in the rows with these ids. The batch has the inputs of the column's recipe, in order.
+/// Gives a column's cells in the rows with these ids. The batch has the inputs of the column's generator, in order.
 pub type Compute = Box<dyn Fn(&[RowId], &RecordBatch) -> Result<ArrayRef> + Send + Sync>;
 
 /// A column that is computed in some rows, in the place of what is stored there.
@@ -27,7 +27,7 @@ pub(crate) struct OnRead {
     column: Arc<ComputedColumn>,
     rows: RowSet,
     field: FieldRef,
-    /// The inputs of its recipe.
+    /// The inputs of its generator.
     schema: SchemaRef,
     compute: Compute,
 }
@@ -55,7 +55,7 @@ impl Reader {
                 .filter_map(|own| {
                     let stored = |id: &FieldId| Some(Column::stored(*id, schema.by_id(*id)?));
                     let inputs: Vec<Column> =
-                        own.column.recipe.inputs().iter().filter_map(stored).collect();
+                        own.column.generator.inputs().iter().filter_map(stored).collect();
                     Some(OnRead {
                         column: own.column.clone(),
                         rows: own.computed_on_read.clone(),
@@ -127,7 +127,7 @@ impl Files {
         let (mut needed, mut steps) = (BTreeSet::from_iter(fields), Vec::new());
         for step in self.on_read.iter().rev() {
             if needed.contains(&step.column.field) {
-                needed.extend(step.column.recipe.inputs());
+                needed.extend(step.column.generator.inputs());
                 steps.push(step);
             }
         }
@@ -147,7 +147,9 @@ impl Files {
             let mut known: HashMap<FieldId, ArrayRef> = HashMap::new();
             for step in self.steps([id]) {
                 let mut inputs = Vec::new();
-                for (input, field) in step.column.recipe.inputs().iter().zip(step.schema.fields()) {
+                for (input, field) in
+                    step.column.generator.inputs().iter().zip(step.schema.fields())
+                {
                     if !known.contains_key(input) {
                         known.insert(*input, self.read_stored(stale, *input, field, purpose)?);
                     }
@@ -195,8 +197,8 @@ impl Files {
     pub(crate) fn hash_cells(&self, piece: &Piece, columns: &[Column], hasher: &mut impl Hasher) {
         let mut fields: Vec<FieldId> = columns.iter().filter_map(Column::id).collect();
         for step in self.steps(fields.clone()) {
-            step.column.recipe.encode().hash(hasher);
-            fields.extend(step.column.recipe.inputs());
+            step.column.generator.encode().hash(hasher);
+            fields.extend(step.column.generator.inputs());
         }
         for id in fields {
             let holding =

@@ -136,7 +136,7 @@ impl<'a> Source<'a> {
     /// `activity` is what the progress bar calls this pass.
     pub(super) fn text(&self, activity: &'static str) -> Result<Box<dyn BufRead>> {
         let bytes = self.decompressed(activity).map_err(|cause| self.error(cause))?;
-        // UTF-8 is passed through, since decoding it would hide its flaws.
+        // UTF-8 is passed through, since decoding it would hide its errors.
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(Some(self.encoding).filter(|encoding| *encoding != UTF_8))
             .utf8_passthru(true)

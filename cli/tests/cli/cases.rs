@@ -53,7 +53,7 @@ fn run(sandbox: Sandbox, file: &str) {
 #[test]
 fn a_database_of_format_1_opens_whole() {
     let (sandbox, fixture) =
-        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/format-1"));
+        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../testkit/fixtures/format-1"));
     assert!(
         Command::new("cp")
             .args(["-R", fixture])
@@ -66,7 +66,7 @@ fn a_database_of_format_1_opens_whole() {
         sandbox.run(&["verify", "db"]).unwrap(),
         "items: ok\ntotals: ok\ntypes: ok\nshop.orders: ok"
     );
-    run(sandbox, "../fixtures/format-1.slt");
+    run(sandbox, "../testkit/fixtures/format-1.slt");
 }
 
 macro_rules! cases {

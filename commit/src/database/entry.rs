@@ -42,7 +42,7 @@ pub(super) struct EditedTable {
 
 impl<'a> EntryDraft<'a> {
     pub(super) fn new(log: &'a DatabaseLog, base: &'a Catalog, signs: Vec<Sign>) -> Result<Self> {
-        base.features().check_writer().map_err(|flaw| flaw.in_file(log.folder.prefix()))?;
+        base.features().check_writer().map_err(|error| error.in_file(log.folder.prefix()))?;
         let stamp = Stamp {
             version: base.position().next(),
             transaction: TransactionId::new(log.environment.random()),
@@ -171,7 +171,7 @@ impl<'a> EntryDraft<'a> {
 
     /// Looks for the request in the log, and on the way learns what others did to its table.
     fn find_earlier_attempt(&self, request: &mut Request) -> Result<Option<Option<Committed>>> {
-        let Some(TableRequest { history, transaction, interim }) = &mut request.table else {
+        let Some(TableRequest { history, transaction, concurrent }) = &mut request.table else {
             return match request.in_doubt.map(|at| self.base.has_committed(request.id, at)) {
                 Some(None) => Err(Error::conflict("the log was trimmed past it")),
                 found => Ok((found == Some(Some(true))).then_some(None)),
@@ -179,17 +179,17 @@ impl<'a> EntryDraft<'a> {
         };
         let latest = history.latest(self.base)?.version;
         if self.base.discarded().contains(&history.id)
-            || (latest == Version::default() && interim.until() > latest)
+            || (latest == Version::default() && concurrent.until() > latest)
         {
             return Err(gone(history.id));
         }
-        if interim.until() > latest {
+        if concurrent.until() > latest {
             let read = transaction.read;
             return Err(Error::invalid(format!(
                 "the transaction read version {read}, which the table does not have"
             )));
         }
-        let edits = history.edits(self.base, interim.until(), latest)?.ok_or_else(|| {
+        let edits = history.edits(self.base, concurrent.until(), latest)?.ok_or_else(|| {
             Error::conflict(format!(
                 "a vacuum has trimmed the log past version {}",
                 transaction.read
@@ -200,13 +200,13 @@ impl<'a> EntryDraft<'a> {
                 let (manifest, edit) = (history.head(self.base)?, Some(Edit::clone(&edit)));
                 return Ok(Some(Some(Committed { manifest, edit, warnings: Vec::new() })));
             }
-            interim.absorb(&edit);
+            concurrent.absorb(&edit);
         }
         Ok(None)
     }
 
     fn resolve_table(&self, request: &TableRequest) -> Result<Outcome> {
-        let TableRequest { history, transaction, interim } = request;
+        let TableRequest { history, transaction, concurrent } = request;
         if self.catalog.dropped().contains_key(&history.id)
             || self.catalog.discarded().contains(&history.id)
         {
@@ -216,24 +216,24 @@ impl<'a> EntryDraft<'a> {
         let is_repeated = earlier.iter().any(|edit| edit.stamp.transaction == transaction.id);
         let head = self.manifest(history.id)?;
         // A table of format 1 may have moved on since its edits were read.
-        let has_moved = earlier.is_empty() && head.version() != interim.until();
+        let has_moved = earlier.is_empty() && head.version() != concurrent.until();
         if is_repeated || has_moved {
             return Ok(Outcome::Deferred);
         }
-        head.features().check_writer().map_err(|flaw| flaw.in_file(history.folder.prefix()))?;
-        let mut interim = std::borrow::Cow::Borrowed(interim);
-        earlier.iter().for_each(|edit| interim.to_mut().absorb(edit));
+        head.features().check_writer().map_err(|error| error.in_file(history.folder.prefix()))?;
+        let mut concurrent = std::borrow::Cow::Borrowed(concurrent);
+        earlier.iter().for_each(|edit| concurrent.to_mut().absorb(edit));
         let stamp = Stamp {
             version: head.version().next(),
             transaction: transaction.id,
             timestamp: self.entry.stamp.timestamp.max(head.stamp().timestamp),
         };
-        let resolved = resolve(transaction, &interim, &head, stamp)?;
+        let resolved = resolve(transaction, &concurrent, &head, stamp)?;
         if resolved.edit.is_none() {
             return Ok(Outcome::Settled(Some(resolved)));
         }
         let watch = transaction.watch.as_ref();
-        match watch.map(|watch| interim.to_check(watch, &head)).filter(|rows| !rows.is_empty()) {
+        match watch.map(|watch| concurrent.to_check(watch, &head)).filter(|rows| !rows.is_empty()) {
             Some(_) if !earlier.is_empty() => Ok(Outcome::Deferred),
             Some(rows) => Ok(Outcome::Check(head, rows)),
             None => Ok(Outcome::Added(Some(resolved))),

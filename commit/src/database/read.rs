@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fragmenta_format::{Catalog, CatalogEdit, Flaw, Result, Version, catch_damage};
+use fragmenta_format::{Catalog, CatalogEdit, FormatError, Result, Version, catch_damage};
 use fragmenta_store::both;
 
 use super::listing::Listing;
@@ -120,10 +120,10 @@ impl DatabaseLog {
         let path = CHECKPOINTS.path(&self.folder, position);
         let parse = |bytes: &[u8]| {
             let catalog = Catalog::from_bytes(bytes)?;
-            Flaw::unless(catalog.position() == position, "it holds another version")
+            FormatError::ensure(catalog.position() == position, "it holds another version")
                 .map(|()| catalog)
         };
-        parse(&read_referenced(&self.folder, &path)?).map_err(|flaw| flaw.in_file(&path))
+        parse(&read_referenced(&self.folder, &path)?).map_err(|error| error.in_file(&path))
     }
 
     /// Applies the entries up to and including `last`, which must all be there.
@@ -137,8 +137,8 @@ impl DatabaseLog {
                 })?;
             for entry in entries {
                 let applied = Arc::make_mut(&mut catalog).apply(&entry);
-                applied.map_err(|flaw| {
-                    flaw.in_file(&ENTRIES.path(&self.folder, entry.stamp.version))
+                applied.map_err(|error| {
+                    error.in_file(&ENTRIES.path(&self.folder, entry.stamp.version))
                 })?;
             }
         }
@@ -153,10 +153,10 @@ impl DatabaseLog {
     pub(super) fn read_entry(&self, path: &str, position: Version) -> Result<Option<CatalogEdit>> {
         let parse = |bytes: &[u8]| {
             let entry = CatalogEdit::from_bytes(bytes)?;
-            Flaw::unless(entry.stamp.version == position, "it holds another version")
+            FormatError::ensure(entry.stamp.version == position, "it holds another version")
                 .map(|()| entry)
         };
         let bytes = read_if_present(&self.folder, path)?;
-        bytes.map(|bytes| parse(&bytes).map_err(|flaw| flaw.in_file(path))).transpose()
+        bytes.map(|bytes| parse(&bytes).map_err(|error| error.in_file(path))).transpose()
     }
 }

@@ -228,7 +228,7 @@ impl DatabaseLog {
     fn has_sources(&self, catalog: &Catalog, change: &CatalogChange) -> bool {
         match change {
             CatalogChange::Define(new) => {
-                new.needs.iter().all(|need| catalog.find(&need.object).is_some())
+                new.dependencies.iter().all(|dependency| catalog.find(&dependency.object).is_some())
             }
             CatalogChange::AddTable(name, _) => catalog.table(&name.owner()).is_ok(),
             CatalogChange::EditTable(edit) => {

@@ -7,7 +7,7 @@ use fragmenta_format::{Catalog, CatalogChange, Manifest, Result, TransactionId, 
 
 use super::reservation::Sign;
 use crate::history::History;
-use crate::resolve::Interim;
+use crate::resolve::ConcurrentChanges;
 use crate::{CatalogAction, Committed, Priority, Transaction};
 
 /// A transaction on its way into the log, with what its attempts have learned.
@@ -30,7 +30,7 @@ pub(super) type Steps = dyn Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send;
 pub(super) struct TableRequest {
     pub(super) history: Arc<History>,
     pub(super) transaction: Transaction,
-    pub(super) interim: Interim,
+    pub(super) concurrent: ConcurrentChanges,
 }
 
 impl Request {
@@ -50,14 +50,14 @@ impl Request {
         let own = transaction.files().filter(|file| file.base.is_none());
         let files = own.map(|file| history.folder.path(&file.name)).collect();
         let request = Self::new(transaction.id, std::mem::take(&mut transaction.catalog));
-        let interim = Interim::since(transaction.read);
-        Self { table: Some(TableRequest { history, transaction, interim }), files, ..request }
+        let concurrent = ConcurrentChanges::since(transaction.read);
+        Self { table: Some(TableRequest { history, transaction, concurrent }), files, ..request }
     }
 
     /// Records that the rows which [`Outcome::Check`] gave are harmless.
     pub(crate) fn mark_checked(&mut self, head: &Manifest) {
         if let Some(table) = &mut self.table {
-            table.interim.mark_checked(head);
+            table.concurrent.mark_checked(head);
         }
     }
 

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use fragmenta_format::{Edit, EditBatch, Error, Flaw, Result, Version, catch_damage};
+use fragmenta_format::{Edit, EditBatch, Error, FormatError, Result, Version, catch_damage};
 
 use super::History;
 use super::format_1::is_fence;
@@ -63,15 +63,15 @@ impl History {
         let parse = || {
             let bodies = if file.is_batch { EditBatch::from_bytes(&bytes)?.0 } else { vec![bytes] };
             let edits = bodies.iter().map(|body| Edit::from_bytes(body));
-            let edits = edits.collect::<Result<Vec<Edit>, Flaw>>()?;
+            let edits = edits.collect::<Result<Vec<Edit>, FormatError>>()?;
             let versions = edits.iter().map(|edit| edit.stamp.version.get());
-            Flaw::unless(
+            FormatError::ensure(
                 versions.eq(file.first.get()..=file.last.get()),
                 "it holds another version",
             )
             .map(|()| edits)
         };
-        parse().map_err(|flaw| flaw.in_file(&path))
+        parse().map_err(|error| error.in_file(&path))
     }
 
     /// The edits after `after`, up to and including `until`, or `None` if a vacuum has trimmed some.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use fragmenta_format::{Chunk, ChunkName, Flaw, Manifest, Result, Root, Version, catch_damage};
+use fragmenta_format::{
+    Chunk, ChunkName, FormatError, Manifest, Result, Root, Version, catch_damage,
+};
 
 use super::History;
 use crate::files::{CHECKPOINTS, put_shared, read_referenced};
@@ -17,26 +19,28 @@ impl History {
 
     fn read_root(&self, version: Version) -> Result<Root> {
         let path = CHECKPOINTS.path(&self.folder, version);
-        Root::from_bytes(&read_referenced(&self.folder, &path)?).map_err(|flaw| flaw.in_file(&path))
+        Root::from_bytes(&read_referenced(&self.folder, &path)?)
+            .map_err(|error| error.in_file(&path))
     }
 
     fn read_chunk(&self, name: ChunkName) -> Result<Arc<Chunk>> {
         let path = self.chunk_path(name);
         let parse = |bytes: &[u8]| {
             let chunk = Chunk::from_bytes(bytes)?;
-            Flaw::unless(chunk.name() == name, "it holds another chunk").map(|()| Arc::new(chunk))
+            FormatError::ensure(chunk.name() == name, "it holds another chunk")
+                .map(|()| Arc::new(chunk))
         };
-        parse(&read_referenced(&self.folder, &path)?).map_err(|flaw| flaw.in_file(&path))
+        parse(&read_referenced(&self.folder, &path)?).map_err(|error| error.in_file(&path))
     }
 
     pub(crate) fn read_checkpoint(&self, version: Version) -> Result<Manifest> {
         let root = self.read_root(version)?;
         let chunks = self.folder.each(root.chunks(), |name| self.read_chunk(*name))?;
         let manifest = root.with_chunks(chunks).and_then(|manifest| {
-            Flaw::unless(manifest.version() == version, "it holds another version")
+            FormatError::ensure(manifest.version() == version, "it holds another version")
                 .map(|()| manifest)
         });
-        manifest.map_err(|flaw| flaw.in_file(&CHECKPOINTS.path(&self.folder, version)))
+        manifest.map_err(|error| error.in_file(&CHECKPOINTS.path(&self.folder, version)))
     }
 
     /// Writes the root, and the chunks that the checkpoint before it lacks.

@@ -157,7 +157,7 @@ impl History {
     ) -> Result<Arc<Manifest>> {
         for edit in edits {
             let applied = Arc::make_mut(&mut manifest).apply(edit);
-            applied.map_err(|flaw| flaw.in_file(&self.describe(edit.stamp.version)))?;
+            applied.map_err(|error| error.in_file(&self.describe(edit.stamp.version)))?;
         }
         Ok(manifest)
     }
@@ -193,7 +193,7 @@ impl History {
         let version = edit.stamp.version;
         catch_damage(self.body_of(edit))?
             .and_then(|bytes| {
-                edit.decode(&bytes).map_err(|flaw| flaw.in_file(&self.describe(version)))
+                edit.decode(&bytes).map_err(|error| error.in_file(&self.describe(version)))
             })
             // A large edit's file is deleted once the table's own log has the edit.
             .or_else(|error| {
@@ -209,7 +209,7 @@ impl History {
             EditBody::File(name) => {
                 let path = in_log(&self.database, name);
                 let bytes = read_referenced(&self.database, &path)?;
-                edit.decode(&bytes).map(|_| bytes).map_err(|flaw| flaw.in_file(&path))
+                edit.decode(&bytes).map(|_| bytes).map_err(|error| error.in_file(&path))
             }
         }
     }

@@ -57,7 +57,7 @@ pub(super) fn drop(draft: &mut Draft<'_>, id: FieldId) -> Result<()> {
         .map(|index| format!("index '{}'", index.name))
         .collect();
     for column in
-        draft.manifest().computed().iter().filter(|column| column.recipe.inputs().contains(&id))
+        draft.manifest().computed().iter().filter(|column| column.generator.inputs().contains(&id))
     {
         needing.push(format!("computed column '{}'", name_of(draft, column.field)?));
     }
@@ -65,7 +65,7 @@ pub(super) fn drop(draft: &mut Draft<'_>, id: FieldId) -> Result<()> {
         return Err(Error::invalid(format!("column '{name}' is needed by {}", needing.join(", "))));
     }
     if draft.manifest().computed_by_id(id).is_some() {
-        draft.push(Change::SetRecipe { field: id, recipe: None })?;
+        draft.push(Change::SetGenerator { field: id, generator: None })?;
     }
     draft.note(format!("column '{name}' dropped"));
     change(draft, |columns| columns.retain(|(other, _)| *other != id))

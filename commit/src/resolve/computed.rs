@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_coverage::{RowId, RowSet};
-use fragmenta_format::{Change, Error, FieldId, Layer, Recipe, Result};
+use fragmenta_format::{Change, Error, FieldId, Generator, Layer, Result};
 
 use super::columns::name_of;
 use super::draft::Draft;
 use super::{indexes, rows};
 
-pub(super) fn define(draft: &mut Draft<'_>, field: FieldId, recipe: &Arc<Recipe>) -> Result<()> {
+pub(super) fn define(
+    draft: &mut Draft<'_>,
+    field: FieldId,
+    generator: &Arc<Generator>,
+) -> Result<()> {
     let name = name_of(draft, field)?;
-    for input in recipe.inputs() {
+    for input in generator.inputs() {
         let other = name_of(draft, *input)?;
         if *input == field {
             return Err(Error::invalid(format!(
@@ -26,30 +30,30 @@ pub(super) fn define(draft: &mut Draft<'_>, field: FieldId, recipe: &Arc<Recipe>
         }
     }
     draft.note(format!("column '{name}' defined"));
-    draft.push(Change::SetRecipe { field, recipe: Some(recipe.clone()) })
+    draft.push(Change::SetGenerator { field, generator: Some(generator.clone()) })
 }
 
 /// The values count for the rows that are still live, have the same inputs, and were not computed by another.
 pub(super) fn fill(
     draft: &mut Draft<'_>,
     field: FieldId,
-    recipe: &Arc<Recipe>,
+    generator: &Arc<Generator>,
     layer: &Layer,
     unchanged: &RowSet,
 ) -> Result<()> {
     let name = name_of(draft, field)?;
-    let stored = draft.manifest().computed_by_id(field).map(|column| column.recipe.clone());
-    let stored = stored.filter(|stored| stored.upgraded() == **recipe).ok_or_else(|| {
+    let stored = draft.manifest().computed_by_id(field).map(|column| column.generator.clone());
+    let stored = stored.filter(|stored| stored.upgraded() == **generator).ok_or_else(|| {
         Error::conflict(format!("column '{name}' was defined anew during its refresh"))
     })?;
     let mut current = layer.rows.set() & draft.manifest().fragments().live();
-    current -= &draft.interim.written(recipe.inputs().iter().copied().chain([field]));
+    current -= &draft.concurrent.written(generator.inputs().iter().copied().chain([field]));
     if current.is_empty() {
         return Ok(());
     }
     // The first values under today's meaning end the coverage of those from an older one.
-    if stored != *recipe {
-        draft.push(Change::SetRecipe { field, recipe: Some(recipe.clone()) })?;
+    if stored != *generator {
+        draft.push(Change::SetGenerator { field, generator: Some(generator.clone()) })?;
     }
     let mut layer = layer.clone();
     layer.masked = layer.rows.set() - &current;
@@ -68,7 +72,7 @@ pub(super) fn cover_moved(
     current: &BTreeMap<FieldId, Vec<u64>>,
 ) -> Result<()> {
     for (field, positions) in current {
-        if !draft.interim.has_redefined(*field) {
+        if !draft.concurrent.has_redefined(*field) {
             let rows = positions.iter().map(|at| RowId::new(first.get() + at)).collect();
             draft.push(Change::CoverColumn { field: *field, rows })?;
         }
@@ -79,14 +83,14 @@ pub(super) fn cover_moved(
 /// Records the names that functions know their inputs by, before the column `input` gets another.
 pub(super) fn keep_parameters(draft: &mut Draft<'_>, input: FieldId) -> Result<()> {
     for column in draft.manifest().computed().to_vec() {
-        let mut recipe = Recipe::clone(&column.recipe);
-        if let Recipe::Function { inputs, parameters, .. } = &mut recipe
+        let mut generator = Generator::clone(&column.generator);
+        if let Generator::Function { inputs, parameters, .. } = &mut generator
             && parameters.is_empty()
             && inputs.contains(&input)
         {
             *parameters = inputs.iter().map(|id| name_of(draft, *id)).collect::<Result<_>>()?;
             let (field, rows) = (column.field, column.coverage.rows().clone());
-            draft.push(Change::SetRecipe { field, recipe: Some(Arc::new(recipe)) })?;
+            draft.push(Change::SetGenerator { field, generator: Some(Arc::new(generator)) })?;
             draft.push(Change::CoverColumn { field, rows })?;
         }
     }
@@ -100,7 +104,8 @@ pub(super) fn uncover_readers(
     written: FieldId,
 ) -> Result<()> {
     for column in draft.manifest().computed().to_vec() {
-        if column.recipe.inputs().contains(&written) && !column.coverage.rows().is_disjoint(rows) {
+        if column.generator.inputs().contains(&written) && !column.coverage.rows().is_disjoint(rows)
+        {
             draft.push(Change::UncoverColumn {
                 field: column.field,
                 rows: column.coverage.mask(rows),

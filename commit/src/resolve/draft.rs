@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Change, Counters, Edit, Error, Flaw, Manifest, Result, Stamp, Warning, counted,
+    Change, Counters, Edit, Error, FormatError, Manifest, Result, Stamp, Warning, counted,
 };
 
-use super::Interim;
+use super::ConcurrentChanges;
 use crate::Committed;
 
 /// Collects changes, and applies each at once, so that the next one sees it and none can break an invariant.
 pub(super) struct Draft<'a> {
     head: &'a Arc<Manifest>,
-    pub(super) interim: &'a Interim,
+    pub(super) concurrent: &'a ConcurrentChanges,
     manifest: Manifest,
     edit: Edit,
     notes: Vec<String>,
@@ -23,7 +23,7 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(
         head: &'a Arc<Manifest>,
-        interim: &'a Interim,
+        concurrent: &'a ConcurrentChanges,
         stamp: Stamp,
         operation: &str,
     ) -> Result<Self> {
@@ -32,7 +32,7 @@ impl<'a> Draft<'a> {
         manifest.apply(&edit).map_err(broken)?;
         Ok(Self {
             head,
-            interim,
+            concurrent,
             manifest,
             edit,
             notes: Vec::new(),
@@ -105,6 +105,6 @@ impl<'a> Draft<'a> {
     }
 }
 
-fn broken(flaw: Flaw) -> Error {
-    Error::invalid(format!("the transaction does not fit the table: {flaw}"))
+fn broken(error: FormatError) -> Error {
+    Error::invalid(format!("the transaction does not fit the table: {error}"))
 }

@@ -29,12 +29,16 @@ pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
     let mut changes: Vec<Change> =
         now.indexes().iter().map(|index| Change::DropIndex(index.id)).collect();
     changes.extend(
-        now.computed().iter().map(|column| Change::SetRecipe { field: column.field, recipe: None }),
+        now.computed()
+            .iter()
+            .map(|column| Change::SetGenerator { field: column.field, generator: None }),
     );
     changes.push(Change::SetSchema(target.schema().clone()));
     for column in target.computed() {
-        changes
-            .push(Change::SetRecipe { field: column.field, recipe: Some(column.recipe.clone()) });
+        changes.push(Change::SetGenerator {
+            field: column.field,
+            generator: Some(column.generator.clone()),
+        });
         changes.push(Change::CoverColumn {
             field: column.field,
             rows: column.coverage.rows().clone(),

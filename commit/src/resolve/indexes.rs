@@ -104,7 +104,7 @@ pub(super) fn add_segments(
     segments: &[BuiltSegments],
 ) -> Result<()> {
     let definition = existing(draft.manifest(), id, name)?.definition.clone();
-    let mut unwanted = draft.interim.written(definition.fields());
+    let mut unwanted = draft.concurrent.written(definition.fields());
     if definition.scope != Scope::ALL {
         unwanted |= &draft.manifest().fragments().live_where(|own| !definition.scope.contains(own));
     }
@@ -182,7 +182,7 @@ fn cover(
         let owner = FileKind::owner_in(&other.name);
         other.base.is_some()
             && (owner.is_none() || owner != FileKind::owner_in(&segment.file.name))
-            && !draft.interim.has_file(&other.name)
+            && !draft.concurrent.has_file(&other.name)
     };
     let (alike, unlike): (Vec<_>, Vec<_>) = others
         .iter()
@@ -231,7 +231,7 @@ pub(super) fn heed_update(draft: &mut Draft<'_>, rows: &RowSet, fields: &[FieldI
     let (manifest, head) = (draft.manifest(), draft.head());
     let is_affected = |index: &IndexDefinition| index.fields().any(|field| fields.contains(&field));
     let touched = || head.fragments().partitions_of(rows);
-    match manifest.steering().update_action() {
+    match manifest.engine_properties().update_action() {
         UpdateAction::Uncover => uncover_all(draft, rows, is_affected),
         UpdateAction::UncoverPartitions => {
             let touched = touched();

@@ -3,10 +3,10 @@
 mod columns;
 mod compaction;
 mod computed;
+mod concurrent;
 mod draft;
 mod history;
 mod indexes;
-mod interim;
 mod lineage;
 mod repair;
 mod replace;
@@ -16,20 +16,20 @@ use std::sync::Arc;
 
 use fragmenta_format::{Error, FileKind, Manifest, Result, Stamp};
 
+pub(crate) use self::concurrent::ConcurrentChanges;
 use self::draft::Draft;
-pub(crate) use self::interim::Interim;
 use crate::{Action, Committed, Transaction};
 
-/// What committing `transaction` as `stamp` would give. `interim` is all that happened since it read.
+/// What committing `transaction` as `stamp` would give. `concurrent` is all that happened since it read.
 pub(crate) fn resolve(
     transaction: &Transaction,
-    interim: &Interim,
+    concurrent: &ConcurrentChanges,
     head: &Arc<Manifest>,
     stamp: Stamp,
 ) -> Result<Committed> {
     let is_blind_replace =
         matches!(transaction.actions[..], [Action::Replace { replaced: None, .. }, ..]);
-    if let Some((version, operation)) = interim.reset().filter(|_| !is_blind_replace) {
+    if let Some((version, operation)) = concurrent.reset().filter(|_| !is_blind_replace) {
         return Err(Error::conflict(format!(
             "version {version} ({operation}) replaced the table's contents"
         )));
@@ -43,16 +43,16 @@ pub(crate) fn resolve(
         )));
     }
 
-    if let Some(file) = transaction.files().find(|file| interim.has_file(&file.name)) {
+    if let Some(file) = transaction.files().find(|file| concurrent.has_file(&file.name)) {
         return Err(Error::invalid(format!(
             "{} was committed already, by another transaction",
             file.name
         )));
     }
     lineage::check_writable(transaction, head)?;
-    rows::check_untouched(transaction, interim, head)?;
+    rows::check_untouched(transaction, concurrent, head)?;
 
-    let mut draft = Draft::new(head, interim, stamp, &transaction.operation)?;
+    let mut draft = Draft::new(head, concurrent, stamp, &transaction.operation)?;
     for action in &transaction.actions {
         if draft.manifest().schema().ids().is_empty() != matches!(action, Action::CreateTable(_)) {
             return Err(Error::invalid(
@@ -97,9 +97,11 @@ pub(crate) fn resolve(
                 computed::keep_parameters(&mut draft, *id)?;
                 columns::rename(&mut draft, *id, name)?
             }
-            Action::SetRecipe(field, recipe) => computed::define(&mut draft, *field, recipe)?,
-            Action::Compute { field, recipe, layer, unchanged } => {
-                computed::fill(&mut draft, *field, recipe, layer, unchanged)?
+            Action::SetGenerator(field, generator) => {
+                computed::define(&mut draft, *field, generator)?
+            }
+            Action::Compute { field, generator, layer, unchanged } => {
+                computed::fill(&mut draft, *field, generator, layer, unchanged)?
             }
             Action::Abandon { files, cleared } => repair::abandon(&mut draft, files, cleared)?,
             Action::Restore(target) => history::restore(&mut draft, target)?,

@@ -16,7 +16,7 @@ pub(super) fn replace(
 ) -> Result<()> {
     let head = draft.head();
     if let Some(replaced) = replaced {
-        let written = draft.interim.written(head.schema().ids().iter().copied());
+        let written = draft.concurrent.written(head.schema().ids().iter().copied());
         if head.fragments().live() != replaced || !written.is_empty() {
             return Err(Error::conflict("the rows to be replaced have changed"));
         }
@@ -35,7 +35,7 @@ pub(super) fn replace(
     changes.extend(
         head.computed()
             .iter()
-            .map(|column| Change::SetRecipe { field: column.field, recipe: None }),
+            .map(|column| Change::SetGenerator { field: column.field, generator: None }),
     );
     changes.push(Change::RemoveFragments(
         head.fragments().iter().map(|fragment| fragment.id).collect(),

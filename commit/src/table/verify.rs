@@ -55,6 +55,6 @@ impl TableLog {
                 "it is not the commit that the database's log names",
             ));
         }
-        state.check().map_err(|flaw| flaw.in_file(&name))
+        state.check().map_err(|error| error.in_file(&name))
     }
 }

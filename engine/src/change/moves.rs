@@ -106,7 +106,7 @@ impl Snapshot {
     fn still_current(&self, rows: &RowSet, arrivals: &Arrivals) -> BTreeMap<FieldId, Vec<u64>> {
         let mut current = BTreeMap::<FieldId, Vec<u64>>::new();
         for column in self.manifest().computed() {
-            let inputs = column.recipe.inputs().iter();
+            let inputs = column.generator.inputs().iter();
             let written = inputs.filter_map(|input| arrivals.unchanged.get(input));
             let kept = written.fold(column.coverage.mask(rows), |kept, same| &kept & same);
             let moved = (0..).zip(arrivals.by_partition.values().flatten());

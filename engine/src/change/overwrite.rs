@@ -24,7 +24,7 @@ impl Snapshot {
     ) -> Result<Pending> {
         let manifest = self.manifest();
         let is_dynamic = !manifest.schema().partition().is_empty()
-            && options.overwrites_dynamically(manifest.steering());
+            && options.overwrites_dynamically(manifest.engine_properties());
         let change = if is_dynamic {
             let delete = Action::Delete(self.rows_in_partitions_of(&files));
             let actions = [vec![delete], options.after(Action::Append(files))?].concat();

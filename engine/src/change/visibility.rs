@@ -21,7 +21,7 @@ impl Table {
         refreshes: bool,
     ) -> Result<()> {
         let refreshed = if refreshes { self.refresh_after(edit) } else { Ok(()) };
-        let waited = refreshed.and_then(|()| match after.steering().visibility_wait() {
+        let waited = refreshed.and_then(|()| match after.engine_properties().visibility_wait() {
             Some(timeout) => self.wait_for(&awaited(before, edit, after), timeout),
             None => Ok(()),
         });

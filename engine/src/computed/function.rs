@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
-use fragmenta_format::Recipe;
+use fragmenta_format::Generator;
 
 use crate::settings::Settings;
 use crate::{Computation, Database};
@@ -106,11 +106,11 @@ impl Database {
         })
     }
 
-    /// Whether it can compute by `recipe`.
-    pub(crate) fn knows(&self, recipe: &Recipe) -> bool {
-        match recipe {
-            Recipe::Expression(_) => self.settings.compiler.is_some(),
-            Recipe::Function { name, version, .. } => self.function_at(name, *version).is_ok(),
+    /// Whether it can compute by `generator`.
+    pub(crate) fn knows(&self, generator: &Generator) -> bool {
+        match generator {
+            Generator::Expression(_) => self.settings.compiler.is_some(),
+            Generator::Function { name, version, .. } => self.function_at(name, *version).is_ok(),
             _ => false,
         }
     }

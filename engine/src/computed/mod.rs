@@ -41,9 +41,9 @@ impl Table {
         self.alter("add_columns", |head| {
             let added = head.new_columns([field.clone()].into_iter())?;
             self.check_fits(head, &added[0].1, computation)?;
-            let define = Action::SetRecipe(
+            let define = Action::SetGenerator(
                 added[0].0,
-                Arc::new(computation.recipe(head.manifest().schema())?),
+                Arc::new(computation.generator(head.manifest().schema())?),
             );
             Ok(vec![Action::AddColumns(added), define])
         })
@@ -67,7 +67,7 @@ impl Table {
                 return Err(unfit(field, &computation));
             }
             self.check_fits(head, field, &computation)?;
-            Ok(vec![Action::SetRecipe(id, Arc::new(computation.recipe(schema)?))])
+            Ok(vec![Action::SetGenerator(id, Arc::new(computation.generator(schema)?))])
         })
     }
 
@@ -105,7 +105,7 @@ impl Snapshot {
     pub fn computation(&self, column: &str) -> Result<Option<Computation>> {
         let schema = self.manifest().schema();
         let computed = self.manifest().computed_by_id(schema.field(column)?.0);
-        computed.map(|computed| Computation::of(&computed.recipe, schema)).transpose()
+        computed.map(|computed| Computation::of(&computed.generator, schema)).transpose()
     }
 
     /// The rows that a refresh of a computed column would compute, ascending.
@@ -151,7 +151,8 @@ impl Snapshot {
     /// Fails if a computed column is stale in one of `rows`, for want of its function or of a compiler.
     pub(crate) fn check_computable(&self, rows: &RowSet) -> Result<()> {
         let (database, manifest) = (&self.table.database, self.manifest());
-        let lacking = manifest.computed().iter().filter(|column| !database.knows(&column.recipe));
+        let lacking =
+            manifest.computed().iter().filter(|column| !database.knows(&column.generator));
         lacking
             .filter(|column| !column.uncovered(rows).is_empty())
             .try_for_each(|column| Computer::new(database, manifest.schema(), column).map(drop))

@@ -6,7 +6,7 @@ use fragmenta_format::{ComputedColumn, Family, Schema};
 use fragmenta_scan::{Compute, Reader};
 
 use super::values::Computer;
-use crate::{Error, Need, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
+use crate::{Dependency, Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
 
 impl Snapshot {
     /// The reader for a read that asks for `mode`, or for none. Unless that is fast, it computes the stale cells of
@@ -34,7 +34,7 @@ impl Snapshot {
 
     /// The stale cells that a read which is not fast can meet in the columns that `need` reads or, without one, in any
     /// column. It does no I/O.
-    pub fn stale_cells(&self, need: Option<&Need>) -> Vec<Warning> {
+    pub fn stale_cells(&self, need: Option<&Dependency>) -> Vec<Warning> {
         let whole = self.reader.whole();
         let is_read = |id| {
             need.is_none_or(|need| need.columns.iter().any(|seen| seen.is_read && seen.field == id))

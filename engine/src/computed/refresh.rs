@@ -190,14 +190,14 @@ impl Table {
 
     fn commit_values(
         &self,
-        ColumnResult { origin, field, recipe, layers, unchanged, .. }: ColumnResult,
+        ColumnResult { origin, field, generator, layers, unchanged, .. }: ColumnResult,
     ) -> Result<(Committed, RowSet)> {
         self.check_origin(&origin)?;
         let mut actions =
             self.snapshot()?.folds(&layers.iter().map(|layer| layer.rows.set()).collect())?;
         actions.extend(layers.into_iter().map(|layer| Action::Compute {
             field,
-            recipe: recipe.clone(),
+            generator: generator.clone(),
             unchanged: &unchanged & layer.rows.set(),
             layer,
         }));
@@ -229,10 +229,9 @@ impl Snapshot {
             )));
         }
         let now = Staleness::of(manifest, task.field);
-        let now =
-            now.filter(|now| now.column.recipe.upgraded() == *task.recipe).ok_or_else(|| {
-                Error::conflict("the column was dropped or defined anew during its refresh")
-            })?;
+        let now = now.filter(|now| now.column.generator.upgraded() == *task.generator).ok_or_else(
+            || Error::conflict("the column was dropped or defined anew during its refresh"),
+        )?;
         let wanted = if task.recomputes { manifest.fragments().live() } else { &now.stale };
         let located = manifest.fragments().locate(&(&(&task.rows & wanted) - &now.waiting));
 

@@ -18,7 +18,11 @@ impl Snapshot {
         rows: &[RowId],
         new: &ArrayRef,
     ) -> Result<RowSet> {
-        if !self.manifest().computed().iter().any(|column| column.recipe.inputs().contains(&field))
+        if !self
+            .manifest()
+            .computed()
+            .iter()
+            .any(|column| column.generator.inputs().contains(&field))
         {
             return Ok(RowSet::new());
         }

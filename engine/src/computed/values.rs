@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
 use fragmenta_format::layers::canonical;
-use fragmenta_format::{ComputedColumn, Recipe, Schema};
+use fragmenta_format::{ComputedColumn, Generator, Schema};
 
 use super::function::Body;
 use crate::{Compiler, Computation, Database, Error, Formula, Result, RowId, convert};
@@ -32,7 +32,7 @@ impl Computer {
         schema: &Schema,
         column: &ComputedColumn,
     ) -> Result<Self> {
-        let Recipe::Function { name, version, parameters, .. } = &*column.recipe else {
+        let Generator::Function { name, version, parameters, .. } = &*column.generator else {
             return Self::of_expression(database.settings.compiler.as_deref(), schema, column);
         };
         Self::with(schema, column, |_, _| {
@@ -70,7 +70,7 @@ impl Computer {
     ) -> Result<Self> {
         let field =
             schema.by_id(column.field).ok_or_else(|| Error::conflict("the column was dropped"))?;
-        let computation = Computation::of(&column.recipe, schema)?;
+        let computation = Computation::of(&column.generator, schema)?;
         let (batch_rows, body) = prepare(&computation, field).map_err(|why| {
             Error::invalid(format!("column '{}' is computed by {computation}: {why}", field.name()))
         })?;

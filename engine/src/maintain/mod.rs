@@ -1,6 +1,6 @@
 //! Upkeep that nobody has to schedule.
 
-mod chores;
+mod jobs;
 mod watch;
 
 use std::cmp::Reverse;
@@ -8,13 +8,13 @@ use std::fmt;
 
 use fragmenta_format::Catalog;
 
-use self::chores::Removal;
+use self::jobs::Removal;
 use crate::{Database, Error, Object, Result, Table, Upkeep};
 
 /// One piece of upkeep.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Chore {
+pub struct MaintenanceJob {
     /// The table's name or, if it was dropped, its folder.
     pub table: String,
     /// What is done.
@@ -23,7 +23,7 @@ pub struct Chore {
     pub reason: String,
 }
 
-impl fmt::Display for Chore {
+impl fmt::Display for MaintenanceJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {} ({})", self.table, self.work, self.reason)
     }
@@ -33,9 +33,9 @@ impl fmt::Display for Chore {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Report {
-    /// A chore is done.
-    Done(Chore),
-    /// A chore failed, or a table could not be looked at. The others go on.
+    /// A job is done.
+    Done(MaintenanceJob),
+    /// A job failed, or a table could not be looked at. The others go on.
     Failed {
         /// The table, and the work if it got that far.
         what: String,
@@ -90,29 +90,29 @@ enum Pass {
 
 impl Maintenance {
     /// What a run would do now. It changes nothing.
-    pub fn plan(&self) -> Result<Vec<Chore>> {
-        let mut chores = Vec::new();
+    pub fn plan(&self) -> Result<Vec<MaintenanceJob>> {
+        let mut jobs = Vec::new();
         let tables = self.tables(&*self.database.head()?)?;
         for pass in [Pass::Refresh, Pass::Vacuum] {
             for table in &tables {
-                chores.extend(table.chores(pass)?);
+                jobs.extend(table.jobs(pass)?);
             }
         }
-        chores.extend(self.dropped()?.into_iter().map(|(_, chore)| chore));
-        Ok(chores)
+        jobs.extend(self.dropped()?.into_iter().map(|(_, job)| job));
+        Ok(jobs)
     }
 
     /// Does what is due, and gives what that was. After a failure it does the rest, and then gives the first.
-    pub fn run(&self) -> Result<Vec<Chore>> {
+    pub fn run(&self) -> Result<Vec<MaintenanceJob>> {
         let mut outcomes = Vec::new();
         self.run_reporting(|report| match report {
-            Report::Done(chore) => outcomes.push(Ok(chore)),
+            Report::Done(job) => outcomes.push(Ok(job)),
             Report::Failed { error, .. } => outcomes.push(Err(error)),
         })?;
         outcomes.into_iter().collect()
     }
 
-    /// [`run`](Self::run), telling of each chore as it ends. It fails only if it is cancelled, or cannot list the tables.
+    /// [`run`](Self::run), telling of each job as it ends. It fails only if it is cancelled, or cannot list the tables.
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
         self.database.monitor().check()?;
         let tables = self.tables(&*self.database.head()?)?;
@@ -126,8 +126,8 @@ impl Maintenance {
         let catalog = self.database.head()?;
         let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
         sound.try_for_each(|table| table.tend(Pass::Vacuum, report))?;
-        for (removal, chore) in self.dropped()? {
-            report(chore.report(self.database.carry_out(&removal))?);
+        for (removal, job) in self.dropped()? {
+            report(job.report(self.database.carry_out(&removal))?);
         }
         Ok(())
     }
@@ -135,18 +135,18 @@ impl Maintenance {
     fn tables(&self, catalog: &Catalog) -> Result<Vec<Table>> {
         if let Some(table) = &self.only {
             table.check_exists()?;
-            return Ok([vec![table.clone()], table.companions()?].concat());
+            return Ok([vec![table.clone()], table.state_tables()?].concat());
         }
         self.database.tables_in_order(catalog)
     }
 
-    fn dropped(&self) -> Result<Vec<(Removal, Chore)>> {
+    fn dropped(&self) -> Result<Vec<(Removal, MaintenanceJob)>> {
         if self.only.is_some() { Ok(Vec::new()) } else { self.database.removals() }
     }
 }
 
 impl Database {
-    /// All its tables. Each comes before the views that read it, and a view before its companions.
+    /// All its tables. Each comes before the views that read it, and a view before its state tables.
     pub(crate) fn tables_in_order(&self, catalog: &Catalog) -> Result<Vec<Table>> {
         let mut names: Vec<_> = catalog.tables().map(|(name, _)| name).collect();
         names.sort_by_cached_key(|name| {

@@ -24,9 +24,9 @@ struct Watch {
     /// The database when the last round began.
     catalog: Arc<Catalog>,
     tables: Vec<Table>,
-    /// The version of each table when its chores were last looked for.
+    /// The version of each table when its jobs were last looked for.
     tended: HashMap<TableId, Option<Stamp>>,
-    /// When a chore of a table last failed, until it is tried again.
+    /// When a job of a table last failed, until it is tried again.
     failed: HashMap<TableId, Timestamp>,
     swept: Option<Timestamp>,
 }

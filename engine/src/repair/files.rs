@@ -65,7 +65,7 @@ impl Table {
         })?;
         let head = self.snapshot()?;
         for column in
-            Staleness::within_reach(head.manifest(), &|recipe| self.database.knows(recipe))
+            Staleness::within_reach(head.manifest(), &|generator| self.database.knows(generator))
         {
             if Staleness::named(before.manifest(), &column.name)
                 .is_ok_and(|old| !column.stale.is_subset(&old.stale))

@@ -83,7 +83,7 @@ impl Table {
         let Some(refresher) = &self.database.settings.refresher else { return Ok(()) };
         let catalog = self.database.head()?;
         let readers = catalog.definitions().iter().filter(|reader| {
-            reader.needs.iter().any(|need| need.id == self.object_id())
+            reader.dependencies.iter().any(|dependency| dependency.id == self.object_id())
                 && refresher.reads_the_past(&reader.query)
         });
         let mut views =

@@ -76,8 +76,8 @@ impl Database {
             head: head_of(id)?,
         };
         let retention = match orphan.view().and_then(|view| catalog.table(&view).ok()) {
-            Some((_, view)) => head_of(*view)?.steering().retention(),
-            None => orphan.head.steering().retention(),
+            Some((_, view)) => head_of(*view)?.engine_properties().retention(),
+            None => orphan.head.engine_properties().retention(),
         };
         let keeping =
             Keeping { retention, needed_by_views: None, now: self.shared.environment.now() };

@@ -72,8 +72,8 @@ impl Table {
             if options.chooses_versions() {
                 (for_state.before_version, for_state.before_timestamp) = (Some(LATEST), None);
             }
-            for companion in self.companions()? {
-                outcome.include(companion.vacuum_alone(&for_state)?);
+            for state_table in self.state_tables()? {
+                outcome.include(state_table.vacuum_alone(&for_state)?);
             }
         }
         let is_old_state = |orphan: &Orphan| {
@@ -190,8 +190,8 @@ impl Table {
     /// A view's state has the retention of its view.
     fn keeping(&self, head: &Manifest) -> Result<Keeping> {
         let retention = match self.name().owner() {
-            owner if owner == *self.name() => head.steering().retention(),
-            view => self.database.table(view)?.head()?.steering().retention(),
+            owner if owner == *self.name() => head.engine_properties().retention(),
+            view => self.database.table(view)?.head()?.engine_properties().retention(),
         };
         let mut needed = Vec::new();
         for view in self.views_over()? {

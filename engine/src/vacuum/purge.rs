@@ -40,7 +40,7 @@ impl Table {
             if !options.dry_run {
                 table.bring_up_to_date()?;
             }
-            for table in [vec![table.clone()], table.companions()?].concat() {
+            for table in [vec![table.clone()], table.state_tables()?].concat() {
                 let start = table.check_tags()?;
                 let purge = Purge::new(&start);
                 let floor = if options.dry_run { LATEST } else { table.rewrite_for(&purge)? };
@@ -84,7 +84,7 @@ impl Table {
     fn outdated_cells(&self) -> Result<Vec<(String, RowSet)>> {
         let head = self.snapshot()?;
         let computable =
-            Staleness::within_reach(head.manifest(), &|recipe| self.database.knows(recipe));
+            Staleness::within_reach(head.manifest(), &|generator| self.database.knows(generator));
         let mut outdated = Vec::new();
         for column in Staleness::of_all(head.manifest()) {
             let rows = head.rows_with_values(&column)?;
@@ -122,8 +122,8 @@ impl Table {
                 }
             }
         }
-        for companion in self.companions()? {
-            companion.retrying(|companion| companion.clear_unless_state_of(self))?;
+        for state_table in self.state_tables()? {
+            state_table.retrying(|state_table| state_table.clear_unless_state_of(self))?;
         }
         for (column, rows) in self.outdated_cells()? {
             self.refresh_column_with(&column, &ColumnOptions::new().rows(rows.iter()))?;

@@ -53,22 +53,22 @@ impl Database {
 impl Table {
     /// The read-only tables in which a materialized view keeps what its next refresh needs. They have no name
     /// that a user could give, and go when it does.
-    pub fn companions(&self) -> Result<Vec<Self>> {
-        let all = (0..).map(|number| self.database.table(self.name().companion(number)));
+    pub fn state_tables(&self) -> Result<Vec<Self>> {
+        let all = (0..).map(|number| self.database.table(self.name().state_table(number)));
         all.take_while(|table| !matches!(table, Err(Error::NotFound { entity: Entity::Table, .. })))
             .collect()
     }
 
-    /// Makes a new table the companion with this number. They are numbered from 0, without gaps.
-    pub fn replace_companion<'a>(
+    /// Makes a new table the state table with this number. They are numbered from 0, without gaps.
+    pub fn replace_state_table<'a>(
         &self,
         number: usize,
         rows: impl Into<Rows<'a>>,
         lineage: &Lineage,
     ) -> Result<Self> {
-        let (name, owner) = (self.name().companion(number), self.id());
+        let (name, owner) = (self.name().state_table(number), self.id());
         self.database.new_table(name, rows.into(), &WriteOptions::new(), Some(lineage), |table| {
-            Some(CatalogAction::AddCompanion { owner, name: table.name().clone(), id: table.id() })
+            Some(CatalogAction::AddStateTable { owner, name: table.name().clone(), id: table.id() })
         })
     }
 }

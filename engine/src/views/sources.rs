@@ -6,7 +6,9 @@ use std::sync::Arc;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Edit, FieldId};
 
-use crate::{Error, Need, Object, Result, Scan, SearchMode, SeenColumn, Snapshot, Table, Version};
+use crate::{
+    Dependency, Error, Object, Result, Scan, SearchMode, SeenColumn, Snapshot, Table, Version,
+};
 
 /// The rows that may differ between two versions. An updated row is in both scans.
 #[derive(Clone, Debug)]
@@ -22,7 +24,7 @@ pub struct Difference {
 
 impl Snapshot {
     /// What a definition has if it needs this table, and reads the columns that `is_read` picks by name.
-    pub fn as_need(&self, is_read: impl Fn(&str) -> bool) -> Need {
+    pub fn as_dependency(&self, is_read: impl Fn(&str) -> bool) -> Dependency {
         let name = self.table.name().clone();
         let seen = self.manifest().schema().columns().map(|(field, column)| SeenColumn {
             field,
@@ -34,13 +36,13 @@ impl Snapshot {
         } else {
             Object::Table(name)
         };
-        Need::new(object, self.table.object_id(), seen.collect())
+        Dependency::new(object, self.table.object_id(), seen.collect())
     }
 
     /// The same rows, as a definition saw them: under the names that the columns had, and without those added since.
-    pub fn seen_as(&self, need: &Need) -> Result<Self> {
+    pub fn seen_as(&self, dependency: &Dependency) -> Result<Self> {
         let schema = self.manifest().schema();
-        if let Some(lost) = need
+        if let Some(lost) = dependency
             .columns
             .iter()
             .find(|column| column.is_read && schema.by_id(column.field).is_none())
@@ -51,7 +53,7 @@ impl Snapshot {
                 lost.name
             )));
         }
-        let seen = need.columns.iter().map(|column| (column.field, &column.name));
+        let seen = dependency.columns.iter().map(|column| (column.field, &column.name));
         if seen.clone().eq(schema.columns().map(|(id, field)| (id, field.name()))) {
             return Ok(self.clone());
         }
@@ -79,12 +81,15 @@ impl Snapshot {
             .iter()
             .map(|name| Ok(self.manifest().schema().field(name.as_ref())?.0))
             .collect::<Result<Vec<FieldId>>>()?;
-        let mut need = self.as_need(|_| false);
-        need.columns.iter_mut().for_each(|column| column.is_read = fields.contains(&column.field));
+        let mut dependency = self.as_dependency(|_| false);
+        dependency
+            .columns
+            .iter_mut()
+            .for_each(|column| column.is_read = fields.contains(&column.field));
         let then = if other == self.version() {
             self.clone()
         } else {
-            self.table.snapshot_at(other)?.seen_as(&need)?
+            self.table.snapshot_at(other)?.seen_as(&dependency)?
         };
 
         let (before, after) =
@@ -92,11 +97,11 @@ impl Snapshot {
         let edits =
             self.table.state.log.edits(other.min(self.version()), other.max(self.version()))?;
         let (expressions, fields) = self.traced_to_stored(fields);
-        let redefines = |change: &Change| matches!(change, Change::SetRecipe { field, .. } if expressions.contains(field));
+        let redefines = |change: &Change| matches!(change, Change::SetGenerator { field, .. } if expressions.contains(field));
         let is_traced = |edit: &Edit| !edit.resets && !edit.changes.iter().any(redefines);
         // A column that was an expression's then and is a function's now went from computed to stored cells.
         let was_stored = |id: &FieldId| {
-            then.reader.whole().computed_by_id(*id).is_none_or(|own| !own.recipe.is_expression())
+            then.reader.whole().computed_by_id(*id).is_none_or(|own| !own.generator.is_expression())
         };
         let kept = match edits
             .filter(|edits| edits.iter().all(is_traced) && fields.iter().all(was_stored))
@@ -128,8 +133,9 @@ impl Snapshot {
     fn traced_to_stored(&self, mut fields: Vec<FieldId>) -> (BTreeSet<FieldId>, BTreeSet<FieldId>) {
         let (mut expressions, mut stored) = (BTreeSet::new(), BTreeSet::new());
         while let Some(id) = fields.pop() {
-            match self.reader.whole().computed_by_id(id).filter(|own| own.recipe.is_expression()) {
-                Some(column) if expressions.insert(id) => fields.extend(column.recipe.inputs()),
+            match self.reader.whole().computed_by_id(id).filter(|own| own.generator.is_expression())
+            {
+                Some(column) if expressions.insert(id) => fields.extend(column.generator.inputs()),
                 Some(_) => {}
                 None => drop(stored.insert(id)),
             }

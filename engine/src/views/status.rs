@@ -94,8 +94,10 @@ impl Snapshot {
                     "a view that it reads was replaced, or a tag that it reads was moved",
                 );
             };
-            let needs = definitions.iter().flat_map(|definition| &definition.needs);
-            let seen = needs.filter(|need| need.id == id).flat_map(|need| &need.columns);
+            let needs = definitions.iter().flat_map(|definition| &definition.dependencies);
+            let seen = needs
+                .filter(|dependency| dependency.id == id)
+                .flat_map(|dependency| &dependency.columns);
             let read: Vec<&str> = seen
                 .filter(|column| column.is_read)
                 .filter_map(|column| source.name_of(column))

@@ -207,7 +207,7 @@ fn maintenance_refreshes_a_chain_in_order_and_then_its_index() {
     commit(&table, set_key(&table, &[7], 100)).unwrap();
 
     let planned: Vec<Upkeep> =
-        table.maintenance().plan().unwrap().into_iter().map(|chore| chore.work).collect();
+        table.maintenance().plan().unwrap().into_iter().map(|job| job.work).collect();
     assert_eq!(
         planned,
         [
@@ -216,7 +216,7 @@ fn maintenance_refreshes_a_chain_in_order_and_then_its_index() {
             Upkeep::RefreshIndex("by_again".into())
         ]
     );
-    assert!(table.maintenance().run().unwrap().into_iter().map(|chore| chore.work).eq(planned));
+    assert!(table.maintenance().run().unwrap().into_iter().map(|job| job.work).eq(planned));
     assert_eq!((calls(), ids_where(&table, col("again").eq(400))), (41, vec![7]));
     assert!(table.maintenance().plan().unwrap().is_empty());
 

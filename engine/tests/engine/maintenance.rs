@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fragmenta::{
-    Chore, Database, DatabaseOptions, Environment, IndexSpec, Monitor, Report, Upkeep, col,
+    Database, DatabaseOptions, Environment, IndexSpec, MaintenanceJob, Monitor, Report, Upkeep, col,
 };
 use fragmenta_testkit::{TestEnvironment, TestStore, Verb};
 
@@ -21,8 +21,8 @@ fn with_clock() -> (TestStore, Arc<TestEnvironment>, Database) {
     (store, clock, database)
 }
 
-fn work(chores: Vec<Chore>) -> Vec<Upkeep> {
-    chores.into_iter().map(|chore| chore.work).collect()
+fn work(jobs: Vec<MaintenanceJob>) -> Vec<Upkeep> {
+    jobs.into_iter().map(|job| job.work).collect()
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_dropped_table_loses_its_files_after_7_days() {
 }
 
 #[test]
-fn a_failing_chore_keeps_no_other_from_running_and_a_watch_tries_it_again_until_cancelled() {
+fn a_failing_job_keeps_no_other_from_running_and_a_watch_tries_it_again_until_cancelled() {
     let (_, _, database) = with_clock();
     let table = database.with_compiler(Arc::new(Casts)).create_table("t", rows(0..10)).unwrap();
     table.create_index("a", spec("ngram", "id").with("train", false)).unwrap();
@@ -189,7 +189,7 @@ fn an_idle_watch_makes_one_request_a_round_and_on_an_object_store_one_in_5_secon
         None
     });
     let report = |report: Report| {
-        assert!(matches!(report, Report::Done(chore) if chore.table == "t7"));
+        assert!(matches!(report, Report::Done(job) if job.table == "t7"));
         monitor.cancel();
     };
     database.maintenance().watch(Duration::from_millis(200), report).unwrap();

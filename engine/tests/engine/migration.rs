@@ -10,8 +10,10 @@ use fragmenta_testkit::{Fault, Request, TestStore, Verb};
 use crate::fixtures::{assert_sound, rows, version};
 
 fn format_1() -> TestStore {
-    let (fixture, store) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/format-1"), TestStore::new());
+    let (fixture, store) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../testkit/fixtures/format-1"),
+        TestStore::new(),
+    );
     let fixture = LocalStore::new(fixture).unwrap();
     for file in fixture.inventory("").unwrap() {
         store.overwrite(&file.path, Some(&fixture.read(&file.path).unwrap()));

@@ -82,7 +82,7 @@ fn a_write_that_races_with_a_drop_fails() {
 fn of_a_view_and_a_drop_of_its_column_only_the_first_commits() {
     let define = |store: &TestStore| {
         let (database, mut view) = (store.open(), Definition::new(Object::View("v".into())));
-        view.needs.push(database.snapshot("t")?.as_need(|column| column == "name"));
+        view.dependencies.push(database.snapshot("t")?.as_dependency(|column| column == "name"));
         database.define(view, false)
     };
     let drop_column =

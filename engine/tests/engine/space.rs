@@ -54,7 +54,7 @@ fn a_retention_takes_the_place_of_the_week() {
         assert_eq!(db.maintenance().run().unwrap(), []);
         assert_eq!(table.vacuum(&VacuumOptions::default()).unwrap().files_removed, 0);
         clock.advance(HOUR * 2);
-        let done = db.maintenance().run().unwrap().into_iter().map(|chore| chore.work);
+        let done = db.maintenance().run().unwrap().into_iter().map(|job| job.work);
         assert_eq!(
             (done.collect::<Vec<_>>(), layers()),
             (vec![Upkeep::Vacuum, Upkeep::RemoveFiles], 1)

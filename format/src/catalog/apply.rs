@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use super::{Catalog, DroppedTable, REMEMBERED};
-use crate::{CatalogChange, CatalogEdit, CatalogTransaction, Flaw, TableId, TableName, Version};
+use crate::{
+    CatalogChange, CatalogEdit, CatalogTransaction, FormatError, TableId, TableName, Version,
+};
 
 impl Catalog {
     /// Moves on to the next position. After an error, the catalog is half changed and must be dropped.
-    pub fn apply(&mut self, entry: &CatalogEdit) -> Result<(), Flaw> {
-        Flaw::unless(entry.stamp.version == self.position().next(), "it holds another version")?;
-        Flaw::unless(
+    pub fn apply(&mut self, entry: &CatalogEdit) -> Result<(), FormatError> {
+        FormatError::ensure(
+            entry.stamp.version == self.position().next(),
+            "it holds another version",
+        )?;
+        FormatError::ensure(
             entry.parent.is_none_or(|parent| parent == self.stamp.transaction),
             "it does not follow from the entry before it",
         )?;
@@ -19,7 +24,7 @@ impl Catalog {
     }
 
     /// Applies one more transaction of the entry at this position, for the writer that is drafting that entry.
-    pub fn extend(&mut self, transaction: &CatalogTransaction) -> Result<(), Flaw> {
+    pub fn extend(&mut self, transaction: &CatalogTransaction) -> Result<(), FormatError> {
         let CatalogTransaction { id, changes } = transaction;
         self.backup_of.take_if(|_| !changes.is_empty());
         changes.iter().try_for_each(|change| self.apply_change(change))?;
@@ -42,7 +47,7 @@ impl Catalog {
         });
     }
 
-    fn apply_change(&mut self, change: &CatalogChange) -> Result<(), Flaw> {
+    fn apply_change(&mut self, change: &CatalogChange) -> Result<(), FormatError> {
         match change {
             CatalogChange::RequireFeatures(features) => self.features.require(features)?,
             CatalogChange::AddTable(name, id) => {
@@ -54,7 +59,7 @@ impl Catalog {
             CatalogChange::DropTable(name) => {
                 let removed = Arc::make_mut(&mut self.tables).remove(&name.folded());
                 let (name, id) =
-                    removed.ok_or_else(|| Flaw::malformed("it drops a missing table"))?;
+                    removed.ok_or_else(|| FormatError::malformed("it drops a missing table"))?;
                 let dropped = DroppedTable { name: Some(name), at: self.stamp.timestamp };
                 Arc::make_mut(&mut self.dropped).insert(id, dropped);
             }
@@ -69,7 +74,7 @@ impl Catalog {
             }
             CatalogChange::Define(definition) => {
                 let is_free = self.definition(&definition.object).is_none();
-                Flaw::unless(is_free, "two definitions share a name")?;
+                FormatError::ensure(is_free, "two definitions share a name")?;
                 Arc::make_mut(&mut self.definitions).push(definition.clone());
             }
             CatalogChange::Undefine(id) => {
@@ -77,7 +82,10 @@ impl Catalog {
             }
             CatalogChange::EditTable(edit) => {
                 let next = self.latest(edit.table).unwrap_or_default().version.next();
-                Flaw::unless(edit.stamp.version == next, "it skips or repeats a table's version")?;
+                FormatError::ensure(
+                    edit.stamp.version == next,
+                    "it skips or repeats a table's version",
+                )?;
                 self.recent.entry(edit.table).or_default().push((self.stamp.version, edit.clone()));
             }
             CatalogChange::MarkBackup(source) => self.backup_of = Some(*source),
@@ -89,8 +97,8 @@ impl Catalog {
         Ok(())
     }
 
-    pub(crate) fn add(&mut self, name: TableName, id: TableId) -> Result<(), Flaw> {
+    pub(crate) fn add(&mut self, name: TableName, id: TableId) -> Result<(), FormatError> {
         let taken = Arc::make_mut(&mut self.tables).insert(name.folded(), (name, id));
-        Flaw::unless(taken.is_none(), "two tables share a name")
+        FormatError::ensure(taken.is_none(), "two tables share a name")
     }
 }

@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::TableName;
-use crate::{Definition, Edit, Features, Flaw, ObjectId, OwnerId, Stamp, TableId, TransactionId};
+use crate::{
+    Definition, Edit, Features, FormatError, ObjectId, OwnerId, Stamp, TableId, TransactionId,
+};
 
 /// One step of a [`CatalogTransaction`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,9 +68,9 @@ impl TableEdit {
     }
 
     /// Decodes the `bytes` of its body. An inline edit is then kept, and a large one is not.
-    pub fn decode(&self, bytes: &[u8]) -> Result<Arc<Edit>, Flaw> {
+    pub fn decode(&self, bytes: &[u8]) -> Result<Arc<Edit>, FormatError> {
         let edit = Arc::new(Edit::from_bytes(bytes)?);
-        Flaw::unless(edit.stamp == self.stamp, "it holds another edit")?;
+        FormatError::ensure(edit.stamp == self.stamp, "it holds another edit")?;
         if matches!(self.body, EditBody::Inline(_)) {
             self.decoded.get_or_init(|| edit.clone());
         }

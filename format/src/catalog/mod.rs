@@ -125,8 +125,10 @@ impl Catalog {
     pub fn dependants(&self, object: &Object) -> Vec<&Arc<Definition>> {
         let (mut found, mut pending): (Vec<&Arc<Definition>>, _) = (Vec::new(), vec![object]);
         while let Some(needed) = pending.pop() {
-            for definition in
-                self.definitions.iter().filter(|definition| definition.need_of(needed).is_some())
+            for definition in self
+                .definitions
+                .iter()
+                .filter(|definition| definition.dependency_on(needed).is_some())
             {
                 if found.iter().all(|other| other.id != definition.id) {
                     found.push(definition);

@@ -68,11 +68,11 @@ impl TableName {
 
     /// The name of a table in which the materialized view of this name keeps some state.
     #[must_use]
-    pub fn companion(&self, number: usize) -> Self {
+    pub fn state_table(&self, number: usize) -> Self {
         Self::new(&self.namespace, format!("{}$state{number}", self.table))
     }
 
-    /// The view that it is a companion of, or else itself.
+    /// The view that it is a state table of, or else itself.
     #[must_use]
     pub fn owner(&self) -> Self {
         Self::new(&self.namespace, self.table.split('$').next().unwrap_or_default())

@@ -17,7 +17,7 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::pages::{FetchedChunk, FetchedGroups};
-use crate::{BlockFile, DataFile, Error, Flaw, Folder, Result};
+use crate::{BlockFile, DataFile, Error, Folder, FormatError, Result};
 
 /// The parsed footer of a layer's file.
 #[derive(Debug)]
@@ -32,22 +32,23 @@ impl LayerFile {
     /// Reads and checks the footer, with one request.
     pub fn open(folder: &Folder, data: &DataFile) -> Result<Self> {
         let blocks = BlockFile::open(folder, &data.file)?;
-        let damaged = |flaw: Flaw| flaw.in_file(blocks.path());
+        let damaged = |error: FormatError| error.in_file(blocks.path());
         // Parquet ends with the footer's length and a magic number.
         let footer = &blocks.trailer()[..blocks.trailer().len().saturating_sub(8)];
         let metadata = ParquetMetaDataReader::decode_metadata(footer)
-            .map_err(|error| damaged(Flaw::malformed(error)))?;
+            .map_err(|error| damaged(FormatError::malformed(error)))?;
 
         let mut group_starts = vec![0u32];
         for group in metadata.row_groups() {
             let end = u32::try_from(group.num_rows())
                 .ok()
                 .and_then(|rows| rows.checked_add(*group_starts.last()?));
-            group_starts.push(end.ok_or_else(|| damaged(Flaw::malformed("it has too many rows")))?);
+            group_starts
+                .push(end.ok_or_else(|| damaged(FormatError::malformed("it has too many rows")))?);
         }
         let columns = metadata.file_metadata().schema().get_fields().len();
         let fits = group_starts.last() == Some(&data.rows) && columns == data.fields.len();
-        Flaw::unless(fits, "it has other rows or columns than the manifest says")
+        FormatError::ensure(fits, "it has other rows or columns than the manifest says")
             .map_err(damaged)?;
         Ok(Self { blocks, metadata, group_starts })
     }

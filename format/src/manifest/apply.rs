@@ -7,27 +7,30 @@ use fragmenta_coverage::{Coverage, FragmentId, FragmentSet, RowSet};
 
 use super::check::{check_fragment, check_segment};
 use crate::{
-    Change, ComputedColumn, Counters, Edit, FieldId, Flaw, Fragment, Index, IndexId, Layer,
+    Change, ComputedColumn, Counters, Edit, FieldId, FormatError, Fragment, Index, IndexId, Layer,
     Manifest,
 };
 
 impl Manifest {
     /// Becomes the next version. After an error, the manifest is half changed and must be dropped.
-    pub fn apply(&mut self, edit: &Edit) -> Result<(), Flaw> {
-        Flaw::unless(edit.stamp.version == self.version().next(), "it holds another version")?;
+    pub fn apply(&mut self, edit: &Edit) -> Result<(), FormatError> {
+        FormatError::ensure(
+            edit.stamp.version == self.version().next(),
+            "it holds another version",
+        )?;
         self.stamp = edit.stamp;
         self.extend(&edit.changes, edit.counters)
     }
 
     /// Takes more steps of the edit that makes this version. It is for whoever is drafting that edit.
-    pub fn extend(&mut self, changes: &[Change], counters: Counters) -> Result<(), Flaw> {
-        Flaw::unless(counters.is_at_least(&self.counters), "it would give ids again")?;
+    pub fn extend(&mut self, changes: &[Change], counters: Counters) -> Result<(), FormatError> {
+        FormatError::ensure(counters.is_at_least(&self.counters), "it would give ids again")?;
         self.counters = counters;
         changes.iter().try_for_each(|change| self.apply_change(change))?;
         self.check_definitions()
     }
 
-    fn apply_change(&mut self, change: &Change) -> Result<(), Flaw> {
+    fn apply_change(&mut self, change: &Change) -> Result<(), FormatError> {
         let version = self.version();
         match change {
             Change::RequireFeatures(features) => self.features.require(features)?,
@@ -52,7 +55,7 @@ impl Manifest {
             Change::DefineIndex { index, definition } => {
                 let is_new =
                     self.index_by_id(*index).is_none() && self.index(&definition.name).is_err();
-                Flaw::unless(is_new, "an index is defined twice")?;
+                FormatError::ensure(is_new, "an index is defined twice")?;
                 self.indexes.push(Arc::new(Index {
                     id: *index,
                     definition: definition.clone(),
@@ -78,7 +81,7 @@ impl Manifest {
             Change::SetProperty { name, value } => set(&mut self.properties, name, value.clone()),
             Change::SetTag { name, version } => set(&mut self.tags, name, *version),
             Change::SetFloors(floors) => {
-                Flaw::unless(
+                FormatError::ensure(
                     floors.version >= self.floors.version && floors.writer >= self.floors.writer,
                     "a floor sinks",
                 )?;
@@ -93,14 +96,14 @@ impl Manifest {
             Change::MarkLost(name) => {
                 Arc::make_mut(&mut self.lost).insert(name.clone());
             }
-            Change::SetRecipe { field, recipe } => {
+            Change::SetGenerator { field, generator } => {
                 self.computed.retain(|column| column.field != *field);
-                let column = |recipe| ComputedColumn {
+                let column = |generator| ComputedColumn {
                     field: *field,
-                    recipe,
+                    generator,
                     coverage: Coverage::default(),
                 };
-                self.computed.extend(recipe.clone().map(column).map(Arc::new));
+                self.computed.extend(generator.clone().map(column).map(Arc::new));
             }
             Change::SetLineage(lineage) => self.lineage = Some(lineage.clone()),
             Change::CoverColumn { field, rows } => {
@@ -112,14 +115,14 @@ impl Manifest {
         Ok(())
     }
 
-    fn delete(&mut self, rows: &RowSet) -> Result<(), Flaw> {
+    fn delete(&mut self, rows: &RowSet) -> Result<(), FormatError> {
         let located: BTreeMap<FragmentId, RowSet> = self
             .fragments
             .locate(rows)
             .into_iter()
             .map(|(fragment, own)| (fragment.id, own))
             .collect();
-        Flaw::unless(
+        FormatError::ensure(
             located.values().map(RowSet::len).sum::<u64>() == rows.len(),
             "a row that is not live is deleted",
         )?;
@@ -132,8 +135,8 @@ impl Manifest {
     fn change_fragments(
         &mut self,
         ids: &FragmentSet,
-        change: impl Fn(&mut Fragment) -> Result<(), Flaw>,
-    ) -> Result<(), Flaw> {
+        change: impl Fn(&mut Fragment) -> Result<(), FormatError>,
+    ) -> Result<(), FormatError> {
         let counters = self.counters;
         self.fragments.update(ids, self.stamp.version, |fragment| {
             let mut fragment = fragment.clone();
@@ -143,21 +146,21 @@ impl Manifest {
         })
     }
 
-    fn coverage_mut(&mut self, field: FieldId) -> Result<&mut Coverage, Flaw> {
+    fn coverage_mut(&mut self, field: FieldId) -> Result<&mut Coverage, FormatError> {
         let column = self.computed.iter_mut().find(|column| column.field == field);
-        let column =
-            column.ok_or_else(|| Flaw::malformed(format!("column {field} is not computed")))?;
+        let column = column
+            .ok_or_else(|| FormatError::malformed(format!("column {field} is not computed")))?;
         Ok(&mut Arc::make_mut(column).coverage)
     }
 
-    fn index_position(&self, id: IndexId) -> Result<usize, Flaw> {
+    fn index_position(&self, id: IndexId) -> Result<usize, FormatError> {
         self.indexes
             .iter()
             .position(|index| index.id == id)
-            .ok_or_else(|| Flaw::malformed(format!("there is no index {id}")))
+            .ok_or_else(|| FormatError::malformed(format!("there is no index {id}")))
     }
 
-    fn index_mut(&mut self, id: IndexId) -> Result<&mut Index, Flaw> {
+    fn index_mut(&mut self, id: IndexId) -> Result<&mut Index, FormatError> {
         let position = self.index_position(id)?;
         Ok(Arc::make_mut(&mut self.indexes[position]))
     }
@@ -167,20 +170,21 @@ fn rewrite(
     fragment: &mut Fragment,
     removed: &[String],
     added: &Option<Arc<Layer>>,
-) -> Result<(), Flaw> {
+) -> Result<(), FormatError> {
     let leaves = |layer: &Arc<Layer>| removed.contains(&layer.data.file.name);
     let has = |name: &String| fragment.layers.iter().any(|layer| layer.data.file.name == *name);
     let topmost = fragment.layers.iter().rposition(leaves).filter(|_| removed.iter().all(has));
-    let above =
-        topmost.ok_or_else(|| Flaw::malformed("a layer that does not exist is rewritten"))? + 1;
+    let above = topmost
+        .ok_or_else(|| FormatError::malformed("a layer that does not exist is rewritten"))?
+        + 1;
     fragment.layers.splice(above..above, added.clone());
     fragment.layers.retain(|layer| !leaves(layer));
     Ok(())
 }
 
-fn segment_position(index: &Index, name: &str) -> Result<usize, Flaw> {
+fn segment_position(index: &Index, name: &str) -> Result<usize, FormatError> {
     let position = index.segments.iter().position(|segment| segment.file.name == name);
-    position.ok_or_else(|| Flaw::malformed(format!("there is no segment {name}")))
+    position.ok_or_else(|| FormatError::malformed(format!("there is no segment {name}")))
 }
 
 fn set<T: Clone>(map: &mut Arc<BTreeMap<String, T>>, name: &str, value: Option<T>) {

@@ -103,7 +103,7 @@ impl Manifest {
                 chain.push(column);
             } else if seen.insert(id) {
                 pending.push((id, true));
-                pending.extend(column.recipe.inputs().iter().map(|input| (*input, false)));
+                pending.extend(column.generator.inputs().iter().map(|input| (*input, false)));
             }
         }
         chain
@@ -112,7 +112,9 @@ impl Manifest {
     /// `fields`, and every column that those are computed from, directly or not.
     pub fn with_inputs(&self, fields: impl IntoIterator<Item = FieldId>) -> BTreeSet<FieldId> {
         let mut all = BTreeSet::from_iter(fields);
-        all.extend(self.chain(all.clone()).into_iter().flat_map(|column| column.recipe.inputs()));
+        all.extend(
+            self.chain(all.clone()).into_iter().flat_map(|column| column.generator.inputs()),
+        );
         all
     }
 
@@ -186,7 +188,7 @@ impl Manifest {
     }
 
     /// The properties, as the engine reads them.
-    pub fn steering(&self) -> Properties<'_> {
+    pub fn engine_properties(&self) -> Properties<'_> {
         Properties::new(&self.properties)
     }
 

@@ -10,7 +10,7 @@ use super::definition::DefinitionMessage;
 use super::{Record, Wire, unknown};
 use crate::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
-    Features, Flaw, ObjectId, OwnerId, Stamp, TableEdit, TableId, TableName, Timestamp,
+    Features, FormatError, ObjectId, OwnerId, Stamp, TableEdit, TableId, TableName, Timestamp,
     TransactionId,
 };
 
@@ -43,7 +43,7 @@ impl TableMessage {
         TableName::new(&self.namespace, &self.name)
     }
 
-    fn table_id(&self) -> Result<TableId, Flaw> {
+    fn table_id(&self) -> Result<TableId, FormatError> {
         u128::decode(&self.id).map(TableId::new)
     }
 }
@@ -73,14 +73,14 @@ impl VersionMessage {
         }
     }
 
-    fn version(&self) -> Result<(TableId, Stamp), Flaw> {
+    fn version(&self) -> Result<(TableId, Stamp), FormatError> {
         Ok((TableId::new(u128::decode(&self.table)?), Stamp::required(self.stamp.clone())?))
     }
 
-    fn into_edit(self) -> Result<TableEdit, Flaw> {
+    fn into_edit(self) -> Result<TableEdit, FormatError> {
         let (table, stamp) = self.version()?;
         let is_beside = self.file.as_ref().is_none_or(|name| !name.contains(['/', '\\']));
-        Flaw::unless(is_beside, "it names a file outside the log")?;
+        FormatError::ensure(is_beside, "it names a file outside the log")?;
         Ok(TableEdit::new(
             table,
             stamp,
@@ -138,7 +138,7 @@ impl Wire for CatalogChange {
         ChangeMessage { step: Some(step) }
     }
 
-    fn from_wire(message: ChangeMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: ChangeMessage) -> Result<Self, FormatError> {
         Ok(match message.step.ok_or_else(|| unknown("change"))? {
             Step::RequireFeatures(features) => {
                 Self::RequireFeatures(Features::from_wire(features)?)
@@ -177,7 +177,7 @@ impl Wire for CatalogTransaction {
         }
     }
 
-    fn from_wire(message: TransactionMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: TransactionMessage) -> Result<Self, FormatError> {
         let id = TransactionId::new(u128::decode(&message.id)?);
         Ok(Self { id, changes: CatalogChange::each(message.changes)? })
     }
@@ -207,7 +207,7 @@ impl Wire for CatalogEdit {
         }
     }
 
-    fn from_wire(message: EditMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: EditMessage) -> Result<Self, FormatError> {
         Ok(Self {
             stamp: Stamp::required(message.stamp)?,
             parent: message
@@ -233,7 +233,7 @@ impl Wire for EditBatch {
         BatchMessage { edits: self.0.clone() }
     }
 
-    fn from_wire(message: BatchMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: BatchMessage) -> Result<Self, FormatError> {
         Ok(Self(message.edits))
     }
 }
@@ -292,7 +292,7 @@ impl Wire for Catalog {
         }
     }
 
-    fn from_wire(message: CatalogMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: CatalogMessage) -> Result<Self, FormatError> {
         let mut catalog = Self::default();
         catalog.stamp = Stamp::required(message.stamp)?;
         catalog.features.require(&Features::required(message.features)?)?;
@@ -306,7 +306,7 @@ impl Wire for Catalog {
         let versions = message.versions.iter().map(VersionMessage::version);
         let discarded = message.discarded.iter().map(|id| u128::decode(id).map(TableId::new));
         let remembered = Stamp::each(message.remembered)?.into_iter();
-        catalog.dropped = Arc::new(dropped.collect::<Result<_, Flaw>>()?);
+        catalog.dropped = Arc::new(dropped.collect::<Result<_, FormatError>>()?);
         catalog.definitions = Arc::new(Arc::each(message.definitions)?);
         catalog.backup_of = message.backup_of.map(OwnerId::new);
         catalog.copied = Arc::new(versions.collect::<Result<_, _>>()?);

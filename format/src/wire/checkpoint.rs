@@ -12,8 +12,8 @@ use super::index::IndexMessage;
 use super::table::{FragmentMessage, SchemaMessage};
 use super::{Record, Wire};
 use crate::{
-    Chunk, ChunkName, Counters, Features, FieldId, Flaw, Floors, Fragments, IndexId, Manifest,
-    Root, Schema, Stamp, Timestamp, TransactionId, Version,
+    Chunk, ChunkName, Counters, Features, FieldId, Floors, FormatError, Fragments, IndexId,
+    Manifest, Root, Schema, Stamp, Timestamp, TransactionId, Version,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -37,7 +37,7 @@ impl Wire for Stamp {
         }
     }
 
-    fn from_wire(message: StampMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: StampMessage) -> Result<Self, FormatError> {
         let transaction = TransactionId::new(u128::decode(&message.transaction)?);
         Ok(Self {
             version: Version::new(message.version),
@@ -65,7 +65,7 @@ impl Wire for Features {
         }
     }
 
-    fn from_wire(message: FeaturesMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: FeaturesMessage) -> Result<Self, FormatError> {
         Ok(Self {
             reader: message.reader.into_iter().collect(),
             writer: message.writer.into_iter().collect(),
@@ -99,7 +99,7 @@ impl Wire for Counters {
 
     fn from_wire(
         CountersMessage { row, fragment, field, index }: CountersMessage,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, FormatError> {
         Ok(Self {
             row: RowId::new(row),
             fragment: FragmentId::new(fragment),
@@ -124,7 +124,7 @@ impl Wire for Floors {
         FloorsMessage { version: self.version.get(), writer: self.writer.get() }
     }
 
-    fn from_wire(message: FloorsMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: FloorsMessage) -> Result<Self, FormatError> {
         Ok(Self { version: Version::new(message.version), writer: Version::new(message.writer) })
     }
 }
@@ -147,9 +147,9 @@ impl Wire for Chunk {
         }
     }
 
-    fn from_wire(message: ChunkMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: ChunkMessage) -> Result<Self, FormatError> {
         Self::new(Arc::each(message.fragments)?, Version::new(message.changed_at))
-            .ok_or_else(|| Flaw::malformed("it has no fragment"))
+            .ok_or_else(|| FormatError::malformed("it has no fragment"))
     }
 }
 
@@ -209,7 +209,7 @@ impl Wire for Root {
         }
     }
 
-    fn from_wire(message: RootMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: RootMessage) -> Result<Self, FormatError> {
         let manifest = Manifest {
             stamp: Stamp::required(message.stamp)?,
             features: Features::required(message.features)?,
@@ -235,7 +235,8 @@ impl Wire for Root {
             message.chunks.iter().map(|name| ChunkName::parse(name)).collect();
         Ok(Self {
             manifest,
-            chunks: chunks.ok_or_else(|| Flaw::malformed("a chunk's name cannot be read"))?,
+            chunks: chunks
+                .ok_or_else(|| FormatError::malformed("a chunk's name cannot be read"))?,
         })
     }
 }

@@ -7,10 +7,10 @@ use prost::Message;
 
 use super::index::ExpressionMessage;
 use super::{Record, Wire, unknown};
-use crate::{ComputedColumn, FieldId, Flaw, Recipe, StoredExpression};
+use crate::{ComputedColumn, FieldId, FormatError, Generator, StoredExpression};
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct RecipeMessage {
+pub(super) struct GeneratorMessage {
     #[prost(message, optional, tag = 1)]
     expression: Option<ExpressionMessage>,
     /// With its name as the text, and its version as the semantics.
@@ -20,16 +20,17 @@ pub(super) struct RecipeMessage {
     parameters: Vec<String>,
 }
 
-impl Wire for Recipe {
-    type Message = RecipeMessage;
+impl Wire for Generator {
+    type Message = GeneratorMessage;
 
-    fn to_wire(&self) -> RecipeMessage {
+    fn to_wire(&self) -> GeneratorMessage {
         match self.clone() {
-            Self::Expression(expression) => {
-                RecipeMessage { expression: Some(expression.to_wire()), ..RecipeMessage::default() }
-            }
+            Self::Expression(expression) => GeneratorMessage {
+                expression: Some(expression.to_wire()),
+                ..GeneratorMessage::default()
+            },
             Self::Function { name: text, version: semantics, inputs, parameters, data_type } => {
-                RecipeMessage {
+                GeneratorMessage {
                     expression: None,
                     function: Some(
                         StoredExpression { text, inputs, data_type, semantics }.to_wire(),
@@ -41,8 +42,8 @@ impl Wire for Recipe {
     }
 
     fn from_wire(
-        RecipeMessage { expression, function, parameters }: RecipeMessage,
-    ) -> Result<Self, Flaw> {
+        GeneratorMessage { expression, function, parameters }: GeneratorMessage,
+    ) -> Result<Self, FormatError> {
         match (expression, function) {
             (Some(expression), None) => {
                 StoredExpression::from_wire(expression).map(Self::Expression)
@@ -50,7 +51,7 @@ impl Wire for Recipe {
             (None, Some(function)) => {
                 let StoredExpression { text, inputs, data_type, semantics } =
                     StoredExpression::from_wire(function)?;
-                Flaw::unless(
+                FormatError::ensure(
                     parameters.is_empty() || parameters.len() == inputs.len(),
                     "a function has more or fewer parameters than inputs",
                 )?;
@@ -66,14 +67,14 @@ pub(super) struct ComputedMessage {
     #[prost(uint32, tag = 1)]
     pub(super) field_id: u32,
     #[prost(message, optional, tag = 2)]
-    pub(super) recipe: Option<RecipeMessage>,
+    pub(super) generator: Option<GeneratorMessage>,
     #[prost(bytes, tag = 3)]
     pub(super) rows: Vec<u8>,
 }
 
 impl ComputedMessage {
-    pub(super) fn new(field: FieldId, recipe: Option<&Recipe>, rows: &RowSet) -> Self {
-        Self { field_id: field.get(), recipe: recipe.map(Wire::to_wire), rows: rows.encode() }
+    pub(super) fn new(field: FieldId, generator: Option<&Generator>, rows: &RowSet) -> Self {
+        Self { field_id: field.get(), generator: generator.map(Wire::to_wire), rows: rows.encode() }
     }
 }
 
@@ -81,15 +82,15 @@ impl Wire for ComputedColumn {
     type Message = ComputedMessage;
 
     fn to_wire(&self) -> ComputedMessage {
-        ComputedMessage::new(self.field, Some(&self.recipe), self.coverage.rows())
+        ComputedMessage::new(self.field, Some(&self.generator), self.coverage.rows())
     }
 
     fn from_wire(
-        ComputedMessage { field_id, recipe, rows }: ComputedMessage,
-    ) -> Result<Self, Flaw> {
+        ComputedMessage { field_id, generator, rows }: ComputedMessage,
+    ) -> Result<Self, FormatError> {
         Ok(Self {
             field: FieldId::new(field_id),
-            recipe: Arc::required(recipe)?,
+            generator: Arc::required(generator)?,
             coverage: Coverage::new(RowSet::decode(&rows)?),
         })
     }

@@ -4,7 +4,8 @@ use prost::Message;
 
 use super::{Record, Wire, unknown};
 use crate::{
-    Definition, FieldId, Flaw, Lineage, Need, Object, ObjectId, SeenColumn, TableName, Version,
+    Definition, Dependency, FieldId, FormatError, Lineage, Object, ObjectId, SeenColumn, TableName,
+    Version,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -41,7 +42,7 @@ impl Wire for Object {
 
     fn from_wire(
         ObjectMessage { kind, namespace, table, name }: ObjectMessage,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, FormatError> {
         let table = TableName::new(namespace, table);
         Ok(match kind {
             0 => Self::Table(table),
@@ -65,7 +66,7 @@ struct ColumnMessage {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct NeedMessage {
+pub(super) struct DependencyMessage {
     #[prost(message, optional, tag = 1)]
     object: Option<ObjectMessage>,
     #[prost(bytes, tag = 2)]
@@ -74,23 +75,25 @@ pub(super) struct NeedMessage {
     columns: Vec<ColumnMessage>,
 }
 
-impl Wire for Need {
-    type Message = NeedMessage;
+impl Wire for Dependency {
+    type Message = DependencyMessage;
 
-    fn to_wire(&self) -> NeedMessage {
+    fn to_wire(&self) -> DependencyMessage {
         let column = |SeenColumn { field, name, is_read }| ColumnMessage {
             field_id: field.get(),
             name,
             is_read,
         };
-        NeedMessage {
+        DependencyMessage {
             object: Some(self.object.to_wire()),
             id: self.id.get().encode(),
             columns: self.columns.iter().cloned().map(column).collect(),
         }
     }
 
-    fn from_wire(NeedMessage { object, id, columns }: NeedMessage) -> Result<Self, Flaw> {
+    fn from_wire(
+        DependencyMessage { object, id, columns }: DependencyMessage,
+    ) -> Result<Self, FormatError> {
         let column = |ColumnMessage { field_id, name, is_read }| SeenColumn {
             field: FieldId::new(field_id),
             name,
@@ -121,15 +124,16 @@ pub(super) struct DefinitionMessage {
     #[prost(uint32, tag = 7)]
     semantics: u32,
     #[prost(message, repeated, tag = 8)]
-    needs: Vec<NeedMessage>,
+    dependencies: Vec<DependencyMessage>,
 }
 
 impl Wire for Definition {
     type Message = DefinitionMessage;
 
     fn to_wire(&self) -> DefinitionMessage {
-        let Self { id, object, query, namespace, columns, keys, semantics, needs } = self.clone();
-        let needs = needs.iter().map(Wire::to_wire).collect();
+        let Self { id, object, query, namespace, columns, keys, semantics, dependencies } =
+            self.clone();
+        let dependencies = dependencies.iter().map(Wire::to_wire).collect();
         DefinitionMessage {
             id: id.get().encode(),
             object: Some(object.to_wire()),
@@ -138,16 +142,27 @@ impl Wire for Definition {
             columns,
             keys,
             semantics,
-            needs,
+            dependencies,
         }
     }
 
-    fn from_wire(message: DefinitionMessage) -> Result<Self, Flaw> {
-        let DefinitionMessage { id, object, query, namespace, columns, keys, semantics, needs } =
-            message;
-        let (id, object, needs) =
-            (ObjectId::new(u128::decode(&id)?), Object::required(object)?, Need::each(needs)?);
-        Ok(Self { id, object, query, namespace, columns, keys, semantics, needs })
+    fn from_wire(message: DefinitionMessage) -> Result<Self, FormatError> {
+        let DefinitionMessage {
+            id,
+            object,
+            query,
+            namespace,
+            columns,
+            keys,
+            semantics,
+            dependencies,
+        } = message;
+        let (id, object, dependencies) = (
+            ObjectId::new(u128::decode(&id)?),
+            Object::required(object)?,
+            Dependency::each(dependencies)?,
+        );
+        Ok(Self { id, object, query, namespace, columns, keys, semantics, dependencies })
     }
 }
 
@@ -175,7 +190,7 @@ impl Wire for Lineage {
         LineageMessage { sources: sources.collect() }
     }
 
-    fn from_wire(message: LineageMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: LineageMessage) -> Result<Self, FormatError> {
         let sources = message.sources.into_iter();
         sources
             .map(|source| {

@@ -12,7 +12,8 @@ use super::index::{IndexMessage, ScopeMessage, SegmentMessage};
 use super::table::{FragmentMessage, LayerMessage, SchemaMessage};
 use super::{Record, Wire, unknown};
 use crate::{
-    Change, Counters, Edit, Features, FieldId, Flaw, Floors, IndexId, Schema, Scope, Stamp, Version,
+    Change, Counters, Edit, Features, FieldId, Floors, FormatError, IndexId, Schema, Scope, Stamp,
+    Version,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -45,7 +46,7 @@ impl Wire for Edit {
         }
     }
 
-    fn from_wire(message: EditMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: EditMessage) -> Result<Self, FormatError> {
         Ok(Self {
             stamp: Stamp::required(message.stamp)?,
             operation: message.operation,
@@ -103,7 +104,7 @@ enum Step {
     #[prost(string, tag = 17)]
     AddLocation(String),
     #[prost(message, tag = 18)]
-    SetRecipe(ComputedMessage),
+    SetGenerator(ComputedMessage),
     #[prost(message, tag = 19)]
     CoverColumn(ComputedMessage),
     #[prost(message, tag = 20)]
@@ -223,9 +224,11 @@ impl Wire for Change {
             Self::MarkLost(name) => Step::MarkLost(name.clone()),
             Self::AddLocation(location) => Step::AddLocation(location.clone()),
             Self::SetLineage(lineage) => Step::SetLineage(lineage.to_wire()),
-            Self::SetRecipe { field, recipe } => {
-                Step::SetRecipe(ComputedMessage::new(*field, recipe.as_deref(), &RowSet::new()))
-            }
+            Self::SetGenerator { field, generator } => Step::SetGenerator(ComputedMessage::new(
+                *field,
+                generator.as_deref(),
+                &RowSet::new(),
+            )),
             Self::CoverColumn { field, rows } => {
                 Step::CoverColumn(ComputedMessage::new(*field, None, rows))
             }
@@ -236,7 +239,7 @@ impl Wire for Change {
         ChangeMessage { step: Some(step) }
     }
 
-    fn from_wire(message: ChangeMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: ChangeMessage) -> Result<Self, FormatError> {
         Ok(match message.step.ok_or_else(|| unknown("change"))? {
             Step::RequireFeatures(features) => {
                 Self::RequireFeatures(Features::from_wire(features)?)
@@ -250,7 +253,7 @@ impl Wire for Change {
             }
             Step::RewriteLayers(step) => {
                 let [id] = step.fragment_ids[..] else {
-                    return Err(Flaw::malformed("a rewrite is not of one fragment"));
+                    return Err(FormatError::malformed("a rewrite is not of one fragment"));
                 };
                 Self::RewriteLayers {
                     fragment: FragmentId::new(id),
@@ -287,9 +290,9 @@ impl Wire for Change {
             Step::MarkLost(name) => Self::MarkLost(name),
             Step::AddLocation(location) => Self::AddLocation(location),
             Step::SetLineage(lineage) => Self::SetLineage(Arc::from_wire(lineage)?),
-            Step::SetRecipe(step) => Self::SetRecipe {
+            Step::SetGenerator(step) => Self::SetGenerator {
                 field: FieldId::new(step.field_id),
-                recipe: step.recipe.map(Arc::from_wire).transpose()?,
+                generator: step.generator.map(Arc::from_wire).transpose()?,
             },
             Step::CoverColumn(step) => Self::CoverColumn {
                 field: FieldId::new(step.field_id),

@@ -9,8 +9,8 @@ use prost::Message;
 use super::table::{FileMessage, decode_schema, encode_schema};
 use super::{Record, Wire, unknown};
 use crate::{
-    Addressing, FieldId, FileRef, Flaw, Index, IndexDefinition, IndexId, IndexKey, KeyBounds,
-    Options, Partition, Scope, Segment, SegmentVersions, StoredExpression,
+    Addressing, FieldId, FileRef, FormatError, Index, IndexDefinition, IndexId, IndexKey,
+    KeyBounds, Options, Partition, Scope, Segment, SegmentVersions, StoredExpression,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -44,7 +44,7 @@ impl Wire for IndexKey {
 
     fn from_wire(
         KeyMessage { field_id, parts, name, expression }: KeyMessage,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, FormatError> {
         Ok(match (field_id, &Self::each(parts)?[..], name, expression) {
             (Some(id), [], None, None) => Self::Column(FieldId::new(id)),
             (None, [parent], Some(name), None) => Self::Field(parent.clone().into(), name),
@@ -84,10 +84,11 @@ impl Wire for StoredExpression {
 
     fn from_wire(
         ExpressionMessage { text, field_ids, result, semantics }: ExpressionMessage,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, FormatError> {
         let data_type =
             decode_schema(&result)?.fields().first().map(|field| field.data_type().clone());
-        let data_type = data_type.ok_or_else(|| Flaw::malformed("an expression has no type"))?;
+        let data_type =
+            data_type.ok_or_else(|| FormatError::malformed("an expression has no type"))?;
         Ok(Self {
             text,
             inputs: field_ids.into_iter().map(FieldId::new).collect(),
@@ -130,7 +131,7 @@ impl Wire for IndexDefinition {
         }
     }
 
-    fn from_wire(message: DefinitionMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: DefinitionMessage) -> Result<Self, FormatError> {
         let addressing = match message.addressing {
             0 => Addressing::RowId,
             1 => Addressing::Address,
@@ -166,7 +167,7 @@ impl Wire for Scope {
         }
     }
 
-    fn from_wire(ScopeMessage { only, partitions }: ScopeMessage) -> Result<Self, Flaw> {
+    fn from_wire(ScopeMessage { only, partitions }: ScopeMessage) -> Result<Self, FormatError> {
         let listed = partitions.into_iter().map(Partition::new).collect();
         Ok(if only { Self::Only(listed) } else { Self::AllBut(listed) })
     }
@@ -218,7 +219,7 @@ impl Wire for Segment {
         }
     }
 
-    fn from_wire(message: SegmentMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: SegmentMessage) -> Result<Self, FormatError> {
         let versions = SegmentVersions::new(message.method_version, message.key_version);
         let mut segment = Self::new(
             FileRef::required(message.file)?,
@@ -253,7 +254,7 @@ impl Wire for Index {
         IndexMessage { id: self.id.get(), definition: Some(self.definition.to_wire()), segments }
     }
 
-    fn from_wire(message: IndexMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: IndexMessage) -> Result<Self, FormatError> {
         Ok(Self {
             id: IndexId::new(message.id),
             definition: Arc::required(message.definition)?,

@@ -14,7 +14,7 @@ use fragmenta_coverage::{RowList, RowSet};
 use prost::Message;
 
 use crate::envelope::seal_with;
-use crate::{Flaw, unseal};
+use crate::{FormatError, unseal};
 
 /// A type and its message.
 trait Wire: Sized {
@@ -22,13 +22,15 @@ trait Wire: Sized {
 
     fn to_wire(&self) -> Self::Message;
 
-    fn from_wire(message: Self::Message) -> Result<Self, Flaw>;
+    fn from_wire(message: Self::Message) -> Result<Self, FormatError>;
 
-    fn required(message: Option<Self::Message>) -> Result<Self, Flaw> {
-        Self::from_wire(message.ok_or_else(|| Flaw::malformed("a required field is missing"))?)
+    fn required(message: Option<Self::Message>) -> Result<Self, FormatError> {
+        Self::from_wire(
+            message.ok_or_else(|| FormatError::malformed("a required field is missing"))?,
+        )
     }
 
-    fn each(messages: Vec<Self::Message>) -> Result<Vec<Self>, Flaw> {
+    fn each(messages: Vec<Self::Message>) -> Result<Vec<Self>, FormatError> {
         messages.into_iter().map(Self::from_wire).collect()
     }
 
@@ -39,8 +41,8 @@ trait Wire: Sized {
         })
     }
 
-    fn unsealed(magic: &[u8; 4], bytes: &[u8]) -> Result<Self, Flaw> {
-        Self::from_wire(Message::decode(unseal(magic, bytes)?).map_err(Flaw::malformed)?)
+    fn unsealed(magic: &[u8; 4], bytes: &[u8]) -> Result<Self, FormatError> {
+        Self::from_wire(Message::decode(unseal(magic, bytes)?).map_err(FormatError::malformed)?)
     }
 }
 
@@ -51,7 +53,7 @@ impl<T: Wire> Wire for Arc<T> {
         T::to_wire(self)
     }
 
-    fn from_wire(message: T::Message) -> Result<Self, Flaw> {
+    fn from_wire(message: T::Message) -> Result<Self, FormatError> {
         T::from_wire(message).map(Arc::new)
     }
 }
@@ -62,7 +64,7 @@ pub trait Record: Sized {
     fn encode(&self) -> Vec<u8>;
 
     /// Reads what [`encode`](Self::encode) wrote.
-    fn decode(bytes: &[u8]) -> Result<Self, Flaw>;
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError>;
 }
 
 macro_rules! records {
@@ -72,14 +74,14 @@ macro_rules! records {
                 self.to_wire().encode_to_vec()
             }
 
-            fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
-                Self::from_wire(Message::decode(bytes).map_err(Flaw::malformed)?)
+            fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+                Self::from_wire(Message::decode(bytes).map_err(FormatError::malformed)?)
             }
         }
     )*};
 }
 
-records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Recipe, Scope, Segment);
+records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Generator, Scope, Segment);
 
 /// An empty set takes no bytes.
 impl Record for RowSet {
@@ -87,9 +89,9 @@ impl Record for RowSet {
         if self.is_empty() { Vec::new() } else { self.to_bytes() }
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
         let set = if bytes.is_empty() { Some(Self::new()) } else { Self::from_bytes(bytes) };
-        set.ok_or_else(|| Flaw::malformed("a set of rows cannot be read"))
+        set.ok_or_else(|| FormatError::malformed("a set of rows cannot be read"))
     }
 }
 
@@ -98,9 +100,9 @@ impl Record for RowList {
         self.set().encode()
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
         Self::new(RowSet::decode(bytes)?)
-            .ok_or_else(|| Flaw::malformed("a list of rows is empty or too long"))
+            .ok_or_else(|| FormatError::malformed("a list of rows is empty or too long"))
     }
 }
 
@@ -110,11 +112,11 @@ impl Record for u128 {
         self.to_be_bytes().to_vec()
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
         bytes
             .try_into()
             .map(Self::from_be_bytes)
-            .map_err(|_| Flaw::malformed("an id is not 16 bytes long"))
+            .map_err(|_| FormatError::malformed("an id is not 16 bytes long"))
     }
 }
 
@@ -127,7 +129,7 @@ macro_rules! sealed_files {
             }
 
             /// Checks and reads the content of its file.
-            pub fn from_bytes(bytes: &[u8]) -> Result<Self, Flaw> {
+            pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
                 Self::unsealed($magic, bytes)
             }
         }
@@ -136,6 +138,6 @@ macro_rules! sealed_files {
 
 sealed_files!(Edit => b"FRGE", EditBatch => b"FRGL", Root => b"FRGR", Chunk => b"FRGC", CatalogEdit => b"FRGD", Catalog => b"FRGK");
 
-fn unknown(what: &str) -> Flaw {
-    Flaw::TooNew(format!("an unknown kind of {what}"))
+fn unknown(what: &str) -> FormatError {
+    FormatError::TooNew(format!("an unknown kind of {what}"))
 }

@@ -11,7 +11,7 @@ use prost::Message;
 
 use super::index::IndexMessage;
 use super::{Record, Wire};
-use crate::{DataFile, FieldId, FileRef, Flaw, Fragment, Layer, Partition, Schema};
+use crate::{DataFile, FieldId, FileRef, FormatError, Fragment, Layer, Partition, Schema};
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct SchemaMessage {
@@ -37,7 +37,7 @@ impl Wire for Schema {
         }
     }
 
-    fn from_wire(message: SchemaMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: SchemaMessage) -> Result<Self, FormatError> {
         let schema = Self::from_parts(
             Arc::new(decode_schema(&message.arrow)?),
             message.field_ids.into_iter().map(FieldId::new).collect(),
@@ -53,8 +53,9 @@ pub(super) fn encode_schema(schema: &ArrowSchema) -> Vec<u8> {
     encoder.schema_to_fb(schema).finished_data().to_vec()
 }
 
-pub(super) fn decode_schema(bytes: &[u8]) -> Result<ArrowSchema, Flaw> {
-    try_fb_to_schema(root_as_schema(bytes).map_err(Flaw::malformed)?).map_err(Flaw::malformed)
+pub(super) fn decode_schema(bytes: &[u8]) -> Result<ArrowSchema, FormatError> {
+    try_fb_to_schema(root_as_schema(bytes).map_err(FormatError::malformed)?)
+        .map_err(FormatError::malformed)
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -79,7 +80,7 @@ impl Wire for FileRef {
         FileMessage { base, name, size, tail_size, tail_checksum }
     }
 
-    fn from_wire(message: FileMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: FileMessage) -> Result<Self, FormatError> {
         let FileMessage { base, name, size, tail_size, tail_checksum } = message;
         Ok(Self { base, name, size, tail_size, tail_checksum })
     }
@@ -110,10 +111,10 @@ impl Wire for DataFile {
         }
     }
 
-    fn from_wire(message: DataFileMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: DataFileMessage) -> Result<Self, FormatError> {
         let fields = message.field_ids.into_iter().map(FieldId::new).collect();
         let file = FileRef::required(message.file)?;
-        Flaw::unless(file.base.is_none(), "a layer is outside the database")?;
+        FormatError::ensure(file.base.is_none(), "a layer is outside the database")?;
         Ok(Self::new(file, fields, message.rows, message.row_bytes))
     }
 }
@@ -135,13 +136,16 @@ impl LayerMessage {
         Self { data: Some(layer.data.to_wire()), rows, masked: layer.masked.encode() }
     }
 
-    fn into_layer(self, implied: Option<&RowList>) -> Result<Layer, Flaw> {
+    fn into_layer(self, implied: Option<&RowList>) -> Result<Layer, FormatError> {
         let rows = match implied {
             Some(rows) if self.rows.is_empty() => rows.clone(),
             _ => RowList::decode(&self.rows)?,
         };
         let data = DataFile::required(self.data)?;
-        Flaw::unless(rows.count() == data.rows, "a layer names more or fewer rows than it holds")?;
+        FormatError::ensure(
+            rows.count() == data.rows,
+            "a layer names more or fewer rows than it holds",
+        )?;
         Ok(Layer { data, rows, masked: RowSet::decode(&self.masked)? })
     }
 }
@@ -153,7 +157,7 @@ impl Wire for Layer {
         LayerMessage::new(self, None)
     }
 
-    fn from_wire(message: LayerMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: LayerMessage) -> Result<Self, FormatError> {
         message.into_layer(None)
     }
 }
@@ -189,9 +193,12 @@ impl Wire for Fragment {
         }
     }
 
-    fn from_wire(message: FragmentMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: FragmentMessage) -> Result<Self, FormatError> {
         let (rows, deleted) = (RowList::decode(&message.rows)?, RowSet::decode(&message.deleted)?);
-        Flaw::unless(deleted.is_subset(rows.set()), "a fragment deletes rows that it lacks")?;
+        FormatError::ensure(
+            deleted.is_subset(rows.set()),
+            "a fragment deletes rows that it lacks",
+        )?;
         let layers =
             message.layers.into_iter().map(|layer| layer.into_layer(Some(&rows)).map(Arc::new));
         let layers = layers.collect::<Result<_, _>>()?;

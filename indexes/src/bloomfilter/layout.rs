@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 
 use super::block::Block;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
@@ -55,10 +55,10 @@ impl Root {
 }
 
 impl Decode for Root {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (rows, zone_rows, blocks, stripe_zones) =
             (bytes.number()?, bytes.number()?, bytes.number()?, bytes.number()?);
-        Flaw::unless(
+        FormatError::ensure(
             zone_rows > 0 && blocks > 0 && (1..=PAGE_BLOCKS).contains(&stripe_zones),
             "its filters have no size",
         )?;
@@ -80,7 +80,7 @@ impl Decode for Root {
 pub(super) struct Page(pub(super) Vec<Block>);
 
 impl Decode for Page {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let words = bytes.rest().as_chunks::<4>().0;
         Ok(Self(
             words.as_chunks::<8>().0.iter().map(|block| block.map(u32::from_le_bytes)).collect(),

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 
 use crate::codec::{Decoder, Encoder, close_gaps};
 use crate::key_list::KeyList;
@@ -54,7 +54,7 @@ impl Peak {
         out.list(&most_often).list(&densest);
     }
 
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Vec<Self>, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Vec<Self>, FormatError> {
         Ok(bytes
             .list()?
             .into_iter()
@@ -105,12 +105,12 @@ impl Root {
 }
 
 impl Decode for Root {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (has_positions, mut shards, mut first) = (bytes.number()? != 0, Vec::new(), 0u32);
         for _ in 0..bytes.number()? {
             let end = first
                 .checked_add(bytes.number()?)
-                .ok_or_else(|| Flaw::malformed("it has too many rows"))?;
+                .ok_or_else(|| FormatError::malformed("it has too many rows"))?;
             let (documents, terms, dictionary) =
                 (bytes.number()?, u64::from_le_bytes(bytes.array()?), bytes.number()?);
             shards.push(Shard {
@@ -167,7 +167,7 @@ impl Terms {
 }
 
 impl Decode for Terms {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (terms, first) = (KeyList::decode(bytes)?, bytes.number()?);
         let columns = bytes
             .list()?
@@ -183,7 +183,10 @@ impl Decode for Terms {
                 peak,
             })
             .collect();
-        Flaw::unless(entries.len() == terms.len(), "a page's terms and entries do not match")?;
+        FormatError::ensure(
+            entries.len() == terms.len(),
+            "a page's terms and entries do not match",
+        )?;
         Ok(Self { terms, entries })
     }
 
@@ -202,11 +205,11 @@ pub(super) struct Postings {
 }
 
 impl Decode for Postings {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (pieces, mut rows, occurrences, peaks) =
             (bytes.list()?, bytes.list()?, bytes.list()?, Peak::decode(bytes)?);
         let (mut rest, mismatch) =
-            (&mut rows[..], || Flaw::malformed("a page's postings do not match"));
+            (&mut rows[..], || FormatError::malformed("a page's postings do not match"));
         pieces.into_iter().try_for_each(|piece| {
             close_gaps(rest.split_off_mut(..piece as usize).ok_or_else(mismatch)?)
         })?;
@@ -230,7 +233,7 @@ impl Decode for Postings {
 pub(super) struct Numbers(pub(super) Vec<u32>);
 
 impl Decode for Numbers {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         bytes.list().map(Self)
     }
 

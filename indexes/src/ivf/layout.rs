@@ -1,6 +1,6 @@
 //! The pages of an ivf segment. A shard is its lists' pages, and then one that describes them.
 
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 
 use super::cluster::Point;
 use super::metric::{Metric, Probe, ROUNDING, Weights, dot, squared_distance};
@@ -28,7 +28,7 @@ pub(super) struct Root {
 }
 
 impl Decode for Root {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         Ok(Self { dimension: bytes.number()?, shards: bytes.list()? })
     }
 
@@ -86,10 +86,10 @@ impl Shard {
 }
 
 impl Decode for Shard {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (reach, sizes, blocks) =
             (f32::from_le_bytes(bytes.array()?), bytes.list()?, bytes.list()?);
-        Flaw::unless(
+        FormatError::ensure(
             blocks.len() == sizes.len() + 1 && blocks.is_sorted(),
             "a shard's lists and blocks do not match",
         )?;
@@ -182,11 +182,11 @@ impl Page {
 }
 
 impl Decode for Page {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (dimension, is_quantized, mut rows) =
             (bytes.number()? as usize, bytes.number()? != 0, bytes.list()?);
         close_gaps(&mut rows)?;
-        Flaw::unless(dimension > 0, "a page's vectors have no dimension")?;
+        FormatError::ensure(dimension > 0, "a page's vectors have no dimension")?;
         let (count, mut take) = (rows.len().saturating_mul(dimension), |count: usize| {
             bytes.bytes(count.saturating_mul(4)).map(floats)
         });

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fragmenta_filter::{KeyRange, KeySet};
-use fragmenta_format::{Flaw, Result};
+use fragmenta_format::{FormatError, Result};
 
 use super::{Layout, Run};
 use crate::codec::{Decoder, Encoder};
@@ -84,9 +84,12 @@ impl Directory {
 }
 
 impl Decode for Directory {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (rows, counts, bounds) = (bytes.number()?, bytes.list()?, KeyList::decode(bytes)?);
-        Flaw::unless(bounds.len() == counts.len() * 2, "its pages and their bounds do not match")?;
+        FormatError::ensure(
+            bounds.len() == counts.len() * 2,
+            "its pages and their bounds do not match",
+        )?;
         Ok(Self { rows, bounds, counts })
     }
 

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use fragmenta_format::{Flaw, Result};
+use fragmenta_format::{FormatError, Result};
 use rayon::prelude::*;
 
 use super::Groups;
@@ -83,13 +83,13 @@ impl Layout {
         out.list(&all).finish()
     }
 
-    pub(super) fn decode(self, bytes: &mut Decoder<'_>) -> Result<Groups, Flaw> {
+    pub(super) fn decode(self, bytes: &mut Decoder<'_>) -> Result<Groups, FormatError> {
         let (keys, mut ends, rows) = (KeyList::decode(bytes)?, bytes.list()?, bytes.list()?);
         // Each count is stored less one, just as a gap is.
         close_gaps(&mut ends)?;
         ends.iter_mut().for_each(|end| *end += 1);
         let fits = ends.len() == keys.len() && ends.last() == Some(&(rows.len() as u32));
-        Flaw::unless(fits, "a page's keys and rows do not match")?;
+        FormatError::ensure(fits, "a page's keys and rows do not match")?;
         let mut page = Groups { keys, ends, rows };
         for key in (0..page.ends.len()).filter(|_| self == Self::Sets) {
             let span = page.span_of(key..key + 1);
@@ -101,7 +101,7 @@ impl Layout {
 
 /// A page of [`Layout::Rows`].
 impl Decode for Groups {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         Layout::Rows(0).decode(bytes)
     }
 
@@ -114,7 +114,7 @@ impl Decode for Groups {
 pub(crate) struct Gapped(pub(crate) Groups);
 
 impl Decode for Gapped {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         Layout::Sets.decode(bytes).map(Self)
     }
 

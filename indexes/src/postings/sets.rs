@@ -1,7 +1,7 @@
 //! Pages of sets as Roaring bitmaps, which are quick to combine.
 
 use fragmenta_filter::KeySet;
-use fragmenta_format::{Flaw, Result};
+use fragmenta_format::{FormatError, Result};
 
 use super::{Directory, Layout};
 use crate::codec::Decoder;
@@ -15,7 +15,7 @@ struct Bitmaps {
 }
 
 impl Decode for Bitmaps {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let page = Layout::Sets.decode(bytes)?;
         let rows =
             (0..page.keys.len()).map(|key| Ordinals::from_slices(&[page.rows_of(key)])).collect();

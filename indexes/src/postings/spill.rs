@@ -22,7 +22,9 @@ impl Spill {
         })?;
         Ok(Box::new(pages.into_iter().map(|page| {
             let page = page.read()?;
-            LAYOUT.decode(&mut Decoder::new(&page)).map_err(|flaw| flaw.in_file("a temporary file"))
+            LAYOUT
+                .decode(&mut Decoder::new(&page))
+                .map_err(|error| error.in_file("a temporary file"))
         })))
     }
 }

@@ -1,7 +1,7 @@
 //! Nodes, and their bytes. The leaves are the first blocks, and a node comes after its children.
 
 use fragmenta_filter::Bounds;
-use fragmenta_format::Flaw;
+use fragmenta_format::FormatError;
 
 use crate::codec::{Decoder, Encoder};
 use crate::segment_file::Decode;
@@ -71,13 +71,13 @@ pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
 }
 
 impl Decode for Node {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
-        let mut axis = || Ok::<_, Flaw>((bytes.number()?, bytes.list()?, bytes.list()?));
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
+        let mut axis = || Ok::<_, FormatError>((bytes.number()?, bytes.list()?, bytes.list()?));
         let (axes, targets) = ([axis()?, axis()?], bytes.list()?);
         let fits = axes
             .iter()
             .all(|(_, lows, sides)| lows.len() == targets.len() && sides.len() == targets.len());
-        Flaw::unless(fits, "a node's boxes and entries do not match")?;
+        FormatError::ensure(fits, "a node's boxes and entries do not match")?;
         let entry = |(at, target): (usize, u32)| {
             let [(x1, x2), (y1, y2)] = axes.each_ref().map(|(least, lows, sides)| {
                 let low = least.wrapping_add(lows[at]);
@@ -99,7 +99,7 @@ pub(super) struct Root {
 }
 
 impl Decode for Root {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         Ok(Self { leaves: bytes.number()?, top: Node::decode(bytes)? })
     }
 

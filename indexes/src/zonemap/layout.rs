@@ -1,6 +1,6 @@
 //! Zones, and their bytes.
 
-use fragmenta_format::{Flaw, KeyBounds as Zone};
+use fragmenta_format::{FormatError, KeyBounds as Zone};
 
 use crate::codec::{Decoder, Encoder};
 use crate::key_list::{ByteStrings, KeyList};
@@ -28,12 +28,12 @@ pub(super) fn encode(zones: &[Zone], out: &mut Encoder) {
 }
 
 impl Decode for Zones {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let (flags, KeyList::Bytes(bounds)) = (bytes.list()?, KeyList::decode(bytes)?) else {
-            return Err(Flaw::malformed("a zone's bounds are not byte strings"));
+            return Err(FormatError::malformed("a zone's bounds are not byte strings"));
         };
         let with_keys = flags.iter().filter(|flags| *flags & HAS_KEY != 0).count();
-        Flaw::unless(bounds.ends.len() == with_keys * 2, "zones and bounds do not match")?;
+        FormatError::ensure(bounds.ends.len() == with_keys * 2, "zones and bounds do not match")?;
         let mut pairs =
             (0..with_keys).map(|at| (bounds.get(at * 2).to_vec(), bounds.get(at * 2 + 1).to_vec()));
         let zone = |flags: u32| Zone {
@@ -69,7 +69,7 @@ impl Root {
 }
 
 impl Decode for Root {
-    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, Flaw> {
+    fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         Ok(Self {
             rows: bytes.number()?,
             rows_per_zone: bytes.number()?,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrow::datatypes::DataType;
 use fragmenta_filter::Formula;
-use fragmenta_format::{Error, FieldId, Recipe, Result, Schema, StoredExpression};
+use fragmenta_format::{Error, FieldId, Generator, Result, Schema, StoredExpression};
 
 /// How a column's values are worked out from other columns of their row.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,15 +40,15 @@ impl Computation {
         }
     }
 
-    /// A recipe, under the names that its inputs have in `schema`.
-    pub fn of(recipe: &Recipe, schema: &Schema) -> Result<Self> {
+    /// A generator, under the names that its inputs have in `schema`.
+    pub fn of(generator: &Generator, schema: &Schema) -> Result<Self> {
         let inputs =
-            recipe.inputs().iter().filter_map(|id| Some(schema.by_id(*id)?.name().clone()));
-        Ok(match recipe.clone() {
-            Recipe::Expression(StoredExpression { text, data_type, semantics, .. }) => {
+            generator.inputs().iter().filter_map(|id| Some(schema.by_id(*id)?.name().clone()));
+        Ok(match generator.clone() {
+            Generator::Expression(StoredExpression { text, data_type, semantics, .. }) => {
                 Self::Formula(Formula::new(&text, inputs, data_type, semantics))
             }
-            Recipe::Function { name, version, data_type, .. } => {
+            Generator::Function { name, version, data_type, .. } => {
                 Self::Call { function: name, version, inputs: inputs.collect(), data_type }
             }
             other => {
@@ -58,7 +58,7 @@ impl Computation {
     }
 
     /// It as a table with this schema stores it.
-    pub fn recipe(&self, schema: &Schema) -> Result<Recipe> {
+    pub fn generator(&self, schema: &Schema) -> Result<Generator> {
         let inputs = self
             .inputs()
             .iter()
@@ -66,9 +66,9 @@ impl Computation {
             .collect::<Result<Vec<FieldId>>>()?;
         Ok(match self.clone() {
             Self::Formula(Formula { text, data_type, semantics, .. }) => {
-                Recipe::Expression(StoredExpression { text, inputs, data_type, semantics })
+                Generator::Expression(StoredExpression { text, inputs, data_type, semantics })
             }
-            Self::Call { function, version, data_type, .. } => Recipe::Function {
+            Self::Call { function, version, data_type, .. } => Generator::Function {
                 name: function,
                 version,
                 inputs,

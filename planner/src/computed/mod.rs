@@ -6,7 +6,9 @@ mod wire;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{ComputedColumn, Error, FieldId, Layer, Manifest, Recipe, Result, TableId};
+use fragmenta_format::{
+    ComputedColumn, Error, FieldId, Generator, Layer, Manifest, Result, TableId,
+};
 
 pub use self::computation::Computation;
 use crate::index::by_rows;
@@ -54,12 +56,12 @@ impl Staleness {
             .ok_or_else(|| Error::invalid(format!("column '{name}' is not a computed column")))
     }
 
-    /// [`of_all`](Self::of_all), with only the stale rows that someone can refresh who `knows` some recipes.
-    pub fn within_reach(manifest: &Manifest, knows: &dyn Fn(&Recipe) -> bool) -> Vec<Self> {
+    /// [`of_all`](Self::of_all), with only the stale rows that someone can refresh who `knows` some generators.
+    pub fn within_reach(manifest: &Manifest, knows: &dyn Fn(&Generator) -> bool) -> Vec<Self> {
         let (mut all, mut stuck) = (Self::of_all(manifest), Vec::new());
         for own in &mut all {
-            let inputs = own.column.recipe.inputs();
-            let rows: RowSet = match knows(&own.column.recipe) {
+            let inputs = own.column.generator.inputs();
+            let rows: RowSet = match knows(&own.column.generator) {
                 true => stuck
                     .iter()
                     .filter(|(id, _)| inputs.contains(id))
@@ -79,13 +81,13 @@ impl Staleness {
         for column in manifest.chain(fields) {
             let Some(field) = manifest.schema().by_id(column.field) else { continue };
             let of_inputs = |rows: fn(&Self) -> &RowSet| -> RowSet {
-                let inputs = column.recipe.inputs();
+                let inputs = column.generator.inputs();
                 all.iter().filter(|input| inputs.contains(&input.column.field)).map(rows).collect()
             };
             let (uncovered, waiting) =
                 (column.uncovered(manifest.fragments().live()), of_inputs(|input| &input.stale));
             let stale = &uncovered | &waiting;
-            let (computed_on_read, stale_on_read) = match column.recipe.is_expression() {
+            let (computed_on_read, stale_on_read) = match column.generator.is_expression() {
                 true => (
                     &uncovered | &of_inputs(|input| &input.computed_on_read),
                     of_inputs(|input| &input.stale_on_read),
@@ -100,7 +102,7 @@ impl Staleness {
 
     /// The same, fragment by fragment.
     pub fn freshness(&self, manifest: &Manifest) -> Freshness {
-        let computation = Computation::of(&self.column.recipe, manifest.schema());
+        let computation = Computation::of(&self.column.generator, manifest.schema());
         Freshness {
             kind: Derived::Column,
             name: self.name.clone(),
@@ -117,8 +119,8 @@ impl Staleness {
         manifest: &Manifest,
         rows_per_task: Option<u32>,
     ) -> Vec<ColumnTask> {
-        let recipe = Arc::new(self.column.recipe.upgraded());
-        let default = if recipe.is_expression() { EXPRESSION_ROWS } else { FUNCTION_ROWS };
+        let generator = Arc::new(self.column.generator.upgraded());
+        let default = if generator.is_expression() { EXPRESSION_ROWS } else { FUNCTION_ROWS };
         let located = manifest.fragments().locate(&self.stale).into_iter();
         let sources = located.map(|(fragment, rows)| (fragment.clone(), rows)).collect();
         let parts = by_rows(sources, rows_per_task.unwrap_or(default).into());
@@ -126,7 +128,7 @@ impl Staleness {
             parts.iter().flat_map(|part| part.chunks(TASK_FRAGMENTS)).map(|sources| ColumnTask {
                 table,
                 field: self.column.field,
-                recipe: recipe.clone(),
+                generator: generator.clone(),
                 rows: sources.iter().map(|(_, rows)| rows).collect(),
                 recomputes: false,
             });
@@ -180,7 +182,7 @@ pub struct ColumnTask {
     /// The column.
     pub field: FieldId,
     /// How that is computed.
-    pub recipe: Arc<Recipe>,
+    pub generator: Arc<Generator>,
     /// The rows.
     pub rows: RowSet,
     /// Whether it computes its rows even if they are not stale.
@@ -195,7 +197,13 @@ impl ColumnTask {
 
     /// What running it on the version in `origin` gave.
     pub fn result(&self, origin: Origin, layers: Vec<Layer>, unchanged: RowSet) -> ColumnResult {
-        ColumnResult { origin, field: self.field, recipe: self.recipe.clone(), layers, unchanged }
+        ColumnResult {
+            origin,
+            field: self.field,
+            generator: self.generator.clone(),
+            layers,
+            unchanged,
+        }
     }
 }
 
@@ -208,7 +216,7 @@ pub struct ColumnResult {
     /// The column.
     pub field: FieldId,
     /// How that is computed.
-    pub recipe: Arc<Recipe>,
+    pub generator: Arc<Generator>,
     /// The values.
     pub layers: Vec<Layer>,
     /// Rows that get the value which they had, so that the columns computed from this one stay current there.

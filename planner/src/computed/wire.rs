@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{FieldId, Flaw, Layer, Recipe, Record, TableId};
+use fragmenta_format::{FieldId, FormatError, Generator, Layer, Record, TableId};
 use prost::Message;
 
 use super::{ColumnResult, ColumnTask};
@@ -22,7 +22,7 @@ pub(crate) struct TaskMessage {
     #[prost(uint32, tag = 2)]
     field: u32,
     #[prost(bytes, tag = 3)]
-    recipe: Vec<u8>,
+    generator: Vec<u8>,
     #[prost(bytes, tag = 4)]
     rows: Vec<u8>,
     #[prost(bool, tag = 5)]
@@ -36,17 +36,17 @@ impl Wire for ColumnTask {
         TaskMessage {
             table: self.table.get().encode(),
             field: self.field.get(),
-            recipe: self.recipe.encode(),
+            generator: self.generator.encode(),
             rows: self.rows.encode(),
             recomputes: self.recomputes,
         }
     }
 
-    fn from_wire(message: TaskMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: TaskMessage) -> Result<Self, FormatError> {
         Ok(Self {
             table: TableId::new(u128::decode(&message.table)?),
             field: FieldId::new(message.field),
-            recipe: Arc::new(Recipe::decode(&message.recipe)?),
+            generator: Arc::new(Generator::decode(&message.generator)?),
             rows: RowSet::decode(&message.rows)?,
             recomputes: message.recomputes,
         })
@@ -60,7 +60,7 @@ pub(crate) struct ResultMessage {
     #[prost(uint32, tag = 2)]
     field: u32,
     #[prost(bytes, tag = 3)]
-    recipe: Vec<u8>,
+    generator: Vec<u8>,
     #[prost(bytes, repeated, tag = 4)]
     layers: Vec<Vec<u8>>,
     #[prost(bytes, tag = 5)]
@@ -74,17 +74,17 @@ impl Wire for ColumnResult {
         ResultMessage {
             origin: self.origin.to_wire(),
             field: self.field.get(),
-            recipe: self.recipe.encode(),
+            generator: self.generator.encode(),
             layers: self.layers.iter().map(Record::encode).collect(),
             unchanged: self.unchanged.encode(),
         }
     }
 
-    fn from_wire(message: ResultMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: ResultMessage) -> Result<Self, FormatError> {
         Ok(Self {
             origin: Origin::from_wire(message.origin)?,
             field: FieldId::new(message.field),
-            recipe: Arc::new(Recipe::decode(&message.recipe)?),
+            generator: Arc::new(Generator::decode(&message.generator)?),
             layers: message
                 .layers
                 .iter()

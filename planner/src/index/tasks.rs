@@ -57,7 +57,7 @@ impl Cut {
         }
         Ok(Self {
             num_segments: count.map(|value| count_option(NUM_SEGMENTS, &value)).transpose()?,
-            sizing: manifest.steering().under(&own).sizing(method),
+            sizing: manifest.engine_properties().under(&own).sizing(method),
             asked,
             workers: workers as u64,
         })
@@ -114,7 +114,7 @@ impl Cut {
             definition: definition.clone(),
             schema: manifest.schema().clone(),
             sources,
-            location: manifest.steering().external_path().map(str::to_owned),
+            location: manifest.engine_properties().external_path().map(str::to_owned),
             most_threads: self.sizing.threads,
         };
         parts.into_iter().map(task).collect()

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentId, RowSet};
-use fragmenta_format::{Flaw, Fragment, IndexDefinition, IndexId, Record, Schema, Scope, Segment};
+use fragmenta_format::{
+    FormatError, Fragment, IndexDefinition, IndexId, Record, Schema, Scope, Segment,
+};
 use prost::Message;
 
 use super::{IndexPlan, IndexResult, IndexTarget, IndexTask, Origin};
@@ -51,7 +53,7 @@ impl Wire for IndexPlan {
         }
     }
 
-    fn from_wire(message: PlanMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: PlanMessage) -> Result<Self, FormatError> {
         let target = match (message.existing.map(IndexId::new), message.replace) {
             (None, replace) => IndexTarget::New { replace },
             (Some(id), false) => IndexTarget::Existing(id),
@@ -102,7 +104,7 @@ impl Wire for IndexTask {
         }
     }
 
-    fn from_wire(message: TaskMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: TaskMessage) -> Result<Self, FormatError> {
         let source = |(fragment, rows): (&Vec<u8>, &Vec<u8>)| {
             Ok((Arc::new(Fragment::decode(fragment)?), RowSet::decode(rows)?))
         };
@@ -117,7 +119,7 @@ impl Wire for IndexTask {
                 .iter()
                 .zip(&message.rows)
                 .map(source)
-                .collect::<Result<_, Flaw>>()?,
+                .collect::<Result<_, FormatError>>()?,
         })
     }
 }
@@ -148,7 +150,7 @@ impl Wire for IndexResult {
         }
     }
 
-    fn from_wire(message: ResultMessage) -> Result<Self, Flaw> {
+    fn from_wire(message: ResultMessage) -> Result<Self, FormatError> {
         let source =
             |(id, rows): (&u32, &Vec<u8>)| Ok((FragmentId::new(*id), RowSet::decode(rows)?));
         Ok(Self {
@@ -163,7 +165,7 @@ impl Wire for IndexResult {
                 .iter()
                 .zip(&message.rows)
                 .map(source)
-                .collect::<Result<_, Flaw>>()?,
+                .collect::<Result<_, FormatError>>()?,
         })
     }
 }

@@ -138,7 +138,7 @@ impl Operation {
             Kind::DefineView => {
                 let (source, mut view) = (database.snapshot(name)?, Definition::new(view_of(name)));
                 source.scan().select(["extra"]).schema()?;
-                view.needs.push(source.as_need(|column| column == "extra"));
+                view.dependencies.push(source.as_dependency(|column| column == "extra"));
                 database.define(view, false)
             }
             Kind::DropView => database.drop_object(&view_of(name), false),

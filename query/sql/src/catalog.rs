@@ -9,8 +9,8 @@ use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, 
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
 use fragmenta::{
-    Database, Definition, Entity, Error, Need, Object, Result, SearchMode, Snapshot, TableName,
-    Warning,
+    Database, Definition, Dependency, Entity, Error, Object, Result, SearchMode, Snapshot,
+    TableName, Warning,
 };
 use fragmenta_semantics::{MergedColumns, past_limit};
 
@@ -68,7 +68,7 @@ struct State {
 #[derive(Debug, Default)]
 struct Lookups {
     /// The tables and views that were named.
-    named: Vec<Need>,
+    named: Vec<Dependency>,
     /// Tables under names that the session made up for them.
     bound: HashMap<String, Arc<dyn TableProvider>>,
     /// Why each name that was not found was not.
@@ -177,23 +177,23 @@ impl Catalog {
             Reading::Query(_) => table,
             Reading::Upkeep { .. } => table.with_search_mode(SearchMode::Full),
             Reading::Names => {
-                self.note(table.as_need(|_| false));
+                self.note(table.as_dependency(|_| false));
                 table
             }
         };
-        match view.as_ref().and_then(|view| view.need_of(&Object::Table(name.clone()))) {
+        match view.as_ref().and_then(|view| view.dependency_on(&Object::Table(name.clone()))) {
             Some(need) => table.seen_as(need),
             None => Ok(table),
         }
     }
 
-    pub(crate) fn note(&self, need: Need) {
+    pub(crate) fn note(&self, need: Dependency) {
         let named = &mut self.state().lookups.named;
         named.extend(named.iter().all(|other| other.id != need.id).then_some(need));
     }
 
     /// The tables and views that were named, if it is [`Reading::Names`].
-    pub(crate) fn noted(&self) -> Vec<Need> {
+    pub(crate) fn noted(&self) -> Vec<Dependency> {
         self.state().lookups.named.clone()
     }
 

@@ -146,14 +146,14 @@ fn maintenance_refreshes_views_in_order_and_then_their_indexes() {
     client.run("UPDATE sales SET amount = 9 WHERE amount = 1");
     assert_eq!(changed("totals"), Some(1));
 
-    let chores = database
+    let jobs = database
         .maintenance()
         .run()
         .unwrap()
         .into_iter()
-        .filter(|chore| !matches!(chore.work, Upkeep::Compact | Upkeep::MergeSegments(_)));
+        .filter(|job| !matches!(job.work, Upkeep::Compact | Upkeep::MergeSegments(_)));
     assert_eq!(
-        Vec::from_iter(chores.map(|chore| format!("{}: {}", chore.table, chore.work))),
+        Vec::from_iter(jobs.map(|job| format!("{}: {}", job.table, job.work))),
         ["totals: refresh view", "best: refresh view", "best: refresh index i"]
     );
     assert_eq!(client.run("SELECT * FROM best WHERE most = 11"), ["11"]);

@@ -12,7 +12,7 @@ use crate::Watch;
 /// A rebase goes by rows and fields, not by the kinds of the two operations. Whether a row is still
 /// live, or an index still there, it learns from the head.
 #[derive(Clone)]
-pub(crate) struct Interim {
+pub(crate) struct ConcurrentChanges {
     until: Version,
     written: BTreeMap<FieldId, RowSet>,
     /// The part of `written` that came since the watched fields were last checked.
@@ -24,7 +24,7 @@ pub(crate) struct Interim {
     reset: Option<(Version, String)>,
 }
 
-impl Interim {
+impl ConcurrentChanges {
     pub(crate) fn since(read: Version) -> Self {
         Self {
             until: read,
@@ -49,7 +49,7 @@ impl Interim {
         }
         self.files.extend(edit.files().map(|file| file.name.clone()));
         for change in &edit.changes {
-            if let Change::SetRecipe { field, .. } = change {
+            if let Change::SetGenerator { field, .. } = change {
                 self.redefined.insert(*field);
             }
             if let Change::AddLayer { layer, .. } = change {
@@ -82,7 +82,7 @@ impl Interim {
         self.first_unchecked_row = head.counters().row;
     }
 
-    /// Whether a computed column got another recipe, which may change what a read gives in any row.
+    /// Whether a computed column got another generator, which may change what a read gives in any row.
     pub(super) fn has_redefined(&self, field: FieldId) -> bool {
         self.redefined.contains(&field)
     }

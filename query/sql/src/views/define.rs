@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
-use fragmenta::{Definition, Entity, Error, Need, Object, Result, SEMANTICS, TableName};
+use fragmenta::{Definition, Dependency, Entity, Error, Object, Result, SEMANTICS, TableName};
 
 use super::moment::cluster_of;
 use super::plan::{check_repeatable, plan, schema_of};
@@ -28,12 +28,15 @@ pub(crate) fn view(
     let catalog = Catalog::at(moment.clone(), Reading::Names);
     let (plan, _) = plan(&catalog, &view)?;
     view.columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-    view.needs = catalog.noted();
+    view.dependencies = catalog.noted();
     let reads = Reads::of(&plan, query)?;
-    for need in view.needs.iter_mut().filter(|need| need.object.entity() != Entity::View) {
-        let table = need.object.relation().map(|name| moment.pin(name)).transpose()?;
-        *need =
-            table.map_or(need.clone(), |table| table.as_need(|column| reads.has(&table, column)));
+    for dependency in
+        view.dependencies.iter_mut().filter(|dependency| dependency.object.entity() != Entity::View)
+    {
+        let table = dependency.object.relation().map(|name| moment.pin(name)).transpose()?;
+        *dependency = table.map_or(dependency.clone(), |table| {
+            table.as_dependency(|column| reads.has(&table, column))
+        });
     }
     Ok(view)
 }
@@ -87,16 +90,16 @@ pub(crate) fn arrangement(
         .map(|key| Ok(formula::store(key, &schema)?.0))
         .collect::<Result<Vec<_>>>()?;
     let read: Vec<&String> = formulas.iter().flat_map(|key| &key.columns).collect();
-    let need = view.map_or_else(
+    let dependency = view.map_or_else(
         || {
-            Ok::<Need, Error>(
-                moment.pin(on)?.as_need(|column| read.iter().any(|own| *own == column)),
+            Ok::<Dependency, Error>(
+                moment.pin(on)?.as_dependency(|column| read.iter().any(|own| *own == column)),
             )
         },
-        |view| Ok(view.as_need()),
+        |view| Ok(view.as_dependency()),
     )?;
 
-    let on = need.object.relation().unwrap_or(on).clone();
+    let on = dependency.object.relation().unwrap_or(on).clone();
     let label = if keys.is_empty() {
         "primary".to_owned()
     } else {
@@ -111,25 +114,25 @@ pub(crate) fn arrangement(
     own.keys = formulas.iter().map(|key| key.spelled(number)).collect();
     (own.query, own.namespace) =
         (format!("SELECT * FROM {}", relation(&on)), on.namespace().to_owned());
-    (own.columns, own.semantics, own.needs) = (columns, SEMANTICS, vec![need]);
-    own.needs.extend(cluster_need(moment, cluster)?);
+    (own.columns, own.semantics, own.dependencies) = (columns, SEMANTICS, vec![dependency]);
+    own.dependencies.extend(cluster_dependency(moment, cluster)?);
     // They all hold the same rows, so one is enough.
     match moment
         .arrangements(&on, Some(cluster))?
         .into_iter()
         .find(|other| !other.object.collides_with(&own.object))
     {
-        Some(first) => own.needs.push(first.as_need()),
+        Some(first) => own.dependencies.push(first.as_dependency()),
         None => adopt_arrangements(moment, &mut own, cluster)?,
     }
     Ok(own)
 }
 
 /// Fails if there is no such cluster. The default one cannot be dropped, so nothing needs to name it.
-pub(crate) fn cluster_need(moment: &Moment, cluster: &str) -> Result<Option<Need>> {
+pub(crate) fn cluster_dependency(moment: &Moment, cluster: &str) -> Result<Option<Dependency>> {
     let is_default = cluster.eq_ignore_ascii_case(DEFAULT_CLUSTER);
     (!is_default)
-        .then(|| Ok(moment.get(&Object::Cluster(cluster.to_owned()))?.as_need()))
+        .then(|| Ok(moment.get(&Object::Cluster(cluster.to_owned()))?.as_dependency()))
         .transpose()
 }
 
@@ -139,17 +142,18 @@ pub(crate) fn adopt_arrangements(
     definition: &mut Definition,
     cluster: &str,
 ) -> Result<()> {
-    let (mut pending, mut seen) = (definition.needs.clone(), HashSet::new());
-    while let Some(need) = pending.pop() {
-        let Some(name) = need.object.relation().filter(|name| seen.insert((*name).clone())) else {
+    let (mut pending, mut seen) = (definition.dependencies.clone(), HashSet::new());
+    while let Some(dependency) = pending.pop() {
+        let Some(name) = dependency.object.relation().filter(|name| seen.insert((*name).clone()))
+        else {
             continue;
         };
         let mut found = moment.arrangements(name, Some(cluster))?;
         found.retain(|other| !other.object.collides_with(&definition.object));
         if let Some(view) = moment.view(name)?.filter(|_| found.is_empty()) {
-            pending.extend(view.needs.iter().cloned());
+            pending.extend(view.dependencies.iter().cloned());
         }
-        definition.needs.extend(found.into_iter().map(|other| other.as_need()));
+        definition.dependencies.extend(found.into_iter().map(|other| other.as_dependency()));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Creating and refreshing materialized views. Its calls block.
 //!
-//! The state of each aggregate is a companion table, whose lineage says which versions and which plan it is
+//! The state of each aggregate is a state table table, whose lineage says which versions and which plan it is
 //! for. It is committed after the view, and counts only while the two agree. If they do not, the view is rebuilt.
 
 use std::sync::Arc;
@@ -135,9 +135,9 @@ impl Step {
 }
 
 fn states_of(view: &Snapshot, flow: &Flow, lineage: &Lineage) -> Result<Vec<Snapshot>> {
-    let mut companions = view.table().companions()?.into_iter();
+    let mut state_tables = view.table().state_tables()?.into_iter();
     let own = |state: State| {
-        let table = companions.next().map(|table| table.snapshot()).transpose()?;
+        let table = state_tables.next().map(|table| table.snapshot()).transpose()?;
         let table = table.filter(|table| table.lineage() == Some(&labelled(lineage, &state)));
         table.ok_or_else(|| Error::invalid("the state of its aggregates was not kept"))
     };
@@ -151,7 +151,7 @@ fn labelled(lineage: &Lineage, state: &State) -> Lineage {
 fn save_states(view: &Table, flow: &Flow, states: Vec<Arc<Spool>>, lineage: &Lineage) {
     unless_lost(flow.states().iter().zip(states).enumerate().try_for_each(
         |(number, (state, groups))| {
-            let table = view.replace_companion(
+            let table = view.replace_state_table(
                 number,
                 Rows::new(state.schema.clone(), groups.batches()),
                 &labelled(lineage, state),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::{
-    Database, DatabaseSnapshot, Definition, Entity, Error, Lineage, Need, Object, Result,
+    Database, DatabaseSnapshot, Definition, Dependency, Entity, Error, Lineage, Object, Result,
     SEMANTICS_ID, Snapshot, TableName, Version, Warning,
 };
 
@@ -92,8 +92,12 @@ impl Moment {
     fn with_views<'a>(&'a self, definition: &'a Definition) -> Result<Vec<&'a Definition>> {
         let (mut all, mut next) = (vec![definition], 0);
         while let Some(reader) = all.get(next).copied() {
-            for need in reader.needs.iter().filter(|need| need.object.entity() == Entity::View) {
-                let view = self.get(&need.object)?;
+            for dependency in reader
+                .dependencies
+                .iter()
+                .filter(|dependency| dependency.object.entity() == Entity::View)
+            {
+                let view = self.get(&dependency.object)?;
                 all.extend(all.iter().all(|seen| seen.id != view.id).then_some(&**view));
             }
             next += 1;
@@ -105,14 +109,14 @@ impl Moment {
     pub(super) fn tables_of<'a>(
         &self,
         definition: &'a Definition,
-    ) -> Result<Vec<(Snapshot, &'a Need)>> {
-        let table = |need: &'a Need| match &need.object {
+    ) -> Result<Vec<(Snapshot, &'a Dependency)>> {
+        let table = |dependency: &'a Dependency| match &dependency.object {
             Object::Table(name) | Object::MaterializedView(name) => {
-                Some(self.pin(name).map(|table| (table, need)))
+                Some(self.pin(name).map(|table| (table, dependency)))
             }
             _ => None,
         };
-        definition.needs.iter().filter_map(table).collect()
+        definition.dependencies.iter().filter_map(table).collect()
     }
 
     /// All that a definition's rows depend on: the tables, tags and views that it reads, and the meaning of SQL.
@@ -142,8 +146,8 @@ impl Moment {
         for reader in self.with_views(definition)? {
             // An arrangement of a table holds all its columns, and a view only those that it reads.
             let is_view = reader.object.relation().is_some();
-            for (table, need) in self.tables_of(reader)? {
-                warnings.extend(table.stale_cells(is_view.then_some(need)));
+            for (table, dependency) in self.tables_of(reader)? {
+                warnings.extend(table.stale_cells(is_view.then_some(dependency)));
             }
         }
         warnings.dedup();
@@ -152,6 +156,9 @@ impl Moment {
 }
 
 pub(super) fn cluster_of(arrangement: &Definition) -> String {
-    let cluster = arrangement.needs.iter().find(|need| need.object.entity() == Entity::Cluster);
-    cluster.map_or(DEFAULT_CLUSTER.to_owned(), |need| need.object.name())
+    let cluster = arrangement
+        .dependencies
+        .iter()
+        .find(|dependency| dependency.object.entity() == Entity::Cluster);
+    cluster.map_or(DEFAULT_CLUSTER.to_owned(), |dependency| dependency.object.name())
 }

@@ -44,7 +44,7 @@ pub(crate) async fn cluster(
         SettingCommand::Show => return Output::of([("cluster", texts([own]))]),
         SettingCommand::Reset => DEFAULT_CLUSTER.to_owned(),
         SettingCommand::Set(name) => {
-            blocking(move || define::cluster_need(&moment, &name).map(|_| name)).await?
+            blocking(move || define::cluster_dependency(&moment, &name).map(|_| name)).await?
         }
     };
     Ok(Output::default())

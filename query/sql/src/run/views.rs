@@ -152,7 +152,7 @@ impl Runner {
         )?;
         if view.is_materialized {
             let cluster = view.cluster.as_ref().unwrap_or(&self.cluster);
-            define::cluster_need(moment, cluster)?;
+            define::cluster_dependency(moment, cluster)?;
             define::adopt_arrangements(moment, &mut definition, cluster)?;
         }
         Ok(Arc::new(definition))
@@ -228,10 +228,10 @@ impl Runner {
             materialized::obstacle(&view, &flow)
         })?;
         let read: Vec<String> = definition
-            .needs
+            .dependencies
             .iter()
-            .filter(|need| need.object.entity() == Entity::Index)
-            .map(|need| need.object.to_string())
+            .filter(|dependency| dependency.object.entity() == Entity::Index)
+            .map(|dependency| dependency.object.to_string())
             .collect();
         let plans = [
             obstacle.map_or("incremental".to_owned(), |reason| format!("recomputed: {reason}")),

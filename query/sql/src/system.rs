@@ -34,8 +34,9 @@ pub(crate) fn table(snapshot: &Snapshot, suffix: &str) -> Result<Arc<dyn TablePr
 pub(crate) const DEPENDENCIES: (&str, &str) = ("mz_internal", "mz_materialization_dependencies");
 
 pub(crate) fn dependencies(definitions: &[Arc<Definition>]) -> Result<Arc<dyn TableProvider>> {
-    let pairs =
-        definitions.iter().flat_map(|own| own.needs.iter().map(|need| (&own.object, &need.object)));
+    let pairs = definitions.iter().flat_map(|own| {
+        own.dependencies.iter().map(|dependency| (&own.object, &dependency.object))
+    });
     let pairs = pairs.filter(|(_, needed)| needed.entity() == Entity::Index);
     let rows = batch([
         ("object_id", texts(pairs.clone().map(|(own, _)| own.name()))),

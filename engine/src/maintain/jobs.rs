@@ -1,16 +1,16 @@
-//! Finding the chores that are due, and doing each.
+//! Finding the jobs that are due, and doing each.
 
 use fragmenta_format::{Folder, counted};
 use fragmenta_planner::upkeep_due;
 
-use super::{Chore, Pass, Report};
+use super::{MaintenanceJob, Pass, Report};
 use crate::vacuum::{Orphan, StoredFile};
 use crate::{
     CompactionOptions, Database, Entity, Error, MergeTask, Result, Table, Upkeep, VacuumOptions,
 };
 
-impl Chore {
-    /// A cancellation ends all maintenance, and any other failure only this chore.
+impl MaintenanceJob {
+    /// A cancellation ends all maintenance, and any other failure only this job.
     pub(super) fn report(self, outcome: Result<()>) -> Result<Report> {
         match outcome {
             Ok(()) => Ok(Report::Done(self)),
@@ -23,7 +23,7 @@ impl Chore {
 }
 
 impl Table {
-    pub(super) fn chores(&self, pass: Pass) -> Result<Vec<Chore>> {
+    pub(super) fn jobs(&self, pass: Pass) -> Result<Vec<MaintenanceJob>> {
         let (head, mut due) = (self.snapshot()?, Vec::new());
         if pass == Pass::Vacuum {
             due.extend(self.vacuum_due(head.manifest())?.map(|reason| (Upkeep::Vacuum, reason)));
@@ -37,37 +37,36 @@ impl Table {
                     format!("changed: {}", counted(moved.len(), "source")),
                 ));
             }
-            due.extend(upkeep_due(head.manifest(), &|recipe| self.database.knows(recipe)));
+            due.extend(upkeep_due(head.manifest(), &|generator| self.database.knows(generator)));
         }
         Ok(due
             .into_iter()
-            .map(|(work, reason)| Chore { table: self.name().to_string(), work, reason })
+            .map(|(work, reason)| MaintenanceJob { table: self.name().to_string(), work, reason })
             .collect())
     }
 
-    /// Does each chore once at most, so that live writers cannot keep it from the other tables.
+    /// Does each job once at most, so that live writers cannot keep it from the other tables.
     pub(super) fn tend(&self, pass: Pass, report: &mut dyn FnMut(Report)) -> Result<()> {
         let mut tried = Vec::new();
         loop {
-            let chores = self.chores(pass);
-            let next =
-                chores.map(|chores| chores.into_iter().find(|chore| !tried.contains(&chore.work)));
-            let chore = match next {
-                Ok(Some(chore)) => chore,
+            let jobs = self.jobs(pass);
+            let next = jobs.map(|jobs| jobs.into_iter().find(|job| !tried.contains(&job.work)));
+            let job = match next {
+                Ok(Some(job)) => job,
                 Ok(None) | Err(Error::NotFound { entity: Entity::Table, .. }) => return Ok(()),
                 Err(error) => {
                     report(Report::Failed { what: self.name().to_string(), error });
                     return Ok(());
                 }
             };
-            tried.push(chore.work.clone());
-            match self.carry_out(&chore.work) {
+            tried.push(job.work.clone());
+            match self.carry_out(&job.work) {
                 // It was dropped meanwhile.
                 Err(Error::NotFound {
                     entity: Entity::Table | Entity::Column | Entity::Index,
                     ..
                 }) => {}
-                outcome => report(chore.report(outcome)?),
+                outcome => report(job.report(outcome)?),
             }
         }
     }
@@ -97,8 +96,8 @@ pub(super) enum Removal {
 }
 
 impl Database {
-    pub(super) fn removals(&self) -> Result<Vec<(Removal, Chore)>> {
-        let chore = |folder: &Folder, reason| Chore {
+    pub(super) fn removals(&self) -> Result<Vec<(Removal, MaintenanceJob)>> {
+        let job = |folder: &Folder, reason| MaintenanceJob {
             table: folder.prefix().to_owned(),
             work: Upkeep::RemoveFiles,
             reason,
@@ -106,17 +105,17 @@ impl Database {
         let mut due = Vec::new();
         for orphan in self.orphans()? {
             if let Some(reason) = orphan.expired.clone() {
-                let chore = chore(&orphan.folder, reason);
-                due.push((Removal::Folder(orphan), chore));
+                let job = job(&orphan.folder, reason);
+                due.push((Removal::Folder(orphan), job));
             }
         }
         let drafts = self.log_drafts(false)?;
         if let Some(first) = drafts.first() {
-            let chore = chore(
+            let job = job(
                 &first.folder,
                 format!("killed commits left {}", counted(drafts.len(), "file")),
             );
-            due.push((Removal::Drafts(drafts), chore));
+            due.push((Removal::Drafts(drafts), job));
         }
         Ok(due)
     }

@@ -97,7 +97,9 @@ impl Arrangement {
     pub(crate) fn new(moment: &Arc<Moment>, definition: &Arc<Definition>) -> Result<Self> {
         let (slot, lineage) = (moment.memory.slot(definition.id), moment.lineage(definition)?);
         let table = moment.tables_of(definition)?.pop();
-        let table = table.map(|(table, need)| table.seen_as(need).map(|_| table)).transpose()?;
+        let table = table
+            .map(|(table, dependency)| table.seen_as(dependency).map(|_| table))
+            .transpose()?;
         let mut shape = slot.shape.lock().unwrap_or_else(PoisonError::into_inner);
         let fits = |shape: &Arc<Shape>| {
             shape.sources.iter().eq(lineage.keys())
@@ -243,9 +245,9 @@ impl Arrangement {
 pub(crate) fn keys_of(arrangement: &Definition, table: Option<&Snapshot>) -> Vec<Formula> {
     let columns: Vec<&str> = match table {
         Some(table) => arrangement
-            .needs
+            .dependencies
             .iter()
-            .flat_map(|need| &need.columns)
+            .flat_map(|dependency| &dependency.columns)
             .map(|seen| table.name_of(seen).unwrap_or(&seen.name))
             .collect(),
         None => arrangement.columns.iter().map(String::as_str).collect(),

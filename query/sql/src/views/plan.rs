@@ -72,7 +72,7 @@ pub(crate) fn provider(catalog: &Catalog, name: &TableName) -> Result<Arc<dyn Ta
     };
     match &reading {
         Reading::Names if let Some(view) = view => {
-            catalog.note(view.as_need());
+            catalog.note(view.as_dependency());
             Ok(Arc::new(EmptyTable::new(plain()?.schema())))
         }
         Reading::Query(Some(cluster)) => {
@@ -188,10 +188,10 @@ pub(crate) fn flow_of(
     loads: bool,
 ) -> Result<Flow> {
     let arrangements = definition
-        .needs
+        .dependencies
         .iter()
-        .filter(|need| need.object.entity() == Entity::Index)
-        .map(|need| need.id)
+        .filter(|dependency| dependency.object.entity() == Entity::Index)
+        .map(|dependency| dependency.id)
         .collect();
     let reading = Reading::Upkeep { arrangements, loads };
     let catalog = Catalog::at(moment.clone(), reading.clone());

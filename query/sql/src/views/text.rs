@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Query, Spanned, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::Location;
-use fragmenta::{Database, Definition, Error, Need, Result, Snapshot, TableName};
+use fragmenta::{Database, Definition, Dependency, Error, Result, Snapshot, TableName};
 
 use super::plan::plan;
 use super::{Moment, Reading};
@@ -23,14 +23,14 @@ pub fn view_query(database: &Database, view: &Arc<Definition>) -> Result<String>
 
 pub(crate) fn current_text(moment: &Arc<Moment>, view: &Arc<Definition>) -> Result<String> {
     let mut changed = moment.tables_of(view)?;
-    changed.retain(|(table, need)| {
+    changed.retain(|(table, dependency)| {
         let names = table.schema().fields().iter().map(|field| field.name());
-        is_renamed(table, need) || !names.eq(need.columns.iter().map(|seen| &seen.name))
+        is_renamed(table, dependency) || !names.eq(dependency.columns.iter().map(|seen| &seen.name))
     });
     let planned = |catalog: Catalog| plan(&catalog, view).ok().map(|(plan, _)| plan.to_string());
     let today = || Catalog::at(moment.clone(), Reading::Names);
     let means_the_same = || {
-        !changed.iter().any(|(table, need)| is_renamed(table, need))
+        !changed.iter().any(|(table, dependency)| is_renamed(table, dependency))
             && planned(today()) == planned(today().within(view, Reading::Names))
     };
     if changed.is_empty() || means_the_same() {
@@ -55,14 +55,14 @@ pub(crate) fn current_text(moment: &Arc<Moment>, view: &Arc<Definition>) -> Resu
 }
 
 /// Whether a column that the view reads has another name by now.
-fn is_renamed(table: &Snapshot, need: &Need) -> bool {
-    need.columns.iter().any(|seen| seen.is_read && table.name_of(seen) != Some(&seen.name))
+fn is_renamed(table: &Snapshot, dependency: &Dependency) -> bool {
+    dependency.columns.iter().any(|seen| seen.is_read && table.name_of(seen) != Some(&seen.name))
 }
 
 /// Finds where a query names the changed tables.
 struct Splices<'a> {
     view: &'a Definition,
-    changed: Vec<(Snapshot, &'a Need)>,
+    changed: Vec<(Snapshot, &'a Dependency)>,
     /// The common table expressions of the enclosing queries, each with the place after which its name means it.
     local: Vec<(String, Location)>,
     /// The start and the end of a table's name in the text, and what takes its place.
@@ -81,12 +81,14 @@ impl Splices<'_> {
         }
         let wanted =
             TableName::new(reference.schema().unwrap_or(&self.view.namespace), reference.table());
-        let (table, need) =
+        let (table, dependency) =
             self.changed.iter().find(|(table, _)| table.table().name().is_alike(&wanted))?;
 
         let text = &self.view.query;
-        let seen =
-            need.columns.iter().filter_map(|seen| Some((table.name_of(seen)?, seen.name.as_str())));
+        let seen = dependency
+            .columns
+            .iter()
+            .filter_map(|seen| Some((table.name_of(seen)?, seen.name.as_str())));
         let hidden = table.schema_with_hidden().fields()[table.schema().fields().len()..].iter();
         let hidden = hidden
             .map(|field| field.name().as_str())
