@@ -3,13 +3,10 @@
 use std::sync::Arc;
 
 use fragmenta_commit::{Action, CatalogAction};
-use fragmenta_format::{Catalog, Counters, Schema, TableId};
+use fragmenta_format::{Catalog, Counters, Definition, Lineage, Object, Schema, TableId};
 
 use crate::table::TableState;
-use crate::{
-    Database, Definition, Error, Lineage, Object, Result, Rows, Snapshot, Table, TableName,
-    Version, WriteOptions,
-};
+use crate::{Database, Error, Result, Rows, Snapshot, Table, TableName, Version, WriteOptions};
 
 impl Database {
     /// Creates a table from a schema, or from its first rows. Either way, that is its version 1.

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fragmenta_commit::{DatabaseLog, Environment, SystemEnvironment};
-use fragmenta_format::{Catalog, TableId, TableName};
+use fragmenta_format::{Catalog, Definition, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
 use crate::settings::Settings;
 use crate::table::TableState;
-use crate::{Definition, Result, Snapshot, Table};
+use crate::{Result, Snapshot, Table};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use fragmenta_commit::CatalogAction;
-use fragmenta_format::{Catalog, TableId};
+use fragmenta_format::{Catalog, Object, TableId};
 
 use crate::table::TableState;
-use crate::{Database, Entity, Error, Object, ObjectId, Result, Table, TableName, Timestamp};
+use crate::{Database, Entity, Error, ObjectId, Result, Table, TableName, Timestamp};
 
 /// A table that was dropped, and that [`Database::undrop_table`] can bring back.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,8 +3,10 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use fragmenta_planner::Work;
+
 use crate::settings::Settings;
-use crate::{Database, Error, Result, Table, Task, Work};
+use crate::{Database, Error, Result, Table, Task};
 
 /// A task's memory under the default limit, which says nothing of the workers' machines or of how many share each.
 const TASK_MEMORY: u64 = 1 << 30;

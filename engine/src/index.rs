@@ -5,7 +5,7 @@ use fragmenta_commit::{Action, BuiltSegments, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, IndexDefinition, Manifest};
 use fragmenta_indexes::{Budget, KeySource};
-use fragmenta_planner::{IndexTarget, Origin, Staleness};
+use fragmenta_planner::{IndexTarget, Origin, Staleness, Work};
 use fragmenta_scan::SegmentKeys;
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::segments::on_threads;
 use crate::settings::LEAST_MEMORY;
 use crate::{
     Entity, Error, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTask, Result, Table,
-    Version, Warning, Work,
+    Version, Warning,
 };
 
 /// A build is parallel inside. Tasks also run side by side, while their rows stay below this.

@@ -69,24 +69,18 @@ pub use database::{Database, DatabaseOptions, DatabaseSnapshot};
 pub use dropped::DroppedTable;
 pub use executor::Executor;
 pub use fragment::{Fragment, FragmentMetadata};
-pub use fragmenta_commit::{Environment, SystemEnvironment};
-pub use fragmenta_coverage::{FragmentId, RowAddress, RowId};
-pub use fragmenta_filter::{
-    Analyzer, Compiler, Expression, FilterError, Formula, Geometries, Geometry, Operand, Predicate,
-    Region, Relation, Value, Words, col, is_text, point,
-};
+pub use fragmenta_coverage::{FragmentId, RowId};
+pub use fragmenta_filter::{Geometry, Operand, Predicate, Value, col, point};
 pub use fragmenta_format::{
-    Definition, Dependency, Entity, Error, Lineage, Object, ObjectId, Result, SEMANTICS,
-    SeenColumn, TableName, Timestamp, Version, Warning, limits,
+    Entity, Error, ObjectId, Result, TableName, Timestamp, Version, Warning,
 };
 pub use fragmenta_indexes::Metric;
-pub use fragmenta_memory as memory;
 pub use fragmenta_planner::{
     ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
     CompactionTask, Computation, Derived, Freshness, Hit, HybridQuery, IndexOptions, IndexPlan,
     IndexResult, IndexSpec, IndexStatus, IndexTask, Match, MergeResult, MergeTask, Order,
-    Partitions, Ranker, Route, SearchQuery, SegmentStatus, Share, StagedRows, Task, TextQuery,
-    Upkeep, VacuumOptions, VectorQuery, Work,
+    Partitions, Ranker, SearchQuery, SegmentStatus, Share, StagedRows, Task, TextQuery, Upkeep,
+    VacuumOptions, VectorQuery,
 };
 pub use fragmenta_scan::{
     Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,

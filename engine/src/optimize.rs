@@ -7,13 +7,13 @@ use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::{Coverage, RowList, RowSet};
 use fragmenta_format::{Change, Fragment, Manifest, Segment};
 use fragmenta_indexes::Budget;
-use fragmenta_planner::Origin;
+use fragmenta_planner::{Origin, Work};
 use fragmenta_store::overlapped_within;
 
 use crate::segments::on_threads;
 use crate::{
     CompactionOptions, CompactionPlan, CompactionResult, CompactionTask, Error, IndexOutcome,
-    MergeResult, MergeTask, Result, Snapshot, Table, Version, Work,
+    MergeResult, MergeTask, Result, Snapshot, Table, Version,
 };
 
 /// What a compaction committed.

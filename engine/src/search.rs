@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float32Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use fragmenta_filter::Analyzer;
 use fragmenta_format::Family;
 use fragmenta_scan::{Column, SearchPlan};
 
 use crate::{
-    Analyzer, Hit, Operand, Predicate, Result, RowId, ScanStats, SearchMode, SearchQuery, Snapshot,
-    Table, Warning,
+    Hit, Operand, Predicate, Result, RowId, ScanStats, SearchMode, SearchQuery, Snapshot, Table,
+    Warning,
 };
 
 /// The name of the column that holds each hit's score.

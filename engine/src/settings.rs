@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use fragmenta_commit::Priority;
+use fragmenta_filter::Compiler;
 use fragmenta_format::{Options, TableId};
 use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
 use crate::cleanup::NewFiles;
 use crate::{
-    Compiler, Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode,
-    Snapshot, Table,
+    Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode, Snapshot, Table,
 };
 
 pub(crate) const LEAST_MEMORY: u64 = 64 << 20;

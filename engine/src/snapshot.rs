@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
+use fragmenta_filter::Formula;
 use fragmenta_format::{FieldId, Manifest};
 use fragmenta_planner::{Staleness, operands};
 use fragmenta_scan::{Batches, Column, Reader};
 
-use crate::{Formula, Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
+use crate::{Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
 
 /// One version of a table. It gives the same answers whatever is committed later.
 #[derive(Clone, Debug)]

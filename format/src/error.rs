@@ -89,6 +89,12 @@ pub enum Error {
         /// What did not fit, the limit, and how to raise it.
         message: String,
     },
+    /// A bug in Fragmenta or in a library that it uses. The request was not at fault.
+    #[error("internal error, which is a bug in Fragmenta: {message}")]
+    Internal {
+        /// What went wrong.
+        message: String,
+    },
     /// The caller cancelled the work.
     #[error("cancelled")]
     Cancelled,
@@ -98,6 +104,11 @@ impl Error {
     /// An [`InvalidInput`](Self::InvalidInput).
     pub fn invalid(message: impl fmt::Display) -> Self {
         Self::InvalidInput { message: message.to_string() }
+    }
+
+    /// An [`Internal`](Self::Internal).
+    pub fn internal(message: impl fmt::Display) -> Self {
+        Self::Internal { message: message.to_string() }
     }
 
     /// An [`Unsupported`](Self::Unsupported).

@@ -3,7 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use fragmenta::{Environment, Timestamp};
+use fragmenta::Timestamp;
+use fragmenta_commit::Environment;
 
 /// Seeded ids, and a clock that moves only when it is told to. Nothing ever waits.
 #[derive(Debug)]

@@ -6,7 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use fragmenta::{Expression, Geometry, Predicate, Value, col, point};
+use fragmenta::{Geometry, Predicate, Value, col, point};
+use fragmenta_filter::Expression;
 
 use crate::{Cell, cells_of, rows_of};
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};
-use fragmenta::{Database, limits};
+use fragmenta::Database;
+use fragmenta_format::limits;
 
 use crate::sandbox::{Sandbox, imported};
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, UInt64Type};
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{RowAddress, RowSet};
 use fragmenta_format::{FieldId, Fragment};
 use fragmenta_memory::{Sorter, Spool, slices, sort_keys, with_sort_keys};
 
-use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowAddress, RowId, Rows, Snapshot, convert};
+use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowId, Rows, Snapshot, convert};
 
 pub(crate) type Columns = [(FieldId, FieldRef)];
 

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use fragmenta_format::{ComputedColumn, Family, Schema};
+use fragmenta_format::{ComputedColumn, Dependency, Family, Schema};
 use fragmenta_scan::{Compute, Reader};
 
 use super::values::Computer;
-use crate::{Dependency, Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
+use crate::{Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
 
 impl Snapshot {
     /// The reader for a read that asks for `mode`, or for none. Unless that is fast, it computes the stale cells of

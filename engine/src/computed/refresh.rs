@@ -7,15 +7,14 @@ use arrow::datatypes::Schema;
 use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Manifest};
-use fragmenta_planner::{Staleness, sharing_a_layer};
+use fragmenta_planner::{Staleness, Work, sharing_a_layer};
 use fragmenta_scan::ids_in;
 use rayon::prelude::*;
 
 use super::values::Computer;
 use crate::monitor::Tracker;
 use crate::{
-    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table,
-    Version, Work,
+    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table, Version,
 };
 
 /// An executor gets so many at a time, since it may lose them all if one fails.

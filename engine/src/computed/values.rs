@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
+use fragmenta_filter::{Compiler, Formula};
 use fragmenta_format::layers::canonical;
 use fragmenta_format::{ComputedColumn, Generator, Schema};
 
 use super::function::Body;
-use crate::{Compiler, Computation, Database, Error, Formula, Result, RowId, convert};
+use crate::{Computation, Database, Error, Result, RowId, convert};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
 

@@ -6,10 +6,10 @@ mod watch;
 use std::cmp::Reverse;
 use std::fmt;
 
-use fragmenta_format::Catalog;
+use fragmenta_format::{Catalog, Object};
 
 use self::jobs::Removal;
-use crate::{Database, Error, Object, Result, Table, Upkeep};
+use crate::{Database, Error, Result, Table, Upkeep};
 
 /// One piece of upkeep.
 #[derive(Clone, Debug, PartialEq, Eq)]

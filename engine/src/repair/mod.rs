@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use std::fmt;
 
 use fragmenta_commit::LogDamage;
+use fragmenta_format::{Lineage, Object};
 
-use crate::{Database, Error, Lineage, Object, Result, Table, TableName};
+use crate::{Database, Error, Result, Table, TableName};
 
 const REPAIR: &str = "repair";
 

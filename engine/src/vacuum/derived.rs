@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use fragmenta_commit::TableLog;
-use fragmenta_format::{Catalog, Change, TableId};
+use fragmenta_format::{Catalog, Change, Definition, Object, TableId};
 
-use crate::{Definition, Error, Object, ObjectId, Result, Table};
+use crate::{Error, ObjectId, Result, Table};
 
 /// A table, and all that was derived from it, directly or not.
 pub(super) struct Family {

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use arrow::compute::{filter, is_not_null};
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, Floors, IndexId, Manifest, Scope};
+use fragmenta_format::{Change, Edit, Floors, IndexId, Lineage, Manifest, Scope};
 use fragmenta_planner::{IndexCoverage, Purge, Staleness};
 use fragmenta_scan::{Column, ids_in};
 
 use super::derived::Family;
 use super::{LATEST, VACUUM, VacuumOutcome};
 use crate::{
-    ColumnOptions, Error, IndexOptions, IndexPlan, Lineage, ObjectId, Result, Snapshot, Table,
+    ColumnOptions, Error, IndexOptions, IndexPlan, ObjectId, Result, Snapshot, Table,
     VacuumOptions, Version,
 };
 

@@ -11,12 +11,12 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use fragmenta_commit::CatalogAction;
-use fragmenta_format::ObjectId;
+use fragmenta_format::{Definition, Object, ObjectId};
 
 pub use self::sources::Difference;
 pub use self::status::{SEMANTICS_ID, ViewStatus};
 use crate::settings::Settings;
-use crate::{Database, Definition, Error, Object, Result, Table};
+use crate::{Database, Error, Result, Table};
 
 /// Refreshes materialized views for [`Maintenance`](crate::Maintenance). `fragmenta-sql` has the one for SQL.
 pub trait Refresher: Debug + Send + Sync {
@@ -70,7 +70,7 @@ impl Table {
         &self.database
     }
 
-    /// What stands for it in a [`Lineage`](crate::Lineage).
+    /// What stands for it in a [`Lineage`](fragmenta_format::Lineage).
     pub fn object_id(&self) -> ObjectId {
         self.id().into()
     }

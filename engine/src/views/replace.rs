@@ -3,8 +3,10 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_commit::{Action, CatalogAction};
+use fragmenta_filter::Compiler;
+use fragmenta_format::SEMANTICS;
 
-use crate::{Compiler, IndexPlan, IndexSpec, Operand, Result, SEMANTICS, Snapshot, Table};
+use crate::{IndexPlan, IndexSpec, Operand, Result, Snapshot, Table};
 
 impl Table {
     /// Gives a table that has no name yet the properties of `old`, and those of its indexes that fit, without segments.

@@ -3,13 +3,10 @@
 use std::sync::Arc;
 
 use fragmenta_commit::{Action, CatalogAction};
-use fragmenta_format::Entity;
+use fragmenta_format::{Definition, Entity, Lineage, Object};
 
 use crate::create::{add_table, check_free};
-use crate::{
-    Database, Definition, Error, Lineage, Object, Pending, Result, Rows, Snapshot, Table,
-    WriteOptions,
-};
+use crate::{Database, Error, Pending, Result, Rows, Snapshot, Table, WriteOptions};
 
 impl Database {
     /// Creates a materialized view with its first rows, which were derived from `lineage`.

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, FieldId};
+use fragmenta_format::{Change, Dependency, Edit, FieldId, Object, SeenColumn};
 
-use crate::{
-    Dependency, Error, Object, Result, Scan, SearchMode, SeenColumn, Snapshot, Table, Version,
-};
+use crate::{Error, Result, Scan, SearchMode, Snapshot, Table, Version};
 
 /// The rows that may differ between two versions. An updated row is in both scans.
 #[derive(Clone, Debug)]

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Definition, Error, Object, ObjectId, Result, SEMANTICS, Snapshot, TableName};
+use fragmenta_format::{Definition, Object, SEMANTICS};
 
-/// In a [`Lineage`](crate::Lineage), says that the rows were computed under this release's [`SEMANTICS`].
+use crate::{Error, ObjectId, Result, Snapshot, TableName};
+
+/// In a [`Lineage`](fragmenta_format::Lineage), says that the rows were computed under this release's [`SEMANTICS`].
 pub const SEMANTICS_ID: ObjectId = ObjectId::new(SEMANTICS as u128);
 
 /// How current a materialized view is.
@@ -37,7 +39,7 @@ impl ViewStatus {
 type Moved = Vec<(ObjectId, Option<Snapshot>)>;
 
 impl Snapshot {
-    /// What stands for a tag in a [`Lineage`](crate::Lineage), if the table has that tag. It changes when the tag moves.
+    /// What stands for a tag in a [`Lineage`](fragmenta_format::Lineage), if the table has that tag. It changes when the tag moves.
     pub fn tag_id(&self, tag: &str) -> Option<ObjectId> {
         let (table, version) = (self.table.object_id().get(), self.tags().get(tag)?.get());
         let bytes = [&table.to_be_bytes()[..], &version.to_be_bytes(), tag.as_bytes()].concat();

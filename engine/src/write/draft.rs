@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use fragmenta_format::TableId;
+use fragmenta_format::{Object, TableId};
 
 use crate::create::{add_table, check_free};
 use crate::table::TableState;
-use crate::{
-    Database, Error, Object, ObjectId, Result, Rows, StagedRows, Table, TableName, WriteOptions,
-};
+use crate::{Database, Error, ObjectId, Result, Rows, StagedRows, Table, TableName, WriteOptions};
 
 /// A table that has no name in the catalog yet. Any process can stage rows for it, and no reader
 /// finds it until it is [published](Self::publish).

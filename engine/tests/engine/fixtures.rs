@@ -10,9 +10,10 @@ use fragmenta::arrow::array::{
 use fragmenta::arrow::compute::cast;
 use fragmenta::arrow::datatypes::{DataType, Int64Type, Schema};
 use fragmenta::{
-    CompactionOptions, CompactionOutcome, Compiler, Expression, Formula, IndexSpec, Operand,
-    Outcome, Pending, Predicate, Scan, Table, VacuumOptions, Version, WriteOptions, col, point,
+    CompactionOptions, CompactionOutcome, IndexSpec, Operand, Outcome, Pending, Predicate, Scan,
+    Table, VacuumOptions, Version, WriteOptions, col, point,
 };
+use fragmenta_filter::{Compiler, Expression, Formula};
 use fragmenta_testkit::TestStore;
 
 /// Rows with `id`, `key` = `id` % 10, and `name`.

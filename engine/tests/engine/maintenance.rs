@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fragmenta::{
-    Database, DatabaseOptions, Environment, IndexSpec, MaintenanceJob, Monitor, Report, Upkeep, col,
+    Database, DatabaseOptions, IndexSpec, MaintenanceJob, Monitor, Report, Upkeep, col,
 };
+use fragmenta_commit::Environment;
 use fragmenta_testkit::{TestEnvironment, TestStore, Verb};
 
 use crate::fixtures::*;

@@ -8,9 +8,10 @@ use std::time::Duration;
 use fragmenta::arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
 use fragmenta::arrow::datatypes::Float32Type;
 use fragmenta::{
-    Database, DatabaseOptions, Environment, Error, IndexSpec, Match, Monitor, Order, SearchMode,
-    Table, VectorQuery, Warning, WriteOptions, col,
+    Database, DatabaseOptions, Error, IndexSpec, Match, Monitor, Order, SearchMode, Table,
+    VectorQuery, Warning, WriteOptions, col,
 };
+use fragmenta_commit::Environment;
 use fragmenta_testkit::{TestEnvironment, TestStore};
 
 use crate::fixtures::*;

@@ -198,7 +198,12 @@ fn tasks_that_an_executor_runs_twice_commit_once() {
     table
         .add_computed_column(
             "copy",
-            fragmenta::Formula::new("$1", ["key"], fragmenta::arrow::datatypes::DataType::Int32, 1),
+            fragmenta_filter::Formula::new(
+                "$1",
+                ["key"],
+                fragmenta::arrow::datatypes::DataType::Int32,
+                1,
+            ),
         )
         .unwrap();
     let computed =

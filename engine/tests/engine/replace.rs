@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use fragmenta::arrow::array::{Int64Array, RecordBatch, record_batch};
 use fragmenta::arrow::compute::kernels::numeric::add;
-use fragmenta::{
-    Definition, Entity, Error, IndexSpec, Object, Predicate, Version, WriteOptions, col,
-};
+use fragmenta::{Entity, Error, IndexSpec, Predicate, Version, WriteOptions, col};
+use fragmenta_format::{Definition, Object};
 use fragmenta_testkit::{Request, TestStore, rows_of};
 
 use crate::fixtures::*;

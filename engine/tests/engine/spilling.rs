@@ -7,8 +7,8 @@ use fragmenta::arrow::array::{
     ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, UInt64Array,
 };
 use fragmenta::arrow::datatypes::{Int64Type, UInt64Type};
-use fragmenta::memory::Reservation;
 use fragmenta::{Database, Error, Table, WriteOptions, col};
+use fragmenta_memory::Reservation;
 use fragmenta_testkit::Random;
 
 const LIMIT: u64 = 64 << 20;

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fragmenta::{
-    Database, DatabaseOptions, Environment, Error, Table, VacuumOptions, Version, WriteOptions,
-};
+use fragmenta::{Database, DatabaseOptions, Error, Table, VacuumOptions, Version, WriteOptions};
+use fragmenta_commit::Environment;
 use fragmenta_testkit::{Request, TestEnvironment, TestStore, Verb};
 
 use crate::fixtures::*;

@@ -8,10 +8,8 @@ use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
-use fragmenta::{
-    Database, Definition, Dependency, Entity, Error, Object, Result, SearchMode, Snapshot,
-    TableName, Warning,
-};
+use fragmenta::{Database, Entity, Error, Result, SearchMode, Snapshot, TableName, Warning};
+use fragmenta_format::{Definition, Dependency, Object};
 use fragmenta_semantics::{MergedColumns, past_limit};
 
 use crate::bridge::{blocking, to_datafusion};

@@ -10,7 +10,8 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use fragmenta::{Error, FilterError, Geometries, Geometry, Region, Relation};
+use fragmenta::{Error, Geometry};
+use fragmenta_filter::{FilterError, Geometries, Region, Relation};
 
 use crate::bridge::to_datafusion;
 

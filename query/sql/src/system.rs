@@ -7,9 +7,10 @@ use datafusion::arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{MemTable, TableProvider};
 use fragmenta::{
-    Database, Definition, Entity, Error, Fragment, FragmentMetadata, IndexStatus, Object, Result,
-    SegmentStatus, Snapshot, TableName,
+    Database, Entity, Error, Fragment, FragmentMetadata, IndexStatus, Result, SegmentStatus,
+    Snapshot, TableName,
 };
+use fragmenta_format::{Definition, Object};
 use serde_json::Value;
 
 use crate::bridge::from_datafusion;

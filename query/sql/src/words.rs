@@ -15,7 +15,8 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use datafusion::optimizer::AnalyzerRule;
-use fragmenta::{Analyzer, Error, Words, is_text};
+use fragmenta::Error;
+use fragmenta_filter::{Analyzer, Words, is_text};
 
 use crate::bridge::to_datafusion;
 use crate::provider::{Operands, below, snapshot_of};

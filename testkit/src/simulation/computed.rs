@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use fragmenta::arrow::array::AsArray;
 use fragmenta::arrow::datatypes::{DataType, Int64Type, i256};
-use fragmenta::{ColumnOptions, Expression, Function, RowId, Snapshot};
+use fragmenta::{ColumnOptions, Function, RowId, Snapshot};
+use fragmenta_filter::Expression;
 
 use super::Truth;
 use super::jobs::{Effect, Next, Run, at_once, done, then};

@@ -4,7 +4,8 @@ use std::io::BufRead;
 use std::ops::Range;
 
 use csv_core::ReadFieldResult;
-use fragmenta::{Error, Result, limits};
+use fragmenta::{Error, Result};
+use fragmenta_format::limits;
 
 use super::quoting::Quoting;
 use crate::import::RECORD_BYTES;

@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
-use fragmenta::{Result, limits};
+use fragmenta::Result;
+use fragmenta_format::limits;
 
 use self::objects::{Object, Objects};
 use self::text::{Json, Kind};

@@ -19,7 +19,9 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
-use fragmenta::{Compiler, Entity, Error, Expression, Formula, Result, SEMANTICS};
+use fragmenta::{Entity, Error, Result};
+use fragmenta_filter::{Compiler, Expression, Formula};
+use fragmenta_format::SEMANTICS;
 use fragmenta_semantics::assign;
 
 pub(crate) use self::settings::{STATE, agrees_with, configure, differing_settings, state_for};

@@ -6,7 +6,8 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Like, Operator};
-use fragmenta::{Geometry, Operand, Predicate, Value, is_text};
+use fragmenta::{Geometry, Operand, Predicate, Value};
+use fragmenta_filter::is_text;
 
 use super::predicate::{Translator, negated_if};
 use crate::spatial::Function;

@@ -9,7 +9,8 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Cast, Expr};
 use datafusion::sql::sqlparser::ast;
-use fragmenta::{Formula, Operand, Result, Snapshot, col, point};
+use fragmenta::{Operand, Result, Snapshot, col, point};
+use fragmenta_filter::Formula;
 use fragmenta_semantics::without_order_key;
 
 use super::casts::keeps_values;

@@ -1,7 +1,8 @@
 //! `SHOW CREATE TABLE` and `SHOW CREATE VIEW`. Their calls block.
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
-use fragmenta::{Computation, Object, Result, Snapshot, TableName};
+use fragmenta::{Computation, Result, Snapshot, TableName};
+use fragmenta_format::Object;
 
 use super::Runner;
 use crate::catalog::CATALOG_NAME;

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Float64Array, ListBuilder, StringBuilder};
 use fragmenta::{
-    Definition, Entity, Error, Formula, IndexOptions, IndexSpec, IndexStatus, Object, Operand,
-    Result, Snapshot, Table, TableName,
+    Entity, Error, IndexOptions, IndexSpec, IndexStatus, Operand, Result, Snapshot, Table,
+    TableName,
 };
+use fragmenta_filter::Formula;
+use fragmenta_format::{Definition, Object};
 
 use super::Runner;
 use super::upkeep::{COUNT, Settings};

@@ -2,9 +2,8 @@
 
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::FunctionArg;
-use fragmenta::{
-    HybridQuery, Result, Route, Search, SearchQuery, Snapshot, TextQuery, VectorQuery,
-};
+use fragmenta::{HybridQuery, Result, Search, SearchQuery, Snapshot, TextQuery, VectorQuery};
+use fragmenta_planner::Route;
 
 use super::arguments::Arguments;
 use crate::filter::{operand, predicate_in};

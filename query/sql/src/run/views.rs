@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fragmenta::{Definition, Entity, Error, Object, Result, TableName, Warning};
+use fragmenta::{Entity, Error, Result, TableName, Warning};
+use fragmenta_format::{Definition, Object};
 
 use super::Runner;
 use super::upkeep::{BOOLEAN, Settings};

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
-use fragmenta::{Definition, Dependency, Entity, Error, Object, Result, SEMANTICS, TableName};
+use fragmenta::{Entity, Error, Result, TableName};
+use fragmenta_format::{Definition, Dependency, Object, SEMANTICS};
 
 use super::moment::cluster_of;
 use super::plan::{check_repeatable, plan, schema_of};

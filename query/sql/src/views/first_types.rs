@@ -8,7 +8,8 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast};
 use datafusion::optimizer::Analyzer;
-use fragmenta::{Definition, Result};
+use fragmenta::Result;
+use fragmenta_format::Definition;
 
 use super::reads::has_word;
 use crate::bridge::from_datafusion;

@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use fragmenta::{
-    Database, Definition, Error, IndexSpec, Lineage, Object, Pending, Result, Rows, SearchMode,
-    Snapshot, Table, TableName, Version, Warning,
+    Database, Error, IndexSpec, Pending, Result, Rows, SearchMode, Snapshot, Table, TableName,
+    Version, Warning,
 };
+use fragmenta_format::{Definition, Lineage, Object};
 use fragmenta_memory::Spool;
 
 use super::delta::{Flow, Keyed, State, unless_hindered};

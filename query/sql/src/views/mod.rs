@@ -15,7 +15,8 @@ mod text;
 
 use std::sync::Arc;
 
-use fragmenta::{Database, Definition, Error, Refresher, Result, Table};
+use fragmenta::{Database, Error, Refresher, Result, Table};
+use fragmenta_format::Definition;
 
 pub(crate) use self::arranged::{Access, Arrangement, Kind, Memory, keys_of};
 pub(crate) use self::delta::{Keyed, Keys, Physical, retyped, test};

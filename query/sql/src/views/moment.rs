@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::{
-    Database, DatabaseSnapshot, Definition, Dependency, Entity, Error, Lineage, Object, Result,
-    SEMANTICS_ID, Snapshot, TableName, Version, Warning,
+    Database, DatabaseSnapshot, Entity, Error, Result, SEMANTICS_ID, Snapshot, TableName, Version,
+    Warning,
 };
+use fragmenta_format::{Definition, Dependency, Lineage, Object};
 
 use super::{DEFAULT_CLUSTER, Memory};
 

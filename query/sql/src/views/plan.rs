@@ -11,7 +11,8 @@ use datafusion::datasource::ViewTable;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
-use fragmenta::{Definition, Entity, Error, Object, ObjectId, Result, SEMANTICS, TableName};
+use fragmenta::{Entity, Error, ObjectId, Result, TableName};
+use fragmenta_format::{Definition, Object, SEMANTICS};
 
 use super::delta::Flow;
 use super::first_types::with_first_types;

@@ -7,9 +7,8 @@ use datafusion::common::Column;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use foldhash::HashMap;
-use fragmenta::{
-    Lineage, Outcome, Pending, Predicate, Result, RowId, Rows, Scan, Snapshot, WriteOptions,
-};
+use fragmenta::{Outcome, Pending, Predicate, Result, RowId, Rows, Scan, Snapshot, WriteOptions};
+use fragmenta_format::Lineage;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::delta::{Encoded, Keyed, Keys, Weighted, out_of_step, retyped};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Query, Spanned, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::Location;
-use fragmenta::{Database, Definition, Dependency, Error, Result, Snapshot, TableName};
+use fragmenta::{Database, Error, Result, Snapshot, TableName};
+use fragmenta_format::{Definition, Dependency};
 
 use super::plan::plan;
 use super::{Moment, Reading};

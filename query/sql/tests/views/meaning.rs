@@ -1,9 +1,11 @@
 //! A view means what its query means: in sums, floats and time zones, and when an older release stored it.
 
 use fragmenta::{
-    Definition, Formula, IndexSpec, Operand,
+    IndexSpec, Operand,
     arrow::datatypes::{DataType, TimeUnit},
 };
+use fragmenta_filter::Formula;
+use fragmenta_format::Definition;
 
 use crate::client::Client;
 

@@ -69,7 +69,7 @@ pub(super) fn check_loss(store: &TestStore, random: &mut Random, expected: &Tabl
     for beyond in findings.iter().filter(|finding| !finding.is_mended) {
         let table = beyond.table.clone().expect("the database's log can be mended");
         database
-            .drop_object(&fragmenta::Object::Table(table), true)
+            .drop_object(&fragmenta_format::Object::Table(table), true)
             .expect("a damaged table can be dropped");
     }
     for finding in findings

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use fragmenta::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use fragmenta::arrow::datatypes::Int64Type;
 use fragmenta::{
-    CompactionOptions, Database, Definition, Object, Result, TableName, VacuumOptions, Version,
-    WriteOptions, col,
+    CompactionOptions, Database, Result, TableName, VacuumOptions, Version, WriteOptions, col,
 };
+use fragmenta_format::{Definition, Object};
 
 use crate::Random;
 

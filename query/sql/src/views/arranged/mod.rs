@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
-use fragmenta::{Definition, Error, Formula, Lineage, ObjectId, Result, Snapshot};
+use fragmenta::{Error, ObjectId, Result, Snapshot};
+use fragmenta_filter::Formula;
+use fragmenta_format::{Definition, Lineage};
 use fragmenta_memory::{Reservation, format_size};
 
 pub(crate) use self::access::{Access, Kind};

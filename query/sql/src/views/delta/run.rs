@@ -5,7 +5,8 @@ use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use foldhash::HashSet;
-use fragmenta::{Error, Lineage, Result, Scan, Snapshot, Version};
+use fragmenta::{Error, Result, Scan, Snapshot, Version};
+use fragmenta_format::Lineage;
 
 use super::Flow;
 use super::keys::{Keyed, Keys};
