@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use fragmenta::Database;
-use fragmenta::memory::parse_size;
+use fragmenta_memory::parse_size;
 
 use crate::error::{Failure, Result};
 use crate::terminal::Terminal;

@@ -39,7 +39,7 @@ pub struct Formula {
     pub columns: Vec<String>,
     /// The type of its values.
     pub data_type: DataType,
-    /// The version of SQL's meaning that it was written under. A new formula has `fragmenta::SEMANTICS`.
+    /// The version of SQL's meaning that it was written under. A new formula has `fragmenta_format::SEMANTICS`.
     pub semantics: u32,
 }
 

@@ -6,28 +6,28 @@ use std::process::Command;
 use fragmenta::Database;
 use tempfile::TempDir;
 
-pub struct Sandbox(TempDir);
+pub(crate) struct Sandbox(TempDir);
 
 impl Sandbox {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    pub fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// The names in a folder, in order.
-    pub fn list(&self, folder: &str) -> Vec<String> {
+    pub(crate) fn list(&self, folder: &str) -> Vec<String> {
         let entries = self.path(folder).read_dir().unwrap();
         let mut names =
             Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().display().to_string()));
@@ -36,7 +36,7 @@ impl Sandbox {
     }
 
     /// Standard error, after a success.
-    pub fn remarks(&self, arguments: &[&str]) -> String {
+    pub(crate) fn remarks(&self, arguments: &[&str]) -> String {
         let output = self.command(arguments).output().unwrap();
         let remarks = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{remarks}");
@@ -44,19 +44,19 @@ impl Sandbox {
     }
 
     /// The rows of a query, as CSV with no header.
-    pub fn rows(&self, sql: &str) -> String {
+    pub(crate) fn rows(&self, sql: &str) -> String {
         let csv = self.run(&["sql", "db", "-c", sql, "--format", "csv", "--escape-formulas=false"]);
         csv.unwrap().split_once('\n').map_or("", |(_, rows)| rows).to_owned()
     }
 
-    pub fn command(&self, arguments: &[&str]) -> Command {
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fragmenta"));
         command.current_dir(&self.0).args(arguments);
         command
     }
 
     /// Standard output after exit status 0, or standard error after 1.
-    pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
+    pub(crate) fn run(&self, arguments: &[&str]) -> Result<String, String> {
         let output = self.command(arguments).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
         match output.status.code() {
@@ -67,13 +67,13 @@ impl Sandbox {
     }
 
     /// Runs statements on the database `db`, and gives JSON Lines.
-    pub fn sql(&self, sql: &str) -> Result<String, String> {
+    pub(crate) fn sql(&self, sql: &str) -> Result<String, String> {
         self.run(&["sql", "db", "-c", sql, "--format", "jsonl"])
     }
 }
 
 /// The types and rows of the table that some content makes. Flags may follow the file's name.
-pub fn imported(file: &str, content: impl AsRef<[u8]>) -> Result<(String, String), String> {
+pub(crate) fn imported(file: &str, content: impl AsRef<[u8]>) -> Result<(String, String), String> {
     let (sandbox, arguments) = (Sandbox::new(), Vec::from_iter(file.split(' ')));
     sandbox.write(arguments[0], content);
     sandbox.run(&[&["import", "db", "t"], &arguments[..]].concat())?;

@@ -17,7 +17,7 @@ use fragmenta_filter::{Compiler, Expression, Formula};
 use fragmenta_testkit::TestStore;
 
 /// Rows with `id`, `key` = `id` % 10, and `name`.
-pub fn rows(ids: Range<i64>) -> RecordBatch {
+pub(crate) fn rows(ids: Range<i64>) -> RecordBatch {
     let columns: [(&str, ArrayRef); 3] = [
         ("id", Arc::new(Int64Array::from_iter_values(ids.clone()))),
         ("key", Arc::new(Int64Array::from_iter_values(ids.clone().map(|id| id % 10)))),
@@ -30,7 +30,7 @@ pub fn rows(ids: Range<i64>) -> RecordBatch {
 }
 
 /// An index of any method on a column of numbers. One that takes no number gets a formula of it.
-pub fn spec(method: &str, column: &str) -> IndexSpec {
+pub(crate) fn spec(method: &str, column: &str) -> IndexSpec {
     let computed = |text: &str, data_type: DataType| {
         let formula = Formula::new(text, [column], data_type, 1);
         Operand::Computed(formula.clone(), Arc::new(Cast(formula)))
@@ -49,7 +49,7 @@ pub fn spec(method: &str, column: &str) -> IndexSpec {
 
 /// Reads every formula as a cast of its column to its type. Text is said three times, so that it has a gram.
 #[derive(Debug)]
-pub struct Casts;
+pub(crate) struct Casts;
 
 impl Compiler for Casts {
     fn compile(&self, formula: &Formula, _: &Schema) -> Result<Arc<dyn Expression>, Failure> {
@@ -85,7 +85,7 @@ impl Expression for Cast {
 }
 
 /// The table `t` of so many [`rows`], in fragments of a size.
-pub fn table(count: i64, rows_per_fragment: u32) -> (TestStore, Table) {
+pub(crate) fn table(count: i64, rows_per_fragment: u32) -> (TestStore, Table) {
     let store = TestStore::new();
     let table = store.open().with_compiler(Arc::new(Casts)).create_table_with(
         "t",
@@ -96,25 +96,25 @@ pub fn table(count: i64, rows_per_fragment: u32) -> (TestStore, Table) {
 }
 
 /// The table `t`, as another process sees it.
-pub fn reopen(store: &TestStore) -> Table {
+pub(crate) fn reopen(store: &TestStore) -> Table {
     store.client().open().table("t").unwrap()
 }
 
-pub fn ids(scan: Scan) -> Vec<i64> {
+pub(crate) fn ids(scan: Scan) -> Vec<i64> {
     scan.select(["id"]).collect().unwrap().column(0).as_primitive::<Int64Type>().values().to_vec()
 }
 
-pub fn version(table: &Table) -> u64 {
+pub(crate) fn version(table: &Table) -> u64 {
     table.snapshot().unwrap().version().get()
 }
 
 /// Prepares to set `key`, in the rows with these row ids.
-pub fn set_key(table: &Table, ids: &[u64], key: i64) -> Pending {
+pub(crate) fn set_key(table: &Table, ids: &[u64], key: i64) -> Pending {
     set(table, ids, "key", Arc::new(Int64Array::from_value(key, ids.len())))
 }
 
 /// Prepares to set `name`, in the rows with these row ids.
-pub fn set_name(table: &Table, ids: &[u64], name: &str) -> Pending {
+pub(crate) fn set_name(table: &Table, ids: &[u64], name: &str) -> Pending {
     set(table, ids, "name", Arc::new(StringArray::new_repeated(name, ids.len())))
 }
 
@@ -126,27 +126,27 @@ fn set(table: &Table, ids: &[u64], column: &str, values: ArrayRef) -> Pending {
     table.snapshot().unwrap().prepare_update(rows.unwrap()).unwrap()
 }
 
-pub fn commit(table: &Table, change: Pending) -> fragmenta::Result<Outcome> {
+pub(crate) fn commit(table: &Table, change: Pending) -> fragmenta::Result<Outcome> {
     table.commit("test", [change])
 }
 
-pub fn compact(table: &Table) -> CompactionOutcome {
+pub(crate) fn compact(table: &Table) -> CompactionOutcome {
     table.compact(&CompactionOptions::default()).unwrap()
 }
 
-pub fn ids_where(table: &Table, filter: Predicate) -> Vec<i64> {
+pub(crate) fn ids_where(table: &Table, filter: Predicate) -> Vec<i64> {
     ids(table.scan().unwrap().filter(filter))
 }
 
 /// Removes every old version and unfinished write, and all of the log but so many entries.
-pub fn everything(log_entries: u64) -> VacuumOptions {
+pub(crate) fn everything(log_entries: u64) -> VacuumOptions {
     let mut options = VacuumOptions::default();
     (options.before_version, options.delete_unverified, options.log_entries) =
         (Some(Version::new(u64::MAX)), true, log_entries);
     options
 }
 
-pub fn assert_sound(table: &Table) {
+pub(crate) fn assert_sound(table: &Table) {
     let damage = table.verify().unwrap();
     assert!(damage.is_empty(), "{damage:?}");
 }

@@ -12,7 +12,7 @@ use parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::fixtures::{Casts, ids, reopen, rows, spec, table, version};
 
-pub fn run_and_commit(table: &Table, plan: &IndexPlan) -> Result<IndexOutcome> {
+pub(crate) fn run_and_commit(table: &Table, plan: &IndexPlan) -> Result<IndexOutcome> {
     table.commit_index(plan, plan.tasks.iter().map(|task| table.run_index_task(task).unwrap()))
 }
 

@@ -10,7 +10,7 @@ use fragmenta_format::{BlockFile, BlockWriter, Folder, Options, Result, TableId}
 use fragmenta_indexes::{Budget, Job, Matches, Method, SegmentFile, Written};
 use fragmenta_store::MemoryStore;
 
-pub struct Segment {
+pub(crate) struct Segment {
     pub method: &'static dyn Method,
     pub folder: Folder,
     pub file: BlockFile,
@@ -18,7 +18,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn write(
+    pub(crate) fn write(
         method: &'static dyn Method,
         options: &Options,
         budget: Budget,
@@ -37,7 +37,7 @@ impl Segment {
         write(Job { options, budget, create: &create }).unwrap().into_iter().map(open).collect()
     }
 
-    pub fn build(
+    pub(crate) fn build(
         method: &'static dyn Method,
         keys: &RecordBatch,
         part_rows: usize,
@@ -48,39 +48,39 @@ impl Segment {
             .remove(0)
     }
 
-    pub fn open(&self) -> SegmentFile<'_> {
+    pub(crate) fn open(&self) -> SegmentFile<'_> {
         SegmentFile::new(&self.folder, &self.file, &())
     }
 
-    pub fn search(&self, query: &Query) -> Matches {
+    pub(crate) fn search(&self, query: &Query) -> Matches {
         self.method.search(&self.open(), query).unwrap()
     }
 
     /// The rows that it does not rule out.
-    pub fn possible(&self, predicate: Predicate, rows: &RecordBatch) -> BTreeSet<u32> {
+    pub(crate) fn possible(&self, predicate: Predicate, rows: &RecordBatch) -> BTreeSet<u32> {
         let found = self.search(&query(&predicate, rows).unwrap());
         found.sure.iter().chain(found.maybe.iter()).collect()
     }
 }
 
-pub fn parts(keys: &RecordBatch, rows: usize) -> Vec<RecordBatch> {
+pub(crate) fn parts(keys: &RecordBatch, rows: usize) -> Vec<RecordBatch> {
     (0..keys.num_rows())
         .step_by(rows)
         .map(|start| keys.slice(start, rows.min(keys.num_rows() - start)))
         .collect()
 }
 
-pub fn query(predicate: &Predicate, rows: &RecordBatch) -> Option<Query> {
+pub(crate) fn query(predicate: &Predicate, rows: &RecordBatch) -> Option<Query> {
     match predicate.bind(&rows.schema()).unwrap() {
         Condition::Leaf(leaf) => Some(leaf.query),
         _ => None,
     }
 }
 
-pub fn batch(values: ArrayRef) -> RecordBatch {
+pub(crate) fn batch(values: ArrayRef) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable([("k", values, true)]).unwrap()
 }
 
-pub fn options(pairs: &[(&str, &str)]) -> Options {
+pub(crate) fn options(pairs: &[(&str, &str)]) -> Options {
     pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
 }

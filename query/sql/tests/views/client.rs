@@ -14,14 +14,14 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build().unwrap()
 });
 
-pub struct Client(pub Session);
+pub(crate) struct Client(pub Session);
 
 impl Client {
-    pub fn new(database: &Database) -> Self {
+    pub(crate) fn new(database: &Database) -> Self {
         Self(Session::new(database.clone()))
     }
 
-    pub fn after(sql: &str) -> Self {
+    pub(crate) fn after(sql: &str) -> Self {
         let mut client = Self::new(&Database::in_memory());
         client.run(sql);
         client
@@ -35,7 +35,7 @@ impl Client {
     }
 
     /// The last statement's rows, with spaces between their cells.
-    pub fn run(&mut self, sql: &str) -> Vec<String> {
+    pub(crate) fn run(&mut self, sql: &str) -> Vec<String> {
         let (batches, options) = (
             self.attempt(sql).unwrap_or_else(|error| panic!("{sql}: {error}")),
             FormatOptions::new().with_null("NULL"),
@@ -50,29 +50,29 @@ impl Client {
     }
 
     /// What one query warns of.
-    pub fn warnings(&mut self, query: &str) -> Vec<Warning> {
+    pub(crate) fn warnings(&mut self, query: &str) -> Vec<Warning> {
         let statement = Script::new(query).next().unwrap().unwrap();
         RUNTIME.block_on(self.0.execute(statement)).unwrap().warnings().to_vec()
     }
 
-    pub fn sorted(&mut self, sql: &str) -> Vec<String> {
+    pub(crate) fn sorted(&mut self, sql: &str) -> Vec<String> {
         let mut rows = self.run(sql);
         rows.sort();
         rows
     }
 
-    pub fn text(&mut self, sql: &str) -> String {
+    pub(crate) fn text(&mut self, sql: &str) -> String {
         self.run(sql).join("\n")
     }
 
     #[track_caller]
-    pub fn says(&mut self, sql: &str, part: &str) {
+    pub(crate) fn says(&mut self, sql: &str, part: &str) {
         let text = self.text(sql);
         assert!(text.contains(part), "{sql} lacks '{part}':\n{text}");
     }
 
     #[track_caller]
-    pub fn refuses(&mut self, sql: &str, part: &str) {
+    pub(crate) fn refuses(&mut self, sql: &str, part: &str) {
         let error = self.attempt(sql).expect_err(sql).to_string();
         assert!(error.contains(part), "{sql}: {error}");
     }

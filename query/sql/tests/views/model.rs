@@ -5,30 +5,30 @@ use std::rc::Rc;
 
 use fragmenta_testkit::Random;
 
-pub type Value = Option<i64>;
-pub type Row = [Value; 3];
-pub type Tables = [Vec<Row>; 2];
+pub(crate) type Value = Option<i64>;
+pub(crate) type Row = [Value; 3];
+pub(crate) type Tables = [Vec<Row>; 2];
 type Loops = dyn Fn(&Tables) -> Vec<Row>;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Clone)]
-pub struct Query {
+pub(crate) struct Query {
     pub sql: String,
     pub rows: Rc<Loops>,
     pub has_rules: bool,
 }
 
-pub fn text(row: &Row, between: &str) -> String {
+pub(crate) fn text(row: &Row, between: &str) -> String {
     row.map(|value| value.map_or("NULL".to_owned(), |number| number.to_string())).join(between)
 }
 
-pub fn value(random: &mut Random) -> Value {
+pub(crate) fn value(random: &mut Random) -> Value {
     (!random.one_in(6)).then(|| random.below(4) as i64)
 }
 
 /// A test of a row. NULL does not pass.
-pub fn condition(random: &mut Random) -> (String, impl Fn(&Row) -> bool + use<>) {
+pub(crate) fn condition(random: &mut Random) -> (String, impl Fn(&Row) -> bool + use<>) {
     let (at, limit, kind) = (random.below(3), random.below(4) as i64, random.below(5));
     let sql = [
         format!("> {limit}"),
@@ -85,7 +85,7 @@ fn aggregate(random: &mut Random) -> (String, impl Fn(&[Row]) -> Value + use<>) 
 
 impl Query {
     /// `store` may make a view of a part, and then gives its name.
-    pub fn random(
+    pub(crate) fn random(
         random: &mut Random,
         depth: usize,
         store: &mut dyn FnMut(&mut Random, &str) -> Option<String>,
