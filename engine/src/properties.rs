@@ -20,11 +20,6 @@ pub enum SearchMode {
     Fast,
 }
 
-/// Whether a property's name is among those that steer the engine, by how it starts.
-pub fn is_engine_property(name: &str) -> bool {
-    Properties::is_reserved(&name.to_lowercase())
-}
-
 pub(crate) fn set_property(name: &str, value: Option<&str>) -> Result<Action> {
     let name = name.to_lowercase();
     Properties::check(&name, value)?;

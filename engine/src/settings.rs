@@ -9,9 +9,8 @@ use fragmenta_format::{Options, TableId};
 use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
 use crate::cleanup::NewFiles;
-use crate::{
-    Database, Error, Executor, Function, Monitor, Refresher, Result, SearchMode, Snapshot, Table,
-};
+use crate::views::Refresher;
+use crate::{Database, Error, Executor, Function, Monitor, Result, SearchMode, Snapshot, Table};
 
 pub(crate) const LEAST_MEMORY: u64 = 64 << 20;
 

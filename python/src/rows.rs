@@ -76,6 +76,7 @@ pub(crate) fn convert(
     values: PyArrowType<ArrayData>,
     column: PyArrowType<Field>,
 ) -> PyResult<PyArrowType<ArrayData>> {
-    let converted = fragmenta::convert(&make_array(values.0), &column.0).map_err(to_python)?;
+    let converted =
+        fragmenta::conform::convert(&make_array(values.0), &column.0).map_err(to_python)?;
     Ok(PyArrowType(converted.to_data()))
 }

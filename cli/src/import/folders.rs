@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::Schema;
-use fragmenta::{Error, Result, convert};
+use fragmenta::conform::convert;
+use fragmenta::{Error, Result};
 use walkdir::{DirEntry, WalkDir};
 
 use super::hints::Hints;

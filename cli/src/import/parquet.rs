@@ -6,7 +6,8 @@ use std::sync::Once;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema};
-use fragmenta::{Error, Result, convert};
+use fragmenta::conform::convert;
+use fragmenta::{Error, Result};
 use fragmenta_io::{ParquetFile, check_same_geometry};
 
 use super::source::Source;

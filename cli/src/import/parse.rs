@@ -9,7 +9,7 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Float64Type, IntervalUnit, TimeUnit};
-use fragmenta::{convert, is_uuid};
+use fragmenta::conform::{convert, is_uuid};
 
 use super::guess::{fraction_digits, is_missing, zone_of};
 use super::json;

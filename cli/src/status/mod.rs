@@ -3,7 +3,8 @@
 mod bytes;
 
 use clap::Args;
-use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName, ViewStatus};
+use fragmenta::views::ViewStatus;
+use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName};
 use fragmenta_sql::view_query;
 
 use crate::error::Result;

@@ -9,7 +9,8 @@ use fragmenta_coverage::{RowAddress, RowSet};
 use fragmenta_format::{FieldId, Fragment};
 use fragmenta_memory::{Sorter, Spool, slices, sort_keys, with_sort_keys};
 
-use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowId, Rows, Snapshot, convert};
+use crate::conform::convert;
+use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowId, Rows, Snapshot};
 
 pub(crate) type Columns = [(FieldId, FieldRef)];
 

@@ -7,7 +7,8 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Error, Result, convert};
+use crate::conform::convert;
+use crate::{Error, Result};
 
 /// Stands for no row in a list of rows.
 const NONE: u32 = u32::MAX;

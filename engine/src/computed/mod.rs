@@ -18,7 +18,8 @@ use fragmenta_planner::Staleness;
 pub use self::function::Function;
 pub use self::refresh::{ColumnOptions, ColumnOutcome};
 use self::values::Computer;
-use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version, convert};
+use crate::conform::convert;
+use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version};
 
 impl Table {
     /// Adds a column that is stale in every row. [`refresh_column`](Self::refresh_column) stores its values.

@@ -10,7 +10,8 @@ use fragmenta_format::layers::canonical;
 use fragmenta_format::{ComputedColumn, Generator, Schema};
 
 use super::function::Body;
-use crate::{Computation, Database, Error, Result, RowId, convert};
+use crate::conform::convert;
+use crate::{Computation, Database, Error, Result, RowId};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
 

@@ -99,7 +99,7 @@ impl WriteOptions {
 impl Table {
     /// Adds rows, in one commit. Indexes do not cover them until they are refreshed, but every query finds them.
     ///
-    /// Columns are matched by name, and those left out are NULL. Values are converted as by [`convert`](crate::convert).
+    /// Columns are matched by name, and those left out are NULL. Values are converted as by [`convert`](crate::conform::convert).
     /// In a partitioned table, the rows are stored, and given their ids, in order of partition.
     pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Outcome> {
         self.append_with(rows, &WriteOptions::new())

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fragmenta::arrow::array::*;
 use fragmenta::arrow::datatypes::*;
-use fragmenta::{Database, Error, Rows, TableName, Version, WriteOptions, convert};
+use fragmenta::conform::convert;
+use fragmenta::{Database, Error, Rows, TableName, Version, WriteOptions};
 use fragmenta_testkit::{Cell, Fault, Request, Verb, cells_of, rows_of, seeded, strategies};
 use proptest::prelude::*;
 

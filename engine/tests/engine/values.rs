@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fragmenta::Database;
 use fragmenta::arrow::array::*;
 use fragmenta::arrow::buffer::{NullBuffer, OffsetBuffer};
 use fragmenta::arrow::compute::cast;
@@ -9,7 +10,7 @@ use fragmenta::arrow::datatypes::DataType::*;
 use fragmenta::arrow::datatypes::TimeUnit::*;
 use fragmenta::arrow::datatypes::*;
 use fragmenta::arrow::util::display::array_value_to_string;
-use fragmenta::{Database, convert};
+use fragmenta::conform::convert;
 use fragmenta_testkit::{Cell, Random, cells_of};
 
 /// The converted values, separated by commas, or the error.

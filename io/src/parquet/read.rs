@@ -230,7 +230,7 @@ impl Leaf {
             }
             _ => return Ok(values),
         };
-        fragmenta::convert(&values, &Field::new(field.name(), seconds, true))
+        fragmenta::conform::convert(&values, &Field::new(field.name(), seconds, true))
     }
 }
 

@@ -12,7 +12,8 @@ use arrow::datatypes::{
     DataType, Date32Type, Date64Type, Field, Int32Type, Int64Type, IntervalUnit, Schema, SchemaRef,
     TimeUnit,
 };
-use fragmenta::{Error, Result, is_uuid};
+use fragmenta::conform::is_uuid;
+use fragmenta::{Error, Result};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, add_encoded_arrow_schema_to_metadata};
 use parquet::basic::{

@@ -6,7 +6,8 @@ use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, LargeStringArray};
 use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use chrono::{DateTime, Offset, SecondsFormat};
-use fragmenta::{Error, Result, is_uuid};
+use fragmenta::conform::is_uuid;
+use fragmenta::{Error, Result};
 use uuid::Uuid;
 
 use crate::leaves::{in_column, map_leaves, relabel};

@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use fragmenta::convert;
+use fragmenta::conform::convert;
 use fragmenta_io::item_of;
 
 use super::syntax;

@@ -13,8 +13,9 @@ use fragmenta_format::{FieldId, Schema};
 use fragmenta_memory::{Spool, groups, slices};
 
 use crate::change::keys::{RowKeys, typed_like};
+use crate::conform::convert;
 use crate::conform::match_columns;
-use crate::{Error, Result, Rows, Snapshot, convert};
+use crate::{Error, Result, Rows, Snapshot};
 
 /// Batches are joined up to this size, since a caller may give one for each row.
 const JOINED_BYTES: usize = 256 << 10;

@@ -4,7 +4,7 @@ use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{ColumnDef, DataType, Expr, FunctionArg, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
-use fragmenta::is_engine_property;
+use fragmenta_format::Properties;
 
 use super::words::{Result, Setting, Words, is_this_catalog};
 use super::{CreateIndex, Parsed, ViewCommand};
@@ -190,7 +190,7 @@ impl Words<'_, '_> {
                 Some((verb, Ok(name)))
                     if [MEMORY_LIMIT, CLUSTER].contains(&name.as_str())
                         || SPILL_SETTINGS.contains(&name.as_str())
-                        || is_engine_property(&name) =>
+                        || Properties::is_reserved(&name.to_lowercase()) =>
                 {
                     Ok((verb, name))
                 }

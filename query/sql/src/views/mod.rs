@@ -15,7 +15,8 @@ mod text;
 
 use std::sync::Arc;
 
-use fragmenta::{Database, Error, Refresher, Result, Table};
+use fragmenta::views::Refresher;
+use fragmenta::{Database, Error, Result, Table};
 use fragmenta_format::Definition;
 
 pub(crate) use self::arranged::{Access, Arrangement, Kind, Memory, keys_of};

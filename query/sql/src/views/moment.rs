@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use fragmenta::views::SEMANTICS_ID;
 use fragmenta::{
-    Database, DatabaseSnapshot, Entity, Error, Result, SEMANTICS_ID, Snapshot, TableName, Version,
-    Warning,
+    Database, DatabaseSnapshot, Entity, Error, Result, Snapshot, TableName, Version, Warning,
 };
 use fragmenta_format::{Definition, Dependency, Lineage, Object};
 
