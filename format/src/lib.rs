@@ -43,6 +43,7 @@ pub mod limits;
 mod manifest;
 mod partition;
 mod properties;
+mod row_changes;
 mod schema;
 mod types;
 mod warning;
@@ -71,6 +72,7 @@ pub use index::{
 pub use manifest::Manifest;
 pub use partition::{Partition, Scope};
 pub use properties::{Family, Properties, Sizing, UpdateAction};
+pub use row_changes::RowChanges;
 pub use schema::Schema;
 pub use warning::{Warning, counted};
 pub use wire::Record;

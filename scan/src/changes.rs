@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_ar
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, Fragment, Result, Warning};
+use fragmenta_format::{Edit, Fragment, Result, RowChanges, Warning};
 
 use crate::piece::{PIECE_BYTES, Piece};
 use crate::stale::StaleCells;
@@ -49,22 +49,14 @@ impl Changes {
         held_bytes: u64,
     ) -> Self {
         let (before, after) = (old.manifest.fragments().live(), new.manifest.fragments().live());
-        let mut suspects = before & after;
-        // A new expression changes its column in any row, and writes no layer.
-        let redefines = |change: &Change| matches!(change, Change::SetGenerator { generator: Some(generator), .. } if generator.is_expression());
-        let is_traced = |edit: &Edit| !edit.resets && !edit.changes.iter().any(redefines);
-        if let Some(edits) = edits.filter(|edits| edits.iter().all(is_traced)) {
-            let written =
-                edits.iter().flat_map(|edit| &edit.changes).filter_map(|change| match change {
-                    Change::AddLayer { layer, .. } => Some(layer.rows.set()),
-                    _ => None,
-                });
-            suspects &= &written.collect();
+        let mut maybe_updated = before & after;
+        if let Some(updated) = edits.and_then(|edits| RowChanges::of(edits).updated()) {
+            maybe_updated &= &updated;
         }
         let (mut fragments, mut stale) = (Vec::new(), StaleCells::default());
         for (kind, reader, rows) in [
             (Kind::Delete, &old, before - after),
-            (Kind::Update, &new, suspects),
+            (Kind::Update, &new, maybe_updated),
             (Kind::Insert, &new, after - before),
         ] {
             stale.add(reader, &Vec::from_iter(Column::all(new.manifest.schema())), &rows);

@@ -200,7 +200,7 @@ impl<'a> EntryDraft<'a> {
                 let (manifest, edit) = (history.head(self.base)?, Some(Edit::clone(&edit)));
                 return Ok(Some(Some(Committed { manifest, edit, warnings: Vec::new() })));
             }
-            concurrent.absorb(&edit);
+            concurrent.add(&edit);
         }
         Ok(None)
     }
@@ -222,7 +222,7 @@ impl<'a> EntryDraft<'a> {
         }
         head.features().check_writer().map_err(|error| error.in_file(history.folder.prefix()))?;
         let mut concurrent = std::borrow::Cow::Borrowed(concurrent);
-        earlier.iter().for_each(|edit| concurrent.to_mut().absorb(edit));
+        earlier.iter().for_each(|edit| concurrent.to_mut().add(edit));
         let stamp = Stamp {
             version: head.version().next(),
             transaction: transaction.id,
@@ -233,7 +233,10 @@ impl<'a> EntryDraft<'a> {
             return Ok(Outcome::Settled(Some(resolved)));
         }
         let watch = transaction.watch.as_ref();
-        match watch.map(|watch| concurrent.to_check(watch, &head)).filter(|rows| !rows.is_empty()) {
+        match watch
+            .map(|watch| concurrent.unchecked_rows(watch, &head))
+            .filter(|rows| !rows.is_empty())
+        {
             Some(_) if !earlier.is_empty() => Ok(Outcome::Deferred),
             Some(rows) => Ok(Outcome::Check(head, rows)),
             None => Ok(Outcome::Added(Some(resolved))),

@@ -47,7 +47,7 @@ pub(super) fn fill(
         Error::conflict(format!("column '{name}' was defined anew during its refresh"))
     })?;
     let mut current = layer.rows.set() & draft.manifest().fragments().live();
-    current -= &draft.concurrent.written(generator.inputs().iter().copied().chain([field]));
+    current -= &draft.concurrent.rows.written(generator.inputs().iter().copied().chain([field]));
     if current.is_empty() {
         return Ok(());
     }
@@ -72,7 +72,7 @@ pub(super) fn cover_moved(
     current: &BTreeMap<FieldId, Vec<u64>>,
 ) -> Result<()> {
     for (field, positions) in current {
-        if !draft.concurrent.has_redefined(*field) {
+        if !draft.concurrent.rows.is_redefined(*field) {
             let rows = positions.iter().map(|at| RowId::new(first.get() + at)).collect();
             draft.push(Change::CoverColumn { field: *field, rows })?;
         }

@@ -104,7 +104,7 @@ pub(super) fn add_segments(
     segments: &[BuiltSegments],
 ) -> Result<()> {
     let definition = existing(draft.manifest(), id, name)?.definition.clone();
-    let mut unwanted = draft.concurrent.written(definition.fields());
+    let mut unwanted = draft.concurrent.rows.written(definition.fields());
     if definition.scope != Scope::ALL {
         unwanted |= &draft.manifest().fragments().live_where(|own| !definition.scope.contains(own));
     }

@@ -29,7 +29,7 @@ pub(crate) fn resolve(
 ) -> Result<Committed> {
     let is_blind_replace =
         matches!(transaction.actions[..], [Action::Replace { replaced: None, .. }, ..]);
-    if let Some((version, operation)) = concurrent.reset().filter(|_| !is_blind_replace) {
+    if let Some((version, operation)) = concurrent.rows.last_reset().filter(|_| !is_blind_replace) {
         return Err(Error::conflict(format!(
             "version {version} ({operation}) replaced the table's contents"
         )));

@@ -16,7 +16,7 @@ pub(super) fn replace(
 ) -> Result<()> {
     let head = draft.head();
     if let Some(replaced) = replaced {
-        let written = draft.concurrent.written(head.schema().ids().iter().copied());
+        let written = draft.concurrent.rows.written(head.schema().ids().iter().copied());
         if head.fragments().live() != replaced || !written.is_empty() {
             return Err(Error::conflict("the rows to be replaced have changed"));
         }

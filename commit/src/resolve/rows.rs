@@ -31,13 +31,13 @@ pub(super) fn check_untouched(
             return Err(Error::conflict("one of its rows was deleted"));
         }
         if let Some(row) = (rows
-            & &concurrent.written(transaction.read_fields.iter().chain(written).copied()))
+            & &concurrent.rows.written(transaction.read_fields.iter().chain(written).copied()))
             .first()
         {
             return Err(Error::conflict(format!("row {row} was changed")));
         }
         if !rows.is_empty()
-            && transaction.read_fields.iter().any(|field| concurrent.has_redefined(*field))
+            && transaction.read_fields.iter().any(|field| concurrent.rows.is_redefined(*field))
         {
             return Err(Error::conflict("a computed column that it read was defined anew"));
         }
@@ -111,7 +111,7 @@ pub(super) fn overwrite(
 ) -> Result<()> {
     let (head, fragments) = (draft.head(), draft.manifest().fragments());
     if head.fragments().live() != replaced
-        || !draft.concurrent.written(head.schema().ids().iter().copied()).is_empty()
+        || !draft.concurrent.rows.written(head.schema().ids().iter().copied()).is_empty()
     {
         return Err(Error::conflict("the rows to be overwritten have changed"));
     }

@@ -1,10 +1,9 @@
 //! A table as the source of a view.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Dependency, Edit, FieldId, Object, SeenColumn};
+use fragmenta_format::{Dependency, FieldId, Object, RowChanges, SeenColumn};
 
 use crate::{Error, Result, Scan, SearchMode, Snapshot, Table, Version};
 
@@ -94,50 +93,16 @@ impl Snapshot {
             (then.manifest().fragments().live(), self.manifest().fragments().live());
         let edits =
             self.table.state.log.edits(other.min(self.version()), other.max(self.version()))?;
-        let (expressions, fields) = self.traced_to_stored(fields);
-        let redefines = |change: &Change| matches!(change, Change::SetGenerator { field, .. } if expressions.contains(field));
-        let is_traced = |edit: &Edit| !edit.resets && !edit.changes.iter().any(redefines);
-        // A column that was an expression's then and is a function's now went from computed to stored cells.
-        let was_stored = |id: &FieldId| {
-            then.reader.whole().computed_by_id(*id).is_none_or(|own| !own.generator.is_expression())
-        };
-        let kept = match edits
-            .filter(|edits| edits.iter().all(is_traced) && fields.iter().all(was_stored))
-        {
-            None => RowSet::new(),
-            Some(edits) => {
-                let written =
-                    edits.iter().flat_map(|edit| &edit.changes).filter_map(|change| match change {
-                        Change::AddLayer { layer, .. }
-                            if layer.data.fields.iter().any(|id| fields.contains(id)) =>
-                        {
-                            Some(layer.rows.set())
-                        }
-                        _ => None,
-                    });
-                &(before & after) - &written.collect()
-            }
-        };
-        let (before, after) = (before - &kept, after - &kept);
+        let updated = edits.and_then(|edits| {
+            RowChanges::of(&edits).updated_in(&fields, self.reader.whole(), then.reader.whole())
+        });
+        let unchanged = updated.map_or_else(RowSet::new, |updated| &(before & after) - &updated);
+        let before = before - &unchanged;
+        let after = after - &unchanged;
         Ok(Difference {
             rows: (&before | &after).len(),
             before: then.scan().search_mode(SearchMode::Full).without_indexes().within(before),
             after: self.scan().search_mode(SearchMode::Full).without_indexes().within(after),
         })
-    }
-
-    /// The expression columns that a read of `fields` goes through, and the other columns, whose stored cells decide
-    /// what it gives.
-    fn traced_to_stored(&self, mut fields: Vec<FieldId>) -> (BTreeSet<FieldId>, BTreeSet<FieldId>) {
-        let (mut expressions, mut stored) = (BTreeSet::new(), BTreeSet::new());
-        while let Some(id) = fields.pop() {
-            match self.reader.whole().computed_by_id(id).filter(|own| own.generator.is_expression())
-            {
-                Some(column) if expressions.insert(id) => fields.extend(column.generator.inputs()),
-                Some(_) => {}
-                None => drop(stored.insert(id)),
-            }
-        }
-        (expressions, stored)
     }
 }
