@@ -82,7 +82,7 @@ impl Table {
     /// rows, each in commits of its own. It gives what that did to the indexes.
     pub fn refresh(&self) -> Result<Vec<IndexOutcome>> {
         for column in
-            Staleness::within_reach(&*self.head()?, &|generator| self.database.knows(generator))
+            Staleness::refreshable(&*self.head()?, &|generator| self.database.knows(generator))
         {
             self.refresh_alone(&column.name)?;
         }
@@ -137,7 +137,7 @@ impl Table {
         let progress = self.monitor().start("indexing", Some(task.row_count()));
         self.cleaning_up(|table| {
             let allowance = self.database.memory().allowance();
-            let result = on_threads(task.most_threads, || {
+            let result = on_threads(task.max_threads, || {
                 table.build(task, Budget::new(allowance.bytes()), &progress)
             })?;
             self.folder().sync(result.segments.iter().map(|segment| &segment.file))?;
@@ -254,7 +254,7 @@ impl Table {
             let budget = Budget::new(allowance.bytes() / tasks.len() as u64);
             tasks.par_iter().map(|task| self.build(task, budget, &progress)).collect()
         };
-        let threads = plan.tasks.first().and_then(|task| task.most_threads);
+        let threads = plan.tasks.first().and_then(|task| task.max_threads);
         let waves: Vec<Vec<IndexResult>> =
             on_threads(threads, || plan.tasks.chunks(at_once).map(wave).collect())?;
         Ok(waves.into_iter().flatten().collect())

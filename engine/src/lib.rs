@@ -77,8 +77,8 @@ pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
     ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
     CompactionTask, Computation, Derived, Freshness, Hit, HybridQuery, IndexOptions, IndexPlan,
-    IndexResult, IndexSpec, IndexStatus, IndexTask, Match, MergeResult, MergeTask, Order,
-    Partitions, Ranker, SearchQuery, SegmentStatus, Share, StagedRows, Task, TextQuery, Upkeep,
+    IndexResult, IndexSpec, IndexStatus, IndexTask, MaintenanceKind, Match, MergeResult, MergeTask,
+    Order, Partitions, Ranker, SearchQuery, SegmentStatus, Share, StagedRows, Task, TextQuery,
     VacuumOptions, VectorQuery,
 };
 pub use fragmenta_scan::{

@@ -179,7 +179,7 @@ impl CompactionTask {
 
 impl CompactionPlan {
     /// Rewrites each of `fragments` by itself, whether or not that is due.
-    pub fn each_alone<'a>(
+    pub fn per_fragment<'a>(
         origin: Origin,
         fragments: impl Iterator<Item = &'a Arc<Fragment>>,
     ) -> Self {

@@ -14,7 +14,7 @@ const SHARING_FRAGMENTS: usize = 64;
 
 /// The rows of each layer that is to hold new cells for the `located` rows, and how many fragments share it.
 /// They do while it is small, so that a scattered write makes few files.
-pub fn sharing_a_layer(mut located: &[(&Arc<Fragment>, RowSet)]) -> Vec<(RowSet, usize)> {
+pub fn group_into_layers(mut located: &[(&Arc<Fragment>, RowSet)]) -> Vec<(RowSet, usize)> {
     let mut layers = Vec::new();
     while !located.is_empty() {
         let totals = located.iter().take(SHARING_FRAGMENTS).scan(0, |total, (_, own)| {

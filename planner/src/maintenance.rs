@@ -12,7 +12,7 @@ use crate::{CompactionOptions, IndexCoverage, Staleness};
 /// A kind of upkeep. They are done in this order, in which none undoes an earlier one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum Upkeep {
+pub enum MaintenanceKind {
     /// Bringing a materialized view up to date with its sources.
     RefreshView,
     /// Rewriting small or untidy fragments.
@@ -29,7 +29,7 @@ pub enum Upkeep {
     RemoveFiles,
 }
 
-impl fmt::Display for Upkeep {
+impl fmt::Display for MaintenanceKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::RefreshView => f.write_str("refresh view"),
@@ -45,22 +45,25 @@ impl fmt::Display for Upkeep {
 
 /// All that a manifest alone shows to be due, in order, with the reasons. It foresees what each step
 /// makes due in turn. A column is left out unless whoever does the work `knows` its generator.
-pub fn upkeep_due(
+pub fn due_maintenance(
     manifest: &Manifest,
     knows: &dyn Fn(&Generator) -> bool,
-) -> Vec<(Upkeep, String)> {
+) -> Vec<(MaintenanceKind, String)> {
     let groups = CompactionOptions::size_tiered().groups(manifest);
     let sources: Vec<&Arc<Fragment>> =
         groups.iter().flat_map(|(group, _)| group).copied().collect();
     let (moved, mut due) = (Fragment::live_in(sources.iter().copied()), Vec::new());
     if !sources.is_empty() {
         let (fragments, rows) = (counted(sources.len(), "fragment"), counted(moved.len(), "row"));
-        due.push((Upkeep::Compact, format!("small or much changed: {fragments} of {rows}")));
+        due.push((
+            MaintenanceKind::Compact,
+            format!("small or much changed: {fragments} of {rows}"),
+        ));
     }
-    let columns = Staleness::within_reach(manifest, knows);
+    let columns = Staleness::refreshable(manifest, knows);
     due.extend(columns.iter().map(|own| {
         (
-            Upkeep::RefreshColumn(own.name.clone()),
+            MaintenanceKind::RefreshColumn(own.name.clone()),
             format!("stale: {}", counted(own.stale.len(), "row")),
         )
     }));
@@ -85,7 +88,7 @@ fn index_upkeep(
     manifest: &Manifest,
     index: &IndexCoverage,
     lost: &RowSet,
-) -> Vec<(Upkeep, String)> {
+) -> Vec<(MaintenanceKind, String)> {
     let (definition, kept) = (&index.index.definition, manifest.fragments().live() - lost);
     let stale = &(&index.uncovered | lost) & &definition.scope.rows(manifest.fragments());
     let remains = |segment: &&Arc<Segment>| !segment.coverage.rows().is_subset(lost);
@@ -94,7 +97,7 @@ fn index_upkeep(
     let mut due = Vec::new();
     if !stale.is_empty() {
         due.push((
-            Upkeep::RefreshIndex(definition.name.clone()),
+            MaintenanceKind::RefreshIndex(definition.name.clone()),
             format!("not covered: {}", counted(stale.len(), "row")),
         ));
         weights.push(Weight { live: stale.len(), built: stale.len() });
@@ -106,7 +109,7 @@ fn index_upkeep(
             inputs.len(),
             counted(weights.len(), "segment")
         );
-        due.push((Upkeep::MergeSegments(definition.name.clone()), reason));
+        due.push((MaintenanceKind::MergeSegments(definition.name.clone()), reason));
     }
     due
 }

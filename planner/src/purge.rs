@@ -61,7 +61,7 @@ impl Purge {
 
     /// Rewrites each of those fragments by itself.
     pub fn compaction(&self, origin: Origin, head: &Manifest) -> CompactionPlan {
-        CompactionPlan::each_alone(origin, self.fragments(head))
+        CompactionPlan::per_fragment(origin, self.fragments(head))
     }
 
     /// The file names of the segments of `index` that must go.

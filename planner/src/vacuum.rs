@@ -44,7 +44,7 @@ impl Default for VacuumOptions {
 
 /// What a table keeps unless a vacuum is told otherwise.
 #[derive(Clone, Copy, Debug)]
-pub struct Keeping {
+pub struct RetentionPolicy {
     /// How long a replaced version is kept.
     pub retention: Duration,
     /// The oldest version that a materialized view needs for its next refresh.
@@ -53,7 +53,7 @@ pub struct Keeping {
     pub now: Timestamp,
 }
 
-impl Keeping {
+impl RetentionPolicy {
     /// Whether what was replaced or dropped at `time` has been kept for long enough.
     pub fn has_expired(&self, time: Timestamp) -> bool {
         time <= self.ago(self.retention)
@@ -97,7 +97,7 @@ impl VacuumOptions {
     }
 
     /// The floors to commit after `head`, given the commits in the log.
-    pub fn floors(&self, head: &Manifest, history: &[Stamp], keeping: &Keeping) -> Floors {
+    pub fn floors(&self, head: &Manifest, history: &[Stamp], keeping: &RetentionPolicy) -> Floors {
         let by_age = current_at(history, keeping.ago(keeping.retention));
         let by_default = keeping.needed_by_views.map_or(by_age, |needed| needed.min(by_age));
         let by_time = self.before_timestamp.map(|time| current_at(history, time));

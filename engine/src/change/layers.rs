@@ -9,7 +9,7 @@ use fragmenta_commit::Action;
 use fragmenta_coverage::{RowList, RowSet};
 use fragmenta_format::layers::LayerWriter;
 use fragmenta_format::{FieldId, FileKind, Fragment, Layer};
-use fragmenta_planner::{layers_to_fold, sharing_a_layer};
+use fragmenta_planner::{group_into_layers, layers_to_fold};
 use fragmenta_scan::Column;
 
 use super::cells::{Cells, Columns, without_locator};
@@ -78,7 +78,7 @@ impl Snapshot {
             .table
             .monitor()
             .start("updating", Some(located.iter().map(|(_, own)| own.len()).sum()));
-        let layers = sharing_a_layer(&located);
+        let layers = group_into_layers(&located);
         let mut cells = staying.sort(self, &Vec::from_iter(layers.iter().map(|(rows, _)| rows)))?;
         for (rows, _) in layers {
             let (mut ids, mut left) = (rows.iter(), rows.len() as usize);

@@ -7,7 +7,7 @@ use arrow::datatypes::Schema;
 use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Manifest};
-use fragmenta_planner::{Staleness, Work, sharing_a_layer};
+use fragmenta_planner::{Staleness, Work, group_into_layers};
 use fragmenta_scan::ids_in;
 use rayon::prelude::*;
 
@@ -238,7 +238,7 @@ impl Snapshot {
         let (field, inputs) = (&computer.field, self.columns(computer.computation.inputs())?);
         let schema = Arc::new(Schema::new([field.clone()]));
         let (mut layers, mut unchanged) = (Vec::new(), RowSet::new());
-        for (rows, fragments) in sharing_a_layer(&located) {
+        for (rows, fragments) in group_into_layers(&located) {
             let ids: Vec<RowId> = rows.iter().collect();
             // A layer goes by row id, and a scan by partition first.
             let inputs: Box<dyn Iterator<Item = Result<RecordBatch>>> = match fragments {

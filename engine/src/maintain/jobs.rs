@@ -1,12 +1,13 @@
 //! Finding the jobs that are due, and doing each.
 
 use fragmenta_format::{Folder, counted};
-use fragmenta_planner::upkeep_due;
+use fragmenta_planner::due_maintenance;
 
 use super::{MaintenanceJob, Pass, Report};
 use crate::vacuum::{Orphan, StoredFile};
 use crate::{
-    CompactionOptions, Database, Entity, Error, MergeTask, Result, Table, Upkeep, VacuumOptions,
+    CompactionOptions, Database, Entity, Error, MaintenanceKind, MergeTask, Result, Table,
+    VacuumOptions,
 };
 
 impl MaintenanceJob {
@@ -26,18 +27,22 @@ impl Table {
     pub(super) fn jobs(&self, pass: Pass) -> Result<Vec<MaintenanceJob>> {
         let (head, mut due) = (self.snapshot()?, Vec::new());
         if pass == Pass::Vacuum {
-            due.extend(self.vacuum_due(head.manifest())?.map(|reason| (Upkeep::Vacuum, reason)));
+            due.extend(
+                self.vacuum_due(head.manifest())?.map(|reason| (MaintenanceKind::Vacuum, reason)),
+            );
         } else {
             if let Some((_, moved)) =
                 head.moved_sources()?.filter(|_| self.database.settings.refresher.is_some())
                 && !moved.is_empty()
             {
                 due.push((
-                    Upkeep::RefreshView,
+                    MaintenanceKind::RefreshView,
                     format!("changed: {}", counted(moved.len(), "source")),
                 ));
             }
-            due.extend(upkeep_due(head.manifest(), &|generator| self.database.knows(generator)));
+            due.extend(due_maintenance(head.manifest(), &|generator| {
+                self.database.knows(generator)
+            }));
         }
         Ok(due
             .into_iter()
@@ -71,19 +76,19 @@ impl Table {
         }
     }
 
-    fn carry_out(&self, work: &Upkeep) -> Result<()> {
+    fn carry_out(&self, work: &MaintenanceKind) -> Result<()> {
         match work {
-            Upkeep::RefreshView => {
+            MaintenanceKind::RefreshView => {
                 self.database.settings.refresher.iter().try_for_each(|views| views.refresh(self))
             }
-            Upkeep::Compact => self.compact(&CompactionOptions::size_tiered()).map(drop),
-            Upkeep::RefreshColumn(name) => self.refresh_alone(name),
-            Upkeep::RefreshIndex(name) => self.refresh_index(name).map(drop),
-            Upkeep::MergeSegments(name) => {
+            MaintenanceKind::Compact => self.compact(&CompactionOptions::size_tiered()).map(drop),
+            MaintenanceKind::RefreshColumn(name) => self.refresh_alone(name),
+            MaintenanceKind::RefreshIndex(name) => self.refresh_index(name).map(drop),
+            MaintenanceKind::MergeSegments(name) => {
                 while self.merge(|origin, head| MergeTask::due(origin, head, name))? {}
                 Ok(())
             }
-            Upkeep::Vacuum => self.vacuum_alone(&VacuumOptions::default()).map(drop),
+            MaintenanceKind::Vacuum => self.vacuum_alone(&VacuumOptions::default()).map(drop),
             other => Err(Error::unsupported(other)),
         }
     }
@@ -99,7 +104,7 @@ impl Database {
     pub(super) fn removals(&self) -> Result<Vec<(Removal, MaintenanceJob)>> {
         let job = |folder: &Folder, reason| MaintenanceJob {
             table: folder.prefix().to_owned(),
-            work: Upkeep::RemoveFiles,
+            work: MaintenanceKind::RemoveFiles,
             reason,
         };
         let mut due = Vec::new();

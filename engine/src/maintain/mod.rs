@@ -9,7 +9,7 @@ use std::fmt;
 use fragmenta_format::{Catalog, Object};
 
 use self::jobs::Removal;
-use crate::{Database, Error, Result, Table, Upkeep};
+use crate::{Database, Error, MaintenanceKind, Result, Table};
 
 /// One piece of upkeep.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub struct MaintenanceJob {
     /// The table's name or, if it was dropped, its folder.
     pub table: String,
     /// What is done.
-    pub work: Upkeep,
+    pub work: MaintenanceKind,
     /// Why that is due.
     pub reason: String,
 }
@@ -50,13 +50,13 @@ pub enum Report {
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
-/// use fragmenta::{Database, IndexSpec, Upkeep};
+/// use fragmenta::{Database, IndexSpec, MaintenanceKind};
 ///
 /// let db = Database::in_memory();
 /// let table = db.create_table("t", record_batch!(("n", Int32, [1, 2]))?)?;
 /// table.create_index("by_n", IndexSpec::btree("n"))?;
 /// table.append(record_batch!(("n", Int32, [3]))?)?;
-/// assert_eq!(db.maintenance().run()?[0].work, Upkeep::RefreshIndex("by_n".into()));
+/// assert_eq!(db.maintenance().run()?[0].work, MaintenanceKind::RefreshIndex("by_n".into()));
 /// assert!(table.maintenance().plan()?.is_empty());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

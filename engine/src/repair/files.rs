@@ -61,11 +61,11 @@ impl Table {
                 (table.head()?, |layer: &Arc<Layer>| files.contains(&layer.data.file));
             let fragments =
                 head.fragments().iter().filter(|fragment| fragment.layers.iter().any(is_damaged));
-            table.run_compaction(&CompactionPlan::each_alone(table.origin(&head), fragments))
+            table.run_compaction(&CompactionPlan::per_fragment(table.origin(&head), fragments))
         })?;
         let head = self.snapshot()?;
         for column in
-            Staleness::within_reach(head.manifest(), &|generator| self.database.knows(generator))
+            Staleness::refreshable(head.manifest(), &|generator| self.database.knows(generator))
         {
             if Staleness::named(before.manifest(), &column.name)
                 .is_ok_and(|old| !column.stale.is_subset(&old.stale))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta_commit::{CatalogAction, TableLog};
 use fragmenta_format::{Catalog, Folder, Manifest, Properties, TableId};
-use fragmenta_planner::Keeping;
+use fragmenta_planner::RetentionPolicy;
 use fragmenta_store::overlapped;
 
 use super::files::files_in;
@@ -79,8 +79,11 @@ impl Database {
             Some((_, view)) => head_of(*view)?.engine_properties().retention(),
             None => orphan.head.engine_properties().retention(),
         };
-        let keeping =
-            Keeping { retention, needed_by_views: None, now: self.shared.environment.now() };
+        let keeping = RetentionPolicy {
+            retention,
+            needed_by_views: None,
+            now: self.shared.environment.now(),
+        };
         orphan.expired = match dropped {
             _ if catalog.discarded().contains(&id) => {
                 Some("an earlier removal did not finish".to_owned())

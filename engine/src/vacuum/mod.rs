@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fragmenta_commit::Action;
 use fragmenta_format::{Edit, FileRef, Manifest, Stamp, counted};
-use fragmenta_planner::Keeping;
+use fragmenta_planner::RetentionPolicy;
 
 pub(crate) use self::files::{StoredFile, is_draft};
 pub(crate) use self::folders::Orphan;
@@ -169,7 +169,7 @@ impl Table {
 
     /// The oldest version that a vacuum would remove. One that a vacuum replaced does not count, or
     /// each vacuum would make the next one due.
-    fn first_expired(&self, head: &Manifest, keeping: &Keeping) -> Result<Option<Version>> {
+    fn first_expired(&self, head: &Manifest, keeping: &RetentionPolicy) -> Result<Option<Version>> {
         let mut oldest = head.floors().version.max(Version::new(1));
         let end = head.version().min(keeping.needed_by_views.unwrap_or(LATEST));
         while oldest < end {
@@ -188,7 +188,7 @@ impl Table {
     }
 
     /// A view's state has the retention of its view.
-    fn keeping(&self, head: &Manifest) -> Result<Keeping> {
+    fn keeping(&self, head: &Manifest) -> Result<RetentionPolicy> {
         let retention = match self.name().owner() {
             owner if owner == *self.name() => head.engine_properties().retention(),
             view => self.database.table(view)?.head()?.engine_properties().retention(),
@@ -206,7 +206,11 @@ impl Table {
         // A view whose version is gone already will be rebuilt.
         let needed_by_views =
             needed.into_iter().filter(|version| *version >= head.floors().version).min();
-        Ok(Keeping { retention, needed_by_views, now: self.database.shared.environment.now() })
+        Ok(RetentionPolicy {
+            retention,
+            needed_by_views,
+            now: self.database.shared.environment.now(),
+        })
     }
 }
 
@@ -219,7 +223,7 @@ fn abandoned<'a>(
     files: &'a [StoredFile],
     head: &'a Manifest,
     history: &'a [Edit],
-    keeping: &Keeping,
+    keeping: &RetentionPolicy,
 ) -> impl Iterator<Item = Version> {
     let committed = head.files().chain(history.iter().flat_map(Edit::files));
     let committed: HashSet<&String> = committed.map(|FileRef { name, .. }| name).collect();

@@ -84,7 +84,7 @@ impl Table {
     fn outdated_cells(&self) -> Result<Vec<(String, RowSet)>> {
         let head = self.snapshot()?;
         let computable =
-            Staleness::within_reach(head.manifest(), &|generator| self.database.knows(generator));
+            Staleness::refreshable(head.manifest(), &|generator| self.database.knows(generator));
         let mut outdated = Vec::new();
         for column in Staleness::of_all(head.manifest()) {
             let rows = head.rows_with_values(&column)?;

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use fragmenta::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use fragmenta::arrow::datatypes::{DataType, Int64Type};
 use fragmenta::{
-    ColumnOptions, ColumnResult, ColumnTask, Error, Function, IndexSpec, RowId, Table, Upkeep,
-    WriteOptions, col,
+    ColumnOptions, ColumnResult, ColumnTask, Error, Function, IndexSpec, MaintenanceKind, RowId,
+    Table, WriteOptions, col,
 };
 use fragmenta_testkit::TestStore;
 
@@ -206,14 +206,14 @@ fn maintenance_refreshes_a_chain_in_order_and_then_its_index() {
     table.set_properties(&[("global-index.column-update-action", Some("THROW_ERROR"))]).unwrap();
     commit(&table, set_key(&table, &[7], 100)).unwrap();
 
-    let planned: Vec<Upkeep> =
+    let planned: Vec<MaintenanceKind> =
         table.maintenance().plan().unwrap().into_iter().map(|job| job.work).collect();
     assert_eq!(
         planned,
         [
-            Upkeep::RefreshColumn("twice".into()),
-            Upkeep::RefreshColumn("again".into()),
-            Upkeep::RefreshIndex("by_again".into())
+            MaintenanceKind::RefreshColumn("twice".into()),
+            MaintenanceKind::RefreshColumn("again".into()),
+            MaintenanceKind::RefreshIndex("by_again".into())
         ]
     );
     assert!(table.maintenance().run().unwrap().into_iter().map(|job| job.work).eq(planned));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fragmenta::{
-    Database, DatabaseOptions, IndexSpec, MaintenanceJob, Monitor, Report, Upkeep, col,
+    Database, DatabaseOptions, IndexSpec, MaintenanceJob, MaintenanceKind, Monitor, Report, col,
 };
 use fragmenta_commit::Environment;
 use fragmenta_testkit::{TestEnvironment, TestStore, Verb};
@@ -22,7 +22,7 @@ fn with_clock() -> (TestStore, Arc<TestEnvironment>, Database) {
     (store, clock, database)
 }
 
-fn work(jobs: Vec<MaintenanceJob>) -> Vec<Upkeep> {
+fn work(jobs: Vec<MaintenanceJob>) -> Vec<MaintenanceKind> {
     jobs.into_iter().map(|job| job.work).collect()
 }
 
@@ -76,10 +76,10 @@ fn a_dry_run_foresees_what_a_run_does_and_a_second_run_does_nothing() {
     );
     assert_eq!(database.maintenance().run().unwrap(), planned);
     let expected = [
-        Upkeep::Compact,
-        Upkeep::RefreshIndex("z".into()),
-        Upkeep::MergeSegments("i".into()),
-        Upkeep::Vacuum,
+        MaintenanceKind::Compact,
+        MaintenanceKind::RefreshIndex("z".into()),
+        MaintenanceKind::MergeSegments("i".into()),
+        MaintenanceKind::Vacuum,
     ];
     assert_eq!(work(planned), expected);
     assert_eq!(database.maintenance().run().unwrap(), []);
@@ -119,7 +119,7 @@ fn a_large_fragment_is_not_rewritten_for_a_few_new_rows_but_a_mostly_deleted_one
     table.delete(col("id").lt(900)).unwrap();
     assert_eq!(
         work(table.maintenance().run().unwrap()),
-        [Upkeep::Compact, Upkeep::MergeSegments("i".into())]
+        [MaintenanceKind::Compact, MaintenanceKind::MergeSegments("i".into())]
     );
     assert_eq!(sizes(), [100, 4]);
 }
@@ -135,7 +135,7 @@ fn a_dropped_table_loses_its_files_after_7_days() {
     clock.advance(DAY);
     assert_eq!(
         (work(database.maintenance().run().unwrap()), files()),
-        (vec![Upkeep::RemoveFiles], 0)
+        (vec![MaintenanceKind::RemoveFiles], 0)
     );
     assert_eq!(store.open().maintenance().plan().unwrap(), []);
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use fragmenta::{
-    CompactionOptions, Database, DatabaseOptions, Error, IndexSpec, Table, Upkeep, VacuumOptions,
-    Version, WriteOptions, col,
+    CompactionOptions, Database, DatabaseOptions, Error, IndexSpec, MaintenanceKind, Table,
+    VacuumOptions, Version, WriteOptions, col,
 };
 use fragmenta_testkit::{Fault, Request, TestEnvironment, TestStore, Verb};
 
@@ -57,7 +57,7 @@ fn a_retention_takes_the_place_of_the_week() {
         let done = db.maintenance().run().unwrap().into_iter().map(|job| job.work);
         assert_eq!(
             (done.collect::<Vec<_>>(), layers()),
-            (vec![Upkeep::Vacuum, Upkeep::RemoveFiles], 1)
+            (vec![MaintenanceKind::Vacuum, MaintenanceKind::RemoveFiles], 1)
         );
     }
     let (_, table) = table(1, 1);

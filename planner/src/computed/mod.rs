@@ -57,7 +57,7 @@ impl Staleness {
     }
 
     /// [`of_all`](Self::of_all), with only the stale rows that someone can refresh who `knows` some generators.
-    pub fn within_reach(manifest: &Manifest, knows: &dyn Fn(&Generator) -> bool) -> Vec<Self> {
+    pub fn refreshable(manifest: &Manifest, knows: &dyn Fn(&Generator) -> bool) -> Vec<Self> {
         let (mut all, mut stuck) = (Self::of_all(manifest), Vec::new());
         for own in &mut all {
             let inputs = own.column.generator.inputs();

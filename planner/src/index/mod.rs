@@ -89,7 +89,7 @@ pub struct IndexTask {
     /// The external path that its segments are written under, if any.
     pub location: Option<String>,
     /// The most threads that the whole of its plan may use, if the table limits them.
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
 }
 
 impl IndexTask {

@@ -115,7 +115,7 @@ impl Cut {
             schema: manifest.schema().clone(),
             sources,
             location: manifest.engine_properties().external_path().map(str::to_owned),
-            most_threads: self.sizing.threads,
+            max_threads: self.sizing.threads,
         };
         parts.into_iter().map(task).collect()
     }

@@ -84,7 +84,7 @@ pub(crate) struct TaskMessage {
     #[prost(string, optional, tag = 6)]
     location: Option<String>,
     #[prost(uint64, optional, tag = 7)]
-    most_threads: Option<u64>,
+    max_threads: Option<u64>,
 }
 
 impl Wire for IndexTask {
@@ -100,7 +100,7 @@ impl Wire for IndexTask {
             fragments,
             rows,
             location: self.location.clone(),
-            most_threads: self.most_threads,
+            max_threads: self.max_threads,
         }
     }
 
@@ -113,7 +113,7 @@ impl Wire for IndexTask {
             definition: Arc::new(IndexDefinition::decode(&message.definition)?),
             schema: Schema::decode(&message.schema)?,
             location: message.location,
-            most_threads: message.most_threads,
+            max_threads: message.max_threads,
             sources: message
                 .fragments
                 .iter()

@@ -1,6 +1,6 @@
 //! Stored and materialized views: their definitions, and what a refresh reads and survives.
 
-use fragmenta::{Database, Upkeep, col};
+use fragmenta::{Database, MaintenanceKind, col};
 use fragmenta_sql::with_sql;
 use fragmenta_testkit::{Fault, TestStore};
 
@@ -146,12 +146,9 @@ fn maintenance_refreshes_views_in_order_and_then_their_indexes() {
     client.run("UPDATE sales SET amount = 9 WHERE amount = 1");
     assert_eq!(changed("totals"), Some(1));
 
-    let jobs = database
-        .maintenance()
-        .run()
-        .unwrap()
-        .into_iter()
-        .filter(|job| !matches!(job.work, Upkeep::Compact | Upkeep::MergeSegments(_)));
+    let jobs = database.maintenance().run().unwrap().into_iter().filter(|job| {
+        !matches!(job.work, MaintenanceKind::Compact | MaintenanceKind::MergeSegments(_))
+    });
     assert_eq!(
         Vec::from_iter(jobs.map(|job| format!("{}: {}", job.table, job.work))),
         ["totals: refresh view", "best: refresh view", "best: refresh index i"]
