@@ -24,18 +24,19 @@ mod cell;
 mod environment;
 mod filter;
 mod model;
+mod open;
 mod random;
 mod simulation;
-mod store;
 pub mod strategies;
 
 pub use cell::{Cell, Row, cells_of, rows_of};
 pub use environment::TestEnvironment;
 pub use filter::{Comparison, Filter};
+pub use fragmenta_test_store::{Fault, Pause, Request, TestStore, Verb};
 pub use model::Model;
+pub use open::OpenDatabase;
 pub use random::Random;
 pub use simulation::{DatabaseHistory, History};
-pub use store::{Fault, Pause, Request, TestStore, Verb};
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -3,7 +3,7 @@
 use fragmenta::{
     BackupOptions, BackupOutcome, Database, Error, IndexSpec, Result, Version, WriteOptions, col,
 };
-use fragmenta_testkit::{Fault, Request, TestStore, Verb};
+use fragmenta_testkit::{Fault, OpenDatabase, Request, TestStore, Verb};
 
 use crate::fixtures::*;
 

@@ -7,7 +7,9 @@ use fragmenta::{
     CompactionOptions, Error, FragmentId, IndexSpec, Table, Version, WriteOptions, col,
 };
 use fragmenta_indexes::METHODS;
-use fragmenta_testkit::{Cell, Model, TestStore, Verb, cells_of, rows_of, seeded, strategies};
+use fragmenta_testkit::{
+    Cell, Model, OpenDatabase, TestStore, Verb, cells_of, rows_of, seeded, strategies,
+};
 use proptest::prelude::*;
 
 use crate::fixtures::*;

@@ -9,7 +9,7 @@ use fragmenta::{
     ColumnOptions, ColumnResult, ColumnTask, Error, Function, IndexSpec, MaintenanceKind, RowId,
     Table, WriteOptions, col,
 };
-use fragmenta_testkit::TestStore;
+use fragmenta_testkit::{OpenDatabase, TestStore};
 
 use crate::fixtures::*;
 

@@ -7,7 +7,8 @@ use fragmenta::arrow::datatypes::{Field, Schema, SchemaRef};
 use fragmenta::{IndexOptions, IndexPlan, IndexSpec, Order, Table, WriteOptions};
 use fragmenta_indexes::{METHODS, method};
 use fragmenta_testkit::{
-    Cell, Comparison, Filter, Model, Random, Row, TestStore, rows_of, seeded, strategies,
+    Cell, Comparison, Filter, Model, OpenDatabase, Random, Row, TestStore, rows_of, seeded,
+    strategies,
 };
 use proptest::prelude::*;
 

@@ -8,7 +8,7 @@ use fragmenta::{
     CompactionOptions, Database, DatabaseOptions, IndexSpec, Result, Table, Version, WriteOptions,
     col,
 };
-use fragmenta_testkit::{Fault, TestEnvironment, TestStore, rows_of};
+use fragmenta_testkit::{Fault, OpenDatabase, TestEnvironment, TestStore, rows_of};
 
 use crate::fixtures::*;
 

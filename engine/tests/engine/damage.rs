@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fragmenta::arrow::array::RecordBatch;
 use fragmenta::{Error, IndexSpec, Result, col};
-use fragmenta_testkit::{Random, TestStore};
+use fragmenta_testkit::{OpenDatabase, Random, TestStore};
 
 use crate::fixtures::{rows, table};
 

@@ -14,7 +14,7 @@ use fragmenta::{
     Table, VacuumOptions, Version, WriteOptions, col, point,
 };
 use fragmenta_filter::{Compiler, Expression, Formula};
-use fragmenta_testkit::TestStore;
+use fragmenta_testkit::{OpenDatabase, TestStore};
 
 /// Rows with `id`, `key` = `id` % 10, and `name`.
 pub(crate) fn rows(ids: Range<i64>) -> RecordBatch {

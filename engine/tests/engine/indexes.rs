@@ -7,7 +7,7 @@ use fragmenta::{
     Result, Table, WriteOptions, col,
 };
 use fragmenta_indexes::METHODS;
-use fragmenta_testkit::{Request, Verb};
+use fragmenta_testkit::{OpenDatabase, Request, Verb};
 use parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::fixtures::{Casts, ids, reopen, rows, spec, table, version};

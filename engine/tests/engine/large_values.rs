@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use fragmenta::{Database, IndexSpec, Scan, col};
-use fragmenta_testkit::TestStore;
+use fragmenta_testkit::{OpenDatabase, TestStore};
 
 const ROWS: i64 = 40_000;
 const LARGE_BYTES: usize = 3 << 20;

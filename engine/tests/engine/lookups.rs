@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use fragmenta::{IndexSpec, Order, Scan, ScanStats, Table, WriteOptions, col};
-use fragmenta_testkit::TestStore;
+use fragmenta_testkit::{OpenDatabase, TestStore};
 
 use crate::fixtures::{ids, reopen, spec, table};
 

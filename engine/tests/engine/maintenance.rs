@@ -7,7 +7,7 @@ use fragmenta::{
     Database, DatabaseOptions, IndexSpec, MaintenanceJob, MaintenanceKind, Monitor, Report, col,
 };
 use fragmenta_commit::Environment;
-use fragmenta_testkit::{TestEnvironment, TestStore, Verb};
+use fragmenta_testkit::{OpenDatabase, TestEnvironment, TestStore, Verb};
 
 use crate::fixtures::*;
 

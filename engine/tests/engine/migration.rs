@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fragmenta::store::{LocalStore, Store};
 use fragmenta::{BackupOptions, Database, Error, HistoryEntry, RepairOptions, TableName};
-use fragmenta_testkit::{Fault, Request, TestStore, Verb};
+use fragmenta_testkit::{Fault, OpenDatabase, Request, TestStore, Verb};
 
 use crate::fixtures::{assert_sound, rows, version};
 

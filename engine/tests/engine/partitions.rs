@@ -8,7 +8,7 @@ use fragmenta::arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::{
     Database, Error, IndexOptions, IndexSpec, Partitions, Rows, Table, WriteOptions, col,
 };
-use fragmenta_testkit::{Model, Random, TestStore, Verb, rows_of};
+use fragmenta_testkit::{Model, OpenDatabase, Random, TestStore, Verb, rows_of};
 
 use crate::fixtures::*;
 

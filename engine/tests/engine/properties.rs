@@ -12,7 +12,7 @@ use fragmenta::{
     VectorQuery, Warning, WriteOptions, col,
 };
 use fragmenta_commit::Environment;
-use fragmenta_testkit::{TestEnvironment, TestStore};
+use fragmenta_testkit::{OpenDatabase, TestEnvironment, TestStore};
 
 use crate::fixtures::*;
 

@@ -9,7 +9,7 @@ use fragmenta::{
     ColumnOptions, Error, Executor, IndexSpec, Result, StagedRows, Table, Task, Version,
     WriteOptions, col,
 };
-use fragmenta_testkit::TestStore;
+use fragmenta_testkit::{OpenDatabase, TestStore};
 
 use crate::fixtures::*;
 

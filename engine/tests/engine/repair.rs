@@ -1,7 +1,7 @@
 //! What a repair keeps of a damaged table, and what it lists as lost.
 
 use fragmenta::{Error, Finding, IndexSpec, RepairOptions, Version, WriteOptions, col};
-use fragmenta_testkit::{Fault, TestStore};
+use fragmenta_testkit::{Fault, OpenDatabase, TestStore};
 
 use crate::fixtures::*;
 

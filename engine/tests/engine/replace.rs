@@ -7,7 +7,7 @@ use fragmenta::arrow::array::{Int64Array, RecordBatch, record_batch};
 use fragmenta::arrow::compute::kernels::numeric::add;
 use fragmenta::{Entity, Error, IndexSpec, Predicate, Version, WriteOptions, col};
 use fragmenta_format::{Definition, Object};
-use fragmenta_testkit::{Request, TestStore, rows_of};
+use fragmenta_testkit::{OpenDatabase, Request, TestStore, rows_of};
 
 use crate::fixtures::*;
 

@@ -2,7 +2,7 @@
 
 use fragmenta::arrow::array::record_batch;
 use fragmenta::{Entity, Error, IndexSpec, RowId, Scan, ScanStats, col};
-use fragmenta_testkit::{TestStore, Verb, rows_of};
+use fragmenta_testkit::{OpenDatabase, TestStore, Verb, rows_of};
 
 use crate::fixtures::{ids, rows, table};
 

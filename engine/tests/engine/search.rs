@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use fragmenta::{IndexSpec, Match, Operand, RowId, Table, TextQuery, WriteOptions, col};
-use fragmenta_testkit::{Cell, Comparison, Filter, Model, Random, TestStore, seeded, strategies};
+use fragmenta_testkit::{
+    Cell, Comparison, Filter, Model, OpenDatabase, Random, TestStore, seeded, strategies,
+};
 use proptest::prelude::*;
 
 use crate::fixtures::{assert_sound, compact, ids};

@@ -7,7 +7,9 @@ use fragmenta::arrow::array::*;
 use fragmenta::arrow::datatypes::*;
 use fragmenta::conform::convert;
 use fragmenta::{Database, Error, Rows, TableName, Version, WriteOptions};
-use fragmenta_testkit::{Cell, Fault, Request, Verb, cells_of, rows_of, seeded, strategies};
+use fragmenta_testkit::{
+    Cell, Fault, OpenDatabase, Request, Verb, cells_of, rows_of, seeded, strategies,
+};
 use proptest::prelude::*;
 
 use crate::fixtures::{ids, reopen, rows, table, version};

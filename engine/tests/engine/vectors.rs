@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta::arrow::array::{ArrayRef, FixedSizeListArray, Int64Array, RecordBatch};
 use fragmenta::arrow::datatypes::Float32Type;
 use fragmenta::{IndexSpec, Metric, Search, Table, VectorQuery, col};
-use fragmenta_testkit::{Random, TestStore};
+use fragmenta_testkit::{OpenDatabase, Random, TestStore};
 
 const DIMENSION: usize = 12;
 const METRICS: [Metric; 3] = [Metric::L2, Metric::Cosine, Metric::InnerProduct];

@@ -11,6 +11,7 @@ const SYNCHRONOUS: &[&str] = &["datafusion", "tokio"];
 pub(crate) const LAYERS: &[(&str, &[&str])] = &[
     ("coverage", &["arrow", "datafusion", "tokio"]),
     ("store", &["fragmenta-coverage", "arrow", "datafusion"]),
+    ("testkit/store", &["fragmenta-coverage", "arrow", "datafusion", "tokio"]),
     ("filter", &["fragmenta-store", "datafusion", "tokio"]),
     ("format", SYNCHRONOUS),
     ("memory", SYNCHRONOUS),

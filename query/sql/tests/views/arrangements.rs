@@ -1,6 +1,7 @@
 //! Arrangements: access paths, clusters, reuse and limits.
 
 use fragmenta::Database;
+use fragmenta_testkit::{OpenDatabase, TestStore};
 
 use crate::client::Client;
 
@@ -207,7 +208,7 @@ fn one_that_outgrows_its_memory_is_an_error() {
 
 #[test]
 fn a_warm_lookup_in_sql_takes_no_more_round_trips_than_one_in_the_library() {
-    let store = fragmenta_testkit::TestStore::new().remote();
+    let store = TestStore::new().remote();
     let mut client = Client::new(&store.open());
     client.run("CREATE TABLE t AS SELECT value AS id, -value AS other FROM range(50000); CREATE INDEX ON t (id); SELECT * FROM t WHERE id = 1");
     let lookup = || assert_eq!(client.run("SELECT * FROM t WHERE id = 40000"), ["40000 -40000"]);

@@ -2,7 +2,7 @@
 
 use fragmenta::{Database, MaintenanceKind, col};
 use fragmenta_sql::with_sql;
-use fragmenta_testkit::{Fault, TestStore};
+use fragmenta_testkit::{Fault, OpenDatabase, TestStore};
 
 use crate::client::Client;
 

@@ -3,7 +3,7 @@
 use fragmenta::{Database, Error, RepairOptions, Result};
 
 use super::operations::{Tables, observe};
-use crate::{Random, TestStore};
+use crate::{OpenDatabase, Random, TestStore};
 
 /// All the damage that `verify` finds.
 pub(super) fn damage_in(database: &Database) -> Result<Vec<Error>> {

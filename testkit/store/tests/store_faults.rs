@@ -1,9 +1,9 @@
-//! The faults of the test store do what they say.
+//! The test store's faults have their documented effects.
 
 use std::io::ErrorKind;
 
-use fragmenta::store::{Store, StoreError};
-use fragmenta_testkit::{Fault, TestStore, Verb};
+use fragmenta_store::{MemoryStore, Store, StoreError};
+use fragmenta_test_store::{Fault, TestStore, Verb, check_contract};
 
 fn upload(store: &TestStore, path: &str, data: &[u8]) -> Result<(), StoreError> {
     let mut upload = store.create(path)?;
@@ -12,7 +12,7 @@ fn upload(store: &TestStore, path: &str, data: &[u8]) -> Result<(), StoreError> 
 }
 
 #[test]
-fn a_refused_put_stores_nothing_and_says_so() {
+fn a_refused_put_stores_nothing_and_reports_that() {
     let store = TestStore::new();
     store.once(|request| request.verb == Verb::Put, || Some(Fault::Refuse));
     assert!(matches!(store.put_if_absent("a", b"x", &[]), Err(StoreError::NotWritten(_))));
@@ -39,7 +39,7 @@ fn a_full_disk_takes_writes_again_after_a_delete() {
 }
 
 #[test]
-fn a_stalled_put_lands_after_the_files_that_it_follows_are_lost() {
+fn a_stalled_put_lands_after_its_earlier_files_are_lost() {
     let store = TestStore::new();
     upload(&store, "data/a", b"rows").unwrap();
     let other = store.client();
@@ -63,4 +63,29 @@ fn a_put_that_loses_its_name_still_makes_its_files_durable() {
     assert!(matches!(put, Err(StoreError::AlreadyExists { .. })));
     store.crash();
     assert_eq!(store.paths(), ["data/named", "log/1"]);
+}
+
+#[test]
+fn a_test_store_without_faults_meets_the_contract() {
+    check_contract(TestStore::new);
+}
+
+#[test]
+fn writes_and_crashes_reach_the_underlying_store() {
+    let files = MemoryStore::new();
+    let store = TestStore::over(files.clone());
+    upload(&store, "data/unsynced", b"rows").unwrap();
+    store.put_if_absent("log/1", b"x", &[]).unwrap();
+    assert_eq!(files.read("data/unsynced").unwrap(), "rows");
+    store.crash();
+    assert_eq!(files.list("data").unwrap(), [""; 0]);
+    assert_eq!(files.list("log").unwrap(), ["1"]);
+}
+
+#[test]
+fn sequential_requests_are_separate_round_trips() {
+    let store = TestStore::new().remote();
+    let list = || drop(store.list("a"));
+    assert_eq!(store.round_trips(|| (0..2).for_each(|_| list())), 2);
+    assert_eq!(store.round_trips(|| {}), 0);
 }

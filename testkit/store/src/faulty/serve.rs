@@ -1,15 +1,17 @@
-//! How a test store answers requests, and where its faults strike.
+//! The `Store` implementation of [`TestStore`], which records each request and injects the script's faults.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::{fmt, io};
 
-use fragmenta::store::{Bytes, Listed, Result, Store, StoreError, Upload};
+use fragmenta_store::{Bytes, Listed, Result, Store, StoreError, Upload};
 
-use super::{Fault, Request, TestStore, Verb, locked};
+use super::{TestStore, locked};
+use crate::{Fault, Request, Verb};
 
 impl TestStore {
-    /// Records a request, and does `work` unless the script says otherwise. `work` is told of a fault that lets it run.
+    /// Records a request, and runs `work` unless a fault prevents it. If a fault lets the request take effect, `work`
+    /// is passed that fault, and the caller gets an error whatever `work` returns.
     fn serve<T>(
         &self,
         verb: Verb,
@@ -19,7 +21,7 @@ impl TestStore {
     ) -> Result<T> {
         let request = Request { verb, path: path.to_owned(), range };
         locked(&self.requests).push(request.clone());
-        self.distance.iter().for_each(|distance| distance.travel());
+        self.round_trips.iter().for_each(|round_trips| round_trips.hold());
         let script = locked(&self.script).clone().filter(|_| !self.is_dead.load(Ordering::SeqCst));
         let fault = script.and_then(|script| script(&request));
         match fault {
@@ -41,7 +43,7 @@ impl TestStore {
 
 impl Store for TestStore {
     fn is_remote(&self) -> bool {
-        self.distance.is_some()
+        self.round_trips.is_some()
     }
 
     fn read(&self, path: &str) -> Result<Bytes> {
@@ -74,13 +76,13 @@ impl Store for TestStore {
         self.serve(Verb::Put, path, request.range.clone(), |fault| {
             self.disk.prepare_put(path, data, after)?;
             let stall = locked(&self.stall).take_if(|(when, _)| when(&request));
-            if let Some((_, meanwhile)) = stall {
-                meanwhile();
+            if let Some((_, concurrent_work)) = stall {
+                concurrent_work();
             }
             match fault {
-                Some(Fault::LandLate) => self.disk.delay(path, data),
-                Some(_) => self.disk.land(path, data)?,
-                None => self.disk.land(path, data).map(|()| self.disk.sync_puts_beside(path))?,
+                Some(Fault::LandLate) => self.disk.delay_put(path, data),
+                Some(_) => self.disk.land_put(path, data)?,
+                None => self.disk.land_put(path, data).map(|()| self.disk.sync_folder_of(path))?,
             }
             Ok(())
         })
@@ -90,20 +92,28 @@ impl Store for TestStore {
         self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list(folder))
     }
 
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list_after(folder, after, most))
+    fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
+        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.list_after(folder, after, limit))
+    }
+
+    fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        self.serve(Verb::List, folder, 0..0, |_| self.disk.files.folders(folder))
     }
 
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
         self.serve(Verb::List, folder, 0..0, |_| self.disk.files.inventory(folder))
     }
 
-    /// Each file is a request of its own, so that a fault can strike between any two. The last goes first,
-    /// since no order is promised. A remote client takes one round trip for all.
+    /// Deletes each file by a separate request, so that a fault can fall between any two. The files go in reverse, to
+    /// catch callers that rely on an order. A remote client counts one round trip for the whole batch.
     fn delete_all(&self, paths: &[String]) -> Result<()> {
-        self.distance.iter().filter(|_| !paths.is_empty()).for_each(|distance| distance.travel());
-        let near = Self { distance: None, ..self.clone() };
-        paths.iter().rev().try_for_each(|path| near.delete(path))
+        if let Some(round_trips) = &self.round_trips
+            && !paths.is_empty()
+        {
+            round_trips.hold();
+        }
+        let local = Self { round_trips: None, ..self.clone() };
+        paths.iter().rev().try_for_each(|path| local.delete(path))
     }
 
     fn delete(&self, path: &str) -> Result<()> {
@@ -135,8 +145,7 @@ impl Upload for TestUpload {
 
     fn finish(self: Box<Self>) -> Result<()> {
         self.store.serve(Verb::Upload, &self.path, 0..self.data.len() as u64, |_| {
-            self.store.disk.check_room(&self.path, &self.data)?;
-            self.store.disk.land(&self.path, &self.data)
+            self.store.disk.upload(&self.path, &self.data)
         })
     }
 }
