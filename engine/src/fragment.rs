@@ -63,11 +63,11 @@ impl Snapshot {
 
     /// The fragment with this id.
     pub fn fragment(&self, id: FragmentId) -> Result<Fragment> {
-        let stored = self.manifest().fragments().get(id).ok_or_else(|| Error::NotFound {
-            entity: Entity::Fragment,
-            name: id.to_string(),
-            nearest: None,
-        })?;
+        let stored = self
+            .manifest()
+            .fragments()
+            .get(id)
+            .ok_or_else(|| Error::missing(Entity::Fragment, id))?;
         Ok(Fragment { snapshot: self.clone(), stored: stored.clone() })
     }
 }

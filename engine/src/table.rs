@@ -118,7 +118,7 @@ impl Table {
     }
 
     fn not_found(&self) -> Error {
-        Error::NotFound { entity: Entity::Table, name: self.name().to_string(), nearest: None }
+        Error::missing(Entity::Table, self.name())
     }
 
     pub(crate) fn new_transaction_id(&self) -> TransactionId {

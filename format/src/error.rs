@@ -1,10 +1,17 @@
 //! The engine's errors, sorted by what the caller does next.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::io::ErrorKind;
 
+use arrow::error::ArrowError;
 use fragmenta_store::StoreError;
 
 use crate::Version;
+
+/// The maximum edit distance at which an option or an index method is suggested. Options share long
+/// prefixes, so a bound that grew with the name's length would make unrelated options look close.
+const MAX_OPTION_TYPOS: usize = 3;
 
 /// The result of anything that the engine does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -21,7 +28,7 @@ pub enum Error {
         message: String,
     },
     /// Something was named that does not exist.
-    #[error("{entity} '{name}' does not exist{}", suggestion(.nearest))]
+    #[error("{entity} '{name}' does not exist{}", hint(.nearest, .valid_names))]
     NotFound {
         /// What was looked for.
         entity: Entity,
@@ -29,6 +36,8 @@ pub enum Error {
         name: String,
         /// The existing name that is most like it, if one is close.
         nearest: Option<String>,
+        /// The names to choose from. Only an option or an index method with no `nearest` has them.
+        valid_names: Vec<String>,
     },
     /// A name is taken.
     #[error("{entity} '{name}' already exists")]
@@ -126,26 +135,37 @@ impl Error {
         Self::Corrupt { file: file.to_owned(), detail: detail.to_string() }
     }
 
-    /// A [`NotFound`](Self::NotFound) that suggests the nearest of `known`.
+    /// Creates a [`NotFound`](Self::NotFound) error that suggests no other name.
+    pub fn missing(entity: Entity, name: impl fmt::Display) -> Self {
+        Self::NotFound { entity, name: name.to_string(), nearest: None, valid_names: Vec::new() }
+    }
+
+    /// Creates a [`NotFound`](Self::NotFound) error that suggests the closest of the `known` names,
+    /// if `name` looks like a misspelling of it.
     ///
-    /// An option or a method always gets a suggestion, since there are so few of them.
+    /// Options and index methods are few, so their error lists them all when none is close.
     pub fn not_found(
         entity: Entity,
         name: &str,
         known: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Self {
+        let mut known: Vec<String> =
+            known.into_iter().map(|known| known.as_ref().to_owned()).collect();
+        let is_listed = matches!(entity, Entity::Option | Entity::Method);
         let wanted = name.to_lowercase();
-        let limit = match entity {
-            Entity::Option | Entity::Method => usize::MAX,
-            _ => wanted.chars().count().div_ceil(3),
-        };
-        let scored = known.into_iter().map(|known| {
-            let known = known.as_ref();
-            (strsim::osa_distance(&wanted, &known.to_lowercase()), known.to_owned())
-        });
-        let nearest =
-            scored.min().filter(|(distance, _)| *distance <= limit).map(|(_, known)| known);
-        Self::NotFound { entity, name: name.to_owned(), nearest }
+        let mut max_distance = wanted.chars().count().div_ceil(3);
+        if is_listed {
+            max_distance = max_distance.min(MAX_OPTION_TYPOS);
+        }
+        let distances =
+            known.iter().map(|known| (strsim::osa_distance(&wanted, &known.to_lowercase()), known));
+        let nearest = distances
+            .min()
+            .filter(|(distance, _)| *distance <= max_distance)
+            .map(|(_, known)| known.clone());
+        let mut seen = HashSet::new();
+        known.retain(|known| is_listed && nearest.is_none() && seen.insert(known.clone()));
+        Self::NotFound { entity, name: name.to_owned(), nearest, valid_names: known }
     }
 }
 
@@ -161,20 +181,35 @@ impl From<StoreError> for Error {
     }
 }
 
-/// Arrow's kernels fail on what they are given: a value that does not convert, or too many bytes.
-impl From<arrow::error::ArrowError> for Error {
-    fn from(error: arrow::error::ArrowError) -> Self {
+/// Arrow's I/O and memory errors keep their kinds. Its other errors come from the data that it was
+/// given, such as a value that cannot be cast, so they are invalid input.
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
         match error {
-            arrow::error::ArrowError::ExternalError(cause) => {
-                cause.downcast().map_or_else(Self::invalid, |own| *own)
+            ArrowError::ExternalError(cause) => {
+                cause.downcast().map_or_else(Self::invalid, |error| *error)
+            }
+            // A decoder reports malformed or truncated input with these two kinds of I/O error.
+            ArrowError::IoError(_, source)
+                if !matches!(source.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) =>
+            {
+                Self::Io(StoreError::Io { path: "a stream of rows".to_owned(), source })
+            }
+            ArrowError::MemoryError(detail) => {
+                Self::MemoryLimit { message: format!("not enough memory: {detail}") }
             }
             other => Self::invalid(other),
         }
     }
 }
 
-fn suggestion(nearest: &Option<String>) -> String {
-    nearest.as_ref().map(|name| format!("; did you mean '{name}'?")).unwrap_or_default()
+/// Returns the end of a [`NotFound`](Error::NotFound) message, which tells the user what to try.
+fn hint(nearest: &Option<String>, valid_names: &[String]) -> String {
+    match nearest {
+        Some(name) => format!("; did you mean '{name}'?"),
+        None if valid_names.is_empty() => String::new(),
+        None => format!("; the valid names are: {}", valid_names.join(", ")),
+    }
 }
 
 /// The kinds of thing that have names.

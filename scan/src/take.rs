@@ -36,11 +36,7 @@ impl Reader {
         let found = batches.rest()?;
         if found.num_rows() as u64 != distinct.len() {
             let absent = (&distinct - self.manifest.fragments().live()).first().unwrap_or_default();
-            return Err(Error::NotFound {
-                entity: Entity::Row,
-                name: absent.to_string(),
-                nearest: None,
-            });
+            return Err(Error::missing(Entity::Row, absent));
         }
         if rows.len() == 1 || found.num_columns() == 0 && found.num_rows() == rows.len() {
             return Ok((found, batches.stats()));

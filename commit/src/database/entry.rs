@@ -258,5 +258,5 @@ impl<'a> EntryDraft<'a> {
 }
 
 fn gone(table: TableId) -> Error {
-    Error::NotFound { entity: Entity::Table, name: table.to_string(), nearest: None }
+    Error::missing(Entity::Table, table)
 }

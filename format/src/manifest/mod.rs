@@ -159,11 +159,7 @@ impl Manifest {
     /// Fails unless `version` can still be read, tagged and restored, as far as this version knows.
     pub fn check_retained(&self, version: Version) -> Result<()> {
         if version == Version::default() || version > self.version() {
-            return Err(Error::NotFound {
-                entity: Entity::Version,
-                name: version.to_string(),
-                nearest: None,
-            });
+            return Err(Error::missing(Entity::Version, version));
         }
         if version < self.floors.version && !self.tags.values().any(|tagged| *tagged == version) {
             return Err(Error::invalid(format!(

@@ -95,7 +95,7 @@ fn drop_index(
         match (alike.iter().find(|name| name.to_lowercase() == usual.to_lowercase()), &alike[..]) {
             (Some(name), _) | (None, [name]) => name,
             (None, []) => {
-                return Err(Error::NotFound { entity: Entity::Index, name: usual, nearest: None });
+                return Err(Error::missing(Entity::Index, usual));
             }
             (None, several) => {
                 return Err(Error::invalid(format!(
