@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::error::{FilterError, Result};
-use crate::operand::position;
+use crate::expression::column_index;
 use crate::place::Place;
 use crate::predicate::{Node, Test};
 use crate::{
@@ -44,7 +44,10 @@ fn bind(
             Condition::Leaf(Leaf { operand: operand.clone(), field, query })
         }
         Node::Call(expression) => {
-            expression.columns().iter().try_for_each(|name| position(schema, name).map(drop))?;
+            expression
+                .columns()
+                .iter()
+                .try_for_each(|name| column_index(schema, name).map(drop))?;
             Condition::Call { expression: expression.clone(), outcome }
         }
         Node::And(parts) | Node::Or(parts) => {

@@ -8,7 +8,6 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::error::FilterError;
-use crate::operand::position;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -116,7 +115,8 @@ pub(crate) fn evaluate(
     rows: &RecordBatch,
 ) -> Result<ArrayRef, FilterError> {
     let failed = |source| FilterError::Expression { expression: expression.to_string(), source };
-    let inputs = expression.columns().into_iter().map(|name| position(rows.schema_ref(), &name));
+    let inputs =
+        expression.columns().into_iter().map(|name| column_index(rows.schema_ref(), &name));
     let inputs = rows.project(&inputs.collect::<Result<Vec<usize>, _>>()?)?;
     let values = expression.evaluate(&inputs).map_err(failed)?;
     let (count, given, rows) = (values.len(), values.data_type(), rows.num_rows());
@@ -126,4 +126,10 @@ pub(crate) fn evaluate(
         ));
     }
     Ok(values)
+}
+
+/// Returns the index of `column` in `schema`.
+pub(crate) fn column_index(schema: &Schema, column: &str) -> Result<usize, FilterError> {
+    let found = schema.fields().find(column).map(|(index, _)| index);
+    found.ok_or_else(|| FilterError::UnknownColumn { column: column.to_owned() })
 }

@@ -9,7 +9,7 @@ use arrow::compute::{cast, is_null, nullif};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
 use crate::error::{FilterError, Result};
-use crate::expression::evaluate;
+use crate::expression::{column_index, evaluate};
 use crate::{Compiler, Expression, Formula};
 
 /// A value that each row has: a column's, or one that is derived from some columns.
@@ -73,7 +73,7 @@ impl Operand {
     pub fn resolve(&self, schema: &Schema) -> Result<FieldRef> {
         let named = |data_type: DataType| Field::new(self.to_string(), data_type, true);
         Ok(match self {
-            Self::Column(name) => schema.fields()[position(schema, name)?].clone(),
+            Self::Column(name) => schema.fields()[column_index(schema, name)?].clone(),
             Self::Field(parent, name) => {
                 let child = match parent.resolve(schema)?.data_type() {
                     DataType::Struct(fields) => fields.find(name).map(|(_, child)| child.clone()),
@@ -92,7 +92,7 @@ impl Operand {
                 Arc::new(named(DataType::Struct(coordinates())))
             }
             Self::Computed(formula, _) => {
-                formula.columns.iter().try_for_each(|name| position(schema, name).map(drop))?;
+                formula.columns.iter().try_for_each(|name| column_index(schema, name).map(drop))?;
                 Arc::new(named(formula.data_type.clone()))
             }
         })
@@ -101,7 +101,7 @@ impl Operand {
     /// Its value in each of `rows`.
     pub fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         match self {
-            Self::Column(name) => Ok(rows.column(position(rows.schema_ref(), name)?).clone()),
+            Self::Column(name) => Ok(rows.column(column_index(rows.schema_ref(), name)?).clone()),
             Self::Field(parent, name) => {
                 let parent = parent.evaluate(rows)?;
                 match parent.as_struct_opt().and_then(|parent| parent.column_by_name(name)) {
@@ -171,11 +171,6 @@ impl PartialEq for Operand {
 
 fn coordinates() -> Fields {
     ["x", "y"].map(|name| Field::new(name, DataType::Float64, true)).into_iter().collect()
-}
-
-pub(crate) fn position(schema: &Schema, column: &str) -> Result<usize> {
-    let found = schema.fields().find(column).map(|(position, _)| position);
-    found.ok_or_else(|| FilterError::UnknownColumn { column: column.to_owned() })
 }
 
 impl fmt::Display for Operand {

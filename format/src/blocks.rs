@@ -11,7 +11,7 @@ use fragmenta_store::Upload;
 
 use crate::envelope::{FORMAT_VERSION, strip_header, too_short};
 use crate::folder::Located;
-use crate::{Error, FileRef, Folder, FormatError, Result};
+use crate::{Error, FileEnd, FileRef, Folder, FormatError, Result};
 
 const MAGIC: &[u8; 4] = b"FRGB";
 
@@ -74,29 +74,6 @@ impl BlockWriter {
     fn length(&self, block: &[u8]) -> Result<u32> {
         u32::try_from(block.len())
             .map_err(|_| Error::invalid(format!("a page of {} would exceed 4 GiB", self.name)))
-    }
-}
-
-/// The last bytes of a file, or all of them. A [`Folder`] that is [holding](Folder::holding) them reads them
-/// without a request.
-#[derive(Clone, Debug)]
-pub struct FileEnd {
-    name: String,
-    start: u64,
-    bytes: Bytes,
-}
-
-impl FileEnd {
-    /// The memory that this value takes, in bytes.
-    pub fn weight(&self) -> usize {
-        self.bytes.len() + self.name.len()
-    }
-
-    pub(crate) fn get(&self, name: &str, range: &Range<u64>) -> Option<Bytes> {
-        let within = range.start.checked_sub(self.start)? as usize
-            ..range.end.checked_sub(self.start)? as usize;
-        (name == self.name && self.bytes.get(within.clone()).is_some())
-            .then(|| self.bytes.slice(within))
     }
 }
 
@@ -210,7 +187,8 @@ impl BlockFile {
     }
 
     /// Reads and checks a range of bytes that starts and ends where blocks do.
-    pub fn read_bytes(&self, folder: &Folder, range: Range<u64>) -> Result<Bytes> {
+    #[cfg(feature = "layers")]
+    pub(crate) fn read_bytes(&self, folder: &Folder, range: Range<u64>) -> Result<Bytes> {
         match (self.offsets.binary_search(&range.start), self.offsets.binary_search(&range.end)) {
             (Ok(start), Ok(end)) => self.read_joined(folder, start as u32..end as u32),
             _ => Err(Error::corrupt(self.path(), format!("bytes {range:?} are not whole blocks"))),

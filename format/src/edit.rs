@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowList, RowSet};
+use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
 
+use crate::features::{COMPUTED_ON_READ, DROPPED_INDEXES, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2};
 use crate::{
-    Error, Features, FieldId, FileRef, Fragment, Generator, IndexDefinition, IndexId, Layer,
-    Lineage, Result, Schema, Scope, Segment, Timestamp, TransactionId, Version,
+    Counters, Features, FieldId, FileRef, Fragment, Generator, IndexDefinition, IndexId, Layer,
+    Lineage, Schema, Scope, Segment, Timestamp, TransactionId, Version,
 };
 
 /// Which commit an entry of a log is.
@@ -18,63 +19,6 @@ pub struct Stamp {
     pub transaction: TransactionId,
     /// When. It never goes back from one version to the next.
     pub timestamp: Timestamp,
-}
-
-/// The next id of each kind. They only rise, so that no id is given twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// The next row id.
-    pub row: RowId,
-    /// The next fragment id.
-    pub fragment: FragmentId,
-    /// The next field id.
-    pub field: FieldId,
-    /// The next index id.
-    pub index: IndexId,
-}
-
-impl Counters {
-    /// Gives ids to `count` new rows, of which there must be at least one.
-    pub fn take_rows(&mut self, count: u32) -> Result<RowList> {
-        let end = self.row.get().checked_add(count.into()).ok_or_else(|| exhausted("row"))?;
-        let first = std::mem::replace(&mut self.row, RowId::new(end));
-        RowList::new(RowSet::consecutive(first, count.into()))
-            .ok_or_else(|| Error::invalid("a fragment needs a row"))
-    }
-
-    /// Gives an id to a new fragment.
-    pub fn take_fragment(&mut self) -> Result<FragmentId> {
-        let next = FragmentId::new(successor(self.fragment.get(), "fragment")?);
-        Ok(std::mem::replace(&mut self.fragment, next))
-    }
-
-    /// Gives an id to a new column.
-    pub fn take_field(&mut self) -> Result<FieldId> {
-        let next = FieldId::new(successor(self.field.get(), "field")?);
-        Ok(std::mem::replace(&mut self.field, next))
-    }
-
-    /// Gives an id to a new index.
-    pub fn take_index(&mut self) -> Result<IndexId> {
-        let next = IndexId::new(successor(self.index.get(), "index")?);
-        Ok(std::mem::replace(&mut self.index, next))
-    }
-
-    pub(crate) fn is_at_least(&self, other: &Self) -> bool {
-        self.row >= other.row
-            && self.fragment >= other.fragment
-            && self.field >= other.field
-            && self.index >= other.index
-    }
-}
-
-fn successor(id: u32, kind: &str) -> Result<u32> {
-    id.checked_add(1).ok_or_else(|| exhausted(kind))
-}
-
-fn exhausted(kind: &str) -> Error {
-    Error::invalid(format!("the table has used up its {kind} ids"))
 }
 
 /// What a vacuum may have deleted. Floors only rise.
@@ -198,6 +142,36 @@ pub enum Change {
         /// The rows.
         rows: RowSet,
     },
+}
+
+impl Features {
+    /// Returns the features that `change` requires, or `None` if this set already has them all.
+    pub fn lacking_for(&self, change: &Change) -> Option<Self> {
+        let mut required = Self::default();
+        match change {
+            Change::SetGenerator { generator: Some(generator), .. } => match &**generator {
+                Generator::Expression(expression) if expression.semantics >= 2 => {
+                    required.reader.insert(COMPUTED_ON_READ.to_owned());
+                }
+                Generator::Function { parameters, .. } if !parameters.is_empty() => {
+                    required.writer.insert(FUNCTION_PARAMETERS.to_owned());
+                }
+                _ => {}
+            },
+            Change::DefineIndex { definition, .. }
+                if definition.options.contains_key("defaults_version") =>
+            {
+                required.reader.insert(TEXT_DEFAULTS_2.to_owned());
+            }
+            Change::SetSchema(schema) if !schema.dropped_indexes().is_empty() => {
+                required.reader.insert(DROPPED_INDEXES.to_owned());
+            }
+            _ => {}
+        }
+        let has_all =
+            required.reader.is_subset(&self.reader) && required.writer.is_subset(&self.writer);
+        (!has_all).then_some(required)
+    }
 }
 
 /// One version of a table, as the difference from the version before.

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Change, FormatError, Generator};
+use crate::FormatError;
 
 /// A reader must compute an expression's column in the rows that the column does not cover.
-const COMPUTED_ON_READ: &str = "computed-on-read";
+pub(crate) const COMPUTED_ON_READ: &str = "computed-on-read";
 
 /// A writer must keep the names under which a function is given its inputs.
-const FUNCTION_PARAMETERS: &str = "function-parameters";
+pub(crate) const FUNCTION_PARAMETERS: &str = "function-parameters";
 
 /// A reader must know the fts options that came with the second set of defaults.
-const TEXT_DEFAULTS_2: &str = "text-defaults-2";
+pub(crate) const TEXT_DEFAULTS_2: &str = "text-defaults-2";
 
 /// A reader must take a column's analyzer or metric from the dropped index that the schema keeps.
-const DROPPED_INDEXES: &str = "dropped-indexes";
+pub(crate) const DROPPED_INDEXES: &str = "dropped-indexes";
 
 /// Tables commit to the database's log, and their own logs hold only copies.
 const ONE_LOG: &str = "one-log";
@@ -42,33 +42,6 @@ impl Features {
     /// Whether they include [`one_log`](Self::one_log).
     pub fn has_one_log(&self) -> bool {
         self.reader.contains(ONE_LOG)
-    }
-
-    /// The features that a table needs for `change`, if it does not name them all yet.
-    pub fn lacking_for(&self, change: &Change) -> Option<Self> {
-        let mut needed = Self::default();
-        if let Change::SetGenerator { generator: Some(generator), .. } = change {
-            match &**generator {
-                Generator::Expression(expression) if expression.semantics >= 2 => {
-                    needed.reader.insert(COMPUTED_ON_READ.to_owned());
-                }
-                Generator::Function { parameters, .. } if !parameters.is_empty() => {
-                    needed.writer.insert(FUNCTION_PARAMETERS.to_owned());
-                }
-                _ => {}
-            }
-        }
-        if let Change::DefineIndex { definition, .. } = change
-            && definition.options.contains_key("defaults_version")
-        {
-            needed.reader.insert(TEXT_DEFAULTS_2.to_owned());
-        }
-        if matches!(change, Change::SetSchema(schema) if !schema.dropped_indexes().is_empty()) {
-            needed.reader.insert(DROPPED_INDEXES.to_owned());
-        }
-        let is_named =
-            needed.reader.is_subset(&self.reader) && needed.writer.is_subset(&self.writer);
-        (!is_named).then_some(needed)
     }
 
     /// Fails if this release must not read.

@@ -1,17 +1,50 @@
 //! A table's fragments, in chunks that versions share.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowSet};
 
-use crate::{ChunkName, FormatError, Fragment, Layer, Partition, Version};
+use crate::{FormatError, Fragment, Layer, Partition, Version};
 
 const CHUNK_FRAGMENTS: usize = 256;
 
 /// Rows seldom take more than so many times their stored size in memory.
 const COMPRESSION: u64 = 16;
+
+/// Identifies a chunk's content: so many fragments from this one on, as they were at this version.
+///
+/// Every process arrives at the same name for the same chunk, so checkpoints share files without
+/// having to agree on anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ChunkName {
+    /// The version that last changed it.
+    pub changed_at: Version,
+    /// Its first fragment.
+    pub first: FragmentId,
+    /// The number of its fragments.
+    pub count: u32,
+}
+
+impl ChunkName {
+    /// Reads a file's name.
+    pub fn parse(name: &str) -> Option<Self> {
+        let (changed_at, rest) = name.strip_suffix(".chunk")?.split_once('-')?;
+        let (first, count) = rest.split_once('-')?;
+        let (changed_at, first) =
+            (Version::new(changed_at.parse().ok()?), FragmentId::new(first.parse().ok()?));
+        Some(Self { changed_at, first, count: count.parse().ok()? })
+    }
+}
+
+/// The name of the chunk's file.
+impl fmt::Display for ChunkName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}-{}.chunk", self.changed_at, self.first, self.count)
+    }
+}
 
 /// Neighbouring fragments. An edit copies only the chunks that it changes, and a checkpoint writes
 /// only those.

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use fragmenta_coverage::{Coverage, RowList};
 
-use crate::{Family, FieldId, FileRef, IndexId, Scope};
+use crate::{FieldId, FileRef, IndexId, SEMANTICS, Scope, StoredExpression};
 
 /// Options by name, in lower case, with their values as text.
 pub type Options = BTreeMap<String, String>;
@@ -55,22 +54,20 @@ impl IndexKey {
     }
 }
 
-/// The version of what SQL means. It rises whenever some stored expression or view may give other values than before.
-///
-/// A definition of an older version is read under today's meaning, and results of an older version count as stale.
-pub const SEMANTICS: u32 = 2;
+/// The indexes that share a search mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// Those that rank nothing.
+    Scalar,
+    /// Full-text indexes.
+    FullText,
+    /// Vector indexes.
+    Vector,
+}
 
-/// An expression over a table's columns.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredExpression {
-    /// Its text, with `$1`, `$2` and so on for its inputs.
-    pub text: String,
-    /// Those inputs.
-    pub inputs: Vec<FieldId>,
-    /// The type of its values.
-    pub data_type: DataType,
-    /// The [`SEMANTICS`] of the release that stored it.
-    pub semantics: u32,
+impl Family {
+    /// Each of them.
+    pub const ALL: [Self; 3] = [Self::Scalar, Self::FullText, Self::Vector];
 }
 
 /// What an index is. Every refresh builds by this.

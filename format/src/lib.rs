@@ -27,11 +27,14 @@ mod blocks;
 mod catalog;
 mod checkpoint;
 mod computed;
+mod counters;
 mod definition;
 mod edit;
 mod envelope;
 mod error;
+mod expression;
 mod features;
+mod file;
 mod folder;
 mod fragment;
 mod fragments;
@@ -45,34 +48,41 @@ mod partition;
 mod properties;
 mod row_changes;
 mod schema;
+mod scope;
+mod table_name;
 mod types;
 mod warning;
 mod wire;
 
-pub use blocks::{BlockFile, BlockWriter, FileEnd};
+pub use blocks::{BlockFile, BlockWriter};
 pub use catalog::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
-    TableEdit, TableName,
+    TableEdit,
 };
-pub use checkpoint::{ChunkName, Root};
+pub use checkpoint::Root;
 pub use computed::{ComputedColumn, Generator};
+pub use counters::Counters;
 pub use definition::{Definition, Dependency, Lineage, Object, SeenColumn};
-pub use edit::{Change, Counters, Edit, Floors, Stamp};
+pub use edit::{Change, Edit, Floors, Stamp};
 pub use envelope::{seal, unseal};
 pub use error::{Entity, Error, FormatError, Result, catch_damage};
+pub use expression::{SEMANTICS, StoredExpression};
 pub use features::Features;
-pub use folder::{FileKind, FileRef, Folder, Removals};
+pub use file::{FileEnd, FileKind, FileRef};
+pub use folder::{Folder, Removals};
 pub use fragment::{DataFile, Fragment, Layer};
-pub use fragments::{Chunk, Fragments};
+pub use fragments::{Chunk, ChunkName, Fragments};
 pub use id::{FieldId, IndexId, ObjectId, OwnerId, TableId, Timestamp, TransactionId, Version};
 pub use index::{
-    Addressing, Index, IndexDefinition, IndexKey, KeyBounds, Options, SEMANTICS, Segment,
-    SegmentVersions, StoredExpression,
+    Addressing, Family, Index, IndexDefinition, IndexKey, KeyBounds, Options, Segment,
+    SegmentVersions,
 };
 pub use manifest::Manifest;
-pub use partition::{Partition, Scope};
-pub use properties::{Family, Properties, Sizing, UpdateAction};
+pub use partition::Partition;
+pub use properties::{Properties, Sizing, UpdateAction};
 pub use row_changes::RowChanges;
 pub use schema::Schema;
+pub use scope::Scope;
+pub use table_name::TableName;
 pub use warning::{Warning, counted};
 pub use wire::Record;

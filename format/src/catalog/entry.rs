@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::TableName;
 use crate::{
-    Definition, Edit, Features, FormatError, ObjectId, OwnerId, Stamp, TableId, TransactionId,
+    Definition, Edit, Features, FormatError, ObjectId, OwnerId, Stamp, TableId, TableName,
+    TransactionId,
 };
 
 /// One step of a [`CatalogTransaction`].

@@ -2,7 +2,6 @@
 
 mod apply;
 mod entry;
-mod name;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -10,10 +9,9 @@ use std::sync::Arc;
 pub use self::entry::{
     CatalogChange, CatalogEdit, CatalogTransaction, EditBatch, EditBody, TableEdit,
 };
-pub use self::name::TableName;
 use crate::{
-    Definition, Error, Features, Object, ObjectId, OwnerId, Result, Stamp, TableId, Timestamp,
-    TransactionId, Version,
+    Definition, Error, Features, Object, ObjectId, OwnerId, Result, Stamp, TableId, TableName,
+    Timestamp, TransactionId, Version,
 };
 
 /// A catalog remembers the ids of this many transactions that changed a name or a definition.

@@ -2,14 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{FileKind, FileRef, Manifest, OwnerId, SegmentVersions};
-
-impl FileRef {
-    /// Whether the file is inside the database, or else was written by the database `owner`.
-    pub fn is_owned_by(&self, owner: OwnerId) -> bool {
-        self.base.is_none() || FileKind::owner_in(&self.name) == Some(owner)
-    }
-}
+use crate::{FileRef, Manifest, SegmentVersions};
 
 impl Manifest {
     /// The same version for a reader, in which the segments that `is_unusable` picks cover nothing.

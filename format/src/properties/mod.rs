@@ -5,7 +5,7 @@ mod foreign;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use crate::{Entity, Error, Options, Result};
+use crate::{Entity, Error, Family, Options, Result};
 
 const ENABLED: &str = "global-index.enabled";
 const SEARCH_MODE: &str = "global-index.search-mode";
@@ -58,22 +58,6 @@ const KNOWN: [(&str, Kind); 18] = [
     (RETENTION, Kind::Retention),
     (PAIMON_RETENTION, Kind::Duration),
 ];
-
-/// The indexes that share a search mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// Those that rank nothing.
-    Scalar,
-    /// Full-text indexes.
-    FullText,
-    /// Vector indexes.
-    Vector,
-}
-
-impl Family {
-    /// Each of them.
-    pub const ALL: [Self; 3] = [Self::Scalar, Self::FullText, Self::Vector];
-}
 
 /// What an update of an index's key does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

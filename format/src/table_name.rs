@@ -78,7 +78,7 @@ impl TableName {
         Self::new(&self.namespace, self.table.split('$').next().unwrap_or_default())
     }
 
-    pub(super) fn folded(&self) -> Self {
+    pub(crate) fn folded(&self) -> Self {
         Self::new(self.namespace.to_lowercase(), self.table.to_lowercase())
     }
 }
