@@ -11,10 +11,10 @@ use fragmenta_format::{BlockFile, FieldId, FileRef, Folder, Layer, Result, Table
 use fragmenta_indexes::SegmentFile;
 
 use crate::cache::{Cache, FileCache, Part};
+use crate::chunk::Chunk;
 use crate::columns::{Column, Source};
 use crate::computed::OnRead;
 use crate::pages::{Pages, Purpose};
-use crate::piece::Piece;
 
 /// A table's files, read through a cache.
 #[derive(Clone, Debug)]
@@ -69,19 +69,19 @@ impl Files {
         read(&SegmentFile::new(&folder, &blocks, &cache))
     }
 
-    /// One column of a piece.
+    /// One column of a chunk.
     pub(crate) fn read(
         &self,
-        piece: &Piece,
+        chunk: &Chunk,
         column: &Column,
         purpose: Purpose,
     ) -> Result<ArrayRef> {
-        let (fragment, offsets) = (&piece.fragment, piece.offsets.iter().cloned());
+        let (fragment, offsets) = (&chunk.fragment, chunk.offsets.iter().cloned());
         let address = |offset: u32| u64::from(RowAddress::new(fragment.id, offset));
         Ok(match column.source {
             Source::Stored(id) => match self.on_read(id) {
-                Some(computed) => self.read_computed(piece, computed, purpose)?,
-                None => self.read_stored(piece, id, &column.field, purpose)?,
+                Some(computed) => self.read_computed(chunk, computed, purpose)?,
+                None => self.read_stored(chunk, id, &column.field, purpose)?,
             },
             Source::RowId => Arc::new(UInt64Array::from(
                 fragment.rows.iter_at(offsets).map(RowId::get).collect::<Vec<u64>>(),
@@ -89,37 +89,37 @@ impl Files {
             Source::Address => {
                 Arc::new(UInt64Array::from(offsets.flatten().map(address).collect::<Vec<u64>>()))
             }
-            Source::FragmentId => Arc::new(UInt32Array::from_value(fragment.id.get(), piece.len())),
+            Source::FragmentId => Arc::new(UInt32Array::from_value(fragment.id.get(), chunk.len())),
         })
     }
 
     pub(crate) fn read_stored(
         &self,
-        piece: &Piece,
+        chunk: &Chunk,
         id: FieldId,
         field: &Field,
         purpose: Purpose,
     ) -> Result<ArrayRef> {
         let holding =
-            piece.fragment.layers.iter().rev().filter_map(|layer| {
+            chunk.fragment.layers.iter().rev().filter_map(|layer| {
                 Some((layer, layer.data.fields.iter().position(|f| *f == id)?))
             });
         let mut holding = holding.peekable();
         if let Some((top, position)) = holding.peek()
-            && !piece.offsets.is_empty()
+            && !chunk.offsets.is_empty()
             && top.masked.is_empty()
-            && top.rows == piece.fragment.rows
+            && top.rows == chunk.fragment.rows
         {
-            return self.read_layer(top, *position, field, &piece.offsets, purpose);
+            return self.read_layer(top, *position, field, &chunk.offsets, purpose);
         }
-        let Some(wanted) = RowList::new(piece.rows()) else {
+        let Some(wanted) = RowList::new(chunk.rows()) else {
             return Ok(new_empty_array(field.data_type()));
         };
 
         // Sources of different encodings could not be interleaved.
         let purpose = if purpose == Purpose::Keys { Purpose::Scan } else { purpose };
         let (mut open, mut reads) = (wanted.set().clone(), Vec::new());
-        let mut picks = vec![None; piece.len()];
+        let mut picks = vec![None; chunk.len()];
         for (layer, position) in holding {
             let won = &(&open & layer.rows.set()) - &layer.masked;
             if !won.is_empty() {

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Edit, Fragment, Result, RowChanges, Warning};
 
-use crate::piece::{PIECE_BYTES, Piece};
+use crate::chunk::{CHUNK_BYTES, Chunk};
 use crate::stale::StaleCells;
 use crate::{Column, Reader};
 
@@ -35,7 +35,7 @@ pub struct Changes {
     piece_bytes: u64,
     fragments: std::vec::IntoIter<(Kind, Arc<Fragment>, RowSet)>,
     /// What is left of the fragment that is being read.
-    pieces: (Kind, std::vec::IntoIter<Piece>),
+    pieces: (Kind, std::vec::IntoIter<Chunk>),
     ready: VecDeque<RecordBatch>,
 }
 
@@ -144,12 +144,12 @@ impl Changes {
     }
 
     /// The next piece, which stays in `pieces`.
-    fn peek_piece(&mut self) -> Option<&Piece> {
+    fn peek_piece(&mut self) -> Option<&Chunk> {
         while self.pieces.1.as_slice().is_empty() {
             let (kind, fragment, rows) = self.fragments.next()?;
             let files = if let Kind::Delete = kind { &self.old.files } else { &self.new.files };
             self.pieces =
-                (kind, Piece::cut_within(self.piece_bytes, files, &fragment, &rows).into_iter());
+                (kind, Chunk::cut_within(self.piece_bytes, files, &fragment, &rows).into_iter());
         }
         self.pieces.1.as_slice().first()
     }
@@ -157,7 +157,7 @@ impl Changes {
     /// The rows to read next: one piece, or from an object store as many as fit into the bytes of one.
     fn next_reads(&mut self) -> Vec<(Kind, RowSet)> {
         let (is_remote, most_bytes) =
-            (self.new.files.folder().store().is_remote(), self.piece_bytes.min(PIECE_BYTES));
+            (self.new.files.folder().store().is_remote(), self.piece_bytes.min(CHUNK_BYTES));
         let (mut reads, mut bytes) = (Vec::new(), 0);
         while (reads.is_empty() || is_remote)
             && let Some(piece) = self.peek_piece()

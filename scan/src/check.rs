@@ -1,4 +1,4 @@
-//! Tests a piece's rows against a condition.
+//! Tests a chunk's rows against a condition.
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
@@ -6,8 +6,8 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_filter::Condition;
 use fragmenta_format::{Error, Result};
 
+use crate::chunk::Chunk;
 use crate::pages::Purpose;
-use crate::piece::Piece;
 use crate::{Column, Files, Reader};
 
 /// A condition, and the columns that it reads.
@@ -26,7 +26,7 @@ pub(crate) struct Tested {
     /// Which of those pass.
     pub(crate) passing: BooleanBuffer,
     /// The rows that pass.
-    pub(crate) passed: Piece,
+    pub(crate) passed: Chunk,
 }
 
 impl Check {
@@ -46,15 +46,15 @@ impl Check {
         })
     }
 
-    pub(crate) fn test(&self, files: &Files, piece: &Piece, purpose: Purpose) -> Result<Tested> {
+    pub(crate) fn test(&self, files: &Files, chunk: &Chunk, purpose: Purpose) -> Result<Tested> {
         let first =
-            self.first.as_ref().map(|first| first.test(files, piece, purpose)).transpose()?;
-        let piece = first.as_ref().map_or(piece, |first| &first.passed);
+            self.first.as_ref().map(|first| first.test(files, chunk, purpose)).transpose()?;
+        let chunk = first.as_ref().map_or(chunk, |first| &first.passed);
         let values =
-            files.folder().each(&self.columns, |column| files.read(piece, column, purpose))?;
-        let rows = batch(&self.schema, values, piece.len())?;
+            files.folder().each(&self.columns, |column| files.read(chunk, column, purpose))?;
+        let rows = batch(&self.schema, values, chunk.len())?;
         let passing = self.condition.evaluate(&rows).map_err(Error::invalid)?;
-        Ok(Tested { passed: piece.filter(&passing), rows, passing })
+        Ok(Tested { passed: chunk.filter(&passing), rows, passing })
     }
 }
 

@@ -15,8 +15,8 @@ use fragmenta_filter::Condition;
 use fragmenta_format::{ComputedColumn, FieldId, Index, Record, Result, Schema};
 
 use crate::check::batch;
+use crate::chunk::Chunk;
 use crate::pages::Purpose;
-use crate::piece::Piece;
 use crate::{Column, Files, Reader};
 
 /// Gives a column's cells in the rows with these ids. The batch has the inputs of the column's generator, in order.
@@ -135,15 +135,15 @@ impl Files {
         steps
     }
 
-    /// The column `id` of a piece, where it may have to be computed. Each column of its chain is computed once.
+    /// The column `id` of a chunk, where it may have to be computed. Each column of its chain is computed once.
     pub(crate) fn read_computed(
         &self,
-        piece: &Piece,
+        chunk: &Chunk,
         computed: &OnRead,
         purpose: Purpose,
     ) -> Result<ArrayRef> {
         let id = computed.column.field;
-        self.completed(piece, computed, purpose, |stale, _| {
+        self.completed(chunk, computed, purpose, |stale, _| {
             let mut known: HashMap<FieldId, ArrayRef> = HashMap::new();
             for step in self.steps([id]) {
                 let mut inputs = Vec::new();
@@ -168,33 +168,33 @@ impl Files {
         })
     }
 
-    /// A column's cells in a piece: as stored where they are current, and else as `compute` gives them. That gets the
-    /// stale rows, as a piece and as a mask of this one.
+    /// A column's cells in a chunk: as stored where they are current, and else as `compute` gives them. That gets the
+    /// stale rows, as a chunk and as a mask of this one.
     fn completed(
         &self,
-        piece: &Piece,
+        chunk: &Chunk,
         column: &OnRead,
         purpose: Purpose,
-        compute: impl FnOnce(&Piece, &BooleanArray) -> Result<ArrayRef>,
+        compute: impl FnOnce(&Chunk, &BooleanArray) -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
         let stored =
-            |piece: &Piece| self.read_stored(piece, column.column.field, &column.field, purpose);
-        let rows = piece.rows();
+            |chunk: &Chunk| self.read_stored(chunk, column.column.field, &column.field, purpose);
+        let rows = chunk.rows();
         if rows.is_disjoint(&column.rows) {
-            return stored(piece);
+            return stored(chunk);
         }
         if rows.is_subset(&column.rows) {
-            return compute(piece, &BooleanArray::new(BooleanBuffer::new_set(piece.len()), None));
+            return compute(chunk, &BooleanArray::new(BooleanBuffer::new_set(chunk.len()), None));
         }
         let is_stale: BooleanBuffer = rows.iter().map(|row| column.rows.contains(row)).collect();
         let mask = BooleanArray::new(is_stale.clone(), None);
         let (new, kept) =
-            (compute(&piece.filter(&is_stale), &mask)?, stored(&piece.filter(&!&is_stale))?);
+            (compute(&chunk.filter(&is_stale), &mask)?, stored(&chunk.filter(&!&is_stale))?);
         Ok(merge(&mask, &new, &kept)?)
     }
 
-    /// Hashes all that the cells of `columns` in a piece depend on, so that versions with the same cells hash alike.
-    pub(crate) fn hash_cells(&self, piece: &Piece, columns: &[Column], hasher: &mut impl Hasher) {
+    /// Hashes all that the cells of `columns` in a chunk depend on, so that versions with the same cells hash alike.
+    pub(crate) fn hash_cells(&self, chunk: &Chunk, columns: &[Column], hasher: &mut impl Hasher) {
         let mut fields: Vec<FieldId> = columns.iter().filter_map(Column::id).collect();
         for step in self.steps(fields.clone()) {
             step.column.generator.encode().hash(hasher);
@@ -202,7 +202,7 @@ impl Files {
         }
         for id in fields {
             let holding =
-                piece.fragment.layers.iter().filter(|layer| layer.data.fields.contains(&id));
+                chunk.fragment.layers.iter().filter(|layer| layer.data.fields.contains(&id));
             holding.for_each(|layer| (id, &layer.data.file.name, layer.masked.len()).hash(hasher));
         }
     }

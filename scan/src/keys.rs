@@ -10,8 +10,8 @@ use fragmenta_filter::{Compiler, Operand};
 use fragmenta_format::{Error, Fragment, IndexDefinition, Result, Schema};
 use fragmenta_indexes::{Budget, KeySource};
 
+use crate::chunk::row_bytes;
 use crate::pages::Purpose;
-use crate::piece::row_bytes;
 use crate::stretch::Stretch;
 use crate::{Column, Files};
 

@@ -1,4 +1,4 @@
-//! Runs a scan: pieces in order, a wave of them at a time.
+//! Runs a scan: chunks in order, a wave of them at a time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,17 +13,17 @@ use fragmenta_format::{Fragment, Manifest, Result, TableId};
 use rayon::prelude::*;
 
 use crate::check::{Check, Tested, batch};
+use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 use crate::pages::Purpose;
-use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece};
 use crate::search::{Candidates, Searcher};
 use crate::{Column, Files, ScanPlan, heap};
 
 /// A scan of at most so many candidates is a lookup, and its pages go through the cache.
 const LOOKUP_ROWS: u64 = 64 << 10;
 
-/// A wave holds two full pieces for each thread up to this many, or else many small pieces.
+/// A wave holds two full chunks for each thread up to this many, or else many small chunks.
 const WAVE_THREADS: usize = 16;
-const WAVE_PIECES: usize = 512;
+const WAVE_CHUNKS: usize = 512;
 
 /// Neighbouring results are joined into batches of up to this many rows.
 const SMALL_BATCH_ROWS: usize = 8192;
@@ -48,8 +48,8 @@ impl std::ops::AddAssign for ScanStats {
     }
 }
 
-/// A piece, and what its rows must still pass.
-type Job = (Piece, Option<Arc<Check>>);
+/// A chunk, and what its rows must still pass.
+type Job = (Chunk, Option<Arc<Check>>);
 
 /// The rows of a scan. Unless they are sorted, they are read as they are asked for, in bounded memory.
 /// Nothing follows an error.
@@ -63,8 +63,8 @@ pub struct Batches {
     fragments: std::vec::IntoIter<(Arc<Fragment>, Option<RowSet>)>,
     jobs: VecDeque<Job>,
     ready: VecDeque<RecordBatch>,
-    /// The most pieces in the next wave. Under a limit it starts small, since one may be enough.
-    wave_pieces: usize,
+    /// The most chunks in the next wave. Under a limit it starts small, since one may be enough.
+    wave_chunks: usize,
     wanted: usize,
     stats: ScanStats,
     source: Option<(TableId, Arc<Manifest>)>,
@@ -77,8 +77,8 @@ impl ScanPlan {
         Self { held_bytes: bytes, ..self }
     }
 
-    fn piece_bytes(&self) -> u64 {
-        PIECE_BYTES.min(self.held_bytes / 4)
+    fn chunk_bytes(&self) -> u64 {
+        CHUNK_BYTES.min(self.held_bytes / 4)
     }
 
     /// Searches the indexes, and starts the scan.
@@ -133,7 +133,7 @@ impl ScanPlan {
             fragments: fragments.into_iter(),
             jobs: VecDeque::new(),
             ready: VecDeque::new(),
-            wave_pieces: if self.limit.is_some() { 1 } else { WAVE_PIECES },
+            wave_chunks: if self.limit.is_some() { 1 } else { WAVE_CHUNKS },
             wanted: self.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX)),
             stats: ScanStats::default(),
             source: None,
@@ -168,11 +168,11 @@ impl Batches {
     fn offer_counted(&mut self, rows: u64) -> Result<()> {
         let rows = self.wanted.min(rows as usize);
         self.wanted -= rows;
-        (0..rows).step_by(PIECE_ROWS as usize).try_for_each(|start| {
+        (0..rows).step_by(CHUNK_ROWS as usize).try_for_each(|start| {
             self.offer(vec![batch(
                 self.schema(),
                 Vec::new(),
-                (rows - start).min(PIECE_ROWS as usize),
+                (rows - start).min(CHUNK_ROWS as usize),
             )?])
         })
     }
@@ -204,8 +204,8 @@ impl Batches {
     fn next_job(&mut self) -> Option<Job> {
         while self.jobs.is_empty() {
             let (fragment, rows) = self.fragments.next()?;
-            for piece in Piece::cut_sparingly(
-                self.plan.piece_bytes(),
+            for chunk in Chunk::cut_sparingly(
+                self.plan.chunk_bytes(),
                 &self.files,
                 &fragment,
                 &rows.map_or_else(|| fragment.live(), std::borrow::Cow::Owned),
@@ -213,8 +213,8 @@ impl Batches {
                 let is_sure = self
                     .unsure
                     .as_ref()
-                    .is_some_and(|unsure| unsure.is_empty() || unsure.is_disjoint(&piece.rows()));
-                self.jobs.push_back((piece, self.checks[usize::from(is_sure)].clone()));
+                    .is_some_and(|unsure| unsure.is_empty() || unsure.is_disjoint(&chunk.rows()));
+                self.jobs.push_back((chunk, self.checks[usize::from(is_sure)].clone()));
             }
         }
         self.jobs.pop_front()
@@ -223,24 +223,24 @@ impl Batches {
     fn next_wave(&mut self) -> Vec<Job> {
         let shares = 2 * rayon::current_num_threads().min(WAVE_THREADS) as u64;
         let (mut wave, mut rows, mut bytes, mut assured) = (Vec::new(), 0, 0, 0);
-        while wave.len() < self.wave_pieces
-            && rows < shares * u64::from(PIECE_ROWS)
-            && bytes < self.plan.held_bytes.min(shares * PIECE_BYTES)
+        while wave.len() < self.wave_chunks
+            && rows < shares * u64::from(CHUNK_ROWS)
+            && bytes < self.plan.held_bytes.min(shares * CHUNK_BYTES)
             && assured < self.wanted
         {
-            let Some((mut piece, check)) = self.next_job() else { break };
+            let Some((mut chunk, check)) = self.next_job() else { break };
             if check.is_none() {
-                piece.truncate(self.wanted - assured);
-                assured += piece.len();
+                chunk.truncate(self.wanted - assured);
+                assured += chunk.len();
             } else {
-                self.stats.rows_checked += piece.len() as u64;
+                self.stats.rows_checked += chunk.len() as u64;
             }
-            rows += piece.len() as u64;
-            bytes += piece.bytes();
-            wave.push((piece, check));
+            rows += chunk.len() as u64;
+            bytes += chunk.bytes();
+            wave.push((chunk, check));
         }
         self.stats.rows_read += rows;
-        self.wave_pieces = (self.wave_pieces * 2).min(WAVE_PIECES);
+        self.wave_chunks = (self.wave_chunks * 2).min(WAVE_CHUNKS);
         wave
     }
 
@@ -281,7 +281,7 @@ impl Batches {
             self.wanted -= batch.num_rows();
             let bytes: u64 = batch.columns().iter().map(|column| decoded_size(column) as u64).sum();
             if small_rows + batch.num_rows() > SMALL_BATCH_ROWS
-                || small_bytes + bytes > self.plan.piece_bytes()
+                || small_bytes + bytes > self.plan.chunk_bytes()
             {
                 self.offer(std::mem::take(&mut small))?;
                 (small_rows, small_bytes) = (0, 0);
@@ -313,16 +313,16 @@ impl Batches {
         Ok(())
     }
 
-    /// Reads the filter's columns for all of a piece, and the others only for the rows that pass.
-    fn run_job(&self, (piece, check): &Job) -> Result<Option<RecordBatch>> {
-        let read = |piece: &Piece, column: &Column| self.files.read(piece, column, self.purpose);
+    /// Reads the filter's columns for all of a chunk, and the others only for the rows that pass.
+    fn run_job(&self, (chunk, check): &Job) -> Result<Option<RecordBatch>> {
+        let read = |chunk: &Chunk, column: &Column| self.files.read(chunk, column, self.purpose);
         let folder = self.files.folder();
         let Some(check) = check else {
-            let arrays = folder.each(&self.plan.columns, |column| read(piece, column))?;
-            return batch(self.schema(), arrays, piece.len()).map(Some);
+            let arrays = folder.each(&self.plan.columns, |column| read(chunk, column))?;
+            return batch(self.schema(), arrays, chunk.len()).map(Some);
         };
         let Tested { rows: tested, passing, mut passed } =
-            check.test(&self.files, piece, self.purpose)?;
+            check.test(&self.files, chunk, self.purpose)?;
         passed.truncate(self.wanted);
         if passed.offsets.is_empty() {
             return Ok(None);

@@ -7,17 +7,17 @@ use arrow::compute::interleave;
 use fragmenta_coverage::{RowId, RowList, RowSet};
 use fragmenta_format::{Fragment, Result};
 
+use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk, reach, row_bytes};
 use crate::pages::Purpose;
-use crate::piece::{PIECE_BYTES, PIECE_ROWS, Piece, reach, row_bytes};
 use crate::widths::WIDE_ROW_BYTES;
 use crate::{Column, Files};
 
 type Source = (Arc<Fragment>, RowSet);
 
-/// Rows that are next to each other in order of id. They are one piece, unless fragments take turns in them or are
+/// Rows that are next to each other in order of id. They are one chunk, unless fragments take turns in them or are
 /// small and remote.
 #[derive(Debug)]
-pub(crate) struct Stretch(Vec<Piece>);
+pub(crate) struct Stretch(Vec<Chunk>);
 
 impl Stretch {
     /// Cuts `sources` into stretches of about so many bytes at most, in order.
@@ -35,9 +35,9 @@ impl Stretch {
             let (tangle, later) = rest.split_at(overlapping.count());
             match tangle {
                 [_] => stretches.extend(
-                    Piece::cut_within(bytes, files, fragment, rows)
+                    Chunk::cut_within(bytes, files, fragment, rows)
                         .into_iter()
-                        .map(|piece| Self(vec![piece])),
+                        .map(|chunk| Self(vec![chunk])),
                 ),
                 _ => stretches.extend(Self::untangle(bytes, files, tangle)),
             }
@@ -50,14 +50,14 @@ impl Stretch {
         }
     }
 
-    /// Joins neighbours up to `bytes`, so that the requests for their pieces overlap.
+    /// Joins neighbours up to `bytes`, so that the requests for their chunks overlap.
     fn join_small(bytes: u64, stretches: Vec<Self>) -> Vec<Self> {
         let (mut joined, mut held, mut rows) = (Vec::<Self>::new(), 0, 0);
         for stretch in stretches {
-            let (size, len) = (stretch.0.iter().map(Piece::bytes).sum::<u64>(), stretch.len());
+            let (size, len) = (stretch.0.iter().map(Chunk::bytes).sum::<u64>(), stretch.len());
             (held, rows) = (held + size, rows + len);
             match joined.last_mut() {
-                Some(last) if held <= bytes.min(PIECE_BYTES) && rows <= PIECE_ROWS as usize => {
+                Some(last) if held <= bytes.min(CHUNK_BYTES) && rows <= CHUNK_ROWS as usize => {
                     last.0.extend(stretch.0)
                 }
                 _ => {
@@ -76,7 +76,7 @@ impl Stretch {
         let widest = tangle.iter().map(|(fragment, _)| row_bytes(fragment)).max().unwrap_or(1);
         let mut starts = match widest <= WIDE_ROW_BYTES {
             true => (0..all.count()).step_by(reach(bytes, widest) as usize).collect(),
-            false => starts_by_size(bytes.min(PIECE_BYTES), files, tangle, &all),
+            false => starts_by_size(bytes.min(CHUNK_BYTES), files, tangle, &all),
         };
         starts.push(all.count());
         let stretch = |ends: &[u32]| {
@@ -84,7 +84,7 @@ impl Stretch {
             Self(
                 tangle
                     .iter()
-                    .flat_map(|(fragment, rows)| Piece::cut(files, fragment, &(&window & rows)))
+                    .flat_map(|(fragment, rows)| Chunk::cut(files, fragment, &(&window & rows)))
                     .collect(),
             )
         };
@@ -92,7 +92,7 @@ impl Stretch {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.iter().map(Piece::len).sum()
+        self.0.iter().map(Chunk::len).sum()
     }
 
     /// The values of each of `columns`.
@@ -102,18 +102,18 @@ impl Stretch {
         columns: &[Column],
         purpose: Purpose,
     ) -> Result<Vec<ArrayRef>> {
-        if let [piece] = &self.0[..] {
-            return files.folder().each(columns, |column| files.read(piece, column, purpose));
+        if let [chunk] = &self.0[..] {
+            return files.folder().each(columns, |column| files.read(chunk, column, purpose));
         }
         let mut places: Vec<(RowId, (usize, usize))> = Vec::with_capacity(self.len());
-        for (number, piece) in self.0.iter().enumerate() {
-            places.extend(piece.rows().iter().enumerate().map(|(row, id)| (id, (number, row))));
+        for (number, chunk) in self.0.iter().enumerate() {
+            places.extend(chunk.rows().iter().enumerate().map(|(row, id)| (id, (number, row))));
         }
         places.sort();
         let picks: Vec<(usize, usize)> = places.into_iter().map(|(_, pick)| pick).collect();
         let read = |column: &Column| {
             let parts =
-                files.folder().each(&self.0, |piece| files.read(piece, column, Purpose::Scan))?;
+                files.folder().each(&self.0, |chunk| files.read(chunk, column, Purpose::Scan))?;
             Ok(interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
         };
         files.folder().each(columns, read)
@@ -122,12 +122,12 @@ impl Stretch {
 
 /// The positions in `all` at which stretches start, for rows whose sizes may differ widely.
 fn starts_by_size(bytes: u64, files: &Files, tangle: &[&Source], all: &RowList) -> Vec<u32> {
-    // Half of a stretch is for the pieces that start in it, and half for those that reach into it.
+    // Half of a stretch is for the chunks that start in it, and half for those that reach into it.
     let share = bytes / 2 / tangle.len() as u64;
     let mut sizes: Vec<(u32, u64)> = tangle
         .iter()
-        .flat_map(|(fragment, rows)| Piece::cut_within(share, files, fragment, rows))
-        .filter_map(|piece| Some((all.positions_of(&piece.rows()).first()?.start, piece.bytes())))
+        .flat_map(|(fragment, rows)| Chunk::cut_within(share, files, fragment, rows))
+        .filter_map(|chunk| Some((all.positions_of(&chunk.rows()).first()?.start, chunk.bytes())))
         .collect();
     sizes.sort_unstable();
     let (mut starts, mut held) = (Vec::new(), 0);

@@ -1,4 +1,4 @@
-//! How many bytes the rows of a fragment take, which decides where pieces end.
+//! How many bytes the rows of a fragment take, which decides where chunks end.
 
 use fragmenta_coverage::Span;
 use fragmenta_format::layers::GROUP_BYTES;

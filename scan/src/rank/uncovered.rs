@@ -15,8 +15,8 @@ use rayon::prelude::*;
 
 use super::Context;
 use crate::cache::Part;
+use crate::chunk::{CHUNK_BYTES, Chunk};
 use crate::pages::Purpose;
-use crate::piece::{PIECE_BYTES, Piece};
 use crate::{Column, Files, ScanStats};
 
 /// A segment, and the folder that has nothing but its file.
@@ -31,17 +31,17 @@ pub(super) fn segments(
 ) -> Result<Vec<(Arc<Segment>, Files)>> {
     let (files, schema) = (&context.files, context.reader.manifest.schema());
     let columns = Column::each_named(schema, key.columns())?;
-    let name = |piece: &Piece| {
+    let name = |chunk: &Chunk| {
         let (mut hasher, ids) =
             (DefaultHasher::new(), columns.iter().map(Column::id).collect::<Vec<_>>());
-        (piece.fragment.id, &piece.offsets, &ids, key.to_string(), options).hash(&mut hasher);
-        files.hash_cells(piece, &columns, &mut hasher);
+        (chunk.fragment.id, &chunk.offsets, &ids, key.to_string(), options).hash(&mut hasher);
+        files.hash_cells(chunk, &columns, &mut hasher);
         format!("{:016x}", hasher.finish())
     };
-    let build = |piece: &Piece, name: &str| -> Result<Built> {
+    let build = |chunk: &Chunk, name: &str| -> Result<Built> {
         let inputs = columns
             .iter()
-            .map(|column| files.read(piece, column, Purpose::Scan))
+            .map(|column| files.read(chunk, column, Purpose::Scan))
             .collect::<Result<_>>()?;
         let texts = key
             .evaluate(&RecordBatch::try_new(Column::schema(schema, &columns), inputs)?)
@@ -60,32 +60,32 @@ pub(super) fn segments(
             .remove(0)
             .file;
         let built =
-            RowList::new(piece.rows()).ok_or_else(|| Error::invalid("a piece has no row"))?;
+            RowList::new(chunk.rows()).ok_or_else(|| Error::invalid("a chunk has no row"))?;
         Ok((Arc::new(Segment::new(file, built, Options::new(), method.versions())), folder))
     };
 
-    let pieces = context
+    let chunks = context
         .reader
         .sources(rows)
         .into_iter()
-        .flat_map(|(fragment, own)| Piece::cut(files, &fragment, &own));
-    let pieces: Vec<(String, Piece)> = pieces.map(|piece| (name(&piece), piece)).collect();
+        .flat_map(|(fragment, own)| Chunk::cut(files, &fragment, &own));
+    let chunks: Vec<(String, Chunk)> = chunks.map(|chunk| (name(&chunk), chunk)).collect();
     let mut found: Vec<Option<Arc<Built>>> =
-        pieces.iter().map(|(name, _)| files.cache_of(name).find(Part::Built)).collect();
-    let missing: Vec<usize> = (0..pieces.len()).filter(|at| found[*at].is_none()).collect();
+        chunks.iter().map(|(name, _)| files.cache_of(name).find(Part::Built)).collect();
+    let missing: Vec<usize> = (0..chunks.len()).filter(|at| found[*at].is_none()).collect();
     context.count(ScanStats {
-        rows_read: missing.iter().map(|at| pieces[*at].1.len() as u64).sum(),
+        rows_read: missing.iter().map(|at| chunks[*at].1.len() as u64).sum(),
         ..ScanStats::default()
     });
     let load = |at: &usize| {
-        let ((name, piece), weight) =
-            (&pieces[*at], |(segment, _): &Built| segment.file.size as usize);
-        files.cache_of(name).find_or_load(Part::Built, || build(piece, name), weight)
+        let ((name, chunk), weight) =
+            (&chunks[*at], |(segment, _): &Built| segment.file.size as usize);
+        files.cache_of(name).find_or_load(Part::Built, || build(chunk, name), weight)
     };
     let store = files.folder().store();
     let built = if store.is_remote() {
-        let most_bytes = PIECE_BYTES * rayon::current_num_threads() as u64;
-        overlapped_within(store, most_bytes, &missing, |at| pieces[*at].1.bytes(), load)?
+        let most_bytes = CHUNK_BYTES * rayon::current_num_threads() as u64;
+        overlapped_within(store, most_bytes, &missing, |at| chunks[*at].1.bytes(), load)?
     } else {
         missing.par_iter().with_max_len(1).map(load).collect::<Result<_>>()?
     };

@@ -9,11 +9,11 @@ use fragmenta_format::Fragment;
 use crate::Files;
 use crate::widths::Widths;
 
-/// A piece reaches over at most so many of a fragment's rows, and about so many bytes of them.
-pub(crate) const PIECE_ROWS: u32 = 64 << 10;
-pub(crate) const PIECE_BYTES: u64 = 16 << 20;
+/// A chunk reaches over at most so many of a fragment's rows, and about so many bytes of them.
+pub(crate) const CHUNK_ROWS: u32 = 64 << 10;
+pub(crate) const CHUNK_BYTES: u64 = 16 << 20;
 
-/// Pieces are joined while they have no more rows than this between them, however far those lie apart.
+/// Chunks are joined while they have no more rows than this between them, however far those lie apart.
 const SCATTERED_ROWS: usize = 256;
 
 /// However narrow a row is, working on it takes about so much.
@@ -21,7 +21,7 @@ const LEAST_ROW_BYTES: u64 = 64;
 
 /// Some rows that lie near each other in one fragment.
 #[derive(Clone, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct Chunk {
     pub(crate) fragment: Arc<Fragment>,
     /// Ascending, and none empty.
     pub(crate) offsets: Vec<Span>,
@@ -29,54 +29,54 @@ pub(crate) struct Piece {
     row_bytes: u64,
 }
 
-impl Piece {
-    /// Cuts those of `rows` that are in `fragment` into pieces, in order.
+impl Chunk {
+    /// Cuts those of `rows` that are in `fragment` into chunks, in order.
     pub(crate) fn cut(files: &Files, fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
-        Self::cut_within(PIECE_BYTES, files, fragment, rows)
+        Self::cut_within(CHUNK_BYTES, files, fragment, rows)
     }
 
-    /// [`cut_within`](Self::cut_within), with those pieces joined whose rows are too few to be worth one each.
+    /// [`cut_within`](Self::cut_within), with those chunks joined whose rows are too few to be worth one each.
     pub(crate) fn cut_sparingly(
         bytes: u64,
         files: &Files,
         fragment: &Arc<Fragment>,
         rows: &RowSet,
     ) -> Vec<Self> {
-        let mut pieces = Self::cut_within(bytes, files, fragment, rows);
-        pieces.dedup_by(|next, piece| {
-            let (rows, joined) = (piece.len() + next.len(), piece.bytes() + next.bytes());
+        let mut chunks = Self::cut_within(bytes, files, fragment, rows);
+        chunks.dedup_by(|next, chunk| {
+            let (rows, joined) = (chunk.len() + next.len(), chunk.bytes() + next.bytes());
             let fits = rows <= SCATTERED_ROWS && joined <= bytes;
             if fits {
-                piece.offsets.append(&mut next.offsets);
-                piece.row_bytes = joined.div_ceil(rows as u64);
+                chunk.offsets.append(&mut next.offsets);
+                chunk.row_bytes = joined.div_ceil(rows as u64);
             }
             fits
         });
-        pieces
+        chunks
     }
 
-    /// [`cut`](Self::cut), into pieces of no more than so many bytes, or of one row.
+    /// [`cut`](Self::cut), into chunks of no more than so many bytes, or of one row.
     pub(crate) fn cut_within(
         bytes: u64,
         files: &Files,
         fragment: &Arc<Fragment>,
         rows: &RowSet,
     ) -> Vec<Self> {
-        let (bytes, widths) = (bytes.min(PIECE_BYTES), Widths::of(files, fragment, rows.len()));
+        let (bytes, widths) = (bytes.min(CHUNK_BYTES), Widths::of(files, fragment, rows.len()));
         let reach = reach(bytes, widths.common);
-        let mut pieces: Vec<(Vec<Span>, u64)> = Vec::new();
+        let mut chunks: Vec<(Vec<Span>, u64)> = Vec::new();
         let mut window_end = 0u32;
         for mut span in fragment.rows.positions_of(rows) {
             while !span.is_empty() {
                 let (width, width_end) = widths.at(span.start);
                 if span.start >= window_end
-                    || pieces.last().is_none_or(|(_, held)| held + width > bytes)
+                    || chunks.last().is_none_or(|(_, held)| held + width > bytes)
                 {
                     window_end = (span.start - span.start % reach).saturating_add(reach);
-                    pieces.push((Vec::new(), 0));
+                    chunks.push((Vec::new(), 0));
                 }
-                let last = pieces.len() - 1;
-                let (offsets, held) = &mut pieces[last];
+                let last = chunks.len() - 1;
+                let (offsets, held) = &mut chunks[last];
                 let fitting = ((bytes - *held) / width).max(1) as u32;
                 let end =
                     span.end.min(window_end).min(width_end).min(span.start.saturating_add(fitting));
@@ -88,11 +88,11 @@ impl Piece {
                 span.start = end;
             }
         }
-        let piece = |(offsets, held): (Vec<Span>, u64)| {
+        let chunk = |(offsets, held): (Vec<Span>, u64)| {
             let row_bytes = held.div_ceil(offsets.iter().map(|span| span.len() as u64).sum());
             Self { fragment: fragment.clone(), offsets, row_bytes }
         };
-        pieces.into_iter().map(piece).collect()
+        chunks.into_iter().map(chunk).collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -142,8 +142,8 @@ pub(crate) fn row_bytes(fragment: &Fragment) -> u64 {
     fragment.layers.iter().map(|layer| u64::from(layer.data.row_bytes)).sum::<u64>().max(1)
 }
 
-/// How many rows of `row_bytes` a piece of so many bytes reaches over.
+/// How many rows of `row_bytes` a chunk of so many bytes reaches over.
 pub(crate) fn reach(bytes: u64, row_bytes: u64) -> u32 {
-    let rows = bytes.min(PIECE_BYTES) / row_bytes.max(LEAST_ROW_BYTES);
-    1 << rows.clamp(1, PIECE_ROWS.into()).ilog2()
+    let rows = bytes.min(CHUNK_BYTES) / row_bytes.max(LEAST_ROW_BYTES);
+    1 << rows.clamp(1, CHUNK_ROWS.into()).ilog2()
 }
