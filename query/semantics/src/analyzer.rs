@@ -1,19 +1,20 @@
-//! The two passes over a plan, one on each side of DataFusion's type coercion.
+//! The two analyzer rules that apply the corrections: one runs before DataFusion's type coercion,
+//! and one after it.
 
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 
+use crate::expressions::map_expressions;
 use crate::zone::Zone;
 use crate::{
     convert, numbers, operands, order, patterns, quantified, sorted_input, subquery, tuple_set,
 };
 
-/// Settles the types that DataFusion would choose badly, and reshapes the subqueries that it would refuse.
+/// Converts operands for which DataFusion would choose a lossy common type, and rewrites the
+/// correlated subqueries that it would reject or answer wrongly.
 #[derive(Debug)]
 pub(crate) struct BeforeCoercion;
 
@@ -37,7 +38,7 @@ impl AnalyzerRule for BeforeCoercion {
     }
 }
 
-/// Replaces each operator, cast and sort key that could give a wrong value.
+/// Replaces each operator, cast and sort key that could produce a wrong result.
 #[derive(Debug)]
 pub(crate) struct AfterCoercion;
 
@@ -55,7 +56,7 @@ impl AnalyzerRule for AfterCoercion {
                 let expr = convert::correct_cast(subquery::name_values(expr)?, schema, &zone)?;
                 let expr =
                     order::correct_expression(patterns::keep_backslashes(expr, schema)?, schema)?;
-                // This comes last, because it wraps calls that the others look for.
+                // This step comes last, because it wraps calls that the steps above match on.
                 numbers::correct(expr, schema, &aggregated)
             })?;
             order::correct_plan(quantified::simplify_filter(node))?
@@ -64,31 +65,4 @@ impl AnalyzerRule for AfterCoercion {
         })
         .data()
     }
-}
-
-/// Rewrites every expression of one node from its leaves up. The node's columns keep their names.
-pub(crate) fn map_expressions(
-    node: LogicalPlan,
-    rewrite: impl Fn(Expr, &DFSchema) -> Result<Expr>,
-) -> Result<LogicalPlan> {
-    let schema = match &node {
-        LogicalPlan::TableScan(scan) if !scan.filters.is_empty() => {
-            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?
-        }
-        other => merge_schema(&other.inputs()),
-    };
-    let names = NamePreserver::new(&node);
-    let rewrite_named = |expr: Expr| {
-        if let Expr::Literal(..) = expr {
-            return Ok(Transformed::no(expr));
-        }
-        let name = names.save(&expr);
-        let rewritten = expr.transform_up(|part| rewrite(part, &schema).map(Transformed::yes))?;
-        Ok(rewritten.update_data(|expr| name.restore(expr)))
-    };
-    node.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(rewrite_named),
-        other => rewrite_named(other),
-    })
-    .data()
 }

@@ -1,7 +1,8 @@
-//! `date_trunc` for times that nanoseconds cannot hold, which DataFusion's refuses.
+//! Extends `date_trunc` to timestamps outside the range of nanoseconds (1677 to 2262), which
+//! DataFusion rejects.
 //!
-//! The calendar repeats every 400 years, weekdays included. So such a time is moved by whole cycles into the
-//! range of nanoseconds, truncated there, and moved back.
+//! The calendar repeats every 400 years, weekdays included. So such a timestamp is shifted into
+//! that range by whole cycles, truncated there, and shifted back.
 
 use std::sync::Arc;
 
@@ -18,10 +19,11 @@ use datafusion::logical_expr::{
 };
 
 use crate::kernel::on_arrays;
-use crate::zone::nanoseconds_in;
+use crate::timestamps::nanoseconds_in;
 
+/// The length of the calendar's 400-year cycle.
 const CYCLE_SECONDS: i64 = 146_097 * 86_400;
-/// A moved time lands in the cycle that starts so many seconds before 1970, in 1850.
+/// Shifted timestamps land in the cycle that starts this many seconds before 1970, in 1850.
 const LEAD_SECONDS: i64 = 120 * 365 * 86_400;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -68,8 +70,8 @@ impl ScalarUDFImpl for DateTrunc {
             return self.0.invoke_with_args(call);
         };
         on_arrays(&call.args[1..], |times| {
-            let (per_second, ticks) =
-                (1_000_000_000 / nanoseconds_in(unit), cast(&times[0], &DataType::Int64)?);
+            let per_second = 1_000_000_000 / nanoseconds_in(unit);
+            let ticks = cast(&times[0], &DataType::Int64)?;
             let shifts =
                 ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(|ticks| {
                     match ticks.checked_mul(nanoseconds_in(unit)) {
@@ -82,10 +84,10 @@ impl ScalarUDFImpl for DateTrunc {
                     }
                 });
             let shifts: ArrayRef = cast(&shifts, &DataType::Duration(unit))?;
-            let mut near = call.clone();
-            (near.args[1], near.number_rows) =
-                (ColumnarValue::Array(sub(&times[0], &shifts)?), shifts.len());
-            Ok(add(&self.0.invoke_with_args(near)?.into_array(shifts.len())?, &shifts)?)
+            let mut shifted = call.clone();
+            shifted.args[1] = ColumnarValue::Array(sub(&times[0], &shifts)?);
+            shifted.number_rows = shifts.len();
+            Ok(add(&self.0.invoke_with_args(shifted)?.into_array(shifts.len())?, &shifts)?)
         })
     }
 }

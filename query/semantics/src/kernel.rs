@@ -1,4 +1,4 @@
-//! The scalar functions that the corrections put into plans.
+//! A compact way to define the scalar functions that the corrections insert into plans.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -17,21 +17,23 @@ use datafusion::logical_expr::{
 };
 use datafusion::logical_expr_common::dyn_eq::{DynEq, DynHash};
 
-/// A deterministic function that takes its arguments with the types that they have.
+/// A deterministic scalar function whose arguments are never coerced. [`function`] adapts it to
+/// DataFusion's much larger `ScalarUDFImpl`.
 pub(crate) trait Kernel: Any + Debug + DynEq + DynHash + Send + Sync {
     fn name(&self) -> &str;
 
-    /// The type and nullability of the result.
+    /// Returns the type and nullability of the result.
     fn result(&self, arguments: &[FieldRef]) -> Result<Field>;
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue>;
 
-    /// Whether a NULL argument always gives NULL.
+    /// Returns whether a NULL argument always makes the result NULL.
     fn is_strict(&self) -> bool {
         true
     }
 
-    /// The range of the argument's values that give `result`, which lets an index serve a comparison.
+    /// Returns the range of argument values for which the function returns `result`. This lets an
+    /// index serve a comparison with the function.
     fn preimage(
         &self,
         _argument: &Expr,
@@ -71,12 +73,12 @@ pub(crate) fn call(kernel: impl Kernel, arguments: impl Into<Vec<Expr>>) -> Expr
     Expr::ScalarFunction(ScalarFunction::new_udf(function(kernel), arguments.into()))
 }
 
-/// The arguments of `expr`, if it calls a kernel of the type `K`.
+/// Returns the arguments of `expr`, if it calls a kernel of the type `K`.
 pub(crate) fn arguments_of<K: Kernel>(expr: &Expr) -> Option<&[Expr]> {
     kernel_of::<K>(expr).map(|(_, arguments)| arguments)
 }
 
-/// The kernel that `expr` calls and its arguments, if the kernel has the type `K`.
+/// Returns the kernel and the arguments of `expr`, if it calls a kernel of the type `K`.
 pub(crate) fn kernel_of<K: Kernel>(expr: &Expr) -> Option<(&K, &[Expr])> {
     let Expr::ScalarFunction(ScalarFunction { func, args }) = expr else { return None };
     let kernel: &dyn Any = &*func.inner().downcast_ref::<Function>()?.kernel;
@@ -87,12 +89,13 @@ pub(crate) fn is_kernel(function: &ScalarUDF) -> bool {
     function.inner().downcast_ref::<Function>().is_some()
 }
 
-/// A result that is NULL only where an argument is.
+/// Returns the result field of a strict function, which is nullable only if an argument is.
 pub(crate) fn strict_result(data_type: DataType, arguments: &[FieldRef]) -> Field {
     Field::new("", data_type, arguments.iter().any(|argument| argument.is_nullable()))
 }
 
-/// Runs a function of arrays. If every argument is a scalar, so is the result.
+/// Calls `compute` with the arguments as arrays. If every argument is a scalar, the result is a
+/// scalar too.
 pub(crate) fn on_arrays(
     arguments: &[ColumnarValue],
     compute: impl FnOnce(&[ArrayRef]) -> Result<ArrayRef>,

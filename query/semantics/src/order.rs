@@ -1,6 +1,6 @@
-//! One order for values that DataFusion would sort by their bits or their fields.
+//! Corrects the order and equality of values that DataFusion compares by their representation.
 //!
-//! −0.0 equals 0.0, and an interval is as long as its parts together.
+//! −0.0 equals 0.0, and intervals are ordered by their total length instead of field by field.
 
 use datafusion::arrow::compute::kernels::cmp::eq;
 use datafusion::arrow::compute::nullif;
@@ -14,16 +14,17 @@ use datafusion::logical_expr::{
 use crate::kernel::{Kernel, arguments_of, call, on_arrays, strict_result};
 use crate::operands::nanoseconds;
 
-/// Whether a function compares its arguments, or the elements of lists, by their bits.
+/// Returns whether a function compares its arguments, or list elements, by their bits.
 fn compares_bits(function: &str) -> bool {
     ["nullif", "array_has", "array_position", "array_remove", "array_replace"]
         .iter()
         .any(|start| function.starts_with(start))
 }
 
-/// `expr` without the step that makes −0.0 sort as 0.0, for a reader that has that order by itself.
+/// Strips the call that makes −0.0 sort as 0.0 from a sort key. Use this when the rows come from a
+/// source that already orders the two zeros as equal, such as an index.
 pub fn without_order_key(expr: &Expr) -> &Expr {
-    arguments_of::<SingleZero>(expr).map_or(expr, |arguments| &arguments[0])
+    arguments_of::<NormalizeZeros>(expr).map_or(expr, |arguments| &arguments[0])
 }
 
 pub(crate) fn correct_plan(mut node: LogicalPlan) -> Result<LogicalPlan> {
@@ -40,24 +41,25 @@ pub(crate) fn correct_plan(mut node: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 pub(crate) fn correct_expression(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let single_zeros =
-        |values: &mut [Expr]| values.iter_mut().try_for_each(|value| single_zero(value, schema));
+    let normalize_all = |values: &mut [Expr]| {
+        values.iter_mut().try_for_each(|value| normalize_zeros(value, schema))
+    };
     match &mut expr {
         Expr::WindowFunction(window) => {
             window.params.partition_by.iter_mut().try_for_each(|key| order_key(key, schema))?;
             order_by(&mut window.params.order_by, schema)?;
             if window.params.distinct {
-                single_zeros(&mut window.params.args)?;
+                normalize_all(&mut window.params.args)?;
             }
         }
         // With DISTINCT, an aggregate's sort keys must be its arguments.
         Expr::AggregateFunction(aggregate) if aggregate.params.distinct => {
-            single_zeros(&mut aggregate.params.args)?;
+            normalize_all(&mut aggregate.params.args)?;
             aggregate
                 .params
                 .order_by
                 .iter_mut()
-                .try_for_each(|key| single_zero(&mut key.expr, schema))?;
+                .try_for_each(|key| normalize_zeros(&mut key.expr, schema))?;
         }
         Expr::AggregateFunction(aggregate) => order_by(&mut aggregate.params.order_by, schema)?,
         Expr::ScalarFunction(function)
@@ -66,7 +68,7 @@ pub(crate) fn correct_expression(mut expr: Expr, schema: &DFSchema) -> Result<Ex
             return Ok(call(NullIfFloat, std::mem::take(&mut function.args)));
         }
         Expr::ScalarFunction(function) if compares_bits(function.name()) => {
-            single_zeros(&mut function.args)?
+            normalize_all(&mut function.args)?
         }
         _ => {}
     }
@@ -81,20 +83,20 @@ fn order_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
     if let DataType::Interval(_) = key.get_type(schema)? {
         *key = nanoseconds(std::mem::take(key));
     }
-    single_zero(key, schema)
+    normalize_zeros(key, schema)
 }
 
-fn single_zero(value: &mut Expr, schema: &DFSchema) -> Result<()> {
-    if arguments_of::<SingleZero>(value).is_none() && has_float_leaf(&value.get_type(schema)?) {
-        *value = call(SingleZero, [std::mem::take(value)]);
+fn normalize_zeros(value: &mut Expr, schema: &DFSchema) -> Result<()> {
+    if arguments_of::<NormalizeZeros>(value).is_none() && has_float_leaf(&value.get_type(schema)?) {
+        *value = call(NormalizeZeros, [std::mem::take(value)]);
     }
     Ok(())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct SingleZero;
+struct NormalizeZeros;
 
-impl Kernel for SingleZero {
+impl Kernel for NormalizeZeros {
     fn name(&self) -> &str {
         "single_zero"
     }
@@ -108,7 +110,7 @@ impl Kernel for SingleZero {
     }
 }
 
-/// `nullif` for which the two zeros are equal. A zero that it passes on keeps its sign.
+/// A `nullif` that treats −0.0 and 0.0 as equal. A zero that it returns keeps its sign.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct NullIfFloat;
 

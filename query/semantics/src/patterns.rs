@@ -1,4 +1,5 @@
-//! `LIKE` with any escape character, and regular expressions with backslashes.
+//! Corrections for patterns: `LIKE` with any escape character, and regular expressions that match a
+//! backslash.
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use datafusion::logical_expr::{
 
 use crate::kernel::{Kernel, on_arrays, strict_result};
 
-/// `like_escape(pattern, escape)`: the same pattern with a backslash as its escape, the only one that DataFusion takes.
+/// `like_escape(pattern, escape)` rewrites a pattern to use a backslash as its escape character,
+/// which is the only one that DataFusion accepts.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LikeEscape;
 
@@ -44,12 +46,13 @@ impl Kernel for LikeEscape {
     }
 }
 
-/// An empty `escape` means that the pattern has none.
+/// Rewrites one pattern. An empty `escape` means that the pattern has no escape character.
 fn with_backslash((pattern, escape): (&str, &str)) -> Result<String> {
     if escape.chars().count() > 1 {
         return exec_err!("ESCAPE takes one character, not '{escape}'");
     }
-    let (mut letters, mut translated) = (pattern.chars(), String::new());
+    let mut letters = pattern.chars();
+    let mut translated = String::new();
     while let Some(letter) = letters.next() {
         let is_escape = escape.starts_with(letter);
         let Some(letter) = (if is_escape { letters.next() } else { Some(letter) }) else {
@@ -63,11 +66,12 @@ fn with_backslash((pattern, escape): (&str, &str)) -> Result<String> {
     Ok(translated)
 }
 
-/// DataFusion rewrites a regular expression of plain text as a `LIKE`, in which a backslash of that text would be an
-/// escape. It leaves alone an expression that starts with this group, which matches the empty text.
+/// A regular expression group that matches the empty string. DataFusion rewrites a plain-text
+/// regular expression as a `LIKE`, which misreads a backslash in the text as an escape. This prefix
+/// prevents the rewrite.
 const EMPTY_GROUP: &str = "()";
 
-/// Keeps a regular expression that may match a backslash from being rewritten.
+/// Prefixes [`EMPTY_GROUP`] to a regular expression that may match a backslash.
 pub(crate) fn keep_backslashes(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     use Operator::*;
     let pattern = match &mut expr {

@@ -1,4 +1,5 @@
-//! `x = ANY (list)`, which is unknown if no element matches and `x` or an element is NULL.
+//! SQL's NULL rules for `x = ANY (list)`: if no element matches and `x` or an element is NULL, the
+//! result is NULL instead of false.
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use datafusion::logical_expr::{
 
 use crate::kernel::{Kernel, arguments_of, on_arrays};
 
-/// `any_element(found, x, list)`, where `found` is DataFusion's answer, which is right whenever it is true.
+/// `any_element(found, x, list)`. `found` is DataFusion's result for the comparison, which is
+/// reliable only when it is true.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct AnyElement;
 
@@ -28,7 +30,7 @@ impl Kernel for AnyElement {
     fn result(&self, arguments: &[FieldRef]) -> Result<Field> {
         match arguments.len() {
             3 => Ok(Field::new("", DataType::Boolean, true)),
-            _ => plan_err!("write x = ANY (list) in the place of {}", Self::NAME),
+            _ => plan_err!("write x = ANY (list) instead of {}", Self::NAME),
         }
     }
 
@@ -45,12 +47,12 @@ impl Kernel for AnyElement {
                 other => other,
             };
             let lists = cast(&arguments[2], &DataType::new_large_list(item.clone(), true))?;
-            let (found, null_values) =
-                (cast(&arguments[0], &DataType::Boolean)?, arguments[1].logical_nulls());
+            let found = cast(&arguments[0], &DataType::Boolean)?;
+            let null_values = arguments[1].logical_nulls();
             let rows = found.as_boolean().iter().zip(lists.as_list::<i64>().iter()).enumerate();
             let answers = rows.map(|(row, (found, list))| {
-                let (list, is_null) =
-                    (list?, null_values.as_ref().is_some_and(|nulls| nulls.is_null(row)));
+                let list = list?;
+                let is_null = null_values.as_ref().is_some_and(|nulls| nulls.is_null(row));
                 match found {
                     _ if list.is_empty() => Some(false),
                     Some(true) if !is_null => Some(true),
@@ -62,8 +64,8 @@ impl Kernel for AnyElement {
     }
 }
 
-/// A filter drops a row whether its condition is false or unknown. So DataFusion's own answer, which an
-/// index can serve, is enough wherever only `AND` and `OR` stand above it.
+/// Unwraps [`AnyElement`] in a filter, where only `AND` and `OR` enclose it. A filter treats false
+/// and NULL alike, so DataFusion's own comparison is enough there, and an index can serve it.
 pub(crate) fn simplify_filter(mut node: LogicalPlan) -> LogicalPlan {
     if let LogicalPlan::Filter(filter) = &mut node {
         let mut pending = vec![&mut filter.predicate];

@@ -1,4 +1,4 @@
-//! DataFusion with the corrections installed.
+//! Builds a DataFusion session with all corrections installed.
 
 use std::sync::Arc;
 
@@ -10,20 +10,21 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
-use crate::bags::CountDuplicates;
-use crate::choices::{DeepCase, FlattenChoices};
+use crate::conditionals::{DeepCase, FlattenConditionals};
 use crate::date_trunc::DateTrunc;
-use crate::growth::{AboveNoFence, AddFences, BoundedPushdown, RemoveFences, bounded};
 use crate::kernel::function;
+use crate::limits::{AddFences, BoundedPushdown, RemoveFences, StopAtFences, bounded};
 use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
 use crate::scope::{PlanScopes, shown_cast};
+use crate::set_operations::CountDuplicates;
 use crate::tuple_set::TupleIn;
 use crate::zone::DEFAULT_TIME_ZONE;
 
-/// A session's state with every correction. The `rules` see a plan before the corrections do.
+/// Returns a builder for a session state that has every correction. The analyzer runs `rules`
+/// before the corrections.
 pub fn state(
     config: SessionConfig,
     rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>,
@@ -39,14 +40,14 @@ pub fn state(
     rules.push(Arc::new(CountDuplicates));
     rules.push(Arc::new(BeforeCoercion));
     rules.extend(Analyzer::new().rules);
-    rules.push(Arc::new(FlattenChoices));
+    rules.push(Arc::new(FlattenConditionals));
     rules.push(Arc::new(AfterCoercion));
 
     let mut optimizer_rules = Optimizer::new().rules;
     for rule in
         optimizer_rules.iter_mut().filter(|rule| rule.name() == "push_down_leaf_projections")
     {
-        *rule = Arc::new(AboveNoFence(rule.clone()));
+        *rule = Arc::new(StopAtFences(rule.clone()));
     }
     optimizer_rules.insert(0, Arc::new(AddFences));
     optimizer_rules.push(Arc::new(RemoveFences));
@@ -81,7 +82,8 @@ pub fn state(
     builder
 }
 
-/// Sets the time that `now()` gives. It has whole microseconds, as in PostgreSQL, so Spark and `TIMESTAMP(6)` can hold it.
+/// Fixes the time that `now()` returns for a statement. The time is truncated to microseconds, as
+/// in PostgreSQL, so that Spark and `TIMESTAMP(6)` can hold it.
 pub fn start_clock(state: &mut SessionState) {
     state.mark_start_execution();
     let now = &mut state.execution_props_mut().query_execution_start_time;

@@ -1,6 +1,7 @@
-//! Gives an aggregate such as `array_agg` the order of the subquery that it reads, as in PostgreSQL and DuckDB.
+//! Makes an order-sensitive aggregate such as `array_agg` follow the `ORDER BY` of the subquery
+//! that it reads, as in PostgreSQL and DuckDB.
 //!
-//! DataFusion would spread the sorted rows over its threads, or not sort them at all.
+//! DataFusion would otherwise spread the sorted rows over its threads, or drop the sort.
 
 use std::sync::Arc;
 
@@ -39,22 +40,26 @@ pub(crate) fn inherit_order(node: LogicalPlan) -> Result<LogicalPlan> {
         .map(LogicalPlan::Aggregate)
 }
 
-/// If the rows of `plan` are sorted: the same plan with its sort keys as its last columns, and the order by those.
+/// If `plan` returns sorted rows, returns the same plan with its sort keys appended as columns, and
+/// the sort order in terms of those columns.
 fn with_sort_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
     let project = |exprs: Vec<Expr>, input: LogicalPlan| {
         Projection::try_new(exprs, Arc::new(input)).map(LogicalPlan::Projection)
     };
     let (plan, keys) = match plan {
         LogicalPlan::Sort(sort) => {
-            let name = |at: usize| format!("$key{at}");
+            let name = |index: usize| format!("$key{index}");
             let columns = plan.schema().columns().into_iter().map(Expr::Column);
-            let values =
-                sort.expr.iter().enumerate().map(|(at, key)| key.expr.clone().alias(name(at)));
+            let values = sort
+                .expr
+                .iter()
+                .enumerate()
+                .map(|(index, key)| key.expr.clone().alias(name(index)));
             let keys = sort
                 .expr
                 .iter()
                 .enumerate()
-                .map(|(at, key)| key.with_expr(col(Column::new_unqualified(name(at)))));
+                .map(|(index, key)| key.with_expr(col(Column::new_unqualified(name(index)))));
             (
                 project(columns.chain(values).collect(), plan.clone())?,
                 keys.collect::<Vec<SortExpr>>(),

@@ -1,11 +1,13 @@
-//! Correlated subqueries that DataFusion refuses or answers wrongly.
+//! Rewrites the correlated subqueries that DataFusion rejects or answers wrongly.
 //!
-//! It turns a correlated scalar subquery into a join, and can do so only if that ends in an aggregate.
-//! So a lookup collects its values in a list, and the outer query takes the one value out. A key with several
-//! rows is then an error only if an outer row asks for it.
+//! DataFusion runs a correlated scalar subquery as a join, which it can do only if the subquery
+//! ends in an aggregate. So a subquery without an aggregate is rewritten to collect its values in a
+//! list, from which the outer query takes the only element. A key with several rows is then an
+//! error only if an outer row looks it up.
 //!
-//! An aggregate without `GROUP BY` has a row even if its input has none. DataFusion knows that of a scalar
-//! subquery, and forgets it under `EXISTS`, `IN`, `ANY` and `ALL`. So those become tests of a scalar subquery.
+//! An aggregate without `GROUP BY` returns one row even for an empty input. DataFusion handles this
+//! in a scalar subquery, but not under `EXISTS`, `IN`, `ANY` or `ALL`. So those are rewritten as
+//! tests of a scalar subquery.
 
 use std::sync::Arc;
 
@@ -49,7 +51,8 @@ pub(crate) fn correct(expr: Expr) -> Result<Expr> {
             .build()?;
         Ok(Expr::ScalarSubquery(Subquery { subquery: Arc::new(plan), ..subquery.clone() }))
     };
-    // `HAVING` may take the row away. DataFusion handles it in only one subquery of a statement, so it becomes a value.
+    // `HAVING` may remove the row. DataFusion handles that in only one subquery per statement, so
+    // the condition is selected as a value instead.
     let (value, exists, rows) = match &*subquery.subquery {
         LogicalPlan::Projection(list) => match &*list.input {
             LogicalPlan::Filter(having) if matches!(*having.input, LogicalPlan::Aggregate(_)) => {
@@ -72,9 +75,10 @@ pub(crate) fn correct(expr: Expr) -> Result<Expr> {
     }
 }
 
-/// Gives each computed column of a correlated subquery a name of its own.
+/// Gives each computed column of a correlated subquery a unique name.
 ///
-/// DataFusion names `CAST(k AS …)` as it names `k`, and would then join on the cast in the place of the column.
+/// DataFusion gives `CAST(k AS …)` the same name as `k`, and would then join on the cast instead of
+/// the column.
 pub(crate) fn name_values(mut expr: Expr) -> Result<Expr> {
     if let Expr::ScalarSubquery(subquery)
     | Expr::InSubquery(InSubquery { subquery, .. })
@@ -83,9 +87,9 @@ pub(crate) fn name_values(mut expr: Expr) -> Result<Expr> {
         && !subquery.outer_ref_columns.is_empty()
         && let LogicalPlan::Projection(list) = &*subquery.subquery
     {
-        let named = |(at, value): (usize, &Expr)| match value {
+        let named = |(index, value): (usize, &Expr)| match value {
             Expr::Column(_) => value.clone(),
-            _ => value.clone().unalias().alias(format!("{VALUE}{at}")),
+            _ => value.clone().unalias().alias(format!("{VALUE}{index}")),
         };
         let values = list.expr.iter().enumerate().map(named).collect();
         subquery.subquery =
@@ -99,7 +103,7 @@ enum Test<'a> {
     Compare(&'a Expr, Operator, SetQuantifier),
 }
 
-/// Whether the plan's rows come from an aggregate without `GROUP BY`.
+/// Returns whether the rows of `plan` come from an aggregate without `GROUP BY`.
 fn has_no_groups(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
@@ -113,6 +117,7 @@ fn has_no_groups(plan: &LogicalPlan) -> bool {
     }
 }
 
+/// Rewrites a correlated scalar subquery so that it ends in an aggregate.
 fn single_row(expr: Expr) -> Result<Expr> {
     let Expr::ScalarSubquery(subquery) = &expr else { return Ok(expr) };
     let plan = &*subquery.subquery;
@@ -173,7 +178,7 @@ fn is_aggregated(plan: &LogicalPlan) -> bool {
     }
 }
 
-/// The element of a list that has at most one.
+/// Returns the only element of a list, or NULL for an empty list. Fails for a longer list.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct OnlyValue;
 
@@ -197,7 +202,7 @@ impl Kernel for OnlyValue {
                 0 => Ok(None),
                 1 => Ok(Some(lists.value_offsets()[row] as u32)),
                 rows => exec_err!(
-                    "a subquery that stands for one value gave more than one row: it gave {rows}"
+                    "a scalar subquery returned more than one row ({rows} rows); add an aggregate or LIMIT 1"
                 ),
             };
             let positions =

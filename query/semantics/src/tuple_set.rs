@@ -1,7 +1,8 @@
-//! `(a, b) IN (…)` with a long list of constants, as a lookup in a hash set.
+//! Evaluates `(a, b) IN (…)` with a long list of constants as a hash set lookup.
 //!
-//! The syntax becomes `tuple_in(a IN (…), b IN (…))`, so that each column gets a common type with its constants as it
-//! would alone. After type coercion, the constants move into the function.
+//! The syntax is first rewritten to `tuple_in(a IN (…), b IN (…))`, so that type coercion treats
+//! each column and its constants like an ordinary `IN` list. After coercion, the constants move
+//! into a [`TupleSet`].
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -22,7 +23,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use crate::kernel::{Kernel, arguments_of, call, kernel_of, on_arrays};
 
-/// The function as the syntax has it.
+/// The placeholder function in the syntax tree. [`build`] replaces it before execution.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TupleIn;
 
@@ -30,7 +31,7 @@ impl TupleIn {
     pub(crate) const NAME: &str = "tuple_in";
 
     fn misused<T>() -> Result<T> {
-        plan_err!("write (a, b) IN (…) in the place of {}", Self::NAME)
+        plan_err!("write (a, b) IN (…) instead of {}", Self::NAME)
     }
 }
 
@@ -52,7 +53,7 @@ impl Kernel for TupleIn {
     }
 }
 
-/// Replaces a call of [`TupleIn`] whose operands have their final types.
+/// Replaces a [`TupleIn`] call with a [`TupleSet`] call. The operands must have their final types.
 pub(crate) fn build(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let Some(lists) = arguments_of::<TupleIn>(&expr) else { return Ok(expr) };
     let simplifier = ExprSimplifier::new(SimplifyContext::builder().build());
@@ -84,17 +85,20 @@ pub(crate) fn build(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(call(TupleSet::new(columns)?, subjects))
 }
 
-/// If `expr` looks a tuple up in a list of constants, each part of the tuple with its constants.
+/// If `expr` looks up a tuple in a list of constants, returns each element of the tuple with the
+/// constants for its position.
 ///
-/// `expr` has the same value with `AND part IN (constants)` for any part, and an index can serve that test.
+/// Adding `AND element IN (constants)` does not change the value of `expr`, and an index can serve
+/// that test.
 pub fn tuple_parts(expr: &Expr) -> Option<impl Iterator<Item = (&Expr, &ArrayRef)>> {
     kernel_of::<TupleSet>(expr).map(|(set, parts)| parts.iter().zip(&set.columns))
 }
 
-/// Which parts of a tuple are NULL.
+/// For each element of a tuple, whether it is NULL.
 type NullParts = Vec<bool>;
 
-/// Tuples, as keys of the parts that are not skipped.
+/// A set of tuples, keyed by the elements that are not `skipped`. An element is skipped if it is
+/// NULL in the tuple or in the row being looked up.
 struct Table {
     skipped: NullParts,
     keys: HashSet<Vec<u8>>,
@@ -102,15 +106,17 @@ struct Table {
 
 struct TupleSet {
     columns: Vec<ArrayRef>,
-    /// It has a hash of the constants, because the optimizer takes two expressions with one name for the same column.
+    /// Includes a hash of the constants, because the optimizer treats two expressions with the same
+    /// name as the same column.
     name: String,
-    /// For the rows that have NULL in some parts, the tables to look in. Each is built when a row first needs it.
+    /// The tables to probe for each pattern of NULLs in a row. They are built on first use.
     tables: Mutex<HashMap<NullParts, Arc<[Table]>>>,
 }
 
 impl TupleSet {
     fn new(columns: Vec<ArrayRef>) -> Result<Self> {
-        let (encoded, mut digest) = (Encoded::new(&columns)?, DefaultHasher::new());
+        let encoded = Encoded::new(&columns)?;
+        let mut digest = DefaultHasher::new();
         encoded.0.iter().flat_map(|(rows, _)| rows).for_each(|row| row.hash(&mut digest));
         Ok(Self {
             columns,
@@ -124,10 +130,14 @@ impl TupleSet {
         if let Some(tables) = known.get(nulls) {
             return Ok(tables.clone());
         }
-        let (encoded, mut tables) = (Encoded::new(&self.columns)?, HashMap::<_, HashSet<_>>::new());
+        let encoded = Encoded::new(&self.columns)?;
+        let mut tables = HashMap::<_, HashSet<_>>::new();
         for tuple in 0..self.columns[0].len() {
-            let skipped: NullParts =
-                encoded.nulls(tuple).zip(nulls).map(|(own, other)| own || *other).collect();
+            let skipped: NullParts = encoded
+                .nulls(tuple)
+                .zip(nulls)
+                .map(|(in_tuple, in_row)| in_tuple || *in_row)
+                .collect();
             let mut key = Vec::new();
             encoded.write_key(tuple, &skipped, &mut key);
             tables.entry(skipped).or_default().insert(key);
@@ -153,13 +163,17 @@ impl Kernel for TupleSet {
         false
     }
 
-    /// A row that equals a tuple is in the list. It is unknown whether one is that differs only where either has NULL.
+    /// Returns true for a row that equals a tuple. Otherwise returns NULL if the row matches a
+    /// tuple wherever neither has a NULL, and false if it does not.
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         on_arrays(&call.args, |parts| {
-            let parts =
-                parts.iter().zip(&self.columns).map(|(part, own)| cast(part, own.data_type()));
+            let parts = parts
+                .iter()
+                .zip(&self.columns)
+                .map(|(part, constants)| cast(part, constants.data_type()));
             let parts = parts.collect::<Result<Vec<ArrayRef>, _>>()?;
-            let (encoded, mut key) = (Encoded::new(&parts)?, Vec::new());
+            let encoded = Encoded::new(&parts)?;
+            let mut key = Vec::new();
             let mut nulls = vec![false; parts.len()];
             let mut tables = self.tables_for(&nulls)?;
             let answer = |row: usize| {
@@ -199,7 +213,8 @@ impl fmt::Debug for TupleSet {
     }
 }
 
-/// Columns in an encoding in which equal values have equal bytes, and no value's bytes start another's.
+/// Columns in Arrow's row encoding. Equal values have equal bytes, and no value's bytes are a
+/// prefix of another's, so concatenated values form an unambiguous key.
 struct Encoded(Vec<(Rows, Option<NullBuffer>)>);
 
 impl Encoded {

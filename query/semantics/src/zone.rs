@@ -5,13 +5,14 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 
-/// The time zone of a session until it is set, and of every stored expression.
+/// The initial time zone of a session. Stored expressions are always evaluated in this zone.
 pub const DEFAULT_TIME_ZONE: &str = "UTC";
 
-/// The zone in which an instant has a date and a clock time.
+/// The time zone that determines the date and local time of an instant. An instant is a timestamp
+/// with a time zone.
 ///
-/// Arrow keeps a zone in the type of each column of instants. In SQL that zone is only a label, and the
-/// session's zone decides.
+/// Arrow stores a zone in the type of each column of instants. SQL treats that zone as a mere
+/// label, and uses the session's zone instead.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Zone(Arc<str>);
 
@@ -39,12 +40,13 @@ impl Zone {
         is_utc(&self.0)
     }
 
-    /// Whether a column with this label has the session's clock times.
+    /// Returns whether a column whose type has the zone `label` has the same local times as this
+    /// zone.
     pub(crate) fn agrees_with(&self, label: &str) -> bool {
         *self.0 == *label || (self.is_utc() && is_utc(label))
     }
 
-    /// The type of an instant in this zone.
+    /// Returns the Arrow type of an instant that is labelled with this zone.
     pub(crate) fn instant(&self, unit: TimeUnit) -> DataType {
         DataType::Timestamp(unit, Some(self.0.clone()))
     }
@@ -52,14 +54,4 @@ impl Zone {
 
 fn is_utc(zone: &str) -> bool {
     matches!(zone, "UTC" | "Etc/UTC" | "+00:00")
-}
-
-/// How many nanoseconds make one `unit`.
-pub(crate) fn nanoseconds_in(unit: TimeUnit) -> i64 {
-    match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    }
 }

@@ -16,27 +16,29 @@ use datafusion::logical_expr::{
 };
 
 pub(crate) use self::scalars::UUID;
-pub(crate) use self::times::clock_times;
+
 use crate::kernel::{Kernel, call, on_arrays};
 use crate::numbers::literals;
 use crate::zone::Zone;
 
-/// What a conversion does with a value that its target cannot hold exactly.
+/// How a conversion treats a value that the target type cannot hold exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Mode {
-    /// `CAST`: cuts a fraction, and fails on a value that is out of range.
+    /// `CAST`: truncates a fraction, and fails on a value that is out of range.
     Cast,
-    /// `TRY_CAST`: like `CAST`, with NULL in the place of a failure.
+    /// `TRY_CAST`: like `CAST`, but returns NULL instead of failing.
     Try,
-    /// A write to a column: rounds a fraction, and fails rather than drop a struct's field or a time's offset.
+    /// A write to a column: rounds a fraction, and fails rather than drop a struct field or a
+    /// timestamp's offset.
     Assign,
-    /// Fails rather than lose a digit of a time.
+    /// An implicit conversion between time types: fails rather than lose precision.
     Exact,
 }
 
+/// A cast that this crate evaluates itself, instead of leaving it to Arrow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Conversion {
-    /// With [`Mode::Assign`], this is the column, and errors name it.
+    /// The target type. With [`Mode::Assign`] this is the column being written, which errors name.
     target: FieldRef,
     mode: Mode,
     zone: Zone,
@@ -51,7 +53,7 @@ impl Conversion {
         Self { target, mode, zone: zone.clone() }
     }
 
-    /// `value`, converted. A literal is converted at once.
+    /// Returns an expression that converts `value`. A literal is converted immediately.
     pub(crate) fn of(self, value: Expr) -> Result<Expr> {
         let Expr::Literal(literal, _) = value else { return Ok(call(self, [value])) };
         let converted = self.convert(&literal.to_array()?)?;
@@ -89,10 +91,10 @@ impl Kernel for Conversion {
     }
 }
 
-/// `value` as a statement writes it to `column`, in a session with these options.
+/// Returns an expression that converts `value` for a write to `column`.
 ///
-/// It is converted as by `CAST`, but a fraction is rounded, and a struct may have no field that the column lacks.
-/// An error names the column and the value.
+/// The conversion is like `CAST`, except that a fraction is rounded, and a struct field that the
+/// column lacks is an error. An error names the column and the value.
 pub fn assign(mut value: Expr, column: &FieldRef, options: &ConfigOptions) -> Result<Expr> {
     if column.data_type().is_floating() {
         literals::adapt(&mut value, column.data_type());
@@ -100,16 +102,18 @@ pub fn assign(mut value: Expr, column: &FieldRef, options: &ConfigOptions) -> Re
     Conversion::to_field(column.clone(), Mode::Assign, &Zone::of(options)).of(value)
 }
 
-/// Replaces a cast that Arrow would get wrong. Any other stays, since the optimizer can reason about it.
+/// Replaces a cast that Arrow would get wrong with a [`Conversion`]. Other casts are kept, because
+/// the optimizer can reason about them.
 pub(crate) fn correct_cast(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
     let (value, target, mode) = match &expr {
         Expr::Cast(Cast { expr, field }) => (expr, field, Mode::Cast),
         Expr::TryCast(TryCast { expr, field }) => (expr, field, Mode::Try),
         _ => return Ok(expr),
     };
-    // A long literal is a decimal, from which Arrow does not always find the nearest float.
+    // A long literal is a decimal, and Arrow does not always round a decimal to the nearest float.
     let is_literal_float = target.data_type().is_floating() && literals::is_literal(value);
-    // The optimizer would take a `TRY_CAST` off a column that is compared, and with it the NULLs that it gives.
+    // `TRY_CAST` is always replaced. The optimizer would remove it from a column in a comparison,
+    // and so lose the NULLs that it returns.
     if mode == Mode::Cast
         && !is_literal_float
         && !nested::differs_from_arrow(&value.get_type(schema)?, target.data_type(), zone)

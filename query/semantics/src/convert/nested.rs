@@ -1,4 +1,4 @@
-//! Converts lists, maps and structs, part by part.
+//! Converts lists, maps and structs by converting their elements and fields.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use super::{Mode, scalars};
 use crate::zone::Zone;
 
-/// The error says why a value cannot be converted.
+/// The converted array, or a message that says why a value cannot be converted.
 pub(super) type Converted = Result<ArrayRef, String>;
 
 pub(super) fn reason(error: impl ToString) -> String {
@@ -30,7 +30,7 @@ fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     }
 }
 
-/// Whether `CAST` gives anything else than Arrow's cast, for some value.
+/// Returns whether a cast from `source` to `target` needs our conversion instead of Arrow's.
 pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zone) -> bool {
     use DataType::*;
     let differs =
@@ -84,10 +84,15 @@ pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Z
                 &DataType::new_large_list(given.data_type().clone(), true),
             )?)?;
             let (_, offsets, items, nulls) = lists.as_list::<i64>().clone().into_parts();
-            let loose = Arc::new(Field::new_list_field(item.data_type().clone(), true));
+            let nullable_item = Arc::new(Field::new_list_field(item.data_type().clone(), true));
             reshape(
-                &LargeListArray::try_new(loose, offsets, part(&items, item.data_type())?, nulls)
-                    .map_err(reason)?,
+                &LargeListArray::try_new(
+                    nullable_item,
+                    offsets,
+                    part(&items, item.data_type())?,
+                    nulls,
+                )
+                .map_err(reason)?,
                 target,
             )
         }
@@ -95,28 +100,30 @@ pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Z
     }
 }
 
-/// Lists or maps without the elements that belong to no row, which must not fail a conversion.
+/// Copies lists or maps without the child elements that no row refers to, because those elements
+/// must not make a conversion fail.
 fn compact(values: &ArrayRef) -> Converted {
     take(values, &UInt64Array::from_iter_values(0..values.len() as u64), None).map_err(reason)
 }
 
-/// Matches fields by name. Those of a tuple have no names of their own, and match by position.
+/// Converts a struct, matching its fields by name. The fields of a tuple, which DataFusion names
+/// `c0`, `c1`, …, match by position.
 fn by_name(values: &StructArray, fields: &Fields, mode: Mode, zone: &Zone) -> Converted {
     let (given, columns) = values.flatten();
     let is_tuple = given.len() == fields.len()
-        && given.iter().enumerate().all(|(at, field)| {
-            *field.name() == format!("c{at}") && fields.find(field.name()).is_none()
+        && given.iter().enumerate().all(|(index, field)| {
+            *field.name() == format!("c{index}") && fields.find(field.name()).is_none()
         });
-    let source_of = |(at, field): (usize, &FieldRef)| match given.find(field.name()) {
+    let source_of = |(index, field): (usize, &FieldRef)| match given.find(field.name()) {
         Some((position, _)) => Some(position),
-        None if is_tuple => Some(at),
+        None if is_tuple => Some(index),
         None => given.iter().position(|other| {
             fields.find(other.name()).is_none() && other.name().eq_ignore_ascii_case(field.name())
         }),
     };
     let sources: Vec<Option<usize>> = fields.iter().enumerate().map(source_of).collect();
     if mode == Mode::Assign
-        && let Some(extra) = (0..given.len()).find(|at| !sources.contains(&Some(*at)))
+        && let Some(extra) = (0..given.len()).find(|index| !sources.contains(&Some(*index)))
     {
         let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
         return Err(format!(
@@ -126,7 +133,7 @@ fn by_name(values: &StructArray, fields: &Fields, mode: Mode, zone: &Zone) -> Co
         ));
     }
     let child = |(field, source): (&FieldRef, &Option<usize>)| match *source {
-        Some(at) => convert(&columns[at], field.data_type(), mode, zone)
+        Some(index) => convert(&columns[index], field.data_type(), mode, zone)
             .map_err(|why| format!("field '{}': {why}", field.name())),
         None => Ok(new_null_array(field.data_type(), values.len())),
     };

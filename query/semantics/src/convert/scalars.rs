@@ -1,6 +1,7 @@
-//! Converts values that have no parts.
+//! Converts values of types that are not nested.
 //!
-//! Each step gives NULL for a value that it cannot convert. The first new NULL is then the value that an error names.
+//! Each conversion returns NULL for a value that it cannot convert. Unless the mode is `Try`, the
+//! first such value is then reported in an error.
 
 use std::sync::Arc;
 
@@ -15,15 +16,17 @@ use uuid::Uuid;
 
 use super::nested::{Converted, reason};
 use super::{Mode, times};
-use crate::numbers::single_nan;
+use crate::numbers::normalize_nans;
 use crate::zone::Zone;
 
-/// A UUID is stored as 16 bytes. Aggregates and most functions drop the mark that says so, so the type alone must do:
-/// Arrow has no cast between it and text that this could be taken for.
+/// The Arrow type of a UUID. Aggregates and most functions drop the extension metadata, so any
+/// 16-byte binary counts as a UUID. This is unambiguous, because Arrow has no cast of its own
+/// between this type and text.
 pub(crate) const UUID: DataType = DataType::FixedSizeBinary(16);
 
 pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zone) -> bool {
-    // The optimizer moves a cast before the condition that guards it, but leaves a function where it is.
+    // Text casts are listed because they can fail: the optimizer may move a cast ahead of the
+    // condition that guards it, but it leaves a function in place.
     (source.is_string() && (*target == UUID || target.is_numeric() || target.is_temporal()))
         || (*source == UUID && target.is_string())
         || (source.is_floating() && target.is_decimal())
@@ -31,7 +34,7 @@ pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zo
         || times::differs_from_arrow(source, target, zone)
 }
 
-/// Whether some numbers of `source` are beyond the range of the float `target`.
+/// Returns whether `target` is a float type whose range excludes some values of `source`.
 fn narrows_to_a_float(source: &DataType, target: &DataType) -> bool {
     match target {
         DataType::Float16 => source.is_numeric() && source != target,
@@ -48,7 +51,8 @@ pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Z
         _ if !can_cast_types(source, target) => {
             return Err(format!("{source} cannot be converted to {target}"));
         }
-        // Arrow multiplies a float by a power of ten, which makes up digits. The float's text has just those meant.
+        // Arrow multiplies the float by a power of ten, which adds spurious digits. Converting
+        // through text keeps only the float's shortest representation.
         _ if source.is_floating() && target.is_decimal() => {
             cast(values, &DataType::Utf8).and_then(|text| cast(&text, target))
         }
@@ -85,9 +89,10 @@ pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Z
     })
 }
 
-/// Arrow gives an infinity for a number that is out of range.
+/// Converts to a float type. A finite number that is out of range becomes NULL, where Arrow would
+/// return an infinity.
 fn to_floats(values: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
-    let floats = single_nan(cast(values, target)?);
+    let floats = normalize_nans(cast(values, target)?);
     let infinities = |values: &ArrayRef| -> Result<BooleanArray, ArrowError> {
         Ok(BooleanArray::from_unary(
             cast(values, &DataType::Float64)?.as_primitive::<Float64Type>(),
@@ -109,7 +114,7 @@ fn to_floats(values: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowErro
     nullif(&floats, &BooleanArray::new(is_infinite.values() & &!was_infinite.values(), None))
 }
 
-/// Numbers rounded to whole ones, with halves away from zero.
+/// Rounds to whole numbers, with halves rounded away from zero.
 fn rounded(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     Ok(match values.data_type() {
         float if float.is_floating() => Arc::new(

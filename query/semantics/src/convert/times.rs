@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Offset, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::arrow::error::ArrowError;
 
 use super::Mode;
-use crate::zone::{Zone, nanoseconds_in};
+use crate::timestamps::{clock_times, map_ticks, nanoseconds_in, retyped};
+use crate::zone::Zone;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-/// Arrow goes by the zone in a column's type, and by UTC where a type has none.
+/// Returns whether Arrow's cast would use the wrong zone. Arrow uses the zone in the column's type,
+/// or UTC if the type has none, while SQL uses the session's zone.
 pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zone) -> bool {
     use DataType::*;
     match (source, target) {
@@ -35,7 +36,7 @@ pub(super) fn convert(
 ) -> Result<ArrayRef> {
     use DataType::*;
     match (values.data_type(), target) {
-        // A whole number counts seconds, as in `CAST`.
+        // An integer is a number of seconds, as in DataFusion's `CAST`.
         (Int64, Timestamp(TimeUnit::Nanosecond, _)) => convert(
             &cast(values, &zone.instant(TimeUnit::Second))?,
             &zone.instant(TimeUnit::Nanosecond),
@@ -45,7 +46,8 @@ pub(super) fn convert(
         .and_then(|instants| retyped(&instants, target)),
         (source, _) | (_, source) if source.is_numeric() => cast(values, target),
         (source, Timestamp(unit, label)) if source.is_string() => {
-            // Digits beyond the unit are rounded away below, wherever nanoseconds can hold the value.
+            // Parse as nanoseconds if they can hold every value, so that the recursive call can
+            // round the extra digits.
             let texts =
                 if label.is_some() { values.clone() } else { without_offsets(values, mode)? };
             let parsed_as = |unit| {
@@ -88,7 +90,7 @@ pub(super) fn convert(
     }
 }
 
-/// What to add to the error for text that did not become a `target`.
+/// Returns a hint to append to the error for `text` that could not be cast to `target`.
 pub(super) fn advice(text: &str, target: &DataType) -> &'static str {
     let holds = |data_type: DataType| {
         cast(&StringArray::from(vec![text]), &data_type).is_ok_and(|time| time.is_valid(0))
@@ -104,38 +106,14 @@ pub(super) fn advice(text: &str, target: &DataType) -> &'static str {
     }
 }
 
-fn map_ticks(
-    values: &ArrayRef,
-    target: &DataType,
-    map: impl Fn(i64) -> Option<i64>,
-) -> Result<ArrayRef> {
-    let ticks: ArrayRef = Arc::new(
-        cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().unary_opt::<_, Int64Type>(map),
-    );
-    retyped(&ticks, target)
-}
-
-/// The same ticks under another timestamp type.
-fn retyped(values: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
-    Ok(datafusion::arrow::array::make_array(
-        values.to_data().into_builder().data_type(target.clone()).build()?,
-    ))
-}
-
-/// What the clocks of `zone` show at each instant.
-pub(crate) fn clock_times(instants: &ArrayRef, unit: TimeUnit, zone: &str) -> Result<ArrayRef> {
-    let (zone, per_second) = (zone.parse::<Tz>()?, 1_000_000_000 / nanoseconds_in(unit));
-    map_ticks(instants, &DataType::Timestamp(unit, None), |ticks| {
-        let instant = DateTime::from_timestamp(ticks.div_euclid(per_second), 0)?;
-        let offset = zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc();
-        ticks.checked_add(i64::from(offset) * per_second)
-    })
-}
-
-/// Texts for a timestamp without a zone. A cast keeps the clock time and drops an offset, as in PostgreSQL.
-/// A write takes no offset but zero, since it cannot know whether the clock time or the instant was meant.
+/// Strips the UTC offsets from texts that will be parsed as timestamps without a zone.
+///
+/// A cast keeps the local time and drops the offset, as PostgreSQL does. A write accepts only an
+/// offset of zero, because it cannot know whether the local time or the instant was meant. A
+/// rejected text becomes NULL.
 fn without_offsets(texts: &ArrayRef, mode: Mode) -> Result<ArrayRef> {
-    /// The length of `2024-01-01 09:00`, which has dashes and a space of its own.
+    /// The length of `2024-01-01 09:00`. The search for an offset skips this prefix, whose dashes
+    /// and space would look like the start of one.
     const DATE_AND_TIME: usize = 16;
     let clock = |text: &str| -> Option<String> {
         let rest = text.get(DATE_AND_TIME..).unwrap_or_default();

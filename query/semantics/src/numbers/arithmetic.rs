@@ -1,4 +1,4 @@
-//! Arithmetic that fails where DataFusion's would wrap.
+//! Arithmetic that fails on overflow, where DataFusion's would wrap around.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 use super::calendar::add_intervals;
-use super::single_nan;
+use super::normalize_nans;
 use crate::kernel::{Kernel, call, on_arrays, strict_result};
 use crate::zone::Zone;
 
@@ -31,7 +31,8 @@ enum Operation {
     ShiftRight,
 }
 
-/// `expr` as a checked operation, if it is arithmetic. Its type stays the same.
+/// Replaces an arithmetic operator with its checked version, which has the same result type.
+/// Returns any other expression unchanged.
 pub(super) fn checked(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let (operation, first) = match &expr {
         Expr::Negative(operand) => (Operation::Negate, operand),
@@ -48,7 +49,8 @@ pub(super) fn checked(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         _ => return Ok(expr),
     };
     let result = expr.get_type(schema)?;
-    // DataFusion has its own code for the days between two dates and for times of day. Neither can overflow.
+    // DataFusion has special code for date differences and for times of day. Neither can overflow,
+    // so both are left alone.
     let is_checkable = match result {
         DataType::Timestamp(..) | DataType::Duration(_) | DataType::Interval(_) => true,
         _ => result.is_numeric() && first.get_type(schema)?.is_numeric(),
@@ -72,7 +74,7 @@ impl Checked {
     fn finish(&self, computed: Result<ArrayRef, ArrowError>) -> Result<ArrayRef> {
         let overflow = || overflow(&format!("the result of {}", self.name()), &self.result);
         match computed {
-            Ok(values) if fits_its_precision(&values) => Ok(single_nan(values)),
+            Ok(values) if fits_its_precision(&values) => Ok(normalize_nans(values)),
             Ok(_) | Err(ArrowError::ArithmeticOverflow(_) | ArrowError::CastError(_)) => {
                 Err(overflow())
             }
@@ -147,20 +149,23 @@ impl Kernel for Checked {
     }
 }
 
-/// The error for a value that `data_type` cannot hold.
+/// Returns the error for a value that `data_type` cannot hold.
 pub(super) fn overflow(what: &str, data_type: &DataType) -> DataFusionError {
     exec_datafusion_err!(
         "overflow: {what} does not fit its type, {data_type}; cast the operands to a wider type"
     )
 }
 
-/// Arrow checks a decimal only against the range of its integers, which is wider than the highest precision.
-/// A result whose type has a lower precision than the highest always fits.
+/// Returns whether every decimal in `values` fits the precision of its type.
+///
+/// Arrow checks a decimal only against the range of the underlying integer, which is wider than the
+/// maximum precision. Only types of the maximum precision need this check, because a result type of
+/// lower precision was chosen to hold every result.
 pub(super) fn fits_its_precision(values: &dyn Array) -> bool {
     fn fits<T: DecimalType>(values: &dyn Array) -> bool {
         let values = values.as_primitive::<T>();
         let is_valid = |value| T::is_valid_decimal_precision(value, T::MAX_PRECISION);
-        // The first test ignores NULLs, and is the faster one.
+        // The first test is faster, but it also sees the arbitrary values in NULL slots.
         values.values().iter().copied().all(is_valid) || values.iter().flatten().all(is_valid)
     }
     match values.data_type() {
@@ -172,7 +177,8 @@ pub(super) fn fits_its_precision(values: &dyn Array) -> bool {
     }
 }
 
-/// The products of decimals that all fit in 64 bits, as nearly all do. Those have at most 38 digits, and need no check.
+/// The fast path for multiplying decimals. If all operands fit in 64 bits, as they nearly always
+/// do, the products have at most 38 digits and need no check. Otherwise returns `None`.
 fn multiply_short_decimals(left: &ArrayRef, right: &ArrayRef) -> Option<Decimal128Array> {
     let (left, right) =
         (left.as_primitive_opt::<Decimal128Type>()?, right.as_primitive_opt::<Decimal128Type>()?);
@@ -188,7 +194,7 @@ fn multiply_short_decimals(left: &ArrayRef, right: &ArrayRef) -> Option<Decimal1
     })
 }
 
-/// Multiplies or divides integers by powers of two, by way of 128 bits.
+/// Shifts integers in 128-bit arithmetic, and fails if a result does not fit the original type.
 fn shift(values: &ArrayRef, distances: &ArrayRef, is_left: bool) -> Result<ArrayRef, ArrowError> {
     let wide = DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0);
     let (numbers, distances) = (cast(values, &wide)?, cast(distances, &wide)?);

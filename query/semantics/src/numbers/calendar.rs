@@ -1,6 +1,7 @@
-//! Adds intervals to instants by the clocks of their zone.
+//! Adds intervals to instants, using the local time of their zone.
 //!
-//! Arrow fails where the result is a clock time that the zone skips or repeats.
+//! Arrow's own addition fails if the result is a local time that a daylight saving change skips or
+//! repeats.
 
 use std::sync::Arc;
 
@@ -13,9 +14,10 @@ use datafusion::arrow::datatypes::{
 };
 use datafusion::arrow::error::ArrowError;
 
-use crate::convert::clock_times;
+use crate::timestamps::clock_times;
 
-/// Months and days move the clock time, and the rest of an interval is time that passes.
+/// Adds or subtracts intervals. The months and days of an interval change the local date, and the
+/// remainder is elapsed time. The first two arguments may be in either order.
 pub(super) fn add_intervals(
     instants: &ArrayRef,
     intervals: &ArrayRef,
@@ -34,7 +36,8 @@ pub(super) fn add_intervals(
         &clock_times(instants, *unit, zone)?,
         &part(|all| IntervalMonthDayNano { nanoseconds: 0, ..all }),
     )?;
-    // A clock time that the zone repeats would not always lead back to the instant that it came from.
+    // Without months or days, keep the original instant: a repeated local time may convert back to
+    // a different one.
     let stays = BooleanArray::from_unary(parts, |all| all.months == 0 && all.days == 0);
     let moved = zip(&stays, instants, &cast(&clocks, instants.data_type())?)?;
     add(&moved, &part(|all| IntervalMonthDayNano::new(0, 0, all.nanoseconds)))

@@ -1,8 +1,9 @@
 //! Keeps number literals exact.
 //!
-//! DataFusion reads `7.25` as a float, which is right beside floats and loses digits beside decimals.
-//! Here a literal stays a float only if printing that float gives its digits back, and it takes the
-//! kind of number that it meets, by way of those digits.
+//! DataFusion reads `7.25` as a float. That is right when the other operand is a float, but loses
+//! digits when it is a decimal. Here a literal stays a float only if printing the float reproduces
+//! its digits. Those digits are later used to convert the literal to the kind of number that the
+//! other operand has.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -12,7 +13,7 @@ use datafusion::sql::sqlparser::ast;
 const DECIMAL128_DIGITS: usize = 38;
 const DECIMAL256_DIGITS: usize = 76;
 
-/// The precision and scale of the narrowest decimal for `digits`, such as `-12.5`.
+/// Returns the precision and scale of the narrowest decimal that holds `digits`, such as `-12.5`.
 fn shape(digits: &str) -> Option<(usize, usize)> {
     let unsigned = digits.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -21,9 +22,9 @@ fn shape(digits: &str) -> Option<(usize, usize)> {
     (is_plain && precision <= DECIMAL256_DIGITS).then_some((precision, fraction.len()))
 }
 
-/// Turns a literal that neither an integer nor a float can hold into a decimal.
+/// Rewrites a literal that neither an integer nor a float can hold exactly as a cast to a decimal.
 pub(crate) fn keep_exact(expr: &mut ast::Expr) {
-    // A number that an unsigned integer holds may be too low for a signed one.
+    // A negated literal must fit a signed integer, and any other may use the unsigned range.
     let (expr, highest) = match expr {
         ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => {
             (&mut **expr, i64::MIN.unsigned_abs())
@@ -55,7 +56,7 @@ pub(crate) fn keep_exact(expr: &mut ast::Expr) {
     }
 }
 
-/// The digits of a literal that is a float, or that [`keep_exact`] made a decimal.
+/// Returns the digits of a float literal, or of a literal that [`keep_exact`] made a decimal.
 fn digits_of(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Literal(ScalarValue::Float64(Some(float)), _) if float.is_finite() => {
@@ -82,56 +83,63 @@ fn decimal_for(digits: &str) -> Option<DataType> {
     })
 }
 
-/// Whether `expr` is a literal with a fraction or an exponent, or with more digits than an integer holds.
+/// Returns whether `expr` is a literal with a fraction, an exponent, or too many digits for an
+/// integer.
 pub(crate) fn is_literal(expr: &Expr) -> bool {
     digits_of(expr).is_some()
 }
 
-/// The precision and scale of the narrowest decimal that holds both a literal and every value of `met`.
-pub(crate) fn shape_beside(literal: &Expr, met: &DataType) -> Option<(usize, usize)> {
+/// Returns the precision and scale of the narrowest decimal that holds both `literal` and every
+/// value of the decimal type `other_type`.
+pub(crate) fn common_shape(literal: &Expr, other_type: &DataType) -> Option<(usize, usize)> {
     use DataType::*;
-    let (Decimal32(all, after)
-    | Decimal64(all, after)
-    | Decimal128(all, after)
-    | Decimal256(all, after)) = *met
+    let (Decimal32(type_precision, type_scale)
+    | Decimal64(type_precision, type_scale)
+    | Decimal128(type_precision, type_scale)
+    | Decimal256(type_precision, type_scale)) = *other_type
     else {
         return None;
     };
     let (precision, scale) = shape(&digits_of(literal)?)?;
-    let after = usize::try_from(after).unwrap_or_default();
-    let (whole, scale) =
-        (usize::from(all).saturating_sub(after).max(precision - scale), scale.max(after));
+    let type_scale = usize::try_from(type_scale).unwrap_or_default();
+    let (whole, scale) = (
+        usize::from(type_precision).saturating_sub(type_scale).max(precision - scale),
+        scale.max(type_scale),
+    );
     (whole + scale <= DECIMAL256_DIGITS).then_some((whole + scale, scale))
 }
 
-/// Gives a literal the kind of number that it meets: a decimal beside a decimal, and a `DOUBLE` beside a float.
-pub(crate) fn adapt(literal: &mut Expr, met: &DataType) {
+/// Converts a literal to a decimal if the other operand is a decimal, and to a `DOUBLE` if it is a
+/// float.
+pub(crate) fn adapt(literal: &mut Expr, other_type: &DataType) {
     let Some(digits) = digits_of(literal) else { return };
     match (decimal_for(&digits), digits.parse::<f64>()) {
-        (Some(decimal), _) if met.is_decimal() => *literal = cast(lit(digits), decimal),
-        (_, Ok(float)) if met.is_floating() => *literal = lit(float),
+        (Some(decimal), _) if other_type.is_decimal() => *literal = cast(lit(digits), decimal),
+        (_, Ok(float)) if other_type.is_floating() => *literal = lit(float),
         _ => {}
     }
 }
 
-/// Like [`adapt`], for a literal that is compared. It becomes a `FLOAT` beside one, if a `FLOAT` can hold it.
-pub(crate) fn adapt_to_compare(literal: &mut Expr, met: &DataType) {
+/// Like [`adapt`], for a literal in a comparison. If the other operand is a `FLOAT` and the literal
+/// is within its range, the literal becomes a `FLOAT` too.
+pub(crate) fn adapt_to_compare(literal: &mut Expr, other_type: &DataType) {
     let Some(digits) = digits_of(literal) else { return };
     let (Ok(single), Ok(double)) = (digits.parse::<f32>(), digits.parse::<f64>()) else { return };
     let is_held = single.is_finite() && (single != 0.0 || double == 0.0);
-    // From 2^53 on, several integers are the same double.
-    let is_inexact = met.is_integer() && double.abs() >= 2f64.powi(53);
+    // From 2^53 upward, several integers round to the same double.
+    let is_inexact = other_type.is_integer() && double.abs() >= 2f64.powi(53);
     match decimal_for(&digits) {
-        _ if *met == DataType::Float32 && is_held => *literal = lit(single),
+        _ if *other_type == DataType::Float32 && is_held => *literal = lit(single),
         Some(decimal @ DataType::Decimal128(..)) if is_inexact => {
             *literal = cast(lit(digits), decimal)
         }
-        _ => match shape_beside(literal, met) {
-            // Against a narrower literal, DataFusion would cast the column to a type that cannot hold it.
+        _ => match common_shape(literal, other_type) {
+            // With a narrower literal, DataFusion would cast the column to a type that cannot hold
+            // its values.
             Some((precision, scale)) if precision > DECIMAL128_DIGITS => {
                 *literal = cast(lit(digits), DataType::Decimal256(precision as u8, scale as i8));
             }
-            _ => adapt(literal, met),
+            _ => adapt(literal, other_type),
         },
     }
 }

@@ -1,4 +1,5 @@
-//! Numbers: exact literals, arithmetic and sums that never wrap, and a single NaN.
+//! Corrections for numbers: exact literals, arithmetic and sums that fail on overflow, and one
+//! canonical NaN.
 
 mod arithmetic;
 mod calendar;
@@ -10,7 +11,7 @@ mod sum;
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::Expr;
 
-pub(crate) use self::nan::{aggregated_floats, single_nan};
+pub(crate) use self::nan::{aggregated_floats, normalize_nans};
 pub(crate) use self::sum::CheckedSum;
 
 /// Corrects one operation whose operands have their final types. `aggregated` is from [`aggregated_floats`].

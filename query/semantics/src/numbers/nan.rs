@@ -1,8 +1,8 @@
-//! Keeps every NaN positive.
+//! Replaces every computed NaN with the canonical, positive NaN.
 //!
-//! DataFusion compares floats by their bits, and the NaN of `0.0 / 0.0` has its sign set on some processors.
-//! It would sort below every number, and differ from a stored NaN. So whatever can make a NaN is followed by a
-//! step that replaces it with the one that tables store.
+//! DataFusion compares floats by their bits, and on some processors the NaN of `0.0 / 0.0` has its
+//! sign bit set. That NaN would sort below every number, and differ from a stored NaN. So every
+//! operation that can produce a NaN is followed by a step that normalizes it.
 
 use std::sync::Arc;
 
@@ -15,12 +15,12 @@ use datafusion::logical_expr::{
 
 use crate::kernel::{Kernel, arguments_of, call, is_kernel, on_arrays, strict_result};
 
-/// `values`, with the positive quiet NaN in the place of every NaN.
-pub(crate) fn single_nan(values: ArrayRef) -> ArrayRef {
+/// Replaces every NaN in `values` with the positive quiet NaN.
+pub(crate) fn normalize_nans(values: ArrayRef) -> ArrayRef {
     fn replace<T: ArrowPrimitiveType>(values: ArrayRef, nan: T::Native) -> ArrayRef {
         let is_nan = |value: T::Native| value.partial_cmp(&value).is_none();
         let floats = values.as_primitive::<T>();
-        // Without an early exit, this loop is vectorized.
+        // This loop has no early exit, so that the compiler can vectorize it.
         match floats.values().iter().fold(false, |found, value| found | is_nan(*value)) {
             true => Arc::new(floats.unary::<_, T>(|value| if is_nan(value) { nan } else { value })),
             false => values,
@@ -36,7 +36,7 @@ pub(crate) fn single_nan(values: ArrayRef) -> ArrayRef {
     }
 }
 
-/// The float columns that `node` reads straight from an aggregate or a window function.
+/// Returns the float columns that `node` reads directly from an aggregate or a window function.
 pub(crate) fn aggregated_floats(node: &LogicalPlan) -> Vec<Column> {
     let mut found = Vec::new();
     let mut input = node.inputs().into_iter().next();
@@ -60,10 +60,11 @@ pub(crate) fn aggregated_floats(node: &LogicalPlan) -> Vec<Column> {
     found
 }
 
-/// Adds the step after a function or an aggregate that gives floats. Arithmetic and casts have it built in.
+/// Wraps a function call or an aggregate's column in [`NormalizeNans`] if its type is a float.
+/// Arithmetic and casts normalize their own results.
 pub(super) fn correct(expr: Expr, schema: &DFSchema, aggregated: &[Column]) -> Result<Expr> {
-    if let Some([inner]) = arguments_of::<SingleNan>(&expr)
-        && arguments_of::<SingleNan>(inner).is_some()
+    if let Some([inner]) = arguments_of::<NormalizeNans>(&expr)
+        && arguments_of::<NormalizeNans>(inner).is_some()
     {
         return Ok(inner.clone());
     }
@@ -76,13 +77,13 @@ pub(super) fn correct(expr: Expr, schema: &DFSchema, aggregated: &[Column]) -> R
         }
         _ => false,
     };
-    Ok(if may_make_nan { call(SingleNan, [expr]) } else { expr })
+    Ok(if may_make_nan { call(NormalizeNans, [expr]) } else { expr })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct SingleNan;
+struct NormalizeNans;
 
-impl Kernel for SingleNan {
+impl Kernel for NormalizeNans {
     fn name(&self) -> &str {
         "single_nan"
     }
@@ -92,6 +93,6 @@ impl Kernel for SingleNan {
     }
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        on_arrays(&call.args, |values| Ok(single_nan(values[0].clone())))
+        on_arrays(&call.args, |values| Ok(normalize_nans(values[0].clone())))
     }
 }

@@ -1,8 +1,9 @@
-//! Aggregates of floats over a window whose start moves.
+//! Aggregates of floats over a sliding window frame.
 //!
-//! DataFusion subtracts each value that leaves the frame. An infinity or a NaN cannot be subtracted, and a
-//! large value takes the digits of the small ones with it. Here nothing is subtracted: the frame is a queue made
-//! of two stacks, and the older stack holds the aggregate's state for each of its suffixes.
+//! DataFusion subtracts each value that leaves the frame. That is wrong for floats: an infinity or
+//! a NaN cannot be subtracted, and a large value destroys the digits of the small ones. This module
+//! never subtracts. It keeps the frame as a queue made of two stacks, and the stack of older rows
+//! holds the aggregate's state for each of its suffixes.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExpr;
 
-/// The aggregates that never subtract a float.
+/// The aggregates that never subtract a float, and so need no correction.
 const EXACT: [&str; 6] = ["min", "max", "count", "array_agg", "median", "percentile_cont"];
 
 pub(super) fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -75,7 +76,7 @@ impl AggregateUDFImpl for Sliding {
     }
 }
 
-/// Makes accumulators of the aggregate.
+/// Creates empty accumulators for the wrapped aggregate.
 #[derive(Debug)]
 struct Factory {
     aggregate: Arc<AggregateUDF>,
@@ -104,9 +105,10 @@ impl Factory {
 #[derive(Debug)]
 struct Frame {
     factory: Factory,
-    /// For each older row, the state of it and the older rows after it. The oldest row is last.
+    /// For each older row, the aggregate state of that row and all later rows in this stack. The
+    /// oldest row is last.
     older: Vec<Vec<ScalarValue>>,
-    /// The batches that came since, and their aggregate.
+    /// The batches added since `older` was last filled. `newer_total` is their aggregate.
     newer: Vec<Vec<ArrayRef>>,
     newer_total: Box<dyn Accumulator>,
 }

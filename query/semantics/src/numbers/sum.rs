@@ -1,7 +1,8 @@
 //! A `sum` that fails if its type cannot hold the total.
 //!
-//! A running total wraps, and counts how often it did in each direction. The total is exact if that count
-//! ends at zero. So the order of the rows never decides whether a sum fails.
+//! The running total wraps around on overflow, and a counter goes up or down with each wrap. The
+//! total is exact if the counter ends at zero. So whether a sum fails never depends on the order of
+//! the rows.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -24,7 +25,7 @@ use datafusion::physical_expr::NullState;
 
 use super::arithmetic::overflow;
 
-/// Takes the place of DataFusion's `sum`, and leaves floats to it.
+/// Replaces DataFusion's `sum`, and delegates sums of floats to it.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct CheckedSum(Sum);
 
@@ -129,7 +130,7 @@ fn array<T: ArrowPrimitiveType>(
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type.clone()))
 }
 
-/// `totals`, if each is exact and within the precision of its type.
+/// Returns `totals`, or an overflow error if one has wrapped or exceeds the precision of its type.
 fn exact(totals: ArrayRef, wraps: &[i64]) -> Result<ArrayRef> {
     match wraps.iter().all(|wraps| *wraps == 0) && super::arithmetic::fits_its_precision(&totals) {
         true => Ok(totals),
@@ -151,9 +152,9 @@ struct Total<T: ArrowPrimitiveType> {
     data_type: DataType,
     total: T::Native,
     wraps: i64,
-    /// The values that were added and not taken back.
+    /// The number of values that were added and not retracted.
     count: usize,
-    /// With `DISTINCT`, how often each value has come.
+    /// With `DISTINCT`, the number of occurrences of each value.
     distinct: Option<HashMap<T::Native, usize>>,
 }
 
@@ -165,8 +166,8 @@ impl<T: ArrowPrimitiveType> Total<T> {
 
 impl<T: ArrowPrimitiveType<Native: Eq + Hash> + std::fmt::Debug> Accumulator for Total<T> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let (values, mut total, mut wraps) =
-            (values[0].as_primitive::<T>(), self.total, self.wraps);
+        let values = values[0].as_primitive::<T>();
+        let (mut total, mut wraps) = (self.total, self.wraps);
         match &mut self.distinct {
             Some(seen) => {
                 for value in values.iter().flatten() {

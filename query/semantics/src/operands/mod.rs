@@ -1,7 +1,8 @@
-//! Gives the operands of a comparison, or the branches of a choice, a common type that changes no value.
+//! Converts the operands of a comparison, or the branches of a conditional, to a common type that
+//! changes no value.
 //!
-//! DataFusion finds a common type by itself. This step comes first, and converts only the operands for which
-//! that type would be wrong.
+//! This step runs before DataFusion's type coercion, and converts only the operands for which
+//! DataFusion would choose a wrong type.
 
 mod numbers;
 mod plans;
@@ -16,7 +17,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 pub(crate) use self::plans::unify_plan;
 pub(crate) use self::ticks::nanoseconds;
-use crate::choices::DeepCase;
+use crate::conditionals::DeepCase;
 use crate::convert::{Conversion, Mode, UUID};
 use crate::numbers::literals;
 use crate::zone::Zone;
@@ -24,9 +25,9 @@ use crate::zone::Zone;
 /// Why operands need a common type.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
-    /// They are compared, so any type with the same order will do.
+    /// The operands are compared, so any type that preserves their order will do.
     Compare,
-    /// Any of them may be the result.
+    /// Any of the operands may become the result, as in `COALESCE`.
     Choose,
 }
 
@@ -37,7 +38,8 @@ struct Operand<'a> {
 }
 
 impl<'a> Operand<'a> {
-    /// `None` if an expression has no type, which DataFusion goes on to report.
+    /// Returns `None` if the type of an expression cannot be found. DataFusion reports that error
+    /// later.
     fn all(exprs: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Option<Vec<Self>> {
         exprs
             .into_iter()
@@ -52,7 +54,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// Replaces the expression with one of another type.
+    /// Replaces the expression with the result of `change`, whose type is `data_type`.
     fn map(
         &mut self,
         data_type: DataType,
@@ -72,7 +74,7 @@ impl<'a> Operand<'a> {
 }
 
 fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone) -> Result<()> {
-    convert_beside_uuids(operands)?;
+    convert_texts_to_uuids(operands)?;
     let mut nested =
         operands.iter().map(Operand::data_type).filter(|data_type| data_type.is_nested());
     if let Some(first) = nested.next()
@@ -86,8 +88,8 @@ fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone) -> Result<
     times::unify(operands, purpose, zone)
 }
 
-/// Reads text beside a UUID as one.
-fn convert_beside_uuids(operands: &mut [Operand<'_>]) -> Result<()> {
+/// If any operand is a UUID, converts the text operands to UUIDs.
+fn convert_texts_to_uuids(operands: &mut [Operand<'_>]) -> Result<()> {
     if operands.iter().all(|operand| *operand.data_type() != UUID) {
         return Ok(());
     }
@@ -95,15 +97,16 @@ fn convert_beside_uuids(operands: &mut [Operand<'_>]) -> Result<()> {
     texts.try_for_each(|text| text.convert(UUID, Mode::Cast, &Zone::utc()))
 }
 
-/// DataFusion pairs the fields of two structs by position, and then casts by name, which drops those that differ.
+/// Returns whether two types have the same struct fields at every level. DataFusion pairs struct
+/// fields by position but casts them by name, which would drop the fields whose names differ.
 fn have_the_same_fields(one: &DataType, other: &DataType) -> bool {
     use DataType::*;
     match (one, other) {
         (Struct(one), Struct(other)) => {
             one.len() == other.len()
                 && one.iter().all(|field| {
-                    other.find(field.name()).is_some_and(|(_, twin)| {
-                        have_the_same_fields(field.data_type(), twin.data_type())
+                    other.find(field.name()).is_some_and(|(_, counterpart)| {
+                        have_the_same_fields(field.data_type(), counterpart.data_type())
                     })
                 })
         }
@@ -120,7 +123,7 @@ fn is_comparison(operator: Operator) -> bool {
     matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
-/// Unifies the operands of one expression, and not those of the expressions within it.
+/// Unifies the direct operands of `expr`. Does not descend into them.
 pub(crate) fn unify_expression(expr: &mut Expr, schema: &DFSchema, zone: &Zone) -> Result<()> {
     let unify_all = |exprs: Vec<&mut Expr>, purpose: Purpose| {
         Operand::all(exprs, schema)
@@ -158,7 +161,8 @@ pub(crate) fn unify_expression(expr: &mut Expr, schema: &DFSchema, zone: &Zone) 
                 Purpose::Choose,
             )
         }
-        // The default of `lag` and `lead` takes the type of their values, and DataFusion would cut its fraction.
+        // The default of `lag` and `lead` takes the type of the first argument. DataFusion would
+        // truncate a fraction, so round it here.
         Expr::WindowFunction(window) if matches!(window.fun.name(), "lag" | "lead") => {
             if let [value, _, default @ Expr::Literal(..)] = &mut window.params.args[..]
                 && let Ok((_, field)) = value.to_field(schema)
@@ -197,7 +201,8 @@ pub(crate) fn unify_expression(expr: &mut Expr, schema: &DFSchema, zone: &Zone) 
     }
 }
 
-/// Handles the operators whose operands decide their type or their validity, which is settled while a query is planned.
+/// Adjusts the operands of binary operators during SQL planning. The analyzer would be too late for
+/// these, because the planner already derives the operator's type and validity from its operands.
 #[derive(Debug)]
 pub(crate) struct PlanOperands;
 
@@ -215,18 +220,19 @@ impl ExprPlanner for PlanOperands {
             && let Some(mut operands) = Operand::all([left, right], schema)
         {
             if is_arithmetic {
-                // Of two literals, a double adapts to one that is too long to be a double.
+                // Put the literal to adapt first. If both are literals, a double adapts to a long
+                // decimal.
                 let is_double = |operand: &Operand<'_>| operand.data_type().is_floating();
                 if !literals::is_literal(operands[0].expr)
                     || (literals::is_literal(operands[1].expr) && !is_double(&operands[0]))
                 {
                     operands.swap(0, 1);
                 }
-                let met = operands[1].data_type().clone();
-                literals::adapt(operands[0].expr, &met);
+                let other_type = operands[1].data_type().clone();
+                literals::adapt(operands[0].expr, &other_type);
                 times::plan_arithmetic(&mut operands)?;
             } else if *op != StringConcat {
-                convert_beside_uuids(&mut operands)?;
+                convert_texts_to_uuids(&mut operands)?;
             } else if operands.iter().any(|operand| operand.data_type().is_string()) {
                 let mut uuids = operands.iter_mut().filter(|operand| *operand.data_type() == UUID);
                 uuids

@@ -1,4 +1,4 @@
-//! Numbers of different kinds beside each other.
+//! Finds a common type for a mix of integers, decimals and floats.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result};
@@ -6,9 +6,10 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
 use super::{Operand, Purpose};
-use crate::numbers::literals::{adapt, adapt_to_compare, is_literal, shape_beside};
+use crate::numbers::literals::{adapt, adapt_to_compare, common_shape, is_literal};
 
-/// A literal takes the kind of the number that it meets, and a decimal beside a float is read as that float.
+/// Converts literals to the kind of number that the other operands have. If one operand is a float,
+/// converts the decimal operands to that float type.
 pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose) -> Result<()> {
     let rank = |data_type: &&DataType| match data_type {
         DataType::Float64 => 4,
@@ -16,33 +17,36 @@ pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose) -> Result<()
         decimal if decimal.is_decimal() => 2,
         _ => 1,
     };
-    // Among literals alone, one that is too long for a double makes the others decimals.
+    // A literal influences the target type only if it is too long for a double, and so is a
+    // decimal.
     let decides =
         |operand: &&Operand<'_>| !is_literal(operand.expr) || operand.data_type().is_decimal();
     let types = operands.iter().filter(decides).map(Operand::data_type);
-    let Some(met) = types.filter(|data_type| data_type.is_numeric()).max_by_key(rank).cloned()
+    let Some(target) = types.filter(|data_type| data_type.is_numeric()).max_by_key(rank).cloned()
     else {
         return Ok(());
     };
-    // Beside a literal such as 1e300, which no decimal can hold, decimals are doubles too.
-    let is_extreme = |operand: &Operand<'_>| {
-        is_literal(operand.expr) && shape_beside(operand.expr, &met).is_none()
+    // If no decimal can hold a literal, such as 1e300, the decimal operands become doubles too.
+    let exceeds_decimals = |operand: &Operand<'_>| {
+        is_literal(operand.expr) && common_shape(operand.expr, &target).is_none()
     };
-    let met = if met.is_decimal()
-        && operands.iter().any(|operand| is_extreme(operand) && operand.data_type().is_floating())
+    let target = if target.is_decimal()
+        && operands
+            .iter()
+            .any(|operand| exceeds_decimals(operand) && operand.data_type().is_floating())
     {
         DataType::Float64
     } else {
-        met
+        target
     };
     for operand in operands {
         match purpose {
-            Purpose::Compare if is_literal(operand.expr) => adapt_to_compare(operand.expr, &met),
-            Purpose::Choose if is_literal(operand.expr) && met.is_floating() => {
-                adapt(operand.expr, &met)
+            Purpose::Compare if is_literal(operand.expr) => adapt_to_compare(operand.expr, &target),
+            Purpose::Choose if is_literal(operand.expr) && target.is_floating() => {
+                adapt(operand.expr, &target)
             }
-            _ if met.is_floating() && operand.data_type().is_decimal() => {
-                operand.map(met.clone(), |expr| Ok(cast(expr, met.clone())))?
+            _ if target.is_floating() && operand.data_type().is_decimal() => {
+                operand.map(target.clone(), |expr| Ok(cast(expr, target.clone())))?
             }
             _ => {}
         }

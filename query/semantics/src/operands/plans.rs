@@ -1,4 +1,5 @@
-//! Operands that come from different plans: the sides of a join or a union, and a subquery's column.
+//! Unifies operands that come from different plans: the keys of a join, the columns of a union, and
+//! a value that is compared with a subquery.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::{Operand, Purpose, unify};
 use crate::zone::Zone;
 
-/// A plan's columns as expressions that can be changed.
+/// A plan's output columns, as expressions that can be rewritten.
 struct Outputs {
     plan: Arc<LogicalPlan>,
     input: Arc<LogicalPlan>,
@@ -18,7 +19,7 @@ struct Outputs {
 }
 
 impl Outputs {
-    /// It looks into a projection, so that a literal is still known as one.
+    /// Uses the expressions of a projection directly, so that literals can be recognized.
     fn of(plan: &Arc<LogicalPlan>) -> Self {
         let (input, exprs): (_, Vec<Expr>) = match &**plan {
             LogicalPlan::Projection(projection) => {
@@ -75,7 +76,8 @@ pub(crate) fn unify_plan(node: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> 
     }
 }
 
-/// For `value IN (subquery)` and the like. A tuple has an operand for each of the subquery's columns.
+/// Unifies `value` with the subquery's column in `IN`, `ANY` or `ALL`. If `value` is a tuple,
+/// unifies each element with the corresponding column.
 pub(super) fn unify_with_subquery(
     value: &mut Expr,
     schema: &DFSchema,

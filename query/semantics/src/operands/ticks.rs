@@ -1,4 +1,5 @@
-//! Times and intervals as exact numbers of nanoseconds, so that those of different units can be compared.
+//! Converts times and intervals to exact 128-bit counts of nanoseconds, so that values of different
+//! units can be compared.
 
 use std::sync::Arc;
 
@@ -12,12 +13,13 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs};
 
 use crate::kernel::{Kernel, call, on_arrays, strict_result};
-use crate::zone::nanoseconds_in;
+use crate::timestamps::nanoseconds_in;
 
 pub(super) const NANOSECONDS: DataType = DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0);
 const DAY: i128 = 86_400_000_000_000;
 
-/// The nanoseconds since 1970 of a date or a timestamp, or those in an interval. A month has 30 days, as in PostgreSQL.
+/// Returns an expression for the nanoseconds since 1970 of a date or timestamp, or for the length
+/// of an interval. A month counts as 30 days, as in PostgreSQL.
 pub(crate) fn nanoseconds(time: Expr) -> Expr {
     call(Nanoseconds, [time])
 }
@@ -25,7 +27,7 @@ pub(crate) fn nanoseconds(time: Expr) -> Expr {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Nanoseconds;
 
-/// The nanoseconds in one step of a type that is stored as an integer.
+/// Returns the nanoseconds per tick, for a type that is stored as one integer.
 fn step_of(data_type: &DataType) -> Option<i128> {
     match data_type {
         DataType::Date32 => Some(DAY),

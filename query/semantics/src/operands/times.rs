@@ -1,7 +1,9 @@
-//! Dates, clock times and instants beside each other.
+//! Finds a common type for a mix of dates, local times (timestamps without a zone) and instants
+//! (timestamps with a zone).
 //!
-//! Beside an instant, a date or a clock time is read in the session's zone. Times of different units are never
-//! cast to nanoseconds to be compared, since those reach only from 1677 to 2262.
+//! If one operand is an instant, dates and local times are interpreted in the session's zone. A
+//! comparison never casts its operands to nanosecond timestamps, which cover only the years 1677 to
+//! 2262.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
@@ -17,7 +19,7 @@ use crate::zone::{DEFAULT_TIME_ZONE, Zone};
 /// The functions that read an instant's date or clock time.
 const CALENDAR_FUNCTIONS: [&str; 5] = ["date_part", "date_trunc", "to_char", "to_date", "to_time"];
 
-fn is_point(data_type: &DataType) -> bool {
+fn is_date_or_timestamp(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
 }
 
@@ -25,11 +27,11 @@ fn is_instant(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Timestamp(_, Some(_)))
 }
 
-fn is_span(data_type: &DataType) -> bool {
+fn is_interval_or_duration(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Interval(_) | DataType::Duration(_))
 }
 
-/// The unit of a timestamp. A date is a whole number of seconds.
+/// Returns the unit of a timestamp type. A date counts as having seconds.
 fn unit_of(data_type: &DataType) -> TimeUnit {
     if let DataType::Timestamp(unit, _) = data_type { *unit } else { TimeUnit::Second }
 }
@@ -42,28 +44,28 @@ pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone)
     };
     let types = || operands.iter().map(|operand| operand.data_type());
     if purpose == Purpose::Compare
-        && types().all(is_span)
+        && types().all(is_interval_or_duration)
         && types().any(|span| *span != first || matches!(span, DataType::Interval(_)))
     {
         return count_nanoseconds(&mut operands);
     }
     // DataFusion would take 20240101 for that many days since 1970.
-    if types().any(is_point) && types().any(DataType::is_integer) {
+    if types().any(is_date_or_timestamp) && types().any(DataType::is_integer) {
         return plan_err!(
             "a date or a time has no common type with a number; write a date as '2024-01-01'"
         );
     }
     if !types().any(|data_type| matches!(data_type, DataType::Timestamp(..)))
-        || !types().all(|data_type| is_point(data_type) || data_type.is_string())
+        || !types().all(|data_type| is_date_or_timestamp(data_type) || data_type.is_string())
         || types().all(|data_type| *data_type == first)
     {
         return Ok(());
     }
-    // In UTC a clock time has the ticks of its instant, so a comparison can leave each column as it is.
+    // In UTC a local time and its instant have the same ticks, so a comparison needs no conversion.
     let has_instant = types().any(is_instant);
     let needs_instants = has_instant && !(purpose == Purpose::Compare && zone.is_utc());
     let finest = types()
-        .filter(|data_type| is_point(data_type))
+        .filter(|data_type| is_date_or_timestamp(data_type))
         .map(unit_of)
         .max()
         .unwrap_or(TimeUnit::Second);
@@ -76,11 +78,12 @@ pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone)
         }
     }
 
-    // The type of the first operand that reads a column is kept where that is possible, so that an index can serve it.
-    let leader = operands.iter().min_by_key(|operand| {
+    // Keep the type of the first operand that reads a column if possible, so that an index on that
+    // column can be used.
+    let preferred = operands.iter().min_by_key(|operand| {
         (!operand.expr.any_column_refs(), operand.expr.as_literal().is_some())
     });
-    let kept = leader.map_or(first, |operand| operand.data_type().clone());
+    let kept = preferred.map_or(first, |operand| operand.data_type().clone());
     if purpose == Purpose::Compare || matches!(kept, DataType::Timestamp(..)) {
         operands.iter_mut().for_each(|operand| retype_literal(operand, &kept));
     }
@@ -101,7 +104,7 @@ fn count_nanoseconds(operands: &mut [&mut Operand<'_>]) -> Result<()> {
         .try_for_each(|operand| operand.map(NANOSECONDS, |time| Ok(nanoseconds(time))))
 }
 
-/// Makes a literal of `TIMESTAMP '…'` or `DATE '…'`, which DataFusion plans as a cast.
+/// Evaluates `TIMESTAMP '…'` or `DATE '…'`, which DataFusion plans as a cast, to a literal.
 fn evaluate_literal(operand: &mut Operand<'_>, zone: &Zone) -> Result<()> {
     if let Expr::Cast(Cast { expr, field }) = operand.expr
         && expr.as_literal().is_some_and(|text| text.data_type().is_string())
@@ -112,7 +115,7 @@ fn evaluate_literal(operand: &mut Operand<'_>, zone: &Zone) -> Result<()> {
     Ok(())
 }
 
-/// Reads text as a time. A literal gets nanoseconds if they can hold it.
+/// Converts text to a timestamp. A literal is parsed as nanoseconds if it is within their range.
 fn parse(text: &mut Operand<'_>, as_instant: bool, finest: TimeUnit, zone: &Zone) -> Result<()> {
     let target =
         |unit| if as_instant { zone.instant(unit) } else { DataType::Timestamp(unit, None) };
@@ -126,7 +129,8 @@ fn parse(text: &mut Operand<'_>, as_instant: bool, finest: TimeUnit, zone: &Zone
     text.convert(target(unit), Mode::Cast, zone)
 }
 
-/// Gives a literal the type `target`, if that holds it exactly. A clock time meets an instant here only in UTC.
+/// Converts a literal to `target` if that loses nothing. The conversion can use UTC, because in any
+/// other zone the caller has already converted local times to instants.
 fn retype_literal(operand: &mut Operand<'_>, target: &DataType) {
     let convert = |value: &Expr, to: &DataType| {
         Conversion::new(to.clone(), Mode::Exact, &Zone::utc()).of(value.clone()).ok()
@@ -140,7 +144,8 @@ fn retype_literal(operand: &mut Operand<'_>, target: &DataType) {
     }
 }
 
-/// The finest unit among `operands` that holds each of their literals.
+/// Returns a timestamp type with the finest unit among `operands`, or with microseconds if a
+/// literal is out of range for that unit.
 fn common_timestamp(operands: &[&mut Operand<'_>]) -> DataType {
     let types = || operands.iter().map(|operand| operand.data_type());
     let label = types().find_map(|data_type| {
@@ -155,14 +160,15 @@ fn common_timestamp(operands: &[&mut Operand<'_>]) -> DataType {
     }
 }
 
-/// For `+` and `-`, while they are planned. A date plus hours is a timestamp, where Arrow would drop the hours.
+/// Adjusts the operands of arithmetic during SQL planning. A date becomes a timestamp if the
+/// interval may have a time of day, which Arrow would drop.
 pub(super) fn plan_arithmetic(operands: &mut [Operand<'_>]) -> Result<()> {
     let has_time_of_day = |span: &Operand<'_>| match span.expr.as_literal() {
         Some(ScalarValue::IntervalMonthDayNano(interval)) => {
             interval.is_some_and(|parts| parts.nanoseconds != 0)
         }
         _ => {
-            is_span(span.data_type())
+            is_interval_or_duration(span.data_type())
                 && !matches!(
                     span.data_type(),
                     DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::YearMonth)
@@ -189,9 +195,10 @@ pub(super) fn plan_arithmetic(operands: &mut [Operand<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// For `+` and `-`, once the session's zone is known: a day is added by its clocks.
+/// Adjusts the operands of `+` and `-` in the analyzer, where the session's zone is known, so that
+/// days are added in local time.
 pub(super) fn prepare_arithmetic(operands: &mut [Operand<'_>], zone: &Zone) -> Result<()> {
-    if operands.iter().all(|operand| is_point(operand.data_type())) {
+    if operands.iter().all(|operand| is_date_or_timestamp(operand.data_type())) {
         return unify(operands, Purpose::Choose, zone);
     }
     operands.iter_mut().try_for_each(|operand| in_zone(operand, zone))
@@ -229,7 +236,7 @@ pub(super) fn prepare_call(
     Ok(())
 }
 
-/// Labels an instant with the session's zone, which is then the one that Arrow computes in.
+/// Relabels an instant with the session's zone, so that Arrow computes in that zone.
 fn in_zone(operand: &mut Operand<'_>, zone: &Zone) -> Result<()> {
     match operand.data_type() {
         DataType::Timestamp(unit, Some(label)) if !zone.agrees_with(label) => {

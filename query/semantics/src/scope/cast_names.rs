@@ -1,7 +1,8 @@
-//! Tells apart aggregates, windows and group keys that differ only in their casts.
+//! Distinguishes aggregates, window functions and group keys that differ only in their casts.
 //!
-//! DataFusion knows such a value by its name, and leaves casts out of names. So it would refuse `sum(x)` beside
-//! `sum(CAST(x AS DOUBLE))`. In a `SELECT` with such a pair, each cast is wrapped in a call that shows it.
+//! DataFusion identifies these expressions by name, and omits casts from names. So it would reject
+//! a query that has both `sum(x)` and `sum(CAST(x AS DOUBLE))`. In such a `SELECT`, each cast is
+//! wrapped in a function that includes the cast in its name.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -17,11 +18,12 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use super::select_list::{output_name, position};
-use crate::syntax::build::{call, normalized, take};
+use crate::ast::{call, normalized, take};
 
 const SHOWN_CAST: &str = "shown_cast";
 
-/// Whether two of the values that `select` computes apart would share a name. Without a scope, more do than with one.
+/// Returns whether two aggregates, window functions or group keys differ in their casts but would
+/// share a name. Without a `scope`, the answer may be a false positive.
 pub(super) fn clash(select: &Select, order_by: &Option<OrderBy>, scope: Option<&Scope>) -> bool {
     let mut values = group_keys(select);
     let mut collect = |expr: &Expr| {
@@ -46,7 +48,7 @@ pub(super) fn clash(select: &Select, order_by: &Option<OrderBy>, scope: Option<&
         })
 }
 
-/// Makes each cast in the clauses that follow `WHERE`, and in the select list, a part of its value's name.
+/// Wraps every cast outside `WHERE` in [`shown_cast`], so that it appears in its expression's name.
 pub(super) fn show(select: &mut Select, order_by: &mut Option<OrderBy>) {
     let wrap = |expr: &mut Expr| {
         if let Expr::Cast { .. } = expr {
@@ -68,15 +70,15 @@ fn is_aggregate(function: &Function) -> bool {
     })
 }
 
-/// The keys of `GROUP BY`, with a selected value in the place of its position or its alias.
+/// Returns the `GROUP BY` keys, with positions and aliases replaced by the selected expressions.
 fn group_keys(select: &Select) -> Vec<Expr> {
-    let is_key = |at: usize, alias: Option<&Ident>, key: &Expr| {
-        position(key) == Some(at + 1)
+    let is_key = |index: usize, alias: Option<&Ident>, key: &Expr| {
+        position(key) == Some(index + 1)
             || matches!(key, Expr::Identifier(name) if alias.map(normalized) == Some(normalized(name)))
     };
-    let selected = select.projection.iter().enumerate().filter_map(|(at, item)| match item {
-        SelectItem::UnnamedExpr(value) => Some((at, None, value)),
-        SelectItem::ExprWithAlias { expr, alias } => Some((at, Some(alias), expr)),
+    let selected = select.projection.iter().enumerate().filter_map(|(index, item)| match item {
+        SelectItem::UnnamedExpr(value) => Some((index, None, value)),
+        SelectItem::ExprWithAlias { expr, alias } => Some((index, Some(alias), expr)),
         _ => None,
     });
     let GroupByExpr::Expressions(groups, _) = &select.group_by else {
@@ -91,14 +93,15 @@ fn group_keys(select: &Select) -> Vec<Expr> {
     keys.map(|key| {
         selected
             .clone()
-            .find(|(at, alias, _)| is_key(*at, *alias, key))
+            .find(|(index, alias, _)| is_key(*index, *alias, key))
             .map_or(key, |found| found.2)
             .clone()
     })
     .collect()
 }
 
-/// Each cast's place among the parts of `value`, its type, and whether it fails on a bad value.
+/// Returns, for each cast in `value`, its position in the expression, its target type, and whether
+/// it is a `CAST` rather than a `TRY_CAST`.
 fn casts_in(value: &Expr) -> Vec<(usize, String, bool)> {
     let (mut casts, mut place) = (Vec::new(), 0);
     let _ = visit_expressions(value, |part| {
@@ -116,7 +119,7 @@ fn casts_in(value: &Expr) -> Vec<(usize, String, bool)> {
     casts
 }
 
-/// The function that is its argument, and is named after all of it.
+/// Returns an identity function whose column name is the full text of its argument, casts included.
 pub(crate) fn shown_cast() -> ScalarUDF {
     ShownCast(Signature::any(1, Volatility::Immutable)).into()
 }

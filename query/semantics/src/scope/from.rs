@@ -1,7 +1,8 @@
-//! Plans a `FROM` clause, and keeps track of the names that its columns answer to.
+//! Plans a `FROM` clause, and tracks the names by which the query can refer to its columns.
 //!
-//! Of the two key columns of `USING`, one keeps its name and is the merged column. The other gets a hidden
-//! name, so that the bare name is not ambiguous. A full join hides both, and adds a third that is whichever has a value.
+//! `USING (k)` merges two key columns into one. One of them keeps its name and serves as the merged
+//! column. The other is renamed to a hidden name, so that a bare `k` is not ambiguous. A full join
+//! hides both, and adds their `COALESCE` as the merged column.
 
 use datafusion::common::{Column, Result, TableReference, plan_err};
 use datafusion::functions::core::expr_fn::coalesce;
@@ -12,17 +13,18 @@ use datafusion::sql::sqlparser::ast::*;
 use super::marks::needs_a_scope;
 use super::names::{self, Named};
 use super::planned::Planned;
-use super::{MergedColumns, constraint, constraint_mut, is_unnest, unnest, whole_rows};
-use crate::syntax::build::{binary, chain, normalized};
+use super::{MergedColumns, unnest, whole_rows};
+use crate::ast::{binary, chain, normalized};
+use crate::joins::{constraint, constraint_mut, is_unnest};
 
-/// The tables of a `FROM` clause, joined.
+/// The plan of a `FROM` clause, and the columns that it makes visible.
 pub(super) struct Scope {
     pub(super) plan: LogicalPlan,
     /// Each table's columns, for `t.c` and `t.*`.
     pub(super) columns: Vec<Named>,
-    /// What `*` stands for.
+    /// The columns that `*` expands to.
     pub(super) star: Vec<Named>,
-    /// Each hidden name, with the text that takes its place in the names of the query's columns.
+    /// Each hidden name, paired with the text that replaces it in the names of the output columns.
     pub(super) hidden: Vec<(String, String)>,
 }
 
@@ -34,7 +36,7 @@ impl From<LogicalPlan> for Scope {
 }
 
 impl Scope {
-    /// `rows_of` names the tables whose whole rows the query reads.
+    /// Plans `from`. `rows_of` names the tables whose whole row the query uses, as in `count(t.*)`.
     pub(super) fn plan(
         from: Vec<TableWithJoins>,
         merged: MergedColumns,
@@ -46,7 +48,7 @@ impl Scope {
         for item in from {
             scope = Some(match scope {
                 None => planner.tables(item)?,
-                // It may read the tables before it.
+                // A lateral item may refer to the tables before it.
                 Some(left) if is_lateral(&item.relation) => {
                     let first = Join {
                         relation: item.relation,
@@ -70,7 +72,8 @@ impl Scope {
         LogicalPlanBuilder::empty(true).build().map(Self::from)
     }
 
-    /// Takes a plan that has some or all of the columns so far, and maybe more after them.
+    /// Replaces the scope's plan. Columns that `plan` lacks leave the scope, and its new columns
+    /// are appended.
     pub(super) fn extend(mut self, plan: LogicalPlan) -> Self {
         let (before, after) = (self.plan.schema().columns(), plan.schema().columns());
         for list in [&mut self.columns, &mut self.star] {
@@ -82,7 +85,7 @@ impl Scope {
         Self { plan, ..self }
     }
 
-    /// Adds a column that `*` leaves out.
+    /// Adds a column that `*` does not include.
     pub(super) fn add(&mut self, value: PlanExpr, column: &Column) -> Result<()> {
         let columns = self.plan.schema().columns().into_iter().map(PlanExpr::Column);
         let exprs =
@@ -91,10 +94,11 @@ impl Scope {
         Ok(())
     }
 
-    /// The position in `star` of the one column with this name.
+    /// Returns the index in `star` of the column `name`. Fails unless there is exactly one.
     fn find(&self, name: &str, side: &str) -> Result<usize> {
-        match (0..self.star.len()).filter(|at| self.star[*at].name == name).collect::<Vec<usize>>()
-            [..]
+        match (0..self.star.len())
+            .filter(|index| self.star[*index].name == name)
+            .collect::<Vec<usize>>()[..]
         {
             [only] => Ok(only),
             [] => {
@@ -140,7 +144,7 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// A name that no other column of the scope has.
+    /// Returns a new name that no other column of the scope has.
     fn hidden_name(&mut self, name: &str) -> String {
         self.hidden_names += 1;
         format!("{name}${}$", self.hidden_names)
@@ -222,7 +226,7 @@ impl Planner<'_> {
         self.context.plan(TableFactor::NestedJoin { table_with_joins, alias: None })
     }
 
-    /// Joins two scopes on a condition that is written out.
+    /// Joins two scopes with an `ON` condition or without a condition.
     fn combine(
         &mut self,
         mut left: Scope,
@@ -243,6 +247,7 @@ impl Planner<'_> {
         Ok(left.extend(plan))
     }
 
+    /// Joins two scopes with `USING (names)`, and merges each pair of key columns.
     fn merge(
         &mut self,
         mut left: Scope,

@@ -1,4 +1,5 @@
-//! Finds the `SELECT`s that need their tables' columns, and turns each into `SELECT * FROM (it) AS <mark>`.
+//! Finds each `SELECT` that can only be planned once its tables' columns are known, and wraps it as
+//! `SELECT * FROM (…) AS <mark>` so that the relation planner sees it.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -7,15 +8,18 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::planned::INTERNAL_QUOTE;
 use super::select_list::{grouping_keys, output_name, position};
-use super::{MergedColumns, cast_names, constraint, is_unnest, whole_rows};
-use crate::syntax::build::{query_of, select_all};
+use super::{MergedColumns, cast_names, whole_rows};
+use crate::ast::{query_of, select_all};
+use crate::joins::{constraint, is_unnest};
 
-/// Prepares `tree` for the planner of [`state`](crate::state). Nothing else may read or print it afterwards.
+/// Marks the `SELECT`s in `tree` that the session from [`state`](crate::state) must rewrite during
+/// planning. The marks are not valid SQL, so afterwards `tree` may only be planned, not printed or
+/// inspected.
 pub fn mark_scopes(tree: &mut impl VisitMut, merged: MergedColumns) {
     let _ = tree.visit(&mut Marker(merged));
 }
 
-/// The setting that a marked subquery carries.
+/// If `factor` is a marked subquery, returns the setting that its alias encodes.
 pub(super) fn read(factor: &TableFactor) -> Option<MergedColumns> {
     let TableFactor::Derived { alias: Some(alias), .. } = factor else { return None };
     (alias.name.quote_style == Some(INTERNAL_QUOTE)).then_some(if alias.explicit {
@@ -87,14 +91,15 @@ impl VisitorMut for Marker {
 }
 
 fn needs_columns(select: &mut Select, order_by: &Option<OrderBy>) -> bool {
-    select.from.iter().enumerate().any(|(at, from)| needs_a_scope(from, at > 0))
+    select.from.iter().enumerate().any(|(index, from)| needs_a_scope(from, index > 0))
         || grouping_keys(select).into_iter().any(|key| position(key).is_some())
         || may_repeat_a_name(&select.projection)
         || cast_names::clash(select, order_by, None)
         || whole_rows::are_in(select, order_by)
 }
 
-/// Whether it has a join that merges columns, or an `UNNEST` that DataFusion cannot plan.
+/// Returns whether `from` has a join that merges columns, or an `UNNEST` that DataFusion cannot
+/// plan.
 pub(super) fn needs_a_scope(from: &TableWithJoins, follows_a_table: bool) -> bool {
     let needs = |factor: &TableFactor, follows_a_table: bool| match factor {
         TableFactor::NestedJoin { table_with_joins, .. } => needs_a_scope(table_with_joins, false),

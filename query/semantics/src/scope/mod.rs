@@ -1,9 +1,10 @@
 //! Plans the `SELECT`s whose meaning depends on the columns of their tables.
 //!
-//! DataFusion resolves names in a way that cannot express the merged column of `USING`, a repeated name in a
-//! select list, or an `UNNEST` of a column. Its one hook is for a relation in `FROM`. So such a `SELECT` is first
-//! marked as a subquery. The hook then plans its `FROM`, rewrites its other clauses with the columns in hand,
-//! and gives it back to DataFusion.
+//! DataFusion's name resolution cannot express the merged column of `USING`, a repeated name in a
+//! select list, or an `UNNEST` of a column. Its only suitable hook is the planner for a relation in
+//! `FROM`. So [`mark_scopes`] first wraps such a `SELECT` as a marked subquery. [`PlanScopes`] then
+//! plans its `FROM` clause, rewrites the other clauses using the columns found there, and hands the
+//! result back to DataFusion.
 
 mod cast_names;
 mod from;
@@ -26,50 +27,20 @@ pub(crate) use self::cast_names::shown_cast;
 use self::from::Scope;
 pub use self::marks::mark_scopes;
 use self::planned::Planned;
-pub(crate) use self::unnest::is_unnest;
-use crate::growth::{COLUMNS, past_limit};
+
+use crate::limits::{COLUMNS, past_limit};
 
 /// Where `*` puts the columns that `USING` or `NATURAL` merges.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MergedColumns {
     /// Before all others, as in standard SQL.
     First,
-    /// Where they are in the table whose name sorts first. The views of format 1 were stored with this order.
+    /// At their position in the table whose name sorts first. Views stored in format 1 use this
+    /// order.
     InPlace,
 }
 
-/// The condition of a join that DataFusion can carry out, borrowed in the same way as `$operator` is.
-macro_rules! constraint_of {
-    ($operator:expr) => {{
-        use datafusion::sql::sqlparser::ast::JoinOperator::*;
-        match $operator {
-            Join(on)
-            | Inner(on)
-            | Left(on)
-            | LeftOuter(on)
-            | Right(on)
-            | RightOuter(on)
-            | FullOuter(on)
-            | LeftSemi(on)
-            | RightSemi(on)
-            | LeftAnti(on)
-            | RightAnti(on)
-            | CrossJoin(on @ JoinConstraint::None)
-            | AsOf { match_condition: _, constraint: on } => Some(on),
-            _ => None,
-        }
-    }};
-}
-
-pub(crate) fn constraint(operator: &JoinOperator) -> Option<&JoinConstraint> {
-    constraint_of!(operator)
-}
-
-fn constraint_mut(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
-    constraint_of!(operator)
-}
-
-/// The hook.
+/// The relation planner that handles marked subqueries, [`Planned`] placeholders and `TABLESAMPLE`.
 #[derive(Debug)]
 pub(crate) struct PlanScopes;
 
@@ -121,7 +92,8 @@ fn plan_select(
         alias: None,
         sample: None,
     })?;
-    // Each `*` repeats all the columns, so nested lists of several would double them at each level.
+    // Each `*` repeats every column, so nested `SELECT *, *` would double the columns at each
+    // level.
     if plan.schema().fields().len() > COLUMNS.max(scope.plan.schema().fields().len()) {
         return plan_err!("{}", past_limit(COLUMNS, "columns"));
     }

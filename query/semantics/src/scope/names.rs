@@ -1,4 +1,5 @@
-//! The names that a query writes, and the hidden names that some of its columns have in the plan.
+//! Maps between the column names that a query uses and the hidden names that some columns have in
+//! the plan.
 
 use std::ops::ControlFlow;
 
@@ -7,14 +8,14 @@ use datafusion::logical_expr::{Expr as PlanExpr, LogicalPlan, Projection};
 use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
-use crate::syntax::build::{ident, normalized};
+use crate::ast::{ident, normalized};
 
-/// A column as a query knows it.
+/// A column, with the table name and column name by which the query refers to it.
 #[derive(Clone)]
 pub(super) struct Named {
     pub(super) relation: Option<TableReference>,
     pub(super) name: String,
-    /// The column in the plan.
+    /// The same column in the plan, where it may have a hidden name.
     pub(super) column: Column,
 }
 
@@ -29,12 +30,14 @@ impl Named {
         to_syntax(&self.column)
     }
 
-    /// Whether `qualifier`, such as `t` or `db.t`, names its table.
+    /// Returns whether `qualifier`, such as `t` or `db.t`, names this column's table.
     pub(super) fn is_of(&self, qualifier: &[Ident]) -> bool {
-        let own = self.relation.iter().flat_map(TableReference::to_vec).rev();
+        let actual = self.relation.iter().flat_map(TableReference::to_vec).rev();
         self.relation.is_some()
             && !qualifier.is_empty()
-            && own.zip(qualifier.iter().rev()).all(|(own, written)| own == normalized(written))
+            && actual
+                .zip(qualifier.iter().rev())
+                .all(|(actual, written)| actual == normalized(written))
     }
 }
 
@@ -47,7 +50,7 @@ pub(super) fn to_syntax(column: &Column) -> Expr {
     }
 }
 
-/// Points each `t.c` in `tree` at the column's hidden name, if it has one.
+/// Rewrites each `t.c` in `tree` to use the column's hidden name, if it has one.
 pub(super) fn rename(tree: &mut impl VisitMut, scope: &Scope) {
     let hidden: Vec<&Named> =
         scope.columns.iter().filter(|named| named.name != named.column.name).collect();
@@ -58,23 +61,22 @@ pub(super) fn rename(tree: &mut impl VisitMut, scope: &Scope) {
 
 struct Renamer<'a> {
     hidden: Vec<&'a Named>,
-    /// For each subquery around the node, the names of its own tables.
+    /// For each subquery that encloses the current node, the names of its tables, which shadow
+    /// those of the scope.
     shadows: Vec<Vec<String>>,
 }
 
 impl Renamer<'_> {
     fn rename(&self, mut path: Vec<&mut Ident>) {
         let parts: Vec<Ident> = path.iter().map(|part| (**part).clone()).collect();
-        for at in 1..parts.len() {
-            if self.shadows.iter().flatten().any(|table| *table == normalized(&parts[at - 1])) {
+        for index in 1..parts.len() {
+            if self.shadows.iter().flatten().any(|table| *table == normalized(&parts[index - 1])) {
                 return;
             }
-            if let Some(named) = self
-                .hidden
-                .iter()
-                .find(|named| named.name == normalized(&parts[at]) && named.is_of(&parts[..at]))
-            {
-                *path[at] = ident(&named.column.name);
+            if let Some(named) = self.hidden.iter().find(|named| {
+                named.name == normalized(&parts[index]) && named.is_of(&parts[..index])
+            }) {
+                *path[index] = ident(&named.column.name);
                 return;
             }
         }
@@ -105,7 +107,7 @@ fn table_names(from: &[TableWithJoins]) -> Vec<String> {
 impl VisitorMut for Renamer<'_> {
     type Break = ();
 
-    /// An `ORDER BY` is outside its `SELECT`, and sees its tables.
+    /// The syntax tree puts `ORDER BY` outside its `SELECT`, but it sees the same tables.
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         self.shadows.push(
             query.body.as_select().map(|select| table_names(&select.from)).unwrap_or_default(),
@@ -145,7 +147,7 @@ impl VisitorMut for Renamer<'_> {
     }
 }
 
-/// Takes the hidden names out of the names of a query's columns.
+/// Replaces the hidden names in the output column names of `plan` with the original names.
 pub(super) fn restore(plan: LogicalPlan, scope: &Scope) -> Result<LogicalPlan> {
     let shown = |name: &str| {
         scope

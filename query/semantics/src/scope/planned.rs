@@ -1,19 +1,22 @@
-//! Puts a finished plan into a syntax tree, under a name that the hook knows.
+//! Embeds a finished plan in a syntax tree, as a placeholder table that the relation planner
+//! resolves.
 
 use std::cell::RefCell;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableFactor};
 
-/// No parser gives an identifier this quote, so no statement can name a plan.
+/// The quote character of internal identifiers. The parser never produces it, so a statement cannot
+/// refer to a placeholder.
 pub(super) const INTERNAL_QUOTE: char = '\0';
 
 thread_local! {
-    /// The plans that are in use. Planning is synchronous and nests, so this is a stack.
+    /// The plans of the live placeholders. Planning is synchronous and recursive, so they form a
+    /// stack.
     static PLANS: RefCell<Vec<LogicalPlan>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A plan that can be named for as long as this lives.
+/// A placeholder for a plan. It can be resolved until it is dropped.
 pub(super) struct Planned(usize);
 
 impl Planned {
@@ -40,7 +43,7 @@ impl Planned {
         }
     }
 
-    /// The plan that `factor` stands for, if it came from [`factor`](Self::factor).
+    /// Returns the plan that `factor` refers to, if it came from [`factor`](Self::factor).
     pub(super) fn find(factor: &TableFactor) -> Option<LogicalPlan> {
         let TableFactor::Table { name, .. } = factor else { return None };
         let name =

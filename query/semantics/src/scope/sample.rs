@@ -1,4 +1,4 @@
-//! `TABLESAMPLE`. Each row is drawn on its own, whichever method is named.
+//! Plans `TABLESAMPLE`. Rows are always sampled individually, whichever method the query names.
 
 use std::sync::Arc;
 
@@ -48,7 +48,7 @@ pub(super) fn plan(input: LogicalPlan, sample: TableSample) -> Result<LogicalPla
         None => random(),
         Some(seed) => {
             let Some(seed) = number(&seed.value.value) else {
-                return plan_err!("the seed of TABLESAMPLE is a whole number");
+                return plan_err!("the seed of TABLESAMPLE must be a whole number");
             };
             rows = rows.window([row_number().alias(ROW_NUMBER)])?;
             call(SeededDraw(seed), [col(ROW_NUMBER)])
@@ -71,7 +71,8 @@ pub(super) fn plan(input: LogicalPlan, sample: TableSample) -> Result<LogicalPla
     sampled.project(columns)?.build()
 }
 
-/// A number from 0 up to 1 that depends only on the seed and a row's number. The multiplier spreads neighbouring rows apart.
+/// Returns a pseudorandom number in `[0, 1)` that depends only on the seed and the row number. The
+/// multiplier decorrelates consecutive rows.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SeededDraw(u64);
 

@@ -1,4 +1,5 @@
-//! Rewrites the clauses after `FROM`: spells out wildcards and positions, and gives a repeated column a name of its own.
+//! Rewrites the clauses of a `SELECT` once its `FROM` is planned: expands wildcards, resolves
+//! positions, and renames repeated output columns.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -9,7 +10,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::cast_names;
 use super::from::Scope;
 use super::names::{self, Named};
-use crate::syntax::build::{ident, normalized, take};
+use crate::ast::{ident, normalized, take};
 
 pub(super) fn rewrite(query: &mut Query, scope: &Scope) -> Result<()> {
     let SetExpr::Select(select) = &mut *query.body else { return Ok(()) };
@@ -35,7 +36,7 @@ pub(super) fn rewrite(query: &mut Query, scope: &Scope) -> Result<()> {
     let values: Vec<Expr> = select.projection.iter().filter_map(value_of).cloned().collect();
     for key in grouping_keys(select) {
         if let Some(position) = position(key) {
-            let Some(value) = position.checked_sub(1).and_then(|at| values.get(at)) else {
+            let Some(value) = position.checked_sub(1).and_then(|index| values.get(index)) else {
                 return plan_err!(
                     "position {position} is not in the select list, which has {} columns",
                     values.len()
@@ -54,7 +55,8 @@ pub(super) fn rewrite(query: &mut Query, scope: &Scope) -> Result<()> {
     Ok(())
 }
 
-/// The keys that may be positions in the select list, and that DataFusion takes for constants.
+/// Returns the keys of `DISTINCT ON`, `ROLLUP`, `CUBE` and `GROUPING SETS`. A number there is a
+/// position in the select list, but DataFusion would read it as a constant.
 pub(super) fn grouping_keys(select: &mut Select) -> Vec<&mut Expr> {
     let mut keys: Vec<&mut Expr> = Vec::new();
     if let Some(Distinct::On(on)) = &mut select.distinct {
@@ -120,18 +122,18 @@ fn expand(mut columns: Vec<&Named>, options: WildcardAdditionalOptions) -> Resul
     let mut items: Vec<SelectItem> =
         columns.iter().map(|named| SelectItem::UnnamedExpr(named.to_syntax())).collect();
     for replacement in options.opt_replace.into_iter().flat_map(|replace| replace.items) {
-        let Some(at) =
+        let Some(index) =
             columns.iter().position(|named| named.name == normalized(&replacement.column_name))
         else {
             return plan_err!("* has no column {} to replace", replacement.column_name);
         };
-        items[at] =
+        items[index] =
             SelectItem::ExprWithAlias { expr: replacement.expr, alias: replacement.column_name };
     }
     Ok(items)
 }
 
-/// The column that an identifier means.
+/// Returns the column that an identifier refers to.
 fn resolve<'a>(expr: &Expr, scope: &'a Scope) -> Option<&'a Named> {
     let (name, table) = match expr {
         Expr::Identifier(name) => (name, &[][..]),
@@ -146,7 +148,8 @@ fn resolve<'a>(expr: &Expr, scope: &'a Scope) -> Option<&'a Named> {
         .find(|named| named.column.name == normalized(name) && is_of(named))
 }
 
-/// A bare name in `ORDER BY` means a selected column of that name, also where that has a hidden name for now.
+/// Makes a bare name in `ORDER BY` refer to the selected column of that name, even if the column
+/// currently has a hidden name.
 fn prefer_selected(key: &mut Expr, items: &[SelectItem], scope: &Scope) {
     let Expr::Identifier(name) = key else { return };
     let named: Vec<&SelectItem> = items
@@ -160,8 +163,9 @@ fn prefer_selected(key: &mut Expr, items: &[SelectItem], scope: &Scope) {
     }
 }
 
-/// A name that two items share if DataFusion would give them the same one. It leaves casts out of its names.
-/// Without a scope, more items share a name than do with one.
+/// Returns a name for `item`, such that two items get the same name if DataFusion would give them
+/// the same name. DataFusion omits casts from names. Without a `scope`, additional items may share
+/// a name.
 pub(super) fn output_name(item: &SelectItem, scope: Option<&Scope>) -> Column {
     let mut expr = match item {
         SelectItem::ExprWithAlias { alias, .. } => {
@@ -208,23 +212,24 @@ pub(super) fn output_name(item: &SelectItem, scope: Option<&Scope>) -> Column {
     }
 }
 
-/// Names the second `x` of a select list `x:1`, as DataFusion does in a subquery. `a.x` and `b.x` do not clash.
+/// Renames the second `x` of a select list to `x:1`, as DataFusion does in a subquery. `a.x` and
+/// `b.x` count as different names.
 fn number_repeats(items: &mut [SelectItem], scope: &Scope) {
     let mut earlier: HashMap<String, Vec<Column>> = HashMap::new();
     for item in items {
         let name = output_name(item, Some(scope));
-        let namesakes = earlier.entry(name.name.clone()).or_default();
+        let same_name = earlier.entry(name.name.clone()).or_default();
         let clashes = |other: &Column| {
             other.relation == name.relation || other.relation.is_none() || name.relation.is_none()
         };
-        if namesakes.iter().any(clashes)
+        if same_name.iter().any(clashes)
             && let Some(expr) = value_of(item).cloned()
         {
             *item = SelectItem::ExprWithAlias {
                 expr,
-                alias: ident(&format!("{}:{}", name.name, namesakes.len())),
+                alias: ident(&format!("{}:{}", name.name, same_name.len())),
             };
         }
-        namesakes.push(name);
+        same_name.push(name);
     }
 }

@@ -1,4 +1,4 @@
-//! `UNNEST` in `FROM`, of lists that come from the tables before it.
+//! Plans an `UNNEST` in `FROM` whose lists come from the preceding tables.
 
 use std::ops::ControlFlow;
 
@@ -13,43 +13,17 @@ use datafusion::logical_expr::{ExprSchemable, LogicalPlanBuilder, cast, lit};
 use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
-use crate::syntax::build::normalized;
+use crate::ast::normalized;
+use crate::joins::{UNNEST, unnest_parts};
 
-const UNNEST: &str = "unnest";
-
-/// The lists of an `UNNEST`, whether it numbers its rows, and its alias. After `LATERAL`, it is parsed as a call.
-fn parts(factor: &TableFactor) -> Option<(Vec<&Expr>, bool, Option<&TableAlias>)> {
-    match factor {
-        TableFactor::UNNEST { array_exprs, with_ordinality, alias, .. } => {
-            Some((array_exprs.iter().collect(), *with_ordinality, alias.as_ref()))
-        }
-        TableFactor::Function { name, args, with_ordinality, alias, .. }
-            if name.to_string().eq_ignore_ascii_case(UNNEST) =>
-        {
-            let list = |argument| {
-                if let &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref list)) = argument {
-                    Some(list)
-                } else {
-                    None
-                }
-            };
-            Some((args.iter().filter_map(list).collect(), *with_ordinality, alias.as_ref()))
-        }
-        _ => None,
-    }
-}
-
-pub(crate) fn is_unnest(factor: &TableFactor) -> bool {
-    parts(factor).is_some()
-}
-
-/// Whether `factor` is an `UNNEST` that is planned here. DataFusion plans one of constants, with any kind of join.
+/// Returns whether `factor` is an `UNNEST` that this module must plan. DataFusion can plan an
+/// `UNNEST` of constants itself, with any kind of join.
 pub(super) fn reads_columns(factor: &TableFactor) -> bool {
     let look = |expr: &Expr| match expr {
         Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     };
-    parts(factor).is_some_and(|(_, is_numbered, _)| {
+    unnest_parts(factor).is_some_and(|(_, is_numbered, _)| {
         is_numbered
             || matches!(factor, TableFactor::Function { .. })
             || visit_expressions(factor, look).is_break()
@@ -75,11 +49,11 @@ pub(super) fn join(
         }
         _ => {
             return not_impl_err!(
-                "UNNEST of a column takes a comma, CROSS JOIN, JOIN … ON, or LEFT JOIN … ON true"
+                "UNNEST of a column in any join but a comma, CROSS JOIN, JOIN … ON, or LEFT JOIN … ON true"
             );
         }
     };
-    let (written, is_numbered, alias) = parts(&join.relation).unwrap_or_default();
+    let (written, is_numbered, alias) = unnest_parts(&join.relation).unwrap_or_default();
     let schema = left.plan.schema();
     let mut lists = written
         .into_iter()
@@ -95,10 +69,12 @@ pub(super) fn join(
         }
     }
 
-    // As in PostgreSQL, an alias without columns names the one column too.
+    // As in PostgreSQL, an alias without a column list also names the only column.
     let table = alias.map_or(UNNEST.to_owned(), |alias| normalized(&alias.name));
     let mut names: Vec<String> = (0..lists.len())
-        .map(|at| if lists.len() == 1 { table.clone() } else { format!("{UNNEST}{}", at + 1) })
+        .map(
+            |index| if lists.len() == 1 { table.clone() } else { format!("{UNNEST}{}", index + 1) },
+        )
         .collect();
     if is_numbered {
         let longest = greatest(
@@ -117,7 +93,8 @@ pub(super) fn join(
     }
     names.iter_mut().zip(given).for_each(|(name, given)| *name = normalized(&given.name));
 
-    // DataFusion's step takes the table's name off each column that it unnests.
+    // DataFusion drops the table qualifier of an unnested column, so unnest under temporary names
+    // and qualify the columns afterwards.
     let unnested: Vec<Column> =
         names.iter().map(|name| Column::new_unqualified(format!("$unnested {name}"))).collect();
     let passed_on = || schema.columns().into_iter().map(datafusion::logical_expr::Expr::Column);

@@ -1,4 +1,5 @@
-//! `t.*` as an argument, as in `count(DISTINCT t.*)`: the row of `t` as a struct, which is NULL where an outer join found none.
+//! Supports `t.*` as a function argument, as in `count(DISTINCT t.*)`. Its value is the row of `t`
+//! as a struct, or NULL where an outer join found no match.
 
 use std::ops::ControlFlow;
 
@@ -8,12 +9,12 @@ use datafusion::logical_expr::{Expr as PlanExpr, lit};
 use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
-use crate::syntax::build::{ident, normalized};
+use crate::ast::{ident, normalized};
 
-/// The column that holds a table's row.
+/// The name of the extra column that holds a table's whole row.
 const ROW: &str = "*";
 
-/// Whether the clauses after `FROM` have such an argument.
+/// Returns whether the select list, `HAVING`, `QUALIFY` or `ORDER BY` has a `t.*` argument.
 pub(super) fn are_in(select: &Select, order_by: &Option<OrderBy>) -> bool {
     let is_row = |argument: &FunctionArg| {
         matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)))
@@ -36,7 +37,8 @@ pub(super) fn are_in(select: &Select, order_by: &Option<OrderBy>) -> bool {
     .any(ControlFlow::is_break)
 }
 
-/// Replaces each such argument in the clauses after `FROM` with that column, and gives the tables' names.
+/// Replaces each `t.*` argument with the [`ROW`] column of `t`, and returns the names of those
+/// tables.
 pub(super) fn replace(select: &mut Select, order_by: &mut Option<OrderBy>) -> Vec<String> {
     let mut replacer = Replacer { tables: Vec::new(), depth: 0 };
     let _ = VisitMut::visit(select, &mut replacer);
@@ -46,7 +48,8 @@ pub(super) fn replace(select: &mut Select, order_by: &mut Option<OrderBy>) -> Ve
 
 struct Replacer {
     tables: Vec<String>,
-    /// The subqueries around the node. Each has a scope of its own.
+    /// The number of subqueries that enclose the current node. They are skipped, because each has
+    /// its own scope.
     depth: usize,
 }
 
@@ -82,7 +85,7 @@ impl VisitorMut for Replacer {
     }
 }
 
-/// Adds the column to one table, if that is among `tables`.
+/// Adds the [`ROW`] column to `table`, if its name is among `tables`.
 pub(super) fn add(mut table: Scope, tables: &[String]) -> Result<Scope> {
     let relation = table.star.first().and_then(|named| named.relation.clone());
     if relation.as_ref().is_some_and(|relation| tables.iter().any(|name| name == relation.table()))

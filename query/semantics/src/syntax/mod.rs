@@ -1,8 +1,8 @@
-//! Corrections that need only a statement's syntax.
+//! Corrections that need only a statement's syntax tree, and functions that build syntax nodes.
 
 mod allowed;
-pub(crate) mod build;
-mod spellings;
+
+mod rewrite;
 mod tuples;
 mod volatile;
 
@@ -11,18 +11,18 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Visit, VisitMut};
 
 pub use self::allowed::Unsupported;
-pub(crate) use self::build::{bare_name, relation_uses};
-pub use self::build::{call, ident, normalized};
-pub use self::volatile::is_volatile;
-use crate::choices::MarkDeepCases;
 
-/// Refuses every clause of `tree` that would not be carried out, and rewrites the spellings that DataFusion
+pub use self::volatile::is_volatile;
+pub use crate::ast::{call, ident, normalized};
+use crate::conditionals::MarkDeepCases;
+
+/// Rejects any clause in `tree` that is not implemented, and rewrites the syntax that DataFusion
 /// lacks or misreads.
 pub fn normalize<T: Visit + VisitMut>(tree: &mut T) -> Result<(), Unsupported> {
     if let ControlFlow::Break(refusal) = Visit::visit(&*tree, &mut allowed::Check) {
         return Err(refusal);
     }
-    let _ = VisitMut::visit(tree, &mut spellings::Rewrite);
+    let _ = VisitMut::visit(tree, &mut rewrite::Rewrite);
     let _ = VisitMut::visit(tree, &mut MarkDeepCases::default());
     Ok(())
 }

@@ -1,16 +1,17 @@
-//! Splits comparisons of tuples into comparisons of their parts.
+//! Splits comparisons of tuples into comparisons of their elements.
 //!
-//! DataFusion would compare structs, in which NULL is a value like any other, and which no index serves.
+//! DataFusion would compare the tuples as structs. That treats NULL as an ordinary value, and
+//! cannot use an index.
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator as Operator, Expr, UnaryOperator, Value};
 
-use super::build::{binary, call, chain, nested};
+use crate::ast::{binary, call, chain, nested};
 use crate::tuple_set::TupleIn;
 
-/// A longer list of constant tuples becomes a hash set.
+/// An `IN` list with more constant tuples than this becomes a hash set lookup.
 const SHORT_LIST: usize = 32;
 
-/// `expr` without its tuples, if it compares some of one length.
+/// If `expr` compares tuples of equal length, returns an equivalent expression without tuples.
 pub(super) fn split(expr: &Expr) -> Option<Expr> {
     let negated_if = |is_negated: bool, expr: Expr| match is_negated {
         true => Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(expr) },
@@ -21,7 +22,7 @@ pub(super) fn split(expr: &Expr) -> Option<Expr> {
         Expr::InList { expr, list, negated } if !list.is_empty() => {
             let Expr::Tuple(parts) = &**expr else { return None };
             let (mut constants, mut others): (Vec<&Expr>, Vec<&Expr>) = list.iter().partition(|item| {
-                matches!(item, Expr::Tuple(own) if own.len() == parts.len() && own.iter().all(is_constant))
+                matches!(item, Expr::Tuple(cells) if cells.len() == parts.len() && cells.iter().all(is_constant))
             });
             if constants.len() <= SHORT_LIST {
                 (constants, others) = (Vec::new(), list.iter().collect());
@@ -53,11 +54,11 @@ fn is_constant(expr: &Expr) -> bool {
     }
 }
 
-/// The call of [`TupleIn`] that looks `parts` up in `tuples`.
+/// Builds the [`TupleIn`] call that looks up `parts` in `tuples`.
 fn lookup(parts: &[Expr], tuples: &[&Expr]) -> Expr {
-    let column = |(at, part): (usize, &Expr)| {
+    let column = |(index, part): (usize, &Expr)| {
         let cell = |tuple: &&Expr| {
-            if let Expr::Tuple(cells) = tuple { Some(cells[at].clone()) } else { None }
+            if let Expr::Tuple(cells) = tuple { Some(cells[index].clone()) } else { None }
         };
         Expr::InList {
             expr: Box::new(nested(part.clone())),
@@ -68,7 +69,8 @@ fn lookup(parts: &[Expr], tuples: &[&Expr]) -> Expr {
     call(TupleIn::NAME, parts.iter().enumerate().map(column))
 }
 
-/// `(a, b) IN (…)`, if each of `alternatives` is `a = constant AND b = constant` with the same columns.
+/// Returns `(a, b) IN (…)` if every alternative has the form `a = constant AND b = constant`, with
+/// the same columns.
 pub(super) fn from_alternatives(alternatives: &[Expr]) -> Option<Expr> {
     fn gather(expr: &Expr, columns: &mut Vec<Expr>, values: &mut Vec<Expr>) -> Option<()> {
         match expr {
@@ -112,7 +114,8 @@ fn compare(left: &Expr, op: &Operator, right: &Expr) -> Option<Expr> {
         .then(|| compare_parts(left, op, right))
 }
 
-/// Halving the tuples keeps an ordering of `n` parts to about `n log n` comparisons.
+/// Compares two tuples by splitting them in half, so that `<` on `n` elements takes about `n log n`
+/// comparisons.
 fn compare_parts(left: &[Expr], op: &Operator, right: &[Expr]) -> Expr {
     if let ([left], [right]) = (left, right) {
         return compare(left, op, right)

@@ -1,14 +1,14 @@
-//! Queries whose rows differ each time that they run.
+//! Handles volatile queries, whose results can differ from one run to the next.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::*;
 
-use super::{bare_name, normalized, relation_uses};
+use crate::ast::{bare_name, normalized, relation_uses};
 
 const VOLATILE_FUNCTIONS: [&str; 3] = ["random", "rand", "uuid"];
 
-/// Whether `tree` samples a table or calls a function such as `random()`.
+/// Returns whether `tree` samples a table or calls a volatile function such as `random()`.
 pub fn is_volatile(tree: &impl Visit) -> bool {
     struct Finder;
     impl Visitor for Finder {
@@ -37,14 +37,15 @@ pub fn is_volatile(tree: &impl Visit) -> bool {
     tree.visit(&mut Finder).is_break()
 }
 
-/// DataFusion runs a `WITH` query once for each use. Where the runs could differ, this makes it run once in all.
+/// Materializes the `WITH` queries that have several uses, if any of them is volatile. DataFusion
+/// would run such a query once per use, with different results.
 pub(super) fn run_once(query: &mut Query) {
     let Some(With { recursive: false, cte_tables, .. }) = &query.with else { return };
     if !is_volatile(cte_tables) {
         return;
     }
     let uses = relation_uses(&*query);
-    // One that is not volatile itself may read one that is.
+    // A `WITH` query that is not volatile itself may read a volatile one, so mark them all.
     for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
         if uses.get(&normalized(&cte.alias.name)).is_some_and(|uses| *uses > 1) {
             cte.materialized = Some(CteAsMaterialized::Materialized);

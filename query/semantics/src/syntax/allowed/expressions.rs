@@ -1,4 +1,4 @@
-//! Expressions, calls and types.
+//! Checks expressions, function calls and types.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -107,12 +107,12 @@ fn literal(value: &Value) -> Verdict {
         Value::Number(digits, _) if digits.parse::<f64>().is_ok_and(f64::is_infinite) => {
             refuse(format_args!("the number {digits}, which is an overflow for every type,"))
         }
-        // DataFusion refuses the kinds of literal that it does not know.
+        // DataFusion itself rejects the kinds of literal that it does not know.
         _ => ALLOWED,
     }
 }
 
-/// DataFusion refuses the types that it does not know, and ignores these parts of those that it does.
+/// Rejects the type options that DataFusion would ignore. It rejects unknown types itself.
 pub(super) fn data_type(written: &DataType) -> Verdict {
     match written {
         DataType::Float(
@@ -145,8 +145,9 @@ fn call(function: &Function) -> Verdict {
         null_treatment,
         over,
     } = function;
-    let (mut is_distinct, mut is_ordered, mut treats_nulls) =
-        (false, !within_group.is_empty(), null_treatment.is_some());
+    let mut is_distinct = false;
+    let mut is_ordered = !within_group.is_empty();
+    let mut treats_nulls = null_treatment.is_some();
     let mut has_star = false;
     let place = format!("a call of {name}");
     match args {
@@ -183,10 +184,10 @@ fn call(function: &Function) -> Verdict {
         .0
         .last()
         .and_then(ObjectNamePart::as_ident)
-        .map(crate::syntax::normalized)
+        .map(crate::ast::normalized)
         .unwrap_or_default();
     let is_window_function = WINDOW_FUNCTIONS.contains(&name);
-    // Over a window, `first_value` and its like are no aggregates.
+    // With `OVER`, functions such as `first_value` are window functions, not aggregates.
     let is_aggregate = AGGREGATES.contains(&name) && !(is_window_function && over.is_some());
     refuse_any(
         &place,

@@ -1,8 +1,10 @@
-//! The syntax that is carried out. All other syntax is refused.
+//! An allowlist of the syntax that is implemented. All other syntax is rejected.
 //!
-//! The parser takes the clauses of many dialects, and DataFusion's planner drops those that it does not know.
-//! So each node is taken apart here without `..`, and only listed variants pass. A field that a later parser
-//! adds then fails to compile, and a new variant is refused. A field that is bound to `_` is obeyed, or is only spelling.
+//! The parser accepts the clauses of many dialects, and DataFusion's planner silently drops those
+//! that it does not know. So these modules destructure each node without `..`, and accept only the
+//! variants that they list. If a parser upgrade adds a field, this code fails to compile. If it
+//! adds a variant, the variant is rejected. A field that is bound to `_` is either implemented or
+//! does not affect the meaning.
 
 mod expressions;
 mod queries;
@@ -14,7 +16,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::*;
 
-/// A clause that would not be carried out.
+/// The error for a clause that is not implemented. It displays as a noun phrase that names the
+/// clause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported(String);
 
@@ -43,7 +46,8 @@ fn refuse_any<const N: usize>(place: &str, clauses: [(bool, &str); N]) -> Verdic
     }
 }
 
-/// Visits every node, so each function here checks only the fields of its own.
+/// The visitor that applies the checks. It reaches every node, so each check covers only the fields
+/// of its own node.
 pub(super) struct Check;
 
 impl Visitor for Check {

@@ -1,4 +1,4 @@
-//! Queries and their clauses.
+//! Checks queries and their clauses.
 
 use datafusion::sql::sqlparser::ast::*;
 
@@ -61,7 +61,8 @@ pub(super) fn query(query: &Query) -> Verdict {
     set_operands(body)
 }
 
-/// Without recursion, since a chain of unions may be long.
+/// Checks the operands of set operations. Uses a loop, because a long chain of unions could
+/// overflow the stack.
 fn set_operands(body: &SetExpr) -> Verdict {
     let mut pending = vec![body];
     while let Some(operand) = pending.pop() {
@@ -114,7 +115,7 @@ fn pipe(operator: &PipeOperator) -> Verdict {
         }
         Join(join)
             if matches!(
-                tables::constraint(&join.join_operator),
+                crate::joins::constraint(&join.join_operator),
                 Some(JoinConstraint::On(_) | JoinConstraint::None)
             ) =>
         {
@@ -154,7 +155,7 @@ pub(super) fn select(select: &Select) -> Verdict {
     refuse_any(
         "a SELECT",
         [
-            (select_modifiers.is_some(), "a modifier of MySQL's"),
+            (select_modifiers.is_some(), "a MySQL modifier"),
             (top.is_some(), "TOP"),
             (exclude.is_some(), "EXCLUDE without *"),
             (!lateral_views.is_empty(), "LATERAL VIEW"),
@@ -188,7 +189,8 @@ pub(super) fn select(select: &Select) -> Verdict {
     from.iter().try_for_each(tables::with_joins)
 }
 
-/// Every part of a window is obeyed.
+/// Every part of a window is implemented. This function exists to stop compiling if the parser adds
+/// one.
 pub(super) fn window_spec(spec: &WindowSpec) {
     let WindowSpec {
         window_name: _,

@@ -1,4 +1,4 @@
-//! Statements.
+//! Checks the clauses of each kind of statement.
 
 use datafusion::sql::sqlparser::ast::*;
 
@@ -98,7 +98,7 @@ fn insert(insert: &Insert) -> Verdict {
                 or.is_some() || *ignore || *replace_into,
                 "REPLACE, IGNORE or another action on a conflict",
             ),
-            (!matches!(table, TableObject::TableName(_)), "a target that is no table"),
+            (!matches!(table, TableObject::TableName(_)), "a target that is not a table"),
             (table_alias.is_some() || insert_alias.is_some(), "an alias"),
             (columns.iter().any(|column| column.0.len() > 1), "a column's name with a dot"),
             (!assignments.is_empty(), "SET"),
@@ -154,7 +154,7 @@ fn assignment(Assignment { target, value }: &Assignment) -> Verdict {
             ALLOWED
         }
         (AssignmentTarget::Tuple(_), _) => {
-            refuse(format_args!("assigning anything but as many values to {target}"))
+            refuse(format_args!("assigning anything but one value per column to {target}"))
         }
     }
 }

@@ -1,9 +1,9 @@
-//! What stands in `FROM`.
+//! Checks the tables, joins and aliases in `FROM`.
 
 use datafusion::sql::sqlparser::ast::*;
 
 use super::{ALLOWED, Verdict, refuse, refuse_any};
-pub(super) use crate::scope::constraint;
+use crate::joins::{constraint, is_unnest};
 
 pub(super) fn with_joins(TableWithJoins { relation: _, joins }: &TableWithJoins) -> Verdict {
     joins.iter().try_for_each(join)
@@ -60,7 +60,7 @@ pub(super) fn factor(factor: &TableFactor) -> Verdict {
             refuse_any(
                 "a LATERAL call",
                 [
-                    (*with_ordinality && !crate::scope::is_unnest(factor), "WITH ORDINALITY"),
+                    (*with_ordinality && !is_unnest(factor), "WITH ORDINALITY"),
                     (has_names, "a named argument"),
                 ],
             )?;
@@ -110,7 +110,8 @@ fn sample(
     )
 }
 
-/// The table that an `UPDATE`, a `DELETE` or a `MERGE` changes. [`factor`] sees it too.
+/// Checks the target table of an `UPDATE`, `DELETE` or `MERGE`, in addition to the checks of
+/// [`factor`].
 pub(super) fn target(operation: &str, target: &TableFactor) -> Verdict {
     let TableFactor::Table {
         alias,

@@ -1,7 +1,8 @@
-//! A function that evaluates each branch only for the rows that take it.
+//! A function that evaluates each branch of a conditional only for the rows that take it.
 //!
-//! DataFusion evaluates all the arguments of a function first. So once the branches are simplified, they are compiled
-//! and move into the function, whose arguments become the columns that the branches read.
+//! DataFusion evaluates all arguments of a function before it calls the function. So when the
+//! optimizer simplifies a [`Choice`], the branches are compiled and stored inside a
+//! [`CompiledChoice`], whose arguments are only the inputs that the branches read.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -24,24 +25,25 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::kernel::{Kernel, call, on_arrays};
 
-/// What the first argument of a [`Choice`] is.
+/// The meaning of the first argument of a [`Choice`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum First {
-    /// The position of the branch to take. A row whose position has no branch is NULL.
+pub(super) enum FirstArgument {
+    /// The index of the branch to take. The result is NULL if no branch has that index.
     Selector,
-    /// The value, unless it is NULL. Then the branches are tried in turn.
+    /// The result itself. Where it is NULL, the branches are tried in order, as in `COALESCE`.
     Value,
 }
 
-/// A choice whose other arguments are still its branches, which have the type of the result.
+/// A conditional that is not yet compiled. Every argument after the first is a branch, already cast
+/// to the result type.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Choice {
-    first: First,
+    first: FirstArgument,
     signature: Signature,
 }
 
 impl Choice {
-    pub(super) fn call(first: First, arguments: Vec<Expr>) -> Expr {
+    pub(super) fn call(first: FirstArgument, arguments: Vec<Expr>) -> Expr {
         ScalarUDF::new_from_impl(Self {
             first,
             signature: Signature::variadic_any(Volatility::Immutable),
@@ -51,9 +53,11 @@ impl Choice {
 
     fn result(&self, arguments: &[FieldRef]) -> Field {
         match self.first {
-            First::Selector => Field::new(self.name(), arguments[1].data_type().clone(), true),
-            // It keeps an extension type, such as that of a UUID.
-            First::Value => Field::clone(&arguments[0])
+            FirstArgument::Selector => {
+                Field::new(self.name(), arguments[1].data_type().clone(), true)
+            }
+            // Cloning the field preserves an extension type, such as UUID.
+            FirstArgument::Value => Field::clone(&arguments[0])
                 .with_name(self.name())
                 .with_nullable(arguments.iter().all(|argument| argument.is_nullable())),
         }
@@ -63,8 +67,8 @@ impl Choice {
 impl ScalarUDFImpl for Choice {
     fn name(&self) -> &str {
         match self.first {
-            First::Selector => "choose",
-            First::Value => "first_not_null",
+            FirstArgument::Selector => "choose",
+            FirstArgument::Value => "first_not_null",
         }
     }
 
@@ -97,17 +101,17 @@ impl ScalarUDFImpl for Choice {
         let result =
             self.result(&arguments.iter().map(field_of).collect::<Result<Vec<FieldRef>>>()?);
         let mut inputs = Vec::new();
-        let branches = arguments.drain(1..).map(|branch| take_inputs(branch, &mut inputs));
+        let branches = arguments.drain(1..).map(|branch| extract_inputs(branch, &mut inputs));
         let branches = branches.collect::<Result<Vec<Expr>>>()?;
 
-        let numbered = |(at, input): (usize, &Expr)| {
-            Ok(Field::clone(&*field_of(input)?).with_name(at.to_string()).with_nullable(true))
+        let numbered = |(index, input): (usize, &Expr)| {
+            Ok(Field::clone(&*field_of(input)?).with_name(index.to_string()).with_nullable(true))
         };
         let schema = Arc::new(Schema::new(
             inputs.iter().enumerate().map(numbered).collect::<Result<Vec<Field>>>()?,
         ));
-        let (columns, mut properties) =
-            (DFSchema::try_from(schema.clone())?, ExecutionProps::new());
+        let columns = DFSchema::try_from(schema.clone())?;
+        let mut properties = ExecutionProps::new();
         properties.config_options = Some(context.config_options().clone());
         let compile = |branch| {
             create_physical_expr(branch, &columns, &properties, &PhysicalPlanningContext::default())
@@ -127,8 +131,10 @@ impl ScalarUDFImpl for Choice {
     }
 }
 
-/// Moves what the optimizer must still see from `branch` to `inputs`, and leaves a column that is named by its position.
-fn take_inputs(branch: Expr, inputs: &mut Vec<Expr>) -> Result<Expr> {
+/// Moves the subexpressions that must stay visible to the optimizer, such as columns, subqueries
+/// and volatile calls, from `branch` to `inputs`. Each is replaced by a column whose name is its
+/// index in `inputs`.
+fn extract_inputs(branch: Expr, inputs: &mut Vec<Expr>) -> Result<Expr> {
     branch
         .transform_down(|part| {
             let is_input = match &part {
@@ -154,12 +160,12 @@ fn take_inputs(branch: Expr, inputs: &mut Vec<Expr>) -> Result<Expr> {
             }
             let known =
                 inputs.iter().position(|input| *input == part).filter(|_| !part.is_volatile());
-            let at = known.unwrap_or_else(|| {
+            let index = known.unwrap_or_else(|| {
                 inputs.push(part);
                 inputs.len() - 1
             });
             Ok(Transformed::new(
-                Expr::Column(Column::new_unqualified(at.to_string())),
+                Expr::Column(Column::new_unqualified(index.to_string())),
                 true,
                 TreeNodeRecursion::Jump,
             ))
@@ -169,13 +175,14 @@ fn take_inputs(branch: Expr, inputs: &mut Vec<Expr>) -> Result<Expr> {
 
 #[derive(Debug)]
 struct CompiledChoice {
-    /// It has a hash of the branches, because the optimizer takes two expressions with one name for the same column.
+    /// Includes a hash of the branches, because the optimizer treats two expressions with the same
+    /// name as the same column.
     name: String,
-    first: First,
+    first: FirstArgument,
     result: Field,
     branches: Vec<Expr>,
     compiled: Vec<Arc<dyn PhysicalExpr>>,
-    /// The arguments after the first, as the branches read them.
+    /// The schema that the branches read: one column for each argument after the first.
     schema: SchemaRef,
 }
 
@@ -194,7 +201,7 @@ impl Hash for CompiledChoice {
 }
 
 impl CompiledChoice {
-    /// The values of `branch` in some rows of `inputs`.
+    /// Evaluates `branch` for the given `rows` of `inputs`.
     fn evaluate(
         &self,
         branch: &dyn PhysicalExpr,
@@ -229,39 +236,41 @@ impl Kernel for CompiledChoice {
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         on_arrays(&call.args, |arguments| {
-            let (first, inputs, data_type) =
-                (&arguments[0], &arguments[1..], self.result.data_type());
+            let (first, inputs) = (&arguments[0], &arguments[1..]);
+            let data_type = self.result.data_type();
             let selector =
-                (self.first == First::Selector).then(|| first.as_primitive::<Int64Type>());
-            // Each row's array among `parts`, and its position there. The first part is the NULL of the rows without a value.
-            let (mut picks, mut parts) =
-                (vec![(0, 0); first.len()], vec![new_null_array(data_type, 1)]);
-            let mut open: Vec<u32> = (0..first.len() as u32).collect();
-            let mut settle = |open: &mut Vec<u32>, rows: &[u32], values: &ArrayRef| -> Result<()> {
-                let nulls = values.logical_nulls();
-                for (at, row) in rows.iter().enumerate() {
-                    if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at)) {
-                        picks[*row as usize] = (parts.len(), at);
+                (self.first == FirstArgument::Selector).then(|| first.as_primitive::<Int64Type>());
+            // `picks` holds the location of each row's result: an array in `parts`, and an index in
+            // that array. The first array is a single NULL, for the rows that have no result.
+            let mut picks = vec![(0, 0); first.len()];
+            let mut parts = vec![new_null_array(data_type, 1)];
+            let mut pending: Vec<u32> = (0..first.len() as u32).collect();
+            let mut record_results =
+                |pending: &mut Vec<u32>, rows: &[u32], values: &ArrayRef| -> Result<()> {
+                    let nulls = values.logical_nulls();
+                    for (index, row) in rows.iter().enumerate() {
+                        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index)) {
+                            picks[*row as usize] = (parts.len(), index);
+                        }
                     }
-                }
-                open.retain(|row| picks[*row as usize].0 == 0);
-                parts.push(cast(values, data_type)?);
-                Ok(())
-            };
+                    pending.retain(|row| picks[*row as usize].0 == 0);
+                    parts.push(cast(values, data_type)?);
+                    Ok(())
+                };
             if selector.is_none() {
-                let all = open.clone();
-                settle(&mut open, &all, first)?;
+                let all = pending.clone();
+                record_results(&mut pending, &all, first)?;
             }
             for (number, branch) in (0..).zip(&self.compiled) {
-                let takes_it = |row: &u32| {
+                let takes_branch = |row: &u32| {
                     selector.is_none_or(|selector| selector.value(*row as usize) == number)
                 };
                 let rows = UInt32Array::from_iter_values(
-                    open.iter().copied().filter(takes_it).collect::<Vec<u32>>(),
+                    pending.iter().copied().filter(takes_branch).collect::<Vec<u32>>(),
                 );
                 if !rows.is_empty() {
-                    settle(
-                        &mut open,
+                    record_results(
+                        &mut pending,
                         rows.values(),
                         &self.evaluate(branch.as_ref(), inputs, &rows)?,
                     )?;

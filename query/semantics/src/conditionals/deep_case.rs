@@ -1,4 +1,5 @@
-//! Stands in for a deeply nested `CASE` until its branches have their types.
+//! A placeholder function for a deeply nested `CASE`. It replaces the `CASE` in the syntax tree,
+//! and is itself replaced once the types of the branches are known.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{self, Value, VisitorMut};
 
 use super::NATIVE_LEVELS;
-use crate::syntax::build::{call, take};
+use crate::ast::{call, take};
 
-/// `deep_case(selector, result, …)`. The selector is the `CASE` with the position of each result in its place.
+/// `deep_case(selector, result, …)`. The selector is the original `CASE` with each result replaced
+/// by its index, so the selector's type is cheap to find.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DeepCase(Signature);
 
@@ -36,7 +38,7 @@ impl ScalarUDFImpl for DeepCase {
         Self::NAME
     }
 
-    /// A column is named after the `CASE` as it was written.
+    /// Names the output column after the original `CASE`.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
         let [Expr::Case(selector), results @ ..] = arguments else {
             return Ok(Self::NAME.to_owned());
@@ -57,7 +59,7 @@ impl ScalarUDFImpl for DeepCase {
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         let [DataType::Int64, results @ ..] = arguments else {
-            return plan_err!("write CASE in the place of {}", Self::NAME);
+            return plan_err!("write CASE instead of {}", Self::NAME);
         };
         let common =
             (!results.is_empty()).then(|| get_coerce_type_for_case_expression(results, None));
@@ -77,10 +79,10 @@ impl ScalarUDFImpl for DeepCase {
     }
 }
 
-/// Puts [`DeepCase`] in the place of the outer levels of `CASE`.
+/// Replaces the outer levels of nested `CASE` expressions with [`DeepCase`] calls.
 #[derive(Default)]
 pub(crate) struct MarkDeepCases {
-    /// For each `CASE` around the visitor, the levels that have been found within it.
+    /// For each `CASE` that encloses the current node, the deepest nesting found inside it so far.
     inner_levels: Vec<usize>,
 }
 
@@ -97,18 +99,18 @@ impl VisitorMut for MarkDeepCases {
             return ControlFlow::Continue(());
         };
         let inner = self.inner_levels.pop().unwrap_or(0);
-        if let Some(around) = self.inner_levels.last_mut() {
-            *around = (inner + 1).max(*around);
+        if let Some(enclosing) = self.inner_levels.last_mut() {
+            *enclosing = (inner + 1).max(*enclosing);
         }
-        let number = |at: usize| ast::Expr::value(Value::Number(at.to_string(), false));
-        // A stored formula has been through this before.
+        let number = |index: usize| ast::Expr::value(Value::Number(index.to_string(), false));
+        // A stored expression has already been rewritten, and its selectors must stay as they are.
         let is_selector =
-            conditions.iter().enumerate().all(|(at, branch)| branch.result == number(at))
+            conditions.iter().enumerate().all(|(index, branch)| branch.result == number(index))
                 && else_result.as_deref() == Some(&number(conditions.len()));
         if inner >= NATIVE_LEVELS && !is_selector {
             let numbered = conditions.iter_mut().enumerate();
             let mut results: Vec<ast::Expr> = numbered
-                .map(|(at, branch)| std::mem::replace(&mut branch.result, number(at)))
+                .map(|(index, branch)| std::mem::replace(&mut branch.result, number(index)))
                 .collect();
             results.extend(else_result.replace(Box::new(number(results.len()))).map(|last| *last));
             *expr = call(DeepCase::NAME, std::iter::once(take(expr)).chain(results));

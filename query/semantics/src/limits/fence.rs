@@ -1,8 +1,9 @@
-//! Stops the optimizer from writing out a long chain of computed columns.
+//! Optimization fences, which stop the optimizer from inlining a long chain of projections.
 //!
-//! Several rules put a column's expression in the place of each use of the column, such as those that push down a
-//! filter or a sort with a limit. Through a chain of projections such as `a + a AS a`, that doubles at each step. So
-//! during each pass of the optimizer, a node that no rule looks through stands where a column has grown large.
+//! Several rules replace each use of a column with the column's expression, such as the rules that
+//! push down a filter or a top-k sort. In a chain of projections such as `a + a AS a`, the
+//! expression doubles at each step. So each optimizer pass starts by inserting an opaque node above
+//! every column whose inlined expression would be too large, and ends by removing those nodes.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -15,19 +16,21 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use crate::choices::is_choice;
+use crate::conditionals::is_conditional;
 
-/// The most parts that a column may have when the columns that it is computed from are written out.
-pub(super) const WRITTEN_OUT_PARTS: usize = 100;
+/// The maximum number of expression nodes in a column once the columns that it reads are inlined. A
+/// larger column gets a fence.
+pub(super) const MAX_INLINED_NODES: usize = 100;
 
-/// DataFusion may visit what is within a choice so many times.
-const VISITS_IN_A_CHOICE: usize = 3;
+/// How many times DataFusion may visit each operand of a conditional.
+const VISITS_PER_CONDITIONAL: usize = 3;
 
-/// Passes the rows of `input` on.
+/// A plan node that returns the rows of `input` unchanged, and that optimizer rules cannot see
+/// through.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 struct Fence {
     input: LogicalPlan,
-    /// The large columns. A filter on the others may pass.
+    /// The columns that must not be inlined. A filter on other columns may still be pushed down.
     columns: Vec<String>,
 }
 
@@ -69,7 +72,7 @@ impl UserDefinedLogicalNodeCore for Fence {
     }
 }
 
-/// The first rule of a pass.
+/// Inserts the fences. This is the first rule of each optimizer pass.
 #[derive(Debug)]
 pub(crate) struct AddFences;
 
@@ -87,16 +90,17 @@ impl OptimizerRule for AddFences {
     }
 }
 
-/// What is known of a node's output.
+/// What [`add_fences`] has learned about a node's output.
 #[derive(Default)]
 struct Outputs {
-    /// The written-out size of each computed column, by its name.
+    /// The inlined size of each computed column, by name.
     sizes: HashMap<String, usize>,
-    /// Whether the node or one below it reads an outer query's row. A fence would keep it from becoming a join.
+    /// Whether the node or a descendant reads a column of an outer query. Such a node gets no
+    /// fence, which would prevent its rewrite as a join.
     is_correlated: bool,
 }
 
-/// Adds what is known of the output of `plan` to `outputs`.
+/// Inserts fences into `plan`, and records the sizes of its output columns in `outputs`.
 fn add_fences(plan: LogicalPlan, outputs: &mut Outputs) -> Result<Transformed<LogicalPlan>> {
     let mut below =
         Outputs { is_correlated: plan.contains_outer_reference(), ..Outputs::default() };
@@ -105,16 +109,16 @@ fn add_fences(plan: LogicalPlan, outputs: &mut Outputs) -> Result<Transformed<Lo
         .map_subqueries(|subquery| add_fences(subquery, &mut Outputs::default()))?
         .transform_data(|plan| {
         plan.map_children(|input| {
-            let mut own = Outputs::default();
-            let input = add_fences(input, &mut own)?;
+            let mut input_outputs = Outputs::default();
+            let input = add_fences(input, &mut input_outputs)?;
             let names = union_columns.as_ref().unwrap_or(input.data.schema());
             for (field, output) in input.data.schema().fields().iter().zip(names.fields()) {
-                if let Some(size) = own.sizes.get(field.name()) {
+                if let Some(size) = input_outputs.sizes.get(field.name()) {
                     let known = below.sizes.entry(output.name().clone()).or_default();
                     *known = (*known).max(*size);
                 }
             }
-            below.is_correlated |= own.is_correlated;
+            below.is_correlated |= input_outputs.is_correlated;
             Ok(input)
         })
     })?;
@@ -132,10 +136,10 @@ fn add_fences(plan: LogicalPlan, outputs: &mut Outputs) -> Result<Transformed<Lo
         .fields()
         .iter()
         .zip(computed)
-        .map(|(field, expr)| (field.name(), written_out(expr, &below.sizes)));
+        .map(|(field, expr)| (field.name(), inlined_size(expr, &below.sizes)));
     let mut columns = Vec::new();
     for (name, size) in sizes.filter(|(_, size)| *size > 1) {
-        match size > WRITTEN_OUT_PARTS && !below.is_correlated {
+        match size > MAX_INLINED_NODES && !below.is_correlated {
             true => columns.push(name.clone()),
             false => drop(outputs.sizes.insert(name.clone(), size)),
         }
@@ -146,7 +150,8 @@ fn add_fences(plan: LogicalPlan, outputs: &mut Outputs) -> Result<Transformed<Lo
         let fence = LogicalPlan::Extension(Extension {
             node: Arc::new(Fence { input: plan.data, columns }),
         });
-        // The rules that turn a subquery into a join look for its projection. A later rule removes this one.
+        // The rules that rewrite a subquery as a join expect a projection at its top. A later rule
+        // removes this redundant projection.
         plan = Transformed::yes(LogicalPlan::Projection(Projection::new_from_schema(
             Arc::new(fence),
             schema,
@@ -155,25 +160,27 @@ fn add_fences(plan: LogicalPlan, outputs: &mut Outputs) -> Result<Transformed<Lo
     Ok(plan)
 }
 
-fn written_out(expr: &Expr, sizes: &HashMap<String, usize>) -> usize {
+/// Counts the nodes of `expr` after inlining, given the inlined `sizes` of its input columns.
+fn inlined_size(expr: &Expr, sizes: &HashMap<String, usize>) -> usize {
     let mut inner = 0usize;
     let _ = expr.apply_children(|child| {
-        inner = inner.saturating_add(written_out(child, sizes));
+        inner = inner.saturating_add(inlined_size(child, sizes));
         Ok(TreeNodeRecursion::Continue)
     });
     match expr {
         Expr::Column(column) => sizes.get(&column.name).copied().unwrap_or(1),
         Expr::Alias(_) => inner,
-        _ if is_choice(expr) => inner.saturating_mul(VISITS_IN_A_CHOICE),
+        _ if is_conditional(expr) => inner.saturating_mul(VISITS_PER_CONDITIONAL),
         _ => inner.saturating_add(1),
     }
 }
 
-/// Wraps the rule that pushes the reading of a struct's field down a plan, which would pass a fence.
+/// Wraps the rule that pushes struct field accesses down a plan, and skips it above a fence, which
+/// that rule would otherwise cross.
 #[derive(Debug)]
-pub(crate) struct AboveNoFence(pub(crate) Arc<dyn OptimizerRule + Send + Sync>);
+pub(crate) struct StopAtFences(pub(crate) Arc<dyn OptimizerRule + Send + Sync>);
 
-impl OptimizerRule for AboveNoFence {
+impl OptimizerRule for StopAtFences {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -205,7 +212,7 @@ fn fence_of(node: &LogicalPlan) -> Option<&Fence> {
     node.as_any().downcast_ref()
 }
 
-/// The last of DataFusion's rules in a pass is followed by this one.
+/// Removes the fences. This is the last rule of each optimizer pass.
 #[derive(Debug)]
 pub(crate) struct RemoveFences;
 

@@ -1,7 +1,8 @@
 //! Makes `EXCEPT ALL` and `INTERSECT ALL` count duplicates.
 //!
-//! DataFusion plans them as an anti join and a semi join, in which one row on the right answers for any number
-//! on the left. Here equal rows are numbered on both sides, and that number joins too.
+//! DataFusion plans them as an anti join and a semi join, in which one row on the right matches any
+//! number of equal rows on the left. This rule numbers the copies of each row on both sides and
+//! adds that number to the join keys, so that each copy matches at most one other.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-const NUMBERS: [&str; 2] = ["$left_copy", "$right_copy"];
+const COPY_NUMBER_COLUMNS: [&str; 2] = ["$left_copy", "$right_copy"];
 
 #[derive(Debug)]
 pub(crate) struct CountDuplicates;
@@ -26,22 +27,25 @@ impl AnalyzerRule for CountDuplicates {
 
     fn analyze(&self, plan: LogicalPlan, _config: &ConfigOptions) -> Result<LogicalPlan> {
         let rewrite = |node: LogicalPlan| match node {
-            LogicalPlan::Join(join) if miscounts(&join) => numbered(join).map(Transformed::yes),
+            LogicalPlan::Join(join) if ignores_duplicates(&join) => {
+                join_on_copy_numbers(join).map(Transformed::yes)
+            }
             other => Ok(Transformed::no(other)),
         };
         plan.transform_up_with_subqueries(rewrite).data()
     }
 }
 
-/// Before the optimizer has run, only a set operation has a join in which NULL equals NULL.
-fn miscounts(join: &Join) -> bool {
+/// Returns whether `join` implements `EXCEPT ALL` or `INTERSECT ALL` and is not yet rewritten.
+/// Before the optimizer runs, only a set operation has a join in which NULL equals NULL.
+fn ignores_duplicates(join: &Join) -> bool {
     matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
         && join.null_equality == NullEquality::NullEqualsNull
         && !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_)))
-        && !join.left.schema().has_column_with_unqualified_name(NUMBERS[0])
+        && !join.left.schema().has_column_with_unqualified_name(COPY_NUMBER_COLUMNS[0])
 }
 
-fn numbered(
+fn join_on_copy_numbers(
     Join { left, right, mut on, join_type, join_constraint, schema, null_equality, .. }: Join,
 ) -> Result<LogicalPlan> {
     let columns =
@@ -50,10 +54,10 @@ fn numbered(
         let number = row_number().partition_by(columns(input.schema())).build()?.alias(name);
         LogicalPlanBuilder::from(input).window([number])?.build().map(Arc::new)
     };
-    on.push(NUMBERS.map(|name| Expr::Column(Column::new_unqualified(name))).into());
+    on.push(COPY_NUMBER_COLUMNS.map(|name| Expr::Column(Column::new_unqualified(name))).into());
     let join = Join::try_new(
-        side(left, NUMBERS[0])?,
-        side(right, NUMBERS[1])?,
+        side(left, COPY_NUMBER_COLUMNS[0])?,
+        side(right, COPY_NUMBER_COLUMNS[1])?,
         on,
         None,
         join_type,

@@ -1,4 +1,4 @@
-//! Rewrites syntax that DataFusion lacks or misreads as syntax that it reads rightly.
+//! Rewrites syntax that DataFusion lacks or misreads as equivalent syntax that it plans correctly.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -8,15 +8,16 @@ use datafusion::arrow::compute::kernels::cast_utils::{
 };
 use datafusion::sql::sqlparser::ast::*;
 
-use super::build::{call, chain, nested, take};
 use super::{tuples, volatile};
+use crate::ast::{call, chain, nested, take};
 use crate::numbers::literals::keep_exact;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
 
-/// Planning takes time by the square of a tree's depth, so a longer chain of `AND`, `OR` or `UNION` is balanced.
+/// A chain of `AND`, `OR` or `UNION` that is longer than this is rebalanced, because planning time
+/// is quadratic in a tree's depth.
 const SHORT_CHAIN: usize = 64;
-/// The most binary digits that `FLOAT(n)` may ask of a 32-bit float.
+/// The maximum precision, in bits, for which `FLOAT(n)` is a 32-bit float.
 const FLOAT_BITS: u64 = 24;
 
 pub(super) struct Rewrite;
@@ -115,7 +116,8 @@ fn rewrite_call(function: &mut Function) {
     if function.name.to_string().eq_ignore_ascii_case("array") {
         function.name = ObjectName::from(vec![Ident::new("make_array")]);
     }
-    // A number that orders an aggregate's rows is a constant. DataFusion takes it for a column's position.
+    // A number in an aggregate's `ORDER BY` is a constant, so drop it. DataFusion would read it as
+    // a column position.
     if let FunctionArguments::List(list) = &mut function.args {
         list.clauses.retain_mut(|clause| match clause {
             FunctionArgumentClause::OrderBy(keys) => {
@@ -127,7 +129,7 @@ fn rewrite_call(function: &mut Function) {
     }
 }
 
-/// `ANY` and `ALL` over a list, with SQL's rules for NULL.
+/// Rewrites `ANY` and `ALL` over a list so that they follow SQL's rules for NULL.
 fn quantified(expr: Expr) -> Expr {
     use BinaryOperator::{Eq, NotEq};
     match expr {
@@ -150,7 +152,7 @@ fn in_list(expr: Box<Expr>, list: Expr, negated: bool) -> Expr {
     nested(Expr::InList { expr, list, negated })
 }
 
-/// Gives microseconds to a timestamp literal that nanoseconds cannot hold.
+/// Sets microsecond precision on a timestamp literal that is outside the range of nanoseconds.
 fn fit_time_literal(data_type: &mut DataType, literal: &Value) {
     if let (DataType::Timestamp(precision @ None, _), Value::SingleQuotedString(text)) =
         (data_type, literal)
@@ -161,7 +163,9 @@ fn fit_time_literal(data_type: &mut DataType, literal: &Value) {
     }
 }
 
-/// A column of `VALUES` takes its finest unit. So where one literal has microseconds, those that need no more get them too.
+/// A column of `VALUES` takes the finest unit among its cells, which may not hold a microsecond
+/// literal. So if a column has such a literal, this sets microsecond precision on the other
+/// literals that need no more.
 fn share_time_units(values: &mut Values) {
     let has_microseconds = |cell: &Expr| {
         matches!(
@@ -210,7 +214,7 @@ fn widen_floats(data_type: &mut DataType) {
 /// Regroups a long chain of `op`, which is associative, and keeps its operands in order.
 fn balance(whole: &mut Expr, op: &BinaryOperator) {
     let links = std::iter::successors(Some(&*whole), |link| match link {
-        Expr::BinaryOp { left, op: own, .. } if own == op => Some(left),
+        Expr::BinaryOp { left, op: operator, .. } if operator == op => Some(left),
         _ => None,
     });
     if links.count() <= SHORT_CHAIN {
@@ -219,7 +223,7 @@ fn balance(whole: &mut Expr, op: &BinaryOperator) {
     let (mut rest, mut operands) = (take(whole), Vec::new());
     loop {
         match rest {
-            Expr::BinaryOp { left, op: own, right } if own == *op => {
+            Expr::BinaryOp { left, op: operator, right } if operator == *op => {
                 operands.push(*right);
                 rest = *left;
             }

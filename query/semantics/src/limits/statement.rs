@@ -1,29 +1,33 @@
-//! Estimates from a statement's syntax how large its plan will be.
+//! Estimates the size of a statement's plan from its syntax tree, before the plan is built.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::*;
 
-use super::{SUBQUERY_LEVELS, past_limit, too_many_subquery_levels};
-use crate::syntax::{bare_name, normalized, relation_uses};
+use super::{MAX_SUBQUERY_LEVELS, past_limit, too_many_subquery_levels};
+use crate::ast::{bare_name, normalized, relation_uses};
 
-const WITH_QUERIES: usize = 2_000;
-const GROUPING_SETS: usize = 4_096;
+/// The maximum number of `WITH` queries in a statement.
+const MAX_WITH_QUERIES: usize = 2_000;
+/// The maximum number of grouping sets in a `GROUP BY`. `CUBE` doubles them with each key.
+const MAX_GROUPING_SETS: usize = 4_096;
 
-/// A plan may have so many parts, or so many times the parts of its statement.
-const PARTS: usize = 20_000;
-const GROWTH: usize = 32;
+/// A plan of up to this many nodes is accepted, however short its statement is.
+const ALWAYS_ALLOWED_NODES: usize = 20_000;
+/// A larger plan may have at most this many times the nodes of its statement.
+const MAX_GROWTH: usize = 32;
 
-/// A `WITH` query with several uses runs once in all if it reads so many tables, or its copies have so many parts.
-const SHARED_READS: usize = 16;
-const SHARED_PARTS: usize = 8_000;
+/// A `WITH` query with several uses is materialized if it reads at least this many tables.
+const MATERIALIZE_READS: usize = 16;
+/// A `WITH` query is also materialized if its extra copies would have more than this many nodes.
+const MATERIALIZE_NODES: usize = 8_000;
 
 /// Functions for which DataFusion turns `f(x) = constant` into two comparisons of `x`.
 const RANGE_FUNCTIONS: [&str; 5] = ["floor", "date_part", "datepart", "date_trunc", "datetrunc"];
 
-/// Marks the `WITH` queries that are too large to copy as `MATERIALIZED`. Fails, with the message for the user, if
-/// the plan of `tree` would still be out of proportion.
+/// Marks the `WITH` queries that are too large to inline as `MATERIALIZED`. Returns a message for
+/// the user if `tree` exceeds a limit, or if its plan would still be too large.
 pub fn bound_statement<T: Visit + VisitMut>(tree: &mut T) -> Result<(), String> {
     let mut estimate = Estimate {
         uses: relation_uses(&*tree),
@@ -31,34 +35,37 @@ pub fn bound_statement<T: Visit + VisitMut>(tree: &mut T) -> Result<(), String> 
         ..Estimate::default()
     };
     VisitMut::visit(tree, &mut estimate).break_value().map_or(Ok(()), Err)?;
-    match estimate.frames[0].total.parts > PARTS.max(GROWTH * estimate.written_parts) {
+    match estimate.frames[0].total.nodes
+        > ALWAYS_ALLOWED_NODES.max(MAX_GROWTH * estimate.statement_nodes)
+    {
         true => Err(past_limit(
-            GROWTH,
+            MAX_GROWTH,
             "times its own size, with the copies that nested BETWEEN, ANY, ALL, tuples or WITH queries need",
         )),
         false => Ok(()),
     }
 }
 
-/// What a piece of syntax adds to a plan.
+/// What a node of the syntax tree adds to the plan.
 #[derive(Clone, Copy, Default)]
 struct Cost {
-    parts: usize,
+    nodes: usize,
     reads: usize,
     subquery_levels: usize,
 }
 
-const ONE_READ: Cost = Cost { parts: 4, reads: 1, subquery_levels: 0 };
+const ONE_READ: Cost = Cost { nodes: 4, reads: 1, subquery_levels: 0 };
 
-/// An expression or a query that the visitor is within.
+/// The running totals for an expression or query that encloses the current node.
 #[derive(Default)]
 struct Frame {
     total: Cost,
-    /// The parts of its first operand.
-    first_parts: Option<usize>,
-    /// The `WITH` queries that are yet to be visited, last first. They come before all else in their query.
+    /// The size of the expression's first operand.
+    first_operand_nodes: Option<usize>,
+    /// The query's `WITH` queries that have not been visited yet, in reverse order. The visitor
+    /// reaches them before any other part of the query.
     pending: Vec<(String, Option<CteAsMaterialized>)>,
-    /// For those that have been visited, whether each runs once.
+    /// For each `WITH` query that has been visited, whether it is materialized.
     are_materialized: Vec<bool>,
     is_expression: bool,
 }
@@ -66,13 +73,15 @@ struct Frame {
 #[derive(Default)]
 struct Estimate {
     uses: HashMap<String, usize>,
-    /// What one use of a `WITH` query costs. The last of a name hides the others.
+    /// The cost of one use of each `WITH` query, by name. The last entry for a name shadows the
+    /// earlier ones.
     in_scope: HashMap<String, Vec<Cost>>,
     frames: Vec<Frame>,
-    /// How many expressions and lateral subqueries are around the visitor. A query within one may be correlated,
-    /// and DataFusion copies such a query even if it is marked.
-    correlating: usize,
-    written_parts: usize,
+    /// The number of expressions and lateral subqueries that enclose the current node. A query
+    /// inside one may be correlated, and DataFusion inlines such a query even if it is marked
+    /// `MATERIALIZED`.
+    correlation_depth: usize,
+    statement_nodes: usize,
     with_queries: usize,
 }
 
@@ -82,17 +91,19 @@ impl Estimate {
     }
 
     fn add(&mut self, cost: Cost) -> ControlFlow<String> {
-        let Frame { total, first_parts, .. } = self.frame();
-        first_parts.get_or_insert(cost.parts);
-        total.parts = total.parts.saturating_add(cost.parts);
+        let Frame { total, first_operand_nodes, .. } = self.frame();
+        first_operand_nodes.get_or_insert(cost.nodes);
+        total.nodes = total.nodes.saturating_add(cost.nodes);
         total.reads = total.reads.saturating_add(cost.reads);
         total.subquery_levels = total.subquery_levels.max(cost.subquery_levels);
-        match cost.subquery_levels > SUBQUERY_LEVELS {
+        match cost.subquery_levels > MAX_SUBQUERY_LEVELS {
             true => ControlFlow::Break(too_many_subquery_levels()),
             false => ControlFlow::Continue(()),
         }
     }
 
+    /// Brings a `WITH` query into scope, and decides whether to materialize it. `written` is the
+    /// statement's own choice, if it makes one.
     fn define(
         &mut self,
         name: String,
@@ -100,10 +111,10 @@ impl Estimate {
         cost: Cost,
     ) -> ControlFlow<String> {
         let copies = self.uses.get(&name).map_or(0, |uses| uses - 1);
-        let is_large = (copies > 0 && cost.reads >= SHARED_READS)
-            || cost.parts.saturating_mul(copies) > SHARED_PARTS
-            || cost.subquery_levels >= SUBQUERY_LEVELS / 2;
-        let is_materialized = self.correlating == 0
+        let is_large = (copies > 0 && cost.reads >= MATERIALIZE_READS)
+            || cost.nodes.saturating_mul(copies) > MATERIALIZE_NODES
+            || cost.subquery_levels >= MAX_SUBQUERY_LEVELS / 2;
+        let is_materialized = self.correlation_depth == 0
             && written.map_or(is_large, |written| written == CteAsMaterialized::Materialized);
         self.frame().are_materialized.push(is_materialized);
         self.in_scope.entry(name).or_default().push(if is_materialized { ONE_READ } else { cost });
@@ -128,8 +139,8 @@ impl VisitorMut for Estimate {
         }
         self.with_queries += pending.len();
         self.frames.push(Frame { pending, ..Frame::default() });
-        match self.with_queries > WITH_QUERIES {
-            true => ControlFlow::Break(past_limit(WITH_QUERIES, "WITH queries")),
+        match self.with_queries > MAX_WITH_QUERIES {
+            true => ControlFlow::Break(past_limit(MAX_WITH_QUERIES, "WITH queries")),
             false => ControlFlow::Continue(()),
         }
     }
@@ -152,51 +163,53 @@ impl VisitorMut for Estimate {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<String> {
-        match grouping_sets(&select.group_by) > GROUPING_SETS {
-            true => ControlFlow::Break(past_limit(GROUPING_SETS, "grouping sets")),
+        match grouping_sets(&select.group_by) > MAX_GROUPING_SETS {
+            true => ControlFlow::Break(past_limit(MAX_GROUPING_SETS, "grouping sets")),
             false => ControlFlow::Continue(()),
         }
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<String> {
-        self.correlating +=
+        self.correlation_depth +=
             usize::from(matches!(factor, TableFactor::Derived { lateral: true, .. }));
         ControlFlow::Continue(())
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<String> {
-        self.correlating -=
+        self.correlation_depth -=
             usize::from(matches!(factor, TableFactor::Derived { lateral: true, .. }));
         let TableFactor::Table { name, .. } = factor else { return ControlFlow::Continue(()) };
         let defined = bare_name(name).and_then(|name| self.in_scope.get(&name)?.last().copied());
-        self.written_parts += ONE_READ.parts;
+        self.statement_nodes += ONE_READ.nodes;
         self.add(defined.map_or(ONE_READ, |cost| Cost {
-            parts: cost.parts.saturating_add(1),
+            nodes: cost.nodes.saturating_add(1),
             reads: cost.reads.max(1),
             ..cost
         }))
     }
 
     fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<String> {
-        self.correlating += 1;
+        self.correlation_depth += 1;
         self.frames.push(Frame { is_expression: true, ..Frame::default() });
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
-        let Frame { total, first_parts, .. } = self.frames.pop().unwrap_or_default();
-        self.correlating -= 1;
-        self.written_parts += 1;
-        let (first, (first_copies, other_copies)) = (first_parts.unwrap_or(0), copies(expr));
-        let others = (total.parts - first).saturating_mul(other_copies);
+        let Frame { total, first_operand_nodes, .. } = self.frames.pop().unwrap_or_default();
+        self.correlation_depth -= 1;
+        self.statement_nodes += 1;
+        let first = first_operand_nodes.unwrap_or(0);
+        let (first_copies, other_copies) = copies(expr);
+        let others = (total.nodes - first).saturating_mul(other_copies);
         self.add(Cost {
-            parts: first.saturating_mul(first_copies).saturating_add(others).saturating_add(1),
+            nodes: first.saturating_mul(first_copies).saturating_add(others).saturating_add(1),
             ..total
         })
     }
 }
 
-/// How often a plan may have the first operand of `expr`, and how often each other operand.
+/// Returns how many copies the plan may hold of the first operand of `expr`, and of each other
+/// operand.
 fn copies(expr: &Expr) -> (usize, usize) {
     use BinaryOperator::*;
     match expr {
@@ -206,7 +219,7 @@ fn copies(expr: &Expr) -> (usize, usize) {
         Expr::AnyOp { compare_op: Eq, .. } => (2, 2),
         Expr::AnyOp { .. } | Expr::AllOp { .. } => (3, 3),
         Expr::InList { expr, list, .. } if is_tuple(expr) || becomes_a_range(expr) => {
-            (list.len().min(GROWTH / 2) * 2, 1)
+            (list.len().min(MAX_GROWTH / 2) * 2, 1)
         }
         Expr::BinaryOp {
             op: PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch,

@@ -1,6 +1,7 @@
-//! Keeps filters from being pushed down a physical plan through a long chain of computed columns.
+//! Stops physical filter pushdown through a long chain of projections.
 //!
-//! The [fences](super::fence) are gone by then, so a filter would double at each projection such as `a + a AS a`.
+//! The [fences](super::fence) exist only in the logical plan, so in the physical plan a filter
+//! would double in size at each projection such as `a + a AS a`.
 
 use std::sync::Arc;
 
@@ -12,10 +13,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
-use super::fence::WRITTEN_OUT_PARTS;
+use super::fence::MAX_INLINED_NODES;
 
-/// Wraps one of DataFusion's rules that push filters down a physical plan, and skips it where it could take too long.
-/// The logical rule has already moved the filters that a table takes.
+/// Wraps a physical filter pushdown rule, and skips it for a plan in which it could take too long.
+/// The logical optimizer has already pushed down the filters that a table can evaluate.
 #[derive(Debug)]
 pub(crate) struct BoundedPushdown(pub(crate) Arc<dyn PhysicalOptimizerRule + Send + Sync>);
 
@@ -33,32 +34,29 @@ impl PhysicalOptimizerRule for BoundedPushdown {
         plan: Arc<dyn ExecutionPlan>,
         options: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        match written_out_size(plan.as_ref()) > WRITTEN_OUT_PARTS {
+        match inlined_size(plan.as_ref()) > MAX_INLINED_NODES {
             true => Ok(plan),
             false => self.0.optimize(plan, options),
         }
     }
 }
 
-/// An upper bound on the parts that a column of `plan` has, with every projection below it written out.
-fn written_out_size(plan: &dyn ExecutionPlan) -> usize {
-    let below = plan
-        .children()
-        .into_iter()
-        .map(|child| written_out_size(child.as_ref()))
-        .max()
-        .unwrap_or(1);
+/// Returns an upper bound on the expression nodes of any column of `plan`, with every projection
+/// below it inlined.
+fn inlined_size(plan: &dyn ExecutionPlan) -> usize {
+    let below =
+        plan.children().into_iter().map(|child| inlined_size(child.as_ref())).max().unwrap_or(1);
     let size = |column: &ProjectionExpr| {
-        let mut parts = 0usize;
+        let mut nodes = 0usize;
         let _ = column.expr.apply(|part| {
-            parts = parts.saturating_add(if part.downcast_ref::<Column>().is_some() {
+            nodes = nodes.saturating_add(if part.downcast_ref::<Column>().is_some() {
                 below
             } else {
                 1
             });
             Ok(TreeNodeRecursion::Continue)
         });
-        parts
+        nodes
     };
     let columns = plan.downcast_ref::<ProjectionExec>().map_or(&[][..], ProjectionExec::expr);
     columns.iter().map(size).fold(below, usize::max)

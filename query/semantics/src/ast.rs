@@ -1,4 +1,4 @@
-//! Builds and reads small pieces of syntax.
+//! Builds and inspects nodes of the parser's syntax tree.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -7,17 +7,18 @@ use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-/// An identifier's name: in lower case, unless it is quoted.
+/// Returns the name that an identifier refers to. It is in lower case unless the identifier is
+/// quoted.
 pub fn normalized(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
 }
 
-/// The name, if it has only one part.
+/// Returns the normalized name, or `None` if `name` is qualified.
 pub(crate) fn bare_name(name: &ObjectName) -> Option<String> {
     if let [ObjectNamePart::Identifier(only)] = &name.0[..] { Some(normalized(only)) } else { None }
 }
 
-/// How often `tree` reads each relation that it gives a bare name.
+/// Counts the references in `tree` to each unqualified relation name.
 pub(crate) fn relation_uses(tree: &impl Visit) -> HashMap<String, usize> {
     let mut uses = HashMap::new();
     let _ = visit_relations(tree, |name| {
@@ -27,12 +28,12 @@ pub(crate) fn relation_uses(tree: &impl Visit) -> HashMap<String, usize> {
     uses
 }
 
-/// The identifier for exactly this name.
+/// Returns a quoted identifier, which refers to exactly `name`.
 pub fn ident(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
-/// A call of the function `name`.
+/// Builds a call of the function `name`.
 pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     let args = arguments
         .into_iter()
@@ -54,12 +55,12 @@ pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     })
 }
 
-/// Takes an expression out of its tree, and leaves NULL.
+/// Moves an expression out of its tree, and leaves NULL in its place.
 pub(crate) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
-/// `SELECT * FROM relation`
+/// Builds `SELECT * FROM relation`.
 pub(crate) fn select_all(relation: TableFactor) -> Query {
     let parsed = Parser::new(&GenericDialect)
         .try_with_sql("SELECT *")
@@ -71,7 +72,7 @@ pub(crate) fn select_all(relation: TableFactor) -> Query {
     query
 }
 
-/// A query that is `body` and nothing else.
+/// Builds a query that has `body` and no other clause.
 pub(crate) fn query_of(body: SetExpr) -> Query {
     Query {
         with: None,
@@ -87,7 +88,8 @@ pub(crate) fn query_of(body: SetExpr) -> Query {
     }
 }
 
-/// A balanced tree, since a list may be long. There is at least one part.
+/// Joins `parts` with `op` as a balanced tree, so that a long list does not become a deep tree.
+/// `parts` must not be empty.
 pub(crate) fn chain(mut parts: Vec<Expr>, op: &BinaryOperator) -> Expr {
     if parts.len() == 1 {
         return parts.remove(0);

@@ -1,9 +1,11 @@
-//! Keeps nested `CASE`, `COALESCE`, `nvl` and `nvl2` linear in their depth.
+//! Keeps the planning time of nested conditionals (`CASE`, `COALESCE`, `nvl` and `nvl2`) linear in
+//! their depth.
 //!
-//! DataFusion turns `COALESCE(a, b)` into a `CASE` that has `a` twice, and it visits the branches of a `CASE` twice
-//! or more to find its type. Either doubles the work at each level. So only the innermost levels are left to
-//! DataFusion, which can simplify them. The outer levels become functions that have each operand once, and that
-//! evaluate it only for the rows that need it.
+//! DataFusion rewrites `COALESCE(a, b)` as a `CASE` that contains `a` twice, and it visits the
+//! branches of a `CASE` at least twice to find its type. Both double the work at each level of
+//! nesting. So only the innermost levels are left to DataFusion, which can simplify them. Each
+//! outer level becomes a function that contains each operand once, and evaluates it only for the
+//! rows that need it.
 
 mod deep_case;
 mod lazy;
@@ -15,17 +17,18 @@ use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, lit, when
 use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use self::deep_case::{DeepCase, MarkDeepCases};
-use self::lazy::{Choice, First};
-use crate::analyzer::map_expressions;
+use self::lazy::{Choice, FirstArgument};
+use crate::expressions::map_expressions;
 
-/// How many levels of choices within each other are left to DataFusion.
+/// The number of nested levels that are left to DataFusion, whose work doubles with each level.
 const NATIVE_LEVELS: usize = 3;
 
-/// Replaces the outer levels. It runs after type coercion.
+/// Replaces the outer levels of nested conditionals with [`Choice`] calls. Runs after type
+/// coercion.
 #[derive(Debug)]
-pub(crate) struct FlattenChoices;
+pub(crate) struct FlattenConditionals;
 
-impl AnalyzerRule for FlattenChoices {
+impl AnalyzerRule for FlattenConditionals {
     fn name(&self) -> &str {
         "flatten_choices"
     }
@@ -41,7 +44,7 @@ impl AnalyzerRule for FlattenChoices {
                 return Ok(Transformed::no(node));
             }
             let node = map_expressions(node, |expr, schema| {
-                let is_deep = is_choice(&expr) && levels(&expr) > NATIVE_LEVELS;
+                let is_deep = is_conditional(&expr) && levels(&expr) > NATIVE_LEVELS;
                 if is_deep || DeepCase::is(&expr) { flatten(expr, schema) } else { Ok(expr) }
             })?;
             node.recompute_schema().map(Transformed::yes)
@@ -50,10 +53,10 @@ impl AnalyzerRule for FlattenChoices {
     }
 }
 
-/// Whether DataFusion may copy an operand of `expr`, or visit one more than once.
-pub(crate) fn is_choice(expr: &Expr) -> bool {
+/// Returns whether `expr` is a conditional whose operands DataFusion may copy or visit repeatedly.
+pub(crate) fn is_conditional(expr: &Expr) -> bool {
     match expr {
-        // DataFusion finds the type of a `CASE` of constants without a look at its conditions.
+        // If every result is a constant, DataFusion finds the type without visiting the conditions.
         Expr::Case(case) => {
             let results = case.when_then_expr.iter().map(|(_, result)| result);
             !results.chain(&case.else_expr).all(|result| result.as_literal().is_some())
@@ -63,24 +66,25 @@ pub(crate) fn is_choice(expr: &Expr) -> bool {
     }
 }
 
-/// How many choices `expr` has within each other.
+/// Returns the maximum nesting depth of conditionals in `expr`.
 fn levels(expr: &Expr) -> usize {
     let mut inner = 0;
     let _ = expr.apply_children(|child| {
         inner = inner.max(levels(child));
         Ok(TreeNodeRecursion::Continue)
     });
-    inner + usize::from(is_choice(expr))
+    inner + usize::from(is_conditional(expr))
 }
 
+/// Rewrites one conditional as a [`Choice`].
 fn flatten(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let data_type = expr.get_type(schema)?;
     let null = || Box::new(lit(ScalarValue::Null));
     let (selector, branches) = match expr {
         Expr::Case(Case { expr, when_then_expr, else_expr }) => {
             let (tests, mut branches): (Vec<_>, Vec<_>) = when_then_expr.into_iter().unzip();
-            let number = |at: usize| Box::new(lit(at as i64));
-            let numbered = tests.into_iter().enumerate().map(|(at, test)| (test, number(at)));
+            let number = |index: usize| Box::new(lit(index as i64));
+            let numbered = tests.into_iter().enumerate().map(|(index, test)| (test, number(index)));
             let selector = Case::new(expr, numbered.collect(), Some(number(branches.len())));
             branches.push(else_expr.unwrap_or_else(null));
             (Some(Expr::Case(selector)), branches.into_iter().map(|branch| *branch).collect())
@@ -97,6 +101,6 @@ fn flatten(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         other => return Ok(other),
     };
     let branches = branches.into_iter().map(|branch| branch.cast_to(&data_type, schema));
-    let first = if selector.is_some() { First::Selector } else { First::Value };
+    let first = if selector.is_some() { FirstArgument::Selector } else { FirstArgument::Value };
     Ok(Choice::call(first, selector.map(Ok).into_iter().chain(branches).collect::<Result<_>>()?))
 }

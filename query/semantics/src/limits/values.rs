@@ -1,4 +1,4 @@
-//! Refuses a call whose result would be too large, before the result is allocated.
+//! Rejects a function call whose result would be too large, before the result is allocated.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature,
 };
 
-/// The bytes of one value, as in a table.
-const VALUE_BYTES: i128 = 1 << 30;
-/// The bytes of one call's values for a batch of rows. An Arrow array with 32-bit offsets holds no more.
-const BATCH_BYTES: i128 = i32::MAX as i128;
+/// The maximum size of one value. A table has the same limit.
+const MAX_VALUE_BYTES: i128 = 1 << 30;
+/// The maximum size of a call's results for one batch, which is all that an Arrow array with 32-bit
+/// offsets can hold.
+const MAX_BATCH_BYTES: i128 = i32::MAX as i128;
 
-const NANOSECONDS_A_DAY: i128 = 86_400_000_000_000;
+const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
 
-/// A number for each row, or one for all rows. NULL is `None`.
+/// One number per row, or a single number that applies to every row. NULL is `None`.
 struct Numbers(Vec<Option<i128>>);
 
 impl Numbers {
@@ -34,12 +35,12 @@ impl Numbers {
                 .map(|number| Some(i128::from(number?) * unit))
                 .collect())
         };
-        // Dates and intervals are in nanoseconds, as the timestamps of a range are.
+        // Dates and intervals are converted to nanoseconds, the unit of the timestamps in a range.
         Ok(Self(match values.data_type() {
-            DataType::Date32 => as_integers(values, NANOSECONDS_A_DAY)?,
+            DataType::Date32 => as_integers(values, NANOSECONDS_PER_DAY)?,
             DataType::Interval(IntervalUnit::MonthDayNano) => {
                 let nanoseconds = |step: IntervalMonthDayNano| {
-                    (i128::from(step.months) * 31 + i128::from(step.days)) * NANOSECONDS_A_DAY
+                    (i128::from(step.months) * 31 + i128::from(step.days)) * NANOSECONDS_PER_DAY
                         + i128::from(step.nanoseconds)
                 };
                 values
@@ -52,7 +53,7 @@ impl Numbers {
         }))
     }
 
-    /// The bytes of each string, or the elements of each list.
+    /// Returns the length of each string in bytes, or of each list in elements.
     fn lengths(values: &dyn Array) -> Result<Self> {
         if values.data_type().is_null() { Self::of(values) } else { Self::of(&length(values)?) }
     }
@@ -62,7 +63,7 @@ impl Numbers {
     }
 }
 
-/// About how many bytes an element of `values` takes.
+/// Estimates the size in bytes of one element of `values`.
 fn element_bytes(values: &dyn Array) -> Result<i128> {
     Ok(match values.data_type().primitive_width() {
         Some(width) => width as i128,
@@ -70,10 +71,11 @@ fn element_bytes(values: &dyn Array) -> Result<i128> {
     })
 }
 
-/// The bytes of a function's result in a row, from the function's arguments. A scalar argument has one row.
-type Size = fn(&[ArrayRef]) -> Result<Box<dyn Fn(usize) -> Option<i128>>>;
+/// Takes a function's arguments, and returns a closure that estimates the size in bytes of the
+/// result for a row. A scalar argument is an array of one row.
+type SizeEstimator = fn(&[ArrayRef]) -> Result<Box<dyn Fn(usize) -> Option<i128>>>;
 
-fn size_of_result(function: &str) -> Option<Size> {
+fn size_of_result(function: &str) -> Option<SizeEstimator> {
     Some(match function {
         "repeat" => |arguments| {
             let (bytes, times) = (Numbers::lengths(&arguments[0])?, Numbers::of(&arguments[1])?);
@@ -90,11 +92,11 @@ fn size_of_result(function: &str) -> Option<Size> {
             Ok(Box::new(move |row| Some(parts.iter().filter_map(|part| part.at(row)).sum())))
         },
         "replace" => |arguments| {
-            let [text, from, to] = [0, 1, 2].map(|at| Numbers::lengths(&arguments[at]));
+            let [text, from, to] = [0, 1, 2].map(|index| Numbers::lengths(&arguments[index]));
             let (text, from, to, arguments) = (text?, from?, to?, arguments.to_vec());
             Ok(Box::new(move |row| {
                 let (bytes, gain) = (text.at(row)?, to.at(row)? - from.at(row)?);
-                // The matches are counted only where they could add much.
+                // Counting matches is slow, so skip it unless they could add 64 KiB.
                 let matches = if bytes * gain < 1 << 16 || from.at(row)? == 0 {
                     0
                 } else {
@@ -143,15 +145,16 @@ fn size_of_result(function: &str) -> Option<Size> {
     })
 }
 
-/// How often the second argument occurs in the first.
+/// Counts the occurrences of the second argument in the first, for one row.
 fn count_matches(arguments: &[ArrayRef], row: usize) -> Option<i128> {
-    let [text, wanted] = [0, 1].map(|at| {
-        cast(&arguments[at].slice(row % arguments[at].len(), 1), &DataType::Utf8View).ok()
+    let [text, wanted] = [0, 1].map(|index| {
+        cast(&arguments[index].slice(row % arguments[index].len(), 1), &DataType::Utf8View).ok()
     });
     Some(text?.as_string_view().value(0).matches(wanted?.as_string_view().value(0)).count() as i128)
 }
 
-/// `function`, with a check of its result's size if the result can be far larger than the arguments.
+/// Wraps `function` in a check of its result's size, if its result can be far larger than its
+/// arguments.
 pub(crate) fn bounded(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     match size_of_result(function.name()) {
         Some(size) => Arc::new(ScalarUDF::new_from_impl(Bounded { function, size })),
@@ -162,7 +165,7 @@ pub(crate) fn bounded(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
 #[derive(Debug)]
 struct Bounded {
     function: Arc<ScalarUDF>,
-    size: Size,
+    size: SizeEstimator,
 }
 
 impl PartialEq for Bounded {
@@ -189,10 +192,11 @@ impl Bounded {
         if arguments.is_empty() || arguments.iter().any(|values| values.is_empty()) {
             return Ok(());
         }
-        let (size, mut total) = ((self.size)(&arguments)?, 0);
+        let size = (self.size)(&arguments)?;
+        let mut total = 0;
         let rows = arguments.iter().map(Array::len).max().unwrap_or(1);
         for bytes in (0..rows).filter_map(size) {
-            if bytes > VALUE_BYTES {
+            if bytes > MAX_VALUE_BYTES {
                 return exec_err!(
                     "{}() would give a value that is longer than the limit of 1 GiB",
                     self.name()
@@ -200,7 +204,7 @@ impl Bounded {
             }
             total += bytes.max(0);
         }
-        if total > BATCH_BYTES {
+        if total > MAX_BATCH_BYTES {
             return exec_err!(
                 "{}() would give more than the limit of 2 GiB for one batch of {rows} rows; run it on fewer rows at a time",
                 self.name()
