@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta_commit::{Action, CatalogAction};
 use fragmenta_format::{Catalog, Counters, Definition, Lineage, Object, Schema, TableId};
 
-use crate::table::TableState;
+use crate::handle::TableState;
 use crate::{Database, Error, Result, Rows, Snapshot, Table, TableName, Version, WriteOptions};
 
 impl Database {
@@ -51,13 +51,14 @@ impl Database {
         replace: bool,
     ) -> Result<Table> {
         let (catalog, rows) = (self.head()?, rows.for_new_table());
-        check_free(&catalog, &Object::Table(name.clone()), replace)?;
+        check_name_is_free(&catalog, &Object::Table(name.clone()), replace)?;
         let Ok(table) = self.table_in(&catalog, &name) else {
             let publish = |new: &Table| Some(add_table(new, None, replace));
-            return rows
-                .write_with(|rows| self.new_table(name.clone(), rows, options, None, publish));
+            return rows.write_with_retries(|rows| {
+                self.new_table(name.clone(), rows, options, None, publish)
+            });
         };
-        table.cleaning_up(|table| match table.source_of(&rows) {
+        table.with_cleanup(|table| match table.source_of(&rows) {
             Some(read) => table.pin(read).replace(rows, options, true),
             None => table.snapshot_in(&catalog)?.replace(rows, options, false),
         })?;
@@ -76,10 +77,13 @@ impl Database {
         let schema = options.partition(Schema::new(rows.schema(), &mut Counters::default())?)?;
         let id = TableId::new(self.shared.environment.random());
         let table = Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name, id)));
-        let created = table.cleaning_up(|table| {
+        let created = table.with_cleanup(|table| {
             let files = table.write_fragments(Version::default(), &schema, rows, options)?;
-            let mut actions =
-                [vec![Action::CreateTable(schema)], options.after(Action::Append(files))?].concat();
+            let mut actions = [
+                vec![Action::CreateTable(schema)],
+                options.actions_with_properties(Action::Append(files))?,
+            ]
+            .concat();
             actions.extend(lineage.map(|to| Action::Advance { from: None, to: to.clone() }));
             let mut transaction = table.transaction(Version::default(), "create_table", actions);
             transaction.catalog.extend(publish(table));
@@ -114,8 +118,11 @@ impl Snapshot {
             first_new_field: old.counters().field,
             replaced: is_source.then(|| old.fragments().live().clone()),
         };
-        let mut transaction =
-            table.transaction(self.version(), "replace_table", options.after(replace)?);
+        let mut transaction = table.transaction(
+            self.version(),
+            "replace_table",
+            options.actions_with_properties(replace)?,
+        );
         transaction.catalog.push(CatalogAction::Detach(table.name().clone()));
         table.commit_transaction(&transaction).map(drop)
     }
@@ -131,7 +138,7 @@ pub(crate) fn add_table(
 }
 
 /// Fails before any row is written, where the commit would fail after.
-pub(crate) fn check_free(catalog: &Catalog, object: &Object, replace: bool) -> Result<()> {
+pub(crate) fn check_name_is_free(catalog: &Catalog, object: &Object, replace: bool) -> Result<()> {
     object.relation().map_or(Ok(()), TableName::check)?;
     match catalog.find(object).filter(|(taken, _)| !replace || taken.entity() != object.entity()) {
         Some((taken, _)) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta_commit::CatalogAction;
 use fragmenta_format::{Catalog, Object, TableId};
 
-use crate::table::TableState;
+use crate::handle::TableState;
 use crate::{Database, Entity, Error, ObjectId, Result, Table, TableName, Timestamp};
 
 /// A table that was dropped, and that [`Database::undrop_table`] can bring back.
@@ -34,7 +34,7 @@ fn dropped_in(catalog: &Catalog) -> Vec<(TableId, TableName, Timestamp)> {
     all
 }
 
-fn is_called(id: TableId, name: &TableName, wanted: &TableName) -> bool {
+fn matches_name(id: TableId, name: &TableName, wanted: &TableName) -> bool {
     name.owner().is_alike(wanted) || wanted.table() == id.to_string()
 }
 
@@ -53,7 +53,7 @@ impl Database {
         let (name, catalog) = (name.into(), self.head()?);
         let object = Object::Table(name.clone());
         let earlier =
-            dropped_in(&catalog).into_iter().filter(|(id, had, _)| is_called(*id, had, &name));
+            dropped_in(&catalog).into_iter().filter(|(id, had, _)| matches_name(*id, had, &name));
         let mut actions = Vec::from_iter(earlier.map(|(id, ..)| CatalogAction::Discard(id)));
         if actions.is_empty() || catalog.table(&name).is_ok() {
             actions = vec![CatalogAction::Drop { object, cascade, purge: true }];
@@ -62,7 +62,7 @@ impl Database {
         let catalog = self.head()?;
         let discarded = catalog.dropped().keys().filter(|id| catalog.discarded().contains(id));
         discarded.into_iter().try_for_each(|id| self.remove_table(*id))?;
-        self.keep_reserve();
+        self.restore_reserve();
         self.shared.catalog.trim()
     }
 
@@ -91,7 +91,8 @@ impl Database {
     ) -> Result<Table> {
         let (name, dropped) = (name.into(), self.dropped_tables()?);
         let id_of = |table: &DroppedTable| TableId::new(table.id.get());
-        let Some(table) = dropped.iter().find(|table| is_called(id_of(table), &table.name, &name))
+        let Some(table) =
+            dropped.iter().find(|table| matches_name(id_of(table), &table.name, &name))
         else {
             let known = dropped.iter().map(|table| table.name.to_string());
             return Err(Error::not_found(Entity::DroppedTable, &name.to_string(), known));

@@ -28,32 +28,25 @@
 
 mod backup;
 mod change;
-mod cleanup;
+mod commit;
+mod compact;
 mod computed;
 pub mod conform;
 mod create;
-mod database;
+mod draft;
 mod dropped;
-mod executor;
-mod external;
 mod fragment;
+mod handle;
 mod history;
 mod index;
 mod maintain;
 mod monitor;
-mod optimize;
 mod properties;
 mod repair;
-mod reserve;
-mod retry;
 mod rows;
 mod scan;
-mod scope;
 mod search;
-mod segments;
-mod settings;
-mod snapshot;
-mod table;
+mod tasks;
 mod usage;
 mod vacuum;
 mod verify;
@@ -63,10 +56,10 @@ mod write;
 pub use arrow;
 pub use backup::{BackupOptions, BackupOutcome};
 pub use change::{Outcome, Pending};
-pub use computed::{ColumnOptions, ColumnOutcome, Function};
-pub use database::{Database, DatabaseOptions, DatabaseSnapshot};
+pub use compact::CompactionOutcome;
+pub use computed::{ColumnOptions, ColumnOutcome};
+pub use draft::DraftTable;
 pub use dropped::DroppedTable;
-pub use executor::Executor;
 pub use fragment::{Fragment, FragmentMetadata};
 pub use fragmenta_coverage::{FragmentId, RowId};
 pub use fragmenta_filter::{Geometry, Operand, Predicate, Value, col, point};
@@ -85,21 +78,20 @@ pub use fragmenta_scan::{
     Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,
 };
 pub use fragmenta_store as store;
+pub use handle::{
+    Database, DatabaseOptions, DatabaseSnapshot, Executor, Function, SearchMode, Snapshot, Table,
+};
 pub use history::HistoryEntry;
-pub use index::IndexOutcome;
+pub use index::{IndexOutcome, OptimizeOutcome};
 pub use maintain::{Maintenance, MaintenanceJob, Report};
 pub use monitor::{Monitor, Progress};
-pub use optimize::{CompactionOutcome, OptimizeOutcome};
-pub use properties::SearchMode;
 pub use repair::{Finding, RepairOptions};
 pub use rows::Rows;
 pub use scan::Scan;
 pub use search::{DISTANCE, SCORE, Search};
-pub use snapshot::Snapshot;
-pub use table::Table;
 pub use usage::{Purpose, Usage};
 pub use vacuum::VacuumOutcome;
-pub use write::{DraftTable, WriteOptions};
+pub use write::WriteOptions;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

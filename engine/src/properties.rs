@@ -7,18 +7,8 @@ use fragmenta_commit::Action;
 use fragmenta_format::{Family, Properties};
 use fragmenta_store::location;
 
-use crate::settings::Settings;
-use crate::{Database, Error, Result, Snapshot, Table, Version};
-
-/// What a read does about the rows that an index does not cover.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SearchMode {
-    /// It reads them from the table. The properties call this `full` or `detail`.
-    Full,
-    /// It leaves them out, wherever that index fits the query.
-    Fast,
-}
+use crate::handle::Settings;
+use crate::{Database, Error, Result, SearchMode, Snapshot, Table, Version};
 
 pub(crate) fn set_property(name: &str, value: Option<&str>) -> Result<Action> {
     let name = name.to_lowercase();

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use fragmenta_format::{Manifest, TableId};
 
-use crate::conform::validate;
 use crate::{Batches, Error, Result, Snapshot, Table};
 
 /// How often rows that are in memory are written, if their write keeps conflicting.
@@ -36,24 +35,13 @@ impl<'a> Rows<'a> {
         Self { schema, batches: Box::new(batches.into_iter()), held: None, sources: Vec::new() }
     }
 
-    /// Rows from an Arrow stream. Each batch is validated, since Arrow's C interface checks nothing.
-    pub fn from_reader(reader: impl RecordBatchReader + 'a) -> Self {
-        Self::new(
-            reader.schema(),
-            reader.map(|batch| {
-                let batch = batch?;
-                validate(&batch).map(|()| batch)
-            }),
-        )
-    }
-
     /// The columns.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
     /// Calls `write`, and again after a conflict if the rows are in memory. A vacuum may have deleted their files.
-    pub(crate) fn write_with<T>(self, write: impl Fn(Rows<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn write_with_retries<T>(self, write: impl Fn(Rows<'_>) -> Result<T>) -> Result<T> {
         for batches in (1..WRITES).map_while(|_| self.held.clone()) {
             match write(Rows::new(self.schema.clone(), batches.into_iter().map(Ok))) {
                 Err(Error::Conflict { .. }) => {}

@@ -6,7 +6,9 @@ use fragmenta_coverage::RowSet;
 use fragmenta_format::Family;
 use fragmenta_scan::{Column, ScanPlan};
 
-use crate::{Batches, Error, Order, Predicate, Result, SearchMode, Snapshot, Warning};
+use crate::{
+    Batches, Error, Order, Predicate, Result, RowId, SearchMode, Snapshot, Table, Warning,
+};
 
 /// About how much memory a sort takes for a row, apart from the row's values.
 const SORTED_ROW_BYTES: usize = 96;
@@ -42,8 +44,31 @@ pub struct Scan {
     mode: Option<SearchMode>,
 }
 
+impl Table {
+    /// Starts a scan of the latest version.
+    pub fn scan(&self) -> Result<Scan> {
+        Ok(self.snapshot()?.scan())
+    }
+}
+
+impl Snapshot {
+    /// Starts a scan of every column of every row, which [`Scan`]'s methods narrow.
+    pub fn scan(&self) -> Scan {
+        Scan::new(self.clone())
+    }
+
+    /// Some columns of some rows, in the order given. It is an error if a row is not in this version.
+    pub fn take(
+        &self,
+        rows: &[RowId],
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<RecordBatch> {
+        self.reader_in(None).take(rows, self.columns(columns)?)
+    }
+}
+
 impl Scan {
-    pub(crate) fn new(snapshot: Snapshot) -> Self {
+    fn new(snapshot: Snapshot) -> Self {
         Self {
             columns: None,
             filter: None,

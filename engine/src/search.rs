@@ -106,7 +106,7 @@ impl Search {
         let mut warnings = if is_fast { self.plan()?.warnings() } else { Vec::new() };
         if !self.snapshot.reader.whole().computed().is_empty() {
             let mut selected = self.names();
-            selected.retain(|name| !self.is_own(name));
+            selected.retain(|name| !self.is_search_column(name));
             warnings.extend(self.snapshot.stale_in_search(
                 self.mode,
                 self.filter.as_ref(),
@@ -136,7 +136,7 @@ impl Search {
 
     /// [`schema`](Self::schema), for a search that is known to be sound.
     fn result_schema(&self) -> Result<SchemaRef> {
-        let field = |name: String| match self.is_own(&name) {
+        let field = |name: String| match self.is_search_column(&name) {
             true => Ok(Arc::new(Field::new(name, DataType::Float32, false))),
             false => Ok(Column::named(self.snapshot.manifest().schema(), &name)?.field().clone()),
         };
@@ -156,7 +156,8 @@ impl Search {
         let (schema, names) = (self.result_schema()?, self.names());
         let (hits, mut stats) = plan.run()?;
         let rows: Vec<RowId> = hits.iter().map(|hit| hit.row).collect();
-        let stored = self.snapshot.columns(names.iter().filter(|name| !self.is_own(name)))?;
+        let stored =
+            self.snapshot.columns(names.iter().filter(|name| !self.is_search_column(name)))?;
         let (stored, taken) = self.snapshot.reader_in(self.mode).take_counted(&rows, stored)?;
         stats += taken;
 
@@ -166,7 +167,7 @@ impl Search {
         };
         let column = |name: &String| match name.as_str() {
             SCORE => floats(|hit| Some(hit.score)),
-            _ if self.is_own(name) => floats(|hit| hit.distance),
+            _ if self.is_search_column(name) => floats(|hit| hit.distance),
             _ => stored.next(),
         };
         let options = RecordBatchOptions::new().with_row_count(Some(hits.len()));
@@ -181,7 +182,7 @@ impl Search {
     }
 
     /// Whether the search gives a column of this name, in the place of any that the table has.
-    fn is_own(&self, name: &str) -> bool {
+    fn is_search_column(&self, name: &str) -> bool {
         name == SCORE || (name == DISTANCE && matches!(self.query, SearchQuery::Vector(_)))
     }
 
@@ -193,9 +194,9 @@ impl Search {
                 .fields()
                 .iter()
                 .map(|field| field.name().as_str())
-                .filter(|name| !self.is_own(name));
+                .filter(|name| !self.is_search_column(name));
             stored
-                .chain([SCORE, DISTANCE].into_iter().filter(|name| self.is_own(name)))
+                .chain([SCORE, DISTANCE].into_iter().filter(|name| self.is_search_column(name)))
                 .map(str::to_owned)
                 .collect()
         })

@@ -5,9 +5,9 @@ use std::fmt;
 
 use fragmenta_format::{FileKind, FileRef, Manifest};
 
-use crate::reserve::RESERVE;
+use crate::commit::RESERVE;
 use crate::vacuum::{Orphan, StoredFile, is_draft};
-use crate::{Database, Error, ObjectId, Result, Table, TableName, Version};
+use crate::{Database, Error, ObjectId, Result, Table, TableName};
 
 /// What some files are kept for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,14 +128,6 @@ impl Totals {
 }
 
 impl Database {
-    /// Fails if nothing was ever committed at its location. Every other call takes such a location for an empty database.
-    pub fn check_exists(&self) -> Result<()> {
-        if self.head()?.stamp().version == Version::default() {
-            return Err(Error::invalid("there is no Fragmenta database at this location"));
-        }
-        Ok(())
-    }
-
     /// Accounts for every file in the database's folder, and for the database's files in external paths.
     /// It lists them all.
     pub fn usage(&self) -> Result<Vec<Usage>> {
@@ -207,7 +199,7 @@ impl Table {
         }
         let purpose = |file: &StoredFile| match known.get(&file.name) {
             Some(purpose) => purpose.clone(),
-            None if file.read().is_some() || is_draft(&file.name) => Purpose::Leftovers,
+            None if file.read_version().is_some() || is_draft(&file.name) => Purpose::Leftovers,
             None => match file.name.split_once('/') {
                 Some((folder, _)) if FileKind::ALL.iter().all(|kind| kind.folder() != folder) => {
                     Purpose::Log

@@ -30,7 +30,7 @@ impl Table {
         let mut damage = Vec::new();
         for attempt in 1.. {
             damage.clear();
-            match self.monitor().watch(|| self.reopened()?.look_for(&mut damage)) {
+            match self.monitor().watch(|| self.reopened()?.collect_damage(&mut damage)) {
                 Err(Error::Conflict { .. }) if attempt < ATTEMPTS => {}
                 checked => {
                     damage.extend(catch_damage(checked)?.err());
@@ -47,14 +47,14 @@ impl Table {
         if table.id() == self.id() { Ok(table) } else { self.check_exists().map(|()| table) }
     }
 
-    fn look_for(&self, damage: &mut Vec<Error>) -> Result<()> {
+    fn collect_damage(&self, damage: &mut Vec<Error>) -> Result<()> {
         damage.extend(self.state.log.verify()?);
         let head = self.snapshot()?;
         damage.extend(head.damaged_files()?.into_iter().map(|(_, error)| error));
         damage.extend(head.source_ahead()?);
         for state_table in if head.lineage().is_some() { self.state_tables()? } else { Vec::new() }
         {
-            match state_table.look_for(damage) {
+            match state_table.collect_damage(damage) {
                 // A refresh has replaced it.
                 Err(Error::NotFound { .. }) => {}
                 checked => checked?,

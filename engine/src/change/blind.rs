@@ -23,14 +23,14 @@ impl Table {
     ) -> Result<Outcome> {
         let first = Cell::new(read);
         let write = |rows: Rows<'_>| {
-            self.cleaning_up(|table| {
+            self.with_cleanup(|table| {
                 let given =
                     first.take().map(|read| Snapshot { table: table.clone(), ..read.clone() });
                 let head = given.map_or_else(|| table.snapshot(), Ok)?;
                 table.commit_blind(operation, prepare(&head, rows)?)
             })
         };
-        rows.write_with(write)
+        rows.write_with_retries(write)
     }
 
     /// Commits a change that read no row. It conflicts if a vacuum has deleted the change's files.
@@ -39,7 +39,7 @@ impl Table {
         let outcome = self.retrying(|table| {
             let moved = match first.take() {
                 Some(change) => Some(change),
-                None => change.moved_to(&table.snapshot()?)?,
+                None => change.rebased_on(&table.snapshot()?)?,
             };
             moved.map(|change| table.commit(operation, [change])).transpose()
         })?;
@@ -68,7 +68,7 @@ impl Table {
 
 impl Pending {
     /// The same change, as if it had been prepared on `snapshot`. `None` if a vacuum has deleted one of its files.
-    fn moved_to(&self, snapshot: &Snapshot) -> Result<Option<Self>> {
+    fn rebased_on(&self, snapshot: &Snapshot) -> Result<Option<Self>> {
         let (then, now) = (self.snapshot.manifest(), snapshot.manifest());
         if let Some((_, dropped)) =
             then.schema().columns().find(|(id, _)| now.schema().by_id(*id).is_none())
@@ -90,11 +90,11 @@ impl Pending {
             Action::Append(files) | Action::Overwrite { files, .. } => &mut files[..],
             _ => &mut [],
         });
-        let is_shut_out =
+        let is_fenced =
             |file: &&mut FileRef| FileKind::version_in(&file.name) < Some(now.floors().writer);
         let mut files: Vec<&mut FileRef> =
-            files.map(|new| &mut new.data.file).filter(is_shut_out).collect();
-        let copied = snapshot.table.cleaning_up(|table| {
+            files.map(|new| &mut new.data.file).filter(is_fenced).collect();
+        let copied = snapshot.table.with_cleanup(|table| {
             files
                 .iter_mut()
                 .try_for_each(|file| table.copy_file(file, now.version()).map(|copy| **file = copy))

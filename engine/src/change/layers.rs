@@ -62,7 +62,7 @@ impl Snapshot {
 
     /// Writes the files of an update, and deletes them again if it fails.
     fn write_cells(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
-        let actions = self.table.cleaning_up(|table| {
+        let actions = self.table.with_cleanup(|table| {
             Self { table: table.clone(), ..self.clone() }.write_layers(rows, columns)
         })?;
         let written = self.table.transaction(self.version(), "update", actions);

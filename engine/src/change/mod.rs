@@ -1,5 +1,6 @@
 //! Changing rows: prepare against one version, then commit.
 
+mod append;
 mod blind;
 mod cells;
 mod guard;
@@ -22,9 +23,9 @@ use fragmenta_format::{FieldId, TransactionId};
 use self::guard::Guard;
 pub(crate) use self::keys::{KeyTable, RowKeys, typed_like};
 pub(crate) use self::statements::with_ids;
-use crate::cleanup::NewFiles;
 use crate::conform::match_columns;
-use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version, WriteOptions};
+use crate::handle::NewFiles;
+use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version};
 
 /// A change whose files are written, and that no reader sees until [`Table::commit`].
 ///
@@ -152,22 +153,12 @@ impl Pending {
     }
 
     /// Whether its commit is followed by [`Table::refresh`], as [`WriteOptions::refresh`] describes it.
-    pub fn refreshing(self, refreshes: bool) -> Self {
+    fn refreshing(self, refreshes: bool) -> Self {
         Self { refreshes, ..self }
     }
 }
 
 impl Snapshot {
-    /// Writes `rows` as new fragments, as [`Table::append`] does.
-    pub fn prepare_append<'a>(
-        &self,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Pending> {
-        let files = self.write_fragments(self.new_rows(rows.into()), options)?;
-        Ok(Pending::new(self, options.after(Action::Append(files))?).refreshing(options.refreshes))
-    }
-
     /// Prepares to delete those of `rows` that this version has.
     pub fn prepare_delete(&self, rows: impl IntoIterator<Item = RowId>) -> Pending {
         let located = self.manifest().fragments().locate(&rows.into_iter().collect());
@@ -218,13 +209,13 @@ impl Table {
         });
 
         let files = changes.iter().flat_map(|change| &change.files);
-        let committed = self.committing(&transaction, files, || {
+        let committed = self.commit_and_track_files(&transaction, files, || {
             self.commit_checked(&transaction, |head, rows| {
                 guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
             })
         })?;
         if let Some(edit) = &committed.edit {
-            self.follow_up(
+            self.after_commit(
                 oldest,
                 edit,
                 &committed.manifest,

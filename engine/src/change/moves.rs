@@ -24,7 +24,7 @@ struct Updated {
 
 /// What tells which computed cells of the moved rows stay current.
 #[derive(Default)]
-struct Arrivals {
+struct MovedRows {
     /// The moved rows of each new partition, in the table's order. The new rows are written in this order.
     by_partition: BTreeMap<Partition, Vec<RowId>>,
     unchanged: BTreeMap<FieldId, RowSet>,
@@ -41,7 +41,7 @@ impl Snapshot {
         if !columns.iter().any(|(id, _)| schema.partition().contains(id)) {
             return Ok((cells, None));
         }
-        let (staying, leaving, arrivals) = self.split_by_partition(cells, columns)?;
+        let (staying, leaving, moved_rows) = self.split_by_partition(cells, columns)?;
         if leaving.rows.is_empty() {
             return Ok((staying, None));
         }
@@ -52,7 +52,7 @@ impl Snapshot {
         let files =
             self.write_fragments(Rows::new(schema.arrow().clone(), whole), &WriteOptions::new())?;
         let (fields, current) =
-            (columns.iter().map(|(id, _)| *id).collect(), self.still_current(&rows, &arrivals));
+            (columns.iter().map(|(id, _)| *id).collect(), self.still_current(&rows, &moved_rows));
         Ok((staying, Some(Action::Move { rows, fields, files, current })))
     }
 
@@ -61,7 +61,7 @@ impl Snapshot {
         &self,
         cells: Cells,
         columns: &Columns,
-    ) -> Result<(Cells, Cells, Arrivals)> {
+    ) -> Result<(Cells, Cells, MovedRows)> {
         let (manifest, rows) = (self.manifest(), cells.rows.clone());
         let located = manifest.fragments().locate(&rows);
         let cells = cells.sort(self, &Vec::from_iter(located.iter().map(|(_, rows)| rows)))?;
@@ -69,7 +69,7 @@ impl Snapshot {
             std::iter::repeat_n(&fragment.partition, rows.len() as usize)
         });
         let (mut staying, mut leaving) = (Cells::new(self), Cells::new(self));
-        let mut arrivals = Arrivals::default();
+        let mut moved_rows = MovedRows::default();
         for updated in self.updated(rows, manifest.schema().partition(), columns, cells)? {
             let Updated { ids, cells, values } = updated?;
             let after = tuples(&values)?;
@@ -90,26 +90,26 @@ impl Snapshot {
             let mut moved = Vec::new();
             for (row, id) in ids.iter().enumerate().filter(|(row, _)| leaves[*row]) {
                 let partition = Partition::new(after.get(row).unwrap_or_default());
-                arrivals.by_partition.entry(partition).or_default().push(*id);
+                moved_rows.by_partition.entry(partition).or_default().push(*id);
                 moved.push(*id);
             }
             if !moved.is_empty() {
                 let cells = filter_record_batch(&cells, &BooleanArray::from(leaves))?;
-                self.note_unchanged(columns, &moved, &cells, &mut arrivals.unchanged)?;
+                self.note_unchanged(columns, &moved, &cells, &mut moved_rows.unchanged)?;
             }
         }
-        Ok((staying, leaving, arrivals))
+        Ok((staying, leaving, moved_rows))
     }
 
     /// For each computed column, the moved `rows` that it covers and whose inputs stay as they were. A row is given
     /// by its position among the new rows.
-    fn still_current(&self, rows: &RowSet, arrivals: &Arrivals) -> BTreeMap<FieldId, Vec<u64>> {
+    fn still_current(&self, rows: &RowSet, moved_rows: &MovedRows) -> BTreeMap<FieldId, Vec<u64>> {
         let mut current = BTreeMap::<FieldId, Vec<u64>>::new();
         for column in self.manifest().computed() {
             let inputs = column.generator.inputs().iter();
-            let written = inputs.filter_map(|input| arrivals.unchanged.get(input));
+            let written = inputs.filter_map(|input| moved_rows.unchanged.get(input));
             let kept = written.fold(column.coverage.mask(rows), |kept, same| &kept & same);
-            let moved = (0..).zip(arrivals.by_partition.values().flatten());
+            let moved = (0..).zip(moved_rows.by_partition.values().flatten());
             for (position, _) in moved.filter(|(_, id)| kept.contains(**id)) {
                 current.entry(column.field).or_default().push(position);
             }

@@ -27,12 +27,16 @@ impl Snapshot {
             && options.overwrites_dynamically(manifest.engine_properties());
         let change = if is_dynamic {
             let delete = Action::Delete(self.rows_in_partitions_of(&files));
-            let actions = [vec![delete], options.after(Action::Append(files))?].concat();
+            let actions =
+                [vec![delete], options.actions_with_properties(Action::Append(files))?].concat();
             // The delete alone would miss a row that another writer adds to one of the partitions.
             Pending::new(self, actions).guarding_all()
         } else {
             let replaced = manifest.fragments().live().clone();
-            Pending::new(self, options.after(Action::Overwrite { files, replaced })?)
+            Pending::new(
+                self,
+                options.actions_with_properties(Action::Overwrite { files, replaced })?,
+            )
         };
         Ok(change.refreshing(options.refreshes))
     }
@@ -68,7 +72,7 @@ impl Table {
     ) -> Result<Outcome> {
         let rows = rows.into();
         if let Some(source) = self.source_of(&rows) {
-            return self.cleaning_up(|table| {
+            return self.with_cleanup(|table| {
                 let read = table.pin(source);
                 table.commit("overwrite", [read.prepare_overwrite(rows, options)?])
             });

@@ -15,7 +15,7 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<StagedRows> {
-        self.cleaning_up(|table| {
+        self.with_cleanup(|table| {
             let head = table.snapshot()?;
             let files = head.write_fragments(head.new_rows(rows.into()), options)?;
             self.folder().sync(files.iter().map(|new| &new.data.file))?;

@@ -32,7 +32,7 @@ impl Snapshot {
     /// Prepares to delete the rows that pass `filter`.
     pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
         let mut rows = RowSet::new();
-        for batch in self.all_passing(filter.clone()).select([""; 0]).batches_to_change()? {
+        for batch in self.scan_matching(filter.clone()).select([""; 0]).batches_to_change()? {
             rows |= &ids_in(batch?.column(0)).collect();
         }
         Pending::new(self, vec![Action::Delete(rows)]).depending_on(self.columns_in(filter)?)
@@ -45,8 +45,10 @@ impl Snapshot {
         inputs: &[&str],
         compute: impl Fn(&RecordBatch) -> Result<RecordBatch>,
     ) -> Result<Pending> {
-        let found =
-            self.all_passing(filter.clone()).select(inputs.iter().copied()).batches_to_change()?;
+        let found = self
+            .scan_matching(filter.clone())
+            .select(inputs.iter().copied())
+            .batches_to_change()?;
         let schema = found.schema().clone();
         let update = |batches: Vec<RecordBatch>| {
             let mut found = concat_batches(&schema, &batches)?;
@@ -70,7 +72,7 @@ impl Snapshot {
     }
 
     /// A write never takes the fast path.
-    pub(crate) fn all_passing(&self, filter: Predicate) -> Scan {
+    pub(crate) fn scan_matching(&self, filter: Predicate) -> Scan {
         self.scan().search_mode(SearchMode::Full).filter(filter)
     }
 

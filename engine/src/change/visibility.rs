@@ -13,7 +13,7 @@ const LAST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Table {
     /// `edit` was prepared on `before`, and is in `after`. It stays committed whatever happens here.
-    pub(super) fn follow_up(
+    pub(super) fn after_commit(
         &self,
         before: &Manifest,
         edit: &Edit,

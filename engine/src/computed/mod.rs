@@ -1,6 +1,5 @@
 //! Declaring computed columns, and asking about them.
 
-mod function;
 mod reads;
 mod refresh;
 mod unchanged;
@@ -15,9 +14,8 @@ use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
 use fragmenta_planner::Staleness;
 
-pub use self::function::Function;
 pub use self::refresh::{ColumnOptions, ColumnOutcome};
-use self::values::Computer;
+use self::values::Evaluator;
 use crate::conform::convert;
 use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version};
 
@@ -65,7 +63,7 @@ impl Table {
             let (schema, given) = (head.manifest().schema(), computation.data_type());
             let (id, field) = schema.field(name)?;
             if !holds(field, given) {
-                return Err(unfit(field, &computation));
+                return Err(type_error(field, &computation));
             }
             self.check_fits(head, field, &computation)?;
             Ok(vec![Action::SetGenerator(id, Arc::new(computation.generator(schema)?))])
@@ -83,11 +81,11 @@ impl Table {
             }
             _ => holds(column, computation.data_type()),
         };
-        if fits { Ok(()) } else { Err(unfit(column, computation)) }
+        if fits { Ok(()) } else { Err(type_error(column, computation)) }
     }
 }
 
-fn unfit(column: &Field, computation: &Computation) -> Error {
+fn type_error(column: &Field, computation: &Computation) -> Error {
     Error::invalid(format!(
         "column '{}' has the type {}, and {computation} gives {}; cast it, or give the column that type",
         column.name(),
@@ -153,10 +151,10 @@ impl Snapshot {
     pub(crate) fn check_computable(&self, rows: &RowSet) -> Result<()> {
         let (database, manifest) = (&self.table.database, self.manifest());
         let lacking =
-            manifest.computed().iter().filter(|column| !database.knows(&column.generator));
+            manifest.computed().iter().filter(|column| !database.can_compute(&column.generator));
         lacking
             .filter(|column| !column.uncovered(rows).is_empty())
-            .try_for_each(|column| Computer::new(database, manifest.schema(), column).map(drop))
+            .try_for_each(|column| Evaluator::new(database, manifest.schema(), column).map(drop))
     }
 
     fn is_computed(&self, id: FieldId) -> bool {

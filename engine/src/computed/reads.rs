@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use fragmenta_format::{ComputedColumn, Dependency, Family, Schema};
 use fragmenta_scan::{Compute, Reader};
 
-use super::values::Computer;
+use super::values::Evaluator;
 use crate::{Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
 
 impl Snapshot {
@@ -21,12 +21,12 @@ impl Snapshot {
             |column: &ComputedColumn, schema: &Schema| -> Compute {
                 // An expression is compiled when a read first needs it.
                 let (compiler, column, schema) = (compiler.clone(), column.clone(), schema.clone());
-                let computer = OnceLock::new();
+                let evaluator = OnceLock::new();
                 Box::new(move |rows, inputs| {
-                    let computer = computer.get_or_init(|| {
-                        Computer::of_expression(compiler.as_deref(), &schema, &column)
+                    let evaluator = evaluator.get_or_init(|| {
+                        Evaluator::of_expression(compiler.as_deref(), &schema, &column)
                     });
-                    computer.as_ref().map_err(Error::invalid)?.cells(rows, inputs)
+                    evaluator.as_ref().map_err(Error::invalid)?.cells(rows, inputs)
                 })
             },
         )
@@ -64,7 +64,7 @@ impl Snapshot {
 
     /// The stale cells that a search meets: in the columns that it ranks or filters by, and in the `selected`
     /// columns of its hits.
-    pub fn stale_in_search(
+    pub(crate) fn stale_in_search(
         &self,
         mode: Option<SearchMode>,
         filter: Option<&Predicate>,

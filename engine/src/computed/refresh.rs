@@ -11,7 +11,7 @@ use fragmenta_planner::{Staleness, Work, group_into_layers};
 use fragmenta_scan::ids_in;
 use rayon::prelude::*;
 
-use super::values::Computer;
+use super::values::Evaluator;
 use crate::monitor::Tracker;
 use crate::{
     ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table, Version,
@@ -109,7 +109,7 @@ impl Table {
     }
 
     /// Computes the stale rows of one column that wait for no input.
-    pub(crate) fn refresh_alone(&self, name: &str) -> Result<()> {
+    pub(crate) fn refresh_single_column(&self, name: &str) -> Result<()> {
         self.retrying(|table| {
             let head = table.head()?;
             table.compute(
@@ -128,7 +128,7 @@ impl Table {
             None => None,
             Some(Chosen::Rows(rows)) => Some(rows.clone()),
             Some(Chosen::Passing(filter)) => {
-                let found = head.all_passing(filter.clone()).select([""; 0]);
+                let found = head.scan_matching(filter.clone()).select([""; 0]);
                 let found = found.batches_with_ids()?.into_batch()?;
                 Some(ids_in(found.column(0)).collect())
             }
@@ -138,7 +138,7 @@ impl Table {
 
     /// The second step: computes those of a task's rows that need it now, and writes their values durably.
     pub fn run_column_task(&self, task: &ColumnTask) -> Result<ColumnResult> {
-        self.cleaning_up(|table| {
+        self.with_cleanup(|table| {
             let result = table
                 .snapshot()?
                 .run(task, &self.monitor().start("computing", Some(task.row_count())))?;
@@ -150,7 +150,7 @@ impl Table {
     /// A result commits once: doing it again changes nothing, and reports the first time.
     pub fn commit_column_result(&self, result: ColumnResult) -> Result<ColumnOutcome> {
         // Nothing is read after the commit, since an error would deny that it happened.
-        let (committed, rows) = self.cleaning_up(|table| table.commit_values(result))?;
+        let (committed, rows) = self.with_cleanup(|table| table.commit_values(result))?;
         Ok(ColumnOutcome {
             version: committed.version(),
             ..ColumnOutcome::new(&committed.manifest, &rows)
@@ -234,8 +234,8 @@ impl Snapshot {
         let wanted = if task.recomputes { manifest.fragments().live() } else { &now.stale };
         let located = manifest.fragments().locate(&(&(&task.rows & wanted) - &now.waiting));
 
-        let computer = Computer::new(&self.table.database, manifest.schema(), &now.column)?;
-        let (field, inputs) = (&computer.field, self.columns(computer.computation.inputs())?);
+        let evaluator = Evaluator::new(&self.table.database, manifest.schema(), &now.column)?;
+        let (field, inputs) = (&evaluator.field, self.columns(evaluator.computation.inputs())?);
         let schema = Arc::new(Schema::new([field.clone()]));
         let (mut layers, mut unchanged) = (Vec::new(), RowSet::new());
         for (rows, fragments) in group_into_layers(&located) {
@@ -246,12 +246,12 @@ impl Snapshot {
                     let plan = self.reader.plan(inputs.clone(), None, false)?;
                     Box::new(
                         plan.within(Some(rows.clone()))
-                            .batch_size(Some(computer.batch_rows))
+                            .batch_size(Some(evaluator.batch_rows))
                             .run()?,
                     )
                 }
                 _ => Box::new(
-                    ids.chunks(computer.batch_rows)
+                    ids.chunks(evaluator.batch_rows)
                         .map(|ids| self.reader.take(ids, inputs.clone())),
                 ),
             };
@@ -261,7 +261,7 @@ impl Snapshot {
                 let (own, later) = rest.split_at(inputs.num_rows());
                 rest = later;
                 progress.advance(own.len())?;
-                let values = computer.cells(own, &inputs)?;
+                let values = evaluator.cells(own, &inputs)?;
                 unchanged |= &self.unchanged(task.field, own, &values)?;
                 Ok(RecordBatch::try_new(schema.clone(), vec![values])?)
             });

@@ -9,8 +9,8 @@ use fragmenta_filter::{Compiler, Formula};
 use fragmenta_format::layers::canonical;
 use fragmenta_format::{ComputedColumn, Generator, Schema};
 
-use super::function::Body;
 use crate::conform::convert;
+use crate::handle::FunctionBody;
 use crate::{Computation, Database, Error, Result, RowId};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
@@ -19,15 +19,15 @@ const EXPRESSION_BATCH_ROWS: usize = 8192;
 const LISTED_ROWS: usize = 5;
 
 /// Computes one column.
-pub(super) struct Computer {
+pub(super) struct Evaluator {
     pub(super) field: FieldRef,
     pub(super) computation: Computation,
     pub(super) batch_rows: usize,
     /// It takes the computation's inputs, in order.
-    body: Arc<Body>,
+    body: Arc<FunctionBody>,
 }
 
-impl Computer {
+impl Evaluator {
     /// For a column of a table with this schema.
     pub(super) fn new(
         database: &Database,
@@ -68,7 +68,7 @@ impl Computer {
     fn with(
         schema: &Schema,
         column: &ComputedColumn,
-        prepare: impl FnOnce(&Computation, &Field) -> Result<(usize, Arc<Body>), String>,
+        prepare: impl FnOnce(&Computation, &Field) -> Result<(usize, Arc<FunctionBody>), String>,
     ) -> Result<Self> {
         let field =
             schema.by_id(column.field).ok_or_else(|| Error::conflict("the column was dropped"))?;

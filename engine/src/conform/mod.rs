@@ -63,25 +63,19 @@ pub(crate) fn conform(batch: &RecordBatch, table: &Schema) -> Result<RecordBatch
 ///
 /// The error names the column and the first value that does not fit.
 pub fn convert(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
-    let unfit = |reason: &str| Error::invalid(format!("column '{}' {reason}", column.name()));
-    let converted = to_field(values, column).map_err(|Refusal(reason)| unfit(&reason))?;
+    let type_error = |reason: &str| Error::invalid(format!("column '{}' {reason}", column.name()));
+    let converted =
+        to_field(values, column).map_err(|ConversionError(reason)| type_error(&reason))?;
     if !column.is_nullable() && converted.logical_null_count() > 0 {
-        return Err(unfit("cannot be NULL"));
+        return Err(type_error("cannot be NULL"));
     }
     if has_a_huge_value(&converted) {
         let most = limits::VALUE_BYTES >> 30;
-        return Err(unfit(&format!("has a value that is longer than the limit of {most} GiB")));
+        return Err(type_error(&format!(
+            "has a value that is longer than the limit of {most} GiB"
+        )));
     }
     Ok(converted)
-}
-
-/// Fails, naming the column, if `batch` breaks Arrow's rules. Only data that was built outside Rust can.
-pub(crate) fn validate(batch: &RecordBatch) -> Result<()> {
-    batch.schema_ref().fields().iter().zip(batch.columns()).try_for_each(|(field, values)| {
-        values.to_data().validate_full().map_err(|cause| {
-            Error::invalid(format!("column '{}' is not valid Arrow data: {cause}", field.name()))
-        })
-    })
 }
 
 fn has_a_huge_value(values: &dyn Array) -> bool {
@@ -102,11 +96,11 @@ fn has_a_huge_value(values: &dyn Array) -> bool {
 }
 
 /// Why values do not fit. The text completes a sentence that starts with the column.
-struct Refusal(String);
+struct ConversionError(String);
 
-type Converted = Result<ArrayRef, Refusal>;
+type Converted = Result<ArrayRef, ConversionError>;
 
-impl Refusal {
+impl ConversionError {
     fn of_type(from: &DataType, to: &DataType) -> Self {
         Self(format!("of type {to} cannot hold values of type {from}"))
     }
@@ -117,7 +111,7 @@ impl Refusal {
     }
 }
 
-impl From<ArrowError> for Refusal {
+impl From<ArrowError> for ConversionError {
     fn from(cause: ArrowError) -> Self {
         Self(format!("cannot hold these values: {cause}"))
     }
@@ -150,7 +144,7 @@ fn to_field(values: &ArrayRef, field: &Field) -> Converted {
         }
         _ if from.is_numeric() && to.is_numeric() => numbers::convert(values, to),
         _ if from.is_temporal() && to.is_temporal() => times::convert(values, to),
-        _ => Err(Refusal::of_type(from, to)),
+        _ => Err(ConversionError::of_type(from, to)),
     }
 }
 

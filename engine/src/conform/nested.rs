@@ -11,16 +11,20 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
-use super::{Converted, Refusal, strict_cast, to_field};
+use super::{ConversionError, Converted, strict_cast, to_field};
 
 /// Matches fields by name, as columns are matched. A field that `values` lacks is NULL.
 pub(super) fn to_struct(values: &StructArray, fields: &Fields) -> Converted {
     let mut children: Vec<Option<&ArrayRef>> = vec![None; fields.len()];
     for (given, child) in values.fields().iter().zip(values.columns()) {
         let name = given.name();
-        let at = position(fields, name).ok_or_else(|| Refusal(format!("has no field '{name}'")))?;
+        let at = position(fields, name)
+            .ok_or_else(|| ConversionError(format!("has no field '{name}'")))?;
         if children[at].replace(child).is_some() {
-            return Err(Refusal(format!("is given its field '{}' twice", fields[at].name())));
+            return Err(ConversionError(format!(
+                "is given its field '{}' twice",
+                fields[at].name()
+            )));
         }
     }
     let visible_rows = (values.null_count() > 0)
@@ -32,13 +36,14 @@ pub(super) fn to_struct(values: &StructArray, fields: &Fields) -> Converted {
             (Some(child), None) => to_field(child, field)?,
         };
         match !field.is_nullable() && converted.logical_null_count() > values.null_count() {
-            true => Err(Refusal("cannot be NULL".to_owned())),
+            true => Err(ConversionError("cannot be NULL".to_owned())),
             false => Ok(converted),
         }
     };
     let children = children.into_iter().zip(fields).map(|(child, field)| {
-        convert(child, field)
-            .map_err(|Refusal(reason)| Refusal(format!("→ field '{}' {reason}", field.name())))
+        convert(child, field).map_err(|ConversionError(reason)| {
+            ConversionError(format!("→ field '{}' {reason}", field.name()))
+        })
     });
     let (children, nulls) = (children.collect::<Result<_, _>>()?, values.nulls().cloned());
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, values.len())?))
@@ -70,7 +75,7 @@ pub(super) fn to_list_or_map(values: &ArrayRef, to: &DataType) -> Converted {
                 LargeListArray::try_new(item.clone(), lists.offsets()?, items, lists.nulls)?;
             strict_cast(&large, to)
         }
-        _ => Err(Refusal::of_type(from, to)),
+        _ => Err(ConversionError::of_type(from, to)),
     }
 }
 
@@ -145,9 +150,9 @@ impl Lists {
     }
 
     /// The offsets of the rows in [`visible_items`](Self::visible_items).
-    fn offsets<O: OffsetSizeTrait>(&self) -> Result<OffsetBuffer<O>, Refusal> {
+    fn offsets<O: OffsetSizeTrait>(&self) -> Result<OffsetBuffer<O>, ConversionError> {
         OffsetBuffer::try_from_lengths(self.ranges.iter().map(Range::len))
-            .map_err(|_| Refusal("has too many items in one batch".to_owned()))
+            .map_err(|_| ConversionError("has too many items in one batch".to_owned()))
     }
 
     fn to_fixed_size(&self, item: &FieldRef, size: i32) -> Converted {
@@ -156,7 +161,10 @@ impl Lists {
         if let Some((_, range)) =
             rows().find(|(row, range)| range.len() != size as usize && !is_null(*row))
         {
-            return Err(Refusal(format!("takes lists of {size} items, not of {}", range.len())));
+            return Err(ConversionError(format!(
+                "takes lists of {size} items, not of {}",
+                range.len()
+            )));
         }
         let mut items = to_field(&self.visible_items()?, item)?;
         // A NULL row has items too, which nothing reads.
@@ -189,7 +197,7 @@ impl Lists {
             let compare = make_comparator(maps.keys(), maps.keys(), SortOptions::default())?;
             let mut later = maps.offsets().windows(2).flat_map(|pair| pair[0] + 1..pair[1]);
             if later.any(|key| compare(key as usize - 1, key as usize).is_gt()) {
-                return Err(Refusal("takes only maps whose keys are sorted".to_owned()));
+                return Err(ConversionError("takes only maps whose keys are sorted".to_owned()));
             }
         }
         Ok(Arc::new(maps))

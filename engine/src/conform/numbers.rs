@@ -5,7 +5,7 @@ use arrow::compute::cast;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 
-use super::{Converted, Refusal};
+use super::{ConversionError, Converted};
 
 /// A float is rounded to a narrower float, within its range. Every other conversion is exact.
 ///
@@ -46,15 +46,15 @@ pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
             (converted, changed)
         }
     };
-    changed.map_or(Ok(converted), |row| Err(Refusal::of_value(values, row, to)))
+    changed.map_or(Ok(converted), |row| Err(ConversionError::of_value(values, row, to)))
 }
 
-fn first_difference(left: &dyn Array, right: &dyn Array) -> Result<Option<usize>, Refusal> {
+fn first_difference(left: &dyn Array, right: &dyn Array) -> Result<Option<usize>, ConversionError> {
     Ok(distinct(&left, &right)?.values().set_indices().next())
 }
 
 /// The first row whose finite value became infinite.
-fn first_overflow(before: &ArrayRef, after: &ArrayRef) -> Result<Option<usize>, Refusal> {
+fn first_overflow(before: &ArrayRef, after: &ArrayRef) -> Result<Option<usize>, ConversionError> {
     let singles = after.as_primitive_opt::<Float32Type>();
     if singles.is_some_and(|singles| !singles.values().iter().any(|value| value.is_infinite())) {
         return Ok(None);
@@ -68,7 +68,7 @@ fn first_overflow(before: &ArrayRef, after: &ArrayRef) -> Result<Option<usize>, 
 }
 
 /// Each float with no exponent: a whole number exactly, and a fraction in the fewest digits that identify it.
-fn float_digits(values: &ArrayRef) -> Result<StringArray, Refusal> {
+fn float_digits(values: &ArrayRef) -> Result<StringArray, ConversionError> {
     let doubles = cast(values, &DataType::Float64)?;
     let is_single = *values.data_type() == DataType::Float32;
     let digits = |value: f64| match value {
@@ -81,7 +81,7 @@ fn float_digits(values: &ArrayRef) -> Result<StringArray, Refusal> {
 }
 
 /// Each decimal, with no zeros at the end of its fraction.
-fn decimal_digits(values: &ArrayRef) -> Result<StringArray, Refusal> {
+fn decimal_digits(values: &ArrayRef) -> Result<StringArray, ConversionError> {
     let texts = cast(values, &DataType::Utf8)?;
     let trimmed = texts.as_string::<i32>().iter().map(|text| match text? {
         text if text.contains('.') => Some(text.trim_end_matches('0').trim_end_matches('.')),

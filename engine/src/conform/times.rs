@@ -11,7 +11,7 @@ use arrow::datatypes::{
     IntervalUnit, TimeUnit,
 };
 
-use super::{Converted, Refusal, strict_cast};
+use super::{ConversionError, Converted, strict_cast};
 
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
@@ -32,23 +32,23 @@ pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
             rescale(values, to)
         }
         (Interval(_), Interval(_) | Duration(_)) => from_interval(values, to),
-        _ => Err(Refusal::of_type(from, to)),
+        _ => Err(ConversionError::of_type(from, to)),
     }
 }
 
 /// A value with a zone and one without convert only in UTC. In any other zone, keeping the instant
 /// and keeping the time on the clock give different values.
-fn check_zones(from: &DataType, to: &DataType) -> Result<(), Refusal> {
+fn check_zones(from: &DataType, to: &DataType) -> Result<(), ConversionError> {
     let zone = |data_type: &DataType| match data_type {
         DataType::Timestamp(_, zone) => zone.clone(),
         _ => None,
     };
     let is_utc = |zone: &str| UTC.iter().any(|name| name.eq_ignore_ascii_case(zone));
     match (zone(from), zone(to)) {
-        (Some(zone), None) if !is_utc(&zone) => Err(Refusal(format!(
+        (Some(zone), None) if !is_utc(&zone) => Err(ConversionError(format!(
             "of type {to} has no time zone, and these values are in {zone}; convert them to UTC or remove their zone"
         ))),
-        (None, Some(zone)) if !is_utc(&zone) => Err(Refusal(format!(
+        (None, Some(zone)) if !is_utc(&zone) => Err(ConversionError(format!(
             "is in the time zone {zone}, and these values of type {from} have none; give them a zone"
         ))),
         _ => Ok(()),
@@ -133,7 +133,7 @@ fn each_row<T, A: FromIterator<Option<T>>>(
     values: &ArrayRef,
     to: &DataType,
     convert: impl Fn(usize) -> Option<T>,
-) -> Result<A, Refusal> {
-    let converted = |row| convert(row).ok_or_else(|| Refusal::of_value(values, row, to));
+) -> Result<A, ConversionError> {
+    let converted = |row| convert(row).ok_or_else(|| ConversionError::of_value(values, row, to));
     (0..values.len()).map(|row| values.is_valid(row).then(|| converted(row)).transpose()).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryBuilder};
 use arrow::datatypes::{DataType, Field};
 
-use super::{Converted, Refusal, strict_cast};
+use super::{ConversionError, Converted, strict_cast};
 
 /// Whether `field` holds UUIDs: 16 bytes under Arrow's extension type `arrow.uuid`.
 pub fn is_uuid(field: &Field) -> bool {
@@ -20,7 +20,7 @@ pub(super) fn parse(texts: &ArrayRef) -> Converted {
         match text.map(|text| (text, uuid::Uuid::try_parse(text))) {
             Some((_, Ok(uuid))) => uuids.append_value(uuid.as_bytes())?,
             Some((text, Err(_))) => {
-                return Err(Refusal(format!("of type UUID cannot hold '{text}'")));
+                return Err(ConversionError(format!("of type UUID cannot hold '{text}'")));
             }
             None => uuids.append_null(),
         }

@@ -32,7 +32,7 @@ impl Table {
             );
         } else {
             if let Some((_, moved)) =
-                head.moved_sources()?.filter(|_| self.database.settings.refresher.is_some())
+                head.changed_sources()?.filter(|_| self.database.settings.refresher.is_some())
                 && !moved.is_empty()
             {
                 due.push((
@@ -41,7 +41,7 @@ impl Table {
                 ));
             }
             due.extend(due_maintenance(head.manifest(), &|generator| {
-                self.database.knows(generator)
+                self.database.can_compute(generator)
             }));
         }
         Ok(due
@@ -51,7 +51,7 @@ impl Table {
     }
 
     /// Does each job once at most, so that live writers cannot keep it from the other tables.
-    pub(super) fn tend(&self, pass: Pass, report: &mut dyn FnMut(Report)) -> Result<()> {
+    pub(super) fn run_due_jobs(&self, pass: Pass, report: &mut dyn FnMut(Report)) -> Result<()> {
         let mut tried = Vec::new();
         loop {
             let jobs = self.jobs(pass);
@@ -65,7 +65,7 @@ impl Table {
                 }
             };
             tried.push(job.work.clone());
-            match self.carry_out(&job.work) {
+            match self.run_job(&job.work) {
                 // It was dropped meanwhile.
                 Err(Error::NotFound {
                     entity: Entity::Table | Entity::Column | Entity::Index,
@@ -76,19 +76,19 @@ impl Table {
         }
     }
 
-    fn carry_out(&self, work: &MaintenanceKind) -> Result<()> {
+    fn run_job(&self, work: &MaintenanceKind) -> Result<()> {
         match work {
             MaintenanceKind::RefreshView => {
                 self.database.settings.refresher.iter().try_for_each(|views| views.refresh(self))
             }
             MaintenanceKind::Compact => self.compact(&CompactionOptions::size_tiered()).map(drop),
-            MaintenanceKind::RefreshColumn(name) => self.refresh_alone(name),
+            MaintenanceKind::RefreshColumn(name) => self.refresh_single_column(name),
             MaintenanceKind::RefreshIndex(name) => self.refresh_index(name).map(drop),
             MaintenanceKind::MergeSegments(name) => {
                 while self.merge(|origin, head| MergeTask::due(origin, head, name))? {}
                 Ok(())
             }
-            MaintenanceKind::Vacuum => self.vacuum_alone(&VacuumOptions::default()).map(drop),
+            MaintenanceKind::Vacuum => self.vacuum_own_files(&VacuumOptions::default()).map(drop),
             other => Err(Error::unsupported(other)),
         }
     }
@@ -125,7 +125,7 @@ impl Database {
         Ok(due)
     }
 
-    pub(super) fn carry_out(&self, removal: &Removal) -> Result<()> {
+    pub(super) fn run_job(&self, removal: &Removal) -> Result<()> {
         match removal {
             Removal::Folder(orphan) => self.remove_orphan(orphan).map(drop),
             Removal::Drafts(drafts) => self.remove(&Vec::from_iter(drafts), false).map(drop),

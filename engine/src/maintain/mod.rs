@@ -116,7 +116,7 @@ impl Maintenance {
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
         self.database.monitor().check()?;
         let tables = self.tables(&*self.database.head()?)?;
-        tables.iter().try_for_each(|table| table.tend(Pass::Refresh, &mut report))?;
+        tables.iter().try_for_each(|table| table.run_due_jobs(Pass::Refresh, &mut report))?;
         self.sweep(&tables, &mut report)
     }
 
@@ -125,9 +125,9 @@ impl Maintenance {
         // The pass before has reported the tables that cannot be read.
         let catalog = self.database.head()?;
         let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
-        sound.try_for_each(|table| table.tend(Pass::Vacuum, report))?;
+        sound.try_for_each(|table| table.run_due_jobs(Pass::Vacuum, report))?;
         for (removal, job) in self.dropped()? {
-            report(job.report(self.database.carry_out(&removal))?);
+            report(job.report(self.database.run_job(&removal))?);
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ struct Watch {
     catalog: Arc<Catalog>,
     tables: Vec<Table>,
     /// The version of each table when its jobs were last looked for.
-    tended: HashMap<TableId, Option<Stamp>>,
+    checked_at: HashMap<TableId, Option<Stamp>>,
     /// When a job of a table last failed, until it is tried again.
     failed: HashMap<TableId, Timestamp>,
     swept: Option<Timestamp>,
@@ -66,19 +66,19 @@ impl Maintenance {
         let is_sweep = watch
             .swept
             .is_none_or(|swept| self.database.shared.environment.elapsed(swept) >= SWEEP_EVERY);
-        let has_news = catalog.stamp() != watch.catalog.stamp();
+        let has_commits = catalog.stamp() != watch.catalog.stamp();
         let failures = watch.failed.len();
         watch.failed.retain(|_, time| {
             !is_sweep && self.database.shared.environment.elapsed(*time) < RETRY_AFTER
         });
-        if !has_news && !is_sweep && watch.failed.len() == failures {
+        if !has_commits && !is_sweep && watch.failed.len() == failures {
             return Ok(false);
         }
 
         let has_other_objects = is_sweep || !catalog.has_objects_of(&watch.catalog);
         if has_other_objects {
             watch.tables = self.tables(&catalog)?;
-            watch.tended.retain(|id, _| catalog.latest(*id).is_some() && !is_sweep);
+            watch.checked_at.retain(|id, _| catalog.latest(*id).is_some() && !is_sweep);
         }
         for table in watch
             .tables
@@ -90,16 +90,16 @@ impl Maintenance {
             // A view sees what this round has done to its sources.
             let now = log.last_seen().unwrap_or_default();
             let (id, latest) = (table.id(), now.latest(table.id()));
-            if watch.tended.get(&id) != Some(&latest)
-                || has_moved_source(&table, &now, has_other_objects)
+            if watch.checked_at.get(&id) != Some(&latest)
+                || has_changed_source(&table, &now, has_other_objects)
             {
-                table.tend(Pass::Refresh, &mut |told| {
+                table.run_due_jobs(Pass::Refresh, &mut |told| {
                     if matches!(told, Report::Failed { .. }) {
                         watch.failed.insert(id, environment.now());
                     }
                     report(told);
                 })?;
-                watch.tended.insert(id, latest.filter(|_| !watch.failed.contains_key(&id)));
+                watch.checked_at.insert(id, latest.filter(|_| !watch.failed.contains_key(&id)));
             }
         }
         watch.catalog = catalog;
@@ -107,7 +107,7 @@ impl Maintenance {
             watch.swept = Some(environment.now());
             self.sweep(&watch.tables, report)?;
         }
-        Ok(has_news)
+        Ok(has_commits)
     }
 
     /// Ends early if it is cancelled, which the next round then notices.
@@ -120,7 +120,7 @@ impl Maintenance {
 }
 
 /// Whether `table` is a materialized view that may be behind its sources, or behind a view that it reads.
-fn has_moved_source(table: &Table, catalog: &Catalog, has_other_objects: bool) -> bool {
+fn has_changed_source(table: &Table, catalog: &Catalog, has_other_objects: bool) -> bool {
     let Ok(head) = table.state.log.head_in(catalog) else { return false };
     head.lineage().is_some_and(|lineage| {
         let mut sources =

@@ -64,13 +64,13 @@ impl Table {
             table.run_compaction(&CompactionPlan::per_fragment(table.origin(&head), fragments))
         })?;
         let head = self.snapshot()?;
-        for column in
-            Staleness::refreshable(head.manifest(), &|generator| self.database.knows(generator))
-        {
+        for column in Staleness::refreshable(head.manifest(), &|generator| {
+            self.database.can_compute(generator)
+        }) {
             if Staleness::named(before.manifest(), &column.name)
                 .is_ok_and(|old| !column.stale.is_subset(&old.stale))
             {
-                self.refresh_alone(&column.name)?;
+                self.refresh_single_column(&column.name)?;
             }
         }
         let (head, old) = (self.snapshot()?, before.reader.indexes());

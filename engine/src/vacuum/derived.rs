@@ -9,7 +9,7 @@ use fragmenta_format::{Catalog, Change, Definition, Object, TableId};
 use crate::{Error, ObjectId, Result, Table};
 
 /// A table, and all that was derived from it, directly or not.
-pub(super) struct Family {
+pub(super) struct DerivedTables {
     /// The table and the materialized views, each after its sources.
     pub(super) tables: Vec<Table>,
     /// Their ids, and those of the dropped views and states.
@@ -42,7 +42,7 @@ impl Table {
     }
 
     /// It goes by the views' logs, since a view that reads other tables by now still has the old rows in its files.
-    pub(super) fn family(&self) -> Result<Family> {
+    pub(super) fn derived_tables(&self) -> Result<DerivedTables> {
         let catalog = self.database.head()?;
         let views = self.materialized(&catalog, catalog.definitions().iter().map(AsRef::as_ref))?;
         let mut others = Vec::new();
@@ -57,7 +57,7 @@ impl Table {
         let views = views
             .into_iter()
             .filter(|view| view.id() != self.id() && ids.contains(&view.object_id()));
-        Ok(Family { tables: [self.clone()].into_iter().chain(views).collect(), ids })
+        Ok(DerivedTables { tables: [self.clone()].into_iter().chain(views).collect(), ids })
     }
 
     /// All that the rows of the table `id` were ever derived from, as far back as its log tells.
@@ -79,7 +79,7 @@ impl Table {
     }
 
     /// Fails if a materialized view's query reads this table at a fixed earlier version, whose rows no refresh takes away.
-    pub(super) fn check_not_read_in_the_past(&self) -> Result<()> {
+    pub(super) fn check_no_time_travel_views(&self) -> Result<()> {
         let Some(refresher) = &self.database.settings.refresher else { return Ok(()) };
         let catalog = self.database.head()?;
         let readers = catalog.definitions().iter().filter(|reader| {

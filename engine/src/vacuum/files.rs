@@ -28,7 +28,7 @@ pub(crate) fn is_draft(path: &str) -> bool {
 
 impl StoredFile {
     /// The version that its writer had read, if it is a layer or a segment.
-    pub(crate) fn read(&self) -> Option<Version> {
+    pub(crate) fn read_version(&self) -> Option<Version> {
         FileKind::version_in(&self.name)
     }
 
@@ -52,13 +52,13 @@ impl StoredFile {
         &self,
         retention: &Retention,
         floors: Floors,
-        is_given_up: bool,
+        is_abandoned: bool,
     ) -> bool {
-        match self.read() {
-            None => is_draft(&self.name) && is_given_up,
+        match self.read_version() {
+            None => is_draft(&self.name) && is_abandoned,
             Some(_) if retention.needed.contains_key(&self.name) => false,
             Some(read) => {
-                retention.committed.contains(&self.name) || (is_given_up && read < floors.writer)
+                retention.committed.contains(&self.name) || (is_abandoned && read < floors.writer)
             }
         }
     }
@@ -75,7 +75,7 @@ impl Database {
         for base in head.locations() {
             let (owner, mut found) = (self.owner()?, files_in(&folder.at(Some(base))?)?);
             found.retain(|file| {
-                file.read().is_some()
+                file.read_version().is_some()
                     && FileKind::owner_in(&file.name).is_none_or(|named| named == owner)
             });
             files.append(&mut found);

@@ -9,7 +9,7 @@ use fragmenta_planner::RetentionPolicy;
 use fragmenta_store::overlapped;
 
 use super::files::files_in;
-use super::{StoredFile, VacuumOutcome, in_words, is_draft};
+use super::{StoredFile, VacuumOutcome, describe_duration, is_draft};
 use crate::{Database, Error, Result, Table, TableName, VacuumOptions};
 
 /// The folder of a table that was dropped, or that never got a name because its creation is unfinished.
@@ -90,13 +90,14 @@ impl Database {
             }
             Some(dropped) => keeping
                 .has_expired(dropped.at)
-                .then(|| format!("it was dropped over {} ago", in_words(retention))),
+                .then(|| format!("it was dropped over {} ago", describe_duration(retention))),
             None => {
                 let (files, age) = (files_in(&orphan.folder)?, keeping.abandoned_after());
                 let is_abandoned =
                     !files.is_empty() && files.iter().all(|file| file.is_older_than(age));
-                is_abandoned
-                    .then(|| format!("its creation was abandoned over {} ago", in_words(age)))
+                is_abandoned.then(|| {
+                    format!("its creation was abandoned over {} ago", describe_duration(age))
+                })
             }
         };
         Ok(orphan)
@@ -163,7 +164,7 @@ impl Database {
         let folder = Folder::table(self.shared.store.clone(), id);
         self.remove(&Vec::from_iter(&self.external_files(&folder, &head)?), false)?;
         self.store().delete_folder(folder.prefix())?;
-        self.keep_reserve();
+        self.restore_reserve();
         self.using_reserve(|| database.commit(vec![CatalogAction::Forget(id)]))
     }
 }

@@ -65,7 +65,7 @@ impl Table {
     }
 
     fn vacuum_with_state(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
-        let mut outcome = self.vacuum_alone(options)?;
+        let mut outcome = self.vacuum_own_files(options)?;
         if self.head()?.lineage().is_some() {
             // Only a refresh reads the state, and only its latest version.
             let mut for_state = options.clone();
@@ -73,7 +73,7 @@ impl Table {
                 (for_state.before_version, for_state.before_timestamp) = (Some(LATEST), None);
             }
             for state_table in self.state_tables()? {
-                outcome.include(state_table.vacuum_alone(&for_state)?);
+                outcome.include(state_table.vacuum_own_files(&for_state)?);
             }
         }
         let is_old_state = |orphan: &Orphan| {
@@ -84,7 +84,7 @@ impl Table {
     }
 
     /// Vacuums this table's own files.
-    pub(crate) fn vacuum_alone(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
+    pub(crate) fn vacuum_own_files(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let (log, first) = (&self.state.log, self.head()?.floors().version.get().max(1));
         self.retrying(|_| {
             let mut head = log.head()?;
@@ -96,15 +96,15 @@ impl Table {
             floors.writer = abandoned.map(Version::next).fold(floors.writer, Version::max);
 
             let abandoned_below = keeping.abandoned_below(&stamps);
-            let is_given_up = |file: &StoredFile| {
+            let is_abandoned = |file: &StoredFile| {
                 options.delete_unverified
                     || file.is_older_than(keeping.abandoned_after())
-                    || file.read().is_some_and(|read| read < abandoned_below)
+                    || file.read_version().is_some_and(|read| read < abandoned_below)
             };
             let sweep = |head: &Manifest, floors| {
                 let retention = log.retention(head, floors)?;
                 let garbage = files.iter().filter(|file| {
-                    file.is_garbage(&retention, floors, is_given_up(file))
+                    file.is_garbage(&retention, floors, is_abandoned(file))
                         && (options.delete_unverified || !file.lacks_owner())
                 });
                 self.database.remove(&Vec::from_iter(garbage), options.dry_run)
@@ -117,7 +117,7 @@ impl Table {
                     || self.database.using_reserve(|| self.commit_transaction(&transaction));
                 head = match commit() {
                     // What earlier floors have freed can go without a commit.
-                    Err(error) if crate::reserve::is_full(&error) => {
+                    Err(error) if crate::commit::is_disk_full(&error) => {
                         log.confirm()?;
                         sweep(&head, head.floors())?;
                         commit()?.manifest
@@ -133,7 +133,7 @@ impl Table {
             outcome.old_versions =
                 (first..floors.version.get()).filter(|version| !is_tagged(version)).count() as u64;
             if !options.dry_run {
-                self.database.keep_reserve();
+                self.database.restore_reserve();
                 self.database.store().delete_all(&log.trim(&head, options.log_entries)?)?;
             }
             Ok(outcome)
@@ -146,14 +146,14 @@ impl Table {
         if let Some(version) = self.first_expired(head, &keeping)? {
             return Ok(Some(format!(
                 "version {version} was replaced over {} ago",
-                in_words(keeping.retention)
+                describe_duration(keeping.retention)
             )));
         }
         let mut files = self.stored_files(head)?;
         let current: HashSet<&String> = head.files().map(|file| &file.name).collect();
         files.retain(|file| {
             file.is_older_than(keeping.abandoned_after())
-                && (file.read().is_some() || is_draft(&file.name))
+                && (file.read_version().is_some() || is_draft(&file.name))
                 && !file.lacks_owner()
                 && !current.contains(&file.name)
         });
@@ -161,7 +161,7 @@ impl Table {
             let needed = self.state.log.retention(head, head.floors())?.needed;
             files.retain(|file| !needed.contains_key(&file.name));
         }
-        let age = in_words(keeping.abandoned_after());
+        let age = describe_duration(keeping.abandoned_after());
         Ok((!files.is_empty()).then(|| {
             format!("an unfinished write left {} over {age} ago", counted(files.len(), "file"))
         }))
@@ -231,11 +231,11 @@ fn abandoned<'a>(
     let old = files.iter().filter(move |file| {
         file.is_older_than(age) && !file.lacks_owner() && !committed.contains(&file.name)
     });
-    old.filter_map(StoredFile::read)
+    old.filter_map(StoredFile::read_version)
 }
 
 /// A duration in the largest unit that measures it exactly.
-pub(crate) fn in_words(duration: Duration) -> String {
+pub(crate) fn describe_duration(duration: Duration) -> String {
     let units = [(86_400_000, "day"), (3_600_000, "hour"), (60_000, "minute"), (1000, "second")];
     let millis = duration.as_millis();
     let exact = units.into_iter().find(|(size, _)| millis.is_multiple_of(*size));

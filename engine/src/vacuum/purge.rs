@@ -9,7 +9,7 @@ use fragmenta_format::{Change, Edit, Floors, IndexId, Lineage, Manifest, Scope};
 use fragmenta_planner::{IndexCoverage, Purge, Staleness};
 use fragmenta_scan::{Column, ids_in};
 
-use super::derived::Family;
+use super::derived::DerivedTables;
 use super::{LATEST, VACUUM, VacuumOutcome};
 use crate::{
     ColumnOptions, Error, IndexOptions, IndexPlan, ObjectId, Result, Snapshot, Table,
@@ -21,24 +21,24 @@ const PURGE: &str = "purge";
 impl Table {
     /// Every step is a commit that changes no answer, so a purge that is interrupted can simply be run again.
     pub(super) fn purge(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
-        let Family { tables: family, ids: derived } = self.family()?;
+        let DerivedTables { tables, ids: derived } = self.derived_tables()?;
         // All that can refuse the purge comes before any version is removed.
-        for table in &family {
+        for table in &tables {
             table.check_tags()?;
-            table.check_not_read_in_the_past()?;
+            table.check_no_time_travel_views()?;
             table.outdated_cells()?;
         }
         if !options.dry_run {
-            for table in &family {
-                table.bring_up_to_date()?;
+            for table in &tables {
+                table.refresh_derived_data()?;
                 table.check_tags()?;
             }
         }
 
         let mut rewritten = Vec::new();
-        for table in &family {
+        for table in &tables {
             if !options.dry_run {
-                table.bring_up_to_date()?;
+                table.refresh_derived_data()?;
             }
             for table in [vec![table.clone()], table.state_tables()?].concat() {
                 let start = table.check_tags()?;
@@ -53,7 +53,7 @@ impl Table {
         (removal.delete_unverified, removal.log_entries) = (true, u64::MAX);
         for (table, start, purge, floor) in &rewritten {
             removal.before_version = Some(*floor);
-            let removed = table.vacuum_alone(&removal)?;
+            let removed = table.vacuum_own_files(&removal)?;
             outcome.include(removed);
             if table.id() == self.id() {
                 outcome.old_versions = removed.old_versions;
@@ -65,7 +65,7 @@ impl Table {
         }
 
         // The refreshes may have dropped more states.
-        let derived = &derived | &self.family()?.ids;
+        let derived = &derived | &self.derived_tables()?.ids;
         outcome.include(
             self.database
                 .remove_orphans(&removal, |orphan| derived.contains(&ObjectId::from(orphan.id)))?,
@@ -83,8 +83,9 @@ impl Table {
     /// cannot compute them.
     fn outdated_cells(&self) -> Result<Vec<(String, RowSet)>> {
         let head = self.snapshot()?;
-        let computable =
-            Staleness::refreshable(head.manifest(), &|generator| self.database.knows(generator));
+        let computable = Staleness::refreshable(head.manifest(), &|generator| {
+            self.database.can_compute(generator)
+        });
         let mut outdated = Vec::new();
         for column in Staleness::of_all(head.manifest()) {
             let rows = head.rows_with_values(&column)?;
@@ -104,8 +105,8 @@ impl Table {
     }
 
     /// Makes the rows of a view, its state and the computed columns follow from current values alone.
-    fn bring_up_to_date(&self) -> Result<()> {
-        if self.snapshot()?.moved_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
+    fn refresh_derived_data(&self) -> Result<()> {
+        if self.snapshot()?.changed_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
             match &self.database.settings.refresher {
                 Some(refresher) => refresher.refresh(self).map_err(|error| match error {
                     Error::NotFound { .. } | Error::InvalidInput { .. } => Error::invalid(format!(

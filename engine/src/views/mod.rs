@@ -7,7 +7,6 @@ mod rows;
 mod sources;
 mod status;
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use fragmenta_commit::CatalogAction;
@@ -15,27 +14,10 @@ use fragmenta_format::{Definition, Object, ObjectId};
 
 pub use self::sources::Difference;
 pub use self::status::{SEMANTICS_ID, ViewStatus};
-use crate::settings::Settings;
-use crate::{Database, Error, Result, Table};
-
-/// Refreshes materialized views for [`Maintenance`](crate::Maintenance). `fragmenta-sql` has the one for SQL.
-pub trait Refresher: Debug + Send + Sync {
-    /// Brings `view` up to date with its sources. It blocks.
-    fn refresh(&self, view: &Table) -> Result<()>;
-
-    /// Whether a view's `query` reads a table at a fixed version or time. A purge cannot erase what such a view holds.
-    fn reads_the_past(&self, _query: &str) -> bool {
-        false
-    }
-}
+pub use crate::handle::Refresher;
+use crate::{Database, Error, Result};
 
 impl Database {
-    /// A handle whose maintenance refreshes materialized views. One without leaves them as they are.
-    #[must_use]
-    pub fn with_refresher(&self, refresher: Arc<dyn Refresher>) -> Self {
-        self.with(Settings { refresher: Some(refresher), ..self.settings.clone() })
-    }
-
     /// The views, arrangements and clusters, oldest first.
     pub fn definitions(&self) -> Result<Vec<Arc<Definition>>> {
         Ok(self.head()?.definitions().to_vec())
@@ -61,17 +43,5 @@ impl Database {
     pub fn drop_object(&self, object: &Object, cascade: bool) -> Result<()> {
         let drop = CatalogAction::Drop { object: object.clone(), cascade, purge: false };
         self.using_spare_reserve(|| self.shared.catalog.commit(vec![drop.clone()]))
-    }
-}
-
-impl Table {
-    /// Its database, with this handle's settings.
-    pub fn database(&self) -> &Database {
-        &self.database
-    }
-
-    /// What stands for it in a [`Lineage`](fragmenta_format::Lineage).
-    pub fn object_id(&self) -> ObjectId {
-        self.id().into()
     }
 }

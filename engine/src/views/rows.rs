@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta_commit::{Action, CatalogAction};
 use fragmenta_format::{Definition, Entity, Lineage, Object};
 
-use crate::create::{add_table, check_free};
+use crate::create::{add_table, check_name_is_free};
 use crate::{Database, Error, Pending, Result, Rows, Snapshot, Table, WriteOptions};
 
 impl Database {
@@ -24,7 +24,7 @@ impl Database {
             return Err(Error::invalid(format!("{} has no rows of its own", definition.object)));
         };
         let catalog = self.head()?;
-        check_free(&catalog, &definition.object, replace)?;
+        check_name_is_free(&catalog, &definition.object, replace)?;
         let (rows, options) = (rows.into(), WriteOptions::new());
         let mut publish = |table: &Table| {
             definition.id = table.object_id();

@@ -36,7 +36,7 @@ impl ViewStatus {
 }
 
 /// The entries of a view's lineage that no longer hold, each with the latest version of its table if it is one.
-type Moved = Vec<(ObjectId, Option<Snapshot>)>;
+type ChangedSources = Vec<(ObjectId, Option<Snapshot>)>;
 
 impl Snapshot {
     /// What stands for a tag in a [`Lineage`](fragmenta_format::Lineage), if the table has that tag. It changes when the tag moves.
@@ -48,7 +48,7 @@ impl Snapshot {
 
     /// How current it is, if it is a materialized view.
     pub fn view_status(&self) -> Result<Option<ViewStatus>> {
-        let Some(mut status) = self.own_status()? else { return Ok(None) };
+        let Some(mut status) = self.direct_status()? else { return Ok(None) };
         let database = &self.table.database;
         let catalog = database.head()?;
         let mut sources = Vec::new();
@@ -64,7 +64,7 @@ impl Snapshot {
         let mut above_stale = BTreeSet::new();
         for (name, id, readers) in sources {
             if above_stale.contains(&id)
-                || database.snapshot(name)?.own_status()?.is_some_and(|own| own.is_stale())
+                || database.snapshot(name)?.direct_status()?.is_some_and(|own| own.is_stale())
             {
                 above_stale.extend(readers.iter().map(|reader| reader.id));
                 status.stale_sources.push(name.clone());
@@ -74,8 +74,9 @@ impl Snapshot {
     }
 
     /// Its status against its sources as they are, stale or not.
-    fn own_status(&self) -> Result<Option<ViewStatus>> {
-        let Some(((definition, moved), lineage)) = self.moved_sources()?.zip(self.lineage()) else {
+    fn direct_status(&self) -> Result<Option<ViewStatus>> {
+        let Some(((definition, moved), lineage)) = self.changed_sources()?.zip(self.lineage())
+        else {
             return Ok(None);
         };
         let unknown = |reason| {
@@ -120,7 +121,7 @@ impl Snapshot {
     }
 
     /// If it is a materialized view, its definition and what has changed in its lineage.
-    pub(crate) fn moved_sources(&self) -> Result<Option<(Arc<Definition>, Moved)>> {
+    pub(crate) fn changed_sources(&self) -> Result<Option<(Arc<Definition>, ChangedSources)>> {
         let Some(lineage) = self.lineage() else { return Ok(None) };
         let database = &self.table.database;
         let catalog = database.head()?;

@@ -8,10 +8,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::FieldRef;
 use fragmenta_format::layers::{LayerWriter, decoded_size};
 use fragmenta_format::{DataFile, FieldId, FileKind, Schema};
+use fragmenta_store::StoreError;
 
 use super::STEP_ROWS;
 use crate::monitor::Tracker;
-use crate::{Error, Result, Table, Version};
+use crate::{Result, Table, Version};
 
 /// A file of fewer rows is not worth a thread.
 const LARGE_ROWS: u32 = 8 << 10;
@@ -27,7 +28,7 @@ impl Table {
         read: Version,
         schema: &Schema,
         rows: impl Iterator<Item = Result<RecordBatch>>,
-        most_rows: u32,
+        max_rows: u32,
         progress: &Tracker<'_>,
     ) -> Result<Vec<DataFile>> {
         let columns: Vec<(FieldId, FieldRef)> =
@@ -44,12 +45,12 @@ impl Table {
                 while batch.num_rows() > 0 {
                     let mut writer = open.take().map_or_else(create, Ok)?;
                     let count =
-                        batch.num_rows().min(STEP_ROWS).min((most_rows - writer.rows()) as usize);
+                        batch.num_rows().min(STEP_ROWS).min((max_rows - writer.rows()) as usize);
                     let step = batch.slice(0, count);
                     writer.write(&step)?;
                     files.count(&step);
                     batch = batch.slice(count, batch.num_rows() - count);
-                    if writer.rows() == most_rows {
+                    if writer.rows() == max_rows {
                         files.push(writer, scope)?
                     } else {
                         open = Some(writer)
@@ -92,7 +93,7 @@ impl<'scope> Files<'scope> {
             return Ok(());
         }
         let storing = thread::Builder::new().spawn_scoped(scope, || writer.finish());
-        let unable = |cause| Error::invalid(format!("a thread cannot be started: {cause}"));
+        let unable = |cause| StoreError::Io { path: "a thread".to_owned(), source: cause };
         self.storing.push_back((storing.map_err(unable)?, std::mem::take(&mut self.next_bytes)));
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Adding rows.
 
-mod draft;
 mod files;
 mod partitions;
 
@@ -8,12 +7,11 @@ use arrow::array::RecordBatch;
 use fragmenta_commit::{Action, NewFragment};
 use fragmenta_format::{Partition, Properties, Schema};
 
-pub use self::draft::DraftTable;
 pub(crate) use self::partitions::tuples;
 use self::partitions::{Sorter, partitioned};
 use crate::conform::{conform, match_columns};
 use crate::properties::set_property;
-use crate::{Error, Outcome, Result, Rows, Snapshot, Table, Version};
+use crate::{Error, Result, Rows, Snapshot, Table, Version};
 
 /// A write reports progress, and notices that it is cancelled, at least once in so many rows.
 const STEP_ROWS: usize = 64 << 10;
@@ -89,7 +87,7 @@ impl WriteOptions {
     }
 
     /// `action`, and then the setting of the properties.
-    pub(crate) fn after(&self, action: Action) -> Result<Vec<Action>> {
+    pub(crate) fn actions_with_properties(&self, action: Action) -> Result<Vec<Action>> {
         std::iter::once(Ok(action))
             .chain(self.properties.iter().map(|(name, value)| set_property(name, Some(value))))
             .collect()
@@ -97,38 +95,6 @@ impl WriteOptions {
 }
 
 impl Table {
-    /// Adds rows, in one commit. Indexes do not cover them until they are refreshed, but every query finds them.
-    ///
-    /// Columns are matched by name, and those left out are NULL. Values are converted as by [`convert`](crate::conform::convert).
-    /// In a partitioned table, the rows are stored, and given their ids, in order of partition.
-    pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Outcome> {
-        self.append_with(rows, &WriteOptions::new())
-    }
-
-    /// [`append`](Self::append), with options.
-    pub fn append_with<'a>(
-        &self,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Outcome> {
-        self.write_blind("append", None, rows.into(), |head, rows| {
-            head.prepare_append(rows, options)
-        })
-    }
-
-    /// [`append_with`](Self::append_with), for a caller that has just `read` the table, as for its columns. That saves a request.
-    pub fn append_after<'a>(
-        &self,
-        read: &Snapshot,
-        rows: impl Into<Rows<'a>>,
-        options: &WriteOptions,
-    ) -> Result<Outcome> {
-        let read = (read.table.id() == self.id()).then_some(read);
-        self.write_blind("append", read, rows.into(), |head, rows| {
-            head.prepare_append(rows, options)
-        })
-    }
-
     /// Writes `rows` as one file for each fragment to be, in order of partition. No reader sees them yet.
     pub(crate) fn write_fragments(
         &self,
@@ -141,7 +107,7 @@ impl Table {
             return Err(Error::invalid("rows_per_fragment must be at least 1"));
         }
         // A refused property fails the write before any file is written.
-        options.after(Action::Append(Vec::new()))?;
+        options.actions_with_properties(Action::Append(Vec::new()))?;
         if options.partition(schema.clone())?.partition() != schema.partition() {
             let own: Vec<&str> =
                 schema.partition_fields().map(|field| field.name().as_str()).collect();
@@ -187,7 +153,7 @@ impl Snapshot {
         rows: Rows<'_>,
         options: &WriteOptions,
     ) -> Result<Vec<NewFragment>> {
-        let files = self.table.cleaning_up(|table| {
+        let files = self.table.with_cleanup(|table| {
             table.write_fragments(self.version(), self.manifest().schema(), rows, options)
         })?;
         self.table.adopt(files.iter().map(|new| &new.data.file)).map(|()| files)

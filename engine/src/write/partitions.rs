@@ -111,7 +111,7 @@ impl Sorter {
         store: &dyn Store,
         write: impl Fn(&mut dyn Iterator<Item = Result<RecordBatch>>) -> Result<Vec<DataFile>> + Sync,
     ) -> Result<Vec<NewFragment>> {
-        let most_bytes = self.memory.limit() as u64 / 16;
+        let max_bytes = self.memory.limit() as u64 / 16;
         let written: Vec<(Partition, Vec<DataFile>)> = if self.spooled.is_empty() {
             let row_bytes = self.row_bytes();
             let (batches, partitions, step) = self.take_held();
@@ -123,7 +123,7 @@ impl Sorter {
             };
             let bytes = |(_, picks): &(Partition, Vec<Pick>)| (picks.len() * row_bytes) as u64;
             match store.is_remote() {
-                true => overlapped_within(store, most_bytes, &partitions, bytes, write)?,
+                true => overlapped_within(store, max_bytes, &partitions, bytes, write)?,
                 false => partitions.par_iter().map(write).collect::<Result<_>>()?,
             }
         } else {
@@ -134,7 +134,7 @@ impl Sorter {
                 let mut rows = spooled.batches.iter().cloned().flatten().map(take);
                 write(&mut rows).map(|files| (partition.clone(), files))
             };
-            overlapped_within(store, most_bytes, &partitions, |(_, spooled)| spooled.bytes, write)?
+            overlapped_within(store, max_bytes, &partitions, |(_, spooled)| spooled.bytes, write)?
         };
         let fragments = written.into_iter().flat_map(|(partition, files)| {
             files.into_iter().map(move |data| NewFragment::new(partition.clone(), data))

@@ -8,12 +8,12 @@ use arrow::compute::{concat, interleave};
 use fragmenta_memory::{Sorter, batch_bytes, sort_keys, with_sort_keys};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::source::{Layout, Source};
+use super::source::{Source, SourceLayout};
 use crate::change::keys::{KeyTable, RowKeys};
 use crate::{Result, Snapshot};
 
 /// Arrow's 32-bit offsets cannot hold much more in the one array of a chunk's keys.
-const MOST_CHUNK_BYTES: u64 = 1 << 30;
+const MAX_CHUNK_BYTES: u64 = 1 << 30;
 
 /// The most rows that are picked from a chunk at a time.
 const STEP_ROWS: usize = 64 << 10;
@@ -32,7 +32,7 @@ pub(super) struct Matches {
 pub(super) fn join(
     snapshot: &Snapshot,
     source: &Source,
-    layout: &Layout,
+    layout: &SourceLayout,
     stored: impl Iterator<Item = Result<RecordBatch>>,
 ) -> Result<Matches> {
     let memory = snapshot.memory();
@@ -44,7 +44,7 @@ pub(super) fn join(
     let row_bytes = KeyTable::ROW_BYTES + 8 * (layout.partial.len() + layout.keys.len());
     let bytes = 2 * source.spool.bytes() + source.spool.row_count() * row_bytes as u64;
     let mut reservation = memory.reservation();
-    if bytes <= MOST_CHUNK_BYTES && reservation.try_grow(bytes as usize) {
+    if bytes <= MAX_CHUNK_BYTES && reservation.try_grow(bytes as usize) {
         let batches = source.batches(layout).collect::<Result<Vec<RecordBatch>>>()?;
         let chunk = Chunk::new(snapshot, layout, batches)?;
         chunk.join(stored, chunk.len(), &mut matches)?;
@@ -57,7 +57,7 @@ pub(super) fn join(
 fn join_by_ranges(
     snapshot: &Snapshot,
     source: &Source,
-    layout: &Layout,
+    layout: &SourceLayout,
     stored: impl Iterator<Item = Result<RecordBatch>>,
     matches: &mut Matches,
 ) -> Result<()> {
@@ -111,7 +111,7 @@ fn join_by_ranges(
 /// Some of an upsert's rows in memory. Rows with one key are in the order of the source.
 struct Chunk<'a> {
     snapshot: &'a Snapshot,
-    layout: &'a Layout,
+    layout: &'a SourceLayout,
     /// There is at least one.
     batches: Vec<RecordBatch>,
     /// The first row of each batch.
@@ -121,13 +121,13 @@ struct Chunk<'a> {
     is_last: Vec<bool>,
     /// For each partial column and each row, the last row up to that one which has its key and names the column. If
     /// there is none, it is the first row with the key, whose mask says so.
-    namers: Vec<Vec<u32>>,
+    value_rows: Vec<Vec<u32>>,
 }
 
 impl<'a> Chunk<'a> {
     fn new(
         snapshot: &'a Snapshot,
-        layout: &'a Layout,
+        layout: &'a SourceLayout,
         mut batches: Vec<RecordBatch>,
     ) -> Result<Self> {
         if batches.is_empty() {
@@ -145,16 +145,16 @@ impl<'a> Chunk<'a> {
         (0..count)
             .filter_map(|row| table.previous(row))
             .for_each(|row| is_last[row as usize] = false);
-        let namers = (0..layout.partial.len()).map(|number| {
-            let (mask, mut namers) = (whole(layout.ids.len() + number)?, Vec::new());
+        let value_rows = (0..layout.partial.len()).map(|number| {
+            let (mask, mut value_rows) = (whole(layout.ids.len() + number)?, Vec::new());
             for (row, is_named) in (0..).zip(mask.as_boolean().values()) {
                 let previous = table.previous(row).filter(|_| !is_named);
-                namers.push(previous.map_or(row, |previous| namers[previous as usize]));
+                value_rows.push(previous.map_or(row, |previous| value_rows[previous as usize]));
             }
-            Ok(namers)
+            Ok(value_rows)
         });
-        let namers = namers.collect::<Result<_>>()?;
-        Ok(Self { snapshot, layout, batches, starts, table, is_last, namers })
+        let value_rows = value_rows.collect::<Result<_>>()?;
+        Ok(Self { snapshot, layout, batches, starts, table, is_last, value_rows })
     }
 
     fn len(&self) -> usize {
@@ -209,11 +209,12 @@ impl<'a> Chunk<'a> {
         let last = Vec::from_iter(rows.iter().map(|row| place(*row)));
         let merge = |at: usize| {
             let number = self.layout.partial.iter().position(|partial| *partial == at);
-            let namers = number
+            let value_rows = number
                 .or(at.checked_sub(self.layout.ids.len()))
-                .and_then(|number| self.namers.get(number));
-            let picks = namers
-                .map(|namers| Vec::from_iter(rows.iter().map(|row| place(namers[*row as usize]))));
+                .and_then(|number| self.value_rows.get(number));
+            let picks = value_rows.map(|value_rows| {
+                Vec::from_iter(rows.iter().map(|row| place(value_rows[*row as usize])))
+            });
             interleave(&column(&self.batches, at), picks.as_ref().unwrap_or(&last))
         };
         let columns =

@@ -13,7 +13,7 @@ use fragmenta_memory::Sorter;
 use fragmenta_scan::ids_in;
 
 use self::join::{Matches, join};
-use self::source::{Layout, Source};
+use self::source::{Source, SourceLayout};
 use super::guard::Guard;
 use super::keys::RowKeys;
 use super::statements::with_ids;
@@ -66,7 +66,7 @@ impl Snapshot {
     }
 
     /// The ids and the keys of the rows that may have one of the keys of `source`.
-    fn stored_keys(&self, source: &Source, layout: &Layout) -> Result<Batches> {
+    fn stored_keys(&self, source: &Source, layout: &SourceLayout) -> Result<Batches> {
         let names = || layout.keys.iter().map(|at| layout.fields()[*at].name().as_str());
         let scan = self.scan().select(names());
         if source.spool.row_count() > LOOKUP_KEYS.max(self.row_count() / LOOKUP_RATIO) {
@@ -97,7 +97,7 @@ impl Snapshot {
         &'a self,
         updated: Sorter,
         is_updated: &[bool],
-        layout: &'a Layout,
+        layout: &'a SourceLayout,
     ) -> Result<Rows<'a>> {
         // In a sorted batch: the row ids, the values, and then the masks.
         let first_mask = 1 + layout.cells().count();
@@ -150,7 +150,7 @@ impl Snapshot {
     }
 
     /// The rows whose keys are new, in the order of the source.
-    fn new_keys_rows(&self, new: Sorter, layout: &Layout) -> Result<Rows<'static>> {
+    fn new_keys_rows(&self, new: Sorter, layout: &SourceLayout) -> Result<Rows<'static>> {
         let batches = self.sorted(new)?.map(|batch| {
             let mut batch = batch?;
             batch.remove_column(0);

@@ -56,7 +56,7 @@ impl Source {
     }
 
     /// How its rows are laid out for an upsert into `table` by `keys`.
-    pub(super) fn layout(&self, table: &Schema, keys: &[&str]) -> Result<Layout> {
+    pub(super) fn layout(&self, table: &Schema, keys: &[&str]) -> Result<SourceLayout> {
         if keys.is_empty() {
             return Err(Error::invalid("an upsert needs a key"));
         }
@@ -76,11 +76,14 @@ impl Source {
         let keys = keys.iter().map(position).collect::<Result<_>>()?;
         fields.extend(partial.iter().map(|_| mask_field()));
         fields.push(Field::new("position", DataType::UInt64, false));
-        Ok(Layout { schema: Arc::new(ArrowSchema::new(fields)), ids, partial, keys })
+        Ok(SourceLayout { schema: Arc::new(ArrowSchema::new(fields)), ids, partial, keys })
     }
 
     /// Its rows, as `layout` describes them.
-    pub(super) fn batches(&self, layout: &Layout) -> impl Iterator<Item = Result<RecordBatch>> {
+    pub(super) fn batches(
+        &self,
+        layout: &SourceLayout,
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
         let mut next_position = 0;
         self.spool.batches().map(move |batch| {
             let batch = batch?;
@@ -107,7 +110,10 @@ impl Source {
     }
 
     /// The columns of its keys.
-    pub(super) fn keys(&self, layout: &Layout) -> impl Iterator<Item = Result<Vec<ArrayRef>>> {
+    pub(super) fn keys(
+        &self,
+        layout: &SourceLayout,
+    ) -> impl Iterator<Item = Result<Vec<ArrayRef>>> {
         self.batches(layout).map(|batch| Ok(layout.key_columns(&batch?).cloned().collect()))
     }
 }
@@ -147,7 +153,7 @@ fn joined(batches: &[RecordBatch], table: &Schema) -> Result<RecordBatch> {
 }
 
 /// The columns of an upsert's rows: the values, a mask for each `partial` column, and the row's position in the source.
-pub(super) struct Layout {
+pub(super) struct SourceLayout {
     pub(super) schema: SchemaRef,
     /// The table's columns that the values are for.
     pub(super) ids: Vec<FieldId>,
@@ -157,7 +163,7 @@ pub(super) struct Layout {
     pub(super) keys: Vec<usize>,
 }
 
-impl Layout {
+impl SourceLayout {
     /// The fields of the values.
     pub(super) fn fields(&self) -> &[Arc<Field>] {
         &self.schema.fields()[..self.ids.len()]

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Formula;
@@ -10,7 +9,7 @@ use fragmenta_format::{FieldId, Manifest};
 use fragmenta_planner::{Staleness, operands};
 use fragmenta_scan::{Batches, Column, Reader};
 
-use crate::{Freshness, IndexStatus, Operand, Result, RowId, Scan, Table, Version};
+use crate::{Freshness, IndexStatus, Operand, Result, Table, Version};
 
 /// One version of a table. It gives the same answers whatever is committed later.
 #[derive(Clone, Debug)]
@@ -87,20 +86,6 @@ impl Snapshot {
             },
         )
         .collect()
-    }
-
-    /// Starts a scan of every column of every row, which [`Scan`]'s methods narrow.
-    pub fn scan(&self) -> Scan {
-        Scan::new(self.clone())
-    }
-
-    /// Some columns of some rows, in the order given. It is an error if a row is not in this version.
-    pub fn take(
-        &self,
-        rows: &[RowId],
-        columns: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> Result<RecordBatch> {
-        self.reader_in(None).take(rows, self.columns(columns)?)
     }
 
     /// Every column of those of `rows` that are live, as it is stored.

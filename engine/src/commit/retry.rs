@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use fragmenta_commit::{Backoff, Priority};
 
-use crate::settings::Settings;
+use crate::handle::Settings;
 use crate::{Error, Result, Table};
 
 /// How often an operation starts over after a conflict.
 const ATTEMPTS: usize = 1000;
 
-/// An operation that has lost so many attempts, or so much time, reserves its table.
-const PATIENCE: (usize, Duration) = (12, Duration::from_millis(250));
+/// An operation reserves its table after this many conflicts.
+const RESERVE_AFTER_ATTEMPTS: usize = 12;
+
+/// An operation also reserves its table if it still conflicts after this time.
+const RESERVE_AFTER_TIME: Duration = Duration::from_millis(250);
 
 impl Table {
     /// Runs `operation`, and again after each conflict, so that ordinary contention never reaches the caller.
@@ -26,25 +29,26 @@ impl Table {
         let first_start = environment.now();
         for attempt in 1..ATTEMPTS {
             let start = environment.now();
-            match table.cleaning_up(&mut operation) {
+            match table.with_cleanup(&mut operation) {
                 Err(Error::Conflict { .. }) => {}
                 outcome => return outcome,
             }
-            let is_patient = attempt < PATIENCE.0 && environment.elapsed(first_start) < PATIENCE.1;
+            let is_early = attempt < RESERVE_AFTER_ATTEMPTS
+                && environment.elapsed(first_start) < RESERVE_AFTER_TIME;
             // An enclosing operation may hold the reservation already.
-            if is_patient || self.priority().is_some() {
+            if is_early || self.priority().is_some() {
                 backoff.wait();
                 continue;
             }
             let priority =
                 table.priority().unwrap_or_else(|| self.database.shared.catalog.priority());
-            wait = wait.max(environment.elapsed(start)).max(PATIENCE.1).saturating_mul(2);
+            wait = wait.max(environment.elapsed(start)).max(RESERVE_AFTER_TIME).saturating_mul(2);
             _reservation = Some(self.state.log.reserve(priority, wait)?);
             let reserved = Some((self.id(), priority));
             table.database =
                 self.database.with(Settings { reserved, ..self.database.settings.clone() });
         }
-        table.cleaning_up(operation)
+        table.with_cleanup(operation)
     }
 
     /// The priority of the reservation that the current operation holds on this table, if it holds one.

@@ -17,7 +17,7 @@ const BLOCKS: u64 = 8;
 const BLOCK_BYTES: u64 = 4096;
 
 /// Whether an operation failed for want of space, and committed nothing.
-pub(crate) fn is_full(error: &Error) -> bool {
+pub(crate) fn is_disk_full(error: &Error) -> bool {
     let Error::Io(cause) = error else { return false };
     let cause = if let StoreError::NotWritten(inner) = cause { inner } else { cause };
     matches!(cause, StoreError::Io { source, .. }
@@ -26,7 +26,7 @@ pub(crate) fn is_full(error: &Error) -> bool {
 
 impl Database {
     /// Runs `commit`, and if the disk is full once more, without the reserve. It is for a commit that lets files be
-    /// deleted. Call [`keep_reserve`](Self::keep_reserve) after deleting them.
+    /// deleted. Call [`restore_reserve`](Self::restore_reserve) after deleting them.
     pub(crate) fn using_reserve<T>(&self, commit: impl Fn() -> Result<T>) -> Result<T> {
         self.using_reserve_above(0, commit)
     }
@@ -40,10 +40,12 @@ impl Database {
     fn using_reserve_above<T>(&self, bytes: u64, commit: impl Fn() -> Result<T>) -> Result<T> {
         let store = self.store();
         match commit() {
-            Err(error) if is_full(&error) && store.size(RESERVE).is_ok_and(|size| size > bytes) => {
+            Err(error)
+                if is_disk_full(&error) && store.size(RESERVE).is_ok_and(|size| size > bytes) =>
+            {
                 store.delete(RESERVE)?;
                 let outcome = commit();
-                self.keep_reserve();
+                self.restore_reserve();
                 outcome
             }
             outcome => outcome,
@@ -51,7 +53,7 @@ impl Database {
     }
 
     /// Writes the reserve, or as much of it as fits, unless it is whole or the database is not on a local disk.
-    pub(crate) fn keep_reserve(&self) {
+    pub(crate) fn restore_reserve(&self) {
         let store = self.store();
         let is_on_disk =
             !store.is_remote() && store.identity("catalog").is_ok_and(|id| id.is_some());
@@ -69,6 +71,6 @@ impl Database {
             Ok(upload.finish()?)
         };
         // The commit that came before has succeeded, so a failure here must not be reported.
-        (1..=BLOCKS).rev().find(|blocks| !write(*blocks).is_err_and(|error| is_full(&error)));
+        (1..=BLOCKS).rev().find(|blocks| !write(*blocks).is_err_and(|error| is_disk_full(&error)));
     }
 }

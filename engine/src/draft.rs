@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use fragmenta_format::{Object, TableId};
 
-use crate::create::{add_table, check_free};
-use crate::table::TableState;
+use crate::create::{add_table, check_name_is_free};
+use crate::handle::TableState;
 use crate::{Database, Error, ObjectId, Result, Rows, StagedRows, Table, TableName, WriteOptions};
 
 /// A table that has no name in the catalog yet. Any process can stage rows for it, and no reader
@@ -23,7 +23,7 @@ impl Database {
         options: &WriteOptions,
     ) -> Result<DraftTable> {
         let name = name.into();
-        check_free(&*self.head()?, &Object::Table(name.clone()), false)?;
+        check_name_is_free(&*self.head()?, &Object::Table(name.clone()), false)?;
         let rows = Rows::from(schema).for_new_table();
         let id = self.new_table(name.clone(), rows, options, None, |_| None)?.object_id();
         Ok(self.resume_draft(name, id))

@@ -11,7 +11,7 @@ use fragmenta_store::StoreError;
 use crate::{Result, Table, Version};
 
 /// Runs `work` on at most so many threads.
-pub(crate) fn on_threads<T: Send>(
+pub(super) fn on_threads<T: Send>(
     most: Option<u64>,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
@@ -29,7 +29,7 @@ pub(crate) fn on_threads<T: Send>(
 }
 
 impl Table {
-    pub(crate) fn key_reader(
+    pub(super) fn key_reader(
         &self,
         schema: &Schema,
         definition: &IndexDefinition,
@@ -45,7 +45,7 @@ impl Table {
     }
 
     /// The segments that `write` makes of `rows`, for a writer that has `read` a version.
-    pub(crate) fn write_segments(
+    pub(super) fn write_segments(
         &self,
         folder: &Folder,
         read: Version,

@@ -8,11 +8,21 @@ use fragmenta_filter::Compiler;
 use fragmenta_format::{Options, TableId};
 use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
-use crate::cleanup::NewFiles;
+use super::NewFiles;
 use crate::views::Refresher;
-use crate::{Database, Error, Executor, Function, Monitor, Result, SearchMode, Snapshot, Table};
+use crate::{Database, Error, Executor, Function, Monitor, Result, Snapshot, Table};
 
-pub(crate) const LEAST_MEMORY: u64 = 64 << 20;
+pub(crate) const MIN_MEMORY: u64 = 64 << 20;
+
+/// What a read does about the rows that an index does not cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SearchMode {
+    /// It reads them from the table. The properties call this `full` or `detail`.
+    Full,
+    /// It leaves them out, wherever that index fits the query.
+    Fast,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -65,7 +75,7 @@ impl Database {
     /// The [`memory_limit`](Self::memory_limit) of a new handle: half of the memory that the process may use, by the
     /// machine's size, its control group and its resource limits. Where those are unknown, it is 1 GiB.
     pub fn default_memory_limit() -> u64 {
-        process_memory().map_or(1 << 30, |bytes| ((bytes / 2) >> 20 << 20).max(LEAST_MEMORY))
+        process_memory().map_or(1 << 30, |bytes| ((bytes / 2) >> 20 << 20).max(MIN_MEMORY))
     }
 
     /// A handle whose work, and that of the tables that it gives, reports to `monitor`.
@@ -84,7 +94,7 @@ impl Database {
     ///
     /// The handles and tables that are made from the new handle share its limit. The cache is not part of it.
     pub fn with_memory_limit(&self, bytes: u64) -> Result<Self> {
-        if bytes < LEAST_MEMORY {
+        if bytes < MIN_MEMORY {
             return Err(Error::invalid(format!(
                 "memory_limit must be at least 64 MiB, not {bytes} bytes"
             )));

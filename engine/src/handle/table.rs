@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fragmenta_commit::{Action, Committed, TableLog, Transaction};
-use fragmenta_coverage::RowSet;
-use fragmenta_format::{Catalog, Folder, Manifest, TableId, TransactionId};
+use fragmenta_commit::TableLog;
+use fragmenta_format::{Catalog, Folder, Manifest, TableId};
 use fragmenta_scan::{Files, Reader};
 
-use crate::database::Shared;
-use crate::{Database, Entity, Error, IndexStatus, Result, Scan, Snapshot, TableName, Version};
+use super::database::Shared;
+use crate::{Database, Entity, Error, IndexStatus, ObjectId, Result, Snapshot, TableName};
 
 /// What the handles of one table share.
 #[derive(Debug)]
@@ -50,6 +49,16 @@ impl Table {
         &self.state.name
     }
 
+    /// Its database, with this handle's settings.
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// What stands for it in a [`Lineage`](fragmenta_format::Lineage).
+    pub fn object_id(&self) -> ObjectId {
+        self.id().into()
+    }
+
     /// The latest version. It has every commit that was acknowledged before this call.
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.snapshot_in(&*self.database.head()?)
@@ -63,11 +72,6 @@ impl Table {
         let reader = latest.get_or_insert_with(|| self.pin(head).reader);
         let reader = Arc::new(reader.through(self.folder()));
         Ok(Snapshot { table: self.clone(), reader, is_current: true })
-    }
-
-    /// Starts a scan of the latest version.
-    pub fn scan(&self) -> Result<Scan> {
-        Ok(self.snapshot()?.scan())
     }
 
     /// The indexes of the latest version, by name.
@@ -117,57 +121,7 @@ impl Table {
         if exists { Ok(()) } else { Err(self.not_found()) }
     }
 
-    fn not_found(&self) -> Error {
+    pub(crate) fn not_found(&self) -> Error {
         Error::missing(Entity::Table, self.name())
-    }
-
-    pub(crate) fn new_transaction_id(&self) -> TransactionId {
-        TransactionId::new(self.database.shared.environment.random())
-    }
-
-    pub(crate) fn transaction(
-        &self,
-        read: Version,
-        operation: &str,
-        actions: Vec<Action>,
-    ) -> Transaction {
-        Transaction::new(self.new_transaction_id(), read, operation, actions)
-    }
-
-    pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
-        self.committing(transaction, [], || self.commit_checked(transaction, |_, _| Ok(())))
-    }
-
-    /// Commits as [`TableLog::commit_checked`] does, unless the work was cancelled.
-    pub(crate) fn commit_checked(
-        &self,
-        transaction: &Transaction,
-        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
-    ) -> Result<Committed> {
-        self.monitor().check()?;
-        let mut transaction = transaction.clone();
-        transaction.priority = self.priority();
-        let commit =
-            || self.state.log.commit_checked(transaction, check, || self.monitor().check());
-        match self.monitor().watch(commit) {
-            Err(Error::NotFound { name, .. }) if name == self.id().to_string() => {
-                Err(self.not_found())
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Commits actions that write no file.
-    pub(crate) fn alter(
-        &self,
-        operation: &str,
-        actions: impl Fn(&Snapshot) -> Result<Vec<Action>>,
-    ) -> Result<Version> {
-        self.retrying(|table| {
-            let head = table.snapshot()?;
-            Ok(table
-                .commit_transaction(&table.transaction(head.version(), operation, actions(&head)?))?
-                .version())
-        })
     }
 }

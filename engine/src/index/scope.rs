@@ -21,8 +21,9 @@ impl Table {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn ensure_index(&self, name: &str, spec: IndexSpec) -> Result<IndexOutcome> {
-        let attempt =
-            || self.retrying(|table| table.execute(&table.plan_ensure_index(name, &spec)?));
+        let attempt = || {
+            self.retrying(|table| table.build_and_commit(&table.plan_ensure_index(name, &spec)?))
+        };
         match attempt() {
             // Another process created it first.
             Err(Error::AlreadyExists { .. }) => attempt(),

@@ -7,11 +7,11 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use fragmenta_format::Generator;
 
-use crate::settings::Settings;
+use super::Settings;
 use crate::{Computation, Database};
 
-pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
-pub(super) type Body = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
+pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type FunctionBody = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
 
 /// A named, versioned function that computes a column, such as an embedding.
 ///
@@ -39,8 +39,8 @@ pub struct Function {
     name: String,
     version: u32,
     data_type: DataType,
-    pub(super) batch_rows: usize,
-    pub(super) body: Arc<Body>,
+    pub(crate) batch_rows: usize,
+    pub(crate) body: Arc<FunctionBody>,
 }
 
 impl Function {
@@ -96,7 +96,7 @@ impl Database {
     }
 
     /// The function of exactly this version, or why there is none.
-    pub(super) fn function_at(&self, name: &str, version: u32) -> Result<&Function, String> {
+    pub(crate) fn function_at(&self, name: &str, version: u32) -> Result<&Function, String> {
         self.settings.functions.get(&(name.to_owned(), version)).ok_or_else(|| match self.function(name) {
             Some(other) => format!(
                 "this program has version {} of the function; Table::set_computation moves a column to it",
@@ -107,7 +107,7 @@ impl Database {
     }
 
     /// Whether it can compute by `generator`.
-    pub(crate) fn knows(&self, generator: &Generator) -> bool {
+    pub(crate) fn can_compute(&self, generator: &Generator) -> bool {
         match generator {
             Generator::Expression(_) => self.settings.compiler.is_some(),
             Generator::Function { name, version, .. } => self.function_at(name, *version).is_ok(),

@@ -9,9 +9,9 @@ use fragmenta_format::{Catalog, Definition, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
-use crate::settings::Settings;
-use crate::table::TableState;
-use crate::{Result, Snapshot, Table};
+use super::Settings;
+use super::TableState;
+use crate::{Error, Result, Snapshot, Table, Version};
 
 /// How a database is opened.
 #[derive(Clone, Debug)]
@@ -152,6 +152,14 @@ impl Database {
         let state =
             tables.entry(id).or_insert_with(|| Arc::new(TableState::new(&self.shared, name, id)));
         Ok(Table::new(self.clone(), state.clone()))
+    }
+
+    /// Fails if nothing was ever committed at its location. Every other call takes such a location for an empty database.
+    pub fn check_exists(&self) -> Result<()> {
+        if self.head()?.stamp().version == Version::default() {
+            return Err(Error::invalid("there is no Fragmenta database at this location"));
+        }
+        Ok(())
     }
 }
 

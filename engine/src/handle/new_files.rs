@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use fragmenta_commit::{Committed, Transaction};
 use fragmenta_format::{FileKind, FileRef, Folder};
 
-use crate::settings::Settings;
+use super::Settings;
 use crate::{Database, Error, Result, Table, Version};
 
 /// The uncommitted files of one operation. The operation and each [`Pending`](crate::Pending) that it prepared
@@ -26,7 +26,7 @@ pub(crate) struct NewFiles {
 struct NewFile {
     folder: Folder,
     /// Whether a commit succeeded without the file, because another writer had done the same work.
-    is_left_out: bool,
+    is_unused: bool,
 }
 
 impl NewFiles {
@@ -35,7 +35,7 @@ impl NewFiles {
     }
 
     /// Notes what became of the files of `transaction`.
-    fn note(&self, transaction: &Transaction, outcome: &Result<Committed>) {
+    pub(crate) fn record_commit(&self, transaction: &Transaction, outcome: &Result<Committed>) {
         let kept: HashSet<&String> = match outcome {
             Ok(committed) => {
                 committed.edit.iter().flat_map(|edit| edit.files()).map(|file| &file.name).collect()
@@ -50,7 +50,7 @@ impl NewFiles {
             if kept.contains(name) {
                 files.remove(name);
             } else if let Some(file) = files.get_mut(name) {
-                file.is_left_out = true;
+                file.is_unused = true;
             }
         }
     }
@@ -61,7 +61,7 @@ impl Drop for NewFiles {
         let has_failed = *self.has_failed.get_mut();
         let mut by_folder: BTreeMap<_, (Folder, Vec<String>)> = BTreeMap::new();
         for (name, file) in std::mem::take(&mut *self.files()) {
-            if has_failed || file.is_left_out {
+            if has_failed || file.is_unused {
                 let (base, path) = (file.folder.base().map(str::to_owned), file.folder.path(&name));
                 by_folder.entry(base).or_insert_with(|| (file.folder, Vec::new())).1.push(path);
             }
@@ -80,7 +80,7 @@ fn may_have_committed(error: &Error) -> bool {
 impl Database {
     /// Runs `operation`. If it fails, the uncommitted files that it wrote through the given handle are deleted.
     /// If it succeeds they stay, even if an enclosing operation then fails, unless that one [adopts](Table::adopt) them.
-    pub(crate) fn cleaning_up<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_cleanup<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let record = Arc::new(NewFiles::default());
         let settings = Settings { new_files: Arc::downgrade(&record), ..self.settings.clone() };
         let outcome = operation(&self.with(settings));
@@ -96,10 +96,10 @@ impl Database {
 }
 
 impl Table {
-    /// [`Database::cleaning_up`], with a handle to this table.
-    pub(crate) fn cleaning_up<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    /// [`Database::with_cleanup`], with a handle to this table.
+    pub(crate) fn with_cleanup<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         self.database
-            .cleaning_up(|database| operation(&Self::new(database.clone(), self.state.clone())))
+            .with_cleanup(|database| operation(&Self::new(database.clone(), self.state.clone())))
     }
 
     /// Names a new file in the table's own folder, for a writer that has `read` a version.
@@ -120,27 +120,8 @@ impl Table {
     /// Adds a file to the current operation's record.
     pub(crate) fn record(&self, folder: &Folder, name: &str) {
         if let Some(record) = self.database.new_files() {
-            let file = NewFile { folder: folder.clone(), is_left_out: false };
+            let file = NewFile { folder: folder.clone(), is_unused: false };
             record.files().insert(name.to_owned(), file);
         }
-    }
-
-    /// Runs `commit`, and keeps the files of `transaction` that the table now needs, or may need. Those are in the
-    /// current operation's record, or in one of `others`.
-    pub(crate) fn committing<'a>(
-        &self,
-        transaction: &Transaction,
-        others: impl IntoIterator<Item = &'a Arc<NewFiles>>,
-        commit: impl Fn() -> Result<Committed>,
-    ) -> Result<Committed> {
-        let has_files = transaction.files().next().is_some();
-        let outcome = if has_files { commit() } else { self.database.using_spare_reserve(commit) };
-        if outcome.as_ref().is_ok_and(|committed| committed.edit.is_some()) {
-            self.database.keep_reserve();
-        }
-        for record in others.into_iter().cloned().chain(self.database.new_files()) {
-            record.note(transaction, &outcome);
-        }
-        outcome
     }
 }

@@ -1,58 +1,14 @@
 //! Having other processes run a plan's tasks.
 
-use std::fmt::Debug;
-use std::sync::Arc;
+use fragmenta_format::Manifest;
+use fragmenta_planner::{Origin, Work};
 
-use fragmenta_planner::Work;
-
-use crate::settings::Settings;
-use crate::{Database, Error, Result, Table, Task};
+use crate::{Database, Error, Result, Snapshot, Table, Task};
 
 /// A task's memory under the default limit, which says nothing of the workers' machines or of how many share each.
 const TASK_MEMORY: u64 = 1 << 30;
 
-/// Runs tasks elsewhere, as a cluster or a pool of processes does. Planning and the commit stay with the caller.
-///
-/// ```
-/// use std::sync::Arc;
-///
-/// use fragmenta::arrow::array::record_batch;
-/// use fragmenta::{Database, Executor, IndexSpec, Result, Task};
-///
-/// #[derive(Debug)]
-/// struct Elsewhere(Database);
-///
-/// impl Executor for Elsewhere {
-///     fn workers(&self) -> usize {
-///         1
-///     }
-///
-///     fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-///         tasks.iter().map(Task::to_bytes).try_for_each(|sent| done(&self.0.run_task(&Task::from_bytes(&sent)?)?))
-///     }
-/// }
-///
-/// let db = Database::in_memory();
-/// let table = db.with_executor(Arc::new(Elsewhere(db.clone()))).create_table("t", record_batch!(("n", Int32, [1, 2]))?)?;
-/// assert_eq!(table.create_index("by_n", IndexSpec::btree("n"))?.rows_indexed, 2);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub trait Executor: Debug + Send + Sync {
-    /// How many tasks it runs at a time.
-    fn workers(&self) -> usize;
-
-    /// Has a worker call [`Database::run_task`] for each task, and tells `done` of each result, in any order.
-    /// A task may be run, and reported, more than once.
-    fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
-}
-
 impl Database {
-    /// A handle whose index builds, segment merges, compactions and column refreshes run on `executor`.
-    #[must_use]
-    pub fn with_executor(&self, executor: Arc<dyn Executor>) -> Self {
-        self.with(Settings { executor: Some(executor), ..self.settings.clone() })
-    }
-
     /// A worker's part: writes a task's files, which no reader sees yet, and gives the bytes of its result.
     pub fn run_task(&self, task: &Task) -> Result<Vec<u8>> {
         let table = self.with_memory_limit(task.memory_limit)?.table(&task.table)?;
@@ -100,7 +56,7 @@ impl Table {
     }
 
     /// The results of some tasks: from the executor, or if there is none from `here`.
-    pub(crate) fn results_of<T: Clone, R>(
+    pub(crate) fn run_tasks<T: Clone, R>(
         &self,
         tasks: &[T],
         kind: fn(T) -> Work,
@@ -112,5 +68,24 @@ impl Table {
             Some(outcome) => outcome.map(|()| results),
             None => here(),
         }
+    }
+
+    pub(crate) fn origin(&self, head: &Manifest) -> Origin {
+        Origin::new(self.id(), head, self.new_transaction_id())
+    }
+
+    pub(crate) fn check_origin(&self, origin: &Origin) -> Result<()> {
+        if origin.table == self.id() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("the plan is not for table '{}'", self.name())))
+        }
+    }
+
+    /// The version that some work was planned from.
+    pub(crate) fn pinned(&self, origin: &Origin) -> Result<Snapshot> {
+        self.check_origin(origin)?;
+        self.head()?.check_retained(origin.version).map_err(Error::conflict)?;
+        self.snapshot_at(origin.version)
     }
 }

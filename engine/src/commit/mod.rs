@@ -1,0 +1,91 @@
+//! Committing a transaction through a table handle.
+//!
+//! `fragmenta-commit` resolves the transaction against the table's head and appends it to the log.
+//! This module adds what depends on the handle: cancellation, retries after a conflict, the record
+//! of uncommitted files, and the spare space that lets a commit succeed on a full disk.
+
+mod retry;
+mod spare_space;
+
+use std::sync::Arc;
+
+use fragmenta_commit::{Action, Committed, Transaction};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::{Manifest, TransactionId};
+
+pub(crate) use self::spare_space::{RESERVE, is_disk_full};
+use crate::handle::NewFiles;
+use crate::{Error, Result, Snapshot, Table, Version};
+
+impl Table {
+    pub(crate) fn new_transaction_id(&self) -> TransactionId {
+        TransactionId::new(self.database.shared.environment.random())
+    }
+
+    pub(crate) fn transaction(
+        &self,
+        read: Version,
+        operation: &str,
+        actions: Vec<Action>,
+    ) -> Transaction {
+        Transaction::new(self.new_transaction_id(), read, operation, actions)
+    }
+
+    pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
+        self.commit_and_track_files(transaction, [], || {
+            self.commit_checked(transaction, |_, _| Ok(()))
+        })
+    }
+
+    /// Commits as [`TableLog::commit_checked`] does, unless the work was cancelled.
+    pub(crate) fn commit_checked(
+        &self,
+        transaction: &Transaction,
+        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
+    ) -> Result<Committed> {
+        self.monitor().check()?;
+        let mut transaction = transaction.clone();
+        transaction.priority = self.priority();
+        let commit =
+            || self.state.log.commit_checked(transaction, check, || self.monitor().check());
+        match self.monitor().watch(commit) {
+            Err(Error::NotFound { name, .. }) if name == self.id().to_string() => {
+                Err(self.not_found())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Runs `commit`, and keeps the files of `transaction` that the table now needs, or may need. Those are in the
+    /// current operation's record, or in one of `others`.
+    pub(crate) fn commit_and_track_files<'a>(
+        &self,
+        transaction: &Transaction,
+        others: impl IntoIterator<Item = &'a Arc<NewFiles>>,
+        commit: impl Fn() -> Result<Committed>,
+    ) -> Result<Committed> {
+        let has_files = transaction.files().next().is_some();
+        let outcome = if has_files { commit() } else { self.database.using_spare_reserve(commit) };
+        if outcome.as_ref().is_ok_and(|committed| committed.edit.is_some()) {
+            self.database.restore_reserve();
+        }
+        for record in others.into_iter().cloned().chain(self.database.new_files()) {
+            record.record_commit(transaction, &outcome);
+        }
+        outcome
+    }
+
+    /// Commits actions that write no file.
+    pub(crate) fn alter(
+        &self,
+        operation: &str,
+        actions: impl Fn(&Snapshot) -> Result<Vec<Action>>,
+    ) -> Result<Version> {
+        self.retrying(|table| {
+            let head = table.snapshot()?;
+            Ok(table
+                .commit_transaction(&table.transaction(head.version(), operation, actions(&head)?))?
+                .version())
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Traits through which the engine calls code that the application or the SQL layer provides.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::Settings;
+use crate::{Database, Result, Table, Task};
+
+/// Runs tasks elsewhere, as a cluster or a pool of processes does. Planning and the commit stay with the caller.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use fragmenta::arrow::array::record_batch;
+/// use fragmenta::{Database, Executor, IndexSpec, Result, Task};
+///
+/// #[derive(Debug)]
+/// struct Elsewhere(Database);
+///
+/// impl Executor for Elsewhere {
+///     fn workers(&self) -> usize {
+///         1
+///     }
+///
+///     fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+///         tasks.iter().map(Task::to_bytes).try_for_each(|sent| done(&self.0.run_task(&Task::from_bytes(&sent)?)?))
+///     }
+/// }
+///
+/// let db = Database::in_memory();
+/// let table = db.with_executor(Arc::new(Elsewhere(db.clone()))).create_table("t", record_batch!(("n", Int32, [1, 2]))?)?;
+/// assert_eq!(table.create_index("by_n", IndexSpec::btree("n"))?.rows_indexed, 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait Executor: Debug + Send + Sync {
+    /// How many tasks it runs at a time.
+    fn workers(&self) -> usize;
+
+    /// Has a worker call [`Database::run_task`] for each task, and tells `done` of each result, in any order.
+    /// A task may be run, and reported, more than once.
+    fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+}
+
+/// Refreshes materialized views for [`Maintenance`](crate::Maintenance). `fragmenta-sql` has the one for SQL.
+pub trait Refresher: Debug + Send + Sync {
+    /// Brings `view` up to date with its sources. It blocks.
+    fn refresh(&self, view: &Table) -> Result<()>;
+
+    /// Whether a view's `query` reads a table at a fixed version or time. A purge cannot erase what such a view holds.
+    fn reads_the_past(&self, _query: &str) -> bool {
+        false
+    }
+}
+
+impl Database {
+    /// A handle whose index builds, segment merges, compactions and column refreshes run on `executor`.
+    #[must_use]
+    pub fn with_executor(&self, executor: Arc<dyn Executor>) -> Self {
+        self.with(Settings { executor: Some(executor), ..self.settings.clone() })
+    }
+
+    /// A handle whose maintenance refreshes materialized views. One without leaves them as they are.
+    #[must_use]
+    pub fn with_refresher(&self, refresher: Arc<dyn Refresher>) -> Self {
+        self.with(Settings { refresher: Some(refresher), ..self.settings.clone() })
+    }
+}

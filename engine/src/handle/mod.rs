@@ -1,0 +1,28 @@
+//! The three handles, [`Database`], [`Table`] and [`Snapshot`], and the state that they carry.
+//!
+//! This module opens a database, finds a table and pins a version. It changes nothing in storage.
+//! Each feature, such as `index` or `vacuum`, adds its own methods to the handles in its own module.
+//!
+//! A handle is shared state plus [`Settings`]. Methods such as [`Database::with_monitor`] return a
+//! new handle with the same shared state and different settings, so they never affect other users
+//! of the original handle.
+
+mod database;
+mod external;
+mod function;
+mod hooks;
+mod new_files;
+mod settings;
+mod snapshot;
+mod table;
+
+pub use self::database::{Database, DatabaseOptions, DatabaseSnapshot};
+pub use self::function::Function;
+pub(crate) use self::function::FunctionBody;
+pub use self::hooks::{Executor, Refresher};
+pub(crate) use self::new_files::NewFiles;
+pub use self::settings::SearchMode;
+pub(crate) use self::settings::{MIN_MEMORY, Settings};
+pub use self::snapshot::Snapshot;
+pub use self::table::Table;
+pub(crate) use self::table::TableState;

@@ -1,0 +1,116 @@
+//! Merging an index's segments, so that searches read fewer files and no dead entries.
+//!
+//! A merge has the same three steps as an index build: plan, run and commit.
+
+use std::sync::Arc;
+
+use fragmenta_commit::{Action, Transaction};
+use fragmenta_coverage::{Coverage, RowList};
+use fragmenta_format::{Manifest, Segment};
+use fragmenta_indexes::Budget;
+use fragmenta_planner::{Origin, Work};
+
+use super::segments::on_threads;
+use crate::{Error, IndexOutcome, MergeResult, MergeTask, Result, Table, Version};
+
+/// What optimizing an index committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OptimizeOutcome {
+    /// What the refresh did.
+    pub refresh: IndexOutcome,
+    /// The index's segments before it.
+    pub segments_before: u64,
+    /// Its segments after the merge.
+    pub segments_after: u64,
+}
+
+impl Table {
+    /// Refreshes an index, and then merges its `newest` segments, or all, dropping their dead entries.
+    /// Each of the two is a commit, if it has anything to do.
+    pub fn optimize_index(&self, name: &str, newest: Option<usize>) -> Result<OptimizeOutcome> {
+        let segments = || Ok::<u64, Error>(self.head()?.index(name)?.segments.len() as u64);
+        let (segments_before, refresh) = (segments()?, self.refresh_index(name)?);
+        self.merge(|origin, head| MergeTask::new(origin, head, name, newest))?;
+        Ok(OptimizeOutcome { refresh, segments_before, segments_after: segments()? })
+    }
+
+    /// Runs the merge that `plan` gives, and says whether there was one.
+    pub(crate) fn merge(
+        &self,
+        plan: impl Fn(Origin, &Manifest) -> Result<Option<MergeTask>>,
+    ) -> Result<bool> {
+        self.retrying(|table| {
+            let head = table.head()?;
+            let Some(task) = plan(table.origin(&head), &head)? else { return Ok(false) };
+            let here = || Ok(vec![table.run_merge_task(&task)?]);
+            let result = table
+                .run_tasks(std::slice::from_ref(&task), Work::Merge, MergeResult::from_bytes, here)?
+                .pop();
+            let Some(result) = result else { return Ok(false) };
+            table.adopt(result.merged.iter().map(|segment| &segment.file))?;
+            table.commit_merge(result).map(|_| true)
+        })
+    }
+
+    /// The first step of a merge, or `None` if one would gain nothing.
+    pub fn plan_merge(&self, name: &str, newest: Option<usize>) -> Result<Option<MergeTask>> {
+        let head = self.head()?;
+        MergeTask::new(self.origin(&head), &head, name, newest)
+    }
+
+    /// The second step: writes the merged segment, durably, from the files of its inputs.
+    pub fn run_merge_task(&self, task: &MergeTask) -> Result<MergeResult> {
+        self.with_cleanup(|table| table.write_merged(task))
+    }
+
+    fn write_merged(&self, task: &MergeTask) -> Result<MergeResult> {
+        let snapshot = self.pinned(&task.origin)?;
+        let (manifest, index) = (snapshot.manifest(), snapshot.manifest().index(&task.name)?);
+        let inputs: Vec<&Arc<Segment>> = index
+            .segments
+            .iter()
+            .filter(|segment| task.inputs.contains(&segment.file.name))
+            .collect();
+        let covered: Coverage = inputs.iter().map(|segment| &segment.coverage).collect();
+        let rows = covered.mask(manifest.fragments().live());
+        if rows.is_empty() {
+            return Ok(task.result(Vec::new()));
+        }
+        let rows = RowList::new(rows)
+            .ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows; merge fewer"))?;
+        let allowance = self.database.memory().allowance();
+        let budget = Budget::new(allowance.bytes());
+        let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
+        let (engine_properties, read) = (manifest.engine_properties(), manifest.version());
+        let folder = self.folder().at(engine_properties.external_path())?;
+        let merged =
+            on_threads(engine_properties.sizing(&index.definition.method).threads, || {
+                self.write_segments(
+                    &folder,
+                    read,
+                    &index.definition,
+                    &rows,
+                    budget,
+                    |method, job| snapshot.reader.merge(method, &keys, &inputs, &rows, job),
+                )
+            })?;
+        self.folder().sync(merged.iter().map(|segment| &segment.file))?;
+        Ok(task.result(merged))
+    }
+
+    /// The last step. The merged segment covers only what its inputs still do.
+    pub fn commit_merge(&self, MergeResult { task, merged, .. }: MergeResult) -> Result<Version> {
+        let MergeTask { origin, index, name, inputs, .. } = task;
+        self.check_origin(&origin)?;
+        let action = Action::MergeSegments { index, name, inputs, merged };
+        Ok(self
+            .commit_transaction(&Transaction::new(
+                origin.transaction,
+                origin.version,
+                "merge_index",
+                vec![action],
+            ))?
+            .version())
+    }
+}
