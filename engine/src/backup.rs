@@ -92,7 +92,8 @@ impl Database {
 impl Backup<'_> {
     fn attempt(&mut self) -> Result<()> {
         // Of two runs at once, the one that commits last has then read the later state.
-        let (stored, catalog) = (self.target.head()?, self.source.head()?);
+        let stored = self.target.head()?;
+        let catalog = self.source.head()?;
         if stored.position() > Version::default() && stored.backup_of() != Some(self.source_id) {
             return Err(Error::invalid(match stored.backup_of() {
                 Some(_) => "the target is a backup of another database; give a new folder",
@@ -134,9 +135,10 @@ impl Backup<'_> {
     }
 
     fn plan(&self, table: &Table, catalog: &Catalog, stored: &Catalog) -> Result<TableCopy> {
-        let (log, target) =
-            (&table.state.log, TableLog::new(&self.target.shared.catalog, table.id()));
-        let (head, old) = (log.head_in(catalog)?, target.head_in(stored)?);
+        let log = &table.state.log;
+        let target = TableLog::new(&self.target.shared.catalog, table.id());
+        let head = log.head_in(catalog)?;
+        let old = target.head_in(stored)?;
         let by_path = |files: BTreeMap<String, FileRef>| {
             let inside =
                 files.into_values().filter(|file| file.base.is_none() && !head.has_lost(file));
@@ -180,7 +182,8 @@ impl Backup<'_> {
             let files = copy.needed.iter().filter(|(path, file)| !is_there(path, file));
             wanted.extend(files.map(|(path, file)| (copy, path, file)));
         }
-        let (source, target) = (self.source.store(), self.target.store());
+        let source = self.source.store();
+        let target = self.target.store();
         let copy_file = |&(copy, path, file): &(&TableCopy, &String, &FileRef)| -> Result<bool> {
             self.source.monitor().check()?;
             // A run that was interrupted may have left the file, whole or not.
@@ -227,7 +230,7 @@ impl Backup<'_> {
                 .path
                 .rmatch_indices('/')
                 .nth(1)
-                .and_then(|(at, _)| by_folder.get_key_value(&file.path[..at]))
+                .and_then(|(end, _)| by_folder.get_key_value(&file.path[..end]))
             else {
                 return false;
             };

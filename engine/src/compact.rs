@@ -44,15 +44,19 @@ impl Table {
             let layers = fragments.flat_map(|fragment| &fragment.layers);
             layers.map(|layer| u64::from(layer.data.rows) * u64::from(layer.data.row_bytes)).sum()
         };
-        let (store, max_bytes) = (self.folder().store(), self.database.memory_limit() / 16);
-        let here = || {
+        let store = self.folder().store();
+        let max_bytes = self.database.memory_limit() / 16;
+        let run_locally = || {
             overlapped_within(store, max_bytes, &plan.tasks, bytes, |task| snapshot.rewrite(task))
         };
         let read = |bytes: &[u8]| {
             let result = CompactionResult::from_bytes(bytes)?;
             self.adopt(result.files.iter().map(|data| &data.file)).map(|()| result)
         };
-        self.commit_compaction(plan, self.run_tasks(&plan.tasks, Work::Compaction, read, here)?)
+        self.commit_compaction(
+            plan,
+            self.run_tasks(&plan.tasks, Work::Compaction, read, run_locally)?,
+        )
     }
 
     /// The first step of [`compact`](Self::compact). The steps work as [`plan_index`](Self::plan_index) describes.
@@ -77,7 +81,8 @@ impl Table {
         results: impl IntoIterator<Item = CompactionResult>,
     ) -> Result<CompactionOutcome> {
         let snapshot = self.pinned(&plan.origin)?;
-        let (mut actions, mut all) = (Vec::new(), Vec::new());
+        let mut actions = Vec::new();
+        let mut all = Vec::new();
         for CompactionResult { task, files, .. } in results {
             if task.origin != plan.origin {
                 return Err(Error::invalid("a compaction's result was made for another plan"));
@@ -93,7 +98,8 @@ impl Table {
             actions,
         ))?;
 
-        let (mut removed, mut fragments_added) = (BTreeSet::new(), 0);
+        let mut removed = BTreeSet::new();
+        let mut fragments_added = 0;
         for change in committed.edit.iter().flat_map(|edit| &edit.changes) {
             match change {
                 Change::RemoveFragments(ids) => removed.extend(ids.iter()),
@@ -130,9 +136,10 @@ impl Snapshot {
 
     fn rewrite(&self, task: &CompactionTask) -> Result<CompactionResult> {
         let rows: RowSet = self.sources(task)?.iter().map(|source| source.rows.set()).collect();
-        let (schema, progress) =
-            (self.manifest().schema(), self.table.monitor().start("writing", None));
-        let (rows, max_rows) = (self.stored_rows(Some(rows))?, task.rows_per_fragment.max(1));
+        let schema = self.manifest().schema();
+        let progress = self.table.monitor().start("writing", None);
+        let rows = self.stored_rows(Some(rows))?;
+        let max_rows = task.rows_per_fragment.max(1);
         Ok(task.result(self.table.write_files(
             self.version(),
             schema,

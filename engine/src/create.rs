@@ -50,7 +50,8 @@ impl Database {
         options: &WriteOptions,
         replace: bool,
     ) -> Result<Table> {
-        let (catalog, rows) = (self.head()?, rows.for_new_table());
+        let catalog = self.head()?;
+        let rows = rows.for_new_table();
         check_name_is_free(&catalog, &Object::Table(name.clone()), replace)?;
         let Ok(table) = self.table_in(&catalog, &name) else {
             let publish = |new: &Table| Some(add_table(new, None, replace));
@@ -103,7 +104,8 @@ impl Database {
 
 impl Snapshot {
     fn replace(&self, rows: Rows<'_>, options: &WriteOptions, is_source: bool) -> Result<()> {
-        let (table, old) = (&self.table, self.manifest());
+        let table = &self.table;
+        let old = self.manifest();
         let mut counters = old.counters();
         let new = Schema::new(rows.schema(), &mut Counters::default())?;
         // A column that stays as it is keeps its id, so that the change feed has its old values.

@@ -28,8 +28,8 @@ fn dropped_in(catalog: &Catalog) -> Vec<(TableId, TableName, Timestamp)> {
         let by_id = || TableName::new(TableName::DEFAULT_NAMESPACE, id.to_string());
         (*id, table.name.clone().unwrap_or_else(by_id), table.at)
     }));
-    all.sort_by_key(|(id, _, at)| {
-        std::cmp::Reverse((*at, catalog.latest(*id).map(|last| last.timestamp)))
+    all.sort_by_key(|(id, _, time)| {
+        std::cmp::Reverse((*time, catalog.latest(*id).map(|last| last.timestamp)))
     });
     all
 }
@@ -50,7 +50,8 @@ impl Database {
     /// Drops a table and erases its files at once. With `cascade`, that goes for the views that need it too.
     /// If no table has the name, it erases the dropped ones that had it.
     pub fn purge_table(&self, name: impl Into<TableName>, cascade: bool) -> Result<()> {
-        let (name, catalog) = (name.into(), self.head()?);
+        let name = name.into();
+        let catalog = self.head()?;
         let object = Object::Table(name.clone());
         let earlier =
             dropped_in(&catalog).into_iter().filter(|(id, had, _)| matches_name(*id, had, &name));
@@ -68,7 +69,8 @@ impl Database {
 
     /// The dropped tables that can be brought back, the latest first.
     pub fn dropped_tables(&self) -> Result<Vec<DroppedTable>> {
-        let (catalog, mut tables) = (self.head()?, Vec::new());
+        let catalog = self.head()?;
+        let mut tables = Vec::new();
         for (id, name, dropped_at) in dropped_in(&catalog) {
             if catalog.discarded().contains(&id) || name.owner() != name {
                 continue;
@@ -89,7 +91,8 @@ impl Database {
         name: impl Into<TableName>,
         new_name: Option<TableName>,
     ) -> Result<Table> {
-        let (name, dropped) = (name.into(), self.dropped_tables()?);
+        let name = name.into();
+        let dropped = self.dropped_tables()?;
         let id_of = |table: &DroppedTable| TableId::new(table.id.get());
         let Some(table) =
             dropped.iter().find(|table| matches_name(id_of(table), &table.name, &name))

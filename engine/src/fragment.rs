@@ -148,7 +148,8 @@ impl Fragment {
 
     /// Each of `rows` with the id of each row here that it matches. The fragment's keys are held, and `rows` stream.
     fn join<'a>(&self, rows: Rows<'a>, left_on: &str, right_on: &str) -> Result<Rows<'a>> {
-        let (mut left, mut reservation) = (Vec::new(), self.snapshot.memory().reservation());
+        let mut left = Vec::new();
+        let mut reservation = self.snapshot.memory().reservation();
         let scan = self.scan().select([left_on]).batches_to_change()?;
         let schema = scan.schema().clone();
         for batch in scan {
@@ -159,8 +160,8 @@ impl Fragment {
         }
         let left = concat_batches(&schema, &std::mem::take(&mut left))?;
         let table = KeyTable::new(RowKeys::new([left.column(1)])?);
-        let (right_on, no_rows) =
-            (right_on.to_owned(), RecordBatch::new_empty(rows.schema().clone()));
+        let right_on = right_on.to_owned();
+        let no_rows = RecordBatch::new_empty(rows.schema().clone());
         let join = move |mut right: RecordBatch| {
             let _held = &reservation;
             let names = right.schema_ref().fields().iter().map(|field| field.name());

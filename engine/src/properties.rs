@@ -27,7 +27,8 @@ impl Database {
     ///
     /// It is for the search modes and `global-index.enabled`.
     pub fn with_property(&self, name: &str, value: Option<&str>) -> Result<Self> {
-        let (name, mut overrides) = (name.to_lowercase(), self.overridden_properties().clone());
+        let name = name.to_lowercase();
+        let mut overrides = self.overridden_properties().clone();
         Properties::check(&name, value)?;
         if !Properties::is_for_reads(&name) {
             return Err(Error::invalid(format!(

@@ -192,9 +192,9 @@ impl Scan {
         let width = widths.sum::<Option<usize>>().unwrap_or(self.snapshot.row_bytes() as usize);
         // The rows are read in batches, joined into one, and copied into their order.
         let bytes = |rows: u64| (rows as usize).saturating_mul(SORTED_ROW_BYTES + 3 * width);
-        let most = self.snapshot.row_count().min(self.limit.unwrap_or(u64::MAX));
+        let max_rows = self.snapshot.row_count().min(self.limit.unwrap_or(u64::MAX));
         let mut reservation = self.snapshot.memory().reservation();
-        if !reservation.try_grow(bytes(most)) {
+        if !reservation.try_grow(bytes(max_rows)) {
             let bytes = bytes(self.count()?);
             if !reservation.try_grow(bytes) {
                 reservation.grow(bytes, "a sorted scan")?;

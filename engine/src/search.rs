@@ -153,7 +153,8 @@ impl Search {
     /// [`collect`](Self::collect), and what it cost.
     pub fn collect_with_stats(&self) -> Result<(RecordBatch, ScanStats)> {
         let plan = self.plan()?;
-        let (schema, names) = (self.result_schema()?, self.names());
+        let schema = self.result_schema()?;
+        let names = self.names();
         let (hits, mut stats) = plan.run()?;
         let rows: Vec<RowId> = hits.iter().map(|hit| hit.row).collect();
         let stored =

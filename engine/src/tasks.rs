@@ -41,7 +41,8 @@ impl Table {
             chosen => chosen,
         };
         let task = |work: Work| Task::new(self.name().clone(), limit, work);
-        let (tasks, mut results) = (Vec::from_iter(tasks.iter().cloned().map(kind).map(task)), 0);
+        let tasks = Vec::from_iter(tasks.iter().cloned().map(kind).map(task));
+        let mut results = 0;
         let outcome = executor.run(&tasks, &mut |result| {
             results += 1;
             self.monitor().check().and_then(|()| done(result))
@@ -61,12 +62,12 @@ impl Table {
         tasks: &[T],
         kind: fn(T) -> Work,
         read: impl Fn(&[u8]) -> Result<R>,
-        here: impl FnOnce() -> Result<Vec<R>>,
+        run_locally: impl FnOnce() -> Result<Vec<R>>,
     ) -> Result<Vec<R>> {
         let mut results = Vec::new();
         match self.delegate(tasks, kind, |bytes| read(bytes).map(|result| results.push(result))) {
             Some(outcome) => outcome.map(|()| results),
-            None => here(),
+            None => run_locally(),
         }
     }
 

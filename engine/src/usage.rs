@@ -122,7 +122,7 @@ impl Totals {
             external_bytes,
         };
         let mut all: Vec<Usage> = self.bytes.into_iter().map(usage).collect();
-        all.sort_by_key(|own| own.table.is_none());
+        all.sort_by_key(|usage| usage.table.is_none());
         all
     }
 }
@@ -131,7 +131,8 @@ impl Database {
     /// Accounts for every file in the database's folder, and for the database's files in external paths.
     /// It lists them all.
     pub fn usage(&self) -> Result<Vec<Usage>> {
-        let (mut totals, mut views) = (Totals::default(), BTreeSet::new());
+        let mut totals = Totals::default();
+        let mut views = BTreeSet::new();
         for name in self.table_names()? {
             let added = self.table(&name).and_then(|table| {
                 views.extend(table.head()?.lineage().map(|_| name));
@@ -179,7 +180,8 @@ impl Table {
     fn purposes(&self) -> Result<Vec<(Purpose, StoredFile)>> {
         // The listing comes before the version that explains it.
         let files = self.stored_files(&*self.head()?)?;
-        let (head, log) = (self.head()?, &self.state.log);
+        let head = self.head()?;
+        let log = &self.state.log;
         let retention = log.retention(&head, head.floors())?;
         let old = retention.needed.into_keys().chain(retention.committed);
         let mut known: HashMap<String, Purpose> =

@@ -67,9 +67,11 @@ impl Table {
 impl Snapshot {
     /// The damaged layers and segments of this version and of those kept before it, but for those that a repair has dealt with.
     pub(crate) fn damaged_files(&self) -> Result<Vec<(FileRef, Error)>> {
-        let (table, head, owner) = (&self.table, self.manifest(), self.table.database.owner()?);
+        let table = &self.table;
+        let head = self.manifest();
+        let owner = self.table.database.owner()?;
         let needed = table.state.log.files_of(head, true)?.into_values();
-        let is_current = |file: &FileRef| head.files().any(|own| own.name == file.name);
+        let is_current = |file: &FileRef| head.files().any(|candidate| candidate.name == file.name);
         let files = needed
             .filter(|file| file.is_owned_by(owner) && (!head.has_lost(file) || is_current(file)));
         let files = Vec::from_iter(files);
@@ -88,7 +90,7 @@ impl Snapshot {
             damage = self.wrong_segments()?;
         }
         let with_file = |error: Error| {
-            let is_named = |own: &&FileRef| matches!(&error, Error::Corrupt { file, .. } if *file == table.folder().describe(own));
+            let is_named = |candidate: &&FileRef| matches!(&error, Error::Corrupt { file, .. } if *file == table.folder().describe(candidate));
             match files.iter().find(is_named) {
                 Some(file) => Ok((file.clone(), error)),
                 None => Err(error),
@@ -99,8 +101,10 @@ impl Snapshot {
 
     /// Compares each segment with a scan.
     fn wrong_segments(&self) -> Result<Vec<Error>> {
-        let (settings, mut damage) = (&self.table.database.settings, Vec::new());
-        let (compiler, schema) = (settings.compiler.as_deref(), self.manifest().schema());
+        let settings = &self.table.database.settings;
+        let mut damage = Vec::new();
+        let compiler = settings.compiler.as_deref();
+        let schema = self.manifest().schema();
         let allowance = settings.memory.allowance();
         for index in self.reader.indexes() {
             if compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
@@ -125,7 +129,8 @@ impl Snapshot {
     /// A log of format 1 shows the loss of its newest entry in no other way.
     pub(crate) fn source_ahead(&self) -> Result<Option<Error>> {
         let Some(lineage) = self.lineage() else { return Ok(None) };
-        let (database, catalog) = (&self.table.database, self.table.database.head()?);
+        let database = &self.table.database;
+        let catalog = self.table.database.head()?;
         for (id, version) in lineage {
             let Some(name) = catalog.name_of(TableId::new(id.get())) else { continue };
             let source = database.table_in(&catalog, name)?;

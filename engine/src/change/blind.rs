@@ -53,7 +53,8 @@ impl Table {
 
     /// Copies a file to a name that the writer floor lets a writer commit who has `read` a version.
     fn copy_file(&self, file: &FileRef, read: Version) -> Result<FileRef> {
-        let (folder, mut copy) = (self.folder(), file.clone());
+        let folder = self.folder();
+        let mut copy = file.clone();
         copy.name = self.new_file_name(FileKind::Layer, read);
         let mut upload = folder.store().create(&folder.path(&copy.name))?;
         for start in (0..file.size).step_by(COPY_BYTES as usize) {
@@ -69,7 +70,8 @@ impl Table {
 impl Pending {
     /// The same change, as if it had been prepared on `snapshot`. `None` if a vacuum has deleted one of its files.
     fn rebased_on(&self, snapshot: &Snapshot) -> Result<Option<Self>> {
-        let (then, now) = (self.snapshot.manifest(), snapshot.manifest());
+        let then = self.snapshot.manifest();
+        let now = snapshot.manifest();
         if let Some((_, dropped)) =
             then.schema().columns().find(|(id, _)| now.schema().by_id(*id).is_none())
         {

@@ -29,7 +29,8 @@ impl Cells {
     /// `rows` has `_rowid` or `_rowaddr`, and values for `columns` in their order.
     pub(super) fn read(snapshot: &Snapshot, rows: Rows<'_>, columns: &Columns) -> Result<Self> {
         let fields: Vec<FieldRef> = columns.iter().map(|(_, field)| field.clone()).collect();
-        let (given, typed) = (rows.schema().clone(), Arc::new(ArrowSchema::new(fields)));
+        let given = rows.schema().clone();
+        let typed = Arc::new(ArrowSchema::new(fields));
         let names = |schema: &ArrowSchema| -> Vec<String> {
             schema.fields().iter().map(|field| field.name().clone()).collect()
         };
@@ -64,7 +65,8 @@ impl Cells {
 
     /// The values for each row of `groups`: group after group, and by id within each. All those rows must have cells.
     pub(super) fn sort(self, snapshot: &Snapshot, groups: &[&RowSet]) -> Result<Cursor> {
-        let (ranking, mut sorter) = (Ranking::new(groups), Sorter::new(snapshot.memory()));
+        let ranking = Ranking::new(groups);
+        let mut sorter = Sorter::new(snapshot.memory());
         for batch in self.spool.into_batches() {
             snapshot.table.monitor().check()?;
             let mut batch = batch?;
@@ -97,7 +99,8 @@ struct RankedGroup<'a> {
 
 impl<'a> Ranking<'a> {
     fn new(groups: &[&'a RowSet]) -> Self {
-        let (mut ranked, mut first_rank) = (Vec::new(), 0);
+        let mut ranked = Vec::new();
+        let mut first_rank = 0;
         for rows in groups {
             if let Some((first, reach)) = rows.first().zip(rows.last()) {
                 ranked.push(RankedGroup { rows, first, first_rank, reach });
@@ -105,8 +108,8 @@ impl<'a> Ranking<'a> {
             }
         }
         ranked.sort_unstable_by_key(|group| group.first);
-        for at in 1..ranked.len() {
-            ranked[at].reach = ranked[at].reach.max(ranked[at - 1].reach);
+        for index in 1..ranked.len() {
+            ranked[index].reach = ranked[index].reach.max(ranked[index - 1].reach);
         }
         Self(ranked)
     }
@@ -132,10 +135,10 @@ impl Cursor {
     }
 
     /// At least one of the next rows, and at most `most`. One must be left.
-    pub(super) fn next(&mut self, most: usize) -> Result<RecordBatch> {
+    pub(super) fn next(&mut self, max_rows: usize) -> Result<RecordBatch> {
         let batch = self.rest.take().map(Ok).or_else(|| self.batches.next());
         let batch = batch.expect("every row that is written has cells")?;
-        let count = batch.num_rows().min(most);
+        let count = batch.num_rows().min(max_rows);
         self.rest =
             (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
         let mut values = batch.slice(0, count);
@@ -156,7 +159,7 @@ fn row_ids(snapshot: &Snapshot, batch: &RecordBatch) -> Result<Vec<Option<RowId>
         return Ok(ids.as_primitive::<UInt64Type>().iter().map(|id| id.map(RowId::new)).collect());
     }
     let mut last: Option<&Arc<Fragment>> = None;
-    let mut at = |address: RowAddress| {
+    let mut row_at = |address: RowAddress| {
         last = last
             .filter(|last| last.id == address.fragment())
             .or_else(|| snapshot.manifest().fragments().get(address.fragment()));
@@ -169,7 +172,7 @@ fn row_ids(snapshot: &Snapshot, batch: &RecordBatch) -> Result<Vec<Option<RowId>
     Ok(addresses
         .iter()
         .flat_map(|addresses| addresses.as_primitive::<UInt64Type>())
-        .map(|address| at(address?.into()))
+        .map(|address| row_at(address?.into()))
         .collect())
 }
 

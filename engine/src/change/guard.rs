@@ -47,7 +47,8 @@ impl Guard {
                 Arc::new(UInt64Array::from_iter_values(keys?.hashes().flatten()));
             sorter.push(RecordBatch::try_from_iter([("hash", hashes)])?)?;
         }
-        let (mut pages, mut ends) = (Spool::new(snapshot.memory()), Vec::new());
+        let mut pages = Spool::new(snapshot.memory());
+        let mut ends = Vec::new();
         for batch in snapshot.sorted(sorter)? {
             for page in slices(batch?, PAGE_BYTES.min(snapshot.memory().batch_bytes())) {
                 ends.extend(sort_keys(&page).last());

@@ -51,7 +51,8 @@ impl Snapshot {
         &self,
         fields: impl Iterator<Item = Field>,
     ) -> Result<Vec<(FieldId, FieldRef)>> {
-        let (schema, mut counters) = (self.manifest().schema(), self.manifest().counters());
+        let schema = self.manifest().schema();
+        let mut counters = self.manifest().counters();
         let old = schema.columns().map(|(id, field)| Ok((id, field.clone())));
         let all = schema.with_columns(
             old.chain(fields.map(|field| Ok((counters.take_field()?, Arc::new(field)))))
@@ -72,16 +73,17 @@ impl Snapshot {
 
     fn write_layers(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
         let (staying, moved) = self.write_moved(Cells::read(self, rows, columns)?, columns)?;
-        let (located, mut actions) =
-            (self.manifest().fragments().locate(&staying.rows), self.folds(&staying.rows)?);
+        let located = self.manifest().fragments().locate(&staying.rows);
+        let mut actions = self.folds(&staying.rows)?;
         let progress = self
             .table
             .monitor()
-            .start("updating", Some(located.iter().map(|(_, own)| own.len()).sum()));
+            .start("updating", Some(located.iter().map(|(_, rows)| rows.len()).sum()));
         let layers = group_into_layers(&located);
         let mut cells = staying.sort(self, &Vec::from_iter(layers.iter().map(|(rows, _)| rows)))?;
         for (rows, _) in layers {
-            let (mut ids, mut left) = (rows.iter(), rows.len() as usize);
+            let mut ids = rows.iter();
+            let mut left = rows.len() as usize;
             let mut unchanged: BTreeMap<FieldId, RowSet> = BTreeMap::new();
             let mut next = || {
                 if left == 0 {
@@ -126,7 +128,8 @@ impl Snapshot {
     }
 
     fn fold(&self, fragment: &Fragment) -> Result<Option<Action>> {
-        let (layers, schema) = (layers_to_fold(fragment), self.manifest().schema());
+        let layers = layers_to_fold(fragment);
+        let schema = self.manifest().schema();
         let fields: BTreeSet<FieldId> =
             layers.iter().flat_map(|layer| layer.data.fields.clone()).collect();
         let columns: Vec<(FieldId, FieldRef)> =

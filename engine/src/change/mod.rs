@@ -164,7 +164,7 @@ impl Snapshot {
         let located = self.manifest().fragments().locate(&rows.into_iter().collect());
         Pending::new(
             self,
-            vec![Action::Delete(located.iter().map(|(_, own)| own).collect::<RowSet>())],
+            vec![Action::Delete(located.iter().map(|(_, rows)| rows).collect::<RowSet>())],
         )
     }
 }

@@ -51,8 +51,8 @@ impl Snapshot {
             whole.map(|rows| Ok(RecordBatch::try_new(schema.arrow().clone(), rows?.values)?));
         let files =
             self.write_fragments(Rows::new(schema.arrow().clone(), whole), &WriteOptions::new())?;
-        let (fields, current) =
-            (columns.iter().map(|(id, _)| *id).collect(), self.still_current(&rows, &moved_rows));
+        let fields = columns.iter().map(|(id, _)| *id).collect();
+        let current = self.still_current(&rows, &moved_rows);
         Ok((staying, Some(Action::Move { rows, fields, files, current })))
     }
 
@@ -62,13 +62,15 @@ impl Snapshot {
         cells: Cells,
         columns: &Columns,
     ) -> Result<(Cells, Cells, MovedRows)> {
-        let (manifest, rows) = (self.manifest(), cells.rows.clone());
+        let manifest = self.manifest();
+        let rows = cells.rows.clone();
         let located = manifest.fragments().locate(&rows);
         let cells = cells.sort(self, &Vec::from_iter(located.iter().map(|(_, rows)| rows)))?;
         let mut partitions = located.iter().flat_map(|(fragment, rows)| {
             std::iter::repeat_n(&fragment.partition, rows.len() as usize)
         });
-        let (mut staying, mut leaving) = (Cells::new(self), Cells::new(self));
+        let mut staying = Cells::new(self);
+        let mut leaving = Cells::new(self);
         let mut moved_rows = MovedRows::default();
         for updated in self.updated(rows, manifest.schema().partition(), columns, cells)? {
             let Updated { ids, cells, values } = updated?;
@@ -140,9 +142,9 @@ impl Snapshot {
             rest = (count < old.num_rows()).then(|| old.slice(count, old.num_rows() - count));
             let old = old.slice(0, count);
             let mut kept = old.columns()[1..].iter();
-            let values = fields
-                .iter()
-                .filter_map(|id| given(id).map(|at| cells.column(at)).or_else(|| kept.next()));
+            let values = fields.iter().filter_map(|id| {
+                given(id).map(|position| cells.column(position)).or_else(|| kept.next())
+            });
             let values = values.cloned().collect();
             Ok(Some(Updated { ids: ids_in(old.column(0)).collect(), cells, values }))
         };

@@ -59,9 +59,9 @@ impl Table {
     ) -> Result<Pending> {
         let mut seen = HashSet::new();
         let staged: Vec<StagedRows> =
-            staged.into_iter().filter(|own| seen.insert(own.origin.transaction)).collect();
-        staged.iter().try_for_each(|own| self.check_origin(&own.origin))?;
-        let oldest = staged.iter().map(|own| own.origin).min_by_key(|origin| origin.version);
+            staged.into_iter().filter(|part| seen.insert(part.origin.transaction)).collect();
+        staged.iter().try_for_each(|part| self.check_origin(&part.origin))?;
+        let oldest = staged.iter().map(|part| part.origin).min_by_key(|origin| origin.version);
         let read = match (oldest, self.snapshot()?) {
             // No row of that version is read, so a vacuum may have removed its files.
             (Some(origin), head) if origin.version < head.version() => {
@@ -73,7 +73,7 @@ impl Table {
 
         let files = staged
             .into_iter()
-            .flat_map(|own| own.files)
+            .flat_map(|part| part.files)
             .map(|(partition, data)| NewFragment::new(partition, data))
             .collect();
         let change = prepare(&read, files)?;

@@ -47,12 +47,13 @@ impl Table {
     /// Rows that are deleted, or leave the scope, and an index that is dropped, are not waited for.
     fn wait_for(&self, awaited: &[(IndexId, RowSet)], timeout: Duration) -> Result<()> {
         let environment = &self.database.shared.environment;
-        let (start, mut pause) = (environment.now(), FIRST_PAUSE);
+        let start = environment.now();
+        let mut pause = FIRST_PAUSE;
         loop {
             let head = self.snapshot()?;
             let lacking = head.reader.indexes().iter().find(|index| {
-                let mut own = awaited.iter().filter(|(id, _)| *id == index.index.id);
-                own.any(|(_, rows)| !rows.is_disjoint(&index.stale(head.manifest())))
+                let mut of_index = awaited.iter().filter(|(id, _)| *id == index.index.id);
+                of_index.any(|(_, rows)| !rows.is_disjoint(&index.stale(head.manifest())))
             });
             let Some(index) = lacking else { return Ok(()) };
             let waited = self.database.shared.environment.elapsed(start);
@@ -89,7 +90,8 @@ fn awaited(before: &Manifest, edit: &Edit, after: &Manifest) -> Vec<(IndexId, Ro
                 .partitions_of(&segments.map(|segment| segment.coverage.rows()).collect())
         };
         let served = &served(before) | &served(after);
-        &written.collect::<RowSet>() & &after.fragments().live_where(|own| served.contains(own))
+        &written.collect::<RowSet>()
+            & &after.fragments().live_where(|partition| served.contains(partition))
     };
     after.indexes().iter().map(|index| (index.id, rows(index))).collect()
 }

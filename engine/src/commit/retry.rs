@@ -25,7 +25,9 @@ impl Table {
     pub fn retrying<T>(&self, mut operation: impl FnMut(&Self) -> Result<T>) -> Result<T> {
         let environment = self.database.shared.environment.as_ref();
         let mut backoff = Backoff::new(environment);
-        let (mut table, mut _reservation, mut wait) = (self.clone(), None, Duration::ZERO);
+        let mut table = self.clone();
+        let mut _reservation = None;
+        let mut wait = Duration::ZERO;
         let first_start = environment.now();
         for attempt in 1..ATTEMPTS {
             let start = environment.now();

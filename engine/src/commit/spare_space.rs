@@ -61,8 +61,8 @@ impl Database {
             return;
         }
         // A file system that compresses would store zeros in no space.
-        let noise =
-            (0..BLOCKS * BLOCK_BYTES / 8).flat_map(|at| xxh3_64(&at.to_le_bytes()).to_le_bytes());
+        let noise = (0..BLOCKS * BLOCK_BYTES / 8)
+            .flat_map(|word| xxh3_64(&word.to_le_bytes()).to_le_bytes());
         let noise: Vec<u8> = noise.collect();
         let write = |blocks: u64| -> Result<()> {
             store.delete(RESERVE)?;

@@ -60,7 +60,8 @@ impl Table {
         let computation = computation.into();
         self.alter("set_computation", |head| {
             Staleness::named(head.manifest(), name)?;
-            let (schema, given) = (head.manifest().schema(), computation.data_type());
+            let schema = head.manifest().schema();
+            let given = computation.data_type();
             let (id, field) = schema.field(name)?;
             if !holds(field, given) {
                 return Err(type_error(field, &computation));
@@ -149,7 +150,8 @@ impl Snapshot {
 
     /// Fails if a computed column is stale in one of `rows`, for want of its function or of a compiler.
     pub(crate) fn check_computable(&self, rows: &RowSet) -> Result<()> {
-        let (database, manifest) = (&self.table.database, self.manifest());
+        let database = &self.table.database;
+        let manifest = self.manifest();
         let lacking =
             manifest.computed().iter().filter(|column| !database.can_compute(&column.generator));
         lacking
@@ -164,18 +166,20 @@ impl Snapshot {
 
 /// Whether a column of type `own` suits the values of type `given`, at any depth: no fractions for integers, and no
 /// vectors of another length.
-fn suits(own: &DataType, given: &DataType) -> bool {
+fn suits(stored: &DataType, given: &DataType) -> bool {
     use DataType::*;
-    match (own, given) {
-        (FixedSizeList(_, own), FixedSizeList(_, given)) if own != given => false,
+    match (stored, given) {
+        (FixedSizeList(_, stored), FixedSizeList(_, given)) if stored != given => false,
         (
-            List(own) | LargeList(own) | FixedSizeList(own, _),
+            List(stored) | LargeList(stored) | FixedSizeList(stored, _),
             List(given) | LargeList(given) | FixedSizeList(given, _),
-        ) => suits(own.data_type(), given.data_type()),
-        (Struct(own), Struct(given)) => given.iter().all(|given| {
-            own.find(given.name()).is_some_and(|(_, own)| suits(own.data_type(), given.data_type()))
+        ) => suits(stored.data_type(), given.data_type()),
+        (Struct(stored), Struct(given)) => given.iter().all(|given| {
+            stored
+                .find(given.name())
+                .is_some_and(|(_, stored)| suits(stored.data_type(), given.data_type()))
         }),
-        (FixedSizeBinary(own), FixedSizeBinary(given)) => own == given,
-        _ => !own.is_integer() || given.is_integer() || given.is_null(),
+        (FixedSizeBinary(stored), FixedSizeBinary(given)) => stored == given,
+        _ => !stored.is_integer() || given.is_integer() || given.is_null(),
     }
 }

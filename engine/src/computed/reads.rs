@@ -20,7 +20,9 @@ impl Snapshot {
             compiler.is_some(),
             |column: &ComputedColumn, schema: &Schema| -> Compute {
                 // An expression is compiled when a read first needs it.
-                let (compiler, column, schema) = (compiler.clone(), column.clone(), schema.clone());
+                let compiler = compiler.clone();
+                let column = column.clone();
+                let schema = schema.clone();
                 let evaluator = OnceLock::new();
                 Box::new(move |rows, inputs| {
                     let evaluator = evaluator.get_or_init(|| {
@@ -34,10 +36,12 @@ impl Snapshot {
 
     /// The stale cells that a read which is not fast can meet in the columns that `need` reads or, without one, in any
     /// column. It does no I/O.
-    pub fn stale_cells(&self, need: Option<&Dependency>) -> Vec<Warning> {
+    pub fn stale_cells(&self, dependency: Option<&Dependency>) -> Vec<Warning> {
         let whole = self.reader.whole();
         let is_read = |id| {
-            need.is_none_or(|need| need.columns.iter().any(|seen| seen.is_read && seen.field == id))
+            dependency.is_none_or(|dependency| {
+                dependency.columns.iter().any(|seen| seen.is_read && seen.field == id)
+            })
         };
         let warning = |id| {
             let cells = self.reader_in(Some(SearchMode::Full)).stale_rows(id)?.len();

@@ -100,8 +100,8 @@ impl Table {
             let stages = table.plan_column_refresh(name, options)?.stages;
             let mut outcome = Ok(());
             for (number, tasks) in (1..).zip(&stages) {
-                let own = if number == stages.len() { &mut computed } else { &mut RowSet::new() };
-                outcome = outcome.and(table.compute(tasks, own));
+                let rows = if number == stages.len() { &mut computed } else { &mut RowSet::new() };
+                outcome = outcome.and(table.compute(tasks, rows));
             }
             outcome
         })?;
@@ -165,17 +165,17 @@ impl Table {
             self.commit_values(result?).map(|(_, rows)| *computed |= &rows)
         };
         let mut outcome = Ok(());
-        for wave in tasks.chunks(
+        for group in tasks.chunks(
             self.workers()
                 .map_or(rayon::current_num_threads(), |workers| workers * TASKS_PER_WORKER),
         ) {
             self.monitor().check()?;
             let delegated =
-                self.delegate(wave, Work::Column, |bytes| commit(ColumnResult::from_bytes(bytes)));
+                self.delegate(group, Work::Column, |bytes| commit(ColumnResult::from_bytes(bytes)));
             outcome = outcome.and(delegated.unwrap_or_else(|| {
                 let head = self.snapshot()?;
                 let results: Vec<Result<ColumnResult>> =
-                    wave.par_iter().map(|task| head.run(task, &progress)).collect();
+                    group.par_iter().map(|task| head.run(task, &progress)).collect();
                 results
                     .into_iter()
                     .map(&mut commit)
@@ -235,9 +235,11 @@ impl Snapshot {
         let located = manifest.fragments().locate(&(&(&task.rows & wanted) - &now.waiting));
 
         let evaluator = Evaluator::new(&self.table.database, manifest.schema(), &now.column)?;
-        let (field, inputs) = (&evaluator.field, self.columns(evaluator.computation.inputs())?);
+        let field = &evaluator.field;
+        let inputs = self.columns(evaluator.computation.inputs())?;
         let schema = Arc::new(Schema::new([field.clone()]));
-        let (mut layers, mut unchanged) = (Vec::new(), RowSet::new());
+        let mut layers = Vec::new();
+        let mut unchanged = RowSet::new();
         for (rows, fragments) in group_into_layers(&located) {
             let ids: Vec<RowId> = rows.iter().collect();
             // A layer goes by row id, and a scan by partition first.
@@ -258,11 +260,11 @@ impl Snapshot {
             let mut rest = &ids[..];
             let cells = inputs.map(|inputs| {
                 let inputs = inputs?;
-                let (own, later) = rest.split_at(inputs.num_rows());
+                let (batch_ids, later) = rest.split_at(inputs.num_rows());
                 rest = later;
-                progress.advance(own.len())?;
-                let values = evaluator.cells(own, &inputs)?;
-                unchanged |= &self.unchanged(task.field, own, &values)?;
+                progress.advance(batch_ids.len())?;
+                let values = evaluator.cells(batch_ids, &inputs)?;
+                unchanged |= &self.unchanged(task.field, batch_ids, &values)?;
                 Ok(RecordBatch::try_new(schema.clone(), vec![values])?)
             });
             layers.extend(

@@ -29,6 +29,6 @@ impl Snapshot {
         let old = self.reader.take(rows, self.column(field).into_iter().collect())?;
         // This order is total, so it tells -0.0 from 0.0, as a function may.
         let compare = make_comparator(old.column(0), &canonical(new)?, SortOptions::default())?;
-        Ok((0..rows.len()).filter(|at| compare(*at, *at).is_eq()).map(|at| rows[at]).collect())
+        Ok((0..rows.len()).filter(|row| compare(*row, *row).is_eq()).map(|row| rows[row]).collect())
     }
 }

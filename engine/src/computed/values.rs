@@ -39,7 +39,8 @@ impl Evaluator {
         };
         Self::with(schema, column, |_, _| {
             let function = database.function_at(name, *version)?;
-            let (body, parameters) = (function.body.clone(), parameters.clone());
+            let body = function.body.clone();
+            let parameters = parameters.clone();
             Ok((function.batch_rows, Arc::new(move |rows| body(&renamed(rows, &parameters)?))))
         })
     }
@@ -109,11 +110,12 @@ impl Evaluator {
             Error::invalid(format!("the function panicked: {}", text.unwrap_or("no message")))
         };
         let values = catch_unwind(AssertUnwindSafe(|| (self.body)(inputs))).map_err(panicked)?;
-        let values = values.map_err(|cause| match cause.downcast::<Error>().map(|own| *own) {
-            Ok(own @ (Error::Corrupt { .. } | Error::Io(_) | Error::Cancelled)) => own,
-            Ok(other) => Error::invalid(other),
-            Err(other) => Error::invalid(other),
-        })?;
+        let values =
+            values.map_err(|cause| match cause.downcast::<Error>().map(|error| *error) {
+                Ok(error @ (Error::Corrupt { .. } | Error::Io(_) | Error::Cancelled)) => error,
+                Ok(other) => Error::invalid(other),
+                Err(other) => Error::invalid(other),
+            })?;
         let wanted = self.computation.data_type();
         if values.len() != inputs.num_rows() {
             return Err(Error::invalid(format!(
@@ -136,7 +138,10 @@ impl Evaluator {
 
 /// Where each of `names` is among the formula's columns.
 fn positions(formula: &Formula, names: &[String]) -> Vec<usize> {
-    names.iter().filter_map(|name| formula.columns.iter().position(|own| own == name)).collect()
+    names
+        .iter()
+        .filter_map(|name| formula.columns.iter().position(|column| column == name))
+        .collect()
 }
 
 /// `rows` with its columns under these names, if any are given.

@@ -28,13 +28,13 @@ pub(crate) fn match_columns(
             .ids()
             .get(position)
             .zip(table.arrow().fields().get(position))
-            .filter(|(_, own)| own.name() == field.name());
-        let (id, own) =
-            in_place.map_or_else(|| table.field(field.name()), |(id, own)| Ok((*id, own)))?;
+            .filter(|(_, column)| column.name() == field.name());
+        let (id, column) =
+            in_place.map_or_else(|| table.field(field.name()), |(id, column)| Ok((*id, column)))?;
         if matched.iter().any(|(other, _)| *other == id) {
-            return Err(Error::invalid(format!("column '{}' is given twice", own.name())));
+            return Err(Error::invalid(format!("column '{}' is given twice", column.name())));
         }
-        matched.push((id, own.clone()));
+        matched.push((id, column.clone()));
     }
     Ok(matched)
 }
@@ -70,9 +70,9 @@ pub fn convert(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
         return Err(type_error("cannot be NULL"));
     }
     if has_a_huge_value(&converted) {
-        let most = limits::VALUE_BYTES >> 30;
+        let max_gib = limits::VALUE_BYTES >> 30;
         return Err(type_error(&format!(
-            "has a value that is longer than the limit of {most} GiB"
+            "has a value that is longer than the limit of {max_gib} GiB"
         )));
     }
     Ok(converted)
@@ -120,7 +120,8 @@ impl From<ArrowError> for ConversionError {
 /// Converts `values` to the type of `field`. The caller checks that `field` takes their NULLs.
 fn to_field(values: &ArrayRef, field: &Field) -> Converted {
     use DataType::*;
-    let (from, to) = (values.data_type(), field.data_type());
+    let from = values.data_type();
+    let to = field.data_type();
     match (from, to) {
         _ if from == to => Ok(values.clone()),
         _ if values.logical_null_count() == values.len() && !values.is_empty() || *from == Null => {

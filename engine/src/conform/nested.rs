@@ -18,12 +18,12 @@ pub(super) fn to_struct(values: &StructArray, fields: &Fields) -> Converted {
     let mut children: Vec<Option<&ArrayRef>> = vec![None; fields.len()];
     for (given, child) in values.fields().iter().zip(values.columns()) {
         let name = given.name();
-        let at = position(fields, name)
+        let index = position(fields, name)
             .ok_or_else(|| ConversionError(format!("has no field '{name}'")))?;
-        if children[at].replace(child).is_some() {
+        if children[index].replace(child).is_some() {
             return Err(ConversionError(format!(
                 "is given its field '{}' twice",
-                fields[at].name()
+                fields[index].name()
             )));
         }
     }
@@ -51,9 +51,10 @@ pub(super) fn to_struct(values: &StructArray, fields: &Fields) -> Converted {
 
 /// The field with exactly this name, or else the only one whose name differs just in case.
 fn position(fields: &Fields, name: &str) -> Option<usize> {
-    fields.find(name).map(|(at, _)| at).or_else(|| {
+    fields.find(name).map(|(index, _)| index).or_else(|| {
         let lower = name.to_lowercase();
-        let mut alike = (0..fields.len()).filter(|at| fields[*at].name().to_lowercase() == lower);
+        let mut alike =
+            (0..fields.len()).filter(|index| fields[*index].name().to_lowercase() == lower);
         alike.next().filter(|_| alike.next().is_none())
     })
 }
@@ -169,7 +170,8 @@ impl Lists {
         let mut items = to_field(&self.visible_items()?, item)?;
         // A NULL row has items too, which nothing reads.
         if let Some(nulls) = self.nulls.as_ref().filter(|nulls| nulls.null_count() > 0) {
-            let (mut next, visible) = (0_u64.., nulls.expand(size as usize));
+            let mut next = 0_u64..;
+            let visible = nulls.expand(size as usize);
             let picks = visible.iter().map(|is_visible| is_visible.then(|| next.next()).flatten());
             items = take(&items, &picks.collect::<UInt64Array>(), None)?;
         }
@@ -178,14 +180,16 @@ impl Lists {
 
     /// The entries are a key and a value, whatever their writer called them.
     fn to_map(&self, entries: &FieldRef, is_sorted: bool) -> Converted {
-        let (given, offsets) = (self.visible_items()?, self.offsets::<i32>()?);
+        let given = self.visible_items()?;
+        let offsets = self.offsets::<i32>()?;
         let renamed = match (given.as_struct_opt(), entries.data_type()) {
             (Some(given), DataType::Struct(pair)) => {
                 let fields = pair
                     .iter()
                     .zip(given.columns())
                     .map(|(field, part)| Field::new(field.name(), part.data_type().clone(), true));
-                let (parts, nulls) = (given.columns().to_vec(), given.nulls().cloned());
+                let parts = given.columns().to_vec();
+                let nulls = given.nulls().cloned();
                 Arc::new(StructArray::try_new(fields.collect(), parts, nulls)?)
             }
             _ => given,

@@ -26,7 +26,8 @@ pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
             (converted, changed)
         }
         (true, false) => {
-            let (converted, doubles) = (cast(values, to)?, cast(values, &DataType::Float64)?);
+            let converted = cast(values, to)?;
+            let doubles = cast(values, &DataType::Float64)?;
             let changed = doubles.as_primitive::<Float64Type>().iter().enumerate().position(
                 |(row, value)| {
                     value.is_some_and(|value| value.fract() != 0.0 || converted.is_null(row))
@@ -59,7 +60,8 @@ fn first_overflow(before: &ArrayRef, after: &ArrayRef) -> Result<Option<usize>, 
     if singles.is_some_and(|singles| !singles.values().iter().any(|value| value.is_infinite())) {
         return Ok(None);
     }
-    let (before, after) = (cast(before, &DataType::Float64)?, cast(after, &DataType::Float64)?);
+    let before = cast(before, &DataType::Float64)?;
+    let after = cast(after, &DataType::Float64)?;
     let mut pairs =
         before.as_primitive::<Float64Type>().iter().zip(after.as_primitive::<Float64Type>());
     Ok(pairs.position(|(before, after)| {

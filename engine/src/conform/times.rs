@@ -78,7 +78,8 @@ fn storage(data_type: &DataType) -> DataType {
 fn rescale(values: &ArrayRef, to: &DataType) -> Converted {
     let from = values.data_type();
     let numbers = cast(&cast(values, &storage(from))?, &DataType::Int64)?;
-    let (numbers, unit) = (numbers.as_primitive::<Int64Type>(), unit_nanos(from));
+    let numbers = numbers.as_primitive::<Int64Type>();
+    let unit = unit_nanos(from);
     from_nanos(values, to, |row| Some(i128::from(numbers.value(row)) * unit))
 }
 
@@ -88,7 +89,8 @@ fn from_nanos(
     to: &DataType,
     nanos: impl Fn(usize) -> Option<i128>,
 ) -> Converted {
-    let (unit, is_narrow) = (unit_nanos(to), storage(to) == DataType::Int32);
+    let unit = unit_nanos(to);
+    let is_narrow = storage(to) == DataType::Int32;
     let step = if *to == DataType::Date64 { DAY_NANOS } else { unit };
     let numbers: Int64Array = each_row(values, to, |row| {
         let number = i64::try_from(nanos(row).filter(|nanos| nanos % step == 0)? / unit).ok()?;

@@ -9,8 +9,7 @@ use fragmenta_format::{Catalog, Definition, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
-use super::Settings;
-use super::TableState;
+use super::{Settings, TableState};
 use crate::{Error, Result, Snapshot, Table, Version};
 
 /// How a database is opened.

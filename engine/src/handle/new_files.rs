@@ -62,7 +62,8 @@ impl Drop for NewFiles {
         let mut by_folder: BTreeMap<_, (Folder, Vec<String>)> = BTreeMap::new();
         for (name, file) in std::mem::take(&mut *self.files()) {
             if has_failed || file.is_unused {
-                let (base, path) = (file.folder.base().map(str::to_owned), file.folder.path(&name));
+                let base = file.folder.base().map(str::to_owned);
+                let path = file.folder.path(&name);
                 by_folder.entry(base).or_insert_with(|| (file.folder, Vec::new())).1.push(path);
             }
         }

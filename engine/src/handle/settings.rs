@@ -8,8 +8,7 @@ use fragmenta_filter::Compiler;
 use fragmenta_format::{Options, TableId};
 use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
-use super::NewFiles;
-use crate::views::Refresher;
+use super::{NewFiles, Refresher};
 use crate::{Database, Error, Executor, Function, Monitor, Result, Snapshot, Table};
 
 pub(crate) const MIN_MEMORY: u64 = 64 << 20;

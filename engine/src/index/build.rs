@@ -45,14 +45,14 @@ impl Table {
         let at_once = (CONCURRENT_ROWS / rows().max().unwrap_or(1))
             .min(allowance.bytes() / MIN_MEMORY)
             .max(1) as usize;
-        let wave = |tasks: &[IndexTask]| -> Result<Vec<IndexResult>> {
+        let build_group = |tasks: &[IndexTask]| -> Result<Vec<IndexResult>> {
             let budget = Budget::new(allowance.bytes() / tasks.len() as u64);
             tasks.par_iter().map(|task| self.build(task, budget, &progress)).collect()
         };
         let threads = plan.tasks.first().and_then(|task| task.max_threads);
-        let waves: Vec<Vec<IndexResult>> =
-            on_threads(threads, || plan.tasks.chunks(at_once).map(wave).collect())?;
-        Ok(waves.into_iter().flatten().collect())
+        let groups: Vec<Vec<IndexResult>> =
+            on_threads(threads, || plan.tasks.chunks(at_once).map(build_group).collect())?;
+        Ok(groups.into_iter().flatten().collect())
     }
 
     fn build(

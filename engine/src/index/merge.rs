@@ -30,7 +30,8 @@ impl Table {
     /// Each of the two is a commit, if it has anything to do.
     pub fn optimize_index(&self, name: &str, newest: Option<usize>) -> Result<OptimizeOutcome> {
         let segments = || Ok::<u64, Error>(self.head()?.index(name)?.segments.len() as u64);
-        let (segments_before, refresh) = (segments()?, self.refresh_index(name)?);
+        let segments_before = segments()?;
+        let refresh = self.refresh_index(name)?;
         self.merge(|origin, head| MergeTask::new(origin, head, name, newest))?;
         Ok(OptimizeOutcome { refresh, segments_before, segments_after: segments()? })
     }
@@ -43,9 +44,14 @@ impl Table {
         self.retrying(|table| {
             let head = table.head()?;
             let Some(task) = plan(table.origin(&head), &head)? else { return Ok(false) };
-            let here = || Ok(vec![table.run_merge_task(&task)?]);
+            let run_locally = || Ok(vec![table.run_merge_task(&task)?]);
             let result = table
-                .run_tasks(std::slice::from_ref(&task), Work::Merge, MergeResult::from_bytes, here)?
+                .run_tasks(
+                    std::slice::from_ref(&task),
+                    Work::Merge,
+                    MergeResult::from_bytes,
+                    run_locally,
+                )?
                 .pop();
             let Some(result) = result else { return Ok(false) };
             table.adopt(result.merged.iter().map(|segment| &segment.file))?;
@@ -66,7 +72,8 @@ impl Table {
 
     fn write_merged(&self, task: &MergeTask) -> Result<MergeResult> {
         let snapshot = self.pinned(&task.origin)?;
-        let (manifest, index) = (snapshot.manifest(), snapshot.manifest().index(&task.name)?);
+        let manifest = snapshot.manifest();
+        let index = snapshot.manifest().index(&task.name)?;
         let inputs: Vec<&Arc<Segment>> = index
             .segments
             .iter()
@@ -82,7 +89,8 @@ impl Table {
         let allowance = self.database.memory().allowance();
         let budget = Budget::new(allowance.bytes());
         let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
-        let (engine_properties, read) = (manifest.engine_properties(), manifest.version());
+        let engine_properties = manifest.engine_properties();
+        let read = manifest.version();
         let folder = self.folder().at(engine_properties.external_path())?;
         let merged =
             on_threads(engine_properties.sizing(&index.definition.method).threads, || {

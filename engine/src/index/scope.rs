@@ -65,7 +65,8 @@ impl Snapshot {
     pub fn segments_in(&self, name: &str, partitions: Option<&Partitions>) -> Result<u64> {
         let manifest = self.manifest();
         let named = partitions.map(|partitions| partitions.resolve(manifest)).transpose()?;
-        let rows = named.map(|named| manifest.fragments().live_where(|own| named.contains(own)));
+        let rows = named
+            .map(|named| manifest.fragments().live_where(|partition| named.contains(partition)));
         let segments = manifest.index(name)?.segments.iter();
         let losing = segments.filter(|segment| {
             rows.as_ref().is_none_or(|rows| !rows.is_disjoint(segment.coverage.rows()))

@@ -12,13 +12,13 @@ use crate::{Result, Table, Version};
 
 /// Runs `work` on at most so many threads.
 pub(super) fn on_threads<T: Send>(
-    most: Option<u64>,
+    max_threads: Option<u64>,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
-    match most.filter(|most| *most < rayon::current_num_threads() as u64) {
+    match max_threads.filter(|max_threads| *max_threads < rayon::current_num_threads() as u64) {
         None => work(),
-        Some(most) => {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(most as usize).build();
+        Some(max_threads) => {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(max_threads as usize).build();
             let failed = |cause| StoreError::Io {
                 path: "a thread".to_owned(),
                 source: io::Error::other(cause),
@@ -59,9 +59,10 @@ impl Table {
             self.monitor().check()?;
             BlockWriter::create(folder, self.new_segment_name(folder, read)?)
         };
-        let segment = |Written { file, rows: own, bounds, .. }: Written| {
-            let built =
-                own.map_or(Some(rows.clone()), |own| RowList::new(rows.rows_at(own.spans())))?;
+        let segment = |Written { file, rows: ordinals, bounds, .. }: Written| {
+            let built = ordinals.map_or(Some(rows.clone()), |ordinals| {
+                RowList::new(rows.rows_at(ordinals.spans()))
+            })?;
             let mut segment = Segment::new(
                 file,
                 built,

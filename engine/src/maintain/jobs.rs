@@ -25,7 +25,8 @@ impl MaintenanceJob {
 
 impl Table {
     pub(super) fn jobs(&self, pass: Pass) -> Result<Vec<MaintenanceJob>> {
-        let (head, mut due) = (self.snapshot()?, Vec::new());
+        let head = self.snapshot()?;
+        let mut due = Vec::new();
         if pass == Pass::Vacuum {
             due.extend(
                 self.vacuum_due(head.manifest())?.map(|reason| (MaintenanceKind::Vacuum, reason)),

@@ -36,7 +36,8 @@ impl Maintenance {
     ///
     /// While nothing is committed, a round is one listing of the database's log. On an object store, the pause then grows to 5 s.
     pub fn watch(&self, pause: Duration, mut report: impl FnMut(Report)) -> Result<()> {
-        let (mut watch, mut next_pause) = (Watch::default(), pause);
+        let mut watch = Watch::default();
+        let mut next_pause = pause;
         loop {
             next_pause = match self.round(&mut watch, &mut report) {
                 Ok(false) if self.database.store().is_remote() => {
@@ -57,7 +58,8 @@ impl Maintenance {
     /// Does what is due, and says whether anything was committed since the last round.
     fn round(&self, watch: &mut Watch, report: &mut dyn FnMut(Report)) -> Result<bool> {
         self.database.monitor().check()?;
-        let (log, environment) = (&self.database.shared.catalog, &self.database.shared.environment);
+        let log = &self.database.shared.catalog;
+        let environment = &self.database.shared.environment;
         let catalog = self.database.head()?;
         if catalog.tables().next().is_some() && !catalog.features().has_one_log() {
             // The tables of format 1 commit to their own logs, until the first commit here ends that.
@@ -89,7 +91,8 @@ impl Maintenance {
         {
             // A view sees what this round has done to its sources.
             let now = log.last_seen().unwrap_or_default();
-            let (id, latest) = (table.id(), now.latest(table.id()));
+            let id = table.id();
+            let latest = now.latest(table.id());
             if watch.checked_at.get(&id) != Some(&latest)
                 || has_changed_source(&table, &now, has_other_objects)
             {

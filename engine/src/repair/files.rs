@@ -26,7 +26,8 @@ impl Table {
         let (mut lost, mut stale, mut losses) =
             (RowSet::new(), BTreeMap::<FieldId, RowSet>::new(), Vec::new());
         for file in files.iter().filter(|file| file.name.starts_with("data/")) {
-            let (mut rows, cells) = (RowSet::new(), head.cells_in(file));
+            let mut rows = RowSet::new();
+            let cells = head.cells_in(file);
             for (field, held) in &cells {
                 let is_computed = head.manifest().computed_by_id(*field).is_some();
                 let unreadable = head.unreadable(*field, &(held - &rows))?;
@@ -38,8 +39,8 @@ impl Table {
             lost |= &rows;
             losses.extend(head.versions_with(file)?);
         }
-        let (damage, is_mended) =
-            (errors.iter().map(Error::to_string).collect(), options.allows(!losses.is_empty()));
+        let damage = errors.iter().map(Error::to_string).collect();
+        let is_mended = options.allows(!losses.is_empty());
         if is_mended {
             let cleared =
                 stale.into_iter().map(|(field, rows)| head.null_layer(field, &rows - &lost));
@@ -57,8 +58,8 @@ impl Table {
     /// have lost coverage since `before`.
     pub(super) fn rebuild_around(&self, before: &Snapshot, files: &[FileRef]) -> Result<()> {
         self.retrying(|table| {
-            let (head, is_damaged) =
-                (table.head()?, |layer: &Arc<Layer>| files.contains(&layer.data.file));
+            let head = table.head()?;
+            let is_damaged = |layer: &Arc<Layer>| files.contains(&layer.data.file);
             let fragments =
                 head.fragments().iter().filter(|fragment| fragment.layers.iter().any(is_damaged));
             table.run_compaction(&CompactionPlan::per_fragment(table.origin(&head), fragments))
@@ -73,7 +74,8 @@ impl Table {
                 self.refresh_single_column(&column.name)?;
             }
         }
-        let (head, old) = (self.snapshot()?, before.reader.indexes());
+        let head = self.snapshot()?;
+        let old = before.reader.indexes();
         for index in head.reader.indexes() {
             let old = old.iter().find(|old| old.index.id == index.index.id);
             if old.is_some_and(|old| {
@@ -96,13 +98,14 @@ impl Snapshot {
     fn cells_in(&self, file: &FileRef) -> BTreeMap<FieldId, RowSet> {
         let (schema, mut cells) = (self.manifest().schema(), BTreeMap::<FieldId, RowSet>::new());
         for fragment in self.manifest().fragments().iter() {
-            let Some(at) = fragment.layers.iter().position(|layer| layer.data.file == *file) else {
+            let Some(position) = fragment.layers.iter().position(|layer| layer.data.file == *file)
+            else {
                 continue;
             };
-            let layer = &fragment.layers[at];
+            let layer = &fragment.layers[position];
             for field in layer.data.fields.iter().filter(|id| schema.by_id(**id).is_some()) {
                 let mut rows = &*layer.effective_rows() & &fragment.live();
-                for above in fragment.layers[at + 1..]
+                for above in fragment.layers[position + 1..]
                     .iter()
                     .filter(|above| above.data.fields.contains(field))
                 {
@@ -128,7 +131,8 @@ impl Snapshot {
                 read => read.map(|()| None),
             }
         };
-        let (rows, mut unreadable) = (Vec::from_iter(rows.iter()), RowSet::new());
+        let rows = Vec::from_iter(rows.iter());
+        let mut unreadable = RowSet::new();
         let mut suspects = Vec::from_iter((!rows.is_empty()).then_some(&rows[..]));
         while let Some(part) = suspects.pop() {
             self.table.monitor().check()?;
@@ -148,7 +152,8 @@ impl Snapshot {
 
     /// Describes the earlier versions that need `file`, unless those have only computed cells from it.
     fn versions_with(&self, file: &FileRef) -> Result<Option<String>> {
-        let (log, head) = (&self.table.state.log, self.manifest());
+        let log = &self.table.state.log;
+        let head = self.manifest();
         let is_needed_by = |version: Version| -> Result<bool> {
             let old = self.table.pin(log.at(version)?);
             Ok(old
@@ -159,13 +164,14 @@ impl Snapshot {
         let added = log
             .history(head.version())?
             .into_iter()
-            .find(|edit| edit.files().any(|own| own == file));
+            .find(|edit| edit.files().any(|other| other == file));
         let first = added
             .map(|edit| edit.stamp.version)
             .unwrap_or_default()
             .max(head.floors().version)
             .max(Version::new(1));
-        let (mut end, mut beyond) = (first.get(), head.version().get());
+        let mut end = first.get();
+        let mut beyond = head.version().get();
         while end < beyond {
             let middle = end.midpoint(beyond);
             if is_needed_by(Version::new(middle))? { end = middle + 1 } else { beyond = middle }
@@ -181,7 +187,8 @@ impl Snapshot {
 
     fn null_layer(&self, field: FieldId, rows: RowSet) -> Result<Option<Arc<Layer>>> {
         let Some(column) = self.manifest().schema().by_id(field) else { return Ok(None) };
-        let (schema, count) = (Arc::new(Schema::new([column.clone()])), rows.len() as usize);
+        let schema = Arc::new(Schema::new([column.clone()]));
+        let count = rows.len() as usize;
         let batches = (0..count).step_by(BATCH_ROWS).map(|start| {
             let nulls = new_null_array(column.data_type(), BATCH_ROWS.min(count - start));
             Ok(RecordBatch::try_new(schema.clone(), vec![nulls])?)

@@ -101,7 +101,8 @@ impl Database {
         }
 
         // A refresh reads the rows that left a source, so the views over a table that lost some are rebuilt.
-        let (mut outdated, mut waiting) = (HashSet::new(), HashSet::new());
+        let mut outdated = HashSet::new();
+        let mut waiting = HashSet::new();
         for table in tables {
             let is_view = catalog.definition(&Object::Table(table.name().clone())).is_some();
             let options = RepairOptions {

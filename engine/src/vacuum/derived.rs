@@ -51,8 +51,9 @@ impl Table {
         }
         let mut ids: BTreeSet<ObjectId> =
             self.views_over()?.iter().chain([self]).map(Self::object_id).collect();
-        while let Some(at) = others.iter().position(|(_, sources)| !sources.is_disjoint(&ids)) {
-            ids.insert(others.swap_remove(at).0.into());
+        while let Some(position) = others.iter().position(|(_, sources)| !sources.is_disjoint(&ids))
+        {
+            ids.insert(others.swap_remove(position).0.into());
         }
         let views = views
             .into_iter()

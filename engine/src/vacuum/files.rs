@@ -73,7 +73,8 @@ impl Database {
     ) -> Result<Vec<StoredFile>> {
         let mut files = Vec::new();
         for base in head.locations() {
-            let (owner, mut found) = (self.owner()?, files_in(&folder.at(Some(base))?)?);
+            let owner = self.owner()?;
+            let mut found = files_in(&folder.at(Some(base))?)?;
             found.retain(|file| {
                 file.read_version().is_some()
                     && FileKind::owner_in(&file.name).is_none_or(|named| named == owner)

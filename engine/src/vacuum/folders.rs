@@ -79,7 +79,7 @@ impl Database {
             Some((_, view)) => head_of(*view)?.engine_properties().retention(),
             None => orphan.head.engine_properties().retention(),
         };
-        let keeping = RetentionPolicy {
+        let policy = RetentionPolicy {
             retention,
             needed_by_views: None,
             now: self.shared.environment.now(),
@@ -88,11 +88,12 @@ impl Database {
             _ if catalog.discarded().contains(&id) => {
                 Some("an earlier removal did not finish".to_owned())
             }
-            Some(dropped) => keeping
+            Some(dropped) => policy
                 .has_expired(dropped.at)
                 .then(|| format!("it was dropped over {} ago", describe_duration(retention))),
             None => {
-                let (files, age) = (files_in(&orphan.folder)?, keeping.abandoned_after());
+                let files = files_in(&orphan.folder)?;
+                let age = policy.abandoned_after();
                 let is_abandoned =
                     !files.is_empty() && files.iter().all(|file| file.is_older_than(age));
                 is_abandoned.then(|| {

@@ -85,20 +85,22 @@ impl Table {
 
     /// Vacuums this table's own files.
     pub(crate) fn vacuum_own_files(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
-        let (log, first) = (&self.state.log, self.head()?.floors().version.get().max(1));
+        let log = &self.state.log;
+        let first = self.head()?.floors().version.get().max(1);
         self.retrying(|_| {
             let mut head = log.head()?;
-            let (history, keeping) = (log.history(head.version())?, self.keeping(&head)?);
+            let history = log.history(head.version())?;
+            let policy = self.retention_policy(&head)?;
             let stamps: Vec<Stamp> = history.iter().map(|edit| edit.stamp).collect();
-            let (mut floors, files) =
-                (options.floors(&head, &stamps, &keeping), self.stored_files(&head)?);
-            let abandoned = abandoned(&files, &head, &history, &keeping);
+            let mut floors = options.floors(&head, &stamps, &policy);
+            let files = self.stored_files(&head)?;
+            let abandoned = abandoned(&files, &head, &history, &policy);
             floors.writer = abandoned.map(Version::next).fold(floors.writer, Version::max);
 
-            let abandoned_below = keeping.abandoned_below(&stamps);
+            let abandoned_below = policy.abandoned_below(&stamps);
             let is_abandoned = |file: &StoredFile| {
                 options.delete_unverified
-                    || file.is_older_than(keeping.abandoned_after())
+                    || file.is_older_than(policy.abandoned_after())
                     || file.read_version().is_some_and(|read| read < abandoned_below)
             };
             let sweep = |head: &Manifest, floors| {
@@ -142,17 +144,17 @@ impl Table {
 
     /// Why a default vacuum is due, if it is.
     pub(crate) fn vacuum_due(&self, head: &Manifest) -> Result<Option<String>> {
-        let keeping = self.keeping(head)?;
-        if let Some(version) = self.first_expired(head, &keeping)? {
+        let policy = self.retention_policy(head)?;
+        if let Some(version) = self.first_expired(head, &policy)? {
             return Ok(Some(format!(
                 "version {version} was replaced over {} ago",
-                describe_duration(keeping.retention)
+                describe_duration(policy.retention)
             )));
         }
         let mut files = self.stored_files(head)?;
         let current: HashSet<&String> = head.files().map(|file| &file.name).collect();
         files.retain(|file| {
-            file.is_older_than(keeping.abandoned_after())
+            file.is_older_than(policy.abandoned_after())
                 && (file.read_version().is_some() || is_draft(&file.name))
                 && !file.lacks_owner()
                 && !current.contains(&file.name)
@@ -161,7 +163,7 @@ impl Table {
             let needed = self.state.log.retention(head, head.floors())?.needed;
             files.retain(|file| !needed.contains_key(&file.name));
         }
-        let age = describe_duration(keeping.abandoned_after());
+        let age = describe_duration(policy.abandoned_after());
         Ok((!files.is_empty()).then(|| {
             format!("an unfinished write left {} over {age} ago", counted(files.len(), "file"))
         }))
@@ -169,13 +171,13 @@ impl Table {
 
     /// The oldest version that a vacuum would remove. One that a vacuum replaced does not count, or
     /// each vacuum would make the next one due.
-    fn first_expired(&self, head: &Manifest, keeping: &RetentionPolicy) -> Result<Option<Version>> {
+    fn first_expired(&self, head: &Manifest, policy: &RetentionPolicy) -> Result<Option<Version>> {
         let mut oldest = head.floors().version.max(Version::new(1));
-        let end = head.version().min(keeping.needed_by_views.unwrap_or(LATEST));
+        let end = head.version().min(policy.needed_by_views.unwrap_or(LATEST));
         while oldest < end {
             let until = end.min(Version::new(oldest.get() + EDITS_AT_ONCE));
             for next in self.state.log.edits(oldest, until)?.unwrap_or_default() {
-                if !keeping.has_expired(next.stamp.timestamp) {
+                if !policy.has_expired(next.stamp.timestamp) {
                     return Ok(None);
                 }
                 if next.operation != VACUUM {
@@ -188,7 +190,7 @@ impl Table {
     }
 
     /// A view's state has the retention of its view.
-    fn keeping(&self, head: &Manifest) -> Result<RetentionPolicy> {
+    fn retention_policy(&self, head: &Manifest) -> Result<RetentionPolicy> {
         let retention = match self.name().owner() {
             owner if owner == *self.name() => head.engine_properties().retention(),
             view => self.database.table(view)?.head()?.engine_properties().retention(),
@@ -223,11 +225,11 @@ fn abandoned<'a>(
     files: &'a [StoredFile],
     head: &'a Manifest,
     history: &'a [Edit],
-    keeping: &RetentionPolicy,
+    policy: &RetentionPolicy,
 ) -> impl Iterator<Item = Version> {
     let committed = head.files().chain(history.iter().flat_map(Edit::files));
     let committed: HashSet<&String> = committed.map(|FileRef { name, .. }| name).collect();
-    let age = keeping.abandoned_after();
+    let age = policy.abandoned_after();
     let old = files.iter().filter(move |file| {
         file.is_older_than(age) && !file.lacks_owner() && !committed.contains(&file.name)
     });

@@ -48,7 +48,8 @@ impl Table {
             }
         }
 
-        let (mut outcome, mut removal) = (VacuumOutcome::default(), options.clone());
+        let mut outcome = VacuumOutcome::default();
+        let mut removal = options.clone();
         // The logs are trimmed last, since their checkpoints may need the space that the files free.
         (removal.delete_unverified, removal.log_entries) = (true, u64::MAX);
         for (table, start, purge, floor) in &rewritten {
@@ -92,7 +93,10 @@ impl Table {
             if rows.is_empty() {
                 continue;
             }
-            if !computable.iter().any(|own| own.name == column.name && rows.is_subset(&own.stale)) {
+            if !computable
+                .iter()
+                .any(|other| other.name == column.name && rows.is_subset(&other.stale))
+            {
                 return Err(Error::invalid(format!(
                     "column '{}' of '{}' holds values that were computed from old ones; refresh it from a program that has its function, and purge again",
                     column.name,
@@ -134,9 +138,10 @@ impl Table {
 
     /// A state that a refresh failed to save is never read again, and still holds the groups of its time.
     fn clear_unless_state_of(&self, view: &Self) -> Result<()> {
-        let (state, view) = (self.snapshot()?, view.head()?);
-        let is_current = state.lineage().zip(view.lineage()).is_some_and(|(own, view)| {
-            view.iter().all(|(id, version)| own.get(id) == Some(version))
+        let state = self.snapshot()?;
+        let view = view.head()?;
+        let is_current = state.lineage().zip(view.lineage()).is_some_and(|(state, view)| {
+            view.iter().all(|(id, version)| state.get(id) == Some(version))
         });
         if !is_current && state.row_count() > 0 {
             let rows = state.prepare_delete(state.manifest().fragments().live().iter());
@@ -169,7 +174,8 @@ impl Table {
     fn rebuild_segments(&self, purge: &Purge, id: IndexId, before: &Manifest) -> Result<()> {
         let head = self.head()?;
         let Some(index) = head.index_by_id(id) else { return Ok(()) };
-        let (name, inputs) = (&index.definition.name, purge.segments(index));
+        let name = &index.definition.name;
+        let inputs = purge.segments(index);
         let covered = |manifest: &Manifest| {
             manifest.index_by_id(id).map(|index| IndexCoverage::of(manifest, index).covered_rows)
         };

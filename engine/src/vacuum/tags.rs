@@ -13,7 +13,8 @@ impl Table {
     /// Gives the latest version, unless a tag holds something that is not current in that version.
     pub(super) fn check_tags(&self) -> Result<Arc<Manifest>> {
         let head = self.snapshot()?;
-        let (purge, mut holding) = (Purge::new(head.manifest()), Vec::new());
+        let purge = Purge::new(head.manifest());
+        let mut holding = Vec::new();
         for (tag, version) in head.tags() {
             let tagged = self.snapshot_at(*version)?;
             let is_current = match purge.rows_to_compare(head.manifest(), tagged.manifest()) {

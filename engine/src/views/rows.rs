@@ -25,7 +25,8 @@ impl Database {
         };
         let catalog = self.head()?;
         check_name_is_free(&catalog, &definition.object, replace)?;
-        let (rows, options) = (rows.into(), WriteOptions::new());
+        let rows = rows.into();
+        let options = WriteOptions::new();
         let mut publish = |table: &Table| {
             definition.id = table.object_id();
             add_table(table, Some(Arc::new(definition.clone())), replace)
@@ -63,7 +64,8 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         lineage: &Lineage,
     ) -> Result<Self> {
-        let (name, owner) = (self.name().state_table(number), self.id());
+        let name = self.name().state_table(number);
+        let owner = self.id();
         self.database.new_table(name, rows.into(), &WriteOptions::new(), Some(lineage), |table| {
             Some(CatalogAction::AddStateTable { owner, name: table.name().clone(), id: table.id() })
         })

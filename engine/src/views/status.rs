@@ -41,7 +41,8 @@ type ChangedSources = Vec<(ObjectId, Option<Snapshot>)>;
 impl Snapshot {
     /// What stands for a tag in a [`Lineage`](fragmenta_format::Lineage), if the table has that tag. It changes when the tag moves.
     pub fn tag_id(&self, tag: &str) -> Option<ObjectId> {
-        let (table, version) = (self.table.object_id().get(), self.tags().get(tag)?.get());
+        let table = self.table.object_id().get();
+        let version = self.tags().get(tag)?.get();
         let bytes = [&table.to_be_bytes()[..], &version.to_be_bytes(), tag.as_bytes()].concat();
         Some(ObjectId::new(xxh3_128(&bytes)))
     }
@@ -64,7 +65,7 @@ impl Snapshot {
         let mut above_stale = BTreeSet::new();
         for (name, id, readers) in sources {
             if above_stale.contains(&id)
-                || database.snapshot(name)?.direct_status()?.is_some_and(|own| own.is_stale())
+                || database.snapshot(name)?.direct_status()?.is_some_and(|status| status.is_stale())
             {
                 above_stale.extend(readers.iter().map(|reader| reader.id));
                 status.stale_sources.push(name.clone());
@@ -90,15 +91,16 @@ impl Snapshot {
         if !lineage.contains_key(&SEMANTICS_ID) {
             return unknown("another release computed its rows, and SQL's meaning has changed");
         }
-        let (definitions, mut changed_rows) = (self.table.database.definitions()?, 0);
+        let definitions = self.table.database.definitions()?;
+        let mut changed_rows = 0;
         for (id, source) in moved {
             let Some(source) = source else {
                 return unknown(
                     "a view that it reads was replaced, or a tag that it reads was moved",
                 );
             };
-            let needs = definitions.iter().flat_map(|definition| &definition.dependencies);
-            let seen = needs
+            let dependencies = definitions.iter().flat_map(|definition| &definition.dependencies);
+            let seen = dependencies
                 .filter(|dependency| dependency.id == id)
                 .flat_map(|dependency| &dependency.columns);
             let read: Vec<&str> = seen

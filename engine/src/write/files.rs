@@ -39,7 +39,8 @@ impl Table {
         };
         thread::scope(|scope| {
             let is_remote = self.folder().store().is_remote();
-            let (mut files, mut open) = (Files { is_remote, ..Files::default() }, None);
+            let mut files = Files { is_remote, ..Files::default() };
+            let mut open = None;
             for batch in rows {
                 let mut batch = batch?;
                 while batch.num_rows() > 0 {

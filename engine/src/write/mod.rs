@@ -109,15 +109,15 @@ impl Table {
         // A refused property fails the write before any file is written.
         options.actions_with_properties(Action::Append(Vec::new()))?;
         if options.partition(schema.clone())?.partition() != schema.partition() {
-            let own: Vec<&str> =
+            let current: Vec<&str> =
                 schema.partition_fields().map(|field| field.name().as_str()).collect();
-            let own = if own.is_empty() {
+            let current = if current.is_empty() {
                 "not partitioned".to_owned()
             } else {
-                format!("partitioned by {}", own.join(", "))
+                format!("partitioned by {}", current.join(", "))
             };
             return Err(Error::invalid(format!(
-                "table '{}' is {own}, and a write cannot change that",
+                "table '{}' is {current}, and a write cannot change that",
                 self.name()
             )));
         }

@@ -73,7 +73,7 @@ struct Held {
 
 impl Sorter {
     pub(super) fn new(schema: &Schema, memory: &Memory) -> Self {
-        let position = |id| schema.ids().iter().position(|own| own == id);
+        let position = |id| schema.ids().iter().position(|other| other == id);
         Self {
             columns: schema.partition().iter().filter_map(position).collect(),
             memory: memory.clone(),
@@ -86,15 +86,17 @@ impl Sorter {
 
     /// `batch` has the table's columns.
     pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let (held, limit) = (self.reservation.bytes(), self.memory.limit());
+        let held = self.reservation.bytes();
+        let limit = self.memory.limit();
         if held > limit / 4 || held > limit / 16 && self.memory.reserved() > limit / 2 {
             self.spill()?;
         }
-        let (Held { batches, picks }, rows) = (&mut self.held, batch.num_rows());
-        let tuples = tuples(self.columns.iter().map(|at| batch.column(*at)))?;
+        let Held { batches, picks } = &mut self.held;
+        let rows = batch.num_rows();
+        let tuples = tuples(self.columns.iter().map(|position| batch.column(*position)))?;
         for row in 0..rows {
             tuples.with_key(row, |tuple| match picks.get_mut(tuple) {
-                Some(own) => own.push((batches.len(), row)),
+                Some(rows) => rows.push((batches.len(), row)),
                 None => drop(picks.insert(tuple.to_vec(), vec![(batches.len(), row)])),
             });
         }
@@ -128,7 +130,8 @@ impl Sorter {
             }
         } else {
             self.spill()?;
-            let (partitions, spool) = (Vec::from_iter(self.spooled), Mutex::new(self.spool));
+            let partitions = Vec::from_iter(self.spooled);
+            let spool = Mutex::new(self.spool);
             let take = |number| spool.lock().unwrap_or_else(PoisonError::into_inner).take(number);
             let write = |(partition, spooled): &(Partition, Spooled)| {
                 let mut rows = spooled.batches.iter().cloned().flatten().map(take);
@@ -145,7 +148,8 @@ impl Sorter {
     fn spill(&mut self) -> Result<()> {
         let (batches, partitions, step) = self.take_held();
         for (partition, picks) in partitions {
-            let (first, bytes_before) = (self.spool.batch_count(), self.spool.bytes());
+            let first = self.spool.batch_count();
+            let bytes_before = self.spool.bytes();
             for picks in picks.chunks(step) {
                 self.spool.push(gather(&batches, picks.iter().copied())?)?;
             }

@@ -68,7 +68,8 @@ fn join_by_ranges(
         // A key with a NULL matches nothing, so such rows may go to any range.
         let keys = layout.keys_of(&batch)?;
         let hashes = keys.hashes().zip(layout.positions(&batch));
-        let hashes = hashes.map(|(hash, at)| hash.unwrap_or_else(|| xxh3_64(&at.to_le_bytes())));
+        let hashes =
+            hashes.map(|(hash, position)| hash.unwrap_or_else(|| xxh3_64(&position.to_le_bytes())));
         given.push(with_sort_keys(hashes.collect(), &batch)?)?;
     }
     let mut given = snapshot.sorted(given)?;
@@ -83,10 +84,12 @@ fn join_by_ranges(
     let mut table = snapshot.sorted(table)?;
 
     // The rows with a batch's last hash may go on in the next batch. They are carried over, merged into one for each key.
-    let (mut carried, mut next) = (None, given.next().transpose()?);
+    let mut carried = None;
+    let mut next = given.next().transpose()?;
     while let Some(mut batch) = next {
         next = given.next().transpose()?;
-        let (hashes, is_last) = (sort_keys(&batch), next.is_none());
+        let hashes = sort_keys(&batch);
+        let is_last = next.is_none();
         let last_hash = hashes[hashes.len() - 1];
         let is_complete = |hash: u64| hash < last_hash || is_last && hash == last_hash;
         let mut complete = hashes.partition_point(|hash| is_complete(*hash));
@@ -133,20 +136,22 @@ impl<'a> Chunk<'a> {
         if batches.is_empty() {
             batches.push(RecordBatch::new_empty(layout.schema.clone()));
         }
-        let (mut starts, mut count) = (Vec::new(), 0);
+        let mut starts = Vec::new();
+        let mut count = 0;
         for batch in &batches {
             starts.push(count);
             count += batch.num_rows() as u32;
         }
-        let whole = |at: usize| Ok(concat(&column(&batches, at))?);
-        let keys = layout.keys.iter().map(|at| whole(*at)).collect::<Result<Vec<ArrayRef>>>();
+        let whole = |index: usize| Ok(concat(&column(&batches, index))?);
+        let keys = layout.keys.iter().map(|index| whole(*index)).collect::<Result<Vec<ArrayRef>>>();
         let keys = RowKeys::new(&keys?)?;
         let (table, mut is_last) = (KeyTable::new(keys), vec![true; count as usize]);
         (0..count)
             .filter_map(|row| table.previous(row))
             .for_each(|row| is_last[row as usize] = false);
         let value_rows = (0..layout.partial.len()).map(|number| {
-            let (mask, mut value_rows) = (whole(layout.ids.len() + number)?, Vec::new());
+            let mask = whole(layout.ids.len() + number)?;
+            let mut value_rows = Vec::new();
             for (row, is_named) in (0..).zip(mask.as_boolean().values()) {
                 let previous = table.previous(row).filter(|_| !is_named);
                 value_rows.push(previous.map_or(row, |previous| value_rows[previous as usize]));
@@ -168,7 +173,8 @@ impl<'a> Chunk<'a> {
         complete: usize,
         matches: &mut Matches,
     ) -> Result<()> {
-        let (layout, monitor) = (self.layout, self.snapshot.table.monitor());
+        let layout = self.layout;
+        let monitor = self.snapshot.table.monitor();
         let row_bytes =
             self.batches.iter().map(batch_bytes).sum::<usize>().div_ceil(self.len().max(1));
         let step = (self.snapshot.memory().batch_bytes() / row_bytes).clamp(1, STEP_ROWS);
@@ -183,9 +189,9 @@ impl<'a> Chunk<'a> {
             rows.iter().for_each(|row| is_new[*row as usize] = false);
             for (ids, rows) in ids.chunks(step).zip(rows.chunks(step)) {
                 let merged = self.merged(rows)?;
-                for (at, is_updated) in matches.is_updated.iter_mut().enumerate() {
-                    *is_updated |= !layout.keys.contains(&at)
-                        && layout.mask(&merged, at).is_none_or(|mask| mask.true_count() > 0);
+                for (index, is_updated) in matches.is_updated.iter_mut().enumerate() {
+                    *is_updated |= !layout.keys.contains(&index)
+                        && layout.mask(&merged, index).is_none_or(|mask| mask.true_count() > 0);
                 }
                 matches.updated.push(with_sort_keys(ids.to_vec(), &layout.cells_of(&merged)?)?)?;
             }
@@ -207,15 +213,15 @@ impl<'a> Chunk<'a> {
             (batch, (row - self.starts[batch]) as usize)
         };
         let last = Vec::from_iter(rows.iter().map(|row| place(*row)));
-        let merge = |at: usize| {
-            let number = self.layout.partial.iter().position(|partial| *partial == at);
+        let merge = |index: usize| {
+            let number = self.layout.partial.iter().position(|partial| *partial == index);
             let value_rows = number
-                .or(at.checked_sub(self.layout.ids.len()))
+                .or(index.checked_sub(self.layout.ids.len()))
                 .and_then(|number| self.value_rows.get(number));
             let picks = value_rows.map(|value_rows| {
                 Vec::from_iter(rows.iter().map(|row| place(value_rows[*row as usize])))
             });
-            interleave(&column(&self.batches, at), picks.as_ref().unwrap_or(&last))
+            interleave(&column(&self.batches, index), picks.as_ref().unwrap_or(&last))
         };
         let columns =
             (0..self.layout.schema.fields().len()).map(merge).collect::<Result<_, _>>()?;
@@ -223,6 +229,6 @@ impl<'a> Chunk<'a> {
     }
 }
 
-fn column(batches: &[RecordBatch], at: usize) -> Vec<&dyn Array> {
-    batches.iter().map(|batch| batch.column(at).as_ref()).collect()
+fn column(batches: &[RecordBatch], index: usize) -> Vec<&dyn Array> {
+    batches.iter().map(|batch| batch.column(index).as_ref()).collect()
 }

@@ -59,7 +59,7 @@ impl Snapshot {
         });
         let update = update.transpose()?;
         let append = self.prepare_append(self.new_keys_rows(new, &layout)?, options)?;
-        let fields = layout.keys.iter().map(|at| layout.ids[*at]).collect();
+        let fields = layout.keys.iter().map(|index| layout.ids[*index]).collect();
         let guard =
             Guard::of_keys(self, fields, source.keys(&layout).map(|keys| RowKeys::new(&keys?)))?;
         Ok(update.into_iter().chain([Pending { guard: Some(guard), ..append }]).collect())
@@ -67,7 +67,7 @@ impl Snapshot {
 
     /// The ids and the keys of the rows that may have one of the keys of `source`.
     fn stored_keys(&self, source: &Source, layout: &SourceLayout) -> Result<Batches> {
-        let names = || layout.keys.iter().map(|at| layout.fields()[*at].name().as_str());
+        let names = || layout.keys.iter().map(|index| layout.fields()[*index].name().as_str());
         let scan = self.scan().select(names());
         if source.spool.row_count() > LOOKUP_KEYS.max(self.row_count() / LOOKUP_RATIO) {
             return scan.batches_to_change();
@@ -101,21 +101,24 @@ impl Snapshot {
     ) -> Result<Rows<'a>> {
         // In a sorted batch: the row ids, the values, and then the masks.
         let first_mask = 1 + layout.cells().count();
-        let columns =
-            (1..).zip(layout.cells()).filter(|(_, at)| is_updated[*at]).map(|(values, at)| {
-                let mask = layout.partial.iter().position(|partial| *partial == at);
-                (layout.fields()[at].clone(), values, mask.map(|number| first_mask + number))
-            });
+        let columns = (1..).zip(layout.cells()).filter(|(_, index)| is_updated[*index]).map(
+            |(values, index)| {
+                let mask = layout.partial.iter().position(|partial| *partial == index);
+                (layout.fields()[index].clone(), values, mask.map(|number| first_mask + number))
+            },
+        );
         let columns = Vec::from_iter(columns);
         let fields = Vec::from_iter(columns.iter().map(|(field, ..)| field.clone()));
         let id = Field::new(ROW_ID, arrow::datatypes::DataType::UInt64, false);
         let schema = Arc::new(ArrowSchema::new([&[Arc::new(id)], &fields[..]].concat()));
-        let (mut sorted, cells) = (self.sorted(updated)?, Arc::new(ArrowSchema::new(fields)));
+        let mut sorted = self.sorted(updated)?;
+        let cells = Arc::new(ArrowSchema::new(fields));
         let batches =
             std::iter::from_fn(move || sorted.next_at_most(FILL_ROWS)).map(move |batch| {
                 let batch = batch?;
                 let values = columns.iter().map(|(field, values, mask)| {
-                    let (ids, values) = (batch.column(0), batch.column(*values));
+                    let ids = batch.column(0);
+                    let values = batch.column(*values);
                     match mask.map(|mask| batch.column(mask).as_boolean()) {
                         Some(mask) if mask.false_count() > 0 => {
                             self.filled(field, ids, values, mask)

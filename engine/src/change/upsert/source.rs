@@ -29,8 +29,10 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn read(snapshot: &Snapshot, rows: Rows<'_>) -> Result<Self> {
-        let (table, memory) = (snapshot.manifest().schema(), snapshot.memory());
-        let (mut spool, mut named) = (Spool::new(memory), BTreeMap::new());
+        let table = snapshot.manifest().schema();
+        let memory = snapshot.memory();
+        let mut spool = Spool::new(memory);
+        let mut named = BTreeMap::new();
         let no_rows = RecordBatch::new_empty(rows.schema().clone());
         let mut rows = rows.peekable();
         let no_rows = rows.peek().is_none().then_some(Ok(no_rows));
@@ -64,13 +66,13 @@ impl Source {
         let given = table.columns().filter(|(_, field)| self.named.contains_key(field.name()));
         let (ids, mut fields): (Vec<FieldId>, Vec<Field>) =
             given.map(|(id, field)| (id, Field::clone(field).with_nullable(true))).unzip();
-        let is_partial = |at: &usize| self.named[fields[*at].name()] < self.spool.row_count();
+        let is_partial = |index: &usize| self.named[fields[*index].name()] < self.spool.row_count();
         let partial: Vec<usize> = (0..ids.len()).filter(is_partial).collect();
         let position = |key: &&str| {
             let (id, _) = table.field(key)?;
             let position = ids.iter().position(|other| *other == id);
             position
-                .filter(|at| !partial.contains(at))
+                .filter(|index| !partial.contains(index))
                 .ok_or_else(|| Error::invalid(format!("the rows lack the key '{key}'")))
         };
         let keys = keys.iter().map(position).collect::<Result<_>>()?;
@@ -87,20 +89,23 @@ impl Source {
         let mut next_position = 0;
         self.spool.batches().map(move |batch| {
             let batch = batch?;
-            let (rows, width) = (batch.num_rows(), batch.num_columns() / 2);
+            let rows = batch.num_rows();
+            let width = batch.num_columns() / 2;
             let find = |field: &Field| {
                 batch.schema_ref().fields()[..width]
                     .iter()
-                    .position(|own| own.name() == field.name())
+                    .position(|other| other.name() == field.name())
             };
             let values = layout.fields().iter().map(|field| match find(field) {
-                Some(at) => typed_like(batch.column(at), field),
+                Some(index) => typed_like(batch.column(index), field),
                 None => Ok(new_null_array(field.data_type(), rows)),
             });
             let mut columns = values.collect::<Result<Vec<ArrayRef>>>()?;
-            columns.extend(layout.partial.iter().map(|at| match find(&layout.fields()[*at]) {
-                Some(at) => batch.column(width + at).clone(),
-                None => Arc::new(BooleanArray::new(BooleanBuffer::new_unset(rows), None)),
+            columns.extend(layout.partial.iter().map(|index| {
+                match find(&layout.fields()[*index]) {
+                    Some(index) => batch.column(width + index).clone(),
+                    None => Arc::new(BooleanArray::new(BooleanBuffer::new_unset(rows), None)),
+                }
             }));
             let positions = next_position..next_position + rows as u64;
             next_position = positions.end;
@@ -126,18 +131,21 @@ fn mask_field() -> Field {
 fn joined(batches: &[RecordBatch], table: &Schema) -> Result<RecordBatch> {
     let matched = batches.iter().map(|batch| match_columns(batch.schema_ref(), table));
     let matched = matched.collect::<Result<Vec<_>>>()?;
-    let (mut fields, mut columns, mut masks) = (Vec::new(), Vec::new(), Vec::<ArrayRef>::new());
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
+    let mut masks = Vec::<ArrayRef>::new();
     for (id, field) in table.columns() {
         let positions =
             matched.iter().map(|columns| columns.iter().position(|(other, _)| *other == id));
-        if positions.clone().all(|at| at.is_none()) {
+        if positions.clone().all(|index| index.is_none()) {
             continue;
         }
-        let (mut parts, mut mask) = (Vec::new(), BooleanBufferBuilder::new(0));
-        for (batch, at) in batches.iter().zip(positions) {
-            mask.append_n(batch.num_rows(), at.is_some());
-            parts.push(match at {
-                Some(at) => convert(batch.column(at), field)?,
+        let mut parts = Vec::new();
+        let mut mask = BooleanBufferBuilder::new(0);
+        for (batch, index) in batches.iter().zip(positions) {
+            mask.append_n(batch.num_rows(), index.is_some());
+            parts.push(match index {
+                Some(index) => convert(batch.column(index), field)?,
                 None => new_null_array(field.data_type(), batch.num_rows()),
             });
         }
@@ -170,14 +178,18 @@ impl SourceLayout {
     }
 
     /// Which rows of `batch` name the column at `at`, unless all rows of the source do.
-    pub(super) fn mask<'a>(&self, batch: &'a RecordBatch, at: usize) -> Option<&'a BooleanArray> {
-        let number = self.partial.iter().position(|partial| *partial == at)?;
+    pub(super) fn mask<'a>(
+        &self,
+        batch: &'a RecordBatch,
+        index: usize,
+    ) -> Option<&'a BooleanArray> {
+        let number = self.partial.iter().position(|partial| *partial == index)?;
         Some(batch.column(self.ids.len() + number).as_boolean())
     }
 
     /// The positions of the columns that an update may write, which are all but the keys.
     pub(super) fn cells(&self) -> impl Iterator<Item = usize> {
-        (0..self.ids.len()).filter(|at| !self.keys.contains(at))
+        (0..self.ids.len()).filter(|index| !self.keys.contains(index))
     }
 
     /// The values of `batch` at [`cells`](Self::cells), and then its masks.
@@ -191,7 +203,7 @@ impl SourceLayout {
     }
 
     fn key_columns<'a>(&self, batch: &'a RecordBatch) -> impl Iterator<Item = &'a ArrayRef> {
-        self.keys.iter().map(|at| batch.column(*at))
+        self.keys.iter().map(|index| batch.column(*index))
     }
 
     pub(super) fn keys_of(&self, batch: &RecordBatch) -> Result<RowKeys> {
