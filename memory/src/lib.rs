@@ -6,7 +6,9 @@
 
 mod batches;
 mod file;
+mod keys;
 mod pool;
+mod size;
 mod sorted;
 mod sorter;
 mod spool;
@@ -14,8 +16,10 @@ mod system;
 
 pub use batches::{batch_bytes, gather, groups, slices};
 pub use file::{SpillFile, Spilled};
-pub use pool::{Allowance, Memory, Reservation, format_size, parse_size};
+pub use keys::{sort_keys, with_sort_keys};
+pub use pool::{Allowance, Memory, Reservation};
+pub use size::{format_size, parse_size};
 pub use sorted::Sorted;
-pub use sorter::{Sorter, sort_keys, with_sort_keys};
+pub use sorter::Sorter;
 pub use spool::Spool;
 pub use system::process_memory;

@@ -1,30 +1,15 @@
 //! The first half of an external merge sort: cutting rows into sorted runs.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
-use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
+use arrow::array::RecordBatch;
 use fragmenta_format::Result;
 
 use crate::sorted::Merge;
-use crate::{Memory, Reservation, Sorted, Spool, batch_bytes, gather, slices};
+use crate::{Memory, Reservation, Sorted, Spool, batch_bytes, gather, slices, sort_keys};
 
 /// A row's key, the number of its batch, and its position in that batch.
 type Place = (u64, u32, u32);
-
-/// `batch` with `keys` as a new first column, as a [`Sorter`] takes it.
-pub fn with_sort_keys(keys: Vec<u64>, batch: &RecordBatch) -> Result<RecordBatch> {
-    let field = Arc::new(Field::new("sort key", DataType::UInt64, false));
-    let fields = [&[field], &batch.schema_ref().fields()[..]].concat();
-    let keys: ArrayRef = Arc::new(UInt64Array::from(keys));
-    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), [&[keys], batch.columns()].concat())?)
-}
-
-/// The first column of `batch`, which must be of type `UInt64`.
-pub fn sort_keys(batch: &RecordBatch) -> &[u64] {
-    batch.column(0).as_primitive::<UInt64Type>().values()
-}
 
 /// Sorts any number of rows by their [`sort_keys`]. Rows with equal keys keep their order.
 #[derive(Debug)]

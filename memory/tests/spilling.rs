@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use fragmenta_memory::{Memory, Sorter, Spool, process_memory, sort_keys, with_sort_keys};
+use fragmenta_memory::{
+    Memory, Sorter, Spool, format_size, parse_size, process_memory, sort_keys, with_sort_keys,
+};
 
 type Row = (u64, Option<String>);
 
@@ -99,4 +101,22 @@ fn builds_that_run_at_once_share_the_limit() {
     assert!(total + (100 << 20) <= limit + limit / 4, "{total}");
     drop((builds, query));
     assert_eq!(memory.allowance().bytes(), limit);
+}
+
+#[test]
+fn sizes_count_in_powers_of_1024_and_print_exactly() {
+    let sizes = [
+        ("256MB", 256 << 20, "256 MiB"),
+        ("1536 mib", 1536 << 20, "1536 MiB"),
+        (".5G", 512 << 20, "512 MiB"),
+        ("0.7KB", 716, "716 B"),
+    ];
+    for (text, bytes, printed) in sizes {
+        assert_eq!(parse_size(text).unwrap(), bytes);
+        assert_eq!(format_size(bytes), printed);
+        assert_eq!(parse_size(printed).unwrap(), bytes);
+    }
+    for text in ["", "MB", "-1MB", "1 2MB", "1e", "lots"] {
+        assert!(parse_size(text).is_err(), "{text}");
+    }
 }

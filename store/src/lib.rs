@@ -21,6 +21,7 @@ mod error;
 mod local;
 pub mod location;
 mod memory;
+mod options;
 mod overlap;
 mod path;
 
@@ -36,6 +37,7 @@ pub use error::{Result, StoreError};
 pub use local::LocalStore;
 pub use memory::MemoryStore;
 pub use overlap::{both, overlapped, overlapped_transfers, overlapped_within};
+pub use path::check_path;
 
 /// A place for immutable files. Paths are relative, with `/` between their parts.
 pub trait Store: Debug + Send + Sync {

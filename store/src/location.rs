@@ -1,26 +1,13 @@
 //! Stores by the name that a user gives them.
 
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
+pub use crate::options::{Options, is_secret};
 use crate::{LocalStore, Result, Store, StoreError};
-
-/// An object store's settings, such as `aws_endpoint`, under the names that its environment variables have.
-pub type Options = BTreeMap<String, String>;
-
-/// Whether the option with this name is, or leads to, a credential.
-pub fn is_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let marks =
-        ["key", "secret", "token", "password", "credential", "sas", "service_account", "proxy_url"];
-    // These say how to encrypt or to sign in, and give access to nothing.
-    let harmless = ["sse_kms_key_id", "sse_bucket_key_enabled", "credential_type"];
-    marks.iter().any(|mark| name.contains(mark)) && !harmless.iter().any(|end| name.ends_with(end))
-}
 
 /// The store at `location`: a folder, a `file:` URL of one or, with the feature `cloud`, an address that starts
 /// with `s3://`, `gs://` or `az://`. An object store is configured by the environment. It makes no request.
@@ -38,7 +25,7 @@ pub fn open_with(location: &str, options: &Options) -> Result<Arc<dyn Store>> {
         Some(folder) if options.is_empty() => Ok(Arc::new(LocalStore::new(folder)?)),
         Some(_) => Err(refusal(location, "a folder takes no storage options")),
         #[cfg(feature = "cloud")]
-        None => Ok(Arc::new(crate::cloud::CloudStore::new(location, options)?)),
+        None => Ok(Arc::new(crate::cloud::CloudStore::new(location, options, open_with)?)),
         #[cfg(not(feature = "cloud"))]
         None => Err(refusal(
             location.split_inclusive("://").next().unwrap_or_default(),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
+use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
 /// Keeps files in memory. Clones share them.
 #[derive(Clone, Default)]
@@ -36,7 +36,7 @@ impl MemoryStore {
     }
 
     fn insert(&self, path: &str, data: Bytes) -> Result<()> {
-        path::check(path)?;
+        check_path(path)?;
         match self.files().entry(path.to_owned()) {
             Entry::Occupied(_) => Err(StoreError::AlreadyExists { path: path.to_owned() }),
             Entry::Vacant(slot) => {
@@ -49,7 +49,7 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     fn read(&self, path: &str) -> Result<Bytes> {
-        path::check(path)?;
+        check_path(path)?;
         self.files()
             .get(path)
             .map(|file| file.data.clone())
@@ -69,7 +69,7 @@ impl Store for MemoryStore {
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
-        path::check(path)?;
+        check_path(path)?;
         Ok(Box::new(MemoryUpload { store: self.clone(), path: path.to_owned(), data: Vec::new() }))
     }
 
@@ -83,7 +83,7 @@ impl Store for MemoryStore {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        path::check(folder)?;
+        check_path(folder)?;
         let prefix = format!("{folder}/");
         let files = self.files();
         let below = files.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
@@ -91,7 +91,7 @@ impl Store for MemoryStore {
     }
 
     fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        path::check(folder)?;
+        check_path(folder)?;
         let prefix = format!("{folder}/");
         let files = self.files();
         let later = files
@@ -107,7 +107,7 @@ impl Store for MemoryStore {
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
         let prefix = match folder {
             "" => String::new(),
-            _ => path::check(folder).map(|()| format!("{folder}/"))?,
+            _ => check_path(folder).map(|()| format!("{folder}/"))?,
         };
         let files = self.files();
         let below = files.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
@@ -121,13 +121,13 @@ impl Store for MemoryStore {
     }
 
     fn delete(&self, path: &str) -> Result<()> {
-        path::check(path)?;
+        check_path(path)?;
         self.files().remove(path);
         Ok(())
     }
 
     fn delete_folder(&self, folder: &str) -> Result<()> {
-        path::check(folder)?;
+        check_path(folder)?;
         let prefix = format!("{folder}/");
         self.files().retain(|path, _| !path.starts_with(&prefix));
         Ok(())

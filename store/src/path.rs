@@ -3,7 +3,7 @@
 use crate::{Result, StoreError};
 
 /// Refuses a path that could name something outside the store.
-pub(crate) fn check(path: &str) -> Result<()> {
+pub fn check_path(path: &str) -> Result<()> {
     let is_name =
         |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']);
     if path.split('/').all(is_name) {

@@ -14,7 +14,7 @@ use object_store::prefix::PrefixStore;
 use url::Url;
 
 use super::transport::Connector;
-use crate::location::Options;
+use crate::options::Options;
 
 /// The kinds of object store.
 #[derive(Clone, Copy, PartialEq, Eq)]

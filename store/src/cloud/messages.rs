@@ -7,7 +7,7 @@ use object_store::Error;
 use object_store::client::{HttpError, HttpErrorKind, HttpRequest};
 use percent_encoding::percent_decode_str;
 
-use crate::location::{Options, is_secret};
+use crate::options::{Options, is_secret};
 
 const HIDDEN: &str = "<hidden>";
 

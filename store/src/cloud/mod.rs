@@ -25,18 +25,23 @@ use self::messages::{Secrets, describe, is_missing};
 use self::runtime::OnCancel;
 use self::transport::Attempts;
 use self::upload::CloudUpload;
-use crate::location::{self, Options};
-use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
+use crate::options::Options;
+use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
 /// Some objects below one prefix of a bucket.
 pub(crate) struct CloudStore(Arc<Client>);
+
+/// Opens the store at a location, which may be a local folder or any provider's bucket.
+type Opener = fn(&str, &Options) -> Result<Arc<dyn Store>>;
 
 struct Client {
     address: String,
     provider: Provider,
     options: Options,
+    open_other: Opener,
     objects: Arc<dyn ObjectStore>,
     secrets: Secrets,
+    /// Set once the store has shown that it supports put-if-absent.
     probed: OnceCell<()>,
 }
 
@@ -63,7 +68,7 @@ impl Client {
 }
 
 fn key(path: &str) -> Result<Path> {
-    path::check(path).map(|()| Path::from(path))
+    check_path(path).map(|()| Path::from(path))
 }
 
 /// The last parts of `keys`, ascending.
@@ -103,7 +108,8 @@ async fn delete_each(
 }
 
 impl CloudStore {
-    pub(crate) fn new(address: &str, options: &Options) -> Result<Self> {
+    /// Creates a client without making a request. `open_other` serves [`Store::open_other`].
+    pub(crate) fn new(address: &str, options: &Options, open_other: Opener) -> Result<Self> {
         let parsed = Address::parse(address).map_err(|cause| refusal(address, cause))?;
         let environment = parsed.provider.environment();
         let secrets = Secrets::new(options, &environment);
@@ -114,6 +120,7 @@ impl CloudStore {
             address: address.trim_end_matches('/').to_owned(),
             provider: parsed.provider,
             options: options.clone(),
+            open_other,
             objects,
             secrets,
             probed: OnceCell::new(),
@@ -167,8 +174,8 @@ impl Store for CloudStore {
 
     fn open_other(&self, location: &str) -> Result<Arc<dyn Store>> {
         match Address::parse(location).is_ok_and(|other| other.provider == self.0.provider) {
-            true => location::open_with(location, &self.0.options),
-            false => location::open(location),
+            true => (self.0.open_other)(location, &self.0.options),
+            false => (self.0.open_other)(location, &Options::new()),
         }
     }
 
@@ -214,7 +221,7 @@ impl Store for CloudStore {
     }
 
     fn put_if_absent(&self, path: &str, data: &[u8], _after: &[String]) -> Result<()> {
-        path::check(path)?;
+        check_path(path)?;
         self.check_writable(path, OnCancel::Linger).map_err(StoreError::not_written)?;
         if OnCancel::Linger.is_due() {
             return Err(StoreError::Cancelled.not_written());

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use self::durability::Folders;
 use self::unchanged::Listings;
 use self::upload::LocalUpload;
-use crate::{Bytes, Listed, Result, Store, StoreError, Upload, path};
+use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
 /// Keeps files below a folder, which the first write creates.
 ///
@@ -38,7 +38,7 @@ impl LocalStore {
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf> {
-        path::check(path)?;
+        check_path(path)?;
         Ok(self.root.join(path))
     }
 
@@ -163,7 +163,7 @@ impl Store for LocalStore {
 
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>> {
         if !folder.is_empty() {
-            path::check(folder)?;
+            check_path(folder)?;
         }
         listing::inventory(&self.root, folder)
     }

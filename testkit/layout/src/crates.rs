@@ -30,6 +30,7 @@ pub(crate) const LAYERS: &[(&str, &[&str])] = &[
     ("testkit", &[]),
     ("testkit/fuzz", &[]),
     ("testkit/layout", &[]),
+    ("examples/custom-store", &["fragmenta"]),
     ("bench", &[]),
 ];
 

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use fragmenta::store::{MemoryStore, Store};
 use fragmenta::{Database, DatabaseOptions, Error, IndexSpec, Table, Version, WriteOptions};
 
 use self::computed::{CHAIN, Definition, FACTORS, scale};
@@ -46,7 +47,15 @@ impl History {
     /// # Panics
     /// If the engine does anything that it should not, with the steps that led there.
     pub fn check(self) {
-        let mut world = World::new(self);
+        self.check_on(MemoryStore::new);
+    }
+
+    /// Like [`check`](Self::check), but keeps every file in a store of your own. Faults are injected above that store.
+    ///
+    /// # Panics
+    /// If the engine or the store misbehaves, or if `new_store` returns a store that is not empty.
+    pub fn check_on<S: Store + 'static>(self, new_store: impl FnOnce() -> S) {
+        let mut world = World::new(self, TestStore::over(assert_empty(new_store())));
         (0..self.steps).for_each(|_| world.step());
         world.check_files();
     }
@@ -81,8 +90,8 @@ struct World {
 }
 
 impl World {
-    fn new(history: History) -> Self {
-        let (mut random, store) = (Random::new(history.seed), TestStore::new());
+    fn new(history: History, store: TestStore) -> Self {
+        let mut random = Random::new(history.seed);
         let environment = Arc::new(TestEnvironment::new(history.seed));
         let rows = table::rows(&mut random, 9);
         let column = random.pick(&[None, None, Some("a"), Some("b")]);
@@ -236,6 +245,13 @@ impl World {
         effect(&mut self.truth, &self.versions);
         self.versions.push(self.truth.clone());
     }
+}
+
+/// Returns `store` if it has no files. A simulation damages and deletes files, so it must not be given real data.
+fn assert_empty<S: Store>(store: S) -> S {
+    let files = store.inventory("").expect("the store works");
+    assert!(files.is_empty(), "a simulation needs an empty store");
+    store
 }
 
 fn open(store: &TestStore, environment: &Arc<TestEnvironment>) -> Database {

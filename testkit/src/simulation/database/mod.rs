@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use fragmenta::arrow::datatypes::{DataType, Field, Schema};
+use fragmenta::store::{MemoryStore, Store};
 use fragmenta::{BackupOptions, Database, DatabaseOptions, Error, Result};
 
 use self::operations::{DatabaseModel, FILLER, Kind, Operation, Tables, observe};
+use super::assert_empty;
 use super::trace::Trace;
 use crate::{Fault, Random, Request, TestEnvironment, TestStore};
 
@@ -38,7 +40,20 @@ impl DatabaseHistory {
     /// # Panics
     /// If the engine does anything that it should not, with the steps that led there.
     pub fn check(self) {
-        let mut world = World::new(self);
+        self.check_on(MemoryStore::new);
+    }
+
+    /// Like [`check`](Self::check), but keeps every file in stores of your own. Faults are injected above those stores.
+    ///
+    /// `new_store` must return a separate, empty store on each call: one for the database, one for its backup, and one
+    /// for a copy that is damaged and repaired.
+    ///
+    /// # Panics
+    /// If the engine or a store misbehaves, or if a store is not empty.
+    pub fn check_on<S: Store + 'static>(self, mut new_store: impl FnMut() -> S) {
+        let mut new_store = || assert_empty(new_store());
+        let mut world =
+            World::new(self, TestStore::over(new_store()), TestStore::over(new_store()));
         for step in 0..self.steps {
             match world.random.below(12) {
                 0 => world.back_up(),
@@ -53,7 +68,11 @@ impl DatabaseHistory {
             .table(FILLER)
             .and_then(|filler| filler.set_properties(&[("last", Some(""))]))
             .expect("the store works");
-        damage::check_loss(&world.store.copy(), &mut world.random, &world.model.tables);
+        damage::check_loss(
+            &world.store.copy_to(new_store()),
+            &mut world.random,
+            &world.model.tables,
+        );
     }
 }
 
@@ -70,15 +89,15 @@ struct World {
 }
 
 impl World {
-    fn new(history: DatabaseHistory) -> Self {
+    fn new(history: DatabaseHistory, store: TestStore, backup: TestStore) -> Self {
         let mut world = Self {
             history,
             random: Random::new(history.seed),
             environment: Arc::new(TestEnvironment::new(history.seed)),
-            store: TestStore::new(),
+            store,
             clients: Vec::new(),
             model: DatabaseModel::default(),
-            backup: (TestStore::new(), None),
+            backup: (backup, None),
             trace: Trace::new(history),
         };
         world.restart_clients();
