@@ -30,7 +30,7 @@ def ours(folder: Path) -> Callable[[], Insert]:
 
 
 def sqlite(folder: Path) -> Callable[[], Insert]:
-    """The same for SQLite in WAL mode with full syncs. Each thread has a connection."""
+    """Gives each thread an insert into a new SQLite table, in WAL mode with full syncs, on its own connection."""
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(folder / "sqlite.db", timeout=600, isolation_level=None)
@@ -47,7 +47,7 @@ def sqlite(folder: Path) -> Callable[[], Insert]:
 
 
 def from_threads(inserter: Callable[[], Insert], threads: int, rows: int) -> float:
-    """The inserts a second."""
+    """Returns the number of inserts per second."""
     start = threading.Barrier(threads + 1)
 
     def work(first: int) -> None:
@@ -66,7 +66,7 @@ def from_threads(inserter: Callable[[], Insert], threads: int, rows: int) -> flo
 
 
 def insert_from_process(folder: Path, name: str, rows: int, start: threading.Barrier) -> tuple[float, float]:
-    """Inserts one row at a time, and gives when that began and ended."""
+    """Inserts one row at a time, and returns the start and end times."""
     table = fragmenta.connect(folder).table(name)
     table.append({"id": [-1], "name": ["warm"]})
     start.wait()
@@ -77,7 +77,7 @@ def insert_from_process(folder: Path, name: str, rows: int, start: threading.Bar
 
 
 def from_processes(folder: Path, tables: int, rows: int, processes: int = 8) -> float:
-    """The inserts a second."""
+    """Returns the number of inserts per second."""
     db, context = fragmenta.connect(folder), multiprocessing.get_context("spawn")
     for number in range(tables):
         db.create_table(f"t{number}", SCHEMA)
@@ -121,7 +121,7 @@ def idle_watch(folder: Path, command: Path) -> str:
 
 
 def main() -> None:
-    """Prints the median of some runs of each race."""
+    """Prints the median of several runs of each comparison."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3200)
     parser.add_argument("--runs", type=int, default=3)

@@ -11,7 +11,7 @@ use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use fragmenta::{IndexSpec, Match, Result, SearchQuery, Table, TextQuery, VectorQuery};
 use fragmenta_bench::{Clusters, Fixture, Workload};
 
-/// What a query is called, and how one is drawn.
+/// The name of a kind of query, and a function that generates one.
 type Kind<'a> = (&'a str, &'a dyn Fn(&mut Rng) -> SearchQuery);
 
 fn top_10(table: &Table, query: SearchQuery) -> usize {
@@ -100,7 +100,7 @@ fn main() -> Result<()> {
     let (workload, clusters) = (Workload::default(), Clusters::default());
     let with_more = |rows: u64| [0..rows, rows..rows + rows / 100];
 
-    // Criterion's filter would not spare the others their tables.
+    // Criterion's filter skips only the measurements. Check the arguments here, to skip building unused tables too.
     let is_named = |name: &str| std::env::args().skip(1).any(|argument| argument.starts_with(name));
     let is_wanted = |name: &str| {
         is_named(name) || !["fts", "english", "ivf_flat", "ivf_sq"].into_iter().any(is_named)

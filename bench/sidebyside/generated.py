@@ -15,7 +15,7 @@ COLUMNS = ("id", "ts", "user_id", "token", "category", "tags", "x", "y", "title"
 BATCH_ROWS = 50_000
 USERS = 1_000_000
 DIMENSION, CLUSTERS = 384, 1000
-# The centres differ in so few directions, as embeddings do, so that clusters overlap their neighbours.
+# The cluster centres differ in few directions, as in real embeddings, so that neighbouring clusters overlap.
 DIRECTIONS = 16
 
 
@@ -36,7 +36,7 @@ def zipf_ranks(size: int) -> Any:
 
 
 def zipf(strings: pa.Array, count: int, random: np.random.Generator) -> pa.Array:
-    """So many strings, by Zipf's law."""
+    """Draws strings by Zipf's law."""
     return strings.take(random.choice(zipf_ranks(len(strings)), count))
 
 
@@ -89,14 +89,14 @@ def column(name: str, ids: Any) -> pa.Array:
 
 
 def rows(columns: Sequence[str], first: int, count: int) -> Iterator[pa.Table]:
-    """Some columns of so many rows, a batch at a time."""
+    """Generates some columns of a range of rows, a batch at a time."""
     for start in range(first, first + count, BATCH_ROWS):
         ids = np.arange(start, min(start + BATCH_ROWS, first + count))
         yield pa.table({name: column(name, ids) for name in columns})
 
 
 def cases(count: int) -> list[Case]:
-    """One for each method but the vector ones, on a table of so many rows."""
+    """Returns a case for each index method except the vector methods."""
     random, vocabulary = np.random.default_rng(7), words().to_pylist()
 
     def some(low: int, high: int) -> Any:
@@ -118,13 +118,13 @@ def cases(count: int) -> list[Case]:
 
 
 def vector_cases() -> list[Case]:
-    """One for each vector method. No query is a row of the table."""
+    """Returns a case for each vector method. No query is a row of the table."""
     queries = column("vector", np.arange(1 << 40, (1 << 40) + QUERIES)).to_pylist()
     return [Case(method, ("vector",), queries) for method in VECTOR_METHODS]
 
 
 def workload(trial: Trial, columns: Sequence[str], count: int, all_cases: list[Case]) -> Workload:
-    """Writes the files of a table with so many rows."""
+    """Writes the files of a table with the given number of rows."""
     step = count // 100
     more = (rows(columns, count + run * step, step) for run in range(trial.repeats))
     return Workload(

@@ -27,7 +27,7 @@ def vectors(trial: Trial, file: Path | None) -> Workload | None:
 
 
 def workload(trial: Trial, file: Path, cases: Callable[[pa.Table], Iterator[Case]]) -> Workload:
-    """Keeps the last rows back, to be appended. The columns get names that no side must quote."""
+    """Keeps the last rows back, to be appended. The columns get names that no system needs to quote."""
     try:
         rows = pq.read_table(file).replace_schema_metadata()
     except pa.ArrowException as error:
@@ -93,7 +93,7 @@ def scalar_cases(rows: pa.Table) -> Iterator[Case]:
 
 
 def orderliness(values: pa.ChunkedArray) -> float:
-    """How little a column's values differ between neighbouring rows, for their spread."""
+    """How clustered a column is: how little neighbouring values differ, relative to their spread."""
     ranks = pc.rank(values.drop_null(), tiebreaker="min").to_numpy().astype(float)
     return float(ranks.std() / (1 + np.abs(np.diff(ranks)).sum()))
 

@@ -33,16 +33,16 @@ class Sized(Ours):
 
     @property
     def name(self) -> str:
-        """What a report calls it."""
+        """The table's label in a report."""
         return self.label
 
     def more(self, first: int, count: int) -> pa.Table:
-        """Rows to append, which start so many after those that it was filled with."""
+        """Returns rows to append, starting at an offset past the table's initial rows."""
         return pa.concat_tables(generated.rows(self.columns, self.rows + first, count))
 
 
 def measure(trial: Trial) -> None:
-    """Runs every row of growth but the view's."""
+    """Runs every growth measurement except the view's."""
     for case in trial.wanted(generated.cases(trial.rows) + generated.vector_cases()):
         # The larger table of texts or vectors has the main table's rows, and that of scalars ten times as many.
         rows = trial.rows // 10 if case.method in ("fts", *VECTOR_METHODS) else trial.rows

@@ -32,7 +32,7 @@ TARGETS: dict[str, tuple[float, float | None]] = {
     "ivf_sq": (1.5, None),
 }
 
-# The matches of a common word are many, so only so many full-text queries are compared.
+# The number of full-text queries whose matches are compared. It is small because a common word has many matches.
 TEXT_CHECKS = 3
 
 
@@ -51,7 +51,7 @@ def compare(trial: Trial, workload: Workload) -> None:
         row = _compare_queries(trial, able, case, note)
         lookups += [row] if case.method not in ("fts", *VECTOR_METHODS) else []
     trial.report.mean("warm scalar queries, as a geometric mean", lookups, 5)
-    # Of indexes that replace each other, the last is left.
+    # Indexes with the same name replace each other, so only the last one remains.
     left = list({case.index: case for case in workload.cases}.values())
     with ExitStack() as stack:
         changing = [side for side in every if isinstance(side, Versioned)]

@@ -1,4 +1,4 @@
-"""Gives each side the least effort with which its vector search finds enough of the true neighbours."""
+"""Tunes each side's vector search to the cheapest settings that reach the target recall."""
 
 import statistics
 from pathlib import Path

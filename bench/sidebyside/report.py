@@ -37,7 +37,7 @@ class Figure:
         return Figure(median, low, high, len(values), max(peaks, default=None))
 
     def spelled(self, unit: Unit) -> str:
-        """With half the distance between the quartiles, as a share."""
+        """Formats the median, with half the interquartile range as a percentage."""
         spread = f" ±{(self.high - self.low) / 2 / self.median:.0%}" if self.runs > 1 else ""
         return amount(self.median, unit) + spread
 
@@ -58,13 +58,13 @@ class Row:
 
     @property
     def margin(self) -> float | None:
-        """How many times better it is than it must be."""
+        """The factor by which the measurement beats its target."""
         if self.ratio is None or self.target is None:
             return None
         return self.target / max(self.ratio, 1e-9) if self.is_limit else self.ratio / self.target
 
     def line(self) -> str:
-        """Its line in the table."""
+        """The measurement's line in the table."""
         own, other = self.figures[self.subject], self.figures.get(self.baseline or "")
         peaks = (amount(figure.peak_bytes, "B") for figure in (own, other) if figure and figure.peak_bytes)
         cells = [
@@ -96,21 +96,21 @@ class Report:
         print(self.HEAD, flush=True)
 
     def race(self, name: str, samples: Samples, target: float | None, unit: Unit = "s", note: str = "") -> Row:
-        """Adds a row in which the best of the others is to take `target` times what we do."""
+        """Adds a comparison whose goal is that the best peer takes at least `target` times as long as Fragmenta."""
         figures = {side: Figure.of(own) for side, own in samples.items()}
         best = min(figures.keys() - {OURS}, key=lambda side: figures[side].median, default=None)
         ratio = None if best is None else figures[best].median / figures[OURS].median
         return self._add(Row(name, unit, figures, OURS, best, ratio, target, False, note))
 
     def limit(self, name: str, samples: Samples, most: float, unit: Unit = "s") -> Row:
-        """Adds a row in which the last of two is to take at most so many times what the first does."""
+        """Adds a comparison of two measurements, with an upper limit on the ratio of the second to the first."""
         figures = {label: Figure.of(own) for label, own in samples.items()}
         baseline, subject = figures
         ratio = figures[subject].median / figures[baseline].median
         return self._add(Row(name, unit, figures, subject, baseline, ratio, most, True, ""))
 
     def mean(self, name: str, rows: list[Row], target: float) -> None:
-        """Adds the geometric mean of some races, each against its best peer."""
+        """Adds the geometric mean of several comparisons, each against its best peer."""
         pairs = [(row.figures[OURS].median, row.figures[row.baseline].median) for row in rows if row.baseline]
         if pairs:
             ours, theirs = (statistics.geometric_mean(side) for side in zip(*pairs, strict=True))

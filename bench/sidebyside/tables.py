@@ -90,5 +90,5 @@ def _take_each(side: Versioned, places: list[int], columns: list[str]) -> list[S
 
 
 def append_each(side: Versioned, row: pa.Table, count: int) -> list[Sample]:
-    """Times so many appends."""
+    """Times the given number of appends."""
     return [timed(side.append, row) for _ in range(count)]

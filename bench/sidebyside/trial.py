@@ -11,16 +11,16 @@ from .report import Report, Samples
 from .timing import Sample
 from .workload import Case
 
-# A side that has taken so many seconds over one measurement gets only three runs.
+# A side that has spent this many seconds on one measurement gets only three runs.
 SLOW = 10
 
 
 class Named(Protocol):
-    """A side, as a report calls it."""
+    """Anything that has a label in a report."""
 
     @property
     def name(self) -> str:
-        """Its name."""
+        """The label."""
 
 
 N = TypeVar("N", bound=Named)
@@ -38,7 +38,7 @@ class Trial:
     report: Report
 
     def wanted(self, cases: Iterable[Case]) -> list[Case]:
-        """Those of some cases that the user has not left out."""
+        """Returns the cases that the user has not excluded."""
         return [case for case in cases if self.methods is None or case.method in self.methods]
 
     def in_turn(self, sides: Sequence[N], run: Callable[[N, int], Sample | list[Sample]]) -> Samples:
@@ -47,7 +47,7 @@ class Trial:
         spent = dict.fromkeys(samples, 0.0)
         for number in range(self.repeats):
             for side in (side for side in sides if number < 3 or spent[side.name] < SLOW):
-                # What another side has left unsynced must not be written at this one's cost.
+                # Flush what the previous side left unsynced, so that this side does not pay for it.
                 os.sync()
                 start, own = time.monotonic(), run(side, number)
                 samples[side.name] += own if isinstance(own, list) else [own]

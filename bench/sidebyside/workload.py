@@ -22,7 +22,7 @@ class Case:
 
     @property
     def index(self) -> str:
-        """Its index's name. Those of vectors replace each other, so that a search has no choice between them."""
+        """The index's name. All vector indexes share one name, so that a search cannot choose between them."""
         return "vectors" if self.method in VECTOR_METHODS else self.method
 
 

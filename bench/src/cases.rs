@@ -8,7 +8,7 @@ use crate::{Fixture, Workload};
 /// A method, its key, and a query that it answers.
 pub type Case = (&'static str, fn() -> Operand, fn(&Workload, &mut Rng) -> Predicate);
 
-/// One for each scalar method.
+/// Returns one case for each scalar index method.
 pub const CASES: [Case; 7] = [
     ("btree", || col("user_id"), |_, rng| col("user_id").eq(rng.i64(0..Workload::USERS))),
     ("bitmap", || col("category"), |_, _| col("category").eq(Workload::RARE_CATEGORY)),

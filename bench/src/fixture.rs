@@ -12,7 +12,7 @@ use crate::Workload;
 /// A database with the one table `t`, in a temporary folder.
 pub struct Fixture {
     folder: TempDir,
-    /// A handle to the table, whose caches last.
+    /// A handle to the table, which keeps its caches between measurements.
     pub table: Table,
 }
 
@@ -57,7 +57,7 @@ impl Fixture {
         start.elapsed()
     }
 
-    /// The size of the files whose paths `counts` picks.
+    /// The total size of the files whose paths `counts` selects.
     pub fn bytes(&self, counts: impl Fn(&Path) -> bool) -> u64 {
         let (mut folders, mut bytes) = (vec![self.folder.path().to_owned()], 0);
         while let Some(folder) = folders.pop() {

@@ -14,7 +14,8 @@ const DIMENSION: usize = 384;
 const CLUSTERS: usize = 1000;
 const BATCH_ROWS: u64 = 10_000;
 
-/// The centres differ in so few directions, as embeddings do, so that clusters overlap their neighbours.
+/// The number of directions in which the cluster centres differ. It is small, as in real embeddings, so that
+/// neighbouring clusters overlap.
 const DIRECTIONS: usize = 16;
 
 /// Makes vectors of 384 floats, in 1,000 clusters.

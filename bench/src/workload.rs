@@ -15,7 +15,7 @@ const COLUMNS: [&str; 10] =
 const BATCH_ROWS: u64 = 10_000;
 const FIRST_MICROS: i64 = 1_700_000_000_000_000;
 
-/// Strings of which the n-th is drawn 1/n times as often as the first.
+/// Strings that are drawn by Zipf's law: the n-th is 1/n times as likely as the first.
 struct Zipf {
     strings: Vec<String>,
     cumulative: Vec<f64>,
@@ -155,7 +155,8 @@ impl Workload {
     }
 }
 
-/// About a second apart, unevenly, so that the column is no easier to store than a real one.
+/// The timestamp of a row. Rows are about a second apart, but unevenly, so that the column compresses no better than a
+/// real one.
 fn micros(id: u64) -> i64 {
     FIRST_MICROS + id as i64 * 1_000_000 + (id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 45) as i64
 }

@@ -1,14 +1,14 @@
-//! Measuring, cutting and joining batches.
+//! Measures, splits and combines record batches.
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use fragmenta_format::Result;
 use fragmenta_format::layers::decoded_size;
 
-/// The memory of an array apart from its values.
+/// The estimated overhead of an array, apart from its values.
 const ARRAY_BYTES: usize = 256;
 
-/// About how much memory `batch` takes. Of a slice, only the rows that it shows count.
+/// Estimates the memory that `batch` takes. For a slice, only the rows in the slice count.
 pub fn batch_bytes(batch: &RecordBatch) -> usize {
     value_bytes(batch) + ARRAY_BYTES * batch.num_columns()
 }
@@ -17,14 +17,14 @@ fn value_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| decoded_size(column)).sum()
 }
 
-/// The rows of `batch` in order, as slices that each have at most so many bytes or else one row.
-pub fn slices(batch: RecordBatch, bytes: usize) -> impl Iterator<Item = RecordBatch> {
+/// Splits `batch` into consecutive slices of at most `max_bytes` each. A larger row gets a slice of its own.
+pub fn slices(batch: RecordBatch, max_bytes: usize) -> impl Iterator<Item = RecordBatch> {
     let mut stack = Vec::from_iter((batch.num_rows() > 0).then_some(batch));
     std::iter::from_fn(move || {
         loop {
             let batch = stack.pop()?;
             let rows = batch.num_rows();
-            if rows == 1 || value_bytes(&batch) <= bytes {
+            if rows == 1 || value_bytes(&batch) <= max_bytes {
                 return Some(batch);
             }
             stack.extend([batch.slice(rows / 2, rows - rows / 2), batch.slice(0, rows / 2)]);
@@ -32,15 +32,16 @@ pub fn slices(batch: RecordBatch, bytes: usize) -> impl Iterator<Item = RecordBa
     })
 }
 
-/// Groups of neighbouring batches. A group ends with the batch that brings it to so many bytes.
+/// Collects consecutive batches into groups. A group ends with the batch that brings its size to `min_bytes`.
 pub fn groups(
     mut batches: impl Iterator<Item = Result<RecordBatch>>,
-    bytes: usize,
+    min_bytes: usize,
 ) -> impl Iterator<Item = Result<Vec<RecordBatch>>> {
     let mut is_done = false;
     std::iter::from_fn(move || {
-        let (mut group, mut total) = (Vec::new(), 0);
-        while !is_done && total < bytes.max(1) {
+        let mut group = Vec::new();
+        let mut total = 0;
+        while !is_done && total < min_bytes.max(1) {
             match batches.next() {
                 Some(Ok(batch)) => {
                     total += batch_bytes(&batch).max(batch.num_rows());
@@ -54,12 +55,13 @@ pub fn groups(
     })
 }
 
-/// The rows at `picks`, each the number of a batch and of a row in it. There must be at least one.
+/// Copies the rows at `picks` into one batch. Each pick is the index of a batch and of a row in that batch. There must
+/// be at least one pick.
 pub fn gather(
     batches: &[RecordBatch],
     picks: impl Iterator<Item = (usize, usize)>,
 ) -> Result<RecordBatch> {
-    // Interleaving costs something for each batch that it is given, so it gets only those that it needs.
+    // Interleaving has a cost for each input batch, so pass only the batches that a pick refers to.
     let (mut used, mut numbers) = (Vec::new(), vec![None; batches.len()]);
     let renumbered = picks.map(|(batch, row)| {
         let number = numbers[batch].get_or_insert_with(|| {

@@ -1,4 +1,4 @@
-//! The temporary file that takes what does not fit in memory.
+//! The temporary file for data that does not fit in memory.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use fragmenta_format::{Error, Result};
 use fragmenta_store::StoreError;
 
-/// A file in the system's temporary folder, which exists only while it holds something.
+/// A file in the system's temporary folder. It exists only while it holds data.
 ///
 /// The file has no name, so no other account can open it, and a killed process leaves nothing behind. All users of
 /// one `SpillFile` share one descriptor, and reuse each other's freed space.
@@ -19,14 +19,14 @@ pub struct SpillFile(Mutex<Weak<Mutex<Space>>>);
 struct Space {
     file: File,
     end: u64,
-    /// Ascending, and no two touch.
+    /// The unused ranges below `end`, ascending. Adjacent ranges are merged.
     free: Vec<Range<u64>>,
 }
 
-/// Bytes in a [`SpillFile`]. Dropping them frees their space.
+/// A handle to bytes in a [`SpillFile`]. Dropping the handle frees their space.
 ///
-/// It owns no allocation. A small one that outlived each large batch would keep the allocator from reusing that
-/// batch's memory.
+/// The handle owns no heap allocation. A small allocation that outlived each large batch would fragment the heap, and
+/// keep the allocator from reusing the batch's memory.
 #[derive(Debug)]
 pub struct Spilled {
     space: Arc<Mutex<Space>>,
@@ -35,7 +35,7 @@ pub struct Spilled {
 }
 
 impl SpillFile {
-    /// Stores `bytes`.
+    /// Writes `bytes` to the file, and returns a handle for reading them back.
     pub fn write(&self, bytes: &[u8]) -> Result<Spilled> {
         let space = self.open().map_err(failed)?;
         let range = lock(&space).allocate(bytes.len() as u64);
@@ -59,14 +59,14 @@ impl SpillFile {
 impl Space {
     /// Takes the first free range that is long enough, or else extends the file.
     fn allocate(&mut self, bytes: u64) -> Range<u64> {
-        let Some(at) = self.free.iter().position(|free| free.end - free.start >= bytes) else {
+        let Some(index) = self.free.iter().position(|free| free.end - free.start >= bytes) else {
             self.end += bytes;
             return self.end - bytes..self.end;
         };
-        let start = self.free[at].start;
-        self.free[at].start += bytes;
-        if self.free[at].is_empty() {
-            self.free.remove(at);
+        let start = self.free[index].start;
+        self.free[index].start += bytes;
+        if self.free[index].is_empty() {
+            self.free.remove(index);
         }
         start..start + bytes
     }
@@ -87,17 +87,17 @@ impl Spilled {
         self.range.end - self.range.start
     }
 
-    /// Reads the bytes back, and checks them.
+    /// Reads the bytes back, and verifies their checksum.
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.size() as usize];
         self.transfer(|file| file.read_exact(&mut bytes))?;
         match crc32fast::hash(&bytes) == self.checksum {
             true => Ok(bytes),
-            false => Err(failed(io::Error::other("what was read is not what was written"))),
+            false => Err(failed(io::Error::other("the spilled data failed its checksum"))),
         }
     }
 
-    /// Calls `transfer` with the file at the start of the bytes.
+    /// Seeks to the start of the bytes, and calls `transfer` with the file.
     fn transfer(&self, transfer: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
         let file = &mut lock(&self.space).file;
         file.seek(SeekFrom::Start(self.range.start)).and_then(|_| transfer(file)).map_err(failed)

@@ -1,8 +1,8 @@
 //! The memory limit, and the spilling of rows that do not fit it.
 //!
-//! All work under one limit shares a [`Memory`], and counts what it holds in [`Reservation`]s. A [`Spool`] keeps
-//! batches in memory while there is room, and then in a temporary file. A [`Sorter`] is an external merge sort over a
-//! spool. This crate knows nothing of tables.
+//! All work under one limit shares a [`Memory`], and records the bytes that it holds in [`Reservation`]s. A [`Spool`]
+//! keeps batches in memory while there is room, and spills the rest to a temporary file. A [`Sorter`] is an external
+//! merge sort that keeps its runs in a spool. This crate knows nothing of tables.
 
 mod batches;
 mod file;

@@ -1,4 +1,4 @@
-//! The count of the memory that is held under one limit.
+//! Accounts for the memory that is held under one limit.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,8 +10,8 @@ use crate::{SpillFile, format_size};
 
 /// A memory limit, and how much of it is reserved. Clones share the count.
 ///
-/// Work that can spill stops growing once half of the limit is reserved. The other half is left to work that cannot
-/// spill, and to the batches on their way between operators, which are not counted.
+/// Work that can spill stops growing once half of the limit is reserved. The other half is left for work that cannot
+/// spill, and for batches in flight between operators, which are not counted.
 #[derive(Clone, Debug)]
 pub struct Memory(Arc<Pool>);
 
@@ -19,13 +19,13 @@ pub struct Memory(Arc<Pool>);
 struct Pool {
     limit: usize,
     reserved: AtomicUsize,
-    /// The bytes in all allowances.
+    /// The total size of all allowances, in bytes.
     allowed: Mutex<usize>,
     file: SpillFile,
 }
 
 impl Memory {
-    /// A limit of so many bytes, with nothing reserved.
+    /// Creates a limit of `limit` bytes, with nothing reserved.
     pub fn new(limit: u64) -> Self {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         Self(Arc::new(Pool {
@@ -41,7 +41,7 @@ impl Memory {
         self.0.limit
     }
 
-    /// The bytes in all reservations.
+    /// The total size of all reservations, in bytes.
     pub fn reserved(&self) -> usize {
         self.0.reserved.load(Relaxed)
     }
@@ -51,23 +51,24 @@ impl Memory {
         (self.limit() / 64).min(4 << 20)
     }
 
-    /// The file that takes what does not fit.
+    /// The file to which work under this limit spills.
     pub fn file(&self) -> &SpillFile {
         &self.0.file
     }
 
-    /// A reservation of no bytes.
+    /// Creates an empty reservation.
     pub fn reservation(&self) -> Reservation {
         Reservation { memory: self.clone(), bytes: 0 }
     }
 
-    /// Memory for work that sizes its buffers when it starts, as an index build does.
+    /// Grants a budget to work that sizes its buffers when it starts, such as an index build.
     ///
-    /// The work gets what reservations and other allowances leave of the limit. If that is little, it gets half of
-    /// what they leave of the limit and a quarter, so that work which starts later finds some room too. It never gets
-    /// less than one batch.
+    /// The budget is the largest of three amounts. The first is the part of the limit that reservations and other
+    /// allowances leave free. The second is half of what they leave free of 125% of the limit, so that work which
+    /// starts when the limit is used up still gets some room. The third is one batch.
     pub fn allowance(&self) -> Allowance {
-        let (limit, mut allowed) = (self.limit(), self.allowed());
+        let limit = self.limit();
+        let mut allowed = self.allowed();
         let taken = self.reserved().saturating_add(*allowed);
         let overdraft = limit.saturating_add(limit / 4).saturating_sub(taken) / 2;
         let bytes = limit.saturating_sub(taken).max(overdraft).max(self.batch_bytes());
@@ -79,7 +80,7 @@ impl Memory {
         self.0.allowed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The error for work that cannot spill and does not fit. `what` is the subject of its sentence.
+    /// Returns the error for work that cannot spill and does not fit. `what` names the work, such as "a join".
     pub fn exceeded(&self, what: impl Display) -> Error {
         Error::MemoryLimit {
             message: format!(
@@ -91,9 +92,10 @@ impl Memory {
     }
 }
 
-/// The most memory that some work may take. Later allowances are smaller until it is dropped.
+/// A memory budget for one task. While it exists, later allowances are smaller.
 ///
-/// Reservations do not count it, because most builds use a small part of theirs, and a query must not fail for that.
+/// Allowances do not reduce what can be reserved. Most index builds use a small part of their budget, and a query must
+/// not fail because of the unused part.
 #[derive(Debug)]
 pub struct Allowance {
     memory: Memory,
@@ -101,7 +103,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// Its size in bytes.
+    /// The budget in bytes.
     pub fn bytes(&self) -> u64 {
         self.bytes as u64
     }
@@ -113,7 +115,7 @@ impl Drop for Allowance {
     }
 }
 
-/// Bytes that count against a limit until they are given back, or the reservation is dropped.
+/// Bytes that count against a limit until they are released or the reservation is dropped.
 #[derive(Debug)]
 pub struct Reservation {
     memory: Memory,
@@ -126,8 +128,8 @@ impl Reservation {
         self.bytes
     }
 
-    /// Reserves `more` bytes for work that can spill, and says whether it did. One batch is always granted, so that
-    /// small work never touches the disk.
+    /// Tries to reserve `more` bytes for work that can spill, and returns whether it succeeded. A reservation may
+    /// always grow to the size of one batch, so that small work never touches the disk.
     pub fn try_grow(&mut self, more: usize) -> bool {
         let is_small = self.bytes.saturating_add(more) <= self.memory.batch_bytes();
         self.grow_within(more, if is_small { usize::MAX } else { self.memory.limit() / 2 })
@@ -141,7 +143,7 @@ impl Reservation {
         }
     }
 
-    /// Reserves `more` bytes unless all reservations together would pass `total`, and says whether it did.
+    /// Reserves `more` bytes unless all reservations together would exceed `total`. Returns whether it succeeded.
     pub fn grow_within(&mut self, more: usize, total: usize) -> bool {
         let grown = |reserved: usize| reserved.checked_add(more).filter(|sum| *sum <= total);
         let fits =
@@ -150,7 +152,8 @@ impl Reservation {
         fits
     }
 
-    /// Sets the reserved bytes, whatever the limit. It is for memory that is already taken, or given back.
+    /// Sets the reserved bytes without checking the limit. Use it to record memory that is already allocated, or to
+    /// release memory.
     pub fn resize(&mut self, bytes: usize) {
         let reserved = &self.memory.0.reserved;
         match bytes.checked_sub(self.bytes) {

@@ -4,7 +4,7 @@ use fragmenta_format::{Error, Result};
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
-/// Reads a memory limit. `256M`, `256MB` and `256 MiB` all count in powers of 1024.
+/// Parses a memory limit. `256M`, `256MB` and `256 MiB` all count in powers of 1024.
 pub fn parse_size(size: &str) -> Result<u64> {
     let (number, unit) = size.split_at(size.find(char::is_alphabetic).unwrap_or(size.len()));
     let unit = unit.trim().to_uppercase();
@@ -24,7 +24,7 @@ pub fn parse_size(size: &str) -> Result<u64> {
     })
 }
 
-/// `bytes` in the largest unit that divides it, as [`parse_size`] reads it.
+/// Formats `bytes` in the largest unit that divides it, so that [`parse_size`] reads the same number back.
 pub fn format_size(bytes: u64) -> String {
     match (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1) {
         0 => format!("{bytes} B"),

@@ -1,4 +1,4 @@
-//! The second half of an external merge sort: merging the runs as a stream.
+//! The second phase of the external merge sort, which merges the sorted runs as a stream.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,12 +10,12 @@ use fragmenta_format::Result;
 
 use crate::{Spool, batch_bytes, gather, sort_keys};
 
-/// The rows of a [`Sorter`](crate::Sorter) in order of key, as batches that are not empty.
+/// The rows of a [`Sorter`](crate::Sorter) in key order, as batches that are never empty.
 #[derive(Debug)]
 pub struct Sorted {
     merge: Merge,
     pages: Spool,
-    /// Rows that come before those of the merge. The last batch is the next.
+    /// A stack of batches that were put back. They come before the merge's remaining rows.
     returned: Vec<RecordBatch>,
 }
 
@@ -24,17 +24,18 @@ impl Sorted {
         Self { merge, pages, returned: Vec::new() }
     }
 
-    /// Makes `batch` the next rows. Its keys must not be above those that follow.
+    /// Puts `batch` back, to be returned next. Its keys must not be greater than the remaining keys.
     pub fn put_back(&mut self, batch: RecordBatch) {
         self.returned.extend((batch.num_rows() > 0).then_some(batch));
     }
 
-    /// The next batch, up to the first key that is not `wanted`. `None` if that is the very next key.
+    /// Returns the leading rows of the next batch whose keys are `wanted`, or `None` if there are no such rows. Once
+    /// `wanted` is false for a key, it must be false for all greater keys.
     pub fn next_while(&mut self, wanted: impl Fn(u64) -> bool) -> Option<Result<RecordBatch>> {
         self.next_rows(|keys| keys.partition_point(|key| wanted(*key)))
     }
 
-    /// The next batch, or its first `rows` rows if it has more.
+    /// Returns the next batch, cut to at most `rows` rows. The rest is returned later.
     pub fn next_at_most(&mut self, rows: usize) -> Option<Result<RecordBatch>> {
         self.next_rows(|keys| keys.len().min(rows))
     }
@@ -49,7 +50,7 @@ impl Sorted {
         (count > 0).then(|| Ok(batch.slice(0, count)))
     }
 
-    /// The next batch, with only the last row of each key.
+    /// Returns the next batch, keeping only the last row of each key.
     pub fn next_distinct(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(batch) = self.next().transpose()? {
             let following = self.next().transpose()?;
@@ -81,7 +82,8 @@ impl Iterator for Sorted {
 #[derive(Debug)]
 pub(crate) struct Merge {
     cursors: Vec<Cursor>,
-    /// The next key of each cursor that has rows left, and the cursor's number.
+    /// The next key and the index of each cursor that has rows left. The index breaks ties, which keeps the sort
+    /// stable.
     heap: BinaryHeap<Reverse<(u64, usize)>>,
     batch_bytes: usize,
 }
@@ -117,20 +119,26 @@ impl Merge {
     }
 
     pub(crate) fn next(&mut self, pages: &mut Spool) -> Result<Option<RecordBatch>> {
-        // The pages that the batch draws on, and for each cursor the position of its page among them.
+        // `sources` holds the pages that the output copies from. `positions` maps each cursor to its page in `sources`.
         let (mut sources, mut positions) = (Vec::new(), vec![None; self.cursors.len()]);
-        let (mut spans, mut rows, mut bytes) = (Vec::<(usize, Range<usize>)>::new(), 0, 0);
+        let mut spans = Vec::<(usize, Range<usize>)>::new();
+        let mut rows = 0;
+        let mut bytes = 0;
         while bytes < self.batch_bytes.max(1)
             && let Some(Reverse((_, number))) = self.heap.pop()
         {
-            let (cursor, rival) = (&mut self.cursors[number], self.heap.peek());
+            let cursor = &mut self.cursors[number];
+            let runner_up = self.heap.peek();
             let source = *positions[number].get_or_insert_with(|| {
                 sources.push(cursor.page.clone());
                 sources.len() - 1
             });
-            let (keys, start) = (sort_keys(&cursor.page), cursor.row);
-            let leads = |key: &&u64| rival.is_none_or(|Reverse(rival)| (**key, number) < *rival);
-            cursor.row += 1 + keys[start + 1..].iter().take_while(leads).count();
+            let keys = sort_keys(&cursor.page);
+            let start = cursor.row;
+            let is_before_runner_up = |key: &&u64| {
+                runner_up.is_none_or(|Reverse(runner_up)| (**key, number) < *runner_up)
+            };
+            cursor.row += 1 + keys[start + 1..].iter().take_while(is_before_runner_up).count();
             spans.push((source, start..cursor.row));
             rows += cursor.row - start;
             bytes += (cursor.row - start) * cursor.row_bytes + size_of::<(usize, Range<usize>)>();
@@ -142,11 +150,13 @@ impl Merge {
             }
         }
         let Some(schema) = sources.first().map(RecordBatch::schema) else { return Ok(None) };
+        // Long spans are faster to copy as slices than row by row.
         if rows >= 64 * spans.len() {
-            let slices = spans.iter().map(|(at, span)| sources[*at].slice(span.start, span.len()));
+            let slices =
+                spans.iter().map(|(source, span)| sources[*source].slice(span.start, span.len()));
             return Ok(Some(concat_batches(&schema, &Vec::from_iter(slices))?));
         }
-        let picks = spans.into_iter().flat_map(|(at, span)| span.map(move |row| (at, row)));
+        let picks = spans.into_iter().flat_map(|(source, span)| span.map(move |row| (source, row)));
         gather(&sources, picks).map(Some)
     }
 }

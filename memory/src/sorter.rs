@@ -1,4 +1,4 @@
-//! The first half of an external merge sort: cutting rows into sorted runs.
+//! The first phase of the external merge sort, which cuts the input into sorted runs.
 
 use std::ops::Range;
 
@@ -9,23 +9,23 @@ use crate::sorted::Merge;
 use crate::{Memory, Reservation, Sorted, Spool, batch_bytes, gather, slices, sort_keys};
 
 /// A row's key, the number of its batch, and its position in that batch.
-type Place = (u64, u32, u32);
+type SortEntry = (u64, u32, u32);
 
 /// Sorts any number of rows by their [`sort_keys`]. Rows with equal keys keep their order.
 #[derive(Debug)]
 pub struct Sorter {
     memory: Memory,
-    /// The rows of the next run, and their memory.
+    /// The rows of the next run. `reservation` accounts for them.
     unsorted: Vec<RecordBatch>,
     reservation: Reservation,
-    /// The runs, in batches so small that a merge can hold one of each run.
+    /// The sorted runs, cut into pages: batches small enough that a merge can hold one from each run.
     pages: Spool,
     runs: Vec<Range<usize>>,
     largest_page: usize,
 }
 
 impl Sorter {
-    /// A sorter without rows.
+    /// Creates an empty sorter.
     pub fn new(memory: &Memory) -> Self {
         Self {
             memory: memory.clone(),
@@ -40,7 +40,7 @@ impl Sorter {
     /// Adds rows. All batches must have the same columns.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         for batch in slices(batch, self.memory.batch_bytes()) {
-            let bytes = batch_bytes(&batch) + batch.num_rows() * size_of::<Place>();
+            let bytes = batch_bytes(&batch) + batch.num_rows() * size_of::<SortEntry>();
             self.reservation.resize(self.reservation.bytes() + bytes);
             self.unsorted.push(batch);
             if self.reservation.bytes() >= 4 * self.memory.batch_bytes() {
@@ -50,23 +50,24 @@ impl Sorter {
         Ok(())
     }
 
-    /// The rows in order. If there are more runs than one merge can hold, some are merged first. That calls `check` for
-    /// each batch, and ends at its first error.
+    /// Returns the rows in key order. If there are more runs than one merge can hold, some are merged first. Those
+    /// merges call `check` for each batch and stop at its first error, which lets the caller cancel them.
     pub fn finish(mut self, check: impl Fn() -> Result<()>) -> Result<Sorted> {
         self.end_run()?;
-        let (bytes, mut next) = (self.memory.batch_bytes(), 0);
+        let bytes = self.memory.batch_bytes();
+        let mut next = 0;
         loop {
-            let width = (self.memory.limit() / 8 / self.largest_page).max(4);
-            if self.runs.len() <= width {
+            let fan_in = (self.memory.limit() / 8 / self.largest_page).max(4);
+            if self.runs.len() <= fan_in {
                 let merge = Merge::new(self.runs, bytes, &mut self.pages)?;
                 return Ok(Sorted::new(merge, self.pages));
             }
             // Only neighbouring runs are merged, which keeps equal keys in order.
-            let count = width.min(self.runs.len() - width + 1);
+            let count = fan_in.min(self.runs.len() - fan_in + 1);
             next = if next + count > self.runs.len() { 0 } else { next };
             let runs = self.runs.drain(next..next + count).collect();
-            let (mut merge, first) =
-                (Merge::new(runs, bytes, &mut self.pages)?, self.pages.batch_count());
+            let mut merge = Merge::new(runs, bytes, &mut self.pages)?;
+            let first = self.pages.batch_count();
             while let Some(batch) = merge.next(&mut self.pages)? {
                 check()?;
                 self.add_pages(batch)?;
@@ -82,15 +83,15 @@ impl Sorter {
         if rows == 0 {
             return Ok(());
         }
-        let mut places: Vec<Place> = Vec::with_capacity(rows);
+        let mut entries: Vec<SortEntry> = Vec::with_capacity(rows);
         for (number, batch) in (0..).zip(&batches) {
-            places.extend((0..).zip(sort_keys(batch)).map(|(row, key)| (*key, number, row)));
+            entries.extend((0..).zip(sort_keys(batch)).map(|(row, key)| (*key, number, row)));
         }
-        places.sort_unstable();
+        entries.sort_unstable();
         let row_bytes = batches.iter().map(batch_bytes).sum::<usize>().div_ceil(rows);
         let first = self.pages.batch_count();
-        for places in places.chunks((self.page_bytes() / row_bytes).max(1)) {
-            let picks = places.iter().map(|(_, batch, row)| (*batch as usize, *row as usize));
+        for entries in entries.chunks((self.page_bytes() / row_bytes).max(1)) {
+            let picks = entries.iter().map(|(_, batch, row)| (*batch as usize, *row as usize));
             self.add_pages(gather(&batches, picks)?)?;
         }
         self.runs.push(first..self.pages.batch_count());

@@ -1,4 +1,4 @@
-//! Batches that wait in memory while there is room, and then on disk.
+//! A list of batches that stays in memory while there is room, and then spills to disk.
 
 use std::sync::Arc;
 
@@ -12,11 +12,11 @@ use fragmenta_format::Result;
 
 use crate::{Memory, Reservation, Spilled, batch_bytes, slices};
 
-/// A spool holds at most one of so many parts of the limit. Rows pass through several spools on several threads, and the
-/// allocator keeps each thread's freed memory for that thread, so the peaks add up.
-const SHARES: usize = 8;
+/// One spool keeps at most the memory limit divided by this number in memory. Rows pass through several spools on
+/// several threads, and the allocator keeps freed memory for the thread that freed it, so the spools' peaks add up.
+const LIMIT_DIVISOR: usize = 8;
 
-/// A list of batches of any total size. They may differ in their columns.
+/// A list of batches of any total size. The batches may have different columns.
 #[derive(Debug)]
 pub struct Spool {
     memory: Memory,
@@ -29,27 +29,28 @@ pub struct Spool {
 
 #[derive(Debug)]
 enum Entry {
-    /// With the bytes that are reserved for it.
+    /// A batch in memory, and the bytes that are reserved for it.
     Held(RecordBatch, usize),
-    /// As an Arrow IPC stream.
+    /// A batch on disk, as an Arrow IPC stream.
     Spilled(Spilled),
 }
 
 impl Spool {
-    /// An empty spool.
+    /// Creates an empty spool.
     pub fn new(memory: &Memory) -> Self {
-        let (memory, reservation) = (memory.clone(), memory.reservation());
-        Self { memory, reservation, entries: Vec::new(), rows: 0, bytes: 0 }
+        let reservation = memory.reservation();
+        Self { memory: memory.clone(), reservation, entries: Vec::new(), rows: 0, bytes: 0 }
     }
 
-    /// Adds rows at the end. A large batch becomes several, and an empty one none.
+    /// Appends rows. A large batch is split into several, and an empty batch is skipped.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         for batch in slices(batch, self.memory.batch_bytes()) {
             let batch = compacted(&batch)?;
             let bytes = batch_bytes(&batch);
             self.rows += batch.num_rows() as u64;
             self.bytes += bytes as u64;
-            let is_within_share = self.reservation.bytes() + bytes <= self.memory.limit() / SHARES;
+            let is_within_share =
+                self.reservation.bytes() + bytes <= self.memory.limit() / LIMIT_DIVISOR;
             self.entries.push(Some(match is_within_share && self.reservation.try_grow(bytes) {
                 true => Entry::Held(batch, bytes),
                 false => Entry::Spilled(self.memory.file().write(&encode(&batch, bytes)?)?),
@@ -58,7 +59,7 @@ impl Spool {
         Ok(())
     }
 
-    /// The number of batches that were added, which is also the number of the next.
+    /// The number of batches that were added. The next batch gets this number.
     pub fn batch_count(&self) -> usize {
         self.entries.len()
     }
@@ -73,7 +74,7 @@ impl Spool {
         self.bytes
     }
 
-    /// The batch with this number.
+    /// Returns the batch with this number, and keeps it in the spool.
     ///
     /// # Panics
     ///
@@ -85,7 +86,7 @@ impl Spool {
         }
     }
 
-    /// Like [`get`](Self::get), but it frees the batch's memory or disk space.
+    /// Like [`get`](Self::get), but frees the batch's memory or disk space.
     pub fn take(&mut self, number: usize) -> Result<RecordBatch> {
         let batch = self.get(number);
         if let Some(Entry::Held(_, bytes)) = self.entries[number].take() {
@@ -94,12 +95,12 @@ impl Spool {
         batch
     }
 
-    /// All the batches, which stay in the spool.
+    /// Iterates over the batches, and keeps them in the spool.
     pub fn batches(&self) -> impl Iterator<Item = Result<RecordBatch>> {
         (0..self.batch_count()).map(|number| self.get(number))
     }
 
-    /// All the batches, each freed as it is given.
+    /// Iterates over the batches, and frees each as it is returned.
     pub fn into_batches(mut self) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
         (0..self.batch_count()).map(move |number| self.take(number))
     }
@@ -116,8 +117,8 @@ fn decode(bytes: &[u8]) -> Result<RecordBatch, ArrowError> {
     batch.unwrap_or_else(|| Err(ArrowError::IpcError("a spilled stream has no batch".to_owned())))
 }
 
-/// `batch` without the values that its views and dictionaries share with rows outside it. Those would be held or
-/// written with every slice, and not counted.
+/// Returns `batch` without the view buffers and dictionary values that only rows outside it use. Otherwise every slice
+/// would hold or spill all of those values, and they would not be counted.
 fn compacted(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     let columns = batch.columns().iter().map(compacted_array).collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -129,7 +130,8 @@ fn compacted_array(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
         DataType::Dictionary(..) if array.as_any_dictionary().values().len() > array.len() => {
-            // Each row gets an entry of its own. There are fewer rows than entries, so the key type can count them.
+            // Give each row its own dictionary entry. There are fewer rows than entries, so the new keys fit the key
+            // type.
             let dictionary = array.as_any_dictionary();
             let values = compacted_array(&take(dictionary.values(), dictionary.keys(), None)?)?;
             let rows = arrow::array::UInt64Array::from_iter_values(0..array.len() as u64);

@@ -1,4 +1,4 @@
-//! Spools and sorters give the same rows under any limit, and keep to it.
+//! Spools and sorters return the same rows under any memory limit, and stay within it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ fn read(batches: impl Iterator<Item = fragmenta_format::Result<RecordBatch>>) ->
 }
 
 #[test]
-fn a_spool_gives_back_its_rows_and_its_memory() {
+fn a_spool_returns_its_rows_and_its_memory() {
     for seed in 0..20 {
         let (rows, batches) = rows(&mut fastrand::Rng::with_seed(seed));
         let memory = Memory::new(64 << 10);
@@ -78,7 +78,8 @@ fn a_sort_is_stable_in_one_pass_and_in_several() {
 #[test]
 fn work_that_cannot_spill_gets_what_the_rest_leaves() {
     let memory = Memory::new(64 << 20);
-    let (mut spilling, mut other) = (memory.reservation(), memory.reservation());
+    let mut spilling = memory.reservation();
+    let mut other = memory.reservation();
     assert!(spilling.try_grow(32 << 20) && !spilling.try_grow(1));
     other.grow(32 << 20, "a join").unwrap();
     assert_eq!(
@@ -92,7 +93,8 @@ fn work_that_cannot_spill_gets_what_the_rest_leaves() {
 
 #[test]
 fn builds_that_run_at_once_share_the_limit() {
-    let (memory, limit) = (Memory::new(1 << 30), 1 << 30);
+    let memory = Memory::new(1 << 30);
+    let limit = 1 << 30;
     let mut query = memory.reservation();
     query.resize(100 << 20);
     let builds = Vec::from_iter((0..6).map(|_| memory.allowance()));

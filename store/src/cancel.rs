@@ -1,4 +1,7 @@
-//! Ending requests to an object store when the work that made them is cancelled.
+//! Aborts requests to an object store when the work that made them is cancelled.
+//!
+//! The methods of `Store` take no cancellation token. Instead, each thread has a list of the tokens that it watches,
+//! and an object store checks that list while it waits for a response.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -8,80 +11,79 @@ use std::time::{Duration, Instant};
 
 use crate::{Bytes, Listed, Result, Store, Upload};
 
-/// How long cancelled work may go on learning the outcome of its commit and removing its files.
+/// How long cancelled work may keep making requests, to learn the outcome of its commit and remove its files.
 const GRACE: Duration = Duration::from_millis(1500);
 
 thread_local! {
     static WATCHED: RefCell<Vec<Cancellation>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A switch that ends requests to object stores with [`StoreError::Cancelled`](crate::StoreError::Cancelled).
-/// Clones share the switch.
+/// A cancellation token, which ends requests to object stores with
+/// [`StoreError::Cancelled`](crate::StoreError::Cancelled). Cancelling a clone cancels the original too.
 ///
-/// Ranged reads and uploads end at once. All other requests share a grace period of 1.5 seconds, so that a
-/// commit on a store that answers still learns its outcome. Requests to a local folder always run to their end.
+/// Ranged reads and uploads end at once. All other requests share a grace period of 1.5 seconds, so that a commit still
+/// learns its outcome if the store is responding. Requests to a local folder always complete.
 #[derive(Clone, Debug, Default)]
-pub struct Cancellation(Arc<Switch>);
+pub struct Cancellation(Arc<Token>);
 
 #[derive(Debug, Default)]
-struct Switch {
+struct Token {
     is_cancelled: AtomicBool,
-    /// Set by the first request that finds the switch cancelled and is given grace.
+    /// When the grace period ends. The period starts when a request first checks it after the cancellation.
     grace_end: OnceLock<Instant>,
     parent: Option<Cancellation>,
 }
 
 impl Cancellation {
-    /// How often a thread that waits looks whether it is cancelled.
+    /// How often a waiting thread checks whether it was cancelled.
     pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-    /// A switch that is cancelled with this one, but can also be cancelled alone.
+    /// Creates a token that is cancelled when this one is, and can also be cancelled on its own.
     #[must_use]
     pub fn child(&self) -> Self {
-        Self(Arc::new(Switch { parent: Some(self.clone()), ..Switch::default() }))
+        Self(Arc::new(Token { parent: Some(self.clone()), ..Token::default() }))
     }
 
-    /// Cancels, for good.
+    /// Cancels this token and its children. This cannot be undone.
     pub fn cancel(&self) {
         self.0.is_cancelled.store(true, Ordering::Relaxed);
     }
 
-    /// Whether this switch or one of its ancestors was cancelled.
+    /// Whether this token or one of its ancestors was cancelled.
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled_switches().next().is_some()
+        self.cancelled_tokens().next().is_some()
     }
 
-    fn cancelled_switches(&self) -> impl Iterator<Item = &Switch> {
-        std::iter::successors(Some(&*self.0), |switch| Some(&*switch.parent.as_ref()?.0))
-            .filter(|switch| switch.is_cancelled.load(Ordering::Relaxed))
+    fn cancelled_tokens(&self) -> impl Iterator<Item = &Token> {
+        std::iter::successors(Some(&*self.0), |token| Some(&*token.parent.as_ref()?.0))
+            .filter(|token| token.is_cancelled.load(Ordering::Relaxed))
     }
 
-    /// Runs `work`, whose requests end when this switch is cancelled. That covers requests from this thread, and
-    /// from the threads of [`overlapped`](crate::overlapped) and [`both`](crate::both). Calls may nest.
+    /// Runs `work`, and ends its requests if this token is cancelled. That covers requests from this thread, and from
+    /// the threads of [`overlapped`](crate::overlapped) and [`both`](crate::both). Calls may nest.
     pub fn watch<T>(&self, work: impl FnOnce() -> T) -> T {
         watching(std::slice::from_ref(self), work)
     }
 
-    /// Whether a switch that this thread [watches](Self::watch) was cancelled and its grace period is over.
-    /// A thread that waits for the request of another thread asks this to know when to give up.
+    /// Whether a token that this thread [watches](Self::watch) was cancelled and its grace period is over. A thread
+    /// that waits for another thread's request calls this to know when to give up.
     pub fn is_overdue() -> bool {
         WATCHED.with_borrow(|watched| watched.iter().any(Self::is_past_grace))
     }
 
     pub(crate) fn is_past_grace(&self) -> bool {
-        self.cancelled_switches().any(|switch| {
-            *switch.grace_end.get_or_init(|| Instant::now() + GRACE) <= Instant::now()
-        })
+        self.cancelled_tokens()
+            .any(|token| *token.grace_end.get_or_init(|| Instant::now() + GRACE) <= Instant::now())
     }
 }
 
-/// The switches that this thread watches.
+/// Returns the tokens that this thread watches.
 pub(crate) fn watched() -> Vec<Cancellation> {
     WATCHED.with_borrow(Vec::clone)
 }
 
-/// Runs `work` while this thread also watches `switches`.
-pub(crate) fn watching<T>(switches: &[Cancellation], work: impl FnOnce() -> T) -> T {
+/// Runs `work` while this thread also watches `tokens`.
+pub(crate) fn watching<T>(tokens: &[Cancellation], work: impl FnOnce() -> T) -> T {
     struct Restore(usize);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -90,7 +92,7 @@ pub(crate) fn watching<T>(switches: &[Cancellation], work: impl FnOnce() -> T) -
     }
 
     let _restore = Restore(WATCHED.with_borrow(Vec::len));
-    WATCHED.with_borrow_mut(|watched| watched.extend_from_slice(switches));
+    WATCHED.with_borrow_mut(|watched| watched.extend_from_slice(tokens));
     work()
 }
 
@@ -99,12 +101,12 @@ pub(crate) fn watching<T>(switches: &[Cancellation], work: impl FnOnce() -> T) -
 pub struct CancellableStore {
     /// The store that serves the requests.
     pub store: Arc<dyn Store>,
-    /// The switch, if there is one.
+    /// The token that cancels the requests, if there is one.
     pub cancellation: Option<Cancellation>,
 }
 
 impl CancellableStore {
-    /// Runs `work` while this thread watches the switch.
+    /// Runs `work` while this thread watches the token.
     pub fn watch<T>(&self, work: impl FnOnce() -> T) -> T {
         watching(self.cancellation.as_slice(), work)
     }
@@ -151,8 +153,8 @@ impl Store for CancellableStore {
         self.watch(|| self.store.list(folder))
     }
 
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        self.watch(|| self.store.list_after(folder, after, most))
+    fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
+        self.watch(|| self.store.list_after(folder, after, limit))
     }
 
     fn folders(&self, folder: &str) -> Result<Vec<String>> {

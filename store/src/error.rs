@@ -1,4 +1,4 @@
-//! What can go wrong in a store.
+//! The errors of a store.
 
 use std::io;
 
@@ -21,7 +21,7 @@ pub enum StoreError {
         /// The file.
         path: String,
     },
-    /// The file ends before the bytes that were asked for.
+    /// The file ends before the end of the requested range.
     #[error("{path} is shorter than expected")]
     Truncated {
         /// The file.
@@ -33,7 +33,7 @@ pub enum StoreError {
         /// The path.
         path: String,
     },
-    /// A put failed so early that its file surely was not created, and never will be.
+    /// A put failed, and it is certain that its file was not created and never will be.
     #[error(transparent)]
     NotWritten(Box<StoreError>),
     /// A [`Cancellation`](crate::Cancellation) ended the request, which may still take effect.
@@ -50,13 +50,13 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    /// This error, as the cause of a [`NotWritten`](Self::NotWritten).
+    /// Wraps this error in [`NotWritten`](Self::NotWritten).
     pub(crate) fn not_written(self) -> Self {
         Self::NotWritten(Box::new(self))
     }
 }
 
-/// The copy of an I/O error has the cause's kind and message.
+/// An `io::Error` cannot be cloned, so the clone keeps only its kind and message.
 impl Clone for StoreError {
     fn clone(&self) -> Self {
         match self {

@@ -1,7 +1,10 @@
 //! Where Fragmenta keeps its files.
 //!
-//! A [`Store`] holds files that never change once written, under paths such as `a/b/c`. It knows
-//! nothing of tables. All that the engine needs to commit safely is [`Store::put_if_absent`].
+//! A [`Store`] holds files that never change once written, under paths such as `a/b/c`. It knows nothing of tables. The
+//! engine needs only one atomic operation to commit safely: [`Store::put_if_absent`].
+//!
+//! This crate has a store for a local folder, a store in memory and, with the feature `cloud`, a store for S3, Google
+//! Cloud Storage and Azure. The crate `fragmenta-test-store` checks any other implementation.
 //!
 //! ```
 //! use fragmenta_store::{MemoryStore, Store, StoreError};
@@ -39,38 +42,41 @@ pub use memory::MemoryStore;
 pub use overlap::{both, overlapped, overlapped_transfers, overlapped_within};
 pub use path::check_path;
 
-/// A place for immutable files. Paths are relative, with `/` between their parts.
+/// Storage for immutable files.
+///
+/// Paths are relative, with `/` between their parts. An implementation refuses those that [`check_path`] refuses.
 pub trait Store: Debug + Send + Sync {
-    /// Whether a request takes so long that several should be made at once, and large ones rather than many.
+    /// Whether requests have high latency. If so, the engine makes them concurrently, and prefers a few large requests
+    /// to many small ones.
     fn is_remote(&self) -> bool {
         false
     }
 
-    /// Text that tells `folder` from any copy of it, and is the same for every process that reaches the folder.
-    /// It is `None` if the folder is missing, or if the store is not kept anywhere.
+    /// Returns a string that distinguishes `folder` from any copy of it, and is the same in every process that opens
+    /// the folder. Returns `None` if the folder is missing, or if the store is not persistent.
     fn identity(&self, _folder: &str) -> Result<Option<String>> {
         Ok(None)
     }
 
-    /// The store at another [`location`], such as a table's external path. An object store passes its options on
-    /// to an address of the same provider, so that both use one endpoint and one identity.
+    /// Opens the store at another [`location`], such as a table's external path. An object store passes its options on
+    /// to an address of the same provider, so that both use the same endpoint and credentials.
     fn open_other(&self, location: &str) -> Result<Arc<dyn Store>> {
         location::open(location)
     }
 
-    /// The whole file.
+    /// Reads a whole file. Like all reads, it fails with [`StoreError::NotFound`] if the file is missing.
     fn read(&self, path: &str) -> Result<Bytes>;
 
-    /// Exactly these bytes of the file, or [`StoreError::Truncated`] if it is too short.
+    /// Reads exactly the bytes in `range`, or fails with [`StoreError::Truncated`] if the file is too short.
     fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes>;
 
-    /// The file's length in bytes.
+    /// Returns the file's length in bytes.
     fn size(&self, path: &str) -> Result<u64>;
 
-    /// Starts a file under a name that nobody else will choose.
+    /// Starts writing a file. The caller chooses a name that no other writer will use.
     ///
-    /// The file need not survive a crash until it is named to [`sync`](Self::sync) or to
-    /// [`put_if_absent`](Self::put_if_absent), which lets a commit sync all its files at once.
+    /// The file need not survive a crash until its path is passed to [`sync`](Self::sync), or to
+    /// [`put_if_absent`](Self::put_if_absent) in `after`. This lets a commit sync all its files at once.
     fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
 
     /// Makes finished files durable.
@@ -80,20 +86,28 @@ pub trait Store: Debug + Send + Sync {
     ///
     /// The files in `after` are durable before the new one is visible.
     ///
-    /// [`StoreError::AlreadyExists`] means that a file of that name does exist, and that the files in
-    /// `after` are durable. The file may be this call's own, if the store had to repeat its request.
-    /// After any other error but [`StoreError::NotWritten`], the file may have been created all the same.
+    /// [`StoreError::AlreadyExists`] guarantees that a file of that name exists, and that the files in `after` are
+    /// durable. If the store had to retry its request, this very call may have created that file.
+    ///
+    /// [`StoreError::NotWritten`] guarantees that the file was not created. After any other error, the outcome is
+    /// unknown.
     fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()>;
 
-    /// The names of the files directly in `folder`, ascending. A missing folder has none.
+    /// Returns the names of the files directly in `folder`, ascending. A missing folder has no files.
     fn list(&self, folder: &str) -> Result<Vec<String>>;
 
-    /// The first `most` names that [`list`](Self::list) gives after the name `after`, in a folder without folders.
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
-        Ok(self.list(folder)?.into_iter().filter(|name| name.as_str() > after).take(most).collect())
+    /// Like [`list`](Self::list), but returns only the first `limit` names that sort after `after`. The folder must
+    /// have no subfolders.
+    fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
+        Ok(self
+            .list(folder)?
+            .into_iter()
+            .filter(|name| name.as_str() > after)
+            .take(limit)
+            .collect())
     }
 
-    /// The names of the folders directly in `folder`, ascending. Only a local store has empty folders.
+    /// Returns the names of the folders directly in `folder`, ascending. Only a local store has empty folders.
     fn folders(&self, folder: &str) -> Result<Vec<String>> {
         let files = self.inventory(folder)?;
         let names = files
@@ -102,33 +116,33 @@ pub trait Store: Debug + Send + Sync {
         Ok(BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect())
     }
 
-    /// Every file below `folder` at any depth, ascending by path. An empty `folder` is the whole store.
+    /// Returns every file below `folder` at any depth, ascending by path. An empty string means the whole store.
     ///
-    /// Unlike [`list`](Self::list), it includes the temporary files of unfinished puts, whose names start
-    /// with `.draft-`. A put that is still running writes such a file again if it is deleted.
+    /// Unlike [`list`](Self::list), the result includes the temporary files of unfinished puts, whose names start with
+    /// `.draft-`. Deleting a draft is safe, because a put that is still running writes it again.
     fn inventory(&self, folder: &str) -> Result<Vec<Listed>>;
 
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
 
-    /// Removes those of `paths` that exist, in any order, and in batches where the store has them.
-    /// After an error, any of the files may be gone.
+    /// Removes the files in `paths` that exist, in any order, and in batches if the store supports that. After an
+    /// error, any of the files may be gone.
     fn delete_all(&self, paths: &[String]) -> Result<()> {
         paths.iter().try_for_each(|path| self.delete(path))
     }
 
-    /// Removes a folder with all that is below it, in any order, if it exists.
+    /// Removes a folder and everything below it, in any order. A missing folder is not an error.
     fn delete_folder(&self, folder: &str) -> Result<()>;
 }
 
-/// A file, as [`Store::inventory`] found it.
+/// A file in the result of [`Store::inventory`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listed {
-    /// Its path from the store's root.
+    /// The path from the store's root.
     pub path: String,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub size: u64,
-    /// When it was last written, by the store's clock.
+    /// When the file was last written, by the store's clock.
     pub modified: SystemTime,
 }
 
@@ -137,6 +151,6 @@ pub trait Upload: Send {
     /// Appends `data`.
     fn write(&mut self, data: &[u8]) -> Result<()>;
 
-    /// Ends the file, and makes it readable.
+    /// Completes the file and makes it readable.
     fn finish(self: Box<Self>) -> Result<()>;
 }

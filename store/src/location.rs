@@ -1,4 +1,4 @@
-//! Stores by the name that a user gives them.
+//! Opens a store from a location that a user writes: a folder, a `file:` URL or the address of an object store.
 
 use std::io::{self, ErrorKind};
 use std::path::{self, PathBuf};
@@ -9,60 +9,62 @@ use percent_encoding::percent_decode_str;
 pub use crate::options::{Options, is_secret};
 use crate::{LocalStore, Result, Store, StoreError};
 
-/// The store at `location`: a folder, a `file:` URL of one or, with the feature `cloud`, an address that starts
-/// with `s3://`, `gs://` or `az://`. An object store is configured by the environment. It makes no request.
+/// Opens the store at `location`, without making a request.
+///
+/// The location is a folder, a `file:` URL of a folder or, with the feature `cloud`, an address that starts with
+/// `s3://`, `gs://` or `az://`. An object store is configured by environment variables.
 pub fn open(location: &str) -> Result<Arc<dyn Store>> {
     open_with(location, &Options::new())
 }
 
-/// [`open`], with options that go before the environment's.
+/// Like [`open`], with options that take precedence over environment variables.
 pub fn open_with(location: &str, options: &Options) -> Result<Arc<dyn Store>> {
-    let refusal = |path: &str, reason: &str| StoreError::Io {
+    let unsupported = |path: &str, reason: &str| StoreError::Io {
         path: path.to_owned(),
         source: io::Error::new(ErrorKind::Unsupported, reason),
     };
     match folder(location)? {
         Some(folder) if options.is_empty() => Ok(Arc::new(LocalStore::new(folder)?)),
-        Some(_) => Err(refusal(location, "a folder takes no storage options")),
+        Some(_) => Err(unsupported(location, "a folder takes no storage options")),
         #[cfg(feature = "cloud")]
         None => Ok(Arc::new(crate::cloud::CloudStore::new(location, options, open_with)?)),
         #[cfg(not(feature = "cloud"))]
-        None => Err(refusal(
+        None => Err(unsupported(
             location.split_inclusive("://").next().unwrap_or_default(),
             "such an address is not supported without the feature `cloud`",
         )),
     }
 }
 
-/// [`resolve`], which also fails for a location that no options could open.
+/// Like [`resolve`], but also fails if the location could not be opened with any options.
 pub fn absolute(location: &str) -> Result<String> {
-    let whole = resolve(location)?;
+    let resolved = resolve(location)?;
     #[cfg(feature = "cloud")]
-    if folder(&whole)?.is_none() {
-        return crate::cloud::check_address(&whole).map(|()| whole);
+    if folder(&resolved)?.is_none() {
+        return crate::cloud::check_address(&resolved).map(|()| resolved);
     }
-    open(&whole).map(|_| whole)
+    open(&resolved).map(|_| resolved)
 }
 
-/// `location` as it means the same to a process in any other folder.
+/// Returns `location` in a form that does not depend on the working directory.
 pub fn resolve(location: &str) -> Result<String> {
     let failed = |source| StoreError::Io { path: location.to_owned(), source };
     Ok(match folder(location)? {
         Some(folder) => {
-            let whole = path::absolute(folder).map_err(failed)?.into_os_string();
-            whole.into_string().map_err(|_| failed(ErrorKind::InvalidFilename.into()))?
+            let resolved = path::absolute(folder).map_err(failed)?.into_os_string();
+            resolved.into_string().map_err(|_| failed(ErrorKind::InvalidFilename.into()))?
         }
         None => location.trim_end_matches('/').to_owned(),
     })
 }
 
-/// The folder that `location` names, or `None` for the address of an object store.
+/// Returns the folder that `location` names, or `None` for the address of an object store.
 fn folder(location: &str) -> Result<Option<PathBuf>> {
     let invalid = |path: &str, reason: &str| StoreError::Io {
         path: path.to_owned(),
         source: io::Error::new(ErrorKind::InvalidInput, reason),
     };
-    // A single letter is a drive on Windows.
+    // A single letter is not a scheme, but a drive on Windows.
     let is_scheme = |text: &str| {
         text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-".contains(c))
     };

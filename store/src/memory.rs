@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
-/// Keeps files in memory. Clones share them.
+/// A store that keeps its files in memory. Clones share the files.
 #[derive(Clone, Default)]
 pub struct MemoryStore {
     files: Arc<Mutex<BTreeMap<String, File>>>,
@@ -21,14 +21,9 @@ struct File {
 }
 
 impl MemoryStore {
-    /// An empty store.
+    /// Creates an empty store.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The path of every file, ascending.
-    pub fn paths(&self) -> Vec<String> {
-        self.files().keys().cloned().collect()
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<String, File>> {
@@ -90,7 +85,7 @@ impl Store for MemoryStore {
         Ok(below.filter(|name| !name.contains('/')).map(str::to_owned).collect())
     }
 
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+    fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
         check_path(folder)?;
         let prefix = format!("{folder}/");
         let files = self.files();
@@ -99,7 +94,7 @@ impl Store for MemoryStore {
             .map_while(|(path, _)| path.strip_prefix(&prefix));
         Ok(later
             .filter(|name| *name != after && !name.contains('/'))
-            .take(most)
+            .take(limit)
             .map(str::to_owned)
             .collect())
     }

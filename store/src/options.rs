@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-/// An object store's settings, such as `aws_endpoint`, under the names that its environment variables have.
+/// An object store's settings, such as `aws_endpoint`. Each is named like its environment variable.
 pub type Options = BTreeMap<String, String>;
 
-/// Whether the option with this name is, or leads to, a credential.
+/// Whether the option with this name holds a credential, or says where to find one.
 pub fn is_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    let marks =
+    let secret_words =
         ["key", "secret", "token", "password", "credential", "sas", "service_account", "proxy_url"];
-    // These say how to encrypt or to sign in, and give access to nothing.
+    // These options choose a method of encryption or authentication, and grant no access.
     let harmless = ["sse_kms_key_id", "sse_bucket_key_enabled", "credential_type"];
-    marks.iter().any(|mark| name.contains(mark)) && !harmless.iter().any(|end| name.ends_with(end))
+    secret_words.iter().any(|word| name.contains(word))
+        && !harmless.iter().any(|suffix| name.ends_with(suffix))
 }

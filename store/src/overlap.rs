@@ -1,22 +1,27 @@
-//! Making requests at the same time, where each takes long.
+//! Runs requests to a remote store concurrently, to hide its latency.
+//!
+//! The threads mostly wait for the network, so they are started for each call and not taken from the compute pool.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::Store;
 use crate::cancel::{watched, watching};
 
-/// One call makes at most so many requests at a time, and all calls in the process start so many threads.
-const MOST_AT_ONCE: usize = 64;
-const MOST_THREADS: usize = 256;
+/// The maximum number of items that one call works on concurrently.
+const MAX_CONCURRENT_ITEMS: usize = 64;
+
+/// The maximum number of helper threads of all calls in the process. Nested calls would otherwise multiply them.
+const MAX_THREADS: usize = 256;
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
-/// One of the process's threads, until it is dropped.
+/// The right to run one of the [`MAX_THREADS`] helper threads. Dropping the permit releases it.
 struct Permit;
 
 impl Permit {
     fn take() -> Option<Self> {
-        let (is_free, permit) = (THREADS.fetch_add(1, Ordering::Relaxed) < MOST_THREADS, Self);
+        let is_free = THREADS.fetch_add(1, Ordering::Relaxed) < MAX_THREADS;
+        let permit = Self;
         is_free.then_some(permit)
     }
 }
@@ -27,8 +32,8 @@ impl Drop for Permit {
     }
 }
 
-/// Does `work` for each of `items`: at the same time if `store` is remote, and otherwise in turn.
-/// It gives the outcomes in order, or the first error. Calls may nest.
+/// Runs `work` on each of `items`: concurrently if `store` is remote, and otherwise one after another. Returns the
+/// results in the order of `items`, or the first error. Calls may nest.
 pub fn overlapped<T: Sync, R: Send, E: Send>(
     store: &dyn Store,
     items: &[T],
@@ -38,38 +43,39 @@ pub fn overlapped<T: Sync, R: Send, E: Send>(
         return items.iter().map(work).collect();
     }
     let next = AtomicUsize::new(0);
-    let share = || {
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|at| *at < items.len());
-        let outcome = |at: usize| {
-            work(&items[at]).inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
+    let run_items = || {
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            .take_while(|index| *index < items.len());
+        let outcome = |index: usize| {
+            work(&items[index]).inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
         };
-        numbers.map(|at| (at, outcome(at))).collect::<Vec<_>>()
+        indexes.map(|index| (index, outcome(index))).collect::<Vec<_>>()
     };
     let cancellations = watched();
     let mut outcomes = std::thread::scope(|scope| {
         let start = |permit: Permit| {
             std::thread::Builder::new()
-                .spawn_scoped(scope, || (watching(&cancellations, share), permit).0)
+                .spawn_scoped(scope, || (watching(&cancellations, run_items), permit).0)
                 .ok()
         };
-        let helpers: Vec<_> =
-            (1..items.len().min(MOST_AT_ONCE)).map_while(|_| start(Permit::take()?)).collect();
-        let mut outcomes = share();
+        let helpers: Vec<_> = (1..items.len().min(MAX_CONCURRENT_ITEMS))
+            .map_while(|_| start(Permit::take()?))
+            .collect();
+        let mut outcomes = run_items();
         for helper in helpers {
             outcomes.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
         outcomes
     });
-    outcomes.sort_by_key(|(at, _)| *at);
+    outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-/// Like [`overlapped`], for work that holds memory. Items run at the same time only while their `bytes` add up to
-/// at most `most_bytes`, and a larger item runs alone.
+/// Like [`overlapped`], for work that holds memory. Items run concurrently only while their `bytes` add up to at most
+/// `max_bytes`. An item that is larger than that runs alone.
 pub fn overlapped_within<T: Sync, R: Send, E: Send>(
     store: &dyn Store,
-    most_bytes: u64,
+    max_bytes: u64,
     mut items: &[T],
     bytes: impl Fn(&T) -> u64,
     work: impl Fn(&T) -> Result<R, E> + Sync,
@@ -79,7 +85,7 @@ pub fn overlapped_within<T: Sync, R: Send, E: Send>(
         let mut total = 0u64;
         let fitting = items.iter().take_while(|item| {
             total = total.saturating_add(bytes(item));
-            total <= most_bytes
+            total <= max_bytes
         });
         let (batch, rest) = items.split_at(fitting.count().max(1));
         outcomes.extend(overlapped(store, batch, &work)?);
@@ -88,19 +94,20 @@ pub fn overlapped_within<T: Sync, R: Send, E: Send>(
     Ok(outcomes)
 }
 
-/// Like [`overlapped`], for work that streams whole files, each of a known `size`. It holds about 64 MiB in all.
+/// Like [`overlapped`], for work that streams whole files of known `size`. The transfers that run at once buffer about
+/// 64 MiB in total.
 pub fn overlapped_transfers<T: Sync, R: Send, E: Send>(
     store: &dyn Store,
     files: &[T],
     size: impl Fn(&T) -> u64,
     work: impl Fn(&T) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    const BYTES_IN_ALL: u64 = 64 << 20;
+    const TOTAL_BYTES: u64 = 64 << 20;
     const BYTES_PER_FILE: u64 = 16 << 20;
-    overlapped_within(store, BYTES_IN_ALL, files, |file| size(file).min(BYTES_PER_FILE), work)
+    overlapped_within(store, TOTAL_BYTES, files, |file| size(file).min(BYTES_PER_FILE), work)
 }
 
-/// Does two things, at the same time if `store` is remote.
+/// Runs two functions and returns both results. They run concurrently if `store` is remote.
 pub fn both<A, B: Send>(
     store: &dyn Store,
     first: impl FnOnce() -> A,

@@ -2,7 +2,9 @@
 
 use crate::{Result, StoreError};
 
-/// Refuses a path that could name something outside the store.
+/// Fails with [`StoreError::InvalidPath`] if `path` could name something outside the store.
+///
+/// No part of a path may be empty, `.` or `..`, or contain a backslash, a colon or a NUL.
 pub fn check_path(path: &str) -> Result<()> {
     let is_name =
         |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']);

@@ -6,16 +6,18 @@ use fragmenta::arrow::array::{Array, AsArray, RecordBatch};
 use fragmenta::arrow::compute::cast;
 use fragmenta::arrow::datatypes::*;
 
-/// One value, whatever its encoding. `==` asks whether two are the same value as stored, so it tells
-/// −0.0 from 0.0 and takes NULL for equal to NULL. [`compare`](Self::compare) is SQL's comparison.
+/// One value, independent of its Arrow encoding.
+///
+/// `==` compares stored values, so −0.0 differs from 0.0 and NULL equals NULL. [`compare`](Self::compare) is SQL's
+/// comparison.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Cell {
     /// NULL.
     Null,
-    /// A boolean, an integer, or anything else that counts steps: a decimal, a date, a time.
+    /// A boolean, an integer, or a value that is stored as an integer, such as a decimal, a date or a time.
     Integer(i256),
-    /// The bits of a float, widened to 64. Every NaN is the same one.
+    /// The bits of a float, widened to 64. All NaNs are normalised to one bit pattern.
     Float(u64),
     /// Text or bytes.
     Bytes(Vec<u8>),
@@ -27,7 +29,7 @@ pub enum Cell {
 pub type Row = Vec<Cell>;
 
 impl Cell {
-    /// How two values of one type order, or `None` if either is NULL. NaN is above every number.
+    /// Compares two values of one type. Returns `None` if either is NULL. NaN is greater than every number.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Null, _) | (_, Self::Null) => None,
@@ -46,7 +48,7 @@ impl From<i64> for Cell {
     }
 }
 
-/// The rows of a batch.
+/// Converts a batch to rows of cells.
 pub fn rows_of(batch: &RecordBatch) -> Vec<Row> {
     let columns: Vec<Vec<Cell>> = batch.columns().iter().map(|column| cells_of(column)).collect();
     (0..batch.num_rows())
@@ -54,7 +56,7 @@ pub fn rows_of(batch: &RecordBatch) -> Vec<Row> {
         .collect()
 }
 
-/// The values of an array.
+/// Converts an array to cells.
 ///
 /// # Panics
 /// If no table can hold the array's type.
@@ -99,8 +101,8 @@ pub fn cells_of(array: &dyn Array) -> Vec<Cell> {
             each(&|row| Cell::Parts(fields.iter().map(|field| field[row].clone()).collect()))
         }
         integer => {
-            let (data, width) =
-                (array.to_data(), integer.primitive_width().expect("a table can hold the type"));
+            let data = array.to_data();
+            let width = integer.primitive_width().expect("a table can hold the type");
             each(&|row| {
                 let bytes = &data.buffers()[0][(data.offset() + row) * width..][..width];
                 let is_negative = !integer.is_unsigned_integer() && bytes[width - 1] >= 0x80;

@@ -1,4 +1,4 @@
-//! Time and chance that a test controls.
+//! A clock and a source of random ids that a test controls.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -6,17 +6,17 @@ use std::time::Duration;
 use fragmenta::Timestamp;
 use fragmenta_commit::Environment;
 
-/// Seeded ids, and a clock that moves only when it is told to. Nothing ever waits.
+/// An environment with seeded ids and a manual clock. A sleep advances the clock and returns at once.
 #[derive(Debug)]
 pub struct TestEnvironment(Mutex<(fastrand::Rng, Duration)>);
 
 impl TestEnvironment {
-    /// Starts at the beginning of 2030.
+    /// Creates an environment whose clock starts at the beginning of 2030.
     pub fn new(seed: u64) -> Self {
         Self(Mutex::new((fastrand::Rng::with_seed(seed), Duration::from_secs(1_893_456_000))))
     }
 
-    /// Moves the clock on.
+    /// Advances the clock.
     pub fn advance(&self, duration: Duration) {
         self.state().1 += duration;
     }

@@ -28,7 +28,7 @@ pub enum Comparison {
     Ge,
 }
 
-/// A test of a row. Each constant is an array of its column's type.
+/// A condition on a row. Each constant is an array of its column's type.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Filter {
@@ -36,32 +36,32 @@ pub enum Filter {
     Compare(String, Comparison, ArrayRef),
     /// Whether a column equals any value of an array.
     In(String, ArrayRef),
-    /// Whether a column's text starts so.
+    /// Whether a column's text starts with a prefix.
     StartsWith(String, String),
-    /// Whether a column's text has this in it.
+    /// Whether a column's text contains a substring.
     Contains(String, String),
-    /// Whether a column's text is `LIKE` a pattern, or with the flag `ILIKE`.
+    /// Whether a column's text is `LIKE` a pattern. If the flag is set, case is ignored, as by `ILIKE`.
     Like(String, String, bool),
     /// Whether a column's list has any value of an array.
     HasAny(String, ArrayRef),
     /// Whether a column's list has every value of an array.
     HasAll(String, ArrayRef),
-    /// Whether the point of two columns of floats or integers is in a box: the least x and y, then the greatest.
+    /// Whether the point whose x and y are two numeric columns lies in the box `[min x, min y, max x, max y]`.
     InBox(String, String, [f64; 4]),
     /// Whether a column is NULL.
     IsNull(String),
     /// `NOT`
     Not(Box<Filter>),
-    /// `AND`. Of nothing, it is true.
+    /// `AND`, which is true for an empty list.
     All(Vec<Filter>),
-    /// `OR`. Of nothing, it is false.
+    /// `OR`, which is false for an empty list.
     Any(Vec<Filter>),
-    /// A filter that the engine gets as a call, which it cannot see into.
+    /// A filter that is passed to the engine as a function call, so the engine cannot analyse it or use an index.
     Opaque(Box<Filter>),
 }
 
 impl Filter {
-    /// The outcome for one row, in which `cell` gives each column's value. `None` is NULL.
+    /// Evaluates the filter on one row. `cell` returns the row's value for a column name. `None` means NULL.
     pub fn test<'a>(&self, cell: &impl Fn(&str) -> &'a Cell) -> Option<bool> {
         match self {
             Self::Compare(column, comparison, value) => {
@@ -94,8 +94,9 @@ impl Filter {
             Self::HasAny(column, values) | Self::HasAll(column, values) => {
                 let Cell::Parts(elements) = cell(column) else { return None };
                 let has = |value: &Cell| {
-                    elements.iter().any(|own| {
-                        own == value || own.compare(value).is_some_and(|order| order.is_eq())
+                    elements.iter().any(|element| {
+                        element == value
+                            || element.compare(value).is_some_and(|order| order.is_eq())
                     })
                 };
                 let values = cells_of(values);
@@ -118,24 +119,25 @@ impl Filter {
         }
     }
 
-    /// The outcome for each row of a batch.
+    /// Evaluates the filter on each row of a batch.
     ///
     /// # Panics
-    /// If the batch lacks one of its columns.
+    /// If the batch lacks a column that the filter reads.
     pub fn test_each(&self, batch: &RecordBatch) -> Vec<Option<bool>> {
         let position =
             |name: &str| batch.schema_ref().index_of(name).expect("the batch has the column");
         rows_of(batch).iter().map(|row| self.test(&|name| &row[position(name)])).collect()
     }
 
-    /// The same filter, for the engine.
+    /// Converts the filter to the engine's predicate.
     pub fn to_predicate(&self) -> Predicate {
         let values = |array: &ArrayRef| {
             (0..array.len()).filter_map(|row| Value::at(array, row)).collect::<Vec<Value>>()
         };
         match self {
             Self::Compare(column, comparison, value) => {
-                let (column, value) = (col(column), values(value).remove(0));
+                let column = col(column);
+                let value = values(value).remove(0);
                 match comparison {
                     Comparison::Eq => column.eq(value),
                     Comparison::Ne => column.ne(value),
@@ -187,7 +189,7 @@ fn is_like(text: &[char], pattern: &[char]) -> bool {
     }
 }
 
-/// `OR`, in three values.
+/// `OR` in SQL's three-valued logic.
 fn any(outcomes: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let outcomes: Vec<Option<bool>> = outcomes.collect();
     if outcomes.contains(&Some(true)) {

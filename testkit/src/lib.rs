@@ -1,9 +1,11 @@
-//! What Fragmenta tests itself with, for your tests too.
+//! The tools that Fragmenta's own tests use. They also serve for testing code that builds on Fragmenta.
 //!
 //! - A [`Model`] of a table that works row by row, and shares no logic with the engine.
-//! - proptest [`strategies`] for types, schemas, rows and filters, rich in the values that break things.
+//! - proptest [`strategies`] for types, schemas, rows and filters, which favour boundary values.
 //! - A [`History`] that interleaves every operation, with faults, and compares each step with the model.
-//! - A [`TestStore`] that records every request, and fails in the ways that disks and networks do.
+//!   [`DatabaseHistory`] does the same for several tables. Both can run on a store of your own.
+//! - A [`TestStore`] that records every request and injects faults. It comes from `fragmenta-test-store`, which tests
+//!   that do not need the engine can use alone.
 //!
 //! ```
 //! use fragmenta::{Database, IndexSpec};
@@ -40,7 +42,7 @@ pub use simulation::{DatabaseHistory, History};
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// Settings for a property test of so many cases, which are the same on every run.
+/// Returns settings for a property test that runs the same `cases` cases every time.
 pub fn seeded(cases: u32) -> Config {
     Config {
         cases,

@@ -1,4 +1,4 @@
-//! A table as plainly as it can be written.
+//! A reference model of a table. It works row by row and shares no logic with the engine.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use fragmenta::arrow::datatypes::Schema;
 
 use crate::{Cell, Filter, Row, rows_of};
 
-/// What a table should hold: its rows by id, and nothing else. Its methods panic on a column that it lacks.
+/// The rows that a table should hold, by row id. Methods panic if they are given an unknown column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Model {
     columns: Vec<String>,
@@ -22,7 +22,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// An empty table.
+    /// Creates an empty table.
     pub fn new(schema: &Schema) -> Self {
         Self {
             columns: schema.fields().iter().map(|field| field.name().clone()).collect(),
@@ -35,7 +35,7 @@ impl Model {
         }
     }
 
-    /// The same, partitioned by some columns. It must have no row yet.
+    /// Partitions the table by `columns`. The table must still be empty.
     #[must_use]
     pub fn partitioned_by(self, columns: &[&str]) -> Self {
         Self { partition_by: columns.iter().map(|name| (*name).to_owned()).collect(), ..self }
@@ -46,7 +46,7 @@ impl Model {
         self.partition_by.iter().map(|name| &row[self.position(name)]).collect()
     }
 
-    /// Partitions ascend, with NULL last.
+    /// Compares the partitions of two rows: ascending, with NULL last.
     fn order(&self, a: &Row, b: &Row) -> Ordering {
         let nulls_last = |(a, b): (&Cell, &Cell)| {
             a.compare(b).unwrap_or((*a == Cell::Null).cmp(&(*b == Cell::Null)))
@@ -66,16 +66,18 @@ impl Model {
         }
     }
 
-    /// Gives a new id to each row that was in another partition `before`. Its cells keep their clocks.
+    /// Assigns a new id to each row whose partition differs from its partition in `before`. The row's cells keep their
+    /// update times.
     fn move_rows(&mut self, before: &Self) {
         let mut moved = before.matching(&Filter::All(Vec::new()));
         moved.retain(|id| self.order(&self.rows[id], &before.rows[id]).is_ne());
         moved.sort_by(|a, b| self.order(&self.rows[a], &self.rows[b]));
         for (old, new) in moved.iter().zip((self.next_id..).map(RowId::new)) {
             for clocks in [&mut self.written_at, &mut self.changed_at] {
-                let own = clocks.extract_if(.., |(row, _), _| row == old);
-                let own: Vec<_> = own.map(|((_, column), clock)| ((new, column), clock)).collect();
-                clocks.extend(own);
+                let row_clocks = clocks.extract_if(.., |(row, _), _| row == old);
+                let row_clocks: Vec<_> =
+                    row_clocks.map(|((_, column), clock)| ((new, column), clock)).collect();
+                clocks.extend(row_clocks);
             }
         }
         let rows = moved.iter().filter_map(|id| self.rows.remove(id)).collect();
@@ -87,7 +89,7 @@ impl Model {
         &self.columns
     }
 
-    /// The rows.
+    /// The rows, by id.
     pub fn rows(&self) -> &BTreeMap<RowId, Row> {
         &self.rows
     }
@@ -97,31 +99,34 @@ impl Model {
         &self.rows[&row][self.position(column)]
     }
 
-    /// The number of times that a cell was updated so far.
-    pub fn clock(&self) -> u64 {
+    /// A logical clock: the number of cell updates so far.
+    pub(crate) fn clock(&self) -> u64 {
         self.clock
     }
 
-    /// The [`clock`](Self::clock) just after a cell was last updated under this name, or 0.
-    pub fn written_at(&self, row: RowId, column: &str) -> u64 {
+    /// The [`clock`](Self::clock) just after the cell was last updated under this column name, or 0 if it never was.
+    pub(crate) fn written_at(&self, row: RowId, column: &str) -> u64 {
         self.written_at.get(&(row, column.to_owned())).copied().unwrap_or(0)
     }
 
-    /// Like [`written_at`](Self::written_at), but only an update to another value counts.
-    pub fn changed_at(&self, row: RowId, column: &str) -> u64 {
+    /// Like [`written_at`](Self::written_at), but counts only updates that changed the value.
+    pub(crate) fn changed_at(&self, row: RowId, column: &str) -> u64 {
         self.changed_at.get(&(row, column.to_owned())).copied().unwrap_or(0)
     }
 
-    /// Adds rows. A column that they lack is NULL.
+    /// Appends rows. Columns that `batch` lacks are NULL.
     pub fn append(&mut self, batch: &RecordBatch) {
-        self.insert(self.widened(batch));
+        self.insert(self.padded_rows(batch));
     }
 
-    fn widened(&self, batch: &RecordBatch) -> Vec<Row> {
+    fn padded_rows(&self, batch: &RecordBatch) -> Vec<Row> {
         let sources: Vec<Option<usize>> =
             self.columns.iter().map(|name| batch.schema_ref().index_of(name).ok()).collect();
         let row = |given: Row| {
-            sources.iter().map(|source| source.map_or(Cell::Null, |at| given[at].clone())).collect()
+            sources
+                .iter()
+                .map(|source| source.map_or(Cell::Null, |position| given[position].clone()))
+                .collect()
         };
         rows_of(batch).into_iter().map(row).collect()
     }
@@ -145,7 +150,7 @@ impl Model {
         rows.iter().for_each(|id| drop(self.rows.remove(id).expect("the model has the row")));
     }
 
-    /// Changes one cell in each of some rows, which must exist.
+    /// Applies `change` to `column` in each of `rows`, which must exist.
     pub fn update(&mut self, rows: &[RowId], column: &str, change: impl Fn(&Cell) -> Cell) {
         let before = self.clone();
         self.set(rows, column, change);
@@ -153,9 +158,9 @@ impl Model {
     }
 
     fn set(&mut self, rows: &[RowId], column: &str, change: impl Fn(&Cell) -> Cell) {
-        let at = self.position(column);
+        let position = self.position(column);
         for id in rows {
-            let cell = &mut self.rows.get_mut(id).expect("the model has the row")[at];
+            let cell = &mut self.rows.get_mut(id).expect("the model has the row")[position];
             let new = change(cell);
             self.clock += 1;
             if new != *cell {
@@ -166,27 +171,28 @@ impl Model {
         }
     }
 
-    /// Updates the rows that have the `key` of one in `batch`, and appends the rest. Of several with one key, the last counts.
+    /// Updates the rows whose `key` matches a row of `batch`, and appends the other rows of `batch`. If several rows of
+    /// `batch` have the same key, the last one wins.
     pub fn upsert(&mut self, batch: &RecordBatch, key: &str) {
-        let (given, key_at) =
-            (rows_of(batch), batch.schema_ref().index_of(key).expect("the batch has the key"));
-        let (before, mut new) = (self.clone(), Vec::new());
+        let given = rows_of(batch);
+        let key_position = batch.schema_ref().index_of(key).expect("the batch has the key");
+        let before = self.clone();
+        let mut new = Vec::new();
         for (number, row) in given.iter().enumerate() {
-            if given[number + 1..]
-                .iter()
-                .any(|later| later[key_at].compare(&row[key_at]).is_some_and(|order| order.is_eq()))
-            {
+            if given[number + 1..].iter().any(|later| {
+                later[key_position].compare(&row[key_position]).is_some_and(|order| order.is_eq())
+            }) {
                 continue;
             }
-            let matching =
-                before.matching(&Filter::In(key.to_owned(), batch.column(key_at).slice(number, 1)));
+            let matching = before
+                .matching(&Filter::In(key.to_owned(), batch.column(key_position).slice(number, 1)));
             for (field, cell) in
                 batch.schema_ref().fields().iter().zip(row).filter(|(field, _)| field.name() != key)
             {
                 self.set(&matching, field.name(), |_| cell.clone());
             }
             if matching.is_empty() {
-                new.extend(self.widened(&batch.slice(number, 1)));
+                new.extend(self.padded_rows(&batch.slice(number, 1)));
             }
         }
         self.move_rows(&before);
@@ -201,22 +207,22 @@ impl Model {
 
     /// Drops a column.
     pub fn drop_column(&mut self, name: &str) {
-        let at = self.position(name);
-        self.columns.remove(at);
-        self.rows.values_mut().for_each(|row| drop(row.remove(at)));
+        let position = self.position(name);
+        self.columns.remove(position);
+        self.rows.values_mut().for_each(|row| drop(row.remove(position)));
     }
 
     /// Renames a column.
     pub fn rename_column(&mut self, name: &str, new_name: &str) {
-        let at = self.position(name);
-        self.columns[at] = new_name.to_owned();
+        let position = self.position(name);
+        self.columns[position] = new_name.to_owned();
         self.partition_by
             .iter_mut()
-            .filter(|own| *own == name)
-            .for_each(|own| *own = new_name.to_owned());
+            .filter(|column| *column == name)
+            .for_each(|column| *column = new_name.to_owned());
     }
 
-    /// Takes the columns and rows of an earlier state. No row id is given again.
+    /// Restores the columns and rows of an earlier state. Row ids are never reused.
     pub fn restore(&mut self, earlier: &Self) {
         *self = Self { next_id: self.next_id, clock: self.clock, ..earlier.clone() };
     }

@@ -1,4 +1,4 @@
-//! Seeded types, values and filters.
+//! Generates random types, values and filters from a seed.
 
 use std::sync::Arc;
 
@@ -11,35 +11,35 @@ use fragmenta::{Operand, col, point};
 
 use crate::{Comparison, Filter};
 
-/// Draws things to test with. One seed always gives the same things.
+/// A generator of test data. The same seed always produces the same data.
 ///
-/// Values come from small sets, so that equal ones are common, and those sets hold the awkward ones:
-/// the ends of each range, both zeros, NaN, the empty string, and long strings that differ late.
+/// Values come from small sets, so that duplicates are common. The sets include the difficult cases: the ends of each
+/// range, both zeros, NaN, the empty string, and long strings with a common prefix.
 #[derive(Clone, Debug)]
 pub struct Random(fastrand::Rng);
 
 impl Random {
-    /// Starts from a seed.
+    /// Creates a generator from a seed.
     pub fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed))
     }
 
-    /// A number below `limit`, which must not be 0.
+    /// Returns a number below `limit`, which must not be 0.
     pub fn below(&mut self, limit: usize) -> usize {
         self.0.usize(..limit)
     }
 
-    /// True once in so many times.
+    /// Returns true with a probability of 1 in `times`.
     pub fn one_in(&mut self, times: usize) -> bool {
         self.below(times) == 0
     }
 
-    /// One of some things, of which there must be one.
-    pub fn pick<T: Clone>(&mut self, things: &[T]) -> T {
-        things[self.below(things.len())].clone()
+    /// Returns one of `choices`, which must not be empty.
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
     }
 
-    /// One of each kind of type that has an order, and so can be indexed.
+    /// Returns one example of each kind of type that has an order, and so can be indexed.
     pub fn ordered_types() -> Vec<DataType> {
         use DataType::*;
         let mut types = vec![
@@ -79,9 +79,11 @@ impl Random {
         types
     }
 
-    /// Columns that `method` can index, and its key. It panics on a method that it does not know.
+    /// Returns columns that the built-in index method `method` can index, and the key to index. Panics on any other
+    /// method.
     pub fn indexable(&mut self, method: &str) -> (Vec<Field>, Operand) {
-        let (ordered, is_nullable) = (Self::ordered_types(), !self.one_in(5));
+        let ordered = Self::ordered_types();
+        let is_nullable = !self.one_in(5);
         let field = |name: &str, data_type: DataType| Field::new(name, data_type, is_nullable);
         let data_type = match method {
             "btree" | "bitmap" | "zonemap" | "bloomfilter" => self.pick(&ordered),
@@ -118,7 +120,7 @@ impl Random {
         (vec![field("k", data_type)], col("k"))
     }
 
-    /// Any type that a table holds as it is, nested up to `depth` deep.
+    /// Returns a type that a table stores without conversion, nested up to `depth` levels deep.
     pub fn data_type(&mut self, depth: usize) -> DataType {
         if depth == 0 || self.one_in(3) {
             return if self.one_in(30) {
@@ -150,7 +152,8 @@ impl Random {
         Field::new(name, data_type, is_nullable)
     }
 
-    /// Columns `c0`, `c1` and so on. The first two have an order, and any others may be nested.
+    /// Returns a schema with columns `c0`, `c1` and so on. The first two have ordered types, and the others may be
+    /// nested.
     pub fn schema(&mut self) -> SchemaRef {
         let ordered = ["c0", "c1"]
             .map(|name| Field::new(name, self.pick(&Self::ordered_types()), !self.one_in(5)));
@@ -159,13 +162,13 @@ impl Random {
         Arc::new(Schema::new([&ordered[..], &others].concat()))
     }
 
-    /// So many rows.
+    /// Returns a batch of `rows` random rows.
     pub fn batch(&mut self, schema: &SchemaRef, rows: usize) -> RecordBatch {
         let columns = schema.fields().iter().map(|field| self.array(field, rows)).collect();
         RecordBatch::try_new(schema.clone(), columns).expect("the columns fit their fields")
     }
 
-    /// So many values for a column.
+    /// Returns `len` random values for `field`.
     pub fn array(&mut self, field: &Field, len: usize) -> ArrayRef {
         use DataType::*;
         let null_odds = if field.is_nullable() { self.pick(&[0, 2, 6, 6]) } else { 0 };
@@ -224,7 +227,7 @@ impl Random {
             }
             _ => self.integers(data_type, len),
         };
-        let values = cast(&values, data_type).expect("the values can be held so");
+        let values = cast(&values, data_type).expect("the values can be cast to the type");
         take(&values, &UInt32Array::new((0..len as u32).collect(), nulls), None)
             .expect("the rows exist")
     }
@@ -273,7 +276,8 @@ impl Random {
         make_array(data.build().expect("the buffer fits the type"))
     }
 
-    /// A filter on the columns of `schema`, nested up to `depth` deep. Columns `x` and `y` also make a point.
+    /// Returns a filter on the columns of `schema`, nested up to `depth` levels deep. If the schema has columns `x` and
+    /// `y`, the filter may test them as a point.
     pub fn filter(&mut self, schema: &Schema, depth: usize) -> Filter {
         if depth > 0 && !self.one_in(3) {
             let mut parts: Vec<Filter> =
@@ -305,10 +309,8 @@ impl Random {
             && Self::ordered_types().contains(item.data_type())
             && !self.one_in(6)
         {
-            let (needles, count) = (
-                item.as_ref().clone().with_nullable(self.one_in(6)),
-                self.pick(&[0, 1, 1, 1, 2, 3]),
-            );
+            let needles = item.as_ref().clone().with_nullable(self.one_in(6));
+            let count = self.pick(&[0, 1, 1, 1, 2, 3]);
             let values = self.array(&needles, count);
             return if self.one_in(2) {
                 Filter::HasAny(name, values)

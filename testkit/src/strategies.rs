@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use crate::{Filter, History, Random};
 
-/// A source of anything else, for a test that draws as it goes.
+/// A seeded [`Random`], for a test that draws values as it runs.
 pub fn random() -> impl Strategy<Value = Random> {
     any::<u64>().no_shrink().prop_map(Random::new)
 }
@@ -16,7 +16,7 @@ pub fn ordered_type() -> impl Strategy<Value = DataType> {
     prop::sample::select(Random::ordered_types())
 }
 
-/// Any type that a table holds, nested ones too.
+/// Any type that a table can hold, including nested types.
 pub fn data_type() -> impl Strategy<Value = DataType> {
     (random(), 0..4usize).prop_map(|(mut random, depth)| random.data_type(depth))
 }
@@ -26,9 +26,9 @@ pub fn schema() -> impl Strategy<Value = SchemaRef> {
     random().prop_map(|mut random| random.schema())
 }
 
-/// From 1 to `most` rows.
-pub fn rows(schema: SchemaRef, most: usize) -> impl Strategy<Value = RecordBatch> {
-    (random(), 1..=most).prop_map(move |(mut random, rows)| random.batch(&schema, rows))
+/// A batch of 1 to `max_rows` rows.
+pub fn rows(schema: SchemaRef, max_rows: usize) -> impl Strategy<Value = RecordBatch> {
+    (random(), 1..=max_rows).prop_map(move |(mut random, rows)| random.batch(&schema, rows))
 }
 
 /// A filter on the columns of `schema`.
@@ -41,7 +41,7 @@ pub fn rows_and_filter() -> impl Strategy<Value = (RecordBatch, Filter)> {
     schema().prop_flat_map(|schema| (rows(schema.clone(), 60), filter(schema)))
 }
 
-/// A history of up to `most` steps. It shrinks to the first step that goes wrong.
-pub fn history(most: usize) -> impl Strategy<Value = History> {
-    (any::<u64>().no_shrink(), 1..=most).prop_map(|(seed, steps)| History::new(seed, steps))
+/// A history of up to `max_steps` steps. It shrinks to the first step that fails.
+pub fn history(max_steps: usize) -> impl Strategy<Value = History> {
+    (any::<u64>().no_shrink(), 1..=max_steps).prop_map(|(seed, steps)| History::new(seed, steps))
 }

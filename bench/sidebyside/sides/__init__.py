@@ -11,7 +11,7 @@ PEERS = ["lance", "tantivy", "duckdb"]
 
 
 def versioned(folder: Path, peers: list[str]) -> list[Versioned]:
-    """Ours first, and then the peers that keep tables of fragments."""
+    """Returns Fragmenta, and then the peers that keep tables of fragments."""
     from .ours import Ours
 
     found: list[Versioned] = [Ours(folder / "ours")]
@@ -23,7 +23,7 @@ def versioned(folder: Path, peers: list[str]) -> list[Versioned]:
 
 
 def every(folder: Path, peers: list[str], rows: int) -> list[Side]:
-    """Ours first, and then every peer, for a table of so many rows."""
+    """Returns Fragmenta, and then every peer, set up for a table of the given size."""
     found: list[Side] = [*versioned(folder, peers)]
     if "lance" in peers:
         from .lance import LanceWithLists

@@ -14,7 +14,7 @@ INDEXED = ("btree", "bloomfilter")
 
 
 class DuckDB(Side):
-    """It competes in scalar queries alone."""
+    """DuckDB, which is compared only on scalar queries."""
 
     @cached_property
     def connection(self) -> Any:

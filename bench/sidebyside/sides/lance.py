@@ -36,7 +36,7 @@ class Lance(Versioned):
         self.dataset = lance.write_dataset(self._fitted(rows), self.folder, max_rows_per_file=size)
 
     def _fitted(self, rows: pa.Table) -> pa.Table:
-        """It indexes only a column of geometries, so that takes the place of a point's two."""
+        """Lance indexes only a geometry column, so one replaces the point's x and y columns."""
         if not self.point:
             return rows
         fields = [pa.field(axis, pa.float64(), nullable=False) for axis in "xy"]
@@ -106,7 +106,7 @@ class Lance(Versioned):
 
 
 class LanceWithLists(Lance):
-    """With a number of partitions that is not its default. That makes builds slower, and searches faster."""
+    """Lance with a tuned number of vector partitions, which makes builds slower and searches faster."""
 
     @property
     def name(self) -> str:

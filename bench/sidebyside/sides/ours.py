@@ -17,7 +17,7 @@ ANALYZER = {"remove_stop_words": False, "ascii_folding": False}
 
 
 class Ours(Versioned):
-    """With its default settings."""
+    """Fragmenta with its default settings."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""What is asked of a side."""
+"""The interface of a side: one of the systems that the benchmark compares."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -25,19 +25,19 @@ class Side(ABC):
 
     @property
     def name(self) -> str:
-        """What a report calls it."""
+        """The side's label in a report."""
         return type(self).__name__
 
     @abstractmethod
     def answers(self, case: Case) -> bool:
-        """Whether it is asked the case's queries."""
+        """Whether this side runs the case's queries."""
 
     @abstractmethod
     def write(self, rows: pa.Table, fragments: int) -> None:
         """Creates the table."""
 
     def prepare(self, case: Case) -> None:  # noqa: B027
-        """Does what a build needs, but is no part of it."""
+        """Does the preparation for a build that should not be timed."""
 
     @abstractmethod
     def build(self, case: Case) -> None:
@@ -53,7 +53,7 @@ class Side(ABC):
 
 
 class Indexer(Side):
-    """A side that has the very methods that it answers for, so that its builds and their sizes count."""
+    """A side that has the same index methods, so that its build times and index sizes are compared too."""
 
     @abstractmethod
     def index_bytes(self, case: Case) -> int:
@@ -64,7 +64,7 @@ class Versioned(Indexer):
     """A side whose table has fragments and versions."""
 
     def answers(self, case: Case) -> bool:
-        """It has every method."""
+        """This side has every index method."""
         return True
 
     @abstractmethod
@@ -85,7 +85,7 @@ class Versioned(Indexer):
 
     @abstractmethod
     def delete(self, condition: str) -> int:
-        """Deletes rows, and gives the version that this made."""
+        """Deletes rows, and returns the new version."""
 
     @abstractmethod
     def restore(self, version: int) -> None:
@@ -93,4 +93,4 @@ class Versioned(Indexer):
 
     @abstractmethod
     def compact(self) -> int:
-        """Merges the fragments, in the quickest way, and counts those that went."""
+        """Merges the fragments, in the quickest way, and returns how many were removed."""

@@ -15,7 +15,7 @@ HEAP_BYTES = 1 << 30
 
 
 class Tantivy(Indexer):
-    """It has no table, so its rows wait in an Arrow file, and are Python objects before a build starts."""
+    """tantivy has no table, so the rows stay in an Arrow file and become Python objects before a build starts."""
 
     name = "tantivy"
 

@@ -1,4 +1,4 @@
-//! From an address, options and the environment to a client.
+//! Builds an `object_store` client from an address, options and environment variables.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -40,7 +40,7 @@ impl Address {
         let url = Url::parse(address).map_err(invalid)?;
         if url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
             return Err(invalid(
-                "an address has no credentials and no query; give those in the environment or as options",
+                "an address must have no credentials and no query; pass them as environment variables or as options",
             ));
         }
         let provider = match url.scheme() {
@@ -50,7 +50,7 @@ impl Address {
             _ => {
                 return Err(io::Error::new(
                     ErrorKind::Unsupported,
-                    "such an address is not supported",
+                    "such an address is not supported; use s3://, gs:// or az://",
                 ));
             }
         };
@@ -60,7 +60,7 @@ impl Address {
         Ok(Self { provider, prefix: Path::from_url_path(url.path()).map_err(invalid)?, url })
     }
 
-    /// A client for the objects at this address. It makes no request.
+    /// Creates a client for the objects at this address, without making a request.
     pub(super) fn connect(
         &self,
         options: &Options,
@@ -87,7 +87,7 @@ impl Address {
 }
 
 impl Provider {
-    /// The environment variables that configure such a store, with their names in lower case.
+    /// Returns the environment variables that configure this provider, with their names in lower case.
     pub(super) fn environment(self) -> Options {
         let (prefix, other) = match self {
             Self::S3 => ("AWS_", None),
@@ -97,16 +97,17 @@ impl Provider {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
-        let own =
+        let relevant =
             variables.filter(|(name, _)| name.starts_with(prefix) || Some(name.as_str()) == other);
-        own.map(|(name, value)| (name.to_lowercase(), value)).collect()
+        relevant.map(|(name, value)| (name.to_lowercase(), value)).collect()
     }
 }
 
-/// The settings of the environment, followed by `options`.
+/// Merges the environment's settings with `options`, which take precedence.
 ///
-/// Each of `choices` lists alternative ways to say one thing, such as who the user is. `object_store` prefers some
-/// alternatives, wherever they came from. So once the options use one, the environment's others are left out.
+/// Each of `choices` lists alternative groups of keys for one purpose, such as authentication. `object_store` prefers
+/// some alternatives to others, whether they came from an option or from the environment. So if the options use one
+/// alternative, the environment's values for the other alternatives are left out.
 fn merge<K: FromStr<Err: Display> + PartialEq>(
     options: &Options,
     environment: &Options,
@@ -139,10 +140,11 @@ fn s3_settings(
 ) -> io::Result<Vec<(AmazonS3ConfigKey, String)>> {
     use AmazonS3ConfigKey::*;
     let key = |name: &str| name.parse::<AmazonS3ConfigKey>().map_err(invalid);
-    let (encryption, kms_key, customer_key) =
-        (key("server_side_encryption")?, key("sse_kms_key_id")?, key("sse_customer_key_base64")?);
+    let encryption = key("server_side_encryption")?;
+    let kms_key = key("sse_kms_key_id")?;
+    let customer_key = key("sse_customer_key_base64")?;
 
-    // A session token belongs to one secret key.
+    // A session token is valid only with its own secret key, so a key in the options drops the environment's token.
     let mut environment = environment.clone();
     if options.keys().any(|name| name.to_lowercase().parse().ok() == Some(SecretAccessKey)) {
         environment.retain(|name, _| name.parse().ok() != Some(Token));

@@ -6,15 +6,16 @@ use object_store::{ObjectMeta, ObjectStore, Result};
 
 use crate::Listed;
 
-/// A listing that starts with a full page of ascending names comes from a store that sorts.
+/// The number of names in one page of a listing. If a whole page is ascending, the store is taken to sort its listings.
 const PAGE_NAMES: usize = 1000;
 
-/// The first `most` names after `after` in `folder`. It stops early only where the store has shown that it sorts.
+/// Returns the first `limit` names in `folder` that sort after `after`. It reads the whole listing, unless the store
+/// has shown that it sorts.
 pub(super) async fn names_after(
     objects: &dyn ObjectStore,
     folder: &Path,
     after: &str,
-    most: usize,
+    limit: usize,
 ) -> Result<Vec<String>> {
     let mut listing = objects.list_with_offset(Some(folder), &folder.clone().join(after));
     let mut names = Vec::new();
@@ -26,13 +27,13 @@ pub(super) async fn names_after(
             .and_then(|rest| rest.strip_prefix('/'));
         if let Some(name) = name.filter(|name| *name > after && !name.contains('/')) {
             names.push(name.to_owned());
-            if names.len() == most.max(PAGE_NAMES) && names.is_sorted() {
+            if names.len() == limit.max(PAGE_NAMES) && names.is_sorted() {
                 break;
             }
         }
     }
     names.sort_unstable();
-    names.truncate(most);
+    names.truncate(limit);
     Ok(names)
 }
 

@@ -1,4 +1,5 @@
-//! What an error says: the store's status, code and message, and no credential.
+//! Builds the error message for a failed request. It shows the store's status, code and message, and never a
+//! credential.
 
 use std::error::Error as _;
 use std::io::{self, ErrorKind};
@@ -11,11 +12,13 @@ use crate::options::{Options, is_secret};
 
 const HIDDEN: &str = "<hidden>";
 
-/// What `object_store` writes before the status of a refusal, and before an error that came with status 200.
+/// The text that `object_store` puts before the status of a failed response.
 const BEFORE_STATUS: &str = "non-2xx status code: ";
+
+/// The text that `object_store` puts before an error body that came with status 200.
 const BEFORE_BODY: &str = "returned error response: ";
 
-/// The values that no message may have.
+/// Credentials, which must not appear in any message.
 pub(super) struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -49,12 +52,13 @@ impl Secrets {
 
     fn of(values: impl Iterator<Item = String>) -> Self {
         let mut values: Vec<String> = values.filter(|value| !value.is_empty()).collect();
-        // A secret that is part of a longer one must not break up the longer one.
+        // Longest first, so that replacing a short secret cannot leave parts of a longer one that contains it.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self(values)
     }
 
-    /// A server's reply may quote a key, and the query of a request's address may be a signature.
+    /// Removes the secrets from `message`, because a server's reply may quote a key. Also removes the query of each
+    /// URL, which may be a signature.
     pub(super) fn scrub(&self, message: &str) -> String {
         let words = message.split(' ').map(|word| match word.split_once('?') {
             Some((address, _)) if address.contains("://") => address,
@@ -66,7 +70,8 @@ impl Secrets {
     }
 }
 
-/// The code and the message in the body of an error response. The rest may echo the request, tokens and all.
+/// Extracts the code and the message from the body of an error response. The rest of the body is dropped, because it
+/// may echo the request with its tokens.
 pub(super) fn summary(body: &str) -> String {
     let element = |name: &str| {
         let (text, _) =
@@ -84,32 +89,33 @@ pub(super) fn summary(body: &str) -> String {
     fields.filter_map(|field| json.pointer(field)?.as_str()).collect::<Vec<&str>>().join(": ")
 }
 
-/// Whether the object is missing. To take a missing bucket for an empty database would hide a typing mistake.
+/// Whether the error means that the object is missing. A missing bucket does not count: treating it as an empty
+/// database would hide a typing mistake.
 pub(super) fn is_missing(error: &Error) -> bool {
-    let names = |code: &&str| error.to_string().contains(code);
+    let is_mentioned = |code: &&str| error.to_string().contains(code);
     matches!(error, Error::NotFound { .. })
-        && !["NoSuchBucket", "ContainerNotFound"].iter().any(names)
+        && !["NoSuchBucket", "ContainerNotFound"].iter().any(is_mentioned)
 }
 
-/// The cause of a failed request, with a kind for the causes that callers tell apart.
+/// Converts the error of a failed request, and sets an `ErrorKind` for the causes that callers distinguish.
 pub(super) fn describe(error: &Error, secrets: &Secrets) -> io::Error {
     let text = error.to_string();
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    let (kind, message) = if let Some((_, refusal)) = text.split_once(BEFORE_STATUS) {
-        let kind = match refusal.get(..3) {
+    let (kind, message) = if let Some((_, response)) = text.split_once(BEFORE_STATUS) {
+        let kind = match response.get(..3) {
             Some("401" | "403") => ErrorKind::PermissionDenied,
             Some("416") => ErrorKind::UnexpectedEof,
             Some("507") => ErrorKind::StorageFull,
             _ => ErrorKind::Other,
         };
-        (kind, refusal.trim_end_matches([':', ' ']).to_owned())
+        (kind, response.trim_end_matches([':', ' ']).to_owned())
     } else if let Some((_, body)) = text.split_once(BEFORE_BODY) {
         (ErrorKind::Other, summary(body))
     } else if let Some(http) = causes.clone().find_map(|cause| cause.downcast_ref::<HttpError>()) {
         let deepest = causes.last().map(ToString::to_string).unwrap_or_default();
         match http.kind() {
             HttpErrorKind::Timeout => (ErrorKind::TimedOut, deepest),
-            // The text has the address that was tried, which may be that of a provider of credentials.
+            // Keep the full text. It names the address that was tried, which may be a credential provider's.
             _ => (ErrorKind::Other, format!("{text}: {deepest}")),
         }
     } else {

@@ -1,11 +1,14 @@
-//! S3, Google Cloud Storage and Azure Blob Storage.
+//! A store on S3, Google Cloud Storage or Azure Blob Storage.
+//!
+//! It wraps the asynchronous client of `object_store`. Each call runs its request on a private runtime, and blocks
+//! until the request is done or cancelled.
 
 mod connect;
+mod idle_timeout;
 mod listing;
 mod messages;
 mod put;
 mod runtime;
-mod silence;
 mod transport;
 mod upload;
 
@@ -28,7 +31,7 @@ use self::upload::CloudUpload;
 use crate::options::Options;
 use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
-/// Some objects below one prefix of a bucket.
+/// The objects below one prefix of a bucket.
 pub(crate) struct CloudStore(Arc<Client>);
 
 /// Opens the store at a location, which may be a local folder or any provider's bucket.
@@ -71,7 +74,7 @@ fn key(path: &str) -> Result<Path> {
     check_path(path).map(|()| Path::from(path))
 }
 
-/// The last parts of `keys`, ascending.
+/// Returns the last part of each key, ascending.
 fn names<'a>(keys: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
     let mut names: Vec<String> =
         keys.into_iter().filter_map(|key| Some(key.filename()?.to_owned())).collect();
@@ -79,20 +82,20 @@ fn names<'a>(keys: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
     names
 }
 
-/// An error in an address. It shows only the scheme, since the rest may hold a credential.
-fn refusal(address: &str, source: io::Error) -> StoreError {
+/// Returns the error for an invalid address. It shows only the scheme, since the rest may hold a credential.
+fn address_error(address: &str, source: io::Error) -> StoreError {
     StoreError::Io {
         path: address.split_inclusive("://").next().unwrap_or_default().to_owned(),
         source,
     }
 }
 
-/// Fails unless `address` is one of an object store.
+/// Fails unless `address` is a valid address of an object store.
 pub(crate) fn check_address(address: &str) -> Result<()> {
-    Address::parse(address).map(drop).map_err(|cause| refusal(address, cause))
+    Address::parse(address).map(drop).map_err(|cause| address_error(address, cause))
 }
 
-/// Deletes objects in the largest batches that the store takes. A missing object is no error.
+/// Deletes objects in the largest batches that the store accepts. A missing object is not an error.
 async fn delete_each(
     objects: &dyn ObjectStore,
     keys: BoxStream<'static, object_store::Result<Path>>,
@@ -110,11 +113,11 @@ async fn delete_each(
 impl CloudStore {
     /// Creates a client without making a request. `open_other` serves [`Store::open_other`].
     pub(crate) fn new(address: &str, options: &Options, open_other: Opener) -> Result<Self> {
-        let parsed = Address::parse(address).map_err(|cause| refusal(address, cause))?;
+        let parsed = Address::parse(address).map_err(|cause| address_error(address, cause))?;
         let environment = parsed.provider.environment();
         let secrets = Secrets::new(options, &environment);
         let objects = parsed.connect(options, &environment).map_err(|cause| {
-            refusal(address, io::Error::new(cause.kind(), secrets.scrub(&cause.to_string())))
+            address_error(address, io::Error::new(cause.kind(), secrets.scrub(&cause.to_string())))
         })?;
         Ok(Self(Arc::new(Client {
             address: address.trim_end_matches('/').to_owned(),
@@ -151,7 +154,7 @@ impl CloudStore {
         })
     }
 
-    /// Probes the store before the first write. Threads that write at the same time share one probe.
+    /// Checks before the first write that the store supports put-if-absent. Concurrent writers share one probe.
     fn check_writable(&self, path: &str, on_cancel: OnCancel) -> Result<()> {
         if self.0.probed.initialized() {
             return Ok(());
@@ -215,7 +218,7 @@ impl Store for CloudStore {
         Ok(Box::new(CloudUpload::new(self.0.clone(), path)?))
     }
 
-    /// An object is durable once it can be read.
+    /// Does nothing, because an object is durable as soon as it can be read.
     fn sync(&self, _paths: &[String]) -> Result<()> {
         Ok(())
     }
@@ -226,7 +229,9 @@ impl Store for CloudStore {
         if OnCancel::Linger.is_due() {
             return Err(StoreError::Cancelled.not_written());
         }
-        let (client, name, data) = (self.0.clone(), path.to_owned(), Bytes::copy_from_slice(data));
+        let client = self.0.clone();
+        let name = path.to_owned();
+        let data = Bytes::copy_from_slice(data);
         self.0.wait(path, OnCancel::Linger, async move {
             let attempts = Arc::new(Attempts::default());
             match client.create(&name, data, &attempts).await {
@@ -250,10 +255,10 @@ impl Store for CloudStore {
         ))
     }
 
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+    fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
         let after = after.to_owned();
         self.request(folder, OnCancel::Linger, |objects, key| async move {
-            listing::names_after(&objects, &key, &after, most).await
+            listing::names_after(&objects, &key, &after, limit).await
         })
     }
 

@@ -1,4 +1,4 @@
-//! Put-if-absent on an object store, and the probe that shows whether a store has it.
+//! Put-if-absent on an object store, and the probe that checks whether a store supports it.
 
 use std::io;
 use std::sync::Arc;
@@ -9,24 +9,25 @@ use super::transport::Attempts;
 use super::{Client, key};
 use crate::{Bytes, Result, StoreError};
 
-/// An empty object. A put of it must be refused once it exists.
+/// The name of the probe's empty object. Once the object exists, the store must refuse another put of it.
 const PROBE: &str = "put-if-absent";
 
-/// Each pause after a conflict is so much longer than the one before.
+/// The factor by which the pause grows after each conflict.
 const PAUSE_GROWTH: f64 = 1.3;
 
 impl Client {
     /// Creates an object, and returns false if one of that name exists.
     ///
-    /// S3 and GCS answer 409 when a concurrent request got in the way and nothing was stored, which
-    /// `object_store` reports as "already exists". Such a put is repeated as often as one that got a 503.
+    /// S3 and GCS answer 409 when a concurrent request interfered and nothing was stored, which `object_store` reports
+    /// as "already exists". Such a put is retried, with the same retry limit as a 503.
     pub(super) async fn create(
         &self,
         path: &str,
         data: Bytes,
         attempts: &Arc<Attempts>,
     ) -> Result<bool> {
-        let (key, mut options) = (key(path)?, PutOptions::from(PutMode::Create));
+        let key = key(path)?;
+        let mut options = PutOptions::from(PutMode::Create);
         options.extensions.insert(attempts.clone());
         let RetryConfig { backoff, max_retries: mut retries_left, .. } = RetryConfig::default();
         let mut pause = backoff.init_backoff;
@@ -52,17 +53,17 @@ impl Client {
         Err(self.failure(path, &failure))
     }
 
-    /// Fails if a put can replace an object. Two writers would then commit the same version, and one write
-    /// would be lost. It takes one request, unless the database is new or the probe's name is busy.
+    /// Fails if the store lets a put-if-absent replace an object. Two writers could then commit the same version, and
+    /// one write would be lost. The probe takes one request, unless the database is new or the request is throttled.
     pub(super) async fn probe(&self) -> Result<()> {
-        let attempts = Arc::new(Attempts::yielding_when_throttled());
+        let attempts = Arc::new(Attempts::failing_when_throttled());
         let is_refused = match self.is_second_put_refused(PROBE, &attempts).await {
-            // GCS takes one write a second to a name, and many processes may start at once.
+            // GCS allows one write a second to each name, and many processes may start at once. Use a new name.
             Err(_) if attempts.is_throttled() => {
-                // A forked process repeats its parent's random numbers, but not its id.
+                // The name includes the process id, because a forked process repeats its parent's random numbers.
                 let path = format!("{}-{:016x}.{PROBE}", std::process::id(), fastrand::u64(..));
                 let is_refused = self.is_second_put_refused(&path, &Arc::default()).await;
-                // An empty object that stays behind harms nothing.
+                // If the delete fails, only an empty object is left behind.
                 let _ = self.objects.delete(&key(&path)?).await;
                 is_refused?
             }

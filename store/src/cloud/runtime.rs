@@ -1,4 +1,5 @@
-//! The threads that talk to object stores. They are the store's own, so that it can be called from any other.
+//! The Tokio runtime that runs all requests to object stores. It is private to this crate, so a store can be called
+//! from any thread, including a thread of another runtime.
 
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,7 +11,8 @@ use crate::cancel::{Cancellation, watched};
 
 const THREADS: usize = 2;
 
-/// The runtime, and the process that started it. A forked one has none of its threads.
+/// The id of the process that started the runtime, and its handle. A forked process inherits no threads, so it must
+/// start a new runtime.
 static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
 
 pub(super) fn handle() -> io::Result<Handle> {
@@ -31,12 +33,12 @@ pub(super) fn handle() -> io::Result<Handle> {
     }
 }
 
-/// What becomes of a request when its work is cancelled.
+/// What happens to a request when its work is cancelled.
 #[derive(Clone, Copy)]
 pub(super) enum OnCancel {
-    /// It ends at once.
+    /// The request ends at once.
     Stop,
-    /// It may go on until the grace period is over.
+    /// The request may continue until the grace period is over.
     Linger,
 }
 

@@ -1,4 +1,5 @@
-//! The HTTP client under `object_store`, which sees each attempt at a request.
+//! The HTTP layer below `object_store`. It sees each attempt at a request, including the retries that `object_store`
+//! makes on its own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
@@ -11,13 +12,13 @@ use object_store::client::{
 };
 use object_store::{ClientConfigKey, ClientOptions};
 
+use super::idle_timeout::Watchdog;
 use super::messages::{Secrets, summary};
-use super::silence::Watchdog;
 
-/// The longest timeout. Arithmetic on a longer one could overflow.
+/// The maximum timeout, which stands for no timeout. Arithmetic on a longer one could overflow.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Makes clients for which the options `timeout` and `read_timeout` limit silence.
+/// Creates HTTP clients that treat the options `timeout` and `read_timeout` as an idle timeout.
 #[derive(Debug)]
 pub(super) struct Connector;
 
@@ -40,22 +41,22 @@ impl HttpConnector for Connector {
     }
 }
 
-/// What became of the attempts at one put. It travels as an extension of the request.
+/// Records the outcomes of the attempts at one put. It is attached to the request as an extension.
 #[derive(Debug, Default)]
 pub(super) struct Attempts {
-    /// Makes a response of "too many requests" final, where `object_store` would try again.
-    yields_when_throttled: bool,
-    /// The attempts that may have stored the object, or may yet.
+    /// Whether a throttled request fails at once. By default `object_store` retries it.
+    fails_when_throttled: bool,
+    /// The number of attempts that may have stored the object, or may still do so.
     in_doubt: AtomicUsize,
     last_status: AtomicU16,
 }
 
 impl Attempts {
-    pub(super) fn yielding_when_throttled() -> Self {
-        Self { yields_when_throttled: true, ..Self::default() }
+    pub(super) fn failing_when_throttled() -> Self {
+        Self { fails_when_throttled: true, ..Self::default() }
     }
 
-    /// Whether the store refused each attempt, or was never reached.
+    /// Whether every attempt was refused or never reached the store.
     pub(super) fn stored_nothing(&self) -> bool {
         self.in_doubt.load(Ordering::SeqCst) == 0
     }
@@ -82,7 +83,7 @@ impl Attempts {
         if is_unsent || (matches!(status, 300..500) && status != 408) {
             self.in_doubt.fetch_sub(1, Ordering::SeqCst);
         }
-        if self.yields_when_throttled && self.is_throttled() {
+        if self.fails_when_throttled && self.is_throttled() {
             return Err(HttpError::new_boxed(HttpErrorKind::Unknown, "too many requests".into()));
         }
         outcome
@@ -94,8 +95,8 @@ struct Transport(Watchdog);
 
 #[async_trait]
 impl HttpService for Transport {
-    /// Cuts the body of a refusal down to its code and message. Only the request shows the credentials that a
-    /// provider of the machine's identity gave, so this is the place to take them out.
+    /// Reduces the body of an error response to its code and message, and removes credentials from it. That must happen
+    /// here, because credentials that came from the machine's identity provider are visible only in the request.
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let secrets = Secrets::of_request(&request);
         let response = match request.extensions().get::<Arc<Attempts>>().cloned() {

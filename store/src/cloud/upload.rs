@@ -1,4 +1,5 @@
-//! A small file goes up in one request, and a large one in parts, several at a time.
+//! Uploads to an object store. A small file takes one request. A large file is a multipart upload, which sends several
+//! parts concurrently.
 
 use std::io;
 use std::sync::Arc;
@@ -14,44 +15,44 @@ use super::{Client, key};
 use crate::cancel::{Cancellation, watched, watching};
 use crate::{Result, Upload};
 
-const PARTS_AT_ONCE: usize = 3;
+const MAX_PARTS_IN_FLIGHT: usize = 3;
 
-/// S3 and GCS take no more parts than this.
-const MOST_PARTS: usize = 10_000;
+/// The maximum number of parts that S3 and GCS accept in one upload.
+const MAX_PARTS: usize = 10_000;
 
-/// A part is gathered in blocks of this size, so that a small file takes little memory.
+/// A part is buffered in blocks of this size, so that a small file takes little memory.
 const BLOCK_BYTES: usize = 64 << 10;
 
-/// How long a failed write waits for the abort of its upload, which then goes on in the background.
+/// How long a failed write waits for its upload to be aborted. After that, the abort continues in the background.
 const ABORT_WAIT: Duration = Duration::from_secs(5);
 
-/// The size of the part with this number, counted from 0. The first 5,000 parts have 8 MiB, since some stores
-/// want equal parts. After those, the size doubles every 1,000 parts, which allows for files of 523 GiB.
+/// Returns the size of the part with this number, counted from 0. The first 5,000 parts have 8 MiB, since some stores
+/// require parts of equal size. The size then doubles every 1,000 parts, which allows files of 523 GiB.
 fn part_bytes(number: usize) -> usize {
     (8 << 20) << (number / 1000).saturating_sub(4)
 }
 
-/// The size of a file with the most parts.
-fn most_bytes() -> u64 {
-    (0..MOST_PARTS).map(|number| part_bytes(number) as u64).sum()
+/// Returns the maximum size of a file.
+fn max_file_bytes() -> u64 {
+    (0..MAX_PARTS).map(|number| part_bytes(number) as u64).sum()
 }
 
 pub(super) struct CloudUpload {
     client: Arc<Client>,
     path: String,
     key: Path,
-    /// The switches that its creator watched. Another thread may finish or drop the upload.
+    /// The tokens that the creating thread watched. They are kept because another thread may finish or drop the upload.
     cancellations: Vec<Cancellation>,
     next_part: PutPayloadMut,
     parts: usize,
     bytes: u64,
     multipart: Arc<Mutex<Multipart>>,
-    /// Whether the store may hold parts that are not joined yet.
+    /// Whether the store may hold parts of an upload that was not completed.
     needs_abort: bool,
     has_failed: bool,
 }
 
-/// An upload in parts, once it has begun, and the parts that are on their way.
+/// A multipart upload, once it has started, and its parts in flight.
 #[derive(Default)]
 struct Multipart {
     upload: Option<Box<dyn MultipartUpload>>,
@@ -59,9 +60,9 @@ struct Multipart {
 }
 
 impl Multipart {
-    /// Waits until at most `most` parts are on their way.
-    async fn drain(&mut self, most: usize) -> object_store::Result<()> {
-        while self.sending.len() > most
+    /// Waits until at most `limit` parts are in flight.
+    async fn drain(&mut self, limit: usize) -> object_store::Result<()> {
+        while self.sending.len() > limit
             && let Some(sent) = self.sending.join_next().await
         {
             sent??;
@@ -111,20 +112,22 @@ impl CloudUpload {
 
     fn send_part(&mut self) -> Result<()> {
         if self.parts == 0 {
-            let (objects, key, multipart) =
-                (self.client.objects.clone(), self.key.clone(), self.multipart.clone());
+            let objects = self.client.objects.clone();
+            let key = self.key.clone();
+            let multipart = self.multipart.clone();
             self.needs_abort = true;
-            // Without the response, the upload could not be aborted.
+            // This request may outlast a cancellation, because its response is needed to abort the upload.
             self.run(OnCancel::Linger, async move {
                 multipart.lock().await.upload = Some(objects.put_multipart(&key).await?);
                 Ok(())
             })?;
         }
-        let (part, multipart) = (self.take_part(), self.multipart.clone());
+        let part = self.take_part();
+        let multipart = self.multipart.clone();
         self.parts += 1;
         self.run(OnCancel::Stop, async move {
             let mut multipart = multipart.lock().await;
-            multipart.drain(PARTS_AT_ONCE - 1).await?;
+            multipart.drain(MAX_PARTS_IN_FLIGHT - 1).await?;
             if let Some(request) = multipart.upload.as_mut().map(|upload| upload.put_part(part)) {
                 multipart.sending.spawn(request);
             }
@@ -137,11 +140,11 @@ impl Upload for CloudUpload {
     fn write(&mut self, mut data: &[u8]) -> Result<()> {
         self.bytes += data.len() as u64;
         while !data.is_empty() {
-            if self.parts == MOST_PARTS {
+            if self.parts == MAX_PARTS {
                 self.has_failed = true;
                 let cause = format!(
                     "a file in an object store can have at most {} GiB",
-                    most_bytes() >> 30
+                    max_file_bytes() >> 30
                 );
                 return Err(self
                     .client
@@ -159,7 +162,9 @@ impl Upload for CloudUpload {
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        let (objects, key, bytes) = (self.client.objects.clone(), self.key.clone(), self.bytes);
+        let objects = self.client.objects.clone();
+        let key = self.key.clone();
+        let bytes = self.bytes;
         if self.parts == 0 {
             let whole = self.take_part();
             return self
@@ -186,8 +191,8 @@ impl Upload for CloudUpload {
     }
 }
 
-/// Parts that are never joined would be kept, and paid for, unseen. The process may be about to exit, so
-/// this waits for the abort. Whether the abort works changes nothing about the error that led here.
+/// Aborts an incomplete upload, whose parts the store would otherwise keep invisibly and bill for. It waits for the
+/// abort, because the process may be about to exit. A failed abort is ignored, so the caller sees the original error.
 impl Drop for CloudUpload {
     fn drop(&mut self) {
         let (true, Ok(runtime)) = (self.needs_abort, handle()) else { return };

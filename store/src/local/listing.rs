@@ -1,4 +1,4 @@
-//! Listing local folders while other processes add and remove files.
+//! Lists local folders, while other processes may be adding and removing files.
 
 use std::fs::{self, DirEntry};
 use std::io::ErrorKind;
@@ -7,8 +7,8 @@ use std::path::Path;
 use super::{DRAFT_PREFIX, failure};
 use crate::{Listed, Result};
 
-/// The entries of `folder` with their names. A missing folder has none, and no writer chooses a name
-/// that is not UTF-8.
+/// Returns the entries of `folder` with their names. A missing folder has none. Names that are not UTF-8 are skipped,
+/// because no store writes such a name.
 fn entries(folder: &Path) -> Result<impl Iterator<Item = Result<(String, DirEntry)>>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -48,9 +48,10 @@ pub(super) fn folders(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Every file below `folder`, which is a path from `root` or empty. Symbolic links are not followed.
+/// Returns every file below `folder`, which is relative to `root` and may be empty. Symbolic links are not followed.
 pub(super) fn inventory(root: &Path, folder: &str) -> Result<Vec<Listed>> {
-    let (mut files, mut pending) = (Vec::new(), vec![folder.to_owned()]);
+    let mut files = Vec::new();
+    let mut pending = vec![folder.to_owned()];
     while let Some(folder) = pending.pop() {
         for entry in entries(&root.join(&folder))? {
             let (name, entry) = entry?;

@@ -1,8 +1,11 @@
 //! A store in a folder of a local disk.
+//!
+//! A put writes its content to a *draft*, a temporary file with a random name, and syncs it. It then hard-links the
+//! draft to the final name. The link fails if that name exists, and a reader never sees a partial file.
 
 mod durability;
 mod listing;
-mod unchanged;
+mod listing_cache;
 mod upload;
 
 use std::fs::{self, File};
@@ -11,11 +14,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use self::durability::Folders;
-use self::unchanged::Listings;
+use self::listing_cache::ListingCache;
 use self::upload::LocalUpload;
 use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
-/// Keeps files below a folder, which the first write creates.
+/// A store that keeps its files below a folder. The first write creates the folder.
 ///
 /// Any number of processes may share the folder. Its file system must have hard links, which are
 /// what makes [`put_if_absent`](Store::put_if_absent) atomic.
@@ -23,18 +26,18 @@ use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 pub struct LocalStore {
     root: PathBuf,
     folders: Folders,
-    listings: Listings,
+    listings: ListingCache,
 }
 
 impl LocalStore {
-    /// A store below `root`. Nothing is created yet.
+    /// Opens the store at `root`, without creating anything.
     pub fn new(root: impl AsRef<Path>) -> Result<Self> {
         let given = root.as_ref();
         let root = std::path::absolute(given).map_err(failure(given))?;
         if root.exists() && !root.is_dir() {
             return Err(failure(given)(ErrorKind::NotADirectory.into()));
         }
-        Ok(Self { root, folders: Folders::default(), listings: Listings::default() })
+        Ok(Self { root, folders: Folders::default(), listings: ListingCache::default() })
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf> {
@@ -53,12 +56,12 @@ impl LocalStore {
         created.map_err(failure(file))
     }
 
-    /// What must be synced for `paths` to survive a crash: they and their folders.
+    /// Returns the files in `paths` and their folders, which must all be synced for the files to survive a crash.
     fn with_folders(&self, paths: &[String]) -> Result<Vec<PathBuf>> {
         let mut all = Vec::with_capacity(paths.len() * 2);
         for path in paths {
             let file = self.resolve(path)?;
-            self.folders.anchor(&self.root, folder_of(&file))?;
+            self.folders.sync_ancestors(&self.root, folder_of(&file))?;
             all.extend([folder_of(&file).to_owned(), file]);
         }
         all.sort_unstable();
@@ -66,18 +69,19 @@ impl LocalStore {
         Ok(all)
     }
 
-    /// Writes `data` under a name that nobody looks at, and makes it and `after` durable.
+    /// Writes `data` to the file `draft`, and makes that file and the files in `after` durable.
     fn write_draft(&self, draft: &Path, data: &[u8], after: &[String]) -> Result<()> {
         self.create_new(draft)?.write_all(data).map_err(failure(draft))?;
-        self.folders.anchor(&self.root, folder_of(draft))?;
-        let mut first = self.with_folders(after)?;
-        first.push(draft.to_owned());
-        durability::sync_together(&first)
+        self.folders.sync_ancestors(&self.root, folder_of(draft))?;
+        let mut to_sync = self.with_folders(after)?;
+        to_sync.push(draft.to_owned());
+        durability::sync_concurrently(&to_sync)
     }
 }
 
 impl Store for LocalStore {
-    /// A move or a link keeps the inode and the birth time. A copy changes them, even at the same path.
+    /// The identity is the folder's inode and creation time. A move or a link keeps them. A copy changes them, even if
+    /// it is put at the same path.
     fn identity(&self, folder: &str) -> Result<Option<String>> {
         let folder = self.resolve(folder)?;
         let metadata = match folder.metadata() {
@@ -121,12 +125,12 @@ impl Store for LocalStore {
     }
 
     fn sync(&self, paths: &[String]) -> Result<()> {
-        durability::sync_together(&self.with_folders(paths)?)
+        durability::sync_concurrently(&self.with_folders(paths)?)
     }
 
     fn put_if_absent(&self, path: &str, data: &[u8], after: &[String]) -> Result<()> {
         let file = self.resolve(path)?;
-        // A forked process repeats its parent's random numbers, but not its id.
+        // The name includes the process id, because a forked process repeats its parent's random numbers.
         let draft_name = format!("{DRAFT_PREFIX}{}-{:016x}", std::process::id(), fastrand::u64(..));
         let draft = file.with_file_name(draft_name);
         let publish = || {
@@ -134,14 +138,14 @@ impl Store for LocalStore {
             fs::hard_link(&draft, &file).map_err(failure(&file))
         };
         let mut published = publish();
-        // A vacuum cannot tell this draft from one that a killed process left.
+        // A vacuum cannot tell this draft from one that a killed process left, and may delete it. If so, retry.
         for _ in 1..DRAFT_ATTEMPTS {
             if !published.as_ref().is_err_and(is_not_found) || draft.exists() {
                 break;
             }
             published = publish();
         }
-        // A draft that stays behind wastes a little space, and harms nothing.
+        // A draft that cannot be removed only wastes a little space.
         let _ = fs::remove_file(&draft);
         published?;
         durability::sync(folder_of(&file))
@@ -151,9 +155,9 @@ impl Store for LocalStore {
         self.list_after(folder, "", usize::MAX)
     }
 
-    fn list_after(&self, folder: &str, after: &str, most: usize) -> Result<Vec<String>> {
+    fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
         let mut names = self.listings.names_after(&self.resolve(folder)?, after)?;
-        names.truncate(most);
+        names.truncate(limit);
         Ok(names)
     }
 
@@ -170,20 +174,22 @@ impl Store for LocalStore {
 
     fn delete(&self, path: &str) -> Result<()> {
         let file = self.resolve(path)?;
-        unless_missing(fs::remove_file(&file)).map_err(failure(&file))
+        ignore_missing(fs::remove_file(&file)).map_err(failure(&file))
     }
 
     fn delete_folder(&self, folder: &str) -> Result<()> {
         let folder = self.resolve(folder)?;
-        unless_missing(fs::remove_dir_all(&folder)).map_err(failure(&folder))
+        ignore_missing(fs::remove_dir_all(&folder)).map_err(failure(&folder))
     }
 }
 
-fn unless_missing(removed: io::Result<()>) -> io::Result<()> {
+fn ignore_missing(removed: io::Result<()>) -> io::Result<()> {
     removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 const DRAFT_PREFIX: &str = ".draft-";
+
+/// The maximum number of times that a put writes its draft, if a vacuum keeps deleting it.
 const DRAFT_ATTEMPTS: usize = 16;
 
 fn is_not_found(error: &StoreError) -> bool {
@@ -198,7 +204,7 @@ fn folder_of(file: &Path) -> &Path {
 }
 
 fn read_exactly(path: &Path, range: Range<u64>) -> io::Result<Bytes> {
-    /// A longer read is checked against the file's size before its buffer is allocated.
+    /// A read of more bytes than this is checked against the file's size before its buffer is allocated.
     const TRUSTED_LEN: u64 = 1 << 20;
 
     let mut file = File::open(path)?;

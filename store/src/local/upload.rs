@@ -11,7 +11,7 @@ use crate::{Result, Upload};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// After this many bytes the disk starts on them, so that little is left for the commit to wait for.
+/// A background sync starts after this many bytes, so that the commit's own sync has little left to wait for.
 const WRITE_BEHIND_BYTES: usize = 4 << 20;
 
 pub(super) struct LocalUpload {
@@ -46,7 +46,8 @@ impl LocalUpload {
         Ok(())
     }
 
-    /// The kernel reports a failed write-back once, so no sync's outcome may be dropped.
+    /// Waits for the background sync. The kernel reports a failed write-back only once, so its error must not be
+    /// dropped.
     fn join(&mut self) -> io::Result<()> {
         self.write_behind
             .take()

@@ -1,4 +1,4 @@
-//! Inputs that take the place of the message in a sealed file.
+//! Fuzzes edits and checkpoints. An input replaces the message inside one checksummed file of the fixture.
 
 use fragmenta::Result;
 use fragmenta::store::Store;
@@ -18,16 +18,18 @@ pub(crate) fn checkpoints() -> Vec<Vec<u8>> {
     seeds(CHECKPOINTS)
 }
 
-/// The edit becomes the last of its log, and is replayed from the first.
+/// Replaces an edit. Later edits and all checkpoints of its log are removed, so a reader replays the log up to the
+/// input.
 pub(crate) fn try_edit(input: &[u8]) -> Result<()> {
-    try_file(EDITS, input, |own, other| {
-        let folder = &own[..own.rfind("log/").unwrap_or(0)];
-        let is_later = other.ends_with(".root") || (other.ends_with(".edit") && other > own);
+    try_file(EDITS, input, |replaced, other| {
+        let folder = &replaced[..replaced.rfind("log/").unwrap_or(0)];
+        let is_later = other.ends_with(".root") || (other.ends_with(".edit") && other > replaced);
         !(other.starts_with(folder) && is_later)
     })
 }
 
-/// Without the first entry of the database's log, a reader cannot do without the database's checkpoint.
+/// Replaces a checkpoint. The first entry of the database's log is removed, so a reader has to use the database's
+/// checkpoint.
 pub(crate) fn try_checkpoint(input: &[u8]) -> Result<()> {
     try_file(CHECKPOINTS, input, |_, other| other != "catalog/log/00000000000000000001.edit")
 }
@@ -42,12 +44,12 @@ fn magic(path: &str) -> &'static [u8; 4] {
 
 fn seeds(endings: &[&str]) -> Vec<Vec<u8>> {
     let seed = |(number, path): (usize, &String)| {
-        sample::input(number, unseal(magic(path), &FILES[path]).expect("the fixture is whole"))
+        sample::input(number, unseal(magic(path), &FILES[path]).expect("the fixture is intact"))
     };
     paths(endings).into_iter().enumerate().map(seed).collect()
 }
 
-/// `keeps` is given the file that is replaced, and another.
+/// Replaces one file, and uses the database. `keeps(replaced, other)` decides which other files are copied.
 fn try_file(endings: &[&str], input: &[u8], keeps: fn(&str, &str) -> bool) -> Result<()> {
     let paths = paths(endings);
     let (path, message) = sample::split(&paths, input)?;

@@ -1,4 +1,5 @@
-//! Inputs that take the place of a file which only the database's one log has.
+//! Fuzzes the files of the database's log, which the format 1 fixture lacks. An input replaces the message in one such
+//! file of a generated database.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -11,7 +12,8 @@ use fragmenta_testkit::TestEnvironment;
 
 use crate::{sample, uses};
 
-/// Enough for the log to be checkpointed, and for the edits before that to be copied to the table.
+/// The number of commits: enough for the log to be checkpointed, and for earlier edits to be copied to the table's own
+/// log.
 const COMMITS: i64 = 130;
 
 /// The files of a small database, by path. They are the same in every run.
@@ -33,7 +35,8 @@ fn write_database() -> Result<BTreeMap<String, Bytes>> {
     files.map(|file| Ok((file.path.clone(), store.read(&file.path)?))).collect()
 }
 
-/// The last entry, the last checkpoint of the database, and the last batch. A reader of the history needs each.
+/// Returns the paths of the last entry, the database's last checkpoint, and the last batch of edits. Reading the
+/// history needs all three.
 fn replaced_paths() -> Vec<&'static String> {
     let kinds = [("catalog/", ".edit"), ("catalog/", ".root"), ("tables/", ".edits")];
     let last =
@@ -47,13 +50,14 @@ fn magic(path: &str) -> &'static [u8; 4] {
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let seed = |(number, path): (usize, &String)| {
-        sample::input(number, unseal(magic(path), &FILES[path]).expect("the file is whole"))
+        sample::input(number, unseal(magic(path), &FILES[path]).expect("the file is intact"))
     };
     replaced_paths().into_iter().enumerate().map(seed).collect()
 }
 
 pub(crate) fn try_file(input: &[u8]) -> Result<()> {
-    let (paths, store) = (replaced_paths(), MemoryStore::new());
+    let paths = replaced_paths();
+    let store = MemoryStore::new();
     let (replaced, message) = sample::split(&paths, input)?;
     for (path, content) in FILES.iter().filter(|(path, _)| path != replaced) {
         store.put_if_absent(path, content, &[])?;

@@ -1,4 +1,4 @@
-//! The format's fixture, in memory.
+//! The format 1 fixture in memory, and the layout of an input that replaces one part of it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ fn files_below(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// A store with the files that `keeps` picks.
+/// Returns a store with the fixture's files that `keeps` selects.
 pub(crate) fn copy(keeps: impl Fn(&str) -> bool) -> Result<Arc<MemoryStore>> {
     let store = MemoryStore::new();
     for (path, content) in FILES.iter().filter(|(path, _)| keeps(path)) {
@@ -39,12 +39,12 @@ pub(crate) fn open(store: Arc<MemoryStore>) -> Database {
         .with_compiler(Arc::new(SqlCompiler))
 }
 
-/// The input that puts `content` in the place of the part with this number.
+/// Encodes an input that replaces the part with this number by `content`.
 pub(crate) fn input(part: usize, content: &[u8]) -> Vec<u8> {
     [&(part as u16).to_le_bytes(), content].concat()
 }
 
-/// The one of `parts` that an input is for, and what it puts there.
+/// Decodes an input into the part that it replaces and the new content.
 pub(crate) fn split<'a, 'b, T>(parts: &'a [T], input: &'b [u8]) -> Result<(&'a T, &'b [u8])> {
     let (number, content) =
         input.split_first_chunk().ok_or_else(|| Error::invalid("the input names no part"))?;

@@ -1,4 +1,4 @@
-//! Inputs that users type.
+//! Fuzzes the text that users type: SQL statements and full-text queries.
 
 use std::sync::LazyLock;
 
@@ -39,7 +39,7 @@ pub(crate) fn try_statements(input: &[u8]) -> Result<()> {
 pub(crate) fn try_query(input: &[u8]) -> Result<()> {
     static ITEMS: LazyLock<Snapshot> = LazyLock::new(|| {
         let items = sample::copy(|_| true).and_then(|store| sample::open(store).snapshot("items"));
-        items.expect("the fixture is whole")
+        items.expect("the fixture is intact")
     });
     let query = TextQuery::parse("body", str::from_utf8(input).map_err(Error::invalid)?)?;
     ITEMS.search(query, 5).select(["id", "_score"]).collect().map(drop)

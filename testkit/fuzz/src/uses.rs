@@ -1,4 +1,4 @@
-//! What is done with a database once an input is in it. An error ends only the step that meets it.
+//! The operations that are run on a database once an input is in it. An error ends only the operation that hit it.
 
 use std::sync::LazyLock;
 
@@ -10,14 +10,14 @@ use fragmenta_format::{Catalog, CatalogEdit, TableId};
 
 use crate::sample::FILES;
 
-/// Metadata that is sound may still describe billions of rows. Then only the first are read.
+/// Valid metadata may still describe billions of rows. From this row count up, only the first rows are read.
 const FEW_ROWS: u64 = 1000;
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::default();
     for (_, edit) in FILES.iter().filter(|(path, _)| path.starts_with("catalog/log/")) {
         let applied = CatalogEdit::from_bytes(edit).and_then(|edit| catalog.apply(&edit));
-        applied.expect("the fixture is whole");
+        applied.expect("the fixture is intact");
     }
     catalog
 });
@@ -33,7 +33,7 @@ pub(crate) fn table_of(path: &str) -> Option<&'static TableName> {
 
 pub(crate) fn definitions(database: &Database, name: &TableName) -> Result<()> {
     let status = database.snapshot(name)?.view_status().map(drop);
-    // Whether a view needs the table does not matter here, only that finding out ends.
+    // The drop may fail because a view depends on the table. The point is that the dependency check terminates.
     _ = database.drop_table(name);
     status
 }
@@ -44,8 +44,8 @@ pub(crate) fn everything(table: &Table) -> Result<()> {
     _ = (head.indexes(), head.freshness(), head.tags(), table.history()?);
     head.fragments().iter().for_each(|fragment| _ = fragment.metadata());
     if head.row_count() < FEW_ROWS {
-        // An early version lacks some columns, and a view cannot be written.
-        head.indexes().iter().for_each(|own| _ = index(&head, &own.name));
+        // Errors are ignored, because an early version lacks some columns and a view cannot be written to.
+        head.indexes().iter().for_each(|listed| _ = index(&head, &listed.name));
         let before = Version::new(head.version().get() - 1);
         _ = table.changes(before, head.version()).map(|changes| changes.count());
         _ = table.maintenance().plan();
@@ -55,9 +55,11 @@ pub(crate) fn everything(table: &Table) -> Result<()> {
     first.map(drop)
 }
 
-/// Every kind of search that the fixture's index of this name serves.
+/// Runs every kind of search that the fixture's index of this name supports.
 pub(crate) fn index(table: &Snapshot, name: &str) -> Result<()> {
-    let (id, text, body) = (|| col("id"), || col("name"), || col("body"));
+    let id = || col("id");
+    let text = || col("name");
+    let body = || col("body");
     let filters: Vec<Predicate> = match name {
         "by_id" | "by_zone" => vec![id().eq(3), id().between(6, 30).or(id().is_null())],
         "by_name" => vec![text().eq("name 3"), text().gt("name 1").or(text().is_null())],

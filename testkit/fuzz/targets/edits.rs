@@ -1,4 +1,4 @@
-//! The entry to [`fragmenta_fuzz::EDITS`].
+//! The libFuzzer entry point for [`fragmenta_fuzz::EDITS`].
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! The entry to [`fragmenta_fuzz::ENTRIES`].
+//! The libFuzzer entry point for [`fragmenta_fuzz::ENTRIES`].
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! The entry to [`fragmenta_fuzz::MANIFESTS`].
+//! The libFuzzer entry point for [`fragmenta_fuzz::MANIFESTS`].
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! The entry to [`fragmenta_fuzz::QUERIES`].
+//! The libFuzzer entry point for [`fragmenta_fuzz::QUERIES`].
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! The entry to [`fragmenta_fuzz::SEGMENTS`].
+//! The libFuzzer entry point for [`fragmenta_fuzz::SEGMENTS`].
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! The entry to [`fragmenta_fuzz::STATEMENTS`].
+//! The libFuzzer entry point for [`fragmenta_fuzz::STATEMENTS`].
 
 #![no_main]
 

@@ -16,12 +16,12 @@ fn assert_holds(snapshot: &Snapshot, model: &Model) {
     assert_eq!(
         rows_of(&snapshot.take(&ids, model.columns()).expect("the rows can be read")),
         rows,
-        "at version {}",
+        "index version {}",
         snapshot.version()
     );
 }
 
-/// Each `b` is one word, so each hit scores the idf.
+/// Checks a full-text search for "yak". Each value of `b` is one word, so the BM25 score of every hit equals the idf.
 fn assert_finds_yaks(snapshot: &Snapshot, model: &Model) {
     let texts = model.rows().values().filter(|row| row[3] != Cell::Null).count() as f64;
     let yaks: Vec<RowId> = model
@@ -39,32 +39,36 @@ fn assert_finds_yaks(snapshot: &Snapshot, model: &Model) {
     );
 }
 
-fn assert_skips_no_more_than_it_says(scan: &Scan, expected: &[Row]) {
+fn assert_fast_scan_reports_skipped_rows(scan: &Scan, expected: &[Row]) {
     let fast = scan.clone().search_mode(SearchMode::Fast);
-    let (found, mut rest) = (rows_of(&fast.collect().expect("the scan works")), expected.iter());
-    assert!(found.iter().all(|row| rest.any(|other| other == row)), "a fast scan gave a wrong row");
+    let found = rows_of(&fast.collect().expect("the scan works"));
+    let mut rest = expected.iter();
+    assert!(
+        found.iter().all(|row| rest.any(|other| other == row)),
+        "a fast scan returned a wrong row"
+    );
     assert_eq!(fast.count().expect("the scan works"), found.len() as u64);
     let skipped = match fast.warnings().expect("the scan works")[..] {
         [Warning::SkippedRows { rows, .. }, ..] => rows as usize,
         _ => 0,
     };
-    assert!(expected.len() - found.len() <= skipped, "a fast scan left a row out in silence");
+    assert!(expected.len() - found.len() <= skipped, "a fast scan skipped a row without a warning");
 }
 
 impl World {
     pub(super) fn check_step(&mut self) {
         let table = self.clients[0].1.clone();
         let head = table.snapshot().expect("the head can be read");
-        assert_holds(&head, &self.truth.model);
-        assert_eq!(head.tags(), &self.truth.tags);
-        super::computed::assert_current(&head, &self.truth);
-        super::scope::assert_kept(&head, &self.truth);
+        assert_holds(&head, &self.expected.model);
+        assert_eq!(head.tags(), &self.expected.tags);
+        super::computed::assert_current(&head, &self.expected);
+        super::scope::assert_scope(&head, &self.expected);
         for _ in 0..3 {
             let filter = filter(&mut self.random);
-            let (scan, mut expected) =
-                (head.scan().filter(filter.to_predicate()), self.truth.model.select(&filter));
+            let scan = head.scan().filter(filter.to_predicate());
+            let mut expected = self.expected.model.select(&filter);
             assert_eq!(rows_of(&scan.collect().expect("the scan works")), expected, "{filter}");
-            assert_skips_no_more_than_it_says(&scan, &expected);
+            assert_fast_scan_reports_skipped_rows(&scan, &expected);
 
             expected.sort_by(|a, b| b[1].cmp(&a[1]));
             let highest = scan.order_by([Order::descending("a").nulls_first(false)]).limit(2);
@@ -75,29 +79,30 @@ impl World {
             );
         }
 
-        assert_finds_yaks(&head, &self.truth.model);
+        assert_finds_yaks(&head, &self.expected.model);
 
         if self.random.one_in(6) {
-            let at = self.random.below(self.versions.len());
-            let (version, model) = (Version::new(at as u64 + 1), &self.versions[at].model);
+            let index = self.random.below(self.versions.len());
+            let version = Version::new(index as u64 + 1);
+            let model = &self.versions[index].model;
             match table.snapshot_at(version) {
                 Ok(old) => assert_holds(&old, model),
                 Err(error) => {
                     return assert!(
-                        version < self.truth.floor
-                            && !self.truth.tags.values().any(|tagged| *tagged == version),
+                        version < self.expected.floor
+                            && !self.expected.tags.values().any(|tagged| *tagged == version),
                         "{error}"
                     );
                 }
             }
-            if model.columns() == self.truth.model.columns() {
+            if model.columns() == self.expected.model.columns() {
                 let feed = table.changes(version, head.version()).expect("both versions are kept");
                 let mut feed: Vec<Row> =
                     feed.flat_map(|batch| rows_of(&batch.expect("the rows can be read"))).collect();
                 feed.sort();
                 assert_eq!(
                     feed,
-                    self.truth.model.changes_since(model),
+                    self.expected.model.changes_since(model),
                     "the changes since {version}"
                 );
             }

@@ -1,4 +1,5 @@
-//! The chain of computed columns, `y` from `a` and `z` from `y`, and which of their rows should be stale.
+//! The simulated computed columns, and a model of which of their rows are stale. `y` is computed from `a`, and `z` from
+//! `y`.
 
 use std::cell::Cell as Slot;
 use std::rc::Rc;
@@ -9,25 +10,25 @@ use fragmenta::arrow::datatypes::{DataType, Int64Type, i256};
 use fragmenta::{ColumnOptions, Function, RowId, Snapshot};
 use fragmenta_filter::Expression;
 
-use super::Truth;
+use super::Expected;
 use super::jobs::{Effect, Next, Run, at_once, done, then};
 use super::table::filter;
 use crate::{Cell, Filter, Random};
 
-/// Each column and its input.
+/// Each computed column and its input. A `link` is an index into this chain.
 pub(super) const CHAIN: [(&str, &str); 2] = [("y", "a"), ("z", "y")];
 
-/// The versions of the function, of which the first is the one to start with.
+/// The versions of the function `scale`. The columns start with the first.
 pub(super) const FACTORS: [u32; 2] = [2, 3];
 
-/// A column's function, and the model's clock when it got that.
+/// The version of a column's function, and the model's clock when the column was given that version.
 #[derive(Clone, Copy)]
 pub(super) struct Definition {
     pub(super) factor: u32,
     pub(super) since: u64,
 }
 
-/// Multiplies by its version.
+/// Returns a function that multiplies its input by `factor`, which is also its version.
 pub(super) fn scale(factor: u32) -> Function {
     Function::new("scale", factor, DataType::Int64, move |rows| {
         Ok(Arc::new(
@@ -38,14 +39,14 @@ pub(super) fn scale(factor: u32) -> Function {
     })
 }
 
-impl Truth {
+impl Expected {
     fn is_stale(&self, link: usize, row: RowId) -> bool {
         let (column, input) = CHAIN[link];
         let outdated_at = self.model.changed_at(row, input).max(self.definitions[link].since);
-        self.model.written_at(row, column) <= outdated_at || self.is_waiting(link, row)
+        self.model.written_at(row, column) <= outdated_at || self.has_stale_input(link, row)
     }
 
-    fn is_waiting(&self, link: usize, row: RowId) -> bool {
+    fn has_stale_input(&self, link: usize, row: RowId) -> bool {
         link > 0 && self.is_stale(link - 1, row)
     }
 
@@ -63,30 +64,33 @@ impl Truth {
     }
 }
 
-/// The name and the effect of a change of the rows that pass `filter`. The engine may refuse the change if the
-/// filter reads `y` while that has stale cells, and must if current values would pick other rows.
+/// Adjusts the name and the effect of a change to the rows that pass `filter`. If the filter reads `y` while `y` has
+/// stale cells, the engine may refuse the change. It must refuse if up-to-date values would select other rows.
 pub(super) fn unless_stale(
-    truth: &Truth,
+    expected: &Expected,
     filter: &Filter,
     (name, effect): (&'static str, Effect),
 ) -> (&'static str, Effect) {
-    let (stale, mut current) = (truth.stale(0), truth.model.clone());
+    let stale = expected.stale(0);
+    let mut current = expected.model.clone();
     if stale.is_empty() || !filter.columns().iter().any(|name| name == "y") {
         return (name, effect);
     }
-    stale.iter().for_each(|row| current.update(&[*row], "y", |_| truth.value(0, *row)));
-    let must_refuse: Effect = Rc::new(|_, _| panic!("a change went by a stale cell"));
-    let is_harmless = current.matching(filter) == truth.model.matching(filter);
+    stale.iter().for_each(|row| current.update(&[*row], "y", |_| expected.value(0, *row)));
+    let must_refuse: Effect = Rc::new(|_, _| panic!("a change selected its rows by a stale cell"));
+    let is_harmless = current.matching(filter) == expected.model.matching(filter);
     ("change by a stale column?", if is_harmless { effect } else { must_refuse })
 }
 
-/// A new version of a column's function, or a refresh of one column alone, of its stale rows or of chosen ones.
-pub(super) fn job(random: &mut Random, truth: &Truth) -> (&'static str, Effect, Run) {
-    let (link, factor) = (random.pick(&[0, 0, 1]), random.pick(&FACTORS));
+/// Returns a random job that sets a column's function, or refreshes one column: its stale rows, or the rows that pass a
+/// filter.
+pub(super) fn job(random: &mut Random, expected: &Expected) -> (&'static str, Effect, Run) {
+    let link = random.pick(&[0, 0, 1]);
+    let factor = random.pick(&FACTORS);
     let (column, input) = CHAIN[link];
     if random.one_in(10) {
-        let effect: Effect = Rc::new(move |truth, _| {
-            truth.definitions[link] = Definition { factor, since: truth.model.clock() }
+        let effect: Effect = Rc::new(move |expected, _| {
+            expected.definitions[link] = Definition { factor, since: expected.model.clock() }
         });
         return (
             "set computation",
@@ -97,23 +101,24 @@ pub(super) fn job(random: &mut Random, truth: &Truth) -> (&'static str, Effect, 
     let chosen = random.one_in(4).then(|| filter(random));
     let (planned, options) = match &chosen {
         Some(filter) => {
-            (truth.model.matching(filter), ColumnOptions::new().filter(filter.to_predicate()))
+            (expected.model.matching(filter), ColumnOptions::new().filter(filter.to_predicate()))
         }
-        None => (truth.stale(link), ColumnOptions::new()),
+        None => (expected.stale(link), ColumnOptions::new()),
     };
-    let (ran_on, recomputes) = (Rc::new(Slot::new(0)), chosen.is_some());
+    let ran_on = Rc::new(Slot::new(0));
+    let recomputes = chosen.is_some();
     let version = ran_on.clone();
-    let effect: Effect = Rc::new(move |truth, versions| {
+    let effect: Effect = Rc::new(move |expected, versions| {
         let then = &versions[version.get() - 1];
         for row in planned.iter().copied() {
             let was_computed =
-                (recomputes || then.is_stale(link, row)) && !then.is_waiting(link, row);
-            let is_untouched = [column, input]
-                .iter()
-                .all(|name| then.model.written_at(row, name) == truth.model.written_at(row, name));
-            if was_computed && is_untouched && truth.model.rows().contains_key(&row) {
-                let value = truth.value(link, row);
-                truth.model.update(&[row], column, |_| value.clone());
+                (recomputes || then.is_stale(link, row)) && !then.has_stale_input(link, row);
+            let is_untouched = [column, input].iter().all(|name| {
+                then.model.written_at(row, name) == expected.model.written_at(row, name)
+            });
+            if was_computed && is_untouched && expected.model.rows().contains_key(&row) {
+                let value = expected.value(link, row);
+                expected.model.update(&[row], column, |_| value.clone());
             }
         }
     });
@@ -130,15 +135,15 @@ pub(super) fn job(random: &mut Random, truth: &Truth) -> (&'static str, Effect, 
     ("refresh column", effect, run)
 }
 
-/// Exactly the right rows are stale, and every other cell is what its stored input gives.
-pub(super) fn assert_current(head: &Snapshot, truth: &Truth) {
+/// Checks that exactly the expected rows are stale, and that every other cell matches its stored input.
+pub(super) fn assert_current(head: &Snapshot, expected: &Expected) {
     for (link, (column, _)) in CHAIN.into_iter().enumerate() {
         let stale = head.stale_rows(column).expect("the column is computed");
-        assert_eq!(stale, truth.stale(link), "the stale rows of {column}");
-        for row in truth.model.rows().keys().filter(|row| !stale.contains(row)) {
+        assert_eq!(stale, expected.stale(link), "the stale rows of {column}");
+        for row in expected.model.rows().keys().filter(|row| !stale.contains(row)) {
             assert_eq!(
-                *truth.model.cell(*row, column),
-                truth.value(link, *row),
+                *expected.model.cell(*row, column),
+                expected.value(link, *row),
                 "{column} in row {row}"
             );
         }

@@ -1,4 +1,4 @@
-//! The operations, each as steps for the engine and an effect on the model.
+//! The simulated operations. Each has steps that run on the engine, and an effect that its commit has on the model.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,24 +12,27 @@ use fragmenta::{
 };
 
 use super::table::{filter, index, rows};
-use super::{Truth, World, computed, scope};
+use super::{Expected, World, computed, scope};
 use crate::{Cell, Filter, Model, Random};
 
 pub(super) const INDEXES: [&str; 2] = ["i", "j"];
 pub(super) const VACUUM: &str = "vacuum";
 
-/// Those after them come and go. The version that adds the last of them is the first that is restored.
-const LASTING_COLUMNS: usize = 6;
-const FIRST_WHOLE_VERSION: usize = 3;
+/// The number of leading columns that always exist. Later columns are added, renamed and dropped at random.
+const PERMANENT_COLUMNS: usize = 6;
+
+/// The version that adds the last permanent column. No earlier version is restored.
+const FIRST_RESTORABLE_VERSION: usize = 3;
 
 pub(super) type Run = Box<dyn FnOnce(&Table) -> Result<Next>>;
 
-/// What a commit does to the truth, given every version so far.
-pub(super) type Effect = Rc<dyn Fn(&mut Truth, &[Truth])>;
+/// The change that a commit makes to the expected state. It is also given the expected state of each earlier version.
+pub(super) type Effect = Rc<dyn Fn(&mut Expected, &[Expected])>;
 
 pub(super) enum Next {
+    /// The job has another step.
     Then(Run),
-    /// With the version that was acknowledged, if it was told.
+    /// The job is finished. Holds the version that the engine acknowledged, if it returned one.
     Done(Option<Version>),
 }
 
@@ -43,10 +46,12 @@ impl Next {
 }
 
 pub(super) struct Job {
-    /// It ends in `?` if the engine may refuse the job, as when an index that it names is gone.
+    /// The job's name. It ends in `?` if the engine may refuse the job, for example because its index was dropped.
     pub(super) name: &'static str,
+    /// The head when the job started.
     pub(super) read: Version,
-    pub(super) sweeps: usize,
+    /// The number of crashes and vacuums before the job started.
+    pub(super) file_losses: usize,
     pub(super) effect: Effect,
     pub(super) run: Run,
 }
@@ -59,7 +64,7 @@ pub(super) fn done(version: Version) -> Next {
     Next::Done(Some(version))
 }
 
-/// Prepares in one step, and commits in another.
+/// Returns a job that prepares its changes in one step, and commits them in the next.
 fn staged(prepare: impl FnOnce(Snapshot) -> Result<Vec<Pending>> + 'static) -> Run {
     Box::new(|table| {
         let changes = prepare(table.snapshot()?)?;
@@ -80,16 +85,17 @@ pub(super) fn build(plan: IndexPlan) -> Result<Next> {
 }
 
 fn on_rows(change: impl Fn(&mut Model) + 'static) -> Effect {
-    Rc::new(move |truth, _| change(&mut truth.model))
+    Rc::new(move |expected, _| change(&mut expected.model))
 }
 
-/// A change to the rows that passed a filter when it was prepared, and that must still pass it.
+/// Returns an effect that changes the rows which pass `filter` now. It asserts that they still pass at the commit.
 fn on_matching(
     model: &Model,
     filter: &Filter,
     change: impl Fn(&mut Model, &[RowId]) + 'static,
 ) -> Effect {
-    let (rows, filter) = (model.matching(filter), filter.clone());
+    let rows = model.matching(filter);
+    let filter = filter.clone();
     on_rows(move |model| {
         assert!(
             rows.iter().all(|row| model.matching(&filter).contains(row)),
@@ -100,14 +106,16 @@ fn on_matching(
 }
 
 pub(super) fn any(world: &mut World) -> Job {
-    let (read, sweeps) = (world.head(), world.sweeps);
+    let read = world.head();
+    let file_losses = world.file_losses;
     let (name, effect, run) = match (world.random.below(15), &world.partitioned) {
         (0..5, _) => {
             let filter = filter(&mut world.random);
-            let (name, effect, run) = change_rows(&mut world.random, &world.truth.model, &filter);
+            let (name, effect, run) =
+                change_rows(&mut world.random, &world.expected.model, &filter);
             let (name, effect) = match name {
                 "delete" | "increment" | "set" => {
-                    computed::unless_stale(&world.truth, &filter, (name, effect))
+                    computed::unless_stale(&world.expected, &filter, (name, effect))
                 }
                 _ => (name, effect),
             };
@@ -115,15 +123,17 @@ pub(super) fn any(world: &mut World) -> Job {
         }
         (5..7, Some((column, spec))) => scope::job(&mut world.random, column, spec.clone()),
         (5..10, _) => maintain(&mut world.random),
-        (10..13, _) => computed::job(&mut world.random, &world.truth),
-        _ => alter(&mut world.random, &world.truth, read),
+        (10..13, _) => computed::job(&mut world.random, &world.expected),
+        _ => alter(&mut world.random, &world.expected, read),
     };
-    Job { name, read, sweeps, effect, run }
+    Job { name, read, file_losses, effect, run }
 }
 
 fn change_rows(random: &mut Random, model: &Model, filter: &Filter) -> (&'static str, Effect, Run) {
-    let (batch, options) = (rows(random, 3), WriteOptions::new().rows_per_fragment(2));
-    let (predicate, given) = (filter.to_predicate(), batch.clone());
+    let batch = rows(random, 3);
+    let options = WriteOptions::new().rows_per_fragment(2);
+    let predicate = filter.to_predicate();
+    let given = batch.clone();
     let plus_one = |old: &RecordBatch| {
         Ok(RecordBatch::try_from_iter([("a", add(old.column(0), &Int64Array::new_scalar(1))?)])?)
     };
@@ -157,11 +167,11 @@ fn change_rows(random: &mut Random, model: &Model, filter: &Filter) -> (&'static
             )
         }
         9..11 => {
-            let (letter, column) = (
-                random.pick(&["xenon", "yak", "zebra"]),
-                model.columns()[LASTING_COLUMNS..].last().map_or("b", String::as_str).to_owned(),
-            );
-            let (name, is_lasting) = (column.clone(), column == "b");
+            let letter = random.pick(&["xenon", "yak", "zebra"]);
+            let column =
+                model.columns()[PERMANENT_COLUMNS..].last().map_or("b", String::as_str).to_owned();
+            let name = column.clone();
+            let is_permanent = column == "b";
             let effect = on_matching(model, filter, move |model, rows| {
                 model.update(rows, &column, |_| Cell::Bytes(letter.into()))
             });
@@ -171,8 +181,8 @@ fn change_rows(random: &mut Random, model: &Model, filter: &Filter) -> (&'static
                     Arc::new(StringArray::new_repeated(letter, old.num_rows())) as ArrayRef,
                 )])?)
             };
-            // The model knows a column by its name, so one that may be renamed is set in one step.
-            let run = match is_lasting {
+            // The model identifies a column by name, so a column that may be renamed is set in a single step.
+            let run = match is_permanent {
                 true => {
                     staged(move |head| Ok(vec![head.prepare_update_where(&predicate, &[], set)?]))
                 }
@@ -180,7 +190,7 @@ fn change_rows(random: &mut Random, model: &Model, filter: &Filter) -> (&'static
             };
             ("set", effect, run)
         }
-        // One layer for each row, in one commit, piles layers up so that the next writer folds them.
+        // Writes one layer for each row in a single commit, so that the next writer has to fold the layers.
         11 => {
             let rows = model.matching(&Filter::All(Vec::new()));
             let effect = on_matching(model, &Filter::All(Vec::new()), |model, rows| {
@@ -229,15 +239,15 @@ fn change_rows(random: &mut Random, model: &Model, filter: &Filter) -> (&'static
 }
 
 fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
-    let (name, spec, count) = (random.pick(&INDEXES), index(random), 1 + random.below(2));
+    let name = random.pick(&INDEXES);
+    let spec = index(random);
+    let count = 1 + random.below(2);
     let mut options = CompactionOptions::default();
     (options.target_rows_per_fragment, options.max_source_fragments) =
         (random.pick(&[4, 7, 100, 100]), random.pick(&[None, Some(2)]));
     options.is_size_tiered = random.one_in(4);
-    let (any, policy) = (
-        random.pick(&[name, name, scope::SCOPED]),
-        random.pick(&["IGNORE", "DROP_PARTITION_INDEX"]),
-    );
+    let any = random.pick(&[name, name, scope::SCOPED]);
+    let policy = random.pick(&["IGNORE", "DROP_PARTITION_INDEX"]);
     let (name, run): (&str, Run) = match random.below(15) {
         14 => (
             "set policy",
@@ -285,32 +295,31 @@ fn maintain(random: &mut Random) -> (&'static str, Effect, Run) {
     (name, on_rows(|_| {}), run)
 }
 
-fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Effect, Run) {
-    let earlier = FIRST_WHOLE_VERSION.max(1 + random.below(head.get() as usize));
-    let (version, new_name, extra) = (
-        Version::new(earlier as u64),
-        format!("c{head}"),
-        truth.model.columns().get(LASTING_COLUMNS).cloned(),
-    );
-    let (tag, named) = (random.pick(&["s", "t"]), new_name.clone());
+fn alter(random: &mut Random, expected: &Expected, head: Version) -> (&'static str, Effect, Run) {
+    let earlier = FIRST_RESTORABLE_VERSION.max(1 + random.below(head.get() as usize));
+    let version = Version::new(earlier as u64);
+    let new_name = format!("c{head}");
+    let extra = expected.model.columns().get(PERMANENT_COLUMNS).cloned();
+    let tag = random.pick(&["s", "t"]);
+    let named = new_name.clone();
     match (random.below(10), extra) {
         (0..2, _) => (
             "restore?",
-            Rc::new(move |truth, versions| {
-                truth.model.restore(&versions[earlier - 1].model);
-                truth.scope = versions[earlier - 1].scope.clone();
-                truth.definitions = versions[earlier - 1].definitions;
+            Rc::new(move |expected, versions| {
+                expected.model.restore(&versions[earlier - 1].model);
+                expected.scope = versions[earlier - 1].scope.clone();
+                expected.definitions = versions[earlier - 1].definitions;
             }),
             at_once(move |table| table.restore(version)),
         ),
-        (2..4, _) if truth.tags.contains_key(tag) => (
+        (2..4, _) if expected.tags.contains_key(tag) => (
             "drop tag",
-            Rc::new(move |truth, _| _ = truth.tags.remove(tag)),
+            Rc::new(move |expected, _| _ = expected.tags.remove(tag)),
             at_once(move |table| table.drop_tag(tag)),
         ),
         (2..4, _) => (
             "tag?",
-            Rc::new(move |truth, _| _ = truth.tags.insert(tag.into(), version)),
+            Rc::new(move |expected, _| _ = expected.tags.insert(tag.into(), version)),
             at_once(move |table| table.create_tag(tag, version)),
         ),
         (4..7, _) => {
@@ -319,13 +328,13 @@ fn alter(random: &mut Random, truth: &Truth, head: Version) -> (&'static str, Ef
                 (Some(version), random.one_in(2), random.pick(&[1, 3, 1000]));
             (
                 VACUUM,
-                Rc::new(move |truth, _| truth.floor = truth.floor.max(version)),
+                Rc::new(move |expected, _| expected.floor = expected.floor.max(version)),
                 Box::new(move |table| table.vacuum(&options).map(|_| Next::Done(None))),
             )
         }
         (7, Some(old)) => (
             "drop column",
-            on_rows(move |model| model.drop_column(&model.columns()[LASTING_COLUMNS].clone())),
+            on_rows(move |model| model.drop_column(&model.columns()[PERMANENT_COLUMNS].clone())),
             at_once(move |table| table.drop_columns(&[&old])),
         ),
         (8, Some(old)) => {

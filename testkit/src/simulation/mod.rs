@@ -1,4 +1,7 @@
-//! A seeded simulation of several clients on one table.
+//! A seeded simulation of several clients that work on one table.
+//!
+//! Each operation is a job of one or more steps, such as plan, run and commit. The simulation runs one step of a random
+//! job at a time, so other jobs can commit between the steps of a job.
 
 mod check;
 mod computed;
@@ -24,8 +27,8 @@ use crate::{Fault, Model, Random, TestEnvironment, TestStore};
 /// Interleaves the plan, run and commit steps of every kind of operation, on a store that fails and
 /// crashes, and compares the table with a [`Model`] after each step.
 ///
-/// The model applies each change at its commit, to the rows as they are then. So a lost update, or any
-/// commit that should have been a conflict, shows as a difference.
+/// The model applies each change at its commit, to the rows as they are then. So a lost update, or any commit that
+/// should have been a conflict, shows up as a difference from the model.
 ///
 /// ```
 /// fragmenta_testkit::History::new(7, 30).check();
@@ -37,15 +40,15 @@ pub struct History {
 }
 
 impl History {
-    /// So many steps, which follow from the seed.
+    /// Creates a history of `steps` steps, which the seed determines.
     pub fn new(seed: u64, steps: usize) -> Self {
         Self { seed, steps }
     }
 
-    /// Runs it.
+    /// Runs the history on a store in memory.
     ///
     /// # Panics
-    /// If the engine does anything that it should not, with the steps that led there.
+    /// If the engine misbehaves. The steps that led to the failure are printed.
     pub fn check(self) {
         self.check_on(MemoryStore::new);
     }
@@ -61,15 +64,15 @@ impl History {
     }
 }
 
-/// What is true of the table, as far as the model knows.
+/// The state that the table should have at one version.
 #[derive(Clone)]
-struct Truth {
+struct Expected {
     model: Model,
     tags: BTreeMap<String, Version>,
     floor: Version,
-    /// That of the scoped index, if it exists.
+    /// The scope of the scoped index, if that index exists.
     scope: Option<scope::Scope>,
-    /// Those of the computed columns.
+    /// The definitions of the computed columns, in the order of [`CHAIN`].
     definitions: [Definition; 2],
 }
 
@@ -78,14 +81,14 @@ struct World {
     environment: Arc<TestEnvironment>,
     store: TestStore,
     clients: Vec<(TestStore, Table)>,
-    truth: Truth,
-    /// What was true of each version, from 1 on.
-    versions: Vec<Truth>,
-    /// In half of all histories, the partition column and the scoped index.
+    expected: Expected,
+    /// The expected state of each version, starting at version 1.
+    versions: Vec<Expected>,
+    /// The partition column and the definition of the scoped index. Half of all histories have them.
     partitioned: Option<(&'static str, IndexSpec)>,
     jobs: Vec<Job>,
-    /// Counts the crashes and vacuums, either of which can take a job's files.
-    sweeps: usize,
+    /// The number of crashes and vacuums so far. Either can delete the files of a job that has not committed yet.
+    file_losses: usize,
     trace: Trace,
 }
 
@@ -105,25 +108,25 @@ impl World {
         let mut model = Model::new(&rows.schema()).partitioned_by(column.as_slice());
         model.append(&rows);
         let definitions = [Definition { factor: FACTORS[0], since: 0 }; 2];
-        let truth = Truth {
+        let expected = Expected {
             model,
             tags: BTreeMap::new(),
             floor: Version::new(1),
             scope: None,
             definitions,
         };
-        let (versions, partitioned) =
-            (vec![truth.clone()], column.zip(Some(table::index(&mut random))));
+        let versions = vec![expected.clone()];
+        let partitioned = column.zip(Some(table::index(&mut random)));
         let mut world = Self {
             random,
             environment,
             store,
             clients: Vec::new(),
-            truth,
+            expected,
             versions,
             partitioned,
             jobs: Vec::new(),
-            sweeps: 0,
+            file_losses: 0,
             trace: Trace::new(history),
         };
         world.restart_clients();
@@ -132,12 +135,12 @@ impl World {
             first
                 .add_computed_column(column, scale(FACTORS[0]).of([input]))
                 .expect("the store works");
-            world.truth.model.add_column(column);
-            world.versions.push(world.truth.clone());
+            world.expected.model.add_column(column);
+            world.versions.push(world.expected.clone());
         }
         for name in jobs::INDEXES {
             first.create_index(name, table::index(&mut world.random)).expect("the store works");
-            world.versions.push(world.truth.clone());
+            world.versions.push(world.expected.clone());
         }
         world
     }
@@ -165,10 +168,8 @@ impl World {
         };
         let ((store, table), is_faulty) = (self.random.pick(&self.clients), self.random.one_in(8));
         if is_faulty {
-            let (chance, odds) = (
-                Mutex::new(Random::new(self.random.below(usize::MAX) as u64)),
-                self.random.pick(&[2, 3, 8]),
-            );
+            let chance = Mutex::new(Random::new(self.random.below(usize::MAX) as u64));
+            let odds = self.random.pick(&[2, 3, 8]);
             store.script(move |request| {
                 let mut chance = chance.lock().unwrap_or_else(PoisonError::into_inner);
                 let faults = [
@@ -184,7 +185,7 @@ impl World {
                     .then(|| chance.pick(&faults))
             });
         }
-        let Job { name, read, sweeps, effect, run } = job;
+        let Job { name, read, file_losses, effect, run } = job;
         let outcome = run(&table);
         store.take_requests();
         self.trace.push(format!(
@@ -202,14 +203,17 @@ impl World {
         assert!(!has_committed || latest == self.head().next(), "one step made several versions");
         match outcome {
             Ok(Next::Then(run)) => {
-                self.jobs.push(Job { name, read, sweeps, effect: effect.clone(), run })
+                self.jobs.push(Job { name, read, file_losses, effect: effect.clone(), run })
             }
             Ok(Next::Done(version)) => assert!(
                 version.is_none_or(|version| version == latest),
                 "an acknowledged commit is lost"
             ),
             Err(Error::UnknownOutcome { .. }) => {
-                assert!(is_faulty || sweeps < self.sweeps, "an outcome is unknown for no reason")
+                assert!(
+                    is_faulty || file_losses < self.file_losses,
+                    "an outcome is unknown for no reason"
+                )
             }
             Err(error) => {
                 assert!(
@@ -218,32 +222,35 @@ impl World {
                 );
                 let is_contention = matches!(error, Error::Conflict { .. }) && read < self.head();
                 assert!(
-                    is_faulty || is_contention || sweeps < self.sweeps || name.ends_with('?'),
+                    is_faulty
+                        || is_contention
+                        || file_losses < self.file_losses
+                        || name.ends_with('?'),
                     "an error has no cause"
                 );
             }
         }
         if has_committed {
             self.apply(&effect);
-            self.sweeps += usize::from(name == jobs::VACUUM);
+            self.file_losses += usize::from(name == jobs::VACUUM);
         }
         self.check_step();
     }
 
-    /// Lets what is in flight land or be lost, and restarts every client.
+    /// Lands the delayed puts, crashes the store half of the time, and restarts every client.
     fn recover(&mut self) {
         self.store.land_late_puts();
         if self.random.one_in(2) {
             self.store.crash();
-            self.sweeps += 1;
+            self.file_losses += 1;
         }
         self.store.settle();
         self.restart_clients();
     }
 
     fn apply(&mut self, effect: &Effect) {
-        effect(&mut self.truth, &self.versions);
-        self.versions.push(self.truth.clone());
+        effect(&mut self.expected, &self.versions);
+        self.versions.push(self.expected.clone());
     }
 }
 

@@ -1,11 +1,11 @@
-//! The index that is kept for some partitions, and what its scope should be.
+//! The scoped index, which covers only some partitions: the jobs that change its scope, and a model of that scope.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fragmenta::{IndexSpec, Partitions, Snapshot};
 
-use super::Truth;
+use super::Expected;
 use super::jobs::{Effect, Run, at_once, build};
 use crate::{Cell, Random};
 
@@ -18,7 +18,8 @@ pub(super) struct Scope {
     others: bool,
 }
 
-/// A scoped build or a scoped drop, in a table that is partitioned by `column`.
+/// Returns a random job that builds or drops the index, in some partitions or in all. The table is partitioned by
+/// `column`.
 pub(super) fn job(
     random: &mut Random,
     column: &str,
@@ -39,8 +40,8 @@ pub(super) fn job(
     let listed =
         texts.iter().fold(Partitions::new(), |all, text| all.with([(column, text.as_deref())]));
     let set = move |is_in: bool| -> Effect {
-        Rc::new(move |truth, _| {
-            truth
+        Rc::new(move |expected, _| {
+            expected
                 .scope
                 .get_or_insert_default()
                 .named
@@ -53,14 +54,14 @@ pub(super) fn job(
     match random.below(8) {
         0 => (
             "drop scoped index?",
-            Rc::new(|truth, _| truth.scope = None),
+            Rc::new(|expected, _| expected.scope = None),
             at_once(|table| table.drop_index(SCOPED)),
         ),
         1 => {
             let all = Scope { named: BTreeMap::new(), others: true };
             (
                 "widen to all?",
-                Rc::new(move |truth, _| truth.scope = Some(all.clone())),
+                Rc::new(move |expected, _| expected.scope = Some(all.clone())),
                 ensure(spec),
             )
         }
@@ -71,12 +72,13 @@ pub(super) fn job(
     }
 }
 
-/// Exactly the rows outside the scope are neither covered nor stale.
-pub(super) fn assert_kept(head: &Snapshot, truth: &Truth) {
+/// Checks that the index reports the expected number of rows outside its scope.
+pub(super) fn assert_scope(head: &Snapshot, expected: &Expected) {
     let outside = |scope: &Scope| {
-        let values = truth.model.rows().values().flat_map(|row| truth.model.partition_of(row));
+        let values =
+            expected.model.rows().values().flat_map(|row| expected.model.partition_of(row));
         values.filter(|value| !scope.named.get(*value).unwrap_or(&scope.others)).count() as u64
     };
     let found = head.freshness().into_iter().find(|index| index.name == SCOPED);
-    assert_eq!(found.map(|index| index.rows().outside), truth.scope.as_ref().map(outside));
+    assert_eq!(found.map(|index| index.rows().outside), expected.scope.as_ref().map(outside));
 }

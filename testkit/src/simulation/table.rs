@@ -29,8 +29,8 @@ fn lists(random: &mut Random, count: usize) -> ArrayRef {
     let offsets = OffsetBuffer::<i32>::from_lengths(
         (0..count).map(|_| random.below(3)).collect::<Vec<usize>>(),
     );
-    let (elements, item) =
-        (words(random, offsets[count] as usize), Field::new_list_field(DataType::Utf8, true));
+    let elements = words(random, offsets[count] as usize);
+    let item = Field::new_list_field(DataType::Utf8, true);
     let nulls: NullBuffer = (0..count).map(|_| !random.one_in(6)).collect();
     Arc::new(ListArray::new(Arc::new(item), offsets, elements, Some(nulls)))
 }
@@ -75,8 +75,8 @@ pub(super) fn filter(random: &mut Random) -> Filter {
 }
 
 pub(super) fn index(random: &mut Random) -> IndexSpec {
-    let (key, addressing) =
-        (random.pick(&["a", "a", "b", "y"]), random.pick(&["address", "row_id"]));
+    let key = random.pick(&["a", "a", "b", "y"]);
+    let addressing = random.pick(&["address", "row_id"]);
     let in_runs = [
         IndexSpec::btree(key),
         IndexSpec::new("btree", ["b", "a"]),

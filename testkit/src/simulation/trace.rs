@@ -2,9 +2,9 @@
 
 use std::fmt::Debug;
 
-/// Prints its steps when a panic drops it.
+/// The steps so far. They are printed if the trace is dropped during a panic.
 pub(super) struct Trace {
-    /// What reproduces the run.
+    /// The seed and length of the history, which reproduce the run.
     history: String,
     steps: Vec<String>,
 }

@@ -1,11 +1,11 @@
-//! Losing files, and repairing the database.
+//! Deletes files at random, and checks that the loss is detected and can be repaired.
 
 use fragmenta::{Database, Error, RepairOptions, Result};
 
 use super::operations::{Tables, observe};
 use crate::{OpenDatabase, Random, TestStore};
 
-/// All the damage that `verify` finds.
+/// Returns all the damage that verifying the log and the tables finds.
 pub(super) fn damage_in(database: &Database) -> Result<Vec<Error>> {
     let mut damage = database.verify_log()?;
     for name in if damage.is_empty() { database.table_names()? } else { Vec::new() } {
@@ -14,7 +14,7 @@ pub(super) fn damage_in(database: &Database) -> Result<Vec<Error>> {
     Ok(damage)
 }
 
-/// Loses one file of any kind, a run of entries, or an entry together with its receipt. It gives their paths.
+/// Deletes one file of any kind, a run of log entries, or an entry together with its receipt. Returns their paths.
 fn lose(store: &TestStore, random: &mut Random) -> Vec<String> {
     let paths = store.paths();
     let extension = |path: &String| {
@@ -24,21 +24,24 @@ fn lose(store: &TestStore, random: &mut Random) -> Vec<String> {
     kinds.sort();
     kinds.dedup();
     let kind = random.pick(&kinds);
-    let alike = Vec::from_iter(paths.iter().filter(|path| extension(path) == kind).cloned());
-    let first = if random.one_in(3) { alike.len() - 1 } else { random.below(alike.len()) };
-    let mut lost = vec![alike[first].clone()];
+    let same_kind = Vec::from_iter(paths.iter().filter(|path| extension(path) == kind).cloned());
+    let first = if random.one_in(3) { same_kind.len() - 1 } else { random.below(same_kind.len()) };
+    let mut lost = vec![same_kind[first].clone()];
     match (lost[0].strip_suffix("edit"), random.below(3)) {
-        (Some(_), 0) => lost = alike[first..].iter().take(1 + random.below(70)).cloned().collect(),
-        (Some(entry), 1) if first + 1 < alike.len() => {
+        (Some(_), 0) => {
+            lost = same_kind[first..].iter().take(1 + random.below(70)).cloned().collect()
+        }
+        (Some(entry), 1) if first + 1 < same_kind.len() => {
             lost = paths.iter().filter(|path| path.starts_with(entry)).cloned().collect()
         }
         _ => {}
     }
-    store.lose(|path| lost.iter().any(|own| own == path));
+    store.lose(|path| lost.iter().any(|lost_path| lost_path == path));
     lost
 }
 
-/// After a loss, a reader gets the right answer or an error. A repair then restores the answers, or lists a loss.
+/// Loses some files, and checks that a reader gets the right answer or an error. Then checks that a repair restores the
+/// answers, or reports what was lost.
 pub(super) fn check_loss(store: &TestStore, random: &mut Random, expected: &Tables) {
     let lost = lose(store, random);
     match observe(&store.open()) {
@@ -49,7 +52,7 @@ pub(super) fn check_loss(store: &TestStore, random: &mut Random, expected: &Tabl
                 "verify missed the loss of {lost:?}"
             );
         }
-        Err(error) => panic!("the loss of {lost:?} is not called damage: {error}"),
+        Err(error) => panic!("the loss of {lost:?} is not reported as corruption: {error}"),
     }
     let repair = |accept_loss| {
         let mut options = RepairOptions::default();
@@ -66,8 +69,8 @@ pub(super) fn check_loss(store: &TestStore, random: &mut Random, expected: &Tabl
     );
     let findings = repair(true);
     let database = store.open();
-    for beyond in findings.iter().filter(|finding| !finding.is_mended) {
-        let table = beyond.table.clone().expect("the database's log can be mended");
+    for unrepaired in findings.iter().filter(|finding| !finding.is_mended) {
+        let table = unrepaired.table.clone().expect("the database's log can be mended");
         database
             .drop_object(&fragmenta_format::Object::Table(table), true)
             .expect("a damaged table can be dropped");
@@ -82,8 +85,8 @@ pub(super) fn check_loss(store: &TestStore, random: &mut Random, expected: &Tabl
     let damage = damage_in(&database).expect("the store works");
     assert!(damage.is_empty(), "after the loss of {lost:?} and {findings:?}: {damage:?}");
 
-    let (mut found, mut expected) =
-        (observe(&database).expect("it was repaired"), expected.clone());
+    let mut found = observe(&database).expect("it was repaired");
+    let mut expected = expected.clone();
     for finding in findings.iter().filter(|finding| !finding.losses.is_empty()) {
         let Some(table) = &finding.table else { return };
         found.remove(table.table());

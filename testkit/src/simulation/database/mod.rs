@@ -17,8 +17,8 @@ use crate::{Fault, Random, Request, TestEnvironment, TestStore};
 
 /// Creates, replaces, changes, drops and backs up tables, and compares the database with a model after each step.
 ///
-/// Requests fail, puts are refused or land late, the disk fills up, the power is cut, files are lost, and a
-/// writer stalls at its commit while another goes on. Some statements read the table that they replace.
+/// Requests fail, puts are refused or land late, the disk fills up, the power is cut, files are lost, and a writer
+/// stalls at its commit while another writer commits. Some statements read the table that they replace.
 ///
 /// ```
 /// fragmenta_testkit::DatabaseHistory::new(7, 20).check();
@@ -30,15 +30,15 @@ pub struct DatabaseHistory {
 }
 
 impl DatabaseHistory {
-    /// So many steps, which follow from the seed.
+    /// Creates a history of `steps` steps, which the seed determines.
     pub fn new(seed: u64, steps: usize) -> Self {
         Self { seed, steps }
     }
 
-    /// Runs it.
+    /// Runs the history on stores in memory.
     ///
     /// # Panics
-    /// If the engine does anything that it should not, with the steps that led there.
+    /// If the engine misbehaves. The steps that led to the failure are printed.
     pub fn check(self) {
         self.check_on(MemoryStore::new);
     }
@@ -63,7 +63,7 @@ impl DatabaseHistory {
         let database = world.open(&world.store.client());
         let damage = damage::damage_in(&database).expect("the store works");
         assert!(damage.is_empty(), "{damage:?}");
-        // After a fault the newest entry may lack its receipt, and nothing would show its loss.
+        // After a fault the newest entry may lack its receipt, so losing it would go undetected. Commit once more.
         database
             .table(FILLER)
             .and_then(|filler| filler.set_properties(&[("last", Some(""))]))
@@ -83,7 +83,7 @@ struct World {
     store: TestStore,
     clients: Vec<(TestStore, Database)>,
     model: DatabaseModel,
-    /// The backup, and what it holds once it has been made.
+    /// The backup's store, and the tables that it should hold once a backup has succeeded.
     backup: (TestStore, Option<Tables>),
     trace: Trace,
 }
@@ -119,12 +119,10 @@ impl World {
         );
     }
 
-    /// Makes some of a client's requests go wrong.
+    /// Makes some of a client's requests fail, at random.
     fn inject_faults(&mut self, store: &TestStore) {
-        let (chance, odds) = (
-            Mutex::new(Random::new(self.random.below(usize::MAX) as u64)),
-            self.random.pick(&[6, 12, 60]),
-        );
+        let chance = Mutex::new(Random::new(self.random.below(usize::MAX) as u64));
+        let odds = self.random.pick(&[6, 12, 60]);
         store.script(move |request| {
             let mut chance = chance.lock().unwrap_or_else(PoisonError::into_inner);
             let faults =
@@ -137,11 +135,12 @@ impl World {
 
     fn step(&mut self, number: i64) {
         self.environment.advance(Duration::from_secs(1));
-        let (operation, client) =
-            (Operation::any(&mut self.random, &self.model, number, None), self.random.below(2));
-        let ((store, database), rival) =
+        let operation = Operation::any(&mut self.random, &self.model, number, None);
+        let client = self.random.below(2);
+        let ((store, database), other_client) =
             (self.clients[client].clone(), self.clients[1 - client].1.clone());
-        let (is_faulty, is_full) = (self.random.one_in(5), self.random.one_in(12));
+        let is_faulty = self.random.one_in(5);
+        let is_full = self.random.one_in(12);
         if is_faulty {
             self.inject_faults(&store);
         }
@@ -149,22 +148,24 @@ impl World {
             store.set_quota(Some(store.used_bytes() + self.random.pick(&[0, 300, 900, 2000])));
         }
 
-        // While this client's first commit is on its way, the other does one or two things.
-        let mut meanwhile = Vec::new();
+        // While this client's first commit is stalled, the other client runs one or two operations.
+        let mut concurrent = Vec::new();
         if !is_full && self.random.one_in(3) {
-            meanwhile.push(Operation::any(
+            concurrent.push(Operation::any(
                 &mut self.random,
                 &self.model,
                 number + 1,
                 Some(operation),
             ));
-            meanwhile.extend(self.random.one_in(8).then(Operation::long_fill));
+            concurrent.extend(self.random.one_in(8).then(Operation::long_fill));
         }
-        let (done, environment) = (Arc::new(Mutex::new(Vec::new())), self.environment.clone());
+        let done = Arc::new(Mutex::new(Vec::new()));
+        let environment = self.environment.clone();
         let record = done.clone();
         store.stall(Request::is_commit, move || {
             environment.advance(Duration::from_secs(1));
-            let outcomes = meanwhile.iter().map(|operation| (*operation, operation.run(&rival)));
+            let outcomes =
+                concurrent.iter().map(|operation| (*operation, operation.run(&other_client)));
             record.lock().unwrap_or_else(PoisonError::into_inner).extend(outcomes);
         });
         let outcome = operation.run(&database);
@@ -173,7 +174,7 @@ impl World {
         self.clients.iter().for_each(|(store, _)| drop(store.take_requests()));
         let done = std::mem::take(&mut *done.lock().unwrap_or_else(PoisonError::into_inner));
         self.trace.push(format!(
-            "{operation:?}, faults {is_faulty}, full {is_full}, beside {done:?}: {outcome:?}"
+            "{operation:?}, faults {is_faulty}, full {is_full}, concurrent {done:?}: {outcome:?}"
         ));
         if is_faulty {
             self.recover();
@@ -185,14 +186,14 @@ impl World {
             assert_eq!(
                 applied.is_some(),
                 outcome.is_ok(),
-                "the rival's outcome is not the model's"
+                "the concurrent operation's outcome differs from the model's"
             );
             self.model = applied.unwrap_or_else(|| self.model.clone());
         }
-        self.judge(operation, &read, outcome, is_faulty || is_full, !done.is_empty());
+        self.check_outcome(operation, &read, outcome, is_faulty || is_full, !done.is_empty());
     }
 
-    /// Lets what is in flight land or be lost, and restarts every client.
+    /// Lands the delayed puts, crashes the store half of the time, and restarts every client.
     fn recover(&mut self) {
         self.store.land_late_puts();
         if self.random.one_in(2) {
@@ -202,47 +203,46 @@ impl World {
         self.restart_clients();
     }
 
-    /// Compares the database with the model, and moves the model on if the operation has happened.
-    fn judge(
+    /// Applies the operation to the model if it took effect, and compares the database with the model.
+    fn check_outcome(
         &mut self,
         operation: Operation,
         read: &DatabaseModel,
         outcome: Result<()>,
         is_faulty: bool,
-        has_rival: bool,
+        has_concurrent: bool,
     ) {
         let reader = self.random.pick(&self.clients).1;
-        let (found, applied) = (
-            observe(&reader).expect("the database can be read"),
-            operation.applied(&self.model, read),
-        );
+        let found = observe(&reader).expect("the database can be read");
+        let applied = operation.applied(&self.model, read);
         match outcome {
             Ok(()) => match applied {
                 Some(applied) => self.model = applied,
-                // Upkeep that had nothing left to do, or that had begun before its table was dropped.
+                // A compaction or vacuum that had nothing left to do, or that began before its table was dropped.
                 None => assert!(
-                    has_rival && matches!(operation.kind, Kind::Compact | Kind::Vacuum),
+                    has_concurrent && matches!(operation.kind, Kind::Compact | Kind::Vacuum),
                     "it should have failed"
                 ),
             },
             Err(Error::UnknownOutcome { .. }) => {
-                assert!(is_faulty || has_rival, "an outcome is unknown for no reason");
+                assert!(is_faulty || has_concurrent, "an outcome is unknown for no reason");
                 if let Some(applied) =
                     applied.filter(|applied| applied.tables == found && found != self.model.tables)
                 {
                     self.model = applied;
                 }
             }
-            Err(Error::Corrupt { .. }) => panic!("a sound database is called damaged"),
+            Err(Error::Corrupt { .. }) => panic!("an intact database is reported as corrupt"),
             Err(Error::Io(_)) => assert!(is_faulty, "the store failed for no reason"),
-            Err(_) => assert!(applied.is_none() || has_rival, "an error has no cause"),
+            Err(_) => assert!(applied.is_none() || has_concurrent, "an error has no cause"),
         }
         assert_eq!(found, self.model.tables);
     }
 
-    /// A backup that fails leaves the one before it, or the new one.
+    /// Makes a backup and checks it. A backup that fails must leave either the previous backup or the new one intact.
     fn back_up(&mut self) {
-        let (target, mut options) = (self.backup.0.client(), BackupOptions::default());
+        let target = self.backup.0.client();
+        let mut options = BackupOptions::default();
         options.history = self.history.seed.is_multiple_of(2);
         if self.random.one_in(2) {
             self.inject_faults(&target);

@@ -14,7 +14,7 @@ use crate::Random;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
-/// A table that only takes commits, to move the database's log past its checkpoints.
+/// A table whose only purpose is to receive commits, which move the database's log past its checkpoints.
 pub(super) const FILLER: &str = "filler";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,17 +76,18 @@ fn view_of(table: &str) -> Object {
 }
 
 impl Operation {
-    /// An operation that is likely to be allowed in `model`. Of two that race, the second is often on the `rival`'s table.
+    /// Returns a random operation that `model` is likely to allow. If it will race with a `concurrent` operation, it
+    /// often targets the same table.
     pub(super) fn any(
         random: &mut Random,
         model: &DatabaseModel,
         number: i64,
-        rival: Option<Self>,
+        concurrent: Option<Self>,
     ) -> Self {
         use Kind::*;
-        let table = rival
+        let table = concurrent
             .filter(|_| !random.one_in(3))
-            .map_or_else(|| random.pick(&NAMES), |rival| rival.table);
+            .map_or_else(|| random.pick(&NAMES), |concurrent| concurrent.table);
         let kind = match model.tables.contains_key(table) {
             false => random.pick(&[Create, Create, Replace, Undrop, Undrop, Append]),
             true => random.pick(&[
@@ -113,14 +114,15 @@ impl Operation {
         Self { kind, table, number }
     }
 
-    /// So many commits that a writer which stalls meanwhile finds its position trimmed.
+    /// Returns an operation that makes enough commits for the log to be trimmed past the position of a stalled writer.
     pub(super) fn long_fill() -> Self {
         Self { kind: Kind::Fill, table: FILLER, number: -1 }
     }
 
     pub(super) fn run(self, database: &Database) -> Result<()> {
-        let (name, table, options) =
-            (self.table, || database.table(self.table), WriteOptions::new());
+        let name = self.table;
+        let table = || database.table(self.table);
+        let options = WriteOptions::new();
         match self.kind {
             Kind::Create => database.create_table(name, row(self.number)).map(drop),
             Kind::Replace => database.replace_table(name, row(self.number), &options).map(drop),
@@ -136,7 +138,8 @@ impl Operation {
             Kind::Tag => table()?.create_tag("kept", table()?.snapshot()?.version()).map(drop),
             Kind::DropExtra => table()?.drop_columns(&["extra"]).map(drop),
             Kind::DefineView => {
-                let (source, mut view) = (database.snapshot(name)?, Definition::new(view_of(name)));
+                let source = database.snapshot(name)?;
+                let mut view = Definition::new(view_of(name));
                 source.scan().select(["extra"]).schema()?;
                 view.dependencies.push(source.as_dependency(|column| column == "extra"));
                 database.define(view, false)
@@ -152,22 +155,24 @@ impl Operation {
                 table()?.vacuum(&options).map(drop)
             }
             Kind::Fill => {
-                let (filler, commits) =
-                    (database.table(FILLER)?, if self.number < 0 { 130 } else { 30 });
-                (0..commits).try_for_each(|at| {
-                    filler.set_properties(&[("at", Some(at.to_string().as_str()))]).map(drop)
+                let filler = database.table(FILLER)?;
+                let commits = if self.number < 0 { 130 } else { 30 };
+                (0..commits).try_for_each(|commit| {
+                    filler.set_properties(&[("at", Some(commit.to_string().as_str()))]).map(drop)
                 })
             }
         }
     }
 
-    /// The model after it, or `None` if it is not allowed. `read` is the model when the operation began.
+    /// Returns the model after this operation, or `None` if the operation must fail. `read` is the model as it was when
+    /// the operation began.
     pub(super) fn applied(
         self,
         model: &DatabaseModel,
         read: &DatabaseModel,
     ) -> Option<DatabaseModel> {
-        let (mut model, name) = (model.clone(), self.table.to_owned());
+        let mut model = model.clone();
+        let name = self.table.to_owned();
         let new = TableModel { rows: vec![self.number], has_extra: true, ..TableModel::default() };
         match (self.kind, model.tables.get_mut(&name)) {
             (Kind::Fill, _) => {}
@@ -222,9 +227,10 @@ impl Operation {
     }
 }
 
-/// What a reader finds in a database.
+/// Reads every table of a database into the model's form.
 pub(super) fn observe(database: &Database) -> Result<Tables> {
-    let (all, mut tables) = (database.snapshot_all()?, Tables::new());
+    let all = database.snapshot_all()?;
+    let mut tables = Tables::new();
     let rows_of = |snapshot: &fragmenta::Snapshot| -> Result<Vec<i64>> {
         let batch = snapshot.scan().select(["n"]).collect()?;
         let mut rows = batch.column(0).as_primitive::<Int64Type>().values().to_vec();

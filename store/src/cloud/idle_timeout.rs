@@ -1,4 +1,5 @@
-//! Timing out on silence. A limit on a whole request would fail every large transfer on a slow link.
+//! An idle timeout, which fails a request when no data moves. A limit on the whole request would fail every large
+//! transfer on a slow link.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,14 +18,14 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use crate::Bytes;
 
-/// The most bytes that the operating system takes for one socket before it has sent them.
+/// The maximum number of unsent bytes that the operating system buffers for one socket.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
-/// While a body is being sent, TCP notices silence and breaks the connection. Where TCP does not, the
-/// request fails once it has sent fewer bytes than this for each period of the timeout.
-const LEAST_PROGRESS_BYTES: usize = 128 << 10;
+/// The minimum number of bytes that an upload must send, on average, in each timeout period. TCP usually detects a dead
+/// peer during an upload, and this bound covers the cases where it does not.
+const MIN_PROGRESS_BYTES: usize = 128 << 10;
 
-/// Sends requests, and fails those on which nothing moves for too long.
+/// Sends requests, and fails a request that is idle for longer than `limit`.
 #[derive(Debug)]
 pub(super) struct Watchdog {
     client: HttpClient,
@@ -41,8 +42,9 @@ impl Watchdog {
     pub(super) async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let length = request.body().content_length();
         let sent = track_body(&mut request).await?;
-        let (response, silence) = (self.client.execute(request), self.silence(sent, length));
-        match future::select(std::pin::pin!(response), std::pin::pin!(silence)).await {
+        let response = self.client.execute(request);
+        let expired = self.expired(sent, length);
+        match future::select(std::pin::pin!(response), std::pin::pin!(expired)).await {
             Either::Left((response, _)) => Ok(response?.map(|body| {
                 HttpResponseBody::new(TimedBody {
                     body,
@@ -54,20 +56,23 @@ impl Watchdog {
         }
     }
 
-    /// Ends when a request with a body of `length` bytes has waited too long for its response.
-    async fn silence(&self, sent: oneshot::Receiver<()>, length: usize) {
-        let (start, share) =
-            (Instant::now(), Share::new(&self.buffered, length.min(SOCKET_BUFFER_BYTES)));
-        let periods = (length / LEAST_PROGRESS_BYTES + 1).try_into().unwrap_or(u32::MAX);
+    /// Completes when a request with a body of `length` bytes has waited too long for its response.
+    async fn expired(&self, sent: oneshot::Receiver<()>, length: usize) {
+        let start = Instant::now();
+        let contribution = Contribution::new(&self.buffered, length.min(SOCKET_BUFFER_BYTES));
+        let periods = (length / MIN_PROGRESS_BYTES + 1).try_into().unwrap_or(u32::MAX);
         if timeout(self.limit.saturating_mul(periods), sent).await.is_err() {
             return;
         }
-        // Bytes leave the buffers unseen, on a link that all uploads share. So the wait for the response
-        // grows with the time that sending took, and by one period for each full buffer.
-        let (sending, waiting) = (start.elapsed(), Instant::now());
+        // The body is now in the socket's buffer. We cannot observe that buffer draining, and all uploads share the
+        // link. So the wait for the response is extended by the time that sending took, and by one timeout period for
+        // each full buffer of pending uploads.
+        let sending = start.elapsed();
+        let waiting = Instant::now();
         sleep(self.limit).await;
         let allowed = || {
-            self.limit.mul_f64(1.0 + share.total() as f64 / SOCKET_BUFFER_BYTES as f64) + sending
+            self.limit.mul_f64(1.0 + contribution.total() as f64 / SOCKET_BUFFER_BYTES as f64)
+                + sending
         };
         while length > 0 && waiting.elapsed() < allowed() {
             sleep(self.limit / 16).await;
@@ -80,10 +85,10 @@ fn timed_out(limit: Duration) -> HttpError {
     HttpError::new_boxed(HttpErrorKind::Timeout, cause.into())
 }
 
-/// A part of a sum, until it is dropped.
-struct Share<'a>(&'a AtomicUsize, usize);
+/// Adds an amount to a shared counter, and subtracts it again when dropped.
+struct Contribution<'a>(&'a AtomicUsize, usize);
 
-impl<'a> Share<'a> {
+impl<'a> Contribution<'a> {
     fn new(sum: &'a AtomicUsize, part: usize) -> Self {
         sum.fetch_add(part, Ordering::Relaxed);
         Self(sum, part)
@@ -94,7 +99,7 @@ impl<'a> Share<'a> {
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for Contribution<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(self.1, Ordering::Relaxed);
     }
@@ -114,9 +119,11 @@ async fn track_body(request: &mut HttpRequest) -> Result<oneshot::Receiver<()>, 
     }
 
     let (open, closed) = oneshot::channel();
-    // Other bodies are short, and have no Content-Length header to go with a payload.
+    // Only a body that is a payload is tracked. The other bodies are short, and lack the Content-Length header that a
+    // payload needs.
     if request.body().as_bytes().is_none() {
-        let (open, mut chunks) = (Arc::new(open), Vec::new());
+        let open = Arc::new(open);
+        let mut chunks = Vec::new();
         while let Some(frame) =
             future::poll_fn(|cx| Pin::new(request.body_mut()).poll_frame(cx)).await
         {
