@@ -1,4 +1,8 @@
-//! Copying a live database to another place, as it is at one position of its log.
+//! Backing up a live database as of one position of its log.
+//!
+//! A backup copies the data files first, then the tables' logs, and publishes them with one commit
+//! to the target's log. Files that only the previous backup needed are deleted after that commit,
+//! so the target is a complete database at every point.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -10,17 +14,20 @@ use fragmenta_store::{Listed, overlapped_transfers};
 
 use crate::{Database, Error, Result, Table, Version};
 
-/// How often a backup starts over because a vacuum removed what it was copying. Each time it keeps what it has copied.
+/// Maximum number of attempts. A backup restarts when a vacuum removes a file that it needs, and
+/// keeps the files that it has already copied.
 const ATTEMPTS: usize = 100;
 
-/// A file that no version of the backup needs may belong to another run that is still going, until it is so old.
+/// Minimum age at which an unreferenced file in the target is deleted. A younger file may belong to
+/// a concurrent backup.
 const LEFTOVER_AGE: Duration = Duration::from_hours(7 * 24);
 
-/// What a backup holds.
+/// Options for [`Database::backup`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct BackupOptions {
-    /// Also copies the earlier versions that the tables keep. Without it, a backup has the latest and the tagged ones.
+    /// Whether to copy every version that the tables retain. By default only the latest and the
+    /// tagged versions are copied.
     pub history: bool,
 }
 
@@ -28,44 +35,46 @@ pub struct BackupOptions {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BackupOutcome {
-    /// The tables and materialized views in the backup.
+    /// The number of tables and materialized views in the backup.
     pub tables: u64,
-    /// The layers and segments that this run copied.
+    /// The number of layer and segment files that this run copied.
     pub files_copied: u64,
-    /// Their size.
+    /// The total size of the copied files.
     pub bytes_copied: u64,
 }
 
-/// One run of a backup.
+/// The state of one call to [`Database::backup`], across its attempts.
 struct Backup<'a> {
     source: &'a Database,
     source_id: OwnerId,
     target: Database,
     with_history: bool,
-    /// The paths that this run has copied, or found whole.
+    /// The paths that this run has copied, or has found intact in the target.
     copied: HashSet<String>,
     outcome: BackupOutcome,
 }
 
-/// One table's share of an attempt.
+/// The plan for copying one table in one attempt.
 struct TableCopy {
     table: Table,
     head: Arc<Manifest>,
     target: TableLog,
-    /// The version that the backup has, or 0.
+    /// The table's version in the existing backup, or 0 if the backup lacks the table.
     stored: Version,
-    /// The files that the backup needs now, and those that it will need, by path.
+    /// The files that the existing backup references, by path.
     had: BTreeMap<String, FileRef>,
+    /// The files that the new backup will reference, by path.
     needed: BTreeMap<String, FileRef>,
 }
 
 impl Database {
-    /// Makes `target` a database that holds this one as it is at one moment, with every commit that was acknowledged
-    /// before this call. Writers and maintenance may go on meanwhile. Every byte is checked against its checksum.
+    /// Copies a consistent snapshot of this database to `target`. The copy includes every commit
+    /// that was acknowledged before this call. Writers and maintenance may run concurrently. Every
+    /// byte is verified against its checksum.
     ///
-    /// `target` must be empty, or an earlier backup of this database that nothing has changed. Then only what is new is
-    /// copied, and the earlier backup stays whole until one commit replaces it. Segments in an external path are left
-    /// out, so the indexes that have them are stale in the backup.
+    /// `target` must be empty, or an unmodified earlier backup of this database. In the second case
+    /// only new files are copied, and the earlier backup stays usable until one commit replaces it.
+    /// Segments in an external path are not copied, so their indexes are stale in the backup.
     pub fn backup(&self, target: &Self, options: &BackupOptions) -> Result<BackupOutcome> {
         self.check_exists()?;
         let mut backup = Backup {
@@ -91,14 +100,15 @@ impl Database {
 
 impl Backup<'_> {
     fn attempt(&mut self) -> Result<()> {
-        // Of two runs at once, the one that commits last has then read the later state.
+        // The target is read before the source. If two backups run concurrently, the one that
+        // commits last has therefore read the later state of the source.
         let stored = self.target.head()?;
         let catalog = self.source.head()?;
         if stored.position() > Version::default() && stored.backup_of() != Some(self.source_id) {
             return Err(Error::invalid(match stored.backup_of() {
                 Some(_) => "the target is a backup of another database; give a new folder",
                 None => {
-                    "the target holds a database that is no backup, or was changed after its backup; give a new folder"
+                    "the target holds a database that is not a backup, or was changed after its backup; give a new folder"
                 }
             }));
         }
@@ -186,7 +196,7 @@ impl Backup<'_> {
         let target = self.target.store();
         let copy_file = |&(copy, path, file): &(&TableCopy, &String, &FileRef)| -> Result<bool> {
             self.source.monitor().check()?;
-            // A run that was interrupted may have left the file, whole or not.
+            // An interrupted run may have left this file, possibly truncated.
             if sizes.contains_key(path) {
                 match BlockFile::read_whole(copy.target.folder(), file, |_| Ok(())) {
                     Err(Error::Corrupt { .. }) => target.delete(path)?,
@@ -203,7 +213,8 @@ impl Backup<'_> {
         };
         let slower = if source.is_remote() { source } else { target };
         let size = |(_, _, file): &(&TableCopy, &String, &FileRef)| file.size;
-        // A file that a vacuum has removed ends the attempt only after the others are copied.
+        // If a vacuum has removed a file, the other files are still copied before the attempt
+        // fails.
         let outcomes = overlapped_transfers(slower, &wanted, size, |item| match copy_file(item) {
             Err(removed @ Error::Conflict { .. }) => Ok(Err(removed)),
             other => other.map(Ok),
@@ -221,7 +232,7 @@ impl Backup<'_> {
         outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
-    /// The layers and segments of the copied tables that the backup no longer needs.
+    /// Returns the paths of the layers and segments in the target that the backup no longer needs.
     fn unneeded(&self, copies: &[TableCopy], present: &[Listed]) -> Vec<String> {
         let by_folder: HashMap<&str, &TableCopy> =
             copies.iter().map(|copy| (copy.table.folder().prefix(), copy)).collect();

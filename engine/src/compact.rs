@@ -1,4 +1,4 @@
-//! Compacting fragments and merging segments: plan, run, commit.
+//! Compacting fragments, in the same three steps as an index build: plan, run and commit.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,19 +18,19 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CompactionOutcome {
-    /// The version that was made or, if there was nothing to do, the latest.
+    /// The version that the commit created, or the latest version if there was nothing to do.
     pub version: Version,
-    /// The fragments that were rewritten.
+    /// The number of fragments that were rewritten.
     pub fragments_removed: u64,
-    /// Their layers' files, which stay on disk until a vacuum.
+    /// The number of layer files in those fragments. The files stay on disk until a vacuum.
     pub files_removed: u64,
-    /// The fragments that took their place, of one file each.
+    /// The number of new fragments, each of which has one file.
     pub fragments_added: u64,
 }
 
 impl Table {
-    /// Merges small neighbouring fragments, folds their layers, and drops their deleted rows.
-    /// Row ids and row order stay, and no index is read or written.
+    /// Merges small adjacent fragments, folds their layers, and drops their deleted rows. Row ids
+    /// and row order do not change, so no index is read or written.
     pub fn compact(&self, options: &CompactionOptions) -> Result<CompactionOutcome> {
         self.retrying(|table| table.run_compaction(&table.plan_compaction(options)?))
     }
@@ -59,13 +59,14 @@ impl Table {
         )
     }
 
-    /// The first step of [`compact`](Self::compact). The steps work as [`plan_index`](Self::plan_index) describes.
+    /// Plans a compaction. This is the first step of [`compact`](Self::compact). As with
+    /// [`plan_index`](Self::plan_index), each step can run in a different process.
     pub fn plan_compaction(&self, options: &CompactionOptions) -> Result<CompactionPlan> {
         let head = self.head()?;
         CompactionPlan::new(self.origin(&head), &head, options)
     }
 
-    /// The second step: writes one group's new files, durably.
+    /// Runs one task of a compaction plan: rewrites one group of fragments durably.
     pub fn run_compaction_task(&self, task: &CompactionTask) -> Result<CompactionResult> {
         self.with_cleanup(|table| {
             let result = table.pinned(&task.origin)?.rewrite(task)?;
@@ -73,8 +74,8 @@ impl Table {
         })
     }
 
-    /// The last step. Updates and deletes since the plan are carried over, and a group that another
-    /// compaction has touched is left out.
+    /// Commits the results of a compaction. Updates and deletes since the plan carry over to the
+    /// new fragments. A group that a concurrent compaction has touched is skipped.
     pub fn commit_compaction(
         &self,
         plan: &CompactionPlan,

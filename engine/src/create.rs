@@ -1,4 +1,4 @@
-//! Creating a table, and replacing one by a new version.
+//! Creating a table, and replacing an existing table's columns and rows.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use crate::handle::TableState;
 use crate::{Database, Error, Result, Rows, Snapshot, Table, TableName, Version, WriteOptions};
 
 impl Database {
-    /// Creates a table from a schema, or from its first rows. Either way, that is its version 1.
-    /// A column of Arrow's type `Null` is created as text.
+    /// Creates a table from a schema or from its first rows, as version 1. A column of Arrow's
+    /// `Null` type is created as text.
     pub fn create_table<'a>(
         &self,
         name: impl Into<TableName>,
@@ -19,7 +19,7 @@ impl Database {
         self.create_table_with(name, rows, &WriteOptions::new())
     }
 
-    /// [`create_table`](Self::create_table), with options.
+    /// Like [`create_table`](Self::create_table), with options.
     pub fn create_table_with<'a>(
         &self,
         name: impl Into<TableName>,
@@ -29,11 +29,12 @@ impl Database {
         self.create(name.into(), rows.into(), options, false)
     }
 
-    /// Creates a table or, if it exists, gives it a new version with other columns and rows.
+    /// Creates a table, or replaces the columns and rows of an existing table in a new version.
     ///
-    /// Its history and tags stay. Its indexes, computed columns and properties go, but for the history's retention.
-    /// It fails if a view reads the table. If `rows` were [read from](Rows::read_from) the table, it conflicts with
-    /// any change since that read.
+    /// The table keeps its history, its tags and its retention property. Its indexes, computed
+    /// columns and other properties are dropped. The call fails if a view reads the table. If
+    /// `rows` were [read from](Rows::read_from) the table, the call conflicts with any change since
+    /// that read.
     pub fn replace_table<'a>(
         &self,
         name: impl Into<TableName>,
@@ -66,7 +67,8 @@ impl Database {
         Ok(table)
     }
 
-    /// Writes a table and commits its first version, together with the action from `publish`, which gives it its name.
+    /// Writes a new table and commits its first version. `publish` returns the catalog action that
+    /// names the table in the same commit, or `None` to leave it unnamed.
     pub(crate) fn new_table(
         &self,
         name: TableName,
@@ -94,7 +96,8 @@ impl Database {
             Ok(_) => Ok(table),
             Err(unknown @ Error::UnknownOutcome { .. }) => Err(unknown),
             Err(error) => {
-                // The caller needs the first error. Maintenance removes a folder that stays.
+                // Ignore a failed cleanup, which would hide `error`. Maintenance removes a folder
+                // that is left.
                 table.folder().store().delete_folder(table.folder().prefix()).unwrap_or_default();
                 Err(table.explain_failed_creation(error))
             }
@@ -103,12 +106,14 @@ impl Database {
 }
 
 impl Snapshot {
+    /// Commits new columns and rows. If `is_source`, the rows were derived from this version, and
+    /// any later change is a conflict.
     fn replace(&self, rows: Rows<'_>, options: &WriteOptions, is_source: bool) -> Result<()> {
         let table = &self.table;
         let old = self.manifest();
         let mut counters = old.counters();
         let new = Schema::new(rows.schema(), &mut Counters::default())?;
-        // A column that stays as it is keeps its id, so that the change feed has its old values.
+        // An unchanged column keeps its id, so that the change feed can report its old values.
         let columns = new.columns().map(|(_, field)| {
             let same = old.schema().field(field.name()).ok().filter(|(_, before)| *before == field);
             Ok((same.map_or_else(|| counters.take_field(), |(id, _)| Ok(id))?, field.clone()))
@@ -130,7 +135,7 @@ impl Snapshot {
     }
 }
 
-/// The action that gives `table` its name.
+/// Returns the catalog action that registers `table` under its name.
 pub(crate) fn add_table(
     table: &Table,
     definition: Option<Arc<Definition>>,
@@ -139,7 +144,8 @@ pub(crate) fn add_table(
     CatalogAction::AddTable { name: table.name().clone(), id: table.id(), definition, replace }
 }
 
-/// Fails before any row is written, where the commit would fail after.
+/// Fails if the name of `object` is invalid or taken. The commit checks this too, but only after
+/// all rows are written.
 pub(crate) fn check_name_is_free(catalog: &Catalog, object: &Object, replace: bool) -> Result<()> {
     object.relation().map_or(Ok(()), TableName::check)?;
     match catalog.find(object).filter(|(taken, _)| !replace || taken.entity() != object.entity()) {

@@ -1,4 +1,4 @@
-//! A new table whose first rows come from many processes.
+//! Creating a table whose first rows are written by many processes.
 
 use std::sync::Arc;
 
@@ -9,13 +9,13 @@ use crate::create::{add_table, check_name_is_free};
 use crate::handle::TableState;
 use crate::{Database, Error, ObjectId, Result, Rows, StagedRows, Table, TableName, WriteOptions};
 
-/// A table that has no name in the catalog yet. Any process can stage rows for it, and no reader
-/// finds it until it is [published](Self::publish).
+/// A new table that is not in the catalog yet. Any process can stage rows for it, and no reader
+/// sees it until it is [published](Self::publish).
 #[derive(Clone, Debug)]
 pub struct DraftTable(Table);
 
 impl Database {
-    /// Starts the table that [`DraftTable::publish`] will call `name`.
+    /// Starts a new table, which [`DraftTable::publish`] will register as `name`.
     pub fn draft_table(
         &self,
         name: impl Into<TableName>,
@@ -29,7 +29,8 @@ impl Database {
         Ok(self.resume_draft(name, id))
     }
 
-    /// The draft with this name and [id](DraftTable::id), which any process may have started.
+    /// Returns a handle to the draft with this `name` and [`id`](DraftTable::id), which another
+    /// process may have started.
     pub fn resume_draft(&self, name: impl Into<TableName>, id: ObjectId) -> DraftTable {
         let mut state = TableState::new(&self.shared, name.into(), TableId::new(id.get()));
         state.is_draft = true;
@@ -38,7 +39,7 @@ impl Database {
 }
 
 impl DraftTable {
-    /// The id that [`Database::resume_draft`] takes.
+    /// Returns the id to pass to [`Database::resume_draft`].
     pub fn id(&self) -> ObjectId {
         self.0.object_id()
     }
@@ -52,7 +53,8 @@ impl DraftTable {
         self.0.stage(rows, options).map_err(|error| self.0.explain_failed_creation(error))
     }
 
-    /// Adds the staged rows, and then gives the table its name. It fails if the name was taken meanwhile.
+    /// Appends the staged rows, and then registers the table under its name. Fails if the name has
+    /// been taken since the draft was started.
     pub fn publish(self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Table> {
         let Self(table) = self;
         let name = || table.database.shared.catalog.commit(vec![add_table(&table, None, false)]);
@@ -63,14 +65,17 @@ impl DraftTable {
         table.database.table(table.name())
     }
 
-    /// Removes the draft's files. It fails if the draft was published.
+    /// Removes the draft's files. Fails if the draft was published.
     pub fn discard(self) -> Result<()> {
         let Self(table) = self;
         let catalog = table.database.head()?;
         if catalog.tables().any(|(_, id)| *id == table.id())
             || catalog.dropped().contains_key(&table.id())
         {
-            return Err(Error::invalid(format!("table '{}' was published", table.name())));
+            return Err(Error::invalid(format!(
+                "table '{}' was published, so it is no longer a draft",
+                table.name()
+            )));
         }
         table.database.remove_table(table.id())
     }

@@ -1,4 +1,4 @@
-//! Dropping tables, bringing them back, and removing their files.
+//! Dropping, restoring and purging tables.
 
 use std::sync::Arc;
 
@@ -8,21 +8,22 @@ use fragmenta_format::{Catalog, Object, TableId};
 use crate::handle::TableState;
 use crate::{Database, Entity, Error, ObjectId, Result, Table, TableName, Timestamp};
 
-/// A table that was dropped, and that [`Database::undrop_table`] can bring back.
+/// A dropped table that [`Database::undrop_table`] can restore.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DroppedTable {
-    /// The name that it had. If the log no longer tells, its id stands in for that.
+    /// The table's last name, or its id if the log no longer has the name.
     pub name: TableName,
-    /// Its id, which is also the name of its folder.
+    /// The table's id, which is also the name of its folder.
     pub id: ObjectId,
-    /// When it was dropped.
+    /// When the table was dropped.
     pub dropped_at: Timestamp,
-    /// The rows that it had then, or `None` if its log is damaged. It can be brought back all the same, and repaired.
+    /// The number of rows at the time of the drop, or `None` if the table's log is damaged. Such a
+    /// table can still be restored and then repaired.
     pub rows: Option<u64>,
 }
 
-/// The dropped tables whose files are still needed, each with its name and the time of its drop, the latest first.
+/// Returns the id, name and drop time of each dropped table in `catalog`, most recent first.
 fn dropped_in(catalog: &Catalog) -> Vec<(TableId, TableName, Timestamp)> {
     let mut all = Vec::from_iter(catalog.dropped().iter().map(|(id, table)| {
         let by_id = || TableName::new(TableName::DEFAULT_NAMESPACE, id.to_string());
@@ -39,16 +40,19 @@ fn matches_name(id: TableId, name: &TableName, wanted: &TableName) -> bool {
 }
 
 impl Database {
-    /// Drops a table, after which its handles fail. It fails if a view needs the table.
+    /// Drops a table, after which its handles return errors. Fails if a view depends on the table.
     ///
-    /// Its snapshots can still be read, and [`undrop_table`](Self::undrop_table) can bring it back, until
-    /// [`maintenance`](Self::maintenance) removes its files. That is 7 days later, or after the table's `history.retention`.
+    /// Existing snapshots stay readable, and [`undrop_table`](Self::undrop_table) can restore the
+    /// table, until [`maintenance`](Self::maintenance) removes its files. That happens after the
+    /// table's `history.retention`, which is 7 days by default.
     pub fn drop_table(&self, name: impl Into<TableName>) -> Result<()> {
         self.drop_object(&Object::Table(name.into()), false)
     }
 
-    /// Drops a table and erases its files at once. With `cascade`, that goes for the views that need it too.
-    /// If no table has the name, it erases the dropped ones that had it.
+    /// Drops a table and deletes its files immediately. With `cascade`, the views that depend on it
+    /// are purged too.
+    ///
+    /// If no table has this name, purges the dropped tables that had it.
     pub fn purge_table(&self, name: impl Into<TableName>, cascade: bool) -> Result<()> {
         let name = name.into();
         let catalog = self.head()?;
@@ -67,7 +71,7 @@ impl Database {
         self.shared.catalog.trim()
     }
 
-    /// The dropped tables that can be brought back, the latest first.
+    /// Returns the dropped tables that can be restored, most recent first.
     pub fn dropped_tables(&self) -> Result<Vec<DroppedTable>> {
         let catalog = self.head()?;
         let mut tables = Vec::new();
@@ -84,8 +88,10 @@ impl Database {
         Ok(tables)
     }
 
-    /// Brings back the table that was last dropped under `name`, or that has this id, with its history, tags and indexes.
-    /// It gets the name that it had, unless a `new_name` is given.
+    /// Restores a dropped table with its history, tags and indexes. `name` is a table id, or a
+    /// name, which selects the table that was most recently dropped under it.
+    ///
+    /// The table gets its old name back unless `new_name` is given.
     pub fn undrop_table(
         &self,
         name: impl Into<TableName>,

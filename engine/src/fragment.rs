@@ -1,4 +1,4 @@
-//! One fragment, for work that is split by fragment and committed together.
+//! Access to single fragments, for work that is split by fragment and committed together.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +12,10 @@ use fragmenta_planner::partition_name;
 use crate::change::{KeyTable, RowKeys, typed_like, with_ids};
 use crate::{Entity, Error, FragmentId, Pending, Result, RowId, Rows, Scan, Snapshot};
 
-/// A fragment at one version. What changes it gives a [`Pending`], and any number of those commit together.
-/// [`Snapshot::prepare_append`] creates fragments in the same way.
+/// One fragment of a table at one version.
+///
+/// The methods that change a fragment return a [`Pending`], and any number of those can be
+/// committed together. To create fragments in the same way, use [`Snapshot::prepare_append`].
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -33,17 +35,18 @@ pub struct Fragment {
     stored: Arc<Stored>,
 }
 
-/// What a fragment is made of.
+/// A fragment's row counts, partition and files.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FragmentMetadata {
-    /// Its id.
+    /// The fragment's id.
     pub id: FragmentId,
-    /// Its partition, as [`Partitions`](crate::Partitions) reads it, if the table is partitioned.
+    /// The partition in the syntax of [`Partitions`](crate::Partitions), or `None` if the table is
+    /// not partitioned.
     pub partition: Option<String>,
-    /// Its rows, deleted ones included. Offsets count these.
+    /// The number of rows, including deleted ones. Row offsets range over these rows.
     pub physical_rows: u32,
-    /// Those that are deleted.
+    /// The number of deleted rows.
     pub deleted_rows: u64,
     /// The id of the row at offset 0.
     pub first_row_id: RowId,
@@ -52,7 +55,7 @@ pub struct FragmentMetadata {
 }
 
 impl Snapshot {
-    /// The fragments, in order.
+    /// Returns the fragments in the table's order.
     pub fn fragments(&self) -> Vec<Fragment> {
         self.manifest()
             .fragments()
@@ -61,7 +64,7 @@ impl Snapshot {
             .collect()
     }
 
-    /// The fragment with this id.
+    /// Returns the fragment with this `id`.
     pub fn fragment(&self, id: FragmentId) -> Result<Fragment> {
         let stored = self
             .manifest()
@@ -73,17 +76,17 @@ impl Snapshot {
 }
 
 impl Fragment {
-    /// Its id.
+    /// Returns the fragment's id.
     pub fn id(&self) -> FragmentId {
         self.stored.id
     }
 
-    /// The number of its rows that are not deleted.
+    /// Returns the number of rows that are not deleted.
     pub fn row_count(&self) -> u64 {
         self.stored.live_count()
     }
 
-    /// What it is made of.
+    /// Returns the fragment's row counts, partition and files.
     pub fn metadata(&self) -> FragmentMetadata {
         let Stored { id, partition, rows, deleted, layers, .. } = self.stored.as_ref();
         let files = layers
@@ -100,12 +103,13 @@ impl Fragment {
         }
     }
 
-    /// Starts a scan of its rows alone.
+    /// Starts a scan of this fragment's rows.
     pub fn scan(&self) -> Scan {
         self.snapshot.scan().within(self.stored.rows.set().clone())
     }
 
-    /// Prepares to delete the rows at some offsets, and says what the fragment will then be: nothing, if no row is left.
+    /// Prepares to delete the rows at `offsets`. Also returns the fragment's metadata after the
+    /// delete, or `None` if no row would be left.
     pub fn delete_rows(&self, offsets: &[u32]) -> Result<(Pending, Option<FragmentMetadata>)> {
         if let Some(offset) = offsets.iter().find(|offset| **offset >= self.stored.rows.count()) {
             return Err(Error::invalid(format!(
@@ -121,8 +125,11 @@ impl Fragment {
         Ok((change, Some(after).filter(|after| after.deleted_rows < after.physical_rows.into())))
     }
 
-    /// Prepares to add the columns of `rows`, other than `right_on`, by a left join. A row with no match
-    /// gets NULL, and of several matches the last wins. `left_on` may be `_rowid` or `_rowaddr`.
+    /// Prepares to add the columns of `rows`, except `right_on`, by a left join on
+    /// `left_on = right_on`.
+    ///
+    /// A row without a match gets NULL. If several rows match, the last one wins. `left_on` may be
+    /// `_rowid` or `_rowaddr`.
     pub fn merge_columns<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -134,7 +141,8 @@ impl Fragment {
             .depending_on([left_on])
     }
 
-    /// Like [`merge_columns`](Self::merge_columns), but the columns exist, and a row with no match keeps its values.
+    /// Like [`merge_columns`](Self::merge_columns), but updates existing columns. A row without a
+    /// match keeps its values.
     pub fn update_columns<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -146,7 +154,8 @@ impl Fragment {
             .depending_on([left_on])
     }
 
-    /// Each of `rows` with the id of each row here that it matches. The fragment's keys are held, and `rows` stream.
+    /// Pairs each of `rows` with the id of every matching row of this fragment. The fragment's keys
+    /// are held in memory, and `rows` are streamed.
     fn join<'a>(&self, rows: Rows<'a>, left_on: &str, right_on: &str) -> Result<Rows<'a>> {
         let mut left = Vec::new();
         let mut reservation = self.snapshot.memory().reservation();
@@ -170,7 +179,7 @@ impl Fragment {
                 .index_of(&right_on)
                 .map_err(|_| Error::not_found(Entity::Column, &right_on, names))?;
             let keys = RowKeys::new([&typed_like(&right.remove_column(key), schema.field(1))?])?;
-            // Only the last of the batch's rows that match a row here counts.
+            // If several rows of the batch match one fragment row, the last wins.
             let last: BTreeMap<u32, u32> = table
                 .find(&keys)
                 .zip(0..)

@@ -12,25 +12,26 @@ use crate::{Changes, Error, Result, Snapshot, Table, Timestamp, Version};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HistoryEntry {
-    /// The version that it made.
+    /// The version that the commit created.
     pub version: Version,
-    /// When.
+    /// The time of the commit.
     pub timestamp: Timestamp,
-    /// Its kind: `append`, `refresh_index` and so on.
+    /// The kind of commit, such as `append` or `refresh_index`.
     pub operation: String,
-    /// What it did, in words.
+    /// A human-readable description of the commit.
     pub summary: String,
 }
 
 impl Snapshot {
-    /// The version that each tag names.
+    /// Returns the version that each tag points to.
     pub fn tags(&self) -> &BTreeMap<String, Version> {
         self.manifest().tags()
     }
 }
 
 impl Table {
-    /// Its commits, oldest first, as far back as a vacuum has left the log.
+    /// Returns the table's commits, oldest first. Commits that a vacuum has trimmed from the log
+    /// are missing.
     pub fn history(&self) -> Result<Vec<HistoryEntry>> {
         let entry = |Edit { stamp, operation, summary, .. }: Edit| HistoryEntry {
             version: stamp.version,
@@ -42,7 +43,7 @@ impl Table {
         Ok(edits.into_iter().map(entry).collect())
     }
 
-    /// The table as it was at `version`.
+    /// Returns the table as it was at `version`.
     pub fn snapshot_at(&self, version: Version) -> Result<Snapshot> {
         match self.snapshot()? {
             latest if latest.version() == version => Ok(Snapshot { is_current: false, ..latest }),
@@ -53,12 +54,12 @@ impl Table {
         }
     }
 
-    /// The version that a tag names.
+    /// Returns the version that `tag` points to.
     pub fn snapshot_at_tag(&self, tag: &str) -> Result<Snapshot> {
         self.snapshot_at(self.head()?.tag(&tag.to_lowercase())?)
     }
 
-    /// The version that was the latest at `time`.
+    /// Returns the version that was the latest at `time`.
     pub fn snapshot_at_time(&self, time: Timestamp) -> Result<Snapshot> {
         let current = self.history()?.into_iter().rfind(|entry| entry.timestamp <= time);
         let none = || {
@@ -70,7 +71,7 @@ impl Table {
         self.snapshot_at(current.ok_or_else(none)?.version)
     }
 
-    /// Names a version, which keeps it from every vacuum. Tags ignore case.
+    /// Tags `version`, which protects it from vacuum. Tag names are case-insensitive.
     pub fn create_tag(&self, tag: &str, version: Version) -> Result<Version> {
         self.alter("create_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), Some(version))]))
     }
@@ -80,15 +81,18 @@ impl Table {
         self.alter("drop_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), None)]))
     }
 
-    /// Makes a new version with the columns, rows and indexes of an earlier one. No id is given again,
-    /// and tags and properties stay as they are. It fails if that version lacks a column which a view reads.
+    /// Commits a new version with the columns, rows and indexes of an earlier `version`.
+    ///
+    /// Tags and properties do not change, and ids that were assigned since are not reused. Fails if
+    /// `version` lacks a column that a view reads.
     pub fn restore(&self, version: Version) -> Result<Version> {
         self.alter("restore", |_| {
             Ok(vec![Action::Restore(self.monitor().watch(|| self.state.log.at(version))?)])
         })
     }
 
-    /// The net change after `from`, up to and including `to`. Version 0 is the empty table.
+    /// Returns the net changes after version `from`, up to and including version `to`. Version 0 is
+    /// the empty table.
     pub fn changes(&self, from: Version, to: Version) -> Result<Changes> {
         if from > to {
             return Err(Error::invalid(format!(

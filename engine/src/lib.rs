@@ -18,13 +18,49 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A [`Database`] holds [`Table`]s. A table handle always acts on the latest version, and a
-//! [`Snapshot`] reads one version for as long as it is kept. All are cheap to clone and safe to share
-//! between threads, and any number of processes may use one database at once.
+//! # Handles
 //!
-//! Calls block, and compute on rayon's threads. This crate runs plans and decides nothing: planning,
-//! committing and reading each have a crate of their own, and what a user needs of them is
+//! A [`Database`] holds [`Table`]s. A table handle always acts on the latest version, and a
+//! [`Snapshot`] reads one fixed version. All three are cheap to clone and safe to share between
+//! threads, and any number of processes may use one database concurrently. Calls block, and run
+//! their parallel work on rayon's threads.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | write rows | [`Table::append`], [`Table::upsert`], [`Table::update`], [`Table::delete`] |
+//! | commit several changes atomically | [`Pending`], [`Table::commit`] |
+//! | read rows | [`Scan`], [`Search`] |
+//! | index a column | [`Table::create_index`], [`Table::refresh_index`] |
+//! | compute a column | [`Table::add_computed_column`], [`Function`] |
+//! | read earlier versions | [`Table::snapshot_at`], [`Table::changes`] |
+//! | refresh, compact and vacuum when due | [`Maintenance`] |
+//! | protect data | [`Database::backup`], [`Table::verify`], [`Database::repair`] |
+//! | report progress or cancel | [`Monitor`] |
+//! | run work in other processes | [`Executor`] |
+//!
+//! SQL and views are in the crate `fragmenta-sql`. The modules [`views`] and [`conform`] exist for
+//! such crates, and most applications do not need them.
+//!
+//! # How an index stays up to date
+//!
+//! Each row gets a permanent [`RowId`] when it is committed. An index records its *coverage*: the ids
+//! of the rows for which it is current. A write does not update indexes. Its new rows are simply not
+//! covered, and the rows whose keys it changes leave the coverage. A read uses the index for the
+//! covered rows and scans the others, so by default a stale index is slower but never wrong.
+//!
+//! [`Table::refresh_index`] reads the keys of only the uncovered rows, writes them to new index files
+//! called *segments*, and commits those. Computed columns work the same way.
+//!
+//! # Reading the source
+//!
+//! This crate connects the crates below it: `fragmenta-planner` decides what work to do,
+//! `fragmenta-scan` reads rows, `fragmenta-indexes` builds and searches segments, and
+//! `fragmenta-commit` orders commits and detects conflicts. The types of theirs that users need are
 //! re-exported here.
+//!
+//! The module `handle` defines the three handles, and `commit` commits through them. Each feature's
+//! module adds its own methods to the handles. For an index refresh, continue in `index/mod.rs`. For
+//! a write, continue in `change/mod.rs`.
 
 mod backup;
 mod change;
@@ -74,9 +110,7 @@ pub use fragmenta_planner::{
     Order, Partitions, Ranker, SearchQuery, SegmentStatus, Share, StagedRows, Task, TextQuery,
     VacuumOptions, VectorQuery,
 };
-pub use fragmenta_scan::{
-    Batches, CHANGE_TYPE, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats,
-};
+pub use fragmenta_scan::{Batches, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats};
 pub use fragmenta_store as store;
 pub use handle::{
     Database, DatabaseOptions, DatabaseSnapshot, Executor, Function, SearchMode, Snapshot, Table,
@@ -88,7 +122,7 @@ pub use monitor::{Monitor, Progress};
 pub use repair::{Finding, RepairOptions};
 pub use rows::Rows;
 pub use scan::Scan;
-pub use search::{DISTANCE, SCORE, Search};
+pub use search::{SCORE, Search};
 pub use usage::{Purpose, Usage};
 pub use vacuum::VacuumOutcome;
 pub use write::WriteOptions;

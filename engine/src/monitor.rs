@@ -1,4 +1,4 @@
-//! Watching long work, and stopping it.
+//! Progress reporting and cancellation for long operations.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,21 +8,22 @@ use fragmenta_store::Cancellation;
 
 use crate::{Error, Result};
 
-/// How far some work has come.
+/// The progress of one operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// What is being done, in a word such as `writing` or `indexing`.
+    /// The current activity, such as `writing` or `indexing`.
     pub activity: &'static str,
-    /// The rows so far.
+    /// The number of rows processed so far.
     pub rows: u64,
-    /// The rows in all, if that is known.
+    /// The total number of rows, if known.
     pub total_rows: Option<u64>,
 }
 
 type Callback = dyn Fn(Progress) + Send + Sync;
 
-/// Hears of the progress of writes and builds, and can cancel them. Clones share the switch.
+/// Receives the progress of writes and builds, and can cancel them. Cancelling a monitor also
+/// cancels its clones.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -42,43 +43,44 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// How often a thread that waits should [`check`](Self::check) its monitor.
+    /// How often a waiting thread should [`check`](Self::check) its monitor.
     pub const CHECK_INTERVAL: Duration = Cancellation::CHECK_INTERVAL;
 
-    /// A monitor that hears nothing, and is not cancelled.
+    /// Creates a monitor that has no callback and is not cancelled.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Calls `callback` as work goes on. Any thread may make a call, but one piece of work makes one
-    /// at a time, and its rows never fall.
+    /// Sets the progress callback. It may be called from any thread, but the calls for one activity
+    /// never overlap, and their row counts never decrease.
     #[must_use]
     pub fn on_progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { callback: Some(Arc::new(callback)), ..self }
     }
 
-    /// A monitor with the same callback, which is cancelled with this one but can also be cancelled alone.
+    /// Returns a monitor with the same callback. Cancelling this monitor cancels the child, but not
+    /// the other way round.
     #[must_use]
     pub fn child(&self) -> Self {
         Self { callback: self.callback.clone(), cancellation: self.cancellation.child() }
     }
 
-    /// Makes the work end soon with [`Error::Cancelled`], and commit nothing. It cannot be undone:
-    /// later work needs a new monitor.
+    /// Makes the monitored work stop soon with [`Error::Cancelled`], without committing.
+    /// Cancellation is permanent, so later work needs a new monitor.
     ///
-    /// A commit that has begun runs to its end. If an object store does not answer it within 1.5 seconds,
-    /// the error is [`Error::UnknownOutcome`].
+    /// A commit that has already started runs to its end. If an object store does not answer it
+    /// within 1.5 seconds, the error is [`Error::UnknownOutcome`].
     pub fn cancel(&self) {
         self.cancellation.cancel();
     }
 
-    /// Runs `work`, and ends its requests to object stores when this monitor is cancelled. It is for reads through
-    /// a snapshot or a scan that was opened under another monitor.
+    /// Runs `work`, and aborts its object store requests if this monitor is cancelled. Use it to
+    /// read from a snapshot or scan that was opened under another monitor.
     pub fn watch<T>(&self, work: impl FnOnce() -> T) -> T {
         self.cancellation.watch(work)
     }
 
-    /// Fails with [`Error::Cancelled`] once [`cancel`](Self::cancel) was called.
+    /// Returns [`Error::Cancelled`] if [`cancel`](Self::cancel) has been called.
     pub fn check(&self) -> Result<()> {
         if self.cancellation.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
@@ -96,14 +98,14 @@ impl fmt::Debug for Monitor {
     }
 }
 
-/// The progress of one piece of work.
+/// Counts the rows of one activity, and reports them to a monitor.
 pub(crate) struct Tracker<'a> {
     monitor: &'a Monitor,
     progress: Mutex<Progress>,
 }
 
 impl Tracker<'_> {
-    /// Reports more rows, and fails if the work should stop.
+    /// Reports `rows` more rows. Fails if the monitor is cancelled.
     pub(crate) fn advance(&self, rows: usize) -> Result<()> {
         if let Some(callback) = &self.monitor.callback {
             let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);

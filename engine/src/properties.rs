@@ -1,4 +1,4 @@
-//! Table properties, and the ones that a handle reads in their place.
+//! Table properties, and overriding them for the reads of one handle.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use fragmenta_store::location;
 use crate::handle::Settings;
 use crate::{Database, Error, Result, SearchMode, Snapshot, Table, Version};
 
+/// Validates a property, and returns the action that sets it, or unsets it with `None`.
 pub(crate) fn set_property(name: &str, value: Option<&str>) -> Result<Action> {
     let name = name.to_lowercase();
     Properties::check(&name, value)?;
@@ -23,9 +24,10 @@ pub(crate) fn set_property(name: &str, value: Option<&str>) -> Result<Action> {
 }
 
 impl Database {
-    /// A handle whose reads go by `value`, whatever a table has for that property. `None` takes that back.
+    /// Returns a handle whose reads use `value` for the property `name`, whatever the table has.
+    /// `None` removes the override.
     ///
-    /// It is for the search modes and `global-index.enabled`.
+    /// Only the search modes and `global-index.enabled` can be overridden.
     pub fn with_property(&self, name: &str, value: Option<&str>) -> Result<Self> {
         let name = name.to_lowercase();
         let mut overrides = self.overridden_properties().clone();
@@ -42,12 +44,12 @@ impl Database {
         Ok(self.with(Settings { overrides: Arc::new(overrides), ..self.settings.clone() }))
     }
 
-    /// What [`with_property`](Self::with_property) has set.
+    /// Returns the overrides set by [`with_property`](Self::with_property).
     pub fn overridden_properties(&self) -> &BTreeMap<String, String> {
         &self.settings.overrides
     }
 
-    /// A handle whose reads have this mode for every index, whatever any property says.
+    /// Returns a handle whose reads use `mode` for every index, regardless of properties.
     #[must_use]
     pub fn with_search_mode(&self, mode: SearchMode) -> Self {
         self.with(Settings { search_mode: Some(mode), ..self.settings.clone() })
@@ -55,17 +57,18 @@ impl Database {
 }
 
 impl Snapshot {
-    /// The table's properties.
+    /// Returns the table's properties.
     pub fn properties(&self) -> &BTreeMap<String, String> {
         self.manifest().properties()
     }
 
-    /// Whether its reads search indexes.
+    /// Returns whether reads may use indexes.
     pub(crate) fn uses_indexes(&self) -> bool {
         self.engine_properties().uses_indexes()
     }
 
-    /// For each family of indexes, whether a read that asks for `mode`, or for none, is fast.
+    /// Returns a test of whether a family of indexes is read in fast mode. `mode` takes precedence
+    /// over the handle's mode, which takes precedence over properties.
     pub(crate) fn is_fast(&self, mode: Option<SearchMode>) -> impl Fn(Family) -> bool {
         let mode = mode.or(self.table.database.settings.search_mode);
         move |family| {
@@ -82,8 +85,10 @@ impl Snapshot {
 }
 
 impl Table {
-    /// Sets properties, or with `None` unsets them. Names ignore case. `docs/maintenance.md` lists those
-    /// that steer the engine, and any other is a note of your own.
+    /// Sets properties, or unsets those whose value is `None`. Names are case-insensitive.
+    ///
+    /// `docs/maintenance.md` lists the properties that configure the engine. Other names are stored
+    /// for the application's own use.
     pub fn set_properties(&self, properties: &[(&str, Option<&str>)]) -> Result<Version> {
         self.alter("set_properties", |_| {
             properties.iter().map(|(name, value)| set_property(name, *value)).collect()

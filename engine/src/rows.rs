@@ -1,4 +1,4 @@
-//! Rows on their way into a table.
+//! The input of a write.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,24 +10,27 @@ use fragmenta_format::{Manifest, TableId};
 
 use crate::{Batches, Error, Result, Snapshot, Table};
 
-/// How often rows that are in memory are written, if their write keeps conflicting.
+/// Maximum number of times that in-memory rows are written when the write keeps conflicting.
 const WRITES: usize = 10;
 
-/// A stream of batches and their schema. A write takes anything that converts to this: a batch, a
-/// vector of batches, a scan's [`Batches`], or a schema alone, which stands for no rows.
+/// The input of a write: a stream of record batches and their schema.
 ///
-/// Each batch is matched to the table by its own column names, so batches may differ in their columns and types.
+/// A write accepts anything that converts to `Rows`: a batch, a vector of batches, a scan's
+/// [`Batches`], or just a schema, which means no rows. Each batch is matched to the table by its
+/// column names, so batches may differ in their columns and types.
 pub struct Rows<'a> {
     schema: SchemaRef,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>,
-    /// The batches, if they were given in memory.
+    /// The batches, if they were passed in memory and so can be written again.
     held: Option<Vec<RecordBatch>>,
-    /// The tables that they were read from, each at the version that was then its latest.
+    /// The tables that the rows were read from, each with the version that was its latest at the
+    /// time.
     sources: Vec<(TableId, Arc<Manifest>)>,
 }
 
 impl<'a> Rows<'a> {
-    /// Rows from an iterator. Its first error ends the write, and nothing is committed.
+    /// Creates rows from an iterator of batches. If it yields an error, the write stops and commits
+    /// nothing.
     pub fn new(
         schema: SchemaRef,
         batches: impl IntoIterator<Item = Result<RecordBatch>, IntoIter: 'a>,
@@ -35,12 +38,13 @@ impl<'a> Rows<'a> {
         Self { schema, batches: Box::new(batches.into_iter()), held: None, sources: Vec::new() }
     }
 
-    /// The columns.
+    /// Returns the schema of the rows.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
-    /// Calls `write`, and again after a conflict if the rows are in memory. A vacuum may have deleted their files.
+    /// Calls `write`. If the rows are in memory, calls it again after a conflict, which can mean
+    /// that a vacuum deleted the new files.
     pub(crate) fn write_with_retries<T>(self, write: impl Fn(Rows<'_>) -> Result<T>) -> Result<T> {
         for batches in (1..WRITES).map_while(|_| self.held.clone()) {
             match write(Rows::new(self.schema.clone(), batches.into_iter().map(Ok))) {
@@ -51,10 +55,12 @@ impl<'a> Rows<'a> {
         write(self)
     }
 
-    /// Says that they were derived from `source`. If they then overwrite or replace its table, that conflicts with any
-    /// change since, which it would lose. The [`Batches`] of a scan say so by themselves.
+    /// Declares that the rows were derived from `source`. Using them to overwrite or replace that
+    /// table then conflicts with any later change, which would otherwise be lost. The [`Batches`]
+    /// of a scan declare this automatically.
     ///
-    /// A snapshot that was picked by its version, tag or time does not count, since going back to it is the point.
+    /// A snapshot that was selected by version, tag or time is ignored, because discarding later
+    /// changes is then the intent.
     #[must_use]
     pub fn read_from(mut self, source: &Snapshot) -> Self {
         self.sources
@@ -62,7 +68,7 @@ impl<'a> Rows<'a> {
         self
     }
 
-    /// The same rows, under the columns that a table made from them gets.
+    /// Returns the same rows with the schema that a table created from them gets.
     pub(crate) fn for_new_table(self) -> Self {
         let fields = self.schema.fields().iter();
         let fields: Vec<Field> =
@@ -73,7 +79,7 @@ impl<'a> Rows<'a> {
 }
 
 impl Table {
-    /// The version of this table that `rows` were derived from, if they were.
+    /// Returns the version of this table that `rows` were derived from, if any.
     pub(crate) fn source_of(&self, rows: &Rows<'_>) -> Option<Arc<Manifest>> {
         let (_, manifest) = rows.sources.iter().find(|(table, _)| *table == self.id())?;
         Some(manifest.clone())
@@ -100,7 +106,7 @@ impl From<&RecordBatch> for Rows<'_> {
     }
 }
 
-/// The schema is the first batch's.
+/// Takes the schema from the first batch.
 impl From<Vec<RecordBatch>> for Rows<'_> {
     fn from(batches: Vec<RecordBatch>) -> Self {
         let schema = batches.first().map_or_else(|| Arc::new(Schema::empty()), RecordBatch::schema);

@@ -1,4 +1,4 @@
-//! Asking for rows.
+//! Reading rows: filtered and sorted scans, and lookups by row id.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -10,14 +10,14 @@ use crate::{
     Batches, Error, Order, Predicate, Result, RowId, SearchMode, Snapshot, Table, Warning,
 };
 
-/// About how much memory a sort takes for a row, apart from the row's values.
+/// Approximate memory that a sort needs per row, excluding the row's values.
 const SORTED_ROW_BYTES: usize = 96;
 
-/// A read of one version of a table: which columns, of which rows, and how many.
+/// A builder for a read of one version of a table.
 ///
-/// Rows come in the table's order, unless they are sorted. Indexes change how fast they come, never which,
-/// unless the [`SearchMode`] is `Fast`. That mode also reads an expression's column as it is stored, where the
-/// other computes the rows that were not refreshed.
+/// Rows are returned in the table's order unless [`order_by`](Self::order_by) is set. Indexes
+/// affect only the speed of a scan, except in [`SearchMode::Fast`]. That mode skips unindexed rows,
+/// and returns the stored cells of formula columns without evaluating stale ones.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -52,12 +52,13 @@ impl Table {
 }
 
 impl Snapshot {
-    /// Starts a scan of every column of every row, which [`Scan`]'s methods narrow.
+    /// Starts a scan of all rows and columns. The methods of [`Scan`] narrow it.
     pub fn scan(&self) -> Scan {
         Scan::new(self.clone())
     }
 
-    /// Some columns of some rows, in the order given. It is an error if a row is not in this version.
+    /// Reads `columns` of `rows`, in the given order. Fails if a row does not exist in this
+    /// version.
     pub fn take(
         &self,
         rows: &[RowId],
@@ -82,12 +83,12 @@ impl Scan {
         }
     }
 
-    /// Gives these columns, in this order. They may include `_rowid`, `_rowaddr` and `_fragid`.
+    /// Selects `columns`, in this order. They may include `_rowid`, `_rowaddr` and `_fragid`.
     pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Gives only the rows that pass `predicate`, and any filter set before.
+    /// Keeps only the rows that match `predicate`. Several filters combine with AND.
     pub fn filter(mut self, predicate: Predicate) -> Self {
         Self {
             filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
@@ -95,36 +96,37 @@ impl Scan {
         }
     }
 
-    /// Sorts the rows. Equal ones stay in the table's order, and all that are given are held in memory, so more than
-    /// the memory limit allows are refused.
+    /// Sorts the result. Ties keep the table's order. The sorted rows are held in memory, so the
+    /// scan fails if they exceed the memory limit.
     ///
-    /// With a [`limit`](Self::limit), a btree on the first operand spares it most of the others.
+    /// With a [`limit`](Self::limit), a btree index on the first sort key lets the scan skip most
+    /// other rows.
     pub fn order_by(self, order: impl IntoIterator<Item = Order>) -> Self {
         Self { order: order.into_iter().collect(), ..self }
     }
 
-    /// Stops after so many rows.
+    /// Limits the result to this number of rows.
     pub fn limit(self, rows: u64) -> Self {
         Self { limit: Some(rows), ..self }
     }
 
-    /// Gives at most so many rows in a batch.
+    /// Sets the maximum number of rows per batch.
     pub fn batch_size(self, rows: usize) -> Self {
         Self { batch_size: Some(rows), ..self }
     }
 
-    /// Searches no index.
+    /// Disables the use of indexes.
     pub fn without_indexes(self) -> Self {
         Self { use_indexes: false, ..self }
     }
 
-    /// Has this mode for every index, whatever the table's properties say.
+    /// Uses `mode` for every index, regardless of the table's properties.
     pub fn search_mode(self, mode: SearchMode) -> Self {
         Self { mode: Some(mode), ..self }
     }
 
-    /// The rows that a `fast` search mode will leave out, and the stale cells of computed columns that it will meet.
-    /// Counting those cells reads the filter's columns in the stale rows.
+    /// Returns warnings about the rows that fast mode will omit, and the stale computed cells that
+    /// the scan will read. Counting those cells reads the filter's columns in the stale rows.
     pub fn warnings(&self) -> Result<Vec<Warning>> {
         let is_fast = Family::ALL.into_iter().any(self.snapshot.is_fast(self.mode));
         if !is_fast && self.snapshot.reader.whole().computed().is_empty() {
@@ -134,39 +136,42 @@ impl Scan {
         Ok([plan.warnings(), plan.stale_cells()?].concat())
     }
 
-    /// The schema of the result.
+    /// Returns the schema of the result.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.plan()?.schema().clone())
     }
 
-    /// One line that names each index that will be searched, and says how many rows are left to a scan.
+    /// Describes the plan in one line: the indexes that it searches, and the number of rows that it
+    /// must scan.
     pub fn explain(&self) -> Result<String> {
         Ok(self.plan()?.to_string())
     }
 
-    /// Whether an index knows where its order starts.
+    /// Returns whether an index serves the scan's sort order.
     pub fn is_ordered_by_index(&self) -> bool {
         self.plan().is_ok_and(|plan| plan.ordered_index().is_some())
     }
 
-    /// Runs the scan as a stream.
+    /// Runs the scan, and returns a stream of batches.
     pub fn batches(&self) -> Result<Batches> {
         let Snapshot { table, is_current, .. } = &self.snapshot;
         let source = is_current.then(|| (table.id(), self.snapshot.manifest().clone()));
         Ok(self.run(self.plan()?)?.with_source(source))
     }
 
-    /// Runs the scan, and gives all its rows as one batch.
+    /// Runs the scan, and returns all its rows as one batch.
     pub fn collect(&self) -> Result<RecordBatch> {
         self.batches()?.into_batch()
     }
 
-    /// [`batches`](Self::batches), with each row's id as a first column, even if the table has a `_rowid` of its own.
+    /// Like [`batches`](Self::batches), but prepends the row id as the first column, even if the
+    /// table has a column named `_rowid`.
     pub fn batches_with_ids(&self) -> Result<Batches> {
         self.run(self.plan_with(vec![Column::row_id()])?)
     }
 
-    /// The ids and columns of the rows that a change acts on. It fails if the scan meets a stale cell.
+    /// Reads the ids and columns of the rows that a change acts on. Fails if the scan would read a
+    /// stale computed cell.
     pub(crate) fn batches_to_change(&self) -> Result<Batches> {
         let scan = self.clone().search_mode(SearchMode::Full);
         Warning::refuse_stale(&scan.warnings()?)?;
@@ -177,20 +182,20 @@ impl Scan {
         Self { within: Some(rows), ..self }
     }
 
-    /// Counts the rows. Where an index is sure of them, no column is read.
+    /// Counts the matching rows. No column is read for rows that an index matches exactly.
     pub fn count(&self) -> Result<u64> {
         let batches = self.clone().order_by([]).select(Vec::<String>::new()).batches()?;
         batches.map(|batch| Ok(batch?.num_rows() as u64)).sum()
     }
 
-    /// Starts `plan`, unless it sorts more rows than the memory limit has room for.
+    /// Runs `plan`. Fails if it would sort more rows than fit in the memory limit.
     fn run(&self, plan: ScanPlan) -> Result<Batches> {
         if self.order.is_empty() {
             return plan.run();
         }
         let widths = plan.schema().fields().iter().map(|field| field.data_type().primitive_width());
         let width = widths.sum::<Option<usize>>().unwrap_or(self.snapshot.row_bytes() as usize);
-        // The rows are read in batches, joined into one, and copied into their order.
+        // A sort holds three copies: the batches, their concatenation, and the sorted result.
         let bytes = |rows: u64| (rows as usize).saturating_mul(SORTED_ROW_BYTES + 3 * width);
         let max_rows = self.snapshot.row_count().min(self.limit.unwrap_or(u64::MAX));
         let mut reservation = self.snapshot.memory().reservation();

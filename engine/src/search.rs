@@ -1,4 +1,4 @@
-//! Asking for the best rows.
+//! Ranked searches: full-text, vector and hybrid.
 
 use std::sync::Arc;
 
@@ -17,12 +17,13 @@ use crate::{
 pub const SCORE: &str = "_score";
 
 /// The name of the column that holds each hit's distance, in a vector search.
-pub const DISTANCE: &str = "_distance";
+const DISTANCE: &str = "_distance";
 
-/// A full-text, vector or hybrid search of one version of a table.
+/// A builder for a full-text, vector or hybrid search of one version of a table.
 ///
-/// Rows come best first, and equal ones by their ids. Full-text hits and scores depend on nothing but the
-/// live rows, the query and the analyzer. A vector search is exact unless it goes through an index.
+/// Rows are returned best first, with ties in order of row id. Full-text hits and scores depend
+/// only on the live rows, the query and the analyzer. A vector search is exact unless it uses an
+/// index.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -68,21 +69,22 @@ impl Snapshot {
         }
     }
 
-    /// What a column's words are read by: the analyzer of its newest full-text index, even if that was
-    /// dropped, or else the default one.
+    /// Returns the analyzer for `column`: that of its newest full-text index, even a dropped one,
+    /// or else the default analyzer.
     pub fn analyzer(&self, column: impl Into<Operand>) -> Analyzer {
         self.reader.analyzer(&column.into())
     }
 }
 
 impl Search {
-    /// Gives these columns: any that a scan can, `_score`, and in a vector search `_distance`.
-    /// Unless this is called, it gives the table's and then those two.
+    /// Selects `columns`, which may be any that a scan accepts, `_score`, and in a vector search
+    /// `_distance`. The default is the table's columns followed by the last two.
     pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Ranks only the rows that pass `predicate`, and any filter set before. It changes no score.
+    /// Ranks only the rows that match `predicate`. Several filters combine with AND. Filters do not
+    /// change scores.
     pub fn filter(mut self, predicate: Predicate) -> Self {
         Self {
             filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
@@ -90,17 +92,19 @@ impl Search {
         }
     }
 
-    /// Reads no index, though it keeps their analyzers and metrics. This makes a vector search exact.
+    /// Disables the use of indexes, which makes a vector search exact. Their analyzers and metrics
+    /// still apply.
     pub fn without_indexes(self) -> Self {
         Self { use_indexes: false, ..self }
     }
 
-    /// Has this mode for every index, whatever the table's properties say.
+    /// Uses `mode` for every index, regardless of the table's properties.
     pub fn search_mode(self, mode: SearchMode) -> Self {
         Self { mode: Some(mode), ..self }
     }
 
-    /// The rows that a `fast` search mode will leave out, and the stale cells of computed columns that it will meet.
+    /// Returns warnings about the rows that fast mode will omit, and the stale computed cells that
+    /// the search will read.
     pub fn warnings(&self) -> Result<Vec<Warning>> {
         let is_fast = Family::ALL.into_iter().any(self.snapshot.is_fast(self.mode));
         let mut warnings = if is_fast { self.plan()?.warnings() } else { Vec::new() };
@@ -118,23 +122,24 @@ impl Search {
         Ok(warnings)
     }
 
-    /// One line that names each index that will be searched, and says how many rows none covers.
+    /// Describes the plan in one line: the indexes that it searches, and the number of rows that no
+    /// index covers.
     pub fn explain(&self) -> Result<String> {
         Ok(self.plan()?.to_string())
     }
 
-    /// Runs the search, and gives each row's id and score.
+    /// Runs the search, and returns each row's id and score.
     pub fn hits(&self) -> Result<Vec<Hit>> {
         Ok(self.plan()?.run()?.0)
     }
 
-    /// The schema of the result.
+    /// Returns the schema of the result.
     pub fn schema(&self) -> Result<SchemaRef> {
         self.plan()?;
         self.result_schema()
     }
 
-    /// [`schema`](Self::schema), for a search that is known to be sound.
+    /// Like [`schema`](Self::schema), but does not validate the query.
     fn result_schema(&self) -> Result<SchemaRef> {
         let field = |name: String| match self.is_search_column(&name) {
             true => Ok(Arc::new(Field::new(name, DataType::Float32, false))),
@@ -145,12 +150,12 @@ impl Search {
         )))
     }
 
-    /// Runs the search, and gives its rows.
+    /// Runs the search, and returns the selected columns as one batch.
     pub fn collect(&self) -> Result<RecordBatch> {
         self.collect_with_stats().map(|(rows, _)| rows)
     }
 
-    /// [`collect`](Self::collect), and what it cost.
+    /// Like [`collect`](Self::collect), but also returns statistics about the work done.
     pub fn collect_with_stats(&self) -> Result<(RecordBatch, ScanStats)> {
         let plan = self.plan()?;
         let schema = self.result_schema()?;
@@ -182,7 +187,8 @@ impl Search {
         ))
     }
 
-    /// Whether the search gives a column of this name, in the place of any that the table has.
+    /// Returns whether the search itself produces the column `name`, which then hides any table
+    /// column of that name.
     fn is_search_column(&self, name: &str) -> bool {
         name == SCORE || (name == DISTANCE && matches!(self.query, SearchQuery::Vector(_)))
     }

@@ -1,15 +1,18 @@
-//! Having other processes run a plan's tasks.
+//! Running a plan's tasks in this process or on an [`Executor`](crate::Executor), and checking
+//! where a plan came from.
 
 use fragmenta_format::Manifest;
 use fragmenta_planner::{Origin, Work};
 
 use crate::{Database, Error, Result, Snapshot, Table, Task};
 
-/// A task's memory under the default limit, which says nothing of the workers' machines or of how many share each.
+/// Maximum memory of a remote task when the caller has set no limit. The default limit describes
+/// this machine, not the workers.
 const TASK_MEMORY: u64 = 1 << 30;
 
 impl Database {
-    /// A worker's part: writes a task's files, which no reader sees yet, and gives the bytes of its result.
+    /// Runs one task on a worker, and returns its serialized result. No reader sees the task's
+    /// files until the result is committed.
     pub fn run_task(&self, task: &Task) -> Result<Vec<u8>> {
         let table = self.with_memory_limit(task.memory_limit)?.table(&task.table)?;
         Ok(match &task.work {
@@ -17,18 +20,19 @@ impl Database {
             Work::Merge(task) => table.run_merge_task(task)?.to_bytes(),
             Work::Compaction(task) => table.run_compaction_task(task)?.to_bytes(),
             Work::Column(task) => table.run_column_task(task)?.to_bytes(),
-            _ => return Err(Error::unsupported("such a task")),
+            _ => return Err(Error::unsupported("this kind of task")),
         })
     }
 }
 
 impl Table {
-    /// How many tasks its executor runs at a time, if it has one.
+    /// Returns the executor's number of workers, or `None` if there is no executor.
     pub(crate) fn workers(&self) -> Option<usize> {
         self.database.settings.executor.as_ref().map(|executor| executor.workers().max(1))
     }
 
-    /// Has the executor run some tasks, and gives `done` each result. It gives `None` if there is no executor.
+    /// Runs `tasks` on the executor and passes each result to `done`. Returns `None` if there is no
+    /// executor or no task.
     pub(crate) fn delegate<T: Clone>(
         &self,
         tasks: &[T],
@@ -49,14 +53,15 @@ impl Table {
         });
         Some(outcome.and_then(|()| match results < tasks.len() {
             true => Err(Error::invalid(format!(
-                "the executor gave {results} results for {} tasks",
+                "the executor returned {results} results for {} tasks",
                 tasks.len()
             ))),
             false => Ok(()),
         }))
     }
 
-    /// The results of some tasks: from the executor, or if there is none from `here`.
+    /// Runs `tasks` on the executor and decodes the results with `read`. Without an executor, calls
+    /// `run_locally`.
     pub(crate) fn run_tasks<T: Clone, R>(
         &self,
         tasks: &[T],
@@ -71,10 +76,13 @@ impl Table {
         }
     }
 
+    /// Returns the origin for a new plan on `head`: the table, the version, and the transaction id
+    /// that makes the plan's commit idempotent.
     pub(crate) fn origin(&self, head: &Manifest) -> Origin {
         Origin::new(self.id(), head, self.new_transaction_id())
     }
 
+    /// Fails if a plan, task or result belongs to another table.
     pub(crate) fn check_origin(&self, origin: &Origin) -> Result<()> {
         if origin.table == self.id() {
             Ok(())
@@ -83,7 +91,8 @@ impl Table {
         }
     }
 
-    /// The version that some work was planned from.
+    /// Returns the version that a plan was made on. Fails with a conflict if a vacuum has removed
+    /// it.
     pub(crate) fn pinned(&self, origin: &Origin) -> Result<Snapshot> {
         self.check_origin(origin)?;
         self.head()?.check_retained(origin.version).map_err(Error::conflict)?;

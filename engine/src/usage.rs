@@ -1,4 +1,4 @@
-//! What the bytes of a database are for.
+//! Reporting storage usage by table and purpose.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -9,7 +9,7 @@ use crate::commit::RESERVE;
 use crate::vacuum::{Orphan, StoredFile, is_draft};
 use crate::{Database, Error, ObjectId, Result, Table, TableName};
 
-/// What some files are kept for.
+/// Why a file is kept.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Purpose {
@@ -21,13 +21,14 @@ pub enum Purpose {
     ViewState,
     /// Files that only earlier versions need.
     OldVersions,
-    /// Files that only earlier versions need, of which this tag is the first to keep them.
+    /// Files that only earlier versions need and that a tag keeps. If several tags keep a file, it
+    /// counts for the first by name.
     Tag(String),
     /// A log, with its checkpoints.
     Log,
-    /// A dropped table or materialized view, with the name that it had if that is known, and its id.
+    /// A dropped table or materialized view, with its last name, if known, and its id.
     DroppedTable(Option<TableName>, ObjectId),
-    /// The files of writes that are unfinished, or were killed.
+    /// The files of writes that are still running or were interrupted.
     Leftovers,
     /// The file that a vacuum deletes to commit on a full disk.
     Reserve,
@@ -35,7 +36,7 @@ pub enum Purpose {
     Foreign,
 }
 
-/// Leaves out the name of the index, tag or dropped table.
+/// Prints the purpose without the name of the index, tag or dropped table.
 impl fmt::Display for Purpose {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -53,21 +54,21 @@ impl fmt::Display for Purpose {
     }
 }
 
-/// The files of one table, or of the database itself, that have one purpose.
+/// The total size of the files that one table, or the database itself, keeps for one purpose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// The table or materialized view, if they have one.
+    /// The table or materialized view that owns the files, if any.
     pub table: Option<TableName>,
-    /// What they are kept for.
+    /// Why the files are kept.
     pub purpose: Purpose,
-    /// The size of those in the database's folder.
+    /// The size of the files in the database's folder.
     pub bytes: u64,
-    /// The size of those in external paths.
+    /// The size of the files in external paths.
     pub external_bytes: u64,
 }
 
-/// Sizes inside the database and outside, and the folders that those account for.
+/// Running totals of internal and external bytes, and the table folders that have been counted.
 #[derive(Default)]
 struct Totals {
     bytes: BTreeMap<(Option<TableName>, Purpose), (u64, u64)>,
@@ -113,7 +114,7 @@ impl Totals {
         Ok(())
     }
 
-    /// The tables come first.
+    /// Returns the totals, with those of tables before those of the database itself.
     fn finish(self) -> Vec<Usage> {
         let usage = |((table, purpose), (bytes, external_bytes))| Usage {
             table,
@@ -128,8 +129,8 @@ impl Totals {
 }
 
 impl Database {
-    /// Accounts for every file in the database's folder, and for the database's files in external paths.
-    /// It lists them all.
+    /// Returns the storage usage of the database's folder and of its files in external paths. This
+    /// lists every file.
     pub fn usage(&self) -> Result<Vec<Usage>> {
         let mut totals = Totals::default();
         let mut views = BTreeSet::new();
@@ -139,7 +140,7 @@ impl Database {
                 totals.add_table(&table)
             });
             match added {
-                // It was dropped meanwhile.
+                // The table was dropped concurrently.
                 Err(Error::NotFound { .. }) => {}
                 added => added?,
             }
@@ -163,7 +164,7 @@ impl Database {
 }
 
 impl Table {
-    /// Accounts for its files, and for those of its state if it is a materialized view.
+    /// Returns the table's storage usage. For a materialized view, this includes its state tables.
     pub fn usage(&self) -> Result<Vec<Usage>> {
         let mut totals = Totals::default();
         totals.add_table(self)?;
@@ -178,7 +179,8 @@ impl Table {
     }
 
     fn purposes(&self) -> Result<Vec<(Purpose, StoredFile)>> {
-        // The listing comes before the version that explains it.
+        // List the files before reading the head, so that the head knows every listed file that was
+        // committed.
         let files = self.stored_files(&*self.head()?)?;
         let head = self.head()?;
         let log = &self.state.log;

@@ -1,4 +1,4 @@
-//! Checking a database and its tables from their files.
+//! Verifying a database and its tables against their stored files.
 
 use fragmenta_format::{BlockFile, FileRef, TableId, catch_damage};
 use fragmenta_indexes::Budget;
@@ -7,12 +7,14 @@ use fragmenta_store::overlapped_transfers;
 
 use crate::{Database, Error, Operand, Result, Snapshot, Table};
 
-/// How often a check starts over because a vacuum removed the version that it was reading.
+/// Maximum number of attempts. A verification restarts when a vacuum removes the version that it is
+/// reading.
 const ATTEMPTS: usize = 100;
 
 impl Database {
-    /// Reads the database's log and its checkpoints, and gives all the damage that it finds, each naming its file.
-    /// It fails if there is no database here. [`Table::verify`] checks each table.
+    /// Checks the database's log and checkpoints, and returns an error for each problem, which
+    /// names the damaged file. Fails if no database exists here. Use [`Table::verify`] to check
+    /// each table.
     pub fn verify_log(&self) -> Result<Vec<Error>> {
         let database = self.reopened();
         let damage = self.monitor().watch(|| database.shared.catalog.verify())?;
@@ -21,10 +23,11 @@ impl Database {
 }
 
 impl Table {
-    /// Gives all the damage that it finds, each naming its file. It trusts no cache.
+    /// Checks the table, bypassing all caches, and returns an error for each problem, which names
+    /// the damaged file.
     ///
-    /// It replays the log, checks the invariants, reads every block of every file that a kept version
-    /// needs, decodes the latest version, and compares each of that one's indexes with a scan.
+    /// It replays the log, checks the invariants, reads every block of every file that a retained
+    /// version needs, decodes the latest version, and compares that version's indexes with a scan.
     /// An index on a formula is compared only if the database has a compiler.
     pub fn verify(&self) -> Result<Vec<Error>> {
         let mut damage = Vec::new();
@@ -55,7 +58,7 @@ impl Table {
         for state_table in if head.lineage().is_some() { self.state_tables()? } else { Vec::new() }
         {
             match state_table.collect_damage(damage) {
-                // A refresh has replaced it.
+                // A concurrent refresh has replaced the state table.
                 Err(Error::NotFound { .. }) => {}
                 checked => checked?,
             }
@@ -65,7 +68,8 @@ impl Table {
 }
 
 impl Snapshot {
-    /// The damaged layers and segments of this version and of those kept before it, but for those that a repair has dealt with.
+    /// Returns the damaged layers and segments of this version and of retained earlier versions,
+    /// except those that a repair has already abandoned.
     pub(crate) fn damaged_files(&self) -> Result<Vec<(FileRef, Error)>> {
         let table = &self.table;
         let head = self.manifest();
@@ -99,7 +103,7 @@ impl Snapshot {
         damage.into_iter().map(with_file).collect()
     }
 
-    /// Compares each segment with a scan.
+    /// Compares each segment with a scan, and returns an error for each mismatch.
     fn wrong_segments(&self) -> Result<Vec<Error>> {
         let settings = &self.table.database.settings;
         let mut damage = Vec::new();
@@ -125,8 +129,9 @@ impl Snapshot {
         Ok(damage)
     }
 
-    /// The damage, if this is a materialized view whose rows follow from a version that its source lacks.
-    /// A log of format 1 shows the loss of its newest entry in no other way.
+    /// Returns an error if this is a materialized view that was computed from a version which its
+    /// source no longer has. In format 1, that is the only evidence that a log has lost its newest
+    /// entry.
     pub(crate) fn source_ahead(&self) -> Result<Option<Error>> {
         let Some(lineage) = self.lineage() else { return Ok(None) };
         let database = &self.table.database;

@@ -5,15 +5,17 @@ use fragmenta_commit::Action;
 use crate::{Outcome, Pending, Result, Rows, Snapshot, Table, WriteOptions};
 
 impl Table {
-    /// Adds rows, in one commit. Indexes do not cover them until they are refreshed, but every query finds them.
+    /// Appends `rows` in one commit. Queries see them immediately, but indexes do not cover them
+    /// until a refresh.
     ///
-    /// Columns are matched by name, and those left out are NULL. Values are converted as by [`convert`](crate::conform::convert).
-    /// In a partitioned table, the rows are stored, and given their ids, in order of partition.
+    /// Columns are matched by name, and omitted columns are NULL. Values are converted as by
+    /// [`convert`](crate::conform::convert). In a partitioned table, rows are stored and given ids
+    /// in partition order.
     pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Outcome> {
         self.append_with(rows, &WriteOptions::new())
     }
 
-    /// [`append`](Self::append), with options.
+    /// Like [`append`](Self::append), with options.
     pub fn append_with<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -24,7 +26,8 @@ impl Table {
         })
     }
 
-    /// [`append_with`](Self::append_with), for a caller that has just `read` the table, as for its columns. That saves a request.
+    /// Like [`append_with`](Self::append_with), but starts from the snapshot `read`. A caller that
+    /// already has a recent snapshot saves one request.
     pub fn append_after<'a>(
         &self,
         read: &Snapshot,
@@ -39,7 +42,7 @@ impl Table {
 }
 
 impl Snapshot {
-    /// Writes `rows` as new fragments, as [`Table::append`] does.
+    /// Prepares an append by writing `rows` as new fragments. See [`Table::append`].
     pub fn prepare_append<'a>(
         &self,
         rows: impl Into<Rows<'a>>,

@@ -1,4 +1,7 @@
-//! Committing a write that read no row. After a conflict its files serve again, on the new head.
+//! Committing a blind write: an append or overwrite that does not depend on existing rows.
+//!
+//! After a conflict, the files that were already written are committed on the new head, so the
+//! input does not have to be read again.
 
 use std::cell::Cell;
 
@@ -8,12 +11,14 @@ use fragmenta_store::StoreError;
 
 use crate::{Error, Outcome, Pending, Result, Rows, Snapshot, Table, Version};
 
-/// A file is copied in parts of this size.
+/// Size of the buffer with which a file is copied.
 const COPY_BYTES: u64 = 8 << 20;
 
 impl Table {
-    /// Commits the change that `prepare` makes of `rows`. Rows that are in memory are written again if their files are lost.
-    /// The first attempt starts from `read`, if that is given, and any other from the latest version.
+    /// Commits the change that `prepare` builds from `rows`. If a vacuum deletes the new files and
+    /// `rows` are in memory, they are written again.
+    ///
+    /// The first attempt is prepared on `read`, if given. Other attempts use the latest version.
     pub(crate) fn write_blind(
         &self,
         operation: &str,
@@ -33,7 +38,8 @@ impl Table {
         rows.write_with_retries(write)
     }
 
-    /// Commits a change that read no row. It conflicts if a vacuum has deleted the change's files.
+    /// Commits `change`, rebasing it after each conflict. Fails with a conflict only if a vacuum
+    /// has deleted its files, or the attempts run out.
     pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
         let mut first = Some(change.clone());
         let outcome = self.retrying(|table| {
@@ -51,7 +57,8 @@ impl Table {
         })
     }
 
-    /// Copies a file to a name that the writer floor lets a writer commit who has `read` a version.
+    /// Copies `file` to a name that carries the version `read`. The writer floor rejects files
+    /// whose names carry an older version.
     fn copy_file(&self, file: &FileRef, read: Version) -> Result<FileRef> {
         let folder = self.folder();
         let mut copy = file.clone();
@@ -68,7 +75,8 @@ impl Table {
 }
 
 impl Pending {
-    /// The same change, as if it had been prepared on `snapshot`. `None` if a vacuum has deleted one of its files.
+    /// Returns this change as if it had been prepared on `snapshot`, or `None` if a vacuum has
+    /// deleted one of its files.
     fn rebased_on(&self, snapshot: &Snapshot) -> Result<Option<Self>> {
         let then = self.snapshot.manifest();
         let now = snapshot.manifest();

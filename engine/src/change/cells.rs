@@ -1,4 +1,4 @@
-//! The new cells of an update. They come in any order, and are sorted into the order in which they are written.
+//! Buffering the new cells of an update, and sorting them into the order in which they are written.
 
 use std::sync::Arc;
 
@@ -12,9 +12,10 @@ use fragmenta_memory::{Sorter, Spool, slices, sort_keys, with_sort_keys};
 use crate::conform::convert;
 use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowId, Rows, Snapshot};
 
+/// Columns of a table, each with its field id.
 pub(crate) type Columns = [(FieldId, FieldRef)];
 
-/// Values for some columns of some rows. Of several for one row, the last counts.
+/// New values for some columns of some rows. If a row occurs more than once, its last values win.
 pub(super) struct Cells {
     /// Each batch has the row ids, and then the values.
     spool: Spool,
@@ -26,7 +27,8 @@ impl Cells {
         Self { spool: Spool::new(snapshot.memory()), rows: RowSet::new() }
     }
 
-    /// `rows` has `_rowid` or `_rowaddr`, and values for `columns` in their order.
+    /// Buffers `rows`, which must have `_rowid` or `_rowaddr`, and the values of `columns` in
+    /// order.
     pub(super) fn read(snapshot: &Snapshot, rows: Rows<'_>, columns: &Columns) -> Result<Self> {
         let fields: Vec<FieldRef> = columns.iter().map(|(_, field)| field.clone()).collect();
         let given = rows.schema().clone();
@@ -52,18 +54,19 @@ impl Cells {
         Ok(cells)
     }
 
-    /// Adds each row of `values` that has an id in `ids`.
+    /// Adds each row of `values` whose entry in `ids` is not `None`.
     pub(super) fn push(&mut self, ids: &[Option<RowId>], values: &RecordBatch) -> Result<()> {
         self.rows |= &ids.iter().flatten().copied().collect();
         self.spool.push(keyed(ids.iter().map(|id| id.map(RowId::get)).collect(), values)?)
     }
 
-    /// The values in the order in which they were added.
+    /// Returns the values in the order in which they were added.
     pub(super) fn into_cursor(self) -> Cursor {
         Cursor::new(self.spool.into_batches())
     }
 
-    /// The values for each row of `groups`: group after group, and by id within each. All those rows must have cells.
+    /// Returns the values for the rows of `groups`, ordered by group and then by row id. Every row
+    /// in `groups` must have been added.
     pub(super) fn sort(self, snapshot: &Snapshot, groups: &[&RowSet]) -> Result<Cursor> {
         let ranking = Ranking::new(groups);
         let mut sorter = Sorter::new(snapshot.memory());
@@ -79,22 +82,25 @@ impl Cells {
     }
 }
 
-/// The rows of `values` that have a key, with that key as a first column.
+/// Returns the rows of `values` whose key is not `None`, with the key as the first column.
 fn keyed(keys: Vec<Option<u64>>, values: &RecordBatch) -> Result<RecordBatch> {
     let has_key = BooleanArray::from(Vec::from_iter(keys.iter().map(Option::is_some)));
     with_sort_keys(keys.into_iter().flatten().collect(), &filter_record_batch(values, &has_key)?)
 }
 
-/// Numbers the rows of some disjoint groups, with gaps: group after group, and by id within each.
+/// Maps each row of some disjoint groups to a sort key that orders rows by group and then by row
+/// id. The keys are not consecutive.
 struct Ranking<'a>(Vec<RankedGroup<'a>>);
 
-/// The groups are in order of `first`. Those of different partitions may overlap in their ranges of ids.
+/// One group of a [`Ranking`], which keeps its groups sorted by `first`. The id ranges of groups
+/// from different partitions may overlap.
 struct RankedGroup<'a> {
     rows: &'a RowSet,
     first: RowId,
     first_rank: u64,
-    /// The highest id in this group and those before it.
-    reach: RowId,
+    /// The highest row id in this group or any earlier one. It bounds the backward search for a
+    /// row.
+    max_id: RowId,
 }
 
 impl<'a> Ranking<'a> {
@@ -102,39 +108,39 @@ impl<'a> Ranking<'a> {
         let mut ranked = Vec::new();
         let mut first_rank = 0;
         for rows in groups {
-            if let Some((first, reach)) = rows.first().zip(rows.last()) {
-                ranked.push(RankedGroup { rows, first, first_rank, reach });
-                first_rank += reach.get() - first.get() + 1;
+            if let Some((first, max_id)) = rows.first().zip(rows.last()) {
+                ranked.push(RankedGroup { rows, first, first_rank, max_id });
+                first_rank += max_id.get() - first.get() + 1;
             }
         }
         ranked.sort_unstable_by_key(|group| group.first);
         for index in 1..ranked.len() {
-            ranked[index].reach = ranked[index].reach.max(ranked[index - 1].reach);
+            ranked[index].max_id = ranked[index].max_id.max(ranked[index - 1].max_id);
         }
         Self(ranked)
     }
 
     fn rank(&self, id: RowId) -> Option<u64> {
         let begun = &self.0[..self.0.partition_point(|group| group.first <= id)];
-        let mut near = begun.iter().rev().take_while(|group| group.reach >= id);
+        let mut near = begun.iter().rev().take_while(|group| group.max_id >= id);
         let group = near.find(|group| group.rows.contains(id))?;
         Some(group.first_rank + (id.get() - group.first.get()))
     }
 }
 
-/// Hands out the values of some cells in order, as many rows at a time as the caller asks for.
+/// Reads buffered values in order, in slices whose size the caller chooses.
 pub(super) struct Cursor {
     batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
     rest: Option<RecordBatch>,
 }
 
 impl Cursor {
-    /// The first column of each batch is its sort key, and is left out.
+    /// Wraps `batches`, whose first column is a sort key that the cursor omits.
     fn new(batches: impl Iterator<Item = Result<RecordBatch>> + 'static) -> Self {
         Self { batches: Box::new(batches), rest: None }
     }
 
-    /// At least one of the next rows, and at most `most`. One must be left.
+    /// Returns between one and `max_rows` of the next rows. Panics if no row is left.
     pub(super) fn next(&mut self, max_rows: usize) -> Result<RecordBatch> {
         let batch = self.rest.take().map(Ok).or_else(|| self.batches.next());
         let batch = batch.expect("every row that is written has cells")?;
@@ -147,7 +153,8 @@ impl Cursor {
     }
 }
 
-/// The row that each of a batch's `_rowid`, or else `_rowaddr`, names.
+/// Returns the id of each row in `batch`, from its `_rowid` column or else its `_rowaddr` column.
+/// The id is `None` for a NULL and for an address that does not exist.
 fn row_ids(snapshot: &Snapshot, batch: &RecordBatch) -> Result<Vec<Option<RowId>>> {
     let numbers = |name: &str| {
         batch
@@ -180,12 +187,14 @@ fn is_locator(field: &Field) -> bool {
     [ROW_ID, ROW_ADDRESS].contains(&field.name().as_str())
 }
 
+/// Returns `schema` without `_rowid` and `_rowaddr`. Fails unless it has one of those and at least
+/// one other column.
 pub(super) fn without_locator(schema: &ArrowSchema) -> Result<ArrowSchema> {
     let others: Vec<FieldRef> =
         schema.fields().iter().filter(|field| !is_locator(field)).cloned().collect();
     if others.is_empty() || others.len() == schema.fields().len() {
         return Err(Error::invalid(format!(
-            "new cells need the column {ROW_ID} or {ROW_ADDRESS}, and at least one other"
+            "the rows must have the column {ROW_ID} or {ROW_ADDRESS}, and at least one column to write"
         )));
     }
     Ok(ArrowSchema::new(others))

@@ -1,4 +1,5 @@
-//! Makes a change conflict with rows that came, or got new keys, after the change was prepared.
+//! Detecting rows that a concurrent write inserted with, or updated to, a key that a change relies
+//! on.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use fragmenta_memory::{Sorter, Spool, slices, sort_keys};
 use super::keys::RowKeys;
 use crate::{Error, Result, SearchMode, Snapshot};
 
-/// A check reads so many bytes of hashes for each key that it looks for.
+/// Maximum size of a page of key hashes. A check reads one page for each key that it looks up.
 const PAGE_BYTES: usize = 64 << 10;
 
 /// The commit conflicts if a concurrent write gives a row one of `keys`. With `None`, any insert or update conflicts.
@@ -20,7 +21,8 @@ pub(super) struct Guard {
     keys: Option<Arc<KeyHashes>>,
 }
 
-/// The hashes of some keys, in order. Two keys with one hash cause a needless conflict, which a retry gets past.
+/// The sorted hashes of the guarded keys. A hash collision causes a spurious conflict, which a
+/// retry resolves.
 #[derive(Debug)]
 struct KeyHashes {
     pages: Spool,
@@ -29,12 +31,12 @@ struct KeyHashes {
 }
 
 impl Guard {
-    /// Guards every cell of every row.
+    /// Returns a guard that conflicts with any concurrent insert or update.
     pub(super) fn of_all(snapshot: &Snapshot) -> Self {
         Self { fields: snapshot.manifest().schema().ids().to_vec(), keys: None }
     }
 
-    /// Guards `keys`, which have the types of the columns `fields`.
+    /// Returns a guard for `keys`, which must have the types of the columns `fields`.
     pub(super) fn of_keys(
         snapshot: &Snapshot,
         fields: Vec<FieldId>,

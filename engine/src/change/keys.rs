@@ -1,4 +1,4 @@
-//! Finding rows by key, for joins and upserts.
+//! Hashing and looking up row keys, for joins and upserts.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
@@ -10,15 +10,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::conform::convert;
 use crate::{Error, Result};
 
-/// Stands for no row in a list of rows.
+/// Marks the end of a chain in [`KeyTable::previous`].
 const NONE: u32 = u32::MAX;
 
-/// `values` with the type of `column`, whether or not that column takes NULL.
+/// Converts `values` to the type of `column`, allowing NULL even if the column does not.
 pub(crate) fn typed_like(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
     convert(values, &column.clone().with_nullable(true))
 }
 
-/// The keys of some rows, each made of one or more columns. A key with a NULL in it equals no other.
+/// The encoded keys of some rows, each made of one or more columns. A key that contains a NULL
+/// equals no other key.
 #[derive(Debug)]
 pub(crate) struct RowKeys(Vec<Keys>);
 
@@ -32,7 +33,7 @@ impl RowKeys {
         self.0.first().map_or(0, Keys::len)
     }
 
-    /// The hash of each key, or `None` for a key with a NULL.
+    /// Returns the hash of each key, or `None` for a key that contains a NULL.
     pub(crate) fn hashes(&self) -> impl Iterator<Item = Option<u64>> {
         (0..self.len()).map(|row| self.hash(row))
     }
@@ -57,12 +58,12 @@ pub(crate) struct KeyTable {
     keys: RowKeys,
     /// The last row with each key.
     last: HashTable<u32>,
-    /// For each row, the row before it with the same key.
+    /// For each row, the previous row with the same key, or [`NONE`].
     previous: Vec<u32>,
 }
 
 impl KeyTable {
-    /// About how much memory a row takes here, apart from the text of its key.
+    /// Approximate memory per row, excluding variable-length key data.
     pub(crate) const ROW_BYTES: usize = 32;
 
     pub(crate) fn new(keys: RowKeys) -> Self {
@@ -81,14 +82,14 @@ impl KeyTable {
         Self { keys, last, previous }
     }
 
-    /// For each of `keys`, the last row here that has it.
+    /// Returns, for each of `keys`, the last row of this table that has the key.
     pub(crate) fn find(&self, keys: &RowKeys) -> impl Iterator<Item = Option<u32>> {
         keys.hashes().enumerate().map(move |(row, hash)| {
             self.last.find(hash?, |other| keys.equals(row, &self.keys, *other as usize)).copied()
         })
     }
 
-    /// The row before `row` that has the same key.
+    /// Returns the previous row with the same key as `row`.
     pub(crate) fn previous(&self, row: u32) -> Option<u32> {
         Some(self.previous[row as usize]).filter(|previous| *previous != NONE)
     }

@@ -1,4 +1,4 @@
-//! Writes new cells as layers, and folds layers that have piled up.
+//! Writing updated cells as new layers, and folding a fragment's layers when it has too many.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,10 +19,12 @@ use crate::{Pending, Result, RowId, Rows, Snapshot};
 const BATCH_ROWS: usize = 8192;
 
 impl Snapshot {
-    /// Prepares to give rows new cells. `rows` has `_rowid` or `_rowaddr`, and the columns to change.
+    /// Prepares an update of individual cells. `rows` must have `_rowid` or `_rowaddr`, and the
+    /// columns to change.
     ///
-    /// One that this version lacks is passed over, and of several for one row the last wins. Only
-    /// these cells are written. A row that gets another partition is written anew, and gets a new id.
+    /// Rows that do not exist in this version are ignored. If a row occurs more than once, its last
+    /// values win. Only the given cells are written, unless the update moves a row to another
+    /// partition: that row is rewritten whole and gets a new id.
     pub fn prepare_update<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
         let columns = match_columns(&without_locator(rows.schema())?, self.manifest().schema())?;
@@ -30,7 +32,8 @@ impl Snapshot {
         Ok(Pending::new(self, self.write_cells(rows, &columns)?))
     }
 
-    /// Like [`prepare_update`](Self::prepare_update), but the columns are new, and NULL in every other row.
+    /// Like [`prepare_update`](Self::prepare_update), but adds the columns to the table. They are
+    /// NULL in all other rows.
     pub fn prepare_add_columns<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
         let columns = self.new_columns(
@@ -46,7 +49,7 @@ impl Snapshot {
         ))
     }
 
-    /// `fields` with the ids, and the stored types, that they would get as the next columns.
+    /// Returns `fields` with the ids and stored types that they would get if added to this version.
     pub(crate) fn new_columns(
         &self,
         fields: impl Iterator<Item = Field>,
@@ -61,7 +64,7 @@ impl Snapshot {
         Ok(all.columns().skip(schema.ids().len()).map(|(id, field)| (id, field.clone())).collect())
     }
 
-    /// Writes the files of an update, and deletes them again if it fails.
+    /// Writes the files of an update and returns its actions. Deletes the files if it fails.
     fn write_cells(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
         let actions = self.table.with_cleanup(|table| {
             Self { table: table.clone(), ..self.clone() }.write_layers(rows, columns)
@@ -103,7 +106,8 @@ impl Snapshot {
         Ok(actions)
     }
 
-    /// Adds to `unchanged` those of `rows` in which each of `columns` has its new value already.
+    /// Adds to `unchanged`, for each of `columns`, the `rows` whose new value equals the stored
+    /// one.
     pub(super) fn note_unchanged(
         &self,
         columns: &Columns,
@@ -117,7 +121,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Makes room for another layer in the fragments of `rows`.
+    /// Folds layers in each fragment of `rows` that has too many to take another, and returns the
+    /// actions that commit the folds.
     pub(crate) fn folds(&self, rows: &RowSet) -> Result<Vec<Action>> {
         self.manifest()
             .fragments()
@@ -127,6 +132,7 @@ impl Snapshot {
             .collect()
     }
 
+    /// Merges the layers of `fragment` that the planner picks into one layer, if it picks any.
     fn fold(&self, fragment: &Fragment) -> Result<Option<Action>> {
         let layers = layers_to_fold(fragment);
         let schema = self.manifest().schema();
@@ -149,6 +155,8 @@ impl Snapshot {
         }))
     }
 
+    /// Writes one layer for `rows`. `values` must be in order of row id. Returns `None` if `rows`
+    /// is empty.
     pub(crate) fn write_layer(
         &self,
         rows: RowSet,

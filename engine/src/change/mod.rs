@@ -1,4 +1,8 @@
-//! Changing rows: prepare against one version, then commit.
+//! Changing a table's rows and columns.
+//!
+//! Every change has two steps. A `Snapshot::prepare_*` method writes the files and returns a
+//! [`Pending`], and [`Table::commit`] publishes one or more of those atomically. Methods such as
+//! [`Table::delete`] run both steps, and repeat them after a conflict.
 
 mod append;
 mod blind;
@@ -27,10 +31,11 @@ use crate::conform::match_columns;
 use crate::handle::NewFiles;
 use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version};
 
-/// A change whose files are written, and that no reader sees until [`Table::commit`].
+/// A prepared change. Its files are written, but no reader sees them until [`Table::commit`].
 ///
-/// It names rows by id, so it outlasts a compaction. It conflicts if one of the rows that it deletes or
-/// updates was deleted meanwhile, or changed in a column that it writes or [`depends on`](Self::depending_on).
+/// The change refers to rows by id, so a concurrent compaction does not affect it. It conflicts if
+/// a concurrent write deletes a row that it deletes or updates, or changes such a row in a column
+/// that it writes or [depends on](Self::depending_on).
 #[derive(Clone, Debug)]
 #[must_use = "nothing changes until it is committed"]
 pub struct Pending {
@@ -40,23 +45,25 @@ pub struct Pending {
     read_fields: Vec<FieldId>,
     guard: Option<Guard>,
     refreshes: bool,
-    /// Keeps the files of a failed operation until this change is dropped.
+    /// Delays the cleanup of a failed operation's files until this change is dropped, because the
+    /// change could still be committed.
     files: Option<Arc<NewFiles>>,
 }
 
-/// What a change does, or did.
+/// The effect of a change, before or after its commit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The version that it made or, with nothing to change, the latest. Before the commit, the one that it read.
+    /// The version that the commit created, or the latest version if there was nothing to change.
+    /// Before the commit, the version that the change was prepared on.
     pub version: Version,
-    /// The rows that it adds.
+    /// The number of rows inserted.
     pub rows_inserted: u64,
-    /// The fragments that those are in.
+    /// The number of fragments that hold the inserted rows.
     pub fragments_added: u64,
-    /// The rows that it gives new cells, be it that they go to another partition under new ids.
+    /// The number of rows updated, including rows that move to another partition and get new ids.
     pub rows_updated: u64,
-    /// The rows that it deletes.
+    /// The number of rows deleted.
     pub rows_deleted: u64,
 }
 
@@ -97,12 +104,12 @@ impl Pending {
         }
     }
 
-    /// What committing it will do.
+    /// Returns the effect that committing this change will have.
     pub fn outcome(&self) -> Outcome {
         Outcome::of(&self.actions, self.snapshot.version())
     }
 
-    /// The names of the columns that it gives new cells, or adds.
+    /// Returns the names of the columns that this change updates or adds.
     pub fn columns(&self) -> BTreeSet<String> {
         let schema = self.snapshot.manifest().schema();
         let names = self.actions.iter().flat_map(|action| match action {
@@ -118,7 +125,9 @@ impl Pending {
         names.map(|field| field.name().clone()).collect()
     }
 
-    /// Says that it was worked out from these columns of its rows, and so from those that they are computed from. Hidden columns are passed over.
+    /// Declares that the change was computed from `columns` of its rows, so that it conflicts with
+    /// a concurrent write to those cells. A computed column implies its inputs. Hidden columns are
+    /// ignored.
     pub fn depending_on(
         mut self,
         columns: impl IntoIterator<Item = impl AsRef<str>>,
@@ -129,8 +138,8 @@ impl Pending {
         Ok(self)
     }
 
-    /// Makes it conflict if meanwhile a row was inserted with, or updated to, a row of `keys`, whose
-    /// columns are some of the table's.
+    /// Makes the change conflict if a concurrent write inserts a row with one of `keys`, or updates
+    /// a row to one. The columns of `keys` must be columns of the table.
     pub fn guarding_keys<'a>(self, keys: impl Into<Rows<'a>>) -> Result<Self> {
         let keys = keys.into();
         let columns = match_columns(keys.schema(), self.snapshot.manifest().schema())?;
@@ -147,19 +156,20 @@ impl Pending {
         Ok(Self { guard: Some(Guard::of_keys(&self.snapshot, fields, typed)?), ..self })
     }
 
-    /// Makes it conflict if meanwhile any row was inserted, or any cell updated.
+    /// Makes the change conflict with any concurrent insert or update.
     pub fn guarding_all(self) -> Self {
         Self { guard: Some(Guard::of_all(&self.snapshot)), ..self }
     }
 
-    /// Whether its commit is followed by [`Table::refresh`], as [`WriteOptions::refresh`] describes it.
+    /// Sets whether [`Table::refresh`] runs after the commit. See
+    /// [`WriteOptions::refresh`](crate::WriteOptions::refresh).
     fn refreshing(self, refreshes: bool) -> Self {
         Self { refreshes, ..self }
     }
 }
 
 impl Snapshot {
-    /// Prepares to delete those of `rows` that this version has.
+    /// Prepares to delete `rows`. Ids that do not exist in this version are ignored.
     pub fn prepare_delete(&self, rows: impl IntoIterator<Item = RowId>) -> Pending {
         let located = self.manifest().fragments().locate(&rows.into_iter().collect());
         Pending::new(
@@ -170,8 +180,9 @@ impl Snapshot {
 }
 
 impl Table {
-    /// Commits changes together or not at all, in order, under a name for the table's history.
-    /// Committing the same ones again changes nothing.
+    /// Commits `changes` atomically, in order. `operation` names the commit in the table's history.
+    ///
+    /// Committing the same changes a second time has no effect.
     pub fn commit(
         &self,
         operation: &str,

@@ -1,4 +1,5 @@
-//! Updates that take rows to another partition.
+//! Updates that move rows to another partition. A fragment holds one partition, so such rows are
+//! rewritten whole.
 
 use std::collections::BTreeMap;
 
@@ -13,16 +14,16 @@ use super::cells::{Cells, Columns, Cursor};
 use crate::write::tuples;
 use crate::{Result, RowId, Rows, Snapshot, WriteOptions};
 
-/// Some rows, as an update will leave them.
+/// A batch of rows with an update applied.
 struct Updated {
     ids: Vec<RowId>,
-    /// The update's cells.
+    /// The new values of the updated columns.
     cells: RecordBatch,
-    /// The columns that were asked for, from the update or else from the table.
+    /// The requested columns, taken from the update where it has them and otherwise from the table.
     values: Vec<ArrayRef>,
 }
 
-/// What tells which computed cells of the moved rows stay current.
+/// What is needed to decide which computed cells of the moved rows stay current.
 #[derive(Default)]
 struct MovedRows {
     /// The moved rows of each new partition, in the table's order. The new rows are written in this order.
@@ -31,7 +32,8 @@ struct MovedRows {
 }
 
 impl Snapshot {
-    /// Writes anew the rows that `cells` give another partition. It returns the other rows' cells, and the move.
+    /// Rewrites the rows that `cells` move to another partition. Returns the cells of the other
+    /// rows, and the action that commits the move.
     pub(super) fn write_moved(
         &self,
         cells: Cells,
@@ -56,7 +58,8 @@ impl Snapshot {
         Ok((staying, Some(Action::Move { rows, fields, files, current })))
     }
 
-    /// The cells of the live rows that stay in their partition, and of those that leave it, both in the table's order.
+    /// Splits `cells` into those of live rows that stay in their partition and those of live rows
+    /// that leave it. Both are in the table's order.
     fn split_by_partition(
         &self,
         cells: Cells,
@@ -103,8 +106,8 @@ impl Snapshot {
         Ok((staying, leaving, moved_rows))
     }
 
-    /// For each computed column, the moved `rows` that it covers and whose inputs stay as they were. A row is given
-    /// by its position among the new rows.
+    /// Returns, for each computed column, the moved rows that it covers and whose inputs did not
+    /// change. Rows are identified by their position among the new rows, which have no ids yet.
     fn still_current(&self, rows: &RowSet, moved_rows: &MovedRows) -> BTreeMap<FieldId, Vec<u64>> {
         let mut current = BTreeMap::<FieldId, Vec<u64>>::new();
         for column in self.manifest().computed() {
@@ -119,7 +122,8 @@ impl Snapshot {
         current
     }
 
-    /// `fields` of the live `rows` as they will be, in the table's order. `cells` must be in that order too.
+    /// Reads `fields` of the live `rows` with the update applied, in the table's order. `cells`
+    /// must be in the same order.
     fn updated(
         &self,
         rows: RowSet,

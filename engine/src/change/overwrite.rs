@@ -8,7 +8,8 @@ use fragmenta_coverage::RowSet;
 use crate::{Outcome, Pending, Result, Rows, Snapshot, Table, WriteOptions};
 
 impl Snapshot {
-    /// Writes `rows` to take the place of this version's, as [`Table::overwrite`] does. It conflicts if one of those changes meanwhile.
+    /// Prepares to replace this version's rows with `rows`. See [`Table::overwrite`]. The commit
+    /// conflicts if a concurrent write changes the replaced rows.
     pub fn prepare_overwrite<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -41,7 +42,8 @@ impl Snapshot {
         Ok(change.refreshing(options.refreshes))
     }
 
-    /// Makes the actions of an overwrite, prepared on an earlier version, replace the rows of this one.
+    /// Adjusts the `actions` of an overwrite that was prepared on an earlier version, so that they
+    /// replace the rows of this version.
     pub(super) fn rebase_overwrite(&self, actions: &mut [Action]) {
         match actions {
             [Action::Overwrite { replaced, .. }, ..] => {
@@ -61,10 +63,12 @@ impl Snapshot {
 }
 
 impl Table {
-    /// Replaces every row. Indexes stay declared, and cover nothing until they are refreshed.
+    /// Replaces all rows with `rows`. Indexes remain defined, but cover no rows until they are
+    /// refreshed.
     ///
-    /// A [dynamic](WriteOptions::dynamic_overwrite) overwrite replaces only the partitions that `rows` are in.
-    /// If `rows` were [read from](Rows::read_from) this table, it conflicts with any change since that read.
+    /// A [dynamic](WriteOptions::dynamic_overwrite) overwrite replaces only the partitions that
+    /// `rows` are in. If `rows` were [read from](Rows::read_from) this table, the overwrite
+    /// conflicts with any change since that read.
     pub fn overwrite<'a>(
         &self,
         rows: impl Into<Rows<'a>>,

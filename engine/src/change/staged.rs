@@ -1,4 +1,4 @@
-//! A write whose rows come from many processes.
+//! Distributed writes: many processes stage rows, and one process commits them all.
 
 use std::collections::HashSet;
 
@@ -8,8 +8,9 @@ use fragmenta_format::TransactionId;
 use crate::{Outcome, Pending, Result, Rows, Snapshot, StagedRows, Table, WriteOptions};
 
 impl Table {
-    /// Writes `rows` durably, for any process to commit with [`append_staged`](Self::append_staged). If none does,
-    /// a vacuum removes them.
+    /// Writes `rows` durably without committing them. Any process can commit the result with
+    /// [`append_staged`](Self::append_staged). A vacuum eventually removes files that are never
+    /// committed.
     pub fn stage<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -26,7 +27,7 @@ impl Table {
         })
     }
 
-    /// Adds staged rows, in one commit. Doing it again with the same ones changes nothing.
+    /// Appends staged rows in one commit. Repeating the call with the same rows has no effect.
     pub fn append_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Outcome> {
         self.commit_blind(
             "append",
@@ -34,7 +35,8 @@ impl Table {
         )
     }
 
-    /// Like [`append_staged`](Self::append_staged), but they replace rows as [`overwrite`](Self::overwrite) does.
+    /// Like [`append_staged`](Self::append_staged), but replaces existing rows as
+    /// [`overwrite`](Self::overwrite) does.
     pub fn overwrite_staged(
         &self,
         staged: impl IntoIterator<Item = StagedRows>,
@@ -42,7 +44,7 @@ impl Table {
         self.overwrite_staged_with(staged, &WriteOptions::new())
     }
 
-    /// [`overwrite_staged`](Self::overwrite_staged), with options for the commit.
+    /// Like [`overwrite_staged`](Self::overwrite_staged), with options for the commit.
     pub fn overwrite_staged_with(
         &self,
         staged: impl IntoIterator<Item = StagedRows>,
@@ -52,6 +54,8 @@ impl Table {
         self.commit_blind("overwrite", change)
     }
 
+    /// Builds the change that commits `staged`. Its transaction id is derived from the staged ids,
+    /// which makes the commit idempotent.
     fn resume(
         &self,
         staged: impl IntoIterator<Item = StagedRows>,
@@ -63,7 +67,8 @@ impl Table {
         staged.iter().try_for_each(|part| self.check_origin(&part.origin))?;
         let oldest = staged.iter().map(|part| part.origin).min_by_key(|origin| origin.version);
         let read = match (oldest, self.snapshot()?) {
-            // No row of that version is read, so a vacuum may have removed its files.
+            // Only this version's manifest is needed, so it does not matter if a vacuum has removed
+            // its files.
             (Some(origin), head) if origin.version < head.version() => {
                 self.pin(self.state.log.rebuild(origin.version)?)
             }

@@ -1,4 +1,5 @@
-//! Changes in one call. Each starts over after a conflict, so contention does not reach its caller.
+//! Deletes, updates and schema changes in one call. Each retries after a conflict, so callers do
+//! not see contention.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,7 +19,7 @@ use crate::{
     Version,
 };
 
-/// `values`, each for the row in `ids`, as [`Snapshot::prepare_update`] takes them.
+/// Prepends `ids` to `values` as the `_rowid` column that [`Snapshot::prepare_update`] expects.
 pub(crate) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatch> {
     let fields = std::iter::once(Arc::new(Field::new(ROW_ID, ids.data_type().clone(), false)))
         .chain(values.schema_ref().fields().iter().cloned());
@@ -29,7 +30,7 @@ pub(crate) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatc
 }
 
 impl Snapshot {
-    /// Prepares to delete the rows that pass `filter`.
+    /// Prepares to delete the rows that match `filter`.
     pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
         let mut rows = RowSet::new();
         for batch in self.scan_matching(filter.clone()).select([""; 0]).batches_to_change()? {
@@ -38,7 +39,7 @@ impl Snapshot {
         Pending::new(self, vec![Action::Delete(rows)]).depending_on(self.columns_in(filter)?)
     }
 
-    /// Prepares [`Table::update`].
+    /// Prepares an update of the rows that match `filter`. See [`Table::update`].
     pub fn prepare_update_where(
         &self,
         filter: &Predicate,
@@ -56,7 +57,7 @@ impl Snapshot {
             let values = compute(&found)?;
             if values.num_rows() != ids.len() {
                 return Err(Error::invalid(format!(
-                    "the update gave {} rows for {}",
+                    "the update function returned {} rows for a batch of {}",
                     values.num_rows(),
                     ids.len()
                 )));
@@ -71,7 +72,8 @@ impl Snapshot {
             .depending_on(inputs)
     }
 
-    /// A write never takes the fast path.
+    /// Starts a scan for the rows that match `filter`. It ignores the `fast` search mode, because a
+    /// write must not skip unindexed rows.
     pub(crate) fn scan_matching(&self, filter: Predicate) -> Scan {
         self.scan().search_mode(SearchMode::Full).filter(filter)
     }
@@ -82,15 +84,18 @@ impl Snapshot {
 }
 
 impl Table {
-    /// Deletes the rows that pass `filter`.
+    /// Deletes the rows that match `filter`.
     pub fn delete(&self, filter: Predicate) -> Result<Outcome> {
         self.retrying(|table| {
             table.commit("delete", [table.snapshot()?.prepare_delete_where(&filter)?])
         })
     }
 
-    /// Changes the rows that pass `filter`. `compute` gets their `inputs`, and gives the columns that change.
-    /// It is called once for each batch of those rows, and again if another writer gets in between, so no update is lost.
+    /// Updates the rows that match `filter`. `compute` receives the `inputs` columns of a batch of
+    /// those rows, and returns the columns to change.
+    ///
+    /// After a conflict with another writer, `compute` is called again on the new values, so no
+    /// update is lost.
     ///
     /// ```
     /// use fragmenta::arrow::array::{Int32Array, RecordBatch, record_batch};
@@ -118,7 +123,7 @@ impl Table {
         })
     }
 
-    /// Adds columns that are NULL in every row. It writes no data.
+    /// Adds columns that are NULL in every row, without writing any data file.
     pub fn add_columns(&self, fields: &[Field]) -> Result<Version> {
         self.alter("add_columns", |head| {
             Ok(vec![Action::AddColumns(
@@ -127,20 +132,21 @@ impl Table {
         })
     }
 
-    /// Drops columns that nothing else needs. Their cells stay on disk until a compaction and a vacuum.
+    /// Drops columns. Fails if something else depends on one of them. Their cells stay on disk
+    /// until a compaction and a vacuum.
     pub fn drop_columns(&self, names: &[&str]) -> Result<Version> {
         self.alter("drop_columns", |head| {
             let ids = names.iter().map(|name| Ok(head.manifest().schema().field(name)?.0));
             let mut ids = Vec::from_iter(ids.collect::<Result<BTreeSet<FieldId>>>()?);
 
-            // A computed column goes before its inputs.
+            // A computed column must be dropped before its inputs.
             let chain = head.manifest().chain(ids.clone());
             ids.sort_by_key(|id| Reverse(chain.iter().position(|column| column.field == *id)));
             Ok(ids.into_iter().map(Action::DropColumn).collect())
         })
     }
 
-    /// Renames a column. The indexes and computed columns that read it follow it.
+    /// Renames a column. Indexes and computed columns that read it keep working.
     pub fn rename_column(&self, name: &str, new_name: &str) -> Result<Version> {
         self.alter("rename_column", |head| {
             Ok(vec![Action::RenameColumn(

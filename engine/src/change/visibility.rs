@@ -1,4 +1,5 @@
-//! What follows a write's commit: a refresh if it asked for one, and the wait for its rows to be covered.
+//! What a write does after its commit: an optional refresh, and an optional wait until indexes
+//! cover the new rows.
 
 use std::time::Duration;
 
@@ -7,12 +8,14 @@ use fragmenta_format::{Change, Edit, Index, IndexId, Manifest};
 
 use crate::{Error, Result, Table};
 
-/// The pause between two looks at the table doubles from the first to the last.
+/// The first pause between two polls of the table. It doubles up to [`LAST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LAST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Table {
-    /// `edit` was prepared on `before`, and is in `after`. It stays committed whatever happens here.
+    /// Runs the refresh and the wait for `edit`, which was prepared on `before` and is part of
+    /// `after`. The edit stays committed even if this fails, so any failure becomes
+    /// [`Error::Unindexed`].
     pub(super) fn after_commit(
         &self,
         before: &Manifest,
@@ -32,7 +35,8 @@ impl Table {
         })
     }
 
-    /// Refreshes the table, and fails if that leaves a row stale which `edit` added or made stale.
+    /// Refreshes the table. Fails if this handle cannot compute a column in a row that `edit` added
+    /// or made stale.
     fn refresh_after(&self, edit: &Edit) -> Result<()> {
         self.refresh()?;
         let touched = edit.changes.iter().filter_map(|change| match change {
@@ -44,7 +48,8 @@ impl Table {
         head.check_computable(&(&touched.collect() & head.manifest().fragments().live()))
     }
 
-    /// Rows that are deleted, or leave the scope, and an index that is dropped, are not waited for.
+    /// Polls until each index covers its `awaited` rows. Deleted rows, rows that leave the index's
+    /// scope and dropped indexes are not waited for.
     fn wait_for(&self, awaited: &[(IndexId, RowSet)], timeout: Duration) -> Result<()> {
         let environment = &self.database.shared.environment;
         let start = environment.now();
@@ -70,7 +75,8 @@ impl Table {
     }
 }
 
-/// For each index, the rows that `edit` gave new keys, in the partitions in which it already covers a row.
+/// Returns, for each index, the rows whose keys `edit` wrote, in the partitions where the index
+/// already covers a row.
 fn awaited(before: &Manifest, edit: &Edit, after: &Manifest) -> Vec<(IndexId, RowSet)> {
     let rows = |index: &Index| {
         let written = edit.changes.iter().filter_map(|change| match change {

@@ -37,7 +37,8 @@ impl Table {
         })
     }
 
-    /// Commits as [`TableLog::commit_checked`] does, unless the work was cancelled.
+    /// Commits as [`fragmenta_commit::TableLog::commit_checked`] does, with this handle's
+    /// reservation and monitor.
     pub(crate) fn commit_checked(
         &self,
         transaction: &Transaction,
@@ -56,8 +57,9 @@ impl Table {
         }
     }
 
-    /// Runs `commit`, and keeps the files of `transaction` that the table now needs, or may need. Those are in the
-    /// current operation's record, or in one of `others`.
+    /// Runs `commit`, and reports its outcome to the current operation's record of new files and to
+    /// `others`, so that committed files are never cleaned up. A commit without files may use the
+    /// spare space on a full disk.
     pub(crate) fn commit_and_track_files<'a>(
         &self,
         transaction: &Transaction,
@@ -75,7 +77,8 @@ impl Table {
         outcome
     }
 
-    /// Commits actions that write no file.
+    /// Commits a change that writes no data file, such as a schema change. `actions` is called
+    /// again on the new head after a conflict.
     pub(crate) fn alter(
         &self,
         operation: &str,

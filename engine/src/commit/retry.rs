@@ -1,4 +1,4 @@
-//! Starting an operation over after a conflict.
+//! Retrying an operation after a conflict, without starvation.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use fragmenta_commit::{Backoff, Priority};
 use crate::handle::Settings;
 use crate::{Error, Result, Table};
 
-/// How often an operation starts over after a conflict.
+/// Maximum number of attempts, after which the conflict is returned to the caller.
 const ATTEMPTS: usize = 1000;
 
 /// An operation reserves its table after this many conflicts.
@@ -17,11 +17,14 @@ const RESERVE_AFTER_ATTEMPTS: usize = 12;
 const RESERVE_AFTER_TIME: Duration = Duration::from_millis(250);
 
 impl Table {
-    /// Runs `operation`, and again after each conflict, so that ordinary contention never reaches the caller.
-    /// The operation must write through the handle that it is given. If it keeps losing, the table's other writers are
-    /// asked to wait for it, twice as long after each further conflict, so that it wins in the end.
+    /// Runs `operation`, and repeats it after each conflict, so that ordinary contention never
+    /// reaches the caller. The operation must write through the handle that it receives.
     ///
-    /// The files of an attempt that fails are deleted, as soon as no [`Pending`](crate::Pending) of that attempt is left.
+    /// If the operation keeps conflicting, it reserves the table, which makes other writers wait.
+    /// The wait doubles after each further conflict, so the operation eventually succeeds.
+    ///
+    /// The files of a failed attempt are deleted once every [`Pending`](crate::Pending) of that
+    /// attempt has been dropped.
     pub fn retrying<T>(&self, mut operation: impl FnMut(&Self) -> Result<T>) -> Result<T> {
         let environment = self.database.shared.environment.as_ref();
         let mut backoff = Backoff::new(environment);
@@ -53,7 +56,7 @@ impl Table {
         table.with_cleanup(operation)
     }
 
-    /// The priority of the reservation that the current operation holds on this table, if it holds one.
+    /// Returns the priority of the current operation's reservation of this table, if it has one.
     pub(crate) fn priority(&self) -> Option<Priority> {
         let (table, priority) = self.database.settings.reserved?;
         (table == self.id()).then_some(priority)

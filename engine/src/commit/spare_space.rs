@@ -1,7 +1,7 @@
 //! Committing on a full disk.
 //!
-//! A vacuum must commit before it deletes, and a commit takes space. So a database on a local disk keeps a small file
-//! that it can delete to make room.
+//! A vacuum must commit before it deletes anything, and a commit needs space. A database on a local
+//! disk therefore keeps a small file, the reserve, which it can delete to make room.
 
 use std::io::ErrorKind;
 
@@ -12,11 +12,11 @@ use crate::{Database, Error, Result};
 
 pub(crate) const RESERVE: &str = ".fragmenta-reserve";
 
-/// The reserve has so many blocks of the usual size. A commit takes one or two.
+/// Size of the reserve, in file system blocks. A commit needs one or two blocks.
 const BLOCKS: u64 = 8;
 const BLOCK_BYTES: u64 = 4096;
 
-/// Whether an operation failed for want of space, and committed nothing.
+/// Returns whether `error` means that the disk was full and nothing was committed.
 pub(crate) fn is_disk_full(error: &Error) -> bool {
     let Error::Io(cause) = error else { return false };
     let cause = if let StoreError::NotWritten(inner) = cause { inner } else { cause };
@@ -25,14 +25,17 @@ pub(crate) fn is_disk_full(error: &Error) -> bool {
 }
 
 impl Database {
-    /// Runs `commit`, and if the disk is full once more, without the reserve. It is for a commit that lets files be
-    /// deleted. Call [`restore_reserve`](Self::restore_reserve) after deleting them.
+    /// Runs `commit`. If the disk is full, deletes the reserve and runs it again.
+    ///
+    /// Use this for a commit that allows files to be deleted, and call
+    /// [`restore_reserve`](Self::restore_reserve) after deleting them.
     pub(crate) fn using_reserve<T>(&self, commit: impl Fn() -> Result<T>) -> Result<T> {
         self.using_reserve_above(0, commit)
     }
 
-    /// Like [`using_reserve`](Self::using_reserve), for a commit that only prepares for a vacuum, such as a delete.
-    /// It leaves that vacuum half of the reserve.
+    /// Like [`using_reserve`](Self::using_reserve), but only while more than half of the reserve is
+    /// left. Use this for a commit that frees no space by itself, such as a delete, so that a
+    /// vacuum can still follow it.
     pub(crate) fn using_spare_reserve<T>(&self, commit: impl Fn() -> Result<T>) -> Result<T> {
         self.using_reserve_above(BLOCKS / 2 * BLOCK_BYTES, commit)
     }
@@ -52,7 +55,8 @@ impl Database {
         }
     }
 
-    /// Writes the reserve, or as much of it as fits, unless it is whole or the database is not on a local disk.
+    /// Rewrites the reserve, or as much of it as fits. Does nothing if the reserve is complete or
+    /// the database is not on a local disk.
     pub(crate) fn restore_reserve(&self) {
         let store = self.store();
         let is_on_disk =
@@ -60,7 +64,7 @@ impl Database {
         if !is_on_disk || store.size(RESERVE).is_ok_and(|size| size >= BLOCKS * BLOCK_BYTES) {
             return;
         }
-        // A file system that compresses would store zeros in no space.
+        // Zeros would take no space on a file system that compresses.
         let noise = (0..BLOCKS * BLOCK_BYTES / 8)
             .flat_map(|word| xxh3_64(&word.to_le_bytes()).to_le_bytes());
         let noise: Vec<u8> = noise.collect();
@@ -70,7 +74,7 @@ impl Database {
             upload.write(&noise[..(blocks * BLOCK_BYTES) as usize])?;
             Ok(upload.finish()?)
         };
-        // The commit that came before has succeeded, so a failure here must not be reported.
+        // The preceding commit has succeeded, so a failure here must not be reported.
         (1..=BLOCKS).rev().find(|blocks| !write(*blocks).is_err_and(|error| is_disk_full(&error)));
     }
 }

@@ -1,4 +1,8 @@
-//! Declaring computed columns, and asking about them.
+//! Computed columns, whose values come from a formula or a function of other columns.
+//!
+//! Like an index, a computed column has a coverage: the rows whose stored value is current. This
+//! file defines such columns, `refresh` computes the uncovered rows, and `reads` decides what a
+//! read sees until then.
 
 mod reads;
 mod refresh;
@@ -20,9 +24,10 @@ use crate::conform::convert;
 use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version};
 
 impl Table {
-    /// Adds a column that is stale in every row. [`refresh_column`](Self::refresh_column) stores its values.
+    /// Adds a computed column, which starts out stale in every row.
+    /// [`refresh_column`](Self::refresh_column) stores its values.
     ///
-    /// Until then, reads compute a formula's values, and give NULL for a function's.
+    /// Until then, reads evaluate a formula on the fly, and return NULL for a function.
     pub fn add_computed_column(
         &self,
         name: &str,
@@ -35,7 +40,8 @@ impl Table {
         )
     }
 
-    /// [`add_computed_column`](Self::add_computed_column), for a column with a type and metadata of its own.
+    /// Like [`add_computed_column`](Self::add_computed_column), but takes the column's type and
+    /// metadata from `field`.
     pub fn add_computed_field(&self, field: &Field, computation: &Computation) -> Result<Version> {
         self.alter("add_columns", |head| {
             let added = head.new_columns([field.clone()].into_iter())?;
@@ -48,10 +54,11 @@ impl Table {
         })
     }
 
-    /// Gives a computed column another formula, function or version, which makes every row stale.
+    /// Changes the formula, function or function version of a computed column, which makes every
+    /// row stale.
     ///
-    /// The column keeps its type, which must hold the new values. Under a function, each cell keeps its value until
-    /// it is refreshed.
+    /// The column keeps its type, which must be able to hold the new values. With a function, each
+    /// cell keeps its old value until it is refreshed.
     pub fn set_computation(
         &self,
         name: &str,
@@ -71,7 +78,7 @@ impl Table {
         })
     }
 
-    /// Fails if no value of `computation` could go into `column`.
+    /// Fails if the type of `column` cannot hold the results of `computation`.
     fn check_fits(&self, head: &Snapshot, column: &Field, computation: &Computation) -> Result<()> {
         let fits = match (computation, &self.database.settings.compiler) {
             (Computation::Formula(formula), Some(compiler)) => {
@@ -95,25 +102,25 @@ fn type_error(column: &Field, computation: &Computation) -> Error {
     ))
 }
 
-/// Whether `column` can hold values of the type `given` as they are.
+/// Returns whether `column` can hold values of the type `given` without a cast.
 fn holds(column: &Field, given: &DataType) -> bool {
     suits(column.data_type(), given) && convert(&new_empty_array(given), column).is_ok()
 }
 
 impl Snapshot {
-    /// How a column is computed, or `None` for one that is written.
+    /// Returns how `column` is computed, or `None` if it is an ordinary column.
     pub fn computation(&self, column: &str) -> Result<Option<Computation>> {
         let schema = self.manifest().schema();
         let computed = self.manifest().computed_by_id(schema.field(column)?.0);
         computed.map(|computed| Computation::of(&computed.generator, schema)).transpose()
     }
 
-    /// The rows that a refresh of a computed column would compute, ascending.
+    /// Returns the ids of the rows that a refresh of `column` would compute, in ascending order.
     pub fn stale_rows(&self, column: &str) -> Result<Vec<RowId>> {
         Ok(Staleness::named(self.manifest(), column)?.stale.iter().collect())
     }
 
-    /// The columns that a write can give: all but the computed ones.
+    /// Returns the columns that a write may set, which are all except the computed ones.
     pub fn writable_schema(&self) -> ArrowSchema {
         let written = self.manifest().schema().columns().filter(|(id, _)| !self.is_computed(*id));
         let fields: Vec<FieldRef> = written.map(|(_, field)| field.clone()).collect();
@@ -133,7 +140,7 @@ impl Snapshot {
         })
     }
 
-    /// `rows`, which fail if they have anything but NULL in a computed column.
+    /// Wraps `rows` so that a batch fails if it has a non-NULL value for a computed column.
     pub(crate) fn new_rows<'a>(&'a self, rows: Rows<'a>) -> Rows<'a> {
         if self.manifest().computed().is_empty() {
             return rows;
@@ -148,7 +155,8 @@ impl Snapshot {
         Rows::new(schema, checked)
     }
 
-    /// Fails if a computed column is stale in one of `rows`, for want of its function or of a compiler.
+    /// Fails if a computed column is stale in one of `rows` and this handle lacks the function or
+    /// compiler for it.
     pub(crate) fn check_computable(&self, rows: &RowSet) -> Result<()> {
         let database = &self.table.database;
         let manifest = self.manifest();
@@ -164,8 +172,8 @@ impl Snapshot {
     }
 }
 
-/// Whether a column of type `own` suits the values of type `given`, at any depth: no fractions for integers, and no
-/// vectors of another length.
+/// Returns whether a column of type `stored` suits values of type `given`, at any depth. It rejects
+/// fractions for integers, and vectors of another length.
 fn suits(stored: &DataType, given: &DataType) -> bool {
     use DataType::*;
     match (stored, given) {

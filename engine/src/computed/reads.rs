@@ -1,4 +1,5 @@
-//! What reads see of computed columns: expressions are current, and the stale cells of functions are reported.
+//! How reads treat stale computed cells: formulas are evaluated on the fly, and the stale cells of
+//! functions cause a warning.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,8 +10,8 @@ use super::values::Evaluator;
 use crate::{Error, Predicate, Result, RowId, SearchMode, Snapshot, Warning};
 
 impl Snapshot {
-    /// The reader for a read that asks for `mode`, or for none. Unless that is fast, it computes the stale cells of
-    /// expression columns.
+    /// Returns the reader for `mode`, or for the default mode if it is `None`. Except in fast mode,
+    /// the reader evaluates the stale cells of expression columns.
     pub(crate) fn reader_in(&self, mode: Option<SearchMode>) -> &Arc<Reader> {
         if self.reader.whole().computed().is_empty() || self.is_fast(mode)(Family::Scalar) {
             return &self.reader;
@@ -34,8 +35,8 @@ impl Snapshot {
         )
     }
 
-    /// The stale cells that a read which is not fast can meet in the columns that `need` reads or, without one, in any
-    /// column. It does no I/O.
+    /// Returns a warning for each computed column in which a read in full mode can see stale cells.
+    /// With a `dependency`, only the columns that it reads are checked. Does no I/O.
     pub fn stale_cells(&self, dependency: Option<&Dependency>) -> Vec<Warning> {
         let whole = self.reader.whole();
         let is_read = |id| {
@@ -56,7 +57,8 @@ impl Snapshot {
             .collect()
     }
 
-    /// The stale cells of computed columns among those that [`take`](Self::take) gives.
+    /// Returns warnings for the stale computed cells that [`take`](Self::take) would return for the
+    /// same arguments.
     pub fn take_warnings(
         &self,
         rows: &[RowId],
@@ -66,8 +68,8 @@ impl Snapshot {
         plan.stale_cells_with([], |_| Ok(rows.iter().copied().collect()))
     }
 
-    /// The stale cells that a search meets: in the columns that it ranks or filters by, and in the `selected`
-    /// columns of its hits.
+    /// Returns warnings for the stale cells that affect a search: in the columns that it ranks or
+    /// filters by, and in the `selected` columns of its hits.
     pub(crate) fn stale_in_search(
         &self,
         mode: Option<SearchMode>,

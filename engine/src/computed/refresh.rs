@@ -1,4 +1,8 @@
-//! Refreshing a computed column: plan, run, commit.
+//! Refreshing a computed column, in the same three steps as an index build: plan, run and commit.
+//!
+//! The plan has a stage for each stale computed input and then one for the column itself. Unlike an
+//! index build, each task commits separately, so a failure does not lose the work of the other
+//! tasks.
 
 use std::sync::Arc;
 
@@ -17,10 +21,11 @@ use crate::{
     ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table, Version,
 };
 
-/// An executor gets so many at a time, since it may lose them all if one fails.
+/// Number of tasks per worker that an executor receives at a time. It is small because one failure
+/// may lose the results of the whole group.
 const TASKS_PER_WORKER: usize = 4;
 
-/// How a computed column is refreshed.
+/// Options for [`Table::refresh_column_with`].
 #[derive(Clone, Debug, Default)]
 pub struct ColumnOptions {
     chosen: Option<Chosen>,
@@ -34,40 +39,40 @@ enum Chosen {
 }
 
 impl ColumnOptions {
-    /// The defaults: the stale rows.
+    /// Returns the default options, which compute the stale rows.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Computes every row that passes `filter`, stale or not, and no other.
+    /// Computes exactly the rows that match `filter`, whether or not they are stale.
     #[must_use]
     pub fn filter(self, filter: Predicate) -> Self {
         Self { chosen: Some(Chosen::Passing(filter)), ..self }
     }
 
-    /// Computes these rows, stale or not, and no other.
+    /// Computes exactly `rows`, whether or not they are stale.
     #[must_use]
     pub fn rows(self, rows: impl IntoIterator<Item = RowId>) -> Self {
         Self { chosen: Some(Chosen::Rows(rows.into_iter().collect())), ..self }
     }
 
-    /// The most rows in a task, which is what a crash or a failure can lose. The default is 16,384 for a
-    /// function, and 1,048,576 for a formula.
+    /// Sets the maximum number of rows per task. Each task commits separately, so smaller tasks
+    /// lose less work in a crash. The default is 16,384 for a function and 1,048,576 for a formula.
     #[must_use]
     pub fn rows_per_task(self, rows: u32) -> Self {
         Self { rows_per_task: Some(rows), ..self }
     }
 }
 
-/// What refreshing a computed column committed.
+/// What a refresh of a computed column committed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnOutcome {
-    /// The last version that was made or, if there was nothing to do, the latest.
+    /// The last version that the refresh created, or the latest version if there was nothing to do.
     pub version: Version,
-    /// The rows that got a value in this column. Those of its inputs do not count.
+    /// The number of rows computed in this column, not counting work on its inputs.
     pub rows_computed: u64,
-    /// The fragments that those are in.
+    /// The number of fragments that hold the computed rows.
     pub fragments_touched: u64,
 }
 
@@ -82,14 +87,16 @@ impl ColumnOutcome {
 }
 
 impl Table {
-    /// Computes the rows that never were, and those whose inputs changed since. Stale computed inputs go first.
+    /// Computes the column in the rows that are new or whose inputs changed. Stale computed inputs
+    /// are refreshed first.
     ///
-    /// Each task commits when it is done. After one fails the others still run, and the first error is given.
+    /// Each task commits when it finishes. If a task fails, the others still run, and the first
+    /// error is returned.
     pub fn refresh_column(&self, name: &str) -> Result<ColumnOutcome> {
         self.refresh_column_with(name, &ColumnOptions::new())
     }
 
-    /// [`refresh_column`](Self::refresh_column), with options.
+    /// Like [`refresh_column`](Self::refresh_column), with options.
     pub fn refresh_column_with(
         &self,
         name: &str,
@@ -108,7 +115,7 @@ impl Table {
         Ok(ColumnOutcome::new(&*self.head()?, &computed))
     }
 
-    /// Computes the stale rows of one column that wait for no input.
+    /// Refreshes one column without refreshing its inputs. Rows with a stale input are skipped.
     pub(crate) fn refresh_single_column(&self, name: &str) -> Result<()> {
         self.retrying(|table| {
             let head = table.head()?;
@@ -119,9 +126,11 @@ impl Table {
         })
     }
 
-    /// The first step of [`refresh_column_with`](Self::refresh_column_with): splits the work.
+    /// Plans a column refresh. This is the first step of
+    /// [`refresh_column_with`](Self::refresh_column_with).
     ///
-    /// Tasks and results serialise, so any process that has the function can take the other two steps.
+    /// Tasks and results can be serialized, so any process that has the function can run the other
+    /// two steps.
     pub fn plan_column_refresh(&self, name: &str, options: &ColumnOptions) -> Result<ColumnPlan> {
         let head = self.snapshot()?;
         let chosen = match &options.chosen {
@@ -136,7 +145,8 @@ impl Table {
         ColumnPlan::new(self.id(), head.manifest(), name, chosen.as_ref(), options.rows_per_task)
     }
 
-    /// The second step: computes those of a task's rows that need it now, and writes their values durably.
+    /// Runs one task of a column refresh: computes the task's rows that still need it, and writes
+    /// the values durably.
     pub fn run_column_task(&self, task: &ColumnTask) -> Result<ColumnResult> {
         self.with_cleanup(|table| {
             let result = table
@@ -146,10 +156,12 @@ impl Table {
         })
     }
 
-    /// The last step. A row is left out if meanwhile an input was written, or another refresh computed it.
-    /// A result commits once: doing it again changes nothing, and reports the first time.
+    /// Commits the result of one task. A row is skipped if a concurrent write changed one of its
+    /// inputs, or another refresh has computed it.
+    ///
+    /// Committing a result again changes nothing, and returns the original outcome.
     pub fn commit_column_result(&self, result: ColumnResult) -> Result<ColumnOutcome> {
-        // Nothing is read after the commit, since an error would deny that it happened.
+        // Read nothing after the commit: an error would wrongly suggest that the commit failed.
         let (committed, rows) = self.with_cleanup(|table| table.commit_values(result))?;
         Ok(ColumnOutcome {
             version: committed.version(),
@@ -157,7 +169,8 @@ impl Table {
         })
     }
 
-    /// Runs tasks in waves, and adds the rows that they commit to `computed`.
+    /// Runs `tasks` one parallel group at a time, commits each result, and adds the committed rows
+    /// to `computed`.
     fn compute(&self, tasks: &[ColumnTask], computed: &mut RowSet) -> Result<()> {
         let progress =
             self.monitor().start("computing", Some(tasks.iter().map(ColumnTask::row_count).sum()));
@@ -187,6 +200,7 @@ impl Table {
         outcome
     }
 
+    /// Commits a task's result, and returns the commit with the rows that it covered.
     fn commit_values(
         &self,
         ColumnResult { origin, field, generator, layers, unchanged, .. }: ColumnResult,
@@ -219,6 +233,7 @@ impl Table {
 }
 
 impl Snapshot {
+    /// Computes the rows of `task` that still need it in this version, and writes them as layers.
     fn run(&self, task: &ColumnTask, progress: &Tracker<'_>) -> Result<ColumnResult> {
         let manifest = self.manifest();
         if task.table != self.table.id() {
@@ -242,7 +257,8 @@ impl Snapshot {
         let mut unchanged = RowSet::new();
         for (rows, fragments) in group_into_layers(&located) {
             let ids: Vec<RowId> = rows.iter().collect();
-            // A layer goes by row id, and a scan by partition first.
+            // A layer is ordered by row id, but a scan is ordered by partition first. Inputs from
+            // several fragments are therefore fetched by id.
             let inputs: Box<dyn Iterator<Item = Result<RecordBatch>>> = match fragments {
                 1 => {
                     let plan = self.reader.plan(inputs.clone(), None, false)?;

@@ -1,4 +1,5 @@
-//! Finds the cells that a write leaves as they were, so that the columns computed from them stay current.
+//! Finding the cells that a write does not change, so that the columns computed from them stay
+//! current.
 
 use arrow::array::{ArrayRef, make_comparator};
 use arrow::compute::SortOptions;
@@ -9,9 +10,9 @@ use fragmenta_format::layers::canonical;
 use crate::{Result, RowId, Snapshot};
 
 impl Snapshot {
-    /// Those of the live `rows` in which the column `field` has the value in `new` already.
+    /// Returns the live `rows` whose stored value in `field` equals their value in `new`.
     ///
-    /// It reads and finds nothing unless a column is computed from `field`.
+    /// If no column is computed from `field`, it reads nothing and returns the empty set.
     pub(crate) fn unchanged(
         &self,
         field: FieldId,
@@ -27,7 +28,7 @@ impl Snapshot {
             return Ok(RowSet::new());
         }
         let old = self.reader.take(rows, self.column(field).into_iter().collect())?;
-        // This order is total, so it tells -0.0 from 0.0, as a function may.
+        // This comparator is a total order, so it distinguishes -0.0 from 0.0, as a function might.
         let compare = make_comparator(old.column(0), &canonical(new)?, SortOptions::default())?;
         Ok((0..rows.len()).filter(|row| compare(*row, *row).is_eq()).map(|row| rows[row]).collect())
     }

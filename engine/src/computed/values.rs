@@ -1,4 +1,4 @@
-//! Calling what computes a column, and trusting nothing that it gives.
+//! Evaluating a column's formula or function, and validating the result.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -15,20 +15,20 @@ use crate::{Computation, Database, Error, Result, RowId};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
 
-/// An error lists so many rows, and counts the others.
+/// Maximum number of row ids that an error message lists.
 const LISTED_ROWS: usize = 5;
 
-/// Computes one column.
+/// Evaluates the formula or function of one column.
 pub(super) struct Evaluator {
     pub(super) field: FieldRef,
     pub(super) computation: Computation,
     pub(super) batch_rows: usize,
-    /// It takes the computation's inputs, in order.
+    /// Takes the computation's input columns, in order.
     body: Arc<FunctionBody>,
 }
 
 impl Evaluator {
-    /// For a column of a table with this schema.
+    /// Returns the evaluator for `column` of a table with this `schema`.
     pub(super) fn new(
         database: &Database,
         schema: &Schema,
@@ -65,7 +65,8 @@ impl Evaluator {
         })
     }
 
-    /// `prepare` gives the most rows in a call and what is called, or why the column cannot be computed.
+    /// Builds an evaluator. `prepare` returns the maximum rows per call and the function to call,
+    /// or the reason why the column cannot be computed.
     fn with(
         schema: &Schema,
         column: &ComputedColumn,
@@ -80,14 +81,15 @@ impl Evaluator {
         Ok(Self { field: field.clone(), computation, batch_rows, body })
     }
 
-    /// The column's cells, as a table stores them, in the rows with these ids and `inputs`.
+    /// Computes the column from `inputs`, in its stored type. `rows` are used only in error
+    /// messages.
     pub(super) fn cells(&self, rows: &[RowId], inputs: &RecordBatch) -> Result<ArrayRef> {
         let cause = match self.call(inputs) {
             Ok(values) => return Ok(values),
             Err(Error::InvalidInput { message }) => message,
             Err(other) => return Err(other),
         };
-        // A formula costs little, so it is tried on halves to find the row.
+        // Formulas are cheap, so bisect the batch to name the row that fails.
         if matches!(self.computation, Computation::Formula(_)) && rows.len() > 1 {
             let (first, second) = rows.split_at(rows.len() / 2);
             self.cells(first, &inputs.slice(0, first.len()))?;
@@ -100,7 +102,8 @@ impl Evaluator {
         )))
     }
 
-    /// Damage, a failure of I/O or a cancellation that a function meets keeps its kind. Any other failure is the input's fault.
+    /// Calls the function and checks its result. An error that is not the fault of the function or its
+    /// input keeps its kind. Any other failure, including a panic, becomes `InvalidInput`.
     fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
         let panicked = |payload: Box<dyn std::any::Any + Send>| {
             let text = payload
@@ -112,7 +115,13 @@ impl Evaluator {
         let values = catch_unwind(AssertUnwindSafe(|| (self.body)(inputs))).map_err(panicked)?;
         let values =
             values.map_err(|cause| match cause.downcast::<Error>().map(|error| *error) {
-                Ok(error @ (Error::Corrupt { .. } | Error::Io(_) | Error::Cancelled)) => error,
+                Ok(
+                    error @ (Error::Corrupt { .. }
+                    | Error::Io(_)
+                    | Error::Cancelled
+                    | Error::MemoryLimit { .. }
+                    | Error::Internal { .. }),
+                ) => error,
                 Ok(other) => Error::invalid(other),
                 Err(other) => Error::invalid(other),
             })?;
@@ -136,7 +145,7 @@ impl Evaluator {
     }
 }
 
-/// Where each of `names` is among the formula's columns.
+/// Returns the position of each of `names` among the formula's columns.
 fn positions(formula: &Formula, names: &[String]) -> Vec<usize> {
     names
         .iter()
@@ -144,7 +153,7 @@ fn positions(formula: &Formula, names: &[String]) -> Vec<usize> {
         .collect()
 }
 
-/// `rows` with its columns under these names, if any are given.
+/// Returns `rows` with its columns renamed to `names`, or unchanged if `names` is empty.
 fn renamed(rows: &RecordBatch, names: &[String]) -> Result<RecordBatch> {
     if names.is_empty() {
         return Ok(rows.clone());

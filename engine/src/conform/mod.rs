@@ -1,5 +1,7 @@
-//! The one conversion that every write goes through: columns and struct fields are matched by name,
-//! and a value is converted only if nothing is lost.
+//! The type conversion that every write applies, for importers and clients that must apply the same
+//! rules.
+//!
+//! Columns and struct fields are matched by name, and a value is converted only if nothing is lost.
 
 mod nested;
 mod numbers;
@@ -17,7 +19,7 @@ use fragmenta_format::{FieldId, Schema, limits};
 pub use self::uuid::is_uuid;
 use crate::{Error, Result};
 
-/// The columns of `table` that `given` has, in the order of `given`.
+/// Returns the column of `table` for each column of `given`, in the order of `given`.
 pub(crate) fn match_columns(
     given: &ArrowSchema,
     table: &Schema,
@@ -39,7 +41,7 @@ pub(crate) fn match_columns(
     Ok(matched)
 }
 
-/// `batch` with exactly the table's columns. Those that it lacks are NULL.
+/// Converts `batch` to exactly the columns of `table`. Missing columns are filled with NULL.
 pub(crate) fn conform(batch: &RecordBatch, table: &Schema) -> Result<RecordBatch> {
     let matched = match_columns(batch.schema_ref(), table)?;
     let column = |(id, field): (FieldId, &FieldRef)| match matched
@@ -55,11 +57,12 @@ pub(crate) fn conform(batch: &RecordBatch, table: &Schema) -> Result<RecordBatch
     )?)
 }
 
-/// Converts values to the type of `column`, as a write does.
+/// Converts `values` to the type of `column`, as a write does.
 ///
-/// It changes how a value is held, never what it is: `2.0` fits an integer column and `2.5` does not,
-/// and a number is never text. The one exception is that a float is rounded to a narrower float.
-/// Struct fields are matched by name, and a UUID column takes text. `docs/python.md` lists the rules.
+/// The conversion changes a value's representation but never its meaning: `2.0` fits an integer
+/// column, `2.5` does not, and a number never becomes text. The one exception is that a float is
+/// rounded to a narrower float. Struct fields are matched by name, and a UUID column accepts text.
+/// `docs/python.md` lists the rules.
 ///
 /// The error names the column and the first value that does not fit.
 pub fn convert(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
@@ -95,7 +98,8 @@ fn has_a_huge_value(values: &dyn Array) -> bool {
     })
 }
 
-/// Why values do not fit. The text completes a sentence that starts with the column.
+/// Why values do not fit a column. The text completes a sentence that starts with the column's
+/// name.
 struct ConversionError(String);
 
 type Converted = Result<ArrayRef, ConversionError>;
@@ -117,7 +121,7 @@ impl From<ArrowError> for ConversionError {
     }
 }
 
-/// Converts `values` to the type of `field`. The caller checks that `field` takes their NULLs.
+/// Converts `values` to the type of `field`. The caller must check that `field` allows their NULLs.
 fn to_field(values: &ArrayRef, field: &Field) -> Converted {
     use DataType::*;
     let from = values.data_type();
@@ -136,7 +140,7 @@ fn to_field(values: &ArrayRef, field: &Field) -> Converted {
         (Struct(_), Struct(fields)) => nested::to_struct(values.as_struct(), fields),
         _ if from.is_nested() && to.is_nested() => nested::to_list_or_map(values, to),
         _ if from.is_string() && is_uuid(field) => uuid::parse(values),
-        // Arrow has no direct cast between every two of the types of bytes.
+        // Arrow cannot cast directly between every pair of binary types.
         (FixedSizeBinary(_), _) | (BinaryView, FixedSizeBinary(_)) if is_bytes(to) => {
             strict_cast(&strict_cast(values, &LargeBinary)?, to)
         }
@@ -154,7 +158,7 @@ fn is_bytes(data_type: &DataType) -> bool {
     matches!(data_type, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
 }
 
-/// Arrow's cast, failing where it would otherwise give NULL.
+/// Casts with Arrow, but fails where Arrow's default cast would return NULL.
 fn strict_cast(values: &dyn Array, to: &DataType) -> Converted {
     Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }

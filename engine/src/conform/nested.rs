@@ -45,11 +45,13 @@ pub(super) fn to_struct(values: &StructArray, fields: &Fields) -> Converted {
             ConversionError(format!("→ field '{}' {reason}", field.name()))
         })
     });
-    let (children, nulls) = (children.collect::<Result<_, _>>()?, values.nulls().cloned());
+    let children = children.collect::<Result<_, _>>()?;
+    let nulls = values.nulls().cloned();
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, values.len())?))
 }
 
-/// The field with exactly this name, or else the only one whose name differs just in case.
+/// Returns the position of the field with exactly this name, or else of the only field whose name
+/// differs just in case.
 fn position(fields: &Fields, name: &str) -> Option<usize> {
     fields.find(name).map(|(index, _)| index).or_else(|| {
         let lower = name.to_lowercase();
@@ -80,7 +82,8 @@ pub(super) fn to_list_or_map(values: &ArrayRef, to: &DataType) -> Converted {
     }
 }
 
-/// Whether a list with these items is a map as Polars holds one, or has no items at all.
+/// Returns whether a list with these `items` can be read as a map: it has `key` and `value`
+/// structs, as Polars stores maps, or no items and no item type.
 fn are_entries(items: &ArrayRef) -> bool {
     items.is_empty() && items.data_type().is_null()
         || items.as_struct_opt().is_some_and(|entries| entries.column_names() == ["key", "value"])
@@ -137,7 +140,8 @@ impl Lists {
         Some(Self { items, ranges, nulls: values.nulls().cloned() })
     }
 
-    /// The items of each row in turn. They are copied only if they are not adjacent already.
+    /// Returns the items of all non-NULL rows, in order. They are copied only if they are not
+    /// already contiguous.
     fn visible_items(&self) -> Converted {
         let mut filled = self.ranges.iter().filter(|range| !range.is_empty());
         let first = filled.next().cloned().unwrap_or_default();
@@ -150,7 +154,7 @@ impl Lists {
         }
     }
 
-    /// The offsets of the rows in [`visible_items`](Self::visible_items).
+    /// Returns the offsets of the rows in [`visible_items`](Self::visible_items).
     fn offsets<O: OffsetSizeTrait>(&self) -> Result<OffsetBuffer<O>, ConversionError> {
         OffsetBuffer::try_from_lengths(self.ranges.iter().map(Range::len))
             .map_err(|_| ConversionError("has too many items in one batch".to_owned()))
@@ -168,7 +172,7 @@ impl Lists {
             )));
         }
         let mut items = to_field(&self.visible_items()?, item)?;
-        // A NULL row has items too, which nothing reads.
+        // In a fixed-size list, a NULL row also occupies `size` items.
         if let Some(nulls) = self.nulls.as_ref().filter(|nulls| nulls.null_count() > 0) {
             let mut next = 0_u64..;
             let visible = nulls.expand(size as usize);
@@ -178,7 +182,8 @@ impl Lists {
         Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), size, items, self.nulls.clone())?))
     }
 
-    /// The entries are a key and a value, whatever their writer called them.
+    /// Converts to a map. The two fields of an entry are its key and its value, whatever their
+    /// names.
     fn to_map(&self, entries: &FieldRef, is_sorted: bool) -> Converted {
         let given = self.visible_items()?;
         let offsets = self.offsets::<i32>()?;

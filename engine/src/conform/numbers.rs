@@ -7,12 +7,14 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 
 use super::{ConversionError, Converted};
 
-/// A float is rounded to a narrower float, within its range. Every other conversion is exact.
+/// Converts numbers to the type `to`. A float is rounded to a narrower float, but must be in its
+/// range. Every other conversion must be exact.
 ///
-/// A float and a decimal are equal if they are written with the same digits, so `0.1` is both.
+/// A float and a decimal count as equal if they print with the same digits, so `0.1` converts both
+/// ways.
 pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
     let from = values.data_type();
-    // These casts give NULL for a value that is out of range.
+    // These casts return NULL for a value that is out of range.
     let (converted, changed) = match (from.is_floating(), to.is_floating()) {
         (true, true) => {
             let converted = cast(values, to)?;
@@ -54,7 +56,7 @@ fn first_difference(left: &dyn Array, right: &dyn Array) -> Result<Option<usize>
     Ok(distinct(&left, &right)?.values().set_indices().next())
 }
 
-/// The first row whose finite value became infinite.
+/// Returns the first row whose finite value became infinite.
 fn first_overflow(before: &ArrayRef, after: &ArrayRef) -> Result<Option<usize>, ConversionError> {
     let singles = after.as_primitive_opt::<Float32Type>();
     if singles.is_some_and(|singles| !singles.values().iter().any(|value| value.is_infinite())) {
@@ -69,7 +71,8 @@ fn first_overflow(before: &ArrayRef, after: &ArrayRef) -> Result<Option<usize>, 
     }))
 }
 
-/// Each float with no exponent: a whole number exactly, and a fraction in the fewest digits that identify it.
+/// Formats each float without an exponent: a whole number exactly, and a fraction with the fewest
+/// digits that identify it.
 fn float_digits(values: &ArrayRef) -> Result<StringArray, ConversionError> {
     let doubles = cast(values, &DataType::Float64)?;
     let is_single = *values.data_type() == DataType::Float32;
@@ -82,7 +85,7 @@ fn float_digits(values: &ArrayRef) -> Result<StringArray, ConversionError> {
     Ok(doubles.as_primitive::<Float64Type>().iter().map(|value| value.map(digits)).collect())
 }
 
-/// Each decimal, with no zeros at the end of its fraction.
+/// Formats each decimal without trailing zeros in its fraction.
 fn decimal_digits(values: &ArrayRef) -> Result<StringArray, ConversionError> {
     let texts = cast(values, &DataType::Utf8)?;
     let trimmed = texts.as_string::<i32>().iter().map(|text| match text? {

@@ -15,11 +15,12 @@ use super::{ConversionError, Converted, strict_cast};
 
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
-/// The spellings of UTC.
+/// The time zone names that mean UTC.
 const UTC: [&str; 9] =
     ["UTC", "Z", "+00:00", "-00:00", "+0000", "+00", "Etc/UTC", "GMT", "Etc/GMT"];
 
-/// Changes the unit of each value, which must be a whole number of the new unit and in its range.
+/// Converts each value to the unit of `to`. The value must be a whole number of that unit, and in
+/// range.
 pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
     use DataType::*;
     let from = values.data_type();
@@ -36,8 +37,8 @@ pub(super) fn convert(values: &ArrayRef, to: &DataType) -> Converted {
     }
 }
 
-/// A value with a zone and one without convert only in UTC. In any other zone, keeping the instant
-/// and keeping the time on the clock give different values.
+/// Allows a conversion between values with and without a time zone only if the zone is UTC. In any
+/// other zone it is ambiguous whether to keep the instant or the wall-clock time.
 fn check_zones(from: &DataType, to: &DataType) -> Result<(), ConversionError> {
     let zone = |data_type: &DataType| match data_type {
         DataType::Timestamp(_, zone) => zone.clone(),
@@ -55,7 +56,7 @@ fn check_zones(from: &DataType, to: &DataType) -> Result<(), ConversionError> {
     }
 }
 
-/// The nanoseconds that the stored number 1 stands for.
+/// Returns the length in nanoseconds of one unit of `data_type`.
 fn unit_nanos(data_type: &DataType) -> i128 {
     use DataType::*;
     match data_type {
@@ -70,7 +71,7 @@ fn unit_nanos(data_type: &DataType) -> i128 {
     }
 }
 
-/// The integer type that `data_type` is stored as.
+/// Returns the integer type in which `data_type` is stored.
 fn storage(data_type: &DataType) -> DataType {
     if data_type.primitive_width() == Some(4) { DataType::Int32 } else { DataType::Int64 }
 }
@@ -83,7 +84,8 @@ fn rescale(values: &ArrayRef, to: &DataType) -> Converted {
     from_nanos(values, to, |row| Some(i128::from(numbers.value(row)) * unit))
 }
 
-/// An array of type `to` with the NULLs of `values`. `nanos` gives a row's value, or `None` if it has no exact one.
+/// Builds an array of type `to` with the NULLs of `values`. `nanos` returns a row's value in
+/// nanoseconds, or `None` if it has no exact value.
 fn from_nanos(
     values: &ArrayRef,
     to: &DataType,
@@ -96,12 +98,14 @@ fn from_nanos(
         let number = i64::try_from(nanos(row).filter(|nanos| nanos % step == 0)? / unit).ok()?;
         (!is_narrow || i32::try_from(number).is_ok()).then_some(number)
     })?;
-    // Arrow's cast would read the numbers as times on the clock of a zone.
+    // Relabel the type without a cast, which would read the numbers as wall-clock times in the
+    // zone.
     let data = strict_cast(&numbers, &storage(to))?.to_data();
     Ok(arrow::array::make_array(data.into_builder().data_type(to.clone()).build()?))
 }
 
-/// A month has no fixed length, so it fits only a column of months. In a duration, a day is 24 hours.
+/// Converts intervals. A month has no fixed length, so it fits only a type that stores months. In a
+/// duration, a day is 24 hours.
 fn from_interval(values: &ArrayRef, to: &DataType) -> Converted {
     let parts = cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?;
     let part = |row: usize| parts.as_primitive::<IntervalMonthDayNanoType>().value(row);
@@ -130,7 +134,7 @@ fn from_interval(values: &ArrayRef, to: &DataType) -> Converted {
     }
 }
 
-/// Collects `convert` of each row that is not NULL, and refuses the first for which it gives `None`.
+/// Applies `convert` to each non-NULL row, and fails on the first row for which it returns `None`.
 fn each_row<T, A: FromIterator<Option<T>>>(
     values: &ArrayRef,
     to: &DataType,

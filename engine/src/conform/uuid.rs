@@ -7,13 +7,13 @@ use arrow::datatypes::{DataType, Field};
 
 use super::{ConversionError, Converted, strict_cast};
 
-/// Whether `field` holds UUIDs: 16 bytes under Arrow's extension type `arrow.uuid`.
+/// Returns whether `field` holds UUIDs: 16 bytes under Arrow's extension type `arrow.uuid`.
 pub fn is_uuid(field: &Field) -> bool {
     *field.data_type() == DataType::FixedSizeBinary(16)
         && field.extension_type_name() == Some("arrow.uuid")
 }
 
-/// The bytes of each UUID in `texts`.
+/// Parses each of `texts` as a UUID.
 pub(super) fn parse(texts: &ArrayRef) -> Converted {
     let mut uuids = FixedSizeBinaryBuilder::with_capacity(texts.len(), 16);
     for text in strict_cast(texts, &DataType::LargeUtf8)?.as_string::<i64>() {

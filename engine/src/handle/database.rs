@@ -1,4 +1,4 @@
-//! A database: tables by name.
+//! Opening a database, and finding its tables by name.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 use super::{Settings, TableState};
 use crate::{Error, Result, Snapshot, Table, Version};
 
-/// How a database is opened.
+/// Options for [`Database::with_store`].
 #[derive(Clone, Debug)]
 pub struct DatabaseOptions {
     cache_bytes: u64,
@@ -26,24 +26,26 @@ impl Default for DatabaseOptions {
 }
 
 impl DatabaseOptions {
-    /// The defaults.
+    /// Returns the default options.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// How much memory footers, index roots and decoded pages may take. The default is 256 MiB.
+    /// Sets the size of the cache for file footers, index roots and decoded pages. The default is
+    /// 256 MiB.
     #[must_use]
     pub fn cache_bytes(self, cache_bytes: u64) -> Self {
         Self { cache_bytes, ..self }
     }
 
-    /// Where time and random ids come from.
+    /// Sets the source of time and random ids, which tests replace.
     #[must_use]
     pub fn environment(self, environment: Arc<dyn Environment>) -> Self {
         Self { environment, ..self }
     }
 }
 
+/// The state that all handles to one open database share.
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) store: Arc<dyn Store>,
@@ -53,9 +55,10 @@ pub(crate) struct Shared {
     tables: Mutex<HashMap<TableId, Arc<TableState>>>,
 }
 
-/// Some tables in one folder or [`Store`]. Clones share their caches.
+/// A set of tables in one folder or [`Store`]. Clones share their caches.
 ///
-/// A name is `table` or `namespace.table`, in any case. Use [`TableName::new`] for one with a dot in it.
+/// A table name is `table` or `namespace.table`, and is case-insensitive. Use [`TableName::new`]
+/// for a name that contains a dot.
 #[derive(Clone, Debug)]
 pub struct Database {
     pub(crate) shared: Arc<Shared>,
@@ -63,9 +66,10 @@ pub struct Database {
 }
 
 impl Database {
-    /// The database in `folder`. If there is none, it is empty, and the first write creates it.
+    /// Opens the database in `folder`. If none exists there, the database is empty and the first
+    /// write creates it.
     ///
-    /// With the feature `cloud`, that may be an address as [`location::open`] takes it.
+    /// With the `cloud` feature, `folder` may also be any URL that [`location::open`] accepts.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let store = match folder.as_ref().to_str() {
             Some(text) => location::open(text)?,
@@ -74,12 +78,12 @@ impl Database {
         Ok(Self::with_store(store, DatabaseOptions::new()))
     }
 
-    /// An empty database that lasts as long as its handles.
+    /// Creates an empty database in memory, which lives until its last handle is dropped.
     pub fn in_memory() -> Self {
         Self::with_store(Arc::new(MemoryStore::new()), DatabaseOptions::new())
     }
 
-    /// The database in any store.
+    /// Opens the database in `store`.
     pub fn with_store(store: Arc<dyn Store>, options: DatabaseOptions) -> Self {
         let DatabaseOptions { cache_bytes, environment } = options;
         let catalog = DatabaseLog::new(store.clone(), environment.clone());
@@ -93,7 +97,7 @@ impl Database {
         Self { shared: Arc::new(shared), settings: Settings::default() }
     }
 
-    /// The names of the tables, materialized views among them, in order.
+    /// Returns the sorted names of the tables and materialized views.
     pub fn table_names(&self) -> Result<Vec<TableName>> {
         let catalog = self.head()?;
         Ok(catalog
@@ -103,22 +107,23 @@ impl Database {
             .collect())
     }
 
-    /// The table of this name.
+    /// Returns a handle to the table `name`.
     pub fn table(&self, name: impl Into<TableName>) -> Result<Table> {
         self.table_in(&*self.head()?, &name.into())
     }
 
-    /// The latest version of the table with this name.
+    /// Returns the latest version of the table `name`.
     pub fn snapshot(&self, name: impl Into<TableName>) -> Result<Snapshot> {
         self.snapshot_all()?.table(name)
     }
 
-    /// All its tables and definitions as they are now, at one position of its log.
+    /// Returns a consistent snapshot of all tables and definitions.
     pub fn snapshot_all(&self) -> Result<DatabaseSnapshot> {
         Ok(DatabaseSnapshot { database: self.clone(), catalog: self.head()? })
     }
 
-    /// A handle with the same settings that has read nothing yet, and so shows what a new process would find.
+    /// Returns a handle with the same settings and empty caches, which sees what a new process
+    /// would see.
     pub(crate) fn reopened(&self) -> Self {
         let options = DatabaseOptions::new().environment(self.shared.environment.clone());
         Self {
@@ -127,20 +132,23 @@ impl Database {
         }
     }
 
-    /// Where its files are.
+    /// Returns the store that holds the database's files.
     pub fn store(&self) -> &dyn Store {
         self.shared.store.as_ref()
     }
 
-    /// The latest position of the log. The requests for it end when the handle's monitor is cancelled.
+    /// Reads the catalog at the latest position of the log. Cancelling the handle's monitor aborts
+    /// the read.
     pub(crate) fn head(&self) -> Result<Arc<Catalog>> {
         self.monitor().watch(|| self.shared.catalog.head())
     }
 
+    /// Returns a handle to the table that has `name` in `catalog`. Handles to one table share their
+    /// state.
     pub(crate) fn table_in(&self, catalog: &Catalog, name: &TableName) -> Result<Table> {
         let (name, id) = catalog.table(name)?.clone();
         let mut tables = self.shared.tables.lock().unwrap_or_else(PoisonError::into_inner);
-        // A table that was dropped may have come back under another name.
+        // A dropped table may have been restored under another name.
         if tables.get(&id).is_some_and(|known| known.name != name) {
             tables.remove(&id);
         }
@@ -153,7 +161,8 @@ impl Database {
         Ok(Table::new(self.clone(), state.clone()))
     }
 
-    /// Fails if nothing was ever committed at its location. Every other call takes such a location for an empty database.
+    /// Fails if nothing was ever committed at this location. Most other methods treat such a
+    /// location as an empty database.
     pub fn check_exists(&self) -> Result<()> {
         if self.head()?.stamp().version == Version::default() {
             return Err(Error::invalid("there is no Fragmenta database at this location"));
@@ -162,7 +171,8 @@ impl Database {
     }
 }
 
-/// A database at one position of its log. It shows each commit whole or not at all, whatever is committed later.
+/// A whole database at one position of its log. It contains each commit entirely or not at all, and
+/// later commits do not affect it.
 #[derive(Clone, Debug)]
 pub struct DatabaseSnapshot {
     database: Database,
@@ -170,12 +180,12 @@ pub struct DatabaseSnapshot {
 }
 
 impl DatabaseSnapshot {
-    /// The table of this name.
+    /// Returns the table `name` as of this snapshot.
     pub fn table(&self, name: impl Into<TableName>) -> Result<Snapshot> {
         self.database.table_in(&self.catalog, &name.into())?.snapshot_in(&self.catalog)
     }
 
-    /// The views, arrangements and clusters, oldest first.
+    /// Returns the definitions of the views, arrangements and clusters, oldest first.
     pub fn definitions(&self) -> &[Arc<Definition>] {
         self.catalog.definitions()
     }

@@ -1,7 +1,8 @@
-//! Keeping a database and its copies apart in the external path that they share.
+//! Keeping a database and its copies apart when they share an external path for index segments.
 //!
-//! Each segment there has its database in its name. A database neither reads nor deletes another's segments, so to a copy
-//! the original's segments cover nothing, and its next refresh builds its own.
+//! The name of each external segment includes the id of the database that wrote it. A database
+//! never reads or deletes another's segments. In a copy, the original's segments therefore cover no
+//! rows, and the next refresh builds new ones.
 
 use std::sync::Arc;
 
@@ -11,13 +12,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{Database, Result, Table, Version};
 
 impl Database {
-    /// What stands for this database, and for no copy of it, in the names of its external files.
+    /// Returns the id that marks this database's external files. A copy of the database has a
+    /// different id.
     pub(crate) fn owner(&self) -> Result<OwnerId> {
         let identity = self.store().identity("catalog")?.unwrap_or_default();
         Ok(OwnerId::new(xxh3_64(identity.as_bytes())))
     }
 
-    /// `manifest` as this database may read it. If the database cannot tell who it is, it trusts no external segment.
+    /// Returns `manifest` with the external segments of other databases marked as unusable. If this
+    /// database's id cannot be read, all external segments are marked.
     pub(crate) fn trusted(&self, manifest: Arc<Manifest>) -> Arc<Manifest> {
         if manifest.locations().is_empty() {
             return manifest;
@@ -30,7 +33,8 @@ impl Database {
 }
 
 impl Table {
-    /// Names a new segment in `folder`, for a writer that has `read` a version.
+    /// Returns and records a name for a new segment in `folder`. `read` is the version that the
+    /// writer has read.
     pub(crate) fn new_segment_name(&self, folder: &Folder, read: Version) -> Result<String> {
         let owner = folder.base().map(|_| self.database.owner()).transpose()?;
         let name =

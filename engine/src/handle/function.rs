@@ -1,4 +1,4 @@
-//! The functions that a program brings.
+//! Functions that an application registers to compute columns.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ pub(crate) type FunctionBody = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure>
 
 /// A named, versioned function that computes a column, such as an embedding.
 ///
-/// A table stores only the name and the version. Any program can read and write it, and one that has
-/// the function can refresh the column.
+/// A table stores only the function's name and version. Any program can read and write the table,
+/// but only a program that has registered the function can refresh the column.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -44,8 +44,10 @@ pub struct Function {
 }
 
 impl Function {
-    /// `body` gets some rows' inputs, and gives a value of `data_type` for each. It may be called on several
-    /// threads at once. Whenever it would give other values than before, it needs a new `version`.
+    /// Creates a function. `body` receives the input columns of a batch of rows, and returns one
+    /// value of `data_type` per row. It may be called from several threads at once.
+    ///
+    /// Use a new `version` whenever the function's results change.
     pub fn new(
         name: &str,
         version: u32,
@@ -55,13 +57,13 @@ impl Function {
         Self { name: name.to_owned(), version, data_type, batch_rows: 1024, body: Arc::new(body) }
     }
 
-    /// The most rows in one call. The default is 1,024, and the least is 1.
+    /// Sets the maximum number of rows per call. The default is 1,024, and 0 counts as 1.
     #[must_use]
     pub fn batch_size(self, rows: usize) -> Self {
         Self { batch_rows: rows.max(1), ..self }
     }
 
-    /// The call of it on these columns.
+    /// Returns the computation that calls this function on `columns`.
     pub fn of(&self, columns: impl IntoIterator<Item = impl Into<String>>) -> Computation {
         Computation::Call {
             function: self.name.clone(),
@@ -82,7 +84,8 @@ impl fmt::Debug for Function {
 }
 
 impl Database {
-    /// A handle whose tables can refresh the columns that `function` computes. It may have several versions of one.
+    /// Returns a handle that can refresh the columns which `function` computes. A handle may have
+    /// several versions of one function.
     #[must_use]
     pub fn with_function(&self, function: Function) -> Self {
         let mut functions = self.settings.functions.clone();
@@ -90,12 +93,12 @@ impl Database {
         self.with(Settings { functions, ..self.settings.clone() })
     }
 
-    /// The highest version that it has of a function.
+    /// Returns the highest registered version of the function `name`.
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.settings.functions.values().rfind(|function| function.name == name)
     }
 
-    /// The function of exactly this version, or why there is none.
+    /// Returns exactly this version of a function, or a message that explains why it is missing.
     pub(crate) fn function_at(&self, name: &str, version: u32) -> Result<&Function, String> {
         self.settings.functions.get(&(name.to_owned(), version)).ok_or_else(|| match self.function(name) {
             Some(other) => format!(
@@ -106,7 +109,7 @@ impl Database {
         })
     }
 
-    /// Whether it can compute by `generator`.
+    /// Returns whether this handle has the compiler or the function that `generator` needs.
     pub(crate) fn can_compute(&self, generator: &Generator) -> bool {
         match generator {
             Generator::Expression(_) => self.settings.compiler.is_some(),

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Settings;
 use crate::{Database, Result, Table, Task};
 
-/// Runs tasks elsewhere, as a cluster or a pool of processes does. Planning and the commit stay with the caller.
+/// Runs tasks outside the calling process, such as on a cluster or in a process pool. The caller
+/// still plans and commits.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -33,33 +34,37 @@ use crate::{Database, Result, Table, Task};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub trait Executor: Debug + Send + Sync {
-    /// How many tasks it runs at a time.
+    /// Returns the number of tasks that the executor runs concurrently.
     fn workers(&self) -> usize;
 
-    /// Has a worker call [`Database::run_task`] for each task, and tells `done` of each result, in any order.
-    /// A task may be run, and reported, more than once.
+    /// Has a worker call [`Database::run_task`] for each task, and passes each result to `done`, in
+    /// any order. A task may be run and reported more than once.
     fn run(&self, tasks: &[Task], done: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
 }
 
-/// Refreshes materialized views for [`Maintenance`](crate::Maintenance). `fragmenta-sql` has the one for SQL.
+/// Refreshes materialized views when maintenance, a purge or a repair needs it. `fragmenta-sql`
+/// provides the implementation for SQL.
 pub trait Refresher: Debug + Send + Sync {
-    /// Brings `view` up to date with its sources. It blocks.
+    /// Brings `view` up to date with its sources, and blocks until that is done.
     fn refresh(&self, view: &Table) -> Result<()>;
 
-    /// Whether a view's `query` reads a table at a fixed version or time. A purge cannot erase what such a view holds.
+    /// Returns whether a view's `query` reads a table at a fixed version or time. A purge cannot
+    /// erase the rows of such a view.
     fn reads_the_past(&self, _query: &str) -> bool {
         false
     }
 }
 
 impl Database {
-    /// A handle whose index builds, segment merges, compactions and column refreshes run on `executor`.
+    /// Returns a handle that runs index builds, segment merges, compactions and column refreshes on
+    /// `executor`.
     #[must_use]
     pub fn with_executor(&self, executor: Arc<dyn Executor>) -> Self {
         self.with(Settings { executor: Some(executor), ..self.settings.clone() })
     }
 
-    /// A handle whose maintenance refreshes materialized views. One without leaves them as they are.
+    /// Returns a handle whose maintenance refreshes materialized views with `refresher`. Without
+    /// one, maintenance does not refresh views.
     #[must_use]
     pub fn with_refresher(&self, refresher: Arc<dyn Refresher>) -> Self {
         self.with(Settings { refresher: Some(refresher), ..self.settings.clone() })

@@ -1,7 +1,8 @@
-//! Deleting the files of a write that failed.
+//! Deleting the files of a failed operation.
 //!
-//! An operation writes through a handle that records each new file. A file is deleted only when no commit names it
-//! or may name it, and nobody is left who could commit it.
+//! An operation writes through a handle that records each new file. A file is deleted only when no
+//! commit references it, no commit with an unknown outcome may reference it, and no pending change
+//! could still commit it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,11 +14,12 @@ use fragmenta_format::{FileKind, FileRef, Folder};
 use super::Settings;
 use crate::{Database, Error, Result, Table, Version};
 
-/// The uncommitted files of one operation. The operation and each [`Pending`](crate::Pending) that it prepared
-/// share this record, and the files are deleted when the last of those is gone.
+/// The uncommitted files of one operation. The operation and each [`Pending`](crate::Pending) that
+/// it prepared share this record. Dropping the last reference deletes the unused files, or all of
+/// them if the operation failed.
 #[derive(Debug, Default)]
 pub(crate) struct NewFiles {
-    /// By name.
+    /// The files, by name.
     files: Mutex<BTreeMap<String, NewFile>>,
     has_failed: AtomicBool,
 }
@@ -34,7 +36,8 @@ impl NewFiles {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes what became of the files of `transaction`.
+    /// Stops tracking the files of `transaction` that its commit references or may reference, and
+    /// marks its other files as unused. A commit that certainly failed changes nothing.
     pub(crate) fn record_commit(&self, transaction: &Transaction, outcome: &Result<Committed>) {
         let kept: HashSet<&String> = match outcome {
             Ok(committed) => {
@@ -68,7 +71,8 @@ impl Drop for NewFiles {
             }
         }
         for (folder, paths) in by_folder.values() {
-            // The caller needs the operation's own error. A vacuum removes the files that stay.
+            // Ignore a failure, which would hide the operation's error. A vacuum removes any file
+            // that is left.
             let _ = folder.store().delete_all(paths);
         }
     }
@@ -79,8 +83,11 @@ fn may_have_committed(error: &Error) -> bool {
 }
 
 impl Database {
-    /// Runs `operation`. If it fails, the uncommitted files that it wrote through the given handle are deleted.
-    /// If it succeeds they stay, even if an enclosing operation then fails, unless that one [adopts](Table::adopt) them.
+    /// Runs `operation`, and if it fails deletes the uncommitted files that it wrote through the
+    /// given handle.
+    ///
+    /// If it succeeds, the files stay even when an enclosing operation fails later, unless that
+    /// operation [adopts](Table::adopt) them.
     pub(crate) fn with_cleanup<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let record = Arc::new(NewFiles::default());
         let settings = Settings { new_files: Arc::downgrade(&record), ..self.settings.clone() };
@@ -90,27 +97,30 @@ impl Database {
         outcome
     }
 
-    /// The record of the operation that this handle was given to, while that operation lasts.
+    /// Returns the record of the operation that this handle was created for, while that record is
+    /// alive.
     pub(crate) fn new_files(&self) -> Option<Arc<NewFiles>> {
         self.settings.new_files.upgrade()
     }
 }
 
 impl Table {
-    /// [`Database::with_cleanup`], with a handle to this table.
+    /// Like [`Database::with_cleanup`], with a handle to this table.
     pub(crate) fn with_cleanup<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         self.database
             .with_cleanup(|database| operation(&Self::new(database.clone(), self.state.clone())))
     }
 
-    /// Names a new file in the table's own folder, for a writer that has `read` a version.
+    /// Returns and records a name for a new file in the table's folder. `read` is the version that
+    /// the writer has read.
     pub(crate) fn new_file_name(&self, kind: FileKind, read: Version) -> String {
         let name = kind.name(read, self.database.shared.environment.random());
         self.record(self.folder(), &name);
         name
     }
 
-    /// Gives the current operation some files that an inner operation or another process wrote for it.
+    /// Makes the current operation responsible for `files`, which an inner operation or another
+    /// process wrote for it.
     pub(crate) fn adopt<'a>(&self, files: impl IntoIterator<Item = &'a FileRef>) -> Result<()> {
         for file in files {
             self.record(&self.folder().at(file.base.as_deref())?, &file.name);

@@ -1,4 +1,4 @@
-//! What each handle to a database has of its own.
+//! The settings that each handle carries: its monitor, memory limit and hooks.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -11,18 +11,21 @@ use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 use super::{NewFiles, Refresher};
 use crate::{Database, Error, Executor, Function, Monitor, Result, Snapshot, Table};
 
+/// The smallest memory limit that a handle accepts. It is also the least that each concurrent index
+/// task gets.
 pub(crate) const MIN_MEMORY: u64 = 64 << 20;
 
-/// What a read does about the rows that an index does not cover.
+/// How a read treats the rows that an index does not cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SearchMode {
-    /// It reads them from the table. The properties call this `full` or `detail`.
+    /// Reads uncovered rows from the table. In table properties, this mode is `full` or `detail`.
     Full,
-    /// It leaves them out, wherever that index fits the query.
+    /// Omits uncovered rows whenever an index applies to the query.
     Fast,
 }
 
+/// The part of a handle that is not shared with other handles to the same database.
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) monitor: Monitor,
@@ -30,12 +33,12 @@ pub(crate) struct Settings {
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
     pub(crate) executor: Option<Arc<dyn Executor>>,
     pub(crate) refresher: Option<Arc<dyn Refresher>>,
-    /// By name and version.
+    /// The registered functions, by name and version.
     pub(crate) functions: Arc<BTreeMap<(String, u32), Function>>,
-    /// The properties that reads go by, in the place of a table's.
+    /// Properties that override the table's for reads.
     pub(crate) overrides: Arc<Options>,
     pub(crate) search_mode: Option<SearchMode>,
-    /// The table that the current operation has reserved, and its priority.
+    /// The table that the current operation has reserved, and the reservation's priority.
     pub(crate) reserved: Option<(TableId, Priority)>,
     /// Where the current operation records the files that it writes.
     pub(crate) new_files: Weak<NewFiles>,
@@ -59,39 +62,43 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// How many bytes of rows a scan may read ahead.
+    /// Returns the maximum bytes of rows that a scan may read ahead.
     pub(crate) fn scan_bytes(&self) -> u64 {
         self.memory.limit() as u64 / 16
     }
 
-    /// How many bytes of rows the writer of a file may hold before it encodes them.
+    /// Returns the maximum bytes of rows that a file writer may buffer before encoding them.
     pub(crate) fn writer_bytes(&self) -> usize {
         self.memory.limit() / 8
     }
 }
 
 impl Database {
-    /// The [`memory_limit`](Self::memory_limit) of a new handle: half of the memory that the process may use, by the
-    /// machine's size, its control group and its resource limits. Where those are unknown, it is 1 GiB.
+    /// Returns the [`memory_limit`](Self::memory_limit) of a new handle: half of the memory
+    /// available to the process, given the machine's size, its control group and its resource
+    /// limits. If those are unknown, it is 1 GiB.
     pub fn default_memory_limit() -> u64 {
         process_memory().map_or(1 << 30, |bytes| ((bytes / 2) >> 20 << 20).max(MIN_MEMORY))
     }
 
-    /// A handle whose work, and that of the tables that it gives, reports to `monitor`.
+    /// Returns a handle that reports its work, and the work of tables opened through it, to
+    /// `monitor`.
     #[must_use]
     pub fn with_monitor(&self, monitor: Monitor) -> Self {
         self.with(Settings { monitor, ..self.settings.clone() })
     }
 
-    /// The monitor that its work reports to.
+    /// Returns the handle's monitor.
     pub fn monitor(&self) -> &Monitor {
         &self.settings.monitor
     }
 
-    /// A handle whose index builds, queries, changes and views together take about so many `bytes` at most. What does
-    /// not fit spills to the system's temporary folder, or fails with [`Error::MemoryLimit`]. The least is 64 MiB.
+    /// Returns a handle whose index builds, queries, changes and views together use at most about
+    /// `bytes` of memory. The minimum is 64 MiB. Work that does not fit spills to the system's
+    /// temporary folder, or fails with [`Error::MemoryLimit`].
     ///
-    /// The handles and tables that are made from the new handle share its limit. The cache is not part of it.
+    /// Handles and tables derived from the new handle share its limit. The cache does not count
+    /// towards it.
     pub fn with_memory_limit(&self, bytes: u64) -> Result<Self> {
         if bytes < MIN_MEMORY {
             return Err(Error::invalid(format!(
@@ -101,17 +108,19 @@ impl Database {
         Ok(self.with(Settings { memory: Memory::new(bytes), ..self.settings.clone() }))
     }
 
-    /// The limit of [`with_memory_limit`](Self::with_memory_limit), in bytes.
+    /// Returns the handle's memory limit in bytes.
     pub fn memory_limit(&self) -> u64 {
         self.memory().limit() as u64
     }
 
-    /// The count of what is held under the limit. A layer above the engine reserves its own memory there.
+    /// Returns the memory pool that enforces the limit. Code built on the engine, such as SQL,
+    /// reserves its memory here too.
     pub fn memory(&self) -> &Memory {
         &self.settings.memory
     }
 
-    /// A handle that can compute formulas, as columns and as the keys of indexes. One without can still read and write their tables.
+    /// Returns a handle that can evaluate formulas in computed columns and index keys. A handle
+    /// without a compiler can still write such tables and read their stored cells.
     #[must_use]
     pub fn with_compiler(&self, compiler: Arc<dyn Compiler>) -> Self {
         self.with(Settings { compiler: Some(compiler), ..self.settings.clone() })
@@ -123,7 +132,7 @@ impl Database {
 }
 
 impl Snapshot {
-    /// About how many bytes a row takes in memory, judged by a sample of the fragments.
+    /// Estimates the memory size of a row in bytes, from a sample of the fragments.
     pub fn row_bytes(&self) -> u64 {
         self.manifest().fragments().row_bytes()
     }
@@ -132,25 +141,26 @@ impl Snapshot {
         self.table.database.memory()
     }
 
-    /// Finishes a sort, unless the work is cancelled meanwhile.
+    /// Finishes a sort, checking for cancellation while it runs.
     pub(crate) fn sorted(&self, sorter: Sorter) -> Result<Sorted> {
         sorter.finish(|| self.table.monitor().check())
     }
 }
 
 impl Table {
-    /// A handle whose work reports to `monitor`.
+    /// Returns a handle to this table that reports its work to `monitor`.
     #[must_use]
     pub fn with_monitor(&self, monitor: Monitor) -> Self {
         Self::new(self.database.with_monitor(monitor), self.state.clone())
     }
 
-    /// The monitor that its work reports to.
+    /// Returns the handle's monitor.
     pub fn monitor(&self) -> &Monitor {
         self.database.monitor()
     }
 
-    /// A handle with another limit, as [`Database::with_memory_limit`] describes it.
+    /// Returns a handle to this table with a different memory limit. See
+    /// [`Database::with_memory_limit`].
     pub fn with_memory_limit(&self, bytes: u64) -> Result<Self> {
         Ok(Self::new(self.database.with_memory_limit(bytes)?, self.state.clone()))
     }

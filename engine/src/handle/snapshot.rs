@@ -11,48 +11,50 @@ use fragmenta_scan::{Batches, Column, Reader};
 
 use crate::{Freshness, IndexStatus, Operand, Result, Table, Version};
 
-/// One version of a table. It gives the same answers whatever is committed later.
+/// One version of a table. Later commits do not change what it returns.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub(crate) table: Table,
-    /// It gives cells as they are stored. Users' reads go through [`reader_in`](Self::reader_in).
+    /// Reads cells as they are stored. User reads go through [`reader_in`](Self::reader_in), which
+    /// also evaluates stale formula cells.
     pub(crate) reader: Arc<Reader>,
-    /// Whether it was asked for as the latest version, rather than by a version, a tag or a time.
+    /// Whether the snapshot was requested as the latest version, and not by version, tag or time.
     pub(crate) is_current: bool,
 }
 
 impl Snapshot {
-    /// The table.
+    /// Returns the table that this is a version of.
     pub fn table(&self) -> &Table {
         &self.table
     }
 
-    /// The version.
+    /// Returns the version number.
     pub fn version(&self) -> Version {
         self.manifest().version()
     }
 
-    /// The columns.
+    /// Returns the table's columns.
     pub fn schema(&self) -> &SchemaRef {
         self.manifest().schema().arrow()
     }
 
-    /// The columns, and then the hidden ones that a scan can also select and filter by.
+    /// Returns the table's columns, followed by the hidden columns that a scan can also select and
+    /// filter by.
     pub fn schema_with_hidden(&self) -> &SchemaRef {
         self.reader.readable_schema()
     }
 
-    /// The number of rows. It does no I/O.
+    /// Returns the number of rows, without I/O.
     pub fn row_count(&self) -> u64 {
         self.manifest().fragments().live().len()
     }
 
-    /// The number of fragments.
+    /// Returns the number of fragments.
     pub fn fragment_count(&self) -> usize {
         self.manifest().fragments().len()
     }
 
-    /// The indexes, by name.
+    /// Returns the status of each index, sorted by name.
     pub fn indexes(&self) -> Vec<IndexStatus> {
         let mut indexes: Vec<IndexStatus> =
             self.reader.indexes().iter().map(|index| index.status(self.manifest())).collect();
@@ -60,7 +62,8 @@ impl Snapshot {
         indexes
     }
 
-    /// How current each computed column and each index is, fragment by fragment, by kind and name.
+    /// Returns how up to date each computed column and index is in each fragment, sorted by kind
+    /// and name.
     pub fn freshness(&self) -> Vec<Freshness> {
         let manifest = self.manifest();
         let columns =
@@ -72,8 +75,10 @@ impl Snapshot {
         all
     }
 
-    /// The formulas among its indexes' keys. An index is searched for a predicate on one of these.
-    /// The key of a dropped index is among them while it keeps that index's analyzer or metric.
+    /// Returns the formulas that are index keys. A predicate on one of them can use its index.
+    ///
+    /// The key of a dropped index is included while the table remembers that index's analyzer or
+    /// metric.
     pub fn formulas(&self) -> Vec<Formula> {
         let schema = self.manifest().schema();
         let dropped = schema.dropped_indexes().iter();
@@ -88,12 +93,13 @@ impl Snapshot {
         .collect()
     }
 
-    /// Every column of those of `rows` that are live, as it is stored.
+    /// Reads the stored cells of all columns for the live rows among `rows`, or for all live rows
+    /// with `None`.
     pub(crate) fn stored_rows(&self, rows: Option<RowSet>) -> Result<Batches> {
         self.read_stored(Column::all(self.manifest().schema()).collect(), rows)
     }
 
-    /// `columns` of those of `rows` that are live, as they are stored.
+    /// Like [`stored_rows`](Self::stored_rows), but reads only `columns`.
     pub(crate) fn read_stored(
         &self,
         columns: Vec<Column>,
@@ -107,7 +113,7 @@ impl Snapshot {
         self.reader.manifest()
     }
 
-    /// The column with this id, unless it was dropped.
+    /// Returns the column with this `id`, or `None` if it was dropped.
     pub(crate) fn column(&self, id: FieldId) -> Option<Column> {
         Some(Column::stored(id, self.manifest().schema().by_id(id)?))
     }

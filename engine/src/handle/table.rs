@@ -9,13 +9,13 @@ use fragmenta_scan::{Files, Reader};
 use super::database::Shared;
 use crate::{Database, Entity, Error, IndexStatus, ObjectId, Result, Snapshot, TableName};
 
-/// What the handles of one table share.
+/// The state that all handles to one table share.
 #[derive(Debug)]
 pub(crate) struct TableState {
     pub(crate) name: TableName,
     pub(crate) log: TableLog,
     files: Files,
-    /// Whether the table is one that the catalog does not name yet.
+    /// Whether the table is a draft, which has no name in the catalog yet.
     pub(crate) is_draft: bool,
     latest: Mutex<Option<Arc<Reader>>>,
 }
@@ -29,12 +29,12 @@ impl TableState {
     }
 }
 
-/// A table. Each call acts on its latest version, whichever process committed that.
+/// A handle to a table. Each call acts on the latest version, whichever process committed it.
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(crate) database: Database,
     pub(crate) state: Arc<TableState>,
-    /// The table's files, whose requests end when this handle's monitor is cancelled.
+    /// Access to the table's files. Cancelling this handle's monitor aborts its requests.
     pub(crate) files: Arc<Files>,
 }
 
@@ -44,27 +44,28 @@ impl Table {
         Self { files: Arc::new(state.files.in_folder(folder)), database, state }
     }
 
-    /// Its name.
+    /// Returns the table's name.
     pub fn name(&self) -> &TableName {
         &self.state.name
     }
 
-    /// Its database, with this handle's settings.
+    /// Returns the table's database, with this handle's settings.
     pub fn database(&self) -> &Database {
         &self.database
     }
 
-    /// What stands for it in a [`Lineage`](fragmenta_format::Lineage).
+    /// Returns the id that identifies the table in a [`Lineage`](fragmenta_format::Lineage).
     pub fn object_id(&self) -> ObjectId {
         self.id().into()
     }
 
-    /// The latest version. It has every commit that was acknowledged before this call.
+    /// Returns the latest version, which includes every commit that was acknowledged before this
+    /// call.
     pub fn snapshot(&self) -> Result<Snapshot> {
         self.snapshot_in(&*self.database.head()?)
     }
 
-    /// The version that was the latest at the position of `catalog`.
+    /// Returns the version that was the latest at the position of `catalog`.
     pub(crate) fn snapshot_in(&self, catalog: &Catalog) -> Result<Snapshot> {
         let head = self.head_in(catalog)?;
         let mut latest = self.state.latest.lock().unwrap_or_else(PoisonError::into_inner);
@@ -74,7 +75,7 @@ impl Table {
         Ok(Snapshot { table: self.clone(), reader, is_current: true })
     }
 
-    /// The indexes of the latest version, by name.
+    /// Returns the status of each index in the latest version, sorted by name.
     pub fn indexes(&self) -> Result<Vec<IndexStatus>> {
         Ok(self.snapshot()?.indexes())
     }
@@ -87,6 +88,7 @@ impl Table {
         self.files.folder()
     }
 
+    /// Returns the manifest of the latest version.
     pub(crate) fn head(&self) -> Result<Arc<Manifest>> {
         self.head_in(&*self.database.head()?)
     }
@@ -96,6 +98,7 @@ impl Table {
         Ok(self.database.trusted(self.monitor().watch(|| self.state.log.head_in(catalog))?))
     }
 
+    /// Returns a snapshot that reads `manifest`.
     pub(crate) fn pin(&self, manifest: Arc<Manifest>) -> Snapshot {
         Snapshot {
             table: self.clone(),

@@ -11,11 +11,13 @@ use crate::handle::MIN_MEMORY;
 use crate::monitor::Tracker;
 use crate::{IndexPlan, IndexResult, IndexTask, Result, Table};
 
-/// A build is parallel inside. Tasks also run side by side, while their rows stay below this.
+/// Maximum total rows of the tasks that run concurrently in one process. A large task runs alone,
+/// because its build is already parallel.
 const CONCURRENT_ROWS: u64 = 1 << 20;
 
 impl Table {
-    /// The second step: builds a task's segments, durably. No reader sees them yet, so running a task twice is harmless.
+    /// Runs one task of an index plan, and writes its segments durably. No reader sees them before
+    /// the commit, so running a task twice is harmless.
     pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexResult> {
         self.check_origin(&task.origin)?;
         let progress = self.monitor().start("indexing", Some(task.row_count()));
@@ -29,6 +31,7 @@ impl Table {
         })
     }
 
+    /// Runs all tasks of `plan`, on the executor if the handle has one.
     pub(crate) fn run_index_plan(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
         let read = |bytes: &[u8]| {
             let result = IndexResult::from_bytes(bytes)?;
@@ -37,7 +40,8 @@ impl Table {
         self.run_tasks(&plan.tasks, Work::Index, read, || self.build_locally(plan))
     }
 
-    /// Its files are synced together with the commit, and not one by one.
+    /// Runs the tasks of `plan` in this process. Concurrent tasks share the memory budget equally.
+    /// The files are not synced here, because the commit syncs them all together.
     fn build_locally(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
         let rows = || plan.tasks.iter().map(IndexTask::row_count);
         let progress = self.monitor().start("indexing", Some(rows().sum()));
@@ -55,6 +59,7 @@ impl Table {
         Ok(groups.into_iter().flatten().collect())
     }
 
+    /// Reads the keys of the task's rows, and has the index method write segments from them.
     fn build(
         &self,
         task: &IndexTask,
@@ -76,7 +81,7 @@ impl Table {
     }
 }
 
-/// Keys that report each part as it is read.
+/// A key source that reports progress, and checks for cancellation, after each read.
 struct TrackedKeys<'a> {
     keys: SegmentKeys<'a>,
     progress: &'a Tracker<'a>,

@@ -11,17 +11,17 @@ use crate::{Error, IndexPlan, IndexResult, Result, Table, Version, Warning};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IndexOutcome {
-    /// The index's name.
+    /// The name of the index.
     pub name: String,
-    /// The version that was made or, if there was nothing to do, the latest.
+    /// The version that the commit created, or the latest version if there was nothing to do.
     pub version: Version,
-    /// The fragments in which rows became covered.
+    /// The number of fragments that hold the newly covered rows.
     pub fragments_indexed: u64,
-    /// The rows that became covered.
+    /// The number of newly covered rows.
     pub rows_indexed: u64,
-    /// The segments that were added.
+    /// The number of segments added.
     pub segments_added: u64,
-    /// What was left out.
+    /// Warnings about work that the commit had to leave out.
     pub warnings: Vec<Warning>,
 }
 
@@ -48,10 +48,11 @@ impl IndexOutcome {
 }
 
 impl Table {
-    /// The last step: commits the segments at once, for those of their rows that still need them.
+    /// Commits the segments in `results` atomically. Each segment covers only those of its rows
+    /// that still need indexing.
     ///
-    /// The rows of a task that has no result stay uncovered, and a second result for one task is
-    /// ignored. A plan commits once: doing it again changes nothing, and reports the first time.
+    /// The rows of a task without a result stay uncovered, and a duplicate result is ignored.
+    /// Committing a plan again changes nothing, and returns the original outcome.
     pub fn commit_index(
         &self,
         plan: &IndexPlan,
@@ -60,7 +61,8 @@ impl Table {
         self.commit_index_after(Vec::new(), plan, results)
     }
 
-    /// [`commit_index`](Self::commit_index), with some actions that come `first` in the same commit.
+    /// Like [`commit_index`](Self::commit_index), but runs the actions `first` at the start of the
+    /// same commit.
     pub(crate) fn commit_index_after(
         &self,
         first: Vec<Action>,
@@ -75,6 +77,7 @@ impl Table {
             }
             segments.push(BuiltSegments::new(result.segments, result.sources));
         }
+        // Tasks have disjoint rows, so two results with the same first row come from one task.
         let first_row =
             |built: &BuiltSegments| built.sources.first().and_then(|(_, rows)| rows.first());
         segments.sort_by_key(first_row);
@@ -104,7 +107,8 @@ impl Table {
                 if let Some(more) = &plan.widening {
                     definition.scope = definition.scope.with(more);
                 }
-                // Adding no segment conflicts if the index is gone, so the replacement cannot bring it back.
+                // This empty action conflicts if the index was dropped concurrently, so the
+                // replacement cannot bring it back.
                 let exists =
                     Action::AddSegments { index, name: name.clone(), segments: Vec::new() };
                 let definition = definition.into();
@@ -113,7 +117,7 @@ impl Table {
                     vec![exists, Action::CreateIndex { definition, replace: true, segments }],
                 )
             }
-            other => return Err(Error::unsupported(format!("a plan for {other:?}"))),
+            _ => return Err(Error::unsupported("this kind of index plan")),
         };
         let actions = first.into_iter().chain(actions).collect();
         let transaction =

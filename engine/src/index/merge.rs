@@ -13,21 +13,23 @@ use fragmenta_planner::{Origin, Work};
 use super::segments::on_threads;
 use crate::{Error, IndexOutcome, MergeResult, MergeTask, Result, Table, Version};
 
-/// What optimizing an index committed.
+/// What [`Table::optimize_index`] committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OptimizeOutcome {
     /// What the refresh did.
     pub refresh: IndexOutcome,
-    /// The index's segments before it.
+    /// The number of segments before the refresh.
     pub segments_before: u64,
-    /// Its segments after the merge.
+    /// The number of segments after the merge.
     pub segments_after: u64,
 }
 
 impl Table {
-    /// Refreshes an index, and then merges its `newest` segments, or all, dropping their dead entries.
-    /// Each of the two is a commit, if it has anything to do.
+    /// Refreshes an index, and then merges its `newest` segments, or all of them with `None`. The
+    /// merge drops entries that no longer cover a live row.
+    ///
+    /// The refresh and the merge commit separately, and only if they have work to do.
     pub fn optimize_index(&self, name: &str, newest: Option<usize>) -> Result<OptimizeOutcome> {
         let segments = || Ok::<u64, Error>(self.head()?.index(name)?.segments.len() as u64);
         let segments_before = segments()?;
@@ -36,7 +38,7 @@ impl Table {
         Ok(OptimizeOutcome { refresh, segments_before, segments_after: segments()? })
     }
 
-    /// Runs the merge that `plan` gives, and says whether there was one.
+    /// Runs and commits the merge that `plan` returns. Returns `false` if there is none.
     pub(crate) fn merge(
         &self,
         plan: impl Fn(Origin, &Manifest) -> Result<Option<MergeTask>>,
@@ -59,13 +61,14 @@ impl Table {
         })
     }
 
-    /// The first step of a merge, or `None` if one would gain nothing.
+    /// Plans a merge of an index's `newest` segments, or of all with `None`. Returns `None` if a
+    /// merge would gain nothing.
     pub fn plan_merge(&self, name: &str, newest: Option<usize>) -> Result<Option<MergeTask>> {
         let head = self.head()?;
         MergeTask::new(self.origin(&head), &head, name, newest)
     }
 
-    /// The second step: writes the merged segment, durably, from the files of its inputs.
+    /// Runs a planned merge, and writes the merged segments durably.
     pub fn run_merge_task(&self, task: &MergeTask) -> Result<MergeResult> {
         self.with_cleanup(|table| table.write_merged(task))
     }
@@ -84,8 +87,9 @@ impl Table {
         if rows.is_empty() {
             return Ok(task.result(Vec::new()));
         }
-        let rows = RowList::new(rows)
-            .ok_or_else(|| Error::invalid("a segment holds fewer than 2^32 rows; merge fewer"))?;
+        let rows = RowList::new(rows).ok_or_else(|| {
+            Error::invalid("a segment must hold fewer than 2^32 rows; merge fewer segments")
+        })?;
         let allowance = self.database.memory().allowance();
         let budget = Budget::new(allowance.bytes());
         let keys = self.key_reader(manifest.schema(), &index.definition, budget)?;
@@ -107,7 +111,7 @@ impl Table {
         Ok(task.result(merged))
     }
 
-    /// The last step. The merged segment covers only what its inputs still do.
+    /// Commits a merge. The merged segments cover only the rows that their inputs still cover.
     pub fn commit_merge(&self, MergeResult { task, merged, .. }: MergeResult) -> Result<Version> {
         let MergeTask { origin, index, name, inputs, .. } = task;
         self.check_origin(&origin)?;

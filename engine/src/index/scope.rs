@@ -1,4 +1,4 @@
-//! Indexes that are kept for some partitions.
+//! Indexes whose scope is limited to some partitions.
 
 use fragmenta_commit::Action;
 
@@ -7,8 +7,10 @@ use crate::{
 };
 
 impl Table {
-    /// Creates an index or, if it exists, adds the partitions of `spec` to its scope and builds what it
-    /// lacks in those. Nothing is rebuilt, and with nothing to do it commits no version.
+    /// Creates an index if it does not exist. Otherwise adds the partitions of `spec` to its scope,
+    /// and indexes the uncovered rows in those partitions.
+    ///
+    /// Existing segments are kept, and nothing is committed if there is nothing to do.
     ///
     /// ```
     /// use fragmenta::arrow::array::record_batch;
@@ -31,13 +33,15 @@ impl Table {
         }
     }
 
-    /// The first step of [`ensure_index`](Self::ensure_index). See [`plan_index`](Self::plan_index).
+    /// Plans the work of [`ensure_index`](Self::ensure_index). See [`plan_index`](Self::plan_index)
+    /// for the other steps.
     pub fn plan_ensure_index(&self, name: &str, spec: &IndexSpec) -> Result<IndexPlan> {
         let head = self.head()?;
         IndexPlan::ensure(self.origin(&head), &head, name, spec, self.workers().unwrap_or(1))
     }
 
-    /// Takes partitions out of an index's scope and coverage. The index stays, even with none left.
+    /// Removes `partitions` from an index's scope and coverage. The index remains defined even if
+    /// no partition is left.
     pub fn drop_index_in(&self, name: &str, partitions: &Partitions) -> Result<Version> {
         self.alter("drop_index", |head| {
             Ok(vec![Action::NarrowIndex(name.to_owned(), partitions.resolve(head.manifest())?)])
@@ -46,12 +50,12 @@ impl Table {
 }
 
 impl Snapshot {
-    /// The names of the partition columns.
+    /// Returns the names of the partition columns.
     pub fn partition_columns(&self) -> Vec<String> {
         self.manifest().schema().partition_fields().map(|field| field.name().clone()).collect()
     }
 
-    /// The names of the indexes that have the method and the keys of `spec`.
+    /// Returns the names of the indexes that have the same method and keys as `spec`.
     pub fn indexes_like(&self, spec: &IndexSpec) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for index in self.manifest().indexes() {
@@ -61,7 +65,8 @@ impl Snapshot {
         Ok(names)
     }
 
-    /// How many of an index's segments would lose rows if it were dropped in `partitions`, or with `None` altogether.
+    /// Counts the segments of an index that cover rows in `partitions`, or all its segments with
+    /// `None`.
     pub fn segments_in(&self, name: &str, partitions: Option<&Partitions>) -> Result<u64> {
         let manifest = self.manifest();
         let named = partitions.map(|partitions| partitions.resolve(manifest)).transpose()?;

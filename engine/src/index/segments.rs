@@ -1,4 +1,4 @@
-//! What building and merging segments share.
+//! Calling an index method to write segments, for both builds and merges.
 
 use std::io;
 
@@ -10,7 +10,7 @@ use fragmenta_store::StoreError;
 
 use crate::{Result, Table, Version};
 
-/// Runs `work` on at most so many threads.
+/// Runs `work` on at most `max_threads` of rayon's threads.
 pub(super) fn on_threads<T: Send>(
     max_threads: Option<u64>,
     work: impl FnOnce() -> Result<T> + Send,
@@ -29,6 +29,7 @@ pub(super) fn on_threads<T: Send>(
 }
 
 impl Table {
+    /// Returns a reader for the keys of the index `definition`. It evaluates keys that are formulas.
     pub(super) fn key_reader(
         &self,
         schema: &Schema,
@@ -44,7 +45,12 @@ impl Table {
         )
     }
 
-    /// The segments that `write` makes of `rows`, for a writer that has `read` a version.
+    /// Calls `write` with the index's method, and returns a segment for each file that it wrote.
+    /// `read` is the version that the writer has read.
+    ///
+    /// A method knows nothing of row ids. It numbers its keys 0, 1, 2 and so on, and these ordinals
+    /// are positions in `rows`. Each segment stores the row ids of its ordinals, and initially
+    /// covers all of them.
     pub(super) fn write_segments(
         &self,
         folder: &Folder,

@@ -1,4 +1,4 @@
-//! Finding the jobs that are due, and doing each.
+//! Finding and running the maintenance jobs that are due.
 
 use fragmenta_format::{Folder, counted};
 use fragmenta_planner::due_maintenance;
@@ -11,7 +11,8 @@ use crate::{
 };
 
 impl MaintenanceJob {
-    /// A cancellation ends all maintenance, and any other failure only this job.
+    /// Turns the job's `outcome` into a report. Cancellation stops all maintenance, but any other
+    /// error fails only this job.
     pub(super) fn report(self, outcome: Result<()>) -> Result<Report> {
         match outcome {
             Ok(()) => Ok(Report::Done(self)),
@@ -24,6 +25,7 @@ impl MaintenanceJob {
 }
 
 impl Table {
+    /// Returns the jobs of `pass` that are due for this table, in the order in which to run them.
     pub(super) fn jobs(&self, pass: Pass) -> Result<Vec<MaintenanceJob>> {
         let head = self.snapshot()?;
         let mut due = Vec::new();
@@ -51,7 +53,8 @@ impl Table {
             .collect())
     }
 
-    /// Does each job once at most, so that live writers cannot keep it from the other tables.
+    /// Runs the due jobs of `pass`, checking again after each. A job runs at most once, so a table
+    /// with constant writes cannot starve the other tables.
     pub(super) fn run_due_jobs(&self, pass: Pass, report: &mut dyn FnMut(Report)) -> Result<()> {
         let mut tried = Vec::new();
         loop {
@@ -67,7 +70,7 @@ impl Table {
             };
             tried.push(job.work.clone());
             match self.run_job(&job.work) {
-                // It was dropped meanwhile.
+                // The table, column or index was dropped concurrently.
                 Err(Error::NotFound {
                     entity: Entity::Table | Entity::Column | Entity::Index,
                     ..
@@ -95,7 +98,7 @@ impl Table {
     }
 }
 
-/// Files that belong to no table with a name, and that have been kept for long enough.
+/// Expired files that belong to no named table.
 pub(super) enum Removal {
     Folder(Orphan),
     Drafts(Vec<StoredFile>),

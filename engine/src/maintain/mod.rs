@@ -1,4 +1,5 @@
-//! Upkeep that nobody has to schedule.
+//! Automatic maintenance: finding the refreshes, compactions, merges and vacuums that are due, and
+//! running them.
 
 mod jobs;
 mod watch;
@@ -11,15 +12,15 @@ use fragmenta_format::{Catalog, Object};
 use self::jobs::Removal;
 use crate::{Database, Error, MaintenanceKind, Result, Table};
 
-/// One piece of upkeep.
+/// One maintenance job on one table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MaintenanceJob {
-    /// The table's name or, if it was dropped, its folder.
+    /// The table's name, or its folder if it was dropped.
     pub table: String,
-    /// What is done.
+    /// What the job does.
     pub work: MaintenanceKind,
-    /// Why that is due.
+    /// Why the job is due.
     pub reason: String,
 }
 
@@ -29,24 +30,26 @@ impl fmt::Display for MaintenanceJob {
     }
 }
 
-/// What maintenance tells as it goes.
+/// An event that maintenance reports while it runs.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Report {
-    /// A job is done.
+    /// A job finished.
     Done(MaintenanceJob),
-    /// A job failed, or a table could not be looked at. The others go on.
+    /// A job failed, or a table could not be read. The other jobs continue.
     Failed {
-        /// The table, and the work if it got that far.
+        /// The table, followed by the job if one had started.
         what: String,
-        /// Why.
+        /// The cause of the failure.
         error: Error,
     },
 }
 
-/// The upkeep of one table or of all: view refresh, compaction, column refresh, index refresh, segment merges and vacuum, in that order.
+/// Maintains one table or a whole database.
 ///
-/// Each runs only when it is due, as a commit of its own, and is safe beside any other process.
+/// The jobs are view refresh, compaction, column refresh, index refresh, segment merge and vacuum,
+/// in that order. Each runs only when it is due, commits separately, and is safe to run
+/// concurrently with any other process.
 ///
 /// ```
 /// use fragmenta::arrow::array::record_batch;
@@ -68,20 +71,22 @@ pub struct Maintenance {
 }
 
 impl Database {
-    /// The upkeep of all its tables. That includes removing the files of dropped tables that are past their retention.
+    /// Returns the maintenance of all tables, which also removes the files of dropped tables after
+    /// their retention period.
     pub fn maintenance(&self) -> Maintenance {
         Maintenance { database: self.clone(), only: None }
     }
 }
 
 impl Table {
-    /// Its upkeep.
+    /// Returns the maintenance of this table.
     pub fn maintenance(&self) -> Maintenance {
         Maintenance { database: self.database.clone(), only: Some(self.clone()) }
     }
 }
 
-/// No table is vacuumed until every view has caught up with its history.
+/// The two passes over the tables. Vacuums come last, so that views can first read the history that
+/// they need.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pass {
     Refresh,
@@ -89,7 +94,7 @@ enum Pass {
 }
 
 impl Maintenance {
-    /// What a run would do now. It changes nothing.
+    /// Returns the jobs that are due, without running them.
     pub fn plan(&self) -> Result<Vec<MaintenanceJob>> {
         let mut jobs = Vec::new();
         let tables = self.tables(&*self.database.head()?)?;
@@ -102,7 +107,8 @@ impl Maintenance {
         Ok(jobs)
     }
 
-    /// Does what is due, and gives what that was. After a failure it does the rest, and then gives the first.
+    /// Runs the jobs that are due, and returns them. If a job fails, the others still run, and the
+    /// first error is returned.
     pub fn run(&self) -> Result<Vec<MaintenanceJob>> {
         let mut outcomes = Vec::new();
         self.run_reporting(|report| match report {
@@ -112,7 +118,8 @@ impl Maintenance {
         outcomes.into_iter().collect()
     }
 
-    /// [`run`](Self::run), telling of each job as it ends. It fails only if it is cancelled, or cannot list the tables.
+    /// Like [`run`](Self::run), but passes each job's outcome to `report` as it ends. Fails only if
+    /// it is cancelled or cannot list the tables.
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
         self.database.monitor().check()?;
         let tables = self.tables(&*self.database.head()?)?;
@@ -120,9 +127,9 @@ impl Maintenance {
         self.sweep(&tables, &mut report)
     }
 
-    /// Does what time alone makes due.
+    /// Runs the jobs that become due with time alone: vacuums, and the removal of expired files.
     fn sweep(&self, tables: &[Table], report: &mut dyn FnMut(Report)) -> Result<()> {
-        // The pass before has reported the tables that cannot be read.
+        // The refresh pass has already reported the tables that cannot be read.
         let catalog = self.database.head()?;
         let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
         sound.try_for_each(|table| table.run_due_jobs(Pass::Vacuum, report))?;
@@ -146,7 +153,8 @@ impl Maintenance {
 }
 
 impl Database {
-    /// All its tables. Each comes before the views that read it, and a view before its state tables.
+    /// Returns all tables, each before the views that read it, and each view before its state
+    /// tables.
     pub(crate) fn tables_in_order(&self, catalog: &Catalog) -> Result<Vec<Table>> {
         let mut names: Vec<_> = catalog.tables().map(|(name, _)| name).collect();
         names.sort_by_cached_key(|name| {

@@ -1,4 +1,4 @@
-//! Maintenance that keeps running, and costs one look at the database's log while nothing happens.
+//! Continuous maintenance. While the database is idle, each round only polls its log.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,32 +9,36 @@ use fragmenta_format::{Catalog, Stamp, TableId};
 use super::{Maintenance, Pass, Report};
 use crate::{Error, Monitor, Result, Table, Timestamp};
 
-/// So long after a failure, a watch tries the table again.
+/// Delay before a watch retries a table whose job failed.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
-/// So often, a watch looks for what only time makes due. A vacuum reads the whole log.
+/// Interval between checks for the jobs that become due with time. It is long because a vacuum
+/// reads the whole log.
 const SWEEP_EVERY: Duration = Duration::from_hours(1);
 
-/// An object store bills each look, so there the pause doubles up to this while nothing happens.
+/// Maximum pause between polls of an idle database on an object store, which charges for each
+/// request.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// What a watch remembers from one round to the next.
 #[derive(Default)]
 struct Watch {
-    /// The database when the last round began.
+    /// The catalog at the start of the last round.
     catalog: Arc<Catalog>,
     tables: Vec<Table>,
-    /// The version of each table when its jobs were last looked for.
+    /// The version of each table when it was last checked for due jobs.
     checked_at: HashMap<TableId, Option<Stamp>>,
-    /// When a job of a table last failed, until it is tried again.
+    /// The time of each table's last failure. The entry is removed when the retry is due.
     failed: HashMap<TableId, Timestamp>,
     swept: Option<Timestamp>,
 }
 
 impl Maintenance {
-    /// Runs again and again, with a `pause` between, until the [`Monitor`](crate::Monitor) is cancelled. That is no error.
+    /// Runs maintenance repeatedly, with `pause` between rounds. Returns `Ok` when the [`Monitor`]
+    /// is cancelled.
     ///
-    /// While nothing is committed, a round is one listing of the database's log. On an object store, the pause then grows to 5 s.
+    /// While nothing is committed, a round costs one listing of the database's log. On an object
+    /// store, the pause then grows to 5 seconds.
     pub fn watch(&self, pause: Duration, mut report: impl FnMut(Report)) -> Result<()> {
         let mut watch = Watch::default();
         let mut next_pause = pause;
@@ -55,14 +59,15 @@ impl Maintenance {
         }
     }
 
-    /// Does what is due, and says whether anything was committed since the last round.
+    /// Runs the jobs that are due, and returns whether anything was committed since the last round.
     fn round(&self, watch: &mut Watch, report: &mut dyn FnMut(Report)) -> Result<bool> {
         self.database.monitor().check()?;
         let log = &self.database.shared.catalog;
         let environment = &self.database.shared.environment;
         let catalog = self.database.head()?;
         if catalog.tables().next().is_some() && !catalog.features().has_one_log() {
-            // The tables of format 1 commit to their own logs, until the first commit here ends that.
+            // In format 1, tables commit to their own logs, which this poll would miss. An empty
+            // commit upgrades the database to a single log.
             log.commit(Vec::new())?;
         }
         let is_sweep = watch
@@ -89,7 +94,7 @@ impl Maintenance {
             .cloned()
             .collect::<Vec<_>>()
         {
-            // A view sees what this round has done to its sources.
+            // Use the newest known catalog, so that a view sees what this round did to its sources.
             let now = log.last_seen().unwrap_or_default();
             let id = table.id();
             let latest = now.latest(table.id());
@@ -113,7 +118,7 @@ impl Maintenance {
         Ok(has_commits)
     }
 
-    /// Ends early if it is cancelled, which the next round then notices.
+    /// Sleeps, but returns early on cancellation, which the next round reports.
     fn sleep(&self, mut left: Duration) {
         while !left.is_zero() && self.database.monitor().check().is_ok() {
             self.database.shared.environment.sleep(left.min(Monitor::CHECK_INTERVAL));
@@ -122,7 +127,7 @@ impl Maintenance {
     }
 }
 
-/// Whether `table` is a materialized view that may be behind its sources, or behind a view that it reads.
+/// Returns whether `table` is a materialized view that may be behind a table or view that it reads.
 fn has_changed_source(table: &Table, catalog: &Catalog, has_other_objects: bool) -> bool {
     let Ok(head) = table.state.log.head_in(catalog) else { return false };
     head.lineage().is_some_and(|lineage| {

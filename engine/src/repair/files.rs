@@ -1,4 +1,4 @@
-//! Going on without a table's damaged layers and segments.
+//! Repairing a table that has damaged layers or segments.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,18 +13,21 @@ use fragmenta_planner::{CompactionPlan, Staleness};
 use super::{Finding, REPAIR, RepairOptions};
 use crate::{Error, Pending, Result, RowId, Snapshot, Table, Version};
 
-/// A layer of NULLs is written in batches of so many rows.
+/// Number of rows per batch when writing a layer of NULLs.
 const BATCH_ROWS: usize = 8192;
 
 impl Table {
+    /// Finds the damaged files and, if `options` allow it, stops using them. Rows with an
+    /// unreadable stored cell are deleted. Computed cells and segments are rebuilt.
     pub(super) fn repair_files(&self, options: &RepairOptions) -> Result<Option<Finding>> {
         let head = self.snapshot()?;
         let (files, errors): (Vec<FileRef>, Vec<Error>) = head.damaged_files()?.into_iter().unzip();
         if files.is_empty() {
             return Ok(None);
         }
-        let (mut lost, mut stale, mut losses) =
-            (RowSet::new(), BTreeMap::<FieldId, RowSet>::new(), Vec::new());
+        let mut lost = RowSet::new();
+        let mut stale = BTreeMap::<FieldId, RowSet>::new();
+        let mut losses = Vec::new();
         for file in files.iter().filter(|file| file.name.starts_with("data/")) {
             let mut rows = RowSet::new();
             let cells = head.cells_in(file);
@@ -54,8 +57,8 @@ impl Table {
         Ok(Some(Finding { table: Some(self.name().clone()), damage, losses, is_mended }))
     }
 
-    /// Rewrites the fragments that still have one of the abandoned `files`, and refreshes the columns and indexes that
-    /// have lost coverage since `before`.
+    /// Rewrites the fragments that still reference one of the abandoned `files`, and refreshes the
+    /// columns and indexes that have lost coverage since `before`.
     pub(super) fn rebuild_around(&self, before: &Snapshot, files: &[FileRef]) -> Result<()> {
         self.retrying(|table| {
             let head = table.head()?;
@@ -94,9 +97,10 @@ impl Snapshot {
         Pending::new(self, vec![Action::Abandon { files, cleared }])
     }
 
-    /// For each column, the rows whose cell comes from `file`.
+    /// Returns, for each column, the live rows whose current cell is stored in `file`.
     fn cells_in(&self, file: &FileRef) -> BTreeMap<FieldId, RowSet> {
-        let (schema, mut cells) = (self.manifest().schema(), BTreeMap::<FieldId, RowSet>::new());
+        let schema = self.manifest().schema();
+        let mut cells = BTreeMap::<FieldId, RowSet>::new();
         for fragment in self.manifest().fragments().iter() {
             let Some(position) = fragment.layers.iter().position(|layer| layer.data.file == *file)
             else {
@@ -118,7 +122,8 @@ impl Snapshot {
         cells
     }
 
-    /// Those of `rows` whose cell in `field` cannot be read. They all have it from one file.
+    /// Finds by bisection the `rows` whose cell in `field` cannot be read. All those cells must be
+    /// in one file.
     fn unreadable(&self, field: FieldId, rows: &RowSet) -> Result<RowSet> {
         let damage_in = |rows: &[RowId]| {
             let plan = self.reader.plan(Vec::from_iter(self.column(field)), None, false)?;
@@ -150,7 +155,7 @@ impl Snapshot {
         Ok(unreadable)
     }
 
-    /// Describes the earlier versions that need `file`, unless those have only computed cells from it.
+    /// Describes the earlier versions and tags that need `file` for a column that is not computed.
     fn versions_with(&self, file: &FileRef) -> Result<Option<String>> {
         let log = &self.table.state.log;
         let head = self.manifest();
@@ -197,7 +202,7 @@ impl Snapshot {
     }
 }
 
-/// Lists rows by their ids, as `3 rows, whose _rowid is 4 to 5 or 9`.
+/// Formats row ids for a report, as in `3 rows, whose _rowid is 4 to 5 or 9`.
 fn describe(rows: &RowSet) -> String {
     let mut runs: Vec<(u64, u64)> = Vec::new();
     for row in rows.iter().map(RowId::get) {

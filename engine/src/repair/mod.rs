@@ -1,4 +1,4 @@
-//! Mending a damaged database: what is derived is built again, and what is lost is listed.
+//! Repairing a damaged database: derived data is rebuilt, and lost data is reported.
 
 mod files;
 
@@ -12,15 +12,16 @@ use crate::{Database, Error, Result, Table, TableName};
 
 const REPAIR: &str = "repair";
 
-/// How far a repair goes.
+/// Options for [`Database::repair`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RepairOptions {
-    /// One table and the views over it, in the place of all. The database's log is always looked at.
+    /// Limits the repair to this table and the views that read it. The database's log is always
+    /// checked.
     pub table: Option<TableName>,
-    /// Only lists.
+    /// Whether to report damage without changing anything.
     pub dry_run: bool,
-    /// Goes on without the rows and versions that cannot be brought back.
+    /// Whether to repair even if that means giving up rows or versions that cannot be recovered.
     pub accept_loss: bool,
 }
 
@@ -30,17 +31,17 @@ impl RepairOptions {
     }
 }
 
-/// Some damage that a repair found.
+/// The damage that a repair found in one table or log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
     /// The table, or `None` for the database's log.
     pub table: Option<TableName>,
-    /// What is wrong, each naming its file.
+    /// A description of each problem, which names the damaged file.
     pub damage: Vec<String>,
-    /// What cannot be brought back. If there is nothing, a repair restores every answer.
+    /// The data that cannot be recovered. If this is empty, a repair restores every query result.
     pub losses: Vec<String>,
-    /// Whether the repair has dealt with it.
+    /// Whether the damage was repaired.
     pub is_mended: bool,
 }
 
@@ -54,7 +55,7 @@ impl Finding {
     }
 }
 
-/// One line for each piece of damage and each loss.
+/// Prints a summary line, and then one line for each problem and each loss.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subject =
@@ -72,11 +73,12 @@ impl fmt::Display for Finding {
 }
 
 impl Database {
-    /// Finds damage as [`Table::verify`] does, and builds again what is derived: log entries from their receipts,
-    /// checkpoints, segments, computed cells, and materialized views with their state.
+    /// Finds damage as [`Table::verify`] does, and rebuilds derived data: log entries from their
+    /// receipts, checkpoints, segments, computed cells, and materialized views with their state.
     ///
-    /// Rows and versions that are lost are listed, and their table is left as it is unless the options accept the loss.
-    /// While a log cannot be read, the damage behind it is not listed.
+    /// Lost rows and versions are reported, and their table is left unchanged unless
+    /// [`RepairOptions::accept_loss`] is set. While a log is unreadable, damage to the files that
+    /// it references is not reported.
     pub fn repair(&self, options: &RepairOptions) -> Result<Vec<Finding>> {
         self.monitor().watch(|| self.reopened().repair_all(options))
     }
@@ -100,7 +102,9 @@ impl Database {
             tables.retain(|table| table.name() == name || views.contains(table.name()));
         }
 
-        // A refresh reads the rows that left a source, so the views over a table that lost some are rebuilt.
+        // An incremental refresh must read the rows that left a source. If a table has lost rows,
+        // its views are therefore rebuilt (`outdated`), but not before the table is repaired
+        // (`waiting`).
         let mut outdated = HashSet::new();
         let mut waiting = HashSet::new();
         for table in tables {
@@ -135,7 +139,7 @@ impl Table {
         Ok(findings)
     }
 
-    /// Any damage to a materialized view or to its state is mended by computing both again.
+    /// Repairs a materialized view by recomputing its rows and its state.
     fn repair_view(&self, options: &RepairOptions, is_outdated: bool) -> Result<Vec<Finding>> {
         let damage = Vec::from_iter(self.verify()?.iter().map(Error::to_string));
         let is_damaged = !damage.is_empty();
@@ -168,7 +172,7 @@ impl Table {
                 let head = view.snapshot()?;
                 let damaged =
                     Vec::from_iter(head.damaged_files()?.into_iter().map(|(file, _)| file));
-                // With no source versions on record, the next refresh is a rebuild.
+                // An empty lineage forces the next refresh to rebuild the view.
                 let changes = [
                     head.prepare_abandon(&damaged, Vec::new()),
                     head.prepare_advance(&Lineage::new())?,

@@ -1,4 +1,5 @@
-//! The tables whose files may hold what was derived from another table's rows.
+//! Finding the views whose files may hold data derived from a table's rows, which a purge must also
+//! erase.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,16 +9,16 @@ use fragmenta_format::{Catalog, Change, Definition, Object, TableId};
 
 use crate::{Error, ObjectId, Result, Table};
 
-/// A table, and all that was derived from it, directly or not.
+/// A table and everything that was derived from it, directly or indirectly.
 pub(super) struct DerivedTables {
     /// The table and the materialized views, each after its sources.
     pub(super) tables: Vec<Table>,
-    /// Their ids, and those of the dropped views and states.
+    /// The ids of `tables`, and of the dropped views and state tables that were derived from them.
     pub(super) ids: BTreeSet<ObjectId>,
 }
 
 impl Table {
-    /// The materialized views that read this table now, directly or not.
+    /// Returns the materialized views that currently read this table, directly or indirectly.
     pub(super) fn views_over(&self) -> Result<Vec<Self>> {
         let catalog = self.database.head()?;
         self.materialized(
@@ -26,7 +27,7 @@ impl Table {
         )
     }
 
-    /// The materialized views among `definitions`, each after its sources.
+    /// Returns the materialized views among `definitions`, each after its sources.
     fn materialized<'a>(
         &self,
         catalog: &Catalog,
@@ -41,7 +42,9 @@ impl Table {
         tables.filter(|table| !matches!(table, Err(Error::NotFound { .. }))).collect()
     }
 
-    /// It goes by the views' logs, since a view that reads other tables by now still has the old rows in its files.
+    /// Returns this table and everything that was ever derived from it. This uses the views' logs
+    /// and not their definitions, because a view that now reads other tables still has old rows in
+    /// its files.
     pub(super) fn derived_tables(&self) -> Result<DerivedTables> {
         let catalog = self.database.head()?;
         let views = self.materialized(&catalog, catalog.definitions().iter().map(AsRef::as_ref))?;
@@ -61,11 +64,11 @@ impl Table {
         Ok(DerivedTables { tables: [self.clone()].into_iter().chain(views).collect(), ids })
     }
 
-    /// All that the rows of the table `id` were ever derived from, as far back as its log tells.
+    /// Returns every source that the table `id` was ever derived from, as far back as its log goes.
     fn sources_of(&self, id: TableId) -> Result<BTreeSet<ObjectId>> {
         let log = TableLog::new(&self.database.shared.catalog, id);
         let head = match log.head() {
-            // Its removal has begun.
+            // The table's files are being removed.
             Err(Error::Conflict { .. }) => return Ok(BTreeSet::new()),
             head => head?,
         };
@@ -79,7 +82,8 @@ impl Table {
         Ok(sources)
     }
 
-    /// Fails if a materialized view's query reads this table at a fixed earlier version, whose rows no refresh takes away.
+    /// Fails if a materialized view reads this table at a fixed earlier version, because no refresh
+    /// would remove those rows from the view.
     pub(super) fn check_no_time_travel_views(&self) -> Result<()> {
         let Some(refresher) = &self.database.settings.refresher else { return Ok(()) };
         let catalog = self.database.head()?;

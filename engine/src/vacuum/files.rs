@@ -1,4 +1,4 @@
-//! The files that a table has in its folder and in its external paths.
+//! Listing and deleting a table's files, in its folder and in its external paths.
 
 use std::time::Duration;
 
@@ -9,25 +9,25 @@ use fragmenta_store::Listed;
 use super::VacuumOutcome;
 use crate::{Database, Result, Table, Version};
 
-/// Files are deleted in batches of so many, between which a cancellation is noticed.
+/// Maximum number of files that are deleted between two checks for cancellation.
 const BATCH_FILES: usize = 10_000;
 
-/// A file that a listing found.
+/// A file that was found by listing a folder.
 #[derive(Debug)]
 pub(crate) struct StoredFile {
     pub(crate) folder: Folder,
-    /// The path from `folder`.
+    /// The path relative to `folder`.
     pub(crate) name: String,
     pub(crate) listed: Listed,
 }
 
-/// Whether a file is what a store leaves of an unfinished put.
+/// Returns whether `path` is a temporary file that a store left after an unfinished put.
 pub(crate) fn is_draft(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| name.starts_with(".draft-"))
 }
 
 impl StoredFile {
-    /// The version that its writer had read, if it is a layer or a segment.
+    /// Returns the version that the file's writer had read, if the file is a layer or a segment.
     pub(crate) fn read_version(&self) -> Option<Version> {
         FileKind::version_in(&self.name)
     }
@@ -36,18 +36,24 @@ impl StoredFile {
         self.folder.base().is_some()
     }
 
-    /// Whether it is in an external path and names no database. A copy under an earlier release may still need it.
+    /// Returns whether the file is in an external path and its name has no database id. A copy of
+    /// the database that an earlier release made may still need such a file.
     pub(crate) fn lacks_owner(&self) -> bool {
         self.is_external() && FileKind::owner_in(&self.name).is_none()
     }
 
-    /// A store dates its files by its own clock, so their age does not come from the database's environment.
+    /// Uses the system clock and not the database's environment, because the store sets the file's
+    /// time.
     pub(super) fn is_older_than(&self, age: Duration) -> bool {
         self.listed.modified.elapsed().is_ok_and(|elapsed| elapsed >= age)
     }
 
-    /// Whether the file can go. One that was committed never can be again. Of any other, the writer floor must prove that,
-    /// and the vacuum must have given up on its writer. A file that no writer of ours named stays.
+    /// Returns whether the file can be deleted. A file that a retained version needs, or that
+    /// Fragmenta did not name, is never deleted.
+    ///
+    /// Otherwise a file that was committed is garbage, because it cannot be committed again. An
+    /// uncommitted file is garbage only if its writer is presumed dead (`is_abandoned`) and the
+    /// writer floor prevents its commit.
     pub(super) fn is_garbage(
         &self,
         retention: &Retention,
@@ -65,7 +71,8 @@ impl StoredFile {
 }
 
 impl Database {
-    /// The files of the table in `folder` that are in its external paths, without those of any copy of the database.
+    /// Lists the external files of the table in `folder`, except those that belong to a copy of the
+    /// database.
     pub(crate) fn external_files(
         &self,
         folder: &Folder,
@@ -84,7 +91,7 @@ impl Database {
         Ok(files)
     }
 
-    /// Deletes files, unless this is a dry run, and counts them.
+    /// Deletes `files`, unless this is a dry run, and returns their number and size.
     pub(crate) fn remove(&self, files: &[&StoredFile], is_dry_run: bool) -> Result<VacuumOutcome> {
         let places = files.chunk_by(|a, b| a.folder.base() == b.folder.base());
         for batch in places.flat_map(|files| files.chunks(BATCH_FILES)).filter(|_| !is_dry_run) {
@@ -97,7 +104,7 @@ impl Database {
 }
 
 impl Table {
-    /// All its files, those of its log too.
+    /// Lists all files of the table, including its log and its external files.
     pub(crate) fn stored_files(&self, head: &Manifest) -> Result<Vec<StoredFile>> {
         let mut files = self.database.external_files(self.folder(), head)?;
         files.append(&mut files_in(self.folder())?);

@@ -1,4 +1,4 @@
-//! The folders of tables that have no name.
+//! Finding and removing orphans: the folders of tables that have no name in the catalog.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,16 +18,16 @@ pub(crate) struct Orphan {
     pub(crate) id: TableId,
     pub(crate) folder: Folder,
     pub(crate) was_dropped: bool,
-    /// The name that the table had, if that is known.
+    /// The table's last name, if known.
     pub(crate) name: Option<TableName>,
-    /// Why it has been kept for long enough, if it has.
+    /// The reason why the folder may now be removed, or `None` if it must still be kept.
     pub(crate) expired: Option<String>,
     /// The table's last version, or version 0 if its log cannot be read.
     head: Arc<Manifest>,
 }
 
 impl Orphan {
-    /// The materialized view whose state it held, if it held one.
+    /// Returns the name of the materialized view, if the orphan was one of its state tables.
     pub(crate) fn view(&self) -> Option<TableName> {
         self.name.as_ref().filter(|name| name.owner() != **name).map(TableName::owner)
     }
@@ -35,7 +35,8 @@ impl Orphan {
 
 impl Database {
     pub(crate) fn orphans(&self) -> Result<Vec<Orphan>> {
-        // The listing comes first, so that a table which gets its name meanwhile is not among them.
+        // List the folders before reading the catalog, so that a table which is named in between is
+        // not taken for an orphan.
         let folders = self.store().folders("tables")?;
         let catalog = self.head()?;
         let id_in = |name: &String| {
@@ -52,7 +53,8 @@ impl Database {
         overlapped(self.store(), &Vec::from_iter(ids), |id| self.orphan(&catalog, *id))
     }
 
-    /// The last version of a table that has no name, or `None` if its log is damaged or partly removed.
+    /// Returns the last manifest of an unnamed table, or `None` if its log is damaged or partly
+    /// removed.
     pub(crate) fn readable_head(
         &self,
         catalog: &Catalog,
@@ -104,7 +106,8 @@ impl Database {
         Ok(orphan)
     }
 
-    /// The unfinished puts in the database's log: the old ones, or `all`.
+    /// Lists the temporary files of unfinished puts in the database's log: the expired ones, or
+    /// `all`.
     pub(crate) fn log_drafts(&self, all: bool) -> Result<Vec<StoredFile>> {
         let mut files = files_in(&Folder::catalog(self.shared.store.clone()))?;
         files.retain(|file| {
@@ -113,8 +116,9 @@ impl Database {
         Ok(files)
     }
 
-    /// Removes the folders that have expired or that `is_unwanted` picks, and the unfinished puts in the database's log.
-    /// With `delete_unverified`, every table that never got a name is unwanted.
+    /// Removes the orphans that have expired or that `is_unwanted` selects, and the unfinished puts
+    /// in the database's log. With `delete_unverified`, it also removes every table that was never
+    /// named.
     pub(super) fn remove_orphans(
         &self,
         options: &VacuumOptions,
@@ -144,7 +148,7 @@ impl Database {
         Ok(files)
     }
 
-    /// Removes it unless it has got a name meanwhile, and says whether it did.
+    /// Removes `orphan` and returns `true`, or returns `false` if the table was named concurrently.
     pub(crate) fn remove_orphan(&self, orphan: &Orphan) -> Result<bool> {
         match self.remove_table(orphan.id) {
             Err(Error::Conflict { .. }) => Ok(false),
@@ -152,15 +156,16 @@ impl Database {
         }
     }
 
-    /// Removes the files of a table that has no name, be it dropped or never published. A commit first makes sure that
-    /// it can never get one.
+    /// Removes the files of a dropped or unpublished table. It first commits a discard, after which
+    /// the table can never be given a name.
     pub(crate) fn remove_table(&self, id: TableId) -> Result<()> {
         self.monitor().check()?;
         let database = &self.shared.catalog;
         if !self.head()?.discarded().contains(&id) {
             self.using_reserve(|| database.commit(vec![CatalogAction::Discard(id)]))?;
         }
-        // Only its log knows its external paths, so those go first. An earlier attempt may have removed that log.
+        // Delete external files first, because only the table's log knows their paths. An earlier
+        // attempt may already have removed that log.
         let head = self.readable_head(&*self.head()?, id)?.unwrap_or_default();
         let folder = Folder::table(self.shared.store.clone(), id);
         self.remove(&Vec::from_iter(&self.external_files(&folder, &head)?), false)?;
@@ -171,7 +176,8 @@ impl Database {
 }
 
 impl Table {
-    /// The cause to report for `error`, with which the creation of this table has failed.
+    /// Returns the error to report for a failed creation of this table. If a vacuum discarded the
+    /// table, that explanation replaces `error`.
     pub(crate) fn explain_failed_creation(&self, error: Error) -> Error {
         let is_removed =
             || self.database.head().is_ok_and(|catalog| catalog.discarded().contains(&self.id()));

@@ -1,4 +1,10 @@
-//! Deleting what no version needs.
+//! Vacuum: removing old versions, and deleting the files that no remaining version needs.
+//!
+//! A vacuum first commits two floors. Versions below the version floor can no longer be read,
+//! tagged or restored, unless they are already tagged. Files whose writer read a version below the
+//! writer floor can no longer be committed. The vacuum then deletes only files that these floors
+//! make unreachable, so the log and not a clock decides what is safe. File ages only decide how far
+//! to raise the floors.
 
 mod derived;
 mod files;
@@ -19,18 +25,18 @@ use crate::{Error, Result, Table, VacuumOptions, Version};
 
 pub(crate) const VACUUM: &str = "vacuum";
 
-/// The search for an expired version reads so many edits at a time.
+/// Number of edits that the search for an expired version reads at a time.
 const EDITS_AT_ONCE: u64 = 64;
 
 /// What a vacuum removed, or in a dry run would remove.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct VacuumOutcome {
-    /// The layers and segments, and the files of unfinished writes.
+    /// The number of layers, segments and files of unfinished writes.
     pub files_removed: u64,
-    /// Their size.
+    /// The total size of those files.
     pub bytes_removed: u64,
-    /// The versions of the table that can no longer be read.
+    /// The number of table versions that can no longer be read.
     pub old_versions: u64,
 }
 
@@ -44,7 +50,7 @@ impl VacuumOutcome {
         outcome
     }
 
-    /// Adds the files of another table or folder.
+    /// Adds the file count and size of `other`, but not its versions.
     fn include(&mut self, other: Self) {
         self.files_removed += other.files_removed;
         self.bytes_removed += other.bytes_removed;
@@ -52,11 +58,12 @@ impl VacuumOutcome {
 }
 
 impl Table {
-    /// Removes old versions, the files that only they needed, and those of abandoned writes. It covers a materialized
-    /// view's state, and the database's expired dropped tables and abandoned new ones. It works on a full disk.
+    /// Removes old versions, the files that only they needed, and the files of abandoned writes. It
+    /// also vacuums a materialized view's state, and removes the database's expired dropped tables
+    /// and abandoned new tables. It works on a full disk.
     ///
-    /// It commits its floors first, so the log orders every tag, restore and write before or after it,
-    /// and it is safe beside them. A read of a version that it removes may fail.
+    /// A vacuum commits before it deletes, so it is safe to run concurrently with writes, tags and
+    /// restores. A read of a version that it removes may fail.
     pub fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         options.check()?;
         self.monitor().watch(|| {
@@ -67,7 +74,7 @@ impl Table {
     fn vacuum_with_state(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let mut outcome = self.vacuum_own_files(options)?;
         if self.head()?.lineage().is_some() {
-            // Only a refresh reads the state, and only its latest version.
+            // Only a refresh reads a state table, and only its latest version.
             let mut for_state = options.clone();
             if options.chooses_versions() {
                 (for_state.before_version, for_state.before_timestamp) = (Some(LATEST), None);
@@ -83,7 +90,7 @@ impl Table {
         Ok(outcome)
     }
 
-    /// Vacuums this table's own files.
+    /// Vacuums this table, but not its state tables or the database's orphans.
     pub(crate) fn vacuum_own_files(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let log = &self.state.log;
         let first = self.head()?.floors().version.get().max(1);
@@ -118,7 +125,8 @@ impl Table {
                 let commit =
                     || self.database.using_reserve(|| self.commit_transaction(&transaction));
                 head = match commit() {
-                    // What earlier floors have freed can go without a commit.
+                    // The disk is full. Make room by deleting what the existing floors already
+                    // allow.
                     Err(error) if crate::commit::is_disk_full(&error) => {
                         log.confirm()?;
                         sweep(&head, head.floors())?;
@@ -142,7 +150,7 @@ impl Table {
         })
     }
 
-    /// Why a default vacuum is due, if it is.
+    /// Returns the reason why a default vacuum is due, or `None` if it is not.
     pub(crate) fn vacuum_due(&self, head: &Manifest) -> Result<Option<String>> {
         let policy = self.retention_policy(head)?;
         if let Some(version) = self.first_expired(head, &policy)? {
@@ -169,8 +177,8 @@ impl Table {
         }))
     }
 
-    /// The oldest version that a vacuum would remove. One that a vacuum replaced does not count, or
-    /// each vacuum would make the next one due.
+    /// Returns the oldest version that a vacuum would remove. A version that was replaced by a
+    /// vacuum's own commit does not count, or each vacuum would make the next one due.
     fn first_expired(&self, head: &Manifest, policy: &RetentionPolicy) -> Result<Option<Version>> {
         let mut oldest = head.floors().version.max(Version::new(1));
         let end = head.version().min(policy.needed_by_views.unwrap_or(LATEST));
@@ -189,7 +197,8 @@ impl Table {
         Ok(None)
     }
 
-    /// A view's state has the retention of its view.
+    /// Returns what the table must retain: its retention period, and the versions that views still
+    /// need. A state table has the retention period of its view.
     fn retention_policy(&self, head: &Manifest) -> Result<RetentionPolicy> {
         let retention = match self.name().owner() {
             owner if owner == *self.name() => head.engine_properties().retention(),
@@ -205,7 +214,7 @@ impl Table {
                 Err(error) => return Err(error),
             }
         }
-        // A view whose version is gone already will be rebuilt.
+        // A view whose source version is already gone will be rebuilt anyway.
         let needed_by_views =
             needed.into_iter().filter(|version| *version >= head.floors().version).min();
         Ok(RetentionPolicy {
@@ -216,11 +225,11 @@ impl Table {
     }
 }
 
-/// As a floor, it stands for the latest version.
+/// As a floor, this means the table's latest version.
 const LATEST: Version = Version::new(u64::MAX);
 
-/// The versions read by the writers of old files that were never committed. On a table without further commits, only
-/// the files' age tells that those writers are dead.
+/// Returns the versions that were read by the writers of old, uncommitted files. If a table gets no
+/// further commits, the files' age is the only evidence that those writers are dead.
 fn abandoned<'a>(
     files: &'a [StoredFile],
     head: &'a Manifest,
@@ -236,7 +245,7 @@ fn abandoned<'a>(
     old.filter_map(StoredFile::read_version)
 }
 
-/// A duration in the largest unit that measures it exactly.
+/// Formats `duration` in the largest unit that measures it exactly.
 pub(crate) fn describe_duration(duration: Duration) -> String {
     let units = [(86_400_000, "day"), (3_600_000, "hour"), (60_000, "minute"), (1000, "second")];
     let millis = duration.as_millis();

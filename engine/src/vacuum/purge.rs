@@ -1,4 +1,7 @@
-//! Erasing deleted rows, old values and dropped columns for good.
+//! Purge: permanently erasing deleted rows, old values and dropped columns.
+//!
+//! A purge refreshes everything that was derived from the table, rewrites each file that still
+//! holds old data, and then vacuums all earlier versions.
 
 use std::collections::BTreeSet;
 
@@ -19,10 +22,11 @@ use crate::{
 const PURGE: &str = "purge";
 
 impl Table {
-    /// Every step is a commit that changes no answer, so a purge that is interrupted can simply be run again.
+    /// Purges this table and the views derived from it. Each step commits separately, and an
+    /// interrupted purge can be run again.
     pub(super) fn purge(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let DerivedTables { tables, ids: derived } = self.derived_tables()?;
-        // All that can refuse the purge comes before any version is removed.
+        // Run every check that can reject the purge before removing any version.
         for table in &tables {
             table.check_tags()?;
             table.check_no_time_travel_views()?;
@@ -50,7 +54,8 @@ impl Table {
 
         let mut outcome = VacuumOutcome::default();
         let mut removal = options.clone();
-        // The logs are trimmed last, since their checkpoints may need the space that the files free.
+        // Trim the logs last, because their checkpoints may need the space that deleting files
+        // frees.
         (removal.delete_unverified, removal.log_entries) = (true, u64::MAX);
         for (table, start, purge, floor) in &rewritten {
             removal.before_version = Some(*floor);
@@ -65,7 +70,7 @@ impl Table {
             }
         }
 
-        // The refreshes may have dropped more states.
+        // The refreshes may have dropped more state tables.
         let derived = &derived | &self.derived_tables()?.ids;
         outcome.include(
             self.database
@@ -80,8 +85,8 @@ impl Table {
         Ok(outcome)
     }
 
-    /// For each computed column, the rows whose stored value follows from an old input. It fails if this handle
-    /// cannot compute them.
+    /// Returns, for each computed column, the rows whose stored value was computed from an old
+    /// input. Fails if this handle cannot recompute them.
     fn outdated_cells(&self) -> Result<Vec<(String, RowSet)>> {
         let head = self.snapshot()?;
         let computable = Staleness::refreshable(head.manifest(), &|generator| {
@@ -108,13 +113,14 @@ impl Table {
         Ok(outdated)
     }
 
-    /// Makes the rows of a view, its state and the computed columns follow from current values alone.
+    /// Refreshes a view's rows, its state and the computed columns, so that they depend only on
+    /// current values.
     fn refresh_derived_data(&self) -> Result<()> {
         if self.snapshot()?.changed_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
             match &self.database.settings.refresher {
                 Some(refresher) => refresher.refresh(self).map_err(|error| match error {
                     Error::NotFound { .. } | Error::InvalidInput { .. } => Error::invalid(format!(
-                        "a purge must refresh materialized view '{}', so mend or drop the view first: {error}",
+                        "a purge must refresh materialized view '{}', so fix or drop the view first: {error}",
                         self.name()
                     )),
                     other => other,
@@ -136,7 +142,8 @@ impl Table {
         Ok(())
     }
 
-    /// A state that a refresh failed to save is never read again, and still holds the groups of its time.
+    /// Empties this state table if it is behind `view`. That happens when a refresh fails to save
+    /// its state. The table is then never read again, but still holds old groups.
     fn clear_unless_state_of(&self, view: &Self) -> Result<()> {
         let state = self.snapshot()?;
         let view = view.head()?;
@@ -150,7 +157,7 @@ impl Table {
         Ok(())
     }
 
-    /// Replaces the files that `purge` erases. It gives a version that has none of them, as the version before it has none.
+    /// Rewrites the files that `purge` erases, and returns a version that references none of them.
     fn rewrite_for(&self, purge: &Purge) -> Result<Version> {
         loop {
             let before = self.head()?;
@@ -161,7 +168,8 @@ impl Table {
             for index in before.indexes() {
                 self.retrying(|table| table.rebuild_segments(purge, index.id, &before))?;
             }
-            // A writer that read an earlier version could bring the erased values back, so the writer floor shuts it out.
+            // A writer that read an earlier version could bring erased values back, so raise the
+            // writer floor to reject its commit.
             let fence = Action::RaiseFloors(Floors { version: Version::default(), writer: LATEST });
             let version = self.alter(VACUUM, |_| Ok(vec![fence.clone()]))?;
             if !self.state.log.at(version)?.files().any(|file| purge.erases(file)) {
@@ -170,7 +178,8 @@ impl Table {
         }
     }
 
-    /// Replaces the segments of an index that `purge` erases, and covers the rows that it has lost since `before`.
+    /// Rebuilds the segments of an index that `purge` erases, and restores any coverage that the
+    /// index has lost since `before`.
     fn rebuild_segments(&self, purge: &Purge, id: IndexId, before: &Manifest) -> Result<()> {
         let head = self.head()?;
         let Some(index) = head.index_by_id(id) else { return Ok(()) };
@@ -184,7 +193,7 @@ impl Table {
                 .iter()
                 .map(|name| Change::RemoveSegment { index: id, segment: name.clone() });
             let mut without = Manifest::clone(&head);
-            without.extend(&Vec::from_iter(removals), head.counters()).map_err(Error::invalid)?;
+            without.extend(&Vec::from_iter(removals), head.counters()).map_err(Error::internal)?;
             let workers = self.workers().unwrap_or(1);
             let plan = IndexPlan::refresh(
                 self.origin(&head),
@@ -198,7 +207,7 @@ impl Table {
             self.commit_index_after(vec![removal], &plan, self.run_index_plan(&plan)?)?;
         }
 
-        // The list of an index's partitions holds their values.
+        // An index's scope stores partition values, so empty partitions must be removed from it.
         let empty = Purge::empty_partitions(&head, index);
         if !empty.is_empty() {
             let action = match index.definition.scope {
@@ -212,7 +221,8 @@ impl Table {
         Ok(())
     }
 
-    /// Fails if a tag or a restore came between the purge's `start` and the removal of the old versions.
+    /// Fails if an old version was tagged or restored between the purge's `start` and the removal
+    /// of the old versions.
     fn check_erased(&self, purge: &Purge, start: &Manifest, floor: Version) -> Result<()> {
         let head = self.head()?;
         let since = self.state.log.edits(floor, head.version())?.unwrap_or_default();
@@ -240,7 +250,7 @@ impl Table {
 }
 
 impl Snapshot {
-    /// The stale rows of a computed column whose stored cell is not NULL.
+    /// Returns the stale rows of a computed column whose stored cell is not NULL.
     fn rows_with_values(&self, Staleness { column, stale, .. }: &Staleness) -> Result<RowSet> {
         let columns = std::iter::once(Column::row_id()).chain(self.column(column.field)).collect();
         let mut rows = RowSet::new();

@@ -1,4 +1,4 @@
-//! The tags that stand in the way of a purge.
+//! Checking for tags that would keep the data that a purge must erase.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use fragmenta_scan::{Column, ids_in};
 use crate::{Error, Result, Snapshot, Table};
 
 impl Table {
-    /// Gives the latest version, unless a tag holds something that is not current in that version.
+    /// Returns the latest manifest. Fails if a tagged version holds rows or values that the latest
+    /// version does not.
     pub(super) fn check_tags(&self) -> Result<Arc<Manifest>> {
         let head = self.snapshot()?;
         let purge = Purge::new(head.manifest());
@@ -37,7 +38,8 @@ impl Table {
 }
 
 impl Snapshot {
-    /// Whether a `later` version, in which `rows` are live too, stores the same values for them.
+    /// Returns whether `later` stores the same values for `rows`, which must be live in both
+    /// versions.
     fn has_same_cells(&self, later: &Self, rows: RowSet) -> Result<bool> {
         let columns: Vec<Column> = Column::all(self.manifest().schema()).collect();
         let with_ids = std::iter::once(Column::row_id()).chain(columns.clone()).collect();

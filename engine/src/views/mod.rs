@@ -1,6 +1,8 @@
-//! What the engine does for views: it keeps their definitions and their rows, and tells what changed in their sources.
+//! The storage side of views, for the query layer that is built on the engine.
 //!
-//! It reads no query. `fragmenta-sql` does, and works out a view's rows.
+//! The engine stores the definitions of views and the rows of materialized views, and reports what
+//! changed in their sources. It never interprets a query. Applications create and refresh views
+//! through `fragmenta-sql`.
 
 mod replace;
 mod rows;
@@ -18,20 +20,24 @@ pub use crate::handle::Refresher;
 use crate::{Database, Error, Result};
 
 impl Database {
-    /// The views, arrangements and clusters, oldest first.
+    /// Returns the definitions of the views, arrangements and clusters, oldest first.
     pub fn definitions(&self) -> Result<Vec<Arc<Definition>>> {
         Ok(self.head()?.definitions().to_vec())
     }
 
-    /// All that needs an object, directly or not.
+    /// Returns every definition that depends on `object`, directly or indirectly.
     pub fn dependants(&self, object: &Object) -> Result<Vec<Arc<Definition>>> {
         Ok(self.head()?.dependants(object).into_iter().cloned().collect())
     }
 
-    /// Stores a view, an arrangement or a cluster. It conflicts if something that it needs was dropped or replaced.
+    /// Stores the definition of a view, an arrangement or a cluster. Conflicts if one of its
+    /// dependencies was dropped or replaced.
     pub fn define(&self, mut definition: Definition, replace: bool) -> Result<()> {
         if let Object::Table(_) | Object::MaterializedView(_) = definition.object {
-            return Err(Error::invalid(format!("{} is created with its rows", definition.object)));
+            return Err(Error::invalid(format!(
+                "{} has rows, so create it with Database::create_table or Database::materialize",
+                definition.object
+            )));
         }
         definition.id = ObjectId::new(self.shared.environment.random());
         self.shared
@@ -39,7 +45,8 @@ impl Database {
             .commit(vec![CatalogAction::Define { definition: Arc::new(definition), replace }])
     }
 
-    /// Drops an object, and its own arrangements. If anything else needs it, that is an error unless it is to `cascade`.
+    /// Drops `object` and its arrangements. If other objects depend on it, they are dropped too
+    /// with `cascade`, and otherwise the call fails.
     pub fn drop_object(&self, object: &Object, cascade: bool) -> Result<()> {
         let drop = CatalogAction::Drop { object: object.clone(), cascade, purge: false };
         self.using_spare_reserve(|| self.shared.catalog.commit(vec![drop.clone()]))

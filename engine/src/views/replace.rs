@@ -1,4 +1,4 @@
-//! What a materialized view takes over from the one that it replaces.
+//! Carrying properties and indexes over to a materialized view that replaces another.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -9,8 +9,8 @@ use fragmenta_format::SEMANTICS;
 use crate::{IndexPlan, IndexSpec, Operand, Result, Snapshot, Table};
 
 impl Table {
-    /// Gives a table that has no name yet the properties of `old`, and those of its indexes that fit, without segments.
-    /// The same commit does `publish`.
+    /// Copies the properties of `old` to this unnamed table, and defines each index of `old` that
+    /// still applies, without segments. The same commit runs `publish`.
     pub(super) fn inherit(&self, old: &Snapshot, publish: CatalogAction) -> Result<()> {
         let head = self.state.log.head()?;
         let compiler = self.database.settings.compiler.as_deref();
@@ -26,7 +26,8 @@ impl Table {
                 IndexSpec::new(&definition.method, keys).with("train", false),
                 |spec, (name, value)| spec.with(name, value),
             );
-            // Planning fails if a key is gone, or has a type that the method does not take.
+            // Planning fails if a key no longer exists, or has a type that the method does not
+            // accept.
             if let Ok(plan) =
                 IndexPlan::create(self.origin(&head), &head, &definition.name, &spec, 1)
             {
@@ -44,7 +45,8 @@ impl Table {
     }
 }
 
-/// `key`, with the type that its formula has in a table with this schema. `None` if that cannot compute it.
+/// Recompiles a formula `key` against `schema`, and updates its result type. Returns `None` if the
+/// formula does not compile. Other keys are returned unchanged.
 fn retyped(key: &Operand, compiler: Option<&dyn Compiler>, schema: &SchemaRef) -> Option<Operand> {
     let Operand::Computed(formula, _) = key else { return Some(key.clone()) };
     let mut formula = formula.clone();

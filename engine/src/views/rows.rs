@@ -9,10 +9,11 @@ use crate::create::{add_table, check_name_is_free};
 use crate::{Database, Error, Pending, Result, Rows, Snapshot, Table, WriteOptions};
 
 impl Database {
-    /// Creates a materialized view with its first rows, which were derived from `lineage`.
+    /// Creates a materialized view with its first `rows`, which were computed from the source
+    /// versions in `lineage`.
     ///
-    /// If it replaces another, it gets that one's properties, and each index whose key it has too. The indexes cover
-    /// no row until they are refreshed.
+    /// A view that replaces another inherits its properties, and each index whose key still exists.
+    /// Those indexes cover no rows until they are refreshed.
     pub fn materialize<'a>(
         &self,
         mut definition: Definition,
@@ -40,7 +41,7 @@ impl Database {
         match old.and_then(|old| table.inherit(&old, publish(&table))) {
             Ok(()) => Ok(table),
             Err(error) => {
-                // This fails, and so keeps the files, if the view was published after all.
+                // If the view was published after all, this call fails and its files are kept.
                 self.remove_table(table.id()).unwrap_or_default();
                 Err(error)
             }
@@ -49,15 +50,16 @@ impl Database {
 }
 
 impl Table {
-    /// The read-only tables in which a materialized view keeps what its next refresh needs. They have no name
-    /// that a user could give, and go when it does.
+    /// Returns the state tables of a materialized view, which hold what its next incremental
+    /// refresh needs. Users cannot name or write them, and they are dropped with the view.
     pub fn state_tables(&self) -> Result<Vec<Self>> {
         let all = (0..).map(|number| self.database.table(self.name().state_table(number)));
         all.take_while(|table| !matches!(table, Err(Error::NotFound { entity: Entity::Table, .. })))
             .collect()
     }
 
-    /// Makes a new table the state table with this number. They are numbered from 0, without gaps.
+    /// Creates or replaces the view's state table with this `number`. State tables are numbered
+    /// from 0, without gaps.
     pub fn replace_state_table<'a>(
         &self,
         number: usize,
@@ -73,13 +75,16 @@ impl Table {
 }
 
 impl Snapshot {
-    /// What its rows were derived from, if it is a materialized view.
+    /// Returns the source versions that the rows were computed from, or `None` if this is not a
+    /// materialized view.
     pub fn lineage(&self) -> Option<&Lineage> {
         self.manifest().lineage()
     }
 
-    /// Prepares to record that the rows now follow from `lineage`. Only a commit with this can change a
-    /// materialized view's rows, and it conflicts if another has come first.
+    /// Prepares to record that the view's rows now reflect the source versions in `lineage`.
+    ///
+    /// Every commit that changes a materialized view's rows must include this change. It conflicts
+    /// if another refresh has committed first.
     pub fn prepare_advance(&self, lineage: &Lineage) -> Result<Pending> {
         let from = self.lineage().ok_or_else(|| {
             Error::invalid(format!("'{}' is not a materialized view", self.table.name()))

@@ -1,4 +1,4 @@
-//! How current a materialized view is, by its lineage.
+//! Comparing a materialized view's lineage with its sources, to tell whether it is stale.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -10,36 +10,42 @@ use fragmenta_format::{Definition, Object, SEMANTICS};
 
 use crate::{Error, ObjectId, Result, Snapshot, TableName};
 
-/// In a [`Lineage`](fragmenta_format::Lineage), says that the rows were computed under this release's [`SEMANTICS`].
+/// A key in a [`Lineage`](fragmenta_format::Lineage) that marks rows as computed under this
+/// release's [`SEMANTICS`].
 pub const SEMANTICS_ID: ObjectId = ObjectId::new(SEMANTICS as u128);
 
-/// How current a materialized view is.
+/// How up to date a materialized view is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ViewStatus {
-    /// Its definition.
+    /// The view's definition.
     pub definition: Arc<Definition>,
-    /// The rows of its sources that came, went or were written since its last refresh. `None` if that does not
-    /// tell what changed, so that the next refresh rebuilds the view.
+    /// The number of source rows that were inserted, deleted or updated since the last refresh.
+    /// `None` if the changes cannot be determined, in which case the next refresh rebuilds the
+    /// view.
     pub changed_rows: Option<u64>,
     /// Why `changed_rows` is `None`, if it is.
     pub reason: Option<&'static str>,
-    /// The stale materialized views that it reads, directly or not, in the order in which to refresh them.
+    /// The stale materialized views that this view reads, directly or indirectly, in the order in
+    /// which to refresh them.
     pub stale_sources: Vec<TableName>,
 }
 
 impl ViewStatus {
-    /// Whether a refresh may change its rows, now or once its sources are refreshed.
+    /// Returns whether a refresh may change the view's rows, now or after its sources are
+    /// refreshed.
     pub fn is_stale(&self) -> bool {
         self.changed_rows != Some(0) || !self.stale_sources.is_empty()
     }
 }
 
-/// The entries of a view's lineage that no longer hold, each with the latest version of its table if it is one.
+/// The outdated entries of a view's lineage. An entry for a table comes with that table's latest
+/// version.
 type ChangedSources = Vec<(ObjectId, Option<Snapshot>)>;
 
 impl Snapshot {
-    /// What stands for a tag in a [`Lineage`](fragmenta_format::Lineage), if the table has that tag. It changes when the tag moves.
+    /// Returns the id that represents `tag` in a [`Lineage`](fragmenta_format::Lineage), or `None`
+    /// if the table has no such tag. The id changes when the tag moves.
     pub fn tag_id(&self, tag: &str) -> Option<ObjectId> {
         let table = self.table.object_id().get();
         let version = self.tags().get(tag)?.get();
@@ -47,7 +53,7 @@ impl Snapshot {
         Some(ObjectId::new(xxh3_128(&bytes)))
     }
 
-    /// How current it is, if it is a materialized view.
+    /// Returns how up to date this materialized view is, or `None` if it is an ordinary table.
     pub fn view_status(&self) -> Result<Option<ViewStatus>> {
         let Some(mut status) = self.direct_status()? else { return Ok(None) };
         let database = &self.table.database;
@@ -60,7 +66,7 @@ impl Snapshot {
                 sources.push((name, definition.id, readers));
             }
         }
-        // A view has more readers than any of its readers has.
+        // A view has more dependants than any of its dependants, so this puts sources first.
         sources.sort_by_key(|(_, _, readers)| Reverse(readers.len()));
         let mut above_stale = BTreeSet::new();
         for (name, id, readers) in sources {
@@ -74,7 +80,8 @@ impl Snapshot {
         Ok(Some(status))
     }
 
-    /// Its status against its sources as they are, stale or not.
+    /// Returns the view's status against its direct sources, ignoring whether those are stale
+    /// themselves.
     fn direct_status(&self) -> Result<Option<ViewStatus>> {
         let Some(((definition, moved), lineage)) = self.changed_sources()?.zip(self.lineage())
         else {
@@ -122,7 +129,8 @@ impl Snapshot {
         }))
     }
 
-    /// If it is a materialized view, its definition and what has changed in its lineage.
+    /// Returns a materialized view's definition and outdated lineage entries, or `None` for any
+    /// other table.
     pub(crate) fn changed_sources(&self) -> Result<Option<(Arc<Definition>, ChangedSources)>> {
         let Some(lineage) = self.lineage() else { return Ok(None) };
         let database = &self.table.database;

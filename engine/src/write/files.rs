@@ -1,4 +1,4 @@
-//! Cutting rows into files.
+//! Splitting a stream of rows into Parquet files, and storing one file while the next is encoded.
 
 use std::collections::VecDeque;
 use std::panic::resume_unwind;
@@ -14,15 +14,18 @@ use super::STEP_ROWS;
 use crate::monitor::Tracker;
 use crate::{Result, Table, Version};
 
-/// A file of fewer rows is not worth a thread.
+/// Minimum rows for which a local file is finished on a separate thread. A smaller file is not
+/// worth a thread.
 const LARGE_ROWS: u32 = 8 << 10;
 
-/// So many files may be on their way to an object store, if their rows take at most so many bytes in all.
+/// Maximum number of concurrent uploads to an object store.
 const REMOTE_FILES: usize = 64;
+/// Maximum total size of the rows in concurrent uploads. A larger file is uploaded alone.
 const REMOTE_BYTES: usize = 8 << 20;
 
 impl Table {
-    /// Writes batches that have the table's columns, as files of at most so many rows.
+    /// Writes `rows`, which must have the columns of `schema`, as files of at most `max_rows` rows.
+    /// `read` is the version that the writer has read.
     pub(crate) fn write_files(
         &self,
         read: Version,
@@ -67,12 +70,14 @@ impl Table {
     }
 }
 
-/// Files that have all their rows, in order. A large or remote one is stored while the next is encoded.
+/// The files that have received all their rows, in order. A large or remote file is stored in the
+/// background.
 #[derive(Default)]
 struct Files<'scope> {
     is_remote: bool,
     stored: Vec<DataFile>,
-    /// Each with the bytes of its rows, which are counted only for an object store.
+    /// The files being stored, each with the size of its rows. Sizes are counted only for an object
+    /// store.
     storing: VecDeque<(ScopedJoinHandle<'scope, Result<DataFile>>, usize)>,
     /// The bytes of the rows in the file that will be pushed next.
     next_bytes: usize,
@@ -99,13 +104,13 @@ impl<'scope> Files<'scope> {
         Ok(())
     }
 
-    /// Whether the next file may be stored beside those that are being stored.
+    /// Returns whether the next file may be stored concurrently with those in progress.
     fn has_room(&self) -> bool {
         let bytes = self.next_bytes + self.storing.iter().map(|(_, bytes)| bytes).sum::<usize>();
         self.is_remote && self.storing.len() < REMOTE_FILES && bytes <= REMOTE_BYTES
     }
 
-    /// Returns false if no file is being stored.
+    /// Waits until the oldest file in progress is stored. Returns `false` if there is none.
     fn wait_for_oldest(&mut self) -> Result<bool> {
         let Some((storing, _)) = self.storing.pop_front() else { return Ok(false) };
         self.stored.push(storing.join().unwrap_or_else(|panic| resume_unwind(panic))?);

@@ -1,4 +1,4 @@
-//! Adding rows.
+//! Writing rows as the files of new fragments. The `change` and `create` modules commit them.
 
 mod files;
 mod partitions;
@@ -13,10 +13,11 @@ use crate::conform::{conform, match_columns};
 use crate::properties::set_property;
 use crate::{Error, Result, Rows, Snapshot, Table, Version};
 
-/// A write reports progress, and notices that it is cancelled, at least once in so many rows.
+/// Maximum number of rows that a write processes between two progress reports or checks for
+/// cancellation.
 const STEP_ROWS: usize = 64 << 10;
 
-/// How rows are written.
+/// Options for writing rows to a table.
 #[derive(Clone, Debug)]
 pub struct WriteOptions {
     rows_per_fragment: u32,
@@ -39,12 +40,12 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
-    /// The defaults.
+    /// Returns the default options.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The most rows in a fragment. The default is 1,048,576.
+    /// Sets the maximum number of rows per fragment. The default is 1,048,576.
     #[must_use]
     pub fn rows_per_fragment(self, rows_per_fragment: u32) -> Self {
         Self { rows_per_fragment, ..self }
@@ -57,21 +58,23 @@ impl WriteOptions {
         self
     }
 
-    /// Partitions a new table by these columns. A table that exists must be partitioned by just these.
+    /// Partitions a new table by `columns`. An existing table must already be partitioned by
+    /// exactly these columns.
     #[must_use]
     pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { partition_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Whether the write runs [`Table::refresh`] after its commit, so that its rows are indexed when it
-    /// returns. If that fails, the error is [`Error::Unindexed`].
+    /// Sets whether the write runs [`Table::refresh`] after its commit, so that its rows are
+    /// indexed when it returns. If the refresh fails, the rows stay committed and the error is
+    /// [`Error::Unindexed`].
     #[must_use]
     pub fn refresh(self, refreshes: bool) -> Self {
         Self { refreshes, ..self }
     }
 
-    /// Whether an overwrite of a partitioned table replaces only the partitions that its rows are in.
-    /// The default is the table's property `dynamic-partition-overwrite`.
+    /// Sets whether an overwrite of a partitioned table replaces only the partitions that the new
+    /// rows are in. The default comes from the table property `dynamic-partition-overwrite`.
     #[must_use]
     pub fn dynamic_overwrite(self, is_dynamic: bool) -> Self {
         Self { is_dynamic: Some(is_dynamic), ..self }
@@ -81,12 +84,12 @@ impl WriteOptions {
         self.is_dynamic.unwrap_or(table.overwrites_dynamically())
     }
 
-    /// `schema`, partitioned as they say.
+    /// Returns `schema` with the partition columns of these options, if they have any.
     pub(crate) fn partition(&self, schema: Schema) -> Result<Schema> {
         self.partition_by.iter().try_fold(schema, |schema, names| partitioned(schema, names))
     }
 
-    /// `action`, and then the setting of the properties.
+    /// Returns `action`, followed by the actions that set the properties.
     pub(crate) fn actions_with_properties(&self, action: Action) -> Result<Vec<Action>> {
         std::iter::once(Ok(action))
             .chain(self.properties.iter().map(|(name, value)| set_property(name, Some(value))))
@@ -95,7 +98,8 @@ impl WriteOptions {
 }
 
 impl Table {
-    /// Writes `rows` as one file for each fragment to be, in order of partition. No reader sees them yet.
+    /// Writes `rows` as one file per new fragment, in partition order. No reader sees the files
+    /// until they are committed.
     pub(crate) fn write_fragments(
         &self,
         read: Version,
@@ -106,7 +110,7 @@ impl Table {
         if options.rows_per_fragment == 0 {
             return Err(Error::invalid("rows_per_fragment must be at least 1"));
         }
-        // A refused property fails the write before any file is written.
+        // Reject an invalid property before writing any file.
         options.actions_with_properties(Action::Append(Vec::new()))?;
         if options.partition(schema.clone())?.partition() != schema.partition() {
             let current: Vec<&str> =

@@ -17,10 +17,10 @@ use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 8192;
 
-/// Which of the held batches a row is in, and where.
+/// The position of a row in memory: the index of its batch, and its index in that batch.
 type Pick = (usize, usize);
 
-/// `schema`, partitioned by the columns with these names.
+/// Returns `schema`, partitioned by the columns `names`.
 pub(crate) fn partitioned(schema: Schema, names: &[String]) -> Result<Schema> {
     let mut ids = Vec::new();
     for name in names {
@@ -39,21 +39,22 @@ pub(crate) fn partitioned(schema: Schema, names: &[String]) -> Result<Schema> {
     schema.partitioned_by(ids)
 }
 
-/// The tuple of each row's partition, from the values that will be stored in the partition columns.
+/// Encodes each row's partition tuple from the values of its partition `columns`.
 pub(crate) fn tuples<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Keys> {
     let keys =
         columns.into_iter().map(|column| Keys::encode(&canonical(column)?).map_err(Error::invalid));
     Ok(Keys::join(&keys.collect::<Result<Vec<Keys>>>()?))
 }
 
-/// Holds rows until it has them all, so that each partition is written in one go.
+/// Groups all rows of a write by partition, so that each partition is written in one pass. Rows
+/// that do not fit in memory are spilled.
 pub(super) struct Sorter {
     /// The positions of the partition columns.
     columns: Vec<usize>,
     memory: Memory,
     held: Held,
     reservation: Reservation,
-    /// The rows that did not fit, and where each partition's are among them.
+    /// The spilled rows. `spooled` tells which batches belong to each partition.
     spool: Spool,
     spooled: BTreeMap<Partition, Spooled>,
 }
@@ -84,7 +85,7 @@ impl Sorter {
         }
     }
 
-    /// `batch` has the table's columns.
+    /// Adds `batch`, which must have the table's columns.
     pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let held = self.reservation.bytes();
         let limit = self.memory.limit();
@@ -106,8 +107,8 @@ impl Sorter {
         Ok(())
     }
 
-    /// Gives `write` the rows of each partition, in the order that they came in. Small partitions go to a
-    /// remote `store` at the same time.
+    /// Calls `write` once for each partition, with its rows in their original order. Partitions may
+    /// be written concurrently.
     pub(super) fn finish(
         mut self,
         store: &dyn Store,
@@ -161,13 +162,14 @@ impl Sorter {
         Ok(())
     }
 
-    /// The average size of a held row.
+    /// Returns the average size of a row in memory.
     fn row_bytes(&self) -> usize {
         let rows: usize = self.held.batches.iter().map(RecordBatch::num_rows).sum();
         (self.reservation.bytes() / rows.max(1)).max(1)
     }
 
-    /// The held batches, the rows of each partition, and how many rows to gather at a time.
+    /// Takes the batches in memory. Returns them with the rows of each partition, and the number of
+    /// rows to gather into one batch.
     fn take_held(&mut self) -> (Vec<RecordBatch>, BTreeMap<Partition, Vec<Pick>>, usize) {
         let step = (self.memory.batch_bytes() / self.row_bytes()).clamp(1, BATCH_ROWS);
         let Held { batches, picks } = std::mem::take(&mut self.held);

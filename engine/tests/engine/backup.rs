@@ -71,7 +71,7 @@ fn with_history_every_kept_version_can_be_read() {
 }
 
 #[test]
-fn it_starts_over_when_a_vacuum_removes_what_it_is_copying() {
+fn a_backup_restarts_when_a_vacuum_removes_what_it_is_copying() {
     let ((store, table), target) = (table(4, 1), TestStore::new());
     let source = store.client();
     source.once(
@@ -87,19 +87,19 @@ fn it_starts_over_when_a_vacuum_removes_what_it_is_copying() {
 }
 
 #[test]
-fn it_never_writes_over_other_data() {
+fn a_backup_never_overwrites_other_data() {
     let ((store, _), (other, _), target) = (table(2, 1), table(1, 1), TestStore::new());
     let refuses = |source: &TestStore, target: &TestStore, history: bool, reason: &str| {
         let before = target.paths();
         let error = back_up(&source.open(), target, history).unwrap_err().to_string();
         assert!(error.contains(reason) && target.paths() == before, "{error}");
     };
-    refuses(&store, &other, false, "no backup");
-    refuses(&store, &store, false, "no backup");
+    refuses(&store, &other, false, "not a backup");
+    refuses(&store, &store, false, "not a backup");
     refuses(&TestStore::new(), &target, false, "no Fragmenta database");
     reopen(&store).append(rows(2..3)).unwrap();
     back_up(&store.open(), &target, false).unwrap();
-    refuses(&target, &store, false, "no backup");
+    refuses(&target, &store, false, "not a backup");
     refuses(&store, &target, true, "lacks the history");
     reopen(&target).append(rows(9..10)).unwrap();
     refuses(&store, &target, false, "changed after its backup");

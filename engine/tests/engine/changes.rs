@@ -187,7 +187,7 @@ fn verify_names_a_damaged_file_that_only_an_old_version_needs() {
 }
 
 #[test]
-fn verify_notices_an_index_that_is_whole_and_wrong() {
+fn verify_notices_an_index_that_is_intact_but_wrong() {
     for method in METHODS.iter().filter(|method| !method.name().starts_with("ivf")) {
         let (_, table) = table(20, 20);
         let [by_id, by_key] =

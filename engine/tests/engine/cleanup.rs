@@ -88,17 +88,17 @@ fn a_source_that_fails_leaves_no_file() {
 #[test]
 fn an_attempt_that_conflicts_or_is_overtaken_leaves_no_file() {
     let (store, table) = table(4, 2);
-    let (rival, is_first) = (reopen(&store), Cell::new(true));
+    let (other_writer, is_first) = (reopen(&store), Cell::new(true));
     let update = table.update(col("id").eq(0), &[], |_| {
         if is_first.replace(false) {
-            commit(&rival, set_key(&rival, &[0], 5))?;
+            commit(&other_writer, set_key(&other_writer, &[0], 5))?;
         }
         Ok(rows(9..10))
     });
     assert_eq!((update.unwrap().rows_updated, files(&store).len()), (1, 4));
 
     let is_upload = |request: &Request| request.verb == Verb::Upload;
-    store.once(is_upload, move || rival.compact(&Default::default()).map(|_| None).unwrap());
+    store.once(is_upload, move || other_writer.compact(&Default::default()).map(|_| None).unwrap());
     assert_eq!((compact(&table).fragments_added, files(&store).len()), (0, 5));
     assert_sound(&table);
 }

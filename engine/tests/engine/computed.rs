@@ -30,7 +30,7 @@ fn with(store: &TestStore, function: Function) -> Table {
     store.open().with_function(function).table("t").unwrap()
 }
 
-/// The table, with `twice` filled, and a function that gives the number of rows computed since it was last called.
+/// Returns the table with `twice` computed, and a closure that counts the rows computed since its last call.
 fn filled(count: i64, rows_per_fragment: u32) -> (TestStore, Table, impl Fn() -> usize) {
     let ((store, _), calls) = (table(count, rows_per_fragment), Arc::default());
     let table = with(&store, scale(2, &calls));

@@ -14,7 +14,7 @@ use proptest::prelude::*;
 
 use crate::fixtures::assert_sound;
 
-/// So many methods come before the ranked ones, which have suites of their own.
+/// The number of methods that precede the ranked ones, which have their own suites.
 const SCALAR: usize = 7;
 
 /// Commits only some of a plan's tasks, which leaves holes anywhere in the coverage.
@@ -39,7 +39,7 @@ fn with_small_pages(name: &str, spec: IndexSpec, random: &mut Random) -> IndexSp
     }
 }
 
-/// Appends three times, builds the indexes in part each time, and gives `check` each state.
+/// Appends three times, builds the indexes in part each time, and calls `check` on each state.
 fn grow(
     schema: &SchemaRef,
     specs: &[IndexSpec],

@@ -37,7 +37,7 @@ const OPERATIONS: [Operation; 18] = [
     |db, _| db.drop_table("t"),
 ];
 
-/// All that can be seen of the database, which must be sound.
+/// Returns the visible state of the database, and asserts that it is undamaged.
 fn contents(store: &TestStore) -> Vec<String> {
     let db = store.client().open();
     let describe = |table: Table| {
@@ -69,7 +69,7 @@ fn a_crash_at_any_request_leaves_the_old_version_or_the_new() {
 }
 
 #[test]
-fn so_does_a_crash_within_a_checkpoint() {
+fn a_crash_within_a_checkpoint_leaves_the_old_version_or_the_new() {
     let (start, table) = table(6, 2);
     (2..64)
         .for_each(|number| _ = table.set_properties(&[("n", Some(&number.to_string()))]).unwrap());

@@ -73,7 +73,7 @@ fn damage_to_any_kind_of_file_is_noticed_or_harmless() {
         }
         store.overwrite(&path, Some(&intact));
     }
-    // A checkpoint is not among them, since the logs are whole.
+    // A damaged checkpoint fails no read, because the logs are intact.
     let kinds = ["catalog edit", "tables edits", "tables parquet", "tables segment"];
     assert_eq!(noticed.keys().collect::<Vec<_>>(), kinds);
     assert!(noticed.values().all(|count| *count >= 60), "{noticed:?}");

@@ -29,7 +29,7 @@ pub(crate) fn rows(ids: Range<i64>) -> RecordBatch {
     .unwrap()
 }
 
-/// An index of any method on a column of numbers. One that takes no number gets a formula of it.
+/// An index of any method on a column of numbers. A method that does not accept numbers gets a formula of the column.
 pub(crate) fn spec(method: &str, column: &str) -> IndexSpec {
     let computed = |text: &str, data_type: DataType| {
         let formula = Formula::new(text, [column], data_type, 1);
@@ -47,7 +47,7 @@ pub(crate) fn spec(method: &str, column: &str) -> IndexSpec {
     IndexSpec::new(method, [key])
 }
 
-/// Reads every formula as a cast of its column to its type. Text is said three times, so that it has a gram.
+/// Reads every formula as a cast of its column to its type. Text is repeated three times, so that it has an n-gram.
 #[derive(Debug)]
 pub(crate) struct Casts;
 
@@ -84,7 +84,7 @@ impl Expression for Cast {
     }
 }
 
-/// The table `t` of so many [`rows`], in fragments of a size.
+/// Creates the table `t` from [`rows`], with the given row count and fragment size.
 pub(crate) fn table(count: i64, rows_per_fragment: u32) -> (TestStore, Table) {
     let store = TestStore::new();
     let table = store.open().with_compiler(Arc::new(Casts)).create_table_with(
@@ -138,7 +138,7 @@ pub(crate) fn ids_where(table: &Table, filter: Predicate) -> Vec<i64> {
     ids(table.scan().unwrap().filter(filter))
 }
 
-/// Removes every old version and unfinished write, and all of the log but so many entries.
+/// Removes every old version and unfinished write, and trims the log to the given number of entries.
 pub(crate) fn everything(log_entries: u64) -> VacuumOptions {
     let mut options = VacuumOptions::default();
     (options.before_version, options.delete_unverified, options.log_entries) =

@@ -1,4 +1,4 @@
-//! A few large values among many small ones cost about what they hold.
+//! A few large values among many small ones cost about their own size to read.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
@@ -28,7 +28,7 @@ fn database() -> Database {
     store.open()
 }
 
-/// The bytes of text that a scan gives, and the bytes that it reads.
+/// Returns the bytes of text in a scan's result, and the bytes that the scan reads.
 fn cost(scan: Scan) -> (usize, usize) {
     let mut batches = scan.select(["text"]).batches().unwrap();
     let bytes = |batch: RecordBatch| {

@@ -1,4 +1,4 @@
-//! What an index spares a read, in rows and requests.
+//! How many rows and requests an index saves a read.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

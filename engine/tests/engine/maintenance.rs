@@ -1,4 +1,4 @@
-//! Upkeep that runs when it is due.
+//! Maintenance runs the jobs that are due, and no others.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,7 +84,7 @@ fn a_dry_run_foresees_what_a_run_does_and_a_second_run_does_nothing() {
     assert_eq!(work(planned), expected);
     assert_eq!(database.maintenance().run().unwrap(), []);
 
-    // An idle table comes to rest, though each vacuum is a version.
+    // An idle table eventually has no job due, although each vacuum commits a version.
     let vacuums = (0..4).map(|_| {
         clock.advance(8 * DAY);
         database.maintenance().run().unwrap().len()

@@ -54,7 +54,7 @@ fn a_read_changes_nothing() {
 }
 
 #[test]
-fn it_migrates_whole_wherever_the_first_write_is_killed() {
+fn a_database_migrates_atomically_wherever_the_first_write_is_killed() {
     let expected = contents(&format_1().open());
     for step in 0.. {
         let (store, requests) = (format_1(), AtomicUsize::new(0));
@@ -99,7 +99,7 @@ fn a_commit_of_the_older_release_that_gets_in_before_the_fence_is_kept() {
         expected
             .0
             .iter()
-            .any(|(_, own, ..)| history.starts_with(own) && own.len() + 1 == history.len())
+            .any(|(_, other, ..)| history.starts_with(other) && other.len() + 1 == history.len())
     );
 }
 
@@ -113,7 +113,7 @@ fn a_gap_in_a_log_of_format_1_is_damage_before_and_after_the_migration() {
         }
         let log = log_of_items(&store);
         let lost = &log[log.len() - 4..log.len() - 2];
-        store.lose(|path| lost.iter().any(|own| own == path));
+        store.lose(|path| lost.iter().any(|other| other == path));
         let items = store.client().open().table("items").unwrap();
         assert!(matches!(items.snapshot(), Err(Error::Corrupt { .. })));
         assert!(matches!(items.set_properties(&[("note", None)]), Err(Error::Corrupt { .. })));

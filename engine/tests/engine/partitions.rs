@@ -12,7 +12,7 @@ use fragmenta_testkit::{Model, OpenDatabase, Random, TestStore, Verb, rows_of};
 
 use crate::fixtures::*;
 
-/// So many [`rows`], in the ten partitions of `key`.
+/// Creates a table from [`rows`], in the ten partitions of `key`.
 fn by_key(count: i64) -> (TestStore, Table) {
     let (store, options) = (TestStore::new(), WriteOptions::new().partition_by(["key"]));
     let database = store.open().with_compiler(Arc::new(Casts));
@@ -66,7 +66,7 @@ fn any_value_of_any_ordered_type_is_a_partition_that_filters_and_names_find() {
             assert_eq!(rows_of(&found), model.select(&filter), "{data_type}: {filter}");
         }
 
-        // The strategies reach times that have no text.
+        // The strategies generate some times that cannot be formatted as text.
         if data_type.is_temporal() {
             continue;
         }

@@ -1,4 +1,4 @@
-//! The table properties that steer the engine.
+//! The table properties that configure the engine.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ fn segment_rows(table: &Table) -> Vec<u64> {
 }
 
 #[test]
-fn fast_reads_the_covered_rows_by_whatever_path_and_no_write_takes_it() {
+fn fast_mode_reads_only_covered_rows_and_writes_ignore_it() {
     let (store, table) = table(100_000, 50_000);
     table.create_index("i", IndexSpec::btree("key")).unwrap();
     table.append(rows(100_000..100_100)).unwrap();

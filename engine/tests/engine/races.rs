@@ -1,4 +1,4 @@
-//! Each pair of a transaction and what happened meanwhile.
+//! Each kind of transaction against each kind of concurrent commit.
 
 use fragmenta::arrow::array::record_batch;
 use fragmenta::arrow::datatypes::{DataType, Field};
@@ -126,7 +126,7 @@ fn a_compaction_carries_later_layers_and_deletions_over() {
 fn a_fold_that_lands_under_a_newer_layer_does_not_undo_it_in_a_compaction() {
     let (_, table) = table(20, 20);
     commit(&table, set_key(&table, &[0, 19], 50)).unwrap();
-    // Prepared before the pile is high enough to fold, so it only stacks.
+    // This update is prepared while there are too few layers to fold, so it only adds one.
     let early = set_key(&table, &[19], 60);
     (1..8).for_each(|row| _ = commit(&table, set_key(&table, &[row], 50)).unwrap());
     let folding = set_name(&table, &[15], "folds");
@@ -208,9 +208,9 @@ fn a_merged_segment_covers_only_what_its_inputs_still_do() {
 #[test]
 fn a_column_that_an_index_has_come_to_need_is_not_dropped() {
     let (store, table) = table(2, 2);
-    let rival = reopen(&store);
+    let other_writer = reopen(&store);
     store.once(Request::is_commit, move || {
-        rival.create_index("late", IndexSpec::btree("key")).map(|_| None).unwrap()
+        other_writer.create_index("late", IndexSpec::btree("key")).map(|_| None).unwrap()
     });
     assert_eq!(
         table.drop_columns(&["key"]).unwrap_err().to_string(),
@@ -250,9 +250,9 @@ fn everything_conflicts_with_a_restore_or_an_overwrite() {
 #[test]
 fn a_call_that_meets_a_conflict_starts_over() {
     let (store, table) = table(2, 2);
-    let rival = reopen(&store);
+    let other_writer = reopen(&store);
     store.once(Request::is_commit, move || {
-        rival.overwrite(rows(7..8), &WriteOptions::new()).map(|_| None).unwrap()
+        other_writer.overwrite(rows(7..8), &WriteOptions::new()).map(|_| None).unwrap()
     });
     table.append(rows(8..9)).unwrap();
     assert_eq!(ids(table.scan().unwrap()), [7, 8]);

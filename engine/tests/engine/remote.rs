@@ -1,4 +1,4 @@
-//! What a store that is far away is asked, and work that other processes do.
+//! The requests made to a remote store, and work that runs in other processes.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -114,7 +114,7 @@ fn scattered_rows_are_read_in_few_requests() {
     assert!(far * 4 < near, "{far} requests, and {near} to a store that is near");
 }
 
-/// The round trips that `work` takes on a table with so many partitions, each of two small fragments.
+/// The round trips that `work` takes on a table with the given number of partitions, each of two small fragments.
 fn round_trips_over(partitions: i64, work: impl Fn(&Table, RecordBatch)) -> usize {
     let (store, rows) = (TestStore::new(), noisy_rows(2, 0..partitions));
     let options = WriteOptions::new().partition_by(["c0"]);

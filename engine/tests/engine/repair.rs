@@ -117,11 +117,11 @@ fn a_repair_that_is_killed_at_any_step_can_be_run_again() {
         table.append(rows(id..id + 1)).unwrap();
         (0..63).for_each(|_| _ = filler.set_properties(&[("note", Some("x"))]).unwrap());
     }
-    let own = format!("tables/{}/", table.object_id());
+    let prefix = format!("tables/{}/", table.object_id());
     let lost = [files(&store, ".edits"), files(&store, ".segment")]
-        .map(|all| all.into_iter().rfind(|path| path.starts_with(&own)));
+        .map(|all| all.into_iter().rfind(|path| path.starts_with(&prefix)));
     let last_entry = files(&store, ".edit").pop();
-    store.lose(|path| lost.iter().chain([&last_entry]).flatten().any(|own| own == path));
+    store.lose(|path| lost.iter().chain([&last_entry]).flatten().any(|other| other == path));
     for step in 0.. {
         let (damaged, writes) = (store.copy(), std::sync::atomic::AtomicUsize::new(0));
         damaged.script(move |request| {

@@ -1,4 +1,4 @@
-//! Replacing and dropping tables and columns, beside writers and views.
+//! Replacing and dropping tables and columns, with concurrent writers and dependent views.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -61,7 +61,7 @@ fn rows_from_a_tables_own_scan_never_replace_a_write_that_came_since() {
         .overwrite(table.scan().unwrap().filter(col("id").gt(0)).batches().unwrap(), &options)
         .unwrap();
     assert_eq!(ids(table.scan().unwrap()), [1, 2, 3]);
-    // To go back to a version that is picked by its number is no accident.
+    // Rows from a version that was selected by number may replace later changes.
     table
         .overwrite(table.snapshot_at(Version::new(1)).unwrap().scan().batches().unwrap(), &options)
         .unwrap();
@@ -167,7 +167,7 @@ fn a_read_across_a_vacuum_or_a_purge_is_no_damage() {
 }
 
 #[test]
-fn an_update_of_every_row_commits_beside_a_steady_writer_of_one() {
+fn an_update_of_every_row_commits_despite_a_steady_writer_of_one_row() {
     let (store, table) = table(100, 100);
     let plus = |step: i64| {
         move |old: &RecordBatch| {

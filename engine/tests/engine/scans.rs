@@ -1,4 +1,4 @@
-//! What scans and takes give, and what they cost.
+//! What scans and takes return, and what they cost.
 
 use fragmenta::arrow::array::record_batch;
 use fragmenta::{Entity, Error, IndexSpec, RowId, Scan, ScanStats, col};
@@ -73,7 +73,7 @@ fn a_scan_streams_and_a_limit_stops_it() {
 }
 
 #[test]
-fn a_fragment_larger_than_a_piece_reads_in_order() {
+fn a_fragment_larger_than_one_read_batch_reads_in_order() {
     let (_, table) = table(150_000, 150_000);
     table.create_index("by_key", IndexSpec::bitmap("key")).unwrap();
     assert_eq!(ids(table.scan().unwrap()), (0..150_000).collect::<Vec<_>>());

@@ -34,7 +34,7 @@ fn text(random: &mut Random, most: usize) -> String {
 
 fn terms(text: &str) -> Vec<Option<&'static str>> {
     text.split_whitespace()
-        .map(|word| WORDS.iter().find(|(own, _)| *own == word).unwrap().1)
+        .map(|word| WORDS.iter().find(|(other, _)| *other == word).unwrap().1)
         .collect()
 }
 
@@ -44,7 +44,7 @@ struct Naive(BTreeMap<RowId, Vec<Option<&'static str>>>);
 impl Naive {
     fn new(model: &Model, column: &Operand) -> Self {
         let at = model.columns().iter().position(|name| *name == column.to_string()).unwrap();
-        let own = |cell: &Cell| {
+        let tokenize = |cell: &Cell| {
             if let Cell::Bytes(text) = cell {
                 terms(str::from_utf8(text).unwrap())
             } else {
@@ -55,7 +55,7 @@ impl Naive {
             model
                 .rows()
                 .iter()
-                .map(|(id, row)| (*id, own(&row[at])))
+                .map(|(id, row)| (*id, tokenize(&row[at])))
                 .filter(|(_, terms)| !terms.is_empty())
                 .collect(),
         )
@@ -94,7 +94,7 @@ impl Naive {
                 self.bm25(
                     row,
                     self.idf(Some(term)),
-                    row.iter().filter(|own| **own == Some(term)).count(),
+                    row.iter().filter(|other| **other == Some(term)).count(),
                 )
             };
             let scores: Vec<f64> = words
@@ -227,7 +227,7 @@ fn change(table: &Table, model: &mut Model, random: &mut Random) {
             model.update(&model.matching(&some), index, |_| Cell::Bytes(new.clone().into()));
         }
         5 => drop(compact(table)),
-        _ if table.indexes().unwrap().iter().all(|own| own.name != index) => {
+        _ if table.indexes().unwrap().iter().all(|other| other.name != index) => {
             drop(table.create_index(index, IndexSpec::fts(index)).unwrap())
         }
         6 => drop(table.optimize_index(index, None).unwrap()),

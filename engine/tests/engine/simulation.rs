@@ -1,4 +1,4 @@
-//! The simulation. `HISTORIES` and `FIRST_SEED` in the environment give its long mode.
+//! The simulation. `HISTORIES` and `FIRST_SEED` in the environment select a longer run.
 
 use fragmenta_testkit::{DatabaseHistory, History, seeded, strategies};
 
@@ -19,7 +19,7 @@ fn every_history_of_several_tables_agrees_with_the_model() {
 }
 
 #[test]
-fn so_do_those_that_lose_a_vacuums_commit_or_kill_the_backup_of_a_tag() {
+fn histories_that_lose_a_vacuums_commit_or_kill_the_backup_of_a_tag_agree_with_the_model() {
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     for seed in [1039, 1429, 1747, 2065, 17217, 51197, 57949, 63405, 58783, 60335, 69467] {
         alone.install(|| DatabaseHistory::new(seed, STEPS).check());
@@ -43,7 +43,7 @@ proptest::proptest! {
     #![proptest_config(seeded(3))]
 
     #[test]
-    fn so_do_long_ones_that_pass_checkpoints(history in strategies::history(400)) {
+    fn long_histories_that_pass_checkpoints_agree_with_the_model(history in strategies::history(400)) {
         history.check();
     }
 }

@@ -1,4 +1,4 @@
-//! Retention, and a vacuum or a purge beside other writers and faults.
+//! Retention, and a vacuum or a purge under concurrent writers and faults.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ fn with_deleted_row() -> (TestStore, Table) {
 }
 
 #[test]
-fn a_retention_takes_the_place_of_the_week() {
+fn the_retention_property_replaces_the_default_of_a_week() {
     for (property, value, hours) in
         [("history.retention", "30 days", 720), ("snapshot.time-retained", "2 h", 2)]
     {
@@ -105,11 +105,11 @@ fn removing_an_old_leftover_spares_a_running_write_that_read_the_same_version() 
 #[test]
 fn rows_in_memory_are_written_again_if_a_vacuum_takes_their_files() {
     let (store, table) = table(1, 1);
-    let (db, rival) = (table.database(), reopen(&store));
+    let (db, other_writer) = (table.database(), reopen(&store));
     let interfere = || {
-        let rival = rival.clone();
+        let other_writer = other_writer.clone();
         store.once(Request::is_commit, move || {
-            rival.vacuum(&everything(1000)).map(|_| None).unwrap()
+            other_writer.vacuum(&everything(1000)).map(|_| None).unwrap()
         });
     };
     interfere();
@@ -169,9 +169,9 @@ fn work_that_began_before_a_purge_cannot_bring_the_data_back() {
     table.delete(col("id").eq(5)).unwrap();
 
     // The index is committed while the purge runs, and the compaction after it.
-    let rival = reopen(&store);
+    let other_writer = reopen(&store);
     store.once(Request::is_commit, move || {
-        rival.commit_index(&index, [built]).map(|_| None).unwrap()
+        other_writer.commit_index(&index, [built]).map(|_| None).unwrap()
     });
     purge(&table).unwrap();
     assert!(matches!(
@@ -187,11 +187,11 @@ fn a_purge_never_succeeds_while_a_tag_or_a_restore_that_raced_it_holds_the_data(
         [|table| table.create_tag("late", Version::new(2)), |table| table.restore(Version::new(2))];
     for (act, nth) in acts.into_iter().flat_map(|act| (0..5).map(move |nth| (act, nth))) {
         let ((store, table), seen) = (with_deleted_row(), AtomicUsize::new(0));
-        let rival = reopen(&store);
+        let other_writer = reopen(&store);
         let is_nth = move |request: &Request| {
             request.is_commit() && seen.fetch_add(1, Ordering::Relaxed) == nth
         };
-        store.once(is_nth, move || act(&rival).ok().and(None));
+        store.once(is_nth, move || act(&other_writer).ok().and(None));
         match purge(&table) {
             // A restore that comes early enough makes the row live again.
             Ok(()) if ids(table.scan().unwrap()).contains(&5) => {}

@@ -16,7 +16,7 @@ const LIMIT: u64 = 64 << 20;
 /// The cells `key`, `n` and `text`.
 type Row = (Option<i64>, Option<i64>, Option<String>);
 
-/// A database with the least limit. If it `is_full`, other work holds all of that, so a change of over 1 MiB spills.
+/// A database with the minimum memory limit. If `is_full`, all of it is reserved, so a change of over 1 MiB spills.
 fn database(is_full: bool) -> (Database, Reservation) {
     let database = Database::in_memory().with_memory_limit(LIMIT).unwrap();
     let mut other = database.memory().reservation();

@@ -206,9 +206,9 @@ fn a_handle_to_a_dropped_table_fails_even_once_the_name_is_used_again() {
 #[test]
 fn of_two_creators_of_one_name_one_wins() {
     let store = fragmenta_testkit::TestStore::new();
-    let rival = store.client().open();
+    let other_writer = store.client().open();
     store.once(Request::is_commit, move || {
-        rival.create_table("t", rows(7..8)).map(|_| None).unwrap()
+        other_writer.create_table("t", rows(7..8)).map(|_| None).unwrap()
     });
     assert!(matches!(store.open().create_table("t", rows(0..1)), Err(Error::AlreadyExists { .. })));
     assert_eq!(ids(reopen(&store).scan().unwrap()), [7]);

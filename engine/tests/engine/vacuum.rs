@@ -88,10 +88,12 @@ fn a_write_whose_files_a_vacuum_may_have_taken_fails_and_other_files_stay() {
 }
 
 #[test]
-fn an_update_whose_file_goes_at_the_last_moment_starts_over() {
+fn an_update_whose_file_is_deleted_just_before_its_commit_is_retried() {
     let (store, table) = table(1, 1);
-    let rival = reopen(&store);
-    store.once(Request::is_commit, move || rival.vacuum(&everything(1000)).map(|_| None).unwrap());
+    let other_writer = reopen(&store);
+    store.once(Request::is_commit, move || {
+        other_writer.vacuum(&everything(1000)).map(|_| None).unwrap()
+    });
     table.update(fragmenta::col("id").eq(0), &[], |_| Ok(rows(9..10))).unwrap();
     assert_eq!(ids(table.scan().unwrap()), [9]);
 }
@@ -103,14 +105,14 @@ fn the_log_orders_a_tag_or_a_restore_against_a_vacuum() {
     for (act, vacuum_is_first) in acts.into_iter().flat_map(|act| [(act, true), (act, false)]) {
         let (store, table) = table(1, 1);
         replace(&table, 1);
-        let rival = reopen(&store);
+        let other_writer = reopen(&store);
         if vacuum_is_first {
             store.once(Request::is_commit, move || {
-                rival.vacuum(&everything(1000)).map(|_| None).unwrap()
+                other_writer.vacuum(&everything(1000)).map(|_| None).unwrap()
             });
             assert!(act(&table).unwrap_err().to_string().contains("removed by a vacuum"));
         } else {
-            store.once(Request::is_commit, move || act(&rival).map(|_| None).unwrap());
+            store.once(Request::is_commit, move || act(&other_writer).map(|_| None).unwrap());
             table.vacuum(&everything(1000)).unwrap();
             assert!(store.paths().iter().any(|path| path.contains("/data/0-")));
         }
@@ -166,7 +168,7 @@ fn a_writer_stalled_across_a_vacuum_never_reports_a_success_that_is_lost() {
     other.vacuum(&everything(1)).unwrap();
     drop(pause);
 
-    // It wins a position whose name is free again, and the table's log no longer tells what happened there.
+    // The stalled writer wins a position that was trimmed, and the table's log no longer records its first winner.
     assert!(matches!(stalled.join().unwrap(), Err(Error::UnknownOutcome { .. })));
     let head = reopen(&store).snapshot().unwrap();
     assert_eq!((head.version().get(), head.tags().len()), (201, 0));

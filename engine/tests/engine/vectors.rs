@@ -51,10 +51,10 @@ impl Vectors {
         let dot = |a: &[f32], b: &[f32]| {
             a.iter().zip(b).map(|(a, b)| f64::from(*a) * f64::from(*b)).sum::<f64>()
         };
-        let distance = |own: &[f32]| match metric {
-            Metric::L2 => dot(own, own) - 2.0 * dot(own, to) + dot(to, to),
-            Metric::Cosine => 1.0 - dot(own, to) / (dot(own, own) * dot(to, to)).sqrt(),
-            _ => 1.0 - dot(own, to),
+        let distance = |vector: &[f32]| match metric {
+            Metric::L2 => dot(vector, vector) - 2.0 * dot(vector, to) + dot(to, to),
+            Metric::Cosine => 1.0 - dot(vector, to) / (dot(vector, vector) * dot(to, to)).sqrt(),
+            _ => 1.0 - dot(vector, to),
         };
         let mut all: Vec<(f64, usize)> = (0..self.all.len())
             .filter(|id| passes(*id))
@@ -64,7 +64,7 @@ impl Vectors {
         all
     }
 
-    /// Each hit's distance must be the true one, too.
+    /// Also asserts that each hit's distance is exact.
     fn recall(
         &mut self,
         metric: Metric,

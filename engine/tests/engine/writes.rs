@@ -1,4 +1,4 @@
-//! Upserts of unlike batches, dynamic overwrites, drafts, and the properties of other systems.
+//! Upserts of batches with different columns, dynamic overwrites, drafts, and the properties of other systems.
 
 use fragmenta::arrow::array::{RecordBatch, record_batch};
 use fragmenta::{Database, Error, Order, Table, WriteOptions};

@@ -12,23 +12,24 @@ use super::source::{Source, SourceLayout};
 use crate::change::keys::{KeyTable, RowKeys};
 use crate::{Result, Snapshot};
 
-/// Arrow's 32-bit offsets cannot hold much more in the one array of a chunk's keys.
+/// Maximum size of an in-memory chunk. Each key column of a chunk is one Arrow array, whose offsets
+/// have 32 bits.
 const MAX_CHUNK_BYTES: u64 = 1 << 30;
 
-/// The most rows that are picked from a chunk at a time.
+/// Maximum number of rows that are gathered from a chunk into one batch.
 const STEP_ROWS: usize = 64 << 10;
 
-/// The outcome of the join.
+/// The source's rows, split into updates and inserts.
 pub(super) struct Matches {
-    /// By row id: the values and masks for each row of the table that has one of the keys.
+    /// The values and masks for each table row that has a source key, sorted by row id.
     pub(super) updated: Sorter,
-    /// For each column, whether any of those rows gets a value for it.
+    /// For each column, whether any updated row gets a value for it.
     pub(super) is_updated: Vec<bool>,
-    /// By position in the source: the values for each key that the table lacks.
+    /// The values for each key that is not in the table, sorted by position in the source.
     pub(super) new: Sorter,
 }
 
-/// `stored` gives the ids and the keys of the table's rows, or at least of those that may match.
+/// Joins `source` with `stored`, which yields the row id and key of every table row that may match.
 pub(super) fn join(
     snapshot: &Snapshot,
     source: &Source,
@@ -54,6 +55,7 @@ pub(super) fn join(
     Ok(matches)
 }
 
+/// Joins a source that does not fit in memory, by merging both sides in order of key hash.
 fn join_by_ranges(
     snapshot: &Snapshot,
     source: &Source,
@@ -83,7 +85,8 @@ fn join_by_ranges(
     }
     let mut table = snapshot.sorted(table)?;
 
-    // The rows with a batch's last hash may go on in the next batch. They are carried over, merged into one for each key.
+    // Rows with a batch's last hash may continue in the next batch. They are carried over to the
+    // next chunk, merged into one row for each key.
     let mut carried = None;
     let mut next = given.next().transpose()?;
     while let Some(mut batch) = next {
@@ -111,19 +114,21 @@ fn join_by_ranges(
     Ok(())
 }
 
-/// Some of an upsert's rows in memory. Rows with one key are in the order of the source.
+/// Source rows in memory, with a hash table on their keys. Rows with the same key are in source
+/// order.
 struct Chunk<'a> {
     snapshot: &'a Snapshot,
     layout: &'a SourceLayout,
-    /// There is at least one.
+    /// Never empty.
     batches: Vec<RecordBatch>,
     /// The first row of each batch.
     starts: Vec<u32>,
     table: KeyTable,
     /// For each row, whether no later row has its key.
     is_last: Vec<bool>,
-    /// For each partial column and each row, the last row up to that one which has its key and names the column. If
-    /// there is none, it is the first row with the key, whose mask says so.
+    /// For each partial column and each row, the row that supplies the value: the latest row up to
+    /// this one that has the same key and sets the column. If no row sets it, this is the first row
+    /// with the key, whose mask is false.
     value_rows: Vec<Vec<u32>>,
 }
 
@@ -166,7 +171,8 @@ impl<'a> Chunk<'a> {
         self.is_last.len()
     }
 
-    /// Probes the chunk with `stored`. Each key of its first `complete` rows that nothing matches is new.
+    /// Probes the chunk with `stored` and adds the results to `matches`. An unmatched key among the
+    /// first `complete` rows becomes an insert. Later rows are left for the next chunk.
     fn join(
         &self,
         stored: impl Iterator<Item = Result<RecordBatch>>,
@@ -206,7 +212,8 @@ impl<'a> Chunk<'a> {
         Ok(())
     }
 
-    /// For each of `rows`, one row with the last value that it, or a row before it with its key, gives each column.
+    /// Merges each of `rows` with the earlier rows that have its key. For each column, the last
+    /// value that was set wins.
     fn merged(&self, rows: &[u32]) -> Result<RecordBatch> {
         let place = |row: u32| {
             let batch = self.starts.partition_point(|start| *start <= row) - 1;

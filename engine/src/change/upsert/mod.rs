@@ -1,4 +1,7 @@
-//! Upserts: rows update those that have their key, in the columns that they name, or are appended.
+//! Upserts: a row updates the table rows that have its key, or is appended if there are none.
+//!
+//! `source` buffers the input, and `join` splits it into updates and inserts. Both commit together,
+//! with a guard that makes the commit conflict if a concurrent write adds one of the keys.
 
 mod join;
 mod source;
@@ -22,19 +25,22 @@ use crate::{
     Value, WriteOptions, col,
 };
 
-/// The keys are looked up by a filter, which an index can answer, if there are at most so many or the table has so
-/// many times more rows. Otherwise reading every key of the table is faster.
+/// An upsert with at most this many rows looks up its keys with a filter, which an index can
+/// answer.
 const LOOKUP_KEYS: u64 = 64 << 10;
+/// A larger upsert also uses a filter if the table has at least this many times as many rows.
+/// Otherwise it is faster to scan every key of the table.
 const LOOKUP_RATIO: u64 = 32;
 
-/// About how much memory a value takes in a filter, apart from its text.
+/// Approximate memory per value in a filter, excluding variable-length data.
 const FILTER_VALUE_BYTES: usize = 256;
 
-/// Stored cells are read for so many rows at a time.
+/// Maximum number of rows whose stored cells are read at once, to fill in the values that they
+/// omit.
 const FILL_ROWS: usize = 8192;
 
 impl Snapshot {
-    /// Prepares [`Table::upsert`]: the update, and then the append.
+    /// Prepares an upsert. See [`Table::upsert`]. Returns the update, if any, and then the append.
     pub fn prepare_upsert<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -65,7 +71,7 @@ impl Snapshot {
         Ok(update.into_iter().chain([Pending { guard: Some(guard), ..append }]).collect())
     }
 
-    /// The ids and the keys of the rows that may have one of the keys of `source`.
+    /// Reads the id and key of every table row that may have a key of `source`.
     fn stored_keys(&self, source: &Source, layout: &SourceLayout) -> Result<Batches> {
         let names = || layout.keys.iter().map(|index| layout.fields()[*index].name().as_str());
         let scan = self.scan().select(names());
@@ -80,7 +86,8 @@ impl Snapshot {
                 {
                     return scan.batches_to_change();
                 }
-                // A value is a slice, and a column that was read back from disk shares one buffer with the whole batch.
+                // Copy the column. Each value is a slice of it, and a column that was read back
+                // from disk would keep its whole batch in memory.
                 let keys = concat(&[&keys, &keys.slice(0, 0)])?;
                 values.extend((0..keys.len()).filter_map(|row| Value::at(&keys, row)));
             }
@@ -89,17 +96,18 @@ impl Snapshot {
         scan.filter(Predicate::all(any_of)).batches_to_change()
     }
 
-    /// The cells of the matched rows, as [`prepare_update`](Self::prepare_update) takes them.
+    /// Returns the new cells of the matched rows, in the form that
+    /// [`prepare_update`](Self::prepare_update) expects.
     ///
-    /// A row that does not name an updated column gets its stored cell again. That keeps the update to one layer,
-    /// however many sets of columns the rows name.
+    /// A row that omits an updated column gets its stored value again. That keeps the update to one
+    /// layer, however many different sets of columns the rows have.
     fn updated_cells<'a>(
         &'a self,
         updated: Sorter,
         is_updated: &[bool],
         layout: &'a SourceLayout,
     ) -> Result<Rows<'a>> {
-        // In a sorted batch: the row ids, the values, and then the masks.
+        // A sorted batch has the row ids, then the values, then the masks.
         let first_mask = 1 + layout.cells().count();
         let columns = (1..).zip(layout.cells()).filter(|(_, index)| is_updated[*index]).map(
             |(values, index)| {
@@ -132,7 +140,7 @@ impl Snapshot {
         Ok(Rows::new(schema, batches))
     }
 
-    /// `values` for the rows `ids`, with the stored cell wherever `is_named` is false.
+    /// Returns `values` for the rows `ids`, with the stored value wherever `is_named` is false.
     fn filled(
         &self,
         field: &Field,
@@ -152,7 +160,7 @@ impl Snapshot {
         Ok(interleave(&[values, stored.column(0)], &Vec::from_iter(picks))?)
     }
 
-    /// The rows whose keys are new, in the order of the source.
+    /// Returns the rows to insert, in source order.
     fn new_keys_rows(&self, new: Sorter, layout: &SourceLayout) -> Result<Rows<'static>> {
         let batches = self.sorted(new)?.map(|batch| {
             let mut batch = batch?;
@@ -164,10 +172,12 @@ impl Snapshot {
 }
 
 impl Table {
-    /// Updates the rows that have the `keys` of one of `rows`, and appends the rest, in one commit.
+    /// Updates the rows whose `keys` columns match a row of `rows`, and appends the unmatched rows,
+    /// in one commit.
     ///
-    /// Batches may have different columns, and a row sets only the cells that its batch has. Of several rows with
-    /// one key, the last that has a column gives its cell. A key with a NULL matches no row.
+    /// Batches may have different columns, and a row sets only the columns that its batch has. If
+    /// several rows have the same key, the last value for each column wins. A key that contains a
+    /// NULL matches no row.
     pub fn upsert<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -182,7 +192,8 @@ impl Table {
 }
 
 impl Database {
-    /// The rows that an [upsert](Table::upsert) of `rows` would add to an empty table: one for each key.
+    /// Merges the rows that have the same `keys`, as an [upsert](Table::upsert) into an empty table
+    /// would.
     pub fn merge_duplicates<'a>(
         &self,
         rows: impl Into<Rows<'a>>,

@@ -1,4 +1,4 @@
-//! The rows that an upsert is given. They are kept, since a conflict makes it start over.
+//! Buffering the input of an upsert, which must be read again after a conflict.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,13 +17,15 @@ use crate::conform::convert;
 use crate::conform::match_columns;
 use crate::{Error, Result, Rows, Snapshot};
 
-/// Batches are joined up to this size, since a caller may give one for each row.
+/// Small batches are concatenated up to this size, because a caller may pass one batch per row.
 const JOINED_BYTES: usize = 256 << 10;
 
+/// The buffered input rows of an upsert.
 pub(super) struct Source {
-    /// Each batch has some of the table's columns, and then for each a mask of the rows that name it.
+    /// Each batch has some of the table's columns, and then a mask for each that tells which rows
+    /// set it.
     pub(super) spool: Spool,
-    /// How many rows name each column.
+    /// The number of rows that set each column.
     named: BTreeMap<String, u64>,
 }
 
@@ -57,7 +59,7 @@ impl Source {
         Ok(Self { spool, named })
     }
 
-    /// How its rows are laid out for an upsert into `table` by `keys`.
+    /// Returns the layout of the rows for an upsert into `table` by `keys`.
     pub(super) fn layout(&self, table: &Schema, keys: &[&str]) -> Result<SourceLayout> {
         if keys.is_empty() {
             return Err(Error::invalid("an upsert needs a key"));
@@ -81,7 +83,7 @@ impl Source {
         Ok(SourceLayout { schema: Arc::new(ArrowSchema::new(fields)), ids, partial, keys })
     }
 
-    /// Its rows, as `layout` describes them.
+    /// Returns the rows in the form that `layout` describes.
     pub(super) fn batches(
         &self,
         layout: &SourceLayout,
@@ -114,7 +116,7 @@ impl Source {
         })
     }
 
-    /// The columns of its keys.
+    /// Returns the key columns of each batch.
     pub(super) fn keys(
         &self,
         layout: &SourceLayout,
@@ -127,7 +129,8 @@ fn mask_field() -> Field {
     Field::new("is named", DataType::Boolean, false)
 }
 
-/// `batches` as one, with each column of `table` that some batch has, and then the masks of those columns.
+/// Concatenates `batches`. The result has each column of `table` that some batch has, and then the
+/// masks of those columns.
 fn joined(batches: &[RecordBatch], table: &Schema) -> Result<RecordBatch> {
     let matched = batches.iter().map(|batch| match_columns(batch.schema_ref(), table));
     let matched = matched.collect::<Result<Vec<_>>>()?;
@@ -160,24 +163,25 @@ fn joined(batches: &[RecordBatch], table: &Schema) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), [columns, masks].concat())?)
 }
 
-/// The columns of an upsert's rows: the values, a mask for each `partial` column, and the row's position in the source.
+/// The columns of an upsert's rows: the values, a mask for each `partial` column, and the row's
+/// position in the source.
 pub(super) struct SourceLayout {
     pub(super) schema: SchemaRef,
-    /// The table's columns that the values are for.
+    /// The field id of each value column.
     pub(super) ids: Vec<FieldId>,
-    /// The positions of the columns that only some rows name.
+    /// The positions of the columns that only some rows set.
     pub(super) partial: Vec<usize>,
     /// The positions of the key's columns.
     pub(super) keys: Vec<usize>,
 }
 
 impl SourceLayout {
-    /// The fields of the values.
+    /// Returns the fields of the value columns.
     pub(super) fn fields(&self) -> &[Arc<Field>] {
         &self.schema.fields()[..self.ids.len()]
     }
 
-    /// Which rows of `batch` name the column at `at`, unless all rows of the source do.
+    /// Returns which rows of `batch` set the column at `index`, or `None` if every source row does.
     pub(super) fn mask<'a>(
         &self,
         batch: &'a RecordBatch,
@@ -187,12 +191,13 @@ impl SourceLayout {
         Some(batch.column(self.ids.len() + number).as_boolean())
     }
 
-    /// The positions of the columns that an update may write, which are all but the keys.
+    /// Returns the positions of the columns that an update may write, which are all except the
+    /// keys.
     pub(super) fn cells(&self) -> impl Iterator<Item = usize> {
         (0..self.ids.len()).filter(|index| !self.keys.contains(index))
     }
 
-    /// The values of `batch` at [`cells`](Self::cells), and then its masks.
+    /// Returns the columns of `batch` at [`cells`](Self::cells), followed by its masks.
     pub(super) fn cells_of(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let masks = self.ids.len()..self.ids.len() + self.partial.len();
         Ok(batch.project(&Vec::from_iter(self.cells().chain(masks)))?)
