@@ -76,7 +76,7 @@ impl Compression {
     }
 
     /// By the first bytes of a file.
-    pub fn of_content(start: &[u8]) -> Option<Self> {
+    pub(crate) fn of_content(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Zstd),
@@ -87,7 +87,7 @@ impl Compression {
     }
 
     /// Reads every member of a file that was joined from several.
-    pub fn decoder(self, input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+    pub(crate) fn decoder(self, input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),

@@ -10,6 +10,6 @@ pub(crate) fn needs_escape(text: &str) -> bool {
 }
 
 /// The value that `text` stands for, if it is an escaped formula.
-pub fn unescape(text: &str) -> Option<&str> {
+pub(crate) fn unescape(text: &str) -> Option<&str> {
     text.strip_prefix('\'').filter(|rest| needs_escape(rest))
 }

@@ -20,7 +20,7 @@ pub(crate) fn folder_name(key: &str, value: Option<&str>) -> Result<String> {
 }
 
 /// The keys and values in the names of the folders above `file`, outermost first.
-pub fn keys_of(file: &Path) -> Result<Vec<(String, Option<String>)>> {
+pub(crate) fn keys_of(file: &Path) -> Result<Vec<(String, Option<String>)>> {
     let folders = file.parent().into_iter().flatten().filter_map(|folder| folder.to_str());
     let pairs = folders.filter_map(|name| name.split_once('=')).filter(|(key, _)| !key.is_empty());
     let decoded = |text: &str| match percent_decode_str(text).decode_utf8() {

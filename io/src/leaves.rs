@@ -16,7 +16,7 @@ pub(crate) const JSON: &str = "arrow.json";
 pub(crate) type Column = (Field, ArrayRef);
 
 /// The field of the elements, for any kind of list.
-pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+pub(crate) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     match data_type {
         List(item)

@@ -1,18 +1,26 @@
-//! Files that other tools write and read: Parquet, CSV and JSON Lines.
+//! Imports and exports the files that other tools use: Parquet, CSV and JSON.
 //!
-//! The command's `export` and SQL's `COPY` both write through [`Export`], and `import` reads Parquet through
-//! [`ParquetFile`]. This crate sees rows and paths. It knows no tables, no SQL and no terminal.
+//! - [`import`] creates a table from files, or adds their rows to an existing table.
+//! - [`Export`] writes rows to a file or a folder. The command's `export` and SQL's `COPY` both use it.
+//! - [`TextWriter`] formats rows as CSV or JSON Lines in memory.
+//!
+//! This crate reaches tables only through the engine's public API. It runs no SQL and prints nothing:
+//! notes and warnings are returned to the caller.
 
 mod export;
 mod formats;
-pub mod formulas;
-pub mod hive;
+mod formulas;
+mod hive;
+mod import;
 mod leaves;
 mod parquet;
 mod text;
 
 pub use self::export::{Export, Exported};
 pub use self::formats::{Compression, Format};
-pub use self::leaves::item_of;
-pub use self::parquet::{ParquetFile, ParquetOptions, check_same_geometry};
+pub use self::import::{
+    CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, ImportProgress, Imported, Input,
+    QuoteEscape, Remark, TextEncoding, import,
+};
+pub use self::parquet::ParquetOptions;
 pub use self::text::{CsvOptions, TextStyle, TextWriter, printable};

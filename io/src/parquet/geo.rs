@@ -166,7 +166,7 @@ fn has_separate_axes(field: &Field) -> bool {
 }
 
 /// Refuses geometries that would mean something else in `column`: those of another kind or coordinate system.
-pub fn check_same_geometry(given: &Field, column: &Field) -> Result<()> {
+pub(crate) fn check_same_geometry(given: &Field, column: &Field) -> Result<()> {
     let (Some(given), Some(held)) = (geometry_of(given), geometry_of(column)) else {
         return Ok(());
     };

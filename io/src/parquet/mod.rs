@@ -14,8 +14,8 @@ use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
 use parquet::schema::types::{PrimitiveTypeBuilder, SchemaDescriptor, Type, TypePtr};
 
-pub use self::geo::check_same_geometry;
-pub use self::read::ParquetFile;
+pub(crate) use self::geo::check_same_geometry;
+pub(crate) use self::read::ParquetFile;
 pub use self::write::ParquetOptions;
 pub(crate) use self::write::ParquetWriter;
 

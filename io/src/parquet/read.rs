@@ -30,7 +30,7 @@ const BATCH_BYTES: usize = 16 << 20;
 /// A Parquet file from any writer.
 ///
 /// The `parquet` crate panics on some damaged files, and so may this.
-pub struct ParquetFile {
+pub(crate) struct ParquetFile {
     file: File,
     metadata: ArrowReaderMetadata,
     leaves: Vec<Leaf>,
@@ -54,7 +54,7 @@ enum Raw {
 
 impl ParquetFile {
     /// Reads the footer, and the columns whose type depends on their values.
-    pub fn open(file: File) -> Result<Self> {
+    pub(crate) fn open(file: File) -> Result<Self> {
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(unreadable)?;
         let described = footer.file_metadata().schema_descr_ptr();
         if let Some(column) =
@@ -88,7 +88,7 @@ impl ParquetFile {
     }
 
     /// The columns. UUIDs, JSON and geometries have their Arrow extension types.
-    pub fn schema(&self) -> Result<SchemaRef> {
+    pub(crate) fn schema(&self) -> Result<SchemaRef> {
         let decoded = self.decode(&RecordBatch::new_empty(self.metadata.schema().clone()), 0)?;
         let keys = self.metadata.schema().metadata().clone();
         let declared = geo::with_geometries(&Schema::new_with_metadata(
@@ -99,12 +99,12 @@ impl ParquetFile {
     }
 
     /// The number of rows, according to the footer.
-    pub fn row_count(&self) -> u64 {
+    pub(crate) fn row_count(&self) -> u64 {
         self.metadata.metadata().file_metadata().num_rows().try_into().unwrap_or(0)
     }
 
     /// The rows, with the types of [`Self::schema`], in batches of about so many bytes at most.
-    pub fn batches(self, bytes: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    pub(crate) fn batches(self, bytes: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let mut first = 0;
         Ok(self.reader(ProjectionMask::all(), bytes)?.map(move |batch| {
             let batch = self.decode(&batch.map_err(unreadable)?, first)?;

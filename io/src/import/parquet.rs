@@ -8,10 +8,11 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema};
 use fragmenta::conform::convert;
 use fragmenta::{Error, Result};
-use fragmenta_io::{ParquetFile, check_same_geometry};
 
+use super::Batches;
+use super::schema::columns_for;
 use super::source::Source;
-use super::{Batches, columns_for};
+use crate::parquet::{ParquetFile, check_same_geometry};
 
 fn open(source: &Source<'_>) -> Result<(ParquetFile, Fields)> {
     let file = source.file().map_err(|cause| source.error(cause))?;
@@ -40,7 +41,7 @@ fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     outcome.map_err(|_| Error::invalid("it is damaged"))?
 }
 
-pub(super) fn survey(source: &Source<'_>) -> Result<Fields> {
+pub(super) fn infer_columns(source: &Source<'_>) -> Result<Fields> {
     Ok(open(source)?.1)
 }
 
@@ -52,15 +53,15 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
         check_same_geometry(given, column).map_err(|cause| source.error(cause))?;
     }
     let total = file.row_count();
-    let mut reader =
-        guarded(|| file.batches(source.batch_bytes)).map_err(|cause| source.error(cause))?;
+    let mut reader = guarded(|| file.batches(source.context.batch_bytes))
+        .map_err(|cause| source.error(cause))?;
     let batches = std::iter::from_fn(move || guarded(|| reader.next().transpose()).transpose());
 
     let mut done = 0;
     let mut typed = move |batch: RecordBatch| -> Result<RecordBatch> {
         let before = done;
         done += batch.num_rows() as u64;
-        source.work.show("importing", done, Some(total));
+        source.context.report("importing", done, total);
         let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| {
             convert(values, field).map_err(|cause| {
                 let fits = |row: &usize| convert(&values.slice(*row, 1), field).is_ok();

@@ -17,10 +17,11 @@ use self::objects::{Object, Objects};
 use self::text::{Json, Kind};
 pub(super) use self::values::parse_nested;
 use super::guess::{Guess, Members, is_not_finite};
+use super::schema::columns_for;
 use super::source::Source;
-use super::{Batches, Missing, columns_for, parse};
+use super::{Batches, Missing, parse};
 
-pub(super) fn survey(source: &Source<'_>) -> Result<Members> {
+pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
     let mut all = Guess::Null;
     for batch in Objects::open(source, "checking types")? {
         for (line, object) in batch? {

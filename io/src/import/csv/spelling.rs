@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use chrono::{Datelike, NaiveDate, NaiveTime};
 
 use crate::import::guess::{Guess, fraction_digits, is_missing};
-use crate::import::hints::{DateOrder, Decimal};
+use crate::import::options::{DateOrder, DecimalSeparator};
 
 /// Besides the point or the comma: apostrophes, and the spaces that do not break.
 const THOUSANDS: [char; 5] = ['\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
@@ -23,23 +23,28 @@ const TRUTHS: [(&str, [&str; 4]); 2] =
 /// One way to write them.
 #[derive(Clone, Copy)]
 pub(super) struct Spelling {
-    pub(super) decimal: Decimal,
+    pub(super) decimal: DecimalSeparator,
     pub(super) date_order: DateOrder,
 }
 
 impl Spelling {
     /// The two ways, of which any column follows one at most. Flags make them alike.
-    pub(super) fn both(decimal: Option<Decimal>, date_order: Option<DateOrder>) -> [Self; 2] {
-        [(Decimal::Point, DateOrder::Mdy), (Decimal::Comma, DateOrder::Dmy)].map(|usual| Self {
-            decimal: decimal.unwrap_or(usual.0),
-            date_order: date_order.unwrap_or(usual.1),
-        })
+    pub(super) fn both(
+        decimal: Option<DecimalSeparator>,
+        date_order: Option<DateOrder>,
+    ) -> [Self; 2] {
+        [(DecimalSeparator::Point, DateOrder::Mdy), (DecimalSeparator::Comma, DateOrder::Dmy)].map(
+            |usual| Self {
+                decimal: decimal.unwrap_or(usual.0),
+                date_order: date_order.unwrap_or(usual.1),
+            },
+        )
     }
 
     /// `text` as a program would write it, or `None` if only another spelling could mean it.
     pub(super) fn standard(self, text: &str) -> Option<Cow<'_, str>> {
         let text = text.trim();
-        let has_own_mark = self.decimal == Decimal::Point || !text.contains('.');
+        let has_own_mark = self.decimal == DecimalSeparator::Point || !text.contains('.');
         if is_missing(text)
             || (has_own_mark && Guess::of_number(text).is_some())
             || Guess::of_time(text).is_some()
@@ -57,7 +62,8 @@ impl Spelling {
     }
 
     fn number(self, text: &str) -> Option<String> {
-        let (mark, other) = if self.decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+        let (mark, other) =
+            if self.decimal == DecimalSeparator::Point { ('.', ',') } else { (',', '.') };
         let (sign, unsigned) = text.strip_prefix(['-', '−']).map_or(("", text), |rest| ("-", rest));
         let (whole, fraction) = unsigned.split_once(mark).unwrap_or((unsigned, ""));
         let point = if whole.len() < unsigned.len() { "." } else { "" };

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::leaves::item_of;
 use arrow::datatypes::{
     DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit,
 };
-use fragmenta_io::item_of;
 
 /// The field for the values of both, or `None` if they are of different kinds. A write still checks each value.
 pub(super) fn widen(a: &Field, b: &Field) -> Option<Field> {

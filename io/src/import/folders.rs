@@ -1,6 +1,6 @@
 //! The files in a folder, and the columns that their `key=value` folders stand for.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
@@ -10,11 +10,10 @@ use fragmenta::conform::convert;
 use fragmenta::{Error, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use super::hints::Hints;
+use super::options::ImportOptions;
 use super::parse::{misfit, parse};
 use super::schema::position_of;
-use super::source::Source;
-use crate::terminal::Work;
+use super::source::{Context, Input, Source};
 
 /// A table in one of these formats keeps the files of its old versions beside the current ones.
 const TABLE_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")];
@@ -23,30 +22,38 @@ const TABLE_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie",
 const MARKERS: [&str; 5] =
     ["_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_"];
 
-/// The files that `paths` name, with those of each folder in the order of their names.
-pub(super) fn sources<'a>(
-    paths: &[PathBuf],
-    hints: &'a Hints,
-    work: &Work,
+/// Returns a source for each file or stream in `inputs`. A folder is replaced by its data files, sorted by name.
+pub(super) fn open_sources<'a, 'input>(
+    inputs: impl IntoIterator<Item = Input<'input>>,
+    options: &'a ImportOptions,
+    context: &Context,
 ) -> Result<Vec<Source<'a>>> {
     let mut sources = Vec::new();
-    for path in paths {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_marker =
-            MARKERS.iter().any(|marker| name.starts_with(marker)) && path.extension().is_none();
-        if path.is_dir() {
-            sources.extend(in_folder(path, hints, work)?);
-        } else if !is_marker {
-            sources.push(Source::new(path, hints, work)?);
+    let mut problem = "there are no files to import";
+    for input in inputs {
+        match input {
+            Input::Path(path) if path.is_dir() => {
+                sources.extend(in_folder(&path, options, context)?)
+            }
+            Input::Path(path) if is_marker(&path) => {
+                problem = "only marker files are named, which hold no rows"
+            }
+            input => sources.push(Source::open(input, options, context)?),
         }
     }
-    if sources.is_empty() {
-        return Err(Error::invalid("only marker files are named, which hold no rows"));
-    }
-    Ok(sources)
+    if sources.is_empty() { Err(Error::invalid(problem)) } else { Ok(sources) }
 }
 
-fn in_folder<'a>(folder: &Path, hints: &'a Hints, work: &Work) -> Result<Vec<Source<'a>>> {
+fn is_marker(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    MARKERS.iter().any(|marker| name.starts_with(marker)) && path.extension().is_none()
+}
+
+fn in_folder<'a>(
+    folder: &Path,
+    options: &'a ImportOptions,
+    context: &Context,
+) -> Result<Vec<Source<'a>>> {
     let refuse = |cause: String| Error::invalid(format!("{}: {cause}", folder.display()));
     let is_data = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
@@ -73,7 +80,7 @@ fn in_folder<'a>(folder: &Path, hints: &'a Hints, work: &Work) -> Result<Vec<Sou
         if !entry.file_type().is_file() || entry.metadata().map_err(Error::invalid)?.len() == 0 {
             continue;
         }
-        let source = Source::new(entry.path(), hints, work)?;
+        let source = Source::open(Input::Path(entry.into_path()), options, context)?;
         if let Some(first) = sources.first().filter(|first| first.format != source.format) {
             return Err(refuse(format!(
                 "{} and {} are in different formats; name the files to import",

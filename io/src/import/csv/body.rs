@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use crate::formulas::unescape;
 use arrow::array::{StringArray, StringBuilder};
 use fragmenta::Result;
-use fragmenta_io::formulas::unescape;
 
 use super::layout::{Kind, Layout, kind_of};
 use super::records::Records;
-use crate::import::BATCH_ROWS;
-use crate::import::source::Source;
-use crate::terminal::count;
+use crate::import::report::count;
+use crate::import::source::{MAX_BATCH_ROWS, Source};
 
 pub(super) const NO_HEADER: &str =
     "Spark writes no header unless told to, so give --columns, or else --header-line 1";
@@ -45,15 +44,15 @@ impl<'a> Body<'a> {
         layout: &Layout,
         activity: &'static str,
     ) -> Result<Self> {
-        let hints = &source.hints.csv;
-        let trims = hints.trim.unwrap_or(layout.is_padded);
+        let options = &source.options.csv;
+        let trims = options.trim.unwrap_or(layout.is_padded);
         let mut records =
             Records::new(source, source.text(activity)?, layout.delimiter, layout.escape, trims);
         (0..layout.titles).try_for_each(|_| records.advance().map(drop))?;
-        let (mut header, mut header_line) = (hints.columns.clone(), None);
+        let (mut header, mut header_line) = (options.columns.clone(), None);
         if header.is_empty() {
             let is_there = records.advance()?;
-            match hints.header_line {
+            match options.header_line {
                 Some(line) if !is_there || line != records.line() => {
                     return Err(source.error_at(line, "no header starts there"));
                 }
@@ -69,19 +68,19 @@ impl<'a> Body<'a> {
         }
         // An unnamed first column is a row index, and unnamed last ones come of trailing delimiters.
         let inner = header.iter().skip(1).rev().skip_while(|name| name.is_empty());
-        if hints.header_line.is_none() && inner.into_iter().any(String::is_empty) {
+        if options.header_line.is_none() && inner.into_iter().any(String::is_empty) {
             return Err(records.error(
                 "the header leaves columns unnamed; say which line is the header with --header-line",
             ));
         }
-        let has_padding = layout.is_from_spreadsheet && header.len() > 1 && !hints.keep_every_row;
+        let has_padding = layout.is_from_spreadsheet && header.len() > 1 && !options.keep_every_row;
         Ok(Self {
             source,
             header_quotes: records.quotes().collect(),
             records,
             header,
             header_line,
-            skips_blank_rows: hints.skip_blank_rows || has_padding,
+            skips_blank_rows: options.skip_blank_rows || has_padding,
             empty_lines: 0..0,
             has_record: false,
             blank_rows: 0,
@@ -92,7 +91,7 @@ impl<'a> Body<'a> {
 
     /// A name of its own for each column.
     pub(super) fn names(&self) -> Vec<String> {
-        let unescapes = self.source.hints.csv.escape_formulas.unwrap_or(true);
+        let unescapes = self.source.options.csv.escape_formulas.unwrap_or(true);
         let header: Vec<String> = self
             .header
             .iter()
@@ -113,12 +112,12 @@ impl<'a> Body<'a> {
     }
 
     pub(super) fn next_batch(&mut self) -> Result<Option<Texts>> {
-        self.source.work.monitor.check()?;
-        let (hints, width) = (&self.source.hints.csv, self.header.len());
+        self.source.context.monitor.check()?;
+        let (options, width) = (&self.source.options.csv, self.header.len());
         let mut columns: Vec<StringBuilder> =
             (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        while lines.len() < BATCH_ROWS && bytes < self.source.batch_bytes {
+        while lines.len() < MAX_BATCH_ROWS && bytes < self.source.context.batch_bytes {
             if let Some(line) = self.next_empty_line()? {
                 self.blank_rows += 1;
                 if !self.skips_blank_rows {
@@ -147,7 +146,7 @@ impl<'a> Body<'a> {
                 }
             }
             self.last_blank_rows = 0;
-            if width > 1 && !hints.keep_every_row && self.repeats_header(values.clone()) {
+            if width > 1 && !options.keep_every_row && self.repeats_header(values.clone()) {
                 self.repeated_headers += 1;
                 continue;
             }
@@ -158,7 +157,7 @@ impl<'a> Body<'a> {
             }
             for (column, value) in columns.iter_mut().zip(values) {
                 column.append_option(
-                    value.filter(|value| hints.nulls.iter().all(|null| null != value)),
+                    value.filter(|value| options.nulls.iter().all(|null| null != value)),
                 );
             }
             bytes += self.records.bytes() + width * size_of::<i32>();
@@ -201,14 +200,14 @@ impl<'a> Body<'a> {
 
     /// Says what was guessed of the header, and which rows were left out. Fails where a guess would not be safe.
     pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) -> Result<()> {
-        let (source, hints) = (self.source, &self.source.hints.csv);
-        if self.last_blank_rows > 1 && !hints.keep_every_row {
+        let (source, options) = (self.source, &self.source.options.csv);
+        if self.last_blank_rows > 1 && !options.keep_every_row {
             return Err(source.error(format!(
                 "it ends in {} rows of bare delimiters, which may be a spreadsheet's padding or rows of NULLs; give --skip-blank-rows or --keep-every-row",
                 self.last_blank_rows
             )));
         }
-        if let (Some(line), None) = (self.header_line, hints.header_line) {
+        if let (Some(line), None) = (self.header_line, options.header_line) {
             if layout.titles > 0 {
                 source.note(format!("the header is on line {line} (--header-line)"));
             }
@@ -223,7 +222,7 @@ impl<'a> Body<'a> {
                 );
             }
         }
-        if layout.is_padded && hints.trim.is_none() {
+        if layout.is_padded && options.trim.is_none() {
             source.note("spaces around values are dropped (--trim)");
         }
         for (name, own) in self.header.iter().zip(names) {
@@ -233,7 +232,7 @@ impl<'a> Body<'a> {
         }
         let blank_rows = count(self.blank_rows, "blank row");
         match self.skips_blank_rows {
-            _ if self.blank_rows == 0 || hints.keep_every_row || hints.skip_blank_rows => {}
+            _ if self.blank_rows == 0 || options.keep_every_row || options.skip_blank_rows => {}
             true => source.note(format!("skipped {blank_rows} (--keep-every-row)")),
             false => source.note(format!("read {blank_rows} as NULLs (--skip-blank-rows)")),
         }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::leaves::item_of;
 use arrow::array::{Array, ArrayRef, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use fragmenta::conform::convert;
-use fragmenta_io::item_of;
 
 use super::syntax;
 use super::text::{Json, Kind};

@@ -8,9 +8,9 @@ use fragmenta::{Error, Result};
 use fragmenta_format::limits;
 
 use super::quoting::Quoting;
-use crate::import::RECORD_BYTES;
-use crate::import::hints::QuoteEscape;
-use crate::import::source::Source;
+
+use crate::import::options::QuoteEscape;
+use crate::import::source::{MAX_RECORD_BYTES, Source};
 
 pub(super) struct Records<'a> {
     source: &'a Source<'a>,
@@ -42,7 +42,7 @@ impl<'a> Records<'a> {
         escape: QuoteEscape,
         trims: bool,
     ) -> Self {
-        let quoting = !source.hints.csv.no_quotes;
+        let quoting = !source.options.csv.no_quotes;
         let splitter = csv_core::ReaderBuilder::new()
             .delimiter(delimiter)
             .quoting(quoting)
@@ -156,7 +156,7 @@ impl<'a> Records<'a> {
                     self.line = line + breaks.iter().filter(|byte| **byte == b'\n').count() as u64;
                 }
             }
-            let is_quoted = raw.first == Some(b'"') && !self.source.hints.csv.no_quotes;
+            let is_quoted = raw.first == Some(b'"') && !self.source.options.csv.no_quotes;
             if is_quoted {
                 // Before the first field, `taken` may start with line breaks.
                 let own =
@@ -170,7 +170,7 @@ impl<'a> Records<'a> {
             len += written;
             match outcome {
                 ReadFieldResult::InputEmpty => {}
-                ReadFieldResult::OutputFull if len >= RECORD_BYTES => {
+                ReadFieldResult::OutputFull if len >= MAX_RECORD_BYTES => {
                     return Err(self.source.too_long(self.line));
                 }
                 ReadFieldResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),

@@ -6,8 +6,7 @@ use fragmenta::{Error, Result};
 
 use super::syntax::{self, Refusal, Strings};
 use super::text::Json;
-use crate::import::source::Source;
-use crate::import::{BATCH_ROWS, RECORD_BYTES};
+use crate::import::source::{MAX_BATCH_ROWS, MAX_RECORD_BYTES, Source};
 
 /// The checked text of an object.
 pub(super) struct Object(String);
@@ -44,10 +43,10 @@ impl<'a> Objects<'a> {
     }
 
     fn batch(&mut self) -> Result<Option<Vec<(u64, Object)>>> {
-        self.source.work.monitor.check()?;
+        self.source.context.monitor.check()?;
         let (mut objects, start) = (Vec::new(), self.input.bytes);
-        while objects.len() < BATCH_ROWS
-            && self.input.bytes - start < self.source.batch_bytes
+        while objects.len() < MAX_BATCH_ROWS
+            && self.input.bytes - start < self.source.context.batch_bytes
             && self.has_more()?
         {
             let line = self.input.line;
@@ -77,7 +76,7 @@ impl<'a> Objects<'a> {
     }
 
     fn object(&mut self, line: u64) -> Result<Object> {
-        let mut bounded = self.input.by_ref().take(RECORD_BYTES as u64);
+        let mut bounded = self.input.by_ref().take(MAX_RECORD_BYTES as u64);
         let mut text = Vec::new();
         let (read, rule) = match self.place {
             Place::Lines => {

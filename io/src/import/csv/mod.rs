@@ -9,21 +9,22 @@ mod spelling;
 
 use std::sync::Arc;
 
+use crate::formats::Format;
+use crate::formulas::unescape;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::Result;
-use fragmenta_io::Format;
-use fragmenta_io::formulas::unescape;
 
 use self::body::{Body, NO_HEADER, Texts};
 use self::column::{Column, Doubt, Reading};
 use self::layout::Layout;
 use self::spelling::Spelling;
 use super::guess::{Guess, Members};
-use super::hints::QuoteEscape;
+use super::options::QuoteEscape;
+use super::schema::columns_for;
 use super::source::Source;
-use super::{Batches, columns_for, parse};
-use crate::terminal::count;
+use super::{Batches, parse};
+use crate::import::report::count;
 
 /// What the first pass has found.
 pub(super) struct Study {
@@ -38,7 +39,7 @@ impl Study {
         if let Some(study) = source.study.get() {
             return Ok(study);
         }
-        let study = match source.hints.csv.quote_escape {
+        let study = match source.options.csv.quote_escape {
             Some(escape) => Self::with(source, escape)?,
             // A file that can be read in the standard way is.
             None => Self::with(source, QuoteEscape::Double).or_else(|error| {
@@ -51,10 +52,10 @@ impl Study {
     }
 
     fn with(source: &Source<'_>, escape: QuoteEscape) -> Result<Self> {
-        let (layout, hints) = (layout::find(source, escape)?, &source.hints.csv);
+        let (layout, options) = (layout::find(source, escape)?, &source.options.csv);
         let mut escaped = 0;
         let mut body = Body::open(source, &layout, "checking types")?;
-        let spellings = Spelling::both(hints.decimal, hints.date_order);
+        let spellings = Spelling::both(options.decimal, options.date_order);
         let mut seen: Vec<Column> = body.header.iter().map(|_| Column::new(spellings)).collect();
         while let Some(Texts { columns, lines }) = body.next_batch()? {
             for (column, texts) in seen.iter_mut().zip(columns) {
@@ -67,13 +68,13 @@ impl Study {
                 }
             }
         }
-        if hints.delimiter.is_none() && source.format == Format::Csv && layout.delimiter != b',' {
+        if options.delimiter.is_none() && source.format == Format::Csv && layout.delimiter != b',' {
             source
                 .note(format!("the delimiter is {:?} (--delimiter)", char::from(layout.delimiter)));
         }
         let names = body.names();
         body.note_guesses(&layout, &names)?;
-        if escaped > 0 && hints.escape_formulas.is_none() {
+        if escaped > 0 && options.escape_formulas.is_none() {
             source.note(format!(
                 "removed the apostrophe before {} (--escape-formulas=false)",
                 count(escaped, "formula")
@@ -114,12 +115,12 @@ impl Study {
     }
 }
 
-pub(super) fn survey(source: &Source<'_>) -> Result<Members> {
+pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
     let study = Study::of(source)?;
     let field = |(_, name, column): &(usize, String, Column)| {
         // A doubt is raised when the column is read, unless by then it is text.
         let reading = study.reading(column).unwrap_or(&column.readings[0]);
-        let is_given = source.hints.types.iter().any(|(given, _)| given == name);
+        let is_given = source.options.types.iter().any(|(given, _)| given == name);
         if let Some((line, text)) = reading.stray().filter(|_| !is_given) {
             source.warn_at(
                 *line,
@@ -133,8 +134,9 @@ pub(super) fn survey(source: &Source<'_>) -> Result<Members> {
 
 /// The parts of one Spark job have the same header, if they have any.
 pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
-    let parts =
-        sources.iter().filter(|source| source.is_part() && source.hints.csv.header_line.is_none());
+    let parts = sources
+        .iter()
+        .filter(|source| source.is_part() && source.options.csv.header_line.is_none());
     let mut parts = parts.filter_map(|source| {
         Some((
             source,
@@ -160,7 +162,7 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
     let plans: Vec<(usize, Option<Spelling>)> =
         study.columns.iter().zip(schema.fields()).map(plan).collect::<Result<_>>()?;
 
-    let unescapes = source.hints.csv.escape_formulas.unwrap_or(true);
+    let unescapes = source.options.csv.escape_formulas.unwrap_or(true);
     let typed = move |Texts { columns, lines }: Texts| {
         let columns = plans.iter().zip(schema.fields()).map(|((at, spelling), field)| {
             let texts = if unescapes { unescaped(&columns[*at]) } else { columns[*at].clone() };

@@ -2,13 +2,13 @@
 
 use std::io::{Cursor, Read};
 
+use crate::formats::Format;
 use fragmenta::Result;
-use fragmenta_io::Format;
 
 use super::records::Records;
 use super::spelling::Spelling;
 use crate::import::guess::Guess;
-use crate::import::hints::QuoteEscape;
+use crate::import::options::QuoteEscape;
 use crate::import::source::Source;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -49,17 +49,17 @@ pub(super) fn find(source: &Source<'_>, escape: QuoteEscape) -> Result<Layout> {
         [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => Some(delimiter),
         _ => None,
     };
-    let hints = &source.hints.csv;
-    let known = hints.delimiter.or(named).or((source.format == Format::Tsv).then_some(b'\t'));
+    let options = &source.options.csv;
+    let known = options.delimiter.or(named).or((source.format == Format::Tsv).then_some(b'\t'));
 
     let has_crlf =
         start.split(|byte| *byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r"));
     let with = |delimiter: u8| {
         let records = sample(source, &start, delimiter, escape);
         let first = usize::from(named.is_some()).min(records.len());
-        let titles = match hints.header_line {
+        let titles = match options.header_line {
             Some(line) => records.partition_point(|record| record.line < line),
-            None if hints.columns.is_empty() => first + titles_in(&records[first..]).unwrap_or(0),
+            None if options.columns.is_empty() => first + titles_in(&records[first..]).unwrap_or(0),
             None => first,
         };
         let header = records.get(titles).map_or(&[][..], |header| &header.cells);
@@ -91,7 +91,7 @@ fn sample(source: &Source<'_>, start: &[u8], delimiter: u8, escape: QuoteEscape)
         let cells = records.values().ok()?.map(|cell| cell.unwrap_or_default().to_owned());
         Some(Record { line: records.line(), cells: cells.collect() })
     };
-    let above = source.hints.csv.header_line.unwrap_or(0) as usize;
+    let above = source.options.csv.header_line.unwrap_or(0) as usize;
     std::iter::from_fn(next).take(SAMPLE_RECORDS.saturating_add(above)).collect()
 }
 

@@ -1,7 +1,7 @@
 //! Checks the quotes of one field. The splitter forgives any quoting, and so would drop quotes or take the rest of
 //! the file for one value.
 
-use crate::import::hints::QuoteEscape;
+use crate::import::options::QuoteEscape;
 
 /// How far into a field that starts with a quote the reading has come.
 #[derive(Clone, Copy, Default, PartialEq)]

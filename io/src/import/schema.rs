@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
+use crate::formats::Format;
+use crate::parquet::check_same_geometry;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use fragmenta::{Entity, Error, Result};
-use fragmenta_io::{Format, check_same_geometry};
 
 use super::guess::{Guess, Members};
-use super::hints::Hints;
+
 use super::source::Source;
 use super::widen::widen;
 use super::{csv, json, parquet};
@@ -20,7 +21,7 @@ struct Surveyed {
 }
 
 /// The schema of a new table that can hold all of `sources`.
-pub(super) fn survey(sources: &[Source<'_>]) -> Result<SchemaRef> {
+pub(super) fn infer_schema(sources: &[Source<'_>]) -> Result<SchemaRef> {
     let mut all: Vec<Surveyed> = Vec::new();
     for source in sources {
         let mut columns = columns_of(source)?;
@@ -69,9 +70,9 @@ fn columns_of(source: &Source<'_>) -> Result<Vec<Surveyed>> {
         guess: Guess::Null,
     };
     Ok(match source.format {
-        Format::Parquet => parquet::survey(source)?.iter().map(declared).collect(),
-        Format::Csv | Format::Tsv => guessed(csv::survey(source)?),
-        Format::JsonLines => guessed(json::survey(source)?),
+        Format::Parquet => parquet::infer_columns(source)?.iter().map(declared).collect(),
+        Format::Csv | Format::Tsv => guessed(csv::infer_columns(source)?),
+        Format::JsonLines => guessed(json::infer_columns(source)?),
     })
 }
 
@@ -112,9 +113,9 @@ fn is_alike(a: &str, b: &str) -> bool {
 }
 
 /// `schema`, with the types that `--type` gives.
-pub(super) fn with_types(schema: &Schema, hints: &Hints) -> Result<SchemaRef> {
+pub(super) fn with_types(schema: &Schema, types: &[(String, DataType)]) -> Result<SchemaRef> {
     let mut fields = schema.fields().to_vec();
-    for (name, data_type) in &hints.types {
+    for (name, data_type) in types {
         let at = position_of(name, schema)?;
         fields[at] = Arc::new(Field::clone(&fields[at]).with_data_type(data_type.clone()));
     }

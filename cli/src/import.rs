@@ -1,0 +1,225 @@
+//! `fragmenta import`: turns flags into [`ImportOptions`], and prints the outcome.
+
+use std::path::{Path, PathBuf};
+
+use arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, value_parser};
+use fragmenta::{Database, TableName, WriteOptions};
+use fragmenta_io::{
+    CsvReadOptions, DateOrder, DecimalSeparator, Format, ImportOptions, Imported, Input,
+    QuoteEscape, TextEncoding, import,
+};
+
+use crate::error::Result;
+use crate::terminal::{Terminal, count, say, tell};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The table, as TABLE or NAMESPACE.TABLE
+    table: String,
+    /// Parquet, CSV, TSV, JSON Lines or a JSON array, plain or compressed, or a folder of such files. '-' is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The maximum number of rows in a fragment [default: 1048576]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    rows_per_fragment: Option<u32>,
+    /// Partition a new table by these columns
+    #[arg(long, value_name = "COL,...", value_delimiter = ',')]
+    partition_by: Vec<String>,
+    /// Refresh the table's indexes before returning
+    #[arg(long)]
+    refresh: bool,
+    /// Update the rows that match on these key columns, and append the other rows
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
+    upsert: Vec<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    csv: CsvFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "To override what is detected")]
+struct Overrides {
+    /// The format of the files, regardless of their names: parquet, csv, tsv or json
+    #[arg(long, value_parser = parse_format)]
+    format: Option<Format>,
+    /// The encoding of text files, such as utf-8, windows-1250 or shift_jis
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
+    encoding: Option<TextEncoding>,
+    /// The type of a new column: text, integer, float, boolean, date, timestamp, or an Arrow type. May be repeated
+    #[arg(long = "type", value_name = "COL=TYPE", value_parser = parse_type)]
+    types: Vec<(String, DataType)>,
+    /// Do not turn the names of key=value folders into columns
+    #[arg(long)]
+    no_folder_keys: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For CSV and TSV")]
+struct CsvFlags {
+    /// The character between fields, or 'tab'
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
+    delimiter: Option<u8>,
+    /// The line that has the column names. The lines above it are skipped
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    header_line: Option<u64>,
+    /// The column names, for a file that has no header
+    #[arg(long, value_name = "COL,...", value_delimiter = ',', conflicts_with = "header_line")]
+    columns: Vec<String>,
+    /// The decimal separator in numbers
+    #[arg(long, value_parser = either(
+        (PossibleValue::new("point").alias("."), DecimalSeparator::Point),
+        (PossibleValue::new("comma").alias(","), DecimalSeparator::Comma),
+    ))]
+    decimal: Option<DecimalSeparator>,
+    /// Whether 01/02/2024 starts with the day or the month
+    #[arg(long, value_parser = either(("dmy".into(), DateOrder::Dmy), ("mdy".into(), DateOrder::Mdy)))]
+    date_order: Option<DateOrder>,
+    /// Text that means NULL, in every column. May be repeated
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
+    nulls: Vec<String>,
+    /// Whether to remove the spaces around unquoted values
+    #[arg(long, value_name = "BOOL")]
+    trim: Option<bool>,
+    /// Treat quotes as ordinary characters
+    #[arg(long)]
+    no_quotes: bool,
+    /// How a quote is written inside a quoted value: doubled, or after a backslash as in Spark and MySQL
+    #[arg(long, conflicts_with = "no_quotes", value_parser = either(
+        ("double".into(), QuoteEscape::Double),
+        ("backslash".into(), QuoteEscape::Backslash),
+    ))]
+    quote_escape: Option<QuoteEscape>,
+    /// Whether to remove the apostrophe that escapes a spreadsheet formula [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    escape_formulas: Option<bool>,
+    /// Skip rows in which every value is missing
+    #[arg(long, conflicts_with = "keep_every_row")]
+    skip_blank_rows: bool,
+    /// Keep a spreadsheet's blank rows, and rows that equal the header
+    #[arg(long)]
+    keep_every_row: bool,
+}
+
+pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    let table = TableName::parse(&arguments.table)?;
+    let inputs = arguments.files.iter().map(|path| match path == Path::new("-") {
+        true => Input::Stream { name: "standard input".into(), reader: Box::new(std::io::stdin()) },
+        false => Input::Path(path.clone()),
+    });
+    let work = terminal.begin();
+    let database = database.with_monitor(work.monitor.clone());
+    let bar = work.clone();
+    let imported = import(&database, &table, inputs, &arguments.options(), move |progress| {
+        bar.show(progress.activity, progress.done, Some(progress.total));
+    });
+    work.end();
+
+    let Imported {
+        created, version, rows_inserted, rows_updated, fragments_added, remarks, ..
+    } = imported?;
+    remarks.iter().for_each(tell);
+    let added =
+        format!("{} in {}", count(rows_inserted, "row"), count(fragments_added, "fragment"));
+    match created {
+        Some(schema) => {
+            let columns: Vec<String> = schema.fields().iter().map(describe_column).collect();
+            tell(format_args!("Columns: {}", columns.join(", ")));
+            say(format_args!("Created {table}: {added}, at version {version}."))
+        }
+        None if arguments.upsert.is_empty() => {
+            say(format_args!("Appended to {table}: {added}, at version {version}."))
+        }
+        None => say(format_args!(
+            "Upserted into {table}: {} updated and {rows_inserted} inserted, at version {version}.",
+            count(rows_updated, "row")
+        )),
+    }
+}
+
+fn describe_column(field: &FieldRef) -> String {
+    match field.extension_type_name() {
+        Some(extension) => format!("{} {extension}", field.name()),
+        None => format!("{} {}", field.name(), field.data_type()),
+    }
+}
+
+impl Arguments {
+    fn options(&self) -> ImportOptions {
+        let Self { overrides, csv, .. } = self;
+        let mut write = WriteOptions::new().refresh(self.refresh);
+        if let Some(rows) = self.rows_per_fragment {
+            write = write.rows_per_fragment(rows);
+        }
+        if !self.partition_by.is_empty() {
+            write = write.partition_by(&self.partition_by);
+        }
+        ImportOptions {
+            write,
+            upsert_keys: self.upsert.clone(),
+            format: overrides.format,
+            encoding: overrides.encoding,
+            types: overrides.types.clone(),
+            no_folder_keys: overrides.no_folder_keys,
+            csv: CsvReadOptions {
+                delimiter: csv.delimiter,
+                header_line: csv.header_line,
+                columns: csv.columns.clone(),
+                decimal: csv.decimal,
+                date_order: csv.date_order,
+                nulls: csv.nulls.clone(),
+                trim: csv.trim,
+                no_quotes: csv.no_quotes,
+                quote_escape: csv.quote_escape,
+                escape_formulas: csv.escape_formulas,
+                skip_blank_rows: csv.skip_blank_rows,
+                keep_every_row: csv.keep_every_row,
+            },
+        }
+    }
+}
+
+/// Returns a parser for a flag with two named values. `ValueEnum` cannot be derived for another crate's enum.
+fn either<T: Copy + Send + Sync + 'static>(
+    (first_name, first): (PossibleValue, T),
+    (second_name, second): (PossibleValue, T),
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new([first_name.clone(), second_name])
+        .map(move |name| if first_name.matches(&name, false) { first } else { second })
+}
+
+fn parse_format(name: &str) -> Result<Format, &'static str> {
+    Format::named(name).ok_or("it must be parquet, csv, tsv or json")
+}
+
+fn parse_encoding(name: &str) -> Result<TextEncoding, &'static str> {
+    TextEncoding::named(name).ok_or("no encoding has that name")
+}
+
+fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("it must be 'tab', or one ASCII character other than a quote or a line break"),
+    }
+}
+
+fn parse_type(text: &str) -> Result<(String, DataType), String> {
+    let (column, name) = text.rsplit_once('=').ok_or("it must be COL=TYPE, as in zip=text")?;
+    let data_type = match name.to_lowercase().as_str() {
+        "text" | "string" => DataType::Utf8,
+        "integer" | "bigint" => DataType::Int64,
+        "float" | "double" => DataType::Float64,
+        "boolean" => DataType::Boolean,
+        "date" => DataType::Date32,
+        "timestamp" => DataType::Timestamp(TimeUnit::Microsecond, None),
+        _ => name.parse().map_err(|_| {
+            format!(
+                "'{name}' is not text, integer, float, boolean, date, timestamp, or an Arrow type such as 'Decimal128(10, 2)'"
+            )
+        })?,
+    };
+    Ok((column.to_owned(), data_type))
+}

@@ -1,0 +1,196 @@
+//! Imports Parquet, CSV and JSON files into a table, in one commit.
+//!
+//! Files are always read into a known schema. For an existing table, that is the table's schema. For a new table,
+//! a first pass reads every value of every text file and infers the schema, and a second pass converts the rows.
+//! So no type is guessed from a sample, and memory use does not grow with the size of the files.
+
+mod csv;
+mod folders;
+mod guess;
+mod json;
+mod number;
+mod options;
+mod parquet;
+mod parse;
+mod report;
+mod schema;
+mod source;
+mod widen;
+
+use std::rc::Rc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, TableName, Version};
+
+pub use self::options::{
+    CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, QuoteEscape, TextEncoding,
+};
+pub use self::report::{ImportProgress, Imported, Remark};
+use self::schema::{infer_schema, with_types};
+pub use self::source::Input;
+use self::source::{Context, Source};
+use crate::formats::Format;
+
+/// A batch is limited to the memory limit divided by this number, because a write holds several batches at once.
+const BATCHES_IN_MEMORY_LIMIT: u64 = 32;
+
+/// The maximum input bytes in a batch, however high the memory limit is.
+const MAX_BATCH_BYTES: u64 = 16 << 20;
+
+/// The maximum number of attempts at an import that keeps conflicting with other writers.
+const MAX_ATTEMPTS: usize = 10;
+
+type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
+
+/// Creates `table` from `inputs`, or adds their rows to it if it exists. Either all rows are committed or none.
+///
+/// `on_progress` is called on this thread as files are read. The [`Monitor`](fragmenta::Monitor) of `database`
+/// cancels the import.
+///
+/// ```
+/// use fragmenta::{Database, TableName};
+/// use fragmenta_io::{ImportOptions, Input, import};
+///
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("prices.csv");
+/// std::fs::write(&path, "item;price\ntea;3\nrice;2\n")?;
+///
+/// let database = Database::in_memory();
+/// let table = TableName::parse("prices")?;
+/// let imported = import(&database, &table, [Input::Path(path)], &ImportOptions::default(), |_| {})?;
+/// assert_eq!(imported.rows_inserted, 2);
+/// assert!(imported.remarks[0].to_string().contains("the delimiter is ';'"));
+///
+/// let changes = r#"{"item": "tea", "price": 4}"#.as_bytes();
+/// let changes = Input::Stream { name: "changes".into(), reader: Box::new(changes) };
+/// let options = ImportOptions { upsert_keys: vec!["item".into()], ..ImportOptions::default() };
+/// assert_eq!(import(&database, &table, [changes], &options, |_| {})?.rows_updated, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// The `parquet` crate panics on some damaged files. The importer turns those panics into errors, and installs
+/// a panic hook that keeps them from being printed. The hook passes all other panics to the previous hook.
+pub fn import<'a>(
+    database: &Database,
+    table: &TableName,
+    inputs: impl IntoIterator<Item = Input<'a>>,
+    options: &ImportOptions,
+    on_progress: impl Fn(ImportProgress) + 'static,
+) -> Result<Imported> {
+    options.csv.check()?;
+    let batch_bytes = (database.memory_limit() / BATCHES_IN_MEMORY_LIMIT).clamp(1, MAX_BATCH_BYTES);
+    let context = Context {
+        monitor: database.monitor().clone(),
+        on_progress: Rc::new(on_progress),
+        batch_bytes: batch_bytes as usize,
+    };
+    let sources = folders::open_sources(inputs, options, &context)?;
+    check_options_apply(options, &sources)?;
+
+    // Retrying is safe: a conflict commits nothing, and every source can be read again.
+    // One cause of conflicts is a concurrent vacuum that deletes the import's uncommitted files.
+    let mut outcome = write(database, table, &sources, options);
+    for _ in 1..MAX_ATTEMPTS {
+        if matches!(outcome, Err(Error::Conflict { .. })) {
+            outcome = write(database, table, &sources, options);
+        }
+    }
+    Ok(Imported { remarks: sources.iter().flat_map(Source::take_remarks).collect(), ..outcome? })
+}
+
+/// Rejects an option that applies to none of the files, so that it is not silently ignored.
+fn check_options_apply(options: &ImportOptions, sources: &[Source<'_>]) -> Result<()> {
+    let has = |formats: &[Format]| sources.iter().any(|source| formats.contains(&source.format));
+    if options.csv != CsvReadOptions::default() && !has(&[Format::Csv, Format::Tsv]) {
+        return Err(Error::invalid("a flag for CSV and TSV is given, and no file is either"));
+    }
+    if options.encoding.is_some() && !has(&[Format::Csv, Format::Tsv, Format::JsonLines]) {
+        return Err(Error::invalid("--encoding is given, and no file is text"));
+    }
+    Ok(())
+}
+
+/// Makes one attempt to create, append to or upsert into the table. The caller fills in the remarks.
+fn write(
+    database: &Database,
+    name: &TableName,
+    sources: &[Source<'_>],
+    options: &ImportOptions,
+) -> Result<Imported> {
+    let keys: Vec<&str> = options.upsert_keys.iter().map(String::as_str).collect();
+    if matches!(database.table(name), Err(Error::NotFound { .. })) {
+        let schema = with_types(&*infer_schema(sources)?, &options.types)?;
+        let rows = match keys.is_empty() {
+            true => read(sources, schema, Missing::Null),
+            false => database.merge_duplicates(read(sources, schema, Missing::Unchanged), &keys)?,
+        };
+        match database.create_table_with(name, rows, &options.write) {
+            // A concurrent writer created the table first, so add the rows to that table.
+            Err(Error::AlreadyExists { entity: Entity::Table, .. }) => {}
+            created => {
+                let snapshot = created?.snapshot_at(Version::new(1))?;
+                return Ok(Imported {
+                    created: Some(snapshot.schema().clone()),
+                    version: snapshot.version(),
+                    rows_inserted: snapshot.row_count(),
+                    rows_updated: 0,
+                    fragments_added: snapshot.fragment_count() as u64,
+                    remarks: Vec::new(),
+                });
+            }
+        }
+    }
+    let table = database.table(name)?;
+    let schema = table.snapshot()?.schema().clone();
+    if with_types(&schema, &options.types)? != schema {
+        return Err(Error::invalid(format!(
+            "--type cannot change a column of {name}, which exists"
+        )));
+    }
+    let Outcome { version, rows_inserted, rows_updated, fragments_added, .. } = match keys
+        .is_empty()
+    {
+        true => table.append_with(read(sources, schema, Missing::Null), &options.write)?,
+        false => table.upsert(read(sources, schema, Missing::Unchanged), &keys, &options.write)?,
+    };
+    let remarks = Vec::new();
+    Ok(Imported { created: None, version, rows_inserted, rows_updated, fragments_added, remarks })
+}
+
+/// What happens to a column that a file, or a JSON object, does not mention.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    /// The column is NULL, as in an append.
+    Null,
+    /// The column keeps its value, as in an upsert.
+    Unchanged,
+}
+
+/// Returns the rows of all `sources`. Each batch has a subset of the columns of `schema`, converted to their types.
+fn read<'a>(sources: &'a [Source<'a>], schema: SchemaRef, missing: Missing) -> Rows<'a> {
+    let table = schema.clone();
+    let batches = sources.iter().flat_map(move |source| {
+        let batches = match source.format {
+            Format::Parquet => parquet::read(source, &table),
+            Format::Csv | Format::Tsv => csv::read(source, &table),
+            Format::JsonLines => json::read(source, &table, missing),
+        };
+        let table = table.clone();
+        batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))).map(move |batch| {
+            let batch = folders::with_keys(batch?, source, &table)?;
+            let mut required = table
+                .fields()
+                .iter()
+                .filter(|field| missing == Missing::Null && !field.is_nullable());
+            match required.find(|field| batch.column_by_name(field.name()).is_none()) {
+                Some(absent) => Err(source.error(format!(
+                    "it lacks the column '{}', which cannot be NULL",
+                    absent.name()
+                ))),
+                None => Ok(batch),
+            }
+        })
+    });
+    Rows::new(schema, batches)
+}

@@ -1,0 +1,116 @@
+//! The options of an import. Most of them override something that the importer would otherwise guess.
+
+use arrow::datatypes::DataType;
+use encoding_rs::Encoding;
+use fragmenta::{Error, Result, WriteOptions};
+
+use crate::formats::Format;
+
+/// How to read the files of an import, and how to write their rows. By default, everything is guessed.
+///
+/// Messages refer to an option by its flag in `fragmenta import`: `header_line` is `--header-line`.
+#[derive(Clone, Debug, Default)]
+pub struct ImportOptions {
+    /// The fragment size, the partitioning of a new table, and whether to refresh indexes.
+    pub write: WriteOptions,
+    /// The key columns of an upsert (`--upsert`). A row updates the table's row with the same key, if there is one.
+    /// With no keys, every row is appended.
+    pub upsert_keys: Vec<String>,
+    /// The format of every file, regardless of its name and content.
+    pub format: Option<Format>,
+    /// The encoding of every text file.
+    pub encoding: Option<TextEncoding>,
+    /// Types for the named columns of a new table (`--type`).
+    pub types: Vec<(String, DataType)>,
+    /// Whether to ignore the names of `key=value` folders, which otherwise become columns.
+    pub no_folder_keys: bool,
+    /// The options that apply only to CSV and TSV.
+    pub csv: CsvReadOptions,
+}
+
+/// How to read CSV and TSV. An option that is `None` is guessed for each file.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CsvReadOptions {
+    /// The ASCII character between fields. It cannot be a quote or a line break.
+    pub delimiter: Option<u8>,
+    /// The line that has the column names, counted from 1. The lines above it are skipped.
+    pub header_line: Option<u64>,
+    /// The column names, for files that have no header.
+    pub columns: Vec<String>,
+    /// The decimal separator.
+    pub decimal: Option<DecimalSeparator>,
+    /// The order of day and month in a date such as `01/02/2024`.
+    pub date_order: Option<DateOrder>,
+    /// Strings that mean NULL in every column (`--null`).
+    pub nulls: Vec<String>,
+    /// Whether to remove the spaces around unquoted values.
+    pub trim: Option<bool>,
+    /// Whether to treat quotes as ordinary characters.
+    pub no_quotes: bool,
+    /// How a quote is written inside a quoted value.
+    pub quote_escape: Option<QuoteEscape>,
+    /// Whether to remove the apostrophe that escapes a spreadsheet formula. `None` removes it and adds a note.
+    pub escape_formulas: Option<bool>,
+    /// Whether to skip rows in which every value is missing.
+    pub skip_blank_rows: bool,
+    /// Whether to keep a spreadsheet's blank rows, and rows that equal the header.
+    pub keep_every_row: bool,
+}
+
+/// The character before the fractional part of a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalSeparator {
+    /// `1,234.5`
+    Point,
+    /// `1.234,5`
+    Comma,
+}
+
+/// The order of the parts of a date that ends with its year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+}
+
+/// How a quote is written inside a quoted value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QuoteEscape {
+    /// `""`, as RFC 4180 specifies.
+    Double,
+    /// `\"`, as Spark and MySQL write it.
+    Backslash,
+}
+
+/// A character encoding that the importer can decode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TextEncoding(pub(super) &'static Encoding);
+
+impl TextEncoding {
+    /// Returns the encoding with this WHATWG label, such as `utf-8`, `windows-1250` or `shift_jis`.
+    pub fn named(label: &str) -> Option<Self> {
+        Encoding::for_label_no_replacement(label.as_bytes()).map(Self)
+    }
+}
+
+impl CsvReadOptions {
+    /// Rejects impossible values, and options that contradict each other.
+    pub(super) fn check(&self) -> Result<()> {
+        let problem = if self.delimiter.is_some_and(|c| !c.is_ascii() || b"\"\r\n".contains(&c)) {
+            "--delimiter must be an ASCII character other than a quote or a line break"
+        } else if self.header_line == Some(0) {
+            "--header-line must be at least 1"
+        } else if self.header_line.is_some() && !self.columns.is_empty() {
+            "--columns cannot be used with --header-line"
+        } else if self.no_quotes && self.quote_escape.is_some() {
+            "--quote-escape cannot be used with --no-quotes"
+        } else if self.skip_blank_rows && self.keep_every_row {
+            "--skip-blank-rows cannot be used with --keep-every-row"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem))
+    }
+}
