@@ -1,4 +1,4 @@
-//! What a file's name and first bytes say of it.
+//! File formats and compression codecs, and how to detect them from a file's name or first bytes.
 
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
@@ -8,28 +8,28 @@ use bzip2::write::BzEncoder;
 use flate2::write::GzEncoder;
 use liblzma::write::XzEncoder;
 
-/// A kind of file that holds rows.
+/// The format of a file of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// Apache Parquet.
     Parquet,
-    /// Values between commas, or another delimiter.
+    /// Values separated by commas, or by another delimiter.
     Csv,
-    /// Values between tabs.
+    /// Values separated by tabs.
     Tsv,
     /// A JSON object for each row.
     JsonLines,
 }
 
 impl Format {
-    /// By the extension, behind that of any compression.
+    /// Returns the format that the extension of `path` names. A compression suffix such as `.gz` is skipped.
     pub fn of_name(path: &Path) -> Option<Self> {
         let inner =
             if Compression::of_name(path).is_some() { Path::new(path.file_stem()?) } else { path };
         Self::named(&extension(inner)?)
     }
 
-    /// The format with this name or extension, in lower case.
+    /// Returns the format with this lower-case name or extension.
     pub fn named(name: &str) -> Option<Self> {
         match name {
             "parquet" | "pq" => Some(Self::Parquet),
@@ -59,7 +59,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// By the extension.
+    /// Returns the compression that the last extension of `path` names.
     pub fn of_name(path: &Path) -> Option<Self> {
         let extension = extension(path)?;
         let all = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz];
@@ -75,7 +75,7 @@ impl Compression {
         }
     }
 
-    /// By the first bytes of a file.
+    /// Detects the compression from the magic number at the `start` of a file.
     pub(crate) fn of_content(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
@@ -86,7 +86,7 @@ impl Compression {
         }
     }
 
-    /// Reads every member of a file that was joined from several.
+    /// Returns a decompressing reader. It reads all members of a file that is several compressed files concatenated.
     pub(crate) fn decoder(self, input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
@@ -108,7 +108,7 @@ impl Compression {
 
 /// A file that is being written, directly or through an encoder.
 pub(crate) trait Sink: Write {
-    /// Writes the last bytes. Unlike dropping an encoder, this reports a failure.
+    /// Flushes the remaining bytes and returns the file. Dropping an encoder would hide a failure to do so.
     fn close(self: Box<Self>) -> io::Result<File>;
 }
 

@@ -15,7 +15,7 @@ pub(crate) const JSON: &str = "arrow.json";
 /// A field and its values.
 pub(crate) type Column = (Field, ArrayRef);
 
-/// The field of the elements, for any kind of list.
+/// Returns the item field of any kind of list, or `None` for other types.
 pub(crate) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     match data_type {
@@ -28,7 +28,7 @@ pub(crate) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     }
 }
 
-/// The fields directly inside a nested type, or `None` for a leaf.
+/// Returns the fields directly inside a nested type, or `None` for a leaf.
 pub(crate) fn children(data_type: &DataType) -> Option<&[FieldRef]> {
     match data_type {
         DataType::Map(entries, _) => Some(std::slice::from_ref(entries)),
@@ -37,16 +37,16 @@ pub(crate) fn children(data_type: &DataType) -> Option<&[FieldRef]> {
     }
 }
 
-/// The leaves of all `fields`.
+/// Returns the leaf fields of all `fields`, depth first.
 pub(crate) fn leaves_of(fields: &[FieldRef]) -> Vec<FieldRef> {
     let below =
         |field: &FieldRef| children(field.data_type()).map_or(vec![field.clone()], leaves_of);
     fields.iter().flat_map(below).collect()
 }
 
-/// Replaces each leaf of a column by what `change` makes of it. Each field takes the type of its values.
+/// Replaces each leaf of a column with the result of `change`, and updates the fields' types to match.
 ///
-/// Run ends, and dictionaries of anything but text or bytes, are decoded first.
+/// Run-end encoded arrays, and dictionaries of anything but text or bytes, are decoded first.
 pub(crate) fn map_leaves(
     field: &Field,
     values: &ArrayRef,
@@ -94,17 +94,17 @@ pub(crate) fn map_leaves(
     Ok(typed(field.clone(), make_array(rebuilt)))
 }
 
-/// A cast that fails where Arrow's default would give NULL.
+/// Casts `values`, and fails where Arrow's default cast would return NULL.
 pub(crate) fn strict_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
-/// The same bits under another type of the same width.
+/// Reinterprets the bits of `values` as another type of the same width.
 pub(crate) fn relabel(values: &dyn Array, to: DataType) -> Result<ArrayRef> {
     Ok(make_array(values.to_data().into_builder().data_type(to).build()?))
 }
 
-/// For `map_err`: names the column that an error arose in.
+/// Returns a function for `map_err` that adds the name of `column` to an error.
 pub(crate) fn in_column<E: Into<Error>>(column: &Field) -> impl Fn(E) -> Error {
     |cause| Error::invalid(format!("column '{}': {}", column.name(), cause.into()))
 }

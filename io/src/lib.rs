@@ -1,6 +1,6 @@
 //! Imports and exports the files that other tools use: Parquet, CSV and JSON.
 //!
-//! - [`import`] creates a table from files, or adds their rows to an existing table.
+//! - [`import()`] creates a table from files, or adds their rows to an existing table.
 //! - [`Export`] writes rows to a file or a folder. The command's `export` and SQL's `COPY` both use it.
 //! - [`TextWriter`] formats rows as CSV or JSON Lines in memory.
 //!
@@ -8,6 +8,7 @@
 //! notes and warnings are returned to the caller.
 
 mod export;
+mod file_error;
 mod formats;
 mod formulas;
 mod hive;

@@ -1,4 +1,4 @@
-//! A file or folder that is built out of sight, and takes its place by one rename.
+//! Atomic output: a file or folder is built in a temporary folder, and then renamed to its target.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-/// Dropping a draft deletes it.
+/// An unfinished file or folder. It is deleted if it is dropped before it is published.
 pub(super) struct Draft {
-    /// A hidden folder beside the target. Only its owner can enter it, so nobody else reads the draft.
-    _shelter: TempDir,
+    /// A hidden folder next to the target. Only its owner can enter it, so other users cannot read the draft.
+    _temp_dir: TempDir,
     path: PathBuf,
     target: PathBuf,
     replaced: Option<Metadata>,
@@ -24,7 +24,7 @@ impl Draft {
         })
     }
 
-    /// The target may be an empty folder. Files of an earlier export would be read together with the new ones.
+    /// Starts a folder. An existing target must be empty, or readers would mix its old files with the new ones.
     pub(super) fn of_folder(target: &Path) -> io::Result<Self> {
         let draft = Self::new(target, |_| match target.read_dir()?.next() {
             None => Ok(()),
@@ -38,28 +38,28 @@ impl Draft {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             found => Some(found?),
         };
-        // A symbolic link stays, and what it points to is replaced.
+        // If the target is a symbolic link, keep the link and replace what it points to.
         let target = match &replaced {
             Some(replaced) => check(replaced).and_then(|()| target.canonicalize())?,
             None => std::path::absolute(target)?,
         };
         let folder = target.parent().unwrap_or(&target);
-        // An error from the builder would show the random name.
+        // Check the parent folder first, because the builder's error would show the random temporary name.
         folder.metadata()?;
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let shelter =
+        let temp_dir =
             builder.prefix(".fragmenta-").tempdir_in(folder).map_err(|error| error.kind())?;
-        Ok(Self { path: shelter.path().join("draft"), _shelter: shelter, target, replaced })
+        Ok(Self { path: temp_dir.path().join("draft"), _temp_dir: temp_dir, target, replaced })
     }
 
-    /// Where to build.
+    /// Returns the path at which the caller builds the file or folder.
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Moves the draft to its target, durably. The caller has synced the content of its files.
+    /// Moves the draft to its target, durably. The caller must have synced the content of its files.
     pub(super) fn publish(self) -> io::Result<()> {
         for entry in
             WalkDir::new(&self.path).into_iter().filter_entry(|entry| entry.file_type().is_dir())
@@ -78,11 +78,11 @@ impl Draft {
     }
 }
 
-/// Gives `path` the permissions of the file that it replaces, and as far as allowed its owner and group.
+/// Gives `path` the permissions of the file that it replaces, and also its owner and group where that is allowed.
 #[cfg(unix)]
 fn inherit(path: &Path, replaced: &Metadata) -> io::Result<()> {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-    // Another group must not gain the rights that the old one had.
+    // If the group cannot be kept, clear the group's permissions, so that a different group does not gain them.
     let kept = if chown(path, None, Some(replaced.gid())).is_ok() { 0o777 } else { 0o707 };
     fs::set_permissions(path, fs::Permissions::from_mode(replaced.mode() & kept))?;
     // Only the superuser may give a file away.

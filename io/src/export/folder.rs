@@ -15,14 +15,15 @@ use super::{Export, Exported, Writer, failed};
 use crate::hive;
 use crate::text::texts_of;
 
-/// An open file costs a descriptor and the memory of a row group. Beyond this many, a partition gets more files.
-const OPEN_FILES: usize = 64;
+/// The maximum number of files open at once, since each costs a descriptor and the memory of a row group.
+/// With more partitions than this, some partitions are written as several files.
+const MAX_OPEN_FILES: usize = 64;
 
 impl Export {
     /// Writes `rows` to a new or empty folder at `path`.
     ///
-    /// The columns at the positions in `keys` name its subfolders, as `key=value`. The files leave those columns
-    /// out unless `keeps_keys`.
+    /// The columns at the positions in `keys` name its subfolders, as `key=value`. The files contain those columns
+    /// only if `keeps_keys` is true.
     pub fn to_folder(
         &self,
         rows: Rows<'_>,
@@ -32,7 +33,7 @@ impl Export {
     ) -> Result<Exported> {
         let all = rows.schema().clone();
         if let Some(key) =
-            keys.iter().map(|at| all.field(*at)).find(|key| key.data_type().is_nested())
+            keys.iter().map(|index| all.field(*index)).find(|key| key.data_type().is_nested())
         {
             return Err(Error::invalid(format!(
                 "column '{}' of type {} cannot name a partition's folder",
@@ -41,14 +42,14 @@ impl Export {
             )));
         }
         let kept: Vec<usize> =
-            (0..all.fields().len()).filter(|at| keeps_keys || !keys.contains(at)).collect();
+            (0..all.fields().len()).filter(|index| keeps_keys || !keys.contains(index)).collect();
         if kept.is_empty() {
             return Err(Error::invalid(
                 "every column is a partition column, so the files would have none",
             ));
         }
-        let (schema, draft) =
-            (Arc::new(all.project(&kept)?), Draft::of_folder(path).map_err(failed(path))?);
+        let schema = Arc::new(all.project(&kept)?);
+        let draft = Draft::of_folder(path).map_err(failed(path))?;
         let mut files = 0;
         let mut create = |partition: &Path| {
             let folder = draft.path().join(partition);
@@ -58,7 +59,8 @@ impl Export {
             self.create(&folder.join(name), schema.clone(), path)
         };
 
-        let (mut open, mut done) = (BTreeMap::<PathBuf, Writer<'_>>::new(), Exported::default());
+        let mut open = BTreeMap::<PathBuf, Writer<'_>>::new();
+        let mut done = Exported::default();
         if keys.is_empty() {
             open.insert(PathBuf::new(), create(Path::new(""))?);
         }
@@ -66,8 +68,8 @@ impl Export {
             let batch = batch?;
             done.rows += batch.num_rows() as u64;
             for (partition, positions) in partitions(&batch, &all, keys)? {
-                // Partitions are visited in order, so the last one is needed again latest.
-                if open.len() == OPEN_FILES
+                // Close the file of the last partition. Each batch visits partitions in order, so it is needed last.
+                if open.len() == MAX_OPEN_FILES
                     && !open.contains_key(&partition)
                     && let Some((_, writer)) = open.pop_last()
                 {
@@ -94,14 +96,14 @@ impl Export {
     }
 }
 
-/// The rows of `batch` that go in each subfolder.
+/// Groups the row numbers of `batch` by the subfolder that they belong in.
 fn partitions(
     batch: &RecordBatch,
     schema: &Schema,
     keys: &[usize],
 ) -> Result<BTreeMap<PathBuf, Vec<u64>>> {
     let mut folders = vec![PathBuf::new(); batch.num_rows()];
-    for (key, values) in keys.iter().map(|at| (schema.field(*at), batch.column(*at))) {
+    for (key, values) in keys.iter().map(|index| (schema.field(*index), batch.column(*index))) {
         for (folder, value) in folders.iter_mut().zip(texts_of(key, values)?) {
             folder.push(hive::folder_name(key.name(), value.as_deref())?);
         }

@@ -1,4 +1,4 @@
-//! Writes rows to a file, or to a folder of files. Either appears whole or not at all.
+//! Writes rows to a file, or to a folder of files. The output appears atomically, once it is complete.
 
 mod draft;
 mod folder;
@@ -12,9 +12,10 @@ use arrow::datatypes::SchemaRef;
 use fragmenta::{Error, Result, Rows};
 
 use self::draft::Draft;
-use crate::formats::Sink;
-use crate::parquet::ParquetWriter;
-use crate::{Compression, CsvOptions, Format, ParquetOptions, TextStyle, TextWriter};
+use crate::file_error::file_error;
+use crate::formats::{Compression, Format, Sink};
+use crate::parquet::{ParquetOptions, ParquetWriter};
+use crate::text::{CsvOptions, TextStyle, TextWriter};
 
 /// What kind of file to write.
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub enum Export {
     Parquet(ParquetOptions),
     /// CSV, TSV or JSON Lines, compressed or not.
     Text(TextStyle, Option<Compression>),
-    /// Arrow's own file format.
+    /// The Arrow IPC file format.
     Arrow,
 }
 
@@ -32,12 +33,12 @@ pub enum Export {
 pub struct Exported {
     /// The number of rows.
     pub rows: u64,
-    /// How many values and column names got an apostrophe, to keep a spreadsheet from running them.
+    /// The number of values and column names that were prefixed with an apostrophe, so that a spreadsheet will not run them.
     pub escaped: u64,
 }
 
 impl Export {
-    /// The defaults of `format`, with the compression that the extension of `path` names.
+    /// Returns the default options of `format`, with the compression that the extension of `path` names.
     pub fn new(format: Format, path: &Path) -> Result<Self> {
         let compression = Compression::of_name(path);
         let style = match format {
@@ -55,7 +56,7 @@ impl Export {
         Ok(Self::Text(style, compression))
     }
 
-    /// Writes `rows` to the file at `path`. A file that it replaces passes on its permissions.
+    /// Writes `rows` to the file at `path`. If that replaces a file, the new file keeps the old one's permissions.
     pub fn to_file(&self, rows: Rows<'_>, path: &Path) -> Result<Exported> {
         let draft = Draft::of_file(path).map_err(failed(path))?;
         let mut writer = self.create(draft.path(), rows.schema().clone(), path)?;
@@ -80,7 +81,7 @@ impl Export {
         compression.map_or(name.to_owned(), |outer| format!("{name}.{}", outer.extension()))
     }
 
-    /// Starts a file at `path`. Errors name `target`, the path that the user gave.
+    /// Creates a file at `path`. Errors name `target`, the path that the user gave.
     fn create<'a>(&self, path: &Path, schema: SchemaRef, target: &'a Path) -> Result<Writer<'a>> {
         let file = File::create_new(path).map_err(failed(target))?;
         let encoder = match self {
@@ -127,7 +128,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Makes the file durable, and gives the number of escaped formulas in it.
+    /// Finishes and syncs the file, and returns the number of escaped formulas in it.
     fn close(self) -> Result<u64> {
         let (file, escaped) = match self.encoder {
             Encoder::Parquet(writer) => (writer.close(), 0),
@@ -142,7 +143,7 @@ impl Writer<'_> {
     }
 }
 
-/// For `map_err`: names the file that an I/O error arose in.
+/// Returns a function for `map_err` that adds `path` to an I/O error.
 fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::invalid(format!("{}: {cause}", path.display()))
+    move |cause| file_error(path.display(), cause)
 }

@@ -1,4 +1,4 @@
-//! The files in a folder, and the columns that their `key=value` folders stand for.
+//! Lists the data files in a folder, and turns the names of `key=value` folders into columns.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,14 +11,16 @@ use fragmenta::{Error, Result};
 use walkdir::{DirEntry, WalkDir};
 
 use super::options::ImportOptions;
-use super::parse::{misfit, parse};
+use super::parse::{mismatch_message, parse};
 use super::schema::position_of;
 use super::source::{Context, Input, Source};
 
-/// A table in one of these formats keeps the files of its old versions beside the current ones.
+/// The log folders of table formats that keep obsolete files next to current ones. Such a folder is refused,
+/// because importing all its files would bring deleted rows back.
 const TABLE_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")];
 
-/// What Spark, Hadoop and pyarrow leave beside their data. A shell's `*` matches these too.
+/// Name prefixes of the marker files that Spark, Hadoop and pyarrow write next to their data.
+/// They are skipped even when named explicitly, because a shell's `*` matches them.
 const MARKERS: [&str; 5] =
     ["_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_"];
 
@@ -96,7 +98,8 @@ fn in_folder<'a>(
     }
 }
 
-/// `batch`, with the columns of `table` that the folders above its file name.
+/// Adds a constant column to `batch` for each `key=value` folder above its file.
+/// If the file has that column too, its values must agree with the folder's name.
 pub(super) fn with_keys(
     batch: RecordBatch,
     source: &Source<'_>,
@@ -106,16 +109,16 @@ pub(super) fn with_keys(
     let (schema, mut columns, rows) = batch.into_parts();
     let mut fields = schema.fields().to_vec();
     for (key, value) in &source.keys {
-        let at =
+        let index =
             position_of(key, table).map_err(|cause| source.error(format!("{cause}; {ADVICE}")))?;
-        let field = &table.fields()[at];
+        let field = &table.fields()[index];
         let shown = value.as_ref().map(|value| format!("'{value}'"));
         let one = parse(&StringArray::from(vec![value.as_deref()]), field).ok_or_else(|| {
-            source.error(format!("{}, from its folder's name", misfit(field, shown)))
+            source.error(format!("{}, from its folder's name", mismatch_message(field, shown)))
         })?;
         let values = convert(&take(&one, &UInt32Array::from(vec![0; rows]), None)?, field)?;
         match fields.iter().position(|other| other.name() == field.name()) {
-            Some(at) if columns[at] == values.clone() => {}
+            Some(index) if columns[index] == values.clone() => {}
             Some(_) => {
                 return Err(source.error(format!(
                     "column '{key}' has other values than its folder's name says; {ADVICE}"

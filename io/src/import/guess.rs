@@ -1,14 +1,14 @@
-//! Which type some text is. When in doubt it stays text, which loses nothing.
+//! Infers a column's type from the text of its values. When in doubt, the column stays text, which loses nothing.
 
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
 use arrow::datatypes::{DataType, Date32Type, Field, TimeUnit};
 
 use super::number::Digits;
 
-/// What stands for a missing value in a column that is not text.
+/// The strings that mean NULL in a column that is not text.
 const MISSING: [&str; 8] = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"];
 
-/// What the values that have been seen need of a type.
+/// The narrowest kind of type that holds all the values seen so far.
 #[derive(Clone, Default, PartialEq)]
 pub(super) enum Guess {
     /// Every value is missing.
@@ -16,7 +16,7 @@ pub(super) enum Guess {
     Null,
     Boolean,
     Number(Digits),
-    /// In JSON, strings such as `"NaN"`, which are floats beside numbers and otherwise text.
+    /// In JSON, strings such as `"NaN"`, which are floats in a column with numbers, and otherwise text.
     NotFinite,
     Time(Time),
     Text,
@@ -46,7 +46,7 @@ pub(super) fn is_not_finite(text: &str) -> bool {
 }
 
 impl Guess {
-    /// Of one value of a CSV file.
+    /// Guesses the type of one CSV value.
     pub(super) fn of_text(text: &str) -> Self {
         match text.trim() {
             text if is_missing(text) => Self::Null,
@@ -58,7 +58,8 @@ impl Guess {
         }
     }
 
-    /// `None` for what only looks like a number: a code with a leading zero or a plus, or one beyond 64 bits.
+    /// Recognises a number. Returns `None` for text that is probably a code: it has a leading zero or plus sign,
+    /// or is an integer beyond 64 bits.
     pub(super) fn of_number(text: &str) -> Option<Self> {
         if let [b'+', ..] | [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] =
             text.as_bytes()
@@ -70,7 +71,7 @@ impl Guess {
             .map(Self::Number)
     }
 
-    /// Only ISO 8601, in which day and month cannot be mistaken for each other.
+    /// Recognises an ISO 8601 date or timestamp, in which day and month cannot be confused.
     pub(super) fn of_time(text: &str) -> Option<Self> {
         let (date, clock) = text
             .split_at_checked(10)
@@ -108,7 +109,7 @@ impl Guess {
         }
     }
 
-    /// The type to store, once every value has been seen.
+    /// Returns the type to store, once every value has been seen.
     pub(super) fn data_type(&self) -> DataType {
         match self {
             Self::Boolean => DataType::Boolean,
@@ -129,7 +130,7 @@ impl Guess {
         }
     }
 
-    /// The number of fields inside a value, at any depth.
+    /// Returns the number of fields inside a value, at any depth.
     pub(super) fn inner_fields(&self) -> usize {
         match self {
             Self::List(item) => 1 + item.inner_fields(),
@@ -142,24 +143,26 @@ impl Guess {
 }
 
 fn merge_members(all: &mut Members, other: &Members) {
-    for (at, (name, guess)) in other.iter().enumerate() {
+    for (index, (name, guess)) in other.iter().enumerate() {
         // Most objects list their keys in the same order.
-        let is_in_place = all.get(at).is_some_and(|(known, _)| known == name);
-        match is_in_place.then_some(at).or_else(|| all.iter().position(|(known, _)| known == name))
+        let is_in_place = all.get(index).is_some_and(|(known, _)| known == name);
+        match is_in_place
+            .then_some(index)
+            .or_else(|| all.iter().position(|(known, _)| known == name))
         {
-            Some(at) => all[at].1.merge(guess),
+            Some(index) => all[index].1.merge(guess),
             None => all.push((name.clone(), guess.clone())),
         }
     }
 }
 
-/// How many digits of a second's fraction matter.
+/// Returns the number of digits in the fraction of a second, without trailing zeros.
 pub(super) fn fraction_digits(text: &str) -> usize {
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
     fraction[..fraction.bytes().take_while(u8::is_ascii_digit).count()].trim_end_matches('0').len()
 }
 
-/// What follows the time of day in an ISO 8601 timestamp: its offset or zone, or nothing.
+/// Returns the offset or zone of an ISO 8601 timestamp, which is empty if it has none.
 pub(super) fn zone_of(text: &str) -> &str {
     let clock = text.split_once(['T', 't', ' ']).map_or("", |(_, clock)| clock);
     clock.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, ':' | '.')).trim_start()

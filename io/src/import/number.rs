@@ -1,16 +1,19 @@
-//! Which type holds a number that is written as text, with every one of its digits.
+//! Chooses a numeric type that holds numbers from a text file without losing a digit.
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 
-/// A double holds every number of this many significant digits, and this many more tell any two doubles apart.
+/// Every number with at most this many significant digits survives a round trip through a double.
 const SAFE_DIGITS: usize = 15;
+
+/// This many significant digits distinguish any two doubles, so programs often print doubles with exactly this many.
 const DISTINCT_DIGITS: usize = 17;
 
-/// What one number, or all those of a column, need of a type.
+/// The properties of one number, or of all numbers in a column, that decide its type.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Digits {
-    /// Digits before the point, and after it up to the last that is not zero.
+    /// The number of digits before the point.
     whole: usize,
+    /// The number of digits after the point, without trailing zeros.
     pub(super) scale: usize,
     /// Whether there is no point and no exponent.
     pub(super) is_integer: bool,
@@ -33,7 +36,7 @@ impl Digits {
         is_scientific: true,
     };
 
-    /// `None` unless `text` is a number in the range of a double.
+    /// Analyses `text`. Returns `None` unless it is a number in the range of a double.
     pub(super) fn of(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         // Most numbers are short integers.
@@ -62,7 +65,7 @@ impl Digits {
         let leading = all().take_while(|byte| *byte == b'0').count();
         let trailing = all().rev().take_while(|byte| *byte == b'0').count();
         let count = (before.len() + after.len()).saturating_sub(leading + trailing);
-        // The place of the point, counted from the first significant digit.
+        // The position of the point, counted from the first significant digit.
         let point = before.len() as isize - leading as isize + isize::from(exponent.unwrap_or(0));
         let point = if count == 0 { 0 } else { point };
 
@@ -92,7 +95,7 @@ impl Digits {
         })
     }
 
-    /// What the numbers of both need.
+    /// Combines the requirements of two sets of numbers.
     pub(super) fn merge(self, other: Self) -> Self {
         Self {
             whole: self.whole.max(other.whole),
@@ -104,7 +107,7 @@ impl Digits {
         }
     }
 
-    /// A decimal gets all the precision of its width, which leaves room for larger numbers in later files.
+    /// Returns the type to store. A decimal gets its maximum precision, to leave room for larger numbers in later files.
     pub(super) fn data_type(self) -> DataType {
         let fits = |precision: u8| self.whole.saturating_add(self.scale) <= precision.into();
         match self.scale as i8 {
@@ -121,7 +124,7 @@ impl Digits {
     }
 }
 
-/// Whether `text` is a whole number, such as an id, that a double would turn into another.
+/// Whether `text` is a whole number, such as an id, that a double would round to a different number.
 pub(super) fn is_rounded_integer(text: &str) -> bool {
     let digits = text.trim_start_matches(['-', '+']);
     digits.len() > SAFE_DIGITS

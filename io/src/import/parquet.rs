@@ -1,4 +1,4 @@
-//! Parquet, from any writer.
+//! Reads a Parquet file for an import, and converts its columns to the table's types.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -15,16 +15,16 @@ use super::source::Source;
 use crate::parquet::{ParquetFile, check_same_geometry};
 
 fn open(source: &Source<'_>) -> Result<(ParquetFile, Fields)> {
-    let file = source.file().map_err(|cause| source.error(cause))?;
-    let opened = guarded(|| {
+    let file = source.file().map_err(|cause| source.io_error(cause))?;
+    let opened = catch_panic(|| {
         let file = ParquetFile::open(file)?;
         file.schema().map(|schema| (file, schema.fields().clone()))
     });
     opened.map_err(|cause| source.error(cause))
 }
 
-/// The `parquet` crate panics on some damage. This makes that an error like the others, and keeps it off the screen.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs `decode`, and turns a panic into an error without printing it. The `parquet` crate panics on some damaged files.
+fn catch_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
     static QUIET: Once = Once::new();
     QUIET.call_once(|| {
@@ -53,9 +53,9 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
         check_same_geometry(given, column).map_err(|cause| source.error(cause))?;
     }
     let total = file.row_count();
-    let mut reader = guarded(|| file.batches(source.context.batch_bytes))
+    let mut reader = catch_panic(|| file.batches(source.context.batch_bytes))
         .map_err(|cause| source.error(cause))?;
-    let batches = std::iter::from_fn(move || guarded(|| reader.next().transpose()).transpose());
+    let batches = std::iter::from_fn(move || catch_panic(|| reader.next().transpose()).transpose());
 
     let mut done = 0;
     let mut typed = move |batch: RecordBatch| -> Result<RecordBatch> {

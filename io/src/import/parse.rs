@@ -1,4 +1,4 @@
-//! Reads text as a column's type, exactly or not at all.
+//! Parses text as a column's type. A value that would be rounded or truncated is rejected.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -15,20 +15,20 @@ use super::guess::{fraction_digits, is_missing, zone_of};
 use super::json;
 use super::number::{Digits, is_rounded_integer};
 
-/// A column without a zone takes these, because the time on the clock stays as it is written.
+/// The zone suffixes that a column without a time zone accepts. Their offset is zero, so the time is stored as written.
 const NO_OFFSET: [&str; 8] = ["", "Z", "z", "UTC", "+00", "+0000", "+00:00", "-00:00"];
 
 fn plain(data_type: &DataType) -> &DataType {
     if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
-/// Whether a value of this type may be spelled in a local way, as numbers, dates and booleans are.
-pub(super) fn has_spellings(data_type: &DataType) -> bool {
+/// Whether a value of this type has locale-specific notations, as numbers, dates and booleans are.
+pub(super) fn has_notations(data_type: &DataType) -> bool {
     use DataType::*;
     data_type.is_numeric() || matches!(data_type, Boolean | Date32 | Date64 | Timestamp(..))
 }
 
-/// The values of `texts` for `column`, or `None` if one of them does not fit it.
+/// Parses `texts` as the type of `column`. Returns `None` if any value does not fit.
 pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
     let to = plain(column.data_type());
     if to.is_string() {
@@ -58,7 +58,7 @@ pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
     convert(&values, column).ok().filter(|values| !to.is_floating() || !overflows(&texts, values))
 }
 
-/// The type that Arrow's parsers, which round and cut, read all of `texts` into without a loss.
+/// Returns a type into which Arrow can parse all of `texts` exactly. Arrow's parsers silently round and truncate.
 /// The engine then refuses the values that the column's own type cannot hold.
 fn exact_type(texts: &StringArray, to: &DataType) -> Option<DataType> {
     use DataType::*;
@@ -98,7 +98,7 @@ fn cast(values: &dyn Array, to: &DataType) -> Option<ArrayRef> {
     cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() }).ok()
 }
 
-/// What `read` makes of each text, or `None` if it fails on one.
+/// Applies `read` to each non-null text. Returns `None` if it fails on any.
 pub(super) fn each<T, A: FromIterator<Option<T>>>(
     texts: &StringArray,
     read: impl Fn(&str) -> Option<T>,
@@ -106,7 +106,7 @@ pub(super) fn each<T, A: FromIterator<Option<T>>>(
     texts.iter().map(|text| text.map_or(Some(None), |text| read(text).map(Some))).collect()
 }
 
-/// Hexadecimal, as `export` writes it, or behind PostgreSQL's `\x`.
+/// Decodes hexadecimal, as an export writes it. PostgreSQL's `\x` prefix is allowed.
 fn bytes(text: &str) -> Option<Vec<u8>> {
     let (pairs, rest) = text.strip_prefix("\\x").unwrap_or(text).as_bytes().as_chunks::<2>();
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
@@ -114,7 +114,7 @@ fn bytes(text: &str) -> Option<Vec<u8>> {
     bytes.collect::<Option<_>>().filter(|_| rest.is_empty())
 }
 
-/// An ISO 8601 duration with no months, such as `-PT1.5S` or `P1DT2H`, in ticks of `unit`.
+/// Parses an ISO 8601 duration with no months, such as `-PT1.5S` or `P1DT2H`, as a whole number of `unit`.
 fn duration(text: &str, unit: TimeUnit) -> Option<i64> {
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let text = text.strip_prefix('P').filter(|parts| !parts.is_empty())?;
@@ -144,7 +144,7 @@ fn duration(text: &str, unit: TimeUnit) -> Option<i64> {
     i64::try_from(sign * nanos / tick).ok().filter(|_| nanos % tick == 0)
 }
 
-/// Whether a number became infinite for being too large.
+/// Whether a finite number in `texts` was too large for its type, and became infinite in `floats`.
 fn overflows(texts: &StringArray, floats: &ArrayRef) -> bool {
     arrow::compute::cast(floats, &DataType::Float64).is_ok_and(|floats| {
         let mut pairs = floats.as_primitive::<Float64Type>().iter().zip(texts);
@@ -155,16 +155,16 @@ fn overflows(texts: &StringArray, floats: &ArrayRef) -> bool {
     })
 }
 
-/// Reads `rows` values with `read`. If that fails, it gives the first row that is to blame.
-pub(super) fn or_blame(
+/// Reads `rows` values with `read`. If that fails, the error is the first row that `read` rejects.
+pub(super) fn read_or_find_bad_row(
     rows: usize,
     read: impl Fn(Range<usize>) -> Option<ArrayRef>,
 ) -> Result<ArrayRef, usize> {
     read(0..rows).ok_or_else(|| (0..rows).find(|row| read(*row..row + 1).is_none()).unwrap_or(0))
 }
 
-/// Says that `value`, or NULL, does not fit `column`.
-pub(super) fn misfit(column: &Field, value: Option<impl Display>) -> String {
+/// Returns the message for a `value` that does not fit `column`. `None` is NULL.
+pub(super) fn mismatch_message(column: &Field, value: Option<impl Display>) -> String {
     const SHOWN: usize = 100;
     match value {
         Some(value) => format!(

@@ -1,9 +1,7 @@
-//! The columns of a new table, and those of a table that a file's names mean.
+//! Infers the schema of a new table from its files, and matches a file's column names to a table's columns.
 
 use std::sync::Arc;
 
-use crate::formats::Format;
-use crate::parquet::check_same_geometry;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use fragmenta::{Entity, Error, Result};
 
@@ -12,27 +10,31 @@ use super::guess::{Guess, Members};
 use super::source::Source;
 use super::widen::widen;
 use super::{csv, json, parquet};
+use crate::formats::Format;
+use crate::parquet::check_same_geometry;
 
-/// What the files show of one column: Parquet files a type, and text files and folders' names a guess.
-struct Surveyed {
+/// The evidence for the type of one column, from all files so far.
+struct InferredColumn {
     name: String,
+    /// The type that Parquet files declare.
     declared: Option<Field>,
+    /// The type that the values in text files and folder names suggest.
     guess: Guess,
 }
 
-/// The schema of a new table that can hold all of `sources`.
+/// Returns the schema of a new table that can hold all of `sources`.
 pub(super) fn infer_schema(sources: &[Source<'_>]) -> Result<SchemaRef> {
-    let mut all: Vec<Surveyed> = Vec::new();
+    let mut all: Vec<InferredColumn> = Vec::new();
     for source in sources {
         let mut columns = columns_of(source)?;
         for (key, value) in &source.keys {
-            if columns.iter().all(|column| !is_alike(&column.name, key)) {
-                // Spark and DuckDB both leave `true` in a folder's name text.
+            if columns.iter().all(|column| !eq_ignore_case(&column.name, key)) {
+                // Like Spark and DuckDB, treat `true` and `false` in a folder's name as text.
                 let guess = match value.as_deref().map_or(Guess::Null, Guess::of_text) {
                     Guess::Boolean => Guess::Text,
                     other => other,
                 };
-                columns.push(Surveyed { name: key.clone(), declared: None, guess });
+                columns.push(InferredColumn { name: key.clone(), declared: None, guess });
             }
         }
         let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
@@ -42,11 +44,11 @@ pub(super) fn infer_schema(sources: &[Source<'_>]) -> Result<SchemaRef> {
             let exact = all[..earlier].iter().position(|known| known.name == column.name);
             let alike = || {
                 all.iter().position(|known| {
-                    is_alike(&known.name, &column.name) && !names.contains(&known.name)
+                    eq_ignore_case(&known.name, &column.name) && !names.contains(&known.name)
                 })
             };
             match exact.or_else(alike) {
-                Some(at) => all[at].merge(column).map_err(|cause| source.error(cause))?,
+                Some(index) => all[index].merge(column).map_err(|cause| source.error(cause))?,
                 None => all.push(column),
             }
         }
@@ -54,17 +56,20 @@ pub(super) fn infer_schema(sources: &[Source<'_>]) -> Result<SchemaRef> {
     csv::check_parts(sources)?;
     match sources.first().filter(|_| all.is_empty()) {
         Some(source) => Err(source.error("it has no columns to make a table from")),
-        None => {
-            Ok(Arc::new(Schema::new(all.into_iter().map(Surveyed::settle).collect::<Fields>())))
-        }
+        None => Ok(Arc::new(Schema::new(
+            all.into_iter().map(InferredColumn::into_field).collect::<Fields>(),
+        ))),
     }
 }
 
-fn columns_of(source: &Source<'_>) -> Result<Vec<Surveyed>> {
+fn columns_of(source: &Source<'_>) -> Result<Vec<InferredColumn>> {
     let guessed = |members: Members| {
-        members.into_iter().map(|(name, guess)| Surveyed { name, declared: None, guess }).collect()
+        members
+            .into_iter()
+            .map(|(name, guess)| InferredColumn { name, declared: None, guess })
+            .collect()
     };
-    let declared = |field: &FieldRef| Surveyed {
+    let declared = |field: &FieldRef| InferredColumn {
         name: field.name().clone(),
         declared: Some(Field::clone(field)),
         guess: Guess::Null,
@@ -76,7 +81,7 @@ fn columns_of(source: &Source<'_>) -> Result<Vec<Surveyed>> {
     })
 }
 
-impl Surveyed {
+impl InferredColumn {
     fn merge(&mut self, other: Self) -> Result<()> {
         self.guess.merge(&other.guess);
         self.declared = match (self.declared.take(), other.declared) {
@@ -96,8 +101,9 @@ impl Surveyed {
         Ok(())
     }
 
-    /// Text that fits no wider type is read as the declared one, which gives an error with its line.
-    fn settle(self) -> Field {
+    /// Chooses the column's type. If no type holds both the declared type and the guess, the declared type wins.
+    /// Reading the text file then fails at the line of the value that does not fit.
+    fn into_field(self) -> Field {
         let guessed = Field::new(&self.name, self.guess.data_type(), true);
         let field = match self.declared {
             Some(declared) if self.guess == Guess::Null => declared,
@@ -108,21 +114,21 @@ impl Surveyed {
     }
 }
 
-fn is_alike(a: &str, b: &str) -> bool {
+fn eq_ignore_case(a: &str, b: &str) -> bool {
     a.to_lowercase() == b.to_lowercase()
 }
 
-/// `schema`, with the types that `--type` gives.
+/// Returns `schema` with the named columns changed to `types`.
 pub(super) fn with_types(schema: &Schema, types: &[(String, DataType)]) -> Result<SchemaRef> {
     let mut fields = schema.fields().to_vec();
     for (name, data_type) in types {
-        let at = position_of(name, schema)?;
-        fields[at] = Arc::new(Field::clone(&fields[at]).with_data_type(data_type.clone()));
+        let index = position_of(name, schema)?;
+        fields[index] = Arc::new(Field::clone(&fields[index]).with_data_type(data_type.clone()));
     }
     Ok(Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone())))
 }
 
-/// The columns of `table` that a file's `names` mean, in the file's order.
+/// Returns the columns of `table` that match a file's column `names`, in the file's order.
 pub(super) fn columns_for<'a>(
     names: impl Iterator<Item = &'a str>,
     table: &Schema,
@@ -138,10 +144,10 @@ pub(super) fn columns_for<'a>(
     Ok(Arc::new(Schema::new(columns)))
 }
 
-/// The column with exactly this name, or else one whose name differs just in case.
+/// Returns the position of the column with exactly this name, or else of one whose name differs only in case.
 pub(super) fn position_of(name: &str, table: &Schema) -> Result<usize> {
     let names = || table.fields().iter().map(|field| field.name());
-    let loosely = || names().position(|own| is_alike(own, name));
-    let found = names().position(|own| own == name).or_else(loosely);
+    let loosely = || names().position(|column| eq_ignore_case(column, name));
+    let found = names().position(|column| column == name).or_else(loosely);
     found.ok_or_else(|| Error::not_found(Entity::Column, name, names()))
 }

@@ -1,4 +1,4 @@
-//! One file to import, which can be read more than once.
+//! One file of an import: detects its format, compression and encoding, and reads it as often as needed.
 
 use std::cell::{OnceCell, RefCell};
 use std::fmt::Display;
@@ -13,9 +13,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use fragmenta::{Error, Monitor, Result};
 use tempfile::NamedTempFile;
 
-use super::csv::Study;
+use super::csv::Analysis;
 use super::options::ImportOptions;
 use super::report::{ImportProgress, Remark};
+use crate::file_error::file_error;
 use crate::formats::{Compression, Format};
 use crate::hive;
 
@@ -27,7 +28,7 @@ pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// How much text the guess of an encoding weighs, from the first buffer that is not all ASCII.
+/// The number of bytes that encoding detection examines, counted from the first buffer that is not all ASCII.
 const EVIDENCE_BYTES: usize = 512 << 10;
 
 /// Where an import reads rows from. The content may be compressed with gzip, zstd, bzip2 or xz.
@@ -58,20 +59,22 @@ impl Context {
     }
 }
 
+/// A file whose format is known, and the remarks that reading it has produced.
 pub(super) struct Source<'a> {
     pub(super) name: String,
     /// Empty for a stream.
     path: PathBuf,
-    /// A copy of what can be read only once, such as a pipe.
+    /// A temporary copy of content that cannot be read in place: a stream, a pipe or compressed Parquet.
     copy: Option<NamedTempFile>,
     pub(super) encoding: &'static Encoding,
-    /// What was guessed, to be told when the import has succeeded.
+    /// Notes and warnings, which are reported only if the import succeeds.
     remarks: RefCell<Vec<Remark>>,
     pub(super) format: Format,
-    /// The columns and values that the `key=value` folders above the file name.
+    /// The column names and values from the file's `key=value` parent folders.
     pub(super) keys: Vec<(String, Option<String>)>,
     pub(super) options: &'a ImportOptions,
-    pub(super) study: OnceCell<Study>,
+    /// The result of the first pass over a CSV file.
+    pub(super) analysis: OnceCell<Analysis>,
     pub(super) context: Context,
 }
 
@@ -94,17 +97,17 @@ impl<'a> Source<'a> {
             format: Format::Csv,
             keys: Vec::new(),
             options,
-            study: OnceCell::new(),
+            analysis: OnceCell::new(),
             context: context.clone(),
         };
-        source.identify(stream).map_err(|cause| source.error(cause))?;
+        source.identify(stream).map_err(|cause| source.io_error(cause))?;
         if !options.no_folder_keys {
             source.keys = hive::keys_of(&source.path).map_err(|cause| source.error(cause))?;
         }
         Ok(source)
     }
 
-    /// Whether the file is named as one task's part of a Spark or Hadoop job.
+    /// Whether the file is named like the output of one task of a Spark or Hadoop job.
     pub(super) fn is_part(&self) -> bool {
         self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"part-"))
     }
@@ -124,12 +127,13 @@ impl<'a> Source<'a> {
             ));
         }
         let is_parquet = start.starts_with(b"PAR1") && start.iter().any(|byte| *byte < 9);
-        let signs: Vec<u8> = start.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
+        let first_chars: Vec<u8> =
+            start.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
         self.format = match (self.options.format, Format::of_name(&self.path)) {
             (Some(given), _) => given,
             _ if is_parquet => Format::Parquet,
             (_, Some(named)) => named,
-            _ if matches!(signs[..], [b'{', ..] | [b'[', b'{' | b']']) => Format::JsonLines,
+            _ if matches!(first_chars[..], [b'{', ..] | [b'[', b'{' | b']']) => Format::JsonLines,
             _ => Format::Csv,
         };
         if self.format != Format::Parquet {
@@ -138,13 +142,13 @@ impl<'a> Source<'a> {
                 None => self.guess_encoding(&start)?,
             };
         } else if Compression::of_content(BufReader::new(self.file()?).fill_buf()?).is_some() {
-            // Parquet is read from its end.
+            // Parquet needs random access, so decompress it to a temporary file.
             self.copy = Some(copy_of(self.decompressed("opening")?)?);
         }
         Ok(())
     }
 
-    /// JSON is UTF-8 unless it has a byte-order mark.
+    /// Detects the encoding from a byte-order mark, or else from the content. JSON without a mark is UTF-8.
     fn guess_encoding(&self, start: &[u8]) -> io::Result<&'static Encoding> {
         let guess = match Encoding::for_bom(start) {
             Some((marked, _)) => marked,
@@ -163,20 +167,24 @@ impl<'a> Source<'a> {
 
     fn decompressed(&self, activity: &'static str) -> io::Result<Box<dyn Read>> {
         let file = self.file()?;
-        let counted =
-            Counted { size: file.metadata()?.len(), file, context: self.context.clone(), activity };
-        let mut raw = BufReader::with_capacity(BUFFER_BYTES, counted);
+        let monitored = MonitoredFile {
+            size: file.metadata()?.len(),
+            file,
+            context: self.context.clone(),
+            activity,
+        };
+        let mut raw = BufReader::with_capacity(BUFFER_BYTES, monitored);
         match Compression::of_content(raw.fill_buf()?) {
             Some(compression) => compression.decoder(raw),
             None => Ok(Box::new(raw)),
         }
     }
 
-    /// The content from its start, in UTF-8 and without a byte-order mark.
-    /// `activity` is what the progress bar calls this pass.
+    /// Returns the content from its start, in UTF-8 and without a byte-order mark.
+    /// `activity` names this pass in progress reports.
     pub(super) fn text(&self, activity: &'static str) -> Result<Box<dyn BufRead>> {
-        let bytes = self.decompressed(activity).map_err(|cause| self.error(cause))?;
-        // UTF-8 is passed through, since decoding it would hide its errors.
+        let bytes = self.decompressed(activity).map_err(|cause| self.io_error(cause))?;
+        // Pass UTF-8 through unchanged, because the decoder would silently replace invalid bytes.
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(Some(self.encoding).filter(|encoding| *encoding != UTF_8))
             .utf8_passthru(true)
@@ -211,6 +219,10 @@ impl<'a> Source<'a> {
         )
     }
 
+    pub(super) fn io_error(&self, cause: io::Error) -> Error {
+        file_error(&self.name, cause)
+    }
+
     pub(super) fn error(&self, cause: impl Display) -> Error {
         Error::invalid(format!("{}: {cause}", self.name))
     }
@@ -222,13 +234,14 @@ impl<'a> Source<'a> {
 
 fn detect(mut text: impl Read) -> io::Result<&'static Encoding> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    let (mut buffer, mut weighed) = (vec![0; BUFFER_BYTES], 0);
-    while weighed < EVIDENCE_BYTES {
+    let mut buffer = vec![0; BUFFER_BYTES];
+    let mut examined = 0;
+    while examined < EVIDENCE_BYTES {
         let length = text.read(&mut buffer)?;
         let has_evidence = detector.feed(&buffer[..length], length == 0);
         match length {
             0 => break,
-            _ if has_evidence => weighed += length,
+            _ if has_evidence => examined += length,
             _ => {}
         }
     }
@@ -240,15 +253,15 @@ fn copy_of(mut content: impl Read) -> io::Result<NamedTempFile> {
     io::copy(&mut content, &mut copy).map(|_| copy)
 }
 
-/// Shows how far into a file the reading has come.
-struct Counted {
+/// A file that reports progress, and checks for cancellation, at each read.
+struct MonitoredFile {
     file: File,
     size: u64,
     context: Context,
     activity: &'static str,
 }
 
-impl Read for Counted {
+impl Read for MonitoredFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.context.monitor.check().map_err(io::Error::other)?;
         self.context.report(self.activity, self.file.stream_position()?, self.size);

@@ -1,13 +1,15 @@
-//! The type that holds a column of several files, where each file has its own.
+//! Finds a common type for a column that has different types in different files.
 
 use std::sync::Arc;
 
-use crate::leaves::item_of;
 use arrow::datatypes::{
     DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit,
 };
 
-/// The field for the values of both, or `None` if they are of different kinds. A write still checks each value.
+use crate::leaves::item_of;
+
+/// Returns a field for the values of both `a` and `b`, or `None` if their types are unrelated.
+/// Some values may still not fit it, so the write checks each one.
 pub(super) fn widen(a: &Field, b: &Field) -> Option<Field> {
     let described = if a.extension_type_name().is_some() { a } else { b };
     let field = Field::new(
@@ -68,7 +70,7 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-/// The fields of `a`, and then those that only `b` has. A field that either lacks can be NULL.
+/// Returns the fields of `a`, and then those that only `b` has. A field that only one side has becomes nullable.
 fn all_fields(a: &Fields, b: &Fields) -> Option<Fields> {
     let optional = |field: &FieldRef| Field::clone(field).with_nullable(true);
     let ours = a.iter().map(|field| match b.find(field.name()) {
@@ -90,7 +92,7 @@ fn wider_number(a: &DataType, b: &DataType) -> Option<DataType> {
     if a.is_integer() && b.is_integer() && ![a, b].contains(&&UInt64) {
         return Some(Int64);
     }
-    // The digits before the point, and after it.
+    // Returns the number of digits before and after the point. An integer has at most 20.
     let digits = |number: &DataType| match number {
         Decimal32(precision, scale)
         | Decimal64(precision, scale)

@@ -1,4 +1,7 @@
-//! Geometries: GeoParquet's `geo` metadata and Parquet's logical types in a file, GeoArrow's extension types in a table.
+//! Translates the description of geometry columns between files and tables.
+//!
+//! A file describes them in GeoParquet's `geo` metadata, or with Parquet's `GEOMETRY` and `GEOGRAPHY` logical types.
+//! A table describes them with GeoArrow's extension types.
 
 use std::sync::Arc;
 
@@ -13,12 +16,12 @@ use crate::leaves::{EXTENSION, children};
 pub(super) const KEY: &str = "geo";
 
 const DETAILS: &str = "ARROW:extension:metadata";
-/// Marks a column that came with one of Parquet's logical types, and is exported with it again.
+/// The metadata key that marks a column as imported with a geospatial logical type, so that an export restores it.
 const HAD_LOGICAL_TYPE: &str = "PARQUET:geospatial";
 const NATIVE: [&str; 6] =
     ["point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon"];
 
-/// Longitude and latitude, which a file means when it names no coordinate system.
+/// The coordinate system of a file that names none: longitude and latitude.
 const DEFAULT_CRS: &str = "OGC:CRS84";
 
 const EDGES: [(&str, Edges); 5] = [
@@ -29,7 +32,7 @@ const EDGES: [(&str, Edges); 5] = [
     ("karney", Edges::KARNEY),
 ];
 
-/// GeoArrow's name for the layout of a geometry column, and its metadata.
+/// Returns the GeoArrow layout name and the extension metadata of `field`, if it is a geometry column.
 fn geometry_of(field: &Field) -> Option<(&str, Value)> {
     let layout = field.extension_type_name()?.strip_prefix("geoarrow.")?;
     let details = field.extension_type_metadata().and_then(|json| serde_json::from_str(json).ok());
@@ -65,12 +68,12 @@ pub(super) fn tag_leaf(field: &mut Field, logical: &LogicalType, footer: &Metada
         _ => json!({"crs": crs}),
     };
     details["edges"] =
-        json!(EDGES.iter().find(|(_, own)| Some(*own) == edges).map(|(name, _)| name));
+        json!(EDGES.iter().find(|(_, algorithm)| Some(*algorithm) == edges).map(|(name, _)| name));
     tag(field, "wkb", details);
 }
 
-/// `schema`, with the columns that its `geo` metadata declares marked as geometries, and without that metadata.
-/// A column that is marked already, and has a coordinate system, stays as it is.
+/// Marks the columns that the `geo` metadata of `schema` declares as geometries, and removes that metadata.
+/// A column that is already marked, and has a coordinate system, is not changed.
 pub(super) fn with_geometries(schema: &Schema) -> Result<Schema> {
     let mut metadata = schema.metadata().clone();
     let Some(geo) = metadata.remove(KEY) else { return Ok(schema.clone()) };
@@ -103,10 +106,10 @@ pub(super) fn with_geometries(schema: &Schema) -> Result<Schema> {
     Ok(Schema::new_with_metadata(fields, metadata))
 }
 
-/// The logical type of a leaf that holds well-known binary.
+/// Returns the logical type to write for a leaf that holds well-known binary.
 ///
-/// Some readers refuse a whole file that has these types. So a column gets one only if it came with one, or if
-/// GeoParquet's metadata cannot describe it.
+/// Some readers refuse a whole file that has these types. So a column gets one only if it was imported with one,
+/// or if GeoParquet's metadata cannot describe the column.
 pub(super) fn logical_type(field: &Field, is_nested: bool) -> Option<LogicalType> {
     let (_, details) = geometry_of(field).filter(|(layout, _)| *layout == "wkb")?;
     let is_described = !is_nested
@@ -128,7 +131,7 @@ pub(super) fn logical_type(field: &Field, is_nested: bool) -> Option<LogicalType
     })
 }
 
-/// GeoParquet's metadata for the geometry columns of `schema`, if it has any that GeoParquet can describe.
+/// Returns the `geo` metadata for the geometry columns of `schema`, if it has any that GeoParquet can describe.
 pub(super) fn declaration(schema: &Schema) -> Option<String> {
     let describe = |field: &FieldRef| {
         let (layout, details) = geometry_of(field)?;
@@ -138,7 +141,7 @@ pub(super) fn declaration(schema: &Schema) -> Option<String> {
                 NATIVE.into_iter().find(|name| *name == native && has_separate_axes(field))?
             }
         };
-        // GeoParquet names a coordinate system only in PROJJSON, and a logical type has the name instead.
+        // GeoParquet accepts a coordinate system only as PROJJSON. A plain name is written in the logical type instead.
         if layout == "wkb" && details["crs"].as_str().is_some_and(|name| name != DEFAULT_CRS) {
             return None;
         }
@@ -159,13 +162,13 @@ pub(super) fn declaration(schema: &Schema) -> Option<String> {
     Some(json!({"version": "1.1.0", "primary_column": primary, "columns": Value::from_iter(columns)}).to_string())
 }
 
-/// GeoParquet has no interleaved coordinates.
+/// Whether coordinates are stored as a struct of axes. GeoParquet does not allow interleaved coordinates.
 fn has_separate_axes(field: &Field) -> bool {
     matches!(field.data_type(), DataType::Struct(_))
         || children(field.data_type()).is_some_and(|items| has_separate_axes(&items[0]))
 }
 
-/// Refuses geometries that would mean something else in `column`: those of another kind or coordinate system.
+/// Fails if `given` and `column` are geometries with different encodings or coordinate systems.
 pub(crate) fn check_same_geometry(given: &Field, column: &Field) -> Result<()> {
     let (Some(given), Some(held)) = (geometry_of(given), geometry_of(column)) else {
         return Ok(());
@@ -183,7 +186,7 @@ pub(crate) fn check_same_geometry(given: &Field, column: &Field) -> Result<()> {
     }
 }
 
-/// The same name for the usual spellings of one coordinate system, or `None` if it is unknown.
+/// Returns a canonical name for the coordinate system in `details`, or `None` if it is unknown.
 fn crs_name(details: &Value) -> Option<String> {
     let name = match &details["crs"] {
         Value::Null => return None,
@@ -196,6 +199,6 @@ fn crs_name(details: &Value) -> Option<String> {
             None => projjson.to_string(),
         },
     };
-    // Both formats put longitude first, whatever order the system defines.
+    // These two differ only in axis order, and both GeoParquet and GeoArrow always put longitude first.
     Some(if name == "EPSG:4326" { DEFAULT_CRS.to_owned() } else { name })
 }

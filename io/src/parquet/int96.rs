@@ -11,7 +11,7 @@ use crate::leaves::relabel;
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
-/// Decodes a column to microseconds, which reach any year, unless one of its values is finer.
+/// Decodes one `INT96` column. It uses microseconds, which have the wider range, unless a value needs nanoseconds.
 pub(super) struct Int96 {
     needs_nanos: bool,
     zone: Option<Arc<str>>,
@@ -22,7 +22,7 @@ impl Int96 {
         Self { needs_nanos: false, zone }
     }
 
-    pub(super) fn see(&mut self, raw: &FixedSizeBinaryArray) {
+    pub(super) fn observe(&mut self, raw: &FixedSizeBinaryArray) {
         self.needs_nanos |= raw.iter().flatten().any(|bytes| nanos(bytes) % 1000 != 0);
     }
 
@@ -44,7 +44,7 @@ impl Int96 {
     }
 }
 
-/// Since 1970.
+/// Returns the nanoseconds from 1970 to an `INT96` timestamp.
 fn nanos(bytes: &[u8]) -> i128 {
     let within = bytes.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
     let day = bytes.last_chunk().map_or(0, |bytes| i32::from_le_bytes(*bytes));

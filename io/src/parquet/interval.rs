@@ -21,7 +21,7 @@ const DAY_MILLIS: u32 = 86_400_000;
 pub(super) struct Intervals {
     has_months: bool,
     has_days_or_time: bool,
-    /// Whether Arrow wrote the column, with a sign. The specification has none.
+    /// Whether Arrow wrote the column. Arrow's milliseconds are signed, although Parquet specifies them as unsigned.
     is_signed: bool,
 }
 
@@ -35,7 +35,7 @@ impl Intervals {
         }
     }
 
-    pub(super) fn see(&mut self, raw: &FixedSizeBinaryArray) {
+    pub(super) fn observe(&mut self, raw: &FixedSizeBinaryArray) {
         for [months, days, millis] in raw.iter().flatten().map(parts) {
             self.has_months |= months != 0;
             self.has_days_or_time |= days != 0 || millis != 0;
@@ -48,7 +48,7 @@ impl Intervals {
             if millis >= 0 || self.is_signed {
                 return Some((months, days, millis));
             }
-            // Over 24 days of milliseconds do not fit Arrow's signed part.
+            // More than 24 days of milliseconds overflow Arrow's `i32`, so carry whole days over.
             let millis = millis.cast_unsigned();
             Some((
                 months,
@@ -77,10 +77,10 @@ impl Intervals {
 
 fn parts(bytes: &[u8]) -> [i32; 3] {
     let (words, _) = bytes.as_chunks::<4>();
-    [0, 1, 2].map(|at| i32::from_le_bytes(words[at]))
+    [0, 1, 2].map(|index| i32::from_le_bytes(words[index]))
 }
 
-/// The bytes of intervals of any unit.
+/// Encodes intervals of any unit in Parquet's 12 bytes.
 pub(super) fn encode(values: &dyn Array) -> Result<ArrayRef> {
     let whole = strict_cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?;
     let bytes = |IntervalMonthDayNano { months, days, nanoseconds }| {

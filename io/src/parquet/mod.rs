@@ -1,4 +1,5 @@
-//! Parquet, with the logical types and the conventions that the `parquet` crate leaves to its user.
+//! Reads and writes the Parquet files of other tools. This adds the logical types, and the conventions of Spark,
+//! pandas and GeoParquet, that the `parquet` crate does not handle.
 
 mod geo;
 mod int96;
@@ -19,13 +20,13 @@ pub(crate) use self::read::ParquetFile;
 pub use self::write::ParquetOptions;
 pub(crate) use self::write::ParquetWriter;
 
-/// The width of an `INT96` and of an `INTERVAL`.
+/// The size in bytes of an `INT96` and of an `INTERVAL`.
 const RAW_BYTES: i32 = 12;
 
-/// Gives a leaf another type, or `None` to leave it. Its arguments are the leaf's position and its type.
+/// Takes a leaf's position and type. Returns its new type, or `None` to keep the type.
 type Retype<'a> = dyn FnMut(usize, &Type) -> Option<Result<Type, ParquetError>> + 'a;
 
-/// `schema`, with the leaves that `retype` replaces.
+/// Returns `schema` with `retype` applied to each leaf.
 fn with_leaves(
     schema: &SchemaDescriptor,
     retype: &mut Retype<'_>,
@@ -46,7 +47,7 @@ fn with_leaves(
     rebuild(&schema.root_schema_ptr(), &mut 0, retype).map(SchemaDescriptor::new)
 }
 
-/// Starts a leaf that takes the place of `leaf`, and has no logical type yet.
+/// Returns a builder for a replacement of `leaf`, with the same name, repetition and id, and no logical type.
 fn in_place_of(leaf: &Type, physical: PhysicalType) -> PrimitiveTypeBuilder<'_> {
     let info = leaf.get_basic_info();
     Type::primitive_type_builder(leaf.name(), physical)

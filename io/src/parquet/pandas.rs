@@ -8,15 +8,15 @@ use serde_json::Value;
 
 use crate::leaves::Column;
 
-/// The name of a column made from an index that has none.
+/// The column name that an unnamed index gets.
 const UNNAMED: &str = "index";
 
-/// An index of integers with no name only numbers the rows, and is dropped. Any other index is data.
+/// A frame's index. An unnamed integer index only numbers the rows, so it is dropped. Any other index is imported.
 #[derive(Default)]
 pub(super) struct Index {
-    /// The columns that hold a level with no name.
+    /// The columns that hold unnamed index levels.
     unnamed: Vec<String>,
-    /// The name, start and step of a named range, which the file has no column for.
+    /// The name, start and step of a named `RangeIndex`, which the file does not store as a column.
     range: Option<(String, i64, i64)>,
 }
 
@@ -33,23 +33,23 @@ impl Index {
             let [start, stop, step] = ["start", "stop", "step"].map(|key| level[key].as_i64());
             let (start, stop, step) = (start?, stop?, step.filter(|step| *step != 0)?);
             let length = stop.checked_sub(start)?.checked_add(step - step.signum())? / step;
-            // A file that was cut from a larger frame still describes that frame's range.
+            // Ignore a range of the wrong length: a slice of a larger frame still has that frame's metadata.
             (length == rows).then_some((level["name"].as_str()?.to_owned(), start, step))
         };
         Self { unnamed: unnamed.map(str::to_owned).collect(), range: levels().find_map(range) }
     }
 
-    /// Drops, renames and adds the index's columns, for the `rows` rows from row `first` of the file.
+    /// Drops, renames and adds the index's columns, in a batch of `rows` rows that starts at row `first` of the file.
     pub(super) fn apply(&self, columns: &mut Vec<Column>, first: i64, rows: i64) {
         let has =
             |columns: &[Column], name: &str| columns.iter().any(|(field, _)| field.name() == name);
         if let [only] = &self.unnamed[..]
-            && let Some(at) = columns.iter().position(|(field, _)| field.name() == only)
+            && let Some(index) = columns.iter().position(|(field, _)| field.name() == only)
         {
-            if columns[at].0.data_type().is_integer() {
-                columns.remove(at);
+            if columns[index].0.data_type().is_integer() {
+                columns.remove(index);
             } else if !has(columns, UNNAMED) {
-                columns[at].0.set_name(UNNAMED);
+                columns[index].0.set_name(UNNAMED);
             }
         }
         if let Some((name, start, step)) =

@@ -1,4 +1,4 @@
-//! Reads a Parquet file with the values that its writer reads back.
+//! Reads a Parquet file, and returns the same values as the tool that wrote it would.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -23,25 +23,27 @@ use super::spark::Spark;
 use super::{RAW_BYTES, geo, in_place_of, pandas, with_leaves};
 use crate::leaves::{Column, EXTENSION, JSON, UUID, in_column, leaves_of, map_leaves, relabel};
 
-/// A batch ends at either limit.
+/// The maximum rows in a batch.
 const BATCH_ROWS: usize = 8192;
+
+/// The approximate size of a batch in the pass that chooses the types of `INT96` and `INTERVAL` columns.
 const BATCH_BYTES: usize = 16 << 20;
 
 /// A Parquet file from any writer.
 ///
-/// The `parquet` crate panics on some damaged files, and so may this.
+/// The `parquet` crate panics on some damaged files, so these methods may panic too.
 pub(crate) struct ParquetFile {
     file: File,
     metadata: ArrowReaderMetadata,
     leaves: Vec<Leaf>,
     spark: Option<Spark>,
-    index: pandas::Index,
+    pandas_index: pandas::Index,
 }
 
-/// One of the file's columns, in Parquet's sense.
+/// A primitive column of the file. A nested Arrow column has one or more of these.
 struct Leaf {
     logical: Option<LogicalType>,
-    /// Its type in the Arrow schema of the footer.
+    /// The leaf's type in the Arrow schema of the footer.
     recorded: Option<DataType>,
     raw: Option<Raw>,
 }
@@ -53,7 +55,7 @@ enum Raw {
 }
 
 impl ParquetFile {
-    /// Reads the footer, and the columns whose type depends on their values.
+    /// Reads the footer, and scans the columns whose Arrow type depends on their values.
     pub(crate) fn open(file: File) -> Result<Self> {
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file).map_err(unreadable)?;
         let described = footer.file_metadata().schema_descr_ptr();
@@ -75,19 +77,19 @@ impl ParquetFile {
         let metadata = ArrowReaderMetadata::load(&file, options).map_err(unreadable)?;
 
         let keys = metadata.schema().metadata();
-        let (spark, index) =
-            (Spark::of(keys), pandas::Index::of(keys, footer.file_metadata().num_rows()));
-        let leaves = described.columns().iter().enumerate().map(|(at, column)| {
-            let recorded = recorded.as_ref().map(|leaves| leaves[at].data_type().clone());
+        let spark = Spark::of(keys);
+        let pandas_index = pandas::Index::of(keys, footer.file_metadata().num_rows());
+        let leaves = described.columns().iter().enumerate().map(|(index, column)| {
+            let recorded = recorded.as_ref().map(|leaves| leaves[index].data_type().clone());
             Leaf::new(column, recorded, spark.is_some())
         });
         let leaves = leaves.collect();
-        let mut opened = Self { file, metadata, leaves, spark, index };
-        opened.see_raw_values()?;
+        let mut opened = Self { file, metadata, leaves, spark, pandas_index };
+        opened.observe_raw_values()?;
         Ok(opened)
     }
 
-    /// The columns. UUIDs, JSON and geometries have their Arrow extension types.
+    /// Returns the schema. UUIDs, JSON and geometries have their Arrow extension types.
     pub(crate) fn schema(&self) -> Result<SchemaRef> {
         let decoded = self.decode(&RecordBatch::new_empty(self.metadata.schema().clone()), 0)?;
         let keys = self.metadata.schema().metadata().clone();
@@ -98,12 +100,12 @@ impl ParquetFile {
         Ok(Arc::new(declared.with_metadata(Metadata::default())))
     }
 
-    /// The number of rows, according to the footer.
+    /// Returns the number of rows, according to the footer.
     pub(crate) fn row_count(&self) -> u64 {
         self.metadata.metadata().file_metadata().num_rows().try_into().unwrap_or(0)
     }
 
-    /// The rows, with the types of [`Self::schema`], in batches of about so many bytes at most.
+    /// Returns the rows, with the types of [`Self::schema`], in batches of at most about `bytes` bytes.
     pub(crate) fn batches(self, bytes: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let mut first = 0;
         Ok(self.reader(ProjectionMask::all(), bytes)?.map(move |batch| {
@@ -117,7 +119,7 @@ impl ParquetFile {
         let groups = self.metadata.metadata().row_groups().iter();
         let row_bytes =
             groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).fold(1, i64::max);
-        let file = self.file.try_clone().map_err(Error::invalid)?;
+        let file = self.file.try_clone().map_err(unreadable)?;
         ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
             .with_projection(columns)
             .with_batch_size((bytes / row_bytes as usize).clamp(1, BATCH_ROWS))
@@ -125,23 +127,29 @@ impl ParquetFile {
             .map_err(unreadable)
     }
 
-    fn see_raw_values(&mut self) -> Result<()> {
+    /// Scans every `INT96` and `INTERVAL` column, so that each decoder can choose a type that holds all its values.
+    fn observe_raw_values(&mut self) -> Result<()> {
         let described = self.metadata.metadata().file_metadata().schema_descr_ptr();
-        let (all, root) = (0..self.leaves.len(), |at: &usize| described.get_column_root_idx(*at));
-        let roots: Vec<usize> =
-            all.clone().filter(|at| self.leaves[*at].raw.is_some()).map(|at| root(&at)).collect();
+        let all = 0..self.leaves.len();
+        let root = |index: &usize| described.get_column_root_idx(*index);
+        let roots: Vec<usize> = all
+            .clone()
+            .filter(|index| self.leaves[*index].raw.is_some())
+            .map(|index| root(&index))
+            .collect();
         if roots.is_empty() {
             return Ok(());
         }
-        let read: Vec<usize> = all.filter(|at| roots.contains(&root(at))).collect();
+        let read: Vec<usize> = all.filter(|index| roots.contains(&root(index))).collect();
         for batch in self.reader(ProjectionMask::roots(&described, roots), BATCH_BYTES)? {
-            let (batch, mut positions) = (batch.map_err(unreadable)?, read.iter());
+            let batch = batch.map_err(unreadable)?;
+            let mut positions = read.iter();
             for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
                 map_leaves(field, values, &mut |field, values| {
-                    match positions.next().and_then(|at| self.leaves[*at].raw.as_mut()) {
-                        Some(Raw::Int96(times)) => times.see(values.as_fixed_size_binary()),
+                    match positions.next().and_then(|index| self.leaves[*index].raw.as_mut()) {
+                        Some(Raw::Int96(times)) => times.observe(values.as_fixed_size_binary()),
                         Some(Raw::Interval(intervals)) => {
-                            intervals.see(values.as_fixed_size_binary())
+                            intervals.observe(values.as_fixed_size_binary())
                         }
                         None => {}
                     }
@@ -152,7 +160,7 @@ impl ParquetFile {
         Ok(())
     }
 
-    /// `first` is the position in the file of the batch's first row.
+    /// Converts a batch to its final types. `first` is the position of its first row in the file.
     fn decode(&self, batch: &RecordBatch, first: i64) -> Result<RecordBatch> {
         let mut positions = 0..;
         let mut columns = Vec::with_capacity(batch.num_columns());
@@ -164,26 +172,26 @@ impl ParquetFile {
             column.metadata_mut().remove(PARQUET_FIELD_ID_META_KEY);
             columns.push((column, values));
         }
-        self.index.apply(&mut columns, first, batch.num_rows() as i64);
+        self.pandas_index.apply(&mut columns, first, batch.num_rows() as i64);
         let (fields, values): (Vec<Field>, Vec<ArrayRef>) = columns.into_iter().unzip();
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), values, &rows)?)
     }
 
-    fn decode_leaf(&self, at: usize, mut field: Field, values: ArrayRef) -> Result<Column> {
-        let leaf = &self.leaves[at];
+    fn decode_leaf(&self, index: usize, mut field: Field, values: ArrayRef) -> Result<Column> {
+        let leaf = &self.leaves[index];
         let mut values = match &leaf.raw {
             Some(Raw::Int96(times)) => times.decode(values.as_fixed_size_binary())?,
             Some(Raw::Interval(intervals)) => intervals.decode(values.as_fixed_size_binary()),
             None => leaf.as_recorded(&field, values)?,
         };
         if let Some(spark) = &self.spark {
-            values = spark.decode(at, matches!(leaf.raw, Some(Raw::Int96(_))), values)?;
+            values = spark.decode(index, matches!(leaf.raw, Some(Raw::Int96(_))), values)?;
         }
         match &leaf.logical {
             Some(LogicalType::Uuid) => drop(field.metadata_mut().insert(EXTENSION, UUID)),
             Some(LogicalType::Json) => drop(field.metadata_mut().insert(EXTENSION, JSON)),
-            // The `parquet` crate writes the flag again from this key.
+            // On export, the `parquet` crate restores the flag from this metadata key.
             Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c => {
                 field.metadata_mut().insert("adjusted_to_utc", "");
             }
@@ -200,7 +208,7 @@ impl Leaf {
             (PhysicalType::INT96, _, Some(DataType::Timestamp(_, zone))) => {
                 Some(Raw::Int96(Int96::new(zone.clone())))
             }
-            // Spark's are instants. Hive's and Impala's may be local times.
+            // Spark's `INT96` timestamps are in UTC. Hive's and Impala's may be local times, so they get no zone.
             (PhysicalType::INT96, ..) => {
                 Some(Raw::Int96(Int96::new(is_from_spark.then(|| "UTC".into()))))
             }
@@ -213,7 +221,8 @@ impl Leaf {
         Self { logical: column.logical_type_ref().cloned().or(json), recorded, raw }
     }
 
-    /// Restores the zone and the seconds of a time that was stored in another unit.
+    /// Restores the time zone, and the unit of seconds, from the footer's Arrow schema. The `parquet` crate
+    /// drops them when the values were stored in a different unit.
     fn as_recorded(&self, field: &Field, mut values: ArrayRef) -> Result<ArrayRef> {
         use DataType::*;
         if let (Timestamp(unit, Some(_)), Some(Timestamp(_, zone @ Some(_)))) =
@@ -234,7 +243,8 @@ impl Leaf {
     }
 }
 
-/// The type to read a leaf as, if it is not the leaf's own. A plain `INT96` is laid out as 12 bytes are.
+/// Returns the type to read `leaf` as, if that differs from its declared type.
+/// An `INT96` can be read as 12 fixed bytes, because both have the same plain encoding.
 fn as_read(leaf: &Type) -> Option<parquet::errors::Result<Type>> {
     let builder = match (leaf.get_physical_type(), leaf.get_basic_info().converted_type()) {
         (PhysicalType::INT96, _) | (_, ConvertedType::INTERVAL) => {
@@ -253,7 +263,7 @@ fn has_variant(node: &Type) -> bool {
         || (node.is_group() && node.get_fields().iter().any(|field| has_variant(field)))
 }
 
-/// The leaves of the Arrow schema in the footer. The `parquet` crate applies it only where the units agree.
+/// Returns the leaves of the Arrow schema in the footer. The `parquet` crate applies it only where the time units agree.
 fn recorded_leaves(footer: &ParquetMetaData) -> Option<Vec<FieldRef>> {
     let mut pairs = footer.file_metadata().key_value_metadata()?.iter();
     let encoded = pairs.find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;

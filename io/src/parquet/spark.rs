@@ -16,12 +16,13 @@ const FIRST_DAY_OF_1900: i64 = -25_567;
 
 /// The footer of a file that Spark wrote.
 pub(super) struct Spark {
-    /// Whether dates and timestamps, and whether `INT96` timestamps, count Julian days before 1582-10-15.
+    /// Whether dates and 64-bit timestamps before 1582-10-15 are in the Julian calendar.
     has_julian_dates: bool,
+    /// Whether `INT96` timestamps before 1582-10-15 are in the Julian calendar.
     has_julian_int96: bool,
-    /// The session's zone, in which the writer moved timestamps between the calendars.
+    /// The time zone of the Spark session, in which it converted timestamps between the calendars.
     zone: Option<String>,
-    /// The name of each leaf's type.
+    /// Spark's name for the type of each leaf.
     leaves: Vec<String>,
 }
 
@@ -48,9 +49,14 @@ impl Spark {
         })
     }
 
-    /// The values of the leaf at position `at`, as Spark reads them back.
-    pub(super) fn decode(&self, at: usize, is_int96: bool, values: ArrayRef) -> Result<ArrayRef> {
-        let is_interval = self.leaves.get(at).is_some_and(|name| name.starts_with("interval "));
+    /// Converts the values of the leaf at `index` to those that Spark would read.
+    pub(super) fn decode(
+        &self,
+        index: usize,
+        is_int96: bool,
+        values: ArrayRef,
+    ) -> Result<ArrayRef> {
+        let is_interval = self.leaves.get(index).is_some_and(|name| name.starts_with("interval "));
         let is_julian = if is_int96 { self.has_julian_int96 } else { self.has_julian_dates };
         match values.data_type() {
             DataType::Int32 if is_interval => {
@@ -76,7 +82,8 @@ impl Spark {
         }
     }
 
-    /// Before 1900, Java's two calendars also disagree on the offset of every zone but UTC.
+    /// Converts a timestamp from the legacy calendar. Before 1900, Java's two calendars also disagree on the offset
+    /// of every zone but UTC, so an earlier timestamp that was written in another zone is an error.
     fn instant(&self, ticks: i64, unit: TimeUnit) -> Result<i64> {
         let per_day: i64 = match unit {
             TimeUnit::Second => 86_400,
@@ -112,7 +119,7 @@ fn collect_leaves(data_type: &Value, leaves: &mut Vec<String>) {
     }
 }
 
-/// The day that has, in the proleptic Gregorian calendar, the date that `day` has in Spark's legacy calendar.
+/// Converts a day number from Spark's legacy calendar to the proleptic Gregorian one, keeping its year, month and day.
 /// A 29 February that only the Julian calendar has becomes 1 March, as in Spark.
 fn gregorian(day: i64) -> Result<i64> {
     if day >= FIRST_GREGORIAN_DAY {

@@ -1,4 +1,4 @@
-//! Writes Parquet whose types any reader knows, whether or not it reads Arrow's schema from the footer.
+//! Writes Parquet with standard logical types, so that a reader does not need the Arrow schema in the footer.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -35,7 +35,7 @@ const DAY_MILLIS: i64 = 86_400_000;
 #[derive(Clone, Debug)]
 pub struct ParquetOptions {
     codec: Compression,
-    /// The most rows in a row group, in the place of about a million.
+    /// The maximum rows in a row group. The default is about a million.
     pub row_group_rows: Option<NonZeroUsize>,
 }
 
@@ -71,7 +71,7 @@ impl ParquetOptions {
     }
 }
 
-/// The level that `text` names, or a codec's default.
+/// Parses a compression level. With no `text`, returns the codec's default level.
 fn level_of<N: FromStr, L: Default>(
     text: Option<&str>,
     level: fn(N) -> Result<L, ParquetError>,
@@ -81,8 +81,9 @@ fn level_of<N: FromStr, L: Default>(
 
 pub(crate) struct ParquetWriter {
     writer: ArrowWriter<File>,
-    /// The columns as they are given, and as the file holds them.
+    /// The schema of the input.
     given: SchemaRef,
+    /// The schema after conversion to types that Parquet has.
     stored: SchemaRef,
 }
 
@@ -109,7 +110,8 @@ impl ParquetWriter {
             properties = properties.set_max_row_group_row_count(Some(rows.get()));
         }
         let mut properties = properties.build();
-        // As pyarrow does, the footer records the types from before the conversion. Readers refuse this one there.
+        // Like pyarrow, record the types from before the conversion in the footer.
+        // The exception is `MonthDayNano`, which readers reject there.
         let recorded = mapped(&given, &mut |field, values| match field.data_type() {
             DataType::Interval(IntervalUnit::MonthDayNano) => as_stored(field, values),
             _ => Ok((field, values)),
@@ -120,8 +122,8 @@ impl ParquetWriter {
         let writer = ArrowSchemaConverter::new()
             .convert(&stored)
             .and_then(|plain| {
-                with_leaves(&plain, &mut |at, leaf| {
-                    annotated(&leaves[at], leaf, plain.column(at).path().parts().len() > 1)
+                with_leaves(&plain, &mut |index, leaf| {
+                    annotated(&leaves[index], leaf, plain.column(index).path().parts().len() > 1)
                 })
             })
             .and_then(|annotated| {
@@ -151,7 +153,7 @@ impl ParquetWriter {
     }
 }
 
-/// The schema that `change` makes of the leaves of `schema`.
+/// Returns the schema that results from applying `change` to each leaf of `schema`.
 fn mapped(
     schema: &Schema,
     change: &mut dyn FnMut(Field, ArrayRef) -> Result<Column>,
@@ -204,7 +206,7 @@ fn as_stored(field: Field, values: ArrayRef) -> Result<Column> {
     Ok((field, values))
 }
 
-/// The leaf with the logical type that `field` calls for, if Arrow's writer does not give it that.
+/// Returns `leaf` with the logical type that `field` needs, or `None` if Arrow's writer already sets the right type.
 fn annotated(field: &Field, leaf: &Type, is_nested: bool) -> Option<Result<Type, ParquetError>> {
     let physical = leaf.get_physical_type();
     let builder = in_place_of(leaf, physical);

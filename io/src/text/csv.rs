@@ -1,10 +1,10 @@
-//! Values between delimiters.
+//! Formats rows as CSV or TSV, with the quoting that lets other tools read every value back.
 
 use arrow::datatypes::{DataType, Field, Fields};
 
 use crate::formulas::needs_escape;
 
-/// The delimiters that readers guess.
+/// The delimiters that CSV readers commonly auto-detect.
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 /// How to write CSV or TSV.
@@ -14,14 +14,14 @@ pub struct CsvOptions {
     pub delimiter: char,
     /// Whether the first line has the columns' names.
     pub has_header: bool,
-    /// What is written for NULL. A value with the same text is put in quotes.
+    /// The text that is written for NULL. A value with the same text is quoted.
     pub null: String,
     /// Whether text that a spreadsheet would run as a formula gets an apostrophe before it.
     pub escapes_formulas: bool,
 }
 
 impl CsvOptions {
-    /// A header, nothing for NULL, and escaped formulas.
+    /// Returns the defaults: a header line, an empty field for NULL, and escaped formulas.
     pub fn new(delimiter: char) -> Self {
         Self { delimiter, has_header: true, null: String::new(), escapes_formulas: true }
     }
@@ -32,12 +32,12 @@ pub(super) struct Lines {
     options: CsvOptions,
     fields: Fields,
     header: String,
-    /// The values and names that got an apostrophe.
+    /// The number of values and names that were prefixed with an apostrophe.
     pub(super) escaped: u64,
 }
 
 impl Lines {
-    /// Starts the file in `out`.
+    /// Starts a file, and appends its header to `out` if it has one.
     pub(super) fn new(options: CsvOptions, fields: Fields, out: &mut String) -> Self {
         let mut lines = Self { options, fields, header: String::new(), escaped: 0 };
         if lines.options.has_header {
@@ -51,10 +51,10 @@ impl Lines {
     }
 
     pub(super) fn write(&mut self, mut values: Vec<Option<String>>, out: &mut String) {
-        for (at, value) in values.iter_mut().enumerate() {
-            // A number stays one, though it may start with a minus.
+        for (index, value) in values.iter_mut().enumerate() {
+            // Numbers are never escaped, although a negative number starts like a formula.
             if let Some(text) =
-                value.as_mut().filter(|_| !plain_type(&self.fields[at]).is_numeric())
+                value.as_mut().filter(|_| !plain_type(&self.fields[index]).is_numeric())
             {
                 self.escape(text);
             }
@@ -67,13 +67,14 @@ impl Lines {
         let may_be_split = |text: &str| values.len() == 1 && text.contains(DELIMITERS);
         let mut line = self.join(&values, |text| hides_a_formula(text) || may_be_split(text));
         if line.is_empty() {
-            // Some readers skip a blank line. `""` is NULL too, unless the column could hold an empty value.
-            let may_be_empty = |own: &DataType| own.is_string() || own.is_binary();
+            // Some readers skip blank lines, so write the NULL as `""`, unless that could mean an empty value.
+            let may_be_empty =
+                |data_type: &DataType| data_type.is_string() || data_type.is_binary();
             if !self.fields.iter().map(|field| plain_type(field)).any(may_be_empty) {
                 line += "\"\"";
             }
         } else if line == self.header {
-            // The quotes tell the row from the second header of files that were joined.
+            // Quote the row, or the importer would skip it as a repeated header of concatenated files.
             line = self.join(&values, |_| true);
         }
         out.extend([&line, "\n"]);
@@ -86,7 +87,7 @@ impl Lines {
         }
     }
 
-    /// The empty string is always `""`, so that it can be told from NULL.
+    /// Joins `values` into one line. The empty string is always quoted, to distinguish it from NULL.
     fn join(&self, values: &[Option<String>], also_quotes: impl Fn(&str) -> bool) -> String {
         let CsvOptions { delimiter, null, .. } = &self.options;
         let needs_quotes = |text: &str| {

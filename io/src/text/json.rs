@@ -1,4 +1,4 @@
-//! Any Arrow value as JSON, or as plain text.
+//! Formats any Arrow value as JSON, or as plain text.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -10,16 +10,17 @@ use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 type Result<T> = std::result::Result<T, ArrowError>;
+/// Maps a row of a list or map array to the range of its items.
 type Extents<'a> = Box<dyn Fn(usize) -> Range<usize> + 'a>;
 
-/// The values of one array, ready to be written.
+/// A formatter for the values of one array.
 pub(super) struct Cells<'a> {
     nulls: Option<NullBuffer>,
     shape: Shape<'a>,
 }
 
 enum Shape<'a> {
-    /// Its text is JSON already, unless it is a float that is not finite.
+    /// Numbers and booleans. Arrow's text for them is valid JSON, except for NaN and the infinities.
     Bare(ArrayFormatter<'a>),
     Quoted(ArrayFormatter<'a>),
     List(Extents<'a>, Box<Cells<'a>>),
@@ -88,7 +89,7 @@ impl<'a> Cells<'a> {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// A value with no quotes around it, or `None` for NULL. A nested one is JSON.
+    /// Returns the value at `row` as unquoted text, or `None` for NULL. A nested value is formatted as JSON.
     pub(super) fn plain(&self, row: usize) -> Result<Option<String>> {
         let mut text = String::new();
         match &self.shape {
@@ -101,12 +102,12 @@ impl<'a> Cells<'a> {
         Ok(Some(text))
     }
 
-    /// A value as JSON.
+    /// Appends the value at `row` to `out`, as JSON.
     pub(super) fn write(&self, row: usize, out: &mut String) -> Result<()> {
         match &self.shape {
             _ if self.is_null(row) => out.push_str("null"),
             Shape::Bare(formatter) => match formatter.value(row).try_to_string()?.as_str() {
-                // JSON has no such numbers, and `null` would be another value.
+                // JSON has no such numbers. Write them as strings, since `null` would lose the value.
                 word @ ("NaN" | "inf" | "-inf") => out.push_str(&quoted(word)),
                 number => out.push_str(number),
             },
@@ -158,7 +159,7 @@ fn write_each(
     Ok(())
 }
 
-/// The fields' names in quotes. A name that repeats gets a number, since a reader would keep only one of them.
+/// Returns the field names as JSON strings. A repeated name gets a numeric suffix, since readers drop duplicate keys.
 pub(super) fn keys(fields: &Fields) -> Vec<String> {
     let mut used = HashSet::new();
     let mut unique = |name: &String| {

@@ -1,4 +1,4 @@
-//! Rows as CSV and as JSON Lines.
+//! Formats rows as CSV or JSON Lines.
 
 mod csv;
 mod json;
@@ -32,7 +32,7 @@ pub struct TextWriter {
 }
 
 impl TextWriter {
-    /// Starts a result with these columns. Any header is ready at once.
+    /// Starts a result with these columns. A CSV header is written immediately.
     pub fn new(style: TextStyle, fields: Fields) -> Self {
         let mut text = String::new();
         let csv = match style {
@@ -42,7 +42,7 @@ impl TextWriter {
         Self { fields, csv, text }
     }
 
-    /// Adds rows. A value that has no text is an error that names its column.
+    /// Formats the rows of `batch`. If a value cannot be formatted, the error names its column.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let arrays =
             self.fields.iter().zip(batch.columns()).map(|(field, values)| printable(field, values));
@@ -62,8 +62,8 @@ impl TextWriter {
         let keys = json::keys(&self.fields);
         for row in 0..batch.num_rows() {
             self.text.push('{');
-            for (at, (field, cells)) in columns.iter().enumerate() {
-                self.text.extend([if at > 0 { "," } else { "" }, &keys[at], ":"]);
+            for (index, (field, cells)) in columns.iter().enumerate() {
+                self.text.extend([if index > 0 { "," } else { "" }, &keys[index], ":"]);
                 cells.write(row, &mut self.text).map_err(in_column(field))?;
             }
             self.text.push_str("}\n");
@@ -71,18 +71,19 @@ impl TextWriter {
         Ok(())
     }
 
-    /// The text that has not been taken yet.
+    /// Removes and returns the text that has been written since the last call.
     pub fn take(&mut self) -> String {
         std::mem::take(&mut self.text)
     }
 
-    /// How many values and column names got an apostrophe, to keep a spreadsheet from running them.
+    /// Returns the number of values and column names that were prefixed with an apostrophe, so that a spreadsheet
+    /// will not run them.
     pub fn escaped(&self) -> u64 {
         self.csv.as_ref().map_or(0, |lines| lines.escaped)
     }
 }
 
-/// The text of each value of `column`, or `None` for NULL.
+/// Returns the text of each value of `column`, or `None` for NULL.
 pub(crate) fn texts_of(column: &Field, values: &ArrayRef) -> Result<Vec<Option<String>>> {
     let values = printable(column, values)?;
     let cells = Cells::new(&values).map_err(in_column(column))?;

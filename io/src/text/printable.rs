@@ -1,4 +1,4 @@
-//! Writes the values whose text Arrow gets wrong or does not know.
+//! Formats the types that Arrow's own formatter prints incorrectly or does not know.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::leaves::{in_column, map_leaves, relabel};
 
-/// The values of `column`, with text in the place of each UUID, duration, and time in a named zone, at any depth.
+/// Converts UUIDs, durations and timestamps in a named zone to text, at any depth of `values`.
 /// Arrow's formatter is exact for every other type.
 pub fn printable(column: &Field, values: &ArrayRef) -> Result<ArrayRef> {
     let mut leaf = |field: Field, values: ArrayRef| {
@@ -49,18 +49,21 @@ fn digits_of(unit: TimeUnit) -> u32 {
     }
 }
 
-/// ISO 8601, in seconds. Arrow prints `<invalid>` for the longest durations.
+/// Formats a duration in ISO 8601, as a number of seconds. Arrow prints `<invalid>` for the longest durations.
 fn duration(ticks: i64, unit: TimeUnit) -> String {
     if ticks == 0 {
         return "P0D".to_owned();
     }
-    let (sign, digits) = (if ticks < 0 { "-" } else { "" }, digits_of(unit));
-    let (length, per_second) = (ticks.unsigned_abs(), 10_u64.pow(digits));
+    let sign = if ticks < 0 { "-" } else { "" };
+    let digits = digits_of(unit);
+    let length = ticks.unsigned_abs();
+    let per_second = 10_u64.pow(digits);
     let seconds = format!("{}.{:02$}", length / per_second, length % per_second, digits as usize);
     format!("{sign}PT{}S", seconds.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// RFC 3339. Its offsets have no seconds, so a time from before a place had standard time is written in UTC.
+/// Formats a timestamp in RFC 3339, whose offsets are whole minutes. A timestamp whose offset has seconds,
+/// as was common before standard time, is written in UTC.
 fn instant(ticks: i64, unit: TimeUnit, zone: Tz) -> Result<String> {
     let per_second = 10_i64.pow(digits_of(unit));
     let nanos = ticks.rem_euclid(per_second) * (1_000_000_000 / per_second);

@@ -1,21 +1,21 @@
-//! A file's header, and the rows below it.
+//! Reads the header of a CSV file, and then its rows as batches of text. Handles blank rows and repeated headers.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::formulas::unescape;
 use arrow::array::{StringArray, StringBuilder};
 use fragmenta::Result;
 
 use super::layout::{Kind, Layout, kind_of};
 use super::records::Records;
+use crate::formulas::unescape;
 use crate::import::report::count;
 use crate::import::source::{MAX_BATCH_ROWS, Source};
 
 pub(super) const NO_HEADER: &str =
     "Spark writes no header unless told to, so give --columns, or else --header-line 1";
 
-/// The text in each column of some rows, and the line of each row.
+/// A batch of unparsed values, and the line number of each row.
 pub(super) struct Texts {
     pub(super) columns: Vec<StringArray>,
     pub(super) lines: Vec<u64>,
@@ -24,16 +24,17 @@ pub(super) struct Texts {
 pub(super) struct Body<'a> {
     source: &'a Source<'a>,
     records: Records<'a>,
-    /// As the file has them, so they may be empty or repeat.
+    /// The column names as the file has them, so they may be empty or repeated.
     pub(super) header: Vec<String>,
     header_quotes: Vec<bool>,
     header_line: Option<u64>,
     skips_blank_rows: bool,
-    /// In a file of one column: empty lines that are still to become rows, and whether a record waits behind them.
+    /// In a file of one column, the empty lines that have been read but not yet turned into rows.
     empty_lines: Range<u64>,
+    /// Whether `records` holds a record that has not been consumed.
     has_record: bool,
     blank_rows: u64,
-    /// The rows of bare delimiters since the last row with a value.
+    /// The number of rows with only delimiters since the last row with a value.
     last_blank_rows: u64,
     repeated_headers: u64,
 }
@@ -49,7 +50,8 @@ impl<'a> Body<'a> {
         let mut records =
             Records::new(source, source.text(activity)?, layout.delimiter, layout.escape, trims);
         (0..layout.titles).try_for_each(|_| records.advance().map(drop))?;
-        let (mut header, mut header_line) = (options.columns.clone(), None);
+        let mut header = options.columns.clone();
+        let mut header_line = None;
         if header.is_empty() {
             let is_there = records.advance()?;
             match options.header_line {
@@ -66,7 +68,7 @@ impl<'a> Body<'a> {
         if header.iter().any(|name| name.contains('\0')) {
             return Err(records.error("the header has NUL bytes; if the file is UTF-16, give --encoding utf-16le or utf-16be"));
         }
-        // An unnamed first column is a row index, and unnamed last ones come of trailing delimiters.
+        // Two kinds of unnamed column are normal: a row index at the start, and trailing delimiters at the end.
         let inner = header.iter().skip(1).rev().skip_while(|name| name.is_empty());
         if options.header_line.is_none() && inner.into_iter().any(String::is_empty) {
             return Err(records.error(
@@ -89,7 +91,7 @@ impl<'a> Body<'a> {
         })
     }
 
-    /// A name of its own for each column.
+    /// Returns a unique, non-empty name for each column.
     pub(super) fn names(&self) -> Vec<String> {
         let unescapes = self.source.options.csv.escape_formulas.unwrap_or(true);
         let header: Vec<String> = self
@@ -99,21 +101,26 @@ impl<'a> Body<'a> {
             .collect();
         let given: HashSet<&String> = header.iter().collect();
         let mut taken = HashSet::new();
-        let unique = |(at, name): (usize, &String)| {
-            let first = if name.is_empty() { format!("column_{}", at + 1) } else { name.clone() };
-            let (mut own, mut number) = (first.clone(), 1);
-            while (own != *name && given.contains(&own)) || !taken.insert(own.clone()) {
+        let unique = |(index, name): (usize, &String)| {
+            let first =
+                if name.is_empty() { format!("column_{}", index + 1) } else { name.clone() };
+            let mut candidate = first.clone();
+            let mut number = 1;
+            while (candidate != *name && given.contains(&candidate))
+                || !taken.insert(candidate.clone())
+            {
                 number += 1;
-                own = format!("{first}_{number}");
+                candidate = format!("{first}_{number}");
             }
-            own
+            candidate
         };
         header.iter().enumerate().map(unique).collect()
     }
 
     pub(super) fn next_batch(&mut self) -> Result<Option<Texts>> {
         self.source.context.monitor.check()?;
-        let (options, width) = (&self.source.options.csv, self.header.len());
+        let options = &self.source.options.csv;
+        let width = self.header.len();
         let mut columns: Vec<StringBuilder> =
             (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
@@ -153,7 +160,7 @@ impl<'a> Body<'a> {
             if self.records.width() < width
                 || values.clone().skip(width).any(|extra| extra.is_some())
             {
-                return Err(self.records.error(self.misfit()));
+                return Err(self.records.error(self.wrong_width_message()));
             }
             for (column, value) in columns.iter_mut().zip(values) {
                 column.append_option(
@@ -178,9 +185,9 @@ impl<'a> Body<'a> {
         Ok(self.empty_lines.next())
     }
 
-    /// Whether the record is the header again, as in files that were joined.
+    /// Whether the record is the header again, as happens when files are concatenated.
     fn repeats_header<'v>(&self, values: impl Iterator<Item = Option<&'v str>>) -> bool {
-        // The byte-order mark of each file is still there.
+        // Each of the concatenated files may start with its own byte-order mark.
         let bare =
             values.map(|value| value.unwrap_or_default().trim_start_matches('\u{feff}').trim());
         bare.eq(self.header.iter().map(String::as_str))
@@ -188,8 +195,9 @@ impl<'a> Body<'a> {
                 || self.records.quotes().eq(self.header_quotes.iter().copied()))
     }
 
-    fn misfit(&self) -> String {
-        let (found, expected) = (count(self.records.width() as u64, "field"), self.header.len());
+    fn wrong_width_message(&self) -> String {
+        let found = count(self.records.width() as u64, "field");
+        let expected = self.header.len();
         match self.header_line {
             Some(line) => format!(
                 "it has {found}, and the header on line {line} has {expected}; if the header was misread, give --header-line or --delimiter"
@@ -198,9 +206,10 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Says what was guessed of the header, and which rows were left out. Fails where a guess would not be safe.
+    /// Adds notes on how the header was found and which rows were skipped. Fails where a guess would not be safe.
     pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) -> Result<()> {
-        let (source, options) = (self.source, &self.source.options.csv);
+        let source = self.source;
+        let options = &source.options.csv;
         if self.last_blank_rows > 1 && !options.keep_every_row {
             return Err(source.error(format!(
                 "it ends in {} rows of bare delimiters, which may be a spreadsheet's padding or rows of NULLs; give --skip-blank-rows or --keep-every-row",
@@ -225,9 +234,9 @@ impl<'a> Body<'a> {
         if layout.is_padded && options.trim.is_none() {
             source.note("spaces around values are dropped (--trim)");
         }
-        for (name, own) in self.header.iter().zip(names) {
-            if !name.is_empty() && name != own && unescape(name) != Some(own) {
-                source.note(format!("another column '{name}' is called '{own}'"));
+        for (name, unique) in self.header.iter().zip(names) {
+            if !name.is_empty() && name != unique && unescape(name) != Some(unique) {
+                source.note(format!("another column '{name}' is called '{unique}'"));
             }
         }
         let blank_rows = count(self.blank_rows, "blank row");

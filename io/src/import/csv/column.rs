@@ -1,35 +1,38 @@
-//! What the values of one column show of its type and its spelling.
+//! Infers the type and the notation of one CSV column.
+//!
+//! Each value is interpreted in both notations. The notation in which more values are numbers, dates or booleans wins.
 
 use std::cmp::Ordering;
 
-use super::spelling::Spelling;
+use super::notation::Notation;
 use crate::import::guess::Guess;
 
-/// After so many values that are text, a column that is mostly text is studied no further.
+/// Inference stops for a column that is mostly text once it has more than this many text values, to save time.
 const ENOUGH_TEXTS: u64 = 1000;
 
-/// A value and its line.
+/// A line number, and a value on that line.
 pub(super) type Cell = (u64, String);
 
-/// The column, were it in one spelling.
-pub(super) struct Reading {
-    pub(super) spelling: Spelling,
+/// What a column's values mean if they are in one particular notation.
+pub(super) struct Interpretation {
+    pub(super) notation: Notation,
     guess: Guess,
+    /// The number of values that are numbers, dates or booleans.
     typed: u64,
     texts: u64,
     first_text: Option<Cell>,
     /// Whether false and true occur.
     truths: [bool; 2],
-    /// The first value that is not written as a program would, and what it means.
+    /// The first value that is not in standard form, and its standard form.
     pub(super) example: Option<(String, String)>,
-    /// Whether every value is known to need no change.
+    /// Whether every value is known to be in standard form already.
     pub(super) is_standard: bool,
 }
 
-impl Reading {
-    fn new(spelling: Spelling) -> Self {
+impl Interpretation {
+    fn new(notation: Notation) -> Self {
         Self {
-            spelling,
+            notation,
             guess: Guess::Null,
             typed: 0,
             texts: 0,
@@ -40,100 +43,112 @@ impl Reading {
         }
     }
 
-    fn see(&mut self, text: &str, line: u64, standard: Option<&str>, own: &Guess) {
+    fn observe(&mut self, text: &str, line: u64, standard: Option<&str>, guess: &Guess) {
         let is_standard = standard == Some(text);
         self.is_standard &= is_standard;
-        match (own, standard) {
+        match (guess, standard) {
             (Guess::Text, _) | (_, None) => {
                 self.texts += 1;
                 self.first_text.get_or_insert_with(|| (line, text.to_owned()));
             }
-            (own, Some(standard)) => {
-                if *own == Guess::Boolean {
+            (guess, Some(standard)) => {
+                if *guess == Guess::Boolean {
                     self.truths[usize::from(standard.eq_ignore_ascii_case("true"))] = true;
                 }
-                // An `F` among other letters is no sign of a boolean.
-                self.typed += u64::from(is_standard || *own != Guess::Boolean);
+                // A short form such as `F` may be just a letter, so it does not count as evidence of a type.
+                self.typed += u64::from(is_standard || *guess != Guess::Boolean);
                 if !is_standard {
                     self.example.get_or_insert_with(|| (text.to_owned(), standard.to_owned()));
                 }
             }
         }
-        self.guess.merge(own);
+        self.guess.merge(guess);
     }
 
     fn is_text(&self) -> bool {
         self.texts > ENOUGH_TEXTS.max(self.typed)
     }
 
-    /// What all the values need of a type.
+    /// Returns the guess that holds all the values.
     pub(super) fn guess(&self) -> Guess {
         match self.guess {
-            // `NO` alone may be Norway.
+            // Words such as `NO` are booleans only if both values occur: `NO` alone may be Norway.
             Guess::Boolean if !self.is_standard && self.truths != [true; 2] => Guess::Text,
             _ => self.guess.clone(),
         }
     }
 
-    /// The first of the few values that make the column text.
-    pub(super) fn stray(&self) -> Option<&Cell> {
+    /// Returns the first text value, if most values of the column are not text.
+    pub(super) fn first_outlier(&self) -> Option<&Cell> {
         self.first_text.as_ref().filter(|_| self.typed > self.texts)
     }
 }
 
-/// A value that has a meaning in each spelling.
-pub(super) struct Doubt {
+/// A value that means something different in each notation, such as `1,234` or `01/02/2024`.
+pub(super) struct Ambiguity {
     pub(super) cell: Cell,
     pub(super) meanings: [String; 2],
     pub(super) is_date: bool,
 }
 
 pub(super) struct Column {
-    pub(super) readings: [Reading; 2],
-    pub(super) doubt: Option<Doubt>,
+    pub(super) interpretations: [Interpretation; 2],
+    pub(super) ambiguity: Option<Ambiguity>,
     pub(super) has_values: bool,
 }
 
 impl Column {
-    pub(super) fn new(spellings: [Spelling; 2]) -> Self {
-        Self { readings: spellings.map(Reading::new), doubt: None, has_values: false }
+    pub(super) fn new(notations: [Notation; 2]) -> Self {
+        Self {
+            interpretations: notations.map(Interpretation::new),
+            ambiguity: None,
+            has_values: false,
+        }
     }
 
-    pub(super) fn see(&mut self, text: &str, line: u64) {
+    pub(super) fn observe(&mut self, text: &str, line: u64) {
         let text = text.trim();
         self.has_values |= !text.is_empty();
-        if self.readings.iter().all(Reading::is_text) {
-            return self.readings.iter_mut().for_each(|reading| reading.is_standard = false);
+        if self.interpretations.iter().all(Interpretation::is_text) {
+            return self
+                .interpretations
+                .iter_mut()
+                .for_each(|interpretation| interpretation.is_standard = false);
         }
         match Guess::of_text(text) {
             Guess::Null => {}
-            Guess::Text => self.see_each_way(text, line),
-            Guess::Number(digits) if !digits.is_integer => self.see_each_way(text, line),
-            own => self.readings.iter_mut().for_each(|way| way.see(text, line, Some(text), &own)),
+            Guess::Text => self.observe_in_each_notation(text, line),
+            Guess::Number(digits) if !digits.is_integer => {
+                self.observe_in_each_notation(text, line)
+            }
+            guess => self
+                .interpretations
+                .iter_mut()
+                .for_each(|interpretation| interpretation.observe(text, line, Some(text), &guess)),
         }
     }
 
-    fn see_each_way(&mut self, text: &str, line: u64) {
-        let meanings = self.readings.each_mut().map(|reading| {
-            let standard = reading.spelling.standard(text);
-            let own = standard.as_deref().map_or(Guess::Text, Guess::of_text);
-            reading.see(text, line, standard.as_deref(), &own);
-            standard.filter(|_| own != Guess::Text).map(|meaning| (meaning, own))
+    fn observe_in_each_notation(&mut self, text: &str, line: u64) {
+        let meanings = self.interpretations.each_mut().map(|interpretation| {
+            let standard = interpretation.notation.standard(text);
+            let guess = standard.as_deref().map_or(Guess::Text, Guess::of_text);
+            interpretation.observe(text, line, standard.as_deref(), &guess);
+            standard.filter(|_| guess != Guess::Text).map(|meaning| (meaning, guess))
         });
-        if let (None, [Some((one, own)), Some((other, _))]) = (&self.doubt, meanings)
+        if let (None, [Some((one, guess)), Some((other, _))]) = (&self.ambiguity, meanings)
             && one != other
         {
-            self.doubt = Some(Doubt {
+            self.ambiguity = Some(Ambiguity {
                 cell: (line, text.to_owned()),
                 meanings: [one.into_owned(), other.into_owned()],
-                is_date: matches!(own, Guess::Time(_)),
+                is_date: matches!(guess, Guess::Time(_)),
             });
         }
     }
 
-    /// The place of the reading that fits more values, if one does.
+    /// Returns the index of the interpretation that fits more values, or `None` for a tie.
     pub(super) fn better(&self) -> Option<usize> {
-        match self.readings[0].typed.cmp(&self.readings[1].typed) {
+        match self.interpretations[0].typed.cmp(&self.interpretations[1].typed) {
             Ordering::Greater => Some(0),
             Ordering::Less => Some(1),
             Ordering::Equal => None,

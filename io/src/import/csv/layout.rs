@@ -2,11 +2,11 @@
 
 use std::io::{Cursor, Read};
 
-use crate::formats::Format;
 use fragmenta::Result;
 
+use super::notation::Notation;
 use super::records::Records;
-use super::spelling::Spelling;
+use crate::formats::Format;
 use crate::import::guess::Guess;
 use crate::import::options::QuoteEscape;
 use crate::import::source::Source;
@@ -14,18 +14,18 @@ use crate::import::source::Source;
 const SAMPLE_BYTES: u64 = 1 << 20;
 const SAMPLE_RECORDS: usize = 100;
 
-/// Of those that fit a file equally well, the last is taken.
+/// The delimiters to try. If several fit a file equally well, the last one wins.
 const DELIMITERS: &[u8] = b"|,;\t";
 
 pub(super) struct Layout {
     pub(super) delimiter: u8,
-    /// The records above the header.
+    /// The number of records above the header.
     pub(super) titles: usize,
     /// Whether a space follows each delimiter of the header.
     pub(super) is_padded: bool,
     pub(super) escape: QuoteEscape,
-    /// Whether a title, or line ends of CR and LF, show that a spreadsheet saved the file. It writes its empty
-    /// rows as bare delimiters, which from a database or a data frame are rows of NULLs.
+    /// Whether a title or CRLF line endings suggest that a spreadsheet saved the file. From a spreadsheet, a row of
+    /// only delimiters is padding. From a database or a data frame, it is a row of NULLs.
     pub(super) is_from_spreadsheet: bool,
 }
 
@@ -43,8 +43,8 @@ impl Record {
 pub(super) fn find(source: &Source<'_>, escape: QuoteEscape) -> Result<Layout> {
     let mut start = Vec::new();
     let read = source.text("opening")?.take(SAMPLE_BYTES).read_to_end(&mut start);
-    read.map_err(|cause| source.error(cause))?;
-    // Excel's way to name the delimiter.
+    read.map_err(|cause| source.io_error(cause))?;
+    // Excel names the delimiter in a first line such as `sep=;`.
     let named = match start[..] {
         [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => Some(delimiter),
         _ => None,
@@ -82,7 +82,7 @@ pub(super) fn find(source: &Source<'_>, escape: QuoteEscape) -> Result<Layout> {
     Ok(best.unwrap_or_else(|| with(known.unwrap_or(b','))).1)
 }
 
-/// The records up to the first that cannot be read, which the delimiter may be to blame for.
+/// Returns the first records of the file. An error only ends the sample, because `delimiter` may be the wrong one.
 fn sample(source: &Source<'_>, start: &[u8], delimiter: u8, escape: QuoteEscape) -> Vec<Record> {
     let mut records =
         Records::new(source, Box::new(Cursor::new(start.to_vec())), delimiter, escape, false);
@@ -95,7 +95,10 @@ fn sample(source: &Source<'_>, start: &[u8], delimiter: u8, escape: QuoteEscape)
     std::iter::from_fn(next).take(SAMPLE_RECORDS.saturating_add(above)).collect()
 }
 
-/// The number of records above the first full one, if there is a sign that it is the header.
+/// Returns the number of title records above the header, if there is evidence of any.
+///
+/// The candidate header is the first record with a value in every column. It must hold only text, and either
+/// follow a blank line or stand above a column of numbers or dates.
 fn titles_in(records: &[Record]) -> Option<usize> {
     let as_wide = |width: usize| records.iter().filter(move |record| record.cells.len() == width);
     let widths = records.iter().map(|record| record.cells.len()).filter(|width| *width > 1);
@@ -106,8 +109,10 @@ fn titles_in(records: &[Record]) -> Option<usize> {
         let filled = record.filled().count();
         filled > 0 && filled + usize::from(record.cells[0].trim().is_empty()) >= full
     };
-    let at = records.iter().position(is_full)?;
-    let (above, header, body) = (records[..at].last()?, &records[at], &records[at + 1..]);
+    let index = records.iter().position(is_full)?;
+    let above = records[..index].last()?;
+    let header = &records[index];
+    let body = &records[index + 1..];
 
     let is_set_apart = above.filled().count() == 0 || above.line + 1 < header.line;
     let heads_a_type = (0..width).any(|column| {
@@ -119,7 +124,7 @@ fn titles_in(records: &[Record]) -> Option<usize> {
     let is_names = header.filled().all(|name| kind_of(name) == Kind::Text);
     let has_rows = body.iter().any(|record| record.cells.len() >= width);
     (header.cells.len() == width && is_names && has_rows && (is_set_apart || heads_a_type))
-        .then_some(at)
+        .then_some(index)
 }
 
 #[derive(PartialEq)]
@@ -131,9 +136,9 @@ pub(super) enum Kind {
 }
 
 pub(super) fn kind_of(text: &str) -> Kind {
-    let meanings = Spelling::both(None, None).map(|spelling| spelling.standard(text));
+    let meanings = Notation::both(None, None).map(|notation| notation.standard(text));
     let mut types = meanings.iter().flatten().map(|meaning| Guess::of_text(meaning));
-    match types.find(|own| !matches!(own, Guess::Text | Guess::Boolean)) {
+    match types.find(|guess| !matches!(guess, Guess::Text | Guess::Boolean)) {
         Some(Guess::Null) => Kind::Missing,
         Some(_) => Kind::Typed,
         None => Kind::Text,

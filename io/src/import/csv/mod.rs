@@ -1,69 +1,70 @@
-//! CSV and TSV. A first pass studies every value, and a second reads them.
+//! Imports CSV and TSV. A first pass finds the layout and analyses every value, and a second pass converts the values.
 
 mod body;
 mod column;
 mod layout;
+mod notation;
 mod quoting;
 mod records;
-mod spelling;
 
 use std::sync::Arc;
 
-use crate::formats::Format;
-use crate::formulas::unescape;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::Result;
 
 use self::body::{Body, NO_HEADER, Texts};
-use self::column::{Column, Doubt, Reading};
+use self::column::{Ambiguity, Column, Interpretation};
 use self::layout::Layout;
-use self::spelling::Spelling;
+use self::notation::Notation;
 use super::guess::{Guess, Members};
 use super::options::QuoteEscape;
 use super::schema::columns_for;
 use super::source::Source;
 use super::{Batches, parse};
+use crate::formats::Format;
+use crate::formulas::unescape;
 use crate::import::report::count;
 
-/// What the first pass has found.
-pub(super) struct Study {
+/// The result of the first pass over a file.
+pub(super) struct Analysis {
     layout: Layout,
-    /// Each has its place in a record, and its name.
+    /// Each column's position in a record, its name, and what its values showed.
     columns: Vec<(usize, String, Column)>,
 }
 
-impl Study {
-    /// The file is studied once, however often this is called.
+impl Analysis {
+    /// Returns the analysis of `source`. Only the first call reads the file.
     fn of<'a>(source: &'a Source<'a>) -> Result<&'a Self> {
-        if let Some(study) = source.study.get() {
-            return Ok(study);
+        if let Some(analysis) = source.analysis.get() {
+            return Ok(analysis);
         }
-        let study = match source.options.csv.quote_escape {
+        let analysis = match source.options.csv.quote_escape {
             Some(escape) => Self::with(source, escape)?,
-            // A file that can be read in the standard way is.
+            // Try doubled quotes, the standard, first. Fall back to backslashes only if that fails.
             None => Self::with(source, QuoteEscape::Double).or_else(|error| {
-                let study = Self::with(source, QuoteEscape::Backslash).map_err(|_| error)?;
+                let analysis = Self::with(source, QuoteEscape::Backslash).map_err(|_| error)?;
                 source.note("a backslash escapes the quotes inside a value (--quote-escape)");
-                Ok::<_, fragmenta::Error>(study)
+                Ok::<_, fragmenta::Error>(analysis)
             })?,
         };
-        Ok(source.study.get_or_init(|| study))
+        Ok(source.analysis.get_or_init(|| analysis))
     }
 
     fn with(source: &Source<'_>, escape: QuoteEscape) -> Result<Self> {
-        let (layout, options) = (layout::find(source, escape)?, &source.options.csv);
+        let layout = layout::find(source, escape)?;
+        let options = &source.options.csv;
         let mut escaped = 0;
         let mut body = Body::open(source, &layout, "checking types")?;
-        let spellings = Spelling::both(options.decimal, options.date_order);
-        let mut seen: Vec<Column> = body.header.iter().map(|_| Column::new(spellings)).collect();
+        let notations = Notation::both(options.decimal, options.date_order);
+        let mut seen: Vec<Column> = body.header.iter().map(|_| Column::new(notations)).collect();
         while let Some(Texts { columns, lines }) = body.next_batch()? {
             for (column, texts) in seen.iter_mut().zip(columns) {
                 let cells =
                     texts.iter().zip(&lines).filter_map(|(text, line)| Some((text?, *line)));
                 for (text, line) in cells {
-                    // An escaped value is text, and is seen with its apostrophe.
-                    column.see(text, line);
+                    // An escaped formula keeps its apostrophe here, so that it counts as text.
+                    column.observe(text, line);
                     escaped += u64::from(unescape(text).is_some());
                 }
             }
@@ -82,57 +83,58 @@ impl Study {
         }
         let named = names.into_iter().zip(seen).enumerate();
         let columns = named
-            .filter(|(at, (_, column))| column.has_values || !body.header[*at].is_empty())
-            .map(|(at, (name, column))| (at, name, column))
+            .filter(|(index, (_, column))| column.has_values || !body.header[*index].is_empty())
+            .map(|(index, (name, column))| (index, name, column))
             .collect();
         Ok(Self { layout, columns })
     }
 
-    /// The spelling that a column is in, or the value that leaves that open.
-    fn reading<'a>(&self, column: &'a Column) -> Result<&'a Reading, &'a Doubt> {
-        let place = match (column.better(), &column.doubt) {
-            (None, Some(doubt)) => self.settle(doubt).ok_or(doubt)?,
+    /// Returns the interpretation to use for `column`, or else the value that makes the choice ambiguous.
+    fn interpretation<'a>(&self, column: &'a Column) -> Result<&'a Interpretation, &'a Ambiguity> {
+        let choice = match (column.better(), &column.ambiguity) {
+            (None, Some(ambiguity)) => self.resolve(ambiguity).ok_or(ambiguity)?,
             (better, _) => better.unwrap_or(0),
         };
-        Ok(&column.readings[place])
+        Ok(&column.interpretations[choice])
     }
 
-    /// By the file's other columns of the same kind, or else by what goes with its delimiter.
-    fn settle(&self, doubt: &Doubt) -> Option<usize> {
+    /// Chooses a notation for an ambiguous column. The file's other date or number columns decide, if they agree.
+    /// With no such columns, the delimiter can decide for a number: a comma-separated file has decimal points.
+    fn resolve(&self, ambiguity: &Ambiguity) -> Option<usize> {
         let mut shown = self.columns.iter().filter_map(|(.., column)| {
-            let place = column.better()?;
-            let own = column.readings[place].guess();
-            matches!((own, doubt.is_date), (Guess::Time(_), true) | (Guess::Number(_), false))
-                .then_some(place)
+            let choice = column.better()?;
+            let guess = column.interpretations[choice].guess();
+            matches!((guess, ambiguity.is_date), (Guess::Time(_), true) | (Guess::Number(_), false))
+                .then_some(choice)
         });
         if let Some(first) = shown.next() {
-            return shown.all(|place| place == first).then_some(first);
+            return shown.all(|choice| choice == first).then_some(first);
         }
-        let is_standard = doubt.cell.1 == doubt.meanings[0];
+        let is_standard = ambiguity.cell.1 == ambiguity.meanings[0];
         let has_points =
             self.layout.delimiter == b',' || (is_standard && self.layout.delimiter != b';');
-        (!doubt.is_date && has_points).then_some(0)
+        (!ambiguity.is_date && has_points).then_some(0)
     }
 }
 
 pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
-    let study = Study::of(source)?;
+    let analysis = Analysis::of(source)?;
     let field = |(_, name, column): &(usize, String, Column)| {
-        // A doubt is raised when the column is read, unless by then it is text.
-        let reading = study.reading(column).unwrap_or(&column.readings[0]);
+        // An ambiguity is reported in the second pass, and only if the column is not imported as text.
+        let interpretation = analysis.interpretation(column).unwrap_or(&column.interpretations[0]);
         let is_given = source.options.types.iter().any(|(given, _)| given == name);
-        if let Some((line, text)) = reading.stray().filter(|_| !is_given) {
+        if let Some((line, text)) = interpretation.first_outlier().filter(|_| !is_given) {
             source.warn_at(
                 *line,
                 format!("'{text:.100}' makes column '{name}' text, which most of it is not (--null, --type)"),
             );
         }
-        (name.clone(), reading.guess())
+        (name.clone(), interpretation.guess())
     };
-    Ok(study.columns.iter().map(field).collect())
+    Ok(analysis.columns.iter().map(field).collect())
 }
 
-/// The parts of one Spark job have the same header, if they have any.
+/// Checks that all `part-` files have the same header. If they differ, their first lines are probably rows.
 pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
     let parts = sources
         .iter()
@@ -140,7 +142,13 @@ pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
     let mut parts = parts.filter_map(|source| {
         Some((
             source,
-            source.study.get()?.columns.iter().map(|(_, name, _)| name).collect::<Vec<&String>>(),
+            source
+                .analysis
+                .get()?
+                .columns
+                .iter()
+                .map(|(_, name, _)| name)
+                .collect::<Vec<&String>>(),
         ))
     });
     let Some((first, names)) = parts.next() else { return Ok(()) };
@@ -153,60 +161,61 @@ pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
 }
 
 pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches<'a>> {
-    let study = Study::of(source)?;
-    let schema = columns_for(study.columns.iter().map(|(_, name, _)| name.as_str()), table)
+    let analysis = Analysis::of(source)?;
+    let schema = columns_for(analysis.columns.iter().map(|(_, name, _)| name.as_str()), table)
         .map_err(|cause| source.error(cause))?;
-    let plan = |((at, _, column), field): (&(usize, String, Column), &Arc<Field>)| {
-        Ok((*at, spelling_for(source, study, column, field)?))
+    let plan = |((index, _, column), field): (&(usize, String, Column), &Arc<Field>)| {
+        Ok((*index, notation_for(source, analysis, column, field)?))
     };
-    let plans: Vec<(usize, Option<Spelling>)> =
-        study.columns.iter().zip(schema.fields()).map(plan).collect::<Result<_>>()?;
+    let plans: Vec<(usize, Option<Notation>)> =
+        analysis.columns.iter().zip(schema.fields()).map(plan).collect::<Result<_>>()?;
 
     let unescapes = source.options.csv.escape_formulas.unwrap_or(true);
     let typed = move |Texts { columns, lines }: Texts| {
-        let columns = plans.iter().zip(schema.fields()).map(|((at, spelling), field)| {
-            let texts = if unescapes { unescaped(&columns[*at]) } else { columns[*at].clone() };
-            parse::or_blame(texts.len(), |rows| {
-                values_of(&texts.slice(rows.start, rows.len()), *spelling, field)
+        let columns = plans.iter().zip(schema.fields()).map(|((index, notation), field)| {
+            let texts =
+                if unescapes { unescaped(&columns[*index]) } else { columns[*index].clone() };
+            parse::read_or_find_bad_row(texts.len(), |rows| {
+                values_of(&texts.slice(rows.start, rows.len()), *notation, field)
             })
             .map_err(|row| {
                 let value = texts.is_valid(row).then(|| format!("'{}'", texts.value(row)));
-                source.error_at(lines[row], parse::misfit(field, value))
+                source.error_at(lines[row], parse::mismatch_message(field, value))
             })
         });
         Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
     };
-    let mut body = Body::open(source, &study.layout, "importing")?;
+    let mut body = Body::open(source, &analysis.layout, "importing")?;
     let batches = std::iter::from_fn(move || body.next_batch().transpose());
     Ok(Box::new(batches.map(move |batch| batch.and_then(&typed))))
 }
 
-/// The spelling of a column that is read as `field`, unless its values need no change.
-fn spelling_for(
+/// Returns the notation in which to read `column` as `field`, or `None` if its values need no normalising.
+fn notation_for(
     source: &Source<'_>,
-    study: &Study,
+    analysis: &Analysis,
     column: &Column,
     field: &Field,
-) -> Result<Option<Spelling>> {
+) -> Result<Option<Notation>> {
     let (name, to) = (field.name(), field.data_type());
-    if !parse::has_spellings(to) {
+    if !parse::has_notations(to) {
         return Ok(None);
     }
-    let reading =
-        study.reading(column).map_err(|Doubt { cell: (line, text), meanings, is_date }| {
+    let interpretation =
+        analysis.interpretation(column).map_err(|Ambiguity { cell: (line, text), meanings, is_date }| {
             let [one, other] = meanings;
-            let [its, others] = match is_date {
+            let [first_flag, others] = match is_date {
                 true => ["--date-order mdy", "--date-order dmy"],
                 false => ["--decimal point", "--decimal comma"],
             };
             source.error_at(
                 *line,
                 format!(
-                    "'{text}' in column '{name}' may be {one} or {other}; give {its} or {others}"
+                    "'{text}' in column '{name}' may be {one} or {other}; give {first_flag} or {others}"
                 ),
             )
         })?;
-    if let Some((text, meaning)) = &reading.example {
+    if let Some((text, meaning)) = &interpretation.example {
         let flags = match to {
             DataType::Boolean => "--type",
             _ if to.is_temporal() => "--date-order, --type",
@@ -214,10 +223,10 @@ fn spelling_for(
         };
         source.note(format!("in column '{name}', '{text}' is {meaning} ({flags})"));
     }
-    Ok((!reading.is_standard).then_some(reading.spelling))
+    Ok((!interpretation.is_standard).then_some(interpretation.notation))
 }
 
-/// `texts` without the apostrophes that keep a spreadsheet from running them.
+/// Removes the apostrophes that escape spreadsheet formulas.
 fn unescaped(texts: &StringArray) -> StringArray {
     match memchr::memchr(b'\'', texts.value_data()) {
         Some(_) => {
@@ -227,9 +236,9 @@ fn unescaped(texts: &StringArray) -> StringArray {
     }
 }
 
-fn values_of(texts: &StringArray, spelling: Option<Spelling>, field: &Field) -> Option<ArrayRef> {
-    let Some(spelling) = spelling else { return parse::parse(texts, field) };
+fn values_of(texts: &StringArray, notation: Option<Notation>, field: &Field) -> Option<ArrayRef> {
+    let Some(notation) = notation else { return parse::parse(texts, field) };
     let standard =
-        texts.iter().map(|text| text.map_or(Some(None), |text| spelling.standard(text).map(Some)));
+        texts.iter().map(|text| text.map_or(Some(None), |text| notation.standard(text).map(Some)));
     parse::parse(&standard.collect::<Option<StringArray>>()?, field)
 }

@@ -1,9 +1,9 @@
-//! Checks the quotes of one field. The splitter forgives any quoting, and so would drop quotes or take the rest of
-//! the file for one value.
+//! Validates the quotes of one field. `csv_core` accepts any quoting, so on a malformed field it would silently
+//! drop quotes, or read the rest of the file as one value.
 
 use crate::import::options::QuoteEscape;
 
-/// How far into a field that starts with a quote the reading has come.
+/// The state of a scan through a field that starts with a quote.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Quoting {
     #[default]
@@ -11,7 +11,7 @@ pub(super) enum Quoting {
     Inside,
     AfterBackslash,
     AfterQuote,
-    /// Behind the closing quote and so many spaces.
+    /// After the closing quote and this number of spaces.
     Closed(usize),
     TextFollows,
     UnknownEscape,
@@ -33,7 +33,7 @@ impl Quoting {
         }
     }
 
-    /// At the field's end: the number of spaces behind the closing quote, or what is wrong.
+    /// Ends the field. Returns the number of spaces after the closing quote, or a description of the error.
     pub(super) fn end(self) -> Result<usize, &'static str> {
         match self {
             Self::Start | Self::AfterQuote => Ok(0),

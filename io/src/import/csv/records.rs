@@ -19,15 +19,17 @@ pub(super) struct Records<'a> {
     delimiter: u8,
     escape: QuoteEscape,
     trims: bool,
-    /// The last record: its fields end to end, where each ends and whether it was quoted, and its first line.
+    /// The values of the current record, concatenated.
     bytes: Vec<u8>,
+    /// For each field of the current record: its end in `bytes`, and whether it was quoted.
     fields: Vec<(usize, bool)>,
+    /// The line on which the current record starts.
     line: u64,
-    /// The line after the last record.
+    /// The line after the current record.
     next_line: u64,
 }
 
-/// What has been read of one field, before its quotes were taken off.
+/// The first byte and the quoting state of the field that is being read, before its quotes are removed.
 #[derive(Default)]
 struct Raw {
     first: Option<u8>,
@@ -48,7 +50,6 @@ impl<'a> Records<'a> {
             .quoting(quoting)
             .escape((escape == QuoteEscape::Backslash).then_some(b'\\'))
             .build();
-        let (bytes, fields) = (vec![0; 1024], Vec::new());
         Self {
             source,
             input,
@@ -56,19 +57,19 @@ impl<'a> Records<'a> {
             delimiter,
             escape,
             trims,
-            bytes,
-            fields,
+            bytes: vec![0; 1024],
+            fields: Vec::new(),
             line: 1,
             next_line: 1,
         }
     }
 
-    /// Where the record starts.
+    /// Returns the line on which the record starts.
     pub(super) fn line(&self) -> u64 {
         self.line
     }
 
-    /// The size of the record's values.
+    /// Returns the total size of the record's values.
     pub(super) fn bytes(&self) -> usize {
         self.fields.last().map_or(0, |(end, _)| *end)
     }
@@ -82,13 +83,13 @@ impl<'a> Records<'a> {
         self.fields.iter().map(|(_, is_quoted)| *is_quoted)
     }
 
-    /// The record's fields. An empty one is `None` unless it is in quotes.
+    /// Returns the record's values. An empty field is `None` unless it is quoted.
     pub(super) fn values(&self) -> Result<impl Iterator<Item = Option<&str>> + Clone> {
         let text = str::from_utf8(&self.bytes[..self.bytes()])
             .ok()
             .filter(|text| self.fields.iter().all(|(end, _)| text.is_char_boundary(*end)))
             .ok_or_else(|| self.error("it is not UTF-8; name its encoding with --encoding"))?;
-        // A decoder puts this character in the place of bytes that it cannot read.
+        // The decoder replaces invalid bytes with U+FFFD, so that character reveals a wrong encoding.
         let encoding = self.source.encoding;
         if encoding.output_encoding() != encoding_rs::UTF_8
             && text.contains(char::REPLACEMENT_CHARACTER)
@@ -106,7 +107,7 @@ impl<'a> Records<'a> {
         }))
     }
 
-    /// Reads the next record that is not a blank line, and says whether there was one.
+    /// Reads the next record that is not a blank line, and returns whether there was one.
     pub(super) fn advance(&mut self) -> Result<bool> {
         while self.split()? {
             if !matches!(self.fields[..], [(end, false)] if self.bytes[..end].trim_ascii().is_empty())
@@ -117,7 +118,7 @@ impl<'a> Records<'a> {
         Ok(false)
     }
 
-    /// Reads the next record, also one of only spaces. Says whether there was one, and which empty lines it passed.
+    /// Reads the next record, even if it is only spaces. Returns whether there was one, and the empty lines before it.
     pub(super) fn advance_over_lines(&mut self) -> Result<(bool, Range<u64>)> {
         let first = self.next_line;
         let is_there = self.split()?;
@@ -133,10 +134,11 @@ impl<'a> Records<'a> {
 
     fn split(&mut self) -> Result<bool> {
         self.fields.clear();
-        let (mut len, mut raw) = (0, Raw::default());
+        let mut len = 0;
+        let mut raw = Raw::default();
         loop {
-            let input = self.input.fill_buf().map_err(|cause| self.source.error(cause))?;
-            // The splitter would not see a quote that comes after a space.
+            let input = self.input.fill_buf().map_err(|cause| self.source.io_error(cause))?;
+            // Skip leading spaces here, because the splitter recognises a quote only as a field's first byte.
             if self.trims
                 && self.delimiter != b' '
                 && raw.first.is_none()
@@ -159,9 +161,9 @@ impl<'a> Records<'a> {
             let is_quoted = raw.first == Some(b'"') && !self.source.options.csv.no_quotes;
             if is_quoted {
                 // Before the first field, `taken` may start with line breaks.
-                let own =
+                let field_bytes =
                     if raw.quoting == Quoting::Start { taken.trim_ascii_start() } else { taken };
-                raw.quoting = own.iter().fold(raw.quoting, |state, byte| {
+                raw.quoting = field_bytes.iter().fold(raw.quoting, |state, byte| {
                     state.step(*byte, self.delimiter, self.escape)
                 });
             }
@@ -186,7 +188,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Adds the field that the splitter has written up to `end`, and gives the end of its value.
+    /// Adds the field that the splitter has written up to `end`, and returns the end of its value.
     fn end_field(&mut self, end: usize, is_quoted: bool, quoting: Quoting) -> Result<usize> {
         let spaces = quoting.end().map_err(|problem| {
             self.error(format!(

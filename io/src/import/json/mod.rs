@@ -1,4 +1,4 @@
-//! JSON: objects, whose keys are the columns.
+//! Imports JSON Lines, or a JSON array of objects. Each object is a row, and its keys are the column names.
 
 mod objects;
 mod syntax;
@@ -25,9 +25,9 @@ pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
     let mut all = Guess::Null;
     for batch in Objects::open(source, "checking types")? {
         for (line, object) in batch? {
-            let own = guess_of(object.json());
-            own.iter().for_each(|own| all.merge(own));
-            if own.is_none() || all.inner_fields() > limits::COLUMNS {
+            let guess = guess_of(object.json());
+            guess.iter().for_each(|guess| all.merge(guess));
+            if guess.is_none() || all.inner_fields() > limits::COLUMNS {
                 let problem = format!("by here there are more than {} keys", limits::COLUMNS);
                 return Err(source.error_at(line, problem));
             }
@@ -36,7 +36,7 @@ pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
     Ok(if let Guess::Struct(members) = all { members } else { Members::new() })
 }
 
-/// `None` as soon as the value has more keys than a table has columns.
+/// Guesses the type of `value`. Returns `None` as soon as it has more keys than a table can have columns.
 fn guess_of(value: Json<'_>) -> Option<Guess> {
     Some(match value.kind() {
         Kind::Null => Guess::Null,
@@ -72,7 +72,7 @@ pub(super) fn read<'a>(
     missing: Missing,
 ) -> Result<Batches<'a>> {
     let table = table.clone();
-    // A batch names the same columns for all its rows.
+    // In an upsert, an absent key differs from NULL, so only objects with the same keys can share a batch.
     let share_a_batch = move |(_, a): &(u64, Object), (_, b): &(u64, Object)| {
         missing == Missing::Null || keys_of(a) == keys_of(b)
     };
@@ -100,10 +100,11 @@ fn batch_of(objects: &[(u64, Object)], source: &Source<'_>, table: &Schema) -> R
         .map_err(|cause| source.error(cause))?;
     let columns = members.values().zip(schema.fields()).map(|(given, field)| {
         let cells = values::with_nulls(given, objects.len());
-        parse::or_blame(cells.len(), |rows| values::column(&cells[rows], field)).map_err(|row| {
-            let value = Some(cells[row]).filter(|value| !value.is_null());
-            source.error_at(objects[row].0, parse::misfit(field, value))
-        })
+        parse::read_or_find_bad_row(cells.len(), |rows| values::column(&cells[rows], field))
+            .map_err(|row| {
+                let value = Some(cells[row]).filter(|value| !value.is_null());
+                source.error_at(objects[row].0, parse::mismatch_message(field, value))
+            })
     });
     let options = RecordBatchOptions::new().with_row_count(Some(objects.len()));
     Ok(RecordBatch::try_new_with_options(

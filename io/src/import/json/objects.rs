@@ -4,11 +4,11 @@ use std::io::{self, BufRead, Read};
 
 use fragmenta::{Error, Result};
 
-use super::syntax::{self, Refusal, Strings};
+use super::syntax::{self, InvalidJson, Strings};
 use super::text::Json;
 use crate::import::source::{MAX_BATCH_ROWS, MAX_RECORD_BYTES, Source};
 
-/// The checked text of an object.
+/// The text of an object, whose syntax has been checked.
 pub(super) struct Object(String);
 
 impl Object {
@@ -18,33 +18,34 @@ impl Object {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum State {
     Lines,
     ArrayStart,
     AfterItem,
     End,
 }
 
-/// Gives batches of objects, each with the line that it starts on.
+/// An iterator over batches of objects, each with the line that it starts on.
 pub(super) struct Objects<'a> {
     source: &'a Source<'a>,
-    input: Counted,
-    place: Place,
+    input: CountingReader,
+    state: State,
 }
 
 impl<'a> Objects<'a> {
     pub(super) fn open(source: &'a Source<'a>, activity: &'static str) -> Result<Self> {
-        let input = Counted { text: source.text(activity)?, line: 1, bytes: 0 };
-        let mut objects = Self { source, input, place: Place::Lines };
-        if objects.pass(b'[')? {
-            objects.place = Place::ArrayStart;
+        let input = CountingReader { text: source.text(activity)?, line: 1, bytes: 0 };
+        let mut objects = Self { source, input, state: State::Lines };
+        if objects.consume_if(b'[')? {
+            objects.state = State::ArrayStart;
         }
         Ok(objects)
     }
 
     fn batch(&mut self) -> Result<Option<Vec<(u64, Object)>>> {
         self.source.context.monitor.check()?;
-        let (mut objects, start) = (Vec::new(), self.input.bytes);
+        let mut objects = Vec::new();
+        let start = self.input.bytes;
         while objects.len() < MAX_BATCH_ROWS
             && self.input.bytes - start < self.source.context.batch_bytes
             && self.has_more()?
@@ -55,21 +56,21 @@ impl<'a> Objects<'a> {
         Ok((!objects.is_empty()).then_some(objects))
     }
 
-    /// Moves to the start of the next object.
+    /// Moves to the start of the next object, and returns whether there is one.
     fn has_more(&mut self) -> Result<bool> {
-        if matches!(self.place, Place::ArrayStart | Place::AfterItem) && self.pass(b']')? {
-            self.place = Place::End;
+        if matches!(self.state, State::ArrayStart | State::AfterItem) && self.consume_if(b']')? {
+            self.state = State::End;
         }
-        if self.place == Place::AfterItem && !self.pass(b',')? {
+        if self.state == State::AfterItem && !self.consume_if(b',')? {
             return Err(self.error("the array needs a ',' or a ']' here"));
         }
-        match (self.place, self.peek()?) {
-            (Place::Lines | Place::End, None) => Ok(false),
-            (Place::Lines, Some(_)) => Ok(true),
-            (Place::End, Some(_)) => Err(self.error("there is more after the array's end")),
+        match (self.state, self.peek()?) {
+            (State::Lines | State::End, None) => Ok(false),
+            (State::Lines, Some(_)) => Ok(true),
+            (State::End, Some(_)) => Err(self.error("there is more after the array's end")),
             (_, None) => Err(self.error("the array is not closed")),
             (_, Some(_)) => {
-                self.place = Place::AfterItem;
+                self.state = State::AfterItem;
                 Ok(true)
             }
         }
@@ -78,8 +79,8 @@ impl<'a> Objects<'a> {
     fn object(&mut self, line: u64) -> Result<Object> {
         let mut bounded = self.input.by_ref().take(MAX_RECORD_BYTES as u64);
         let mut text = Vec::new();
-        let (read, rule) = match self.place {
-            Place::Lines => {
+        let (read, rule) = match self.state {
+            State::Lines => {
                 (bounded.read_until(b'\n', &mut text), "each line must be one JSON object")
             }
             _ => (
@@ -87,16 +88,16 @@ impl<'a> Objects<'a> {
                 "each item of the array must be a JSON object",
             ),
         };
-        read.map_err(|cause| self.source.error(cause))?;
+        read.map_err(|cause| self.source.io_error(cause))?;
         let starts_an_object = text.starts_with(b"{");
         text.truncate(text.trim_ascii_end().len());
         match (bounded.limit() > 0).then(|| syntax::check(text)) {
             Some(_) if !starts_an_object => Err(self.source.error_at(line, rule)),
             Some(Ok(text)) => Ok(Object(text)),
-            Some(Err(Refusal::RepeatedKey)) => {
+            Some(Err(InvalidJson::RepeatedKey)) => {
                 Err(self.source.error_at(line, "an object has the same key twice"))
             }
-            Some(Err(Refusal::Syntax(cause))) => {
+            Some(Err(InvalidJson::Syntax(cause))) => {
                 let text = cause.to_string();
                 let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(what, _)| what);
                 let line = line + cause.line().saturating_sub(1) as u64;
@@ -106,10 +107,10 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// Moves past white space, and gives the next byte.
+    /// Moves past white space, and returns the next byte without consuming it.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
-            let ahead = self.input.fill_buf().map_err(|cause| self.source.error(cause))?;
+            let ahead = self.input.fill_buf().map_err(|cause| self.source.io_error(cause))?;
             match ahead.len() - ahead.trim_ascii_start().len() {
                 0 => return Ok(ahead.first().copied()),
                 spaces => self.input.consume(spaces),
@@ -117,8 +118,9 @@ impl<'a> Objects<'a> {
         }
     }
 
-    fn pass(&mut self, sign: u8) -> Result<bool> {
-        let is_next = self.peek()? == Some(sign);
+    /// Consumes the next byte after any white space if it is `expected`, and returns whether it was.
+    fn consume_if(&mut self, expected: u8) -> Result<bool> {
+        let is_next = self.peek()? == Some(expected);
         self.input.consume(usize::from(is_next));
         Ok(is_next)
     }
@@ -136,7 +138,7 @@ impl Iterator for Objects<'_> {
     }
 }
 
-/// Reads an object up to its closing brace. Of anything else, it reads one byte.
+/// Reads an object up to its closing brace. If the input does not start with an object, reads only one byte.
 fn read_object(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<usize> {
     let (mut strings, mut depth) = (Strings::default(), 0);
     loop {
@@ -156,14 +158,14 @@ fn read_object(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<usize
     }
 }
 
-/// Knows how far into its text it is.
-struct Counted {
+/// A reader that counts the lines and bytes that have been consumed.
+struct CountingReader {
     text: Box<dyn BufRead>,
     line: u64,
     bytes: usize,
 }
 
-impl BufRead for Counted {
+impl BufRead for CountingReader {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.text.fill_buf()
     }
@@ -177,7 +179,7 @@ impl BufRead for Counted {
     }
 }
 
-impl Read for Counted {
+impl Read for CountingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let amount = self.fill_buf()?.read(buffer)?;
         self.consume(amount);

@@ -1,10 +1,10 @@
-//! Checks JSON as programs write it, without building its values.
+//! Checks the syntax of JSON, and rejects duplicate keys, without building a tree of values.
 
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// Follows a text byte by byte, to tell its strings from its structure.
+/// Tracks, byte by byte, whether a JSON text is inside a string.
 #[derive(Default)]
 pub(super) struct Strings {
     is_inside: bool,
@@ -23,19 +23,19 @@ impl Strings {
 }
 
 /// Why a text is refused.
-pub(super) enum Refusal {
+pub(super) enum InvalidJson {
     Syntax(serde_json::Error),
     RepeatedKey,
 }
 
-/// `text`, if it is one JSON value. A bare `NaN` or `Infinity`, as Python and DuckDB write them, becomes a string.
-pub(super) fn check(mut text: Vec<u8>) -> Result<String, Refusal> {
+/// Returns `text` if it is one JSON value. A bare `NaN` or `Infinity`, as Python and DuckDB write them, becomes a string.
+pub(super) fn check(mut text: Vec<u8>) -> Result<String, InvalidJson> {
     let found = serde_json::from_slice(&text).or_else(|_| {
         text = with_quoted_words(&text);
         serde_json::from_slice(&text)
     });
-    match found.map_err(Refusal::Syntax)? {
-        RepeatsAKey(true) => Err(Refusal::RepeatedKey),
+    match found.map_err(InvalidJson::Syntax)? {
+        RepeatsAKey(true) => Err(InvalidJson::RepeatedKey),
         RepeatsAKey(false) => Ok(String::from_utf8(text).expect("JSON is UTF-8")),
     }
 }
@@ -55,7 +55,7 @@ fn with_quoted_words(mut rest: &[u8]) -> Vec<u8> {
     quoted
 }
 
-/// All that is kept of a value: whether an object in it has the same key twice.
+/// Deserializes any JSON value, and keeps only whether some object in it has a duplicate key.
 struct RepeatsAKey(bool);
 
 impl<'de> Deserialize<'de> for RepeatsAKey {
@@ -98,7 +98,7 @@ impl<'de> Visitor<'de> for RepeatsAKey {
         Ok(self)
     }
 
-    /// `serde_json` also gives a number that is no 64-bit integer as a map, of one member.
+    /// With `arbitrary_precision`, `serde_json` also calls this for a number that is not a 64-bit integer.
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
         let mut keys: Vec<String> = Vec::new();
         while let Some((key, Self(repeats))) = members.next_entry()? {

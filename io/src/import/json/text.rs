@@ -1,4 +1,4 @@
-//! JSON values that are read from their text as they are needed. A tree of them would take 50 times the memory.
+//! JSON values that are parsed lazily from their text. A tree of values would take up to 50 times the memory.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,7 +7,7 @@ use std::fmt;
 #[derive(Clone, Copy)]
 pub(super) struct Json<'a>(&'a str);
 
-/// What a value is.
+/// The JSON type of a value.
 #[derive(PartialEq)]
 pub(super) enum Kind {
     Null,
@@ -27,7 +27,7 @@ impl<'a> Json<'a> {
         Self(checked.trim_ascii())
     }
 
-    /// The value as it is written.
+    /// Returns the value's source text.
     pub(super) fn text(self) -> &'a str {
         self.0
     }
@@ -48,7 +48,7 @@ impl<'a> Json<'a> {
         self.0.starts_with('n')
     }
 
-    /// What a string holds, or else the value's JSON without white space.
+    /// Returns the content of a string, or the compact JSON of any other value.
     pub(super) fn to_text(self) -> Cow<'a, str> {
         match self.0.as_bytes()[0] {
             b'"' if !self.0.contains('\\') => Cow::Borrowed(&self.0[1..self.0.len() - 1]),
@@ -58,7 +58,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// The items of an array, or the entries of an object. Any other value has none.
+    /// Returns the items of an array, or the entries of an object. Any other value has none.
     pub(super) fn entries(self) -> impl Iterator<Item = Self> {
         let mut rest =
             if self.0.starts_with(['[', '{']) { &self.0[1..self.0.len() - 1] } else { "" };
@@ -69,26 +69,26 @@ impl<'a> Json<'a> {
         })
     }
 
-    /// The key and the value of an entry.
+    /// Returns the key and the value of an entry.
     pub(super) fn split(self) -> (Self, Self) {
         let (key, rest) = self.0.split_at(string_length(self.0.as_bytes()));
         (Self(key), Self::new(&rest.trim_ascii_start()[1..]))
     }
 
-    /// The keys and the values of an object.
+    /// Returns the keys and the values of an object.
     pub(super) fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
         self.entries().map(Self::split).map(|(key, value)| (key.to_text(), value))
     }
 }
 
-/// Without white space, and with only the escapes that are needed.
+/// Writes compact JSON: without white space, and with only the escapes that are needed.
 impl fmt::Display for Json<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind() {
             Kind::Array | Kind::Object => {
                 f.write_str(&self.0[..1])?;
-                for (at, entry) in self.entries().enumerate() {
-                    write!(f, "{}{entry}", if at == 0 { "" } else { "," })?;
+                for (position, entry) in self.entries().enumerate() {
+                    write!(f, "{}{entry}", if position == 0 { "" } else { "," })?;
                 }
                 f.write_str(&self.0[self.0.len() - 1..])
             }
@@ -101,31 +101,31 @@ impl fmt::Display for Json<'_> {
     }
 }
 
-/// The length of the string that `text` starts with, with its quotes.
+/// Returns the length of the string that `text` starts with, with its quotes.
 fn string_length(text: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(ahead) = memchr::memchr2(b'"', b'\\', &text[at..]) {
-        at += ahead + 1;
-        if text[at - 1] == b'"' {
+    let mut position = 1;
+    while let Some(ahead) = memchr::memchr2(b'"', b'\\', &text[position..]) {
+        position += ahead + 1;
+        if text[position - 1] == b'"' {
             break;
         }
-        at += 1;
+        position += 1;
     }
-    at
+    position
 }
 
-/// The length of `text` up to its first comma that is outside all strings and brackets.
+/// Returns the length of `text` up to its first comma that is outside all strings and brackets.
 fn entry_length(text: &[u8]) -> usize {
-    let (mut at, mut depth) = (0, 0);
-    while at < text.len() {
-        match text[at] {
+    let (mut position, mut depth) = (0, 0);
+    while position < text.len() {
+        match text[position] {
             b',' if depth == 0 => break,
-            b'"' => at += string_length(&text[at..]) - 1,
+            b'"' => position += string_length(&text[position..]) - 1,
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth -= 1,
             _ => {}
         }
-        at += 1;
+        position += 1;
     }
-    at
+    position
 }

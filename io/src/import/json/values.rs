@@ -1,9 +1,8 @@
-//! JSON values as a column's type.
+//! Converts JSON values to Arrow arrays of a column's type.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::leaves::item_of;
 use arrow::array::{Array, ArrayRef, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
@@ -13,21 +12,23 @@ use fragmenta::conform::convert;
 use super::syntax;
 use super::text::{Json, Kind};
 use crate::import::parse;
+use crate::leaves::item_of;
 
-/// The items of lists are converted so many at a time, which bounds the memory of the steps in between.
+/// The maximum number of list items that are converted at once, which bounds the memory of intermediate arrays.
 const ITEMS_AT_ONCE: usize = 64 << 10;
 
 /// The values that one key has, each with its row.
 pub(super) type Sparse<'a> = Vec<(usize, Json<'a>)>;
 
-/// One value for each of so many rows, which is null where none is given.
+/// Expands `given` to one value for each of `rows` rows, with null for the rows that it lacks.
 pub(super) fn with_nulls<'a>(given: &Sparse<'a>, rows: usize) -> Vec<Json<'a>> {
     let mut values = vec![Json::NULL; rows];
     given.iter().for_each(|(row, value)| values[*row] = *value);
     values
 }
 
-/// `values` for `field`, or `None` if one does not fit it. In a text column, anything but a string is its JSON.
+/// Converts `values` to the type of `field`, or returns `None` if any does not fit.
+/// In a text column, a value that is not a string is stored as its JSON.
 pub(super) fn column(values: &[Json<'_>], field: &Field) -> Option<ArrayRef> {
     use DataType::*;
     let are_all = |kinds: &[Kind]| {
@@ -43,7 +44,7 @@ pub(super) fn column(values: &[Json<'_>], field: &Field) -> Option<ArrayRef> {
         Struct(fields) => {
             are_all(&[Kind::Object, Kind::Entry]).and_then(|()| structs(values, fields))?
         }
-        // A number is not hexadecimal, though its digits look so.
+        // Reject numbers in a binary column, or their digits would be decoded as hexadecimal.
         bytes if bytes.is_binary() && values.iter().any(|value| value.kind() == Kind::Number) => {
             return None;
         }
@@ -55,7 +56,7 @@ pub(super) fn column(values: &[Json<'_>], field: &Field) -> Option<ArrayRef> {
     convert(&nested, field).ok()
 }
 
-/// The values of a list, struct or map column from their JSON, as a CSV file holds them.
+/// Parses the values of a list, struct or map column from JSON text, which is how a CSV file holds them.
 pub(in crate::import) fn parse_nested(texts: &StringArray, field: &Field) -> Option<ArrayRef> {
     let checked: Vec<Option<String>> = parse::each(texts, |text| syntax::check(text.into()).ok())?;
     column(
@@ -84,7 +85,7 @@ fn lists(values: &[Json<'_>], item: &FieldRef) -> Option<ArrayRef> {
     ))
 }
 
-/// An entry of an object fills the two fields of a map's entry.
+/// Converts objects to structs. For a map column, `values` are an object's entries, and each fills a key and a value.
 fn structs(values: &[Json<'_>], fields: &Fields) -> Option<ArrayRef> {
     let places: HashMap<&str, usize> =
         fields.iter().map(|field| field.name().as_str()).zip(0..).collect();
@@ -111,7 +112,7 @@ fn nulls(values: &[Json<'_>]) -> Option<NullBuffer> {
     Some(values.iter().map(|value| !value.is_null()).collect())
 }
 
-/// A field under a NULL parent has no value. The last conversion checks the NULLs that matter.
+/// Makes `field` nullable, because it has no value under a NULL parent. The final conversion checks the other NULLs.
 fn nullable(field: &FieldRef) -> FieldRef {
     Arc::new(Field::clone(field).with_nullable(true))
 }

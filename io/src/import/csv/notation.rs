@@ -1,4 +1,4 @@
-//! Numbers, dates and booleans as people write them.
+//! Rewrites numbers, dates and booleans from local notations, such as `1.234,5` or `31/12/2024`, in standard form.
 
 use std::borrow::Cow;
 use std::net::Ipv4Addr;
@@ -8,7 +8,7 @@ use chrono::{Datelike, NaiveDate, NaiveTime};
 use crate::import::guess::{Guess, fraction_digits, is_missing};
 use crate::import::options::{DateOrder, DecimalSeparator};
 
-/// Besides the point or the comma: apostrophes, and the spaces that do not break.
+/// The thousands separators other than the point and the comma: apostrophes, and non-breaking or thin spaces.
 const THOUSANDS: [char; 5] = ['\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
 
 const CLEAR_DATES: [&str; 6] =
@@ -20,15 +20,15 @@ const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 const TRUTHS: [(&str, [&str; 4]); 2] =
     [("true", ["yes", "y", "t", "on"]), ("false", ["no", "n", "f", "off"])];
 
-/// One way to write them.
+/// A convention for writing numbers and dates.
 #[derive(Clone, Copy)]
-pub(super) struct Spelling {
+pub(super) struct Notation {
     pub(super) decimal: DecimalSeparator,
     pub(super) date_order: DateOrder,
 }
 
-impl Spelling {
-    /// The two ways, of which any column follows one at most. Flags make them alike.
+impl Notation {
+    /// Returns the two notations to try: the American and the European. A given option overrides its part in both.
     pub(super) fn both(
         decimal: Option<DecimalSeparator>,
         date_order: Option<DateOrder>,
@@ -41,7 +41,8 @@ impl Spelling {
         )
     }
 
-    /// `text` as a program would write it, or `None` if only another spelling could mean it.
+    /// Returns `text` in standard form. Other text is returned unchanged, unless it could then be misread as a number
+    /// in the other notation, in which case the result is `None`.
     pub(super) fn standard(self, text: &str) -> Option<Cow<'_, str>> {
         let text = text.trim();
         let has_own_mark = self.decimal == DecimalSeparator::Point || !text.contains('.');
@@ -55,7 +56,7 @@ impl Spelling {
         if let Some((truth, _)) = TRUTHS.iter().find(|(_, words)| words.iter().any(is_it)) {
             return Some((*truth).into());
         }
-        match self.number(text).or_else(|| self.moment(text)) {
+        match self.number(text).or_else(|| self.date_time(text)) {
             Some(standard) => Some(standard.into()),
             None => (has_own_mark || text.contains(':')).then(|| text.into()),
         }
@@ -73,7 +74,7 @@ impl Spelling {
         let digits = match whole.chars().find(|c| !c.is_ascii_digit()) {
             None => whole.to_owned(),
             Some(gap) => {
-                // With plain spaces and no fraction, it may as well be a telephone number.
+                // With plain spaces and no fraction, the text could be a telephone number.
                 let is_gap =
                     gap == other || THOUSANDS.contains(&gap) || (gap == ' ' && !point.is_empty());
                 let mut groups = whole.split(gap);
@@ -88,8 +89,8 @@ impl Spelling {
             .filter(|number| Guess::of_number(number).is_some())
     }
 
-    /// A year needs its four digits, since the century too would be a guess.
-    fn moment(self, text: &str) -> Option<String> {
+    /// Rewrites a date or timestamp in ISO 8601. The year must have four digits, so that the century is not a guess.
+    fn date_time(self, text: &str) -> Option<String> {
         let ordered = if self.date_order == DateOrder::Dmy { DAY_FIRST } else { MONTH_FIRST };
         let (date, rest) = CLEAR_DATES
             .iter()
