@@ -1,4 +1,4 @@
-//! Why a command fails.
+//! The error type of the command.
 
 use std::fmt::Display;
 use std::io;
@@ -7,6 +7,7 @@ use arrow::error::ArrowError;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
+/// An error from the engine, or from the command's own files and streams.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
@@ -16,16 +17,14 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    /// For `map_err` on the I/O of a file or a stream.
+    /// Returns a function for `map_err` that names the file or stream of an I/O error.
     pub(crate) fn io(what: impl Display) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { what: what.to_string(), source }
     }
 
-    /// Prints it, unless it is only that whoever read the output has stopped.
-    pub(crate) fn report(&self) {
-        if !matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe) {
-            crate::terminal::tell(format_args!("error: {self}"));
-        }
+    /// Whether the reader of the output has closed the pipe, as `head` does.
+    pub(crate) fn is_broken_pipe(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe)
     }
 }
 

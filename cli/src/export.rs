@@ -1,4 +1,4 @@
-//! `fragmenta export`
+//! `fragmenta export`: writes the latest version of a table to a file.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use fragmenta_io::{Export, Format, TextStyle};
 
 use crate::error::Result;
 use crate::formulas::Formulas;
-use crate::terminal::{Terminal, count, say, tell};
+use crate::terminal::{Terminal, count, eprint_line, print_line};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -21,7 +21,6 @@ pub(crate) struct Arguments {
     formulas: Formulas,
 }
 
-/// The file appears whole or not at all.
 pub(crate) fn run(
     database: &Database,
     Arguments { table, file, formulas }: &Arguments,
@@ -40,8 +39,9 @@ pub(crate) fn run(
     }
     let snapshot = database.table(TableName::parse(table)?)?.snapshot()?;
     let scan = snapshot.scan();
-    scan.warnings()?.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-    let (work, mut done) = (terminal.begin(), 0);
+    scan.warnings()?.iter().for_each(|warning| eprint_line(format_args!("warning: {warning}")));
+    let work = terminal.begin();
+    let mut done = 0;
     let batches = scan.batches()?.map(|batch| {
         work.monitor.check()?;
         done += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
@@ -52,5 +52,5 @@ pub(crate) fn run(
     work.end();
     let exported = exported?;
     Formulas::report(exported.escaped);
-    say(format_args!("Exported {} to {}.", count(exported.rows, "row"), file.display()))
+    print_line(format_args!("Exported {} to {}.", count(exported.rows, "row"), file.display()))
 }

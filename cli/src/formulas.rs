@@ -3,7 +3,7 @@
 use clap::Args;
 use fragmenta::{Error, Result, Warning};
 
-use crate::terminal::tell;
+use crate::terminal::eprint_line;
 
 #[derive(Args)]
 pub(crate) struct Formulas {
@@ -17,7 +17,7 @@ impl Formulas {
         self.escape_formulas.unwrap_or(true)
     }
 
-    /// For output that is not CSV: refuses the flag, and says what it `needs`.
+    /// Fails if the flag was turned on. Call this when the output is not CSV; `needs` names what the flag requires.
     pub(crate) fn refuse(&self, needs: &str) -> Result<()> {
         match self.escape_formulas {
             Some(true) => Err(Error::invalid(format!("--escape-formulas needs {needs}"))),
@@ -28,7 +28,7 @@ impl Formulas {
     /// Tells the user how many values were escaped, if any were.
     pub(crate) fn report(cells: u64) {
         if cells > 0 {
-            tell(format_args!(
+            eprint_line(format_args!(
                 "warning: {} (--escape-formulas=false)",
                 Warning::EscapedFormulas { cells }
             ));

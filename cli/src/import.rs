@@ -12,7 +12,7 @@ use fragmenta_io::{
 };
 
 use crate::error::Result;
-use crate::terminal::{Terminal, count, say, tell};
+use crate::terminal::{Terminal, count, eprint_line, print_line};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -120,19 +120,19 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     let Imported {
         created, version, rows_inserted, rows_updated, fragments_added, remarks, ..
     } = imported?;
-    remarks.iter().for_each(tell);
+    remarks.iter().for_each(eprint_line);
     let added =
         format!("{} in {}", count(rows_inserted, "row"), count(fragments_added, "fragment"));
     match created {
         Some(schema) => {
             let columns: Vec<String> = schema.fields().iter().map(describe_column).collect();
-            tell(format_args!("Columns: {}", columns.join(", ")));
-            say(format_args!("Created {table}: {added}, at version {version}."))
+            eprint_line(format_args!("Columns: {}", columns.join(", ")));
+            print_line(format_args!("Created {table}: {added}, at version {version}."))
         }
         None if arguments.upsert.is_empty() => {
-            say(format_args!("Appended to {table}: {added}, at version {version}."))
+            print_line(format_args!("Appended to {table}: {added}, at version {version}."))
         }
-        None => say(format_args!(
+        None => print_line(format_args!(
             "Upserted into {table}: {} updated and {rows_inserted} inserted, at version {version}.",
             count(rows_updated, "row")
         )),

@@ -1,10 +1,10 @@
-//! `fragmenta log`
+//! `fragmenta log`, and the choice of tables that the other inspecting commands share.
 
 use arrow::temporal_conversions::timestamp_us_to_datetime;
 use fragmenta::{Database, HistoryEntry, TableName};
 
 use crate::error::Result;
-use crate::terminal::say;
+use crate::terminal::print_line;
 
 pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
     for HistoryEntry { version, timestamp, operation, summary, .. } in
@@ -13,12 +13,12 @@ pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
         let time = timestamp_us_to_datetime(timestamp.get())
             .unwrap_or_default()
             .format("%Y-%m-%dT%H:%M:%S%.6fZ");
-        say(format_args!("{version:>6}  {time}  {operation:<14}  {summary}"))?;
+        print_line(format_args!("{version:>6}  {time}  {operation:<14}  {summary}"))?;
     }
     Ok(())
 }
 
-/// The one table that was named, or else all.
+/// Returns the name `table` if it is given, or else the names of all tables.
 pub(crate) fn names(database: &Database, table: Option<&str>) -> Result<Vec<TableName>> {
     Ok(table.map_or_else(|| database.table_names(), |table| Ok(vec![TableName::parse(table)?]))?)
 }

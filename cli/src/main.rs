@@ -1,8 +1,9 @@
-//! The `fragmenta` command: SQL, import, export, upkeep, and looking into a table.
+//! The `fragmenta` command: SQL, import, export, maintenance, and inspection of tables.
 //!
-//! Results go to standard output, and all else to standard error. It reaches tables only through
-//! the public API of the engine and of its SQL layer.
+//! Results go to standard output, and everything else to standard error. The command reaches tables only through
+//! the public APIs of the engine, `fragmenta-io` and `fragmenta-sql`.
 
+mod client;
 mod error;
 mod export;
 mod formulas;
@@ -26,7 +27,7 @@ use fragmenta_memory::parse_size;
 use crate::error::{Failure, Result};
 use crate::terminal::Terminal;
 
-/// Planning recurses as deep as a statement nests.
+/// The stack size of the thread that runs the command. Planning recurses as deeply as a statement is nested.
 const STACK_BYTES: usize = 64 << 20;
 
 /// Tables as versioned Parquet fragments, with indexes that refresh at the cost of what changed.
@@ -35,14 +36,14 @@ const STACK_BYTES: usize = 64 << 20;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// The most memory to use, such as 256MB or 2GB. What does not fit spills to TMPDIR [default: half of the memory]
+    /// The maximum memory to use, such as 256MB or 2GB. Data that does not fit spills to TMPDIR [default: half of the machine's memory]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run SQL: from -c or -f, else from standard input, or on a terminal in a shell
+    /// Run SQL from -c, -f or standard input, or start an interactive shell
     Sql {
         /// The database's folder, or its s3://, gs:// or az:// address. The first write creates it
         db: PathBuf,
@@ -63,14 +64,14 @@ enum Command {
         #[command(flatten)]
         arguments: export::Arguments,
     },
-    /// Show what is stale in each index, computed column and materialized view, and what to run
+    /// Show which indexes, computed columns and materialized views are stale, and how to refresh them
     Status {
         /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
         #[command(flatten)]
         arguments: status::Arguments,
     },
-    /// Run the upkeep that is due: compaction, refreshes, segment merges and vacuum
+    /// Run the maintenance that is due: compaction, refreshes, segment merges and vacuum
     Maintain {
         /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
@@ -84,11 +85,11 @@ enum Command {
         /// The table, as TABLE or NAMESPACE.TABLE
         table: String,
     },
-    /// Check that every file is whole and every index agrees with its table
+    /// Check that every file is intact and every index agrees with its table
     Verify {
         /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
-        /// One table, in the place of all
+        /// Check only this table [default: all tables]
         table: Option<String>,
     },
     /// Rebuild what is damaged, and list what is lost
@@ -98,7 +99,7 @@ enum Command {
         #[command(flatten)]
         arguments: recover::Arguments,
     },
-    /// Copy the database as it is at one moment, beside any writers. Run again, it copies only what is new
+    /// Copy a consistent snapshot of the database without blocking writers. A later run copies only new files
     Backup {
         /// The database's folder, or its s3://, gs:// or az:// address
         db: PathBuf,
@@ -115,7 +116,7 @@ fn open(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
     Ok(fragmenta_sql::with_sql(&Database::open(db)?.with_memory_limit(limit)?))
 }
 
-/// A missing folder is an empty database, which would pass every check.
+/// Like [`open`], but a missing folder is an error. It would otherwise be an empty database that passes every check.
 fn open_existing(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
     let database = open(db, memory_limit)?;
     if !db.to_string_lossy().contains("://") {
@@ -127,7 +128,7 @@ fn open_existing(db: &Path, memory_limit: Option<u64>) -> Result<Database> {
 fn run(arguments: Arguments) -> Result<()> {
     let terminal = Terminal::new();
     match arguments.command {
-        // A shell goes on after Ctrl-C, with a new monitor.
+        // The shell continues after Ctrl-C, so `sql` gives each statement its own monitor.
         Command::Sql { .. } => dispatch(arguments, terminal),
         _ => terminal.begin().monitor.watch(|| dispatch(arguments, terminal)),
     }
@@ -166,7 +167,7 @@ fn main() -> ExitCode {
     {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            failure.report();
+            terminal::report(&failure);
             ExitCode::FAILURE
         }
     }

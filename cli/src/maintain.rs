@@ -1,4 +1,4 @@
-//! `fragmenta maintain`
+//! `fragmenta maintain`: runs or lists the maintenance jobs that are due, once or continuously.
 
 use std::time::Duration;
 
@@ -6,19 +6,19 @@ use clap::Args;
 use fragmenta::{Database, Error, Report};
 
 use crate::error::Result;
-use crate::terminal::{Terminal, count, say, tell};
+use crate::terminal::{Terminal, count, eprint_line, print_line};
 
-/// How soon a watch looks again. A writer that waits for its rows to be covered waits about so long.
-const PAUSE: Duration = Duration::from_millis(100);
+/// How often `--watch` looks for new jobs. A writer that waits for its rows to be indexed waits about this long.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// One table, in the place of all
+    /// Maintain only this table [default: all tables]
     table: Option<String>,
-    /// Say what is due and why, and change nothing
+    /// List the jobs that are due and why, without changing anything
     #[arg(long, conflicts_with = "watch")]
     dry_run: bool,
-    /// Keep going beside other writers, until Ctrl-C or SIGTERM
+    /// Keep running, concurrently with other writers, until Ctrl-C or SIGTERM
     #[arg(long)]
     watch: bool,
 }
@@ -30,10 +30,12 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
         Some(table) => database.table(fragmenta::TableName::parse(table)?)?.maintenance(),
         None => database.maintenance(),
     };
-    let (mut done, mut failed, mut printed) = (0, 0, Ok(()));
+    let mut done = 0;
+    let mut failed = 0;
+    let mut printed = Ok(());
     let mut print = |line: String| {
-        // With nobody left to tell, the work stops.
-        if let Err(error) = say(line) {
+        // Stop working if standard output is closed.
+        if let Err(error) = print_line(line) {
             printed = Err(error);
             work.monitor.cancel();
         }
@@ -45,12 +47,12 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
         }
         Report::Failed { what, error } => {
             failed += 1;
-            tell(format_args!("error: {what}: {error}"));
+            eprint_line(format_args!("error: {what}: {error}"));
         }
         _ => {}
     };
     let outcome = match arguments {
-        Arguments { watch: true, .. } => maintenance.watch(PAUSE, report),
+        Arguments { watch: true, .. } => maintenance.watch(WATCH_INTERVAL, report),
         Arguments { dry_run: true, .. } => maintenance.plan().map(|jobs| {
             done = jobs.len();
             jobs.iter().for_each(|job| {
@@ -62,7 +64,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     printed?;
     outcome?;
     match (arguments.watch, done, failed) {
-        (false, 0, 0) => say("Nothing is due."),
+        (false, 0, 0) => print_line("Nothing is due."),
         (false, _, 1..) => Err(Error::invalid(format!("{} failed", count(failed, "job"))).into()),
         _ => Ok(()),
     }

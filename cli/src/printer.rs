@@ -1,4 +1,4 @@
-//! A statement's rows on standard output: as a table for people, or as CSV or JSON Lines.
+//! Prints a statement's rows to standard output, as a human-readable table, CSV or JSON Lines.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -11,29 +11,30 @@ use fragmenta_io::{TextStyle, TextWriter, printable};
 
 use crate::error::{Failure, Result};
 use crate::formulas::Formulas;
-use crate::terminal::harmless;
+use crate::terminal::escape_controls;
 
-/// A table must see its rows to size its columns, so a longer result is drawn as several.
+/// The number of buffered rows at which a table is drawn. Column widths depend on all of a table's rows, so a longer
+/// result is drawn as several tables to bound memory.
 const TABLE_ROWS: usize = 50_000;
 
 /// Prints the batches of one result.
 pub(crate) struct Printer {
     schema: SchemaRef,
-    /// `None` for a table.
+    /// The CSV or JSON writer, or `None` when drawing a table.
     writer: Option<TextWriter>,
-    /// Rows that wait for their table.
-    held: Vec<RecordBatch>,
+    /// The rows of the next table to draw.
+    buffered: Vec<RecordBatch>,
     rows: usize,
 }
 
 impl Printer {
-    /// With no `style`, it draws a table.
+    /// Creates a printer for `style`, or for tables if that is `None`.
     pub(crate) fn new(style: Option<TextStyle>, schema: SchemaRef) -> Self {
         let writer = style.map(|style| TextWriter::new(style, schema.fields().clone()));
-        Self { schema, writer, held: Vec::new(), rows: 0 }
+        Self { schema, writer, buffered: Vec::new(), rows: 0 }
     }
 
-    /// The rows so far.
+    /// Returns the number of rows pushed so far.
     pub(crate) fn rows(&self) -> usize {
         self.rows
     }
@@ -44,36 +45,37 @@ impl Printer {
             writer.push(batch)?;
             return print(&writer.take());
         }
-        self.held.push(self.as_shown(batch)?);
-        let is_full = self.held.iter().map(RecordBatch::num_rows).sum::<usize>() >= TABLE_ROWS;
+        self.buffered.push(self.as_shown(batch)?);
+        let is_full = self.buffered.iter().map(RecordBatch::num_rows).sum::<usize>() >= TABLE_ROWS;
         if is_full { self.draw() } else { Ok(()) }
     }
 
-    /// Prints what is left after the last row.
+    /// Prints any buffered output. Call this after the last batch.
     pub(crate) fn end(&mut self) -> Result<()> {
         if let Some(writer) = &mut self.writer {
             print(&writer.take())?;
             Formulas::report(writer.escaped());
         } else if self.rows == 0 {
-            self.held = vec![self.as_shown(&RecordBatch::new_empty(self.schema.clone()))?];
+            self.buffered = vec![self.as_shown(&RecordBatch::new_empty(self.schema.clone()))?];
         }
-        if self.held.is_empty() { Ok(()) } else { self.draw() }
+        if self.buffered.is_empty() { Ok(()) } else { self.draw() }
     }
 
     fn draw(&mut self) -> Result<()> {
-        print(&format!("{}\n", pretty_format_batches(&std::mem::take(&mut self.held))?))
+        print(&format!("{}\n", pretty_format_batches(&std::mem::take(&mut self.buffered))?))
     }
 
-    /// The names and values of `batch` as harmless text.
+    /// Converts the names and values of `batch` to text, with control characters escaped.
     fn as_shown(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let options = FormatOptions::new().with_null("NULL");
-        let (mut fields, mut columns) = (Vec::new(), Vec::<ArrayRef>::new());
+        let mut fields = Vec::new();
+        let mut columns = Vec::<ArrayRef>::new();
         for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
-            // A value that has no text shows Arrow's message in its own cell, and the others still show.
+            // If a value cannot be formatted, fall back to Arrow, which prints its error in that cell only.
             let column = printable(field, column).unwrap_or_else(|_| column.clone());
             let cells = ArrayFormatter::try_new(&column, &options)?;
-            let texts = (0..column.len()).map(|row| harmless(&cells.value(row).to_string()));
-            fields.push(Field::new(harmless(field.name()), DataType::LargeUtf8, false));
+            let texts = (0..column.len()).map(|row| escape_controls(&cells.value(row).to_string()));
+            fields.push(Field::new(escape_controls(field.name()), DataType::LargeUtf8, false));
             columns.push(Arc::new(LargeStringArray::from_iter_values(texts)));
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -81,11 +83,11 @@ impl Printer {
     }
 }
 
-/// A terminal is spared the control characters in `text`.
+/// Writes `text` to standard output. Control characters are escaped only if that is a terminal.
 fn print(text: &str) -> Result<()> {
     let mut out = io::stdout();
     let written = match out.is_terminal() {
-        true => out.write_all(harmless(text).as_bytes()),
+        true => out.write_all(escape_controls(text).as_bytes()),
         false => out.write_all(text.as_bytes()),
     };
     written.and_then(|()| out.flush()).map_err(Failure::io("standard output"))

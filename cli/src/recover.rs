@@ -7,16 +7,16 @@ use fragmenta::{BackupOptions, Database, Error, RepairOptions, TableName};
 
 use crate::error::Result;
 use crate::inspect::names;
-use crate::terminal::{Terminal, count, say, tell};
+use crate::terminal::{Terminal, count, eprint_line, print_line};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// One table and the views over it, in the place of all
+    /// Repair only this table and the views over it [default: all tables]
     table: Option<String>,
-    /// List the damage and what is lost, and change nothing
+    /// List the damage and what is lost, without changing anything
     #[arg(long)]
     dry_run: bool,
-    /// Go on without the rows and versions that cannot be brought back
+    /// Discard the rows and versions that cannot be recovered
     #[arg(long)]
     accept_loss: bool,
 }
@@ -27,8 +27,9 @@ pub(crate) fn verify(
     table: Option<&str>,
     terminal: &Terminal,
 ) -> Result<()> {
-    let show =
-        |damage: &[Error]| damage.iter().for_each(|found| tell(format_args!("error: {found}")));
+    let show = |damage: &[Error]| {
+        damage.iter().for_each(|found| eprint_line(format_args!("error: {found}")))
+    };
     let work = terminal.begin();
     let in_log = database.with_monitor(work.monitor.clone()).verify_log()?;
     work.end();
@@ -47,7 +48,7 @@ pub(crate) fn verify(
         work.end();
         let damage = damage?;
         show(&damage);
-        say(format_args!("{name}: {}", if damage.is_empty() { "ok" } else { "damaged" }))?;
+        print_line(format_args!("{name}: {}", if damage.is_empty() { "ok" } else { "damaged" }))?;
         damaged += u64::from(!damage.is_empty());
     }
     let places = [
@@ -71,16 +72,17 @@ pub(crate) fn repair(
 ) -> Result<()> {
     let mut options = RepairOptions::default();
     options.table = arguments.table.as_deref().map(TableName::parse).transpose()?;
-    (options.dry_run, options.accept_loss) = (arguments.dry_run, arguments.accept_loss);
+    options.dry_run = arguments.dry_run;
+    options.accept_loss = arguments.accept_loss;
     let work = terminal.begin();
     let findings = database.with_monitor(work.showing_progress()).repair(&options);
     work.end();
     let findings = findings?;
-    findings.iter().try_for_each(say)?;
+    findings.iter().try_for_each(print_line)?;
     let advice = match findings.iter().any(|finding| !finding.is_mended) {
-        false if findings.is_empty() => return say("No damage was found."),
+        false if findings.is_empty() => return print_line("No damage was found."),
         false => return Ok(()),
-        true if arguments.dry_run => return say("Nothing was changed."),
+        true if arguments.dry_run => return print_line("Nothing was changed."),
         true if arguments.accept_loss => {
             "some tables are beyond repair; drop them, or restore a backup"
         }
@@ -103,8 +105,9 @@ pub(crate) fn backup(
     let outcome = database.with_monitor(work.monitor.clone()).backup(target, &options);
     work.end();
     let outcome = outcome?;
-    let (tables, files) = (count(outcome.tables, "table"), count(outcome.files_copied, "new file"));
-    say(format_args!(
+    let tables = count(outcome.tables, "table");
+    let files = count(outcome.files_copied, "new file");
+    print_line(format_args!(
         "Backed up {tables}: copied {files}, {}.",
         indicatif::HumanBytes(outcome.bytes_copied)
     ))

@@ -13,9 +13,9 @@ use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
+use crate::client::Client;
 use crate::error::{Failure, Result};
-use crate::sql::Client;
-use crate::terminal::{count, tell};
+use crate::terminal::{count, eprint_line, report};
 
 const HISTORY_FILE: &str = ".fragmenta_history";
 
@@ -29,11 +29,11 @@ pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
     let config =
         Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
     let mut editor: Editor<Words, FileHistory> = Editor::with_config(config).map_err(failed)?;
-    // History is a convenience, and a home that cannot be written is no reason to stop.
+    // Errors from the history file are ignored, so the shell works with a read-only home folder.
     let history = std::env::home_dir().map(|home| home.join(HISTORY_FILE));
     let _ = history.as_ref().map(|path| editor.load_history(path));
 
-    tell(
+    eprint_line(
         "End each statement with ';'. Tab completes, Ctrl-C cancels, and Ctrl-D or 'exit' leaves.",
     );
     loop {
@@ -51,10 +51,10 @@ pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
             let rows = client
                 .execute(statement?)?
                 .map_or("Done".to_owned(), |rows| count(rows as u64, "row"));
-            tell(format_args!("{rows} in {:.1?}", start.elapsed()));
+            eprint_line(format_args!("{rows} in {:.1?}", start.elapsed()));
             Ok(())
         });
-        outcome.unwrap_or_else(|failure| failure.report());
+        outcome.unwrap_or_else(|failure| report(&failure));
     }
 }
 
@@ -62,7 +62,7 @@ fn is_exit(text: &str) -> bool {
     matches!(text.trim().trim_end_matches(';').to_lowercase().as_str(), "exit" | "quit" | "\\q")
 }
 
-/// What Tab can complete: keywords, functions, and the database's tables, columns and indexes.
+/// The words that Tab can complete: keywords, functions, and the database's tables, columns and indexes.
 struct Words(BTreeSet<String>);
 
 impl Words {

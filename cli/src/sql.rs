@@ -1,18 +1,17 @@
-//! `fragmenta sql`
+//! `fragmenta sql`: runs statements from the arguments, a file or standard input, or starts the shell.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use fragmenta::{Database, Error, Monitor};
+use fragmenta::{Database, Error};
 use fragmenta_io::{CsvOptions, TextStyle};
-use fragmenta_sql::{Output, Script, Session, Statement};
-use tokio::runtime::Runtime;
+use fragmenta_sql::{Script, Session};
 
+use crate::client::Client;
 use crate::error::{Failure, Result};
 use crate::formulas::Formulas;
-use crate::printer::Printer;
-use crate::terminal::{Terminal, Work, tell};
+use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -63,7 +62,7 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     if scripts.is_empty() && arguments.file.is_none() && std::io::stdin().is_terminal() {
         return crate::shell::run(&mut client);
     }
-    // Reading and parsing look at no monitor.
+    // Reading and parsing do not check a monitor, so let a signal end the process while they run.
     let mut is_cancelled = terminal.idle();
     if let Some(file) = &arguments.file {
         scripts.push(std::fs::read_to_string(file).map_err(Failure::io(file.display()))?);
@@ -76,7 +75,7 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     let mut statements =
         scripts.iter().flat_map(|script| Script::new(script.trim_start_matches('\u{feff}')));
     let outcome = statements.try_for_each(|statement| {
-        // A signal that came too late to stop one statement stops the next.
+        // A signal that arrived too late to stop the previous statement stops this one.
         if is_cancelled {
             return Err(Error::Cancelled.into());
         }
@@ -87,45 +86,4 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     // A query that was cancelled may still be computing.
     client.runtime.shutdown_background();
     outcome
-}
-
-/// Runs statements and prints their rows.
-pub(crate) struct Client<'a> {
-    pub(crate) session: Session,
-    runtime: Runtime,
-    /// `None` for a table.
-    style: Option<TextStyle>,
-    terminal: &'a Terminal,
-}
-
-impl Client<'_> {
-    /// Gives the number of rows, if the statement has columns.
-    pub(crate) fn execute(&mut self, statement: Statement) -> Result<Option<usize>> {
-        let work = self.terminal.begin();
-        self.session.set_monitor(work.showing_progress());
-        // A write is awaited to its end, so that what is reported is what happened.
-        let output = self.runtime.block_on(self.session.execute(statement));
-        work.end();
-        let output = output?;
-        output.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-        self.runtime.block_on(print(output, self.style.clone(), &work))
-    }
-}
-
-async fn print(mut output: Output, style: Option<TextStyle>, work: &Work) -> Result<Option<usize>> {
-    let Some(schema) = output.schema() else { return Ok(None) };
-    let mut printer = Printer::new(style, schema);
-    loop {
-        let Ok(next) = tokio::time::timeout(Monitor::CHECK_INTERVAL, output.next()).await else {
-            work.monitor.check()?;
-            continue;
-        };
-        let Some(batch) = next? else { break };
-        if printer.rows() > 0 {
-            work.monitor.check()?;
-        }
-        printer.push(&batch)?;
-    }
-    printer.end()?;
-    Ok(Some(printer.rows()))
 }

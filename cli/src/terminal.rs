@@ -10,22 +10,29 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::error::{Failure, Result};
 
-/// Work that ends sooner than this shows no bar.
-const QUIET: Duration = Duration::from_millis(200);
+/// The delay before a progress bar appears, so that quick commands do not flicker.
+const BAR_DELAY: Duration = Duration::from_millis(200);
 
-/// Writes a line to standard error. If that is closed, there is nobody to tell.
-pub(crate) fn tell(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", harmless(&message.to_string()));
+/// Writes a line to standard error. A failure is ignored, because there is nowhere left to report it.
+pub(crate) fn eprint_line(message: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", escape_controls(&message.to_string()));
 }
 
-/// Writes a line for people to standard output.
-pub(crate) fn say(message: impl Display) -> Result<()> {
-    writeln!(std::io::stdout(), "{}", harmless(&message.to_string()))
+/// Prints `failure` to standard error, unless it is a broken pipe.
+pub(crate) fn report(failure: &Failure) {
+    if !failure.is_broken_pipe() {
+        eprint_line(format_args!("error: {failure}"));
+    }
+}
+
+/// Writes a human-readable line to standard output.
+pub(crate) fn print_line(message: impl Display) -> Result<()> {
+    writeln!(std::io::stdout(), "{}", escape_controls(&message.to_string()))
         .map_err(Failure::io("standard output"))
 }
 
-/// `text` with escapes for the control characters that a terminal would obey, but for line breaks and tabs.
-pub(crate) fn harmless(text: &str) -> String {
+/// Escapes the control characters in `text`, except line breaks and tabs, so that data cannot control the terminal.
+pub(crate) fn escape_controls(text: &str) -> String {
     text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
         match c.is_control() && !matches!(c, '\n' | '\t') {
             true => shown += &format!("\\u{:04x}", u32::from(c)),
@@ -35,12 +42,12 @@ pub(crate) fn harmless(text: &str) -> String {
     })
 }
 
-/// `1 row`, `2 rows`.
+/// Formats a number with its noun: `1 row`, `2 rows`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Knows the work in hand, so that Ctrl-C can cancel it.
+/// Tracks the current operation, so that a signal can cancel it.
 pub(crate) struct Terminal(Arc<Mutex<State>>);
 
 #[derive(Default)]
@@ -51,14 +58,15 @@ struct State {
 }
 
 impl Terminal {
-    /// The first Ctrl-C, SIGTERM or SIGHUP cancels the work, and a second ends the process, which no table minds.
+    /// Installs the signal handler. The first Ctrl-C, SIGTERM or SIGHUP cancels the current operation.
+    /// A second one ends the process, which is safe because commits are atomic.
     pub(crate) fn new() -> Self {
         let terminal = Self(Arc::default());
         let handler = Self(terminal.0.clone());
-        // Without a handler, the first one ends the process.
+        // If the handler cannot be installed, the first signal ends the process.
         let _ = ctrlc::set_handler(move || match &*handler.state() {
             State { is_idle: true, .. } => {
-                Failure::from(Error::Cancelled).report();
+                report(&Error::Cancelled.into());
                 std::process::exit(1)
             }
             State { monitor, .. } if monitor.check().is_ok() => monitor.cancel(),
@@ -71,14 +79,14 @@ impl Terminal {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Lets a signal end the process until the next work begins. Returns whether one has cancelled the last work.
+    /// Lets a signal end the process until the next operation begins. Returns whether the last one was cancelled.
     pub(crate) fn idle(&self) -> bool {
         let mut state = self.state();
         state.is_idle = true;
         state.monitor.check().is_err()
     }
 
-    /// Starts a piece of work. It keeps the monitor of the work before it, unless that was cancelled.
+    /// Starts an operation. It reuses the previous operation's monitor, unless that was cancelled.
     pub(crate) fn begin(&self) -> Work {
         let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
         let mut state = self.state();
@@ -90,7 +98,7 @@ impl Terminal {
     }
 }
 
-/// One piece of work: its switch, and its bar, which shows only on a terminal.
+/// One operation: the monitor that cancels it, and its progress bar, which is drawn only on a terminal.
 #[derive(Clone)]
 pub(crate) struct Work {
     pub(crate) monitor: Monitor,
@@ -98,7 +106,7 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    /// A monitor that shows the engine's own reports.
+    /// Returns a monitor that draws the engine's progress reports on this operation's bar.
     pub(crate) fn showing_progress(&self) -> Monitor {
         let work = self.clone();
         self.monitor.clone().on_progress(move |Progress { activity, rows, total_rows, .. }| {
@@ -108,7 +116,7 @@ impl Work {
 
     /// Shows `done` out of `total`, in any unit. With no total, `done` counts rows.
     pub(crate) fn show(&self, activity: &'static str, done: u64, total: Option<u64>) {
-        if self.bar.elapsed() < QUIET {
+        if self.bar.elapsed() < BAR_DELAY {
             return;
         }
         if self.bar.message() != activity {
@@ -128,7 +136,7 @@ impl Work {
         self.bar.set_position(done);
     }
 
-    /// Takes the bar off the screen.
+    /// Clears the progress bar.
     pub(crate) fn end(&self) {
         self.bar.finish_and_clear();
     }

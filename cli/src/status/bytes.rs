@@ -1,22 +1,22 @@
-//! What the bytes of a database are for, and how to free them.
+//! The disk usage section of `fragmenta status`: bytes by purpose, with the statement that would free them.
 
 use fragmenta::{Database, Purpose, Table, TableName, Usage};
 
 use super::{qualified, quoted};
 use crate::error::Result;
 
-/// A line for each purpose, and the total. Files in external paths get a list of their own.
+/// Returns a line for each purpose, and the total. Files in external paths are listed separately.
 pub(super) fn describe(database: &Database, only: Option<&Table>) -> Result<Vec<String>> {
     let usage = only.map_or_else(|| database.usage(), Table::usage)?;
-    let any_table = usage.iter().find_map(|own| own.table.as_ref());
+    let any_table = usage.iter().find_map(|entry| entry.table.as_ref());
     let (mut inside, mut outside) = (Vec::new(), Vec::new());
-    for own in &usage {
-        let advice = match &own.table {
-            Some(table) => advice_for(&database.table(table)?, &own.purpose)?,
-            None => advice_without_table(&own.purpose, any_table),
+    for entry in &usage {
+        let advice = match &entry.table {
+            Some(table) => advice_for(&database.table(table)?, &entry.purpose)?,
+            None => advice_without_table(&entry.purpose, any_table),
         };
-        inside.push((own.bytes, label(own), advice.clone()));
-        outside.push((own.external_bytes, label(own), advice));
+        inside.push((entry.bytes, label(entry), advice.clone()));
+        outside.push((entry.external_bytes, label(entry), advice));
     }
     Ok([listing("bytes", inside), listing("bytes in external paths", outside)].concat())
 }
@@ -48,7 +48,8 @@ fn label(Usage { table, purpose, .. }: &Usage) -> String {
 }
 
 fn advice_for(table: &Table, purpose: &Purpose) -> Result<Option<String>> {
-    let (head, name) = (table.snapshot()?, qualified(table.name()));
+    let head = table.snapshot()?;
+    let name = qualified(table.name());
     let vacuum = |version| format!("VACUUM {name} WITH (before_version = {version})");
     let then_vacuum = |statement: String| format!("{statement}; {}", vacuum(head.version().next()));
     Ok(Some(match purpose {
@@ -66,7 +67,7 @@ fn advice_for(table: &Table, purpose: &Purpose) -> Result<Option<String>> {
 
 fn advice_without_table(purpose: &Purpose, any_table: Option<&TableName>) -> Option<String> {
     match purpose {
-        // Its name may be another table's by the time that the statement is run.
+        // Use the id, because a new table may have taken the name by the time the statement runs.
         Purpose::DroppedTable(_, id) => Some(format!("DROP TABLE \"{id}\" PURGE")),
         Purpose::Leftovers => any_table.map(remove_leftovers),
         _ => None,

@@ -1,4 +1,4 @@
-//! `fragmenta status`
+//! `fragmenta status`: shows how current each index, computed column and materialized view is.
 
 mod bytes;
 
@@ -8,14 +8,14 @@ use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName}
 use fragmenta_sql::view_query;
 
 use crate::error::Result;
-use crate::terminal::{count, say};
+use crate::terminal::{count, print_line};
 
-/// A picture has a mark for each fragment, or if they are more than this for each few.
-const PICTURE_MARKS: usize = 48;
+/// The maximum width of a coverage bar. Each mark stands for one fragment, or for several if there are more than this.
+const MAX_BAR_MARKS: usize = 48;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// One table, in the place of all
+    /// Show only this table [default: all tables]
     table: Option<String>,
     /// Exit with 1 if anything is stale
     #[arg(long)]
@@ -24,10 +24,12 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
     database.check_exists()?;
-    let (mut stale, mut only) = (Vec::new(), None);
+    let mut stale = Vec::new();
+    let mut only = None;
     for name in crate::inspect::names(database, arguments.table.as_deref())? {
         let head = database.table(name)?.snapshot()?;
-        let (name, mut lines) = (head.table().name(), vec![heading(&head)]);
+        let name = head.table().name();
+        let mut lines = vec![heading(&head)];
         if let Some(view) = head.view_status()? {
             lines.extend(describe_view(name, &view, &view_query(database, &view.definition)?));
             stale.extend(view.is_stale().then(|| format!("materialized view {name}")));
@@ -36,10 +38,10 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
             lines.extend(describe(name, &derived));
             stale.extend((derived.rows().stale > 0).then(|| format!("{} of {name}", derived.name)));
         }
-        say(lines.join("\n"))?;
+        print_line(lines.join("\n"))?;
         only = arguments.table.is_some().then(|| head.table().clone());
     }
-    bytes::describe(database, only.as_ref())?.iter().try_for_each(say)?;
+    bytes::describe(database, only.as_ref())?.iter().try_for_each(print_line)?;
     match arguments.check && !stale.is_empty() {
         true => Err(Error::invalid(format!("stale: {}", stale.join(", "))).into()),
         false => Ok(()),
@@ -51,8 +53,8 @@ fn heading(head: &Snapshot) -> String {
         columns if columns.is_empty() => String::new(),
         columns => format!(", partitioned by {}", columns.join(", ")),
     };
-    let (rows, fragments) =
-        (count(head.row_count(), "row"), count(head.fragment_count() as u64, "fragment"));
+    let rows = count(head.row_count(), "row");
+    let fragments = count(head.fragment_count() as u64, "fragment");
     format!(
         "{}: {rows} in {fragments}{partitioned}, at version {}",
         head.table().name(),
@@ -61,16 +63,16 @@ fn heading(head: &Snapshot) -> String {
 }
 
 fn describe(table: &TableName, derived: &Freshness) -> Vec<String> {
-    let (Freshness { kind, name, definition, fragments, .. }, rows) = (derived, derived.rows());
+    let Freshness { kind, name, definition, fragments, .. } = derived;
+    let rows = derived.rows();
     let mut state = format!("{} covered, {} stale", count(rows.current, "row"), rows.stale);
     if rows.outside > 0 {
         state += &format!(", {} outside its partitions", rows.outside);
     }
-    let marks = fragments.chunks(fragments.len().div_ceil(PICTURE_MARKS).max(1));
-    let picture: String = marks.map(|shares| mark(shares.iter().copied().sum())).collect();
+    let marks = fragments.chunks(fragments.len().div_ceil(MAX_BAR_MARKS).max(1));
+    let bar: String = marks.map(|shares| mark(shares.iter().copied().sum())).collect();
     let kind = if *kind == Derived::Column { "column" } else { "index" };
-    let mut lines =
-        vec![format!("  {kind} {name}: {definition}"), format!("    [{picture}] {state}")];
+    let mut lines = vec![format!("  {kind} {name}: {definition}"), format!("    [{bar}] {state}")];
     if rows.stale > 0 {
         lines.push(format!(
             "    next: ALTER TABLE {} REFRESH {} {}",
@@ -119,7 +121,7 @@ fn qualified(table: &TableName) -> String {
     }
 }
 
-/// `name` as a statement must spell it.
+/// Returns `name` as a SQL identifier, in quotes if it needs them.
 fn quoted(name: &str) -> String {
     let is_word =
         |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '_';

@@ -1,4 +1,4 @@
-//! The files in `tests/cases`: a new database for each, and a new process for each record.
+//! Runs the sqllogictest files in `tests/cases`, with a new database for each file and a new process for each record.
 
 use std::io;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! The main job, output formats and exit statuses.
+//! The command's basic workflow, its output formats and its exit statuses.
 
 use std::io::Write;
 use std::process::Stdio;

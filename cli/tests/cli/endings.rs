@@ -1,4 +1,4 @@
-//! A command that cannot go on ends cleanly, and leaves the table whole.
+//! A command that cannot continue exits cleanly, and leaves the table intact.
 
 use std::fs::Permissions;
 use std::io::Read;
@@ -6,11 +6,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Output, Stdio};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, wait_until};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_fragmenta");
 
-/// A table of one row, and a file of many more.
+/// Returns a sandbox with a table of one row, and a CSV file of many more.
 fn prepared() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.sql("CREATE TABLE t AS SELECT 0 AS n").unwrap();
@@ -44,7 +44,7 @@ fn when_the_folder_is_read_only() {
     let chmod = |mode| Command::new("chmod").args(["-R", mode]).arg(sandbox.path("db")).status();
     assert!(chmod("a-w").unwrap().success());
     let mut import = sandbox.command(&["import", "db", "t", "a.csv"]);
-    // Root may write anywhere, and nobody else may be able to reach the binary where it is.
+    // Root ignores permissions, so run as another user, from a copy of the binary that this user can reach.
     if sandbox.path("db").metadata().unwrap().uid() == 0 {
         let copy = sandbox.path("fragmenta");
         assert!(Command::new("cp").arg(BINARY).arg(&copy).status().unwrap().success());
@@ -74,9 +74,9 @@ fn at_ctrl_c() {
     let mut import = import.stderr(Stdio::piped()).spawn().unwrap();
     let data =
         sandbox.path("db/tables").read_dir().unwrap().next().unwrap().unwrap().path().join("data");
-    while data.read_dir().unwrap().count() < 3 && import.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
+    wait_until("the import writes files", || {
+        data.read_dir().unwrap().count() >= 3 || import.try_wait().unwrap().is_some()
+    });
     assert!(
         Command::new("kill").args(["-INT", &import.id().to_string()]).status().unwrap().success()
     );

@@ -1,4 +1,4 @@
-//! A filter that the engine takes over means what it means to DataFusion.
+//! A filter that is pushed down to the engine selects the same rows as it does in DataFusion.
 
 use fragmenta::Database;
 use fragmenta_sql::Session;
@@ -111,7 +111,7 @@ fn a_where_clause_keeps_the_rows_for_which_datafusion_computes_true() {
     let (mut compared, mut indexed) = (0, 0);
     for case in 0..400 {
         let filter = filter(&mut random, [0, 0, 1, 2][case % 4]);
-        // No filter passes a limit, so this one is computed row by row above the scan.
+        // A filter is never pushed through a `LIMIT`, so DataFusion evaluates this one above the scan.
         let Ok(expected) = run(format!(
             "SELECT id FROM (SELECT id, {filter} AS holds FROM t LIMIT 99) WHERE holds ORDER BY id"
         )) else {
@@ -157,7 +157,7 @@ const RICH_TABLE: &str = r"
     CREATE INDEX ON t USING bitmap (x > y - 1);
     INSERT INTO t SELECT id + 10, s, tags, ns, fs, x, y, g, p FROM t";
 
-/// Each goes through an index as it is, and its opposite is compared too.
+/// Each filter must use an index. Its negation is compared too.
 const INDEXED: &[&str] = &[
     "contains(s, 'tone')",
     "s LIKE '%ck\\_w%\\%'",

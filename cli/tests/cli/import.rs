@@ -1,4 +1,4 @@
-//! Files in and out.
+//! `import` and `export`, for each file format.
 
 use crate::sandbox::{Sandbox, imported};
 

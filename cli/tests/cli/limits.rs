@@ -3,14 +3,14 @@
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use fragmenta::Database;
 use fragmenta_format::limits;
+use sysinfo::{Pid, ProcessesToUpdate, System};
 
-use crate::sandbox::{Sandbox, imported};
+use crate::sandbox::{Sandbox, imported, wait_until};
 
 fn list(count: usize, item: impl Fn(usize) -> String, between: &str) -> String {
     Vec::from_iter((0..count).map(item)).join(between)
@@ -107,6 +107,14 @@ fn a_call_whose_result_is_too_large_is_refused() {
     assert_eq!(sandbox.rows(within), "100000,,[],bba,a1");
 }
 
+/// Returns the processor time that a process has used.
+fn cpu_millis(pid: u32) -> u64 {
+    let pid = Pid::from_u32(pid);
+    let mut system = System::new().unwrap();
+    system.refresh_processes(ProcessesToUpdate::Some(&[pid]), false);
+    system.process(pid).expect("the process is running").accumulated_cpu_time()
+}
+
 #[test]
 fn a_signal_is_heard_while_a_statement_is_read_or_planned() {
     let sandbox = Sandbox::new();
@@ -129,7 +137,9 @@ fn a_signal_is_heard_while_a_statement_is_read_or_planned() {
             None => input.write_all(&[b' '; 1 << 20]).unwrap(),
             Some(_) => {
                 child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-                std::thread::sleep(Duration::from_millis(500));
+                // Parsing is quick, so a process that uses this much more processor time is planning.
+                let busy = cpu_millis(child.id()) + 300;
+                wait_until("the statement is being planned", || cpu_millis(child.id()) >= busy);
             }
         }
         assert!(Command::new("kill").arg(child.id().to_string()).status().unwrap().success());

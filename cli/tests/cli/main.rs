@@ -1,4 +1,4 @@
-//! The command, run as a user runs it. It is one binary, so that it links once.
+//! The command, run as a user runs it. All tests are in one binary, so that they link once.
 
 mod cases;
 mod commands;
@@ -9,6 +9,7 @@ mod export;
 mod filters;
 mod folders;
 mod import;
+mod importer;
 mod limits;
 mod maintenance;
 mod processes;

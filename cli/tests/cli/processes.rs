@@ -1,9 +1,8 @@
-//! Eight processes on one table, some of which are killed. `SHARED_DATABASE` in the environment puts it elsewhere.
+//! Eight processes on one table, some of which are killed. Set `SHARED_DATABASE` to use another location.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -39,7 +38,7 @@ fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
             (BufReader::new(child.stdout.take().unwrap()).lines(), writer % 2 == 1);
         let early = lines.by_ref().take(6 + writer * 2).count();
         if is_doomed {
-            std::thread::sleep(Duration::from_millis(writer as u64 * 3));
+            // Each doomed writer has reached a different statement, and is killed while it runs the next one.
             child.kill().unwrap();
         }
         let count = early + lines.count();
@@ -60,7 +59,7 @@ fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
             .or_default()
             .push(row["n"].as_u64().unwrap() as usize);
     }
-    // Of a killed process, the one statement that it had not yet acknowledged may or may not have committed.
+    // A killed process may or may not have committed the one statement that it had not yet acknowledged.
     let bounds =
         |done: usize, place: usize| (done + 4 - place) / 5..=((done + 5 - place) / 5).min(ROUNDS);
     for (writer, done) in (0..).zip(&statements) {
@@ -72,7 +71,7 @@ fn no_acknowledged_write_is_lost_or_doubled_and_no_survivor_sees_an_error() {
     let (least, most) = statements
         .iter()
         .map(|done| bounds(*done, 1))
-        .fold((0, 0), |(least, most), own| (least + own.start(), most + own.end()));
+        .fold((0, 0), |(least, most), range| (least + range.start(), most + range.end()));
     assert!(
         (least..=most).contains(&found[&-1][0]),
         "{} increments, of {least} to {most}",

@@ -17,7 +17,7 @@ const MAY_BE_REFUSED: [&str; 4] = ["Date", "Time", "Interval", "Map"];
 const SEEDS: u64 = 12;
 const FILES: [&str; 4] = ["t.parquet", "t.csv", "t.jsonl", "t.tsv"];
 
-/// Sends `rows` through `file`, by `export` or by `COPY`. Gives the refusal, or checks the values that came back.
+/// Sends `rows` through `file`, by `export` or by `COPY`. Returns the error if that is refused, and otherwise checks the values.
 fn round_trip(rows: &RecordBatch, file: &str, by_copy: bool) -> Result<(), String> {
     let sandbox = Sandbox::new();
     let db = Database::open(sandbox.path("db")).unwrap();
@@ -40,7 +40,7 @@ fn round_trip(rows: &RecordBatch, file: &str, by_copy: bool) -> Result<(), Strin
     Ok(())
 }
 
-/// Drops each column that is refused, until the others have come back.
+/// Repeats the round trip, dropping each column that is refused, until the remaining columns succeed.
 fn check(mut rows: RecordBatch, file: &str, by_copy: bool) {
     while let Err(refusal) = round_trip(&rows, file, by_copy) {
         let schema = rows.schema();
@@ -48,10 +48,10 @@ fn check(mut rows: RecordBatch, file: &str, by_copy: bool) {
             .fields()
             .iter()
             .position(|field| refusal.contains(&format!("column '{}'", field.name())));
-        let at = named.unwrap_or_else(|| panic!("no column is named: {refusal}"));
-        let data_type = schema.field(at).data_type().to_string();
+        let index = named.unwrap_or_else(|| panic!("no column is named: {refusal}"));
+        let data_type = schema.field(index).data_type().to_string();
         assert!(MAY_BE_REFUSED.iter().any(|name| data_type.contains(name)), "{refusal}");
-        rows.remove_column(at);
+        rows.remove_column(index);
         if rows.num_columns() == 0 {
             return;
         }

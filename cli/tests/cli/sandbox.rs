@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use fragmenta::Database;
 use tempfile::TempDir;
@@ -26,7 +27,7 @@ impl Sandbox {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// The names in a folder, in order.
+    /// Returns the sorted names in a folder.
     pub(crate) fn list(&self, folder: &str) -> Vec<String> {
         let entries = self.path(folder).read_dir().unwrap();
         let mut names =
@@ -35,7 +36,7 @@ impl Sandbox {
         names
     }
 
-    /// Standard error, after a success.
+    /// Runs a command that must succeed, and returns its standard error.
     pub(crate) fn remarks(&self, arguments: &[&str]) -> String {
         let output = self.command(arguments).output().unwrap();
         let remarks = String::from_utf8(output.stderr).unwrap();
@@ -43,7 +44,7 @@ impl Sandbox {
         remarks
     }
 
-    /// The rows of a query, as CSV with no header.
+    /// Returns the rows of a query, as CSV with no header.
     pub(crate) fn rows(&self, sql: &str) -> String {
         let csv = self.run(&["sql", "db", "-c", sql, "--format", "csv", "--escape-formulas=false"]);
         csv.unwrap().split_once('\n').map_or("", |(_, rows)| rows).to_owned()
@@ -55,7 +56,7 @@ impl Sandbox {
         command
     }
 
-    /// Standard output after exit status 0, or standard error after 1.
+    /// Runs a command. Returns its standard output if it exits with 0, or its standard error if it exits with 1.
     pub(crate) fn run(&self, arguments: &[&str]) -> Result<String, String> {
         let output = self.command(arguments).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
@@ -66,13 +67,22 @@ impl Sandbox {
         }
     }
 
-    /// Runs statements on the database `db`, and gives JSON Lines.
+    /// Runs statements on the database `db`, and returns JSON Lines.
     pub(crate) fn sql(&self, sql: &str) -> Result<String, String> {
         self.run(&["sql", "db", "-c", sql, "--format", "jsonl"])
     }
 }
 
-/// The types and rows of the table that some content makes. Flags may follow the file's name.
+/// Polls until `condition` holds. Panics after a minute.
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Imports `content` into a new table, and returns its types and rows. Flags may follow the name in `file`.
 pub(crate) fn imported(file: &str, content: impl AsRef<[u8]>) -> Result<(String, String), String> {
     let (sandbox, arguments) = (Sandbox::new(), Vec::from_iter(file.split(' ')));
     sandbox.write(arguments[0], content);

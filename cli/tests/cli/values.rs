@@ -1,4 +1,4 @@
-//! A value in a text file arrives whole, or the import is refused.
+//! A value in a text file is imported exactly, or the import is refused.
 
 use std::sync::Arc;
 
