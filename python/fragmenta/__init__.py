@@ -14,7 +14,9 @@ from .errors import (
     CorruptError,
     FragmentaError,
     FragmentaWarning,
+    InternalError,
     InvalidInputError,
+    MemoryLimitError,
     NotFoundError,
     StorageError,
     TaskError,
@@ -24,14 +26,13 @@ from .errors import (
 )
 from .executor import Executor
 from .function import Function
-from .results import BackedUp, MaintenanceJob, Finding, Result, Status, Usage, Written
+from .results import BackedUp, Finding, MaintenanceJob, Result, Status, Usage, Written
 from .snapshot import Fragment, Scan, Snapshot
 from .table import Table
 
 __all__ = [
     "AlreadyExistsError",
     "BackedUp",
-    "MaintenanceJob",
     "ConflictError",
     "CorruptError",
     "Database",
@@ -41,7 +42,10 @@ __all__ = [
     "FragmentaError",
     "FragmentaWarning",
     "Function",
+    "InternalError",
     "InvalidInputError",
+    "MaintenanceJob",
+    "MemoryLimitError",
     "NotFoundError",
     "Result",
     "Scan",

@@ -1,4 +1,4 @@
-"""Checks of the arguments that users give. Each returns the plain value, or refuses it by the argument's name."""
+"""Argument checks. Each returns a plain Python value, or raises an `InvalidInputError` that names the argument."""
 
 import decimal
 import math
@@ -52,7 +52,7 @@ def text(name: str, value: object) -> str:
     if not isinstance(value, str):
         refuse(name, "a str", value)
     try:
-        # This also takes the value of a member of a str enum, where `str()` would take its name.
+        # For a member of a str enum, this returns its value, whereas `str()` would return its name.
         return value.encode().decode()
     except UnicodeEncodeError:
         refuse(name, "valid Unicode", value)
@@ -63,7 +63,7 @@ def optional_text(name: str, value: object) -> str | None:
 
 
 def items(name: str, values: Any) -> list[Any]:
-    """The items of a list, an array or another iterable, as Python's own values."""
+    """Returns the items of a list, an array or another iterable, as plain Python values."""
     for method in ("tolist", "to_pylist", "as_py"):
         if hasattr(values, method):
             values = getattr(values, method)()
@@ -74,7 +74,7 @@ def items(name: str, values: Any) -> list[Any]:
 
 
 def names(name: str, values: object) -> list[str]:
-    """One name, or several."""
+    """Accepts one name or several, and returns a list."""
     return [text(f"each of {name}", value) for value in ([values] if isinstance(values, str) else items(name, values))]
 
 
@@ -90,14 +90,14 @@ def mapping(name: str, value: object) -> dict[str, Any]:
 
 
 def vector(name: str, values: object) -> list[float]:
-    """Numbers that a 32-bit float can hold."""
+    """Accepts numbers within the range of a 32-bit float."""
     given = items(name, values)
-    # Checking the numbers one by one would cost as much as a search.
+    # Fast path: checking the numbers one by one would cost as much as the search.
     if set(map(type, given)) <= {float} and math.hypot(*given) <= _FLOAT32_MAX:
         return given
     return [finite(f"each item of {name}", value) for value in given]
 
 
 def version(name: str, value: object) -> int | str:
-    """A version's number, or a tag."""
+    """Accepts a version number or a tag."""
     return text(name, value) if isinstance(value, str) else whole(name, value)

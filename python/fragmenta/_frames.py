@@ -1,4 +1,4 @@
-"""Columns of NumPy, pandas and Polars as Arrow arrays, and Arrow tables as pandas frames."""
+"""Converts NumPy, pandas and Polars columns to Arrow arrays, and Arrow tables to pandas frames."""
 
 import itertools
 import sys
@@ -10,21 +10,21 @@ import pyarrow as pa
 from . import _values
 from .errors import InvalidInputError
 
-# Gives the columns of the table that rows are for, or None for a new table. It may cost a request to the store.
+# Returns the schema of the table being written, or None for a new table. It is lazy because it may cost a request.
 Target = Callable[[], pa.Schema | None]
 
 
 def is_a(value: object, package: str, *classes: str) -> bool:
-    """Whether `value` has one of the classes of a package that may not be installed.
+    """Whether `value` is an instance of one of the named classes of `package`, without importing the package.
 
-    While another thread imports the package, its module lacks classes, and `value` can have none of those.
+    A class may be missing while another thread imports the package. Then `value` cannot be an instance of it.
     """
     module = sys.modules.get(package)
     return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
 
 
 def column(name: str, values: Any, target: Target) -> pa.Array | pa.ChunkedArray:
-    """One column, from an array, a series, or an iterable of Python's values."""
+    """Converts an array, a series, or an iterable of Python values to one Arrow column."""
     try:
         typed = _typed(values)
     except (pa.ArrowException, TypeError, ValueError) as error:
@@ -39,13 +39,13 @@ def column(name: str, values: Any, target: Target) -> pa.Array | pa.ChunkedArray
 
 
 def _typed(values: Any) -> pa.Array | pa.ChunkedArray | None:
-    """The Arrow form of values that have a type of their own, and None for Python's objects."""
+    """Converts values that carry their own data type to Arrow. Returns None for a collection of Python objects."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if is_a(values, "pandas", "Series", "Index", "Categorical"):
         return None if values.dtype == object else pa.array(values, from_pandas=True)
     if is_a(values, "numpy", "ndarray"):
-        # pyarrow ends NumPy's strings at their first zero, and takes only some units of time.
+        # pyarrow truncates NumPy strings at their first NUL, and supports only some units of time.
         has_arrow_type = values.dtype.kind in "biuf" or values.dtype.str.endswith(("[s]", "[ms]", "[us]", "[ns]"))
         return pa.array(values) if values.ndim == 1 and (has_arrow_type or values.dtype == "M8[D]") else None
     if is_a(values, "polars", "Series") and values.dtype == sys.modules["polars"].Object:
@@ -57,7 +57,7 @@ def _typed(values: Any) -> pa.Array | pa.ChunkedArray | None:
 
 
 def table(columns: Iterable[tuple[Any, Any]], target: Target) -> pa.Table:
-    """A table of named columns, which must be equally long."""
+    """Builds a table from named columns, which must be equally long."""
     names: list[str] = []
     arrays: list[pa.Array | pa.ChunkedArray] = []
     for name, values in columns:
@@ -73,13 +73,19 @@ def table(columns: Iterable[tuple[Any, Any]], target: Target) -> pa.Table:
 
 
 def from_pandas(frame: Any, target: Target) -> pa.Table:
-    """The frame's columns, and then its index, unless that is only numbers of rows: integers with no name."""
+    """Converts a frame's columns and its index. An unnamed integer index is only row numbers, and is dropped."""
     columns = [(str(name), values) for name, values in frame.items()]
-    levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
+    levels = [frame.index.get_level_values(position) for position in range(frame.index.nlevels)]
     if all(level.name is None and level.inferred_type in ("integer", "empty") for level in levels):
         levels = []
-    for at, level in enumerate(levels):
-        name = str(level.name) if level.name is not None else "index" if len(levels) == 1 else f"__index_level_{at}__"
+    for position, level in enumerate(levels):
+        name = (
+            str(level.name)
+            if level.name is not None
+            else "index"
+            if len(levels) == 1
+            else f"__index_level_{position}__"
+        )
         if level.name is None and target() is not None and _values.type_of(target(), name) is None:
             raise InvalidInputError(
                 f"the frame's index holds {level.inferred_type} values, and the table has no column '{name}'; "
@@ -92,18 +98,18 @@ def from_pandas(frame: Any, target: Target) -> pa.Table:
 
 
 def to_pandas(rows: pa.Table) -> Any:
-    """pyarrow's frame, except where that would change values. The names in `rows` must differ."""
+    """Converts `rows` as pyarrow does, except where that would change values. The column names must be distinct."""
     import pandas
 
     exact = {}
-    for at, (field, values) in enumerate(zip(rows.schema, rows.columns, strict=True)):
+    for position, (field, values) in enumerate(zip(rows.schema, rows.columns, strict=True)):
         if pa.types.is_integer(field.type) and values.null_count:
             # pyarrow would round these to floats.
             dtype = pandas.api.types.pandas_dtype(str(field.type).replace("uint", "UInt").replace("int", "Int"))
             exact[field.name] = dtype.__from_arrow__(values)
         elif field.type.num_fields and not all(map(_is_plain, _leaves(field.type))):
             exact[field.name] = pandas.Series(values.to_pylist(), dtype=object).array
-            rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
+            rows = rows.set_column(position, field.name, pa.nulls(len(rows)))
     frame = rows.to_pandas(integer_object_nulls=True)
     for name in exact.keys() & set(frame.columns):
         frame[name] = exact[name]
@@ -111,17 +117,17 @@ def to_pandas(rows: pa.Table) -> Any:
 
 
 def _leaves(kind: pa.DataType) -> list[pa.DataType]:
-    return [leaf for at in range(kind.num_fields) for leaf in _leaves(kind.field(at).type)] or [kind]
+    return [leaf for position in range(kind.num_fields) for leaf in _leaves(kind.field(position).type)] or [kind]
 
 
 def _is_plain(leaf: pa.DataType) -> bool:
-    """Whether pyarrow keeps such values inside a list or a struct. It drops zones there, and refuses many types."""
+    """Whether pyarrow converts this type exactly when it is nested. There it drops zones and rejects many types."""
     is_text = leaf in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
     return bool(is_text or pa.types.is_integer(leaf) or pa.types.is_floating(leaf) or pa.types.is_boolean(leaf))
 
 
 def with_distinct_names(rows: pa.Table) -> pa.Table:
-    """`rows`, in which a second column called `k` is `k:1`, and a third `k:2`."""
+    """Renames repeated columns: a second column called `k` becomes `k:1`, and a third `k:2`."""
     given, names = set(rows.column_names), dict[str, None]()
     for name in rows.column_names:
         numbered = (f"{name}:{number}" for number in itertools.count(1))

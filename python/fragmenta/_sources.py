@@ -1,4 +1,4 @@
-"""Rows on their way into a table."""
+"""Turns the many kinds of data that a write accepts into validated Arrow batches."""
 
 import contextlib
 import functools
@@ -25,14 +25,14 @@ class WriteOptions:
 
     @classmethod
     def of(cls, rows_per_fragment: object, refresh: object = False, **others: Any) -> "WriteOptions":
-        """The options, from a user's arguments."""
+        """Checks a user's arguments, and returns the options."""
         rows = _arguments.optional_whole("rows_per_fragment", rows_per_fragment, 1, 2**32 - 1)
         return cls(rows, _arguments.flag("refresh", refresh), **others)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Validated batches. Each has its own columns and types, and `schema` is that of a table made from them."""
+    """Validated batches, which may differ in columns and types. A new table that is made from them gets `schema`."""
 
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
@@ -40,7 +40,7 @@ class Rows:
 
 
 def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = False) -> Rows:
-    """The rows in any Arrow source, data frame, dict of columns, or iterable of dicts or of such sources.
+    """Reads any Arrow source, data frame, dict of columns, or iterable of dicts or of such sources.
 
     With `keeps_omissions`, each dict's batch has only the columns that the dict names.
     """
@@ -48,7 +48,7 @@ def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = Fa
     with _as_invalid_input(data):
         found = _rows(data, functools.cache(target), keeps_omissions)
 
-    # Arrow's C interface would cut such a name short.
+    # Arrow's C interface would truncate a name at a NUL character.
     if cut := [field.name for field in found.schema if "\0" in f"{field.name}{field.type}"]:
         raise InvalidInputError(f"column {cut[0]!r} has a zero character in its name, or in a field's")
 
@@ -63,7 +63,7 @@ def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = Fa
 
 
 def _versions_behind(data: Any) -> list[_native.Snapshot]:
-    """The versions that scans, snapshots and query results read. An overwrite from them must lose no later change."""
+    """Returns the table versions that `data` was read from, so that an overwrite can detect changes made since then."""
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         return [version for item in data for version in _versions_behind(item)]
     if isinstance(data, pa.RecordBatchReader):
@@ -72,10 +72,10 @@ def _versions_behind(data: Any) -> list[_native.Snapshot]:
 
 
 def validate(name: str, values: pa.Array) -> None:
-    """Refuses an array that breaks Arrow's rules, which neither pyarrow nor Arrow's C interface does by itself."""
+    """Rejects a malformed Arrow array. Neither pyarrow nor Arrow's C interface checks that by default."""
     try:
         if values.offset and values.type.num_fields:
-            # A slice is checked with all the items of its whole array, unless it is copied out.
+            # Copy the slice first. Otherwise the full check would cover the items of the whole underlying array.
             values.validate()
             values = pa.concat_arrays([values])
         values.validate(full=True)
@@ -115,7 +115,7 @@ def _rows(data: Any, target: Target, keeps_omissions: bool) -> Rows:
 
 
 def _reader(data: Any, target: Target) -> pa.RecordBatchReader | None:
-    """A reader of a source whose batches all have one schema, and None for any other."""
+    """Returns a reader if all batches of `data` have one schema, and otherwise None."""
     if isinstance(data, pa.RecordBatchReader):
         return data
     if isinstance(data, pa.Schema):

@@ -1,4 +1,4 @@
-"""Spelling names and values in SQL."""
+"""Formats names and values as SQL."""
 
 import datetime
 import decimal
@@ -14,7 +14,7 @@ Name = tuple[str, str]
 
 
 def split(name: object) -> Name:
-    """The namespace and the table in a pair, or in `table`, `namespace.table` or `catalog.namespace.table`."""
+    """Returns (namespace, table) from a pair, or from `table`, `namespace.table` or `catalog.namespace.table`."""
     if isinstance(name, tuple) and len(name) == 2:
         return _arguments.text("a namespace", name[0]), _arguments.text("a table's name", name[1])
     return _native.split_name(_arguments.text("a table's name", name))
@@ -24,11 +24,11 @@ def identifier(*parts: object) -> str:
     return ".".join('"' + _arguments.text("a name", part).replace('"', '""') + '"' for part in parts)
 
 
-def piece(name: str, text: object) -> str:
-    """SQL that a user gave for one place in a statement, checked so that it cannot reach outside that place."""
+def snippet(name: str, text: object) -> str:
+    """Checks that a user's SQL snippet, such as a filter, cannot break out of its place in a statement."""
     checked = _arguments.text(name, text)
-    _native.check_piece(name, checked)
-    # The line break ends a comment.
+    _native.check_snippet(name, checked)
+    # The line break ends any trailing `--` comment.
     return checked + "\n"
 
 
@@ -62,7 +62,7 @@ def literal(value: object) -> str:
 
 
 def options(name: str, given: object) -> dict[str, str]:
-    """Options or properties, with each value as text."""
+    """Checks a dict of options or properties, and converts each value to text."""
     return {key: _option(key, value) for key, value in _arguments.mapping(name, given).items()}
 
 
@@ -83,4 +83,4 @@ def with_options(given: Mapping[str, object]) -> str:
 
 
 def where(condition: str | None) -> str:
-    return "" if condition is None else f" WHERE ({piece('filter', condition)})"
+    return "" if condition is None else f" WHERE ({snippet('filter', condition)})"

@@ -1,4 +1,4 @@
-"""Arrow arrays of the dates and times of Python, pandas and NumPy, with their nanoseconds and zones."""
+"""Converts the dates and times of Python, pandas and NumPy to Arrow arrays, keeping nanoseconds and time zones."""
 
 import datetime
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ _UNIT_NANOS = {
 
 
 def nanos(value: Any) -> int | None:
-    """The nanoseconds in a duration, or those from 1970 to a date or a datetime. NumPy's NaT has none."""
-    # This is the NumPy value of a pandas Timestamp or Timedelta.
+    """Returns the nanoseconds in a duration, or from 1970 to a date or a datetime. Returns None for NumPy's NaT."""
+    # `asm8` is the NumPy value of a pandas Timestamp or Timedelta.
     value = getattr(value, "asm8", value)
     if isinstance(value, datetime.timedelta):
         return value // _MICROSECOND * 1000
@@ -44,7 +44,7 @@ def nanos(value: Any) -> int | None:
 
 
 def _counts(values: Sequence[Any]) -> tuple[list[int | None], str]:
-    """Each value as a number of microseconds or, if one needs them, of nanoseconds; and that unit."""
+    """Returns the values as integers, and their unit: microseconds, or nanoseconds if any value needs them."""
     counts = [None if value is None else nanos(value) for value in values]
     if any(count and count % 1000 for count in counts):
         return counts, "ns"
@@ -63,7 +63,7 @@ def times(values: Sequence[Any], target: pa.DataType | None) -> pa.Array:
 
 
 def timestamps(values: Sequence[Any], target: pa.DataType | None) -> pa.Array:
-    """Dates alone stay dates. Beside a datetime, a date is its midnight."""
+    """Converts dates and datetimes. If the two are mixed, each date becomes a timestamp at midnight."""
     classes = set(map(type, values)) - {type(None)}
     if classes == {datetime.date}:
         return pa.array(values, pa.date32())
@@ -75,7 +75,7 @@ def timestamps(values: Sequence[Any], target: pa.DataType | None) -> pa.Array:
 
 
 def _zone(values: list[Any], target: pa.DataType | None) -> Any:
-    """The zone of an array of `values`. Instants in different zones are held in UTC."""
+    """Returns the time zone for an array of `values`. That is UTC if they are in different zones."""
     aware = [value for value in values if getattr(value, "tzinfo", None) is not None]
     if not aware:
         return None

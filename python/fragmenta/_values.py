@@ -1,8 +1,8 @@
-"""From Python's values to an Arrow array that holds exactly those values.
+"""Converts Python values to an Arrow array that holds exactly those values.
 
-pyarrow's own inference goes by the first value, and cuts the later ones to fit. Here the type is chosen from all the
-values. The engine then converts the array to the column's type, or refuses it. The column's type, where there is
-one, only settles what the values leave open, such as whether a dict is a struct or a map.
+pyarrow infers a type from the first value, and truncates later values to fit. This module chooses the type from all
+the values. The engine then converts the array to the column's type, or refuses it. The column's type is used here only
+to resolve ambiguities, such as whether a dict is a struct or a map.
 """
 
 import datetime
@@ -26,7 +26,7 @@ Values = Sequence[Any]
 
 
 def column(name: str, values: Values, target: pa.DataType | None) -> pa.Array:
-    """`values`, on their way to the column `name` of type `target`."""
+    """Converts `values` for the column `name`. `target` is the column's type, or None if the column is new."""
     try:
         return _array(values, target)
     except (pa.ArrowException, ArithmeticError, RecursionError, TypeError, ValueError) as error:
@@ -34,18 +34,18 @@ def column(name: str, values: Values, target: pa.DataType | None) -> pa.Array:
 
 
 def type_of(fields: pa.Schema | pa.StructType | None, name: str) -> pa.DataType | None:
-    """The type of the field that the engine will match to `name`."""
+    """Returns the type of the field that the engine will match to `name`."""
     alike = [field for field in (() if fields is None else fields) if field.name.lower() == name.lower()]
     return next((field.type for field in alike if field.name == name or len(alike) == 1), None)
 
 
 def _ndarray() -> Any:
-    """NumPy's class of arrays, or None until an import of NumPy, perhaps by another thread, has defined it."""
+    """Returns `numpy.ndarray`, or None if NumPy is not imported, or another thread is still importing it."""
     return getattr(sys.modules.get("numpy"), "ndarray", None)
 
 
 def _kind(cls: type) -> str:
-    """What a value of this class is. NumPy and pandas are recognised without being imported."""
+    """Returns the kind of value that `cls` is, such as "number". NumPy and pandas are recognised without an import."""
     if cls.__module__.partition(".")[0] in ("numpy", "pandas", "pyarrow") and cls.__name__ in _KINDS_BY_NAME:
         return _KINDS_BY_NAME[cls.__name__]
     if issubclass(cls, _ndarray() or ()):
@@ -115,12 +115,12 @@ def _is_nan(value: object) -> bool:
 
 
 def without_nan(values: Values) -> list[Any]:
-    """`values`, with None in the place of each NaN."""
+    """Replaces each NaN with None."""
     return [None if _is_nan(value) else value for value in values]
 
 
 def _inferred(values: Values, target: pa.DataType | None) -> pa.Array:
-    """For the kinds that pyarrow always keeps whole."""
+    """Uses pyarrow's own inference, for the kinds of value that it never truncates."""
     array = pa.array(values)
     if isinstance(array, pa.ChunkedArray):
         return pa.array(values, pa.large_string() if types.is_string(array.type) else pa.large_binary())
@@ -160,7 +160,7 @@ def _float(value: Any) -> float:
 
 
 def _decimal(value: Any) -> decimal.Decimal:
-    """A float gives the digits that it is written with, as it does in the engine."""
+    """Converts a number to a decimal. A float becomes the digits that it prints as, which matches the engine."""
     if isinstance(value, numbers.Integral):
         return decimal.Decimal(int(value))
     if not isinstance(value, decimal.Decimal):
@@ -193,7 +193,7 @@ def _lists(values: Values, target: pa.DataType | None) -> pa.Array:
 
 
 def _entries(value: Any) -> list[Any]:
-    """The entries of a map that is given as a dict, as pairs, or as dicts of `key` and `value`."""
+    """Returns the entries of a map that is given as a dict, as pairs, or as dicts of `key` and `value`."""
     entries = []
     for entry in value.items() if isinstance(value, Mapping) else value:
         if isinstance(entry, tuple | list) and len(entry) == 2:
@@ -201,7 +201,7 @@ def _entries(value: Any) -> list[Any]:
         elif isinstance(entry, Mapping) and entry.keys() == {"key", "value"}:
             entries.append({"key": entry["key"], "value": entry["value"]})
         else:
-            raise TypeError(f"{reprlib.repr(entry)} is no pair of a key and a value")
+            raise TypeError(f"{reprlib.repr(entry)} is not a pair of a key and a value")
     return entries
 
 

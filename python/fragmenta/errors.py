@@ -6,39 +6,47 @@ class FragmentaError(Exception):
 
 
 class InvalidInputError(FragmentaError, ValueError):
-    """The request is wrong, and will be wrong again."""
+    """The request is invalid, so repeating it will fail again."""
+
+
+class MemoryLimitError(InvalidInputError):
+    """Work that cannot spill to disk needs more memory than the limit allows. A higher limit may let it succeed."""
 
 
 class NotFoundError(FragmentaError, LookupError):
-    """Something was named that does not exist."""
+    """The named table, column, index or other object does not exist."""
 
 
 class AlreadyExistsError(FragmentaError):
-    """A name is taken."""
+    """An object with that name already exists."""
 
 
 class ConflictError(FragmentaError):
-    """Other writers kept changing what this one relied on."""
+    """Concurrent writers kept changing the data that this write depended on. Trying again may succeed."""
 
 
 class CorruptError(FragmentaError):
-    """A file is missing, or is not what was written."""
+    """A file is missing or damaged."""
 
 
 class UnsupportedError(FragmentaError):
-    """This release cannot do that, or cannot read what a later one wrote."""
+    """This release does not support the operation, or cannot read data that a later release wrote."""
 
 
 class StorageError(FragmentaError, OSError):
     """The disk or the network failed."""
 
 
+class InternalError(FragmentaError):
+    """A bug in Fragmenta or in a library that it uses. The request was not at fault."""
+
+
 class TaskError(FragmentaError):
-    """The executor gave up on a task. Its own exception is the cause."""
+    """A task failed in the executor. `__cause__` is the executor's own exception."""
 
 
 class UnknownOutcomeError(FragmentaError):
-    """A commit may or may not have happened. The table's history will tell."""
+    """A commit may or may not have happened. Check the table's history before repeating the write."""
 
 
 class UnindexedError(FragmentaError):
@@ -46,4 +54,4 @@ class UnindexedError(FragmentaError):
 
 
 class FragmentaWarning(UserWarning):
-    """A statement or a scan left something out, as the fast search mode does."""
+    """A warning from a statement or a scan, for example that the fast search mode skipped unindexed rows."""

@@ -12,24 +12,24 @@ from . import _arguments, _native
 from .errors import FragmentaError, InvalidInputError, TaskError
 from .function import Function
 
-# The storage options of this process's connections, credentials and all, for workers that share its memory.
-# The key has the address and the options that a task carries, since one address may be at several endpoints.
+# The full storage options of this process's connections, including credentials, for workers that share its memory.
+# The key is the address and the non-secret options, since the same address may be used with several endpoints.
 _known_options: dict[tuple[str, frozenset[tuple[str, str]]], dict[str, str]] = {}
 
 
 class Executor(Protocol):
     """Anything that maps picklable tasks to results, such as a `concurrent.futures` pool.
 
-    If it has an attribute `workers`, that says how many tasks it runs at a time.
+    If it has an attribute `workers`, that is the number of tasks that it runs concurrently.
     """
 
     def map(self, run: Callable[[Any], bytes], tasks: Iterable[Any], /) -> Iterable[bytes]:
-        """Calls `run` on each task, once or more, and gives the results in any order."""
+        """Calls `run` on each task, once or more, and returns the results in any order."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """All that a worker needs but credentials, which it takes from its own environment."""
+    """Everything that a worker needs except credentials, which it takes from its own environment."""
 
     address: str
     storage_options: dict[str, str]
@@ -39,7 +39,7 @@ class Task:
 
 
 def run(task: Task) -> bytes:
-    """A worker's part. It commits nothing, so it is harmless to repeat."""
+    """Runs one task in a worker. A task commits nothing, so it is safe to repeat."""
     options = _known_options.get((task.address, frozenset(task.storage_options.items())), task.storage_options)
     connection = _native.Connection(task.address, options, None, task.memory_limit)
     if task.function is not None:
@@ -48,7 +48,7 @@ def run(task: Task) -> bytes:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """A proxy's address is a secret only if it has a user in it. Without it, a task would bypass the proxy."""
+    """Whether an option is withheld from tasks. A proxy's URL without a login is sent, or tasks would bypass it."""
     return "@" in value if name.lower().endswith("proxy_url") else _native.is_secret(name)
 
 
@@ -60,7 +60,7 @@ def attach(
     memory_limit: int | None,
     functions: Mapping[tuple[str, int], Function],
 ) -> None:
-    """Has `connection` give its tasks to `executor`."""
+    """Makes `connection` send its tasks to `executor`."""
     if not callable(getattr(executor, "map", None)):
         raise InvalidInputError(f"executor must have a method map, and a {type(executor).__name__} has none")
     public = {name: value for name, value in storage_options.items() if not _is_secret(name, value)}

@@ -14,9 +14,9 @@ from ._sources import validate
 class Function:
     """A named, versioned function that computes a column, such as an embedding.
 
-    `body` gets a `pyarrow.RecordBatch` of at most `batch_size` rows' inputs, and gives a value of `type` for each:
-    as a pyarrow array, a list or a NumPy array. It may be called on several threads at once. Whenever it would
-    give other values than before, it needs a new `version`.
+    `body` takes a `pyarrow.RecordBatch` with the input columns of at most `batch_size` rows. It returns one value of
+    `type` for each row, as a pyarrow array, a list or a NumPy array. It may be called on several threads at once.
+    Change `version` whenever a change to `body` changes its results.
     """
 
     name: str
@@ -35,7 +35,7 @@ class Function:
         object.__setattr__(self, "batch_size", _arguments.whole("batch_size", self.batch_size, 1))
 
     def __call__(self, rows: pa.RecordBatch) -> pa.Array:
-        """The values of some rows, converted to `type` as a write converts them."""
+        """Calls `body` on `rows`, and converts the result to `type` by the same rules as a write."""
         field = pa.field(self.name, self.type)
         values = _frames.column(self.name, self.body(rows), lambda: pa.schema([field]))
         values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

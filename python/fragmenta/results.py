@@ -1,4 +1,4 @@
-"""What calls give back."""
+"""The types that the package's calls return."""
 
 import sys
 import warnings
@@ -13,12 +13,12 @@ import pyarrow as pa
 from . import _frames, _native
 from .errors import FragmentaWarning
 
-# The versions that each of our streams reads, since a stream of pyarrow's takes no attribute.
+# The table versions that each of our streams reads. They are kept here because a pyarrow stream allows no attributes.
 STREAM_SOURCES: weakref.WeakKeyDictionary[pa.RecordBatchReader, list[_native.Snapshot]] = weakref.WeakKeyDictionary()
 
 
 def tracked(stream: pa.RecordBatchReader, sources: list[_native.Snapshot]) -> pa.RecordBatchReader:
-    """Records that `stream` reads `sources`, and gives it back."""
+    """Records that `stream` reads `sources`, and returns `stream`."""
     STREAM_SOURCES[stream] = sources
     return stream
 
@@ -26,40 +26,41 @@ def tracked(stream: pa.RecordBatchReader, sources: list[_native.Snapshot]) -> pa
 class ArrowSource(ABC):
     """Rows that pyarrow, pandas, Polars and DuckDB read without a copy, any number of times.
 
-    In dicts and data frames, a second column called `k` is `k:1`.
+    In dicts and data frames, a repeated column name gets a suffix: a second `k` becomes `k:1`.
     """
 
     @abstractmethod
     def to_reader(self) -> pa.RecordBatchReader:
-        """The rows, as a stream of batches."""
+        """Returns the rows as a stream of batches."""
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
     def to_arrow(self) -> pa.Table:
-        """The rows, as a pyarrow table."""
+        """Returns the rows as a pyarrow table."""
         return self.to_reader().read_all()
 
     def to_pylist(self) -> list[dict[str, Any]]:
-        """The rows, each as a dict."""
+        """Returns the rows as a list of dicts."""
         return list(_frames.with_distinct_names(self.to_arrow()).to_pylist())
 
     def to_pandas(self) -> Any:
-        """The rows, as a pandas data frame. A column of integers that has a NULL gets a dtype such as `Int64`."""
+        """Returns the rows as a pandas data frame. An integer column with NULLs gets a dtype such as `Int64`."""
         return _frames.to_pandas(_frames.with_distinct_names(self.to_arrow()))
 
     def to_polars(self) -> Any:
-        """The rows, as a Polars data frame."""
+        """Returns the rows as a Polars data frame."""
         import polars
 
         return polars.DataFrame(_frames.with_distinct_names(self.to_arrow()))
 
 
 class Result(ArrowSource):
-    """Rows in memory. A statement without output columns gives none."""
+    """Rows in memory. The result of a statement without output columns is empty."""
 
     def __init__(self, rows: pa.Table, sources: Iterable[_native.Snapshot] = ()) -> None:
-        self._rows, self._sources = rows, list(sources)
+        self._rows = rows
+        self._sources = list(sources)
 
     def __reduce__(self) -> tuple[type["Result"], tuple[pa.Table]]:
         return Result, (self._rows,)
@@ -69,15 +70,15 @@ class Result(ArrowSource):
 
     @property
     def schema(self) -> pa.Schema:
-        """The columns."""
+        """The names and types of the columns."""
         return self._rows.schema
 
     def to_reader(self) -> pa.RecordBatchReader:
-        """The rows, as a stream of batches."""
+        """Returns the rows as a stream of batches."""
         return tracked(self._rows.to_reader(), self._sources)
 
     def to_arrow(self) -> pa.Table:
-        """The rows, as a pyarrow table."""
+        """Returns the rows as a pyarrow table."""
         return self._rows
 
     def __len__(self) -> int:
@@ -89,7 +90,7 @@ class Result(ArrowSource):
 
 @dataclass(frozen=True)
 class Written:
-    """What a write committed."""
+    """The version that a write committed, and the numbers of rows that it changed."""
 
     version: int
     rows_inserted: int
@@ -111,7 +112,7 @@ class Status:
 class Usage:
     """The size of the files that have one purpose, such as `live data`, `old versions` or `leftovers`.
 
-    `name` is that of the index, tag or dropped table. `external_bytes` are in external paths, and not among `bytes`.
+    `name` names the index, tag or dropped table. `external_bytes` are in external paths, and not counted in `bytes`.
     """
 
     table: str | None
@@ -123,7 +124,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class MaintenanceJob:
-    """One piece of maintenance, and why it is due."""
+    """One maintenance job, and why it is due."""
 
     table: str
     work: str
@@ -134,7 +135,7 @@ class MaintenanceJob:
 class Finding:
     """Some damage that a repair found in a table or, if `table` is None, in the database's log.
 
-    `losses` is what cannot be brought back. If it is empty, a repair restores every answer.
+    `losses` describes the data that cannot be recovered. If it is empty, a repair restores every answer.
     """
 
     table: str | None
@@ -145,7 +146,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class BackedUp:
-    """The tables in a backup, and what one run copied."""
+    """The number of tables in a backup, and the numbers of files and bytes that one run copied."""
 
     tables: int
     files_copied: int
@@ -153,7 +154,7 @@ class BackedUp:
 
 
 def warn(messages: Iterable[str]) -> None:
-    """Issues the engine's warnings, as coming from the nearest caller outside this package."""
+    """Issues the engine's warnings, attributed to the nearest caller outside this package."""
     for message in messages:
         frame, level = sys._getframe(), 1
         while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:

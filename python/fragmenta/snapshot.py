@@ -13,11 +13,11 @@ from .results import ArrowSource, Result, Status, tracked, warn
 
 Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
 TextQuery = str | Mapping[str, Any]
-Sought = tuple[str, str] | tuple[str, list[float], str]
+SearchRequest = tuple[str, str] | tuple[str, list[float], str]
 
 
 def query_text(query: TextQuery) -> str:
-    """Words as they are, or else JSON."""
+    """Returns a str query unchanged, or a dict query as JSON."""
     if isinstance(query, str):
         return _arguments.text("query", query)
     if not isinstance(query, Mapping) or [isinstance(body, Mapping) for body in query.values()] != [True]:
@@ -37,7 +37,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _order(order_by: Order) -> list[tuple[str, bool]]:
-    """Each column, and whether it descends."""
+    """Returns the sort columns, each with whether it is descending."""
     if isinstance(order_by, set | frozenset):
         _arguments.refuse("order_by", "a list", order_by)
     order = []
@@ -54,7 +54,7 @@ def _order(order_by: Order) -> list[tuple[str, bool]]:
 
 @dataclass(frozen=True)
 class Scan(ArrowSource):
-    """A read of one version of a table. It runs, as a stream, each time that its rows are asked for."""
+    """A read of one version of a table. It is lazy, and runs again each time that its rows are requested."""
 
     _snapshot: _native.Snapshot = field(repr=False)
     columns: list[str] | None = None
@@ -69,27 +69,27 @@ class Scan(ArrowSource):
 
     @property
     def schema(self) -> pa.Schema:
-        """The columns."""
+        """The names and types of the columns."""
         return self._snapshot.plan(self)[0]
 
     def explain(self) -> str:
-        """One line that names each index that will be searched."""
+        """Returns a one-line plan, which names each index that the scan will use."""
         return self._snapshot.plan(self)[1]
 
     def count(self) -> int:
-        """The number of rows. Where an index is sure of them, no column is read."""
+        """Returns the number of rows. Where an index answers the filter exactly, no column is read."""
         _, batches, warnings = self._snapshot.batches(replace(self, columns=[], order=[], batch_size=None))
         warn(warnings)
         return sum(batch.num_rows for batch in batches)
 
     def to_reader(self) -> pa.RecordBatchReader:
-        """The rows, as a stream of batches."""
+        """Returns the rows as a stream of batches."""
         schema, batches, warnings = self._snapshot.batches(self)
         warn(warnings)
         return tracked(pa.RecordBatchReader.from_batches(schema, batches), self._read_from())
 
     def to_arrow(self) -> pa.Table:
-        """The rows, as a pyarrow table."""
+        """Returns the rows as a pyarrow table."""
         schema, batches, warnings = self._snapshot.batches(self)
         warn(warnings)
         return pa.Table.from_batches(batches, schema)
@@ -107,12 +107,12 @@ class Fragment:
     files: list[tuple[str, int]]
 
     def scan(self, columns: str | Iterable[str] | None = None, filter: str | None = None) -> Scan:
-        """A scan of its rows alone."""
+        """Returns a scan of only this fragment."""
         return replace(self._snapshot.scan(columns, filter), fragment=self.id)
 
 
 class Snapshot:
-    """One version of a table. It gives the same answers whatever is committed later."""
+    """One version of a table. Later commits do not change what it reads."""
 
     def __init__(self, native: _native.Snapshot) -> None:
         self._pinned = native
@@ -125,12 +125,12 @@ class Snapshot:
 
     @property
     def version(self) -> int:
-        """The version."""
+        """The version number."""
         return self._read().version()
 
     @property
     def schema(self) -> pa.Schema:
-        """The columns."""
+        """The names and types of the columns."""
         return self._read().schema()
 
     def scan(
@@ -142,7 +142,7 @@ class Snapshot:
         limit: int | None = None,
         batch_size: int | None = None,
     ) -> Scan:
-        """Some columns of the rows that pass `filter`, which is SQL. They may include `_rowid`."""
+        """Returns a scan of the rows that match the SQL condition `filter`. `columns` may include `_rowid`."""
         return Scan(
             self._read(),
             _arguments.optional_names("columns", columns),
@@ -153,11 +153,11 @@ class Snapshot:
         )
 
     def count(self, filter: str | None = None) -> int:
-        """The number of rows that pass `filter`."""
+        """Returns the number of rows that match `filter`."""
         return self.scan(filter=filter).count()
 
     def take(self, row_ids: Iterable[int], columns: str | Iterable[str] | None = None) -> Result:
-        """The rows with these values of `_rowid`, in the order given."""
+        """Returns the rows with these values of `_rowid`, in the order given."""
         rows = [_arguments.whole("each of row_ids", row, 0, 2**64 - 1) for row in _arguments.items("row_ids", row_ids)]
         pinned = self._read()
         names = pinned.schema().names if columns is None else _arguments.names("columns", columns)
@@ -174,7 +174,7 @@ class Snapshot:
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
     ) -> Result:
-        """The best `k` rows for some words or a JSON query: `columns`, or else all and `_score`."""
+        """Returns the best `k` rows for some words or a JSON query. By default they have all columns and `_score`."""
         return self._search((_arguments.text("column", column), query_text(query)), k, columns, filter)
 
     def search_vector(
@@ -187,35 +187,38 @@ class Snapshot:
         filter: str | None = None,
         **options: object,
     ) -> Result:
-        """The nearest `k` rows: `columns`, or else all, `_score` and `_distance`."""
+        """Returns the `k` rows nearest to `vector`. By default they have all columns, `_score` and `_distance`."""
         settings = [f"{name}={value}" for name, value in _sql.options("options", options).items()]
         for setting in settings:
             if ";" in setting or "," in setting:
                 _arguments.refuse("an option", "one name and one value", setting)
-        sought = _arguments.text("column", column), _arguments.vector("vector", vector), ";".join(settings)
-        return self._search(sought, k, columns, filter)
+        request = _arguments.text("column", column), _arguments.vector("vector", vector), ";".join(settings)
+        return self._search(request, k, columns, filter)
 
-    def _search(self, sought: Sought, k: int, columns: str | Iterable[str] | None, filter: str | None) -> Result:
-        names, filter = _arguments.optional_names("columns", columns), _arguments.optional_text("filter", filter)
-        rows, warnings = self._read().search(sought, _arguments.whole("k", k), names, filter)
+    def _search(
+        self, request: SearchRequest, k: int, columns: str | Iterable[str] | None, filter: str | None
+    ) -> Result:
+        names = _arguments.optional_names("columns", columns)
+        filter = _arguments.optional_text("filter", filter)
+        rows, warnings = self._read().search(request, _arguments.whole("k", k), names, filter)
         warn(warnings)
         return Result(pa.Table.from_batches([rows]))
 
     def fragments(self) -> list[Fragment]:
-        """The fragments, in order."""
+        """Returns the fragments, in order."""
         pinned = self._read()
         return [Fragment(Snapshot(pinned), *own) for own in pinned.fragments()]
 
     def tags(self) -> dict[str, int]:
-        """The version that each tag names."""
+        """Returns the version that each tag names."""
         return dict(self._read().tags())
 
     def status(self) -> list[Status]:
-        """How current it is as a materialized view, and each of its computed columns and indexes."""
-        return [Status(*own) for own in self._read().status()]
+        """Returns the status of each computed column and index, and of the table if it is a materialized view."""
+        return [Status(*fields) for fields in self._read().status()]
 
     def stale_rows(self, column: str) -> list[int]:
-        """The ids of the rows that a refresh of a computed column would compute."""
+        """Returns the ids of the rows that a refresh of a computed column would compute."""
         return self._read().stale_rows(_arguments.text("column", column))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

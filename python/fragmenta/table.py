@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from . import _arguments, _native, _sql, _times, _values
-from ._restart import starting_over
+from ._retry import with_retries
 from ._sources import Rows, WriteOptions, rows
-from ._sql import identifier, literal, piece, with_options
+from ._sql import identifier, literal, snippet, with_options
 from .errors import InvalidInputError
 from .function import Function
 from .results import MaintenanceJob, Result, Usage, Written
@@ -25,18 +25,20 @@ Row = dict[str, Any]
 class Table(Snapshot):
     """A table, by its name. Each call acts on its latest version, whichever process committed that.
 
-    Where a call stands for a SQL statement, it takes that one's options and gives its output columns.
+    A method that corresponds to a SQL statement takes the statement's options, and returns its output columns.
     """
 
     def __init__(self, database: "Database", name: _sql.Name) -> None:
-        self._database, self._connection, self._name = database, database._connection, name
+        self._database = database
+        self._connection = database._connection
+        self._name = name
 
     def __repr__(self) -> str:
         return f"<fragmenta.Table {self.name}>"
 
     @property
     def name(self) -> str:
-        """Its name, with its namespace unless that is the default."""
+        """The table's name, with its namespace unless that is the default."""
         return ".".join(self._name).removeprefix("db.")
 
     def _read(self) -> _native.Snapshot:
@@ -57,7 +59,7 @@ class Table(Snapshot):
     # Writes
 
     def append(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
-        """Adds rows from any Arrow source, by column name. With `refresh`, they are computed and indexed too."""
+        """Adds rows from any Arrow source, by column name. `refresh` also updates computed columns and indexes."""
         options = WriteOptions.of(rows_per_fragment, refresh)
 
         def write() -> Written:
@@ -66,24 +68,31 @@ class Table(Snapshot):
             first = data[0] if isinstance(data, list) else data
             if isinstance(source, Rows) and not isinstance(first, Mapping | pa.RecordBatch | pa.Table):
                 return Written(*self._writes().append(read, source, options))
-            # Python gives signals to its main thread alone.
-            hears_signals = threading.current_thread() is threading.main_thread()
-            return Written(*self._writes().append_held(read, source, options, hears_signals))
+            # Python delivers signals only to the main thread.
+            receives_signals = threading.current_thread() is threading.main_thread()
+            return Written(*self._writes().append_in_memory(read, source, options, receives_signals))
 
-        return starting_over(data, write)
+        return with_retries(data, write)
 
     def overwrite(self, data: Any, *, rows_per_fragment: int | None = None, refresh: bool = False) -> Written:
         """Replaces every row or, under the property `dynamic-partition-overwrite`, the partitions that `data` is in."""
         options = WriteOptions.of(rows_per_fragment, refresh)
-        return Written(*starting_over(data, lambda: self._writes().overwrite(self._rows(data), options)))
+        return Written(*with_retries(data, lambda: self._writes().overwrite(self._rows(data), options)))
 
     def upsert(self, data: Any, keys: str | Iterable[str], *, refresh: bool = False) -> Written:
-        """Updates the rows that have the `keys` of one of these, in the columns that it names, and appends the rest."""
-        names, options = _arguments.names("keys", keys), WriteOptions.of(None, refresh)
+        """Updates the rows that match a row of `data` on `keys`, and appends the other rows of `data`.
+
+        An update changes only the columns that the new row has.
+        """
+        names = _arguments.names("keys", keys)
+        options = WriteOptions.of(None, refresh)
         return Written(*self._writes().upsert(self._rows(data, keeps_omissions=True), names, options))
 
     def update(self, values: Mapping[str, object], filter: str | None = None) -> int:
-        """Sets columns in the rows that pass `filter`, and counts those. A str is SQL, and anything else is a value."""
+        """Sets columns in the rows that match `filter`, and returns the number of rows.
+
+        In `values`, a str is a SQL expression, and anything else is a literal value.
+        """
         each = _arguments.mapping("values", values).items()
         assignments = ", ".join(f"{identifier(name)} = ({self._expression(name, value)})" for name, value in each)
         if not assignments:
@@ -92,14 +101,14 @@ class Table(Snapshot):
 
     def _expression(self, name: str, value: object) -> str:
         if isinstance(value, str):
-            return piece(f"the expression for '{name}'", value)
-        # SQL would round a value that `append` refuses.
+            return snippet(f"the expression for '{name}'", value)
+        # Convert the value as `append` does, so that one which does not fit is refused. SQL would round it.
         target = _values.type_of(self.schema, name)
         array = _values.column(name, [value], target)
         return literal((array if target is None else _native.convert(array, pa.field(name, target)))[0].as_py())
 
     def delete(self, filter: str) -> int:
-        """Deletes the rows that pass `filter`, and counts them."""
+        """Deletes the rows that match `filter`, and returns their number."""
         return int(self._run("DELETE FROM", _sql.where(_arguments.text("filter", filter)))[0]["count"])
 
     # Columns
@@ -107,11 +116,11 @@ class Table(Snapshot):
     def add_columns(self, types: Mapping[str, str]) -> None:
         """Adds columns of these SQL types, which are NULL in every row."""
         each = _arguments.mapping("types", types).items()
-        columns = (f"{identifier(name)} {piece(f'the type of {name!r}', kind)}" for name, kind in each)
+        columns = (f"{identifier(name)} {snippet(f'the type of {name!r}', kind)}" for name, kind in each)
         self._alter(f"ADD COLUMNS ({', '.join(columns)})")
 
     def drop_columns(self, names: str | Iterable[str]) -> None:
-        """Drops columns that nothing needs."""
+        """Drops columns. Fails if something else depends on one of them."""
         self._alter(f"DROP COLUMNS ({', '.join(map(identifier, _arguments.names('names', names)))})")
 
     def rename_column(self, name: str, new_name: str) -> None:
@@ -119,7 +128,7 @@ class Table(Snapshot):
         self._alter(f"RENAME COLUMN {identifier(name)} TO {identifier(new_name)}")
 
     def add_computed_column(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
-        """Adds a column that a SQL expression computes, or a function of the columns `inputs`. It starts stale."""
+        """Adds a column computed by a SQL expression, or by a function of the columns `inputs`. It starts stale."""
         self._compute(name, by, inputs, is_new=True)
 
     def set_computation(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
@@ -127,7 +136,8 @@ class Table(Snapshot):
         self._compute(name, by, inputs, is_new=False)
 
     def _compute(self, name: str, by: str | Function, inputs: str | Iterable[str], is_new: bool) -> None:
-        name, inputs = _arguments.text("name", name), _arguments.names("inputs", inputs)
+        name = _arguments.text("name", name)
+        inputs = _arguments.names("inputs", inputs)
         if isinstance(by, Function):
             self._database.register_function(by)
             self._writes().compute(name, by, inputs, is_new)
@@ -137,10 +147,10 @@ class Table(Snapshot):
             raise InvalidInputError("a SQL expression names its own inputs")
         else:
             change = "ADD COLUMN {} AS {}" if is_new else "ALTER COLUMN {} SET EXPRESSION {}"
-            self._alter(change.format(identifier(name), piece("by", by)))
+            self._alter(change.format(identifier(name), snippet("by", by)))
 
     def refresh_column(self, name: str, filter: str | None = None, **options: object) -> Row:
-        """Computes the stale rows of a column, or all that pass `filter`."""
+        """Computes the stale rows of a column, or else all rows that match `filter`."""
         return self._alter(f"REFRESH COLUMN {identifier(name)}{_sql.where(filter)}{with_options(options)}")[0]
 
     # Indexes
@@ -155,8 +165,9 @@ class Table(Snapshot):
         **options: object,
     ) -> Row:
         """Builds an index. A key is a column's name, or else a SQL expression."""
-        columns, keys = self.schema.names, _arguments.names("keys", keys)
-        spelled = ", ".join(identifier(key) if key in columns else piece("a key", key) for key in keys)
+        columns = self.schema.names
+        keys = _arguments.names("keys", keys)
+        spelled = ", ".join(identifier(key) if key in columns else snippet("a key", key) for key in keys)
         definition = f"USING {identifier(method)} ({spelled}){with_options(options)}"
         if _arguments.flag("replace", replace):
             return self._alter(f"CREATE INDEX {identifier(name)} {definition}")[0]
@@ -175,7 +186,7 @@ class Table(Snapshot):
         self._alter(f"DROP INDEX {identifier(name)}")
 
     def indexes(self) -> list[Row]:
-        """The indexes, and what each covers."""
+        """Lists the indexes, and how many rows each covers."""
         return self._run("SHOW INDEXES FROM")
 
     # Search
@@ -191,7 +202,7 @@ class Table(Snapshot):
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
     ) -> Result:
-        """The best `k` rows for a search of each of some columns, which `weights` go by."""
+        """Combines vector and text searches, and returns the best `k` rows. The dicts are keyed by column name."""
         vectors, texts = _arguments.mapping("vectors", vectors), _arguments.mapping("texts", texts)
         by_column = _arguments.mapping("weights", {} if weights is None else weights)
         if unused := [name for name in by_column if name not in vectors and name not in texts]:
@@ -220,7 +231,7 @@ class Table(Snapshot):
     # History
 
     def snapshot(self, at: int | str | datetime.datetime | None = None) -> Snapshot:
-        """The latest version, or the one with this number or tag, or the latest at this time.
+        """Returns the latest version, or the version with the number or tag `at`, or the latest version at that time.
 
         A datetime with no zone is in the machine's zone, as `datetime.now()` is.
         """
@@ -235,18 +246,18 @@ class Table(Snapshot):
         return Snapshot(self._connection.snapshot(self._name, _arguments.whole("at", at), None, None))
 
     def history(self) -> list[Row]:
-        """The commits, oldest first."""
+        """Returns the commits, oldest first."""
         return self._database.sql(f"SELECT * FROM {identifier(self._name[0], self._name[1] + '$history')}").to_pylist()
 
     def changes(self, after: int, until: int | None = None) -> Result:
-        """The net change between two versions, with `_change_type`."""
+        """Returns the net change between two versions, as rows with a `_change_type` column."""
         first = _arguments.version("after", after)
         last = self.version if until is None else _arguments.version("until", until)
         table = literal(identifier(*self._name))
         return self._database.sql(f"SELECT * FROM table_changes({table}, {literal(first)}, {literal(last)})")
 
     def create_tag(self, tag: str, version: int | None = None) -> None:
-        """Names a version, which keeps it from every vacuum."""
+        """Names a version, which protects it from vacuum."""
         at = "" if version is None else f" VERSION AS OF {literal(_arguments.version('version', version))}"
         self._alter(f"CREATE TAG {identifier(tag)}{at}")
 
@@ -255,13 +266,13 @@ class Table(Snapshot):
         self._alter(f"DROP TAG {identifier(tag)}")
 
     def restore(self, version: int | str) -> None:
-        """Makes a new version with the columns, rows and indexes of the one with this number or tag."""
+        """Commits a new version with the columns, rows and indexes of `version`, which is a number or a tag."""
         self._run("RESTORE TABLE", f"TO VERSION AS OF {literal(_arguments.version('version', version))}")
 
-    # Upkeep
+    # Maintenance
 
     def properties(self) -> dict[str, str]:
-        """The table's properties."""
+        """Returns the table's properties."""
         return {row["key"]: row["value"] for row in self._run("SHOW TBLPROPERTIES")}
 
     def set_properties(self, properties: Mapping[str, object]) -> None:
@@ -273,28 +284,29 @@ class Table(Snapshot):
         return self._run("OPTIMIZE TABLE", with_options(options))[0]
 
     def vacuum(self, **options: object) -> Row:
-        """Removes old versions and their files. With `purge=True`, it erases deleted rows and old values for good."""
+        """Removes old versions and their files. With `purge=True`, it erases deleted rows and old values too."""
         return self._run("VACUUM", with_options(options))[0]
 
     def maintain(self, *, dry_run: bool = False) -> list[MaintenanceJob]:
-        """Does the upkeep that is due, and says what that was."""
+        """Runs the maintenance jobs that are due, and returns them. `dry_run` only lists them."""
         return [
-            MaintenanceJob(*own) for own in self._connection.upkeep(self._name).maintain(_arguments.flag("dry_run", dry_run))
+            MaintenanceJob(*fields)
+            for fields in self._connection.maintenance(self._name).maintain(_arguments.flag("dry_run", dry_run))
         ]
 
     def usage(self) -> list[Usage]:
-        """What the bytes of its files are for."""
-        return [Usage(*own) for own in self._connection.upkeep(self._name).usage()]
+        """Returns the table's disk usage, by purpose."""
+        return [Usage(*fields) for fields in self._connection.maintenance(self._name).usage()]
 
     def verify(self) -> list[str]:
-        """Reads every file, and describes all the damage that it finds."""
-        return self._connection.upkeep(self._name).verify()
+        """Reads every file, and returns a description of each problem that it finds."""
+        return self._connection.maintenance(self._name).verify()
 
 
 def _micros(at: datetime.datetime) -> int:
-    """The microseconds from 1970 to `at`."""
+    """Returns the microseconds from 1970 to `at`."""
     try:
-        # A plain datetime is made, since pandas' `astimezone` refuses a time with no zone.
+        # Rebuild a naive time as a plain datetime, since pandas' `astimezone` refuses a time with no zone.
         nanos = _times.nanos(at if at.tzinfo else datetime.datetime.combine(at.date(), at.time()).astimezone())
     except (OverflowError, ValueError):
         nanos = None

@@ -1,9 +1,13 @@
-//! Calling the engine without the GIL, and stopping it on Ctrl-C.
+//! Calls the engine without holding the GIL, and cancels it on Ctrl-C.
+//!
+//! Python runs signal handlers only when its main thread asks for them. So long work runs on a new thread, while
+//! the calling thread polls for signals.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use fragmenta::store::StoreError;
 use fragmenta::{Error, Monitor, Result};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -11,10 +15,10 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::error::to_python;
 
-/// Planning recurses as deep as a statement nests.
+/// The stack size of worker threads. Planning recurses as deeply as a statement is nested.
 const STACK_BYTES: usize = 64 << 20;
 
-/// Runs `work` on a thread of its own, while this one looks for signals. After one, `work`'s monitor is cancelled.
+/// Runs `work` on a new thread, while this thread polls for signals. A signal cancels the monitor that `work` gets.
 pub(crate) fn call<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(Monitor) -> Result<T> + Send,
@@ -22,8 +26,8 @@ pub(crate) fn call<T: Send>(
     call_asking(py, |_| Ok(()), |monitor, _| work(monitor))
 }
 
-/// [`call`], for work that needs values which only this thread can get. Each time that `work` asks,
-/// `answer` runs here. An exception from `answer` cancels the work, and is raised.
+/// Like [`call`], for work that needs values which only this thread can produce. Each time `work` calls its second
+/// argument, `answer` runs on this thread. An exception from `answer` cancels the work, and is then raised.
 pub(crate) fn call_asking<A: Send, T: Send>(
     py: Python<'_>,
     mut answer: impl FnMut(Python<'_>) -> PyResult<A> + Send,
@@ -32,14 +36,17 @@ pub(crate) fn call_asking<A: Send, T: Send>(
     let monitor = Monitor::new();
     py.detach(|| {
         std::thread::scope(|scope| {
-            let ((asks, asked), (answers, answered)) = (mpsc::channel(), mpsc::channel());
-            let own = monitor.clone();
+            let (asks, asked) = mpsc::channel();
+            let (answers, answered) = mpsc::channel();
+            let worker_monitor = monitor.clone();
             let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(
                 scope,
                 move || {
                     with_threads(move || {
                         let ask = || asks.send(()).ok().and_then(|()| answered.recv().ok()?);
-                        own.watch(|| work(own.clone(), &|| ask().ok_or(Error::Cancelled)))
+                        worker_monitor.watch(|| {
+                            work(worker_monitor.clone(), &|| ask().ok_or(Error::Cancelled))
+                        })
                     })
                 },
             )?;
@@ -64,7 +71,7 @@ pub(crate) fn call_asking<A: Send, T: Send>(
                     }
                 }
                 if is_asked {
-                    // The worker waits for this, unless it has panicked, which the join reports.
+                    // The send fails only if the worker has panicked, which the join below reports.
                     _ = answers.send(value);
                 }
             }
@@ -74,8 +81,8 @@ pub(crate) fn call_asking<A: Send, T: Send>(
     })
 }
 
-/// Runs short `work` that needs little stack on this thread, which spares it some 100 µs. Work that `is_remote`
-/// may wait for an object store, so it goes through [`call`].
+/// Runs `work` on this thread, which saves about 100 µs over [`call`]. The work must be short and need little stack.
+/// If `is_remote`, the work may wait for an object store, so it goes through [`call`] to stay interruptible.
 pub(crate) fn call_short<T: Send>(
     py: Python<'_>,
     is_remote: bool,
@@ -111,7 +118,7 @@ pub(crate) fn block_on<T>(
     })
 }
 
-/// SQL computes on threads that a fork does not bring along, and would wait for them forever.
+/// Fails in a forked child. SQL runs on threads that a fork does not copy, and would wait for them forever.
 pub(crate) fn check_not_forked() -> Result<()> {
     match is_forked() {
         true => Err(Error::invalid(
@@ -133,7 +140,8 @@ fn with_threads<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     }
 }
 
-/// Threads in the place of those that stayed in the parent, as a worker of a process pool needs.
+/// In a forked child, such as a worker of a process pool, returns a new thread pool: the threads of rayon's global
+/// pool exist only in the parent. Returns `None` in the original process.
 fn pool_after_fork() -> Result<Option<Arc<ThreadPool>>> {
     static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
     if !is_forked() {
@@ -141,8 +149,10 @@ fn pool_after_fork() -> Result<Option<Arc<ThreadPool>>> {
     }
     let mut known = POOL.lock().unwrap_or_else(PoisonError::into_inner);
     if known.as_ref().is_none_or(|(process, _)| *process != std::process::id()) {
-        let pool =
-            ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().map_err(Error::invalid)?;
+        let pool = ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().map_err(|cause| {
+            StoreError::Io { path: "a thread".to_owned(), source: std::io::Error::other(cause) }
+        })?;
+        // A pool that was inherited from the parent has no threads here, so it must not be dropped.
         std::mem::forget(known.replace((std::process::id(), Arc::new(pool))));
     }
     Ok(known.as_ref().map(|(_, pool)| pool.clone()))

@@ -1,4 +1,4 @@
-//! Python objects that the engine calls.
+//! Adapters that let the engine call Python objects: column functions and executors.
 
 use arrow::array::{ArrayData, make_array};
 use arrow::datatypes::DataType;
@@ -9,10 +9,10 @@ use pyo3::prelude::*;
 
 use crate::error::from_python;
 
-/// A `fragmenta.Function`.
+/// Wraps a `fragmenta.Function` as a function of the engine.
 pub(crate) fn function(given: &Bound<'_, PyAny>) -> PyResult<Function> {
-    let (name, PyArrowType(data_type)): (String, PyArrowType<DataType>) =
-        (given.getattr("name")?.extract()?, given.getattr("type")?.extract()?);
+    let name: String = given.getattr("name")?.extract()?;
+    let PyArrowType(data_type): PyArrowType<DataType> = given.getattr("type")?.extract()?;
     let body = given.clone().unbind();
     let function =
         Function::new(&name, given.getattr("version")?.extract()?, data_type, move |rows| {
@@ -28,7 +28,7 @@ pub(crate) fn function(given: &Bound<'_, PyAny>) -> PyResult<Function> {
     Ok(function.batch_size(given.getattr("batch_size")?.extract()?))
 }
 
-/// Whether a function's exception is raised as it is, because it says nothing of the rows that the function was given.
+/// Whether a function's exception is re-raised unchanged, because the input rows did not cause it.
 fn passes_through(raised: &PyErr) -> bool {
     Python::attach(|py| {
         let is_ours = |name| {
@@ -40,7 +40,8 @@ fn passes_through(raised: &PyErr) -> bool {
     })
 }
 
-/// `run` takes each task's bytes and the function that it needs, and yields the bytes of the results.
+/// An executor in Python. `run` takes a list of serialised tasks, each with the name and version of any function
+/// that it needs, and yields the serialised results.
 #[derive(Debug)]
 pub(crate) struct PythonExecutor {
     pub(crate) run: Py<PyAny>,

@@ -1,4 +1,4 @@
-//! A database, and a session on it.
+//! The native side of `fragmenta.Database`: a database, and a SQL session on it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -15,11 +15,12 @@ use pyo3::pybacked::PyBackedBytes;
 use crate::call::{block_on, call, call_short};
 use crate::callbacks::{PythonExecutor, function};
 use crate::error::to_python;
+use crate::maintenance::Maintenance;
 use crate::snapshot::Snapshot;
-use crate::upkeep::Upkeep;
 use crate::writes::Writes;
 
-/// How long a cancelled statement may take to abort its uploads and delete its files. The process may exit next.
+/// How long a cancelled statement may take to abort its uploads and delete its files.
+/// The call waits for that, because the process may exit as soon as it returns.
 const CLEANUP_TIME: Duration = Duration::from_secs(2);
 
 /// A namespace, and a name within it.
@@ -41,7 +42,8 @@ impl Connection {
         self.session().database().clone()
     }
 
-    /// Only a setting holds the session, so statements from several threads run at the same time.
+    /// Runs one statement. Only a change of settings keeps the session locked. Any other statement runs on a fork
+    /// of the session, so that several threads can run statements concurrently.
     fn run(&self, statement: Statement, monitor: &Monitor) -> Result<Rows> {
         let run = |session: &mut Session| {
             let output = block_on(monitor, CLEANUP_TIME, session.execute(statement.clone()))?;
@@ -60,9 +62,9 @@ impl Connection {
         if statement.is_setting() {
             return run(&mut self.session());
         }
-        let mut own = self.session().fork();
-        own.set_monitor(monitor.clone());
-        run(&mut own)
+        let mut forked = self.session().fork();
+        forked.set_monitor(monitor.clone());
+        run(&mut forked)
     }
 }
 
@@ -97,7 +99,7 @@ impl Connection {
         Ok(())
     }
 
-    /// The last statement's rows, and the warnings of all.
+    /// Runs a script. Returns the last statement's rows, and the warnings of all.
     fn sql(&self, py: Python<'_>, text: &str) -> PyResult<Rows> {
         call(py, |monitor| {
             Script::new(text).try_fold(Rows::default(), |(_, _, earlier, _): Rows, statement| {
@@ -124,7 +126,8 @@ impl Connection {
         tag: Option<&str>,
         micros: Option<i64>,
     ) -> PyResult<Snapshot> {
-        let (database, name) = (self.database(), TableName::new(name.0, name.1));
+        let database = self.database();
+        let name = TableName::new(name.0, name.1);
         let snapshot =
             call_short(py, database.store().is_remote(), || match (version, tag, micros) {
                 (Some(version), ..) => database.table(name)?.snapshot_at(Version::new(version)),
@@ -141,8 +144,11 @@ impl Connection {
         Writes { database: self.database(), name: TableName::new(name.0, name.1) }
     }
 
-    fn upkeep(&self, name: Option<Name>) -> Upkeep {
-        Upkeep { database: self.database(), only: name.map(|name| TableName::new(name.0, name.1)) }
+    fn maintenance(&self, name: Option<Name>) -> Maintenance {
+        Maintenance {
+            database: self.database(),
+            only: name.map(|name| TableName::new(name.0, name.1)),
+        }
     }
 
     fn run_task(&self, py: Python<'_>, task: PyBackedBytes) -> PyResult<Vec<u8>> {

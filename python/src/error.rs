@@ -1,4 +1,4 @@
-//! Between the engine's errors and Python's exceptions.
+//! Converts between the engine's errors and Python's exceptions.
 
 use std::io;
 
@@ -7,6 +7,7 @@ use fragmenta::store::StoreError;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
+/// Returns the exception for `error`. An exception that [`from_python`] wrapped is returned unchanged.
 pub(crate) fn to_python(error: Error) -> PyErr {
     let class = match &error {
         Error::Io(StoreError::Io { source, .. })
@@ -16,7 +17,9 @@ pub(crate) fn to_python(error: Error) -> PyErr {
             return Python::attach(|py| raised.clone_ref(py));
         }
         Error::Cancelled => return PyKeyboardInterrupt::new_err(()),
-        Error::InvalidInput { .. } | Error::MemoryLimit { .. } => "InvalidInputError",
+        Error::InvalidInput { .. } => "InvalidInputError",
+        Error::MemoryLimit { .. } => "MemoryLimitError",
+        Error::Internal { .. } => "InternalError",
         Error::NotFound { .. } => "NotFoundError",
         Error::AlreadyExists { .. } => "AlreadyExistsError",
         Error::Conflict { .. } => "ConflictError",
@@ -34,7 +37,8 @@ pub(crate) fn to_python(error: Error) -> PyErr {
     })
 }
 
-/// An error that comes out of the engine as the exception that it is now. Only a conflict means something to the engine.
+/// Wraps an exception so that it passes through the engine, and [`to_python`] can restore it.
+/// A `ConflictError` becomes the engine's own conflict instead, so that the engine can retry.
 pub(crate) fn from_python(raised: PyErr) -> Error {
     Python::attach(|py| match errors(py, "ConflictError") {
         Ok(conflict) if raised.is_instance(py, &conflict) => {

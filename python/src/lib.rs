@@ -1,4 +1,4 @@
-//! `fragmenta._native`: what the Python package cannot do in Python. `fragmenta/_native.pyi` has its signatures.
+//! `fragmenta._native`: the Rust part of the Python package. `fragmenta/_native.pyi` has its signatures.
 //!
 //! It reaches tables only through the public API of the engine and of its SQL layer. No call holds the GIL while it works.
 
@@ -6,11 +6,11 @@ mod call;
 mod callbacks;
 mod connection;
 mod error;
-mod pieces;
+mod maintenance;
 mod plain;
 mod rows;
 mod snapshot;
-mod upkeep;
+mod snippet;
 mod writes;
 
 use pyo3::prelude::*;
@@ -21,14 +21,14 @@ fn is_secret(name: &str) -> bool {
     fragmenta::store::location::is_secret(name)
 }
 
-/// The location as it means the same to a process in any folder.
+/// Returns `location` in a form that does not depend on the working directory.
 #[pyfunction]
 fn resolve(location: &str) -> PyResult<String> {
     fragmenta::store::location::resolve(location)
         .map_err(|cause| error::to_python(fragmenta::Error::invalid(cause)))
 }
 
-/// The namespace and the table in a name with dots.
+/// Splits a dotted name into its namespace and its table.
 #[pyfunction]
 fn split_name(name: &str) -> PyResult<connection::Name> {
     let name = fragmenta::TableName::parse(name).map_err(error::to_python)?;
@@ -41,13 +41,13 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(is_secret, module)?)?;
     module.add_function(wrap_pyfunction!(split_name, module)?)?;
     module.add_function(wrap_pyfunction!(resolve, module)?)?;
-    module.add_function(wrap_pyfunction!(pieces::check_piece, module)?)?;
+    module.add_function(wrap_pyfunction!(snippet::check_snippet, module)?)?;
     module.add_function(wrap_pyfunction!(plain::plain_rows, module)?)?;
     module.add_function(wrap_pyfunction!(rows::convert, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<plain::PlainRows>()?;
     module.add_class::<snapshot::Snapshot>()?;
     module.add_class::<snapshot::Batches>()?;
-    module.add_class::<upkeep::Upkeep>()?;
+    module.add_class::<maintenance::Maintenance>()?;
     module.add_class::<writes::Writes>()
 }

@@ -1,7 +1,7 @@
-//! Rows of Python's simplest values, converted without pyarrow.
+//! A fast path that converts small lists of plain Python values to Arrow without pyarrow.
 //!
-//! pyarrow gives up the GIL at each of a dozen steps, which is most of the cost of a small insert from many threads.
-//! The arrays here are those that `fragmenta._values` would build. All other data, valid or not, is left to that module.
+//! pyarrow releases the GIL at each of a dozen steps, which is most of the cost of a small insert from many threads.
+//! This module builds the same arrays as `fragmenta._values`. All other data, valid or not, is left to that module.
 
 use std::sync::Arc;
 
@@ -10,20 +10,20 @@ use pyo3::PyTypeInfo;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 
-/// pyarrow is faster for a longer column, since it reads Python's objects directly.
-const MOST_ROWS: usize = 256;
+/// The maximum rows for the fast path. pyarrow is faster for more, since it reads Python's objects directly.
+const MAX_ROWS: usize = 256;
 
-/// The most bytes in a string, so that a column's offsets fit 32 bits.
-const MOST_TEXT_BYTES: usize = 1 << 20;
+/// The maximum bytes in a string, so that a column's offsets fit in 32 bits.
+const MAX_TEXT_BYTES: usize = 1 << 20;
 
 type Value<'py> = Bound<'py, PyAny>;
 
-/// What [`plain_rows`] has converted.
+/// The batch that [`plain_rows`] returns.
 #[pyclass(frozen)]
 pub(crate) struct PlainRows(pub(crate) RecordBatch);
 
 /// Converts a dict of lists, or a list of dicts with the same keys, if each column holds only one of `int`, `float`,
-/// `str` and `bool`, beside `None`.
+/// `str` and `bool`, and possibly `None`. Returns `None` for any other data.
 #[pyfunction]
 pub(crate) fn plain_rows(data: &Value<'_>) -> Option<PlainRows> {
     let columns = match data.cast_exact::<PyDict>() {
@@ -39,7 +39,7 @@ pub(crate) fn plain_rows(data: &Value<'_>) -> Option<PlainRows> {
 
 fn short_list<'py>(list: &Value<'py>) -> Option<Vec<Value<'py>>> {
     let list = list.cast_exact::<PyList>().ok()?;
-    (list.len() <= MOST_ROWS).then(|| list.iter().collect())
+    (list.len() <= MAX_ROWS).then(|| list.iter().collect())
 }
 
 fn columns_of_lists<'py>(lists: &Bound<'py, PyDict>) -> Option<Vec<(Value<'py>, Vec<Value<'py>>)>> {
@@ -64,20 +64,21 @@ fn array(values: &[Value<'_>]) -> Option<ArrayRef> {
     Some(if first.is_exact_instance_of::<PyInt>() {
         Arc::new(Int64Array::from(each::<PyInt, _>(values, |int| int.extract::<i64>().ok())?))
     } else if first.is_exact_instance_of::<PyFloat>() {
-        // What a NaN means depends on the table's column.
-        let number = |float: &Bound<'_, PyFloat>| Some(float.value()).filter(|own| !own.is_nan());
+        // Leave NaN to the slow path, because it may mean NULL, depending on the table's column.
+        let number =
+            |float: &Bound<'_, PyFloat>| Some(float.value()).filter(|value| !value.is_nan());
         Arc::new(Float64Array::from(each(values, number)?))
     } else if first.is_exact_instance_of::<PyBool>() {
         Arc::new(BooleanArray::from(each::<PyBool, _>(values, |flag| Some(flag.is_true()))?))
     } else {
         let texts = each::<PyString, _>(values, |text| {
-            text.to_str().ok().filter(|text| text.len() <= MOST_TEXT_BYTES)
+            text.to_str().ok().filter(|text| text.len() <= MAX_TEXT_BYTES)
         });
         Arc::new(StringArray::from(texts?))
     })
 }
 
-/// Converts each value that is not `None`. It gives up if one is not exactly a `T`, or `convert` refuses it.
+/// Converts each value that is not `None`. Returns `None` if a value is not exactly a `T`, or `convert` refuses it.
 fn each<'a, 'py, T: PyTypeInfo + 'a, R>(
     values: &'a [Value<'py>],
     convert: impl Fn(&'a Bound<'py, T>) -> Option<R>,

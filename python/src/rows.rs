@@ -1,4 +1,4 @@
-//! Arrow data that comes from Python.
+//! Receives Arrow data from Python.
 
 use arrow::array::{ArrayData, RecordBatch, RecordBatchReader, make_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -44,14 +44,14 @@ impl Source {
     }
 }
 
-/// Rows that are in memory, so that no thread need ask for them.
+/// Rows that are in memory, so they can be collected before the write starts.
 #[derive(FromPyObject)]
-pub(crate) enum HeldRows {
+pub(crate) enum InMemoryRows {
     Plain(Py<PlainRows>),
     Arrow(Source),
 }
 
-impl HeldRows {
+impl InMemoryRows {
     pub(crate) fn collect(self, py: Python<'_>) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
         match self {
             Self::Plain(rows) => Ok((rows.get().0.schema(), vec![rows.get().0.clone()])),
@@ -63,14 +63,14 @@ impl HeldRows {
     }
 }
 
-/// Takes a batch as a stream of its own, which does not validate it a second time.
+/// Imports a batch through the C stream interface, which avoids validating it a second time.
 fn import(batch: &Bound<'_, PyAny>) -> PyResult<RecordBatch> {
     let PyArrowType(mut reader) = batch.extract::<PyArrowType<RecordBatchStreamReader>>()?;
     let batch = reader.next().unwrap_or_else(|| Ok(RecordBatch::new_empty(reader.schema())));
     batch.map_err(|cause| to_python(Error::from(cause)))
 }
 
-/// `values` as the type of `column`, converted as a write would.
+/// Converts `values` to the type of `column`, by the same rules as a write.
 #[pyfunction]
 pub(crate) fn convert(
     values: PyArrowType<ArrayData>,

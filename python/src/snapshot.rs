@@ -1,4 +1,4 @@
-//! Reading one version of a table.
+//! The native side of `fragmenta.Snapshot`: scans and searches of one version of a table.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -15,32 +15,33 @@ use pyo3::prelude::*;
 use crate::call::{call, call_short};
 use crate::error::to_python;
 
-/// A filter that is no longer than this cannot nest deeply enough to need a large stack.
+/// The maximum length of a filter that is planned on the caller's thread. One this short cannot be nested deeply
+/// enough to need a large stack.
 const SHALLOW_BYTES: usize = 400;
 
-/// What a `fragmenta.Scan` asks for.
+/// The fields of a `fragmenta.Scan`.
 #[derive(FromPyObject)]
-struct Wanted {
+struct ScanRequest {
     columns: Option<Vec<String>>,
     filter: Option<String>,
-    /// Each column, and whether it descends.
+    /// The sort columns, each with whether it is descending.
     order: Vec<(String, bool)>,
     limit: Option<u64>,
     batch_size: Option<usize>,
     fragment: Option<u32>,
 }
 
-/// A column, and what is looked for in it. A vector comes with options.
+/// The column to search, and the query. A vector query also has a string of options.
 #[derive(FromPyObject)]
-enum Sought {
+enum SearchRequest {
     Text(String, String),
     Vector(String, Vec<f32>, String),
 }
 
-/// The id, partition, live rows, deleted rows and files.
+/// A fragment's id, partition, live rows, deleted rows and files.
 type Fragment = (u32, Option<String>, u64, u64, Vec<(String, u64)>);
 
-/// The kind, name and definition of a derived thing, and its stale rows if those can be told.
+/// The kind, name and definition of an index, computed column or view, and its number of stale rows if that is known.
 type Status = (&'static str, String, String, Option<u64>);
 
 #[pyclass(frozen)]
@@ -51,7 +52,7 @@ impl Snapshot {
         self.0.table().database().store().is_remote()
     }
 
-    /// Runs `work` with the predicate that some SQL stands for.
+    /// Parses the SQL `filter`, and runs `work` with the resulting predicate.
     fn with_filter<T: Send>(
         &self,
         py: Python<'_>,
@@ -71,17 +72,17 @@ impl Snapshot {
         }
     }
 
-    fn scan(&self, wanted: &Wanted, filter: Option<Predicate>) -> Result<Scan> {
-        let order = wanted.order.iter().map(|(name, descends)| {
+    fn scan(&self, request: &ScanRequest, filter: Option<Predicate>) -> Result<Scan> {
+        let order = request.order.iter().map(|(name, descends)| {
             if *descends { Order::descending(&**name) } else { Order::ascending(&**name) }
         });
-        let scan = wanted.fragment.map_or(Ok(self.0.scan()), |id| {
+        let scan = request.fragment.map_or(Ok(self.0.scan()), |id| {
             self.0.fragment(FragmentId::new(id)).map(|fragment| fragment.scan())
         })?;
         let scan = filter.into_iter().fold(scan.order_by(order), Scan::filter);
-        let scan = wanted.columns.iter().fold(scan, Scan::select);
-        let scan = wanted.limit.into_iter().fold(scan, Scan::limit);
-        Ok(wanted.batch_size.into_iter().fold(scan, Scan::batch_size))
+        let scan = request.columns.iter().fold(scan, Scan::select);
+        let scan = request.limit.into_iter().fold(scan, Scan::limit);
+        Ok(request.batch_size.into_iter().fold(scan, Scan::batch_size))
     }
 }
 
@@ -95,7 +96,7 @@ impl Snapshot {
         self.0.version().get()
     }
 
-    /// Tells its table from any other of the same name.
+    /// Returns the table's id, which distinguishes it from other tables that have had the same name.
     fn table_id(&self) -> u128 {
         self.0.table().object_id().get()
     }
@@ -110,8 +111,10 @@ impl Snapshot {
             .fragments()
             .into_iter()
             .map(|fragment| (fragment.row_count(), fragment.metadata()));
-        each.map(|(rows, own)| (own.id.get(), own.partition, rows, own.deleted_rows, own.files))
-            .collect()
+        each.map(|(rows, metadata)| {
+            (metadata.id.get(), metadata.partition, rows, metadata.deleted_rows, metadata.files)
+        })
+        .collect()
     }
 
     fn tags(&self) -> Vec<(String, u64)> {
@@ -120,24 +123,24 @@ impl Snapshot {
 
     fn status(&self, py: Python<'_>) -> PyResult<Vec<Status>> {
         let view = call(py, |_| self.0.view_status())?;
-        let view = view.map(|own| {
+        let view = view.map(|status| {
             (
                 "materialized view",
-                own.definition.object.name(),
-                own.definition.query.clone(),
-                // What a stale source will change is not known yet.
-                own.changed_rows.filter(|_| own.stale_sources.is_empty()),
+                status.definition.object.name(),
+                status.definition.query.clone(),
+                // If a source view is itself stale, the number of changed rows is unknown until it is refreshed.
+                status.changed_rows.filter(|_| status.stale_sources.is_empty()),
             )
         });
-        let others = self.0.freshness().into_iter().map(|own| {
-            let (kind, stale) =
-                (if own.kind == Derived::Column { "column" } else { "index" }, own.rows().stale);
-            (kind, own.name, own.definition, Some(stale))
+        let others = self.0.freshness().into_iter().map(|status| {
+            let kind = if status.kind == Derived::Column { "column" } else { "index" };
+            let stale = status.rows().stale;
+            (kind, status.name, status.definition, Some(stale))
         });
         Ok(view.into_iter().chain(others).collect())
     }
 
-    /// The rows, and the warnings.
+    /// Returns the rows with the given ids, and any warnings.
     fn take(
         &self,
         py: Python<'_>,
@@ -151,22 +154,26 @@ impl Snapshot {
         })
     }
 
-    /// The scan's columns, and its plan.
-    fn plan(&self, py: Python<'_>, wanted: Wanted) -> PyResult<(PyArrowType<Schema>, String)> {
-        self.with_filter(py, wanted.filter.as_deref(), |filter| {
-            let scan = self.scan(&wanted, filter)?;
+    /// Returns the scan's schema, and its plan.
+    fn plan(
+        &self,
+        py: Python<'_>,
+        request: ScanRequest,
+    ) -> PyResult<(PyArrowType<Schema>, String)> {
+        self.with_filter(py, request.filter.as_deref(), |filter| {
+            let scan = self.scan(&request, filter)?;
             Ok((PyArrowType(Schema::clone(&*scan.schema()?)), scan.explain()?))
         })
     }
 
-    /// The scan's columns, its rows and its warnings.
+    /// Returns the scan's schema, its rows and its warnings.
     fn batches(
         &self,
         py: Python<'_>,
-        wanted: Wanted,
+        request: ScanRequest,
     ) -> PyResult<(PyArrowType<Schema>, Batches, Vec<String>)> {
-        self.with_filter(py, wanted.filter.as_deref(), |filter| {
-            let scan = self.scan(&wanted, filter)?;
+        self.with_filter(py, request.filter.as_deref(), |filter| {
+            let scan = self.scan(&request, filter)?;
             let batches = scan.batches()?;
             let schema = PyArrowType(Schema::clone(batches.schema()));
             Ok((
@@ -177,21 +184,21 @@ impl Snapshot {
         })
     }
 
-    /// The best rows, and the warnings.
+    /// Returns the best `count` rows, and any warnings.
     fn search(
         &self,
         py: Python<'_>,
-        sought: Sought,
+        request: SearchRequest,
         count: usize,
         columns: Option<Vec<String>>,
         filter: Option<&str>,
     ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
         self.with_filter(py, filter, |filter| {
-            let query: SearchQuery = match sought {
-                Sought::Text(column, text) => {
+            let query: SearchQuery = match request {
+                SearchRequest::Text(column, text) => {
                     TextQuery::parse(operand(&self.0, &column), &text)?.into()
                 }
-                Sought::Vector(column, vector, options) => {
+                SearchRequest::Vector(column, vector, options) => {
                     VectorQuery::new(operand(&self.0, &column), vector)
                         .with_options(&options)?
                         .into()
@@ -216,8 +223,8 @@ pub(crate) struct Batches {
 
 #[pymethods]
 impl Batches {
-    fn __iter__(own: PyRef<'_, Self>) -> PyRef<'_, Self> {
-        own
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {

@@ -1,4 +1,4 @@
-//! The changes to a table that SQL cannot carry: those with Arrow data, or with a Python function.
+//! The writes that cannot be sent as SQL, because they take Arrow data or a Python function.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +12,10 @@ use pyo3::prelude::*;
 
 use crate::call::{call, call_short};
 use crate::callbacks::function;
-use crate::rows::{HeldRows, Source};
+use crate::rows::{InMemoryRows, Source};
 use crate::snapshot::Snapshot;
 
-/// The version, and the rows inserted, updated and deleted.
+/// The new version, and the numbers of rows inserted, updated and deleted.
 type Written = (u64, u64, u64, u64);
 
 fn written(outcome: Outcome) -> Written {
@@ -112,18 +112,19 @@ impl Writes {
         source.feed(py, |monitor, rows| append(read, monitor, rows, options)).map(written)
     }
 
-    /// Appends rows that are in memory. Unless the call `hears_signals`, it runs on the caller's thread.
-    fn append_held(
+    /// Appends rows that are in memory. To save starting a thread, this runs on the caller's thread if it can:
+    /// when that thread receives no signals and no refresh follows.
+    fn append_in_memory(
         &self,
         py: Python<'_>,
         read: &Snapshot,
-        source: HeldRows,
+        source: InMemoryRows,
         options: Options,
-        hears_signals: bool,
+        receives_signals: bool,
     ) -> PyResult<Written> {
-        // A refresh may plan an expression, which takes a large stack.
-        let ((schema, batches), needs_thread) =
-            (source.collect(py)?, hears_signals || options.refresh);
+        let (schema, batches) = source.collect(py)?;
+        // A refresh may plan an expression, which needs a large stack.
+        let needs_thread = receives_signals || options.refresh;
         let append = |monitor| {
             append(read, monitor, Rows::new(schema, batches.into_iter().map(Ok)), options)
         };
@@ -150,7 +151,7 @@ impl Writes {
         self.write(py, source, |table, rows| table.upsert(rows, &keys, &options.into()))
     }
 
-    /// Starts the table as a draft, and gives the draft's id.
+    /// Creates the table as a draft, which readers cannot see, and returns the draft's id.
     fn start_draft(
         &self,
         py: Python<'_>,
@@ -162,7 +163,7 @@ impl Writes {
         })
     }
 
-    /// Writes rows for the table, or for its draft.
+    /// Writes files for the table or its draft without committing them, and returns their serialised description.
     fn stage(
         &self,
         py: Python<'_>,
@@ -171,7 +172,8 @@ impl Writes {
         draft: Option<u128>,
     ) -> PyResult<Vec<u8>> {
         source.feed(py, |monitor, rows| {
-            let (database, options) = (self.database.with_monitor(monitor), options.into());
+            let database = self.database.with_monitor(monitor);
+            let options = options.into();
             let staged = match draft {
                 Some(id) => self.draft(&database, id).stage(rows, &options),
                 None => database.table(&self.name)?.stage(rows, &options),
@@ -192,7 +194,7 @@ impl Writes {
         self.on_table(py, |table| table.append_staged(parse_staged(&staged)?).map(drop))
     }
 
-    /// With `is_dynamic` as `None`, the table's property says which partitions are replaced.
+    /// Commits staged rows as an overwrite. If `is_dynamic` is `None`, the table's property decides what is replaced.
     fn overwrite_staged(
         &self,
         py: Python<'_>,

@@ -10,7 +10,7 @@ from conftest import PORT
 
 @contextlib.contextmanager
 def proxy(reply=lambda request, forward: forward()):
-    """Gives the storage options that lead to it, and the requests so far. A `reply` of None hangs up."""
+    """Yields the storage options that point to the proxy, and its list of requests. A `reply` of None hangs up."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):

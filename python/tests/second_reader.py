@@ -1,4 +1,4 @@
-"""A reader of the format that goes by `docs/format.md` alone, and shares no code with the engine."""
+"""A reader of the format that is written from `docs/format.md` alone, and shares no code with the engine."""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""The benchmark still runs, on tiny tables and with the one peer that is here anyway."""
+"""The benchmark still runs, on tiny tables and with the one other engine that these tests already install."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Every example in the docs runs. Those in Rust are doctests, and those that install or test are how this runs."""
+"""Every example in the docs runs. Rust examples run as doctests. Commands that install or test are not run here."""
 
 import concurrent.futures
 import gzip
@@ -42,7 +42,7 @@ def pages_with(language):
 
 def test_no_example_is_in_a_language_that_nothing_runs():
     fences = {name for page in PAGES for name in re.findall(r"^```(.+)", page.read_text(), re.MULTILINE)}
-    assert fences == {"sql", "json", "sh", "python", "rust", "proto"}
+    assert fences == {"sql", "json", "sh", "python", "rust", "proto", "console"}
     doctests = (ROOT / "engine" / "src" / "lib.rs").read_text()
     assert all(page.name in doctests for page in PAGES if examples(page, "rust"))
 
@@ -93,7 +93,7 @@ def test_storage_options(s3):
 
 
 def run_distributed_example(number, s3, **names):
-    """Spark's is run with Spark's tests, since the fork of a pool would cut a session's connection."""
+    """The Spark example runs with the Spark tests, since forking a pool would break a Spark session's connection."""
     db = fragmenta.connect(s3)
     db.create_table("flights", pa.table({"tailnum": ["N1", "N2"], "origin": ["JFK", "EWR"]}))
     db.table("flights").create_index("by_tail", "tailnum", train=False)

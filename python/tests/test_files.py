@@ -1,4 +1,4 @@
-"""Parquet between the command and its judges: pyarrow, DuckDB, pandas and Spark."""
+"""Exchanges Parquet files between the command and pyarrow, DuckDB, pandas and Spark."""
 
 import datetime as dt
 import json

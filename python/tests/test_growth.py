@@ -205,20 +205,26 @@ def test_ctrl_c_is_heard_while_planning(tmp_path):
     program = """if True:
         import os, signal, sys, threading, time, fragmenta
         db = fragmenta.connect(sys.argv[1])
-        threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+
+        def becomes_busy(seconds):
+            goal = time.process_time() + seconds
+            deadline = time.monotonic() + 30
+            while time.process_time() < goal and time.monotonic() < deadline:
+                time.sleep(0.1)
+            return time.process_time() >= goal
+
+        threading.Thread(target=lambda: becomes_busy(0.3) and signal.raise_signal(signal.SIGINT)).start()
         try:
             db.sql(sys.stdin.read())
         except KeyboardInterrupt:
-            before = time.process_time()
-            time.sleep(1)
-            os._exit(7 if time.process_time() - before > 0.02 else 8)
+            os._exit(7 if becomes_busy(0.1) else 8)
     """
     assert subprocess.run([sys.executable, "-c", program, tmp_path], input=slow, text=True).returncode == 7
 
 
 @pytest.mark.parametrize(("name", "row"), [("a.jsonl", '{"a": [@1]}\n'), ("a.csv", 'a\n"[@1]"\n')])
 def test_a_long_row_is_imported_in_a_few_times_its_size(db, tmp_path, name, row):
-    # A process of its own measures the command, whose peak would otherwise start at this one's size.
+    # Start the command from a small new process, because a child inherits its parent's peak memory.
     measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1)[2])"
 
     def peak_bytes(items):

@@ -1,4 +1,4 @@
-"""Statements that outgrow the least memory limit, judged by DuckDB and by the memory of their process."""
+"""Statements that outgrow the minimum memory limit, judged by DuckDB and by the memory of their process."""
 
 import contextlib
 import multiprocessing
@@ -8,7 +8,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import duckdb
@@ -16,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from waiting import wait_until
 
 import fragmenta
 
@@ -124,8 +124,9 @@ def test_a_view_too_large_to_patch_is_rebuilt(both):
     ],
 )
 def test_what_cannot_spill_names_the_limit(both, query):
-    with pytest.raises(fragmenta.InvalidInputError) as caught:
+    with pytest.raises(fragmenta.MemoryLimitError) as caught:
         both[0].sql(query)
+    assert isinstance(caught.value, fragmenta.InvalidInputError)
     advice = "needs more memory than the memory_limit of 64 MiB allows; raise the limit, as with SET memory_limit"
     assert re.fullmatch(rf"[a-z ]+ {advice} = '128 MiB'", str(caught.value))
 
@@ -173,18 +174,22 @@ def test_a_spill_has_no_name_and_a_kill_leaves_nothing(spiller, tmp_path, statem
     folder.mkdir()
     arguments = spiller(statement)
     process = subprocess.Popen(arguments, env=os.environ | {"TMPDIR": str(folder)}, stdout=subprocess.DEVNULL)
-    descriptors, spilled = f"/proc/{process.pid}/fd", False
-    while not spilled and process.poll() is None:
+
+    def is_spilling():
+        assert process.poll() is None, "the statement ended without spilling"
         with contextlib.suppress(FileNotFoundError):
-            spilled = any(os.readlink(entry).startswith(str(folder)) for entry in os.scandir(descriptors))
-        time.sleep(0.002)
-    process.kill()
-    process.wait()
-    assert spilled and not os.listdir(folder)
+            return any(os.readlink(entry).startswith(str(folder)) for entry in os.scandir(f"/proc/{process.pid}/fd"))
+
+    try:
+        wait_until(is_spilling)
+    finally:
+        process.kill()
+        process.wait()
+    assert not os.listdir(folder)
 
 
 def peak(*arguments):
-    """The most resident memory of a command. A new interpreter starts it, since a child inherits its parent's peak."""
+    """Returns a command's peak memory. A new interpreter starts it, since a child inherits its parent's peak."""
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"

@@ -13,7 +13,7 @@ SECRET = "zzqx-confidential"
 
 @pytest.fixture(params=["folder", "object store"])
 def place(request, tmp_path):
-    """A database, and a function that gives the contents of all files by their paths."""
+    """A database, and a function that returns the contents of all files by their paths."""
 
     def on_disk():
         return {str(path): path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
@@ -60,7 +60,7 @@ def test_what_a_change_removed_is_in_no_file(place, tmp_path, change):
     table.create_index("i", "name")
     table.set_properties({"global-index.external-path": str(tmp_path / "outside")})
     table.create_index("i", "name", replace=True)
-    # So many commits that the logs have checkpoints.
+    # Make enough commits that the logs have checkpoints.
     for n in range(140 if change.startswith("DELETE") and ";" not in change else 1):
         table.set_properties({"note": n})
     db.sql(change)

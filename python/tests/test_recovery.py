@@ -1,4 +1,4 @@
-"""Backups beside live writers, and repair after damage to each kind of file."""
+"""Backups with concurrent writers, and repair after damage to each kind of file."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 from mock_s3 import LOCATION, failure
+from waiting import wait_until
 
 import fragmenta
 
@@ -98,7 +99,7 @@ def test_repair_restores_the_answers_or_lists_the_loss(whole, tmp_path, harm):
         else:
             assert answers(folder) == expected, (victim, findings)
         shutil.rmtree(folder)
-    # All else is derived, or has a copy.
+    # Every other file is derived, or has a copy.
     assert lossy <= {("t", ".parquet"), ("t", ".edits"), ("parts", ".edits"), ("parts", ".table")}
 
 
@@ -143,7 +144,8 @@ def test_backups_beside_a_writer_and_maintenance_hold_every_acknowledged_write(r
         jobs = [pool.submit(write), pool.submit(maintain)]
         try:
             for _ in range(5):
-                stop.wait(0.5)
+                goal = len(acknowledged) + 20
+                wait_until(lambda goal=goal: len(acknowledged) >= goal or jobs[0].done())
                 before = len(acknowledged)
                 done = command("backup", source, target, *["--history"] * history)
                 assert done.returncode == 0, done.stderr

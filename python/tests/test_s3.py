@@ -31,7 +31,7 @@ def test_a_table_lives_its_whole_life_on_s3(s3):
 
 
 def test_no_write_of_many_processes_is_lost_or_doubled(s3):
-    """The command's own test, on this store."""
+    """Runs the command's multi-process test against S3."""
     command = [os.environ["CLI_TESTS"], "no_acknowledged_write_is_lost"]
     output = subprocess.run(command, env={**os.environ, "SHARED_DATABASE": s3}, capture_output=True, text=True)
     assert "1 passed" in output.stdout, output.stdout + output.stderr

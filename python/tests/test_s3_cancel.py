@@ -32,7 +32,7 @@ def filled(mock):
 
 
 def fall_silent(mock, at, then):
-    """From the first request that `at` picks, the store answers nothing. That request calls `then`."""
+    """Makes the store stop answering, from the first request that `at` selects. That request calls `then`."""
     is_silent = threading.Lock()
 
     def hook(request):
@@ -76,7 +76,7 @@ def test_the_command_ends(filled, kind, command):
 
 @pytest.fixture
 def interrupt(mock):
-    """A function that presses Ctrl-C. The store goes on failing after `PATIENCE`, which fails the test."""
+    """A function that presses Ctrl-C. The test fails if it has not finished within `PATIENCE`."""
     previous, timer = (
         signal.signal(signal.SIGINT, signal.default_int_handler),
         threading.Timer(PATIENCE, mock.stopped.set),

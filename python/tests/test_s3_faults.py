@@ -228,7 +228,7 @@ def test_an_identity_in_the_options_replaces_one_of_another_kind(mock, monkeypat
 
 def test_tasks_use_the_encryption_key_and_the_proxy_of_their_connection(mock, other_mock):
     class Elsewhere:
-        """Runs tasks as a process would that shares no memory with this one."""
+        """Runs tasks as if in a separate process, which shares no memory with this one."""
 
         def map(self, run, tasks):
             fragmenta.executor._known_options.clear()

@@ -8,6 +8,7 @@ import time
 
 import pyarrow as pa
 import pytest
+from waiting import wait_until
 
 import fragmenta
 
@@ -32,12 +33,11 @@ def age(folder, days):
 
 
 def started_writing(folder, statement):
-    """The command, once it has begun a file for `statement`."""
+    """Starts the command, and returns its process once it has begun a file for `statement`."""
     before = set(layers(folder))
     child = subprocess.Popen([COMMAND, "sql", folder, "-c", statement], stderr=subprocess.PIPE, text=True)
-    while set(layers(folder)) <= before:
-        assert child.poll() is None, child.stderr.read()
-        time.sleep(0.002)
+    wait_until(lambda: set(layers(folder)) - before or child.poll() is not None)
+    assert set(layers(folder)) - before, child.stderr.read()
     return child
 
 

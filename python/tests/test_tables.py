@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pytest
+from waiting import wait_until
 
 import fragmenta
 
@@ -155,11 +156,12 @@ def test_errors_have_types(db, tmp_path):
         fragmenta.connect(tmp_path / "db").table("t").scan().to_arrow()
 
 
-def test_other_threads_run_meanwhile_and_ctrl_c_commits_nothing(db):
+def test_other_threads_run_concurrently_and_ctrl_c_commits_nothing(db):
     table = db.create_table("t", {"id": [1]})
 
-    def interrupt():
-        time.sleep(0.3)
+    def interrupt(idle):
+        # Only the statement uses processor time, so it is running once the process has used some.
+        wait_until(lambda: time.process_time() > idle + 0.3)
         table.count()
         os.kill(os.getpid(), signal.SIGINT)
 
@@ -167,7 +169,7 @@ def test_other_threads_run_meanwhile_and_ctrl_c_commits_nothing(db):
         "SELECT sum(value) FROM range(1000000000000)",
         "INSERT INTO t SELECT max(value) FROM range(1000000000000)",
     ):
-        threading.Thread(target=interrupt).start()
+        threading.Thread(target=interrupt, args=[time.process_time()]).start()
         with pytest.raises(KeyboardInterrupt):
             db.sql(endless)
     assert table.version == 1

@@ -1,4 +1,4 @@
-"""Tasks as a Spark job."""
+"""Runs Fragmenta's tasks as a Spark job."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -21,6 +21,6 @@ class SparkExecutor:
         return self._context.defaultParallelism
 
     def map(self, run: Callable[[Any], bytes], tasks: Iterable[Any]) -> list[bytes]:
-        """Runs one job. Spark tries a failed task again, and takes one result for each."""
+        """Runs one job. Spark retries a failed task, and returns one result for each task."""
         tasks = list(tasks)
         return self._context.parallelize(tasks, max(1, len(tasks))).map(run).collect()

@@ -10,7 +10,7 @@ from pyspark.sql.types import StructType
 from .. import _native
 from ..errors import InvalidInputError, NotFoundError
 from ..snapshot import Scan, Snapshot
-from .place import Place
+from .location import TableLocation
 from .types import for_spark, spark_field
 
 
@@ -18,10 +18,10 @@ from .types import for_spark, spark_field
 class Reader(DataSourceReader):
     """A read of one version, with a partition for each fragment.
 
-    It takes none of Spark's filters. Spark would keep them with the DataFrame, and apply them to later queries too.
+    Filters are not pushed down, because Spark would keep them with the DataFrame and apply them to later queries too.
     """
 
-    place: Place
+    location: TableLocation
     table_id: int
     version: int
     filter: str | None
@@ -29,17 +29,18 @@ class Reader(DataSourceReader):
 
     @classmethod
     def of(cls, options: Mapping[str, str]) -> "Reader":
-        """A read of the version that `options` name, or of the latest."""
-        place, at = Place.of(options, "version", "filter"), options.get("version")
-        snapshot = place.table().snapshot(int(at) if at and at.isdecimal() else at)
-        return cls(place, snapshot._read().table_id(), snapshot.version, options.get("filter"))
+        """Creates a reader of the version that `options` name, or else of the latest version."""
+        location = TableLocation.of(options, "version", "filter")
+        at = options.get("version")
+        snapshot = location.table().snapshot(int(at) if at and at.isdecimal() else at)
+        return cls(location, snapshot._read().table_id(), snapshot.version, options.get("filter"))
 
     def spark_schema(self) -> StructType:
-        """The columns, under the types that Spark sees."""
+        """Returns the schema, in Spark's types."""
         return StructType([spark_field(field) for field in self._scan().schema])
 
     def select(self, schema: StructType) -> "Reader":
-        """A read of the columns in `schema`, which a user may have given, and whose types must be the table's."""
+        """Returns a reader of the columns in `schema`. A user may have written it, so its types are checked."""
         selected = replace(self, columns=schema.fieldNames())
         for given, found in zip(schema, selected.spark_schema(), strict=True):
             if (wanted := given.dataType.simpleString()) != (actual := found.dataType.simpleString()):
@@ -49,11 +50,11 @@ class Reader(DataSourceReader):
         return selected
 
     def partitions(self) -> list[InputPartition]:
-        """One for each fragment."""
+        """Returns one partition for each fragment, or a single partition for an empty table."""
         return [InputPartition(fragment.id) for fragment in self._snapshot().fragments()] or [InputPartition(None)]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
-        """The fragment's rows. A value that Spark's type cannot hold fails the read."""
+        """Yields the fragment's rows. A value that Spark's type cannot hold fails the read."""
         for batch in replace(self._scan(), fragment=partition.value).to_reader():
             fields = [pa.field(field.name, for_spark(field.type)) for field in batch.schema]
             try:
@@ -66,7 +67,7 @@ class Reader(DataSourceReader):
         return self._snapshot().scan(self.columns, self.filter)
 
     def _snapshot(self) -> Snapshot:
-        table = self.place.table()
+        table = self.location.table()
         if table._read().table_id() != self.table_id:
             raise NotFoundError(f"table '{table.name}' was replaced after the DataFrame was made; load it again")
         return table.snapshot(self.version)

@@ -10,7 +10,7 @@ from .writer import Writer
 
 
 def register(spark: SparkSession) -> None:
-    """Makes `format("fragmenta")` known to a session."""
+    """Registers `format("fragmenta")` with a session."""
     spark.dataSource.register(FragmentaDataSource)
 
 
@@ -24,7 +24,7 @@ class FragmentaDataSource(DataSource):
 
     def __init__(self, options: dict[str, str]) -> None:
         # Spark makes one source for a DataFrame, and a copy of it for each query, so the version is chosen here.
-        # It does not say yet whether it will read or write, so a failure waits until it reads.
+        # Spark has not said yet whether it will read or write, so an error is kept, and raised only on a read.
         super().__init__(options)
         self._reader: Reader | FragmentaError
         try:
@@ -34,19 +34,19 @@ class FragmentaDataSource(DataSource):
 
     @classmethod
     def name(cls) -> str:
-        """The name to give to `format`."""
+        """Returns the name to pass to `format`."""
         return "fragmenta"
 
     def schema(self) -> StructType:
-        """The table's columns."""
+        """Returns the table's schema."""
         return self._read().spark_schema()
 
     def reader(self, schema: StructType) -> DataSourceReader:
-        """A read of these columns."""
+        """Returns a reader of these columns."""
         return self._read().select(schema)
 
     def writer(self, schema: StructType, overwrite: bool) -> DataSourceArrowWriter:
-        """A write. A table that does not exist appears, with its rows, when the write succeeds."""
+        """Returns a writer. A table that does not exist appears, with its rows, when the write succeeds."""
         return Writer.of(self.options, schema, overwrite)
 
     def _read(self) -> Reader:

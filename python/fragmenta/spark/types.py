@@ -1,4 +1,4 @@
-"""The Arrow types that Spark has."""
+"""Maps between Arrow's types and Spark's."""
 
 import pyarrow as pa
 from pyarrow import types
@@ -23,7 +23,7 @@ _WIDER = {
 
 
 def spark_field(field: pa.Field) -> StructField:
-    """A column as Spark sees it."""
+    """Converts a table's column to a Spark field."""
     try:
         return StructField(field.name, from_arrow_type(for_spark(field.type), prefer_timestamp_ntz=True))
     except (PySparkTypeError, ValueError):
@@ -33,7 +33,7 @@ def spark_field(field: pa.Field) -> StructField:
 
 
 def arrow_field(field: StructField) -> pa.Field:
-    """The column that a new table has for one of Spark's."""
+    """Converts a Spark field to a column of a new table."""
     try:
         return to_arrow_schema(StructType([field]), timezone="UTC").field(0)
     except PySparkTypeError:
@@ -43,7 +43,7 @@ def arrow_field(field: StructField) -> pa.Field:
 
 
 def for_spark(given: pa.DataType) -> pa.DataType:
-    """The nearest to `given`. Timestamps and durations keep microseconds."""
+    """Returns the Arrow type nearest to `given` that Spark supports. Timestamps and durations are in microseconds."""
     if isinstance(given, pa.BaseExtensionType):
         return for_spark(given.storage_type)
     if types.is_decimal(given):

@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 
 from .._sources import WriteOptions, rows
 from ..errors import InvalidInputError, NotFoundError
-from .place import Place
+from .location import TableLocation
 from .types import arrow_field
 
 _MODE = "partitionOverwriteMode"
@@ -27,19 +27,19 @@ class _Staged(WriterCommitMessage):
 
 @dataclass(frozen=True)
 class Writer(DataSourceArrowWriter):
-    """Each task stages files, and the job commits them all. A vacuum removes those of a job that fails."""
+    """Each task stages files, and the job commits them all. A vacuum removes the files of a failed job."""
 
-    place: Place
+    location: TableLocation
     options: WriteOptions
     overwrites: bool
     mode: str | None
-    # The id of the table that this write creates.
+    # If this write creates the table, the id of its draft.
     draft: int | None
 
     @classmethod
     def of(cls, given: Mapping[str, str], schema: StructType, overwrites: bool) -> "Writer":
-        """The write that the options `given` describe."""
-        place = Place.of(given, "rows_per_fragment", "partition_by", _MODE)
+        """Creates a writer from the options `given`. If the table does not exist, this starts a draft of it."""
+        location = TableLocation.of(given, "rows_per_fragment", "partition_by", _MODE)
         size, columns, mode = given.get("rows_per_fragment"), given.get("partition_by"), given.get(_MODE)
         options = WriteOptions.of(
             int(size) if size and size.isdecimal() else size,
@@ -48,38 +48,39 @@ class Writer(DataSourceArrowWriter):
         if mode is not None and mode.lower() not in ("static", "dynamic"):
             raise InvalidInputError(f"{_MODE} must be static or dynamic, not '{mode}'")
         try:
-            place.table()
+            location.table()
         except NotFoundError:
             columns = pa.schema(map(arrow_field, schema.toNullable()))
-            return cls(place, options, overwrites, mode, place.writes().start_draft(columns, options))
-        return cls(place, options, overwrites, mode, None)
+            return cls(location, options, overwrites, mode, location.writes().start_draft(columns, options))
+        return cls(location, options, overwrites, mode, None)
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Staged:
         """Stages one task's rows."""
-        context, first = TaskContext.get(), next(iterator, None)
+        context = TaskContext.get()
+        first = next(iterator, None)
         session_mode = None if context is None else context.getLocalProperty(_SESSION_MODE)
         if first is None:
             return _Staged(None, session_mode)
         source = rows(itertools.chain([first], iterator))
-        return _Staged(self.place.writes().stage(source, self.options, self.draft), session_mode)
+        return _Staged(self.location.writes().stage(source, self.options, self.draft), session_mode)
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         """Commits what the tasks staged."""
         tasks = [message for message in messages if isinstance(message, _Staged)]
         staged = [task.rows for task in tasks if task.rows is not None]
         if self.draft is not None:
-            self.place.writes().publish_draft(self.draft, staged)
+            self.location.writes().publish_draft(self.draft, staged)
         elif self.overwrites:
-            self.place.writes().overwrite_staged(staged, self._is_dynamic(tasks))
+            self.location.writes().overwrite_staged(staged, self._is_dynamic(tasks))
         else:
-            self.place.writes().append_staged(staged)
+            self.location.writes().append_staged(staged)
 
     def _is_dynamic(self, tasks: list[_Staged]) -> bool | None:
-        """The write's option goes before the session's setting, and both go before the table's property."""
+        """Returns the write's own option, or else the session's setting. None leaves it to the table's property."""
         mode = self.mode or next((task.session_mode for task in tasks), None)
         return None if mode is None else mode.lower() == "dynamic"
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
         """Removes a new table's files, unless every task succeeded: a commit that failed may still take effect."""
         if self.draft is not None and None in messages:
-            self.place.writes().discard_draft(self.draft)
+            self.location.writes().discard_draft(self.draft)

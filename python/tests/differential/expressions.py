@@ -50,7 +50,7 @@ class Expressions:
         return sql("CAST({} AS {})", self.random.choice(KINDS[kind][1]), type_of(kind))
 
     def literal(self, kind):
-        """A constant as people write it beside a column."""
+        """A literal, written as it would be in a comparison with a column."""
         text = self.random.choice(KINDS[kind][1])
         if kind in TIMES and self.random.random() < 0.5:
             return sql("{} {}", KINDS[kind][0].removesuffix("(6)"), text)
@@ -148,7 +148,7 @@ class Expressions:
         text, number = self.value("text", depth), self.value("int", depth)
 
         def literals(count):
-            # Text beside a typed literal takes that literal's type in one engine, and the column's in the other.
+            # Text compared with a typed literal takes that literal's type in one engine, and the column's in the other.
             return [self.constant(kind) if kind in TIMES and count > 1 else self.literal(kind) for _ in range(count)]
 
         return self.pick(
@@ -179,7 +179,7 @@ class Expressions:
                 self.random.choice(["=", "=", "<>", "<", ">="]),
                 self.random.choice(["ANY", "ALL"]),
                 self.column("list"),
-                # DuckDB takes a NULL list for an empty one, and PostgreSQL does not.
+                # DuckDB treats a NULL list as an empty one, and PostgreSQL does not.
                 duck="(CASE WHEN {3} IS NOT NULL THEN {0} {1} {2}({3}) END)",
             ),
             lambda: sql(

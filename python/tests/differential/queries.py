@@ -148,7 +148,7 @@ def nested(random):
 
 
 def ranked(random):
-    """Whatever depends on an order."""
+    """Queries whose result depends on a sort order."""
     of = Expressions(random, columns_of("t"))
     key, group = sort_key(of, of.value(of.flat_kind(), 1)), of.value(of.flat_kind(), 1)
     total = sql("{}({})", random.choice(["sum", "min", "max", "count"]), of.column(random.choice(["int", "double"])))

@@ -164,7 +164,7 @@ class Round:
 
 
 def run(seed, statements):
-    """The counts and the differences of one round of about so many statements."""
+    """Runs one round of about the given number of statements, and returns its counts and differences."""
     with tempfile.TemporaryDirectory() as folder:
         round = Round(seed, folder)
         while round.counts["statements"] < statements and round.step():

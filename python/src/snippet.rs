@@ -1,4 +1,4 @@
-//! SQL that a caller gives for one place in a statement, such as a filter.
+//! Checks a snippet of the caller's SQL, such as a filter, before it is inserted into a statement.
 
 use fragmenta::Error;
 use fragmenta_sql::datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -9,7 +9,7 @@ use crate::error::to_python;
 
 /// Fails if `text`, the argument `name`, would end its statement or the parentheses around it.
 #[pyfunction]
-pub(crate) fn check_piece(name: &str, text: &str) -> PyResult<()> {
+pub(crate) fn check_snippet(name: &str, text: &str) -> PyResult<()> {
     let refusal =
         |cause: &str| to_python(Error::invalid(format!("syntax error in {name}: {cause}")));
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize();

@@ -1,4 +1,4 @@
-"""Writing rows again after a vacuum has deleted their files."""
+"""Retries a write after a conflict, such as a vacuum that deleted its uncommitted files."""
 
 from collections.abc import Callable, Mapping, Sized
 from typing import TypeVar
@@ -10,12 +10,12 @@ from .errors import ConflictError
 
 T = TypeVar("T")
 
-_WRITES = 10
+_MAX_ATTEMPTS = 10
 
 
-def starting_over(data: object, write: Callable[[], T]) -> T:
-    """Calls `write`, and again after a conflict if `data` gives the same rows each time that it is read."""
-    for _ in range(_WRITES - 1):
+def with_retries(data: object, write: Callable[[], T]) -> T:
+    """Calls `write`. Retries it after a conflict, if `data` is in memory and so can be read again."""
+    for _ in range(_MAX_ATTEMPTS - 1):
         try:
             return write()
         except ConflictError:

@@ -12,14 +12,14 @@ type UsageRow = (Option<String>, String, Option<String>, u64, u64);
 type FindingRow = (Option<String>, Vec<String>, Vec<String>, bool);
 
 #[pyclass(frozen)]
-pub(crate) struct Upkeep {
+pub(crate) struct Maintenance {
     pub(crate) database: Database,
     pub(crate) only: Option<TableName>,
 }
 
 #[pymethods]
-impl Upkeep {
-    /// The table, work and reason of each job.
+impl Maintenance {
+    /// Runs the jobs that are due, or only plans them. Returns the table, work and reason of each.
     fn maintain(&self, py: Python<'_>, dry_run: bool) -> PyResult<Vec<(String, String, String)>> {
         let jobs = call(py, |monitor| {
             let database = check_not_forked().map(|()| self.database.with_monitor(monitor))?;
@@ -73,8 +73,9 @@ impl Upkeep {
         accept_loss: bool,
     ) -> PyResult<Vec<FindingRow>> {
         let mut options = RepairOptions::default();
-        (options.table, options.dry_run, options.accept_loss) =
-            (self.only.clone(), dry_run, accept_loss);
+        options.table = self.only.clone();
+        options.dry_run = dry_run;
+        options.accept_loss = accept_loss;
         let findings = call(py, |monitor| {
             check_not_forked().and_then(|()| self.database.with_monitor(monitor).repair(&options))
         })?;
@@ -84,7 +85,7 @@ impl Upkeep {
         Ok(findings.into_iter().map(row).collect())
     }
 
-    /// The tables in the backup, and the files and bytes that were copied.
+    /// Returns the number of tables in the backup, and the numbers of files and bytes that were copied.
     fn backup(&self, py: Python<'_>, target: &Self, history: bool) -> PyResult<(u64, u64, u64)> {
         let mut options = BackupOptions::default();
         options.history = history;

@@ -10,15 +10,15 @@ from ..table import Table
 
 
 @dataclass(frozen=True)
-class Place:
-    """A database and a table's name, which travel to the workers."""
+class TableLocation:
+    """A database address and a table name, which can be pickled and sent to workers."""
 
     address: str
     name: _sql.Name
 
     @classmethod
-    def of(cls, options: Mapping[str, str], *others: str) -> "Place":
-        """The place in `options`, which may also have the options `others` and no more."""
+    def of(cls, options: Mapping[str, str], *others: str) -> "TableLocation":
+        """Reads `path` and `table` from `options`. Any other option must be named in `others`."""
         known = ("path", "table", *others)
         if unknown := [name for name in options if name.lower() not in map(str.lower, known)]:
             raise InvalidInputError(f"there is no option '{unknown[0]}' here; there are {', '.join(known)}")
@@ -27,9 +27,9 @@ class Place:
         return cls(resolve(options["path"]), _sql.split(options["table"]))
 
     def table(self) -> Table:
-        """The table, which must exist."""
+        """Opens the table, which must exist."""
         return connect(self.address).table(self.name)
 
     def writes(self) -> _native.Writes:
-        """The writes to the table, which need not exist."""
+        """Returns a handle for writing to the table, which need not exist."""
         return connect(self.address)._connection.writes(self.name)
