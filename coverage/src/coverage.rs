@@ -1,23 +1,24 @@
-//! The rows for which something derived is current.
+//! Tracks the rows for which derived data is up to date.
 
 use std::sync::Arc;
 
 use crate::{RowList, RowSet};
 
-/// The rows for which something derived from a table, such as an index segment, is current.
+/// The rows for which derived data, such as an index segment or a computed column, is up to date.
 ///
-/// A segment's only shrinks. A coverage may keep rows that were deleted, since their ids never come back,
-/// so whoever counts rows masks it with the live ones. Clones share their rows until one shrinks.
+/// A segment's coverage only shrinks. A coverage may still contain deleted rows, which is harmless
+/// because row ids are never reused. To count covered rows, first [`mask`](Self::mask) the live
+/// rows. Clones share their memory until one of them shrinks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage(Arc<RowSet>);
 
 impl Coverage {
-    /// Covers exactly `rows`.
+    /// Creates a coverage of exactly `rows`.
     pub fn new(rows: RowSet) -> Self {
         Self(Arc::new(rows))
     }
 
-    /// Covers exactly the rows of `list`, and shares their memory.
+    /// Creates a coverage of the rows in `list`, without copying them.
     pub fn of_list(list: &RowList) -> Self {
         Self(list.shared_set())
     }
@@ -27,12 +28,14 @@ impl Coverage {
         &self.0
     }
 
-    /// Those of `rows` that are covered: a read may trust what was derived for these.
+    /// Returns the subset of `rows` that is covered. A read may trust the derived data for these
+    /// rows.
     pub fn mask(&self, rows: &RowSet) -> RowSet {
         rows & self.rows()
     }
 
-    /// Those of `rows` that are not covered: a refresh builds these, and a read scans them.
+    /// Returns the subset of `rows` that is not covered. A refresh builds these rows, and a read
+    /// scans them.
     pub fn missing(&self, rows: &RowSet) -> RowSet {
         rows - self.rows()
     }
@@ -45,7 +48,7 @@ impl Coverage {
     }
 }
 
-/// Collects what several coverages cover between them.
+/// Collects the union of several coverages.
 impl<'a> FromIterator<&'a Coverage> for Coverage {
     fn from_iter<I: IntoIterator<Item = &'a Coverage>>(parts: I) -> Self {
         Self::new(parts.into_iter().map(Coverage::rows).collect())

@@ -14,7 +14,7 @@ impl FragmentSet {
         self.0.len()
     }
 
-    /// Whether there is no fragment.
+    /// Whether the set is empty.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -24,7 +24,7 @@ impl FragmentSet {
         self.0.contains(fragment.get())
     }
 
-    /// Whether any fragment lies from `first` to `last`, both included.
+    /// Whether the set has a fragment id in `first..=last`.
     pub fn overlaps(&self, first: FragmentId, last: FragmentId) -> bool {
         self.0.range_cardinality(first.get()..=last.get()) > 0
     }

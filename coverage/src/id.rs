@@ -1,18 +1,19 @@
-//! The names of rows and fragments.
+//! Identifiers of rows and fragments, and the physical address of a row.
 
 use std::fmt;
 
-/// Names a row for life. It is given at commit, and never given again.
+/// The stable id of a row. It is assigned at commit, survives updates and compactions, and is never
+/// reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RowId(u64);
 
 impl RowId {
-    /// The row with this number.
+    /// Wraps a number as a row id.
     pub const fn new(id: u64) -> Self {
         Self(id)
     }
 
-    /// The number, as the column `_rowid` shows it.
+    /// The number, as shown in the column `_rowid`.
     pub const fn get(self) -> u64 {
         self.0
     }
@@ -24,17 +25,17 @@ impl fmt::Display for RowId {
     }
 }
 
-/// Names a fragment. It is given at commit, and never given again.
+/// The id of a fragment. It is assigned at commit and never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FragmentId(u32);
 
 impl FragmentId {
-    /// The fragment with this number.
+    /// Wraps a number as a fragment id.
     pub const fn new(id: u32) -> Self {
         Self(id)
     }
 
-    /// The number, as the column `_fragid` shows it.
+    /// The number, as shown in the column `_fragid`.
     pub const fn get(self) -> u32 {
         self.0
     }
@@ -46,7 +47,8 @@ impl fmt::Display for FragmentId {
     }
 }
 
-/// Where a row is now. Unlike a [`RowId`], an address ends with its fragment.
+/// The physical location of a row: a fragment and an offset in it. Unlike a [`RowId`], an address
+/// changes when a compaction replaces the fragment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RowAddress {
     fragment: FragmentId,
@@ -64,13 +66,14 @@ impl RowAddress {
         self.fragment
     }
 
-    /// How many of the fragment's rows, deleted ones included, come before this one.
+    /// The number of rows before this one in the fragment, including deleted rows.
     pub const fn offset(self) -> u32 {
         self.offset
     }
 }
 
-/// The fragment in the high half and the offset in the low, as the column `_rowaddr` shows it.
+/// Packs the fragment id into the high 32 bits and the offset into the low 32, as in the column
+/// `_rowaddr`.
 impl From<RowAddress> for u64 {
     fn from(address: RowAddress) -> u64 {
         u64::from(address.fragment.0) << 32 | u64::from(address.offset)

@@ -1,4 +1,4 @@
-//! Rows that are numbered by their rank.
+//! Maps between row ids and their positions in a sorted list.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use crate::{RowId, RowSet};
 
-/// Consecutive positions in a [`RowList`].
+/// A range of positions in a [`RowList`].
 pub type Span = Range<u32>;
 
-/// A set of rows that never changes, numbered 0, 1, 2… in ascending order. Clones share it.
+/// An immutable, non-empty set of rows, numbered 0, 1, 2… in ascending order of id. Clones are
+/// cheap.
 ///
-/// A fragment's offsets, a layer's positions and a segment's ordinals are all such numbers.
-/// Roaring's own `rank` and `select` take linear time, so the list keeps prefix sums of its runs,
-/// and maps whole sorted batches through them.
+/// Offsets in a fragment, positions in a layer and ordinals in a segment are all positions in such
+/// a list. Roaring's `rank` and `select` take linear time, so the list instead records the position
+/// at which each run of consecutive ids starts, and finds runs by binary search.
 #[derive(Clone)]
 pub struct RowList(Arc<Inner>);
 
@@ -25,7 +26,7 @@ struct Inner {
     runs: OnceLock<Box<[Run]>>,
 }
 
-/// `len` consecutive ids from `id`, the first of which is at `position`.
+/// A run of `len` consecutive ids that starts with `id`, which is at `position` in the list.
 struct Run {
     id: u64,
     position: u32,
@@ -43,10 +44,12 @@ impl Run {
 }
 
 impl RowList {
-    /// Numbers the rows of `set`. Gives `None` if it is empty, or too large for 32-bit positions.
+    /// Numbers the rows of `set`. Returns `None` if the set is empty, is too large for 32-bit
+    /// positions, or contains the id `u64::MAX`.
     pub fn new(set: RowSet) -> Option<Self> {
         let len = u32::try_from(set.len()).ok()?;
-        let (first, last) = (set.first()?, set.last().filter(|last| last.get() < u64::MAX)?);
+        let first = set.first()?;
+        let last = set.last().filter(|last| last.get() < u64::MAX)?;
         Some(Self(Arc::new(Inner { set: Arc::new(set), len, first, last, runs: OnceLock::new() })))
     }
 
@@ -70,7 +73,8 @@ impl RowList {
         self.0.last
     }
 
-    /// The positions of those of `rows` that are in the list, ascending. No two spans touch.
+    /// Returns the positions of `rows` as ascending, non-adjacent spans. Rows that are not in the
+    /// list are ignored.
     pub fn positions_of(&self, rows: &RowSet) -> Vec<Span> {
         let mut spans: Vec<Span> = Vec::new();
         let mut runs = self.runs();
@@ -89,12 +93,13 @@ impl RowList {
         spans
     }
 
-    /// The rows at some positions, which is fastest if they ascend. Those past the end are ignored.
+    /// Returns the rows at `positions`, ignoring positions past the end. Ascending positions are
+    /// fastest.
     pub fn rows_at(&self, positions: impl IntoIterator<Item = Span>) -> RowSet {
         RowSet::from_runs(self.id_runs(positions))
     }
 
-    /// Like [`rows_at`](Self::rows_at), but one row at a time, in the order of the positions.
+    /// Like [`rows_at`](Self::rows_at), but iterates over the rows in the order of `positions`.
     pub fn iter_at(
         &self,
         positions: impl IntoIterator<Item = Span>,

@@ -17,7 +17,7 @@ impl RowSet {
         Self::default()
     }
 
-    /// `count` rows, starting at `first`.
+    /// Creates the set of `count` consecutive rows that starts at `first`.
     pub fn consecutive(first: RowId, count: u64) -> Self {
         Self::from_runs(std::iter::once(first.get()..first.get().saturating_add(count)))
     }
@@ -27,7 +27,7 @@ impl RowSet {
         self.0.len()
     }
 
-    /// Whether there is no row.
+    /// Whether the set is empty.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -57,7 +57,7 @@ impl RowSet {
         self.0.is_subset(&other.0)
     }
 
-    /// Whether any row lies from `first` to `last`, both included.
+    /// Whether the set has a row in `first..=last`.
     pub fn overlaps(&self, first: RowId, last: RowId) -> bool {
         self.runs_within(first.get(), last.get()).next().is_some()
     }
@@ -67,9 +67,9 @@ impl RowSet {
         self.0.iter().map(RowId::new)
     }
 
-    /// The set in the portable 64-bit Roaring format.
+    /// Serializes the set in the portable 64-bit Roaring format.
     pub fn to_bytes(&self) -> Vec<u8> {
-        // Ten million consecutive ids can take 1.25 MB before this, and take 2 KB after.
+        // Run-length encoding shrinks ten million consecutive ids from 1.25 MB to 2 KB.
         let mut optimized = self.0.clone();
         optimized.optimize();
         let mut bytes = Vec::with_capacity(optimized.serialized_size());
@@ -77,7 +77,8 @@ impl RowSet {
         bytes
     }
 
-    /// Reads what [`to_bytes`](Self::to_bytes) wrote, or gives `None` if `bytes` is no such set.
+    /// Deserializes the output of [`to_bytes`](Self::to_bytes). Returns `None` if `bytes` is
+    /// malformed.
     pub fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
         let set = RoaringTreemap::deserialize_from(&mut bytes).ok()?;
         let parts = set.bitmaps().filter(|(_, part)| !part.is_empty());
@@ -95,7 +96,8 @@ impl RowSet {
         Self(set)
     }
 
-    /// Ascending runs of consecutive ids from `first` to `last`. Neighbouring runs may touch.
+    /// Iterates over the runs of consecutive ids in `first..=last`, ascending. Runs may be
+    /// adjacent.
     pub(crate) fn runs_within(&self, first: u64, last: u64) -> impl Iterator<Item = Range<u64>> {
         let parts = self.0.bitmaps().map(|(high, part)| (u64::from(high) << 32, part));
         parts

@@ -1,4 +1,4 @@
-//! From a predicate to its normal form.
+//! Binds a [`Predicate`] to a schema, which checks its types and produces a [`Condition`].
 
 use std::cmp::Ordering;
 
@@ -14,12 +14,13 @@ use crate::{
 };
 
 impl Predicate {
-    /// Checks the predicate against `schema`, and gives its normal form.
+    /// Checks the predicate against `schema`, and returns its normal form.
     pub fn bind(&self, schema: &Schema) -> Result<Condition> {
         self.bind_with(schema, &|_| Analyzer::default())
     }
 
-    /// [`bind`](Self::bind), where `analyzer` says what an operand's words are read by.
+    /// Like [`bind`](Self::bind), but `analyzer` supplies the analyzer for each operand's full-text
+    /// tests.
     pub fn bind_with(
         &self,
         schema: &Schema,
@@ -29,7 +30,8 @@ impl Predicate {
     }
 }
 
-/// The rows for which `node` comes out as `outcome`. Those for which it is NULL are in neither.
+/// Returns the condition that passes the rows for which `node` evaluates to `outcome`. A row for
+/// which `node` is NULL passes for neither outcome.
 fn bind(
     node: &Node,
     outcome: bool,
@@ -60,26 +62,28 @@ fn bind(
     })
 }
 
+/// Returns the query that passes the values of `field` for which `test` evaluates to `outcome`.
 fn query(
     test: &Test,
     outcome: bool,
     field: &Field,
     analyzer: impl Fn() -> Analyzer,
 ) -> Result<Query> {
-    let own = Target { field, data_type: field.data_type() };
+    let target = Target { field, data_type: field.data_type() };
     let keys =
         |passing: KeySet| Query::Keys(if outcome { passing } else { passing.complement(false) });
-    let (nothing, everything) = (Query::Keys(KeySet::default()), Query::Keys(KeySet::all()));
+    let nothing = Query::Keys(KeySet::default());
+    let everything = Query::Keys(KeySet::all());
     let require = |fits: bool, wanted: &'static str| {
         fits.then_some(()).ok_or_else(|| FilterError::wrong_type(field, wanted))
     };
     let text = |pattern: Result<Pattern>| {
-        require(is_text(own.data_type), "text")
+        require(is_text(target.data_type), "text")
             .and(pattern)
             .map(|pattern| Query::Text(pattern, outcome))
     };
     let elements = || {
-        let data_type = Lists::element_type(own.data_type)
+        let data_type = Lists::element_type(target.data_type)
             .ok_or_else(|| FilterError::wrong_type(field, "a list of plain values"));
         data_type.map(|data_type| Target { field, data_type })
     };
@@ -87,9 +91,9 @@ fn query(
         Test::IsNull if outcome => Query::Keys(KeySet::new([], true)),
         Test::IsNull => keys(KeySet::default()),
         Test::Is(_, value) | Test::IsNot(_, value) if value.is_null() => nothing,
-        Test::Is(order, value) => keys(KeySet::new(own.range(*order, value)?, false)),
+        Test::Is(order, value) => keys(KeySet::new(target.range(*order, value)?, false)),
         Test::IsNot(order, value) => {
-            keys(KeySet::new(own.range(*order, value)?, false).complement(false))
+            keys(KeySet::new(target.range(*order, value)?, false).complement(false))
         }
         Test::In(values) | Test::HasAny(values) if values.is_empty() => {
             if outcome {
@@ -98,13 +102,14 @@ fn query(
                 everything
             }
         }
-        Test::In(values) => match own.points(values)? {
+        Test::In(values) => match target.points(values)? {
             points if points.has_null() && !outcome => nothing,
             points => keys(KeySet::new(points.ranges().to_vec(), false)),
         },
         Test::StartsWith(prefix) => {
-            require(is_text(own.data_type), "text")?;
-            // No text holds the byte 0xFF.
+            require(is_text(target.data_type), "text")?;
+            // UTF-8 never contains the byte 0xFF, so this bound is above every text with the
+            // prefix.
             let end = [prefix.as_bytes(), &[0xFF]].concat();
             keys(KeySet::new(
                 [KeyRange { start: prefix.as_bytes().to_vec(), end: Some(end) }],
@@ -121,7 +126,7 @@ fn query(
         Test::Like { pattern, ignores_case } => text(Pattern::like(pattern, *ignores_case))?,
         Test::Matches(source) => text(Pattern::regex(source))?,
         Test::Words(words, slop) => {
-            require(is_text(own.data_type), "text")?;
+            require(is_text(target.data_type), "text")?;
             Query::Words(Words::new(words, *slop, analyzer())?, outcome)
         }
         Test::Shape(region) => {
@@ -131,14 +136,15 @@ fn query(
     })
 }
 
-/// What values are compared with: those of a field, or their elements.
+/// The left side of a comparison: a field's values, or the elements of its lists.
 struct Target<'a> {
     field: &'a Field,
     data_type: &'a DataType,
 }
 
 impl Target<'_> {
-    /// The keys that order so against `value`.
+    /// Returns the range of keys that are less than, equal to or greater than `value`, as `order`
+    /// says.
     fn range(&self, order: Ordering, value: &Value) -> Result<Option<KeyRange>> {
         let Place { at, after } =
             Place::of(value, self.data_type).ok_or_else(|| FilterError::Incomparable {
@@ -154,7 +160,7 @@ impl Target<'_> {
         Ok(start.map(|start| KeyRange { start, end }))
     }
 
-    /// The keys of `values`, and NULL if it is among them.
+    /// Returns the set of the keys of `values`, which includes NULL if any value is NULL.
     fn points(&self, values: &[Value]) -> Result<KeySet> {
         let points = values
             .iter()

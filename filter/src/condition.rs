@@ -10,30 +10,31 @@ use arrow::datatypes::{DataType, FieldRef};
 
 use crate::error::Result;
 use crate::expression::evaluate;
-use crate::query::coming_out;
+use crate::query::with_outcome;
 use crate::{Expression, Operand, Query};
 
 /// A test of one operand.
 #[derive(Clone, Debug)]
 pub struct Leaf {
-    /// What is tested.
+    /// The value that is tested.
     pub operand: Operand,
-    /// Its type.
+    /// The operand's type.
     pub field: FieldRef,
-    /// What it must pass.
+    /// The test that the value must pass.
     pub query: Query,
 }
 
-/// A predicate in normal form: `NOT` is pushed into the leaves, and a row either passes or fails.
+/// A predicate in normal form: `NOT` is pushed into the leaves, and each row either passes or
+/// fails.
 ///
-/// Since nothing above a leaf negates, an index that gives too many rows for a leaf gives too many
-/// for the whole, and never too few.
+/// No node above a leaf negates. So if an index returns a superset of the rows for a leaf, the
+/// result is a superset for the whole condition, and no matching row is lost.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Condition {
     /// An operand passes a test.
     Leaf(Leaf),
-    /// A boolean expression comes out so.
+    /// A boolean expression evaluates to `outcome`.
     Call {
         /// The expression.
         expression: Arc<dyn Expression>,
@@ -42,7 +43,7 @@ pub enum Condition {
     },
     /// Every part holds.
     All(Vec<Condition>),
-    /// Some part holds.
+    /// At least one part holds.
     Any(Vec<Condition>),
 }
 
@@ -56,10 +57,10 @@ impl Condition {
         }
     }
 
-    /// Which of `rows` pass.
+    /// Returns a bit for each of `rows`, which is set if the row passes.
     ///
-    /// A call sees only the rows that the parts before it left undecided, so that in
-    /// `x <> 0 AND 1 / x > 1` nothing is divided by zero.
+    /// An expression is evaluated only on the rows that the earlier parts left undecided, so `x <>
+    /// 0 AND 1 / x > 1` never divides by zero.
     pub fn evaluate(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
         match self {
             Self::Leaf(Leaf { operand, field, query }) => {
@@ -67,13 +68,14 @@ impl Condition {
             }
             Self::Call { expression, outcome } => {
                 let values = evaluate(expression.as_ref(), &DataType::Boolean, rows)?;
-                Ok(coming_out(*outcome, values.as_boolean().values(), &values))
+                Ok(with_outcome(*outcome, values.as_boolean().values(), &values))
             }
             Self::All(parts) => Self::where_each_is(true, parts, rows),
             Self::Any(parts) => Ok(!&Self::where_each_is(false, parts, rows)?),
         }
     }
 
+    /// Returns the rows for which every one of `parts` evaluates to `outcome`.
     fn where_each_is(outcome: bool, parts: &[Self], rows: &RecordBatch) -> Result<BooleanBuffer> {
         let mut undecided = BooleanBuffer::new_set(rows.num_rows());
         for part in parts {
@@ -99,7 +101,8 @@ impl Condition {
         Ok(passing.finish())
     }
 
-    /// Whether it is worth sparing it rows, or it may fail on some.
+    /// Whether the condition is slow or can fail, and so should be evaluated only on undecided
+    /// rows.
     pub(crate) fn is_costly(&self) -> bool {
         match self {
             Self::Leaf(Leaf { operand, query, .. }) => {

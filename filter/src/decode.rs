@@ -1,4 +1,4 @@
-//! From keys back to values.
+//! Decodes keys back into Arrow values.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use crate::KeyShape;
 use crate::error::{FilterError, Result};
 use crate::key::SIGN;
 
-/// The values of this type that have these keys. `None` is NULL, and −0.0 comes back as 0.0.
+/// Decodes `keys` into an array of `data_type`. `None` becomes NULL, and the key of −0.0 becomes
+/// 0.0.
 pub fn values_of(keys: &[Option<Vec<u8>>], data_type: &DataType) -> Result<ArrayRef> {
     let shape = KeyShape::of(data_type).ok_or_else(|| FilterError::Unordered(data_type.clone()))?;
     let word = |key: &Option<Vec<u8>>| Some(u64::from_be_bytes(key.as_deref()?.try_into().ok()?));
@@ -52,7 +53,7 @@ pub fn values_of(keys: &[Option<Vec<u8>>], data_type: &DataType) -> Result<Array
     Ok(cast(&values, data_type)?)
 }
 
-/// The little-endian bytes of the integer whose key is `word`.
+/// Returns the little-endian bytes of the integer whose key is `word`.
 fn integer(word: u64, data_type: &DataType) -> Vec<u8> {
     let bits = match data_type {
         DataType::Interval(IntervalUnit::DayTime) => (word ^ SIGN ^ 1 << 31).rotate_left(32),
@@ -62,7 +63,7 @@ fn integer(word: u64, data_type: &DataType) -> Vec<u8> {
     bits.to_le_bytes().to_vec()
 }
 
-/// The same for a decimal that is too long for a word.
+/// Returns the little-endian bytes of a decimal whose key is wider than a word.
 fn wide_integer(key: &[u8]) -> Vec<u8> {
     let mut bytes: Vec<u8> = key.iter().rev().copied().collect();
     bytes.last_mut().into_iter().for_each(|high| *high ^= 0x80);

@@ -1,11 +1,11 @@
-//! What can go wrong with a predicate.
+//! The errors of binding and evaluating a predicate.
 
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 
 pub(crate) type Result<T> = std::result::Result<T, FilterError>;
 
-/// A predicate that does not fit its schema, or that failed on some row.
+/// A predicate does not fit its schema, or failed on a row.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FilterError {
@@ -32,16 +32,16 @@ pub enum FilterError {
         column: String,
         /// The column's type.
         data_type: DataType,
-        /// What the test applies to.
+        /// The kind of type that the test requires.
         wanted: &'static str,
     },
-    /// A pattern or a geometry cannot be read.
+    /// A pattern, a phrase or a geometry is not valid.
     #[error("{0}")]
     Invalid(String),
-    /// Values of this type have no order, and so no keys.
+    /// Values of this type have no order, so they cannot be encoded as keys.
     #[error("values of type {0} have no order")]
     Unordered(DataType),
-    /// An [`Expression`](crate::Expression) failed, or did not give one value of its type for each row.
+    /// An [`Expression`](crate::Expression) failed, or returned the wrong type or number of values.
     #[error("cannot evaluate {expression}: {source}")]
     Expression {
         /// The expression, as text.
@@ -55,7 +55,7 @@ pub enum FilterError {
 }
 
 impl FilterError {
-    /// A [`WrongType`](Self::WrongType).
+    /// Creates a [`WrongType`](Self::WrongType) error for `field`.
     pub fn wrong_type(field: &Field, wanted: &'static str) -> Self {
         Self::WrongType {
             column: field.name().clone(),

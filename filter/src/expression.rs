@@ -1,4 +1,4 @@
-//! Computations that the engine runs without understanding them.
+//! Opaque expressions, through which the engine evaluates SQL without depending on a SQL engine.
 
 use std::error::Error;
 use std::fmt::{self, Debug, Display};
@@ -13,14 +13,15 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 /// A deterministic function of a row's columns. Its `Display` text appears in plans and errors.
 pub trait Expression: Debug + Display + Send + Sync {
-    /// The names of the columns that it reads.
+    /// The names of the input columns.
     fn columns(&self) -> Vec<String>;
 
-    /// One value for each row of `input`, which has exactly [`columns`](Self::columns), in order.
+    /// Returns one value for each row of `input`, which has exactly the [`columns`](Self::columns),
+    /// in order.
     fn evaluate(&self, input: &RecordBatch) -> Result<ArrayRef, Failure>;
 }
 
-/// An expression as a table stores it. Two that are equal compute the same.
+/// The text of an expression, as a table stores it. Equal formulas compute the same values.
 ///
 /// ```
 /// use arrow::datatypes::DataType;
@@ -32,18 +33,20 @@ pub trait Expression: Debug + Display + Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Formula {
-    /// Its text, with `$1`, `$2` and so on for its columns, so that those can be renamed.
+    /// The text, in which `$1`, `$2` and so on refer to `columns`, so that the columns can be
+    /// renamed.
     pub text: String,
-    /// The names of the columns that it reads.
+    /// The names of the input columns.
     pub columns: Vec<String>,
-    /// The type of its values.
+    /// The type of the result.
     pub data_type: DataType,
-    /// The version of SQL's meaning that it was written under. A new formula has `fragmenta_format::SEMANTICS`.
+    /// The version of the SQL semantics that the text was written for. New formulas use
+    /// `fragmenta_format::SEMANTICS`.
     pub semantics: u32,
 }
 
 impl Formula {
-    /// A formula.
+    /// Creates a formula.
     pub fn new(
         text: &str,
         columns: impl IntoIterator<Item = impl Into<String>>,
@@ -54,19 +57,21 @@ impl Formula {
         Self { text: text.to_owned(), columns, data_type, semantics }
     }
 
-    /// The text, with each column as `spell` writes its name. What stands in quotes stays as it is.
+    /// Returns the text with each `$n` replaced by the result of `spell` for that column's name.
+    /// Quoted text is left unchanged.
     pub fn spelled(&self, spell: impl Fn(&str) -> String) -> String {
-        let (mut spelled, mut rest) = (String::new(), self.text.as_str());
-        while let Some(at) = rest.find(['$', '\'', '"', '`']) {
-            let (mark, after) = rest[at..].split_at(1);
+        let mut spelled = String::new();
+        let mut rest = self.text.as_str();
+        while let Some(offset) = rest.find(['$', '\'', '"', '`']) {
+            let (mark, after) = rest[offset..].split_at(1);
             let length = match mark {
                 "$" => after.bytes().take_while(u8::is_ascii_digit).count(),
                 quote => after.find(quote).map_or(after.len(), |end| end + 1),
             };
             let number = after[..length].parse::<usize>().ok().filter(|_| mark == "$");
             match number.and_then(|number| self.columns.get(number.checked_sub(1)?)) {
-                Some(column) => spelled.extend([&rest[..at], &spell(column)]),
-                None => spelled.push_str(&rest[..=at + length]),
+                Some(column) => spelled.extend([&rest[..offset], &spell(column)]),
+                None => spelled.push_str(&rest[..=offset + length]),
             }
             rest = &after[length..];
         }
@@ -80,7 +85,7 @@ impl Display for Formula {
     }
 }
 
-/// Alone, a formula can be shown and compared, and fails if it is evaluated.
+/// A formula that has not been compiled can be displayed and compared, but evaluating it fails.
 impl Expression for Formula {
     fn columns(&self) -> Vec<String> {
         self.columns.clone()
@@ -91,13 +96,13 @@ impl Expression for Formula {
     }
 }
 
-/// Reads stored formulas. `fragmenta-sql` has the one for SQL.
+/// Compiles stored formulas into expressions. `fragmenta-sql` implements this trait for SQL.
 pub trait Compiler: Debug + Send + Sync {
-    /// What computes `formula` in a table with this schema.
+    /// Compiles `formula` for a table with this schema.
     fn compile(&self, formula: &Formula, schema: &Schema) -> Result<Arc<dyn Expression>, Failure>;
 
-    /// What computes `formula` as the cells of `column`, whose type may differ from the formula's. By default the
-    /// values stay as they are, and must fit the column without loss.
+    /// Compiles `formula` to produce the cells of `column`, whose type may differ from the
+    /// formula's. By default the values are not converted, and must fit the column without loss.
     fn compile_for_column(
         &self,
         formula: &Formula,
@@ -108,7 +113,8 @@ pub trait Compiler: Debug + Send + Sync {
     }
 }
 
-/// The values of `expression`, if they are one for each row and of the type that is `wanted`.
+/// Evaluates `expression` on `rows`, and checks that it returns one value of type `wanted` for each
+/// row.
 pub(crate) fn evaluate(
     expression: &dyn Expression,
     wanted: &DataType,
@@ -119,10 +125,13 @@ pub(crate) fn evaluate(
         expression.columns().into_iter().map(|name| column_index(rows.schema_ref(), &name));
     let inputs = rows.project(&inputs.collect::<Result<Vec<usize>, _>>()?)?;
     let values = expression.evaluate(&inputs).map_err(failed)?;
-    let (count, given, rows) = (values.len(), values.data_type(), rows.num_rows());
+    let count = values.len();
+    let given = values.data_type();
+    let rows = rows.num_rows();
     if count != rows || !given.equals_datatype(wanted) {
         return Err(failed(
-            format!("it gave {count} values of type {given}, not {rows} of type {wanted}").into(),
+            format!("it returned {count} values of type {given}, not {rows} of type {wanted}")
+                .into(),
         ));
     }
     Ok(values)

@@ -1,19 +1,20 @@
-//! Joins conditions, so that an index is asked once for all that it can tell.
+//! Combines conditions, and merges the tests of one operand so that its index is searched only
+//! once.
 
 use crate::{Condition, KeySet, Labels, Leaf, Query};
 
 impl Condition {
-    /// `parts` joined by `AND`, or else by `OR`.
+    /// Combines `parts` with `AND` if `is_all`, and otherwise with `OR`.
     ///
-    /// An operand gets one set of keys, in the place of its first. Tests that are cheap and cannot
-    /// fail come first, and the others keep their order.
+    /// All key tests of one operand are merged into the first of them. Tests that are cheap and
+    /// cannot fail move to the front, and the other parts keep their order.
     pub fn join(parts: Vec<Self>, is_all: bool) -> Self {
         let flat = parts.into_iter().flat_map(|part| match part {
             Self::All(inner) if is_all => inner,
             Self::Any(inner) if !is_all => inner,
             other => vec![other],
         });
-        // Each with the leaves that will be merged into it.
+        // Each group is a condition and the queries that will be merged into it.
         let mut groups: Vec<(Self, Vec<Query>)> = Vec::new();
         for part in flat {
             let group = groups.iter_mut().find(|(first, _)| match (first, &part) {
@@ -58,11 +59,11 @@ fn merge(first: &mut Query, others: Vec<Query>, is_all: bool) {
         _ => Vec::new(),
     });
     match first {
-        Query::Keys(own) => {
-            let sets = sets.chain([std::mem::take(own)]).collect();
-            *own = if is_all { KeySet::intersection(sets) } else { KeySet::union(sets) };
+        Query::Keys(merged) => {
+            let sets = sets.chain([std::mem::take(merged)]).collect();
+            *merged = if is_all { KeySet::intersection(sets) } else { KeySet::union(sets) };
         }
-        Query::Labels(Labels(own), _) => own.extend(sets),
+        Query::Labels(Labels(merged), _) => merged.extend(sets),
         _ => {}
     }
 }

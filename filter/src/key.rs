@@ -1,4 +1,5 @@
-//! The one order-preserving encoding of each type.
+//! Encodes values as keys: byte strings that sort in the same order as the values. Indexes and
+//! scans both compare keys, so they always agree.
 
 use arrow::array::{Array, AsArray, LargeBinaryArray, downcast_primitive_array};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
@@ -7,15 +8,16 @@ use arrow::datatypes::*;
 
 use crate::error::{FilterError, Result};
 
+/// The sign bit of a word.
 pub(crate) const SIGN: u64 = 1 << 63;
 
 /// The positive quiet NaN, which stands for every NaN.
 const NAN_BITS: u64 = 0x7FF8 << 48;
 
-/// The most digits that a decimal can have and still be a word.
+/// The maximum precision of a decimal whose key fits in a word.
 const WORD_DIGITS: u8 = 18;
 
-/// What the keys of a type look like. Keys of either shape order as byte strings do.
+/// The form of a type's keys. Keys of both shapes are ordered as byte strings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyShape {
     /// Eight bytes, handled as one big-endian number.
@@ -25,7 +27,7 @@ pub enum KeyShape {
 }
 
 impl KeyShape {
-    /// The shape of a type's keys, or `None` if the type has no order.
+    /// Returns the shape of a type's keys, or `None` if the type has no order.
     pub fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         match data_type {
@@ -41,18 +43,18 @@ impl KeyShape {
     }
 }
 
-/// The keys of an array's values. What stands in a NULL row's place means nothing.
+/// The keys of an array's values. The key of a NULL row is arbitrary.
 #[derive(Clone, Debug)]
 pub enum KeyValues {
     /// One word for each row.
     Words(Vec<u64>),
     /// One byte string for each row.
     Bytes(LargeBinaryArray),
-    /// Byte strings that rows share. They may repeat, go unused, and be in any order.
+    /// Dictionary-encoded byte strings. The entries may be duplicated, unused and in any order.
     Dictionary {
         /// The keys.
         entries: LargeBinaryArray,
-        /// For each row, its place in `entries`.
+        /// For each row, the index of its key in `entries`.
         indices: Vec<u32>,
     },
 }
@@ -64,7 +66,7 @@ pub enum KeyValues {
 pub struct Keys {
     /// The keys.
     pub values: KeyValues,
-    /// Which rows are NULL, if any is.
+    /// The validity of each row, or `None` if no row is NULL.
     pub nulls: Option<NullBuffer>,
 }
 
@@ -107,17 +109,17 @@ impl Keys {
         }
     }
 
-    /// Whether there is no row.
+    /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The key of `row` as bytes, or `None` if it is NULL.
+    /// Returns the key of `row` as bytes, or `None` if the row is NULL.
     pub fn get(&self, row: usize) -> Option<Vec<u8>> {
         self.with_key(row, <[u8]>::to_vec)
     }
 
-    /// Calls `visit` with the key of `row` as bytes, unless it is NULL.
+    /// Calls `visit` with the key of `row`, without allocating. Returns `None` if the row is NULL.
     #[inline]
     pub fn with_key<T>(&self, row: usize, visit: impl FnOnce(&[u8]) -> T) -> Option<T> {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| match &self.values {
@@ -130,7 +132,7 @@ impl Keys {
     }
 }
 
-/// The least word whose eight bytes are not below `bound`, if there is one.
+/// Returns the smallest word whose eight big-endian bytes are at least `bound`, if there is one.
 pub fn word_at_or_after(bound: &[u8]) -> Option<u64> {
     let mut word = [0; 8];
     let shared = bound.len().min(8);
@@ -147,13 +149,13 @@ pub(crate) fn float_word(value: f64) -> u64 {
     if bits & SIGN == 0 { bits | SIGN } else { !bits }
 }
 
-/// A two's-complement big-endian number as a key.
+/// Turns a big-endian two's-complement number into a key, by flipping its sign bit.
 pub(crate) fn signed_bytes<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
     bytes[0] ^= 0x80;
     bytes
 }
 
-/// A native value that has a word as its key.
+/// A native value whose key is a word.
 trait Word {
     fn word(self) -> u64;
 }
@@ -201,7 +203,7 @@ fn words(array: &dyn Array) -> Result<Vec<u64>> {
     }
 }
 
-/// Encodes any type that is a signed integer underneath, whatever that integer counts.
+/// Encodes any type that is represented as a signed integer, such as a date or a timestamp.
 fn signed_words(array: &dyn Array) -> Option<Vec<u64>> {
     fn encode<T: ArrowNativeType + Word>(values: &Buffer) -> Vec<u64> {
         values.typed_data::<T>().iter().map(|value| value.word()).collect()

@@ -1,4 +1,4 @@
-//! Sets of keys: what a test of one column comes to.
+//! Sets of keys, the form that comparisons and `IN` lists take after binding.
 
 use arrow::array::{Array, AsArray, GenericByteArray, LargeBinaryArray};
 use arrow::buffer::BooleanBuffer;
@@ -9,17 +9,18 @@ use crate::{KeyValues, Keys, word_at_or_after};
 
 /// The keys from `start`, up to but not including `end`.
 ///
-/// Every byte string has a successor, itself plus a zero byte, so no other kind of bound is needed.
+/// The successor of a byte string is that string plus a zero byte, so a half-open range can express
+/// every inclusive and exclusive bound.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyRange {
-    /// The least key in the range.
+    /// The inclusive lower bound.
     pub start: Vec<u8>,
-    /// The least key above the range, if any is.
+    /// The exclusive upper bound, or `None` if there is no upper bound.
     pub end: Option<Vec<u8>>,
 }
 
 impl KeyRange {
-    /// The range of one key.
+    /// Creates the range that contains only `key`.
     pub fn point(key: &[u8]) -> Self {
         Self { start: key.to_vec(), end: Some([key, &[0]].concat()) }
     }
@@ -29,7 +30,7 @@ impl KeyRange {
         self.end.as_deref().is_none_or(|end| key < end)
     }
 
-    /// The first and last word in the range.
+    /// Returns the first and last word in the range, or `None` if it contains no word.
     fn words(&self) -> Option<(u64, u64)> {
         let first = word_at_or_after(&self.start)?;
         let last = self
@@ -41,7 +42,7 @@ impl KeyRange {
     }
 }
 
-/// Some ranges of keys, and perhaps NULL.
+/// A set of keys, stored as ranges, which may also contain NULL.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KeySet {
     ranges: Vec<KeyRange>,
@@ -49,7 +50,8 @@ pub struct KeySet {
 }
 
 impl KeySet {
-    /// The keys in any of `ranges`, which may be empty, overlap and come in any order.
+    /// Creates the union of `ranges`, plus NULL if `null`. The ranges may be empty, overlapping and
+    /// unordered.
     pub fn new(ranges: impl IntoIterator<Item = KeyRange>, null: bool) -> Self {
         let mut given: Vec<KeyRange> =
             ranges.into_iter().filter(|range| range.ends_after(&range.start)).collect();
@@ -71,7 +73,7 @@ impl KeySet {
         Self::default().complement(true)
     }
 
-    /// The keys, if each range is a single one.
+    /// Returns the keys if every range is a single key, and otherwise `None`.
     pub fn points(&self) -> Option<Vec<&[u8]>> {
         let ranges = self.ranges.iter();
         ranges
@@ -79,7 +81,7 @@ impl KeySet {
             .collect()
     }
 
-    /// The ranges, ascending. None is empty, and no two touch.
+    /// The ranges, which are ascending, non-empty and non-adjacent.
     pub fn ranges(&self) -> &[KeyRange] {
         &self.ranges
     }
@@ -89,12 +91,12 @@ impl KeySet {
         self.null
     }
 
-    /// Whether some key from `low` to `high`, both included, is in the set.
+    /// Whether the set contains any key in `low..=high`.
     pub fn overlaps(&self, low: &[u8], high: &[u8]) -> bool {
         self.first_ending_after(low).is_some_and(|range| *range.start <= *high)
     }
 
-    /// Whether every key from `low` to `high`, both included, is in the set.
+    /// Whether the set contains every key in `low..=high`.
     pub fn encloses(&self, low: &[u8], high: &[u8]) -> bool {
         self.first_ending_after(low)
             .is_some_and(|range| *range.start <= *low && range.ends_after(high))
@@ -104,7 +106,7 @@ impl KeySet {
         self.ranges.get(self.ranges.partition_point(|range| !range.ends_after(key)))
     }
 
-    /// The other keys, with NULL if `null`.
+    /// Returns the keys that are not in this set, plus NULL if `null`.
     #[must_use]
     pub fn complement(&self, null: bool) -> Self {
         let starts = std::iter::once(Some(Vec::new()))
@@ -121,21 +123,22 @@ impl KeySet {
         Self::new(sets.into_iter().flat_map(|set| set.ranges), null)
     }
 
-    /// The keys that are in each of `sets`.
+    /// Returns the keys that are in every one of `sets`.
     pub fn intersection(sets: Vec<Self>) -> Self {
         let outside = Self::union(sets.iter().map(|set| set.complement(!set.null)).collect());
         outside.complement(!outside.null)
     }
 
-    /// Which of `array`'s values are in the set.
+    /// Returns a bit for each value of `array`, which is set if the value is in the set.
     pub(crate) fn evaluate(&self, array: &dyn Array) -> Result<BooleanBuffer> {
         let values = match &self.ranges[..] {
-            // A test for NULL comes to one of these two, so it works on types without keys too.
+            // `IS NULL` and `IS NOT NULL` take these two branches, so they work on types without
+            // keys too.
             [] => BooleanBuffer::new_unset(array.len()),
             [KeyRange { start, end: None }] if start.is_empty() => {
                 BooleanBuffer::new_set(array.len())
             }
-            // Encoding would copy the offsets.
+            // Compare strings in place, since encoding them would copy their offsets.
             [_] if let (Some(strings), Some(&[only])) =
                 (array.as_string_opt::<i32>(), self.points().as_deref()) =>
             {
@@ -182,12 +185,14 @@ impl KeySet {
     }
 }
 
-/// Which of `strings` are `key`. Their last bytes rule out most, with no call to compare them.
+/// Returns which of `strings` equal `key`. Comparing the last four bytes first rejects most strings
+/// without a call to `memcmp`.
 fn equal_to<T: ByteArrayType>(key: &[u8], strings: &GenericByteArray<T>) -> BooleanBuffer {
-    let (ends, bytes) = (strings.value_offsets(), strings.value_data());
+    let ends = strings.value_offsets();
+    let bytes = strings.value_data();
     let tail = key.last_chunk::<4>();
     BooleanBuffer::collect_bool(strings.len(), |row| {
-        let own = &bytes[ends[row].as_usize()..ends[row + 1].as_usize()];
-        own.last_chunk() == tail && own == key
+        let value = &bytes[ends[row].as_usize()..ends[row + 1].as_usize()];
+        value.last_chunk() == tail && value == key
     })
 }

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use crate::error::{FilterError, Result};
 use crate::{KeySet, KeyShape};
 
-/// What a list must have: for each of these sets, an element that is in it.
+/// A test of a list, which passes if the list has at least one element in each of these sets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Labels(pub Vec<KeySet>);
 
@@ -24,17 +24,17 @@ impl Labels {
     }
 }
 
-/// An array of lists, whichever of Arrow's layouts it has.
+/// A uniform view of a list array in any of Arrow's layouts.
 #[derive(Debug)]
 pub struct Lists {
     /// The elements. Some may belong to no list.
     pub elements: ArrayRef,
-    /// Where each row's are. What stands in a NULL row's place means nothing.
+    /// The range of `elements` for each row. The range of a NULL row is arbitrary.
     pub spans: Vec<Range<usize>>,
 }
 
 impl Lists {
-    /// The type of the elements, if this is a type of lists whose elements have keys.
+    /// Returns the element type if `data_type` is a list whose elements can be encoded as keys.
     pub fn element_type(data_type: &DataType) -> Option<&DataType> {
         use DataType::*;
         match data_type {
@@ -47,26 +47,31 @@ impl Lists {
         }
     }
 
-    /// Takes `array` apart.
+    /// Splits `array` into its elements and their ranges. Fails if it is not a list array.
     pub fn of(array: &dyn Array) -> Result<Self> {
-        fn joined<O: OffsetSizeTrait>(array: &dyn Array) -> Lists {
+        fn from_list<O: OffsetSizeTrait>(array: &dyn Array) -> Lists {
             let lists = array.as_list::<O>();
-            let at = |offset: &O| (*offset - lists.offsets()[0]).as_usize();
-            let (first, end) = (lists.offsets()[0].as_usize(), at(&lists.offsets()[array.len()]));
-            let spans = lists.offsets().windows(2).map(|pair| at(&pair[0])..at(&pair[1])).collect();
+            let relative = |offset: &O| (*offset - lists.offsets()[0]).as_usize();
+            let first = lists.offsets()[0].as_usize();
+            let end = relative(&lists.offsets()[array.len()]);
+            let spans = lists
+                .offsets()
+                .windows(2)
+                .map(|pair| relative(&pair[0])..relative(&pair[1]))
+                .collect();
             Lists { elements: lists.values().slice(first, end), spans }
         }
-        fn viewed<O: OffsetSizeTrait>(array: &dyn Array) -> Lists {
+        fn from_list_view<O: OffsetSizeTrait>(array: &dyn Array) -> Lists {
             let lists = array.as_list_view::<O>();
             let span = |(start, size): (&O, &O)| start.as_usize()..(*start + *size).as_usize();
             let spans = lists.offsets().iter().zip(lists.sizes()).map(span).collect();
             Lists { elements: lists.values().clone(), spans }
         }
         Ok(match array.data_type() {
-            DataType::List(_) => joined::<i32>(array),
-            DataType::LargeList(_) => joined::<i64>(array),
-            DataType::ListView(_) => viewed::<i32>(array),
-            DataType::LargeListView(_) => viewed::<i64>(array),
+            DataType::List(_) => from_list::<i32>(array),
+            DataType::LargeList(_) => from_list::<i64>(array),
+            DataType::ListView(_) => from_list_view::<i32>(array),
+            DataType::LargeListView(_) => from_list_view::<i64>(array),
             DataType::FixedSizeList(_, size) => {
                 let span = |row: usize| row * *size as usize..(row + 1) * *size as usize;
                 let elements = array.as_fixed_size_list().values().clone();

@@ -1,8 +1,8 @@
-//! Predicates, and the key encoding that they are decided in.
+//! Predicates, and the key encoding in which they are evaluated.
 //!
-//! A user writes a [`Predicate`]. Binding it to a schema gives its normal form, a [`Condition`],
-//! whose leaves each put a [`Query`] to an [`Operand`]. Indexes and scans both answer those queries,
-//! in the same [`Keys`], which is why they agree. This crate does no I/O and knows no SQL.
+//! A user writes a [`Predicate`]. Binding it to a schema produces its normal form, a [`Condition`],
+//! in which each leaf applies a [`Query`] to an [`Operand`]. Indexes and scans answer those queries
+//! with the same [`Keys`], so they always agree. This crate does no I/O and knows no SQL.
 //!
 //! ```
 //! use arrow::array::record_batch;

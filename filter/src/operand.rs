@@ -1,4 +1,4 @@
-//! What a predicate tests, and what an index is keyed by.
+//! Operands: the values that predicates test and that indexes use as keys.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use crate::error::{FilterError, Result};
 use crate::expression::{column_index, evaluate};
 use crate::{Compiler, Expression, Formula};
 
-/// A value that each row has: a column's, or one that is derived from some columns.
+/// A value of each row: a column, or a value derived from columns.
 ///
-/// An index is searched for a predicate whose operand equals the index's key.
+/// An index can serve a predicate whose operand equals the index's key.
 ///
 /// ```
 /// use fragmenta_filter::{col, point};
@@ -27,11 +27,11 @@ use crate::{Compiler, Expression, Formula};
 pub enum Operand {
     /// A column, by name.
     Column(String),
-    /// A field of a struct. It is NULL where the struct is.
+    /// A field of a struct. It is NULL if the struct is NULL.
     Field(Box<Operand>, String),
-    /// The point with these two numbers as x and y. It is NULL where either is.
+    /// A point, made from its x and y coordinates. It is NULL if either coordinate is NULL.
     Point(Box<Operand>, Box<Operand>),
-    /// The value of a formula, and what computes it.
+    /// A formula, with the expression that evaluates it.
     Computed(Formula, Arc<dyn Expression>),
 }
 
@@ -45,7 +45,7 @@ pub fn point(x: impl Into<Operand>, y: impl Into<Operand>) -> Operand {
     Operand::Point(Box::new(x.into()), Box::new(y.into()))
 }
 
-/// A name stands for its column.
+/// A string converts to the column of that name.
 impl<T: AsRef<str>> From<T> for Operand {
     fn from(name: T) -> Self {
         col(name.as_ref())
@@ -59,7 +59,7 @@ impl Operand {
         Self::Field(Box::new(self), name.into())
     }
 
-    /// The names of the columns that it reads. One may come twice.
+    /// The names of the columns that the operand reads, possibly with duplicates.
     pub fn columns(&self) -> Vec<String> {
         match self {
             Self::Column(name) => vec![name.clone()],
@@ -69,7 +69,7 @@ impl Operand {
         }
     }
 
-    /// Its type in rows of `schema`, as a field.
+    /// Returns a field with the operand's type in `schema`.
     pub fn resolve(&self, schema: &Schema) -> Result<FieldRef> {
         let named = |data_type: DataType| Field::new(self.to_string(), data_type, true);
         Ok(match self {
@@ -98,7 +98,7 @@ impl Operand {
         })
     }
 
-    /// Its value in each of `rows`.
+    /// Returns the operand's value for each of `rows`.
     pub fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         match self {
             Self::Column(name) => Ok(rows.column(column_index(rows.schema_ref(), name)?).clone()),
@@ -124,7 +124,7 @@ impl Operand {
         }
     }
 
-    /// Whether an [`Expression`] has a part in it. That may be slow, and may fail on some rows.
+    /// Whether the operand contains an [`Expression`], which may be slow and may fail on some rows.
     pub fn is_computed(&self) -> bool {
         match self {
             Self::Column(_) => false,
@@ -134,7 +134,7 @@ impl Operand {
         }
     }
 
-    /// It with each formula read by `compiler`, for a table with this schema.
+    /// Returns the operand with each formula compiled by `compiler`, for a table with this schema.
     pub fn compiled(self, compiler: &dyn Compiler, schema: &Schema) -> Result<Self> {
         Ok(match self {
             Self::Column(_) => self,

@@ -1,7 +1,8 @@
-//! Where a value falls among the keys of a column's type.
+//! Locates a constant among the keys of a column's type.
 //!
-//! The value may be of another type, and then may fall between two keys or beyond them all: 2.5 or
-//! 10³⁰ among the integers. It is never rounded onto a key, so no comparison changes its meaning.
+//! The constant may have another type, so it may fall between two keys or beyond all of them, as
+//! 2.5 and 10³⁰ do among 64-bit integers. It is never rounded to an integer, decimal or time key,
+//! so the comparison keeps its meaning.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{CastOptions, cast_with_options};
@@ -10,8 +11,10 @@ use arrow::datatypes::*;
 use crate::key::{float_word, signed_bytes, signed_word};
 use crate::{KeyShape, Keys, Value};
 
-/// A value's place: the keys below it end at `at`, and the keys above it start at `after`.
-/// The two are equal if no key is the value, and `None` stands above every key.
+/// The place of a value in the order of keys.
+///
+/// Keys below `at` are less than the value, and keys from `after` on are greater. The two bounds
+/// are equal if no key equals the value. `None` is a bound above every key.
 pub(crate) struct Place {
     pub(crate) at: Option<Vec<u8>>,
     pub(crate) after: Option<Vec<u8>>,
@@ -31,7 +34,8 @@ impl Place {
         if is_negative { Self::before(Vec::new()) } else { Self { at: None, after: None } }
     }
 
-    /// The place of `value`, which is not NULL, or `None` if it cannot be compared with `column`.
+    /// Returns the place of `value`, which must not be NULL, or `None` if it cannot be compared
+    /// with the type `column`.
     pub(crate) fn of(value: &Value, column: &DataType) -> Option<Self> {
         let column = decoded(column);
         let value = match value.array().data_type() {
@@ -43,7 +47,8 @@ impl Place {
             return Keys::encode(&value).ok()?.get(0).map(Self::on);
         }
         if column.is_floating() && given.is_numeric() {
-            // Through text, because a cast from a decimal does not always give the nearest float.
+            // Convert through text, because a cast from a decimal does not always return the
+            // nearest float.
             let source =
                 if given.is_floating() { value } else { convert(&value, &DataType::Utf8)? };
             return Some(Self::on(float_word(float(&source)?).to_be_bytes().to_vec()));
@@ -58,6 +63,7 @@ impl Place {
     }
 }
 
+/// What a type measures. Only types with the same measure can be compared.
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
     Number,
@@ -66,7 +72,7 @@ enum Measure {
     Duration,
 }
 
-/// What one step of an exact type is worth: `factor` × 10^`exponent` ones, or seconds.
+/// The smallest step of an exact type: `factor` × 10^`exponent`, in seconds for the time types.
 #[derive(Clone, Copy)]
 struct Unit {
     measure: Measure,
@@ -105,7 +111,7 @@ impl Unit {
     }
 }
 
-/// An exact amount of something.
+/// An exact number or time, as a count of steps of a unit.
 struct Quantity {
     steps: i256,
     unit: Unit,
@@ -126,7 +132,7 @@ impl Quantity {
         Some(Self { steps, unit })
     }
 
-    /// A fraction counts as its shortest decimal, so that `0.1` means one tenth.
+    /// A fraction is taken as its shortest decimal form, so that `0.1` means exactly one tenth.
     fn of_float(float: f64) -> Option<Self> {
         if float.fract() == 0.0 && float.abs() < 1e38 {
             return Some(Self { steps: i256::from_i128(float as i128), unit: Unit::number(0) });
@@ -147,7 +153,7 @@ impl Quantity {
     fn of_text(text: &ArrayRef, column: &DataType) -> Option<Self> {
         use DataType::*;
         let instant = |zone: &Option<std::sync::Arc<str>>| {
-            // Nanoseconds end in the year 2262.
+            // Nanosecond timestamps end in the year 2262, so later times fall back to microseconds.
             let units = [TimeUnit::Nanosecond, TimeUnit::Microsecond];
             units.into_iter().find_map(|unit| convert(text, &Timestamp(unit, zone.clone())))
         };
@@ -176,8 +182,8 @@ impl Quantity {
         })
     }
 
-    /// The fewest steps of `unit` that reach this quantity, and whether they hit it.
-    /// `None` if they are too many to count.
+    /// Converts the quantity to steps of `unit`, rounding up, and tells whether the conversion is
+    /// exact. Returns `None` on overflow.
     fn ceiling(&self, unit: Unit) -> Option<(i256, bool)> {
         if self.steps == i256::ZERO {
             return Some((i256::ZERO, true));
@@ -198,7 +204,7 @@ impl Quantity {
     }
 }
 
-/// The key of so many steps of an exact type, if its keys reach that far.
+/// Returns the key of `steps` steps of the exact type `column`, or `None` if that is out of range.
 fn key_of(steps: i256, column: &DataType) -> Option<Vec<u8>> {
     Some(match (KeyShape::of(column)?, column) {
         (KeyShape::Bytes, DataType::Decimal256(..)) => signed_bytes(steps.to_be_bytes()).to_vec(),
@@ -210,6 +216,7 @@ fn key_of(steps: i256, column: &DataType) -> Option<Vec<u8>> {
     })
 }
 
+/// Returns the value type of a dictionary, and any other type unchanged.
 pub(crate) fn decoded(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => decoded(values),

@@ -32,9 +32,9 @@ pub(crate) enum Node {
 /// A test of one operand.
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
-    /// The column orders so against the value.
+    /// Comparing the operand with the value gives this ordering.
     Is(Ordering, Value),
-    /// The column is not NULL, and does not order so against the value.
+    /// The operand is not NULL, and comparing it with the value does not give this ordering.
     IsNot(Ordering, Value),
     In(Vec<Value>),
     StartsWith(String),
@@ -47,7 +47,7 @@ pub(crate) enum Test {
         ignores_case: bool,
     },
     Matches(String),
-    /// With a slop, they are a phrase.
+    /// Words to search for. With a slop, they must appear as a phrase.
     Words(String, Option<u32>),
     Shape(Region),
 }
@@ -93,7 +93,7 @@ impl Operand {
         self.test(Test::In(values.into_iter().map(Into::into).collect()))
     }
 
-    /// `column LIKE 'prefix%'`, with every character of `prefix` standing for itself.
+    /// `column LIKE 'prefix%'`, where every character of `prefix` is literal.
     pub fn starts_with(self, prefix: impl Into<String>) -> Predicate {
         self.test(Test::StartsWith(prefix.into()))
     }
@@ -103,7 +103,7 @@ impl Operand {
         self.test(Test::Contains(needle.into()))
     }
 
-    /// `column LIKE pattern`, in which a backslash makes the next character stand for itself.
+    /// `column LIKE pattern`, where a backslash escapes the next character.
     pub fn like(self, pattern: &str) -> Predicate {
         let whole =
             self.clone().test(Test::Like { pattern: pattern.to_owned(), ignores_case: false });
@@ -124,14 +124,15 @@ impl Operand {
         self.test(Test::Matches(regex.into()))
     }
 
-    /// `lance_match(column, words)`: whether the text has any of the words. Both are read by the analyzer
-    /// of the column's full-text index, or with none by the default one.
+    /// `lance_match(column, words)`: whether the text has any of the words. The text and the words
+    /// are analyzed as by the column's full-text index, or by the default analyzer if there is no
+    /// index.
     pub fn has_words(self, words: impl Into<String>) -> Predicate {
         self.test(Test::Words(words.into(), None))
     }
 
-    /// `lance_match_phrase(column, words, slop)`: whether the text has the words in order, with at most
-    /// `slop` more positions between them.
+    /// `lance_match_phrase(column, words, slop)`: whether the text has the words in order, with at
+    /// most `slop` extra positions between them in total.
     pub fn has_phrase(self, words: impl Into<String>, slop: u32) -> Predicate {
         self.test(Test::Words(words.into(), Some(slop)))
     }
@@ -144,12 +145,13 @@ impl Operand {
         }
     }
 
-    /// `array_has_any(column, values)`. A NULL among them finds a NULL element. With none, it is false.
+    /// `array_has_any(column, values)`. A NULL value matches a NULL element. With no values, it is
+    /// false.
     pub fn has_any(self, values: impl IntoIterator<Item = impl Into<Value>>) -> Predicate {
         self.test(Test::HasAny(values.into_iter().map(Into::into).collect()))
     }
 
-    /// `array_has_all(column, values)`. A NULL among them finds a NULL element.
+    /// `array_has_all(column, values)`. A NULL value matches a NULL element.
     pub fn has_all(self, values: impl IntoIterator<Item = impl Into<Value>>) -> Predicate {
         self.test(Test::HasAll(values.into_iter().map(Into::into).collect()))
     }
@@ -180,7 +182,7 @@ impl Operand {
 }
 
 impl Predicate {
-    /// Passes the rows for which a boolean expression is true. No index is searched for it.
+    /// Creates a predicate from a boolean expression. Such a predicate never uses an index.
     pub fn call(expression: Arc<dyn Expression>) -> Self {
         Self(Node::Call(expression))
     }
@@ -195,7 +197,7 @@ impl Predicate {
         Self::any([self, other])
     }
 
-    /// The `AND` of some predicates. Of none, it is true.
+    /// The `AND` of `parts`, which is true if there are none.
     pub fn all(parts: impl IntoIterator<Item = Self>) -> Self {
         let flat = parts.into_iter().flat_map(|part| match part.0 {
             Node::And(inner) => inner,
@@ -204,7 +206,7 @@ impl Predicate {
         Self(Node::And(flat.collect()))
     }
 
-    /// The `OR` of some predicates. Of none, it is false.
+    /// The `OR` of `parts`, which is false if there are none.
     pub fn any(parts: impl IntoIterator<Item = Self>) -> Self {
         let flat = parts.into_iter().flat_map(|part| match part.0 {
             Node::Or(inner) => inner,

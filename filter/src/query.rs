@@ -1,4 +1,4 @@
-//! What is asked of one operand. Scans evaluate it, and indexes are searched for it.
+//! The test of a single operand, which a scan evaluates and an index searches for.
 
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
@@ -7,42 +7,45 @@ use arrow::datatypes::Field;
 use crate::error::Result;
 use crate::{KeySet, Labels, Pattern, Region, Words};
 
-/// A test that a value passes or fails. NULL passes only a set of keys that has it.
+/// A test that a value passes or fails. NULL passes only a key set that contains NULL.
+///
+/// The `bool` in a variant is the required outcome, so `false` negates the test.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Query {
-    /// Its key is in the set.
+    /// The value's key is in the set.
     Keys(KeySet),
-    /// Whether the list has the labels comes out so.
+    /// The list has the labels.
     Labels(Labels, bool),
-    /// Whether the text matches comes out so.
+    /// The text matches the pattern.
     Text(Pattern, bool),
-    /// Whether the text has the words comes out so.
+    /// The text has the words.
     Words(Words, bool),
-    /// Whether the geometry is in the region comes out so.
+    /// The geometry is in the region.
     Shape(Region, bool),
 }
 
 impl Query {
-    /// Which of `values`, which are those of `field`, pass.
+    /// Returns a bit for each of `values`, which is set if the value passes. `field` describes the
+    /// values.
     pub fn evaluate(&self, field: &Field, values: &dyn Array) -> Result<BooleanBuffer> {
-        let (holding, outcome) = match self {
+        let (results, outcome) = match self {
             Self::Keys(keys) => return keys.evaluate(values),
             Self::Labels(labels, outcome) => (labels.evaluate(values)?, outcome),
             Self::Text(pattern, outcome) => (pattern.evaluate(values)?, outcome),
             Self::Words(words, outcome) => (words.evaluate(values)?, outcome),
             Self::Shape(region, outcome) => (region.evaluate(field, values)?, outcome),
         };
-        Ok(coming_out(*outcome, &holding, values))
+        Ok(with_outcome(*outcome, &results, values))
     }
 }
 
-/// The rows for which `holding` is `outcome`, and `values` is not NULL.
-pub(crate) fn coming_out(
+/// Returns the rows for which `results` equals `outcome` and `values` is not NULL.
+pub(crate) fn with_outcome(
     outcome: bool,
-    holding: &BooleanBuffer,
+    results: &BooleanBuffer,
     values: &dyn Array,
 ) -> BooleanBuffer {
-    let passing = if outcome { holding.clone() } else { !holding };
+    let passing = if outcome { results.clone() } else { !results };
     values.logical_nulls().map_or(passing.clone(), |valid| &passing & valid.inner())
 }

@@ -1,7 +1,7 @@
-//! Several keys as one, which orders as they do from the left.
+//! Encodes several keys as one tuple key, which sorts by its parts from left to right.
 //!
-//! Each part is a tag, and unless it is NULL its key. A byte string has its zeros escaped and ends
-//! in two zeros, so that no part is the start of another.
+//! Each part is a tag byte, followed by the key unless the part is NULL. In a byte string, each
+//! zero is escaped and two zeros mark the end, so no part is a prefix of another.
 
 use arrow::array::{LargeBinaryArray, LargeBinaryBuilder};
 
@@ -10,7 +10,8 @@ use crate::{KeyRange, KeySet, KeyShape, KeyValues, Keys, word_at_or_after};
 const VALUE: u8 = 1;
 const NULL: u8 = 2;
 
-/// A lookup stops pinning further keys where it would come to more ranges than this.
+/// The maximum number of ranges in a lookup of tuples. Each further column multiplies the ranges,
+/// so a lookup ignores the columns that would exceed this.
 const MAX_RANGES: usize = 4096;
 
 fn push(tuple: &mut Vec<u8>, shape: KeyShape, key: &[u8]) {
@@ -18,9 +19,9 @@ fn push(tuple: &mut Vec<u8>, shape: KeyShape, key: &[u8]) {
     match shape {
         KeyShape::Word => tuple.extend_from_slice(key),
         KeyShape::Bytes => {
-            for stretch in key.split_inclusive(|byte| *byte == 0) {
-                tuple.extend_from_slice(stretch);
-                tuple.extend(stretch.ends_with(&[0]).then_some(0xFF));
+            for chunk in key.split_inclusive(|byte| *byte == 0) {
+                tuple.extend_from_slice(chunk);
+                tuple.extend(chunk.ends_with(&[0]).then_some(0xFF));
             }
             tuple.extend([0, 0]);
         }
@@ -28,11 +29,11 @@ fn push(tuple: &mut Vec<u8>, shape: KeyShape, key: &[u8]) {
 }
 
 impl Keys {
-    /// The keys of some columns of one length, joined row by row. None of the result is NULL.
+    /// Combines columns of equal length into one tuple key for each row. No tuple is NULL.
     pub fn join(columns: &[Self]) -> Self {
         let rows = columns.first().map_or(0, Self::len);
-        let (mut tuples, mut tuple) =
-            (LargeBinaryBuilder::with_capacity(rows, rows * 9 * columns.len()), Vec::new());
+        let mut tuples = LargeBinaryBuilder::with_capacity(rows, rows * 9 * columns.len());
+        let mut tuple = Vec::new();
         for row in 0..rows {
             tuple.clear();
             for column in columns {
@@ -52,7 +53,8 @@ impl Keys {
     }
 }
 
-/// The last of the parts that `tuple` starts with, which have these shapes. `None` if it is NULL.
+/// Decodes the leading parts of `tuple`, which have these `shapes`, and returns the last of them.
+/// Returns `None` if that part is NULL.
 pub fn tuple_part(mut tuple: &[u8], shapes: &[KeyShape]) -> Option<Vec<u8>> {
     let mut part = None;
     for shape in shapes {
@@ -74,8 +76,8 @@ pub fn tuple_part(mut tuple: &[u8], shapes: &[KeyShape]) -> Option<Vec<u8>> {
 }
 
 impl KeySet {
-    /// The tuples whose first parts are in these sets, and how many of the sets that honours.
-    /// A set counts only if those before it are single keys.
+    /// Returns the set of tuples whose leading parts are in the given sets, and the number of sets
+    /// that were applied. A set is applied only if all earlier sets consist of single keys.
     pub fn of_tuples(parts: &[(KeyShape, &Self)]) -> (Self, usize) {
         let mut prefixes = vec![Vec::new()];
         for (used, (shape, set)) in (1..).zip(parts) {
@@ -102,10 +104,10 @@ impl KeySet {
                     bounds.chain(null).map(|(start, end)| KeyRange { start, end: Some(end) }),
                 );
             }
-            let goes_on = parts.get(used).is_some_and(|(_, next)| {
+            let uses_next = parts.get(used).is_some_and(|(_, next)| {
                 set.points().is_some() && ranges.len() * next.ranges().len() <= MAX_RANGES
             });
-            if !goes_on {
+            if !uses_next {
                 return (Self::new(ranges, false), used);
             }
             prefixes = ranges.into_iter().map(|range| range.start).collect();

@@ -21,7 +21,7 @@ impl Value {
         Self(Arc::new(NullArray::new(1)))
     }
 
-    /// The value in `row` of `array`, or `None` if there is no such row.
+    /// Returns the value in `row` of `array`, or `None` if `row` is out of bounds.
     pub fn at(array: &dyn Array, row: usize) -> Option<Self> {
         (row < array.len()).then(|| Self(array.slice(row, 1)))
     }

@@ -1,7 +1,8 @@
-//! Files made of checksummed blocks. Layers and segments are both such files.
+//! Reads and writes files of checksummed blocks, the container of both layers and segments.
 //!
-//! The blocks come first, then the tail: a table of their lengths and checksums, and a trailer that
-//! belongs to the kind of file. The [`FileRef`] holds the checksum of the tail.
+//! The blocks come first, followed by the tail. The tail holds the length and checksum of each
+//! block, and then a trailer whose content depends on the kind of file. The [`FileRef`] in the
+//! manifest holds the tail's checksum, so every byte that is read is verified.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,7 +26,7 @@ pub struct BlockWriter {
 }
 
 impl BlockWriter {
-    /// Starts the file `name` in `folder`.
+    /// Creates the file `name` in `folder`.
     pub fn create(folder: &Folder, name: String) -> Result<Self> {
         Ok(Self {
             upload: folder.store().create(&folder.path(&name))?,
@@ -36,7 +37,7 @@ impl BlockWriter {
         })
     }
 
-    /// The number of blocks so far, which is the number that the next one gets.
+    /// The number of blocks written, which is also the index of the next block.
     pub fn blocks(&self) -> u32 {
         self.table.len() as u32
     }
@@ -53,7 +54,7 @@ impl BlockWriter {
         Ok(self.upload.write(block)?)
     }
 
-    /// Ends the file with `trailer`.
+    /// Writes the tail with `trailer` at its end, and completes the file.
     pub fn finish(mut self, trailer: &[u8]) -> Result<FileRef> {
         let mut tail = [*MAGIC, FORMAT_VERSION.to_le_bytes(), self.blocks().to_le_bytes()].concat();
         tail.extend(self.table.as_flattened().iter().flat_map(|number| number.to_le_bytes()));
@@ -77,11 +78,11 @@ impl BlockWriter {
     }
 }
 
-/// The tail of a file, with which any of its blocks can be read and checked.
+/// An open block file: its parsed tail, which locates and verifies each block.
 #[derive(Debug)]
 pub struct BlockFile {
-    place: Located,
-    /// Where each block starts, and then where the last one ends.
+    location: Located,
+    /// The offset of each block, followed by the end of the last block.
     offsets: Vec<u64>,
     checksums: Vec<u32>,
     trailer: Bytes,
@@ -90,18 +91,20 @@ pub struct BlockFile {
 impl BlockFile {
     /// Reads and checks the tail of `file`, with one request.
     pub fn open(folder: &Folder, file: &FileRef) -> Result<Self> {
-        let place = folder.locate(file)?;
+        let location = folder.locate(file)?;
         let tail = folder
-            .read_range(&place, file.size.saturating_sub(file.tail_size.into())..file.size)?;
-        Self::parse(place.clone(), file, &tail).map_err(|error| error.in_file(&place.name))
+            .read_range(&location, file.size.saturating_sub(file.tail_size.into())..file.size)?;
+        Self::parse(location.clone(), file, &tail).map_err(|error| error.in_file(&location.name))
     }
 
-    /// Reads the last `bytes` of `file` with one request, and checks the tail and each whole block in them.
+    /// Reads the last `bytes` bytes of `file` with one request, and verifies the tail and every
+    /// complete block in that range.
     pub fn read_end(folder: &Folder, file: &FileRef, bytes: u64) -> Result<FileEnd> {
-        let (place, start) = (folder.locate(file)?, file.size.saturating_sub(bytes));
+        let location = folder.locate(file)?;
+        let start = file.size.saturating_sub(bytes);
         // The response may be a slice of a larger buffer, which a cache would keep alive uncounted.
-        let bytes = Bytes::copy_from_slice(&folder.read_range(&place, start..file.size)?);
-        let end = FileEnd { name: place.name, start, bytes };
+        let bytes = Bytes::copy_from_slice(&folder.read_range(&location, start..file.size)?);
+        let end = FileEnd { name: location.name, start, bytes };
         let folder = folder.holding(Arc::new(end.clone()));
         let blocks = Self::open(&folder, file)?;
         let first = blocks.offsets.partition_point(|offset| *offset < start) as u32;
@@ -111,7 +114,7 @@ impl BlockFile {
         Ok(end)
     }
 
-    fn parse(place: Located, file: &FileRef, tail: &[u8]) -> Result<Self, FormatError> {
+    fn parse(location: Located, file: &FileRef, tail: &[u8]) -> Result<Self, FormatError> {
         FormatError::ensure(
             crc32fast::hash(tail) == file.tail_checksum,
             "the checksum of its tail does not match",
@@ -120,8 +123,9 @@ impl BlockFile {
         let table_size = (u32::from_le_bytes(*count) as usize).saturating_mul(8);
         let (table, trailer) = rest.split_at_checked(table_size).ok_or_else(too_short)?;
 
-        let (mut offsets, mut checksums, mut end) =
-            (vec![0], Vec::with_capacity(table_size / 8), 0);
+        let mut offsets = vec![0];
+        let mut checksums = Vec::with_capacity(table_size / 8);
+        let mut end = 0;
         for [length, checksum] in table.as_chunks::<4>().0.as_chunks::<2>().0 {
             end += u64::from(u32::from_le_bytes(*length));
             offsets.push(end);
@@ -131,12 +135,12 @@ impl BlockFile {
             end + tail.len() as u64 == file.size,
             "its blocks do not add up to its size",
         )?;
-        Ok(Self { place, offsets, checksums, trailer: Bytes::copy_from_slice(trailer) })
+        Ok(Self { location, offsets, checksums, trailer: Bytes::copy_from_slice(trailer) })
     }
 
-    /// How messages name the file.
+    /// The file's path, for error messages.
     pub fn path(&self) -> &str {
-        self.place.name.as_str()
+        self.location.name.as_str()
     }
 
     /// The number of blocks.
@@ -144,7 +148,7 @@ impl BlockFile {
         self.checksums.len() as u32
     }
 
-    /// What the writer ended the file with.
+    /// The trailer that was passed to [`BlockWriter::finish`].
     pub fn trailer(&self) -> &[u8] {
         &self.trailer
     }
@@ -154,55 +158,64 @@ impl BlockFile {
         self.offsets.len() * 12 + self.trailer.len() + 2 * self.path().len()
     }
 
-    /// Reads and checks neighbouring blocks, with one request.
+    /// Reads and verifies a range of blocks, with one request.
     pub fn read(&self, folder: &Folder, blocks: Range<u32>) -> Result<Vec<Bytes>> {
         let bytes = self.read_joined(folder, blocks.clone())?;
-        Ok(blocks.clone().map(|block| bytes.slice(self.within(blocks.start, block))).collect())
+        Ok(blocks.clone().map(|block| bytes.slice(self.byte_range(blocks.start, block))).collect())
     }
 
-    /// Where the blocks from `first` on end, if they may take so many bytes between them.
+    /// Returns the end of the longest range of blocks that starts at `first` and fits in `bytes`
+    /// bytes.
     pub fn end_within(&self, first: u32, bytes: u64) -> u32 {
         let limit = self.offsets.get(first as usize).map_or(0, |start| start.saturating_add(bytes));
         self.offsets.partition_point(|end| *end <= limit) as u32 - 1
     }
 
-    /// Reads and checks the whole of `file`, and gives its bytes to `take`, in order. A small file takes one request.
+    /// Reads and verifies all of `file`, and passes its bytes to `take` in order. A small file
+    /// needs only one request.
     pub fn read_whole(
         folder: &Folder,
         file: &FileRef,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        const AT_ONCE: u64 = 8 << 20;
-        if file.size <= AT_ONCE {
+        const REQUEST_BYTES: u64 = 8 << 20;
+        if file.size <= REQUEST_BYTES {
             return take(&Self::read_end(folder, file, file.size)?.bytes);
         }
         let end = Arc::new(Self::read_end(folder, file, file.tail_size.into())?);
-        let (blocks, mut first) = (Self::open(&folder.holding(end.clone()), file)?, 0);
+        let blocks = Self::open(&folder.holding(end.clone()), file)?;
+        let mut first = 0;
         while first < blocks.blocks() {
-            let next = blocks.end_within(first, AT_ONCE).max(first + 1);
+            let next = blocks.end_within(first, REQUEST_BYTES).max(first + 1);
             take(&blocks.read_joined(folder, first..next)?)?;
             first = next;
         }
         take(&end.bytes)
     }
 
-    /// Reads and checks a range of bytes that starts and ends where blocks do.
+    /// Reads and verifies a byte range, which must start and end at block boundaries.
     #[cfg(feature = "layers")]
     pub(crate) fn read_bytes(&self, folder: &Folder, range: Range<u64>) -> Result<Bytes> {
         match (self.offsets.binary_search(&range.start), self.offsets.binary_search(&range.end)) {
             (Ok(start), Ok(end)) => self.read_joined(folder, start as u32..end as u32),
-            _ => Err(Error::corrupt(self.path(), format!("bytes {range:?} are not whole blocks"))),
+            _ => Err(Error::corrupt(
+                self.path(),
+                format!("bytes {} to {} are not whole blocks", range.start, range.end),
+            )),
         }
     }
 
     fn read_joined(&self, folder: &Folder, blocks: Range<u32>) -> Result<Bytes> {
         if blocks.start > blocks.end || blocks.end > self.blocks() {
-            return Err(Error::corrupt(self.path(), format!("it lacks the blocks {blocks:?}")));
+            return Err(Error::corrupt(
+                self.path(),
+                format!("blocks {} to {} are missing", blocks.start, blocks.end),
+            ));
         }
         let range = self.offsets[blocks.start as usize]..self.offsets[blocks.end as usize];
-        let bytes = folder.read_range(&self.place, range)?;
+        let bytes = folder.read_range(&self.location, range)?;
         for block in blocks.clone() {
-            if bytes.get(self.within(blocks.start, block)).map(crc32fast::hash)
+            if bytes.get(self.byte_range(blocks.start, block)).map(crc32fast::hash)
                 != Some(self.checksums[block as usize])
             {
                 return Err(Error::corrupt(
@@ -214,8 +227,8 @@ impl BlockFile {
         Ok(bytes)
     }
 
-    /// Where `block` is in bytes that start with the block `first`.
-    fn within(&self, first: u32, block: u32) -> Range<usize> {
+    /// Returns the byte range of `block`, relative to the start of the block `first`.
+    fn byte_range(&self, first: u32, block: u32) -> Range<usize> {
         let offset =
             |block: u32| (self.offsets[block as usize] - self.offsets[first as usize]) as usize;
         offset(block)..offset(block + 1)

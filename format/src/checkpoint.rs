@@ -1,10 +1,14 @@
-//! A manifest on disk: a root over chunks of fragments.
+//! Checkpoints: a stored manifest, from which a reader replays only the later edits.
+//!
+//! A checkpoint is one [`Root`] file and one file for each [`Chunk`] of fragments. Successive
+//! checkpoints share the chunks that did not change.
 
 use std::sync::Arc;
 
 use crate::{Chunk, ChunkName, FormatError, Fragments, Manifest};
 
-/// A manifest with names in the place of its chunks.
+/// The top file of a checkpoint: a manifest whose fragments are replaced by the names of their
+/// chunks.
 #[derive(Clone, Debug)]
 pub struct Root {
     pub(crate) manifest: Manifest,
@@ -12,22 +16,22 @@ pub struct Root {
 }
 
 impl Root {
-    /// The root of `manifest`.
+    /// Creates the root of a checkpoint of `manifest`.
     pub fn of(manifest: &Manifest) -> Self {
         let chunks = manifest.fragments.chunks().iter().map(|chunk| chunk.name()).collect();
         Self { manifest: Manifest { fragments: Fragments::default(), ..manifest.clone() }, chunks }
     }
 
-    /// The chunks that it needs, in order.
+    /// The names of the chunks that complete the manifest, in order.
     pub fn chunks(&self) -> &[ChunkName] {
         &self.chunks
     }
 
-    /// Puts the manifest back together.
+    /// Rebuilds the manifest from `chunks`, which must match [`chunks`](Self::chunks).
     pub fn with_chunks(self, chunks: Vec<Arc<Chunk>>) -> Result<Manifest, FormatError> {
         FormatError::ensure(
             chunks.iter().map(|chunk| chunk.name()).eq(self.chunks),
-            "its chunks are not the ones that it names",
+            "the chunks do not match the names in the checkpoint's root",
         )?;
         self.manifest.features.check_reader()?;
         self.manifest.check_definitions()?;

@@ -1,4 +1,4 @@
-//! Computed columns as the manifest knows them: a generator, and the rows for which its cells are current.
+//! The metadata of a computed column: its generator, and the rows whose cells are up to date.
 
 use std::sync::Arc;
 
@@ -7,29 +7,30 @@ use fragmenta_coverage::{Coverage, RowSet};
 
 use crate::{FieldId, SEMANTICS, StoredExpression};
 
-/// How a column's values are worked out from other columns of their row.
+/// How a column's values are computed from other columns of the same row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Generator {
-    /// By an expression.
+    /// An expression, which any reader can evaluate.
     Expression(StoredExpression),
-    /// By a function that only some programs have.
+    /// A user-defined function, which only the programs that register it can run.
     Function {
-        /// Its name.
+        /// The function's name.
         name: String,
-        /// Its version.
+        /// The function's version.
         version: u32,
-        /// The columns that it is given, in order.
+        /// The input columns, in order.
         inputs: Vec<FieldId>,
-        /// The names under which it is given those columns. Empty until one of the columns is renamed.
+        /// The names under which the function receives its inputs. Empty until an input column is
+        /// renamed.
         parameters: Vec<String>,
-        /// The type of its values.
+        /// The type of the function's result.
         data_type: DataType,
     },
 }
 
 impl Generator {
-    /// The columns that it reads.
+    /// The input columns.
     pub fn inputs(&self) -> &[FieldId] {
         match self {
             Self::Expression(StoredExpression { inputs, .. }) | Self::Function { inputs, .. } => {
@@ -38,12 +39,13 @@ impl Generator {
         }
     }
 
-    /// Whether it is an expression, which a read can compute, and not a function.
+    /// Whether the generator is an expression, so that a read can compute stale cells.
     pub fn is_expression(&self) -> bool {
         matches!(self, Self::Expression(_))
     }
 
-    /// The generator as this release stores it together with new values: an older expression gets today's [`SEMANTICS`].
+    /// Returns the generator to store with newly computed values. An expression from an older
+    /// release is raised to the current [`SEMANTICS`].
     #[must_use]
     pub fn upgraded(&self) -> Self {
         let mut generator = self.clone();
@@ -54,20 +56,22 @@ impl Generator {
     }
 }
 
-/// A computed column at one version. Its cells are in layers, like any other column's.
+/// A computed column at one version. Its cells are stored in layers, like those of any other
+/// column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ComputedColumn {
     /// The column.
     pub field: FieldId,
-    /// How it is computed.
+    /// How the column is computed.
     pub generator: Arc<Generator>,
-    /// The rows whose cell is what the generator gives for the inputs that are stored.
+    /// The rows whose stored cell equals the generator's result for the stored inputs.
     pub coverage: Coverage,
 }
 
 impl ComputedColumn {
-    /// Those of `rows` that it does not cover. Values computed under an older [`SEMANTICS`] cover nothing.
+    /// Returns the subset of `rows` whose cells are stale. All cells are stale if they were
+    /// computed under an older [`SEMANTICS`].
     pub fn uncovered(&self, rows: &RowSet) -> RowSet {
         match &*self.generator {
             Generator::Expression(expression) if expression.semantics < SEMANTICS => rows.clone(),

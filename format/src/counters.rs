@@ -4,7 +4,7 @@ use fragmenta_coverage::{FragmentId, RowId, RowList, RowSet};
 
 use crate::{Error, FieldId, IndexId, Result};
 
-/// The next id of each kind. They only rise, so that no id is given twice.
+/// The next unused id of each kind. Counters only increase, so no id is assigned twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -19,27 +19,27 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// Gives ids to `count` new rows, of which there must be at least one.
+    /// Allocates ids for `count` new rows. Fails if `count` is 0.
     pub fn take_rows(&mut self, count: u32) -> Result<RowList> {
         let end = self.row.get().checked_add(count.into()).ok_or_else(|| exhausted("row"))?;
         let first = std::mem::replace(&mut self.row, RowId::new(end));
         RowList::new(RowSet::consecutive(first, count.into()))
-            .ok_or_else(|| Error::invalid("a fragment needs a row"))
+            .ok_or_else(|| Error::invalid("a fragment must have at least one row"))
     }
 
-    /// Gives an id to a new fragment.
+    /// Allocates the id of a new fragment.
     pub fn take_fragment(&mut self) -> Result<FragmentId> {
         let next = FragmentId::new(successor(self.fragment.get(), "fragment")?);
         Ok(std::mem::replace(&mut self.fragment, next))
     }
 
-    /// Gives an id to a new column.
+    /// Allocates the id of a new column.
     pub fn take_field(&mut self) -> Result<FieldId> {
         let next = FieldId::new(successor(self.field.get(), "field")?);
         Ok(std::mem::replace(&mut self.field, next))
     }
 
-    /// Gives an id to a new index.
+    /// Allocates the id of a new index.
     pub fn take_index(&mut self) -> Result<IndexId> {
         let next = IndexId::new(successor(self.index.get(), "index")?);
         Ok(std::mem::replace(&mut self.index, next))

@@ -1,15 +1,18 @@
-//! What the catalog holds beside tables: views, arrangements and clusters.
+//! The catalog's definitions of views, arrangements and clusters, and their dependencies.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::{Entity, FieldId, ObjectId, TableName, Version};
 
-/// What some rows were derived from: each table's version and, at version 0, an id for each view's definition, for
-/// each tag's position and for the version of SQL's meaning.
+/// The sources from which a view's rows were derived.
+///
+/// Each source table maps to the version that was read. Sources that have no version are recorded
+/// as an id with version 0: each view's definition, each tag's position, and the SQL semantics.
 pub type Lineage = BTreeMap<ObjectId, Version>;
 
-/// Something in a database, by kind and name. Tables and both kinds of view share their names.
+/// An object in a database, identified by kind and name. Tables, views and materialized views share
+/// one set of names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Object {
@@ -19,14 +22,15 @@ pub enum Object {
     View(TableName),
     /// A read-only table that holds a query's rows.
     MaterializedView(TableName),
-    /// A table's or a view's rows in memory, ordered by a key. It has a name of its own within that table or view.
+    /// An in-memory copy of a table's or view's rows, ordered by a key. Its name is unique within
+    /// that table or view.
     Arrangement(TableName, String),
     /// A set of arrangements.
     Cluster(String),
 }
 
 impl Object {
-    /// Its name, if it is a table or a view of either kind.
+    /// The object's name if it is a table, a view or a materialized view.
     pub fn relation(&self) -> Option<&TableName> {
         match self {
             Self::Table(name) | Self::View(name) | Self::MaterializedView(name) => Some(name),
@@ -34,7 +38,7 @@ impl Object {
         }
     }
 
-    /// Its own name, as text.
+    /// The object's name as text. An arrangement's name does not include its table.
     pub fn name(&self) -> String {
         match self {
             Self::Table(name) | Self::View(name) | Self::MaterializedView(name) => name.to_string(),
@@ -42,7 +46,7 @@ impl Object {
         }
     }
 
-    /// Its kind, for an error.
+    /// The object's kind, for error messages.
     pub fn entity(&self) -> Entity {
         match self {
             Self::Table(_) => Entity::Table,
@@ -53,7 +57,8 @@ impl Object {
         }
     }
 
-    /// Whether the two have one name, so that a database cannot have both.
+    /// Whether the two objects have the same name, ignoring case, so that a database cannot hold
+    /// both.
     pub fn collides_with(&self, other: &Self) -> bool {
         let is_alike = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
         match (self, other) {
@@ -65,9 +70,9 @@ impl Object {
         }
     }
 
-    /// Whether it is an arrangement of the table or view with this name.
+    /// Whether this object is an arrangement of the table or view `name`.
     pub fn arranges(&self, name: &TableName) -> bool {
-        matches!(self, Self::Arrangement(own, _) if own.is_alike(name))
+        matches!(self, Self::Arrangement(table, _) if table.is_alike(name))
     }
 }
 
@@ -81,30 +86,32 @@ impl fmt::Display for Object {
     }
 }
 
-/// A view of either kind, an arrangement or a cluster. The engine keeps it and what it needs, and reads none of its SQL.
+/// The definition of a view, a materialized view, an arrangement or a cluster. The engine stores it
+/// and enforces its dependencies, but never parses its SQL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Definition {
-    /// A definition that replaces it has another. A materialized view's is that of its table.
+    /// The id, which changes when the definition is replaced. A materialized view has the id of its
+    /// table.
     pub id: ObjectId,
-    /// What it defines.
+    /// The object that is defined.
     pub object: Object,
     /// A view's query.
     pub query: String,
-    /// The namespace of the names in that query that give none.
+    /// The default namespace for unqualified names in `query`.
     pub namespace: String,
-    /// The names of a view's columns, or of those of what an arrangement holds.
+    /// The column names of a view, or of the rows that an arrangement holds.
     pub columns: Vec<String>,
-    /// An arrangement's keys, with `$1`, `$2` and so on for those columns.
+    /// An arrangement's key expressions, in which `$1`, `$2` and so on refer to `columns`.
     pub keys: Vec<String>,
-    /// The [`SEMANTICS`](crate::SEMANTICS) of the release that stored it.
+    /// The [`SEMANTICS`](crate::SEMANTICS) of the release that stored the definition.
     pub semantics: u32,
-    /// What cannot be dropped while it exists.
+    /// The objects that cannot be dropped while this definition exists.
     pub dependencies: Vec<Dependency>,
 }
 
 impl Definition {
-    /// A definition that says nothing yet. It gets its id when it is stored.
+    /// Creates an empty definition of `object`. The id is assigned when the definition is stored.
     pub fn new(object: Object) -> Self {
         Self {
             id: ObjectId::default(),
@@ -118,43 +125,43 @@ impl Definition {
         }
     }
 
-    /// What another definition has if it needs this one.
+    /// Returns the entry that another definition records when it depends on this one.
     pub fn as_dependency(&self) -> Dependency {
         Dependency::new(self.object.clone(), self.id, Vec::new())
     }
 
-    /// Its need of the object with this name, if it has one.
+    /// Returns this definition's direct dependency on the object with the name of `object`, if any.
     pub fn dependency_on(&self, object: &Object) -> Option<&Dependency> {
         self.dependencies.iter().find(|dependency| dependency.object.collides_with(object))
     }
 }
 
-/// Something that a definition names, as it was then.
+/// An object that a definition refers to, as it was when the definition was stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Dependency {
     /// The object.
     pub object: Object,
-    /// Its id. A view may have been replaced since.
+    /// The object's id at that time. A view may have been replaced since.
     pub id: ObjectId,
-    /// A table's columns.
+    /// The object's columns at that time, if it is a table.
     pub columns: Vec<SeenColumn>,
 }
 
 impl Dependency {
-    /// A need.
+    /// Creates a dependency.
     pub fn new(object: Object, id: ObjectId, columns: Vec<SeenColumn>) -> Self {
         Self { object, id, columns }
     }
 }
 
-/// A column as a definition saw it.
+/// A table's column, as it was when a definition that depends on the table was stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SeenColumn {
-    /// Its id.
+    /// The column's id.
     pub field: FieldId,
-    /// The name that the definition knows it by, whatever it is called now.
+    /// The name that the definition uses, even if the column has been renamed since.
     pub name: String,
-    /// Whether the definition reads it, so that it cannot be dropped.
+    /// Whether the definition reads the column, in which case the column cannot be dropped.
     pub is_read: bool,
 }

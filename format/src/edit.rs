@@ -1,4 +1,4 @@
-//! What one commit changed.
+//! Edits: the changes that one commit makes to one table.
 
 use std::sync::Arc;
 
@@ -10,80 +10,83 @@ use crate::{
     Lineage, Schema, Scope, Segment, Timestamp, TransactionId, Version,
 };
 
-/// Which commit an entry of a log is.
+/// Identifies a commit to a table, or an entry of the database's log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
-    /// The version that it makes.
+    /// The version that the commit creates. For an entry, this is its position in the log.
     pub version: Version,
-    /// The transaction that wrote it.
+    /// The transaction that made the commit.
     pub transaction: TransactionId,
-    /// When. It never goes back from one version to the next.
+    /// The time of the commit. It never decreases from one version to the next.
     pub timestamp: Timestamp,
 }
 
-/// What a vacuum may have deleted. Floors only rise.
+/// The bounds below which a vacuum may have deleted files. Floors only rise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Floors {
     /// Versions below this one cannot be read, tagged or restored, unless they have a tag.
     pub version: Version,
-    /// A file whose writer had read a version below this one can no longer be committed.
+    /// A writer that started from a version below this one can no longer commit its files.
     pub writer: Version,
 }
 
-/// One step of an [`Edit`]. Replaying it works nothing out: every consequence is a step of its own.
+/// One step of an [`Edit`].
+///
+/// Replaying a change infers nothing. The commit records each consequence, such as the rows that an
+/// update removes from an index's coverage, as a separate change.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Change {
-    /// From now on, readers and writers must understand these features too.
+    /// Adds features that readers or writers must support from now on.
     RequireFeatures(Features),
-    /// The table has these columns.
+    /// Replaces the schema.
     SetSchema(Schema),
-    /// A fragment joins the table.
+    /// Adds a fragment.
     AddFragment(Arc<Fragment>),
-    /// Fragments leave the table.
+    /// Removes fragments.
     RemoveFragments(FragmentSet),
-    /// Live rows are deleted. Each fragment keeps at least one.
+    /// Deletes live rows. Each fragment must keep at least one live row.
     DeleteRows(RowSet),
-    /// A write: a layer goes on top of some fragments, and its cells change.
+    /// Adds a layer on top of some fragments, which changes the values of its cells.
     AddLayer {
         /// The fragments.
         fragments: FragmentSet,
         /// The layer.
         layer: Arc<Layer>,
     },
-    /// A rewrite: layers leave a fragment, and no cell changes.
+    /// Replaces or removes layers of a fragment, without changing the value of any cell.
     RewriteLayers {
         /// The fragment.
         fragment: FragmentId,
-        /// The file names of the layers that leave.
+        /// The file names of the layers to remove.
         removed: Vec<String>,
-        /// A layer that takes the place of the topmost of them.
+        /// A layer to insert in place of the topmost removed layer.
         added: Option<Arc<Layer>>,
     },
-    /// An index is declared, with no segment.
+    /// Creates an index with no segments.
     DefineIndex {
-        /// Its id.
+        /// The new index's id.
         index: IndexId,
-        /// What it is.
+        /// The new index's definition.
         definition: Arc<IndexDefinition>,
     },
-    /// An index goes, with its segments.
+    /// Drops an index and its segments.
     DropIndex(IndexId),
-    /// A segment joins an index.
+    /// Adds a segment to an index.
     AddSegment {
         /// The index.
         index: IndexId,
         /// The segment.
         segment: Arc<Segment>,
     },
-    /// A segment leaves an index.
+    /// Removes a segment from an index.
     RemoveSegment {
         /// The index.
         index: IndexId,
         /// The segment's file name.
         segment: String,
     },
-    /// A segment stops covering some rows.
+    /// Removes rows from a segment's coverage.
     Uncover {
         /// The index.
         index: IndexId,
@@ -92,50 +95,51 @@ pub enum Change {
         /// The rows.
         rows: RowSet,
     },
-    /// A table property is set or unset.
+    /// Sets or unsets a table property.
     SetProperty {
-        /// Its name.
+        /// The property's name.
         name: String,
-        /// Its value from now on.
+        /// The new value, or `None` to unset the property.
         value: Option<String>,
     },
-    /// A tag is created or dropped.
+    /// Creates or drops a tag.
     SetTag {
-        /// Its name.
+        /// The tag's name.
         name: String,
-        /// The version that it names from now on.
+        /// The tagged version, or `None` to drop the tag.
         version: Option<Version>,
     },
-    /// The floors rise.
+    /// Raises the floors.
     SetFloors(Floors),
-    /// An index is kept for other partitions.
+    /// Changes the partitions for which an index is maintained.
     SetScope {
         /// The index.
         index: IndexId,
-        /// Its scope from now on.
+        /// The new scope.
         scope: Scope,
     },
-    /// From now on, the table may have files in this place outside the database.
+    /// Registers a location outside the database in which the table may have files.
     AddLocation(String),
-    /// A repair has given up the layer or segment with this name. Earlier versions still name it.
+    /// Records that a repair gave up the damaged layer or segment with this file name. Earlier
+    /// versions still refer to the file.
     MarkLost(String),
-    /// A column is computed by a generator, and covers no row. With none, it is no longer computed.
+    /// Sets or removes a column's generator. A new generator starts with an empty coverage.
     SetGenerator {
         /// The column.
         field: FieldId,
-        /// Its generator from now on.
+        /// The new generator, or `None` to make the column an ordinary one.
         generator: Option<Arc<Generator>>,
     },
-    /// The table's rows are derived from these versions of others.
+    /// Records the sources from which the table's rows are derived.
     SetLineage(Arc<Lineage>),
-    /// A computed column covers more rows.
+    /// Adds rows to a computed column's coverage.
     CoverColumn {
         /// The column.
         field: FieldId,
         /// The rows.
         rows: RowSet,
     },
-    /// A computed column stops covering some rows.
+    /// Removes rows from a computed column's coverage.
     UncoverColumn {
         /// The column.
         field: FieldId,
@@ -174,26 +178,26 @@ impl Features {
     }
 }
 
-/// One version of a table, as the difference from the version before.
+/// The difference between one version of a table and the version before it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Edit {
-    /// Which commit this is.
+    /// The commit's version, transaction and time.
     pub stamp: Stamp,
-    /// The kind of commit, for people: `append`, `refresh_index` and so on.
+    /// The kind of commit as the history shows it, such as `append` or `refresh_index`.
     pub operation: String,
-    /// What it did, for people.
+    /// A description of the commit for the history.
     pub summary: String,
-    /// Whether any cell may have changed without a step that says so, as in a restore.
+    /// Whether cells may have changed in ways that `changes` does not list, as in a restore.
     pub resets: bool,
-    /// The counters afterwards.
+    /// The table's counters after the edit.
     pub counters: Counters,
-    /// The steps, in order.
+    /// The changes, in the order in which they are applied.
     pub changes: Vec<Change>,
 }
 
 impl Edit {
-    /// The files that it points to.
+    /// The layer and segment files that the edit's changes refer to.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
         self.changes.iter().flat_map(|change| match change {
             Change::AddFragment(fragment) => {
@@ -207,7 +211,7 @@ impl Edit {
         })
     }
 
-    /// An edit that has no summary and resets nothing.
+    /// Creates an edit with an empty summary and with `resets` false.
     pub fn new(stamp: Stamp, operation: &str, counters: Counters, changes: Vec<Change>) -> Self {
         Self {
             stamp,

@@ -13,7 +13,7 @@ use crate::Version;
 /// prefixes, so a bound that grew with the name's length would make unrelated options look close.
 const MAX_OPTION_TYPOS: usize = 3;
 
-/// The result of anything that the engine does.
+/// The result of an engine operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Unless it is [`UnknownOutcome`](Self::UnknownOutcome) or
@@ -21,47 +21,48 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The request is wrong, and will be wrong again.
+    /// The caller made a mistake, so retrying the same request fails again.
     #[error("{message}")]
     InvalidInput {
         /// What is wrong, with the column, option or value at fault.
         message: String,
     },
-    /// Something was named that does not exist.
+    /// The request names something that does not exist.
     #[error("{entity} '{name}' does not exist{}", hint(.nearest, .valid_names))]
     NotFound {
-        /// What was looked for.
+        /// The kind of thing that was requested.
         entity: Entity,
-        /// Its name.
+        /// The requested name.
         name: String,
-        /// The existing name that is most like it, if one is close.
+        /// The most similar existing name, if one is close.
         nearest: Option<String>,
         /// The names to choose from. Only an option or an index method with no `nearest` has them.
         valid_names: Vec<String>,
     },
-    /// A name is taken.
+    /// The name is already in use.
     #[error("{entity} '{name}' already exists")]
     AlreadyExists {
-        /// What was to be created.
+        /// The kind of thing that was to be created.
         entity: Entity,
-        /// Its name.
+        /// The requested name.
         name: String,
     },
-    /// Another writer changed what this one relied on. Starting over from the head may succeed.
+    /// A concurrent commit changed data that this operation relied on. Retrying from the latest
+    /// version may succeed.
     #[error("conflict with a concurrent change: {reason}")]
     Conflict {
         /// What changed.
         reason: String,
     },
-    /// A file is missing, or is not what was written.
+    /// A file is missing, or its content differs from what was written.
     #[error("{file} is damaged: {detail}")]
     Corrupt {
         /// The file, relative to the database.
         file: String,
-        /// How it is known.
+        /// What is wrong with the file.
         detail: String,
     },
-    /// This release cannot do that, or cannot read what a later one wrote.
+    /// This release does not support the request, or cannot read what a later release wrote.
     #[error("{what} is not supported")]
     Unsupported {
         /// The type, statement or feature.
@@ -70,29 +71,32 @@ pub enum Error {
     /// The disk or the network failed.
     #[error(transparent)]
     Io(StoreError),
-    /// A commit may or may not have happened. The table's history will tell, once it can be read.
+    /// A commit may or may not have succeeded. Check the table's history once the store is
+    /// reachable.
     #[error("it is unknown whether the commit happened, as entry {version} of {log}/log: {cause}")]
     UnknownOutcome {
         /// The folder of the database's log.
         log: String,
         /// The position that the commit would have in that log.
         version: Version,
-        /// Why it cannot be learned.
+        /// Why the outcome could not be determined.
         cause: String,
     },
-    /// A write was committed, and must not be repeated. The refresh or the wait that followed it failed.
+    /// The write was committed and must not be repeated, but refreshing or waiting for its indexes
+    /// failed.
     #[error(
         "version {version} of table '{table}' is committed, but its rows are not indexed yet: {cause}"
     )]
     Unindexed {
         /// The table.
         table: String,
-        /// The version that the write made.
+        /// The version that the write created.
         version: Version,
-        /// What went wrong after that.
+        /// Why the refresh or the wait failed.
         cause: String,
     },
-    /// Work that cannot spill to disk needs more memory than the limit allows. It may succeed under a higher one.
+    /// Work that cannot spill to disk needs more memory than is available. It may succeed under a
+    /// higher limit.
     #[error("{message}")]
     MemoryLimit {
         /// What did not fit, the limit, and how to raise it.
@@ -110,27 +114,27 @@ pub enum Error {
 }
 
 impl Error {
-    /// An [`InvalidInput`](Self::InvalidInput).
+    /// Creates an [`InvalidInput`](Self::InvalidInput) error.
     pub fn invalid(message: impl fmt::Display) -> Self {
         Self::InvalidInput { message: message.to_string() }
     }
 
-    /// An [`Internal`](Self::Internal).
+    /// Creates an [`Internal`](Self::Internal) error.
     pub fn internal(message: impl fmt::Display) -> Self {
         Self::Internal { message: message.to_string() }
     }
 
-    /// An [`Unsupported`](Self::Unsupported).
+    /// Creates an [`Unsupported`](Self::Unsupported) error.
     pub fn unsupported(what: impl fmt::Display) -> Self {
         Self::Unsupported { what: what.to_string() }
     }
 
-    /// A [`Conflict`](Self::Conflict).
+    /// Creates a [`Conflict`](Self::Conflict) error.
     pub fn conflict(reason: impl fmt::Display) -> Self {
         Self::Conflict { reason: reason.to_string() }
     }
 
-    /// A [`Corrupt`](Self::Corrupt).
+    /// Creates a [`Corrupt`](Self::Corrupt) error.
     pub fn corrupt(file: &str, detail: impl fmt::Display) -> Self {
         Self::Corrupt { file: file.to_owned(), detail: detail.to_string() }
     }
@@ -212,13 +216,13 @@ fn hint(nearest: &Option<String>, valid_names: &[String]) -> String {
     }
 }
 
-/// The kinds of thing that have names.
+/// The kind of thing that an error refers to by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Entity {
     /// A table.
     Table,
-    /// A table that was dropped, and can be brought back.
+    /// A dropped table that can still be recovered.
     DroppedTable,
     /// A column of a table.
     Column,
@@ -264,30 +268,31 @@ impl fmt::Display for Entity {
     }
 }
 
-/// What is wrong with some bytes or an edit, before it is known which file they came from.
+/// A problem found while decoding or applying metadata. [`in_file`](Self::in_file) attaches the
+/// file's name and turns it into an [`Error`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FormatError {
-    /// No release writes this.
+    /// The metadata is damaged, or breaks an invariant of the format.
     #[error("{0}")]
     Malformed(String),
-    /// A later release wrote this.
+    /// The metadata uses something that only a later release understands.
     #[error("{0} is not supported")]
     TooNew(String),
 }
 
 impl FormatError {
-    /// A [`Malformed`](Self::Malformed).
+    /// Creates a [`Malformed`](Self::Malformed) error.
     pub fn malformed(detail: impl fmt::Display) -> Self {
         Self::Malformed(detail.to_string())
     }
 
-    /// Fails with `detail` unless something that must hold does.
+    /// Returns a [`Malformed`](Self::Malformed) error with `detail` if `holds` is false.
     pub fn ensure(holds: bool, detail: &str) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self::malformed(detail)) }
     }
 
-    /// The error for this error in `file`.
+    /// Converts to an [`Error::Corrupt`] or an [`Error::Unsupported`] that names `file`.
     pub fn in_file(self, file: &str) -> Error {
         match self {
             Self::Malformed(detail) => Error::corrupt(file, detail),
@@ -298,7 +303,8 @@ impl FormatError {
     }
 }
 
-/// Separates damage, which a caller may get around, from the other errors. The inner error is [`Error::Corrupt`].
+/// Moves an [`Error::Corrupt`] into the inner result, so that a caller can handle damage and
+/// propagate all other errors with `?`.
 pub fn catch_damage<T>(result: Result<T>) -> Result<Result<T>> {
     match result {
         Err(damage @ Error::Corrupt { .. }) => Ok(Err(damage)),

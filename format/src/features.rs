@@ -1,55 +1,55 @@
-//! What a release must understand to read or write a table.
+//! Feature flags, which stop an older release from misreading or damaging a table or a catalog.
 
 use std::collections::BTreeSet;
 
 use crate::FormatError;
 
-/// A reader must compute an expression's column in the rows that the column does not cover.
+/// A reader must evaluate a computed column's expression for the rows outside its coverage.
 pub(crate) const COMPUTED_ON_READ: &str = "computed-on-read";
 
-/// A writer must keep the names under which a function is given its inputs.
+/// A writer must preserve the names under which a function receives its inputs.
 pub(crate) const FUNCTION_PARAMETERS: &str = "function-parameters";
 
-/// A reader must know the fts options that came with the second set of defaults.
+/// A reader must understand the full-text options that came with version 2 of their defaults.
 pub(crate) const TEXT_DEFAULTS_2: &str = "text-defaults-2";
 
-/// A reader must take a column's analyzer or metric from the dropped index that the schema keeps.
+/// A reader must take a column's analyzer or metric from the dropped index that the schema records.
 pub(crate) const DROPPED_INDEXES: &str = "dropped-indexes";
 
 /// Tables commit to the database's log, and their own logs hold only copies.
 const ONE_LOG: &str = "one-log";
 
-/// The features that this release understands. The base format needs none.
+/// The features that this release supports. The base format requires none.
 const KNOWN: &[&str] =
     &[ONE_LOG, COMPUTED_ON_READ, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2, DROPPED_INDEXES];
 
-/// Names of additions to the format. An old release ignores fields that it does not know, so
-/// whatever it must not ignore is announced here.
+/// The extensions of the format that a table or a catalog uses. An older release ignores unknown
+/// fields, so any addition that is unsafe to ignore is named here.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Features {
-    /// Without these, a reader would give wrong answers.
+    /// Features without which a reader would return wrong answers.
     pub reader: BTreeSet<String>,
-    /// Without these, a writer would do damage.
+    /// Features without which a writer would damage the data.
     pub writer: BTreeSet<String>,
 }
 
 impl Features {
-    /// What a reader must understand of a database whose tables commit to its log.
+    /// The features of a database whose tables all commit to the database's log.
     pub fn one_log() -> Self {
         Self { reader: [ONE_LOG.to_owned()].into(), ..Self::default() }
     }
 
-    /// Whether they include [`one_log`](Self::one_log).
+    /// Whether this set includes [`one_log`](Self::one_log).
     pub fn has_one_log(&self) -> bool {
         self.reader.contains(ONE_LOG)
     }
 
-    /// Fails if this release must not read.
+    /// Fails if this release lacks a feature that readers need.
     pub(crate) fn check_reader(&self) -> Result<(), FormatError> {
         check(&self.reader, "reading")
     }
 
-    /// Fails if this release must not write.
+    /// Fails if this release lacks a feature that writers need.
     pub fn check_writer(&self) -> Result<(), FormatError> {
         check(&self.writer, "writing")
     }

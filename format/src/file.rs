@@ -6,30 +6,32 @@ use bytes::Bytes;
 
 use crate::{OwnerId, Version};
 
-/// Points to a file of checksummed blocks, and vouches for it: no other file will pass as this one.
+/// A reference to a file of checksummed blocks. It includes the checksum of the file's tail, so a
+/// damaged or substituted file is detected.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FileRef {
-    /// The location outside the database that it is in, if any.
+    /// The external location that holds the file, or `None` if the file is inside the database.
     pub base: Option<String>,
-    /// The path from the table's folder there.
+    /// The path relative to the table's folder in that location.
     pub name: String,
     /// The file's length in bytes.
     pub size: u64,
-    /// The length of its tail, which starts with the table of its blocks.
+    /// The length of the file's tail, which lists its blocks.
     pub tail_size: u32,
-    /// The CRC-32 of that tail.
+    /// The CRC-32 of the tail.
     pub tail_checksum: u32,
 }
 
 impl FileRef {
-    /// Whether the file is inside the database, or else was written by the database `owner`.
+    /// Whether the file is inside the database, or is an external file that the database `owner`
+    /// wrote.
     pub fn is_owned_by(&self, owner: OwnerId) -> bool {
         self.base.is_none() || FileKind::owner_in(&self.name) == Some(owner)
     }
 }
 
-/// The kinds of file that writers add, and edits then point to.
+/// The kinds of file that a writer creates before it commits an edit that refers to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileKind {
@@ -51,14 +53,14 @@ impl FileKind {
         }
     }
 
-    /// A new file's name. It holds the version that its writer had read, which lets a vacuum tell
-    /// an abandoned file from one that is about to be committed.
+    /// Returns a name for a new file. The name includes `read`, the version that the writer started
+    /// from, so that a vacuum can tell an abandoned file from one that may still be committed.
     pub fn name(self, read: Version, random: u128) -> String {
         self.owned_name(read, random, None)
     }
 
-    /// A [`name`](Self::name) that also holds an `owner`. A file outside the database has one, since a copy of the
-    /// database writes to the same folder.
+    /// Like [`name`](Self::name), but also includes `owner`. Files in an external location need an
+    /// owner, because a copy of the database writes to the same folder.
     pub fn owned_name(self, read: Version, random: u128, owner: Option<OwnerId>) -> String {
         let extension = match self {
             Self::Layer => "parquet",
@@ -68,12 +70,13 @@ impl FileKind {
         format!("{}/{read}-{random:032x}{owner}.{extension}", self.folder())
     }
 
-    /// The version in a [`name`](Self::name), or `None` if no writer chose that name.
+    /// Extracts the version from a [`name`](Self::name). Returns `None` for a name of any other
+    /// form.
     pub fn version_in(name: &str) -> Option<Version> {
         Self::parse(name).map(|(version, _)| version)
     }
 
-    /// The owner in an [`owned_name`](Self::owned_name), if it has one.
+    /// Extracts the owner from an [`owned_name`](Self::owned_name), if it has one.
     pub fn owner_in(name: &str) -> Option<OwnerId> {
         Self::parse(name)?.1
     }
@@ -89,8 +92,8 @@ impl FileKind {
     }
 }
 
-/// The last bytes of a file, or all of them. A [`Folder`] that is [holding](Folder::holding) them reads them
-/// without a request.
+/// The last bytes of a file, or the whole of a small file, in memory. A [`Folder`] that is
+/// [holding](Folder::holding) these bytes serves reads within them without a request.
 #[derive(Clone, Debug)]
 pub struct FileEnd {
     pub(crate) name: String,

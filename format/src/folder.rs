@@ -1,4 +1,4 @@
-//! Where a table's files are, and how metadata points to them.
+//! Access to the files of one table, both inside the database and in external locations.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -10,24 +10,25 @@ use fragmenta_store::{CancellableStore, Cancellation, Store, StoreError, overlap
 
 use crate::{Error, FileEnd, FileRef, Result, TableId};
 
-/// The folder of one table, or of the database's own log. It counts the bytes read through it.
+/// The folder of one table, or of the database's log. It counts the bytes that are read through it.
 #[derive(Clone, Debug)]
 pub struct Folder {
     store: CancellableStore,
     prefix: Arc<str>,
-    /// Where the store is, unless it is the database's.
+    /// The external location of `store`, or `None` for the database's own store.
     base: Option<Arc<str>>,
-    /// The stores outside the database that have been opened, by location.
-    outside: Arc<Mutex<HashMap<String, Arc<dyn Store>>>>,
+    /// The external stores opened so far, by location.
+    external: Arc<Mutex<HashMap<String, Arc<dyn Store>>>>,
     bytes_read: Arc<AtomicU64>,
-    /// The end of one file, which takes no request to read.
-    held: Option<Arc<FileEnd>>,
+    /// The end of one file, from which reads are served without a request.
+    cached_end: Option<Arc<FileEnd>>,
     removals: Option<Arc<dyn Removals>>,
 }
 
-/// Knows which of a table's files were deleted on purpose.
+/// Tells files that were deleted on purpose, as by a vacuum, from files that are lost.
 pub trait Removals: std::fmt::Debug + Send + Sync {
-    /// The error for a missing layer or segment with this name, or `None` if the file should be there.
+    /// Returns the error to report for the missing layer or segment `name`, or `None` if the file
+    /// should still exist.
     fn explain(&self, name: &str) -> Option<Error>;
 }
 
@@ -47,55 +48,56 @@ impl Folder {
             store: CancellableStore { store, cancellation: None },
             prefix: prefix.into(),
             base: None,
-            outside: Arc::default(),
+            external: Arc::default(),
             bytes_read: Arc::default(),
-            held: None,
+            cached_end: None,
             removals: None,
         }
     }
 
-    /// The table's folder in a location outside the database or, with none, this one. The table's id is
-    /// in its path there too, so that tables can share a location.
+    /// Returns the table's folder in the external location `base`, or this folder if `base` is
+    /// `None`. The path includes the table's id there too, so that tables can share a location.
     pub fn at(&self, base: Option<&str>) -> Result<Self> {
         let Some(base) = base else { return Ok(self.clone()) };
-        let mut outside = self.outside.lock().unwrap_or_else(PoisonError::into_inner);
-        let store = outside.get(base).cloned().map_or_else(|| self.store.open_other(base), Ok)?;
-        outside.insert(base.to_owned(), store.clone());
+        let mut external = self.external.lock().unwrap_or_else(PoisonError::into_inner);
+        let store = external.get(base).cloned().map_or_else(|| self.store.open_other(base), Ok)?;
+        external.insert(base.to_owned(), store.clone());
         let store = CancellableStore { store, cancellation: self.store.cancellation.clone() };
         Ok(Self { store, base: Some(base.into()), ..self.clone() })
     }
 
-    /// The location outside the database that it is in, if any.
+    /// The folder's external location, or `None` if it is inside the database.
     pub fn base(&self) -> Option<&str> {
         self.base.as_deref()
     }
 
-    /// The same folder, which asks `removals` before it calls a missing file damaged.
+    /// Returns a copy that consults `removals` before it reports a missing file as damage.
     #[must_use]
     pub fn with_removals(&self, removals: Arc<dyn Removals>) -> Self {
         Self { removals: Some(removals), ..self.clone() }
     }
 
-    /// The same folder, with a count of bytes of its own.
+    /// Returns a copy whose [`bytes_read`](Self::bytes_read) counts separately, from 0.
     pub fn metered(&self) -> Self {
         Self { bytes_read: Arc::default(), ..self.clone() }
     }
 
-    /// The same folder, whose requests to an object store end when `cancellation` is cancelled.
+    /// Returns a copy whose requests to an object store stop when `cancellation` is cancelled.
     pub fn cancellable(&self, cancellation: &Cancellation) -> Self {
         let mut folder = self.clone();
         folder.store.cancellation = Some(cancellation.clone());
         folder
     }
 
-    /// Fails once a thread that waits for another thread's request should give up.
+    /// Fails if cancellation is overdue. A thread that waits for another thread's request calls
+    /// this to learn when to give up.
     pub fn check_cancelled(&self) -> Result<()> {
         if self.store.watch(Cancellation::is_overdue) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    /// The same folder, which serves reads within `end` from memory.
+    /// Returns a copy that serves reads within `end` from memory.
     pub fn holding(&self, end: Arc<FileEnd>) -> Self {
-        Self { held: Some(end), ..self.clone() }
+        Self { cached_end: Some(end), ..self.clone() }
     }
 
     /// Whether `file` is in a store that [is remote](Store::is_remote).
@@ -116,7 +118,8 @@ impl Folder {
         &self.store
     }
 
-    /// Does `work`, which reads from it, for each of `items`: at the same time if its store is remote.
+    /// Runs `work` on each of `items`: concurrently if the store is remote, to overlap the latency
+    /// of requests.
     pub fn each<T: Sync, R: Send>(
         &self,
         items: &[T],
@@ -135,12 +138,13 @@ impl Folder {
         format!("{}/{name}", self.prefix)
     }
 
-    /// How messages name `file`: from the database on, or in full if it is outside.
+    /// Returns the path of `file` for messages: relative to the database, or complete for an
+    /// external file.
     pub fn describe(&self, file: &FileRef) -> String {
         file.base.iter().fold(self.path(&file.name), |path, base| format!("{base}/{path}"))
     }
 
-    /// Makes files durable, wherever they are.
+    /// Makes `files` durable, including those in external locations.
     pub fn sync<'a>(&self, files: impl IntoIterator<Item = &'a FileRef>) -> Result<()> {
         let mut paths: HashMap<Option<&str>, Vec<String>> = HashMap::new();
         for file in files {
@@ -149,23 +153,24 @@ impl Folder {
         paths.into_iter().try_for_each(|(base, paths)| Ok(self.at(base)?.store.sync(&paths)?))
     }
 
-    /// Finds a file that metadata points to.
+    /// Resolves `file` to its store and path.
     pub(crate) fn locate(&self, file: &FileRef) -> Result<Located> {
-        let outside = file.base.as_deref().map(|base| self.at(Some(base))).transpose()?;
+        let external = file.base.as_deref().map(|base| self.at(Some(base))).transpose()?;
         Ok(Located {
-            outside: outside.map(|folder| folder.store.store),
+            external: external.map(|folder| folder.store.store),
             path: self.path(&file.name),
             name: self.describe(file),
         })
     }
 
-    /// Reads from such a file, whose absence is damage.
+    /// Reads a byte range of `file`. Metadata refers to the file, so a missing or short file is
+    /// reported as damage, unless it was removed on purpose.
     pub(crate) fn read_range(&self, file: &Located, range: Range<u64>) -> Result<Bytes> {
-        if let Some(bytes) = self.held.as_ref().and_then(|end| end.get(&file.name, &range)) {
+        if let Some(bytes) = self.cached_end.as_ref().and_then(|end| end.get(&file.name, &range)) {
             return Ok(bytes);
         }
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
-        let store = file.outside.as_ref().unwrap_or(&self.store.store);
+        let store = file.external.as_ref().unwrap_or(&self.store.store);
         self.store.watch(|| store.read_range(&file.path, range)).map_err(|error| match error {
             StoreError::NotFound { .. } => {
                 let name = &file.path[self.prefix.len() + 1..];
@@ -180,10 +185,10 @@ impl Folder {
     }
 }
 
-/// Where a file is, and how messages name it.
+/// A file's store and path, and its name in error messages.
 #[derive(Clone, Debug)]
 pub(crate) struct Located {
-    outside: Option<Arc<dyn Store>>,
+    external: Option<Arc<dyn Store>>,
     path: String,
     pub(crate) name: String,
 }

@@ -7,28 +7,30 @@ use fragmenta_coverage::{FragmentId, RowList, RowSet};
 
 use crate::{FieldId, FileRef, Partition};
 
-/// A Parquet file of some columns. It does not say which rows it holds: a [`Layer`] does.
+/// A Parquet file with some of a table's columns. It holds no row ids: its [`Layer`] records them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DataFile {
     /// The file.
     pub file: FileRef,
-    /// The field in each of its columns.
+    /// The field id of each column in the file.
     pub fields: Vec<FieldId>,
     /// The number of rows.
     pub rows: u32,
-    /// The decoded bytes per row in its widest row group, by which readers size their batches.
+    /// The decoded bytes per row in the file's widest row group. Readers use it to size their
+    /// batches.
     pub row_bytes: u32,
 }
 
 impl DataFile {
-    /// Describes a file.
+    /// Creates the description of a file.
     pub fn new(file: FileRef, fields: Vec<FieldId>, rows: u32, row_bytes: u32) -> Self {
         Self { file, fields, rows, row_bytes }
     }
 }
 
-/// Cells for some rows and some fields.
+/// A data file together with the ids of its rows. It supplies the cells of some rows for some
+/// columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Layer {
@@ -36,41 +38,44 @@ pub struct Layer {
     pub data: DataFile,
     /// The row at each position of the file.
     pub rows: RowList,
-    /// Those of `rows` whose cells were out of date by the time of the commit, and do not count.
+    /// The subset of `rows` whose cells were already stale when the layer was committed. Readers
+    /// ignore those cells.
     pub masked: RowSet,
 }
 
 impl Layer {
-    /// The layer that gives `data` to `rows`.
+    /// Creates a layer that stores `rows` in `data`, with no row masked.
     pub fn new(data: DataFile, rows: RowList) -> Self {
         Self { data, rows, masked: RowSet::new() }
     }
 
-    /// The rows that it has cells for.
+    /// The rows for which the layer supplies cells: `rows` without `masked`.
     pub fn effective_rows(&self) -> Cow<'_, RowSet> {
         without(self.rows.set(), &self.masked)
     }
 }
 
-/// Some of a table's rows, in ascending order of id.
+/// A group of rows from one partition, in ascending order of id, with the layers that hold their
+/// cells.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fragment {
-    /// Its id.
+    /// The fragment's id.
     pub id: FragmentId,
-    /// The partition of its rows.
+    /// The partition that all of the rows belong to.
     pub partition: Partition,
-    /// Its rows, deleted ones included. A row's offset is its position here.
+    /// The rows, including deleted ones. A row's offset is its position in this list.
     pub rows: RowList,
-    /// Those of `rows` that are deleted.
+    /// The subset of `rows` that is deleted.
     pub deleted: RowSet,
-    /// Oldest first. The last layer that has a cell gives its value, and a cell in none is NULL.
-    /// A layer may reach into other fragments, and here counts only for this one's rows.
+    /// The layers, oldest first. A cell's value comes from the last layer that has the cell, and is
+    /// NULL if no layer has it. Several fragments may share a layer, and each uses only its own
+    /// rows.
     pub layers: Vec<Arc<Layer>>,
 }
 
 impl Fragment {
-    /// A fragment whose one layer gives `data` to `rows`.
+    /// Creates a fragment with a single layer, which stores `rows` in `data`.
     pub fn new(id: FragmentId, partition: Partition, rows: RowList, data: DataFile) -> Self {
         let layers = vec![Arc::new(Layer::new(data, rows.clone()))];
         Self { id, partition, rows, deleted: RowSet::new(), layers }
@@ -93,7 +98,8 @@ impl Fragment {
         u64::from(self.rows.count()) - self.deleted.len()
     }
 
-    /// Whether its rows have a place in the order of a table's rows before those of `other`.
+    /// Whether this fragment comes entirely before `other` in table order: by partition, then by
+    /// row id.
     pub(crate) fn precedes(&self, other: &Self) -> bool {
         (&self.partition, self.rows.last()) < (&other.partition, other.rows.first())
     }

@@ -1,4 +1,4 @@
-//! A table's fragments, in chunks that versions share.
+//! The ordered list of a table's fragments, stored in chunks that successive versions share.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,32 +9,33 @@ use fragmenta_coverage::{FragmentId, FragmentSet, RowId, RowSet};
 
 use crate::{FormatError, Fragment, Layer, Partition, Version};
 
+/// The maximum number of fragments in a chunk, which bounds what a small edit copies.
 const CHUNK_FRAGMENTS: usize = 256;
 
-/// Rows seldom take more than so many times their stored size in memory.
-const COMPRESSION: u64 = 16;
+/// A typical upper bound on the ratio of a row's size in memory to its stored size.
+const MAX_COMPRESSION_RATIO: u64 = 16;
 
-/// Identifies a chunk's content: so many fragments from this one on, as they were at this version.
+/// The name of a [`Chunk`], derived from its content.
 ///
-/// Every process arrives at the same name for the same chunk, so checkpoints share files without
-/// having to agree on anything.
+/// Every process derives the same name for the same chunk, so checkpoints share chunk files without
+/// any coordination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ChunkName {
-    /// The version that last changed it.
+    /// The version that last changed the chunk.
     pub changed_at: Version,
-    /// Its first fragment.
+    /// The id of the chunk's first fragment.
     pub first: FragmentId,
-    /// The number of its fragments.
+    /// The number of fragments in the chunk.
     pub count: u32,
 }
 
 impl ChunkName {
-    /// Reads a file's name.
+    /// Parses the name of a chunk's file.
     pub fn parse(name: &str) -> Option<Self> {
         let (changed_at, rest) = name.strip_suffix(".chunk")?.split_once('-')?;
         let (first, count) = rest.split_once('-')?;
-        let (changed_at, first) =
-            (Version::new(changed_at.parse().ok()?), FragmentId::new(first.parse().ok()?));
+        let changed_at = Version::new(changed_at.parse().ok()?);
+        let first = FragmentId::new(first.parse().ok()?);
         Some(Self { changed_at, first, count: count.parse().ok()? })
     }
 }
@@ -46,8 +47,8 @@ impl fmt::Display for ChunkName {
     }
 }
 
-/// Neighbouring fragments. An edit copies only the chunks that it changes, and a checkpoint writes
-/// only those.
+/// A run of adjacent fragments. An edit copies only the chunks that it changes, and a checkpoint
+/// writes only the changed chunks.
 #[derive(Debug)]
 pub struct Chunk {
     fragments: Vec<Arc<Fragment>>,
@@ -58,7 +59,7 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// `None` if there is no fragment.
+    /// Returns `None` if `fragments` is empty.
     pub(crate) fn new(fragments: Vec<Arc<Fragment>>, changed_at: Version) -> Option<Self> {
         let each = || fragments.iter();
         let ids = each().map(|f| f.id).min()?..=each().map(|f| f.id).max()?;
@@ -66,7 +67,7 @@ impl Chunk {
         Some(Self { fragments, changed_at, ids, rows, live: OnceLock::new() })
     }
 
-    /// What identifies its content within its table.
+    /// The name that identifies the chunk's content within its table.
     pub fn name(&self) -> ChunkName {
         ChunkName {
             changed_at: self.changed_at,
@@ -111,12 +112,13 @@ impl Fragments {
         self.chunks.iter().map(|chunk| chunk.fragments.len()).sum()
     }
 
-    /// Whether there is no fragment.
+    /// Whether there are no fragments.
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty()
     }
 
-    /// About how many bytes a row takes in memory: the most that it does in a sample of the fragments.
+    /// Estimates the bytes that a row takes in memory, as the maximum over a sample of the
+    /// fragments.
     pub fn row_bytes(&self) -> u64 {
         let ends = self.chunks.first().into_iter().chain(self.chunks.last());
         let sample = ends.flat_map(|chunk| {
@@ -127,18 +129,19 @@ impl Fragments {
                 .chain(chunk.fragments.last())
         });
         let layers = sample.flat_map(|fragment| &fragment.layers);
-        // A layer records the width of its widest row group, which one large value can make far more than is typical.
+        // A layer records the width of its widest row group, which a single large value can
+        // inflate. So the width is capped by an estimate from the stored size.
         let typical = |Layer { data, .. }: &Layer| {
             let stored = data.file.size / u64::from(data.rows.max(1));
-            u64::from(data.row_bytes).min((stored * COMPRESSION).max(1 << 10))
+            u64::from(data.row_bytes).min((stored * MAX_COMPRESSION_RATIO).max(1 << 10))
         };
         layers.map(|layer| typical(layer)).max().unwrap_or(0)
     }
 
     /// The fragment with this id.
     pub fn get(&self, id: FragmentId) -> Option<&Arc<Fragment>> {
-        let likely = self.chunks.iter().filter(|chunk| chunk.ids.contains(&id));
-        likely.flat_map(|chunk| &chunk.fragments).find(|fragment| fragment.id == id)
+        let candidates = self.chunks.iter().filter(|chunk| chunk.ids.contains(&id));
+        candidates.flat_map(|chunk| &chunk.fragments).find(|fragment| fragment.id == id)
     }
 
     /// Every row that is not deleted.
@@ -146,7 +149,7 @@ impl Fragments {
         self.live.get_or_init(|| Arc::new(self.chunks.iter().map(|chunk| chunk.live()).collect()))
     }
 
-    /// The live rows of the partitions that `picks`.
+    /// Returns the live rows of the partitions for which `picks` is true.
     pub fn live_where(&self, picks: impl Fn(&Partition) -> bool) -> RowSet {
         Fragment::live_in(self.iter().filter(|fragment| picks(&fragment.partition)))
     }
@@ -156,23 +159,24 @@ impl Fragments {
         self.locate(rows).into_iter().map(|(fragment, _)| fragment.partition.clone()).collect()
     }
 
-    /// The fragments in which some of `rows` are live, in order, each with those rows.
+    /// Returns each fragment that holds live rows of `rows`, together with those rows, in table
+    /// order.
     pub fn locate(&self, rows: &RowSet) -> Vec<(&Arc<Fragment>, RowSet)> {
         let Some((lowest, highest)) = rows.first().zip(rows.last()) else { return Vec::new() };
-        let reaches = |first: RowId, last: RowId| {
+        let overlaps = |first: RowId, last: RowId| {
             first <= highest && lowest <= last && rows.overlaps(first, last)
         };
         let chunks =
-            self.chunks.iter().filter(|chunk| reaches(*chunk.rows.start(), *chunk.rows.end()));
-        let near = chunks
+            self.chunks.iter().filter(|chunk| overlaps(*chunk.rows.start(), *chunk.rows.end()));
+        let candidates = chunks
             .flat_map(|chunk| &chunk.fragments)
-            .filter(|f| reaches(f.rows.first(), f.rows.last()));
-        let found = near.map(|fragment| {
-            let mut own = fragment.rows.set() & rows;
-            own -= &fragment.deleted;
-            (fragment, own)
+            .filter(|f| overlaps(f.rows.first(), f.rows.last()));
+        let found = candidates.map(|fragment| {
+            let mut live = fragment.rows.set() & rows;
+            live -= &fragment.deleted;
+            (fragment, live)
         });
-        found.filter(|(_, own)| !own.is_empty()).collect()
+        found.filter(|(_, live)| !live.is_empty()).collect()
     }
 
     pub(crate) fn insert(
@@ -181,31 +185,33 @@ impl Fragments {
         version: Version,
     ) -> Result<(), FormatError> {
         FormatError::ensure(self.get(fragment.id).is_none(), "a fragment is added twice")?;
-        let at = self
+        let chunk_index = self
             .chunks
             .partition_point(|chunk| chunk.fragments[0].precedes(&fragment))
             .saturating_sub(1);
         let mut fragments =
-            self.chunks.get(at).map_or_else(Vec::new, |chunk| chunk.fragments.clone());
-        let place = fragments.partition_point(|other| other.precedes(&fragment));
-        let next = fragments.get(place).or_else(|| Some(&self.chunks.get(at + 1)?.fragments[0]));
+            self.chunks.get(chunk_index).map_or_else(Vec::new, |chunk| chunk.fragments.clone());
+        let offset = fragments.partition_point(|other| other.precedes(&fragment));
+        let next =
+            fragments.get(offset).or_else(|| Some(&self.chunks.get(chunk_index + 1)?.fragments[0]));
         FormatError::ensure(
             next.is_none_or(|next| fragment.precedes(next)),
             "two fragments overlap",
         )?;
 
-        let (replaced, parts) = if place == CHUNK_FRAGMENTS && at + 1 == self.chunks.len() {
-            // Appends leave a full chunk as it is, so that no checkpoint writes it again.
-            (at + 1..at + 1, vec![vec![fragment]])
+        let (replaced, parts) = if offset == CHUNK_FRAGMENTS && chunk_index + 1 == self.chunks.len()
+        {
+            // An append starts a new chunk, so that no checkpoint has to write the full one again.
+            (chunk_index + 1..chunk_index + 1, vec![vec![fragment]])
         } else {
-            fragments.insert(place, fragment);
+            fragments.insert(offset, fragment);
             let keep = if fragments.len() > CHUNK_FRAGMENTS {
                 CHUNK_FRAGMENTS / 2
             } else {
                 fragments.len()
             };
             let rest = fragments.split_off(keep);
-            (at..self.chunks.len().min(at + 1), vec![fragments, rest])
+            (chunk_index..self.chunks.len().min(chunk_index + 1), vec![fragments, rest])
         };
         self.chunks.splice(
             replaced,
@@ -215,7 +221,8 @@ impl Fragments {
         Ok(())
     }
 
-    /// Replaces each of `ids` with what `change` makes of it, or removes it.
+    /// Replaces each fragment in `ids` with the result of `change`, or removes it if the result is
+    /// `None`.
     pub(crate) fn update(
         &mut self,
         ids: &FragmentSet,

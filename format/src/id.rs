@@ -1,4 +1,4 @@
-//! Numbers that must not be mixed up.
+//! Distinct types for ids, versions and timestamps, so that one cannot be passed as another.
 
 use std::fmt;
 
@@ -29,27 +29,28 @@ macro_rules! id {
 }
 
 id! {
-    /// Counts a log's commits. Version 0 is the time before the first.
+    /// A table's version, or a position in the database's log. The first commit is 1, and 0 is the
+    /// state before it.
     Version(u64), "{}"
 }
 
 id! {
-    /// Names a column for life, through renames. It is never given twice in a table.
+    /// The stable id of a column. It survives renames, and is never reused within a table.
     FieldId(u32), "{}"
 }
 
 id! {
-    /// Names an index. One that replaces another of the same name has another id.
+    /// The id of an index. An index that replaces one of the same name gets a new id.
     IndexId(u32), "{}"
 }
 
 id! {
-    /// A random name for a table, which is also the name of its folder.
+    /// The random id of a table, which is also the name of its folder.
     TableId(u128), "{:032x}"
 }
 
 id! {
-    /// A random name for a table, or for one definition of a view, an arrangement or a cluster.
+    /// The random id of a table, or of one definition of a view, an arrangement or a cluster.
     ObjectId(u128), "{:032x}"
 }
 
@@ -60,12 +61,13 @@ impl From<TableId> for ObjectId {
 }
 
 id! {
-    /// Tells a database from its copies, in the names of the files that it keeps outside its own folder.
+    /// Distinguishes a database from its copies. It appears in the names of files in external
+    /// locations.
     OwnerId(u64), "{:016x}"
 }
 
 id! {
-    /// A random name for a transaction, by which its writer knows its own edit.
+    /// The random id of a transaction, by which a writer recognizes its own commit.
     TransactionId(u128), "{:032x}"
 }
 
@@ -75,7 +77,7 @@ id! {
 }
 
 impl Version {
-    /// This version up to `last`, in words: `version 3`, or `versions 3 to 5`.
+    /// Formats the range from this version to `last`, as `version 3` or `versions 3 to 5`.
     pub fn up_to(self, last: Self) -> String {
         if self == last { format!("version {self}") } else { format!("versions {self} to {last}") }
     }

@@ -1,4 +1,5 @@
-//! Indexes as the manifest knows them: a definition and some segments.
+//! The metadata of an index: its definition and its segments. The segments' content belongs to the
+//! index methods.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,17 +11,17 @@ use crate::{FieldId, FileRef, IndexId, SEMANTICS, Scope, StoredExpression};
 /// Options by name, in lower case, with their values as text.
 pub type Options = BTreeMap<String, String>;
 
-/// What a segment's coverage is tied to.
+/// Whether a segment's coverage follows row ids or row addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Addressing {
-    /// To row ids: the coverage stays when a fragment is rewritten.
+    /// The coverage follows row ids, so it survives a compaction.
     RowId,
-    /// To where the rows were: they leave the coverage when their fragment is rewritten.
+    /// The coverage follows addresses, so rows leave it when their fragment is rewritten.
     Address,
 }
 
-/// One of the things that an index is keyed by.
+/// One key of an index.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IndexKey {
@@ -28,7 +29,7 @@ pub enum IndexKey {
     Column(FieldId),
     /// A field of a struct, by name.
     Field(Box<IndexKey>, String),
-    /// The point with these as x and y.
+    /// A point, made from its x and y coordinates.
     Point(Box<IndexKey>, Box<IndexKey>),
     /// The value of an expression.
     Computed(StoredExpression),
@@ -54,10 +55,10 @@ impl IndexKey {
     }
 }
 
-/// The indexes that share a search mode.
+/// A group of index methods that share a search mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
-    /// Those that rank nothing.
+    /// Indexes that filter rows without ranking them.
     Scalar,
     /// Full-text indexes.
     FullText,
@@ -66,30 +67,30 @@ pub enum Family {
 }
 
 impl Family {
-    /// Each of them.
+    /// Every family.
     pub const ALL: [Self; 3] = [Self::Scalar, Self::FullText, Self::Vector];
 }
 
-/// What an index is. Every refresh builds by this.
+/// The definition of an index, from which every refresh builds its segments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IndexDefinition {
-    /// Its name, which is unique in its table whatever the case.
+    /// The index's name, which is unique in its table, ignoring case.
     pub name: String,
-    /// The first name of its method.
+    /// The canonical name of the index method.
     pub method: String,
-    /// Its keys.
+    /// The keys.
     pub keys: Vec<IndexKey>,
     /// Every option of the method, with the defaults filled in.
     pub options: Options,
-    /// What its coverage is tied to.
+    /// Whether coverage follows row ids or addresses.
     pub addressing: Addressing,
-    /// The partitions that it is kept for. It covers no row of any other.
+    /// The partitions for which the index is maintained. It covers no rows of other partitions.
     pub scope: Scope,
 }
 
 impl IndexDefinition {
-    /// A definition for every partition.
+    /// Creates a definition whose scope is all partitions.
     pub fn new(
         name: String,
         method: String,
@@ -100,7 +101,7 @@ impl IndexDefinition {
         Self { name, method, keys, options, addressing, scope: Scope::ALL }
     }
 
-    /// Whether it ranks rows by their text, by their vectors, or not at all.
+    /// Whether the index is a full-text, vector or scalar index.
     pub fn family(&self) -> Family {
         match self.method.as_str() {
             "fts" => Family::FullText,
@@ -109,7 +110,8 @@ impl IndexDefinition {
         }
     }
 
-    /// Whether both set the analyzer of the same key, or both set its metric.
+    /// Whether both are full-text indexes, or both vector indexes, on the same keys. Such indexes
+    /// compete to set the key's analyzer or metric.
     pub fn ranks_like(&self, other: &Self) -> bool {
         self.family() != Family::Scalar
             && self.family() == other.family()
@@ -121,10 +123,11 @@ impl IndexDefinition {
         self.keys.iter().flat_map(IndexKey::fields)
     }
 
-    /// The versions of the segments that this release builds for it, given those of its `method`.
+    /// Returns the versions of the segments that this release builds for the index, given the
+    /// versions of its `method`.
     ///
-    /// If a key has an expression, the high half of the key version counts the changes of [`SEMANTICS`]. So no
-    /// release trusts keys that were computed under another meaning.
+    /// If a key contains an expression, the high 16 bits of the key version count the changes of
+    /// [`SEMANTICS`]. So no release trusts keys that were computed under different semantics.
     pub fn versions(&self, method: SegmentVersions) -> SegmentVersions {
         let changes =
             if self.keys.iter().any(IndexKey::has_expression) { SEMANTICS - 1 } else { 0 };
@@ -132,7 +135,8 @@ impl IndexDefinition {
     }
 }
 
-/// The versions of the code that wrote a segment. To a release that lacks either, it covers nothing.
+/// The versions of the code that wrote a segment. A release that does not support both treats the
+/// segment as covering no rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SegmentVersions {
@@ -143,18 +147,18 @@ pub struct SegmentVersions {
 }
 
 impl SegmentVersions {
-    /// A pair of versions.
+    /// Creates a pair of versions.
     pub const fn new(method: u32, keys: u32) -> Self {
         Self { method, keys }
     }
 }
 
-/// What is known of some rows' keys.
+/// A summary of the keys in a segment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KeyBounds {
-    /// Whether any is NULL.
+    /// Whether any key is NULL.
     pub has_null: bool,
-    /// No key is below the first or above the second. `None` if every one is NULL.
+    /// Inclusive lower and upper bounds on the keys, or `None` if all keys are NULL.
     pub range: Option<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -164,20 +168,21 @@ pub struct KeyBounds {
 pub struct Segment {
     /// The file, whose name identifies the segment.
     pub file: FileRef,
-    /// The rows that it was built from. A row's ordinal is its position here.
+    /// The rows that the segment was built from. A row's ordinal is its position in this list.
     pub built: RowList,
-    /// Those of `built` for which it is still current.
+    /// The subset of `built` for which the segment is still up to date.
     pub coverage: Coverage,
-    /// The options that it was built with.
+    /// The options that the segment was built with.
     pub options: Options,
-    /// The versions that it was built with.
+    /// The versions that the segment was built with.
     pub versions: SegmentVersions,
-    /// The bounds of its keys, if its method keeps them. A lookup outside them does not open it.
+    /// The bounds of the keys, if the method records them. A lookup outside the bounds skips the
+    /// file.
     pub bounds: Option<KeyBounds>,
 }
 
 impl Segment {
-    /// A segment that covers all that it was built from.
+    /// Creates a segment that covers all of `built`.
     pub fn new(file: FileRef, built: RowList, options: Options, versions: SegmentVersions) -> Self {
         Self { file, coverage: Coverage::of_list(&built), built, options, versions, bounds: None }
     }
@@ -187,10 +192,10 @@ impl Segment {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Index {
-    /// Its id.
+    /// The index's id.
     pub id: IndexId,
-    /// What it is.
+    /// The index's definition.
     pub definition: Arc<IndexDefinition>,
-    /// Oldest first. Their coverages are disjoint.
+    /// The segments, oldest first. Their coverages are disjoint.
     pub segments: Vec<Arc<Segment>>,
 }

@@ -1,27 +1,4 @@
-//! The storage format of Fragmenta, as `docs/format.md` specifies it.
-//!
-//! A table at one version is a [`Manifest`], and each version is an [`Edit`] of the one before.
-//! This crate has those types, their bytes, and the checksummed files that they point to. It knows
-//! no index method, and decides nothing: what goes into an edit is the business of a commit.
-//!
-//! The feature `layers` adds the Parquet files that hold rows.
-//!
-//! ```
-//! use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
-//! use fragmenta_format::{Change, Counters, Edit, Manifest, Schema, Stamp, Version};
-//!
-//! let mut counters = Counters::default();
-//! let columns = ArrowSchema::new(vec![Field::new("id", DataType::Int64, false)]);
-//! let schema = Schema::new(&columns, &mut counters)?;
-//! let stamp = Stamp { version: Version::new(1), ..Stamp::default() };
-//! let edit = Edit::new(stamp, "create_table", counters, vec![Change::SetSchema(schema)]);
-//!
-//! let stored = Edit::from_bytes(&edit.to_bytes())?;
-//! let mut manifest = Manifest::default();
-//! manifest.apply(&stored)?;
-//! assert_eq!(manifest.schema().field("id")?.0.get(), 0);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod blocks;
 mod catalog;

@@ -1,10 +1,10 @@
-//! Sizes past which input is refused. `docs/limits.md` lists the others.
+//! Limits on the size of input. `docs/limits.md` lists these and the other limits.
 
-/// The columns of one table.
+/// The maximum number of columns in a table.
 pub const COLUMNS: usize = 10_000;
 
-/// The bytes of one string or binary value.
+/// The maximum size of one string or binary value, in bytes.
 pub const VALUE_BYTES: usize = 1 << 30;
 
-/// The bytes of a full-text query's JSON.
+/// The maximum size of a full-text query's JSON, in bytes.
 pub const QUERY_BYTES: usize = 1 << 20;

@@ -1,19 +1,19 @@
-//! Partitions, and sets of them.
+//! The identity of a partition.
 
-/// The values that some rows share in a table's partition columns, as a tuple of keys.
+/// The values of the partition columns that a group of rows shares, encoded as a tuple of keys.
 ///
-/// It is never part of a path, so any value is a safe one. The default is the one partition of a
-/// table that has no such columns.
+/// The values never appear in a path, so any value is safe. The default is the single partition of
+/// a table that has no partition columns.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition(Vec<u8>);
 
 impl Partition {
-    /// The partition with this tuple.
+    /// Creates a partition from its encoded tuple.
     pub fn new(tuple: Vec<u8>) -> Self {
         Self(tuple)
     }
 
-    /// The tuple.
+    /// The encoded tuple.
     pub fn tuple(&self) -> &[u8] {
         &self.0
     }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaR
 
 use crate::{Counters, Entity, Error, FieldId, FormatError, Index, Result, limits, types};
 
-/// An Arrow schema whose columns have ids. Files and indexes name a column by its id alone.
+/// An Arrow schema whose columns have ids. Files and indexes refer to a column only by its id.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
     arrow: SchemaRef,
@@ -28,7 +28,8 @@ impl Default for Schema {
 }
 
 impl Schema {
-    /// Gives each column of `arrow` a new id, and the type that it will be stored as.
+    /// Creates a schema from `arrow`. Each column gets a new id, and the type that it will be
+    /// stored as.
     pub fn new(arrow: &ArrowSchema, counters: &mut Counters) -> Result<Self> {
         let columns =
             arrow.fields().iter().map(|field| Ok((counters.take_field()?, field.clone())));
@@ -39,7 +40,8 @@ impl Schema {
         empty.with_columns(columns.collect::<Result<_>>()?)
     }
 
-    /// `field` as a column that users write. A part with no type, inferred from NULLs alone, becomes text.
+    /// Returns `field` with every `Null` type in it replaced by text, so that users can write
+    /// values to a column whose type was inferred from NULLs alone.
     pub fn writable(field: &Field) -> Field {
         types::rewritten(field, |field| match field.data_type() {
             DataType::Null => field.with_data_type(DataType::Utf8),
@@ -50,14 +52,15 @@ impl Schema {
         })
     }
 
-    /// This schema's metadata and partitioning, with other columns.
+    /// Returns a schema with `columns`, and with this schema's metadata and partitioning.
     pub fn with_columns(&self, columns: Vec<(FieldId, FieldRef)>) -> Result<Self> {
         if columns.is_empty() {
             return Err(Error::invalid("a table needs at least one column"));
         }
         if columns.len() > limits::COLUMNS {
-            let (most, given) = (limits::COLUMNS, columns.len());
-            return Err(Error::invalid(format!("a table has at most {most} columns, not {given}")));
+            let max = limits::COLUMNS;
+            let given = columns.len();
+            return Err(Error::invalid(format!("a table has at most {max} columns, not {given}")));
         }
         let mut names = HashSet::new();
         let mut fields = Vec::with_capacity(columns.len());
@@ -83,19 +86,20 @@ impl Schema {
         .map_err(Error::invalid)
     }
 
-    /// Dropped indexes, without segments, whose analyzers and metrics their keys still have.
+    /// Dropped indexes whose analyzer or metric still applies to their key. They have no segments.
     pub fn dropped_indexes(&self) -> &[Arc<Index>] {
         &self.dropped_indexes
     }
 
-    /// With those of `indexes` whose columns it has as its [`dropped_indexes`](Self::dropped_indexes).
+    /// Sets the [`dropped_indexes`](Self::dropped_indexes), omitting any index whose columns are
+    /// not in the schema.
     #[must_use]
     pub fn with_dropped_indexes(self, mut indexes: Vec<Arc<Index>>) -> Self {
         indexes.retain(|index| index.definition.fields().all(|id| self.ids.contains(&id)));
         Self { dropped_indexes: indexes, ..self }
     }
 
-    /// These columns, of which those with the ids in `partition` say which partition a row is in.
+    /// Makes the columns with the ids in `partition` the partition columns.
     pub fn partitioned_by(self, partition: Vec<FieldId>) -> Result<Self> {
         Self::from_parts(self.arrow, self.ids, partition.into()).map_err(Error::invalid)
     }
@@ -108,7 +112,7 @@ impl Schema {
         let distinct = ids.iter().collect::<HashSet<_>>().len();
         FormatError::ensure(
             distinct == ids.len() && distinct == arrow.fields().len(),
-            "each column needs one id of its own",
+            "each column must have exactly one distinct id",
         )?;
         FormatError::ensure(
             partition.iter().all(|id| ids.contains(id)),
@@ -127,7 +131,7 @@ impl Schema {
         &self.partition
     }
 
-    /// Those columns.
+    /// The partition columns.
     pub fn partition_fields(&self) -> impl Iterator<Item = &FieldRef> {
         self.partition.iter().filter_map(|id| self.by_id(*id))
     }
@@ -152,7 +156,8 @@ impl Schema {
         self.columns().find(|(other, _)| *other == id).map(|(_, field)| field)
     }
 
-    /// The column with exactly this name, or else the only one whose name differs just in case.
+    /// Looks up a column by name. Without an exact match, a unique case-insensitive match is
+    /// accepted.
     pub fn field(&self, name: &str) -> Result<(FieldId, &FieldRef)> {
         let loosely = || {
             let lower = name.to_lowercase();

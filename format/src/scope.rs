@@ -7,12 +7,12 @@ use fragmenta_coverage::RowSet;
 
 use crate::{Fragments, Partition};
 
-/// The partitions that an index is kept for.
+/// The partitions for which an index is maintained.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// All but these, future ones too.
+    /// All partitions except these, including partitions that are created later.
     AllBut(BTreeSet<Partition>),
-    /// These alone.
+    /// Only these partitions.
     Only(BTreeSet<Partition>),
 }
 
@@ -20,36 +20,35 @@ impl Scope {
     /// Every partition.
     pub const ALL: Self = Self::AllBut(BTreeSet::new());
 
-    /// Whether `partition` is in it.
+    /// Whether `partition` is in the scope.
     pub fn contains(&self, partition: &Partition) -> bool {
         match self {
             Self::AllBut(others) => !others.contains(partition),
-            Self::Only(own) => own.contains(partition),
+            Self::Only(included) => included.contains(partition),
         }
     }
 
-    /// The partitions that are in either.
+    /// Returns the union of the two scopes.
     #[must_use]
     pub fn with(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Only(a), Self::Only(b)) => Self::Only(a | b),
             (Self::AllBut(a), Self::AllBut(b)) => Self::AllBut(a & b),
-            (Self::AllBut(out), Self::Only(own)) | (Self::Only(own), Self::AllBut(out)) => {
-                Self::AllBut(out - own)
-            }
+            (Self::AllBut(excluded), Self::Only(included))
+            | (Self::Only(included), Self::AllBut(excluded)) => Self::AllBut(excluded - included),
         }
     }
 
-    /// Those of its partitions that are not among `others`.
+    /// Returns this scope without the partitions in `others`.
     #[must_use]
     pub fn without(&self, others: &BTreeSet<Partition>) -> Self {
         match self {
-            Self::AllBut(out) => Self::AllBut(out | others),
-            Self::Only(own) => Self::Only(own - others),
+            Self::AllBut(excluded) => Self::AllBut(excluded | others),
+            Self::Only(included) => Self::Only(included - others),
         }
     }
 
-    /// The live rows in it.
+    /// Returns the live rows of `fragments` that are in the scope.
     pub fn rows<'a>(&self, fragments: &'a Fragments) -> Cow<'a, RowSet> {
         match *self == Self::ALL {
             true => Cow::Borrowed(fragments.live()),

@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::{Error, Result};
 
-/// A table's name within a namespace. Names keep their case, but no two differ only in it.
+/// A table's name within a namespace. Names keep their case, but no two tables may differ only in
+/// case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     namespace: String,
@@ -12,20 +13,21 @@ pub struct TableName {
 }
 
 impl TableName {
-    /// The namespace of a name that gives none.
+    /// The namespace of an unqualified name.
     pub const DEFAULT_NAMESPACE: &str = "db";
 
-    /// The name `namespace.table`. Either part may hold any character, a dot too.
+    /// Creates the name `namespace.table`. Either part may contain any character, including a dot.
     pub fn new(namespace: impl Into<String>, table: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), table: table.into() }
     }
 
-    /// Reads `table`, `namespace.table` or `catalog.namespace.table`, and fails on another database's catalog.
+    /// Parses `table`, `namespace.table` or `catalog.namespace.table`. Fails if the catalog is not
+    /// this database.
     pub fn parse(name: &str) -> Result<Self> {
         name.rsplitn(3, '.').nth(2).map_or(Ok(()), Self::check_catalog).map(|()| name.into())
     }
 
-    /// Fails unless `catalog` is one of the names that mean this database.
+    /// Fails unless `catalog` is one of the accepted names for this database.
     pub fn check_catalog(catalog: &str) -> Result<()> {
         let known = ["fragmenta", "lance", "paimon", "spark_catalog", "materialize"];
         match known.iter().any(|name| name.eq_ignore_ascii_case(catalog)) {
@@ -46,33 +48,34 @@ impl TableName {
         &self.table
     }
 
-    /// Fails if no table may be given this name.
+    /// Fails if this name is not allowed for a user's table.
     pub fn check(&self) -> Result<()> {
         if self.namespace.is_empty() || self.table.is_empty() {
             return Err(Error::invalid(format!(
-                "'{self}' is no name for a table: a part of it is empty"
+                "'{self}' is not a valid table name: a part of it is empty"
             )));
         }
         if self.table.contains('$') {
             return Err(Error::invalid(format!(
-                "'{self}' is no name for a table: '$' marks system tables"
+                "'{self}' is not a valid table name: '$' is reserved for system tables"
             )));
         }
         Ok(())
     }
 
-    /// Whether the two differ at most in case.
+    /// Whether the two names are equal, ignoring case.
     pub fn is_alike(&self, other: &Self) -> bool {
         self.folded() == other.folded()
     }
 
-    /// The name of a table in which the materialized view of this name keeps some state.
+    /// Returns the name of this materialized view's state table with the given number.
     #[must_use]
     pub fn state_table(&self, number: usize) -> Self {
         Self::new(&self.namespace, format!("{}$state{number}", self.table))
     }
 
-    /// The view that it is a state table of, or else itself.
+    /// For a state table, returns the name of its materialized view. Any other name is returned
+    /// unchanged.
     #[must_use]
     pub fn owner(&self) -> Self {
         Self::new(&self.namespace, self.table.split('$').next().unwrap_or_default())
@@ -83,8 +86,8 @@ impl TableName {
     }
 }
 
-/// Reads a name as [`TableName::parse`] does. Another database's catalog stays part of the namespace,
-/// so that `backup.db.t` never means `t`.
+/// Parses a name like [`TableName::parse`], but never fails. An unknown catalog stays part of the
+/// namespace, so that `backup.db.t` never refers to `t`.
 impl From<&str> for TableName {
     fn from(name: &str) -> Self {
         let (namespace, table) = name.rsplit_once('.').unwrap_or((Self::DEFAULT_NAMESPACE, name));
@@ -103,7 +106,7 @@ impl From<&TableName> for TableName {
     }
 }
 
-/// Leaves out the default namespace.
+/// Omits the default namespace.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.namespace != Self::DEFAULT_NAMESPACE {

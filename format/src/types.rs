@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit};
 
-/// Deeper than this, a type no longer passes the checks on Arrow's own schema encoding.
+/// The maximum nesting of a type. A deeper type fails the validation of Arrow's schema encoding.
 const MAX_DEPTH: usize = 24;
 
-/// The type that a column of `given` is stored as, or the part of it that Parquet cannot hold.
+/// Returns the type that a column of type `given` is stored as. The error describes the part of the
+/// type that Parquet cannot hold.
 ///
-/// Only encodings change, never values. A dictionary of strings or bytes gets 32-bit keys, because
-/// what later appends add must still fit. Other dictionaries, and run ends, are decoded.
+/// Only encodings change, never values. A dictionary of strings or bytes gets 32-bit keys, so that
+/// the values of later appends still fit. Other dictionaries and run-end encodings are decoded.
 pub(crate) fn stored(given: &DataType) -> Result<DataType, String> {
     at_depth(given, 0)
 }
@@ -57,7 +58,7 @@ fn at_depth(given: &DataType, depth: usize) -> Result<DataType, String> {
     })
 }
 
-/// `field`, with `change` applied to it and to every field inside its type.
+/// Returns `field` with `change` applied to it and to every field nested in its type.
 pub(crate) fn rewritten(field: &Field, change: fn(Field) -> Field) -> Field {
     use DataType::*;
     let child = |field: &FieldRef| Arc::new(rewritten(field, change));

@@ -1,4 +1,4 @@
-//! What is worth telling of work that did not fail.
+//! Warnings about operations that succeeded.
 
 use std::fmt;
 
@@ -6,40 +6,41 @@ use fragmenta_coverage::FragmentId;
 
 use crate::{Error, Result};
 
-/// Something that a commit or a read left out.
+/// Something that the user should know about a successful commit, read or export.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {
-    /// Fragments left the table while an index was being built from them.
+    /// Fragments were removed from the table during an index build, so the index omits them.
     RetiredFragments {
         /// The index.
         index: String,
         /// The fragments.
         fragments: Vec<FragmentId>,
     },
-    /// A read in the `fast` search mode did not look at some rows.
+    /// A read in the `fast` search mode skipped rows that its indexes do not cover.
     SkippedRows {
-        /// The indexes that do not cover them.
+        /// The indexes that do not cover the rows.
         indexes: Vec<String>,
-        /// Their number.
+        /// The number of skipped rows.
         rows: u64,
     },
-    /// A read met cells of a computed column that do not follow from their inputs, and went by their stored values.
+    /// A read used stale cells of a computed column as they are stored.
     StaleCells {
         /// The column.
         column: String,
-        /// Their number.
+        /// The number of stale cells.
         cells: u64,
     },
-    /// Text in a CSV file got an apostrophe, so that a spreadsheet does not run it as a formula.
+    /// Text in a CSV file was prefixed with an apostrophe, so that a spreadsheet does not run it as
+    /// a formula.
     EscapedFormulas {
-        /// The number of values and column names that got one.
+        /// The number of values and column names that were prefixed.
         cells: u64,
     },
 }
 
 impl Warning {
-    /// Fails if a change whose reads have these warnings would act on stale cells.
+    /// Fails if `warnings`, which come from the reads of a write, report stale cells.
     pub fn refuse_stale(warnings: &[Self]) -> Result<()> {
         warnings.iter().try_for_each(|warning| match warning {
             Self::StaleCells { column, cells } => Err(Error::invalid(format!(
@@ -71,7 +72,7 @@ impl fmt::Display for Warning {
             ),
             Self::StaleCells { column, cells } => write!(
                 f,
-                "the read met {} of the computed column '{column}'; refresh the column to get current values",
+                "the read used {} of the computed column '{column}'; refresh the column to get current values",
                 counted(*cells, "stale cell")
             ),
             Self::EscapedFormulas { cells } => write!(
@@ -83,7 +84,7 @@ impl fmt::Display for Warning {
     }
 }
 
-/// `1 row`, `2 rows`.
+/// Formats a number with its noun, as in `1 row` or `2 rows`.
 pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),

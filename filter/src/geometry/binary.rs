@@ -1,4 +1,5 @@
-//! Reads well-known binary. The `wkb` crate only writes it for us, since its reader panics on some damaged values.
+//! Parses well-known binary (WKB). The `wkb` crate is used only for writing, because its reader
+//! panics on some damaged values.
 
 use geo::Coord;
 
@@ -6,7 +7,7 @@ use super::{MAX_DEPTH, Parts};
 
 type Result<T> = std::result::Result<T, &'static str>;
 
-/// PostGIS's flags. ISO adds 1000 to a kind for Z, and 2000 for M.
+/// Flags in PostGIS's type code. ISO instead adds 1000 to the code for Z, and 2000 for M.
 const HAS_Z: u32 = 1 << 31;
 const HAS_M: u32 = 1 << 30;
 const HAS_SRID: u32 = 1 << 29;
@@ -14,15 +15,15 @@ const HAS_SRID: u32 = 1 << 29;
 struct Reader<'a, 'b> {
     bytes: &'a mut &'b [u8],
     is_little_endian: bool,
-    /// The numbers in a coordinate after x and y.
+    /// The number of values in each coordinate after x and y.
     extras: u32,
 }
 
-/// Adds the geometry that `bytes` start with to `parts`.
+/// Parses the geometry at the start of `bytes`, and adds it to `parts`.
 pub(super) fn read(bytes: &mut &[u8], parts: &mut Parts, depth: usize) -> Result<()> {
     let is_little_endian = match bytes.split_off_first() {
         Some(order @ (0 | 1)) => *order == 1,
-        _ => return Err("it names no byte order"),
+        _ => return Err("its byte order mark is not 0 or 1"),
     };
     let mut reader = Reader { bytes, is_little_endian, extras: 0 };
     let header = reader.number()?;
@@ -48,9 +49,9 @@ pub(super) fn read(bytes: &mut &[u8], parts: &mut Parts, depth: usize) -> Result
 }
 
 impl Reader<'_, '_> {
-    /// The next bytes, little-endian.
+    /// Consumes `N` bytes, and returns them in little-endian order.
     fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (first, rest) = self.bytes.split_first_chunk::<N>().ok_or("it ends too soon")?;
+        let (first, rest) = self.bytes.split_first_chunk::<N>().ok_or("it is truncated")?;
         let mut taken = *first;
         *self.bytes = rest;
         if !self.is_little_endian {

@@ -20,7 +20,8 @@ enum Kind {
     Wkb,
     Wkt,
     Box,
-    /// Coordinates in so many levels of lists, of which a single point, line or polygon takes so many.
+    /// Coordinates nested in `levels` levels of lists. The innermost `dimension` levels make up one
+    /// part: 0 for a point, 1 for a line and 2 for a polygon.
     Nested {
         levels: usize,
         dimension: usize,
@@ -28,7 +29,8 @@ enum Kind {
 }
 
 impl Kind {
-    /// Two kinds share each depth of lists. The extension's name tells which, or else that of the items.
+    /// Detects the layout of `field`. Two GeoArrow types can have the same depth of lists, so the
+    /// extension name decides, or else the names of the list items.
     fn of(field: &Field) -> Option<Self> {
         use DataType::*;
         let extension = field.extension_type_name().unwrap_or_default();
@@ -44,7 +46,8 @@ impl Kind {
             other if has_floats(other, &BOX_FIELDS) => return Some(Self::Box),
             _ => {}
         }
-        let (mut inner, mut items) = (field.data_type(), Vec::new());
+        let mut inner = field.data_type();
+        let mut items = Vec::new();
         while let List(item) | LargeList(item) = inner {
             inner = item.data_type();
             items.push(item.name().as_str());
@@ -95,8 +98,8 @@ impl Coords {
         Ok(Self { x, y, stride: interleaved.value_length() as usize })
     }
 
-    fn get(&self, at: usize) -> Coord {
-        Coord { x: self.x[at * self.stride], y: self.y[at * self.stride] }
+    fn get(&self, index: usize) -> Coord {
+        Coord { x: self.x[index * self.stride], y: self.y[index * self.stride] }
     }
 }
 
@@ -105,12 +108,12 @@ fn child(array: &dyn Array, name: &str) -> Result<ScalarBuffer<f64>> {
     floats(found.ok_or_else(|| FilterError::UnknownColumn { column: name.to_owned() })?)
 }
 
-/// A NULL coordinate is no number.
+/// Casts `array` to floats, with NaN in place of NULL.
 fn floats(array: &ArrayRef) -> Result<ScalarBuffer<f64>> {
     let floats = cast(array, &DataType::Float64)?;
     Ok(match floats.as_primitive::<Float64Type>() {
-        whole if whole.null_count() == 0 => whole.values().clone(),
-        holed => holed.iter().map(|value| value.unwrap_or(f64::NAN)).collect(),
+        without_nulls if without_nulls.null_count() == 0 => without_nulls.values().clone(),
+        with_nulls => with_nulls.iter().map(|value| value.unwrap_or(f64::NAN)).collect(),
     })
 }
 
@@ -120,7 +123,7 @@ impl Geometries {
         Kind::of(field).is_some()
     }
 
-    /// Reads `array`, which holds the values of `field`.
+    /// Creates a reader of `array`, which holds the values of `field`.
     pub fn new(field: &Field, array: &dyn Array) -> Result<Self> {
         let values =
             match Kind::of(field).ok_or_else(|| FilterError::wrong_type(field, "a geometry"))? {
@@ -130,7 +133,8 @@ impl Geometries {
                     BOX_FIELDS.iter().map(|name| child(array, name)).collect::<Result<_>>()?,
                 ),
                 Kind::Nested { levels: depth, dimension } => {
-                    let (mut levels, mut inner) = (Vec::new(), array.slice(0, array.len()));
+                    let mut levels = Vec::new();
+                    let mut inner = array.slice(0, array.len());
                     for _ in 0..depth {
                         let Lists { elements, spans } = Lists::of(&inner)?;
                         levels.push(spans);
@@ -142,7 +146,7 @@ impl Geometries {
         Ok(Self { values, nulls: array.logical_nulls() })
     }
 
-    /// The geometry in `row`, or `None` if it is NULL.
+    /// Returns the geometry in `row`, or `None` if the row is NULL.
     pub fn get(&self, row: usize) -> Result<Option<Geometry>> {
         if self.is_null(row) {
             return Ok(None);
@@ -150,12 +154,15 @@ impl Geometries {
         Ok(Some(match &self.values {
             Values::Wkb(values) => Geometry::from_wkb(values.value(row))?,
             Values::Wkt(values) => Geometry::from_wkt(values.value(row))?,
-            Values::Boxes(at) => Geometry::envelope(at[0][row], at[1][row], at[2][row], at[3][row]),
+            Values::Boxes(sides) => {
+                Geometry::envelope(sides[0][row], sides[1][row], sides[2][row], sides[3][row])
+            }
             Values::Nested { levels, dimension, coords } => {
-                let (own, inner) = levels.split_at(levels.len() - dimension);
-                let line = |span: &Range<usize>| span.clone().map(|at| coords.get(at)).collect();
+                let (outer, inner) = levels.split_at(levels.len() - dimension);
+                let line =
+                    |span: &Range<usize>| span.clone().map(|index| coords.get(index)).collect();
                 let mut parts = Parts::default();
-                for part in own.first().map_or(row..row + 1, |spans| spans[row].clone()) {
+                for part in outer.first().map_or(row..row + 1, |spans| spans[row].clone()) {
                     match inner {
                         [] => parts.point(coords.get(part)),
                         [lines] => parts.line(line(&lines[part])),
@@ -169,7 +176,8 @@ impl Geometries {
         }))
     }
 
-    /// The least box around the geometry in `row`, or `None` if that is NULL or empty.
+    /// Returns the bounding box of the geometry in `row`, or `None` if the geometry is NULL or
+    /// empty.
     #[inline]
     pub fn bounds(&self, row: usize) -> Result<Option<Bounds>> {
         match &self.values {

@@ -1,36 +1,38 @@
-//! Whether one geometry contains another, by the rules of GEOS and PostGIS.
+//! Decides whether one geometry contains another, by the rules of GEOS and PostGIS.
 //!
-//! A geometry is the union of its parts. Where parts meet, a polygon decides whether a point is on the
-//! boundary, and else the lines do: a point is on their boundary if an odd number of them end there.
+//! A geometry is the union of its parts. Where parts meet, polygons take precedence in deciding
+//! whether a point is on the boundary. Away from polygons, a point is on the boundary if an odd
+//! number of lines end there.
 
 use geo::coordinate_position::{CoordPos, CoordinatePosition};
 use geo::{BoundingRect, Contains, Coord, Geometry, Intersects, Line, LineString, Polygon, Rect};
 
-use super::segment::{Segment, edges, pieces};
+use super::segment::{Segment, edges, intervals};
 
-/// How a part of one geometry lies in another. The greater, the more of it is inside.
+/// Where a part of one geometry lies relative to another geometry, ordered from outside to inside.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
-    /// Some of it is outside.
+    /// Some of the part is outside.
     Outside,
-    /// All of it is on the boundary.
+    /// All of the part is on the boundary.
     Boundary,
-    /// None of it is outside, and some is in the interior.
+    /// None of the part is outside, and some is in the interior.
     Inside,
 }
 
 /// Whether no point of `inner` is outside `outer`, and some point is in the interior of `outer`.
 pub(super) fn contains(outer: &Geometry, inner: &Geometry) -> bool {
     let Some(window) = inner.bounding_rect() else { return false };
-    let (outer, inner) = (Union::of(outer, window), Union::of(inner, window));
+    let outer = Union::of(outer, window);
+    let inner = Union::of(inner, window);
     let points = inner.points.iter().map(|point| outer.fit_point(*point));
     let lines = inner.lines.iter().map(|line| outer.fit_line(line));
     let polygons = inner.polygons.iter().map(|polygon| outer.fit_polygon(polygon));
-    together(points.chain(lines).chain(polygons)) == Fit::Inside
+    combine_fits(points.chain(lines).chain(polygons)) == Fit::Inside
 }
 
-/// How a whole lies, given how its parts do.
-fn together(mut parts: impl Iterator<Item = Fit>) -> Fit {
+/// Combines the fits of a geometry's parts into the fit of the whole.
+fn combine_fits(mut parts: impl Iterator<Item = Fit>) -> Fit {
     let best =
         parts.try_fold(Fit::Boundary, |best, fit| (fit != Fit::Outside).then(|| best.max(fit)));
     best.unwrap_or(Fit::Outside)
@@ -44,7 +46,7 @@ struct Union<'a> {
 }
 
 impl<'a> Union<'a> {
-    /// The parts of `geometry`, without the polygons that lie away from `window`.
+    /// Collects the parts of `geometry`, omitting polygons whose bounding boxes miss `window`.
     fn of(geometry: &'a Geometry, window: Rect) -> Self {
         let mut union = Self::default();
         union.add(geometry);
@@ -63,7 +65,7 @@ impl<'a> Union<'a> {
             Geometry::Polygon(polygon) => self.polygons.push(polygon),
             Geometry::MultiPolygon(all) => self.polygons.extend(all),
             Geometry::GeometryCollection(all) => all.iter().for_each(|member| self.add(member)),
-            // `Parts` makes none of these.
+            // `Parts` never produces these variants.
             Geometry::Line(_) | Geometry::Rect(_) | Geometry::Triangle(_) => {}
         }
     }
@@ -89,22 +91,24 @@ impl<'a> Union<'a> {
     }
 
     fn fit_line(&self, line: &LineString) -> Fit {
-        // `geo` indexes the edges, so it is quicker for long lines. It knows only one polygon at a time.
+        // `geo` indexes the edges, so it is faster for long lines, but it tests only one polygon at
+        // a time.
         if self.polygons.iter().any(|polygon| polygon.contains(line)) {
             return Fit::Inside;
         }
-        let fit = |piece: [bool; 3]| match piece {
+        let fit = |interval: [bool; 3]| match interval {
             [true, true, _] | [false, false, true] => Fit::Inside,
             [false, false, false] => Fit::Outside,
             _ => Fit::Boundary,
         };
-        together(line.lines().map(Segment).flat_map(|segment| {
+        combine_fits(line.lines().map(Segment).flat_map(|segment| {
             let [left, right] = segment.sides(&self.polygons);
-            pieces([left, right, segment.overlaps(&self.lines)]).into_iter().map(fit)
+            intervals([left, right, segment.overlaps(&self.lines)]).into_iter().map(fit)
         }))
     }
 
-    /// Any area of `inner` that the polygons leave out has a border, which is made of their edges or of its own.
+    /// If the polygons leave part of `inner` uncovered, that area is bounded by edges of the
+    /// polygons or of `inner`. So it is enough to check both sides of each such edge.
     fn fit_polygon(&self, inner: &Polygon) -> Fit {
         if self.polygons.iter().any(|polygon| polygon.contains(inner)) {
             return Fit::Inside;
@@ -119,19 +123,19 @@ impl<'a> Union<'a> {
             () if inner_left || inner_right => Fit::Inside,
             () => Fit::Boundary,
         };
-        together(edges(inner).chain(near).map(Segment).flat_map(|segment| {
+        combine_fits(edges(inner).chain(near).map(Segment).flat_map(|segment| {
             let ([left, right], [inner_left, inner_right]) =
                 (segment.sides(&self.polygons), segment.sides(&[inner]));
-            pieces([left, right, inner_left, inner_right]).into_iter().map(fit)
+            intervals([left, right, inner_left, inner_right]).into_iter().map(fit)
         }))
     }
 }
 
-/// Whether polygons that have `point` on their boundaries leave no gap around it.
+/// Whether `polygons`, which all have `point` on their boundaries, together leave no gap around it.
 fn surround(polygons: &[&Polygon], point: Coord) -> bool {
     let through =
         polygons.iter().flat_map(|polygon| edges(polygon)).filter(|edge| edge.intersects(&point));
     let ends = through.flat_map(|edge| [edge.start, edge.end]).filter(|end| *end != point);
     ends.map(|end| Segment(Line::new(point, end)))
-        .all(|spoke| pieces(spoke.sides(polygons)).first() == Some(&[true, true]))
+        .all(|spoke| intervals(spoke.sides(polygons)).first() == Some(&[true, true]))
 }

@@ -1,4 +1,4 @@
-//! Shapes in the plane: how they are stored, and how they relate.
+//! Planar geometries: their encodings and their spatial relations.
 
 mod binary;
 mod column;
@@ -20,10 +20,11 @@ use self::parts::Parts;
 pub use self::region::{Region, Relation};
 use crate::error::{FilterError, Result};
 
-/// Deeper than this, a collection is refused.
+/// The maximum nesting of geometry collections, which protects the recursive parsers' stack.
 const MAX_DEPTH: usize = 64;
 
-/// The start of a geometry that has three numbers in a coordinate and no `Z`, as PostGIS writes it.
+/// Matches the start of a geometry with three-dimensional coordinates but no `Z` tag, as PostGIS
+/// writes it.
 static UNTAGGED_Z: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r"(?i)(?<kind>POINT|STRING|POLYGON)(?<start>\s*\([\s(]*([^\s(),]+\s+){2}[^\s(),]+\s*[,)])",
@@ -31,12 +32,13 @@ static UNTAGGED_Z: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is valid")
 });
 
-/// A box whose sides follow the axes: the least x and y, and then the greatest.
+/// An axis-aligned box, as `[min_x, min_y, max_x, max_y]`.
 pub type Bounds = [f64; 4];
 
-/// Points, lines and polygons in the plane. Z and M are dropped.
+/// Points, lines and polygons in the plane. Z and M coordinates are dropped.
 ///
-/// One with a coordinate that is NaN or infinite is empty, and an empty one is in no [`Relation`].
+/// A geometry with a NaN or infinite coordinate is empty, and an empty geometry satisfies no
+/// [`Relation`].
 ///
 /// ```
 /// use fragmenta_filter::Geometry;
@@ -48,7 +50,8 @@ pub type Bounds = [f64; 4];
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Geometry(
-    /// It has no empty part, since not every algorithm expects one.
+    /// `None` if the geometry is empty. Empty parts are removed, since some algorithms cannot
+    /// handle them.
     Option<geo::Geometry>,
 );
 
@@ -66,7 +69,7 @@ impl Geometry {
         parts.finish()
     }
 
-    /// Reads well-known text. PostGIS's `SRID=n;` may come before it, and is dropped.
+    /// Parses well-known text. A leading `SRID=n;`, as PostGIS writes it, is ignored.
     pub fn from_wkt(text: &str) -> Result<Self> {
         let invalid = |cause: &str| {
             let start: String = text.chars().take(60).collect();
@@ -86,10 +89,10 @@ impl Geometry {
         if depths().any(|(depth, _)| depth > MAX_DEPTH) {
             return Err(invalid("it is nested too deeply"));
         }
-        // The parser stops at the end of the first geometry, whatever follows.
+        // The parser ignores any text after the first geometry, so check for such text here.
         let outermost = shape.split('(').next().unwrap_or_default().to_ascii_uppercase();
-        let end = (outermost.find("EMPTY").map(|at| at + "EMPTY".len()))
-            .or_else(|| depths().position(|next| next == (0, b')')).map(|at| at + 1));
+        let end = (outermost.find("EMPTY").map(|offset| offset + "EMPTY".len()))
+            .or_else(|| depths().position(|next| next == (0, b')')).map(|offset| offset + 1));
         if end.is_some_and(|end| !shape[end..].trim().is_empty()) {
             return Err(invalid("there is more after its end"));
         }
@@ -97,7 +100,7 @@ impl Geometry {
         Ok(Parts::of(&Wkt::<f64>::from_str(&tagged).map_err(invalid)?))
     }
 
-    /// Reads well-known binary, in ISO's form or PostGIS's.
+    /// Parses well-known binary, in the ISO or the PostGIS form.
     pub fn from_wkb(mut bytes: &[u8]) -> Result<Self> {
         let mut parts = Parts::default();
         binary::read(&mut bytes, &mut parts, 0).map_err(|cause| {
@@ -106,10 +109,10 @@ impl Geometry {
         Ok(parts.finish())
     }
 
-    /// It in well-known binary.
+    /// Encodes the geometry as well-known binary.
     pub fn to_wkb(&self) -> Vec<u8> {
-        let (mut bytes, empty) =
-            (Vec::new(), geo::Geometry::GeometryCollection(GeometryCollection::empty()));
+        let mut bytes = Vec::new();
+        let empty = geo::Geometry::GeometryCollection(GeometryCollection::empty());
         wkb::writer::write_geometry(
             &mut bytes,
             self.0.as_ref().unwrap_or(&empty),
@@ -119,13 +122,13 @@ impl Geometry {
         bytes
     }
 
-    /// The least box around it, unless it is empty.
+    /// Returns the bounding box, or `None` if the geometry is empty.
     pub fn bounds(&self) -> Option<Bounds> {
         let corners = |rect: Rect| [rect.min().x, rect.min().y, rect.max().x, rect.max().y];
         self.0.as_ref()?.bounding_rect().map(corners)
     }
 
-    /// The shortest distance between the two, unless either is empty.
+    /// Returns the shortest distance to `other`, or `None` if either geometry is empty.
     pub fn distance(&self, other: &Self) -> Option<f64> {
         Some(Euclidean.distance(self.0.as_ref()?, other.0.as_ref()?))
     }
@@ -137,7 +140,7 @@ fn is_srid(prefix: &str) -> bool {
     })
 }
 
-/// Well-known text.
+/// Formats the geometry as well-known text.
 impl fmt::Display for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {

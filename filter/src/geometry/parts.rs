@@ -1,4 +1,5 @@
-//! Puts a geometry together, without the parts that have no extent.
+//! Builds a normalized geometry: empty parts are dropped, and degenerate lines and polygons become
+//! points and lines.
 
 use geo::{
     Coord, GeometryCollection, Line, LineString, MultiLineString, MultiPoint, MultiPolygon, Point,
@@ -15,8 +16,8 @@ pub(super) struct Parts {
     points: Vec<Point>,
     lines: Vec<LineString>,
     polygons: Vec<Polygon>,
-    has_no_number: bool,
-    /// Whether its polygons may overlap or share a side, which those of a multipolygon must not.
+    has_non_finite: bool,
+    /// Whether the polygons may overlap or share a side, which a multipolygon does not allow.
     pub(super) is_collection: bool,
 }
 
@@ -36,15 +37,15 @@ impl Parts {
         }
         match geometry.as_type() {
             GeometryType::Point(point) => {
-                point.coord().iter().for_each(|at| self.point(at.to_coord()))
+                point.coord().iter().for_each(|coord| self.point(coord.to_coord()))
             }
             GeometryType::LineString(line) => {
-                self.line(line.coords().map(|at| at.to_coord()).collect())
+                self.line(line.coords().map(|coord| coord.to_coord()).collect())
             }
             GeometryType::Polygon(polygon) => self.polygon(rings(polygon)),
-            GeometryType::MultiPoint(all) => all
-                .points()
-                .for_each(|point| point.coord().iter().for_each(|at| self.point(at.to_coord()))),
+            GeometryType::MultiPoint(all) => all.points().for_each(|point| {
+                point.coord().iter().for_each(|coord| self.point(coord.to_coord()))
+            }),
             GeometryType::MultiLineString(all) => {
                 all.line_strings().for_each(|line| self.line(coords(line)))
             }
@@ -55,20 +56,20 @@ impl Parts {
                 self.is_collection = true;
                 all.geometries().for_each(|one| self.add(&one))
             }
-            // Well-known text has none of these.
+            // Well-known text has no such types.
             GeometryType::Rect(_) | GeometryType::Triangle(_) | GeometryType::Line(_) => {}
         }
     }
 
-    /// NaN for both coordinates is how an empty point is written.
-    pub(super) fn point(&mut self, at: Coord) {
-        if !(at.x.is_nan() && at.y.is_nan()) {
-            self.line(vec![at]);
+    /// Adds a point. An empty point is encoded with NaN for both coordinates, and is skipped.
+    pub(super) fn point(&mut self, coord: Coord) {
+        if !(coord.x.is_nan() && coord.y.is_nan()) {
+            self.line(vec![coord]);
         }
     }
 
     pub(super) fn line(&mut self, mut coords: Vec<Coord>) {
-        self.tidy(&mut coords);
+        self.normalize(&mut coords);
         match coords[..] {
             [] => {}
             [only] => self.points.push(only.into()),
@@ -76,11 +77,12 @@ impl Parts {
         }
     }
 
-    /// The first ring is the outer one. If all its corners are in a row, it is a line.
+    /// Adds a polygon whose first ring is the exterior. If that ring's corners are collinear, adds
+    /// a line instead.
     pub(super) fn polygon(&mut self, mut rings: Vec<Vec<Coord>>) {
         for ring in &mut rings {
             ring.extend(ring.first().copied());
-            self.tidy(ring);
+            self.normalize(ring);
         }
         let mut rings = rings.into_iter();
         match rings.next() {
@@ -96,8 +98,9 @@ impl Parts {
         }
     }
 
-    fn tidy(&mut self, coords: &mut Vec<Coord>) {
-        self.has_no_number |= coords.iter().any(|at| !(at.x.is_finite() && at.y.is_finite()));
+    fn normalize(&mut self, coords: &mut Vec<Coord>) {
+        self.has_non_finite |=
+            coords.iter().any(|coord| !(coord.x.is_finite() && coord.y.is_finite()));
         coords.dedup();
     }
 
@@ -116,11 +119,12 @@ impl Parts {
             false => members.extend(kind(self.polygons, |all| MultiPolygon(all).into())),
         }
         let whole = kind(members, |all| geo::Geometry::GeometryCollection(GeometryCollection(all)));
-        Geometry(whole.filter(|_| !self.has_no_number))
+        Geometry(whole.filter(|_| !self.has_non_finite))
     }
 }
 
-/// Whether some corner of a ring without repeats is off the line through its first two.
+/// Whether a ring encloses any area, which means that its corners are not collinear. Consecutive
+/// corners must be distinct.
 fn has_area(ring: &[Coord]) -> bool {
     let [first, second, rest @ ..] = ring else { return false };
     rest.iter().any(|corner| !Segment(Line::new(*first, *second)).has(*corner))

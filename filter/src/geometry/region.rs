@@ -12,21 +12,22 @@ use super::contains::contains;
 use super::{Bounds, Geometries, Geometry};
 use crate::error::Result;
 
-/// How one geometry lies to another.
+/// A spatial relation of a tested geometry to another geometry.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Relation {
-    /// They share a point, if only on their boundaries.
+    /// The two share at least one point, possibly only on their boundaries.
     Intersects,
-    /// No point of it is outside the other, and some are off the other's boundary.
+    /// No point of the tested geometry is outside the other, and some point is in the other's
+    /// interior.
     Within,
-    /// The other is within it.
+    /// The other geometry is within the tested one.
     Contains,
-    /// They are at most this far apart.
+    /// The two are at most this far apart.
     Near(f64),
 }
 
-/// The geometries that are in some relation to a fixed one.
+/// The set of geometries that have a given relation to a fixed geometry.
 #[derive(Clone, Debug)]
 pub struct Region {
     relation: Relation,
@@ -36,12 +37,14 @@ pub struct Region {
 }
 
 impl Region {
-    /// The geometries that are in `relation` to `other`.
+    /// Creates the set of geometries that are in `relation` to `other`.
     pub fn new(relation: Relation, other: Geometry) -> Self {
         let window = other.bounds().and_then(|[x1, y1, x2, y2]| match relation {
             Relation::Near(distance) => {
-                // A distance is computed with rounding, so it can pass for a little less than it is.
-                let scale = [x1, y1, x2, y2].iter().fold(distance, |most, at| most.max(at.abs()));
+                // Rounding can make a computed distance slightly too small, so the window gets a
+                // margin.
+                let scale =
+                    [x1, y1, x2, y2].iter().fold(distance, |max, value| max.max(value.abs()));
                 let reach = distance + scale * 1e-12;
                 (distance >= 0.0).then_some([x1 - reach, y1 - reach, x2 + reach, y2 + reach])
             }
@@ -65,36 +68,36 @@ impl Region {
         Self { relation, other: Arc::new(other), window, is_box }
     }
 
-    /// A box that each of its geometries touches. With none, it has no geometry.
+    /// A box that every geometry in the region intersects, or `None` if the region is empty.
     pub fn window(&self) -> Option<Bounds> {
         self.window
     }
 
-    /// A box such that it has every geometry which lies strictly inside.
+    /// A box such that every geometry strictly inside it is in the region, if such a box is known.
     pub fn core(&self) -> Option<Bounds> {
         self.window.filter(|_| {
             self.is_box && matches!(self.relation, Relation::Intersects | Relation::Within)
         })
     }
 
-    /// Whether it has `geometry`.
+    /// Whether `geometry` is in the region.
     pub fn has(&self, geometry: &Geometry) -> bool {
-        self.judge(geometry.bounds()).unwrap_or_else(|| {
-            geometry.0.as_ref().zip(self.other.0.as_ref()).is_some_and(|(own, other)| {
-                match self.relation {
-                    Relation::Intersects => own.intersects(other),
-                    Relation::Within => contains(other, own),
-                    Relation::Contains => contains(own, other),
-                    Relation::Near(most) => {
-                        geometry.distance(&self.other).is_some_and(|distance| distance <= most)
-                    }
+        self.decide_by_bounds(geometry.bounds()).unwrap_or_else(|| {
+            let (Some(tested), Some(other)) = (&geometry.0, &self.other.0) else { return false };
+            match self.relation {
+                Relation::Intersects => tested.intersects(other),
+                Relation::Within => contains(other, tested),
+                Relation::Contains => contains(tested, other),
+                Relation::Near(max) => {
+                    geometry.distance(&self.other).is_some_and(|distance| distance <= max)
                 }
-            })
+            }
         })
     }
 
-    /// What boxes alone can tell. An index knows no more, so the two cannot disagree.
-    fn judge(&self, bounds: Option<Bounds>) -> Option<bool> {
+    /// Decides from a geometry's bounding box alone, or returns `None` if that is not enough. An
+    /// index uses the same boxes, so an index and a scan cannot disagree.
+    fn decide_by_bounds(&self, bounds: Option<Bounds>) -> Option<bool> {
         let (Some([x1, y1, x2, y2]), Some([left, bottom, right, top])) = (bounds, self.window)
         else {
             return Some(false);
@@ -108,7 +111,7 @@ impl Region {
 
     pub(crate) fn evaluate(&self, field: &Field, array: &dyn Array) -> Result<BooleanBuffer> {
         let column = Geometries::new(field, array)?;
-        let has = |row: usize| match self.judge(column.bounds(row)?) {
+        let has = |row: usize| match self.decide_by_bounds(column.bounds(row)?) {
             Some(verdict) => Ok(verdict),
             None => Ok(column.get(row)?.is_some_and(|geometry| self.has(&geometry))),
         };

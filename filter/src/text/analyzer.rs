@@ -1,20 +1,22 @@
-//! From text to the terms that a full-text search goes by.
+//! Turns text into the terms that a full-text search matches.
 //!
-//! Segments store these terms, so a change in what some options give needs a new [`Analyzer::VERSION`].
+//! Segments store these terms, so any change to the terms that existing options produce needs a new
+//! [`Analyzer::VERSION`].
 
 use std::ops::Range;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// The short list that Lucene and tantivy use too. Other languages have NLTK's.
+/// The short list of stop words that Lucene and tantivy also use. Other languages use NLTK's lists.
 const ENGLISH_STOP_WORDS: [&str; 33] = [
     "a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is", "it",
     "no", "not", "of", "on", "or", "such", "that", "the", "their", "then", "there", "these",
     "they", "this", "to", "was", "will", "with",
 ];
 
-/// Starts the term of a stop word that is kept for phrases. It keeps the stop word "be" apart from the
-/// stem of "being". Any other term that starts with this character has it doubled.
+/// The prefix of a stop word that is indexed only for phrases. It distinguishes the stop word "be"
+/// from the stem of "being". In any other term that starts with this character, the character is
+/// doubled.
 const STOP_MARK: char = '\0';
 
 /// How text is cut into tokens.
@@ -27,13 +29,13 @@ pub enum Tokenizer {
     Whitespace,
     /// The whole text.
     Raw,
-    /// Every stretch of some lengths, in characters.
+    /// Every substring of `min` to `max` characters.
     NGram {
-        /// The shortest.
+        /// The minimum length.
         min: u32,
-        /// The longest.
+        /// The maximum length.
         max: u32,
-        /// Whether only those at the start of the text count.
+        /// Whether to emit only the substrings at the start of the text.
         prefix_only: bool,
     },
 }
@@ -52,7 +54,8 @@ languages!(
     Norwegian "no", Portuguese "pt", Romanian "ro", Russian "ru", Spanish "es", Swedish "sv", Tamil "ta", Turkish "tr"
 );
 
-/// The rules of a full-text index. The default is that of a column which has none.
+/// The options that turn text into terms. The default applies to a column that has no full-text
+/// index.
 ///
 /// ```
 /// let terms = fragmenta_filter::Analyzer::default().terms("The Cafés of Paris");
@@ -63,17 +66,17 @@ languages!(
 pub struct Analyzer {
     /// How text is cut into tokens.
     pub tokenizer: Tokenizer,
-    /// The place in [`LANGUAGES`] of the language of its stemmer and stop words.
+    /// The language of the stemmer and the stop words, as an index into [`LANGUAGES`].
     pub language: usize,
-    /// A token of so many bytes or more is dropped.
+    /// Tokens of this many bytes or more are dropped.
     pub max_token_length: u32,
     /// Whether tokens are put in lower case.
     pub lower_case: bool,
-    /// Whether they are cut to their stems.
+    /// Whether tokens are reduced to their stems.
     pub stem: bool,
-    /// Whether the commonest words are left out of matches and of lengths.
+    /// Whether stop words are excluded from matches and from document lengths.
     pub remove_stop_words: bool,
-    /// Whether a phrase needs its stop words, even though matches leave them out.
+    /// Whether a phrase must match its stop words too, even though other matches ignore them.
     pub stop_words_in_phrases: bool,
     /// Whether Latin letters lose their accents.
     pub ascii_folding: bool,
@@ -98,17 +101,18 @@ impl Default for Analyzer {
 }
 
 impl Analyzer {
-    /// The version of the terms that an analyzer gives for the same options.
+    /// The version of the analysis. It changes when the same options produce different terms.
     pub const VERSION: u32 = 1;
 
-    /// The terms that a match looks for, each after its position. A token that is dropped keeps its position.
+    /// Returns the terms of `text`, each with its position. A dropped token still takes up a
+    /// position.
     pub fn terms(&self, text: &str) -> Vec<(u32, String)> {
         let mut terms = self.phrase_terms(text);
         terms.retain(|(_, term)| !self.is_for_phrases_only(term));
         terms
     }
 
-    /// Whether `term` is a stop word that phrases need, and that matches and lengths leave out.
+    /// Whether `term` is a stop word that only phrases use. Matches and document lengths ignore it.
     pub fn is_for_phrases_only(&self, term: &str) -> bool {
         self.marks_stop_words()
             && term.strip_prefix(STOP_MARK).is_some_and(|word| !word.starts_with(STOP_MARK))
@@ -118,7 +122,7 @@ impl Analyzer {
         self.remove_stop_words && self.stop_words_in_phrases && self.with_position
     }
 
-    /// [`terms`](Self::terms), and the stop words that a phrase needs.
+    /// Like [`terms`](Self::terms), but includes the stop words that phrases use.
     pub(super) fn phrase_terms(&self, text: &str) -> Vec<(u32, String)> {
         let mut tokens = Vec::new();
         self.tokens(text, |token| tokens.push(&text[token]));
@@ -128,12 +132,13 @@ impl Analyzer {
             .collect()
     }
 
-    /// Calls `visit` with where the token of each position is. An empty one only takes up its position.
+    /// Calls `visit` with the byte range of each token, in order. An empty range takes up a
+    /// position but yields no term.
     #[inline]
     pub fn tokens(&self, text: &str, mut visit: impl FnMut(Range<usize>)) {
         match self.tokenizer {
             Tokenizer::Simple => {
-                runs(text, |byte| byte.is_ascii_alphanumeric(), is_of_a_word, visit)
+                runs(text, |byte| byte.is_ascii_alphanumeric(), is_word_character, visit)
             }
             Tokenizer::Whitespace => runs(
                 text,
@@ -143,20 +148,20 @@ impl Analyzer {
             ),
             Tokenizer::Raw => visit(0..text.len()),
             Tokenizer::NGram { min, max, prefix_only } => {
-                let edges: Vec<usize> =
-                    text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
-                for (at, start) in
-                    edges.iter().enumerate().take(if prefix_only { 1 } else { usize::MAX })
+                let boundaries: Vec<usize> =
+                    text.char_indices().map(|(offset, _)| offset).chain([text.len()]).collect();
+                for (index, start) in
+                    boundaries.iter().enumerate().take(if prefix_only { 1 } else { usize::MAX })
                 {
                     (min..=max).for_each(|length| {
-                        visit(*start..*edges.get(at + length as usize).unwrap_or(start))
+                        visit(*start..*boundaries.get(index + length as usize).unwrap_or(start))
                     });
                 }
             }
         }
     }
 
-    /// The term that a token stands for, unless it is dropped.
+    /// Returns the term for `token`, or `None` if the token is dropped.
     pub fn term(&self, token: &str) -> Option<String> {
         if token.is_empty() || token.len() >= self.max_token_length as usize {
             return None;
@@ -172,7 +177,7 @@ impl Analyzer {
         if self.remove_stop_words && stop_words.contains(&term.as_str()) {
             return self.marks_stop_words().then(|| format!("{STOP_MARK}{term}"));
         }
-        // The English stemmer knows no accents, and the others need them.
+        // The English stemmer needs accents removed first, whereas the other stemmers rely on them.
         let fold = |term: String| {
             if self.ascii_folding && !term.is_ascii() { without_accents(&term) } else { term }
         };
@@ -189,8 +194,8 @@ impl Analyzer {
     }
 }
 
-/// Whether a word surely ends in none of the suffixes that Snowball's English stemmer knows. That is far quicker
-/// to tell than to have the stemmer find out.
+/// Returns true only if `word` ends in no suffix that Snowball's English stemmer changes. This
+/// check is much faster than running the stemmer.
 fn has_no_english_suffix(word: &str) -> bool {
     const ENDINGS: [&[u8]; 15] = [
         b"e", b"i", b"s", b"y", b"al", b"ed", b"er", b"ic", b"ll", b"ng", b"nt", b"on", b"or",
@@ -201,11 +206,13 @@ fn has_no_english_suffix(word: &str) -> bool {
         && !ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
-/// Marks belong to their word too.
-fn is_of_a_word(letter: char) -> bool {
+/// Whether `letter` can be part of a word, which includes combining marks.
+fn is_word_character(letter: char) -> bool {
     letter.is_alphanumeric() || regex_syntax::is_word_character(letter)
 }
 
+/// Calls `visit` with each maximal run of accepted characters. `ascii` tests ASCII characters, and
+/// `other` tests the rest.
 #[inline]
 fn runs(
     text: &str,
@@ -213,25 +220,28 @@ fn runs(
     other: impl Fn(char) -> bool,
     mut visit: impl FnMut(Range<usize>),
 ) {
-    let (bytes, mut start, mut at) = (text.as_bytes(), 0, 0);
+    let bytes = text.as_bytes();
+    let mut start = 0;
+    let mut offset = 0;
     loop {
-        at += bytes[at..].iter().take_while(|byte| byte.is_ascii() && ascii(**byte)).count();
-        let next = text[at..].chars().next();
+        offset +=
+            bytes[offset..].iter().take_while(|byte| byte.is_ascii() && ascii(**byte)).count();
+        let next = text[offset..].chars().next();
         let width = next.map_or(0, char::len_utf8);
         if !next.is_some_and(|letter| width > 1 && other(letter)) {
-            if start < at {
-                visit(start..at);
+            if start < offset {
+                visit(start..offset);
             }
-            start = at + width;
+            start = offset + width;
         }
         if next.is_none() {
             return;
         }
-        at += width;
+        offset += width;
     }
 }
 
-/// Other scripts stay as they are.
+/// Replaces accented and other variant Latin letters with ASCII. Other scripts are unchanged.
 fn without_accents(term: &str) -> String {
     let mut folded = String::new();
     for letter in term.chars() {
@@ -255,12 +265,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_word_that_is_kept_from_the_stemmer_would_not_have_been_changed() {
+    fn words_that_skip_the_stemmer_are_their_own_stems() {
         let stemmer = Stemmer::create(Algorithm::English);
         let pairs = ('a'..='z').flat_map(|a| ('a'..='z').map(move |b| format!("{a}{b}")));
         let kept: Vec<String> = pairs.filter(|pair| has_no_english_suffix(pair)).collect();
         assert!(kept.len() > 500);
-        // With two more letters, the stems reach each suffix, in each region of a word.
+        // Adding two letters to these stems produces each suffix, in each of Snowball's word
+        // regions.
         let stems = "y sk generat organiza organizati relat relation relationa conditio conditiona feudali \
             hopef hopefu hopefulne callousne differe replaceme irrita electr electric formali agre hoppi \
             yay controu contro adjustab airlin effecti homologo activa sensibili analo geolo";

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 
-/// The version of what [`fold_case`] gives.
+/// The version of the output of [`fold_case`].
 pub const FOLDING_VERSION: u32 = 1;
 
-/// For each character up to the last that has a case, the lowest of those that it matches.
+/// Maps each character, up to the last cased one, to the lowest character that matches it when case
+/// is ignored.
 ///
-/// It is taken from the tables that regular expressions match by. Lower-casing would not do: that
-/// keeps ς from σ, and ſ from s.
+/// The table is built from the data that regular expressions use. Lower-casing would not work,
+/// because it keeps ς distinct from σ, and ſ from s.
 static FOLDED: LazyLock<Vec<char>> = LazyLock::new(|| {
     let cased =
         regex_syntax::parse(r"[\p{Cased}\p{Changes_When_Casemapped}]").map(|tree| tree.into_kind());
@@ -37,7 +38,8 @@ pub(super) fn fold_letter(letter: char) -> char {
     }
 }
 
-/// Appends `text` to `folded`, such that texts which differ only in case come out the same.
+/// Appends the case-folded `text` to `folded`. Texts that differ only in case produce the same
+/// bytes.
 pub fn fold_case(text: &str, folded: &mut Vec<u8>) {
     if text.is_ascii() {
         return folded.extend(text.bytes().map(|byte| byte.to_ascii_uppercase()));

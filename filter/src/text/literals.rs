@@ -1,17 +1,19 @@
-//! What a pattern requires of a text.
+//! Extracts the substrings that every match of a pattern must contain, so that an index can find
+//! candidates.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::fold::{fold_case, fold_letter};
 
-/// The substrings that a text must have, once its case is folded. Having them proves nothing.
+/// The substrings that a case-folded text must contain to match a pattern. Containing them is
+/// necessary, but not sufficient.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Literals {
-    /// This one, as [`fold_case`] writes it.
+    /// This substring is required, as folded by [`fold_case`].
     Text(Vec<u8>),
-    /// Those of every part. With no part, nothing is required.
+    /// Every part is required. An empty list requires nothing.
     All(Vec<Literals>),
-    /// Those of some part.
+    /// At least one part is required.
     Any(Vec<Literals>),
 }
 
@@ -32,16 +34,17 @@ impl Literals {
             HirKind::Repetition(repeated) if repeated.min > 0 => Self::of(&repeated.sub),
             HirKind::Alternation(branches) => Self::Any(branches.iter().map(Self::of).collect()),
             HirKind::Concat(parts) => {
-                let (mut all, mut stretch) = (Vec::new(), String::new());
+                let mut all = Vec::new();
+                let mut literal = String::new();
                 for part in parts {
                     match only_match(part) {
-                        Some(text) => stretch.push_str(&text),
+                        Some(text) => literal.push_str(&text),
                         None => {
-                            all.extend([Self::text(&std::mem::take(&mut stretch)), Self::of(part)])
+                            all.extend([Self::text(&std::mem::take(&mut literal)), Self::of(part)])
                         }
                     }
                 }
-                all.push(Self::text(&stretch));
+                all.push(Self::text(&literal));
                 Self::All(all)
             }
             _ => Self::All(Vec::new()),
@@ -49,7 +52,7 @@ impl Literals {
     }
 }
 
-/// The text that `tree` matches, if there is just one but for its case.
+/// Returns the only text that `tree` matches, ignoring case, or `None` if there may be several.
 fn only_match(tree: &Hir) -> Option<String> {
     match tree.kind() {
         HirKind::Empty | HirKind::Look(_) => Some(String::new()),

@@ -1,4 +1,4 @@
-//! Patterns that text is matched against.
+//! Text matching: substrings, `LIKE`, regular expressions and full-text terms.
 
 mod analyzer;
 mod fold;
@@ -21,7 +21,7 @@ pub use self::words::{Phrase, Words};
 use crate::error::{FilterError, Result};
 use crate::place::decoded;
 
-/// A substring or a regular expression, compiled.
+/// A compiled substring or regular expression.
 #[derive(Clone, Debug)]
 pub struct Pattern(Arc<(Matcher, Literals)>);
 
@@ -32,7 +32,7 @@ enum Matcher {
 }
 
 impl Pattern {
-    /// Matches the texts that have `needle` in them.
+    /// Creates a pattern that matches every text containing `needle`.
     pub(crate) fn substring(needle: &str) -> Self {
         let finder = Box::new(Finder::new(needle).into_owned());
         Self(Arc::new((Matcher::Substring(finder), Literals::text(needle))))
@@ -52,21 +52,21 @@ impl Pattern {
         if let (false, [Like::Many, Like::Text(needle), Like::Many]) = (ignores_case, &parts[..]) {
             return Ok(Self::substring(needle));
         }
-        let source = |(at, part): (usize, &Like)| match part {
-            Like::Many if at == 0 || at == parts.len() - 1 => String::new(),
+        let source = |(index, part): (usize, &Like)| match part {
+            Like::Many if index == 0 || index == parts.len() - 1 => String::new(),
             Like::Many => ".*".to_owned(),
             Like::One => ".".to_owned(),
             Like::Text(text) => regex::escape(text),
         };
-        let anchor = |end: Option<&Like>, sign: &'static str| {
-            if end == Some(&Like::Many) { "" } else { sign }
+        let anchor = |end: Option<&Like>, symbol: &'static str| {
+            if end == Some(&Like::Many) { "" } else { symbol }
         };
         let (start, end) = (anchor(parts.first(), "^"), anchor(parts.last(), "$"));
         let middle: String = parts.iter().enumerate().map(source).collect();
         Self::regex(&format!("(?s{}){start}{middle}{end}", if ignores_case { "i" } else { "" }))
     }
 
-    /// What every text that matches has in it.
+    /// The substrings that every matching text contains.
     pub fn literals(&self) -> &Literals {
         &self.0.1
     }
@@ -85,7 +85,7 @@ pub fn is_text(data_type: &DataType) -> bool {
     decoded(data_type).is_string()
 }
 
-/// Text of any layout, in one. A NULL row's text means nothing.
+/// Casts text in any Arrow layout to a `LargeStringArray`. The text of a NULL row is arbitrary.
 pub fn texts(array: &dyn Array) -> Result<LargeStringArray> {
     Ok(cast(array, &DataType::LargeUtf8)?.as_string().clone())
 }
@@ -100,9 +100,10 @@ pub(crate) enum Like {
     Text(String),
 }
 
-/// A backslash makes the next character stand for itself.
+/// Parses a `LIKE` pattern, in which a backslash escapes the next character.
 pub(crate) fn like_parts(pattern: &str) -> Vec<Like> {
-    let (mut parts, mut rest) = (Vec::new(), pattern.chars());
+    let mut parts = Vec::new();
+    let mut rest = pattern.chars();
     while let Some(next) = rest.next() {
         match (next, parts.last_mut()) {
             ('%', Some(Like::Many)) => {}

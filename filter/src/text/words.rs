@@ -1,4 +1,4 @@
-//! Tests of a text's terms.
+//! Matches words and phrases against text, without an index.
 
 use std::collections::HashMap;
 
@@ -8,32 +8,34 @@ use arrow::buffer::BooleanBuffer;
 use super::{Analyzer, texts};
 use crate::error::{FilterError, Result};
 
-/// Some words, of which a text must have any, or else all of them as a phrase.
+/// A full-text test. A text passes if it has any of the words or, for a phrase, all of them in
+/// order.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Words {
     /// The words as they were given.
     pub text: String,
-    /// What both they and the texts are read by.
+    /// The analyzer of both the words and the tested texts.
     pub analyzer: Analyzer,
-    /// Their terms, in order.
+    /// The terms of the words, in order.
     pub terms: Vec<String>,
-    /// How those must stand, if they are a phrase.
+    /// The required spacing of the terms, if they form a phrase.
     pub phrase: Option<Phrase>,
 }
 
-/// How far apart some terms stand.
+/// The spacing of the terms in a phrase.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Phrase {
-    /// The position of each.
+    /// The position of each term in the phrase.
     positions: Vec<u32>,
-    /// How many more positions they may take, between them.
+    /// The total number of extra positions allowed between the terms.
     pub slop: u32,
 }
 
 impl Phrase {
-    /// How many occurrences of the first term begin the phrase, given each term's positions, ascending.
+    /// Counts the occurrences of the phrase in a text. `terms` holds the ascending positions of
+    /// each term in that text.
     pub fn occurrences(&self, terms: &[Vec<u32>]) -> u32 {
         let (Some((starts, later)), Some((first, last))) =
             (terms.split_first(), self.positions.first().zip(self.positions.last()))
@@ -43,9 +45,9 @@ impl Phrase {
         let begins = |start: &&u32| {
             let end = later.iter().zip(self.positions.windows(2)).try_fold(
                 **start,
-                |before, (own, pair)| {
+                |before, (found, pair)| {
                     let least = before.saturating_add(pair[1] - pair[0]);
-                    own.get(own.partition_point(|position| *position < least)).copied()
+                    found.get(found.partition_point(|position| *position < least)).copied()
                 },
             );
             end.is_some_and(|end| (end - **start).saturating_sub(last - first) <= self.slop)
@@ -55,11 +57,12 @@ impl Phrase {
 }
 
 impl Words {
-    /// With a `slop` they are a phrase, which is an error if the analyzer keeps no positions.
+    /// Analyzes `text`. With a `slop` the words form a phrase, which fails if the analyzer keeps no
+    /// positions.
     pub fn new(text: &str, slop: Option<u32>, analyzer: Analyzer) -> Result<Self> {
         if slop.is_some() && !analyzer.with_position {
             return Err(FilterError::Invalid(format!(
-                "the phrase '{text}' needs positions, and its column's index has with_position = false"
+                "the phrase '{text}' needs positions, but its column's index has with_position = false; create the index with with_position = true"
             )));
         }
         let terms = if slop.is_some() { analyzer.phrase_terms(text) } else { analyzer.terms(text) };
@@ -72,27 +75,31 @@ impl Words {
         })
     }
 
-    /// Which of some texts have them. What it says of a NULL means nothing.
+    /// Returns a bit for each text in `array`, which is set if the text matches. The bit of a NULL
+    /// row is arbitrary.
     pub fn evaluate(&self, array: &dyn Array) -> Result<BooleanBuffer> {
-        let (texts, mut known) = (texts(array)?, HashMap::<&str, Vec<usize>>::new());
+        let texts = texts(array)?;
+        let mut known = HashMap::<&str, Vec<usize>>::new();
         let mut positions = vec![Vec::new(); self.terms.len()];
-        let places_of = |token: &str| {
+        let matching_terms = |token: &str| {
             let term = self.analyzer.term(token);
             (0..self.terms.len())
-                .filter(|place| term.as_ref() == Some(&self.terms[*place]))
+                .filter(|index| term.as_ref() == Some(&self.terms[*index]))
                 .collect()
         };
         Ok(BooleanBuffer::collect_bool(texts.len(), |row| {
-            let (text, mut position) = (texts.value(row), 0);
+            let text = texts.value(row);
+            let mut position = 0;
             positions.iter_mut().for_each(Vec::clear);
             self.analyzer.tokens(text, |token| {
-                let places = known.entry(&text[token]).or_insert_with_key(|token| places_of(token));
-                places.iter().for_each(|place| positions[*place].push(position));
+                let indices =
+                    known.entry(&text[token]).or_insert_with_key(|token| matching_terms(token));
+                indices.iter().for_each(|index| positions[*index].push(position));
                 position += 1;
             });
             match &self.phrase {
                 Some(phrase) => phrase.occurrences(&positions) > 0,
-                None => positions.iter().any(|own| !own.is_empty()),
+                None => positions.iter().any(|found| !found.is_empty()),
             }
         }))
     }

@@ -1,18 +1,19 @@
-//! Replaying the database's log.
+//! Applies entries of the database's log to a [`Catalog`].
 
 use std::sync::Arc;
 
-use super::{Catalog, DroppedTable, REMEMBERED};
+use super::{Catalog, DroppedTable, MAX_REMEMBERED};
 use crate::{
     CatalogChange, CatalogEdit, CatalogTransaction, FormatError, TableId, TableName, Version,
 };
 
 impl Catalog {
-    /// Moves on to the next position. After an error, the catalog is half changed and must be dropped.
+    /// Applies the log's next entry. After an error the catalog is partly changed, and must be
+    /// discarded.
     pub fn apply(&mut self, entry: &CatalogEdit) -> Result<(), FormatError> {
         FormatError::ensure(
             entry.stamp.version == self.position().next(),
-            "it holds another version",
+            "it is not the next entry of the log",
         )?;
         FormatError::ensure(
             entry.parent.is_none_or(|parent| parent == self.stamp.transaction),
@@ -23,7 +24,8 @@ impl Catalog {
         entry.transactions.iter().try_for_each(|transaction| self.extend(transaction))
     }
 
-    /// Applies one more transaction of the entry at this position, for the writer that is drafting that entry.
+    /// Applies one more transaction of the current entry. A writer uses this while it builds the
+    /// entry.
     pub fn extend(&mut self, transaction: &CatalogTransaction) -> Result<(), FormatError> {
         let CatalogTransaction { id, changes } = transaction;
         self.backup_of.take_if(|_| !changes.is_empty());
@@ -31,15 +33,16 @@ impl Catalog {
         if changes.iter().any(|change| !matches!(change, CatalogChange::EditTable(_))) {
             let remembered = Arc::make_mut(&mut self.remembered);
             remembered.push_back((self.stamp.version, *id));
-            remembered.drain(..remembered.len().saturating_sub(REMEMBERED));
+            remembered.drain(..remembered.len().saturating_sub(MAX_REMEMBERED));
         }
         Ok(())
     }
 
-    /// Lets go of the edits up to `position`, which have been copied to their tables' own logs.
+    /// Drops the edits up to `position` from memory, after they have been copied to their tables'
+    /// own logs.
     pub fn mark_copied(&mut self, position: Version) {
         self.recent.retain(|table, edits| {
-            let copied = edits.partition_point(|(at, _)| *at <= position);
+            let copied = edits.partition_point(|(edit_position, _)| *edit_position <= position);
             if let Some((_, last)) = edits.drain(..copied).next_back() {
                 Arc::make_mut(&mut self.copied).insert(*table, last.stamp);
             }

@@ -13,64 +13,67 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CatalogChange {
-    /// From now on, readers and writers must understand these features too.
+    /// Adds features that readers or writers must support from now on.
     RequireFeatures(Features),
-    /// A free name is given to a new table, or to a dropped one.
+    /// Assigns an unused name to a new table, or to a dropped table that is being recovered.
     AddTable(TableName, TableId),
-    /// A table loses its name. Its files stay, and the catalog remembers since when.
+    /// Removes a table's name. Its files remain, and the catalog records when it was dropped.
     DropTable(TableName),
-    /// The files of a table without a name may be deleted from now on.
+    /// Allows the files of a table that has no name to be deleted.
     DiscardTable(TableId),
-    /// A table's files are gone, and so is the memory of it.
+    /// Removes all records of a table whose files have been deleted.
     ForgetTable(TableId),
-    /// A view, an arrangement or a cluster is stored. A materialized view's table is added by a step of its own.
+    /// Stores a view, an arrangement or a cluster. A materialized view also needs an `AddTable`
+    /// change.
     Define(Arc<Definition>),
-    /// A view, an arrangement or a cluster is dropped.
+    /// Drops a view, an arrangement or a cluster.
     Undefine(ObjectId),
-    /// A table gets its next version.
+    /// Commits a table's next version.
     EditTable(Arc<TableEdit>),
-    /// A table is at this version, which its own log or a checkpoint of it holds.
+    /// Sets a table's latest version to one that is stored in the table's own log or checkpoint.
     SetVersion(TableId, Stamp),
-    /// The database is a backup of the one with this id, until a transaction without this step changes it.
+    /// Marks the database as a backup of the database with this id. The next transaction that
+    /// changes anything without this step clears the mark.
     MarkBackup(OwnerId),
 }
 
 /// Where the bytes of a [`TableEdit`] are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EditBody {
-    /// In the entry.
+    /// The bytes are in the log entry itself.
     Inline(Bytes),
-    /// In the file beside the entry that has this name.
+    /// The bytes are in a file of this name, in the same folder as the entry.
     File(String),
 }
 
-/// A table's [`Edit`] in the database's log. Only readers of that table decode it.
+/// A table's [`Edit`] in the database's log. It stays encoded until someone reads that table.
 #[derive(Debug)]
 pub struct TableEdit {
     /// The table.
     pub table: TableId,
     /// The stamp of the edit.
     pub stamp: Stamp,
-    /// The edit.
+    /// The encoded edit.
     pub body: EditBody,
     decoded: OnceLock<Arc<Edit>>,
 }
 
 impl TableEdit {
-    /// An edit that is not decoded yet.
+    /// Creates an edit that has not been decoded yet.
     pub fn new(table: TableId, stamp: Stamp, body: EditBody) -> Self {
         Self { table, stamp, body, decoded: OnceLock::new() }
     }
 
-    /// The edit, if it was decoded before.
+    /// The decoded edit, if [`decode`](Self::decode) has cached it.
     pub fn decoded(&self) -> Option<Arc<Edit>> {
         self.decoded.get().cloned()
     }
 
-    /// Decodes the `bytes` of its body. An inline edit is then kept, and a large one is not.
+    /// Decodes the edit from the `bytes` of its body. Inline edits are cached. Edits in their own
+    /// files are large, so they are not.
     pub fn decode(&self, bytes: &[u8]) -> Result<Arc<Edit>, FormatError> {
         let edit = Arc::new(Edit::from_bytes(bytes)?);
-        FormatError::ensure(edit.stamp == self.stamp, "it holds another edit")?;
+        FormatError::ensure(edit.stamp == self.stamp, "it is not the edit that the log refers to")?;
         if matches!(self.body, EditBody::Inline(_)) {
             self.decoded.get_or_init(|| edit.clone());
         }
@@ -86,36 +89,37 @@ impl PartialEq for TableEdit {
 
 impl Eq for TableEdit {}
 
-/// Changes to tables and definitions that one writer asked for together.
+/// Changes to tables and definitions that one writer commits atomically.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CatalogTransaction {
-    /// The id by which its writer finds it.
+    /// The id by which the writer recognizes its transaction in the log.
     pub id: TransactionId,
     /// The steps, in order.
     pub changes: Vec<CatalogChange>,
 }
 
-/// One entry of the database's log: the transactions that were committed by one put.
+/// One entry of the database's log: the transactions that a single put committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CatalogEdit {
-    /// Its position, its id and its time.
+    /// The entry's position, id and time.
     pub stamp: Stamp,
-    /// The id of the entry before it. An entry of format 1 has none.
+    /// The id of the previous entry. Entries written in format 1 have none.
     pub parent: Option<TransactionId>,
-    /// The steps that come before the transactions. They are all that format 1 has, and all that its readers see.
+    /// Changes that apply before the transactions. Format 1 has only these, and its readers see
+    /// nothing else.
     pub changes: Vec<CatalogChange>,
     /// The transactions, in order.
     pub transactions: Vec<CatalogTransaction>,
 }
 
 impl CatalogEdit {
-    /// An entry that follows the one with the id `parent`, and has no transaction yet.
+    /// Creates an empty entry that follows the entry with the id `parent`.
     pub fn new(stamp: Stamp, parent: TransactionId) -> Self {
         Self { stamp, parent: Some(parent), changes: Vec::new(), transactions: Vec::new() }
     }
 }
 
-/// Consecutive edits in a table's own log, each as the bytes of an [`Edit`].
+/// Consecutive encoded [`Edit`]s, stored as one file of a table's own log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EditBatch(pub Vec<Bytes>);

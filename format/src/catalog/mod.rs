@@ -1,4 +1,7 @@
-//! The database's state: which name means which table, each table's version, and what is defined over them.
+//! The catalog: a database's table names, table versions and definitions at one position of its
+//! log.
+//!
+//! A reader loads the catalog from a checkpoint, and then applies each later [`CatalogEdit`].
 
 mod apply;
 mod entry;
@@ -14,25 +17,27 @@ use crate::{
     Timestamp, TransactionId, Version,
 };
 
-/// A catalog remembers the ids of this many transactions that changed a name or a definition.
-const REMEMBERED: usize = 256;
+/// How many transactions that changed a name or a definition the catalog keeps the ids of. The ids
+/// let a writer learn its outcome after the log is trimmed, and the limit keeps checkpoints small.
+const MAX_REMEMBERED: usize = 256;
 
-/// A table that has lost its name, and whose files are still there.
+/// A dropped table whose files still exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DroppedTable {
-    /// The name that it had. A checkpoint of format 1 does not keep it.
+    /// The table's last name. Checkpoints in format 1 do not record it.
     pub name: Option<TableName>,
-    /// When it was dropped.
+    /// When the table was dropped.
     pub at: Timestamp,
 }
 
-/// A database at one position of its log. The default is position 0, which has no table. A clone shares nearly all.
+/// A database at one position of its log. The default is position 0, with no tables. Clones share
+/// most of their memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
     pub(crate) stamp: Stamp,
     pub(crate) features: Features,
-    /// By the name in lower case.
+    /// Each table's name and id, keyed by the name in lower case.
     tables: Arc<BTreeMap<TableName, (TableName, TableId)>>,
     pub(crate) dropped: Arc<BTreeMap<TableId, DroppedTable>>,
     pub(crate) discarded: Arc<BTreeSet<TableId>>,
@@ -40,36 +45,36 @@ pub struct Catalog {
     pub(crate) backup_of: Option<OwnerId>,
     /// For each table, the last version that its own log is known to hold.
     pub(crate) copied: Arc<BTreeMap<TableId, Stamp>>,
-    /// For each table, the edits after that version, each with its position.
+    /// For each table, the edits after its `copied` version, each with its position in the log.
     recent: BTreeMap<TableId, Vec<(Version, Arc<TableEdit>)>>,
     /// The latest transactions that changed a name or a definition, each with its position.
     pub(crate) remembered: Arc<VecDeque<(Version, TransactionId)>>,
 }
 
 impl Catalog {
-    /// The number of entries in the log up to here.
+    /// The position of the last applied entry, which equals the number of entries so far.
     pub fn position(&self) -> Version {
         self.stamp.version
     }
 
-    /// The entry at this position.
+    /// The stamp of the last applied entry.
     pub fn stamp(&self) -> Stamp {
         self.stamp
     }
 
-    /// What readers and writers must understand.
+    /// The features that readers and writers of the database must support.
     pub fn features(&self) -> &Features {
         &self.features
     }
 
-    /// The tables, by name.
+    /// The name and id of each table, in order of name.
     pub fn tables(&self) -> impl Iterator<Item = &(TableName, TableId)> {
         self.tables.values()
     }
 
-    /// The table of this name, whatever its case, with the name as it was given.
+    /// Looks up a table, ignoring case. Returns its name as it was created, and its id.
     pub fn table(&self, name: &TableName) -> Result<&(TableName, TableId)> {
-        self.tables.get(&name.folded()).ok_or_else(|| self.lacks(&Object::Table(name.clone())))
+        self.tables.get(&name.folded()).ok_or_else(|| self.not_found(&Object::Table(name.clone())))
     }
 
     /// The views, arrangements and clusters, oldest first.
@@ -77,12 +82,12 @@ impl Catalog {
         &self.definitions
     }
 
-    /// The definition that has the name of `object`, of whatever kind.
+    /// Looks up the definition with the name of `object`, even if it is of another kind.
     pub fn definition(&self, object: &Object) -> Option<&Arc<Definition>> {
         self.definitions.iter().find(|definition| definition.object.collides_with(object))
     }
 
-    /// What has the name of `object`, of whatever kind.
+    /// Looks up the table or definition with the name of `object`, even if it is of another kind.
     pub fn find(&self, object: &Object) -> Option<(Object, ObjectId)> {
         let table = || {
             self.tables
@@ -92,14 +97,14 @@ impl Catalog {
         self.definition(object).map(|found| (found.object.clone(), found.id)).or_else(table)
     }
 
-    /// What has the name and the kind of `object`.
+    /// Looks up the table or definition with both the name and the kind of `object`.
     pub fn object(&self, object: &Object) -> Result<(Object, ObjectId)> {
         self.find(object)
             .filter(|(found, _)| found.entity() == object.entity())
-            .ok_or_else(|| self.lacks(object))
+            .ok_or_else(|| self.not_found(object))
     }
 
-    fn lacks(&self, object: &Object) -> Error {
+    fn not_found(&self, object: &Object) -> Error {
         if let Some((found, _)) = self.find(object) {
             return Error::invalid(format!(
                 "'{}' is a {}, not a {}",
@@ -119,14 +124,15 @@ impl Catalog {
         Error::not_found(object.entity(), &object.name(), alike.map(|other| other.name()))
     }
 
-    /// All that needs `object`, directly or not.
+    /// Returns the definitions that depend on `object`, directly or indirectly.
     pub fn dependants(&self, object: &Object) -> Vec<&Arc<Definition>> {
-        let (mut found, mut pending): (Vec<&Arc<Definition>>, _) = (Vec::new(), vec![object]);
-        while let Some(needed) = pending.pop() {
+        let mut found: Vec<&Arc<Definition>> = Vec::new();
+        let mut pending = vec![object];
+        while let Some(dependency) = pending.pop() {
             for definition in self
                 .definitions
                 .iter()
-                .filter(|definition| definition.dependency_on(needed).is_some())
+                .filter(|definition| definition.dependency_on(dependency).is_some())
             {
                 if found.iter().all(|other| other.id != definition.id) {
                     found.push(definition);
@@ -137,22 +143,23 @@ impl Catalog {
         found
     }
 
-    /// Whether the two have the same names and definitions, whatever the versions of their tables.
+    /// Whether the two catalogs have the same tables and definitions. Table versions may differ.
     pub fn has_objects_of(&self, other: &Self) -> bool {
         self.tables == other.tables && self.definitions == other.definitions
     }
 
-    /// The database that this one is a backup of, if nothing else has changed it since.
+    /// The id of the database that this one is a backup of, unless it has been changed since the
+    /// backup.
     pub fn backup_of(&self) -> Option<OwnerId> {
         self.backup_of
     }
 
-    /// The dropped tables whose files are still there.
+    /// The dropped tables whose files still exist.
     pub fn dropped(&self) -> &BTreeMap<TableId, DroppedTable> {
         &self.dropped
     }
 
-    /// The tables whose files may be deleted. None of them can get a name or a commit again.
+    /// The tables whose files may be deleted. Such a table can never be named or written again.
     pub fn discarded(&self) -> &BTreeSet<TableId> {
         &self.discarded
     }
@@ -162,7 +169,8 @@ impl Catalog {
         self.tables().find(|(_, id)| *id == table).map(|(name, _)| name)
     }
 
-    /// The table's latest commit. It is `None` for an unknown table, and for one of format 1 that still commits to its own log.
+    /// The table's latest commit. Returns `None` for an unknown table, and for a format 1 table
+    /// that still commits to its own log.
     pub fn latest(&self, table: TableId) -> Option<Stamp> {
         self.recent(table).next_back().map(|edit| edit.stamp).or_else(|| self.copied(table))
     }
@@ -182,10 +190,12 @@ impl Catalog {
         self.recent.keys().copied()
     }
 
-    /// Whether a transaction that changed a name or a definition was committed at `position`, or `None` if that is too long ago to tell.
+    /// Whether `transaction`, which changes a name or a definition and was put at `position`, was
+    /// committed. Returns `None` if the catalog no longer remembers that far back.
     pub fn has_committed(&self, transaction: TransactionId, position: Version) -> Option<bool> {
         let is_found = self.remembered.iter().any(|(_, id)| *id == transaction);
-        let reaches_back = self.remembered.len() < REMEMBERED || self.remembered[0].0 < position;
+        let reaches_back =
+            self.remembered.len() < MAX_REMEMBERED || self.remembered[0].0 < position;
         (is_found || reaches_back).then_some(is_found)
     }
 }

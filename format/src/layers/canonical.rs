@@ -1,4 +1,4 @@
-//! What is done to values before they are stored.
+//! Normalizes and validates values before they are stored.
 
 use std::sync::Arc;
 
@@ -7,9 +7,10 @@ use arrow::datatypes::*;
 use arrow::error::ArrowError;
 use half::f16;
 
-/// `array` with every NaN, at any depth, as the positive quiet one, which sorts above all numbers.
+/// Returns `array` with every NaN, at any depth, replaced by the positive quiet NaN, which sorts
+/// above all numbers.
 ///
-/// Fails on a decimal with more digits than its type allows, which Parquet would cut short.
+/// Fails on a decimal with more digits than its type allows, which Parquet would truncate.
 pub fn canonical(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     match array.data_type() {
         DataType::Float16 => {

@@ -1,4 +1,4 @@
-//! How each column is encoded.
+//! Chooses the Parquet encoding, compression and page size of each column.
 
 use arrow::datatypes::Schema;
 use parquet::arrow::ArrowSchemaConverter;
@@ -6,12 +6,14 @@ use parquet::basic::{Compression, Encoding, Type};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
-/// One row costs a page of each column, and a dictionary, to read.
+/// The size at which a page ends. Reading one row reads a page and the dictionary of each column,
+/// so this limit and the next two are small.
 const PAGE_BYTES: usize = 8 << 10;
 const PAGE_ROWS: usize = 2048;
 const DICTIONARY_BYTES: usize = 16 << 10;
 
-/// A page that would keep this share of its size is left as it is, which spares each read a copy.
+/// A page is stored uncompressed if compression would leave more than this share of its size. That
+/// saves a copy on each read.
 const WORTH_COMPRESSING: f64 = 0.9;
 
 pub(super) fn properties(schema: &Schema) -> Result<WriterProperties> {
@@ -27,14 +29,16 @@ pub(super) fn properties(schema: &Schema) -> Result<WriterProperties> {
     for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
         let path = || leaf.path().clone();
         properties = match leaf.physical_type() {
-            // Packed differences are about as small as a dictionary's indices, and need no second page.
+            // Bit-packed deltas are about as small as dictionary indices, and need no dictionary
+            // page.
             Type::INT32 | Type::INT64 => properties
                 .set_column_dictionary_enabled(path(), false)
                 .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED),
             Type::BYTE_ARRAY => {
                 properties.set_column_encoding(path(), Encoding::DELTA_LENGTH_BYTE_ARRAY)
             }
-            // A vector's numbers do not repeat, and each row that is read would pay for their dictionary.
+            // The numbers in vectors rarely repeat, and every read would have to fetch their
+            // dictionary.
             Type::FLOAT | Type::DOUBLE if leaf.max_rep_level() > 0 => {
                 properties.set_column_dictionary_enabled(path(), false)
             }

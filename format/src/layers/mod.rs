@@ -1,8 +1,8 @@
-//! The Parquet files that hold rows.
+//! Reads and writes the Parquet files that hold rows.
 //!
-//! Each is valid Parquet and also a file of checksummed blocks: every page is a block, and the table
-//! of blocks sits just before Parquet's footer, where no other reader looks. Pages are small, so
-//! that one row costs little to read.
+//! Each file is valid Parquet and also a file of checksummed blocks. Every page is a block, and the
+//! table of blocks sits just before Parquet's footer, where other readers ignore it. Pages are
+//! small, so reading a single row is cheap.
 
 mod canonical;
 mod encoding;

@@ -1,4 +1,5 @@
-//! Hands checked pages, and only those, to Parquet's decoder.
+//! Fetches and verifies pages, and passes them to Parquet's decoder, which never sees unverified
+//! bytes.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,13 +17,13 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::{BlockFile, Error, Folder, Result};
 
-/// The pages of one column chunk that hold some rows, and its dictionary.
+/// The pages of one column chunk that hold the requested rows, and the chunk's dictionary page.
 #[derive(Clone)]
 pub(super) struct FetchedChunk {
-    /// Bytes, by their offset in the file.
+    /// The fetched byte ranges, each with its offset in the file.
     parts: Vec<(u64, Bytes)>,
-    /// The fetched pages. All that come before them stand as one page, and so do all after, which
-    /// the decoder skips in one step.
+    /// The locations of the fetched pages. One extra location stands for all earlier pages and one
+    /// for all later pages, so the decoder skips each group in a single step.
     pages: Vec<PageLocation>,
 }
 
@@ -66,7 +67,7 @@ impl FetchedChunk {
 }
 
 fn outside() -> ParquetError {
-    ParquetError::General("a page lies outside its place".to_owned())
+    ParquetError::General("a page is outside the fetched bytes".to_owned())
 }
 
 impl Length for FetchedChunk {
@@ -88,13 +89,13 @@ impl ChunkReader for FetchedChunk {
     }
 }
 
-/// What was fetched for one column, from neighbouring row groups.
+/// The fetched pages of one column in adjacent row groups.
 pub(super) struct FetchedGroups<'a> {
     pub(super) metadata: &'a ParquetMetaData,
     pub(super) groups: Range<usize>,
-    /// Which of the file's leaves each of the column's is.
+    /// The index in the file of each of the column's Parquet leaves.
     pub(super) leaf_columns: &'a [usize],
-    /// For each leaf, and each group.
+    /// The fetched chunks, indexed by leaf and then by row group.
     pub(super) leaves: Vec<Vec<FetchedChunk>>,
 }
 
@@ -105,7 +106,8 @@ impl RowGroups for FetchedGroups<'_> {
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
         let readers = self.row_groups().zip(&self.leaves[leaf]).map(|(group, chunk)| {
-            let (column, rows) = (group.column(self.leaf_columns[leaf]), group.num_rows() as usize);
+            let column = group.column(self.leaf_columns[leaf]);
+            let rows = group.num_rows() as usize;
             let reader = SerializedPageReader::new(
                 Arc::new(chunk.clone()),
                 column,

@@ -1,4 +1,4 @@
-//! Reading a layer's file, one column and one span of rows at a time.
+//! Reads a layer's file, one column and one range of rows at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use crate::{BlockFile, DataFile, Error, Folder, FormatError, Result};
 pub struct LayerFile {
     blocks: BlockFile,
     metadata: ParquetMetaData,
-    /// The first position in each row group, and then the number of rows.
+    /// The position of each row group's first row, followed by the total number of rows.
     group_starts: Vec<u32>,
 }
 
@@ -48,7 +48,7 @@ impl LayerFile {
         }
         let columns = metadata.file_metadata().schema().get_fields().len();
         let fits = group_starts.last() == Some(&data.rows) && columns == data.fields.len();
-        FormatError::ensure(fits, "it has other rows or columns than the manifest says")
+        FormatError::ensure(fits, "its number of rows or columns differs from the manifest")
             .map_err(damaged)?;
         Ok(Self { blocks, metadata, group_starts })
     }
@@ -58,13 +58,14 @@ impl LayerFile {
         self.blocks.weight() + self.metadata.memory_size()
     }
 
-    /// The positions in each row group, and how many bytes the group takes before compression.
+    /// The positions in each row group, with the group's uncompressed size in bytes.
     pub fn groups(&self) -> impl Iterator<Item = (Span, u64)> {
         let sizes = self.metadata.row_groups().iter().map(|group| group.total_byte_size() as u64);
         self.group_starts.windows(2).map(|ends| ends[0]..ends[1]).zip(sizes)
     }
 
-    /// Reads where the pages of a column are. It has this position in the file, and is `field` in the table.
+    /// Opens the column at `position` in the file by reading its page locations. `field` is the
+    /// column's current definition in the table.
     pub fn column(
         self: &Arc<Self>,
         folder: &Folder,
@@ -91,9 +92,10 @@ impl LayerFile {
 
         let mut page_starts = Vec::new();
         for (group, leaves) in self.group_starts.windows(2).zip(pages.chunks(leaves.len().max(1))) {
-            let finest = leaves.iter().max_by_key(|pages| pages.len()).into_iter().flatten();
-            page_starts
-                .extend(finest.map(|page| group[0].saturating_add(page.first_row_index as u32)));
+            let most_pages = leaves.iter().max_by_key(|pages| pages.len()).into_iter().flatten();
+            page_starts.extend(
+                most_pages.map(|page| group[0].saturating_add(page.first_row_index as u32)),
+            );
         }
         page_starts.extend(self.group_starts.last());
         if page_starts.first() != Some(&0) || !page_starts.is_sorted() {
@@ -104,8 +106,8 @@ impl LayerFile {
         let decoder = |data_type: &DataType| {
             Decoder::new(root, field, data_type).map_err(|error| self.damaged(error))
         };
-        let (plain, coded) =
-            (decoder(field.data_type())?, coded.as_ref().map(decoder).transpose()?);
+        let plain = decoder(field.data_type())?;
+        let coded = coded.as_ref().map(decoder).transpose()?;
         Ok(LayerColumn { file: self.clone(), leaves, pages, page_starts, plain, coded })
     }
 
@@ -126,7 +128,7 @@ impl LayerFile {
     }
 }
 
-/// The type with a dictionary for its strings, if it is one of strings or of lists of them.
+/// Returns the dictionary-encoded form of a string or binary type, or of a list of such values.
 fn coded(plain: &DataType) -> Option<DataType> {
     match plain {
         DataType::Utf8 | DataType::Binary => {
@@ -145,7 +147,7 @@ fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
         .is_some_and(|encodings| encodings.is_only(Encoding::RLE_DICTIONARY))
 }
 
-/// How Parquet's leaves become an Arrow array of some type.
+/// Decodes a column's Parquet leaves into an Arrow array of `data_type`.
 #[derive(Debug)]
 struct Decoder {
     levels: FieldLevels,
@@ -154,7 +156,8 @@ struct Decoder {
 
 impl Decoder {
     fn new(root: &TypePtr, field: &Field, data_type: &DataType) -> Result<Self, ParquetError> {
-        // As if the file had this column alone: the others may have been dropped, and this one renamed.
+        // Describe a file with only this column, since other columns may have been dropped and this
+        // one renamed.
         let alone = Type::group_type_builder("column").with_fields(vec![root.clone()]).build()?;
         let hint =
             Fields::from(vec![Field::new(root.name(), data_type.clone(), field.is_nullable())]);
@@ -167,12 +170,12 @@ impl Decoder {
     }
 }
 
-/// One column of a layer's file, and where its pages are.
+/// An open column of a layer's file, with the locations of its pages.
 #[derive(Debug)]
 pub struct LayerColumn {
     file: Arc<LayerFile>,
     leaves: Vec<usize>,
-    /// For each row group, and each leaf in it.
+    /// The page locations of each column chunk, ordered by row group and then by leaf.
     pages: Vec<Vec<PageLocation>>,
     page_starts: Vec<u32>,
     plain: Decoder,
@@ -180,7 +183,8 @@ pub struct LayerColumn {
 }
 
 impl LayerColumn {
-    /// The first position in each page, and then the number of rows. Reading less than a page saves nothing.
+    /// The position of each page's first row, followed by the total number of rows. A page is the
+    /// smallest unit that can be read.
     pub fn page_starts(&self) -> &[u32] {
         &self.page_starts
     }
@@ -191,15 +195,16 @@ impl LayerColumn {
         1024 + pages * size_of::<PageLocation>() + self.page_starts.len() * 4
     }
 
-    /// The values at some consecutive positions. Only their pages are read.
+    /// Reads the values at the positions in `span`, fetching only the pages that hold them.
     pub fn read(&self, folder: &Folder, span: Span) -> Result<ArrayRef> {
         self.decode(folder, span, &self.plain)
     }
 
-    /// Like [`read`](Self::read), but strings that are stored with a dictionary come as one.
+    /// Like [`read`](Self::read), but returns dictionary-encoded strings as a dictionary array.
     pub fn read_coded(&self, folder: &Folder, span: Span) -> Result<ArrayRef> {
         let Some(coded) = &self.coded else { return self.read(folder, span) };
-        // Across row groups, the decoder would spell out every string and make a dictionary anew.
+        // Decode each row group separately. Across groups, the decoder would expand every string
+        // and build a new dictionary.
         let inside = self
             .file
             .group_starts
@@ -208,7 +213,7 @@ impl LayerColumn {
         let cuts: Vec<u32> =
             [span.start].iter().chain(inside).chain([&span.end]).copied().collect();
         let spans: Vec<Span> = cuts.windows(2).map(|cut| cut[0]..cut[1]).collect();
-        let parts = folder.each(&spans, |own| self.decode(folder, own.clone(), coded))?;
+        let parts = folder.each(&spans, |part| self.decode(folder, part.clone(), coded))?;
         Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
     }
 
@@ -216,7 +221,9 @@ impl LayerColumn {
         let starts = &self.file.group_starts;
         if span.is_empty() || starts.last().is_none_or(|rows| span.end > *rows) {
             return Err(Error::invalid(format!(
-                "{} has no rows {span:?}",
+                "cannot read rows {} to {} of {}",
+                span.start,
+                span.end,
                 self.file.blocks.path()
             )));
         }
@@ -225,7 +232,7 @@ impl LayerColumn {
         let skipped = (span.start - starts[groups.start]) as usize;
         let fetched = self.fetch(folder, groups, &span)?;
 
-        // A selection of one stretch never makes the decoder look at a page outside it.
+        // With a single selected range, the decoder never reads a page outside that range.
         let selection = vec![RowSelector::skip(skipped), RowSelector::select(span.len())].into();
         let reader = ParquetRecordBatchReader::try_new_with_row_groups(
             &decoder.levels,
@@ -259,21 +266,17 @@ impl LayerColumn {
     ) -> Result<FetchedGroups<'_>> {
         let LayerFile { blocks, metadata, group_starts } = self.file.as_ref();
         let chunks = Vec::from_iter(
-            groups
-                .clone()
-                .flat_map(|group| (0..self.leaves.len()).map(move |place| (group, place))),
+            groups.clone().flat_map(|group| (0..self.leaves.len()).map(move |leaf| (group, leaf))),
         );
-        let fetched = folder.each(&chunks, |&(group, place)| {
+        let fetched = folder.each(&chunks, |&(group, leaf)| {
             let (start, end) = (group_starts[group], group_starts[group + 1]);
             let rows = span.start.max(start) - start..span.end.min(end) - start;
-            let (chunk, pages) = (
-                metadata.row_group(group).column(self.leaves[place]),
-                &self.pages[group * self.leaves.len() + place],
-            );
+            let chunk = metadata.row_group(group).column(self.leaves[leaf]);
+            let pages = &self.pages[group * self.leaves.len() + leaf];
             FetchedChunk::fetch(folder, blocks, chunk, pages, rows)
         })?;
         let mut leaves: Vec<Vec<FetchedChunk>> = vec![Vec::new(); self.leaves.len()];
-        chunks.iter().zip(fetched).for_each(|((_, place), chunk)| leaves[*place].push(chunk));
+        chunks.iter().zip(fetched).for_each(|((_, leaf), chunk)| leaves[*leaf].push(chunk));
         Ok(FetchedGroups { metadata, groups, leaf_columns: &self.leaves, leaves })
     }
 }

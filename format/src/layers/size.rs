@@ -1,12 +1,12 @@
-//! How much memory some values take.
+//! Estimates the memory that decoded values take.
 
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, OffsetSizeTrait};
 use arrow::datatypes::DataType;
 
-/// About how many bytes `array` takes once decoded. Unlike Arrow's own measures, it counts only the
-/// part that a slice shows, and counts a shared dictionary entry once for each row.
+/// Estimates the bytes that `array` takes when decoded. Unlike Arrow's own measures, this counts
+/// only the visible part of a slice, and counts a dictionary entry once for each row that uses it.
 pub fn decoded_size(array: &dyn Array) -> usize {
     fn extent<O: OffsetSizeTrait>(offsets: &[O]) -> Range<usize> {
         offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize()

@@ -1,4 +1,8 @@
-//! Writing a layer's file.
+//! Writes a layer's file.
+//!
+//! Incoming rows are collected into row groups. Once a group is full for each thread, the groups
+//! are encoded in parallel, column by column, while the previously encoded groups are written to
+//! the store. Parquet's bytes are then cut into checksummed blocks at the page boundaries.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -17,17 +21,21 @@ use super::canonical::canonical;
 use super::{decoded_size, encoding};
 use crate::{BlockWriter, DataFile, Error, FieldId, Folder, Result};
 
-/// A row group ends at either limit. The writer holds a group for each thread, up to a limit too, and as many encoded.
+/// The maximum number of rows in a row group.
 const GROUP_ROWS: usize = 128 << 10;
-/// The decoded size at which a row group ends. The rows that take it past this size are still in it.
+/// The decoded size at which a row group ends. The rows that cross this size still belong to the
+/// group.
 pub const GROUP_BYTES: usize = 32 << 20;
-const GROUPS_AT_ONCE: usize = 8;
+/// The maximum number of row groups that are encoded together, which bounds the writer's memory.
+const MAX_PARALLEL_GROUPS: usize = 8;
 
-/// Reading a row costs its pages and its group's dictionaries. So a row of this size shares its group with few others.
+/// The size from which a row counts as large. Reading any row also reads its group's dictionaries,
+/// so a group with a large row is limited to [`LARGE_ROW_GROUP_ROWS`] rows.
 const LARGE_ROW_BYTES: usize = 1 << 20;
-const ROWS_BESIDE_A_LARGE_ONE: usize = 256;
+const LARGE_ROW_GROUP_ROWS: usize = 256;
 
-/// Below this, waking other threads costs more than they save.
+/// Less data than this is encoded on the calling thread, since waking others would cost more than
+/// it saves.
 const PARALLEL_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
@@ -39,39 +47,42 @@ struct Group {
 }
 
 impl Group {
-    /// The most rows that it takes.
+    /// The maximum number of rows in this group.
     fn capacity(&self) -> usize {
-        if self.has_a_large_row { ROWS_BESIDE_A_LARGE_ONE } else { GROUP_ROWS }
+        if self.has_a_large_row { LARGE_ROW_GROUP_ROWS } else { GROUP_ROWS }
     }
 }
 
-/// A row group's number, and a column's.
-type Place = (usize, usize);
+/// The index of a row group and the index of a column.
+type ChunkId = (usize, usize);
 
-/// The encoding of one column of one group.
+/// The task of encoding one column of one row group.
 struct Job<'a> {
     group: &'a Group,
-    place: Place,
-    /// One for each of the column's leaves.
+    id: ChunkId,
+    /// One encoder for each of the column's Parquet leaves.
     encoders: Vec<ArrowColumnWriter>,
 }
 
 impl<'a> Job<'a> {
     fn columns(&self) -> impl Iterator<Item = &'a ArrayRef> + use<'a> {
-        let column = self.place.1;
+        let column = self.id.1;
         self.group.batches.iter().map(move |batch| batch.column(column))
     }
 
-    fn run(mut self, fields: &[FieldRef]) -> Result<(Place, Vec<ArrowColumnChunk>), ParquetError> {
+    fn run(
+        mut self,
+        fields: &[FieldRef],
+    ) -> Result<(ChunkId, Vec<ArrowColumnChunk>), ParquetError> {
         for part in self.columns() {
-            let leaves = compute_leaves(&fields[self.place.1], part)?;
+            let leaves = compute_leaves(&fields[self.id.1], part)?;
             self.encoders
                 .iter_mut()
                 .zip(&leaves)
                 .try_for_each(|(encoder, leaf)| encoder.write(leaf))?;
         }
         let chunks = self.encoders.into_iter().map(ArrowColumnWriter::close);
-        Ok((self.place, chunks.collect::<Result<_, _>>()?))
+        Ok((self.id, chunks.collect::<Result<_, _>>()?))
     }
 }
 
@@ -83,18 +94,18 @@ pub struct LayerWriter {
     parquet: SerializedFileWriter<Vec<u8>>,
     encoders: ArrowRowGroupWriterFactory,
     blocks: BlockWriter,
-    /// In order, and yet to be stored.
-    encoded: Vec<(Place, Vec<ArrowColumnChunk>)>,
+    /// Encoded columns that have not been stored yet, in file order.
+    encoded: Vec<(ChunkId, Vec<ArrowColumnChunk>)>,
     full: Vec<Group>,
     open: Group,
     rows: u32,
     row_bytes: usize,
-    /// The most bytes of rows that wait to be encoded.
-    held_bytes: usize,
+    /// The maximum bytes of rows that may wait to be encoded.
+    max_buffered_bytes: usize,
 }
 
 impl LayerWriter {
-    /// Starts the file `name`, for these columns of a table.
+    /// Creates the file `name` for these columns of a table.
     pub fn create(folder: &Folder, name: String, columns: &[(FieldId, FieldRef)]) -> Result<Self> {
         let fields: Vec<FieldRef> =
             columns.iter().map(|(id, field)| Arc::new(with_id(field, *id))).collect();
@@ -114,29 +125,32 @@ impl LayerWriter {
             open: Group::default(),
             rows: 0,
             row_bytes: 0,
-            held_bytes: usize::MAX,
+            max_buffered_bytes: usize::MAX,
         })
     }
 
-    /// Holds about so many bytes of rows at most, by ending and encoding row groups sooner.
+    /// Limits the buffered rows to about `bytes`, by ending and encoding row groups sooner.
     #[must_use]
     pub fn holding(self, bytes: usize) -> Self {
-        Self { held_bytes: bytes, ..self }
+        Self { max_buffered_bytes: bytes, ..self }
     }
 
-    /// The rows so far.
+    /// The number of rows written so far.
     pub fn rows(&self) -> u32 {
         self.rows
     }
 
-    /// Appends rows. Their columns must have the types, and the order, given at the start.
+    /// Appends rows. Their columns must have the types and the order that were passed to
+    /// [`create`](Self::create).
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let batch = self.prepare(batch)?;
         let rows =
             u32::try_from(batch.num_rows()).ok().and_then(|more| self.rows.checked_add(more));
-        self.rows = rows.ok_or_else(|| Error::invalid("a fragment holds fewer than 2^32 rows"))?;
+        self.rows =
+            rows.ok_or_else(|| Error::invalid("a fragment must have fewer than 2^32 rows"))?;
 
-        let (mut start, group_bytes) = (0, GROUP_BYTES.min(self.held_bytes / 2));
+        let mut start = 0;
+        let group_bytes = GROUP_BYTES.min(self.max_buffered_bytes / 2);
         while start < batch.num_rows() {
             let room = self.open.capacity() - self.open.rows;
             let mut part = batch.slice(start, (batch.num_rows() - start).min(room));
@@ -145,7 +159,7 @@ impl LayerWriter {
             }
             match (!self.open.has_a_large_row).then(|| first_large_row(&part)).flatten() {
                 Some(0) => {
-                    if self.open.rows >= ROWS_BESIDE_A_LARGE_ONE {
+                    if self.open.rows >= LARGE_ROW_GROUP_ROWS {
                         self.close_group()?;
                     }
                     self.open.has_a_large_row = true;
@@ -167,28 +181,29 @@ impl LayerWriter {
 
     fn close_group(&mut self) -> Result<()> {
         self.full.push(std::mem::take(&mut self.open));
-        let is_due = self.full.len() >= rayon::current_num_threads().min(GROUPS_AT_ONCE)
-            || self.full.iter().map(|group| group.bytes).sum::<usize>() >= self.held_bytes;
+        let is_due = self.full.len() >= rayon::current_num_threads().min(MAX_PARALLEL_GROUPS)
+            || self.full.iter().map(|group| group.bytes).sum::<usize>() >= self.max_buffered_bytes;
         if is_due { self.flush() } else { Ok(()) }
     }
 
-    /// Ends the row group, and encodes all rows so far, so that [`finish`](Self::finish) has only to store them.
+    /// Ends the current row group and encodes all buffered rows, so that [`finish`](Self::finish)
+    /// only has to store them.
     pub fn end_group(&mut self) -> Result<()> {
         self.full.extend(Some(std::mem::take(&mut self.open)).filter(|group| group.rows > 0));
         if self.full.is_empty() { Ok(()) } else { self.flush() }
     }
 
-    /// Ends the file.
+    /// Stores the remaining rows and the footer, and completes the file.
     pub fn finish(mut self) -> Result<DataFile> {
         self.end_group()?;
         self.store()?;
         let metadata = self.parquet.finish().map_err(unwritable)?;
 
-        // What is left is an offset index for each column chunk, and then the footer.
+        // The remaining bytes are an offset index for each column chunk, followed by the footer.
         let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
         let mut cuts: Vec<u64> = chunks
             .filter_map(|chunk| chunk.offset_index_range())
-            .flat_map(|at| [at.start, at.end])
+            .flat_map(|range| [range.start, range.end])
             .collect();
         cuts.sort_unstable();
         let footer = self.cut_blocks(cuts)?;
@@ -206,9 +221,10 @@ impl LayerWriter {
         Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(self.fields.clone())), columns)?)
     }
 
-    /// Encodes the full groups, and meanwhile stores those that were encoded before.
+    /// Encodes the full row groups, and concurrently stores the groups that were encoded before.
     fn flush(&mut self) -> Result<()> {
-        let (groups, fields) = (std::mem::take(&mut self.full), self.fields.clone());
+        let groups = std::mem::take(&mut self.full);
+        let fields = self.fields.clone();
         let jobs = self.jobs(&groups).map_err(unwritable)?;
         let (stored, encoded) =
             if groups.iter().map(|group| group.bytes).sum::<usize>() < PARALLEL_BYTES {
@@ -219,26 +235,28 @@ impl LayerWriter {
             };
         stored?;
         self.encoded = Result::map_err(encoded, unwritable)?;
-        self.encoded.sort_unstable_by_key(|(place, _)| *place);
+        self.encoded.sort_unstable_by_key(|(id, _)| *id);
         let widths = groups.iter().map(|group| group.bytes.div_ceil(group.rows));
         self.row_bytes = widths.fold(self.row_bytes, usize::max);
         Ok(())
     }
 
-    /// One for each column of each group, largest first, so that the threads end together.
+    /// Creates a job for each column of each group, largest first, so that the threads finish
+    /// together.
     fn jobs<'a>(&self, groups: &'a [Group]) -> Result<Vec<Job<'a>>, ParquetError> {
-        let (leaves, width) = (self.parquet.schema_descr(), self.fields.len());
+        let leaves = self.parquet.schema_descr();
+        let width = self.fields.len();
         let first = self.parquet.flushed_row_groups().len() + self.encoded.len() / width.max(1);
         let mut jobs = Vec::new();
         for (number, group) in (first..).zip(groups) {
-            let job = |column| Job { group, place: (number, column), encoders: Vec::new() };
-            let mut own: Vec<Job<'_>> = (0..width).map(job).collect();
+            let job = |column| Job { group, id: (number, column), encoders: Vec::new() };
+            let mut group_jobs: Vec<Job<'_>> = (0..width).map(job).collect();
             for (leaf, encoder) in
                 self.encoders.create_column_writers(number)?.into_iter().enumerate()
             {
-                own[leaves.get_column_root_idx(leaf)].encoders.push(encoder);
+                group_jobs[leaves.get_column_root_idx(leaf)].encoders.push(encoder);
             }
-            jobs.append(&mut own);
+            jobs.append(&mut group_jobs);
         }
         jobs.sort_by_cached_key(|job| {
             Reverse(job.columns().map(|part| decoded_size(part)).sum::<usize>())
@@ -256,7 +274,8 @@ impl LayerWriter {
         Ok(())
     }
 
-    /// Adds a row group to the Parquet bytes, and gives the offsets at which its pages start and end.
+    /// Adds a row group to the Parquet bytes, and returns the offsets at which its pages start and
+    /// end.
     fn append(
         &mut self,
         chunks: impl Iterator<Item = ArrowColumnChunk>,
@@ -265,7 +284,8 @@ impl LayerWriter {
         let mut cuts = vec![end];
         let mut group = self.parquet.next_row_group()?;
         for chunk in chunks {
-            // A chunk is its dictionary, if it has one, and then its pages. Their offsets are not final yet.
+            // A chunk is an optional dictionary page followed by data pages. The recorded page
+            // offsets are not final yet, so the boundaries are computed from the sizes.
             end += chunk.close().metadata.compressed_size() as u64;
             let pages = chunk.close().offset_index.iter().flat_map(|index| index.page_locations());
             let sizes = pages.map(|page| page.compressed_page_size as u64);
@@ -282,9 +302,11 @@ impl LayerWriter {
         Ok(cuts)
     }
 
-    /// Moves the Parquet bytes so far into blocks that end at `cuts`, and gives what is left over.
+    /// Writes the buffered Parquet bytes as blocks that end at `cuts`, and returns the bytes after
+    /// the last cut.
     fn cut_blocks(&mut self, cuts: Vec<u64>) -> Result<Vec<u8>> {
-        let (bytes, base) = (self.parquet.inner_mut(), self.blocks.size());
+        let bytes = self.parquet.inner_mut();
+        let base = self.blocks.size();
         let mut start = 0;
         for end in cuts.into_iter().map(|cut| (cut - base) as usize) {
             if end > start {
@@ -304,7 +326,8 @@ fn size(rows: &RecordBatch) -> usize {
 
 /// The position of the first row of at least [`LARGE_ROW_BYTES`].
 fn first_large_row(rows: &RecordBatch) -> Option<usize> {
-    let (count, half) = (rows.num_rows(), rows.num_rows() / 2);
+    let count = rows.num_rows();
+    let half = rows.num_rows() / 2;
     match size(rows) >= LARGE_ROW_BYTES {
         true if count > 1 => first_large_row(&rows.slice(0, half))
             .or_else(|| Some(half + first_large_row(&rows.slice(half, count - half))?)),
@@ -318,7 +341,7 @@ fn with_id(field: &Field, id: FieldId) -> Field {
     field
 }
 
-/// The encoder writes to memory, so it fails only on what it is given.
+/// The encoder writes to memory, so only its input can make it fail.
 fn unwritable(error: ParquetError) -> Error {
     Error::invalid(format!("the rows cannot be stored as Parquet: {error}"))
 }

@@ -1,4 +1,4 @@
-//! Replaying an edit.
+//! Applies an edit to a [`Manifest`], checking the invariants that the edit could break.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,19 +12,21 @@ use crate::{
 };
 
 impl Manifest {
-    /// Becomes the next version. After an error, the manifest is half changed and must be dropped.
+    /// Applies the edit for the next version. After an error the manifest is partly changed, and
+    /// must be discarded.
     pub fn apply(&mut self, edit: &Edit) -> Result<(), FormatError> {
         FormatError::ensure(
             edit.stamp.version == self.version().next(),
-            "it holds another version",
+            "it is not the table's next version",
         )?;
         self.stamp = edit.stamp;
         self.extend(&edit.changes, edit.counters)
     }
 
-    /// Takes more steps of the edit that makes this version. It is for whoever is drafting that edit.
+    /// Applies more changes to the current version. A writer uses this while it builds that
+    /// version's edit.
     pub fn extend(&mut self, changes: &[Change], counters: Counters) -> Result<(), FormatError> {
-        FormatError::ensure(counters.is_at_least(&self.counters), "it would give ids again")?;
+        FormatError::ensure(counters.is_at_least(&self.counters), "it lowers an id counter")?;
         self.counters = counters;
         changes.iter().try_for_each(|change| self.apply_change(change))?;
         self.check_definitions()
@@ -83,7 +85,7 @@ impl Manifest {
             Change::SetFloors(floors) => {
                 FormatError::ensure(
                     floors.version >= self.floors.version && floors.writer >= self.floors.writer,
-                    "a floor sinks",
+                    "it lowers a floor",
                 )?;
                 self.floors = *floors;
             }
@@ -120,7 +122,7 @@ impl Manifest {
             .fragments
             .locate(rows)
             .into_iter()
-            .map(|(fragment, own)| (fragment.id, own))
+            .map(|(fragment, rows)| (fragment.id, rows))
             .collect();
         FormatError::ensure(
             located.values().map(RowSet::len).sum::<u64>() == rows.len(),
@@ -166,19 +168,20 @@ impl Manifest {
     }
 }
 
+/// Removes the layers named in `removed`, and puts `added` where the topmost of them was.
 fn rewrite(
     fragment: &mut Fragment,
     removed: &[String],
     added: &Option<Arc<Layer>>,
 ) -> Result<(), FormatError> {
-    let leaves = |layer: &Arc<Layer>| removed.contains(&layer.data.file.name);
+    let is_removed = |layer: &Arc<Layer>| removed.contains(&layer.data.file.name);
     let has = |name: &String| fragment.layers.iter().any(|layer| layer.data.file.name == *name);
-    let topmost = fragment.layers.iter().rposition(leaves).filter(|_| removed.iter().all(has));
+    let topmost = fragment.layers.iter().rposition(is_removed).filter(|_| removed.iter().all(has));
     let above = topmost
         .ok_or_else(|| FormatError::malformed("a layer that does not exist is rewritten"))?
         + 1;
     fragment.layers.splice(above..above, added.clone());
-    fragment.layers.retain(|layer| !leaves(layer));
+    fragment.layers.retain(|layer| !is_removed(layer));
     Ok(())
 }
 

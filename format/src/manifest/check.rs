@@ -1,4 +1,4 @@
-//! What is true of every manifest.
+//! Checks the invariants of a manifest.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::{Counters, FormatError, Fragment, Manifest, Segment};
 
 impl Manifest {
-    /// Checks every invariant that needs no I/O. It takes time in proportion to the whole table,
-    /// where [`apply`](Self::apply) checks only what an edit touches.
+    /// Checks every invariant that needs no I/O. This takes time in proportion to the whole table,
+    /// whereas [`apply`](Self::apply) checks only what an edit touches.
     pub fn check(&self) -> Result<(), FormatError> {
         self.check_definitions()?;
         self.check_locations()?;
@@ -26,7 +26,7 @@ impl Manifest {
                 check_segment(segment, &index.segments[..position])?;
                 FormatError::ensure(
                     segment.built.last() < self.counters.row,
-                    "a segment has a row that was never given",
+                    "a segment has a row id that was never allocated",
                 )?;
             }
         }
@@ -48,7 +48,7 @@ impl Manifest {
     pub(crate) fn check_definitions(&self) -> Result<(), FormatError> {
         FormatError::ensure(
             self.schema.ids().iter().all(|id| *id < self.counters.field),
-            "a field's id was never given",
+            "a field's id was never allocated",
         )?;
         let mut computed = self
             .computed
@@ -59,7 +59,10 @@ impl Manifest {
             "a computed column, or its input, is not in the table",
         )?;
         self.indexes.iter().try_for_each(|index| {
-            FormatError::ensure(index.id < self.counters.index, "an index's id was never given")?;
+            FormatError::ensure(
+                index.id < self.counters.index,
+                "an index's id was never allocated",
+            )?;
             let has_keys =
                 index.definition.fields().all(|field| self.schema.by_id(field).is_some());
             FormatError::ensure(
@@ -73,21 +76,21 @@ impl Manifest {
 pub(super) fn check_fragment(fragment: &Fragment, counters: &Counters) -> Result<(), FormatError> {
     FormatError::ensure(
         fragment.id < counters.fragment && fragment.rows.last() < counters.row,
-        "a fragment has ids that were never given",
+        "a fragment has ids that were never allocated",
     )?;
     FormatError::ensure(
         fragment.deleted.is_subset(fragment.rows.set()),
-        "a fragment deletes rows that it lacks",
+        "a fragment's deleted rows are not all in the fragment",
     )?;
     FormatError::ensure(fragment.live_count() > 0, "a fragment has no live row")?;
     fragment.layers.iter().try_for_each(|layer| {
         FormatError::ensure(
             layer.rows.count() == layer.data.rows,
-            "a layer names more or fewer rows than it holds",
+            "a layer's row ids do not match its number of rows",
         )?;
         FormatError::ensure(
             layer.data.fields.iter().all(|field| *field < counters.field),
-            "a layer has a field that was never given",
+            "a layer has a field id that was never allocated",
         )
     })
 }

@@ -1,4 +1,4 @@
-//! A table at one version.
+//! The manifest: all metadata of a table at one version.
 
 mod apply;
 mod check;
@@ -13,9 +13,10 @@ use crate::{
     IndexId, Lineage, Properties, Result, Schema, Stamp, Version,
 };
 
-/// Everything that a table is at one version. Nothing here needs I/O, and a clone shares nearly all.
+/// A table's schema, fragments, indexes and other metadata at one version. No method does I/O, and
+/// clones share most of their memory.
 ///
-/// The default is version 0, the table before it exists.
+/// The default is version 0, the state before the table is created.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     pub(crate) stamp: Stamp,
@@ -44,7 +45,7 @@ impl Manifest {
         self.stamp.version
     }
 
-    /// What readers and writers must understand.
+    /// The features that readers and writers of the table must support.
     pub fn features(&self) -> &Features {
         &self.features
     }
@@ -59,12 +60,12 @@ impl Manifest {
         &self.fragments
     }
 
-    /// The indexes, in the order of their declaration.
+    /// The indexes, in the order in which they were created.
     pub fn indexes(&self) -> &[Arc<Index>] {
         &self.indexes
     }
 
-    /// The index of this name, whatever its case.
+    /// Looks up an index by name, ignoring case.
     pub fn index(&self, name: &str) -> Result<&Arc<Index>> {
         let lower = name.to_lowercase();
         let found = self.indexes.iter().find(|index| index.definition.name.to_lowercase() == lower);
@@ -92,14 +93,16 @@ impl Manifest {
         self.computed.iter().find(|column| column.field == id)
     }
 
-    /// The computed columns among `fields` and all that those are computed from, each after its inputs.
+    /// Returns the computed columns among `fields` and among their direct and indirect inputs, in
+    /// dependency order: each column comes after its inputs.
     pub fn chain(&self, fields: impl IntoIterator<Item = FieldId>) -> Vec<&Arc<ComputedColumn>> {
-        let (mut seen, mut chain) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut chain = Vec::new();
         let mut pending: Vec<(FieldId, bool)> = fields.into_iter().map(|id| (id, false)).collect();
         pending.reverse();
-        while let Some((id, has_inputs)) = pending.pop() {
+        while let Some((id, are_inputs_done)) = pending.pop() {
             let Some(column) = self.computed_by_id(id) else { continue };
-            if has_inputs {
+            if are_inputs_done {
                 chain.push(column);
             } else if seen.insert(id) {
                 pending.push((id, true));
@@ -109,7 +112,7 @@ impl Manifest {
         chain
     }
 
-    /// `fields`, and every column that those are computed from, directly or not.
+    /// Returns `fields` and every column that they are computed from, directly or indirectly.
     pub fn with_inputs(&self, fields: impl IntoIterator<Item = FieldId>) -> BTreeSet<FieldId> {
         let mut all = BTreeSet::from_iter(fields);
         all.extend(
@@ -118,12 +121,13 @@ impl Manifest {
         all
     }
 
-    /// What its rows were derived from, if they were.
+    /// The sources of the table's rows, if the table belongs to a materialized view.
     pub fn lineage(&self) -> Option<&Lineage> {
         self.lineage.as_deref()
     }
 
-    /// The same rows for a reader, with only those of these columns that it has, under these names.
+    /// Returns a manifest for reading that has only `columns`, under the given names. Ids that are
+    /// not in the schema are skipped, and no column counts as computed.
     pub fn with_columns<'a>(
         &self,
         columns: impl Iterator<Item = (FieldId, &'a String)>,
@@ -131,22 +135,23 @@ impl Manifest {
         let named = columns.filter_map(|(id, name)| {
             Some((id, Arc::new(self.schema.by_id(id)?.as_ref().clone().with_name(name))))
         });
-        let mut seen = Self {
+        let mut projected = Self {
             schema: self.schema.with_columns(named.collect())?,
             computed: Vec::new(),
             ..self.clone()
         };
-        seen.indexes
-            .retain(|index| index.definition.fields().all(|id| seen.schema.by_id(id).is_some()));
-        Ok(seen)
+        projected.indexes.retain(|index| {
+            index.definition.fields().all(|id| projected.schema.by_id(id).is_some())
+        });
+        Ok(projected)
     }
 
-    /// The next ids.
+    /// The next unused ids.
     pub fn counters(&self) -> Counters {
         self.counters
     }
 
-    /// What a vacuum may have deleted.
+    /// The bounds below which a vacuum may have deleted files.
     pub fn floors(&self) -> Floors {
         self.floors
     }
@@ -156,14 +161,14 @@ impl Manifest {
         &self.tags
     }
 
-    /// Fails unless `version` can still be read, tagged and restored, as far as this version knows.
+    /// Fails unless `version` can still be read, tagged and restored, according to this manifest.
     pub fn check_retained(&self, version: Version) -> Result<()> {
         if version == Version::default() || version > self.version() {
             return Err(Error::missing(Entity::Version, version));
         }
         if version < self.floors.version && !self.tags.values().any(|tagged| *tagged == version) {
             return Err(Error::invalid(format!(
-                "version {version} was removed by a vacuum; the oldest without a tag is {}",
+                "version {version} was removed by a vacuum; the oldest untagged version is {}",
                 self.floors.version
             )));
         }
@@ -183,28 +188,30 @@ impl Manifest {
         &self.properties
     }
 
-    /// The properties, as the engine reads them.
+    /// A typed view of the properties that configure the engine.
     pub fn engine_properties(&self) -> Properties<'_> {
         Properties::new(&self.properties)
     }
 
-    /// Every place outside the database that the table has ever been told to write to.
+    /// Every external location that has ever been configured for the table.
     pub fn locations(&self) -> &BTreeSet<String> {
         &self.locations
     }
 
-    /// Whether a repair has given up `file`, which was damaged. An earlier version does without such a segment.
+    /// Whether a repair gave up `file` as damaged. A read of an earlier version skips such a
+    /// segment.
     pub fn has_lost(&self, file: &FileRef) -> bool {
         self.lost.contains(&file.name)
     }
 
-    /// The same contents as a later version, for a repair that goes on without the versions between.
+    /// Returns the same content under a later `stamp`. A repair uses this to skip lost versions.
     #[must_use]
     pub fn restamped(&self, stamp: Stamp) -> Self {
         Self { stamp, ..self.clone() }
     }
 
-    /// The files that this version needs. A shared layer comes once for each of its fragments.
+    /// The files that this version refers to. A shared layer appears once for each of its
+    /// fragments.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
         let layers = self
             .fragments

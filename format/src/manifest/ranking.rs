@@ -1,12 +1,13 @@
-//! Which index gives a key its analyzer or its metric.
+//! Finds the index that determines a key's analyzer or metric.
 
 use std::sync::Arc;
 
 use crate::{Index, IndexDefinition, Manifest};
 
 impl Manifest {
-    /// The indexes that [rank like](IndexDefinition::ranks_like) `definition`, with a dropped one that
-    /// the schema keeps. The one with the highest id sets the analyzer or the metric.
+    /// Returns the indexes that [rank like](IndexDefinition::ranks_like) `definition`, including
+    /// dropped indexes that the schema records. The index with the highest id sets the analyzer or
+    /// the metric.
     pub fn ranking_like<'a>(
         &'a self,
         definition: &'a IndexDefinition,

@@ -1,9 +1,10 @@
-//! The properties of Paimon, Lance, Delta, Iceberg and Spark. Stored as a note, one of these would
-//! promise a behaviour that the table does not have.
+//! Rejects the table properties of Paimon, Lance, Delta, Iceberg and Spark. Storing one as a plain
+//! note would suggest a behaviour that the table does not have.
 
 use crate::{Error, Result};
 
-/// Properties that are accepted with these values, which describe what every table does anyway.
+/// Properties that are accepted only with these values, which describe what every table does
+/// anyway.
 const ALWAYS_TRUE: [(&str, &[&str]); 22] = [
     ("bucket", &["-1"]),
     ("changelog-producer", &["none"]),
@@ -29,7 +30,7 @@ const ALWAYS_TRUE: [(&str, &[&str]); 22] = [
     ("write.merge-schema", &["false"]),
 ];
 
-/// Names that are refused, apart from the values above.
+/// Property names that are rejected.
 const NAMES: &str = "
     aggregation.remove-record-on-delete async-file-write auto-create blob-as-descriptor blob-field
     bucket-key cache-page-size compression consumer-id data_storage_version
@@ -41,9 +42,9 @@ const NAMES: &str = "
     sort-engine spill-compression target-file-size timestampasof upsert-key versionasof vector-field
     write-mode";
 
-/// Names that start like one of these are refused. A group whose first word could also start a
-/// user's note, such as `source` or `tag`, is spelled further.
-const STARTS: &str = "
+/// Prefixes of rejected property names. Where a user's note could start with the same word, such as
+/// `source` or `tag`, the prefix is longer.
+const PREFIXES: &str = "
     avro. blob. bucket- bucket-function. changelog- changelog. clustering. commit.callback commit.force-
     commit.manifest commit.max- commit.min- commit.retry. commit.strict-mode. commit.timeout commit.user-
     compaction. consumer. continuous. cross-partition-upsert. data-evolution. data-file. deduplicate.
@@ -57,16 +58,19 @@ const STARTS: &str = "
     tag.creation- tag.default-time- tag.num-retained- tag.period- tag.time-expire- variant. write-buffer-
     write-manifest- write-max- write. zorder.";
 
-/// Fails if another system gives the property a meaning that Fragmenta does not carry out. `name` is in lower case.
+/// Fails if another system gives the property a meaning that Fragmenta does not implement. `name`
+/// must be in lower case.
 pub(super) fn check(name: &str, value: &str) -> Result<()> {
     match ALWAYS_TRUE.iter().find(|(known, _)| *known == name) {
-        Some((_, values)) if values.iter().any(|one| one.eq_ignore_ascii_case(value)) => Ok(()),
+        Some((_, values)) if values.iter().any(|allowed| allowed.eq_ignore_ascii_case(value)) => {
+            Ok(())
+        }
         Some((_, values)) => Err(Error::unsupported(format!(
             "property '{name}' with the value '{value}' rather than '{}'",
             values.join("' or '")
         ))),
         None if NAMES.split_whitespace().any(|known| known == name)
-            || STARTS.split_whitespace().any(|start| name.starts_with(start)) =>
+            || PREFIXES.split_whitespace().any(|prefix| name.starts_with(prefix)) =>
         {
             Err(Error::unsupported(format!(
                 "property '{name}', a setting of Paimon, Lance, Delta, Iceberg or Spark,"

@@ -1,4 +1,6 @@
-//! The table properties that steer the engine. Those of other systems are refused, and any other is a note of the user's own.
+//! Validates and reads the table properties that configure the engine.
+//!
+//! Properties of other table formats are rejected. Any other property is stored as the user's note.
 
 mod foreign;
 
@@ -25,12 +27,13 @@ const RETENTION: &str = "history.retention";
 const PAIMON_RETENTION: &str = "snapshot.time-retained";
 const THREADS: &str = "global-index.thread-num";
 
+/// The values that a property accepts.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Choice(&'static [&'static str]),
     Count,
     Duration,
-    /// A duration that must have its unit, since a bare 30 would more likely mean days than milliseconds.
+    /// A duration that requires a unit, since a bare 30 more likely means days than milliseconds.
     Retention,
     Location,
 }
@@ -59,32 +62,33 @@ const KNOWN: [(&str, Kind); 18] = [
     (PAIMON_RETENTION, Kind::Duration),
 ];
 
-/// What an update of an index's key does.
+/// What happens when an update changes a column that an index is keyed by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UpdateAction {
-    /// Its rows leave the coverage.
+    /// The updated rows leave the index's coverage.
     Uncover,
-    /// It fails.
+    /// The update fails.
     Refuse,
-    /// All the rows of the partitions that it touches leave the coverage.
+    /// All rows of the updated partitions leave the index's coverage.
     UncoverPartitions,
 }
 
-/// How a build is cut up and run. What is `None`, the planner chooses.
+/// How an index build is divided into segments and run. The planner chooses any value that is
+/// `None`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sizing {
-    /// The rows in a segment.
+    /// The target number of rows in a segment.
     pub rows: Option<u64>,
-    /// The most segments in one build. They grow past `rows` to keep to it.
+    /// The maximum number of segments in one build. Segments grow beyond `rows` to stay within it.
     pub segments: Option<u64>,
-    /// The most threads.
+    /// The maximum number of threads.
     pub threads: Option<u64>,
 }
 
-/// A table's properties, under those that a reader or a build has put in their place.
+/// A typed view of a table's properties, with optional overrides from a read or a build.
 ///
-/// A value that this release cannot read counts as unset.
+/// A value that this release cannot parse counts as unset.
 #[derive(Clone, Copy, Debug)]
 pub struct Properties<'a> {
     stored: &'a Options,
@@ -98,21 +102,23 @@ impl<'a> Properties<'a> {
     /// The [`retention`](Self::retention) of a table that sets none.
     pub const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 
-    /// Reads `stored`.
+    /// Creates a view of the `stored` properties, with no overrides.
     pub fn new(stored: &'a Options) -> Self {
         Self { stored, overrides: stored }
     }
 
-    /// With `overrides` on top.
+    /// Returns a view in which `overrides` take precedence over the stored properties.
     #[must_use]
     pub fn under(self, overrides: &'a Options) -> Self {
         Self { overrides, ..self }
     }
 
-    /// Whether a name is among the engine's by how it starts, be it misspelt further on.
+    /// Whether `name` is an engine property, or has the same first dotted part as one and so is
+    /// probably misspelt.
     pub fn is_reserved(name: &str) -> bool {
         let group = |name: &str| name.split_once('.').map(|(group, _)| group.to_owned());
-        // Other systems' properties, and users' notes, share the first word of a retention's name.
+        // `history.` and `snapshot.` are not reserved, since other systems and users' notes use
+        // them too.
         let is_in_group = |known: &str| {
             !Self::is_retention(known) && group(known).is_some() && group(known) == group(name)
         };
@@ -124,18 +130,19 @@ impl<'a> Properties<'a> {
         [RETENTION, PAIMON_RETENTION].contains(&name)
     }
 
-    /// Whether a property steers reads, and nothing else.
+    /// Whether a property affects only reads.
     pub fn is_for_reads(name: &str) -> bool {
         name == ENABLED || KNOWN.contains(&(name, MODE))
     }
 
-    /// Whether a property sizes builds, and nothing else.
+    /// Whether a property affects only the sizing of index builds.
     pub fn is_for_builds(name: &str) -> bool {
         KNOWN.contains(&(name, Kind::Count))
     }
 
-    /// Fails if a reserved name is unknown, if `value` is none that it takes, or if the property is
-    /// another system's and would have no effect here. Any of those can be unset.
+    /// Fails if `name` is reserved but unknown, if `value` is not valid for the property, or if the
+    /// property belongs to another system and would have no effect here. A `value` of `None` unsets
+    /// the property, and only the first check applies to it.
     pub fn check(name: &str, value: Option<&str>) -> Result<()> {
         let kind = KNOWN.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
         if kind.is_none() && Self::is_reserved(name) {
@@ -165,17 +172,17 @@ impl<'a> Properties<'a> {
         !self.is(ENABLED, "false")
     }
 
-    /// Whether a read through such an index leaves out the rows that it does not cover.
+    /// Whether a read through an index of `family` skips the rows that the index does not cover.
     pub fn is_fast(self, family: Family) -> bool {
-        let own = match family {
+        let family_mode = match family {
             Family::Scalar => SCALAR_MODE,
             Family::FullText => TEXT_MODE,
             Family::Vector => VECTOR_MODE,
         };
-        self.is(if self.get(own).is_some() { own } else { SEARCH_MODE }, "fast")
+        self.is(if self.get(family_mode).is_some() { family_mode } else { SEARCH_MODE }, "fast")
     }
 
-    /// What an update of an index's key does.
+    /// What happens when an update changes an indexed column.
     pub fn update_action(self) -> UpdateAction {
         match () {
             () if self.is(UPDATE_ACTION, "THROW_ERROR") => UpdateAction::Refuse,
@@ -184,7 +191,7 @@ impl<'a> Properties<'a> {
         }
     }
 
-    /// How long a writer waits for its rows to be covered, if it does.
+    /// How long a writer waits for indexes to cover its rows, or `None` if it does not wait.
     pub fn visibility_wait(self) -> Option<Duration> {
         let timeout = || self.get(TIMEOUT).and_then(duration).unwrap_or(Duration::from_mins(30));
         self.is(WAITS, "true").then(timeout)
@@ -195,10 +202,11 @@ impl<'a> Properties<'a> {
         self.is(DYNAMIC_OVERWRITE, "true")
     }
 
-    /// How long a replaced version, or the table once it is dropped, is kept.
+    /// How long a superseded version, or a dropped table, is kept.
     pub fn retention(self) -> Duration {
-        let own = self.get(RETENTION).and_then(retention);
-        own.or_else(|| self.get(PAIMON_RETENTION).and_then(duration))
+        let history = self.get(RETENTION).and_then(retention);
+        history
+            .or_else(|| self.get(PAIMON_RETENTION).and_then(duration))
             .unwrap_or(Self::DEFAULT_RETENTION)
     }
 
@@ -207,7 +215,7 @@ impl<'a> Properties<'a> {
         self.get(Self::EXTERNAL_PATH)
     }
 
-    /// The sizing of an index of this method.
+    /// The sizing of builds for the index method `method`.
     pub fn sizing(self, method: &str) -> Sizing {
         let get = |name: &str| self.get(name).and_then(count);
         let (rows, segments, tasks) = match method {
@@ -222,7 +230,7 @@ impl<'a> Properties<'a> {
     }
 
     fn is(self, name: &str, value: &str) -> bool {
-        self.get(name).is_some_and(|own| own.eq_ignore_ascii_case(value))
+        self.get(name).is_some_and(|actual| actual.eq_ignore_ascii_case(value))
     }
 }
 
@@ -234,7 +242,7 @@ fn retention(text: &str) -> Option<Duration> {
     duration(text).filter(|time| time.is_zero() || text.contains(char::is_alphabetic))
 }
 
-/// A number with no unit counts milliseconds.
+/// Parses a duration in Paimon's spellings. A number with no unit is in milliseconds.
 fn duration(text: &str) -> Option<Duration> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let seconds = match unit.trim().to_lowercase().as_str() {

@@ -79,8 +79,8 @@ impl VersionMessage {
 
     fn into_edit(self) -> Result<TableEdit, FormatError> {
         let (table, stamp) = self.version()?;
-        let is_beside = self.file.as_ref().is_none_or(|name| !name.contains(['/', '\\']));
-        FormatError::ensure(is_beside, "it names a file outside the log")?;
+        let is_in_log_folder = self.file.as_ref().is_none_or(|name| !name.contains(['/', '\\']));
+        FormatError::ensure(is_in_log_folder, "it names a file outside the log")?;
         Ok(TableEdit::new(
             table,
             stamp,
@@ -179,7 +179,7 @@ impl Wire for CatalogTransaction {
 
     fn from_wire(message: TransactionMessage) -> Result<Self, FormatError> {
         let id = TransactionId::new(u128::decode(&message.id)?);
-        Ok(Self { id, changes: CatalogChange::each(message.changes)? })
+        Ok(Self { id, changes: CatalogChange::from_each(message.changes)? })
     }
 }
 
@@ -214,8 +214,8 @@ impl Wire for CatalogEdit {
                 .parent
                 .map(|id| u128::decode(&id).map(TransactionId::new))
                 .transpose()?,
-            changes: CatalogChange::each(message.changes)?,
-            transactions: CatalogTransaction::each(message.transactions)?,
+            changes: CatalogChange::from_each(message.changes)?,
+            transactions: CatalogTransaction::from_each(message.transactions)?,
         })
     }
 }
@@ -260,7 +260,7 @@ pub(super) struct CatalogMessage {
     backup_of: Option<u64>,
 }
 
-/// A checkpoint holds no edit, so the catalog's edits must have been marked as copied.
+/// A checkpoint stores no edits, so call [`Catalog::mark_copied`] before encoding a catalog.
 impl Wire for Catalog {
     type Message = CatalogMessage;
 
@@ -305,9 +305,9 @@ impl Wire for Catalog {
         });
         let versions = message.versions.iter().map(VersionMessage::version);
         let discarded = message.discarded.iter().map(|id| u128::decode(id).map(TableId::new));
-        let remembered = Stamp::each(message.remembered)?.into_iter();
+        let remembered = Stamp::from_each(message.remembered)?.into_iter();
         catalog.dropped = Arc::new(dropped.collect::<Result<_, FormatError>>()?);
-        catalog.definitions = Arc::new(Arc::each(message.definitions)?);
+        catalog.definitions = Arc::new(Arc::from_each(message.definitions)?);
         catalog.backup_of = message.backup_of.map(OwnerId::new);
         catalog.copied = Arc::new(versions.collect::<Result<_, _>>()?);
         catalog.discarded = Arc::new(discarded.collect::<Result<_, _>>()?);

@@ -148,7 +148,7 @@ impl Wire for Chunk {
     }
 
     fn from_wire(message: ChunkMessage) -> Result<Self, FormatError> {
-        Self::new(Arc::each(message.fragments)?, Version::new(message.changed_at))
+        Self::new(Arc::from_each(message.fragments)?, Version::new(message.changed_at))
             .ok_or_else(|| FormatError::malformed("it has no fragment"))
     }
 }
@@ -215,7 +215,7 @@ impl Wire for Root {
             features: Features::required(message.features)?,
             schema: Schema::required(message.schema)?,
             fragments: Fragments::default(),
-            indexes: Arc::each(message.indexes)?,
+            indexes: Arc::from_each(message.indexes)?,
             counters: Counters::required(message.counters)?,
             floors: Floors::required(message.floors)?,
             tags: Arc::new(
@@ -227,7 +227,7 @@ impl Wire for Root {
             ),
             properties: Arc::new(message.properties),
             lineage: message.lineage.map(Arc::from_wire).transpose()?,
-            computed: Arc::each(message.computed)?,
+            computed: Arc::from_each(message.computed)?,
             lost: Arc::new(message.lost.into_iter().collect()),
             locations: Arc::new(message.locations.into_iter().collect()),
         };

@@ -13,7 +13,8 @@ use crate::{ComputedColumn, FieldId, FormatError, Generator, StoredExpression};
 pub(super) struct GeneratorMessage {
     #[prost(message, optional, tag = 1)]
     expression: Option<ExpressionMessage>,
-    /// With its name as the text, and its version as the semantics.
+    /// A function reuses the expression message, with its name in `text` and its version in
+    /// `semantics`.
     #[prost(message, optional, tag = 2)]
     function: Option<ExpressionMessage>,
     #[prost(string, repeated, tag = 3)]
@@ -53,7 +54,7 @@ impl Wire for Generator {
                     StoredExpression::from_wire(function)?;
                 FormatError::ensure(
                     parameters.is_empty() || parameters.len() == inputs.len(),
-                    "a function has more or fewer parameters than inputs",
+                    "a function's parameters do not match its inputs",
                 )?;
                 Ok(Self::Function { name: text, version: semantics, inputs, parameters, data_type })
             }

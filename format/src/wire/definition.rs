@@ -157,11 +157,9 @@ impl Wire for Definition {
             semantics,
             dependencies,
         } = message;
-        let (id, object, dependencies) = (
-            ObjectId::new(u128::decode(&id)?),
-            Object::required(object)?,
-            Dependency::each(dependencies)?,
-        );
+        let id = ObjectId::new(u128::decode(&id)?);
+        let object = Object::required(object)?;
+        let dependencies = Dependency::from_each(dependencies)?;
         Ok(Self { id, object, query, namespace, columns, keys, semantics, dependencies })
     }
 }

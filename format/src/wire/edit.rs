@@ -53,7 +53,7 @@ impl Wire for Edit {
             summary: message.summary,
             resets: message.resets,
             counters: Counters::required(message.counters)?,
-            changes: Change::each(message.changes)?,
+            changes: Change::from_each(message.changes)?,
         })
     }
 }
@@ -253,7 +253,9 @@ impl Wire for Change {
             }
             Step::RewriteLayers(step) => {
                 let [id] = step.fragment_ids[..] else {
-                    return Err(FormatError::malformed("a rewrite is not of one fragment"));
+                    return Err(FormatError::malformed(
+                        "a layer rewrite must name exactly one fragment",
+                    ));
                 };
                 Self::RewriteLayers {
                     fragment: FragmentId::new(id),

@@ -17,7 +17,7 @@ use crate::{
 pub(super) struct KeyMessage {
     #[prost(uint32, optional, tag = 1)]
     field_id: Option<u32>,
-    /// One for a struct's field, and two for a point.
+    /// One part for a struct's field, and two parts for a point.
     #[prost(message, repeated, tag = 2)]
     parts: Vec<KeyMessage>,
     #[prost(string, optional, tag = 3)]
@@ -45,7 +45,7 @@ impl Wire for IndexKey {
     fn from_wire(
         KeyMessage { field_id, parts, name, expression }: KeyMessage,
     ) -> Result<Self, FormatError> {
-        Ok(match (field_id, &Self::each(parts)?[..], name, expression) {
+        Ok(match (field_id, &Self::from_each(parts)?[..], name, expression) {
             (Some(id), [], None, None) => Self::Column(FieldId::new(id)),
             (None, [parent], Some(name), None) => Self::Field(parent.clone().into(), name),
             (None, [x, y], None, None) => Self::Point(x.clone().into(), y.clone().into()),
@@ -63,7 +63,7 @@ pub(super) struct ExpressionMessage {
     text: String,
     #[prost(uint32, repeated, tag = 2)]
     field_ids: Vec<u32>,
-    /// An Arrow schema of one field.
+    /// The result type, encoded as an Arrow schema with one field.
     #[prost(bytes, tag = 3)]
     result: Vec<u8>,
     #[prost(uint32, tag = 4)]
@@ -140,7 +140,7 @@ impl Wire for IndexDefinition {
         Ok(Self {
             name: message.name,
             method: message.method,
-            keys: IndexKey::each(message.keys)?,
+            keys: IndexKey::from_each(message.keys)?,
             options: message.options,
             addressing,
             scope: Scope::from_wire(message.scope.unwrap_or_default())?,
@@ -258,7 +258,7 @@ impl Wire for Index {
         Ok(Self {
             id: IndexId::new(message.id),
             definition: Arc::required(message.definition)?,
-            segments: Arc::each(message.segments)?,
+            segments: Arc::from_each(message.segments)?,
         })
     }
 }

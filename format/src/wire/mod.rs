@@ -1,4 +1,5 @@
-//! Metadata as Protocol Buffers. The messages stay private, so that they can grow.
+//! Encodes metadata as Protocol Buffers. The message types are private, so fields can be added
+//! without changing the public API.
 
 mod catalog;
 mod checkpoint;
@@ -16,7 +17,7 @@ use prost::Message;
 use crate::envelope::seal_with;
 use crate::{FormatError, unseal};
 
-/// A type and its message.
+/// Converts a type to and from its Protocol Buffers message.
 trait Wire: Sized {
     type Message: Message + Default;
 
@@ -30,7 +31,7 @@ trait Wire: Sized {
         )
     }
 
-    fn each(messages: Vec<Self::Message>) -> Result<Vec<Self>, FormatError> {
+    fn from_each(messages: Vec<Self::Message>) -> Result<Vec<Self>, FormatError> {
         messages.into_iter().map(Self::from_wire).collect()
     }
 
@@ -58,12 +59,12 @@ impl<T: Wire> Wire for Arc<T> {
     }
 }
 
-/// A part of a manifest that can travel inside another message, such as a task.
+/// A part of a manifest that can be embedded in another message, such as a serialized task.
 pub trait Record: Sized {
-    /// The bare message, without a checksum.
+    /// Encodes the value, without an envelope or a checksum.
     fn encode(&self) -> Vec<u8>;
 
-    /// Reads what [`encode`](Self::encode) wrote.
+    /// Decodes the output of [`encode`](Self::encode).
     fn decode(bytes: &[u8]) -> Result<Self, FormatError>;
 }
 
@@ -83,7 +84,7 @@ macro_rules! records {
 
 records!(Schema, DataFile, Layer, Fragment, IndexDefinition, Generator, Scope, Segment);
 
-/// An empty set takes no bytes.
+/// An empty set is encoded as zero bytes.
 impl Record for RowSet {
     fn encode(&self) -> Vec<u8> {
         if self.is_empty() { Vec::new() } else { self.to_bytes() }
@@ -106,7 +107,7 @@ impl Record for RowList {
     }
 }
 
-/// A random id, as its 16 big-endian bytes.
+/// A random id is encoded as 16 big-endian bytes.
 impl Record for u128 {
     fn encode(&self) -> Vec<u8> {
         self.to_be_bytes().to_vec()
@@ -123,12 +124,12 @@ impl Record for u128 {
 macro_rules! sealed_files {
     ($($name:ident => $magic:literal),*) => {$(
         impl crate::$name {
-            /// The content of its file.
+            /// Encodes the value as the content of its file, with a checksum.
             pub fn to_bytes(&self) -> Vec<u8> {
                 self.sealed($magic)
             }
 
-            /// Checks and reads the content of its file.
+            /// Verifies and decodes the output of [`to_bytes`](Self::to_bytes).
             pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
                 Self::unsealed($magic, bytes)
             }

@@ -43,7 +43,7 @@ impl Wire for Schema {
             message.field_ids.into_iter().map(FieldId::new).collect(),
             message.partition_ids.into_iter().map(FieldId::new).collect(),
         )?;
-        Ok(schema.with_dropped_indexes(Arc::each(message.dropped_indexes)?))
+        Ok(schema.with_dropped_indexes(Arc::from_each(message.dropped_indexes)?))
     }
 }
 
@@ -123,7 +123,7 @@ impl Wire for DataFile {
 pub(super) struct LayerMessage {
     #[prost(message, optional, tag = 1)]
     data: Option<DataFileMessage>,
-    /// Inside a fragment, empty means the fragment's own rows.
+    /// Within a fragment's message, empty means that the layer has exactly the fragment's rows.
     #[prost(bytes, tag = 2)]
     rows: Vec<u8>,
     #[prost(bytes, tag = 3)]
@@ -144,7 +144,7 @@ impl LayerMessage {
         let data = DataFile::required(self.data)?;
         FormatError::ensure(
             rows.count() == data.rows,
-            "a layer names more or fewer rows than it holds",
+            "a layer's row ids do not match its number of rows",
         )?;
         Ok(Layer { data, rows, masked: RowSet::decode(&self.masked)? })
     }
@@ -194,10 +194,11 @@ impl Wire for Fragment {
     }
 
     fn from_wire(message: FragmentMessage) -> Result<Self, FormatError> {
-        let (rows, deleted) = (RowList::decode(&message.rows)?, RowSet::decode(&message.deleted)?);
+        let rows = RowList::decode(&message.rows)?;
+        let deleted = RowSet::decode(&message.deleted)?;
         FormatError::ensure(
             deleted.is_subset(rows.set()),
-            "a fragment deletes rows that it lacks",
+            "a fragment's deleted rows are not all in the fragment",
         )?;
         let layers =
             message.layers.into_iter().map(|layer| layer.into_layer(Some(&rows)).map(Arc::new));
