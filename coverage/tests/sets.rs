@@ -7,12 +7,13 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-/// Runs and single ids around the places where Roaring changes container, as a set and its model.
+/// Runs and single ids near the boundaries of Roaring containers, as a set and as its model.
 fn sets() -> impl Strategy<Value = (RowSet, BTreeSet<u64>)> {
     let base = prop::sample::select(vec![0, 65_500, (1 << 32) - 40, 1 << 40]);
     let len = prop_oneof![8 => 1..3u64, 8 => 1..60u64, 1 => 4000..6000u64];
     vec((base, 0..90u64, len), 0..12).prop_map(|runs| {
-        let (mut set, mut model) = (RowSet::new(), BTreeSet::new());
+        let mut set = RowSet::new();
+        let mut model = BTreeSet::new();
         for (base, offset, len) in runs {
             set |= &RowSet::consecutive(RowId::new(base + offset), len);
             model.extend(base + offset..base + offset + len);
@@ -61,6 +62,23 @@ proptest! {
         prop_assert!(spans.windows(2).all(|pair| pair[0].end < pair[1].start));
         prop_assert!(list.iter_at(spans.clone()).map(RowId::get).eq(&model & &mw));
         prop_assert_eq!(ids(&list.rows_at(spans.into_iter().rev())), &model & &mw);
+    }
+
+    #[test]
+    fn any_span_of_positions_selects_the_same_ids_as_a_slice((set, model) in sets(), start in 0..200u32, len in 0..200u32) {
+        let Some(list) = RowList::new(set) else { return Ok(()) };
+        let expected: Vec<u64> = model.into_iter().skip(start as usize).take(len as usize).collect();
+        let found = list.iter_at(std::iter::once(start..start + len)).map(RowId::get);
+        prop_assert_eq!(found.collect::<Vec<u64>>(), expected);
+    }
+
+    #[test]
+    fn packed_addresses_round_trip_and_keep_their_order(a in any::<(u32, u32)>(), b in any::<(u32, u32)>()) {
+        let address = |(fragment, offset)| RowAddress::new(FragmentId::new(fragment), offset);
+        prop_assert_eq!(RowAddress::from(u64::from(address(a))), address(a));
+        for other in [b, (a.0, b.1)] {
+            prop_assert_eq!(u64::from(address(a)).cmp(&address(other).into()), a.cmp(&other));
+        }
     }
 
     #[test]

@@ -19,7 +19,8 @@ proptest! {
     #[test]
     fn keys_order_as_values_do(data_type in strategies::ordered_type(), mut random in strategies::random()) {
         let array = random.array(&Field::new("c", data_type, true), 15).slice(3, 12);
-        let (keys, cells) = (Keys::encode(&array)?, cells_of(&array));
+        let keys = Keys::encode(&array)?;
+let cells = cells_of(&array);
         for (a, b) in (0..12).flat_map(|a| (0..12).map(move |b| (a, b))) {
             let by_key = keys.get(a).zip(keys.get(b)).map(|(a, b)| a.cmp(&b));
             prop_assert_eq!(by_key, cells[a].compare(&cells[b]), "{:?} and {:?}", cells[a], cells[b]);
@@ -37,7 +38,8 @@ proptest! {
 
     #[test]
     fn numbers_of_different_types_compare_exactly(quarters in -1200..1200i32) {
-        let (values, bound) = (-128..=127i8, f64::from(quarters) / 4.0);
+        let values = -128..=127i8;
+let bound = f64::from(quarters) / 4.0;
         let expect = |test: fn(&f64, &f64) -> bool| values.clone().zip(0..).filter(|(v, _)| test(&f64::from(*v), &bound)).map(|(_, row)| row).collect::<Vec<usize>>();
         let decimal = Value::at(&Decimal128Array::from(vec![i128::from(quarters) * 25]).with_precision_and_scale(30, 2)?, 0).unwrap();
         for bound in [Value::from(bound), decimal] {

@@ -53,8 +53,8 @@ fn every_geoarrow_layout_is_read() {
         None,
     );
     for coords in [separate, Arc::new(interleaved)] {
-        let (one, two) =
-            (nest(coords.clone(), "item"), nest(nest(coords.clone(), "vertices"), "item"));
+        let one = nest(coords.clone(), "item");
+        let two = nest(nest(coords.clone(), "vertices"), "item");
         assert_eq!(last("point", &coords.slice(0, 3)), "POINT(0 3)");
         assert_eq!(last("linestring", &one), "LINESTRING(0 0,4 0,0 3,0 0)");
         assert_eq!(last("multipoint", &one), "MULTIPOINT((0 0),(4 0),(0 3),(0 0))");
@@ -122,7 +122,8 @@ fn relations_agree_with_each_other_and_never_panic() {
 
 #[test]
 fn damaged_bytes_are_an_error_or_some_geometry() {
-    let (mut random, mut refused) = (Random::new(1), 0);
+    let mut random = Random::new(1);
+    let mut refused = 0;
     for _ in 0..20_000 {
         let mut bytes = Geometry::from_wkt(&shape(&mut random, 2)).unwrap().to_wkb();
         let at = random.below(bytes.len());

@@ -1,18 +1,20 @@
-//! Layers give back what went in, to us and to any other reader of Parquet.
+//! A layer reads back what was written, through this crate and through a plain Parquet reader.
+
+mod random;
 
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::concat_batches;
+use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema as ArrowSchema};
+use fastrand::Rng;
 use fragmenta_format::layers::{LayerColumn, LayerFile, LayerWriter};
-use fragmenta_format::{Counters, DataFile, Folder, Result, Schema, TableId};
-use fragmenta_testkit::{TestStore, cells_of, rows_of, seeded, strategies};
+use fragmenta_format::{Counters, DataFile, Folder, Record, Result, Schema, TableId};
+use fragmenta_store::{MemoryStore, Store};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use proptest::prelude::*;
 
-fn write(batches: &[RecordBatch]) -> Result<(TestStore, Folder, DataFile)> {
-    let store = TestStore::new();
+fn write(batches: &[RecordBatch]) -> Result<(MemoryStore, Folder, DataFile)> {
+    let store = MemoryStore::new();
     let folder = Folder::table(Arc::new(store.clone()), TableId::new(1));
     let schema = Schema::new(&batches[0].schema(), &mut Counters::default())?;
     let columns: Vec<_> = schema.columns().map(|(id, field)| (id, field.clone())).collect();
@@ -29,30 +31,46 @@ fn one_column(values: impl Array + 'static) -> RecordBatch {
     RecordBatch::try_from_iter([("c", Arc::new(values) as ArrayRef)]).unwrap()
 }
 
-proptest! {
-    #![proptest_config(seeded(300))]
+#[test]
+fn any_span_of_any_type_reads_back() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let data_type = random::data_type(&mut rng, seed % 4);
+        let field = Field::new("c", data_type.clone(), true);
+        let len = if rng.u8(..6) == 0 { 5000 } else { rng.usize(1..=40) };
+        let values = random::array(&mut rng, &field, len);
+        let schema = Arc::new(ArrowSchema::new(vec![field.clone()]));
+        let rows = RecordBatch::try_new(schema, vec![values.clone()]).unwrap();
+        let cut = rng.usize(..len);
+        let (store, folder, data) =
+            write(&[rows.slice(0, cut), rows.slice(cut, len - cut)]).unwrap();
 
-    #[test]
-    fn any_span_of_any_type_reads_back(data_type in strategies::data_type(), mut random in strategies::random()) {
-        let schema = Arc::new(ArrowSchema::new(vec![Field::new("c", data_type, true)]));
-        let len = if random.one_in(6) { 5000 } else { 1 + random.below(40) };
-        let (rows, cut) = (random.batch(&schema, len), random.below(len));
-        let (store, folder, data) = write(&[rows.slice(0, cut), rows.slice(cut, len - cut)])?;
-
-        let column = first_column(&folder, &data, &schema.field(0).clone().with_name("renamed"));
+        let column = first_column(&folder, &data, &field.with_name("renamed"));
         for _ in 0..4 {
-            let start = random.below(len);
-            let count = 1 + random.below(len - start);
-            let (span, expected) = (start as u32..(start + count) as u32, cells_of(&rows.column(0).slice(start, count)));
-            let values = column.read(&folder, span.clone())?;
-            prop_assert_eq!(values.data_type(), schema.field(0).data_type());
-            prop_assert_eq!(&cells_of(&values), &expected);
-            prop_assert_eq!(&cells_of(&column.read_coded(&folder, span)?), &expected);
+            let start = rng.usize(..len);
+            let count = rng.usize(1..=len - start);
+            let span = start as u32..(start + count) as u32;
+            let expected = values.slice(start, count);
+            assert_eq!(&column.read(&folder, span.clone()).unwrap(), &expected, "seed {seed}");
+            let coded = column.read_coded(&folder, span).unwrap();
+            assert_eq!(&cast(&coded, &data_type).unwrap(), &expected, "seed {seed}");
         }
 
-        let theirs = ParquetRecordBatchReaderBuilder::try_new(store.file(&folder.path("layer")).unwrap())?;
-        let (schema, batches) = (theirs.schema().clone(), theirs.build()?.collect::<Result<Vec<_>, _>>()?);
-        prop_assert_eq!(rows_of(&concat_batches(&schema, &batches)?), rows_of(&rows));
+        let file = store.read(&folder.path("layer")).unwrap();
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let schema = reader.schema().clone();
+        let batches: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();
+        assert_eq!(concat_batches(&schema, &batches).unwrap().column(0), &values, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_schema_of_any_type_round_trips_through_bytes() {
+    for seed in 0..300 {
+        let data_type = random::data_type(&mut Rng::with_seed(seed), seed % 4);
+        let arrow = ArrowSchema::new(vec![Field::new("c", data_type, true)]);
+        let schema = Schema::new(&arrow, &mut Counters::default()).unwrap();
+        assert_eq!(Schema::decode(&schema.encode()).unwrap().arrow().as_ref(), &arrow);
     }
 }
 
@@ -67,9 +85,9 @@ fn a_span_reaches_across_row_groups() {
 
 #[test]
 fn one_row_costs_about_one_small_page() {
-    let mut random = fragmenta_testkit::Random::new(1);
+    let mut random = Rng::with_seed(1);
     let texts =
-        (0..20_000).map(|_| (0..20).map(|_| random.below(1 << 30).to_string()).collect::<String>());
+        (0..20_000).map(|_| (0..20).map(|_| random.u32(..1 << 30).to_string()).collect::<String>());
     let (_, folder, data) = write(&[one_column(StringArray::from_iter_values(texts))]).unwrap();
     let column = first_column(&folder, &data, &Field::new("c", DataType::Utf8, false));
     let metered = folder.metered();
@@ -105,7 +123,10 @@ fn encoded_strings_reach_across_row_groups_with_other_dictionaries() {
         let column = first_column(&folder, &data, rows.schema().field(0));
         let values = column.read_coded(&folder, 131_050..131_090).unwrap();
         assert_ne!(values.data_type(), rows.column(0).data_type());
-        assert_eq!(cells_of(&values), cells_of(&rows.column(0).slice(131_050, 40)));
+        assert_eq!(
+            &cast(&values, rows.column(0).data_type()).unwrap(),
+            &rows.column(0).slice(131_050, 40)
+        );
     }
 }
 
