@@ -25,7 +25,8 @@ impl Budget {
         rayon::current_num_threads().min((self.0 / WORKER_BYTES) as usize).max(1)
     }
 
-    pub(crate) fn wave_bytes(self) -> usize {
+    /// The memory for data that has been read and is not yet written or spilled.
+    pub fn buffer_bytes(self) -> usize {
         (self.0 / 2) as usize
     }
 

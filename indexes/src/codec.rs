@@ -7,14 +7,16 @@ const BLOCK: usize = BitPacker4x::BLOCK_LEN;
 
 /// Writes a page.
 #[derive(Default)]
-pub(crate) struct Encoder(Vec<u8>);
+pub struct Encoder(Vec<u8>);
 
 impl Encoder {
-    pub(crate) fn number(&mut self, number: u32) -> &mut Self {
+    /// Appends a number as 4 little-endian bytes.
+    pub fn number(&mut self, number: u32) -> &mut Self {
         self.bytes(&number.to_le_bytes())
     }
 
-    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+    /// Appends bytes, without their length.
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.extend_from_slice(bytes);
         self
     }
@@ -29,7 +31,7 @@ impl Encoder {
     }
 
     /// A count, and then blocks of 128 numbers, each block in as few bits as its largest needs.
-    pub(crate) fn list(&mut self, numbers: &[u32]) -> &mut Self {
+    pub fn list(&mut self, numbers: &[u32]) -> &mut Self {
         self.number(numbers.len() as u32);
         let (blocks, rest) = numbers.as_chunks::<BLOCK>();
         let mut last = [0; BLOCK];
@@ -44,20 +46,22 @@ impl Encoder {
         self
     }
 
-    pub(crate) fn finish(&mut self) -> Vec<u8> {
+    /// Returns the page, and leaves the encoder empty.
+    pub fn finish(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.0)
     }
 }
 
 /// Reads what an [`Encoder`] wrote, and trusts none of it.
-pub(crate) struct Decoder<'a>(&'a [u8]);
+pub struct Decoder<'a>(&'a [u8]);
 
 impl<'a> Decoder<'a> {
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
 
-    pub(crate) fn number(&mut self) -> Result<u32, FormatError> {
+    /// Reads a number that [`Encoder::number`] wrote.
+    pub fn number(&mut self) -> Result<u32, FormatError> {
         self.array().map(u32::from_le_bytes)
     }
 
@@ -65,7 +69,8 @@ impl<'a> Decoder<'a> {
         self.bytes(N)?.try_into().map_err(FormatError::malformed)
     }
 
-    pub(crate) fn bytes(&mut self, count: usize) -> Result<&'a [u8], FormatError> {
+    /// Reads the next `count` bytes.
+    pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], FormatError> {
         self.0.split_off(..count).ok_or_else(|| FormatError::malformed("a page ends too soon"))
     }
 
@@ -73,7 +78,8 @@ impl<'a> Decoder<'a> {
         std::mem::take(&mut self.0)
     }
 
-    pub(crate) fn list(&mut self) -> Result<Vec<u32>, FormatError> {
+    /// Reads a list that [`Encoder::list`] wrote.
+    pub fn list(&mut self) -> Result<Vec<u32>, FormatError> {
         let count = self.number()? as usize;
         FormatError::ensure(
             count.div_ceil(BLOCK) <= self.0.len(),

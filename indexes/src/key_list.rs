@@ -52,8 +52,8 @@ impl ByteStrings {
         self.ends.push(self.bytes.len());
     }
 
-    pub(crate) fn get(&self, at: usize) -> &[u8] {
-        &self.bytes[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]]
+    pub(crate) fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
@@ -66,7 +66,7 @@ impl ByteStrings {
     fn encode(&self, keys: Range<usize>, out: &mut Encoder) {
         let (mut shared, mut rest, mut suffixes) = (Vec::new(), Vec::new(), Vec::new());
         let mut previous: &[u8] = &[];
-        for string in keys.map(|at| self.get(at)) {
+        for string in keys.map(|index| self.get(index)) {
             let common = common_prefix(previous, string);
             shared.push(common as u32);
             rest.push((string.len() - common) as u32);
@@ -132,10 +132,10 @@ impl KeyList {
     }
 
     #[inline]
-    pub(crate) fn get(&self, at: usize) -> Key<'_> {
+    pub(crate) fn get(&self, index: usize) -> Key<'_> {
         match self {
-            Self::Words(words) => Key::Word(words[at]),
-            Self::Bytes(strings) => Key::Bytes(strings.get(at)),
+            Self::Words(words) => Key::Word(words[index]),
+            Self::Bytes(strings) => Key::Bytes(strings.get(index)),
         }
     }
 
@@ -154,15 +154,17 @@ impl KeyList {
     }
 
     /// The keys at some places.
-    pub(crate) fn pick(&self, places: impl Iterator<Item = usize>) -> Self {
+    pub(crate) fn pick(&self, positions: impl Iterator<Item = usize>) -> Self {
         match self {
-            Self::Words(words) => Self::Words(places.map(|at| words[at]).collect()),
-            Self::Bytes(strings) => Self::Bytes(places.map(|at| strings.get(at)).collect()),
+            Self::Words(words) => Self::Words(positions.map(|index| words[index]).collect()),
+            Self::Bytes(strings) => {
+                Self::Bytes(positions.map(|index| strings.get(index)).collect())
+            }
         }
     }
 
     /// Where the keys in `range` are, if the list is in order.
-    pub(crate) fn places_in(&self, range: &KeyRange) -> Range<usize> {
+    pub(crate) fn positions_in(&self, range: &KeyRange) -> Range<usize> {
         self.count_below(&range.start)
             ..range.end.as_deref().map_or(self.len(), |end| self.count_below(end))
     }

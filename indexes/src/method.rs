@@ -127,13 +127,13 @@ pub trait Method: Debug + Sync {
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches>;
 
     /// How many rows pass `query` at the least, as far as the root alone can tell.
-    fn fewest(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<u64> {
+    fn min_matches(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<u64> {
         Ok(0)
     }
 
     /// The lowest keys among `keys`, or else the highest, each with its number of rows. They come
     /// from that end on, until there are so many `rows`.
-    fn edge(
+    fn first_keys(
         &self,
         _file: &SegmentFile<'_>,
         _keys: &KeySet,
@@ -151,6 +151,6 @@ pub trait Method: Debug + Sync {
 }
 
 /// The error for a search that a method does not serve.
-pub(crate) fn unserved(method: &dyn Method) -> Error {
-    Error::unsupported(format!("that search of a {} index", method.name()))
+pub fn unsupported_query(method: &dyn Method) -> Error {
+    Error::unsupported(format!("this kind of query on a {} index", method.name()))
 }

@@ -110,7 +110,13 @@ pub struct Matches {
 }
 
 impl Matches {
-    pub(crate) fn exactly(sure: Ordinals) -> Self {
+    /// A result in which the rows in `sure` match, and no others do.
+    pub fn exactly(sure: Ordinals) -> Self {
         Self { sure, maybe: Ordinals::default() }
+    }
+
+    /// A result in which the rows in `maybe` must be rechecked, and no others match.
+    pub fn candidates(maybe: Ordinals) -> Self {
+        Self { sure: Ordinals::default(), maybe }
     }
 }

@@ -8,13 +8,13 @@ const STEP: usize = 64;
 /// A map that keeps the order of ordinals. Those that it lacks are dead.
 #[derive(Clone, Debug, Default)]
 pub struct Renumbering {
-    stretches: Vec<Stretch>,
+    mappings: Vec<Mapping>,
     /// For each step, the first stretch that ends after its start. Empty if the stretches are few.
     steps: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Stretch {
+struct Mapping {
     old: u32,
     new: u32,
     len: u32,
@@ -26,7 +26,7 @@ impl Renumbering {
         old: impl IntoIterator<Item = Range<u32>>,
         new: impl IntoIterator<Item = Range<u32>>,
     ) -> Self {
-        let (mut stretches, mut new, mut free) = (Vec::new(), new.into_iter(), 0..0);
+        let (mut mappings, mut new, mut free) = (Vec::new(), new.into_iter(), 0..0);
         for mut old in old {
             while !old.is_empty() {
                 if free.is_empty() {
@@ -34,31 +34,32 @@ impl Renumbering {
                     free = more;
                 }
                 let len = old.len().min(free.len()) as u32;
-                stretches.push(Stretch { old: old.start, new: free.start, len });
+                mappings.push(Mapping { old: old.start, new: free.start, len });
                 (old.start, free.start) = (old.start + len, free.start + len);
             }
         }
         let mut steps = Vec::new();
-        for (at, stretch) in (0..).zip(&stretches).filter(|_| stretches.len() > STEP) {
-            steps.resize(((stretch.old + stretch.len) as usize).div_ceil(STEP), at);
+        for (index, mapping) in (0..).zip(&mappings).filter(|_| mappings.len() > STEP) {
+            steps.resize(((mapping.old + mapping.len) as usize).div_ceil(STEP), index);
         }
-        Self { stretches, steps }
+        Self { mappings, steps }
     }
 
     /// How many ordinals live on.
     pub(crate) fn count(&self) -> u32 {
-        self.stretches.iter().map(|stretch| stretch.len).sum()
+        self.mappings.iter().map(|mapping| mapping.len).sum()
     }
 
+    /// Returns the new ordinal of a row, or `None` if the row is dead.
     #[inline]
-    pub(crate) fn get(&self, old: u32) -> Option<u32> {
-        let is_past = |stretch: &Stretch| stretch.old + stretch.len <= old;
-        let stretch = match self.steps.get(old as usize / STEP) {
+    pub fn get(&self, old: u32) -> Option<u32> {
+        let is_past = |mapping: &Mapping| mapping.old + mapping.len <= old;
+        let mapping = match self.steps.get(old as usize / STEP) {
             Some(first) => {
-                self.stretches[*first as usize..].iter().find(|stretch| !is_past(stretch))
+                self.mappings[*first as usize..].iter().find(|mapping| !is_past(mapping))
             }
-            None => self.stretches.get(self.stretches.partition_point(is_past)),
+            None => self.mappings.get(self.mappings.partition_point(is_past)),
         }?;
-        Some(stretch.new + old.checked_sub(stretch.old)?)
+        Some(mapping.new + old.checked_sub(mapping.old)?)
     }
 }

@@ -29,7 +29,8 @@ impl PageCache for () {
 }
 
 /// What a block, or the trailer, of a segment's file decodes to.
-pub(crate) trait Decode: Any + Send + Sync + Sized {
+pub trait Decode: Any + Send + Sync + Sized {
+    /// Decodes a page. Malformed bytes must cause an error, never a panic.
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError>;
 
     /// The memory that it takes, in bytes.
@@ -53,23 +54,24 @@ impl<'a> SegmentFile<'a> {
         Self { folder, file, cache }
     }
 
-    pub(crate) fn root<T: Decode>(&self) -> Result<Arc<T>> {
+    /// Returns the root, which is decoded from the file's trailer and needs no request.
+    pub fn root<T: Decode>(&self) -> Result<Arc<T>> {
         self.cached(ROOT_SLOT).map_or_else(|| self.decode(ROOT_SLOT, self.file.trailer()), Ok)
     }
 
     /// The pages in `blocks`. Neighbours that are not cached are read with one request.
     pub(crate) fn pages<T: Decode>(&self, blocks: Range<u32>) -> Result<Vec<Arc<T>>> {
         if blocks.end > self.file.blocks() {
-            return Err(self.lacks(blocks.end - 1));
+            return Err(self.missing_block(blocks.end - 1));
         }
         let cached: Vec<(u32, Option<Arc<T>>)> =
             blocks.map(|block| (block, self.cached(block))).collect();
         let mut pages = Vec::with_capacity(cached.len());
-        for stretch in cached.chunk_by(|(_, a), (_, b)| a.is_none() && b.is_none()) {
-            match &stretch[0] {
+        for run in cached.chunk_by(|(_, a), (_, b)| a.is_none() && b.is_none()) {
+            match &run[0] {
                 (_, Some(page)) => pages.push(page.clone()),
                 (first, None) => {
-                    let blocks = *first..first + stretch.len() as u32;
+                    let blocks = *first..first + run.len() as u32;
                     for (block, bytes) in blocks.clone().zip(self.file.read(self.folder, blocks)?) {
                         pages.push(self.decode(block, &bytes)?);
                     }
@@ -79,9 +81,10 @@ impl<'a> SegmentFile<'a> {
         Ok(pages)
     }
 
-    pub(crate) fn page<T: Decode>(&self, block: u32) -> Result<Arc<T>> {
+    /// Returns the page in `block`, from the cache if it is there.
+    pub fn page<T: Decode>(&self, block: u32) -> Result<Arc<T>> {
         if block >= self.file.blocks() {
-            return Err(self.lacks(block));
+            return Err(self.missing_block(block));
         }
         let read = || self.decode(block, &self.file.read(self.folder, block..block + 1)?[0]);
         self.cached(block).map_or_else(read, Ok)
@@ -114,11 +117,12 @@ impl<'a> SegmentFile<'a> {
         })
     }
 
-    pub(crate) fn damaged(&self, detail: &str) -> Error {
+    /// Creates an error that reports this file as corrupt.
+    pub fn damaged(&self, detail: &str) -> Error {
         Error::corrupt(self.file.path(), detail)
     }
 
-    fn lacks(&self, block: u32) -> Error {
+    fn missing_block(&self, block: u32) -> Error {
         self.damaged(&format!("it lacks block {block}"))
     }
 

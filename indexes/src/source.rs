@@ -37,7 +37,7 @@ pub fn keys_of(part: &RecordBatch) -> Result<Keys> {
 }
 
 /// Reads a source in parallel, as many parts at a time as a budget has room for.
-pub(crate) struct Waves<'a> {
+pub(crate) struct PartLoader<'a> {
     source: &'a dyn KeySource,
     budget: Budget,
     /// Each part's first ordinal, and then the number of rows.
@@ -45,7 +45,7 @@ pub(crate) struct Waves<'a> {
     next: usize,
 }
 
-impl<'a> Waves<'a> {
+impl<'a> PartLoader<'a> {
     pub(crate) fn new(source: &'a dyn KeySource, budget: Budget) -> Result<Self> {
         let mut starts = vec![0u32];
         for length in source.lengths() {
@@ -69,7 +69,7 @@ impl<'a> Waves<'a> {
 
     /// What `digest` makes of the next parts, in order. It gets a part's first ordinal and its keys,
     /// and also says how many bytes its result will come to take.
-    pub(crate) fn next<T: Send>(
+    pub(crate) fn next_round<T: Send>(
         &mut self,
         digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
     ) -> Result<Vec<T>> {
@@ -77,7 +77,7 @@ impl<'a> Waves<'a> {
             (AtomicUsize::new(self.next), AtomicUsize::new(0), self.starts.len() - 1);
         let work = |_| {
             let mut digests = Vec::new();
-            while held.load(Relaxed) <= self.budget.wave_bytes()
+            while held.load(Relaxed) <= self.budget.buffer_bytes()
                 && let part = next.fetch_add(1, Relaxed)
                 && part < parts
             {
@@ -102,7 +102,9 @@ impl<'a> Waves<'a> {
             (keys, length) if keys.num_rows() == length as usize && keys.num_columns() > 0 => {
                 Ok(keys)
             }
-            (_, length) => Err(Error::invalid(format!("part {part} does not have {length} keys"))),
+            (_, length) => Err(Error::invalid(format!(
+                "part {part} of the key source does not have the {length} keys that it declared"
+            ))),
         }
     }
 }

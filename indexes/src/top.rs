@@ -16,10 +16,10 @@ pub(crate) fn allows(mask: Mask<'_>, ordinal: u32) -> bool {
 /// Keeps the items with the highest scores. Of equal ones, the lower item is the better.
 #[derive(Debug)]
 pub struct Top<T> {
-    most: usize,
+    capacity: usize,
     /// The worst is on top.
     kept: BinaryHeap<(Reverse<Score>, T)>,
-    least: f32,
+    threshold: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,43 +41,43 @@ impl PartialOrd for Score {
 
 impl<T: Ord> Top<T> {
     /// Keeps so many at most.
-    pub fn new(most: usize) -> Self {
-        Self { most, kept: BinaryHeap::new(), least: f32::NEG_INFINITY }
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, kept: BinaryHeap::new(), threshold: f32::NEG_INFINITY }
     }
 
     /// An empty one of the same size, which takes only what could still enter this one.
     pub fn above<U: Ord>(&self) -> Top<U> {
-        Top { least: self.least, ..Top::new(self.most) }
+        Top { threshold: self.threshold, ..Top::new(self.capacity) }
     }
 
     /// Takes no lower score than one that it is known to be offered enough of.
-    pub(crate) fn raise(&mut self, least: f32) {
-        self.least = self.least.max(least);
+    pub(crate) fn raise(&mut self, threshold: f32) {
+        self.threshold = self.threshold.max(threshold);
     }
 
     /// How many it keeps at most.
-    pub fn most(&self) -> usize {
-        self.most
+    pub fn capacity(&self) -> usize {
+        self.capacity
     }
 
     /// No lower score can enter.
     #[inline]
-    pub fn least(&self) -> f32 {
-        self.least
+    pub fn threshold(&self) -> f32 {
+        self.threshold
     }
 
     /// Keeps `item` if it is among the best so far. NaN never is.
     #[inline]
     pub fn offer(&mut self, score: f32, item: T) {
-        if score >= self.least {
+        if score >= self.threshold {
             self.kept.push((Reverse(Score(score + 0.0)), item));
-            if self.kept.len() > self.most {
+            if self.kept.len() > self.capacity {
                 self.kept.pop();
             }
             if let Some((Reverse(Score(worst)), _)) =
-                self.kept.peek().filter(|_| self.kept.len() == self.most)
+                self.kept.peek().filter(|_| self.kept.len() == self.capacity)
             {
-                self.least = *worst;
+                self.threshold = *worst;
             }
         }
     }

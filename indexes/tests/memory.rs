@@ -10,11 +10,11 @@ use arrow::array::{
     StringArray, StringBuilder,
 };
 use arrow::datatypes::{DataType, Field};
+use fastrand::Rng;
 use fragmenta_filter::point;
 use fragmenta_format::{BlockFile, BlockWriter, Folder, Options, Result, TableId};
 use fragmenta_indexes::{Budget, Job, KeySource, MergeInput, Renumbering, SegmentFile, method};
 use fragmenta_store::LocalStore;
-use fragmenta_testkit::Random;
 use peak_alloc::PeakAlloc;
 
 #[global_allocator]
@@ -24,11 +24,11 @@ const BUDGET: Budget = Budget::new(BYTES);
 const BYTES: u64 = 2 << 20;
 
 /// So many values, and about how many bytes each takes.
-type Make = (fn(&mut Random, usize) -> ArrayRef, u64);
+type Make = (fn(&mut Rng, usize) -> ArrayRef, u64);
 
 const NUMBERS: Make = (
     |random, rows| {
-        Arc::new(Int64Array::from_iter_values((0..rows).map(|_| random.below(1 << 40) as i64)))
+        Arc::new(Int64Array::from_iter_values((0..rows).map(|_| random.usize(..1 << 40) as i64)))
     },
     8,
 );
@@ -50,7 +50,7 @@ const POINTS: Make = (
     |random, rows| {
         let mut floats = || {
             Arc::new(Float64Array::from_iter_values(
-                (0..rows).map(|_| random.below(1 << 30) as f64),
+                (0..rows).map(|_| random.usize(..1 << 30) as f64),
             )) as ArrayRef
         };
         point("x", "y")
@@ -63,7 +63,7 @@ const POINTS: Make = (
 const VECTORS: Make = (
     |random, rows| {
         let numbers =
-            Float32Array::from_iter_values((0..rows * 64).map(|_| random.below(1000) as f32));
+            Float32Array::from_iter_values((0..rows * 64).map(|_| random.usize(..1000) as f32));
         Arc::new(FixedSizeListArray::new(
             Arc::new(Field::new_list_field(DataType::Float32, true)),
             64,
@@ -74,8 +74,8 @@ const VECTORS: Make = (
     256,
 );
 
-fn words(random: &mut Random, count: usize) -> Vec<String> {
-    (0..count).map(|_| format!("{:09x}", random.below(1 << 36))).collect()
+fn words(random: &mut Rng, count: usize) -> Vec<String> {
+    (0..count).map(|_| format!("{:09x}", random.usize(..1 << 36))).collect()
 }
 
 /// Makes each part when it is read.
@@ -90,7 +90,7 @@ impl KeySource for Generated {
     fn read(&self, part: usize) -> Result<RecordBatch> {
         Ok(RecordBatch::try_from_iter([(
             "k",
-            self.0.0(&mut Random::new(part as u64), self.lengths()[0] as usize),
+            self.0.0(&mut Rng::with_seed(part as u64), self.lengths()[0] as usize),
         )])?)
     }
 }
@@ -98,8 +98,8 @@ impl KeySource for Generated {
 fn within_budget<T>(what: &str, work: impl FnOnce() -> Result<T>) -> T {
     HEAP.reset_peak_usage();
     let (before, outcome) = (HEAP.current_usage(), work().unwrap());
-    let peak = (HEAP.peak_usage() - before) as u64;
-    assert!(peak <= BYTES + BYTES / 4, "{what} took {peak} bytes of {BYTES}");
+    let impact = (HEAP.peak_usage() - before) as u64;
+    assert!(impact <= BYTES + BYTES / 4, "{what} took {peak} bytes of {BYTES}");
     outcome
 }
 

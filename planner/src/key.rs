@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use fragmenta_filter::{Formula, Operand};
 use fragmenta_format::{Error, IndexDefinition, IndexKey, Result, Schema, StoredExpression};
-use fragmenta_indexes::{METHODS, Method};
+use fragmenta_indexes::{Method, methods};
 
 /// The keys of an index, under the names that its columns have in `schema`. Formulas are not compiled.
 pub fn operands(definition: &IndexDefinition, schema: &Schema) -> Result<Vec<Operand>> {
@@ -83,7 +83,7 @@ fn check_type(method: &dyn Method, key: &Field) -> Result<()> {
         return Ok(());
     }
     let fitting: Vec<&str> =
-        METHODS.iter().filter(|other| other.accepts(key)).map(|other| other.name()).collect();
+        methods().iter().filter(|other| other.accepts(key)).map(|other| other.name()).collect();
     let advice = if fitting.is_empty() {
         "no method can".to_owned()
     } else {

@@ -1,12 +1,13 @@
 //! Tests a chunk's rows against a condition.
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use fragmenta_filter::Condition;
 use fragmenta_format::{Error, Result};
 
 use crate::chunk::Chunk;
+use crate::columns::batch;
 use crate::pages::Purpose;
 use crate::{Column, Files, Reader};
 
@@ -56,10 +57,4 @@ impl Check {
         let passing = self.condition.evaluate(&rows).map_err(Error::invalid)?;
         Ok(Tested { passed: chunk.filter(&passing), rows, passing })
     }
-}
-
-/// A batch that may have no column.
-pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
 }

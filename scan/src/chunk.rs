@@ -17,7 +17,7 @@ pub(crate) const CHUNK_BYTES: u64 = 16 << 20;
 const SCATTERED_ROWS: usize = 256;
 
 /// However narrow a row is, working on it takes about so much.
-const LEAST_ROW_BYTES: u64 = 64;
+const MIN_ROW_BYTES: u64 = 64;
 
 /// Some rows that lie near each other in one fragment.
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl Chunk {
         rows: &RowSet,
     ) -> Vec<Self> {
         let (bytes, widths) = (bytes.min(CHUNK_BYTES), Widths::of(files, fragment, rows.len()));
-        let reach = reach(bytes, widths.common);
+        let window_rows = window_rows(bytes, widths.common);
         let mut chunks: Vec<(Vec<Span>, u64)> = Vec::new();
         let mut window_end = 0u32;
         for mut span in fragment.rows.positions_of(rows) {
@@ -72,7 +72,8 @@ impl Chunk {
                 if span.start >= window_end
                     || chunks.last().is_none_or(|(_, held)| held + width > bytes)
                 {
-                    window_end = (span.start - span.start % reach).saturating_add(reach);
+                    window_end =
+                        (span.start - span.start % window_rows).saturating_add(window_rows);
                     chunks.push((Vec::new(), 0));
                 }
                 let last = chunks.len() - 1;
@@ -143,7 +144,7 @@ pub(crate) fn row_bytes(fragment: &Fragment) -> u64 {
 }
 
 /// How many rows of `row_bytes` a chunk of so many bytes reaches over.
-pub(crate) fn reach(bytes: u64, row_bytes: u64) -> u32 {
-    let rows = bytes.min(CHUNK_BYTES) / row_bytes.max(LEAST_ROW_BYTES);
+pub(crate) fn window_rows(bytes: u64, row_bytes: u64) -> u32 {
+    let rows = bytes.min(CHUNK_BYTES) / row_bytes.max(MIN_ROW_BYTES);
     1 << rows.clamp(1, CHUNK_ROWS.into()).ilog2()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef, UInt64Type};
 use fragmenta_coverage::RowId;
 use fragmenta_format::{FieldId, Result, Schema};
@@ -107,4 +107,10 @@ impl Column {
         let fields: Vec<FieldRef> = columns.iter().map(|column| column.field.clone()).collect();
         Arc::new(ArrowSchema::new_with_metadata(fields, table.arrow().metadata().clone()))
     }
+}
+
+/// A batch that may have no column.
+pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
 }

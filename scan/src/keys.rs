@@ -11,12 +11,12 @@ use fragmenta_format::{Error, Fragment, IndexDefinition, Result, Schema};
 use fragmenta_indexes::{Budget, KeySource};
 
 use crate::chunk::row_bytes;
+use crate::id_range::IdRange;
 use crate::pages::Purpose;
-use crate::stretch::Stretch;
 use crate::{Column, Files};
 
 /// A small build is still shared among threads, in parts down to this size.
-const LEAST_PART_BYTES: u64 = 1 << 20;
+const MIN_PART_BYTES: u64 = 1 << 20;
 
 /// How an index's keys are worked out from a table's rows.
 #[derive(Debug)]
@@ -63,9 +63,9 @@ impl KeyReader {
         let whole: u64 =
             sources.iter().map(|(fragment, rows)| rows.len() * row_bytes(fragment)).sum();
         let bytes = (whole / 2 / rayon::current_num_threads() as u64)
-            .max(LEAST_PART_BYTES)
+            .max(MIN_PART_BYTES)
             .min(self.budget.part_bytes());
-        SegmentKeys { reader: self, parts: Stretch::cut(bytes, &self.files, sources) }
+        SegmentKeys { reader: self, parts: IdRange::cut(bytes, &self.files, sources) }
     }
 }
 
@@ -73,7 +73,7 @@ impl KeyReader {
 #[derive(Debug)]
 pub struct SegmentKeys<'a> {
     reader: &'a KeyReader,
-    parts: Vec<Stretch>,
+    parts: Vec<IdRange>,
 }
 
 impl KeySource for SegmentKeys<'_> {

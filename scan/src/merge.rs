@@ -46,7 +46,7 @@ impl Reader {
             .fragments()
             .locate(rows)
             .into_iter()
-            .map(|(fragment, own)| (fragment.clone(), own))
+            .map(|(fragment, rows)| (fragment.clone(), rows))
             .collect()
     }
 }

@@ -42,7 +42,7 @@ pub(crate) struct Pages<'a> {
 }
 
 /// Decoded values, and the position of the first.
-type Stretch = (u32, Arc<ArrayRef>);
+type Decoded = (u32, Arc<ArrayRef>);
 
 impl Pages<'_> {
     /// The values in `spans`, which ascend, and of which there is at least one.
@@ -52,11 +52,11 @@ impl Pages<'_> {
             ([span], Purpose::Scan) => return self.column.read(self.folder, span.clone()),
             _ => {}
         }
-        let stretches = self.folder.each(&self.pages_of(spans), |pages| match purpose {
+        let decoded = self.folder.each(&self.pages_of(spans), |pages| match purpose {
             Purpose::Lookup => self.through_cache(pages.clone()),
             Purpose::Scan | Purpose::Keys => Ok(vec![self.decode(pages.clone())?]),
         })?;
-        gather(&stretches.concat(), spans)
+        gather(&decoded.concat(), spans)
     }
 
     /// The runs of neighbouring pages that hold `spans`.
@@ -82,7 +82,7 @@ impl Pages<'_> {
         runs
     }
 
-    fn decode(&self, pages: Range<usize>) -> Result<Stretch> {
+    fn decode(&self, pages: Range<usize>) -> Result<Decoded> {
         let starts = self.column.page_starts();
         Ok((
             starts[pages.start],
@@ -90,14 +90,14 @@ impl Pages<'_> {
         ))
     }
 
-    fn through_cache(&self, pages: Range<usize>) -> Result<Vec<Stretch>> {
-        let (starts, mut stretches) = (self.column.page_starts(), Vec::new());
+    fn through_cache(&self, pages: Range<usize>) -> Result<Vec<Decoded>> {
+        let (starts, mut decoded) = (self.column.page_starts(), Vec::new());
         let part = |page: usize| Part::Values(self.position, page as u32);
         let cached: Vec<(usize, Option<Arc<ArrayRef>>)> =
             pages.map(|page| (page, self.cache.find(part(page)))).collect();
         for run in cached.chunk_by(|(_, a), (_, b)| a.is_none() && b.is_none()) {
             if let (page, Some(values)) = &run[0] {
-                stretches.push((starts[*page], values.clone()));
+                decoded.push((starts[*page], values.clone()));
                 continue;
             }
             let pages = run[0].0..run[0].0 + run.len();
@@ -105,18 +105,23 @@ impl Pages<'_> {
             let is_kept = self.is_worth_keeping(&pages);
             for page in pages.filter(|_| is_kept) {
                 // A slice would keep its neighbours' memory alive, uncounted.
-                let own = || {
+                let page_values = || {
                     copy(
                         &values,
                         (starts[page] - first) as usize..(starts[page + 1] - first) as usize,
                     )
                 };
-                let own = if run.len() == 1 { values.clone() } else { Arc::new(own()?) };
-                self.cache.keep(part(page), own.clone(), own.get_array_memory_size());
+                let page_values =
+                    if run.len() == 1 { values.clone() } else { Arc::new(page_values()?) };
+                self.cache.keep(
+                    part(page),
+                    page_values.clone(),
+                    page_values.get_array_memory_size(),
+                );
             }
-            stretches.push((first, values));
+            decoded.push((first, values));
         }
-        Ok(stretches)
+        Ok(decoded)
     }
 
     /// Keeping many pages takes as long as reading them from a disk, so it waits until they are asked for again.
@@ -138,26 +143,28 @@ fn copy(values: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef> {
 }
 
 /// Picks `spans` out of the stretches that hold them.
-fn gather(stretches: &[Stretch], spans: &[Span]) -> Result<ArrayRef> {
+fn gather(decoded: &[Decoded], spans: &[Span]) -> Result<ArrayRef> {
     let arrays: Vec<&dyn Array> =
-        stretches.iter().map(|(_, values)| values.as_ref().as_ref()).collect();
+        decoded.iter().map(|(_, values)| values.as_ref().as_ref()).collect();
     let mut parts: Vec<(usize, Range<usize>)> = Vec::with_capacity(spans.len());
-    let mut at = 0;
+    let mut index = 0;
     for Span { mut start, end } in spans.iter().cloned() {
         while start < end {
-            while stretches.get(at + 1).is_some_and(|(next, _)| *next <= start) {
-                at += 1;
+            while decoded.get(index + 1).is_some_and(|(next, _)| *next <= start) {
+                index += 1;
             }
             let (first, stop) =
-                (stretches[at].0, stretches.get(at + 1).map_or(end, |(next, _)| end.min(*next)));
-            parts.push((at, (start - first) as usize..(stop - first) as usize));
+                (decoded[index].0, decoded.get(index + 1).map_or(end, |(next, _)| end.min(*next)));
+            parts.push((index, (start - first) as usize..(stop - first) as usize));
             start = stop;
         }
     }
     let rows: usize = spans.iter().map(ExactSizeIterator::len).sum();
     if parts.len() == 1 || rows / parts.len() >= LONG_SPAN {
-        let slices: Vec<ArrayRef> =
-            parts.iter().map(|(at, rows)| arrays[*at].slice(rows.start, rows.len())).collect();
+        let slices: Vec<ArrayRef> = parts
+            .iter()
+            .map(|(index, rows)| arrays[*index].slice(rows.start, rows.len()))
+            .collect();
         return Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?);
     }
     if let [only] = arrays[..]
@@ -169,6 +176,6 @@ fn gather(stretches: &[Stretch], spans: &[Span]) -> Result<ArrayRef> {
         return Ok(filter(only, &BooleanArray::new(wanted.finish(), None))?);
     }
     let mut picks = Vec::with_capacity(rows);
-    parts.into_iter().for_each(|(at, rows)| picks.extend(rows.map(|row| (at, row))));
+    parts.into_iter().for_each(|(index, rows)| picks.extend(rows.map(|row| (index, row))));
     Ok(interleave(&arrays, &picks)?)
 }

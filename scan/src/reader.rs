@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{Condition, FilterError, KeySet, KeyShape, Predicate, Query};
-use fragmenta_format::{Entity, Error, Family, Folder, Manifest, Result, Warning};
+use fragmenta_format::{Entity, Error, Family, Folder, Index, Manifest, Result, Warning};
 use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search, Staleness};
 
-use crate::rank::Views;
+use crate::live::LiveSegments;
 use crate::skipped::Skipped;
 use crate::{Column, Files};
 
@@ -34,7 +34,7 @@ pub(crate) struct Derived {
     indexes: OnceLock<Vec<Arc<IndexCoverage>>>,
     readable: OnceLock<SchemaRef>,
     partitions: OnceLock<Option<PartitionMap>>,
-    pub(crate) views: Views,
+    pub(crate) live_segments: LiveSegments,
 }
 
 impl Reader {
@@ -90,6 +90,18 @@ impl Reader {
     pub fn indexes(&self) -> &[Arc<IndexCoverage>] {
         let coverage = |index| Arc::new(IndexCoverage::of(&self.manifest, &self.as_read(index)));
         self.derived.indexes.get_or_init(|| self.manifest.indexes().iter().map(coverage).collect())
+    }
+
+    /// `index` without the rows in which a key is computed on read, since its entries are of the stored cells.
+    fn as_read(&self, index: &Arc<Index>) -> Arc<Index> {
+        let mut index = index.clone();
+        for id in index.definition.clone().fields() {
+            if let Some(computed) = self.files.on_read(id) {
+                let segments = Arc::make_mut(&mut index).segments.iter_mut();
+                segments.for_each(|segment| Arc::make_mut(segment).coverage.shrink(&computed.rows));
+            }
+        }
+        index
     }
 
     /// The table's columns, and then the hidden ones.

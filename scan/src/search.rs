@@ -82,25 +82,26 @@ impl Searcher<'_> {
         let segments: Vec<&Arc<Segment>> = index.segments.iter().filter(is_useful).collect();
         if let Some(live) = self.scannable.filter(|_| !index.keys.iter().any(Operand::is_computed))
         {
-            let fewest = self.files.folder().each(&segments, |segment| {
-                match is_worth_opening(segment, query) {
-                    true => {
-                        self.files.with_segment(&segment.file, |file| method.fewest(file, query))
+            let min_matches =
+                self.files.folder().each(&segments, |segment| {
+                    match is_worth_opening(segment, query) {
+                        true => self
+                            .files
+                            .with_segment(&segment.file, |file| method.min_matches(file, query)),
+                        false => Ok(0),
                     }
-                    false => Ok(0),
-                }
-            });
-            let fewest: u64 = fewest?.iter().sum();
-            if fewest > MANY_ROWS && fewest > live.len() / 2 {
+                });
+            let min_matches: u64 = min_matches?.iter().sum();
+            if min_matches > MANY_ROWS && min_matches > live.len() / 2 {
                 return Ok(Candidates { possible: live.clone(), ..found });
             }
         }
-        for own in self
+        for candidates in self
             .files
             .folder()
             .each(&segments, |segment| search_segment(self.files, method, segment, query))?
         {
-            found.add(&own);
+            found.add(&candidates);
         }
         Ok(found)
     }

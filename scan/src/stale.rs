@@ -31,8 +31,8 @@ impl StaleCells {
 impl Reader {
     /// The rows in which it gives a stale value for a column, if there are any.
     pub fn stale_rows(&self, id: FieldId) -> Option<&RowSet> {
-        let own = self.staleness().iter().find(|own| own.column.field == id)?;
-        let rows = if self.files.on_read.is_empty() { &own.stale } else { &own.stale_on_read };
+        let state = self.staleness().iter().find(|state| state.column.field == id)?;
+        let rows = if self.files.on_read.is_empty() { &state.stale } else { &state.stale_on_read };
         (!rows.is_empty()).then_some(rows)
     }
 

@@ -12,41 +12,22 @@ use fragmenta_format::layers::decoded_size;
 use fragmenta_format::{Fragment, Manifest, Result, TableId};
 use rayon::prelude::*;
 
-use crate::check::{Check, Tested, batch};
+use crate::check::{Check, Tested};
 use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
+use crate::columns::batch;
 use crate::pages::Purpose;
 use crate::search::{Candidates, Searcher};
-use crate::{Column, Files, ScanPlan, heap};
+use crate::{Column, Files, ScanPlan, ScanStats, heap};
 
 /// A scan of at most so many candidates is a lookup, and its pages go through the cache.
 const LOOKUP_ROWS: u64 = 64 << 10;
 
 /// A wave holds two full chunks for each thread up to this many, or else many small chunks.
-const WAVE_THREADS: usize = 16;
-const WAVE_CHUNKS: usize = 512;
+const ROUND_THREADS: usize = 16;
+const ROUND_CHUNKS: usize = 512;
 
 /// Neighbouring results are joined into batches of up to this many rows.
 const SMALL_BATCH_ROWS: usize = 8192;
-
-/// What a scan has cost so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ScanStats {
-    /// The rows that were looked at: all that no index ruled out.
-    pub rows_read: u64,
-    /// Those of them that the filter was evaluated on.
-    pub rows_checked: u64,
-    /// The bytes of layers and segments that came from the store, and not from the cache.
-    pub bytes_read: u64,
-}
-
-impl std::ops::AddAssign for ScanStats {
-    fn add_assign(&mut self, other: Self) {
-        self.rows_read += other.rows_read;
-        self.rows_checked += other.rows_checked;
-        self.bytes_read += other.bytes_read;
-    }
-}
 
 /// A chunk, and what its rows must still pass.
 type Job = (Chunk, Option<Arc<Check>>);
@@ -64,7 +45,7 @@ pub struct Batches {
     jobs: VecDeque<Job>,
     ready: VecDeque<RecordBatch>,
     /// The most chunks in the next wave. Under a limit it starts small, since one may be enough.
-    wave_chunks: usize,
+    round_chunks: usize,
     wanted: usize,
     stats: ScanStats,
     source: Option<(TableId, Arc<Manifest>)>,
@@ -111,7 +92,7 @@ impl ScanPlan {
                 .reader
                 .sources(rows)
                 .into_iter()
-                .map(|(fragment, own)| (fragment, Some(own)))
+                .map(|(fragment, rows)| (fragment, Some(rows)))
                 .collect(),
             None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
         };
@@ -133,13 +114,13 @@ impl ScanPlan {
             fragments: fragments.into_iter(),
             jobs: VecDeque::new(),
             ready: VecDeque::new(),
-            wave_chunks: if self.limit.is_some() { 1 } else { WAVE_CHUNKS },
+            round_chunks: if self.limit.is_some() { 1 } else { ROUND_CHUNKS },
             wanted: self.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX)),
             stats: ScanStats::default(),
             source: None,
             plan: self,
         };
-        batches.offer_counted(counted)?;
+        batches.enqueue_counted(counted)?;
         Ok(batches)
     }
 }
@@ -161,15 +142,15 @@ impl Batches {
         let mut batches =
             ScanPlan { path: None, order: Vec::new(), ..plan }.within(Some(RowSet::new())).run()?;
         batches.stats = stats;
-        batches.offer(vec![rows]).map(|()| batches)
+        batches.enqueue(vec![rows]).map(|()| batches)
     }
 
     /// Gives so many rows without columns, which need not be looked for in any fragment.
-    fn offer_counted(&mut self, rows: u64) -> Result<()> {
+    fn enqueue_counted(&mut self, rows: u64) -> Result<()> {
         let rows = self.wanted.min(rows as usize);
         self.wanted -= rows;
         (0..rows).step_by(CHUNK_ROWS as usize).try_for_each(|start| {
-            self.offer(vec![batch(
+            self.enqueue(vec![batch(
                 self.schema(),
                 Vec::new(),
                 (rows - start).min(CHUNK_ROWS as usize),
@@ -220,10 +201,10 @@ impl Batches {
         self.jobs.pop_front()
     }
 
-    fn next_wave(&mut self) -> Vec<Job> {
-        let shares = 2 * rayon::current_num_threads().min(WAVE_THREADS) as u64;
-        let (mut wave, mut rows, mut bytes, mut assured) = (Vec::new(), 0, 0, 0);
-        while wave.len() < self.wave_chunks
+    fn next_round(&mut self) -> Vec<Job> {
+        let shares = 2 * rayon::current_num_threads().min(ROUND_THREADS) as u64;
+        let (mut round, mut rows, mut bytes, mut assured) = (Vec::new(), 0, 0, 0);
+        while round.len() < self.round_chunks
             && rows < shares * u64::from(CHUNK_ROWS)
             && bytes < self.plan.held_bytes.min(shares * CHUNK_BYTES)
             && assured < self.wanted
@@ -237,31 +218,32 @@ impl Batches {
             }
             rows += chunk.len() as u64;
             bytes += chunk.bytes();
-            wave.push((chunk, check));
+            round.push((chunk, check));
         }
         self.stats.rows_read += rows;
-        self.wave_chunks = (self.wave_chunks * 2).min(WAVE_CHUNKS);
-        wave
+        self.round_chunks = (self.round_chunks * 2).min(ROUND_CHUNKS);
+        round
     }
 
-    fn run_wave(&mut self, mut wave: &[Job]) -> Result<()> {
+    fn run_round(&mut self, mut round: &[Job]) -> Result<()> {
         // A lookup that finds its pages in the cache is over before another thread would wake.
         let (mut batches, bytes_before) = (Vec::new(), self.files.folder().bytes_read());
         if self.files.folder().store().is_remote() {
             batches =
-                self.files.folder().each(std::mem::take(&mut wave), |job| self.run_job(job))?;
+                self.files.folder().each(std::mem::take(&mut round), |job| self.run_job(job))?;
         }
-        while let [job, rest @ ..] = wave
+        while let [job, rest @ ..] = round
             && (rest.is_empty()
                 || (self.purpose == Purpose::Lookup
                     && self.files.folder().bytes_read() == bytes_before))
         {
             batches.push(self.run_job(job)?);
-            wave = rest;
+            round = rest;
         }
-        if !wave.is_empty() {
+        if !round.is_empty() {
             batches.extend(
-                wave.par_iter()
+                round
+                    .par_iter()
                     .with_max_len(1)
                     .map(|job| self.run_job(job))
                     .collect::<Result<Vec<_>>>()?,
@@ -270,7 +252,7 @@ impl Batches {
         if self.purpose == Purpose::Scan && self.fragments.len() + self.jobs.len() > 0 {
             let bytes: usize =
                 batches.iter().flatten().map(RecordBatch::get_array_memory_size).sum();
-            heap::expect_reuse(bytes / rayon::current_num_threads().min(WAVE_THREADS));
+            heap::expect_reuse(bytes / rayon::current_num_threads().min(ROUND_THREADS));
         }
 
         let (mut small, mut small_rows, mut small_bytes) = (Vec::new(), 0, 0);
@@ -283,17 +265,17 @@ impl Batches {
             if small_rows + batch.num_rows() > SMALL_BATCH_ROWS
                 || small_bytes + bytes > self.plan.chunk_bytes()
             {
-                self.offer(std::mem::take(&mut small))?;
+                self.enqueue(std::mem::take(&mut small))?;
                 (small_rows, small_bytes) = (0, 0);
             }
             small_rows += batch.num_rows();
             small_bytes += bytes;
             small.push(batch);
         }
-        self.offer(small)
+        self.enqueue(small)
     }
 
-    fn offer(&mut self, mut batches: Vec<RecordBatch>) -> Result<()> {
+    fn enqueue(&mut self, mut batches: Vec<RecordBatch>) -> Result<()> {
         let joined = if batches.len() == 1 {
             batches.remove(0)
         } else {
@@ -345,11 +327,11 @@ impl Iterator for Batches {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ready.is_empty() {
-            let wave = self.next_wave();
-            if wave.is_empty() {
+            let round = self.next_round();
+            if round.is_empty() {
                 return None;
             }
-            if let Err(error) = self.run_wave(&wave) {
+            if let Err(error) = self.run_round(&round) {
                 self.wanted = 0;
                 self.ready.clear();
                 return Some(Err(error));

@@ -44,7 +44,7 @@ impl Reader {
 
         let located = self.manifest.fragments().locate(&distinct);
         let mut places: Vec<(RowId, u64)> =
-            located.iter().flat_map(|(_, own)| own.iter()).zip(0..).collect();
+            located.iter().flat_map(|(_, rows)| rows.iter()).zip(0..).collect();
         places.sort_unstable();
         let place = |row: &RowId| places[places.partition_point(|(other, _)| other < row)].1;
         Ok((

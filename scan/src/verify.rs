@@ -46,23 +46,25 @@ impl Reader {
         let mut by_key: BTreeMap<Option<Vec<u8>>, Vec<RowId>> = BTreeMap::new();
         for part in 0..source.lengths().len() {
             let part = source.read(part)?;
-            let own = (0..part.num_rows())
+            let part_rows = (0..part.num_rows())
                 .zip(ids.by_ref().take(part.num_rows()).collect::<Vec<RowId>>());
             if method.is_exact()
                 && index.ranking.is_none()
                 && let Ok(keys) = keys_of(&part)
             {
-                own.for_each(|(row, id)| by_key.entry(keys.get(row)).or_default().push(id));
+                part_rows.for_each(|(row, id)| by_key.entry(keys.get(row)).or_default().push(id));
                 continue;
             }
-            for (row, id) in own.step_by(rows.len().div_ceil(SAMPLE_ROWS) as usize) {
+            for (row, id) in part_rows.step_by(rows.len().div_ceil(SAMPLE_ROWS) as usize) {
                 probe(method, index.ranking, &part.slice(row, 1))
                     .map_or(Ok(()), |query| check(&query, &RowSet::consecutive(id, 1), false))?;
             }
         }
-        by_key.into_iter().try_for_each(|(key, rows)| {
-            check(&Query::Keys(only(key)), &rows.into_iter().collect(), true)
-        })
+        by_key
+            .into_iter()
+            .map(|(key, rows)| (Query::Keys(only(key)), rows))
+            .filter(|(query, _)| method.serves(query))
+            .try_for_each(|(query, rows)| check(&query, &rows.into_iter().collect(), true))
     }
 }
 

@@ -6,9 +6,10 @@
 use fragmenta_filter::{Keys, Query};
 use fragmenta_format::{Result, SegmentVersions};
 
-use crate::method::unserved;
 use crate::postings::{Directory, Layout, Sorted, rows_with};
-use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written, sort};
+use crate::{
+    Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written, sort, unsupported_query,
+};
 
 #[derive(Debug)]
 pub(crate) struct Bitmap;
@@ -35,13 +36,13 @@ impl Method for Bitmap {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let Query::Keys(keys) = query else { return Err(unserved(self)) };
+        let Query::Keys(keys) = query else { return Err(unsupported_query(self)) };
         rows_with(file, keys).map(Matches::exactly)
     }
 
-    fn fewest(&self, file: &SegmentFile<'_>, query: &Query) -> Result<u64> {
+    fn min_matches(&self, file: &SegmentFile<'_>, query: &Query) -> Result<u64> {
         let Query::Keys(keys) = query else { return Ok(0) };
-        Ok(file.root::<Directory>()?.fewest(keys))
+        Ok(file.root::<Directory>()?.min_matches(keys))
     }
 
     fn merge(&self, inputs: &[MergeInput<'_>], job: Job<'_>) -> Result<Vec<Written>> {

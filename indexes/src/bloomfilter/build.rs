@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::block::{Block, blocks_for, hash, insert};
 use super::layout::{PAGE_BLOCKS, Root, Stripe};
-use crate::source::Waves;
+use crate::source::PartLoader;
 use crate::{Job, KeySource, keys_of};
 
 /// The hashes of some neighbouring rows.
@@ -29,9 +29,10 @@ impl Part {
 
     /// Adds those of `rows` that it has to their filter, and says whether any is NULL.
     fn add(&self, rows: &Range<u32>, filter: &mut [Block]) -> bool {
-        let at = |row: u32| (row.clamp(self.rows.start, self.rows.end) - self.rows.start) as usize;
-        let hashes = &self.hashes[at(rows.start)..at(rows.end)];
-        let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(at(rows.start), hashes.len()));
+        let offset =
+            |row: u32| (row.clamp(self.rows.start, self.rows.end) - self.rows.start) as usize;
+        let hashes = &self.hashes[offset(rows.start)..offset(rows.end)];
+        let nulls = self.nulls.as_ref().map(|nulls| nulls.slice(offset(rows.start), hashes.len()));
         match &nulls {
             Some(nulls) => {
                 nulls.valid_slices().for_each(|(start, end)| insert(filter, &hashes[start..end]))
@@ -48,18 +49,19 @@ pub(super) fn build(
     probability: f64,
     job: Job<'_>,
 ) -> Result<FileRef> {
-    let mut waves = Waves::new(keys, job.budget)?;
-    let zone_rows = items.min(waves.rows()).max(1);
+    let mut loader = PartLoader::new(keys, job.budget)?;
+    let zone_rows = items.min(loader.rows()).max(1);
     let blocks = blocks_for(zone_rows, probability);
-    let stripe_zones = (job.budget.wave_bytes() as u64 / 2 / (blocks * size_of::<Block>() as u64))
-        .min(PAGE_BLOCKS.into());
+    let stripe_zones =
+        (job.budget.buffer_bytes() as u64 / 2 / (blocks * size_of::<Block>() as u64))
+            .min(PAGE_BLOCKS.into());
     let blocks = u32::try_from(blocks).ok().filter(|_| stripe_zones > 0).ok_or_else(|| {
-        Error::invalid(format!(
+        Error::MemoryLimit { message: format!(
             "a filter of {zone_rows} items at probability {probability} does not fit the memory limit; lower number_of_items"
-        ))
+        ) }
     })?;
     let mut root = Root {
-        rows: waves.rows(),
+        rows: loader.rows(),
         zone_rows,
         blocks,
         stripe_zones: stripe_zones as u32,
@@ -84,11 +86,11 @@ pub(super) fn build(
                     }
                 },
             );
-            if waves.rows_read() >= root.rows_of(stripe.zones.clone()).end {
+            if loader.rows_read() >= root.rows_of(stripe.zones.clone()).end {
                 break;
             }
             parts.clear();
-            parts = waves.next(Part::new)?;
+            parts = loader.next_round(Part::new)?;
         }
         root.null_zones.extend(
             stripe.zones.clone().zip(has_null).filter(|(_, has)| *has).map(|(zone, _)| zone),

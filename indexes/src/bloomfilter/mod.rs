@@ -11,9 +11,8 @@ mod search;
 use fragmenta_filter::{Keys, Query};
 use fragmenta_format::{Result, SegmentVersions};
 
-use crate::method::unserved;
 use crate::options::ADDRESSING;
-use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written};
+use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written, unsupported_query};
 
 const NUMBER_OF_ITEMS: OptionSpec = OptionSpec::count("number_of_items", 8192);
 const PROBABILITY: OptionSpec = OptionSpec::probability("probability", 0.00057);
@@ -53,9 +52,12 @@ impl Method for BloomFilter {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let Query::Keys(keys) = query else { return Err(unserved(self)) };
-        let maybe =
-            search::search(file, &keys.points().ok_or_else(|| unserved(self))?, keys.has_null())?;
-        Ok(Matches { maybe, ..Matches::default() })
+        let Query::Keys(keys) = query else { return Err(unsupported_query(self)) };
+        let maybe = search::search(
+            file,
+            &keys.points().ok_or_else(|| unsupported_query(self))?,
+            keys.has_null(),
+        )?;
+        Ok(Matches::candidates(maybe))
     }
 }

@@ -8,14 +8,16 @@ mod search;
 use fragmenta_filter::{KeySet, Keys, Query};
 use fragmenta_format::{Options, Result, SegmentVersions};
 
-use crate::method::unserved;
 use crate::postings::{Directory, Layout, Sorted};
-use crate::{Job, KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile, Written, sort};
+use crate::{
+    Job, KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile, Written, sort,
+    unsupported_query,
+};
 
 const ZONE_SIZE: OptionSpec = OptionSpec::count("zone_size", 4096);
 const BUILD_MODE: OptionSpec = OptionSpec::choice("build_mode", &["fragment", "range"]);
 const ROWS_PER_RANGE: OptionSpec =
-    OptionSpec::count("rows_per_range", 1_000_000).needing("build_mode", "range");
+    OptionSpec::count("rows_per_range", 1_000_000).requiring("build_mode", "range");
 
 /// If resolved options ask for one order over all rows, the rows in each segment that it is cut into.
 pub fn rows_per_range(options: &Options) -> Option<u32> {
@@ -63,23 +65,23 @@ impl Method for BTree {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let Query::Keys(keys) = query else { return Err(unserved(self)) };
+        let Query::Keys(keys) = query else { return Err(unsupported_query(self)) };
         search::search(file, keys).map(Matches::exactly)
     }
 
-    fn fewest(&self, file: &SegmentFile<'_>, query: &Query) -> Result<u64> {
+    fn min_matches(&self, file: &SegmentFile<'_>, query: &Query) -> Result<u64> {
         let Query::Keys(keys) = query else { return Ok(0) };
-        Ok(file.root::<Directory>()?.fewest(keys))
+        Ok(file.root::<Directory>()?.min_matches(keys))
     }
 
-    fn edge(
+    fn first_keys(
         &self,
         file: &SegmentFile<'_>,
         keys: &KeySet,
         is_lowest: bool,
         rows: u64,
     ) -> Result<Vec<(Vec<u8>, u64)>> {
-        search::edge(file, keys, is_lowest, rows)
+        search::first_keys(file, keys, is_lowest, rows)
     }
 
     fn merge(&self, inputs: &[MergeInput<'_>], job: Job<'_>) -> Result<Vec<Written>> {

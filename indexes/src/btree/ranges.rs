@@ -14,8 +14,10 @@ pub(super) fn write(
     layout: Layout,
     job: Job<'_>,
 ) -> Result<Vec<Written>> {
-    let (mut rest, mut nulls) =
-        (Rest { run: sorted.run, groups: Groups::default(), at: 0 }, sorted.nulls.iter());
+    let (mut rest, mut nulls) = (
+        RunReader { run: sorted.run, groups: Groups::default(), position: 0 },
+        sorted.nulls.iter(),
+    );
     let range = |_| {
         // A segment numbers its own rows, so they must all be known before its first page is written.
         let (mut members, mut left) = (Members::new(size, sorted.rows), size);
@@ -88,23 +90,25 @@ impl Members {
 }
 
 /// What is left of a run.
-struct Rest<'a> {
+struct RunReader<'a> {
     run: Run<'a>,
     groups: Groups,
-    at: usize,
+    position: usize,
 }
 
-impl Rest<'_> {
+impl RunReader<'_> {
     /// The next rows, if any are left and any are asked for.
-    fn take(&mut self, most: usize) -> Result<Option<Groups>> {
-        while self.at == self.groups.rows.len() {
+    fn take(&mut self, max_rows: usize) -> Result<Option<Groups>> {
+        while self.position == self.groups.rows.len() {
             let Some(next) = self.run.next() else { return Ok(None) };
-            (self.groups, self.at) = (next?, 0);
+            (self.groups, self.position) = (next?, 0);
         }
-        let (span, mut taken) =
-            (self.at..self.groups.rows.len().min(self.at + most), Groups::default());
-        self.at = span.end;
-        Ok((most > 0).then(|| {
+        let (span, mut taken) = (
+            self.position..self.groups.rows.len().min(self.position + max_rows),
+            Groups::default(),
+        );
+        self.position = span.end;
+        Ok((max_rows > 0).then(|| {
             let keys = self.groups.keys_of(span.clone());
             keys.for_each(|key| {
                 taken.push(self.groups.keys.get(key), self.groups.rows_within(key, &span))

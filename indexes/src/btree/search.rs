@@ -10,13 +10,13 @@ pub(super) fn search(file: &SegmentFile<'_>, keys: &KeySet) -> Result<Ordinals> 
     let pages = Directory::find::<Groups>(file, keys)?;
     let slices: Vec<&[u32]> = pages
         .iter()
-        .map(|(page, range)| &page.rows[page.span_of(page.keys.places_in(range))])
+        .map(|(page, range)| &page.rows[page.span_of(page.keys.positions_in(range))])
         .collect();
     let found = Ordinals::from_slices(&slices);
     Ok(if keys.has_null() { Ordinals::union([&found, &*Directory::nulls(file)?]) } else { found })
 }
 
-pub(super) fn edge(
+pub(super) fn first_keys(
     file: &SegmentFile<'_>,
     keys: &KeySet,
     is_lowest: bool,
@@ -26,7 +26,7 @@ pub(super) fn edge(
     for range in from_end(keys.ranges().iter(), is_lowest) {
         for page in from_end(root.pages_for(range), is_lowest) {
             let page = file.page::<Groups>(page)?;
-            for key in from_end(page.keys.places_in(range), is_lowest) {
+            for key in from_end(page.keys.positions_in(range), is_lowest) {
                 let count = page.rows_of(key).len() as u64;
                 found.push((page.keys.get(key).to_vec(), count));
                 rows = rows.saturating_sub(count);

@@ -9,36 +9,36 @@ use fragmenta_filter::{Analyzer, texts, word_at_or_after};
 use fragmenta_format::{BlockWriter, Error, FileRef, Result};
 use rayon::prelude::*;
 
-use super::encode::Stretch;
+use super::encode::EncodedTerms;
 use super::layout::{PAGE_LENGTHS, PAGE_TERMS, Root, Shard, Terms};
 use super::vocabulary::{Part, Vocabulary};
 use crate::codec::Encoder;
 use crate::key_list::{ByteStrings, KeyList};
-use crate::source::Waves;
+use crate::source::PartLoader;
 use crate::{Budget, Job, KeySource};
 
 /// A thread encodes neighbouring terms that have about so many occurrences between them.
-const STRETCH_OCCURRENCES: u64 = 64 << 10;
+const TASK_OCCURRENCES: u64 = 64 << 10;
 
 pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> Result<FileRef> {
-    let (mut waves, mut out, mut shards) =
-        (Waves::new(keys, job.budget)?, (job.create)()?, Vec::new());
-    while !waves.is_done() {
-        let (first, idle, made) = (waves.rows_read(), Mutex::new(Vec::new()), AtomicUsize::new(0));
+    let (mut loader, mut out, mut shards) =
+        (PartLoader::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    while !loader.is_done() {
+        let (first, idle, made) = (loader.rows_read(), Mutex::new(Vec::new()), AtomicUsize::new(0));
         let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let parts = waves.next(|start: u32, part: &RecordBatch| {
+        let parts = loader.next_round(|start: u32, part: &RecordBatch| {
             let texts = texts(part.column(0)).map_err(Error::invalid)?;
             let mut vocabulary =
                 lock().pop().unwrap_or_else(|| Vocabulary::new(made.fetch_add(1, Relaxed)));
-            let invert = |at: usize| {
+            let invert = |offset: usize| {
                 vocabulary.invert(
                     &analyzer,
-                    start - first + at as u32,
-                    &texts.slice(at, Part::MOST_ROWS.min(texts.len() - at)),
+                    start - first + offset as u32,
+                    &texts.slice(offset, Part::MAX_ROWS.min(texts.len() - offset)),
                 )
             };
             let (parts, bytes): (Vec<Part>, Vec<usize>) =
-                (0..texts.len()).step_by(Part::MOST_ROWS).map(invert).unzip();
+                (0..texts.len()).step_by(Part::MAX_ROWS).map(invert).unzip();
             lock().push(vocabulary);
             Ok((parts, bytes.into_iter().sum()))
         });
@@ -50,7 +50,7 @@ pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> R
         shards.push(write(
             &terms,
             &parts,
-            first..waves.rows_read(),
+            first..loader.rows_read(),
             analyzer.with_position,
             job.budget,
             &mut out,
@@ -63,16 +63,16 @@ pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> R
 fn sort_terms<'a>(vocabularies: &'a [ByteStrings], parts: &mut [Part]) -> Vec<&'a [u8]> {
     // Most terms differ in their first 8 bytes, which compare without a look at the terms.
     let start = |term: &[u8]| word_at_or_after(&term[..term.len().min(8)]).unwrap_or(u64::MAX);
-    let each = |(vocabulary, own): (usize, &'a ByteStrings)| {
-        (0..own.ends.len())
-            .map(move |number| ((start(own.get(number)), own.get(number)), vocabulary, number))
+    let each = |(vocabulary, words): (usize, &'a ByteStrings)| {
+        (0..words.ends.len())
+            .map(move |number| ((start(words.get(number)), words.get(number)), vocabulary, number))
     };
     let mut all: Vec<_> = vocabularies.iter().enumerate().flat_map(each).collect();
     all.par_sort_unstable_by_key(|(term, ..)| *term);
 
     let (mut terms, mut places) = (
         Vec::new(),
-        vocabularies.iter().map(|own| vec![0; own.ends.len()]).collect::<Vec<Vec<u32>>>(),
+        vocabularies.iter().map(|words| vec![0; words.ends.len()]).collect::<Vec<Vec<u32>>>(),
     );
     for equal in all.chunk_by(|a, b| a.0 == b.0) {
         equal
@@ -96,15 +96,15 @@ fn write(
     out: &mut BlockWriter,
 ) -> Result<Shard> {
     let (mut entries, mut first_rows) = (Vec::with_capacity(terms.len()), Vec::new());
-    for stretches in stretches(terms.len(), parts).chunks(4 * budget.workers()) {
-        let encode = |terms: &Range<u32>| Stretch::encode(terms.clone(), parts, with_position);
-        for mut stretch in
-            stretches.par_iter().with_max_len(1).map(encode).collect::<Vec<Stretch>>()
+    for term_ranges in term_ranges(terms.len(), parts).chunks(4 * budget.workers()) {
+        let encode = |terms: &Range<u32>| EncodedTerms::encode(terms.clone(), parts, with_position);
+        for mut encoded in
+            term_ranges.par_iter().with_max_len(1).map(encode).collect::<Vec<EncodedTerms>>()
         {
-            stretch.entries.iter_mut().for_each(|entry| entry.block += out.blocks());
-            entries.append(&mut stretch.entries);
-            first_rows.append(&mut stretch.first_rows);
-            stretch.pages.iter().try_for_each(|page| out.write(page))?;
+            encoded.entries.iter_mut().for_each(|entry| entry.block += out.blocks());
+            entries.append(&mut encoded.entries);
+            first_rows.append(&mut encoded.first_rows);
+            encoded.pages.iter().try_for_each(|page| out.write(page))?;
         }
     }
     let dictionary = out.blocks();
@@ -130,19 +130,19 @@ fn write(
     })
 }
 
-fn stretches(terms: usize, parts: &[Part]) -> Vec<Range<u32>> {
+fn term_ranges(terms: usize, parts: &[Part]) -> Vec<Range<u32>> {
     let mut counts = vec![0u64; terms];
     parts
         .iter()
         .flat_map(|part| &part.terms)
         .for_each(|(term, span)| counts[*term as usize] += span.len() as u64);
-    let (mut stretches, mut start, mut held) = (Vec::new(), 0, 0);
+    let (mut term_ranges, mut start, mut held) = (Vec::new(), 0, 0);
     for (end, count) in (1..).zip(counts) {
         held += count;
-        if held >= STRETCH_OCCURRENCES || end as usize == terms {
-            stretches.push(start..end);
+        if held >= TASK_OCCURRENCES || end as usize == terms {
+            term_ranges.push(start..end);
             (start, held) = (end, 0);
         }
     }
-    stretches
+    term_ranges
 }

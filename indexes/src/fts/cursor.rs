@@ -5,13 +5,13 @@ use std::sync::Arc;
 use fragmenta_format::Result;
 
 use super::TextSegment;
-use super::layout::{BLOCK_POSTINGS, Entry, Numbers, PAGE_POSTINGS, Peak, Postings, Shard};
+use super::layout::{BLOCK_POSTINGS, Entry, Impact, Numbers, PAGE_POSTINGS, Postings, Shard};
 use crate::SegmentFile;
 
 /// The row of a cursor that has passed its last.
 pub(super) const END: u32 = u32::MAX;
 
-const LACKING: &str = "a term lacks some of its postings";
+const MISSING_POSTINGS: &str = "a term lacks some of its postings";
 
 pub(super) struct Cursor<'a> {
     file: SegmentFile<'a>,
@@ -25,7 +25,7 @@ pub(super) struct Cursor<'a> {
     page: Arc<Postings>,
     positions: Option<Arc<Numbers>>,
     /// Where it is in that page, and where the term's postings there end.
-    at: usize,
+    index: usize,
     end: usize,
     pub(super) row: u32,
 }
@@ -42,11 +42,11 @@ impl<'a> Cursor<'a> {
             file,
             entry,
             stride,
-            later_rows: later_rows.ok_or_else(|| file.damaged(LACKING))?,
+            later_rows: later_rows.ok_or_else(|| file.damaged(MISSING_POSTINGS))?,
             number: 0,
             page: file.page(entry.block)?,
             positions: None,
-            at: 0,
+            index: 0,
             end: 0,
             row: END,
         };
@@ -57,11 +57,12 @@ impl<'a> Cursor<'a> {
     pub(super) fn count(mut self, counts: impl Fn(u32) -> bool) -> Result<u64> {
         let mut count = 0;
         loop {
-            count += self.page.rows[self.at..self.end].iter().filter(|row| counts(**row)).count();
+            count +=
+                self.page.rows[self.index..self.end].iter().filter(|row| counts(**row)).count();
             if self.number == self.later_rows.len() {
                 return Ok(count as u64);
             }
-            self.turn_to(self.number + 1)?;
+            self.load_page(self.number + 1)?;
         }
     }
 
@@ -69,45 +70,46 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub(super) fn seek(&mut self, target: u32) -> Result<()> {
         while self.row < target {
-            let rest = &self.page.rows[self.at..self.end];
+            let rest = &self.page.rows[self.index..self.end];
             if rest[rest.len() - 1] < target {
-                self.leap(target)?;
+                self.skip_pages(target)?;
                 continue;
             }
-            let (mut low, mut reach) = (0, 1);
-            while reach < rest.len() && rest[reach] < target {
-                (low, reach) = (reach, reach * 4);
+            let (mut low, mut step) = (0, 1);
+            while step < rest.len() && rest[step] < target {
+                (low, step) = (step, step * 4);
             }
             let skipped =
-                low + 1 + rest[low + 1..reach.min(rest.len())].partition_point(|row| *row < target);
-            (self.at, self.row) = (self.at + skipped, rest.get(skipped).copied().unwrap_or(END));
+                low + 1 + rest[low + 1..step.min(rest.len())].partition_point(|row| *row < target);
+            (self.index, self.row) =
+                (self.index + skipped, rest.get(skipped).copied().unwrap_or(END));
         }
         Ok(())
     }
 
     /// Moves on to the last page that starts no later than `target`, and at least to the next.
     #[cold]
-    fn leap(&mut self, target: u32) -> Result<()> {
+    fn skip_pages(&mut self, target: u32) -> Result<()> {
         match &self.later_rows[self.number..] {
             [] => self.row = END,
             later => {
-                self.turn_to(self.number + later.partition_point(|row| *row <= target).max(1))?
+                self.load_page(self.number + later.partition_point(|row| *row <= target).max(1))?
             }
         }
         Ok(())
     }
 
-    fn turn_to(&mut self, number: usize) -> Result<()> {
+    fn load_page(&mut self, number: usize) -> Result<()> {
         (self.number, self.positions) = (number, None);
         self.page = self.file.page(self.page_block())?;
         self.start_at(0)
     }
 
-    fn start_at(&mut self, at: usize) -> Result<()> {
+    fn start_at(&mut self, index: usize) -> Result<()> {
         let whole = self.entry.offset as usize + self.entry.rows as usize;
-        (self.at, self.end) = (at, PAGE_POSTINGS.min(whole - self.number * PAGE_POSTINGS));
-        let first = self.page.rows.get(at..self.end).and_then(<[u32]>::first);
-        self.row = *first.ok_or_else(|| self.file.damaged(LACKING))?;
+        (self.index, self.end) = (index, PAGE_POSTINGS.min(whole - self.number * PAGE_POSTINGS));
+        let first = self.page.rows.get(index..self.end).and_then(<[u32]>::first);
+        self.row = *first.ok_or_else(|| self.file.damaged(MISSING_POSTINGS))?;
         Ok(())
     }
 
@@ -117,14 +119,17 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub(super) fn occurrences(&self) -> u32 {
-        self.page.starts[self.at + 1] - self.page.starts[self.at]
+        self.page.starts[self.index + 1] - self.page.starts[self.index]
     }
 
     /// The peak of the block that it is in, and the row after that block's last.
     #[inline]
-    pub(super) fn block(&self) -> (Peak, u32) {
-        let block = self.at / BLOCK_POSTINGS;
-        (self.page.peaks[block], self.page.rows[self.end.min((block + 1) * BLOCK_POSTINGS) - 1] + 1)
+    pub(super) fn block(&self) -> (Impact, u32) {
+        let block = self.index / BLOCK_POSTINGS;
+        (
+            self.page.impacts[block],
+            self.page.rows[self.end.min((block + 1) * BLOCK_POSTINGS) - 1] + 1,
+        )
     }
 
     /// Puts the term's positions in its row into `out`.
@@ -134,7 +139,7 @@ impl<'a> Cursor<'a> {
             Some(positions) => positions,
             none => none.insert(file.page(block)?),
         };
-        let gaps = positions.0.get(starts[self.at] as usize..starts[self.at + 1] as usize);
+        let gaps = positions.0.get(starts[self.index] as usize..starts[self.index + 1] as usize);
         out.clear();
         out.extend_from_slice(gaps.ok_or_else(|| file.damaged("a posting lacks its positions"))?);
         crate::codec::close_gaps(out).map_err(|_| file.damaged("a position is too large"))

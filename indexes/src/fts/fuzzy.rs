@@ -23,13 +23,13 @@ impl TextSegment<'_> {
         let range = KeyRange { end: Some([&start[..], &[0xFF]].concat()), start };
         let mut distances = Distances::new(word, edits);
         for shard in &self.root.shards {
-            let (pages, block) = (shard.first_terms.places_in(&range), |page: usize| {
+            let (pages, block) = (shard.first_terms.positions_in(&range), |page: usize| {
                 shard.dictionary.saturating_add(page as u32)
             });
             for page in
                 self.file.pages::<Terms>(block(pages.start.saturating_sub(1))..block(pages.end))?
             {
-                for place in page.terms.places_in(&range) {
+                for place in page.terms.positions_in(&range) {
                     if let Key::Bytes(term) = page.terms.get(place)
                         && let Ok(term) = str::from_utf8(term)
                         && let Some(distance) = distances.to(term)
@@ -46,16 +46,16 @@ impl TextSegment<'_> {
 /// Levenshtein's table. Terms come in order, so most of its rows are still those of the term before.
 struct Distances {
     word: Vec<char>,
-    most: u32,
+    max_edits: u32,
     /// The characters that there are rows for. The first row is for none.
     letters: Vec<char>,
     rows: Vec<u32>,
 }
 
 impl Distances {
-    fn new(word: &str, most: u32) -> Self {
+    fn new(word: &str, max_edits: u32) -> Self {
         let word: Vec<char> = word.chars().collect();
-        Self { rows: (0..=word.len() as u32).collect(), word, most, letters: Vec::new() }
+        Self { rows: (0..=word.len() as u32).collect(), word, max_edits, letters: Vec::new() }
     }
 
     fn to(&mut self, term: &str) -> Option<u32> {
@@ -67,16 +67,17 @@ impl Distances {
         self.rows.truncate((shared + 1) * width);
         for letter in term.chars().skip(shared) {
             let above = self.rows.len() - width;
-            if self.rows[above..].iter().all(|distance| *distance > self.most) {
+            if self.rows[above..].iter().all(|distance| *distance > self.max_edits) {
                 return None;
             }
             self.letters.push(letter);
             self.rows.push(self.rows[above] + 1);
-            for (at, own) in (above..).zip(&self.word) {
-                let replaced = self.rows[at] + u32::from(*own != letter);
-                self.rows.push(replaced.min(self.rows[at + 1] + 1).min(self.rows[at + width] + 1));
+            for (cell, expected) in (above..).zip(&self.word) {
+                let replaced = self.rows[cell] + u32::from(*expected != letter);
+                self.rows
+                    .push(replaced.min(self.rows[cell + 1] + 1).min(self.rows[cell + width] + 1));
             }
         }
-        self.rows.last().copied().filter(|distance| *distance <= self.most)
+        self.rows.last().copied().filter(|distance| *distance <= self.max_edits)
     }
 }

@@ -23,35 +23,35 @@ pub(super) const SCALE: u32 = 16;
 /// What bounds the scores of some postings, whatever the statistics: BM25 rises with a term's
 /// occurrences, and falls with its row's length per occurrence.
 #[derive(Clone, Copy)]
-pub(super) struct Peak {
-    pub(super) most_often: u32,
-    pub(super) densest: u32,
+pub(super) struct Impact {
+    pub(super) max_occurrences: u32,
+    pub(super) min_length_ratio: u32,
 }
 
-impl Peak {
-    pub(super) const NONE: Self = Self { most_often: 0, densest: u32::MAX };
+impl Impact {
+    pub(super) const NONE: Self = Self { max_occurrences: 0, min_length_ratio: u32::MAX };
 
     #[inline]
     pub(super) fn of(occurrences: u32, length: u32) -> Self {
         let length = length.saturating_mul(SCALE);
         Self {
-            most_often: occurrences,
-            densest: if occurrences == 1 { length } else { length / occurrences },
+            max_occurrences: occurrences,
+            min_length_ratio: if occurrences == 1 { length } else { length / occurrences },
         }
     }
 
     #[inline]
     pub(super) fn raise(&mut self, other: Self) {
         *self = Self {
-            most_often: self.most_often.max(other.most_often),
-            densest: self.densest.min(other.densest),
+            max_occurrences: self.max_occurrences.max(other.max_occurrences),
+            min_length_ratio: self.min_length_ratio.min(other.min_length_ratio),
         };
     }
 
-    pub(super) fn encode(peaks: impl Iterator<Item = Self>, out: &mut Encoder) {
-        let (most_often, densest): (Vec<u32>, Vec<u32>) =
-            peaks.map(|peak| (peak.most_often, peak.densest)).unzip();
-        out.list(&most_often).list(&densest);
+    pub(super) fn encode(impacts: impl Iterator<Item = Self>, out: &mut Encoder) {
+        let (max_occurrences, min_length_ratio): (Vec<u32>, Vec<u32>) =
+            impacts.map(|impact| (impact.max_occurrences, impact.min_length_ratio)).unzip();
+        out.list(&max_occurrences).list(&min_length_ratio);
     }
 
     fn decode(bytes: &mut Decoder<'_>) -> Result<Vec<Self>, FormatError> {
@@ -59,7 +59,7 @@ impl Peak {
             .list()?
             .into_iter()
             .zip(bytes.list()?)
-            .map(|(most_often, densest)| Self { most_often, densest })
+            .map(|(max_occurrences, min_length_ratio)| Self { max_occurrences, min_length_ratio })
             .collect())
     }
 }
@@ -142,7 +142,7 @@ pub(super) struct Entry {
     /// The block of the page that they start in, and where in it.
     pub(super) block: u32,
     pub(super) offset: u32,
-    pub(super) peak: Peak,
+    pub(super) impact: Impact,
 }
 
 /// A page of terms.
@@ -161,7 +161,7 @@ impl Terms {
             .list(&each(&|entry| entry.rows))
             .list(&each(&|entry| entry.block - first))
             .list(&each(&|entry| entry.offset));
-        Peak::encode(entries.iter().map(|entry| entry.peak), &mut out);
+        Impact::encode(entries.iter().map(|entry| entry.impact), &mut out);
         out.finish()
     }
 }
@@ -174,13 +174,13 @@ impl Decode for Terms {
             .into_iter()
             .zip(bytes.list()?)
             .zip(bytes.list()?)
-            .zip(Peak::decode(bytes)?);
+            .zip(Impact::decode(bytes)?);
         let entries: Vec<Entry> = columns
-            .map(|(((rows, block), offset), peak)| Entry {
+            .map(|(((rows, block), offset), impact)| Entry {
                 rows,
                 block: first.saturating_add(block),
                 offset,
-                peak,
+                impact,
             })
             .collect();
         FormatError::ensure(
@@ -201,31 +201,31 @@ pub(super) struct Postings {
     /// Where each posting's positions start, and then where the last one's end.
     pub(super) starts: Vec<u32>,
     /// One for each block.
-    pub(super) peaks: Vec<Peak>,
+    pub(super) impacts: Vec<Impact>,
 }
 
 impl Decode for Postings {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (pieces, mut rows, occurrences, peaks) =
-            (bytes.list()?, bytes.list()?, bytes.list()?, Peak::decode(bytes)?);
+        let (term_counts, mut rows, occurrences, impacts) =
+            (bytes.list()?, bytes.list()?, bytes.list()?, Impact::decode(bytes)?);
         let (mut rest, mismatch) =
             (&mut rows[..], || FormatError::malformed("a page's postings do not match"));
-        pieces.into_iter().try_for_each(|piece| {
-            close_gaps(rest.split_off_mut(..piece as usize).ok_or_else(mismatch)?)
+        term_counts.into_iter().try_for_each(|count| {
+            close_gaps(rest.split_off_mut(..count as usize).ok_or_else(mismatch)?)
         })?;
         if !rest.is_empty()
             || occurrences.len() != rows.len()
-            || peaks.len() != rows.len().div_ceil(BLOCK_POSTINGS)
+            || impacts.len() != rows.len().div_ceil(BLOCK_POSTINGS)
         {
             return Err(mismatch());
         }
         // Each count is stored less one, just as a gap is.
         let mut starts = [&[0], &occurrences[..]].concat();
-        close_gaps(&mut starts).map(|()| Self { rows, starts, peaks })
+        close_gaps(&mut starts).map(|()| Self { rows, starts, impacts })
     }
 
     fn weight(&self) -> usize {
-        self.rows.len() * 8 + self.peaks.len() * 8
+        self.rows.len() * 8 + self.impacts.len() * 8
     }
 }
 

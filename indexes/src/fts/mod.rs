@@ -18,10 +18,9 @@ use fragmenta_filter::{Analyzer, Query, is_text};
 use fragmenta_format::{Options, Result, SegmentVersions};
 
 use self::options::analyzer;
-pub use self::score::{Clause, Needs};
+pub use self::score::{Clause, MatchMode};
 pub use self::segment::{TextSegment, Totals};
-use crate::method::unserved;
-use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written};
+use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written, unsupported_query};
 
 #[derive(Debug)]
 pub(crate) struct FullText;
@@ -84,10 +83,10 @@ impl Method for FullText {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let Query::Words(words, true) = query else { return Err(unserved(self)) };
+        let Query::Words(words, true) = query else { return Err(unsupported_query(self)) };
         let clause = Clause {
             words: words.terms.iter().map(|term| vec![(term.clone(), 0.0)]).collect(),
-            needs: words.phrase.clone().map_or(Needs::Any, Needs::Phrase),
+            mode: words.phrase.clone().map_or(MatchMode::Any, MatchMode::Phrase),
             average_length: 1.0,
         };
         let rows = TextSegment::open(*file)?.score_all(&clause, None)?;

@@ -5,7 +5,7 @@ use fragmenta_format::Result;
 
 use super::TextSegment;
 use super::cursor::{Cursor, END};
-use super::layout::{Peak, SCALE, Shard};
+use super::layout::{Impact, SCALE, Shard};
 use super::segment::Lengths;
 use crate::top::allows;
 use crate::{Mask, Top};
@@ -17,7 +17,7 @@ const B: f64 = 0.75;
 const SLACK: f64 = 1.0 + 1e-6;
 
 /// A word's rows are scored ahead of the others if the next word has so many times as many.
-const RARER: u64 = 4;
+const RARE_WORD_RATIO: u64 = 4;
 
 /// Some words of a query on one column, with all that the table's statistics say of them.
 #[derive(Clone, Debug)]
@@ -25,14 +25,14 @@ pub struct Clause {
     /// For each word, the terms that it stands for, each with its idf times any boost. A row scores by the best.
     pub words: Vec<Vec<(String, f64)>>,
     /// Which of them a row must have.
-    pub needs: Needs,
+    pub mode: MatchMode,
     /// The average length of the live rows that have a term.
     pub average_length: f64,
 }
 
 /// What a row needs in order to match a [`Clause`].
 #[derive(Clone, Debug)]
-pub enum Needs {
+pub enum MatchMode {
     /// One of the words.
     Any,
     /// Every word.
@@ -49,11 +49,12 @@ impl Clause {
             / (occurrences + K1 * (1.0 - B + B * length / self.average_length))
     }
 
-    fn bound(&self, weight: f64, peak: Peak) -> f64 {
+    fn bound(&self, weight: f64, impact: Impact) -> f64 {
         self.score(
             weight,
-            peak.most_often,
-            f64::from(peak.most_often) * f64::from(peak.densest) / f64::from(SCALE),
+            impact.max_occurrences,
+            f64::from(impact.max_occurrences) * f64::from(impact.min_length_ratio)
+                / f64::from(SCALE),
         )
     }
 }
@@ -79,7 +80,7 @@ impl Sink for Vec<(u32, f64)> {
 impl Sink for Top<u32> {
     #[inline]
     fn wants(&self, bound: f64) -> bool {
-        bound * SLACK >= self.least().into()
+        bound * SLACK >= self.threshold().into()
     }
 
     fn take(&mut self, row: u32, score: f64) {
@@ -97,36 +98,36 @@ impl TextSegment<'_> {
     /// Leaves `top` as offering it all of [`score_all`](Self::score_all) would.
     pub fn score_top(&self, clause: &Clause, mask: Mask<'_>, top: &mut Top<u32>) -> Result<()> {
         // The best rows mostly have the rarest word. Knowing their scores from the start spares the walk most others.
-        if matches!(clause.needs, Needs::Any) && clause.words.len() > 1 {
+        if matches!(clause.mode, MatchMode::Any) && clause.words.len() > 1 {
             let mut likely = top.above();
             for shard in &self.root.shards {
-                self.walk(shard, clause, mask)?.rarest(&mut likely)?;
+                self.scorer(shard, clause, mask)?.rarest(&mut likely)?;
             }
-            top.raise(likely.least());
+            top.raise(likely.threshold());
         }
         self.score(clause, mask, top)
     }
 
     fn score(&self, clause: &Clause, mask: Mask<'_>, sink: &mut impl Sink) -> Result<()> {
         self.root.shards.iter().try_for_each(|shard| {
-            let mut walk = self.walk(shard, clause, mask)?;
-            match &clause.needs {
-                Needs::Any => walk.any(0, sink),
-                Needs::All => walk.all(None, sink),
-                Needs::Phrase(_) if !self.root.has_positions => {
+            let mut scorer = self.scorer(shard, clause, mask)?;
+            match &clause.mode {
+                MatchMode::Any => scorer.any(0, sink),
+                MatchMode::All => scorer.all(None, sink),
+                MatchMode::Phrase(_) if !self.root.has_positions => {
                     Err(self.file.damaged("it has no positions"))
                 }
-                Needs::Phrase(phrase) => walk.all(Some(phrase), sink),
+                MatchMode::Phrase(phrase) => scorer.all(Some(phrase), sink),
             }
         })
     }
 
-    fn walk<'s>(
+    fn scorer<'s>(
         &'s self,
         shard: &'s Shard,
         clause: &'s Clause,
         mask: Mask<'s>,
-    ) -> Result<Walk<'s>> {
+    ) -> Result<ShardScorer<'s>> {
         let word = |terms: &Vec<(String, f64)>| {
             let cursors = terms.iter().filter_map(|(term, weight)| {
                 Some(self.cursor(shard, term).transpose()?.map(|cursor| (cursor, *weight)))
@@ -134,7 +135,7 @@ impl TextSegment<'_> {
             cursors.collect::<Result<_>>().map(Word)
         };
         let words = clause.words.iter().map(word).collect::<Result<_>>()?;
-        Ok(Walk { shard, clause, mask, words, lengths: Lengths::new(self, shard) })
+        Ok(ShardScorer { shard, clause, mask, words, lengths: Lengths::new(self, shard) })
     }
 }
 
@@ -147,8 +148,8 @@ impl Word<'_> {
     }
 
     /// The most that it adds to any row.
-    fn most(&self, clause: &Clause) -> f64 {
-        let each = self.0.iter().map(|(cursor, weight)| clause.bound(*weight, cursor.entry.peak));
+    fn max_score(&self, clause: &Clause) -> f64 {
+        let each = self.0.iter().map(|(cursor, weight)| clause.bound(*weight, cursor.entry.impact));
         each.fold(0.0, f64::max)
     }
 
@@ -177,14 +178,14 @@ impl Word<'_> {
         self.0.iter().fold((0.0, END), |(bound, end), (cursor, weight)| match cursor.row {
             next if next > row => (bound, end.min(next)),
             _ => {
-                let (peak, own_end) = cursor.block();
-                (clause.bound(*weight, peak).max(bound), end.min(own_end))
+                let (impact, block_end) = cursor.block();
+                (clause.bound(*weight, impact).max(bound), end.min(block_end))
             }
         })
     }
 }
 
-struct Walk<'a> {
+struct ShardScorer<'a> {
     shard: &'a Shard,
     clause: &'a Clause,
     mask: Mask<'a>,
@@ -192,13 +193,13 @@ struct Walk<'a> {
     lengths: Lengths<'a>,
 }
 
-impl Walk<'_> {
+impl ShardScorer<'_> {
     /// Scores the rows that have the strongest word, if they are few beside those of the next.
     fn rarest(&mut self, sink: &mut impl Sink) -> Result<()> {
         let postings = |word: &usize| self.words[*word].postings();
         match &self.by_strength()[..] {
             [others @ .., (_, next), (_, strongest)]
-                if postings(strongest) * RARER <= postings(next) =>
+                if postings(strongest) * RARE_WORD_RATIO <= postings(next) =>
             {
                 self.any(others.len() + 1, sink)
             }
@@ -209,7 +210,7 @@ impl Walk<'_> {
     /// The most that each word adds, and its place, weakest first.
     fn by_strength(&self) -> Vec<(f64, usize)> {
         let mut order: Vec<(f64, usize)> =
-            self.words.iter().map(|word| word.most(self.clause)).zip(0..).collect();
+            self.words.iter().map(|word| word.max_score(self.clause)).zip(0..).collect();
         order.sort_by(|a, b| a.0.total_cmp(&b.0));
         order
     }
@@ -221,13 +222,13 @@ impl Walk<'_> {
         let order = self.by_strength();
         let Self { clause, words, .. } = self;
         let (mut scores, mut bounds) = (vec![0.0; words.len()], vec![0.0; words.len()]);
-        let mut weak_sum: f64 = order[..weak].iter().map(|(most, _)| most).sum();
+        let mut weak_sum: f64 = order[..weak].iter().map(|(max_score, _)| max_score).sum();
         let (mut next, mut window_end, mut window_bound) = (0, 0, 0.0);
         'rows: loop {
-            while let Some((most, _)) =
-                order.get(weak).filter(|(most, _)| !sink.wants(weak_sum + most))
+            while let Some((max_score, _)) =
+                order.get(weak).filter(|(max_score, _)| !sink.wants(weak_sum + max_score))
             {
-                (weak, weak_sum) = (weak + 1, weak_sum + most);
+                (weak, weak_sum) = (weak + 1, weak_sum + max_score);
             }
             let mut row = END;
             for (_, word) in &order[weak..] {
@@ -238,10 +239,13 @@ impl Walk<'_> {
             }
             if row >= window_end {
                 (window_end, window_bound) = (END, 0.0);
-                for (rank, (most, word)) in order.iter().enumerate() {
+                for (rank, (max_score, word)) in order.iter().enumerate() {
                     // A weak word's postings are not even looked at until a row might need them.
-                    let (bound, end) =
-                        if rank < weak { (*most, END) } else { words[*word].block(clause, row) };
+                    let (bound, end) = if rank < weak {
+                        (*max_score, END)
+                    } else {
+                        words[*word].block(clause, row)
+                    };
                     (bounds[*word], window_bound, window_end) =
                         (bound, window_bound + bound, window_end.min(end));
                 }

@@ -45,10 +45,10 @@ impl<'a> TextSegment<'a> {
         for shard in &self.root.shards {
             let (mut documents, mut terms, mut lengths) =
                 (u64::from(shard.documents), shard.terms, Lengths::new(self, shard));
-            let own = live
+            let dead_rows = live
                 .filter(|live| live.len() >= shard.rows.end as usize)
                 .map(|live| !&live.slice(shard.rows.start as usize, shard.rows.len()));
-            for dead in own.iter().flat_map(|dead| dead.set_indices_u32()) {
+            for dead in dead_rows.iter().flat_map(|dead| dead.set_indices_u32()) {
                 let length = lengths.of(dead)?;
                 (documents, terms) = (
                     documents.saturating_sub((length > 0).into()),
@@ -77,11 +77,11 @@ impl<'a> TextSegment<'a> {
 
     fn entry(&self, shard: &Shard, term: &str) -> Result<Option<Entry>> {
         let only = KeyRange::point(term.as_bytes());
-        let Some(page) = shard.first_terms.places_in(&only).end.checked_sub(1) else {
+        let Some(page) = shard.first_terms.positions_in(&only).end.checked_sub(1) else {
             return Ok(None);
         };
         let page = self.file.page::<Terms>(shard.dictionary.saturating_add(page as u32))?;
-        Ok(page.terms.places_in(&only).next().map(|place| page.entries[place]))
+        Ok(page.terms.positions_in(&only).next().map(|place| page.entries[place]))
     }
 }
 
@@ -99,11 +99,11 @@ impl<'a> Lengths<'a> {
 
     #[inline]
     pub(super) fn of(&mut self, row: u32) -> Result<u32> {
-        let (number, at) = (row as usize / PAGE_LENGTHS, row as usize % PAGE_LENGTHS);
+        let (number, offset) = (row as usize / PAGE_LENGTHS, row as usize % PAGE_LENGTHS);
         let page = match &mut self.page {
             Some((held, page)) if *held == number => page,
             other => &other.insert((number, self.file.page(self.shard.lengths_block(number))?)).1,
         };
-        page.0.get(at).copied().ok_or_else(|| self.file.damaged("a row has no length"))
+        page.0.get(offset).copied().ok_or_else(|| self.file.damaged("a row has no length"))
     }
 }

@@ -36,7 +36,7 @@ pub(super) struct Part {
 }
 
 impl Part {
-    pub(super) const MOST_ROWS: usize = 1 << 16;
+    pub(super) const MAX_ROWS: usize = 1 << 16;
 }
 
 /// Remembers each token's term, so that a token costs one probe, and is stemmed once.
@@ -90,10 +90,10 @@ impl Vocabulary {
             (vec![Occurrence::default(); end as usize], vec![0; texts.len()], 0);
         let is_counted = |term: &&u32| self.is_counted.get(**term as usize) == Some(&true);
         for (row, (end, length)) in ends.into_iter().zip(&mut lengths).enumerate() {
-            let own = &tokens[std::mem::replace(&mut start, end)..end];
-            *length = own.iter().filter(is_counted).count() as u32;
+            let row_terms = &tokens[std::mem::replace(&mut start, end)..end];
+            *length = row_terms.iter().filter(is_counted).count() as u32;
             let (row, length) = (row as u16, u16::try_from(*length).unwrap_or(u16::MAX));
-            for (position, term) in (0..).zip(own).filter(|(_, term)| **term != DROPPED) {
+            for (position, term) in (0..).zip(row_terms).filter(|(_, term)| **term != DROPPED) {
                 let next = &mut self.counts[*term as usize];
                 occurrences[*next as usize] = Occurrence { row, length, position };
                 *next += 1;

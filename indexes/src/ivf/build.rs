@@ -9,11 +9,12 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cluster::{Point, Space};
+use super::distance::unit_scale;
 use super::layout::{Page, Shard, page_rows};
-use super::metric::{Metric, unit_scale};
 use super::{Vectors, calibrate, quantize};
+use crate::Metric;
 use crate::codec::Encoder;
-use crate::source::Waves;
+use crate::source::PartLoader;
 use crate::{Budget, Job, KeySource};
 
 /// Unless told otherwise, a shard of no more rows is one list, which is searched whole.
@@ -39,10 +40,10 @@ pub(super) struct Builder {
 
 impl Builder {
     pub(super) fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<FileRef> {
-        let (mut waves, mut out) = (Waves::new(keys, job.budget)?, (job.create)()?);
+        let (mut loader, mut out) = (PartLoader::new(keys, job.budget)?, (job.create)()?);
         let (mut shards, mut dimension) = (Vec::new(), None);
-        while !waves.is_done() {
-            let parts = waves.next(|first: u32, part: &RecordBatch| {
+        while !loader.is_done() {
+            let parts = loader.next_round(|first: u32, part: &RecordBatch| {
                 let vectors = Vectors::new(part.column(0))?;
                 let bytes = vectors.bytes() + part.num_rows() * POINT_BYTES;
                 Ok(((first, vectors, part.schema()), bytes))
@@ -92,7 +93,7 @@ impl Builder {
         centres
             .iter_mut()
             .zip(space.origin.iter().cycle())
-            .for_each(|(own, origin)| *own += origin);
+            .for_each(|(value, origin)| *value += origin);
 
         let mut lists: Vec<Vec<Point<'_>>> = vec![Vec::new(); count];
         points.iter().zip(&owners).for_each(|(point, owner)| lists[*owner as usize].push(*point));
@@ -132,9 +133,9 @@ impl Builder {
 
 /// At most so many of `points`, in no order, and no vector twice. Copies of one vector would take
 /// the centres and the trials from the others.
-fn distinct_sample<'a>(points: &[Point<'a>], most: usize) -> Vec<Point<'a>> {
+fn distinct_sample<'a>(points: &[Point<'a>], max_points: usize) -> Vec<Point<'a>> {
     let (mut shuffled, mut seen) = (points.to_vec(), HashSet::new());
     shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
     let is_new = |(_, vector): &Point<'_>| seen.insert(xxh3_64(vector.to_byte_slice()));
-    shuffled.into_iter().filter(is_new).take(most).collect()
+    shuffled.into_iter().filter(is_new).take(max_points).collect()
 }

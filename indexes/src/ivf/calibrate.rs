@@ -1,8 +1,9 @@
 //! Measures how far a search of one shard must go.
 
 use super::cluster::{Point, Space};
+use super::distance::{Probe, ROUNDING, dot, squared_distance};
 use super::layout::{Near, Shard};
-use super::metric::{Metric, Probe, ROUNDING, dot, squared_distance};
+use crate::Metric;
 use crate::Top;
 
 /// The neighbours that a search is measured by.
@@ -29,7 +30,7 @@ pub(super) fn sparse_trials<'a>(
     centres: &[f32],
     points: &[Point<'a>],
     owners: &[u32],
-    most: usize,
+    limit: usize,
 ) -> Vec<Point<'a>> {
     // So many rows, spread evenly, each after its squared distance from its centre.
     let measured = |count: usize| {
@@ -41,13 +42,13 @@ pub(super) fn sparse_trials<'a>(
     let mut distances: Vec<f32> =
         measured(5 * SPARSE_SHARE).map(|(distance, _)| distance).collect();
     distances.sort_by(f32::total_cmp);
-    let least = SPARSE * distances[distances.len() / 2];
-    if distances[distances.len() - 1 - distances.len() / SPARSE_SHARE] <= least {
+    let threshold = SPARSE * distances[distances.len() / 2];
+    if distances[distances.len() - 1 - distances.len() / SPARSE_SHARE] <= threshold {
         return Vec::new();
     }
-    let sparse = measured(most * SPARSE_SHARE).filter(|(distance, _)| *distance > least);
+    let sparse = measured(limit * SPARSE_SHARE).filter(|(distance, _)| *distance > threshold);
     let sparse: Vec<Point<'a>> = sparse.map(|(_, point)| point).collect();
-    sparse.iter().step_by(sparse.len().div_ceil(most).max(1)).copied().collect()
+    sparse.iter().step_by(sparse.len().div_ceil(limit).max(1)).copied().collect()
 }
 
 /// How far a search must go to find that share of neighbours.
@@ -90,7 +91,7 @@ pub(super) fn reach(
     }
     needed.sort_by(f32::total_cmp);
     let reach = match among_copies > trials.len() / 2 {
-        true => needed.last().map(|most| most * FEW_SAMPLES_SLACK),
+        true => needed.last().map(|limit| limit * FEW_SAMPLES_SLACK),
         false => needed.get((needed.len() as f64 * RECALL) as usize).copied(),
     };
     let reach = reach.unwrap_or(f32::INFINITY);
@@ -134,26 +135,26 @@ fn neighbours(
     let mut done = 0;
     // The later a stretch comes, the fewer of its points can still enter.
     while done < points.len() {
-        let stretch = &points[done..points.len().min(done + (2 * done).clamp(256, 16 << 10))];
-        let bars: Vec<f32> = (all.iter().zip(queries.chunks(dimension)))
-            .map(|(top, query)| top.least() + pull * dot(query, query))
+        let batch = &points[done..points.len().min(done + (2 * done).clamp(256, 16 << 10))];
+        let thresholds: Vec<f32> = (all.iter().zip(queries.chunks(dimension)))
+            .map(|(top, query)| top.threshold() + pull * dot(query, query))
             .collect();
-        let entering = space.products(stretch, &queries, |first, matrix, products| {
+        let entering = space.products(batch, &queries, |first, matrix, products| {
             let mut entering = Vec::new();
             for ((point, vector), products) in
                 (done + first..).zip(matrix.chunks(dimension)).zip(products.chunks(trials.len()))
             {
                 // Products only pick candidates, with room for their rounding. Differences rank them.
                 let offset = pull * dot(vector, vector);
-                for (trial, (product, bar)) in products.iter().zip(&bars).enumerate() {
-                    if product - offset < *bar {
+                for (trial, (product, threshold)) in products.iter().zip(&thresholds).enumerate() {
+                    if product - offset < *threshold {
                         continue;
                     }
                     let distance =
                         squared_distance(vector, &placed[trial * dimension..][..dimension]);
                     let closeness =
                         if metric == Metric::InnerProduct { *product } else { -distance / 2.0 };
-                    if distance > copies[trial] && closeness > all[trial].least() {
+                    if distance > copies[trial] && closeness > all[trial].threshold() {
                         entering.push((trial, closeness, point));
                     }
                 }
@@ -163,7 +164,7 @@ fn neighbours(
         for (trial, closeness, point) in entering.into_iter().flatten() {
             all[trial].offer(closeness, point);
         }
-        done += stretch.len();
+        done += batch.len();
     }
     all
 }

@@ -4,7 +4,8 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use super::metric::{Metric, ROUNDING, dot, squared_distance, unit_scale};
+use super::distance::{ROUNDING, dot, squared_distance, unit_scale};
+use crate::Metric;
 
 /// So many vectors meet the centres at a time.
 const CHUNK: usize = 256;
@@ -49,7 +50,7 @@ impl Space {
     pub(super) fn place(&self, vector: &[f32]) -> impl Iterator<Item = f32> {
         let scale =
             if self.metric == Metric::Cosine { unit_scale(vector).unwrap_or(0.0) } else { 1.0 };
-        vector.iter().zip(&self.origin).map(move |(own, origin)| own * scale - origin)
+        vector.iter().zip(&self.origin).map(move |(value, origin)| value * scale - origin)
     }
 
     /// The squared distance of `vector` from the origin.
@@ -80,10 +81,14 @@ impl Space {
         }
         let others = view(others, self.dimension()).reversed_axes();
         let chunk = |(number, points): (usize, &[Point<'_>])| {
-            let (own, mut products) =
+            let (placed, mut products) =
                 (self.matrix(points), Array2::zeros((points.len(), others.ncols())));
-            general_mat_mul(1.0, &view(&own, self.dimension()), &others, 0.0, &mut products);
-            digest(number * CHUNK, &own, products.as_slice().expect("a new matrix is in row order"))
+            general_mat_mul(1.0, &view(&placed, self.dimension()), &others, 0.0, &mut products);
+            digest(
+                number * CHUNK,
+                &placed,
+                products.as_slice().expect("a new matrix is in row order"),
+            )
         };
         points.par_chunks(CHUNK).enumerate().map(chunk).collect()
     }
@@ -102,9 +107,9 @@ impl Space {
                 return best as u32;
             }
             // Far from the origin, products cannot tell close centres apart. Differences can.
-            let centre = |at: usize| &centres[at * point.len()..][..point.len()];
+            let centre = |index: usize| &centres[index * point.len()..][..point.len()];
             let close = scores().filter(|(_, other)| *other <= score + error);
-            lowest(close.map(|(at, _)| (at, squared_distance(point, centre(at))))).0 as u32
+            lowest(close.map(|(index, _)| (index, squared_distance(point, centre(index))))).0 as u32
         };
         self.products(points, centres, |_, placed, products| {
             let each = placed.chunks(self.dimension()).zip(products.chunks(halves.len()));
@@ -128,7 +133,7 @@ impl Space {
                 centre
                     .iter_mut()
                     .zip(self.place(vector))
-                    .for_each(|(sum, own)| *sum += own * share);
+                    .for_each(|(sum, value)| *sum += value * share);
             }
             if round < ROUNDS - 1 {
                 self.rebalance(sample, &owners, &sizes, &mut centres);
@@ -157,9 +162,9 @@ impl Space {
             }) else {
                 continue;
             };
-            for (at, (centre, far)) in centre.iter().zip(far).enumerate() {
+            for (index, (centre, far)) in centre.iter().zip(far).enumerate() {
                 let step = (far - centre) / 16.0;
-                (centres[small * dimension + at], centres[large * dimension + at]) =
+                (centres[small * dimension + index], centres[large * dimension + index]) =
                     (centre + step, centre - step);
             }
         }

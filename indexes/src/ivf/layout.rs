@@ -3,9 +3,10 @@
 use fragmenta_format::FormatError;
 
 use super::cluster::Point;
-use super::metric::{Metric, Probe, ROUNDING, Weights, dot, squared_distance};
+use super::distance::{Probe, ROUNDING, Weights, dot, squared_distance};
 use super::quantize::Codes;
 use super::shortlist::Margin;
+use crate::Metric;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
@@ -139,20 +140,20 @@ impl Page {
         mut visit: impl FnMut(f32, Option<Margin>, u32),
     ) {
         let wanted = self.rows.iter().copied().enumerate().filter(|(_, row)| wants(*row));
-        let span = |at: usize| at * self.dimension..(at + 1) * self.dimension;
+        let span = |index: usize| index * self.dimension..(index + 1) * self.dimension;
         match &self.numbers {
-            Numbers::Whole(numbers) => {
-                wanted.for_each(|(at, row)| visit(probe.closeness(&numbers[span(at)]), None, row))
-            }
+            Numbers::Whole(numbers) => wanted
+                .for_each(|(index, row)| visit(probe.closeness(&numbers[span(index)]), None, row)),
             Numbers::Codes(Codes { lows, steps, codes }, lengths)
                 if probe.metric != Metric::InnerProduct =>
             {
                 let from_lows: Vec<f32> =
-                    probe.vector.iter().zip(lows).map(|(own, low)| own - low).collect();
+                    probe.vector.iter().zip(lows).map(|(value, low)| value - low).collect();
                 let weights: Vec<f32> =
-                    from_lows.iter().zip(steps).map(|(own, step)| 2.0 * own * step).collect();
+                    from_lows.iter().zip(steps).map(|(value, step)| 2.0 * value * step).collect();
                 let (weights, base) = (Weights::new(&weights), dot(&from_lows, &from_lows));
-                let distance = |at: usize| base + lengths[at] - weights.dot(&codes[span(at)]);
+                let distance =
+                    |index: usize| base + lengths[index] - weights.dot(&codes[span(index)]);
                 let (closest, scale): (f32, f32) =
                     if probe.metric == Metric::Cosine { (1.0, 0.5) } else { (0.0, 1.0) };
                 // A code is off by a vector e, which changes a squared distance d² by e² and up to 2·d·e.
@@ -164,18 +165,20 @@ impl Page {
                     per_distance: scale.sqrt() * 2.0 * STEP_ERROR * widest,
                     closest,
                 };
-                wanted
-                    .for_each(|(at, row)| visit(closest - scale * distance(at), Some(margin), row));
+                wanted.for_each(|(index, row)| {
+                    visit(closest - scale * distance(index), Some(margin), row)
+                });
             }
             Numbers::Codes(Codes { lows, steps, codes }, _) => {
                 let weights: Vec<f32> =
-                    probe.vector.iter().zip(steps).map(|(own, step)| own * step).collect();
+                    probe.vector.iter().zip(steps).map(|(value, step)| value * step).collect();
                 let error = STEP_ERROR * dot(&weights, &weights).sqrt();
                 let (weights, base) = (Weights::new(&weights), dot(&probe.vector, lows));
                 let fixed = error + weights.error() + ROUNDING * base.abs();
                 let margin = Some(Margin { fixed, ..Margin::default() });
-                wanted
-                    .for_each(|(at, row)| visit(weights.dot(&codes[span(at)]) + base, margin, row));
+                wanted.for_each(|(index, row)| {
+                    visit(weights.dot(&codes[span(index)]) + base, margin, row)
+                });
             }
         }
     }

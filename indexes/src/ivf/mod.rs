@@ -7,8 +7,8 @@
 mod build;
 mod calibrate;
 mod cluster;
+mod distance;
 mod layout;
-mod metric;
 mod quantize;
 mod search;
 mod shortlist;
@@ -18,14 +18,16 @@ use arrow::datatypes::Field;
 use fragmenta_filter::Query;
 use fragmenta_format::{Options, Result, SegmentVersions};
 
-pub use self::metric::{Metric, Probe};
+pub use self::distance::Probe;
 pub use self::search::nearest;
 pub use self::shortlist::Shortlist;
 pub use self::vectors::Vectors;
-use crate::method::unserved;
-use crate::{Job, KeySource, Matches, Method, OptionSpec, Ranking, SegmentFile, Written};
+use crate::metric::METRIC;
+use crate::{
+    Job, KeySource, Matches, Method, Metric, OptionSpec, Ranking, SegmentFile, Written,
+    unsupported_query,
+};
 
-const METRIC: OptionSpec = OptionSpec::choice("metric", &Metric::NAMES);
 const NUM_PARTITIONS: OptionSpec = OptionSpec::optional_count("num_partitions");
 
 #[derive(Debug)]
@@ -88,6 +90,6 @@ impl Method for Ivf {
     }
 
     fn search(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<Matches> {
-        Err(unserved(self))
+        Err(unsupported_query(self))
     }
 }

@@ -3,24 +3,25 @@
 use multiversion::multiversion;
 
 use super::cluster::{Point, Space};
-use super::metric::{Metric, squared_length, unit_scale};
+use super::distance::{squared_length, unit_scale};
+use crate::Metric;
 
 /// A point is an outlier if its squared distance from the middle is over so many times the median one.
-const OUTLYING: f32 = 25.0;
+const OUTLIER_RATIO: f32 = 25.0;
 
 /// A list is cut into at most so many groups.
-const MOST_GROUPS: usize = 4;
+const MAX_GROUPS: usize = 4;
 
 /// Cuts a list into groups that are rounded apart, so that outliers do not widen the steps of the other points.
 pub(super) fn by_scale(mut points: Vec<Point<'_>>, metric: Metric) -> Vec<Vec<Point<'_>>> {
     let mut groups = Vec::new();
-    while points.len() > 2 && groups.len() + 1 < MOST_GROUPS {
+    while points.len() > 2 && groups.len() + 1 < MAX_GROUPS {
         let space = Space::new(metric, &points);
         let distances: Vec<f32> =
             points.iter().map(|(_, vector)| space.squared_length(vector)).collect();
         let median = *distances.clone().select_nth_unstable_by(points.len() / 2, f32::total_cmp).1;
         let mut distances = distances.into_iter();
-        let is_outlier = |_: &mut Point<'_>| distances.next() > Some(OUTLYING * median);
+        let is_outlier = |_: &mut Point<'_>| distances.next() > Some(OUTLIER_RATIO * median);
         let outliers = points.extract_if(.., is_outlier).collect();
         groups.push(std::mem::replace(&mut points, outliers));
     }
@@ -66,9 +67,11 @@ impl Codes {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn widen(lows: &mut [f32], highs: &mut [f32], vector: &[f32], scale: f32) {
-    for ((low, high), own) in lows.iter_mut().zip(highs).zip(vector.iter().map(|own| own * scale)) {
-        *low = if own < *low { own } else { *low };
-        *high = if own > *high { own } else { *high };
+    for ((low, high), value) in
+        lows.iter_mut().zip(highs).zip(vector.iter().map(|value| value * scale))
+    {
+        *low = if value < *low { value } else { *low };
+        *high = if value > *high { value } else { *high };
     }
 }
 
@@ -76,7 +79,7 @@ fn widen(lows: &mut [f32], highs: &mut [f32], vector: &[f32], scale: f32) {
 fn round(vector: &[f32], scale: f32, lows: &[f32], steps: &[f32], codes: &mut [u8]) {
     // Adding it rounds to a whole number and leaves that in the low bits, which a cast would not do in SIMD.
     const SHIFT: f32 = (1 << 23) as f32;
-    for (((own, low), step), code) in vector.iter().zip(lows).zip(steps).zip(codes) {
-        *code = (((own * scale - low) / step).min(255.0) + SHIFT).to_bits() as u8;
+    for (((value, low), step), code) in vector.iter().zip(lows).zip(steps).zip(codes) {
+        *code = (((value * scale - low) / step).min(255.0) + SHIFT).to_bits() as u8;
     }
 }

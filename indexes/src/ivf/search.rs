@@ -39,8 +39,12 @@ pub fn nearest(
             (0, 0, (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0));
         for (read, Near { list, border }) in shard.lists_by_closeness(probe).into_iter().enumerate()
         {
-            let least = if has_codes { top.least().min(shortlist.least()) } else { top.least() };
-            let is_beyond = match (lists, probe.radius(least)) {
+            let threshold = if has_codes {
+                top.threshold().min(shortlist.threshold())
+            } else {
+                top.threshold()
+            };
+            let is_beyond = match (lists, probe.radius(threshold)) {
                 (Some(lists), _) => read >= lists,
                 // The rows that the mask takes from the lists within reach are made up for by further lists.
                 (None, Some(radius)) if border > shard.reach * radius => {
@@ -54,7 +58,7 @@ pub fn nearest(
                     seen as f32 >= shard.reach * more_wanted && seen / SEEN_PER_HIT >= wanted
                 }
             };
-            if is_beyond && seen >= top.most() {
+            if is_beyond && seen >= top.capacity() {
                 continue;
             }
             for page in file.pages::<Page>(shard.blocks[list]..shard.blocks[list + 1])? {

@@ -43,28 +43,29 @@ impl Shortlist {
 
     /// The number of rows that are wanted.
     pub(super) fn wanted(&self) -> usize {
-        self.sure.most()
+        self.sure.capacity()
     }
 
     /// A closeness that the wanted number of rows surely have.
-    pub(super) fn least(&self) -> f32 {
-        self.sure.least()
+    pub(super) fn threshold(&self) -> f32 {
+        self.sure.threshold()
     }
 
     #[inline]
     pub(super) fn offer(&mut self, closeness: f32, margin: Margin, row: u32) {
         let margin = margin.at(closeness);
         // Numbers near the end of their range overflow, and then nothing is known of the row.
-        let most = if (closeness + margin).is_nan() { f32::INFINITY } else { closeness + margin };
-        if most > self.sure.least() {
+        let upper_bound =
+            if (closeness + margin).is_nan() { f32::INFINITY } else { closeness + margin };
+        if upper_bound > self.sure.threshold() {
             self.sure.offer(closeness - margin, ());
-            self.possible.push((most, row));
+            self.possible.push((upper_bound, row));
         }
     }
 
     /// Takes the rows of the segment that was searched last, each after the most that its closeness can be.
     pub fn take(&mut self) -> Vec<(f32, u32)> {
-        let least = self.sure.least();
-        self.possible.drain(..).filter(|(most, _)| *most >= least).collect()
+        let threshold = self.sure.threshold();
+        self.possible.drain(..).filter(|(upper_bound, _)| *upper_bound >= threshold).collect()
     }
 }

@@ -9,9 +9,8 @@ use arrow::datatypes::Field;
 use fragmenta_filter::{KeySet, Keys, Lists, Query};
 use fragmenta_format::{Result, SegmentVersions};
 
-use crate::method::unserved;
 use crate::postings::{Layout, Sorted};
-use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written};
+use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written, unsupported_query};
 
 #[derive(Debug)]
 pub(crate) struct LabelList;
@@ -62,7 +61,7 @@ impl Method for LabelList {
             Query::Labels(labels, outcome) if self.serves(query) => {
                 search::by_labels(file, labels, *outcome)
             }
-            _ => Err(unserved(self)),
+            _ => Err(unsupported_query(self)),
         }
         .map(Matches::exactly)
     }

@@ -45,11 +45,11 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
     let (mut words, mut ends, mut sorted, mut start) = (Vec::new(), Vec::new(), Vec::new(), 0);
     let mut len = 0;
     for (pair, end) in (0..=u16::MAX).zip(next) {
-        let own = std::mem::replace(&mut start, end as usize)..end as usize;
-        if own.is_empty() || pair.to_be_bytes().contains(&b' ') {
+        let span = std::mem::replace(&mut start, end as usize)..end as usize;
+        if span.is_empty() || pair.to_be_bytes().contains(&b' ') {
             continue;
         }
-        let thirds = by_third_byte(&entries[own], &mut sorted);
+        let thirds = by_third_byte(&entries[span], &mut sorted);
         let mut from = 0;
         for (third, to) in (0..=u8::MAX).zip(thirds) {
             let rows = &sorted[std::mem::replace(&mut from, to as usize)..to as usize];

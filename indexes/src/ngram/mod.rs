@@ -12,9 +12,8 @@ use fragmenta_filter::{FOLDING_VERSION, Query, is_text};
 use fragmenta_format::{Result, SegmentVersions};
 
 use self::search::Grams;
-use crate::method::unserved;
 use crate::postings::{Layout, Sorted};
-use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written};
+use crate::{Job, KeySource, Matches, MergeInput, Method, SegmentFile, Written, unsupported_query};
 
 #[derive(Debug)]
 pub(crate) struct NGram;
@@ -49,8 +48,8 @@ impl Method for NGram {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let rows = Grams::of(query).ok_or_else(|| unserved(self))?.search(file)?;
-        Ok(Matches { maybe: rows.into_iter().collect(), ..Matches::default() })
+        let rows = Grams::of(query).ok_or_else(|| unsupported_query(self))?.search(file)?;
+        Ok(Matches::candidates(rows.into_iter().collect()))
     }
 
     fn merge(&self, inputs: &[MergeInput<'_>], job: Job<'_>) -> Result<Vec<Written>> {

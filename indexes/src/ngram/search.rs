@@ -10,7 +10,7 @@ use crate::postings::{Directory, Gapped};
 use crate::{Ordinals, SegmentFile};
 
 /// A long needle's commoner grams would cost more to read than they rule out.
-const MOST_GRAMS: usize = 12;
+const MAX_GRAMS: usize = 12;
 
 /// The grams that a row must have.
 pub(super) enum Grams {
@@ -47,9 +47,11 @@ impl Grams {
             Literals::All(parts) => {
                 for part in parts.iter().filter_map(Self::of_literals) {
                     match part {
-                        Self::All(own, inner) => {
-                            (grams, others) =
-                                ([grams, own].concat(), others.into_iter().chain(inner).collect())
+                        Self::All(part_grams, inner) => {
+                            (grams, others) = (
+                                [grams, part_grams].concat(),
+                                others.into_iter().chain(inner).collect(),
+                            )
                         }
                         any => others.push(any),
                     }
@@ -83,16 +85,17 @@ impl Grams {
         ranges.sort_by_cached_key(|range| root.entries_in(root.pages_for(range)));
 
         let mut rows: Option<Vec<u32>> = None;
-        for range in ranges.iter().take(MOST_GRAMS) {
+        for range in ranges.iter().take(MAX_GRAMS) {
             let pages: Vec<Arc<Gapped>> = file.pages(root.pages_for(range))?;
-            let lists =
-                pages.iter().map(|page| &page.0.rows[page.0.span_of(page.0.keys.places_in(range))]);
-            if narrow(&mut rows, &lists.collect::<Vec<&[u32]>>()) {
+            let lists = pages
+                .iter()
+                .map(|page| &page.0.rows[page.0.span_of(page.0.keys.positions_in(range))]);
+            if intersect(&mut rows, &lists.collect::<Vec<&[u32]>>()) {
                 return Ok(Vec::new());
             }
         }
         for other in others {
-            if narrow(&mut rows, &[&other.search(file)?]) {
+            if intersect(&mut rows, &[&other.search(file)?]) {
                 break;
             }
         }
@@ -108,7 +111,7 @@ fn shared_start(range: &KeyRange) -> Literals {
 }
 
 /// Keeps the rows that are in `lists`, which follow each other, and says whether none is left.
-fn narrow(rows: &mut Option<Vec<u32>>, mut lists: &[&[u32]]) -> bool {
+fn intersect(rows: &mut Option<Vec<u32>>, mut lists: &[&[u32]]) -> bool {
     let Some(rows) = rows else { return rows.insert(lists.concat()).is_empty() };
     let mut list: &[u32] = &[];
     rows.retain(|row| {
@@ -116,11 +119,11 @@ fn narrow(rows: &mut Option<Vec<u32>>, mut lists: &[&[u32]]) -> bool {
             let Some(next) = lists.split_off_first() else { return false };
             list = next;
         }
-        let mut reach = 8;
-        while reach < list.len() && list[reach - 1] < *row {
-            reach *= 4;
+        let mut stride = 8;
+        while stride < list.len() && list[stride - 1] < *row {
+            stride *= 4;
         }
-        list = &list[list[..reach.min(list.len())].partition_point(|other| other < row)..];
+        list = &list[list[..stride.min(list.len())].partition_point(|other| other < row)..];
         list.first() == Some(row)
     });
     rows.is_empty()

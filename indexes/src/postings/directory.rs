@@ -25,7 +25,7 @@ pub(crate) struct Directory {
 impl Directory {
     /// The pages that may have keys in `range`.
     pub(crate) fn pages_for(&self, range: &KeyRange) -> Range<u32> {
-        let bounds = self.bounds.places_in(range);
+        let bounds = self.bounds.positions_in(range);
         (bounds.start / 2) as u32..bounds.end.div_ceil(2) as u32
     }
 
@@ -34,8 +34,8 @@ impl Directory {
     }
 
     /// The entries in the pages that have nothing but `keys`.
-    pub(crate) fn fewest(&self, keys: &KeySet) -> u64 {
-        let inside = keys.ranges().iter().map(|range| self.bounds.places_in(range));
+    pub(crate) fn min_matches(&self, keys: &KeySet) -> u64 {
+        let inside = keys.ranges().iter().map(|range| self.bounds.positions_in(range));
         inside
             .map(|bounds| self.entries_in(bounds.start.div_ceil(2) as u32..(bounds.end / 2) as u32))
             .sum()

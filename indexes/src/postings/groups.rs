@@ -28,14 +28,14 @@ impl Groups {
 
     /// The keys that have the rows in a span, which is not empty.
     pub(crate) fn keys_of(&self, span: Range<usize>) -> Range<usize> {
-        let key_at = |at: usize| self.ends.partition_point(|end| *end as usize <= at);
+        let key_at = |position: usize| self.ends.partition_point(|end| *end as usize <= position);
         key_at(span.start)..key_at(span.end - 1) + 1
     }
 
     /// The part of a key's rows that lies in `span`.
     pub(crate) fn rows_within(&self, key: usize, span: &Range<usize>) -> &[u32] {
-        let own = self.span_of(key..key + 1);
-        &self.rows[own.start.max(span.start)..own.end.min(span.end)]
+        let key_span = self.span_of(key..key + 1);
+        &self.rows[key_span.start.max(span.start)..key_span.end.min(span.end)]
     }
 
     /// Adds rows after all that it has.
@@ -57,8 +57,8 @@ impl Groups {
         let (mut kept, mut ends, mut start, mut len) = (Vec::new(), Vec::new(), 0, 0);
         for (key, end) in self.ends.iter().map(|end| *end as usize).enumerate() {
             let (first, mut last) = (len, None);
-            for at in std::mem::replace(&mut start, end)..end {
-                if let Some(row) = new(self.rows[at]).filter(|row| last != Some(*row)) {
+            for position in std::mem::replace(&mut start, end)..end {
+                if let Some(row) = new(self.rows[position]).filter(|row| last != Some(*row)) {
                     (self.rows[len], len, last) = (row, len + 1, Some(row));
                 }
             }

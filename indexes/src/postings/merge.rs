@@ -28,7 +28,8 @@ struct Merge<'a> {
 impl Merge<'_> {
     fn chunk(&mut self) -> Result<Groups> {
         for run in self.unopened.drain(..) {
-            let mut cursor = Box::new(Cursor { run, groups: Groups::default(), key: 0, at: 0 });
+            let mut cursor =
+                Box::new(Cursor { run, groups: Groups::default(), key: 0, position: 0 });
             self.cursors.extend(cursor.advance(0)?.then_some(cursor));
         }
         let mut chunk = Groups::default();
@@ -65,27 +66,27 @@ struct Cursor<'a> {
     run: Run<'a>,
     groups: Groups,
     key: usize,
-    at: usize,
+    position: usize,
 }
 
 impl Cursor<'_> {
     #[inline]
     fn head(&self) -> (Key<'_>, u32) {
-        (self.groups.keys.get(self.key), self.groups.rows[self.at])
+        (self.groups.keys.get(self.key), self.groups.rows[self.position])
     }
 
     /// What is left of the head's key here.
     fn rows(&self) -> &[u32] {
-        &self.groups.rows[self.at..self.groups.ends[self.key] as usize]
+        &self.groups.rows[self.position..self.groups.ends[self.key] as usize]
     }
 
     /// Moves past some of those rows, and says whether the run has more.
     fn advance(&mut self, rows: usize) -> Result<bool> {
-        self.at += rows;
-        self.key += usize::from(self.groups.ends.get(self.key) == Some(&(self.at as u32)));
-        while self.at == self.groups.rows.len() {
+        self.position += rows;
+        self.key += usize::from(self.groups.ends.get(self.key) == Some(&(self.position as u32)));
+        while self.position == self.groups.rows.len() {
             let Some(next) = self.run.next() else { return Ok(false) };
-            (self.groups, self.key, self.at) = (next?, 0, 0);
+            (self.groups, self.key, self.position) = (next?, 0, 0);
         }
         Ok(true)
     }

@@ -20,7 +20,7 @@ pub(crate) use self::merge::merge;
 pub(crate) use self::page::{Gapped, Layout};
 pub(crate) use self::sets::rows_with;
 pub(crate) use self::spill::Spill;
-use crate::source::Waves;
+use crate::source::PartLoader;
 use crate::{Budget, KeySource, MergeInput, Ordinals};
 
 /// Groups in order of key and then of row. A key may go on from one to the next.
@@ -60,20 +60,24 @@ impl Sorted<'static> {
         digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
         sort: impl Fn(Vec<T>) -> Result<Vec<Groups>>,
     ) -> Result<Self> {
-        let (mut waves, spill) = (Waves::new(source, budget)?, Spill::default());
+        let (mut loader, spill) = (PartLoader::new(source, budget)?, Spill::default());
         let (mut runs, mut nulls) = (Vec::new(), Ordinals::default());
-        while !waves.is_done() {
-            let wave = waves.next(|first, keys| {
+        while !loader.is_done() {
+            let round = loader.next_round(|first, keys| {
                 digest(first, keys)
                     .map(|(digested, bytes)| ((digested, null_rows(first, keys)), bytes))
             });
-            let (digests, own_nulls): (Vec<T>, Vec<Ordinals>) = wave?.into_iter().unzip();
-            nulls = Ordinals::union(own_nulls.iter().chain([&nulls]));
+            let (digests, part_nulls): (Vec<T>, Vec<Ordinals>) = round?.into_iter().unzip();
+            nulls = Ordinals::union(part_nulls.iter().chain([&nulls]));
             let whole = |groups: Groups| Box::new(std::iter::once(Ok(groups))) as Run<'static>;
             let run = join(sort(digests)?.into_iter().map(whole).collect(), budget);
-            runs.push(if waves.is_done() { run } else { spill.keep(run)? });
+            runs.push(if loader.is_done() { run } else { spill.keep(run)? });
         }
-        Ok(Self { run: join(narrow(runs, &spill, budget)?, budget), nulls, rows: waves.rows() })
+        Ok(Self {
+            run: join(reduce_runs(runs, &spill, budget)?, budget),
+            nulls,
+            rows: loader.rows(),
+        })
     }
 }
 
@@ -86,22 +90,22 @@ impl<'a> Sorted<'a> {
     ) -> Result<Self> {
         let (mut runs, mut nulls) = (Vec::new(), Ordinals::default());
         for MergeInput { file, ordinals } in inputs {
-            let pages = Directory::stream(file, layout, budget.wave_bytes() / 16 / inputs.len())?;
+            let pages = Directory::stream(file, layout, budget.buffer_bytes() / 16 / inputs.len())?;
             runs.push(Box::new(pages.map(|page| Ok(page?.renumbered(ordinals)))) as Run<'a>);
-            let own: Ordinals =
+            let input_nulls: Ordinals =
                 Directory::nulls(file)?.iter().filter_map(|old| ordinals.get(old)).collect();
-            nulls = Ordinals::union([&nulls, &own]);
+            nulls = Ordinals::union([&nulls, &input_nulls]);
         }
-        let run = merge(narrow(runs, &Spill::default(), budget)?, budget);
+        let run = merge(reduce_runs(runs, &Spill::default(), budget)?, budget);
         Ok(Self { run, nulls, rows: inputs.iter().map(|input| input.ordinals.count()).sum() })
     }
 }
 
 /// Merges some of `runs` ahead, until there is memory for a page of each.
-fn narrow<'a>(mut runs: Vec<Run<'a>>, spill: &Spill, budget: Budget) -> Result<Vec<Run<'a>>> {
-    let most = (budget.wave_bytes() / 2 / page::PAGE_KEY_BYTES).max(4);
-    while runs.len() > most {
-        let first = runs.drain(..most.min(runs.len() - most + 1)).collect();
+fn reduce_runs<'a>(mut runs: Vec<Run<'a>>, spill: &Spill, budget: Budget) -> Result<Vec<Run<'a>>> {
+    let max_runs = (budget.buffer_bytes() / 2 / page::PAGE_KEY_BYTES).max(4);
+    while runs.len() > max_runs {
+        let first = runs.drain(..max_runs.min(runs.len() - max_runs + 1)).collect();
         runs.push(spill.keep(merge(first, budget))?);
     }
     Ok(runs)

@@ -52,13 +52,13 @@ impl Layout {
     }
 
     fn page_end(self, groups: &Groups, start: usize) -> usize {
-        let (most_rows, most_keys) = match self {
+        let (max_rows, max_keys) = match self {
             Self::Rows(rows) => (rows, rows),
             Self::Sets => (SHARED_ROWS, SHARED_KEYS),
         };
-        let end = groups.rows.len().min(start + most_rows);
+        let end = groups.rows.len().min(start + max_rows);
         let mut keys = groups.keys_of(start..end);
-        keys.end = keys.end.min(keys.start + most_keys);
+        keys.end = keys.end.min(keys.start + max_keys);
         while keys.len() > 1 && groups.keys.bytes_of(keys.clone()) > PAGE_KEY_BYTES {
             keys.end = keys.start + keys.len() / 2;
         }

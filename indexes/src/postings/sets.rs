@@ -33,6 +33,6 @@ pub(crate) fn rows_with(file: &SegmentFile<'_>, keys: &KeySet) -> Result<Ordinal
     let nulls = keys.has_null().then(|| Directory::nulls(file)).transpose()?;
     let bitmaps = pages
         .iter()
-        .flat_map(|(page, range)| page.keys.places_in(range).map(|key| &page.rows[key]));
+        .flat_map(|(page, range)| page.keys.positions_in(range).map(|key| &page.rows[key]));
     Ok(Ordinals::union(bitmaps.chain(nulls.as_deref())))
 }

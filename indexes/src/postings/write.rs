@@ -27,7 +27,7 @@ impl Sorted<'_> {
         })?;
         let has_null = !self.nulls.is_empty();
         out.write(&self.nulls.encode())?;
-        let bound = |at: usize| root.bounds.get(at).to_vec();
+        let bound = |index: usize| root.bounds.get(index).to_vec();
         let range = root.bounds.len().checked_sub(1).map(|last| rounded(&bound(0), &bound(last)));
         let bounds = Some(KeyBounds { has_null, range });
         Ok(Written { bounds, ..out.finish(&root.encode())?.into() })

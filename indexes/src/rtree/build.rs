@@ -10,20 +10,20 @@ use rayon::prelude::*;
 use super::layout::{Entry, Node, Root, encode, ordered};
 use crate::codec::Encoder;
 use crate::segment_file::Decode;
-use crate::source::Waves;
+use crate::source::PartLoader;
 use crate::{Job, KeySource, MergeInput};
 
 /// An entry is held twice, while parts are joined or a vector grows.
 const ENTRY_BYTES: usize = 2 * size_of::<Entry>();
 
 /// Threads share work in pieces of about so many entries.
-const SHARE: usize = 8192;
+const TASK_ENTRIES: usize = 8192;
 
 pub(super) fn build(keys: &dyn KeySource, page_size: usize, job: Job<'_>) -> Result<FileRef> {
-    let (mut waves, mut out, mut leaves) =
-        (Waves::new(keys, job.budget)?, (job.create)()?, Vec::new());
-    while !waves.is_done() {
-        let mut entries = waves.next(digest)?.concat();
+    let (mut loader, mut out, mut leaves) =
+        (PartLoader::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    while !loader.is_done() {
+        let mut entries = loader.next_round(digest)?.concat();
         leaves.extend(pack(&mut entries, page_size, &mut out)?);
     }
     finish(leaves, page_size, out)
@@ -52,7 +52,7 @@ pub(super) fn merge(inputs: &[MergeInput<'_>], page_size: usize, job: Job<'_>) -
             let renumbered =
                 |entry: Entry| Some(Entry { target: ordinals.get(entry.target)?, ..entry });
             entries.extend(leaf?.0.into_iter().filter_map(renumbered));
-            if entries.len() * ENTRY_BYTES > job.budget.wave_bytes() {
+            if entries.len() * ENTRY_BYTES > job.budget.buffer_bytes() {
                 leaves.extend(pack(&mut entries, page_size, &mut out)?);
                 entries.clear();
             }
@@ -76,14 +76,17 @@ fn finish(mut nodes: Vec<Entry>, page_size: usize, mut out: BlockWriter) -> Resu
 fn pack(entries: &mut [Entry], page_size: usize, out: &mut BlockWriter) -> Result<Vec<Entry>> {
     arrange(entries, page_size);
     let mut nodes = Vec::new();
-    for entries in entries.chunks((16 * SHARE).next_multiple_of(page_size)) {
+    for entries in entries.chunks((16 * TASK_ENTRIES).next_multiple_of(page_size)) {
         let page = |node: &[Entry]| {
             let mut page = Encoder::default();
             encode(node, &mut page);
             (page.finish(), Entry::over(node, 0))
         };
-        let pages: Vec<(Vec<u8>, Entry)> =
-            entries.par_chunks(page_size).with_min_len(SHARE / page_size + 1).map(page).collect();
+        let pages: Vec<(Vec<u8>, Entry)> = entries
+            .par_chunks(page_size)
+            .with_min_len(TASK_ENTRIES / page_size + 1)
+            .map(page)
+            .collect();
         for (page, node) in pages {
             nodes.push(Entry { target: out.blocks(), ..node });
             out.write(&page)?;
@@ -107,7 +110,7 @@ fn arrange(entries: &mut [Entry], page_size: usize) {
         false => entries.select_nth_unstable_by_key(middle, |entry| centre(entry, 0)),
     };
     let (low, high) = entries.split_at_mut(middle);
-    if middle > SHARE {
+    if middle > TASK_ENTRIES {
         rayon::join(|| arrange(low, page_size), || arrange(high, page_size));
     } else {
         [low, high].into_iter().for_each(|half| arrange(half, page_size));

@@ -28,11 +28,14 @@ impl Entry {
 
     pub(super) fn over(entries: &[Self], target: u32) -> Self {
         let mut bounds = [f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY];
-        for Self { bounds: own, .. } in entries {
+        for Self { bounds: inner, .. } in entries {
             for axis in 0..2 {
-                bounds[axis] = if own[axis] < bounds[axis] { own[axis] } else { bounds[axis] };
-                bounds[axis + 2] =
-                    if own[axis + 2] > bounds[axis + 2] { own[axis + 2] } else { bounds[axis + 2] };
+                bounds[axis] = if inner[axis] < bounds[axis] { inner[axis] } else { bounds[axis] };
+                bounds[axis + 2] = if inner[axis + 2] > bounds[axis + 2] {
+                    inner[axis + 2]
+                } else {
+                    bounds[axis + 2]
+                };
             }
         }
         Self { bounds, target }
@@ -63,9 +66,9 @@ pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
             .zip(&lows)
             .map(|(entry, low)| ordered(entry.bounds[axis + 2]).wrapping_sub(*low))
             .collect();
-        let least = lows.iter().copied().min().unwrap_or(0);
-        lows.iter_mut().for_each(|low| *low -= least);
-        out.number(least).list(&lows).list(&sides);
+        let min = lows.iter().copied().min().unwrap_or(0);
+        lows.iter_mut().for_each(|low| *low -= min);
+        out.number(min).list(&lows).list(&sides);
     }
     out.list(&each(&|entry| entry.target));
 }
@@ -78,10 +81,10 @@ impl Decode for Node {
             .iter()
             .all(|(_, lows, sides)| lows.len() == targets.len() && sides.len() == targets.len());
         FormatError::ensure(fits, "a node's boxes and entries do not match")?;
-        let entry = |(at, target): (usize, u32)| {
-            let [(x1, x2), (y1, y2)] = axes.each_ref().map(|(least, lows, sides)| {
-                let low = least.wrapping_add(lows[at]);
-                (unordered(low), unordered(low.wrapping_add(sides[at])))
+        let entry = |(index, target): (usize, u32)| {
+            let [(x1, x2), (y1, y2)] = axes.each_ref().map(|(min, lows, sides)| {
+                let low = min.wrapping_add(lows[index]);
+                (unordered(low), unordered(low.wrapping_add(sides[index])))
             });
             Entry { bounds: [x1, y1, x2, y2], target }
         };

@@ -11,8 +11,10 @@ use arrow::datatypes::Field;
 use fragmenta_filter::{Geometries, Query};
 use fragmenta_format::{Result, SegmentVersions};
 
-use crate::method::unserved;
-use crate::{Job, KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile, Written};
+use crate::{
+    Job, KeySource, Matches, MergeInput, Method, OptionSpec, SegmentFile, Written,
+    unsupported_query,
+};
 
 const PAGE_SIZE: OptionSpec = OptionSpec::count("page_size", 1024).at_least(2);
 
@@ -53,7 +55,7 @@ impl Method for RTree {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let Query::Shape(region, true) = query else { return Err(unserved(self)) };
+        let Query::Shape(region, true) = query else { return Err(unsupported_query(self)) };
         search::search(file, region)
     }
 

@@ -47,7 +47,7 @@ impl Part {
                 StringPart::coded(first, entries, &indices, nulls.as_ref())
             }
         };
-        let bytes = strings.sorting_bytes();
+        let bytes = strings.sort_bytes();
         (Self::Strings(strings), bytes)
     }
 }
@@ -83,27 +83,27 @@ pub(crate) fn starts_from_counts(counts: &mut [u32]) {
     }
 }
 
-fn span_ending_at(ends: &[u32], at: usize) -> Range<usize> {
-    at.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[at] as usize
+fn span_ending_at(ends: &[u32], index: usize) -> Range<usize> {
+    index.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[index] as usize
 }
 
 /// Groups for a stretch of keys. Threads sort stretches apart, and they are joined in order.
 #[derive(Default)]
-struct Stretch<K> {
+struct SortedRange<K> {
     keys: K,
     ends: Vec<u32>,
     rows: Vec<u32>,
 }
 
-impl<K: Default> Stretch<K> {
-    fn join(stretches: Vec<Self>, append: impl Fn(&mut K, &K)) -> Self {
+impl<K: Default> SortedRange<K> {
+    fn join(ranges: Vec<Self>, append: impl Fn(&mut K, &K)) -> Self {
         let mut all = Self::default();
-        all.ends.reserve(stretches.iter().map(|stretch| stretch.ends.len()).sum());
-        all.rows.reserve(stretches.iter().map(|stretch| stretch.rows.len()).sum());
-        for stretch in stretches {
-            append(&mut all.keys, &stretch.keys);
-            all.ends.extend(stretch.ends.iter().map(|end| all.rows.len() as u32 + end));
-            all.rows.extend(stretch.rows);
+        all.ends.reserve(ranges.iter().map(|range| range.ends.len()).sum());
+        all.rows.reserve(ranges.iter().map(|range| range.rows.len()).sum());
+        for range in ranges {
+            append(&mut all.keys, &range.keys);
+            all.ends.extend(range.ends.iter().map(|end| all.rows.len() as u32 + end));
+            all.rows.extend(range.rows);
         }
         all
     }

@@ -8,7 +8,7 @@ use fragmenta_filter::word_at_or_after;
 use rayon::prelude::*;
 
 use super::words::{self, WordPart};
-use super::{Stretch, for_each_valid, span_ending_at, starts_from_counts};
+use super::{SortedRange, for_each_valid, span_ending_at, starts_from_counts};
 use crate::key_list::{ByteStrings, common_prefix};
 
 /// The strings, or the groups of them, that one thread takes at a time.
@@ -56,7 +56,7 @@ impl StringPart {
     }
 
     /// A string is held as it came, in its stretch, and in a vector that may just have doubled.
-    pub(super) fn sorting_bytes(&self) -> usize {
+    pub(super) fn sort_bytes(&self) -> usize {
         self.strings.values().capacity()
             + self.strings.values().len() * 3
             + self.strings.len() * 128
@@ -64,9 +64,9 @@ impl StringPart {
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let entry = |at: usize| Entry {
-            key: self.strings.value(at),
-            rows: &self.rows[span_ending_at(&self.ends, at)],
+        let entry = |index: usize| Entry {
+            key: self.strings.value(index),
+            rows: &self.rows[span_ending_at(&self.ends, index)],
         };
         (0..self.strings.len()).map(entry).filter(|entry| !entry.rows.is_empty())
     }
@@ -78,7 +78,7 @@ struct Entry<'a> {
     rows: &'a [u32],
 }
 
-pub(super) fn group(parts: &[StringPart]) -> Stretch<ByteStrings> {
+pub(super) fn group(parts: &[StringPart]) -> SortedRange<ByteStrings> {
     let entries: Vec<Entry<'_>> = parts.iter().flat_map(StringPart::entries).collect();
     let first = entries.first().map_or(&[][..], |entry| entry.key);
     let shared = entries
@@ -94,28 +94,28 @@ pub(super) fn group(parts: &[StringPart]) -> Stretch<ByteStrings> {
     });
     let by_prefix = words::group(prefixes.collect());
 
-    let stretches = (0..by_prefix.ends.len()).into_par_iter().step_by(BATCH).map(|start| {
-        let (mut stretch, mut tied) = (Stretch::default(), Vec::new());
+    let ranges = (0..by_prefix.ends.len()).into_par_iter().step_by(BATCH).map(|start| {
+        let (mut range, mut tied) = (SortedRange::default(), Vec::new());
         for prefix in start..by_prefix.ends.len().min(start + BATCH) {
             tied.clear();
             tied.extend(
                 by_prefix.rows[span_ending_at(&by_prefix.ends, prefix)]
                     .iter()
-                    .map(|at| entries[*at as usize]),
+                    .map(|index| entries[*index as usize]),
             );
             tied.par_sort_by_key(|entry| entry.key);
-            tied.chunk_by(|a, b| a.key == b.key).for_each(|equal| push(&mut stretch, equal));
+            tied.chunk_by(|a, b| a.key == b.key).for_each(|equal| push(&mut range, equal));
         }
-        stretch
+        range
     });
-    Stretch::join(stretches.collect(), ByteStrings::append)
+    SortedRange::join(ranges.collect(), ByteStrings::append)
 }
 
-fn push(stretch: &mut Stretch<ByteStrings>, equal: &[Entry<'_>]) {
-    let start = stretch.rows.len();
-    equal.iter().for_each(|entry| stretch.rows.extend_from_slice(entry.rows));
+fn push(range: &mut SortedRange<ByteStrings>, equal: &[Entry<'_>]) {
+    let start = range.rows.len();
+    equal.iter().for_each(|entry| range.rows.extend_from_slice(entry.rows));
     // They are in order already, unless one dictionary has the key twice.
-    stretch.rows[start..].sort_unstable();
-    stretch.keys.push(equal[0].key);
-    stretch.ends.push(stretch.rows.len() as u32);
+    range.rows[start..].sort_unstable();
+    range.keys.push(equal[0].key);
+    range.ends.push(range.rows.len() as u32);
 }

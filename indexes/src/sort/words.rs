@@ -7,7 +7,7 @@
 use arrow::buffer::NullBuffer;
 use rayon::prelude::*;
 
-use super::{Stretch, for_each_valid, span_ending_at, starts_from_counts};
+use super::{SortedRange, for_each_valid, span_ending_at, starts_from_counts};
 
 const BUCKET_ROWS: usize = 8192;
 const MAX_BUCKETS: usize = 2048;
@@ -76,23 +76,23 @@ impl Buckets {
     }
 }
 
-pub(super) fn group(parts: Vec<WordPart>) -> Stretch<Vec<u64>> {
+pub(super) fn group(parts: Vec<WordPart>) -> SortedRange<Vec<u64>> {
     let buckets = Buckets::for_parts(&parts);
     let scattered: Vec<(Vec<Entry>, Vec<u32>)> =
         parts.into_par_iter().map(|part| buckets.scatter(part)).collect();
-    let stretches = (0..buckets.count).into_par_iter().map(|bucket| {
+    let ranges = (0..buckets.count).into_par_iter().map(|bucket| {
         let shares: Vec<&[Entry]> = scattered
             .iter()
             .map(|(entries, ends)| &entries[span_ending_at(ends, bucket)])
             .collect();
         group_bucket(shares.concat())
     });
-    let stretches = stretches.collect();
+    let ranges = ranges.collect();
     drop(scattered);
-    Stretch::join(stretches, |all: &mut Vec<u64>, more| all.extend_from_slice(more))
+    SortedRange::join(ranges, |all: &mut Vec<u64>, more| all.extend_from_slice(more))
 }
 
-fn group_bucket(mut entries: Vec<Entry>) -> Stretch<Vec<u64>> {
+fn group_bucket(mut entries: Vec<Entry>) -> SortedRange<Vec<u64>> {
     if !entries.is_sorted_by_key(|entry| entry.word) {
         let (low, high) = entries
             .iter()
@@ -113,7 +113,7 @@ fn group_bucket(mut entries: Vec<Entry>) -> Stretch<Vec<u64>> {
         (keys[group], ends[group], previous) = (entry.word, end, entry.word);
     }
     let groups = entries.len().min(group + 1);
-    Stretch {
+    SortedRange {
         keys: keys[..groups].to_vec(),
         ends: ends[..groups].to_vec(),
         rows: entries.iter().map(|entry| entry.row).collect(),

@@ -10,7 +10,7 @@ use fragmenta_format::{FileRef, KeyBounds as Zone, Result};
 use super::layout::{self, PAGE_ZONES, Root, Zones};
 use crate::bounds::{rounded, widen};
 use crate::codec::Encoder;
-use crate::source::Waves;
+use crate::source::PartLoader;
 use crate::{Job, KeySource, keys_of};
 
 /// About what a zone takes in memory.
@@ -20,18 +20,20 @@ pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> R
     let size = rows_per_zone as usize;
     let digest = |first: u32, keys: &RecordBatch| {
         let (keys, first, end) = (keys_of(keys)?, first as usize, first as usize + keys.num_rows());
-        let own =
+        let rows_of =
             |zone: usize| (zone * size).max(first) - first..((zone + 1) * size).min(end) - first;
         let zones = first / size..end.div_ceil(size);
         let bytes = zones.len() * ZONE_BYTES;
         Ok((
-            zones.map(|zone| (zone, summarize(&keys, own(zone)))).collect::<Vec<(usize, Zone)>>(),
+            zones
+                .map(|zone| (zone, summarize(&keys, rows_of(zone))))
+                .collect::<Vec<(usize, Zone)>>(),
             bytes,
         ))
     };
 
-    let (mut waves, mut out, mut pages) =
-        (Waves::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    let (mut loader, mut out, mut pages) =
+        (PartLoader::new(keys, job.budget)?, (job.create)()?, Vec::new());
     let mut write = |page: &mut Vec<Zone>| {
         let (mut bytes, mut whole) = (Encoder::default(), Zone::default());
         layout::encode(page, &mut bytes);
@@ -40,8 +42,8 @@ pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> R
         out.write(&bytes.finish())
     };
     let (mut page, mut last) = (Vec::new(), None);
-    while !waves.is_done() {
-        for (number, zone) in waves.next(digest)?.into_iter().flatten() {
+    while !loader.is_done() {
+        for (number, zone) in loader.next_round(digest)?.into_iter().flatten() {
             // A zone can reach from one part into the next.
             if let (Some(begun), true) = (page.last_mut(), last.replace(number) == Some(number)) {
                 widen(begun, &zone);
@@ -54,7 +56,7 @@ pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> R
         }
     }
     write(&mut page)?;
-    out.finish(&Root { rows: waves.rows(), rows_per_zone, pages: Zones(pages) }.encode())
+    out.finish(&Root { rows: loader.rows(), rows_per_zone, pages: Zones(pages) }.encode())
 }
 
 fn summarize(keys: &Keys, rows: Range<usize>) -> Zone {

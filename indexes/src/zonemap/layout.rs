@@ -34,8 +34,8 @@ impl Decode for Zones {
         };
         let with_keys = flags.iter().filter(|flags| *flags & HAS_KEY != 0).count();
         FormatError::ensure(bounds.ends.len() == with_keys * 2, "zones and bounds do not match")?;
-        let mut pairs =
-            (0..with_keys).map(|at| (bounds.get(at * 2).to_vec(), bounds.get(at * 2 + 1).to_vec()));
+        let mut pairs = (0..with_keys)
+            .map(|index| (bounds.get(index * 2).to_vec(), bounds.get(index * 2 + 1).to_vec()));
         let zone = |flags: u32| Zone {
             has_null: flags & HAS_NULL != 0,
             range: (flags & HAS_KEY != 0).then(|| pairs.next()).flatten(),

@@ -10,9 +10,8 @@ mod search;
 use fragmenta_filter::{Keys, Query};
 use fragmenta_format::{Result, SegmentVersions};
 
-use crate::method::unserved;
 use crate::options::ADDRESSING;
-use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written};
+use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written, unsupported_query};
 
 const ROWS_PER_ZONE: OptionSpec = OptionSpec::count("rows_per_zone", 8192);
 
@@ -45,7 +44,7 @@ impl Method for ZoneMap {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let Query::Keys(keys) = query else { return Err(unserved(self)) };
+        let Query::Keys(keys) = query else { return Err(unsupported_query(self)) };
         search::search(file, keys)
     }
 }

@@ -3,4 +3,5 @@
 mod conformance;
 mod methods;
 mod ranking;
+mod registry;
 mod segment;

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, IntervalUnit};
+use fastrand::Rng;
+use fragmenta_conformance::Segment;
 use fragmenta_filter::{Geometry, Predicate, col, point};
 use fragmenta_format::Options;
 use fragmenta_indexes::{Budget, METHODS, method, override_options, resolve_options};
-use fragmenta_testkit::Random;
 
-use crate::segment::{Segment, batch, options, query};
+use crate::segment::{batch, candidates, options, query};
 
-fn build(name: &str, keys: &RecordBatch, given: &[(&str, &str)]) -> Segment {
+fn build(name: &str, keys: &RecordBatch, given: &[(&str, &str)]) -> Segment<'static> {
     Segment::build(method(name).unwrap(), keys, 50_000, &options(given), Budget::default())
+        .unwrap()
+        .remove(0)
 }
 
 #[test]
@@ -21,7 +24,7 @@ fn a_lookup_reads_one_page_and_rules_out_the_rest() {
     for (name, possible) in [("btree", 1), ("bitmap", 1), ("zonemap", 64), ("bloomfilter", 8192)] {
         let segment = build(name, &rows, &[("rows_per_zone", "64")]);
         let before = segment.folder.bytes_read();
-        assert_eq!(segment.possible(col("k").eq(123_456), &rows).len(), possible, "{name}");
+        assert_eq!(candidates(&segment, col("k").eq(123_456), &rows).len(), possible, "{name}");
         assert!(
             segment.file.blocks() > 10 && segment.folder.bytes_read() - before < 10_000,
             "{name}"
@@ -51,12 +54,15 @@ fn a_bloom_filter_errs_as_often_as_it_states() {
                     ("probability", &probability.to_string()),
                 ],
             );
-            let search = |at: usize| {
-                segment.search(
-                    &query(&col("k").eq(fragmenta_filter::Value::at(&absent, at)), &rows).unwrap(),
-                )
+            let search = |index: usize| {
+                segment
+                    .search(
+                        &query(&col("k").eq(fragmenta_filter::Value::index(&absent, index)), &rows)
+                            .unwrap(),
+                    )
+                    .unwrap()
             };
-            let wrong_rows: u64 = (0..absent.len()).map(|at| search(at).maybe.len()).sum();
+            let wrong_rows: u64 = (0..absent.len()).map(|index| search(index).maybe.len()).sum();
             let share = wrong_rows as f64 / (100 * items * probes) as f64 / probability;
             assert!((0.5..1.15).contains(&share), "{share} of the stated {probability}");
         }
@@ -92,7 +98,7 @@ fn grams_rule_out_rows_in_any_script_and_any_case() {
         (col("k").matches("brick(wall)?"), &[1]),
     ];
     for (predicate, expected) in cases {
-        assert!(segment.possible(predicate.clone(), &rows).iter().eq(expected), "{predicate}");
+        assert!(candidates(&segment, predicate.clone(), &rows).iter().eq(expected), "{predicate}");
     }
     for without_gram in [
         col("k").contains("to"),
@@ -106,10 +112,10 @@ fn grams_rule_out_rows_in_any_script_and_any_case() {
 
 #[test]
 fn a_box_reads_a_few_leaves_whatever_lies_far_away() {
-    let mut random = Random::new(1);
+    let mut random = Rng::with_seed(1);
     let mut floats = |far: f64| {
         (0..100_000)
-            .map(|row| if row == 7 { far } else { random.below(1_000_000) as f64 / 1e4 })
+            .map(|row| if row == 7 { far } else { random.usize(..1_000_000) as f64 / 1e4 })
             .collect::<Float64Array>()
     };
     let rows = RecordBatch::try_from_iter([
@@ -121,15 +127,16 @@ fn a_box_reads_a_few_leaves_whatever_lies_far_away() {
         build("rtree", &batch(point("x", "y").evaluate(&rows).unwrap()), &[("page_size", "128")]);
 
     let before = segment.folder.bytes_read();
-    let found = segment.search(
-        &query(&point("x", "y").intersects(Geometry::envelope(40.0, 40.0, 43.0, 43.0)), &rows)
-            .unwrap(),
-    );
+    let found = segment
+        .search(
+            &query(&point("x", "y").intersects(Geometry::envelope(40.0, 40.0, 43.0, 43.0)), &rows)
+                .unwrap(),
+        )
+        .unwrap();
     assert!((60..120).contains(&found.sure.len()) && found.maybe.len() < 3, "{found:?}");
     assert!(segment.folder.bytes_read() - before < segment.written.file.size / 50);
     assert!(
-        segment
-            .possible(point("x", "y").intersects(Geometry::point(1e300, -1e30)), &rows)
+        candidates(&segment, point("x", "y").intersects(Geometry::point(1e300, -1e30)), &rows)
             .iter()
             .eq(&[7])
     );
@@ -144,9 +151,18 @@ fn each_type_has_its_methods() {
         fitting.map(|method| method.name()).collect::<Vec<&str>>().join(" ")
     };
     assert!(
-        Random::ordered_types()
-            .into_iter()
-            .all(|data_type| fitting(data_type).starts_with("btree bitmap zonemap bloomfilter"))
+        [
+            DataType::Boolean,
+            DataType::UInt64,
+            DataType::Float16,
+            DataType::Decimal256(76, 5),
+            DataType::Date32,
+            DataType::Interval(IntervalUnit::DayTime),
+            DataType::Utf8View,
+            DataType::FixedSizeBinary(3)
+        ]
+        .into_iter()
+        .all(|data_type| fitting(data_type).starts_with("btree bitmap zonemap bloomfilter"))
     );
     assert_eq!(fitting(DataType::Utf8), "btree bitmap zonemap bloomfilter ngram fts");
     assert_eq!(fitting(DataType::Binary), "btree bitmap zonemap bloomfilter rtree");

@@ -5,23 +5,24 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use arrow::buffer::BooleanBuffer;
+use fastrand::Rng;
+use fragmenta_conformance::Segment;
 use fragmenta_filter::{Analyzer, LANGUAGES};
 use fragmenta_format::Options;
-use fragmenta_indexes::{Budget, Clause, Needs, Ranking, TextSegment, Top, method};
-use fragmenta_testkit::Random;
+use fragmenta_indexes::{Budget, Clause, MatchMode, Ranking, TextSegment, Top, method};
 
-use crate::segment::{Segment, batch, options};
+use crate::segment::{batch, options};
 
 /// The n-th of 200 words is about 1/n times as common as the first.
-fn word(random: &mut Random) -> String {
-    format!("w{}", 200f64.powf(random.below(1000) as f64 / 1000.0) as u32)
+fn word(random: &mut Rng) -> String {
+    format!("w{}", 200f64.powf(random.usize(..1000) as f64 / 1000.0) as u32)
 }
 
 #[test]
 fn skipping_blocks_gives_what_scoring_everything_does() {
-    let mut random = Random::new(1);
+    let mut random = Rng::with_seed(1);
     let mut text = |row: usize| {
-        (0..random.below(4 + row % 5000 / 100))
+        (0..random.usize(..4 + row % 5000 / 100))
             .map(|_| word(&mut random))
             .collect::<Vec<_>>()
             .join(" ")
@@ -29,7 +30,9 @@ fn skipping_blocks_gives_what_scoring_everything_does() {
     let texts: Vec<String> = (0..20_000).map(&mut text).collect();
     let rows = batch(Arc::new(StringArray::from(texts.clone())));
     for budget in [Budget::default(), Budget::new(1 << 20)] {
-        let built = Segment::build(method("fts").unwrap(), &rows, 3000, &Options::new(), budget);
+        let built = Segment::build(method("fts").unwrap(), &rows, 3000, &Options::new(), budget)
+            .unwrap()
+            .remove(0);
         let segment = TextSegment::open(built.open()).unwrap();
         let having = (0..)
             .zip(&texts)
@@ -37,7 +40,7 @@ fn skipping_blocks_gives_what_scoring_everything_does() {
             .map(|(row, _)| row);
         let first = Clause {
             words: vec![vec![("w1".into(), 1.0)]],
-            needs: Needs::Any,
+            mode: MatchMode::Any,
             average_length: 9.0,
         };
         assert!(
@@ -45,19 +48,19 @@ fn skipping_blocks_gives_what_scoring_everything_does() {
         );
 
         for _ in 0..100 {
-            let mut term = |_| (word(&mut random), (1 + random.below(40)) as f64 / 8.0);
+            let mut term = |_| (word(&mut random), (1 + random.usize(..40)) as f64 / 8.0);
             let mut words: Vec<Vec<(String, f64)>> =
                 [1, 1, 3, 1, 1].map(|terms| (0..terms).map(&mut term).collect()).into();
-            words.truncate(1 + random.below(5));
+            words.truncate(1 + random.usize(..5));
             let clause = Clause {
                 words,
-                needs: Needs::Any,
-                average_length: random.pick(&[0.5, 25.0, 900.0]),
+                mode: MatchMode::Any,
+                average_length: random.choice([0.5, 25.0, 900.0]).unwrap(),
             };
             let mask = random
-                .one_in(2)
-                .then(|| BooleanBuffer::collect_bool(texts.len(), |_| random.one_in(3)));
-            let count = random.pick(&[1, 10, 300]);
+                .bool()
+                .then(|| BooleanBuffer::collect_bool(texts.len(), |_| random.u32(..3) == 0));
+            let count = random.choice([1, 10, 300]).unwrap();
 
             let mut all: Vec<(f32, u32)> = segment
                 .score_all(&clause, mask.as_ref())
@@ -87,7 +90,9 @@ fn similar_terms_are_found_across_pages() {
         3000,
         &raw,
         Budget::default(),
-    );
+    )
+    .unwrap()
+    .remove(0);
     for (word, edits, prefix) in [("é1234", 1, 0), ("e999", 2, 0), ("é29", 2, 2), ("é5", 9, 9)] {
         let (mut found, start) = (BTreeSet::new(), word.chars().take(prefix).collect::<String>());
         TextSegment::open(built.open()).unwrap().similar(word, edits, prefix, &mut found).unwrap();

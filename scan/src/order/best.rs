@@ -11,19 +11,19 @@ use fragmenta_planner::Order;
 
 pub(super) struct Best<'a> {
     order: &'a [Order],
-    most: u64,
+    limit: u64,
     /// Bytes that sort as the row does, the row's number among those offered, and the row. The worst is on top.
     rows: BinaryHeap<(Vec<u8>, u64, RowId)>,
     offered: u64,
 }
 
 impl<'a> Best<'a> {
-    pub(super) fn new(order: &'a [Order], most: u64) -> Self {
-        Self { order, most, rows: BinaryHeap::new(), offered: 0 }
+    pub(super) fn new(order: &'a [Order], limit: u64) -> Self {
+        Self { order, limit, rows: BinaryHeap::new(), offered: 0 }
     }
 
     pub(super) fn room(&self) -> u64 {
-        self.most - self.rows.len() as u64
+        self.limit - self.rows.len() as u64
     }
 
     /// `batch` has the columns that the order reads, and last the rows' ids. Of equal rows, the first offered wins.

@@ -77,14 +77,14 @@ impl Walk<'_> {
 
     fn along(&mut self, index: &OrderedIndex) -> Result<()> {
         let (order, nulls) = (&self.plan.order[0], KeySet::new([], true));
-        let most = FEW_ROWS.max(self.plan.reader.manifest.fragments().live().len() / 8);
+        let max_entries = FEW_ROWS.max(self.plan.reader.manifest.fragments().live().len() / 8);
         if order.nulls_first {
             self.scan(Some(nulls.clone()), true)?;
         }
         let (mut rest, mut entries) = (nulls.complement(false), self.best.room());
         while self.best.room() > 0
-            && entries <= most
-            && let Some(key) = self.cut(index, &rest, entries)?
+            && entries <= max_entries
+            && let Some(key) = self.cut_key(index, &rest, entries)?
         {
             let [before, after] = sides(&key, order.is_ascending)
                 .map(|side| KeySet::intersection(vec![rest.clone(), side]));
@@ -97,7 +97,12 @@ impl Walk<'_> {
     }
 
     /// The key at which the index has so many `entries` of `rest`, unless it has fewer in all.
-    fn cut(&self, ordered: &OrderedIndex, rest: &KeySet, entries: u64) -> Result<Option<Vec<u8>>> {
+    fn cut_key(
+        &self,
+        ordered: &OrderedIndex,
+        rest: &KeySet,
+        entries: u64,
+    ) -> Result<Option<Vec<u8>>> {
         let (Some(method), is_lowest) = (ordered.index.method, self.plan.order[0].is_ascending)
         else {
             return Ok(None);
@@ -107,27 +112,27 @@ impl Walk<'_> {
         if !is_lowest {
             segments.reverse();
         }
-        let (mut keys, mut edge, mut cut) = (ordered.entries(rest), Vec::new(), None);
+        let (mut keys, mut first_keys, mut cut_key) = (ordered.entries(rest), Vec::new(), None);
         for segment in segments {
             if segment.bounds.as_ref().is_some_and(|bounds| !may_match(bounds, &keys)) {
                 continue;
             }
-            edge.extend(self.files.with_segment(&segment.file, |file| {
-                method.edge(file, &keys, is_lowest, entries)
+            first_keys.extend(self.files.with_segment(&segment.file, |file| {
+                method.first_keys(file, &keys, is_lowest, entries)
             })?);
-            edge.sort_by(|a, b| if is_lowest { a.cmp(b) } else { b.cmp(a) });
+            first_keys.sort_by(|a, b| if is_lowest { a.cmp(b) } else { b.cmp(a) });
             let mut left = entries;
             let is_last = |(_, rows): &(Vec<u8>, u64)| {
                 left = left.saturating_sub(*rows);
                 left == 0
             };
-            if let Some(last) = edge.iter().position(is_last) {
-                edge.truncate(last + 1);
-                let [before, _] = sides(&edge[last].0, is_lowest);
-                (keys, cut) = (KeySet::intersection(vec![keys, before]), Some(last));
+            if let Some(last) = first_keys.iter().position(is_last) {
+                first_keys.truncate(last + 1);
+                let [before, _] = sides(&first_keys[last].0, is_lowest);
+                (keys, cut_key) = (KeySet::intersection(vec![keys, before]), Some(last));
             }
         }
-        Ok(cut.and_then(|last| ordered.key_in(edge.swap_remove(last).0)))
+        Ok(cut_key.and_then(|last| ordered.key_in(first_keys.swap_remove(last).0)))
     }
 
     /// Offers the rows whose first key is among `keys`, if more are wanted.

@@ -7,17 +7,17 @@ use arrow::buffer::BooleanBuffer;
 use fragmenta_coverage::RowId;
 use fragmenta_filter::{Analyzer, Operand, Words};
 use fragmenta_format::{Error, Result, Segment};
-use fragmenta_indexes::{Clause, Needs, TextSegment, Top, Totals};
+use fragmenta_indexes::{Clause, MatchMode, TextSegment, Top, Totals};
 use fragmenta_planner::{Match, TextQuery};
 
-use super::live::View;
 use super::{Context, uncovered};
 use crate::Files;
+use crate::live::LiveSegment;
 
 struct Source {
     segment: Arc<Segment>,
     files: Files,
-    view: Arc<View>,
+    view: Arc<LiveSegment>,
     /// The ordinals that the search may give. Statistics go by the view alone.
     mask: Option<BooleanBuffer>,
 }
@@ -44,7 +44,7 @@ impl Corpus {
 
         context.files.open_ahead(segments)?;
         let stored = segments.iter().map(|segment| {
-            (segment.clone(), context.files.clone(), reader.derived.views.of(segment, live))
+            (segment.clone(), context.files.clone(), reader.derived.live_segments.of(segment, live))
         });
         let unskipped =
             index.filter(|index| context.is_fast(index)).map(|index| rest - &index.unbuilt);
@@ -74,12 +74,12 @@ impl Corpus {
     pub(super) fn score_all(&self, leaf: &TextQuery) -> Result<Vec<(RowId, f64)>> {
         let (clause, mut all) = (self.clause(leaf)?, Vec::new());
         for source in &self.sources {
-            let own = source.read(|segment| segment.score_all(&clause, source.mask.as_ref()))?;
+            let hits = source.read(|segment| segment.score_all(&clause, source.mask.as_ref()))?;
             let rows = source
                 .segment
                 .built
-                .iter_at(own.iter().map(|(ordinal, _)| *ordinal..ordinal.saturating_add(1)));
-            all.extend(rows.zip(own.iter().map(|(_, score)| *score)));
+                .iter_at(hits.iter().map(|(ordinal, _)| *ordinal..ordinal.saturating_add(1)));
+            all.extend(rows.zip(hits.iter().map(|(_, score)| *score)));
         }
         all.sort_by_key(|(row, _)| *row);
         Ok(all)
@@ -89,9 +89,9 @@ impl Corpus {
     pub(super) fn score_top(&self, leaf: &TextQuery, count: usize) -> Result<Top<RowId>> {
         let (clause, mut top) = (self.clause(leaf)?, Top::new(count));
         for source in &self.sources {
-            let mut own = top.above();
-            source.read(|segment| segment.score_top(&clause, source.mask.as_ref(), &mut own))?;
-            super::live::offer_rows(&source.segment, own, &mut top);
+            let mut hits = top.above();
+            source.read(|segment| segment.score_top(&clause, source.mask.as_ref(), &mut hits))?;
+            crate::live::offer_rows(&source.segment, hits, &mut top);
         }
         Ok(top)
     }
@@ -109,11 +109,13 @@ impl Corpus {
         for term in terms {
             words.push(self.expand(term, query)?);
         }
-        let needs =
-            phrase.map_or(if query.needs_all { Needs::All } else { Needs::Any }, Needs::Phrase);
+        let mode = phrase.map_or(
+            if query.needs_all { MatchMode::All } else { MatchMode::Any },
+            MatchMode::Phrase,
+        );
         // A phrase of stop words can match even if no row has a length.
         let average_length = self.totals.terms.max(1) as f64 / self.totals.documents.max(1) as f64;
-        Ok(Clause { words, needs, average_length })
+        Ok(Clause { words, mode, average_length })
     }
 
     /// The live terms that a word's stands for, nearest first and then in byte order, with their weights.

@@ -1,7 +1,6 @@
 //! Ranked searches: the best rows among those that pass a filter.
 
 mod corpus;
-mod live;
 mod settings;
 mod text;
 mod uncovered;
@@ -15,7 +14,6 @@ use fragmenta_filter::{FilterError, Operand, Predicate, Words, is_text};
 use fragmenta_format::{Error, Family, Result, Warning};
 use fragmenta_planner::{Hit, IndexCoverage, SearchQuery, TextQuery};
 
-pub(crate) use self::live::Views;
 use crate::skipped::Skipped;
 use crate::{Column, Files, Reader, ScanPlan, ScanStats};
 

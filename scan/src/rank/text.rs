@@ -69,8 +69,8 @@ impl Corpora<'_> {
                 fold(Vec::new(), parts, &|a, b| a.into_iter().chain(b).reduce(f64::max))
             }
             (TextQuery::Boost { positive, negative, negative_boost }, _) => {
-                Ok(join(&self.all(positive)?, &self.all(negative)?, &|own, other| {
-                    Some(own? * other.map_or(1.0, |_| *negative_boost))
+                Ok(join(&self.all(positive)?, &self.all(negative)?, &|left, other| {
+                    Some(left? * other.map_or(1.0, |_| *negative_boost))
                 }))
             }
             (TextQuery::Boolean { must, should, must_not }, _) => {
@@ -83,7 +83,7 @@ impl Corpora<'_> {
                         fold(Vec::new(), should, &|a, b| Some(a.unwrap_or(0.0) + b.unwrap_or(0.0)))?
                     }
                 };
-                fold(matching, must_not, &|own, other| own.filter(|_| other.is_none()))
+                fold(matching, must_not, &|left, other| left.filter(|_| other.is_none()))
             }
             _ => Err(Error::unsupported(format!("the query {query}"))),
         }
@@ -100,7 +100,7 @@ fn join(
     while let Some(row) = a.first().into_iter().chain(b.first()).map(|(row, _)| *row).min() {
         let take = |side: &mut &[(RowId, f64)]| {
             side.first()
-                .filter(|(own, _)| *own == row)
+                .filter(|(left, _)| *left == row)
                 .and_then(|_| side.split_off_first())
                 .map(|(_, score)| *score)
         };

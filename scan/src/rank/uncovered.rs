@@ -60,7 +60,7 @@ pub(super) fn segments(
             .remove(0)
             .file;
         let built =
-            RowList::new(chunk.rows()).ok_or_else(|| Error::invalid("a chunk has no row"))?;
+            RowList::new(chunk.rows()).ok_or_else(|| Error::internal("a chunk has no row"))?;
         Ok((Arc::new(Segment::new(file, built, Options::new(), method.versions())), folder))
     };
 
@@ -68,28 +68,28 @@ pub(super) fn segments(
         .reader
         .sources(rows)
         .into_iter()
-        .flat_map(|(fragment, own)| Chunk::cut(files, &fragment, &own));
+        .flat_map(|(fragment, rows)| Chunk::cut(files, &fragment, &rows));
     let chunks: Vec<(String, Chunk)> = chunks.map(|chunk| (name(&chunk), chunk)).collect();
     let mut found: Vec<Option<Arc<Built>>> =
         chunks.iter().map(|(name, _)| files.cache_of(name).find(Part::Built)).collect();
-    let missing: Vec<usize> = (0..chunks.len()).filter(|at| found[*at].is_none()).collect();
+    let missing: Vec<usize> = (0..chunks.len()).filter(|index| found[*index].is_none()).collect();
     context.count(ScanStats {
-        rows_read: missing.iter().map(|at| chunks[*at].1.len() as u64).sum(),
+        rows_read: missing.iter().map(|index| chunks[*index].1.len() as u64).sum(),
         ..ScanStats::default()
     });
-    let load = |at: &usize| {
+    let load = |index: &usize| {
         let ((name, chunk), weight) =
-            (&chunks[*at], |(segment, _): &Built| segment.file.size as usize);
+            (&chunks[*index], |(segment, _): &Built| segment.file.size as usize);
         files.cache_of(name).find_or_load(Part::Built, || build(chunk, name), weight)
     };
     let store = files.folder().store();
     let built = if store.is_remote() {
-        let most_bytes = CHUNK_BYTES * rayon::current_num_threads() as u64;
-        overlapped_within(store, most_bytes, &missing, |at| chunks[*at].1.bytes(), load)?
+        let max_bytes = CHUNK_BYTES * rayon::current_num_threads() as u64;
+        overlapped_within(store, max_bytes, &missing, |index| chunks[*index].1.bytes(), load)?
     } else {
         missing.par_iter().with_max_len(1).map(load).collect::<Result<_>>()?
     };
-    missing.into_iter().zip(built).for_each(|(at, built)| found[at] = Some(built));
+    missing.into_iter().zip(built).for_each(|(index, built)| found[index] = Some(built));
     Ok(found
         .iter()
         .flatten()

@@ -11,7 +11,7 @@ use fragmenta_indexes::{Probe, Ranking, Shortlist, Top, Vectors, nearest};
 use fragmenta_planner::{Hit, IndexCoverage, VectorQuery};
 
 use super::Context;
-use super::live::offer_rows;
+use crate::live::offer_rows;
 use crate::{Column, Reader};
 
 /// If a filter leaves fewer than one of so many rows, they are read from the table, and not looked for in every list.
@@ -70,15 +70,19 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
             let (mut shortlist, mut doubtful) = (Shortlist::new(count), Vec::new());
             context.files.open_ahead(&index.segments)?;
             for segment in &index.segments {
-                let (mask, mut own) = (
-                    reader.derived.views.of(segment, live).mask(segment, context.allowed.as_ref()),
+                let (mask, mut segment_top) = (
+                    reader
+                        .derived
+                        .live_segments
+                        .of(segment, live)
+                        .mask(segment, context.allowed.as_ref()),
                     near.above(),
                 );
                 let lists = query.nprobes.map(|lists| lists as usize);
                 context.files.with_segment(&segment.file, |file| {
-                    nearest(file, &probe, lists, mask.as_ref(), &mut own, &mut shortlist)
+                    nearest(file, &probe, lists, mask.as_ref(), &mut segment_top, &mut shortlist)
                 })?;
-                offer_rows(segment, own, &mut near);
+                offer_rows(segment, segment_top, &mut near);
                 doubtful.push((segment, shortlist.take()));
             }
             let mut unmeasured = &index.uncovered & allowed;
@@ -90,7 +94,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
             // The codes of any other row may be too coarse to rule it out.
             let mut unsure = RowSet::new();
             for (segment, mut rows) in doubtful {
-                rows.retain(|(most, _)| *most > top.least());
+                rows.retain(|(upper_bound, _)| *upper_bound > top.threshold());
                 rows.sort_unstable_by_key(|(_, ordinal)| *ordinal);
                 let spans = rows.iter().map(|(_, ordinal)| *ordinal..ordinal.saturating_add(1));
                 unsure |= &segment.built.rows_at(spans);

@@ -3,7 +3,7 @@
 use fragmenta_format::{Error, Options, Result};
 
 /// Below this, a filter would take more bytes than most keys.
-const LEAST_PROBABILITY: f64 = 1e-9;
+const MIN_PROBABILITY: f64 = 1e-9;
 
 /// One option of a method.
 #[derive(Debug)]
@@ -11,9 +11,9 @@ pub struct OptionSpec {
     name: &'static str,
     values: Values,
     /// Whether it can change an answer, and so holds for the whole index.
-    pub(super) is_fixed: bool,
+    pub(crate) is_fixed: bool,
     /// Another option, and the value without which this one would do nothing.
-    pub(super) needs: Option<(&'static str, &'static str)>,
+    pub(crate) requires: Option<(&'static str, &'static str)>,
 }
 
 #[derive(Debug)]
@@ -21,7 +21,7 @@ enum Values {
     /// With no default, the method chooses for each segment.
     Count {
         default: Option<u32>,
-        least: u32,
+        min: u32,
     },
     Probability {
         default: f64,
@@ -32,22 +32,24 @@ enum Values {
 
 impl OptionSpec {
     const fn new(name: &'static str, values: Values) -> Self {
-        Self { name, is_fixed: matches!(values, Values::Choice(_)), values, needs: None }
+        Self { name, is_fixed: matches!(values, Values::Choice(_)), values, requires: None }
     }
 
-    pub(crate) const fn count(name: &'static str, default: u32) -> Self {
-        Self::new(name, Values::Count { default: Some(default), least: 1 })
+    /// An option whose value is a whole number of at least 1. Each segment may have its own value.
+    pub const fn count(name: &'static str, default: u32) -> Self {
+        Self::new(name, Values::Count { default: Some(default), min: 1 })
     }
 
     pub(crate) const fn optional_count(name: &'static str) -> Self {
-        Self::new(name, Values::Count { default: None, least: 1 })
+        Self::new(name, Values::Count { default: None, min: 1 })
     }
 
     pub(crate) const fn probability(name: &'static str, default: f64) -> Self {
         Self::new(name, Values::Probability { default })
     }
 
-    pub(crate) const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
+    /// An option whose value is one of `words`, the same for the whole index. The first word is the default.
+    pub const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
         Self::new(name, Values::Choice(words))
     }
 
@@ -60,14 +62,14 @@ impl OptionSpec {
     }
 
     pub(crate) const fn at_least(mut self, count: u32) -> Self {
-        if let Values::Count { least, .. } = &mut self.values {
-            *least = count;
+        if let Values::Count { min, .. } = &mut self.values {
+            *min = count;
         }
         self
     }
 
-    pub(crate) const fn needing(self, other: &'static str, value: &'static str) -> Self {
-        Self { needs: Some((other, value)), ..self }
+    pub(crate) const fn requiring(self, other: &'static str, value: &'static str) -> Self {
+        Self { requires: Some((other, value)), ..self }
     }
 
     /// Its name, in lower case.
@@ -77,7 +79,7 @@ impl OptionSpec {
 
     /// Whether it does anything beside these options.
     pub(crate) fn applies(&self, options: &Options) -> bool {
-        self.needs.is_none_or(|(other, value)| {
+        self.requires.is_none_or(|(other, value)| {
             options.get(other).is_some_and(|given| given.eq_ignore_ascii_case(value))
         })
     }
@@ -91,18 +93,22 @@ impl OptionSpec {
         })
     }
 
-    pub(crate) fn count_in(&self, options: &Options) -> Result<u32> {
+    /// Returns the value of a [`count`](Self::count) option in `options`, or its default.
+    ///
+    /// # Panics
+    /// If the option is of another kind.
+    pub fn count_in(&self, options: &Options) -> Result<u32> {
         self.optional_count_in(options)?.ok_or_else(|| self.must_be("given", options))
     }
 
     pub(crate) fn optional_count_in(&self, options: &Options) -> Result<Option<u32>> {
-        let Values::Count { default, least } = self.values else {
+        let Values::Count { default, min } = self.values else {
             unreachable!("{} counts nothing", self.name)
         };
         let Some(given) = options.get(self.name) else { return Ok(default) };
-        let count = given.trim().parse().ok().filter(|count| *count >= least);
+        let count = given.trim().parse().ok().filter(|count| *count >= min);
         count.map(Some).ok_or_else(|| {
-            self.must_be(&format!("a whole number from {least} to {}", u32::MAX), options)
+            self.must_be(&format!("a whole number from {min} to {}", u32::MAX), options)
         })
     }
 
@@ -110,14 +116,18 @@ impl OptionSpec {
         let Values::Probability { default } = self.values else {
             unreachable!("{} is no probability", self.name)
         };
-        let odds = options.get(self.name).map_or(Some(default), |given| given.trim().parse().ok());
-        odds.filter(|odds| (LEAST_PROBABILITY..1.0).contains(odds)).ok_or_else(|| {
-            self.must_be(&format!("at least {LEAST_PROBABILITY:e} and below 1"), options)
-        })
+        let probability =
+            options.get(self.name).map_or(Some(default), |given| given.trim().parse().ok());
+        probability.filter(|probability| (MIN_PROBABILITY..1.0).contains(probability)).ok_or_else(
+            || self.must_be(&format!("at least {MIN_PROBABILITY:e} and below 1"), options),
+        )
     }
 
-    /// Which of its words it is.
-    pub(crate) fn choice_in(&self, options: &Options) -> Result<usize> {
+    /// Returns the position of a [`choice`](Self::choice) option's value among its words.
+    ///
+    /// # Panics
+    /// If the option is of another kind.
+    pub fn choice_in(&self, options: &Options) -> Result<usize> {
         let Values::Choice(words) = self.values else { unreachable!("{} is no choice", self.name) };
         let place = options.get(self.name).map_or(Some(0), |given| {
             words.iter().position(|word| word.eq_ignore_ascii_case(given))

@@ -7,7 +7,7 @@ use arrow::compute::interleave;
 use fragmenta_coverage::{RowId, RowList, RowSet};
 use fragmenta_format::{Fragment, Result};
 
-use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk, reach, row_bytes};
+use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk, row_bytes, window_rows};
 use crate::pages::Purpose;
 use crate::widths::WIDE_ROW_BYTES;
 use crate::{Column, Files};
@@ -17,78 +17,74 @@ type Source = (Arc<Fragment>, RowSet);
 /// Rows that are next to each other in order of id. They are one chunk, unless fragments take turns in them or are
 /// small and remote.
 #[derive(Debug)]
-pub(crate) struct Stretch(Vec<Chunk>);
+pub(crate) struct IdRange(Vec<Chunk>);
 
-impl Stretch {
+impl IdRange {
     /// Cuts `sources` into stretches of about so many bytes at most, in order.
     pub(crate) fn cut(bytes: u64, files: &Files, sources: &[Source]) -> Vec<Self> {
         let mut sources: Vec<&Source> = sources.iter().collect();
         sources.sort_by_key(|(_, rows)| rows.first());
-        let (mut stretches, mut rest) = (Vec::new(), &sources[..]);
+        let (mut ranges, mut rest) = (Vec::new(), &sources[..]);
         while let Some((fragment, rows)) = rest.first() {
             let mut last = rows.last();
-            let overlapping = rest.iter().take_while(|(_, own)| {
-                let overlaps = own.first() <= last;
-                last = last.max(own.last());
+            let overlapping = rest.iter().take_while(|(_, rows)| {
+                let overlaps = rows.first() <= last;
+                last = last.max(rows.last());
                 overlaps
             });
-            let (tangle, later) = rest.split_at(overlapping.count());
-            match tangle {
-                [_] => stretches.extend(
+            let (interleaved, later) = rest.split_at(overlapping.count());
+            match interleaved {
+                [_] => ranges.extend(
                     Chunk::cut_within(bytes, files, fragment, rows)
                         .into_iter()
                         .map(|chunk| Self(vec![chunk])),
                 ),
-                _ => stretches.extend(Self::untangle(bytes, files, tangle)),
+                _ => ranges.extend(Self::cut_interleaved(bytes, files, interleaved)),
             }
             rest = later;
         }
-        if files.folder().store().is_remote() {
-            Self::join_small(bytes, stretches)
-        } else {
-            stretches
-        }
+        if files.folder().store().is_remote() { Self::join_small(bytes, ranges) } else { ranges }
     }
 
     /// Joins neighbours up to `bytes`, so that the requests for their chunks overlap.
-    fn join_small(bytes: u64, stretches: Vec<Self>) -> Vec<Self> {
+    fn join_small(bytes: u64, ranges: Vec<Self>) -> Vec<Self> {
         let (mut joined, mut held, mut rows) = (Vec::<Self>::new(), 0, 0);
-        for stretch in stretches {
-            let (size, len) = (stretch.0.iter().map(Chunk::bytes).sum::<u64>(), stretch.len());
+        for id_range in ranges {
+            let (size, len) = (id_range.0.iter().map(Chunk::bytes).sum::<u64>(), id_range.len());
             (held, rows) = (held + size, rows + len);
             match joined.last_mut() {
                 Some(last) if held <= bytes.min(CHUNK_BYTES) && rows <= CHUNK_ROWS as usize => {
-                    last.0.extend(stretch.0)
+                    last.0.extend(id_range.0)
                 }
                 _ => {
                     (held, rows) = (size, len);
-                    joined.push(stretch);
+                    joined.push(id_range);
                 }
             }
         }
         joined
     }
 
-    fn untangle(bytes: u64, files: &Files, tangle: &[&Source]) -> Vec<Self> {
-        let Some(all) = RowList::new(tangle.iter().map(|(_, rows)| rows).collect()) else {
+    fn cut_interleaved(bytes: u64, files: &Files, interleaved: &[&Source]) -> Vec<Self> {
+        let Some(all) = RowList::new(interleaved.iter().map(|(_, rows)| rows).collect()) else {
             return Vec::new();
         };
-        let widest = tangle.iter().map(|(fragment, _)| row_bytes(fragment)).max().unwrap_or(1);
+        let widest = interleaved.iter().map(|(fragment, _)| row_bytes(fragment)).max().unwrap_or(1);
         let mut starts = match widest <= WIDE_ROW_BYTES {
-            true => (0..all.count()).step_by(reach(bytes, widest) as usize).collect(),
-            false => starts_by_size(bytes.min(CHUNK_BYTES), files, tangle, &all),
+            true => (0..all.count()).step_by(window_rows(bytes, widest) as usize).collect(),
+            false => starts_by_size(bytes.min(CHUNK_BYTES), files, interleaved, &all),
         };
         starts.push(all.count());
-        let stretch = |ends: &[u32]| {
+        let id_range = |ends: &[u32]| {
             let window = all.rows_at(std::iter::once(ends[0]..ends[1]));
             Self(
-                tangle
+                interleaved
                     .iter()
                     .flat_map(|(fragment, rows)| Chunk::cut(files, fragment, &(&window & rows)))
                     .collect(),
             )
         };
-        starts.windows(2).map(stretch).collect()
+        starts.windows(2).map(id_range).collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -121,10 +117,10 @@ impl Stretch {
 }
 
 /// The positions in `all` at which stretches start, for rows whose sizes may differ widely.
-fn starts_by_size(bytes: u64, files: &Files, tangle: &[&Source], all: &RowList) -> Vec<u32> {
+fn starts_by_size(bytes: u64, files: &Files, interleaved: &[&Source], all: &RowList) -> Vec<u32> {
     // Half of a stretch is for the chunks that start in it, and half for those that reach into it.
-    let share = bytes / 2 / tangle.len() as u64;
-    let mut sizes: Vec<(u32, u64)> = tangle
+    let share = bytes / 2 / interleaved.len() as u64;
+    let mut sizes: Vec<(u32, u64)> = interleaved
         .iter()
         .flat_map(|(fragment, rows)| Chunk::cut_within(share, files, fragment, rows))
         .filter_map(|chunk| Some((all.positions_of(&chunk.rows()).first()?.start, chunk.bytes())))

@@ -1,52 +1,11 @@
 //! Distances. Every processor adds in the same lanes, so each gives the same result to the last bit.
 
-use std::str::FromStr;
-
 use fragmenta_format::{Error, Result};
 use multiversion::multiversion;
 
+use crate::Metric;
+
 const LANES: usize = 32;
-
-/// How far apart two vectors are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Metric {
-    /// The square of the Euclidean distance.
-    #[default]
-    L2,
-    /// One less the cosine of their angle. A vector of zeros has no such distance.
-    Cosine,
-    /// One less their inner product.
-    InnerProduct,
-}
-
-impl Metric {
-    pub(super) const ALL: [Self; 3] = [Self::L2, Self::Cosine, Self::InnerProduct];
-    pub(super) const NAMES: [&str; 3] = ["l2", "cosine", "inner_product"];
-
-    /// Its name as an option's value.
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
-    }
-
-    /// The distance and the score of a vector whose [`closeness`](Probe::closeness) is this.
-    pub fn distance_and_score(self, closeness: f32) -> (f32, f32) {
-        match self {
-            Self::L2 => (0.0 - closeness, 1.0 / (1.0 - closeness)),
-            Self::Cosine | Self::InnerProduct => (1.0 - closeness, closeness),
-        }
-    }
-}
-
-impl FromStr for Metric {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        super::METRIC
-            .choice_in(&[("metric".to_owned(), name.to_owned())].into())
-            .map(|place| Self::ALL[place])
-    }
-}
 
 /// A vector that others are measured against.
 #[derive(Clone, Debug)]
@@ -122,8 +81,9 @@ fn sum<A: Copy>(a: &[A], b: &[f32], term: impl Fn(A, f32) -> f32) -> f32 {
             lanes[lane] += term(a[lane], b[lane]);
         }
     }
-    let eight: [f32; 8] =
-        std::array::from_fn(|at| (lanes[at] + lanes[at + 8]) + (lanes[at + 16] + lanes[at + 24]));
+    let eight: [f32; 8] = std::array::from_fn(|lane| {
+        (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 16] + lanes[lane + 24])
+    });
     a_rest.iter().zip(b_rest).fold(eight.iter().sum(), |sum, (a, b)| sum + term(*a, *b))
 }
 
@@ -152,13 +112,16 @@ pub(super) struct Weights {
 impl Weights {
     pub(super) fn new(floats: &[f32]) -> Self {
         // No sum of products can pass 32 bits.
-        let most = (i32::MAX as usize / 256 / floats.len()).min(i16::MAX as usize) as f32;
-        let step =
-            floats.iter().fold(f32::MIN_POSITIVE, |largest, float| float.abs().max(largest)) / most;
+        let max_multiple = (i32::MAX as usize / 256 / floats.len()).min(i16::MAX as usize) as f32;
+        let step = floats.iter().fold(f32::MIN_POSITIVE, |largest, float| float.abs().max(largest))
+            / max_multiple;
         Self {
             multiples: floats
                 .iter()
-                .map(|float| (float / step + 0.5f32.copysign(*float)).clamp(-most, most) as i16)
+                .map(|float| {
+                    (float / step + 0.5f32.copysign(*float)).clamp(-max_multiple, max_multiple)
+                        as i16
+                })
                 .collect(),
             step,
         }

@@ -1,11 +1,8 @@
 //! An index's options: checked, filled in, and inherited.
 
-mod spec;
-
 use fragmenta_format::{Addressing, Entity, Error, Options, Result};
 
-pub use self::spec::OptionSpec;
-use crate::Method;
+use crate::{Method, OptionSpec};
 
 pub(crate) const ADDRESSING: OptionSpec = OptionSpec::choice("addressing", &["address", "row_id"]);
 
@@ -46,7 +43,7 @@ pub fn inherit_options(
     let mut resolved = Options::new();
     for spec in method.options() {
         let value = spec.resolve(&all)?;
-        match spec.needs.filter(|_| !spec.applies(&resolved)) {
+        match spec.requires.filter(|_| !spec.applies(&resolved)) {
             None => resolved.extend(value.map(|value| (spec.name().to_owned(), value))),
             Some((other, value)) if given.contains_key(spec.name()) => {
                 return Err(Error::invalid(format!(

@@ -1,74 +1,23 @@
 //! Reads cells: for each one, the last layer that has it wins.
 
+mod computed;
+
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array, new_empty_array, new_null_array};
 use arrow::compute::interleave;
 use arrow::datatypes::Field;
 use fragmenta_coverage::{RowAddress, RowId, RowList, Span};
-use fragmenta_format::layers::{LayerColumn, LayerFile};
-use fragmenta_format::{BlockFile, FieldId, FileRef, Folder, Layer, Result, TableId};
-use fragmenta_indexes::SegmentFile;
+use fragmenta_format::layers::LayerColumn;
+use fragmenta_format::{FieldId, Layer, Result};
 
-use crate::cache::{Cache, FileCache, Part};
+use crate::Files;
+use crate::cache::Part;
 use crate::chunk::Chunk;
 use crate::columns::{Column, Source};
-use crate::computed::OnRead;
 use crate::pages::{Pages, Purpose};
 
-/// A table's files, read through a cache.
-#[derive(Clone, Debug)]
-pub struct Files {
-    table: TableId,
-    folder: Folder,
-    cache: Arc<Cache>,
-    /// The columns that are computed in some rows as they are read, each after those that it reads.
-    pub(crate) on_read: Arc<[OnRead]>,
-}
-
 impl Files {
-    /// The files of the table in `folder`.
-    pub fn new(table: TableId, folder: Folder, cache: Arc<Cache>) -> Self {
-        Self { table, folder, cache, on_read: Arc::default() }
-    }
-
-    /// The table.
-    pub fn table(&self) -> TableId {
-        self.table
-    }
-
-    /// The table's folder.
-    pub fn folder(&self) -> &Folder {
-        &self.folder
-    }
-
-    /// The same files, with a count of bytes of their own.
-    pub(crate) fn metered(&self) -> Self {
-        Self { folder: self.folder.metered(), ..self.clone() }
-    }
-
-    /// The files in `folder`, with the same cache. It is the table's own folder, or else has only names that the
-    /// table's files cannot have.
-    pub fn in_folder(&self, folder: Folder) -> Self {
-        Self { folder, ..self.clone() }
-    }
-
-    pub(crate) fn cache_of(&self, file: &str) -> FileCache<'_> {
-        self.cache.of(self.table, file)
-    }
-
-    /// Opens a segment's file for the length of a call.
-    pub(crate) fn with_segment<T>(
-        &self,
-        file: &FileRef,
-        read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let (folder, cache) = (self.folder_for_segment(file)?, self.cache_of(&file.name));
-        let blocks =
-            cache.find_or_load(Part::Tail, || BlockFile::open(&folder, file), BlockFile::weight)?;
-        read(&SegmentFile::new(&folder, &blocks, &cache))
-    }
-
     /// One column of a chunk.
     pub(crate) fn read(
         &self,
@@ -131,7 +80,7 @@ impl Files {
                 open -= &won;
             }
         }
-        let mut sources = self.folder.each(&reads, |(layer, position, spans)| {
+        let mut sources = self.folder().each(&reads, |(layer, position, spans)| {
             self.read_layer(layer, *position, field, spans, purpose)
         })?;
         let null = (sources.len(), 0);
@@ -143,12 +92,6 @@ impl Files {
         let picks: Vec<(usize, usize)> =
             picks.into_iter().map(|pick| pick.unwrap_or(null)).collect();
         Ok(interleave(&sources.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
-    }
-
-    /// The parsed footer of a layer's file.
-    pub(crate) fn footer(&self, layer: &Layer) -> Result<Arc<LayerFile>> {
-        let open = || LayerFile::open(&*self.folder_for_footer(&layer.data)?, &layer.data);
-        self.cache_of(&layer.data.file.name).find_or_load(Part::Tail, open, LayerFile::weight)
     }
 
     fn read_layer(

@@ -10,17 +10,18 @@ use fragmenta_format::{Result, Segment};
 use fragmenta_indexes::{TextSegment, Top, Totals};
 
 /// The frequencies of so many terms are kept for a segment.
-const MOST_TERMS: usize = 4096;
+const MAX_CACHED_TERMS: usize = 4096;
 
 /// The views of one version's segments, by file name.
 #[derive(Debug, Default)]
-pub(crate) struct Views(Mutex<HashMap<String, Arc<View>>>);
+pub(crate) struct LiveSegments(Mutex<HashMap<String, Arc<LiveSegment>>>);
 
-impl Views {
-    pub(super) fn of(&self, segment: &Segment, live: &RowSet) -> Arc<View> {
+impl LiveSegments {
+    pub(crate) fn of(&self, segment: &Segment, live: &RowSet) -> Arc<LiveSegment> {
         let known = lock(&self.0).get(&segment.file.name).cloned();
         known.unwrap_or_else(|| {
-            let view = Arc::new(View { live: mask(segment, live), ..View::default() });
+            let view =
+                Arc::new(LiveSegment { live: mask(segment, live), ..LiveSegment::default() });
             lock(&self.0).insert(segment.file.name.clone(), view.clone());
             view
         })
@@ -28,16 +29,16 @@ impl Views {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct View {
+pub(crate) struct LiveSegment {
     /// The ordinals that are live and covered, unless all are.
-    pub(super) live: Option<BooleanBuffer>,
+    pub(crate) live: Option<BooleanBuffer>,
     totals: OnceLock<Totals>,
     frequencies: Mutex<HashMap<String, u64>>,
 }
 
-impl View {
+impl LiveSegment {
     /// The ordinals that a search may give.
-    pub(super) fn mask(
+    pub(crate) fn mask(
         &self,
         segment: &Segment,
         allowed: Option<&RowSet>,
@@ -45,7 +46,7 @@ impl View {
         allowed.map_or_else(|| self.live.clone(), |rows| mask(segment, rows))
     }
 
-    pub(super) fn totals(&self, segment: &TextSegment<'_>) -> Result<Totals> {
+    pub(crate) fn totals(&self, segment: &TextSegment<'_>) -> Result<Totals> {
         let totals = self
             .totals
             .get()
@@ -54,7 +55,7 @@ impl View {
     }
 
     /// With dead rows, counting takes all of a term's postings, which would undo the skipping of blocks if each query did it.
-    pub(super) fn frequency(&self, segment: &TextSegment<'_>, term: &str) -> Result<u64> {
+    pub(crate) fn frequency(&self, segment: &TextSegment<'_>, term: &str) -> Result<u64> {
         if self.live.is_none() {
             return segment.frequency(term, None);
         }
@@ -63,7 +64,7 @@ impl View {
         }
         let (rows, mut known) =
             (segment.frequency(term, self.live.as_ref())?, lock(&self.frequencies));
-        if known.len() == MOST_TERMS {
+        if known.len() == MAX_CACHED_TERMS {
             known.clear();
         }
         known.insert(term.to_owned(), rows);
@@ -86,8 +87,8 @@ fn mask(segment: &Segment, rows: &RowSet) -> Option<BooleanBuffer> {
 }
 
 /// Offers `top` the rows that have the ordinals in `own`.
-pub(super) fn offer_rows(segment: &Segment, own: Top<u32>, top: &mut Top<RowId>) {
-    for (score, ordinal) in own.into_best() {
+pub(crate) fn offer_rows(segment: &Segment, hits: Top<u32>, top: &mut Top<RowId>) {
+    for (score, ordinal) in hits.into_best() {
         segment
             .built
             .iter_at(std::iter::once(ordinal..ordinal.saturating_add(1)))

@@ -1,0 +1,76 @@
+//! Opens a table's layers and segments, and keeps their parsed footers in the cache.
+
+mod remote;
+
+use std::sync::Arc;
+
+use fragmenta_format::layers::LayerFile;
+use fragmenta_format::{BlockFile, FieldId, FileRef, Folder, Layer, Result, TableId};
+use fragmenta_indexes::SegmentFile;
+
+use crate::cache::{Cache, FileCache, Part};
+use crate::on_read::OnRead;
+
+/// A table's files, read through a cache.
+#[derive(Clone, Debug)]
+pub struct Files {
+    table: TableId,
+    folder: Folder,
+    cache: Arc<Cache>,
+    /// The columns that are computed in some rows as they are read, each after those that it reads.
+    pub(crate) on_read: Arc<[OnRead]>,
+}
+
+impl Files {
+    /// The files of the table in `folder`.
+    pub fn new(table: TableId, folder: Folder, cache: Arc<Cache>) -> Self {
+        Self { table, folder, cache, on_read: Arc::default() }
+    }
+
+    /// The table.
+    pub fn table(&self) -> TableId {
+        self.table
+    }
+
+    /// The table's folder.
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// The same files, with a count of bytes of their own.
+    pub(crate) fn metered(&self) -> Self {
+        Self { folder: self.folder.metered(), ..self.clone() }
+    }
+
+    /// The files in `folder`, with the same cache. It is the table's own folder, or else has only names that the
+    /// table's files cannot have.
+    pub fn in_folder(&self, folder: Folder) -> Self {
+        Self { folder, ..self.clone() }
+    }
+
+    pub(crate) fn cache_of(&self, file: &str) -> FileCache<'_> {
+        self.cache.of(self.table, file)
+    }
+
+    /// Opens a segment's file for the length of a call.
+    pub(crate) fn with_segment<T>(
+        &self,
+        file: &FileRef,
+        read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (folder, cache) = (self.folder_for_segment(file)?, self.cache_of(&file.name));
+        let blocks =
+            cache.find_or_load(Part::Tail, || BlockFile::open(&folder, file), BlockFile::weight)?;
+        read(&SegmentFile::new(&folder, &blocks, &cache))
+    }
+
+    /// The parsed footer of a layer's file.
+    pub(crate) fn footer(&self, layer: &Layer) -> Result<Arc<LayerFile>> {
+        let open = || LayerFile::open(&*self.folder_for_footer(&layer.data)?, &layer.data);
+        self.cache_of(&layer.data.file.name).find_or_load(Part::Tail, open, LayerFile::weight)
+    }
+
+    pub(crate) fn on_read(&self, id: FieldId) -> Option<&OnRead> {
+        self.on_read.iter().find(|computed| computed.column.field == id)
+    }
+}
