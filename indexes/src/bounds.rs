@@ -1,4 +1,4 @@
-//! What the least and greatest of some keys can tell.
+//! Uses the minimum and maximum key of some rows to rule them in or out.
 
 use fragmenta_filter::KeySet;
 use fragmenta_format::KeyBounds;
@@ -6,7 +6,7 @@ use fragmenta_format::KeyBounds;
 /// Longer bounds are rounded outward to this length.
 const BOUND_BYTES: usize = 64;
 
-/// Whether any of the rows that `bounds` describe may have one of `keys`.
+/// Returns whether any row within `bounds` may have one of `keys`.
 pub fn may_match(bounds: &KeyBounds, keys: &KeySet) -> bool {
     (bounds.has_null && keys.has_null())
         || bounds.range.as_ref().is_some_and(|(low, high)| keys.overlaps(low, high))
@@ -17,7 +17,7 @@ pub(crate) fn all_match(bounds: &KeyBounds, keys: &KeySet) -> bool {
         && bounds.range.as_ref().is_none_or(|(low, high)| keys.encloses(low, high))
 }
 
-/// Keys that are not above `low` and not below `high`, and are short if they can be.
+/// Returns bounds that enclose `low` and `high`, shortened to [`BOUND_BYTES`] where possible.
 pub(crate) fn rounded(low: &[u8], high: &[u8]) -> (Vec<u8>, Vec<u8>) {
     let start = high.get(..BOUND_BYTES).filter(|_| high.len() > BOUND_BYTES);
     let high = match start.and_then(|start| start.iter().rposition(|byte| *byte < 0xFF)) {

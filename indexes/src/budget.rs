@@ -1,22 +1,22 @@
-//! How a build shares out its memory.
+//! Divides the memory of a build or merge among its stages.
 
-/// A thread that reads keys is given at least so much.
+/// The minimum share of the budget for each thread that reads keys. A small budget uses fewer threads.
 const WORKER_BYTES: u64 = 16 << 20;
 
-/// The memory that one build or merge may take.
+/// The memory that one build or merge may use.
 ///
-/// Half holds what has been read, until that is written or spilled. The rest is for the parts
-/// that are being read, which may take sixteen times their size meanwhile.
+/// Half of it buffers data until that is written or spilled. The other half is for the parts that are being read,
+/// each of which may temporarily need sixteen times its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget(u64);
 
 impl Budget {
-    /// So many bytes.
+    /// Creates a budget of `bytes` bytes.
     pub const fn new(bytes: u64) -> Self {
         Self(bytes)
     }
 
-    /// About how large a part of the keys may be.
+    /// The approximate maximum size of one part of a [`KeySource`](crate::KeySource).
     pub fn part_bytes(self) -> u64 {
         self.0 / 32 / self.workers() as u64
     }
@@ -30,7 +30,8 @@ impl Budget {
         (self.0 / 2) as usize
     }
 
-    /// How much of a stream is merged at a time. Two such chunks are held on their way to a file.
+    /// The size of the chunks that a merge produces. Two chunks are in memory at once: one being merged and one being
+    /// written.
     pub(crate) fn chunk_bytes(self) -> usize {
         (self.0 / 64).min(4 << 20) as usize
     }

@@ -1,11 +1,11 @@
-//! The two things that pages are made of: numbers, and bit-packed lists of numbers.
+//! Encodes and decodes the contents of pages: numbers, bytes, and bit-packed lists of numbers.
 
 use bitpacking::{BitPacker, BitPacker4x};
 use fragmenta_format::FormatError;
 
 const BLOCK: usize = BitPacker4x::BLOCK_LEN;
 
-/// Writes a page.
+/// Builds the bytes of a page.
 #[derive(Default)]
 pub struct Encoder(Vec<u8>);
 
@@ -30,14 +30,16 @@ impl Encoder {
         self.0.reserve_exact(bytes);
     }
 
-    /// A count, and then blocks of 128 numbers, each block in as few bits as its largest needs.
+    /// Appends a list: its length, and then blocks of 128 numbers, each bit-packed to the width of its largest
+    /// number.
     pub fn list(&mut self, numbers: &[u32]) -> &mut Self {
         self.number(numbers.len() as u32);
         let (blocks, rest) = numbers.as_chunks::<BLOCK>();
         let mut last = [0; BLOCK];
         last[..rest.len()].copy_from_slice(rest);
 
-        let (packer, mut packed) = (BitPacker4x::new(), [0; BLOCK * 4]);
+        let packer = BitPacker4x::new();
+        let mut packed = [0; BLOCK * 4];
         for block in blocks.iter().chain((!rest.is_empty()).then_some(&last)) {
             let width = packer.num_bits(block);
             let size = packer.compress(block, &mut packed, width);
@@ -52,7 +54,7 @@ impl Encoder {
     }
 }
 
-/// Reads what an [`Encoder`] wrote, and trusts none of it.
+/// Reads what an [`Encoder`] wrote. Every read is checked, so malformed bytes cause an error.
 pub struct Decoder<'a>(&'a [u8]);
 
 impl<'a> Decoder<'a> {
@@ -85,7 +87,8 @@ impl<'a> Decoder<'a> {
             count.div_ceil(BLOCK) <= self.0.len(),
             "a list is longer than its page",
         )?;
-        let (packer, mut numbers) = (BitPacker4x::new(), vec![0; count.next_multiple_of(BLOCK)]);
+        let packer = BitPacker4x::new();
+        let mut numbers = vec![0; count.next_multiple_of(BLOCK)];
         for block in numbers.chunks_exact_mut(BLOCK) {
             let [width] = self.array()?;
             FormatError::ensure(width <= 32, "a list has numbers of more than 32 bits")?;
@@ -96,7 +99,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// Ascending numbers as the gaps between them, which pack into fewer bits.
+/// Delta-encodes ascending numbers: the first number, and then each difference minus one. Gaps pack into fewer bits.
 pub(crate) fn gaps(ascending: &[u32]) -> impl Iterator<Item = u32> + '_ {
     ascending
         .first()

@@ -1,4 +1,4 @@
-//! Keys in memory and in a page.
+//! Lists of encoded keys, in memory and in a page. A key is either a 64-bit word or a byte string.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::codec::{Decoder, Encoder};
 const WORDS: u8 = 0;
 const BYTES: u8 = 1;
 
-/// Some keys of one shape, none of them NULL. They encode smallest when they are in order.
+/// A list of non-NULL keys of one shape. A sorted list encodes most compactly.
 #[derive(Clone, Debug)]
 pub(crate) enum KeyList {
     Words(Vec<u64>),
@@ -39,7 +39,7 @@ impl Key<'_> {
     }
 }
 
-/// Byte strings, end to end.
+/// Byte strings, concatenated in one buffer.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ByteStrings {
     pub(crate) ends: Vec<usize>,
@@ -62,9 +62,12 @@ impl ByteStrings {
         self.bytes.extend_from_slice(&other.bytes);
     }
 
-    /// Each string as how much it shares with the one before, and the rest of it.
+    /// Front-codes the strings: each is the length of the prefix that it shares with the previous one, and its
+    /// remaining bytes.
     fn encode(&self, keys: Range<usize>, out: &mut Encoder) {
-        let (mut shared, mut rest, mut suffixes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut shared = Vec::new();
+        let mut rest = Vec::new();
+        let mut suffixes = Vec::new();
         let mut previous: &[u8] = &[];
         for string in keys.map(|index| self.get(index)) {
             let common = common_prefix(previous, string);
@@ -77,8 +80,10 @@ impl ByteStrings {
     }
 
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (shared, rest) = (bytes.list()?, bytes.list()?);
-        let (mut strings, mut previous) = (Self::default(), 0..0);
+        let shared = bytes.list()?;
+        let rest = bytes.list()?;
+        let mut strings = Self::default();
+        let mut previous = 0..0;
         for (shared, rest) in shared.into_iter().zip(rest) {
             FormatError::ensure(
                 shared as usize <= previous.len(),
@@ -120,7 +125,7 @@ impl KeyList {
         }
     }
 
-    /// The memory that the keys at some neighbouring places take. There is at least one.
+    /// Returns the memory that a non-empty range of keys takes.
     pub(crate) fn bytes_of(&self, keys: Range<usize>) -> usize {
         match self {
             Self::Words(_) => keys.len() * 8,
@@ -139,7 +144,7 @@ impl KeyList {
         }
     }
 
-    /// A list of words becomes one of byte strings when it is given one.
+    /// Appends a key. Appending a byte string converts a list of words to a list of byte strings.
     #[inline]
     pub(crate) fn push(&mut self, key: Key<'_>) {
         match (&mut *self, key) {
@@ -153,7 +158,7 @@ impl KeyList {
         }
     }
 
-    /// The keys at some places.
+    /// Returns the keys at `positions`.
     pub(crate) fn pick(&self, positions: impl Iterator<Item = usize>) -> Self {
         match self {
             Self::Words(words) => Self::Words(positions.map(|index| words[index]).collect()),
@@ -163,7 +168,7 @@ impl KeyList {
         }
     }
 
-    /// Where the keys in `range` are, if the list is in order.
+    /// Returns the positions of the keys in `range`. The list must be sorted.
     pub(crate) fn positions_in(&self, range: &KeyRange) -> Range<usize> {
         self.count_below(&range.start)
             ..range.end.as_deref().map_or(self.len(), |end| self.count_below(end))
@@ -188,7 +193,7 @@ impl KeyList {
         }
     }
 
-    /// Writes the keys at some neighbouring places.
+    /// Encodes the keys at the positions `keys`.
     pub(crate) fn encode(&self, keys: Range<usize>, out: &mut Encoder) {
         match self {
             Self::Bytes(strings) => strings.encode(keys, out.bytes(&[BYTES])),

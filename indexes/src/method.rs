@@ -1,4 +1,4 @@
-//! What every index method does.
+//! The trait that every index method implements, and the types in its signatures.
 
 use std::fmt::Debug;
 
@@ -8,14 +8,14 @@ use fragmenta_format::{BlockWriter, Error, FileRef, KeyBounds, Options, Result, 
 
 use crate::{Budget, KeySource, Matches, Metric, OptionSpec, Ordinals, Renumbering, SegmentFile};
 
-/// What a build or a merge works with.
+/// The settings and the output of a build or a merge.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
-    /// The method's options. One that is missing has its default.
+    /// The method's options. A missing option has its default.
     pub options: &'a Options,
-    /// Its memory.
+    /// The memory that the job may use.
     pub budget: Budget,
-    /// Starts a segment's file.
+    /// Creates the file of a new segment.
     pub create: &'a (dyn Fn() -> Result<BlockWriter> + Sync),
 }
 
@@ -23,11 +23,12 @@ pub struct Job<'a> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Written {
-    /// Its file.
+    /// The segment's file.
     pub file: FileRef,
-    /// Its rows, if they are not all. It numbers them anew, in their order.
+    /// The input rows that the segment holds, or `None` for all of them. The segment renumbers its rows from 0, in
+    /// the same order.
     pub rows: Option<Ordinals>,
-    /// What its keys lie between, if that is known.
+    /// The minimum and maximum key, if known. A search skips the segment if its keys lie outside them.
     pub bounds: Option<KeyBounds>,
 }
 
@@ -39,100 +40,108 @@ impl From<FileRef> for Written {
 
 /// A segment that goes into a merge.
 pub struct MergeInput<'a> {
-    /// Its file.
+    /// The segment's file.
     pub file: SegmentFile<'a>,
-    /// For each of its ordinals that is not dead, the one in the merge.
+    /// Maps the ordinal of each live row to its ordinal in the merged segment.
     pub ordinals: Renumbering,
 }
 
-/// What a ranked method goes by, for the whole of an index.
+/// How a ranked index scores rows. All segments of an index share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ranking {
-    /// Its segments are read as a [`TextSegment`](crate::TextSegment).
+    /// By BM25 over this analyzer's terms. Segments are read as a [`TextSegment`](crate::TextSegment).
     Text(Analyzer),
-    /// Its segments are searched with [`nearest`](crate::nearest).
+    /// By distance in this metric. Segments are searched with [`nearest`](crate::nearest).
     Vector(Metric),
 }
 
-/// A kind of index. It has no state: all that it knows of a segment is in the segment's file.
+/// A kind of index. A method is stateless: everything that it knows about a segment is in the segment's file.
+///
+/// To add a method from another crate, implement this trait and call [`register`](crate::register).
 pub trait Method: Debug + Sync {
-    /// Its name.
+    /// The method's name, in lower case. Index definitions store it, so it must never change.
     fn name(&self) -> &'static str;
 
-    /// The other names that it answers to.
+    /// Other names that users may give for the method.
     fn aliases(&self) -> &'static [&'static str] {
         &[]
     }
 
-    /// The version of its layout, and that of whatever turns a value into its keys: the key encoding,
-    /// the analyzer or the case folding. It writes these versions, and reads no others.
+    /// The version of the method's layout, and the version of whatever turns a value into keys: the key encoding, the
+    /// analyzer or the case folding. A segment with other versions is never read, and counts as uncovered.
     fn versions(&self) -> SegmentVersions;
 
-    /// Its options.
+    /// The options that the method accepts.
     fn options(&self) -> &'static [OptionSpec] {
         &[]
     }
 
-    /// The defaults that differ from the usual ones because of other `options`.
+    /// Returns the defaults that change because of the values in `options`.
     fn dependent_defaults(&self, _options: &Options) -> Options {
         Options::new()
     }
 
-    /// Fails if an option that was `given` would have no effect in an index with the `resolved` ones.
+    /// Fails if an option in `given` would have no effect in an index with the `resolved` options.
     fn check_given(&self, _given: &Options, _resolved: &Options) -> Result<()> {
         Ok(())
     }
 
-    /// The options of a definition that its user may have chosen, as against defaults that were filled in.
+    /// Returns the options of a definition that a user may have chosen, without the defaults that were filled in.
     fn chosen(&self, options: &Options) -> Options {
         options.clone()
     }
 
-    /// The options that a column keeps from an `earlier` index of this kind: its analyzer or its metric.
+    /// Returns the options that a new index inherits from an `earlier` index on the same column: the analyzer or the
+    /// metric.
     fn inherited(&self, _earlier: &Options) -> Options {
         Options::new()
     }
 
-    /// What it ranks rows by under these options, if it ranks them. It fails on options that do not go together.
+    /// Returns how the method ranks rows under `options`, or `None` if it only filters. Fails on options that
+    /// contradict each other.
     fn ranking(&self, _options: &Options) -> Result<Option<Ranking>> {
         Ok(None)
     }
 
-    /// Whether it can index keys of this type.
+    /// Returns whether the method can index keys of this type. By default, it accepts every type that has an order.
     fn accepts(&self, key: &Field) -> bool {
         KeyShape::of(key.data_type()).is_some()
     }
 
-    /// Whether it keeps its rows in key order. Then it takes several keys, and has an [`edge`](Self::edge).
+    /// Returns whether the method keeps rows in key order. A sorted method accepts composite keys, and implements
+    /// [`first_keys`](Self::first_keys).
     fn is_sorted(&self) -> bool {
         false
     }
 
-    /// Whether a search for `query` can rule out any row.
+    /// Returns whether a search for `query` can rule out rows. No other query is passed to [`search`](Self::search).
     fn serves(&self, query: &Query) -> bool {
         matches!(query, Query::Keys(_))
     }
 
-    /// Whether it is sure of every match, or of every distance.
+    /// Returns whether results need no recheck: a filter returns only sure rows, and a ranked search returns true
+    /// distances.
     fn is_exact(&self) -> bool;
 
-    /// Whether it can [`merge`](Self::merge). If not, its segments are joined by building anew.
+    /// Returns whether the method implements [`merge`](Self::merge). If not, segments are merged by rebuilding them
+    /// from the table.
     fn can_merge(&self) -> bool;
 
-    /// Writes one segment of at least one row, or several if its options ask for that.
+    /// Builds a segment from `keys`, which has at least one row. Options may ask for several segments.
     fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>>;
 
-    /// The rows that pass `query`, which it [`serves`](Self::serves).
+    /// Returns the rows that pass `query`. The method must [`serve`](Self::serves) the query.
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches>;
 
-    /// How many rows pass `query` at the least, as far as the root alone can tell.
+    /// Returns a lower bound on the number of rows that pass `query`, from the root alone. A scan bypasses an index
+    /// in which most rows match.
     fn min_matches(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<u64> {
         Ok(0)
     }
 
-    /// The lowest keys among `keys`, or else the highest, each with its number of rows. They come
-    /// from that end on, until there are so many `rows`.
+    /// Returns the lowest keys within `keys` in ascending order, or the highest in descending order, each with its
+    /// number of rows. Stops once these numbers add up to `rows`.
     fn first_keys(
         &self,
         _file: &SegmentFile<'_>,
@@ -143,14 +152,14 @@ pub trait Method: Debug + Sync {
         Ok(Vec::new())
     }
 
-    /// Writes what a build of the inputs' rows would, from their files. Between them, the inputs
-    /// must give each new ordinal from 0 on exactly once.
+    /// Merges `inputs` from their files, with the same result as a build of their live rows. Together, the inputs
+    /// must map to each new ordinal from 0 on exactly once.
     fn merge(&self, _inputs: &[MergeInput<'_>], _job: Job<'_>) -> Result<Vec<Written>> {
         Err(Error::unsupported(format!("merging {} segments without their keys", self.name())))
     }
 }
 
-/// The error for a search that a method does not serve.
+/// Creates the error for a query that `method` does not [`serve`](Method::serves).
 pub fn unsupported_query(method: &dyn Method) -> Error {
     Error::unsupported(format!("this kind of query on a {} index", method.name()))
 }

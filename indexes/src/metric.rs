@@ -8,16 +8,16 @@ use crate::OptionSpec;
 
 pub(crate) const METRIC: OptionSpec = OptionSpec::choice("metric", &Metric::NAMES);
 
-/// How far apart two vectors are.
+/// A measure of the distance between two vectors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Metric {
     /// The square of the Euclidean distance.
     #[default]
     L2,
-    /// One less the cosine of their angle. A vector of zeros has no such distance.
+    /// One minus the cosine of the angle between the vectors. It is undefined for a vector of zeros.
     Cosine,
-    /// One less their inner product.
+    /// One minus the inner product of the vectors.
     InnerProduct,
 }
 
@@ -25,12 +25,12 @@ impl Metric {
     pub(crate) const ALL: [Self; 3] = [Self::L2, Self::Cosine, Self::InnerProduct];
     pub(crate) const NAMES: [&str; 3] = ["l2", "cosine", "inner_product"];
 
-    /// Its name as an option's value.
+    /// The metric's name, as the option `metric` spells it.
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }
 
-    /// The distance and the score of a vector whose [`closeness`](crate::Probe::closeness) is this.
+    /// Converts a [`closeness`](crate::Probe::closeness) to the distance and the score that a search reports.
     pub fn distance_and_score(self, closeness: f32) -> (f32, f32) {
         match self {
             Self::L2 => (0.0 - closeness, 1.0 / (1.0 - closeness)),

@@ -1,8 +1,8 @@
-//! One option of a method: its default, and what it accepts.
+//! Declares an option of a method: its name, its default and the values that it accepts.
 
 use fragmenta_format::{Error, Options, Result};
 
-/// Below this, a filter would take more bytes than most keys.
+/// The minimum false positive rate. Below it, a Bloom filter would take more bytes per key than most keys do.
 const MIN_PROBABILITY: f64 = 1e-9;
 
 /// One option of a method.
@@ -10,15 +10,15 @@ const MIN_PROBABILITY: f64 = 1e-9;
 pub struct OptionSpec {
     name: &'static str,
     values: Values,
-    /// Whether it can change an answer, and so holds for the whole index.
+    /// Whether the option can change an answer, and so must be the same for every segment of an index.
     pub(crate) is_fixed: bool,
-    /// Another option, and the value without which this one would do nothing.
+    /// Another option, and the value that it must have for this option to apply.
     pub(crate) requires: Option<(&'static str, &'static str)>,
 }
 
 #[derive(Debug)]
 enum Values {
-    /// With no default, the method chooses for each segment.
+    /// A whole number. If it has no default, the method chooses a value for each segment.
     Count {
         default: Option<u32>,
         min: u32,
@@ -72,19 +72,19 @@ impl OptionSpec {
         Self { requires: Some((other, value)), ..self }
     }
 
-    /// Its name, in lower case.
+    /// The option's name, in lower case.
     pub fn name(&self) -> &'static str {
         self.name
     }
 
-    /// Whether it does anything beside these options.
+    /// Returns whether this option has any effect, given the other `options`.
     pub(crate) fn applies(&self, options: &Options) -> bool {
         self.requires.is_none_or(|(other, value)| {
             options.get(other).is_some_and(|given| given.eq_ignore_ascii_case(value))
         })
     }
 
-    /// Its value in `options`, checked and in its one spelling, or else its default.
+    /// Returns the option's validated value in its canonical spelling, or its default.
     pub(crate) fn resolve(&self, options: &Options) -> Result<Option<String>> {
         Ok(match self.values {
             Values::Count { .. } => self.optional_count_in(options)?.map(|count| count.to_string()),

@@ -1,4 +1,4 @@
-//! An index's options: checked, filled in, and inherited.
+//! Validates an index's options, and fills in inherited values and defaults.
 
 use fragmenta_format::{Addressing, Entity, Error, Options, Result};
 
@@ -6,15 +6,14 @@ use crate::{Method, OptionSpec};
 
 pub(crate) const ADDRESSING: OptionSpec = OptionSpec::choice("addressing", &["address", "row_id"]);
 
-/// Reads the value of an option that counts something, from 1 up.
+/// Parses the value of an option that must be a whole number of at least 1.
 pub fn count_option(name: &'static str, value: &str) -> Result<u32> {
     OptionSpec::optional_count(name).count_in(&[(name.to_owned(), value.to_owned())].into())
 }
 
-/// Every option of `method` that applies: as `given` has it, or else its default.
+/// Validates `given`, and returns every option of `method` that applies, with defaults filled in.
 ///
-/// `others` are the options that the caller has handled itself. They only improve the suggestion
-/// for an unknown name.
+/// `others` names the options that the caller handles itself. They only improve the suggestion for an unknown name.
 pub fn resolve_options(
     method: &dyn Method,
     given: &Options,
@@ -23,7 +22,7 @@ pub fn resolve_options(
     inherit_options(method, &Options::new(), given, others)
 }
 
-/// [`resolve_options`], where the `inherited` options come before the defaults.
+/// Like [`resolve_options`], but the `inherited` options take precedence over the defaults.
 pub fn inherit_options(
     method: &dyn Method,
     inherited: &Options,
@@ -58,7 +57,8 @@ pub fn inherit_options(
     method.ranking(&resolved).map(|_| resolved)
 }
 
-/// An index's options, with `given` in the place of those that one segment may have of its own.
+/// Returns an index's `options`, overridden by `given` for one segment. Fails if `given` changes an option that is
+/// fixed for the whole index.
 pub fn override_options(
     method: &dyn Method,
     options: &Options,
@@ -86,7 +86,7 @@ fn check_unchanged(method: &dyn Method, options: &Options, given: &Options) -> R
     Ok(())
 }
 
-/// The addressing that resolved options ask for. A method without that option goes by row id.
+/// Returns the addressing that resolved options ask for. A method without that option uses row ids.
 pub fn addressing(options: &Options) -> Addressing {
     match options.get(ADDRESSING.name()).map(String::as_str) {
         Some("address") => Addressing::Address,

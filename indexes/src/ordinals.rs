@@ -1,4 +1,4 @@
-//! What a search gives.
+//! Sets of rows within a segment, and the result of a search.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use roaring::{MultiOps, RoaringBitmap};
 use crate::codec::Decoder;
 use crate::segment_file::Decode;
 
-/// A set of a segment's rows, each by its number in the keys that the segment was built from.
+/// A set of a segment's rows. A row's ordinal is its position among the keys that the segment was built from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ordinals(RoaringBitmap);
 
@@ -52,7 +52,7 @@ impl Ordinals {
         Self(sorted.into_iter().collect())
     }
 
-    /// The positions of the bits that are set, counted from the lowest bit of the first word.
+    /// Returns the positions of the set bits, counted from the lowest bit of the first word.
     pub(crate) fn from_words(words: &[u64]) -> Self {
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         Self(RoaringBitmap::from_lsb0_bytes(0, &bytes))
@@ -74,7 +74,7 @@ impl Ordinals {
         Self(self.0 - &other.0)
     }
 
-    /// The portable Roaring format.
+    /// Serializes the set in the portable Roaring format.
     pub(crate) fn encode(mut self) -> Vec<u8> {
         self.0.optimize();
         let mut bytes = Vec::new();
@@ -99,13 +99,13 @@ impl FromIterator<u32> for Ordinals {
     }
 }
 
-/// The answer of one segment. A row that is in neither set surely does not match.
+/// The result of searching one segment. A row that is in neither set does not match.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Matches {
     /// The rows that match.
     pub sure: Ordinals,
-    /// The rows that may match. Their values must be looked at.
+    /// The rows that may match, and must be rechecked against their values.
     pub maybe: Ordinals,
 }
 

@@ -1,15 +1,16 @@
-//! From the ordinals of one segment to those of another.
+//! Maps the ordinals of one segment to those of another, for a merge or a range build.
 
 use std::ops::Range;
 
-/// One stretch is found at once for every so many old ordinals.
+/// The number of old ordinals per entry of the lookup table `steps`.
 const STEP: usize = 64;
 
-/// A map that keeps the order of ordinals. Those that it lacks are dead.
+/// An order-preserving map from old ordinals to new ones. A row without a new ordinal is dead.
 #[derive(Clone, Debug, Default)]
 pub struct Renumbering {
     mappings: Vec<Mapping>,
-    /// For each step, the first stretch that ends after its start. Empty if the stretches are few.
+    /// For every [`STEP`] old ordinals, the index of the first mapping that ends after their start. It is empty if
+    /// there are few enough mappings for a binary search.
     steps: Vec<u32>,
 }
 
@@ -21,12 +22,14 @@ struct Mapping {
 }
 
 impl Renumbering {
-    /// Maps the n-th ordinal in `old` to the n-th in `new`. Both ascend.
+    /// Maps the n-th ordinal in `old` to the n-th in `new`. Both must be ascending.
     pub fn new(
         old: impl IntoIterator<Item = Range<u32>>,
         new: impl IntoIterator<Item = Range<u32>>,
     ) -> Self {
-        let (mut mappings, mut new, mut free) = (Vec::new(), new.into_iter(), 0..0);
+        let mut mappings = Vec::new();
+        let mut new = new.into_iter();
+        let mut free = 0..0;
         for mut old in old {
             while !old.is_empty() {
                 if free.is_empty() {
@@ -45,7 +48,7 @@ impl Renumbering {
         Self { mappings, steps }
     }
 
-    /// How many ordinals live on.
+    /// The number of live rows.
     pub(crate) fn count(&self) -> u32 {
         self.mappings.iter().map(|mapping| mapping.len).sum()
     }

@@ -11,9 +11,9 @@ use crate::codec::Decoder;
 /// A decoded page, of a type that only its method knows.
 pub type Page = Arc<dyn Any + Send + Sync>;
 
-/// Keeps the decoded pages of one segment. `()` keeps none.
+/// A cache for the decoded pages of one segment. `()` caches nothing.
 pub trait PageCache: Sync {
-    /// The page in `slot`, if it is still there.
+    /// Returns the page in `slot`, if it is cached.
     fn get(&self, slot: u32) -> Option<Page>;
 
     /// Offers a page that takes `weight` bytes of memory.
@@ -28,16 +28,16 @@ impl PageCache for () {
     fn put(&self, _slot: u32, _page: Page, _weight: usize) {}
 }
 
-/// What a block, or the trailer, of a segment's file decodes to.
+/// The decoded form of a block or of the trailer in a segment's file.
 pub trait Decode: Any + Send + Sync + Sized {
     /// Decodes a page. Malformed bytes must cause an error, never a panic.
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError>;
 
-    /// The memory that it takes, in bytes.
+    /// The memory that the decoded page takes, in bytes. The cache counts it against its capacity.
     fn weight(&self) -> usize;
 }
 
-/// Each block's slot is its number, and this one is the root's.
+/// The cache slot of the root. The slot of any other page is its block number.
 const ROOT_SLOT: u32 = u32::MAX;
 
 /// A segment's file, as a method reads it: a root in the trailer, and a page in each block.
@@ -59,7 +59,7 @@ impl<'a> SegmentFile<'a> {
         self.cached(ROOT_SLOT).map_or_else(|| self.decode(ROOT_SLOT, self.file.trailer()), Ok)
     }
 
-    /// The pages in `blocks`. Neighbours that are not cached are read with one request.
+    /// Returns the pages in `blocks`. Adjacent blocks that are not cached are read with one request.
     pub(crate) fn pages<T: Decode>(&self, blocks: Range<u32>) -> Result<Vec<Arc<T>>> {
         if blocks.end > self.file.blocks() {
             return Err(self.missing_block(blocks.end - 1));
@@ -90,7 +90,7 @@ impl<'a> SegmentFile<'a> {
         self.cached(block).map_or_else(read, Ok)
     }
 
-    /// What `decode` makes of each of `blocks`, which are read about so many bytes ahead, and not cached.
+    /// Decodes each of `blocks` in turn, without the cache. Each request reads about `ahead` bytes.
     pub(crate) fn stream<T, F>(
         &self,
         mut blocks: Range<u32>,
@@ -100,7 +100,8 @@ impl<'a> SegmentFile<'a> {
     where
         F: Fn(&mut Decoder<'_>) -> Result<T, FormatError>,
     {
-        let (Self { folder, file, .. }, mut read) = (*self, Vec::new().into_iter());
+        let Self { folder, file, .. } = *self;
+        let mut read = Vec::new().into_iter();
         std::iter::from_fn(move || {
             if read.len() == 0 && !blocks.is_empty() {
                 let end =

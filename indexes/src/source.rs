@@ -1,4 +1,4 @@
-//! The keys that a build reads.
+//! The input of a build, and a loader that reads it in rounds that fit the memory budget.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -15,7 +15,7 @@ pub trait KeySource: Sync {
     /// The number of rows in each part.
     fn lengths(&self) -> Vec<u32>;
 
-    /// One part, with a column for each key. An error here ends the build, which is also how one is cancelled.
+    /// Reads one part, with a column for each key. An error ends the build, which is also how a build is cancelled.
     fn read(&self, part: usize) -> Result<RecordBatch>;
 }
 
@@ -29,18 +29,18 @@ impl KeySource for Vec<RecordBatch> {
     }
 }
 
-/// The keys of a part, as one: several columns are joined into tuples.
+/// Encodes the keys of a part. Several columns are combined into one composite key per row.
 pub fn keys_of(part: &RecordBatch) -> Result<Keys> {
     let columns = part.columns().iter().map(|column| Keys::encode(column).map_err(Error::invalid));
     let mut columns = columns.collect::<Result<Vec<Keys>>>()?;
     Ok(if columns.len() == 1 { columns.remove(0) } else { Keys::join(&columns) })
 }
 
-/// Reads a source in parallel, as many parts at a time as a budget has room for.
+/// Reads a source in rounds. Each round reads parts in parallel until the budget's buffer is full.
 pub(crate) struct PartLoader<'a> {
     source: &'a dyn KeySource,
     budget: Budget,
-    /// Each part's first ordinal, and then the number of rows.
+    /// The first ordinal of each part, followed by the total number of rows.
     starts: Vec<u32>,
     next: usize,
 }
@@ -67,14 +67,15 @@ impl<'a> PartLoader<'a> {
         self.next == self.starts.len() - 1
     }
 
-    /// What `digest` makes of the next parts, in order. It gets a part's first ordinal and its keys,
-    /// and also says how many bytes its result will come to take.
+    /// Reads the next round of parts, and returns the result of `digest` for each, in order. `digest` receives a
+    /// part's first ordinal and its keys. It also returns the peak memory that its result will need.
     pub(crate) fn next_round<T: Send>(
         &mut self,
         digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
     ) -> Result<Vec<T>> {
-        let (next, held, parts) =
-            (AtomicUsize::new(self.next), AtomicUsize::new(0), self.starts.len() - 1);
+        let next = AtomicUsize::new(self.next);
+        let held = AtomicUsize::new(0);
+        let parts = self.starts.len() - 1;
         let work = |_| {
             let mut digests = Vec::new();
             while held.load(Relaxed) <= self.budget.buffer_bytes()

@@ -1,11 +1,11 @@
-//! The best few of many.
+//! Top-k selection for ranked searches.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
 use arrow::buffer::BooleanBuffer;
 
-/// The rows of a segment that a ranked search may give, by ordinal. `None` stands for all.
+/// The ordinals that a ranked search may return. `None` allows all rows.
 pub type Mask<'a> = Option<&'a BooleanBuffer>;
 
 #[inline]
@@ -13,11 +13,11 @@ pub(crate) fn allows(mask: Mask<'_>, ordinal: u32) -> bool {
     mask.is_none_or(|mask| (ordinal as usize) < mask.len() && mask.value(ordinal as usize))
 }
 
-/// Keeps the items with the highest scores. Of equal ones, the lower item is the better.
+/// Keeps the k items with the highest scores. If scores are equal, the lower item wins.
 #[derive(Debug)]
 pub struct Top<T> {
     capacity: usize,
-    /// The worst is on top.
+    /// The worst item is on top of the heap.
     kept: BinaryHeap<(Reverse<Score>, T)>,
     threshold: f32,
 }
@@ -40,33 +40,34 @@ impl PartialOrd for Score {
 }
 
 impl<T: Ord> Top<T> {
-    /// Keeps so many at most.
+    /// Creates a selection that keeps at most `capacity` items.
     pub fn new(capacity: usize) -> Self {
         Self { capacity, kept: BinaryHeap::new(), threshold: f32::NEG_INFINITY }
     }
 
-    /// An empty one of the same size, which takes only what could still enter this one.
+    /// Returns an empty selection with the same capacity and threshold. It accepts only scores that could still enter
+    /// this one.
     pub fn above<U: Ord>(&self) -> Top<U> {
         Top { threshold: self.threshold, ..Top::new(self.capacity) }
     }
 
-    /// Takes no lower score than one that it is known to be offered enough of.
+    /// Raises the threshold. The caller must know that enough items with at least this score will be offered.
     pub(crate) fn raise(&mut self, threshold: f32) {
         self.threshold = self.threshold.max(threshold);
     }
 
-    /// How many it keeps at most.
+    /// The maximum number of items that are kept.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
 
-    /// No lower score can enter.
+    /// The minimum score that can still enter.
     #[inline]
     pub fn threshold(&self) -> f32 {
         self.threshold
     }
 
-    /// Keeps `item` if it is among the best so far. NaN never is.
+    /// Keeps `item` if it is among the best so far. An item whose score is NaN is never kept.
     #[inline]
     pub fn offer(&mut self, score: f32, item: T) {
         if score >= self.threshold {

@@ -23,7 +23,7 @@ static HEAP: PeakAlloc = PeakAlloc;
 const BUDGET: Budget = Budget::new(BYTES);
 const BYTES: u64 = 2 << 20;
 
-/// So many values, and about how many bytes each takes.
+/// A function that generates a given number of values, and the approximate size of one value in bytes.
 type Make = (fn(&mut Rng, usize) -> ArrayRef, u64);
 
 const NUMBERS: Make = (
@@ -78,7 +78,7 @@ fn words(random: &mut Rng, count: usize) -> Vec<String> {
     (0..count).map(|_| format!("{:09x}", random.usize(..1 << 36))).collect()
 }
 
-/// Makes each part when it is read.
+/// Generates each part when it is read, so that the input takes no memory.
 struct Generated(Make);
 
 impl KeySource for Generated {
@@ -97,9 +97,10 @@ impl KeySource for Generated {
 
 fn within_budget<T>(what: &str, work: impl FnOnce() -> Result<T>) -> T {
     HEAP.reset_peak_usage();
-    let (before, outcome) = (HEAP.current_usage(), work().unwrap());
-    let impact = (HEAP.peak_usage() - before) as u64;
-    assert!(impact <= BYTES + BYTES / 4, "{what} took {peak} bytes of {BYTES}");
+    let before = HEAP.current_usage();
+    let outcome = work().unwrap();
+    let peak = (HEAP.peak_usage() - before) as u64;
+    assert!(peak <= BYTES + BYTES / 4, "{what} took {peak} bytes of {BYTES}");
     outcome
 }
 
@@ -121,7 +122,9 @@ fn builds_and_merges_stay_within_their_budget() {
         ("ivf_sq", VECTORS),
     ];
     for (case, (name, make)) in cases.into_iter().enumerate() {
-        let (method, source, options) = (method(name).unwrap(), Generated(make), Options::new());
+        let method = method(name).unwrap();
+        let source = Generated(make);
+        let options = Options::new();
         let [first, second] = ["built", "merged"].map(|step| {
             let folder = &folder;
             move || BlockWriter::create(folder, format!("{case}-{step}"))
@@ -129,10 +132,8 @@ fn builds_and_merges_stay_within_their_budget() {
         let job = Job { options: &options, budget: BUDGET, create: &first };
         let built = within_budget(&format!("building {name}"), || method.build(&source, job));
         if method.can_merge() {
-            let (file, rows) = (
-                BlockFile::open(&folder, &built[0].file).unwrap(),
-                source.lengths().iter().sum::<u32>(),
-            );
+            let file = BlockFile::open(&folder, &built[0].file).unwrap();
+            let rows = source.lengths().iter().sum::<u32>();
             let ordinals = Renumbering::new(std::iter::once(1..rows), std::iter::once(0..rows - 1));
             let inputs = [MergeInput { file: SegmentFile::new(&folder, &file, &()), ordinals }];
             within_budget(&format!("merging {name}"), || {

@@ -1,4 +1,4 @@
-//! What is kept in memory between reads.
+//! The cache of parsed footers and decoded pages, which the tables of a database share.
 
 use std::any::Any;
 use std::fmt;
@@ -12,38 +12,38 @@ use quick_cache::sync::GuardResult;
 use quick_cache::{OptionsBuilder, Weighter};
 use xxhash_rust::xxh3::xxh3_128;
 
-/// Few enough that one shard has room for a large page.
+/// The number of cache shards. It is small so that a single shard has room for a large page.
 const SHARDS: usize = 8;
 
-/// What an entry costs besides its value.
+/// The memory of an entry, apart from its value.
 const OVERHEAD_BYTES: usize = 192;
 
-/// How often a thread that waits for another thread's load asks whether to give up.
+/// How often a thread that waits for another thread's load checks for cancellation.
 const WAIT_CHECK: Duration = Duration::from_millis(50);
 
-/// Parsed footers, index roots and decoded pages, up to a number of bytes. Files never change, so
-/// nothing here can go stale. No query's result is ever kept.
+/// A size-limited cache of parsed footers, index roots and decoded pages. Files are immutable, so no entry can become
+/// stale. Query results are never cached.
 pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes, RandomState>);
 
-/// A thing that is derived from a file.
+/// Identifies a cached item within a file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
     Tail,
     /// The last bytes of a remote file, or all of a small one.
     End,
-    /// Where a column's pages are, by the column's position.
+    /// The page locations of the column at this position.
     Column(u32),
-    /// A column's position, and a page's.
+    /// A decoded page: the column's position, and the page's number.
     Values(u32, u32),
-    /// A mark that some neighbouring pages of a column were read and not kept.
+    /// Records that a group of a column's pages was read once and not cached.
     Asked(u32, u32),
-    /// A slot of a segment.
+    /// A decoded page of an index segment, by its slot.
     Slot(u32),
     /// The file itself, for a segment that is only in memory.
     Built,
 }
 
-/// A file is known by 128 bits of hash, so that a page costs no hashing or comparing of names.
+/// A file is identified by a 128-bit hash, so that a page lookup does not hash or compare file names.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key([u64; 2], Part);
 
@@ -57,7 +57,7 @@ impl Weighter<Key, (Page, usize)> for ByBytes {
 }
 
 impl Cache {
-    /// A cache that holds about `bytes` at most.
+    /// Creates a cache with a capacity of about `bytes`.
     pub fn new(bytes: u64) -> Self {
         let mut options = OptionsBuilder::new();
         options
@@ -73,7 +73,7 @@ impl Cache {
         ))
     }
 
-    /// The bytes that it holds.
+    /// The number of bytes that are cached.
     pub fn bytes(&self) -> u64 {
         self.0.weight()
     }
@@ -140,7 +140,7 @@ impl FileCache<'_> {
                 }
                 GuardResult::Guard(guard) => {
                     let loaded = Arc::new(load()?);
-                    // This fails only if the entry was replaced meanwhile.
+                    // This fails only if another thread has replaced the entry.
                     let _ = guard.insert((loaded.clone(), weight(&loaded)));
                     return Ok(loaded);
                 }

@@ -1,4 +1,4 @@
-//! Tests a chunk's rows against a condition.
+//! Evaluates a filter on the rows of a chunk.
 
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
@@ -16,15 +16,16 @@ pub(crate) struct Check {
     condition: Condition,
     pub(crate) columns: Vec<Column>,
     schema: SchemaRef,
-    /// The part of the condition that is tested before a column is computed, since computing may fail on the other rows.
+    /// The conjuncts that are tested before any column is computed, because computing may fail on the rows that they
+    /// reject.
     first: Option<Box<Check>>,
 }
 
 /// The outcome of a check.
 pub(crate) struct Tested {
-    /// The check's columns in the rows that it tested.
+    /// The values of the check's columns, in the rows that were tested.
     pub(crate) rows: RecordBatch,
-    /// Which of those pass.
+    /// For each tested row, whether it passes.
     pub(crate) passing: BooleanBuffer,
     /// The rows that pass.
     pub(crate) passed: Chunk,

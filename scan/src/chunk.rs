@@ -1,4 +1,4 @@
-//! The unit of reading.
+//! Divides a fragment's rows into chunks. A chunk is what one thread reads at a time.
 
 use std::sync::Arc;
 
@@ -9,34 +9,35 @@ use fragmenta_format::Fragment;
 use crate::Files;
 use crate::widths::Widths;
 
-/// A chunk reaches over at most so many of a fragment's rows, and about so many bytes of them.
+/// A chunk spans at most `CHUNK_ROWS` rows of its fragment and holds about `CHUNK_BYTES` at most, which bounds a
+/// thread's memory.
 pub(crate) const CHUNK_ROWS: u32 = 64 << 10;
 pub(crate) const CHUNK_BYTES: u64 = 16 << 20;
 
-/// Chunks are joined while they have no more rows than this between them, however far those lie apart.
+/// Adjacent chunks are combined up to this many rows in total, however far apart the rows lie.
 const SCATTERED_ROWS: usize = 256;
 
-/// However narrow a row is, working on it takes about so much.
+/// The minimum memory that is assumed for processing a row, however narrow it is.
 const MIN_ROW_BYTES: u64 = 64;
 
 /// Some rows that lie near each other in one fragment.
 #[derive(Clone, Debug)]
 pub(crate) struct Chunk {
     pub(crate) fragment: Arc<Fragment>,
-    /// Ascending, and none empty.
+    /// The rows' offsets in the fragment, as ascending, non-empty spans.
     pub(crate) offsets: Vec<Span>,
-    /// About how many bytes a row takes, on average.
+    /// The estimated average size of a row, in bytes.
     row_bytes: u64,
 }
 
 impl Chunk {
-    /// Cuts those of `rows` that are in `fragment` into chunks, in order.
+    /// Divides the rows of `fragment` that are in `rows` into chunks, in order.
     pub(crate) fn cut(files: &Files, fragment: &Arc<Fragment>, rows: &RowSet) -> Vec<Self> {
         Self::cut_within(CHUNK_BYTES, files, fragment, rows)
     }
 
-    /// [`cut_within`](Self::cut_within), with those chunks joined whose rows are too few to be worth one each.
-    pub(crate) fn cut_sparingly(
+    /// Like [`cut_within`](Self::cut_within), but combines adjacent chunks that have very few rows.
+    pub(crate) fn cut_coalesced(
         bytes: u64,
         files: &Files,
         fragment: &Arc<Fragment>,
@@ -44,7 +45,8 @@ impl Chunk {
     ) -> Vec<Self> {
         let mut chunks = Self::cut_within(bytes, files, fragment, rows);
         chunks.dedup_by(|next, chunk| {
-            let (rows, joined) = (chunk.len() + next.len(), chunk.bytes() + next.bytes());
+            let rows = chunk.len() + next.len();
+            let joined = chunk.bytes() + next.bytes();
             let fits = rows <= SCATTERED_ROWS && joined <= bytes;
             if fits {
                 chunk.offsets.append(&mut next.offsets);
@@ -55,14 +57,15 @@ impl Chunk {
         chunks
     }
 
-    /// [`cut`](Self::cut), into chunks of no more than so many bytes, or of one row.
+    /// Like [`cut`](Self::cut), but a chunk has at most `bytes` bytes, unless it is a single row.
     pub(crate) fn cut_within(
         bytes: u64,
         files: &Files,
         fragment: &Arc<Fragment>,
         rows: &RowSet,
     ) -> Vec<Self> {
-        let (bytes, widths) = (bytes.min(CHUNK_BYTES), Widths::of(files, fragment, rows.len()));
+        let bytes = bytes.min(CHUNK_BYTES);
+        let widths = Widths::of(files, fragment, rows.len());
         let window_rows = window_rows(bytes, widths.common);
         let mut chunks: Vec<(Vec<Span>, u64)> = Vec::new();
         let mut window_end = 0u32;
@@ -100,7 +103,7 @@ impl Chunk {
         self.offsets.iter().map(ExactSizeIterator::len).sum()
     }
 
-    /// About how many bytes all its columns take.
+    /// The estimated size of the chunk with all its columns.
     pub(crate) fn bytes(&self) -> u64 {
         self.len() as u64 * self.row_bytes
     }
@@ -118,10 +121,11 @@ impl Chunk {
         });
     }
 
-    /// The rows whose bit is set.
+    /// Returns the rows whose bit is set in `passing`.
     pub(crate) fn filter(&self, passing: &BooleanBuffer) -> Self {
         let mut offsets = Vec::new();
-        let (mut spans, mut before) = (&self.offsets[..], 0);
+        let mut spans = &self.offsets[..];
+        let mut before = 0;
         for (mut start, end) in passing.set_slices() {
             while let Some(span) = spans.first().filter(|_| start < end) {
                 let stop = end.min(before + span.len());
@@ -143,7 +147,7 @@ pub(crate) fn row_bytes(fragment: &Fragment) -> u64 {
     fragment.layers.iter().map(|layer| u64::from(layer.data.row_bytes)).sum::<u64>().max(1)
 }
 
-/// How many rows of `row_bytes` a chunk of so many bytes reaches over.
+/// Returns how many rows of `row_bytes` each a chunk of `bytes` may span. The result is a power of two.
 pub(crate) fn window_rows(bytes: u64, row_bytes: u64) -> u32 {
     let rows = bytes.min(CHUNK_BYTES) / row_bytes.max(MIN_ROW_BYTES);
     1 << rows.clamp(1, CHUNK_ROWS.into()).ilog2()

@@ -28,10 +28,11 @@ static HIDDEN: LazyLock<[Column; 3]> = LazyLock::new(|| {
     ]
 });
 
-/// The rows in what was read for [`Column::row_id`].
+/// Iterates over the row ids in an array that was read for [`Column::row_id`].
 ///
 /// # Panics
-/// If it is a column of another type.
+///
+/// If the array's type is not `UInt64`.
 pub fn ids_in(column: &dyn Array) -> impl Iterator<Item = RowId> + '_ {
     column.as_primitive::<UInt64Type>().values().iter().copied().map(RowId::new)
 }
@@ -58,7 +59,7 @@ impl Column {
         Self { field: field.clone(), source: Source::Stored(id) }
     }
 
-    /// The column of this name. One of the table's own comes before a hidden one.
+    /// Finds a column by name. A table's column shadows a hidden column of the same name.
     pub fn named(schema: &Schema, name: &str) -> Result<Self> {
         match Self::hidden(schema).find(|hidden| hidden.field.name() == name) {
             Some(hidden) => Ok(hidden),
@@ -66,7 +67,7 @@ impl Column {
         }
     }
 
-    /// The columns of these names, in their order.
+    /// Finds the columns with these names, in the same order.
     pub(crate) fn each_named(
         schema: &Schema,
         names: impl IntoIterator<Item = String>,
@@ -87,7 +88,7 @@ impl Column {
             .cloned()
     }
 
-    /// Its id, unless it is hidden.
+    /// The column's field id, or `None` for a hidden column.
     pub fn id(&self) -> Option<FieldId> {
         if let Source::Stored(id) = self.source { Some(id) } else { None }
     }
@@ -97,7 +98,7 @@ impl Column {
         HIDDEN[0].clone()
     }
 
-    /// Its name and type.
+    /// The column's name and type.
     pub fn field(&self) -> &FieldRef {
         &self.field
     }
@@ -109,7 +110,7 @@ impl Column {
     }
 }
 
-/// A batch that may have no column.
+/// Creates a batch of `rows` rows, which may have no columns.
 pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)

@@ -9,10 +9,11 @@ use crate::on_read::OnRead;
 use crate::{Column, Compute, Reader};
 
 impl Reader {
-    /// The reader of this version whose expression columns are current. This one gives cells as they are stored.
+    /// Returns a reader of the same version that computes the stale cells of expression columns. `self` returns cells
+    /// as they are stored.
     ///
-    /// `prepare` gives what computes a column of a table with this schema. Its results are kept, separately for
-    /// callers with and without a compiler.
+    /// `prepare` returns the function that computes a column in a table with the given schema. The derived reader is
+    /// cached, separately for callers with and without a compiler.
     pub fn current(
         self: &Arc<Self>,
         has_compiler: bool,
@@ -49,10 +50,10 @@ impl Reader {
         current.as_ref().unwrap_or(self)
     }
 
-    /// The conjuncts of `condition` that can be tested before any column that `is_deferred` is read, or `None` if
-    /// it reads no such column.
+    /// Returns the conjuncts of `condition` that can be tested before reading any column for which `is_deferred`
+    /// holds. Returns `None` if the condition reads no such column.
     ///
-    /// A conjunct that may fail on some row stays behind the conjuncts before it, which may guard it.
+    /// A conjunct that can fail on some rows is never moved ahead of earlier conjuncts, because they may guard it.
     pub(crate) fn testable_first(
         &self,
         condition: &Condition,

@@ -1,16 +1,17 @@
-//! Lets each wave of a scan reuse the memory of the one before.
+//! Lets each round of a scan reuse the memory that the previous round freed.
 //!
-//! glibc hands a thread's freed memory back to the kernel once there is twice as much of it as the largest
-//! block that the process has freed. The next wave would fault it all in again, which takes about as long as decoding.
+//! glibc returns a thread's free memory to the kernel once it exceeds twice the largest block that the process has
+//! freed. The next round would then fault it all in again, which takes about as long as decoding.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// glibc learns nothing from a larger block.
+/// glibc does not raise its threshold for blocks larger than this.
 const LARGEST_BLOCK: usize = 31 << 20;
 
-/// Says that each thread will free about so many bytes and then need them again.
+/// Hints that each thread will free about `bytes` and then allocate them again.
 ///
-/// It frees one block of that size, which is never touched, and so costs an address range and no memory.
+/// It allocates and frees one block of that size. The block is never touched, so it costs address space and no
+/// memory.
 pub(crate) fn expect_reuse(bytes: usize) {
     static LARGEST: AtomicUsize = AtomicUsize::new(1 << 20);
 

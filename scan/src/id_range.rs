@@ -1,4 +1,4 @@
-//! Reading in order of row id, which across partitions is not the table's order.
+//! Reads rows in row id order, as an index build needs them. With partitions, this differs from the table's order.
 
 use std::sync::Arc;
 
@@ -14,17 +14,18 @@ use crate::{Column, Files};
 
 type Source = (Arc<Fragment>, RowSet);
 
-/// Rows that are next to each other in order of id. They are one chunk, unless fragments take turns in them or are
-/// small and remote.
+/// A run of rows in row id order. It is a single chunk, unless the ids of several fragments interleave, or the
+/// fragments are small and remote.
 #[derive(Debug)]
 pub(crate) struct IdRange(Vec<Chunk>);
 
 impl IdRange {
-    /// Cuts `sources` into stretches of about so many bytes at most, in order.
+    /// Divides `sources` into ranges of at most about `bytes` each, in row id order.
     pub(crate) fn cut(bytes: u64, files: &Files, sources: &[Source]) -> Vec<Self> {
         let mut sources: Vec<&Source> = sources.iter().collect();
         sources.sort_by_key(|(_, rows)| rows.first());
-        let (mut ranges, mut rest) = (Vec::new(), &sources[..]);
+        let mut ranges = Vec::new();
+        let mut rest = &sources[..];
         while let Some((fragment, rows)) = rest.first() {
             let mut last = rows.last();
             let overlapping = rest.iter().take_while(|(_, rows)| {
@@ -46,11 +47,14 @@ impl IdRange {
         if files.folder().store().is_remote() { Self::join_small(bytes, ranges) } else { ranges }
     }
 
-    /// Joins neighbours up to `bytes`, so that the requests for their chunks overlap.
+    /// Combines adjacent ranges up to `bytes`, so that their chunks are requested concurrently.
     fn join_small(bytes: u64, ranges: Vec<Self>) -> Vec<Self> {
-        let (mut joined, mut held, mut rows) = (Vec::<Self>::new(), 0, 0);
+        let mut joined = Vec::<Self>::new();
+        let mut held = 0;
+        let mut rows = 0;
         for id_range in ranges {
-            let (size, len) = (id_range.0.iter().map(Chunk::bytes).sum::<u64>(), id_range.len());
+            let size = id_range.0.iter().map(Chunk::bytes).sum::<u64>();
+            let len = id_range.len();
             (held, rows) = (held + size, rows + len);
             match joined.last_mut() {
                 Some(last) if held <= bytes.min(CHUNK_BYTES) && rows <= CHUNK_ROWS as usize => {
@@ -91,7 +95,7 @@ impl IdRange {
         self.0.iter().map(Chunk::len).sum()
     }
 
-    /// The values of each of `columns`.
+    /// Reads each of `columns`, in row id order.
     pub(crate) fn read(
         &self,
         files: &Files,
@@ -116,9 +120,10 @@ impl IdRange {
     }
 }
 
-/// The positions in `all` at which stretches start, for rows whose sizes may differ widely.
+/// Returns the positions in `all` at which ranges start, for rows whose sizes may differ widely.
 fn starts_by_size(bytes: u64, files: &Files, interleaved: &[&Source], all: &RowList) -> Vec<u32> {
-    // Half of a stretch is for the chunks that start in it, and half for those that reach into it.
+    // Half of a range's bytes are for the chunks that start in it, and half for chunks that continue from earlier
+    // ranges.
     let share = bytes / 2 / interleaved.len() as u64;
     let mut sizes: Vec<(u32, u64)> = interleaved
         .iter()
@@ -126,7 +131,8 @@ fn starts_by_size(bytes: u64, files: &Files, interleaved: &[&Source], all: &RowL
         .filter_map(|chunk| Some((all.positions_of(&chunk.rows()).first()?.start, chunk.bytes())))
         .collect();
     sizes.sort_unstable();
-    let (mut starts, mut held) = (Vec::new(), 0);
+    let mut starts = Vec::new();
+    let mut held = 0;
     for (start, size) in sizes {
         held += size;
         if starts.is_empty() || held > bytes / 2 {

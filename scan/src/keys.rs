@@ -1,4 +1,4 @@
-//! Feeds a build.
+//! Reads an index's keys from a table, as the input of a build.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use crate::id_range::IdRange;
 use crate::pages::Purpose;
 use crate::{Column, Files};
 
-/// A small build is still shared among threads, in parts down to this size.
+/// The minimum size of a part. A small build is still divided among threads, down to this size.
 const MIN_PART_BYTES: u64 = 1 << 20;
 
-/// How an index's keys are worked out from a table's rows.
+/// Computes an index's keys from a table's rows.
 #[derive(Debug)]
 pub struct KeyReader {
     files: Files,
@@ -29,7 +29,7 @@ pub struct KeyReader {
 }
 
 impl KeyReader {
-    /// Only keys with formulas need a compiler.
+    /// Creates a reader for the keys of `definition`. `compiler` is needed only if a key is a formula.
     pub fn new(
         files: &Files,
         schema: &Schema,
@@ -69,7 +69,7 @@ impl KeyReader {
     }
 }
 
-/// An index's keys for some rows, in order of row id. It reads those rows' pages of the keys' columns, and no others.
+/// An index's keys for some rows, in row id order. Only the pages that hold these rows of the keys' columns are read.
 #[derive(Debug)]
 pub struct SegmentKeys<'a> {
     reader: &'a KeyReader,
@@ -92,7 +92,7 @@ impl KeySource for SegmentKeys<'_> {
     }
 }
 
-/// Strings may have come as a dictionary, so each field takes its values' type.
+/// Builds a batch whose fields take the types of the arrays, because strings may have been read as a dictionary.
 fn batch<'a>(
     columns: impl Iterator<Item = Result<(&'a FieldRef, ArrayRef)>>,
 ) -> Result<RecordBatch> {

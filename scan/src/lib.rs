@@ -1,8 +1,8 @@
 //! Reads a table at one version.
 //!
-//! A [`Reader`] runs an access path: it searches indexes, masks what they say by their coverage,
-//! rechecks the rows that they are not sure of, and reads the cells that are asked for from the
-//! layers. It commits nothing, and chooses nothing that the planner can.
+//! A [`Reader`] runs the access path that the planner chose. It searches the indexes, masks their results by their
+//! coverage, rechecks the rows that they are not sure of, and reads the requested cells from the layers. This crate
+//! never commits.
 
 mod cache;
 mod cells;

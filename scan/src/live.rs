@@ -1,4 +1,4 @@
-//! Which of a segment's rows count at one version, and its statistics without the others.
+//! Caches which rows of each segment are live at one version, and the segment's full-text statistics over those rows.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -9,10 +9,10 @@ use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Result, Segment};
 use fragmenta_indexes::{TextSegment, Top, Totals};
 
-/// The frequencies of so many terms are kept for a segment.
+/// The maximum number of term frequencies that are cached for one segment.
 const MAX_CACHED_TERMS: usize = 4096;
 
-/// The views of one version's segments, by file name.
+/// The live rows of each of a version's segments, by file name.
 #[derive(Debug, Default)]
 pub(crate) struct LiveSegments(Mutex<HashMap<String, Arc<LiveSegment>>>);
 
@@ -20,17 +20,18 @@ impl LiveSegments {
     pub(crate) fn of(&self, segment: &Segment, live: &RowSet) -> Arc<LiveSegment> {
         let known = lock(&self.0).get(&segment.file.name).cloned();
         known.unwrap_or_else(|| {
-            let view =
+            let live_rows =
                 Arc::new(LiveSegment { live: mask(segment, live), ..LiveSegment::default() });
-            lock(&self.0).insert(segment.file.name.clone(), view.clone());
-            view
+            lock(&self.0).insert(segment.file.name.clone(), live_rows.clone());
+            live_rows
         })
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct LiveSegment {
-    /// The ordinals that are live and covered, unless all are.
+    /// Returns the ordinals that a search may return. `allowed` holds the live rows that pass its filter, if it has
+    /// one.
     pub(crate) live: Option<BooleanBuffer>,
     totals: OnceLock<Totals>,
     frequencies: Mutex<HashMap<String, u64>>,
@@ -54,7 +55,8 @@ impl LiveSegment {
         Ok(*self.totals.get_or_init(|| totals))
     }
 
-    /// With dead rows, counting takes all of a term's postings, which would undo the skipping of blocks if each query did it.
+    /// Counts the live rows that contain `term`. With dead rows, this reads all of the term's postings. The count is
+    /// cached, because repeating it in every query would cancel the gain from skipping blocks.
     pub(crate) fn frequency(&self, segment: &TextSegment<'_>, term: &str) -> Result<u64> {
         if self.live.is_none() {
             return segment.frequency(term, None);
@@ -62,8 +64,8 @@ impl LiveSegment {
         if let Some(known) = lock(&self.frequencies).get(term) {
             return Ok(*known);
         }
-        let (rows, mut known) =
-            (segment.frequency(term, self.live.as_ref())?, lock(&self.frequencies));
+        let rows = segment.frequency(term, self.live.as_ref())?;
+        let mut known = lock(&self.frequencies);
         if known.len() == MAX_CACHED_TERMS {
             known.clear();
         }
@@ -72,9 +74,10 @@ impl LiveSegment {
     }
 }
 
-/// The ordinals of those of `rows` that `segment` covers, unless that is all of them.
+/// Returns the ordinals of the rows in `rows` that `segment` covers, or `None` if that is every ordinal.
 fn mask(segment: &Segment, rows: &RowSet) -> Option<BooleanBuffer> {
-    let (covered, count) = (segment.coverage.mask(rows), segment.built.count() as usize);
+    let covered = segment.coverage.mask(rows);
+    let count = segment.built.count() as usize;
     (covered.len() < count as u64).then(|| {
         let mut bits = BooleanBufferBuilder::new(count);
         for span in segment.built.positions_of(&covered) {
@@ -86,7 +89,7 @@ fn mask(segment: &Segment, rows: &RowSet) -> Option<BooleanBuffer> {
     })
 }
 
-/// Offers `top` the rows that have the ordinals in `own`.
+/// Converts the ordinals in `hits` to row ids, and offers them to `top`.
 pub(crate) fn offer_rows(segment: &Segment, hits: Top<u32>, top: &mut Top<RowId>) {
     for (score, ordinal) in hits.into_best() {
         segment

@@ -1,4 +1,4 @@
-//! Reads segments to merge them.
+//! Opens the inputs of a segment merge, and maps their ordinals to those of the result.
 
 use std::sync::Arc;
 
@@ -11,9 +11,10 @@ use fragmenta_indexes::{
 use crate::{KeyReader, Reader};
 
 impl Reader {
-    /// Writes `rows`, which are the live rows that `inputs` cover, as a build of them would.
+    /// Merges `inputs` into segments of `rows`, the live rows that they cover. The result is the same as a build of
+    /// those rows.
     ///
-    /// It reads the table only for a method that cannot merge, and for ranges, whose scattered rows
+    /// It rebuilds from the table if the method cannot merge. It also does so for a range build, whose scattered rows
     /// would take more memory to renumber than to sort.
     pub fn merge(
         &self,
@@ -40,7 +41,7 @@ impl Reader {
         method.merge(&merged.collect::<Vec<MergeInput<'_>>>(), job)
     }
 
-    /// Those of `rows` that are live, by fragment.
+    /// Groups the live rows among `rows` by fragment.
     pub(crate) fn sources(&self, rows: &RowSet) -> Vec<(Arc<Fragment>, RowSet)> {
         self.manifest
             .fragments()

@@ -8,15 +8,16 @@ use arrow::datatypes::{FieldRef, SchemaRef};
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{ComputedColumn, Result};
 
-/// Gives a column's cells in the rows with these ids. The batch has the inputs of the column's generator, in order.
+/// Computes a column's cells for the rows with these ids. The batch holds the inputs of the column's generator, in
+/// order.
 pub type Compute = Box<dyn Fn(&[RowId], &RecordBatch) -> Result<ArrayRef> + Send + Sync>;
 
-/// A column that is computed in some rows, in the place of what is stored there.
+/// A column whose stored cells are stale in `rows`, and are computed there during a read.
 pub(crate) struct OnRead {
     pub(crate) column: Arc<ComputedColumn>,
     pub(crate) rows: RowSet,
     pub(crate) field: FieldRef,
-    /// The inputs of its generator.
+    /// The schema of the generator's inputs.
     pub(crate) schema: SchemaRef,
     pub(crate) compute: Compute,
 }

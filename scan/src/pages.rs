@@ -1,4 +1,4 @@
-//! Reads scattered positions of one column of one layer, a page at a time.
+//! Reads scattered rows of one column of one layer, and decodes only the pages that hold them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use fragmenta_format::{Folder, Result};
 
 use crate::cache::{FileCache, Part};
 
-/// From this average length on, spans are copied whole and not row by row.
+/// If spans are at least this long on average, they are copied as slices and not row by row.
 const LONG_SPAN: usize = 32;
 
-/// Where more than one row in so many is wanted, a filter is quicker than picking them.
+/// If more than one row in this many is wanted, a filter is faster than gathering the rows.
 const DENSE: usize = 8;
 
-/// From a remote store, so many pages that are not wanted cost less than another request.
+/// On a remote store, reading up to this many unwanted pages costs less than another request.
 const REMOTE_GAP_PAGES: usize = 32;
 
 const MANY_PAGES: usize = 16;
@@ -25,11 +25,11 @@ const MANY_PAGES: usize = 16;
 /// What a read is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// A few rows, which may well be asked for again: their pages go through the cache.
+    /// A lookup of a few rows, which may well be repeated. Its pages go through the cache.
     Lookup,
-    /// Much of a table, which would only push everything else out of the cache.
+    /// A scan of much of a table. It bypasses the cache, which it would only flush.
     Scan,
-    /// A scan whose values will be encoded as keys, so strings may come as a dictionary.
+    /// A scan whose values will be encoded as index keys. Strings may be returned as a dictionary.
     Keys,
 }
 
@@ -41,11 +41,11 @@ pub(crate) struct Pages<'a> {
     pub(crate) position: u32,
 }
 
-/// Decoded values, and the position of the first.
+/// The position of the first value in a run of pages, and the run's decoded values.
 type Decoded = (u32, Arc<ArrayRef>);
 
 impl Pages<'_> {
-    /// The values in `spans`, which ascend, and of which there is at least one.
+    /// Reads the values in `spans`, which must be ascending and not empty.
     pub(crate) fn read(&self, spans: &[Span], purpose: Purpose) -> Result<ArrayRef> {
         match (spans, purpose) {
             ([span], Purpose::Keys) => return self.column.read_coded(self.folder, span.clone()),
@@ -59,7 +59,7 @@ impl Pages<'_> {
         gather(&decoded.concat(), spans)
     }
 
-    /// The runs of neighbouring pages that hold `spans`.
+    /// Returns the runs of consecutive pages that hold `spans`.
     fn pages_of(&self, spans: &[Span]) -> Vec<Range<usize>> {
         let starts = self.column.page_starts();
         let gap = if self.folder.store().is_remote() { REMOTE_GAP_PAGES } else { 0 };
@@ -91,7 +91,8 @@ impl Pages<'_> {
     }
 
     fn through_cache(&self, pages: Range<usize>) -> Result<Vec<Decoded>> {
-        let (starts, mut decoded) = (self.column.page_starts(), Vec::new());
+        let starts = self.column.page_starts();
+        let mut decoded = Vec::new();
         let part = |page: usize| Part::Values(self.position, page as u32);
         let cached: Vec<(usize, Option<Arc<ArrayRef>>)> =
             pages.map(|page| (page, self.cache.find(part(page)))).collect();
@@ -104,7 +105,7 @@ impl Pages<'_> {
             let (first, values) = self.decode(pages.clone())?;
             let is_kept = self.is_worth_keeping(&pages);
             for page in pages.filter(|_| is_kept) {
-                // A slice would keep its neighbours' memory alive, uncounted.
+                // Copy the page. A slice would keep the whole run's memory alive without the cache counting it.
                 let page_values = || {
                     copy(
                         &values,
@@ -124,7 +125,8 @@ impl Pages<'_> {
         Ok(decoded)
     }
 
-    /// Keeping many pages takes as long as reading them from a disk, so it waits until they are asked for again.
+    /// Caching a long run of pages takes as long as reading it from a disk, so such a run is cached only on its
+    /// second read.
     fn is_worth_keeping(&self, pages: &Range<usize>) -> bool {
         let mark = Part::Asked(self.position, (pages.start / MANY_PAGES) as u32);
         let is_worth = pages.len() < MANY_PAGES
@@ -138,11 +140,11 @@ impl Pages<'_> {
 }
 
 fn copy(values: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef> {
-    // Joining one array would only slice it.
+    // Concatenating a single array would return a slice, and not a copy.
     Ok(concat(&[&values.slice(rows.start, rows.len()), &values.slice(0, 0)])?)
 }
 
-/// Picks `spans` out of the stretches that hold them.
+/// Gathers the values in `spans` from the decoded runs that hold them.
 fn gather(decoded: &[Decoded], spans: &[Span]) -> Result<ArrayRef> {
     let arrays: Vec<&dyn Array> =
         decoded.iter().map(|(_, values)| values.as_ref().as_ref()).collect();
@@ -153,8 +155,8 @@ fn gather(decoded: &[Decoded], spans: &[Span]) -> Result<ArrayRef> {
             while decoded.get(index + 1).is_some_and(|(next, _)| *next <= start) {
                 index += 1;
             }
-            let (first, stop) =
-                (decoded[index].0, decoded.get(index + 1).map_or(end, |(next, _)| end.min(*next)));
+            let first = decoded[index].0;
+            let stop = decoded.get(index + 1).map_or(end, |(next, _)| end.min(*next));
             parts.push((index, (start - first) as usize..(stop - first) as usize));
             start = stop;
         }

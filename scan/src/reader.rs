@@ -13,22 +13,22 @@ use crate::live::LiveSegments;
 use crate::skipped::Skipped;
 use crate::{Column, Files};
 
-/// Reads one version of a table. What it works out from the manifest, it keeps for the next read.
+/// Reads one version of a table. It caches what it derives from the manifest for later reads.
 #[derive(Debug)]
 pub struct Reader {
     pub(crate) files: Files,
     pub(crate) manifest: Arc<Manifest>,
-    /// The same version with all its columns, of which a view may see only some.
+    /// The same version with all its columns. `manifest` may have only the columns that a view reads.
     pub(crate) whole: Arc<Manifest>,
-    /// What [`current`](Self::current) gives, without and with a compiler, unless that is this reader.
+    /// The cached results of [`current`](Self::current), without and with a compiler. `None` stands for this reader.
     pub(crate) current: [OnceLock<Option<Arc<Reader>>>; 2],
     pub(crate) derived: Arc<Derived>,
 }
 
-/// What is worked out from the manifest. Readers that differ only in their folders share it.
+/// The state that is derived from the manifest. Readers that differ only in their folder handles share it.
 #[derive(Debug, Default)]
 pub(crate) struct Derived {
-    /// Like [`Reader::current`], through the folder of the reader that asked first.
+    /// The readers behind [`Reader::current`]. They hold the folder handle of the first caller.
     pub(crate) current: [OnceLock<Option<Reader>>; 2],
     staleness: OnceLock<Vec<Staleness>>,
     indexes: OnceLock<Vec<Arc<IndexCoverage>>>,
@@ -49,7 +49,7 @@ impl Reader {
         }
     }
 
-    /// The same reader, which makes its requests through another handle to the table's folder.
+    /// Returns the same reader with another handle to the table's folder.
     #[must_use]
     pub fn through(&self, folder: &Folder) -> Self {
         Self {
@@ -61,13 +61,13 @@ impl Reader {
         }
     }
 
-    /// Reads the same rows through `manifest`, which has only some of the columns, or has them under other names.
+    /// Returns a reader of the same rows through `manifest`, which may omit or rename columns.
     #[must_use]
     pub fn narrowed(&self, manifest: Arc<Manifest>) -> Self {
         Self { whole: self.whole.clone(), ..Self::new(self.files.clone(), manifest) }
     }
 
-    /// The version with all its columns, also where the reader is [`narrowed`](Self::narrowed).
+    /// The manifest with all columns, even if the reader is [`narrowed`](Self::narrowed).
     pub fn whole(&self) -> &Manifest {
         &self.whole
     }
@@ -76,7 +76,7 @@ impl Reader {
         self.derived.staleness.get_or_init(|| Staleness::of_all(&self.whole))
     }
 
-    /// The version.
+    /// The manifest of the version that is read.
     pub fn manifest(&self) -> &Arc<Manifest> {
         &self.manifest
     }
@@ -92,7 +92,8 @@ impl Reader {
         self.derived.indexes.get_or_init(|| self.manifest.indexes().iter().map(coverage).collect())
     }
 
-    /// `index` without the rows in which a key is computed on read, since its entries are of the stored cells.
+    /// Removes the rows in which a key is computed on read from the coverage of `index`. The index's entries describe
+    /// the stored cells.
     fn as_read(&self, index: &Arc<Index>) -> Arc<Index> {
         let mut index = index.clone();
         for id in index.definition.clone().fields() {
@@ -126,7 +127,7 @@ impl Reader {
         let bound = filter.map(|filter| {
             filter.bind_with(self.readable_schema(), &|column| self.analyzer(column))
         });
-        let condition = bound.transpose().map_err(|error| self.unfit(error))?;
+        let condition = bound.transpose().map_err(|error| self.filter_error(error))?;
         Ok(ScanPlan {
             reader: self.clone(),
             schema: Column::schema(self.manifest.schema(), &columns),
@@ -152,7 +153,7 @@ impl Reader {
         AccessPath::choose(condition, indexes, partitions.flatten())
     }
 
-    pub(crate) fn unfit(&self, error: FilterError) -> Error {
+    pub(crate) fn filter_error(&self, error: FilterError) -> Error {
         match error {
             FilterError::UnknownColumn { column } => Error::not_found(
                 Entity::Column,
@@ -175,7 +176,7 @@ pub struct ScanPlan {
     pub(crate) use_indexes: bool,
     pub(crate) order: Vec<Order>,
     pub(crate) within: Option<RowSet>,
-    /// What the `fast` search mode has taken out of `within`.
+    /// The rows that the `fast` search mode has removed from `within`.
     pub(crate) skipped: Option<Skipped>,
     pub(crate) limit: Option<u64>,
     pub(crate) batch_size: Option<usize>,
@@ -183,13 +184,13 @@ pub struct ScanPlan {
 }
 
 impl ScanPlan {
-    /// Looks at none but these rows.
+    /// Restricts the scan to `rows`, in addition to any earlier restriction.
     #[must_use]
     pub fn within(self, rows: Option<RowSet>) -> Self {
         Self { within: self.within.into_iter().chain(rows).reduce(|a, b| &a & &b), ..self }
     }
 
-    /// Leaves out the rows that the `fast` search mode does, for the families that `is_fast` picks.
+    /// Applies the `fast` search mode to the index families for which `is_fast` is true.
     #[must_use]
     pub fn in_modes(self, is_fast: &dyn Fn(Family) -> bool) -> Self {
         let Some(search) = self.search() else { return self };
@@ -208,7 +209,7 @@ impl ScanPlan {
         Self { skipped: Some(Skipped { rows, ..skipped }), ..self.within(Some(rest)) }
     }
 
-    /// What it will leave out.
+    /// Returns warnings about the rows that the `fast` mode will skip.
     pub fn warnings(&self) -> Vec<Warning> {
         self.skipped.iter().filter_map(Skipped::warning).collect()
     }
@@ -217,12 +218,12 @@ impl ScanPlan {
         self.path.as_ref()?.search.as_ref()
     }
 
-    /// Gives the rows in this order, and equal ones in the table's.
+    /// Sorts the result. Rows that compare equal keep the table's order.
     pub fn order_by(self, order: Vec<Order>) -> Result<Self> {
         for Order { operand, .. } in &order {
             let field = operand
                 .resolve(self.reader.readable_schema())
-                .map_err(|error| self.reader.unfit(error))?;
+                .map_err(|error| self.reader.filter_error(error))?;
             if KeyShape::of(field.data_type()).is_none() {
                 return Err(Error::invalid(format!(
                     "cannot sort by column '{operand}' of type {}",
@@ -233,19 +234,19 @@ impl ScanPlan {
         Ok(Self { order, ..self })
     }
 
-    /// Stops after so many rows.
+    /// Limits the number of rows that are returned.
     #[must_use]
     pub fn limit(self, rows: Option<u64>) -> Self {
         Self { limit: rows, ..self }
     }
 
-    /// Gives at most so many rows in a batch.
+    /// Limits the number of rows in each batch.
     #[must_use]
     pub fn batch_size(self, rows: Option<usize>) -> Self {
         Self { batch_size: rows, ..self }
     }
 
-    /// The schema of its batches.
+    /// The schema of the scan's batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }

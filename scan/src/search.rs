@@ -10,15 +10,16 @@ use fragmenta_planner::{IndexCoverage, Search};
 
 use crate::Files;
 
-/// With fewer matches than this, gathering them is quick whatever share of the table they are.
+/// An index with at most this many matches is always used, because gathering them is fast whatever share of the table
+/// they are.
 const MANY_ROWS: u64 = 32 << 10;
 
-/// What indexes know. Either set may hold deleted rows.
+/// The result of an index search, as row ids. Either set may hold deleted rows.
 #[derive(Default)]
 pub(crate) struct Candidates {
-    /// No row outside these matches.
+    /// The rows that may match. No other row does.
     pub(crate) possible: RowSet,
-    /// Those of `possible` that match.
+    /// The subset of `possible` that is known to match.
     pub(crate) sure: RowSet,
 }
 
@@ -31,7 +32,8 @@ impl Candidates {
 
 pub(crate) struct Searcher<'a> {
     pub(crate) files: &'a Files,
-    /// The live rows, if an index in which most of them match is to leave them all to the scan.
+    /// The table's live rows. If set, an index in which most rows match is bypassed, and all these rows become
+    /// candidates.
     pub(crate) scannable: Option<&'a RowSet>,
 }
 
@@ -40,7 +42,7 @@ impl Searcher<'_> {
         self.run_within(search, None)
     }
 
-    /// What it says of rows that are not `wanted` means nothing.
+    /// Runs `search`. If `wanted` is given, the result is valid only for those rows.
     fn run_within(&self, search: &Search, wanted: Option<&RowSet>) -> Result<Candidates> {
         match search {
             Search::Index(index, query) => self.search_index(index, query, wanted),
@@ -128,7 +130,8 @@ pub(crate) fn search_segment(
     Ok(Candidates { possible: &covered(segment, &matches.maybe) | &sure, sure })
 }
 
-/// A segment still has entries for rows that have changed since. Its coverage is what rules them out.
+/// Converts ordinals to row ids. The segment still has entries for rows that changed after it was built, and its
+/// coverage removes them.
 fn covered(segment: &Segment, ordinals: &Ordinals) -> RowSet {
     if ordinals.is_empty() {
         RowSet::new()

@@ -1,4 +1,4 @@
-//! What a read in the `fast` search mode leaves out.
+//! The rows that a read skips in the `fast` search mode, and the warning about them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use fragmenta_planner::IndexCoverage;
 #[derive(Clone, Debug)]
 pub(crate) struct Skipped {
     pub(crate) rows: RowSet,
-    /// The names of the indexes that do not cover them.
+    /// The names of the indexes that do not cover `rows`.
     pub(crate) indexes: BTreeSet<String>,
 }
 
@@ -26,7 +26,8 @@ impl Skipped {
     }
 
     pub(crate) fn warning(&self) -> Option<Warning> {
-        let (indexes, rows) = (self.indexes.iter().cloned().collect(), self.rows.len());
+        let indexes = self.indexes.iter().cloned().collect();
+        let rows = self.rows.len();
         (rows > 0).then_some(Warning::SkippedRows { indexes, rows })
     }
 }

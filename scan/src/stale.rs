@@ -1,4 +1,4 @@
-//! Finds the stale cells of computed columns that a read goes by.
+//! Finds the stale cells of computed columns that affect a read's result, in order to warn about them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +29,7 @@ impl StaleCells {
 }
 
 impl Reader {
-    /// The rows in which it gives a stale value for a column, if there are any.
+    /// Returns the rows in which this reader returns a stale value for the column `id`, if there are any.
     pub fn stale_rows(&self, id: FieldId) -> Option<&RowSet> {
         let state = self.staleness().iter().find(|state| state.column.field == id)?;
         let rows = if self.files.on_read.is_empty() { &state.stale } else { &state.stale_on_read };
@@ -42,24 +42,27 @@ impl Reader {
 }
 
 impl ScanPlan {
-    /// A warning for each computed column in which the scan meets stale cells: those that it gives, and those that
-    /// decide whether a row passes or where it sorts. It reads no row unless one of its columns has a stale cell.
+    /// Returns a warning for each computed column with stale cells that the scan returns, filters on or sorts by. No
+    /// row is read unless one of the scan's columns has a stale cell.
     pub fn stale_cells(&self) -> Result<Vec<Warning>> {
         let sorted = self.order.iter().flat_map(|order| order.operand.columns());
         self.stale_cells_with(sorted, |stale| {
-            // Only a limit makes the rows that are given depend on the others.
+            // Without a limit, whether a row is returned does not depend on other rows, so scanning the stale rows is
+            // enough.
             self.clone().within(self.limit.is_none().then_some(stale)).ids()
         })
     }
 
-    /// [`stale_cells`](Self::stale_cells), for a read that ranks the scan's rows by the columns `ranked`.
-    /// `given` tells which rows the read gives, or at least which among some stale ones.
+    /// Like [`stale_cells`](Self::stale_cells), for a read that ranks the scan's rows by the columns `ranked`.
+    /// `given` receives the stale rows, and returns the rows of the read's result. It may leave out rows that are not
+    /// stale.
     pub fn stale_cells_with(
         &self,
         ranked: impl IntoIterator<Item = String>,
         given: impl FnOnce(RowSet) -> Result<RowSet>,
     ) -> Result<Vec<Warning>> {
-        let (reader, mut cells) = (&self.reader, StaleCells::default());
+        let reader = &self.reader;
+        let mut cells = StaleCells::default();
         if reader.staleness().is_empty() {
             return Ok(Vec::new());
         }
@@ -85,7 +88,7 @@ impl ScanPlan {
         Ok(cells.warnings())
     }
 
-    /// The rows that it gives.
+    /// Runs the scan, and returns the ids of its rows.
     fn ids(self) -> Result<RowSet> {
         let columns = vec![Column::row_id()];
         let schema = Column::schema(self.reader.manifest.schema(), &columns);

@@ -4,9 +4,9 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ScanStats {
-    /// The rows that were looked at: all that no index ruled out.
+    /// The number of rows that were examined, because no index ruled them out.
     pub rows_read: u64,
-    /// Those of them that the filter was evaluated on.
+    /// The number of examined rows that the filter was evaluated on.
     pub rows_checked: u64,
     /// The bytes of layers and segments that came from the store, and not from the cache.
     pub bytes_read: u64,

@@ -1,4 +1,5 @@
-//! Runs a scan: chunks in order, a wave of them at a time.
+//! Runs a scan. The candidate rows are divided into chunks, which are read in parallel, one round at a time, and
+//! returned in order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,32 +20,33 @@ use crate::pages::Purpose;
 use crate::search::{Candidates, Searcher};
 use crate::{Column, Files, ScanPlan, ScanStats, heap};
 
-/// A scan of at most so many candidates is a lookup, and its pages go through the cache.
+/// A scan of at most this many candidates is a lookup, and its pages go through the cache.
 const LOOKUP_ROWS: u64 = 64 << 10;
 
-/// A wave holds two full chunks for each thread up to this many, or else many small chunks.
+/// A round holds two full chunks per thread, for at most `ROUND_THREADS` threads, or up to `ROUND_CHUNKS` small
+/// chunks.
 const ROUND_THREADS: usize = 16;
 const ROUND_CHUNKS: usize = 512;
 
-/// Neighbouring results are joined into batches of up to this many rows.
+/// Small consecutive results are concatenated into batches of up to this many rows.
 const SMALL_BATCH_ROWS: usize = 8192;
 
-/// A chunk, and what its rows must still pass.
+/// A chunk, and the filter that its rows must still pass.
 type Job = (Chunk, Option<Arc<Check>>);
 
-/// The rows of a scan. Unless they are sorted, they are read as they are asked for, in bounded memory.
-/// Nothing follows an error.
+/// The result of a scan. Unless it is sorted, rows are read on demand, in bounded memory. The iterator ends after an
+/// error.
 pub struct Batches {
     plan: ScanPlan,
     files: Files,
     purpose: Purpose,
-    /// For rows that no index is sure of, and for the others.
+    /// The filter for chunks with rows that no index is sure of, and the remaining filter for all other chunks.
     checks: [Option<Arc<Check>>; 2],
     unsure: Option<RowSet>,
     fragments: std::vec::IntoIter<(Arc<Fragment>, Option<RowSet>)>,
     jobs: VecDeque<Job>,
     ready: VecDeque<RecordBatch>,
-    /// The most chunks in the next wave. Under a limit it starts small, since one may be enough.
+    /// The maximum number of chunks in the next round. With a limit it starts at 1, because one chunk may be enough.
     round_chunks: usize,
     wanted: usize,
     stats: ScanStats,
@@ -52,7 +54,8 @@ pub struct Batches {
 }
 
 impl ScanPlan {
-    /// Reads about so many bytes of rows at a time at most, in smaller batches if need be.
+    /// Limits the memory for the rows that are read at one time to about `bytes`. Batches become smaller if
+    /// necessary.
     #[must_use]
     pub fn holding(self, bytes: u64) -> Self {
         Self { held_bytes: bytes, ..self }
@@ -67,8 +70,9 @@ impl ScanPlan {
         if !self.order.is_empty() {
             return self.run_ordered();
         }
-        let (files, manifest, path) =
-            (self.reader.files.metered(), &self.reader.manifest, self.path.as_ref());
+        let files = self.reader.files.metered();
+        let manifest = &self.reader.manifest;
+        let path = self.path.as_ref();
         let live = manifest.fragments().live();
         let only_counts = self.columns.is_empty() && path.is_none_or(|path| path.rest.is_none());
         let searcher = Searcher { files: &files, scannable: (!only_counts).then_some(live) };
@@ -126,18 +130,18 @@ impl ScanPlan {
 }
 
 impl Batches {
-    /// Records the table that the rows come from, and its latest version when they were asked for.
+    /// Records the table that the rows come from, and its latest version at the time of the request.
     #[must_use]
     pub fn with_source(self, source: Option<(TableId, Arc<Manifest>)>) -> Self {
         Self { source, ..self }
     }
 
-    /// What [`with_source`](Self::with_source) recorded.
+    /// Returns what [`with_source`](Self::with_source) recorded.
     pub fn source(&self) -> Option<&(TableId, Arc<Manifest>)> {
         self.source.as_ref()
     }
 
-    /// A scan that has found all its rows already, at this cost.
+    /// Wraps the rows of a finished scan, and what finding them cost.
     pub(crate) fn of(plan: ScanPlan, rows: RecordBatch, stats: ScanStats) -> Result<Self> {
         let mut batches =
             ScanPlan { path: None, order: Vec::new(), ..plan }.within(Some(RowSet::new())).run()?;
@@ -145,7 +149,7 @@ impl Batches {
         batches.enqueue(vec![rows]).map(|()| batches)
     }
 
-    /// Gives so many rows without columns, which need not be looked for in any fragment.
+    /// Queues `rows` rows without columns. A count needs no fragment for the rows that an index is sure of.
     fn enqueue_counted(&mut self, rows: u64) -> Result<()> {
         let rows = self.wanted.min(rows as usize);
         self.wanted -= rows;
@@ -171,7 +175,7 @@ impl Batches {
         }
     }
 
-    /// All the rows that are left, as one batch.
+    /// Reads all remaining rows into one batch.
     pub fn into_batch(mut self) -> Result<RecordBatch> {
         self.rest()
     }
@@ -185,7 +189,7 @@ impl Batches {
     fn next_job(&mut self) -> Option<Job> {
         while self.jobs.is_empty() {
             let (fragment, rows) = self.fragments.next()?;
-            for chunk in Chunk::cut_sparingly(
+            for chunk in Chunk::cut_coalesced(
                 self.plan.chunk_bytes(),
                 &self.files,
                 &fragment,
@@ -203,7 +207,10 @@ impl Batches {
 
     fn next_round(&mut self) -> Vec<Job> {
         let shares = 2 * rayon::current_num_threads().min(ROUND_THREADS) as u64;
-        let (mut round, mut rows, mut bytes, mut assured) = (Vec::new(), 0, 0, 0);
+        let mut round = Vec::new();
+        let mut rows = 0;
+        let mut bytes = 0;
+        let mut assured = 0;
         while round.len() < self.round_chunks
             && rows < shares * u64::from(CHUNK_ROWS)
             && bytes < self.plan.held_bytes.min(shares * CHUNK_BYTES)
@@ -226,8 +233,10 @@ impl Batches {
     }
 
     fn run_round(&mut self, mut round: &[Job]) -> Result<()> {
-        // A lookup that finds its pages in the cache is over before another thread would wake.
-        let (mut batches, bytes_before) = (Vec::new(), self.files.folder().bytes_read());
+        // A lookup stays on this thread until it misses the cache, because cache hits finish before another thread
+        // could wake.
+        let mut batches = Vec::new();
+        let bytes_before = self.files.folder().bytes_read();
         if self.files.folder().store().is_remote() {
             batches =
                 self.files.folder().each(std::mem::take(&mut round), |job| self.run_job(job))?;
@@ -255,7 +264,9 @@ impl Batches {
             heap::expect_reuse(bytes / rayon::current_num_threads().min(ROUND_THREADS));
         }
 
-        let (mut small, mut small_rows, mut small_bytes) = (Vec::new(), 0, 0);
+        let mut small = Vec::new();
+        let mut small_rows = 0;
+        let mut small_bytes = 0;
         for mut batch in batches.into_iter().flatten() {
             if batch.num_rows() > self.wanted {
                 batch = batch.slice(0, self.wanted);

@@ -1,4 +1,4 @@
-//! From row ids to rows, and from a filter to row ids.
+//! Reads rows by id, and finds the ids of the rows that pass a filter.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::search::Searcher;
 use crate::{Column, Reader, ScanPlan, ScanStats, ids_in};
 
 impl Reader {
-    /// `columns` of those of `rows` that are live, in the table's order.
+    /// Reads `columns` of the live rows among `rows`, in the table's order.
     pub(crate) fn read_rows(
         self: &Arc<Self>,
         rows: &RowSet,
@@ -20,12 +20,12 @@ impl Reader {
         self.plan(columns, None, false)?.within(Some(rows.clone())).run()?.into_batch()
     }
 
-    /// `columns` of `rows`, in the order given, repeats included. Each must be live.
+    /// Reads `columns` of `rows` in the given order, including repeats. Fails if a row is not live.
     pub fn take(self: &Arc<Self>, rows: &[RowId], columns: Vec<Column>) -> Result<RecordBatch> {
         self.take_counted(rows, columns).map(|(batch, _)| batch)
     }
 
-    /// [`take`](Self::take), and what it cost.
+    /// Like [`take`](Self::take), but also returns what the read cost.
     pub fn take_counted(
         self: &Arc<Self>,
         rows: &[RowId],
@@ -55,10 +55,12 @@ impl Reader {
 }
 
 impl ScanPlan {
-    /// The rows of a scan whose one column is the row id. Those that an index is sure of are not visited one by one.
+    /// Runs a scan whose only column is the row id. Rows that an index is sure of are added as a set, and not one by
+    /// one.
     pub(crate) fn rows(&self) -> Result<(RowSet, ScanStats)> {
-        let (files, live, mut plan) =
-            (self.reader.files.metered(), self.reader.manifest.fragments().live(), self.clone());
+        let files = self.reader.files.metered();
+        let live = self.reader.manifest.fragments().live();
+        let mut plan = self.clone();
         let mut rows = RowSet::new();
         if let Some(path) = &mut plan.path
             && let Some(search) = path.search.take()

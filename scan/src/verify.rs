@@ -14,12 +14,12 @@ use fragmenta_planner::IndexCoverage;
 use crate::search::search_segment;
 use crate::{KeyReader, Reader};
 
-/// A method that does not keep each row's key is asked about so many rows.
+/// The number of rows that are sampled to verify a segment that does not store each row's exact key.
 const SAMPLE_ROWS: u64 = 2048;
 
 impl Reader {
-    /// Fails unless `segment` finds the live rows that it covers by the keys that the table has for
-    /// them. If it keeps those keys, it must find each row under its own and under no other.
+    /// Fails unless `segment` finds each live row that it covers by the key that the table holds for that row. A
+    /// segment of exact keys must also find the row under no other key. Other segments are checked on a sample.
     pub fn verify_segment(
         &self,
         index: &IndexCoverage,
@@ -42,7 +42,8 @@ impl Reader {
         };
 
         let rows = segment.coverage.mask(live);
-        let (source, mut ids) = (keys.of(&self.sources(&rows)), rows.iter());
+        let source = keys.of(&self.sources(&rows));
+        let mut ids = rows.iter();
         let mut by_key: BTreeMap<Option<Vec<u8>>, Vec<RowId>> = BTreeMap::new();
         for part in 0..source.lengths().len() {
             let part = source.read(part)?;
@@ -72,9 +73,10 @@ fn only(key: Option<Vec<u8>>) -> KeySet {
     KeySet::new(key.as_deref().map(KeyRange::point), key.is_none())
 }
 
-/// A query that one row passes, and that `method` serves.
+/// Returns a query that `row` passes and that `method` serves, if there is one.
 fn probe(method: &dyn Method, ranking: Option<Ranking>, row: &RecordBatch) -> Option<Query> {
-    let (field, value) = (row.schema_ref().field(0), row.column(0));
+    let field = row.schema_ref().field(0);
+    let value = row.column(0);
     if let Some(Ranking::Text(analyzer)) = ranking {
         let words = Words::new(
             texts(value).ok()?.iter().next()??,

@@ -1,7 +1,7 @@
-//! `bitmap`: for each distinct key, the set of its rows.
+//! `bitmap`: stores the set of rows for each distinct key.
 //!
-//! A set is stored as packed gaps, which takes few bits when keys are few, and is a Roaring bitmap
-//! once in memory.
+//! On disk, a set is the bit-packed gaps between its rows, which is compact when there are few distinct keys. In
+//! memory it is a Roaring bitmap.
 
 use fragmenta_filter::{Keys, Query};
 use fragmenta_format::{Result, SegmentVersions};

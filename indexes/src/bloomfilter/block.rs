@@ -1,4 +1,4 @@
-//! One filter: blocks of eight words, in each of which a key sets one bit.
+//! A split-block Bloom filter. A key hashes to one block of eight words, and sets one bit in each word.
 
 use multiversion::multiversion;
 
@@ -20,7 +20,7 @@ pub(super) fn hash(key: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(key)
 }
 
-/// Which of so many blocks a hash goes to.
+/// Returns the index of the block that `hash` belongs to, in a filter of `blocks` blocks.
 #[inline(always)]
 pub(super) fn block_of(hash: u64, blocks: usize) -> usize {
     (((hash >> 32) * blocks as u64) >> 32) as usize
@@ -39,7 +39,7 @@ pub(super) fn insert(filter: &mut [Block], hashes: &[u64]) {
     }
 }
 
-/// Sets `found` for each of `blocks` that may have `hash`.
+/// Sets the entry of `found` for each block that may contain `hash`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn test(blocks: &[Block], hash: u64, found: &mut [bool]) {
     let bits = bits(hash);
@@ -49,13 +49,15 @@ pub(super) fn test(blocks: &[Block], hash: u64, found: &mut [bool]) {
     }
 }
 
-/// The fewest blocks with which a filter of so many keys errs at most so often.
+/// Returns the minimum number of blocks for a filter of `keys` keys with a false positive rate of `probability`.
 ///
-/// The usual formula takes each block to be as full as the next, and so promises too much. In truth
-/// the keys in a block follow Poisson's law, and the crowded blocks make most of the errors.
+/// The usual formula assumes that all blocks are equally full, and so underestimates the rate. The number of keys in
+/// a block follows a Poisson distribution, and the crowded blocks cause most false positives.
 pub(super) fn blocks_for(keys: u32, probability: f64) -> u64 {
     let error_rate = |load: f64| {
-        let (mut share, mut clear, mut rate) = ((-load).exp(), 1.0, 0.0);
+        let mut share = (-load).exp();
+        let mut clear = 1.0;
+        let mut rate = 0.0;
         for count in 1..64 + 2 * load as u32 {
             share *= load / f64::from(count);
             clear *= 31.0 / 32.0;
@@ -63,7 +65,8 @@ pub(super) fn blocks_for(keys: u32, probability: f64) -> u64 {
         }
         rate
     };
-    let (mut low, mut high) = (0.0, 256.0);
+    let mut low = 0.0;
+    let mut high = 256.0;
     for _ in 0..32 {
         let load = f64::midpoint(low, high);
         if error_rate(load) <= probability { low = load } else { high = load }

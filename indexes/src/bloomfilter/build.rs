@@ -12,7 +12,7 @@ use super::layout::{PAGE_BLOCKS, Root, Stripe};
 use crate::source::PartLoader;
 use crate::{Job, KeySource, keys_of};
 
-/// The hashes of some neighbouring rows.
+/// The key hashes of a run of consecutive rows.
 struct Part {
     rows: Range<u32>,
     hashes: Vec<u64>,
@@ -27,7 +27,7 @@ impl Part {
         Ok((Self { rows: first..first + keys.len() as u32, hashes, nulls: keys.nulls }, bytes))
     }
 
-    /// Adds those of `rows` that it has to their filter, and says whether any is NULL.
+    /// Inserts this part's share of `rows` into `filter`. Returns whether any of those rows is NULL.
     fn add(&self, rows: &Range<u32>, filter: &mut [Block]) -> bool {
         let offset =
             |row: u32| (row.clamp(self.rows.start, self.rows.end) - self.rows.start) as usize;
@@ -68,7 +68,8 @@ pub(super) fn build(
         null_zones: Vec::new(),
     };
 
-    let (mut out, mut parts) = ((job.create)()?, Vec::<Part>::new());
+    let mut out = (job.create)()?;
+    let mut parts = Vec::<Part>::new();
     for stripe in root.stripes() {
         let mut filters = vec![Block::default(); stripe.zones.len() * blocks as usize];
         let mut has_null = vec![false; stripe.zones.len()];
@@ -101,7 +102,8 @@ pub(super) fn build(
 }
 
 fn write(stripe: &Stripe, filters: &[Block], out: &mut BlockWriter) -> Result<()> {
-    let (blocks, mut page) = (filters.len() / stripe.zones.len(), Vec::new());
+    let blocks = filters.len() / stripe.zones.len();
+    let mut page = Vec::new();
     (0..blocks).step_by(stripe.depth).try_for_each(|first| {
         page.clear();
         for block in (first..blocks.min(first + stripe.depth))

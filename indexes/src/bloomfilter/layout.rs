@@ -1,4 +1,4 @@
-//! Where a filter's blocks are in a segment.
+//! The layout of a bloomfilter segment: which page holds each block of each zone's filter.
 
 use std::ops::Range;
 
@@ -8,35 +8,40 @@ use super::block::Block;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
-/// The most blocks in a page, and so the most zones in a stripe.
+/// The maximum number of blocks in a page. A page has a block of every zone in its stripe, so this also limits a
+/// stripe's zones.
 pub(super) const PAGE_BLOCKS: u32 = 256;
 
 pub(super) struct Root {
     pub(super) rows: u32,
     pub(super) zone_rows: u32,
-    /// The blocks in each zone's filter.
+    /// The number of blocks in each zone's filter.
     pub(super) blocks: u32,
-    /// The zones in each stripe but the last.
+    /// The number of zones in each stripe, except possibly the last.
     pub(super) stripe_zones: u32,
     /// The zones that have a NULL.
     pub(super) null_zones: Vec<u32>,
 }
 
-/// Some neighbouring zones. Each of its pages has the same few blocks of them all, block by block.
+/// A run of consecutive zones whose filters are interleaved. Each page holds the same few blocks of every filter in
+/// the stripe.
 pub(super) struct Stripe {
     pub(super) zones: Range<u32>,
     pub(super) first_page: u32,
-    /// How many of each filter's blocks a page has.
+    /// The number of blocks that each filter has in one page.
     pub(super) depth: usize,
 }
 
 impl Root {
     pub(super) fn stripes(&self) -> impl Iterator<Item = Stripe> + use<> {
-        let (all, size, blocks, mut pages) =
-            (self.rows.div_ceil(self.zone_rows), self.stripe_zones, self.blocks, 0u32);
+        let all = self.rows.div_ceil(self.zone_rows);
+        let size = self.stripe_zones;
+        let blocks = self.blocks;
+        let mut pages = 0u32;
         (0..all).step_by(size as usize).map(move |first| {
             let zones = first..all.min(first.saturating_add(size));
-            let (first_page, depth) = (pages, PAGE_BLOCKS / zones.len() as u32);
+            let first_page = pages;
+            let depth = PAGE_BLOCKS / zones.len() as u32;
             pages = pages.saturating_add(blocks.div_ceil(depth));
             Stripe { zones, first_page, depth: depth as usize }
         })
@@ -56,8 +61,10 @@ impl Root {
 
 impl Decode for Root {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (rows, zone_rows, blocks, stripe_zones) =
-            (bytes.number()?, bytes.number()?, bytes.number()?, bytes.number()?);
+        let rows = bytes.number()?;
+        let zone_rows = bytes.number()?;
+        let blocks = bytes.number()?;
+        let stripe_zones = bytes.number()?;
         FormatError::ensure(
             zone_rows > 0 && blocks > 0 && (1..=PAGE_BLOCKS).contains(&stripe_zones),
             "its filters have no size",

@@ -1,6 +1,6 @@
-//! `bloomfilter`: a split-block Bloom filter for each zone of neighbouring rows.
+//! `bloomfilter`: a split-block Bloom filter for each zone, which is a run of consecutive rows.
 //!
-//! A key tests the same block in every zone's filter. So the filters of a stripe of zones are stored
+//! A key tests the same block in every zone's filter. The filters of a stripe of zones are therefore interleaved
 //! block by block, and a lookup reads one page for the whole stripe.
 
 mod block;
@@ -46,8 +46,8 @@ impl Method for BloomFilter {
     }
 
     fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
-        let (items, probability) =
-            (NUMBER_OF_ITEMS.count_in(job.options)?, PROBABILITY.probability_in(job.options)?);
+        let items = NUMBER_OF_ITEMS.count_in(job.options)?;
+        let probability = PROBABILITY.probability_in(job.options)?;
         Ok(vec![build::build(keys, items, probability, job)?.into()])
     }
 

@@ -6,7 +6,7 @@ use super::block::{block_of, hash, test};
 use super::layout::{Page, Root};
 use crate::{Ordinals, SegmentFile};
 
-/// The rows of each zone that may have one of `keys`, or a NULL if that is wanted.
+/// Returns the rows of every zone that may contain one of `keys`, or that contains a NULL if `wants_null`.
 pub(super) fn search(file: &SegmentFile<'_>, keys: &[&[u8]], wants_null: bool) -> Result<Ordinals> {
     let root = file.root::<Root>()?;
     let mut probes: Vec<(usize, u64)> = keys
@@ -19,7 +19,8 @@ pub(super) fn search(file: &SegmentFile<'_>, keys: &[&[u8]], wants_null: bool) -
     let mut rows = Ordinals::default();
     let mut add = |zone: u32| rows.insert_span(root.rows_of(zone..zone.saturating_add(1)));
     for stripe in root.stripes() {
-        let (width, mut found) = (stripe.zones.len(), vec![false; stripe.zones.len()]);
+        let width = stripe.zones.len();
+        let mut found = vec![false; stripe.zones.len()];
         for probes in probes.chunk_by(|a, b| a.0 / stripe.depth == b.0 / stripe.depth) {
             let page = file.page::<Page>(
                 stripe.first_page.saturating_add((probes[0].0 / stripe.depth) as u32),

@@ -1,6 +1,6 @@
 //! `btree`: every (key, row) pair in key order, in pages of a fixed number of rows.
 //!
-//! The root has each page's first and last key, so a lookup reads the root and one page.
+//! The root holds the first and last key of each page, so a lookup reads the root and one page.
 
 mod ranges;
 mod search;
@@ -19,7 +19,8 @@ const BUILD_MODE: OptionSpec = OptionSpec::choice("build_mode", &["fragment", "r
 const ROWS_PER_RANGE: OptionSpec =
     OptionSpec::count("rows_per_range", 1_000_000).requiring("build_mode", "range");
 
-/// If resolved options ask for one order over all rows, the rows in each segment that it is cut into.
+/// Returns the number of rows per segment if `options` ask for a range build, which sorts all rows and then splits
+/// them into segments by key.
 pub fn rows_per_range(options: &Options) -> Option<u32> {
     ROWS_PER_RANGE.count_in(options).ok().filter(|_| ROWS_PER_RANGE.applies(options))
 }

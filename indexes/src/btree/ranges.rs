@@ -1,11 +1,11 @@
-//! Cuts one sorted order into segments. NULL comes after every key.
+//! The range build: splits one sorted run into segments with consecutive key ranges. NULL sorts after every key.
 
 use fragmenta_format::Result;
 
 use crate::postings::{Groups, Layout, Run, Sorted, Spill, merge};
 use crate::{Job, Ordinals, Renumbering, Written};
 
-/// A range is copied so many rows at a time.
+/// The number of rows that are copied into a range at a time, which bounds the memory of the copy.
 const STEP_ROWS: usize = 4096;
 
 pub(super) fn write(
@@ -14,13 +14,12 @@ pub(super) fn write(
     layout: Layout,
     job: Job<'_>,
 ) -> Result<Vec<Written>> {
-    let (mut rest, mut nulls) = (
-        RunReader { run: sorted.run, groups: Groups::default(), position: 0 },
-        sorted.nulls.iter(),
-    );
+    let mut rest = RunReader { run: sorted.run, groups: Groups::default(), position: 0 };
+    let mut nulls = sorted.nulls.iter();
     let range = |_| {
-        // A segment numbers its own rows, so they must all be known before its first page is written.
-        let (mut members, mut left) = (Members::new(size, sorted.rows), size);
+        // A segment renumbers its rows from 0, so the whole range must be known before its first page is written.
+        let mut members = Members::new(size, sorted.rows);
+        let mut left = size;
         let run = Spill::default().keep(Box::new(std::iter::from_fn(|| {
             let taken = rest.take(STEP_ROWS.min(left)).transpose()?;
             Some(taken.inspect(|groups| {
@@ -33,25 +32,26 @@ pub(super) fn write(
 
         let (rows, rank) = members.finish();
         let run = merge(vec![Box::new(run.map(|groups| Ok(groups?.map_rows(&rank))))], job.budget);
-        let (nulls, count) = (nulls.iter().filter_map(&rank).collect(), rows.len() as u32);
+        let nulls = nulls.iter().filter_map(&rank).collect();
+        let count = rows.len() as u32;
         let written = Sorted { run, nulls, rows: count }.write(layout, job)?;
         Ok(Written { rows: Some(rows), ..written })
     };
     (0..sorted.rows).step_by(size).map(range).collect()
 }
 
-/// The rows of one range. However large the range is, they take under a byte for each row of the whole build.
+/// The set of rows in one range. It takes less than a byte for each row of the build, whatever the range's size.
 enum Members {
     Few(Vec<u32>),
     /// A bit for each row of the build.
     Many(Vec<u64>),
 }
 
-/// Gives a row's ordinal within its range.
+/// Maps a row's ordinal in the build to its ordinal in the range.
 type Rank = Box<dyn Fn(u32) -> Option<u32> + Sync>;
 
 impl Members {
-    /// For a range of `size` out of `total` rows.
+    /// Creates an empty set for a range of `size` out of `total` rows.
     fn new(size: usize, total: u32) -> Self {
         match total.div_ceil(u64::BITS) as usize {
             words if size < words => Self::Few(Vec::with_capacity(size)),
@@ -80,7 +80,8 @@ impl Members {
                 });
                 let before: Vec<u32> = before.collect();
                 let rank = move |row: u32| {
-                    let (word, lower) = (row as usize / 64, (1 << (row % 64)) - 1);
+                    let word = row as usize / 64;
+                    let lower = (1 << (row % 64)) - 1;
                     Some(before[word] + (bits[word] & lower).count_ones())
                 };
                 (rows, Box::new(rank))
@@ -89,7 +90,7 @@ impl Members {
     }
 }
 
-/// What is left of a run.
+/// Reads a run a given number of rows at a time.
 struct RunReader<'a> {
     run: Run<'a>,
     groups: Groups,
@@ -97,16 +98,14 @@ struct RunReader<'a> {
 }
 
 impl RunReader<'_> {
-    /// The next rows, if any are left and any are asked for.
+    /// Returns up to `max_rows` more rows, or `None` if the run has ended or `max_rows` is 0.
     fn take(&mut self, max_rows: usize) -> Result<Option<Groups>> {
         while self.position == self.groups.rows.len() {
             let Some(next) = self.run.next() else { return Ok(None) };
             (self.groups, self.position) = (next?, 0);
         }
-        let (span, mut taken) = (
-            self.position..self.groups.rows.len().min(self.position + max_rows),
-            Groups::default(),
-        );
+        let span = self.position..self.groups.rows.len().min(self.position + max_rows);
+        let mut taken = Groups::default();
         self.position = span.end;
         Ok((max_rows > 0).then(|| {
             let keys = self.groups.keys_of(span.clone());

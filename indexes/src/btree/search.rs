@@ -22,7 +22,8 @@ pub(super) fn first_keys(
     is_lowest: bool,
     mut rows: u64,
 ) -> Result<Vec<(Vec<u8>, u64)>> {
-    let (root, mut found) = (file.root::<Directory>()?, Vec::new());
+    let root = file.root::<Directory>()?;
+    let mut found = Vec::new();
     for range in from_end(keys.ranges().iter(), is_lowest) {
         for page in from_end(root.pages_for(range), is_lowest) {
             let page = file.page::<Groups>(page)?;

@@ -1,4 +1,4 @@
-//! Writing an fts segment: a shard for each wave of rows, so that nothing is ever spilled.
+//! Writes an fts segment. Each round of rows that fits the budget becomes one shard, so nothing is spilled.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -17,14 +17,17 @@ use crate::key_list::{ByteStrings, KeyList};
 use crate::source::PartLoader;
 use crate::{Budget, Job, KeySource};
 
-/// A thread encodes neighbouring terms that have about so many occurrences between them.
+/// The approximate number of term occurrences that one parallel task encodes.
 const TASK_OCCURRENCES: u64 = 64 << 10;
 
 pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> Result<FileRef> {
-    let (mut loader, mut out, mut shards) =
-        (PartLoader::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    let mut loader = PartLoader::new(keys, job.budget)?;
+    let mut out = (job.create)()?;
+    let mut shards = Vec::new();
     while !loader.is_done() {
-        let (first, idle, made) = (loader.rows_read(), Mutex::new(Vec::new()), AtomicUsize::new(0));
+        let first = loader.rows_read();
+        let idle = Mutex::new(Vec::new());
+        let made = AtomicUsize::new(0);
         let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
         let parts = loader.next_round(|start: u32, part: &RecordBatch| {
             let texts = texts(part.column(0)).map_err(Error::invalid)?;
@@ -59,9 +62,10 @@ pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> R
     out.finish(&Root { has_positions: analyzer.with_position, shards }.encode())
 }
 
-/// All the terms in order. Each part comes to have its own in that order, and by their places in it.
+/// Returns the distinct terms of all vocabularies in order. Renumbers each part's terms by their positions in that
+/// list, and sorts them.
 fn sort_terms<'a>(vocabularies: &'a [ByteStrings], parts: &mut [Part]) -> Vec<&'a [u8]> {
-    // Most terms differ in their first 8 bytes, which compare without a look at the terms.
+    // Most terms differ in their first 8 bytes, which compare as an integer without following a pointer.
     let start = |term: &[u8]| word_at_or_after(&term[..term.len().min(8)]).unwrap_or(u64::MAX);
     let each = |(vocabulary, words): (usize, &'a ByteStrings)| {
         (0..words.ends.len())
@@ -70,10 +74,9 @@ fn sort_terms<'a>(vocabularies: &'a [ByteStrings], parts: &mut [Part]) -> Vec<&'
     let mut all: Vec<_> = vocabularies.iter().enumerate().flat_map(each).collect();
     all.par_sort_unstable_by_key(|(term, ..)| *term);
 
-    let (mut terms, mut places) = (
-        Vec::new(),
-        vocabularies.iter().map(|words| vec![0; words.ends.len()]).collect::<Vec<Vec<u32>>>(),
-    );
+    let mut terms = Vec::new();
+    let mut places =
+        vocabularies.iter().map(|words| vec![0; words.ends.len()]).collect::<Vec<Vec<u32>>>();
     for equal in all.chunk_by(|a, b| a.0 == b.0) {
         equal
             .iter()
@@ -95,7 +98,8 @@ fn write(
     budget: Budget,
     out: &mut BlockWriter,
 ) -> Result<Shard> {
-    let (mut entries, mut first_rows) = (Vec::with_capacity(terms.len()), Vec::new());
+    let mut entries = Vec::with_capacity(terms.len());
+    let mut first_rows = Vec::new();
     for term_ranges in term_ranges(terms.len(), parts).chunks(4 * budget.workers()) {
         let encode = |terms: &Range<u32>| EncodedTerms::encode(terms.clone(), parts, with_position);
         for mut encoded in
@@ -136,7 +140,9 @@ fn term_ranges(terms: usize, parts: &[Part]) -> Vec<Range<u32>> {
         .iter()
         .flat_map(|part| &part.terms)
         .for_each(|(term, span)| counts[*term as usize] += span.len() as u64);
-    let (mut term_ranges, mut start, mut held) = (Vec::new(), 0, 0);
+    let mut term_ranges = Vec::new();
+    let mut start = 0;
+    let mut held = 0;
     for (end, count) in (1..).zip(counts) {
         held += count;
         if held >= TASK_OCCURRENCES || end as usize == terms {

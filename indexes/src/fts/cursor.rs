@@ -1,4 +1,4 @@
-//! Walks one term's postings in one shard. It reads only the pages that it stops in.
+//! Iterates over one term's postings in one shard, and reads only the pages that it stops in.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::TextSegment;
 use super::layout::{BLOCK_POSTINGS, Entry, Impact, Numbers, PAGE_POSTINGS, Postings, Shard};
 use crate::SegmentFile;
 
-/// The row of a cursor that has passed its last.
+/// The `row` of an exhausted cursor.
 pub(super) const END: u32 = u32::MAX;
 
 const MISSING_POSTINGS: &str = "a term lacks some of its postings";
@@ -16,15 +16,15 @@ const MISSING_POSTINGS: &str = "a term lacks some of its postings";
 pub(super) struct Cursor<'a> {
     file: SegmentFile<'a>,
     pub(super) entry: Entry,
-    /// The blocks that a page takes, with its positions.
+    /// The number of blocks per page of postings: 2 if each is followed by its positions, and otherwise 1.
     stride: u32,
-    /// The first row in each of the term's pages but the first.
+    /// The first row of each of the term's pages, except for its first page.
     later_rows: &'a [u32],
-    /// Which of the term's pages it is in.
+    /// The index of the current page among the term's pages.
     number: usize,
     page: Arc<Postings>,
     positions: Option<Arc<Numbers>>,
-    /// Where it is in that page, and where the term's postings there end.
+    /// The index of the current posting in `page`. The term's postings in that page stop before `end`.
     index: usize,
     end: usize,
     pub(super) row: u32,
@@ -32,9 +32,10 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub(super) fn open(segment: &TextSegment<'a>, shard: &'a Shard, entry: Entry) -> Result<Self> {
-        let (file, stride) = (segment.file, 1 + u32::from(segment.root.has_positions));
+        let file = segment.file;
+        let stride = 1 + u32::from(segment.root.has_positions);
         let pages = (entry.offset as usize + entry.rows as usize).div_ceil(PAGE_POSTINGS);
-        // The pages of postings end where those of terms start.
+        // The pages of postings end where the pages of terms start.
         let from_end = shard.dictionary.saturating_sub(entry.block) / stride;
         let first = shard.first_rows.len().checked_sub(from_end as usize);
         let later_rows = first.and_then(|first| shard.first_rows.get(first + 1..first + pages));
@@ -53,7 +54,7 @@ impl<'a> Cursor<'a> {
         cursor.start_at(entry.offset as usize).map(|()| cursor)
     }
 
-    /// How many of its rows, from the one that it is at, `counts` picks.
+    /// Counts the remaining rows, including the current one, for which `counts` is true.
     pub(super) fn count(mut self, counts: impl Fn(u32) -> bool) -> Result<u64> {
         let mut count = 0;
         loop {
@@ -66,7 +67,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Moves on to the first row from `target` on.
+    /// Advances to the first row that is at least `target`.
     #[inline]
     pub(super) fn seek(&mut self, target: u32) -> Result<()> {
         while self.row < target {
@@ -75,7 +76,8 @@ impl<'a> Cursor<'a> {
                 self.skip_pages(target)?;
                 continue;
             }
-            let (mut low, mut step) = (0, 1);
+            let mut low = 0;
+            let mut step = 1;
             while step < rest.len() && rest[step] < target {
                 (low, step) = (step, step * 4);
             }
@@ -87,7 +89,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Moves on to the last page that starts no later than `target`, and at least to the next.
+    /// Advances to the last page that starts at or before `target`, and by at least one page.
     #[cold]
     fn skip_pages(&mut self, target: u32) -> Result<()> {
         match &self.later_rows[self.number..] {
@@ -122,7 +124,7 @@ impl<'a> Cursor<'a> {
         self.page.starts[self.index + 1] - self.page.starts[self.index]
     }
 
-    /// The peak of the block that it is in, and the row after that block's last.
+    /// Returns the impact of the current block, and the row after the block's last row.
     #[inline]
     pub(super) fn block(&self) -> (Impact, u32) {
         let block = self.index / BLOCK_POSTINGS;
@@ -132,9 +134,11 @@ impl<'a> Cursor<'a> {
         )
     }
 
-    /// Puts the term's positions in its row into `out`.
+    /// Replaces the contents of `out` with the term's positions in the current row.
     pub(super) fn positions(&mut self, out: &mut Vec<u32>) -> Result<()> {
-        let (file, starts, block) = (self.file, &self.page.starts, self.page_block() + 1);
+        let file = self.file;
+        let starts = &self.page.starts;
+        let block = self.page_block() + 1;
         let positions = match &mut self.positions {
             Some(positions) => positions,
             none => none.insert(file.page(block)?),

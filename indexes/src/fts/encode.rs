@@ -1,4 +1,4 @@
-//! Joins the parts' occurrences of some neighbouring terms into pages of postings.
+//! Merges the occurrences of a range of terms from all parts, and encodes them as pages of postings.
 
 use std::ops::Range;
 
@@ -6,7 +6,8 @@ use super::layout::{BLOCK_POSTINGS, Entry, Impact, PAGE_POSTINGS};
 use super::vocabulary::{Occurrence, Part};
 use crate::codec::Encoder;
 
-/// The pages of some terms, and their entries, whose blocks count from the first of those pages.
+/// The pages and dictionary entries of a range of terms. The entries' block numbers are relative to the first of
+/// these pages.
 #[derive(Default)]
 pub(super) struct EncodedTerms {
     pub(super) pages: Vec<Vec<u8>>,
@@ -18,14 +19,14 @@ pub(super) struct EncodedTerms {
 /// A page that is being filled.
 #[derive(Default)]
 struct Page {
-    /// How many postings each term has here.
+    /// The number of postings that each term has in this page.
     term_counts: Vec<u32>,
     gaps: Vec<u32>,
-    /// Less one.
+    /// The number of occurrences in each posting, minus one.
     occurrences: Vec<u32>,
     impacts: Vec<Impact>,
     positions: Vec<u32>,
-    /// Where the term at hand starts, and the lowest row that can come next in it.
+    /// The index of the current term's first posting. Its next gap is measured from `next_row`.
     term_start: usize,
     next_row: u32,
 }
@@ -44,7 +45,8 @@ impl EncodedTerms {
         }
         radsort::sort_by_key(&mut sources, |(term, ..)| term - terms.start);
 
-        let (mut encoded, mut page) = (Self::default(), Page::default());
+        let mut encoded = Self::default();
+        let mut page = Page::default();
         for sources in sources.chunk_by(|a, b| a.0 == b.0) {
             let mut entry = Entry {
                 rows: 0,
@@ -56,7 +58,7 @@ impl EncodedTerms {
                 for in_row in part.occurrences[span.start as usize..span.end as usize]
                     .chunk_by(|a, b| a.row == b.row)
                 {
-                    // A length that is too low only makes the bound higher than it must be.
+                    // The length may have been capped. That only raises the score bound, which is safe.
                     let impact = Impact::of(in_row.len() as u32, in_row[0].length.into());
                     page.push(part.first + u32::from(in_row[0].row), in_row, impact);
                     entry.rows += 1;
@@ -86,11 +88,9 @@ impl Page {
         self.gaps.push(row - std::mem::replace(&mut self.next_row, row + 1));
         self.occurrences.push(occurrences.len() as u32 - 1);
         let mut next = 0;
-        self.positions.extend(
-            occurrences
-                .iter()
-                .map(|in_row| in_row.position - std::mem::replace(&mut next, in_row.position + 1)),
-        );
+        self.positions.extend(occurrences.iter().map(|occurrence| {
+            occurrence.position - std::mem::replace(&mut next, occurrence.position + 1)
+        }));
     }
 
     fn end_term(&mut self) {

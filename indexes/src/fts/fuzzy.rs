@@ -1,4 +1,4 @@
-//! Finds the terms that are a few edits from a word.
+//! Finds the terms within an edit distance of a word.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +10,8 @@ use super::layout::Terms;
 use crate::key_list::Key;
 
 impl TextSegment<'_> {
-    /// Adds each term that shares the first `prefix` characters of `word` and is at most so many
-    /// `edits` from it to `found`, after its distance. An edit adds, drops or replaces a character.
+    /// Adds `(distance, term)` to `found` for each term that is within `edits` edits of `word` and shares its first
+    /// `prefix` characters. An edit inserts, deletes or replaces one character.
     pub fn similar(
         &self,
         word: &str,
@@ -23,9 +23,8 @@ impl TextSegment<'_> {
         let range = KeyRange { end: Some([&start[..], &[0xFF]].concat()), start };
         let mut distances = Distances::new(word, edits);
         for shard in &self.root.shards {
-            let (pages, block) = (shard.first_terms.positions_in(&range), |page: usize| {
-                shard.dictionary.saturating_add(page as u32)
-            });
+            let pages = shard.first_terms.positions_in(&range);
+            let block = |page: usize| shard.dictionary.saturating_add(page as u32);
             for page in
                 self.file.pages::<Terms>(block(pages.start.saturating_sub(1))..block(pages.end))?
             {
@@ -43,11 +42,12 @@ impl TextSegment<'_> {
     }
 }
 
-/// Levenshtein's table. Terms come in order, so most of its rows are still those of the term before.
+/// The table of the Levenshtein algorithm. Terms arrive in order, so the rows for the prefix that a term shares with
+/// the previous term are reused.
 struct Distances {
     word: Vec<char>,
     max_edits: u32,
-    /// The characters that there are rows for. The first row is for none.
+    /// The prefix that `rows` was computed for. There is one row for each character, after one for the empty prefix.
     letters: Vec<char>,
     rows: Vec<u32>,
 }
@@ -59,10 +59,8 @@ impl Distances {
     }
 
     fn to(&mut self, term: &str) -> Option<u32> {
-        let (width, shared) = (
-            self.word.len() + 1,
-            term.chars().zip(&self.letters).take_while(|(a, b)| a == *b).count(),
-        );
+        let width = self.word.len() + 1;
+        let shared = term.chars().zip(&self.letters).take_while(|(a, b)| a == *b).count();
         self.letters.truncate(shared);
         self.rows.truncate((shared + 1) * width);
         for letter in term.chars().skip(shared) {

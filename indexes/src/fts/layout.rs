@@ -1,8 +1,8 @@
 //! The pages of an fts segment.
 //!
-//! A segment is one shard for each stretch of rows that the budget held at once. A shard has pages of
-//! postings, each followed by its positions, then pages of terms, and then pages of row lengths.
-//! The postings of all its terms make one stream, in the order of the terms.
+//! A segment is a sequence of shards, each for a run of rows that fitted the memory budget. A shard has pages of
+//! postings, each followed by its positions if those are stored, then pages of terms, and then pages of row lengths.
+//! The postings of all terms form one stream, in term order.
 
 use std::ops::Range;
 
@@ -17,11 +17,11 @@ pub(super) const BLOCK_POSTINGS: usize = 128;
 pub(super) const PAGE_TERMS: usize = 256;
 pub(super) const PAGE_LENGTHS: usize = 16 << 10;
 
-/// A length per occurrence counts in sixteenths.
+/// The fixed-point scale of [`Impact::min_length_ratio`].
 pub(super) const SCALE: u32 = 16;
 
-/// What bounds the scores of some postings, whatever the statistics: BM25 rises with a term's
-/// occurrences, and falls with its row's length per occurrence.
+/// The values that bound the score of some postings under any table statistics. BM25 rises with a term's occurrences
+/// in a row, and falls with the row's length per occurrence.
 #[derive(Clone, Copy)]
 pub(super) struct Impact {
     pub(super) max_occurrences: u32,
@@ -70,12 +70,12 @@ pub(super) struct Root {
 }
 
 pub(super) struct Shard {
-    /// Its ordinals. Within it, rows count from 0.
+    /// The shard's ordinals in the segment. Postings number the shard's rows from 0.
     pub(super) rows: Range<u32>,
-    /// The rows that have a term, and their terms in all.
+    /// The number of rows with at least one term. `terms` is the sum of their lengths.
     pub(super) documents: u32,
     pub(super) terms: u64,
-    /// The block of its first page of terms, and the first term in each of those pages.
+    /// The block of the first page of terms. `first_terms` holds the first term of each such page.
     pub(super) dictionary: u32,
     pub(super) first_terms: KeyList,
     /// The row that each page of postings starts with.
@@ -106,13 +106,16 @@ impl Root {
 
 impl Decode for Root {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (has_positions, mut shards, mut first) = (bytes.number()? != 0, Vec::new(), 0u32);
+        let has_positions = bytes.number()? != 0;
+        let mut shards = Vec::new();
+        let mut first = 0u32;
         for _ in 0..bytes.number()? {
             let end = first
                 .checked_add(bytes.number()?)
                 .ok_or_else(|| FormatError::malformed("it has too many rows"))?;
-            let (documents, terms, dictionary) =
-                (bytes.number()?, u64::from_le_bytes(bytes.array()?), bytes.number()?);
+            let documents = bytes.number()?;
+            let terms = u64::from_le_bytes(bytes.array()?);
+            let dictionary = bytes.number()?;
             shards.push(Shard {
                 rows: std::mem::replace(&mut first, end)..end,
                 documents,
@@ -139,7 +142,7 @@ impl Decode for Root {
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub(super) rows: u32,
-    /// The block of the page that they start in, and where in it.
+    /// The block of the page where the postings start. `offset` is the index of the first posting in that page.
     pub(super) block: u32,
     pub(super) offset: u32,
     pub(super) impact: Impact,
@@ -153,7 +156,8 @@ pub(super) struct Terms {
 
 impl Terms {
     pub(super) fn encode(terms: &KeyList, entries: &[Entry]) -> Vec<u8> {
-        let (mut out, first) = (Encoder::default(), entries.first().map_or(0, |entry| entry.block));
+        let mut out = Encoder::default();
+        let first = entries.first().map_or(0, |entry| entry.block);
         let each =
             |number: &dyn Fn(&Entry) -> u32| entries.iter().map(number).collect::<Vec<u32>>();
         terms.encode(0..terms.len(), &mut out);
@@ -168,7 +172,8 @@ impl Terms {
 
 impl Decode for Terms {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (terms, first) = (KeyList::decode(bytes)?, bytes.number()?);
+        let terms = KeyList::decode(bytes)?;
+        let first = bytes.number()?;
         let columns = bytes
             .list()?
             .into_iter()
@@ -198,18 +203,20 @@ impl Decode for Terms {
 /// A page of postings.
 pub(super) struct Postings {
     pub(super) rows: Vec<u32>,
-    /// Where each posting's positions start, and then where the last one's end.
+    /// The index of each posting's first position, followed by the total number of positions.
     pub(super) starts: Vec<u32>,
-    /// One for each block.
+    /// The impact of each block of [`BLOCK_POSTINGS`] postings.
     pub(super) impacts: Vec<Impact>,
 }
 
 impl Decode for Postings {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (term_counts, mut rows, occurrences, impacts) =
-            (bytes.list()?, bytes.list()?, bytes.list()?, Impact::decode(bytes)?);
-        let (mut rest, mismatch) =
-            (&mut rows[..], || FormatError::malformed("a page's postings do not match"));
+        let term_counts = bytes.list()?;
+        let mut rows = bytes.list()?;
+        let occurrences = bytes.list()?;
+        let impacts = Impact::decode(bytes)?;
+        let mut rest = &mut rows[..];
+        let mismatch = || FormatError::malformed("a page's postings do not match");
         term_counts.into_iter().try_for_each(|count| {
             close_gaps(rest.split_off_mut(..count as usize).ok_or_else(mismatch)?)
         })?;
@@ -219,7 +226,7 @@ impl Decode for Postings {
         {
             return Err(mismatch());
         }
-        // Each count is stored less one, just as a gap is.
+        // Each count is stored minus one, like a gap, so decoding the gaps yields the running total.
         let mut starts = [&[0], &occurrences[..]].concat();
         close_gaps(&mut starts).map(|()| Self { rows, starts, impacts })
     }
@@ -229,7 +236,7 @@ impl Decode for Postings {
     }
 }
 
-/// A page of lengths, or of positions. A posting's positions are gaps.
+/// A page of row lengths, or of positions. The positions of one posting are stored as gaps.
 pub(super) struct Numbers(pub(super) Vec<u32>);
 
 impl Decode for Numbers {

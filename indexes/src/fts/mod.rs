@@ -1,7 +1,7 @@
-//! `fts`: for each term, the rows that have it, how often, and where.
+//! `fts`: an inverted index. For each term it stores the rows that contain it, how often, and at which positions.
 //!
-//! A segment holds no score, only counts and lengths. So its rows can be scored by the statistics of
-//! the live rows of a whole table, however those are spread over segments.
+//! A segment stores counts and lengths, and no scores. A search can therefore score its rows with the statistics of
+//! the whole table's live rows, however those rows are divided among segments.
 
 mod build;
 mod cursor;

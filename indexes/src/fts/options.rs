@@ -19,7 +19,8 @@ const MIN_NGRAM_LENGTH: OptionSpec = OptionSpec::count("min_ngram_length", 3).fi
 const MAX_NGRAM_LENGTH: OptionSpec = OptionSpec::count("max_ngram_length", 3).fixed();
 const PREFIX_ONLY: OptionSpec = OptionSpec::flag("prefix_only", false);
 
-/// Which defaults were filled into a definition. One without this option has [`FIRST_DEFAULTS`].
+/// Records which set of defaults was filled into a definition. A definition without this option has
+/// [`FIRST_DEFAULTS`].
 const DEFAULTS_VERSION: OptionSpec = OptionSpec::choice("defaults_version", &["2"]);
 
 /// The defaults of the first release that have changed since.
@@ -43,20 +44,20 @@ pub(super) const ALL: &[OptionSpec] = &[
 
 const NGRAM_OPTIONS: [OptionSpec; 3] = [MIN_NGRAM_LENGTH, MAX_NGRAM_LENGTH, PREFIX_ONLY];
 
-/// Each character gives a gram of every length, so that the lengths must stay few.
+/// The maximum n-gram length. Each character starts one gram of every length, so the index grows with this limit.
 const LONGEST_NGRAM: u32 = 64;
 
 fn is_ngram(options: &Options) -> bool {
     options.get(BASE_TOKENIZER.name()).is_some_and(|name| name.eq_ignore_ascii_case("ngram"))
 }
 
-/// A gram is not a word, so by default it is neither stemmed nor taken for a stop word.
+/// Turns off stemming and stop words by default for the ngram tokenizer, because a gram is not a word.
 pub(super) fn dependent_defaults(options: &Options) -> Options {
     let off = [STEM, REMOVE_STOP_WORDS].map(|spec| (spec.name().to_owned(), "false".to_owned()));
     off.into_iter().filter(|_| is_ngram(options)).collect()
 }
 
-/// Refuses a value of an ngram option that the tokenizer of `resolved` would ignore.
+/// Fails if an ngram option has a value other than its default while the tokenizer is not `ngram`.
 pub(super) fn check_given(given: &Options, resolved: &Options) -> Result<()> {
     for spec in NGRAM_OPTIONS.iter().filter(|_| !is_ngram(resolved)) {
         if spec.resolve(given)? != spec.resolve(&Options::new())? {
@@ -67,7 +68,7 @@ pub(super) fn check_given(given: &Options, resolved: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The options of a definition that differ from the defaults that were filled into it.
+/// Returns the options of a definition that differ from the defaults that were filled into it.
 pub(super) fn chosen(options: &Options) -> Options {
     let defaults = match options.contains_key(DEFAULTS_VERSION.name()) {
         true => dependent_defaults(options),
@@ -81,14 +82,15 @@ pub(super) fn chosen(options: &Options) -> Options {
     ALL.iter().filter_map(unless_default).collect()
 }
 
-/// Positions belong to one index, and not to its column.
+/// A later index inherits every chosen option except `with_position`, which does not change a column's terms.
 pub(super) fn inherited(earlier: &Options) -> Options {
     chosen(earlier).into_iter().filter(|(name, _)| name != WITH_POSITION.name()).collect()
 }
 
 pub(super) fn analyzer(given: &Options) -> Result<Analyzer> {
     let options: &Options = &dependent_defaults(given).into_iter().chain(given.clone()).collect();
-    let (min, max) = (MIN_NGRAM_LENGTH.count_in(options)?, MAX_NGRAM_LENGTH.count_in(options)?);
+    let min = MIN_NGRAM_LENGTH.count_in(options)?;
+    let max = MAX_NGRAM_LENGTH.count_in(options)?;
     if !(min..=LONGEST_NGRAM).contains(&max) {
         return Err(Error::invalid(format!(
             "option 'max_ngram_length' must be from min_ngram_length, which is {min}, to {LONGEST_NGRAM}, not {max}"

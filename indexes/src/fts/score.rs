@@ -1,4 +1,4 @@
-//! Scores rows by BM25, and skips those that cannot be among the best.
+//! Scores rows with BM25, and skips rows that cannot reach the top k.
 
 use fragmenta_filter::Phrase;
 use fragmenta_format::Result;
@@ -13,27 +13,29 @@ use crate::{Mask, Top};
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
-/// A bound is added up in another order than a score, and a score is rounded. This covers both.
+/// The relative margin on a score bound. It allows for summing the bound in another order than the score, and for
+/// rounding the score to `f32`.
 const SLACK: f64 = 1.0 + 1e-6;
 
-/// A word's rows are scored ahead of the others if the next word has so many times as many.
+/// The rows of the strongest word are scored first if the next word has at least this many times its postings.
 const RARE_WORD_RATIO: u64 = 4;
 
-/// Some words of a query on one column, with all that the table's statistics say of them.
+/// The words of a query on one column, with the table statistics that scoring them needs.
 #[derive(Clone, Debug)]
 pub struct Clause {
-    /// For each word, the terms that it stands for, each with its idf times any boost. A row scores by the best.
+    /// For each word, the terms that it expands to, each with a weight of idf times boost. A word scores by its best
+    /// term in the row.
     pub words: Vec<Vec<(String, f64)>>,
-    /// Which of them a row must have.
+    /// Which of the words a row must contain.
     pub mode: MatchMode,
     /// The average length of the live rows that have a term.
     pub average_length: f64,
 }
 
-/// What a row needs in order to match a [`Clause`].
+/// Which words of a [`Clause`] a row must contain in order to match.
 #[derive(Clone, Debug)]
 pub enum MatchMode {
-    /// One of the words.
+    /// At least one word.
     Any,
     /// Every word.
     All,
@@ -59,9 +61,9 @@ impl Clause {
     }
 }
 
-/// Takes scored rows, in order.
+/// Receives scored rows in ascending order.
 trait Sink {
-    /// Whether a row that scores `bound` at most could be of use.
+    /// Returns whether a row with a score of at most `bound` could still be kept.
     fn wants(&self, bound: f64) -> bool;
 
     fn take(&mut self, row: u32, score: f64);
@@ -89,15 +91,17 @@ impl Sink for Top<u32> {
 }
 
 impl TextSegment<'_> {
-    /// Every row of `mask` that matches, ascending, with its score.
+    /// Returns the matching rows of `mask` in ascending order, with their scores.
     pub fn score_all(&self, clause: &Clause, mask: Mask<'_>) -> Result<Vec<(u32, f64)>> {
         let mut rows = Vec::new();
         self.score(clause, mask, &mut rows).map(|()| rows)
     }
 
-    /// Leaves `top` as offering it all of [`score_all`](Self::score_all) would.
+    /// Offers the best matching rows to `top`. The result is the same as offering every row of
+    /// [`score_all`](Self::score_all).
     pub fn score_top(&self, clause: &Clause, mask: Mask<'_>, top: &mut Top<u32>) -> Result<()> {
-        // The best rows mostly have the rarest word. Knowing their scores from the start spares the walk most others.
+        // The best rows usually contain the rarest word. Scoring those first raises the threshold, so the main pass
+        // skips most other rows.
         if matches!(clause.mode, MatchMode::Any) && clause.words.len() > 1 {
             let mut likely = top.above();
             for shard in &self.root.shards {
@@ -139,7 +143,7 @@ impl TextSegment<'_> {
     }
 }
 
-/// The terms of a word that a shard has, with their weights.
+/// A cursor and a weight for each of a word's terms that occurs in a shard.
 struct Word<'a>(Vec<(Cursor<'a>, f64)>);
 
 impl Word<'_> {
@@ -147,13 +151,13 @@ impl Word<'_> {
         self.0.iter().map(|(cursor, _)| u64::from(cursor.entry.rows)).sum()
     }
 
-    /// The most that it adds to any row.
+    /// Returns an upper bound on the word's contribution to any row's score.
     fn max_score(&self, clause: &Clause) -> f64 {
         let each = self.0.iter().map(|(cursor, weight)| clause.bound(*weight, cursor.entry.impact));
         each.fold(0.0, f64::max)
     }
 
-    /// The first row from `target` on that has it.
+    /// Advances to the first row at or after `target` that contains the word, and returns that row.
     #[inline]
     fn seek(&mut self, target: u32) -> Result<u32> {
         let mut first = END;
@@ -164,7 +168,7 @@ impl Word<'_> {
         Ok(first)
     }
 
-    /// What it adds to a row that it has been moved to.
+    /// Returns the word's contribution to the score of `row`. The cursors must have been advanced to `row`.
     #[inline]
     fn score(&self, clause: &Clause, row: u32, length: u32) -> f64 {
         let having = self.0.iter().filter(|(cursor, _)| cursor.row == row);
@@ -173,7 +177,8 @@ impl Word<'_> {
         })
     }
 
-    /// The most that it adds from a row on that it has been moved to, and the row before which that holds.
+    /// Returns an upper bound on the word's contribution from `row` on, and the first row for which the bound no
+    /// longer holds. The cursors must have been advanced to `row`.
     fn block(&self, clause: &Clause, row: u32) -> (f64, u32) {
         self.0.iter().fold((0.0, END), |(bound, end), (cursor, weight)| match cursor.row {
             next if next > row => (bound, end.min(next)),
@@ -194,7 +199,7 @@ struct ShardScorer<'a> {
 }
 
 impl ShardScorer<'_> {
-    /// Scores the rows that have the strongest word, if they are few beside those of the next.
+    /// Scores the rows that contain the strongest word, if that word is much rarer than the next strongest.
     fn rarest(&mut self, sink: &mut impl Sink) -> Result<()> {
         let postings = |word: &usize| self.words[*word].postings();
         match &self.by_strength()[..] {
@@ -207,7 +212,7 @@ impl ShardScorer<'_> {
         }
     }
 
-    /// The most that each word adds, and its place, weakest first.
+    /// Returns each word's score bound and index, weakest first.
     fn by_strength(&self) -> Vec<(f64, usize)> {
         let mut order: Vec<(f64, usize)> =
             self.words.iter().map(|word| word.max_score(self.clause)).zip(0..).collect();
@@ -215,15 +220,20 @@ impl ShardScorer<'_> {
         order
     }
 
-    /// Block-max MaxScore. Once the weakest words together cannot lift a row to the top, only the
-    /// others' rows are visited. Of those, whole blocks are passed over if their peaks are too low.
-    /// So many words count as `weak` from the start.
+    /// Scores rows that contain any word, with the block-max MaxScore algorithm.
+    ///
+    /// A word is *weak* once it and all weaker words together cannot lift a row into the top k. Only rows that
+    /// contain another word are visited, and whole blocks of them are skipped if their score bound is too low. The
+    /// parameter `weak` is the number of words that count as weak from the start.
     fn any(&mut self, mut weak: usize, sink: &mut impl Sink) -> Result<()> {
         let order = self.by_strength();
         let Self { clause, words, .. } = self;
-        let (mut scores, mut bounds) = (vec![0.0; words.len()], vec![0.0; words.len()]);
+        let mut scores = vec![0.0; words.len()];
+        let mut bounds = vec![0.0; words.len()];
         let mut weak_sum: f64 = order[..weak].iter().map(|(max_score, _)| max_score).sum();
-        let (mut next, mut window_end, mut window_bound) = (0, 0, 0.0);
+        let mut next = 0;
+        let mut window_end = 0;
+        let mut window_bound = 0.0;
         'rows: loop {
             while let Some((max_score, _)) =
                 order.get(weak).filter(|(max_score, _)| !sink.wants(weak_sum + max_score))
@@ -240,7 +250,7 @@ impl ShardScorer<'_> {
             if row >= window_end {
                 (window_end, window_bound) = (END, 0.0);
                 for (rank, (max_score, word)) in order.iter().enumerate() {
-                    // A weak word's postings are not even looked at until a row might need them.
+                    // A weak word's postings are not read until a candidate row needs them.
                     let (bound, end) = if rank < weak {
                         (*max_score, END)
                     } else {
@@ -256,7 +266,8 @@ impl ShardScorer<'_> {
             } else if let ordinal = self.shard.rows.start.saturating_add(row)
                 && allows(self.mask, ordinal)
             {
-                let (length, mut bound) = (self.lengths.of(row)?, window_bound);
+                let length = self.lengths.of(row)?;
+                let mut bound = window_bound;
                 for (_, word) in order.iter().rev() {
                     words[*word].seek(row)?;
                     scores[*word] = words[*word].score(clause, row, length);
@@ -270,13 +281,14 @@ impl ShardScorer<'_> {
         }
     }
 
-    /// The words leap to each other's rows, rarest first, until all are at one.
+    /// Scores rows that contain every word. The cursors skip to each other's rows, rarest first, until all are on the
+    /// same row.
     fn all(&mut self, phrase: Option<&Phrase>, sink: &mut impl Sink) -> Result<()> {
         let Self { clause, words, .. } = self;
         let mut order: Vec<usize> = (0..words.len()).collect();
         order.sort_by_key(|word| words[*word].postings());
-        let (mut positions, mut row) =
-            (vec![Vec::new(); words.len()], if words.is_empty() { END } else { 0 });
+        let mut positions = vec![Vec::new(); words.len()];
+        let mut row = if words.is_empty() { END } else { 0 };
         'rows: while row != END {
             for word in &order {
                 if let later = words[*word].seek(row)?

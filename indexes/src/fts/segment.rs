@@ -1,4 +1,4 @@
-//! An fts segment as a search sees it: its statistics, and the way to its postings.
+//! Opens an fts segment for a search: reads its statistics, and finds a term's postings.
 
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -11,12 +11,12 @@ use super::layout::{Entry, Numbers, PAGE_LENGTHS, Root, Shard, Terms};
 use crate::top::allows;
 use crate::{Mask, SegmentFile};
 
-/// The statistics of some rows that hold for every term.
+/// The BM25 statistics that do not depend on a term.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
-    /// The rows that have a term.
+    /// The number of rows with at least one term.
     pub documents: u64,
-    /// Their lengths, added up.
+    /// The sum of the rows' lengths.
     pub terms: u64,
 }
 
@@ -39,12 +39,14 @@ impl<'a> TextSegment<'a> {
         Ok(Self { file, root: file.root()? })
     }
 
-    /// The totals of the rows in `live`. It looks at the others alone.
+    /// Returns the totals of the rows in `live`. It subtracts the dead rows from the stored totals, so it reads only
+    /// their lengths.
     pub fn totals(&self, live: Mask<'_>) -> Result<Totals> {
         let mut totals = Totals::default();
         for shard in &self.root.shards {
-            let (mut documents, mut terms, mut lengths) =
-                (u64::from(shard.documents), shard.terms, Lengths::new(self, shard));
+            let mut documents = u64::from(shard.documents);
+            let mut terms = shard.terms;
+            let mut lengths = Lengths::new(self, shard);
             let dead_rows = live
                 .filter(|live| live.len() >= shard.rows.end as usize)
                 .map(|live| !&live.slice(shard.rows.start as usize, shard.rows.len()));
@@ -60,7 +62,7 @@ impl<'a> TextSegment<'a> {
         Ok(totals)
     }
 
-    /// How many of the rows in `live` have `term`. Unless that is all rows, it reads the term's postings.
+    /// Counts the rows in `live` that contain `term`. With a mask, this reads all of the term's postings.
     pub fn frequency(&self, term: &str, live: Mask<'_>) -> Result<u64> {
         let count = |shard: &Shard| match live {
             None => Ok(self.entry(shard, term)?.map_or(0, |entry| entry.rows.into())),
@@ -85,7 +87,7 @@ impl<'a> TextSegment<'a> {
     }
 }
 
-/// The lengths of a shard's rows, which are quickest to ask for in order.
+/// Looks up row lengths in a shard. It keeps the last page, so ascending rows are the fastest.
 pub(super) struct Lengths<'a> {
     file: SegmentFile<'a>,
     shard: &'a Shard,
@@ -99,7 +101,8 @@ impl<'a> Lengths<'a> {
 
     #[inline]
     pub(super) fn of(&mut self, row: u32) -> Result<u32> {
-        let (number, offset) = (row as usize / PAGE_LENGTHS, row as usize % PAGE_LENGTHS);
+        let number = row as usize / PAGE_LENGTHS;
+        let offset = row as usize % PAGE_LENGTHS;
         let page = match &mut self.page {
             Some((held, page)) if *held == number => page,
             other => &other.insert((number, self.file.page(self.shard.lengths_block(number))?)).1,

@@ -1,4 +1,5 @@
-//! One thread's terms, and its parts of a shard.
+//! Inverts texts: tokenizes them, numbers their terms, and groups the occurrences by term. Each thread has its own
+//! vocabulary.
 
 use std::ops::Range;
 
@@ -8,29 +9,30 @@ use fragmenta_filter::Analyzer;
 
 use crate::key_list::ByteStrings;
 
-/// Stands for a token that has no term.
+/// The term number of a token that the analyzer drops.
 const DROPPED: u32 = u32::MAX;
 
-/// About what a token takes besides its bytes, in tables that may just have doubled.
+/// The approximate memory per distinct token, apart from its bytes. It allows for hash tables that have just doubled.
 const TOKEN_BYTES: usize = 192;
 
 /// Where a term occurs in a part.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Occurrence {
     pub(super) row: u16,
-    /// The row's, as far as it fits. Looking that up for each posting would miss the processor's cache.
+    /// The row's length, capped at `u16::MAX`. It is copied here because looking it up for each posting would miss
+    /// the CPU cache.
     pub(super) length: u16,
     pub(super) position: u32,
 }
 
-/// Some neighbouring rows, by term.
+/// The occurrences in a run of consecutive rows, grouped by term.
 pub(super) struct Part {
-    /// The vocabulary that numbers its terms.
+    /// The number of the vocabulary that the term numbers refer to.
     pub(super) vocabulary: usize,
     pub(super) first: u32,
-    /// The terms in each row.
+    /// The number of terms in each row.
     pub(super) lengths: Vec<u32>,
-    /// Each term that it has, and where in `occurrences` that one's are.
+    /// Each term in the part, with its range of `occurrences`.
     pub(super) terms: Vec<(u32, Range<u32>)>,
     pub(super) occurrences: Vec<Occurrence>,
 }
@@ -39,7 +41,7 @@ impl Part {
     pub(super) const MAX_ROWS: usize = 1 << 16;
 }
 
-/// Remembers each token's term, so that a token costs one probe, and is stemmed once.
+/// Maps tokens to term numbers, so that each distinct token is analyzed once and then costs one hash lookup.
 #[derive(Default)]
 pub(super) struct Vocabulary {
     pub(super) number: usize,
@@ -48,7 +50,7 @@ pub(super) struct Vocabulary {
     is_counted: Vec<bool>,
     by_term: Numbers,
     by_token: Numbers,
-    /// For each term, its occurrences in the part at hand. All are zero between parts.
+    /// For each term, its number of occurrences in the current part. All counts are zero between parts.
     counts: Vec<u32>,
     bytes: usize,
 }
@@ -58,15 +60,16 @@ impl Vocabulary {
         Self { number, ..Self::default() }
     }
 
-    /// Inverts some texts, and says how much more memory is held for it.
+    /// Inverts `texts`, whose first row is `first`. Returns the part, and the additional memory that is now in use.
     pub(super) fn invert(
         &mut self,
         analyzer: &Analyzer,
         first: u32,
         texts: &LargeStringArray,
     ) -> (Part, usize) {
-        let (mut tokens, mut ends, before) =
-            (Vec::new(), Vec::with_capacity(texts.len()), self.bytes);
+        let mut tokens = Vec::new();
+        let mut ends = Vec::with_capacity(texts.len());
+        let before = self.bytes;
         for text in texts.iter().map(Option::unwrap_or_default) {
             analyzer.tokens(text, |token| tokens.push(self.number_of(analyzer, text, token)));
             ends.push(tokens.len());
@@ -86,13 +89,15 @@ impl Vocabulary {
         };
         let terms: Vec<(u32, Range<u32>)> = seen.into_iter().map(span).collect();
 
-        let (mut occurrences, mut lengths, mut start) =
-            (vec![Occurrence::default(); end as usize], vec![0; texts.len()], 0);
+        let mut occurrences = vec![Occurrence::default(); end as usize];
+        let mut lengths = vec![0; texts.len()];
+        let mut start = 0;
         let is_counted = |term: &&u32| self.is_counted.get(**term as usize) == Some(&true);
         for (row, (end, length)) in ends.into_iter().zip(&mut lengths).enumerate() {
             let row_terms = &tokens[std::mem::replace(&mut start, end)..end];
             *length = row_terms.iter().filter(is_counted).count() as u32;
-            let (row, length) = (row as u16, u16::try_from(*length).unwrap_or(u16::MAX));
+            let row = row as u16;
+            let length = u16::try_from(*length).unwrap_or(u16::MAX);
             for (position, term) in (0..).zip(row_terms).filter(|(_, term)| **term != DROPPED) {
                 let next = &mut self.counts[*term as usize];
                 occurrences[*next as usize] = Occurrence { row, length, position };
@@ -127,7 +132,7 @@ impl Vocabulary {
     }
 }
 
-/// A number for each of some words. Nearly all are short enough to lie in the table itself.
+/// Maps words to numbers. Nearly all words are short enough to be stored inline in the hash table.
 #[derive(Default)]
 struct Numbers {
     short: HashMap<(u64, u64), u32>,
@@ -152,10 +157,12 @@ impl Numbers {
     }
 }
 
-/// A word of under 16 bytes, with its length in the last. Loading it with what follows is quicker than copying it.
+/// Packs a word of fewer than 16 bytes into two integers, with its length in the last byte. Loading 16 bytes and
+/// masking them is faster than copying the word.
 #[inline(always)]
 fn packed(text: &str, word: Range<usize>) -> Option<(u64, u64)> {
-    let (length, rest) = (word.len(), &text.as_bytes()[word.start..]);
+    let length = word.len();
+    let rest = &text.as_bytes()[word.start..];
     if length >= 16 {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Writing an ivf segment: a shard for each wave of rows.
+//! Writes an ivf segment. Each round of rows that fits the budget becomes one shard.
 
 use std::collections::HashSet;
 
@@ -17,19 +17,20 @@ use crate::codec::Encoder;
 use crate::source::PartLoader;
 use crate::{Budget, Job, KeySource};
 
-/// Unless told otherwise, a shard of no more rows is one list, which is searched whole.
+/// By default, a shard of at most this many rows has a single list, which is searched exhaustively.
 const FEW_ROWS: usize = 1024;
 
-/// Codes are quicker to search than vectors, so their lists are so many times as long, which are quicker to find.
+/// Quantized lists are this many times as long as others. Codes are faster to scan than vectors, and fewer lists are
+/// faster to build.
 const LONGER_LISTS: usize = 5;
 
-/// The centres are found from so many rows for each.
+/// The number of sample rows per list that k-means is trained on.
 const SAMPLE_PER_LIST: usize = 32;
 
-/// So many rows are tried as queries.
+/// The number of rows that serve as trial queries when a shard is calibrated.
 const TRIALS: usize = 128;
 
-/// What a row takes besides its vector, while it is sorted into its list.
+/// The memory per row, apart from its vector, while rows are assigned to lists.
 const POINT_BYTES: usize = 96;
 
 pub(super) struct Builder {
@@ -40,8 +41,10 @@ pub(super) struct Builder {
 
 impl Builder {
     pub(super) fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<FileRef> {
-        let (mut loader, mut out) = (PartLoader::new(keys, job.budget)?, (job.create)()?);
-        let (mut shards, mut dimension) = (Vec::new(), None);
+        let mut loader = PartLoader::new(keys, job.budget)?;
+        let mut out = (job.create)()?;
+        let mut shards = Vec::new();
+        let mut dimension = None;
         while !loader.is_done() {
             let parts = loader.next_round(|first: u32, part: &RecordBatch| {
                 let vectors = Vectors::new(part.column(0))?;
@@ -103,8 +106,8 @@ impl Builder {
             false => vec![list],
         };
         let lists: Vec<Vec<Vec<Point<'_>>>> = lists.into_par_iter().map(groups).collect();
-        let (rows, mut blocks) =
-            (page_rows(space.dimension(), self.is_quantized), vec![out.blocks()]);
+        let rows = page_rows(space.dimension(), self.is_quantized);
+        let mut blocks = vec![out.blocks()];
         let mut pages: Vec<&[Point<'_>]> = Vec::new();
         for groups in &lists {
             pages.extend(groups.iter().flat_map(|group| group.chunks(rows)));
@@ -131,10 +134,11 @@ impl Builder {
     }
 }
 
-/// At most so many of `points`, in no order, and no vector twice. Copies of one vector would take
-/// the centres and the trials from the others.
+/// Returns up to `max_points` points with distinct vectors, in pseudo-random order. Duplicates of one vector would
+/// crowd the other vectors out of the centres and trial queries.
 fn distinct_sample<'a>(points: &[Point<'a>], max_points: usize) -> Vec<Point<'a>> {
-    let (mut shuffled, mut seen) = (points.to_vec(), HashSet::new());
+    let mut shuffled = points.to_vec();
+    let mut seen = HashSet::new();
     shuffled.par_sort_by_cached_key(|(row, _)| xxh3_64(&row.to_le_bytes()));
     let is_new = |(_, vector): &Point<'_>| seen.insert(xxh3_64(vector.to_byte_slice()));
     shuffled.into_iter().filter(is_new).take(max_points).collect()

@@ -1,4 +1,4 @@
-//! Measures how far a search of one shard must go.
+//! Calibrates a shard's *reach*: how far a search must go beyond the nearest list to achieve the target recall.
 
 use super::cluster::{Point, Space};
 use super::distance::{Probe, ROUNDING, dot, squared_distance};
@@ -6,25 +6,26 @@ use super::layout::{Near, Shard};
 use crate::Metric;
 use crate::Top;
 
-/// The neighbours that a search is measured by.
+/// The number of nearest neighbours that recall is measured for.
 pub(super) const NEIGHBOURS: usize = 10;
 
-/// The share of them that it must find. It is above 0.95 by more than the trials can err.
+/// The recall that the trial queries must achieve. It exceeds the promised 0.95 by more than their sampling error.
 const RECALL: f64 = 0.985;
 
-/// Copies of one neighbour count as one sample. With so few samples, the reach is the most that any trial
-/// needed, times this.
+/// The safety factor for data in which most neighbours are near-duplicates. The trials then give too few independent
+/// samples for a quantile, so the reach is the maximum that any trial needed, times this factor.
 const FEW_SAMPLES_SLACK: f32 = 1.1;
 
-/// A row is sparse if its squared distance from its centre is over so many times the median one.
+/// A row is sparse if its squared distance from its centre exceeds the median by this factor.
 const SPARSE: f32 = 64.0;
 
-/// Sparse rows get trials of their own if at least one of so many rows is sparse.
+/// Sparse rows get their own trial queries if at least one row in this many is sparse.
 const SPARSE_SHARE: usize = 200;
 
-/// Up to `most` of the rows that lie much further from their centres than the others, if there are enough of them.
+/// Returns up to `limit` rows that lie much further from their centres than the rest, or none if such rows are rare.
 ///
-/// Where most rows crowd around one placeholder, these are the real data, which the usual trials hardly sample.
+/// When most rows crowd around one placeholder vector, the sparse rows are the real data, and a uniform sample would
+/// miss them.
 pub(super) fn sparse_trials<'a>(
     space: &Space,
     centres: &[f32],
@@ -32,7 +33,7 @@ pub(super) fn sparse_trials<'a>(
     owners: &[u32],
     limit: usize,
 ) -> Vec<Point<'a>> {
-    // So many rows, spread evenly, each after its squared distance from its centre.
+    // Returns about `count` evenly spaced rows, each as (squared distance from its centre, point).
     let measured = |count: usize| {
         points.iter().zip(owners).step_by(points.len().div_ceil(count)).map(|(point, owner)| {
             let centre = &centres[*owner as usize * space.dimension()..][..space.dimension()];
@@ -51,15 +52,15 @@ pub(super) fn sparse_trials<'a>(
     sparse.iter().step_by(sparse.len().div_ceil(limit).max(1)).copied().collect()
 }
 
-/// How far a search must go to find that share of neighbours.
+/// Returns the reach that finds a share [`RECALL`] of the true neighbours of `trials`.
 ///
-/// A list whose border is further than the worst hit so far can have no better one. With many
-/// dimensions, even a list whose border is a fraction as far hardly ever has, and the reach is that
-/// fraction. So a query that is far from all rows reads more lists than one in a crowd. The inner product
-/// has no borders, and its reach is a number of rows.
+/// A list cannot improve a result if its border is further away than the worst hit so far. In high dimensions, it
+/// rarely does even if its border is only a fraction of that distance away. The reach is that fraction, so a query
+/// far from all rows reads more lists than a query in a dense region. The inner product has no borders, and its reach
+/// is a number of rows.
 ///
-/// Each of `trials` is one of `points`, at best one that had no part in finding the centres. Its true neighbours
-/// are found among all the others but its copies, and `owners` says which lists those are in.
+/// Each trial is one of `points`, preferably one that was not used to train the centres. Its true neighbours are
+/// found exhaustively, leaving out its own duplicates. `owners` holds the list of each point.
 pub(super) fn reach(
     metric: Metric,
     space: &Space,
@@ -68,7 +69,8 @@ pub(super) fn reach(
     owners: &[u32],
     trials: &[Point<'_>],
 ) -> f32 {
-    let (mut needed, mut among_copies) = (Vec::<f32>::new(), 0);
+    let mut needed = Vec::<f32>::new();
+    let mut among_copies = 0;
     let all = neighbours(metric, space, shard, points, trials);
     for ((_, vector), neighbours) in trials.iter().zip(all) {
         let Ok(probe) = Probe::new(metric, vector) else { continue };
@@ -82,7 +84,8 @@ pub(super) fn reach(
                 64.0 * squared_distance(&first, &middle) < squared_distance(&first, &trial);
             among_copies += usize::from(is_copy);
         }
-        let (mut reaches, mut seen) = (vec![0.0; shard.sizes.len()], 0);
+        let mut reaches = vec![0.0; shard.sizes.len()];
+        let mut seen = 0;
         for Near { list, border } in shard.lists_by_closeness(&probe) {
             reaches[list] = radius.map_or(seen as f32 + 1.0, |radius| (border / radius).max(0.0));
             seen += shard.sizes[list];
@@ -91,29 +94,29 @@ pub(super) fn reach(
     }
     needed.sort_by(f32::total_cmp);
     let reach = match among_copies > trials.len() / 2 {
-        true => needed.last().map(|limit| limit * FEW_SAMPLES_SLACK),
+        true => needed.last().map(|max| max * FEW_SAMPLES_SLACK),
         false => needed.get((needed.len() as f64 * RECALL) as usize).copied(),
     };
     let reach = reach.unwrap_or(f32::INFINITY);
-    // Where clusters lie far apart no trial needs a second list, but a query between them does.
+    // If clusters lie far apart, no trial needs a second list, but a query between two clusters does.
     reach.max(1.0 / (space.dimension() as f32).sqrt())
 }
 
-/// The squared distance within which a row counts as a copy of `trial`.
+/// Returns the squared distance within which a row counts as a duplicate of `trial`.
 ///
-/// A query is seldom a copy of a row. A trial that could find its own copies would stop in its first list, and
-/// make the reach too short for real queries.
+/// A real query is seldom a duplicate of a row. A trial that could find its own duplicates would stop in its first
+/// list, and make the reach too short.
 fn copy_distance(space: &Space, shard: &Shard, trial: &[f32]) -> f32 {
     let unshifted: Vec<f32> = trial.iter().zip(&space.origin).map(|(a, b)| a + b).collect();
     let centres = shard.centres.chunks(trial.len());
     let mut distances: Vec<f32> =
         centres.map(|centre| squared_distance(&unshifted, centre)).collect();
     distances.sort_by(f32::total_cmp);
-    // The nearest centre may be that of the copies alone.
+    // The nearest centre may belong to the duplicates alone, so the second nearest counts too.
     (distances[0] / 16.0).max(distances[1] / 256.0)
 }
 
-/// For each trial, the places in `points` of its nearest. The shard has at least two lists.
+/// Returns the indexes in `points` of each trial's nearest neighbours. The shard must have at least two lists.
 fn neighbours(
     metric: Metric,
     space: &Space,
@@ -121,10 +124,11 @@ fn neighbours(
     points: &[Point<'_>],
     trials: &[Point<'_>],
 ) -> Vec<Top<usize>> {
-    let (dimension, placed) = (space.dimension(), space.matrix(trials));
+    let dimension = space.dimension();
+    let placed = space.matrix(trials);
     let copies: Vec<f32> =
         placed.chunks(dimension).map(|trial| copy_distance(space, shard, trial)).collect();
-    // A shift of the points alone keeps the order of inner products. Distances need both shifted.
+    // Shifting only the points preserves the order of inner products. For distances, the queries must be shifted too.
     let (queries, pull) = match metric {
         Metric::InnerProduct => {
             (trials.iter().flat_map(|(_, vector)| *vector).copied().collect(), 0.0)
@@ -133,7 +137,7 @@ fn neighbours(
     };
     let mut all: Vec<Top<usize>> = trials.iter().map(|_| Top::new(NEIGHBOURS)).collect();
     let mut done = 0;
-    // The later a stretch comes, the fewer of its points can still enter.
+    // Batches grow, because the thresholds rise and ever fewer points pass them.
     while done < points.len() {
         let batch = &points[done..points.len().min(done + (2 * done).clamp(256, 16 << 10))];
         let thresholds: Vec<f32> = (all.iter().zip(queries.chunks(dimension)))
@@ -144,7 +148,8 @@ fn neighbours(
             for ((point, vector), products) in
                 (done + first..).zip(matrix.chunks(dimension)).zip(products.chunks(trials.len()))
             {
-                // Products only pick candidates, with room for their rounding. Differences rank them.
+                // The products only select candidates, with a margin for rounding. The candidates are then ranked by
+                // exact distance.
                 let offset = pull * dot(vector, vector);
                 for (trial, (product, threshold)) in products.iter().zip(&thresholds).enumerate() {
                     if product - offset < *threshold {

@@ -1,4 +1,4 @@
-//! Finds centres by k-means. Distances to them are one product of matrices.
+//! Finds the centres of lists with k-means. The distances from points to centres come from one matrix product.
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
@@ -7,22 +7,23 @@ use rayon::prelude::*;
 use super::distance::{ROUNDING, dot, squared_distance, unit_scale};
 use crate::Metric;
 
-/// So many vectors meet the centres at a time.
+/// The number of vectors in one matrix product, which is one parallel task.
 const CHUNK: usize = 256;
 
 const ROUNDS: usize = 6;
 
-/// A median is taken over at most so many points.
+/// The maximum number of points that a median is estimated from.
 const MEDIAN_POINTS: usize = 31;
 
-/// Products are trusted to find the nearest centre while their error is below this share of its squared distance.
+/// A matrix product decides the nearest centre only if its rounding error is below this share of the squared
+/// distance.
 const TOLERANCE: f32 = 0.01;
 
 /// A row's ordinal, and its vector.
 pub(super) type Point<'a> = (u32, &'a [f32]);
 
-/// Where vectors are clustered: of length 1 for the cosine, and measured from their median, so that
-/// differences between products do not drown in a large offset.
+/// The coordinates that vectors are clustered in. Vectors are normalized for the cosine, and then shifted by their
+/// median, so that a large common offset does not cost the products their precision.
 pub(super) struct Space {
     metric: Metric,
     pub(super) origin: Vec<f32>,
@@ -32,8 +33,8 @@ impl Space {
     pub(super) fn new(metric: Metric, sample: &[Point<'_>]) -> Self {
         let mut space = Self { metric, origin: vec![0.0; sample[0].1.len()] };
         let spread = sample.iter().step_by(sample.len().div_ceil(MEDIAN_POINTS));
-        let (matrix, dimension) =
-            (space.matrix(&spread.copied().collect::<Vec<_>>()), space.dimension());
+        let matrix = space.matrix(&spread.copied().collect::<Vec<_>>());
+        let dimension = space.dimension();
         let median = |axis: usize| {
             let mut numbers: Vec<f32> = matrix[axis..].iter().step_by(dimension).copied().collect();
             let middle = numbers.len() / 2;
@@ -68,7 +69,8 @@ impl Space {
         matrix
     }
 
-    /// Gives `digest` each chunk of `points`: them, them in this space, and each one's inner products with all of `others`.
+    /// Calls `digest` for each chunk of `points`, in parallel. Its arguments are the index of the chunk's first
+    /// point, the chunk's vectors in this space, and their inner products with all of `others`.
     pub(super) fn products<T: Send>(
         &self,
         points: &[Point<'_>],
@@ -81,8 +83,8 @@ impl Space {
         }
         let others = view(others, self.dimension()).reversed_axes();
         let chunk = |(number, points): (usize, &[Point<'_>])| {
-            let (placed, mut products) =
-                (self.matrix(points), Array2::zeros((points.len(), others.ncols())));
+            let placed = self.matrix(points);
+            let mut products = Array2::zeros((points.len(), others.ncols()));
             general_mat_mul(1.0, &view(&placed, self.dimension()), &others, 0.0, &mut products);
             digest(
                 number * CHUNK,
@@ -93,20 +95,21 @@ impl Space {
         points.par_chunks(CHUNK).enumerate().map(chunk).collect()
     }
 
-    /// For each point, the nearest of `centres`.
+    /// Returns the index of the nearest centre for each point.
     pub(super) fn assign(&self, points: &[Point<'_>], centres: &[f32]) -> Vec<u32> {
         let halves: Vec<f32> =
             centres.chunks(self.dimension()).map(|centre| dot(centre, centre) / 2.0).collect();
         let nearest = |(point, products): (&[f32], &[f32])| {
-            // Each is half of a centre's squared distance, less half of the point's squared length.
+            // A score is half the squared distance to a centre, minus half the point's squared length.
             let scores =
                 || halves.iter().zip(products).map(|(half, product)| half - product).enumerate();
-            let ((best, score), length) = (lowest(scores()), dot(point, point));
+            let (best, score) = lowest(scores());
+            let length = dot(point, point);
             let error = ROUNDING * (length + 2.0 * halves[best]);
             if error <= TOLERANCE * (length + 2.0 * score) {
                 return best as u32;
             }
-            // Far from the origin, products cannot tell close centres apart. Differences can.
+            // Far from the origin, products cannot tell close centres apart, so compute the distances directly.
             let centre = |index: usize| &centres[index * point.len()..][..point.len()];
             let close = scores().filter(|(_, other)| *other <= score + error);
             lowest(close.map(|(index, _)| (index, squared_distance(point, centre(index))))).0 as u32
@@ -118,18 +121,18 @@ impl Space {
         .concat()
     }
 
-    /// So many centres for `sample`, which has at least as many points and is in no order.
+    /// Returns `count` centres for `sample`, which must be shuffled and have at least `count` points.
     pub(super) fn centres(&self, sample: &[Point<'_>], count: usize) -> Vec<f32> {
-        let (dimension, mut centres) = (self.dimension(), self.matrix(&sample[..count]));
+        let dimension = self.dimension();
+        let mut centres = self.matrix(&sample[..count]);
         for round in 1..=ROUNDS {
-            let (owners, mut sizes) = (self.assign(sample, &centres), vec![0u32; count]);
+            let owners = self.assign(sample, &centres);
+            let mut sizes = vec![0u32; count];
             owners.iter().for_each(|owner| sizes[*owner as usize] += 1);
             centres.fill(0.0);
             for ((_, vector), owner) in sample.iter().zip(&owners) {
-                let (centre, share) = (
-                    &mut centres[*owner as usize * dimension..],
-                    1.0 / sizes[*owner as usize] as f32,
-                );
+                let centre = &mut centres[*owner as usize * dimension..];
+                let share = 1.0 / sizes[*owner as usize] as f32;
                 centre
                     .iter_mut()
                     .zip(self.place(vector))
@@ -142,10 +145,11 @@ impl Space {
         centres
     }
 
-    /// Moves the centres that have next to no points into the largest lists. A list that has caught
-    /// several clusters is slow to search, and its centre is near none of them.
+    /// Splits the largest lists, using the centres that have almost no points. A list that spans several clusters is
+    /// slow to search, and its centre is near none of them.
     fn rebalance(&self, sample: &[Point<'_>], owners: &[u32], sizes: &[u32], centres: &mut [f32]) {
-        let (dimension, usual) = (self.dimension(), (sample.len() / sizes.len()) as u32);
+        let dimension = self.dimension();
+        let usual = (sample.len() / sizes.len()) as u32;
         let mut by_size: Vec<usize> = (0..sizes.len()).collect();
         by_size.sort_by_key(|centre| sizes[*centre]);
         for (small, large) in by_size
@@ -171,7 +175,7 @@ impl Space {
     }
 }
 
-/// The first of the numbered values that is lowest.
+/// Returns the (index, value) pair with the lowest value. The first one wins a tie.
 #[inline]
 fn lowest(values: impl Iterator<Item = (usize, f32)>) -> (usize, f32) {
     values.fold((0, f32::INFINITY), |best, next| if next.1 < best.1 { next } else { best })

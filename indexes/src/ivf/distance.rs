@@ -1,4 +1,4 @@
-//! Distances. Every processor adds in the same lanes, so each gives the same result to the last bit.
+//! Distance computations. Sums use a fixed number of lanes, so every CPU computes the same result to the last bit.
 
 use fragmenta_format::{Error, Result};
 use multiversion::multiversion;
@@ -7,16 +7,16 @@ use crate::Metric;
 
 const LANES: usize = 32;
 
-/// A vector that others are measured against.
+/// A query vector, prepared for a metric.
 #[derive(Clone, Debug)]
 pub struct Probe {
     pub(super) metric: Metric,
-    /// For the cosine, it has length 1.
+    /// The query vector, normalized if the metric is the cosine.
     pub(super) vector: Vec<f32>,
 }
 
 impl Probe {
-    /// Fails unless the vector has a distance to others.
+    /// Fails if `vector` has a NaN or an infinity, or if it is all zeros and the metric is the cosine.
     pub fn new(metric: Metric, vector: &[f32]) -> Result<Self> {
         if let Some(bad) = vector.iter().find(|number| !number.is_finite()) {
             return Err(Error::invalid(format!("the query vector has {bad} in it")));
@@ -27,17 +27,18 @@ impl Probe {
         Ok(Self { metric, vector: vector.iter().map(|number| number * scale).collect() })
     }
 
-    /// Its metric.
+    /// The metric that distances are measured in.
     pub fn metric(&self) -> Metric {
         self.metric
     }
 
-    /// Its dimension.
+    /// The dimension of the query vector.
     pub fn dimension(&self) -> usize {
         self.vector.len()
     }
 
-    /// How close `other` is: its similarity, or for l2 the negative of its distance. NaN if it has none.
+    /// Returns the similarity of `other`, or its negated distance for l2, so that higher is always closer. Returns
+    /// NaN if that is undefined.
     #[inline]
     pub fn closeness(&self, other: &[f32]) -> f32 {
         match self.metric {
@@ -48,7 +49,8 @@ impl Probe {
         }
     }
 
-    /// How far from it a vector of this closeness is, where the lists were made. The inner product has no such distance.
+    /// Converts a closeness to a Euclidean distance in the space that was clustered. Returns `None` for the inner
+    /// product, which has no such distance.
     pub(super) fn radius(&self, closeness: f32) -> Option<f32> {
         match self.metric {
             Metric::L2 => Some((-closeness).max(0.0).sqrt()),
@@ -58,7 +60,7 @@ impl Probe {
     }
 }
 
-/// What gives a vector length 1, if anything does.
+/// Returns the factor that scales `vector` to length 1, if there is one.
 pub(super) fn unit_scale(vector: &[f32]) -> Option<f32> {
     let scale = match dot(vector, vector) {
         squares if squares.is_normal() => squares.sqrt().recip(),
@@ -69,12 +71,13 @@ pub(super) fn unit_scale(vector: &[f32]) -> Option<f32> {
     scale.is_normal().then_some(scale)
 }
 
-/// About the most that rounding changes a sum of products, as a share of the squared lengths that went into it.
+/// An approximate bound on the rounding error of a sum of products, relative to the squared lengths of its inputs.
 pub(super) const ROUNDING: f32 = 8.0 * f32::EPSILON;
 
 #[inline(always)]
 fn sum<A: Copy>(a: &[A], b: &[f32], term: impl Fn(A, f32) -> f32) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let (a, a_rest) = a.as_chunks::<LANES>();
+    let (b, b_rest) = b.as_chunks::<LANES>();
     let mut lanes = [0.0; LANES];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
@@ -97,13 +100,13 @@ pub(super) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     sum(a, b, |a, b| (a - b) * (a - b))
 }
 
-/// Of the vector that has so many of these steps in each dimension.
+/// Returns the squared length of the vector whose components are `codes[i] * steps[i]`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn squared_length(codes: &[u8], steps: &[f32]) -> f32 {
     sum(codes, steps, |code, step| (f32::from(code) * step) * (f32::from(code) * step))
 }
 
-/// Floats as whole multiples of one step, so that their products with bytes can be added as integers.
+/// Floats rounded to whole multiples of one step, so that a dot product with codes can use integer arithmetic.
 pub(super) struct Weights {
     multiples: Vec<i16>,
     step: f32,
@@ -111,7 +114,7 @@ pub(super) struct Weights {
 
 impl Weights {
     pub(super) fn new(floats: &[f32]) -> Self {
-        // No sum of products can pass 32 bits.
+        // This limit keeps every sum of products within 32 bits.
         let max_multiple = (i32::MAX as usize / 256 / floats.len()).min(i16::MAX as usize) as f32;
         let step = floats.iter().fold(f32::MIN_POSITIVE, |largest, float| float.abs().max(largest))
             / max_multiple;
@@ -127,7 +130,7 @@ impl Weights {
         }
     }
 
-    /// How far [`dot`](Self::dot) can be off, but for rare cases, because the floats were rounded.
+    /// Returns a bound, seldom exceeded, on the error that rounding the floats causes in [`dot`](Self::dot).
     pub(super) fn error(&self) -> f32 {
         self.step * 255.0 * (self.multiples.len() as f32).sqrt()
     }

@@ -1,4 +1,5 @@
-//! The pages of an ivf segment. A shard is its lists' pages, and then one that describes them.
+//! The pages of an ivf segment. A shard consists of the pages of its lists, followed by one page that describes the
+//! lists.
 
 use fragmenta_format::FormatError;
 
@@ -10,11 +11,13 @@ use crate::Metric;
 use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::segment_file::Decode;
 
-/// A page has as many rows as have so many numbers. One of codes is larger, so that its ranges are a small share of it.
+/// The number of vector components in a page of floats, and in a page of codes. A page of codes has more, so that its
+/// lows and steps are a small share of its size.
 const PAGE_FLOATS: usize = 64 << 10;
 const PAGE_CODES: usize = 1 << 20;
 
-/// The error of a code along any one direction, in steps, that is seldom passed: 2.5 standard deviations.
+/// A bound on a code's error along any one direction, in quantization steps. It is 2.5 standard deviations, so it is
+/// seldom exceeded.
 const STEP_ERROR: f32 = 0.72;
 
 pub(super) fn page_rows(dimension: usize, is_quantized: bool) -> usize {
@@ -22,7 +25,7 @@ pub(super) fn page_rows(dimension: usize, is_quantized: bool) -> usize {
 }
 
 pub(super) struct Root {
-    /// 0 if it has no vector.
+    /// The dimension of the vectors, or 0 if the segment has none.
     pub(super) dimension: u32,
     /// The block that describes each shard.
     pub(super) shards: Vec<u32>,
@@ -39,25 +42,25 @@ impl Decode for Root {
 }
 
 pub(super) struct Shard {
-    /// How far a search must go, as `calibrate.rs` measures it.
+    /// How far a search goes beyond the nearest list. `calibrate.rs` defines and measures it.
     pub(super) reach: f32,
-    /// The rows in each list.
+    /// The number of rows in each list.
     pub(super) sizes: Vec<u32>,
     /// Each list's first block, and then the block after the last list.
     pub(super) blocks: Vec<u32>,
     pub(super) centres: Vec<f32>,
 }
 
-/// A list, as a query sees it.
+/// A list and its distance from a query.
 pub(super) struct Near {
     pub(super) list: usize,
-    /// How far the query is from the plane halfway between this list's centre and the nearest one.
-    /// None of the list's vectors is nearer. It means nothing for the inner product.
+    /// The distance from the query to the plane halfway between this list's centre and the nearest centre. No vector
+    /// in the list is closer than this. It has no meaning for the inner product.
     pub(super) border: f32,
 }
 
 impl Shard {
-    /// The lists, nearest centre first.
+    /// Returns the lists in order of their centres' distance from `probe`.
     pub(super) fn lists_by_closeness(&self, probe: &Probe) -> Vec<Near> {
         let centre = |list: usize| {
             self.centres.chunks_exact(probe.dimension()).nth(list).unwrap_or_default()
@@ -88,8 +91,9 @@ impl Shard {
 
 impl Decode for Shard {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (reach, sizes, blocks) =
-            (f32::from_le_bytes(bytes.array()?), bytes.list()?, bytes.list()?);
+        let reach = f32::from_le_bytes(bytes.array()?);
+        let sizes = bytes.list()?;
+        let blocks = bytes.list()?;
         FormatError::ensure(
             blocks.len() == sizes.len() + 1 && blocks.is_sorted(),
             "a shard's lists and blocks do not match",
@@ -111,13 +115,14 @@ pub(super) struct Page {
 
 enum Numbers {
     Whole(Vec<f32>),
-    /// With their [`lengths`](Codes::lengths).
+    /// Quantized vectors, with their [`lengths`](Codes::lengths).
     Codes(Codes, Vec<f32>),
 }
 
 impl Page {
     pub(super) fn encode(points: &[Point<'_>], metric: Metric, is_quantized: bool) -> Vec<u8> {
-        let (mut out, dimension) = (Encoder::default(), points[0].1.len());
+        let mut out = Encoder::default();
+        let dimension = points[0].1.len();
         out.number(dimension as u32).number(is_quantized.into());
         out.list(
             &gaps(&points.iter().map(|(row, _)| *row).collect::<Vec<u32>>()).collect::<Vec<u32>>(),
@@ -131,7 +136,8 @@ impl Page {
         out.floats(&lows).floats(&steps).bytes(&codes).finish()
     }
 
-    /// Calls `visit` with the closeness of each row that `wants`. For codes, that is only within a margin of the true one.
+    /// Calls `visit` with the closeness of each row that `wants` accepts. For codes, the closeness is approximate and
+    /// comes with a margin of error.
     #[inline]
     pub(super) fn scan(
         &self,
@@ -151,14 +157,15 @@ impl Page {
                     probe.vector.iter().zip(lows).map(|(value, low)| value - low).collect();
                 let weights: Vec<f32> =
                     from_lows.iter().zip(steps).map(|(value, step)| 2.0 * value * step).collect();
-                let (weights, base) = (Weights::new(&weights), dot(&from_lows, &from_lows));
+                let weights = Weights::new(&weights);
+                let base = dot(&from_lows, &from_lows);
                 let distance =
                     |index: usize| base + lengths[index] - weights.dot(&codes[span(index)]);
                 let (closest, scale): (f32, f32) =
                     if probe.metric == Metric::Cosine { (1.0, 0.5) } else { (0.0, 1.0) };
                 // A code is off by a vector e, which changes a squared distance d² by e² and up to 2·d·e.
-                let (squares, widest) =
-                    (dot(steps, steps), steps.iter().fold(0.0, |a, b| b.max(a)));
+                let squares = dot(steps, steps);
+                let widest = steps.iter().fold(0.0, |a, b| b.max(a));
                 let rounding = ROUNDING * (base + 255.0 * 255.0 * squares + closest);
                 let margin = Margin {
                     fixed: scale * (squares / 12.0 + weights.error() + rounding),
@@ -173,7 +180,8 @@ impl Page {
                 let weights: Vec<f32> =
                     probe.vector.iter().zip(steps).map(|(value, step)| value * step).collect();
                 let error = STEP_ERROR * dot(&weights, &weights).sqrt();
-                let (weights, base) = (Weights::new(&weights), dot(&probe.vector, lows));
+                let weights = Weights::new(&weights);
+                let base = dot(&probe.vector, lows);
                 let fixed = error + weights.error() + ROUNDING * base.abs();
                 let margin = Some(Margin { fixed, ..Margin::default() });
                 wanted.for_each(|(index, row)| {
@@ -186,8 +194,9 @@ impl Page {
 
 impl Decode for Page {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (dimension, is_quantized, mut rows) =
-            (bytes.number()? as usize, bytes.number()? != 0, bytes.list()?);
+        let dimension = bytes.number()? as usize;
+        let is_quantized = bytes.number()? != 0;
+        let mut rows = bytes.list()?;
         close_gaps(&mut rows)?;
         FormatError::ensure(dimension > 0, "a page's vectors have no dimension")?;
         let (count, mut take) = (rows.len().saturating_mul(dimension), |count: usize| {
@@ -196,7 +205,8 @@ impl Decode for Page {
         let numbers = match is_quantized {
             false => Numbers::Whole(take(count)?),
             true => {
-                let (lows, steps) = (take(dimension)?, take(dimension)?);
+                let lows = take(dimension)?;
+                let steps = take(dimension)?;
                 let codes = Codes { lows, steps, codes: bytes.bytes(count)?.to_vec() };
                 let lengths = codes.lengths();
                 Numbers::Codes(codes, lengths)

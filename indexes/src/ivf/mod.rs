@@ -1,8 +1,8 @@
-//! `ivf_flat` and `ivf_sq`: vectors in lists, each list around one centre.
+//! `ivf_flat` and `ivf_sq`: inverted-file vector indexes. Each vector is stored in the list of its nearest centre.
 //!
-//! A segment is one shard for each stretch of rows that the budget held at once. Each shard finds its
-//! own centres, so data that drifts spoils nothing. It also measures how far a search of it
-//! must go to find nearly all the true neighbours, so recall does not hang on a guess.
+//! A segment is a sequence of shards, each for a run of rows that fitted the memory budget. Each shard trains its own
+//! centres, so drift in the data does no harm. Each also measures how many lists a search must read to find nearly
+//! all true neighbours, so recall does not depend on a guessed setting.
 
 mod build;
 mod calibrate;
@@ -32,7 +32,7 @@ const NUM_PARTITIONS: OptionSpec = OptionSpec::optional_count("num_partitions");
 
 #[derive(Debug)]
 pub(crate) struct Ivf {
-    /// Whether it keeps a byte for each number.
+    /// Whether each component of a vector is quantized to one byte.
     pub(crate) is_quantized: bool,
 }
 
@@ -78,10 +78,8 @@ impl Method for Ivf {
     }
 
     fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
-        let (metric, lists) = (
-            Metric::ALL[METRIC.choice_in(job.options)?],
-            NUM_PARTITIONS.optional_count_in(job.options)?,
-        );
+        let metric = Metric::ALL[METRIC.choice_in(job.options)?];
+        let lists = NUM_PARTITIONS.optional_count_in(job.options)?;
         Ok(vec![
             build::Builder { metric, lists, is_quantized: self.is_quantized }
                 .build(keys, job)?

@@ -1,4 +1,4 @@
-//! Rounds each number of some vectors to a byte.
+//! Scalar quantization: rounds each component of a vector to a one-byte code.
 
 use multiversion::multiversion;
 
@@ -6,13 +6,15 @@ use super::cluster::{Point, Space};
 use super::distance::{squared_length, unit_scale};
 use crate::Metric;
 
-/// A point is an outlier if its squared distance from the middle is over so many times the median one.
+/// A point is an outlier if its squared distance from the list's median point exceeds the median such distance by
+/// this factor.
 const OUTLIER_RATIO: f32 = 25.0;
 
-/// A list is cut into at most so many groups.
+/// The maximum number of groups in a list. Each group needs at least one page.
 const MAX_GROUPS: usize = 4;
 
-/// Cuts a list into groups that are rounded apart, so that outliers do not widen the steps of the other points.
+/// Splits a list into groups that are quantized separately, so that outliers do not coarsen the codes of the other
+/// points.
 pub(super) fn by_scale(mut points: Vec<Point<'_>>, metric: Metric) -> Vec<Vec<Point<'_>>> {
     let mut groups = Vec::new();
     while points.len() > 2 && groups.len() + 1 < MAX_GROUPS {
@@ -29,7 +31,7 @@ pub(super) fn by_scale(mut points: Vec<Point<'_>>, metric: Metric) -> Vec<Vec<Po
     groups
 }
 
-/// A number is its dimension's low, and so many of its steps.
+/// Quantized vectors. Component `i` of a vector is approximately `lows[i] + code * steps[i]`.
 pub(super) struct Codes {
     pub(super) lows: Vec<f32>,
     pub(super) steps: Vec<f32>,
@@ -37,7 +39,7 @@ pub(super) struct Codes {
 }
 
 impl Codes {
-    /// Each dimension's steps span what `points` have in it. There is at least one point.
+    /// Quantizes `points`, which must not be empty. The 256 codes of each dimension span the points' range in it.
     pub(super) fn of(points: &[Point<'_>], metric: Metric) -> Self {
         let dimension = points[0].1.len();
         let scale = |vector: &[f32]| match metric {
@@ -45,8 +47,8 @@ impl Codes {
             _ => 1.0,
         };
         let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
-        let (mut lows, mut highs) =
-            (vec![f32::INFINITY; dimension], vec![f32::NEG_INFINITY; dimension]);
+        let mut lows = vec![f32::INFINITY; dimension];
+        let mut highs = vec![f32::NEG_INFINITY; dimension];
         scaled().for_each(|(vector, scale)| widen(&mut lows, &mut highs, vector, scale));
         let step = |(low, high): (&f32, &f32)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE);
         let steps: Vec<f32> = lows.iter().zip(&highs).map(step).collect();
@@ -58,7 +60,7 @@ impl Codes {
         Self { lows, steps, codes }
     }
 
-    /// Each row's squared distance from the lows. There is at least one dimension.
+    /// Returns each vector's squared distance from `lows`. There must be at least one dimension.
     pub(super) fn lengths(&self) -> Vec<f32> {
         let rows = self.codes.chunks_exact(self.steps.len());
         rows.map(|codes| squared_length(codes, &self.steps)).collect()
@@ -77,7 +79,7 @@ fn widen(lows: &mut [f32], highs: &mut [f32], vector: &[f32], scale: f32) {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn round(vector: &[f32], scale: f32, lows: &[f32], steps: &[f32], codes: &mut [u8]) {
-    // Adding it rounds to a whole number and leaves that in the low bits, which a cast would not do in SIMD.
+    // Adding 2^23 rounds a float to an integer and leaves that in the low bits. Unlike a cast, this vectorizes.
     const SHIFT: f32 = (1 << 23) as f32;
     for (((value, low), step), code) in vector.iter().zip(lows).zip(steps).zip(codes) {
         *code = (((value * scale - low) / step).min(255.0) + SHIFT).to_bits() as u8;

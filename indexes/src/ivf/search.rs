@@ -8,14 +8,15 @@ use super::{Probe, Shortlist};
 use crate::top::allows;
 use crate::{Mask, SegmentFile, Top};
 
-/// The reach was measured for few hits. For many, a search sees at least so many rows for each.
+/// The minimum number of rows that a search examines for each wanted hit. The reach was calibrated for a small k, and
+/// is too short for a large one.
 const SEEN_PER_HIT: usize = 8;
 
-/// Offers `top` the rows of `mask` that are near `probe`, by their closeness. Rows that are stored as codes
-/// are offered to `shortlist` too.
+/// Offers `top` the rows of `mask` that are near `probe`, scored by closeness. Quantized rows are also offered to
+/// `shortlist`.
 ///
-/// In each shard it reads so many `lists`, or else those within the shard's reach for the wanted number
-/// of rows. Either way, it goes on until it has seen enough rows of the mask to fill `top`.
+/// In each shard, the search reads `lists` lists, or by default the lists within the shard's calibrated reach. In
+/// both cases it continues until it has seen enough rows of the mask to fill `top`.
 pub fn nearest(
     file: &SegmentFile<'_>,
     probe: &Probe,
@@ -24,7 +25,8 @@ pub fn nearest(
     top: &mut Top<u32>,
     shortlist: &mut Shortlist,
 ) -> Result<()> {
-    let (root, wanted) = (file.root::<Root>()?, shortlist.wanted());
+    let root = file.root::<Root>()?;
+    let wanted = shortlist.wanted();
     if !root.shards.is_empty() && root.dimension as usize != probe.dimension() {
         return Err(Error::invalid(format!(
             "the query vector has dimension {}, and the column's have dimension {}",
@@ -35,8 +37,9 @@ pub fn nearest(
     let mut has_codes = false;
     for block in &root.shards {
         let shard = file.page::<Shard>(*block)?;
-        let (mut seen, mut due, more_wanted) =
-            (0, 0, (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0));
+        let mut seen = 0;
+        let mut due = 0;
+        let more_wanted = (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0);
         for (read, Near { list, border }) in shard.lists_by_closeness(probe).into_iter().enumerate()
         {
             let threshold = if has_codes {
@@ -46,7 +49,7 @@ pub fn nearest(
             };
             let is_beyond = match (lists, probe.radius(threshold)) {
                 (Some(lists), _) => read >= lists,
-                // The rows that the mask takes from the lists within reach are made up for by further lists.
+                // Read further lists to make up for the rows that the mask removed from the lists within reach.
                 (None, Some(radius)) if border > shard.reach * radius => {
                     seen >= due - due / 8 && seen / SEEN_PER_HIT >= wanted
                 }

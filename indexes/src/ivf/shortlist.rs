@@ -1,13 +1,13 @@
-//! The rows that rounding may have kept out of the best.
+//! Tracks the rows that quantization error may have kept out of the top k, so that they can be measured exactly.
 
 use crate::Top;
 
-/// How far the closeness of a page's codes can be from that of their vectors, but for rare cases.
+/// A bound, seldom exceeded, on the difference between the closeness of a page's codes and that of the true vectors.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Margin {
     /// The part that is the same for every row.
     pub(super) fixed: f32,
-    /// The part that grows with a row's distance, for each unit of distance.
+    /// The additional margin per unit of distance from the query.
     pub(super) per_distance: f32,
     /// The closeness at distance 0.
     pub(super) closest: f32,
@@ -23,20 +23,20 @@ impl Margin {
     }
 }
 
-/// The rows that may be among the nearest, given how far their codes can be off.
+/// The rows that may be among the nearest, given the error of their codes.
 ///
-/// Usually these are among the best rows by their codes. Where vectors lie closer together than a
-/// step of the codes, they are many more.
+/// Usually these rows also rank best by their codes. If vectors lie closer together than one quantization step, there
+/// are many more.
 #[derive(Debug)]
 pub struct Shortlist {
-    /// The best lower bounds of closeness.
+    /// The k highest lower bounds on closeness.
     sure: Top<()>,
-    /// Each row that may beat those, after its upper bound.
+    /// (upper bound on closeness, ordinal) for each row that may beat those lower bounds.
     possible: Vec<(f32, u32)>,
 }
 
 impl Shortlist {
-    /// For a search of so many rows.
+    /// Creates a shortlist for a search of the `wanted` nearest rows.
     pub fn new(wanted: usize) -> Self {
         Self { sure: Top::new(wanted), possible: Vec::new() }
     }
@@ -46,7 +46,7 @@ impl Shortlist {
         self.sure.capacity()
     }
 
-    /// A closeness that the wanted number of rows surely have.
+    /// Returns a closeness that at least the wanted number of rows are known to have.
     pub(super) fn threshold(&self) -> f32 {
         self.sure.threshold()
     }
@@ -54,7 +54,7 @@ impl Shortlist {
     #[inline]
     pub(super) fn offer(&mut self, closeness: f32, margin: Margin, row: u32) {
         let margin = margin.at(closeness);
-        // Numbers near the end of their range overflow, and then nothing is known of the row.
+        // Very large components overflow to NaN. Nothing is then known about the row, so it stays a candidate.
         let upper_bound =
             if (closeness + margin).is_nan() { f32::INFINITY } else { closeness + margin };
         if upper_bound > self.sure.threshold() {
@@ -63,7 +63,7 @@ impl Shortlist {
         }
     }
 
-    /// Takes the rows of the segment that was searched last, each after the most that its closeness can be.
+    /// Removes and returns the candidates of the last segment searched, as (upper bound on closeness, ordinal).
     pub fn take(&mut self) -> Vec<(f32, u32)> {
         let threshold = self.sure.threshold();
         self.possible.drain(..).filter(|(upper_bound, _)| *upper_bound >= threshold).collect()

@@ -11,7 +11,7 @@ use fragmenta_format::{Error, Result};
 
 /// The vectors of a column, as 32-bit floats.
 ///
-/// A row has none if it is NULL or empty, or if one of its numbers is NULL, NaN or infinite.
+/// A row has no vector if its list is NULL or empty, or if any component is NULL, NaN or infinite.
 #[derive(Debug)]
 pub struct Vectors {
     numbers: ScalarBuffer<f32>,
@@ -19,7 +19,7 @@ pub struct Vectors {
 }
 
 impl Vectors {
-    /// Whether a type is one of vectors: any list of floats.
+    /// Returns whether `data_type` can hold vectors. Any list of floats can.
     pub fn fit(data_type: &DataType) -> bool {
         Lists::element_type(data_type).is_some_and(DataType::is_floating)
     }
@@ -40,7 +40,7 @@ impl Vectors {
         Ok(Self { rows: (0..).zip(spans).filter(is_whole).collect(), numbers })
     }
 
-    /// Each row that has a vector, and that vector.
+    /// Iterates over the rows that have a vector, as (row, vector).
     pub fn iter(&self) -> impl Iterator<Item = (u32, &[f32])> {
         self.rows.iter().map(|(row, span)| (*row, &self.numbers[span.clone()]))
     }

@@ -13,7 +13,8 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
     let Lists { mut elements, spans } = Lists::of(column).map_err(Error::invalid)?;
     let lists = || (first..).zip(&spans).filter(|(row, _)| column.is_valid((row - first) as usize));
 
-    let (mut owners, mut are_in_order) = (Vec::with_capacity(elements.len()), true);
+    let mut owners = Vec::with_capacity(elements.len());
+    let mut are_in_order = true;
     for (row, span) in lists() {
         are_in_order &= span.start == owners.len();
         owners.resize(owners.len() + span.len(), row);

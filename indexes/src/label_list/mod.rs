@@ -1,6 +1,7 @@
-//! `label_list`: for each distinct element, the set of the rows whose lists have it.
+//! `label_list`: indexes a column of lists. For each distinct element, it stores the set of rows whose lists contain
+//! it.
 //!
-//! It is laid out as a bitmap is. NULL elements are left out, so it is not asked for those.
+//! Its layout is that of `bitmap`. NULL elements are not stored, so it does not serve searches for them.
 
 mod build;
 mod search;
@@ -34,7 +35,7 @@ impl Method for LabelList {
 
     fn serves(&self, query: &Query) -> bool {
         match query {
-            // A list has no key, so this only asks whether it is NULL.
+            // A list has no key encoding, so this query can only test whether the list is NULL.
             Query::Keys(_) => true,
             Query::Labels(labels, _) => !labels.0.iter().any(KeySet::has_null),
             _ => false,

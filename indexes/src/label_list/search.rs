@@ -17,7 +17,8 @@ pub(super) fn by_nullness(file: &SegmentFile<'_>, lists: bool, nulls: bool) -> R
     })
 }
 
-/// A segment knows all of its rows, so here, and only here, an answer can be turned round.
+/// Returns the rows whose lists pass `labels`, or that fail it if `outcome` is false. Complementing is safe within a
+/// segment, which knows all of its rows. It is not safe once coverage has been applied.
 pub(super) fn by_labels(
     file: &SegmentFile<'_>,
     labels: &Labels,

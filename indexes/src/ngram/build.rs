@@ -8,12 +8,13 @@ use crate::key_list::KeyList;
 use crate::postings::Groups;
 use crate::sort::starts_from_counts;
 
-/// An entry is a gram's third byte, and below it so many bits of its row.
+/// An entry holds a gram's third byte in its high bits, and the row in this many low bits.
 const ROW_BITS: u32 = 24;
 
 pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> {
     let texts = texts(part.column(0)).map_err(Error::invalid)?;
-    let (mut folded, mut ends) = (Vec::new(), Vec::with_capacity(texts.len()));
+    let mut folded = Vec::new();
+    let mut ends = Vec::with_capacity(texts.len());
     for text in &texts {
         fold_case(text.unwrap_or_default(), &mut folded);
         ends.push(folded.len());
@@ -41,8 +42,11 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
         }
     });
 
-    // The rows take the place of the entries, which they never overtake.
-    let (mut words, mut ends, mut sorted, mut start) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    // The rows overwrite the entries in place. The write position never passes the read position.
+    let mut words = Vec::new();
+    let mut ends = Vec::new();
+    let mut sorted = Vec::new();
+    let mut start = 0;
     let mut len = 0;
     for (pair, end) in (0..=u16::MAX).zip(next) {
         let span = std::mem::replace(&mut start, end as usize)..end as usize;
@@ -65,7 +69,7 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
             ends.push(len as u32);
         }
     }
-    // What is given back leaves a hole that is too small for the next part, so it counts too.
+    // Shrinking frees a block that is too small for the next part to reuse, so it still counts against the budget.
     let hole = size_of_val(&entries[len..]);
     entries.truncate(len);
     entries.shrink_to_fit();
@@ -74,7 +78,7 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
     Ok((groups, bytes))
 }
 
-/// Puts the rows of `entries` in `rows`, and says where those of each byte end.
+/// Sorts the rows of `entries` into `rows` by third byte. Returns where the rows of each byte end.
 fn by_third_byte(entries: &[u32], rows: &mut Vec<u32>) -> [u32; 256] {
     let mut next = [0; 256];
     entries.iter().for_each(|entry| next[(entry >> ROW_BITS) as usize] += 1);

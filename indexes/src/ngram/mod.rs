@@ -1,8 +1,8 @@
-//! `ngram`: for each three bytes of text, the set of the rows that have them.
+//! `ngram`: for each sequence of three bytes of text, called a gram, the set of rows that contain it.
 //!
-//! Grams are bytes of case-folded UTF-8, so every script has them, and one Chinese character is a
-//! gram already. Those with a space in them are left out: they are a third of all, and tell little.
-//! Having a needle's grams does not prove a match, so no row is ever sure.
+//! Grams are bytes of case-folded UTF-8, so they work in every script, and one Chinese character is already a gram.
+//! Grams that contain a space are not stored: they are a third of all grams, and rule out little. A row that has all
+//! of a pattern's grams may still not match, so every row must be rechecked.
 
 mod build;
 mod search;

@@ -9,18 +9,19 @@ use crate::key_list::common_prefix;
 use crate::postings::{Directory, Gapped};
 use crate::{Ordinals, SegmentFile};
 
-/// A long needle's commoner grams would cost more to read than they rule out.
+/// The maximum number of grams that are read for one pattern. The commoner grams of a long pattern cost more to read
+/// than they save.
 const MAX_GRAMS: usize = 12;
 
 /// The grams that a row must have.
 pub(super) enum Grams {
-    /// All of these, and those of each of the others. There is one or the other.
+    /// Every one of these grams, and every nested condition. At least one of the two lists is not empty.
     All(Vec<u64>, Vec<Grams>),
     Any(Vec<Grams>),
 }
 
 impl Grams {
-    /// `None` if a row needs no gram to pass `query`.
+    /// Returns `None` if a row can pass `query` without containing any gram.
     pub(super) fn of(query: &Query) -> Option<Self> {
         match query {
             Query::Text(pattern, true) => Self::of_literals(pattern.literals()),
@@ -32,7 +33,8 @@ impl Grams {
     }
 
     fn of_literals(literals: &Literals) -> Option<Self> {
-        let (mut grams, mut others) = (Vec::new(), Vec::new());
+        let mut grams = Vec::new();
+        let mut others = Vec::new();
         match literals {
             Literals::Any(parts) => {
                 return parts.iter().map(Self::of_literals).collect::<Option<_>>().map(Self::Any);
@@ -63,7 +65,7 @@ impl Grams {
         (grams.len() + others.len() > 0).then_some(Self::All(grams, others))
     }
 
-    /// The rows that have them, ascending.
+    /// Returns the rows that have the required grams, in ascending order.
     pub(super) fn search(&self, file: &SegmentFile<'_>) -> Result<Vec<u32>> {
         let (grams, others) = match self {
             Self::All(grams, others) => (grams, others),
@@ -103,14 +105,15 @@ impl Grams {
     }
 }
 
-/// What every text in a range starts with.
+/// Returns the prefix that every text in `range` starts with.
 fn shared_start(range: &KeyRange) -> Literals {
     let shared =
         &range.start[..range.end.as_ref().map_or(0, |end| common_prefix(&range.start, end))];
     Literals::text(shared.utf8_chunks().next().map_or("", |chunk| chunk.valid()))
 }
 
-/// Keeps the rows that are in `lists`, which follow each other, and says whether none is left.
+/// Intersects `rows` with the concatenation of `lists`, which is ascending. `None` stands for all rows. Returns
+/// whether no row is left.
 fn intersect(rows: &mut Option<Vec<u32>>, mut lists: &[&[u32]]) -> bool {
     let Some(rows) = rows else { return rows.insert(lists.concat()).is_empty() };
     let mut list: &[u32] = &[];

@@ -1,4 +1,4 @@
-//! The root of a segment, and the way from keys to their pages.
+//! The root of a segment of postings, which maps keys to the pages that hold them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use crate::{Ordinals, SegmentFile};
 
 #[derive(Default)]
 pub(crate) struct Directory {
-    /// The rows that the segment was built from.
+    /// The number of rows that the segment was built from.
     pub(crate) rows: u32,
     /// The first and last key of each page.
     pub(super) bounds: KeyList,
-    /// The entries in each page.
+    /// The number of (key, row) entries in each page.
     pub(super) counts: Vec<u32>,
 }
 
@@ -33,7 +33,7 @@ impl Directory {
         pages.map(|page| u64::from(self.counts[page as usize])).sum()
     }
 
-    /// The entries in the pages that have nothing but `keys`.
+    /// Counts the entries in the pages that lie entirely within `keys`.
     pub(crate) fn min_matches(&self, keys: &KeySet) -> u64 {
         let inside = keys.ranges().iter().map(|range| self.bounds.positions_in(range));
         inside
@@ -41,12 +41,13 @@ impl Directory {
             .sum()
     }
 
-    /// Each page that may have some of `keys`, with the range that it may have them in.
+    /// Reads the pages that may hold some of `keys`. Returns each with the key range that it was read for.
     pub(crate) fn find<'k, T: Decode>(
         file: &SegmentFile<'_>,
         keys: &'k KeySet,
     ) -> Result<Vec<(Arc<T>, &'k KeyRange)>> {
-        let (root, mut found) = (file.root::<Self>()?, Vec::<(Arc<T>, &KeyRange)>::new());
+        let root = file.root::<Self>()?;
+        let mut found = Vec::<(Arc<T>, &KeyRange)>::new();
         let mut end = 0;
         for range in keys.ranges() {
             let mut pages = root.pages_for(range);
@@ -66,7 +67,7 @@ impl Directory {
         file.page(file.root::<Self>()?.counts.len() as u32)
     }
 
-    /// Every page, read so many bytes ahead.
+    /// Streams every page, reading about `ahead` bytes per request.
     pub(super) fn stream<'a>(
         file: &SegmentFile<'a>,
         layout: Layout,
@@ -85,7 +86,9 @@ impl Directory {
 
 impl Decode for Directory {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
-        let (rows, counts, bounds) = (bytes.number()?, bytes.list()?, KeyList::decode(bytes)?);
+        let rows = bytes.number()?;
+        let counts = bytes.list()?;
+        let bounds = KeyList::decode(bytes)?;
         FormatError::ensure(
             bounds.len() == counts.len() * 2,
             "its pages and their bounds do not match",

@@ -9,14 +9,14 @@ use crate::key_list::{Key, KeyList};
 #[derive(Default)]
 pub(crate) struct Groups {
     pub(crate) keys: KeyList,
-    /// Where each key's part of `rows` ends.
+    /// For each key, the end of its range in `rows`.
     pub(crate) ends: Vec<u32>,
     /// Ordinals, by key, and ascending within each key.
     pub(crate) rows: Vec<u32>,
 }
 
 impl Groups {
-    /// Where in `rows` those of some neighbouring keys are.
+    /// Returns the range of `rows` that belongs to a range of keys.
     pub(crate) fn span_of(&self, keys: Range<usize>) -> Range<usize> {
         let start = |key: usize| key.checked_sub(1).map_or(0, |before| self.ends[before] as usize);
         start(keys.start)..start(keys.end.max(keys.start))
@@ -26,7 +26,7 @@ impl Groups {
         &self.rows[self.span_of(key..key + 1)]
     }
 
-    /// The keys that have the rows in a span, which is not empty.
+    /// Returns the keys that a non-empty range of `rows` belongs to.
     pub(crate) fn keys_of(&self, span: Range<usize>) -> Range<usize> {
         let key_at = |position: usize| self.ends.partition_point(|end| *end as usize <= position);
         key_at(span.start)..key_at(span.end - 1) + 1
@@ -38,7 +38,7 @@ impl Groups {
         &self.rows[key_span.start.max(span.start)..key_span.end.min(span.end)]
     }
 
-    /// Adds rows after all that it has.
+    /// Appends rows under `key`. They must sort after every existing entry.
     #[inline]
     pub(crate) fn push(&mut self, key: Key<'_>, rows: &[u32]) {
         self.rows.extend_from_slice(rows);
@@ -51,12 +51,16 @@ impl Groups {
         }
     }
 
-    /// Gives each row the ordinal that `new` gives for it, which keeps their order. Rows that get
-    /// none go, and so do repeats and keys that are left with no row.
+    /// Replaces each row with `new(row)`, which must preserve order. Drops duplicates, rows that map to `None`, and
+    /// keys that have no row left.
     pub(crate) fn map_rows(mut self, new: impl Fn(u32) -> Option<u32>) -> Self {
-        let (mut kept, mut ends, mut start, mut len) = (Vec::new(), Vec::new(), 0, 0);
+        let mut kept = Vec::new();
+        let mut ends = Vec::new();
+        let mut start = 0;
+        let mut len = 0;
         for (key, end) in self.ends.iter().map(|end| *end as usize).enumerate() {
-            let (first, mut last) = (len, None);
+            let first = len;
+            let mut last = None;
             for position in std::mem::replace(&mut start, end)..end {
                 if let Some(row) = new(self.rows[position]).filter(|row| last != Some(*row)) {
                     (self.rows[len], len, last) = (row, len + 1, Some(row));
@@ -80,7 +84,7 @@ impl Groups {
         self.map_rows(|old| ordinals.get(old))
     }
 
-    /// The memory that it takes, in bytes.
+    /// The memory in use, in bytes.
     pub(crate) fn bytes(&self) -> usize {
         self.keys.weight() + (self.ends.len() + self.rows.len()) * 4
     }

@@ -1,4 +1,4 @@
-//! Merges runs as a stream.
+//! A streaming k-way merge of sorted runs.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -9,7 +9,7 @@ use super::{Groups, Run};
 use crate::Budget;
 use crate::key_list::Key;
 
-/// One run of all that is in `runs`, in chunks of the size that `budget` allows.
+/// Merges `runs` into one run, in chunks of the size that `budget` allows.
 pub(crate) fn merge(runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
     let mut merge =
         Merge { unopened: runs, cursors: BinaryHeap::new(), chunk_bytes: budget.chunk_bytes() };
@@ -20,7 +20,7 @@ pub(crate) fn merge(runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
 
 struct Merge<'a> {
     unopened: Vec<Run<'a>>,
-    /// The lowest is on top.
+    /// The cursor with the lowest entry is on top.
     cursors: BinaryHeap<Box<Cursor<'a>>>,
     chunk_bytes: usize,
 }
@@ -36,11 +36,13 @@ impl Merge<'_> {
         while chunk.bytes() <= self.chunk_bytes
             && let Some(mut lowest) = self.cursors.pop()
         {
-            // It gives all that it has below the next one's head, which is often much.
+            // Copy all entries of the lowest run up to the next run's first entry, which avoids a heap operation per
+            // entry.
             let limit = self.cursors.peek().map(|next| next.head());
             let mut is_open = true;
             while is_open && let Some(room) = self.chunk_bytes.checked_sub(chunk.bytes()) {
-                let (key, rows) = (lowest.head().0, lowest.rows());
+                let key = lowest.head().0;
+                let rows = lowest.rows();
                 let count = match limit.map(|(other, row)| (key.cmp(&other), row)) {
                     Some((Ordering::Greater, _)) => 0,
                     Some((Ordering::Equal, limit)) if rows[0] > limit => 0,
@@ -75,12 +77,12 @@ impl Cursor<'_> {
         (self.groups.keys.get(self.key), self.groups.rows[self.position])
     }
 
-    /// What is left of the head's key here.
+    /// Returns the remaining rows of the current key in the current chunk.
     fn rows(&self) -> &[u32] {
         &self.groups.rows[self.position..self.groups.ends[self.key] as usize]
     }
 
-    /// Moves past some of those rows, and says whether the run has more.
+    /// Advances by `rows` rows of the current key. Returns whether the run has more.
     fn advance(&mut self, rows: usize) -> Result<bool> {
         self.position += rows;
         self.key += usize::from(self.groups.ends.get(self.key) == Some(&(self.position as u32)));

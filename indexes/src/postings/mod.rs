@@ -1,7 +1,8 @@
-//! Keys in order, each with its rows: what btree, bitmap, label_list and ngram are made of.
+//! Postings: sorted keys, each with its rows. btree, bitmap, label_list and ngram all store postings.
 //!
-//! They differ in what their keys are and in how they page them. All are built as sorted runs, which
-//! are spilled once the budget is spent, and merged as a stream.
+//! These methods differ in what their keys are and in how they divide them into pages. A build sorts as many rows as
+//! fit the budget into a run, spills the run, and finally merges all runs as a stream. A merge of segments is that
+//! last step alone.
 
 mod directory;
 mod groups;
@@ -23,10 +24,10 @@ pub(crate) use self::spill::Spill;
 use crate::source::PartLoader;
 use crate::{Budget, KeySource, MergeInput, Ordinals};
 
-/// Groups in order of key and then of row. A key may go on from one to the next.
+/// A stream of chunks, sorted by key and then by row. A key may continue from one chunk into the next.
 pub(crate) type Run<'a> = Box<dyn Iterator<Item = Result<Groups>> + Send + 'a>;
 
-/// A chunk of fewer bytes is not worth waking another thread for.
+/// The minimum size of a chunk that is worth writing in parallel with merging the next one.
 const OVERLAP_BYTES: usize = 512 << 10;
 
 /// Calls `take` with each chunk of `run`, while another thread merges the next.
@@ -44,24 +45,27 @@ fn drain(mut run: Run<'_>, mut take: impl FnMut(&Groups) -> Result<()> + Send) -
     Ok(())
 }
 
-/// All that goes into a segment.
+/// The sorted contents of a segment, ready to be written.
 pub(crate) struct Sorted<'a> {
     pub(crate) run: Run<'a>,
     pub(crate) nulls: Ordinals,
-    /// How many rows there are, with those that have no key.
+    /// The total number of rows, including those without a key.
     pub(crate) rows: u32,
 }
 
 impl Sorted<'static> {
-    /// Sorts a source. `digest` is as for [`Waves::next`], and `sort` makes runs of one wave's digests.
+    /// Sorts `source`. `digest` processes one part, as in [`PartLoader::next_round`], and `sort` turns one round's
+    /// results into runs.
     pub(crate) fn of_source<T: Send>(
         source: &dyn KeySource,
         budget: Budget,
         digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
         sort: impl Fn(Vec<T>) -> Result<Vec<Groups>>,
     ) -> Result<Self> {
-        let (mut loader, spill) = (PartLoader::new(source, budget)?, Spill::default());
-        let (mut runs, mut nulls) = (Vec::new(), Ordinals::default());
+        let mut loader = PartLoader::new(source, budget)?;
+        let spill = Spill::default();
+        let mut runs = Vec::new();
+        let mut nulls = Ordinals::default();
         while !loader.is_done() {
             let round = loader.next_round(|first, keys| {
                 digest(first, keys)
@@ -82,13 +86,14 @@ impl Sorted<'static> {
 }
 
 impl<'a> Sorted<'a> {
-    /// The live entries of some segments, which have this layout.
+    /// Merges the live entries of `inputs`, whose pages have `layout`.
     pub(crate) fn of_segments(
         inputs: &'a [MergeInput<'a>],
         layout: Layout,
         budget: Budget,
     ) -> Result<Self> {
-        let (mut runs, mut nulls) = (Vec::new(), Ordinals::default());
+        let mut runs = Vec::new();
+        let mut nulls = Ordinals::default();
         for MergeInput { file, ordinals } in inputs {
             let pages = Directory::stream(file, layout, budget.buffer_bytes() / 16 / inputs.len())?;
             runs.push(Box::new(pages.map(|page| Ok(page?.renumbered(ordinals)))) as Run<'a>);
@@ -101,7 +106,7 @@ impl<'a> Sorted<'a> {
     }
 }
 
-/// Merges some of `runs` ahead, until there is memory for a page of each.
+/// Merges some of `runs` to disk, until one page of each remaining run fits in memory.
 fn reduce_runs<'a>(mut runs: Vec<Run<'a>>, spill: &Spill, budget: Budget) -> Result<Vec<Run<'a>>> {
     let max_runs = (budget.buffer_bytes() / 2 / page::PAGE_KEY_BYTES).max(4);
     while runs.len() > max_runs {
@@ -115,7 +120,7 @@ fn join(mut runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
     if runs.len() == 1 { runs.remove(0) } else { merge(runs, budget) }
 }
 
-/// A tuple is never NULL, though its parts may be.
+/// Returns the rows whose key is NULL. A composite key is never NULL, though its components may be.
 fn null_rows(first: u32, keys: &RecordBatch) -> Ordinals {
     match keys.columns() {
         [only] if let Some(valid) = only.logical_nulls() => {

@@ -1,6 +1,6 @@
-//! Cuts groups into pages, and gives those their bytes.
+//! Divides postings into pages, and encodes and decodes those pages.
 //!
-//! A page is its keys, how many rows each has there, and then the rows.
+//! A page holds its keys, then the number of rows that each key has in the page, and then the rows.
 
 use std::ops::Range;
 
@@ -12,34 +12,36 @@ use crate::codec::{Decoder, Encoder, close_gaps, gaps};
 use crate::key_list::KeyList;
 use crate::segment_file::Decode;
 
-/// No page has more bytes of keys, unless it has only one.
+/// The maximum size of the keys in a page, unless the page has a single key.
 pub(super) const PAGE_KEY_BYTES: usize = 256 << 10;
 
-/// Pages are encoded in parallel, so many at a time.
+/// The number of pages that are encoded in parallel before they are written.
 const PAGES_AT_ONCE: usize = 256;
 
-/// Keys share a page of sets while it stays within the first two limits.
+/// In [`Layout::Sets`], several keys share a page of up to `SHARED_KEYS` keys and `SHARED_ROWS` rows. A more frequent
+/// key has its own pages, of up to `LONE_ROWS` rows.
 const SHARED_KEYS: usize = 256;
 const SHARED_ROWS: usize = 4096;
 const LONE_ROWS: usize = 32 << 10;
 
-/// How groups are paged.
+/// How postings are divided into pages.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Layout {
-    /// So many rows in a page, as they are. For keys that have few rows each.
+    /// At most this many rows in a page, without delta encoding. It suits keys that have few rows each.
     Rows(usize),
-    /// Each key's rows as gaps. A frequent key has pages to itself, so that no lookup pays for it.
+    /// Each key's rows are stored as gaps. A frequent key has its own pages, so lookups of other keys do not read it.
     Sets,
 }
 
 impl Layout {
-    /// Calls `write` with each page's bytes, and with where its rows are in `groups`.
+    /// Calls `write` with each page's bytes and its range of `groups.rows`.
     pub(super) fn encode(
         self,
         groups: &Groups,
         mut write: impl FnMut(&[u8], Range<usize>) -> Result<()>,
     ) -> Result<()> {
-        let (mut spans, mut start) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut start = 0;
         while start < groups.rows.len() {
             let end = self.page_end(groups, start);
             spans.push(std::mem::replace(&mut start, end)..end);
@@ -71,7 +73,8 @@ impl Layout {
     }
 
     fn page(self, groups: &Groups, span: &Range<usize>) -> Vec<u8> {
-        let (keys, mut out) = (groups.keys_of(span.clone()), Encoder::default());
+        let keys = groups.keys_of(span.clone());
+        let mut out = Encoder::default();
         let each = || keys.clone().map(|key| groups.rows_within(key, span));
         groups.keys.encode(keys.clone(), &mut out);
         out.list(&each().map(|rows| rows.len() as u32 - 1).collect::<Vec<u32>>());
@@ -84,8 +87,10 @@ impl Layout {
     }
 
     pub(super) fn decode(self, bytes: &mut Decoder<'_>) -> Result<Groups, FormatError> {
-        let (keys, mut ends, rows) = (KeyList::decode(bytes)?, bytes.list()?, bytes.list()?);
-        // Each count is stored less one, just as a gap is.
+        let keys = KeyList::decode(bytes)?;
+        let mut ends = bytes.list()?;
+        let rows = bytes.list()?;
+        // Each count is stored minus one, like a gap, so decoding the gaps yields the running total.
         close_gaps(&mut ends)?;
         ends.iter_mut().for_each(|end| *end += 1);
         let fits = ends.len() == keys.len() && ends.last() == Some(&(rows.len() as u32));

@@ -1,4 +1,4 @@
-//! Pages of sets as Roaring bitmaps, which are quick to combine.
+//! Decodes pages of [`Layout::Sets`] into Roaring bitmaps, which are fast to combine.
 
 use fragmenta_filter::KeySet;
 use fragmenta_format::{FormatError, Result};

@@ -1,4 +1,4 @@
-//! Runs that wait on disk.
+//! Spills sorted runs to a temporary file.
 
 use fragmenta_format::Result;
 use fragmenta_memory::SpillFile;
@@ -6,7 +6,7 @@ use fragmenta_memory::SpillFile;
 use super::{Layout, Run, drain};
 use crate::codec::Decoder;
 
-/// Small, since a merge holds a page of each run.
+/// Spilled pages are small, because a merge holds one page of every run in memory.
 const LAYOUT: Layout = Layout::Rows(4096);
 
 /// The temporary file of one build or merge.
@@ -14,7 +14,7 @@ const LAYOUT: Layout = Layout::Rows(4096);
 pub(crate) struct Spill(SpillFile);
 
 impl Spill {
-    /// Writes all of `run`, and gives a run that reads it back and frees its space.
+    /// Writes all of `run` to the file. Returns a run that reads it back and frees its space.
     pub(crate) fn keep(&self, run: Run<'_>) -> Result<Run<'static>> {
         let mut pages = Vec::new();
         drain(run, |groups| {

@@ -7,14 +7,15 @@ use crate::bounds::rounded;
 use crate::{Job, Written};
 
 impl Sorted<'_> {
-    /// For keys that are parts of the index's own, so that their bounds say nothing of those.
+    /// Writes a segment whose keys are grams or list elements. It records no bounds, because they would not bound the
+    /// indexed values.
     pub(crate) fn write_terms(self, job: Job<'_>) -> Result<Vec<Written>> {
         Ok(vec![self.write(Layout::Sets, job)?.file.into()])
     }
 
     pub(crate) fn write(self, layout: Layout, job: Job<'_>) -> Result<Written> {
-        let (mut out, mut root) =
-            ((job.create)()?, Directory { rows: self.rows, ..Directory::default() });
+        let mut out = (job.create)()?;
+        let mut root = Directory { rows: self.rows, ..Directory::default() };
         drain(self.run, |groups| {
             layout.encode(groups, |page, span| {
                 let keys = groups.keys_of(span.clone());

@@ -1,6 +1,6 @@
-//! Writing an rtree segment, from geometries or from other segments.
+//! Writes an rtree segment, from geometries or from other segments.
 //!
-//! As many entries as the budget holds are packed into leaves at a time, so nothing is ever spilled.
+//! Each round of entries that fits the budget is packed into leaves on its own, so nothing is spilled.
 
 use arrow::array::RecordBatch;
 use fragmenta_filter::Geometries;
@@ -13,15 +13,16 @@ use crate::segment_file::Decode;
 use crate::source::PartLoader;
 use crate::{Job, KeySource, MergeInput};
 
-/// An entry is held twice, while parts are joined or a vector grows.
+/// The memory per entry. An entry exists twice while parts are concatenated or a vector grows.
 const ENTRY_BYTES: usize = 2 * size_of::<Entry>();
 
-/// Threads share work in pieces of about so many entries.
+/// The approximate number of entries in one parallel task.
 const TASK_ENTRIES: usize = 8192;
 
 pub(super) fn build(keys: &dyn KeySource, page_size: usize, job: Job<'_>) -> Result<FileRef> {
-    let (mut loader, mut out, mut leaves) =
-        (PartLoader::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    let mut loader = PartLoader::new(keys, job.budget)?;
+    let mut out = (job.create)()?;
+    let mut leaves = Vec::new();
     while !loader.is_done() {
         let mut entries = loader.next_round(digest)?.concat();
         leaves.extend(pack(&mut entries, page_size, &mut out)?);
@@ -44,7 +45,9 @@ fn digest(first: u32, part: &RecordBatch) -> Result<(Vec<Entry>, usize)> {
 }
 
 pub(super) fn merge(inputs: &[MergeInput<'_>], page_size: usize, job: Job<'_>) -> Result<FileRef> {
-    let (mut entries, mut out, mut leaves) = (Vec::new(), (job.create)()?, Vec::new());
+    let mut entries = Vec::new();
+    let mut out = (job.create)()?;
+    let mut leaves = Vec::new();
     for MergeInput { file, ordinals } in inputs {
         for leaf in
             file.stream(0..file.root::<Root>()?.leaves, job.budget.chunk_bytes(), Node::decode)
@@ -72,7 +75,7 @@ fn finish(mut nodes: Vec<Entry>, page_size: usize, mut out: BlockWriter) -> Resu
     out.finish(&root.finish())
 }
 
-/// Writes `entries` as nodes of neighbours, and gives an entry for each node.
+/// Groups nearby `entries` into nodes and writes them. Returns an entry for each node.
 fn pack(entries: &mut [Entry], page_size: usize, out: &mut BlockWriter) -> Result<Vec<Entry>> {
     arrange(entries, page_size);
     let mut nodes = Vec::new();
@@ -95,8 +98,8 @@ fn pack(entries: &mut [Entry], page_size: usize, out: &mut BlockWriter) -> Resul
     Ok(nodes)
 }
 
-/// Halves the entries across their longer side, again and again. Since that goes by rank, neither
-/// crowds nor outliers make a node wider than it must be.
+/// Orders `entries` by splitting them recursively at the median of their longer axis. Splitting by rank keeps nodes
+/// tight despite clusters and outliers.
 fn arrange(entries: &mut [Entry], page_size: usize) {
     if entries.len() <= page_size {
         return;

@@ -1,4 +1,5 @@
-//! Nodes, and their bytes. The leaves are the first blocks, and a node comes after its children.
+//! The nodes of an rtree and their encoding. The leaves are the first blocks, and every node comes after its
+//! children.
 
 use fragmenta_filter::Bounds;
 use fragmenta_format::FormatError;
@@ -8,7 +9,7 @@ use crate::segment_file::Decode;
 
 const SIGN: u32 = 1 << 31;
 
-/// A box, and in a leaf the row that it is around, or else the block of the node.
+/// A bounding box and its target: a row in a leaf, and otherwise the block of a child node.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub(super) bounds: [f32; 4],
@@ -42,7 +43,7 @@ impl Entry {
     }
 }
 
-/// A float as an integer of the same order, so that the next integer is the next float.
+/// Maps a float to an integer with the same order, so that adding 1 yields the next float.
 #[inline]
 pub(super) fn ordered(float: f32) -> u32 {
     let bits = float.to_bits();
@@ -56,7 +57,8 @@ fn unordered(integer: u32) -> f32 {
 
 pub(super) struct Node(pub(super) Vec<Entry>);
 
-/// Neighbours differ little from their least, and a point's two sides by one step at most.
+/// Encodes each box as its offset from the node's minimum, and its extent. Both are small: a node's entries are close
+/// together, and a point's extent is at most one float step.
 pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
     let each = |number: &dyn Fn(&Entry) -> u32| entries.iter().map(number).collect::<Vec<u32>>();
     for axis in 0..2 {
@@ -76,7 +78,8 @@ pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
 impl Decode for Node {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         let mut axis = || Ok::<_, FormatError>((bytes.number()?, bytes.list()?, bytes.list()?));
-        let (axes, targets) = ([axis()?, axis()?], bytes.list()?);
+        let axes = [axis()?, axis()?];
+        let targets = bytes.list()?;
         let fits = axes
             .iter()
             .all(|(_, lows, sides)| lows.len() == targets.len() && sides.len() == targets.len());

@@ -1,7 +1,7 @@
-//! `rtree`: each geometry's box, in a tree whose nodes are full.
+//! `rtree`: a packed R-tree of the geometries' bounding boxes.
 //!
-//! Boxes are kept as 32-bit floats, rounded outward. A NULL or empty geometry has no entry, since it
-//! is in no relation to anything.
+//! Boxes are stored as 32-bit floats, rounded outward. A NULL or empty geometry has no entry, because it satisfies no
+//! spatial relation.
 
 mod build;
 mod layout;

@@ -15,7 +15,9 @@ pub(super) fn search(file: &SegmentFile<'_>, region: &Region) -> Result<Matches>
 
     let root = file.root::<Root>()?;
     let mut level: Vec<u32> = root.top.0.iter().filter(touches).map(|entry| entry.target).collect();
-    let (core, mut sure, mut maybe) = (region.core(), Vec::new(), Vec::new());
+    let core = region.core();
+    let mut sure = Vec::new();
+    let mut maybe = Vec::new();
     while !level.is_empty() {
         let mut blocks = std::mem::take(&mut level);
         blocks.sort_unstable();

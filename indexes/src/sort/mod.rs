@@ -1,4 +1,4 @@
-//! Groups a segment's rows by key, in key order, in parallel.
+//! Sorts a segment's rows by key in parallel, and groups the rows of equal keys.
 
 mod strings;
 mod words;
@@ -15,16 +15,16 @@ use crate::key_list::KeyList;
 use crate::postings::{Groups, Sorted};
 use crate::{Budget, KeySource, keys_of};
 
-/// The most memory that sorting takes for each word.
+/// The peak memory that sorting needs for each fixed-width key.
 const WORD_BYTES: usize = 56;
 
-/// The rows of `source` by their keys.
+/// Sorts the rows of `source` by key.
 pub(crate) fn by_key(source: &dyn KeySource, budget: Budget) -> Result<Sorted<'static>> {
     let digest = |first: u32, keys: &_| Ok(Part::new(first, keys_of(keys)?));
     Sorted::of_source(source, budget, digest, |parts| Ok(vec![group_parts(parts)?]))
 }
 
-/// The places in `keys` by their keys, without those that are NULL.
+/// Groups the positions in `keys` by key, and leaves out NULLs.
 pub(crate) fn group(keys: Keys) -> Result<Groups> {
     group_parts(vec![Part::new(0, keys).0])
 }
@@ -35,7 +35,7 @@ enum Part {
 }
 
 impl Part {
-    /// It, and the most memory that sorting it takes.
+    /// Returns the part, and the peak memory that sorting it needs.
     fn new(first: u32, Keys { values, nulls }: Keys) -> (Self, usize) {
         let strings = match values {
             KeyValues::Words(words) => {
@@ -53,7 +53,8 @@ impl Part {
 }
 
 fn group_parts(parts: Vec<Part>) -> Result<Groups> {
-    let (mut words, mut strings) = (Vec::new(), Vec::new());
+    let mut words = Vec::new();
+    let mut strings = Vec::new();
     for part in parts {
         match part {
             Part::Words(part) => words.push(part),
@@ -75,7 +76,7 @@ fn for_each_valid(len: usize, nulls: Option<&NullBuffer>, visit: impl FnMut(usiz
     }
 }
 
-/// Turns counts into the places where each one's items start.
+/// Replaces each count with the sum of the counts before it, which is where its items start.
 pub(crate) fn starts_from_counts(counts: &mut [u32]) {
     let mut next = 0;
     for count in counts {
@@ -87,7 +88,8 @@ fn span_ending_at(ends: &[u32], index: usize) -> Range<usize> {
     index.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[index] as usize
 }
 
-/// Groups for a stretch of keys. Threads sort stretches apart, and they are joined in order.
+/// The grouped rows of one range of keys. Threads sort ranges independently, and the results are concatenated in
+/// order.
 #[derive(Default)]
 struct SortedRange<K> {
     keys: K,

@@ -1,6 +1,7 @@
-//! Sorts byte strings: by eight of their bytes as words, and by comparing only where those tie.
+//! Sorts byte strings. The first eight bytes after the common prefix are radix sorted as a word, and whole strings
+//! are compared only where those tie.
 //!
-//! A part with a dictionary has each entry sorted once, however many rows share it.
+//! In a dictionary-encoded part, each entry is sorted once, however many rows share it.
 
 use arrow::array::{Array, LargeBinaryArray};
 use arrow::buffer::NullBuffer;
@@ -11,13 +12,13 @@ use super::words::{self, WordPart};
 use super::{SortedRange, for_each_valid, span_ending_at, starts_from_counts};
 use crate::key_list::{ByteStrings, common_prefix};
 
-/// The strings, or the groups of them, that one thread takes at a time.
+/// The number of strings, or of groups of tied strings, in one parallel task.
 const BATCH: usize = 16 << 10;
 
 /// Strings, each with the rows that hold it.
 pub(super) struct StringPart {
     strings: LargeBinaryArray,
-    /// Where each string's part of `rows` ends.
+    /// For each string, the end of its range in `rows`.
     ends: Vec<u32>,
     rows: Vec<u32>,
 }
@@ -55,7 +56,8 @@ impl StringPart {
         Self { strings, ends: next, rows }
     }
 
-    /// A string is held as it came, in its stretch, and in a vector that may just have doubled.
+    /// Returns the peak memory of the sort. A string exists in the input, in its sorted range, and in a vector that
+    /// may just have doubled.
     pub(super) fn sort_bytes(&self) -> usize {
         self.strings.values().capacity()
             + self.strings.values().len() * 3
@@ -95,7 +97,8 @@ pub(super) fn group(parts: &[StringPart]) -> SortedRange<ByteStrings> {
     let by_prefix = words::group(prefixes.collect());
 
     let ranges = (0..by_prefix.ends.len()).into_par_iter().step_by(BATCH).map(|start| {
-        let (mut range, mut tied) = (SortedRange::default(), Vec::new());
+        let mut range = SortedRange::default();
+        let mut tied = Vec::new();
         for prefix in start..by_prefix.ends.len().min(start + BATCH) {
             tied.clear();
             tied.extend(
@@ -114,7 +117,7 @@ pub(super) fn group(parts: &[StringPart]) -> SortedRange<ByteStrings> {
 fn push(range: &mut SortedRange<ByteStrings>, equal: &[Entry<'_>]) {
     let start = range.rows.len();
     equal.iter().for_each(|entry| range.rows.extend_from_slice(entry.rows));
-    // They are in order already, unless one dictionary has the key twice.
+    // The rows are already in order, unless a dictionary has the same key twice.
     range.rows[start..].sort_unstable();
     range.keys.push(equal[0].key);
     range.ends.push(range.rows.len() as u32);

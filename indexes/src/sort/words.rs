@@ -1,8 +1,7 @@
 //! A parallel radix sort of fixed-width keys.
 //!
-//! Each part scatters its rows into buckets by their keys' high bits. Each bucket is then small enough
-//! for the processor's cache, and is sorted on its own. Every step is stable, so that a key's rows
-//! stay in order and ordinals never need comparing.
+//! Each part scatters its rows into buckets by the high bits of their keys. Each bucket then fits the CPU cache, and
+//! is sorted on its own. Every step is stable, so the rows of a key stay in order without being compared.
 
 use arrow::buffer::NullBuffer;
 use rayon::prelude::*;
@@ -34,7 +33,8 @@ struct Buckets {
 }
 
 impl Buckets {
-    /// Spans the bulk of a sample, so that a few outliers do not crowd the rest into one bucket.
+    /// Spreads the buckets over the middle 98% of a sample, so that a few outliers do not crowd all other keys into
+    /// one bucket.
     fn for_parts(parts: &[WordPart]) -> Self {
         let rows: usize = parts.iter().map(|part| part.words.len()).sum();
         let count = (rows / BUCKET_ROWS).next_power_of_two().min(MAX_BUCKETS);
@@ -61,7 +61,7 @@ impl Buckets {
         (word.saturating_sub(self.low) >> self.shift).min(self.count as u64 - 1) as usize
     }
 
-    /// The part's entries by bucket, and where each bucket ends.
+    /// Returns the part's entries in bucket order, and the end of each bucket.
     fn scatter(&self, WordPart { first, words, nulls }: WordPart) -> (Vec<Entry>, Vec<u32>) {
         let mut next = vec![0u32; self.count];
         for_each_valid(words.len(), nulls.as_ref(), |row| next[self.of(words[row])] += 1);
@@ -105,8 +105,10 @@ fn group_bucket(mut entries: Vec<Entry>) -> SortedRange<Vec<u64>> {
             _ => radsort::sort_by_key(&mut entries, |entry| entry.word - low),
         }
     }
-    // Each entry overwrites its group's key and end, which spares a branch that cannot be predicted.
-    let (mut keys, mut ends, mut group) = (vec![0; entries.len()], vec![0; entries.len()], 0);
+    // Every entry overwrites its group's key and end, which avoids an unpredictable branch.
+    let mut keys = vec![0; entries.len()];
+    let mut ends = vec![0; entries.len()];
+    let mut group = 0;
     let mut previous = entries.first().map_or(0, |entry| entry.word);
     for (end, entry) in (1..).zip(&entries) {
         group += usize::from(entry.word != previous);

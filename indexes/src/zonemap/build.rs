@@ -13,7 +13,7 @@ use crate::codec::Encoder;
 use crate::source::PartLoader;
 use crate::{Job, KeySource, keys_of};
 
-/// About what a zone takes in memory.
+/// The approximate memory of one zone, which is counted against the budget.
 const ZONE_BYTES: usize = 256;
 
 pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> Result<FileRef> {
@@ -32,19 +32,22 @@ pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> R
         ))
     };
 
-    let (mut loader, mut out, mut pages) =
-        (PartLoader::new(keys, job.budget)?, (job.create)()?, Vec::new());
+    let mut loader = PartLoader::new(keys, job.budget)?;
+    let mut out = (job.create)()?;
+    let mut pages = Vec::new();
     let mut write = |page: &mut Vec<Zone>| {
-        let (mut bytes, mut whole) = (Encoder::default(), Zone::default());
+        let mut bytes = Encoder::default();
+        let mut whole = Zone::default();
         layout::encode(page, &mut bytes);
         page.drain(..).for_each(|zone| widen(&mut whole, &zone));
         pages.push(whole);
         out.write(&bytes.finish())
     };
-    let (mut page, mut last) = (Vec::new(), None);
+    let mut page = Vec::new();
+    let mut last = None;
     while !loader.is_done() {
         for (number, zone) in loader.next_round(digest)?.into_iter().flatten() {
-            // A zone can reach from one part into the next.
+            // A zone can span two or more parts.
             if let (Some(begun), true) = (page.last_mut(), last.replace(number) == Some(number)) {
                 widen(begun, &zone);
                 continue;

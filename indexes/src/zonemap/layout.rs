@@ -1,4 +1,4 @@
-//! Zones, and their bytes.
+//! The pages of a zonemap segment and their encoding.
 
 use fragmenta_format::{FormatError, KeyBounds as Zone};
 
@@ -11,7 +11,7 @@ pub(super) const PAGE_ZONES: usize = 256;
 const HAS_NULL: u32 = 1;
 const HAS_KEY: u32 = 2;
 
-/// A page: some neighbouring zones.
+/// A page of consecutive zones.
 pub(super) struct Zones(pub(super) Vec<Zone>);
 
 pub(super) fn encode(zones: &[Zone], out: &mut Encoder) {
@@ -56,7 +56,7 @@ impl Decode for Zones {
 pub(super) struct Root {
     pub(super) rows: u32,
     pub(super) rows_per_zone: u32,
-    /// Each page, as one zone.
+    /// The combined bounds of each page's zones.
     pub(super) pages: Zones,
 }
 

@@ -1,7 +1,7 @@
-//! `zonemap`: the least and greatest key in each zone of neighbouring rows.
+//! `zonemap`: the minimum and maximum key of each zone, which is a run of consecutive rows.
 //!
-//! It is tiny and quick to build, and rules out much only when keys follow the order of the rows.
-//! Zones are paged, and the root sums up each page as one large zone.
+//! It is tiny and fast to build, but rules out many rows only if keys correlate with row order. Zones are stored in
+//! pages, and the root summarizes each page as one large zone.
 
 mod build;
 mod layout;

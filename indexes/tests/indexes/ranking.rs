@@ -94,7 +94,8 @@ fn similar_terms_are_found_across_pages() {
     .unwrap()
     .remove(0);
     for (word, edits, prefix) in [("é1234", 1, 0), ("e999", 2, 0), ("é29", 2, 2), ("é5", 9, 9)] {
-        let (mut found, start) = (BTreeSet::new(), word.chars().take(prefix).collect::<String>());
+        let mut found = BTreeSet::new();
+        let start = word.chars().take(prefix).collect::<String>();
         TextSegment::open(built.open()).unwrap().similar(word, edits, prefix, &mut found).unwrap();
         let near = terms.iter().map(|term| (strsim::levenshtein(word, term) as u32, term.clone()));
         assert_eq!(

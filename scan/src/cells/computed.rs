@@ -16,9 +16,10 @@ use crate::pages::Purpose;
 use crate::{Column, Files};
 
 impl Files {
-    /// The columns that are computed for a read of `fields`, each after those that it reads.
+    /// Returns the columns that must be computed in order to read `fields`, in dependency order.
     fn steps(&self, fields: impl IntoIterator<Item = FieldId>) -> Vec<&OnRead> {
-        let (mut needed, mut steps) = (BTreeSet::from_iter(fields), Vec::new());
+        let mut needed = BTreeSet::from_iter(fields);
+        let mut steps = Vec::new();
         for step in self.on_read.iter().rev() {
             if needed.contains(&step.column.field) {
                 needed.extend(step.column.generator.inputs());
@@ -29,7 +30,8 @@ impl Files {
         steps
     }
 
-    /// The column `id` of a chunk, where it may have to be computed. Each column of its chain is computed once.
+    /// Reads the column `computed` in a chunk, and computes its stale cells. Each column that it depends on is
+    /// computed once.
     pub(crate) fn read_computed(
         &self,
         chunk: &Chunk,
@@ -62,8 +64,8 @@ impl Files {
         })
     }
 
-    /// A column's cells in a chunk: as stored where they are current, and else as `compute` gives them. That gets the
-    /// stale rows, as a chunk and as a mask of this one.
+    /// Returns a column's cells in a chunk: stored cells where they are current, and the result of `compute`
+    /// elsewhere. `compute` receives the stale rows, both as a chunk and as a mask over `chunk`.
     fn fill_stale(
         &self,
         chunk: &Chunk,
@@ -82,12 +84,13 @@ impl Files {
         }
         let is_stale: BooleanBuffer = rows.iter().map(|row| column.rows.contains(row)).collect();
         let mask = BooleanArray::new(is_stale.clone(), None);
-        let (new, kept) =
-            (compute(&chunk.filter(&is_stale), &mask)?, stored(&chunk.filter(&!&is_stale))?);
+        let new = compute(&chunk.filter(&is_stale), &mask)?;
+        let kept = stored(&chunk.filter(&!&is_stale))?;
         Ok(merge(&mask, &new, &kept)?)
     }
 
-    /// Hashes all that the cells of `columns` in a chunk depend on, so that versions with the same cells hash alike.
+    /// Hashes everything that determines the cells of `columns` in a chunk, so that versions with the same cells have
+    /// the same hash.
     pub(crate) fn hash_cells(&self, chunk: &Chunk, columns: &[Column], hasher: &mut impl Hasher) {
         let mut fields: Vec<FieldId> = columns.iter().filter_map(Column::id).collect();
         for step in self.steps(fields.clone()) {

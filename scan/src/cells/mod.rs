@@ -1,4 +1,4 @@
-//! Reads cells: for each one, the last layer that has it wins.
+//! Reads a column's cells from a fragment's layers. Each cell comes from the last layer that has it.
 
 mod computed;
 
@@ -18,14 +18,15 @@ use crate::columns::{Column, Source};
 use crate::pages::{Pages, Purpose};
 
 impl Files {
-    /// One column of a chunk.
+    /// Reads one column of a chunk.
     pub(crate) fn read(
         &self,
         chunk: &Chunk,
         column: &Column,
         purpose: Purpose,
     ) -> Result<ArrayRef> {
-        let (fragment, offsets) = (&chunk.fragment, chunk.offsets.iter().cloned());
+        let fragment = &chunk.fragment;
+        let offsets = chunk.offsets.iter().cloned();
         let address = |offset: u32| u64::from(RowAddress::new(fragment.id, offset));
         Ok(match column.source {
             Source::Stored(id) => match self.on_read(id) {
@@ -65,9 +66,10 @@ impl Files {
             return Ok(new_empty_array(field.data_type()));
         };
 
-        // Sources of different encodings could not be interleaved.
+        // Arrays from several layers can be interleaved only if none of them is dictionary-encoded.
         let purpose = if purpose == Purpose::Keys { Purpose::Scan } else { purpose };
-        let (mut open, mut reads) = (wanted.set().clone(), Vec::new());
+        let mut open = wanted.set().clone();
+        let mut reads = Vec::new();
         let mut picks = vec![None; chunk.len()];
         for (layer, position) in holding {
             let won = &(&open & layer.rows.set()) - &layer.masked;
@@ -102,8 +104,8 @@ impl Files {
         spans: &[Span],
         purpose: Purpose,
     ) -> Result<ArrayRef> {
-        let (folder, cache) =
-            (&*self.folder_for_pages(&layer.data)?, self.cache_of(&layer.data.file.name));
+        let folder = &*self.folder_for_pages(&layer.data)?;
+        let cache = self.cache_of(&layer.data.file.name);
         let column =
             || self.footer(layer)?.column(&*self.folder_for_footer(&layer.data)?, position, field);
         let column =

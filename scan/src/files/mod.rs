@@ -17,7 +17,7 @@ pub struct Files {
     table: TableId,
     folder: Folder,
     cache: Arc<Cache>,
-    /// The columns that are computed in some rows as they are read, each after those that it reads.
+    /// The columns whose stale cells are computed during a read, in dependency order.
     pub(crate) on_read: Arc<[OnRead]>,
 }
 
@@ -27,7 +27,7 @@ impl Files {
         Self { table, folder, cache, on_read: Arc::default() }
     }
 
-    /// The table.
+    /// The table's id.
     pub fn table(&self) -> TableId {
         self.table
     }
@@ -37,13 +37,13 @@ impl Files {
         &self.folder
     }
 
-    /// The same files, with a count of bytes of their own.
+    /// Returns a handle to the same files with its own count of bytes read.
     pub(crate) fn metered(&self) -> Self {
         Self { folder: self.folder.metered(), ..self.clone() }
     }
 
-    /// The files in `folder`, with the same cache. It is the table's own folder, or else has only names that the
-    /// table's files cannot have.
+    /// Returns a handle to the files in `folder` that shares this cache. `folder` must be the table's folder, or hold
+    /// only names that the table's files cannot have.
     pub fn in_folder(&self, folder: Folder) -> Self {
         Self { folder, ..self.clone() }
     }
@@ -52,13 +52,14 @@ impl Files {
         self.cache.of(self.table, file)
     }
 
-    /// Opens a segment's file for the length of a call.
+    /// Opens a segment's file and passes it to `read`.
     pub(crate) fn with_segment<T>(
         &self,
         file: &FileRef,
         read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (folder, cache) = (self.folder_for_segment(file)?, self.cache_of(&file.name));
+        let folder = self.folder_for_segment(file)?;
+        let cache = self.cache_of(&file.name);
         let blocks =
             cache.find_or_load(Part::Tail, || BlockFile::open(&folder, file), BlockFile::weight)?;
         read(&SegmentFile::new(&folder, &blocks, &cache))

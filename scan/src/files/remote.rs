@@ -1,4 +1,4 @@
-//! Reading small files from an object store whole, since a request costs far more than the bytes that it saves.
+//! Reads small files from an object store whole, because an extra request costs far more than the extra bytes.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,15 +8,15 @@ use fragmenta_format::{BlockFile, DataFile, Error, FileEnd, FileRef, Folder, Res
 use crate::Files;
 use crate::cache::Part;
 
-/// A file of up to this size is read whole.
+/// The maximum size of a file that is always read whole.
 const SMALL_BYTES: u64 = 256 << 10;
 
-/// So is a layer whose columns take up to this much on average, if the layer has at most `WIDE_BYTES`.
+/// A layer is also read whole if its columns average at most this size, and it is no larger than `WIDE_BYTES`.
 const SMALL_COLUMN_BYTES: u64 = 16 << 10;
 const WIDE_BYTES: u64 = 4 << 20;
 
-/// A layer's offset indexes lie before its tail. Both grow with the number of pages, and the indexes take
-/// less than so many times the tail's size.
+/// A bound on the size of a layer's offset indexes, as a multiple of its tail's size. The indexes lie just before the
+/// tail, and both grow with the number of pages.
 const INDEXES_PER_TAIL: u64 = 3;
 
 fn is_small(data: &DataFile) -> bool {
@@ -24,8 +24,8 @@ fn is_small(data: &DataFile) -> bool {
 }
 
 impl Files {
-    /// Fetches the tails of remote segments at the same time, and all of the small ones, for a reader that then
-    /// takes the segments in turn.
+    /// Prefetches remote segments concurrently, for a caller that then reads them one at a time. It fetches small
+    /// segments whole, and the tails of the others.
     pub(crate) fn open_ahead(&self, segments: &[Arc<Segment>]) -> Result<()> {
         if self.folder().store().is_remote() {
             self.folder().each(segments, |segment| self.with_segment(&segment.file, |_| Ok(())))?;
@@ -54,7 +54,7 @@ impl Files {
         self.holding_end(&data.file, Some(bytes))
     }
 
-    /// The table's folder, which has the last `bytes` of `file` in memory if that file is remote.
+    /// Returns the table's folder. If `file` is remote, the returned handle serves its last `bytes` from memory.
     fn holding_end(&self, file: &FileRef, bytes: Option<u64>) -> Result<Cow<'_, Folder>> {
         let folder = self.folder();
         let (Some(bytes), true) = (bytes, folder.is_remote(file)?) else {

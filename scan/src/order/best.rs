@@ -1,4 +1,4 @@
-//! Keeps the first rows of an order, out of all that it is offered.
+//! Keeps the first n rows of a sort order, out of the rows that it is offered.
 
 use std::collections::BinaryHeap;
 
@@ -12,7 +12,7 @@ use fragmenta_planner::Order;
 pub(super) struct Best<'a> {
     order: &'a [Order],
     limit: u64,
-    /// Bytes that sort as the row does, the row's number among those offered, and the row. The worst is on top.
+    /// For each kept row: its sort key, its arrival number, and its id. The last row in the order is on top.
     rows: BinaryHeap<(Vec<u8>, u64, RowId)>,
     offered: u64,
 }
@@ -26,7 +26,8 @@ impl<'a> Best<'a> {
         self.limit - self.rows.len() as u64
     }
 
-    /// `batch` has the columns that the order reads, and last the rows' ids. Of equal rows, the first offered wins.
+    /// Offers the rows of `batch`, which has the columns that the order reads, followed by the row ids. Among equal
+    /// rows, the first offered wins.
     pub(super) fn offer(&mut self, batch: &RecordBatch) -> Result<()> {
         let encode = |order: &Order| {
             let keys = Keys::encode(&order.operand.evaluate(batch)?)?;

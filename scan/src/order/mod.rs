@@ -1,8 +1,8 @@
-//! Finds the first rows of an order.
+//! Runs a scan with `ORDER BY`, and uses a sorted index if it also has a limit.
 //!
-//! An index only says where to cut the keys into stretches. Each stretch is then an ordinary scan
-//! with one more condition, and they run in order until enough rows are found. So a cut in the wrong
-//! place costs time, and cannot change the answer.
+//! The index only suggests where to split the keys into ranges. Each range is then an ordinary scan with one more
+//! condition, and the ranges run in order until enough rows are found. A badly placed split therefore costs time, but
+//! cannot change the answer.
 
 mod best;
 
@@ -18,10 +18,10 @@ use self::best::Best;
 use crate::search::Searcher;
 use crate::{Batches, Column, Files, ScanPlan, ScanStats};
 
-/// Each stretch is to have so many times the entries of the one before.
+/// Each key range is sized to hold this many times the index entries of the previous one.
 const GROWTH: u64 = 16;
 
-/// So few rows are read and sorted at once.
+/// Up to this many rows are cheap enough to read and sort without an index.
 const FEW_ROWS: u64 = 1024;
 
 struct Walk<'a> {
@@ -32,7 +32,7 @@ struct Walk<'a> {
 }
 
 impl ScanPlan {
-    /// The index that spares an ordered scan most of its rows.
+    /// Returns the index that lets an ordered scan with a limit skip most rows, if there is one.
     pub fn ordered_index(&self) -> Option<OrderedIndex> {
         let first = self.order.first().filter(|_| self.limit.is_some())?;
         OrderedIndex::choose(&first.operand, self.path.as_ref(), self.indexes())
@@ -58,7 +58,8 @@ impl ScanPlan {
 }
 
 impl Walk<'_> {
-    /// Each stretch scans the uncovered rows again, and another index may have left few rows anyway.
+    /// Returns false if many rows are uncovered, since every key range scans them again, or if other indexes already
+    /// leave few rows.
     fn is_worth_walking(&self, ordered: &OrderedIndex) -> Result<bool> {
         let live = self.plan.reader.manifest.fragments().live();
         if ordered.index.uncovered.len() > FEW_ROWS.max(live.len() / 4) {
@@ -76,12 +77,14 @@ impl Walk<'_> {
     }
 
     fn along(&mut self, index: &OrderedIndex) -> Result<()> {
-        let (order, nulls) = (&self.plan.order[0], KeySet::new([], true));
+        let order = &self.plan.order[0];
+        let nulls = KeySet::new([], true);
         let max_entries = FEW_ROWS.max(self.plan.reader.manifest.fragments().live().len() / 8);
         if order.nulls_first {
             self.scan(Some(nulls.clone()), true)?;
         }
-        let (mut rest, mut entries) = (nulls.complement(false), self.best.room());
+        let mut rest = nulls.complement(false);
+        let mut entries = self.best.room();
         while self.best.room() > 0
             && entries <= max_entries
             && let Some(key) = self.cut_key(index, &rest, entries)?
@@ -96,7 +99,7 @@ impl Walk<'_> {
         if order.nulls_first { Ok(()) } else { self.scan(Some(nulls), true) }
     }
 
-    /// The key at which the index has so many `entries` of `rest`, unless it has fewer in all.
+    /// Returns the key at which the index reaches `entries` entries within `rest`, or `None` if it has fewer.
     fn cut_key(
         &self,
         ordered: &OrderedIndex,
@@ -112,7 +115,9 @@ impl Walk<'_> {
         if !is_lowest {
             segments.reverse();
         }
-        let (mut keys, mut first_keys, mut cut_key) = (ordered.entries(rest), Vec::new(), None);
+        let mut keys = ordered.entries(rest);
+        let mut first_keys = Vec::new();
+        let mut cut = None;
         for segment in segments {
             if segment.bounds.as_ref().is_some_and(|bounds| !may_match(bounds, &keys)) {
                 continue;
@@ -129,19 +134,21 @@ impl Walk<'_> {
             if let Some(last) = first_keys.iter().position(is_last) {
                 first_keys.truncate(last + 1);
                 let [before, _] = sides(&first_keys[last].0, is_lowest);
-                (keys, cut_key) = (KeySet::intersection(vec![keys, before]), Some(last));
+                (keys, cut) = (KeySet::intersection(vec![keys, before]), Some(last));
             }
         }
-        Ok(cut_key.and_then(|last| ordered.key_in(first_keys.swap_remove(last).0)))
+        Ok(cut.and_then(|last| ordered.key_in(first_keys.swap_remove(last).0)))
     }
 
-    /// Offers the rows whose first key is among `keys`, if more are wanted.
+    /// Scans the rows whose first sort key is in `keys` and offers them to `best`, unless that is full.
     fn scan(&mut self, keys: Option<KeySet>, are_equal: bool) -> Result<()> {
-        let (plan, room) = (self.plan, self.best.room());
+        let plan = self.plan;
+        let room = self.best.room();
         if room == 0 {
             return Ok(());
         }
-        let (reader, mut path) = (&plan.reader, plan.path.clone());
+        let reader = &plan.reader;
+        let mut path = plan.path.clone();
         if let Some(keys) = keys {
             let operand = plan.order[0].operand.clone();
             let field = operand.resolve(reader.readable_schema()).map_err(Error::invalid)?;
@@ -157,7 +164,7 @@ impl Walk<'_> {
         let mut columns = Column::each_named(reader.manifest.schema(), names)?;
         columns.push(Column::row_id());
 
-        // Equal rows stay in the table's order, so the first that are found will do.
+        // Rows with equal keys keep the table's order, so the scan can stop at the first ones that it finds.
         let limit = (are_equal && plan.order.len() == 1).then_some(room);
         let mut batches = ScanPlan { path, ..reader.plan(columns, None, false)? }
             .within(plan.within.clone())
@@ -169,7 +176,7 @@ impl Walk<'_> {
     }
 }
 
-/// The keys that come before `key`, and those that come after it.
+/// Returns the keys that sort before `key`, and the keys that sort after it.
 fn sides(key: &[u8], is_ascending: bool) -> [KeySet; 2] {
     let below = KeySet::new([KeyRange { start: Vec::new(), end: Some(key.to_vec()) }], false);
     let above = KeySet::new([KeyRange { start: [key, &[0]].concat(), end: None }], false);

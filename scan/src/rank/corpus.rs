@@ -1,4 +1,4 @@
-//! The live rows of one text column, in whichever segments they are, and their statistics.
+//! The corpus of a full-text search: the live rows of one text column across all segments, and their BM25 statistics.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use crate::live::LiveSegment;
 struct Source {
     segment: Arc<Segment>,
     files: Files,
-    view: Arc<LiveSegment>,
-    /// The ordinals that the search may give. Statistics go by the view alone.
+    live_rows: Arc<LiveSegment>,
+    /// The ordinals that the search may return. Statistics ignore the filter, and use `live_rows` alone.
     mask: Option<BooleanBuffer>,
 }
 
@@ -37,7 +37,8 @@ pub(super) struct Corpus {
 impl Corpus {
     pub(super) fn new(context: &Context<'_>, column: &Operand) -> Result<Self> {
         let reader = context.reader;
-        let (index, live) = (reader.text_index(column), reader.manifest.fragments().live());
+        let index = reader.text_index(column);
+        let live = reader.manifest.fragments().live();
         let (segments, rest) = index
             .filter(|_| context.use_indexes)
             .map_or((&[][..], live), |index| (&index.segments, &index.uncovered));
@@ -54,25 +55,27 @@ impl Corpus {
         } else {
             uncovered::segments(context, column, &reader.analyzer_options(column), rest)?
         };
-        let (mut sources, mut totals) = (Vec::new(), Totals::default());
-        for (segment, files, view) in
+        let mut sources = Vec::new();
+        let mut totals = Totals::default();
+        for (segment, files, live_rows) in
             stored.chain(built.into_iter().map(|(segment, files)| (segment, files, Arc::default())))
         {
             let source = Source {
-                mask: view.mask(&segment, context.allowed.as_ref()),
+                mask: live_rows.mask(&segment, context.allowed.as_ref()),
                 segment,
                 files,
-                view,
+                live_rows,
             };
-            totals += source.read(|segment| source.view.totals(segment))?;
+            totals += source.read(|segment| source.live_rows.totals(segment))?;
             sources.push(source);
         }
         Ok(Self { analyzer: reader.analyzer(column), sources, totals })
     }
 
-    /// Every row that a match or a phrase finds, ascending, with its score.
+    /// Returns every row that a match or phrase query finds, in ascending order, with its score.
     pub(super) fn score_all(&self, leaf: &TextQuery) -> Result<Vec<(RowId, f64)>> {
-        let (clause, mut all) = (self.clause(leaf)?, Vec::new());
+        let clause = self.clause(leaf)?;
+        let mut all = Vec::new();
         for source in &self.sources {
             let hits = source.read(|segment| segment.score_all(&clause, source.mask.as_ref()))?;
             let rows = source
@@ -85,9 +88,10 @@ impl Corpus {
         Ok(all)
     }
 
-    /// The best `count` of those.
+    /// Returns the best `count` rows of [`score_all`](Self::score_all).
     pub(super) fn score_top(&self, leaf: &TextQuery, count: usize) -> Result<Top<RowId>> {
-        let (clause, mut top) = (self.clause(leaf)?, Top::new(count));
+        let clause = self.clause(leaf)?;
+        let mut top = Top::new(count);
         for source in &self.sources {
             let mut hits = top.above();
             source.read(|segment| segment.score_top(&clause, source.mask.as_ref(), &mut hits))?;
@@ -104,7 +108,8 @@ impl Corpus {
         };
         let Words { terms, phrase, .. } =
             Words::new(text, slop, self.analyzer).map_err(Error::invalid)?;
-        let (usual, mut words) = (Match::new("", ""), Vec::new());
+        let usual = Match::new("", "");
+        let mut words = Vec::new();
         let query = if let TextQuery::Match(query) = leaf { query } else { &usual };
         for term in terms {
             words.push(self.expand(term, query)?);
@@ -118,8 +123,9 @@ impl Corpus {
         Ok(Clause { words, mode, average_length })
     }
 
-    /// The live terms that a word's stands for, nearest first and then in byte order, with their weights.
-    /// They are chosen for all segments at once, so that how the rows are spread cannot change them.
+    /// Expands `term` to the live terms within the query's edit distance, with their weights, ordered by distance and
+    /// then by bytes. The terms are chosen across all segments, so the result does not depend on how rows are divided
+    /// among them.
     fn expand(&self, term: String, query: &Match) -> Result<Vec<(String, f64)>> {
         let mut near = BTreeSet::new();
         for source in self.sources.iter().filter(|_| query.fuzziness > 0) {
@@ -135,14 +141,15 @@ impl Corpus {
         weighted.take(query.max_expansions as usize).collect()
     }
 
-    /// `None` if no live row has the term.
+    /// Returns the term's inverse document frequency, or `None` if no live row has the term.
     fn idf(&self, term: &str) -> Result<Option<f64>> {
         let having = self
             .sources
             .iter()
-            .map(|source| source.read(|segment| source.view.frequency(segment, term)))
+            .map(|source| source.read(|segment| source.live_rows.frequency(segment, term)))
             .sum::<Result<u64>>()? as f64;
-        // Rows of nothing but stop words are not among the documents, so a stop word can be in more rows.
+        // A row of only stop words does not count as a document, so a stop word can occur in more rows than there are
+        // documents.
         let lacking = (self.totals.documents as f64 - having).max(0.0);
         Ok((having > 0.0).then(|| (1.0 + (lacking + 0.5) / (having + 0.5)).ln()))
     }

@@ -22,15 +22,15 @@ use crate::{Column, Files, Reader, ScanPlan, ScanStats};
 pub struct SearchPlan<'a> {
     query: &'a SearchQuery,
     count: usize,
-    /// The scan of the ids of the rows that pass its filter.
+    /// The scan for the ids of the rows that pass the filter.
     filter: ScanPlan,
-    /// For each text or vector that it reads, the index.
+    /// The index, if any, for each text or vector query in the search.
     indexes: Vec<Option<Arc<IndexCoverage>>>,
-    /// Those of them that answer for their coverage alone.
+    /// The indexes in `fast` mode, whose uncovered rows are skipped.
     fast: Vec<Arc<IndexCoverage>>,
 }
 
-/// What every part of a running search needs.
+/// The state that all parts of a running search share.
 struct Context<'a> {
     reader: &'a Arc<Reader>,
     files: Files,
@@ -67,7 +67,7 @@ impl Reader {
     fn check_search(&self, query: &SearchQuery) -> Result<Vec<Option<&Arc<IndexCoverage>>>> {
         let check_leaf = |leaf: &TextQuery, column: &Operand| {
             let field =
-                column.resolve(self.readable_schema()).map_err(|error| self.unfit(error))?;
+                column.resolve(self.readable_schema()).map_err(|error| self.filter_error(error))?;
             if !is_text(field.data_type()) {
                 return Err(Error::invalid(FilterError::wrong_type(&field, "text")));
             }
@@ -95,14 +95,14 @@ impl Reader {
 }
 
 impl SearchPlan<'_> {
-    /// Leaves out the rows that the `fast` search mode does, for the families that `is_fast` picks.
+    /// Applies the `fast` search mode to the index families for which `is_fast` is true.
     #[must_use]
     pub fn in_modes(self, is_fast: &dyn Fn(Family) -> bool) -> Self {
         let fast = self.indexes.iter().flatten().filter(|index| is_fast(index.family()));
         Self { fast: fast.cloned().collect(), filter: self.filter.in_modes(is_fast), ..self }
     }
 
-    /// What it will leave out.
+    /// Returns warnings about the rows that the `fast` mode will skip.
     pub fn warnings(&self) -> Vec<Warning> {
         self.skipped().warning().into_iter().chain(self.filter.warnings()).collect()
     }
@@ -112,7 +112,8 @@ impl SearchPlan<'_> {
         Skipped::new(lacking().map(|index| &index.unbuilt).collect(), lacking())
     }
 
-    /// The hits, best first, and what finding them cost. Of equal rows, the one with the lower id is the better.
+    /// Runs the search. Returns the hits, best first, and what finding them cost. If scores are equal, the lower row
+    /// id wins.
     pub fn run(&self) -> Result<(Vec<Hit>, ScanStats)> {
         let ScanPlan { reader, use_indexes, path, .. } = &self.filter;
         let (allowed, stats) = path.as_ref().map(|_| self.filter.rows()).transpose()?.unzip();
@@ -158,8 +159,9 @@ impl Context<'_> {
 
 impl fmt::Display for SearchPlan<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (manifest, mut used, mut left) =
-            (&self.filter.reader.manifest, Vec::new(), RowSet::new());
+        let manifest = &self.filter.reader.manifest;
+        let mut used = Vec::new();
+        let mut left = RowSet::new();
         write!(f, "version={}, search={}, k={}", manifest.version(), self.query, self.count)?;
         self.filter.filter.iter().try_for_each(|filter| write!(f, ", filter={filter}"))?;
         let filtering = self

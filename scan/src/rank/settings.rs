@@ -1,4 +1,4 @@
-//! A column's analyzer and metric. They are those of its newest index, even if that was dropped.
+//! Finds a column's analyzer and metric. Both come from the column's newest index, even if that index was dropped.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use fragmenta_planner::{IndexCoverage, operands};
 use crate::Reader;
 
 impl Reader {
-    /// What a column's words are read by.
+    /// Returns the analyzer that splits a column's text into terms.
     pub fn analyzer(&self, column: &Operand) -> Analyzer {
         match self.ranking(column, Family::FullText) {
             Some((Ranking::Text(analyzer), _)) => analyzer,
@@ -24,7 +24,7 @@ impl Reader {
         self.ranking(column, Family::FullText).map(|(_, options)| options).unwrap_or_default()
     }
 
-    /// What a column's vectors are measured by, unless a query names a metric.
+    /// Returns the metric for a column's vectors, which applies unless a query names another.
     pub(super) fn metric(&self, column: &Operand) -> Metric {
         match self.ranking(column, Family::Vector) {
             Some((Ranking::Vector(metric), _)) => metric,
@@ -48,7 +48,8 @@ impl Reader {
     }
 
     fn ranking(&self, column: &Operand, family: Family) -> Option<(Ranking, Cow<'_, Options>)> {
-        let (schema, mut indexes) = (self.manifest.schema(), self.indexes().iter());
+        let schema = self.manifest.schema();
+        let mut indexes = self.indexes().iter();
         let live =
             indexes.rfind(|index| index.family() == family && index.keys.first() == Some(column));
         let is_newer = |dropped: &&Arc<Index>| {

@@ -1,5 +1,5 @@
-//! Runs a full-text query. A match or a phrase skips what cannot reach the top. Where scores are
-//! added up or taken away, each part is scored in full.
+//! Runs a full-text query. A match or phrase query skips rows that cannot reach the top k. A query that adds or
+//! scales the scores of several parts scores each part in full.
 
 use std::collections::BTreeMap;
 
@@ -40,7 +40,8 @@ impl Corpora<'_> {
         let mut top = Top::new(count);
         match (query, self.of(query)) {
             (_, Some(corpus)) => return corpus.score_top(query, count),
-            // A row that is among the best by its highest score is so in the part that gives it that score.
+            // If a row is in the top k by its maximum score, it is also in the top k of the part that gives it that
+            // score.
             (TextQuery::Best(parts), _) => {
                 let mut best: BTreeMap<RowId, f32> = BTreeMap::new();
                 for part in parts {
@@ -90,7 +91,8 @@ impl Corpora<'_> {
     }
 }
 
-/// The rows of either side to which `score` gives one, from those that they have there.
+/// A full outer join on row id. `score` combines a row's scores from the two sides, and drops the row by returning
+/// `None`.
 fn join(
     mut a: &[(RowId, f64)],
     mut b: &[(RowId, f64)],

@@ -1,6 +1,7 @@
-//! Full-text segments in memory, for the rows that no index covers.
+//! Builds full-text segments in memory for the rows that no index covers.
 //!
-//! Each is named for the cells that went into it, so it serves every version that has the same ones.
+//! Each segment is cached under a hash of the cells that it was built from, so every version with the same cells
+//! reuses it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -19,21 +20,23 @@ use crate::chunk::{CHUNK_BYTES, Chunk};
 use crate::pages::Purpose;
 use crate::{Column, Files, ScanStats};
 
-/// A segment, and the folder that has nothing but its file.
+/// A segment, and an in-memory folder that holds only its file.
 type Built = (Arc<Segment>, Folder);
 
-/// Segments of `rows` as an fts index with these options would build them, and the files that each is among.
+/// Returns segments of `rows`, built as an fts index with `options` would build them, each with the handle to read it
+/// through.
 pub(super) fn segments(
     context: &Context<'_>,
     key: &Operand,
     options: &Options,
     rows: &RowSet,
 ) -> Result<Vec<(Arc<Segment>, Files)>> {
-    let (files, schema) = (&context.files, context.reader.manifest.schema());
+    let files = &context.files;
+    let schema = context.reader.manifest.schema();
     let columns = Column::each_named(schema, key.columns())?;
     let name = |chunk: &Chunk| {
-        let (mut hasher, ids) =
-            (DefaultHasher::new(), columns.iter().map(Column::id).collect::<Vec<_>>());
+        let mut hasher = DefaultHasher::new();
+        let ids = columns.iter().map(Column::id).collect::<Vec<_>>();
         (chunk.fragment.id, &chunk.offsets, &ids, key.to_string(), options).hash(&mut hasher);
         files.hash_cells(chunk, &columns, &mut hasher);
         format!("{:016x}", hasher.finish())
@@ -46,10 +49,8 @@ pub(super) fn segments(
         let texts = key
             .evaluate(&RecordBatch::try_new(Column::schema(schema, &columns), inputs)?)
             .map_err(Error::invalid)?;
-        let (method, folder) = (
-            fragmenta_indexes::method("fts")?,
-            Folder::table(Arc::new(MemoryStore::new()), files.table()),
-        );
+        let method = fragmenta_indexes::method("fts")?;
+        let folder = Folder::table(Arc::new(MemoryStore::new()), files.table());
         let job = Job {
             options,
             budget: Budget::default(),
@@ -78,8 +79,8 @@ pub(super) fn segments(
         ..ScanStats::default()
     });
     let load = |index: &usize| {
-        let ((name, chunk), weight) =
-            (&chunks[*index], |(segment, _): &Built| segment.file.size as usize);
+        let (name, chunk) = &chunks[*index];
+        let weight = |(segment, _): &Built| segment.file.size as usize;
         files.cache_of(name).find_or_load(Part::Built, || build(chunk, name), weight)
     };
     let store = files.folder().store();

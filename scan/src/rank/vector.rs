@@ -14,17 +14,21 @@ use super::Context;
 use crate::live::offer_rows;
 use crate::{Column, Reader};
 
-/// If a filter leaves fewer than one of so many rows, they are read from the table, and not looked for in every list.
+/// If a filter leaves fewer than one row in this many, those rows are read from the table, and the index is not
+/// searched.
 const SELECTIVE: u64 = 64;
 
 impl Reader {
-    /// The query's vector under its metric, and the index for that.
+    /// Validates the query's vector and prepares it for its metric. Also returns the index with that metric, if there
+    /// is one.
     pub(super) fn probe(
         &self,
         query: &VectorQuery,
     ) -> Result<(Probe, Option<&Arc<IndexCoverage>>)> {
-        let field =
-            query.column.resolve(self.readable_schema()).map_err(|error| self.unfit(error))?;
+        let field = query
+            .column
+            .resolve(self.readable_schema())
+            .map_err(|error| self.filter_error(error))?;
         match field.data_type() {
             other if !Vectors::fit(other) => {
                 return Err(Error::invalid(FilterError::wrong_type(&field, "a list of floats")));
@@ -52,8 +56,10 @@ fn mismatch(query: &VectorQuery, stored: usize) -> Error {
 }
 
 pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -> Result<Vec<Hit>> {
-    let (reader, mut top) = (context.reader, Top::new(count));
-    let ((probe, index), live) = (reader.probe(query)?, reader.manifest.fragments().live());
+    let reader = context.reader;
+    let mut top = Top::new(count);
+    let (probe, index) = reader.probe(query)?;
+    let live = reader.manifest.fragments().live();
     let allowed = context.allowed.as_ref().unwrap_or(live);
     let covered =
         index.filter(|index| context.is_fast(index)).map(|index| allowed - &index.unbuilt);
@@ -67,17 +73,16 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
             } else {
                 count.saturating_mul(query.refine_factor.max(1) as usize)
             });
-            let (mut shortlist, mut doubtful) = (Shortlist::new(count), Vec::new());
+            let mut shortlist = Shortlist::new(count);
+            let mut doubtful = Vec::new();
             context.files.open_ahead(&index.segments)?;
             for segment in &index.segments {
-                let (mask, mut segment_top) = (
-                    reader
-                        .derived
-                        .live_segments
-                        .of(segment, live)
-                        .mask(segment, context.allowed.as_ref()),
-                    near.above(),
-                );
+                let mask = reader
+                    .derived
+                    .live_segments
+                    .of(segment, live)
+                    .mask(segment, context.allowed.as_ref());
+                let mut segment_top = near.above();
                 let lists = query.nprobes.map(|lists| lists as usize);
                 context.files.with_segment(&segment.file, |file| {
                     nearest(file, &probe, lists, mask.as_ref(), &mut segment_top, &mut shortlist)
@@ -91,7 +96,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
                 false => unmeasured |= &near.into_best().map(|(_, row)| row).collect(),
             }
             measure(context, query, &probe, unmeasured.clone(), &mut top)?;
-            // The codes of any other row may be too coarse to rule it out.
+            // Also measure the rows whose codes are too coarse to rule them out.
             let mut unsure = RowSet::new();
             for (segment, mut rows) in doubtful {
                 rows.retain(|(upper_bound, _)| *upper_bound > top.threshold());
@@ -109,7 +114,7 @@ pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -
     Ok(top.into_best().map(hit).collect())
 }
 
-/// Offers `top` each of `rows`, by the vector that the table has for it.
+/// Reads the vectors of `rows` from the table, and offers each row to `top` with its exact closeness.
 fn measure(
     context: &Context<'_>,
     query: &VectorQuery,
