@@ -57,7 +57,7 @@ fn a_bloom_filter_errs_as_often_as_it_states() {
             let search = |index: usize| {
                 segment
                     .search(
-                        &query(&col("k").eq(fragmenta_filter::Value::index(&absent, index)), &rows)
+                        &query(&col("k").eq(fragmenta_filter::Value::at(&absent, index)), &rows)
                             .unwrap(),
                     )
                     .unwrap()

@@ -1,6 +1,6 @@
 //! The conformance suite for index methods that filter rows, whether built in or your own. It does not need the engine.
 //!
-//! [`check`] builds segments of random keys, for every type that a method accepts. It compares searches of them with
+//! [`check`] builds segments of random keys, for each type that a method can search. It compares searches of them with
 //! a model that knows nothing of the key encoding. The inputs are the same on every run.
 //!
 //! ```

@@ -50,7 +50,7 @@ pub fn check(method: &dyn Method, options: &[(&str, &str)]) -> Result<(), Failur
         searches: 0,
     };
     let mut types = KeyType::all();
-    types.retain(|key_type| method.accepts(key_type.batch(&[]).schema_ref().field(0)));
+    types.retain(|key_type| suite.can_test(key_type));
     for key_type in types.iter().cycle().take(types.len().max(MIN_BUILDS)) {
         let in_context = |step: &str, failure: Failure| {
             let keys = key_type.batch(&[]);
@@ -76,6 +76,15 @@ struct Suite<'a> {
 }
 
 impl<'a> Suite<'a> {
+    /// Returns whether the method accepts the type and serves some filter on it. Accepting is not enough: an rtree
+    /// accepts binary values, but only as geometries.
+    fn can_test(&mut self, key_type: &KeyType) -> bool {
+        let mut queries =
+            (0..10 * FILTERS).filter_map(|_| key_type.random_query(&[], 0, &mut self.rng));
+        self.method.accepts(key_type.batch(&[]).schema_ref().field(0))
+            && queries.any(|(_, query, _)| self.method.serves(&query))
+    }
+
     fn check_build(&mut self, key_type: &KeyType) -> Result<(), Failure> {
         let rows = if self.rng.u32(..8) == 0 { 1 } else { self.rng.usize(2..300) };
         let keys = key_type.random_keys(rows, &mut self.rng);
