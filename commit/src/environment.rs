@@ -1,4 +1,4 @@
-//! Time and chance, which tests replace.
+//! The clock and the random numbers, behind a trait so that tests can replace them.
 
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime};
@@ -7,13 +7,13 @@ use fragmenta_format::Timestamp;
 
 /// The engine's only source of time and of random ids.
 pub trait Environment: Debug + Send + Sync {
-    /// The time. It labels versions, and no rule of safety rests on it.
+    /// Returns the current time. It labels versions, and correctness never depends on it.
     fn now(&self) -> Timestamp;
 
-    /// A number that no other writer of the database will draw.
+    /// Returns a random number that no other writer of the database will draw.
     fn random(&self) -> u128;
 
-    /// The time since `then`, or zero if the clock has gone back.
+    /// Returns the time since `then`, or zero if the clock has gone back.
     fn elapsed(&self, then: Timestamp) -> Duration {
         let micros = self.now().get().saturating_sub(then.get());
         Duration::from_micros(micros.try_into().unwrap_or(0))
@@ -36,14 +36,15 @@ impl Environment for SystemEnvironment {
     }
 
     fn random(&self) -> u128 {
-        // The kernel's numbers, unlike a generator's, differ between a process and its fork.
+        // A generator in this process would repeat its numbers in a forked child, so ask the
+        // kernel.
         let mut bytes = [0; 16];
         getrandom::fill(&mut bytes)
             .map_or_else(|_| fastrand::u128(..), |()| u128::from_le_bytes(bytes))
     }
 }
 
-/// Waits that grow, and are random so that rivals do not meet again.
+/// Exponential backoff with jitter, so that competing writers do not collide again.
 #[derive(Debug)]
 pub struct Backoff<'a> {
     environment: &'a dyn Environment,
@@ -59,7 +60,7 @@ impl<'a> Backoff<'a> {
         Self { environment, longest: Self::FIRST }
     }
 
-    /// Waits once.
+    /// Sleeps for a random time below the current limit, and doubles the limit up to its maximum.
     pub fn wait(&mut self) {
         let micros = self.environment.random() % self.longest.as_micros();
         self.environment.sleep(Duration::from_micros(micros as u64));

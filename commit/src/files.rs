@@ -1,4 +1,4 @@
-//! Files that are named by a version, or by a position in the database's log.
+//! Names, reads and writes the files of a log, which are numbered by version or by position.
 
 use fragmenta_format::{Error, Folder, Result, Version};
 use fragmenta_store::{Bytes, StoreError};
@@ -6,7 +6,7 @@ use fragmenta_store::{Bytes, StoreError};
 /// The subfolder that holds a log.
 pub(crate) const LOG: &str = "log";
 
-/// Files in one subfolder, one for each of some versions.
+/// A kind of file that is named by its version, such as an entry or a checkpoint.
 pub(crate) struct Series {
     folder: &'static str,
     extension: &'static str,
@@ -23,13 +23,13 @@ impl Series {
         folder.path(&format!("{}/{}", self.folder, numbered(version, self.extension)))
     }
 
-    /// The paths of the files of the versions after `latest`.
+    /// Returns the paths of the files for the versions after `latest`.
     pub(crate) fn paths_after(&self, folder: &Folder, latest: Version) -> Result<Vec<String>> {
         let later = self.list(folder)?.into_iter().filter(|version| *version > latest);
         Ok(later.map(|version| self.path(folder, version)).collect())
     }
 
-    /// The versions that have a file, ascending.
+    /// Returns the versions that have a file, in ascending order.
     pub(crate) fn list(&self, folder: &Folder) -> Result<Vec<Version>> {
         let names = folder.store().list(&folder.path(self.folder))?;
         let parsed = names.iter().filter_map(|name| split_number(name));
@@ -37,12 +37,12 @@ impl Series {
     }
 }
 
-/// A name that sorts by `version`.
+/// Returns a file name that sorts by `version`.
 pub(crate) fn numbered(version: Version, rest: &str) -> String {
     format!("{:020}.{rest}", version.get())
 }
 
-/// The two parts of a [`numbered`] name.
+/// Splits a [`numbered`] name into its version and the rest.
 pub(crate) fn split_number(name: &str) -> Option<(Version, &str)> {
     let (number, rest) = name.split_once('.')?;
     Some((Version::new(number.parse().ok()?), rest))
@@ -52,20 +52,20 @@ pub(crate) fn in_log(folder: &Folder, name: &str) -> String {
     folder.path(&format!("{LOG}/{name}"))
 }
 
-/// The first `most` names in a log from the version `first` on, ascending.
-pub(crate) fn list_log(folder: &Folder, first: Version, most: usize) -> Result<Vec<String>> {
-    Ok(folder.store().list_after(&folder.path(LOG), &numbered(first, ""), most)?)
+/// Returns up to `limit` names in a log, in ascending order from the version `first`.
+pub(crate) fn list_log(folder: &Folder, first: Version, limit: usize) -> Result<Vec<String>> {
+    Ok(folder.store().list_after(&folder.path(LOG), &numbered(first, ""), limit)?)
 }
 
-/// The first version whose entry is sure to be there.
+/// Returns the log floor: the first version whose entry cannot have been trimmed.
 pub(crate) fn floor(folder: &Folder) -> Result<Version> {
     Ok(MARKERS.list(folder)?.last().copied().unwrap_or(Version::new(1)))
 }
 
-/// Raises the log floor, and gives the paths of the markers that are no longer needed.
+/// Raises the log floor, and returns the paths of the markers that are no longer needed.
 pub(crate) fn raise_floor(folder: &Folder, floor: Version) -> Result<Vec<String>> {
     put_shared(folder, &MARKERS.path(folder, floor), &[])?;
-    // A listing may miss a marker that is being created, so the one before stays too.
+    // A listing may miss a marker that is being created, so the previous marker is kept too.
     let old = MARKERS.list(folder)?.into_iter().filter(|marker| *marker < floor).rev().skip(1);
     Ok(old.map(|marker| MARKERS.path(folder, marker)).collect())
 }
@@ -86,10 +86,10 @@ pub(crate) fn missing(path: &str) -> Error {
     Error::corrupt(path, "it is missing")
 }
 
-/// Writes a file that any process may have written already, with the same meaning.
+/// Durably writes a file that another process may already have written with equivalent contents.
 pub(crate) fn put_shared(folder: &Folder, path: &str, bytes: &[u8]) -> Result<()> {
     match folder.store().put_if_absent(path, bytes, &[]) {
-        // Its writer may have died between creating it and making it durable.
+        // The other writer may have died between creating the file and making it durable.
         Err(StoreError::AlreadyExists { .. }) => Ok(folder.store().sync(&[path.to_owned()])?),
         put => Ok(put?),
     }

@@ -1,29 +1,29 @@
-//! The log, and the transactions that add to it.
+#![doc = include_str!("../README.md")]
 //!
-//! Every commit to a database is one entry of its log, created with put-if-absent, so any number of
-//! processes can commit without a lock. A [`Transaction`] says what it wants and which version of its table
-//! it read. Committing resolves it against the head, and that is the only place where ids are given and coverage
-//! is worked out. This crate knows no index method and no SQL, and reads no layer or segment.
+//! # Reading the source
 //!
-//! ```
-//! use std::sync::Arc;
+//! A commit passes through these functions, in order:
 //!
-//! use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
-//! use fragmenta_commit::{Action, DatabaseLog, SystemEnvironment, TableLog, Transaction};
-//! use fragmenta_format::{Counters, Schema, TableId, TransactionId, Version};
-//! use fragmenta_store::MemoryStore;
+//! 1. [`TableLog::commit_checked`] (`table/mod.rs`) wraps the [`Transaction`] in a request, and
+//!    submits it until it has a final outcome.
+//! 2. `DatabaseLog::submit` (`database/group.rs`) queues the request. One of the waiting threads
+//!    becomes the leader, and commits all the queued requests in one entry.
+//! 3. `EntryDraft::add` (`database/entry.rs`) reads the edits since the transaction's read version.
+//!    If one has the transaction's id, the transaction is already committed. Otherwise the edits are
+//!    summarized as `ConcurrentChanges`.
+//! 4. `resolve` (`resolve/mod.rs`) rebases the actions on the head, and returns an edit or a
+//!    conflict. `objects.rs` does the same for changes to names and definitions.
+//! 5. `DatabaseLog::put` (`database/put.rs`) makes the transaction's files durable, and creates the
+//!    entry at the next position with put-if-absent. **This is the commit point.** If another
+//!    process took the position, the leader reads the new head and returns to step 3.
+//! 6. The leader writes a receipt, which is a spare copy of the entry, and answers each thread.
+//!    Every 64 entries it also writes a checkpoint and trims the log (`database/checkpoint.rs`).
 //!
-//! let database = DatabaseLog::new(Arc::new(MemoryStore::new()), Arc::new(SystemEnvironment));
-//! let log = TableLog::new(&database, TableId::new(1));
-//! let columns = ArrowSchema::new(vec![Field::new("id", DataType::Int64, false)]);
-//! let create = Action::CreateTable(Schema::new(&columns, &mut Counters::default())?);
-//! let transaction = Transaction::new(TransactionId::new(7), Version::new(0), "create_table", vec![create]);
+//! A reader replays entries to find the catalog (`database/read.rs`), and replays a table's edits
+//! to build its manifest (`history/`). A writer that keeps losing asks the others to wait
+//! (`database/reservation.rs`).
 //!
-//! // A transaction knows its own edit, so committing it again is harmless.
-//! assert_eq!(log.commit(&transaction)?.version(), Version::new(1));
-//! assert_eq!(log.commit(&transaction)?.version(), Version::new(1));
-//! # Ok::<(), fragmenta_format::Error>(())
-//! ```
+//! This crate knows no index method and no SQL, and reads no layer or segment.
 
 mod database;
 mod environment;

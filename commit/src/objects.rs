@@ -1,4 +1,5 @@
-//! The rules between a database's objects: names are unique, and nothing outlives what it needs.
+//! Resolves [`CatalogAction`]s into changes of the catalog. It enforces two rules: names are
+//! unique, and no object outlives one that it depends on.
 
 use std::sync::Arc;
 
@@ -9,10 +10,10 @@ use fragmenta_format::{
 
 use crate::CatalogAction;
 
-/// Gives a table as it is at the commit.
+/// Returns a table's manifest at commit time.
 type Tables<'a> = &'a dyn Fn(TableId) -> Result<Arc<Manifest>>;
 
-/// The steps that carry out `action`.
+/// Returns the catalog changes that carry out `action`.
 pub(crate) fn resolve(
     catalog: &Catalog,
     action: &CatalogAction,
@@ -26,7 +27,7 @@ pub(crate) fn resolve(
             }
             let object = definition.as_ref().map(|definition| definition.object.clone());
             let mut changes =
-                make_way(catalog, &object.unwrap_or(Object::Table(name.clone())), *replace)?;
+                free_name(catalog, &object.unwrap_or(Object::Table(name.clone())), *replace)?;
             changes.push(CatalogChange::AddTable(name.clone(), *id));
             changes
                 .extend(definition.as_ref().map(|new| define(catalog, new, tables)).transpose()?);
@@ -41,7 +42,7 @@ pub(crate) fn resolve(
         }
         CatalogAction::Define { definition, replace } => {
             definition.object.relation().map_or(Ok(()), |name| name.check())?;
-            let mut changes = make_way(catalog, &definition.object, *replace)?;
+            let mut changes = free_name(catalog, &definition.object, *replace)?;
             changes.push(define(catalog, definition, tables)?);
             changes
         }
@@ -66,7 +67,7 @@ pub(crate) fn resolve(
                     "the dropped table '{name}' was restored or removed"
                 )));
             }
-            make_way(catalog, &Object::Table(name.clone()), false)?;
+            free_name(catalog, &Object::Table(name.clone()), false)?;
             vec![CatalogChange::AddTable(name.clone(), *id)]
         }
         CatalogAction::Discard(id) => match catalog.name_of(*id) {
@@ -82,7 +83,8 @@ pub(crate) fn resolve(
     })
 }
 
-/// Fails if a definition reads a column that the table had `before` and lacks `after`, unless `changes` drop that definition.
+/// Fails if a commit drops a column that a definition reads, unless `changes` also drop that
+/// definition. `before` and `after` are the table's manifests around the commit.
 pub(crate) fn check_columns(
     catalog: &Catalog,
     changes: &[CatalogChange],
@@ -106,36 +108,39 @@ pub(crate) fn check_columns(
             .map(|reader| reader.object.to_string())
             .collect();
         if !readers.is_empty() {
-            let (column, readers) = (column.name(), readers.join(", "));
+            let column = column.name();
+            let readers = readers.join(", ");
             return Err(Error::invalid(format!("column '{column}' is needed by {readers}")));
         }
     }
     Ok(())
 }
 
-/// Frees a name for `object`, if that is taken and `replace` allows it.
-fn make_way(catalog: &Catalog, object: &Object, replace: bool) -> Result<Vec<CatalogChange>> {
+/// Returns the changes that free the name of `object`. If the name is taken, it fails unless
+/// `replace` is set and the holder is of the same kind.
+fn free_name(catalog: &Catalog, object: &Object, replace: bool) -> Result<Vec<CatalogChange>> {
     match catalog.find(object) {
         None => Ok(Vec::new()),
         Some((taken, _)) if !replace || taken.entity() != object.entity() => {
             Err(Error::AlreadyExists { entity: taken.entity(), name: taken.name() })
         }
-        // What needs a view finds it by name.
+        // Dependants find a view by its name, so they survive its replacement.
         Some((Object::View(_), id)) => Ok(vec![CatalogChange::Undefine(id)]),
         Some(_) => remove(catalog, object, false),
     }
 }
 
-/// Stores a definition whose name is free, or is being freed.
+/// Checks a definition's dependencies, and returns the change that stores it. Its name must be
+/// free, or be freed by the same commit.
 fn define(
     catalog: &Catalog,
     definition: &Arc<Definition>,
     tables: Tables<'_>,
 ) -> Result<CatalogChange> {
-    let above = catalog.dependants(&definition.object);
+    let dependants = catalog.dependants(&definition.object);
     for dependency in &definition.dependencies {
         if dependency.object.collides_with(&definition.object)
-            || above.iter().any(|other| other.id == dependency.id)
+            || dependants.iter().any(|other| other.id == dependency.id)
         {
             return Err(Error::invalid(format!(
                 "{} cannot read {}: that is a cycle",
@@ -162,15 +167,16 @@ fn define(
     Ok(CatalogChange::Define(definition.clone()))
 }
 
-/// Drops an object with its own arrangements and, if it is to `cascade`, all that needs one of those.
+/// Returns the changes that drop an object and its arrangements. Other dependants are dropped too
+/// with `cascade`, and are an error without it.
 fn remove(catalog: &Catalog, object: &Object, cascade: bool) -> Result<Vec<CatalogChange>> {
     let (found, _) = catalog.object(object)?;
-    let above = catalog.dependants(object);
-    let is_its_own = |other: &Object| found.relation().is_some_and(|name| other.arranges(name));
-    let others: Vec<String> = above
+    let dependants = catalog.dependants(object);
+    let is_arrangement = |other: &Object| found.relation().is_some_and(|name| other.arranges(name));
+    let others: Vec<String> = dependants
         .iter()
         .map(|other| &other.object)
-        .filter(|other| !is_its_own(other))
+        .filter(|other| !is_arrangement(other))
         .map(Object::to_string)
         .collect();
     if !cascade && !others.is_empty() {
@@ -180,7 +186,7 @@ fn remove(catalog: &Catalog, object: &Object, cascade: bool) -> Result<Vec<Catal
         )));
     }
     let mut changes = Vec::new();
-    for gone in above.iter().map(|other| &other.object).chain([&found]) {
+    for gone in dependants.iter().map(|other| &other.object).chain([&found]) {
         changes.extend(
             catalog.definition(gone).map(|definition| CatalogChange::Undefine(definition.id)),
         );

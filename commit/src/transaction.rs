@@ -1,4 +1,4 @@
-//! What a writer asks for, and what it gets.
+//! What a writer asks a commit to do ([`Transaction`], [`Action`]), and the result ([`Committed`]).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,168 +11,183 @@ use fragmenta_format::{
     TableName, TransactionId, Version, Warning,
 };
 
-/// Segments that no reader can see yet, which hold some rows between them.
+/// Index segments that were built together and are not committed yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BuiltSegments {
     /// The segments. The commit decides what they cover.
     pub segments: Vec<Segment>,
-    /// The rows that they were built from, by the fragment that they were in.
+    /// The rows that the segments were built from, grouped by the fragment that held them.
     pub sources: Vec<(FragmentId, RowSet)>,
 }
 
 impl BuiltSegments {
-    /// Segments and their sources.
+    /// Pairs segments with the rows that they were built from.
     pub fn new(segments: Vec<Segment>, sources: Vec<(FragmentId, RowSet)>) -> Self {
         Self { segments, sources }
     }
 }
 
-/// The file of a fragment to be.
+/// A data file that becomes a fragment when it is committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NewFragment {
-    /// The partition of all its rows.
+    /// The partition of all the file's rows.
     pub partition: Partition,
-    /// Those rows.
+    /// The file.
     pub data: DataFile,
 }
 
 impl NewFragment {
-    /// A file, and the partition of its rows.
+    /// Pairs a file with the partition of its rows.
     pub fn new(partition: Partition, data: DataFile) -> Self {
         Self { partition, data }
     }
 }
 
-/// One thing that a transaction does.
+/// One step of a [`Transaction`]. "Concurrent" means committed after the transaction's read
+/// version.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Action {
-    /// Makes version 1.
+    /// Creates the table. It must be the first action of the table's first transaction.
     CreateTable(Schema),
-    /// Adds a fragment for each file. The commit gives them, and their rows, ids.
+    /// Adds a fragment for each file. The commit assigns the fragment and row ids.
     Append(Vec<NewFragment>),
-    /// Replaces every row with those of some files.
+    /// Replaces all the table's rows.
     Overwrite {
-        /// The files.
+        /// The new rows.
         files: Vec<NewFragment>,
-        /// The rows that it means to replace. If any came, went or changed meanwhile, it conflicts.
+        /// The live rows at the read version. Any concurrent insert, delete or update conflicts.
         replaced: RowSet,
     },
     /// Replaces the columns and the rows, and drops the indexes, computed columns and properties. Tags stay.
     Replace {
         /// The new columns.
         schema: Schema,
-        /// The id from which on those are new. If that was given meanwhile, it conflicts.
+        /// The first field id that was unassigned at the read version. The commit conflicts if a
+        /// concurrent commit gave one of the new ids to a different column.
         first_new_field: FieldId,
         /// The new rows.
         files: Vec<NewFragment>,
-        /// The rows that those were derived from, if they were. If any came, went or changed meanwhile, it conflicts.
+        /// If the new rows were derived from the table, its live rows at the read version. Any
+        /// concurrent insert, delete or update then conflicts.
         replaced: Option<RowSet>,
     },
-    /// Deletes rows.
+    /// Deletes rows. It conflicts if one of them was deleted concurrently.
     Delete(RowSet),
-    /// Changes the cells that a layer has.
+    /// Updates the cells in a layer. It conflicts if one of the rows was concurrently deleted, or
+    /// written in one of the layer's fields.
     Write {
         /// The new cells.
         layer: Arc<Layer>,
-        /// For some of its fields, rows that get the value which they had. What is computed from those stays current.
+        /// For each field, the rows whose new value equals the old one. Columns computed from those
+        /// cells stay current.
         unchanged: BTreeMap<FieldId, RowSet>,
     },
-    /// An update that takes rows to other partitions: it deletes them, and inserts new ones.
+    /// Moves updated rows to other partitions, by deleting them and inserting copies with new ids.
     Move {
-        /// The rows. If any of their cells changed meanwhile, it conflicts.
+        /// The rows to move. A concurrent change to any of their cells conflicts.
         rows: RowSet,
         /// The fields that the update sets.
         fields: Vec<FieldId>,
         /// The new rows.
         files: Vec<NewFragment>,
-        /// For some computed columns, the new rows that are current, by their positions in all the files together.
+        /// For each computed column, the new rows whose cells are current, as positions in the
+        /// concatenation of `files`.
         current: BTreeMap<FieldId, Vec<u64>>,
     },
-    /// Puts one layer in the place of several, with the same cells. It is left out if one of them is gone.
+    /// Replaces several layers of a fragment with one that has the same cells. It is skipped if one
+    /// of them is gone.
     Fold {
         /// The fragment.
         fragment: FragmentId,
-        /// The file names of the several.
+        /// The file names of the layers to replace.
         removed: Vec<String>,
-        /// The one.
+        /// The layer that replaces them.
         layer: Arc<Layer>,
     },
-    /// Puts new fragments in the place of some neighbours. It is left out if another compaction took one of those.
+    /// Replaces adjacent fragments with new ones that keep the row ids. It is skipped if a
+    /// concurrent compaction replaced one of the sources.
     Compact {
-        /// The neighbours, as they were when they were read.
+        /// The fragments to replace, as they were at the read version.
         sources: Vec<Arc<Fragment>>,
-        /// Their live rows, in order.
+        /// The new files, which hold the sources' live rows in order.
         files: Vec<DataFile>,
     },
-    /// Adds columns, under the ids that were next when the transaction read.
+    /// Adds columns under the field ids that were next at the read version. It conflicts if those
+    /// ids were assigned concurrently.
     AddColumns(Vec<(FieldId, FieldRef)>),
     /// Drops a column.
     DropColumn(FieldId),
     /// Renames a column.
     RenameColumn(FieldId, String),
-    /// Has a column computed by a generator from now on, which makes every row stale.
+    /// Sets the generator that computes a column, which makes every row of the column stale.
     SetGenerator(FieldId, Arc<Generator>),
-    /// Gives a computed column values, in those of a layer's rows for which they are still right and still needed.
+    /// Stores values of a computed column. Rows are skipped if they were concurrently deleted,
+    /// computed, or written in an input.
     Compute {
         /// The column.
         field: FieldId,
-        /// What they were computed by. If the column has another by now, it conflicts.
+        /// The generator that computed the values. The commit conflicts if the column now has a
+        /// different one.
         generator: Arc<Generator>,
         /// The values.
         layer: Layer,
-        /// Rows that get the value which they had. What is computed from those stays current.
+        /// The rows whose new value equals the old one. Columns computed from those cells stay
+        /// current.
         unchanged: RowSet,
     },
-    /// Gives up damaged files. The segments among them leave their indexes, and the layers stay until a compaction.
+    /// Gives up damaged files. Segments are removed from their indexes, and layers stay until a
+    /// compaction.
     Abandon {
         /// The names of the files.
         files: Vec<String>,
         /// Layers of NULLs over the computed cells that cannot be read. Those cells become stale.
         cleared: Vec<Arc<Layer>>,
     },
-    /// Brings back an earlier version's schema, fragments, indexes and coverages.
+    /// Restores an earlier version's schema, fragments, indexes and coverages.
     Restore(Arc<Manifest>),
-    /// Records what a derived table's rows follow from once this is committed.
+    /// Records the source versions that a materialized view's rows reflect after this commit.
     Advance {
-        /// What they followed from. If that has changed, it conflicts.
+        /// The lineage at the read version. The commit conflicts if it has changed.
         from: Option<Lineage>,
-        /// What they will.
+        /// The new lineage.
         to: Lineage,
     },
-    /// Creates a tag for a version or, with none, drops it.
+    /// Creates a tag for a version, or drops the tag if the version is `None`.
     SetTag(String, Option<Version>),
     /// Sets or unsets a table property.
     SetProperty(String, Option<String>),
-    /// Raises the floors to at least these. Neither passes the version that this makes.
+    /// Raises the table's floors to these values, but not beyond the version that this commit
+    /// creates.
     RaiseFloors(Floors),
-    /// Puts new segments in the place of several, for the rows that those still cover.
+    /// Replaces segments of an index with merged ones, which cover the rows that the inputs still
+    /// cover.
     MergeSegments {
         /// The index.
         index: IndexId,
-        /// Its name, for messages.
+        /// The index's name, for messages.
         name: String,
-        /// The file names of the several.
+        /// The file names of the segments to replace.
         inputs: Vec<String>,
-        /// The new ones.
+        /// The merged segments.
         merged: Vec<Segment>,
     },
     /// Declares an index, with its first segments.
     CreateIndex {
-        /// What it is.
+        /// The index's definition.
         definition: Arc<IndexDefinition>,
-        /// Whether it takes the place of an index of the same name, rather than failing.
+        /// Whether to replace an index of the same name, instead of failing.
         replace: bool,
-        /// Its segments, if any.
+        /// The first segments, if any.
         segments: Vec<BuiltSegments>,
     },
     /// Adds segments to an index, for the rows that still need them.
     AddSegments {
         /// The index.
         index: IndexId,
-        /// Its name, for messages.
+        /// The index's name, for messages.
         name: String,
         /// The segments.
         segments: Vec<BuiltSegments>,
@@ -183,16 +198,17 @@ pub enum Action {
     WidenIndex {
         /// The index.
         index: IndexId,
-        /// Its name, for messages.
+        /// The index's name, for messages.
         name: String,
-        /// The partitions.
+        /// The partitions to add.
         scope: Scope,
     },
-    /// Takes partitions out of the scope, and the coverage, of the index that has this name at the commit.
+    /// Removes partitions from the scope and the coverage of the index that has this name at the
+    /// commit.
     NarrowIndex(String, BTreeSet<Partition>),
 }
 
-/// Actions that commit together or not at all, and the version that they were worked out from.
+/// Actions on one table that commit atomically, and the version that they were prepared from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Transaction {
@@ -200,17 +216,19 @@ pub struct Transaction {
     pub id: TransactionId,
     /// The version that the writer read.
     pub read: Version,
-    /// What the table's history calls it.
+    /// The name of the operation in the table's history, such as `append`.
     pub operation: String,
-    /// What it does, in order.
+    /// The actions, which are applied in order.
     pub actions: Vec<Action>,
-    /// The fields that it read in the rows that it deletes or writes. If one changed there, it conflicts.
+    /// The fields that the writer read in the rows that it deletes or writes. A concurrent change
+    /// to one of those cells conflicts.
     pub read_fields: Vec<FieldId>,
-    /// The new values that must be checked before it can commit.
+    /// Fields whose concurrent new values must be checked before the commit.
     pub watch: Option<Watch>,
-    /// What it does to names and definitions in the same commit.
+    /// Changes to names and definitions that commit together with the actions.
     pub catalog: Vec<CatalogAction>,
-    /// The priority of its writer's [`Reservation`](crate::Reservation) of the table, if it holds one.
+    /// The priority of the writer's [`Reservation`](crate::Reservation) of the table, if it holds
+    /// one.
     pub priority: Option<Priority>,
 }
 
@@ -224,14 +242,14 @@ pub enum CatalogAction {
         name: TableName,
         /// The table.
         id: TableId,
-        /// Its definition, if it is a materialized view.
+        /// The table's definition, if it is a materialized view.
         definition: Option<Arc<Definition>>,
-        /// Whether another of that kind which has the name is dropped.
+        /// Whether to drop an object of the same name and kind, instead of failing.
         replace: bool,
     },
-    /// Gives a name to a table that holds a materialized view's state, and drops any that had it.
+    /// Names a table that holds a materialized view's state, and drops any table that had the name.
     AddStateTable {
-        /// The materialized view. If it was replaced, this conflicts.
+        /// The materialized view. The commit conflicts if it was replaced.
         owner: TableId,
         /// The name.
         name: TableName,
@@ -240,16 +258,16 @@ pub enum CatalogAction {
     },
     /// Stores a view, an arrangement or a cluster.
     Define {
-        /// What it is.
+        /// The definition.
         definition: Arc<Definition>,
-        /// Whether it takes the place of another of that name and kind.
+        /// Whether to replace an object of the same name and kind, instead of failing.
         replace: bool,
     },
-    /// Frees an object's name. A table's files stay.
+    /// Drops an object and frees its name. A table's files are kept.
     Drop {
         /// The object.
         object: Object,
-        /// Whether all that depends on it is dropped too, rather than making this fail.
+        /// Whether to drop the object's dependants too, instead of failing.
         cascade: bool,
         /// Whether the dropped tables are also [discarded](Self::Discard).
         purge: bool,
@@ -258,20 +276,22 @@ pub enum CatalogAction {
     Detach(TableName),
     /// Gives a dropped table a name again.
     Undrop(TableId, TableName),
-    /// Lets the files of a table without a name be deleted. It conflicts if the table has a name.
+    /// Allows the files of a dropped or unpublished table to be deleted. It conflicts if the table
+    /// has a name.
     Discard(TableId),
     /// Forgets a discarded table, whose files are gone.
     Forget(TableId),
 }
 
-/// A place in the queue of writers that hold a reservation. The lowest goes first.
+/// Orders the writers that hold reservations. The lowest value goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Priority {
     pub(crate) position: u64,
     pub(crate) random: u128,
 }
 
-/// Fields in which a transaction relied on some values being absent, as an upsert does of its keys.
+/// Fields in which a transaction relies on some values being absent, as an upsert does with the
+/// keys that it inserts.
 #[derive(Clone, Debug)]
 pub struct Watch {
     pub(crate) fields: Vec<FieldId>,
@@ -279,14 +299,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Watches `fields` for values that came after `read`.
+    /// Watches `fields` for values that are inserted or updated after the version `read`.
     pub fn new(fields: Vec<FieldId>, read: &Manifest) -> Self {
         Self { fields, first_new_row: read.counters().row }
     }
 }
 
 impl Transaction {
-    /// A transaction.
+    /// Creates a transaction with no read fields, watch, catalog actions or priority.
     pub fn new(id: TransactionId, read: Version, operation: &str, actions: Vec<Action>) -> Self {
         Self {
             id,
@@ -300,7 +320,7 @@ impl Transaction {
         }
     }
 
-    /// The files that it brings.
+    /// Returns the new files that the transaction adds to the table.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
         self.actions.iter().flat_map(|action| -> Vec<&FileRef> {
             match action {
@@ -334,16 +354,17 @@ impl Transaction {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Committed {
-    /// The table with the transaction in it. It is newer than the edit only if an earlier attempt made that.
+    /// The table after the commit. If an earlier attempt committed the transaction, this is the
+    /// current head, which may be newer than `edit`.
     pub manifest: Arc<Manifest>,
     /// The transaction's edit, or `None` if there turned out to be nothing to change.
     pub edit: Option<Edit>,
-    /// What was left out.
+    /// Warnings about work that was skipped because of concurrent changes.
     pub warnings: Vec<Warning>,
 }
 
 impl Committed {
-    /// The version that it made or, if it made none, the head.
+    /// Returns the version that the commit created, or the head's version if it created none.
     pub fn version(&self) -> Version {
         self.edit.as_ref().map_or(self.manifest.version(), |edit| edit.stamp.version)
     }

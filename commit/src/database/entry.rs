@@ -1,4 +1,7 @@
-//! Drafting an entry: each request is resolved against the head, and against the requests before it.
+//! Drafts the next entry of the database's log from a group of requests.
+//!
+//! Each request is resolved against the head plus the requests that were added before it, so the
+//! entry has the effect of committing them one after another.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,26 +14,27 @@ use fragmenta_format::{
 use super::DatabaseLog;
 use super::listing::large_edit_name;
 use super::request::{Outcome, Request, TableRequest};
-use super::reservation::Sign;
+use super::reservation::Lease;
 use crate::files::{in_log, write_unsynced};
 use crate::resolve::resolve;
 use crate::{Committed, objects};
 
-/// A longer edit goes into a file of its own, so that readers of other tables need not fetch it.
+/// The maximum size of an edit that is stored inside its entry. A larger edit gets a file of its
+/// own, so that readers of other tables need not fetch it.
 const INLINE_BYTES: usize = 16 << 10;
 
 /// An entry for the position after `base`.
 pub(super) struct EntryDraft<'a> {
     log: &'a DatabaseLog,
     base: &'a Catalog,
-    /// The reservations that its requests must heed.
-    signs: Vec<Sign>,
+    /// The leases of the reservations that may block a request.
+    leases: Vec<Lease>,
     pub(super) entry: CatalogEdit,
-    /// The database with the requests so far.
+    /// The catalog after the requests that were added so far.
     pub(super) catalog: Catalog,
     /// The tables that those requests change.
     pub(super) tables: HashMap<TableId, EditedTable>,
-    /// The paths of the large edits that were written for it.
+    /// The paths of the files that were written for this entry's large edits.
     pub(super) large_edits: Vec<String>,
 }
 
@@ -41,23 +45,23 @@ pub(super) struct EditedTable {
 }
 
 impl<'a> EntryDraft<'a> {
-    pub(super) fn new(log: &'a DatabaseLog, base: &'a Catalog, signs: Vec<Sign>) -> Result<Self> {
+    pub(super) fn new(log: &'a DatabaseLog, base: &'a Catalog, leases: Vec<Lease>) -> Result<Self> {
         base.features().check_writer().map_err(|error| error.in_file(log.folder.prefix()))?;
         let stamp = Stamp {
             version: base.position().next(),
             transaction: TransactionId::new(log.environment.random()),
             timestamp: log.environment.now().max(base.stamp().timestamp),
         };
-        let (mut entry, mut catalog) =
-            (CatalogEdit::new(stamp, base.stamp().transaction), base.clone());
+        let mut entry = CatalogEdit::new(stamp, base.stamp().transaction);
+        let mut catalog = base.clone();
         if !base.features().has_one_log() {
             entry.changes.push(CatalogChange::RequireFeatures(Features::one_log()));
         }
-        catalog.apply(&entry).map_err(Error::invalid)?;
+        catalog.apply(&entry).map_err(Error::internal)?;
         Ok(Self {
             log,
             base,
-            signs,
+            leases,
             entry,
             catalog,
             tables: HashMap::new(),
@@ -65,7 +69,8 @@ impl<'a> EntryDraft<'a> {
         })
     }
 
-    /// Adds `request`, or says why not. Unless it is added, the draft stays as it was.
+    /// Resolves `request` and adds it to the entry, unless the outcome says otherwise. A request
+    /// that is not added leaves the draft unchanged.
     pub(super) fn add(&mut self, request: &mut Request) -> Result<Outcome> {
         if let Some(committed) = self.find_earlier_attempt(request)? {
             let confirmed = self.log.confirm(self.base.position());
@@ -74,18 +79,19 @@ impl<'a> EntryDraft<'a> {
         }
         request.in_doubt.take_if(|position| *position <= self.base.position());
         let table = request.table.as_ref();
-        let blocks = |sign: &&Sign| match (sign.table, table) {
+        let blocks = |lease: &&Lease| match (lease.table, table) {
             (None, _) => true,
             (Some(id), Some(table)) => {
-                id == table.history.id && sign.blocks(table.transaction.priority)
+                id == table.history.id && lease.blocks(table.transaction.priority)
             }
             (Some(_), None) => false,
         };
-        if let Some(sign) = self.signs.iter().find(blocks) {
-            return Ok(Outcome::Blocked(*sign));
+        if let Some(lease) = self.leases.iter().find(blocks) {
+            return Ok(Outcome::Blocked(*lease));
         }
 
-        let (mut changes, mut committed) = (Vec::new(), None);
+        let mut changes = Vec::new();
+        let mut committed = None;
         if let Some(table) = table {
             match self.resolve_table(table)? {
                 Outcome::Added(resolved) => committed = resolved,
@@ -102,7 +108,8 @@ impl<'a> EntryDraft<'a> {
         if let Some((table, Committed { manifest, edit: Some(edit), .. })) =
             table.zip(committed.as_ref())
         {
-            let (history, id) = (&table.history, table.history.id);
+            let history = &table.history;
+            let id = table.history.id;
             objects::check_columns(&self.catalog, &changes, &*self.manifest(id)?, manifest, id)?;
             if history.is_format_1(&self.catalog) {
                 let last = history.fence()?;
@@ -133,14 +140,15 @@ impl<'a> EntryDraft<'a> {
         Ok(())
     }
 
-    /// Does what must come before the first write to a database of format 1, or to a backup.
+    /// Prepares a database of format 1, or a backup, for its first ordinary write.
     pub(super) fn prepare_database(&mut self) -> Result<()> {
         if !self.base.features().has_one_log() {
             self.fence_tables()?;
         }
         if self.base.backup_of().is_some() && self.catalog.backup_of().is_none() {
             let unfinished = self.log.files_ahead_of(self.base)?;
-            // If another writer came first, the files may be that writer's, and this entry will lose its position.
+            // If another writer has committed, the files may belong to that writer. They are left
+            // alone, and this entry will lose its position.
             if !unfinished.is_empty() && self.log.head()?.stamp() == self.base.stamp() {
                 self.log.store.delete_all(&unfinished)?;
             }
@@ -148,7 +156,8 @@ impl<'a> EntryDraft<'a> {
         Ok(())
     }
 
-    /// Fences all tables. One that is damaged is left until it is written.
+    /// Fences every table of format 1. A damaged table is skipped, and is fenced by its first
+    /// write.
     fn fence_tables(&mut self) -> Result<()> {
         let ids = self.base.tables().map(|(_, id)| *id);
         let ids = Vec::from_iter(ids.filter(|id| self.catalog.latest(*id).is_none()));
@@ -161,7 +170,7 @@ impl<'a> EntryDraft<'a> {
         if changes.is_empty() { Ok(()) } else { self.push(CatalogTransaction { id, changes }) }
     }
 
-    /// A table with the requests so far.
+    /// Returns a table's manifest after the requests that were added so far.
     fn manifest(&self, id: TableId) -> Result<Arc<Manifest>> {
         match self.tables.get(&id) {
             Some(edited) => Ok(edited.manifest.clone()),
@@ -169,10 +178,16 @@ impl<'a> EntryDraft<'a> {
         }
     }
 
-    /// Looks for the request in the log, and on the way learns what others did to its table.
+    /// Searches the log for an earlier attempt that committed the request, and returns `Some` if
+    /// there is one. The inner value is `None` for a request that edits no table.
+    ///
+    /// The search also adds other writers' edits to the request's concurrent changes.
     fn find_earlier_attempt(&self, request: &mut Request) -> Result<Option<Option<Committed>>> {
         let Some(TableRequest { history, transaction, concurrent }) = &mut request.table else {
-            return match request.in_doubt.map(|at| self.base.has_committed(request.id, at)) {
+            return match request
+                .in_doubt
+                .map(|position| self.base.has_committed(request.id, position))
+            {
                 Some(None) => Err(Error::conflict("the log was trimmed past it")),
                 found => Ok((found == Some(Some(true))).then_some(None)),
             };
@@ -197,7 +212,8 @@ impl<'a> EntryDraft<'a> {
         })?;
         for edit in edits {
             if edit.stamp.transaction == transaction.id {
-                let (manifest, edit) = (history.head(self.base)?, Some(Edit::clone(&edit)));
+                let manifest = history.head(self.base)?;
+                let edit = Some(Edit::clone(&edit));
                 return Ok(Some(Some(Committed { manifest, edit, warnings: Vec::new() })));
             }
             concurrent.add(&edit);
@@ -205,6 +221,7 @@ impl<'a> EntryDraft<'a> {
         Ok(None)
     }
 
+    /// Rebases a table's transaction over the committed edits and the earlier edits in this entry.
     fn resolve_table(&self, request: &TableRequest) -> Result<Outcome> {
         let TableRequest { history, transaction, concurrent } = request;
         if self.catalog.dropped().contains_key(&history.id)
@@ -215,7 +232,7 @@ impl<'a> EntryDraft<'a> {
         let earlier = self.tables.get(&history.id).map_or(&[][..], |edited| &edited.edits);
         let is_repeated = earlier.iter().any(|edit| edit.stamp.transaction == transaction.id);
         let head = self.manifest(history.id)?;
-        // A table of format 1 may have moved on since its edits were read.
+        // An older release may have committed to a table of format 1 since its edits were read.
         let has_moved = earlier.is_empty() && head.version() != concurrent.until();
         if is_repeated || has_moved {
             return Ok(Outcome::Deferred);
@@ -243,6 +260,7 @@ impl<'a> EntryDraft<'a> {
         }
     }
 
+    /// Encodes `edit` for the entry, and writes it to a separate file if it is large.
     fn store_edit(&mut self, table: TableId, edit: &Edit) -> Result<TableEdit> {
         let bytes = edit.to_bytes();
         if bytes.len() <= INLINE_BYTES {

@@ -1,4 +1,9 @@
-//! Group commit: one thread, the leader, puts the requests of all that wait into one entry.
+//! Group commit: the commits that wait in one process share one entry of the log.
+//!
+//! Every committing thread queues its request. The first becomes the *leader*: it drafts an entry
+//! from the queued requests, puts the entry, and sends each thread its own outcome. If another
+//! process takes the position, the leader drafts again on the new head. Once its own request is
+//! answered, the leader hands its role to the first thread in the queue.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -14,20 +19,22 @@ use super::request::{Outcome, Request};
 use super::{DatabaseLog, Reservation, locked};
 use crate::{Backoff, Priority};
 
-/// A leader that has lost this many positions, over this long, asks all other writers to wait.
-const PATIENCE: (u32, Duration) = (8, Duration::from_millis(500));
+/// A leader reserves the whole log after it has lost this many positions over at least this time,
+/// so that faster processes cannot starve it.
+const LOSSES_BEFORE_RESERVING: (u32, Duration) = (8, Duration::from_millis(500));
 
-/// The longest time that a leader waits for its group to fill.
-const LONGEST_GATHERING: Duration = Duration::from_millis(2);
+/// The maximum time that a leader waits for more requests, which bounds the added latency.
+const MAX_GROUP_WAIT: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Queue {
     waiting: Vec<Member>,
     has_leader: bool,
-    /// How many members the next leader waits for: two thirds of the threads that were committing at the last
-    /// entry. The others prepare their commits while that leader waits for the disk.
+    /// The number of members that the next leader waits for: two thirds of the threads that were
+    /// committing at the last entry. The other third prepare their commits while the leader waits
+    /// for the disk.
     full_size: usize,
-    /// How long the last entry took.
+    /// The time that the put of the last entry took.
     last_put: Duration,
 }
 
@@ -37,6 +44,7 @@ impl std::fmt::Debug for Queue {
     }
 }
 
+/// A queued request, and the channel to the thread that waits for its outcome.
 struct Member {
     request: Request,
     owner: Sender<Message>,
@@ -50,18 +58,19 @@ impl Member {
 }
 
 enum Message {
-    /// The receiver's request is the first that waits, and nobody leads.
+    /// Makes the receiver the leader, because its request is first in the queue.
     Lead,
     Reply(Box<Result<(Request, Outcome)>>),
 }
 
-/// Hands the lead on when it is dropped, also in a panic.
+/// The leader's role. Dropping it, even in a panic, passes the role to the next thread.
 struct Lead<'a>(&'a DatabaseLog);
 
 impl Drop for Lead<'_> {
     fn drop(&mut self) {
         let mut queue = locked(&self.0.queue);
-        // A member whose thread has stopped waiting was told that its outcome is unknown.
+        // A thread that has stopped waiting has already reported an unknown outcome, so its request
+        // is dropped.
         let gone =
             queue.waiting.iter().take_while(|next| next.owner.send(Message::Lead).is_err()).count();
         queue.waiting.drain(..gone);
@@ -73,12 +82,13 @@ impl Drop for Lead<'_> {
 enum Attempt {
     Won(Arc<Catalog>),
     Lost,
-    /// Nothing was put, or what came of it is left to the next attempt.
+    /// Nothing was put, or the put's outcome is left for the next attempt to find out.
     Other,
 }
 
 impl DatabaseLog {
-    /// Commits `request`, or gives it back with what its writer must do first.
+    /// Queues `request`, leads if no other thread does, and returns the request with its outcome.
+    /// For some outcomes the caller must act and then submit the request again.
     pub(crate) fn submit(self: &Arc<Self>, request: Request) -> Result<(Request, Outcome)> {
         let (owner, messages) = mpsc::channel();
         let mut queue = locked(&self.queue);
@@ -90,7 +100,7 @@ impl DatabaseLog {
         drop(queue);
         loop {
             if leads && let Some(head) = self.lead(Lead(self)) {
-                self.follow_up(&head);
+                self.after_commit(&head);
             }
             match self.next_message(&messages)? {
                 Message::Lead => leads = true,
@@ -99,13 +109,13 @@ impl DatabaseLog {
         }
     }
 
-    /// Waits for the leader, unless this thread is cancelled.
+    /// Waits for a message from the leader, unless this thread is cancelled.
     fn next_message(&self, messages: &Receiver<Message>) -> Result<Message> {
         let cause = loop {
             match messages.recv_timeout(Cancellation::CHECK_INTERVAL) {
                 Ok(message) => return Ok(message),
                 Err(RecvTimeoutError::Disconnected) => {
-                    break Error::invalid("the committing thread panicked");
+                    break Error::internal("the committing thread panicked");
                 }
                 Err(RecvTimeoutError::Timeout) if Cancellation::is_overdue() => {
                     break Error::Cancelled;
@@ -117,20 +127,22 @@ impl DatabaseLog {
         if let Ok(message) = messages.try_recv() {
             return Ok(message);
         }
-        // A request that is not waiting is in the entry that the leader is putting.
+        // A request that has left the queue is in the entry being put, so it may yet commit.
         Err(match queue.waiting.iter().position(Member::is_of_this_thread) {
-            Some(at) => self.failure_of(&queue.waiting.remove(at).request, cause),
+            Some(index) => self.failure_of(&queue.waiting.remove(at).request, cause),
             None => self.unknown(self.last_seen().unwrap_or_default().position().next(), &cause),
         })
     }
 
-    /// Makes attempts until the first request that waits has its reply, or one of them has won a position.
+    /// Makes attempts until one wins a position or this thread's own request is answered. Returns
+    /// the new head if an attempt won.
     fn lead(self: &Arc<Self>, _lead: Lead<'_>) -> Option<Arc<Catalog>> {
-        self.gather();
-        let (mut backoff, started) =
-            (Backoff::new(self.environment.as_ref()), self.environment.now());
+        self.wait_for_group();
+        let mut backoff = Backoff::new(self.environment.as_ref());
+        let started = self.environment.now();
         let mut reserved: Option<(Priority, Reservation)> = None;
-        let (mut losses, mut is_first) = (0, true);
+        let mut losses = 0;
+        let mut is_first = true;
         loop {
             let mut group = self.next_group();
             let priority = reserved.as_ref().map(|(priority, _)| *priority);
@@ -144,7 +156,7 @@ impl DatabaseLog {
                 Attempt::Lost => losses += 1,
             }
             let elapsed = self.environment.elapsed(started);
-            if losses % PATIENCE.0 == 0 && elapsed >= PATIENCE.1 {
+            if losses % LOSSES_BEFORE_RESERVING.0 == 0 && elapsed >= LOSSES_BEFORE_RESERVING.1 {
                 let priority =
                     reserved.take().map_or_else(|| self.priority(), |(priority, _)| priority);
                 reserved = self.reserve(None, priority, elapsed).ok().map(|held| (priority, held));
@@ -158,9 +170,9 @@ impl DatabaseLog {
     ///
     /// An entry costs two files and three syncs, however many commits it holds. Without the wait, busy threads arrive
     /// a few at a time, and spend most of their time on entries. A lone writer never waits.
-    fn gather(&self) {
+    fn wait_for_group(&self) {
         let queue = locked(&self.queue);
-        let longest = queue.last_put.min(LONGEST_GATHERING);
+        let longest = queue.last_put.min(MAX_GROUP_WAIT);
         let is_short = |queue: &mut Queue| queue.waiting.len() < queue.full_size;
         drop(self.group_is_full.wait_timeout_while(queue, longest, is_short));
     }
@@ -171,17 +183,19 @@ impl DatabaseLog {
         waiting.drain(..count).collect()
     }
 
-    /// Drafts an entry and puts it. It replies to the members that this settles, and leaves the others in `group`.
+    /// Drafts an entry and puts it. Members whose outcome is known get a reply, and the others stay
+    /// in `group` for the next attempt.
     fn attempt(
         &self,
         group: &mut Vec<Member>,
         is_first: bool,
         priority: Option<Priority>,
     ) -> Attempt {
-        // The put itself shows whether the last position seen is the head, which saves a request.
+        // The first attempt assumes that the last position seen is still the head. That saves a
+        // listing, and the put fails if the assumption is wrong.
         let guess = {
             let seen = locked(&self.seen);
-            let is_likely = is_first && (self.store.is_remote() || !seen.has_rivals);
+            let is_likely = is_first && (self.store.is_remote() || !seen.has_other_writers);
             seen.catalog.clone().filter(|_| is_likely)
         };
         let is_guess = guess.is_some();
@@ -189,9 +203,9 @@ impl DatabaseLog {
             Ok(base) => base,
             Err(error) => return self.fail_leader(group, error),
         };
-        let mut signs = locked(&self.seen).signs.clone();
-        signs.retain(|sign| sign.table.is_some() || sign.blocks(priority));
-        let mut draft = match EntryDraft::new(self, &base, signs) {
+        let mut leases = locked(&self.seen).leases.clone();
+        leases.retain(|lease| lease.table.is_some() || lease.blocks(priority));
+        let mut draft = match EntryDraft::new(self, &base, leases) {
             Ok(draft) => draft,
             Err(error) => return self.fail_leader(group, error),
         };
@@ -246,20 +260,23 @@ impl DatabaseLog {
         }
     }
 
+    /// Caches the catalog and the manifests of a committed entry, and returns the new head.
     fn publish(&self, draft: EntryDraft<'_>, floor: Version) -> Arc<Catalog> {
         let EntryDraft { mut catalog, tables, .. } = draft;
         tables.iter().for_each(|(id, edited)| self.history(*id).remember(&edited.manifest));
         catalog.mark_copied(floor.previous());
-        let (head, mut seen) = (Arc::new(catalog), locked(&self.seen));
+        let head = Arc::new(catalog);
+        let mut seen = locked(&self.seen);
         if seen.catalog.as_ref().is_none_or(|known| known.position() <= head.position()) {
-            (seen.catalog, seen.has_rivals) = (Some(head.clone()), false);
+            (seen.catalog, seen.has_other_writers) = (Some(head.clone()), false);
         }
         head
     }
 
-    /// The cause may be one member's file, so each tries again by itself.
+    /// Handles a put that certainly stored nothing. One member's file may be the cause, so each
+    /// member retries in an entry of its own.
     fn after_refusal(&self, group: &mut Vec<Member>, error: Error, position: Version) -> Attempt {
-        // A vacuum may just have taken a file, which the next attempt reports as a conflict.
+        // A vacuum may just have deleted a file. The next attempt reports that as a conflict.
         let is_vacuumed = matches!(error, Error::Io(StoreError::NotFound { .. }))
             && self.head().is_ok_and(|head| head.position() >= position);
         if is_vacuumed {
@@ -272,7 +289,8 @@ impl DatabaseLog {
         Attempt::Other
     }
 
-    /// The error may be due to this thread's cancellation, so the other members try for themselves.
+    /// Fails only the first member. The error may come from this thread's cancellation, so the
+    /// other members retry.
     fn fail_leader(&self, group: &mut Vec<Member>, error: Error) -> Attempt {
         self.reply(group.remove(0), Err(error));
         Attempt::Other
@@ -293,7 +311,8 @@ impl DatabaseLog {
         owner.send(Message::Reply(reply)).unwrap_or_default();
     }
 
-    /// The error to report when `error` ends a request, which an earlier attempt may have committed.
+    /// Returns the error to report when `error` ends `request`. If an earlier attempt may have
+    /// committed the request, that is [`Error::UnknownOutcome`].
     pub(crate) fn failure_of(&self, request: &Request, error: Error) -> Error {
         match request.in_doubt {
             Some(position) if !matches!(error, Error::UnknownOutcome { .. }) => {

@@ -1,27 +1,27 @@
-//! The names in the database's log. One listing tells a reader all that has happened.
+//! Lists the database's log. One listing shows a reader the entries, receipts and reservations.
 
 use fragmenta_format::{Folder, Result, Stamp, TransactionId, Version};
 
-use super::reservation::Sign;
+use super::reservation::Lease;
 use crate::files::{in_log, list_log, numbered, split_number};
 
-/// The path of an entry's receipt: a copy that its writer adds before it acknowledges the commit.
-/// A receipt shows that a lost entry existed, and a repair restores the entry from it.
+/// Returns the path of an entry's receipt: a copy that its writer adds before it acknowledges the
+/// commit. A receipt proves that a lost entry existed, and a repair restores the entry from it.
 pub(super) fn receipt_path(folder: &Folder, position: Version, id: TransactionId) -> String {
     in_log(folder, &numbered(position, &format!("receipt-{id}")))
 }
 
-/// The name of a file that holds a large edit of the entry at `position`.
+/// Returns a name for a file that holds a large edit of the entry at `position`.
 pub(super) fn large_edit_name(position: Version, random: u128) -> String {
     numbered(position, &format!("table-{random:032x}"))
 }
 
-/// The log's files from some position on, each kind in order.
+/// The log's files from some position on, by kind and in ascending order.
 #[derive(Debug, Default)]
 pub(super) struct Listing {
     pub(super) entries: Vec<Version>,
     pub(super) receipts: Vec<(Version, TransactionId)>,
-    pub(super) signs: Vec<Sign>,
+    pub(super) leases: Vec<Lease>,
 }
 
 impl Listing {
@@ -35,19 +35,19 @@ impl Listing {
                     let id = id.and_then(Result::ok).map(TransactionId::new);
                     listing.receipts.extend(id.map(|id| (position, id)));
                 }
-                None => listing.signs.extend(Sign::parse(&name)),
+                None => listing.leases.extend(Lease::parse(&name)),
             }
         }
         Ok(listing)
     }
 
-    /// The last position that was committed, or 0.
+    /// Returns the last committed position, or 0 for an empty log.
     pub(super) fn last(&self) -> Version {
         let last_receipt = self.receipts.last().map(|(position, _)| *position);
         self.entries.last().copied().max(last_receipt).unwrap_or_default()
     }
 
-    /// Whether the entry with this stamp is still there, as far as names can tell.
+    /// Returns whether the entry with this stamp is still in the log, judging by file names alone.
     pub(super) fn has(&self, entry: Stamp) -> bool {
         let is_another = |(position, id): &(Version, TransactionId)| {
             *position == entry.version && *id != entry.transaction

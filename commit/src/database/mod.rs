@@ -1,4 +1,8 @@
-//! The database's log, which every commit goes to.
+//! The database's log: the sequence of entries that orders every commit to every table.
+//!
+//! A commit passes through `request`, `group` (which batches requests), `entry` (which resolves
+//! them into an entry) and `put` (which stores the entry). `read` finds the head, `checkpoint`
+//! keeps the log short, and `reservation` keeps writers from starving.
 
 mod checkpoint;
 mod entry;
@@ -19,13 +23,13 @@ use fragmenta_store::Store;
 use self::group::Queue;
 pub use self::repair::LogDamage;
 pub(crate) use self::request::{Outcome, Request};
+use self::reservation::Lease;
 pub use self::reservation::Reservation;
-use self::reservation::Sign;
 use crate::history::History;
 use crate::{CatalogAction, Environment};
 
-/// Reads the database's log, and commits to it. Share one handle between threads: it remembers the
-/// head, and puts the commits that wait for each other into one entry.
+/// A handle that reads the database's log and commits to it. Share one handle between threads: it
+/// caches the head, and batches concurrent commits into one entry.
 #[derive(Debug)]
 pub struct DatabaseLog {
     store: Arc<dyn Store>,
@@ -37,13 +41,14 @@ pub struct DatabaseLog {
     tables: Mutex<HashMap<TableId, Arc<History>>>,
 }
 
-/// What this handle learned from its last look at the log.
+/// What this handle learned when it last read the log.
 #[derive(Debug, Default)]
 struct Seen {
     catalog: Option<Arc<Catalog>>,
-    /// Whether that look found commits of other handles, so that more of them are likely.
-    has_rivals: bool,
-    signs: Vec<Sign>,
+    /// Whether that read found commits by other handles. If so, the cached head is probably out of
+    /// date again.
+    has_other_writers: bool,
+    leases: Vec<Lease>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -51,7 +56,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl DatabaseLog {
-    /// The log of the database in `store`. Nothing is read yet.
+    /// Opens the log of the database in `store`, without reading anything yet.
     pub fn new(store: Arc<dyn Store>, environment: Arc<dyn Environment>) -> Arc<Self> {
         Arc::new(Self {
             folder: Folder::catalog(store.clone()),
@@ -64,17 +69,20 @@ impl DatabaseLog {
         })
     }
 
-    /// The latest position that this handle has seen. It may be out of date, and costs no request.
+    /// Returns the latest catalog that this handle has seen. It costs no I/O, and may be out of
+    /// date.
     pub fn last_seen(&self) -> Option<Arc<Catalog>> {
         locked(&self.seen).catalog.clone()
     }
 
-    /// Commits changes to names and definitions, together or not at all. With none, it commits an empty entry.
+    /// Atomically commits changes to names and definitions. With no actions, it commits an empty
+    /// entry.
     pub fn commit(self: &Arc<Self>, actions: Vec<CatalogAction>) -> Result<()> {
         self.commit_request(Request::new(TransactionId::new(self.environment.random()), actions))
     }
 
-    /// Commits the steps that `steps` gives for the head.
+    /// Commits the changes that `steps` computes from the catalog. It is called again for each
+    /// attempt.
     pub(crate) fn commit_steps(
         self: &Arc<Self>,
         steps: impl Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send + 'static,
@@ -87,8 +95,8 @@ impl DatabaseLog {
     fn commit_request(self: &Arc<Self>, mut request: Request) -> Result<()> {
         loop {
             match self.submit(request)? {
-                (again, Outcome::Blocked(sign)) => {
-                    self.wait_for(&sign, &|| Ok(()))
+                (again, Outcome::Blocked(lease)) => {
+                    self.wait_for(&lease, &|| Ok(()))
                         .map_err(|error| self.failure_of(&again, error))?;
                     request = again;
                 }
@@ -97,8 +105,11 @@ impl DatabaseLog {
         }
     }
 
+    /// Returns the shared history of a table. Before the cache grows, it evicts the unused
+    /// histories of tables that no longer exist.
     pub(crate) fn history(&self, id: TableId) -> Arc<History> {
-        let (mut tables, catalog) = (locked(&self.tables), self.last_seen());
+        let mut tables = locked(&self.tables);
+        let catalog = self.last_seen();
         if let Some(known) = tables.get(&id) {
             return known.clone();
         }

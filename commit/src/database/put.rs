@@ -1,4 +1,12 @@
-//! Claiming the next position, and learning whether that worked.
+//! Stores an entry with put-if-absent, and finds out whether that committed it.
+//!
+//! A put that reports an error may still have been stored, so the writer reads the position back.
+//! Its own stamp there means that it won, and another stamp means that it lost. An empty position
+//! proves nothing, because the put may still arrive, so the writer repeats the put with the same
+//! bytes.
+//!
+//! Finally the writer reads the log floor. Entries below the floor have been deleted, so a put
+//! there can succeed although another entry once held the position.
 
 use fragmenta_format::{CatalogEdit, Error, Result, Stamp, Version};
 use fragmenta_store::{StoreError, both};
@@ -8,19 +16,21 @@ use super::listing::receipt_path;
 use crate::Backoff;
 use crate::files::{ENTRIES, floor, write_unsynced};
 
-/// How often a store that keeps failing is asked, before the outcome is called unknown.
+/// The maximum number of attempts at a request that fails with I/O errors. If a put uses them up,
+/// its outcome is reported as unknown.
 const ATTEMPTS: usize = 8;
 
-/// What came of putting an entry.
+/// The outcome of putting an entry.
 pub(super) enum Put {
-    /// The entry is committed and durable, and the log floor is at this position.
+    /// The entry is committed and durable. The value is the log floor.
     Won(Version),
     /// Another entry has the position.
     Lost {
-        /// Whether the files that were to be made durable first are.
+        /// Whether the entry's files were made durable, so that a retry need not sync them again.
         is_synced: bool,
     },
-    /// The slot is taken, but its name may have been freed and used twice. The head tells which commits happened.
+    /// The position is taken, but it is below the log floor or the floor could not be read. Only
+    /// the head can tell whether the entry's commits happened.
     InDoubt,
     /// Nothing was stored, and nothing will be.
     Refused(Error),
@@ -29,10 +39,10 @@ pub(super) enum Put {
 }
 
 impl DatabaseLog {
-    /// Puts `entry`, after `files` are durable.
+    /// Makes `files` durable, puts `entry`, and writes its receipt if it won.
     pub(super) fn put(&self, entry: &CatalogEdit, files: &[String]) -> Put {
-        let (Stamp { version: position, transaction: id, .. }, bytes) =
-            (entry.stamp, entry.to_bytes());
+        let Stamp { version: position, transaction: id, .. } = entry.stamp;
+        let bytes = entry.to_bytes();
         let mut is_synced = false;
         let is_won = match self.claim(entry.stamp, &bytes, files, &mut is_synced) {
             Ok(Ok(is_won)) => is_won,
@@ -45,7 +55,8 @@ impl DatabaseLog {
                 tracing::warn!(%position, %error, "the commit stands, but has no receipt");
             }
         };
-        match both(self.store.as_ref(), || self.patiently(|| floor(&self.folder)), write_receipt).0
+        match both(self.store.as_ref(), || self.with_retries(|| floor(&self.folder)), write_receipt)
+            .0
         {
             Ok(floor) if floor <= position && is_won => Put::Won(floor),
             Ok(floor) if floor <= position => Put::Lost { is_synced },
@@ -53,7 +64,8 @@ impl DatabaseLog {
         }
     }
 
-    /// Whether the slot holds this entry. The inner error means that it surely does not.
+    /// Puts the entry and returns whether its position now holds it. After the inner error, the
+    /// entry was certainly not stored. After the outer error, it may have been.
     fn claim(
         &self,
         stamp: Stamp,
@@ -61,8 +73,9 @@ impl DatabaseLog {
         files: &[String],
         is_synced: &mut bool,
     ) -> Result<Result<bool>> {
-        let (path, mut is_first_put) = (ENTRIES.path(&self.folder, stamp.version), true);
-        self.patiently(|| {
+        let path = ENTRIES.path(&self.folder, stamp.version);
+        let mut is_first_put = true;
+        self.with_retries(|| {
             let put = self.store.put_if_absent(&path, bytes, files);
             *is_synced |= matches!(put, Err(StoreError::AlreadyExists { .. }));
             let failure = match (put, std::mem::take(&mut is_first_put)) {
@@ -80,17 +93,18 @@ impl DatabaseLog {
         })
     }
 
-    /// Makes sure that the log up to `position`, which another attempt or process wrote, survives a crash.
+    /// Makes the log durable up to `position`, which another attempt or process wrote.
     pub(crate) fn confirm(&self, position: Version) -> Result<()> {
         let path = [ENTRIES.path(&self.folder, position)];
-        self.patiently(|| match self.store.sync(&path) {
+        self.with_retries(|| match self.store.sync(&path) {
             // An entry is trimmed only behind a durable checkpoint.
             Err(StoreError::NotFound { .. }) => Ok(()),
             synced => Ok(synced?),
         })
     }
 
-    fn patiently<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    /// Runs `attempt`, and retries it with backoff after I/O errors.
+    fn with_retries<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let mut backoff = Backoff::new(self.environment.as_ref());
         for _ in 1..ATTEMPTS {
             match attempt() {

@@ -1,4 +1,4 @@
-//! Finding the head of the database's log.
+//! Finds the head of the database's log, by replaying entries on a cached catalog or a checkpoint.
 
 use std::sync::Arc;
 
@@ -11,11 +11,13 @@ use crate::files::{
     CHECKPOINTS, ENTRIES, MARKERS, floor, missing, read_if_present, read_referenced,
 };
 
-/// At most so many entries are asked for at once, so that a stray name cannot cause endless requests.
+/// The maximum number of entries to request at once, so that a stray file with a huge position
+/// cannot cause endless requests.
 const READ_AT_ONCE: usize = 256;
 
 impl DatabaseLog {
-    /// The latest position. It has every commit that was acknowledged, in any process, before this call.
+    /// Returns the latest catalog. It includes every commit that any process acknowledged before
+    /// this call.
     pub fn head(&self) -> Result<Arc<Catalog>> {
         let known = self.last_seen();
         let followed = match known.as_ref().filter(|known| known.position() > Version::default()) {
@@ -25,8 +27,10 @@ impl DatabaseLog {
         let (head, listing) = followed.map_or_else(|| self.load(), Ok)?;
 
         let mut seen = locked(&self.seen);
-        seen.signs = listing.signs;
-        // A folder that was put back from a copy may be at an earlier position than the known one.
+        seen.leases = listing.leases;
+        // Another thread may have cached a newer head during this call. Otherwise this head
+        // replaces the cached one even if it is older, because the database may have been restored
+        // from a copy.
         let is_unchanged =
             seen.catalog.as_ref().map(Arc::as_ptr) == known.as_ref().map(Arc::as_ptr);
         match &seen.catalog {
@@ -34,26 +38,30 @@ impl DatabaseLog {
                 Ok(newer.clone())
             }
             _ => {
-                seen.has_rivals = known.is_some_and(|known| known.position() != head.position());
+                seen.has_other_writers =
+                    known.is_some_and(|known| known.position() != head.position());
                 Ok(seen.catalog.insert(head).clone())
             }
         }
     }
 
-    /// Replays the entries after `known`. It gives `None` if they were trimmed, or do not follow from it.
+    /// Replays the entries after `known`. Returns `None` if they were trimmed, or do not continue
+    /// from `known`.
     fn follow(&self, known: &Arc<Catalog>) -> Result<Option<(Arc<Catalog>, Listing)>> {
         let listing = Listing::from(&self.folder, known.position())?;
         if !listing.has(known.stamp()) {
             return Ok(None);
         }
-        // The last entry is never deleted, and an object store lists a page in one step.
+        // Nothing is new. The floor need not be read, because the last entry is never deleted and
+        // an object store lists a page atomically.
         if listing.last() == known.position() && self.store.is_remote() {
             return Ok(Some((known.clone(), listing)));
         }
         let Ok(mut head) = catch_damage(self.replay(known.clone(), listing.last()))? else {
             return Ok(None);
         };
-        // Below the floor, an empty slot proves nothing, and a full one may be a stalled writer's.
+        // Below the floor, a missing entry may have been trimmed, and a present one may be a
+        // stalled writer's.
         let floor = floor(&self.folder)?;
         if !Arc::ptr_eq(&head, known) {
             Arc::make_mut(&mut head).mark_copied(floor.previous());
@@ -61,13 +69,14 @@ impl DatabaseLog {
         Ok((floor <= known.position().next()).then_some((head, listing)))
     }
 
-    /// Finds the head by way of a checkpoint, and starts over if the floor moves meanwhile.
+    /// Loads the head from a checkpoint, and starts over if the floor rises during the load.
     fn load(&self) -> Result<(Arc<Catalog>, Listing)> {
         let list_markers = || MARKERS.list(&self.folder);
         let list_checkpoints = || CHECKPOINTS.list(&self.folder);
         let (mut markers, mut checkpoints) =
             both(self.store.as_ref(), list_markers, list_checkpoints);
-        // Listings that overlap may show a new marker without its checkpoint, which would look like damage.
+        // Parallel listings may show a new marker without its checkpoint, which would look like
+        // damage.
         let mut did_overlap = self.store.is_remote();
         loop {
             let marker = markers?.pop();
@@ -92,12 +101,13 @@ impl DatabaseLog {
             || Listing::from(&self.folder, floor),
         );
         let listing = listing?;
-        // A marker or a checkpoint also shows that the log has come that far.
+        // A marker or a checkpoint proves that the log reached its position, even if the entry is
+        // lost.
         let last = listing.last().max(marker.max(checkpoints.last().copied()).unwrap_or_default());
         Ok((self.replay(Arc::new(start?), last)?, listing))
     }
 
-    /// The latest of `checkpoints` that is sound, and that the log from `floor` on continues.
+    /// Returns the latest undamaged checkpoint that the entries from `floor` on can continue.
     pub(super) fn latest_checkpoint(
         &self,
         checkpoints: &[Version],
@@ -126,7 +136,7 @@ impl DatabaseLog {
         parse(&read_referenced(&self.folder, &path)?).map_err(|error| error.in_file(&path))
     }
 
-    /// Applies the entries up to and including `last`, which must all be there.
+    /// Applies the entries up to and including `last`. A missing entry is damage.
     pub(super) fn replay(&self, mut catalog: Arc<Catalog>, last: Version) -> Result<Arc<Catalog>> {
         while catalog.position() < last {
             let positions = (catalog.position().next().get()..=last.get()).take(READ_AT_ONCE);
@@ -149,7 +159,7 @@ impl DatabaseLog {
         self.read_entry(&ENTRIES.path(&self.folder, position), position)
     }
 
-    /// Reads the entry at `position` from its own file, or from its receipt.
+    /// Reads the entry at `position` from `path`, which is the entry's own file or its receipt.
     pub(super) fn read_entry(&self, path: &str, position: Version) -> Result<Option<CatalogEdit>> {
         let parse = |bytes: &[u8]| {
             let entry = CatalogEdit::from_bytes(bytes)?;

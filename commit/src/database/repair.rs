@@ -1,4 +1,4 @@
-//! Checking the database's log, and mending it.
+//! Verifies and repairs the database's log.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,55 +13,58 @@ use super::listing::{Listing, receipt_path};
 use super::put::Put;
 use crate::files::{CHECKPOINTS, ENTRIES, MARKERS, floor, missing, put_shared};
 
-/// A file that is further than this beyond the entries is a stray one, since a checkpoint would have come between.
-const MOST_LOST: u64 = 100_000;
+/// The maximum number of missing entries that a repair accepts. A file at a position beyond that is
+/// taken to be a stray, because a real log would have a checkpoint in between.
+const MAX_LOST_ENTRIES: u64 = 100_000;
 
-/// What is wrong with a log.
+/// The damage that was found in a log, and what a repair would lose.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct LogDamage {
-    /// The damage, each naming its file.
+    /// One error for each damaged or missing file.
     pub errors: Vec<Error>,
-    /// What cannot be brought back, in words.
+    /// Descriptions of what cannot be recovered.
     pub losses: Vec<String>,
-    /// Whether a repair has dealt with it.
+    /// Whether the damage was repaired.
     pub is_mended: bool,
 }
 
-/// The database as far as the entries that can still be read tell.
+/// The catalog that can be rebuilt from the readable entries.
 #[derive(Default)]
 struct Salvage {
     catalog: Catalog,
-    /// The entries that only their receipts still hold.
+    /// The entries that were recovered from their receipts.
     restored: Vec<CatalogEdit>,
     losses: Vec<String>,
-    /// For some tables, the last version that had to be left out.
+    /// For each table that lost edits, the last version that had to be left out.
     left_out: BTreeMap<TableId, Version>,
 }
 
 impl DatabaseLog {
-    /// Reads every entry and checkpoint that the log should have, and gives all the damage that it finds.
-    /// Call it on a new handle, which has remembered nothing.
+    /// Reads every entry and checkpoint that the log should have, and returns all the damage found.
+    /// Call it on a new handle, so that no cached state hides damage.
     pub fn verify(&self) -> Result<Vec<Error>> {
         loop {
             let first = floor(&self.folder)?;
-            let (mut checkpoints, (listing, last)) =
-                (CHECKPOINTS.list(&self.folder)?, self.extent()?);
+            let mut checkpoints = CHECKPOINTS.list(&self.folder)?;
+            let (listing, last) = self.extent()?;
             checkpoints.retain(|position| *position >= first);
             checkpoints.extend((first > Version::new(1)).then(|| first.previous()));
-            let mut damage = self
-                .folder
-                .each(&checkpoints, |at| Ok(catch_damage(self.read_checkpoint(*at))?.err()))?;
-            // These are the listed entries, and the first position of each gap.
+            let mut damage = self.folder.each(&checkpoints, |position| {
+                Ok(catch_damage(self.read_checkpoint(*position))?.err())
+            })?;
+            // Check the listed entries, and the first position of each gap.
             let following = listing.entries.iter().map(|position| position.next());
             let mut positions =
                 Vec::from_iter(following.chain(listing.entries.iter().copied()).chain([first]));
             positions.retain(|position| (first..=last).contains(position));
             positions.sort();
             positions.dedup();
-            damage.extend(self.folder.each(&positions, |at| {
-                let lost = || missing(&ENTRIES.path(&self.folder, *at));
-                Ok(catch_damage(self.entry(*at))?.and_then(|entry| entry.ok_or_else(lost)).err())
+            damage.extend(self.folder.each(&positions, |position| {
+                let lost = || missing(&ENTRIES.path(&self.folder, *position));
+                Ok(catch_damage(self.entry(*position))?
+                    .and_then(|entry| entry.ok_or_else(lost))
+                    .err())
             })?);
             let mut damage = Vec::from_iter(damage.into_iter().flatten());
             if damage.is_empty() {
@@ -73,7 +76,7 @@ impl DatabaseLog {
         }
     }
 
-    /// The names in the log, and the last position that any file tells of.
+    /// Returns the log's listing, and the highest position that any file refers to.
     fn extent(&self) -> Result<(Listing, Version)> {
         let witness = MARKERS.list(&self.folder)?.pop().max(CHECKPOINTS.list(&self.folder)?.pop());
         let listing = Listing::from(&self.folder, Version::default())?;
@@ -81,8 +84,10 @@ impl DatabaseLog {
         Ok((listing, last))
     }
 
-    /// Finds the damage, and mends it if `approves` agrees: entries come back from their receipts, and new checkpoints
-    /// replace the old. An entry without a receipt is lost, and so are the later commits that built on it.
+    /// Finds the damage, and repairs it if `approves` returns true.
+    ///
+    /// Entries are restored from their receipts, and new checkpoints replace the old ones. An entry
+    /// without a receipt is lost, and so are the later commits that depended on it.
     pub fn repair(
         self: &Arc<Self>,
         approves: impl FnOnce(&LogDamage) -> bool,
@@ -103,14 +108,15 @@ impl DatabaseLog {
                 put_shared(&self.folder, &path, &entry.to_bytes())?;
             }
         } else {
-            self.go_on_from(catalog)?;
+            self.restart_from(catalog)?;
         }
         damage.is_mended = true;
         self.trim().map(|()| damage)
     }
 
     fn salvage(&self) -> Result<Salvage> {
-        let ((listing, last), checkpoints) = (self.extent()?, CHECKPOINTS.list(&self.folder)?);
+        let (listing, last) = self.extent()?;
+        let checkpoints = CHECKPOINTS.list(&self.folder)?;
         let catalog = catch_damage(self.latest_checkpoint(&checkpoints, floor(&self.folder)?))?;
         let catalog = catalog.map_err(|damage| {
             Error::corrupt(
@@ -118,7 +124,7 @@ impl DatabaseLog {
                 format!("{damage}, and no other checkpoint is left; restore a backup"),
             )
         })?;
-        if last.get() - catalog.position().get() > listing.entries.len() as u64 + MOST_LOST {
+        if last.get() - catalog.position().get() > listing.entries.len() as u64 + MAX_LOST_ENTRIES {
             let stray = ENTRIES.path(&self.folder, last);
             return Err(Error::corrupt(
                 &stray,
@@ -128,7 +134,7 @@ impl DatabaseLog {
         let mut salvage = Salvage { catalog, ..Salvage::default() };
         for position in (salvage.catalog.position().next().get()..=last.get()).map(Version::new) {
             let mut entry = catch_damage(self.entry(position))?.ok().flatten();
-            for (_, id) in listing.receipts.iter().filter(|(at, _)| *at == position) {
+            for (_, id) in listing.receipts.iter().filter(|(listed, _)| *listed == position) {
                 if entry.is_none() {
                     let receipt =
                         self.read_entry(&receipt_path(&self.folder, position, *id), position);
@@ -158,7 +164,8 @@ impl DatabaseLog {
         Ok(salvage)
     }
 
-    /// Takes each table on to its last checkpoint, if that is of a lost version. Else a new commit would take that number.
+    /// Advances each table to its last checkpoint, if that belongs to a version whose entry is
+    /// lost. Otherwise a new commit would reuse the checkpoint's version number.
     fn adopt_checkpoints(&self, catalog: &mut Catalog) -> Result<()> {
         let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
         let mut changes = Vec::new();
@@ -173,10 +180,11 @@ impl DatabaseLog {
             }
         }
         let id = TransactionId::new(self.environment.random());
-        catalog.extend(&CatalogTransaction { id, changes }).map_err(Error::invalid)
+        catalog.extend(&CatalogTransaction { id, changes }).map_err(Error::internal)
     }
 
-    /// Moves on past a lost entry, or past one that may have built on a lost entry.
+    /// Advances past a lost entry, or past an entry that follows a loss. Transactions that still
+    /// apply are kept, and the others are recorded as losses.
     fn apply_what_fits(
         &self,
         salvage: &mut Salvage,
@@ -186,7 +194,7 @@ impl DatabaseLog {
         let before = salvage.catalog.stamp();
         let mut empty = CatalogEdit::new(Stamp { version: position, ..before }, before.transaction);
         empty.changes.push(CatalogChange::RequireFeatures(Features::one_log()));
-        salvage.catalog.apply(&empty).map_err(Error::invalid)?;
+        salvage.catalog.apply(&empty).map_err(Error::internal)?;
         let Some(CatalogEdit { stamp, changes, transactions, .. }) = entry else {
             salvage.losses.push(format!("the commits in entry {position} of the database's log"));
             return Ok(());
@@ -224,7 +232,8 @@ impl DatabaseLog {
         Ok(())
     }
 
-    /// Whether `catalog` has all that a definition names, the view that a state belongs to, or all the versions that a view's rows follow from.
+    /// Returns whether `catalog` has everything that `change` depends on: a definition's
+    /// dependencies, a state table's view, or the source versions in a view's lineage.
     fn has_sources(&self, catalog: &Catalog, change: &CatalogChange) -> bool {
         match change {
             CatalogChange::Define(new) => {
@@ -244,13 +253,14 @@ impl DatabaseLog {
         }
     }
 
-    /// Makes `catalog` the head. The entry for that follows from no other, so every process must load the checkpoint at it.
-    fn go_on_from(&self, mut catalog: Catalog) -> Result<()> {
-        let (before, transaction) =
-            (catalog.stamp(), TransactionId::new(self.environment.random()));
+    /// Makes `catalog` the head. The new entry names itself as its predecessor, so no process can
+    /// replay it on a cached catalog, and each loads the new checkpoint.
+    fn restart_from(&self, mut catalog: Catalog) -> Result<()> {
+        let before = catalog.stamp();
+        let transaction = TransactionId::new(self.environment.random());
         let timestamp = self.environment.now().max(before.timestamp);
         let stamp = Stamp { version: before.version.next(), transaction, timestamp };
-        catalog.apply(&CatalogEdit::new(stamp, before.transaction)).map_err(Error::invalid)?;
+        catalog.apply(&CatalogEdit::new(stamp, before.transaction)).map_err(Error::internal)?;
         self.store.delete_all(&self.files_ahead_of(&catalog)?)?;
         match self.put(&CatalogEdit::new(stamp, transaction), &[]) {
             Put::Won(_) => self.checkpoint(&catalog),

@@ -1,7 +1,9 @@
-//! Reservations, by which a writer that keeps losing asks the others to wait.
+//! Reservations: a writer that keeps losing asks the other writers to wait, so that it does not
+//! starve.
 //!
-//! A reservation is an empty file in the log's folder, its *sign*, which every listing shows. No rule of
-//! safety rests on one: a writer that has waited as long as the sign asks deletes it, and goes on.
+//! The holder announces a reservation with a *lease*, an empty file in the log's folder, and
+//! replaces that file periodically. Correctness never depends on a lease. A writer that has waited
+//! for the lease's duration deletes it and continues.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -14,58 +16,61 @@ use super::{DatabaseLog, locked};
 use crate::Priority;
 use crate::files::{in_log, write_unsynced};
 
-/// A sign asks for at most this long, and its holder renews it, so a killed holder costs no more.
-const LEASE: Duration = Duration::from_secs(4);
+/// The maximum duration of one lease, which bounds how long a killed holder blocks other writers.
+const MAX_LEASE: Duration = Duration::from_secs(4);
 
-/// A waiting writer looks at the log after a tenth of the time that it has waited, within these bounds.
+/// The bounds on a waiting writer's polling interval, which is a tenth of the time waited so far.
 const POLL: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(100));
 
+/// One lease of a reservation. All its fields are stored in its file's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Sign {
+pub(crate) struct Lease {
     pub(super) priority: Priority,
-    /// The table whose writers are to wait, or `None` for all writers.
+    /// The table whose writers must wait, or `None` if all writers must.
     pub(super) table: Option<TableId>,
     millis: u64,
     serial: u64,
 }
 
-impl Sign {
+impl Lease {
     pub(super) fn parse(name: &str) -> Option<Self> {
         let parts: Vec<&str> = name.strip_prefix("wait-")?.split('-').collect();
         let [position, random, table, millis, serial] = parts[..] else { return None };
         let id = |hex: &str| u128::from_str_radix(hex, 16).ok();
-        let sign = Self {
+        let lease = Self {
             priority: Priority { position: position.parse().ok()?, random: id(random)? },
             table: id(table).map(TableId::new),
             millis: millis.parse().ok()?,
             serial: serial.parse().ok()?,
         };
-        (sign.name() == name).then_some(sign)
+        (lease.name() == name).then_some(lease)
     }
 
     fn name(&self) -> String {
-        let (Priority { position, random }, millis, serial) =
-            (self.priority, self.millis, self.serial);
+        let Priority { position, random } = self.priority;
+        let millis = self.millis;
+        let serial = self.serial;
         let table = self.table.map_or("all".to_owned(), |table| table.to_string());
         format!("wait-{position}-{random:032x}-{table}-{millis}-{serial}")
     }
 
-    /// Whether a writer with this priority must wait. Of two holders, the one that asked first goes first.
+    /// Returns whether a writer with `priority` must wait. Between two holders, the lower priority
+    /// value goes first.
     pub(super) fn blocks(&self, priority: Option<Priority>) -> bool {
         priority.is_none_or(|priority| self.priority < priority)
     }
 }
 
-/// Makes other writers wait until it is dropped, or until its time is up.
+/// Makes other writers wait until it is dropped or its duration ends.
 #[derive(Debug)]
 pub struct Reservation {
-    /// Dropping the sender ends the thread, which renews the sign and at last deletes it.
-    keeper: Option<(Sender<()>, JoinHandle<()>)>,
+    /// The thread that renews the lease. Dropping the sender makes it delete the lease and exit.
+    renewer: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.keeper.take() {
+        if let Some((sender, thread)) = self.renewer.take() {
             drop(sender);
             thread.join().unwrap_or_default();
         }
@@ -73,7 +78,8 @@ impl Drop for Reservation {
 }
 
 impl DatabaseLog {
-    /// A place in the queue of those who reserve. A writer keeps it until it has committed.
+    /// Returns a new priority for a reservation. A writer reuses it until it has committed, so that
+    /// it keeps its place.
     pub fn priority(&self) -> Priority {
         let position = self.last_seen().map_or(0, |catalog| catalog.position().get());
         Priority { position, random: self.environment.random() }
@@ -86,58 +92,63 @@ impl DatabaseLog {
         priority: Priority,
         duration: Duration,
     ) -> Result<Reservation> {
-        let millis = duration.min(LEASE).as_millis() as u64;
-        // A holder may still have its last sign up, which must not have the same name.
+        let millis = duration.min(MAX_LEASE).as_millis() as u64;
+        // The serial is random because the holder's previous lease may still exist, and the names
+        // must differ.
         let first =
-            Sign { priority, table, millis, serial: u64::from(self.environment.random() as u32) };
-        self.put_up(&first)?;
-        let ((sender, ended), log) = (mpsc::channel(), self.clone());
-        let keep = move || {
-            let (mut sign, mut left) = (first, duration.saturating_sub(LEASE));
-            while ended.recv_timeout(LEASE / 4) == Err(RecvTimeoutError::Timeout) {
-                let next = Sign { serial: sign.serial + 1, ..sign };
-                if !left.is_zero() && log.put_up(&next).is_ok() {
-                    log.take_down(&std::mem::replace(&mut sign, next));
+            Lease { priority, table, millis, serial: u64::from(self.environment.random() as u32) };
+        self.create_lease(&first)?;
+        let (sender, ended) = mpsc::channel();
+        let log = self.clone();
+        let renew = move || {
+            let mut lease = first;
+            let mut left = duration.saturating_sub(MAX_LEASE);
+            while ended.recv_timeout(MAX_LEASE / 4) == Err(RecvTimeoutError::Timeout) {
+                let next = Lease { serial: lease.serial + 1, ..lease };
+                if !left.is_zero() && log.create_lease(&next).is_ok() {
+                    log.delete_lease(&std::mem::replace(&mut lease, next));
                 }
-                left = left.saturating_sub(LEASE / 4);
+                left = left.saturating_sub(MAX_LEASE / 4);
             }
-            log.take_down(&sign);
+            log.delete_lease(&lease);
         };
-        // Without the thread, the sign just runs out.
+        // If the thread cannot start, the lease is not renewed and expires.
         Ok(Reservation {
-            keeper: thread::Builder::new().spawn(keep).ok().map(|thread| (sender, thread)),
+            renewer: thread::Builder::new().spawn(renew).ok().map(|thread| (sender, thread)),
         })
     }
 
-    fn put_up(&self, sign: &Sign) -> Result<()> {
-        write_unsynced(&self.folder, &in_log(&self.folder, &sign.name()), &[])?;
-        locked(&self.seen).signs.push(*sign);
+    fn create_lease(&self, lease: &Lease) -> Result<()> {
+        write_unsynced(&self.folder, &in_log(&self.folder, &lease.name()), &[])?;
+        locked(&self.seen).leases.push(*lease);
         Ok(())
     }
 
-    fn take_down(&self, sign: &Sign) {
-        if let Err(error) = self.store.delete(&in_log(&self.folder, &sign.name())) {
+    fn delete_lease(&self, lease: &Lease) {
+        if let Err(error) = self.store.delete(&in_log(&self.folder, &lease.name())) {
             tracing::warn!(%error, "a reservation could not be deleted");
         }
-        locked(&self.seen).signs.retain(|other| other != sign);
+        locked(&self.seen).leases.retain(|other| other != lease);
     }
 
-    /// Waits until `sign` is gone, or takes it down once its time is up. It stops if `check` fails.
-    pub(crate) fn wait_for(&self, sign: &Sign, check: &dyn Fn() -> Result<()>) -> Result<()> {
+    /// Waits until `lease` is gone, and deletes it if it expires first. An error from `check` ends
+    /// the wait.
+    pub(crate) fn wait_for(&self, lease: &Lease, check: &dyn Fn() -> Result<()>) -> Result<()> {
         let mut waited = Duration::ZERO;
-        while waited < Duration::from_millis(sign.millis).min(LEASE) {
+        while waited < Duration::from_millis(lease.millis).min(MAX_LEASE) {
             check()?;
             let pause = (waited / 10).clamp(POLL.0, POLL.1);
-            let pause = if self.store.is_remote() { (pause * 10).min(LEASE / 8) } else { pause };
+            let pause =
+                if self.store.is_remote() { (pause * 10).min(MAX_LEASE / 8) } else { pause };
             self.environment.sleep(pause);
             waited += pause;
             self.head()?;
-            if !locked(&self.seen).signs.contains(sign) {
+            if !locked(&self.seen).leases.contains(lease) {
                 return Ok(());
             }
         }
-        self.store.delete(&in_log(&self.folder, &sign.name()))?;
-        locked(&self.seen).signs.retain(|other| other != sign);
+        self.store.delete(&in_log(&self.folder, &lease.name()))?;
+        locked(&self.seen).leases.retain(|other| other != lease);
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use crate::files::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LogFile {
     pub(super) last: Version,
-    /// Format 1 has a file for each edit in the place of batches.
+    /// False for a file of format 1, which holds a single edit.
     pub(super) is_batch: bool,
     pub(super) first: Version,
 }
@@ -41,9 +41,10 @@ impl LogFile {
 }
 
 impl History {
-    /// The first `most` files that end at the version `first` or later, in order of their ends.
-    pub(super) fn log_files(&self, first: Version, most: usize) -> Result<Vec<LogFile>> {
-        let names = list_log(&self.folder, first, most)?;
+    /// Returns up to `limit` files that end at the version `first` or later, ordered by their last
+    /// version.
+    pub(super) fn log_files(&self, first: Version, limit: usize) -> Result<Vec<LogFile>> {
+        let names = list_log(&self.folder, first, limit)?;
         Ok(names.iter().filter_map(|name| LogFile::parse(name)).collect())
     }
 
@@ -74,7 +75,8 @@ impl History {
         parse().map_err(|error| error.in_file(&path))
     }
 
-    /// The edits after `after`, up to and including `until`, or `None` if a vacuum has trimmed some.
+    /// Returns the edits after `after`, up to and including `until`, or `None` if a vacuum has
+    /// trimmed some.
     pub(super) fn read_own_log(
         &self,
         after: Version,
@@ -88,12 +90,14 @@ impl History {
         let mut files = list()?;
         loop {
             let read = catch_damage(self.read_range(&files, after, until))?;
-            // Below the floor, a single edit may be a stalled writer's, which took a name that a vacuum had freed.
+            // Below the floor, a single-edit file may come from a stalled writer that reused a name
+            // which a vacuum had freed.
             let is_certain = read.is_ok() && files.iter().all(|file| file.is_batch);
             if !is_certain && after.next() < floor(&self.folder)? {
                 return Ok(None);
             }
-            // A vacuum may have replaced a batch by a shorter one.
+            // A vacuum may have replaced a batch with a shorter one, so retry if the listing has
+            // changed.
             if read.is_ok() || std::mem::replace(&mut files, list()?) == files {
                 return read.map(Some);
             }
@@ -120,7 +124,7 @@ impl History {
         Ok(edits)
     }
 
-    /// The error for a gap that starts at the version `first`.
+    /// Returns the error for a gap in the log that starts at the version `first`.
     fn lost(&self, files: &[LogFile], first: Version, until: Version) -> Error {
         let resumes = files.iter().map(|file| file.first).filter(|start| *start > first).min();
         let last = resumes.map_or(until, |start| start.previous().min(until));
@@ -129,10 +133,11 @@ impl History {
         Error::corrupt(&self.folder.path(LOG), detail)
     }
 
-    /// The paths of the files that hold an edit below `floor`. What else such a file holds is written anew first.
+    /// Returns the paths of the files that hold an edit below `floor`. Any later edits in those
+    /// files are first copied to new batches.
     pub(crate) fn log_files_below(&self, floor: Version) -> Result<Vec<String>> {
         let mut files = self.log_files(Version::default(), usize::MAX)?;
-        // The fence stays for good, and it is the last single edit.
+        // The fence is never deleted. It is the last single-edit file.
         if let Some(last_single) = files.iter().rposition(|file| !file.is_batch) {
             files.remove(last_single);
         }
@@ -143,18 +148,19 @@ impl History {
         Ok(files.into_iter().map(|file| self.path_of(file)).collect())
     }
 
-    /// The paths of the batches that hold an edit after `latest`. What else such a batch holds is written anew first.
+    /// Returns the paths of the batches that hold an edit after `latest`. Any earlier edits in
+    /// those batches are first copied to new ones.
     pub(super) fn batches_after(&self, latest: Version) -> Result<Vec<String>> {
         let mut files = self.log_files(latest.next(), usize::MAX)?;
         files.retain(|file| file.is_batch);
         for file in files.iter().filter(|file| file.first <= latest) {
-            // A batch that is damaged holds nothing to keep.
+            // A damaged batch holds nothing that can be kept.
             _ = catch_damage(self.copy_part(*file, file.first..=latest))?;
         }
         Ok(files.into_iter().map(|file| self.path_of(file)).collect())
     }
 
-    /// Writes some `versions` of `file` as a batch of their own.
+    /// Copies the given `versions` of `file` to a new batch.
     fn copy_part(&self, file: LogFile, versions: RangeInclusive<Version>) -> Result<()> {
         let edits = self.read_file(file)?.into_iter();
         let kept = edits.filter(|edit| versions.contains(&edit.stamp.version));
@@ -165,12 +171,14 @@ impl History {
     }
 }
 
-/// The fewest of `files` that hold the versions after `after` up to `until`, or the first version that none holds.
+/// Returns the fewest `files` that hold the versions after `after` up to `until`. The error is the
+/// first version that no file holds.
 fn cover(files: &[LogFile], after: Version, until: Version) -> Result<Vec<LogFile>, Version> {
     let mut files = files.to_vec();
     files.sort_by_key(|file| file.first);
-    let (mut files, mut chosen, mut next) =
-        (files.into_iter().peekable(), Vec::new(), after.next());
+    let mut files = files.into_iter().peekable();
+    let mut chosen = Vec::new();
+    let mut next = after.next();
     while next <= until {
         let longest = std::iter::from_fn(|| files.next_if(|file| file.first <= next)).max();
         let file = longest.filter(|file| file.last >= next).ok_or(next)?;

@@ -1,4 +1,5 @@
-//! A table's checkpoints: a root, over chunks of fragments that checkpoints share.
+//! A table's checkpoints. Each stores a whole manifest as a root file that lists chunks of
+//! fragments. Checkpoints share the chunks that have not changed.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -43,11 +44,11 @@ impl History {
         manifest.map_err(|error| error.in_file(&CHECKPOINTS.path(&self.folder, version)))
     }
 
-    /// Writes the root, and the chunks that the checkpoint before it lacks.
+    /// Writes the root of a checkpoint, and the chunks that the previous checkpoint lacks.
     pub(crate) fn write_checkpoint(&self, manifest: &Manifest) -> Result<()> {
         let checkpoints = CHECKPOINTS.list(&self.folder)?;
         let previous = checkpoints.into_iter().rfind(|version| *version <= manifest.version());
-        // Without the previous root, every chunk is simply offered again.
+        // If the previous root cannot be read, every chunk is put again, which is harmless.
         let previous = previous.and_then(|version| self.read_root(version).ok());
         let stored: HashSet<&ChunkName> = previous.iter().flat_map(Root::chunks).collect();
         let chunks = manifest.fragments().chunks().iter();
@@ -59,7 +60,7 @@ impl History {
         put_shared(&self.folder, &path, &Root::of(manifest).to_bytes())
     }
 
-    /// Writes a checkpoint, reads it back, and replaces any file of it that was there before and is damaged.
+    /// Writes a checkpoint, reads it back, and replaces any of its existing files that is damaged.
     pub(crate) fn ensure_checkpoint(&self, manifest: &Manifest) -> Result<()> {
         let replace = |path: String, bytes: Vec<u8>| {
             self.folder.store().delete(&path)?;
@@ -81,7 +82,8 @@ impl History {
         }
     }
 
-    /// The paths of the roots and chunks from before `floor` that the checkpoints of the `kept` versions do not need.
+    /// Returns the paths of the roots and chunks before `floor` that the checkpoints of the `kept`
+    /// versions do not need.
     pub(crate) fn checkpoint_files_below(
         &self,
         floor: Version,
@@ -93,14 +95,15 @@ impl History {
         }
         let roots = CHECKPOINTS.list(&self.folder)?.into_iter();
         let roots = roots.filter(|root| *root < floor && !kept.contains(root));
-        // An old chunk that any later version has, the version before the floor has too, under the same name.
+        // If a later version uses a chunk from before the floor, so does the version just before
+        // the floor, which is among `kept`.
         let chunks =
             self.stored_chunks()?.filter(|name| name.changed_at < floor && !needed.contains(name));
         let roots = roots.map(|version| CHECKPOINTS.path(&self.folder, version));
         Ok(roots.chain(chunks.map(|name| self.chunk_path(name))).collect())
     }
 
-    /// The paths of the roots and chunks of the versions after `latest`.
+    /// Returns the paths of the roots and chunks of the versions after `latest`.
     pub(super) fn checkpoint_files_after(&self, latest: Version) -> Result<Vec<String>> {
         let chunks = self.stored_chunks()?.filter(|name| name.changed_at > latest);
         let mut paths = CHECKPOINTS.paths_after(&self.folder, latest)?;

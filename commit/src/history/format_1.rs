@@ -1,7 +1,8 @@
-//! Tables of format 1, which commit to their own logs until a fence ends that.
+//! Tables of format 1, which older releases commit to through the table's own log.
 //!
-//! A fence takes the slot of the table's next version, and names a feature that the older release
-//! refuses. It is no version of the table, and repeats the id and the time of the last real one.
+//! Before this release commits to such a table, it writes a *fence*: an edit that takes the name of
+//! the table's next version and requires a feature that older releases refuse. A fence is not a
+//! version of the table. It repeats the id and the time of the last real version.
 
 use fragmenta_format::{Catalog, Change, Edit, Features, Result, Stamp, Version};
 use fragmenta_store::StoreError;
@@ -19,7 +20,7 @@ fn last_commit(last: &Edit) -> Stamp {
 }
 
 impl History {
-    /// Whether the table exists, and only its own log knows its version.
+    /// Returns whether the table exists and its latest version is recorded only in its own log.
     pub(crate) fn is_format_1(&self, catalog: &Catalog) -> bool {
         catalog.latest(self.id).is_none()
             && (catalog.name_of(self.id).is_some() || catalog.dropped().contains_key(&self.id))
@@ -43,7 +44,8 @@ impl History {
         Err(missing(&ENTRIES.path(&self.folder, checkpoint.max(Version::new(1)))))
     }
 
-    /// Ends the commits to the table's own log, by any process, and gives the last of them.
+    /// Stops every process from committing to the table's own log, and returns the last commit
+    /// there.
     pub(crate) fn fence(&self) -> Result<Stamp> {
         loop {
             let last = self.last_single_edit()?;
@@ -54,7 +56,8 @@ impl History {
             let stamp = Stamp { version: last.stamp.version.next(), ..last.stamp };
             let changes = vec![Change::RequireFeatures(Features::one_log())];
             let fence = Edit::new(stamp, "fence", last.counters, changes).to_bytes();
-            // The next round lists again, since a vacuum may have freed this name meanwhile.
+            // Even a successful put is checked by listing again, because a vacuum may have freed
+            // this name.
             match self.folder.store().put_if_absent(
                 &ENTRIES.path(&self.folder, stamp.version),
                 &fence,

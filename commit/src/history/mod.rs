@@ -1,4 +1,7 @@
-//! One table's versions: its latest edits are in the database's log, and the older ones in its own.
+//! Rebuilds any version of one table from its edits and checkpoints.
+//!
+//! A table's recent edits are in the database's log. Each checkpoint of the database copies them to
+//! the table's own log, where the older edits are.
 
 mod batches;
 mod checkpoint;
@@ -15,16 +18,18 @@ use fragmenta_store::Bytes;
 
 use crate::files::{CHECKPOINTS, MARKERS, floor, in_log, missing, read_referenced};
 
-/// A table gets a checkpoint when a copy of its edits passes a multiple of this version, or a power of two below it.
-/// The early ones keep the loss of one batch from taking a young table with it.
+/// A table gets a checkpoint when its copied edits pass a multiple of this version, or a power of
+/// two below it. The early checkpoints let a young table survive the loss of one batch.
 const CHECKPOINT_EVERY: u64 = 64;
 
-/// A manifest that is further behind than this is not brought up to date, since a checkpoint is faster.
+/// The maximum number of edits to replay on a cached manifest. Beyond that, loading a checkpoint is
+/// faster.
 const REPLAY_LIMIT: u64 = 256;
 
-/// The number of manifests that are kept, for readers that are a few commits behind.
+/// The number of manifests to cache, for readers that are a few commits behind.
 const CACHED: usize = 4;
 
+/// One table's edits and checkpoints, with a cache of its recent manifests.
 #[derive(Debug)]
 pub(crate) struct History {
     pub(crate) id: TableId,
@@ -52,7 +57,8 @@ impl History {
         }
     }
 
-    /// The table's latest commit in `catalog`. Its version is 0 if the table does not exist.
+    /// Returns the table's latest commit in `catalog`. Its version is 0 if the table does not
+    /// exist.
     pub(crate) fn latest(&self, catalog: &Catalog) -> Result<Stamp> {
         match catalog.latest(self.id) {
             Some(stamp) => Ok(stamp),
@@ -61,7 +67,8 @@ impl History {
         }
     }
 
-    /// The highest version that `catalog` or a file of the table's log tells of, however damaged that log is.
+    /// Returns the highest version that `catalog` or a file of the table refers to, even if the
+    /// table's log is damaged.
     pub(crate) fn last_version(&self, catalog: &Catalog) -> Result<Version> {
         if let Ok(latest) = catch_damage(self.latest(catalog))? {
             return Ok(latest.version);
@@ -70,7 +77,7 @@ impl History {
         Ok(last_file.max(CHECKPOINTS.list(&self.folder)?.pop()).unwrap_or_default())
     }
 
-    /// The table at the position of `catalog`.
+    /// Returns the table's latest manifest as of `catalog`.
     pub(crate) fn head(&self, catalog: &Catalog) -> Result<Arc<Manifest>> {
         let latest = self.latest(catalog)?;
         if let Some(known) = self.cached().iter().find(|known| known.stamp() == latest) {
@@ -79,7 +86,7 @@ impl History {
         self.at(catalog, latest.version).inspect(|head| self.remember(head))
     }
 
-    /// The table at `version`, which `catalog` must have.
+    /// Returns the manifest of `version`, which `catalog` must include.
     pub(crate) fn at(&self, catalog: &Catalog, version: Version) -> Result<Arc<Manifest>> {
         if let Some(manifest) = self.replay_cached(catalog, version)? {
             return Ok(manifest);
@@ -101,7 +108,8 @@ impl History {
         }
     }
 
-    /// Replays from a cached manifest, unless that belongs to a history which a restored folder no longer has.
+    /// Replays from a cached manifest. Returns `None` if none is near enough, or if the database
+    /// was restored from a copy whose history lacks that manifest.
     fn replay_cached(&self, catalog: &Catalog, version: Version) -> Result<Option<Arc<Manifest>>> {
         let is_near = |known: &&Arc<Manifest>| {
             let behind = version.get().checked_sub(known.version().get());
@@ -123,14 +131,15 @@ impl History {
         }
     }
 
-    /// Replays from the latest of `checkpoints` that is sound, or from the start.
+    /// Replays from the latest undamaged checkpoint, or from the first edit.
     fn rebuild(
         &self,
         catalog: &Catalog,
         checkpoints: &[Version],
         version: Version,
     ) -> Result<Arc<Manifest>> {
-        let (mut start, mut damage) = (Manifest::default(), None);
+        let mut start = Manifest::default();
+        let mut damage = None;
         for checkpoint in checkpoints.iter().rev().filter(|checkpoint| **checkpoint <= version) {
             match catch_damage(self.read_checkpoint(*checkpoint))? {
                 Ok(manifest) => {
@@ -162,12 +171,14 @@ impl History {
         Ok(manifest)
     }
 
-    /// How a message names an edit, which may be in any of several files.
+    /// Names an edit for an error message. It names no file, because several files may hold the
+    /// edit.
     pub(crate) fn describe(&self, version: Version) -> String {
         format!("version {version} of {}", self.folder.prefix())
     }
 
-    /// The edits after `after`, up to and including `until`, or `None` if a vacuum has trimmed some.
+    /// Returns the edits after `after`, up to and including `until`, or `None` if a vacuum has
+    /// trimmed some.
     pub(crate) fn edits(
         &self,
         catalog: &Catalog,
@@ -202,7 +213,7 @@ impl History {
             })
     }
 
-    /// The bytes of an edit that is in the database's log.
+    /// Returns the bytes of an edit that is in the database's log.
     pub(crate) fn body_of(&self, edit: &TableEdit) -> Result<Bytes> {
         match &edit.body {
             EditBody::Inline(bytes) => Ok(bytes.clone()),
@@ -214,17 +225,19 @@ impl History {
         }
     }
 
-    /// The paths of the batches, checkpoints and markers of the versions after `latest`.
+    /// Returns the paths of the batches, checkpoints and markers of the versions after `latest`.
     pub(crate) fn files_after(&self, latest: Version) -> Result<Vec<String>> {
         let markers = MARKERS.paths_after(&self.folder, latest)?;
         Ok([self.batches_after(latest)?, self.checkpoint_files_after(latest)?, markers].concat())
     }
 
-    /// Copies the table's edits that only the database's log has to its own log.
+    /// Copies the table's recent edits from the database's log to its own log, and writes a
+    /// checkpoint if one is due.
     pub(crate) fn copy_recent(&self, catalog: &Catalog) -> Result<()> {
         let before = catalog.copied(self.id).unwrap_or_default().version;
         let mut batch = EditBatch(Vec::new());
-        // A large edit that is lost leaves a gap, which this table's readers report. The other tables must go on.
+        // A lost large edit leaves a gap that this table's readers report. It must not fail the
+        // checkpoint, which other tables need.
         for edit in catalog.recent(self.id) {
             let Ok(body) = catch_damage(self.body_of(edit))? else { break };
             batch.0.push(body);

@@ -1,4 +1,4 @@
-//! Resolving the actions on columns. None touches a file.
+//! Resolves the actions that add, drop and rename columns. They change only the schema.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ pub(super) fn name_of(draft: &Draft<'_>, id: FieldId) -> Result<String> {
 
 pub(super) fn add(draft: &mut Draft<'_>, added: &[(FieldId, FieldRef)]) -> Result<()> {
     for (id, field) in added {
-        // Each fragment's share of one change brings the same columns.
+        // A change that was prepared fragment by fragment adds the same columns once for each
+        // fragment.
         if *id >= draft.head().counters().field
             && draft.manifest().schema().by_id(*id) == Some(field)
         {

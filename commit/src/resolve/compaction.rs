@@ -1,4 +1,4 @@
-//! Resolving the actions that move cells and change none.
+//! Resolves folds and compactions, which move cells to new files and change no value.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use fragmenta_format::{Addressing, Change, DataFile, Error, Fragment, Layer, Res
 use super::draft::Draft;
 use super::indexes;
 
+/// Replaces the `removed` layers of a fragment with `layer`, unless one of them is already gone.
 pub(super) fn fold(
     draft: &mut Draft<'_>,
     fragment: FragmentId,
@@ -26,7 +27,8 @@ pub(super) fn fold(
     Ok(())
 }
 
-/// What happened to the sources since they were read, their deletions and later layers, goes on top of the new files.
+/// Replaces `sources` with new fragments. Concurrent deletes and writes do not conflict: their
+/// deleted rows and layers are carried over to the new fragments.
 pub(super) fn compact(
     draft: &mut Draft<'_>,
     sources: &[Arc<Fragment>],
@@ -40,19 +42,22 @@ pub(super) fn compact(
         Error::invalid("a compaction's files do not hold exactly its sources' rows")
     })?;
 
-    // A source is gone if all its rows were deleted, which is harmless, or if another fragment has taken its place.
-    let (fragments, partition) = (draft.manifest().fragments(), &sources[0].partition);
+    // A source is missing either because all its rows were deleted, which is harmless, or because
+    // another compaction replaced it. In the second case this compaction is skipped.
+    let fragments = draft.manifest().fragments();
+    let partition = &sources[0].partition;
     let current: Vec<(&Arc<Fragment>, Arc<Fragment>)> = sources
         .iter()
         .filter_map(|source| Some((source, fragments.get(source.id)?.clone())))
         .collect();
-    let is_rival = |other: &Arc<Fragment>| {
+    let is_replacement = |other: &Arc<Fragment>| {
         let overlaps = other.partition == *partition
             && other.rows.first() <= copied.last()
             && copied.first() <= other.rows.last();
         overlaps && sources.iter().all(|source| source.id != other.id)
     };
-    if current.is_empty() || (current.len() < sources.len() && fragments.iter().any(is_rival)) {
+    if current.is_empty() || (current.len() < sources.len() && fragments.iter().any(is_replacement))
+    {
         return Ok(());
     }
 
@@ -83,19 +88,21 @@ pub(super) fn compact(
     indexes::uncover_all(draft, &moved, |index| index.addressing == Addressing::Address)
 }
 
-/// The layers of `now` that must lie over a copy of `then`, each masked to the fragment's own rows.
+/// Returns the layers of `now` that must be stacked on a compacted copy of `then`, each masked to
+/// the fragment's own rows.
 ///
-/// That is every layer from the first new one up. A fold can put a new layer, with older values,
-/// below one that the copy already has, and that one must then win again.
+/// These are all the layers from the first new one up, including old ones. A fold can insert a new
+/// layer with older values below a layer that the copy already contains, and that upper layer must
+/// still win.
 fn later_layers(then: &Fragment, now: &Fragment) -> Vec<Arc<Layer>> {
     let later = now
         .layers
         .iter()
         .skip_while(|layer| then.layers.iter().any(|old| old.data.file == layer.data.file));
-    let own = |layer: &Arc<Layer>| {
-        let mut own = Layer::clone(layer);
-        own.masked |= &(layer.rows.set() - now.rows.set());
-        Arc::new(own)
+    let mask = |layer: &Arc<Layer>| {
+        let mut masked_layer = Layer::clone(layer);
+        masked_layer.masked |= &(layer.rows.set() - now.rows.set());
+        Arc::new(masked_layer)
     };
-    later.map(own).collect()
+    later.map(mask).collect()
 }

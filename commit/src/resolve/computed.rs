@@ -1,4 +1,4 @@
-//! Resolving the actions on computed columns.
+//! Resolves the actions on computed columns, and keeps their coverage true when inputs change.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,7 +33,8 @@ pub(super) fn define(
     draft.push(Change::SetGenerator { field, generator: Some(generator.clone()) })
 }
 
-/// The values count for the rows that are still live, have the same inputs, and were not computed by another.
+/// Stores computed values for the rows that are still live, whose inputs are unchanged, and that no
+/// concurrent refresh has computed. The layer's other rows are masked.
 pub(super) fn fill(
     draft: &mut Draft<'_>,
     field: FieldId,
@@ -51,7 +52,8 @@ pub(super) fn fill(
     if current.is_empty() {
         return Ok(());
     }
-    // The first values under today's meaning end the coverage of those from an older one.
+    // The stored expression has an older semantics version. Upgrading it clears the coverage of the
+    // old values.
     if stored != *generator {
         draft.push(Change::SetGenerator { field, generator: Some(generator.clone()) })?;
     }
@@ -59,13 +61,14 @@ pub(super) fn fill(
     layer.masked = layer.rows.set() - &current;
     rows::stack(draft, &Arc::new(layer))?;
     draft.tally(current.len(), "row", "computed");
-    // No user set these cells, so the table's policy on updates has no say.
+    // The table's update policy applies only to cells that a user sets, so it is skipped here.
     indexes::uncover_all(draft, &current, |index| index.fields().any(|key| key == field))?;
     uncover_readers(draft, &(&current - unchanged), field)?;
     draft.push(Change::CoverColumn { field, rows: current })
 }
 
-/// Covers the moved rows whose cells are still current. They got consecutive ids from `first` on.
+/// Covers the moved rows whose computed cells are still current. Their new ids are consecutive from
+/// `first`.
 pub(super) fn cover_moved(
     draft: &mut Draft<'_>,
     first: RowId,
@@ -73,14 +76,16 @@ pub(super) fn cover_moved(
 ) -> Result<()> {
     for (field, positions) in current {
         if !draft.concurrent.rows.is_redefined(*field) {
-            let rows = positions.iter().map(|at| RowId::new(first.get() + at)).collect();
+            let rows =
+                positions.iter().map(|position| RowId::new(first.get() + position)).collect();
             draft.push(Change::CoverColumn { field: *field, rows })?;
         }
     }
     Ok(())
 }
 
-/// Records the names that functions know their inputs by, before the column `input` gets another.
+/// Records the current names of the inputs of each function that reads `input`, which is about to
+/// be renamed. The function keeps receiving its inputs under those names.
 pub(super) fn keep_parameters(draft: &mut Draft<'_>, input: FieldId) -> Result<()> {
     for column in draft.manifest().computed().to_vec() {
         let mut generator = Generator::clone(&column.generator);
@@ -89,7 +94,8 @@ pub(super) fn keep_parameters(draft: &mut Draft<'_>, input: FieldId) -> Result<(
             && inputs.contains(&input)
         {
             *parameters = inputs.iter().map(|id| name_of(draft, *id)).collect::<Result<_>>()?;
-            let (field, rows) = (column.field, column.coverage.rows().clone());
+            let field = column.field;
+            let rows = column.coverage.rows().clone();
             draft.push(Change::SetGenerator { field, generator: Some(Arc::new(generator)) })?;
             draft.push(Change::CoverColumn { field, rows })?;
         }

@@ -1,4 +1,4 @@
-//! An edit in the making.
+//! The edit that a transaction is being resolved into.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use fragmenta_format::{
 use super::ConcurrentChanges;
 use crate::Committed;
 
-/// Collects changes, and applies each at once, so that the next one sees it and none can break an invariant.
+/// Collects an edit's changes. Each is applied to a copy of the head at once, so that the next
+/// action sees it and a change that breaks an invariant is refused.
 pub(super) struct Draft<'a> {
     head: &'a Arc<Manifest>,
     pub(super) concurrent: &'a ConcurrentChanges,
@@ -41,7 +42,7 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// The table with the changes so far.
+    /// Returns the table after the changes so far.
     pub(super) fn manifest(&self) -> &Manifest {
         &self.manifest
     }
@@ -50,7 +51,8 @@ impl<'a> Draft<'a> {
         &mut self.edit.counters
     }
 
-    /// Adds a change, after a step that names the features which it needs and the table does not name yet.
+    /// Adds a change. If the change needs a format feature that the table does not require yet, the
+    /// requirement is added first.
     pub(super) fn push(&mut self, change: Change) -> Result<()> {
         if let Some(features) = self.manifest.features().lacking_for(&change) {
             self.push(Change::RequireFeatures(features))?;
@@ -60,7 +62,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// The table before the transaction.
+    /// Returns the table before the transaction.
     pub(super) fn head(&self) -> &'a Manifest {
         self.head
     }

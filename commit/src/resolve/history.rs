@@ -1,4 +1,4 @@
-//! Resolving restores, tags, properties and floors.
+//! Resolves restores, tags, properties and floors.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,13 +10,15 @@ use fragmenta_format::{
 
 use super::draft::Draft;
 
-/// The head keeps its counters, floors, tags, properties and locations.
+/// Restores the schema, fragments, indexes and computed columns of `target`. The head keeps its
+/// counters, floors, tags, properties and locations.
 pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
     draft.head().check_retained(target.version())?;
     let now = draft.manifest().clone();
     let mut layers = target.fragments().iter().flat_map(|fragment| &fragment.layers);
     if let Some(layer) = layers.find(|layer| now.has_lost(&layer.data.file)) {
-        let (version, file) = (target.version(), &layer.data.file.name);
+        let version = target.version();
+        let file = &layer.data.file.name;
         return Err(Error::invalid(format!(
             "version {version} cannot be restored, since a repair gave up its file {file}"
         )));
@@ -24,7 +26,8 @@ pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
     let by_id = |manifest: &Manifest| -> HashMap<FragmentId, Arc<Fragment>> {
         manifest.fragments().iter().map(|f| (f.id, f.clone())).collect()
     };
-    let (ours, theirs) = (by_id(&now), by_id(target));
+    let current = by_id(&now);
+    let restored = by_id(target);
 
     let mut changes: Vec<Change> =
         now.indexes().iter().map(|index| Change::DropIndex(index.id)).collect();
@@ -45,13 +48,13 @@ pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
         });
     }
     changes.push(Change::RemoveFragments(
-        ours.values().filter(|f| theirs.get(&f.id) != Some(f)).map(|f| f.id).collect(),
+        current.values().filter(|f| restored.get(&f.id) != Some(f)).map(|f| f.id).collect(),
     ));
     changes.extend(
         target
             .fragments()
             .iter()
-            .filter(|f| ours.get(&f.id) != Some(f))
+            .filter(|f| current.get(&f.id) != Some(f))
             .cloned()
             .map(Change::AddFragment),
     );
@@ -100,10 +103,11 @@ pub(super) fn set_property(
 }
 
 pub(super) fn raise_floors(draft: &mut Draft<'_>, wanted: Floors) -> Result<()> {
-    let (floors, own) = (draft.manifest().floors(), draft.manifest().version());
+    let floors = draft.manifest().floors();
+    let new_version = draft.manifest().version();
     let raised = Floors {
-        version: wanted.version.min(own).max(floors.version),
-        writer: wanted.writer.min(own).max(floors.writer),
+        version: wanted.version.min(new_version).max(floors.version),
+        writer: wanted.writer.min(new_version).max(floors.writer),
     };
     if raised == floors {
         return Ok(());

@@ -1,4 +1,7 @@
-//! Resolving the actions on indexes.
+//! Resolves the actions on indexes, and keeps each segment's coverage true.
+//!
+//! A segment may cover a row only if it holds the row's current key and the row is in the index's
+//! scope. No two segments of an index cover the same row.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -45,10 +48,12 @@ pub(super) fn drop(draft: &mut Draft<'_>, name: &str) -> Result<()> {
     draft.push(Change::DropIndex(index.id))
 }
 
-/// If an index that is about to be dropped sets its key's analyzer or metric, the schema keeps its definition.
+/// Keeps the definition of `index`, which is about to be dropped, in the schema if it sets its
+/// key's analyzer or metric. Searches then rank rows as they did before the drop.
 fn keep_ranking(draft: &mut Draft<'_>, index: &Index) -> Result<()> {
-    let (manifest, definition) = (draft.manifest(), &index.definition);
-    // The index that would set them without this one.
+    let manifest = draft.manifest();
+    let definition = &index.definition;
+    // The newest of these indexes would set the analyzer or metric after the drop.
     let others = manifest.ranking_like(definition).filter(|other| other.id != index.id);
     let is_unchanged = match others.max_by_key(|other| other.id) {
         Some(next) => {
@@ -60,10 +65,11 @@ fn keep_ranking(draft: &mut Draft<'_>, index: &Index) -> Result<()> {
     if is_unchanged || definition.family() == Family::Scalar {
         return Ok(());
     }
-    let (mut dropped, mut kept) = (manifest.schema().dropped_indexes().to_vec(), index.clone());
+    let mut dropped = manifest.schema().dropped_indexes().to_vec();
+    let mut kept = index.clone();
     dropped.retain(|other| !other.definition.ranks_like(definition));
     kept.segments.clear();
-    // Its partitions are of no use, and their values would outlast a purge.
+    // The scope is no longer needed, and its partition values would survive a purge.
     Arc::make_mut(&mut kept.definition).scope = Scope::ALL;
     dropped.push(Arc::new(kept));
     draft.push(Change::SetSchema(manifest.schema().clone().with_dropped_indexes(dropped)))
@@ -81,7 +87,7 @@ pub(super) fn narrow(
 ) -> Result<()> {
     let index = draft.manifest().index(name)?.clone();
     set_scope(draft, &index, index.definition.scope.without(partitions), "narrowed")?;
-    let rows = draft.manifest().fragments().live_where(|own| partitions.contains(own));
+    let rows = draft.manifest().fragments().live_where(|partition| partitions.contains(partition));
     let kept = draft.manifest().fragments().live() - &rows;
     index.segments.iter().try_for_each(|segment| {
         let covered = segment.coverage.rows();
@@ -97,6 +103,8 @@ fn set_scope(draft: &mut Draft<'_>, index: &Index, scope: Scope, verb: &str) -> 
     draft.push(Change::SetScope { index: index.id, scope })
 }
 
+/// Adds segments without the rows that were deleted, had their key written, or left the scope
+/// during the build.
 pub(super) fn add_segments(
     draft: &mut Draft<'_>,
     id: IndexId,
@@ -106,10 +114,15 @@ pub(super) fn add_segments(
     let definition = existing(draft.manifest(), id, name)?.definition.clone();
     let mut unwanted = draft.concurrent.rows.written(definition.fields());
     if definition.scope != Scope::ALL {
-        unwanted |= &draft.manifest().fragments().live_where(|own| !definition.scope.contains(own));
+        unwanted |= &draft
+            .manifest()
+            .fragments()
+            .live_where(|partition| !definition.scope.contains(partition));
     }
-    let (mut retired, mut sources) = (Vec::new(), 0);
-    let (mut added, mut covered) = (0, 0);
+    let mut retired = Vec::new();
+    let mut sources = 0;
+    let mut added = 0;
+    let mut covered = 0;
     for built in segments {
         let mut rows = surviving(draft.manifest(), definition.addressing, built, &mut retired);
         sources += built.sources.len();
@@ -139,14 +152,15 @@ pub(super) fn add_segments(
     Ok(())
 }
 
-/// The index goes by its id, so that one which was dropped or replaced stays so.
+/// Finds an index by id and not by name, so that a build conflicts if its index was replaced.
 fn existing<'a>(manifest: &'a Manifest, id: IndexId, name: &str) -> Result<&'a Arc<Index>> {
     manifest.index_by_id(id).ok_or_else(|| {
         Error::conflict(format!("index '{name}' was dropped or replaced during its build"))
     })
 }
 
-/// The rows of `built` that are still where it can find them. Fragments with none go to `retired`.
+/// Returns the rows of `built` that are live and that its segments can still address. Source
+/// fragments without such rows are added to `retired`.
 fn surviving(
     manifest: &Manifest,
     addressing: Addressing,
@@ -154,10 +168,10 @@ fn surviving(
     retired: &mut Vec<FragmentId>,
 ) -> RowSet {
     let mut rows = RowSet::new();
-    for (id, own) in &built.sources {
+    for (id, source_rows) in &built.sources {
         let live = match manifest.fragments().get(*id) {
-            Some(fragment) => own - &fragment.deleted,
-            None if addressing == Addressing::RowId => own & manifest.fragments().live(),
+            Some(fragment) => source_rows - &fragment.deleted,
+            None if addressing == Addressing::RowId => source_rows & manifest.fragments().live(),
             None => RowSet::new(),
         };
         if live.is_empty() {
@@ -168,7 +182,7 @@ fn surviving(
     rows
 }
 
-/// Adds `segment` for those of `rows` that no segment like it covers, and says how many those are.
+/// Adds `segment` for those of `rows` that no compatible segment covers, and returns their number.
 fn cover(
     draft: &mut Draft<'_>,
     id: IndexId,
@@ -184,12 +198,13 @@ fn cover(
             && (owner.is_none() || owner != FileKind::owner_in(&segment.file.name))
             && !draft.concurrent.has_file(&other.name)
     };
-    let (alike, unlike): (Vec<_>, Vec<_>) = others
+    let (compatible, incompatible): (Vec<_>, Vec<_>) = others
         .iter()
         .partition(|other| other.versions == segment.versions && !may_be_foreign(&other.file));
-    alike.iter().for_each(|other| rows -= other.coverage.rows());
-    // The builder could not read these, and so took their rows for uncovered.
-    for other in unlike {
+    compatible.iter().for_each(|other| rows -= other.coverage.rows());
+    // The builder could not read these segments and treated their rows as uncovered, so the new
+    // segment takes those rows over.
+    for other in incompatible {
         let deleted = other.coverage.rows() - draft.manifest().fragments().live();
         uncover(draft, id, other, &(&rows | &deleted))?;
     }
@@ -205,7 +220,8 @@ fn cover(
     Ok(covered)
 }
 
-/// The merged segments cover what their inputs cover now, which may be less than when they were built.
+/// Replaces `inputs` with the merged segments. These cover what the inputs cover now, which may be
+/// less than when the merge read them.
 pub(super) fn merge(
     draft: &mut Draft<'_>,
     id: IndexId,
@@ -226,9 +242,14 @@ pub(super) fn merge(
     })
 }
 
-/// Does to the indexes on `fields` what the table's policy asks, when a user sets those in `rows`.
-pub(super) fn heed_update(draft: &mut Draft<'_>, rows: &RowSet, fields: &[FieldId]) -> Result<()> {
-    let (manifest, head) = (draft.manifest(), draft.head());
+/// Applies the table's update policy to the indexes on `fields`, which a user sets in `rows`.
+pub(super) fn apply_update_policy(
+    draft: &mut Draft<'_>,
+    rows: &RowSet,
+    fields: &[FieldId],
+) -> Result<()> {
+    let manifest = draft.manifest();
+    let head = draft.head();
     let is_affected = |index: &IndexDefinition| index.fields().any(|field| fields.contains(&field));
     let touched = || head.fragments().partitions_of(rows);
     match manifest.engine_properties().update_action() {
@@ -237,14 +258,15 @@ pub(super) fn heed_update(draft: &mut Draft<'_>, rows: &RowSet, fields: &[FieldI
             let touched = touched();
             uncover_all(
                 draft,
-                &head.fragments().live_where(|own| touched.contains(own)),
+                &head.fragments().live_where(|partition| touched.contains(partition)),
                 is_affected,
             )
         }
         UpdateAction::Refuse => {
             let mut definitions = manifest.indexes().iter().map(|index| &index.definition);
             let guarding = definitions.find(|index| {
-                is_affected(index) && touched().iter().any(|own| index.scope.contains(own))
+                is_affected(index)
+                    && touched().iter().any(|partition| index.scope.contains(partition))
             });
             guarding.map_or(Ok(()), |index| {
                 Err(Error::invalid(format!(
@@ -256,7 +278,7 @@ pub(super) fn heed_update(draft: &mut Draft<'_>, rows: &RowSet, fields: &[FieldI
     }
 }
 
-/// Takes `rows` out of the coverage of every index that `is_affected` picks.
+/// Removes `rows` from the coverage of every index for which `is_affected` is true.
 pub(super) fn uncover_all(
     draft: &mut Draft<'_>,
     rows: &RowSet,
@@ -274,9 +296,10 @@ pub(super) fn uncover_all(
     })
 }
 
-/// Takes `rows` out of a segment's coverage. A segment that is left with none goes.
+/// Removes `rows` from a segment's coverage, and removes the segment if it then covers nothing.
 fn uncover(draft: &mut Draft<'_>, index: IndexId, segment: &Segment, rows: &RowSet) -> Result<()> {
-    let (rows, name) = (segment.coverage.mask(rows), segment.file.name.clone());
+    let rows = segment.coverage.mask(rows);
+    let name = segment.file.name.clone();
     match rows.len() {
         0 => Ok(()),
         all if all == segment.coverage.rows().len() => {

@@ -1,4 +1,5 @@
-//! Resolving what is done to a table whose rows are derived from others.
+//! Resolves refreshes of a materialized view, whose lineage records the source versions that its
+//! rows reflect.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use fragmenta_format::{Change, Error, Lineage, Manifest, Result};
 use super::draft::Draft;
 use crate::{Action, Transaction};
 
-/// Such a table's rows and columns change only together with its lineage.
+/// Fails if the transaction changes a materialized view's rows or columns without advancing its
+/// lineage.
 pub(super) fn check_writable(transaction: &Transaction, head: &Manifest) -> Result<()> {
     use Action::*;
     let writes = |action: &Action| {

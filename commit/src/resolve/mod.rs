@@ -1,4 +1,10 @@
-//! Turns a transaction into an edit of the head. It is pure, and alone works out ids and coverage.
+//! Resolves (rebases) a transaction into an edit of the head. This step does no I/O, and is the
+//! only place that assigns ids and computes coverage.
+//!
+//! Conflicts are decided by rows and fields, not by the kinds of the two operations. [`resolve`]
+//! first checks the transaction as a whole against the [`ConcurrentChanges`]. It then applies each
+//! action to a [`Draft`]. An action either conflicts, or adapts to the head: an index segment, for
+//! example, gives up the rows whose keys were updated during its build.
 
 mod columns;
 mod compaction;
@@ -20,7 +26,8 @@ pub(crate) use self::concurrent::ConcurrentChanges;
 use self::draft::Draft;
 use crate::{Action, Committed, Transaction};
 
-/// What committing `transaction` as `stamp` would give. `concurrent` is all that happened since it read.
+/// Returns the result of committing `transaction` on `head` as `stamp`. `concurrent` must summarize
+/// every edit between the transaction's read version and `head`.
 pub(crate) fn resolve(
     transaction: &Transaction,
     concurrent: &ConcurrentChanges,

@@ -1,4 +1,4 @@
-//! Resolving the loss of damaged files.
+//! Resolves a repair that gives up damaged files.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Resolving the replacement of a whole table by a new version.
+//! Resolves the replacement of a table's schema and rows, which keeps the table's history.
 
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Error, FieldId, Properties, Result, Schema, counted};
@@ -21,7 +21,8 @@ pub(super) fn replace(
             return Err(Error::conflict("the rows to be replaced have changed"));
         }
     }
-    // An id that another writer gave meanwhile serves only if it is the same column, as when two writers replace alike.
+    // A concurrent writer may have assigned one of the new field ids. That is harmless only if it
+    // is the same column, as when two writers replace the table with the same schema.
     let is_taken = |(id, field): (FieldId, _)| {
         (first_new_field..head.counters().field).contains(&id)
             && head.schema().by_id(id) != Some(field)
@@ -40,7 +41,7 @@ pub(super) fn replace(
     changes.push(Change::RemoveFragments(
         head.fragments().iter().map(|fragment| fragment.id).collect(),
     ));
-    // The history stays, and so does the property that says for how long.
+    // The history is kept, so the property that sets its retention is kept too.
     let unset = head.properties().keys().filter(|name| !Properties::is_retention(name));
     changes.extend(unset.map(|name| Change::SetProperty { name: name.clone(), value: None }));
     changes.into_iter().try_for_each(|change| draft.push(change))?;

@@ -1,4 +1,4 @@
-//! Resolving the actions that add, change and delete rows.
+//! Resolves the actions that add, change and delete rows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use super::draft::Draft;
 use super::{ConcurrentChanges, computed, indexes};
 use crate::{Action, NewFragment, Transaction};
 
-/// Fails if a row that the transaction deletes or writes is gone, or changed in a field that it read or writes.
+/// Fails with a conflict if a row that the transaction deletes or writes was concurrently deleted,
+/// or changed in a field that the transaction read or writes.
 pub(super) fn check_untouched(
     transaction: &Transaction,
     concurrent: &ConcurrentChanges,
@@ -48,7 +49,8 @@ pub(super) fn check_untouched(
     Ok(())
 }
 
-/// A moved row is a copy, which would lack what the rest of its transaction does to the original.
+/// Fails if another action of the transaction touches a moved row. The moved row is a copy, so it
+/// would miss that action's change.
 fn check_moved_alone(transaction: &Transaction, moving: &Action, moved: &RowSet) -> Result<()> {
     let touches = |other: &Action| match other {
         Action::Delete(rows) | Action::Move { rows, .. } => !rows.is_disjoint(moved),
@@ -84,8 +86,8 @@ pub(super) fn append(draft: &mut Draft<'_>, files: &[NewFragment]) -> Result<()>
                 field.name()
             )));
         }
-        let (id, rows) =
-            (draft.counters().take_fragment()?, draft.counters().take_rows(data.rows)?);
+        let id = draft.counters().take_fragment()?;
+        let rows = draft.counters().take_rows(data.rows)?;
         draft.push(Change::AddFragment(Arc::new(Fragment::new(
             id,
             partition.clone(),
@@ -109,7 +111,8 @@ pub(super) fn overwrite(
     files: &[NewFragment],
     replaced: &RowSet,
 ) -> Result<()> {
-    let (head, fragments) = (draft.head(), draft.manifest().fragments());
+    let head = draft.head();
+    let fragments = draft.manifest().fragments();
     if head.fragments().live() != replaced
         || !draft.concurrent.rows.written(head.schema().ids().iter().copied()).is_empty()
     {
@@ -128,19 +131,20 @@ pub(super) fn overwrite(
     append(draft, files)
 }
 
-/// Coverages keep deleted rows, since their ids never come back.
+/// Deletes rows, and removes the fragments that become empty. Coverages keep the deleted rows,
+/// which is harmless because row ids are never reused.
 pub(super) fn delete(draft: &mut Draft<'_>, rows: &RowSet) -> Result<()> {
     let located = draft.manifest().fragments().locate(rows);
-    let total = located.iter().map(|(_, own)| own.len()).sum();
-    let (emptied, thinned): (Vec<_>, Vec<_>) =
-        located.iter().partition(|(fragment, own)| own.len() == fragment.live_count());
+    let total = located.iter().map(|(_, live)| live.len()).sum();
+    let (emptied, partly_deleted): (Vec<_>, Vec<_>) =
+        located.iter().partition(|(fragment, live)| live.len() == fragment.live_count());
     let emptied: FragmentSet = emptied.iter().map(|(fragment, _)| fragment.id).collect();
-    let thinned: RowSet = thinned.iter().map(|(_, own)| own).collect();
+    let partly_deleted: RowSet = partly_deleted.iter().map(|(_, live)| live).collect();
     if !emptied.is_empty() {
         draft.push(Change::RemoveFragments(emptied))?;
     }
-    if !thinned.is_empty() {
-        draft.push(Change::DeleteRows(thinned))?;
+    if !partly_deleted.is_empty() {
+        draft.push(Change::DeleteRows(partly_deleted))?;
     }
     draft.tally(total, "row", "deleted");
     Ok(())
@@ -152,12 +156,13 @@ pub(super) fn relocate(
     fields: &[FieldId],
     files: &[NewFragment],
 ) -> Result<()> {
-    indexes::heed_update(draft, rows, fields)?;
+    indexes::apply_update_policy(draft, rows, fields)?;
     delete(draft, rows)?;
     append(draft, files)
 }
 
-/// The layer's rows leave the coverage of the indexes on its fields, and of the columns computed from a cell that changes.
+/// Writes a layer. Its rows leave the coverage of the indexes on its fields, and of the columns
+/// that are computed from a cell whose value changes.
 pub(super) fn write(
     draft: &mut Draft<'_>,
     layer: &Arc<Layer>,
@@ -173,12 +178,13 @@ pub(super) fn write(
             *field,
         )?;
     }
-    indexes::heed_update(draft, &rows, &layer.data.fields)
+    indexes::apply_update_policy(draft, &rows, &layer.data.fields)
 }
 
-/// The layer goes to whichever fragments hold its rows by now.
+/// Stacks `layer` on the fragments that hold its rows now, which a compaction may have changed.
 pub(super) fn stack(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
-    let (schema, rows) = (draft.manifest().schema().clone(), layer.effective_rows());
+    let schema = draft.manifest().schema().clone();
+    let rows = layer.effective_rows();
     if layer.data.fields.iter().any(|field| schema.by_id(*field).is_none()) {
         return Err(Error::conflict("a column that it writes was dropped"));
     }
@@ -194,7 +200,8 @@ pub(super) fn stack(draft: &mut Draft<'_>, layer: &Arc<Layer>) -> Result<()> {
         layer: layer.clone(),
     })?;
 
-    // A layer none of whose cells can be seen any more goes, so rewriting one cell stacks nothing.
+    // Remove the layers that the new one hides completely, so that repeated writes to one cell do
+    // not pile up.
     for fragment in targets {
         let shows =
             |below: &Arc<Layer>| {

@@ -1,4 +1,5 @@
-//! Copying logs to a backup. What is copied counts only once [`DatabaseLog::publish_backup`] has committed it.
+//! Copies logs to a backup. Readers see the copies only once [`DatabaseLog::publish_backup`] has
+//! committed them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::TableLog;
 use crate::DatabaseLog;
 use crate::files::raise_floor;
 
-/// The most edits in one file of a backup's log.
+/// The maximum number of edits in one file of a backup's log, which bounds the file's size.
 const BATCH_EDITS: usize = 256;
 
 fn trimmed() -> Error {
@@ -20,7 +21,8 @@ fn trimmed() -> Error {
 }
 
 impl TableLog {
-    /// The files that `head` and its tags need, and `with_history` those of all the versions that it keeps.
+    /// Returns the files that `head` and its tags need. With `with_history`, it adds those of every
+    /// retained version.
     pub fn files_of(
         &self,
         head: &Manifest,
@@ -37,7 +39,8 @@ impl TableLog {
         Ok(files)
     }
 
-    /// Whether the table had this commit, as far as its log still tells. `head` is its latest version.
+    /// Returns whether `commit` is in the history of `head`, the table's latest version. A commit
+    /// that was trimmed from the log is assumed to be.
     pub fn descends_from(&self, head: &Manifest, commit: Stamp) -> Result<bool> {
         if commit.version >= head.version() {
             return Ok(commit == head.stamp());
@@ -46,8 +49,8 @@ impl TableLog {
         Ok(edits.is_none_or(|edits| edits.iter().all(|edit| edit.stamp == commit)))
     }
 
-    /// Gives `target`, which is at the version `stored`, the edits and checkpoints that it needs to be at `head`.
-    /// It gives the number of edits that the target's log is to keep.
+    /// Copies the edits and checkpoints that bring `target` from the version `stored` to `head`.
+    /// Returns the number of edits that the target's log must keep.
     pub fn copy_to(
         &self,
         target: &Self,
@@ -61,7 +64,7 @@ impl TableLog {
         }
         let after = stored.max(floor.previous());
         let mut edits = self.edits(after, head.version())?.ok_or_else(trimmed)?;
-        // Without history, the copy of a version keeps no version before it.
+        // Without history, each copied version raises the version floor to itself.
         let forgetting = |manifest: &Manifest| {
             Change::SetFloors(Floors { version: manifest.version(), ..manifest.floors() })
         };
@@ -78,10 +81,11 @@ impl TableLog {
 
         if after > stored {
             for version in head.tags().values().filter(|tagged| **tagged < after).chain([&after]) {
-                // The backup may be at this very version, and the checkpoint must agree with it.
+                // The backup may already be at this version, so the checkpoint must match what it
+                // holds.
                 let mut copy = Manifest::clone(&*self.rebuild(*version)?);
                 if !with_history {
-                    copy.extend(&[forgetting(&copy)], copy.counters()).map_err(Error::invalid)?;
+                    copy.extend(&[forgetting(&copy)], copy.counters()).map_err(Error::internal)?;
                 }
                 target.history.write_checkpoint(&copy)?;
             }
@@ -95,10 +99,11 @@ impl TableLog {
 }
 
 impl DatabaseLog {
-    /// Gives this database the names and definitions of `source`, and each table its `version`, in one commit.
-    /// It conflicts if this database is no longer at the position `seen`.
+    /// Atomically gives this database the names and definitions of `source`, and sets its tables to
+    /// `versions`. It conflicts if this database is no longer at the position `seen`.
     ///
-    /// A table that the source has dropped is dropped here, and one whose files the source has removed is discarded.
+    /// A table that the source has dropped is dropped here too. If the source has also removed its
+    /// files, it is discarded.
     pub fn publish_backup(
         self: &Arc<Self>,
         seen: Version,
@@ -134,7 +139,8 @@ impl DatabaseLog {
         })
     }
 
-    /// Forgets the discarded `tables` of a backup, whose files are gone. It stays a backup.
+    /// Forgets the discarded `tables` of a backup once their files are deleted. Unlike other
+    /// commits, this one keeps the database marked as a backup.
     pub fn forget_in_backup(self: &Arc<Self>, tables: Vec<TableId>) -> Result<()> {
         self.commit_steps(move |catalog| {
             let forgotten = tables.iter().copied().map(CatalogChange::ForgetTable);

@@ -1,4 +1,4 @@
-//! Mending a table's own log and its checkpoints.
+//! Repairs a table's own log and its checkpoints.
 
 use std::sync::Arc;
 
@@ -11,23 +11,24 @@ use super::TableLog;
 use crate::files::CHECKPOINTS;
 use crate::{Action, LogDamage, Transaction};
 
-/// What replaying a damaged log, and skipping to a checkpoint after each gap, has found.
+/// The result of replaying a damaged log, skipping to the next checkpoint after each gap.
 #[derive(Default)]
 struct Survey {
     /// The last version that can be read.
     reached: Option<Arc<Manifest>>,
     /// The checkpoint after the last gap.
     resumed: Option<Version>,
-    /// The versions whose checkpoints are damaged, and can be written again.
+    /// The manifests whose checkpoints may be damaged and can be written again.
     rewritten: Vec<Arc<Manifest>>,
 }
 
 impl TableLog {
-    /// Finds the damage to the log, and mends it if `approves` agrees.
+    /// Finds the damage to the table's log, and repairs it if `approves` returns true.
     ///
-    /// A damaged checkpoint is written again. A gap before a sound checkpoint costs the history up to that checkpoint.
-    /// After any other gap, the table goes on from the last version before it, under a new number. If there is no
-    /// such version, nothing is mended.
+    /// A damaged checkpoint is written again. If an undamaged checkpoint follows a gap, only the
+    /// history up to that checkpoint is lost. After any other gap, the last version before the gap
+    /// becomes the head, under a new version number. If no version can be read, nothing is
+    /// repaired.
     pub fn repair(&self, approves: impl FnOnce(&LogDamage) -> bool) -> Result<LogDamage> {
         let mut damage = LogDamage { errors: self.verify()?, ..LogDamage::default() };
         if damage.errors.is_empty() {
@@ -41,13 +42,14 @@ impl TableLog {
             return Ok(damage);
         };
 
-        let (first, is_rewound) =
-            (head.floors().version.max(Version::new(1)), head.version() < last);
+        let first = head.floors().version.max(Version::new(1));
+        let is_rewound = head.version() < last;
         // The log may have been trimmed by a vacuum whose own commit is lost.
         let floor = self.floor()?;
         resumed = resumed.or((first < floor).then(|| floor.previous()));
         if is_rewound {
-            let (kept, lost) = (head.version(), head.version().next().up_to(last));
+            let kept = head.version();
+            let lost = head.version().next().up_to(last);
             damage.losses.push(format!("the changes in {lost}, and the history before them; the table goes back to what it held at version {kept}"));
         } else if let Some(until) = resumed.filter(|until| first <= *until) {
             damage
@@ -66,7 +68,8 @@ impl TableLog {
         }
 
         rewritten.iter().try_for_each(|manifest| self.history.ensure_checkpoint(manifest))?;
-        // If only a checkpoint tells of the last version, the database's log must learn of it too.
+        // If the last version is known only from a checkpoint, it must be recorded in the
+        // database's log too.
         if is_rewound || catch_damage(self.history.latest(&catalog))?.is_err() {
             resumed = Some(self.rewind(&catalog, &head, last.next())?);
         }
@@ -85,12 +88,13 @@ impl TableLog {
     }
 
     fn survey(&self, catalog: &Catalog, last: Version) -> Result<Survey> {
-        let (first, mut checkpoints) = (self.floor()?, CHECKPOINTS.list(self.folder())?);
+        let first = self.floor()?;
+        let mut checkpoints = CHECKPOINTS.list(self.folder())?;
         checkpoints.retain(|version| (first..=last).contains(version));
         let start = catch_damage(self.history.at(catalog, first.previous()))?.ok();
         let rewritten = Vec::from_iter(start.clone().filter(|_| first > Version::new(1)));
-        let (mut is_whole, mut survey) =
-            (start.is_some(), Survey { reached: start, resumed: None, rewritten });
+        let mut is_whole = start.is_some();
+        let mut survey = Survey { reached: start, resumed: None, rewritten };
         for stop in checkpoints.iter().chain([&last]) {
             if let Some(from) = survey.reached.clone().filter(|_| is_whole) {
                 let reached = self.replay_towards(catalog, from, *stop)?;
@@ -115,7 +119,7 @@ impl TableLog {
         Ok(survey)
     }
 
-    /// Replays up to `stop`, or up to the first edit that cannot be read. It halves its steps to find that one.
+    /// Replays up to `stop`, or up to the first unreadable edit, which it finds by bisection.
     fn replay_towards(
         &self,
         catalog: &Catalog,
@@ -138,9 +142,10 @@ impl TableLog {
         Ok(manifest)
     }
 
-    /// Makes the contents of `old` the latest, as `version`.
+    /// Commits the contents of `old` as the table's latest version, numbered `version`.
     fn rewind(&self, catalog: &Catalog, old: &Manifest, version: Version) -> Result<Version> {
-        let (environment, id) = (&self.database.environment, self.history.id);
+        let environment = &self.database.environment;
+        let id = self.history.id;
         let transaction = TransactionId::new(environment.random());
         let stamp =
             Stamp { version, transaction, timestamp: environment.now().max(old.stamp().timestamp) };

@@ -1,4 +1,4 @@
-//! Which files a table still needs, and trimming its log.
+//! Finds the files that a table still needs, and trims its log. A vacuum uses both.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,20 +7,23 @@ use fragmenta_format::{Error, FileRef, Floors, Manifest, Removals, Result, Versi
 use super::TableLog;
 use crate::files::{CHECKPOINTS, raise_floor};
 
-/// The files that versions have pointed to, by name.
+/// The files that a table's versions refer to, by name.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Retention {
-    /// Those of the versions that are kept.
+    /// The files of the retained versions.
     pub needed: BTreeMap<String, FileRef>,
-    /// Those of the versions before, as far back as the log still tells. Some are needed too.
+    /// The files of earlier versions, as far back as the log goes. Some of them are also in
+    /// `needed`.
     pub committed: BTreeSet<String>,
 }
 
 impl TableLog {
-    /// What is needed by the versions from `floors` up to `head`, and by those that `head` has tags for.
+    /// Returns the files of the versions from `floors` up to `head` and of the tagged versions, and
+    /// the files that only earlier versions may need.
     pub fn retention(&self, head: &Manifest, floors: Floors) -> Result<Retention> {
-        let (log_floor, first) = (self.floor()?, floors.version.max(Version::new(1)));
+        let log_floor = self.floor()?;
+        let first = floors.version.max(Version::new(1));
         let edits =
             self.edits(log_floor.previous(), head.version())?.filter(|_| log_floor <= first);
         let edits = edits.ok_or_else(|| Error::conflict("another vacuum has trimmed the log"))?;
@@ -36,7 +39,8 @@ impl TableLog {
                 false => retention.committed.extend(edit.files().map(|file| file.name.clone())),
             }
         }
-        // A checkpoint that a vacuum began to delete cannot be read. Its files then go as unfinished writes do.
+        // A partly deleted checkpoint cannot be read. Its files are then collected like those of
+        // abandoned writes.
         for version in
             CHECKPOINTS.list(self.folder())?.into_iter().filter(|version| *version < log_floor)
         {
@@ -50,14 +54,17 @@ impl TableLog {
         Ok(retention)
     }
 
-    /// Makes sure that every commit which this handle has seen, whoever made it, will survive a crash.
+    /// Makes every commit that this handle has seen durable, including other writers' commits.
     pub fn confirm(&self) -> Result<()> {
         self.database.confirm(self.catalog()?.position())
     }
 
-    /// Raises the floor of the table's own log as far as `head`'s version floor, keeping at least the last `keep` edits,
-    /// and gives the paths of the log's files that may then be deleted. Those are all that hold an edit below the floor, or an
-    /// untagged version before the last of those edits.
+    /// Raises the floor of the table's own log towards the version floor of `head`, keeping at
+    /// least the last `keep` edits.
+    ///
+    /// Returns the paths that may then be deleted: the files that hold an edit below the new floor,
+    /// and the checkpoints below it, except those of tagged versions and of the version just before
+    /// the floor.
     pub fn trim(&self, head: &Manifest, keep: u64) -> Result<Vec<String>> {
         let first_kept = Version::new(head.version().next().get().saturating_sub(keep.max(1)));
         let wanted = head.floors().version.min(first_kept);

@@ -1,4 +1,4 @@
-//! Checking a table's log and checkpoints.
+//! Verifies a table's log and checkpoints.
 
 use std::sync::Arc;
 
@@ -8,10 +8,11 @@ use super::TableLog;
 use crate::files::CHECKPOINTS;
 
 impl TableLog {
-    /// Replays the table's whole log, and gives all that is wrong with it or with a checkpoint that it needs.
+    /// Replays the table's whole log, and returns the damage found in it and in its checkpoints.
     pub fn verify(&self) -> Result<Vec<Error>> {
         loop {
-            let (first, mut damage) = (self.floor()?, Vec::new());
+            let first = self.floor()?;
+            let mut damage = Vec::new();
             let broken = catch_damage(self.replay_checking(first, &mut damage))?.err();
             damage.extend(broken);
             if damage.is_empty() || self.floor()? == first {
@@ -21,7 +22,8 @@ impl TableLog {
     }
 
     fn replay_checking(&self, first: Version, damage: &mut Vec<Error>) -> Result<()> {
-        let (checkpoints, catalog) = (CHECKPOINTS.list(self.folder())?, self.database.head()?);
+        let checkpoints = CHECKPOINTS.list(self.folder())?;
+        let catalog = self.database.head()?;
         let mut state = match first > Version::new(1) {
             true => Arc::new(self.history.read_checkpoint(first.previous())?),
             false => Arc::<Manifest>::default(),

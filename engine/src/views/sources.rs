@@ -89,8 +89,8 @@ impl Snapshot {
             self.table.snapshot_at(other)?.seen_as(&dependency)?
         };
 
-        let (before, after) =
-            (then.manifest().fragments().live(), self.manifest().fragments().live());
+        let before = then.manifest().fragments().live();
+        let after = self.manifest().fragments().live();
         let edits =
             self.table.state.log.edits(other.min(self.version()), other.max(self.version()))?;
         let updated = edits.and_then(|edits| {
