@@ -1,4 +1,4 @@
-//! Which indexes answer a filter.
+//! Chooses the indexes and partitions that answer a filter.
 
 use std::sync::Arc;
 
@@ -7,26 +7,28 @@ use fragmenta_filter::{Condition, KeySet, KeyShape, Leaf, Operand, Query};
 
 use crate::{IndexCoverage, PartitionMap, Pruned};
 
-/// Index searches, and how their answers combine. It has no `NOT`, so no answer is ever complemented.
+/// A tree of index searches that yields the candidate rows of a filter. It has no `NOT`, because
+/// the complement of an inexact answer would lose rows.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Search {
-    /// The rows that pass a query in one index, and all the rows that it does not cover.
+    /// The rows that match a query in one index, plus all the rows that the index does not cover.
     Index(Arc<IndexCoverage>, Query),
     /// Exactly the rows of some partitions.
     Partitions(Arc<Pruned>),
-    /// The rows that every part gives.
+    /// The intersection of the parts.
     All(Vec<Search>),
-    /// The same, where all the parts answer one test, so that any one's coverage of a row will do.
+    /// The intersection of parts that all answer the same test, so a row is covered if any part
+    /// covers it.
     Together(Vec<Search>),
-    /// The rows that any part gives.
+    /// The union of the parts.
     Any(Vec<Search>),
-    /// The rows that a search gives, where more is asked of them than it can tell. It is sure of none.
+    /// A search that answers only part of its condition, so each of its rows must be tested again.
     Loose(Box<Search>),
 }
 
 impl Search {
-    /// The indexes, each once, in the order that they are searched.
+    /// Returns the distinct indexes, in the order in which they are searched.
     pub fn indexes(&self) -> Vec<&Arc<IndexCoverage>> {
         match self {
             Self::Index(index, _) => vec![index],
@@ -42,7 +44,8 @@ impl Search {
         }
     }
 
-    /// The rows that are left to a scan whatever the indexes answer, for want of coverage.
+    /// Returns the rows that must be scanned whatever the indexes answer, because no index covers
+    /// them.
     pub fn uncovered(&self) -> RowSet {
         match self {
             Self::Index(index, _) => index.uncovered.clone(),
@@ -57,8 +60,9 @@ impl Search {
         }
     }
 
-    /// The rows that a read leaves out if the indexes that `is_fast` picks answer for their coverage alone.
-    /// It depends on no key, so how the rest of the rows are found cannot change the answer.
+    /// Returns the rows that a read skips when the indexes selected by `is_fast` answer only for
+    /// the rows that they cover. The result depends on no key, so the way in which the other rows
+    /// are found cannot change the answer.
     pub fn skipped(&self, is_fast: &dyn Fn(&IndexCoverage) -> bool) -> RowSet {
         match self {
             Self::Index(index, _) if is_fast(index) => index.unbuilt.clone(),
@@ -77,7 +81,7 @@ impl Search {
         }
     }
 
-    /// The choices of partitions that each of its rows is within.
+    /// Returns the partition filters that restrict the whole search.
     pub fn pruned(&self) -> impl Iterator<Item = &Pruned> {
         let parts = if let Self::All(parts) = self { parts } else { std::slice::from_ref(self) };
         parts.iter().filter_map(|part| {
@@ -90,17 +94,19 @@ impl Search {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct AccessPath {
-    /// The whole filter. It decides on each row that the search is not sure of.
+    /// The whole filter. It is evaluated on each row that the search only reports as a possible
+    /// match.
     pub condition: Condition,
-    /// What the indexes can tell. Without it, every row is scanned.
+    /// The index search. Without one, every row is scanned.
     pub search: Option<Search>,
-    /// What is still to be tested on a row that the search is sure of.
+    /// The part of the filter that the search does not answer. It is evaluated even on the search's
+    /// certain matches.
     pub rest: Option<Condition>,
 }
 
 impl AccessPath {
-    /// Searches an index for each leaf of `condition` that one of `indexes` serves, wherever that
-    /// can spare the scan a row. What `partitions` can answer needs neither.
+    /// Chooses an index for each leaf of `condition` for which one of `indexes` can rule out rows.
+    /// Leaves that `partitions` can answer need neither an index nor a scan.
     pub fn choose(
         condition: Condition,
         indexes: &[Arc<IndexCoverage>],
@@ -121,14 +127,17 @@ impl AccessPath {
     }
 }
 
-/// Which of `parts` gives `operand` a set of keys, and that set.
+/// Finds the first of `parts` that restricts `operand` to a set of keys. Returns its position and
+/// the set.
 pub(crate) fn keys_for<'c>(
     operand: &Operand,
     parts: &'c [Condition],
 ) -> Option<(usize, &'c KeySet)> {
-    parts.iter().enumerate().find_map(|(at, part)| match part {
-        Condition::Leaf(Leaf { operand: own, query: Query::Keys(keys), .. }) if own == operand => {
-            Some((at, keys))
+    parts.iter().enumerate().find_map(|(position, part)| match part {
+        Condition::Leaf(Leaf { operand: tested, query: Query::Keys(keys), .. })
+            if tested == operand =>
+        {
+            Some((position, keys))
         }
         _ => None,
     })
@@ -140,7 +149,8 @@ struct Chooser<'a> {
 }
 
 impl Chooser<'_> {
-    /// The searches for those of `parts` that have one, and the other parts.
+    /// Returns the searches that answer some of the conjuncts `parts`, and the conjuncts that
+    /// remain.
     fn split<'c>(&self, parts: &'c [Condition]) -> (Vec<Search>, Vec<&'c Condition>) {
         let lookups = self.indexes.iter().filter_map(|index| Some((index, lookup(index, parts)?)));
         let widest = lookups.filter(|(_, (_, answered))| answered.len() > 1).min_by_key(
@@ -151,13 +161,15 @@ impl Chooser<'_> {
                 (vec![Search::Index(index.clone(), query)], answered)
             });
         let mut rest = Vec::new();
-        for (_, part) in parts.iter().enumerate().filter(|(at, _)| !answered.contains(at)) {
+        for (_, part) in
+            parts.iter().enumerate().filter(|(position, _)| !answered.contains(position))
+        {
             match self.search(part) {
                 Some(search) => searches.push(search),
                 None => rest.push(part),
             }
         }
-        // These cost nothing, and spare the others the segments of other partitions.
+        // Partition filters go first: they cost no I/O, and let the other searches skip segments.
         searches.sort_by_key(|search| !matches!(search, Search::Partitions(_)));
         (searches, rest)
     }
@@ -181,8 +193,9 @@ impl Chooser<'_> {
         }
     }
 
-    /// An exact index is searched alone, unless it lacks more rows than half of those that another
-    /// covers. Then, and with no exact one, each index rules out what it can.
+    /// Chooses the indexes for one leaf. An exact index is searched alone, unless an inexact one
+    /// covers over half of its own rows more than the exact one does. Then, or if there is no exact
+    /// index, the indexes are searched together and each rules out what it can.
     fn best(&self, leaf: &Leaf, condition: &Condition) -> Option<Search> {
         let serving = self.indexes.iter().filter_map(|index| match &index.keys[..] {
             [key] if *key == leaf.operand && index.serves(&leaf.query) => {
@@ -209,7 +222,8 @@ impl Chooser<'_> {
     }
 }
 
-/// What an index on several keys can look up for `parts`, and which of them that answers.
+/// Returns the query that a multi-key index can run for `parts`, and the positions of the parts
+/// that it answers.
 fn lookup(index: &IndexCoverage, parts: &[Condition]) -> Option<(Query, Vec<usize>)> {
     if index.keys.len() < 2 || !index.is_sorted() {
         return None;

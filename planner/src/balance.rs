@@ -1,13 +1,13 @@
-//! Splitting work evenly.
+//! Splits weighted work into even, contiguous parts.
 
 use std::ops::Range;
 
-/// Cuts `weights` into `parts` runs, none empty, so that the heaviest is as light as it can be.
-/// There are never more runs than weights.
+/// Splits `weights` into `parts` non-empty ranges, minimizing the weight of the heaviest range.
+/// There are never more ranges than weights.
 pub fn balance(weights: &[u64], parts: usize) -> Vec<Range<usize>> {
     let parts = parts.max(1).min(weights.len());
-    let (mut low, mut high) =
-        (weights.iter().copied().max().unwrap_or(0), weights.iter().sum::<u64>());
+    let mut low = weights.iter().copied().max().unwrap_or(0);
+    let mut high = weights.iter().sum::<u64>();
     while low < high {
         let limit = low.midpoint(high);
         if fill(weights, limit, 0).len() <= parts { high = limit } else { low = limit + 1 }
@@ -19,14 +19,14 @@ pub fn balance(weights: &[u64], parts: usize) -> Vec<Range<usize>> {
 fn fill(weights: &[u64], limit: u64, at_least: usize) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
     let mut load = 0;
-    for (at, weight) in weights.iter().enumerate() {
-        let can_spare = runs.len() + weights.len() - at > at_least;
+    for (position, weight) in weights.iter().enumerate() {
+        let can_spare = runs.len() + weights.len() - position > at_least;
         match runs.last_mut() {
             Some(run) if can_spare && load + weight <= limit => {
-                (run.end, load) = (at + 1, load + weight)
+                (run.end, load) = (position + 1, load + weight)
             }
             _ => {
-                runs.push(at..at + 1);
+                runs.push(position..position + 1);
                 load = *weight;
             }
         }

@@ -1,4 +1,4 @@
-//! Plans for compaction.
+//! Plans compactions, which rewrite runs of adjacent fragments that are small or have many changes.
 
 use std::sync::Arc;
 
@@ -10,28 +10,33 @@ use crate::Origin;
 use crate::tiers::tiers;
 use crate::wire::{OriginMessage, Wire, portable};
 
-/// A task rewrites at most about this many fragments' worth of rows.
+/// A task stops taking sources once it has the rows of this many full fragments, which keeps tasks
+/// small enough to distribute.
 const TASK_FRAGMENTS: u64 = 4;
 
-/// A size-tiered compaction waits for so many small neighbours.
+/// The minimum number of adjacent small fragments that a size-tiered compaction merges.
 const TIER_FRAGMENTS: usize = 4;
 
-/// What a compaction aims for.
+/// Options that decide which fragments a compaction rewrites.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CompactionOptions {
-    /// Smaller neighbours are merged into fragments of this many rows. The default is 1,048,576.
+    /// Adjacent smaller fragments are merged into fragments of this many rows. The default is
+    /// 1,048,576.
     pub target_rows_per_fragment: u32,
-    /// Lowers the target to the rows that take this many bytes, going by the size of their files now.
+    /// Lowers the target so that a new file has about this many bytes at most, estimated from the
+    /// current files.
     pub max_bytes_per_file: Option<u64>,
-    /// Whether a fragment is rewritten for its deleted rows alone. The default is true.
+    /// Whether deleted rows alone are a reason to rewrite a fragment. The default is true.
     pub materialize_deletions: bool,
-    /// The share of deleted, or of updated, rows above which it is. The default is 0.1.
+    /// A fragment is rewritten if more than this fraction of its rows is deleted, or is updated.
+    /// The default is 0.1.
     pub materialize_deletions_threshold: f64,
-    /// The most fragments to rewrite.
+    /// The maximum number of fragments to rewrite.
     pub max_source_fragments: Option<usize>,
-    /// Whether small neighbours are merged only once that doubles the fragment of each of their rows.
-    /// Then it can run after every write, and a row is still rewritten only a few times. The default is false.
+    /// Whether small fragments are merged only if the result is at least twice the size of the
+    /// largest. Compaction can then run after every write, and still rewrites each row only a few
+    /// times. The default is false.
     pub is_size_tiered: bool,
 }
 
@@ -48,40 +53,42 @@ impl Default for CompactionOptions {
     }
 }
 
-/// Neighbours to rewrite together, and the most rows in a new fragment.
+/// Adjacent fragments to rewrite together, and the maximum number of rows in a new fragment.
 type Group<'a> = (Vec<&'a Arc<Fragment>>, u64);
 
 impl CompactionOptions {
-    /// The defaults, but size-tiered. Maintenance compacts so.
+    /// Returns the default options with size tiers, which maintenance uses.
     pub fn size_tiered() -> Self {
         Self { is_size_tiered: true, ..Self::default() }
     }
 
-    /// Groups neighbours that are small or untidy, wherever rewriting them leaves fewer or tidier fragments.
+    /// Groups adjacent fragments of one partition. A group is kept if rewriting it yields fewer
+    /// fragments, or if one of them needs a rewrite anyway.
     pub(crate) fn groups<'a>(&self, manifest: &'a Manifest) -> Vec<Group<'a>> {
-        let (mut groups, mut allowance) =
-            (Vec::new(), self.max_source_fragments.unwrap_or(usize::MAX));
-        let is_untidy = |fragment: &&Arc<Fragment>| self.is_untidy(fragment, manifest);
-        let is_wanted = |fragment: &&Arc<Fragment>| {
+        let mut groups = Vec::new();
+        let mut allowance = self.max_source_fragments.unwrap_or(usize::MAX);
+        let needs_rewrite = |fragment: &&Arc<Fragment>| self.needs_rewrite(fragment, manifest);
+        let is_candidate = |fragment: &&Arc<Fragment>| {
             fragment.live_count() << u8::from(self.is_size_tiered) < self.target(fragment)
-                || is_untidy(fragment)
+                || needs_rewrite(fragment)
         };
         let mut fragments = manifest.fragments().iter().peekable();
-        while let Some(first) = fragments.find(is_wanted).filter(|_| allowance > 0) {
-            let (mut run, mut rows, mut target) =
-                (vec![first], first.live_count(), self.target(first));
+        while let Some(first) = fragments.find(is_candidate).filter(|_| allowance > 0) {
+            let mut run = vec![first];
+            let mut rows = first.live_count();
+            let mut target = self.target(first);
             while run.len() < allowance
                 && !rows.is_multiple_of(target)
                 && rows < TASK_FRAGMENTS * target
-                && let Some(next) =
-                    fragments.next_if(|next| next.partition == first.partition && is_wanted(next))
+                && let Some(next) = fragments
+                    .next_if(|next| next.partition == first.partition && is_candidate(next))
             {
                 (rows, target) = (rows + next.live_count(), target.min(self.target(next)));
                 run.push(next);
             }
             for group in if self.is_size_tiered { in_tiers(&run) } else { vec![&run[..]] } {
                 let rows: u64 = group.iter().map(|fragment| fragment.live_count()).sum();
-                if rows.div_ceil(target) < group.len() as u64 || group.iter().any(is_untidy) {
+                if rows.div_ceil(target) < group.len() as u64 || group.iter().any(needs_rewrite) {
                     allowance -= group.len();
                     groups.push((group.to_vec(), target));
                 }
@@ -90,6 +97,7 @@ impl CompactionOptions {
         groups
     }
 
+    /// Returns the number of rows in a full fragment whose rows are as wide as those of `fragment`.
     fn target(&self, fragment: &Fragment) -> u64 {
         let row_bytes: f64 = fragment
             .layers
@@ -100,12 +108,14 @@ impl CompactionOptions {
         fitting.clamp(1, self.target_rows_per_fragment.into())
     }
 
-    /// Whether `fragment` is worth rewriting even alone.
-    fn is_untidy(&self, fragment: &Fragment, manifest: &Manifest) -> bool {
-        let is_much = |rows: u64| {
+    /// Returns whether `fragment` has enough deleted rows, updates or dropped columns to be
+    /// rewritten even alone.
+    fn needs_rewrite(&self, fragment: &Fragment, manifest: &Manifest) -> bool {
+        let exceeds_threshold = |rows: u64| {
             rows as f64 > self.materialize_deletions_threshold * f64::from(fragment.rows.count())
         };
-        // Or maintenance would rewrite a whole table for each column that is filled.
+        // Size-tiered compaction ignores the layers of computed columns. Otherwise maintenance
+        // would rewrite the whole table each time a column is filled.
         let is_computed = |id| self.is_size_tiered && manifest.computed_by_id(id).is_some();
         let updated = fragment
             .layers
@@ -119,16 +129,17 @@ impl CompactionOptions {
             .iter()
             .flat_map(|layer| &layer.data.fields)
             .any(|field| manifest.schema().by_id(*field).is_none());
-        (self.materialize_deletions && is_much(fragment.deleted.len()))
-            || is_much(updated)
+        (self.materialize_deletions && exceeds_threshold(fragment.deleted.len()))
+            || exceeds_threshold(updated)
             || has_dropped
     }
 }
 
-/// `run`, cut into its tiers and the single fragments between them.
+/// Splits `run` into its tiers and the single fragments between them.
 fn in_tiers<'r, 'a>(run: &'r [&'a Arc<Fragment>]) -> Vec<&'r [&'a Arc<Fragment>]> {
     let weights: Vec<u64> = run.iter().map(|fragment| fragment.live_count()).collect();
-    let (mut groups, mut done) = (Vec::new(), 0);
+    let mut groups = Vec::new();
+    let mut done = 0;
     for tier in tiers(&weights, TIER_FRAGMENTS) {
         groups.extend(run[done..tier.start].chunks(1));
         done = tier.end;
@@ -138,25 +149,25 @@ fn in_tiers<'r, 'a>(run: &'r [&'a Arc<Fragment>]) -> Vec<&'r [&'a Arc<Fragment>]
     groups
 }
 
-/// The work of a compaction, pinned to one version. Indexes have no say in it.
+/// A compaction of one table version. Indexes do not affect which fragments it rewrites.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CompactionPlan {
-    /// Its identity.
+    /// The plan's identity.
     pub origin: Origin,
-    /// They can run in any order and any process, and more than once.
+    /// The tasks, which can run in any order, in any process, and more than once.
     pub tasks: Vec<CompactionTask>,
 }
 
-/// The work of rewriting some neighbouring fragments.
+/// A task that rewrites some adjacent fragments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CompactionTask {
-    /// The plan that it belongs to.
+    /// The plan that the task belongs to.
     pub origin: Origin,
     /// The fragments, in order.
     pub sources: Vec<FragmentId>,
-    /// The most rows in a new fragment.
+    /// The maximum number of rows in a new fragment.
     pub rows_per_fragment: u32,
 }
 
@@ -166,19 +177,19 @@ pub struct CompactionTask {
 pub struct CompactionResult {
     /// The task.
     pub task: CompactionTask,
-    /// One for each new fragment.
+    /// One file for each new fragment.
     pub files: Vec<DataFile>,
 }
 
 impl CompactionTask {
-    /// What running it gave.
+    /// Returns the task's result, given the files that it wrote.
     pub fn result(&self, files: Vec<DataFile>) -> CompactionResult {
         CompactionResult { task: self.clone(), files }
     }
 }
 
 impl CompactionPlan {
-    /// Rewrites each of `fragments` by itself, whether or not that is due.
+    /// Plans to rewrite each of `fragments` separately, whether or not it needs a rewrite.
     pub fn per_fragment<'a>(
         origin: Origin,
         fragments: impl Iterator<Item = &'a Arc<Fragment>>,
@@ -191,7 +202,7 @@ impl CompactionPlan {
         Self { origin, tasks: fragments.map(task).collect() }
     }
 
-    /// Plans a task for each group of neighbours that is worth rewriting.
+    /// Plans a task for each group of adjacent fragments that is worth rewriting.
     pub fn new(origin: Origin, manifest: &Manifest, options: &CompactionOptions) -> Result<Self> {
         if options.target_rows_per_fragment == 0
             || !(0.0..=1.0).contains(&options.materialize_deletions_threshold)
@@ -223,10 +234,10 @@ pub(crate) struct WorkMessage {
     sources: Vec<u32>,
     #[prost(uint32, tag = 3)]
     rows_per_fragment: u32,
-    /// In a result.
+    /// Set only in a result.
     #[prost(bytes, repeated, tag = 4)]
     files: Vec<Vec<u8>>,
-    /// In a plan.
+    /// Set only in a plan.
     #[prost(message, repeated, tag = 5)]
     tasks: Vec<WorkMessage>,
 }

@@ -1,4 +1,4 @@
-//! How much of a table an index covers.
+//! Computes which rows an index covers, and reports its status.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,33 +10,33 @@ use fragmenta_indexes::{Method, Ranking};
 
 use crate::{Derived, Freshness, partition_name};
 
-/// An index as this release can use it at one version.
+/// An index at one table version, with the rows that this release can answer from it.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct IndexCoverage {
     /// The index.
     pub index: Arc<Index>,
-    /// Its method, unless a later release added that.
+    /// The index's method, or `None` if this release does not know it.
     pub method: Option<&'static dyn Method>,
-    /// What it ranks rows by, if it does.
+    /// The analyzer or metric that the index ranks rows by, if any.
     pub ranking: Option<Ranking>,
-    /// Its keys. Their formulas are not compiled.
+    /// The index's keys. Their formulas are not compiled.
     pub keys: Vec<Operand>,
     /// The shape of each key that has an order.
     pub(crate) shapes: Vec<KeyShape>,
-    /// The segments that this release can read. Any other covers nothing.
+    /// The segments that this release can read. Other segments count as covering nothing.
     pub segments: Vec<Arc<Segment>>,
-    /// The live rows that none of those covers.
+    /// The live rows that no readable segment covers.
     pub uncovered: RowSet,
-    /// The number of the other live rows.
+    /// The number of live rows that are covered.
     pub covered_rows: u64,
-    /// The uncovered rows that no segment of another version covers either. The `fast` search mode skips only
-    /// these, so that an upgrade hides no row.
+    /// The uncovered rows that no unreadable segment covers either. The `fast` search mode skips
+    /// only these, so that an upgrade hides no row.
     pub unbuilt: RowSet,
 }
 
 impl IndexCoverage {
-    /// Works it out for an index of `manifest`.
+    /// Computes the coverage of an index of `manifest`.
     pub fn of(manifest: &Manifest, index: &Arc<Index>) -> Self {
         let method = fragmenta_indexes::method(&index.definition.method).ok();
         let is_readable = |segment: &&Arc<Segment>| {
@@ -47,7 +47,8 @@ impl IndexCoverage {
         let segments: Vec<Arc<Segment>> =
             index.segments.iter().filter(is_readable).cloned().collect();
         let covered: Coverage = segments.iter().map(|segment| &segment.coverage).collect();
-        let (live, schema) = (manifest.fragments().live(), manifest.schema());
+        let live = manifest.fragments().live();
+        let schema = manifest.schema();
         let keys = crate::operands(&index.definition, schema).unwrap_or_default();
         let shapes = keys
             .iter()
@@ -70,20 +71,20 @@ impl IndexCoverage {
         }
     }
 
-    /// The uncovered rows that are in its scope, which are those that a refresh builds.
+    /// Returns the uncovered rows in the index's scope, which a refresh would build.
     pub fn stale(&self, manifest: &Manifest) -> RowSet {
         &self.uncovered & &self.index.definition.scope.rows(manifest.fragments())
     }
 
-    /// Whose search mode it has.
+    /// Returns the index's family, which decides the search mode that applies to it.
     pub fn family(&self) -> Family {
         self.index.definition.family()
     }
 
-    /// How current it is in each fragment.
+    /// Counts the index's current and stale rows in each fragment.
     pub fn freshness(&self, manifest: &Manifest) -> Freshness {
-        let (definition, keys) =
-            (&self.index.definition, self.keys.iter().map(ToString::to_string));
+        let definition = &self.index.definition;
+        let keys = self.keys.iter().map(ToString::to_string);
         Freshness {
             kind: Derived::Index,
             name: definition.name.clone(),
@@ -96,7 +97,7 @@ impl IndexCoverage {
         }
     }
 
-    /// Whether a search for `query` of its one key can rule out any row.
+    /// Returns whether searching this single-key index for `query` can rule out rows.
     pub(crate) fn serves(&self, query: &Query) -> bool {
         let reads_alike = !matches!(query, Query::Words(words, _) if self.ranking != Some(Ranking::Text(words.analyzer)));
         reads_alike && self.method.is_some_and(|method| method.serves(query))
@@ -106,13 +107,15 @@ impl IndexCoverage {
         self.method.is_some_and(|method| method.is_sorted()) && self.shapes.len() == self.keys.len()
     }
 
-    /// What `SHOW INDEXES` and `$table_indexes` say of it.
+    /// Returns the status that `SHOW INDEXES` and `$table_indexes` report.
     pub fn status(&self, manifest: &Manifest) -> IndexStatus {
-        let (definition, fragments) = (&self.index.definition, manifest.fragments());
+        let definition = &self.index.definition;
+        let fragments = manifest.fragments();
         let unindexed_fragments = fragments.locate(&self.uncovered).len() as u64;
         let segment = |segment: &Arc<Segment>| {
             let rows = segment.coverage.mask(fragments.live());
-            let (schema, partitions) = (manifest.schema(), || fragments.partitions_of(&rows));
+            let schema = manifest.schema();
+            let partitions = || fragments.partitions_of(&rows);
             let only =
                 (!schema.partition().is_empty()).then(partitions).filter(|all| all.len() == 1);
             SegmentStatus {
@@ -140,7 +143,7 @@ impl IndexCoverage {
     }
 }
 
-/// How `EXPLAIN` names it.
+/// Formats the index as `EXPLAIN` shows it.
 impl fmt::Display for IndexCoverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let definition = &self.index.definition;
@@ -154,42 +157,42 @@ impl fmt::Display for IndexCoverage {
     }
 }
 
-/// An index, and how current it is. Only live rows count.
+/// An index's definition and coverage. All counts are of live rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IndexStatus {
-    /// Its name.
+    /// The index's name.
     pub name: String,
-    /// Its method.
+    /// The name of the index's method.
     pub method: String,
-    /// Its keys.
+    /// The index's keys.
     pub keys: Vec<String>,
-    /// Every option of its method, as a refresh inherits it.
+    /// Every option of the method, with the value that a refresh inherits.
     pub options: Options,
-    /// The fragments whose rows it all covers.
+    /// The number of fragments that are fully covered.
     pub indexed_fragments: u64,
-    /// The rows that it covers.
+    /// The number of covered rows.
     pub indexed_rows: u64,
-    /// The other fragments.
+    /// The number of fragments with an uncovered row.
     pub unindexed_fragments: u64,
-    /// The other rows, which a query scans.
+    /// The number of uncovered rows, which a query scans.
     pub unindexed_rows: u64,
-    /// Those of them that are in its scope, and that a refresh would build.
+    /// The number of uncovered rows in the index's scope, which a refresh would build.
     pub stale_rows: u64,
-    /// Its segments, oldest first.
+    /// The index's segments, oldest first.
     pub segments: Vec<SegmentStatus>,
 }
 
 impl IndexStatus {
-    /// The covered share of the rows, rounded down to two decimals so that 100 means all.
-    /// `None` if the table has no row.
+    /// Returns the percentage of rows that are covered, or `None` for an empty table. It is rounded
+    /// down to two decimals, so 100 means every row.
     pub fn indexed_percent(&self) -> Option<f64> {
         let hundredths = (u128::from(self.indexed_rows) * 10_000)
             .checked_div((self.indexed_rows + self.unindexed_rows).into())?;
         Some(hundredths as f64 / 100.0)
     }
 
-    /// The size of its files.
+    /// Returns the total size of the segments' files.
     pub fn size_bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.size_bytes).sum()
     }
@@ -199,18 +202,19 @@ impl IndexStatus {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SegmentStatus {
-    /// Its file, relative to the table's folder.
+    /// The segment's file, relative to the table's folder.
     pub file_name: String,
-    /// The external path that this folder is under, if it is not the database.
+    /// The external path that holds the file, or `None` if it is inside the database.
     pub location: Option<String>,
-    /// The partition of its rows, as [`Partitions`](crate::Partitions) reads it, if they all have the same.
+    /// The partition of the segment's rows in the syntax of [`Partitions`](crate::Partitions), if
+    /// they are all in one.
     pub partition: Option<String>,
-    /// The size of that file.
+    /// The size of the segment's file.
     pub size_bytes: u64,
-    /// The live rows that it covers.
+    /// The number of live rows that the segment covers.
     pub rows: u64,
-    /// The first and last of those.
+    /// The first and last live row that the segment covers.
     pub row_range: Option<(RowId, RowId)>,
-    /// The options that it was built with.
+    /// The options that the segment was built with.
     pub options: Options,
 }

@@ -1,9 +1,9 @@
-//! How current something is that is derived from a table's rows.
+//! Counts the current and stale rows of an index or a computed column.
 
 use fragmenta_coverage::RowSet;
 use fragmenta_format::Manifest;
 
-/// What is derived.
+/// A kind of data that is derived from a table's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Derived {
@@ -13,15 +13,15 @@ pub enum Derived {
     Index,
 }
 
-/// Some live rows, by how current they are.
+/// Numbers of live rows, by whether they are covered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Share {
-    /// Those that are covered.
+    /// The rows that are covered.
     pub current: u64,
-    /// Those that a refresh would cover.
+    /// The rows that a refresh would cover.
     pub stale: u64,
-    /// Those in partitions outside the scope, which are neither.
+    /// The rows in partitions outside an index's scope, which are neither current nor stale.
     pub outside: u64,
 }
 
@@ -35,22 +35,23 @@ impl std::iter::Sum for Share {
     }
 }
 
-/// How current one derived thing is, fragment by fragment.
+/// The current and stale rows of one index or computed column, fragment by fragment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Freshness {
-    /// Its kind.
+    /// Whether this is an index or a column.
     pub kind: Derived,
-    /// Its name.
+    /// The name of the index or column.
     pub name: String,
-    /// What it is, in a few words.
+    /// A short description of its definition.
     pub definition: String,
-    /// Each fragment's rows, in the table's order.
+    /// The counts for each fragment, in the table's order.
     pub fragments: Vec<Share>,
 }
 
 impl Freshness {
-    /// `stale` are among the `uncovered` rows of `manifest`.
+    /// Counts the rows of each fragment. `stale` must be a subset of `uncovered`, and both must be
+    /// live.
     pub(crate) fn shares(manifest: &Manifest, uncovered: &RowSet, stale: &RowSet) -> Vec<Share> {
         let shares = manifest.fragments().iter().map(|fragment| {
             let [uncovered, stale] =
@@ -60,7 +61,7 @@ impl Freshness {
         shares.collect()
     }
 
-    /// The rows of the whole table.
+    /// Returns the counts for the whole table.
     pub fn rows(&self) -> Share {
         self.fragments.iter().copied().sum()
     }

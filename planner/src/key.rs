@@ -1,4 +1,5 @@
-//! An index's keys: as users name them, and as the manifest stores them.
+//! Converts an index's keys between column names, which users write, and field ids, which the
+//! manifest stores.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use fragmenta_filter::{Formula, Operand};
 use fragmenta_format::{Error, IndexDefinition, IndexKey, Result, Schema, StoredExpression};
 use fragmenta_indexes::{Method, methods};
 
-/// The keys of an index, under the names that its columns have in `schema`. Formulas are not compiled.
+/// Returns an index's keys, with the names that their columns have in `schema`. Formulas are not
+/// compiled.
 pub fn operands(definition: &IndexDefinition, schema: &Schema) -> Result<Vec<Operand>> {
     let keys = definition.keys.iter().map(|key| operand(key, schema)).collect::<Option<_>>();
     keys.ok_or_else(|| Error::unsupported(format!("the key of index '{}'", definition.name)))
@@ -28,7 +30,7 @@ fn operand(key: &IndexKey, schema: &Schema) -> Option<Operand> {
     })
 }
 
-/// `keys` as they are stored, if `method` can index them.
+/// Converts `keys` to their stored form. It fails if `method` cannot index them.
 pub(crate) fn checked(
     method: &dyn Method,
     keys: &[Operand],

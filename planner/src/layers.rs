@@ -1,37 +1,42 @@
-//! Which rows a writer puts in one layer, and which layers it folds.
+//! Decides which rows of an update share a layer, and when a fragment's layers are folded into one.
 
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Fragment, Layer};
 
-/// A writer folds a fragment's small layers rather than stack more than this many.
+/// The number of small layers at which a writer folds them, because every read of the fragment
+/// opens each layer.
 const MAX_SMALL_LAYERS: usize = 8;
 
-/// A layer of fewer rows is always worth folding, and may be shared by neighbouring fragments.
+/// A layer with fewer rows is small: it is always worth folding, and adjacent fragments may share
+/// it.
 const SMALL_LAYER_ROWS: u32 = 4096;
+/// The maximum number of fragments that share one layer.
 const SHARING_FRAGMENTS: usize = 64;
 
-/// The rows of each layer that is to hold new cells for the `located` rows, and how many fragments share it.
-/// They do while it is small, so that a scattered write makes few files.
+/// Groups the `located` rows of a write into layers. Returns each layer's rows and the number of
+/// fragments that share it. Fragments share a layer while it is small, so that a scattered write
+/// makes few files.
 pub fn group_into_layers(mut located: &[(&Arc<Fragment>, RowSet)]) -> Vec<(RowSet, usize)> {
     let mut layers = Vec::new();
     while !located.is_empty() {
-        let totals = located.iter().take(SHARING_FRAGMENTS).scan(0, |total, (_, own)| {
-            *total += own.len();
+        let totals = located.iter().take(SHARING_FRAGMENTS).scan(0, |total, (_, rows)| {
+            *total += rows.len();
             Some(*total)
         });
         let (sharing, later) = located
             .split_at(totals.take_while(|total| *total <= SMALL_LAYER_ROWS.into()).count().max(1));
-        layers.push((sharing.iter().map(|(_, own)| own).collect(), sharing.len()));
+        layers.push((sharing.iter().map(|(_, rows)| rows).collect(), sharing.len()));
         located = later;
     }
     layers
 }
 
-/// The layers that a writer should fold into one before it adds another to `fragment`, if any.
+/// Returns the layers that a writer should fold into one before it adds another to `fragment`.
 ///
-/// Large layers that lie side by side, as the tasks of a column's refresh leave them, are no stack.
+/// Large layers are folded only if they overlap. The tasks of a column refresh leave disjoint ones,
+/// which are kept.
 pub fn layers_to_fold(fragment: &Fragment) -> Vec<&Arc<Layer>> {
     if fragment.layers.len() <= MAX_SMALL_LAYERS {
         return Vec::new();

@@ -1,12 +1,4 @@
-//! Plans: what to build, and how to answer a filter.
-//!
-//! Every function here is pure. It takes a manifest and gives a plan, and does no I/O, so each
-//! decision that the engine carries out can be tested without a table.
-//!
-//! ```
-//! // Five fragments in two tasks: neighbours stay together, and the larger task is as small as it can be.
-//! assert_eq!(fragmenta_planner::balance(&[4, 1, 1, 1, 1], 2), [0..1, 1..5]);
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod access;
 mod balance;
@@ -20,6 +12,7 @@ mod layers;
 mod maintenance;
 mod merge;
 mod order;
+mod origin;
 mod partition;
 mod purge;
 mod search;
@@ -35,12 +28,13 @@ pub use compaction::{CompactionOptions, CompactionPlan, CompactionResult, Compac
 pub use computed::{ColumnPlan, ColumnResult, ColumnTask, Computation, Staleness};
 pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
 pub use freshness::{Derived, Freshness, Share};
-pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, Origin};
+pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask};
 pub use key::operands;
 pub use layers::{group_into_layers, layers_to_fold};
 pub use maintenance::{MaintenanceKind, due_maintenance};
 pub use merge::{MergeResult, MergeTask};
 pub use order::{Order, OrderedIndex};
+pub use origin::Origin;
 pub use partition::{PartitionMap, Partitions, Pruned, partition_name};
 pub use purge::Purge;
 pub use search::{Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery, VectorQuery};

@@ -1,4 +1,4 @@
-//! What upkeep is due, and why.
+//! Works out which maintenance a table is due for, and why.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,13 +9,14 @@ use fragmenta_format::{Addressing, Fragment, Generator, Manifest, Segment, count
 use crate::merge::{Weight, due_among};
 use crate::{CompactionOptions, IndexCoverage, Staleness};
 
-/// A kind of upkeep. They are done in this order, in which none undoes an earlier one.
+/// A kind of maintenance. Jobs run in the order of these variants, so that none undoes an earlier
+/// one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum MaintenanceKind {
     /// Bringing a materialized view up to date with its sources.
     RefreshView,
-    /// Rewriting small or untidy fragments.
+    /// Rewriting fragments that are small or have many changes.
     Compact,
     /// Computing the stale rows of this column.
     RefreshColumn(String),
@@ -43,8 +44,12 @@ impl fmt::Display for MaintenanceKind {
     }
 }
 
-/// All that a manifest alone shows to be due, in order, with the reasons. It foresees what each step
-/// makes due in turn. A column is left out unless whoever does the work `knows` its generator.
+/// Returns the maintenance that the manifest shows to be due, in order and with a reason for each
+/// job.
+///
+/// It includes the jobs that earlier ones will make necessary, such as an index refresh after a
+/// column refresh. `knows` tells which generators the caller can run, and other columns are left
+/// out.
 pub fn due_maintenance(
     manifest: &Manifest,
     knows: &dyn Fn(&Generator) -> bool,
@@ -52,44 +57,48 @@ pub fn due_maintenance(
     let groups = CompactionOptions::size_tiered().groups(manifest);
     let sources: Vec<&Arc<Fragment>> =
         groups.iter().flat_map(|(group, _)| group).copied().collect();
-    let (moved, mut due) = (Fragment::live_in(sources.iter().copied()), Vec::new());
+    let moved = Fragment::live_in(sources.iter().copied());
+    let mut due = Vec::new();
     if !sources.is_empty() {
-        let (fragments, rows) = (counted(sources.len(), "fragment"), counted(moved.len(), "row"));
+        let fragments = counted(sources.len(), "fragment");
+        let rows = counted(moved.len(), "row");
         due.push((
             MaintenanceKind::Compact,
             format!("small or much changed: {fragments} of {rows}"),
         ));
     }
     let columns = Staleness::refreshable(manifest, knows);
-    due.extend(columns.iter().map(|own| {
+    due.extend(columns.iter().map(|staleness| {
         (
-            MaintenanceKind::RefreshColumn(own.name.clone()),
-            format!("stale: {}", counted(own.stale.len(), "row")),
+            MaintenanceKind::RefreshColumn(staleness.name.clone()),
+            format!("stale: {}", counted(staleness.stale.len(), "row")),
         )
     }));
     let before_indexes = due.len();
     for index in manifest.indexes() {
         let coverage = IndexCoverage::of(manifest, index);
         if coverage.method.is_some() {
-            let keys = columns
-                .iter()
-                .filter(|own| index.definition.fields().any(|key| key == own.column.field));
+            let keys = columns.iter().filter(|staleness| {
+                index.definition.fields().any(|key| key == staleness.column.field)
+            });
             let is_moved = index.definition.addressing == Addressing::Address;
-            let lost = keys.map(|own| &own.stale).chain(is_moved.then_some(&moved)).collect();
-            due.extend(index_upkeep(manifest, &coverage, &lost));
+            let lost =
+                keys.map(|staleness| &staleness.stale).chain(is_moved.then_some(&moved)).collect();
+            due.extend(index_maintenance(manifest, &coverage, &lost));
         }
     }
     due[before_indexes..].sort();
     due
 }
 
-/// What is due for an index, once the `lost` rows have left its coverage.
-fn index_upkeep(
+/// Returns the jobs that are due for an index once the `lost` rows have left its coverage.
+fn index_maintenance(
     manifest: &Manifest,
     index: &IndexCoverage,
     lost: &RowSet,
 ) -> Vec<(MaintenanceKind, String)> {
-    let (definition, kept) = (&index.index.definition, manifest.fragments().live() - lost);
+    let definition = &index.index.definition;
+    let kept = manifest.fragments().live() - lost;
     let stale = &(&index.uncovered | lost) & &definition.scope.rows(manifest.fragments());
     let remains = |segment: &&Arc<Segment>| !segment.coverage.rows().is_subset(lost);
     let mut weights: Vec<Weight> =

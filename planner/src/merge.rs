@@ -14,24 +14,24 @@ use crate::tiers::tiers;
 use crate::wire::{OriginMessage, Wire, portable};
 use crate::{IndexCoverage, Origin};
 
-/// Maintenance waits for so many small segments.
+/// The minimum number of small segments that maintenance merges.
 const TIER_SEGMENTS: usize = 3;
 
-/// The work of merging some segments into one. It is a plan of one task.
+/// A task that merges segments of an index. A merge is always planned as a single task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MergeTask {
-    /// Its identity.
+    /// The plan's identity.
     pub origin: Origin,
     /// The index.
     pub index: IndexId,
-    /// Its name.
+    /// The index's name.
     pub name: String,
     /// The file names of the segments.
     pub inputs: Vec<String>,
 }
 
-/// What a merge has written. No reader sees it until it is committed.
+/// The segments that a merge has written. No reader sees them until they are committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MergeResult {
@@ -42,8 +42,10 @@ pub struct MergeResult {
 }
 
 impl MergeTask {
-    /// Plans to merge the `newest` segments of an index, or all. `None` if that would gain nothing:
-    /// one segment alone, or the ranges of one order, are rewritten only to drop their dead entries.
+    /// Plans to merge the `newest` segments of an index, or all of them.
+    ///
+    /// Returns `None` if that would gain nothing. A single segment, or segments that already form
+    /// sorted ranges, are rewritten only if they have dead entries.
     pub fn new(
         origin: Origin,
         manifest: &Manifest,
@@ -73,7 +75,7 @@ impl MergeTask {
             .collect();
         let inputs = due_among(&weights, manifest, &index.definition);
         Ok((!inputs.is_empty())
-            .then(|| Self::of(origin, &index, inputs.iter().map(|at| &segments[*at]))))
+            .then(|| Self::of(origin, &index, inputs.iter().map(|position| &segments[*position]))))
     }
 
     fn of<'a>(
@@ -89,13 +91,13 @@ impl MergeTask {
         }
     }
 
-    /// What running it gave.
+    /// Returns the task's result, given the segments that it wrote.
     pub fn result(&self, merged: Vec<Segment>) -> MergeResult {
         MergeResult { task: self.clone(), merged }
     }
 }
 
-/// The rows that a segment answers for, and those that it has entries for.
+/// The size of a segment: the live rows that it covers, and the rows that it has entries for.
 #[derive(Clone, Copy)]
 pub(crate) struct Weight {
     pub(crate) live: u64,
@@ -108,8 +110,8 @@ impl Weight {
     }
 }
 
-/// Which of an index's segments to merge next: a tier of small ones, as far as it fits into a segment
-/// of the size that a build makes, or else one that is mostly dead.
+/// Returns the positions of the segments to merge next. That is a tier of small segments, cut to
+/// fit into one full segment. Without a tier, it is a single segment whose entries are mostly dead.
 pub(crate) fn due_among(
     weights: &[Weight],
     manifest: &Manifest,
@@ -118,9 +120,9 @@ pub(crate) fn due_among(
     let asked = || manifest.engine_properties().sizing(&index.method).rows;
     let full = rows_per_range(&index.options).map(u64::from).or_else(asked).unwrap_or(SEGMENT_ROWS);
     let mut small: Vec<usize> =
-        (0..weights.len()).filter(|at| 2 * weights[*at].live <= full).collect();
-    small.sort_by_key(|at| weights[*at].live);
-    let sizes: Vec<u64> = small.iter().map(|at| weights[*at].live).collect();
+        (0..weights.len()).filter(|position| 2 * weights[*position].live <= full).collect();
+    small.sort_by_key(|position| weights[*position].live);
+    let sizes: Vec<u64> = small.iter().map(|position| weights[*position].live).collect();
     let Some(tier) = tiers(&sizes, TIER_SEGMENTS).into_iter().next() else {
         return weights
             .iter()
@@ -128,14 +130,15 @@ pub(crate) fn due_among(
             .into_iter()
             .collect();
     };
-    let fitting = small[tier].iter().scan(0, |total, at| {
-        *total += weights[*at].live;
-        (*total <= full).then_some(*at)
+    let fitting = small[tier].iter().scan(0, |total, position| {
+        *total += weights[*position].live;
+        (*total <= full).then_some(*position)
     });
     fitting.collect()
 }
 
-/// Whether `segments` are as a build in ranges of so many rows leaves them.
+/// Returns whether `segments` are consecutive key ranges of `rows` rows each, as a range build
+/// leaves them.
 fn are_ranges(segments: &[Arc<Segment>], rows: u32) -> bool {
     segments.windows(2).all(|pair| match (&pair[0].bounds, &pair[1].bounds) {
         (Some(before), Some(after)) => {

@@ -1,4 +1,4 @@
-//! Which index knows where an order starts.
+//! Sort orders, and the choice of an index that can find the first rows of one.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,13 +8,13 @@ use fragmenta_filter::{KeySet, KeyShape, Operand, tuple_part};
 use crate::IndexCoverage;
 use crate::access::{AccessPath, keys_for};
 
-/// One thing to sort by. As in SQL, NULL counts as the highest value unless it is told where to go.
+/// One key of an `ORDER BY`. By default NULL sorts as the highest value.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Order {
-    /// What is compared.
+    /// The value to sort by.
     pub operand: Operand,
-    /// Whether the lowest comes first.
+    /// Whether the lowest value comes first.
     pub is_ascending: bool,
     /// Whether NULL comes first.
     pub nulls_first: bool,
@@ -31,7 +31,7 @@ impl Order {
         Self { operand: operand.into(), is_ascending: false, nulls_first: true }
     }
 
-    /// `NULLS FIRST`, or else `NULLS LAST`.
+    /// Chooses `NULLS FIRST` with true, and `NULLS LAST` with false.
     #[must_use]
     pub fn nulls_first(self, nulls_first: bool) -> Self {
         Self { nulls_first, ..self }
@@ -40,15 +40,14 @@ impl Order {
 
 impl fmt::Display for Order {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (way, nulls) = (
-            if self.is_ascending { "ASC" } else { "DESC" },
-            if self.nulls_first { "FIRST" } else { "LAST" },
-        );
+        let way = if self.is_ascending { "ASC" } else { "DESC" };
+        let nulls = if self.nulls_first { "FIRST" } else { "LAST" };
         write!(f, "{} {way} NULLS {nulls}", self.operand)
     }
 }
 
-/// An index whose entries are in the order of an operand, once the keys before that are pinned.
+/// A sorted index that yields rows in the order of an operand. If the operand is not its first key,
+/// the filter pins each earlier key to one value.
 #[derive(Clone, Debug)]
 pub struct OrderedIndex {
     /// The index.
@@ -60,7 +59,8 @@ pub struct OrderedIndex {
 }
 
 impl OrderedIndex {
-    /// The one of `indexes` that covers the most, among those that give the rows of `path` in order of `operand`.
+    /// Chooses the index with the fewest uncovered rows, among those that yield the rows of `path`
+    /// in the order of `operand`.
     pub fn choose(
         operand: &Operand,
         path: Option<&AccessPath>,
@@ -86,7 +86,7 @@ impl OrderedIndex {
             .min_by_key(|found| (found.index.uncovered.len(), usize::MAX - found.pinned.len()))
     }
 
-    /// The index's own keys for the rows in which the operand is among `keys`.
+    /// Returns the index entries of the rows whose operand is in `keys` and passes the filter.
     pub fn entries(&self, keys: &KeySet) -> KeySet {
         let keys = KeySet::intersection(vec![keys.clone(), self.passing.clone()]);
         match &self.index.shapes[..] {
@@ -98,7 +98,7 @@ impl OrderedIndex {
         }
     }
 
-    /// The operand's key in one of the index's own.
+    /// Extracts the operand's key from an index entry.
     pub fn key_in(&self, entry: Vec<u8>) -> Option<Vec<u8>> {
         match &self.index.shapes[..] {
             [_] => Some(entry),

@@ -10,7 +10,8 @@ use fragmenta_format::{
 
 use crate::{CompactionPlan, Origin};
 
-/// Tells the files that may stay from those that hold something which was dead at one version of a table.
+/// Identifies the files that hold data which was already deleted or overwritten at one version of a
+/// table.
 #[derive(Debug)]
 pub struct Purge {
     version: Version,
@@ -19,14 +20,15 @@ pub struct Purge {
 }
 
 impl Purge {
-    /// Plans to erase all that is not current in `manifest`.
+    /// Plans to erase all data that is not current in `manifest`.
     pub fn new(manifest: &Manifest) -> Self {
         let mut dead_cells: HashMap<&String, u64> = HashMap::new();
         for fragment in manifest.fragments().iter() {
-            // For each field, the rows whose cell no higher layer has given.
+            // For each field, the live rows whose cell is in no higher layer.
             let mut open: BTreeMap<FieldId, RowSet> = BTreeMap::new();
             for layer in fragment.layers.iter().rev() {
-                let (data, rows) = (&layer.data, layer.effective_rows());
+                let data = &layer.data;
+                let rows = layer.effective_rows();
                 let cells = u64::from(data.rows) * data.fields.len() as u64;
                 let dead = dead_cells.entry(&data.file.name).or_insert(cells);
                 for field in data.fields.iter().filter(|id| manifest.schema().by_id(**id).is_some())
@@ -47,48 +49,52 @@ impl Purge {
         Self { version: manifest.version(), clean }
     }
 
-    /// Whether `file` must go. A writer that has read the purge's version copies nothing that was dead by then.
+    /// Returns whether `file` must be erased. A file whose writer read the purge's version or a
+    /// later one may stay, because that writer copied no dead data.
     pub fn erases(&self, file: &FileRef) -> bool {
         !self.clean.contains(&file.name)
             && FileKind::version_in(&file.name).is_none_or(|read| read < self.version)
     }
 
-    /// The fragments of `head` that have a layer which must go.
+    /// Returns the fragments of `head` that have a layer which must be erased.
     pub fn fragments<'a>(&'a self, head: &'a Manifest) -> impl Iterator<Item = &'a Arc<Fragment>> {
         let all = head.fragments().iter();
         all.filter(|fragment| fragment.layers.iter().any(|layer| self.erases(&layer.data.file)))
     }
 
-    /// Rewrites each of those fragments by itself.
+    /// Plans to rewrite each of the [`fragments`](Self::fragments) separately.
     pub fn compaction(&self, origin: Origin, head: &Manifest) -> CompactionPlan {
         CompactionPlan::per_fragment(origin, self.fragments(head))
     }
 
-    /// The file names of the segments of `index` that must go.
+    /// Returns the file names of the segments of `index` that must be erased.
     pub fn segments(&self, index: &Index) -> Vec<String> {
         let files = index.segments.iter().map(|segment| &segment.file);
         files.filter(|file| self.erases(file)).map(|file| file.name.clone()).collect()
     }
 
-    /// The partitions that the scope of `index` names, and in which `head` has no row.
+    /// Returns the partitions that the scope of `index` names and that have no row in `head`.
     pub fn empty_partitions(head: &Manifest, index: &Index) -> BTreeSet<Partition> {
         let (Scope::Only(named) | Scope::AllBut(named)) = &index.definition.scope;
         named - &head.fragments().partitions_of(head.fragments().live())
     }
 
-    /// The rows of a `tagged` version whose cells may differ from those in `head`, the purge's version.
-    /// `None` if the tagged version surely holds something that is not current in `head`.
+    /// Returns the rows of a `tagged` version whose cells may differ from those in `head`, the
+    /// purge's version. Returns `None` if the tagged version certainly holds data that is not
+    /// current in `head`.
     pub fn rows_to_compare(&self, head: &Manifest, tagged: &Manifest) -> Option<RowSet> {
-        let own = Self::new(tagged);
+        let tagged_purge = Self::new(tagged);
         let is_shared = |fragment: &&Arc<Fragment>| {
             fragment.layers.iter().all(|layer| self.clean.contains(&layer.data.file.name))
         };
         let others: Vec<&Arc<Fragment>> =
-            tagged.fragments().iter().filter(|own| !is_shared(own)).collect();
+            tagged.fragments().iter().filter(|fragment| !is_shared(fragment)).collect();
         let rows = Fragment::live_in(others.iter().copied());
-        let mut fields =
-            others.iter().flat_map(|own| &own.layers).flat_map(|layer| &layer.data.fields);
-        let may_be_current = tagged.files().all(|file| own.clean.contains(&file.name))
+        let mut fields = others
+            .iter()
+            .flat_map(|fragment| &fragment.layers)
+            .flat_map(|layer| &layer.data.fields);
+        let may_be_current = tagged.files().all(|file| tagged_purge.clean.contains(&file.name))
             && rows.is_subset(head.fragments().live())
             && fields.all(|id| head.schema().by_id(*id).is_some());
         may_be_current.then_some(rows)

@@ -6,18 +6,18 @@ use prost::Message;
 use crate::Origin;
 use crate::wire::{OriginMessage, Wire, portable};
 
-/// The files of some fragments to be. No reader sees them until they are committed.
+/// Data files that become fragments when they are committed. No reader sees them until then.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StagedRows {
-    /// The version that their writer read.
+    /// The table, the version that the writer read, and the transaction id to commit under.
     pub origin: Origin,
     /// Each file, and the partition of its rows.
     pub files: Vec<(Partition, DataFile)>,
 }
 
 impl StagedRows {
-    /// Some files.
+    /// Pairs written files with their origin.
     pub fn new(origin: Origin, files: Vec<(Partition, DataFile)>) -> Self {
         Self { origin, files }
     }

@@ -1,4 +1,4 @@
-//! Any task, with what a worker needs to find its table.
+//! A task of any kind, in the form that is sent to a worker.
 
 use fragmenta_format::{FormatError, Generator, TableName};
 use prost::Message;
@@ -6,7 +6,7 @@ use prost::Message;
 use crate::wire::{Wire, portable};
 use crate::{ColumnTask, CompactionTask, IndexTask, MergeTask};
 
-/// The kinds of work that can be done elsewhere.
+/// The kinds of work that another process can do.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Work {
@@ -20,25 +20,25 @@ pub enum Work {
     Column(ColumnTask),
 }
 
-/// Work on one table of a database. It has no address of that database, and no credential.
+/// Work on one table. It holds neither the database's address nor any credential.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Task {
     /// The table.
     pub table: TableName,
-    /// The memory that it may take, in bytes.
+    /// The task's memory limit, in bytes.
     pub memory_limit: u64,
-    /// What is to be done.
+    /// The work to do.
     pub work: Work,
 }
 
 impl Task {
-    /// A task.
+    /// Creates a task.
     pub fn new(table: TableName, memory_limit: u64, work: Work) -> Self {
         Self { table, memory_limit, work }
     }
 
-    /// The name and version of the function that its worker must have, if it needs one.
+    /// Returns the name and version of the function that the worker must have registered, if any.
     pub fn function(&self) -> Option<(&str, u32)> {
         match &self.work {
             Work::Column(task)

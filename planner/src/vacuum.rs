@@ -1,14 +1,18 @@
-//! Plans for a vacuum: how far its floors rise, and which files go.
+//! Plans a vacuum, by deciding how far the table's floors rise.
 
 use std::time::Duration;
 
 use fragmenta_format::{Error, Floors, Manifest, Result, Stamp, Timestamp, Version};
 
-/// The files of an unfinished write are kept at least so long, however short the retention.
+/// The minimum time for which the files of an unfinished write are kept, so that a short retention
+/// does not abort running writes.
 const LONGEST_WRITE: Duration = Duration::from_hours(24);
 
-/// What a vacuum keeps. By default that is every tagged version, the versions that a materialized view still needs, and
-/// all that was current within the table's retention. That is its property `history.retention`, or else 7 days.
+/// Options that decide what a vacuum removes.
+///
+/// By default it keeps every tagged version, the versions that a materialized view still needs, and
+/// every version that was current within the table's retention. The retention is the property
+/// `history.retention`, or else 7 days.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct VacuumOptions {
@@ -22,10 +26,10 @@ pub struct VacuumOptions {
     /// Erases deleted rows, old values and dropped columns from every file, in the materialized views over the table too.
     /// That removes every old version and unfinished write. It is refused while a tag holds such data.
     pub purge: bool,
-    /// Only counts.
+    /// Reports what would be removed, and removes nothing.
     pub dry_run: bool,
-    /// The fewest entries to keep in the log, 1,000 by default. A writer that stalls for more
-    /// commits than this cannot learn its outcome.
+    /// The minimum number of edits to keep in the table's log, 1,000 by default. A writer that
+    /// stalls for more commits than this cannot learn its outcome.
     pub log_entries: u64,
 }
 
@@ -54,17 +58,18 @@ pub struct RetentionPolicy {
 }
 
 impl RetentionPolicy {
-    /// Whether what was replaced or dropped at `time` has been kept for long enough.
+    /// Returns whether something that was replaced or dropped at `time` is past the retention.
     pub fn has_expired(&self, time: Timestamp) -> bool {
         time <= self.ago(self.retention)
     }
 
-    /// The age at which an uncommitted file counts as abandoned.
+    /// Returns the age at which an uncommitted file counts as abandoned.
     pub fn abandoned_after(&self) -> Duration {
         self.retention.max(LONGEST_WRITE)
     }
 
-    /// Writers that read a version below this one have run for so long that they count as dead.
+    /// Returns the writer floor. A writer that read an earlier version has run for so long that it
+    /// is presumed dead.
     pub fn abandoned_below(&self, history: &[Stamp]) -> Version {
         current_at(history, self.ago(self.abandoned_after()))
     }
@@ -81,7 +86,7 @@ fn current_at(history: &[Stamp], time: Timestamp) -> Version {
 }
 
 impl VacuumOptions {
-    /// Whether the caller chose the versions to remove, in the place of the retention.
+    /// Returns whether the options choose the versions to remove, overriding the retention.
     pub fn chooses_versions(&self) -> bool {
         self.before_version.is_some() || self.before_timestamp.is_some()
     }
@@ -96,15 +101,16 @@ impl VacuumOptions {
         Ok(())
     }
 
-    /// The floors to commit after `head`, given the commits in the log.
-    pub fn floors(&self, head: &Manifest, history: &[Stamp], keeping: &RetentionPolicy) -> Floors {
-        let by_age = current_at(history, keeping.ago(keeping.retention));
-        let by_default = keeping.needed_by_views.map_or(by_age, |needed| needed.min(by_age));
+    /// Returns the floors to commit after `head`. `history` holds the stamps of the commits in the
+    /// log.
+    pub fn floors(&self, head: &Manifest, history: &[Stamp], policy: &RetentionPolicy) -> Floors {
+        let by_age = current_at(history, policy.ago(policy.retention));
+        let by_default = policy.needed_by_views.map_or(by_age, |needed| needed.min(by_age));
         let by_time = self.before_timestamp.map(|time| current_at(history, time));
         let version = self.before_version.into_iter().chain(by_time).min().unwrap_or(by_default);
         let writer = match self.delete_unverified {
             true => head.version().next(),
-            false => keeping.abandoned_below(history),
+            false => policy.abandoned_below(history),
         };
         Floors {
             version: version.min(head.version()).max(head.floors().version),

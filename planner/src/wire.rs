@@ -1,4 +1,5 @@
-//! What the bytes of all plans, tasks and results share.
+//! The serialization that all plans, tasks and results share: a protobuf message in a checksummed
+//! envelope.
 
 use fragmenta_format::{FormatError, Record, TableId, TransactionId, Version};
 use prost::Message;
@@ -15,7 +16,7 @@ pub(crate) struct OriginMessage {
     transaction: Vec<u8>,
 }
 
-/// A type and its message.
+/// Converts a type to and from its protobuf message.
 pub(crate) trait Wire: Sized {
     type Message: Message + Default;
 
@@ -44,11 +45,12 @@ impl Wire for Origin {
     }
 }
 
-/// Gives each type `to_bytes` and `from_bytes`.
+/// Implements `to_bytes` and `from_bytes` for each type, given its magic bytes and its name in
+/// errors.
 macro_rules! portable {
     ($($name:ident => $magic:literal, $what:literal;)*) => {$(
         impl $name {
-            /// Checksummed bytes that another process can read.
+            /// Returns checksummed bytes that another process can read.
             pub fn to_bytes(&self) -> Vec<u8> {
                 fragmenta_format::seal($magic, &self.to_wire().encode_to_vec())
             }

@@ -23,37 +23,41 @@ enum Kind {
     Insert,
 }
 
-/// The rows that differ between two versions, in the later one's columns and then [`CHANGE_TYPE`]:
-/// `delete`, `update_preimage`, `update_postimage` or `insert`. They are read as they are asked for.
+/// An iterator over the rows that differ between two versions, which it reads lazily.
+///
+/// A batch has the later version's columns and then [`CHANGE_TYPE`], which is `delete`,
+/// `update_preimage`, `update_postimage` or `insert`.
 #[derive(Clone, Debug)]
 pub struct Changes {
     old: Arc<Reader>,
     new: Arc<Reader>,
     schema: SchemaRef,
     warnings: Vec<Warning>,
-    /// The most bytes in one image of some rows.
-    piece_bytes: u64,
+    /// The maximum size of one batch of old or new rows.
+    chunk_bytes: u64,
     fragments: std::vec::IntoIter<(Kind, Arc<Fragment>, RowSet)>,
-    /// What is left of the fragment that is being read.
-    pieces: (Kind, std::vec::IntoIter<Chunk>),
+    /// The unread chunks of the current fragment.
+    chunks: (Kind, std::vec::IntoIter<Chunk>),
     ready: VecDeque<RecordBatch>,
 }
 
 impl Changes {
-    /// `edits` are those between the two. Without them, any row that is in both may have changed. It holds about
-    /// `held_bytes` of rows at a time.
+    /// Compares two versions, holding about `held_bytes` of rows in memory at a time. `edits` are
+    /// the edits between them. Without the edits, every row that is in both versions is compared.
     pub fn new(
         old: Arc<Reader>,
         new: Arc<Reader>,
         edits: Option<&[Edit]>,
         held_bytes: u64,
     ) -> Self {
-        let (before, after) = (old.manifest.fragments().live(), new.manifest.fragments().live());
+        let before = old.manifest.fragments().live();
+        let after = new.manifest.fragments().live();
         let mut maybe_updated = before & after;
         if let Some(updated) = edits.and_then(|edits| RowChanges::of(edits).updated()) {
             maybe_updated &= &updated;
         }
-        let (mut fragments, mut stale) = (Vec::new(), StaleCells::default());
+        let mut fragments = Vec::new();
+        let mut stale = StaleCells::default();
         for (kind, reader, rows) in [
             (Kind::Delete, &old, before - after),
             (Kind::Update, &new, maybe_updated),
@@ -79,38 +83,41 @@ impl Changes {
             new,
             schema,
             warnings: stale.warnings(),
-            piece_bytes: held_bytes / 4,
+            chunk_bytes: held_bytes / 4,
             fragments: fragments.into_iter(),
-            pieces: (Kind::Delete, Vec::new().into_iter()),
+            chunks: (Kind::Delete, Vec::new().into_iter()),
             ready: VecDeque::new(),
         }
     }
 
-    /// The stale cells of computed columns in the rows that came, went or were written.
+    /// Returns warnings about stale computed cells in the inserted, deleted and written rows.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
 
-    /// About how many bytes a row takes in memory, in the version whose rows are wider.
+    /// Returns the approximate size of a row in memory, in the version whose rows are wider.
     pub fn row_bytes(&self) -> u64 {
         let bytes = |reader: &Reader| reader.manifest.fragments().row_bytes();
         bytes(&self.old).max(bytes(&self.new))
     }
 
-    /// The schema of the batches.
+    /// Returns the schema of the batches.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
-    /// `rows` as `reader` has them. A column that it lacks is NULL.
+    /// Reads `rows` from the version of `reader`. A column that this version lacks is NULL.
     fn image(&self, reader: &Arc<Reader>, rows: &RowSet, change: &str) -> Result<RecordBatch> {
-        let (wanted, own) = (self.new.manifest.schema(), reader.manifest.schema());
+        let wanted = self.new.manifest.schema();
+        let stored = reader.manifest.schema();
         let columns =
-            wanted.ids().iter().filter_map(|id| Some(Column::stored(*id, own.by_id(*id)?)));
-        let (found, count) = (reader.read_rows(rows, columns.collect())?, rows.len() as usize);
+            wanted.ids().iter().filter_map(|id| Some(Column::stored(*id, stored.by_id(*id)?)));
+        let found = reader.read_rows(rows, columns.collect())?;
+        let count = rows.len() as usize;
         let mut found = found.columns().iter().cloned();
         let array = |(id, field): (_, &Arc<Field>)| {
-            own.by_id(id)
+            stored
+                .by_id(id)
                 .and_then(|_| found.next())
                 .unwrap_or_else(|| new_null_array(field.data_type(), count))
         };
@@ -143,30 +150,32 @@ impl Changes {
         )?)
     }
 
-    /// The next piece, which stays in `pieces`.
-    fn peek_piece(&mut self) -> Option<&Chunk> {
-        while self.pieces.1.as_slice().is_empty() {
+    /// Returns the next chunk without consuming it.
+    fn peek_chunk(&mut self) -> Option<&Chunk> {
+        while self.chunks.1.as_slice().is_empty() {
             let (kind, fragment, rows) = self.fragments.next()?;
             let files = if let Kind::Delete = kind { &self.old.files } else { &self.new.files };
-            self.pieces =
-                (kind, Chunk::cut_within(self.piece_bytes, files, &fragment, &rows).into_iter());
+            self.chunks =
+                (kind, Chunk::cut_within(self.chunk_bytes, files, &fragment, &rows).into_iter());
         }
-        self.pieces.1.as_slice().first()
+        self.chunks.1.as_slice().first()
     }
 
-    /// The rows to read next: one piece, or from an object store as many as fit into the bytes of one.
+    /// Returns the rows to read next. That is one chunk or, to overlap an object store's requests,
+    /// as many small chunks as fit into the size of one.
     fn next_reads(&mut self) -> Vec<(Kind, RowSet)> {
-        let (is_remote, most_bytes) =
-            (self.new.files.folder().store().is_remote(), self.piece_bytes.min(CHUNK_BYTES));
-        let (mut reads, mut bytes) = (Vec::new(), 0);
+        let is_remote = self.new.files.folder().store().is_remote();
+        let max_bytes = self.chunk_bytes.min(CHUNK_BYTES);
+        let mut reads = Vec::new();
+        let mut bytes = 0;
         while (reads.is_empty() || is_remote)
-            && let Some(piece) = self.peek_piece()
+            && let Some(chunk) = self.peek_chunk()
         {
-            bytes += piece.bytes();
-            if bytes > most_bytes && !reads.is_empty() {
+            bytes += chunk.bytes();
+            if bytes > max_bytes && !reads.is_empty() {
                 break;
             }
-            reads.extend(self.pieces.1.next().map(|piece| (self.pieces.0, piece.rows())));
+            reads.extend(self.chunks.1.next().map(|chunk| (self.chunks.0, chunk.rows())));
         }
         reads
     }

@@ -1,4 +1,5 @@
-//! A table as the source of a view.
+//! Reads a table as the source of a view: with the columns that the view's definition saw, and as
+//! the difference between two versions.
 
 use std::sync::Arc;
 
@@ -11,16 +12,17 @@ use crate::{Error, Result, Scan, SearchMode, Snapshot, Table, Version};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Difference {
-    /// Those of the other version, under this one's column names.
+    /// The rows as they are in the other version, under this version's column names.
     pub before: Scan,
-    /// Those of this version.
+    /// The rows as they are in this version.
     pub after: Scan,
-    /// How many they are, counting each once.
+    /// The number of distinct rows in the two scans.
     pub rows: u64,
 }
 
 impl Snapshot {
-    /// What a definition has if it needs this table, and reads the columns that `is_read` picks by name.
+    /// Returns a definition's dependency on this table. `is_read` tells, by name, which columns the
+    /// definition reads.
     pub fn as_dependency(&self, is_read: impl Fn(&str) -> bool) -> Dependency {
         let name = self.table.name().clone();
         let seen = self.manifest().schema().columns().map(|(field, column)| SeenColumn {
@@ -36,7 +38,8 @@ impl Snapshot {
         Dependency::new(object, self.table.object_id(), seen.collect())
     }
 
-    /// The same rows, as a definition saw them: under the names that the columns had, and without those added since.
+    /// Returns this snapshot with the columns that a definition saw: under their names at that
+    /// time, and without those added since.
     pub fn seen_as(&self, dependency: &Dependency) -> Result<Self> {
         let schema = self.manifest().schema();
         if let Some(lost) = dependency
@@ -58,12 +61,12 @@ impl Snapshot {
         Ok(Self { reader: Arc::new(reader), ..self.clone() })
     }
 
-    /// What a column that a definition saw is called now, unless it was dropped.
+    /// Returns the current name of a column that a definition saw, or `None` if it was dropped.
     pub fn name_of(&self, column: &SeenColumn) -> Option<&str> {
         Some(self.manifest().schema().by_id(column.field)?.name())
     }
 
-    /// The same, with this mode for every read.
+    /// Returns this snapshot with `mode` as the search mode of every read.
     #[must_use]
     pub fn with_search_mode(&self, mode: SearchMode) -> Self {
         let table =
@@ -71,8 +74,8 @@ impl Snapshot {
         Self { table, ..self.clone() }
     }
 
-    /// The rows that came, went, or were written in one of `columns`, since an `other` version, be it a later one.
-    /// It reads the log, and no row.
+    /// Returns the rows that were inserted, deleted, or written in one of `columns` between this
+    /// version and `other`, which may be earlier or later. It reads only the log.
     pub fn difference(&self, other: Version, columns: &[impl AsRef<str>]) -> Result<Difference> {
         let fields = columns
             .iter()

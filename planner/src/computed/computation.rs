@@ -1,4 +1,5 @@
-//! How a column is computed: as users say it, and as the manifest stores it.
+//! Converts a computed column's definition between column names, which users write, and field ids,
+//! which the manifest stores.
 
 use std::fmt;
 
@@ -6,41 +7,41 @@ use arrow::datatypes::DataType;
 use fragmenta_filter::Formula;
 use fragmenta_format::{Error, FieldId, Generator, Result, Schema, StoredExpression};
 
-/// How a column's values are worked out from other columns of their row.
+/// How a column's values are computed from other columns of the same row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Computation {
-    /// By a formula, which the database's compiler reads.
+    /// An expression, which the database's compiler evaluates.
     Formula(Formula),
-    /// By a function that the program has registered.
+    /// A call of a function that the program has registered.
     Call {
         /// The function's name.
         function: String,
-        /// Its version.
+        /// The function's version.
         version: u32,
-        /// The names of the columns that it is given, in order.
+        /// The names of the function's input columns, in order.
         inputs: Vec<String>,
-        /// The type of its values.
+        /// The type of the function's result.
         data_type: DataType,
     },
 }
 
 impl Computation {
-    /// The names of the columns that it reads.
+    /// Returns the names of the input columns.
     pub fn inputs(&self) -> &[String] {
         match self {
             Self::Formula(Formula { columns: inputs, .. }) | Self::Call { inputs, .. } => inputs,
         }
     }
 
-    /// The type of its values.
+    /// Returns the type of the computed values.
     pub fn data_type(&self) -> &DataType {
         match self {
             Self::Formula(Formula { data_type, .. }) | Self::Call { data_type, .. } => data_type,
         }
     }
 
-    /// A generator, under the names that its inputs have in `schema`.
+    /// Converts a stored generator, taking the names of its inputs from `schema`.
     pub fn of(generator: &Generator, schema: &Schema) -> Result<Self> {
         let inputs =
             generator.inputs().iter().filter_map(|id| Some(schema.by_id(*id)?.name().clone()));
@@ -51,13 +52,11 @@ impl Computation {
             Generator::Function { name, version, data_type, .. } => {
                 Self::Call { function: name, version, inputs: inputs.collect(), data_type }
             }
-            other => {
-                return Err(Error::unsupported(format!("a column that is computed by {other:?}")));
-            }
+            _ => return Err(Error::unsupported("this kind of computed column")),
         })
     }
 
-    /// It as a table with this schema stores it.
+    /// Converts the computation to the generator that a table with `schema` stores.
     pub fn generator(&self, schema: &Schema) -> Result<Generator> {
         let inputs = self
             .inputs()

@@ -1,4 +1,4 @@
-//! Computed columns: what is stale, and the tasks that compute it.
+//! Finds the stale rows of computed columns, and plans the tasks that compute them.
 
 mod computation;
 mod wire;
@@ -14,11 +14,13 @@ pub use self::computation::Computation;
 use crate::index::by_rows;
 use crate::{Derived, Freshness, Origin};
 
-/// Unless told otherwise, a task has so many rows. A function is taken to be slow, so less is put at stake.
+/// The default number of rows in a task that evaluates an expression.
 const EXPRESSION_ROWS: u32 = 1 << 20;
+/// The default number of rows in a task that calls a function. Functions may be slow, so a failed
+/// task should lose less work.
 const FUNCTION_ROWS: u32 = 1 << 14;
 
-/// A task reaches into at most so many fragments.
+/// The maximum number of fragments that one task reads.
 const TASK_FRAGMENTS: usize = 64;
 
 /// A computed column, and the live rows that a refresh would compute.
@@ -27,52 +29,57 @@ const TASK_FRAGMENTS: usize = 64;
 pub struct Staleness {
     /// The column.
     pub column: Arc<ComputedColumn>,
-    /// Its name.
+    /// The column's name.
     pub name: String,
-    /// The rows that it does not cover, and those that are `waiting`.
+    /// The rows that the column does not cover, plus the `waiting` rows.
     pub stale: RowSet,
     /// The rows in which a computed input is stale.
     pub waiting: RowSet,
-    /// The stale rows that a read computes. A function's column has none.
+    /// The stale rows that a read computes on the fly. This is empty for a function's column.
     pub computed_on_read: RowSet,
-    /// The rows that are stale even so: a function's stale rows, and those of the expressions that read it.
+    /// The rows that a read returns stale: those where the column, or a column that it is computed
+    /// from, is a function's and is stale.
     pub stale_on_read: RowSet,
 }
 
 impl Staleness {
-    /// That of every computed column, each after those that it reads.
+    /// Returns the staleness of every computed column, with inputs before the columns that read
+    /// them.
     pub fn of_all(manifest: &Manifest) -> Vec<Self> {
         Self::of_chain(manifest, manifest.computed().iter().map(|column| column.field))
     }
 
-    /// That of one column, if it is computed.
+    /// Returns the staleness of the column `field`, or `None` if it is not computed.
     pub fn of(manifest: &Manifest, field: FieldId) -> Option<Self> {
         Self::of_chain(manifest, [field]).pop()
     }
 
-    /// That of the column with this name, which must be computed.
+    /// Returns the staleness of the column `name`. It fails if the column is not computed.
     pub fn named(manifest: &Manifest, name: &str) -> Result<Self> {
         Self::of(manifest, manifest.schema().field(name)?.0)
             .ok_or_else(|| Error::invalid(format!("column '{name}' is not a computed column")))
     }
 
-    /// [`of_all`](Self::of_all), with only the stale rows that someone can refresh who `knows` some generators.
+    /// Like [`of_all`](Self::of_all), but keeps only the stale rows that the caller can refresh.
+    /// `knows` tells which generators the caller can run. Rows that wait for any other generator
+    /// are left out.
     pub fn refreshable(manifest: &Manifest, knows: &dyn Fn(&Generator) -> bool) -> Vec<Self> {
-        let (mut all, mut stuck) = (Self::of_all(manifest), Vec::new());
-        for own in &mut all {
-            let inputs = own.column.generator.inputs();
-            let rows: RowSet = match knows(&own.column.generator) {
-                true => stuck
+        let mut all = Self::of_all(manifest);
+        let mut blocked = Vec::new();
+        for staleness in &mut all {
+            let inputs = staleness.column.generator.inputs();
+            let rows: RowSet = match knows(&staleness.column.generator) {
+                true => blocked
                     .iter()
                     .filter(|(id, _)| inputs.contains(id))
                     .map(|(_, rows)| rows)
                     .collect(),
-                false => own.stale.clone(),
+                false => staleness.stale.clone(),
             };
-            own.stale -= &rows;
-            stuck.push((own.column.field, rows));
+            staleness.stale -= &rows;
+            blocked.push((staleness.column.field, rows));
         }
-        all.retain(|own| !own.stale.is_empty());
+        all.retain(|staleness| !staleness.stale.is_empty());
         all
     }
 
@@ -84,8 +91,8 @@ impl Staleness {
                 let inputs = column.generator.inputs();
                 all.iter().filter(|input| inputs.contains(&input.column.field)).map(rows).collect()
             };
-            let (uncovered, waiting) =
-                (column.uncovered(manifest.fragments().live()), of_inputs(|input| &input.stale));
+            let uncovered = column.uncovered(manifest.fragments().live());
+            let waiting = of_inputs(|input| &input.stale);
             let stale = &uncovered | &waiting;
             let (computed_on_read, stale_on_read) = match column.generator.is_expression() {
                 true => (
@@ -94,13 +101,14 @@ impl Staleness {
                 ),
                 false => (RowSet::new(), stale.clone()),
             };
-            let (column, name) = (column.clone(), field.name().clone());
+            let column = column.clone();
+            let name = field.name().clone();
             all.push(Self { column, name, stale, waiting, computed_on_read, stale_on_read });
         }
         all
     }
 
-    /// The same, fragment by fragment.
+    /// Counts the column's current and stale rows in each fragment.
     pub fn freshness(&self, manifest: &Manifest) -> Freshness {
         let computation = Computation::of(&self.column.generator, manifest.schema());
         Freshness {
@@ -112,7 +120,7 @@ impl Staleness {
         }
     }
 
-    /// The tasks that compute its stale rows, and no other column's.
+    /// Returns the tasks that compute this column's stale rows. Its inputs are not included.
     pub fn tasks(
         &self,
         table: TableId,
@@ -136,17 +144,18 @@ impl Staleness {
     }
 }
 
-/// The work of refreshing a computed column.
+/// A plan to refresh a computed column and its stale inputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnPlan {
-    /// The tasks of each stale input, and last those of the column. A stage's can run in any order and any
-    /// process, once the stage before is committed.
+    /// One stage for each computed input, and a last stage for the column itself. A stage's tasks
+    /// can run in any order and in any process, once the previous stage is committed.
     pub stages: Vec<Vec<ColumnTask>>,
 }
 
 impl ColumnPlan {
-    /// Plans the column's stale rows or, if some are `chosen`, those, be they stale or not.
+    /// Plans to compute the column's stale rows. With `chosen`, it plans exactly those rows, stale
+    /// or not.
     pub fn new(
         table: TableId,
         manifest: &Manifest,
@@ -158,13 +167,14 @@ impl ColumnPlan {
             return Err(Error::invalid("rows_per_task must be at least 1"));
         }
         let field = Staleness::named(manifest, name)?.column.field;
-        let stage = |mut own: Staleness| {
-            let recomputes = chosen.is_some() && own.column.field == field;
+        let stage = |mut staleness: Staleness| {
+            let recomputes = chosen.is_some() && staleness.column.field == field;
             if let Some(chosen) = chosen {
-                own.stale =
-                    chosen & if recomputes { manifest.fragments().live() } else { &own.stale };
+                staleness.stale = chosen
+                    & if recomputes { manifest.fragments().live() } else { &staleness.stale };
             }
-            own.tasks(table, manifest, rows_per_task)
+            staleness
+                .tasks(table, manifest, rows_per_task)
                 .into_iter()
                 .map(|task| ColumnTask { recomputes, ..task })
                 .collect()
@@ -173,7 +183,8 @@ impl ColumnPlan {
     }
 }
 
-/// The work of computing one column in some rows. It pins no version: it reads the latest when it runs.
+/// A task that computes one column in some rows. It pins no version, and reads the latest one when
+/// it runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnTask {
@@ -181,21 +192,21 @@ pub struct ColumnTask {
     pub table: TableId,
     /// The column.
     pub field: FieldId,
-    /// How that is computed.
+    /// The column's generator.
     pub generator: Arc<Generator>,
     /// The rows.
     pub rows: RowSet,
-    /// Whether it computes its rows even if they are not stale.
+    /// Whether the task also computes rows that are not stale.
     pub recomputes: bool,
 }
 
 impl ColumnTask {
-    /// The most rows that it computes.
+    /// Returns the maximum number of rows that the task computes.
     pub fn row_count(&self) -> u64 {
         self.rows.len()
     }
 
-    /// What running it on the version in `origin` gave.
+    /// Returns the task's result, given the version that it read and the layers that it wrote.
     pub fn result(&self, origin: Origin, layers: Vec<Layer>, unchanged: RowSet) -> ColumnResult {
         ColumnResult {
             origin,
@@ -211,14 +222,14 @@ impl ColumnTask {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnResult {
-    /// The version that they were computed from.
+    /// The version that the values were computed from.
     pub origin: Origin,
     /// The column.
     pub field: FieldId,
-    /// How that is computed.
+    /// The generator that computed the values.
     pub generator: Arc<Generator>,
     /// The values.
     pub layers: Vec<Layer>,
-    /// Rows that get the value which they had, so that the columns computed from this one stay current there.
+    /// The rows whose new value equals the old one. Columns computed from those cells stay current.
     pub unchanged: RowSet,
 }

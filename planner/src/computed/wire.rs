@@ -1,4 +1,4 @@
-//! The bytes of a column's tasks and results.
+//! Serializes the tasks and results of computed columns.
 
 use std::sync::Arc;
 

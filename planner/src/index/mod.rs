@@ -9,76 +9,58 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use fragmenta_format::{
     Addressing, Entity, Error, Fragment, Index, IndexDefinition, IndexId, Manifest, Options,
-    Result, Schema, Scope, Segment, TableId, TransactionId, Version,
+    Result, Schema, Scope, Segment,
 };
 use fragmenta_indexes::{addressing, inherit_options, override_options, rows_per_range};
 
 pub use self::spec::{IndexOptions, IndexSpec};
-use self::tasks::{Cut, NUM_SEGMENTS};
+use self::tasks::{NUM_SEGMENTS, TaskSizing};
 pub(crate) use self::tasks::{SEGMENT_ROWS, by_rows};
-use crate::{IndexCoverage, key};
+use crate::{IndexCoverage, Origin, key};
 
 const ROWS_PER_RANGE: &str = "rows_per_range";
 const TRAIN: &str = "train";
 
-/// These say how a whole index is laid out, so a refresh cannot honour them.
+/// Options that lay out a whole index, which a refresh therefore cannot take.
 const FULL_BUILD_OPTIONS: [&str; 3] = [TRAIN, "build_mode", ROWS_PER_RANGE];
-
-/// Which plan something belongs to. Its tasks and their results carry this too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The table.
-    pub table: TableId,
-    /// The version that was planned from.
-    pub version: Version,
-    /// The id that the plan commits under, which is why it commits at most once.
-    pub transaction: TransactionId,
-}
-
-impl Origin {
-    /// The origin of a plan made from `manifest`.
-    pub fn new(table: TableId, manifest: &Manifest, transaction: TransactionId) -> Self {
-        Self { table, version: manifest.version(), transaction }
-    }
-}
 
 /// Which index a plan's segments are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IndexTarget {
-    /// A new one.
+    /// A new index.
     New {
-        /// Whether it takes the place of one with the same name.
+        /// Whether it replaces an index of the same name.
         replace: bool,
     },
-    /// One that exists.
+    /// An existing index.
     Existing(IndexId),
-    /// One that exists and has no segment, which the plan gives other options.
+    /// An existing index without segments, whose options the plan changes.
     Redefined(IndexId),
 }
 
-/// The work of creating or refreshing an index, pinned to one version of the table.
+/// A plan to create or refresh an index, pinned to one version of the table.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexPlan {
-    /// Its identity.
+    /// The plan's identity.
     pub origin: Origin,
     /// The index.
     pub definition: Arc<IndexDefinition>,
-    /// Whether that index is new.
+    /// Whether the index is new or exists already.
     pub target: IndexTarget,
-    /// Partitions that the commit adds to the scope of an index that exists.
+    /// Partitions that the commit adds to the scope of an existing index.
     pub widening: Option<Scope>,
-    /// They can run in any order and any process, and more than once.
+    /// The tasks, which can run in any order, in any process, and more than once.
     pub tasks: Vec<IndexTask>,
 }
 
-/// The work of building one segment, or the ranges of one sorted order. It holds all that the build needs to know of the table.
+/// A task that builds one segment or, in range mode, one segment for each range of keys. It carries
+/// all the table metadata that the build needs.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexTask {
-    /// The plan that it belongs to.
+    /// The plan that the task belongs to.
     pub origin: Origin,
     /// The index, with this segment's own options.
     pub definition: Arc<IndexDefinition>,
@@ -86,19 +68,19 @@ pub struct IndexTask {
     pub schema: Schema,
     /// The rows to index, by fragment, in order.
     pub sources: Vec<(Arc<Fragment>, RowSet)>,
-    /// The external path that its segments are written under, if any.
+    /// The external path to write the segments to, if any.
     pub location: Option<String>,
-    /// The most threads that the whole of its plan may use, if the table limits them.
+    /// The maximum number of threads for the whole plan, if the table sets one.
     pub max_threads: Option<u64>,
 }
 
 impl IndexTask {
-    /// The number of rows to index.
+    /// Returns the number of rows to index.
     pub fn row_count(&self) -> u64 {
         self.sources.iter().map(|(_, rows)| rows.len()).sum()
     }
 
-    /// The rows to index, numbered as the segment numbers them.
+    /// Returns the rows to index. A row's position in the list is its ordinal in the segment.
     pub fn rows(&self) -> Result<RowList> {
         let rows = RowList::new(self.sources.iter().map(|(_, rows)| rows).collect());
         rows.ok_or_else(|| {
@@ -109,7 +91,7 @@ impl IndexTask {
         })
     }
 
-    /// What running it gave.
+    /// Returns the task's result, given the segments that it built.
     pub fn result(&self, segments: Vec<Segment>) -> IndexResult {
         let sources =
             self.sources.iter().map(|(fragment, rows)| (fragment.id, rows.clone())).collect();
@@ -117,20 +99,21 @@ impl IndexTask {
     }
 }
 
-/// What a task has built. No reader sees it until it is committed.
+/// The segments that a task has built. No reader sees them until they are committed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexResult {
-    /// The plan that it belongs to.
+    /// The plan that the result belongs to.
     pub origin: Origin,
     /// The segments.
     pub segments: Vec<Segment>,
-    /// The rows in them, by fragment.
+    /// The rows in the segments, by fragment.
     pub sources: Vec<(FragmentId, RowSet)>,
 }
 
 impl IndexPlan {
-    /// Plans a new index over every live row of its partitions, for so many `workers` to share.
+    /// Plans a new index over every live row in its partitions. `workers` is the number of workers
+    /// that will share the tasks.
     pub fn create(
         origin: Origin,
         manifest: &Manifest,
@@ -148,12 +131,13 @@ impl IndexPlan {
         let keys = key::checked(method, &spec.keys, manifest.schema())?;
 
         let mut given = spec.options.0.clone();
-        let (cut, train) =
-            (Cut::take(&mut given, manifest, method.name(), workers)?, take_train(&mut given)?);
+        let task_sizing = TaskSizing::take(&mut given, manifest, method.name(), workers)?;
+        let train = take_train(&mut given)?;
         if !train {
-            cut.check_unused()?;
+            task_sizing.check_unused()?;
         }
-        let (name, method_name) = (name.to_owned(), method.name().to_owned());
+        let name = name.to_owned();
+        let method_name = method.name().to_owned();
         let mut definition =
             IndexDefinition::new(name, method_name, keys, Options::new(), Addressing::RowId);
         let earlier = manifest.ranking_like(&definition).max_by_key(|index| index.id);
@@ -165,24 +149,24 @@ impl IndexPlan {
             &[NUM_SEGMENTS, TRAIN],
         )?;
         if rows_per_range(&options).is_some() {
-            if cut.num_segments.is_some() {
+            if task_sizing.num_segments.is_some() {
                 return Err(Error::invalid(format!(
                     "option '{NUM_SEGMENTS}' does not go with build_mode = 'range', where {ROWS_PER_RANGE} sizes the segments"
                 )));
             }
-            let sized = cut.sizing.rows.filter(|_| !given.contains_key(ROWS_PER_RANGE));
+            let sized = task_sizing.sizing.rows.filter(|_| !given.contains_key(ROWS_PER_RANGE));
             options
                 .extend(sized.map(|rows| {
                     (ROWS_PER_RANGE.to_owned(), rows.min(u32::MAX.into()).to_string())
                 }));
         }
-        cut.check_ranges(&options)?;
+        task_sizing.check_ranges(&options)?;
         (definition.addressing, definition.options) = (addressing(&options), options);
         definition.scope = spec.scope(manifest)?;
         let definition = Arc::new(definition);
         let rows =
             if train { definition.scope.rows(manifest.fragments()) } else { Default::default() };
-        let tasks = cut.tasks(origin, manifest, &definition, &rows);
+        let tasks = task_sizing.tasks(origin, manifest, &definition, &rows);
         Ok(Self {
             origin,
             definition,
@@ -192,8 +176,8 @@ impl IndexPlan {
         })
     }
 
-    /// Plans segments for the live rows in an index's scope that it does not cover, and for no others.
-    /// An index with no segment may be given any option, such as another analyzer.
+    /// Plans segments for exactly the uncovered live rows in an index's scope. An index without
+    /// segments accepts any option, such as another analyzer.
     pub fn refresh(
         origin: Origin,
         manifest: &Manifest,
@@ -212,8 +196,8 @@ impl IndexPlan {
         Self::fill(origin, manifest, index, options.0.clone(), &index.definition.scope, workers)
     }
 
-    /// Plans to [`create`](Self::create) an index or, if it exists, to add the partitions of `spec` to its
-    /// scope and to build what it lacks in those.
+    /// Plans to [`create`](Self::create) an index. If it exists, the plan instead adds the
+    /// partitions of `spec` to its scope and builds their uncovered rows.
     pub fn ensure(
         origin: Origin,
         manifest: &Manifest,
@@ -229,7 +213,8 @@ impl IndexPlan {
                 "index '{name}' exists already, with another method or key"
             )));
         }
-        let (mut given, scope) = (spec.options.0.clone(), spec.scope(manifest)?);
+        let mut given = spec.options.0.clone();
+        let scope = spec.scope(manifest)?;
         let built =
             if take_train(&mut given)? { scope.clone() } else { Scope::Only(Default::default()) };
         Ok(Self {
@@ -238,6 +223,7 @@ impl IndexPlan {
         })
     }
 
+    /// Plans segments for the uncovered rows of an existing index in the partitions `within`.
     fn fill(
         origin: Origin,
         manifest: &Manifest,
@@ -247,11 +233,12 @@ impl IndexPlan {
         workers: usize,
     ) -> Result<Self> {
         let mut definition = IndexDefinition::clone(&index.definition);
-        let (method, options) =
-            (fragmenta_indexes::method(&definition.method)?, &index.definition.options);
-        let cut = Cut::take(&mut given, manifest, method.name(), workers)?;
+        let method = fragmenta_indexes::method(&definition.method)?;
+        let options = &index.definition.options;
+        let task_sizing = TaskSizing::take(&mut given, manifest, method.name(), workers)?;
         let overridden = override_options(method, options, &given, &[NUM_SEGMENTS]);
-        // With no segment, the index has nothing that other options could disagree with.
+        // An index without segments may change any option, because no stored data depends on the
+        // old ones.
         let is_redefined = overridden.is_err() && index.segments.is_empty();
         definition.options = match is_redefined {
             true => inherit_options(method, &method.chosen(options), &given, &[NUM_SEGMENTS])?,
@@ -264,12 +251,11 @@ impl IndexPlan {
                 "option '{option}' cannot change in an index that exists"
             )));
         }
-        cut.check_ranges(options)?;
-        let (definition, rows) = (
-            Arc::new(definition),
-            &IndexCoverage::of(manifest, index).uncovered & &within.rows(manifest.fragments()),
-        );
-        let tasks = cut.tasks(origin, manifest, &definition, &rows);
+        task_sizing.check_ranges(options)?;
+        let definition = Arc::new(definition);
+        let rows =
+            &IndexCoverage::of(manifest, index).uncovered & &within.rows(manifest.fragments());
+        let tasks = task_sizing.tasks(origin, manifest, &definition, &rows);
         let (definition, target) = match is_redefined {
             true => (definition, IndexTarget::Redefined(index.id)),
             false => (index.definition.clone(), IndexTarget::Existing(index.id)),

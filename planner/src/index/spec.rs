@@ -1,4 +1,4 @@
-//! An index as a user asks for it.
+//! The description of an index that a user asks for.
 
 use fragmenta_filter::Operand;
 use fragmenta_format::{IndexDefinition, Manifest, Options, Result, Schema, Scope};
@@ -12,7 +12,7 @@ use crate::{Partitions, key};
 pub struct IndexOptions(pub(crate) Options);
 
 impl IndexOptions {
-    /// No option.
+    /// Returns an empty set of options.
     pub fn new() -> Self {
         Self::default()
     }
@@ -42,7 +42,8 @@ pub struct IndexSpec {
 }
 
 impl IndexSpec {
-    /// An index of any method, by its name. A key is a column's name, or any [`Operand`].
+    /// Describes an index of the method with this name. A key is a column's name, or any
+    /// [`Operand`].
     pub fn new(method: &str, keys: impl IntoIterator<Item = impl Into<Operand>>) -> Self {
         let keys = keys.into_iter().map(Into::into).collect();
         Self {
@@ -54,52 +55,54 @@ impl IndexSpec {
         }
     }
 
-    /// For lookups and ranges on a column with many distinct values.
+    /// A btree index, for lookups and ranges on a column with many distinct values.
     pub fn btree(key: impl Into<Operand>) -> Self {
         Self::new("btree", [key])
     }
 
-    /// For a column with few distinct values.
+    /// A bitmap index, for a column with few distinct values.
     pub fn bitmap(key: impl Into<Operand>) -> Self {
         Self::new("bitmap", [key])
     }
 
-    /// For ranges on a column whose values follow the order of the rows.
+    /// A zone map, for ranges on a column whose values follow the order of the rows.
     pub fn zonemap(key: impl Into<Operand>) -> Self {
         Self::new("zonemap", [key])
     }
 
-    /// For equality on a column with many distinct values, in little space.
+    /// A Bloom filter index, for equality on a column with many distinct values. It takes little
+    /// space.
     pub fn bloomfilter(key: impl Into<Operand>) -> Self {
         Self::new("bloomfilter", [key])
     }
 
-    /// For finding lists by their elements.
+    /// An index that finds lists by their elements.
     pub fn label_list(key: impl Into<Operand>) -> Self {
         Self::new("label_list", [key])
     }
 
-    /// For substrings and patterns.
+    /// An n-gram index, for substrings and patterns.
     pub fn ngram(key: impl Into<Operand>) -> Self {
         Self::new("ngram", [key])
     }
 
-    /// For geometries.
+    /// An R-tree, for geometries.
     pub fn rtree(key: impl Into<Operand>) -> Self {
         Self::new("rtree", [key])
     }
 
-    /// For full-text search.
+    /// An inverted index, for full-text search.
     pub fn fts(key: impl Into<Operand>) -> Self {
         Self::new("fts", [key])
     }
 
-    /// For the nearest vectors. It keeps a copy of each.
+    /// An IVF index for nearest-neighbour search, which stores a copy of each vector.
     pub fn ivf_flat(key: impl Into<Operand>) -> Self {
         Self::new("ivf_flat", [key])
     }
 
-    /// For the nearest vectors, in a quarter of the space.
+    /// An IVF index with scalar quantization, which takes a quarter of the space of
+    /// [`ivf_flat`](Self::ivf_flat).
     pub fn ivf_sq(key: impl Into<Operand>) -> Self {
         Self::new("ivf_sq", [key])
     }
@@ -110,19 +113,19 @@ impl IndexSpec {
         Self { options: self.options.with(name, value), ..self }
     }
 
-    /// Takes the place of an index with the same name, atomically, where that would be an error.
+    /// Atomically replaces an index of the same name, instead of failing.
     #[must_use]
     pub fn replacing(self) -> Self {
         Self { replace: true, ..self }
     }
 
-    /// Keeps the index for these partitions alone.
+    /// Restricts the index to these partitions.
     #[must_use]
     pub fn within(self, partitions: Partitions) -> Self {
         Self { partitions: Some(partitions), ..self }
     }
 
-    /// A name for it: the words of its keys, and then its method, as in `city_btree`.
+    /// Returns a name made of the keys' words and the method, such as `city_btree`.
     pub fn default_name(&self) -> String {
         let words = |key: &Operand| match key {
             Operand::Column(name) => vec![name.clone()],
@@ -134,11 +137,11 @@ impl IndexSpec {
                 .collect(),
         };
         let method =
-            fragmenta_indexes::method(&self.method).map_or(&*self.method, |own| own.name());
+            fragmenta_indexes::method(&self.method).map_or(&*self.method, |method| method.name());
         format!("{}_{method}", self.keys.iter().flat_map(words).collect::<Vec<String>>().join("_"))
     }
 
-    /// Whether an index of a table with this schema has its method and keys.
+    /// Returns whether `index`, in a table with `schema`, has this method and these keys.
     pub fn describes(&self, index: &IndexDefinition, schema: &Schema) -> Result<bool> {
         let method = fragmenta_indexes::method(&self.method)?;
         Ok(key::checked(method, &self.keys, schema)? == index.keys && method.name() == index.method)

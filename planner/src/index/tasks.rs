@@ -1,4 +1,4 @@
-//! Cutting a build into tasks.
+//! Splits an index build into tasks.
 
 use std::sync::Arc;
 
@@ -8,21 +8,22 @@ use fragmenta_format::{
 };
 use fragmenta_indexes::{count_option, rows_per_range};
 
-use super::{IndexTask, Origin};
-use crate::balance;
+use super::IndexTask;
+use crate::{Origin, balance};
 
 pub(super) const NUM_SEGMENTS: &str = "num_segments";
 
-/// Unless told otherwise, a build makes a segment for every so many rows, so that machines can share it.
+/// By default a build makes one segment for this many rows, so that machines can share a large
+/// build.
 pub(crate) const SEGMENT_ROWS: u64 = 32 << 20;
 
-/// It makes one for each worker too, while each gets so many rows.
+/// The minimum number of rows for which a build gives a worker a segment of its own.
 const WORKER_ROWS: u64 = 64 << 10;
 
 type Sources = Vec<(Arc<Fragment>, RowSet)>;
 
-/// How one build is to be cut.
-pub(super) struct Cut {
+/// The settings that decide how one build is split into tasks.
+pub(super) struct TaskSizing {
     pub(super) num_segments: Option<u32>,
     pub(super) sizing: Sizing,
     /// The sizing that the build's own options ask for, without the table's properties.
@@ -30,26 +31,28 @@ pub(super) struct Cut {
     workers: u64,
 }
 
-impl Cut {
-    /// Takes the options that say so out of `given`. They go before the table's properties.
+impl TaskSizing {
+    /// Removes the sizing options from `given`, and reads them. They override the table's
+    /// properties.
     pub(super) fn take(
         given: &mut Options,
         manifest: &Manifest,
         method: &str,
         workers: usize,
     ) -> Result<Self> {
-        let own: Options =
+        let build_options: Options =
             given.extract_if(.., |name, _| Properties::is_for_builds(name)).collect();
-        own.iter().try_for_each(|(name, value)| Properties::check(name, Some(value)))?;
+        build_options.iter().try_for_each(|(name, value)| Properties::check(name, Some(value)))?;
         let unsized_build = Properties::new(&Options::new()).sizing(method);
-        for (name, value) in &own {
+        for (name, value) in &build_options {
             if Properties::new(&[(name.clone(), value.clone())].into()).sizing(method)
                 == unsized_build
             {
                 return Err(Error::invalid(format!("option '{name}' is not for a {method} index")));
             }
         }
-        let (asked, count) = (Properties::new(&own).sizing(method), given.remove(NUM_SEGMENTS));
+        let asked = Properties::new(&build_options).sizing(method);
+        let count = given.remove(NUM_SEGMENTS);
         if count.is_some() && asked.rows.or(asked.segments).is_some() {
             return Err(Error::invalid(format!(
                 "option '{NUM_SEGMENTS}' does not go with another option that sizes the segments"
@@ -57,13 +60,13 @@ impl Cut {
         }
         Ok(Self {
             num_segments: count.map(|value| count_option(NUM_SEGMENTS, &value)).transpose()?,
-            sizing: manifest.engine_properties().under(&own).sizing(method),
+            sizing: manifest.engine_properties().under(&build_options).sizing(method),
             asked,
             workers: workers as u64,
         })
     }
 
-    /// Fails if an option sizes a build that will not run.
+    /// Fails if a sizing option was given, for a plan that builds nothing.
     pub(super) fn check_unused(&self) -> Result<()> {
         let Sizing { rows, segments, threads, .. } = self.asked;
         match rows.or(segments).or(threads).is_some() || self.num_segments.is_some() {
@@ -74,7 +77,8 @@ impl Cut {
         }
     }
 
-    /// Fails if an option asks for segments of another size than the ranges of an index with these `options`.
+    /// Fails if the requested segment size differs from the `rows_per_range` in the index's
+    /// `options`.
     pub(super) fn check_ranges(&self, options: &Options) -> Result<()> {
         match self.asked.rows.zip(rows_per_range(options)) {
             Some((asked, range)) if asked.min(u32::MAX.into()) != u64::from(range) => {
@@ -86,7 +90,7 @@ impl Cut {
         }
     }
 
-    /// The tasks that build `rows`, which are live.
+    /// Returns the tasks that index `rows`, which must be live.
     pub(super) fn tasks(
         &self,
         origin: Origin,
@@ -96,17 +100,21 @@ impl Cut {
     ) -> Vec<IndexTask> {
         let located = manifest.fragments().locate(rows).into_iter();
         let sources: Sources = located.map(|(fragment, rows)| (fragment.clone(), rows)).collect();
-        let (total, most) = (rows.len(), self.sizing.segments.unwrap_or(u64::MAX));
+        let total = rows.len();
+        let max_segments = self.sizing.segments.unwrap_or(u64::MAX);
         let parts = match (self.num_segments, rows_per_range(&definition.options), self.sizing.rows)
         {
             (Some(count), ..) => by_fragments(sources, count.into()),
             (_, Some(_), _) => by_fragments(sources, total.div_ceil(u32::MAX.into())),
             (.., Some(size)) => {
-                by_rows(sources, size.max(total.div_ceil(most)).min(u32::MAX.into()))
+                by_rows(sources, size.max(total.div_ceil(max_segments)).min(u32::MAX.into()))
             }
             _ => by_fragments(
                 sources,
-                total.div_ceil(SEGMENT_ROWS).max(self.workers.min(total / WORKER_ROWS)).min(most),
+                total
+                    .div_ceil(SEGMENT_ROWS)
+                    .max(self.workers.min(total / WORKER_ROWS))
+                    .min(max_segments),
             ),
         };
         let task = |sources: Sources| IndexTask {
@@ -121,7 +129,7 @@ impl Cut {
     }
 }
 
-/// So many runs of whole fragments.
+/// Splits `sources` into up to `count` balanced runs of whole fragments.
 fn by_fragments(sources: Sources, count: u64) -> Vec<Sources> {
     let weights: Vec<u64> = sources.iter().map(|(_, rows)| rows.len()).collect();
     let mut sources = sources.into_iter();
@@ -131,7 +139,7 @@ fn by_fragments(sources: Sources, count: u64) -> Vec<Sources> {
         .collect()
 }
 
-/// Runs of so many rows, and one of the rest.
+/// Splits `sources` into runs of `size` rows. The last run may be shorter.
 pub(crate) fn by_rows(sources: Sources, size: u64) -> Vec<Sources> {
     let (mut parts, mut room): (Vec<Sources>, u64) = (Vec::new(), 0);
     for (fragment, rows) in
@@ -144,12 +152,12 @@ pub(crate) fn by_rows(sources: Sources, size: u64) -> Vec<Sources> {
                 room = size;
             }
             let end = start + room.min((rows.count() - start).into()) as u32;
-            let own = rows.rows_at(std::iter::once(start..end));
-            (room, start) = (room - own.len(), end);
+            let taken = rows.rows_at(std::iter::once(start..end));
+            (room, start) = (room - taken.len(), end);
             parts
                 .last_mut()
                 .into_iter()
-                .for_each(|part| part.push((fragment.clone(), own.clone())));
+                .for_each(|part| part.push((fragment.clone(), taken.clone())));
         }
     }
     parts

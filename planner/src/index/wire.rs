@@ -1,4 +1,4 @@
-//! The bytes of index plans, tasks and results.
+//! Serializes index plans, tasks and results.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use fragmenta_format::{
 };
 use prost::Message;
 
-use super::{IndexPlan, IndexResult, IndexTarget, IndexTask, Origin};
+use super::{IndexPlan, IndexResult, IndexTarget, IndexTask};
+use crate::Origin;
 use crate::wire::{OriginMessage, Wire, portable};
 
 portable! {

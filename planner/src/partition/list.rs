@@ -1,4 +1,4 @@
-//! Partitions as users write and read them.
+//! Parses and prints partitions, as in `day=mon,shop=1`.
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
@@ -11,14 +11,14 @@ use arrow::util::display::array_value_to_string;
 use fragmenta_filter::Keys;
 use fragmenta_format::{Error, Manifest, Partition, Result, Schema};
 
-/// Without quotes, these stand for NULL. The second is Paimon's.
+/// Unquoted words that mean NULL. The second is Apache Paimon's spelling.
 const NULLS: [&str; 2] = ["NULL", "__DEFAULT_PARTITION__"];
 
 const QUOTES: [char; 2] = ['\'', '"'];
 
-/// Some partitions of a table, by their values as text.
+/// A list of partitions, each given by the text of its values.
 ///
-/// One that leaves a partition column out stands for all that exist with its other values.
+/// An item that omits a partition column means every existing partition that has its other values.
 ///
 /// ```
 /// use fragmenta_planner::Partitions;
@@ -31,7 +31,7 @@ const QUOTES: [char; 2] = ['\'', '"'];
 pub struct Partitions(Vec<Vec<(String, Option<String>)>>);
 
 impl Partitions {
-    /// None.
+    /// Returns an empty list.
     pub fn new() -> Self {
         Self::default()
     }
@@ -48,9 +48,11 @@ impl Partitions {
         self
     }
 
-    /// The partitions that it means in a table. One that is given in full need not exist yet.
+    /// Returns the partitions of a table that the list selects. A fully specified partition need
+    /// not exist yet.
     pub fn resolve(&self, manifest: &Manifest) -> Result<BTreeSet<Partition>> {
-        let (schema, mut all) = (manifest.schema(), BTreeSet::new());
+        let schema = manifest.schema();
+        let mut all = BTreeSet::new();
         if schema.partition().is_empty() {
             return Err(Error::invalid("partitions were named, but the table is not partitioned"));
         }
@@ -62,7 +64,7 @@ impl Partitions {
             }
             let fits = |partition: &&Partition| {
                 let mut pairs = wanted.iter().zip(super::keys(schema, partition));
-                pairs.all(|(wanted, own)| wanted.as_ref().is_none_or(|wanted| wanted.get(0) == own))
+                pairs.all(|(wanted, key)| wanted.as_ref().is_none_or(|wanted| wanted.get(0) == key))
             };
             all.extend(
                 manifest
@@ -77,36 +79,36 @@ impl Partitions {
     }
 }
 
-/// For each partition column, the key that `given` has for it, if any.
+/// Returns the key that `given` has for each partition column, or `None` where it omits the column.
 fn keys_in(given: &[(String, Option<String>)], schema: &Schema) -> Result<Vec<Option<Keys>>> {
     let mut keys = vec![None; schema.partition().len()];
     for (name, text) in given {
         let place = schema.field(name).ok().and_then(|(id, field)| {
-            Some((schema.partition().iter().position(|own| *own == id)?, field))
+            Some((schema.partition().iter().position(|column| *column == id)?, field))
         });
-        let (at, field) = place.ok_or_else(|| {
-            let own: Vec<&str> =
+        let (position, field) = place.ok_or_else(|| {
+            let names: Vec<&str> =
                 schema.partition_fields().map(|field| field.name().as_str()).collect();
             Error::invalid(format!(
-                "'{name}' is no partition column; the table has {}",
-                own.join(", ")
+                "'{name}' is not a partition column; the table has {}",
+                names.join(", ")
             ))
         })?;
         let key = key_of(text.as_deref(), field).ok_or_else(|| {
             Error::invalid(format!(
-                "'{}' is no value for the partition column '{name}' of type {}",
+                "'{}' is not a value for the partition column '{name}' of type {}",
                 text.as_deref().unwrap_or_default(),
                 field.data_type()
             ))
         })?;
-        if keys[at].replace(key).is_some() {
+        if keys[position].replace(key).is_some() {
             return Err(Error::invalid(format!("a partition gives the column '{name}' twice")));
         }
     }
     Ok(keys)
 }
 
-/// Bytes are written in hex, as they are printed.
+/// Converts a value's text to its key. Binary values are written in hex, as they are printed.
 fn key_of(text: Option<&str>, field: &Field) -> Option<Keys> {
     use DataType::{Binary, BinaryView, FixedSizeBinary, LargeBinary};
     let plain = if let DataType::Dictionary(_, plain) = field.data_type() {
@@ -119,7 +121,7 @@ fn key_of(text: Option<&str>, field: &Field) -> Option<Keys> {
         (Some(hex), Binary | BinaryView | LargeBinary | FixedSizeBinary(_)) => {
             let bytes = (0..hex.len())
                 .step_by(2)
-                .map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+                .map(|position| u8::from_str_radix(hex.get(position..position + 2)?, 16).ok());
             Arc::new(BinaryArray::from_iter_values([bytes.collect::<Option<Vec<u8>>>()?]))
         }
         (Some(text), _) => Arc::new(StringArray::from(vec![text])),
@@ -128,21 +130,22 @@ fn key_of(text: Option<&str>, field: &Field) -> Option<Keys> {
     Keys::encode(&cast_with_options(&given, plain, &strictly).ok()?).ok()
 }
 
-/// Reads `a=1,b=2;a=3,b=4`. A name or a value may be in quotes, within which two stand for one.
+/// Parses `a=1,b=2;a=3,b=4`. A name or value may be quoted, and a quote inside it is doubled.
 impl FromStr for Partitions {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         parse(text).ok_or_else(|| {
             Error::invalid(format!(
-                "'{text}' is no list of partitions; write them as in 'a=1,b=2;a=3,b=4'"
+                "'{text}' is not a list of partitions; write them as in 'a=1,b=2;a=3,b=4'"
             ))
         })
     }
 }
 
 fn parse(text: &str) -> Option<Partitions> {
-    let (mut all, mut rest) = (vec![Vec::new()], text);
+    let mut all = vec![Vec::new()];
+    let mut rest = text;
     loop {
         let (name, _) = word(&mut rest)?;
         rest = rest.strip_prefix('=')?;
@@ -160,7 +163,7 @@ fn parse(text: &str) -> Option<Partitions> {
     }
 }
 
-/// Takes a name or a value off the front of `rest`, and says whether it was in quotes.
+/// Removes a name or value from the front of `rest`. Returns it, and whether it was quoted.
 fn word(rest: &mut &str) -> Option<(String, bool)> {
     let text = rest.trim_start();
     let Some(quote) = text.chars().next().filter(|first| QUOTES.contains(first)) else {
@@ -168,7 +171,8 @@ fn word(rest: &mut &str) -> Option<(String, bool)> {
         *rest = after;
         return Some((word.trim_end().to_owned(), false)).filter(|(word, _)| !word.is_empty());
     };
-    let (mut parts, mut after) = (Vec::new(), text);
+    let mut parts = Vec::new();
+    let mut after = text;
     while let Some(inside) = after.strip_prefix(quote) {
         let (part, more) = inside.split_once(quote)?;
         parts.push(part);
@@ -182,7 +186,8 @@ fn is_null(word: &str) -> bool {
     NULLS.iter().any(|null| null.eq_ignore_ascii_case(word))
 }
 
-/// `partition` as [`Partitions`] reads it, or `None` in a table that has no partition column.
+/// Formats `partition` in the syntax of [`Partitions`]. Returns `None` if the table is not
+/// partitioned.
 pub fn partition_name(schema: &Schema, partition: &Partition) -> Option<String> {
     let spelled = |word: &str| {
         let is_plain = !word.is_empty()

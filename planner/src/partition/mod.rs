@@ -1,4 +1,4 @@
-//! Partitions: their values, their names, and which of them a filter leaves.
+//! Decodes the values of partitions, and prunes partitions by a filter.
 
 mod list;
 
@@ -12,14 +12,14 @@ use fragmenta_format::{Error, Manifest, Partition, Result, Schema};
 
 pub use self::list::{Partitions, partition_name};
 
-/// The key of each partition column in `partition`. `None` is NULL.
+/// Returns the key of each partition column in `partition`. `None` is NULL.
 fn keys(schema: &Schema, partition: &Partition) -> Vec<Option<Vec<u8>>> {
     let shapes: Vec<KeyShape> =
         schema.partition_fields().filter_map(|field| KeyShape::of(field.data_type())).collect();
-    (0..shapes.len()).map(|at| tuple_part(partition.tuple(), &shapes[..=at])).collect()
+    (0..shapes.len()).map(|position| tuple_part(partition.tuple(), &shapes[..=position])).collect()
 }
 
-/// The partition columns, with a row for each of `partitions`.
+/// Returns a batch of the partition columns, with one row for each of `partitions`.
 fn values<'a>(
     schema: &Schema,
     partitions: impl Iterator<Item = &'a Partition>,
@@ -31,7 +31,7 @@ fn values<'a>(
     }
     let decoded =
         columns.iter().zip(&fields).map(|(keys, field)| values_of(keys, field.data_type()));
-    let decoded = decoded.collect::<Result<Vec<ArrayRef>, _>>().map_err(Error::invalid)?;
+    let decoded = decoded.collect::<Result<Vec<ArrayRef>, _>>().map_err(Error::internal)?;
     Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), decoded)?)
 }
 
@@ -40,26 +40,26 @@ fn values<'a>(
 pub struct Pruned {
     /// The rows.
     pub rows: RowSet,
-    /// The number of those partitions.
+    /// The number of partitions that pass.
     pub partitions: usize,
 }
 
-/// A version's partitions, for conditions to be tested on.
+/// The partitions of one table version, on which a condition can be evaluated without reading rows.
 #[derive(Debug)]
 pub struct PartitionMap {
-    /// The live rows of each.
+    /// The live rows of each partition.
     rows: Vec<RowSet>,
-    /// The values of each.
+    /// One row of values for each partition.
     values: RecordBatch,
 }
 
 impl PartitionMap {
-    /// `None` if the table has no partition column.
+    /// Collects the partitions of `manifest`. Returns `None` if the table is not partitioned.
     pub fn of(manifest: &Manifest) -> Option<Self> {
         let (mut partitions, mut rows): (Vec<&Partition>, Vec<RowSet>) = Default::default();
         for fragment in manifest.fragments().iter() {
             match rows.last_mut().filter(|_| partitions.last() == Some(&&fragment.partition)) {
-                Some(own) => *own |= &fragment.live(),
+                Some(partition_rows) => *own |= &fragment.live(),
                 None => {
                     partitions.push(&fragment.partition);
                     rows.push(fragment.live().into_owned());
@@ -69,9 +69,10 @@ impl PartitionMap {
         Some(Self { rows, values: values(manifest.schema(), partitions.into_iter()).ok()? })
     }
 
-    /// Exactly the rows that pass `condition`, if their partition alone decides that.
+    /// Returns exactly the rows that pass `condition`, if it reads only partition columns.
     ///
-    /// A condition that fails on some partition is left to the rows, since another may spare it those.
+    /// Returns `None` if evaluating it raises an error. The scan then evaluates it row by row,
+    /// where another condition may exclude the rows that cause the error.
     pub(crate) fn passing(&self, condition: &Condition) -> Option<Pruned> {
         // 0.0 and −0.0 share a partition, and only a comparison is sure not to tell them apart.
         let compares = matches!(
@@ -89,7 +90,7 @@ impl PartitionMap {
         }
         let passing = condition.evaluate(&self.values).ok()?;
         Some(Pruned {
-            rows: passing.set_indices().map(|at| &self.rows[at]).collect(),
+            rows: passing.set_indices().map(|position| &self.rows[position]).collect(),
             partitions: passing.count_set_bits(),
         })
     }

@@ -1,4 +1,4 @@
-//! Queries that join the hits of several.
+//! Hybrid queries, which merge the hits of several queries into one ranking.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -9,7 +9,8 @@ use fragmenta_indexes::Top;
 
 use super::{Hit, SearchQuery, check_factor};
 
-/// What a route adds to a row's score, before its weight. Ranks count from 1.
+/// The score that a route contributes to a row, before the route's weight is applied. Ranks count
+/// from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ranker {
@@ -18,7 +19,8 @@ pub enum Ranker {
     Rrf,
     /// 1 / rank
     Mrr,
-    /// Its score, scaled so that the route's worst is 0 and its best is 1. If all are equal, 1.
+    /// The hit's score, scaled so that the route's worst is 0 and its best is 1. If all are equal,
+    /// each is 1.
     WeightedScore,
 }
 
@@ -49,25 +51,25 @@ impl FromStr for Ranker {
 pub struct Route {
     /// The query.
     pub query: SearchQuery,
-    /// How many of its hits count. Unless it is set, as many as are wanted of the whole.
+    /// The number of hits to take from this route. The default is the hybrid query's limit.
     pub limit: Option<usize>,
-    /// What its share of a score is multiplied by.
+    /// The factor for this route's contribution to a score.
     pub weight: f64,
 }
 
 impl Route {
-    /// With weight 1.
+    /// Creates a route with weight 1.
     pub fn new(query: impl Into<SearchQuery>) -> Self {
         Self { query: query.into(), limit: None, weight: 1.0 }
     }
 
-    /// Sets its limit.
+    /// Sets the number of hits to take from the route.
     #[must_use]
     pub fn limit(self, hits: usize) -> Self {
         Self { limit: Some(hits), ..self }
     }
 
-    /// Sets its weight.
+    /// Sets the route's weight.
     #[must_use]
     pub fn weight(self, weight: f64) -> Self {
         Self { weight, ..self }
@@ -85,7 +87,7 @@ pub struct HybridQuery {
 }
 
 impl HybridQuery {
-    /// Fails with no route, or with a weight below 0.
+    /// Creates a hybrid query. It fails if there is no route, or if a weight is not from 0 to 1e12.
     pub fn new(routes: impl IntoIterator<Item = Route>, ranker: Ranker) -> Result<Self> {
         let routes: Vec<Route> = routes.into_iter().collect();
         if routes.is_empty() {
@@ -97,7 +99,8 @@ impl HybridQuery {
             .map(|()| Self { routes, ranker })
     }
 
-    /// The best `count` rows, given what `search` finds for each route, best first.
+    /// Returns the best `count` rows. `search` runs one route with a limit, and returns its hits
+    /// best first.
     pub fn fuse(
         &self,
         count: usize,

@@ -1,194 +1,263 @@
-//! Reads a full-text query from JSON. The parser refuses one that is nested more than 128 deep.
+//! Parses a full-text query from JSON. The parser refuses JSON that is nested more than 128 deep.
+//!
+//! The types here mirror the JSON. A setting that is `null` counts as absent.
+
+use std::fmt;
+use std::marker::PhantomData;
 
 use fragmenta_filter::Operand;
 use fragmenta_format::{Error, Result, limits};
-use serde_json::{Map, Value};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::{Match, TextQuery};
 
 const KINDS: [&str; 5] = ["match", "match_phrase", "multi_match", "boolean", "boost"];
 
-/// Whether `text` is meant as a query, and not as words: it opens with a kind of query as a key, or it is
-/// JSON in the shape of a query. So a query with a mistake in it gets an error, and `{{ name }}` is words.
+/// Returns whether `text` is meant as a JSON query and not as plain words.
+///
+/// It is if its first key is a kind of query, or if it is valid JSON in the shape of a query. A
+/// query with a mistake therefore gets an error, while `{{ name }}` is searched for as words.
 pub(super) fn is_query(text: &str) -> bool {
     let Some((key, _)) = text.trim_start().strip_prefix('{').and_then(|rest| rest.split_once(':'))
     else {
         return false;
     };
     KINDS.contains(&key.trim().trim_matches(['"', '\'']))
-        || serde_json::from_str(text).is_ok_and(|json| kind_and_settings(&json).is_some())
+        || matches!(serde_json::from_str(text), Ok(Value::Object(kinds))
+            if kinds.len() == 1 && kinds.values().all(Value::is_object))
 }
 
+/// Parses `text`. Parts of the query that name no column search `column`.
 pub(super) fn parse(column: &Operand, text: &str) -> Result<TextQuery> {
     if text.len() > limits::QUERY_BYTES {
-        let most = limits::QUERY_BYTES >> 20;
+        let limit = limits::QUERY_BYTES >> 20;
         return Err(Error::invalid(format!(
-            "the query's JSON is longer than the limit of {most} MiB"
+            "the query's JSON is longer than the limit of {limit} MiB"
         )));
     }
-    let json = serde_json::from_str(text)
+    // The syntax is checked first, because serde also reports an enum of the wrong shape as bad syntax.
+    serde_json::from_str::<Value>(text)
         .map_err(|error| Error::invalid(format!("the query is not valid JSON: {error}")))?;
-    // The parser keeps only the last value of a repeated key. A colon outside a string follows each key.
-    if colons_outside_strings(text) != colons_outside_strings(&Value::to_string(&json)) {
-        return Err(bad("an object has the same key twice".to_owned()));
-    }
-    query(column, &json)
+    let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text));
+    let query: Query = parsed.map_err(|error| match error.inner().is_syntax() {
+        true => invalid(format!(
+            r#"{error}; a query must be one kind with its settings, as in {{"match": {{"query": "fox"}}}}"#
+        )),
+        false => invalid(error),
+    })?;
+    query.resolve(column)
 }
 
-fn colons_outside_strings(json: &str) -> usize {
-    let unescaped = json.replace("\\\\", "").replace("\\\"", "");
-    unescaped.split('"').step_by(2).map(|outside| outside.matches(':').count()).sum()
-}
-
-fn kind_and_settings(json: &Value) -> Option<(&String, &Map<String, Value>)> {
-    let (kind, settings) = json.as_object().filter(|object| object.len() == 1)?.iter().next()?;
-    Some((kind, settings.as_object()?))
-}
-
-fn query(column: &Operand, json: &Value) -> Result<TextQuery> {
-    let Some((kind, object)) = kind_and_settings(json) else {
-        return Err(bad(format!(
-            "a query must be one kind with its settings, as in {{\"match\": {{\"query\": \"fox\"}}}}, not {json}"
-        )));
-    };
-    let mut settings = Settings { kind, object, known: Vec::new() };
-    let column = &settings
-        .get("column", "a name", Value::as_str)?
-        .map_or_else(|| column.clone(), Operand::from);
-    let query = match kind.as_str() {
-        "match" => {
-            let boost = settings.get("boost", "a number", Value::as_f64)?;
-            settings.matching(column)?.boost(boost.unwrap_or(1.0)).into()
-        }
-        "match_phrase" => TextQuery::phrase(
-            column.clone(),
-            settings.words()?,
-            settings.count("slop")?.unwrap_or(0),
-        ),
-        "multi_match" if object.contains_key("column") => {
-            return Err(bad("multi_match takes 'columns', and not 'column'".to_owned()));
-        }
-        "multi_match" => {
-            let columns = settings
-                .get("columns", "a list of names", |list| each(list, Value::as_str))?
-                .filter(|all| !all.is_empty());
-            let columns = columns.ok_or_else(|| settings.lacks("columns"))?;
-            let boosts = settings
-                .get("boosts", "a list of numbers", |list| each(list, Value::as_f64))?
-                .unwrap_or_else(|| vec![1.0; columns.len()]);
-            if boosts.len() != columns.len() {
-                return Err(bad(format!(
-                    "multi_match has {} columns and {} boosts",
-                    columns.len(),
-                    boosts.len()
-                )));
-            }
-            let words = settings.matching(column)?;
-            let one = |(column, boost): (&str, f64)| {
-                Match { column: column.into(), boost, ..words.clone() }.into()
-            };
-            TextQuery::Best(columns.into_iter().zip(boosts).map(one).collect())
-        }
-        "boolean" => {
-            let mut clauses = |name: &'static str| match settings.get(name, "", Some)? {
-                Some(Value::Array(parts)) => parts.iter().map(|part| query(column, part)).collect(),
-                one => one
-                    .into_iter()
-                    .map(|part| query(column, part))
-                    .collect::<Result<Vec<TextQuery>>>(),
-            };
-            TextQuery::Boolean {
-                must: clauses("must")?,
-                should: clauses("should")?,
-                must_not: clauses("must_not")?,
-            }
-        }
-        "boost" => {
-            let mut part = |name: &'static str| {
-                query(column, settings.get(name, "", Some)?.ok_or_else(|| settings.lacks(name))?)
-                    .map(Box::new)
-            };
-            let (positive, negative) = (part("positive")?, part("negative")?);
-            TextQuery::Boost {
-                positive,
-                negative,
-                negative_boost: settings
-                    .get("negative_boost", "a number", Value::as_f64)?
-                    .unwrap_or(0.5),
-            }
-        }
-        other => {
-            return Err(bad(format!(
-                "'{other}' is no kind of query; there are {}",
-                KINDS.join(", ")
-            )));
-        }
-    };
-    match object.keys().find(|name| !settings.known.contains(&name.as_str())) {
-        Some(unknown) => Err(bad(format!(
-            "{kind} has no setting '{unknown}'; it has {}",
-            settings.known.join(", ")
-        ))),
-        None => Ok(query),
-    }
-}
-
-fn bad(detail: String) -> Error {
+fn invalid(detail: impl fmt::Display) -> Error {
     Error::invalid(format!("in the query's JSON, {detail}"))
 }
 
-fn each<'a, T>(list: &'a Value, read: impl Fn(&'a Value) -> Option<T>) -> Option<Vec<T>> {
-    list.as_array()?.iter().map(read).collect()
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Query {
+    Match(Object<MatchSettings>),
+    MatchPhrase(Object<PhraseSettings>),
+    MultiMatch(Object<MultiMatchSettings>),
+    Boolean(Object<BooleanSettings>),
+    Boost(Object<BoostSettings>),
 }
 
-/// The settings of one query, and the names that have been asked for.
-struct Settings<'a> {
-    kind: &'a str,
-    object: &'a Map<String, Value>,
-    known: Vec<&'static str>,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MatchSettings {
+    query: String,
+    column: Option<String>,
+    boost: Option<f64>,
+    operator: Option<Operator>,
+    fuzziness: Option<u32>,
+    prefix_length: Option<u32>,
+    max_expansions: Option<u32>,
 }
 
-impl<'a> Settings<'a> {
-    fn get<T>(
-        &mut self,
-        name: &'static str,
-        wanted: &str,
-        read: impl Fn(&'a Value) -> Option<T>,
-    ) -> Result<Option<T>> {
-        self.known.push(name);
-        let given = self.object.get(name).filter(|value| !value.is_null());
-        given
-            .map(|value| {
-                read(value).ok_or_else(|| bad(format!("'{name}' must be {wanted}, not {value}")))
-            })
-            .transpose()
-    }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PhraseSettings {
+    query: String,
+    column: Option<String>,
+    slop: Option<u32>,
+}
 
-    fn count(&mut self, name: &'static str) -> Result<Option<u32>> {
-        self.get(name, "a whole number from 0", |value| value.as_u64()?.try_into().ok())
-    }
+/// Repeats the fields of [`MatchSettings`], because serde cannot deny unknown fields with `flatten`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MultiMatchSettings {
+    query: String,
+    columns: Vec<String>,
+    boosts: Option<Vec<f64>>,
+    operator: Option<Operator>,
+    fuzziness: Option<u32>,
+    prefix_length: Option<u32>,
+    max_expansions: Option<u32>,
+}
 
-    fn words(&mut self) -> Result<&'a str> {
-        self.get("query", "text", Value::as_str)?.ok_or_else(|| self.lacks("query"))
-    }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BooleanSettings {
+    column: Option<String>,
+    must: Option<Clauses>,
+    should: Option<Clauses>,
+    must_not: Option<Clauses>,
+}
 
-    fn matching(&mut self, column: &Operand) -> Result<Match> {
-        let is_and = |value: &Value| {
-            ["or", "and"]
-                .iter()
-                .position(|word| value.as_str().is_some_and(|own| own.eq_ignore_ascii_case(word)))
-        };
-        let usual = Match::new(column.clone(), self.words()?);
-        Ok(Match {
-            needs_all: self.get("operator", "\"or\" or \"and\"", is_and)? == Some(1),
-            fuzziness: self.count("fuzziness")?.unwrap_or(usual.fuzziness),
-            prefix_length: self.count("prefix_length")?.unwrap_or(usual.prefix_length),
-            max_expansions: self.count("max_expansions")?.unwrap_or(usual.max_expansions),
-            ..usual
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BoostSettings {
+    column: Option<String>,
+    positive: Box<Query>,
+    negative: Box<Query>,
+    negative_boost: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+enum Operator {
+    Or,
+    And,
+}
+
+impl TryFrom<String> for Operator {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.to_ascii_lowercase().as_str() {
+            "or" => Ok(Self::Or),
+            "and" => Ok(Self::And),
+            _ => Err(format!(r#"the operator must be "or" or "and", not "{name}""#)),
+        }
+    }
+}
+
+impl Query {
+    /// Fills in the defaults. `inherited` is the column of the enclosing query.
+    fn resolve(self, inherited: &Operand) -> Result<TextQuery> {
+        let column_or_inherited =
+            |name: Option<String>| name.as_deref().map_or_else(|| inherited.clone(), Operand::from);
+        Ok(match self {
+            Self::Match(Object(settings)) => {
+                let defaults = Match::new(column_or_inherited(settings.column), settings.query);
+                TextQuery::Match(Match {
+                    needs_all: settings.operator == Some(Operator::And),
+                    fuzziness: settings.fuzziness.unwrap_or(defaults.fuzziness),
+                    prefix_length: settings.prefix_length.unwrap_or(defaults.prefix_length),
+                    max_expansions: settings.max_expansions.unwrap_or(defaults.max_expansions),
+                    boost: settings.boost.unwrap_or(defaults.boost),
+                    ..defaults
+                })
+            }
+            Self::MatchPhrase(Object(PhraseSettings { query, column, slop })) => {
+                TextQuery::phrase(column_or_inherited(column), query, slop.unwrap_or(0))
+            }
+            Self::MultiMatch(Object(settings)) => {
+                let matches = settings.into_matches()?.into_iter();
+                TextQuery::Best(matches.map(|one| one.resolve(inherited)).collect::<Result<_>>()?)
+            }
+            Self::Boolean(Object(BooleanSettings { column, must, should, must_not })) => {
+                let column = column_or_inherited(column);
+                let resolve = |clauses: Option<Clauses>| -> Result<Vec<TextQuery>> {
+                    let queries = clauses.into_iter().flat_map(|clauses| clauses.0);
+                    queries.map(|query| query.resolve(&column)).collect()
+                };
+                TextQuery::Boolean {
+                    must: resolve(must)?,
+                    should: resolve(should)?,
+                    must_not: resolve(must_not)?,
+                }
+            }
+            Self::Boost(Object(BoostSettings { column, positive, negative, negative_boost })) => {
+                let column = column_or_inherited(column);
+                TextQuery::Boost {
+                    positive: Box::new(positive.resolve(&column)?),
+                    negative: Box::new(negative.resolve(&column)?),
+                    negative_boost: negative_boost.unwrap_or(0.5),
+                }
+            }
         })
     }
+}
 
-    fn lacks(&self, name: &str) -> Error {
-        bad(format!("{} needs '{name}'", self.kind))
+impl MultiMatchSettings {
+    /// Returns one `match` query for each column.
+    fn into_matches(self) -> Result<Vec<Query>> {
+        let count = self.columns.len();
+        if count == 0 {
+            return Err(invalid("multi_match needs at least one name in 'columns'"));
+        }
+        let boosts = self.boosts.unwrap_or_else(|| vec![1.0; count]);
+        if boosts.len() != count {
+            return Err(invalid(format!(
+                "multi_match has {count} columns and {} boosts",
+                boosts.len()
+            )));
+        }
+        let matches = self.columns.into_iter().zip(boosts).map(|(column, boost)| {
+            Query::Match(Object(MatchSettings {
+                query: self.query.clone(),
+                column: Some(column),
+                boost: Some(boost),
+                operator: self.operator,
+                fuzziness: self.fuzziness,
+                prefix_length: self.prefix_length,
+                max_expansions: self.max_expansions,
+            }))
+        });
+        Ok(matches.collect())
+    }
+}
+
+/// A struct that must be written as a JSON object. A derived struct also accepts a list of its values.
+struct Object<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ObjectVisitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object of settings")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_map(ObjectVisitor(PhantomData)).map(Self)
+    }
+}
+
+/// One query or a list of queries. An untagged enum would hide the error inside a bad query.
+struct Clauses(Vec<Query>);
+
+impl<'de> Deserialize<'de> for Clauses {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ClausesVisitor;
+
+        impl<'de> Visitor<'de> for ClausesVisitor {
+            type Value = Vec<Query>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a query or a list of queries")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<Query>, A::Error> {
+                Ok(vec![Query::deserialize(MapAccessDeserializer::new(map))?])
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<Query>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list))
+            }
+        }
+
+        deserializer.deserialize_any(ClausesVisitor).map(Self)
     }
 }

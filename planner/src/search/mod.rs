@@ -1,4 +1,4 @@
-//! What a ranked search asks for.
+//! Queries that rank rows: full-text, vector and hybrid.
 
 mod hybrid;
 mod json;
@@ -18,16 +18,17 @@ pub use self::vector::VectorQuery;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum SearchQuery {
-    /// By their words.
+    /// A full-text query.
     Text(TextQuery),
-    /// By how near their vectors are.
+    /// A nearest-neighbour query.
     Vector(VectorQuery),
-    /// By several queries at once.
+    /// A combination of several queries.
     Hybrid(HybridQuery),
 }
 
 impl SearchQuery {
-    /// The names of the columns that it ranks rows by. It fails on a part that makes no sense.
+    /// Returns the names of the columns that the query ranks rows by. It fails if a part of the
+    /// query is invalid.
     pub fn columns(&self) -> fragmenta_format::Result<Vec<String>> {
         Ok(match self {
             Self::Text(query) => {
@@ -92,20 +93,21 @@ fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
 pub struct Hit {
     /// The row.
     pub row: RowId,
-    /// Its score. The higher, the better.
+    /// The row's score. Higher is better.
     pub score: f32,
-    /// Its distance, in a vector search.
+    /// The row's distance from the query vector, in a vector search.
     pub distance: Option<f32>,
 }
 
 impl Hit {
-    /// A hit.
+    /// Creates a hit.
     pub fn new(row: RowId, score: f32, distance: Option<f32>) -> Self {
         Self { row, score, distance }
     }
 }
 
-/// Fails unless a factor of scores keeps their order.
+/// Fails unless `factor` is a valid multiplier for scores. A negative one would reverse their
+/// order.
 fn check_factor(name: &str, factor: f64) -> fragmenta_format::Result<()> {
     match (0.0..=1e12).contains(&factor) {
         true => Ok(()),

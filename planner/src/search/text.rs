@@ -20,61 +20,62 @@ use super::{check_factor, listed};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum TextQuery {
-    /// The sum of some words' scores.
+    /// Matches words in any order. The score is the sum of the words' scores.
     Match(Match),
-    /// Words in order. They score as one term, with the sum of their idf.
+    /// Matches words in order. They score as one term, with the sum of their inverse document
+    /// frequencies.
     Phrase {
-        /// The text that they are looked for in.
+        /// The column to search.
         column: Operand,
         /// The words.
         words: String,
-        /// How many more positions they may take, between them.
+        /// The total number of extra positions allowed between the words.
         slop: u32,
     },
-    /// The sum of the scores of `must` and `should`.
+    /// Combines queries. The score is the sum of the scores of `must` and `should`.
     Boolean {
-        /// A row matches all of these.
+        /// A row must match all of these queries.
         must: Vec<TextQuery>,
-        /// With no `must`, it matches one of these.
+        /// If `must` is empty, a row must match at least one of these queries.
         should: Vec<TextQuery>,
-        /// It matches none of these.
+        /// A row must match none of these queries.
         must_not: Vec<TextQuery>,
     },
-    /// The best of some queries' scores, as in `multi_match`.
+    /// Scores a row by the best of several queries, as `multi_match` does.
     Best(Vec<TextQuery>),
-    /// One query's score, changed where another matches.
+    /// Scales one query's score in the rows that another query matches.
     Boost {
-        /// The one.
+        /// The query that finds and scores rows.
         positive: Box<TextQuery>,
-        /// The other.
+        /// The query that selects the rows whose score is scaled.
         negative: Box<TextQuery>,
-        /// What the score is multiplied by there.
+        /// The factor for the score of a row that matches `negative`.
         negative_boost: f64,
     },
 }
 
-/// Some words in one column.
+/// A search for words in one column.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Match {
-    /// The text that they are looked for in.
+    /// The column to search.
     pub column: Operand,
     /// The words.
     pub words: String,
-    /// Whether a row needs all of them, or any.
+    /// Whether a row must have all the words, instead of any.
     pub needs_all: bool,
-    /// How many edits a term may be from a word's.
+    /// The maximum edit distance between a word and a term that it matches.
     pub fuzziness: u32,
-    /// How many first characters such a term must share with it.
+    /// The number of leading characters that a fuzzy match must share with the word.
     pub prefix_length: u32,
-    /// How many such terms a word stands for at most.
+    /// The maximum number of terms that one word matches fuzzily.
     pub max_expansions: u32,
-    /// What the score is multiplied by.
+    /// The factor for the score.
     pub boost: f64,
 }
 
 impl Match {
-    /// Any of `words`, exactly.
+    /// Matches rows that have any of `words`, without fuzziness.
     pub fn new(column: impl Into<Operand>, words: impl Into<String>) -> Self {
         Self {
             column: column.into(),
@@ -87,13 +88,13 @@ impl Match {
         }
     }
 
-    /// Needs every word.
+    /// Requires every word.
     #[must_use]
     pub fn all_words(self) -> Self {
         Self { needs_all: true, ..self }
     }
 
-    /// Lets each word stand for the terms within so many edits of it.
+    /// Lets each word match the terms within this edit distance.
     #[must_use]
     pub fn fuzziness(self, fuzziness: u32) -> Self {
         Self { fuzziness, ..self }
@@ -113,12 +114,13 @@ impl From<Match> for TextQuery {
 }
 
 impl TextQuery {
-    /// A [`Phrase`](Self::Phrase).
+    /// Creates a [`Phrase`](Self::Phrase) query.
     pub fn phrase(column: impl Into<Operand>, words: impl Into<String>, slop: u32) -> Self {
         Self::Phrase { column: column.into(), words: words.into(), slop }
     }
 
-    /// Reads a query in JSON, or else plain words. `column` is for the parts that name none.
+    /// Parses a JSON query. Any other text is searched for as plain words. Parts that name no
+    /// column search `column`.
     pub fn parse(column: impl Into<Operand>, query: &str) -> Result<Self> {
         match super::json::is_query(query) {
             true => super::json::parse(&column.into(), query),
@@ -126,7 +128,7 @@ impl TextQuery {
         }
     }
 
-    /// Its matches and phrases. It fails on a part that makes no sense.
+    /// Returns the matches and phrases in the query. It fails if a part of the query is invalid.
     pub fn leaves(&self) -> Result<Vec<&Self>> {
         let parts: Vec<&Self> = match self {
             Self::Match(Match { max_expansions: 0, .. }) => {
@@ -149,7 +151,7 @@ impl TextQuery {
         Ok(parts.into_iter().map(Self::leaves).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// The text that a match or a phrase looks in.
+    /// Returns the column that a match or a phrase searches.
     pub fn column(&self) -> Option<&Operand> {
         match self {
             Self::Match(Match { column, .. }) | Self::Phrase { column, .. } => Some(column),

@@ -6,24 +6,27 @@ use fragmenta_filter::Operand;
 use fragmenta_format::{Entity, Error, Result};
 use fragmenta_indexes::{Metric, count_option};
 
-/// A query for the rows whose vectors are nearest to one.
+/// A query for the rows whose vectors are nearest to a given vector.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct VectorQuery {
     /// The vectors that are searched.
     pub column: Operand,
-    /// The one.
+    /// The query vector.
     pub vector: Vec<f32>,
-    /// Unless it is set, it is the column's: that of its newest vector index, dropped or not, or else l2. An index with another is not used.
+    /// The distance metric. The default is that of the column's newest vector index, even a dropped
+    /// one, or else l2. An index with a different metric is not used.
     pub metric: Option<Metric>,
-    /// The lists to read in each segment. Unless it is set, each reads as many as it has measured that it must.
+    /// The number of lists to read in each segment. By default, each segment reads the number that
+    /// was calibrated when it was built.
     pub nprobes: Option<u32>,
-    /// An `ivf_sq` index gives at least so many times the wanted rows, to be measured again by their true vectors.
+    /// An `ivf_sq` index returns at least this multiple of the wanted rows, which are then ranked
+    /// by their exact vectors.
     pub refine_factor: u32,
 }
 
 impl VectorQuery {
-    /// With the default options.
+    /// Creates a query with the default options.
     pub fn new(column: impl Into<Operand>, vector: impl Into<Vec<f32>>) -> Self {
         Self {
             column: column.into(),
