@@ -1,19 +1,21 @@
 //! The log's protocol, under races and faults.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 
 use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
 use fragmenta_commit::*;
 use fragmenta_format::*;
 use fragmenta_store::Store;
-use fragmenta_testkit::{Fault, Random, Request, TestStore, Verb, seeded, strategies};
+use fragmenta_test_store::{Fault, Request, TestStore, Verb};
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
-/// Real ids, and no waits.
+/// The system's clock and random numbers, with waits that return at once.
 #[derive(Debug)]
-struct Hasty;
+struct NoSleep;
 
-impl Environment for Hasty {
+impl Environment for NoSleep {
     fn now(&self) -> Timestamp {
         SystemEnvironment.now()
     }
@@ -26,7 +28,7 @@ impl Environment for Hasty {
 }
 
 fn database(store: &TestStore) -> Arc<DatabaseLog> {
-    DatabaseLog::new(Arc::new(store.clone()), Arc::new(Hasty))
+    DatabaseLog::new(Arc::new(store.clone()), Arc::new(NoSleep))
 }
 
 fn open(store: &TestStore) -> TableLog {
@@ -35,7 +37,7 @@ fn open(store: &TestStore) -> TableLog {
 
 fn transaction(log: &TableLog, action: Action) -> Transaction {
     let read = log.head().unwrap().version();
-    Transaction::new(TransactionId::new(Hasty.random()), read, "test", vec![action])
+    Transaction::new(TransactionId::new(NoSleep.random()), read, "test", vec![action])
 }
 
 fn add_table(name: &str, id: u128, replace: bool) -> CatalogAction {
@@ -65,7 +67,7 @@ fn created() -> (TestStore, TableLog) {
 
 fn append(log: &TableLog, fragments: usize) -> Transaction {
     let fragment = |_| {
-        let name = FileKind::Layer.name(Version::new(1), Hasty.random());
+        let name = FileKind::Layer.name(Version::new(1), NoSleep.random());
         let file = BlockWriter::create(log.folder(), name).unwrap().finish(&[]).unwrap();
         NewFragment::new(Default::default(), DataFile::new(file, vec![FieldId::new(0)], 1, 4))
     };
@@ -89,28 +91,36 @@ fn is_damage<T>(result: Result<T>) -> bool {
 }
 
 proptest! {
-    #![proptest_config(seeded(60))]
+    #![proptest_config(Config {
+        cases: 60,
+        rng_seed: RngSeed::Fixed(0xf4a6),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn an_acknowledged_commit_is_there_once_and_a_failed_one_never(mut random in strategies::random()) {
+    fn an_acknowledged_commit_is_there_once_and_a_failed_one_never(seed in any::<u64>()) {
+        let mut random = fastrand::Rng::with_seed(seed);
         let (store, first) = created();
-        grow(&first, random.pick(&[0, 50, 115]));
-        let (mut acknowledged, mut failed) = (Vec::new(), Vec::new());
+        grow(&first, random.choice([0, 50, 115]).unwrap());
+        let mut acknowledged = Vec::new();
+        let mut failed = Vec::new();
         let clients = [store.client(), store.client(), store.client().remote()].map(|client| (open(&client), client));
-        let pending: Vec<(usize, Transaction)> = (0..30).map(|_| random.below(3)).map(|at| (at, append(&clients[at].0, 1))).collect();
-        for (at, transaction) in &pending {
-            let ((log, client), chance) = (&clients[*at], std::sync::Mutex::new(Random::new(random.below(1 << 30) as u64)));
-            let odds = random.pick(&[2, 6, 30]);
+        let pending: Vec<(usize, Transaction)> = (0..30).map(|_| random.usize(0..3)).map(|writer| (writer, append(&clients[writer].0, 1))).collect();
+        for (writer, transaction) in &pending {
+            let (log, client) = &clients[*writer];
+            let chance = Mutex::new(random.fork());
+            let odds = random.choice([2, 6, 30]).unwrap();
             client.script(move |_| {
                 let mut chance = chance.lock().unwrap();
-                chance.one_in(odds).then(|| chance.pick(&[Fault::Fail, Fault::Refuse, Fault::LandThenFail, Fault::LandLate]))
+                chance.choice([Fault::Fail, Fault::Refuse, Fault::LandThenFail, Fault::LandLate]).filter(|_| chance.u8(0..odds) == 0)
             });
             match log.commit(transaction) {
                 Ok(committed) => acknowledged.push((transaction.id, committed.version())),
                 Err(Error::UnknownOutcome { .. }) => {}
                 Err(_) => failed.push(transaction.id),
             }
-            if random.one_in(2) {
+            if random.bool() {
                 store.land_late_puts();
             }
         }
@@ -127,10 +137,10 @@ proptest! {
 }
 
 #[test]
-fn a_writer_that_loses_its_slot_takes_the_next_with_new_ids() {
+fn a_writer_that_loses_its_position_takes_the_next_with_new_ids() {
     let (store, log) = created();
-    let rival = open(&store.client());
-    store.once(Request::is_commit, move || rival.commit(&append(&rival, 2)).map(|_| None).unwrap());
+    let other = open(&store.client());
+    store.once(Request::is_commit, move || other.commit(&append(&other, 2)).map(|_| None).unwrap());
     let committed = log.commit(&append(&log, 1)).unwrap();
     assert_eq!((committed.version().get(), committed.manifest.fragments().live().len()), (3, 3));
     assert_eq!(committed.manifest, open(&store).head().unwrap());
@@ -159,14 +169,15 @@ fn a_writer_that_stalls_while_the_log_is_trimmed_commits_once() {
     for stalls_at in ["/log/", "/floors"] {
         for is_definition in [false, true] {
             let (store, _) = created();
-            let (stalled, rival) = (database(&store), open(&store.client()));
+            let stalled = database(&store);
+            let other = open(&store.client());
             let log = TableLog::new(&stalled, TableId::new(1));
             let transaction = append(&log, 1);
             let is_held = move |request: &Request| {
                 request.path.contains(stalls_at) && (request.is_commit() || stalls_at == "/floors")
             };
             store.once(is_held, move || {
-                grow(&rival, 200);
+                grow(&other, 200);
                 None
             });
             if is_definition {
@@ -200,7 +211,7 @@ fn opening_a_table_costs_the_same_however_much_the_others_hold() {
         grow(&log, 99);
         let shared = database(&store);
         let others = Vec::from_iter((2..2 + tables).map(|id| create(&shared, id)));
-        (0..commits).for_each(|at| grow(&others[at % others.len()], 1));
+        (0..commits).for_each(|commit| grow(&others[commit % others.len()], 1));
         others[0].commit(&append(&others[0], 1000)).unwrap();
         let client = store.client();
         assert_eq!(open(&client).head().unwrap(), log.head().unwrap());
@@ -352,13 +363,14 @@ fn commits_that_wait_share_one_put_and_each_has_its_own_outcome() {
     let mut waiting = Vec::from_iter((0..5).map(|_| (log.clone(), append(&log, 1))));
     waiting.extend([(); 2].map(|()| (log.clone(), transaction(&log, Action::Delete(row.clone())))));
     waiting.extend([2, 3].map(|id| (TableLog::new(&shared, TableId::new(id)), creation("u", id))));
-    let (first, pause) = (append(&log, 1), store.pause(Request::is_commit));
+    let first = append(&log, 1);
+    let pause = store.pause(Request::is_commit);
     store.take_requests();
     let outcomes = std::thread::scope(|scope| {
         scope.spawn(|| log.commit(&first).unwrap());
         pause.wait();
         let threads =
-            Vec::from_iter(waiting.iter().map(|(log, own)| scope.spawn(|| log.commit(own))));
+            Vec::from_iter(waiting.iter().map(|(log, next)| scope.spawn(|| log.commit(next))));
         while !format!("{shared:?}").contains("Queue(9 waiting)") {
             std::thread::yield_now();
         }
@@ -374,28 +386,74 @@ fn commits_that_wait_share_one_put_and_each_has_its_own_outcome() {
     assert_eq!(fragments(&store).unwrap(), 6);
 }
 
+/// A clock that advances by 100 ms each time it is read. Waits call `on_sleep`.
+struct SteppingClock {
+    micros: AtomicI64,
+    on_sleep: Box<dyn Fn() + Send + Sync>,
+}
+
+impl std::fmt::Debug for SteppingClock {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SteppingClock")
+    }
+}
+
+impl Environment for SteppingClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::new(self.micros.fetch_add(100_000, Ordering::SeqCst))
+    }
+
+    fn random(&self) -> u128 {
+        SystemEnvironment.random()
+    }
+
+    fn sleep(&self, _: std::time::Duration) {
+        (self.on_sleep)();
+    }
+}
+
 #[test]
-fn a_slow_writer_gets_a_position_beside_a_fast_one() {
+fn a_slow_writer_that_keeps_losing_makes_a_fast_one_wait() {
     let store = TestStore::new();
-    let open_waiting =
-        |store: &TestStore| DatabaseLog::new(Arc::new(store.clone()), Arc::new(SystemEnvironment));
-    let (slow, fast) =
-        (create(&open_waiting(&store), 1), create(&open_waiting(&store.client()), 2));
+    let open_with = |store: TestStore, on_sleep| {
+        DatabaseLog::new(Arc::new(store), Arc::new(SteppingClock { micros: 0.into(), on_sleep }))
+    };
+    // The fast writer reports `false` when it has committed, and `true` when it stops at the gate to wait.
+    let (report, reports) = mpsc::channel();
+    let reports = Arc::new(Mutex::new(reports));
+    let gate = Arc::new(Mutex::new(()));
+    let closed_gate = gate.lock().unwrap();
+    let wait_at_gate = {
+        let report = report.clone();
+        let gate = gate.clone();
+        move || {
+            report.send(true).unwrap();
+            drop(gate.lock());
+        }
+    };
+    let slow = create(&open_with(store.clone(), Box::new(|| ())), 1);
+    let fast = create(&open_with(store.client(), Box::new(wait_at_gate)), 2);
     let transaction = append(&slow, 1);
-    // The fast writer takes each position that the slow one wants, unless it is made to wait.
+
+    // The fast writer takes each position that the slow one wants, until it is made to wait.
+    let is_waiting = AtomicBool::new(false);
+    let script_reports = reports.clone();
     store.script(move |request| {
-        if request.is_commit() {
-            let (fast, (done, is_done)) = (fast.clone(), std::sync::mpsc::channel());
+        if request.is_commit() && !is_waiting.load(Ordering::SeqCst) {
+            let fast = fast.clone();
+            let report = report.clone();
             std::thread::spawn(move || {
                 grow(&fast, 1);
-                done.send(())
+                report.send(false)
             });
-            is_done.recv_timeout(std::time::Duration::from_millis(200)).unwrap_or_default();
+            is_waiting.store(script_reports.lock().unwrap().recv().unwrap(), Ordering::SeqCst);
         }
         None
     });
     slow.commit(&transaction).unwrap();
     assert!(store.list("catalog/log").unwrap().iter().all(|name| !name.starts_with("wait-")));
+    drop(closed_gate);
+    assert!(reports.lock().unwrap().iter().any(|is_waiting| !is_waiting));
 }
 
 #[test]
@@ -419,8 +477,8 @@ fn a_reservation_whose_holder_is_gone_is_overridden() {
 fn a_feature_for_writers_leaves_a_table_readable_but_not_writable() {
     let (store, log) = created();
     let features = Features { writer: ["teleport".to_owned()].into(), ..Features::default() };
-    let (stamp, last) =
-        (Stamp { version: Version::new(2), ..Stamp::default() }, database(&store).head().unwrap());
+    let stamp = Stamp { version: Version::new(2), ..Stamp::default() };
+    let last = database(&store).head().unwrap();
     let edit = Edit::new(
         stamp,
         "upgrade",
@@ -442,9 +500,10 @@ fn a_feature_for_writers_leaves_a_table_readable_but_not_writable() {
 #[test]
 fn the_catalog_gives_a_name_once_and_survives_its_checkpoints() {
     let store = TestStore::new();
-    let (catalog, rival) = (database(&store), database(&store.client()));
+    let catalog = database(&store);
+    let other = database(&store.client());
     store.once(Request::is_commit, move || {
-        rival.commit(vec![add_table("T", 1, false)]).map(|()| None).unwrap()
+        other.commit(vec![add_table("T", 1, false)]).map(|()| None).unwrap()
     });
     assert!(matches!(
         catalog.commit(vec![add_table("t", 2, false)]),

@@ -7,9 +7,9 @@ use fragmenta_coverage::{RowId, RowList, RowSet};
 use fragmenta_filter::{Predicate, col};
 use fragmenta_format::*;
 use fragmenta_planner::*;
-use fragmenta_testkit::seeded;
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
 const CURRENT: SegmentVersions = SegmentVersions::new(1, 1);
 
@@ -64,10 +64,8 @@ fn index(
         definition,
     });
     if let Some(built) = RowList::new(covered.clone()) {
-        let (index, segment) = (
-            manifest.index(name).unwrap().id,
-            Segment::new(FileRef::default(), built, Options::new(), versions),
-        );
+        let index = manifest.index(name).unwrap().id;
+        let segment = Segment::new(FileRef::default(), built, Options::new(), versions);
         change(manifest, |_| Change::AddSegment { index, segment: Arc::new(segment) });
     }
 }
@@ -76,7 +74,7 @@ fn first(count: u64) -> RowSet {
     RowSet::consecutive(RowId::new(0), count)
 }
 
-/// The lightest that the heaviest of `parts` runs can be, by trying every cut.
+/// Returns the minimum weight of the heaviest of `parts` runs, by trying every split.
 fn lightest(weights: &[u64], parts: usize) -> u64 {
     if parts == 1 {
         return weights.iter().sum();
@@ -88,7 +86,12 @@ fn lightest(weights: &[u64], parts: usize) -> u64 {
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(Config {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(0xf4a6),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn runs_are_contiguous_and_as_even_as_can_be(weights in vec(1..30u64, 1..9), parts in 1..12usize) {
@@ -101,15 +104,16 @@ proptest! {
 
     #[test]
     fn a_compaction_groups_small_neighbours_and_only_where_that_leaves_fewer(sizes in vec(1..12u32, 0..20), target in 1..15u32, most in 1..25usize) {
-        let (manifest, mut options) = (table(&sizes), CompactionOptions::default());
+        let manifest = table(&sizes);
+        let mut options = CompactionOptions::default();
         (options.target_rows_per_fragment, options.max_source_fragments) = (target, Some(most));
         let plan = CompactionPlan::new(origin(&manifest), &manifest, &options)?;
         let all: Vec<u32> = plan.tasks.iter().flat_map(|task| &task.sources).map(|id| id.get()).collect();
         prop_assert!(all.len() <= most && all.windows(2).all(|pair| pair[0] < pair[1]));
         for task in &plan.tasks {
-            let own: Vec<u32> = task.sources.iter().map(|id| sizes[id.get() as usize]).collect();
+            let rows: Vec<u32> = task.sources.iter().map(|id| sizes[id.get() as usize]).collect();
             prop_assert!(task.sources.windows(2).all(|pair| pair[0].get() + 1 == pair[1].get()));
-            prop_assert!(own.iter().all(|rows| *rows < target) && own.iter().sum::<u32>().div_ceil(target) < own.len() as u32);
+            prop_assert!(rows.iter().all(|count| *count < target) && rows.iter().sum::<u32>().div_ceil(target) < rows.len() as u32);
         }
         if sizes.len() > 1 && most > 1 && sizes.iter().sum::<u32>() <= target {
             prop_assert_eq!(all.len(), sizes.len().min(most));
