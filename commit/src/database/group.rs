@@ -129,7 +129,7 @@ impl DatabaseLog {
         }
         // A request that has left the queue is in the entry being put, so it may yet commit.
         Err(match queue.waiting.iter().position(Member::is_of_this_thread) {
-            Some(index) => self.failure_of(&queue.waiting.remove(at).request, cause),
+            Some(index) => self.failure_of(&queue.waiting.remove(index).request, cause),
             None => self.unknown(self.last_seen().unwrap_or_default().position().next(), &cause),
         })
     }

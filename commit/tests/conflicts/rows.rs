@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fragmenta_commit::{Action, NewFragment, Watch};
-use fragmenta_coverage::RowList;
+use fragmenta_coverage::{RowId, RowList};
 use fragmenta_format::{FieldId, Layer};
 
 use crate::model::{Cells, Effect, Model, Refusal, Rows, conflict_if};
@@ -144,7 +144,7 @@ impl Writer<'_> {
         let read = self.read.model.clone();
         let prepared = Prepared::new(Action::Compact { sources, files }, move |head| {
             let live = head.live(groups.iter().flatten().copied());
-            let was_compacted = |id| head.rows[id].fragment != read.rows[id].fragment;
+            let was_compacted = |id: &RowId| head.rows[id].fragment != read.rows[id].fragment;
             Ok(if live.is_empty() || live.iter().any(was_compacted) {
                 Effect::Skipped
             } else if groups.iter().all(|group| !group.is_disjoint(&live)) {

@@ -59,7 +59,7 @@ impl PartitionMap {
         let (mut partitions, mut rows): (Vec<&Partition>, Vec<RowSet>) = Default::default();
         for fragment in manifest.fragments().iter() {
             match rows.last_mut().filter(|_| partitions.last() == Some(&&fragment.partition)) {
-                Some(partition_rows) => *own |= &fragment.live(),
+                Some(partition_rows) => *partition_rows |= &fragment.live(),
                 None => {
                     partitions.push(&fragment.partition);
                     rows.push(fragment.live().into_owned());
