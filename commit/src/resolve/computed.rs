@@ -23,7 +23,7 @@ pub(super) fn define(
                 "column '{name}' cannot be computed from itself: that is a cycle"
             )));
         }
-        if draft.manifest().chain([*input]).iter().any(|column| column.field == field) {
+        if draft.manifest().with_inputs([*input]).contains(&field) {
             return Err(Error::invalid(format!(
                 "column '{name}' cannot be computed from '{other}', which is computed from it: that is a cycle"
             )));

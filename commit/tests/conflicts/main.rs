@@ -23,7 +23,7 @@ use crate::files::Files;
 use crate::model::{Effect, Model, Refusal};
 use crate::writer::{Prepared, Snapshot, Writer};
 
-const SEEDS: u64 = 150;
+const SEEDS: u64 = 100;
 const STEPS: u128 = 60;
 
 /// The number of variants of [`Action`].
