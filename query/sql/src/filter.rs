@@ -16,11 +16,11 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::{self, ExprWithAlias};
 use fragmenta::{Error, Monitor, Operand, Predicate, Result, Snapshot, col};
+use fragmenta_provider::bridge::abandonable;
+use fragmenta_provider::parsing::{column_named, parse_expression};
+use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion};
 
-use crate::bridge::{abandonable, from_datafusion};
-use crate::formula::STATE;
-use crate::provider::{Provider, depends_on_the_row_alone};
-use crate::syntax::{column_named, parse_expression};
+use crate::state::DEFAULT_STATE;
 
 /// A filter of this length is planned in milliseconds.
 const SHORT_FILTER_BYTES: usize = 2_000;
@@ -46,7 +46,8 @@ pub fn cancellable_predicate(
 }
 
 fn predicate_now(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
-    let (mut state, condition) = (Cow::Borrowed(&*STATE), planned(&STATE, snapshot, filter)?);
+    let (mut state, condition) =
+        (Cow::Borrowed(&*DEFAULT_STATE), planned(&DEFAULT_STATE, snapshot, filter)?);
     // Only such a call can read the clock, and copying the state takes as long as a lookup.
     let varies = |part: &Expr| {
         Ok(

@@ -18,26 +18,26 @@
 //!
 //! To read and append from a DataFusion context of your own, register a [`Catalog`] with it.
 
-mod bridge;
+mod blocking;
 mod catalog;
-mod execution;
 mod filter;
-mod formula;
 mod output;
-mod provider;
+mod planning;
+mod resolver;
 mod run;
+mod runtime;
 mod session;
 mod settings;
-mod spatial;
+mod state;
 mod syntax;
 mod system;
 mod views;
-mod words;
 
+pub use blocking::{BlockingOutput, BlockingSession};
 pub use catalog::Catalog;
 pub use datafusion;
 pub use filter::{cancellable_predicate, operand, predicate};
-pub use formula::SqlCompiler;
+pub use fragmenta_provider::formula::SqlCompiler;
 pub use output::Output;
 pub use session::Session;
 pub use syntax::{Script, Statement};

@@ -8,9 +8,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use fragmenta::{Result, Snapshot, Warning};
+use fragmenta_provider::from_datafusion;
 use futures::StreamExt;
-
-use crate::bridge::from_datafusion;
 
 /// A statement's rows and warnings. A write has been committed by now; a query runs as its rows are asked for.
 #[derive(Default)]

@@ -4,37 +4,37 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::prelude::{SessionConfig, SessionContext};
-use fragmenta::{Database, Monitor, Result, SearchMode, TableName};
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use fragmenta::{Database, Monitor, Result, SearchMode};
+use fragmenta_provider::bridge::blocking;
+use fragmenta_views::{ArrangementCache, DEFAULT_CLUSTER, StatementSnapshot};
 
-use crate::bridge::blocking;
-use crate::catalog::{AnyCatalog, CATALOG_NAME, Catalog};
-use crate::provider::ReadEdges;
+use crate::catalog::register;
+use crate::output::Output;
+use crate::resolver::{Purpose, Resolver};
 use crate::run::Runner;
-use crate::spatial::Function;
-use crate::syntax::{CLUSTER, Parsed};
-use crate::views::{self, DEFAULT_CLUSTER, Memory, Moment, Reading};
-use crate::words::{FindAnalyzers, HasWords};
-use crate::{Output, Script, Statement, settings};
+use crate::state::new_state;
+use crate::syntax::{CLUSTER, Parsed, Script, Statement};
+use crate::{settings, views};
 
 /// Runs statements, one after another. Each is a transaction of its own, and sees every commit before it.
 pub struct Session {
     database: Database,
     cluster: String,
-    catalog: Catalog,
+    resolver: Resolver,
     context: SessionContext,
 }
 
 impl Session {
     /// A session with the default settings, which `SET` changes for it alone.
     pub fn new(database: Database) -> Self {
-        let memory = Arc::<Memory>::default();
+        let cache = Arc::<ArrangementCache>::default();
         Self::with(
-            views::sharing(&database, memory.clone()),
-            memory,
+            views::sharing(&database, cache.clone()),
+            cache,
             DEFAULT_CLUSTER.to_owned(),
-            state().build(),
+            new_state(),
         )
     }
 
@@ -44,7 +44,7 @@ impl Session {
     pub fn fork(&self) -> Self {
         Self::with(
             self.database.clone(),
-            self.catalog.moment().memory.clone(),
+            self.resolver.snapshot().cache.clone(),
             self.cluster.clone(),
             self.context.state(),
         )
@@ -52,13 +52,14 @@ impl Session {
 
     fn with(
         database: Database,
-        memory: Arc<Memory>,
+        cache: Arc<ArrangementCache>,
         cluster: String,
         mut state: SessionState,
     ) -> Self {
-        let catalog = Catalog::at(Moment::new(database.clone(), memory), Reading::Query(None));
-        state.register_catalog_list(Arc::new(AnyCatalog(catalog.clone())));
-        Self { database, cluster, catalog, context: SessionContext::new_with_state(state) }
+        let resolver =
+            Resolver::new(StatementSnapshot::new(database.clone(), cache), Purpose::Query(None));
+        register(&mut state, &resolver);
+        Self { database, cluster, resolver, context: SessionContext::new_with_state(state) }
     }
 
     /// Makes later statements use the handle that `change` makes of its database, such as one with another function.
@@ -95,22 +96,23 @@ impl Session {
             true => self.database.clone(),
             false => self.database.with_search_mode(SearchMode::Full),
         };
-        self.catalog.begin_statement(database.clone(), &self.cluster);
-        self.catalog.set_session_settings(self.context.state_ref().read().config_options().clone());
+        self.resolver.begin_statement(database.clone(), &self.cluster);
+        self.resolver
+            .set_session_settings(self.context.state_ref().read().config_options().clone());
         let runner = Runner {
             database,
             cluster: self.cluster.clone(),
-            catalog: self.catalog.clone(),
+            resolver: self.resolver.clone(),
             context: self.context.clone(),
         };
         match statement.0 {
             Parsed::Setting(name, command) if name == CLUSTER => {
-                settings::cluster(&mut self.cluster, self.catalog.moment(), command).await
+                settings::cluster(&mut self.cluster, self.resolver.snapshot(), command).await
             }
             Parsed::Setting(name, command) => {
                 let output = settings::run(&mut self.database, &name, command)?;
                 let (arrangements, memory) =
-                    (self.catalog.moment().memory.clone(), self.database.memory().clone());
+                    (self.resolver.snapshot().cache.clone(), self.database.memory().clone());
                 blocking(move || {
                     arrangements.count_under(&memory);
                     Ok(output)
@@ -136,16 +138,4 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("database", &self.database).finish_non_exhaustive()
     }
-}
-
-/// DataFusion with our functions, rules and defaults.
-pub(crate) fn state() -> SessionStateBuilder {
-    let config = SessionConfig::new()
-        .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
-        .with_create_default_catalog_and_schema(false)
-        .with_information_schema(true);
-    let mut state = fragmenta_semantics::state(config, vec![Arc::new(FindAnalyzers)]);
-    state.scalar_functions().get_or_insert_default().extend(Function::all().chain(HasWords::all()));
-    crate::execution::add_rules(&mut state);
-    state.with_optimizer_rule(Arc::new(ReadEdges))
 }

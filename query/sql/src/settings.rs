@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use fragmenta::{Database, Error, Result};
 use fragmenta_memory::{format_size, parse_size};
+use fragmenta_provider::bridge::blocking;
+use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
-use crate::bridge::blocking;
 use crate::output::{Output, optional_texts, texts};
 use crate::syntax::{MEMORY_LIMIT, SPILL_SETTINGS, SettingCommand};
-use crate::views::{DEFAULT_CLUSTER, Moment, define};
+use crate::views::define;
 
 pub(crate) fn run(database: &mut Database, name: &str, command: SettingCommand) -> Result<Output> {
     let name = if name.strip_prefix("datafusion.runtime.") == Some(MEMORY_LIMIT) {
@@ -37,14 +38,14 @@ pub(crate) fn run(database: &mut Database, name: &str, command: SettingCommand) 
 
 pub(crate) async fn cluster(
     own: &mut String,
-    moment: Arc<Moment>,
+    snapshot: Arc<StatementSnapshot>,
     command: SettingCommand,
 ) -> Result<Output> {
     *own = match command {
         SettingCommand::Show => return Output::of([("cluster", texts([own]))]),
         SettingCommand::Reset => DEFAULT_CLUSTER.to_owned(),
         SettingCommand::Set(name) => {
-            blocking(move || define::cluster_dependency(&moment, &name).map(|_| name)).await?
+            blocking(move || define::cluster_dependency(&snapshot, &name).map(|_| name)).await?
         }
     };
     Ok(Output::default())

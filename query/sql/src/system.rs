@@ -11,9 +11,9 @@ use fragmenta::{
     Snapshot, TableName,
 };
 use fragmenta_format::{Definition, Object};
+use fragmenta_provider::from_datafusion;
 use serde_json::Value;
 
-use crate::bridge::from_datafusion;
 use crate::output::{batch, counts, optional_texts, texts};
 
 type Describe = fn(&Snapshot) -> Result<RecordBatch>;

@@ -7,11 +7,11 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{ColumnDef, TableFactor, TableWithJoins};
 use fragmenta::{Entity, Error, ROW_ADDRESS, ROW_ID, Result, TableName};
+use fragmenta_provider::from_datafusion;
 use tokio::runtime::Handle;
 
 use super::Runner;
 use super::modify::columns_read;
-use crate::bridge::from_datafusion;
 use crate::output::Output;
 use crate::syntax::{normalize, select};
 
@@ -26,7 +26,7 @@ impl Runner {
         let empty = Handle::current().block_on(self.plan_columns(columns))?;
         let mut fields: Vec<Field> =
             empty.schema().fields().iter().cloned().map(Arc::unwrap_or_clone).collect();
-        let head = self.catalog.pin(table)?;
+        let head = self.resolver.pin(table)?;
         fields
             .retain(|field| !if_not_exists || head.schema().fields().find(field.name()).is_none());
         head.table().add_columns(&fields).map(|_| Output::default())

@@ -8,13 +8,14 @@ use datafusion::sql::sqlparser::ast::{
 use fragmenta::{
     ColumnOptions, Computation, Entity, Error, ROW_ID, Result, RowId, Snapshot, TableName,
 };
+use fragmenta_provider::parsing::column_named;
+use fragmenta_provider::{bridge, formula};
 use tokio::runtime::Handle;
 
 use super::Runner;
-use super::upkeep::{POSITIVE, Settings};
+use super::maintenance::{POSITIVE, Settings};
 use crate::output::{Output, counts};
-use crate::syntax::{ColumnCommand, column_named, ident, normalize, normalized, relation, select};
-use crate::{bridge, formula};
+use crate::syntax::{ColumnCommand, ident, normalize, normalized, relation, select};
 
 impl Runner {
     pub(super) fn computed(
@@ -23,7 +24,7 @@ impl Runner {
         column: &str,
         command: ColumnCommand,
     ) -> Result<Output> {
-        let head = self.catalog.pin(table)?;
+        let head = self.resolver.pin(table)?;
         let committed = match command {
             ColumnCommand::Add { if_not_exists, data_type, expression } => {
                 let computation = self.computation(&head, expression)?;

@@ -11,12 +11,13 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFu
 use datafusion::sql::sqlparser::ast::{Statement, Value, visit_relations_mut};
 use fragmenta::{Entity, Error, Result, Warning};
 use fragmenta_io::{Compression, Export, Format, TextStyle};
+use fragmenta_provider::bridge::{blocking, write};
+use fragmenta_provider::parsing::column_named;
 use url::Url;
 
 use super::Runner;
-use crate::bridge::{blocking, write};
 use crate::output::Output;
-use crate::syntax::{column_named, normalize, statement};
+use crate::syntax::{normalize, statement};
 
 const KEEP_KEYS: &str = "execution.keep_partition_by_columns";
 

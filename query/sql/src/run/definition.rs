@@ -3,18 +3,18 @@
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use fragmenta::{Computation, Result, Snapshot, TableName};
 use fragmenta_format::Object;
+use fragmenta_provider::CATALOG_NAME;
+use fragmenta_provider::parsing::quoted;
 
 use super::Runner;
-use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, texts};
-use crate::syntax::quoted;
 use crate::views::current_text;
 
 impl Runner {
     pub(super) fn show_create(&self, name: &TableName) -> Result<Output> {
         let written = format!("{}.{}", quoted(name.namespace()), quoted(name.table()));
-        let moment = self.catalog.moment();
-        let view = moment
+        let snapshot = self.resolver.snapshot();
+        let view = snapshot
             .definitions()?
             .iter()
             .find(|view| view.object.relation().is_some_and(|other| other.is_alike(name)));
@@ -23,9 +23,9 @@ impl Runner {
                 let kind =
                     if let Object::View(_) = view.object { "VIEW" } else { "MATERIALIZED VIEW" };
                 let columns = clause("", view.columns.iter().map(|name| quoted(name)));
-                format!("CREATE {kind} {written}{columns} AS {}", current_text(&moment, view)?)
+                format!("CREATE {kind} {written}{columns} AS {}", current_text(&snapshot, view)?)
             }
-            None => create_table(&written, &self.catalog.pin(name)?)?,
+            None => create_table(&written, &self.resolver.pin(name)?)?,
         };
         Output::of([
             ("table_catalog", texts([CATALOG_NAME])),

@@ -9,19 +9,19 @@ use fragmenta::{
 };
 use fragmenta_filter::Formula;
 use fragmenta_format::{Definition, Object};
+use fragmenta_provider::Operands;
+use fragmenta_views::keys_of;
 
 use super::Runner;
-use super::upkeep::{COUNT, Settings};
+use super::maintenance::{COUNT, Settings};
 use super::views::ARRANGEMENT;
 use crate::output::{Output, counts, texts};
-use crate::provider::Operands;
 use crate::syntax::{CreateIndex, IndexCommand, Setting};
-use crate::views::keys_of;
 
 impl Runner {
     pub(super) fn index(&self, on: &TableName, command: IndexCommand) -> Result<Output> {
-        let moment = self.catalog.moment();
-        let arrangements = moment.arrangements(on, None)?;
+        let snapshot = self.resolver.snapshot();
+        let arrangements = snapshot.arrangements(on, None)?;
         let is_arrangement = |name: &str| {
             arrangements.iter().any(|own| own.object.name().to_lowercase() == name.to_lowercase())
         };
@@ -39,7 +39,7 @@ impl Runner {
                 }
             }
             IndexCommand::Drop { name, if_exists, cascade }
-                if is_arrangement(&name) || moment.view(on)?.is_some() =>
+                if is_arrangement(&name) || snapshot.view(on)?.is_some() =>
             {
                 dropped(
                     self.database
@@ -56,7 +56,7 @@ impl Runner {
                 )))
             }
             IndexCommand::Show => {
-                let table = moment.view(on)?.is_none().then(|| moment.pin(on)).transpose()?;
+                let table = snapshot.view(on)?.is_none().then(|| snapshot.pin(on)).transpose()?;
                 show(table.as_ref(), &arrangements)
             }
             command => run(&self.database.table(on)?, command),

@@ -10,15 +10,15 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, ScalarValue, TableReference};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, PlanType, ToStringifiedPlan, Union, Values, lit,
+    Expr, LogicalPlan, LogicalPlanBuilder, PlanType, Union, Values, lit,
 };
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Insert, Query, SetExpr, Statement, TableObject};
 use fragmenta::{Entity, Error, Result};
+use fragmenta_provider::bridge::blocking;
+use fragmenta_provider::{Provider, from_datafusion, nullable};
 
 use super::Runner;
-use crate::bridge::{blocking, from_datafusion};
-use crate::provider::{Provider, nullable};
 use crate::syntax::{is_default, normalized, select, statement};
 
 impl Runner {
@@ -34,8 +34,8 @@ impl Runner {
         else {
             return Err(Error::unsupported("such an INSERT"));
         };
-        let (name, catalog) = (self.names().resolve_written(&name)?, self.catalog.clone());
-        let snapshot = blocking(move || catalog.pin(&name)).await?;
+        let (name, resolver) = (self.names().resolve_written(&name)?, self.resolver.clone());
+        let snapshot = blocking(move || resolver.pin(&name)).await?;
         let names: Vec<String> = columns
             .iter()
             .filter_map(|column| column.0.last()?.as_ident().map(normalized))

@@ -1,37 +1,31 @@
 //! Carries out statements.
 
-mod arguments;
-mod bind;
 mod columns;
 mod computed;
 mod copy;
 mod definition;
-mod hidden;
 mod indexes;
 mod insert;
+mod maintenance;
 mod modify;
 mod procedures;
-mod search;
 mod tables;
-mod upkeep;
 mod views;
 
-use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use datafusion::sql::sqlparser::ast::{ObjectName, Statement};
-use fragmenta::{Database, Error, Result, TableName, Warning};
+use datafusion::sql::sqlparser::ast::Statement;
+use fragmenta::{Database, Error, Result, Warning};
+use fragmenta_provider::bridge::{blocking, cancellable, planning};
+use fragmenta_provider::{Query, from_datafusion, warnings_of};
 
-use self::bind::Binder;
-use crate::bridge::{blocking, cancellable, from_datafusion, from_parser, planning};
-use crate::catalog::Catalog;
-use crate::execution::Query;
 use crate::output::Output;
-use crate::provider::warnings_of;
-use crate::syntax::{Command, Parsed, Script, ViewCommand, is_large, mark_scopes, table_reference};
+use crate::planning::{Binder, Names, plan_query};
+use crate::resolver::Resolver;
+use crate::syntax::{Command, ViewCommand, is_large};
 
 /// How often a statement that writes new rows is run, if it keeps conflicting.
 const WRITES: usize = 10;
@@ -41,32 +35,8 @@ const WRITES: usize = 10;
 pub(crate) struct Runner {
     pub(crate) database: Database,
     pub(crate) cluster: String,
-    pub(crate) catalog: Catalog,
+    pub(crate) resolver: Resolver,
     pub(crate) context: SessionContext,
-}
-
-/// The plan of a view's query. It blocks.
-pub(crate) fn plan_stored(
-    catalog: &Catalog,
-    state: SessionState,
-    query: &str,
-) -> Result<LogicalPlan> {
-    catalog.count_view()?;
-    let (database, context) =
-        (catalog.moment().database.clone(), SessionContext::new_with_state(state));
-    let runner = Runner { database, cluster: String::new(), catalog: catalog.clone(), context };
-    match Script::new(query)
-        .without_hints()
-        .next()
-        .transpose()?
-        .map(|statement| statement.0)
-        .filter(Parsed::is_a_read)
-    {
-        Some(Parsed::DataFusion(query)) if matches!(*query, DataFusionStatement::Statement(_)) => {
-            runner.plan_now(runner.binder().bind(*query)?)
-        }
-        _ => Err(Error::invalid(format!("a view is a query, and this is none: {query}"))),
-    }
 }
 
 impl Runner {
@@ -92,7 +62,7 @@ impl Runner {
                 Command::View(command) => runner.views(*command),
                 Command::Call { procedure, arguments } => runner.call(&procedure, &arguments),
                 Command::Table(table, command) => {
-                    upkeep::run(&database.table(names.resolve(&table))?, command)
+                    maintenance::run(&database.table(names.resolve(&table))?, command)
                 }
                 Command::Column(table, column, command) => {
                     runner.computed(&names.resolve(&table), &column, *command)
@@ -128,7 +98,7 @@ impl Runner {
         for _ in 1..WRITES {
             match run().await {
                 Err(Error::Conflict { .. }) => {
-                    self.catalog.begin_statement(self.database.clone(), &self.cluster)
+                    self.resolver.begin_statement(self.database.clone(), &self.cluster)
                 }
                 outcome => return outcome,
             }
@@ -205,7 +175,7 @@ impl Runner {
                 .start(query)
                 .await
                 .map(|(rows, warnings)| Output::streaming(rows).with_warnings(warnings))
-                .map(|output| output.with_sources(self.catalog.moment().pinned())),
+                .map(|output| output.with_sources(self.resolver.snapshot().pinned())),
         }
     }
 
@@ -226,16 +196,8 @@ impl Runner {
     }
 
     /// Leaves the planning to DataFusion.
-    async fn plan_query(&self, mut statement: DataFusionStatement) -> Result<LogicalPlan> {
-        mark_scopes(&mut statement, self.catalog.merged_columns());
-        let (state, is_large) = (self.context.state(), is_large(&mut statement));
-        let plan = async move {
-            let plan = state.statement_to_plan(statement).await?;
-            fragmenta_semantics::check_plan(&plan).map(|()| plan)
-        };
-        planning(self.database.monitor(), is_large, plan)
-            .await
-            .map_err(|error| self.catalog.explain(error))
+    async fn plan_query(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
+        plan_query(self.context.state(), &self.resolver, self.database.monitor(), statement).await
     }
 
     /// A plan's rows, and what its reads will leave out.
@@ -267,48 +229,16 @@ impl Runner {
         let query = planning(self.database.monitor(), is_large, query).await??;
         let scans = query.plan().clone();
         let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
-        warnings.extend(self.catalog.warnings());
+        warnings.extend(self.resolver.warnings());
         check(&warnings)?;
         Ok((query.rows()?, warnings))
     }
 
     fn binder(&self) -> Binder {
-        Binder::new(self.catalog.clone(), self.context.clone(), self.names())
+        Binder::new(self.resolver.clone(), self.context.clone())
     }
 
     fn names(&self) -> Names {
-        Names {
-            default_namespace: self
-                .context
-                .state_ref()
-                .read()
-                .config()
-                .options()
-                .catalog
-                .default_schema
-                .clone(),
-        }
-    }
-}
-
-/// Says which table a reference means.
-#[derive(Clone)]
-struct Names {
-    default_namespace: String,
-}
-
-impl Names {
-    fn resolve_written(&self, name: &ObjectName) -> Result<TableName> {
-        Ok(self.resolve(&table_reference(name.clone()).map_err(from_parser)?))
-    }
-
-    /// For a name that is given as text, such as a table function's argument.
-    fn resolve_text(&self, name: &str) -> Result<TableName> {
-        let table = TableReference::from(name);
-        table.catalog().map_or(Ok(()), TableName::check_catalog).map(|()| self.resolve(&table))
-    }
-
-    fn resolve(&self, table: &TableReference) -> TableName {
-        TableName::new(table.schema().unwrap_or(&self.default_namespace), table.table())
+        Names::of(&self.context)
     }
 }

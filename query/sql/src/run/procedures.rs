@@ -6,12 +6,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg};
 use fragmenta::{Entity, Error, IndexSpec, Operand, Partitions, Result, Snapshot, col};
+use fragmenta_provider::Operands;
+use fragmenta_provider::parsing::{column_named, parse_expression};
 
 use super::Runner;
-use super::arguments::Arguments;
 use crate::output::{Output, counts};
-use crate::provider::Operands;
-use crate::syntax::{column_named, parse_expression};
+use crate::planning::Arguments;
 
 const CREATE: &str = "create_global_index";
 const DROP: &str = "drop_global_index";

@@ -12,15 +12,13 @@ use datafusion::sql::sqlparser::ast::{
     Statement,
 };
 use fragmenta::{Database, Entity, Error, Result, Rows, TableName, WriteOptions};
-
+use fragmenta_provider::{CATALOG_NAME, bridge, nullable};
 use tokio::runtime::Handle;
 
 use super::Runner;
-use crate::catalog::CATALOG_NAME;
 use crate::output::{Output, counts, texts};
-use crate::provider::nullable;
 use crate::syntax::{normalize, normalized, statement};
-use crate::{bridge, system};
+use crate::system;
 
 /// Takes the partition columns and the properties off `table`, since DataFusion knows neither.
 fn take_options(table: &mut CreateTable) -> Result<WriteOptions> {
@@ -63,7 +61,7 @@ impl Runner {
     /// `CREATE OR REPLACE TABLE`, which starts over if its query reads the table and another writer changes that.
     pub(super) fn replace_table(&self, statement: &CreateTable) -> Result<Output> {
         let attempt = |runner: &Self| {
-            runner.catalog.begin_statement(runner.database.clone(), &runner.cluster);
+            runner.resolver.begin_statement(runner.database.clone(), &runner.cluster);
             let whole =
                 DataFusionStatement::Statement(Box::new(Statement::CreateTable(statement.clone())));
             match &runner.binder().bind(whole)? {
@@ -154,7 +152,7 @@ impl Runner {
         replaces: bool,
     ) -> Result<Output> {
         let (database, (query, _)) = (self.database.clone(), self.start_change(rows).await?);
-        let sources = self.catalog.moment().pinned();
+        let sources = self.resolver.snapshot().pinned();
         let created = bridge::write(query, self.database.monitor(), move |rows, monitor| {
             let schema =
                 columns.unwrap_or_else(|| nullable(&Schema::new(rows.schema().fields().clone())));

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use fragmenta::{Entity, Error, Result, TableName, Warning};
 use fragmenta_format::{Definition, Object};
+use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, materialized};
 
 use super::Runner;
-use super::upkeep::{BOOLEAN, Settings};
+use super::maintenance::{BOOLEAN, Settings};
+use crate::catalog::SqlPlanner;
 use crate::output::{Output, counts, texts};
 use crate::syntax::{CreateIndex, CreateView, Explained, ViewCommand};
-use crate::views::{DEFAULT_CLUSTER, Moment, current_text, define, flow_of, materialized};
+use crate::views::{current_text, define};
 
 pub(super) const ARRANGEMENT: &str = "arrangement";
 
@@ -21,7 +23,7 @@ impl Runner {
         let (database, names) = (&self.database, self.names());
         let done = match command {
             ViewCommand::Create(view) => {
-                match self.defining(|moment| self.create_view(moment, &view)) {
+                match self.defining(|snapshot| self.create_view(snapshot, &view)) {
                     Ok(warnings) => return Ok(Output::default().with_warnings(warnings)),
                     Err(error) => unless_there(view.if_not_exists, Err(error)),
                 }
@@ -63,7 +65,8 @@ impl Runner {
                 options.finish()?;
                 let done = materialized::refresh(
                     database,
-                    &self.catalog.moment().memory,
+                    &self.resolver.snapshot().cache,
+                    &SqlPlanner,
                     &names.resolve(&name),
                     is_full,
                 )?;
@@ -78,7 +81,7 @@ impl Runner {
                 return super::tables::show_dropped(database);
             }
             ViewCommand::Show(kind) => return self.show(kind),
-            ViewCommand::Explain(what) => return self.explain(&self.catalog.moment(), what),
+            ViewCommand::Explain(what) => return self.explain(&self.resolver.snapshot(), what),
         };
         done.map(|()| Output::default())
     }
@@ -88,17 +91,17 @@ impl Runner {
         let is_asked_for = index.is_default
             || index.cluster.is_some()
             || index.method.as_deref() == Some(ARRANGEMENT);
-        Ok(is_asked_for || self.catalog.moment().view(on)?.is_some())
+        Ok(is_asked_for || self.resolver.snapshot().view(on)?.is_some())
     }
 
     /// Gives its name.
     pub(super) fn create_arrangement(&self, on: &TableName, index: &CreateIndex) -> Result<String> {
-        self.defining(|moment| {
-            let definition = self.arrangement(moment, on, index)?;
+        self.defining(|snapshot| {
+            let definition = self.arrangement(snapshot, on, index)?;
             let name = definition.object.name();
-            flow_of(moment, &definition, false)?;
-            let is_taken = moment.view(on)?.is_none()
-                && moment
+            SqlPlanner.plan(snapshot, &definition, false)?;
+            let is_taken = snapshot.view(on)?.is_none()
+                && snapshot
                     .pin(on)?
                     .indexes()
                     .iter()
@@ -113,7 +116,7 @@ impl Runner {
 
     fn arrangement(
         &self,
-        moment: &Arc<Moment>,
+        snapshot: &Arc<StatementSnapshot>,
         on: &TableName,
         index: &CreateIndex,
     ) -> Result<Arc<Definition>> {
@@ -130,7 +133,7 @@ impl Runner {
             )));
         }
         define::arrangement(
-            moment,
+            snapshot,
             on,
             index.name.as_deref(),
             &index.keys,
@@ -139,13 +142,17 @@ impl Runner {
         .map(Arc::new)
     }
 
-    fn view(&self, moment: &Arc<Moment>, view: &CreateView) -> Result<Arc<Definition>> {
+    fn view(
+        &self,
+        snapshot: &Arc<StatementSnapshot>,
+        view: &CreateView,
+    ) -> Result<Arc<Definition>> {
         let (names, kind) = (
             self.names(),
             if view.is_materialized { Object::MaterializedView } else { Object::View },
         );
         let mut definition = define::view(
-            moment,
+            snapshot,
             kind(names.resolve(&view.name)),
             &view.query,
             &names.default_namespace,
@@ -153,27 +160,35 @@ impl Runner {
         )?;
         if view.is_materialized {
             let cluster = view.cluster.as_ref().unwrap_or(&self.cluster);
-            define::cluster_dependency(moment, cluster)?;
-            define::adopt_arrangements(moment, &mut definition, cluster)?;
+            define::cluster_dependency(snapshot, cluster)?;
+            define::adopt_arrangements(snapshot, &mut definition, cluster)?;
         }
         Ok(Arc::new(definition))
     }
 
-    fn create_view(&self, moment: &Arc<Moment>, view: &CreateView) -> Result<Vec<Warning>> {
-        let definition = self.view(moment, view)?;
+    fn create_view(
+        &self,
+        snapshot: &Arc<StatementSnapshot>,
+        view: &CreateView,
+    ) -> Result<Vec<Warning>> {
+        let definition = self.view(snapshot, view)?;
         if view.is_materialized {
-            let warnings = moment.stale_cells(&definition)?;
-            return materialized::create(moment, definition, view.replace).map(|()| warnings);
+            let warnings = snapshot.stale_cells(&definition)?;
+            return define::materialize(snapshot, definition, view.replace).map(|()| warnings);
         }
         if view.replace {
-            define::check_replacement(moment, &definition)?;
+            define::check_replacement(snapshot, &definition)?;
         }
         self.database.define(Definition::clone(&definition), view.replace).map(|()| Vec::new())
     }
 
-    fn defining<T>(&self, attempt: impl Fn(&Arc<Moment>) -> Result<T>) -> Result<T> {
-        let attempt =
-            || attempt(&Moment::new(self.database.clone(), self.catalog.moment().memory.clone()));
+    fn defining<T>(&self, attempt: impl Fn(&Arc<StatementSnapshot>) -> Result<T>) -> Result<T> {
+        let attempt = || {
+            attempt(&StatementSnapshot::new(
+                self.database.clone(),
+                self.resolver.snapshot().cache.clone(),
+            ))
+        };
         (1..ATTEMPTS)
             .map(|_| attempt())
             .find(|outcome| !matches!(outcome, Err(Error::Conflict { .. })))
@@ -190,26 +205,26 @@ impl Runner {
                 Output::of([("name", texts([DEFAULT_CLUSTER.to_owned()].into_iter().chain(names)))])
             }
             _ => {
-                let queries = all.iter().map(|view| current_text(&self.catalog.moment(), view));
+                let queries = all.iter().map(|view| current_text(&self.resolver.snapshot(), view));
                 let queries = queries.collect::<Result<Vec<String>>>()?;
                 Output::of([("name", texts(names)), ("query", texts(queries))])
             }
         }
     }
 
-    fn explain(&self, moment: &Arc<Moment>, what: Explained) -> Result<Output> {
+    fn explain(&self, snapshot: &Arc<StatementSnapshot>, what: Explained) -> Result<Output> {
         let names = self.names();
         let (definition, stored) = match what {
-            Explained::NewView(view) => (self.view(moment, &view)?, None),
+            Explained::NewView(view) => (self.view(snapshot, &view)?, None),
             Explained::NewIndex(on, index)
                 if self.is_arrangement(&names.resolve(&on), &index)? =>
             {
-                (self.arrangement(moment, &names.resolve(&on), &index)?, None)
+                (self.arrangement(snapshot, &names.resolve(&on), &index)?, None)
             }
             Explained::NewIndex(on, _) => {
                 let text = format!(
                     "none: this index is built from the files of table '{}'",
-                    moment.pin(&names.resolve(&on))?.table().name()
+                    snapshot.pin(&names.resolve(&on))?.table().name()
                 );
                 return Output::of([
                     ("plan_type", texts(["arrangements"])),
@@ -219,14 +234,14 @@ impl Runner {
             Explained::Refresh(name) => {
                 let name = names.resolve(&name);
                 (
-                    moment.get(&Object::MaterializedView(name.clone()))?.clone(),
-                    Some(moment.pin(&name)?),
+                    snapshot.get(&Object::MaterializedView(name.clone()))?.clone(),
+                    Some(snapshot.pin(&name)?),
                 )
             }
         };
-        let flow = flow_of(moment, &definition, false)?;
-        let obstacle = stored.map_or(Ok(flow.obstacle().map(str::to_owned)), |view| {
-            materialized::obstacle(&view, &flow)
+        let view_plan = SqlPlanner.plan(snapshot, &definition, false)?;
+        let obstacle = stored.map_or(Ok(view_plan.obstacle().map(str::to_owned)), |view| {
+            materialized::obstacle(&view, &view_plan)
         })?;
         let read: Vec<String> = definition
             .dependencies
@@ -237,7 +252,7 @@ impl Runner {
         let plans = [
             obstacle.map_or("incremental".to_owned(), |reason| format!("recomputed: {reason}")),
             if read.is_empty() { "none".to_owned() } else { read.join(", ") },
-            flow.plan.display_indent().to_string(),
+            view_plan.plan.display_indent().to_string(),
         ];
         Output::of([
             ("plan_type", texts(["upkeep", "arrangements", "logical_plan"])),

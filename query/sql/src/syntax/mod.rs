@@ -2,7 +2,6 @@
 
 mod commands;
 mod hints;
-mod limits;
 mod rewrite;
 mod template;
 mod time_travel;
@@ -10,7 +9,7 @@ mod views;
 mod words;
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::{self, Expr, SetExpr};
+use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -18,6 +17,9 @@ use datafusion::sql::sqlparser::tokenizer::{
     Location, Token, TokenWithSpan, Tokenizer, TokenizerError,
 };
 use fragmenta::{Error, Result};
+use fragmenta_provider::parsing::{check_length, check_tokens, expect_end};
+use fragmenta_provider::{from_datafusion, from_parser};
+
 pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 
 pub(crate) use self::commands::{
@@ -25,13 +27,10 @@ pub(crate) use self::commands::{
     SettingCommand, TableCommand,
 };
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
-pub(crate) use self::template::{
-    column_named, expression, is_default, relation, select, statement,
-};
+pub(crate) use self::template::{expression, is_default, relation, select, statement};
 pub(crate) use self::time_travel::{as_of, reads_the_past};
 pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
 pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
-use crate::bridge::{from_datafusion, from_parser};
 
 /// One parsed statement.
 #[derive(Clone, Debug)]
@@ -85,14 +84,16 @@ pub struct Script {
     tokens: std::vec::IntoIter<TokenWithSpan>,
     /// Why the text after the tokens could not be read.
     unreadable: Option<TokenizerError>,
-    is_too_long: bool,
+    /// Set if the text is too long. The iterator returns this error and ends.
+    length_error: Option<Error>,
 }
 
 impl Script {
     /// Splits `text`.
     pub fn new(text: &str) -> Self {
-        let is_too_long = text.len() > limits::TEXT_BYTES;
-        let (text, mut tokens) = (if is_too_long { "" } else { text }, Vec::new());
+        let length_error = check_length(text).err();
+        let text = if length_error.is_some() { "" } else { text };
+        let mut tokens = Vec::new();
         let unreadable = Tokenizer::new(&GenericDialect, text)
             .tokenize_with_location_into_buf(&mut tokens)
             .err();
@@ -100,7 +101,7 @@ impl Script {
             !matches!(token.token, Token::Whitespace(_))
                 || hints::known_hint(&token.token).is_some()
         });
-        Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable, is_too_long }
+        Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable, length_error }
     }
 
     /// For a query that was checked when it was stored. A hint in it is a comment.
@@ -126,8 +127,8 @@ impl Iterator for Script {
     type Item = Result<Statement>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if std::mem::take(&mut self.is_too_long) {
-            return Some(Err(limits::too_long()));
+        if let Some(error) = self.length_error.take() {
+            return Some(Err(error));
         }
         let mut tokens = Vec::new();
         for token in self.tokens.by_ref() {
@@ -158,8 +159,7 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
 
 /// `text` is all of the script that the tokens are from.
 fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
-    limits::check(&tokens)?;
-    check_numbers(&tokens)?;
+    check_tokens(&tokens)?;
     tokens.iter().try_for_each(|token| hints::check(&token.token))?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
@@ -186,45 +186,10 @@ fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
 }
 
-/// Reads text that is one expression and no more.
-pub(crate) fn parse_expression(text: &str) -> Result<Expr> {
-    if text.len() > limits::TEXT_BYTES {
-        return Err(limits::too_long());
-    }
-    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
-    let tokens = tokens.map_err(|error| from_parser(error.into()))?;
-    limits::check(&tokens)?;
-    check_numbers(&tokens)?;
-    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
-    let mut expr = parser.parse_expr().map_err(from_parser)?;
-    expect_end(&parser)?;
-    rewrite::normalize_expression(&mut expr).map(|()| expr)
-}
-
-/// The tokenizer takes `1_000` for a 1 with the alias `_000`.
-fn check_numbers(tokens: &[TokenWithSpan]) -> Result<()> {
-    for pair in tokens.windows(2) {
-        if let (Token::Number(digits, _), Token::Word(rest)) = (&pair[0].token, &pair[1].token)
-            && pair[0].span.end == pair[1].span.start
-            && rest.quote_style.is_none()
-            && rest.value.starts_with('_')
-        {
-            return Err(Error::invalid(format!(
-                "write the number {digits}{rest} without underscores"
-            )));
-        }
-    }
-    Ok(())
-}
-
-fn expect_end(parser: &Parser<'_>) -> Result<()> {
-    match parser.peek_token() {
-        end if end.token == Token::EOF => Ok(()),
-        other => parser.expected("the end of the statement", other).map_err(from_parser),
-    }
-}
-
-/// The SQL text for exactly this name.
-pub(crate) fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+/// Whether `word` is in `text`, and not as part of a longer name.
+pub(crate) fn has_word(text: &str, word: &str) -> bool {
+    let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)
+    })
 }

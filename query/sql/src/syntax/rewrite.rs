@@ -49,12 +49,12 @@ pub(crate) fn visit(
     statement: &mut Statement,
     visitor: &mut impl VisitorMut<Break = Error>,
 ) -> Result<()> {
-    let flow = match tree_of(statement) {
+    let outcome = match tree_of(statement) {
         Some(Tree::Statement(inner)) => inner.visit(visitor),
         Some(Tree::Query(query)) => query.visit(visitor),
         None => ControlFlow::Continue(()),
     };
-    flow.break_value().map_or(Ok(()), Err)
+    outcome.break_value().map_or(Ok(()), Err)
 }
 
 /// Refuses what would not be carried out, and rewrites what DataFusion would misread.
@@ -80,12 +80,6 @@ pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
     }
     .map_err(Error::unsupported)?;
     visit(statement, &mut CheckCatalogs)
-}
-
-/// [`normalize`], for an expression alone.
-pub(super) fn normalize_expression(expr: &mut Expr) -> Result<()> {
-    bound_statement(expr).map_err(Error::invalid)?;
-    syntax::normalize(expr).map_err(Error::unsupported)
 }
 
 /// The last change to a statement before it is planned.

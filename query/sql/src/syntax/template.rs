@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
     Expr, ObjectName, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
@@ -14,14 +13,6 @@ use fragmenta::TableName;
 use fragmenta_semantics::syntax::ident;
 
 const OURS: &str = "our own SQL parses";
-
-/// The schema's spelling of a column's name: exactly this one, or else the first that differs only in case.
-pub(crate) fn column_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a String> {
-    let names = || schema.fields().iter().map(|field| field.name());
-    names()
-        .find(|own| *own == name)
-        .or_else(|| names().find(|own| own.to_lowercase() == name.to_lowercase()))
-}
 
 /// Whether `value` is the keyword `DEFAULT`, which the parser takes for a name.
 pub(crate) fn is_default(value: &Expr) -> bool {

@@ -1,4 +1,4 @@
-//! Reading the words that our own statements are made of.
+//! Purpose the words that our own statements are made of.
 
 use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;

@@ -6,18 +6,17 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast;
 use fragmenta::{Entity, Error, Result, TableName};
 use fragmenta_format::{Definition, Dependency, Object, SEMANTICS};
+use fragmenta_provider::formula;
+use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, cluster_of, keys_of, materialized};
 
-use super::moment::cluster_of;
-use super::plan::{check_repeatable, plan, schema_of};
 use super::reads::Reads;
-use super::{DEFAULT_CLUSTER, Moment, Reading, keys_of};
-use crate::catalog::Catalog;
-use crate::formula;
+use crate::catalog::{SqlPlanner, check_repeatable, plan, schema_of};
+use crate::resolver::{Purpose, Resolver};
 use crate::syntax::{ident, relation};
 
 /// A view of either kind. With no `columns`, it has its query's.
 pub(crate) fn view(
-    moment: &Arc<Moment>,
+    snapshot: &Arc<StatementSnapshot>,
     object: Object,
     query: &str,
     namespace: &str,
@@ -26,15 +25,15 @@ pub(crate) fn view(
     let mut view = Definition::new(object);
     (view.query, view.namespace, view.columns, view.semantics) =
         (query.to_owned(), namespace.to_owned(), columns.to_vec(), SEMANTICS);
-    let catalog = Catalog::at(moment.clone(), Reading::Names);
-    let (plan, _) = plan(&catalog, &view)?;
+    let resolver = Resolver::new(snapshot.clone(), Purpose::Names);
+    let (plan, _) = plan(&resolver, &view)?;
     view.columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-    view.dependencies = catalog.noted();
+    view.dependencies = resolver.noted();
     let reads = Reads::of(&plan, query)?;
     for dependency in
         view.dependencies.iter_mut().filter(|dependency| dependency.object.entity() != Entity::View)
     {
-        let table = dependency.object.relation().map(|name| moment.pin(name)).transpose()?;
+        let table = dependency.object.relation().map(|name| snapshot.pin(name)).transpose()?;
         *dependency = table.map_or(dependency.clone(), |table| {
             table.as_dependency(|column| reads.has(&table, column))
         });
@@ -43,11 +42,16 @@ pub(crate) fn view(
 }
 
 /// Fails if putting `new` in the place of the view with its name would break what needs that.
-pub(crate) fn check_replacement(moment: &Arc<Moment>, new: &Arc<Definition>) -> Result<()> {
-    let above = moment.database.dependants(&new.object)?;
-    let Some(old) = moment.find(&new.object)?.filter(|_| !above.is_empty()) else { return Ok(()) };
+pub(crate) fn check_replacement(
+    snapshot: &Arc<StatementSnapshot>,
+    new: &Arc<Definition>,
+) -> Result<()> {
+    let above = snapshot.database.dependants(&new.object)?;
+    let Some(old) = snapshot.find(&new.object)?.filter(|_| !above.is_empty()) else {
+        return Ok(());
+    };
     let columns = |view: &Arc<Definition>| {
-        schema_of(moment, view).map(|schema| {
+        schema_of(snapshot, view).map(|schema| {
             schema
                 .fields()
                 .iter()
@@ -64,22 +68,22 @@ pub(crate) fn check_replacement(moment: &Arc<Moment>, new: &Arc<Definition>) -> 
         )));
     }
     if above.iter().any(|other| other.object.entity() != Entity::View) {
-        check_repeatable(&plan(&Catalog::at(moment.clone(), Reading::Query(None)), new)?.0)?;
+        check_repeatable(&plan(&Resolver::new(snapshot.clone(), Purpose::Query(None)), new)?.0)?;
     }
     Ok(())
 }
 
 /// An arrangement. With no `keys` it is keyed by every column, and with no `name` it gets one from those.
 pub(crate) fn arrangement(
-    moment: &Arc<Moment>,
+    snapshot: &Arc<StatementSnapshot>,
     on: &TableName,
     name: Option<&str>,
     keys: &[ast::Expr],
     cluster: &str,
 ) -> Result<Definition> {
-    let view = moment.view(on)?;
-    let schema =
-        view.map_or_else(|| Ok(moment.pin(on)?.schema().clone()), |view| schema_of(moment, view))?;
+    let view = snapshot.view(on)?;
+    let schema = view
+        .map_or_else(|| Ok(snapshot.pin(on)?.schema().clone()), |view| schema_of(snapshot, view))?;
     let columns: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
     let written = if keys.is_empty() {
         columns.iter().map(|name| ast::Expr::Identifier(ident(name))).collect()
@@ -94,7 +98,7 @@ pub(crate) fn arrangement(
     let dependency = view.map_or_else(
         || {
             Ok::<Dependency, Error>(
-                moment.pin(on)?.as_dependency(|column| read.iter().any(|own| *own == column)),
+                snapshot.pin(on)?.as_dependency(|column| read.iter().any(|own| *own == column)),
             )
         },
         |view| Ok(view.as_dependency()),
@@ -116,30 +120,33 @@ pub(crate) fn arrangement(
     (own.query, own.namespace) =
         (format!("SELECT * FROM {}", relation(&on)), on.namespace().to_owned());
     (own.columns, own.semantics, own.dependencies) = (columns, SEMANTICS, vec![dependency]);
-    own.dependencies.extend(cluster_dependency(moment, cluster)?);
+    own.dependencies.extend(cluster_dependency(snapshot, cluster)?);
     // They all hold the same rows, so one is enough.
-    match moment
+    match snapshot
         .arrangements(&on, Some(cluster))?
         .into_iter()
         .find(|other| !other.object.collides_with(&own.object))
     {
         Some(first) => own.dependencies.push(first.as_dependency()),
-        None => adopt_arrangements(moment, &mut own, cluster)?,
+        None => adopt_arrangements(snapshot, &mut own, cluster)?,
     }
     Ok(own)
 }
 
 /// Fails if there is no such cluster. The default one cannot be dropped, so nothing needs to name it.
-pub(crate) fn cluster_dependency(moment: &Moment, cluster: &str) -> Result<Option<Dependency>> {
+pub(crate) fn cluster_dependency(
+    snapshot: &StatementSnapshot,
+    cluster: &str,
+) -> Result<Option<Dependency>> {
     let is_default = cluster.eq_ignore_ascii_case(DEFAULT_CLUSTER);
     (!is_default)
-        .then(|| Ok(moment.get(&Object::Cluster(cluster.to_owned()))?.as_dependency()))
+        .then(|| Ok(snapshot.get(&Object::Cluster(cluster.to_owned()))?.as_dependency()))
         .transpose()
 }
 
 /// Has a definition need the arrangements that a cluster has now of what it reads, and looks through each view that has none.
 pub(crate) fn adopt_arrangements(
-    moment: &Moment,
+    snapshot: &StatementSnapshot,
     definition: &mut Definition,
     cluster: &str,
 ) -> Result<()> {
@@ -149,9 +156,9 @@ pub(crate) fn adopt_arrangements(
         else {
             continue;
         };
-        let mut found = moment.arrangements(name, Some(cluster))?;
+        let mut found = snapshot.arrangements(name, Some(cluster))?;
         found.retain(|other| !other.object.collides_with(&definition.object));
-        if let Some(view) = moment.view(name)?.filter(|_| found.is_empty()) {
+        if let Some(view) = snapshot.view(name)?.filter(|_| found.is_empty()) {
             pending.extend(view.dependencies.iter().cloned());
         }
         definition.dependencies.extend(found.into_iter().map(|other| other.as_dependency()));
@@ -159,13 +166,33 @@ pub(crate) fn adopt_arrangements(
     Ok(())
 }
 
+/// Computes and commits a materialized view. If it replaces one, it takes over that view's indexes and arrangements.
+pub(crate) fn materialize(
+    snapshot: &Arc<StatementSnapshot>,
+    definition: Arc<Definition>,
+    replace: bool,
+) -> Result<()> {
+    let view = materialized::create(snapshot, &SqlPlanner, definition, replace)?;
+    if !replace {
+        return Ok(());
+    }
+    let version = view.snapshot()?.version();
+    carry_over_arrangements(snapshot, view.name()).and_then(|()| view.refresh()).map(drop).map_err(
+        |cause| Error::Unindexed {
+            table: view.name().to_string(),
+            version,
+            cause: cause.to_string(),
+        },
+    )
+}
+
 /// Gives a materialized view that was just replaced each arrangement of the old one whose keys it still has.
 /// `before` has seen the old one's definitions.
-pub(super) fn carry_over_arrangements(before: &Moment, view: &TableName) -> Result<()> {
+fn carry_over_arrangements(before: &StatementSnapshot, view: &TableName) -> Result<()> {
     for old in before.arrangements(view, None)? {
         let keys = keys_of(old, None).into_iter().map(|key| formula::written(&key));
         let keys = keys.collect::<Result<Vec<ast::Expr>>>()?;
-        let now = Moment::new(before.database.clone(), before.memory.clone());
+        let now = StatementSnapshot::new(before.database.clone(), before.cache.clone());
         match arrangement(&now, view, Some(&old.object.name()), &keys, &cluster_of(old)) {
             Err(Error::NotFound { entity: Entity::Column, .. } | Error::InvalidInput { .. }) => {}
             new => before.database.define(new?, true)?,

@@ -6,9 +6,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, TableReference};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use fragmenta::{ObjectId, Result, Snapshot};
-
-use crate::bridge::from_datafusion;
-use crate::provider::{Provider, SearchProvider, snapshot_of, source_of};
+use fragmenta_provider::{Provider, SearchProvider, from_datafusion, snapshot_of, source_of};
 
 /// With one of these words, a query may name a column in a way that leaves no trace in its plan.
 const UNTRACED: [&str; 7] = [
@@ -100,12 +98,4 @@ fn origins(column: &Column, tables: &[(TableReference, ObjectId)]) -> Vec<(Objec
         .iter()
         .filter(|(name, _)| column.relation.as_ref().is_none_or(|own| own.resolved_eq(name)));
     named.map(|(_, id)| (*id, column.name.clone())).collect()
-}
-
-/// Whether `word` is in `text`, and not as part of a longer name.
-pub(super) fn has_word(text: &str, word: &str) -> bool {
-    let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
-    text.match_indices(word).any(|(at, _)| {
-        !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)
-    })
 }

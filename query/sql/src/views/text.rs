@@ -7,11 +7,11 @@ use datafusion::sql::sqlparser::ast::{Query, Spanned, TableFactor, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::Location;
 use fragmenta::{Database, Error, Result, Snapshot, TableName};
 use fragmenta_format::{Definition, Dependency};
+use fragmenta_views::StatementSnapshot;
 
-use super::plan::plan;
-use super::{Moment, Reading};
-use crate::bridge::with_a_runtime;
-use crate::catalog::Catalog;
+use crate::catalog::plan;
+use crate::resolver::{Purpose, Resolver};
+use crate::runtime::with_a_runtime;
 use crate::syntax::{Parsed, Script, ident, normalized, offset, table_reference, visit};
 
 /// The query of a view of either kind, as text that gives its rows. It blocks, and needs no Tokio runtime.
@@ -19,20 +19,23 @@ use crate::syntax::{Parsed, Script, ident, normalized, offset, table_reference, 
 /// That is the text as it was written, unless a column was renamed or added since and the text would now mean
 /// something else. Then each such table is replaced by a subquery that has the columns which the view knows.
 pub fn view_query(database: &Database, view: &Arc<Definition>) -> Result<String> {
-    with_a_runtime(|| current_text(&Moment::new(database.clone(), Arc::default()), view))
+    with_a_runtime(|| current_text(&StatementSnapshot::new(database.clone(), Arc::default()), view))
 }
 
-pub(crate) fn current_text(moment: &Arc<Moment>, view: &Arc<Definition>) -> Result<String> {
-    let mut changed = moment.tables_of(view)?;
+pub(crate) fn current_text(
+    snapshot: &Arc<StatementSnapshot>,
+    view: &Arc<Definition>,
+) -> Result<String> {
+    let mut changed = snapshot.tables_of(view)?;
     changed.retain(|(table, dependency)| {
         let names = table.schema().fields().iter().map(|field| field.name());
         is_renamed(table, dependency) || !names.eq(dependency.columns.iter().map(|seen| &seen.name))
     });
-    let planned = |catalog: Catalog| plan(&catalog, view).ok().map(|(plan, _)| plan.to_string());
-    let today = || Catalog::at(moment.clone(), Reading::Names);
+    let planned = |resolver: Resolver| plan(&resolver, view).ok().map(|(plan, _)| plan.to_string());
+    let today = || Resolver::new(snapshot.clone(), Purpose::Names);
     let means_the_same = || {
         !changed.iter().any(|(table, dependency)| is_renamed(table, dependency))
-            && planned(today()) == planned(today().within(view, Reading::Names))
+            && planned(today()) == planned(today().within(view, Purpose::Names))
     };
     if changed.is_empty() || means_the_same() {
         return Ok(view.query.clone());

@@ -8,7 +8,7 @@ use fragmenta_semantics::syntax::is_volatile;
 
 use super::assignments::{assigned, or_null, path_of};
 use super::unmatched::read_the_source;
-use crate::run::hidden::qualifier;
+use crate::planning::qualifier;
 use crate::syntax::{expression, ident, normalized, select};
 
 /// What is done to a row, with the columns that get values.

@@ -19,15 +19,13 @@ use datafusion::sql::sqlparser::ast::{Statement, TableFactor, TableObject, visit
 use fragmenta::{
     Entity, Error, Outcome, Pending, ROW_ID, Result, Rows, Snapshot, TableName, WriteOptions,
 };
+use fragmenta_provider::{Provider, bridge, from_datafusion, use_low_memory_plans};
 use tokio::runtime::Handle;
 
 use self::lower::{Effect, Lowered};
 use super::Runner;
-use super::bind::words;
-use crate::bridge::{self, from_datafusion};
-use crate::execution::frugally;
 use crate::output::Output;
-use crate::provider::Provider;
+use crate::planning::identifiers;
 
 pub(super) fn reads_what_it_changes(statement: &Statement) -> bool {
     match statement {
@@ -56,7 +54,7 @@ impl Runner {
                 let (operation, name, target) = self.target(statement)?;
                 let done = self.until_committed(&name, |snapshot| {
                     let prepare = |runner: &Self| runner.prepare(&whole, target, snapshot);
-                    snapshot.table().commit(operation, self.or_frugally(prepare)?)
+                    snapshot.table().commit(operation, self.retry_with_low_memory(prepare)?)
                 })?;
                 done.rows_inserted + done.rows_updated + done.rows_deleted
             }
@@ -75,7 +73,7 @@ impl Runner {
         }
         let (_, name, target) = self.target(statement)?;
         let first =
-            self.lower(&explain.statement, target, &self.catalog.pin(&name)?)?.into_iter().next();
+            self.lower(&explain.statement, target, &self.resolver.pin(&name)?)?.into_iter().next();
         *explain.statement =
             first.ok_or_else(|| Error::invalid("a MERGE needs a WHEN clause"))?.query;
         let rows = self.rows_now(self.plan_now(DataFusionStatement::Explain(explain))?)?;
@@ -103,18 +101,18 @@ impl Runner {
         attempt: impl Fn(&Snapshot) -> Result<Outcome>,
     ) -> Result<Outcome> {
         self.database.table(table)?.retrying(|handle| {
-            self.catalog.begin_statement(handle.database().clone(), &self.cluster);
-            attempt(&self.catalog.pin(table)?)
+            self.resolver.begin_statement(handle.database().clone(), &self.cluster);
+            attempt(&self.resolver.pin(table)?)
         })
     }
 
-    /// Runs `work`, and again with frugal plans if it exhausts the memory. A query does that by itself only until
+    /// Runs `work`, and again with low-memory plans if it exhausts the memory. A query does that by itself only until
     /// its first rows, but a change can start over at any time.
-    fn or_frugally<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
+    fn retry_with_low_memory<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
         match work(self) {
             Err(Error::MemoryLimit { .. }) => {
                 let mut state = self.context.state();
-                frugally(state.config_mut().options_mut());
+                use_low_memory_plans(state.config_mut().options_mut());
                 work(&Self { context: SessionContext::new_with_state(state), ..self.clone() })
             }
             outcome => outcome,
@@ -210,7 +208,7 @@ pub(super) fn columns_read(
     statement: &DataFusionStatement,
     snapshot: &Snapshot,
 ) -> Result<Vec<String>> {
-    let words = words(&mut statement.clone())?;
+    let words = identifiers(&mut statement.clone())?;
     Ok(snapshot
         .schema()
         .fields()

@@ -1,0 +1,108 @@
+//! Converts errors between DataFusion and the engine.
+
+use std::error::Error as StdError;
+use std::io;
+use std::sync::Arc;
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
+use fragmenta::Error;
+use fragmenta::store::StoreError;
+
+/// Wraps an engine error so that it passes through DataFusion. [`from_datafusion`] unwraps it.
+pub fn to_datafusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// Gives back an error of the engine's as it was. Any other is the statement's fault.
+pub fn from_datafusion(error: DataFusionError) -> Error {
+    match error {
+        DataFusionError::External(cause) => match cause.downcast::<DataFusionError>() {
+            Ok(inner) => from_datafusion(*inner),
+            Err(cause) => cause.downcast().map_or_else(Error::invalid, |own| *own),
+        },
+        DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => {
+            from_datafusion(*inner)
+        }
+        DataFusionError::Shared(inner) => {
+            from_datafusion(Arc::try_unwrap(inner).unwrap_or_else(|shared| copy_of_cause(&shared)))
+        }
+        // The only files that DataFusion opens are those that it spills to.
+        DataFusionError::IoError(source) => spill_failed(source),
+        DataFusionError::Collection(mut errors) if !errors.is_empty() => {
+            from_datafusion(errors.remove(0))
+        }
+        DataFusionError::ArrowError(error, _) => match *error {
+            // Arrow has several wordings for a number that a cast cannot hold.
+            ArrowError::CastError(detail) | ArrowError::InvalidArgumentError(detail)
+                if detail.starts_with("Can't cast value")
+                    || detail.contains("to store in a Decimal") =>
+            {
+                Error::invalid(format!("overflow: {detail}"))
+            }
+            ArrowError::ExternalError(cause) => from_datafusion(DataFusionError::External(cause)),
+            ArrowError::IoError(_, source) => spill_failed(source),
+            other => other.into(),
+        },
+        DataFusionError::ResourcesExhausted(message) => Error::MemoryLimit { message },
+        DataFusionError::SQL(error, _) => from_parser(*error),
+        // DataFusion's text for a subquery that it could not turn into a join is a dump of its plan.
+        DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {
+            Error::unsupported("a correlated subquery of this shape, which a join could replace,")
+        }
+        DataFusionError::NotImplemented(_) => Error::invalid(error.strip_backtrace()),
+        // Its advice for a name in another case ends with a setting that cannot be changed here.
+        other => Error::invalid(other.message().replace(
+            " or disable the datafusion.sql_parser.enable_ident_normalization configuration",
+            "",
+        )),
+    }
+}
+
+/// A copy of the cause of an error that several partitions share, such as those of a join or a repartition.
+fn copy_of_cause(shared: &DataFusionError) -> DataFusionError {
+    let mut causes = std::iter::successors(Some(shared as &dyn StdError), |&error| error.source());
+    if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        return to_datafusion(own.clone());
+    }
+    let copy = |cause: &io::Error| {
+        DataFusionError::IoError(io::Error::new(cause.kind(), cause.to_string()))
+    };
+    match shared.find_root() {
+        DataFusionError::ResourcesExhausted(detail) => {
+            DataFusionError::ResourcesExhausted(detail.clone())
+        }
+        DataFusionError::IoError(cause) => copy(cause),
+        root @ DataFusionError::ArrowError(error, _) => match &**error {
+            ArrowError::IoError(_, cause) => copy(cause),
+            ArrowError::CastError(detail) => ArrowError::CastError(detail.clone()).into(),
+            ArrowError::InvalidArgumentError(detail) => {
+                ArrowError::InvalidArgumentError(detail.clone()).into()
+            }
+            _ => to_datafusion(Error::invalid(root.message())),
+        },
+        root => to_datafusion(Error::invalid(root.message())),
+    }
+}
+
+fn spill_failed(source: io::Error) -> Error {
+    let other = |source| StoreError::Io { path: "a temporary file".to_owned(), source }.into();
+    source.downcast().unwrap_or_else(other)
+}
+
+/// Converts a syntax error.
+pub fn from_parser(error: ParserError) -> Error {
+    match error {
+        ParserError::TokenizerError(detail) | ParserError::ParserError(detail) => {
+            Error::invalid(format!("syntax error: {detail}"))
+        }
+        ParserError::RecursionLimitExceeded => Error::invalid("the statement is nested too deeply"),
+    }
+}
+
+/// The error for a thread that the system could not start.
+pub fn no_thread(cause: &io::Error) -> Error {
+    let source = io::Error::new(cause.kind(), cause.to_string());
+    StoreError::Io { path: "a thread cannot be started".to_owned(), source }.into()
+}

@@ -1,0 +1,50 @@
+//! The settings that stored expressions and views are read under.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::prelude::SessionConfig;
+use fragmenta::TableName;
+
+use crate::spatial::Function;
+use crate::words::HasWords;
+
+/// A formula means the same in every session, so it is read with the default settings.
+/// It reads one row and no table, so this state has none of the rules for tables.
+pub(crate) static FORMULA_STATE: LazyLock<SessionState> =
+    LazyLock::new(|| base_state(Vec::new()).build());
+
+/// The name under which a session lists its one catalog.
+pub const CATALOG_NAME: &str = "fragmenta";
+
+/// DataFusion with our defaults and functions, and with these additional analyzer rules.
+pub(crate) fn base_state(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>) -> SessionStateBuilder {
+    let config = SessionConfig::new()
+        .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
+        .with_create_default_catalog_and_schema(false)
+        .with_information_schema(true);
+    let mut state = fragmenta_semantics::state(config, rules);
+    state.scalar_functions().get_or_insert_default().extend(Function::all().chain(HasWords::all()));
+    state
+}
+
+/// Changes settings, also in the functions that keep a copy of some, such as `now()`.
+pub fn configure(state: &mut SessionState, change: impl FnOnce(&mut ConfigOptions)) {
+    change(state.config_mut().options_mut());
+    let functions = state.scalar_functions().values();
+    let updated = functions
+        .filter_map(|function| function.inner().with_updated_config(state.config_options()));
+    for function in Vec::from_iter(updated) {
+        // Registering cannot fail.
+        let _ = state.register_udf(Arc::new(function));
+    }
+}
+
+/// Whether expressions mean in a session with these options what they mean in a formula.
+pub fn has_default_semantics(options: &ConfigOptions) -> bool {
+    let (own, default) = (&options.execution, &FORMULA_STATE.config().options().execution);
+    (own.time_zone.is_none() || own.time_zone == default.time_zone)
+        && own.enable_ansi_mode == default.enable_ansi_mode
+}

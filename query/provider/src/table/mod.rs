@@ -1,0 +1,192 @@
+//! A table as DataFusion sees it.
+
+mod casts;
+mod functions;
+mod lineage;
+mod operand;
+mod predicate;
+mod scan;
+mod search;
+mod sink;
+mod top_k;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
+use datafusion::common::stats::Precision;
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use fragmenta::{Order, Predicate, Scan, Snapshot};
+
+pub(crate) use self::lineage::below;
+pub use self::lineage::{snapshot_of, source_of};
+pub use self::operand::Operands;
+use self::predicate::Translator;
+pub use self::predicate::depends_on_the_row_alone;
+pub use self::scan::{ScanExec, Source, warnings_of};
+pub use self::search::{PAIMON_SCORE, SearchProvider};
+use self::sink::Sink;
+pub(crate) use self::top_k::PushDownTopK;
+pub use self::top_k::{TopK, TopKHook};
+use crate::errors::to_datafusion;
+
+/// One version of a table, as a DataFusion table provider.
+#[derive(Clone, Debug)]
+pub struct Provider {
+    snapshot: Snapshot,
+    schema: SchemaRef,
+    /// If there are any, the query needs no row but theirs.
+    top_ks: Vec<TopK>,
+    /// Whether the query asked for this very version.
+    is_fixed: bool,
+}
+
+impl Provider {
+    /// Reads `snapshot`, without its hidden columns.
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self { schema: snapshot.schema().clone(), snapshot, top_ks: Vec::new(), is_fixed: false }
+    }
+
+    /// Records whether the query named this version, as with `VERSION AS OF`.
+    pub fn fixed(self, is_fixed: bool) -> Self {
+        Self { is_fixed, ..self }
+    }
+
+    /// Its version, unless the query would read the same whatever is committed later.
+    pub fn latest(&self) -> Option<&Snapshot> {
+        (!self.is_fixed).then_some(&self.snapshot)
+    }
+
+    /// The version that it reads.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
+    pub fn with_hidden(self) -> Self {
+        Self { schema: self.snapshot.schema_with_hidden().clone(), ..self }
+    }
+
+    /// `filters`, which each depend on the row alone, as one predicate.
+    pub fn predicate(&self, state: &dyn Session, filters: &[Expr]) -> Result<Predicate> {
+        let translator = self.translator(state);
+        filters
+            .iter()
+            .map(|filter| translator.translate(&unnormalize_col(filter.clone())))
+            .collect::<Result<Vec<Predicate>>>()
+            .map(Predicate::all)
+    }
+
+    fn translator<'a>(&'a self, state: &'a dyn Session) -> Translator<'a> {
+        Translator {
+            snapshot: &self.snapshot,
+            operands: Operands::new(&self.snapshot, state.config_options()),
+            state,
+        }
+    }
+
+    /// For the target of an `INSERT`. DataFusion lets every NULL through, and the engine, whose
+    /// error names the column, refuses those that it must. Computed columns are left out.
+    pub fn for_insert(self) -> Self {
+        Self { schema: nullable(&self.snapshot.writable_schema()), ..self }
+    }
+}
+
+/// Returns `schema` with every column nullable.
+pub fn nullable(schema: &Schema) -> SchemaRef {
+    let fields: Vec<Field> =
+        schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+/// Accepts each filter that depends only on its row. The scan must apply those filters exactly.
+pub fn pushdown(filters: &[&Expr]) -> Vec<TableProviderFilterPushDown> {
+    let verdict = |filter: &&Expr| match depends_on_the_row_alone(filter) {
+        true => TableProviderFilterPushDown::Exact,
+        false => TableProviderFilterPushDown::Unsupported,
+    };
+    filters.iter().map(verdict).collect()
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// A filter that no index can serve is taken too, so that other columns are read only where it passes.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(pushdown(filters))
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.map_or_else(
+            || Ok(Schema::clone(&self.schema)),
+            |projection| self.schema.project(projection),
+        )?;
+        let mut scan =
+            self.snapshot.scan().select(columns.fields().iter().map(|field| field.name()));
+        let translator = self.translator(state);
+        for filter in filters {
+            scan = scan.filter(translator.translate(filter)?);
+        }
+        let top_k = |TopK { order, rows }: &TopK| {
+            let order = order.iter().map(|SortExpr { expr, asc, nulls_first }| {
+                let operand = translator.operands.exactly(expr)?;
+                Some(
+                    if *asc { Order::ascending(operand) } else { Order::descending(operand) }
+                        .nulls_first(*nulls_first),
+                )
+            });
+            Some(scan.clone().order_by(order.collect::<Option<Vec<Order>>>()?).limit(*rows as u64))
+                .filter(Scan::is_ordered_by_index)
+        };
+        let top_ks = self
+            .top_ks
+            .iter()
+            .map(top_k)
+            .collect::<Option<Vec<Scan>>>()
+            .filter(|top_ks| !top_ks.is_empty() && limit.is_none());
+        let rows = self.snapshot.row_count().min(limit.map_or(u64::MAX, |limit| limit as u64));
+        let rows = if filters.is_empty() && top_ks.is_none() {
+            Precision::Exact(rows as usize)
+        } else {
+            Precision::Inexact(rows as usize)
+        };
+        let schema = scan.schema().map_err(to_datafusion)?;
+        let scans = top_ks.unwrap_or_else(|| {
+            vec![limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64))]
+        });
+        Ok(Arc::new(ScanExec::new(self.snapshot.table(), schema, Arc::new(scans), rows)))
+    }
+
+    async fn insert_into(
+        &self,
+        _state: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let sink = Sink::new(self.snapshot.clone(), nullable(&self.schema), operation)
+            .map_err(to_datafusion)?;
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
+    }
+}

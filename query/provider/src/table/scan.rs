@@ -1,0 +1,214 @@
+//! A scan or a search as a node of DataFusion's plan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::statistics::StatisticsArgs;
+use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
+use fragmenta::{Scan, ScanStats, Table, TableName, Warning};
+
+use crate::errors::to_datafusion;
+
+/// How many batches the scan reads ahead of whoever takes them.
+const READ_AHEAD: usize = 4;
+
+/// Where a node's rows come from.
+pub trait Source: fmt::Debug + Send + Sync {
+    /// The node's name in `EXPLAIN`.
+    fn name(&self) -> &'static str;
+
+    /// Describes how the rows will be read, for `EXPLAIN`.
+    fn explain(&self) -> fragmenta::Result<String>;
+
+    /// Returns warnings about rows or cells that the read will leave out.
+    fn warnings(&self) -> fragmenta::Result<Vec<Warning>>;
+
+    /// Gives each batch with the cost so far, until `give` wants no more. It blocks.
+    fn run(
+        &self,
+        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+    ) -> fragmenta::Result<()>;
+}
+
+/// Scans of the same columns, one after another.
+impl Source for Vec<Scan> {
+    fn name(&self) -> &'static str {
+        "FragmentaScan"
+    }
+
+    fn explain(&self) -> fragmenta::Result<String> {
+        Ok(self.iter().map(Scan::explain).collect::<fragmenta::Result<Vec<String>>>()?.join("; "))
+    }
+
+    fn warnings(&self) -> fragmenta::Result<Vec<Warning>> {
+        Ok(self.iter().map(Scan::warnings).collect::<fragmenta::Result<Vec<_>>>()?.concat())
+    }
+
+    fn run(
+        &self,
+        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+    ) -> fragmenta::Result<()> {
+        let mut before = ScanStats::default();
+        for scan in self {
+            let mut batches = scan.batches()?;
+            while let Some(batch) = batches.next().transpose()? {
+                let mut stats = before;
+                stats += batches.stats();
+                if !give(Some(batch), stats) {
+                    return Ok(());
+                }
+            }
+            before += batches.stats();
+        }
+        give(None, before);
+        Ok(())
+    }
+}
+
+/// What the reads in a plan will leave out.
+pub fn warnings_of(plan: &dyn ExecutionPlan) -> fragmenta::Result<Vec<Warning>> {
+    let mut warnings =
+        plan.downcast_ref::<ScanExec>().map_or(Ok(Vec::new()), |scan| scan.source.warnings())?;
+    for child in plan.children() {
+        warnings.extend(warnings_of(child.as_ref())?);
+    }
+    warnings.dedup();
+    Ok(warnings)
+}
+
+/// It has one partition. The engine spreads the reading over threads itself.
+#[derive(Debug)]
+pub struct ScanExec {
+    table: TableName,
+    source: Arc<dyn Source>,
+    rows: Precision<usize>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanExec {
+    pub(super) fn new(
+        table: &Table,
+        schema: SchemaRef,
+        source: Arc<dyn Source>,
+        rows: Precision<usize>,
+    ) -> Self {
+        Self::ordered(table.name(), schema, source, rows, Vec::new())
+    }
+
+    /// For rows that come in this order.
+    pub fn ordered(
+        table: &TableName,
+        schema: SchemaRef,
+        source: Arc<dyn Source>,
+        rows: Precision<usize>,
+        order: Vec<PhysicalSortExpr>,
+    ) -> Self {
+        let (equivalences, partitioning) = (
+            EquivalenceProperties::new_with_orderings(schema, [order]),
+            Partitioning::UnknownPartitioning(1),
+        );
+        let properties = PlanProperties::new(
+            equivalences,
+            partitioning,
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self {
+            table: table.clone(),
+            source,
+            rows,
+            properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plan = self.source.explain().unwrap_or_else(|error| error.to_string());
+        write!(f, "{}: table={}, {plan}", self.name(), self.table)
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        self.source.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        _context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let metric = || MetricBuilder::new(&self.metrics);
+        let output_rows = metric().output_rows(partition);
+        let counters = ["rows_read", "rows_checked", "bytes_read"]
+            .map(|name| metric().counter(name, partition));
+        let report = move |ScanStats { rows_read, rows_checked, bytes_read, .. }: ScanStats| {
+            let totals = counters.iter().zip([rows_read, rows_checked, bytes_read]);
+            totals.for_each(|(counter, total)| {
+                counter.add((total as usize).saturating_sub(counter.value()))
+            });
+        };
+
+        let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), READ_AHEAD);
+        let (source, sender) = (self.source.clone(), stream.tx());
+        stream.spawn_blocking(move || {
+            let mut give = |batch: Option<RecordBatch>, stats: ScanStats| {
+                report(stats);
+                batch
+                    .inspect(|batch| output_rows.add(batch.num_rows()))
+                    .is_some_and(|batch| sender.blocking_send(Ok(batch)).is_ok())
+            };
+            source.run(&mut give).map_err(to_datafusion)
+        });
+        Ok(stream.build())
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        _inputs: &[Arc<Statistics>],
+        _args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(self.rows)))
+    }
+}

@@ -1,0 +1,158 @@
+//! A session for callers that have no async runtime.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use fragmenta::{Database, Monitor, Result, Snapshot, Warning};
+use tokio::time::timeout;
+
+use crate::output::Output;
+use crate::runtime::runtime;
+use crate::session::Session;
+use crate::syntax::{Script, Statement};
+
+/// A [`Session`] whose calls block. All blocking sessions in a process share one Tokio runtime.
+///
+/// To cancel a statement, pass a [`Monitor`] to [`set_monitor`](Self::set_monitor) and cancel it from another thread.
+///
+/// Statements are planned on the calling thread, which needs a large stack for deeply nested SQL. As with any call that
+/// blocks on a Tokio runtime, running a statement from an async task panics: use [`Session`] there.
+///
+/// ```
+/// use fragmenta::Database;
+/// use fragmenta_sql::BlockingSession;
+///
+/// let mut session = BlockingSession::new(Database::in_memory());
+/// let batches = session.sql("CREATE TABLE t AS SELECT 1 AS n; SELECT n FROM t")?;
+/// assert_eq!(batches[0].num_rows(), 1);
+/// # Ok::<(), fragmenta::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct BlockingSession {
+    session: Session,
+    cancel_timeout: Duration,
+}
+
+impl BlockingSession {
+    /// Creates a session with the default settings. `SET` changes them for this session only.
+    pub fn new(database: Database) -> Self {
+        Self { session: Session::new(database), cancel_timeout: Duration::MAX }
+    }
+
+    /// Creates a session that starts with this one's settings and shares its arrangements. The two may run concurrently.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self { session: self.session.fork(), cancel_timeout: self.cancel_timeout }
+    }
+
+    /// Replaces the session's database handle with `change(handle)`, for example to register a function.
+    pub fn configure(&mut self, change: impl FnOnce(&Database) -> Database) {
+        self.session.configure(change);
+    }
+
+    /// Returns the session's database handle.
+    pub fn database(&self) -> &Database {
+        self.session.database()
+    }
+
+    /// Makes later statements report their progress to `monitor`, and stop when it is cancelled.
+    pub fn set_monitor(&mut self, monitor: Monitor) {
+        self.session.set_monitor(monitor);
+    }
+
+    /// Limits how long [`execute`](Self::execute) waits for a cancelled write to stop and delete its files.
+    ///
+    /// By default it waits until the write ends, so its result always says whether the write was committed. After a
+    /// timeout the result is `Cancelled`, although a commit that had already begun may still succeed.
+    pub fn set_cancel_timeout(&mut self, timeout: Duration) {
+        self.cancel_timeout = timeout;
+    }
+
+    /// Returns the names of the functions that statements can call.
+    pub fn function_names(&self) -> Vec<String> {
+        self.session.function_names()
+    }
+
+    /// Runs one statement. A write is committed when this returns; a query runs as its output is read.
+    pub fn execute(&mut self, statement: Statement) -> Result<BlockingOutput> {
+        let monitor = self.database().monitor().clone();
+        let grace = if statement.0.is_a_read() { Duration::ZERO } else { self.cancel_timeout };
+        let output = block_on(&monitor, grace, self.session.execute(statement))?;
+        Ok(BlockingOutput { output, monitor, has_started: false, has_ended: false })
+    }
+
+    /// Runs the statements in `text` up to the first error, and returns the rows of the last one.
+    pub fn sql(&mut self, text: &str) -> Result<Vec<RecordBatch>> {
+        Script::new(text).try_fold(Vec::new(), |_, statement| self.execute(statement?)?.collect())
+    }
+}
+
+/// A statement's warnings, and an iterator over its rows. The iterator ends after an error.
+#[derive(Debug)]
+pub struct BlockingOutput {
+    output: Output,
+    monitor: Monitor,
+    has_started: bool,
+    has_ended: bool,
+}
+
+impl BlockingOutput {
+    /// Returns the columns, or `None` for a statement without a result, such as `CREATE TABLE`.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        self.output.schema()
+    }
+
+    /// Returns warnings about what the statement left out.
+    pub fn warnings(&self) -> &[Warning] {
+        self.output.warnings()
+    }
+
+    /// Returns the table versions that a query reads. See [`Output::sources`].
+    pub fn sources(&self) -> &[Snapshot] {
+        self.output.sources()
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = block_on(&self.monitor, Duration::ZERO, self.output.next())?;
+        // The first batch is returned even after a cancellation, because it may be the row count of a committed write.
+        if batch.is_some() && self.has_started {
+            self.monitor.check()?;
+        }
+        self.has_started = true;
+        Ok(batch)
+    }
+}
+
+impl Iterator for BlockingOutput {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        let next = self.next_batch().transpose();
+        self.has_ended = !matches!(next, Some(Ok(_)));
+        next
+    }
+}
+
+/// Waits for `future`. Once `monitor` is cancelled, the future gets `grace` to end by itself, and is then dropped.
+fn block_on<T>(
+    monitor: &Monitor,
+    grace: Duration,
+    future: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    runtime()?.block_on(async {
+        let mut future = pin!(future);
+        loop {
+            if let Ok(outcome) = timeout(Monitor::CHECK_INTERVAL, &mut future).await {
+                return outcome;
+            }
+            if let Err(cancelled) = monitor.check() {
+                return timeout(grace, future).await.unwrap_or(Err(cancelled));
+            }
+        }
+    })
+}

@@ -1,0 +1,163 @@
+//! A database as DataFusion's catalog.
+
+mod first_types;
+mod views;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionState;
+use fragmenta::{Database, Entity, Error, Result, TableName};
+use fragmenta_provider::bridge::blocking;
+use fragmenta_provider::{CATALOG_NAME, to_datafusion};
+use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
+
+pub(crate) use self::views::{SqlPlanner, check_repeatable, plan, schema_of};
+use crate::resolver::{Purpose, Resolver};
+use crate::syntax::is_this_catalog;
+use crate::system;
+
+/// Gives DataFusion a database's tables and views, to query and to insert into. Namespaces are its schemas.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use fragmenta::Database;
+/// use fragmenta::arrow::array::record_batch;
+/// use fragmenta_sql::Catalog;
+/// use fragmenta_sql::datafusion::prelude::SessionContext;
+///
+/// let db = Database::in_memory();
+/// db.create_table("t", record_batch!(("n", Int32, [1, 2]))?)?;
+/// let context = SessionContext::new();
+/// context.register_catalog("mine", Arc::new(Catalog::new(db)));
+/// let count = async { context.sql("SELECT n FROM mine.db.t WHERE n > 1").await?.count().await };
+/// assert_eq!(tokio::runtime::Runtime::new()?.block_on(count)?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    resolver: Resolver,
+    /// Whether all lookups belong to one statement. Outside a session, each lookup is a statement of its own.
+    is_statement: bool,
+}
+
+impl Catalog {
+    /// The catalog of `database`. A query reads each table as it is when the query is planned.
+    pub fn new(database: Database) -> Self {
+        let snapshot = StatementSnapshot::new(database, Arc::default());
+        let purpose = Purpose::Query(Some(DEFAULT_CLUSTER.to_owned()));
+        Self { resolver: Resolver::new(snapshot, purpose), is_statement: false }
+    }
+
+    fn provider(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableProvider>> {
+        let mut resolver = self.resolver.clone();
+        if !self.is_statement {
+            let last = resolver.snapshot();
+            let latest = StatementSnapshot::new(last.database.clone(), last.cache.clone());
+            resolver = Resolver::new(latest, resolver.purpose());
+        }
+        if let Some(bound) = resolver.bound(name) {
+            return Ok(bound);
+        }
+        match name.split_once('$') {
+            Some((owner, suffix)) => {
+                system::table(&resolver.pin(&TableName::new(namespace, owner))?, suffix)
+            }
+            None if (namespace, name) == system::DEPENDENCIES
+                && matches!(resolver.purpose(), Purpose::Query(_)) =>
+            {
+                system::dependencies(resolver.snapshot().definitions()?)
+            }
+            None => views::provider(&resolver, &TableName::new(namespace, name)),
+        }
+    }
+
+    /// DataFusion's listings cannot fail, so one that does is empty.
+    fn names(&self) -> Vec<TableName> {
+        system::relations(&self.resolver.snapshot().database)
+            .unwrap_or_default()
+            .into_keys()
+            .collect()
+    }
+}
+
+impl CatalogProvider for Catalog {
+    fn schema_names(&self) -> Vec<String> {
+        let used = self.names().into_iter().map(|name| name.namespace().to_owned());
+        used.chain([TableName::DEFAULT_NAMESPACE.to_owned()])
+            .collect::<BTreeSet<String>>()
+            .into_iter()
+            .collect()
+    }
+
+    /// A namespace needs no creating.
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        Some(Arc::new(Namespace { catalog: self.clone(), name: name.to_owned() }))
+    }
+}
+
+/// Makes `state` look up tables and views through `resolver`.
+pub(crate) fn register(state: &mut SessionState, resolver: &Resolver) {
+    let catalog = Catalog { resolver: resolver.clone(), is_statement: true };
+    state.register_catalog_list(Arc::new(AnyCatalog(catalog)));
+}
+
+/// A catalog list that returns the same catalog for each name that this database's catalog goes by.
+#[derive(Debug)]
+struct AnyCatalog(Catalog);
+
+impl CatalogProviderList for AnyCatalog {
+    fn register_catalog(
+        &self,
+        _name: String,
+        _catalog: Arc<dyn CatalogProvider>,
+    ) -> Option<Arc<dyn CatalogProvider>> {
+        None
+    }
+
+    fn catalog_names(&self) -> Vec<String> {
+        vec![CATALOG_NAME.to_owned()]
+    }
+
+    fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
+        is_this_catalog(name).then(|| Arc::new(self.0.clone()) as _)
+    }
+}
+
+#[derive(Debug)]
+struct Namespace {
+    catalog: Catalog,
+    name: String,
+}
+
+#[async_trait]
+impl SchemaProvider for Namespace {
+    fn table_names(&self) -> Vec<String> {
+        let own = self.catalog.names().into_iter().filter(|name| name.namespace() == self.name);
+        own.map(|name| name.table().to_owned()).collect()
+    }
+
+    async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
+        let (catalog, namespace, table) =
+            (self.catalog.clone(), self.name.clone(), name.to_owned());
+        match blocking(move || catalog.provider(&namespace, &table)).await {
+            Ok(provider) => Ok(Some(provider)),
+            // DataFusion also asks for names that need not be tables, such as those of table functions.
+            Err(miss @ Error::NotFound { entity: Entity::Table, .. }) => {
+                if self.catalog.is_statement {
+                    self.catalog.resolver.record_miss(name, miss);
+                }
+                Ok(None)
+            }
+            Err(error) => Err(to_datafusion(error)),
+        }
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.catalog.names().iter().any(|own| own.is_alike(&TableName::new(&self.name, name)))
+    }
+}

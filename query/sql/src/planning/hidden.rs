@@ -1,0 +1,166 @@
+//! `_rowid`, `_rowaddr` and `_fragid`: columns that a statement can name, and that `*` leaves out.
+//!
+//! DataFusion has no such columns. So a statement that names one gets tables that show them, and its
+//! wildcards are told to skip them.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::arrow::datatypes::Field;
+use datafusion::sql::sqlparser::ast::{
+    ExceptSelectItem, Ident, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, TableFactor, WildcardAdditionalOptions,
+};
+use fragmenta::{Error, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, Result, Snapshot};
+use fragmenta_provider::PAIMON_SCORE;
+
+use crate::syntax::{ident, normalized};
+
+/// The hidden columns that each table shows, by the name that it is bound under.
+#[derive(Default)]
+pub(super) struct Hidden(HashMap<String, Vec<Ident>>);
+
+impl Hidden {
+    pub(super) fn if_named(words: &HashSet<String>) -> Option<Self> {
+        [ROW_ID, ROW_ADDRESS, FRAGMENT_ID, PAIMON_SCORE]
+            .iter()
+            .any(|name| words.contains(*name))
+            .then(Self::default)
+    }
+
+    /// The hidden columns of a table.
+    pub(super) fn of(snapshot: &Snapshot) -> Vec<Field> {
+        let shown =
+            snapshot.schema_with_hidden().fields().iter().skip(snapshot.schema().fields().len());
+        shown.map(|field| Field::clone(field)).collect()
+    }
+
+    pub(super) fn add(&mut self, bound: String, shown: &[Field]) {
+        self.0.insert(bound, shown.iter().map(|field| ident(field.name())).collect());
+    }
+
+    pub(super) fn keep_out_of_wildcards(&self, select: &mut Select) -> Result<()> {
+        let joins = || select.from.iter().flat_map(|from| &from.joins);
+        let factors = select.from.iter().flat_map(|from| {
+            std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation))
+        });
+        let tables: Vec<(Option<Ident>, &[Ident])> =
+            factors.map(|factor| (qualifier(factor), self.shown_by(factor))).collect();
+        let has_nested = select
+            .from
+            .iter()
+            .map(|from| &from.relation)
+            .chain(joins().map(|join| &join.relation))
+            .any(|factor| matches!(factor, TableFactor::NestedJoin { .. }));
+        if !has_nested && tables.iter().all(|(_, shown)| shown.is_empty()) {
+            return Ok(());
+        }
+        if joins()
+            .any(|join| matches!(constraint(&join.join_operator), Some(JoinConstraint::Natural)))
+        {
+            return Err(Error::unsupported(
+                "NATURAL JOIN in a statement that names a hidden column",
+            ));
+        }
+        let is_plain = !has_nested
+            && joins().all(|join| {
+                matches!(
+                    constraint(&join.join_operator),
+                    Some(JoinConstraint::On(_) | JoinConstraint::None)
+                )
+            });
+        let too_tangled = || {
+            Error::invalid(
+                "beside a hidden column, * cannot stand for this join's columns; list them",
+            )
+        };
+
+        let mut items = Vec::new();
+        for item in std::mem::take(&mut select.projection) {
+            match (item, &tables[..]) {
+                (SelectItem::Wildcard(options), [(_, shown)]) if !has_nested => {
+                    items.push(SelectItem::Wildcard(except(options, shown)))
+                }
+                (SelectItem::Wildcard(options), _)
+                    if is_plain && options.to_string().is_empty() =>
+                {
+                    for (name, shown) in &tables {
+                        let name =
+                            SelectItemQualifiedWildcardKind::ObjectName(ObjectName::from(vec![
+                                name.clone().ok_or_else(too_tangled)?,
+                            ]));
+                        items.push(SelectItem::QualifiedWildcard(
+                            name,
+                            except(options.clone(), shown),
+                        ));
+                    }
+                }
+                (
+                    SelectItem::QualifiedWildcard(
+                        SelectItemQualifiedWildcardKind::ObjectName(name),
+                        options,
+                    ),
+                    _,
+                ) if !has_nested => {
+                    let wanted = name.0.last().and_then(|part| part.as_ident()).map(normalized);
+                    let shown = tables
+                        .iter()
+                        .find(|(own, _)| own.as_ref().map(normalized) == wanted)
+                        .map_or(&[][..], |(_, shown)| shown);
+                    items.push(SelectItem::QualifiedWildcard(
+                        SelectItemQualifiedWildcardKind::ObjectName(name),
+                        except(options, shown),
+                    ));
+                }
+                (SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..), _) => {
+                    return Err(too_tangled());
+                }
+                (other, _) => items.push(other),
+            }
+        }
+        select.projection = items;
+        Ok(())
+    }
+
+    fn shown_by(&self, factor: &TableFactor) -> &[Ident] {
+        let TableFactor::Table { name, .. } = factor else { return &[] };
+        name.0
+            .last()
+            .and_then(|part| self.0.get(&part.as_ident()?.value))
+            .map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The name that qualifies a table's columns.
+pub(crate) fn qualifier(factor: &TableFactor) -> Option<Ident> {
+    match factor {
+        TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. } => Some(alias.name.clone()),
+        TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
+        _ => None,
+    }
+}
+
+/// The constraint of a join that gives both sides' columns.
+fn constraint(operator: &JoinOperator) -> Option<&JoinConstraint> {
+    use JoinOperator::*;
+    match operator {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+        | FullOuter(on) | CrossJoin(on) => Some(on),
+        _ => None,
+    }
+}
+
+fn except(mut options: WildcardAdditionalOptions, columns: &[Ident]) -> WildcardAdditionalOptions {
+    for column in columns.iter().cloned() {
+        match &mut options.opt_except {
+            Some(except) => except.additional_elements.push(column),
+            none => {
+                *none = Some(ExceptSelectItem {
+                    first_element: column,
+                    additional_elements: Vec::new(),
+                })
+            }
+        }
+    }
+    options
+}

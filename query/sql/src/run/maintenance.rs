@@ -1,0 +1,125 @@
+//! The statements on a whole table that need no query.
+
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::str::FromStr;
+
+use fragmenta::{
+    CompactionOptions, Entity, Error, Result, Table, Timestamp, VacuumOptions, Version,
+};
+
+use crate::output::{Output, counts, texts};
+use crate::planning::snapshot_as_of;
+use crate::syntax::{Setting, TableCommand};
+
+pub(super) const COUNT: &str = "a whole number";
+pub(super) const POSITIVE: &str = "a whole number above 0";
+pub(super) const BOOLEAN: &str = "true or false";
+
+pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
+    let committed = match command {
+        TableCommand::Optimize(options) => return optimize(table, Settings::new(options)),
+        TableCommand::Vacuum(options) => return vacuum(table, Settings::new(options)),
+        TableCommand::ShowProperties => {
+            let snapshot = table.snapshot()?;
+            return Output::of([
+                ("key", texts(snapshot.properties().keys())),
+                ("value", texts(snapshot.properties().values())),
+            ]);
+        }
+        TableCommand::DropColumns { if_exists, names } => {
+            let head = table.snapshot()?;
+            let names = names
+                .iter()
+                .map(String::as_str)
+                .filter(|name| !if_exists || head.schema().fields().find(name).is_some());
+            table.drop_columns(&names.collect::<Vec<&str>>())
+        }
+        TableCommand::RenameColumn(name, new_name) => table.rename_column(&name, &new_name),
+        TableCommand::CreateTag(tag, version) => table.create_tag(
+            &tag,
+            version
+                .map_or_else(|| table.snapshot(), |version| snapshot_as_of(table, &version))?
+                .version(),
+        ),
+        TableCommand::DropTag(tag) => table.drop_tag(&tag),
+        TableCommand::Restore(version) => table.restore(snapshot_as_of(table, &version)?.version()),
+        TableCommand::SetProperties(properties) => table.set_properties(
+            &properties
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_deref()))
+                .collect::<Vec<_>>(),
+        ),
+    };
+    committed.map(|_| Output::default())
+}
+
+fn optimize(table: &Table, mut given: Settings) -> Result<Output> {
+    let mut options = CompactionOptions::default();
+    options.target_rows_per_fragment = given
+        .take("target_rows_per_fragment", POSITIVE)?
+        .map_or(options.target_rows_per_fragment, NonZeroU32::get);
+    options.max_bytes_per_file = given.take("max_bytes_per_file", POSITIVE)?.map(NonZeroU64::get);
+    options.materialize_deletions =
+        given.take("materialize_deletions", BOOLEAN)?.unwrap_or(options.materialize_deletions);
+    options.materialize_deletions_threshold = given
+        .take("materialize_deletions_threshold", "a number from 0 to 1")?
+        .unwrap_or(options.materialize_deletions_threshold);
+    options.max_source_fragments =
+        given.take("max_source_fragments", POSITIVE)?.map(NonZeroUsize::get);
+    given.finish()?;
+    let outcome = table.compact(&options)?;
+    Output::of([
+        ("fragments_removed", counts([outcome.fragments_removed])),
+        ("fragments_added", counts([outcome.fragments_added])),
+        ("files_removed", counts([outcome.files_removed])),
+        ("files_added", counts([outcome.fragments_added])),
+    ])
+}
+
+fn vacuum(table: &Table, mut given: Settings) -> Result<Output> {
+    let mut options = VacuumOptions::default();
+    options.before_version = given.take("before_version", COUNT)?.map(Version::new);
+    options.before_timestamp = given
+        .take("before_timestamp_millis", COUNT)?
+        .map(|millis: i64| Timestamp::new(millis.saturating_mul(1000)));
+    options.delete_unverified = given.take("delete_unverified", BOOLEAN)?.unwrap_or_default();
+    options.purge = given.take("purge", BOOLEAN)?.unwrap_or_default();
+    options.dry_run = given.take("dry_run", BOOLEAN)?.unwrap_or_default();
+    given.finish()?;
+    let outcome = table.vacuum(&options)?;
+    Output::of([
+        ("bytes_removed", counts([outcome.bytes_removed])),
+        ("old_versions", counts([outcome.old_versions])),
+    ])
+}
+
+/// A statement's options, of which each must be taken.
+pub(super) struct Settings {
+    given: Vec<Setting>,
+    known: Vec<&'static str>,
+}
+
+impl Settings {
+    pub(super) fn new(given: Vec<Setting>) -> Self {
+        Self { given, known: Vec::new() }
+    }
+
+    pub(super) fn take<T: FromStr>(
+        &mut self,
+        name: &'static str,
+        expected: &str,
+    ) -> Result<Option<T>> {
+        self.known.push(name);
+        let parse = |(_, value): &Setting| {
+            value.to_lowercase().parse().map_err(|_| {
+                Error::invalid(format!("option '{name}' must be {expected}, not '{value}'"))
+            })
+        };
+        self.given.iter().find(|(given, _)| given == name).map(parse).transpose()
+    }
+
+    pub(super) fn finish(self) -> Result<()> {
+        let unknown = self.given.iter().find(|(name, _)| !self.known.contains(&name.as_str()));
+        unknown.map_or(Ok(()), |(name, _)| Err(Error::not_found(Entity::Option, name, &self.known)))
+    }
+}

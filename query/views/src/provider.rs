@@ -1,0 +1,228 @@
+//! A table or a view as its arrangements hold it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::{SortOptions, filter_record_batch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchema, Result, internal_datafusion_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, SortExpr, TableProviderFilterPushDown, TableScan, TableType,
+};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use fragmenta::{ScanStats, TableName, Warning};
+use fragmenta_provider::{ScanExec, Source, TopK, has_default_semantics, pushdown, source_of};
+
+use crate::arrangement::Arrangement;
+use crate::delta::{Keyed, KeyedTable, Keys, Physical, Reused, retyped, test};
+use crate::ordered::{Access, Kind};
+
+/// A table provider that reads whichever of its arrangements suits the query best.
+#[derive(Clone, Debug)]
+pub struct ArrangedProvider {
+    name: TableName,
+    arrangements: Vec<Arrangement>,
+    /// The order that the query sorts by, and how many rows of it matter.
+    top_k: Option<TopK>,
+}
+
+impl ArrangedProvider {
+    /// Returns `None` if there is no arrangement.
+    pub fn new(name: &TableName, arrangements: Vec<Arrangement>) -> Option<Self> {
+        (!arrangements.is_empty()).then(|| Self { name: name.clone(), arrangements, top_k: None })
+    }
+}
+
+/// Returns the provider for an input of a maintained query. The input's changes come from `plan`, and its rows from
+/// `arranged` if there is one.
+pub fn reusing(plan: LogicalPlan, arranged: Option<ArrangedProvider>) -> Arc<dyn TableProvider> {
+    Arc::new(Reused::new(plan, arranged.map(|arranged| Arc::new(arranged) as _)))
+}
+
+/// The [`TopKHook`](fragmenta_provider::TopKHook) that tells a scan of arrangements which order the query wants.
+pub fn push_top_k(scan: &TableScan, top_ks: &[TopK]) -> Option<Arc<dyn TableProvider>> {
+    let arranged =
+        source_of::<ArrangedProvider>(scan).filter(|arranged| arranged.top_k.is_none())?;
+    let [top_k] = top_ks else { return None };
+    Some(Arc::new(ArrangedProvider { top_k: Some(top_k.clone()), ..arranged }))
+}
+
+#[async_trait]
+impl TableProvider for ArrangedProvider {
+    fn schema(&self) -> SchemaRef {
+        self.arrangements[0].shape.layout.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(pushdown(filters))
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let whole = self.schema();
+        let projection =
+            projection.map_or_else(|| (0..whole.fields().len()).collect(), <[usize]>::to_vec);
+        let schema = Arc::new(whole.project(&projection)?);
+        let bare = |order: &SortExpr| order.with_expr(unnormalize_col(order.expr.clone()));
+        let order: Vec<SortExpr> =
+            self.top_k.iter().flat_map(|top_k| &top_k.order).map(bare).collect();
+
+        // Under other settings, an expression may not mean what it does in a key.
+        let (known, ordered) = if has_default_semantics(state.config_options()) {
+            (filters, &order[..])
+        } else {
+            (&[][..], &[][..])
+        };
+        let ways = self
+            .arrangements
+            .iter()
+            .rev()
+            .map(|own| (own, Access::new(&own.shape.layout, known, ordered)));
+        let best = ways.max_by_key(|(_, access)| (access.kind, access.is_backward.is_some()));
+        let (arrangement, access) =
+            best.ok_or_else(|| internal_datafusion_err!("{} has no arrangement", self.name))?;
+
+        let is_ordered = access.is_backward.is_some();
+        let filter = conjunction(filters.to_vec())
+            .map(|filter| state.create_physical_expr(filter, &DFSchema::try_from(whole)?));
+        let limit = limit
+            .or(self.top_k.as_ref().filter(|_| is_ordered).map(|top_k| top_k.rows))
+            .unwrap_or(usize::MAX);
+        let read = Read {
+            arrangement: arrangement.clone(),
+            access,
+            filter: filter.transpose()?,
+            projection,
+            limit,
+        };
+
+        let shown = DFSchema::try_from(schema.clone())?;
+        let sorted = order.into_iter().filter(|_| is_ordered).map_while(
+            |SortExpr { expr, asc, nulls_first }| {
+                let options = SortOptions { descending: !asc, nulls_first };
+                Some(PhysicalSortExpr::new(state.create_physical_expr(expr, &shown).ok()?, options))
+            },
+        );
+        Ok(Arc::new(ScanExec::ordered(
+            &self.name,
+            schema,
+            Arc::new(read),
+            Precision::Absent,
+            sorted.collect(),
+        )))
+    }
+}
+
+#[derive(Debug)]
+struct Read {
+    arrangement: Arrangement,
+    access: Access,
+    filter: Option<Physical>,
+    projection: Vec<usize>,
+    limit: usize,
+}
+
+impl Source for Read {
+    fn name(&self) -> &'static str {
+        "FragmentaArrangement"
+    }
+
+    fn explain(&self) -> fragmenta::Result<String> {
+        let Access { kind, ranges, is_backward } = &self.access;
+        let mut parts = vec![format!("{kind}: {}", self.arrangement.definition.object.name())];
+        parts.extend((*kind != Kind::Scan).then(|| format!("ranges={}", ranges.len())));
+        parts.extend(is_backward.map(|is_backward| {
+            format!("in {}key order", if is_backward { "reverse " } else { "" })
+        }));
+        parts.extend(self.filter.iter().map(|filter| format!("filter={filter}")));
+        parts.extend(
+            self.arrangement
+                .shape
+                .obstacle
+                .iter()
+                .map(|reason| format!("recomputed after each change: {reason}")),
+        );
+        Ok(parts.join(", "))
+    }
+
+    fn warnings(&self) -> fragmenta::Result<Vec<Warning>> {
+        Ok(Vec::new())
+    }
+
+    /// The rows are copied out first, so that a slow reader holds nobody up.
+    fn run(
+        &self,
+        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+    ) -> fragmenta::Result<()> {
+        let (mut batches, mut stats, mut wanted) = (Vec::new(), ScanStats::default(), self.limit);
+        self.arrangement.read(|rows| {
+            let mut read =
+                rows.read(&self.access.ranges, self.access.is_backward == Some(true), wanted);
+            while wanted > 0
+                && let Some(batch) = read.next().transpose()?
+            {
+                stats.rows_read += batch.num_rows() as u64;
+                let passing =
+                    self.filter.as_ref().map(|filter| test(filter, &batch)).transpose()?;
+                let batch = passing
+                    .iter()
+                    .try_fold(batch.project(&self.projection)?, |batch, passing| {
+                        filter_record_batch(&batch, passing)
+                    })?;
+                batches.push(batch.slice(0, batch.num_rows().min(wanted)));
+                wanted = wanted.saturating_sub(batch.num_rows());
+            }
+            Ok(())
+        })?;
+        if batches.into_iter().all(|batch| give(Some(batch), stats)) {
+            give(None, stats);
+        }
+        Ok(())
+    }
+}
+
+impl KeyedTable for ArrangedProvider {
+    fn find(
+        &self,
+        keys: &Keys,
+        schema: &SchemaRef,
+        state: &SessionState,
+    ) -> fragmenta::Result<Option<Vec<RecordBatch>>> {
+        for arrangement in &self.arrangements {
+            let layout = &arrangement.shape.layout;
+            if layout.ranges(keys)?.is_some() {
+                let projection = schema
+                    .fields()
+                    .iter()
+                    .map(|field| layout.schema.index_of(field.name()))
+                    .collect::<Result<Vec<usize>, _>>()?;
+                let found = arrangement.read(|rows| rows.find(keys, state))?;
+                return found
+                    .iter()
+                    .map(|batch| retyped(schema, &batch.project(&projection)?))
+                    .collect::<fragmenta::Result<_>>()
+                    .map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
