@@ -10,17 +10,39 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use fragmenta::Error;
 use fragmenta::store::StoreError;
 
+/// Parts of the messages that DataFusion reports as internal errors, although a mistake in the query causes them.
+const QUERY_MISTAKES: [&str; 12] = [
+    "Failed to coerce types",
+    "unnest on struct can only be applied",
+    "unnest on non-list or struct type",
+    "trying to unnest on invalid data type",
+    "Nth value indices are 1 based",
+    "Negative scale is not supported",
+    "The interval cannot have a non-zero",
+    "Can not run arithmetic negative",
+    "array_except got unexpected types",
+    "array_resize: output size overflow",
+    "array_slice got invalid stride",
+    "does not support types",
+];
+
 /// Wraps an engine error so that it passes through DataFusion. [`from_datafusion`] unwraps it.
 pub fn to_datafusion(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
-/// Gives back an error of the engine's as it was. Any other is the statement's fault.
+/// Converts DataFusion's error to the engine's error of the same kind. An engine error that passed through DataFusion
+/// comes back unchanged.
+///
+/// DataFusion's `Execution` errors are about values, such as a malformed date, so they count as invalid input.
 pub fn from_datafusion(error: DataFusionError) -> Error {
     match error {
         DataFusionError::External(cause) => match cause.downcast::<DataFusionError>() {
             Ok(inner) => from_datafusion(*inner),
-            Err(cause) => cause.downcast().map_or_else(Error::invalid, |own| *own),
+            Err(cause) => match cause.downcast::<io::Error>() {
+                Ok(source) => spill_failed(*source),
+                Err(cause) => cause.downcast().map_or_else(Error::invalid, |ours| *ours),
+            },
         },
         DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => {
             from_datafusion(*inner)
@@ -43,9 +65,18 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
             }
             ArrowError::ExternalError(cause) => from_datafusion(DataFusionError::External(cause)),
             ArrowError::IoError(_, source) => spill_failed(source),
+            ArrowError::MemoryError(message) => Error::MemoryLimit { message },
             other => other.into(),
         },
         DataFusionError::ResourcesExhausted(message) => Error::MemoryLimit { message },
+        DataFusionError::Internal(detail)
+            if QUERY_MISTAKES.iter().any(|mistake| detail.contains(mistake)) =>
+        {
+            Error::invalid(detail)
+        }
+        DataFusionError::Internal(detail) => Error::internal(detail),
+        DataFusionError::ExecutionJoin(task) if task.is_cancelled() => Error::Cancelled,
+        DataFusionError::ExecutionJoin(task) => Error::internal(task),
         DataFusionError::SQL(error, _) => from_parser(*error),
         // DataFusion's text for a subquery that it could not turn into a join is a dump of its plan.
         DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {
@@ -73,9 +104,16 @@ fn copy_of_cause(shared: &DataFusionError) -> DataFusionError {
         DataFusionError::ResourcesExhausted(detail) => {
             DataFusionError::ResourcesExhausted(detail.clone())
         }
+        DataFusionError::Internal(detail) => DataFusionError::Internal(detail.clone()),
+        DataFusionError::ExecutionJoin(task) if task.is_cancelled() => {
+            to_datafusion(Error::Cancelled)
+        }
+        DataFusionError::ExecutionJoin(task) => to_datafusion(Error::internal(task)),
+        DataFusionError::External(cause) if let Some(cause) = cause.downcast_ref() => copy(cause),
         DataFusionError::IoError(cause) => copy(cause),
         root @ DataFusionError::ArrowError(error, _) => match &**error {
             ArrowError::IoError(_, cause) => copy(cause),
+            ArrowError::MemoryError(detail) => ArrowError::MemoryError(detail.clone()).into(),
             ArrowError::CastError(detail) => ArrowError::CastError(detail.clone()).into(),
             ArrowError::InvalidArgumentError(detail) => {
                 ArrowError::InvalidArgumentError(detail.clone()).into()

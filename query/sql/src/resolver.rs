@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::config::ConfigOptions;
-use datafusion::resolver::TableProvider;
 use fragmenta::{Database, Error, ObjectId, Result, SearchMode, Snapshot, TableName, Warning};
 use fragmenta_format::{Definition, Dependency, Object};
 use fragmenta_provider::has_default_semantics;

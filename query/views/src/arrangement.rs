@@ -12,7 +12,7 @@ use fragmenta_provider::formula;
 
 use crate::cache::{Held, Shape, Slot};
 use crate::delta::{Keyed, ViewPlan, state_column};
-use crate::errors::catch_query_error;
+use crate::errors::{catch_query_error, with_view_name};
 use crate::ordered::{Arranged, Layout};
 use crate::planner::Planner;
 use crate::snapshot::StatementSnapshot;

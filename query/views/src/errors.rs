@@ -3,19 +3,29 @@
 use fragmenta::{Error, Result};
 use fragmenta_format::Definition;
 
-/// The outcome of an incremental step, or `None` if it could not be taken, and recomputing is the way.
+/// Returns `None` if `step` failed for a reason that the data or the query can cause. The caller then falls back,
+/// usually to a rebuild. Every other error is returned, so that a rebuild never hides a bug, damage or failed I/O.
 ///
-/// That covers an expression that fails: only the query itself can tell whether the row is really there.
+/// A failing expression is such a reason: an incremental step may evaluate it on a row that the full query never sees.
 pub(crate) fn catch_query_error<T>(step: Result<T>) -> Result<Option<T>> {
     match step {
-        Err(
-            Error::InvalidInput { .. }
-            | Error::NotFound { .. }
-            | Error::Unsupported { .. }
-            | Error::MemoryLimit { .. },
-        ) => Ok(None),
+        Err(reason) if is_query_error(&reason) => {
+            tracing::debug!(%reason, "a view's incremental step was given up");
+            Ok(None)
+        }
         step => step.map(Some),
     }
+}
+
+/// Whether the data or the query can cause `error`, as with an overflow, a vacuumed version or too large a change.
+pub(crate) fn is_query_error(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::InvalidInput { .. }
+            | Error::NotFound { .. }
+            | Error::Unsupported { .. }
+            | Error::MemoryLimit { .. }
+    )
 }
 
 /// Says whose query it was that failed.

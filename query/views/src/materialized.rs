@@ -14,7 +14,7 @@ use fragmenta_memory::Spool;
 
 use crate::cache::ArrangementCache;
 use crate::delta::{Keyed, State, ViewPlan};
-use crate::errors::catch_query_error;
+use crate::errors::{catch_query_error, with_view_name};
 use crate::planner::Planner;
 use crate::snapshot::StatementSnapshot;
 use crate::stored;
@@ -107,11 +107,11 @@ pub fn obstacle(view: &Snapshot, view_plan: &ViewPlan) -> Result<Option<String>>
     if let Some(reason) = view.view_status()?.and_then(|status| status.reason) {
         return Ok(Some(reason.to_owned()));
     }
-    let states = view.lineage().map(|lineage| states_of(view, view_plan, lineage));
-    Ok(view_plan
-        .obstacle()
-        .map(str::to_owned)
-        .or(states.and_then(Result::err).map(|reason| reason.to_string())))
+    let lost_state = match view.lineage().map(|lineage| states_of(view, view_plan, lineage)) {
+        Some(Err(internal @ Error::Internal { .. })) => return Err(internal),
+        states => states.and_then(Result::err).map(|reason| reason.to_string()),
+    };
+    Ok(view_plan.obstacle().map(str::to_owned).or(lost_state))
 }
 
 /// An incremental refresh that is ready to be committed.

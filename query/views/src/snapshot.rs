@@ -10,7 +10,6 @@ use fragmenta::{
 use fragmenta_format::{Definition, Dependency, Lineage, Object};
 
 use crate::cache::ArrangementCache;
-use crate::snapshot::DEFAULT_CLUSTER;
 
 /// The cluster that always exists, and that a session starts in.
 pub const DEFAULT_CLUSTER: &str = "default";

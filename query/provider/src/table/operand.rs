@@ -15,6 +15,7 @@ use fragmenta_semantics::without_order_key;
 
 use super::casts::keeps_values;
 use crate::formula;
+use crate::settings::has_default_semantics;
 use crate::spatial::Function;
 
 /// Knows a table's columns, and the formulas that its indexes are keyed by.
@@ -27,8 +28,7 @@ impl<'a> Operands<'a> {
     /// For a session with these options.
     pub(crate) fn new(snapshot: &'a Snapshot, options: &ConfigOptions) -> Self {
         let schema = snapshot.schema_with_hidden();
-        let formulas =
-            snapshot.formulas().into_iter().filter(|_| formula::has_default_semantics(options));
+        let formulas = snapshot.formulas().into_iter().filter(|_| has_default_semantics(options));
         let planned =
             |formula: Formula| formula::plan(&formula, schema).ok().map(|expr| (formula, expr));
         Self { schema, formulas: formulas.filter_map(planned).collect() }

@@ -9,6 +9,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{Statement, Value, visit_relations_mut};
+use fragmenta::store::StoreError;
 use fragmenta::{Entity, Error, Result, Warning};
 use fragmenta_io::{Compression, Export, Format, TextStyle};
 use fragmenta_provider::bridge::{blocking, write};
@@ -59,8 +60,10 @@ impl Runner {
         let is_folder = !keys.is_empty() || target.ends_with('/') || path.extension().is_none();
         let done = write(stream, self.database.monitor(), move |rows, _| {
             if let Some(folder) = path.parent() {
-                std::fs::create_dir_all(folder)
-                    .map_err(|cause| Error::invalid(format!("{}: {cause}", folder.display())))?;
+                std::fs::create_dir_all(folder).map_err(|source| StoreError::Io {
+                    path: folder.display().to_string(),
+                    source,
+                })?;
             }
             match is_folder {
                 true => export.to_folder(rows, &path, &keys, keeps_keys),

@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, ScalarValue, TableReference};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, PlanType, Union, Values, lit,
+    Expr, LogicalPlan, LogicalPlanBuilder, PlanType, ToStringifiedPlan, Union, Values, lit,
 };
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{self, Insert, Query, SetExpr, Statement, TableObject};

@@ -25,7 +25,7 @@ use fragmenta_provider::{Query, from_datafusion, warnings_of};
 use crate::output::Output;
 use crate::planning::{Binder, Names, plan_query};
 use crate::resolver::Resolver;
-use crate::syntax::{Command, ViewCommand, is_large};
+use crate::syntax::{Command, ViewCommand};
 
 /// How often a statement that writes new rows is run, if it keeps conflicting.
 const WRITES: usize = 10;

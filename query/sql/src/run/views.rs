@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fragmenta::{Entity, Error, Result, TableName, Warning};
 use fragmenta_format::{Definition, Object};
-use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, materialized};
+use fragmenta_views::{DEFAULT_CLUSTER, Planner, StatementSnapshot, materialized};
 
 use super::Runner;
 use super::maintenance::{BOOLEAN, Settings};

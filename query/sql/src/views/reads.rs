@@ -8,6 +8,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use fragmenta::{ObjectId, Result, Snapshot};
 use fragmenta_provider::{Provider, SearchProvider, from_datafusion, snapshot_of, source_of};
 
+use crate::syntax::has_word;
+
 /// With one of these words, a query may name a column in a way that leaves no trace in its plan.
 const UNTRACED: [&str; 7] = [
     "except",

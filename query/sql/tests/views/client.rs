@@ -1,24 +1,17 @@
-//! A session that blocks, and gives text.
-
-use std::sync::LazyLock;
+//! A test client that runs SQL and returns its rows as text.
 
 use fragmenta::arrow::array::RecordBatch;
 use fragmenta::arrow::util::display::{ArrayFormatter, FormatOptions};
 use fragmenta::{Database, Warning};
-use fragmenta_sql::{Script, Session};
-use tokio::runtime::{Builder, Runtime};
+use fragmenta_sql::{BlockingSession, Script};
 
 const STACK_BYTES: usize = 64 << 20;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build().unwrap()
-});
-
-pub(crate) struct Client(pub Session);
+pub(crate) struct Client(pub BlockingSession);
 
 impl Client {
     pub(crate) fn new(database: &Database) -> Self {
-        Self(Session::new(database.clone()))
+        Self(BlockingSession::new(database.clone()))
     }
 
     pub(crate) fn after(sql: &str) -> Self {
@@ -30,7 +23,7 @@ impl Client {
     fn attempt(&mut self, sql: &str) -> fragmenta::Result<Vec<RecordBatch>> {
         let deep = std::thread::Builder::new().stack_size(STACK_BYTES);
         std::thread::scope(|scope| {
-            deep.spawn_scoped(scope, || RUNTIME.block_on(self.0.sql(sql))).unwrap().join().unwrap()
+            deep.spawn_scoped(scope, || self.0.sql(sql)).unwrap().join().unwrap()
         })
     }
 
@@ -52,7 +45,7 @@ impl Client {
     /// What one query warns of.
     pub(crate) fn warnings(&mut self, query: &str) -> Vec<Warning> {
         let statement = Script::new(query).next().unwrap().unwrap();
-        RUNTIME.block_on(self.0.execute(statement)).unwrap().warnings().to_vec()
+        self.0.execute(statement).unwrap().warnings().to_vec()
     }
 
     pub(crate) fn sorted(&mut self, sql: &str) -> Vec<String> {

@@ -11,7 +11,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
 use foldhash::HashMap;
-use fragmenta::Result;
+use fragmenta::{Error, Result};
 use fragmenta_memory::Spool;
 use fragmenta_provider::from_datafusion;
 
@@ -81,7 +81,9 @@ impl Aggregate {
     }
 
     pub(super) fn fetch(&self, run: &Run<'_>, node: &Node, keys: &Keys) -> Result<Weighted> {
-        let change = run.states[self.number].1.as_ref().ok_or_else(out_of_step)?;
+        let change = run.states[self.number].1.as_ref().ok_or_else(|| {
+            Error::internal("an aggregate's rows were asked for before its change")
+        })?;
         Ok(Weighted::each(self.stored(run, node, keys)?.plus(change)?.consolidated()?.gained()?, 1))
     }
 

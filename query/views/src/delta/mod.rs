@@ -14,7 +14,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, plan_datafusion_err};
+use datafusion::common::{Column, DFSchema, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 use fragmenta::{Database, Error, ObjectId, Result, Rows};
@@ -32,6 +32,7 @@ use self::run::Run;
 pub(crate) use self::weighted::{
     Encoded, Physical, Weighted, converter, evaluate, out_of_step, retyped, test, typed,
 };
+use crate::errors::is_query_error;
 
 /// A query, planned on one version of each of its tables. Its calls block.
 pub struct ViewPlan {
@@ -64,7 +65,10 @@ impl ViewPlan {
     /// Optimizes `plan`, and derives its change rules if it has any.
     pub fn new(plan: &LogicalPlan, state: SessionState, database: &Database) -> Result<Self> {
         let plan = state.optimize(plan).map_err(from_datafusion)?;
-        let root = Node::new(&plan, &state, &mut 0).map_err(|reason| reason.to_string());
+        let root = match Node::new(&plan, &state, &mut 0) {
+            Err(reason) if is_query_error(&reason) => Err(reason.to_string()),
+            root => Ok(root?),
+        };
         Ok(Self { state, plan, root, database: database.clone() })
     }
 
@@ -103,7 +107,11 @@ impl ViewPlan {
         let states = run
             .states
             .into_iter()
-            .map(|(_, change)| change.ok_or_else(out_of_step))
+            .map(|(_, change)| {
+                change.ok_or_else(|| {
+                    Error::internal("a refresh skipped one of the view's aggregates")
+                })
+            })
             .collect::<Result<_>>()?;
         Ok(Change { rows, states, has_cause: run.changed_rows > 0 })
     }
@@ -137,7 +145,7 @@ impl ViewPlan {
             inputs
                 .next()
                 .map(Transformed::yes)
-                .ok_or_else(|| plan_datafusion_err!("a rule lacks an input"))
+                .ok_or_else(|| internal_datafusion_err!("a rule lacks an input"))
         };
         let plan = node.plan.clone().map_children(next).map_err(from_datafusion)?.data;
         let Rule::Aggregate(_) = node.rule else { return Ok(plan) };

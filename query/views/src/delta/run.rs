@@ -155,7 +155,9 @@ impl Run<'_> {
     pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
         self.view_plan.database.monitor().check()?;
         match bytes as u64 > self.view_plan.database.memory_limit() / 8 {
-            true => Err(Error::invalid("the change is too large to hold")),
+            true => {
+                Err(Error::MemoryLimit { message: "the change is too large to hold".to_owned() })
+            }
             false => Ok(()),
         }
     }

@@ -1,0 +1,128 @@
+//! The kinds that DataFusion's errors get, and which of them a refresh may get past with a rebuild.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::error::ArrowError;
+use datafusion::catalog::default_table_source::provider_as_source;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{ColumnarValue, LogicalPlanBuilder, Volatility, col, create_udf};
+use fragmenta::{Database, Error, Result};
+use fragmenta_format::Definition;
+use fragmenta_provider::{Provider, from_datafusion, session_state, to_datafusion};
+use fragmenta_sql::BlockingSession;
+use fragmenta_views::{Planner, StatementSnapshot, ViewPlan, materialized, push_top_k};
+use tokio::runtime::Runtime;
+
+fn kind(error: &Error) -> &'static str {
+    match error {
+        Error::InvalidInput { .. } => "invalid",
+        Error::Internal { .. } => "internal",
+        Error::Io(_) => "io",
+        Error::MemoryLimit { .. } => "memory",
+        Error::Conflict { .. } => "conflict",
+        other => panic!("{other}"),
+    }
+}
+
+#[test]
+fn an_error_keeps_its_kind_however_it_is_wrapped() {
+    let causes = || {
+        [
+            (DataFusionError::Internal("x".into()), "internal"),
+            (DataFusionError::Execution("x".into()), "invalid"),
+            (DataFusionError::Plan("x".into()), "invalid"),
+            (DataFusionError::IoError(io::Error::other("x")), "io"),
+            (DataFusionError::External(Box::new(io::Error::other("x"))), "io"),
+            (DataFusionError::ResourcesExhausted("x".into()), "memory"),
+            (ArrowError::MemoryError("x".into()).into(), "memory"),
+            (to_datafusion(Error::conflict("x")), "conflict"),
+        ]
+    };
+    for (cause, expected) in causes() {
+        assert_eq!(kind(&from_datafusion(cause.context("in a rule"))), expected);
+    }
+    for (cause, expected) in causes() {
+        // The second reference stands for another partition, which forces a copy.
+        let shared = Arc::new(cause);
+        assert_eq!(
+            kind(&from_datafusion(DataFusionError::Shared(shared.clone()))),
+            expected,
+            "{shared}"
+        );
+    }
+}
+
+#[test]
+fn a_mistake_that_datafusion_calls_internal_is_invalid_input() {
+    let mut session = BlockingSession::new(Database::in_memory());
+    for query in [
+        "SELECT 1 BETWEEN [1] AND 2",
+        "SELECT unnest(s)['a'] FROM (SELECT {a: 1} AS s)",
+        "SELECT unnest(n) FROM (SELECT 1 AS n)",
+        "SELECT array_resize([1], -1, 0)",
+        "SELECT 1 / 0",
+        "SELECT CAST('x' AS INT)",
+        "SELECT abs('x', 1)",
+    ] {
+        let error = session.sql(query).unwrap_err();
+        assert_eq!(kind(&error), "invalid", "{query}: {error}");
+    }
+}
+
+/// Plans every view as `SELECT f(n) FROM t`, where `f` fails once with this error and is otherwise the identity.
+#[derive(Debug)]
+struct FailsOnce(Arc<Mutex<Option<DataFusionError>>>);
+
+impl Planner for FailsOnce {
+    fn plan(
+        &self,
+        snapshot: &Arc<StatementSnapshot>,
+        _: &Arc<Definition>,
+        _: bool,
+    ) -> Result<ViewPlan> {
+        let error = self.0.clone();
+        let body = move |values: &[ColumnarValue]| {
+            error.lock().unwrap().take().map_or(Ok(values[0].clone()), Err)
+        };
+        let function = create_udf(
+            "f",
+            vec![DataType::Int32],
+            DataType::Int32,
+            Volatility::Immutable,
+            Arc::new(body),
+        );
+        let table = provider_as_source(Arc::new(Provider::new(snapshot.pin(&"t".into())?)));
+        let rows = LogicalPlanBuilder::scan("t", table, None).unwrap();
+        let plan =
+            rows.project([function.call(vec![col("n")]).alias("n")]).unwrap().build().unwrap();
+        ViewPlan::new(&plan, session_state(push_top_k), &snapshot.database)
+    }
+}
+
+/// Refreshes a view of one row whose table has gained another. Returns the mode or the kind of error, and the view's
+/// row count.
+fn refresh_with(error: Option<DataFusionError>) -> (&'static str, u64) {
+    let database = Database::in_memory();
+    let setup = "CREATE TABLE t (n INT); INSERT INTO t VALUES (1);
+        CREATE MATERIALIZED VIEW v AS SELECT n FROM t; INSERT INTO t VALUES (2)";
+    BlockingSession::new(database.clone()).sql(setup).unwrap();
+    let runtime = Runtime::new().unwrap();
+    let _entered = runtime.enter();
+    let planner = FailsOnce(Arc::new(Mutex::new(error)));
+    let outcome = materialized::refresh(&database, &Arc::default(), &planner, &"v".into(), false);
+    (
+        outcome.map_or_else(|error| kind(&error), |done| done.mode),
+        database.snapshot("v").unwrap().row_count(),
+    )
+}
+
+#[test]
+fn a_refresh_rebuilds_only_after_an_error_that_the_data_can_cause() {
+    assert_eq!(refresh_with(None), ("incremental", 2));
+    assert_eq!(refresh_with(Some(DataFusionError::Execution("x".into()))), ("rebuild", 2));
+    assert_eq!(refresh_with(Some(DataFusionError::ResourcesExhausted("x".into()))), ("rebuild", 2));
+    assert_eq!(refresh_with(Some(DataFusionError::Internal("x".into()))), ("internal", 1));
+    assert_eq!(refresh_with(Some(io::Error::other("x").into())), ("io", 1));
+}
