@@ -1,4 +1,4 @@
-//! From the text of a condition, or of a name, to what the engine takes.
+//! Converts filter text and column names from clients into the engine's predicates and operands.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
@@ -22,33 +22,36 @@ use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion};
 
 use crate::state::DEFAULT_STATE;
 
-/// A filter of this length is planned in milliseconds.
+/// A filter up to this length is planned in milliseconds, so it needs no thread of its own to be cancellable.
 const SHORT_FILTER_BYTES: usize = 2_000;
 
-/// A `WHERE` clause without a subquery, as a scan of `snapshot` takes it. It needs no Tokio runtime.
+/// Parses the condition of a `WHERE` clause into a predicate for scans of `snapshot`. Subqueries are not allowed. It
+/// needs no Tokio runtime.
 ///
-/// If the monitor of the snapshot's database is cancelled while a long filter is planned, the call returns at once.
+/// If the monitor of the snapshot's database is cancelled while a long filter is being planned, the call returns at
+/// once.
 pub fn predicate(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
     cancellable_predicate(snapshot, filter, snapshot.table().database().monitor())
 }
 
-/// [`predicate`], which `monitor` can cancel.
+/// Like [`predicate`], but cancelled by `monitor` instead of the database's monitor.
 pub fn cancellable_predicate(
     snapshot: &Snapshot,
     filter: &str,
     monitor: &Monitor,
 ) -> Result<Predicate> {
     if filter.len() <= SHORT_FILTER_BYTES {
-        return predicate_now(snapshot, filter);
+        return plan_predicate(snapshot, filter);
     }
-    let (snapshot, filter) = (snapshot.clone(), filter.to_owned());
-    abandonable(monitor, move || predicate_now(&snapshot, &filter))
+    let snapshot = snapshot.clone();
+    let filter = filter.to_owned();
+    abandonable(monitor, move || plan_predicate(&snapshot, &filter))
 }
 
-fn predicate_now(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
-    let (mut state, condition) =
-        (Cow::Borrowed(&*DEFAULT_STATE), planned(&DEFAULT_STATE, snapshot, filter)?);
-    // Only such a call can read the clock, and copying the state takes as long as a lookup.
+fn plan_predicate(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
+    let mut state = Cow::Borrowed(&*DEFAULT_STATE);
+    let condition = planned(&DEFAULT_STATE, snapshot, filter)?;
+    // Copying the state costs as much as an index lookup, so the clock is set only if a function might read it.
     let varies = |part: &Expr| {
         Ok(
             matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
@@ -112,7 +115,7 @@ fn lowered(
     }
 }
 
-/// Whether it only compares a column with a literal of that one's very type, so that there is nothing to convert.
+/// Whether `condition` compares a column with a literal of exactly the column's type, and so needs no coercion.
 fn is_plain(condition: &Expr, columns: &Schema) -> bool {
     use Operator::*;
     let Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right }) =
@@ -126,7 +129,8 @@ fn is_plain(condition: &Expr, columns: &Schema) -> bool {
         .is_some_and(|(column, value)| *column.data_type() == value.data_type())
 }
 
-/// Of the optimizer's rules, only one changes a condition. The others would take longer than a lookup does.
+/// Coerces and simplifies `condition`. The optimizer's other rules do not change a condition, and running them would
+/// take longer than an index lookup.
 fn simplified(
     condition: Expr,
     provider: &Provider,
@@ -143,7 +147,7 @@ fn simplified(
     })
 }
 
-/// The column of `snapshot` with this name, in any case, or else the field with this path.
+/// Returns the column of `snapshot` with this name, ignoring case, or else the nested field with this dotted path.
 pub fn operand(snapshot: &Snapshot, name: &str) -> Operand {
     let find = |name: &str| column_named(snapshot.schema(), name).map(col);
     let nested = || {

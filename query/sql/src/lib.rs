@@ -1,7 +1,9 @@
 //! SQL for Fragmenta: DataFusion's, plus the statements in `docs/sql.md`.
 //!
-//! This crate translates. It reaches tables only through the engine's public API, and makes every
-//! such call on a blocking thread, so it needs a Tokio runtime.
+//! This crate parses statements, runs them in sessions, and defines views. It reads tables through
+//! `fragmenta-provider`, and keeps views current through `fragmenta-views`.
+//!
+//! Use a [`Session`] inside a Tokio runtime, and a [`BlockingSession`] anywhere else.
 //!
 //! ```
 //! use fragmenta::Database;

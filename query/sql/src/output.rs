@@ -1,4 +1,4 @@
-//! What a statement gives.
+//! The result of a statement, and builders for the columns of results.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use fragmenta::{Result, Snapshot, Warning};
 use fragmenta_provider::from_datafusion;
 use futures::StreamExt;
 
-/// A statement's rows and warnings. A write has been committed by now; a query runs as its rows are asked for.
+/// A statement's rows and warnings. A write is already committed; a query runs as its rows are read.
 #[derive(Default)]
 pub struct Output {
     rows: Option<SendableRecordBatchStream>,
@@ -44,28 +44,29 @@ impl Output {
         Self { sources, ..self }
     }
 
-    /// The tables that a query reads. Pass them to [`Rows::read_from`](fragmenta::Rows::read_from) if its rows are to replace one.
+    /// Returns the table versions that a query reads. If its rows will replace a table, pass these versions to
+    /// [`Rows::read_from`](fragmenta::Rows::read_from), so that the write can detect a conflict.
     pub fn sources(&self) -> &[Snapshot] {
         &self.sources
     }
 
-    /// The columns, or `None` for a statement that has none, such as `CREATE TABLE`.
+    /// Returns the columns, or `None` for a statement without a result, such as `CREATE TABLE`.
     pub fn schema(&self) -> Option<SchemaRef> {
         self.rows.as_ref().map(|rows| rows.schema())
     }
 
-    /// What the statement left out.
+    /// Returns warnings about what the statement left out.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
 
-    /// The next batch of rows, or `None` after the last.
+    /// Returns the next batch of rows, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let Some(rows) = &mut self.rows else { return Ok(None) };
         rows.next().await.transpose().map_err(from_datafusion)
     }
 
-    /// All the rows that are left.
+    /// Returns all remaining rows.
     pub async fn collect(mut self) -> Result<Vec<RecordBatch>> {
         let mut batches = Vec::new();
         while let Some(batch) = self.next().await? {
@@ -84,7 +85,7 @@ impl fmt::Debug for Output {
     }
 }
 
-/// A batch whose schema does not depend on whether its values happen to hold a NULL.
+/// Builds a batch with nullable columns, so that its schema is the same whether or not it contains a NULL.
 pub(crate) fn batch(
     columns: impl IntoIterator<Item = (&'static str, ArrayRef)>,
 ) -> Result<RecordBatch> {
@@ -103,7 +104,7 @@ pub(crate) fn optional_texts<T: AsRef<str>>(
     Arc::new(values.into_iter().collect::<StringArray>())
 }
 
-/// Counts are `BIGINT`, so that arithmetic on them does what one expects.
+/// Builds a column of counts. They are signed `BIGINT`s, so that subtracting them in SQL cannot underflow.
 pub(crate) fn counts(values: impl IntoIterator<Item = impl Into<Option<u64>>>) -> ArrayRef {
     Arc::new(
         values

@@ -12,19 +12,21 @@ use fragmenta_provider::has_default_semantics;
 use fragmenta_semantics::{MergedColumns, past_limit};
 use fragmenta_views::StatementSnapshot;
 
-/// Views within each other. Planning each level takes a thread.
-const VIEW_LEVELS: usize = 100;
-/// The views beneath one view. Each is planned once for each way that leads to it.
-const VIEW_USES: usize = 1_000;
+/// The maximum nesting depth of views. Planning takes one thread for each level.
+const MAX_VIEW_DEPTH: usize = 100;
+/// The maximum number of view references beneath one view. A view is planned once for each path that reaches it, so the
+/// count can grow exponentially.
+const MAX_VIEW_USES: usize = 1_000;
 
-/// What names are being looked up for.
+/// Why names are being resolved. This decides whether arrangements are read.
 #[derive(Clone, Debug)]
 pub(crate) enum Purpose {
-    /// A query, which reads the arrangements of this cluster.
+    /// To run a query. It reads the arrangements of this cluster, or none if the cluster is `None`.
     Query(Option<String>),
-    /// Keeping a definition's rows current, with the arrangements that it was given. Unless it `builds_arrangements` them, they must be in memory.
+    /// To maintain a materialized view or an arrangement, using the `arrangements` that it depends on. Unless
+    /// `builds_arrangements` is set, only those already in memory are used.
     Maintenance { arrangements: Vec<ObjectId>, builds_arrangements: bool },
-    /// Finding out what a query names. A view is a table without rows.
+    /// To find the tables and views that a query names. Each view resolves to an empty table with the view's columns.
     Names,
 }
 
@@ -50,9 +52,9 @@ struct State {
     purpose: Purpose,
     /// The view whose query is being planned.
     view: Option<Arc<Definition>>,
-    /// How many views, within each other, that view is the innermost of.
-    view_levels: usize,
-    /// How many views have been planned for the outermost of those.
+    /// The nesting depth of `view`, or 0 outside any view.
+    view_depth: usize,
+    /// The number of views planned so far beneath the outermost view.
     view_uses: Arc<AtomicUsize>,
     /// The settings of the session, which a plain view is planned with.
     settings: Option<Arc<ConfigOptions>>,
@@ -61,24 +63,24 @@ struct State {
 
 #[derive(Debug, Default)]
 struct Lookups {
-    /// The tables and views that were named.
+    /// The tables and views that the query named.
     named: Vec<Dependency>,
-    /// Tables under names that the session made up for them.
+    /// Providers that the binder registered, by their generated names.
     bound: HashMap<String, Arc<dyn TableProvider>>,
-    /// Why each name that was not found was not.
+    /// Each name that was not found, with the engine's error for it.
     misses: Vec<(String, Error)>,
-    /// Those of the rows that were read before the statement was planned.
+    /// Warnings about rows that were read while the statement was bound, as by `table_changes`.
     warnings: Vec<Warning>,
 }
 
 impl Resolver {
-    /// That of one statement.
+    /// Creates a resolver for one statement, which reads the versions in `snapshot`.
     pub(crate) fn new(snapshot: Arc<StatementSnapshot>, purpose: Purpose) -> Self {
         Self(Arc::new(Mutex::new(State {
             snapshot,
             purpose,
             view: None,
-            view_levels: 0,
+            view_depth: 0,
             view_uses: Arc::default(),
 
             settings: None,
@@ -86,11 +88,11 @@ impl Resolver {
         })))
     }
 
-    /// That of a view's query, within this statement.
+    /// Creates the resolver for the query of a `view` that this statement reads. Both share one snapshot.
     pub(crate) fn within(&self, view: &Arc<Definition>, purpose: Purpose) -> Self {
         let resolver = Self::new(self.snapshot(), purpose);
         resolver.state().view = Some(view.clone());
-        resolver.state().view_levels = self.state().view_levels + 1;
+        resolver.state().view_depth = self.state().view_depth + 1;
         if self.state().view.is_some() {
             resolver.state().view_uses = self.state().view_uses.clone();
         }
@@ -102,11 +104,11 @@ impl Resolver {
     pub(crate) fn count_view(&self) -> Result<()> {
         let state = self.state();
         match state.view_uses.fetch_add(1, Ordering::Relaxed) {
-            _ if state.view_levels > VIEW_LEVELS => {
-                Err(Error::invalid(past_limit(VIEW_LEVELS, "views within each other")))
+            _ if state.view_depth > MAX_VIEW_DEPTH => {
+                Err(Error::invalid(past_limit(MAX_VIEW_DEPTH, "views within each other")))
             }
-            uses if uses > VIEW_USES && state.view_levels > 1 => {
-                Err(Error::invalid(past_limit(VIEW_USES, "uses of views beneath one view")))
+            uses if uses > MAX_VIEW_USES && state.view_depth > 1 => {
+                Err(Error::invalid(past_limit(MAX_VIEW_USES, "uses of views beneath one view")))
             }
             _ => Ok(()),
         }
@@ -131,7 +133,7 @@ impl Resolver {
         self.state().settings = Some(settings);
     }
 
-    /// A view keeps the order of columns that it was stored with.
+    /// Returns where the merged columns of a `USING` join go. A view keeps the column order that it was stored with.
     pub(crate) fn merged_columns(&self) -> MergedColumns {
         match &self.state().view {
             Some(view) if view.semantics == 1 => MergedColumns::InPlace,
@@ -148,7 +150,7 @@ impl Resolver {
         state.purpose = state.purpose.without_arrangements();
     }
 
-    /// Forgets the last statement's lookups.
+    /// Starts a new statement, with a fresh snapshot and no recorded lookups.
     pub(crate) fn begin_statement(&self, database: Database, cluster: &str) {
         let mut state = self.state();
         state.snapshot = StatementSnapshot::new(database, state.snapshot.cache.clone());
@@ -156,14 +158,16 @@ impl Resolver {
             (Purpose::Query(Some(cluster.to_owned())), Lookups::default());
     }
 
-    /// The version of a table that this statement reads, with the columns that its view knows. It blocks.
+    /// Returns the version of a table that this statement reads. Within a view, the table has the columns that the view
+    /// was defined on. It blocks.
     pub(crate) fn pin(&self, name: &TableName) -> Result<Snapshot> {
-        let (table, view) = (self.snapshot().pin(name)?, self.state().view.clone());
+        let table = self.snapshot().pin(name)?;
+        let view = self.state().view.clone();
         let table = match self.purpose() {
             Purpose::Query(_) => table,
             Purpose::Maintenance { .. } => table.with_search_mode(SearchMode::Full),
             Purpose::Names => {
-                self.note(table.as_dependency(|_| false));
+                self.record_dependency(table.as_dependency(|_| false));
                 table
             }
         };
@@ -173,17 +177,17 @@ impl Resolver {
         }
     }
 
-    pub(crate) fn note(&self, dependency: Dependency) {
+    pub(crate) fn record_dependency(&self, dependency: Dependency) {
         let named = &mut self.state().lookups.named;
         named.extend(named.iter().all(|other| other.id != dependency.id).then_some(dependency));
     }
 
-    /// The tables and views that were named, if it is [`Purpose::Names`].
-    pub(crate) fn noted(&self) -> Vec<Dependency> {
+    /// Returns the tables and views that the query named. They are recorded only for [`Purpose::Names`].
+    pub(crate) fn dependencies(&self) -> Vec<Dependency> {
         self.state().lookups.named.clone()
     }
 
-    /// Makes `provider` a table of this statement, and gives a name for it that no real table can have.
+    /// Registers `provider` for this statement, and returns a generated name for it that no real table can have.
     pub(crate) fn bind(&self, label: &str, provider: Arc<dyn TableProvider>) -> String {
         let mut state = self.state();
         let bound = &mut state.lookups.bound;
@@ -200,9 +204,10 @@ impl Resolver {
         self.state().lookups.warnings.clone()
     }
 
-    /// Our own error for a missing table, which knows more, in the place of DataFusion's.
+    /// Replaces DataFusion's error for a missing table with the engine's, which can suggest a similar name.
     pub(crate) fn explain(&self, error: Error) -> Error {
-        let (mut state, text) = (self.state(), error.to_string());
+        let mut state = self.state();
+        let text = error.to_string();
         let miss = state
             .lookups
             .misses

@@ -19,7 +19,7 @@ pub(crate) fn runtime() -> Result<&'static Runtime> {
 /// Runs blocking `work` inside the runtime's context.
 ///
 /// The work gets a thread of its own, because the caller may be on an async task, where it could not wait for a future.
-pub(crate) fn with_a_runtime<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+pub(crate) fn with_runtime<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     let runtime = runtime()?;
     thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {

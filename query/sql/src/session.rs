@@ -1,4 +1,4 @@
-//! A connection to a database.
+//! The async session, which holds a connection's settings and runs its statements.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,7 +18,9 @@ use crate::state::new_state;
 use crate::syntax::{CLUSTER, Parsed, Script, Statement};
 use crate::{settings, views};
 
-/// Runs statements, one after another. Each is a transaction of its own, and sees every commit before it.
+/// Runs statements one after another. Each statement is its own transaction, and sees every commit made before it.
+///
+/// It must be used inside a Tokio runtime. Without one, use [`BlockingSession`](crate::BlockingSession).
 pub struct Session {
     database: Database,
     cluster: String,
@@ -27,19 +29,19 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session with the default settings, which `SET` changes for it alone.
+    /// Creates a session with the default settings. `SET` changes them for this session only.
     pub fn new(database: Database) -> Self {
         let cache = Arc::<ArrangementCache>::default();
         Self::with(
-            views::sharing(&database, cache.clone()),
+            views::with_shared_cache(&database, cache.clone()),
             cache,
             DEFAULT_CLUSTER.to_owned(),
             new_state(),
         )
     }
 
-    /// Another session, which starts with this one's settings. The two share the arrangements that they hold in
-    /// memory, and may run at the same time.
+    /// Creates a session that starts with this one's settings and shares its arrangements. The two may run
+    /// concurrently.
     #[must_use]
     pub fn fork(&self) -> Self {
         Self::with(
@@ -62,22 +64,22 @@ impl Session {
         Self { database, cluster, resolver, context: SessionContext::new_with_state(state) }
     }
 
-    /// Makes later statements use the handle that `change` makes of its database, such as one with another function.
+    /// Replaces the session's database handle with `change(handle)`, for example to register a function.
     pub fn configure(&mut self, change: impl FnOnce(&Database) -> Database) {
         self.database = change(&self.database);
     }
 
-    /// The database.
+    /// Returns the session's database handle.
     pub fn database(&self) -> &Database {
         &self.database
     }
 
-    /// Makes later statements report to `monitor`.
+    /// Makes later statements report their progress to `monitor`, and stop when it is cancelled.
     pub fn set_monitor(&mut self, monitor: Monitor) {
         self.database = self.database.with_monitor(monitor);
     }
 
-    /// The names of the functions that statements can call.
+    /// Returns the names of the functions that statements can call.
     pub fn function_names(&self) -> Vec<String> {
         let state = self.context.state();
         state
@@ -91,7 +93,7 @@ impl Session {
 
     /// Runs one statement.
     pub async fn execute(&mut self, statement: Statement) -> Result<Output> {
-        // A write never takes the fast path, in whatever it reads.
+        // A write always reads in the full search mode, because the fast mode may leave out rows.
         let database = match statement.0.is_a_read() {
             true => self.database.clone(),
             false => self.database.with_search_mode(SearchMode::Full),
@@ -111,8 +113,8 @@ impl Session {
             }
             Parsed::Setting(name, command) => {
                 let output = settings::run(&mut self.database, &name, command)?;
-                let (arrangements, memory) =
-                    (self.resolver.snapshot().cache.clone(), self.database.memory().clone());
+                let arrangements = self.resolver.snapshot().cache.clone();
+                let memory = self.database.memory().clone();
                 blocking(move || {
                     arrangements.count_under(&memory);
                     Ok(output)
@@ -124,7 +126,7 @@ impl Session {
         }
     }
 
-    /// Runs the statements in `text` up to the first error, and gives the rows of the last.
+    /// Runs the statements in `text` up to the first error, and returns the rows of the last one.
     pub async fn sql(&mut self, text: &str) -> Result<Vec<RecordBatch>> {
         let mut rows = Vec::new();
         for statement in Script::new(text) {

@@ -1,4 +1,4 @@
-//! The settings of a session that are the engine's, and not DataFusion's.
+//! `SET`, `RESET` and `SHOW` for the engine's settings. DataFusion handles its own.
 
 use std::sync::Arc;
 
@@ -37,12 +37,12 @@ pub(crate) fn run(database: &mut Database, name: &str, command: SettingCommand) 
 }
 
 pub(crate) async fn cluster(
-    own: &mut String,
+    current: &mut String,
     snapshot: Arc<StatementSnapshot>,
     command: SettingCommand,
 ) -> Result<Output> {
-    *own = match command {
-        SettingCommand::Show => return Output::of([("cluster", texts([own]))]),
+    *current = match command {
+        SettingCommand::Show => return Output::of([("cluster", texts([current]))]),
         SettingCommand::Reset => DEFAULT_CLUSTER.to_owned(),
         SettingCommand::Set(name) => {
             blocking(move || define::cluster_dependency(&snapshot, &name).map(|_| name)).await?
@@ -51,7 +51,7 @@ pub(crate) async fn cluster(
     Ok(Output::default())
 }
 
-/// A property that the session leaves to each table is NULL.
+/// Shows one setting. The value is NULL for a table property that the session does not override.
 fn show(database: &Database, name: &str) -> Result<Output> {
     let value = match name {
         MEMORY_LIMIT => Some(format_size(database.memory_limit())),

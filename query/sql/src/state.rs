@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use datafusion::execution::SessionState;
 
-/// A state with the default settings and no resolver. A view or a filter means the same in every session, so it is
+/// A state with the default settings and no catalog. A view or a filter means the same in every session, so it is
 /// planned with this state.
 pub(crate) static DEFAULT_STATE: LazyLock<SessionState> = LazyLock::new(new_state);
 

@@ -1,4 +1,4 @@
-//! The tables that describe a table or a database, such as `t$history`.
+//! System tables, such as `t$history`, which describe a table or the database.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,25 +31,26 @@ pub(crate) fn table(snapshot: &Snapshot, suffix: &str) -> Result<Arc<dyn TablePr
     in_memory(rows.schema(), vec![rows])
 }
 
-/// The namespace and the name of the table that says which arrangements each object reads.
+/// The namespace and name of the system table that lists the arrangements which each object reads.
 pub(crate) const DEPENDENCIES: (&str, &str) = ("mz_internal", "mz_materialization_dependencies");
 
 pub(crate) fn dependencies(definitions: &[Arc<Definition>]) -> Result<Arc<dyn TableProvider>> {
-    let pairs = definitions.iter().flat_map(|own| {
-        own.dependencies.iter().map(|dependency| (&own.object, &dependency.object))
+    let pairs = definitions.iter().flat_map(|definition| {
+        definition.dependencies.iter().map(|dependency| (&definition.object, &dependency.object))
     });
     let pairs = pairs.filter(|(_, needed)| needed.entity() == Entity::Index);
     let rows = batch([
-        ("object_id", texts(pairs.clone().map(|(own, _)| own.name()))),
+        ("object_id", texts(pairs.clone().map(|(definition, _)| definition.name()))),
         ("dependency_id", texts(pairs.map(|(_, needed)| needed.name()))),
     ])?;
     in_memory(rows.schema(), vec![rows])
 }
 
-/// Every table and view, by name, with its kind as `SHOW TABLES` gives it.
+/// Returns every table and view by name, with the kind that `SHOW TABLES` prints for it.
 pub(crate) fn relations(database: &Database) -> Result<BTreeMap<TableName, &'static str>> {
-    let (tables, definitions) = (database.table_names()?, database.definitions()?);
-    let views = definitions.iter().filter_map(|own| match &own.object {
+    let tables = database.table_names()?;
+    let definitions = database.definitions()?;
+    let views = definitions.iter().filter_map(|definition| match &definition.object {
         Object::View(name) => Some((name.clone(), "VIEW")),
         Object::MaterializedView(name) => Some((name.clone(), "MATERIALIZED VIEW")),
         _ => None,
@@ -78,7 +79,7 @@ fn history(snapshot: &Snapshot) -> Result<RecordBatch> {
     ])
 }
 
-/// One row for each fragment, with the file that its rows were first written to.
+/// Returns one row for each fragment, with the file that its rows were first written to.
 fn files(snapshot: &Snapshot) -> Result<RecordBatch> {
     let fragments: Vec<FragmentMetadata> =
         snapshot.fragments().iter().map(Fragment::metadata).collect();
@@ -105,8 +106,8 @@ fn segments(snapshot: &Snapshot) -> Result<RecordBatch> {
         .iter()
         .flat_map(|index| index.segments.iter().map(move |segment| (index, segment)))
         .collect();
-    let (indexes, segments) =
-        (|| rows.iter().map(|(index, _)| index), || rows.iter().map(|(_, segment)| segment));
+    let indexes = || rows.iter().map(|(index, _)| index);
+    let segments = || rows.iter().map(|(_, segment)| segment);
     let typed = |(name, value): (&String, &String)| {
         (name.clone(), value.parse::<u64>().map_or_else(|_| value.as_str().into(), Value::from))
     };

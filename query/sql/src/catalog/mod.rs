@@ -1,6 +1,9 @@
-//! A database as DataFusion's catalog.
+//! A database as a DataFusion catalog.
+//!
+//! Looking up a view plans its query, which looks up further names in a catalog of its own. [`views`] holds that
+//! recursion.
 
-mod first_types;
+mod version_1_types;
 mod views;
 
 use std::collections::BTreeSet;
@@ -15,12 +18,12 @@ use fragmenta_provider::bridge::blocking;
 use fragmenta_provider::{CATALOG_NAME, to_datafusion};
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
-pub(crate) use self::views::{SqlPlanner, check_repeatable, plan, schema_of};
+pub(crate) use self::views::{SqlPlanner, check_deterministic, plan, schema_of};
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::is_this_catalog;
 use crate::system;
 
-/// Gives DataFusion a database's tables and views, to query and to insert into. Namespaces are its schemas.
+/// Exposes a database's tables and views to DataFusion, for queries and inserts. Each namespace is a schema.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -46,7 +49,8 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// The catalog of `database`. A query reads each table as it is when the query is planned.
+    /// Creates the catalog of `database`. A query reads the version of each table that is the latest when the query is
+    /// planned.
     pub fn new(database: Database) -> Self {
         let snapshot = StatementSnapshot::new(database, Arc::default());
         let purpose = Purpose::Query(Some(DEFAULT_CLUSTER.to_owned()));
@@ -76,7 +80,8 @@ impl Catalog {
         }
     }
 
-    /// DataFusion's listings cannot fail, so one that does is empty.
+    /// Lists all tables and views. DataFusion's listing methods cannot return an error, so a failure yields an empty
+    /// list.
     fn names(&self) -> Vec<TableName> {
         system::relations(&self.resolver.snapshot().database)
             .unwrap_or_default()
@@ -94,7 +99,7 @@ impl CatalogProvider for Catalog {
             .collect()
     }
 
-    /// A namespace needs no creating.
+    /// Returns a schema for any name, because namespaces are never created explicitly.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         Some(Arc::new(Namespace { catalog: self.clone(), name: name.to_owned() }))
     }
@@ -137,13 +142,14 @@ struct Namespace {
 #[async_trait]
 impl SchemaProvider for Namespace {
     fn table_names(&self) -> Vec<String> {
-        let own = self.catalog.names().into_iter().filter(|name| name.namespace() == self.name);
-        own.map(|name| name.table().to_owned()).collect()
+        let names = self.catalog.names().into_iter().filter(|name| name.namespace() == self.name);
+        names.map(|name| name.table().to_owned()).collect()
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        let (catalog, namespace, table) =
-            (self.catalog.clone(), self.name.clone(), name.to_owned());
+        let catalog = self.catalog.clone();
+        let namespace = self.name.clone();
+        let table = name.to_owned();
         match blocking(move || catalog.provider(&namespace, &table)).await {
             Ok(provider) => Ok(Some(provider)),
             // DataFusion also asks for names that need not be tables, such as those of table functions.
@@ -158,6 +164,6 @@ impl SchemaProvider for Namespace {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.catalog.names().iter().any(|own| own.is_alike(&TableName::new(&self.name, name)))
+        self.catalog.names().iter().any(|known| known.is_alike(&TableName::new(&self.name, name)))
     }
 }

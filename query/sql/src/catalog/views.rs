@@ -1,4 +1,4 @@
-//! From a stored query to its plan, and from a name to what DataFusion reads for it. Its calls block.
+//! Chooses the table provider for a name, and plans the stored queries of views. All functions here block.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,14 +18,15 @@ use fragmenta_views::{
     ArrangedProvider, Arrangement, Planner, StatementSnapshot, ViewPlan, reusing,
 };
 
-use super::first_types::with_first_types;
+use super::version_1_types::with_version_1_types;
 use crate::planning::plan_stored;
 use crate::resolver::{Purpose, Resolver};
 use crate::state::DEFAULT_STATE;
 
-/// What DataFusion reads for a table or a view.
+/// Returns the provider for a table or a view. It reads from arrangements where the resolver's purpose allows that.
 pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn TableProvider>> {
-    let (snapshot, purpose) = (resolver.snapshot(), resolver.purpose());
+    let snapshot = resolver.snapshot();
+    let purpose = resolver.purpose();
     let view = snapshot.view(name)?;
     let table = view.is_none().then(|| resolver.pin(name)).transpose()?;
     let plain = || -> Result<Arc<dyn TableProvider>> {
@@ -39,24 +40,28 @@ pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn 
             }
         })
     };
-    // A view may know a table's columns by names that an arrangement of that table does not.
+    // After a rename, a view still sees a table's columns under their old names. An arrangement of the table has the
+    // new names, so that view cannot use it.
     let open = |definitions: Vec<&Arc<Definition>>| -> Result<Vec<Arrangement>> {
         let mut all = definitions
             .into_iter()
-            .map(|own| Arrangement::new(&snapshot, Arc::new(SqlPlanner), own))
+            .map(|definition| Arrangement::new(&snapshot, Arc::new(SqlPlanner), definition))
             .collect::<Result<Vec<Arrangement>>>()?;
-        all.retain(|own| table.as_ref().is_none_or(|table| table.schema() == own.schema()));
+        all.retain(|arrangement| {
+            table.as_ref().is_none_or(|table| table.schema() == arrangement.schema())
+        });
         Ok(all)
     };
     match &purpose {
         Purpose::Names if let Some(view) = view => {
-            resolver.note(view.as_dependency());
+            resolver.record_dependency(view.as_dependency());
             Ok(Arc::new(EmptyTable::new(plain()?.schema())))
         }
         Purpose::Query(Some(cluster)) => {
             let mut usable = snapshot.arrangements(name, Some(cluster))?;
-            // An arrangement holds a view's rows as the default settings give them. Nor can it tell which of its rows a
-            // stale cell went into, as the warning must.
+            // An arrangement holds a view's rows as computed under the default settings, so a session with other
+            // settings cannot use it. It also cannot tell which rows came from stale cells, which the query must warn
+            // about.
             if let Some(first) = usable.first()
                 && ((view.is_some() && resolver.differing_settings().is_some())
                     || !snapshot.stale_cells(first)?.is_empty())
@@ -67,7 +72,7 @@ pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn 
             if let Some(table) = &table {
                 usable = usable
                     .into_iter()
-                    .filter_map(|own| own.unless_failing(table).transpose())
+                    .filter_map(|arrangement| arrangement.unless_failing(table).transpose())
                     .collect::<Result<_>>()?;
             }
             match ArrangedProvider::new(name, usable) {
@@ -77,22 +82,24 @@ pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn 
         }
         Purpose::Maintenance { arrangements, builds_arrangements } => {
             let mut given = snapshot.arrangements(name, None)?;
-            given.retain(|own| arrangements.contains(&own.id));
+            given.retain(|arrangement| arrangements.contains(&arrangement.id));
             if given.is_empty() {
                 return plain();
             }
-            given.retain(|own| *builds_arrangements || snapshot.cache.holds(own.id));
+            given
+                .retain(|arrangement| *builds_arrangements || snapshot.cache.holds(arrangement.id));
             let inner = LogicalPlanBuilder::scan(name.table(), provider_as_source(plain()?), None)
                 .and_then(LogicalPlanBuilder::build);
             let inner = inner.map_err(from_datafusion)?;
-            check_repeatable(&inner)?;
+            check_deterministic(&inner)?;
             Ok(reusing(inner, ArrangedProvider::new(name, open(given)?)))
         }
         _ => plain(),
     }
 }
 
-/// A definition's query, with its columns' names and its types settled, and what it was planned with.
+/// Plans and analyzes a definition's query, and gives its columns their declared names. Also returns the state that it
+/// was planned with.
 pub(crate) fn plan(
     resolver: &Resolver,
     definition: &Definition,
@@ -112,7 +119,7 @@ pub(crate) fn plan(
     };
     let written = plan_stored(resolver, state.clone(), &definition.query)?;
     let plan = match definition.semantics < SEMANTICS && definition.object.relation().is_some() {
-        true => analyzed(with_first_types(resolver, &state, definition, written)?)?,
+        true => analyzed(with_version_1_types(resolver, &state, definition, written)?)?,
         false => analyzed(written)?,
     };
 
@@ -150,7 +157,7 @@ pub(crate) fn plan(
     ))
 }
 
-/// A view's columns.
+/// Returns the schema of a view.
 pub(crate) fn schema_of(
     snapshot: &Arc<StatementSnapshot>,
     view: &Arc<Definition>,
@@ -181,40 +188,42 @@ impl Planner for SqlPlanner {
             .collect();
         let purpose = Purpose::Maintenance { arrangements, builds_arrangements };
         let resolver = Resolver::new(snapshot.clone(), purpose.clone());
-        // An arrangement has the columns that its table has now.
+        // A view keeps the columns that it was defined on, but an arrangement follows its table's current columns.
         let resolver = if let Object::Arrangement(..) = definition.object {
             resolver
         } else {
             resolver.within(definition, purpose)
         };
         let (plan, state) = plan(&resolver, definition)?;
-        check_repeatable(&plan)?;
+        check_deterministic(&plan)?;
         ViewPlan::new(&plan, state, &snapshot.database)
     }
 }
 
-/// Fails unless the same tables always give the same rows.
-pub(crate) fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
-    let mut culprit = None;
+/// Fails if `plan` calls a function that is not deterministic, such as `now()` or `random()`.
+pub(crate) fn check_deterministic(plan: &LogicalPlan) -> Result<()> {
+    let mut volatile = None;
     let mut look = |expr: &Expr| {
         if let Expr::ScalarFunction(call) = expr
             && call.func.signature().volatility != Volatility::Immutable
         {
-            culprit = Some(call.name().to_owned());
+            volatile = Some(call.name().to_owned());
         }
         Ok(TreeNodeRecursion::Continue)
     };
     plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut look)))
         .map_err(from_datafusion)?;
-    culprit.map_or(Ok(()), |name| {
+    volatile.map_or(Ok(()), |name| {
         Err(Error::invalid(format!(
             "{name}() is volatile, and a view that is materialized or indexed must be deterministic"
         )))
     })
 }
 
-/// The state for a stored query that looks its names up in `resolver`. It has the default settings, except that a view
-/// which a query reads has the time zone of that query's session.
+/// Returns the state for planning a stored query, which looks up its names through `resolver`.
+///
+/// The state has the default settings, except that a view read by a query takes the time zone and the ANSI mode of that
+/// query's session.
 fn state_for(resolver: &Resolver, namespace: &str) -> SessionState {
     let mut state = DEFAULT_STATE.clone();
     if let Some(session) = resolver.differing_settings() {
@@ -227,9 +236,9 @@ fn state_for(resolver: &Resolver, namespace: &str) -> SessionState {
     let options = state.config_mut().options_mut();
     (options.catalog.default_schema, options.catalog.information_schema) =
         (namespace.to_owned(), false);
-    // The rows that stand in for an aggregate take NULL where it did not.
+    // A rebuild replaces each aggregate with its stored state, whose columns are all nullable.
     options.execution.skip_physical_aggregate_schema_check = true;
-    // This starts the numbers of generated aliases anew, so that a query always gets the same plan.
+    // This restarts the numbering of generated aliases, so that a query always gets the same plan.
     state.mark_start_execution();
     state
 }

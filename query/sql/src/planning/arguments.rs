@@ -1,4 +1,4 @@
-//! The arguments of a table function or a procedure, by position or by name, and their values.
+//! Matches the arguments of a table function or a procedure to its parameters, and evaluates them.
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
@@ -14,25 +14,25 @@ use tokio::runtime::Handle;
 
 use crate::syntax::{normalized, select};
 
-/// Some named expressions. Its calls block.
+/// The argument expressions of one call, by parameter name. Reading a value may run a query, so it blocks.
 pub(crate) struct Arguments<'a> {
     context: &'a SessionContext,
-    /// What they are of, for errors.
+    /// The function or struct that takes the arguments, for error messages.
     owner: &'a str,
     given: Vec<(String, &'a Expr)>,
 }
 
 impl<'a> Arguments<'a> {
-    /// Those of a call. `names` are the function's parameters, in order.
+    /// Matches the positional and named `arguments` of a call to `names`, the function's parameters in order.
     pub(crate) fn of_call(
         context: &'a SessionContext,
         function: &'a str,
         names: &[&str],
         arguments: &'a [FunctionArg],
     ) -> Result<Self> {
-        let named = |(at, argument): (usize, &'a FunctionArg)| match argument {
+        let named = |(position, argument): (usize, &'a FunctionArg)| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
-                Some(((*names.get(at)?).to_owned(), value))
+                Some(((*names.get(position)?).to_owned(), value))
             }
             FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
             | FunctionArg::ExprNamed {
@@ -54,18 +54,19 @@ impl<'a> Arguments<'a> {
         let takes = format!("it takes {}", names.join(", "));
         let given = given
             .ok_or_else(|| Error::invalid(format!("{owner} cannot read its arguments; {takes}")))?;
-        for (at, (name, _)) in given.iter().enumerate() {
+        for (position, (name, _)) in given.iter().enumerate() {
             if !names.contains(&name.as_str()) {
                 return Err(Error::invalid(format!("{owner} has no '{name}'; {takes}")));
             }
-            if given[..at].iter().any(|(earlier, _)| earlier == name) {
+            if given[..position].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::invalid(format!("{owner} is given '{name}' twice")));
             }
         }
         Ok(Self { context, owner, given })
     }
 
-    /// The structs in the array `name`, which may differ in their fields. DataFusion would refuse that.
+    /// Reads the argument `name` as an array of structs. The structs may have different fields, which DataFusion would
+    /// refuse.
     pub(crate) fn structs(&self, name: &str, owner: &'a str, names: &[&str]) -> Result<Vec<Self>> {
         let items = self
             .find(name)
@@ -91,9 +92,10 @@ impl<'a> Arguments<'a> {
         items.into_iter().map(|item| Self::new(self.context, owner, names, fields(item))).collect()
     }
 
-    /// NULL counts as not given.
+    /// Returns the expression for the parameter `name`. A NULL argument counts as omitted.
     fn find(&self, name: &str) -> Option<&'a Expr> {
-        let found = self.given.iter().find(|(own, _)| own == name).map(|(_, value)| *value);
+        let found =
+            self.given.iter().find(|(parameter, _)| parameter == name).map(|(_, value)| *value);
         found.filter(|value| !matches!(value, Expr::Value(literal) if literal.value == Value::Null))
     }
 
@@ -158,7 +160,8 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// A literal is read as it stands. Anything else, such as a subquery, is run.
+    /// Reads the argument `name`. `written` converts a literal directly. Any other expression, such as a subquery, is
+    /// run as a query, and `computed` converts its value.
     fn read<T>(
         &self,
         name: &str,
@@ -203,7 +206,7 @@ fn items(array: &Expr) -> Option<Vec<&Expr>> {
     }
 }
 
-/// The arguments of `expr`, if it calls `function`.
+/// Returns the arguments of `expr`, if it calls `function`.
 fn call<'a>(expr: &'a Expr, function: &str) -> Option<Vec<&'a Expr>> {
     let Expr::Function(called) = expr else { return None };
     let FunctionArguments::List(list) = &called.args else { return None };

@@ -1,4 +1,7 @@
-//! Points a statement at tables that plain names cannot give.
+//! Rewrites the table references that a catalog lookup cannot resolve: time travel, `table_changes`, the search
+//! functions, and tables whose hidden columns are used.
+//!
+//! Each such reference gets a provider, which is registered with the resolver under a generated name.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -22,14 +25,14 @@ use super::{Names, search};
 use crate::resolver::Resolver;
 use crate::syntax::{AsOf, as_of, ident, normalized, visit};
 
-/// Its calls block.
+/// Binds the table references of one statement. Its methods block.
 pub(crate) struct Binder {
     resolver: Resolver,
     context: SessionContext,
     names: Names,
     /// The names of the statement's common table expressions.
     local: HashSet<String>,
-    /// If the statement names a hidden column, the tables that show theirs.
+    /// Set if the statement names a hidden column. Records which tables expose their hidden columns.
     hidden: Option<Hidden>,
 }
 
@@ -44,7 +47,7 @@ impl Binder {
         mut statement: DataFusionStatement,
     ) -> Result<DataFusionStatement> {
         let words = identifiers(&mut statement)?;
-        // A full-text match goes by the index of the table that its column comes from, which an arrangement would hide.
+        // A full-text match uses the analyzer of its column's index. Reading from an arrangement would hide that index.
         if HasWords::all().iter().any(|function| words.contains(function.name())) {
             self.resolver.avoid_arrangements();
         }
@@ -52,7 +55,7 @@ impl Binder {
         visit(&mut statement, &mut self).map(|()| statement)
     }
 
-    /// Makes `factor` mean `provider`, under the name that it had.
+    /// Makes `factor` refer to `provider`, and keeps its original name as an alias. Returns the generated name.
     pub(crate) fn point(
         &self,
         factor: &mut TableFactor,
@@ -189,7 +192,7 @@ fn control_flow(outcome: Result<()>) -> ControlFlow<Error> {
     outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
-/// Every identifier in a statement.
+/// Returns every identifier in a statement.
 pub(crate) fn identifiers(statement: &mut DataFusionStatement) -> Result<HashSet<String>> {
     struct Words(HashSet<String>);
     impl VisitorMut for Words {
@@ -207,7 +210,7 @@ pub(crate) fn identifiers(statement: &mut DataFusionStatement) -> Result<HashSet
 fn version(number: &str) -> Result<Version> {
     number.parse().map(Version::new).map_err(|_| {
         Error::invalid(format!(
-            "{number} is no version: one is a whole number, and a tag is in quotes"
+            "{number} is not a version: write a whole number, or a tag in quotes"
         ))
     })
 }

@@ -1,7 +1,7 @@
-//! `_rowid`, `_rowaddr` and `_fragid`: columns that a statement can name, and that `*` leaves out.
+//! The hidden columns `_rowid`, `_rowaddr` and `_fragid`, which a statement can name but `*` leaves out.
 //!
-//! DataFusion has no such columns. So a statement that names one gets tables that show them, and its
-//! wildcards are told to skip them.
+//! DataFusion has no hidden columns. When a statement names one, its tables expose them as ordinary columns, and each
+//! wildcard gets an `EXCEPT` clause that skips them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,7 +15,7 @@ use fragmenta_provider::PAIMON_SCORE;
 
 use crate::syntax::{ident, normalized};
 
-/// The hidden columns that each table shows, by the name that it is bound under.
+/// The hidden columns that each table exposes, by the table's generated name.
 #[derive(Default)]
 pub(super) struct Hidden(HashMap<String, Vec<Ident>>);
 
@@ -27,7 +27,7 @@ impl Hidden {
             .then(Self::default)
     }
 
-    /// The hidden columns of a table.
+    /// Returns the hidden columns of a table.
     pub(super) fn of(snapshot: &Snapshot) -> Vec<Field> {
         let shown =
             snapshot.schema_with_hidden().fields().iter().skip(snapshot.schema().fields().len());
@@ -68,9 +68,9 @@ impl Hidden {
                     Some(JoinConstraint::On(_) | JoinConstraint::None)
                 )
             });
-        let too_tangled = || {
+        let cannot_expand = || {
             Error::invalid(
-                "beside a hidden column, * cannot stand for this join's columns; list them",
+                "* cannot stand for this join's columns in a statement that names a hidden column; list the columns",
             )
         };
 
@@ -86,7 +86,7 @@ impl Hidden {
                     for (name, shown) in &tables {
                         let name =
                             SelectItemQualifiedWildcardKind::ObjectName(ObjectName::from(vec![
-                                name.clone().ok_or_else(too_tangled)?,
+                                name.clone().ok_or_else(cannot_expand)?,
                             ]));
                         items.push(SelectItem::QualifiedWildcard(
                             name,
@@ -104,7 +104,7 @@ impl Hidden {
                     let wanted = name.0.last().and_then(|part| part.as_ident()).map(normalized);
                     let shown = tables
                         .iter()
-                        .find(|(own, _)| own.as_ref().map(normalized) == wanted)
+                        .find(|(table, _)| table.as_ref().map(normalized) == wanted)
                         .map_or(&[][..], |(_, shown)| shown);
                     items.push(SelectItem::QualifiedWildcard(
                         SelectItemQualifiedWildcardKind::ObjectName(name),
@@ -112,7 +112,7 @@ impl Hidden {
                     ));
                 }
                 (SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..), _) => {
-                    return Err(too_tangled());
+                    return Err(cannot_expand());
                 }
                 (other, _) => items.push(other),
             }
@@ -130,7 +130,7 @@ impl Hidden {
     }
 }
 
-/// The name that qualifies a table's columns.
+/// Returns the name that qualifies a table's columns: its alias, or else its own name.
 pub(crate) fn qualifier(factor: &TableFactor) -> Option<Ident> {
     match factor {
         TableFactor::Table { alias: Some(alias), .. }
@@ -140,7 +140,7 @@ pub(crate) fn qualifier(factor: &TableFactor) -> Option<Ident> {
     }
 }
 
-/// The constraint of a join that gives both sides' columns.
+/// Returns the constraint of a join whose output has the columns of both sides, or `None` for any other join.
 fn constraint(operator: &JoinOperator) -> Option<&JoinConstraint> {
     use JoinOperator::*;
     match operator {

@@ -55,6 +55,8 @@ pub(crate) fn plan_stored(
             let monitor = resolver.snapshot().database.monitor().clone();
             Handle::current().block_on(plan_query(context.state(), resolver, &monitor, bound))
         }
-        _ => Err(Error::invalid(format!("a view is a query, and this is none: {query}"))),
+        _ => Err(Error::invalid(format!(
+            "a view is a query, and this statement is not one: {query}"
+        ))),
     }
 }

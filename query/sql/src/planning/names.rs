@@ -8,7 +8,7 @@ use fragmenta_provider::from_parser;
 
 use crate::syntax::table_reference;
 
-/// Says which table a reference means.
+/// Resolves table references against the session's default namespace.
 #[derive(Clone)]
 pub(crate) struct Names {
     pub(crate) default_namespace: String,
@@ -24,7 +24,7 @@ impl Names {
         Ok(self.resolve(&table_reference(name.clone()).map_err(from_parser)?))
     }
 
-    /// For a name that is given as text, such as a table function's argument.
+    /// Resolves a name that is given as a string, such as a table function's argument.
     pub(crate) fn resolve_text(&self, name: &str) -> Result<TableName> {
         let table = TableReference::from(name);
         table.catalog().map_or(Ok(()), TableName::check_catalog).map(|()| self.resolve(&table))

@@ -1,4 +1,4 @@
-//! `full_text_search`, `vector_search` and `hybrid_search`. Their calls block.
+//! Binds the table functions `full_text_search`, `vector_search` and `hybrid_search`. Binding blocks.
 
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::FunctionArg;
@@ -8,7 +8,7 @@ use fragmenta_planner::Route;
 use super::arguments::Arguments;
 use crate::filter::{operand, predicate_in};
 
-/// The parameters of a search function, in order.
+/// Returns the parameters of a search function in order, or `None` if `function` is not one.
 pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
     Some(match function {
         "full_text_search" => &["table", "column", "query", "k", "filter"],
@@ -18,7 +18,7 @@ pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
     })
 }
 
-/// The table that a call searches, the search, and its k. `pin` finds a table by its name.
+/// Returns the table that a call searches, the search, and its k. `pin` looks up a table by name.
 pub(super) fn bind(
     context: &SessionContext,
     function: &str,
@@ -27,8 +27,8 @@ pub(super) fn bind(
 ) -> Result<(Snapshot, Search, usize)> {
     let call =
         Arguments::of_call(context, function, parameters(function).unwrap_or_default(), arguments)?;
-    let (snapshot, count) =
-        (pin(&call.required("table", Arguments::text)?)?, call.required("k", Arguments::count)?);
+    let snapshot = pin(&call.required("table", Arguments::text)?)?;
+    let count = call.required("k", Arguments::count)?;
     let text = |given: &Arguments<'_>| {
         TextQuery::parse(
             operand(&snapshot, &given.required("column", Arguments::text)?),

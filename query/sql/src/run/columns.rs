@@ -1,4 +1,4 @@
-//! `ADD COLUMN`, `ADD COLUMNS … FROM` and `UPDATE COLUMNS … FROM`. Their calls block.
+//! Runs `ADD COLUMN`, `ADD COLUMNS … FROM` and `UPDATE COLUMNS … FROM`. All functions here block.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::output::Output;
 use crate::syntax::{normalize, select};
 
 impl Runner {
-    /// The types are read as those of a `CREATE TABLE` are.
+    /// Adds empty columns. Their types are parsed as in `CREATE TABLE`.
     pub(super) fn add_columns(
         &self,
         table: &TableName,
@@ -46,7 +46,7 @@ impl Runner {
         );
         normalize(&mut query)?;
         self.until_committed(table, |snapshot| {
-            let plan = self.plan_now(self.binder().bind(query.clone())?)?;
+            let plan = self.plan_blocking(self.binder().bind(query.clone())?)?;
             let given = plan.schema().clone();
             let find = |name: &str| {
                 given
@@ -72,7 +72,7 @@ impl Runner {
                     self.assign_to(value, snapshot, name)?.alias(name)
                 });
             }
-            let rows = self.rows_now(
+            let rows = self.rows_blocking(
                 LogicalPlanBuilder::from(plan)
                     .project(values)
                     .and_then(LogicalPlanBuilder::build)

@@ -1,4 +1,4 @@
-//! The statements on computed columns. Their calls block.
+//! Runs the statements that add, change and refresh computed columns. All functions here block.
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
@@ -49,7 +49,8 @@ impl Runner {
                 head.table().set_computation(column, self.computation(&head, expression)?)
             }
             ColumnCommand::Refresh { filter, options } => {
-                let (mut given, mut options) = (Settings::new(options), ColumnOptions::new());
+                let mut given = Settings::new(options);
+                let mut options = ColumnOptions::new();
                 if let Some(rows) = given.take::<std::num::NonZeroU32>("rows_per_task", POSITIVE)? {
                     options = options.rows_per_task(rows.get());
                 }
@@ -67,7 +68,8 @@ impl Runner {
         committed.map(|_| Output::default())
     }
 
-    /// A call of one of the program's functions on some columns, or else a formula.
+    /// Converts a column's expression into a call of a function that the program has registered, or else into a
+    /// formula.
     fn computation(&self, head: &Snapshot, mut written: Expr) -> Result<Computation> {
         while let Expr::Nested(inner) = written {
             written = *inner;
@@ -86,9 +88,10 @@ impl Runner {
                         .cloned()
                         .unwrap_or_else(|| normalized(name)))
                 }
-                other => {
-                    Err(Error::invalid(format!("{} takes columns, and {other} is none", call.name)))
-                }
+                other => Err(Error::invalid(format!(
+                    "{} takes columns, and {other} is not a column",
+                    call.name
+                ))),
             };
             return Ok(function.of(list
                 .args
@@ -99,13 +102,14 @@ impl Runner {
         Ok(formula::store(written, head.schema())?.0.into())
     }
 
-    /// The filter of a refresh may read stale cells, as in `WHERE embedding IS NULL`.
+    /// Returns the ids of the rows that pass a refresh's `filter`. The filter may read stale cells, as in `WHERE
+    /// embedding IS NULL`.
     fn rows_passing(&self, table: &TableName, filter: Expr) -> Result<Vec<RowId>> {
         let mut query =
             select(vec![Expr::Identifier(ident(ROW_ID))], vec![relation(table)], Some(filter));
         normalize(&mut query)?;
         let mut rows = Vec::new();
-        let plan = self.plan_now(self.binder().bind(query)?)?;
+        let plan = self.plan_blocking(self.binder().bind(query)?)?;
         let (found, _) = Handle::current().block_on(self.start(plan))?;
         for batch in bridge::rows(found, self.database.monitor().clone()) {
             let batch = batch?;

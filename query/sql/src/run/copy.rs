@@ -1,4 +1,4 @@
-//! `COPY … TO`, which writes files as the command's `export` does.
+//! Runs `COPY … TO`, which uses the same writer as `fragmenta export`.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -42,18 +42,20 @@ impl Runner {
             self.context.state().config_options().execution.keep_partition_by_columns;
         let mut given = HashSet::new();
         for (key, value) in options {
-            let (key, value) = (key.to_lowercase(), text_of(value));
+            let key = key.to_lowercase();
+            let value = text_of(value);
             let key = key.strip_prefix("format.").unwrap_or(&key);
             match key {
                 _ if !given.insert(key.to_owned()) => {
                     return Err(Error::invalid(format!("the option '{key}' is given twice")));
                 }
-                KEEP_KEYS => keeps_keys = truth(key, &value)?,
+                KEEP_KEYS => keeps_keys = parse_boolean(key, &value)?,
                 _ => set_option(&mut export, key, &value)?,
             }
         }
 
-        let (binder, query) = (self.binder(), query_of(source)?);
+        let binder = self.binder();
+        let query = query_of(source)?;
         let plan = self.plan(blocking(move || binder.bind(query)).await?).await?;
         let (stream, mut warnings) = self.start(plan).await?;
         let keys = positions_of(&partitioned_by, &stream.schema())?;
@@ -104,7 +106,7 @@ fn local_path(target: &str) -> Result<PathBuf> {
         .ok_or_else(|| Error::unsupported("COPY to anything but a local path"))
 }
 
-/// The format that `STORED AS` names, or else the extension.
+/// Returns the writer for the format that `STORED AS` names, or else for the file's extension.
 fn export_for(path: &Path, stored_as: Option<&str>) -> Result<Export> {
     let extension = path.extension().and_then(|extension| extension.to_str());
     let name = stored_as.or(extension).unwrap_or_default().to_lowercase();
@@ -118,12 +120,13 @@ fn export_for(path: &Path, stored_as: Option<&str>) -> Result<Export> {
 }
 
 fn set_option(export: &mut Export, key: &str, value: &str) -> Result<()> {
-    let unfit =
+    let bad_value =
         |rule: &str| Error::invalid(format!("the option '{key}' must be {rule}, not '{value}'"));
     match (export, key) {
         (Export::Parquet(parquet), "compression") => parquet.set_codec(value)?,
         (Export::Parquet(parquet), "max_row_group_size") => {
-            parquet.row_group_rows = Some(value.parse().map_err(|_| unfit("a number above 0"))?);
+            parquet.row_group_rows =
+                Some(value.parse().map_err(|_| bad_value("a number above 0"))?);
         }
         (Export::Text(_, compression), "compression") => {
             *compression = match value.to_lowercase().as_str() {
@@ -132,21 +135,25 @@ fn set_option(export: &mut Export, key: &str, value: &str) -> Result<()> {
                 "zstd" => Some(Compression::Zstd),
                 "bzip2" => Some(Compression::Bzip2),
                 "xz" => Some(Compression::Xz),
-                _ => return Err(unfit("uncompressed, gzip, zstd, bzip2 or xz")),
+                _ => return Err(bad_value("uncompressed, gzip, zstd, bzip2 or xz")),
             }
         }
         (Export::Text(TextStyle::Csv(csv), _), "has_header" | "header") => {
-            csv.has_header = truth(key, value)?
+            csv.has_header = parse_boolean(key, value)?
         }
         (Export::Text(TextStyle::Csv(csv), _), "escape_formulas") => {
-            csv.escapes_formulas = truth(key, value)?
+            csv.escapes_formulas = parse_boolean(key, value)?
         }
         (Export::Text(TextStyle::Csv(csv), _), "delimiter" | "null_value") => {
             match (key, value.as_bytes()) {
                 ("null_value", _) => csv.null = value.to_owned(),
                 (_, b"\\t") => csv.delimiter = '\t',
                 (_, [byte]) if !b"\"\r\n".contains(byte) => csv.delimiter = char::from(*byte),
-                _ => return Err(unfit("one ASCII character other than a quote or a line break")),
+                _ => {
+                    return Err(bad_value(
+                        "one ASCII character other than a quote or a line break",
+                    ));
+                }
             }
             if csv.null.contains([csv.delimiter, '"', '\r', '\n']) {
                 return Err(Error::invalid(
@@ -173,13 +180,13 @@ fn text_of(value: Value) -> String {
     value.clone().into_string().unwrap_or_else(|| value.to_string())
 }
 
-fn truth(key: &str, value: &str) -> Result<bool> {
-    let unfit =
+fn parse_boolean(key: &str, value: &str) -> Result<bool> {
+    let bad_value =
         |_| Error::invalid(format!("the option '{key}' must be true or false, not '{value}'"));
-    value.to_lowercase().parse().map_err(unfit)
+    value.to_lowercase().parse().map_err(bad_value)
 }
 
-/// The positions of the columns that `PARTITIONED BY` names.
+/// Returns the positions of the columns that `PARTITIONED BY` names.
 fn positions_of(names: &[String], schema: &Schema) -> Result<Vec<usize>> {
     let mut positions = Vec::new();
     for written in names {

@@ -1,4 +1,4 @@
-//! `SHOW CREATE TABLE` and `SHOW CREATE VIEW`. Their calls block.
+//! Runs `SHOW CREATE TABLE` and `SHOW CREATE VIEW`. All functions here block.
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use fragmenta::{Computation, Result, Snapshot, TableName};
@@ -36,9 +36,11 @@ impl Runner {
     }
 }
 
-/// A `CREATE TABLE`, and an `ALTER TABLE` for each column from the first computed one on.
+/// Returns SQL that recreates the table. `CREATE TABLE` cannot declare a computed column, so an `ALTER TABLE` adds the
+/// first computed column and each nullable column after it.
 fn create_table(name: &str, table: &Snapshot) -> Result<String> {
-    let (mut first, mut later) = (Vec::new(), String::new());
+    let mut first = Vec::new();
+    let mut later = String::new();
     for field in table.schema().fields() {
         let column = format!("{} {}", quoted(field.name()), type_name(field));
         let column = match table.computation(field.name())? {
@@ -71,13 +73,13 @@ fn create_table(name: &str, table: &Snapshot) -> Result<String> {
     ))
 }
 
-/// `keyword (item, …)`, or nothing if there is no item.
+/// Formats `keyword (item, …)`, or an empty string if there are no items.
 fn clause(keyword: &str, items: impl IntoIterator<Item = String>) -> String {
     let items: Vec<String> = items.into_iter().collect();
     if items.is_empty() { String::new() } else { format!("{keyword} ({})", items.join(", ")) }
 }
 
-/// The SQL type that holds the values of a column. A type that SQL has no name for is given in Arrow's words.
+/// Returns the SQL name of a column's type, or Arrow's name if SQL has none.
 fn type_name(field: &Field) -> String {
     use DataType::*;
     let digits = |unit: &TimeUnit| *unit as usize * 3;

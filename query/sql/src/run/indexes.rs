@@ -1,4 +1,4 @@
-//! The statements on indexes. Their calls block.
+//! Runs the statements that create, refresh, optimize, drop and show indexes. All functions here block.
 
 use std::sync::Arc;
 
@@ -23,7 +23,9 @@ impl Runner {
         let snapshot = self.resolver.snapshot();
         let arrangements = snapshot.arrangements(on, None)?;
         let is_arrangement = |name: &str| {
-            arrangements.iter().any(|own| own.object.name().to_lowercase() == name.to_lowercase())
+            arrangements
+                .iter()
+                .any(|arrangement| arrangement.object.name().to_lowercase() == name.to_lowercase())
         };
         match command {
             IndexCommand::Create(index) if self.is_arrangement(on, &index)? => {
@@ -63,7 +65,7 @@ impl Runner {
         }
     }
 
-    /// Drops the one index of this name, on whichever table or view it is.
+    /// Drops the index with this name from whichever table or view has it. Fails if several have one.
     pub(super) fn drop_anywhere(
         &self,
         name: String,
@@ -87,12 +89,12 @@ impl Runner {
         }
         let owners: Vec<&TableName> = all
             .iter()
-            .filter(|(_, own)| own.to_lowercase() == name.to_lowercase())
+            .filter(|(_, index)| index.to_lowercase() == name.to_lowercase())
             .map(|(on, _)| on)
             .collect();
         match owners[..] {
             [] => dropped(
-                Err(Error::not_found(Entity::Index, &name, all.iter().map(|(_, own)| own))),
+                Err(Error::not_found(Entity::Index, &name, all.iter().map(|(_, index)| index))),
                 if_exists,
             ),
             [on] => self.index(on, IndexCommand::Drop { name, if_exists, cascade }),
@@ -181,12 +183,16 @@ fn dropped(name: Result<String>, if_exists: bool) -> Result<Output> {
     Output::of([("index_name", texts(&name)), ("status", texts(name.as_ref().map(|_| "dropped")))])
 }
 
-/// An arrangement is in no fragment and no file, so its counts are NULL.
+/// Lists indexes and arrangements. An arrangement has no fragments or files, so its counts are NULL.
 fn show(table: Option<&Snapshot>, arrangements: &[&Arc<Definition>]) -> Result<Output> {
     let indexes = table.map(Snapshot::indexes).unwrap_or_default();
     let stored = indexes.iter().map(|index| (index.name.clone(), index.keys.clone(), Some(index)));
-    let arranged = arrangements.iter().map(|own| {
-        (own.object.name(), keys_of(own, table).iter().map(Formula::to_string).collect(), None)
+    let arranged = arrangements.iter().map(|arrangement| {
+        (
+            arrangement.object.name(),
+            keys_of(arrangement, table).iter().map(Formula::to_string).collect(),
+            None,
+        )
     });
     let mut all: Vec<(String, Vec<String>, Option<&IndexStatus>)> =
         stored.chain(arranged).collect();

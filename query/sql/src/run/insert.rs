@@ -1,6 +1,6 @@
 //! Plans the rows that an `INSERT` or a `CREATE TABLE … AS` writes.
 //!
-//! DataFusion's own plan would cast them, which cuts fractions and drops fields of structs.
+//! DataFusion's own plan would cast the values, which silently truncates fractions and drops struct fields.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use super::Runner;
 use crate::syntax::{is_default, normalized, select, statement};
 
 impl Runner {
-    /// `insert` has been bound.
+    /// Plans an `INSERT` that is already bound.
     pub(super) async fn plan_insert(&self, insert: Insert) -> Result<LogicalPlan> {
         let Insert {
             table: TableObject::TableName(name),
@@ -32,9 +32,10 @@ impl Runner {
             ..
         } = insert
         else {
-            return Err(Error::unsupported("such an INSERT"));
+            return Err(Error::unsupported("this form of INSERT"));
         };
-        let (name, resolver) = (self.names().resolve_written(&name)?, self.resolver.clone());
+        let name = self.names().resolve_written(&name)?;
+        let resolver = self.resolver.clone();
         let snapshot = blocking(move || resolver.pin(&name)).await?;
         let names: Vec<String> = columns
             .iter()
@@ -43,8 +44,8 @@ impl Runner {
         snapshot.check_writable(&names)?;
 
         let all = nullable(&snapshot.writable_schema());
-        let named = |(at, name): (usize, &String)| match all.fields().find(name) {
-            _ if names[..at].contains(name) => {
+        let named = |(position, name): (usize, &String)| match all.fields().find(name) {
+            _ if names[..position].contains(name) => {
                 Err(Error::invalid(format!("column '{name}' is given twice")))
             }
             Some((_, field)) => Ok(field.clone()),
@@ -74,14 +75,12 @@ impl Runner {
             .iter()
             .position(|other| other.name() == column.name())
         {
-            Some(at) => Ok(Expr::Column(rows.schema().qualified_field(at).into())),
+            Some(position) => Ok(Expr::Column(rows.schema().qualified_field(position).into())),
             None => Ok(self.assign(lit(ScalarValue::Null), column)?.alias(column.name())),
         };
         let values = all.fields().iter().map(value).collect::<Result<Vec<Expr>>>()?;
-        let (label, operation) = (
-            snapshot.table().name().table().to_owned(),
-            if overwrite { InsertOp::Overwrite } else { InsertOp::Append },
-        );
+        let label = snapshot.table().name().table().to_owned();
+        let operation = if overwrite { InsertOp::Overwrite } else { InsertOp::Append };
         let target = provider_as_source(Arc::new(Provider::new(snapshot).for_insert()));
         let insert = || {
             LogicalPlanBuilder::insert_into(
@@ -95,7 +94,8 @@ impl Runner {
         insert().map_err(from_datafusion)
     }
 
-    /// DataFusion reads the options of the `EXPLAIN`, around a query that the `INSERT` then replaces.
+    /// Plans `EXPLAIN INSERT`. DataFusion plans the `EXPLAIN` around a placeholder query, which our plan of the
+    /// `INSERT` then replaces.
     pub(super) async fn plan_explained_insert(
         &self,
         mut explain: ExplainStatement,
@@ -112,7 +112,8 @@ impl Runner {
             .map_err(from_datafusion)
     }
 
-    /// The rows of `source`, with the names and types of `columns`. `miscount` is the error for rows of another length.
+    /// Plans `source`, and converts its rows to the names and types of `columns`. `miscount` builds the error for a row
+    /// with the wrong number of values.
     pub(super) async fn plan_rows(
         &self,
         source: Query,
@@ -162,7 +163,8 @@ impl Runner {
         }
     }
 
-    /// Each cell is converted on its own, so the cells of a column need no common type. They are planned as one select list.
+    /// Plans the cells of a `VALUES` list as one select list. Each cell is converted separately, so the cells of a
+    /// column need no common type.
     async fn plan_values(
         &self,
         mut cells: Vec<ast::Expr>,
@@ -184,7 +186,8 @@ impl Runner {
                 ));
             }
         };
-        let (state, mut cells) = (self.context.state(), cells.into_iter().peekable());
+        let state = self.context.state();
+        let mut cells = cells.into_iter().peekable();
         let mut values = Vec::new();
         while cells.peek().is_some() {
             let row = columns.iter().zip(&mut cells).map(|(column, cell)| {
@@ -204,7 +207,7 @@ impl Runner {
         Ok(LogicalPlan::Values(Values { schema: Arc::new(schema), values }))
     }
 
-    /// `value` as it is written to `column`.
+    /// Converts `value` to the type of `column`, by the rules for assignment.
     pub(super) fn assign(&self, value: Expr, column: &FieldRef) -> Result<Expr> {
         fragmenta_semantics::assign(value, column, self.context.state_ref().read().config_options())
             .map_err(from_datafusion)

@@ -1,4 +1,5 @@
-//! The statements on a whole table that need no query.
+//! Runs the statements on a table that need no query, such as `OPTIMIZE`, `VACUUM`, `RESTORE` and those on tags and
+//! properties.
 
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::str::FromStr;
@@ -93,7 +94,7 @@ fn vacuum(table: &Table, mut given: Settings) -> Result<Output> {
     ])
 }
 
-/// A statement's options, of which each must be taken.
+/// The options in a statement's `WITH` clause. [`finish`](Self::finish) refuses any option that was not taken.
 pub(super) struct Settings {
     given: Vec<Setting>,
     known: Vec<&'static str>,

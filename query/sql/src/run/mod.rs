@@ -1,4 +1,7 @@
-//! Carries out statements.
+//! Runs parsed statements.
+//!
+//! Our own statements call the engine on a blocking thread. Other statements are bound, planned by DataFusion, and run
+//! under the memory limit.
 
 mod columns;
 mod computed;
@@ -27,10 +30,10 @@ use crate::planning::{Binder, Names, plan_query};
 use crate::resolver::Resolver;
 use crate::syntax::{Command, ViewCommand};
 
-/// How often a statement that writes new rows is run, if it keeps conflicting.
-const WRITES: usize = 10;
+/// The maximum number of attempts for a statement that writes new rows and keeps conflicting.
+const MAX_ATTEMPTS: usize = 10;
 
-/// What running a statement needs of its session.
+/// The parts of a session that running one statement needs.
 #[derive(Clone)]
 pub(crate) struct Runner {
     pub(crate) database: Database,
@@ -43,15 +46,16 @@ impl Runner {
     pub(crate) async fn run_ours(&self, command: Command) -> Result<Output> {
         match &command {
             Command::View(view) if matches!(**view, ViewCommand::Create(_)) => {
-                self.starting_over(|| self.run_command(command.clone())).await
+                self.retrying_conflicts(|| self.run_command(command.clone())).await
             }
             _ => self.run_command(command).await,
         }
     }
 
     async fn run_command(&self, command: Command) -> Result<Output> {
-        self.on_a_thread(move |runner| {
-            let (database, names) = (&runner.database, runner.names());
+        self.on_blocking_thread(move |runner| {
+            let database = &runner.database;
+            let names = runner.names();
             match command {
                 Command::ShowTables { namespace } => tables::show(database, namespace.as_deref()),
                 Command::ShowCreate(name) => runner.show_create(&names.resolve(&name)),
@@ -78,8 +82,8 @@ impl Runner {
         .await
     }
 
-    /// Runs `work` where it may block, and cancels it if this future is dropped.
-    async fn on_a_thread(
+    /// Runs `work` on a thread that may block, and cancels it if this future is dropped.
+    async fn on_blocking_thread(
         &self,
         work: impl FnOnce(&Self) -> Result<Output> + Send + 'static,
     ) -> Result<Output> {
@@ -90,12 +94,12 @@ impl Runner {
         .await
     }
 
-    /// Runs a statement that writes new rows, and again after a conflict, as when a vacuum has deleted its files.
-    async fn starting_over<F: Future<Output = Result<Output>>>(
+    /// Runs a statement that writes new rows, and retries it after a conflict, such as a vacuum that deleted its files.
+    async fn retrying_conflicts<F: Future<Output = Result<Output>>>(
         &self,
         run: impl Fn() -> F,
     ) -> Result<Output> {
-        for _ in 1..WRITES {
+        for _ in 1..MAX_ATTEMPTS {
             match run().await {
                 Err(Error::Conflict { .. }) => {
                     self.resolver.begin_statement(self.database.clone(), &self.cluster)
@@ -111,7 +115,7 @@ impl Runner {
             DataFusionStatement::Statement(inner)
                 if matches!(**inner, Statement::Insert(_) | Statement::CreateTable(_)) =>
             {
-                self.starting_over(|| self.run_once(statement.clone())).await
+                self.retrying_conflicts(|| self.run_once(statement.clone())).await
             }
             _ => self.run_once(statement).await,
         }
@@ -125,21 +129,24 @@ impl Runner {
             && modify::reads_what_it_changes(inner)
         {
             let inner = inner.clone();
-            return self.on_a_thread(move |runner| runner.modify(&inner)).await;
+            return self.on_blocking_thread(move |runner| runner.modify(&inner)).await;
         }
         if let DataFusionStatement::Statement(inner) = &statement
             && let Statement::CreateTable(table) = &**inner
             && table.or_replace
         {
             let table = table.clone();
-            return self.on_a_thread(move |runner| runner.replace_table(&table)).await;
+            return self.on_blocking_thread(move |runner| runner.replace_table(&table)).await;
         }
         if let DataFusionStatement::Explain(explain) = &statement
             && let DataFusionStatement::Statement(inner) = explain.statement.as_ref()
             && matches!(**inner, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_))
         {
-            let (explain, inner) = (explain.clone(), inner.clone());
-            return self.on_a_thread(move |runner| runner.explain_change(explain, &inner)).await;
+            let explain = explain.clone();
+            let inner = inner.clone();
+            return self
+                .on_blocking_thread(move |runner| runner.explain_change(explain, &inner))
+                .await;
         }
         let binder = self.binder();
         let statement = blocking(move || binder.bind(statement)).await?;
@@ -195,17 +202,17 @@ impl Runner {
         }
     }
 
-    /// Leaves the planning to DataFusion.
+    /// Has DataFusion plan a statement that is already bound.
     async fn plan_query(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
         plan_query(self.context.state(), &self.resolver, self.database.monitor(), statement).await
     }
 
-    /// A plan's rows, and what its reads will leave out.
+    /// Starts `plan`. Returns its rows, and warnings about what its reads will leave out.
     async fn start(&self, plan: LogicalPlan) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
         self.start_if(plan, |_| Ok(())).await
     }
 
-    /// Like [`start`](Self::start), for rows that a change acts on. It is refused if they come from stale cells.
+    /// Like [`start`](Self::start), for rows that a write acts on. Fails if the plan would read stale cells.
     async fn start_change(
         &self,
         plan: LogicalPlan,
@@ -221,7 +228,8 @@ impl Runner {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
         let (mut state, plan) = frame.into_parts();
         fragmenta_semantics::start_clock(&mut state);
-        let (is_large, database) = (fragmenta_semantics::is_large(&plan), self.database.clone());
+        let is_large = fragmenta_semantics::is_large(&plan);
+        let database = self.database.clone();
         let query = async move {
             let plan = state.optimize(&plan)?;
             Ok(Query::new(state, plan, &database).await)

@@ -1,4 +1,4 @@
-//! Paimon's procedures: `sys.create_global_index` and `sys.drop_global_index`. Their calls block.
+//! Runs Paimon's procedures `sys.create_global_index` and `sys.drop_global_index`. All functions here block.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -56,7 +56,7 @@ impl Runner {
     }
 }
 
-/// A column in any case, or else the keys as `CREATE INDEX` takes them.
+/// Parses `index_column`: a column name, ignoring case, or else a list of keys as in `CREATE INDEX`.
 fn keys(head: &Snapshot, text: &str) -> Result<Vec<Operand>> {
     if let Some(name) = column_named(head.schema(), text.trim()) {
         return Ok(vec![col(name)]);
@@ -78,19 +78,24 @@ fn with_options(spec: IndexSpec, options: &str) -> Result<IndexSpec> {
             Err(Error::invalid(format!("option '{}' is given twice", name.trim())))
         }
         Some((name, value)) => Ok(spec.with(name.trim(), value.trim())),
-        None => Err(Error::invalid(format!("'{option}' is no option; write them as in 'a=1,b=2'"))),
+        None => Err(Error::invalid(format!(
+            "'{option}' is not an option; write options as in 'a=1,b=2'"
+        ))),
     })
 }
 
-/// Gives the number of segments that lose rows. The index is the one that a create call names or,
-/// without that, the only other of its column and method.
+/// Drops an index, or its part in `partitions`, and returns the number of segments that lose rows.
+///
+/// The index is the one with the name that `create_global_index` would give it, or else the only index with these keys
+/// and this method.
 fn drop_index(
     head: &Snapshot,
     spec: &IndexSpec,
     partitions: Option<&Partitions>,
     is_dry: bool,
 ) -> Result<u64> {
-    let (alike, usual) = (head.indexes_like(spec)?, spec.default_name());
+    let alike = head.indexes_like(spec)?;
+    let usual = spec.default_name();
     let name =
         match (alike.iter().find(|name| name.to_lowercase() == usual.to_lowercase()), &alike[..]) {
             (Some(name), _) | (None, [name]) => name,
@@ -99,7 +104,7 @@ fn drop_index(
             }
             (None, several) => {
                 return Err(Error::invalid(format!(
-                    "the indexes {} all fit; use ALTER TABLE … DROP INDEX",
+                    "the indexes {} all match this call; use ALTER TABLE … DROP INDEX",
                     several.join(", ")
                 )));
             }

@@ -1,4 +1,4 @@
-//! `CREATE TABLE`, `SHOW TABLES` and `SHOW DROPPED TABLES`.
+//! Runs `CREATE TABLE`, `SHOW TABLES` and `SHOW DROPPED TABLES`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use crate::output::{Output, counts, texts};
 use crate::syntax::{normalize, normalized, statement};
 use crate::system;
 
-/// Takes the partition columns and the properties off `table`, since DataFusion knows neither.
+/// Removes the partition columns and the properties from `table`, because DataFusion knows neither, and returns them as
+/// write options.
 fn take_options(table: &mut CreateTable) -> Result<WriteOptions> {
     let mut options = WriteOptions::new();
     if let HiveDistributionStyle::PARTITIONED { columns } =
@@ -42,7 +43,7 @@ fn take_options(table: &mut CreateTable) -> Result<WriteOptions> {
         for property in properties {
             let SqlOption::KeyValue { key, value: Expr::Value(value) } = property else {
                 return Err(Error::invalid(format!(
-                    "{property} is no table property: write 'name' = 'value'"
+                    "{property} is not a table property: write 'name' = 'value'"
                 )));
             };
             if !names.insert(key.value.to_lowercase()) {
@@ -58,7 +59,8 @@ fn take_options(table: &mut CreateTable) -> Result<WriteOptions> {
 }
 
 impl Runner {
-    /// `CREATE OR REPLACE TABLE`, which starts over if its query reads the table and another writer changes that.
+    /// Runs `CREATE OR REPLACE TABLE`. It retries if its query reads the table and a concurrent writer changes the
+    /// table.
     pub(super) fn replace_table(&self, statement: &CreateTable) -> Result<Output> {
         let attempt = |runner: &Self| {
             runner.resolver.begin_statement(runner.database.clone(), &runner.cluster);
@@ -70,7 +72,7 @@ impl Runner {
                 {
                     Handle::current().block_on(runner.create_table(table.clone()))
                 }
-                _ => Err(Error::unsupported("such a CREATE TABLE")),
+                _ => Err(Error::unsupported("this form of CREATE TABLE")),
             }
         };
         let Ok(table) = self.database.table(self.names().resolve_written(&statement.name)?) else {
@@ -80,10 +82,10 @@ impl Runner {
             .retrying(|table| attempt(&Self { database: table.database().clone(), ..self.clone() }))
     }
 
-    /// `table` has been bound.
+    /// Runs a `CREATE TABLE` that is already bound.
     pub(super) async fn create_table(&self, mut table: CreateTable) -> Result<Output> {
-        let (options, name) =
-            (take_options(&mut table)?, self.names().resolve_written(&table.name)?);
+        let options = take_options(&mut table)?;
+        let name = self.names().resolve_written(&table.name)?;
         let (rows, columns) = match (table.query.take(), table.columns.is_empty()) {
             (Some(query), true) => (
                 self.plan(DataFusionStatement::Statement(Box::new(Statement::Query(query))))
@@ -126,7 +128,7 @@ impl Runner {
         .await
     }
 
-    /// A plan with these columns and no rows.
+    /// Returns a plan with these columns and no rows.
     pub(super) async fn plan_columns(&self, columns: Vec<ColumnDef>) -> Result<LogicalPlan> {
         let mut create = statement("CREATE TABLE t (c INT)");
         if let Statement::CreateTable(create) = &mut create {
@@ -138,11 +140,12 @@ impl Runner {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
                 Ok(Arc::unwrap_or_clone(create.input))
             }
-            _ => Err(Error::unsupported("such a column")),
+            _ => Err(Error::unsupported("this column definition")),
         }
     }
 
-    /// Without declared `columns`, each column takes NULL, whatever the query that fills it happens to give.
+    /// Creates a table from the plan `rows`. If no `columns` are declared, every column is nullable, whatever the
+    /// query's schema says.
     async fn fill_new_table(
         &self,
         name: TableName,

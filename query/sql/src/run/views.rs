@@ -1,4 +1,4 @@
-//! The statements on views, arrangements and clusters. Their calls block.
+//! Runs the statements on views, arrangements and clusters. All functions here block.
 
 use std::sync::Arc;
 
@@ -15,20 +15,21 @@ use crate::views::{current_text, define};
 
 pub(super) const ARRANGEMENT: &str = "arrangement";
 
-/// A definition is made again so often, if what it names is replaced meanwhile.
-const ATTEMPTS: usize = 16;
+/// The maximum number of attempts to store a definition while the objects that it names are replaced concurrently.
+const MAX_ATTEMPTS: usize = 16;
 
 impl Runner {
     pub(super) fn views(&self, command: ViewCommand) -> Result<Output> {
-        let (database, names) = (&self.database, self.names());
+        let database = &self.database;
+        let names = self.names();
         let done = match command {
             ViewCommand::Create(view) => {
-                match self.defining(|snapshot| self.create_view(snapshot, &view)) {
+                match self.retrying_definition(|snapshot| self.create_view(snapshot, &view)) {
                     Ok(warnings) => return Ok(Output::default().with_warnings(warnings)),
-                    Err(error) => unless_there(view.if_not_exists, Err(error)),
+                    Err(error) => ignore_existing(view.if_not_exists, Err(error)),
                 }
             }
-            ViewCommand::CreateCluster { name, if_not_exists } => unless_there(
+            ViewCommand::CreateCluster { name, if_not_exists } => ignore_existing(
                 if_not_exists,
                 match name.eq_ignore_ascii_case(DEFAULT_CLUSTER) {
                     true => Err(Error::AlreadyExists { entity: Entity::Cluster, name }),
@@ -94,9 +95,9 @@ impl Runner {
         Ok(is_asked_for || self.resolver.snapshot().view(on)?.is_some())
     }
 
-    /// Gives its name.
+    /// Defines an arrangement, and returns its name.
     pub(super) fn create_arrangement(&self, on: &TableName, index: &CreateIndex) -> Result<String> {
-        self.defining(|snapshot| {
+        self.retrying_definition(|snapshot| {
             let definition = self.arrangement(snapshot, on, index)?;
             let name = definition.object.name();
             SqlPlanner.plan(snapshot, &definition, false)?;
@@ -110,7 +111,7 @@ impl Runner {
                 true => Err(Error::AlreadyExists { entity: Entity::Index, name: name.clone() }),
                 false => self.database.define(Definition::clone(&definition), index.replace),
             };
-            unless_there(index.if_not_exists, defined).map(|()| name)
+            ignore_existing(index.if_not_exists, defined).map(|()| name)
         })
     }
 
@@ -147,10 +148,8 @@ impl Runner {
         snapshot: &Arc<StatementSnapshot>,
         view: &CreateView,
     ) -> Result<Arc<Definition>> {
-        let (names, kind) = (
-            self.names(),
-            if view.is_materialized { Object::MaterializedView } else { Object::View },
-        );
+        let names = self.names();
+        let kind = if view.is_materialized { Object::MaterializedView } else { Object::View };
         let mut definition = define::view(
             snapshot,
             kind(names.resolve(&view.name)),
@@ -182,14 +181,17 @@ impl Runner {
         self.database.define(Definition::clone(&definition), view.replace).map(|()| Vec::new())
     }
 
-    fn defining<T>(&self, attempt: impl Fn(&Arc<StatementSnapshot>) -> Result<T>) -> Result<T> {
+    fn retrying_definition<T>(
+        &self,
+        attempt: impl Fn(&Arc<StatementSnapshot>) -> Result<T>,
+    ) -> Result<T> {
         let attempt = || {
             attempt(&StatementSnapshot::new(
                 self.database.clone(),
                 self.resolver.snapshot().cache.clone(),
             ))
         };
-        (1..ATTEMPTS)
+        (1..MAX_ATTEMPTS)
             .map(|_| attempt())
             .find(|outcome| !matches!(outcome, Err(Error::Conflict { .. })))
             .unwrap_or_else(attempt)
@@ -197,9 +199,9 @@ impl Runner {
 
     fn show(&self, kind: Entity) -> Result<Output> {
         let mut all = self.database.definitions()?;
-        all.retain(|own| own.object.entity() == kind);
-        all.sort_by_key(|own| own.object.name());
-        let names = all.iter().map(|own| own.object.name());
+        all.retain(|definition| definition.object.entity() == kind);
+        all.sort_by_key(|definition| definition.object.name());
+        let names = all.iter().map(|definition| definition.object.name());
         match kind {
             Entity::Cluster => {
                 Output::of([("name", texts([DEFAULT_CLUSTER.to_owned()].into_iter().chain(names)))])
@@ -261,7 +263,7 @@ impl Runner {
     }
 }
 
-fn unless_there(if_not_exists: bool, created: Result<()>) -> Result<()> {
+fn ignore_existing(if_not_exists: bool, created: Result<()>) -> Result<()> {
     match created {
         Err(Error::AlreadyExists { entity, .. }) if if_not_exists && entity != Entity::Column => {
             Ok(())

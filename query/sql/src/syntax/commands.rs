@@ -11,7 +11,7 @@ use super::{CreateIndex, Parsed, ViewCommand};
 
 pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
 
-/// DataFusion's settings for spilling, which are read here because we spill for it.
+/// DataFusion's settings for spilling. They are parsed here because the engine spills on DataFusion's behalf.
 pub(crate) const SPILL_SETTINGS: [&str; 3] = [
     "datafusion.runtime.memory_limit",
     "datafusion.runtime.temp_directory",
@@ -30,9 +30,9 @@ pub(crate) enum Command {
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
     View(Box<ViewCommand>),
-    /// On the computed column of this name.
+    /// A command on the computed column with this name.
     Column(TableReference, String, Box<ColumnCommand>),
-    /// `ADD COLUMN`, whose types DataFusion reads.
+    /// `ADD COLUMN`. DataFusion resolves the column types.
     AddColumns {
         table: TableReference,
         if_not_exists: bool,
@@ -102,7 +102,8 @@ pub(crate) enum AsOf {
     Time(String),
 }
 
-/// Gives `None` if the statement is not one of ours. `rest` gives its text from a place on.
+/// Parses one of our own statements, or returns `None` for any other. `rest` returns the statement's text from a
+/// location to its end.
 pub(super) fn parse(
     parser: &mut Parser<'_>,
     rest: &dyn Fn(Location) -> String,
@@ -123,7 +124,8 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     } else if let Some((table, index)) = words.create_index("CREATE")? {
         Command::Index(table, IndexCommand::Create(index))
     } else if words.take("DROP INDEX") {
-        let (if_exists, name) = (words.take("IF EXISTS"), words.name()?);
+        let if_exists = words.take("IF EXISTS");
+        let name = words.name()?;
         match words.take("ON") {
             true => Command::Index(
                 words.table()?,
@@ -181,7 +183,7 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
 }
 
 impl Words<'_, '_> {
-    /// `SET`, `RESET` or `SHOW` of a setting that is ours. If it is not, nothing is read.
+    /// Parses `SET`, `RESET` or `SHOW` of one of our settings. For any other statement, it consumes no tokens.
     fn setting(&mut self) -> Result<Option<Parsed>> {
         let start = self.0.maybe_parse(|parser| {
             let mut words = Words(parser);
@@ -218,7 +220,8 @@ impl Words<'_, '_> {
     fn alter_table(&mut self) -> Result<Command> {
         let table = self.table()?;
         let command = if self.take("CREATE INDEX") {
-            let (if_not_exists, name) = (self.take("IF NOT EXISTS"), self.name()?);
+            let if_not_exists = self.take("IF NOT EXISTS");
+            let name = self.name()?;
             IndexCommand::Create(self.index_definition(CreateIndex {
                 name: Some(name),
                 replace: !if_not_exists,
@@ -243,7 +246,7 @@ impl Words<'_, '_> {
         Ok(Command::Index(table, command))
     }
 
-    /// What `ALTER TABLE` does to a computed column. If it is not about one, nothing is read.
+    /// Parses an `ALTER TABLE` action on a computed column. For any other action, it consumes no tokens.
     fn computed_column(&mut self) -> Result<Option<(String, ColumnCommand)>> {
         if self.take("REFRESH COLUMN") {
             return Ok(Some((self.name()?, self.column_refresh()?)));
@@ -258,7 +261,8 @@ impl Words<'_, '_> {
             let mut words = Words(parser);
             words.expect("ADD")?;
             words.take("COLUMN");
-            let (if_not_exists, column) = (words.take("IF NOT EXISTS"), words.name()?);
+            let if_not_exists = words.take("IF NOT EXISTS");
+            let column = words.name()?;
             let is_typed = !words.sees("AS") && !words.sees("GENERATED");
             let data_type = is_typed.then(|| words.0.parse_data_type()).transpose()?;
             words.take("GENERATED ALWAYS");
@@ -289,8 +293,8 @@ impl Words<'_, '_> {
                 source: Box::new(self.0.parse_table_factor()?),
             });
         } else if self.take("ADD COLUMNS") || self.take("ADD COLUMN") || self.take("ADD") {
-            let (if_not_exists, columns) =
-                (self.take("IF NOT EXISTS"), self.list(|words| words.0.parse_column_def())?);
+            let if_not_exists = self.take("IF NOT EXISTS");
+            let columns = self.list(|words| words.0.parse_column_def())?;
             return Ok(Command::AddColumns { table, if_not_exists, columns });
         } else if self.take("CREATE TAG") {
             TableCommand::CreateTag(self.name()?, self.as_of()?)

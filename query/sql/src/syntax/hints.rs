@@ -1,5 +1,7 @@
-//! Hints, as in `/*+ NAME(…) */`. None is obeyed, so one that means something in Spark, Flink or Paimon is refused.
-//! Any other is a comment.
+//! Query hints, as in `/*+ NAME(…) */`.
+//!
+//! Fragmenta obeys no hint, so it refuses those that have a meaning in Spark, Flink or Paimon. Any other hint is a
+//! comment.
 
 use datafusion::sql::sqlparser::tokenizer::{Token, Whitespace};
 use fragmenta::{Error, Result};
@@ -27,7 +29,7 @@ const KNOWN: [&str; 20] = [
     "NO_BROADCAST_AND_REPLICATION",
 ];
 
-/// The name of the first known hint in a comment.
+/// Returns the name of the first known hint in a comment token.
 pub(super) fn known_hint(token: &Token) -> Option<&'static str> {
     let Token::Whitespace(Whitespace::MultiLineComment(comment)) = token else { return None };
     let mut words =

@@ -1,4 +1,4 @@
-//! Statements: ours, which are parsed here, and all others, which DataFusion parses.
+//! Parses SQL text into statements. Our own statements are parsed here, and all others by DataFusion.
 
 mod commands;
 mod hints;
@@ -37,7 +37,7 @@ pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
 pub struct Statement(pub(crate) Parsed);
 
 impl Statement {
-    /// Whether it may change the settings of its session.
+    /// Whether the statement may change the settings of its session.
     pub fn is_setting(&self) -> bool {
         match &self.0 {
             Parsed::DataFusion(statement) => match &**statement {
@@ -57,7 +57,7 @@ pub(crate) enum Parsed {
 }
 
 impl Parsed {
-    /// Whether it is a query that writes nothing, or explains one.
+    /// Whether the statement is a query that writes nothing, or an `EXPLAIN` of such a query.
     pub(crate) fn is_a_read(&self) -> bool {
         fn reads(statement: &DataFusionStatement) -> bool {
             match statement {
@@ -75,21 +75,21 @@ impl Parsed {
     }
 }
 
-/// The statements in some text, separated by `;`.
+/// An iterator over the statements in some text, which are separated by `;`.
 ///
-/// Each is parsed when it is reached, so those before a mistake can run.
+/// Each statement is parsed when it is reached, so the statements before a syntax error can still run.
 #[derive(Debug)]
 pub struct Script {
     text: String,
     tokens: std::vec::IntoIter<TokenWithSpan>,
-    /// Why the text after the tokens could not be read.
+    /// The tokenizer's error, if it stopped before the end of the text.
     unreadable: Option<TokenizerError>,
     /// Set if the text is too long. The iterator returns this error and ends.
     length_error: Option<Error>,
 }
 
 impl Script {
-    /// Splits `text`.
+    /// Tokenizes `text`. Any error is returned by the iterator.
     pub fn new(text: &str) -> Self {
         let length_error = check_length(text).err();
         let text = if length_error.is_some() { "" } else { text };
@@ -104,7 +104,7 @@ impl Script {
         Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable, length_error }
     }
 
-    /// For a query that was checked when it was stored. A hint in it is a comment.
+    /// Treats every hint as a comment. This is for stored queries, which were checked when they were defined.
     pub(crate) fn without_hints(mut self) -> Self {
         let tokens: Vec<TokenWithSpan> =
             self.tokens.filter(|token| hints::known_hint(&token.token).is_none()).collect();
@@ -112,7 +112,7 @@ impl Script {
         self
     }
 
-    /// Whether the text stops between statements, and not within one. A shell asks for more until it does.
+    /// Whether the text ends after a complete statement. A shell asks for more input until it does.
     pub fn is_complete(&self) -> bool {
         match &self.unreadable {
             Some(error) => {
@@ -145,7 +145,7 @@ impl Iterator for Script {
     }
 }
 
-/// The position in `text` of a line and a column, which both count from 1.
+/// Returns the byte offset in `text` of a line and a column, which both count from 1.
 pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
     let start: usize =
         text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
@@ -157,13 +157,13 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
             .sum::<usize>()
 }
 
-/// `text` is all of the script that the tokens are from.
+/// Parses the tokens of one statement. `text` is the whole script that they come from.
 fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
     check_tokens(&tokens)?;
     tokens.iter().try_for_each(|token| hints::check(&token.token))?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
-    // Spark's `DESCRIBE TABLE t`.
+    // Accept Spark's `DESCRIBE TABLE t` as `DESCRIBE t`.
     let keyword = |token: &TokenWithSpan| {
         if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
     };
@@ -186,10 +186,10 @@ fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
 }
 
-/// Whether `word` is in `text`, and not as part of a longer name.
+/// Whether `word` occurs in `text` other than as part of a longer identifier.
 pub(crate) fn has_word(text: &str, word: &str) -> bool {
     let is_letter = |letter: char| letter.is_alphanumeric() || letter == '_';
-    text.match_indices(word).any(|(at, _)| {
-        !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)
+    text.match_indices(word).any(|(start, _)| {
+        !text[..start].ends_with(is_letter) && !text[start + word.len()..].starts_with(is_letter)
     })
 }

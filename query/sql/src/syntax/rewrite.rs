@@ -14,7 +14,8 @@ use super::{normalized, statement};
 /// The names of the setting that holds the session's time zone.
 const TIME_ZONE: [&str; 3] = ["timezone", "time.zone", "datafusion.execution.time_zone"];
 
-/// DataFusion's settings that would be obeyed by only a part of each statement, or not at all.
+/// DataFusion's settings that cannot be changed, because a change would apply to only part of a statement, or not at
+/// all.
 const FIXED_SETTINGS: [&str; 6] = [
     "datafusion.sql_parser.dialect",
     "datafusion.sql_parser.recursion_limit",
@@ -82,7 +83,7 @@ pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
     visit(statement, &mut CheckCatalogs)
 }
 
-/// The last change to a statement before it is planned.
+/// Applies [`fragmenta_semantics::mark_scopes`]. This must be the last rewrite before the statement is planned.
 pub(crate) fn mark_scopes(statement: &mut Statement, merged: MergedColumns) {
     match tree_of(statement) {
         Some(Tree::Statement(inner)) => fragmenta_semantics::mark_scopes(inner, merged),
@@ -118,7 +119,8 @@ pub(crate) fn is_large(statement: &mut Statement) -> bool {
     visit(statement, &mut Countdown(SMALL_STATEMENT)).is_err()
 }
 
-/// Turns each way to set or reset the time zone into the one that DataFusion takes. A session always has a zone.
+/// Rewrites every spelling of setting or resetting the time zone to the form that DataFusion accepts, and refuses
+/// changes to [`FIXED_SETTINGS`]. A reset sets the default zone, because a session always has one.
 fn normalize_setting(written: &mut Statement) -> Result<()> {
     let name_of = |variable: &ObjectName| {
         let parts: Vec<String> =
@@ -155,7 +157,7 @@ fn normalize_setting(written: &mut Statement) -> Result<()> {
         Some(Expr::Value(literal)) if let Value::SingleQuotedString(name) = &literal.value => name,
         Some(other) => {
             return Err(Error::invalid(format!(
-                "{other} is no time zone: write a name such as 'Europe/Oslo', or an offset such as '+02:00'"
+                "{other} is not a time zone: write a name such as 'Europe/Oslo', or an offset such as '+02:00'"
             )));
         }
     };

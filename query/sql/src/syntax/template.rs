@@ -1,4 +1,5 @@
-//! Builds syntax trees around a user's own. Printing those and parsing them again could change a string's quotes.
+//! Builds syntax trees from templates and parts of a user's statement. Joining them as text would be unsafe, because
+//! printing a tree and parsing it again can change the quotes in a string.
 
 use std::ops::ControlFlow;
 
@@ -19,7 +20,7 @@ pub(crate) fn is_default(value: &Expr) -> bool {
     matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
-/// `template`, with `parts` in the place of `$0`, `$1` and so on.
+/// Parses `template`, and substitutes `parts` for `$0`, `$1` and so on.
 pub(crate) fn expression(template: &str, parts: &[&Expr]) -> Expr {
     let mut whole = Parser::new(&GenericDialect)
         .try_with_sql(template)
@@ -40,7 +41,7 @@ pub(crate) fn statement(template: &str) -> Statement {
     Parser::parse_sql(&GenericDialect, template).expect(OURS).remove(0)
 }
 
-/// A table, for a `FROM`.
+/// Builds a reference to `table` for a `FROM` clause.
 pub(crate) fn relation(table: &TableName) -> TableWithJoins {
     let mut parser = Parser::new(&GenericDialect).try_with_sql("t").expect(OURS);
     let mut relation = parser.parse_table_and_joins().expect(OURS);
@@ -50,7 +51,8 @@ pub(crate) fn relation(table: &TableName) -> TableWithJoins {
     relation
 }
 
-/// `SELECT values FROM tables WHERE filter`, with the values named by their positions. With none, it selects `*`.
+/// Builds `SELECT values FROM tables WHERE filter`, with the values named `$0`, `$1` and so on. With no values, it
+/// selects `*`.
 pub(crate) fn select(
     values: Vec<Expr>,
     tables: Vec<TableWithJoins>,
@@ -63,9 +65,9 @@ pub(crate) fn select(
         if !values.is_empty() {
             select.projection = (0..)
                 .zip(values)
-                .map(|(at, expr): (usize, Expr)| SelectItem::ExprWithAlias {
+                .map(|(position, expr): (usize, Expr)| SelectItem::ExprWithAlias {
                     expr,
-                    alias: ident(&format!("${at}")),
+                    alias: ident(&format!("${position}")),
                 })
                 .collect();
         }

@@ -1,7 +1,8 @@
-//! `t VERSION AS OF 5` in a query.
+//! Time travel in a query, as in `t VERSION AS OF 5`.
 //!
-//! DataFusion would refuse it or, in some dialects, read the latest version. So it is carried through
-//! the parser as an argument to the table, `t(as_of_version => 5)`, which is bound before planning.
+//! DataFusion would refuse the clause or, in some dialects, ignore it and read the latest version. So the clause is
+//! rewritten to a table argument, `t(as_of_version => 5)`, which passes through the parser and is bound before
+//! planning.
 
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -14,9 +15,10 @@ const TIME: &str = "as_of_time";
 
 pub(super) fn as_arguments(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let is = |token: &TokenWithSpan, wanted: &str| matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted));
-    let (mut out, mut is_in_query) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), false);
+    let mut out = Vec::<TokenWithSpan>::with_capacity(tokens.len());
+    let mut is_in_query = false;
     for token in tokens {
-        // Our own statements read the phrase themselves, and have neither word before it.
+        // Our own statements, such as `RESTORE`, parse `AS OF` themselves. They have no `FROM` or `USING` before it.
         is_in_query |= is(&token, "FROM") || is(&token, "USING");
         let end = out.len() - usize::from(out.last().is_some_and(|last| is(last, "TIMESTAMP")));
         let name = match &out[..end] {
@@ -52,7 +54,7 @@ pub(super) fn as_arguments(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     out
 }
 
-/// The version that a table's arguments name, if they came from [`as_arguments`].
+/// Returns the version that a table's arguments name, if [`as_arguments`] generated them.
 pub(crate) fn as_of(arguments: &[FunctionArg]) -> Option<AsOf> {
     let [FunctionArg::Named { name, arg: FunctionArgExpr::Expr(Expr::Value(value)), .. }] =
         arguments

@@ -15,7 +15,7 @@ pub(crate) enum ViewCommand {
         name: String,
         if_not_exists: bool,
     },
-    /// Of a table too.
+    /// `DROP` of a table, a view, a materialized view or a cluster.
     Drop {
         kind: Entity,
         name: TableReference,
@@ -49,7 +49,7 @@ pub(crate) struct CreateView {
     pub(crate) if_not_exists: bool,
     pub(crate) columns: Vec<String>,
     pub(crate) cluster: Option<String>,
-    /// As it was written.
+    /// The query's text, exactly as it was written.
     pub(crate) query: String,
 }
 
@@ -67,7 +67,8 @@ pub(crate) struct CreateIndex {
 }
 
 impl Words<'_, '_> {
-    /// If the statement is none of these, nothing is read. `rest` gives its text from a place on.
+    /// Parses a [`ViewCommand`]. For any other statement, it consumes no tokens. `rest` returns the statement's text
+    /// from a location to its end.
     pub(super) fn view_command(
         &mut self,
         rest: &dyn Fn(Location) -> String,
@@ -102,9 +103,11 @@ impl Words<'_, '_> {
                 name: self.name()?,
             }
         } else if let Some((_, kind)) = dropped.into_iter().find(|(phrase, _)| self.take(phrase)) {
-            let (if_exists, name) = (self.take("IF EXISTS"), self.table()?);
+            let if_exists = self.take("IF EXISTS");
+            let name = self.table()?;
             let is_table = kind == Entity::Table;
-            let (purges, cascade) = (is_table && self.take("PURGE"), self.cascades());
+            let purges = is_table && self.take("PURGE");
+            let cascade = self.cascades();
             match purges || (is_table && self.take("PURGE")) {
                 true => ViewCommand::Purge { name, if_exists, cascade },
                 false => ViewCommand::Drop { kind, name, if_exists, cascade },
@@ -128,8 +131,9 @@ impl Words<'_, '_> {
         let Some(kind) = kinds.into_iter().find(|kind| self.take(&format!("{verb} {kind}"))) else {
             return Ok(None);
         };
-        let (is_materialized, if_not_exists, name) =
-            (kind.contains("MATERIALIZED"), self.take("IF NOT EXISTS"), self.table()?);
+        let is_materialized = kind.contains("MATERIALIZED");
+        let if_not_exists = self.take("IF NOT EXISTS");
+        let name = self.table()?;
         let has_columns = self.0.peek_token_ref().token == Token::LParen;
         let columns =
             if has_columns { self.parenthesized(|words| words.name())? } else { Vec::new() };
@@ -161,10 +165,9 @@ impl Words<'_, '_> {
             return Ok(None);
         }
         let if_not_exists = self.take("IF NOT EXISTS");
-        let (name, cluster) = (
-            (!self.sees("ON") && !self.sees("IN CLUSTER")).then(|| self.name()).transpose()?,
-            self.cluster()?,
-        );
+        let name =
+            (!self.sees("ON") && !self.sees("IN CLUSTER")).then(|| self.name()).transpose()?;
+        let cluster = self.cluster()?;
         self.expect("ON")?;
         let start =
             CreateIndex { name, is_default, cluster, if_not_exists, ..CreateIndex::default() };

@@ -1,4 +1,4 @@
-//! Purpose the words that our own statements are made of.
+//! Token-level parsing for our own statements: phrases, names, values and option lists.
 
 use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;
@@ -16,7 +16,7 @@ pub(crate) fn is_this_catalog(name: &str) -> bool {
     TableName::check_catalog(name).is_ok()
 }
 
-/// Fails for a table of another catalog.
+/// Converts a parsed name to a table reference. Fails if it names another catalog.
 pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
     let table = object_name_to_table_reference(name, true)
         .map_err(|error| ParserError::ParserError(error.message().into_owned()))?;
@@ -24,11 +24,11 @@ pub(crate) fn table_reference(name: ObjectName) -> Result<TableReference> {
     known.map(|()| table).map_err(|error| ParserError::ParserError(error.to_string()))
 }
 
-/// Reads tokens by their spelling, since not all of our words are keywords to the tokenizer.
+/// Wraps the parser to match words by their spelling, because the tokenizer does not know all of our keywords.
 pub(super) struct Words<'a, 'b>(pub(super) &'a mut Parser<'b>);
 
 impl Words<'_, '_> {
-    /// Items with commas between them, in parentheses or not.
+    /// Parses a comma-separated list, with or without parentheses.
     pub(super) fn list<T>(
         &mut self,
         item: impl Fn(&mut Words<'_, '_>) -> Result<T>,
@@ -50,11 +50,9 @@ impl Words<'_, '_> {
             words.0.expect_token(&Token::Eq)?;
             Ok((name, words.value()?))
         })?;
-        match options
-            .iter()
-            .enumerate()
-            .find(|(at, (name, _))| options[..*at].iter().any(|(earlier, _)| earlier == name))
-        {
+        match options.iter().enumerate().find(|(position, (name, _))| {
+            options[..*position].iter().any(|(earlier, _)| earlier == name)
+        }) {
             Some((_, (name, _))) => {
                 Err(ParserError::ParserError(format!("option '{name}' is given twice")))
             }
@@ -85,12 +83,12 @@ impl Words<'_, '_> {
         table_reference(self.0.parse_object_name(false)?)
     }
 
-    /// An identifier, in lower case unless it is quoted.
+    /// Parses an identifier, and lowercases it unless it is quoted.
     pub(super) fn name(&mut self) -> Result<String> {
         Ok(super::normalized(&self.0.parse_identifier()?))
     }
 
-    /// A name such as `full-text` or `global-index.enabled`, in lower case.
+    /// Parses a name such as `full-text` or `global-index.enabled`, and lowercases it.
     pub(super) fn hyphenated(&mut self) -> Result<String> {
         let mut name = self.name()?;
         while let Some(mark) =
@@ -107,7 +105,7 @@ impl Words<'_, '_> {
         })
     }
 
-    /// Moves past `phrase`, if it comes next.
+    /// Consumes `phrase` if it comes next, and returns whether it did.
     pub(super) fn take(&mut self, phrase: &str) -> bool {
         let is_next = self.sees(phrase);
         phrase.split(' ').filter(|_| is_next).for_each(|_| self.0.advance_token());

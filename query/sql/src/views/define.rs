@@ -1,4 +1,5 @@
-//! From a statement to a definition: what it names, and which arrangements it gets. Its calls block.
+//! Builds the definitions of views and arrangements: what they depend on, and which arrangements they reuse. All
+//! functions here block.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,11 +11,12 @@ use fragmenta_provider::formula;
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, cluster_of, keys_of, materialized};
 
 use super::reads::Reads;
-use crate::catalog::{SqlPlanner, check_repeatable, plan, schema_of};
+use crate::catalog::{SqlPlanner, check_deterministic, plan, schema_of};
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::{ident, relation};
 
-/// A view of either kind. With no `columns`, it has its query's.
+/// Builds the definition of a plain or materialized view. If `columns` is empty, the view takes its query's column
+/// names.
 pub(crate) fn view(
     snapshot: &Arc<StatementSnapshot>,
     object: Object,
@@ -28,7 +30,7 @@ pub(crate) fn view(
     let resolver = Resolver::new(snapshot.clone(), Purpose::Names);
     let (plan, _) = plan(&resolver, &view)?;
     view.columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-    view.dependencies = resolver.noted();
+    view.dependencies = resolver.dependencies();
     let reads = Reads::of(&plan, query)?;
     for dependency in
         view.dependencies.iter_mut().filter(|dependency| dependency.object.entity() != Entity::View)
@@ -41,7 +43,7 @@ pub(crate) fn view(
     Ok(view)
 }
 
-/// Fails if putting `new` in the place of the view with its name would break what needs that.
+/// Fails if replacing the view of the same name with `new` would break the objects that depend on it.
 pub(crate) fn check_replacement(
     snapshot: &Arc<StatementSnapshot>,
     new: &Arc<Definition>,
@@ -68,12 +70,13 @@ pub(crate) fn check_replacement(
         )));
     }
     if above.iter().any(|other| other.object.entity() != Entity::View) {
-        check_repeatable(&plan(&Resolver::new(snapshot.clone(), Purpose::Query(None)), new)?.0)?;
+        check_deterministic(&plan(&Resolver::new(snapshot.clone(), Purpose::Query(None)), new)?.0)?;
     }
     Ok(())
 }
 
-/// An arrangement. With no `keys` it is keyed by every column, and with no `name` it gets one from those.
+/// Builds the definition of an arrangement. With no `keys`, every column is a key. With no `name`, one is derived from
+/// the keys.
 pub(crate) fn arrangement(
     snapshot: &Arc<StatementSnapshot>,
     on: &TableName,
@@ -98,7 +101,7 @@ pub(crate) fn arrangement(
     let dependency = view.map_or_else(
         || {
             Ok::<Dependency, Error>(
-                snapshot.pin(on)?.as_dependency(|column| read.iter().any(|own| *own == column)),
+                snapshot.pin(on)?.as_dependency(|column| read.iter().any(|name| *name == column)),
             )
         },
         |view| Ok(view.as_dependency()),
@@ -110,30 +113,32 @@ pub(crate) fn arrangement(
     } else {
         read.iter().map(|name| name.as_str()).collect::<Vec<&str>>().join("_")
     };
-    let mut own = Definition::new(Object::Arrangement(
+    let mut definition = Definition::new(Object::Arrangement(
         on.clone(),
         name.map_or_else(|| format!("{}_{label}_idx", on.table()), str::to_owned),
     ));
     let number =
         |name: &str| format!("${}", 1 + columns.iter().take_while(|other| *other != name).count());
-    own.keys = formulas.iter().map(|key| key.spelled(number)).collect();
-    (own.query, own.namespace) =
+    definition.keys = formulas.iter().map(|key| key.spelled(number)).collect();
+    (definition.query, definition.namespace) =
         (format!("SELECT * FROM {}", relation(&on)), on.namespace().to_owned());
-    (own.columns, own.semantics, own.dependencies) = (columns, SEMANTICS, vec![dependency]);
-    own.dependencies.extend(cluster_dependency(snapshot, cluster)?);
-    // They all hold the same rows, so one is enough.
+    (definition.columns, definition.semantics, definition.dependencies) =
+        (columns, SEMANTICS, vec![dependency]);
+    definition.dependencies.extend(cluster_dependency(snapshot, cluster)?);
+    // All arrangements of one table or view hold the same rows, so depending on one of them is enough.
     match snapshot
         .arrangements(&on, Some(cluster))?
         .into_iter()
-        .find(|other| !other.object.collides_with(&own.object))
+        .find(|other| !other.object.collides_with(&definition.object))
     {
-        Some(first) => own.dependencies.push(first.as_dependency()),
-        None => adopt_arrangements(snapshot, &mut own, cluster)?,
+        Some(first) => definition.dependencies.push(first.as_dependency()),
+        None => adopt_arrangements(snapshot, &mut definition, cluster)?,
     }
-    Ok(own)
+    Ok(definition)
 }
 
-/// Fails if there is no such cluster. The default one cannot be dropped, so nothing needs to name it.
+/// Returns the dependency on `cluster`, and fails if it does not exist. The default cluster cannot be dropped, so it
+/// needs no dependency.
 pub(crate) fn cluster_dependency(
     snapshot: &StatementSnapshot,
     cluster: &str,
@@ -144,13 +149,15 @@ pub(crate) fn cluster_dependency(
         .transpose()
 }
 
-/// Has a definition need the arrangements that a cluster has now of what it reads, and looks through each view that has none.
+/// Makes `definition` depend on the arrangements that `cluster` has now for each of its inputs. If an input is a view
+/// without an arrangement, the same is done for that view's inputs.
 pub(crate) fn adopt_arrangements(
     snapshot: &StatementSnapshot,
     definition: &mut Definition,
     cluster: &str,
 ) -> Result<()> {
-    let (mut pending, mut seen) = (definition.dependencies.clone(), HashSet::new());
+    let mut pending = definition.dependencies.clone();
+    let mut seen = HashSet::new();
     while let Some(dependency) = pending.pop() {
         let Some(name) = dependency.object.relation().filter(|name| seen.insert((*name).clone()))
         else {
@@ -186,8 +193,8 @@ pub(crate) fn materialize(
     )
 }
 
-/// Gives a materialized view that was just replaced each arrangement of the old one whose keys it still has.
-/// `before` has seen the old one's definitions.
+/// Recreates the arrangements of a materialized view that was just replaced, except those whose keys no longer apply.
+/// `before` is a snapshot from before the replacement.
 fn carry_over_arrangements(before: &StatementSnapshot, view: &TableName) -> Result<()> {
     for old in before.arrangements(view, None)? {
         let keys = keys_of(old, None).into_iter().map(|key| formula::written(&key));

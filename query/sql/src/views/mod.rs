@@ -16,15 +16,17 @@ use fragmenta_views::{ArrangementCache, materialized};
 pub(crate) use self::text::current_text;
 pub use self::text::view_query;
 use crate::catalog::SqlPlanner;
-use crate::runtime::with_a_runtime;
+use crate::runtime::with_runtime;
 
-/// A handle that can do what SQL has defined: compute its formulas, and refresh its materialized views in
-/// [`maintenance`](Database::maintenance). It needs no Tokio runtime. A [`Session`](crate::Session)'s database is one already.
+/// Returns a handle that can compute the formulas that SQL has stored, and refresh materialized views during
+/// [`maintenance`](Database::maintenance).
+///
+/// The caller needs no Tokio runtime. The database of a [`Session`](crate::Session) is already such a handle.
 pub fn with_sql(database: &Database) -> Database {
-    sharing(database, Arc::default())
+    with_shared_cache(database, Arc::default())
 }
 
-pub(crate) fn sharing(database: &Database, cache: Arc<ArrangementCache>) -> Database {
+pub(crate) fn with_shared_cache(database: &Database, cache: Arc<ArrangementCache>) -> Database {
     database.with_compiler(Arc::new(SqlCompiler)).with_refresher(Arc::new(SqlRefresher(cache)))
 }
 
@@ -37,7 +39,7 @@ impl Refresher for SqlRefresher {
     }
 
     fn refresh(&self, view: &Table) -> Result<()> {
-        with_a_runtime(|| {
+        with_runtime(|| {
             materialized::refresh(view.database(), &self.0, &SqlPlanner, view.name(), false)
                 .map(drop)
         })

@@ -1,4 +1,4 @@
-//! Which columns of its tables a view's query names. Those cannot be dropped while the view exists.
+//! Finds the table columns that a view's query names. Those columns cannot be dropped while the view exists.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,8 @@ use fragmenta_provider::{Provider, SearchProvider, from_datafusion, snapshot_of,
 
 use crate::syntax::has_word;
 
-/// With one of these words, a query may name a column in a way that leaves no trace in its plan.
+/// A query that contains one of these words may name a column without leaving a trace in its plan. Its text is then
+/// searched for column names too.
 const UNTRACED: [&str; 7] = [
     "except",
     "exclude",
@@ -22,16 +23,18 @@ const UNTRACED: [&str; 7] = [
 ];
 
 pub(super) struct Reads {
-    /// Each table's columns that the plan names.
+    /// The columns that the plan names, each with the id of its table.
     columns: HashSet<(ObjectId, String)>,
     /// The query in lower case, if it has one of [`UNTRACED`].
     text: Option<String>,
 }
 
 impl Reads {
-    /// `plan` is that of `query`, and not optimized.
+    /// Collects the columns that `query` names, from its unoptimized `plan`.
     pub(super) fn of(plan: &LogicalPlan, query: &str) -> Result<Self> {
-        let (mut columns, mut all_tables, mut outer) = (HashSet::new(), Vec::new(), Vec::new());
+        let mut columns = HashSet::new();
+        let mut all_tables = Vec::new();
+        let mut outer = Vec::new();
         let visited = plan.apply_with_subqueries(|node| {
             let tables: Vec<_> = node.inputs().into_iter().flat_map(tables_in).collect();
             let passes_on = is_generated(node) && !query.contains('$');
@@ -68,7 +71,8 @@ impl Reads {
     }
 }
 
-/// The tables whose columns `plan` passes on without naming them, each under the name that it has there.
+/// Returns the tables whose columns pass through `plan` without being named, each with the qualifier that it has in
+/// `plan`.
 fn tables_in(plan: &LogicalPlan) -> Vec<(TableReference, ObjectId)> {
     match plan {
         LogicalPlan::TableScan(scan) => {
@@ -85,8 +89,8 @@ fn tables_in(plan: &LogicalPlan) -> Vec<(TableReference, ObjectId)> {
     }
 }
 
-/// Whether the planning of `USING` or `UNNEST` has made this projection, which passes on every column beside one
-/// with a made-up name.
+/// Whether `plan` is a projection generated for `USING` or `UNNEST`. Such a projection passes on every column and adds
+/// one with a generated name, so it does not count as naming them.
 fn is_generated(plan: &LogicalPlan) -> bool {
     let LogicalPlan::Projection(projection) = plan else { return false };
     let named =
@@ -94,10 +98,10 @@ fn is_generated(plan: &LogicalPlan) -> bool {
     named.schema().columns().iter().any(|column| column.flat_name().contains('$'))
 }
 
-/// The columns of `tables` that `column` may mean.
+/// Returns the columns of `tables` that `column` may refer to.
 fn origins(column: &Column, tables: &[(TableReference, ObjectId)]) -> Vec<(ObjectId, String)> {
-    let named = tables
-        .iter()
-        .filter(|(name, _)| column.relation.as_ref().is_none_or(|own| own.resolved_eq(name)));
+    let named = tables.iter().filter(|(name, _)| {
+        column.relation.as_ref().is_none_or(|qualifier| qualifier.resolved_eq(name))
+    });
     named.map(|(_, id)| (*id, column.name.clone())).collect()
 }

@@ -1,4 +1,4 @@
-//! A view's query as text that gives the view's rows today, when its tables' columns have changed since.
+//! Rewrites a view's query so that it still means the same after columns of its tables were renamed or added.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -11,15 +11,16 @@ use fragmenta_views::StatementSnapshot;
 
 use crate::catalog::plan;
 use crate::resolver::{Purpose, Resolver};
-use crate::runtime::with_a_runtime;
+use crate::runtime::with_runtime;
 use crate::syntax::{Parsed, Script, ident, normalized, offset, table_reference, visit};
 
-/// The query of a view of either kind, as text that gives its rows. It blocks, and needs no Tokio runtime.
+/// Returns SQL that yields the rows of a plain or materialized view today. It blocks, and needs no Tokio runtime.
 ///
-/// That is the text as it was written, unless a column was renamed or added since and the text would now mean
-/// something else. Then each such table is replaced by a subquery that has the columns which the view knows.
+/// This is the text as it was written, unless a column has since been renamed or added and the text would now mean
+/// something else. In that case, each such table is replaced by a subquery with the columns that the view was defined
+/// on.
 pub fn view_query(database: &Database, view: &Arc<Definition>) -> Result<String> {
-    with_a_runtime(|| current_text(&StatementSnapshot::new(database.clone(), Arc::default()), view))
+    with_runtime(|| current_text(&StatementSnapshot::new(database.clone(), Arc::default()), view))
 }
 
 pub(crate) fn current_text(
@@ -41,7 +42,7 @@ pub(crate) fn current_text(
         return Ok(view.query.clone());
     }
     let Some(Parsed::DataFusion(mut query)) =
-        Script::new(&view.query).without_hints().next().transpose()?.map(|own| own.0)
+        Script::new(&view.query).without_hints().next().transpose()?.map(|statement| statement.0)
     else {
         return Ok(view.query.clone());
     };
@@ -58,7 +59,7 @@ pub(crate) fn current_text(
     Ok(text)
 }
 
-/// Whether a column that the view reads has another name by now.
+/// Whether a column that the view reads has been renamed since the view was defined.
 fn is_renamed(table: &Snapshot, dependency: &Dependency) -> bool {
     dependency.columns.iter().any(|seen| seen.is_read && table.name_of(seen) != Some(&seen.name))
 }
@@ -67,9 +68,9 @@ fn is_renamed(table: &Snapshot, dependency: &Dependency) -> bool {
 struct Splices<'a> {
     view: &'a Definition,
     changed: Vec<(Snapshot, &'a Dependency)>,
-    /// The common table expressions of the enclosing queries, each with the place after which its name means it.
+    /// The common table expressions of the enclosing queries, each with the location from which its name hides a table.
     local: Vec<(String, Location)>,
-    /// The start and the end of a table's name in the text, and what takes its place.
+    /// The byte range of each table name to replace, and its replacement.
     found: Vec<(usize, usize, String)>,
 }
 
@@ -104,7 +105,8 @@ impl Splices<'_> {
                 false => format!("{} AS {}", ident(now), ident(then)),
             })
             .collect();
-        let (start, end) = (offset(text, name.span().start), offset(text, name.span().end));
+        let start = offset(text, name.span().start);
+        let end = offset(text, name.span().end);
         let alias = if alias.is_some() {
             String::new()
         } else {
@@ -136,8 +138,8 @@ impl VisitorMut for Splices<'_> {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let own = query.with.as_ref().map_or(0, |with| with.cte_tables.len());
-        self.local.truncate(self.local.len() - own);
+        let count = query.with.as_ref().map_or(0, |with| with.cte_tables.len());
+        self.local.truncate(self.local.len() - count);
         ControlFlow::Continue(())
     }
 

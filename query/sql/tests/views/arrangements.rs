@@ -11,7 +11,7 @@ const ORDERS: &str = "
     CREATE VIEW orders_view AS SELECT * FROM orders;
     CREATE CLUSTER bare";
 
-/// Checks each filter's path, and that its rows are those of a cluster without arrangements.
+/// Checks each filter's access path, and that it returns the same rows as in a cluster without arrangements.
 fn assert_paths(key: &str, paths: &[(&str, &str)]) -> Client {
     let mut client = Client::after(&format!("{ORDERS}; CREATE INDEX i ON orders_view ({key})"));
     for (filter, path) in paths {
@@ -24,7 +24,7 @@ fn assert_paths(key: &str, paths: &[(&str, &str)]) -> Client {
 }
 
 #[test]
-fn the_paths_on_one_column_are_those_of_the_rule() {
+fn a_filter_on_a_one_column_key_gets_the_expected_access_path() {
     let mut client = assert_paths(
         "quantity",
         &[
@@ -49,7 +49,7 @@ fn the_paths_on_one_column_are_those_of_the_rule() {
 }
 
 #[test]
-fn so_are_those_on_two() {
+fn a_filter_on_a_two_column_key_gets_the_expected_access_path() {
     assert_paths(
         "quantity, price",
         &[
@@ -153,7 +153,7 @@ fn only_what_is_created_later_reuses_an_arrangement() {
 }
 
 #[test]
-fn one_on_a_table_follows_its_columns() {
+fn an_arrangement_on_a_table_follows_its_columns() {
     let mut client = Client::after(&format!(
         "{ORDERS}; CREATE INDEX i ON orders USING arrangement (quantity); SELECT * FROM orders"
     ));
@@ -192,7 +192,7 @@ fn a_row_that_fails_is_reported_until_it_is_fixed() {
 }
 
 #[test]
-fn one_that_outgrows_its_memory_is_an_error() {
+fn an_arrangement_that_outgrows_its_memory_is_an_error() {
     let mut client = Client::new(&Database::in_memory());
     client.run("SET memory_limit = '64MB'; CREATE TABLE t (n BIGINT); CREATE VIEW v AS SELECT n, repeat('x', 100000) AS text FROM t; CREATE INDEX i ON v (n)");
     assert_eq!(

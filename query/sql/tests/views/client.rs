@@ -27,7 +27,7 @@ impl Client {
         })
     }
 
-    /// The last statement's rows, with spaces between their cells.
+    /// Returns the last statement's rows, with spaces between their cells.
     pub(crate) fn run(&mut self, sql: &str) -> Vec<String> {
         let (batches, options) = (
             self.attempt(sql).unwrap_or_else(|error| panic!("{sql}: {error}")),
@@ -42,7 +42,7 @@ impl Client {
         batches.iter().flat_map(|batch| (0..batch.num_rows()).map(|at| row(batch, at))).collect()
     }
 
-    /// What one query warns of.
+    /// Returns the warnings of one query.
     pub(crate) fn warnings(&mut self, query: &str) -> Vec<Warning> {
         let statement = Script::new(query).next().unwrap().unwrap();
         self.0.execute(statement).unwrap().warnings().to_vec()

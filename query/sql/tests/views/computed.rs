@@ -128,7 +128,8 @@ fn stale(column: &str, cells: u64) -> [Warning; 1] {
     [Warning::StaleCells { column: column.to_owned(), cells }]
 }
 
-/// A table whose column `size` a function has computed from `lower(body)`, and the number of rows that it was given since.
+/// Creates a table whose column `size` a function computes from `lower(body)`. Also returns a counter of the rows
+/// passed to the function afterwards.
 fn with_a_function() -> (Client, impl Fn() -> usize) {
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();

@@ -55,7 +55,7 @@ fn a_view_holds_only_the_columns_that_it_names() {
             "CREATE TABLE x (a INT, b INT, c INT); CREATE TABLE y (a INT, b INT, c INT)",
         );
         client.run(&format!("CREATE VIEW v AS {query}"));
-        // The held columns come first, since the last column of a table is refused for another reason.
+        // The columns that the view uses come first, because dropping the last column is refused for another reason.
         let mut columns = ["a", "b", "c"];
         columns.sort_by_key(|column| !held.contains(column));
         for column in columns {

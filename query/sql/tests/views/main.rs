@@ -1,4 +1,4 @@
-//! Views through a session. It is one binary, so that it links once.
+//! Tests of sessions and views. They are one binary, so that DataFusion is linked only once.
 
 mod arrangements;
 mod blocking;

@@ -225,7 +225,7 @@ fn a_view_keeps_its_meaning_when_its_table_or_the_session_changes() {
 }
 
 #[test]
-fn a_view_can_be_replaced_under_what_needs_it_if_it_keeps_its_columns() {
+fn a_view_can_be_replaced_under_its_dependants_if_it_keeps_its_columns() {
     let mut client = Client::after(&format!(
         "{SALES}; CREATE VIEW v AS SELECT shop FROM sales; CREATE VIEW w AS SELECT * FROM v; CREATE MATERIALIZED VIEW m AS SELECT * FROM w; CREATE INDEX ON w (shop); SELECT * FROM w"
     ));

@@ -27,7 +27,7 @@ pub(crate) fn value(random: &mut Random) -> Value {
     (!random.one_in(6)).then(|| random.below(4) as i64)
 }
 
-/// A test of a row. NULL does not pass.
+/// A predicate on a row. A row for which it is NULL does not pass.
 pub(crate) fn condition(random: &mut Random) -> (String, impl Fn(&Row) -> bool + use<>) {
     let (at, limit, kind) = (random.below(3), random.below(4) as i64, random.below(5));
     let sql = [
@@ -84,7 +84,7 @@ fn aggregate(random: &mut Random) -> (String, impl Fn(&[Row]) -> Value + use<>) 
 }
 
 impl Query {
-    /// `store` may make a view of a part, and then gives its name.
+    /// `store` may define a subquery as a view, and then returns the name of that view.
     pub(crate) fn random(
         random: &mut Random,
         depth: usize,

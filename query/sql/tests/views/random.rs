@@ -1,4 +1,4 @@
-//! Random views under random changes. `HISTORIES` and `FIRST_SEED` in the environment give its long mode.
+//! Random views under random changes. `HISTORIES` and `FIRST_SEED` in the environment select a longer run.
 
 use fragmenta::Database;
 use fragmenta_testkit::Random;
@@ -11,7 +11,7 @@ const ROUNDS: usize = 4;
 struct World {
     random: Random,
     database: Database,
-    /// It holds the arrangements. Every change comes from another session.
+    /// The session that holds the arrangements. Every change comes from another session.
     reader: Client,
     writer: Client,
     tables: Tables,

@@ -1,4 +1,4 @@
-//! Turns `SET` into a value for each column that it changes.
+//! Turns the assignments of a `SET` clause into one new value for each changed column.
 
 use datafusion::arrow::datatypes::{DataType, Fields, Schema};
 use datafusion::sql::sqlparser::ast::{
@@ -15,7 +15,8 @@ struct Change {
     value: Expr,
 }
 
-/// The columns that `assignments` change, and their values. `table` is the name that qualifies the target's columns.
+/// Returns the columns that `assignments` change, and their new values. `table` is the name that qualifies the target's
+/// columns.
 pub(super) fn assigned(
     assignments: Vec<Assignment>,
     table: &Ident,
@@ -46,12 +47,12 @@ pub(super) fn assigned(
     Ok((columns, values))
 }
 
-/// No column has a default, so `DEFAULT` is NULL.
+/// Replaces `DEFAULT` with NULL, because columns have no default values.
 pub(super) fn or_null(value: Expr) -> Expr {
     if is_default(&value) { Expr::value(Value::Null) } else { value }
 }
 
-/// The column that `name` starts with, and the fields after it. It may start with the table's name.
+/// Splits `name` into a column and the nested fields after it. A leading table name is removed.
 pub(super) fn path_of(name: &ObjectName, table: &Ident, schema: &Schema) -> Result<Vec<String>> {
     let mut path: Vec<String> =
         name.0.iter().filter_map(ObjectNamePart::as_ident).map(normalized).collect();
@@ -80,7 +81,8 @@ fn fields_of<'a>(fields: &'a Fields, name: &str) -> Option<&'a Fields> {
     if let DataType::Struct(inner) = fields.find(name)?.1.data_type() { Some(inner) } else { None }
 }
 
-/// `old` after `changes`, whose paths all lead to it in their first `depth` parts.
+/// Builds the expression for `old` with `changes` applied. The first `depth` parts of every change's path lead to
+/// `old`.
 fn new_value(
     old: Expr,
     fields: Option<&Fields>,

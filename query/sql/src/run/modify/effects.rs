@@ -1,4 +1,4 @@
-//! Turns the rows of a [`Lowered`](super::lower::Lowered) query into changes.
+//! Turns the rows of a [`Lowered`](super::lower::Lowered) query into pending deletes, updates and appends.
 
 use std::sync::Arc;
 
@@ -12,11 +12,11 @@ use roaring::RoaringTreemap;
 
 use super::lower::Effect;
 
-/// The query's columns that come before the values.
+/// The positions of the row id and the effect number, which precede the values in the query's rows.
 const ID_COLUMN: usize = 0;
 const EFFECT_COLUMN: usize = 1;
 
-/// `rows` has the columns that [`Lowered`](super::lower::Lowered) describes.
+/// Prepares the changes that `rows` ask for. `rows` has the columns that [`Lowered`](super::lower::Lowered) describes.
 pub(super) fn prepare(
     snapshot: &Snapshot,
     rows: Rows<'_>,
@@ -36,7 +36,8 @@ pub(super) fn prepare(
     let mut key_rows = part(None, keys);
     let inserts = effects.iter().any(|effect| matches!(effect, Effect::Insert(_)));
 
-    let (mut touched, mut deleted) = (RoaringTreemap::new(), RoaringTreemap::new());
+    let mut touched = RoaringTreemap::new();
+    let mut deleted = RoaringTreemap::new();
     for batch in rows {
         let batch = batch?;
         for ((number, effect), part) in (0..).zip(effects).zip(&mut parts) {
@@ -74,12 +75,14 @@ pub(super) fn prepare(
             Effect::Insert(_) => snapshot.prepare_append(part.into_rows(), &WriteOptions::new())?,
         });
     }
-    // What was inserted for want of a match must still have none at the commit.
+    // A row that is inserted because it has no match must still have none at the commit, so the commit conflicts with a
+    // concurrent write of the same key.
     if inserts {
         let guard = || snapshot.prepare_delete([]);
         let by_keys = (!keys.is_empty()).then(|| guard().guarding_keys(key_rows.into_rows()));
         changes.push(match by_keys {
-            // A source's key that does not convert to the target's type cannot be looked for.
+            // Without keys, or with keys that do not convert to the target's type, any concurrent insert or update
+            // conflicts.
             None | Some(Err(Error::InvalidInput { .. } | Error::NotFound { .. })) => {
                 guard().guarding_all()
             }
@@ -89,7 +92,7 @@ pub(super) fn prepare(
     Ok(changes)
 }
 
-/// Some of the query's columns under new names, which wait until the query has ended.
+/// Some of the query's columns, renamed, and spooled until the query ends.
 struct Part {
     schema: SchemaRef,
     positions: Vec<usize>,
@@ -102,8 +105,9 @@ impl Part {
         query: &Schema,
         columns: impl Iterator<Item = (&'a str, usize)>,
     ) -> Self {
-        let fields = columns
-            .map(|(name, at)| (Field::new(name, query.field(at).data_type().clone(), true), at));
+        let fields = columns.map(|(name, position)| {
+            (Field::new(name, query.field(position).data_type().clone(), true), position)
+        });
         let (fields, positions): (Vec<Field>, _) = fields.unzip();
         let spool = Spool::new(snapshot.table().database().memory());
         Self { schema: Arc::new(Schema::new(fields)), positions, spool }
@@ -111,7 +115,8 @@ impl Part {
 
     fn pick(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let named = self.schema.fields().iter().zip(&self.positions);
-        let columns = named.map(|(field, at)| (field.name(), batch.column(*at).clone(), true));
+        let columns =
+            named.map(|(field, position)| (field.name(), batch.column(*position).clone(), true));
         Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
     }
 

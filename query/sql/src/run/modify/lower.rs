@@ -1,4 +1,4 @@
-//! Turns a statement that changes rows into queries.
+//! Rewrites `UPDATE`, `DELETE` and `MERGE` as queries that return the rows to change.
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -7,11 +7,11 @@ use fragmenta::{Error, ROW_ID, Result};
 use fragmenta_semantics::syntax::is_volatile;
 
 use super::assignments::{assigned, or_null, path_of};
-use super::unmatched::read_the_source;
+use super::unmatched::qualify_with_source;
 use crate::planning::qualifier;
 use crate::syntax::{expression, ident, normalized, select};
 
-/// What is done to a row, with the columns that get values.
+/// What a statement does to one row. An update or an insert lists the columns that get values.
 pub(super) enum Effect {
     Nothing,
     Delete,
@@ -28,20 +28,21 @@ impl Effect {
     }
 }
 
-/// A query whose columns are the target's row id, the number of the row's effect, each effect's values, and the `keys`.
+/// A query that returns the rows to change. Its columns are the target's row id, the index of the row's effect in
+/// `effects`, the values of every effect, and the source's values for `keys`.
 pub(super) struct Lowered {
     pub(super) query: DataFusionStatement,
     pub(super) effects: Vec<Effect>,
-    /// The target's columns that a match must equal a column of the source in.
+    /// The target's columns that the `ON` condition equates with columns of the source.
     pub(super) keys: Vec<String>,
-    /// Whether a row may come more than once.
+    /// Whether the query may return a target row more than once, as in `DELETE … USING`.
     pub(super) allows_repeats: bool,
 }
 
-/// When a row has an effect, and that effect's values.
+/// A condition, the effect on the rows that meet it, and that effect's values.
 type Branch = (Expr, Effect, Vec<Expr>);
 
-/// The name of the operation, and the table that it changes.
+/// Returns the name of the operation, and the table that it changes.
 pub(super) fn target(statement: &Statement) -> Result<(&'static str, &TableFactor)> {
     match statement {
         Statement::Update(update) => Ok(("update", &update.table.relation)),
@@ -54,15 +55,17 @@ pub(super) fn target(statement: &Statement) -> Result<(&'static str, &TableFacto
     }
 }
 
-/// `target` stands for the statement's own, and shows its row ids.
+/// Rewrites `statement` as one query, or as two for some `MERGE`s. `target` replaces the statement's target table, and
+/// exposes its row ids.
 pub(super) fn lower(
     statement: Statement,
     target: TableFactor,
     schema: &Schema,
 ) -> Result<Vec<Lowered>> {
-    let (own, always) = (qualifier(&target).unwrap_or_else(|| ident("")), expression("true", &[]));
-    let row_id = Expr::CompoundIdentifier(vec![own.clone(), ident(ROW_ID)]);
-    let beside = |others: Vec<TableWithJoins>| {
+    let target_name = qualifier(&target).unwrap_or_else(|| ident(""));
+    let always = expression("true", &[]);
+    let row_id = Expr::CompoundIdentifier(vec![target_name.clone(), ident(ROW_ID)]);
+    let with_target = |others: Vec<TableWithJoins>| {
         std::iter::once(TableWithJoins { relation: target.clone(), joins: Vec::new() })
             .chain(others)
             .collect()
@@ -75,7 +78,7 @@ pub(super) fn lower(
                     &row_id,
                     vec![(always, Effect::Delete, Vec::new())],
                     Vec::new(),
-                    beside(using.unwrap_or_default()),
+                    with_target(using.unwrap_or_default()),
                     selection,
                 )
             }]
@@ -85,17 +88,18 @@ pub(super) fn lower(
                 Vec::new,
                 |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
             );
-            let (columns, values) = assigned(assignments, &own, schema)?;
+            let (columns, values) = assigned(assignments, &target_name, schema)?;
             vec![query(
                 &row_id,
                 vec![(always, Effect::Update(columns), values)],
                 Vec::new(),
-                beside(others),
+                with_target(others),
                 selection,
             )]
         }
         Statement::Merge(Merge { source, on, clauses, .. }) => {
-            // Each value works out its row's effect anew, and rows with no source come from a second query.
+            // Volatile functions are refused where they would be evaluated twice. Each value column re-evaluates the
+            // `WHEN` conditions, and `NOT MATCHED BY SOURCE` repeats the join in a second query.
             let reads_twice = clauses
                 .iter()
                 .any(|clause| clause.clause_kind == MergeClauseKind::NotMatchedBySource)
@@ -112,14 +116,15 @@ pub(super) fn lower(
                     "a random source or condition in a MERGE that also has NOT MATCHED BY SOURCE",
                 ));
             }
-            let (mut by_source, mut by_absence) = (Vec::new(), Vec::new());
+            let mut by_source = Vec::new();
+            let mut by_absence = Vec::new();
             for MergeClause { clause_kind, mut predicate, mut action, .. } in clauses {
                 if matches!(
                     clause_kind,
                     MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget
                 ) {
-                    read_the_source(&mut predicate, qualifier(&source), &own, schema)?;
-                    read_the_source(&mut action, qualifier(&source), &own, schema)?;
+                    qualify_with_source(&mut predicate, qualifier(&source), &target_name, schema)?;
+                    qualify_with_source(&mut action, qualifier(&source), &target_name, schema)?;
                 }
                 let (branches, test) = match clause_kind {
                     MergeClauseKind::Matched => (&mut by_source, "$0 IS NOT NULL AND $1"),
@@ -128,7 +133,7 @@ pub(super) fn lower(
                     }
                     MergeClauseKind::NotMatchedBySource => (&mut by_absence, "$1"),
                 };
-                let (effect, values) = effect_of(action, &source, &own, schema)?;
+                let (effect, values) = effect_of(action, &source, &target_name, schema)?;
                 branches.push((
                     expression(test, &[&row_id, predicate.as_ref().unwrap_or(&always)]),
                     effect,
@@ -146,7 +151,11 @@ pub(super) fn lower(
                 vec![TableWithJoins { relation: left.clone(), joins: vec![join] }]
             };
             let parts = [
-                (by_source, keys(&on, &own), join(&source, &target, JoinOperator::LeftOuter)),
+                (
+                    by_source,
+                    keys(&on, &target_name),
+                    join(&source, &target, JoinOperator::LeftOuter),
+                ),
                 (by_absence, Vec::new(), join(&target, &source, JoinOperator::LeftAnti)),
             ];
             parts
@@ -159,7 +168,8 @@ pub(super) fn lower(
     })
 }
 
-/// A row has the effect of its first branch, and no other branch's values are computed for it.
+/// Builds the query for `branches`. A row gets the effect of the first branch that it matches, and no other branch's
+/// values are computed for it.
 fn query(
     row_id: &Expr,
     branches: Vec<Branch>,
@@ -252,7 +262,7 @@ fn effect_of(
     })
 }
 
-/// Each `target.column = source.column` that `on` requires.
+/// Returns each equality `target.column = source.column` that `on` requires.
 fn keys(on: &Expr, target: &Ident) -> Vec<(String, Expr)> {
     let side = |expr: &Expr| match expr {
         Expr::CompoundIdentifier(parts) if parts.len() == 2 => {

@@ -1,7 +1,7 @@
-//! `UPDATE`, `DELETE`, `MERGE`, and an `INSERT OVERWRITE` that reads tables. Their calls block.
+//! Runs `UPDATE`, `DELETE`, `MERGE`, and an `INSERT OVERWRITE` that reads tables. All functions here block.
 //!
-//! Each becomes a query that gives row ids and new values, so any subquery works. It reads one
-//! version, and after a conflict it runs again from the head.
+//! Each statement becomes a query that returns row ids and new values, so any subquery works. The query reads one
+//! version. After a conflict, the statement runs again on the latest version.
 
 mod assignments;
 mod effects;
@@ -62,7 +62,7 @@ impl Runner {
         Output::of([("count", Arc::new(UInt64Array::from(vec![count])) as ArrayRef)])
     }
 
-    /// Explains the query that finds the rows to change, or the first of two.
+    /// Explains the query that finds the rows to change. If a `MERGE` needs two queries, it explains the first.
     pub(super) fn explain_change(
         &self,
         mut explain: ExplainStatement,
@@ -76,7 +76,8 @@ impl Runner {
             self.lower(&explain.statement, target, &self.resolver.pin(&name)?)?.into_iter().next();
         *explain.statement =
             first.ok_or_else(|| Error::invalid("a MERGE needs a WHEN clause"))?.query;
-        let rows = self.rows_now(self.plan_now(DataFusionStatement::Explain(explain))?)?;
+        let rows =
+            self.rows_blocking(self.plan_blocking(DataFusionStatement::Explain(explain))?)?;
         Ok(Output::ready(rows.schema().clone(), rows.collect::<Result<_>>()?))
     }
 
@@ -94,7 +95,8 @@ impl Runner {
         }
     }
 
-    /// Calls `attempt` with the latest version of a table, as a new statement, until it meets no conflict.
+    /// Calls `attempt` with the latest version of a table until it commits without a conflict. Each call is a new
+    /// statement.
     pub(super) fn until_committed(
         &self,
         table: &TableName,
@@ -106,8 +108,8 @@ impl Runner {
         })
     }
 
-    /// Runs `work`, and again with low-memory plans if it exhausts the memory. A query does that by itself only until
-    /// its first rows, but a change can start over at any time.
+    /// Runs `work`, and retries it with low-memory plans if it exceeds the memory limit. A query can retry only before
+    /// it has returned a row, but a write can start over at any point before its commit.
     fn retry_with_low_memory<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
         match work(self) {
             Err(Error::MemoryLimit { .. }) => {
@@ -119,7 +121,7 @@ impl Runner {
         }
     }
 
-    /// `value` as it is written to the table's column `name`.
+    /// Converts `value` to the type of the table's column `name`, by the rules for assignment.
     pub(super) fn assign_to(&self, value: Expr, snapshot: &Snapshot, name: &str) -> Result<Expr> {
         let fields = snapshot.schema().fields();
         match fields.find(name) {
@@ -130,11 +132,11 @@ impl Runner {
         }
     }
 
-    pub(super) fn plan_now(&self, bound: DataFusionStatement) -> Result<LogicalPlan> {
+    pub(super) fn plan_blocking(&self, bound: DataFusionStatement) -> Result<LogicalPlan> {
         Handle::current().block_on(self.plan(bound))
     }
 
-    pub(super) fn rows_now(&self, plan: LogicalPlan) -> Result<Rows<'static>> {
+    pub(super) fn rows_blocking(&self, plan: LogicalPlan) -> Result<Rows<'static>> {
         Ok(bridge::rows(
             Handle::current().block_on(self.start_change(plan))?.0,
             self.database.monitor().clone(),
@@ -142,11 +144,12 @@ impl Runner {
     }
 
     fn overwrite(&self, statement: &DataFusionStatement, snapshot: &Snapshot) -> Result<Outcome> {
-        let LogicalPlan::Dml(insert) = self.plan_now(self.binder().bind(statement.clone())?)?
+        let LogicalPlan::Dml(insert) =
+            self.plan_blocking(self.binder().bind(statement.clone())?)?
         else {
-            return Err(Error::unsupported("such an INSERT"));
+            return Err(Error::unsupported("this form of INSERT"));
         };
-        let rows = self.rows_now(Arc::unwrap_or_clone(insert.input))?;
+        let rows = self.rows_blocking(Arc::unwrap_or_clone(insert.input))?;
         snapshot
             .table()
             .commit("overwrite", [snapshot.prepare_overwrite(rows, &WriteOptions::new())?])
@@ -179,31 +182,32 @@ impl Runner {
     ) -> Result<Vec<Pending>> {
         let mut changes = Vec::new();
         for lowered in self.lower(statement, target, snapshot)? {
-            changes.extend(self.carry_out(lowered, snapshot)?);
+            changes.extend(self.prepare_lowered(lowered, snapshot)?);
         }
         let read = columns_read(statement, snapshot)?;
         changes.into_iter().map(|change| change.depending_on(&read)).collect()
     }
 
-    fn carry_out(&self, lowered: Lowered, snapshot: &Snapshot) -> Result<Vec<Pending>> {
+    fn prepare_lowered(&self, lowered: Lowered, snapshot: &Snapshot) -> Result<Vec<Pending>> {
         let Lowered { query, effects, keys, allows_repeats } = lowered;
-        let plan = self.plan_now(query)?;
+        let plan = self.plan_blocking(query)?;
         let mut columns = plan.schema().columns().into_iter().map(Expr::Column);
         let mut values: Vec<Expr> = columns.by_ref().take(2).collect();
-        for (at, (name, value)) in
+        for (position, (name, value)) in
             effects.iter().flat_map(Effect::columns).zip(columns.by_ref()).enumerate()
         {
-            values.push(self.assign_to(value, snapshot, name)?.alias(format!("value {at}")));
+            values.push(self.assign_to(value, snapshot, name)?.alias(format!("value {position}")));
         }
         let plan = LogicalPlanBuilder::from(plan)
             .project(values.into_iter().chain(columns))
             .and_then(LogicalPlanBuilder::build);
-        let rows = self.rows_now(plan.map_err(from_datafusion)?)?;
+        let rows = self.rows_blocking(plan.map_err(from_datafusion)?)?;
         effects::prepare(snapshot, rows, &effects, &keys, allows_repeats)
     }
 }
 
-/// The columns that a statement may read in the rows that it changes: all that it names.
+/// Returns the columns that a statement may read in the rows that it changes. It errs on the safe side, and counts
+/// every column whose name occurs in the statement.
 pub(super) fn columns_read(
     statement: &DataFusionStatement,
     snapshot: &Snapshot,

@@ -1,4 +1,4 @@
-//! The names in a `WHEN NOT MATCHED` clause, which has a row of the source and none of the target.
+//! Resolves the names in a `WHEN NOT MATCHED` clause, which has a source row but no target row.
 
 use std::ops::ControlFlow;
 
@@ -8,8 +8,9 @@ use fragmenta::{Error, Result};
 
 use crate::syntax::normalized;
 
-/// Makes each name in `clause` that the target has too mean the source's column.
-pub(super) fn read_the_source(
+/// Qualifies with `source` each name in `clause` that is also a column of the target. Fails if the clause reads the
+/// target explicitly.
+pub(super) fn qualify_with_source(
     clause: &mut impl VisitMut,
     source: Option<Ident>,
     target: &Ident,
@@ -25,7 +26,8 @@ struct SourceOnly<'a> {
     source: Option<Ident>,
     target: &'a Ident,
     schema: &'a Schema,
-    /// The subqueries around the node, in which a name may mean one of their own columns.
+    /// The number of subqueries that enclose the current node. Names in a subquery are left alone, because they may
+    /// refer to its own tables.
     subqueries: usize,
 }
 

@@ -1,6 +1,7 @@
-//! Keeps the column types of a view that was stored under version 1 of SQL's meaning.
+//! Preserves the column types of a view that was stored under version 1 of the SQL semantics.
 //!
-//! Its definition does not hold them. They are those that DataFusion gives by itself, with no time zone set.
+//! A definition does not record its types. Under version 1 they were the types that plain DataFusion infers with no
+//! time zone set, so this module plans the query that way to recover them.
 
 use std::sync::Arc;
 
@@ -16,25 +17,26 @@ use crate::planning::plan_stored;
 use crate::resolver::Resolver;
 use crate::syntax::has_word;
 
-/// The view's `plan`, which is not analyzed yet, with each column cast to the type that it had.
-pub(super) fn with_first_types(
+/// Casts each column of the view's unanalyzed `plan` to the type that it had under version 1.
+pub(super) fn with_version_1_types(
     resolver: &Resolver,
     state: &SessionState,
     view: &Definition,
     plan: LogicalPlan,
 ) -> Result<LogicalPlan> {
-    let Some(first) = first_plan(resolver, state, view, &plan) else { return Ok(plan) };
+    let Some(first) = version_1_plan(resolver, state, view, &plan) else { return Ok(plan) };
     // The optimizer removes a cast to the type that a column has already.
     let columns = plan.schema().columns().into_iter().zip(first.schema().fields()).enumerate();
-    let columns = columns.map(|(at, (column, field))| {
-        cast(Expr::Column(column), field.data_type().clone()).alias(format!("${at}"))
+    let columns = columns.map(|(position, (column, field))| {
+        cast(Expr::Column(column), field.data_type().clone()).alias(format!("${position}"))
     });
     let projection = Projection::try_new(columns.collect(), Arc::new(plan));
     projection.map(LogicalPlan::Projection).map_err(from_datafusion)
 }
 
-/// A plan that has the first types, and is never run. `None` if DataFusion cannot plan the query by itself.
-fn first_plan(
+/// Returns a plan with the version 1 types, which is never run. Returns `None` if plain DataFusion cannot plan the
+/// query.
+fn version_1_plan(
     resolver: &Resolver,
     state: &SessionState,
     view: &Definition,
@@ -42,7 +44,8 @@ fn first_plan(
 ) -> Option<LogicalPlan> {
     let has_zone = |field: &&Field| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
     let text = view.query.to_lowercase();
-    // Other corrections come after the planning, so the plan at hand lacks them still.
+    // Time zones and `USING` or `NATURAL` joins are corrected during planning. All other corrections come later, so
+    // `plan` does not have them yet and can be reused.
     let must_replan = plan.schema().as_arrow().flattened_fields().iter().any(has_zone)
         || ["using", "natural"].iter().any(|word| has_word(&text, word));
     let mut state = state.clone();
