@@ -1,4 +1,7 @@
-//! Arrangements: built on first use, and brought to a statement's versions before each read.
+//! Arrangements: the rows of a table or view, held in memory and ordered by a key.
+//!
+//! Only an arrangement's definition is stored. Its rows are built on first use, and each later read
+//! first applies the delta since the previous one.
 
 use std::sync::{Arc, PoisonError};
 
@@ -10,14 +13,14 @@ use fragmenta_format::{Definition, Lineage};
 use fragmenta_memory::{Reservation, format_size};
 use fragmenta_provider::formula;
 
-use crate::cache::{Held, Shape, Slot};
-use crate::delta::{Keyed, ViewPlan, state_column};
+use crate::cache::{CachedRows, Shape, Slot};
+use crate::delta::{Probe, ViewPlan, state_column};
 use crate::errors::{catch_query_error, with_view_name};
-use crate::ordered::{Arranged, Layout};
+use crate::ordered::{Layout, OrderedRows};
 use crate::planner::Planner;
 use crate::snapshot::StatementSnapshot;
 
-/// An arrangement, as one statement sees it. Its calls block.
+/// A handle to an arrangement, bound to the table versions of one statement.
 #[derive(Clone, Debug)]
 pub struct Arrangement {
     pub(crate) definition: Arc<Definition>,
@@ -29,13 +32,14 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
-    /// It pins the tables, and reads no row.
+    /// Pins the arrangement's source tables, without reading any rows.
     pub fn new(
         snapshot: &Arc<StatementSnapshot>,
         planner: Arc<dyn Planner>,
         definition: &Arc<Definition>,
     ) -> Result<Self> {
-        let (slot, lineage) = (snapshot.cache.slot(definition.id), snapshot.lineage(definition)?);
+        let slot = snapshot.cache.slot(definition.id);
+        let lineage = snapshot.lineage(definition)?;
         let table = snapshot.tables_of(definition)?.pop();
         let table = table
             .map(|(table, dependency)| table.seen_as(dependency).map(|_| table))
@@ -45,7 +49,7 @@ impl Arrangement {
             shape.sources.iter().eq(lineage.keys())
                 && table.as_ref().is_none_or(|table| *table.schema() == shape.layout.schema)
         };
-        let own = match shape.clone().filter(fits) {
+        let current_shape = match shape.clone().filter(fits) {
             Some(known) => known,
             None => {
                 let view_plan = planner.plan(snapshot, definition, true)?;
@@ -56,10 +60,8 @@ impl Arrangement {
                     .iter()
                     .map(|key| formula::plan(key, &schema))
                     .collect::<Result<Vec<Expr>>>()?;
-                let (layout, obstacle) = (
-                    Arc::new(Layout::new(schema, keys, &view_plan.state)?),
-                    view_plan.obstacle().map(str::to_owned),
-                );
+                let layout = Arc::new(Layout::new(schema, keys, &view_plan.session)?);
+                let obstacle = view_plan.obstacle().map(str::to_owned);
                 shape
                     .insert(Arc::new(Shape {
                         sources: lineage.keys().copied().collect(),
@@ -72,7 +74,7 @@ impl Arrangement {
         drop(shape);
         Ok(Self {
             definition: definition.clone(),
-            shape: own,
+            shape: current_shape,
             snapshot: snapshot.clone(),
             planner,
             slot,
@@ -80,13 +82,14 @@ impl Arrangement {
         })
     }
 
-    /// The columns of its rows.
+    /// Returns the schema of the arrangement's rows.
     pub fn schema(&self) -> &SchemaRef {
         &self.shape.layout.schema
     }
 
-    /// An arrangement of `table`, unless one of its keys or computed columns fails on some row. A query of the table
-    /// need not compute those, so it must not fail with them.
+    /// Returns this arrangement of `table`, or `None` if one of its keys or the table's computed
+    /// columns fails on some row. A query on the table may not need those values, so it must not
+    /// fail because of them.
     pub fn unless_failing(self, table: &Snapshot) -> Result<Option<Self>> {
         let computes = self.shape.layout.keys.iter().any(|key| key.try_as_col().is_none())
             || table.writable_schema().fields().len() < table.schema().fields().len();
@@ -94,77 +97,86 @@ impl Arrangement {
         Ok(is_current.then_some(self))
     }
 
-    /// Lends its rows as of the statement's versions. If it cannot get there, it stays as it was, unless it outgrew the memory limit.
-    pub(crate) fn read<T>(&self, read: impl FnOnce(&Arranged) -> Result<T>) -> Result<T> {
-        let is_own = |held: &Held| Arc::ptr_eq(&held.rows().layout, &self.shape.layout);
-        let is_current = |held: &&Held| is_own(held) && held.lineage == self.lineage;
-        if let Some(held) = self
+    /// Brings the rows to the statement's table versions, incrementally if possible, and calls
+    /// `read` with them. If that fails, the cached rows are left unchanged, unless they were freed
+    /// to make room under the memory limit.
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&OrderedRows) -> Result<T>) -> Result<T> {
+        let has_same_layout =
+            |cached: &CachedRows| Arc::ptr_eq(&cached.rows().layout, &self.shape.layout);
+        let is_current =
+            |cached: &&CachedRows| has_same_layout(cached) && cached.lineage == self.lineage;
+        if let Some(cached) = self
             .slot
-            .held
+            .cached
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .as_ref()
             .filter(is_current)
         {
-            return read(held.rows());
+            return read(cached.rows());
         }
-        let mut slot = self.slot.held.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(held) = slot.as_ref().filter(is_current) {
-            return read(held.rows());
+        let mut slot = self.slot.cached.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = slot.as_ref().filter(is_current) {
+            return read(cached.rows());
         }
         let view_plan = self.planner.plan(&self.snapshot, &self.definition, true)?;
-        if let Some(held) = slot.as_mut().filter(|held| is_own(held))
-            && catch_query_error(self.advance(held, &view_plan))?.is_some()
+        if let Some(cached) = slot.as_mut().filter(|cached| has_same_layout(cached))
+            && catch_query_error(self.advance(cached, &view_plan))?.is_some()
         {
-            return read(held.rows());
+            return read(cached.rows());
         }
         let built = match self.build(&view_plan) {
-            // The limit may have no room for both the old rows and the new.
+            // The memory limit may not fit both the old rows and the new, so free the old and
+            // retry.
             Err(Error::MemoryLimit { .. }) if slot.take().is_some() => self.build(&view_plan),
             built => built,
         };
         read(slot.insert(built.map_err(|error| with_view_name(&self.definition, error))?).rows())
     }
 
-    fn advance(&self, held: &mut Held, view_plan: &ViewPlan) -> Result<()> {
-        if !view_plan.states().iter().map(|state| &state.id).eq(&held.states) {
-            return Err(Error::invalid("its plan has changed"));
+    /// Applies the deltas since `held.lineage`. Every step that can fail comes before the first
+    /// change, so an error leaves `cached` as it was.
+    fn advance(&self, cached: &mut CachedRows, view_plan: &ViewPlan) -> Result<()> {
+        if !view_plan.states().iter().map(|state| &state.id).eq(&cached.states) {
+            return Err(Error::invalid("the plan has changed since the last refresh"));
         }
-        let change = view_plan.change(
-            &held.lineage,
-            held.all[..held.states.len()].iter().map(|state| state as &dyn Keyed).collect(),
+        let delta = view_plan.delta(
+            &cached.lineage,
+            cached.all[..cached.states.len()].iter().map(|state| state as &dyn Probe).collect(),
         )?;
-        let patches = held
+        let patches = cached
             .all
             .iter()
-            .zip(change.states.iter().chain([&change.rows]))
-            .map(|(rows, change)| rows.prepare(change));
+            .zip(delta.states.iter().chain([&delta.rows]))
+            .map(|(rows, delta)| rows.prepare(delta));
         let patches = patches.collect::<Result<Vec<_>>>()?;
-        self.reserve(&mut held.reservation, patches.iter().map(|patch| patch.bytes).sum())?;
-        held.all.iter_mut().zip(patches).for_each(|(rows, patch)| rows.apply(patch));
-        held.lineage = self.lineage.clone();
+        self.reserve(&mut cached.reservation, patches.iter().map(|patch| patch.bytes).sum())?;
+        cached.all.iter_mut().zip(patches).for_each(|(rows, patch)| rows.apply(patch));
+        cached.lineage = self.lineage.clone();
         Ok(())
     }
 
-    fn build(&self, view_plan: &ViewPlan) -> Result<Held> {
-        let ((rows, groups), states, mut all) =
-            (view_plan.recompute()?, view_plan.states(), Vec::<Arranged>::new());
+    /// Computes the rows and the states from scratch.
+    fn build(&self, view_plan: &ViewPlan) -> Result<CachedRows> {
+        let (rows, groups) = view_plan.recompute()?;
+        let states = view_plan.states();
+        let mut all = Vec::<OrderedRows>::new();
         let mut reservation = self.snapshot.database.memory().reservation();
         let mut add = |layout: Arc<Layout>, rows: &mut dyn Iterator<Item = _>| {
             let others: usize = all.iter().map(|other| other.bytes).sum();
-            Arranged::build(layout, rows, |bytes| self.reserve(&mut reservation, others + bytes))
+            OrderedRows::build(layout, rows, |bytes| self.reserve(&mut reservation, others + bytes))
                 .map(|built| all.push(built))
         };
         for (state, groups) in states.iter().zip(groups) {
             let layout = Layout::new(
                 state.schema.clone(),
                 (0..state.keys).map(state_column).collect(),
-                &view_plan.state,
+                &view_plan.session,
             )?;
             add(Arc::new(layout), &mut groups.batches())?;
         }
         add(self.shape.layout.clone(), &mut { rows })?;
-        Ok(Held {
+        Ok(CachedRows {
             lineage: self.lineage.clone(),
             all,
             states: states.iter().map(|state| state.id).collect(),
@@ -172,7 +184,7 @@ impl Arrangement {
         })
     }
 
-    /// Makes `reservation` hold so many bytes, if the limit has room for them beside all else that it counts.
+    /// Resizes `reservation` to `bytes`, or fails if that would exceed the memory limit.
     fn reserve(&self, reservation: &mut Reservation, bytes: usize) -> Result<()> {
         let limit = self.snapshot.database.memory().limit();
         if !reservation.grow_within(bytes.saturating_sub(reservation.bytes()), limit) {
@@ -188,7 +200,8 @@ impl Arrangement {
     }
 }
 
-/// An arrangement's keys. If it is of a `table`, they name the columns as that does now.
+/// Returns an arrangement's key expressions. For an arrangement of a `table`, they use the table's
+/// current column names.
 pub fn keys_of(arrangement: &Definition, table: Option<&Snapshot>) -> Vec<Formula> {
     let columns: Vec<&str> = match table {
         Some(table) => arrangement

@@ -7,30 +7,32 @@ use fragmenta::ObjectId;
 use fragmenta_format::{Definition, Lineage};
 use fragmenta_memory::Reservation;
 
-use crate::ordered::{Arranged, Layout};
+use crate::ordered::{Layout, OrderedRows};
 
-/// The arrangements that some sessions share, by the id of their definition.
+/// The arrangements that a group of sessions share, keyed by the id of their definition.
 #[derive(Debug, Default)]
 pub struct ArrangementCache(Mutex<HashMap<ObjectId, Arc<Slot>>>);
 
 impl ArrangementCache {
-    /// Frees those that were dropped.
+    /// Frees the arrangements that are not among `definitions`, because they were dropped.
     pub(crate) fn keep_only(&self, definitions: &[Arc<Definition>]) {
         self.0
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .retain(|id, _| definitions.iter().any(|own| own.id == *id));
+            .retain(|id, _| definitions.iter().any(|definition| definition.id == *id));
     }
 
-    /// Counts the arrangements under `limit` from now on, in the place of the limit that they were built under.
+    /// Moves the arrangements' memory reservations to `limit`, from the limit that they were built
+    /// under.
     pub fn count_under(&self, limit: &fragmenta_memory::Memory) {
         let slots =
             Vec::from_iter(self.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned());
         for slot in slots {
-            if let Some(held) = &mut *slot.held.write().unwrap_or_else(PoisonError::into_inner) {
-                let bytes = held.reservation.bytes();
-                held.reservation = limit.reservation();
-                held.reservation.resize(bytes);
+            if let Some(cached) = &mut *slot.cached.write().unwrap_or_else(PoisonError::into_inner)
+            {
+                let bytes = cached.reservation.bytes();
+                cached.reservation = limit.reservation();
+                cached.reservation.resize(bytes);
             }
         }
     }
@@ -41,36 +43,41 @@ impl ArrangementCache {
 
     /// Whether the rows of the arrangement `id` are in memory.
     pub fn holds(&self, id: ObjectId) -> bool {
-        self.slot(id).held.read().unwrap_or_else(PoisonError::into_inner).is_some()
+        self.slot(id).cached.read().unwrap_or_else(PoisonError::into_inner).is_some()
     }
 }
 
+/// The cache entry for one arrangement. Both fields are filled on first use.
 #[derive(Debug, Default)]
 pub(crate) struct Slot {
     pub(crate) shape: Mutex<Option<Arc<Shape>>>,
-    pub(crate) held: RwLock<Option<Held>>,
+    pub(crate) cached: RwLock<Option<CachedRows>>,
 }
 
-/// What planning tells of an arrangement. It lasts until a view is replaced, or its table's columns change.
+/// What planning reveals about an arrangement. It stays valid until a view that the arrangement
+/// reads is replaced, or its table's columns change.
 #[derive(Debug)]
 pub(crate) struct Shape {
     pub(crate) sources: Vec<ObjectId>,
     pub(crate) layout: Arc<Layout>,
-    /// Why it is recomputed after every change, if it is.
+    /// Why the arrangement is rebuilt after every change, or `None` if it is maintained
+    /// incrementally.
     pub(crate) obstacle: Option<String>,
 }
 
+/// An arrangement's rows and its aggregates' states, as of `lineage`.
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(crate) struct CachedRows {
     pub(crate) lineage: Lineage,
-    /// The rows of each state, and then its own.
-    pub(crate) all: Vec<Arranged>,
+    /// The state of each aggregate, followed by the arrangement's own rows.
+    pub(crate) all: Vec<OrderedRows>,
+    /// The hash of each aggregate's plan.
     pub(crate) states: Vec<ObjectId>,
     pub(crate) reservation: Reservation,
 }
 
-impl Held {
-    pub(crate) fn rows(&self) -> &Arranged {
+impl CachedRows {
+    pub(crate) fn rows(&self) -> &OrderedRows {
         &self.all[self.states.len()]
     }
 }

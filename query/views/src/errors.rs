@@ -1,4 +1,5 @@
-//! Decides which errors a rebuild may get past, and names the view in the others.
+//! Decides which errors make a refresh fall back to a rebuild, and adds the view's name to the
+//! errors that are reported.
 
 use fragmenta::{Error, Result};
 use fragmenta_format::Definition;
@@ -28,7 +29,7 @@ pub(crate) fn is_query_error(error: &Error) -> bool {
     )
 }
 
-/// Says whose query it was that failed.
+/// Prefixes an error from a view's query with the view's name.
 pub(crate) fn with_view_name(definition: &Definition, error: Error) -> Error {
     match error {
         Error::InvalidInput { message } => {

@@ -1,7 +1,12 @@
-//! Creating and refreshing materialized views. Its calls block.
+//! Creates and refreshes materialized views.
 //!
-//! The state of each aggregate is a state table, whose lineage says which versions and which plan it is
-//! for. It is committed after the view, and counts only while the two agree. If they do not, the view is rebuilt.
+//! A materialized view is a table, whose lineage records the source versions that its rows reflect.
+//! The rows and the lineage are always committed together.
+//!
+//! The state of each aggregate is a separate, hidden state table, which is committed after the
+//! view. A state table's lineage is the view's lineage plus a hash of the aggregate's plan, and the
+//! state is used only if both match. So a crash between the commits, or a change of plan, causes
+//! one rebuild and never a wrong result.
 
 use std::sync::Arc;
 
@@ -13,13 +18,14 @@ use fragmenta_format::{Definition, Lineage, Object};
 use fragmenta_memory::Spool;
 
 use crate::cache::ArrangementCache;
-use crate::delta::{Keyed, State, ViewPlan};
+use crate::delta::{AggregateState, Probe, ViewPlan};
 use crate::errors::{catch_query_error, with_view_name};
 use crate::planner::Planner;
 use crate::snapshot::StatementSnapshot;
 use crate::stored;
 
-/// A state with so many groups gets an index, so that a refresh reads only those that it touches.
+/// A state table with at least this many groups gets an index, so that a refresh reads only the
+/// groups that it touches.
 const INDEXED_GROUPS: u64 = 1 << 16;
 
 /// What a refresh did.
@@ -30,7 +36,7 @@ pub struct Refreshed {
     pub rows_inserted: u64,
     /// The number of rows that the view lost.
     pub rows_deleted: u64,
-    /// Warnings about stale cells that went into the view.
+    /// Warnings about stale cells of computed columns that the refresh read.
     pub warnings: Vec<Warning>,
 }
 
@@ -41,8 +47,8 @@ pub fn create(
     definition: Arc<Definition>,
     replace: bool,
 ) -> Result<Table> {
-    let (lineage, view_plan) =
-        (snapshot.lineage(&definition)?, planner.plan(snapshot, &definition, false)?);
+    let lineage = snapshot.lineage(&definition)?;
+    let view_plan = planner.plan(snapshot, &definition, false)?;
     let (rows, states) = view_plan.recompute()?;
     let view =
         snapshot.database.materialize(Definition::clone(&definition), rows, &lineage, replace)?;
@@ -61,9 +67,9 @@ pub fn refresh(
     let database = database.with_search_mode(SearchMode::Full);
     let table = database.table(name)?;
     table.retrying(|table| {
-        // The sources are pinned after the view, so they are never older than it.
-        let (view, snapshot) =
-            (table.snapshot()?, StatementSnapshot::new(database.clone(), cache.clone()));
+        // The sources are pinned after the view, so they are never older than the view's lineage.
+        let view = table.snapshot()?;
+        let snapshot = StatementSnapshot::new(database.clone(), cache.clone());
         let from = view.lineage().ok_or_else(|| {
             Error::invalid(format!("'{name}' is a table, not a materialized view"))
         })?;
@@ -73,8 +79,8 @@ pub fn refresh(
         if *from == to && !is_full {
             return Ok(Refreshed { mode: "no_op", rows_inserted: 0, rows_deleted: 0, warnings });
         }
-        let commit = |mode: &'static str, changes: Vec<Pending>| {
-            let outcome = stored::commit(&view, changes, &to)?;
+        let commit = |mode: &'static str, writes: Vec<Pending>| {
+            let outcome = stored::commit(&view, writes, &to)?;
             Ok::<Refreshed, Error>(Refreshed {
                 mode,
                 rows_inserted: outcome.rows_inserted,
@@ -85,84 +91,99 @@ pub fn refresh(
         let view_plan = planner
             .plan(&snapshot, definition, false)
             .map_err(|error| with_view_name(definition, error))?;
-        if !is_full && let Some(step) = catch_query_error(Step::new(&view, &view_plan, from, &to))?
+        if !is_full
+            && let Some(prepared) =
+                catch_query_error(IncrementalRefresh::new(&view, &view_plan, from, &to))?
         {
-            let refreshed =
-                commit(if step.has_cause { "incremental" } else { "no_op" }, step.view)?;
-            for ((table, changes), state) in step.states.into_iter().zip(view_plan.states()) {
-                unless_lost(stored::commit(&table, changes, &labelled(&to, &state)));
+            let refreshed = commit(
+                if prepared.sources_changed { "incremental" } else { "no_op" },
+                prepared.view,
+            )?;
+            for ((table, writes), state) in prepared.states.into_iter().zip(view_plan.states()) {
+                warn_if_unsaved(stored::commit(&table, writes, &state_lineage(&to, &state)));
             }
             return Ok(refreshed);
         }
         let rebuilt = view_plan
             .recompute()
             .and_then(|(rows, states)| Ok((stored::replace(&view, rows)?, states)));
-        let (changes, states) = rebuilt.map_err(|error| with_view_name(definition, error))?;
-        commit("rebuild", changes).inspect(|_| save_states(table, &view_plan, states, &to))
+        let (writes, states) = rebuilt.map_err(|error| with_view_name(definition, error))?;
+        commit("rebuild", writes).inspect(|_| save_states(table, &view_plan, states, &to))
     })
 }
 
-/// Why the next refresh of a view cannot be incremental, if it is known that it cannot.
+/// Returns why the next refresh of `view` must be a rebuild, if that is known in advance.
 pub fn obstacle(view: &Snapshot, view_plan: &ViewPlan) -> Result<Option<String>> {
     if let Some(reason) = view.view_status()?.and_then(|status| status.reason) {
         return Ok(Some(reason.to_owned()));
     }
-    let lost_state = match view.lineage().map(|lineage| states_of(view, view_plan, lineage)) {
+    let lost_state = match view.lineage().map(|lineage| state_tables_of(view, view_plan, lineage)) {
         Some(Err(internal @ Error::Internal { .. })) => return Err(internal),
         states => states.and_then(Result::err).map(|reason| reason.to_string()),
     };
     Ok(view_plan.obstacle().map(str::to_owned).or(lost_state))
 }
 
-/// An incremental refresh that is ready to be committed.
-struct Step {
+/// The writes of an incremental refresh, prepared but not yet committed: those of the view, and
+/// those of each state table.
+struct IncrementalRefresh {
     view: Vec<Pending>,
     states: Vec<(Snapshot, Vec<Pending>)>,
-    has_cause: bool,
+    sources_changed: bool,
 }
 
-impl Step {
+impl IncrementalRefresh {
+    /// Computes the deltas between the lineages `from` and `to`, and prepares the writes that apply
+    /// them.
     fn new(view: &Snapshot, view_plan: &ViewPlan, from: &Lineage, to: &Lineage) -> Result<Self> {
         if !from.keys().eq(to.keys()) {
             return Err(Error::invalid(
-                "it reads other views or tags than before, or another release computed it",
+                "the query's views, tags or SQL semantics have changed since the last refresh",
             ));
         }
-        let tables = states_of(view, view_plan, from)?;
-        let change =
-            view_plan.change(from, tables.iter().map(|table| table as &dyn Keyed).collect())?;
-        let states = tables.into_iter().zip(&change.states).map(|(table, change)| {
-            stored::patch(&table, change, &view_plan.state).map(|own| (table, own))
+        let tables = state_tables_of(view, view_plan, from)?;
+        let delta =
+            view_plan.delta(from, tables.iter().map(|table| table as &dyn Probe).collect())?;
+        let states = tables.into_iter().zip(&delta.states).map(|(table, delta)| {
+            stored::patch(&table, delta, &view_plan.session).map(|writes| (table, writes))
         });
         let (view, states) = rayon::join(
-            || stored::patch(view, &change.rows, &view_plan.state),
+            || stored::patch(view, &delta.rows, &view_plan.session),
             || states.collect::<Result<_>>(),
         );
-        Ok(Self { view: view?, states: states?, has_cause: change.has_cause })
+        Ok(Self { view: view?, states: states?, sources_changed: delta.sources_changed })
     }
 }
 
-fn states_of(view: &Snapshot, view_plan: &ViewPlan, lineage: &Lineage) -> Result<Vec<Snapshot>> {
+/// Returns the state table of each aggregate. Fails unless all of them match `lineage` and the
+/// plan.
+fn state_tables_of(
+    view: &Snapshot,
+    view_plan: &ViewPlan,
+    lineage: &Lineage,
+) -> Result<Vec<Snapshot>> {
     let mut state_tables = view.table().state_tables()?.into_iter();
-    let own = |state: State| {
+    let table_of = |state: AggregateState| {
         let table = state_tables.next().map(|table| table.snapshot()).transpose()?;
-        let table = table.filter(|table| table.lineage() == Some(&labelled(lineage, &state)));
+        let table = table.filter(|table| table.lineage() == Some(&state_lineage(lineage, &state)));
         table.ok_or_else(|| Error::invalid("the state of its aggregates was not kept"))
     };
-    view_plan.states().into_iter().map(own).collect()
+    view_plan.states().into_iter().map(table_of).collect()
 }
 
-fn labelled(lineage: &Lineage, state: &State) -> Lineage {
+/// Returns the lineage of a state table: the view's lineage plus the hash of the aggregate's plan.
+fn state_lineage(lineage: &Lineage, state: &AggregateState) -> Lineage {
     lineage.clone().into_iter().chain([(state.id, Version::default())]).collect()
 }
 
+/// Replaces the state tables after the view was created or rebuilt.
 fn save_states(view: &Table, view_plan: &ViewPlan, states: Vec<Arc<Spool>>, lineage: &Lineage) {
-    unless_lost(view_plan.states().iter().zip(states).enumerate().try_for_each(
+    warn_if_unsaved(view_plan.states().iter().zip(states).enumerate().try_for_each(
         |(number, (state, groups))| {
             let table = view.replace_state_table(
                 number,
                 Rows::new(state.schema.clone(), groups.batches()),
-                &labelled(lineage, state),
+                &state_lineage(lineage, state),
             )?;
             if state.keys > 0 && table.snapshot()?.row_count() >= INDEXED_GROUPS {
                 catch_query_error(
@@ -174,8 +195,9 @@ fn save_states(view: &Table, view_plan: &ViewPlan, states: Vec<Arc<Spool>>, line
     ));
 }
 
-/// The view is committed by now, and must be reported so. A state that is lost costs the next refresh a rebuild.
-fn unless_lost<T>(saved: Result<T>) {
+/// Logs a failure to save a state. The view is already committed, so the refresh must report
+/// success. The missing state makes the next refresh a rebuild.
+fn warn_if_unsaved<T>(saved: Result<T>) {
     if let Err(error) = saved {
         tracing::warn!(%error, "a materialized view's state was not saved");
     }

@@ -1,4 +1,4 @@
-//! A table or a view as its arrangements hold it.
+//! Lets a query read a table or view from its arrangements.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use fragmenta::{ScanStats, TableName, Warning};
 use fragmenta_provider::{ScanExec, Source, TopK, has_default_semantics, pushdown, source_of};
 
 use crate::arrangement::Arrangement;
-use crate::delta::{Keyed, KeyedTable, Keys, Physical, Reused, retyped, test};
+use crate::delta::{ArrangedTable, Keys, Physical, Probe, Reused, evaluate_predicate, retyped};
 use crate::ordered::{Access, Kind};
 
 /// A table provider that reads whichever of its arrangements suits the query best.
@@ -29,7 +29,7 @@ use crate::ordered::{Access, Kind};
 pub struct ArrangedProvider {
     name: TableName,
     arrangements: Vec<Arrangement>,
-    /// The order that the query sorts by, and how many rows of it matter.
+    /// The query's sort order, and how many leading rows it needs.
     top_k: Option<TopK>,
 }
 
@@ -40,8 +40,8 @@ impl ArrangedProvider {
     }
 }
 
-/// Returns the provider for an input of a maintained query. The input's changes come from `plan`, and its rows from
-/// `arranged` if there is one.
+/// Returns the provider for a table or view that a maintained query reads. Its delta is computed
+/// from `plan`. Its rows are read from `arranged`, if given.
 pub fn reusing(plan: LogicalPlan, arranged: Option<ArrangedProvider>) -> Arc<dyn TableProvider> {
     Arc::new(Reused::new(plan, arranged.map(|arranged| Arc::new(arranged) as _)))
 }
@@ -73,37 +73,36 @@ impl TableProvider for ArrangedProvider {
 
     async fn scan(
         &self,
-        state: &dyn Session,
+        session: &dyn Session,
         projection: Option<&[usize]>,
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let whole = self.schema();
+        let full_schema = self.schema();
         let projection =
-            projection.map_or_else(|| (0..whole.fields().len()).collect(), <[usize]>::to_vec);
-        let schema = Arc::new(whole.project(&projection)?);
-        let bare = |order: &SortExpr| order.with_expr(unnormalize_col(order.expr.clone()));
+            projection.map_or_else(|| (0..full_schema.fields().len()).collect(), <[usize]>::to_vec);
+        let schema = Arc::new(full_schema.project(&projection)?);
+        let unqualified = |order: &SortExpr| order.with_expr(unnormalize_col(order.expr.clone()));
         let order: Vec<SortExpr> =
-            self.top_k.iter().flat_map(|top_k| &top_k.order).map(bare).collect();
+            self.top_k.iter().flat_map(|top_k| &top_k.order).map(unqualified).collect();
 
-        // Under other settings, an expression may not mean what it does in a key.
-        let (known, ordered) = if has_default_semantics(state.config_options()) {
+        // Keys are computed with the default settings. With other settings, such as another time
+        // zone, the same expression may have a different value.
+        let (usable_filters, ordered) = if has_default_semantics(session.config_options()) {
             (filters, &order[..])
         } else {
             (&[][..], &[][..])
         };
-        let ways = self
-            .arrangements
-            .iter()
-            .rev()
-            .map(|own| (own, Access::new(&own.shape.layout, known, ordered)));
-        let best = ways.max_by_key(|(_, access)| (access.kind, access.is_backward.is_some()));
+        let candidates = self.arrangements.iter().rev().map(|arrangement| {
+            (arrangement, Access::new(&arrangement.shape.layout, usable_filters, ordered))
+        });
+        let best = candidates.max_by_key(|(_, access)| (access.kind, access.is_backward.is_some()));
         let (arrangement, access) =
             best.ok_or_else(|| internal_datafusion_err!("{} has no arrangement", self.name))?;
 
         let is_ordered = access.is_backward.is_some();
         let filter = conjunction(filters.to_vec())
-            .map(|filter| state.create_physical_expr(filter, &DFSchema::try_from(whole)?));
+            .map(|filter| session.create_physical_expr(filter, &DFSchema::try_from(full_schema)?));
         let limit = limit
             .or(self.top_k.as_ref().filter(|_| is_ordered).map(|top_k| top_k.rows))
             .unwrap_or(usize::MAX);
@@ -115,11 +114,14 @@ impl TableProvider for ArrangedProvider {
             limit,
         };
 
-        let shown = DFSchema::try_from(schema.clone())?;
+        let output_schema = DFSchema::try_from(schema.clone())?;
         let sorted = order.into_iter().filter(|_| is_ordered).map_while(
             |SortExpr { expr, asc, nulls_first }| {
                 let options = SortOptions { descending: !asc, nulls_first };
-                Some(PhysicalSortExpr::new(state.create_physical_expr(expr, &shown).ok()?, options))
+                Some(PhysicalSortExpr::new(
+                    session.create_physical_expr(expr, &output_schema).ok()?,
+                    options,
+                ))
             },
         );
         Ok(Arc::new(ScanExec::ordered(
@@ -168,44 +170,48 @@ impl Source for Read {
         Ok(Vec::new())
     }
 
-    /// The rows are copied out first, so that a slow reader holds nobody up.
+    /// Copies the rows out before sending any, so that a slow consumer does not hold the lock.
     fn run(
         &self,
-        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+        emit: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
     ) -> fragmenta::Result<()> {
-        let (mut batches, mut stats, mut wanted) = (Vec::new(), ScanStats::default(), self.limit);
+        let (mut batches, mut stats, mut remaining) =
+            (Vec::new(), ScanStats::default(), self.limit);
         self.arrangement.read(|rows| {
             let mut read =
-                rows.read(&self.access.ranges, self.access.is_backward == Some(true), wanted);
-            while wanted > 0
+                rows.read(&self.access.ranges, self.access.is_backward == Some(true), remaining);
+            while remaining > 0
                 && let Some(batch) = read.next().transpose()?
             {
                 stats.rows_read += batch.num_rows() as u64;
-                let passing =
-                    self.filter.as_ref().map(|filter| test(filter, &batch)).transpose()?;
+                let passing = self
+                    .filter
+                    .as_ref()
+                    .map(|filter| evaluate_predicate(filter, &batch))
+                    .transpose()?;
                 let batch = passing
                     .iter()
                     .try_fold(batch.project(&self.projection)?, |batch, passing| {
                         filter_record_batch(&batch, passing)
                     })?;
-                batches.push(batch.slice(0, batch.num_rows().min(wanted)));
-                wanted = wanted.saturating_sub(batch.num_rows());
+                batches.push(batch.slice(0, batch.num_rows().min(remaining)));
+                remaining = remaining.saturating_sub(batch.num_rows());
             }
             Ok(())
         })?;
-        if batches.into_iter().all(|batch| give(Some(batch), stats)) {
-            give(None, stats);
+        if batches.into_iter().all(|batch| emit(Some(batch), stats)) {
+            emit(None, stats);
         }
         Ok(())
     }
 }
 
-impl KeyedTable for ArrangedProvider {
+impl ArrangedTable for ArrangedProvider {
     fn find(
         &self,
         keys: &Keys,
         schema: &SchemaRef,
-        state: &SessionState,
+        session: &SessionState,
     ) -> fragmenta::Result<Option<Vec<RecordBatch>>> {
         for arrangement in &self.arrangements {
             let layout = &arrangement.shape.layout;
@@ -215,7 +221,7 @@ impl KeyedTable for ArrangedProvider {
                     .iter()
                     .map(|field| layout.schema.index_of(field.name()))
                     .collect::<Result<Vec<usize>, _>>()?;
-                let found = arrangement.read(|rows| rows.find(keys, state))?;
+                let found = arrangement.read(|rows| rows.find(keys, session))?;
                 return found
                     .iter()
                     .map(|batch| retyped(schema, &batch.project(&projection)?))

@@ -1,4 +1,5 @@
-//! One version of the catalog, and of each table: what a statement sees, however many views it goes through.
+//! Pins the definitions and table versions that one statement reads, so that every view and table
+//! in the statement reflects the same commit.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -26,7 +27,8 @@ pub struct StatementSnapshot {
 }
 
 impl StatementSnapshot {
-    /// The database is pinned when the first table or definition is asked for.
+    /// Creates a snapshot that pins the database lazily, on the first request for a table or
+    /// definition.
     pub fn new(database: Database, cache: Arc<ArrangementCache>) -> Arc<Self> {
         Arc::new(Self {
             database,
@@ -46,7 +48,7 @@ impl StatementSnapshot {
         Ok(pinned().entry(latest.table().name().clone()).or_insert(latest).clone())
     }
 
-    /// The tables that were asked for so far.
+    /// Returns the tables that the statement has requested so far.
     pub fn pinned(&self) -> Vec<Snapshot> {
         self.pinned.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
     }
@@ -65,46 +67,56 @@ impl StatementSnapshot {
         Ok(self.database_snapshot.get_or_init(|| latest))
     }
 
-    /// The definition with the name and the kind of `object`, if there is one.
+    /// Returns the definition with the name and kind of `object`, if it exists.
     pub fn find(&self, object: &Object) -> Result<Option<&Arc<Definition>>> {
-        Ok(self
-            .definitions()?
-            .iter()
-            .find(|own| own.object.collides_with(object) && own.object.entity() == object.entity()))
+        Ok(self.definitions()?.iter().find(|definition| {
+            definition.object.collides_with(object) && definition.object.entity() == object.entity()
+        }))
     }
 
     /// Like [`find`](Self::find), but fails if there is no such definition.
     pub fn get(&self, object: &Object) -> Result<&Arc<Definition>> {
-        let alike = self.definitions()?.iter().filter(|own| own.object.entity() == object.entity());
+        let same_kind = self
+            .definitions()?
+            .iter()
+            .filter(|definition| definition.object.entity() == object.entity());
         self.find(object)?.ok_or_else(|| {
-            Error::not_found(object.entity(), &object.name(), alike.map(|own| own.object.name()))
+            Error::not_found(
+                object.entity(),
+                &object.name(),
+                same_kind.map(|definition| definition.object.name()),
+            )
         })
     }
 
-    /// The plain view of this name, if it is one.
+    /// Returns the view called `name`, if it exists and is not materialized.
     pub fn view(&self, name: &TableName) -> Result<Option<&Arc<Definition>>> {
         self.find(&Object::View(name.clone()))
     }
 
-    /// The arrangements of a table or a view, oldest first, in one cluster or in all.
+    /// Returns the arrangements of a table or view, oldest first. With a `cluster`, returns only
+    /// those in that cluster.
     pub fn arrangements(
         &self,
         name: &TableName,
         cluster: Option<&str>,
     ) -> Result<Vec<&Arc<Definition>>> {
-        let is_in = |own: &Definition| {
-            cluster.is_none_or(|cluster| cluster_of(own).to_lowercase() == cluster.to_lowercase())
+        let is_in = |definition: &Definition| {
+            cluster.is_none_or(|cluster| {
+                cluster_of(definition).to_lowercase() == cluster.to_lowercase()
+            })
         };
         Ok(self
             .definitions()?
             .iter()
-            .filter(|own| own.object.arranges(name) && is_in(own))
+            .filter(|definition| definition.object.arranges(name) && is_in(definition))
             .collect())
     }
 
-    /// A definition, and each view that it reads through any number of views.
+    /// Returns `definition`, followed by every plain view that it reads directly or indirectly.
     fn with_views<'a>(&'a self, definition: &'a Definition) -> Result<Vec<&'a Definition>> {
-        let (mut all, mut next) = (vec![definition], 0);
+        let mut all = vec![definition];
+        let mut next = 0;
         while let Some(reader) = all.get(next).copied() {
             for dependency in reader
                 .dependencies
@@ -119,7 +131,8 @@ impl StatementSnapshot {
         Ok(all)
     }
 
-    /// The tables and materialized views that a definition names, each with its dependency.
+    /// Returns the tables and materialized views that `definition` reads directly, each with its
+    /// dependency record.
     pub fn tables_of<'a>(
         &self,
         definition: &'a Definition,
@@ -133,7 +146,9 @@ impl StatementSnapshot {
         definition.dependencies.iter().filter_map(table).collect()
     }
 
-    /// All that a definition's rows depend on: the tables, tags and views that it reads, and the meaning of SQL.
+    /// Returns everything that the rows of `definition` depend on: the version of each source
+    /// table, and the ids of the views, the tags and the SQL semantics that it uses. The ids are
+    /// entered with a dummy version.
     pub(crate) fn lineage(&self, definition: &Definition) -> Result<Lineage> {
         let readers = self.with_views(definition)?;
         let mut ids = Vec::from_iter(readers[1..].iter().map(|view| view.id).chain([SEMANTICS_ID]));
@@ -141,7 +156,8 @@ impl StatementSnapshot {
         for reader in readers {
             for (table, _) in self.tables_of(reader)? {
                 lineage.insert(table.table().object_id(), table.version());
-                // A string that only looks like a tag costs a rebuild when that tag moves.
+                // Tags are found by searching the query's text. A string that merely looks like a
+                // tag costs a needless rebuild when that tag moves.
                 let is_named = |tag: &&String| {
                     reader.query.to_lowercase().contains(&format!("'{}'", tag.replace('\'', "''")))
                 };
@@ -154,11 +170,13 @@ impl StatementSnapshot {
         Ok(lineage)
     }
 
-    /// The stale cells of functions' columns that would go into the rows of a materialized view or an arrangement.
+    /// Returns warnings for the stale cells of function columns that a materialized view or an
+    /// arrangement would read.
     pub fn stale_cells(&self, definition: &Definition) -> Result<Vec<Warning>> {
         let mut warnings = Vec::new();
         for reader in self.with_views(definition)? {
-            // An arrangement of a table holds all its columns, and a view only those that it reads.
+            // An arrangement of a table holds all of the table's columns, while a view reads only
+            // some.
             let is_view = reader.object.relation().is_some();
             for (table, dependency) in self.tables_of(reader)? {
                 warnings.extend(table.stale_cells(is_view.then_some(dependency)));

@@ -1,4 +1,7 @@
-//! Changing a table's rows by their values. Its calls block.
+//! Applies a delta or a rebuild to the table that stores a view's rows or an aggregate's state.
+//!
+//! A delta identifies rows by their values and not by row ids, so each row to delete has to be
+//! looked up first.
 
 use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
@@ -11,30 +14,32 @@ use fragmenta::{Outcome, Pending, Predicate, Result, RowId, Rows, Scan, Snapshot
 use fragmenta_format::Lineage;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::delta::{Encoded, Keyed, Keys, Weighted, out_of_step, retyped};
+use crate::delta::{Encoded, Keys, Probe, WeightedRows, inconsistent_delta, retyped};
 
-/// The rows to delete are looked for by so many leading columns, and by those that have an index.
+/// The scan for rows to delete filters on this many leading columns, and on every indexed column.
+/// The rows that pass are then compared in full.
 const LEADING_COLUMNS: usize = 2;
 
-/// The memory that a rebuild takes to know one of the table's rows again.
+/// The memory that a rebuild needs for each existing row, to recognize it among the new rows.
 const KEPT_ROW_BYTES: usize = size_of::<(u128, RowId)>() + size_of::<usize>() + size_of::<bool>();
 
-impl Keyed for Snapshot {
-    fn find(&self, keys: &Keys, state: &SessionState) -> Result<Vec<RecordBatch>> {
-        narrowed(self, keys, state)?.batches()?.collect()
+impl Probe for Snapshot {
+    fn find(&self, keys: &Keys, session: &SessionState) -> Result<Vec<RecordBatch>> {
+        scan_for_keys(self, keys, session)?.batches()?.collect()
     }
 }
 
-fn narrowed(table: &Snapshot, keys: &Keys, state: &SessionState) -> Result<Scan> {
-    Ok(keys.predicate(table, state)?.into_iter().fold(table.scan(), Scan::filter))
+/// Returns a scan of the rows that have one of `keys`, and possibly others.
+fn scan_for_keys(table: &Snapshot, keys: &Keys, session: &SessionState) -> Result<Scan> {
+    Ok(keys.predicate(table, session)?.into_iter().fold(table.scan(), Scan::filter))
 }
 
-/// Calls `visit` with each row's id and its bytes.
-fn each_row(scan: &Scan, mut visit: impl FnMut(RowId, &[u8])) -> Result<()> {
+/// Calls `visit` with the id and the encoded values of each row.
+fn for_each_row(scan: &Scan, mut visit: impl FnMut(RowId, &[u8])) -> Result<()> {
     for batch in scan.batches_with_ids()? {
         let batch = batch?;
-        let (ids, encoded) =
-            (batch.column(0).as_primitive::<UInt64Type>(), Encoded::rows(&batch.columns()[1..])?);
+        let ids = batch.column(0).as_primitive::<UInt64Type>();
+        let encoded = Encoded::rows(&batch.columns()[1..])?;
         ids.values()
             .iter()
             .enumerate()
@@ -43,64 +48,68 @@ fn each_row(scan: &Scan, mut visit: impl FnMut(RowId, &[u8])) -> Result<()> {
     Ok(())
 }
 
-/// Prepares to apply a change.
+/// Prepares the writes that apply a consolidated `delta`: deletes one stored copy of a row for each
+/// unit of negative weight, and appends the rows with positive weights.
 pub(super) fn patch(
     table: &Snapshot,
-    change: &Weighted,
-    state: &SessionState,
+    delta: &WeightedRows,
+    session: &SessionState,
 ) -> Result<Vec<Pending>> {
-    let change = change.clone().with(table.schema(), change.rows.columns())?;
-    let (gone, mut ids) = (change.retain(|row| change.weights[row] < 0)?, Vec::new());
-    if !gone.is_empty() {
+    let delta = delta.clone().with_columns(table.schema(), delta.rows.columns())?;
+    let deleted = delta.retain(|row| delta.weights[row] < 0)?;
+    let mut ids = Vec::new();
+    if !deleted.is_empty() {
         let indexed: Vec<String> =
             table.indexes().into_iter().filter_map(|index| index.keys.into_iter().next()).collect();
-        let columns = table.schema().fields().iter().zip(gone.rows.columns()).enumerate();
-        let telling = columns
-            .filter(|(at, (field, _))| *at < LEADING_COLUMNS || indexed.contains(field.name()));
-        let (exprs, values) = telling
+        let columns = table.schema().fields().iter().zip(deleted.rows.columns()).enumerate();
+        let filter_columns = columns.filter(|(position, (field, _))| {
+            *position < LEADING_COLUMNS || indexed.contains(field.name())
+        });
+        let (exprs, values) = filter_columns
             .map(|(_, (field, values))| {
                 (Expr::Column(Column::new_unqualified(field.name())), values.clone())
             })
             .unzip();
 
-        let encoded = Encoded::rows(gone.rows.columns())?;
-        let mut owed: HashMap<&[u8], i64> = gone
+        let encoded = Encoded::rows(deleted.rows.columns())?;
+        let mut copies_to_delete: HashMap<&[u8], i64> = deleted
             .weights
             .iter()
             .enumerate()
             .map(|(row, weight)| (encoded.get(row), -weight))
             .collect();
-        each_row(&narrowed(table, &Keys { exprs, values }, state)?, |id, row| {
-            if let Some(count) = owed.get_mut(row).filter(|count| **count > 0) {
+        for_each_row(&scan_for_keys(table, &Keys { exprs, values }, session)?, |id, row| {
+            if let Some(count) = copies_to_delete.get_mut(row).filter(|count| **count > 0) {
                 *count -= 1;
                 ids.push(id);
             }
         })?;
-        if owed.values().any(|count| *count > 0) {
-            return Err(out_of_step());
+        if copies_to_delete.values().any(|count| *count > 0) {
+            return Err(inconsistent_delta());
         }
     }
     Ok(vec![
         table.prepare_delete(ids),
-        table.prepare_append(change.gained()?, &WriteOptions::new())?,
+        table.prepare_append(delta.inserted_rows()?, &WriteOptions::new())?,
     ])
 }
 
-/// Prepares to make the table hold `rows`, and keeps those that it has already. It holds a hash of each, not the rows.
-/// If those hashes do not fit the memory limit, it replaces every row.
+/// Prepares the writes that replace the table's contents with `rows`. Existing rows that are also
+/// in `rows` are left in place, and are recognized by a 128-bit hash. If the hashes do not fit in
+/// the memory limit, every row is rewritten.
 pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> {
-    let (count, mut reservation) =
-        (table.row_count() as usize, table.table().database().memory().reservation());
+    let count = table.row_count() as usize;
+    let mut reservation = table.table().database().memory().reservation();
     let mut old = Vec::new();
-    let is_read = reservation.try_grow(count * KEPT_ROW_BYTES) && {
+    let has_hashes = reservation.try_grow(count * KEPT_ROW_BYTES) && {
         old.reserve_exact(count);
-        match each_row(&table.scan(), |id, row| old.push((xxh3_128(row), id))) {
-            // The new rows take the place of damaged ones.
+        match for_each_row(&table.scan(), |id, row| old.push((xxh3_128(row), id))) {
+            // A damaged table is rewritten in full, which repairs it.
             Err(fragmenta::Error::Corrupt { .. }) => false,
             read => read.map(|()| true)?,
         }
     };
-    if !is_read {
+    if !has_hashes {
         let new = rows.map(|batch| retyped(table.schema(), &batch?));
         return Ok(vec![
             table.prepare_delete_where(&Predicate::all([]))?,
@@ -108,7 +117,8 @@ pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> 
         ]);
     }
     old.sort_unstable();
-    // At the first of some equal rows, how many of them are kept.
+    // Equal rows are adjacent in `old`. `kept` counts, at the first of them, how many are matched
+    // so far.
     let (mut kept, mut is_kept) = (vec![0; old.len()], vec![false; old.len()]);
     let new = rows.map(|batch| {
         let batch = retyped(table.schema(), &batch?)?;
@@ -130,17 +140,13 @@ pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> 
     });
     let added =
         table.prepare_append(Rows::new(table.schema().clone(), new), &WriteOptions::new())?;
-    let gone = old.iter().zip(is_kept).filter(|(_, is_kept)| !is_kept).map(|((_, id), _)| *id);
-    Ok(vec![table.prepare_delete(gone), added])
+    let deleted = old.iter().zip(is_kept).filter(|(_, is_kept)| !is_kept).map(|((_, id), _)| *id);
+    Ok(vec![table.prepare_delete(deleted), added])
 }
 
-/// Commits changes together with the versions that they follow from.
-pub(super) fn commit(
-    table: &Snapshot,
-    changes: Vec<Pending>,
-    lineage: &Lineage,
-) -> Result<Outcome> {
+/// Commits `writes` together with the lineage that they bring the table to.
+pub(super) fn commit(table: &Snapshot, writes: Vec<Pending>, lineage: &Lineage) -> Result<Outcome> {
     table
         .table()
-        .commit("refresh_view", changes.into_iter().chain([table.prepare_advance(lineage)?]))
+        .commit("refresh_view", writes.into_iter().chain([table.prepare_advance(lineage)?]))
 }

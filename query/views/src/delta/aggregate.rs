@@ -1,7 +1,12 @@
-//! The delta rule for `GROUP BY` and `DISTINCT`.
+//! The change rule for `GROUP BY` and `DISTINCT`.
 //!
-//! An aggregate has a state: one row for each group, with its key and its [`Part`]s. What it gives is a
-//! projection of that, so the row that a change takes away is always the one that it once gave.
+//! An aggregate is split into two nodes. The lower node outputs the aggregate's state: one row per
+//! group, with the group key and its [`Accumulator`]s. The upper node is an ordinary projection
+//! that computes the query's results from those, such as an average from a sum and a count.
+//!
+//! The delta of the state has, for each group that changed, its old row with the weight −1 and its
+//! new row with the weight +1. The old row is read from the stored state, so it is exactly the row
+//! that was output before.
 
 use std::sync::Arc;
 
@@ -15,145 +20,210 @@ use fragmenta::{Error, Result};
 use fragmenta_memory::Spool;
 use fragmenta_provider::from_datafusion;
 
+use super::accumulators::{self, Accumulator, TouchedGroups};
+use super::evaluation::Evaluation;
 use super::keys::Keys;
 use super::node::{Node, Rule, all_physical};
-use super::parts::{self, Part, Touched};
-use super::run::Run;
-use super::weighted::{Encoded, Physical, Weighted, evaluate, out_of_step, taken, typed};
-use super::{holding, named_like, state_column};
+use super::weighted::{
+    Encoded, Physical, WeightedRows, batch_of, evaluate, inconsistent_delta, take_rows,
+};
+use super::{named_like, scan_of, state_column};
 
 pub(super) struct Aggregate {
-    /// Which state is its own.
+    /// The index of this aggregate's state in [`Evaluation::states`].
     number: usize,
+    /// The group key expressions. `compiled` holds their executable form.
     pub(super) groups: Vec<Expr>,
     compiled: Vec<Physical>,
-    parts: Vec<Part>,
+    accumulators: Vec<Accumulator>,
 }
 
 impl Aggregate {
-    /// The projection, over the node that keeps the state.
+    /// Builds the two nodes for an aggregate, and returns the upper one.
     pub(super) fn node(
-        whole: &logical::Aggregate,
+        original: &logical::Aggregate,
         inputs: Vec<Node>,
         number: usize,
-        state: &SessionState,
+        session: &SessionState,
     ) -> Result<Node> {
-        let (input, groups) = (whole.input.schema(), whole.group_expr.len());
-        let (kept, finished) = parts::split(&whole.aggr_expr, input);
-        let named =
-            kept.iter().enumerate().map(|(at, part)| part.clone().alias(parts::name(at))).collect();
+        let input = original.input.schema();
+        let groups = original.group_expr.len();
+        let (accumulated, results) = accumulators::split(&original.aggr_expr, input);
+        let named = accumulated
+            .iter()
+            .enumerate()
+            .map(|(index, accumulator)| accumulator.clone().alias(accumulators::name(index)))
+            .collect();
         let plan =
-            logical::Aggregate::try_new(whole.input.clone(), whole.group_expr.clone(), named)
+            logical::Aggregate::try_new(original.input.clone(), original.group_expr.clone(), named)
                 .map_err(from_datafusion)?;
-        let part = |at: usize| {
-            Part::new(&kept, at, plan.schema.field(groups + at).data_type(), input, state)
+        let accumulator = |index: usize| {
+            Accumulator::new(
+                &accumulated,
+                index,
+                plan.schema.field(groups + index).data_type(),
+                input,
+                session,
+            )
         };
-        let own = Self {
+        let aggregate = Self {
             number,
-            groups: whole
+            groups: original
                 .group_expr
                 .iter()
                 .map(|group| group.clone().unalias_nested().data)
                 .collect(),
-            compiled: all_physical(&whole.group_expr, input, state)?,
-            parts: (0..kept.len()).map(part).collect::<Result<_>>()?,
+            compiled: all_physical(&original.group_expr, input, session)?,
+            accumulators: (0..accumulated.len()).map(accumulator).collect::<Result<_>>()?,
         };
-        let below = Node::of(LogicalPlan::Aggregate(plan), inputs, Rule::Aggregate(own));
+        let state_node = Node::of(LogicalPlan::Aggregate(plan), inputs, Rule::Aggregate(aggregate));
 
-        let values: Vec<Expr> = (0..groups).map(|at| below.column(at)).chain(finished).collect();
-        let rule = Rule::Map(all_physical(&values, below.plan.schema(), state)?);
+        let values: Vec<Expr> =
+            (0..groups).map(|index| state_node.column(index)).chain(results).collect();
+        let rule = Rule::Map(all_physical(&values, state_node.plan.schema(), session)?);
         Ok(Node::of(
-            named_like(&whole.schema, values, Arc::new(below.plan.clone()))?,
-            vec![below],
+            named_like(&original.schema, values, Arc::new(state_node.plan.clone()))?,
+            vec![state_node],
             rule,
         ))
     }
 
-    pub(super) fn change(&self, run: &mut Run<'_>, node: &Node) -> Result<Weighted> {
-        let input = run.change(&node.inputs[0])?.consolidated()?;
-        let change = if input.is_empty() {
-            Weighted::none(&node.schema)
+    /// Returns the delta of the state, and records it for later probes and for the caller to store.
+    pub(super) fn delta(
+        &self,
+        evaluation: &mut Evaluation<'_>,
+        node: &Node,
+    ) -> Result<WeightedRows> {
+        let input = evaluation.delta(&node.inputs[0])?.consolidated()?;
+        let delta = if input.is_empty() {
+            WeightedRows::empty(&node.schema)
         } else {
-            self.absorb(run, node, &input)?
+            self.update_groups(evaluation, node, &input)?
         };
-        run.states[self.number].1 = Some(change.clone());
-        Ok(change)
+        evaluation.states[self.number].1 = Some(delta.clone());
+        Ok(delta)
     }
 
-    pub(super) fn fetch(&self, run: &Run<'_>, node: &Node, keys: &Keys) -> Result<Weighted> {
-        let change = run.states[self.number].1.as_ref().ok_or_else(|| {
-            Error::internal("an aggregate's rows were asked for before its change")
+    /// Returns the current groups that have one of `keys`, and possibly others: the stored groups
+    /// plus the state's delta.
+    pub(super) fn probe_superset(
+        &self,
+        evaluation: &Evaluation<'_>,
+        node: &Node,
+        keys: &Keys,
+    ) -> Result<WeightedRows> {
+        let delta = evaluation.states[self.number].1.as_ref().ok_or_else(|| {
+            Error::internal("an aggregate was probed before its delta was computed")
         })?;
-        Ok(Weighted::each(self.stored(run, node, keys)?.plus(change)?.consolidated()?.gained()?, 1))
+        Ok(WeightedRows::uniform(
+            self.stored(evaluation, node, keys)?.plus(delta)?.consolidated()?.inserted_rows()?,
+            1,
+        ))
     }
 
-    /// The groups as they were: those with `keys`, and perhaps others.
-    fn stored(&self, run: &Run<'_>, node: &Node, keys: &Keys) -> Result<Weighted> {
-        let keys =
-            keys.onto(node.plan.schema(), |at| (at < self.groups.len()).then(|| state_column(at)));
-        run.gather(
+    /// Returns the groups of the old state that have one of `keys`, and possibly others.
+    fn stored(
+        &self,
+        evaluation: &Evaluation<'_>,
+        node: &Node,
+        keys: &Keys,
+    ) -> Result<WeightedRows> {
+        let keys = keys.rewrite_for_input(node.plan.schema(), |index| {
+            (index < self.groups.len()).then(|| state_column(index))
+        });
+        evaluation.gather(
             node,
-            run.states[self.number].0.find(&keys, &run.view_plan.state)?.into_iter().map(Ok),
+            evaluation.states[self.number]
+                .0
+                .find(&keys, &evaluation.view_plan.session)?
+                .into_iter()
+                .map(Ok),
         )
     }
 
-    fn absorb(&self, run: &Run<'_>, node: &Node, change: &Weighted) -> Result<Weighted> {
-        let (width, values) = (self.groups.len(), evaluate(&self.compiled, &change.rows)?);
-        let (encoded, mut numbers, mut firsts) =
-            (Encoded::keys(&values)?, HashMap::default(), Vec::new());
+    /// Applies the input's `delta` to the groups that it touches, and returns the state's delta.
+    fn update_groups(
+        &self,
+        evaluation: &Evaluation<'_>,
+        node: &Node,
+        delta: &WeightedRows,
+    ) -> Result<WeightedRows> {
+        // Number the distinct group keys in the delta.
+        let key_columns = self.groups.len();
+        let values = evaluate(&self.compiled, &delta.rows)?;
+        let encoded = Encoded::keys(&values)?;
+        let mut group_numbers = HashMap::default();
+        let mut first_rows = Vec::new();
         let mut group_of = |row: usize| {
-            *numbers.entry(encoded.get(row)).or_insert_with(|| {
-                firsts.push(row as u32);
-                firsts.len() - 1
+            *group_numbers.entry(encoded.get(row)).or_insert_with(|| {
+                first_rows.push(row as u32);
+                first_rows.len() - 1
             })
         };
-        let groups: Vec<usize> = (0..change.weights.len()).map(&mut group_of).collect();
-        let mut touched = Touched { change, groups, is_unknown: vec![false; firsts.len()] };
-        let (mut places, keys) = (vec![None; firsts.len()], taken(&values, &firsts.into())?);
+        let groups: Vec<usize> = (0..delta.weights.len()).map(&mut group_of).collect();
+        let mut touched =
+            TouchedGroups { delta, groups, must_recompute: vec![false; first_rows.len()] };
+
+        // Find each touched group's row in the old state. A new group has none.
+        let mut stored_rows = vec![None; first_rows.len()];
+        let keys = take_rows(&values, &first_rows.into())?;
 
         let stored = self.stored(
-            run,
+            evaluation,
             node,
-            &Keys { exprs: (0..width).map(|at| node.column(at)).collect(), values: keys.clone() },
+            &Keys {
+                exprs: (0..key_columns).map(|index| node.column(index)).collect(),
+                values: keys.clone(),
+            },
         )?;
-        let stored_keys = Encoded::keys(&stored.rows.columns()[..width])?;
+        let stored_keys = Encoded::keys(&stored.rows.columns()[..key_columns])?;
         for row in 0..stored.weights.len() {
-            if numbers
+            if group_numbers
                 .get(stored_keys.get(row))
-                .is_some_and(|group| places[*group].replace(row as u32).is_some())
+                .is_some_and(|group| stored_rows[*group].replace(row as u32).is_some())
             {
-                return Err(out_of_step());
+                return Err(inconsistent_delta());
             }
         }
-        let old = stored.picked(places.iter().flatten().map(|row| (*row as usize, -1)))?;
+        let old = stored.select(stored_rows.iter().flatten().map(|row| (*row as usize, -1)))?;
 
-        let mut parts: Vec<ArrayRef> = Vec::new();
-        for (part, old) in self
-            .parts
+        // Compute the new value of each accumulator.
+        let mut accumulators: Vec<ArrayRef> = Vec::new();
+        for (accumulator, old) in self
+            .accumulators
             .iter()
-            .zip(taken(&stored.rows.columns()[width..], &UInt32Array::from(places))?)
+            .zip(take_rows(&stored.rows.columns()[key_columns..], &UInt32Array::from(stored_rows))?)
         {
-            parts.push(part.advance(&old, &parts, &mut touched)?);
+            accumulators.push(accumulator.advance(&old, &accumulators, &mut touched)?);
         }
-        let sizes = parts[0].as_primitive::<Int64Type>().values();
+        let sizes = accumulators[0].as_primitive::<Int64Type>().values();
         if sizes.iter().any(|size| *size < 0) {
-            return Err(out_of_step());
+            return Err(inconsistent_delta());
         }
-        // With no key, there is one group even of no rows.
-        let new =
-            Weighted::each(typed(&node.schema, &[&keys[..], &parts].concat(), sizes.len())?, 1);
-        let having = |is_unknown: bool| {
+        // An empty group disappears, except that an aggregate without `GROUP BY` always has one
+        // row.
+        let new = WeightedRows::uniform(
+            batch_of(&node.schema, &[&keys[..], &accumulators].concat(), sizes.len())?,
+            1,
+        );
+        let new_groups = |must_recompute: bool| {
             new.retain(|group| {
-                (sizes[group] > 0 || width == 0) && touched.is_unknown[group] == is_unknown
+                (sizes[group] > 0 || key_columns == 0)
+                    && touched.must_recompute[group] == must_recompute
             })
         };
-        old.plus(&having(false)?)?
-            .plus(&self.recomputed(run, node, &having(true)?)?)?
+        old.plus(&new_groups(false)?)?
+            .plus(&self.recompute_groups(evaluation, node, &new_groups(true)?)?)?
             .consolidated()
     }
 
-    /// Some groups, from all their rows.
-    fn recomputed(&self, run: &Run<'_>, node: &Node, groups: &Weighted) -> Result<Weighted> {
+    /// Recomputes `groups` by probing the input for all their rows and aggregating those again.
+    fn recompute_groups(
+        &self,
+        evaluation: &Evaluation<'_>,
+        node: &Node,
+        groups: &WeightedRows,
+    ) -> Result<WeightedRows> {
         if groups.is_empty() {
             return Ok(groups.clone());
         }
@@ -161,14 +231,14 @@ impl Aggregate {
             exprs: self.groups.clone(),
             values: groups.rows.columns()[..self.groups.len()].to_vec(),
         };
-        let mut rows = Spool::new(run.view_plan.database.memory());
-        rows.push(run.probe(&node.inputs[0], &keys)?.rows)?;
-        let rows = holding(node.inputs[0].plan.schema(), Arc::new(rows))?;
+        let mut rows = Spool::new(evaluation.view_plan.database.memory());
+        rows.push(evaluation.probe(&node.inputs[0], &keys)?.rows)?;
+        let rows = scan_of(node.inputs[0].plan.schema(), Arc::new(rows))?;
         let plan = node
             .plan
             .clone()
             .map_children(|_| Ok(Transformed::yes(rows.clone())))
             .map_err(from_datafusion)?;
-        run.gather(node, run.view_plan.execute(&plan.data)?)
+        evaluation.gather(node, evaluation.view_plan.execute(&plan.data)?)
     }
 }

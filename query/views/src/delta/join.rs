@@ -1,8 +1,15 @@
-//! The delta rule for joins.
+//! The change rule for joins.
 //!
-//! With L the side whose rows it keeps and R the other, the change is `ΔL ⋈ R_old + L_new ⋈ R_new − L_new ⋈ R_old`.
-//! The last two differ only for the keys in ΔR, and in an inner join come to `L_new ⋈ ΔR`. Each side is
-//! read only for the keys of the other's change, and `R_old` is `R_new − ΔR`.
+//! Call the inputs L and R, where L is the *preserved* side: the side whose rows an outer, semi or
+//! anti join returns. For an inner join it is the left input. The delta of the join is
+//!
+//! `ΔL ⋈ R_old + (L_new ⋈ R_new − L_new ⋈ R_old)`
+//!
+//! The first term is the effect of L's delta, and the second is the effect of R's. The second term
+//! is zero except for the keys in ΔR, and for an inner join it simplifies to `L_new ⋈ ΔR`.
+//!
+//! A join keeps no state. It probes L for the keys in ΔR, and R for the keys of the L rows
+//! involved. Probes return current rows, so `R_old` is computed as `R_new − ΔR`.
 
 use std::iter::successors;
 
@@ -15,12 +22,14 @@ use foldhash::{HashMap, HashMapExt};
 use fragmenta::Result;
 use fragmenta_provider::{from_datafusion, nullable};
 
+use super::evaluation::{Evaluation, cast_like};
 use super::keys::{Keys, without_null};
 use super::node::{Node, all_physical, no_rule, physical};
-use super::run::{Run, like};
-use super::weighted::{Encoded, Physical, Weighted, evaluate, taken, test, typed};
+use super::weighted::{
+    Encoded, Physical, WeightedRows, batch_of, evaluate, evaluate_predicate, take_rows,
+};
 
-/// What a pair of rows is taken to cost.
+/// The estimated memory for one pair of matching rows, which counts toward the size limit.
 const PAIR_BYTES: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,20 +42,21 @@ enum Kind {
 
 pub(super) struct Join {
     kind: Kind,
-    /// Which input is L.
-    lead: usize,
-    /// For each input.
+    /// The index of the input that is L.
+    preserved: usize,
+    /// The join key expressions of each input. `compiled` holds their executable form.
     keys: [Vec<Expr>; 2],
     compiled: [Vec<Physical>; 2],
     nulls_match: bool,
-    /// The columns of both inputs, and what else a pair must pass.
-    both: SchemaRef,
+    /// The columns of both inputs, over which `filter` is evaluated.
+    pair_schema: SchemaRef,
+    /// The rest of the join condition, which a pair with equal keys must also satisfy.
     filter: Option<Physical>,
 }
 
 impl Join {
-    pub(super) fn new(join: &logical_expr::Join, state: &SessionState) -> Result<Self> {
-        let (kind, lead) = match join.join_type {
+    pub(super) fn new(join: &logical_expr::Join, session: &SessionState) -> Result<Self> {
+        let (kind, preserved) = match join.join_type {
             _ if join.null_aware => return Err(no_rule("NOT IN with a subquery")),
             JoinType::Inner => (Kind::Inner, 0),
             JoinType::Left => (Kind::Outer, 0),
@@ -58,179 +68,220 @@ impl Join {
             other => return Err(no_rule(&format!("a {other} join"))),
         };
         let (left, right): (Vec<Expr>, Vec<Expr>) = join.on.iter().cloned().unzip();
-        let both = join.left.schema().join(join.right.schema()).map_err(from_datafusion)?;
+        let pair_schema = join.left.schema().join(join.right.schema()).map_err(from_datafusion)?;
         Ok(Self {
             kind,
-            lead,
+            preserved,
             compiled: [
-                all_physical(&left, join.left.schema(), state)?,
-                all_physical(&right, join.right.schema(), state)?,
+                all_physical(&left, join.left.schema(), session)?,
+                all_physical(&right, join.right.schema(), session)?,
             ],
             keys: [left, right],
             nulls_match: join.null_equality == NullEquality::NullEqualsNull,
             filter: join
                 .filter
                 .as_ref()
-                .map(|filter| physical(filter, &both, state))
+                .map(|filter| physical(filter, &pair_schema, session))
                 .transpose()?,
-            both: nullable(both.as_arrow()),
+            pair_schema: nullable(pair_schema.as_arrow()),
         })
     }
 
-    pub(super) fn change(&self, run: &mut Run<'_>, node: &Node) -> Result<Weighted> {
-        let changes = [run.change(&node.inputs[0])?, run.change(&node.inputs[1])?];
-        let (lead, other) = (&changes[self.lead], &changes[1 - self.lead]);
-        let affected = self.partners(run, node, self.lead, &other.rows)?;
-        let asking = if self.kind == Kind::Inner { lead.clone() } else { lead.plus(&affected)? };
-        let new = self.partners(run, node, 1 - self.lead, &asking.rows)?;
+    /// Returns the delta of the join, by the formula in the module's documentation.
+    pub(super) fn delta(
+        &self,
+        evaluation: &mut Evaluation<'_>,
+        node: &Node,
+    ) -> Result<WeightedRows> {
+        let deltas = [evaluation.delta(&node.inputs[0])?, evaluation.delta(&node.inputs[1])?];
+        let (preserved, other) = (&deltas[self.preserved], &deltas[1 - self.preserved]);
+        // The rows of `L_new` whose keys are in ΔR.
+        let affected = self.probe_matches(evaluation, node, self.preserved, &other.rows)?;
+        let to_match =
+            if self.kind == Kind::Inner { preserved.clone() } else { preserved.plus(&affected)? };
+        // `R_new` and `R_old`, complete for the keys that the two terms need.
+        let new = self.probe_matches(evaluation, node, 1 - self.preserved, &to_match.rows)?;
         let old = new.plus(&other.negated())?;
 
-        let join = |lead: &Weighted, other: &Weighted| self.join(run, node, lead, other);
-        let theirs = match self.kind {
+        let join = |preserved: &WeightedRows, other: &WeightedRows| {
+            self.join(evaluation, node, preserved, other)
+        };
+        let from_other = match self.kind {
             Kind::Inner => join(&affected, other)?,
             _ => join(&affected, &new)?.plus(&join(&affected, &old)?.negated())?,
         };
-        let ours = join(lead, &old)?;
-        // Pairs that never were cancel here, before anything above can fail on one.
-        if theirs.is_empty() && other.is_empty() {
-            Ok(ours)
+        let from_preserved = join(preserved, &old)?;
+        // The two terms can contain a pair of rows that never existed at the same time, with
+        // opposite weights. Cancel such pairs here, before an expression above can fail on one.
+        if from_other.is_empty() && other.is_empty() {
+            Ok(from_preserved)
         } else {
-            ours.plus(&theirs)?.consolidated()
+            from_preserved.plus(&from_other)?.consolidated()
         }
     }
 
-    pub(super) fn fetch(&self, run: &Run<'_>, node: &Node, keys: &Keys) -> Result<Weighted> {
+    /// Returns the join's current rows that have one of `keys`, and possibly others. Probes L,
+    /// directly or through the matching rows of R, and joins the result with R.
+    pub(super) fn probe_superset(
+        &self,
+        evaluation: &Evaluation<'_>,
+        node: &Node,
+        keys: &Keys,
+    ) -> Result<WeightedRows> {
         let keys_of = |side: usize| {
-            let (input, has_both) =
-                (&node.inputs[side], matches!(self.kind, Kind::Inner | Kind::Outer));
+            let input = &node.inputs[side];
+            let has_both = matches!(self.kind, Kind::Inner | Kind::Outer);
             let first = if has_both { side * node.inputs[0].schema.fields().len() } else { 0 };
-            let own = |at: usize| {
-                at.checked_sub(first).filter(|at| {
-                    *at < input.schema.fields().len() && (has_both || side == self.lead)
+            let input_index = |index: usize| {
+                index.checked_sub(first).filter(|index| {
+                    *index < input.schema.fields().len() && (has_both || side == self.preserved)
                 })
             };
-            keys.onto(node.plan.schema(), |at| Some(input.column(own(at)?)))
+            keys.rewrite_for_input(node.plan.schema(), |index| {
+                Some(input.column(input_index(index)?))
+            })
         };
-        // A row without a partner has NULLs on that side, and must not be missed.
-        let has_partner = |expr: &Expr, values: &_| {
+        // An outer join pads an unmatched row with NULLs, and a probe of R would not find that row.
+        // So use a key of R only if such a row cannot have it.
+        let excludes_unmatched = |expr: &Expr, values: &_| {
             self.kind == Kind::Inner
                 || (expr.try_as_col().is_some() && Array::logical_null_count(values) == 0)
         };
-        let (own, theirs) = (keys_of(self.lead), keys_of(1 - self.lead).only(has_partner));
-        let lead = match own.exprs.is_empty() && !theirs.exprs.is_empty() {
-            true => self.partners(
-                run,
+        let (preserved_keys, other_keys) =
+            (keys_of(self.preserved), keys_of(1 - self.preserved).retain(excludes_unmatched));
+        let preserved = match preserved_keys.exprs.is_empty() && !other_keys.exprs.is_empty() {
+            true => self.probe_matches(
+                evaluation,
                 node,
-                self.lead,
-                &run.probe(&node.inputs[1 - self.lead], &theirs)?.rows,
+                self.preserved,
+                &evaluation.probe(&node.inputs[1 - self.preserved], &other_keys)?.rows,
             )?,
-            false => run.probe(&node.inputs[self.lead], &own)?,
+            false => evaluation.probe(&node.inputs[self.preserved], &preserved_keys)?,
         };
-        self.join(run, node, &lead, &self.partners(run, node, 1 - self.lead, &lead.rows)?)
+        self.join(
+            evaluation,
+            node,
+            &preserved,
+            &self.probe_matches(evaluation, node, 1 - self.preserved, &preserved.rows)?,
+        )
     }
 
-    /// The new rows of one side that have the key of one of the other side's `rows`.
-    fn partners(
+    /// Probes the input `side` for the rows whose join key matches one of `rows`, which come from
+    /// the other input.
+    fn probe_matches(
         &self,
-        run: &Run<'_>,
+        evaluation: &Evaluation<'_>,
         node: &Node,
         side: usize,
         rows: &RecordBatch,
-    ) -> Result<Weighted> {
+    ) -> Result<WeightedRows> {
         if rows.num_rows() == 0 {
-            return Ok(Weighted::none(&node.inputs[side].schema));
+            return Ok(WeightedRows::empty(&node.inputs[side].schema));
         }
         let keys = Keys::new(
             self.keys[side].clone(),
             &evaluate(&self.compiled[1 - side], rows)?,
             self.nulls_match,
         )?;
-        run.probe(&node.inputs[side], &keys)
+        evaluation.probe(&node.inputs[side], &keys)
     }
 
+    /// Joins weighted rows of L with weighted rows of R. The weight of a pair is the product of its
+    /// rows' weights. A row of L is unmatched if the weights of its matches sum to zero.
     fn join(
         &self,
-        run: &Run<'_>,
+        evaluation: &Evaluation<'_>,
         node: &Node,
-        lead: &Weighted,
-        other: &Weighted,
-    ) -> Result<Weighted> {
-        if lead.is_empty() {
-            return Ok(Weighted::none(&node.schema));
+        preserved: &WeightedRows,
+        other: &WeightedRows,
+    ) -> Result<WeightedRows> {
+        if preserved.is_empty() {
+            return Ok(WeightedRows::empty(&node.schema));
         }
-        let mut pairs = self.pairs(run, lead, other)?;
+        let mut pairs = self.pairs(evaluation, preserved, other)?;
         if let Some(filter) = &self.filter {
-            let (passes, mut row) = (test(filter, &self.side_by_side(lead, other, &pairs)?)?, 0..);
+            let (passes, mut row) =
+                (evaluate_predicate(filter, &self.paired_columns(preserved, other, &pairs)?)?, 0..);
             pairs.retain(|_| {
                 row.next().is_some_and(|row| passes.is_valid(row) && passes.value(row))
             });
         }
-        let mut partners = vec![0; lead.weights.len()];
+        let mut match_weights = vec![0; preserved.weights.len()];
         let weight_of =
             |partner: Option<u32>| partner.map_or(1, |partner| other.weights[partner as usize]);
-        pairs.iter().for_each(|(row, partner)| partners[*row as usize] += weight_of(*partner));
+        pairs.iter().for_each(|(row, partner)| match_weights[*row as usize] += weight_of(*partner));
         match self.kind {
             Kind::Semi | Kind::Anti => {
-                let kept = lead.retain(|row| (partners[row] > 0) == (self.kind == Kind::Semi))?;
-                return kept.clone().with(&node.schema, kept.rows.columns());
+                let kept = preserved
+                    .retain(|row| (match_weights[row] > 0) == (self.kind == Kind::Semi))?;
+                return kept.clone().with_columns(&node.schema, kept.rows.columns());
             }
             Kind::Outer => pairs.extend(
-                (0..).zip(&partners).filter(|(_, count)| **count == 0).map(|(row, _)| (row, None)),
+                (0..)
+                    .zip(&match_weights)
+                    .filter(|(_, count)| **count == 0)
+                    .map(|(row, _)| (row, None)),
             ),
             Kind::Inner => {}
         }
         let weights = pairs
             .iter()
-            .map(|(row, partner)| lead.weights[*row as usize] * weight_of(*partner))
+            .map(|(row, partner)| preserved.weights[*row as usize] * weight_of(*partner))
             .collect();
-        Ok(Weighted {
-            rows: typed(
+        Ok(WeightedRows {
+            rows: batch_of(
                 &node.schema,
-                self.side_by_side(lead, other, &pairs)?.columns(),
+                self.paired_columns(preserved, other, &pairs)?.columns(),
                 pairs.len(),
             )?,
             weights,
         })
     }
 
-    /// The positions of the rows whose keys are equal.
+    /// Returns the indexes of each pair of rows whose join keys are equal.
     fn pairs(
         &self,
-        run: &Run<'_>,
-        lead: &Weighted,
-        other: &Weighted,
+        evaluation: &Evaluation<'_>,
+        preserved: &WeightedRows,
+        other: &WeightedRows,
     ) -> Result<Vec<(u32, Option<u32>)>> {
-        let own = evaluate(&self.compiled[self.lead], &lead.rows)?;
-        let theirs = like(&own, evaluate(&self.compiled[1 - self.lead], &other.rows)?)?;
-        let (is_whole, own, theirs) =
-            (without_null(&theirs), Encoded::keys(&own)?, Encoded::keys(&theirs)?);
-        // The rows that share a key form a chain, from the first of them.
+        let preserved_keys = evaluate(&self.compiled[self.preserved], &preserved.rows)?;
+        let other_keys =
+            cast_like(&preserved_keys, evaluate(&self.compiled[1 - self.preserved], &other.rows)?)?;
+        let has_no_null = without_null(&other_keys);
+        let (preserved_keys, other_keys) =
+            (Encoded::keys(&preserved_keys)?, Encoded::keys(&other_keys)?);
+        // A chained hash table: `first` holds the first row with each key, and `next` links the
+        // rest.
         let mut next = vec![None; other.weights.len()];
         let mut first = HashMap::with_capacity(next.len());
-        for row in (0..next.len()).rev().filter(|row| self.nulls_match || is_whole(*row)) {
-            next[row] = first.insert(theirs.get(row), row as u32);
+        for row in (0..next.len()).rev().filter(|row| self.nulls_match || has_no_null(*row)) {
+            next[row] = first.insert(other_keys.get(row), row as u32);
         }
-        let mut pairs = Vec::with_capacity(lead.weights.len());
-        for row in 0..lead.weights.len() {
-            let partners = successors(first.get(own.get(row)).copied(), |at| next[*at as usize]);
+        let mut pairs = Vec::with_capacity(preserved.weights.len());
+        for row in 0..preserved.weights.len() {
+            let partners = successors(first.get(preserved_keys.get(row)).copied(), |index| {
+                next[*index as usize]
+            });
             pairs.extend(partners.map(|partner| (row as u32, Some(partner))));
-            run.check_size(pairs.len() * PAIR_BYTES)?;
+            evaluation.check_size(pairs.len() * PAIR_BYTES)?;
         }
         Ok(pairs)
     }
 
-    fn side_by_side(
+    /// Returns the columns of both rows of each pair, in the order of the join's inputs.
+    fn paired_columns(
         &self,
-        lead: &Weighted,
-        other: &Weighted,
+        preserved: &WeightedRows,
+        other: &WeightedRows,
         pairs: &[(u32, Option<u32>)],
     ) -> Result<RecordBatch> {
-        let own = UInt32Array::from_iter_values(pairs.iter().map(|(row, _)| *row));
+        let preserved_rows = UInt32Array::from_iter_values(pairs.iter().map(|(row, _)| *row));
         let mut sides = [
-            taken(lead.rows.columns(), &own)?,
-            taken(other.rows.columns(), &pairs.iter().map(|(_, row)| *row).collect())?,
+            take_rows(preserved.rows.columns(), &preserved_rows)?,
+            take_rows(other.rows.columns(), &pairs.iter().map(|(_, row)| *row).collect())?,
         ];
-        sides.rotate_left(self.lead);
-        typed(&self.both, &sides.concat(), pairs.len())
+        sides.rotate_left(self.preserved);
+        batch_of(&self.pair_schema, &sides.concat(), pairs.len())
     }
 }

@@ -1,4 +1,4 @@
-//! Which rows a rule asks for: those in which some expressions have one of some values.
+//! The keys of a probe, and their translation into a filter that a table's indexes can serve.
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -9,15 +9,17 @@ use foldhash::{HashSet, HashSetExt};
 use fragmenta::{Predicate, Result, Snapshot, Value, col};
 use fragmenta_provider::{Provider, from_datafusion};
 
-use super::weighted::{Encoded, taken};
+use super::weighted::{Encoded, take_rows};
 
-/// Rows that can be looked up.
-pub(crate) trait Keyed {
-    /// All that have one of `keys`, whose expressions name columns without a qualifier, and perhaps others.
-    fn find(&self, keys: &Keys, state: &SessionState) -> Result<Vec<RecordBatch>>;
+/// Stored rows that can be probed, such as an aggregate's state in a table or in memory.
+pub(crate) trait Probe {
+    /// Returns all rows that have one of `keys`, and possibly others. The key expressions must use
+    /// unqualified column names.
+    fn find(&self, keys: &Keys, session: &SessionState) -> Result<Vec<RecordBatch>>;
 }
 
-/// With no expression, every row has it.
+/// The keys of a probe. A row matches if `exprs` evaluate to one of the rows of `values`. With no
+/// expressions, every row matches.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Keys {
     pub(crate) exprs: Vec<Expr>,
@@ -26,23 +28,25 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    /// The distinct rows of `values`. Those with a NULL are left out, unless `nulls_match`.
+    /// Creates keys from the distinct rows of `values`. Omits rows with a NULL unless
+    /// `nulls_match`.
     pub(crate) fn new(exprs: Vec<Expr>, values: &[ArrayRef], nulls_match: bool) -> Result<Self> {
         let rows = 0..values.first().map_or(0, Array::len);
-        let (encoded, mut seen, is_whole) =
-            (Encoded::keys(values)?, HashSet::with_capacity(rows.len()), without_null(values));
+        let encoded = Encoded::keys(values)?;
+        let mut seen = HashSet::with_capacity(rows.len());
+        let has_no_null = without_null(values);
         let distinct =
-            rows.filter(|row| (nulls_match || is_whole(*row)) && seen.insert(encoded.get(*row)));
-        Ok(Self { exprs, values: taken(values, &distinct.map(|row| row as u32).collect())? })
+            rows.filter(|row| (nulls_match || has_no_null(*row)) && seen.insert(encoded.get(*row)));
+        Ok(Self { exprs, values: take_rows(values, &distinct.map(|row| row as u32).collect())? })
     }
 
-    /// The number of keys, unless every row is asked for.
+    /// Returns the number of keys, or `None` if every row matches.
     pub(crate) fn count(&self) -> Option<usize> {
         self.values.first().map(Array::len)
     }
 
-    /// Those of its expressions that `keeps` picks, with their values. That asks for the same rows, or more.
-    pub(crate) fn only(&self, keeps: impl Fn(&Expr, &ArrayRef) -> bool) -> Self {
+    /// Keeps only the expressions that `keeps` accepts. The result matches the same rows or more.
+    pub(crate) fn retain(&self, keeps: impl Fn(&Expr, &ArrayRef) -> bool) -> Self {
         let (exprs, values) = self
             .exprs
             .iter()
@@ -53,12 +57,18 @@ impl Keys {
         Self { exprs, values }
     }
 
-    /// The same over an input, where the columns of `schema` come from `source`. One that it lacks costs its expression.
-    pub(crate) fn onto(&self, schema: &DFSchema, source: impl Fn(usize) -> Option<Expr>) -> Self {
+    /// Rewrites the keys in terms of an operator's input. `source` returns the input expression for
+    /// each column of `schema`. An expression that cannot be rewritten is dropped, so the result
+    /// matches the same rows or more.
+    pub(crate) fn rewrite_for_input(
+        &self,
+        schema: &DFSchema,
+        source: impl Fn(usize) -> Option<Expr>,
+    ) -> Self {
         let replace = |expr: Expr| match &expr {
             Expr::Column(column) => source(schema.index_of_column(column)?)
                 .map(Transformed::yes)
-                .ok_or_else(|| plan_datafusion_err!("{column} is elsewhere")),
+                .ok_or_else(|| plan_datafusion_err!("{column} is not in this input")),
             _ => Ok(Transformed::no(expr)),
         };
         let moved = self.exprs.iter().zip(&self.values).filter_map(|(expr, values)| {
@@ -69,11 +79,13 @@ impl Keys {
         Self { exprs, values }
     }
 
-    /// What a table's indexes can answer, and all rows with these keys pass. With many keys, a plain scan is quicker.
+    /// Returns a filter that every matching row of `table` passes, for its indexes to serve. Skips
+    /// an expression that has more distinct values than a quarter of the table's rows, because a
+    /// plain scan is then faster. Returns `None` if no expression is left.
     pub(crate) fn predicate(
         &self,
         table: &Snapshot,
-        state: &SessionState,
+        session: &SessionState,
     ) -> Result<Option<Predicate>> {
         let mut filters = Vec::new();
         for (expr, values) in self.exprs.iter().zip(&self.values) {
@@ -84,10 +96,9 @@ impl Keys {
             {
                 continue;
             }
-            let (expr, distinct) = (
-                expr.clone(),
-                Self::new(Vec::new(), std::slice::from_ref(values), false)?.values.remove(0),
-            );
+            let expr = expr.clone();
+            let distinct =
+                Self::new(Vec::new(), std::slice::from_ref(values), false)?.values.remove(0);
             if distinct.len() as u64 > 1 + table.row_count() / 4 {
                 continue;
             }
@@ -95,14 +106,15 @@ impl Keys {
             let stored =
                 expr.try_as_col().and_then(|column| table.schema().fields().find(&column.name));
             filters.push(match stored.filter(|(_, field)| field.data_type() == data_type) {
-                // This spares each key its way through a literal.
+                // For a plain column, build the predicate directly, which avoids creating a
+                // DataFusion literal for each key.
                 Some((_, field)) => {
                     let keys = (0..distinct.len()).filter_map(|row| Value::at(&distinct, row));
                     let nulls = has_null.then(|| col(field.name()).is_null());
                     Predicate::any(nulls.into_iter().chain([col(field.name()).is_in(keys)]))
                 }
-                None => listed(expr, &distinct, has_null)
-                    .and_then(|filter| Provider::new(table.clone()).predicate(state, &[filter]))
+                None => in_list_filter(expr, &distinct, has_null)
+                    .and_then(|filter| Provider::new(table.clone()).predicate(session, &[filter]))
                     .map_err(from_datafusion)?,
             });
         }
@@ -110,18 +122,18 @@ impl Keys {
     }
 }
 
-/// Whether `expr` is one of `values`, or with `has_null` also NULL.
-fn listed(expr: Expr, values: &ArrayRef, has_null: bool) -> Result<Expr, DataFusionError> {
+/// Builds `expr IN (values)`, with `OR expr IS NULL` if `has_null`.
+fn in_list_filter(expr: Expr, values: &ArrayRef, has_null: bool) -> Result<Expr, DataFusionError> {
     let literals = (0..values.len()).map(|row| ScalarValue::try_from_array(values, row).map(lit));
-    let listed = expr.clone().in_list(literals.collect::<Result<_, _>>()?, false);
+    let in_list_filter = expr.clone().in_list(literals.collect::<Result<_, _>>()?, false);
     Ok(match (values.len(), has_null) {
         (0, _) => expr.is_null(),
-        (_, false) => listed,
-        _ => listed.or(expr.is_null()),
+        (_, false) => in_list_filter,
+        _ => in_list_filter.or(expr.is_null()),
     })
 }
 
-/// Tells the rows that have no NULL.
+/// Returns a test of whether a row has no NULL in `columns`.
 pub(super) fn without_null(columns: &[ArrayRef]) -> impl Fn(usize) -> bool + use<> {
     let nulls: Vec<_> = columns.iter().filter_map(|values| values.logical_nulls()).collect();
     move |row| nulls.iter().all(|nulls| nulls.is_valid(row))

@@ -1,12 +1,16 @@
-//! Works out how a query's rows changed from how its tables did, or else works them all out again.
+//! The change rules: computes the delta of a query's rows from the deltas of its tables.
+//!
+//! A [`ViewPlan`] is a tree of [`Node`]s, one per operator. [`ViewPlan::delta`] evaluates the tree
+//! for an incremental refresh, and [`ViewPlan::recompute`] runs the whole query for a rebuild.
+//! Neither stores anything: the caller owns the view's rows and the aggregates' states.
 
+mod accumulators;
 mod aggregate;
+mod evaluation;
 mod join;
 mod keys;
 mod node;
-mod parts;
 mod reused;
-mod run;
 mod weighted;
 
 use std::sync::Arc;
@@ -24,69 +28,73 @@ use fragmenta_provider::{Query, bridge, from_datafusion, nullable, streaming_tab
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_128;
 
-pub(crate) use self::keys::{Keyed, Keys};
+use self::evaluation::Evaluation;
+pub(crate) use self::keys::{Keys, Probe};
 pub(crate) use self::node::all_physical;
 use self::node::{Node, Rule};
-pub(crate) use self::reused::{KeyedTable, Reused};
-use self::run::Run;
+pub(crate) use self::reused::{ArrangedTable, Reused};
 pub(crate) use self::weighted::{
-    Encoded, Physical, Weighted, converter, evaluate, out_of_step, retyped, test, typed,
+    Encoded, Physical, WeightedRows, batch_of, converter, evaluate, evaluate_predicate,
+    inconsistent_delta, retyped,
 };
 use crate::errors::is_query_error;
 
-/// A query, planned on one version of each of its tables. Its calls block.
+/// A view's query, planned on one version of each source table, with its change rules.
 pub struct ViewPlan {
-    pub(crate) state: SessionState,
+    pub(crate) session: SessionState,
     /// The optimized plan.
     pub plan: LogicalPlan,
-    /// Its rules, or why it has none.
+    /// The root of the tree of change rules, or the reason why the query has none.
     root: Result<Node, String>,
     database: Database,
 }
 
-/// What one of a query's aggregates keeps.
-pub(crate) struct State {
+/// Describes the state of one aggregate: a row per group, with the group key in the leading columns
+/// and the accumulators after them.
+pub(crate) struct AggregateState {
     pub(crate) schema: SchemaRef,
-    /// How many of those columns are the group's key.
+    /// The number of leading columns that form the group key.
     pub(crate) keys: usize,
     /// A hash of the aggregate's plan. A mismatch forces a rebuild.
     pub(crate) id: ObjectId,
 }
 
-/// How a query's rows, and each of its states, changed.
-pub(crate) struct Change {
-    pub(crate) rows: Weighted,
-    pub(crate) states: Vec<Weighted>,
-    /// Whether its tables changed in any way that it could see.
-    pub(crate) has_cause: bool,
+/// The result of an incremental step: the delta of the query's rows, and the delta of each
+/// aggregate's state, in the order of [`ViewPlan::states`].
+pub(crate) struct PlanDelta {
+    pub(crate) rows: WeightedRows,
+    pub(crate) states: Vec<WeightedRows>,
+    /// Whether any source row may have changed in a column that the query reads.
+    pub(crate) sources_changed: bool,
 }
 
 impl ViewPlan {
     /// Optimizes `plan`, and derives its change rules if it has any.
-    pub fn new(plan: &LogicalPlan, state: SessionState, database: &Database) -> Result<Self> {
-        let plan = state.optimize(plan).map_err(from_datafusion)?;
-        let root = match Node::new(&plan, &state, &mut 0) {
+    pub fn new(plan: &LogicalPlan, session: SessionState, database: &Database) -> Result<Self> {
+        let plan = session.optimize(plan).map_err(from_datafusion)?;
+        let root = match Node::new(&plan, &session, &mut 0) {
             Err(reason) if is_query_error(&reason) => Err(reason.to_string()),
             root => Ok(root?),
         };
-        Ok(Self { state, plan, root, database: database.clone() })
+        Ok(Self { session, plan, root, database: database.clone() })
     }
 
-    /// Its columns, all of which take NULL.
+    /// Returns the query's output columns, all marked nullable.
     pub(crate) fn schema(&self) -> SchemaRef {
         nullable(self.plan.schema().as_arrow())
     }
 
-    /// Why it is always recomputed, if it is.
+    /// Returns why the query can never be maintained incrementally, or `None` if it can.
     pub fn obstacle(&self) -> Option<&str> {
         self.root.as_ref().err().map(String::as_str)
     }
 
-    pub(crate) fn states(&self) -> Vec<State> {
+    /// Describes the state of each aggregate, inputs before their consumers.
+    pub(crate) fn states(&self) -> Vec<AggregateState> {
         let aggregates = self.root.iter().flat_map(Node::aggregates).map(|(node, aggregate)| {
             let text = node.plan.display_indent_schema().to_string();
-            State {
-                schema: numbered(&node.schema),
+            AggregateState {
+                schema: state_schema(&node.schema),
                 keys: aggregate.groups.len(),
                 id: ObjectId::new(xxh3_128(text.as_bytes())),
             }
@@ -94,45 +102,49 @@ impl ViewPlan {
         aggregates.collect()
     }
 
-    /// The change since the versions in `from`, when its states were `states`.
-    pub(crate) fn change(&self, from: &Lineage, states: Vec<&dyn Keyed>) -> Result<Change> {
+    /// Computes the deltas from the table versions in `from` to the versions that this plan reads.
+    /// `states` holds each aggregate's state as of `from`, in the order of
+    /// [`states`](Self::states).
+    pub(crate) fn delta(&self, from: &Lineage, states: Vec<&dyn Probe>) -> Result<PlanDelta> {
         let root = self.root.as_ref().map_err(Error::invalid)?;
-        let mut run = Run {
+        let mut evaluation = Evaluation {
             view_plan: self,
             from,
             states: states.into_iter().map(|state| (state, None)).collect(),
             changed_rows: 0,
         };
-        let rows = run.change(root)?.consolidated()?;
-        let states = run
+        let rows = evaluation.delta(root)?.consolidated()?;
+        let states = evaluation
             .states
             .into_iter()
-            .map(|(_, change)| {
-                change.ok_or_else(|| {
+            .map(|(_, delta)| {
+                delta.ok_or_else(|| {
                     Error::internal("a refresh skipped one of the view's aggregates")
                 })
             })
             .collect::<Result<_>>()?;
-        Ok(Change { rows, states, has_cause: run.changed_rows > 0 })
+        Ok(PlanDelta { rows, states, sources_changed: evaluation.changed_rows > 0 })
     }
 
-    /// All its rows, and those of each state.
+    /// Runs the whole query. Returns its rows, and the rows of each aggregate's state.
     pub(crate) fn recompute(&self) -> Result<(Rows<'static>, Vec<Arc<Spool>>)> {
         let mut states = Vec::new();
         let plan = self
             .root
             .as_ref()
-            .map_or(Ok(self.plan.clone()), |root| self.filled(root, &mut states))?;
+            .map_or(Ok(self.plan.clone()), |root| self.compute_states(root, &mut states))?;
         let (rows, schema) = (self.execute(&plan)?, self.schema());
         Ok((Rows::new(schema.clone(), rows.map(move |batch| retyped(&schema, &batch?))), states))
     }
 
-    /// A node's plan, with the state of each aggregate worked out, and put in the aggregate's place.
-    fn filled(&self, node: &Node, states: &mut Vec<Arc<Spool>>) -> Result<LogicalPlan> {
+    /// Computes the state of each aggregate at or below `node`, and appends it to `states`. Returns
+    /// the node's plan with each aggregate replaced by a scan of its state, so that no aggregate
+    /// runs twice.
+    fn compute_states(&self, node: &Node, states: &mut Vec<Arc<Spool>>) -> Result<LogicalPlan> {
         if node.aggregates().is_empty() {
             return Ok(node.plan.clone());
         }
-        let inputs = node.inputs.iter().map(|input| self.filled(input, states));
+        let inputs = node.inputs.iter().map(|input| self.compute_states(input, states));
         let mut inputs = inputs.collect::<Result<Vec<LogicalPlan>>>()?.into_iter();
         if let (Rule::Reused(_), Some(input)) = (&node.rule, inputs.as_slice().first()) {
             return named_like(
@@ -149,47 +161,49 @@ impl ViewPlan {
         };
         let plan = node.plan.clone().map_children(next).map_err(from_datafusion)?.data;
         let Rule::Aggregate(_) = node.rule else { return Ok(plan) };
-        let schema = numbered(&node.schema);
+        let schema = state_schema(&node.schema);
         let mut groups = Spool::new(self.database.memory());
         self.execute(&plan)?.try_for_each(|batch| groups.push(retyped(&schema, &batch?)?))?;
         let groups = Arc::new(groups);
         states.push(groups.clone());
-        holding(node.plan.schema(), groups)
+        scan_of(node.plan.schema(), groups)
     }
 
-    /// Runs a plan that is optimized already.
+    /// Runs a plan that is already optimized.
     fn execute(&self, plan: &LogicalPlan) -> Result<Rows<'static>> {
-        let query = Query::new(self.state.clone(), plan.clone(), &self.database);
+        let query = Query::new(self.session.clone(), plan.clone(), &self.database);
         let rows = Handle::current().block_on(query)?.rows()?;
         Ok(bridge::rows(rows, self.database.monitor().clone()))
     }
 }
 
-pub(crate) fn state_column(at: usize) -> Expr {
-    Expr::Column(Column::new_unqualified(format!("c{at}")))
+/// Returns a reference to the column at `index` in an aggregate's state.
+pub(crate) fn state_column(index: usize) -> Expr {
+    Expr::Column(Column::new_unqualified(format!("c{index}")))
 }
 
-/// `schema`, with the names of [`state_column`].
-fn numbered(schema: &Schema) -> SchemaRef {
-    let fields = schema.fields().iter().enumerate().map(|(at, field)| {
-        Field::new(state_column(at).to_string(), field.data_type().clone(), true)
+/// Returns `schema` with its columns renamed as in [`state_column`].
+fn state_schema(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().enumerate().map(|(index, field)| {
+        Field::new(state_column(index).to_string(), field.data_type().clone(), true)
     });
     Arc::new(Schema::new(fields.collect::<Vec<Field>>()))
 }
 
-/// A plan that gives `rows` as the columns of `schema`.
-fn holding(schema: &DFSchema, rows: Arc<Spool>) -> Result<LogicalPlan> {
-    let own = numbered(schema.as_arrow());
-    let table = streaming_table(own.clone(), rows.bytes() / rows.row_count().max(1), move || {
-        let (rows, own) = (rows.clone(), own.clone());
-        (0..rows.batch_count()).map(move |number| retyped(&own, &rows.get(number)?))
-    });
+/// Returns a plan that scans `rows` as the columns of `schema`.
+fn scan_of(schema: &DFSchema, rows: Arc<Spool>) -> Result<LogicalPlan> {
+    let spool_schema = state_schema(schema.as_arrow());
+    let table =
+        streaming_table(spool_schema.clone(), rows.bytes() / rows.row_count().max(1), move || {
+            let (rows, spool_schema) = (rows.clone(), spool_schema.clone());
+            (0..rows.batch_count()).map(move |number| retyped(&spool_schema, &rows.get(number)?))
+        });
     let scan = LogicalPlanBuilder::scan("$rows", provider_as_source(table?), None)
         .and_then(LogicalPlanBuilder::build);
     named_like(schema, (0..).map(state_column), Arc::new(scan.map_err(from_datafusion)?))
 }
 
-/// A projection of `values`, under the names of `schema`.
+/// Returns a projection of `values` whose columns have the names in `schema`.
 fn named_like(
     schema: &DFSchema,
     values: impl IntoIterator<Item = Expr>,

@@ -1,4 +1,4 @@
-//! A query's plan, as a tree of delta rules.
+//! Builds the tree of change rules from a query's optimized plan.
 
 use std::sync::Arc;
 
@@ -15,51 +15,60 @@ use super::aggregate::Aggregate;
 use super::join::Join;
 use super::weighted::Physical;
 
+/// One operator of the plan, with its change rule and its inputs.
 pub(super) struct Node {
     pub(super) plan: LogicalPlan,
-    /// The plan's columns, all of which take NULL.
+    /// The operator's output columns, all marked nullable.
     pub(super) schema: SchemaRef,
     pub(super) inputs: Vec<Node>,
     pub(super) rule: Rule,
 }
 
+/// How a node computes its delta and answers a probe.
 pub(super) enum Rule {
+    /// A scan of a table's latest version. Its delta comes from the table's history.
     Table(Source),
-    /// Its rows never change.
+    /// Literal rows, whose delta is always empty.
     Constant,
-    /// It reads a version that the query names, whose rows never change.
+    /// A scan of a version that the query names, as with `VERSION AS OF`. Its delta is empty.
     Version(Snapshot),
-    /// It has the rows of all its inputs, column by column.
+    /// Passes on the rows of all its inputs. This covers `UNION ALL`, an alias, and a sort without
+    /// a limit, since a view's rows have no order.
     Union,
+    /// Keeps the rows that satisfy the predicate, with their weights.
     Filter(Physical),
+    /// Computes new columns for each row, and keeps its weight.
     Map(Vec<Physical>),
     Join(Join),
     Aggregate(Aggregate),
-    /// It has the rows of its input, which an arrangement can look up.
+    /// Passes on the delta of its input, but answers probes from an arrangement when it can.
     Reused(Reused),
 }
 
+/// A scan of a source table.
 pub(super) struct Source {
     pub(super) snapshot: Snapshot,
-    /// The columns that it gives, and those that its filter reads.
+    /// The columns that the scan returns or filters on. Changes to other columns are ignored.
     pub(super) reads: Vec<String>,
     pub(super) filter: Option<Predicate>,
 }
 
 impl Node {
-    /// Fails with what it has no rule for. Each aggregate gets the next number in `aggregates`, after its input's.
+    /// Builds the tree for `plan`, or fails with an error that names the operator that has no
+    /// change rule. `aggregates` counts the aggregates so far, and numbers each one after those in
+    /// its input.
     pub(super) fn new(
         plan: &LogicalPlan,
-        state: &SessionState,
+        session: &SessionState,
         aggregates: &mut usize,
     ) -> Result<Self> {
         if plan.expressions().iter().any(reads_more_than_its_row) {
             return Err(no_rule("a subquery or a full-text match in an expression"));
         }
-        let mut below = |inputs: Vec<&LogicalPlan>| {
+        let mut build_inputs = |inputs: Vec<&LogicalPlan>| {
             inputs
                 .into_iter()
-                .map(|input| Self::new(input, state, aggregates))
+                .map(|input| Self::new(input, session, aggregates))
                 .collect::<Result<Vec<Self>>>()
         };
         let rule = match plan {
@@ -69,28 +78,35 @@ impl Node {
             LogicalPlan::TableScan(scan) if let Some(reused) = source_of::<Reused>(scan) => {
                 let inner = reused
                     .plan(scan.projection.as_deref())
-                    .and_then(|inner| state.optimize(&inner))
+                    .and_then(|inner| session.optimize(&inner))
                     .map_err(from_datafusion)?;
-                return Ok(Self::of(plan.clone(), below(vec![&inner])?, Rule::Reused(reused)));
+                return Ok(Self::of(
+                    plan.clone(),
+                    build_inputs(vec![&inner])?,
+                    Rule::Reused(reused),
+                ));
             }
-            LogicalPlan::Aggregate(whole)
-                if !whole.group_expr.iter().any(|group| matches!(group, Expr::GroupingSet(_))) =>
+            LogicalPlan::Aggregate(aggregate)
+                if !aggregate
+                    .group_expr
+                    .iter()
+                    .any(|group| matches!(group, Expr::GroupingSet(_))) =>
             {
-                let inputs = below(plan.inputs())?;
+                let inputs = build_inputs(plan.inputs())?;
                 *aggregates += 1;
-                return Aggregate::node(whole, inputs, *aggregates - 1, state);
+                return Aggregate::node(aggregate, inputs, *aggregates - 1, session);
             }
-            LogicalPlan::TableScan(scan) => table(scan, state)?,
+            LogicalPlan::TableScan(scan) => table_rule(scan, session)?,
             LogicalPlan::Values(_) | LogicalPlan::EmptyRelation(_) => Rule::Constant,
             LogicalPlan::Union(_) | LogicalPlan::SubqueryAlias(_) => Rule::Union,
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => Rule::Union,
             LogicalPlan::Filter(filter) => {
-                Rule::Filter(physical(&filter.predicate, filter.input.schema(), state)?)
+                Rule::Filter(physical(&filter.predicate, filter.input.schema(), session)?)
             }
             LogicalPlan::Projection(map) => {
-                Rule::Map(all_physical(&map.expr, map.input.schema(), state)?)
+                Rule::Map(all_physical(&map.expr, map.input.schema(), session)?)
             }
-            LogicalPlan::Join(join) => Rule::Join(Join::new(join, state)?),
+            LogicalPlan::Join(join) => Rule::Join(Join::new(join, session)?),
             LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => return Err(no_rule("LIMIT")),
             LogicalPlan::Window(_) => return Err(no_rule("a window function")),
             LogicalPlan::Aggregate(_) => return Err(no_rule("grouping sets")),
@@ -100,28 +116,28 @@ impl Node {
                 ));
             }
         };
-        Ok(Self::of(plan.clone(), below(plan.inputs())?, rule))
+        Ok(Self::of(plan.clone(), build_inputs(plan.inputs())?, rule))
     }
 
     pub(super) fn of(plan: LogicalPlan, inputs: Vec<Self>, rule: Rule) -> Self {
         Self { schema: nullable(plan.schema().as_arrow()), plan, inputs, rule }
     }
 
-    pub(super) fn column(&self, at: usize) -> Expr {
-        Expr::Column(self.plan.schema().qualified_field(at).into())
+    pub(super) fn column(&self, index: usize) -> Expr {
+        Expr::Column(self.plan.schema().qualified_field(index).into())
     }
 
-    /// Its aggregates and those below it, in order of number.
+    /// Returns the aggregates in this subtree, in the order of their numbers.
     pub(super) fn aggregates(&self) -> Vec<(&Self, &Aggregate)> {
         let mut all: Vec<_> = self.inputs.iter().flat_map(Self::aggregates).collect();
-        if let Rule::Aggregate(own) = &self.rule {
-            all.push((self, own));
+        if let Rule::Aggregate(aggregate) = &self.rule {
+            all.push((self, aggregate));
         }
         all
     }
 }
 
-fn table(scan: &TableScan, state: &SessionState) -> Result<Rule> {
+fn table_rule(scan: &TableScan, session: &SessionState) -> Result<Rule> {
     let provider =
         source_of::<Provider>(scan).ok_or_else(|| no_rule("a table function or a system table"))?;
     let Some(snapshot) = provider.latest() else {
@@ -139,7 +155,7 @@ fn table(scan: &TableScan, state: &SessionState) -> Result<Rule> {
     if reads.iter().any(|name| snapshot.schema().fields().find(name).is_none()) {
         return Err(no_rule("a hidden column"));
     }
-    let filter = (!scan.filters.is_empty()).then(|| provider.predicate(state, &scan.filters));
+    let filter = (!scan.filters.is_empty()).then(|| provider.predicate(session, &scan.filters));
     Ok(Rule::Table(Source {
         snapshot: snapshot.clone(),
         reads,
@@ -147,9 +163,10 @@ fn table(scan: &TableScan, state: &SessionState) -> Result<Rule> {
     }))
 }
 
-/// A full-text match goes by the analyzer of an index, which can change with no row changing.
+/// Returns whether `expr` can change while its row stays the same. That is true of a subquery, and
+/// of a full-text match, which depends on the analyzer of an index.
 fn reads_more_than_its_row(expr: &Expr) -> bool {
-    let reaches_out = |part: &Expr| {
+    let reads_other_data = |part: &Expr| {
         Ok(match part {
             Expr::ScalarFunction(call) => HasWords::of(&call.func).is_some(),
             other => matches!(
@@ -161,21 +178,21 @@ fn reads_more_than_its_row(expr: &Expr) -> bool {
             ),
         })
     };
-    expr.exists(reaches_out).unwrap_or(true)
+    expr.exists(reads_other_data).unwrap_or(true)
 }
 
 pub(super) fn no_rule(what: &str) -> Error {
     Error::invalid(format!("there is no delta rule for {what}"))
 }
 
-pub(crate) fn physical(expr: &Expr, schema: &DFSchema, state: &SessionState) -> Result<Physical> {
-    state.create_physical_expr(expr.clone(), schema).map_err(from_datafusion)
+pub(crate) fn physical(expr: &Expr, schema: &DFSchema, session: &SessionState) -> Result<Physical> {
+    session.create_physical_expr(expr.clone(), schema).map_err(from_datafusion)
 }
 
 pub(crate) fn all_physical(
     exprs: &[Expr],
     schema: &Arc<DFSchema>,
-    state: &SessionState,
+    session: &SessionState,
 ) -> Result<Vec<Physical>> {
-    exprs.iter().map(|expr| physical(expr, schema, state)).collect()
+    exprs.iter().map(|expr| physical(expr, schema, session)).collect()
 }

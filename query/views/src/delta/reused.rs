@@ -1,4 +1,4 @@
-//! An input of a maintained query whose rows can be looked up in an arrangement.
+//! Lets a view's query use the existing arrangements of a table or view that it reads.
 
 use std::sync::Arc;
 
@@ -15,26 +15,27 @@ use fragmenta_provider::nullable;
 use super::keys::Keys;
 
 /// A table whose rows are held in key order.
-pub(crate) trait KeyedTable: TableProvider {
-    /// Returns the columns of `schema` in the rows with `keys`, or `None` if its order does not serve those keys.
+pub(crate) trait ArrangedTable: TableProvider {
+    /// Returns the columns of `schema` for the rows that have one of `keys`, and possibly others.
+    /// Returns `None` if no arrangement is ordered by those keys.
     fn find(
         &self,
         keys: &Keys,
         schema: &SchemaRef,
-        state: &SessionState,
+        session: &SessionState,
     ) -> fragmenta::Result<Option<Vec<RecordBatch>>>;
 }
 
-/// A table or a view that a maintained query was given arrangements of. Its change comes from its plan, and its
-/// rows from those, if they can be had.
+/// A table or view that a maintained query reads, and that has arrangements. Its delta is computed
+/// from `plan`. Scans and probes read the arrangements instead, when those are available.
 #[derive(Clone, Debug)]
 pub(crate) struct Reused {
     plan: Arc<LogicalPlan>,
-    arranged: Option<Arc<dyn KeyedTable>>,
+    arranged: Option<Arc<dyn ArrangedTable>>,
 }
 
 impl Reused {
-    pub(crate) fn new(plan: LogicalPlan, arranged: Option<Arc<dyn KeyedTable>>) -> Self {
+    pub(crate) fn new(plan: LogicalPlan, arranged: Option<Arc<dyn ArrangedTable>>) -> Self {
         Self { plan: Arc::new(plan), arranged }
     }
 
@@ -42,18 +43,18 @@ impl Reused {
         let Some(projection) = projection else { return Ok(LogicalPlan::clone(&self.plan)) };
         let columns = projection
             .iter()
-            .map(|at| Expr::Column(self.plan.schema().qualified_field(*at).into()));
+            .map(|index| Expr::Column(self.plan.schema().qualified_field(*index).into()));
         Projection::try_new(columns.collect(), self.plan.clone()).map(LogicalPlan::Projection)
     }
 
-    /// The columns of `schema` in the rows with `keys`, unless no arrangement is keyed for that. It blocks.
+    /// Probes the arrangements, as [`KeyedTable::find`] does. Returns `None` if there are none.
     pub(crate) fn find(
         &self,
         keys: &Keys,
         schema: &SchemaRef,
-        state: &SessionState,
+        session: &SessionState,
     ) -> fragmenta::Result<Option<Vec<RecordBatch>>> {
-        self.arranged.as_ref().map_or(Ok(None), |arranged| arranged.find(keys, schema, state))
+        self.arranged.as_ref().map_or(Ok(None), |arranged| arranged.find(keys, schema, session))
     }
 }
 
@@ -69,14 +70,14 @@ impl TableProvider for Reused {
 
     async fn scan(
         &self,
-        state: &dyn Session,
+        session: &dyn Session,
         projection: Option<&[usize]>,
         _filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match &self.arranged {
-            Some(arranged) => arranged.scan(state, projection, &[], limit).await,
-            None => state.create_physical_plan(&self.plan(projection)?).await,
+            Some(arranged) => arranged.scan(session, projection, &[], limit).await,
+            None => session.create_physical_plan(&self.plan(projection)?).await,
         }
     }
 }

@@ -1,4 +1,8 @@
-//! Rows in memory, ordered by a key.
+//! An in-memory multiset of rows, ordered by a key. It holds an arrangement's rows, and the states
+//! of its aggregates.
+//!
+//! Each distinct row is one entry of a B-tree. The entry's bytes are the encoded key followed by
+//! the encoded row, so a key or a key prefix corresponds to a range of entries.
 
 mod access;
 
@@ -20,23 +24,23 @@ use rayon::prelude::*;
 
 pub(crate) use self::access::{Access, Kind};
 use crate::delta::{
-    Encoded, Keyed, Keys, Physical, Weighted, all_physical, converter, evaluate, out_of_step,
-    retyped, typed,
+    Encoded, Keys, Physical, Probe, WeightedRows, all_physical, batch_of, converter, evaluate,
+    inconsistent_delta, retyped,
 };
 
-/// What an entry takes beside its bytes: its place in the tree, and the allocator's share.
+/// The estimated overhead of an entry: its slot in the tree, and the allocator's bookkeeping.
 const ENTRY_BYTES: usize = 64;
 
 const BATCH_ROWS: usize = 8192;
 
-/// A build encodes batches side by side, so many bytes of them at a time.
+/// A build encodes batches in parallel, in groups of about this many bytes.
 const CHUNK_BYTES: usize = 8 << 20;
 
-/// The columns of some rows, and their key.
+/// The schema of the rows, and the key that orders them.
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub(crate) schema: SchemaRef,
-    /// They name columns without a qualifier.
+    /// The key expressions, with unqualified column names.
     pub(crate) keys: Vec<Expr>,
     key_types: Vec<DataType>,
     compiled: Vec<Physical>,
@@ -44,11 +48,11 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(schema: SchemaRef, keys: Vec<Expr>, state: &SessionState) -> Result<Self> {
+    pub(crate) fn new(schema: SchemaRef, keys: Vec<Expr>, session: &SessionState) -> Result<Self> {
         let compiled = all_physical(
             &keys,
             &Arc::new(DFSchema::try_from(schema.clone()).map_err(from_datafusion)?),
-            state,
+            session,
         )?;
         let key_types = compiled
             .iter()
@@ -59,24 +63,27 @@ impl Layout {
         Ok(Self { schema, keys, key_types, compiled, converter })
     }
 
-    /// The ranges that hold the rows with `keys`, if those pin the first part of the key at least.
+    /// Returns the ranges that contain the rows with `keys`, or `None` if `keys` does not constrain
+    /// the first column of the key.
     pub(crate) fn ranges(&self, keys: &Keys) -> Result<Option<Vec<KeyRange>>> {
-        let pinned = self.keys.iter().zip(&self.key_types).map_while(|(own, data_type)| {
-            // A join of two integer types widens one. A value that the narrower cannot hold becomes NULL, which finds no wrong row.
-            let is_it = |expr: &Expr| match expr {
+        let prefix_columns = self.keys.iter().zip(&self.key_types).map_while(|(key, data_type)| {
+            // A join of two integer types casts one of them to the wider type. A value that does
+            // not fit the narrower type becomes NULL here, which at worst finds extra rows.
+            let is_key = |expr: &Expr| match expr {
                 Expr::Cast(Cast { expr, field })
                     if data_type.is_integer()
                         && field.data_type().is_integer()
-                        && **expr == *own =>
+                        && **expr == *key =>
                 {
                     true
                 }
-                _ => expr == own,
+                _ => expr == key,
             };
-            Some(cast(&keys.values[keys.exprs.iter().position(is_it)?], data_type))
+            Some(cast(&keys.values[keys.exprs.iter().position(is_key)?], data_type))
         });
-        let pinned = pinned.collect::<Result<Vec<_>, _>>()?;
-        let (Some(first), encoded) = (pinned.first(), Encoded::keys(&pinned)?) else {
+        let prefix_columns = prefix_columns.collect::<Result<Vec<_>, _>>()?;
+        let (Some(first), encoded) = (prefix_columns.first(), Encoded::keys(&prefix_columns)?)
+        else {
             return Ok(None);
         };
         Ok(Some(KeyRange::merged(
@@ -96,7 +103,7 @@ impl Layout {
             let key = keys.get(row);
             (
                 [key, whole.row(row).data()].concat().into(),
-                Tally { key_bytes: key.len(), count: weight(row) },
+                EntryInfo { key_bytes: key.len(), count: weight(row) },
             )
         };
         Ok((0..rows.num_rows()).map(entry).collect())
@@ -104,7 +111,7 @@ impl Layout {
 
     fn decode(&self, rows: &[&[u8]]) -> Result<RecordBatch> {
         let parser = self.converter.parser();
-        typed(
+        batch_of(
             &self.schema,
             &self.converter.convert_rows(rows.iter().map(|row| parser.parse(row)))?,
             rows.len(),
@@ -112,7 +119,8 @@ impl Layout {
     }
 }
 
-/// The entries from `start` on, and before `end`.
+/// The entries from `start`, inclusive, to `end`, exclusive. Without an `end`, the range is
+/// unbounded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyRange {
     start: Vec<u8>,
@@ -121,12 +129,12 @@ pub(crate) struct KeyRange {
 
 impl KeyRange {
     fn starting_with(prefix: Vec<u8>) -> Self {
-        Self { end: past(&prefix), start: prefix }
+        Self { end: prefix_end(&prefix), start: prefix }
     }
 
-    /// The same entries, in ranges that ascend and do not overlap.
+    /// Sorts the ranges, drops the empty ones, and merges those that overlap.
     fn merged(mut all: Vec<Self>) -> Vec<Self> {
-        all.retain(|own| own.end.as_ref().is_none_or(|end| own.start < *end));
+        all.retain(|range| range.end.as_ref().is_none_or(|end| range.start < *end));
         all.sort_unstable();
         all.dedup_by(|next, last| {
             let overlaps = last.end.as_ref().is_none_or(|end| next.start < *end);
@@ -139,37 +147,40 @@ impl KeyRange {
     }
 }
 
-/// The least bytes above all that start with `prefix`, if there are any.
-fn past(prefix: &[u8]) -> Option<Vec<u8>> {
+/// Returns the smallest byte string that is greater than every string starting with `prefix`, if
+/// there is one.
+fn prefix_end(prefix: &[u8]) -> Option<Vec<u8>> {
     let last = prefix.iter().rposition(|byte| *byte < u8::MAX)?;
     Some([&prefix[..last], &[prefix[last] + 1]].concat())
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Tally {
+struct EntryInfo {
     key_bytes: usize,
     count: i64,
 }
 
-/// A row's key and then the row, as bytes.
-type Entry = (Box<[u8]>, Tally);
+/// The encoded key followed by the encoded row, with the key's length and the row's count.
+type Entry = (Box<[u8]>, EntryInfo);
 
-/// Equal rows are one entry with a count.
+/// Rows in key order. Equal rows share one entry, which counts them.
 #[derive(Debug)]
-pub(crate) struct Arranged {
+pub(crate) struct OrderedRows {
     pub(crate) layout: Arc<Layout>,
-    entries: BTreeMap<Box<[u8]>, Tally>,
+    entries: BTreeMap<Box<[u8]>, EntryInfo>,
     pub(crate) bytes: usize,
 }
 
-/// A change that is known to fit: entries with their new counts, and the size afterwards.
+/// A validated delta, which can be applied without failing: the affected entries with their new
+/// counts, and the total size afterwards.
 pub(crate) struct Patch {
     entries: Vec<Entry>,
     pub(crate) bytes: usize,
 }
 
-impl Arranged {
-    /// Encodes and sorts on all threads. It tells `check` its size as it grows.
+impl OrderedRows {
+    /// Encodes and sorts `rows` in parallel. Calls `check` with the size so far, and fails if it
+    /// does.
     pub(crate) fn build(
         layout: Arc<Layout>,
         rows: impl Iterator<Item = Result<RecordBatch>>,
@@ -179,51 +190,52 @@ impl Arranged {
         for chunk in groups(rows, CHUNK_BYTES) {
             let encoded = chunk?
                 .par_iter()
-                .map(|batch| layout.entries(batch, |_| 1).map(summed))
+                .map(|batch| layout.entries(batch, |_| 1).map(consolidate))
                 .collect::<Result<Vec<Vec<Entry>>>>()?;
-            bytes += encoded.iter().map(|own| size(own)).sum::<usize>();
+            bytes += encoded.iter().map(|entries| size(entries)).sum::<usize>();
             entries.extend(encoded.into_iter().flatten());
             if check(bytes).is_err() {
-                entries = summed(entries);
+                entries = consolidate(entries);
                 bytes = size(&entries);
                 check(bytes)?;
             }
         }
-        let entries = summed(entries);
+        let entries = consolidate(entries);
         Ok(Self { layout, bytes: size(&entries), entries: entries.into_iter().collect() })
     }
 
-    pub(crate) fn prepare(&self, change: &Weighted) -> Result<Patch> {
-        let (mut entries, mut bytes) =
-            (summed(self.layout.entries(&change.rows, |row| change.weights[row])?), self.bytes);
-        for (entry, tally) in &mut entries {
-            let (before, own) = (
-                self.entries.get(entry).map_or(0, |before| before.count),
-                entry.len() + ENTRY_BYTES,
-            );
-            tally.count += before;
-            bytes =
-                bytes + if tally.count > 0 { own } else { 0 } - if before > 0 { own } else { 0 };
+    /// Validates `delta` against the current rows, without changing them. Fails if it deletes a row
+    /// that is not present.
+    pub(crate) fn prepare(&self, delta: &WeightedRows) -> Result<Patch> {
+        let mut entries = consolidate(self.layout.entries(&delta.rows, |row| delta.weights[row])?);
+        let mut bytes = self.bytes;
+        for (entry, info) in &mut entries {
+            let before = self.entries.get(entry).map_or(0, |before| before.count);
+            let entry_bytes = entry.len() + ENTRY_BYTES;
+            info.count += before;
+            bytes = bytes + if info.count > 0 { entry_bytes } else { 0 }
+                - if before > 0 { entry_bytes } else { 0 };
         }
-        if entries.iter().any(|(_, tally)| tally.count < 0) {
-            Err(out_of_step())
+        if entries.iter().any(|(_, info)| info.count < 0) {
+            Err(inconsistent_delta())
         } else {
             Ok(Patch { entries, bytes })
         }
     }
 
     pub(crate) fn apply(&mut self, patch: Patch) {
-        for (entry, tally) in patch.entries {
-            let _ = if tally.count == 0 {
+        for (entry, info) in patch.entries {
+            let _ = if info.count == 0 {
                 self.entries.remove(&entry)
             } else {
-                self.entries.insert(entry, tally)
+                self.entries.insert(entry, info)
             };
         }
         self.bytes = patch.bytes;
     }
 
-    /// The rows in some ranges, in order or backwards. The batches start at about `first` rows, and grow.
+    /// Returns the rows in `ranges`, forward or backward. The first batch has about `first` rows
+    /// and later ones grow, so that a small `LIMIT` decodes little.
     pub(crate) fn read<'a>(
         &'a self,
         ranges: &'a [KeyRange],
@@ -239,7 +251,7 @@ impl Arranged {
         let entries: Box<dyn Iterator<Item = _>> =
             if is_backward { Box::new(entries.rev()) } else { Box::new(entries) };
         let mut rows =
-            entries.flat_map(|(entry, tally)| (0..tally.count).map(|_| &entry[tally.key_bytes..]));
+            entries.flat_map(|(entry, info)| (0..info.count).map(|_| &entry[info.key_bytes..]));
         let sizes = std::iter::successors(Some(first.clamp(1, BATCH_ROWS)), |size| {
             Some(BATCH_ROWS.min(size * 4))
         });
@@ -250,8 +262,8 @@ impl Arranged {
     }
 }
 
-impl Keyed for Arranged {
-    fn find(&self, keys: &Keys, _state: &SessionState) -> Result<Vec<RecordBatch>> {
+impl Probe for OrderedRows {
+    fn find(&self, keys: &Keys, _session: &SessionState) -> Result<Vec<RecordBatch>> {
         self.read(
             &self.layout.ranges(keys)?.unwrap_or_else(|| vec![KeyRange::default()]),
             false,
@@ -261,11 +273,11 @@ impl Keyed for Arranged {
     }
 }
 
-/// Sorted, with equal rows as one.
-fn summed(mut entries: Vec<Entry>) -> Vec<Entry> {
+/// Sorts `entries`, and merges equal rows by summing their counts.
+fn consolidate(mut entries: Vec<Entry>) -> Vec<Entry> {
     entries.par_sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    entries.dedup_by(|(next, more), (last, tally)| {
-        tally.count += if next == last { more.count } else { 0 };
+    entries.dedup_by(|(next, more), (last, info)| {
+        info.count += if next == last { more.count } else { 0 };
         next == last
     });
     entries

@@ -1,4 +1,4 @@
-//! What is kept of each group, and how a change moves that.
+//! The columns of an aggregate's state, and how a delta updates each of them.
 
 use std::sync::Arc;
 
@@ -14,40 +14,45 @@ use datafusion::logical_expr::{self as logical, Cast, Expr, ExprSchemable, lit};
 use fragmenta::{Error, Result};
 
 use super::node::physical;
-use super::weighted::{Encoded, Physical, Weighted, evaluate, strictly};
+use super::weighted::{Encoded, Physical, WeightedRows, cast_strictly, evaluate};
 
-/// One column of an aggregate's state. The first counts the group's rows.
-pub(super) enum Part {
+/// One column of an aggregate's state. The first accumulator is always the group's row count.
+pub(super) enum Accumulator {
+    /// The number of rows in which the expression is not NULL.
     Count(Physical),
-    /// An exact sum, and the part that counts its terms.
+    /// A sum of integers or decimals, and the index of the accumulator that counts its terms. The
+    /// sum is NULL when that count is zero.
     Sum(Physical, usize),
-    Extreme {
-        of: Physical,
-        is_max: bool,
-    },
-    /// It is worked out from all of a group's rows, whenever one changes.
+    /// A `min` or `max`. The group must be recomputed if the delta deletes its extreme.
+    Extreme { of: Physical, is_max: bool },
+    /// Any other aggregate. The group is recomputed from all its rows whenever one changes.
     Other,
 }
 
-/// A change, by the groups that it touches.
-pub(super) struct Touched<'a> {
-    pub(super) change: &'a Weighted,
-    /// The group of each of its rows.
+/// An input delta, with its rows assigned to groups.
+pub(super) struct TouchedGroups<'a> {
+    pub(super) delta: &'a WeightedRows,
+    /// For each row of `delta`, the number of its group.
     pub(super) groups: Vec<usize>,
-    /// Whether each group must be recomputed.
-    pub(super) is_unknown: Vec<bool>,
+    /// For each group, whether it must be recomputed because the delta alone cannot update it.
+    pub(super) must_recompute: Vec<bool>,
 }
 
-/// The aggregates to keep, and each of `wanted` as an expression over those, which are named by [`name`].
+/// Splits the query's aggregate calls into the calls to store as accumulators, and one expression
+/// per `wanted` call that computes its result from the columns named by [`name`].
 pub(super) fn split(wanted: &[Expr], input: &DFSchema) -> (Vec<Expr>, Vec<Expr>) {
-    let mut parts = vec![count(lit(1i64))];
-    let mut keep = |part: Expr| {
-        let at = parts.iter().position(|other| *other == part).unwrap_or(parts.len());
-        parts.extend((at == parts.len()).then_some(part));
-        Expr::Column(Column::new_unqualified(name(at)))
+    let mut accumulators = vec![count(lit(1i64))];
+    let mut keep = |accumulator: Expr| {
+        let index = accumulators
+            .iter()
+            .position(|other| *other == accumulator)
+            .unwrap_or(accumulators.len());
+        accumulators.extend((index == accumulators.len()).then_some(accumulator));
+        Expr::Column(Column::new_unqualified(name(index)))
     };
-    let is_integer = |expr: &Expr| expr.get_type(input).is_ok_and(|own| own.is_integer());
-    let finish = |aggregate: Expr| match plain_call(&aggregate) {
+    let is_integer =
+        |expr: &Expr| expr.get_type(input).is_ok_and(|data_type| data_type.is_integer());
+    let result_of = |aggregate: Expr| match plain_call(&aggregate) {
         Some(("avg", Expr::Cast(Cast { expr, .. }))) if is_integer(expr) => {
             let term = logical::cast(*expr.clone(), DataType::Decimal128(20, 0));
             let (terms, total) = (keep(count(term.clone())), keep(sum(term)));
@@ -59,19 +64,20 @@ pub(super) fn split(wanted: &[Expr], input: &DFSchema) -> (Vec<Expr>, Vec<Expr>)
         }
         _ => keep(aggregate),
     };
-    let finished = wanted
+    let results = wanted
         .iter()
         .map(|aggregate| aggregate.clone().unalias_nested().data)
-        .map(finish)
+        .map(result_of)
         .collect();
-    (parts, finished)
+    (accumulators, results)
 }
 
-pub(super) fn name(part: usize) -> String {
-    format!("$part{part}")
+pub(super) fn name(accumulator: usize) -> String {
+    format!("$part{accumulator}")
 }
 
-/// The function and the argument of an aggregate that has one, and takes all rows in any order.
+/// Returns the function name and the argument of a call that has one argument and no `DISTINCT`,
+/// `FILTER` or `ORDER BY`.
 fn plain_call(aggregate: &Expr) -> Option<(&str, &Expr)> {
     let Expr::AggregateFunction(call) = aggregate else { return None };
     let ([argument], false, None, []) = (
@@ -85,17 +91,17 @@ fn plain_call(aggregate: &Expr) -> Option<(&str, &Expr)> {
     Some((call.func.name(), argument))
 }
 
-impl Part {
-    /// The one that keeps `all[at]`, whose values have the type `output`.
+impl Accumulator {
+    /// Chooses the accumulator for the call `all[index]`, whose result has the type `output`.
     pub(super) fn new(
         all: &[Expr],
-        at: usize,
+        index: usize,
         output: &DataType,
         input: &DFSchema,
-        state: &SessionState,
+        session: &SessionState,
     ) -> Result<Self> {
-        let Some((function, argument)) = plain_call(&all[at]) else { return Ok(Self::Other) };
-        let of = physical(argument, input, state)?;
+        let Some((function, argument)) = plain_call(&all[index]) else { return Ok(Self::Other) };
+        let of = physical(argument, input, session)?;
         Ok(match (function, output) {
             ("count", _) => Self::Count(of),
             ("sum", DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..)) => all
@@ -113,36 +119,38 @@ impl Part {
         })
     }
 
-    /// Its new value in each group, from the `old`, which is NULL in a new group. `earlier` are the new values of the parts before it.
+    /// Returns the accumulator's new value for each touched group. `old` holds its previous values,
+    /// with NULL for a new group. `earlier` holds the new values of the preceding accumulators.
     pub(super) fn advance(
         &self,
         old: &ArrayRef,
         earlier: &[ArrayRef],
-        touched: &mut Touched<'_>,
+        touched: &mut TouchedGroups<'_>,
     ) -> Result<ArrayRef> {
-        let (rows, weights) = (&touched.change.rows, &touched.change.weights);
-        let changes = || touched.groups.iter().copied().zip(weights.iter().copied());
+        let (rows, weights) = (&touched.delta.rows, &touched.delta.weights);
+        let deltas = || touched.groups.iter().copied().zip(weights.iter().copied());
         match self {
             Self::Count(of) => {
                 let nulls = argument(of, rows)?.logical_nulls();
                 let mut counts: Vec<i64> =
                     old.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect();
-                let counted = changes()
+                let counted = deltas()
                     .enumerate()
                     .filter(|(row, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)));
                 counted.for_each(|(_, (group, weight))| counts[group] += weight);
                 Ok(Arc::new(Int64Array::from(counts)))
             }
             Self::Sum(of, terms) => {
-                // No sum of these can overflow 256 bits, so only the group's new total has to fit its type.
-                let mut sums: Vec<i256> = numbers(old).into_iter().map(i256::from_i128).collect();
-                let values = numbers(&strictly(&argument(of, rows)?, old.data_type())?);
-                for (term, (group, weight)) in values.into_iter().zip(changes()) {
+                // 256 bits cannot overflow here, so only the group's final total has to fit its
+                // type.
+                let mut sums: Vec<i256> = to_i128s(old).into_iter().map(i256::from_i128).collect();
+                let values = to_i128s(&cast_strictly(&argument(of, rows)?, old.data_type())?);
+                for (term, (group, weight)) in values.into_iter().zip(deltas()) {
                     sums[group] += i256::from_i128(term) * i256::from(weight);
                 }
                 let sums =
                     sums.into_iter().zip(earlier[*terms].as_primitive::<Int64Type>().values());
-                narrowed(sums.map(|(sum, terms)| (*terms > 0).then_some(sum)), old.data_type())
+                narrow_sums(sums.map(|(sum, terms)| (*terms > 0).then_some(sum)), old.data_type())
                     .ok_or_else(|| {
                         Error::invalid(format!("overflow: a sum does not fit {}", old.data_type()))
                     })
@@ -152,21 +160,21 @@ impl Part {
                 extremes(&values, *is_max, touched)
             }
             Self::Other => {
-                touched.is_unknown.fill(true);
+                touched.must_recompute.fill(true);
                 Ok(old.clone())
             }
         }
     }
 }
 
-/// `values` are each group's old extreme, and then the change's. A group that loses its extreme, and gains none as good, is unknown.
-fn extremes(values: &ArrayRef, is_max: bool, touched: &mut Touched<'_>) -> Result<ArrayRef> {
+/// Returns each group's new `min` or `max`. `values` holds the groups' old extremes, followed by
+/// the argument for each row of the delta. A group is marked for recomputation if the delta deletes
+/// its extreme and inserts no value that equals or beats it.
+fn extremes(values: &ArrayRef, is_max: bool, touched: &mut TouchedGroups<'_>) -> Result<ArrayRef> {
     let (encoded, nulls) = (Encoded::keys(std::slice::from_ref(values))?, values.logical_nulls());
-    let (is_valid, count) = (
-        |row: &usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)),
-        touched.is_unknown.len(),
-    );
-    let reaches = |row: usize, other: usize| {
+    let is_valid = |row: &usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row));
+    let count = touched.must_recompute.len();
+    let equals_or_beats = |row: usize, other: usize| {
         if is_max {
             encoded.get(row) >= encoded.get(other)
         } else {
@@ -175,19 +183,19 @@ fn extremes(values: &ArrayRef, is_max: bool, touched: &mut Touched<'_>) -> Resul
     };
     let mut best: Vec<Option<usize>> =
         (0..count).map(|group| Some(group).filter(is_valid)).collect();
-    let mut is_lost = vec![false; count];
+    let mut lost_extreme = vec![false; count];
     for (row, (group, weight)) in (count..)
-        .zip(touched.groups.iter().zip(&touched.change.weights))
+        .zip(touched.groups.iter().zip(&touched.delta.weights))
         .filter(|(row, _)| is_valid(row))
     {
         if *weight < 0 {
-            is_lost[*group] |= reaches(row, *group);
-        } else if best[*group].is_none_or(|best| reaches(row, best)) {
+            lost_extreme[*group] |= equals_or_beats(row, *group);
+        } else if best[*group].is_none_or(|best| equals_or_beats(row, best)) {
             best[*group] = Some(row);
         }
     }
     (0..count).for_each(|group| {
-        touched.is_unknown[group] |= is_lost[group] && best[group] == Some(group)
+        touched.must_recompute[group] |= lost_extreme[group] && best[group] == Some(group)
     });
     Ok(take(values, &best.into_iter().map(|row| Some(row? as u32)).collect::<UInt32Array>(), None)?)
 }
@@ -196,8 +204,8 @@ fn argument(of: &Physical, rows: &RecordBatch) -> Result<ArrayRef> {
     Ok(evaluate(std::slice::from_ref(of), rows)?.remove(0))
 }
 
-/// `sums` as values of an integer or decimal type, unless one does not fit.
-fn narrowed(sums: impl Iterator<Item = Option<i256>>, data_type: &DataType) -> Option<ArrayRef> {
+/// Converts `sums` to an integer or decimal type. Returns `None` if one does not fit.
+fn narrow_sums(sums: impl Iterator<Item = Option<i256>>, data_type: &DataType) -> Option<ArrayRef> {
     let sums = sums.map(|sum| sum.map_or(Some(None), |sum| sum.to_i128().map(Some)));
     let sums = sums.collect::<Option<Decimal128Array>>()?;
     match data_type {
@@ -205,12 +213,12 @@ fn narrowed(sums: impl Iterator<Item = Option<i256>>, data_type: &DataType) -> O
             sums.validate_decimal_precision(*digits).ok()?;
             Some(Arc::new(sums.with_data_type(data_type.clone())))
         }
-        integer => strictly(&sums.with_precision_and_scale(38, 0).ok()?, integer).ok(),
+        integer => cast_strictly(&sums.with_precision_and_scale(38, 0).ok()?, integer).ok(),
     }
 }
 
-/// NULL is 0.
-fn numbers(values: &ArrayRef) -> Vec<i128> {
+/// Converts integers or decimals to `i128`, with NULL as 0.
+fn to_i128s(values: &ArrayRef) -> Vec<i128> {
     match values.data_type() {
         DataType::Int64 => values
             .as_primitive::<Int64Type>()
