@@ -1,4 +1,4 @@
-//! The rule that gives each full-text match the analyzer of its column's index.
+//! An analyzer rule that gives each full-text match the text analyzer of its column's index.
 
 use std::sync::Arc;
 
@@ -39,13 +39,13 @@ impl AnalyzerRule for FindAnalyzers {
             node.map_expressions(|expr| {
                 expr.transform_up(|expr| match expr {
                     Expr::ScalarFunction(mut call)
-                        if let Some(own) = HasWords::of(&call.func).cloned() =>
+                        if let Some(function) = HasWords::of(&call.func).cloned() =>
                     {
                         let analyzer = call.args.first().and_then(|text| {
                             analyzer_of(text, &inputs.iter().collect::<Vec<_>>(), config)
                         });
                         call.func =
-                            Arc::new(own.with_analyzer(analyzer.unwrap_or_default()).into());
+                            Arc::new(function.with_analyzer(analyzer.unwrap_or_default()).into());
                         Ok(Transformed::yes(Expr::ScalarFunction(call)))
                     }
                     other => Ok(Transformed::no(other)),
@@ -56,7 +56,8 @@ impl AnalyzerRule for FindAnalyzers {
     }
 }
 
-/// Follows `text` down to the table that it is read from.
+/// Traces `text` down the plan to the table that it comes from, and returns that column's text
+/// analyzer.
 fn analyzer_of(text: &Expr, inputs: &[&LogicalPlan], config: &ConfigOptions) -> Option<Analyzer> {
     let input = inputs
         .iter()

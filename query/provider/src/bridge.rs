@@ -1,4 +1,4 @@
-//! Between the engine, which blocks, and DataFusion, which does not.
+//! Connects the engine, whose calls block, with DataFusion, which is asynchronous.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -13,10 +13,11 @@ use tokio::runtime::Handle;
 
 use crate::errors::{from_datafusion, no_thread};
 
-/// The stack size of threads that plan queries. Planning recurses as deep as a query nests.
+/// The stack size of threads that plan queries. Planning recurses once per level of a query's
+/// nesting.
 pub const STACK_BYTES: usize = 64 << 20;
 
-/// Calls the engine on a thread that may block.
+/// Runs `work` on a thread that may block.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -27,9 +28,9 @@ pub async fn blocking<T: Send + 'static>(
     }
 }
 
-/// Like [`blocking`], for work that must report to the monitor that it is given.
+/// Like [`blocking`], for work that can be cancelled. `work` receives a child of `monitor`.
 ///
-/// A thread cannot be dropped as a future can, so dropping this future cancels that monitor.
+/// Dropping a future cannot stop a thread, so dropping this future cancels that child monitor.
 pub async fn cancellable<T: Send + 'static>(
     monitor: &Monitor,
     work: impl FnOnce(Monitor) -> Result<T> + Send + 'static,
@@ -44,13 +45,14 @@ pub async fn cancellable<T: Send + 'static>(
     let monitor = monitor.child();
     let mut guard = CancelOnDrop(Some(monitor.clone()));
     let outcome = blocking(move || monitor.watch(|| work(monitor.clone()))).await;
-    // The outcome may hold tables, which go on reading under that monitor.
+    // Disarm the guard: the result may hold tables that keep reading under this monitor.
     guard.0 = None;
     outcome
 }
 
-/// Runs `work`, which cannot be interrupted and changes nothing, on a thread of its own. Once `monitor` is
-/// cancelled, this call returns and the thread is left to end by itself. It blocks.
+/// Runs `work` on a new thread, and blocks until it finishes or `monitor` is cancelled. After a
+/// cancellation the thread keeps running and its result is discarded, so `work` must have no side
+/// effects.
 pub fn abandonable<T: Send + 'static>(
     monitor: &Monitor,
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -71,7 +73,8 @@ pub fn abandonable<T: Send + 'static>(
     }
 }
 
-/// Awaits a step of planning. DataFusion never yields in one, so a step that `is_large` is [`abandonable`].
+/// Awaits a planning step. DataFusion never yields while it plans, so if the plan `is_large`, the
+/// step runs through [`abandonable`] to stay cancellable.
 pub async fn planning<T: Send + 'static>(
     monitor: &Monitor,
     is_large: bool,
@@ -86,7 +89,8 @@ pub async fn planning<T: Send + 'static>(
     cancellable(monitor, move |monitor| abandonable(&monitor, move || runtime.block_on(step))).await
 }
 
-/// A query's rows, for a thread that may block. It waits by itself, since the user's runtime may have no timers.
+/// Converts a query's stream to a blocking iterator. The iterator parks its own thread between
+/// checks for cancellation, because the user's runtime may have no timers.
 pub fn rows(mut stream: SendableRecordBatchStream, monitor: Monitor) -> Rows<'static> {
     struct Unpark(Thread);
     impl Wake for Unpark {
@@ -95,9 +99,11 @@ pub fn rows(mut stream: SendableRecordBatchStream, monitor: Monitor) -> Rows<'st
         }
     }
 
-    let (runtime, schema) = (Handle::current(), stream.schema());
+    let runtime = Handle::current();
+    let schema = stream.schema();
     let next = move || {
-        let (_entered, waker) = (runtime.enter(), Waker::from(Arc::new(Unpark(thread::current()))));
+        let _entered = runtime.enter();
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
         loop {
             if let Err(cancelled) = monitor.check() {
                 return Some(Err(cancelled));
@@ -111,7 +117,7 @@ pub fn rows(mut stream: SendableRecordBatchStream, monitor: Monitor) -> Rows<'st
     Rows::new(schema, std::iter::from_fn(next))
 }
 
-/// Feeds a query's rows to a write.
+/// Runs the write `work` on a blocking thread, with the rows of `stream` as its input.
 pub async fn write<T: Send + 'static>(
     stream: SendableRecordBatchStream,
     monitor: &Monitor,

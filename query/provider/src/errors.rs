@@ -83,7 +83,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
             Error::unsupported("a correlated subquery of this shape, which a join could replace,")
         }
         DataFusionError::NotImplemented(_) => Error::invalid(error.strip_backtrace()),
-        // Its advice for a name in another case ends with a setting that cannot be changed here.
+        // DataFusion's hint about a name's case mentions a setting that users cannot change here.
         other => Error::invalid(other.message().replace(
             " or disable the datafusion.sql_parser.enable_ident_normalization configuration",
             "",
@@ -91,11 +91,12 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
     }
 }
 
-/// A copy of the cause of an error that several partitions share, such as those of a join or a repartition.
+/// Copies the cause of an error that several partitions share, as in a join or a repartition.
+/// DataFusion's errors cannot be cloned.
 fn copy_of_cause(shared: &DataFusionError) -> DataFusionError {
     let mut causes = std::iter::successors(Some(shared as &dyn StdError), |&error| error.source());
-    if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
-        return to_datafusion(own.clone());
+    if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        return to_datafusion(ours.clone());
     }
     let copy = |cause: &io::Error| {
         DataFusionError::IoError(io::Error::new(cause.kind(), cause.to_string()))

@@ -1,4 +1,5 @@
-//! Expressions that a table stores: from SQL to a formula, and from a formula to what computes it.
+//! Formulas: the SQL expressions that a table stores, such as index keys and computed columns. This
+//! module converts an expression to its stored form, and compiles that form for evaluation.
 
 use std::error::Error as StdError;
 use std::fmt;
@@ -28,9 +29,10 @@ use crate::parsing::{column_named, parse_expression, quoted};
 use crate::settings::FORMULA_STATE;
 use crate::words::HasWords;
 
-/// Reads the formulas that SQL has stored, such as an index's key `lower(name)`.
+/// Compiles the formulas that SQL statements have stored, such as the index key `lower(name)`.
 ///
-/// A SQL session's database has it already, and `fragmenta_sql::with_sql` gives it to any other handle.
+/// A SQL session's database already uses this compiler. `fragmenta_sql::with_sql` adds it to any
+/// other handle.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SqlCompiler;
 
@@ -53,7 +55,8 @@ impl Compiler for SqlCompiler {
     }
 }
 
-/// The formula for an expression as a user wrote it, and its plan. It must depend on its row alone.
+/// Converts an expression that a user wrote to a formula, and also returns its planned form. Fails
+/// unless the expression depends only on its row.
 pub fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula, Expr)> {
     let mut numbering = Numbering { schema, columns: Vec::new() };
     written.visit(&mut numbering).break_value().map_or(Ok(()), Err)?;
@@ -72,12 +75,13 @@ pub fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula, Expr)>
     Ok((formula, planned))
 }
 
-/// A formula's syntax, with the names of its columns.
+/// Returns a formula's syntax tree, with column names instead of placeholders.
 pub fn written(formula: &Formula) -> Result<ast::Expr> {
     parse_expression(&formula.spelled(quoted))
 }
 
-/// A formula as the optimizer would leave it in a query on a table with this schema.
+/// Plans a formula for a table with `schema`. The result has the form that the optimizer gives the
+/// same expression in a query, so the two can be compared.
 pub fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
     if formula.semantics > SEMANTICS {
         return Err(Error::unsupported(format!(
@@ -89,7 +93,7 @@ pub fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
     let expr = FORMULA_STATE
         .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema)
         .map_err(from_datafusion)?;
-    let varies = |part: &Expr| {
+    let is_nondeterministic = |part: &Expr| {
         Ok(match part {
             Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
             Expr::AggregateFunction(_)
@@ -99,16 +103,19 @@ pub fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
             _ => false,
         })
     };
-    if expr.exists(varies).unwrap_or(true) {
+    if expr.exists(is_nondeterministic).unwrap_or(true) {
         return Err(Error::invalid(format!(
             "{formula} is not deterministic: it is volatile or reads other rows, and must depend on its row alone"
         )));
     }
     let planned = optimized(expr, schema.clone()).map_err(from_datafusion)?;
-    // An older formula keeps its type. An arrangement's key has none stored.
+    // A formula from an older version of the semantics keeps its stored type. An arrangement's key
+    // has no stored type.
     let is_retyped = formula.semantics < SEMANTICS
         && !formula.data_type.is_null()
-        && planned.get_type(&schema).is_ok_and(|own| !own.equals_datatype(&formula.data_type));
+        && planned
+            .get_type(&schema)
+            .is_ok_and(|data_type| !data_type.equals_datatype(&formula.data_type));
     match is_retyped {
         true => {
             optimized(cast(planned, formula.data_type.clone()), schema).map_err(from_datafusion)
@@ -117,13 +124,14 @@ pub fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
     }
 }
 
-/// What computes a formula, and converts its values as an `INSERT` into `column` would.
+/// Compiles a formula so that its values are converted as an `INSERT` into `column` would convert
+/// them.
 pub(crate) fn assigned(formula: &Formula, schema: &Schema, column: &Field) -> Result<Compiled> {
     let converted = |value: Expr, schema: &Schema| {
         let value = assign(value, &Arc::new(column.clone()), FORMULA_STATE.config_options());
         compile(&value.map_err(from_datafusion)?, schema)
     };
-    // Converting no value at all fails if the two types have nothing in common.
+    // Convert an empty batch first, to fail early if the types are incompatible.
     let given = Schema::new(vec![Field::new("value", formula.data_type.clone(), true)]);
     let no_values = RecordBatch::new_empty(Arc::new(given));
     let trial = converted(col("value"), no_values.schema_ref())?;
@@ -131,7 +139,7 @@ pub(crate) fn assigned(formula: &Formula, schema: &Schema, column: &Field) -> Re
     converted(plan(formula, schema)?, schema)
 }
 
-/// What computes a formula that has this plan.
+/// Compiles a planned formula.
 pub(crate) fn compile(planned: &Expr, schema: &Schema) -> Result<Compiled> {
     Compiled::new(planned, schema, &*FORMULA_STATE).map_err(from_datafusion)
 }
@@ -151,7 +159,7 @@ fn optimized(expr: Expr, schema: Arc<DFSchema>) -> DataFusionResult<Expr> {
     simplifier.simplify(analyzed.expressions().remove(0).unalias_nested().data)
 }
 
-/// Puts `$1`, `$2` and so on in the place of columns.
+/// Replaces column names with `$1`, `$2` and so on, so that a formula survives a column's rename.
 struct Numbering<'a> {
     schema: &'a Schema,
     columns: Vec<String>,
@@ -184,7 +192,8 @@ impl VisitorMut for Numbering<'_> {
         match expr {
             ast::Expr::Identifier(name) => self.number(name),
             ast::Expr::CompoundIdentifier(path) => self.number(&mut path[0]),
-            // In `a[1].b`, b is a field's name. It is written as `a[1]['b']`, so that it is not taken for a column's.
+            // In `a[1].b`, `b` names a field. Rewrite it as `a[1]['b']` so that it is not mistaken
+            // for a column.
             ast::Expr::CompoundFieldAccess { access_chain, .. } => {
                 for access in access_chain {
                     if let ast::AccessExpr::Dot(ast::Expr::Identifier(name)) = access {
@@ -198,7 +207,8 @@ impl VisitorMut for Numbering<'_> {
         }
     }
 
-    /// The parser's own printing leaves some quotes in a string as they are, so a string is given as its final text.
+    /// The parser does not escape every quote when it prints a string. So replace each string with
+    /// a placeholder that holds its correctly escaped text.
     fn pre_visit_value(
         &mut self,
         ValueWithSpan { value, .. }: &mut ValueWithSpan,

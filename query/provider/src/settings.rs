@@ -1,4 +1,4 @@
-//! The settings that stored expressions and views are read under.
+//! The default session settings, under which stored expressions and views are evaluated.
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,15 +11,15 @@ use fragmenta::TableName;
 use crate::spatial::Function;
 use crate::words::HasWords;
 
-/// A formula means the same in every session, so it is read with the default settings.
-/// It reads one row and no table, so this state has none of the rules for tables.
+/// The state that plans formulas. It has the default settings, because a formula must mean the same
+/// in every session. It has no rules for tables, because a formula reads only one row.
 pub(crate) static FORMULA_STATE: LazyLock<SessionState> =
     LazyLock::new(|| base_state(Vec::new()).build());
 
 /// The name under which a session lists its one catalog.
 pub const CATALOG_NAME: &str = "fragmenta";
 
-/// DataFusion with our defaults and functions, and with these additional analyzer rules.
+/// Returns a state builder with our defaults and functions, and the additional analyzer `rules`.
 pub(crate) fn base_state(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>) -> SessionStateBuilder {
     let config = SessionConfig::new()
         .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
@@ -30,7 +30,7 @@ pub(crate) fn base_state(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>) -> Ses
     state
 }
 
-/// Changes settings, also in the functions that keep a copy of some, such as `now()`.
+/// Changes the session's settings, and updates the functions that cache a setting, such as `now()`.
 pub fn configure(state: &mut SessionState, change: impl FnOnce(&mut ConfigOptions)) {
     change(state.config_mut().options_mut());
     let functions = state.scalar_functions().values();
@@ -42,9 +42,9 @@ pub fn configure(state: &mut SessionState, change: impl FnOnce(&mut ConfigOption
     }
 }
 
-/// Whether expressions mean in a session with these options what they mean in a formula.
+/// Returns whether an expression has the same meaning under `options` as in a formula.
 pub fn has_default_semantics(options: &ConfigOptions) -> bool {
-    let (own, default) = (&options.execution, &FORMULA_STATE.config().options().execution);
-    (own.time_zone.is_none() || own.time_zone == default.time_zone)
-        && own.enable_ansi_mode == default.enable_ansi_mode
+    let (session, default) = (&options.execution, &FORMULA_STATE.config().options().execution);
+    (session.time_zone.is_none() || session.time_zone == default.time_zone)
+        && session.enable_ansi_mode == default.enable_ansi_mode
 }

@@ -1,4 +1,5 @@
-//! The `st_` functions. They read any geometry that an rtree does, and give well-known binary.
+//! The `st_` functions. They accept every geometry encoding that an rtree index accepts, and return
+//! geometries as well-known binary.
 
 use std::sync::Arc;
 
@@ -28,13 +29,13 @@ pub(crate) enum Function {
     DWithin,
 }
 
-/// What a function takes or gives.
+/// The type of a function's argument or result.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Number,
     Text,
     Shape,
-    Truth,
+    Boolean,
 }
 
 impl Kind {
@@ -43,7 +44,7 @@ impl Kind {
             Self::Number => DataType::Float64,
             Self::Text => DataType::Utf8,
             Self::Shape => DataType::Binary,
-            Self::Truth => DataType::Boolean,
+            Self::Boolean => DataType::Boolean,
         }
     }
 }
@@ -68,7 +69,8 @@ impl Function {
         })
     }
 
-    /// Which of them `udf` is, if it is ours and not another of the same name.
+    /// Returns the spatial function that `udf` implements. Returns `None` for any other function,
+    /// even one with the same name.
     pub(crate) fn of(udf: &ScalarUDF) -> Option<Self> {
         udf.inner().downcast_ref::<Spatial>().map(|spatial| spatial.function)
     }
@@ -81,14 +83,15 @@ impl Function {
             Self::GeomFromText => ("st_geomfromtext", &[Text], Shape),
             Self::AsText => ("st_astext", &[Shape], Text),
             Self::Distance => ("st_distance", &[Shape; 2], Number),
-            Self::Intersects => ("st_intersects", &[Shape; 2], Truth),
-            Self::Within => ("st_within", &[Shape; 2], Truth),
-            Self::Contains => ("st_contains", &[Shape; 2], Truth),
-            Self::DWithin => ("st_dwithin", &[Shape, Shape, Number], Truth),
+            Self::Intersects => ("st_intersects", &[Shape; 2], Boolean),
+            Self::Within => ("st_within", &[Shape; 2], Boolean),
+            Self::Contains => ("st_contains", &[Shape; 2], Boolean),
+            Self::DWithin => ("st_dwithin", &[Shape, Shape, Number], Boolean),
         }
     }
 
-    /// The relation that it tests of its first geometry to its second, or else the other way round.
+    /// Returns the relation that this function tests between its first and second geometry, or
+    /// between the second and first if `is_swapped`.
     pub(crate) fn relation(self, is_swapped: bool, distance: Option<f64>) -> Option<Relation> {
         Some(match (self, is_swapped) {
             (Self::Intersects, _) => Relation::Intersects,
@@ -147,20 +150,21 @@ impl ScalarUDFImpl for Spatial {
     }
 }
 
-/// An array of one value stands for it in every row.
+/// Evaluates `function` for each row. An array of length 1 is a constant.
 fn compute(
     function: Function,
     call: &ScalarFunctionArgs,
     arrays: &[ArrayRef],
 ) -> Result<ArrayRef, FilterError> {
-    let (rows, (_, kinds, result)) = (0..call.number_rows, function.declaration());
+    let rows = 0..call.number_rows;
+    let (_, kinds, result) = function.declaration();
     if arrays.iter().any(|array| array.len() == 1 && array.logical_null_count() == 1) {
         return Ok(new_null_array(&result.data_type(), rows.len()));
     }
-    let at = |argument: usize, row: usize| if arrays[argument].len() == 1 { 0 } else { row };
+    let index_in = |argument: usize, row: usize| if arrays[argument].len() == 1 { 0 } else { row };
     let number = |argument: usize, row: usize| {
         let numbers = arrays.get(argument)?.as_primitive::<Float64Type>();
-        numbers.is_valid(at(argument, row)).then(|| numbers.value(at(argument, row)))
+        numbers.is_valid(index_in(argument, row)).then(|| numbers.value(index_in(argument, row)))
     };
     let shapes = kinds
         .iter()
@@ -170,15 +174,15 @@ fn compute(
     let shapes = shapes
         .map(|((_, field), array)| Geometries::new(field, array))
         .collect::<Result<Vec<Geometries>, _>>()?;
-    let shape = |argument: usize, row: usize| shapes[argument].get(at(argument, row));
+    let shape = |argument: usize, row: usize| shapes[argument].get(index_in(argument, row));
     let pair = |row: usize| Ok::<_, FilterError>(shape(0, row)?.zip(shape(1, row)?));
 
     let make = |row: usize| match function {
         Function::GeomFromText => {
             let texts = arrays[0].as_string::<i32>();
             texts
-                .is_valid(at(0, row))
-                .then(|| Geometry::from_wkt(texts.value(at(0, row))))
+                .is_valid(index_in(0, row))
+                .then(|| Geometry::from_wkt(texts.value(index_in(0, row))))
                 .transpose()
         }
         _ => Ok(
@@ -195,19 +199,19 @@ fn compute(
     };
     let holds = |row: usize| {
         let both = pair(row)?.zip(function.relation(false, number(2, row)));
-        Ok(both.map(|((own, other), relation)| Region::new(relation, other).has(&own)))
+        Ok(both.map(|((geometry, other), relation)| Region::new(relation, other).has(&geometry)))
     };
     Ok(match result {
         Kind::Shape => {
             Arc::new(each::<_, BinaryArray>(rows, |row| Ok(make(row)?.map(|made| made.to_wkb())))?)
         }
         Kind::Text => Arc::new(each::<_, StringArray>(rows, |row| {
-            Ok(shape(0, row)?.map(|own| own.to_string()))
+            Ok(shape(0, row)?.map(|geometry| geometry.to_string()))
         })?),
         Kind::Number => Arc::new(each::<_, Float64Array>(rows, |row| {
             Ok(pair(row)?.and_then(|(a, b)| a.distance(&b)))
         })?),
-        Kind::Truth => Arc::new(each::<_, BooleanArray>(rows, holds)?),
+        Kind::Boolean => Arc::new(each::<_, BooleanArray>(rows, holds)?),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Assembles the state that plans queries on our tables.
+//! Builds the DataFusion session state that plans queries on our tables.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
-//! `lance_match` and `lance_match_phrase`.
+//! The full-text match functions `lance_match` and `lance_match_phrase`.
 //!
-//! They read a column by the analyzer of its index. Where DataFusion computes them itself it knows
-//! nothing of that, so a rule looks up each call's column and gives the call its analyzer.
+//! They must tokenize a column with the analyzer of its index, even when DataFusion evaluates them
+//! outside a scan. So each call carries an analyzer, which the rule in `analyzers.rs` sets.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub struct HasWords {
 }
 
 impl HasWords {
-    /// Both functions, with the default analyzer.
+    /// Returns both functions, with the default analyzer.
     pub fn all() -> [Arc<ScalarUDF>; 2] {
         let signature = Signature::user_defined(Volatility::Immutable);
         [false, true].map(|is_phrase| {
@@ -57,10 +57,10 @@ impl HasWords {
         let Ok(slop) = u32::try_from(slop) else {
             return exec_err!("a slop must be from 0 to {}, not {slop}", u32::MAX);
         };
-        let holding = Words::new(words, self.is_phrase.then_some(slop), self.analyzer)
+        let matches = Words::new(words, self.is_phrase.then_some(slop), self.analyzer)
             .and_then(|words| words.evaluate(texts));
         Ok(BooleanArray::new(
-            holding.map_err(|error| to_datafusion(Error::invalid(error)))?,
+            matches.map_err(|error| to_datafusion(Error::invalid(error)))?,
             texts.logical_nulls(),
         ))
     }
@@ -78,7 +78,9 @@ impl ScalarUDFImpl for HasWords {
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         match given {
             [text, words, slop @ ..]
-                if [text, words].iter().all(|own| is_text(own) || own.is_null())
+                if [text, words]
+                    .iter()
+                    .all(|data_type| is_text(data_type) || data_type.is_null())
                     && slop.len() <= usize::from(self.is_phrase) =>
             {
                 let text = if text.is_null() { DataType::Utf8 } else { text.clone() };
@@ -87,7 +89,7 @@ impl ScalarUDFImpl for HasWords {
             _ => plan_err!(
                 "{} takes a column of text and some words{}",
                 self.name(),
-                if self.is_phrase { ", and perhaps a slop" } else { "" }
+                if self.is_phrase { ", and optionally a slop" } else { "" }
             ),
         }
     }

@@ -1,4 +1,4 @@
-//! DataFusion's spill files, as parts of our one unnamed temporary file.
+//! Stores DataFusion's spill files as blocks in the database's single unnamed temporary file.
 
 use std::io::{self, Write};
 use std::pin::Pin;
@@ -12,7 +12,7 @@ use futures::{Stream, stream};
 
 use crate::errors::to_datafusion;
 
-/// A file is written, and read back, in blocks of at most this size.
+/// The maximum size of the blocks in which a spill file is written and read.
 const BLOCK_BYTES: usize = 128 << 10;
 
 pub(super) struct SpillFiles(pub(super) Memory);
@@ -40,9 +40,11 @@ impl SpillFile for File {
         Some(self.blocks().iter().map(Spilled::size).sum())
     }
 
-    /// A repartition reads a file while it is written, so the end is looked for anew at each block.
+    /// A repartition reads a file while it is still being written, so the stream checks for more
+    /// blocks each time it is polled.
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
-        let (file, mut next) = (self.clone(), 0);
+        let file = self.clone();
+        let mut next = 0;
         Ok(Box::pin(stream::iter(std::iter::from_fn(move || {
             let block = file.blocks().get(next)?.read();
             next += 1;

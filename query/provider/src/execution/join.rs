@@ -1,4 +1,5 @@
-//! A hash join that spills, as a node of a plan. [`ranges`](super::ranges) has the algorithm.
+//! The plan node for a hash join that can spill to disk. The algorithm is in
+//! [`ranges`](super::ranges).
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,10 +19,10 @@ use datafusion::physical_plan::{
 };
 
 use super::pool::Pool;
-use super::ranges::Run;
+use super::ranges::SpillingJoin;
 use crate::errors::to_datafusion;
 
-/// In a low-memory plan, puts a [`SpillingJoinExec`] in the place of each hash join.
+/// Replaces each hash join with a [`SpillingJoinExec`], if the plan is a low-memory plan.
 #[derive(Debug)]
 pub(super) struct SpillJoins;
 
@@ -54,7 +55,8 @@ impl PhysicalOptimizerRule for SpillJoins {
     }
 }
 
-/// Whether a row's outcome depends only on the rows with its key or, for a plain `NOT IN`, on one more row.
+/// Returns whether the join can run separately on each range of keys. That requires a row's result
+/// to depend only on the rows with the same key or, for a simple `NOT IN`, on one additional row.
 fn can_split(join: &HashJoinExec) -> bool {
     !join.null_aware
         || join.on.len() == 1
@@ -62,10 +64,10 @@ fn can_split(join: &HashJoinExec) -> bool {
             && matches!(join.join_type, JoinType::LeftAnti | JoinType::LeftMark)
 }
 
-/// Gives the rows of a hash join, in one partition and in no order.
+/// A hash join that spills. Its output is one unordered partition.
 #[derive(Debug)]
 struct SpillingJoinExec {
-    /// The join that is run on each part of the inputs. Its children are this node's.
+    /// The join to run on each range of the inputs. Its children are this node's children.
     join: Arc<HashJoinExec>,
     properties: Arc<PlanProperties>,
 }
@@ -123,9 +125,10 @@ impl ExecutionPlan for SpillingJoinExec {
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let pool = task.memory_pool().downcast_ref::<Pool>();
-        let pool = pool.ok_or_else(|| internal_datafusion_err!("a join runs under no limit"))?;
+        let pool =
+            pool.ok_or_else(|| internal_datafusion_err!("a spilling join has no memory pool"))?;
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), 1);
-        let run = Run {
+        let run = SpillingJoin {
             join: self.join.clone(),
             database: pool.database.clone(),
             output: stream.tx(),

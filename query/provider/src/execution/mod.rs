@@ -1,7 +1,8 @@
 //! Runs DataFusion's plans within the memory limit.
 //!
-//! A query first runs as DataFusion plans it: in parallel, with sorts and aggregates that spill, and hash joins that
-//! cannot. If it runs out of memory before it has given a row, it runs again [`use_low_memory_plans`].
+//! A query first runs as DataFusion plans it: in parallel, with sorts and aggregates that can
+//! spill, and hash joins that cannot. If it runs out of memory before it has returned a row, it is
+//! planned again with [`use_low_memory_plans`] and restarted.
 
 mod files;
 mod join;
@@ -42,21 +43,21 @@ use crate::bridge::blocking;
 use crate::errors::{from_datafusion, to_datafusion};
 use crate::table::{snapshot_of, source_of};
 
-/// How long a second run waits for the tasks of the first to give back their memory.
-const TEARDOWN: Duration = Duration::from_secs(2);
+/// How long the restart waits for the first run's tasks to release their memory.
+const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// However wide its rows are, a batch may have so many.
-const LEAST_BATCH_ROWS: usize = 2;
+/// The minimum batch size, however wide the rows are.
+const MIN_BATCH_ROWS: usize = 2;
 
 /// Adds the rules that keep a plan within the limit.
 pub(crate) fn add_rules(state: &mut SessionStateBuilder) {
     let rules = &mut state.physical_optimizers().get_or_insert_default().rules;
     let selection = rules.iter().position(|rule| rule.name() == JoinSelection::new().name());
-    rules.insert(selection.map_or(0, |at| at + 1), Arc::new(SpillJoins));
+    rules.insert(selection.map_or(0, |index| index + 1), Arc::new(SpillJoins));
     rules.push(Arc::new(CountWindows));
 }
 
-/// Makes plans need the least memory: they get one partition, and joins that spill.
+/// Configures planning for minimum memory: a single partition, and joins that spill.
 pub fn use_low_memory_plans(options: &mut ConfigOptions) {
     options.execution.target_partitions = 1;
     options.optimizer.prefer_hash_join = false;
@@ -75,7 +76,8 @@ pub struct Query {
 }
 
 impl Query {
-    /// Plans `logical`, which is optimized already, to run under the limit of `database`.
+    /// Creates the physical plan for `logical`, which must already be optimized, under the memory
+    /// limit of `database`.
     pub async fn new(
         mut state: SessionState,
         logical: LogicalPlan,
@@ -87,21 +89,23 @@ impl Query {
         Ok(Self { state, logical, physical, database: database.clone() })
     }
 
-    /// The physical plan.
+    /// Returns the physical plan.
     pub fn plan(&self) -> &Arc<dyn ExecutionPlan> {
         &self.physical
     }
 
     /// Starts the query.
     pub fn rows(self) -> Result<SendableRecordBatchStream> {
-        let (schema, memory) = (self.physical.schema(), self.database.memory().clone());
+        let schema = self.physical.schema();
+        let memory = self.database.memory().clone();
         let (rows, ended) = self.run()?;
         let rows = stream::once(self.retry_with_low_memory(rows, ended)).try_flatten();
-        let rows = rows.map_err(move |error| to_datafusion(naming_the_limit(error, &memory)));
+        let rows = rows.map_err(move |error| to_datafusion(with_limit_message(error, &memory)));
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))
     }
 
-    /// The plan's rows, and a channel that closes once the run holds no more memory.
+    /// Starts one run. Returns its rows, and a channel that closes once the run has released its
+    /// memory.
     fn run(&self) -> Result<(SendableRecordBatchStream, Receiver<()>)> {
         let (alive, ended) = mpsc::channel();
         let files = Arc::new(SpillFiles(self.database.memory().clone()));
@@ -118,19 +122,21 @@ impl Query {
         Ok((execute_stream(self.physical.clone(), Arc::new(task)).map_err(from_datafusion)?, ended))
     }
 
-    /// `rows` or, if their run exhausts the memory before its first rows, those of a low-memory run.
+    /// Returns `rows`, unless that run exceeds the memory limit before its first rows. In that
+    /// case, returns the rows of a low-memory run.
     async fn retry_with_low_memory(
         self,
         mut rows: SendableRecordBatchStream,
         ended: Receiver<()>,
     ) -> Result<stream::BoxStream<'static, Result<RecordBatch>>> {
-        // One partition of a join may give rows while another is about to fail, so those rows are held back a while.
-        let held_bytes = match has_partitioned_join(&self.physical) {
+        // One partition of a join may produce rows just before another runs out of memory. Buffer
+        // the first rows, so that the query can still be restarted.
+        let buffer_bytes = match has_partitioned_join(&self.physical) {
             true => self.database.memory().batch_bytes(),
             false => 1,
         };
         let (mut first, mut bytes) = (Vec::new(), 0);
-        while bytes < held_bytes {
+        while bytes < buffer_bytes {
             match rows.next().await.transpose().map_err(from_datafusion) {
                 Ok(Some(batch)) => {
                     bytes += batch_bytes(&batch).max(1);
@@ -140,7 +146,7 @@ impl Query {
                 Err(Error::MemoryLimit { .. }) if !is_low_memory(self.state.config_options()) => {
                     let Self { mut state, logical, physical, database } = self;
                     drop((rows, physical, first));
-                    blocking(move || Ok(ended.recv_timeout(TEARDOWN).ok())).await?;
+                    blocking(move || Ok(ended.recv_timeout(TEARDOWN_TIMEOUT).ok())).await?;
                     use_low_memory_plans(state.config_mut().options_mut());
                     let (rows, _) = Self::new(state, logical, &database).await?.run()?;
                     return Ok(rows.map_err(from_datafusion).boxed());
@@ -164,7 +170,7 @@ fn fit_buffers(state: &mut SessionState, plan: &LogicalPlan, memory: &Memory) ->
     .map_err(from_datafusion)?;
     let options = &state.config_options().execution;
     let share = memory.limit() / options.target_partitions.max(1);
-    let rows = (share / 128 / row_bytes.max(1)).max(LEAST_BATCH_ROWS);
+    let rows = (share / 128 / row_bytes.max(1)).max(MIN_BATCH_ROWS);
     if rows < options.batch_size.get() || share / 16 < options.sort_spill_reservation_bytes {
         let options = &mut state.config_mut().options_mut().execution;
         let rows = ConfigNonZeroUsize::try_new(rows.min(options.batch_size.get()));
@@ -174,7 +180,7 @@ fn fit_buffers(state: &mut SessionState, plan: &LogicalPlan, memory: &Memory) ->
     Ok(())
 }
 
-/// About how much memory a row of `scan` takes, or 0 if that is unknown.
+/// Estimates the memory that one row of `scan` takes. Returns 0 if that is unknown.
 fn row_bytes_of(scan: &TableScan) -> usize {
     let widths =
         scan.projected_schema.fields().iter().map(|field| field.data_type().primitive_width());
@@ -189,8 +195,9 @@ fn has_partitioned_join(plan: &Arc<dyn ExecutionPlan>) -> bool {
     plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_partitioned))).unwrap_or(false)
 }
 
-/// Some of DataFusion's operators put words of their own in the place of the pool's refusal.
-fn naming_the_limit(error: Error, memory: &Memory) -> Error {
+/// Restores our message for a memory error, which some of DataFusion's operators replace with their
+/// own.
+fn with_limit_message(error: Error, memory: &Memory) -> Error {
     match error {
         Error::MemoryLimit { message } if !message.contains("SET memory_limit") => {
             memory.exceeded("the query")

@@ -1,4 +1,4 @@
-//! DataFusion's memory pool, as a reservation under the database's limit.
+//! A DataFusion memory pool that draws on the database's memory limit.
 
 use std::fmt;
 use std::sync::mpsc::Sender;
@@ -16,7 +16,7 @@ use fragmenta_memory::Reservation;
 pub(super) struct Pool {
     pub(super) database: Database,
     state: Mutex<State>,
-    /// Closes its channel when the last operator is gone.
+    /// Dropped with the pool, which closes the channel once the run's last operator is gone.
     _alive: Sender<()>,
 }
 
@@ -62,19 +62,21 @@ impl MemoryPool for Pool {
     }
 
     fn try_grow(&self, operator: &MemoryReservation, more: usize) -> Result<()> {
-        let (memory, consumer) = (self.database.memory(), operator.consumer());
-        let (limit, mut state) = (memory.limit(), self.state());
-        // How much all work under the limit may hold once this request is granted.
+        let memory = self.database.memory();
+        let consumer = operator.consumer();
+        let limit = memory.limit();
+        let mut state = self.state();
+        // The maximum that all work in the database may hold, including this request.
         let total = if state.reservation.bytes().saturating_add(more) <= limit / 16 {
-            // A small query runs whatever other work holds.
+            // A small query always runs, regardless of what other work holds.
             usize::MAX
         } else if consumer.can_spill()
             && operator.size() + more <= limit / 4 / state.spillers.max(1)
         {
-            // An operator that starts late still gets a share.
+            // A spilling operator that starts late is still guaranteed a fair share.
             limit
         } else if consumer.can_spill() || consumer.name().starts_with("HashJoinInput") {
-            // A hash join spills too, in the low-memory run that follows its refusal.
+            // Refusing a hash join is safe too: the query restarts with a join that spills.
             limit / 2
         } else {
             limit / 4 * 3
@@ -82,7 +84,7 @@ impl MemoryPool for Pool {
         if state.reservation.grow_within(more, total) {
             return Ok(());
         }
-        let refusal = memory.exceeded(described(consumer.name()));
+        let refusal = memory.exceeded(describe_operator(consumer.name()));
         Err(DataFusionError::ResourcesExhausted(refusal.to_string()))
     }
 
@@ -101,8 +103,8 @@ impl fmt::Display for Pool {
     }
 }
 
-/// What a user calls the operator that DataFusion gives this name.
-fn described(operator: &str) -> &'static str {
+/// Returns a user-facing description of the operator that DataFusion calls `operator`.
+fn describe_operator(operator: &str) -> &'static str {
     let kinds = [
         ("Join", "a join"),
         ("Aggregate", "an aggregate"),

@@ -1,7 +1,9 @@
-//! Runs a hash join whose left input may not fit in memory. Its calls block.
+//! Runs a hash join whose build side, the left input, may not fit in memory. Its calls block.
 //!
-//! If the left input fits, DataFusion's join runs once. Otherwise both inputs are sorted by the hash of their keys,
-//! and DataFusion's join runs on one range of hashes after another.
+//! If the left input fits, DataFusion's join runs once. Otherwise both inputs are sorted externally
+//! by the hash of their keys, and DataFusion's join runs on one range of hashes at a time. A hash
+//! is *skewed* if its left rows alone are too large for a range. It is joined separately, with the
+//! right input as the build side.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -26,37 +28,39 @@ use super::streams::input;
 use crate::bridge;
 use crate::errors::{from_datafusion, to_datafusion};
 
-/// About how much memory a row takes in DataFusion's hash table.
+/// The estimated memory per row in DataFusion's hash table.
 const TABLE_ROW_BYTES: usize = 48;
 
-/// A seed that DataFusion uses neither to partition nor in its hash tables.
+/// The hash function for ranges. Its seed differs from those of DataFusion's partitioning and hash
+/// tables, so that the rows of one range still spread evenly there.
 const HASHES: QualityRandomState = QualityRandomState::with_seed(0x5EED);
 
 /// One run of a join.
-pub(super) struct Run {
+pub(super) struct SpillingJoin {
     pub(super) join: Arc<HashJoinExec>,
     pub(super) database: Database,
     pub(super) task: Arc<TaskContext>,
     pub(super) output: Sender<datafusion::common::Result<RecordBatch>>,
 }
 
-impl Run {
+impl SpillingJoin {
     pub(super) fn join(&self) -> Result<()> {
         let (left, right) = (self.join.left(), self.join.right());
-        let (mut rows, mut held) = (self.rows_of(left, &self.task)?, Vec::new());
+        let mut rows = self.rows_of(left, &self.task)?;
+        let mut buffered = Vec::new();
         let mut reservation = self.database.memory().reservation();
         while let Some(batch) = rows.next().transpose()? {
             self.check()?;
             let fits = reservation.try_grow(build_bytes(&batch));
-            held.push(batch);
+            buffered.push(batch);
             if !fits {
                 drop(reservation);
-                return self.join_by_ranges(held.into_iter().map(Ok).chain(rows));
+                return self.join_by_ranges(buffered.into_iter().map(Ok).chain(rows));
             }
         }
         drop(rows);
         let probe = right.execute(0, self.task.clone()).map_err(from_datafusion)?;
-        let build = input(left.schema(), stream::iter(held.into_iter().map(Ok)))?;
+        let build = input(left.schema(), stream::iter(buffered.into_iter().map(Ok)))?;
         self.emit(Arc::new(self.with_inputs(build, input(right.schema(), probe)?)?), usize::MAX)
     }
 
@@ -66,16 +70,17 @@ impl Run {
         let right = self.rows_of(self.join.right(), &self.task)?;
         let right = self.sort(right, self.join.right().schema(), &right_keys)?;
         let memory = self.database.memory();
-        let (range_bytes, mut reservation) = (8 * memory.batch_bytes(), memory.reservation());
+        let range_bytes = 8 * memory.batch_bytes();
+        let mut reservation = memory.reservation();
         reservation.resize(range_bytes);
         loop {
             let (batches, end) = left.next_range(range_bytes)?;
-            let is_crowded = batches.is_empty();
+            let is_skewed = batches.is_empty();
             let is_below = Arc::new(move |hash| end.is_none_or(|end| hash < end));
             self.join_range(left.input(batches.into_iter().map(Ok))?, &right, is_below, false)?;
             let Some(end) = end else { return Ok(()) };
-            if is_crowded {
-                let is_end: Wanted = Arc::new(move |hash| hash == end);
+            if is_skewed {
+                let is_end: HashFilter = Arc::new(move |hash| hash == end);
                 let rows = left.input(left.rows_while(is_end.clone()))?;
                 self.join_range(rows, &right, is_end.clone(), true)?;
                 left.rows_while(is_end).try_for_each(|batch| batch.map(drop))?;
@@ -83,23 +88,24 @@ impl Run {
         }
     }
 
-    /// Joins `left` with the next rows of `right` that are `wanted`. If `left` is crowded, those are the build side.
+    /// Joins `left` with the next rows of `right` whose hashes are `wanted`. If `is_skewed`, the
+    /// right rows become the build side, except in a `NOT IN`.
     fn join_range(
         &self,
         left: Arc<dyn ExecutionPlan>,
         right: &Side,
-        wanted: Wanted,
-        is_crowded: bool,
+        wanted: HashFilter,
+        is_skewed: bool,
     ) -> Result<()> {
         let witness = right.witness.clone().filter(|_| self.join.null_aware);
         let rows = witness.into_iter().map(Ok).chain(right.rows_while(wanted.clone()));
         let join = self.with_inputs(left, right.input(rows)?)?;
-        let join = match is_crowded && !join.null_aware {
+        let join = match is_skewed && !join.null_aware {
             true => join.swap_inputs(PartitionMode::CollectLeft).map_err(from_datafusion)?,
             false => Arc::new(join),
         };
         self.emit(join, self.database.memory().limit() / 2)?;
-        // A join may end before it has read all of its probe side.
+        // A join may finish without reading all of its probe side, so skip the rest of the range.
         right.rows_while(wanted).try_for_each(|batch| batch.map(drop))
     }
 
@@ -114,7 +120,8 @@ impl Run {
             .map_err(from_datafusion)
     }
 
-    /// Sends on the rows of `join`, whose memory is reserved already. It fails if it takes more than `bytes`.
+    /// Runs `join` and sends its rows to the output. The caller has already reserved its memory.
+    /// Fails if the join uses more than `bytes`.
     fn emit(&self, join: Arc<dyn ExecutionPlan>, bytes: usize) -> Result<()> {
         let memory_pool = Arc::new(GreedyMemoryPool::new(bytes));
         let runtime = RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&self.task.runtime_env()) };
@@ -134,7 +141,7 @@ impl Run {
         Ok(bridge::rows(stream, self.database.monitor().clone()))
     }
 
-    /// Fails once nobody wants the rows any more.
+    /// Fails if the query was cancelled or its consumer is gone.
     fn check(&self) -> Result<()> {
         if self.output.is_closed() {
             Err(Error::Cancelled)
@@ -149,7 +156,8 @@ impl Run {
         schema: SchemaRef,
         keys: &[PhysicalExprRef],
     ) -> Result<Side> {
-        let (mut sorter, mut witness) = (Sorter::new(self.database.memory()), None);
+        let mut sorter = Sorter::new(self.database.memory());
+        let mut witness = None;
         let mut null_keys = 0u64;
         for batch in rows {
             self.check()?;
@@ -158,11 +166,13 @@ impl Run {
             let evaluate =
                 |key: &PhysicalExprRef| key.evaluate(&batch)?.into_array(batch.num_rows());
             let keys = keys.iter().map(evaluate).collect::<Result<Vec<ArrayRef>, _>>();
-            let (keys, mut hashes) = (keys.map_err(from_datafusion)?, vec![0; batch.num_rows()]);
+            let keys = keys.map_err(from_datafusion)?;
+            let mut hashes = vec![0; batch.num_rows()];
             create_hashes(&keys, &HASHES, &mut hashes).map_err(from_datafusion)?;
             let mut chosen = (witness.is_none() && batch.num_rows() > 0).then_some(0);
             if self.join.null_equality == NullEquality::NullEqualsNothing {
-                // A key with a NULL matches nothing, so such rows are spread over the ranges.
+                // A key with a NULL matches nothing, so give such rows arbitrary hashes to avoid
+                // skew.
                 for valid in keys.iter().filter_map(|key| key.logical_nulls()) {
                     for row in (!valid.inner()).set_indices() {
                         null_keys += 1;
@@ -180,7 +190,8 @@ impl Run {
     }
 }
 
-/// What DataFusion's join takes for the rows of `batch` on its build side, where it copies them into one batch.
+/// Estimates the memory for `batch` on the build side, where DataFusion copies all rows into one
+/// batch.
 fn build_bytes(batch: &RecordBatch) -> usize {
     2 * batch_bytes(batch) + TABLE_ROW_BYTES * batch.num_rows()
 }
@@ -190,14 +201,14 @@ fn typed(schema: &SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<Record
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.to_vec(), &options)?)
 }
 
-type Wanted = Arc<dyn Fn(u64) -> bool + Send + Sync>;
+type HashFilter = Arc<dyn Fn(u64) -> bool + Send + Sync>;
 
-/// One input, in order of hash. Each batch has the hashes as a first column.
+/// One input of the join, sorted by hash. The first column of each batch holds the hashes.
 struct Side {
     rows: Arc<Mutex<Sorted>>,
     schema: SchemaRef,
-    /// One row, which has a NULL key if any row does. Beside the rows with its key, that is all that a row of the other
-    /// side must see to decide a `NOT IN`.
+    /// One row of this input, with a NULL key if any row has one. `NOT IN` depends on whether the
+    /// input is empty or has a NULL, so this row is added to every range.
     witness: Option<RecordBatch>,
 }
 
@@ -206,10 +217,13 @@ fn lock(rows: &Mutex<Sorted>) -> MutexGuard<'_, Sorted> {
 }
 
 impl Side {
-    /// The next rows, which take about so many bytes as a build side, and the hash before which they end unless they
-    /// are the last. No row is given if the next hash is crowded: its rows alone take more.
+    /// Returns the next rows, which take about `bytes` as a build side, and the exclusive upper
+    /// bound of their hashes. The bound is `None` for the last range. Returns no rows if the next
+    /// hash is skewed.
     fn next_range(&self, bytes: usize) -> Result<(Vec<RecordBatch>, Option<u64>)> {
-        let (mut rows, mut batches, mut total) = (lock(&self.rows), Vec::new(), 0);
+        let mut rows = lock(&self.rows);
+        let mut batches = Vec::new();
+        let mut total = 0;
         let mut end = 0;
         while total < bytes {
             let Some(batch) = rows.next().transpose()? else {
@@ -232,13 +246,13 @@ impl Side {
 
     fn rows_while(
         &self,
-        wanted: Wanted,
+        wanted: HashFilter,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
         let rows = self.rows.clone();
         std::iter::from_fn(move || lock(&rows).next_while(&*wanted))
     }
 
-    /// A plan that gives some of its rows, without their hashes.
+    /// Returns a plan that produces `batches` without their hash column.
     fn input(
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,

@@ -1,4 +1,4 @@
-//! Rows that we produce, as tables and inputs for DataFusion.
+//! Wraps our iterators and streams as DataFusion tables and plan inputs.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -20,7 +20,8 @@ use futures::{Stream, StreamExt, stream};
 
 use crate::errors::{from_datafusion, to_datafusion};
 
-/// A table whose rows `read` gives anew for each scan. They are read on a thread that may block.
+/// Returns a table that calls `read` for each scan, and consumes the iterator on a thread that may
+/// block. `row_bytes` estimates the memory per row.
 pub fn streaming_table<I: Iterator<Item = Result<RecordBatch>> + Send + 'static>(
     schema: SchemaRef,
     row_bytes: u64,
@@ -49,7 +50,7 @@ pub fn streaming_table<I: Iterator<Item = Result<RecordBatch>> + Send + 'static>
 #[derive(Clone, Debug)]
 pub(super) struct Streamed {
     table: Arc<StreamingTable>,
-    /// About how much memory a row takes.
+    /// The estimated memory per row.
     pub(super) row_bytes: u64,
 }
 
@@ -74,7 +75,7 @@ impl TableProvider for Streamed {
     }
 }
 
-/// A plan that gives `batches` the first time that it runs.
+/// Returns a plan that produces `batches` on its first run, and nothing on later runs.
 pub(super) fn input(
     schema: SchemaRef,
     batches: impl Stream<Item = datafusion::common::Result<RecordBatch>> + Send + 'static,

@@ -1,4 +1,5 @@
-//! Counts the rows that a window function holds. DataFusion's operator collects its whole input, and reserves nothing.
+//! Counts the input of a window function against the memory limit. DataFusion's operator buffers
+//! its whole input without reserving memory.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use fragmenta_memory::batch_bytes;
 use futures::StreamExt;
 
-/// About how much memory one window function takes for a row while it is computed.
+/// The estimated working memory per row for each window function.
 const VALUE_BYTES: usize = 16;
 
 /// Puts a [`WindowInputExec`] below each window that collects its input.
@@ -50,7 +51,7 @@ impl PhysicalOptimizerRule for CountWindows {
     }
 }
 
-/// Passes rows on, and reserves what the window above will need for them.
+/// Passes its input through, and reserves the memory that the window above will need for it.
 #[derive(Debug)]
 struct WindowInputExec {
     input: Arc<dyn ExecutionPlan>,

@@ -1,30 +1,34 @@
-//! Refuses SQL that is too large or too deep, before there is a tree that could overflow the stack.
+//! Rejects SQL that is too large or too deeply nested. The checks run on tokens, before the parser
+//! builds a tree that could overflow the stack.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::{Error, Result};
 use fragmenta_semantics::{COLUMNS, past_limit};
 
-/// The bytes of the statements that are given at once.
-const TEXT_BYTES: usize = 64 << 20;
+/// The maximum size of the SQL text in one call.
+const MAX_TEXT_BYTES: usize = 64 << 20;
 
-/// Brackets within brackets. The parser's own limit comes to about the same.
-const NESTING: usize = 50;
-/// The words and signs of one expression, without a comma, `AND`, `OR` or `WHEN`. Its tree is no deeper.
-const CHAIN: usize = 2_000;
-const JUNCTIONS: usize = 10_000;
-/// Planning a chain of joins takes time by the square of its length.
-const CHAINED_JOINS: usize = 256;
-const JOINS_AND_UNIONS: usize = 2_000;
-const LIST_ITEMS: usize = 1_000_000;
+/// The maximum depth of nested brackets. The parser's own limit is about the same.
+const MAX_NESTING: usize = 50;
+/// The maximum number of tokens in a chain: a run of tokens without a comma, `AND`, `OR` or `WHEN`.
+/// This bounds the depth of an expression's tree.
+const MAX_EXPRESSION_TOKENS: usize = 2_000;
+const MAX_ANDS_AND_ORS: usize = 10_000;
+/// The maximum number of joins in one `FROM` clause. Planning time is quadratic in that number.
+const MAX_JOINS_PER_FROM: usize = 256;
+const MAX_JOINS_AND_UNIONS: usize = 2_000;
+const MAX_LIST_ITEMS: usize = 1_000_000;
 
-/// What is between a pair of brackets, or `CASE` and `END`.
+/// The counters for the tokens between a pair of brackets, or between `CASE` and `END`.
 #[derive(Default)]
 struct Group {
     commas: usize,
-    /// The chain so far, and the longest in any group within it.
+    /// The length of the current chain.
     chain: usize,
+    /// The longest chain in any group nested in the current chain.
     inner: usize,
+    /// The longest chain in this group so far, including its nested groups.
     longest: usize,
     clause: Clause,
     /// The commas of the select list so far.
@@ -33,7 +37,7 @@ struct Group {
     joins: usize,
 }
 
-/// The clause of a query that a token is in, where that decides what a comma means.
+/// The clause that a token is in, which determines what a comma separates.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Clause {
     Select,
@@ -43,7 +47,8 @@ enum Clause {
 }
 
 impl Clause {
-    /// The clause that `keyword` is in, if the token before it is `before` and in this clause.
+    /// Returns the clause that `keyword` is in, given that the previous token, `before`, is in this
+    /// clause.
     fn after(self, before: &Token, keyword: Keyword) -> Self {
         use Keyword::*;
         match (before, keyword) {
@@ -75,10 +80,10 @@ impl Group {
 
 /// Refuses SQL text that is too long to tokenize.
 pub fn check_length(text: &str) -> Result<()> {
-    if text.len() > TEXT_BYTES {
+    if text.len() > MAX_TEXT_BYTES {
         return Err(Error::invalid(format!(
             "the SQL is longer than the limit of {} MiB",
-            TEXT_BYTES >> 20
+            MAX_TEXT_BYTES >> 20
         )));
     }
     Ok(())
@@ -102,8 +107,8 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 outer.push(std::mem::take(&mut group));
             }
             (Token::RParen | Token::RBracket | Token::RBrace, _) | (_, Keyword::END) => {
-                if let Some(around) = outer.pop() {
-                    group = Group { inner: around.inner.max(group.longest), ..around };
+                if let Some(enclosing) = outer.pop() {
+                    group = Group { inner: enclosing.inner.max(group.longest), ..enclosing };
                 }
             }
             (Token::Comma, _) => {
@@ -128,20 +133,20 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         before = token;
         explains += usize::from(keyword == Keyword::EXPLAIN);
         group.longest = group.longest.max(group.chain + group.inner);
-        if outer.len().max(explains) > NESTING {
+        if outer.len().max(explains) > MAX_NESTING {
             return Err(Error::invalid("the statement is nested too deeply"));
         }
-        within(group.longest, CHAIN, "words and signs in one expression")?;
-        within(group.commas + 1, LIST_ITEMS, "items in one list")?;
-        within(group.columns + 1, COLUMNS, "columns")?;
-        within(junctions, JUNCTIONS, "ANDs and ORs")?;
-        within(group.joins, CHAINED_JOINS, "joins in one FROM clause")?;
-        within(joins, JOINS_AND_UNIONS, "joins and set operations")?;
+        check_limit(group.longest, MAX_EXPRESSION_TOKENS, "words and signs in one expression")?;
+        check_limit(group.commas + 1, MAX_LIST_ITEMS, "items in one list")?;
+        check_limit(group.columns + 1, COLUMNS, "columns")?;
+        check_limit(junctions, MAX_ANDS_AND_ORS, "ANDs and ORs")?;
+        check_limit(group.joins, MAX_JOINS_PER_FROM, "joins in one FROM clause")?;
+        check_limit(joins, MAX_JOINS_AND_UNIONS, "joins and set operations")?;
     }
     Ok(())
 }
 
-fn within(count: usize, limit: usize, what: &str) -> Result<()> {
+fn check_limit(count: usize, limit: usize, what: &str) -> Result<()> {
     match count <= limit {
         true => Ok(()),
         false => Err(Error::invalid(past_limit(limit, what))),

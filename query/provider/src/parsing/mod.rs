@@ -13,7 +13,7 @@ use fragmenta_semantics::{bound_statement, syntax};
 pub use self::limits::check_length;
 use crate::errors::from_parser;
 
-/// Reads text that is one expression and no more.
+/// Parses `text` as exactly one expression.
 pub fn parse_expression(text: &str) -> Result<Expr> {
     check_length(text)?;
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
@@ -27,13 +27,14 @@ pub fn parse_expression(text: &str) -> Result<Expr> {
     Ok(expr)
 }
 
-/// Refuses the tokens of a statement or an expression that is too large, too deep, or would be misread.
+/// Rejects a statement or expression that is too large or too deep, or that the parser would
+/// misread.
 pub fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     limits::check(tokens)?;
     check_numbers(tokens)
 }
 
-/// The tokenizer takes `1_000` for a 1 with the alias `_000`.
+/// Rejects a number such as `1_000`, which the tokenizer reads as `1` with the alias `_000`.
 fn check_numbers(tokens: &[TokenWithSpan]) -> Result<()> {
     for pair in tokens.windows(2) {
         if let (Token::Number(digits, _), Token::Word(rest)) = (&pair[0].token, &pair[1].token)
@@ -57,15 +58,16 @@ pub fn expect_end(parser: &Parser<'_>) -> Result<()> {
     }
 }
 
-/// The SQL text for exactly this name.
+/// Returns `name` as a quoted SQL identifier.
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// The schema's spelling of a column's name: exactly this one, or else the first that differs only in case.
+/// Returns the name of the column that matches `name` exactly, or else of the first that matches it
+/// ignoring case.
 pub fn column_named<'a>(schema: &'a Schema, name: &str) -> Option<&'a String> {
     let names = || schema.fields().iter().map(|field| field.name());
     names()
-        .find(|own| *own == name)
-        .or_else(|| names().find(|own| own.to_lowercase() == name.to_lowercase()))
+        .find(|column| *column == name)
+        .or_else(|| names().find(|column| column.to_lowercase() == name.to_lowercase()))
 }

@@ -1,9 +1,9 @@
-//! Which of DataFusion's casts can be looked through.
+//! Decides which casts of a column can be ignored when a comparison is translated for an index.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-/// The digits that a type has before and after the point, if it is an exact number.
+/// Returns the number of digits before and after the point, for an integer or decimal type.
 fn digits(data_type: &DataType) -> Option<(i32, i32)> {
     use DataType::*;
     match data_type {
@@ -20,11 +20,13 @@ fn digits(data_type: &DataType) -> Option<(i32, i32)> {
     }
 }
 
-/// Whether a value compares with `against` after the cast as it does before.
+/// Returns whether casting from `from` to `to` never changes how a value compares with the
+/// constants in `against`.
 pub(super) fn keeps_values(from: &DataType, to: &DataType, against: &[&ScalarValue]) -> bool {
     use DataType::*;
     let is_wider = from.primitive_width() < to.primitive_width();
-    // Below 2^53 a float holds every integer, and rounding larger ones cannot carry them past it.
+    // A double holds every integer below 2^53 exactly, and larger integers never round to below
+    // 2^53.
     let is_small = |scalar: &&ScalarValue| matches!(scalar, ScalarValue::Float64(float) if float.is_none_or(|float| float.abs() < 2f64.powi(53)));
     match (from, to) {
         _ if from == to => true,
@@ -38,7 +40,7 @@ pub(super) fn keeps_values(from: &DataType, to: &DataType, against: &[&ScalarVal
             Binary | LargeBinary | BinaryView,
         )
         | (Date32, Date64) => true,
-        // A finer unit has a shorter range, so that cast can fail.
+        // The units must match: a finer unit has a smaller range, so a cast to it can fail.
         (Timestamp(unit, zone), Timestamp(same, other)) => {
             unit == same && zone.is_some() == other.is_some()
         }

@@ -1,4 +1,5 @@
-//! The functions and operators on text, lists and geometries that the engine has tests of its own for.
+//! Translates the functions and operators on text, lists and geometries that the engine has
+//! predicates for.
 
 use datafusion::arrow::array::Array;
 use datafusion::arrow::compute::cast;
@@ -84,9 +85,11 @@ impl Translator<'_> {
         })
     }
 
-    /// The engine goes by the column's analyzer, so the call must have been given that one.
+    /// Translates a full-text match. The engine always uses the column's analyzer, so this applies
+    /// only if the call has the same one.
     fn words(&self, function: &HasWords, args: &[Expr]) -> Option<Predicate> {
-        let (subject, words) = (self.text(args.first()?)?, text_of(args.get(1)?)?);
+        let subject = self.text(args.first()?)?;
+        let words = text_of(args.get(1)?)?;
         let slop = match args.get(2).map(Expr::as_literal) {
             None => 0,
             Some(Some(ScalarValue::Int64(slop))) => (*slop)?.try_into().ok()?,
@@ -102,9 +105,9 @@ impl Translator<'_> {
     }
 
     fn text(&self, expr: &Expr) -> Option<Operand> {
-        self.operands
-            .compared(expr, &[])
-            .filter(|operand| self.operands.type_of(operand).is_some_and(|own| is_text(&own)))
+        self.operands.compared(expr, &[]).filter(|operand| {
+            self.operands.type_of(operand).is_some_and(|data_type| is_text(&data_type))
+        })
     }
 
     fn labels(
@@ -114,11 +117,11 @@ impl Translator<'_> {
         test: impl Fn(Operand, Vec<Value>) -> Predicate,
     ) -> Option<Predicate> {
         let scalars = (0..needles.len())
-            .map(|at| ScalarValue::try_from_array(needles, at).ok())
+            .map(|index| ScalarValue::try_from_array(needles, index).ok())
             .collect::<Option<Vec<ScalarValue>>>()?;
         let list = self.operands.compared(list, &scalars.iter().collect::<Vec<&ScalarValue>>())?;
         let predicate =
-            test(list, (0..needles.len()).filter_map(|at| Value::at(needles, at)).collect());
+            test(list, (0..needles.len()).filter_map(|index| Value::at(needles, index)).collect());
         predicate.bind(self.snapshot.schema_with_hidden()).is_ok().then_some(predicate)
     }
 

@@ -1,4 +1,4 @@
-//! Where a plan's columns come from.
+//! Traces a plan's columns and scans back to their sources.
 
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::default_table_source::source_as_provider;
@@ -8,11 +8,12 @@ use fragmenta::Snapshot;
 
 use super::{Provider, SearchProvider};
 
-/// Through a chain of projections such as `a + a AS a`, an expression doubles at each step. It is followed up to this size.
-const KEY_PARTS: usize = 2_000;
+/// The maximum number of nodes in a traced expression. An expression doubles at each projection
+/// such as `a + a AS a`.
+const MAX_TRACED_NODES: usize = 2_000;
 
-/// An expression over the output of a projection or an alias, as one over its input. `None` for any other plan,
-/// and where the expression would be larger than any key of an index.
+/// Rewrites an expression over the output of a projection or alias as an expression over its input.
+/// Returns `None` for any other plan, or if the result would be larger than any index key.
 pub(crate) fn below(expr: &Expr, plan: &LogicalPlan) -> Option<Expr> {
     let sources: Vec<Expr> = match plan {
         LogicalPlan::Projection(projection) => projection.expr.clone(),
@@ -27,22 +28,23 @@ pub(crate) fn below(expr: &Expr, plan: &LogicalPlan) -> Option<Expr> {
         }
         _ => Ok(Transformed::no(expr)),
     };
-    let (expr, mut parts) = (expr.clone().transform_up(source).ok()?.data.unalias_nested().data, 0);
+    let expr = expr.clone().transform_up(source).ok()?.data.unalias_nested().data;
+    let mut nodes = 0;
     let is_too_large = expr.exists(|_| {
-        parts += 1;
-        Ok(parts > KEY_PARTS)
+        nodes += 1;
+        Ok(nodes > MAX_TRACED_NODES)
     });
     (!is_too_large.ok()?).then_some(expr)
 }
 
-/// The version that a scan reads, if it is of one of our tables, or of a search in one.
+/// Returns the table version that `scan` reads, if it scans or searches one of our tables.
 pub fn snapshot_of(scan: &TableScan) -> Option<Snapshot> {
     source_of::<Provider>(scan)
         .map(|table| table.snapshot)
         .or_else(|| source_of::<SearchProvider>(scan).map(|search| search.snapshot))
 }
 
-/// What a scan reads, if that is a `T`.
+/// Returns the table provider of `scan`, if it is a `T`.
 pub fn source_of<T: TableProvider + Clone>(scan: &TableScan) -> Option<T> {
     source_as_provider(&scan.source).ok()?.downcast_ref::<T>().cloned()
 }

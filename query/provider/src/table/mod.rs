@@ -1,4 +1,4 @@
-//! A table as DataFusion sees it.
+//! Exposes a table to DataFusion: scans with filters, limits and top-k pushed down, and inserts.
 
 mod casts;
 mod functions;
@@ -41,9 +41,10 @@ use crate::errors::to_datafusion;
 pub struct Provider {
     snapshot: Snapshot,
     schema: SchemaRef,
-    /// If there are any, the query needs no row but theirs.
+    /// The top-k requests that were pushed into this scan. If there are any, the query needs only
+    /// their rows.
     top_ks: Vec<TopK>,
-    /// Whether the query asked for this very version.
+    /// Whether the query named this version, instead of reading the latest.
     is_fixed: bool,
 }
 
@@ -58,22 +59,23 @@ impl Provider {
         Self { is_fixed, ..self }
     }
 
-    /// Its version, unless the query would read the same whatever is committed later.
+    /// Returns the snapshot if the query reads the table's latest version, and `None` if it named a
+    /// version.
     pub fn latest(&self) -> Option<&Snapshot> {
         (!self.is_fixed).then_some(&self.snapshot)
     }
 
-    /// The version that it reads.
+    /// Returns the table version that this provider reads.
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
-    /// With `_rowid`, `_rowaddr` and `_fragid` as columns like any other.
+    /// Exposes `_rowid`, `_rowaddr` and `_fragid` as ordinary columns.
     pub fn with_hidden(self) -> Self {
         Self { schema: self.snapshot.schema_with_hidden().clone(), ..self }
     }
 
-    /// `filters`, which each depend on the row alone, as one predicate.
+    /// Translates `filters` into one engine predicate. Each filter must depend only on its row.
     pub fn predicate(&self, state: &dyn Session, filters: &[Expr]) -> Result<Predicate> {
         let translator = self.translator(state);
         filters
@@ -91,8 +93,9 @@ impl Provider {
         }
     }
 
-    /// For the target of an `INSERT`. DataFusion lets every NULL through, and the engine, whose
-    /// error names the column, refuses those that it must. Computed columns are left out.
+    /// Prepares this provider as the target of an `INSERT`. Computed columns are omitted. All
+    /// columns are marked nullable, so that a forbidden NULL is rejected by the engine, whose error
+    /// names the column.
     pub fn for_insert(self) -> Self {
         Self { schema: nullable(&self.snapshot.writable_schema()), ..self }
     }
@@ -124,7 +127,8 @@ impl TableProvider for Provider {
         TableType::Base
     }
 
-    /// A filter that no index can serve is taken too, so that other columns are read only where it passes.
+    /// Accepts even a filter that no index can serve, so that the scan reads the other columns only
+    /// for rows that pass.
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],

@@ -1,4 +1,4 @@
-//! From DataFusion's expressions to the engine's operands.
+//! Translates DataFusion's expressions into the engine's operands.
 
 use std::sync::Arc;
 
@@ -18,14 +18,15 @@ use crate::formula;
 use crate::settings::has_default_semantics;
 use crate::spatial::Function;
 
-/// Knows a table's columns, and the formulas that its indexes are keyed by.
+/// Recognizes the expressions that the engine can use as operands: a table's columns, their fields,
+/// and the formulas that its indexes are keyed by.
 pub struct Operands<'a> {
     schema: &'a Schema,
     formulas: Vec<(Formula, Expr)>,
 }
 
 impl<'a> Operands<'a> {
-    /// For a session with these options.
+    /// Formulas are recognized only if `options` give them their stored meaning.
     pub(crate) fn new(snapshot: &'a Snapshot, options: &ConfigOptions) -> Self {
         let schema = snapshot.schema_with_hidden();
         let formulas = snapshot.formulas().into_iter().filter(|_| has_default_semantics(options));
@@ -34,7 +35,8 @@ impl<'a> Operands<'a> {
         Self { schema, formulas: formulas.filter_map(planned).collect() }
     }
 
-    /// An index's key, as a user wrote it. One that another index has, however spelled, comes out as that one.
+    /// Converts an index key that a user wrote to an operand. If an existing index has an
+    /// equivalent key, returns that key, however it was spelled.
     pub fn key(snapshot: &Snapshot, written: ast::Expr) -> Result<Operand> {
         let (formula, expr) = formula::store(written, snapshot.schema())?;
         let operands = Operands::new(snapshot, &ConfigOptions::new());
@@ -42,7 +44,8 @@ impl<'a> Operands<'a> {
         Ok(known.unwrap_or_else(|| Operand::Computed(formula.clone(), Arc::new(formula))))
     }
 
-    /// What `expr` is, if it is a column, a field of one, or one of the formulas.
+    /// Returns the operand for `expr`, if it is a column, a field of a column, or an indexed
+    /// formula.
     pub(crate) fn exactly(&self, expr: &Expr) -> Option<Operand> {
         match expr {
             Expr::Alias(alias) => self.exactly(&alias.expr),
@@ -69,7 +72,8 @@ impl<'a> Operands<'a> {
         ))
     }
 
-    /// The operand that `expr` is, under any cast that cannot change how it compares with `against`.
+    /// Like [`exactly`](Self::exactly), but also looks through a cast that cannot change how the
+    /// value compares with `against`.
     pub(super) fn compared(&self, expr: &Expr, against: &[&ScalarValue]) -> Option<Operand> {
         let expr = without_order_key(expr);
         self.exactly(expr).or_else(|| {
@@ -80,13 +84,16 @@ impl<'a> Operands<'a> {
         })
     }
 
-    /// `st_point(x, y)`, which makes floats of its numbers by itself.
+    /// Returns the operand for `st_point(x, y)`. Casts of the coordinates are dropped, because the
+    /// engine converts them to floats itself.
     pub(super) fn point(&self, expr: &Expr) -> Option<Operand> {
         let Expr::ScalarFunction(ScalarFunction { func, args }) = expr else { return None };
         let coordinate = |expr: &Expr| {
             let number = cast_in(expr).and_then(|(inner, _)| self.exactly(inner));
             number
-                .filter(|number| self.type_of(number).is_some_and(|own| own.is_numeric()))
+                .filter(|number| {
+                    self.type_of(number).is_some_and(|data_type| data_type.is_numeric())
+                })
                 .or_else(|| self.exactly(expr))
         };
         match (Function::of(func)?, &args[..]) {

@@ -1,7 +1,8 @@
-//! From DataFusion's filters to the engine's predicates.
+//! Translates DataFusion's filters into the engine's predicates.
 //!
-//! A translation must mean exactly what DataFusion would have computed, NULLs included. What is not
-//! known to, becomes a call back into DataFusion, which no index is searched for.
+//! A translation must return exactly what DataFusion would have, including for NULLs. A filter
+//! without such a translation becomes a predicate that calls back into DataFusion, and that no
+//! index can serve.
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use crate::formula::Compiled;
 
 /// Whether `filter` is free of volatile functions, subqueries, outer references and placeholders.
 pub fn depends_on_the_row_alone(filter: &Expr) -> bool {
-    let reaches_out = |expr: &Expr| {
+    let reads_other_data = |expr: &Expr| {
         use Expr::*;
         Ok(matches!(
             expr,
@@ -31,7 +32,7 @@ pub fn depends_on_the_row_alone(filter: &Expr) -> bool {
                 | Placeholder(_)
         ))
     };
-    !filter.is_volatile() && filter.exists(reaches_out).is_ok_and(|found| !found)
+    !filter.is_volatile() && filter.exists(reads_other_data).is_ok_and(|found| !found)
 }
 
 pub(super) struct Translator<'a> {
@@ -73,7 +74,7 @@ impl Translator<'_> {
         }
     }
 
-    /// `filter` as a test of one operand.
+    /// Translates `filter` if it is a test of a single operand.
     fn test(&self, filter: &Expr) -> Option<Predicate> {
         let is = |expr: &Expr, value: bool| {
             self.operands
@@ -152,7 +153,8 @@ impl Translator<'_> {
     }
 }
 
-/// The operands of a chain of one operator, found without recursion, since a chain may be long.
+/// Returns the operands of a chain of `operator`. Uses a loop, because a long chain could overflow
+/// the stack.
 fn operands(chain: &Expr, operator: Operator) -> Vec<&Expr> {
     let (mut pending, mut operands) = (vec![chain], Vec::new());
     while let Some(expr) = pending.pop() {

@@ -1,4 +1,4 @@
-//! A scan or a search as a node of DataFusion's plan.
+//! The physical plan node for a scan or a search.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,10 +21,10 @@ use fragmenta::{Scan, ScanStats, Table, TableName, Warning};
 
 use crate::errors::to_datafusion;
 
-/// How many batches the scan reads ahead of whoever takes them.
+/// The number of batches that a scan reads ahead of its consumer.
 const READ_AHEAD: usize = 4;
 
-/// Where a node's rows come from.
+/// Produces the rows of a [`ScanExec`].
 pub trait Source: fmt::Debug + Send + Sync {
     /// The node's name in `EXPLAIN`.
     fn name(&self) -> &'static str;
@@ -35,14 +35,16 @@ pub trait Source: fmt::Debug + Send + Sync {
     /// Returns warnings about rows or cells that the read will leave out.
     fn warnings(&self) -> fragmenta::Result<Vec<Warning>>;
 
-    /// Gives each batch with the cost so far, until `give` wants no more. It blocks.
+    /// Reads the rows, blocking the thread. Calls `emit` with each batch and the cumulative
+    /// statistics, and stops if it returns false. A call without a batch reports the final
+    /// statistics.
     fn run(
         &self,
-        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+        emit: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
     ) -> fragmenta::Result<()>;
 }
 
-/// Scans of the same columns, one after another.
+/// Concatenates several scans that have the same columns.
 impl Source for Vec<Scan> {
     fn name(&self) -> &'static str {
         "FragmentaScan"
@@ -58,7 +60,7 @@ impl Source for Vec<Scan> {
 
     fn run(
         &self,
-        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+        emit: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
     ) -> fragmenta::Result<()> {
         let mut before = ScanStats::default();
         for scan in self {
@@ -66,18 +68,18 @@ impl Source for Vec<Scan> {
             while let Some(batch) = batches.next().transpose()? {
                 let mut stats = before;
                 stats += batches.stats();
-                if !give(Some(batch), stats) {
+                if !emit(Some(batch), stats) {
                     return Ok(());
                 }
             }
             before += batches.stats();
         }
-        give(None, before);
+        emit(None, before);
         Ok(())
     }
 }
 
-/// What the reads in a plan will leave out.
+/// Returns the warnings of every scan and search in `plan`.
 pub fn warnings_of(plan: &dyn ExecutionPlan) -> fragmenta::Result<Vec<Warning>> {
     let mut warnings =
         plan.downcast_ref::<ScanExec>().map_or(Ok(Vec::new()), |scan| scan.source.warnings())?;
@@ -88,7 +90,8 @@ pub fn warnings_of(plan: &dyn ExecutionPlan) -> fragmenta::Result<Vec<Warning>> 
     Ok(warnings)
 }
 
-/// It has one partition. The engine spreads the reading over threads itself.
+/// A leaf node that reads from a [`Source`]. It has one partition, because the engine parallelizes
+/// the read itself.
 #[derive(Debug)]
 pub struct ScanExec {
     table: TableName,
@@ -108,7 +111,7 @@ impl ScanExec {
         Self::ordered(table.name(), schema, source, rows, Vec::new())
     }
 
-    /// For rows that come in this order.
+    /// Creates a node whose source returns its rows sorted by `order`.
     pub fn ordered(
         table: &TableName,
         schema: SchemaRef,
@@ -189,13 +192,13 @@ impl ExecutionPlan for ScanExec {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), READ_AHEAD);
         let (source, sender) = (self.source.clone(), stream.tx());
         stream.spawn_blocking(move || {
-            let mut give = |batch: Option<RecordBatch>, stats: ScanStats| {
+            let mut emit = |batch: Option<RecordBatch>, stats: ScanStats| {
                 report(stats);
                 batch
                     .inspect(|batch| output_rows.add(batch.num_rows()))
                     .is_some_and(|batch| sender.blocking_send(Ok(batch)).is_ok())
             };
-            source.run(&mut give).map_err(to_datafusion)
+            source.run(&mut emit).map_err(to_datafusion)
         });
         Ok(stream.build())
     }

@@ -1,4 +1,4 @@
-//! A search's hits as a table.
+//! Exposes the hits of a search as a table.
 
 use std::sync::Arc;
 
@@ -14,10 +14,11 @@ use fragmenta::{SCORE, ScanStats, Search, Snapshot, Warning};
 
 use super::scan::{ScanExec, Source};
 
-/// Paimon's name for `_score`. It is hidden, as `_rowid` is.
+/// Paimon's name for `_score`. Like `_rowid`, it is a hidden column.
 pub const PAIMON_SCORE: &str = "__paimon_search_score";
 
-/// It takes no filter, since an outer `WHERE` comes after the top k.
+/// A table provider for a search. It accepts no filters, because an outer `WHERE` applies after the
+/// search has chosen its top k.
 #[derive(Clone, Debug)]
 pub struct SearchProvider {
     pub(super) snapshot: Snapshot,
@@ -27,7 +28,8 @@ pub struct SearchProvider {
 }
 
 impl SearchProvider {
-    /// `hidden` are more columns that it is to show.
+    /// Creates a provider for the top `count` hits. `hidden` lists the hidden columns to expose as
+    /// well.
     pub fn new(
         snapshot: Snapshot,
         search: Search,
@@ -79,7 +81,7 @@ impl TableProvider for SearchProvider {
     }
 }
 
-/// The hits are one batch, which keeps them in order through whatever does not sort.
+/// Returns all hits as one batch, which preserves their order through operators that do not sort.
 impl Source for SearchProvider {
     fn name(&self) -> &'static str {
         "FragmentaSearch"
@@ -95,11 +97,11 @@ impl Source for SearchProvider {
 
     fn run(
         &self,
-        give: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
+        emit: &mut dyn FnMut(Option<RecordBatch>, ScanStats) -> bool,
     ) -> fragmenta::Result<()> {
         let (rows, stats) = self.search.collect_with_stats()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
-        give(
+        emit(
             Some(RecordBatch::try_new_with_options(
                 self.schema.clone(),
                 rows.columns().to_vec(),

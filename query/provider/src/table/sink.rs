@@ -1,4 +1,4 @@
-//! The end of an `INSERT`.
+//! The sink that writes the rows of an `INSERT`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::errors::to_datafusion;
 /// Writes all of a query's rows in one commit.
 #[derive(Debug)]
 pub(super) struct Sink {
-    /// The table, as the statement saw it.
+    /// The table version that the statement read.
     read: Snapshot,
     schema: SchemaRef,
     overwrites: bool,

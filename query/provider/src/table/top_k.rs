@@ -1,6 +1,8 @@
-//! Answers `ORDER BY … LIMIT`, `min` and `max` from the ends of a btree, and tells an arrangement the order that is wanted.
+//! Pushes `ORDER BY … LIMIT`, `min` and `max` into scans, so that a btree index or an arrangement
+//! can read just the first rows of an order.
 //!
-//! The plan keeps its sort or its aggregate. Only the scan below gives fewer rows: those that can matter.
+//! The plan keeps its sort or aggregate. Only the scan changes: it omits the rows that cannot be in
+//! the result.
 
 use std::sync::Arc;
 
@@ -15,8 +17,9 @@ use fragmenta_semantics::without_order_key;
 
 use super::{Provider, below, source_of};
 
-/// Beyond this, DataFusion's own sort is quicker than fetching rows one by one.
-const MOST_ROWS: usize = 8192;
+/// The maximum k that is pushed into a table scan. Beyond it, sorting is faster than fetching rows
+/// through the index.
+const MAX_TOP_K: usize = 8192;
 
 /// An `ORDER BY … LIMIT n` that is pushed into a scan.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +30,8 @@ pub struct TopK {
     pub rows: usize,
 }
 
-/// Returns a provider that reads only the rows of these top ks, or `None` to leave the scan as it is.
+/// Pushes top-k requests into the scan of a provider from another crate. Returns the new provider,
+/// or `None` to leave the scan unchanged.
 pub type TopKHook = fn(&TableScan, &[TopK]) -> Option<Arc<dyn TableProvider>>;
 
 #[derive(Debug)]
@@ -62,13 +66,15 @@ impl OptimizerRule for PushDownTopK {
             _ => None,
         };
         match top_ks {
-            Some(top_ks) => plan.map_children(|input| tell_scan(input, top_ks.clone(), self.0)),
+            Some(top_ks) => {
+                plan.map_children(|input| push_into_scan(input, top_ks.clone(), self.0))
+            }
             None => Ok(Transformed::no(plan)),
         }
     }
 }
 
-/// The row that a `min` or a `max` comes from.
+/// Expresses a `min` or `max` as a top 1.
 fn extreme(aggregate: &Expr) -> Option<TopK> {
     let Expr::AggregateFunction(call) = aggregate.clone().unalias() else { return None };
     let ([subject], "min" | "max", None) =
@@ -79,8 +85,8 @@ fn extreme(aggregate: &Expr) -> Option<TopK> {
     Some(TopK { order: vec![subject.clone().sort(call.func.name() == "min", false)], rows: 1 })
 }
 
-/// Passes `top_ks` down to a scan, if nothing on the way adds or drops a row.
-fn tell_scan(
+/// Pushes `top_ks` down to a scan, through projections and aliases only.
+fn push_into_scan(
     plan: LogicalPlan,
     mut top_ks: Vec<TopK>,
     hook: TopKHook,
@@ -92,14 +98,14 @@ fn tell_scan(
         let Some(expr) = below(&order.expr, &plan) else { return Ok(Transformed::no(plan)) };
         order.expr = expr;
     }
-    plan.map_children(|input| tell_scan(input, top_ks.clone(), hook))
+    plan.map_children(|input| push_into_scan(input, top_ks.clone(), hook))
 }
 
 fn with_top_ks(scan: TableScan, top_ks: Vec<TopK>, hook: TopKHook) -> Transformed<TableScan> {
     if scan.fetch.is_some() || scan.skip.is_some() || top_ks.is_empty() {
         return Transformed::no(scan);
     }
-    let is_small = |top_k: &TopK| top_k.rows <= MOST_ROWS;
+    let is_small = |top_k: &TopK| top_k.rows <= MAX_TOP_K;
     let provider: Option<Arc<dyn TableProvider>> = match source_of::<Provider>(&scan) {
         Some(table) if table.top_ks.is_empty() && top_ks.iter().all(is_small) => {
             Some(Arc::new(Provider { top_ks, ..table }))
