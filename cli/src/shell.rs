@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::Instant;
 
-use fragmenta_sql::{Script, Session};
+use fragmenta_sql::{BlockingSession, Script};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::highlight::Highlighter;
@@ -66,7 +66,7 @@ fn is_exit(text: &str) -> bool {
 struct Words(BTreeSet<String>);
 
 impl Words {
-    fn of(session: &Session) -> Self {
+    fn of(session: &BlockingSession) -> Self {
         let mut words: BTreeSet<String> = KEYWORDS
             .split_whitespace()
             .map(str::to_owned)

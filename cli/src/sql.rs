@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use fragmenta::{Database, Error};
 use fragmenta_io::{CsvOptions, TextStyle};
-use fragmenta_sql::{Script, Session};
+use fragmenta_sql::{BlockingSession, Script};
 
 use crate::client::Client;
 use crate::error::{Failure, Result};
@@ -47,16 +47,7 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     if !matches!(arguments.format, Format::Csv) {
         arguments.formulas.refuse("--format csv")?;
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_time()
-        .thread_stack_size(crate::STACK_BYTES)
-        .build();
-    let mut client = Client {
-        session: Session::new(database),
-        runtime: runtime.map_err(Failure::io("a thread"))?,
-        style,
-        terminal,
-    };
+    let mut client = Client { session: BlockingSession::new(database), style, terminal };
 
     let mut scripts = arguments.commands.clone();
     if scripts.is_empty() && arguments.file.is_none() && std::io::stdin().is_terminal() {
@@ -74,7 +65,7 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     }
     let mut statements =
         scripts.iter().flat_map(|script| Script::new(script.trim_start_matches('\u{feff}')));
-    let outcome = statements.try_for_each(|statement| {
+    statements.try_for_each(|statement| {
         // A signal that arrived too late to stop the previous statement stops this one.
         if is_cancelled {
             return Err(Error::Cancelled.into());
@@ -82,8 +73,5 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
         client.execute(statement?)?;
         is_cancelled = terminal.idle();
         Ok(())
-    });
-    // A query that was cancelled may still be computing.
-    client.runtime.shutdown_background();
-    outcome
+    })
 }

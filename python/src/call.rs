@@ -4,14 +4,12 @@
 //! the calling thread polls for signals.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::store::StoreError;
 use fragmenta::{Error, Monitor, Result};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::runtime::{Builder, Runtime};
 
 use crate::error::to_python;
 
@@ -93,29 +91,6 @@ pub(crate) fn call_short<T: Send>(
     }
     py.check_signals()?;
     py.detach(|| with_threads(work)).map_err(to_python)
-}
-
-/// Waits for `future`. Once `monitor` is cancelled, the future has `grace` to end by itself, and is then dropped.
-pub(crate) fn block_on<T>(
-    monitor: &Monitor,
-    grace: Duration,
-    future: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-        Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()
-    });
-    check_not_forked()?;
-    RUNTIME.as_ref().map_err(Error::invalid)?.block_on(async {
-        let mut future = std::pin::pin!(future);
-        loop {
-            if let Ok(outcome) = tokio::time::timeout(Monitor::CHECK_INTERVAL, &mut future).await {
-                return outcome;
-            }
-            if let Err(cancelled) = monitor.check() {
-                return tokio::time::timeout(grace, future).await.unwrap_or(Err(cancelled));
-            }
-        }
-    })
 }
 
 /// Fails in a forked child. SQL runs on threads that a fork does not copy, and would wait for them forever.

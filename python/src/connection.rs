@@ -8,11 +8,11 @@ use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::store::location::{self, Options};
 use fragmenta::{Database, DatabaseOptions, Monitor, Result, TableName, Task, Timestamp, Version};
-use fragmenta_sql::{Script, Session, Statement};
+use fragmenta_sql::{BlockingSession, Script, Statement};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::call::{block_on, call, call_short};
+use crate::call::{call, call_short, check_not_forked};
 use crate::callbacks::{PythonExecutor, function};
 use crate::error::to_python;
 use crate::maintenance::Maintenance;
@@ -31,10 +31,10 @@ type Rows =
     (Option<PyArrowType<Schema>>, Vec<PyArrowType<RecordBatch>>, Vec<String>, Vec<Snapshot>);
 
 #[pyclass(frozen)]
-pub(crate) struct Connection(Mutex<Session>);
+pub(crate) struct Connection(Mutex<BlockingSession>);
 
 impl Connection {
-    fn session(&self) -> MutexGuard<'_, Session> {
+    fn session(&self) -> MutexGuard<'_, BlockingSession> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -45,27 +45,27 @@ impl Connection {
     /// Runs one statement. Only a change of settings keeps the session locked. Any other statement runs on a fork
     /// of the session, so that several threads can run statements concurrently.
     fn run(&self, statement: Statement, monitor: &Monitor) -> Result<Rows> {
-        let run = |session: &mut Session| {
-            let output = block_on(monitor, CLEANUP_TIME, session.execute(statement.clone()))?;
-            let (schema, warnings) =
-                (output.schema(), output.warnings().iter().map(ToString::to_string).collect());
-            let sources = output.sources().iter().cloned().map(Snapshot).collect();
-            let batches = block_on(monitor, Duration::ZERO, output.collect())?;
-            let batches = batches.into_iter().map(PyArrowType).collect();
-            Ok((
-                schema.map(|schema| PyArrowType(Schema::clone(&schema))),
-                batches,
-                warnings,
-                sources,
-            ))
-        };
-        if statement.is_setting() {
-            return run(&mut self.session());
+        check_not_forked()?;
+        if !statement.is_setting() {
+            let mut forked = self.session().fork();
+            return execute(&mut forked, statement, monitor);
         }
-        let mut forked = self.session().fork();
-        forked.set_monitor(monitor.clone());
-        run(&mut forked)
+        let mut session = self.session();
+        let rows = execute(&mut session, statement, monitor);
+        // Later calls must not inherit this call's monitor, which may have been cancelled.
+        session.set_monitor(Monitor::new());
+        rows
     }
+}
+
+fn execute(session: &mut BlockingSession, statement: Statement, monitor: &Monitor) -> Result<Rows> {
+    session.set_monitor(monitor.clone());
+    let output = session.execute(statement)?;
+    let schema = output.schema().map(|schema| PyArrowType(Schema::clone(&schema)));
+    let warnings = output.warnings().iter().map(ToString::to_string).collect();
+    let sources = output.sources().iter().cloned().map(Snapshot).collect();
+    let batches = output.map(|batch| batch.map(PyArrowType)).collect::<Result<_>>()?;
+    Ok((schema, batches, warnings, sources))
 }
 
 #[pymethods]
@@ -83,7 +83,9 @@ impl Connection {
                 cache_bytes.into_iter().fold(DatabaseOptions::new(), DatabaseOptions::cache_bytes);
             let database = Database::with_store(location::open_with(address, &storage)?, options);
             let limit = memory_limit.unwrap_or_else(Database::default_memory_limit);
-            Ok(Self(Mutex::new(Session::new(database.with_memory_limit(limit)?))))
+            let mut session = BlockingSession::new(database.with_memory_limit(limit)?);
+            session.set_cancel_timeout(CLEANUP_TIME);
+            Ok(Self(Mutex::new(session)))
         })
     }
 
