@@ -42,3 +42,16 @@ def test_an_executor_that_fails_leaves_the_table_unchanged(tmp_path, executor, k
     with pytest.raises(kind, match=text):
         table.create_index("i", "id", num_segments=2)
     assert table.version == 1
+
+
+def test_sql_is_refused_in_a_forked_child(db):
+    db.sql("SELECT 1")
+
+    def child():
+        with pytest.raises(fragmenta.InvalidInputError, match="forked"):
+            db.sql("SELECT 1")
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0
