@@ -1,7 +1,7 @@
 //! A filter that is pushed down to the engine selects the same rows as it does in DataFusion.
 
 use fragmenta::Database;
-use fragmenta_sql::Session;
+use fragmenta_sql::BlockingSession;
 use fragmenta_testkit::{Cell, Random, Row, rows_of};
 
 const NUMBERS: &[&str] = &[
@@ -49,12 +49,8 @@ fn connect() -> impl FnMut(String) -> fragmenta::Result<Vec<Row>> {
 }
 
 fn connect_to(database: Database) -> impl FnMut(String) -> fragmenta::Result<Vec<Row>> {
-    let (mut session, runtime) = (Session::new(database), tokio::runtime::Runtime::new().unwrap());
-    move |sql| {
-        runtime
-            .block_on(session.sql(&sql))
-            .map(|batches| batches.iter().flat_map(rows_of).collect())
-    }
+    let mut session = BlockingSession::new(database);
+    move |sql| session.sql(&sql).map(|batches| batches.iter().flat_map(rows_of).collect())
 }
 
 fn says(plan: &[Row], words: &str) -> bool {
