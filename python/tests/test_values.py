@@ -160,22 +160,23 @@ def test_small_lists_of_simple_values_are_stored_or_refused_as_any_others_are(db
     kinds = [[0, -1, 300, 2**53 + 1, 2**63], [0.5, 2.0, float("inf"), float("nan")], [True], ["", "7", "é\0", "\ud800"]]
     types = [pa.int8(), pa.int64(), pa.uint64(), pa.float32(), pa.bool_(), pa.string(), pa.binary(), pa.date32()]
 
-    def outcome(schema, data):
-        table = db.create_table(f"t{rng.random()}".replace(".", ""), schema)
+    tables = [db.create_table(f"t{n}", pa.schema({"a": kind, "b": pa.int64()})) for n, kind in enumerate(types)]
+
+    def outcome(table, data):
         try:
             table.append(data)
         except (fragmenta.InvalidInputError, fragmenta.NotFoundError) as error:
             return str(error)
-        return repr(table.scan().to_arrow().to_pylist())
+        return repr(table.scan().to_arrow()[-2:].to_pylist())
 
     converted = 0
     for _ in range(300):
         values = [None, *rng.choice(kinds), *rng.choice(kinds)[: rng.choice([0, 0, 0, 1])]]
-        schema = pa.schema({"a": rng.choice(types), "b": pa.int64()})
+        table = rng.choice(tables)
         columns = {"a": rng.choices(values, k=2), rng.choice("bBc"): [1, 2, 3][: rng.choice([2, 2, 2, 3])]}
         dicts = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=False)]
         dicts[1].update(rng.choice([{}, {}, {"b": 5}]))
         converted += fragmenta._native.plain_rows(columns) is not None
-        assert outcome(schema, columns) == outcome(schema, UserDict(columns)), (schema, columns)
-        assert outcome(schema, dicts) == outcome(schema, list(map(UserDict, dicts))), (schema, dicts)
+        assert outcome(table, columns) == outcome(table, UserDict(columns)), (table.schema, columns)
+        assert outcome(table, dicts) == outcome(table, list(map(UserDict, dicts))), (table.schema, dicts)
     assert converted > 50
