@@ -5,7 +5,8 @@
 //! A commit passes through these functions, in order:
 //!
 //! 1. [`TableLog::commit_checked`] (`table/mod.rs`) wraps the [`Transaction`] in a request, and
-//!    submits it until it has a final outcome.
+//!    submits it until it has a final outcome. A request comes back early if it must wait for another
+//!    writer's reservation, or if its writer must check concurrent rows for the keys of its [`Watch`].
 //! 2. `DatabaseLog::submit` (`database/group.rs`) queues the request. One of the waiting threads
 //!    becomes the leader, and commits all the queued requests in one entry.
 //! 3. `EntryDraft::add` (`database/entry.rs`) reads the edits since the transaction's read version.
@@ -14,9 +15,10 @@
 //! 4. `resolve` (`resolve/mod.rs`) rebases the actions on the head, and returns an edit or a
 //!    conflict. `objects.rs` does the same for changes to names and definitions.
 //! 5. `DatabaseLog::put` (`database/put.rs`) makes the transaction's files durable, and creates the
-//!    entry at the next position with put-if-absent. **This is the commit point.** If another
-//!    process took the position, the leader reads the new head and returns to step 3.
-//! 6. The leader writes a receipt, which is a spare copy of the entry, and answers each thread.
+//!    entry at the next position with put-if-absent. **This is the commit point**, unless the log was
+//!    already trimmed past that position, which `put` checks. If another process took the position,
+//!    the leader reads the new head and returns to step 3.
+//! 6. `put` also writes a receipt, which is a spare copy of the entry. The leader then answers each thread.
 //!    Every 64 entries it also writes a checkpoint and trims the log (`database/checkpoint.rs`).
 //!
 //! A reader replays entries to find the catalog (`database/read.rs`), and replays a table's edits

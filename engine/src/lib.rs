@@ -43,8 +43,9 @@
 //!
 //! # How an index stays up to date
 //!
-//! Each row gets a permanent [`RowId`] when it is committed. An index records its *coverage*: the ids
-//! of the rows for which it is current. A write does not update indexes. Its new rows are simply not
+//! Each row gets a [`RowId`] when it is committed, and keeps it unless an update moves the row to
+//! another partition. An index records its *coverage*: the ids of the rows for which it is current.
+//! By default, a write does not update indexes. Its new rows are simply not
 //! covered, and the rows whose keys it changes leave the coverage. A read uses the index for the
 //! covered rows and scans the others, so by default a stale index is slower but never wrong.
 //!

@@ -30,8 +30,8 @@ pub struct IndexCoverage {
     pub uncovered: RowSet,
     /// The number of live rows that are covered.
     pub covered_rows: u64,
-    /// The uncovered rows that no unreadable segment covers either. The `fast` search mode skips
-    /// only these, so that an upgrade hides no row.
+    /// The live rows that no segment covers, readable or not. The `fast` search mode skips only these,
+    /// so it still scans the rows of segments that an upgrade made unreadable.
     pub unbuilt: RowSet,
 }
 

@@ -81,6 +81,7 @@ impl Drop for Lead<'_> {
 /// How one attempt at an entry ended.
 enum Attempt {
     Won(Arc<Catalog>),
+    /// Another entry has the position, or the put is in doubt. The leader retries on the new head.
     Lost,
     /// Nothing was put, or the put's outcome is left for the next attempt to find out.
     Other,

@@ -64,8 +64,8 @@ impl DatabaseLog {
         }
     }
 
-    /// Puts the entry and returns whether its position now holds it. After the inner error, the
-    /// entry was certainly not stored. After the outer error, it may have been.
+    /// Puts the entry and returns whether its position now holds it. `Ok(Err(_))` means that the entry was certainly not stored.
+    /// `Err(_)` means that it may have been.
     fn claim(
         &self,
         stamp: Stamp,

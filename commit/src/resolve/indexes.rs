@@ -191,7 +191,8 @@ fn cover(
     mut rows: RowSet,
 ) -> Result<u64> {
     let others = existing(draft.manifest(), id, name)?.segments.clone();
-    // An external segment that was there when the builder read the table may belong to a copy of the database.
+    // An external segment with another or an unknown owner may belong to a copy of this database.
+    // It counts as unreadable, unless it was committed during this build.
     let may_be_foreign = |other: &FileRef| {
         let owner = FileKind::owner_in(&other.name);
         other.base.is_some()

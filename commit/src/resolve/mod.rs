@@ -1,5 +1,5 @@
 //! Resolves (rebases) a transaction into an edit of the head. This step does no I/O, and is the
-//! only place that assigns ids and computes coverage.
+//! only place that assigns row, fragment and index ids, and that changes coverage.
 //!
 //! Conflicts are decided by rows and fields, not by the kinds of the two operations. [`resolve`]
 //! first checks the transaction as a whole against the [`ConcurrentChanges`]. It then applies each

@@ -52,7 +52,7 @@ impl Table {
     /// that still need indexing.
     ///
     /// The rows of a task without a result stay uncovered, and a duplicate result is ignored.
-    /// Committing a plan again changes nothing, and returns the original outcome.
+    /// Once a plan has created a version, committing it again changes nothing, and reports that version.
     pub fn commit_index(
         &self,
         plan: &IndexPlan,

@@ -75,8 +75,7 @@ impl Table {
 }
 
 impl Snapshot {
-    /// Returns the source versions that the rows were computed from, or `None` if this is not a
-    /// materialized view.
+    /// Returns the source versions that the rows were computed from, or `None` if this is neither a materialized view nor a state table.
     pub fn lineage(&self) -> Option<&Lineage> {
         self.manifest().lineage()
     }

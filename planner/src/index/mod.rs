@@ -176,8 +176,7 @@ impl IndexPlan {
         })
     }
 
-    /// Plans segments for exactly the uncovered live rows in an index's scope. An index without
-    /// segments accepts any option, such as another analyzer.
+    /// Plans segments for exactly the uncovered live rows in an index's scope. An index without segments also accepts options for the whole index, such as another analyzer.
     pub fn refresh(
         origin: Origin,
         manifest: &Manifest,

@@ -134,7 +134,7 @@ impl Arrangement {
         read(slot.insert(built.map_err(|error| with_view_name(&self.definition, error))?).rows())
     }
 
-    /// Applies the deltas since `held.lineage`. Every step that can fail comes before the first
+    /// Applies the deltas since `cached.lineage`. Every step that can fail comes before the first
     /// change, so an error leaves `cached` as it was.
     fn advance(&self, cached: &mut CachedRows, view_plan: &ViewPlan) -> Result<()> {
         if !view_plan.states().iter().map(|state| &state.id).eq(&cached.states) {

@@ -1,5 +1,5 @@
 //! Incremental view maintenance: keeps the rows of a view current at a cost that depends on what
-//! changed, not on the size of its tables.
+//! changed. A join whose other input has no index on its keys still scans that input's key columns.
 //!
 //! A view's rows are kept in one of two places. A [`materialized`] view stores them in a table, and
 //! is refreshed on request. An [`Arrangement`] holds them in memory, ordered by a key, and is
@@ -15,7 +15,7 @@
 //! - An aggregate's **state** is one row per group, with the group's key and its running counts,
 //!   sums and extremes. Aggregates are the only operators that keep anything between refreshes.
 //! - A **lineage** records what a view's rows were computed from: the version of each source table,
-//!   and the identity of each view and tag that the query reads.
+//!   the identity of each view and tag that the query reads, and the version of SQL's semantics.
 //!
 //! # How a refresh works
 //!
@@ -33,10 +33,12 @@
 //! 4. The root's delta is applied to the view's table: rows with a negative weight are found by
 //!    value and deleted, and rows with a positive weight are appended (`stored.rs`). The new
 //!    lineage is committed in the same transaction.
-//! 5. The delta of each aggregate's state is committed to a hidden state table in the same way.
+//! 5. The delta of each aggregate's state is then committed to a hidden state table, in a separate
+//!    transaction. A failure of that commit is only logged, and causes a later rebuild.
 //!
 //! If the refresh cannot be incremental, the view is **rebuilt**: its whole query is run again, and
-//! the result replaces the rows and the states. That happens when an operator has no change rule,
+//! the result replaces the rows and the states. That happens on request, when a view, a tag or the
+//! semantics in the lineage has changed, or when an operator has no change rule,
 //! the old versions were vacuumed, a state is missing or out of date, the delta is too large for
 //! memory, or an expression fails on a row of the delta.
 //!

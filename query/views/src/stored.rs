@@ -117,8 +117,7 @@ pub(super) fn replace(table: &Snapshot, rows: Rows<'_>) -> Result<Vec<Pending>> 
         ]);
     }
     old.sort_unstable();
-    // Equal rows are adjacent in `old`. `kept` counts, at the first of them, how many are matched
-    // so far.
+    // Equal rows are adjacent in `old`. For the equal hashes that start at `i`, `kept[i]` counts the rows matched so far.
     let (mut kept, mut is_kept) = (vec![0; old.len()], vec![false; old.len()]);
     let new = rows.map(|batch| {
         let batch = retyped(table.schema(), &batch?)?;

@@ -102,11 +102,14 @@ fn a_change_conflicts_with_a_write_to_the_input_of_a_column_that_it_read() {
         "CREATE TABLE t AS SELECT 0 AS due; ALTER TABLE t ADD COLUMN paid AS due = 0",
     );
     let table = client.0.database().table("t").unwrap();
-    for rival in ["UPDATE t SET due = 0", "ALTER TABLE t ALTER COLUMN paid SET EXPRESSION due < 0"]
+    for change in ["UPDATE t SET due = 0", "ALTER TABLE t ALTER COLUMN paid SET EXPRESSION due < 0"]
     {
         let delete = table.snapshot().unwrap().prepare_delete_where(&col("paid").eq(true)).unwrap();
-        client.run(rival);
-        assert!(matches!(table.commit("delete", [delete]), Err(Error::Conflict { .. })), "{rival}");
+        client.run(change);
+        assert!(
+            matches!(table.commit("delete", [delete]), Err(Error::Conflict { .. })),
+            "{change}"
+        );
     }
 }
 
