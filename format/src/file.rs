@@ -92,8 +92,8 @@ impl FileKind {
     }
 }
 
-/// The last bytes of a file, or the whole of a small file, in memory. A [`Folder`] that is
-/// [holding](Folder::holding) these bytes serves reads within them without a request.
+/// The last bytes of a file, or the whole of a small file, in memory. A [`Folder`](crate::Folder) that is
+/// [holding](crate::Folder::holding) these bytes serves reads within them without a request.
 #[derive(Clone, Debug)]
 pub struct FileEnd {
     pub(crate) name: String,
