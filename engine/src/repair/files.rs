@@ -7,7 +7,7 @@ use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::Schema;
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{FieldId, FileRef, Layer, counted};
+use fragmenta_format::{FieldId, FileRef, Layer, catch_damage, counted};
 use fragmenta_planner::{CompactionPlan, Staleness};
 
 use super::{Finding, REPAIR, RepairOptions};
@@ -127,14 +127,9 @@ impl Snapshot {
     fn unreadable(&self, field: FieldId, rows: &RowSet) -> Result<RowSet> {
         let damage_in = |rows: &[RowId]| {
             let plan = self.reader.plan(Vec::from_iter(self.column(field)), None, false)?;
-            match plan
-                .within(Some(rows.iter().copied().collect()))
-                .run()?
-                .try_for_each(|batch| batch.map(drop))
-            {
-                Err(damage @ Error::Corrupt { .. }) => Ok(Some(damage.to_string())),
-                read => read.map(|()| None),
-            }
+            let mut batches = plan.within(Some(rows.iter().copied().collect())).run()?;
+            let read = catch_damage(batches.try_for_each(|batch| batch.map(drop)));
+            read.map(|read| read.err().map(|damage| damage.to_string()))
         };
         let rows = Vec::from_iter(rows.iter());
         let mut unreadable = RowSet::new();
