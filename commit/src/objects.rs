@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Catalog, CatalogChange, Definition, Dependency, Error, Manifest, Object, ObjectId, Result,
+    Catalog, CatalogChange, Definition, Dependency, Error, Object, ObjectId, Result, Schema,
     TableId,
 };
 
 use crate::CatalogAction;
 
-/// Returns a table's manifest at commit time.
-type Tables<'a> = &'a dyn Fn(TableId) -> Result<Arc<Manifest>>;
+/// Returns a table's schema at commit time.
+type Tables<'a> = &'a dyn Fn(TableId) -> Result<Schema>;
 
 /// Returns the catalog changes that carry out `action`.
 pub(crate) fn resolve(
@@ -84,20 +84,18 @@ pub(crate) fn resolve(
 }
 
 /// Fails if a commit drops a column that a definition reads, unless `changes` also drop that
-/// definition. `before` and `after` are the table's manifests around the commit.
+/// definition. `before` and `after` are the table's schemas around the commit.
 pub(crate) fn check_columns(
     catalog: &Catalog,
     changes: &[CatalogChange],
-    before: &Manifest,
-    after: &Manifest,
+    before: &Schema,
+    after: &Schema,
     table: TableId,
 ) -> Result<()> {
-    if before.schema().ids() == after.schema().ids() {
+    if before.ids() == after.ids() {
         return Ok(());
     }
-    for (field, column) in
-        before.schema().columns().filter(|(id, _)| after.schema().by_id(*id).is_none())
-    {
+    for (field, column) in before.columns().filter(|(id, _)| after.by_id(*id).is_none()) {
         let reads = |dependency: &Dependency| {
             dependency.id == ObjectId::from(table)
                 && dependency.columns.iter().any(|seen| seen.field == field && seen.is_read)
@@ -153,7 +151,7 @@ fn define(
         if !dependency.columns.is_empty() {
             let table = tables(TableId::new(dependency.id.get()))?;
             let lost = Vec::from_iter(
-                dependency.columns.iter().filter(|seen| table.schema().by_id(seen.field).is_none()),
+                dependency.columns.iter().filter(|seen| table.by_id(seen.field).is_none()),
             );
             let has_lost_all = lost.len() == dependency.columns.len();
             if let Some(column) = lost.iter().find(|seen| seen.is_read || has_lost_all) {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
-    DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, Generator, IndexDefinition,
-    IndexId, Layer, Lineage, Manifest, Object, Partition, Schema, Scope, Segment, TableId,
-    TableName, TransactionId, Version, Warning,
+    Counters, DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, Generator,
+    IndexDefinition, IndexId, Layer, Lineage, Manifest, Object, Partition, Result, Schema, Scope,
+    Segment, TableId, TableName, TransactionId, Version, Warning,
 };
 
 /// Index segments that were built together and are not committed yet.
@@ -122,6 +122,18 @@ pub enum Action {
     DropColumn(FieldId),
     /// Renames a column.
     RenameColumn(FieldId, String),
+    /// Replaces the schema with one that has the same columns under other types or rules. It conflicts
+    /// if the schema was changed concurrently.
+    ///
+    /// If the existing rows had to be checked against `to`, the transaction also needs a [`Watch`].
+    AlterSchema {
+        /// The schema at the read version.
+        from: Schema,
+        /// The new schema.
+        to: Schema,
+        /// What the table's history says about the change.
+        summary: String,
+    },
     /// Sets the generator that computes a column, which makes every row of the column stale.
     SetGenerator(FieldId, Arc<Generator>),
     /// Stores values of a computed column. Rows are skipped if they were concurrently deleted,
@@ -223,6 +235,13 @@ pub struct Transaction {
     /// The fields that the writer read in the rows that it deletes or writes. A concurrent change
     /// to one of those cells conflicts.
     pub read_fields: Vec<FieldId>,
+    /// The schema that the new rows and cells were written for and checked against. The commit conflicts
+    /// if the table has stricter rules. With `None`, any enforced constraint is a conflict.
+    pub schema: Option<Schema>,
+    /// The counters of a version on which the actions were [previewed](crate::TableLog::preview). Row,
+    /// fragment and index ids from these values on are provisional: they refer to what the earlier
+    /// actions create, and the commit maps them to the ids that it assigns.
+    pub provisional: Option<Counters>,
     /// Fields whose concurrent new values must be checked before the commit.
     pub watch: Option<Watch>,
     /// Changes to names and definitions that commit together with the actions.
@@ -296,17 +315,35 @@ pub struct Priority {
 pub struct Watch {
     pub(crate) fields: Vec<FieldId>,
     pub(crate) first_new_row: RowId,
+    pub(crate) checker: Option<Arc<dyn Checker>>,
 }
 
 impl Watch {
-    /// Watches `fields` for values that are inserted or updated after the version `read`.
+    /// Watches `fields` for values that are inserted or updated after the version `read`. Any such value
+    /// is a conflict.
     pub fn new(fields: Vec<FieldId>, read: &Manifest) -> Self {
-        Self { fields, first_new_row: read.counters().row }
+        Self { fields, first_new_row: read.counters().row, checker: None }
+    }
+
+    /// Lets `checker` decide which new values conflict.
+    #[must_use]
+    pub fn checked_by(self, checker: Arc<dyn Checker>) -> Self {
+        Self { checker: Some(checker), ..self }
     }
 }
 
+/// Decides whether concurrent rows with new values in the fields of a [`Watch`] are a conflict.
+pub trait Checker: std::fmt::Debug + Send + Sync {
+    /// Returns whether `rows` of `head` certainly cause no conflict. It runs while other commits wait, so
+    /// it must do no I/O.
+    fn rules_out(&self, head: &Manifest, rows: &RowSet) -> bool;
+
+    /// Reads `rows` of `head`, and returns an error to abort the commit.
+    fn check(&self, head: &Arc<Manifest>, rows: &RowSet) -> Result<()>;
+}
+
 impl Transaction {
-    /// Creates a transaction with no read fields, watch, catalog actions or priority.
+    /// Creates a transaction that has only `actions`.
     pub fn new(id: TransactionId, read: Version, operation: &str, actions: Vec<Action>) -> Self {
         Self {
             id,
@@ -314,6 +351,8 @@ impl Transaction {
             operation: operation.to_owned(),
             actions,
             read_fields: Vec::new(),
+            schema: None,
+            provisional: None,
             watch: None,
             catalog: Vec::new(),
             priority: None,

@@ -67,6 +67,17 @@ impl RowSet {
         self.0.iter().map(RowId::new)
     }
 
+    /// Returns the set with `by` added to each id from `first` on.
+    #[must_use]
+    pub fn shifted(&self, first: RowId, by: u64) -> Self {
+        let mut set = self.0.clone();
+        set.remove_range(first.get()..);
+        for run in self.runs_within(first.get(), u64::MAX) {
+            set.insert_range(run.start.saturating_add(by)..run.end.saturating_add(by));
+        }
+        Self(set)
+    }
+
     /// Serializes the set in the portable 64-bit Roaring format.
     pub fn to_bytes(&self) -> Vec<u8> {
         // Run-length encoding shrinks ten million consecutive ids from 1.25 MB to 2 KB.

@@ -76,6 +76,7 @@ impl Database {
     /// only new files are copied, and the earlier backup stays usable until one commit replaces it.
     /// Segments in an external path are not copied, so their indexes are stale in the backup.
     pub fn backup(&self, target: &Self, options: &BackupOptions) -> Result<BackupOutcome> {
+        self.check_no_transaction("a backup")?;
         self.check_exists()?;
         let mut backup = Backup {
             source: self,

@@ -62,6 +62,7 @@ impl Table {
     /// Plans a compaction. This is the first step of [`compact`](Self::compact). As with
     /// [`plan_index`](Self::plan_index), each step can run in a different process.
     pub fn plan_compaction(&self, options: &CompactionOptions) -> Result<CompactionPlan> {
+        self.database.check_no_transaction("a compaction")?;
         let head = self.head()?;
         CompactionPlan::new(self.origin(&head), &head, options)
     }

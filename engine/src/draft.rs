@@ -22,6 +22,7 @@ impl Database {
         schema: SchemaRef,
         options: &WriteOptions,
     ) -> Result<DraftTable> {
+        self.check_no_transaction("a draft table")?;
         let name = name.into();
         check_name_is_free(&*self.head()?, &Object::Table(name.clone()), false)?;
         let rows = Rows::from(schema).for_new_table();

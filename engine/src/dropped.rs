@@ -54,6 +54,7 @@ impl Database {
     ///
     /// If no table has this name, purges the dropped tables that had it.
     pub fn purge_table(&self, name: impl Into<TableName>, cascade: bool) -> Result<()> {
+        self.check_no_transaction("a purge")?;
         let name = name.into();
         let catalog = self.head()?;
         let object = Object::Table(name.clone());

@@ -9,7 +9,8 @@ use fragmenta_format::Fragment as Stored;
 use fragmenta_memory::batch_bytes;
 use fragmenta_planner::partition_name;
 
-use crate::change::{KeyTable, RowKeys, typed_like, with_ids};
+use crate::change::with_ids;
+use crate::keys::{KeyTable, RowKeys, typed_like};
 use crate::{Entity, Error, FragmentId, Pending, Result, RowId, Rows, Scan, Snapshot};
 
 /// One fragment of a table at one version.
@@ -57,6 +58,7 @@ pub struct FragmentMetadata {
 impl Snapshot {
     /// Returns the fragments in the table's order.
     pub fn fragments(&self) -> Vec<Fragment> {
+        self.record_count();
         self.manifest()
             .fragments()
             .iter()
@@ -66,6 +68,7 @@ impl Snapshot {
 
     /// Returns the fragment with this `id`.
     pub fn fragment(&self, id: FragmentId) -> Result<Fragment> {
+        self.record_count();
         let stored = self
             .manifest()
             .fragments()

@@ -28,7 +28,8 @@
 //! | To | Start at |
 //! |---|---|
 //! | write rows | [`Table::append`], [`Table::upsert`], [`Table::update`], [`Table::delete`] |
-//! | commit several changes atomically | [`Pending`], [`Table::commit`] |
+//! | commit several changes atomically | [`Transaction`], [`Pending`] |
+//! | enforce keys and checks | [`Constraint`], [`Table::set_default`] |
 //! | read rows | [`Scan`], [`Search`] |
 //! | index a column | [`Table::create_index`], [`Table::refresh_index`] |
 //! | compute a column | [`Table::add_computed_column`], [`Function`] |
@@ -69,6 +70,7 @@ mod commit;
 mod compact;
 mod computed;
 pub mod conform;
+mod constraints;
 mod create;
 mod draft;
 mod dropped;
@@ -76,6 +78,7 @@ mod fragment;
 mod handle;
 mod history;
 mod index;
+mod keys;
 mod maintain;
 mod monitor;
 mod properties;
@@ -84,6 +87,7 @@ mod rows;
 mod scan;
 mod search;
 mod tasks;
+mod transaction;
 mod usage;
 mod vacuum;
 mod verify;
@@ -95,13 +99,15 @@ pub use backup::{BackupOptions, BackupOutcome};
 pub use change::{Outcome, Pending};
 pub use compact::CompactionOutcome;
 pub use computed::{ColumnOptions, ColumnOutcome};
+pub use constraints::{Constraint, Rule};
 pub use draft::DraftTable;
 pub use dropped::DroppedTable;
 pub use fragment::{Fragment, FragmentMetadata};
 pub use fragmenta_coverage::{FragmentId, RowId};
 pub use fragmenta_filter::{Geometry, Operand, Predicate, Value, col, point};
 pub use fragmenta_format::{
-    Entity, Error, ObjectId, Result, TableName, Timestamp, Version, Warning,
+    ColumnDefault, Entity, Error, Identity, ObjectId, Result, TableName, Timestamp, Version,
+    Warning,
 };
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
@@ -124,6 +130,7 @@ pub use repair::{Finding, RepairOptions};
 pub use rows::Rows;
 pub use scan::Scan;
 pub use search::{SCORE, Search};
+pub use transaction::{Isolation, Savepoint, Transaction, TransactionOptions};
 pub use usage::{Purpose, Usage};
 pub use vacuum::VacuumOutcome;
 pub use write::WriteOptions;

@@ -64,7 +64,12 @@ impl Snapshot {
         rows: &[RowId],
         columns: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<RecordBatch> {
-        self.reader_in(None).take(rows, self.columns(columns)?)
+        let columns = self.columns(columns)?;
+        if self.table.database.is_in_transaction() {
+            let names = || columns.iter().map(|column| column.field().name().clone()).collect();
+            self.record_read(names, None, Some(&rows.iter().copied().collect()));
+        }
+        self.reader_in(None).take(rows, columns)
     }
 }
 
@@ -190,6 +195,8 @@ impl Scan {
 
     /// Runs `plan`. Fails if it would sort more rows than fit in the memory limit.
     fn run(&self, plan: ScanPlan) -> Result<Batches> {
+        let names = || self.columns_used(plan.schema());
+        self.snapshot.record_read(names, self.filter.as_ref(), self.within.as_ref());
         if self.order.is_empty() {
             return plan.run();
         }
@@ -197,7 +204,7 @@ impl Scan {
         let width = widths.sum::<Option<usize>>().unwrap_or(self.snapshot.row_bytes() as usize);
         // A sort holds three copies: the batches, their concatenation, and the sorted result.
         let bytes = |rows: u64| (rows as usize).saturating_mul(SORTED_ROW_BYTES + 3 * width);
-        let max_rows = self.snapshot.row_count().min(self.limit.unwrap_or(u64::MAX));
+        let max_rows = self.snapshot.estimated_rows().min(self.limit.unwrap_or(u64::MAX));
         let mut reservation = self.snapshot.memory().reservation();
         if !reservation.try_grow(bytes(max_rows)) {
             let bytes = bytes(self.count()?);
@@ -206,6 +213,21 @@ impl Scan {
             }
         }
         plan.run()
+    }
+
+    /// Returns the columns of `result`, and those that the scan filters or sorts by.
+    fn columns_used(&self, result: &SchemaRef) -> Vec<String> {
+        let all = self.snapshot.schema_with_hidden();
+        let names = |schema: &SchemaRef| {
+            Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()))
+        };
+        let filtered = self.filter.iter().flat_map(|filter| {
+            filter
+                .bind(all)
+                .map_or_else(|_| names(all), |condition| Vec::from_iter(condition.columns()))
+        });
+        let sorted = self.order.iter().flat_map(|order| order.operand.columns());
+        names(result).into_iter().chain(filtered).chain(sorted).collect()
     }
 
     fn plan(&self) -> Result<ScanPlan> {

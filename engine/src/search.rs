@@ -210,6 +210,10 @@ impl Search {
     }
 
     fn plan(&self) -> Result<SearchPlan<'_>> {
+        // Any row can change the scores of the hits, so a search counts as a read of the whole table.
+        let names =
+            || self.snapshot.schema().fields().iter().map(|field| field.name().clone()).collect();
+        self.snapshot.record_read(names, None, None);
         let plan = self.snapshot.reader_in(self.mode).plan_search(
             &self.query,
             self.count,

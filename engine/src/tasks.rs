@@ -1,10 +1,10 @@
 //! Running a plan's tasks in this process or on an [`Executor`](crate::Executor), and checking
 //! where a plan came from.
 
-use fragmenta_format::Manifest;
+use fragmenta_format::{Manifest, TableId};
 use fragmenta_planner::{Origin, Work};
 
-use crate::{Database, Error, Result, Snapshot, Table, Task};
+use crate::{Database, Error, Executor, Result, Snapshot, Table, Task};
 
 /// Maximum memory of a remote task when the caller has set no limit. The default limit describes
 /// this machine, not the workers.
@@ -28,7 +28,12 @@ impl Database {
 impl Table {
     /// Returns the executor's number of workers, or `None` if there is no executor.
     pub(crate) fn workers(&self) -> Option<usize> {
-        self.database.settings.executor.as_ref().map(|executor| executor.workers().max(1))
+        self.executor().map(|executor| executor.workers().max(1))
+    }
+
+    /// Returns the handle's executor. A transaction uses none, because workers cannot see its writes.
+    fn executor(&self) -> Option<&dyn Executor> {
+        self.database.settings.executor.as_deref().filter(|_| !self.database.is_in_transaction())
     }
 
     /// Runs `tasks` on the executor and passes each result to `done`. Returns `None` if there is no
@@ -39,7 +44,7 @@ impl Table {
         kind: fn(T) -> Work,
         mut done: impl FnMut(&[u8]) -> Result<()>,
     ) -> Option<Result<()>> {
-        let executor = self.database.settings.executor.as_ref().filter(|_| !tasks.is_empty())?;
+        let executor = self.executor().filter(|_| !tasks.is_empty())?;
         let limit = match self.database.memory_limit() {
             limit if limit == Database::default_memory_limit() => limit.min(TASK_MEMORY),
             chosen => chosen,
@@ -79,15 +84,24 @@ impl Table {
     /// Returns the origin for a new plan on `head`: the table, the version, and the transaction id
     /// that makes the plan's commit idempotent.
     pub(crate) fn origin(&self, head: &Manifest) -> Origin {
-        Origin::new(self.id(), head, self.new_transaction_id())
+        Origin::new(self.id_in_plans(), head, self.new_transaction_id())
+    }
+
+    /// Returns the table's id, altered inside a transaction. A version number means something else there,
+    /// so a plan must not cross the transaction's boundary.
+    fn id_in_plans(&self) -> TableId {
+        TableId::new(self.id().get() ^ self.database.epoch())
     }
 
     /// Fails if a plan, task or result belongs to another table.
     pub(crate) fn check_origin(&self, origin: &Origin) -> Result<()> {
-        if origin.table == self.id() {
+        if origin.table == self.id_in_plans() {
             Ok(())
         } else {
-            Err(Error::invalid(format!("the plan is not for table '{}'", self.name())))
+            Err(Error::invalid(format!(
+                "the plan is not for table '{}', or was made in another transaction",
+                self.name()
+            )))
         }
     }
 

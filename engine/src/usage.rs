@@ -132,6 +132,7 @@ impl Database {
     /// Returns the storage usage of the database's folder and of its files in external paths. This
     /// lists every file.
     pub fn usage(&self) -> Result<Vec<Usage>> {
+        self.check_no_transaction("a report of storage usage")?;
         let mut totals = Totals::default();
         let mut views = BTreeSet::new();
         for name in self.table_names()? {
@@ -166,6 +167,7 @@ impl Database {
 impl Table {
     /// Returns the table's storage usage. For a materialized view, this includes its state tables.
     pub fn usage(&self) -> Result<Vec<Usage>> {
+        self.database.check_no_transaction("a report of storage usage")?;
         let mut totals = Totals::default();
         totals.add_table(self)?;
         if self.head()?.lineage().is_some() {

@@ -16,6 +16,7 @@ impl Database {
     /// names the damaged file. Fails if no database exists here. Use [`Table::verify`] to check
     /// each table.
     pub fn verify_log(&self) -> Result<Vec<Error>> {
+        self.check_no_transaction("verify")?;
         let database = self.reopened();
         let damage = self.monitor().watch(|| database.shared.catalog.verify())?;
         if damage.is_empty() { database.check_exists().map(|()| damage) } else { Ok(damage) }
@@ -30,6 +31,7 @@ impl Table {
     /// version needs, decodes the latest version, and compares that version's indexes with a scan.
     /// An index on a formula is compared only if the database has a compiler.
     pub fn verify(&self) -> Result<Vec<Error>> {
+        self.database.check_no_transaction("verify")?;
         let mut damage = Vec::new();
         for attempt in 1.. {
             damage.clear();

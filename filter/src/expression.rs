@@ -111,6 +111,16 @@ pub trait Compiler: Debug + Send + Sync {
     ) -> Result<Arc<dyn Expression>, Failure> {
         self.compile(formula, schema)
     }
+
+    /// Compiles the default of `column`, an expression that reads no column. Unlike a formula, it may give
+    /// another value for each row. By default it is compiled as a formula.
+    fn compile_default(
+        &self,
+        formula: &Formula,
+        column: &Field,
+    ) -> Result<Arc<dyn Expression>, Failure> {
+        self.compile_for_column(formula, &Schema::empty(), column)
+    }
 }
 
 /// Evaluates `expression` on `rows`, and checks that it returns one value of type `wanted` for each

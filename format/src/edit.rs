@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
 
-use crate::features::{COMPUTED_ON_READ, DROPPED_INDEXES, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2};
+use crate::features::{
+    COMPUTED_ON_READ, DROPPED_INDEXES, FUNCTION_PARAMETERS, RULES, TEXT_DEFAULTS_2,
+};
 use crate::{
     Counters, Features, FieldId, FileRef, Fragment, Generator, IndexDefinition, IndexId, Layer,
-    Lineage, Schema, Scope, Segment, Timestamp, TransactionId, Version,
+    Lineage, Rules, Schema, Scope, Segment, Timestamp, TransactionId, Version,
 };
 
 /// Identifies a commit to a table, or an entry of the database's log.
@@ -167,8 +169,13 @@ impl Features {
             {
                 required.reader.insert(TEXT_DEFAULTS_2.to_owned());
             }
-            Change::SetSchema(schema) if !schema.dropped_indexes().is_empty() => {
-                required.reader.insert(DROPPED_INDEXES.to_owned());
+            Change::SetSchema(schema) => {
+                if !schema.dropped_indexes().is_empty() {
+                    required.reader.insert(DROPPED_INDEXES.to_owned());
+                }
+                if *schema.rules() != Rules::default() {
+                    required.writer.insert(RULES.to_owned());
+                }
             }
             _ => {}
         }

@@ -27,6 +27,16 @@ pub enum Error {
         /// What is wrong, with the column, option or value at fault.
         message: String,
     },
+    /// A write would break a key or a check.
+    #[error("{detail}, which breaks constraint '{constraint}' of table '{table}'")]
+    Constraint {
+        /// The table.
+        table: String,
+        /// The constraint's name.
+        constraint: String,
+        /// What is wrong, with the value at fault.
+        detail: String,
+    },
     /// The request names something that does not exist.
     #[error("{entity} '{name}' does not exist{}", hint(.nearest, .valid_names))]
     NotFound {
@@ -49,7 +59,9 @@ pub enum Error {
     },
     /// A concurrent commit changed data that this operation relied on. Retrying from the latest
     /// version may succeed.
-    #[error("conflict with a concurrent change: {reason}")]
+    #[error(
+        "conflict with a concurrent change: {reason}. Nothing was committed, and it is safe to retry"
+    )]
     Conflict {
         /// What changed.
         reason: String,
@@ -228,6 +240,8 @@ pub enum Entity {
     Column,
     /// An index of a table.
     Index,
+    /// A constraint of a table.
+    Constraint,
     /// An index method.
     Method,
     /// An option of a statement or a method.
@@ -255,6 +269,7 @@ impl fmt::Display for Entity {
             Self::DroppedTable => "dropped table",
             Self::Column => "column",
             Self::Index => "index",
+            Self::Constraint => "constraint",
             Self::Method => "index method",
             Self::Option => "option",
             Self::Row => "row",

@@ -54,6 +54,12 @@ id! {
     ObjectId(u128), "{:032x}"
 }
 
+impl ObjectId {
+    /// Stands in a [`Lineage`](crate::Lineage) for a state of a source that existed only inside a
+    /// transaction. No version matches that state, so the view's next refresh is a rebuild.
+    pub const UNCOMMITTED_SOURCE: Self = Self(0);
+}
+
 impl From<TableId> for ObjectId {
     fn from(table: TableId) -> Self {
         Self(table.0)

@@ -36,7 +36,8 @@ pub enum IndexKey {
 }
 
 impl IndexKey {
-    fn fields(&self) -> Vec<FieldId> {
+    /// The columns that the key is made from.
+    pub fn fields(&self) -> Vec<FieldId> {
         match self {
             Self::Column(field) => vec![*field],
             Self::Field(parent, _) => parent.fields(),

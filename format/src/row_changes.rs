@@ -53,6 +53,15 @@ impl RowChanges {
         }
     }
 
+    /// Adds the updates in `other`, after passing their rows through `renumber`.
+    pub fn include(&mut self, other: &Self, renumber: impl Fn(&RowSet) -> RowSet) {
+        for (field, rows) in &other.written {
+            *self.written.entry(*field).or_default() |= &renumber(rows);
+        }
+        self.redefined.extend(&other.redefined);
+        self.has_new_expression |= other.has_new_expression;
+    }
+
     /// Returns the rows whose stored cell was written in any of `fields`. Resets are not included.
     pub fn written(&self, fields: impl IntoIterator<Item = FieldId>) -> RowSet {
         fields.into_iter().filter_map(|field| self.written.get(&field)).collect()

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
 
-use crate::{Counters, Entity, Error, FieldId, FormatError, Index, Result, limits, types};
+use crate::{
+    ColumnDefault, Counters, Entity, Error, FieldId, FormatError, Index, Result, Rules, limits,
+    types,
+};
 
 /// An Arrow schema whose columns have ids. Files and indexes refer to a column only by its id.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +17,7 @@ pub struct Schema {
     ids: Arc<[FieldId]>,
     partition: Arc<[FieldId]>,
     dropped_indexes: Vec<Arc<Index>>,
+    rules: Arc<Rules>,
 }
 
 impl Default for Schema {
@@ -23,6 +27,7 @@ impl Default for Schema {
             ids: Arc::default(),
             partition: Arc::default(),
             dropped_indexes: Vec::new(),
+            rules: Arc::default(),
         }
     }
 }
@@ -52,7 +57,8 @@ impl Schema {
         })
     }
 
-    /// Returns a schema with `columns`, and with this schema's metadata and partitioning.
+    /// Returns a schema with `columns`, and with this schema's metadata and partitioning. It keeps
+    /// the rules whose columns all remain.
     pub fn with_columns(&self, columns: Vec<(FieldId, FieldRef)>) -> Result<Self> {
         if columns.is_empty() {
             return Err(Error::invalid("a table needs at least one column"));
@@ -83,6 +89,7 @@ impl Schema {
             self.partition.clone(),
         )
         .map(|schema| schema.with_dropped_indexes(self.dropped_indexes.clone()))
+        .map(|schema| schema.with_rules(self.rules().clone()))
         .map_err(Error::invalid)
     }
 
@@ -99,9 +106,71 @@ impl Schema {
         Self { dropped_indexes: indexes, ..self }
     }
 
+    /// The constraints, defaults and lengths.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// Sets the [`rules`](Self::rules), omitting any whose columns are not in the schema.
+    #[must_use]
+    pub fn with_rules(self, mut rules: Rules) -> Self {
+        rules.restrict_to(&self.ids);
+        Self { rules: Arc::new(rules), ..self }
+    }
+
+    /// Names an enforced constraint of this schema that `earlier` did not enforce.
+    pub fn constraint_added_since(&self, earlier: &Self) -> Option<String> {
+        let added = self.rules.enforced().find(|new| !earlier.rules.constraints.contains(new))?;
+        Some(format!("constraint '{}'", added.name))
+    }
+
+    /// Names a `NOT NULL` or a length of this schema that a value of the same column in `earlier` may
+    /// break.
+    pub fn limit_added_since(&self, earlier: &Self) -> Option<String> {
+        if self.is_shared_with(earlier) {
+            return None;
+        }
+        self.columns().find_map(|(id, field)| {
+            let max_length =
+                |schema: &Self| schema.rules.max_lengths.get(&id).copied().unwrap_or(u32::MAX);
+            let limit = match earlier.by_id(id)? {
+                old if old.is_nullable() && !field.is_nullable() => "NOT NULL",
+                _ if max_length(self) < max_length(earlier) => "length",
+                _ => return None,
+            };
+            Some(format!("the {limit} of column '{}'", field.name()))
+        })
+    }
+
+    /// Names a column for which new rows that were written under `earlier` are unfit: its type or its
+    /// identity has changed, it is new and has a default, or it has a [new limit](Self::limit_added_since).
+    pub fn column_changed_since(&self, earlier: &Self) -> Option<String> {
+        if self.is_shared_with(earlier) {
+            return None;
+        }
+        let is_changed = |(id, field): &(FieldId, &FieldRef)| {
+            let default = self.rules.defaults.get(id);
+            let is_identity = matches!(default, Some(ColumnDefault::Identity(_)));
+            earlier.by_id(*id).map_or(default.is_some(), |old| {
+                old.data_type() != field.data_type()
+                    || (is_identity && earlier.rules.defaults.get(id) != default)
+            })
+        };
+        let changed =
+            self.columns().find(is_changed).map(|(_, field)| format!("column '{}'", field.name()));
+        changed.or_else(|| self.limit_added_since(earlier))
+    }
+
+    /// Whether both are clones of one schema, which spares a comparison of each column.
+    fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.arrow, &other.arrow) && Arc::ptr_eq(&self.rules, &other.rules)
+    }
+
     /// Makes the columns with the ids in `partition` the partition columns.
     pub fn partitioned_by(self, partition: Vec<FieldId>) -> Result<Self> {
-        Self::from_parts(self.arrow, self.ids, partition.into()).map_err(Error::invalid)
+        let schema =
+            Self::from_parts(self.arrow, self.ids, partition.into()).map_err(Error::invalid)?;
+        Ok(Self { rules: self.rules, ..schema })
     }
 
     pub(crate) fn from_parts(
@@ -123,7 +192,7 @@ impl Schema {
             |field: &FieldRef| types::rewritten(field, |field| field.with_dict_is_ordered(false));
         let fields: Vec<Field> = arrow.fields().iter().map(unordered).collect();
         let arrow = Arc::new(ArrowSchema::new_with_metadata(fields, arrow.metadata().clone()));
-        Ok(Self { arrow, ids, partition, dropped_indexes: Vec::new() })
+        Ok(Self { arrow, ids, partition, ..Self::default() })
     }
 
     /// The ids of the partition columns, in the order of a partition's tuple.

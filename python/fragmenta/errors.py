@@ -9,6 +9,10 @@ class InvalidInputError(FragmentaError, ValueError):
     """The request is invalid, so repeating it will fail again."""
 
 
+class ConstraintError(InvalidInputError):
+    """A write would break a key or a check. The message names the constraint and the value."""
+
+
 class MemoryLimitError(InvalidInputError):
     """Work that cannot spill to disk needs more memory than the limit allows. A higher limit may let it succeed."""
 

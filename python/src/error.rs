@@ -18,6 +18,7 @@ pub(crate) fn to_python(error: Error) -> PyErr {
         }
         Error::Cancelled => return PyKeyboardInterrupt::new_err(()),
         Error::InvalidInput { .. } => "InvalidInputError",
+        Error::Constraint { .. } => "ConstraintError",
         Error::MemoryLimit { .. } => "MemoryLimitError",
         Error::Internal { .. } => "InternalError",
         Error::NotFound { .. } => "NotFoundError",

@@ -3,6 +3,7 @@
 //! Each request is resolved against the head plus the requests that were added before it, so the
 //! entry has the effect of committing them one after another.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,11 +14,11 @@ use fragmenta_format::{
 
 use super::DatabaseLog;
 use super::listing::large_edit_name;
-use super::request::{Outcome, Request, TableRequest};
+use super::request::{Outcome, Request, Resolved, TableRequest};
 use super::reservation::Lease;
+use super::steps::{self, Head};
+use crate::Committed;
 use crate::files::{in_log, write_unsynced};
-use crate::resolve::resolve;
-use crate::{Committed, objects};
 
 /// The maximum size of an edit that is stored inside its entry. A larger edit gets a file of its
 /// own, so that readers of other tables need not fetch it.
@@ -72,64 +73,97 @@ impl<'a> EntryDraft<'a> {
     /// Resolves `request` and adds it to the entry, unless the outcome says otherwise. A request
     /// that is not added leaves the draft unchanged.
     pub(super) fn add(&mut self, request: &mut Request) -> Result<Outcome> {
-        if let Some(committed) = self.find_earlier_attempt(request)? {
+        match self.try_add(request) {
+            // Each step succeeded on the overlay's snapshot, so only a concurrent change can make it fail.
+            Err(
+                error @ (Error::InvalidInput { .. }
+                | Error::NotFound { .. }
+                | Error::AlreadyExists { .. }),
+            ) if request.is_rehearsed() => Err(Error::conflict(match error {
+                Error::NotFound { entity: Entity::Table, .. } => {
+                    "a table that it uses was dropped".to_owned()
+                }
+                other => other.to_string(),
+            })),
+            outcome => outcome,
+        }
+    }
+
+    fn try_add(&mut self, request: &mut Request) -> Result<Outcome> {
+        if let Some(resolved) = self.find_earlier_attempt(request)? {
             let confirmed = self.log.confirm(self.base.position());
             confirmed.map_err(|error| self.log.unknown(self.base.position(), &error))?;
-            return Ok(Outcome::Settled(committed));
+            return Ok(Outcome::Settled(resolved));
         }
         request.in_doubt.take_if(|position| *position <= self.base.position());
-        let table = request.table.as_ref();
-        let blocks = |lease: &&Lease| match (lease.table, table) {
-            (None, _) => true,
-            (Some(id), Some(table)) => {
-                id == table.history.id && lease.blocks(table.transaction.priority)
-            }
-            (Some(_), None) => false,
+        let blocks = |lease: &&Lease| {
+            let is_edited = |id| request.tables.iter().any(|table| table.history.id == id);
+            lease.table.is_none_or(|id| is_edited(id) && lease.blocks(request.priority))
         };
         if let Some(lease) = self.leases.iter().find(blocks) {
             return Ok(Outcome::Blocked(*lease));
         }
+        let heads = request.tables.iter().map(|table| self.head(table, request.id));
+        let Some(heads) = heads.collect::<Result<Option<Vec<Head<'_>>>>>()? else {
+            return Ok(Outcome::Deferred);
+        };
+        let resolved = steps::resolve(request, &self.catalog, &heads, &|id| self.manifest(id))?;
+        let has_edit = resolved.tables.iter().any(|table| table.edit.is_some());
+        let is_only_for_tables = request.steps.iter().all(|step| step.catalog.is_empty());
+        if !has_edit && is_only_for_tables && !request.tables.is_empty() {
+            return Ok(Outcome::Settled(resolved));
+        }
+        match self.work_for_writer(request, &heads)? {
+            Some(outcome) => Ok(outcome),
+            None => self.add_resolved(request, resolved),
+        }
+    }
 
+    /// Returns what the writer must check before `request` can be added, if anything. A writer can check
+    /// only committed versions, so the request is deferred if it depends on an earlier one in this entry.
+    fn work_for_writer(&self, request: &Request, heads: &[Head<'_>]) -> Result<Option<Outcome>> {
+        let unchecked = steps::unchecked(request, heads)?;
+        let is_uncommitted =
+            |table: usize| self.tables.contains_key(&request.tables[table].history.id);
+        Ok(match &request.reads {
+            _ if unchecked.iter().any(|rows| is_uncommitted(rows.table)) => Some(Outcome::Deferred),
+            _ if !unchecked.is_empty() => Some(Outcome::Check(unchecked)),
+            Some(reads) if !reads.hold_in(self.base) => {
+                Some(Outcome::Validate(Arc::new(self.base.clone())))
+            }
+            Some(reads) if !reads.hold_in(&self.catalog) => Some(Outcome::Deferred),
+            _ => None,
+        })
+    }
+
+    fn add_resolved(&mut self, request: &Request, resolved: Resolved) -> Result<Outcome> {
+        let edits = request.tables.iter().zip(&resolved.tables);
+        let edits = edits
+            .filter_map(|(table, new)| Some((&table.history, &new.manifest, new.edit.as_ref()?)));
         let mut changes = Vec::new();
-        let mut committed = None;
-        if let Some(table) = table {
-            match self.resolve_table(table)? {
-                Outcome::Added(resolved) => committed = resolved,
-                Outcome::Settled(resolved) if !request.actions.is_empty() => committed = resolved,
-                other => return Ok(other),
-            }
-        }
-        if let Some(steps) = &request.steps {
-            changes = steps(&self.catalog)?;
-        }
-        for action in &request.actions {
-            changes.extend(objects::resolve(&self.catalog, action, &|id| self.manifest(id))?);
-        }
-        if let Some((table, Committed { manifest, edit: Some(edit), .. })) =
-            table.zip(committed.as_ref())
+        for (history, _, edit) in
+            edits.clone().filter(|(history, ..)| history.is_format_1(&self.catalog))
         {
-            let history = &table.history;
-            let id = table.history.id;
-            objects::check_columns(&self.catalog, &changes, &*self.manifest(id)?, manifest, id)?;
-            if history.is_format_1(&self.catalog) {
-                let last = history.fence()?;
-                if last.version.next() != edit.stamp.version {
-                    return Ok(Outcome::Deferred);
-                }
-                changes.insert(0, CatalogChange::SetVersion(id, last));
+            let last = history.fence()?;
+            if last.version.next() != edit.stamp.version {
+                return Ok(Outcome::Deferred);
             }
-            changes.push(CatalogChange::EditTable(Arc::new(self.store_edit(id, edit)?)));
+            changes.push(CatalogChange::SetVersion(history.id, last));
         }
-
+        if let Some(derive) = &request.derive {
+            changes.extend(derive(&self.catalog)?);
+        }
+        changes.extend(resolved.effects.iter().flat_map(|effect| effect.changes.clone()));
+        for (history, _, edit) in edits.clone() {
+            changes.push(CatalogChange::EditTable(Arc::new(self.store_edit(history.id, edit)?)));
+        }
         self.push(CatalogTransaction { id: request.id, changes })?;
-        if let Some((table, Committed { manifest, edit: Some(edit), .. })) =
-            table.zip(committed.as_ref())
-        {
-            let edited = self.tables.entry(table.history.id).or_default();
+        for (history, manifest, edit) in edits {
+            let edited = self.tables.entry(history.id).or_default();
             edited.manifest = manifest.clone();
             edited.edits.push(edit.clone());
         }
-        Ok(Outcome::Added(committed))
+        Ok(Outcome::Added(resolved))
     }
 
     fn push(&mut self, transaction: CatalogTransaction) -> Result<()> {
@@ -178,92 +212,73 @@ impl<'a> EntryDraft<'a> {
         }
     }
 
-    /// Searches the log for an earlier attempt that committed the request, and returns `Some` if
-    /// there is one. The inner value is `None` for a request that edits no table.
+    /// Searches the log for an earlier attempt that committed the request, and returns its result if there
+    /// is one.
     ///
     /// The search also adds other writers' edits to the request's concurrent changes.
-    fn find_earlier_attempt(&self, request: &mut Request) -> Result<Option<Option<Committed>>> {
-        let Some(TableRequest { history, transaction, concurrent }) = &mut request.table else {
-            return match request
-                .in_doubt
-                .map(|position| self.base.has_committed(request.id, position))
-            {
-                Some(None) => Err(Error::conflict("the log was trimmed past it")),
-                found => Ok((found == Some(Some(true))).then_some(None)),
-            };
+    fn find_earlier_attempt(&self, request: &mut Request) -> Result<Option<Resolved>> {
+        let edits = request.tables.iter_mut().map(|table| self.find_own_edit(table, request.id));
+        let edits = edits.collect::<Result<Vec<Option<Edit>>>>()?;
+        let may_have_no_edit =
+            request.tables.is_empty() || request.steps.iter().any(|step| !step.catalog.is_empty());
+        let is_committed = match request.in_doubt {
+            _ if edits.iter().any(Option::is_some) => true,
+            Some(position) if may_have_no_edit => {
+                let found = self.base.has_committed(request.id, position);
+                found.ok_or_else(|| Error::conflict("the log was trimmed past it"))?
+            }
+            _ => false,
         };
+        if !is_committed {
+            return Ok(None);
+        }
+        let tables = request.tables.iter().zip(edits).map(|(table, edit)| {
+            Ok(Committed { manifest: table.history.head(self.base)?, edit, warnings: Vec::new() })
+        });
+        Ok(Some(Resolved { tables: tables.collect::<Result<_>>()?, effects: Vec::new() }))
+    }
+
+    fn find_own_edit(&self, table: &mut TableRequest, id: TransactionId) -> Result<Option<Edit>> {
+        let TableRequest { history, read, concurrent, .. } = table;
         let latest = history.latest(self.base)?.version;
         if self.base.discarded().contains(&history.id)
             || (latest == Version::default() && concurrent.until() > latest)
         {
-            return Err(gone(history.id));
+            return Err(Error::missing(Entity::Table, history.id));
         }
         if concurrent.until() > latest {
-            let read = transaction.read;
             return Err(Error::invalid(format!(
                 "the transaction read version {read}, which the table does not have"
             )));
         }
-        let edits = history.edits(self.base, concurrent.until(), latest)?.ok_or_else(|| {
-            Error::conflict(format!(
-                "a vacuum has trimmed the log past version {}",
-                transaction.read
-            ))
-        })?;
-        for edit in edits {
-            if edit.stamp.transaction == transaction.id {
-                let manifest = history.head(self.base)?;
-                let edit = Some(Edit::clone(&edit));
-                return Ok(Some(Some(Committed { manifest, edit, warnings: Vec::new() })));
-            }
-            concurrent.add(&edit);
-        }
-        Ok(None)
+        history.catch_up(self.base, concurrent, id)
     }
 
-    /// Rebases a table's transaction over the committed edits and the earlier edits in this entry.
-    fn resolve_table(&self, request: &TableRequest) -> Result<Outcome> {
-        let TableRequest { history, transaction, concurrent } = request;
-        if self.catalog.dropped().contains_key(&history.id)
-            || self.catalog.discarded().contains(&history.id)
-        {
-            return Err(gone(history.id));
-        }
+    /// Returns a table as the earlier requests in this entry leave it, or `None` if the request `id` must
+    /// wait for a later entry.
+    fn head<'r>(&self, table: &'r TableRequest, id: TransactionId) -> Result<Option<Head<'r>>> {
+        let TableRequest { history, concurrent, .. } = table;
         let earlier = self.tables.get(&history.id).map_or(&[][..], |edited| &edited.edits);
-        let is_repeated = earlier.iter().any(|edit| edit.stamp.transaction == transaction.id);
-        let head = self.manifest(history.id)?;
+        let is_repeated = earlier.iter().any(|edit| edit.stamp.transaction == id);
+        let manifest = self.manifest(history.id)?;
         // An older release may have committed to a table of format 1 since its edits were read.
-        let has_moved = earlier.is_empty() && head.version() != concurrent.until();
+        let has_moved = earlier.is_empty() && manifest.version() != concurrent.until();
         if is_repeated || has_moved {
-            return Ok(Outcome::Deferred);
+            return Ok(None);
         }
-        head.features().check_writer().map_err(|error| error.in_file(history.folder.prefix()))?;
-        let mut concurrent = std::borrow::Cow::Borrowed(concurrent);
+        manifest
+            .features()
+            .check_writer()
+            .map_err(|error| error.in_file(history.folder.prefix()))?;
+        let mut concurrent = Cow::Borrowed(concurrent);
         earlier.iter().for_each(|edit| concurrent.to_mut().add(edit));
-        let stamp = Stamp {
-            version: head.version().next(),
-            transaction: transaction.id,
-            timestamp: self.entry.stamp.timestamp.max(head.stamp().timestamp),
-        };
-        let resolved = resolve(transaction, &concurrent, &head, stamp)?;
-        if resolved.edit.is_none() {
-            return Ok(Outcome::Settled(Some(resolved)));
-        }
-        let watch = transaction.watch.as_ref();
-        match watch
-            .map(|watch| concurrent.unchecked_rows(watch, &head))
-            .filter(|rows| !rows.is_empty())
-        {
-            Some(_) if !earlier.is_empty() => Ok(Outcome::Deferred),
-            Some(rows) => Ok(Outcome::Check(head, rows)),
-            None => Ok(Outcome::Added(Some(resolved))),
-        }
+        Ok(Some(Head { manifest, concurrent }))
     }
 
     /// Encodes `edit` for the entry, and writes it to a separate file if it is large.
     fn store_edit(&mut self, table: TableId, edit: &Edit) -> Result<TableEdit> {
         let bytes = edit.to_bytes();
-        if bytes.len() <= INLINE_BYTES {
+        if bytes.len() <= INLINE_BYTES || self.log.overlay.is_some() {
             return Ok(TableEdit::new(table, edit.stamp, EditBody::Inline(bytes.into())));
         }
         let name = large_edit_name(self.entry.stamp.version, self.log.environment.random());
@@ -273,8 +288,4 @@ impl<'a> EntryDraft<'a> {
         self.large_edits.push(path);
         Ok(TableEdit::new(table, edit.stamp, EditBody::File(name)))
     }
-}
-
-fn gone(table: TableId) -> Error {
-    Error::missing(Entity::Table, table)
 }

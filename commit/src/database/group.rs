@@ -90,7 +90,10 @@ enum Attempt {
 impl DatabaseLog {
     /// Queues `request`, leads if no other thread does, and returns the request with its outcome.
     /// For some outcomes the caller must act and then submit the request again.
-    pub(crate) fn submit(self: &Arc<Self>, request: Request) -> Result<(Request, Outcome)> {
+    pub(super) fn submit(self: &Arc<Self>, request: Request) -> Result<(Request, Outcome)> {
+        if let Some(overlay) = &self.overlay {
+            return self.add_to_overlay(overlay, request);
+        }
         let (owner, messages) = mpsc::channel();
         let mut queue = locked(&self.queue);
         queue.waiting.push(Member { request, owner, thread: thread::current().id() });
@@ -314,7 +317,7 @@ impl DatabaseLog {
 
     /// Returns the error to report when `error` ends `request`. If an earlier attempt may have
     /// committed the request, that is [`Error::UnknownOutcome`].
-    pub(crate) fn failure_of(&self, request: &Request, error: Error) -> Error {
+    pub(super) fn failure_of(&self, request: &Request, error: Error) -> Error {
         match request.in_doubt {
             Some(position) if !matches!(error, Error::UnknownOutcome { .. }) => {
                 self.unknown(position, &error)

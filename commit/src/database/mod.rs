@@ -1,18 +1,23 @@
 //! The database's log: the sequence of entries that orders every commit to every table.
 //!
-//! A commit passes through `request`, `group` (which batches requests), `entry` (which resolves
+//! A commit passes through `request`, `submit`, `group` (which batches requests), `entry` (which resolves
 //! them into an entry) and `put` (which stores the entry). `read` finds the head, `checkpoint`
-//! keeps the log short, and `reservation` keeps writers from starving.
+//! keeps the log short, and `reservation` keeps writers from starving. `overlay` gathers the commits
+//! of a transaction into one request.
 
 mod checkpoint;
 mod entry;
 mod group;
 mod listing;
+mod overlay;
 mod put;
 mod read;
 mod repair;
 mod request;
 mod reservation;
+mod sequences;
+mod steps;
+mod submit;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -21,8 +26,10 @@ use fragmenta_format::{Catalog, CatalogChange, Folder, Result, TableId, Transact
 use fragmenta_store::Store;
 
 use self::group::Queue;
+use self::overlay::Private;
+pub use self::overlay::{CommitOptions, Overlay, Savepoint};
 pub use self::repair::LogDamage;
-pub(crate) use self::request::{Outcome, Request};
+pub(crate) use self::request::Request;
 use self::reservation::Lease;
 pub use self::reservation::Reservation;
 use crate::history::History;
@@ -38,7 +45,9 @@ pub struct DatabaseLog {
     seen: Mutex<Seen>,
     queue: Mutex<Queue>,
     group_is_full: Condvar,
-    tables: Mutex<HashMap<TableId, Arc<History>>>,
+    tables: Arc<Mutex<HashMap<TableId, Arc<History>>>>,
+    /// Set if this is the private log of an [`Overlay`], whose entries stay in memory.
+    overlay: Option<Arc<Private>>,
 }
 
 /// What this handle learned when it last read the log.
@@ -58,15 +67,20 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl DatabaseLog {
     /// Opens the log of the database in `store`, without reading anything yet.
     pub fn new(store: Arc<dyn Store>, environment: Arc<dyn Environment>) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new(Self::open(store, environment))
+    }
+
+    fn open(store: Arc<dyn Store>, environment: Arc<dyn Environment>) -> Self {
+        Self {
             folder: Folder::catalog(store.clone()),
             store,
             environment,
             seen: Mutex::default(),
             queue: Mutex::default(),
             group_is_full: Condvar::new(),
-            tables: Mutex::default(),
-        })
+            tables: Arc::default(),
+            overlay: None,
+        }
     }
 
     /// Returns the latest catalog that this handle has seen. It costs no I/O, and may be out of
@@ -78,31 +92,19 @@ impl DatabaseLog {
     /// Atomically commits changes to names and definitions. With no actions, it commits an empty
     /// entry.
     pub fn commit(self: &Arc<Self>, actions: Vec<CatalogAction>) -> Result<()> {
-        self.commit_request(Request::new(TransactionId::new(self.environment.random()), actions))
+        let request = Request::for_catalog(TransactionId::new(self.environment.random()), actions);
+        self.commit_request(request, &|_, _| Ok(()), &|| Ok(())).map(drop)
     }
 
-    /// Commits the changes that `steps` computes from the catalog. It is called again for each
-    /// attempt.
-    pub(crate) fn commit_steps(
+    /// Commits the changes that `derive` computes from the catalog. It is called again for each attempt.
+    pub(crate) fn commit_derived(
         self: &Arc<Self>,
-        steps: impl Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send + 'static,
+        derive: impl Fn(&Catalog) -> Result<Vec<CatalogChange>> + Send + 'static,
     ) -> Result<()> {
-        let mut request = Request::new(TransactionId::new(self.environment.random()), Vec::new());
-        request.steps = Some(Box::new(steps));
-        self.commit_request(request)
-    }
-
-    fn commit_request(self: &Arc<Self>, mut request: Request) -> Result<()> {
-        loop {
-            match self.submit(request)? {
-                (again, Outcome::Blocked(lease)) => {
-                    self.wait_for(&lease, &|| Ok(()))
-                        .map_err(|error| self.failure_of(&again, error))?;
-                    request = again;
-                }
-                _ => return Ok(()),
-            }
-        }
+        let mut request =
+            Request::for_catalog(TransactionId::new(self.environment.random()), Vec::new());
+        request.derive = Some(Box::new(derive));
+        self.commit_request(request, &|_, _| Ok(()), &|| Ok(())).map(drop)
     }
 
     /// Returns the shared history of a table. Before the cache grows, it evicts the unused
@@ -117,7 +119,10 @@ impl DatabaseLog {
             let is_live = |id| catalog.latest(id).is_some() && !catalog.dropped().contains_key(&id);
             tables.retain(|id, history| Arc::strong_count(history) > 1 || is_live(*id));
         }
-        let history = History::new(id, Folder::table(self.store.clone(), id), self.folder.clone());
+        let history = match &self.overlay {
+            Some(private) => private.committed.history(id).branch(private.snapshot.clone()),
+            None => History::new(id, Folder::table(self.store.clone(), id), self.folder.clone()),
+        };
         tables.entry(id).or_insert(Arc::new(history)).clone()
     }
 }

@@ -19,6 +19,9 @@ impl DatabaseLog {
     /// Returns the latest catalog. It includes every commit that any process acknowledged before
     /// this call.
     pub fn head(&self) -> Result<Arc<Catalog>> {
+        if let Some(overlay) = &self.overlay {
+            return overlay.check_open().map(|()| self.last_seen().unwrap_or_default());
+        }
         let known = self.last_seen();
         let followed = match known.as_ref().filter(|known| known.position() > Version::default()) {
             Some(known) => self.follow(known)?,

@@ -11,12 +11,13 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fragmenta_format::{
-    Catalog, Edit, EditBatch, EditBody, Folder, Manifest, Result, Stamp, TableEdit, TableId,
-    Version, catch_damage,
+    Catalog, Edit, EditBatch, EditBody, Error, Folder, Manifest, Result, Stamp, TableEdit, TableId,
+    TransactionId, Version, catch_damage,
 };
 use fragmenta_store::Bytes;
 
 use crate::files::{CHECKPOINTS, MARKERS, floor, in_log, missing, read_referenced};
+use crate::resolve::ConcurrentChanges;
 
 /// A table gets a checkpoint when its copied edits pass a multiple of this version, or a power of
 /// two below it. The early checkpoints let a young table survive the loss of one batch.
@@ -37,11 +38,19 @@ pub(crate) struct History {
     /// The folder of the database's log, which holds large edits until they are copied.
     database: Folder,
     cached: Mutex<VecDeque<Arc<Manifest>>>,
+    /// In an overlay, the table's committed history and the snapshot that the overlay started from.
+    committed: Option<(Arc<History>, Arc<Catalog>)>,
 }
 
 impl History {
     pub(crate) fn new(id: TableId, folder: Folder, database: Folder) -> Self {
-        Self { id, folder, database, cached: Mutex::default() }
+        Self { id, folder, database, cached: Mutex::default(), committed: None }
+    }
+
+    /// Returns the history of the table in an overlay on `snapshot`.
+    pub(crate) fn branch(self: Arc<Self>, snapshot: Arc<Catalog>) -> Self {
+        let branch = Self::new(self.id, self.folder.clone(), self.database.clone());
+        Self { committed: Some((self, snapshot)), ..branch }
     }
 
     fn cached(&self) -> MutexGuard<'_, VecDeque<Arc<Manifest>>> {
@@ -88,6 +97,9 @@ impl History {
 
     /// Returns the manifest of `version`, which `catalog` must include.
     pub(crate) fn at(&self, catalog: &Catalog, version: Version) -> Result<Arc<Manifest>> {
+        if let Some((committed, snapshot)) = &self.committed {
+            return self.at_in_branch(committed, snapshot, catalog, version);
+        }
         if let Some(manifest) = self.replay_cached(catalog, version)? {
             return Ok(manifest);
         }
@@ -106,6 +118,50 @@ impl History {
                 return Err(damage);
             }
         }
+    }
+
+    /// Like [`at`](Self::at), in an overlay. Other writers may have committed the same version numbers as
+    /// the overlay uses, so it must not read their checkpoints.
+    fn at_in_branch(
+        &self,
+        committed: &Self,
+        snapshot: &Catalog,
+        catalog: &Catalog,
+        version: Version,
+    ) -> Result<Arc<Manifest>> {
+        let fork = committed.latest(snapshot)?.version;
+        if version < fork {
+            return committed.at(snapshot, version);
+        }
+        if version > fork
+            && let Some(manifest) = self.replay_cached(catalog, version)?
+        {
+            return Ok(manifest);
+        }
+        let edits = self.edits(catalog, fork, version)?.unwrap_or_default();
+        self.replay(committed.head(snapshot)?, &edits)
+    }
+
+    /// Adds the edits that `concurrent` lacks, up to the latest in `catalog`. It stops at an edit of the
+    /// transaction `id`, and returns that.
+    pub(crate) fn catch_up(
+        &self,
+        catalog: &Catalog,
+        concurrent: &mut ConcurrentChanges,
+        id: TransactionId,
+    ) -> Result<Option<Edit>> {
+        let after = concurrent.until();
+        let trimmed =
+            || Error::conflict(format!("a vacuum has trimmed the log past version {after}"));
+        for edit in
+            self.edits(catalog, after, self.latest(catalog)?.version)?.ok_or_else(trimmed)?
+        {
+            if edit.stamp.transaction == id {
+                return Ok(Some(Arc::unwrap_or_clone(edit)));
+            }
+            concurrent.add(&edit);
+        }
+        Ok(None)
     }
 
     /// Replays from a cached manifest. Returns `None` if none is near enough, or if the database

@@ -27,7 +27,7 @@ pub(super) fn add(draft: &mut Draft<'_>, added: &[(FieldId, FieldRef)]) -> Resul
     for (id, field) in added {
         // A change that was prepared fragment by fragment adds the same columns once for each
         // fragment.
-        if *id >= draft.head().counters().field
+        if *id >= draft.before().counters().field
             && draft.manifest().schema().by_id(*id) == Some(field)
         {
             continue;

@@ -9,6 +9,9 @@ use super::draft::Draft;
 use super::indexes;
 
 /// Replaces the `removed` layers of a fragment with `layer`, unless one of them is already gone.
+///
+/// The fold is also skipped if a concurrent layer lies below one of them, as when a transaction folds its
+/// own layers. `layer` has every cell of its rows as they were read, so it would hide that layer's values.
 pub(super) fn fold(
     draft: &mut Draft<'_>,
     fragment: FragmentId,
@@ -17,7 +20,10 @@ pub(super) fn fold(
 ) -> Result<()> {
     let stack =
         draft.manifest().fragments().get(fragment).map_or(&[][..], |fragment| &fragment.layers);
-    if removed.iter().all(|name| stack.iter().any(|layer| layer.data.file.name == *name)) {
+    let names = || stack.iter().map(|layer| &layer.data.file.name);
+    let mut hidden = names().rev().skip_while(|name| !removed.contains(name));
+    let hides_unseen = hidden.any(|name| draft.concurrent.has_file(name));
+    if !hides_unseen && removed.iter().all(|name| names().any(|other| other == name)) {
         draft.push(Change::RewriteLayers {
             fragment,
             removed: removed.to_vec(),

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Edit, Manifest, RowChanges, Version};
 
+use super::provisional::Renumbering;
 use crate::Watch;
 
 /// A summary of the edits since a transaction's read version. It grows with each commit attempt.
 ///
 /// It holds only what the head's manifest cannot tell. Whether a row is still live, or an index
 /// still exists, is looked up in the head.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct ConcurrentChanges {
     until: Version,
     /// The updates since the read version.
@@ -46,6 +47,21 @@ impl ConcurrentChanges {
         self.files.extend(edit.files().map(|file| file.name.clone()));
         self.rows.add(edit);
         self.unchecked.add(edit);
+    }
+
+    /// Adds the updates and files of `other`, whose rows have provisional ids.
+    pub(crate) fn include(&mut self, other: &Self, renumbering: Renumbering) {
+        self.rows.include(&other.rows, |rows| renumbering.rows(rows));
+        self.files.extend(other.files.iter().cloned());
+    }
+
+    /// Returns whether a row of `read` was deleted or updated, or a row was inserted, by the time of `head`.
+    /// A refresh of a computed column does not count.
+    pub(crate) fn changes_rows(&self, read: &Manifest, head: &Manifest) -> bool {
+        let given = head.schema().ids().iter().filter(|id| head.computed_by_id(**id).is_none());
+        self.rows.last_reset().is_some()
+            || !self.rows.written(given.copied()).is_empty()
+            || read.fragments().live() != head.fragments().live()
     }
 
     /// Returns the live rows that were inserted, or updated in a watched field, since the last check.

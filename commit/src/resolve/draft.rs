@@ -1,5 +1,6 @@
 //! The edit that a transaction is being resolved into.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use fragmenta_format::{
@@ -9,11 +10,17 @@ use fragmenta_format::{
 use super::ConcurrentChanges;
 use crate::Committed;
 
+/// The maximum number of notes in an edit's summary. A transaction has some for each statement.
+const MAX_NOTES: usize = 32;
+
 /// Collects an edit's changes. Each is applied to a copy of the head at once, so that the next
 /// action sees it and a change that breaks an invariant is refused.
-pub(super) struct Draft<'a> {
-    head: &'a Arc<Manifest>,
-    pub(super) concurrent: &'a ConcurrentChanges,
+pub(crate) struct Draft<'a> {
+    head: Arc<Manifest>,
+    /// The table before the transaction that is being applied.
+    before: Arc<Manifest>,
+    /// The changes that this transaction did not see.
+    pub(super) concurrent: Cow<'a, ConcurrentChanges>,
     manifest: Manifest,
     edit: Edit,
     notes: Vec<String>,
@@ -22,18 +29,15 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(
-        head: &'a Arc<Manifest>,
-        concurrent: &'a ConcurrentChanges,
-        stamp: Stamp,
-        operation: &str,
-    ) -> Result<Self> {
-        let edit = Edit::new(stamp, operation, head.counters(), Vec::new());
-        let mut manifest = Manifest::clone(head);
+    /// Starts the edit of `head` that will be committed as `stamp`.
+    pub(crate) fn new(head: Arc<Manifest>, stamp: Stamp) -> Result<Self> {
+        let edit = Edit::new(stamp, "", head.counters(), Vec::new());
+        let mut manifest = Manifest::clone(&head);
         manifest.apply(&edit).map_err(broken)?;
         Ok(Self {
+            concurrent: Cow::Owned(ConcurrentChanges::since(head.version())),
+            before: head.clone(),
             head,
-            concurrent,
             manifest,
             edit,
             notes: Vec::new(),
@@ -43,7 +47,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Returns the table after the changes so far.
-    pub(super) fn manifest(&self) -> &Manifest {
+    pub(crate) fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
@@ -62,9 +66,30 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Returns the table before the transaction.
-    pub(super) fn head(&self) -> &'a Manifest {
-        self.head
+    /// Prepares for the next transaction. The edit is named after the first that changes something.
+    pub(super) fn start_step(&mut self, concurrent: Cow<'a, ConcurrentChanges>, operation: &str) {
+        self.concurrent = concurrent;
+        if self.edit.changes.is_empty() {
+            operation.clone_into(&mut self.edit.operation);
+        } else {
+            self.before = Arc::new(self.manifest.clone());
+        }
+    }
+
+    /// Returns the table before the transaction that is being applied. It includes the draft's earlier
+    /// transactions, so a statement sees what the statements before it did.
+    pub(super) fn before(&self) -> Arc<Manifest> {
+        self.before.clone()
+    }
+
+    /// Returns the counters from which the draft assigns ids.
+    pub(crate) fn first_counters(&self) -> Counters {
+        self.head.counters()
+    }
+
+    /// Sets the name of the edit's operation in the table's history.
+    pub(crate) fn set_operation(&mut self, operation: &str) {
+        operation.clone_into(&mut self.edit.operation);
     }
 
     /// Marks the edit as one that may have changed any cell.
@@ -89,9 +114,13 @@ impl<'a> Draft<'a> {
         self.warnings.push(warning);
     }
 
-    pub(super) fn finish(mut self) -> Committed {
+    pub(crate) fn finish(mut self) -> Committed {
         if self.edit.changes.is_empty() {
-            return Committed { manifest: self.head.clone(), edit: None, warnings: self.warnings };
+            return Committed { manifest: self.head, edit: None, warnings: self.warnings };
+        }
+        if self.notes.len() > MAX_NOTES {
+            let omitted = self.notes.split_off(MAX_NOTES).len();
+            self.notes.push(counted(omitted, "more change"));
         }
         self.notes.extend(
             self.tallies

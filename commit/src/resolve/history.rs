@@ -13,7 +13,7 @@ use super::draft::Draft;
 /// Restores the schema, fragments, indexes and computed columns of `target`. The head keeps its
 /// counters, floors, tags, properties and locations.
 pub(super) fn restore(draft: &mut Draft<'_>, target: &Manifest) -> Result<()> {
-    draft.head().check_retained(target.version())?;
+    draft.before().check_retained(target.version())?;
     let now = draft.manifest().clone();
     let mut layers = target.fragments().iter().flat_map(|fragment| &fragment.layers);
     if let Some(layer) = layers.find(|layer| now.has_lost(&layer.data.file)) {
@@ -82,7 +82,7 @@ pub(super) fn set_tag(draft: &mut Draft<'_>, name: &str, version: Option<Version
             return Err(Error::AlreadyExists { entity: Entity::Tag, name: name.to_owned() });
         }
         (Some(version), Err(_)) => {
-            draft.head().check_retained(version)?;
+            draft.before().check_retained(version)?;
             draft.note(format!("version {version} tagged '{name}'"));
         }
         (None, tagged) => draft.note(format!("tag '{name}' dropped from version {}", tagged?)),

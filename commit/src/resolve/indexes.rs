@@ -250,16 +250,16 @@ pub(super) fn apply_update_policy(
     fields: &[FieldId],
 ) -> Result<()> {
     let manifest = draft.manifest();
-    let head = draft.head();
+    let before = draft.before();
     let is_affected = |index: &IndexDefinition| index.fields().any(|field| fields.contains(&field));
-    let touched = || head.fragments().partitions_of(rows);
+    let touched = || before.fragments().partitions_of(rows);
     match manifest.engine_properties().update_action() {
         UpdateAction::Uncover => uncover_all(draft, rows, is_affected),
         UpdateAction::UncoverPartitions => {
             let touched = touched();
             uncover_all(
                 draft,
-                &head.fragments().live_where(|partition| touched.contains(partition)),
+                &before.fragments().live_where(|partition| touched.contains(partition)),
                 is_affected,
             )
         }

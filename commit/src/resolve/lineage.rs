@@ -24,6 +24,7 @@ pub(super) fn check_writable(transaction: &Transaction, head: &Manifest) -> Resu
                 | AddColumns(_)
                 | DropColumn(_)
                 | RenameColumn(..)
+                | AlterSchema { .. }
                 | Restore(_)
         )
     };

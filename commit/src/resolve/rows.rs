@@ -10,54 +10,71 @@ use fragmenta_format::{
 
 use super::draft::Draft;
 use super::{ConcurrentChanges, computed, indexes};
-use crate::{Action, NewFragment, Transaction};
+use crate::{Action, NewFragment};
 
-/// Fails with a conflict if a row that the transaction deletes or writes was concurrently deleted,
-/// or changed in a field that the transaction read or writes.
+/// How much a writer may know of the rows that it deletes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scrutiny {
+    /// Only the cells that it declares to have read.
+    Declared,
+    /// Any cell, because an earlier statement of the same transaction may have read it.
+    WholeRows,
+}
+
+/// Fails with a conflict if a row that `actions` delete or write was concurrently deleted, or changed in
+/// a field that they read or write.
 pub(super) fn check_untouched(
-    transaction: &Transaction,
+    actions: &[Action],
+    read_fields: &[FieldId],
+    scrutiny: Scrutiny,
     concurrent: &ConcurrentChanges,
-    head: &Manifest,
+    table: &Manifest,
 ) -> Result<()> {
-    for action in &transaction.actions {
-        let (rows, written): (&RowSet, &[FieldId]) = match action {
-            Action::Delete(rows) => (rows, &[]),
-            Action::Write { layer, .. } => (layer.rows.set(), &layer.data.fields),
-            Action::Move { rows, .. } => (rows, head.schema().ids()),
+    for action in actions {
+        let mut fields = read_fields.to_vec();
+        let rows = match action {
+            Action::Delete(rows) => {
+                let given =
+                    table.schema().ids().iter().filter(|id| table.computed_by_id(**id).is_none());
+                fields.extend(given.filter(|_| scrutiny == Scrutiny::WholeRows));
+                rows
+            }
+            Action::Write { layer, .. } => {
+                fields.extend(&layer.data.fields);
+                layer.rows.set()
+            }
+            Action::Move { rows, .. } => {
+                check_moved_alone(actions, action, rows)?;
+                fields.extend(table.schema().ids());
+                rows
+            }
             _ => continue,
         };
-        if head.fragments().locate(rows).iter().map(|(_, live)| live.len()).sum::<u64>()
+        if table.fragments().locate(rows).iter().map(|(_, live)| live.len()).sum::<u64>()
             < rows.len()
         {
             return Err(Error::conflict("one of its rows was deleted"));
         }
-        if let Some(row) = (rows
-            & &concurrent.rows.written(transaction.read_fields.iter().chain(written).copied()))
-            .first()
-        {
+        if let Some(row) = (rows & &concurrent.rows.written(fields)).first() {
             return Err(Error::conflict(format!("row {row} was changed")));
         }
-        if !rows.is_empty()
-            && transaction.read_fields.iter().any(|field| concurrent.rows.is_redefined(*field))
+        if !rows.is_empty() && read_fields.iter().any(|field| concurrent.rows.is_redefined(*field))
         {
             return Err(Error::conflict("a computed column that it read was defined anew"));
-        }
-        if matches!(action, Action::Move { .. }) {
-            check_moved_alone(transaction, action, rows)?;
         }
     }
     Ok(())
 }
 
-/// Fails if another action of the transaction touches a moved row. The moved row is a copy, so it
-/// would miss that action's change.
-fn check_moved_alone(transaction: &Transaction, moving: &Action, moved: &RowSet) -> Result<()> {
+/// Fails if another of `actions` touches a moved row. The moved row is a copy, so it would miss that
+/// action's change.
+fn check_moved_alone(actions: &[Action], moving: &Action, moved: &RowSet) -> Result<()> {
     let touches = |other: &Action| match other {
         Action::Delete(rows) | Action::Move { rows, .. } => !rows.is_disjoint(moved),
         Action::Write { layer, .. } => !layer.rows.set().is_disjoint(moved),
         _ => false,
     };
-    match transaction.actions.iter().any(|other| !std::ptr::eq(other, moving) && touches(other)) {
+    match actions.iter().any(|other| !std::ptr::eq(other, moving) && touches(other)) {
         true => Err(Error::invalid(
             "a row that changes its partition cannot be changed again in the same commit",
         )),
@@ -111,10 +128,10 @@ pub(super) fn overwrite(
     files: &[NewFragment],
     replaced: &RowSet,
 ) -> Result<()> {
-    let head = draft.head();
+    let before = draft.before();
     let fragments = draft.manifest().fragments();
-    if head.fragments().live() != replaced
-        || !draft.concurrent.rows.written(head.schema().ids().iter().copied()).is_empty()
+    if before.fragments().live() != replaced
+        || !draft.concurrent.rows.written(before.schema().ids().iter().copied()).is_empty()
     {
         return Err(Error::conflict("the rows to be overwritten have changed"));
     }

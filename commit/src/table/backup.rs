@@ -111,7 +111,7 @@ impl DatabaseLog {
         source_id: OwnerId,
         versions: Vec<(TableId, Stamp)>,
     ) -> Result<()> {
-        self.commit_steps(move |draft| {
+        self.commit_derived(move |draft| {
             if draft.position() != seen.next() {
                 return Err(Error::conflict("the backup was changed while it was being written"));
             }
@@ -130,6 +130,13 @@ impl DatabaseLog {
                     changes.push(CatalogChange::DiscardTable(*id));
                 }
             }
+            let counts = source.sequences().iter();
+            let counts = counts.filter(|(ids, taken)| {
+                source.name_of(ids.0).is_some() && draft.sequences().get(ids) != Some(taken)
+            });
+            changes.extend(
+                counts.map(|((table, id), taken)| CatalogChange::SetSequence(*table, *id, *taken)),
+            );
             if draft.definitions() != source.definitions() {
                 changes
                     .extend(draft.definitions().iter().map(|old| CatalogChange::Undefine(old.id)));
@@ -142,7 +149,7 @@ impl DatabaseLog {
     /// Forgets the discarded `tables` of a backup once their files are deleted. Unlike other
     /// commits, this one keeps the database marked as a backup.
     pub fn forget_in_backup(self: &Arc<Self>, tables: Vec<TableId>) -> Result<()> {
-        self.commit_steps(move |catalog| {
+        self.commit_derived(move |catalog| {
             let forgotten = tables.iter().copied().map(CatalogChange::ForgetTable);
             Ok(forgotten.chain(catalog.backup_of().map(CatalogChange::MarkBackup)).collect())
         })

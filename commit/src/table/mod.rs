@@ -5,22 +5,18 @@ mod repair;
 mod retention;
 mod verify;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fragmenta_coverage::RowSet;
-use fragmenta_format::{Catalog, Edit, Error, Folder, Manifest, Result, TableId, Version};
+use fragmenta_format::{Catalog, Edit, Error, Folder, Manifest, Result, Stamp, TableId, Version};
 
 pub use self::retention::Retention;
-use crate::database::{Outcome, Request};
+use crate::database::Request;
 use crate::files::{MARKERS, floor};
 use crate::history::History;
+use crate::resolve::{ConcurrentChanges, Draft, Scrutiny};
 use crate::{Committed, DatabaseLog, Priority, Reservation, Transaction};
-
-/// A commit reserves its table after it has checked new rows this many times, so that steady
-/// inserts cannot starve it. The first reservation has this duration, and each later one doubles
-/// it.
-const CHECKS_BEFORE_RESERVING: (u32, Duration) = (4, Duration::from_millis(250));
 
 /// Reads a table's versions, and commits new ones. The handles of one [`DatabaseLog`] share what they have read.
 #[derive(Clone, Debug)]
@@ -75,15 +71,17 @@ impl TableLog {
     /// Returns a conflict if `version` could not be read because a vacuum has just removed it, and
     /// `damage` otherwise.
     fn unless_vacuumed(&self, version: Version, damage: Error) -> Error {
+        let version = self.database.last_committed(self.history.id, version);
+        let Self { database, history } = self.committed();
         let is_vacuumed = || -> Result<bool> {
-            let catalog = self.database.head()?;
-            if catalog.discarded().contains(&self.history.id)
-                || self.history.latest(&catalog)?.version < version
+            let catalog = database.head()?;
+            if catalog.discarded().contains(&history.id)
+                || history.latest(&catalog)?.version < version
             {
                 return Ok(true);
             }
             let is_trimmed = version.next() < floor(self.folder())?;
-            Ok(is_trimmed && self.history.head(&catalog)?.check_retained(version).is_err())
+            Ok(is_trimmed && history.head(&catalog)?.check_retained(version).is_err())
         };
         match is_vacuumed() {
             Ok(true) => Error::conflict(format!(
@@ -91,6 +89,11 @@ impl TableLog {
             )),
             _ => damage,
         }
+    }
+
+    /// Returns a handle to the table's committed versions, which differs from this one in an overlay.
+    fn committed(&self) -> Self {
+        Self::new(self.database.committed(), self.history.id)
     }
 
     /// Returns the floor of the table's own log. A marker above the latest version is ignored,
@@ -131,69 +134,49 @@ impl TableLog {
     /// Rebases `transaction` over the commits since its read version, and commits it durably.
     ///
     /// If another writer takes the log position, the commit is retried at the next one. A
-    /// transaction that changes nothing creates no version. Any new value in a watched field is a
-    /// conflict.
+    /// transaction that changes nothing creates no version.
     pub fn commit(&self, transaction: &Transaction) -> Result<Committed> {
-        let conflict =
-            |_: &_, _: &_| Err(Error::conflict("a column that it watches has new values"));
-        self.commit_checked(transaction.clone(), conflict, || Ok(()))
+        self.commit_cancellable(transaction.clone(), || Ok(()))
     }
 
-    /// Like [`commit`](Self::commit), but the caller decides whether new values in a watched field
-    /// conflict.
-    ///
-    /// `check` receives a version and the rows of it that have such values, and returns an error to
-    /// abort the commit. `check_cancelled` is called while the commit waits for another writer's
-    /// reservation, and its error ends the wait.
-    pub fn commit_checked(
+    /// Like [`commit`](Self::commit). `check_cancelled` is called while the commit waits for another
+    /// writer's reservation, and its error ends the wait.
+    pub fn commit_cancellable(
         &self,
         transaction: Transaction,
-        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
         check_cancelled: impl Fn() -> Result<()>,
     ) -> Result<Committed> {
         self.folder().sync(transaction.files().filter(|file| file.base.is_some()))?;
-        let is_reserved = transaction.priority.is_some();
-        let mut request = Request::for_table(self.history.clone(), transaction);
-        let mut checks = 0;
-        let mut priority = None;
-        let mut _reservation = None;
-        loop {
-            let outcome;
-            (request, outcome) = self.database.submit(request)?;
-            let step = match outcome {
-                Outcome::Added(Some(committed)) | Outcome::Settled(Some(committed)) => {
-                    return Ok(committed);
-                }
-                Outcome::Blocked(lease) => self.database.wait_for(&lease, &check_cancelled),
-                Outcome::Check(head, rows) => {
-                    checks += 1;
-                    let (limit, wait) = CHECKS_BEFORE_RESERVING;
-                    if checks % limit == 0 && !is_reserved {
-                        let priority = *priority.get_or_insert_with(|| self.database.priority());
-                        let wait = wait.saturating_mul(2_u32.saturating_pow(checks / limit - 1));
-                        request.set_priority(priority);
-                        _reservation =
-                            self.database.reserve(Some(self.history.id), priority, wait).ok();
-                    }
-                    check(&head, &rows).map(|()| request.mark_checked(&head))
-                }
-                Outcome::Added(None) | Outcome::Settled(None) | Outcome::Deferred => Ok(()),
-            };
-            step.map_err(|error| self.database.failure_of(&request, error))?;
-        }
+        let request = Request::for_table(self.history.clone(), transaction);
+        let mut resolved =
+            self.database.commit_request(request, &|_, _| Ok(()), &check_cancelled)?;
+        resolved.tables.pop().ok_or_else(|| Error::internal("a commit has no result for its table"))
     }
 
-    /// Asks the table's other writers to wait for up to `duration`. Transactions with this
-    /// `priority` or an earlier one do not wait.
-    ///
-    /// It also commits an empty entry, so that every later committer must read the log and sees the
-    /// reservation.
-    pub fn reserve(&self, priority: Priority, duration: Duration) -> Result<Reservation> {
-        let reservation = self.database.reserve(Some(self.history.id), priority, duration)?;
-        match self.database.commit(Vec::new()) {
-            // The entry is empty, so it does not matter whether it was committed.
-            Ok(()) | Err(Error::UnknownOutcome { .. }) => Ok(reservation),
-            Err(error) => Err(error),
+    /// Returns the latest version that this handle has seen, and what committing `transaction` on it would
+    /// give. Nothing is committed. Returns `None` if the transaction is committed already.
+    pub fn preview(&self, transaction: &Transaction) -> Result<Option<(Arc<Manifest>, Committed)>> {
+        let mut catalog = self.catalog()?;
+        if self.history.latest(&catalog)?.version < transaction.read {
+            catalog = self.database.head()?;
         }
+        let mut concurrent = ConcurrentChanges::since(transaction.read);
+        if self.history.catch_up(&catalog, &mut concurrent, transaction.id)?.is_some() {
+            return Ok(None);
+        }
+        let head = self.head_in(&catalog)?;
+        let stamp =
+            Stamp { version: head.version().next(), transaction: transaction.id, ..head.stamp() };
+        let mut draft = Draft::new(head.clone(), stamp)?;
+        draft.apply(transaction, Cow::Owned(concurrent), Scrutiny::Declared)?;
+        Ok(Some((head, draft.finish())))
+    }
+
+    /// Asks the table's other writers to wait for up to `duration`. Transactions with this `priority` or an
+    /// earlier one do not wait.
+    pub fn reserve(&self, priority: Priority, duration: Duration) -> Result<Reservation> {
+        let mut reservations =
+            self.database.reserve_tables(&[self.history.id], priority, duration)?;
+        reservations.pop().ok_or_else(|| Error::internal("a table was not reserved"))
     }
 }

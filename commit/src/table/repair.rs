@@ -151,7 +151,7 @@ impl TableLog {
             Stamp { version, transaction, timestamp: environment.now().max(old.stamp().timestamp) };
         let seen = catalog.latest(id);
         self.history.ensure_checkpoint(&old.restamped(stamp))?;
-        self.database.commit_steps(move |catalog| match catalog.latest(id) == seen {
+        self.database.commit_derived(move |catalog| match catalog.latest(id) == seen {
             true => Ok(vec![CatalogChange::SetVersion(id, stamp)]),
             false => Err(Error::conflict("a writer committed during the repair; run it again")),
         })?;

@@ -85,7 +85,7 @@ impl TableLog {
 
 impl Removals for TableLog {
     fn explain(&self, name: &str) -> Option<Error> {
-        match self.why_removed(name) {
+        match self.database.check_open().and_then(|()| self.committed().why_removed(name)) {
             Ok(reason) => reason.map(Error::conflict),
             Err(Error::Corrupt { .. }) => None,
             Err(error) => Some(error),

@@ -8,7 +8,7 @@ impl Table {
     /// Appends `rows` in one commit. Queries see them immediately, but indexes do not cover them
     /// until a refresh.
     ///
-    /// Columns are matched by name, and omitted columns are NULL. Values are converted as by
+    /// Columns are matched by name, and omitted columns get their default or NULL. Values are converted as by
     /// [`convert`](crate::conform::convert). In a partitioned table, rows are stored and given ids
     /// in partition order.
     pub fn append<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Outcome> {

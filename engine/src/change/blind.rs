@@ -38,20 +38,23 @@ impl Table {
         rows.write_with_retries(write)
     }
 
-    /// Commits `change`, rebasing it after each conflict. Fails with a conflict only if a vacuum
-    /// has deleted its files, or the attempts run out.
+    /// Commits `change`, rebasing it after each conflict. Fails with a conflict only if its files are
+    /// gone or no longer fit the table, or the attempts run out.
     pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
         let mut first = Some(change.clone());
         let outcome = self.retrying(|table| {
             let moved = match first.take() {
-                Some(change) => Some(change),
+                Some(change) => Ok(change),
                 None => change.rebased_on(&table.snapshot()?)?,
             };
-            moved.map(|change| table.commit(operation, [change])).transpose()
+            match moved {
+                Ok(change) => table.commit(operation, [change]).map(Ok),
+                Err(lost) => Ok(Err(lost)),
+            }
         })?;
-        outcome.ok_or_else(|| {
+        outcome.map_err(|reason| {
             Error::conflict(format!(
-                "a vacuum with delete_unverified or purge deleted the files of this write to '{}' before it could commit; no row was written, so write the rows again",
+                "{reason} during this write to '{}'; write the rows again",
                 self.name()
             ))
         })
@@ -75,9 +78,9 @@ impl Table {
 }
 
 impl Pending {
-    /// Returns this change as if it had been prepared on `snapshot`, or `None` if a vacuum has
-    /// deleted one of its files.
-    fn rebased_on(&self, snapshot: &Snapshot) -> Result<Option<Self>> {
+    /// Returns this change as if it had been prepared on `snapshot`, or the reason why its rows
+    /// must be written again.
+    fn rebased_on(&self, snapshot: &Snapshot) -> Result<Result<Self, String>> {
         let then = self.snapshot.manifest();
         let now = snapshot.manifest();
         if let Some((_, dropped)) =
@@ -92,6 +95,9 @@ impl Pending {
             return Err(Error::invalid(
                 "the table was replaced during the write; no row was written, so write the rows again",
             ));
+        }
+        if let Some(column) = now.schema().column_changed_since(then.schema()) {
+            return Ok(Err(format!("{column} was changed")));
         }
         let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
         snapshot.rebase_overwrite(&mut moved.actions);
@@ -110,10 +116,14 @@ impl Pending {
                 .try_for_each(|file| table.copy_file(file, now.version()).map(|copy| **file = copy))
         });
         match copied {
-            Err(Error::Io(StoreError::NotFound { .. })) => return Ok(None),
+            Err(Error::Io(StoreError::NotFound { .. })) => {
+                return Ok(Err(
+                    "a vacuum with delete_unverified or purge deleted the new files".to_owned()
+                ));
+            }
             copied => copied?,
         }
         snapshot.table.adopt(files.into_iter().map(|file| &*file))?;
-        Ok(Some(moved))
+        Ok(Ok(moved))
     }
 }

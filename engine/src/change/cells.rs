@@ -9,7 +9,7 @@ use fragmenta_coverage::{RowAddress, RowSet};
 use fragmenta_format::{FieldId, Fragment};
 use fragmenta_memory::{Sorter, Spool, slices, sort_keys, with_sort_keys};
 
-use crate::conform::convert;
+use crate::conform::{check_length, convert};
 use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowId, Rows, Snapshot};
 
 /// Columns of a table, each with its field id.
@@ -48,6 +48,9 @@ impl Cells {
                 let values = values.filter(|(_, field)| !is_locator(field)).zip(typed.fields());
                 let values = values.map(|((values, _), field)| convert(values, field));
                 let values = RecordBatch::try_new(typed.clone(), values.collect::<Result<_>>()?)?;
+                for ((id, _), values) in columns.iter().zip(values.columns()) {
+                    check_length(values, snapshot.manifest().schema(), *id)?;
+                }
                 cells.push(&row_ids(snapshot, &batch)?, &values)?;
             }
         }

@@ -29,6 +29,7 @@ impl Snapshot {
         let rows = rows.into();
         let columns = match_columns(&without_locator(rows.schema())?, self.manifest().schema())?;
         self.check_writable(columns.iter().map(|(_, field)| field.name()))?;
+        columns.iter().try_for_each(|(id, _)| self.check_not_generated(*id))?;
         Ok(Pending::new(self, self.write_cells(rows, &columns)?))
     }
 

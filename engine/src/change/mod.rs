@@ -7,8 +7,7 @@
 mod append;
 mod blind;
 mod cells;
-mod guard;
-mod keys;
+
 mod layers;
 mod moves;
 mod overwrite;
@@ -20,15 +19,14 @@ mod visibility;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fragmenta_commit::{Action, Transaction, Watch};
+use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{FieldId, TransactionId};
 
-use self::guard::Guard;
-pub(crate) use self::keys::{KeyTable, RowKeys, typed_like};
 pub(crate) use self::statements::with_ids;
 use crate::conform::match_columns;
 use crate::handle::NewFiles;
+use crate::keys::{Guard, Guards, RowKeys, typed_like};
 use crate::{Error, Result, RowId, Rows, Snapshot, Table, Version};
 
 /// A prepared change. Its files are written, but no reader sees them until [`Table::commit`].
@@ -161,6 +159,11 @@ impl Pending {
         Self { guard: Some(Guard::of_all(&self.snapshot)), ..self }
     }
 
+    /// Makes the change conflict with any concurrent insert, and any update of `fields`.
+    pub(crate) fn guarding_columns(self, fields: Vec<FieldId>) -> Self {
+        Self { guard: Some(Guard::All(fields)), ..self }
+    }
+
     /// Sets whether [`Table::refresh`] runs after the commit. See
     /// [`WriteOptions::refresh`](crate::WriteOptions::refresh).
     fn refreshing(self, refreshes: bool) -> Self {
@@ -182,19 +185,15 @@ impl Snapshot {
 impl Table {
     /// Commits `changes` atomically, in order. `operation` names the commit in the table's history.
     ///
-    /// Committing the same changes a second time has no effect.
+    /// The rows must satisfy the table's constraints after the last change. Committing the same changes a
+    /// second time has no effect.
     pub fn commit(
         &self,
         operation: &str,
         changes: impl IntoIterator<Item = Pending>,
     ) -> Result<Outcome> {
         let changes: Vec<Pending> = changes.into_iter().collect();
-        if changes.iter().any(|change| change.snapshot.table.id() != self.id()) {
-            return Err(Error::invalid(format!(
-                "a change was not prepared on table '{}'",
-                self.name()
-            )));
-        }
+        changes.iter().try_for_each(|change| self.check_prepared_here(change))?;
         let Some(oldest) = changes
             .iter()
             .map(|change| change.snapshot.manifest())
@@ -213,17 +212,21 @@ impl Table {
         );
         transaction.read_fields =
             changes.iter().flat_map(|change| change.read_fields.clone()).collect();
-        let guards: Vec<&Guard> = changes.iter().flat_map(|change| &change.guard).collect();
-        transaction.watch = (!guards.is_empty()).then(|| {
-            let fields = oldest.with_inputs(guards.iter().flat_map(|guard| guard.fields.clone()));
-            Watch::new(fields.into_iter().collect(), oldest)
-        });
-
-        let files = changes.iter().flat_map(|change| &change.files);
-        let committed = self.commit_and_track_files(&transaction, files, || {
-            self.commit_checked(&transaction, |head, rows| {
-                guards.iter().try_for_each(|guard| guard.check(&self.pin(head.clone()), rows))
-            })
+        transaction.schema = Some(oldest.schema().clone());
+        let mut schemas = changes.iter().map(|change| change.snapshot.manifest().schema());
+        if let Some(column) =
+            schemas.find_map(|schema| oldest.schema().column_changed_since(schema))
+        {
+            return Err(Error::conflict(format!("{column} was changed between the changes")));
+        }
+        let mut guards: Vec<Guard> =
+            changes.iter().flat_map(|change| change.guard.clone()).collect();
+        let enclosing = self.database.new_files();
+        let committed = self.with_cleanup(|table| {
+            let _upkeep = table.enforce_constraints(&mut transaction, &mut guards)?;
+            transaction.watch = Guards::watch(self, oldest, guards);
+            let files = changes.iter().flat_map(|change| &change.files).chain(&enclosing);
+            table.commit_and_track_files(&transaction, files)
         })?;
         if let Some(edit) = &committed.edit {
             self.after_commit(
@@ -234,5 +237,31 @@ impl Table {
             )?;
         }
         Ok(Outcome::of(&transaction.actions, committed.version()))
+    }
+
+    /// Fails unless `change` was prepared on a version that this handle has. Inside a transaction, versions
+    /// and row ids are provisional, and mean nothing outside it or after a rollback.
+    fn check_prepared_here(&self, change: &Pending) -> Result<()> {
+        let Snapshot { table, .. } = &change.snapshot;
+        if table.id() != self.id() {
+            return Err(Error::invalid(format!(
+                "a change was not prepared on table '{}'",
+                self.name()
+            )));
+        }
+        let is_known = match (self.database.is_in_transaction(), table.database.is_in_transaction())
+        {
+            (false, is_provisional) => !is_provisional,
+            (true, _) => {
+                let head = self.head()?;
+                self.state.log.descends_from(&head, change.snapshot.manifest().stamp())?
+            }
+        };
+        match is_known {
+            true => Ok(()),
+            false => Err(Error::invalid(
+                "a change must be committed in the transaction that prepared it, before any rollback",
+            )),
+        }
     }
 }

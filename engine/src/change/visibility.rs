@@ -3,14 +3,31 @@
 
 use std::time::Duration;
 
+use fragmenta_commit::Committed;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, Index, IndexId, Manifest};
+use fragmenta_format::{Change, Edit, Index, IndexId, Manifest, TableId};
 
-use crate::{Error, Result, Table};
+use crate::{Database, Error, Result, Table};
 
 /// The first pause between two polls of the table. It doubles up to [`LAST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LAST_PAUSE: Duration = Duration::from_millis(100);
+
+impl Database {
+    /// Does for the table `id` what a write does after its commit, once a transaction has committed.
+    pub(crate) fn after_transaction(&self, id: TableId, committed: &Committed) -> Result<()> {
+        self.restore_reserve();
+        let Committed { manifest, edit, .. } = committed;
+        let waits = manifest.engine_properties().visibility_wait().is_some();
+        let catalog = self.shared.catalog.last_seen().unwrap_or_default();
+        match edit.as_ref().filter(|_| waits).and_then(|edit| Some((edit, catalog.name_of(id)?))) {
+            Some((edit, name)) => {
+                self.table_in(&catalog, name)?.after_commit(manifest, edit, manifest, false)
+            }
+            None => Ok(()),
+        }
+    }
+}
 
 impl Table {
     /// Runs the refresh and the wait for `edit`, which was prepared on `before` and is part of
@@ -25,6 +42,8 @@ impl Table {
     ) -> Result<()> {
         let refreshed = if refreshes { self.refresh_after(edit) } else { Ok(()) };
         let waited = refreshed.and_then(|()| match after.engine_properties().visibility_wait() {
+            // No other process can index the rows of an open transaction.
+            Some(_) if self.database.is_in_transaction() => Ok(()),
             Some(timeout) => self.wait_for(&awaited(before, edit, after), timeout),
             None => Ok(()),
         });

@@ -10,8 +10,8 @@ mod spare_space;
 use std::sync::Arc;
 
 use fragmenta_commit::{Action, Committed, Transaction};
-use fragmenta_coverage::RowSet;
-use fragmenta_format::{Manifest, TransactionId};
+
+use fragmenta_format::TransactionId;
 
 pub(crate) use self::spare_space::{RESERVE, is_disk_full};
 use crate::handle::NewFiles;
@@ -32,23 +32,15 @@ impl Table {
     }
 
     pub(crate) fn commit_transaction(&self, transaction: &Transaction) -> Result<Committed> {
-        self.commit_and_track_files(transaction, [], || {
-            self.commit_checked(transaction, |_, _| Ok(()))
-        })
+        self.commit_and_track_files(transaction, [])
     }
 
-    /// Commits as [`fragmenta_commit::TableLog::commit_checked`] does, with this handle's
-    /// reservation and monitor.
-    pub(crate) fn commit_checked(
-        &self,
-        transaction: &Transaction,
-        check: impl Fn(&Arc<Manifest>, &RowSet) -> Result<()>,
-    ) -> Result<Committed> {
+    /// Commits with this handle's reservation and monitor.
+    fn commit_to_log(&self, transaction: &Transaction) -> Result<Committed> {
         self.monitor().check()?;
         let mut transaction = transaction.clone();
         transaction.priority = self.priority();
-        let commit =
-            || self.state.log.commit_checked(transaction, check, || self.monitor().check());
+        let commit = || self.state.log.commit_cancellable(transaction, || self.monitor().check());
         match self.monitor().watch(commit) {
             Err(Error::NotFound { name, .. }) if name == self.id().to_string() => {
                 Err(self.not_found())
@@ -57,22 +49,23 @@ impl Table {
         }
     }
 
-    /// Runs `commit`, and reports its outcome to the current operation's record of new files and to
+    /// Commits `transaction`, and reports the outcome to the current operation's record of new files and to
     /// `others`, so that committed files are never cleaned up. A commit without files may use the
     /// spare space on a full disk.
     pub(crate) fn commit_and_track_files<'a>(
         &self,
         transaction: &Transaction,
         others: impl IntoIterator<Item = &'a Arc<NewFiles>>,
-        commit: impl Fn() -> Result<Committed>,
     ) -> Result<Committed> {
+        let is_provisional = self.database.is_in_transaction();
+        let commit = || self.commit_to_log(transaction);
         let has_files = transaction.files().next().is_some();
         let outcome = if has_files { commit() } else { self.database.using_spare_reserve(commit) };
-        if outcome.as_ref().is_ok_and(|committed| committed.edit.is_some()) {
+        if !is_provisional && outcome.as_ref().is_ok_and(|committed| committed.edit.is_some()) {
             self.database.restore_reserve();
         }
         for record in others.into_iter().cloned().chain(self.database.new_files()) {
-            record.record_commit(transaction, &outcome);
+            record.record_commit(transaction, &outcome, is_provisional);
         }
         outcome
     }

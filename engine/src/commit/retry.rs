@@ -25,7 +25,21 @@ impl Table {
     ///
     /// The files of a failed attempt are deleted once every [`Pending`](crate::Pending) of that
     /// attempt has been dropped.
+    ///
+    /// Inside a [`Transaction`](crate::Transaction), other writers cause no conflict until its commit. The
+    /// operation is then repeated only if another thread wrote in the same transaction.
     pub fn retrying<T>(&self, mut operation: impl FnMut(&Self) -> Result<T>) -> Result<T> {
+        if self.database.is_in_transaction() {
+            let position =
+                || self.database.shared.catalog.last_seen().map(|catalog| catalog.stamp());
+            loop {
+                let start = position();
+                match self.with_cleanup(&mut operation) {
+                    Err(Error::Conflict { .. }) if position() != start => {}
+                    outcome => return outcome,
+                }
+            }
+        }
         let environment = self.database.shared.environment.as_ref();
         let mut backoff = Backoff::new(environment);
         let mut table = self.clone();

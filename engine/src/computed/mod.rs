@@ -140,8 +140,10 @@ impl Snapshot {
         })
     }
 
-    /// Wraps `rows` so that a batch fails if it has a non-NULL value for a computed column.
+    /// Wraps `rows` so that omitted columns get their defaults, and a batch fails if it has a non-NULL value
+    /// for a computed column.
     pub(crate) fn new_rows<'a>(&'a self, rows: Rows<'a>) -> Rows<'a> {
+        let rows = self.fill_defaults(rows);
         if self.manifest().computed().is_empty() {
             return rows;
         }

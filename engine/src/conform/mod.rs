@@ -3,19 +3,21 @@
 //!
 //! Columns and struct fields are matched by name, and a value is converted only if nothing is lost.
 
+mod length;
 mod nested;
 mod numbers;
 mod times;
 mod uuid;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
-use arrow::compute::kernels::length::length;
+
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, Schema as ArrowSchema};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 use fragmenta_format::{FieldId, Schema, limits};
 
+pub(crate) use self::length::check_length;
 pub use self::uuid::is_uuid;
 use crate::{Error, Result};
 
@@ -48,7 +50,10 @@ pub(crate) fn conform(batch: &RecordBatch, table: &Schema) -> Result<RecordBatch
         .iter()
         .position(|(other, _)| *other == id)
     {
-        Some(position) => convert(batch.column(position), field),
+        Some(position) => {
+            let values = convert(batch.column(position), field)?;
+            check_length(&values, table, id).map(|()| values)
+        }
         None => convert(&new_null_array(field.data_type(), batch.num_rows()), field),
     };
     Ok(RecordBatch::try_new(
@@ -89,13 +94,15 @@ fn has_a_huge_value(values: &dyn Array) -> bool {
         let data = values.to_data();
         return data.child_data().iter().any(|child| has_a_huge_value(&make_array(child.clone())));
     }
-    length(values).and_then(|lengths| cast(&lengths, &DataType::Int64)).is_ok_and(|lengths| {
-        lengths
-            .as_primitive::<Int64Type>()
-            .iter()
-            .flatten()
-            .any(|bytes| bytes as usize > limits::VALUE_BYTES)
-    })
+    arrow::compute::kernels::length::length(values)
+        .and_then(|lengths| cast(&lengths, &DataType::Int64))
+        .is_ok_and(|lengths| {
+            lengths
+                .as_primitive::<Int64Type>()
+                .iter()
+                .flatten()
+                .any(|bytes| bytes as usize > limits::VALUE_BYTES)
+        })
 }
 
 /// Why values do not fit a column. The text completes a sentence that starts with the column's

@@ -9,7 +9,8 @@ use fragmenta_format::{Catalog, Definition, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
-use super::{Settings, TableState};
+use super::key_cache::{KeyCache, Sequences};
+use super::{Settings, TableState, TransactionState};
 use crate::{Error, Result, Snapshot, Table, Version};
 
 /// Options for [`Database::with_store`].
@@ -52,6 +53,10 @@ pub(crate) struct Shared {
     pub(crate) environment: Arc<dyn Environment>,
     pub(crate) cache: Arc<Cache>,
     pub(crate) catalog: Arc<DatabaseLog>,
+    pub(crate) keys: Arc<KeyCache>,
+    pub(crate) sequences: Arc<Sequences>,
+    /// Set for the handles of a transaction, whose `catalog` is the transaction's private log.
+    pub(crate) transaction: Option<Arc<TransactionState>>,
     tables: Mutex<HashMap<TableId, Arc<TableState>>>,
 }
 
@@ -92,9 +97,32 @@ impl Database {
             environment,
             cache: Arc::new(Cache::new(cache_bytes)),
             catalog,
+            keys: Arc::default(),
+            sequences: Arc::default(),
+            transaction: None,
             tables: Mutex::default(),
         };
         Self { shared: Arc::new(shared), settings: Settings::default() }
+    }
+
+    /// Returns a handle with the same settings and caches that reads and writes through `log`.
+    pub(crate) fn through(
+        &self,
+        log: Arc<DatabaseLog>,
+        transaction: Option<Arc<TransactionState>>,
+    ) -> Self {
+        let Shared { store, environment, cache, keys, sequences, .. } = &*self.shared;
+        let shared = Shared {
+            store: store.clone(),
+            environment: environment.clone(),
+            cache: cache.clone(),
+            catalog: log,
+            keys: keys.clone(),
+            sequences: sequences.clone(),
+            transaction,
+            tables: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared), settings: self.settings.clone() }
     }
 
     /// Returns the sorted names of the tables and materialized views.
@@ -146,6 +174,7 @@ impl Database {
     /// Returns a handle to the table that has `name` in `catalog`. Handles to one table share their
     /// state.
     pub(crate) fn table_in(&self, catalog: &Catalog, name: &TableName) -> Result<Table> {
+        self.record_lookup(name);
         let (name, id) = catalog.table(name)?.clone();
         let mut tables = self.shared.tables.lock().unwrap_or_else(PoisonError::into_inner);
         // A dropped table may have been restored under another name.

@@ -37,9 +37,12 @@ impl Table {
     /// writer has read.
     pub(crate) fn new_segment_name(&self, folder: &Folder, read: Version) -> Result<String> {
         let owner = folder.base().map(|_| self.database.owner()).transpose()?;
-        let name =
-            FileKind::Segment.owned_name(read, self.database.shared.environment.random(), owner);
-        self.record(folder, &name);
+        let name = FileKind::Segment.owned_name(
+            self.last_committed(read),
+            self.database.shared.environment.random(),
+            owner,
+        );
+        self.record_new(folder, &name);
         Ok(name)
     }
 }

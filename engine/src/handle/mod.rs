@@ -11,10 +11,12 @@ mod database;
 mod external;
 mod function;
 mod hooks;
+mod key_cache;
 mod new_files;
 mod settings;
 mod snapshot;
 mod table;
+mod transaction;
 
 pub use self::database::{Database, DatabaseOptions, DatabaseSnapshot};
 pub use self::function::Function;
@@ -26,3 +28,4 @@ pub(crate) use self::settings::{MIN_MEMORY, Settings};
 pub use self::snapshot::Snapshot;
 pub use self::table::Table;
 pub(crate) use self::table::TableState;
+pub(crate) use self::transaction::{Read, ReadSet, TransactionState};

@@ -38,8 +38,16 @@ impl NewFiles {
 
     /// Stops tracking the files of `transaction` that its commit references or may reference, and
     /// marks its other files as unused. A commit that certainly failed changes nothing.
-    pub(crate) fn record_commit(&self, transaction: &Transaction, outcome: &Result<Committed>) {
+    ///
+    /// A commit that `is_provisional` will be resolved again, so it may yet use any of its files.
+    pub(crate) fn record_commit(
+        &self,
+        transaction: &Transaction,
+        outcome: &Result<Committed>,
+        is_provisional: bool,
+    ) {
         let kept: HashSet<&String> = match outcome {
+            Ok(_) if is_provisional => transaction.files().map(|file| &file.name).collect(),
             Ok(committed) => {
                 committed.edit.iter().flat_map(|edit| edit.files()).map(|file| &file.name).collect()
             }
@@ -114,9 +122,15 @@ impl Table {
     /// Returns and records a name for a new file in the table's folder. `read` is the version that
     /// the writer has read.
     pub(crate) fn new_file_name(&self, kind: FileKind, read: Version) -> String {
-        let name = kind.name(read, self.database.shared.environment.random());
-        self.record(self.folder(), &name);
+        let name = kind.name(self.last_committed(read), self.database.shared.environment.random());
+        self.record_new(self.folder(), &name);
         name
+    }
+
+    /// Returns the version for the name of a file whose writer has read `read`. A vacuum judges files by that
+    /// version, so it must not be a provisional one.
+    pub(super) fn last_committed(&self, read: Version) -> Version {
+        self.database.shared.catalog.last_committed(self.id(), read)
     }
 
     /// Makes the current operation responsible for `files`, which an inner operation or another
@@ -128,8 +142,18 @@ impl Table {
         Ok(())
     }
 
+    /// Records a file that this handle is about to write.
+    pub(super) fn record_new(&self, folder: &Folder, name: &str) {
+        self.database
+            .shared
+            .transaction
+            .iter()
+            .for_each(|transaction| transaction.record_file(folder, name));
+        self.record(folder, name);
+    }
+
     /// Adds a file to the current operation's record.
-    pub(crate) fn record(&self, folder: &Folder, name: &str) {
+    fn record(&self, folder: &Folder, name: &str) {
         if let Some(record) = self.database.new_files() {
             let file = NewFile { folder: folder.clone(), is_unused: false };
             record.files().insert(name.to_owned(), file);

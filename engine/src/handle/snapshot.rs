@@ -46,11 +46,19 @@ impl Snapshot {
 
     /// Returns the number of rows, without I/O.
     pub fn row_count(&self) -> u64 {
+        self.record_count();
+        self.estimated_rows()
+    }
+
+    /// Like [`row_count`](Self::row_count), for choosing a plan. A serializable transaction does not count
+    /// it as a read, so no answer may depend on it.
+    pub fn estimated_rows(&self) -> u64 {
         self.manifest().fragments().live().len()
     }
 
     /// Returns the number of fragments.
     pub fn fragment_count(&self) -> usize {
+        self.record_count();
         self.manifest().fragments().len()
     }
 

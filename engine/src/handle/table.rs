@@ -17,6 +17,8 @@ pub(crate) struct TableState {
     files: Files,
     /// Whether the table is a draft, which has no name in the catalog yet.
     pub(crate) is_draft: bool,
+    /// Held by the write that is refreshing the indexes of the table's keys.
+    pub(crate) key_upkeep: Mutex<()>,
     latest: Mutex<Option<Arc<Reader>>>,
 }
 
@@ -25,7 +27,14 @@ impl TableState {
         let log = TableLog::new(&database.catalog, id);
         let folder = log.folder().with_removals(Arc::new(log.clone()));
         let files = Files::new(id, folder, database.cache.clone());
-        Self { name, log, files, is_draft: false, latest: Mutex::default() }
+        Self {
+            name,
+            log,
+            files,
+            is_draft: false,
+            key_upkeep: Mutex::default(),
+            latest: Mutex::default(),
+        }
     }
 }
 
@@ -42,6 +51,13 @@ impl Table {
     pub(crate) fn new(database: Database, state: Arc<TableState>) -> Self {
         let folder = state.files.folder().cancellable(&database.monitor().cancellation);
         Self { files: Arc::new(state.files.in_folder(folder)), database, state }
+    }
+
+    /// Returns a handle to the same table that belongs to `database`.
+    pub(crate) fn in_database(&self, database: &Database) -> Self {
+        let mut state = TableState::new(&database.shared, self.name().clone(), self.id());
+        state.is_draft = self.state.is_draft;
+        Self::new(database.clone(), Arc::new(state))
     }
 
     /// Returns the table's name.

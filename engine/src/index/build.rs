@@ -42,7 +42,7 @@ impl Table {
 
     /// Runs the tasks of `plan` in this process. Concurrent tasks share the memory budget equally.
     /// The files are not synced here, because the commit syncs them all together.
-    fn build_locally(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
+    pub(crate) fn build_locally(&self, plan: &IndexPlan) -> Result<Vec<IndexResult>> {
         let rows = || plan.tasks.iter().map(IndexTask::row_count);
         let progress = self.monitor().start("indexing", Some(rows().sum()));
         let allowance = self.database.memory().allowance();

@@ -11,7 +11,7 @@ use fragmenta_indexes::Budget;
 use fragmenta_planner::{Origin, Work};
 
 use super::segments::on_threads;
-use crate::{Error, IndexOutcome, MergeResult, MergeTask, Result, Table, Version};
+use crate::{Error, IndexOutcome, MergeResult, MergeTask, Result, Snapshot, Table, Version};
 
 /// What [`Table::optimize_index`] committed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,11 +70,18 @@ impl Table {
 
     /// Runs a planned merge, and writes the merged segments durably.
     pub fn run_merge_task(&self, task: &MergeTask) -> Result<MergeResult> {
-        self.with_cleanup(|table| table.write_merged(task))
+        self.with_cleanup(|table| {
+            let result = table.write_merged(&table.pinned(&task.origin)?, task)?;
+            self.folder().sync(result.merged.iter().map(|segment| &segment.file)).map(|()| result)
+        })
     }
 
-    fn write_merged(&self, task: &MergeTask) -> Result<MergeResult> {
-        let snapshot = self.pinned(&task.origin)?;
+    /// Writes the merged segments from `snapshot`, the version that `task` was planned on.
+    pub(crate) fn write_merged(
+        &self,
+        snapshot: &Snapshot,
+        task: &MergeTask,
+    ) -> Result<MergeResult> {
         let manifest = snapshot.manifest();
         let index = snapshot.manifest().index(&task.name)?;
         let inputs: Vec<&Arc<Segment>> = index
@@ -107,7 +114,7 @@ impl Table {
                     |method, job| snapshot.reader.merge(method, &keys, &inputs, &rows, job),
                 )
             })?;
-        self.folder().sync(merged.iter().map(|segment| &segment.file))?;
+
         Ok(task.result(merged))
     }
 

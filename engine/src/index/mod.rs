@@ -28,6 +28,7 @@ mod scope;
 mod segments;
 
 use fragmenta_commit::Action;
+use fragmenta_format::{KeyKind, StoredRule};
 use fragmenta_planner::Staleness;
 
 pub use self::commit::IndexOutcome;
@@ -74,9 +75,15 @@ impl Table {
             .collect()
     }
 
-    /// Drops an index, and returns the new version.
+    /// Drops an index, and returns the new version. A unique index takes its constraint with it.
     pub fn drop_index(&self, name: &str) -> Result<Version> {
-        self.alter("drop_index", |_| Ok(vec![Action::DropIndex(name.to_owned())]))
+        self.alter("drop_index", |head| {
+            let key = head.manifest().schema().rules().constraint(name);
+            match key.filter(|key| matches!(key.rule, StoredRule::Key(KeyKind::Index, _))) {
+                Some(_) => head.without_constraint(name),
+                None => Ok(vec![Action::DropIndex(name.to_owned())]),
+            }
+        })
     }
 
     /// Plans an index build on the latest version. This is the first step of

@@ -140,6 +140,7 @@ impl Maintenance {
     }
 
     fn tables(&self, catalog: &Catalog) -> Result<Vec<Table>> {
+        self.database.check_no_transaction("maintenance")?;
         if let Some(table) = &self.only {
             table.check_exists()?;
             return Ok([vec![table.clone()], table.state_tables()?].concat());

@@ -40,6 +40,7 @@ impl Maintenance {
     /// While nothing is committed, a round costs one listing of the database's log. On an object
     /// store, the pause then grows to 5 seconds.
     pub fn watch(&self, pause: Duration, mut report: impl FnMut(Report)) -> Result<()> {
+        self.database.check_no_transaction("maintenance")?;
         let mut watch = Watch::default();
         let mut next_pause = pause;
         loop {

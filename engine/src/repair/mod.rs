@@ -80,6 +80,7 @@ impl Database {
     /// [`RepairOptions::accept_loss`] is set. While a log is unreadable, damage to the files that
     /// it references is not reported.
     pub fn repair(&self, options: &RepairOptions) -> Result<Vec<Finding>> {
+        self.check_no_transaction("a repair")?;
         self.monitor().watch(|| self.reopened().repair_all(options))
     }
 

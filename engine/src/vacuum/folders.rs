@@ -159,6 +159,7 @@ impl Database {
     /// Removes the files of a dropped or unpublished table. It first commits a discard, after which
     /// the table can never be given a name.
     pub(crate) fn remove_table(&self, id: TableId) -> Result<()> {
+        self.check_no_transaction("the removal of a table's files")?;
         self.monitor().check()?;
         let database = &self.shared.catalog;
         if !self.head()?.discarded().contains(&id) {

@@ -65,6 +65,7 @@ impl Table {
     /// A vacuum commits before it deletes, so it is safe to run concurrently with writes, tags and
     /// restores. A read of a version that it removes may fail.
     pub fn vacuum(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
+        self.database.check_no_transaction("a vacuum")?;
         options.check()?;
         self.monitor().watch(|| {
             if options.purge { self.purge(options) } else { self.vacuum_with_state(options) }

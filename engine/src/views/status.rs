@@ -98,6 +98,11 @@ impl Snapshot {
         if !lineage.contains_key(&SEMANTICS_ID) {
             return unknown("another release computed its rows, and SQL's meaning has changed");
         }
+        if lineage.contains_key(&ObjectId::UNCOMMITTED_SOURCE) {
+            return unknown(
+                "it was computed inside a transaction, and a source changed before the commit",
+            );
+        }
         let definitions = self.table.database.definitions()?;
         let mut changed_rows = 0;
         for (id, source) in moved {

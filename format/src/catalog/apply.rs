@@ -30,7 +30,9 @@ impl Catalog {
         let CatalogTransaction { id, changes } = transaction;
         self.backup_of.take_if(|_| !changes.is_empty());
         changes.iter().try_for_each(|change| self.apply_change(change))?;
-        if changes.iter().any(|change| !matches!(change, CatalogChange::EditTable(_))) {
+        if changes.iter().any(|change| {
+            !matches!(change, CatalogChange::EditTable(_) | CatalogChange::SetSequence(..))
+        }) {
             let remembered = Arc::make_mut(&mut self.remembered);
             remembered.push_back((self.stamp.version, *id));
             remembered.drain(..remembered.len().saturating_sub(MAX_REMEMBERED));
@@ -73,6 +75,7 @@ impl Catalog {
                 Arc::make_mut(&mut self.dropped).remove(id);
                 Arc::make_mut(&mut self.discarded).remove(id);
                 Arc::make_mut(&mut self.copied).remove(id);
+                Arc::make_mut(&mut self.sequences).retain(|(table, _), _| table != id);
                 self.recent.remove(id);
             }
             CatalogChange::Define(definition) => {
@@ -90,6 +93,9 @@ impl Catalog {
                     "it skips or repeats a table's version",
                 )?;
                 self.recent.entry(edit.table).or_default().push((self.stamp.version, edit.clone()));
+            }
+            CatalogChange::SetSequence(table, sequence, taken) => {
+                Arc::make_mut(&mut self.sequences).insert((*table, *sequence), *taken);
             }
             CatalogChange::MarkBackup(source) => self.backup_of = Some(*source),
             CatalogChange::SetVersion(id, stamp) => {

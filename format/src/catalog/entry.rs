@@ -35,6 +35,8 @@ pub enum CatalogChange {
     /// Marks the database as a backup of the database with this id. The next transaction that
     /// changes anything without this step clears the mark.
     MarkBackup(OwnerId),
+    /// Records how many numbers one of a table's sequences has handed out.
+    SetSequence(TableId, ObjectId, u64),
 }
 
 /// Where the bytes of a [`TableEdit`] are.

@@ -43,6 +43,7 @@ pub struct Catalog {
     pub(crate) discarded: Arc<BTreeSet<TableId>>,
     pub(crate) definitions: Arc<Vec<Arc<Definition>>>,
     pub(crate) backup_of: Option<OwnerId>,
+    pub(crate) sequences: Arc<BTreeMap<(TableId, ObjectId), u64>>,
     /// For each table, the last version that its own log is known to hold.
     pub(crate) copied: Arc<BTreeMap<TableId, Stamp>>,
     /// For each table, the edits after its `copied` version, each with its position in the log.
@@ -152,6 +153,12 @@ impl Catalog {
     /// backup.
     pub fn backup_of(&self) -> Option<OwnerId> {
         self.backup_of
+    }
+
+    /// How many numbers each sequence of each table has handed out. The counts are not part of any
+    /// table's version, so neither a rollback nor a restore lowers them.
+    pub fn sequences(&self) -> &BTreeMap<(TableId, ObjectId), u64> {
+        &self.sequences
     }
 
     /// The dropped tables whose files still exist.

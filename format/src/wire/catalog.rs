@@ -90,8 +90,28 @@ impl VersionMessage {
 }
 
 #[derive(Clone, PartialEq, Message)]
+struct SequenceMessage {
+    #[prost(bytes, tag = 1)]
+    table: Vec<u8>,
+    #[prost(bytes, tag = 2)]
+    id: Vec<u8>,
+    #[prost(uint64, tag = 3)]
+    taken: u64,
+}
+
+impl SequenceMessage {
+    fn new(table: TableId, id: ObjectId, taken: u64) -> Self {
+        Self { table: table.get().encode(), id: id.get().encode(), taken }
+    }
+
+    fn ids(&self) -> Result<(TableId, ObjectId), FormatError> {
+        Ok((TableId::new(u128::decode(&self.table)?), ObjectId::new(u128::decode(&self.id)?)))
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     step: Option<Step>,
 }
 
@@ -117,6 +137,8 @@ enum Step {
     DiscardTable(TableMessage),
     #[prost(fixed64, tag = 10)]
     MarkBackup(u64),
+    #[prost(message, tag = 11)]
+    SetSequence(SequenceMessage),
 }
 
 impl Wire for CatalogChange {
@@ -132,6 +154,9 @@ impl Wire for CatalogChange {
             Self::Undefine(id) => Step::Undefine(id.get().encode()),
             Self::EditTable(edit) => Step::EditTable(VersionMessage::of_edit(edit)),
             Self::SetVersion(id, stamp) => Step::SetVersion(VersionMessage::new(*id, *stamp)),
+            Self::SetSequence(table, id, taken) => {
+                Step::SetSequence(SequenceMessage::new(*table, *id, *taken))
+            }
             Self::MarkBackup(source) => Step::MarkBackup(source.get()),
             Self::DiscardTable(id) => Step::DiscardTable(TableMessage::default().with_id(*id)),
         };
@@ -152,6 +177,10 @@ impl Wire for CatalogChange {
             Step::SetVersion(version) => {
                 let (id, stamp) = version.version()?;
                 Self::SetVersion(id, stamp)
+            }
+            Step::SetSequence(sequence) => {
+                let (table, id) = sequence.ids()?;
+                Self::SetSequence(table, id, sequence.taken)
             }
             Step::MarkBackup(source) => Self::MarkBackup(OwnerId::new(source)),
             Step::DiscardTable(table) => Self::DiscardTable(table.table_id()?),
@@ -258,6 +287,8 @@ pub(super) struct CatalogMessage {
     remembered: Vec<StampMessage>,
     #[prost(fixed64, optional, tag = 9)]
     backup_of: Option<u64>,
+    #[prost(message, repeated, tag = 10)]
+    sequences: Vec<SequenceMessage>,
 }
 
 /// A checkpoint stores no edits, so call [`Catalog::mark_copied`] before encoding a catalog.
@@ -289,6 +320,11 @@ impl Wire for Catalog {
             discarded: self.discarded.iter().map(|id| id.get().encode()).collect(),
             remembered: remembered.collect(),
             backup_of: self.backup_of.map(OwnerId::get),
+            sequences: self
+                .sequences
+                .iter()
+                .map(|((table, id), taken)| SequenceMessage::new(*table, *id, *taken))
+                .collect(),
         }
     }
 
@@ -309,6 +345,9 @@ impl Wire for Catalog {
         catalog.dropped = Arc::new(dropped.collect::<Result<_, FormatError>>()?);
         catalog.definitions = Arc::new(Arc::from_each(message.definitions)?);
         catalog.backup_of = message.backup_of.map(OwnerId::new);
+        let sequences =
+            message.sequences.iter().map(|sequence| Ok((sequence.ids()?, sequence.taken)));
+        catalog.sequences = Arc::new(sequences.collect::<Result<_, FormatError>>()?);
         catalog.copied = Arc::new(versions.collect::<Result<_, _>>()?);
         catalog.discarded = Arc::new(discarded.collect::<Result<_, _>>()?);
         catalog.remembered =

@@ -7,6 +7,7 @@ mod computed;
 mod definition;
 mod edit;
 mod index;
+mod rules;
 mod table;
 
 use std::sync::Arc;

@@ -10,8 +10,9 @@ use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use prost::Message;
 
 use super::index::IndexMessage;
+use super::rules::RulesMessage;
 use super::{Record, Wire};
-use crate::{DataFile, FieldId, FileRef, FormatError, Fragment, Layer, Partition, Schema};
+use crate::{DataFile, FieldId, FileRef, FormatError, Fragment, Layer, Partition, Rules, Schema};
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct SchemaMessage {
@@ -23,6 +24,8 @@ pub(super) struct SchemaMessage {
     partition_ids: Vec<u32>,
     #[prost(message, repeated, tag = 4)]
     dropped_indexes: Vec<IndexMessage>,
+    #[prost(message, optional, tag = 5)]
+    rules: Option<RulesMessage>,
 }
 
 impl Wire for Schema {
@@ -34,6 +37,7 @@ impl Wire for Schema {
             field_ids: self.ids().iter().map(|id| id.get()).collect(),
             partition_ids: self.partition().iter().map(|id| id.get()).collect(),
             dropped_indexes: self.dropped_indexes().iter().map(Wire::to_wire).collect(),
+            rules: (*self.rules() != Rules::default()).then(|| self.rules().to_wire()),
         }
     }
 
@@ -43,7 +47,8 @@ impl Wire for Schema {
             message.field_ids.into_iter().map(FieldId::new).collect(),
             message.partition_ids.into_iter().map(FieldId::new).collect(),
         )?;
-        Ok(schema.with_dropped_indexes(Arc::from_each(message.dropped_indexes)?))
+        let rules = Rules::from_wire(message.rules.unwrap_or_default())?;
+        Ok(schema.with_dropped_indexes(Arc::from_each(message.dropped_indexes)?).with_rules(rules))
     }
 }
 

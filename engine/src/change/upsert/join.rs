@@ -9,7 +9,7 @@ use fragmenta_memory::{Sorter, batch_bytes, sort_keys, with_sort_keys};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::source::{Source, SourceLayout};
-use crate::change::keys::{KeyTable, RowKeys};
+use crate::keys::{KeyTable, RowKeys};
 use crate::{Result, Snapshot};
 
 /// Maximum size of an in-memory chunk. Each key column of a chunk is one Arrow array, whose offsets
@@ -25,7 +25,7 @@ pub(super) struct Matches {
     pub(super) updated: Sorter,
     /// For each column, whether any updated row gets a value for it.
     pub(super) is_updated: Vec<bool>,
-    /// The values for each key that is not in the table, sorted by position in the source.
+    /// The values and masks for each key that is not in the table, sorted by position in the source.
     pub(super) new: Sorter,
 }
 
@@ -206,7 +206,8 @@ impl<'a> Chunk<'a> {
         while new.peek().is_some() {
             monitor.check()?;
             let merged = self.merged(&Vec::from_iter(new.by_ref().take(step)))?;
-            let values = merged.project(&Vec::from_iter(0..layout.ids.len()))?;
+            let values =
+                merged.project(&Vec::from_iter(0..layout.ids.len() + layout.partial.len()))?;
             matches.new.push(with_sort_keys(layout.positions(&merged).to_vec(), &values)?)?;
         }
         Ok(())

@@ -17,9 +17,8 @@ use fragmenta_scan::ids_in;
 
 use self::join::{Matches, join};
 use self::source::{Source, SourceLayout};
-use super::guard::Guard;
-use super::keys::RowKeys;
 use super::statements::with_ids;
+use crate::keys::{Guard, RowKeys};
 use crate::{
     Batches, Database, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Snapshot, Table,
     Value, WriteOptions, col,
@@ -75,7 +74,7 @@ impl Snapshot {
     fn stored_keys(&self, source: &Source, layout: &SourceLayout) -> Result<Batches> {
         let names = || layout.keys.iter().map(|index| layout.fields()[*index].name().as_str());
         let scan = self.scan().select(names());
-        if source.spool.row_count() > LOOKUP_KEYS.max(self.row_count() / LOOKUP_RATIO) {
+        if source.spool.row_count() > LOOKUP_KEYS.max(self.estimated_rows() / LOOKUP_RATIO) {
             return scan.batches_to_change();
         }
         let mut values = vec![Vec::new(); layout.keys.len()];
@@ -160,14 +159,23 @@ impl Snapshot {
         Ok(interleave(&[values, stored.column(0)], &Vec::from_iter(picks))?)
     }
 
-    /// Returns the rows to insert, in source order.
+    /// Returns the rows to insert, in source order. A row that omits a column gets its default.
     fn new_keys_rows(&self, new: Sorter, layout: &SourceLayout) -> Result<Rows<'static>> {
-        let batches = self.sorted(new)?.map(|batch| {
-            let mut batch = batch?;
-            batch.remove_column(0);
-            Ok(batch)
+        let schema = Arc::new(ArrowSchema::new(layout.fields().to_vec()));
+        let (snapshot, partial, values_schema) =
+            (self.clone(), layout.partial.clone(), schema.clone());
+        let batches = self.sorted(new)?.map(move |batch| {
+            let batch = batch?;
+            let (values, masks) = batch.columns()[1..].split_at(values_schema.fields().len());
+            let mut values = values.to_vec();
+            for (index, is_named) in partial.iter().zip(masks) {
+                let name = values_schema.field(*index).name();
+                values[*index] =
+                    snapshot.with_defaults(name, &values[*index], is_named.as_boolean())?;
+            }
+            Ok(RecordBatch::try_new(values_schema.clone(), values)?)
         });
-        Ok(Rows::new(Arc::new(ArrowSchema::new(layout.fields().to_vec())), batches))
+        Ok(Rows::new(schema, batches))
     }
 }
 

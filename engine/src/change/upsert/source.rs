@@ -12,9 +12,9 @@ use arrow::datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef, UInt64
 use fragmenta_format::{FieldId, Schema};
 use fragmenta_memory::{Spool, groups, slices};
 
-use crate::change::keys::{RowKeys, typed_like};
 use crate::conform::convert;
 use crate::conform::match_columns;
+use crate::keys::{RowKeys, typed_like};
 use crate::{Error, Result, Rows, Snapshot};
 
 /// Small batches are concatenated up to this size, because a caller may pass one batch per row.

@@ -170,11 +170,10 @@ impl TableProvider for Provider {
             .map(top_k)
             .collect::<Option<Vec<Scan>>>()
             .filter(|top_ks| !top_ks.is_empty() && limit.is_none());
-        let rows = self.snapshot.row_count().min(limit.map_or(u64::MAX, |limit| limit as u64));
-        let rows = if filters.is_empty() && top_ks.is_none() {
-            Precision::Exact(rows as usize)
-        } else {
-            Precision::Inexact(rows as usize)
+        let limited = |rows: u64| (rows as usize).min(limit.unwrap_or(usize::MAX));
+        let rows = match filters.is_empty() && top_ks.is_none() {
+            true => Precision::Exact(limited(self.snapshot.row_count())),
+            false => Precision::Inexact(limited(self.snapshot.estimated_rows())),
         };
         let schema = scan.schema().map_err(to_datafusion)?;
         let scans = top_ks.unwrap_or_else(|| {

@@ -76,7 +76,7 @@ impl TableProvider for SearchProvider {
             schema: schema.clone(),
             ..self.clone()
         };
-        let rows = Precision::Inexact(self.count.min(self.snapshot.row_count() as usize));
+        let rows = Precision::Inexact(self.count.min(self.snapshot.estimated_rows() as usize));
         Ok(Arc::new(ScanExec::new(self.snapshot.table(), schema, Arc::new(hits), rows)))
     }
 }

@@ -99,7 +99,7 @@ impl Keys {
             let expr = expr.clone();
             let distinct =
                 Self::new(Vec::new(), std::slice::from_ref(values), false)?.values.remove(0);
-            if distinct.len() as u64 > 1 + table.row_count() / 4 {
+            if distinct.len() as u64 > 1 + table.estimated_rows() / 4 {
                 continue;
             }
             let has_null = values.logical_null_count() > 0;

@@ -6,6 +6,8 @@
 //! adds a variant, the variant is rejected. A field that is bound to `_` is either implemented or
 //! does not affect the meaning.
 
+mod changes;
+mod definitions;
 mod expressions;
 mod queries;
 mod statements;

@@ -1,0 +1,208 @@
+//! Fills in the columns that a write omits, from expressions and from sequences.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, PoisonError};
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array,
+};
+use arrow::compute::interleave;
+use arrow::datatypes::{Field, Schema as ArrowSchema};
+use fragmenta_filter::{Expression, Formula};
+use fragmenta_format::{FieldId, SEMANTICS};
+
+use crate::conform::{convert, match_columns};
+use crate::{ColumnDefault, Error, Identity, Result, Rows, Snapshot};
+
+/// A process takes exactly the numbers that it needs this many times, so that a short-lived one leaves no gap.
+const EXACT_REFILLS: u32 = 16;
+/// After that, the spare numbers that it takes double each time, up to this count. Each refill is a commit.
+const MAX_SPARE_NUMBERS: u64 = 1024;
+
+/// A column's default, ready to give values.
+enum Source<'a> {
+    Expression(Arc<dyn Expression>),
+    Identity(&'a Identity),
+}
+
+impl Snapshot {
+    /// Returns `count` values that `column` would get in new rows that omit it. They are NULL if it has no
+    /// default. The numbers of an identity are used up, whether or not they are written.
+    pub fn default_values(&self, column: &str, count: usize) -> Result<ArrayRef> {
+        let schema = self.manifest().schema();
+        let (id, field) = schema.field(column)?;
+        match schema.rules().defaults.get(&id) {
+            Some(default) => self.values_of(&self.source(default, field)?, field, count),
+            None => Ok(new_null_array(field.data_type(), count)),
+        }
+    }
+
+    /// Returns `values` of `column`, with its default wherever `is_given` is false.
+    pub(crate) fn with_defaults(
+        &self,
+        column: &str,
+        values: &ArrayRef,
+        is_given: &BooleanArray,
+    ) -> Result<ArrayRef> {
+        if is_given.false_count() == 0 || self.column_default(column)?.is_none() {
+            return Ok(values.clone());
+        }
+        let defaults = self.default_values(column, is_given.false_count())?;
+        let mut omitted = 0..;
+        let picks =
+            is_given.values().iter().enumerate().filter_map(|(row, is_given)| match is_given {
+                true => Some((0, row)),
+                false => omitted.next().map(|row| (1, row)),
+            });
+        Ok(interleave(&[values, &defaults], &Vec::from_iter(picks))?)
+    }
+
+    /// Adds to each batch of `rows` the columns that it lacks and that have a default.
+    pub(crate) fn fill_defaults<'a>(&'a self, rows: Rows<'a>) -> Rows<'a> {
+        let table = self.manifest().schema();
+        if table.rules().defaults.is_empty() {
+            return rows;
+        }
+        // An expression is compiled once for each write, so `now()` is the same in all its rows.
+        let mut sources = HashMap::new();
+        let schema = rows.schema().clone();
+        let filled = rows.map(move |batch| {
+            let batch = batch?;
+            let given = match_columns(batch.schema_ref(), table)?;
+            if batch.num_rows() == 0 {
+                return Ok(batch);
+            }
+            given.iter().try_for_each(|(id, _)| self.check_not_generated(*id))?;
+            let (mut fields, mut columns) =
+                (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
+            for (id, field) in
+                table.columns().filter(|(id, _)| given.iter().all(|(other, _)| other != id))
+            {
+                let Some(default) = table.rules().defaults.get(&id) else { continue };
+                let source = match sources.entry(id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(slot) => slot.insert(self.source(default, field)?),
+                };
+                columns.push(self.values_of(source, field, batch.num_rows())?);
+                fields.push(field.clone());
+            }
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(
+                Arc::new(ArrowSchema::new(fields)),
+                columns,
+                &options,
+            )?)
+        });
+        Rows::new(schema, filled)
+    }
+
+    /// Fails if the column `id` is `GENERATED ALWAYS AS IDENTITY`, so that a write cannot give it a value.
+    pub(crate) fn check_not_generated(&self, id: FieldId) -> Result<()> {
+        let schema = self.manifest().schema();
+        match schema.rules().defaults.get(&id).zip(schema.by_id(id)) {
+            Some((ColumnDefault::Identity(Identity { is_always: true, .. }), field)) => {
+                Err(Error::invalid(format!(
+                    "column '{}' is GENERATED ALWAYS AS IDENTITY, so it takes no value; leave it out",
+                    field.name()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if `default` cannot give values to the column `id`.
+    pub(super) fn check_default(&self, id: FieldId, default: &ColumnDefault) -> Result<()> {
+        let Some(field) = self.manifest().schema().by_id(id) else { return Ok(()) };
+        let field = field.as_ref().clone().with_nullable(true);
+        match self.source(default, &field)? {
+            Source::Identity(_) if !field.data_type().is_integer() => Err(Error::invalid(format!(
+                "column '{}' is not an integer, so it cannot be an identity",
+                field.name()
+            ))),
+            Source::Identity(Identity { step: 0, .. }) => {
+                Err(Error::invalid("the step of an identity cannot be 0"))
+            }
+            Source::Identity(identity) => {
+                convert(&(Arc::new(Int64Array::from(vec![identity.start])) as ArrayRef), &field)
+                    .map(drop)
+            }
+            expression => self.values_of(&expression, &field, 1).map(drop),
+        }
+    }
+
+    fn source<'a>(&self, default: &'a ColumnDefault, column: &Field) -> Result<Source<'a>> {
+        let text = match default {
+            ColumnDefault::Identity(identity) => return Ok(Source::Identity(identity)),
+            ColumnDefault::Expression(text) => text,
+        };
+        let name = column.name();
+        let compiler = self.table.database.settings.compiler.as_ref().ok_or_else(|| {
+            Error::invalid(format!("the default of column '{name}' is SQL, and this handle has no compiler; see fragmenta_sql::with_sql"))
+        })?;
+        let formula = Formula::new(text, [""; 0], column.data_type().clone(), SEMANTICS);
+        let compiled = compiler.compile_default(&formula, column);
+        compiled
+            .map(Source::Expression)
+            .map_err(|cause| Error::invalid(format!("the default of column '{name}': {cause}")))
+    }
+
+    fn values_of(&self, source: &Source<'_>, column: &Field, count: usize) -> Result<ArrayRef> {
+        let values = match source {
+            Source::Identity(identity) => {
+                Arc::new(self.next_numbers(identity, column, count as u64)?) as ArrayRef
+            }
+            Source::Expression(expression) => {
+                let options = RecordBatchOptions::new().with_row_count(Some(count));
+                let rows = RecordBatch::try_new_with_options(
+                    Arc::new(ArrowSchema::empty()),
+                    Vec::new(),
+                    &options,
+                )?;
+                let failed = |cause| {
+                    Error::invalid(format!("the default of column '{}': {cause}", column.name()))
+                };
+                expression.evaluate(&rows).map_err(failed)?
+            }
+        };
+        if values.len() != count {
+            return Err(Error::invalid(format!(
+                "the default of column '{}' gave {} values for {count} rows",
+                column.name(),
+                values.len()
+            )));
+        }
+        convert(&values, column)
+    }
+
+    /// Takes `count` numbers from this process's stock, which it refills from the log.
+    fn next_numbers(&self, identity: &Identity, column: &Field, count: u64) -> Result<Int64Array> {
+        let shared = &self.table.database.shared;
+        shared.catalog.check_open()?;
+        let stocks = || shared.sequences.lock().unwrap_or_else(PoisonError::into_inner);
+        let stock = stocks().entry(identity.sequence).or_default().clone();
+        let mut stock = stock.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut positions = Vec::from_iter(stock.unused.by_ref().take(count as usize));
+        let missing = count - positions.len() as u64;
+        if missing > 0 {
+            let doublings = stock.refills.saturating_sub(EXACT_REFILLS);
+            let spare = (2_u64.saturating_pow(doublings) - 1).min(MAX_SPARE_NUMBERS);
+            let take =
+                || shared.catalog.take_numbers(self.table.id(), identity.sequence, missing + spare);
+            stock.unused = self.table.monitor().watch(take)?;
+            stock.refills += 1;
+            positions.extend(stock.unused.by_ref().take(missing as usize));
+        }
+        let number = |position: u64| {
+            let number =
+                i128::from(identity.start) + i128::from(identity.step) * i128::from(position);
+            i64::try_from(number).map_err(|_| {
+                Error::invalid(format!(
+                    "overflow: the identity column '{}' has used up its numbers",
+                    column.name()
+                ))
+            })
+        };
+        Ok(Int64Array::from(positions.into_iter().map(number).collect::<Result<Vec<i64>>>()?))
+    }
+}

@@ -1,0 +1,39 @@
+//! What a process remembers to make keys and identity columns cheap for small writes.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fragmenta_format::ObjectId;
+
+/// The maximum number of files whose keys are remembered.
+const MAX_FILES: usize = 16 << 10;
+
+/// The hashes of the keys in small, recent files. Files are immutable, so no entry can become stale.
+///
+/// A write checks its keys against these instead of reading each file that the key's index does not cover
+/// yet. They also let concurrent writes with different keys share one entry of the log.
+#[derive(Debug, Default)]
+pub(crate) struct KeyCache(Mutex<HashMap<u128, Arc<[u64]>>>);
+
+impl KeyCache {
+    /// Returns the entries, by a hash of the file's name and the key's definition.
+    pub(crate) fn entries(&self) -> MutexGuard<'_, HashMap<u128, Arc<[u64]>>> {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if entries.len() > MAX_FILES {
+            entries.clear();
+        }
+        entries
+    }
+}
+
+/// For each sequence, the positions that this process has taken from the log and not used yet.
+pub(crate) type Sequences = Mutex<HashMap<ObjectId, Arc<Mutex<Stock>>>>;
+
+/// The unused positions of one sequence.
+#[derive(Debug, Default)]
+pub(crate) struct Stock {
+    pub(crate) unused: Range<u64>,
+    /// How often this process has taken positions.
+    pub(crate) refills: u32,
+}
