@@ -96,7 +96,9 @@ impl Database {
 
     /// Records that a serializable transaction has looked up a table's name, whether or not it exists.
     pub(crate) fn record_lookup(&self, name: &TableName) {
-        self.read_set().iter_mut().for_each(|reads| drop(reads.names.insert(name.clone())));
+        if let Some(mut reads) = self.read_set() {
+            reads.names.insert(name.clone());
+        }
     }
 }
 
