@@ -183,6 +183,13 @@ impl Scan {
         scan.batches_with_ids()
     }
 
+    /// Keeps only the rows that have one of these ids. The scan reads no other row.
+    pub fn among(self, rows: impl IntoIterator<Item = RowId>) -> Self {
+        let rows: RowSet = rows.into_iter().collect();
+        let rows = self.within.iter().fold(rows, |new, old| &new & old);
+        self.within(rows)
+    }
+
     pub(crate) fn within(self, rows: RowSet) -> Self {
         Self { within: Some(rows), ..self }
     }

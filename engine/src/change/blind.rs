@@ -9,6 +9,7 @@ use fragmenta_commit::Action;
 use fragmenta_format::{FileKind, FileRef};
 use fragmenta_store::StoreError;
 
+use crate::keys::Guard;
 use crate::{Error, Outcome, Pending, Result, Rows, Snapshot, Table, Version};
 
 /// Size of the buffer with which a file is copied.
@@ -100,7 +101,12 @@ impl Pending {
             return Ok(Err(format!("{column} was changed")));
         }
         let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
-        snapshot.rebase_overwrite(&mut moved.actions);
+        if let Some(Guard::Filter(guarded)) = &self.guard
+            && let Some(column) = guarded.renamed_in(now.schema())
+        {
+            return Ok(Err(format!("column '{column}' was renamed")));
+        }
+        moved.rebase_overwrite()?;
 
         let files = moved.actions.iter_mut().flat_map(|action| match action {
             Action::Append(files) | Action::Overwrite { files, .. } => &mut files[..],

@@ -7,10 +7,11 @@
 mod append;
 mod blind;
 mod cells;
-
+mod duplicates;
 mod layers;
 mod moves;
 mod overwrite;
+mod proposed;
 mod staged;
 mod statements;
 mod upsert;
@@ -223,7 +224,13 @@ impl Table {
             changes.iter().flat_map(|change| change.guard.clone()).collect();
         let enclosing = self.database.new_files();
         let committed = self.with_cleanup(|table| {
-            let _upkeep = table.enforce_constraints(&mut transaction, &mut guards)?;
+            let declared = guards.len();
+            let _upkeep = match table.enforce_constraints(&mut transaction, &mut guards) {
+                Err(broken @ Error::Constraint { .. }) => {
+                    return Guards::check_since(table, oldest, &guards[..declared]).and(Err(broken));
+                }
+                checked => checked?,
+            };
             transaction.watch = Guards::watch(self, oldest, guards);
             let files = changes.iter().flat_map(|change| &change.files).chain(&enclosing);
             table.commit_and_track_files(&transaction, files)
