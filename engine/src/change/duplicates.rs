@@ -62,7 +62,8 @@ impl Snapshot {
             else {
                 return Err(Error::invalid(format!("'{name}' is not an enforced key")));
             };
-            let lookup = Lookup { snapshot: self, name, reader: KeyReader::new(self, key)?, new: &new };
+            let lookup =
+                Lookup { snapshot: self, name, reader: KeyReader::new(self, key)?, new: &new };
             pair_with_holders(self.sorted(lookup.values()?)?, number, &mut pairs)?;
             guards.push(Pending { guard: Some(lookup.guard(key)?), ..self.prepare_delete([]) });
         }
@@ -134,9 +135,12 @@ impl Lookup<'_> {
                 let mut hashes = hashes_of(&parts)?;
                 hashes.sort_unstable();
                 let mut rows = live - uncovered;
-                rows |= &reader.candidates(uncovered, |hash| hashes.binary_search(&hash).is_ok())?;
+                rows |=
+                    &reader.candidates(uncovered, |hash| hashes.binary_search(&hash).is_ok())?;
                 let tests = reader.operands.iter().zip(&parts).map(|(operand, values)| {
-                    operand.clone().is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
+                    operand
+                        .clone()
+                        .is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
                 });
                 add_stored(rows, Some(&Predicate::all(tests)))?;
             }

@@ -227,7 +227,8 @@ impl Table {
             let declared = guards.len();
             let _upkeep = match table.enforce_constraints(&mut transaction, &mut guards) {
                 Err(broken @ Error::Constraint { .. }) => {
-                    return Guards::check_since(table, oldest, &guards[..declared]).and(Err(broken));
+                    return Guards::check_since(table, oldest, &guards[..declared])
+                        .and(Err(broken));
                 }
                 checked => checked?,
             };

@@ -107,7 +107,8 @@ impl Pending {
             }
             // The new rows may derive from any cell of the rows that they replace.
             let columns = manifest.schema().ids().iter().copied();
-            self.read_fields = columns.filter(|id| manifest.computed_by_id(*id).is_none()).collect();
+            self.read_fields =
+                columns.filter(|id| manifest.computed_by_id(*id).is_none()).collect();
         }
         Ok(())
     }

@@ -35,10 +35,13 @@ impl Snapshot {
             let given = batch.schema_ref().fields().iter().map(|field| field.name());
             match given.eq(schema.fields().iter().map(|field| field.name())) {
                 true => Ok(batch),
-                false => Err(Error::invalid("complete rows must have every writable column, in order")),
+                false => {
+                    Err(Error::invalid("complete rows must have every writable column, in order"))
+                }
             }
         });
-        let files = self.write_fragments(Rows::new(schema.clone(), checked), &WriteOptions::new())?;
+        let files =
+            self.write_fragments(Rows::new(schema.clone(), checked), &WriteOptions::new())?;
         Ok(Pending::new(self, vec![Action::Append(files)]))
     }
 
@@ -93,8 +96,10 @@ impl Snapshot {
             changed.insert(column.field);
             match Computation::of(&column.generator, schema)? {
                 Computation::Formula(formula) => formulas.push((column.field, field, formula)),
-                _ => warnings
-                    .push(Warning::StaleCells { column: field.name().clone(), cells: count as u64 }),
+                _ => warnings.push(Warning::StaleCells {
+                    column: field.name().clone(),
+                    cells: count as u64,
+                }),
             }
         }
 
@@ -114,7 +119,9 @@ impl Snapshot {
                 }
                 self.take(rows, kept.iter().map(|(_, field)| field.name()))?.columns().to_vec()
             }
-            None => kept.iter().map(|(_, field)| new_null_array(field.data_type(), count)).collect(),
+            None => {
+                kept.iter().map(|(_, field)| new_null_array(field.data_type(), count)).collect()
+            }
         };
         cells.extend(kept.iter().map(|(id, _)| *id).zip(stored));
         for (id, field, formula) in formulas {
@@ -158,6 +165,10 @@ impl Snapshot {
         };
         let (fields, columns): (Vec<Field>, Vec<ArrayRef>) = ids.iter().filter_map(column).unzip();
         let options = RecordBatchOptions::new().with_row_count(Some(count));
-        Ok(RecordBatch::try_new_with_options(Arc::new(ArrowSchema::new(fields)), columns, &options)?)
+        Ok(RecordBatch::try_new_with_options(
+            Arc::new(ArrowSchema::new(fields)),
+            columns,
+            &options,
+        )?)
     }
 }

@@ -94,7 +94,7 @@ fn has_subquery(condition: &ast::Expr) -> bool {
     ast::visit_expressions(condition, look).is_break()
 }
 
-fn lowered(
+pub(crate) fn lowered(
     state: &SessionState,
     snapshot: &Snapshot,
     condition: Expr,

@@ -1,6 +1,7 @@
 //! Exposes a table to DataFusion: scans with filters, limits and top-k pushed down, and inserts.
 
 mod casts;
+mod defaults;
 mod functions;
 mod lineage;
 mod operand;
@@ -10,10 +11,11 @@ mod search;
 mod sink;
 mod top_k;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::common::stats::Precision;
@@ -22,7 +24,7 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use fragmenta::{Order, Predicate, Scan, Snapshot};
+use fragmenta::{Order, Predicate, RowId, Scan, Snapshot};
 
 pub(crate) use self::lineage::below;
 pub use self::lineage::{snapshot_of, source_of};
@@ -46,12 +48,22 @@ pub struct Provider {
     top_ks: Vec<TopK>,
     /// Whether the query named this version, instead of reading the latest.
     is_fixed: bool,
+    /// If only some rows are visible, a scan of those and their number.
+    subset: Option<Arc<(Scan, u64)>>,
+    defaults: OnceLock<HashMap<String, Expr>>,
 }
 
 impl Provider {
     /// Reads `snapshot`, without its hidden columns.
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { schema: snapshot.schema().clone(), snapshot, top_ks: Vec::new(), is_fixed: false }
+        Self {
+            schema: snapshot.schema().clone(),
+            snapshot,
+            top_ks: Vec::new(),
+            is_fixed: false,
+            subset: None,
+            defaults: OnceLock::new(),
+        }
     }
 
     /// Records whether the query named this version, as with `VERSION AS OF`.
@@ -73,6 +85,13 @@ impl Provider {
     /// Exposes `_rowid`, `_rowaddr` and `_fragid` as ordinary columns.
     pub fn with_hidden(self) -> Self {
         Self { schema: self.snapshot.schema_with_hidden().clone(), ..self }
+    }
+
+    /// Hides all rows but those with these ids.
+    pub fn among(self, rows: impl IntoIterator<Item = RowId>) -> Self {
+        let mut count = 0;
+        let scan = self.snapshot.scan().among(rows.into_iter().inspect(|_| count += 1));
+        Self { subset: Some(Arc::new((scan, count))), ..self }
     }
 
     /// Translates `filters` into one engine predicate. Each filter must depend only on its row.
@@ -97,7 +116,15 @@ impl Provider {
     /// columns are marked nullable, so that a forbidden NULL is rejected by the engine, whose error
     /// names the column.
     pub fn for_insert(self) -> Self {
-        Self { schema: nullable(&self.snapshot.writable_schema()), ..self }
+        self.for_insert_of(|_| true)
+    }
+
+    /// Like [`for_insert`](Self::for_insert), with only the columns for which `is_given` is true. The others
+    /// get their defaults.
+    pub fn for_insert_of(self, is_given: impl Fn(&FieldRef) -> bool) -> Self {
+        let mut schema = self.snapshot.writable_schema();
+        schema.fields = schema.fields.iter().filter(|column| is_given(column)).cloned().collect();
+        Self { schema: nullable(&schema), ..self }
     }
 }
 
@@ -127,6 +154,10 @@ impl TableProvider for Provider {
         TableType::Base
     }
 
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get_or_init(|| defaults::defaults_of(&self.snapshot)).get(column)
+    }
+
     /// Accepts even a filter that no index can serve, so that the scan reads the other columns only
     /// for rows that pass.
     fn supports_filters_pushdown(
@@ -147,8 +178,11 @@ impl TableProvider for Provider {
             || Ok(Schema::clone(&self.schema)),
             |projection| self.schema.project(projection),
         )?;
-        let mut scan =
-            self.snapshot.scan().select(columns.fields().iter().map(|field| field.name()));
+        let (scan, estimate) = match self.subset.as_deref() {
+            Some(subset) => subset.clone(),
+            None => (self.snapshot.scan(), self.snapshot.estimated_rows()),
+        };
+        let mut scan = scan.select(columns.fields().iter().map(|field| field.name()));
         let translator = self.translator(state);
         for filter in filters {
             scan = scan.filter(translator.translate(filter)?);
@@ -171,9 +205,9 @@ impl TableProvider for Provider {
             .collect::<Option<Vec<Scan>>>()
             .filter(|top_ks| !top_ks.is_empty() && limit.is_none());
         let limited = |rows: u64| (rows as usize).min(limit.unwrap_or(usize::MAX));
-        let rows = match filters.is_empty() && top_ks.is_none() {
+        let rows = match filters.is_empty() && top_ks.is_none() && self.subset.is_none() {
             true => Precision::Exact(limited(self.snapshot.row_count())),
-            false => Precision::Inexact(limited(self.snapshot.estimated_rows())),
+            false => Precision::Inexact(limited(estimate)),
         };
         let schema = scan.schema().map_err(to_datafusion)?;
         let scans = top_ks.unwrap_or_else(|| {

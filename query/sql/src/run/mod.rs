@@ -87,7 +87,7 @@ impl Runner {
             return self.copy(statement).await;
         }
         if let DataFusionStatement::Statement(inner) = &statement
-            && modify::reads_what_it_changes(inner)
+            && modify::runs_in_steps(inner)
         {
             let inner = inner.clone();
             return self.on_blocking_thread(move |runner| runner.modify(&inner)).await;
@@ -150,7 +150,7 @@ impl Runner {
     async fn plan(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
         match statement {
             DataFusionStatement::Statement(inner) => match *inner {
-                Statement::Insert(insert) => self.plan_insert(insert).await,
+                Statement::Insert(insert) => self.plan_insert(insert, true).await,
                 other => self.plan_query(DataFusionStatement::Statement(Box::new(other))).await,
             },
             DataFusionStatement::Explain(ref explain)

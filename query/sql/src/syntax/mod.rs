@@ -1,5 +1,6 @@
 //! Parses SQL text into statements. Our own statements are parsed here, and all others by DataFusion.
 
+mod changes;
 mod commands;
 mod hints;
 mod rewrite;
@@ -8,7 +9,7 @@ mod time_travel;
 mod views;
 mod words;
 
-use datafusion::sql::parser::{DFParserBuilder, Statement as DataFusionStatement};
+use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -17,17 +18,20 @@ use datafusion::sql::sqlparser::tokenizer::{
     Location, Token, TokenWithSpan, Tokenizer, TokenizerError,
 };
 use fragmenta::{Error, Result};
+use fragmenta_provider::from_parser;
 use fragmenta_provider::parsing::{check_length, check_tokens, expect_end};
-use fragmenta_provider::{from_datafusion, from_parser};
 
 pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 
+pub(crate) use self::changes::{InsertScope, is_default_values};
 pub(crate) use self::commands::{
     AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SPILL_SETTINGS,
     SettingCommand, TableCommand,
 };
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
-pub(crate) use self::template::{expression, is_default, relation, select, statement};
+pub(crate) use self::template::{
+    expression, is_default, relation, select, select_items, statement,
+};
 pub(crate) use self::time_travel::{as_of, reads_the_past};
 pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
 pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
@@ -179,9 +183,7 @@ fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
         expect_end(&parser)?;
         return Ok(Statement(parsed));
     }
-    let mut parser = DFParserBuilder::new(parser.into_tokens()).build().map_err(from_datafusion)?;
-    let mut statement = parser.parse_statement().map_err(from_datafusion)?;
-    expect_end(&parser.parser)?;
+    let mut statement = changes::parse(parser.into_tokens())?;
     normalize(&mut statement)?;
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
 }

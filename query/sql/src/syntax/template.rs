@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, ObjectName, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
+    Expr, ObjectName, Query, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
     visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -58,20 +58,35 @@ pub(crate) fn select(
     tables: Vec<TableWithJoins>,
     filter: Option<Expr>,
 ) -> DataFusionStatement {
-    let mut whole = statement("SELECT * FROM t");
-    if let Statement::Query(query) = &mut whole
-        && let SetExpr::Select(select) = query.body.as_mut()
-    {
-        if !values.is_empty() {
-            select.projection = (0..)
-                .zip(values)
-                .map(|(position, expr): (usize, Expr)| SelectItem::ExprWithAlias {
-                    expr,
-                    alias: ident(&format!("${position}")),
-                })
-                .collect();
+    let item = |(position, expr): (usize, Expr)| SelectItem::ExprWithAlias {
+        expr,
+        alias: ident(&format!("${position}")),
+    };
+    select_items(values.into_iter().enumerate().map(item).collect(), tables, filter)
+}
+
+/// Like [`select`], with a whole select list.
+pub(crate) fn select_items(
+    items: Vec<SelectItem>,
+    tables: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> DataFusionStatement {
+    let query = Box::new(query_of(items, tables, filter));
+    DataFusionStatement::Statement(Box::new(Statement::Query(query)))
+}
+
+pub(super) fn query_of(
+    items: Vec<SelectItem>,
+    tables: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> Query {
+    let mut parser = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t").expect(OURS);
+    let mut query = *parser.parse_query().expect(OURS);
+    if let SetExpr::Select(select) = query.body.as_mut() {
+        if !items.is_empty() {
+            select.projection = items;
         }
         (select.from, select.selection) = (tables, filter);
     }
-    DataFusionStatement::Statement(Box::new(whole))
+    query
 }

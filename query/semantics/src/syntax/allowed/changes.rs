@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::*;
 
-use super::{ALLOWED, Verdict, refuse, refuse_any, tables};
+use super::{ALLOWED, Verdict, queries, refuse, refuse_any, tables};
 
 pub(super) fn insert(insert: &Insert) -> Verdict {
     let Insert {
@@ -12,12 +12,12 @@ pub(super) fn insert(insert: &Insert) -> Verdict {
         ignore,
         into: _,
         table,
-        table_alias,
+        table_alias: _,
         columns,
-        overwrite: _,
-        source,
+        overwrite,
+        source: _,
         assignments,
-        partitioned,
+        partitioned: _,
         after_columns,
         has_table_keyword: _,
         on,
@@ -37,25 +37,48 @@ pub(super) fn insert(insert: &Insert) -> Verdict {
         || !multi_table_into_clauses.is_empty()
         || !multi_table_when_clauses.is_empty()
         || multi_table_else_clause.is_some();
+    let actions = [or.is_some(), *replace_into, on.is_some()].into_iter().filter(|is| *is).count();
+    refuse_any(
+        "an overwrite",
+        [
+            (*overwrite && actions > 0, "an action on a conflict"),
+            (*overwrite && returning.is_some(), "RETURNING"),
+        ],
+    )?;
+    match on {
+        None => {}
+        Some(OnInsert::OnConflict(OnConflict {
+            conflict_target:
+                None | Some(ConflictTarget::Columns(_) | ConflictTarget::OnConstraint(_)),
+            action,
+        })) => match action {
+            OnConflictAction::DoNothing => {}
+            OnConflictAction::DoUpdate(DoUpdate { assignments, selection: _ }) => {
+                assignments.iter().try_for_each(assignment)?
+            }
+        },
+        Some(_) => return refuse("ON DUPLICATE KEY in an INSERT"),
+    }
+    returning.iter().flatten().try_for_each(queries::select_item)?;
     refuse_any(
         "an INSERT",
         [
             (
-                or.is_some() || *ignore || *replace_into,
-                "REPLACE, IGNORE or another action on a conflict",
+                !matches!(or, None | Some(SqliteOnConflict::Replace | SqliteOnConflict::Ignore)),
+                "OR ABORT, OR FAIL or OR ROLLBACK",
             ),
+            (*ignore, "IGNORE without OR"),
+            (actions > 1, "more than one action on a conflict"),
             (!matches!(table, TableObject::TableName(_)), "a target that is not a table"),
-            (table_alias.is_some() || insert_alias.is_some(), "an alias"),
+            (insert_alias.is_some(), "an alias for the new rows"),
             (columns.iter().any(|column| column.0.len() > 1), "a column's name with a dot"),
             (!assignments.is_empty(), "SET"),
-            (partitioned.is_some() || !after_columns.is_empty(), "PARTITION"),
-            (on.is_some(), "ON CONFLICT or ON DUPLICATE KEY"),
-            (returning.is_some() || output.is_some(), "RETURNING or OUTPUT"),
+            (!after_columns.is_empty(), "a second list of columns"),
+            (output.is_some(), "OUTPUT"),
             (priority.is_some(), "a priority"),
             (settings.is_some(), "SETTINGS"),
             (format_clause.is_some(), "FORMAT"),
             (has_many_tables, "more than one table"),
-            (source.is_none(), "DEFAULT VALUES"),
         ],
     )
 }
@@ -79,12 +102,13 @@ pub(super) fn update(update: &Update) -> Verdict {
         "an UPDATE",
         [
             (!joins.is_empty(), "a join as the target"),
-            (returning.is_some() || output.is_some(), "RETURNING or OUTPUT"),
+            (output.is_some(), "OUTPUT"),
             (or.is_some(), "an action on a conflict"),
             (!order_by.is_empty() || limit.is_some(), "ORDER BY or LIMIT"),
         ],
     )?;
     assignments.iter().try_for_each(assignment)?;
+    returning.iter().flatten().try_for_each(queries::select_item)?;
     if let Some(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from)) = from {
         from.iter().try_for_each(tables::with_joins)?;
     }
@@ -126,10 +150,11 @@ pub(super) fn delete(delete: &Delete) -> Verdict {
                 !named.is_empty() || from.len() != 1 || !from[0].joins.is_empty(),
                 "a join or several tables as the target",
             ),
-            (returning.is_some() || output.is_some(), "RETURNING or OUTPUT"),
+            (output.is_some(), "OUTPUT"),
             (!order_by.is_empty() || limit.is_some(), "ORDER BY or LIMIT"),
         ],
     )?;
+    returning.iter().flatten().try_for_each(queries::select_item)?;
     using.iter().flatten().try_for_each(tables::with_joins)?;
     tables::target("a DELETE", &from[0].relation)
 }
@@ -145,7 +170,13 @@ pub(super) fn merge(merge: &Merge) -> Verdict {
         clauses,
         output,
     } = merge;
-    refuse_any("a MERGE", [(output.is_some(), "RETURNING or OUTPUT")])?;
+    match output {
+        None => {}
+        Some(OutputClause::Returning { returning_token: _, select_items }) => {
+            select_items.iter().try_for_each(queries::select_item)?
+        }
+        Some(_) => return refuse("OUTPUT in a MERGE"),
+    }
     for MergeClause { when_token: _, clause_kind: _, predicate: _, action } in clauses {
         match action {
             MergeAction::Delete { delete_token: _ }

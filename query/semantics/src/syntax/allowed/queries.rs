@@ -79,7 +79,7 @@ fn set_operands(body: &SetExpr) -> Verdict {
             | SetExpr::Query(_)
             | SetExpr::Values(Values { explicit_row: _, value_keyword: _, rows: _ }) => {}
             SetExpr::Table(_) => return refuse("TABLE as a query"),
-            _ => return refuse("a change inside a query or after WITH"),
+            _ => return refuse("a change inside a query or a WITH"),
         }
     }
     ALLOWED
@@ -200,7 +200,7 @@ pub(super) fn window_spec(spec: &WindowSpec) {
     } = spec;
 }
 
-fn select_item(item: &SelectItem) -> Verdict {
+pub(super) fn select_item(item: &SelectItem) -> Verdict {
     match item {
         SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { expr: _, alias: _ } => ALLOWED,
         SelectItem::Wildcard(options)

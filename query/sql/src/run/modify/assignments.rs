@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 use fragmenta::{Error, Result};
 use fragmenta_semantics::syntax::call;
 
+use super::effects::Effect;
 use crate::syntax::{ident, is_default, normalized};
 
 /// A value for a column, or for a field within it.
@@ -15,13 +16,13 @@ struct Change {
     value: Expr,
 }
 
-/// Returns the columns that `assignments` change, and their new values. `table` is the name that qualifies the target's
-/// columns.
+/// Returns the update that `assignments` make, and the new values of its columns. `table` is the name that qualifies the
+/// target's columns.
 pub(super) fn assigned(
     assignments: Vec<Assignment>,
     table: &Ident,
     schema: &Schema,
-) -> Result<(Vec<String>, Vec<Expr>)> {
+) -> Result<(Effect, Vec<Expr>)> {
     let mut changes = Vec::new();
     for Assignment { target, value } in assignments {
         let (names, values) = match (target, value) {
@@ -30,7 +31,13 @@ pub(super) fn assigned(
             (tuple, _) => return Err(Error::unsupported(format!("assigning to {tuple}"))),
         };
         for (name, value) in names.iter().zip(values) {
-            changes.push(Change { path: path_of(name, table, schema)?, value: or_null(value) });
+            let path = path_of(name, table, schema)?;
+            // Only a whole column can have a default.
+            let is_null = path.len() > 1 && is_default(&value);
+            changes.push(Change {
+                path,
+                value: if is_null { Expr::value(Value::Null) } else { value },
+            });
         }
     }
     let mut columns: Vec<String> = Vec::new();
@@ -43,13 +50,12 @@ pub(super) fn assigned(
             changes.iter().filter(|change| change.path[0] == *name).collect();
         new_value(old, fields_of(schema.fields(), name), &within, 1)
     };
-    let values = columns.iter().map(value).collect::<Result<_>>()?;
-    Ok((columns, values))
-}
-
-/// Replaces `DEFAULT` with NULL, because columns have no default values.
-pub(super) fn or_null(value: Expr) -> Expr {
-    if is_default(&value) { Expr::value(Value::Null) } else { value }
+    let values = columns.iter().map(value).collect::<Result<Vec<Expr>>>()?;
+    let (defaults, given): (Vec<_>, Vec<_>) =
+        columns.into_iter().zip(values).partition(|(_, value)| is_default(value));
+    let defaults = defaults.into_iter().map(|(column, _)| column).collect();
+    let (columns, values) = given.into_iter().unzip();
+    Ok((Effect::Update { columns, defaults }, values))
 }
 
 /// Splits `name` into a column and the nested fields after it. A leading table name is removed.

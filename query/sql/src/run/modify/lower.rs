@@ -6,61 +6,29 @@ use datafusion::sql::sqlparser::ast::*;
 use fragmenta::{Error, ROW_ID, Result};
 use fragmenta_semantics::syntax::is_volatile;
 
-use super::assignments::{assigned, or_null, path_of};
+use super::assignments::{assigned, path_of};
+use super::effects::{Effect, Layout};
+use super::returned::is_merge_action;
 use super::unmatched::qualify_with_source;
 use crate::planning::qualifier;
-use crate::syntax::{expression, ident, normalized, select};
+use crate::syntax::{expression, ident, is_default, is_default_values, normalized, select};
 
-/// What a statement does to one row. An update or an insert lists the columns that get values.
-pub(super) enum Effect {
-    Nothing,
-    Delete,
-    Update(Vec<String>),
-    Insert(Vec<String>),
-}
-
-impl Effect {
-    pub(super) fn columns(&self) -> &[String] {
-        match self {
-            Self::Update(columns) | Self::Insert(columns) => columns,
-            Self::Nothing | Self::Delete => &[],
-        }
-    }
-}
-
-/// A query that returns the rows to change. Its columns are the target's row id, the index of the row's effect in
-/// `effects`, the values of every effect, and the source's values for `keys`.
+/// A query that returns the rows to change, and the meaning of its columns.
 pub(super) struct Lowered {
     pub(super) query: DataFusionStatement,
-    pub(super) effects: Vec<Effect>,
-    /// The target's columns that the `ON` condition equates with columns of the source.
-    pub(super) keys: Vec<String>,
-    /// Whether the query may return a target row more than once, as in `DELETE … USING`.
-    pub(super) allows_repeats: bool,
+    pub(super) layout: Layout,
 }
 
 /// A condition, the effect on the rows that meet it, and that effect's values.
 type Branch = (Expr, Effect, Vec<Expr>);
 
-/// Returns the name of the operation, and the table that it changes.
-pub(super) fn target(statement: &Statement) -> Result<(&'static str, &TableFactor)> {
-    match statement {
-        Statement::Update(update) => Ok(("update", &update.table.relation)),
-        Statement::Delete(Delete {
-            from: FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from),
-            ..
-        }) => Ok(("delete", &from[0].relation)),
-        Statement::Merge(merge) => Ok(("merge", &merge.table)),
-        other => Err(Error::unsupported(other)),
-    }
-}
-
 /// Rewrites `statement` as one query, or as two for some `MERGE`s. `target` replaces the statement's target table, and
-/// exposes its row ids.
+/// exposes its row ids. Each query also returns `extras`.
 pub(super) fn lower(
     statement: Statement,
     target: TableFactor,
     schema: &Schema,
+    extras: &[Expr],
 ) -> Result<Vec<Lowered>> {
     let target_name = qualifier(&target).unwrap_or_else(|| ident(""));
     let always = expression("true", &[]);
@@ -72,30 +40,20 @@ pub(super) fn lower(
     };
     Ok(match statement {
         Statement::Delete(Delete { using, selection, .. }) => {
-            vec![Lowered {
-                allows_repeats: true,
-                ..query(
-                    &row_id,
-                    vec![(always, Effect::Delete, Vec::new())],
-                    Vec::new(),
-                    with_target(using.unwrap_or_default()),
-                    selection,
-                )
-            }]
+            let branches = vec![(always, Effect::Delete, Vec::new())];
+            let from = with_target(using.unwrap_or_default());
+            let mut lowered = query(&row_id, branches, Vec::new(), extras, from, selection);
+            lowered.layout.allows_repeats = true;
+            vec![lowered]
         }
         Statement::Update(Update { assignments, from, selection, .. }) => {
             let others = from.map_or_else(
                 Vec::new,
                 |(UpdateTableFromKind::BeforeSet(from) | UpdateTableFromKind::AfterSet(from))| from,
             );
-            let (columns, values) = assigned(assignments, &target_name, schema)?;
-            vec![query(
-                &row_id,
-                vec![(always, Effect::Update(columns), values)],
-                Vec::new(),
-                with_target(others),
-                selection,
-            )]
+            let (effect, values) = assigned(assignments, &target_name, schema)?;
+            let branches = vec![(always, effect, values)];
+            vec![query(&row_id, branches, Vec::new(), extras, with_target(others), selection)]
         }
         Statement::Merge(Merge { source, on, clauses, .. }) => {
             // Volatile functions are refused where they would be evaluated twice. Each value column re-evaluates the
@@ -150,18 +108,32 @@ pub(super) fn lower(
                 };
                 vec![TableWithJoins { relation: left.clone(), joins: vec![join] }]
             };
+            // A row without a source row has NULL in the source's columns.
+            let or_null = |extra: &Expr| match is_merge_action(extra) {
+                true => extra.clone(),
+                false => Expr::value(Value::Null),
+            };
+            let nulls: Vec<Expr> = extras.iter().map(or_null).collect();
             let parts = [
                 (
                     by_source,
                     keys(&on, &target_name),
+                    extras,
                     join(&source, &target, JoinOperator::LeftOuter),
                 ),
-                (by_absence, Vec::new(), join(&target, &source, JoinOperator::LeftAnti)),
+                (
+                    by_absence,
+                    Vec::new(),
+                    &nulls[..],
+                    join(&target, &source, JoinOperator::LeftAnti),
+                ),
             ];
             parts
                 .into_iter()
                 .filter(|(branches, ..)| !branches.is_empty())
-                .map(|(branches, keys, from)| query(&row_id, branches, keys, from, None))
+                .map(|(branches, keys, extras, from)| {
+                    query(&row_id, branches, keys, extras, from, None)
+                })
                 .collect()
         }
         _ => Vec::new(),
@@ -174,6 +146,7 @@ fn query(
     row_id: &Expr,
     branches: Vec<Branch>,
     keys: Vec<(String, Expr)>,
+    extras: &[Expr],
     from: Vec<TableWithJoins>,
     filter: Option<Expr>,
 ) -> Lowered {
@@ -191,12 +164,19 @@ fn query(
     }
     let (keys, key_values): (Vec<String>, Vec<Expr>) = keys.into_iter().unzip();
     columns.extend(key_values);
-    Lowered {
-        query: select(columns, from, filter),
-        effects: branches.into_iter().map(|(_, effect, _)| effect).collect(),
-        keys,
-        allows_repeats: false,
-    }
+    let effects: Vec<Effect> = branches.into_iter().map(|(_, effect, _)| effect).collect();
+    columns.extend(extras.iter().map(|extra| match is_merge_action(extra) {
+        true => {
+            let name = |(number, effect): (usize, &Effect)| {
+                format!(" WHEN {number} THEN '{}'", effect.name())
+            };
+            let whens: String = effects.iter().enumerate().map(name).collect();
+            expression(&format!("CASE $0{whens} END"), &[&chosen])
+        }
+        false => extra.clone(),
+    }));
+    let layout = Layout { effects, keys, allows_repeats: false };
+    Lowered { query: select(columns, from, filter), layout }
 }
 
 fn effect_of(
@@ -224,9 +204,10 @@ fn effect_of(
             delete_predicate: None,
             ..
         }) => match kind {
-            MergeUpdateKind::Wildcard => (Effect::Update(all.clone()), from_source()?),
-            MergeUpdateKind::Set(assignments) => assigned(assignments, target, schema)
-                .map(|(columns, values)| (Effect::Update(columns), values))?,
+            MergeUpdateKind::Wildcard => {
+                (Effect::Update { columns: all.clone(), defaults: Vec::new() }, from_source()?)
+            }
+            MergeUpdateKind::Set(assignments) => assigned(assignments, target, schema)?,
         },
         MergeAction::Insert(MergeInsertExpr {
             kind: MergeInsertKind::Values(Values { mut rows, .. }),
@@ -234,16 +215,19 @@ fn effect_of(
             insert_predicate: None,
             ..
         }) if rows.len() == 1 => {
+            let values = rows.remove(0).content;
+            if is_default_values(&values) {
+                return Ok((Effect::Insert(Vec::new()), Vec::new()));
+            }
             let column = |name: &ObjectName| match &path_of(name, target, schema)?[..] {
                 [column] => Ok(column.clone()),
                 _ => Err(Error::unsupported(format!("inserting into the field {name}"))),
             };
-            let columns = if columns.is_empty() {
-                all
+            let columns: Vec<String> = if columns.is_empty() {
+                all.clone()
             } else {
                 columns.iter().map(column).collect::<Result<_>>()?
             };
-            let values: Vec<Expr> = rows.remove(0).content.into_iter().map(or_null).collect();
             if columns.len() != values.len() {
                 return Err(Error::invalid(format!(
                     "the MERGE inserts {} values into {} columns",
@@ -251,6 +235,17 @@ fn effect_of(
                     columns.len()
                 )));
             }
+            for (position, name) in columns.iter().enumerate() {
+                if columns[..position].contains(name) {
+                    return Err(Error::invalid(format!("column '{name}' is given twice")));
+                }
+            }
+            // An unknown column is kept, so that it is reported.
+            let is_given =
+                |(name, value): &(String, Expr)| !is_default(value) || !all.contains(name);
+            let or_null = |value| if is_default(&value) { Expr::value(Value::Null) } else { value };
+            let given = columns.into_iter().zip(values).filter(is_given);
+            let (columns, values) = given.map(|(name, value)| (name, or_null(value))).unzip();
             (Effect::Insert(columns), values)
         }
         MergeAction::Insert(MergeInsertExpr {

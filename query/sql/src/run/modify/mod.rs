@@ -1,37 +1,48 @@
-//! Runs `UPDATE`, `DELETE`, `MERGE`, and an `INSERT OVERWRITE` that reads tables. All functions here block.
+//! Runs `UPDATE`, `DELETE`, `MERGE`, and each `INSERT` that is more than a blind write. All functions here block.
 //!
-//! Each statement becomes a query that returns row ids and new values, so any subquery works. The query reads one
-//! version. After a conflict, the statement runs again on the latest version.
+//! A change to existing rows becomes a query that returns row ids and new values, so any subquery works. The statement
+//! reads one version. After a conflict, it runs again on the latest version.
 
 mod assignments;
+mod conflicts;
 mod effects;
+mod inserts;
 mod lower;
+mod returned;
+mod returning;
 mod unmatched;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, UInt64Array};
+use datafusion::common::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::{Statement, TableFactor, TableObject, visit_relations};
-use fragmenta::{
-    Entity, Error, Outcome, Pending, ROW_ID, Result, Rows, Snapshot, TableName, WriteOptions,
+use datafusion::sql::sqlparser::ast::{
+    Delete, FromTable, Statement, TableAlias, TableFactor, TableObject, visit_relations,
 };
+use fragmenta::{Entity, Error, Pending, ROW_ID, Result, Rows, Snapshot, TableName};
 use fragmenta_provider::{Provider, bridge, from_datafusion, use_low_memory_plans};
 use tokio::runtime::Handle;
 
-use self::lower::{Effect, Lowered};
+use self::effects::{Effect, Layout};
+use self::lower::{Lowered, lower};
+use self::returning::Returning;
 use super::Runner;
+use super::insert::exceeds_its_plan;
 use crate::output::Output;
 use crate::planning::identifiers;
+use crate::syntax::relation;
 
-pub(super) fn reads_what_it_changes(statement: &Statement) -> bool {
+/// Whether `statement` is run by [`Runner::modify`], and not as one plan.
+pub(super) fn runs_in_steps(statement: &Statement) -> bool {
     match statement {
         Statement::Insert(insert) => {
-            insert.overwrite
-                && visit_relations(&insert.source, |_| ControlFlow::Break(())).is_break()
+            let reads_tables =
+                || visit_relations(&insert.source, |_| ControlFlow::Break(())).is_break();
+            exceeds_its_plan(insert) || (insert.overwrite && reads_tables())
         }
         other => matches!(other, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_)),
     }
@@ -39,27 +50,24 @@ pub(super) fn reads_what_it_changes(statement: &Statement) -> bool {
 
 impl Runner {
     pub(super) fn modify(&self, statement: &Statement) -> Result<Output> {
-        let whole = DataFusionStatement::Statement(Box::new(statement.clone()));
-        let count = match statement {
-            Statement::Insert(insert) => {
-                let TableObject::TableName(name) = &insert.table else {
-                    return Err(Error::unsupported("INSERT into a function"));
+        let (operation, name, target) = self.target(statement)?;
+        let (done, returned) = self.until_committed(&name, |snapshot| {
+            // `RETURNING` is evaluated before the commit, so that an error in it changes nothing.
+            let (changes, returned) = self.retry_with_low_memory(|runner| {
+                let mut returning = Returning::of(statement, &target, snapshot)?;
+                let changes = match statement {
+                    Statement::Insert(insert) => {
+                        runner.prepare_insert(insert, &target, snapshot, returning.as_mut())?
+                    }
+                    _ => runner.prepare(statement, &target, snapshot, returning.as_mut())?,
                 };
-                self.until_committed(&self.names().resolve_written(name)?, |snapshot| {
-                    self.overwrite(&whole, snapshot)
-                })?
-                .rows_inserted
-            }
-            _ => {
-                let (operation, name, target) = self.target(statement)?;
-                let done = self.until_committed(&name, |snapshot| {
-                    let prepare = |runner: &Self| runner.prepare(&whole, target, snapshot);
-                    snapshot.table().commit(operation, self.retry_with_low_memory(prepare)?)
-                })?;
-                done.rows_inserted + done.rows_updated + done.rows_deleted
-            }
-        };
-        Output::of([("count", Arc::new(UInt64Array::from(vec![count])) as ArrayRef)])
+                Ok((changes, returning.map(|returning| returning.evaluate(runner)).transpose()?))
+            })?;
+            Ok((snapshot.table().commit(operation, changes)?, returned))
+        })?;
+        let deleted = if let Statement::Insert(_) = statement { 0 } else { done.rows_deleted };
+        let count = UInt64Array::from(vec![done.rows_inserted + done.rows_updated + deleted]);
+        returned.map_or_else(|| Output::of([("count", Arc::new(count) as ArrayRef)]), Ok)
     }
 
     /// Explains the query that finds the rows to change. If a `MERGE` needs two queries, it explains the first.
@@ -72,8 +80,10 @@ impl Runner {
             return Err(Error::unsupported("EXPLAIN ANALYZE of UPDATE, DELETE or MERGE"));
         }
         let (_, name, target) = self.target(statement)?;
-        let first =
-            self.lower(&explain.statement, target, &self.resolver.pin(&name)?)?.into_iter().next();
+        let snapshot = self.resolver.pin(&name)?;
+        let (bound, target) =
+            self.bind_change(statement, &target, Provider::new(snapshot.clone()))?;
+        let first = lower(bound, target, &snapshot.writable_schema(), &[])?.into_iter().next();
         *explain.statement =
             first.ok_or_else(|| Error::invalid("a MERGE needs a WHEN clause"))?.query;
         let rows =
@@ -81,27 +91,46 @@ impl Runner {
         Ok(Output::ready(rows.schema().clone(), rows.collect::<Result<_>>()?))
     }
 
-    fn target<'a>(
-        &self,
-        statement: &'a Statement,
-    ) -> Result<(&'static str, TableName, &'a TableFactor)> {
-        match lower::target(statement)? {
-            (operation, target @ TableFactor::Table { name, args: None, .. }) => {
-                Ok((operation, self.names().resolve_written(name)?, target))
+    /// Returns the name of the operation, and the name of the table that it changes and the reference to it.
+    fn target(&self, statement: &Statement) -> Result<(&'static str, TableName, TableFactor)> {
+        let (operation, target) = match statement {
+            Statement::Update(update) => ("update", &update.table.relation),
+            Statement::Delete(Delete {
+                from: FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from),
+                ..
+            }) => ("delete", &from[0].relation),
+            Statement::Merge(merge) => ("merge", &merge.table),
+            Statement::Insert(insert) if let TableObject::TableName(written) = &insert.table => {
+                let table = self.names().resolve_written(written)?;
+                let mut target = relation(&table).relation;
+                if let TableFactor::Table { name, alias, .. } = &mut target {
+                    name.clone_from(written);
+                    *alias = insert.table_alias.as_ref().map(|given| TableAlias {
+                        explicit: true,
+                        name: given.alias.clone(),
+                        columns: Vec::new(),
+                        at: None,
+                    });
+                }
+                return Ok((inserts::operation(insert), table, target));
             }
-            (_, other) => {
-                Err(Error::invalid(format!("{other} is not a table that can be changed")))
+            other => return Err(Error::unsupported(other)),
+        };
+        match target {
+            TableFactor::Table { name, args: None, .. } => {
+                Ok((operation, self.names().resolve_written(name)?, target.clone()))
             }
+            other => Err(Error::invalid(format!("{other} is not a table that can be changed"))),
         }
     }
 
     /// Calls `attempt` with the latest version of a table until it commits without a conflict. Each call is a new
     /// statement.
-    pub(super) fn until_committed(
+    pub(super) fn until_committed<T>(
         &self,
         table: &TableName,
-        attempt: impl Fn(&Snapshot) -> Result<Outcome>,
-    ) -> Result<Outcome> {
+        attempt: impl Fn(&Snapshot) -> Result<T>,
+    ) -> Result<T> {
         self.database.table(table)?.retrying(|handle| {
             self.resolver.begin_statement(handle.database().clone(), &self.cluster);
             attempt(&self.resolver.pin(table)?)
@@ -112,13 +141,16 @@ impl Runner {
     /// it has returned a row, but a write can start over at any point before its commit.
     fn retry_with_low_memory<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
         match work(self) {
-            Err(Error::MemoryLimit { .. }) => {
-                let mut state = self.context.state();
-                use_low_memory_plans(state.config_mut().options_mut());
-                work(&Self { context: SessionContext::new_with_state(state), ..self.clone() })
-            }
+            Err(Error::MemoryLimit { .. }) => work(&self.with_options(use_low_memory_plans)),
             outcome => outcome,
         }
+    }
+
+    /// Returns a runner for the same statement that plans under changed settings.
+    fn with_options(&self, change: impl FnOnce(&mut ConfigOptions)) -> Self {
+        let mut state = self.context.state();
+        change(state.config_mut().options_mut());
+        Self { context: SessionContext::new_with_state(state), ..self.clone() }
     }
 
     /// Converts `value` to the type of the table's column `name`, by the rules for assignment.
@@ -143,66 +175,75 @@ impl Runner {
         ))
     }
 
-    fn overwrite(&self, statement: &DataFusionStatement, snapshot: &Snapshot) -> Result<Outcome> {
-        let LogicalPlan::Dml(insert) =
-            self.plan_blocking(self.binder().bind(statement.clone())?)?
-        else {
-            return Err(Error::unsupported("this form of INSERT"));
-        };
-        let rows = self.rows_blocking(Arc::unwrap_or_clone(insert.input))?;
-        snapshot
-            .table()
-            .commit("overwrite", [snapshot.prepare_overwrite(rows, &WriteOptions::new())?])
+    fn bind_statement(&self, statement: Statement) -> Result<Statement> {
+        match self.binder().bind(DataFusionStatement::Statement(Box::new(statement)))? {
+            DataFusionStatement::Statement(bound) => Ok(*bound),
+            _ => Err(Error::internal("binding changed the kind of a statement")),
+        }
     }
 
-    fn lower(
+    /// Binds `statement`, and makes `target` refer to `provider` with its row ids.
+    fn bind_change(
         &self,
-        statement: &DataFusionStatement,
+        statement: &Statement,
         target: &TableFactor,
-        snapshot: &Snapshot,
-    ) -> Result<Vec<Lowered>> {
-        if snapshot.schema().field_with_name(ROW_ID).is_ok() {
+        provider: Provider,
+    ) -> Result<(Statement, TableFactor)> {
+        if provider.snapshot().schema().field_with_name(ROW_ID).is_ok() {
             return Err(Error::invalid(format!(
                 "a table with a column of its own named {ROW_ID} cannot be changed in SQL; rename the column"
             )));
         }
         let mut target = target.clone();
-        self.binder().point(&mut target, Arc::new(Provider::new(snapshot.clone()).with_hidden()));
-        let DataFusionStatement::Statement(bound) = self.binder().bind(statement.clone())? else {
-            return Ok(Vec::new());
-        };
-        lower::lower(*bound, target, &snapshot.writable_schema())
+        self.binder().point(&mut target, Arc::new(provider.with_hidden()));
+        Ok((self.bind_statement(statement.clone())?, target))
     }
 
+    /// Prepares an `UPDATE`, a `DELETE` or a `MERGE`.
     fn prepare(
         &self,
-        statement: &DataFusionStatement,
+        statement: &Statement,
         target: &TableFactor,
         snapshot: &Snapshot,
+        mut returning: Option<&mut Returning>,
     ) -> Result<Vec<Pending>> {
+        let (bound, target) =
+            self.bind_change(statement, target, Provider::new(snapshot.clone()))?;
+        let extras = returning.as_ref().map_or(&[][..], |returning| returning.extras());
         let mut changes = Vec::new();
-        for lowered in self.lower(statement, target, snapshot)? {
-            changes.extend(self.prepare_lowered(lowered, snapshot)?);
+        for Lowered { query, layout } in lower(bound, target, &snapshot.writable_schema(), extras)?
+        {
+            let mut rows = self.rows_blocking(self.plan_lowered(query, &layout, snapshot)?)?;
+            if let Some(returning) = &mut returning {
+                rows = returning.numbered(rows);
+            }
+            changes.extend(effects::prepare(snapshot, rows, &layout, returning.as_deref_mut())?);
         }
-        let read = columns_read(statement, snapshot)?;
+        let whole = DataFusionStatement::Statement(Box::new(statement.clone()));
+        let mut read = columns_read(&whole, snapshot)?;
+        read.extend(returning.iter().flat_map(|returning| returning.columns()).cloned());
         changes.into_iter().map(|change| change.depending_on(&read)).collect()
     }
 
-    fn prepare_lowered(&self, lowered: Lowered, snapshot: &Snapshot) -> Result<Vec<Pending>> {
-        let Lowered { query, effects, keys, allows_repeats } = lowered;
+    /// Plans a lowered query, with each new value converted to the type of its column.
+    fn plan_lowered(
+        &self,
+        query: DataFusionStatement,
+        layout: &Layout,
+        snapshot: &Snapshot,
+    ) -> Result<LogicalPlan> {
         let plan = self.plan_blocking(query)?;
         let mut columns = plan.schema().columns().into_iter().map(Expr::Column);
         let mut values: Vec<Expr> = columns.by_ref().take(2).collect();
         for (position, (name, value)) in
-            effects.iter().flat_map(Effect::columns).zip(columns.by_ref()).enumerate()
+            layout.effects.iter().flat_map(Effect::columns).zip(columns.by_ref()).enumerate()
         {
             values.push(self.assign_to(value, snapshot, name)?.alias(format!("value {position}")));
         }
-        let plan = LogicalPlanBuilder::from(plan)
+        LogicalPlanBuilder::from(plan)
             .project(values.into_iter().chain(columns))
-            .and_then(LogicalPlanBuilder::build);
-        let rows = self.rows_blocking(plan.map_err(from_datafusion)?)?;
-        effects::prepare(snapshot, rows, &effects, &keys, allows_repeats)
+            .and_then(LogicalPlanBuilder::build)
+            .map_err(from_datafusion)
     }
 }
 

@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, VisitorMut};
 use fragmenta::{Error, Result};
 
-use crate::syntax::normalized;
+use crate::syntax::{is_default, normalized};
 
 /// Qualifies with `source` each name in `clause` that is also a column of the target. Fails if the clause reads the
 /// target explicitly.
@@ -46,6 +46,7 @@ impl VisitorMut for SourceOnly<'_> {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         let path = match expr {
+            _ if is_default(expr) => return ControlFlow::Continue(()),
             Expr::Identifier(name) if self.subqueries == 0 => std::slice::from_ref(name),
             Expr::CompoundIdentifier(path) if self.subqueries == 0 => &path[..],
             _ => return ControlFlow::Continue(()),
