@@ -43,6 +43,7 @@ pub(crate) fn resolve(
         CatalogAction::Define { definition, replace } => {
             definition.object.relation().map_or(Ok(()), |name| name.check())?;
             let mut changes = free_name(catalog, &definition.object, *replace)?;
+            changes.extend(definition.features().map(CatalogChange::RequireFeatures));
             changes.push(define(catalog, definition, tables)?);
             changes
         }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{Entity, FieldId, ObjectId, TableName, Version};
+use crate::features::NAMESPACES;
+use crate::{Entity, Features, FieldId, ObjectId, TableName, Version};
 
 /// The sources from which a view's rows were derived.
 ///
@@ -27,6 +28,8 @@ pub enum Object {
     Arrangement(TableName, String),
     /// A set of arrangements.
     Cluster(String),
+    /// A namespace that was created explicitly, and so exists even while it is empty.
+    Namespace(String),
 }
 
 impl Object {
@@ -34,7 +37,7 @@ impl Object {
     pub fn relation(&self) -> Option<&TableName> {
         match self {
             Self::Table(name) | Self::View(name) | Self::MaterializedView(name) => Some(name),
-            Self::Arrangement(..) | Self::Cluster(_) => None,
+            Self::Arrangement(..) | Self::Cluster(_) | Self::Namespace(_) => None,
         }
     }
 
@@ -42,7 +45,9 @@ impl Object {
     pub fn name(&self) -> String {
         match self {
             Self::Table(name) | Self::View(name) | Self::MaterializedView(name) => name.to_string(),
-            Self::Arrangement(_, name) | Self::Cluster(name) => name.clone(),
+            Self::Arrangement(_, name) | Self::Cluster(name) | Self::Namespace(name) => {
+                name.clone()
+            }
         }
     }
 
@@ -54,6 +59,7 @@ impl Object {
             Self::MaterializedView(_) => Entity::MaterializedView,
             Self::Arrangement(..) => Entity::Index,
             Self::Cluster(_) => Entity::Cluster,
+            Self::Namespace(_) => Entity::Namespace,
         }
     }
 
@@ -65,7 +71,9 @@ impl Object {
             (Self::Arrangement(a, name), Self::Arrangement(b, other)) => {
                 a.is_alike(b) && is_alike(name, other)
             }
-            (Self::Cluster(a), Self::Cluster(b)) => is_alike(a, b),
+            (Self::Cluster(a), Self::Cluster(b)) | (Self::Namespace(a), Self::Namespace(b)) => {
+                is_alike(a, b)
+            }
             _ => self.relation().zip(other.relation()).is_some_and(|(a, b)| a.is_alike(b)),
         }
     }
@@ -123,6 +131,15 @@ impl Definition {
             semantics: 0,
             dependencies: Vec::new(),
         }
+    }
+
+    /// Returns the features that a catalog with this definition requires, if there are any.
+    pub fn features(&self) -> Option<Features> {
+        let feature = match self.object {
+            Object::Namespace(_) => NAMESPACES,
+            _ => return None,
+        };
+        Some(Features { reader: [feature.to_owned()].into(), ..Features::default() })
     }
 
     /// Returns the entry that another definition records when it depends on this one.

@@ -260,6 +260,8 @@ pub enum Entity {
     MaterializedView,
     /// A set of arrangements.
     Cluster,
+    /// A set of names of tables and views.
+    Namespace,
 }
 
 impl fmt::Display for Entity {
@@ -279,6 +281,7 @@ impl fmt::Display for Entity {
             Self::View => "view",
             Self::MaterializedView => "materialized view",
             Self::Cluster => "cluster",
+            Self::Namespace => "namespace",
         })
     }
 }

@@ -18,12 +18,23 @@ pub(crate) const DROPPED_INDEXES: &str = "dropped-indexes";
 
 /// A writer must enforce and preserve the constraints, defaults and lengths in the schema.
 pub(crate) const RULES: &str = "rules";
+
+/// A reader must understand the definition of a namespace.
+pub(crate) const NAMESPACES: &str = "namespaces";
+
 /// Tables commit to the database's log, and their own logs hold only copies.
 const ONE_LOG: &str = "one-log";
 
 /// The features that this release supports. The base format requires none.
-const KNOWN: &[&str] =
-    &[ONE_LOG, COMPUTED_ON_READ, FUNCTION_PARAMETERS, TEXT_DEFAULTS_2, DROPPED_INDEXES, RULES];
+const KNOWN: &[&str] = &[
+    ONE_LOG,
+    COMPUTED_ON_READ,
+    FUNCTION_PARAMETERS,
+    TEXT_DEFAULTS_2,
+    DROPPED_INDEXES,
+    RULES,
+    NAMESPACES,
+];
 
 /// The extensions of the format that a table or a catalog uses. An older release ignores unknown
 /// fields, so any addition that is unsafe to ignore is named here.

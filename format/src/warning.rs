@@ -37,6 +37,10 @@ pub enum Warning {
         /// The number of values and column names that were prefixed.
         cells: u64,
     },
+    /// `BEGIN` was ignored, because a transaction is open.
+    AlreadyInTransaction,
+    /// `COMMIT` or `ROLLBACK` was ignored, because no transaction is open.
+    NoTransaction,
 }
 
 impl Warning {
@@ -80,6 +84,8 @@ impl fmt::Display for Warning {
                 "put an apostrophe before {} that a spreadsheet would run as a formula; import removes it again",
                 counted(*cells, "value")
             ),
+            Self::AlreadyInTransaction => f.write_str("there is already a transaction in progress"),
+            Self::NoTransaction => f.write_str("there is no transaction in progress"),
         }
     }
 }

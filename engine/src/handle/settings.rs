@@ -126,6 +126,13 @@ impl Database {
         self.with(Settings { compiler: Some(compiler), ..self.settings.clone() })
     }
 
+    /// Returns a handle to this database with the monitor, memory limit, functions and other settings of
+    /// `other`.
+    #[must_use]
+    pub fn with_settings_of(&self, other: &Self) -> Self {
+        self.with(other.settings.clone())
+    }
+
     pub(crate) fn with(&self, settings: Settings) -> Self {
         Self { shared: self.shared.clone(), settings }
     }

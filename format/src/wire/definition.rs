@@ -31,6 +31,7 @@ impl Wire for Object {
             Self::MaterializedView(table) => (2, table, ""),
             Self::Arrangement(table, name) => (3, table, name.as_str()),
             Self::Cluster(name) => (4, &none, name.as_str()),
+            Self::Namespace(name) => (5, &none, name.as_str()),
         };
         ObjectMessage {
             kind,
@@ -50,6 +51,7 @@ impl Wire for Object {
             2 => Self::MaterializedView(table),
             3 => Self::Arrangement(table, name),
             4 => Self::Cluster(name),
+            5 => Self::Namespace(name),
             _ => return Err(unknown("object")),
         })
     }
