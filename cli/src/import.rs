@@ -8,7 +8,7 @@ use clap::{Args, value_parser};
 use fragmenta::{Database, TableName, WriteOptions};
 use fragmenta_io::{
     CsvReadOptions, DateOrder, DecimalSeparator, Format, ImportOptions, Imported, Input,
-    QuoteEscape, TextEncoding, import,
+    QuoteEscape, TextEncoding, import, silence_caught_panics,
 };
 
 use crate::error::Result;
@@ -104,6 +104,7 @@ struct CsvFlags {
 }
 
 pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    silence_caught_panics();
     let table = TableName::parse(&arguments.table)?;
     let inputs = arguments.files.iter().map(|path| match path == Path::new("-") {
         true => Input::Stream { name: "standard input".into(), reader: Box::new(std::io::stdin()) },
@@ -163,6 +164,7 @@ impl Arguments {
             encoding: overrides.encoding,
             types: overrides.types.clone(),
             no_folder_keys: overrides.no_folder_keys,
+            names_flags: true,
             csv: CsvReadOptions {
                 delimiter: csv.delimiter,
                 header_line: csv.header_line,

@@ -30,7 +30,8 @@ fn remarks_and_progress_reach_the_caller() {
         panic!("{:?}", imported.remarks);
     };
     assert!(
-        note.starts_with("rows: the delimiter") && warning.starts_with("rows, line 4: 'three'")
+        note == "rows: the delimiter is ';' (`delimiter`)"
+            && warning.starts_with("rows, line 4: 'three'")
     );
     let size = csv.len() as u64;
     assert_eq!(reports.borrow().last(), Some(&("importing", size, size)));
@@ -40,21 +41,26 @@ fn remarks_and_progress_reach_the_caller() {
 fn impossible_options_are_refused() {
     let plain = CsvReadOptions::default;
     let quote_escape = Some(QuoteEscape::Double);
-    for (csv, flag) in [
-        (CsvReadOptions { delimiter: Some(b'"'), ..plain() }, "--delimiter"),
-        (CsvReadOptions { delimiter: Some(200), ..plain() }, "--delimiter"),
-        (CsvReadOptions { header_line: Some(0), ..plain() }, "--header-line"),
+    for (csv, field) in [
+        (CsvReadOptions { delimiter: Some(b'"'), ..plain() }, "`delimiter`"),
+        (CsvReadOptions { delimiter: Some(200), ..plain() }, "`delimiter`"),
+        (CsvReadOptions { header_line: Some(0), ..plain() }, "`header_line`"),
         (
             CsvReadOptions { header_line: Some(1), columns: vec!["a".into()], ..plain() },
-            "--columns",
+            "`columns`",
         ),
-        (CsvReadOptions { no_quotes: true, quote_escape, ..plain() }, "--quote-escape"),
-        (CsvReadOptions { skip_blank_rows: true, keep_every_row: true, ..plain() }, "--skip-blank"),
+        (CsvReadOptions { no_quotes: true, quote_escape, ..plain() }, "`quote_escape`"),
+        (
+            CsvReadOptions { skip_blank_rows: true, keep_every_row: true, ..plain() },
+            "`skip_blank_rows`",
+        ),
     ] {
         let database = Database::in_memory();
         let options = ImportOptions { csv, ..ImportOptions::default() };
         let error = import(&database, &table(), stream(&b"a\n1\n"[..]), &options, |_| {});
-        assert!(matches!(error, Err(Error::InvalidInput { message }) if message.starts_with(flag)));
+        assert!(
+            matches!(error, Err(Error::InvalidInput { message }) if message.starts_with(field))
+        );
         assert!(database.table_names().unwrap().is_empty());
     }
 }

@@ -105,12 +105,12 @@ pub(super) fn with_keys(
     source: &Source<'_>,
     table: &Schema,
 ) -> Result<RecordBatch> {
-    const ADVICE: &str = "to ignore the folder's name, give --no-folder-keys";
+    let advice = format!("to ignore the folder's name, give {}", source.option("no_folder_keys"));
     let (schema, mut columns, rows) = batch.into_parts();
     let mut fields = schema.fields().to_vec();
     for (key, value) in &source.keys {
         let index =
-            position_of(key, table).map_err(|cause| source.error(format!("{cause}; {ADVICE}")))?;
+            position_of(key, table).map_err(|cause| source.error(format!("{cause}; {advice}")))?;
         let field = &table.fields()[index];
         let shown = value.as_ref().map(|value| format!("'{value}'"));
         let one = parse(&StringArray::from(vec![value.as_deref()]), field).ok_or_else(|| {
@@ -121,7 +121,7 @@ pub(super) fn with_keys(
             Some(index) if columns[index] == values.clone() => {}
             Some(_) => {
                 return Err(source.error(format!(
-                    "column '{key}' has other values than its folder's name says; {ADVICE}"
+                    "column '{key}' has other values than its folder's name says; {advice}"
                 )));
             }
             None => {

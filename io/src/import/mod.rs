@@ -10,6 +10,7 @@ mod guess;
 mod json;
 mod number;
 mod options;
+mod panics;
 mod parquet;
 mod parse;
 mod report;
@@ -26,6 +27,7 @@ use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, TableName, Versi
 pub use self::options::{
     CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, QuoteEscape, TextEncoding,
 };
+pub use self::panics::silence_caught_panics;
 pub use self::report::{ImportProgress, Imported, Remark};
 use self::schema::{infer_schema, with_types};
 pub use self::source::Input;
@@ -69,8 +71,8 @@ type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// The `parquet` crate panics on some damaged files. The importer turns those panics into errors, and installs
-/// a panic hook that keeps them from being printed. The hook passes all other panics to the previous hook.
+/// The `parquet` crate panics on some damaged files. The importer turns those panics into errors. They are
+/// still printed, unless the program has called [`silence_caught_panics`].
 pub fn import<'a>(
     database: &Database,
     table: &TableName,
@@ -78,7 +80,7 @@ pub fn import<'a>(
     options: &ImportOptions,
     on_progress: impl Fn(ImportProgress) + 'static,
 ) -> Result<Imported> {
-    options.csv.check()?;
+    options.check()?;
     let batch_bytes = (database.memory_limit() / BATCHES_IN_MEMORY_LIMIT).clamp(1, MAX_BATCH_BYTES);
     let context = Context {
         monitor: database.monitor().clone(),
@@ -103,10 +105,13 @@ pub fn import<'a>(
 fn check_options_apply(options: &ImportOptions, sources: &[Source<'_>]) -> Result<()> {
     let has = |formats: &[Format]| sources.iter().any(|source| formats.contains(&source.format));
     if options.csv != CsvReadOptions::default() && !has(&[Format::Csv, Format::Tsv]) {
-        return Err(Error::invalid("a flag for CSV and TSV is given, and no file is either"));
+        return Err(Error::invalid("an option for CSV and TSV is given, and no file is either"));
     }
     if options.encoding.is_some() && !has(&[Format::Csv, Format::Tsv, Format::JsonLines]) {
-        return Err(Error::invalid("--encoding is given, and no file is text"));
+        return Err(Error::invalid(format!(
+            "{} is given, and no file is text",
+            options.name_of("encoding")
+        )));
     }
     Ok(())
 }
@@ -145,7 +150,8 @@ fn write(
     let schema = table.snapshot()?.schema().clone();
     if with_types(&schema, &options.types)? != schema {
         return Err(Error::invalid(format!(
-            "--type cannot change a column of {name}, which exists"
+            "{} cannot change a column of {name}, which exists",
+            options.name_of("types")
         )));
     }
     let Outcome { version, rows_inserted, rows_updated, fragments_added, .. } = match keys

@@ -7,8 +7,6 @@ use fragmenta::{Error, Result, WriteOptions};
 use crate::formats::Format;
 
 /// How to read the files of an import, and how to write their rows. By default, everything is guessed.
-///
-/// Messages refer to an option by its flag in `fragmenta import`: `header_line` is `--header-line`.
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
     /// The fragment size, the partitioning of a new table, and whether to refresh indexes.
@@ -26,6 +24,9 @@ pub struct ImportOptions {
     pub no_folder_keys: bool,
     /// The options that apply only to CSV and TSV.
     pub csv: CsvReadOptions,
+    /// Whether messages name an option by its flag in `fragmenta import`, such as `--header-line`, and not by its
+    /// field, such as `header_line`.
+    pub names_flags: bool,
 }
 
 /// How to read CSV and TSV. An option that is `None` is guessed for each file.
@@ -95,19 +96,34 @@ impl TextEncoding {
     }
 }
 
-impl CsvReadOptions {
+impl ImportOptions {
+    /// Returns what messages call the option in `field`.
+    pub(super) fn name_of(&self, field: &str) -> String {
+        match field {
+            _ if !self.names_flags => format!("`{field}`"),
+            "types" => "--type".to_owned(),
+            "nulls" => "--null".to_owned(),
+            _ => format!("--{}", field.replace('_', "-")),
+        }
+    }
+
     /// Rejects impossible values, and options that contradict each other.
     pub(super) fn check(&self) -> Result<()> {
-        let problem = if self.delimiter.is_some_and(|c| !c.is_ascii() || b"\"\r\n".contains(&c)) {
-            "--delimiter must be an ASCII character other than a quote or a line break"
-        } else if self.header_line == Some(0) {
-            "--header-line must be at least 1"
-        } else if self.header_line.is_some() && !self.columns.is_empty() {
-            "--columns cannot be used with --header-line"
-        } else if self.no_quotes && self.quote_escape.is_some() {
-            "--quote-escape cannot be used with --no-quotes"
-        } else if self.skip_blank_rows && self.keep_every_row {
-            "--skip-blank-rows cannot be used with --keep-every-row"
+        let csv = &self.csv;
+        let must = |field, rule| format!("{} must be {rule}", self.name_of(field));
+        let clash = |one, other| {
+            format!("{} cannot be used with {}", self.name_of(one), self.name_of(other))
+        };
+        let problem = if csv.delimiter.is_some_and(|c| !c.is_ascii() || b"\"\r\n".contains(&c)) {
+            must("delimiter", "an ASCII character other than a quote or a line break")
+        } else if csv.header_line == Some(0) {
+            must("header_line", "at least 1")
+        } else if csv.header_line.is_some() && !csv.columns.is_empty() {
+            clash("columns", "header_line")
+        } else if csv.no_quotes && csv.quote_escape.is_some() {
+            clash("quote_escape", "no_quotes")
+        } else if csv.skip_blank_rows && csv.keep_every_row {
+            clash("skip_blank_rows", "keep_every_row")
         } else {
             return Ok(());
         };

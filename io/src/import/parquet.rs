@@ -1,15 +1,12 @@
 //! Reads a Parquet file for an import, and converts its columns to the table's types.
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
-
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema};
 use fragmenta::conform::convert;
 use fragmenta::{Error, Result};
 
 use super::Batches;
+use super::panics::catch_panic;
 use super::schema::columns_for;
 use super::source::Source;
 use crate::parquet::{ParquetFile, check_same_geometry};
@@ -21,24 +18,6 @@ fn open(source: &Source<'_>) -> Result<(ParquetFile, Fields)> {
         file.schema().map(|schema| (file, schema.fields().clone()))
     });
     opened.map_err(|cause| source.error(cause))
-}
-
-/// Runs `decode`, and turns a panic into an error without printing it. The `parquet` crate panics on some damaged files.
-fn catch_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_GUARDED.get() {
-                usual(panic);
-            }
-        }));
-    });
-    IS_GUARDED.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
-    IS_GUARDED.set(false);
-    outcome.map_err(|_| Error::invalid("it is damaged"))?
 }
 
 pub(super) fn infer_columns(source: &Source<'_>) -> Result<Fields> {

@@ -156,7 +156,7 @@ impl<'a> Source<'a> {
             None => detect(self.decompressed("checking the encoding")?)?,
         };
         if guess != UTF_8 {
-            self.note(format!("the encoding is {} (--encoding)", guess.name()));
+            self.note(format!("the encoding is {} ({})", guess.name(), self.option("encoding")));
         }
         Ok(guess)
     }
@@ -191,6 +191,11 @@ impl<'a> Source<'a> {
             .strip_bom(true)
             .build(bytes);
         Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, decoded)))
+    }
+
+    /// Returns the name by which the caller knows the option in `field`.
+    pub(super) fn option(&self, field: &str) -> String {
+        self.options.name_of(field)
     }
 
     pub(super) fn note(&self, guess: impl Display) {

@@ -12,8 +12,14 @@ use crate::formulas::unescape;
 use crate::import::report::count;
 use crate::import::source::{MAX_BATCH_ROWS, Source};
 
-pub(super) const NO_HEADER: &str =
-    "Spark writes no header unless told to, so give --columns, or else --header-line 1";
+/// Returns the advice for a part of a job's output whose first line may not be a header.
+pub(super) fn no_header_advice(source: &Source<'_>) -> String {
+    format!(
+        "Spark writes no header unless told to, so give {}, or else {} 1",
+        source.option("columns"),
+        source.option("header_line")
+    )
+}
 
 /// A batch of unparsed values, and the line number of each row.
 pub(super) struct Texts {
@@ -66,14 +72,18 @@ impl<'a> Body<'a> {
             header = records.values()?.map(|name| name.unwrap_or_default().trim().into()).collect();
         }
         if header.iter().any(|name| name.contains('\0')) {
-            return Err(records.error("the header has NUL bytes; if the file is UTF-16, give --encoding utf-16le or utf-16be"));
+            return Err(records.error(format!(
+                "the header has NUL bytes; if the file is UTF-16, give {} utf-16le or utf-16be",
+                source.option("encoding")
+            )));
         }
         // Two kinds of unnamed column are normal: a row index at the start, and trailing delimiters at the end.
         let inner = header.iter().skip(1).rev().skip_while(|name| name.is_empty());
         if options.header_line.is_none() && inner.into_iter().any(String::is_empty) {
-            return Err(records.error(
-                "the header leaves columns unnamed; say which line is the header with --header-line",
-            ));
+            return Err(records.error(format!(
+                "the header leaves columns unnamed; say which line is the header with {}",
+                source.option("header_line")
+            )));
         }
         let has_padding = layout.is_from_spreadsheet && header.len() > 1 && !options.keep_every_row;
         Ok(Self {
@@ -200,9 +210,13 @@ impl<'a> Body<'a> {
         let expected = self.header.len();
         match self.header_line {
             Some(line) => format!(
-                "it has {found}, and the header on line {line} has {expected}; if the header was misread, give --header-line or --delimiter"
+                "it has {found}, and the header on line {line} has {expected}; if the header was misread, give {} or {}",
+                self.source.option("header_line"),
+                self.source.option("delimiter")
             ),
-            None => format!("it has {found}, and --columns names {expected}"),
+            None => {
+                format!("it has {found}, and {} names {expected}", self.source.option("columns"))
+            }
         }
     }
 
@@ -210,29 +224,38 @@ impl<'a> Body<'a> {
     pub(super) fn note_guesses(&self, layout: &Layout, names: &[String]) -> Result<()> {
         let source = self.source;
         let options = &source.options.csv;
+        let (skip, keep) = (source.option("skip_blank_rows"), source.option("keep_every_row"));
         if self.last_blank_rows > 1 && !options.keep_every_row {
             return Err(source.error(format!(
-                "it ends in {} rows of bare delimiters, which may be a spreadsheet's padding or rows of NULLs; give --skip-blank-rows or --keep-every-row",
+                "it ends in {} rows of bare delimiters, which may be a spreadsheet's padding or rows of NULLs; give {skip} or {keep}",
                 self.last_blank_rows
             )));
         }
         if let (Some(line), None) = (self.header_line, options.header_line) {
             if layout.titles > 0 {
-                source.note(format!("the header is on line {line} (--header-line)"));
+                source.note(format!(
+                    "the header is on line {line} ({})",
+                    source.option("header_line")
+                ));
             }
             if self.header.iter().any(|name| kind_of(name) == Kind::Typed) {
                 if source.is_part() {
-                    return Err(source
-                        .error_at(line, format!("the header has numbers or dates; {NO_HEADER}")));
+                    return Err(source.error_at(
+                        line,
+                        format!("the header has numbers or dates; {}", no_header_advice(source)),
+                    ));
                 }
                 source.warn_at(
                     line,
-                    "the header has numbers or dates; if it is a row, give --columns",
+                    format!(
+                        "the header has numbers or dates; if it is a row, give {}",
+                        source.option("columns")
+                    ),
                 );
             }
         }
         if layout.is_padded && options.trim.is_none() {
-            source.note("spaces around values are dropped (--trim)");
+            source.note(format!("spaces around values are dropped ({})", source.option("trim")));
         }
         for (name, unique) in self.header.iter().zip(names) {
             if !name.is_empty() && name != unique && unescape(name) != Some(unique) {
@@ -242,12 +265,12 @@ impl<'a> Body<'a> {
         let blank_rows = count(self.blank_rows, "blank row");
         match self.skips_blank_rows {
             _ if self.blank_rows == 0 || options.keep_every_row || options.skip_blank_rows => {}
-            true => source.note(format!("skipped {blank_rows} (--keep-every-row)")),
-            false => source.note(format!("read {blank_rows} as NULLs (--skip-blank-rows)")),
+            true => source.note(format!("skipped {blank_rows} ({keep})")),
+            false => source.note(format!("read {blank_rows} as NULLs ({skip})")),
         }
         if self.repeated_headers > 0 {
             source.note(format!(
-                "skipped {} (--keep-every-row)",
+                "skipped {} ({keep})",
                 count(self.repeated_headers, "repeated header")
             ));
         }

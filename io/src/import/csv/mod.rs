@@ -13,7 +13,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::Result;
 
-use self::body::{Body, NO_HEADER, Texts};
+use self::body::{Body, Texts, no_header_advice};
 use self::column::{Ambiguity, Column, Interpretation};
 use self::layout::Layout;
 use self::notation::Notation;
@@ -44,7 +44,10 @@ impl Analysis {
             // Try doubled quotes, the standard, first. Fall back to backslashes only if that fails.
             None => Self::with(source, QuoteEscape::Double).or_else(|error| {
                 let analysis = Self::with(source, QuoteEscape::Backslash).map_err(|_| error)?;
-                source.note("a backslash escapes the quotes inside a value (--quote-escape)");
+                source.note(format!(
+                    "a backslash escapes the quotes inside a value ({})",
+                    source.option("quote_escape")
+                ));
                 Ok::<_, fragmenta::Error>(analysis)
             })?,
         };
@@ -70,15 +73,19 @@ impl Analysis {
             }
         }
         if options.delimiter.is_none() && source.format == Format::Csv && layout.delimiter != b',' {
-            source
-                .note(format!("the delimiter is {:?} (--delimiter)", char::from(layout.delimiter)));
+            source.note(format!(
+                "the delimiter is {:?} ({})",
+                char::from(layout.delimiter),
+                source.option("delimiter")
+            ));
         }
         let names = body.names();
         body.note_guesses(&layout, &names)?;
         if escaped > 0 && options.escape_formulas.is_none() {
             source.note(format!(
-                "removed the apostrophe before {} (--escape-formulas=false)",
-                count(escaped, "formula")
+                "removed the apostrophe before {} ({}=false)",
+                count(escaped, "formula"),
+                source.option("escape_formulas")
             ));
         }
         let named = names.into_iter().zip(seen).enumerate();
@@ -126,7 +133,11 @@ pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
         if let Some((line, text)) = interpretation.first_outlier().filter(|_| !is_given) {
             source.warn_at(
                 *line,
-                format!("'{text:.100}' makes column '{name}' text, which most of it is not (--null, --type)"),
+                format!(
+                    "'{text:.100}' makes column '{name}' text, which most of it is not ({}, {})",
+                    source.option("nulls"),
+                    source.option("types")
+                ),
             );
         }
         (name.clone(), interpretation.guess())
@@ -153,9 +164,11 @@ pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
     });
     let Some((first, names)) = parts.next() else { return Ok(()) };
     match parts.find(|(_, others)| *others != names) {
-        Some((other, _)) => {
-            Err(other.error(format!("its header is not that of {}; {NO_HEADER}", first.name)))
-        }
+        Some((other, _)) => Err(other.error(format!(
+            "its header is not that of {}; {}",
+            first.name,
+            no_header_advice(other)
+        ))),
         None => Ok(()),
     }
 }
@@ -204,24 +217,25 @@ fn notation_for(
     let interpretation =
         analysis.interpretation(column).map_err(|Ambiguity { cell: (line, text), meanings, is_date }| {
             let [one, other] = meanings;
-            let [first_flag, others] = match is_date {
-                true => ["--date-order mdy", "--date-order dmy"],
-                false => ["--decimal point", "--decimal comma"],
+            let (option, first, second) = match is_date {
+                true => (source.option("date_order"), "mdy", "dmy"),
+                false => (source.option("decimal"), "point", "comma"),
             };
             source.error_at(
                 *line,
                 format!(
-                    "'{text}' in column '{name}' may be {one} or {other}; give {first_flag} or {others}"
+                    "'{text}' in column '{name}' may be {one} or {other}; give {option} {first} or {option} {second}"
                 ),
             )
         })?;
     if let Some((text, meaning)) = &interpretation.example {
-        let flags = match to {
-            DataType::Boolean => "--type",
-            _ if to.is_temporal() => "--date-order, --type",
-            _ => "--decimal, --type",
+        let types = source.option("types");
+        let options = match to {
+            DataType::Boolean => types,
+            _ if to.is_temporal() => format!("{}, {types}", source.option("date_order")),
+            _ => format!("{}, {types}", source.option("decimal")),
         };
-        source.note(format!("in column '{name}', '{text}' is {meaning} ({flags})"));
+        source.note(format!("in column '{name}', '{text}' is {meaning} ({options})"));
     }
     Ok((!interpretation.is_standard).then_some(interpretation.notation))
 }

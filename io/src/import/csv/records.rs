@@ -83,21 +83,23 @@ impl<'a> Records<'a> {
         self.fields.iter().map(|(_, is_quoted)| *is_quoted)
     }
 
+    fn wrong_encoding(&self, assumed: &str) -> fragmenta::Error {
+        let option = self.source.option("encoding");
+        self.error(format!("it is not {assumed}; name its encoding with {option}"))
+    }
+
     /// Returns the record's values. An empty field is `None` unless it is quoted.
     pub(super) fn values(&self) -> Result<impl Iterator<Item = Option<&str>> + Clone> {
         let text = str::from_utf8(&self.bytes[..self.bytes()])
             .ok()
             .filter(|text| self.fields.iter().all(|(end, _)| text.is_char_boundary(*end)))
-            .ok_or_else(|| self.error("it is not UTF-8; name its encoding with --encoding"))?;
+            .ok_or_else(|| self.wrong_encoding("UTF-8"))?;
         // The decoder replaces invalid bytes with U+FFFD, so that character reveals a wrong encoding.
         let encoding = self.source.encoding;
         if encoding.output_encoding() != encoding_rs::UTF_8
             && text.contains(char::REPLACEMENT_CHARACTER)
         {
-            return Err(self.error(format!(
-                "it is not {}; name its encoding with --encoding",
-                encoding.name()
-            )));
+            return Err(self.wrong_encoding(encoding.name()));
         }
         let starts = std::iter::once(0).chain(self.fields.iter().map(|(end, _)| *end));
         Ok(starts.zip(&self.fields).map(|(start, (end, is_quoted))| {
@@ -192,7 +194,8 @@ impl<'a> Records<'a> {
     fn end_field(&mut self, end: usize, is_quoted: bool, quoting: Quoting) -> Result<usize> {
         let spaces = quoting.end().map_err(|problem| {
             self.error(format!(
-                "{problem}; if quotes are ordinary characters here, give --no-quotes"
+                "{problem}; if quotes are ordinary characters here, give {}",
+                self.source.option("no_quotes")
             ))
         })?;
         if self.fields.len() == limits::COLUMNS {
