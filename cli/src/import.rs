@@ -33,6 +33,9 @@ pub(crate) struct Arguments {
     /// Update the rows that match on these key columns, and append the other rows
     #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
     upsert: Vec<String>,
+    /// Add the columns that the files have and the table lacks
+    #[arg(long)]
+    add_columns: bool,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
@@ -119,9 +122,20 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     work.end();
 
     let Imported {
-        created, version, rows_inserted, rows_updated, fragments_added, remarks, ..
+        created,
+        columns_added,
+        version,
+        rows_inserted,
+        rows_updated,
+        fragments_added,
+        remarks,
+        ..
     } = imported?;
     remarks.iter().for_each(eprint_line);
+    if !columns_added.is_empty() {
+        let columns: Vec<String> = columns_added.iter().map(describe_column).collect();
+        eprint_line(format_args!("New columns: {}", columns.join(", ")));
+    }
     let added =
         format!("{} in {}", count(rows_inserted, "row"), count(fragments_added, "fragment"));
     match created {
@@ -150,7 +164,7 @@ fn describe_column(field: &FieldRef) -> String {
 impl Arguments {
     fn options(&self) -> ImportOptions {
         let Self { overrides, csv, .. } = self;
-        let mut write = WriteOptions::new().refresh(self.refresh);
+        let mut write = WriteOptions::new().refresh(self.refresh).add_columns(self.add_columns);
         if let Some(rows) = self.rows_per_fragment {
             write = write.rows_per_fragment(rows);
         }

@@ -134,6 +134,25 @@ pub enum Action {
         /// What the table's history says about the change.
         summary: String,
     },
+    /// Changes a column's type, and redefines what reads the column. Every transaction that read an earlier
+    /// version then conflicts.
+    ///
+    /// It conflicts if the schema, a computed column or an index on the column was concurrently redefined.
+    /// If it has `layers`, the transaction also needs a [`Watch`].
+    RetypeColumn {
+        /// The column.
+        field: FieldId,
+        /// The table at the read version.
+        read: Arc<Manifest>,
+        /// The new schema.
+        schema: Schema,
+        /// The new definitions of the indexes whose keys change. These indexes lose their segments.
+        indexes: Vec<Arc<IndexDefinition>>,
+        /// The new generators of the columns whose values may change. These columns become stale.
+        generators: Vec<(FieldId, Arc<Generator>)>,
+        /// The column's new cells, for every live row. A widening has none, and keeps the old cells.
+        layers: Vec<Arc<Layer>>,
+    },
     /// Sets the generator that computes a column, which makes every row of the column stale.
     SetGenerator(FieldId, Arc<Generator>),
     /// Stores values of a computed column. Rows are skipped if they were concurrently deleted,
@@ -292,7 +311,14 @@ pub enum CatalogAction {
         purge: bool,
     },
     /// Drops a table's arrangements, and fails if anything else depends on the table.
-    Detach(TableName),
+    Detach(TableId),
+    /// Gives a table, a view or a materialized view another name. Its dependants follow.
+    Rename {
+        /// The present name.
+        from: TableName,
+        /// The new name, which must be free.
+        to: TableName,
+    },
     /// Gives a dropped table a name again.
     Undrop(TableId, TableName),
     /// Allows the files of a dropped or unpublished table to be deleted. It conflicts if the table
@@ -369,8 +395,8 @@ impl Transaction {
                 | Action::Move { files, .. } => files.iter().map(|new| &new.data.file).collect(),
                 Action::Compact { files, .. } => files.iter().map(|data| &data.file).collect(),
                 Action::Write { layer, .. } | Action::Fold { layer, .. } => vec![&layer.data.file],
-                Action::Abandon { cleared, .. } => {
-                    cleared.iter().map(|layer| &layer.data.file).collect()
+                Action::Abandon { cleared: layers, .. } | Action::RetypeColumn { layers, .. } => {
+                    layers.iter().map(|layer| &layer.data.file).collect()
                 }
                 Action::Compute { layer, .. } => vec![&layer.data.file],
                 Action::MergeSegments { merged, .. } => {

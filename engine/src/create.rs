@@ -1,4 +1,4 @@
-//! Creating a table, and replacing an existing table's columns and rows.
+//! Creating and renaming a table, and replacing an existing table's columns and rows.
 
 use std::sync::Arc;
 
@@ -42,6 +42,18 @@ impl Database {
         options: &WriteOptions,
     ) -> Result<Table> {
         self.create(name.into(), rows.into(), options, true)
+    }
+
+    /// Renames a table, a view or a materialized view, possibly into another namespace.
+    ///
+    /// It keeps its history, indexes and constraints, and the views that read it follow it. Handles that were
+    /// opened under the old name return errors. To swap two names, rename three times in one
+    /// [transaction](Self::transaction).
+    pub fn rename(&self, from: impl Into<TableName>, to: impl Into<TableName>) -> Result<()> {
+        let (from, to) = (from.into(), to.into());
+        [&from, &to].into_iter().for_each(|name| self.record_lookup(name));
+        let rename = vec![CatalogAction::Rename { from, to }];
+        self.monitor().watch(|| self.shared.catalog.commit(rename))
     }
 
     fn create(
@@ -130,7 +142,7 @@ impl Snapshot {
             "replace_table",
             options.actions_with_properties(replace)?,
         );
-        transaction.catalog.push(CatalogAction::Detach(table.name().clone()));
+        transaction.catalog.push(CatalogAction::Detach(table.id()));
         table.commit_transaction(&transaction).map(drop)
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_commit::Action;
-use fragmenta_format::Edit;
+use fragmenta_format::{Edit, is_widening};
 
-use crate::{Changes, Error, Result, Snapshot, Table, Timestamp, Version};
+use crate::{Changes, Entity, Error, Result, Snapshot, Table, Timestamp, Version};
 
 /// One commit in a table's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +76,24 @@ impl Table {
         self.alter("create_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), Some(version))]))
     }
 
+    /// Like [`create_tag`](Self::create_tag), but moves the tag if it exists. No reader finds it missing.
+    pub fn replace_tag(&self, tag: &str, version: Version) -> Result<Version> {
+        let tag = tag.to_lowercase();
+        self.retrying(|table| {
+            let head = table.head()?;
+            let old = head.tags().contains_key(&tag).then(|| Action::SetTag(tag.clone(), None));
+            let actions = old.into_iter().chain([Action::SetTag(tag.clone(), Some(version))]);
+            let transaction = table.transaction(head.version(), "replace_tag", actions.collect());
+            match table.commit_transaction(&transaction) {
+                Err(
+                    Error::NotFound { entity: Entity::Tag, .. }
+                    | Error::AlreadyExists { entity: Entity::Tag, .. },
+                ) => Err(Error::conflict(format!("tag '{tag}' was created or dropped"))),
+                committed => Ok(committed?.version()),
+            }
+        })
+    }
+
     /// Drops a tag.
     pub fn drop_tag(&self, tag: &str) -> Result<Version> {
         self.alter("drop_tag", |_| Ok(vec![Action::SetTag(tag.to_lowercase(), None)]))
@@ -84,7 +102,7 @@ impl Table {
     /// Commits a new version with the columns, rows and indexes of an earlier `version`.
     ///
     /// Tags and properties do not change, and ids that were assigned since are not reused. Fails if
-    /// `version` lacks a column that a view reads.
+    /// `version` lacks a column that a view reads, or has it under another type.
     pub fn restore(&self, version: Version) -> Result<Version> {
         self.alter("restore", |_| {
             Ok(vec![Action::Restore(self.monitor().watch(|| self.state.log.at(version))?)])
@@ -93,6 +111,8 @@ impl Table {
 
     /// Returns the net changes after version `from`, up to and including version `to`. Version 0 is
     /// the empty table.
+    ///
+    /// Fails if a column's type changed in between, unless it was widened.
     pub fn changes(&self, from: Version, to: Version) -> Result<Changes> {
         if from > to {
             return Err(Error::invalid(format!(
@@ -104,9 +124,21 @@ impl Table {
         } else {
             self.snapshot_at(from)?
         };
+        let new = self.snapshot_at(to)?;
+        if let Some((_, before, after)) =
+            (old.manifest().schema().retyped_in(new.manifest().schema()))
+                .find(|(_, before, after)| !is_widening(before.data_type(), after.data_type()))
+        {
+            return Err(Error::invalid(format!(
+                "column '{}' changed from {} to {} between versions {from} and {to}, so its old values cannot be shown; ask for the changes before and after that separately",
+                after.name(),
+                before.data_type(),
+                after.data_type()
+            )));
+        }
         Ok(Changes::new(
             old.reader_in(None).clone(),
-            self.snapshot_at(to)?.reader_in(None).clone(),
+            new.reader_in(None).clone(),
             self.monitor().watch(|| self.state.log.edits(from, to))?.as_deref(),
             self.database.settings.scan_bytes(),
         ))

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::features::NAMESPACES;
+use arrow::datatypes::DataType;
+
+use crate::features::{NAMESPACES, RENAMED_SOURCES};
 use crate::{Entity, Features, FieldId, ObjectId, TableName, Version};
 
 /// The sources from which a view's rows were derived.
@@ -82,6 +84,17 @@ impl Object {
     pub fn arranges(&self, name: &TableName) -> bool {
         matches!(self, Self::Arrangement(table, _) if table.is_alike(name))
     }
+
+    fn rename(&mut self, from: &TableName, to: &TableName) {
+        if let Self::Table(name)
+        | Self::View(name)
+        | Self::MaterializedView(name)
+        | Self::Arrangement(name, _) = self
+            && name.is_alike(from)
+        {
+            name.clone_from(to);
+        }
+    }
 }
 
 impl fmt::Display for Object {
@@ -104,7 +117,7 @@ pub struct Definition {
     pub id: ObjectId,
     /// The object that is defined.
     pub object: Object,
-    /// A view's query.
+    /// A view's query, as it was written. [`current_name`](Self::current_name) resolves its names.
     pub query: String,
     /// The default namespace for unqualified names in `query`.
     pub namespace: String,
@@ -137,9 +150,33 @@ impl Definition {
     pub fn features(&self) -> Option<Features> {
         let feature = match self.object {
             Object::Namespace(_) => NAMESPACES,
+            _ if self.dependencies.iter().any(|source| source.written.is_some()) => RENAMED_SOURCES,
             _ => return None,
         };
         Some(Features { reader: [feature.to_owned()].into(), ..Features::default() })
+    }
+
+    /// Returns the name that a table or view has now, which the definition's query calls `written`.
+    pub fn current_name(&self, written: &TableName) -> TableName {
+        let mut sources = self.dependencies.iter();
+        let renamed =
+            sources.find(|source| source.written_name().is_some_and(|name| name.is_alike(written)));
+        renamed.and_then(|source| source.object.relation()).unwrap_or(written).clone()
+    }
+
+    /// Returns this definition as it is once the table or view `from` is called `to`.
+    #[must_use]
+    pub fn after_rename(&self, from: &TableName, to: &TableName) -> Self {
+        let mut renamed = self.clone();
+        renamed.object.rename(from, to);
+        for source in &mut renamed.dependencies {
+            if let Some(name) = source.object.relation().filter(|name| name.is_alike(from)) {
+                let written = source.written.take().unwrap_or_else(|| name.clone());
+                source.written = Some(written).filter(|written| !written.is_alike(to));
+            }
+            source.object.rename(from, to);
+        }
+        renamed
     }
 
     /// Returns the entry that another definition records when it depends on this one.
@@ -157,18 +194,24 @@ impl Definition {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Dependency {
-    /// The object.
+    /// The object, under the name that it has now.
     pub object: Object,
     /// The object's id at that time. A view may have been replaced since.
     pub id: ObjectId,
     /// The object's columns at that time, if it is a table.
     pub columns: Vec<SeenColumn>,
+    pub(crate) written: Option<TableName>,
 }
 
 impl Dependency {
     /// Creates a dependency.
     pub fn new(object: Object, id: ObjectId, columns: Vec<SeenColumn>) -> Self {
-        Self { object, id, columns }
+        Self { object, id, columns, written: None }
+    }
+
+    /// Returns the name that the definition's query uses, if the object has been renamed since.
+    pub fn written_name(&self) -> Option<&TableName> {
+        self.written.as_ref()
     }
 }
 
@@ -181,4 +224,6 @@ pub struct SeenColumn {
     pub name: String,
     /// Whether the definition reads the column, in which case the column cannot be dropped.
     pub is_read: bool,
+    /// The type of a column that is read, which cannot change either. Older definitions lack it.
+    pub data_type: Option<DataType>,
 }

@@ -195,7 +195,8 @@ pub struct Edit {
     pub operation: String,
     /// A description of the commit for the history.
     pub summary: String,
-    /// Whether cells may have changed in ways that `changes` does not list, as in a restore.
+    /// Whether cells may have changed in ways that `changes` does not list, as in a restore or a change of
+    /// a column's type.
     pub resets: bool,
     /// The table's counters after the edit.
     pub counters: Counters,

@@ -22,6 +22,12 @@ pub(crate) const RULES: &str = "rules";
 /// A reader must understand the definition of a namespace.
 pub(crate) const NAMESPACES: &str = "namespaces";
 
+/// A reader must map the names in a definition's query to the names that its dependencies have now.
+pub(crate) const RENAMED_SOURCES: &str = "renamed-sources";
+
+/// A reader must convert the cells of a layer that has a narrower type than its column.
+const WIDENED_COLUMNS: &str = "widened-columns";
+
 /// Tables commit to the database's log, and their own logs hold only copies.
 const ONE_LOG: &str = "one-log";
 
@@ -34,6 +40,8 @@ const KNOWN: &[&str] = &[
     DROPPED_INDEXES,
     RULES,
     NAMESPACES,
+    RENAMED_SOURCES,
+    WIDENED_COLUMNS,
 ];
 
 /// The extensions of the format that a table or a catalog uses. An older release ignores unknown
@@ -50,6 +58,12 @@ impl Features {
     /// The features of a database whose tables all commit to the database's log.
     pub fn one_log() -> Self {
         Self { reader: [ONE_LOG.to_owned()].into(), ..Self::default() }
+    }
+
+    /// The features of a table with a column that was [widened](crate::is_widening) after some of its
+    /// cells were written.
+    pub fn widened_columns() -> Self {
+        Self { reader: [WIDENED_COLUMNS.to_owned()].into(), ..Self::default() }
     }
 
     /// Whether this set includes [`one_log`](Self::one_log).

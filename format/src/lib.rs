@@ -30,6 +30,7 @@ mod scope;
 mod table_name;
 mod types;
 mod warning;
+mod widening;
 mod wire;
 
 pub use blocks::{BlockFile, BlockWriter};
@@ -64,4 +65,5 @@ pub use schema::Schema;
 pub use scope::Scope;
 pub use table_name::TableName;
 pub use warning::{Warning, counted};
+pub use widening::is_widening;
 pub use wire::Record;

@@ -161,6 +161,22 @@ impl Schema {
         changed.or_else(|| self.limit_added_since(earlier))
     }
 
+    /// Returns the columns that `other` has under another type, each with its definition in this schema and
+    /// in `other`.
+    pub fn retyped_in<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (FieldId, &'a FieldRef, &'a FieldRef)> {
+        let count = if self.is_shared_with(other) { 0 } else { self.ids.len() };
+        self.columns().take(count).filter_map(|(id, field)| {
+            let retyped = other.by_id(id).filter(|retyped| {
+                retyped.data_type() != field.data_type()
+                    || retyped.extension_type_name() != field.extension_type_name()
+            })?;
+            Some((id, field, retyped))
+        })
+    }
+
     /// Whether both are clones of one schema, which spares a comparison of each column.
     fn is_shared_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.arrow, &other.arrow) && Arc::ptr_eq(&self.rules, &other.rules)

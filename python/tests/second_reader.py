@@ -81,6 +81,8 @@ class Database:
     def apply(self, change):
         if change.HasField("add"):
             self.ids[change.add.name] = change.add.id
+        elif change.HasField("drop"):
+            del self.ids[change.drop.name]
         elif change.HasField("edit_table"):
             edit = change.edit_table
             body = self.folder / "catalog/log" / edit.file if edit.file else edit.edit

@@ -77,6 +77,25 @@ def test_a_table_names_a_feature_from_the_first_commit_that_needs_it(db, tmp_pat
     assert features() == {("function-parameters", "writer"), ("computed-on-read", "reader")}
 
 
+def test_rules_renames_and_types_are_stored_as_described(db, tmp_path):
+    db.sql("""
+        CREATE TABLE a (id SERIAL PRIMARY KEY, n INT DEFAULT 7 CHECK (n > 0), word VARCHAR(3));
+        CREATE VIEW v AS SELECT word FROM a;
+        INSERT INTO a (word) VALUES ('x'), ('y');
+        ALTER TABLE a ALTER COLUMN n TYPE BIGINT;
+        ALTER TABLE a RENAME TO t
+    """)
+    folder = tmp_path / "db"
+    database = reader.Database(folder)
+    stored = [*map(reader.unseal, folder.glob("catalog/log/*.edit")), *database.edits("t")]
+    used = {name for message in stored for name in reader.fields_in(message)}
+    rules = {"Constraint.keys", "Constraint.condition", "Default.expression", "Default.sequence", "Rules.max_lengths"}
+    assert rules | {"Sequence.taken", "Dependency.written", "Seen.type"} <= used
+    assert list(database.ids) == ["t"]
+    assert table(folder, "t").features == {("rules", "writer"), ("widened-columns", "reader")}
+    assert table(folder, "t").cells({}) == {0: [1, 7, "x"], 1: [2, 7, "y"]}
+
+
 def test_keys(folder):
     types = table(folder, "types")
     flipped = {

@@ -2,10 +2,13 @@
 
 use std::any::Any;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
+use foldhash::quality::FixedState;
 use fragmenta_format::{Result, TableId};
 use fragmenta_indexes::{Page, PageCache};
 use quick_cache::sync::GuardResult;
@@ -98,6 +101,13 @@ pub(crate) struct FileCache<'a> {
 }
 
 impl FileCache<'_> {
+    /// Returns the entries for the file's columns when they are read as `data_type`. Versions from before
+    /// and after a widening read one file as different types.
+    pub(crate) fn as_type(self, data_type: &DataType) -> Self {
+        let [low, high] = self.file;
+        Self { file: [low, FixedState::with_seed(high).hash_one(data_type)], ..self }
+    }
+
     fn page(&self, part: Part) -> Option<Page> {
         self.cache.0.get(&Key(self.file, part)).map(|(page, _)| page)
     }

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_ar
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use fragmenta_coverage::RowSet;
+use fragmenta_format::layers::widened;
 use fragmenta_format::{Edit, Fragment, Result, RowChanges, Warning};
 
 use crate::chunk::{CHUNK_BYTES, Chunk};
@@ -44,6 +45,8 @@ pub struct Changes {
 impl Changes {
     /// Compares two versions, holding about `held_bytes` of rows in memory at a time. `edits` are
     /// the edits between them. Without the edits, every row that is in both versions is compared.
+    ///
+    /// A column of both versions must have the same type in `new`, or a wider one.
     pub fn new(
         old: Arc<Reader>,
         new: Arc<Reader>,
@@ -115,13 +118,12 @@ impl Changes {
         let found = reader.read_rows(rows, columns.collect())?;
         let count = rows.len() as usize;
         let mut found = found.columns().iter().cloned();
-        let array = |(id, field): (_, &Arc<Field>)| {
-            stored
-                .by_id(id)
-                .and_then(|_| found.next())
-                .unwrap_or_else(|| new_null_array(field.data_type(), count))
-        };
-        let mut arrays: Vec<ArrayRef> = wanted.columns().map(array).collect();
+        let array =
+            |(id, field): (_, &Arc<Field>)| match stored.by_id(id).and_then(|_| found.next()) {
+                Some(values) => widened(&values, field.data_type()),
+                None => Ok(new_null_array(field.data_type(), count)),
+            };
+        let mut arrays = wanted.columns().map(array).collect::<Result<Vec<ArrayRef>, _>>()?;
         arrays.push(Arc::new(StringArray::new_repeated(change, count)));
         Ok(RecordBatch::try_new(self.schema.clone(), arrays)?)
     }

@@ -4,7 +4,10 @@ use std::cell::RefCell;
 use std::io::{self, Read};
 use std::rc::Rc;
 
-use fragmenta::{Database, Error, Monitor, TableName};
+use fragmenta::arrow::array::record_batch;
+use fragmenta::{
+    ColumnDefault, Constraint, Database, Error, Identity, Monitor, TableName, WriteOptions,
+};
 use fragmenta_io::{CsvReadOptions, ImportOptions, Input, QuoteEscape, Remark, import};
 
 fn stream<'a>(reader: impl Read + 'a) -> [Input<'a>; 1] {
@@ -81,4 +84,34 @@ fn errors_have_the_kind_of_their_cause() {
     assert!(matches!(run(stream(FailingDisk)), Err(Error::Io(_))));
     monitor.cancel();
     assert!(matches!(run(stream(&b"a\n1\n"[..])), Err(Error::Cancelled)));
+}
+
+#[test]
+fn omitted_columns_get_defaults_and_new_ones_are_added() {
+    let db = Database::in_memory();
+    let load = |text: &str, adds_columns: bool| {
+        let write = WriteOptions::new().add_columns(adds_columns);
+        let options = ImportOptions { write, ..ImportOptions::default() };
+        import(&db, &table(), stream(text.as_bytes()), &options, |_| {})
+    };
+    load("id,n\n1,10\n", false).unwrap();
+    let numbers = db.table("t").unwrap();
+    numbers.add_constraint(&Constraint::primary_key(["id"])).unwrap();
+    numbers
+        .set_default("id", Some(&ColumnDefault::Identity(Identity::new(100, 1, false))))
+        .unwrap();
+
+    load("n\n20\n", false).unwrap();
+    load("{\"id\": 2, \"n\": 30}\n{\"n\": 40}\n", false).unwrap();
+    assert!(
+        matches!(load("id,more\n3,7\n", false), Err(error) if error.to_string().contains("'more'"))
+    );
+    assert!(matches!(load("id,more\n2,7\n", true), Err(Error::Constraint { .. })));
+    assert_eq!(load("ID,more\n3,7\n", true).unwrap().columns_added.len(), 1);
+    let expected = record_batch!(
+        ("id", Int64, [1, 100, 2, 101, 3]),
+        ("n", Int64, [Some(10), Some(20), Some(30), Some(40), None]),
+        ("more", Int64, [None, None, None, None, Some(7)])
+    );
+    assert_eq!(numbers.scan().unwrap().collect().unwrap().columns(), expected.unwrap().columns());
 }

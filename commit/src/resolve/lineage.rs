@@ -25,6 +25,7 @@ pub(super) fn check_writable(transaction: &Transaction, head: &Manifest) -> Resu
                 | DropColumn(_)
                 | RenameColumn(..)
                 | AlterSchema { .. }
+                | RetypeColumn { .. }
                 | Restore(_)
         )
     };

@@ -135,6 +135,10 @@ fn apply_actions(draft: &mut Draft<'_>, actions: &[Action]) -> Result<()> {
                 columns::rename(draft, *id, name)?
             }
             Action::AlterSchema { from, to, summary } => rules::alter(draft, from, to, summary)?,
+            Action::RetypeColumn { field, read, schema, indexes, generators, layers } => {
+                columns::check_retypable(draft, *field, read)?;
+                columns::retype(draft, *field, schema, indexes, generators, layers)?
+            }
             Action::SetGenerator(field, generator) => computed::define(draft, *field, generator)?,
             Action::Compute { field, generator, layer, unchanged } => {
                 computed::fill(draft, *field, generator, layer, unchanged)?

@@ -43,6 +43,9 @@ impl Renumbering {
                 self.layer(layer);
                 in_place(unchanged);
             }
+            Action::RetypeColumn { layers, .. } => {
+                layers.iter_mut().for_each(|layer| self.layer(Arc::make_mut(layer)))
+            }
             Action::Fold { fragment, layer, .. } => {
                 self.fragment(fragment);
                 self.layer(Arc::make_mut(layer));

@@ -116,6 +116,9 @@ impl DatabaseLog {
                 return Err(Error::conflict("the backup was changed while it was being written"));
             }
             let mut changes = vec![CatalogChange::MarkBackup(source_id)];
+            if source.features() != draft.features() {
+                changes.push(CatalogChange::RequireFeatures(source.features().clone()));
+            }
             changes
                 .extend(versions.iter().map(|(id, stamp)| CatalogChange::SetVersion(*id, *stamp)));
             let lacks =

@@ -21,9 +21,7 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.write_blind("append", None, rows.into(), |head, rows| {
-            head.prepare_append(rows, options)
-        })
+        self.append_from(None, rows.into(), options)
     }
 
     /// Like [`append_with`](Self::append_with), but starts from the snapshot `read`. A caller that
@@ -34,10 +32,20 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        let read = (read.table.id() == self.id()).then_some(read);
-        self.write_blind("append", read, rows.into(), |head, rows| {
-            head.prepare_append(rows, options)
-        })
+        self.append_from((read.table.id() == self.id()).then_some(read), rows.into(), options)
+    }
+
+    fn append_from(
+        &self,
+        read: Option<&Snapshot>,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+    ) -> Result<Outcome> {
+        let prepare = |head: &Snapshot, rows: Rows<'_>| head.prepare_append(rows, options);
+        match self.lacks_columns_of(&rows, options)? {
+            true => self.write_with_new_columns("append", rows, prepare),
+            false => self.write_blind("append", read, rows, prepare),
+        }
     }
 }
 

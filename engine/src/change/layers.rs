@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, FieldRef};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
 use fragmenta_commit::Action;
 use fragmenta_coverage::{RowList, RowSet};
 use fragmenta_format::layers::LayerWriter;
@@ -14,7 +14,7 @@ use fragmenta_scan::Column;
 
 use super::cells::{Cells, Columns, without_locator};
 use crate::conform::match_columns;
-use crate::{Pending, Result, RowId, Rows, Snapshot};
+use crate::{Pending, Result, RowId, Rows, SearchMode, Snapshot};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -154,6 +154,43 @@ impl Snapshot {
             removed,
             layer,
         }))
+    }
+
+    /// Writes a cell of `column` for every live row. `compute` receives the `inputs` of some rows, and
+    /// returns their cells.
+    pub(crate) fn write_column(
+        &self,
+        column: (FieldId, FieldRef),
+        inputs: Vec<Column>,
+        compute: impl Fn(&RecordBatch) -> Result<ArrayRef>,
+    ) -> Result<Vec<Arc<Layer>>> {
+        let reader = self.reader_in(Some(SearchMode::Full));
+        let fragments = self.manifest().fragments();
+        let progress = self.table.monitor().start("updating", Some(fragments.live().len()));
+        let schema = Arc::new(ArrowSchema::new([column.1.clone()]));
+        // The row ids give a batch its length when there is no input.
+        let inputs = Vec::from_iter(std::iter::once(Column::row_id()).chain(inputs));
+        let columns = [column];
+        let mut layers = Vec::new();
+        for (rows, sharing) in group_into_layers(&fragments.locate(fragments.live())) {
+            // A layer is ordered by row id, but a scan is ordered by partition first.
+            let batches: Box<dyn Iterator<Item = Result<RecordBatch>>> = match sharing {
+                1 => {
+                    let plan = reader.plan(inputs.clone(), None, false)?.within(Some(rows.clone()));
+                    Box::new(plan.holding(self.table.database.settings.scan_bytes()).run()?)
+                }
+                _ => Box::new(std::iter::once(
+                    reader.take(&Vec::from_iter(rows.iter()), inputs.clone()),
+                )),
+            };
+            let cells = batches.map(|batch| {
+                let mut batch = batch?;
+                progress.advance(batch.remove_column(0).len())?;
+                Ok(RecordBatch::try_new(schema.clone(), vec![compute(&batch)?])?)
+            });
+            layers.extend(self.write_layer(rows, &columns, cells)?);
+        }
+        Ok(layers)
     }
 
     /// Writes one layer for `rows`. `values` must be in order of row id. Returns `None` if `rows`

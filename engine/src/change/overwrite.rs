@@ -126,7 +126,7 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.overwrite_by(rows.into(), |head, rows| head.prepare_overwrite(rows, options))
+        self.overwrite_by(rows.into(), options, |head, rows| head.prepare_overwrite(rows, options))
     }
 
     /// Replaces the rows that pass `filter` with `rows`, in one commit. Fails if one of `rows` does not
@@ -150,7 +150,7 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        self.overwrite_by(rows.into(), |head, rows| {
+        self.overwrite_by(rows.into(), options, |head, rows| {
             head.prepare_overwrite_where(&filter, rows, options)
         })
     }
@@ -168,8 +168,12 @@ impl Table {
     fn overwrite_by(
         &self,
         rows: Rows<'_>,
+        options: &WriteOptions,
         prepare: impl Fn(&Snapshot, Rows<'_>) -> Result<Pending>,
     ) -> Result<Outcome> {
+        if self.lacks_columns_of(&rows, options)? {
+            return self.write_with_new_columns("overwrite", rows, prepare);
+        }
         match self.source_of(&rows) {
             Some(source) => self.with_cleanup(|table| {
                 table.commit("overwrite", [prepare(&table.pin(source), rows)?])

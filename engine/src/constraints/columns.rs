@@ -1,7 +1,9 @@
 //! Setting the rules of a single column: its default, its length, and whether it can be NULL.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::Field;
 use fragmenta_commit::Action;
 use fragmenta_filter::is_text;
 use fragmenta_format::{FieldId, KeyKind, Schema, StoredRule};
@@ -17,18 +19,55 @@ impl Table {
         self.alter_column("set_default", column, |head, id| {
             let schema = head.manifest().schema();
             let mut rules = schema.rules().clone();
-            match default.cloned() {
-                Some(mut default) => {
-                    if let ColumnDefault::Identity(identity) = &mut default {
-                        identity.sequence =
-                            ObjectId::new(self.database.shared.environment.random());
-                    }
-                    head.check_default(id, &default)?;
-                    rules.defaults.insert(id, default)
+            match default {
+                Some(default) => {
+                    rules.defaults.insert(id, head.new_default(schema.field(column)?.1, default)?)
                 }
                 None => rules.defaults.remove(&id),
             };
             Ok(schema.clone().with_rules(rules))
+        })
+    }
+
+    /// Adds a column with a default, and gives each existing row a value of that default, in one commit.
+    /// `field` may forbid NULL.
+    ///
+    /// A concurrent write of rows that lack the column conflicts.
+    pub fn add_column_with_default(
+        &self,
+        field: &Field,
+        default: &ColumnDefault,
+    ) -> Result<Version> {
+        self.retrying(|table| {
+            let head = table.snapshot()?;
+            let nullable = Schema::writable(field).with_nullable(true);
+            let added = head.new_columns(std::iter::once(nullable))?;
+            let id = added[0].0;
+            let column = Arc::new(Field::clone(&added[0].1).with_nullable(field.is_nullable()));
+            let default = head.new_default(&column, default)?;
+            let source = head.source(&default, &column)?;
+            let layers = head.write_column((id, column.clone()), Vec::new(), |rows| {
+                head.values_of(&source, &column, rows.num_rows())
+            })?;
+
+            let schema = head.manifest().schema();
+            let with = |last| {
+                let old = schema.columns().map(|(id, field)| (id, field.clone()));
+                schema.with_columns(old.chain([(id, last)]).collect())
+            };
+            let mut rules = schema.rules().clone();
+            rules.defaults.insert(id, default.clone());
+            let alter = Action::AlterSchema {
+                from: with(added[0].1.clone())?,
+                to: with(column.clone())?.with_rules(rules),
+                summary: format!("default of column '{}' set", column.name()),
+            };
+            let writes =
+                layers.into_iter().map(|layer| Action::Write { layer, unchanged: BTreeMap::new() });
+            let actions = [Action::AddColumns(added), alter].into_iter().chain(writes).collect();
+            // A row that is inserted meanwhile would get no value.
+            let change = Pending::new(&head, actions).guarding_columns(vec![id]);
+            Ok(table.commit("add_columns", [change])?.version)
         })
     }
 
@@ -107,6 +146,16 @@ impl Snapshot {
     pub fn max_length(&self, column: &str) -> Result<Option<u32>> {
         let schema = self.manifest().schema();
         Ok(schema.rules().max_lengths.get(&schema.field(column)?.0).copied())
+    }
+
+    /// Returns `default` as `column` stores it: an identity gets a new sequence. Fails if it does not suit the
+    /// column.
+    fn new_default(&self, column: &Field, default: &ColumnDefault) -> Result<ColumnDefault> {
+        let mut default = default.clone();
+        if let ColumnDefault::Identity(identity) = &mut default {
+            identity.sequence = ObjectId::new(self.table.database.shared.environment.random());
+        }
+        self.check_default(column, &default).map(|()| default)
     }
 
     /// Returns `schema` with the column `id` made nullable or not. Fails if a row of this version breaks that.

@@ -21,7 +21,7 @@ const EXACT_REFILLS: u32 = 16;
 const MAX_SPARE_NUMBERS: u64 = 1024;
 
 /// A column's default, ready to give values.
-enum Source<'a> {
+pub(super) enum Source<'a> {
     Expression(Arc<dyn Expression>),
     Identity(&'a Identity),
 }
@@ -111,10 +111,9 @@ impl Snapshot {
         }
     }
 
-    /// Fails if `default` cannot give values to the column `id`.
-    pub(super) fn check_default(&self, id: FieldId, default: &ColumnDefault) -> Result<()> {
-        let Some(field) = self.manifest().schema().by_id(id) else { return Ok(()) };
-        let field = field.as_ref().clone().with_nullable(true);
+    /// Fails if `default` cannot give values to `column`.
+    pub(crate) fn check_default(&self, column: &Field, default: &ColumnDefault) -> Result<()> {
+        let field = column.clone().with_nullable(true);
         match self.source(default, &field)? {
             Source::Identity(_) if !field.data_type().is_integer() => Err(Error::invalid(format!(
                 "column '{}' is not an integer, so it cannot be an identity",
@@ -131,7 +130,11 @@ impl Snapshot {
         }
     }
 
-    fn source<'a>(&self, default: &'a ColumnDefault, column: &Field) -> Result<Source<'a>> {
+    pub(super) fn source<'a>(
+        &self,
+        default: &'a ColumnDefault,
+        column: &Field,
+    ) -> Result<Source<'a>> {
         let text = match default {
             ColumnDefault::Identity(identity) => return Ok(Source::Identity(identity)),
             ColumnDefault::Expression(text) => text,
@@ -147,7 +150,12 @@ impl Snapshot {
             .map_err(|cause| Error::invalid(format!("the default of column '{name}': {cause}")))
     }
 
-    fn values_of(&self, source: &Source<'_>, column: &Field, count: usize) -> Result<ArrayRef> {
+    pub(super) fn values_of(
+        &self,
+        source: &Source<'_>,
+        column: &Field,
+        count: usize,
+    ) -> Result<ArrayRef> {
         let values = match source {
             Source::Identity(identity) => {
                 Arc::new(self.next_numbers(identity, column, count as u64)?) as ArrayRef

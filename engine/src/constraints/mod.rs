@@ -162,6 +162,20 @@ impl Snapshot {
             .collect())
     }
 
+    /// Checks every row against the constraints on the column `id`, whose type has changed. If it
+    /// `keeps_values`, only an expression can give another result than before.
+    pub(crate) fn check_constraints_on(&self, id: FieldId, keeps_values: bool) -> Result<()> {
+        let manifest = self.manifest();
+        for constraint in manifest.schema().rules().enforced() {
+            let is_plain =
+                matches!(constraint.rule, StoredRule::Key(KeyKind::Primary | KeyKind::Unique, _));
+            if constraint.fields().contains(&id) && !(keeps_values && is_plain) {
+                self.check_rows(constraint, manifest.fragments().live())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Checks every row against `constraint`, builds its index, and returns the change that adds both.
     fn prepare_constraint(&self, constraint: &Constraint) -> Result<Pending> {
         let from = self.manifest().schema().clone();

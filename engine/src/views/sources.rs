@@ -29,6 +29,7 @@ impl Snapshot {
             field,
             name: column.name().clone(),
             is_read: is_read(column.name()),
+            data_type: is_read(column.name()).then(|| column.data_type().clone()),
         });
         let object = if self.lineage().is_some() {
             Object::MaterializedView(name)

@@ -11,7 +11,7 @@ pub(crate) use self::partitions::tuples;
 use self::partitions::{Sorter, partitioned};
 use crate::conform::{conform, match_columns};
 use crate::properties::set_property;
-use crate::{Error, Result, Rows, Snapshot, Table, Version};
+use crate::{Entity, Error, Result, Rows, Snapshot, Table, Version};
 
 /// Maximum number of rows that a write processes between two progress reports or checks for
 /// cancellation.
@@ -24,6 +24,7 @@ pub struct WriteOptions {
     properties: Vec<(String, String)>,
     partition_by: Option<Vec<String>>,
     is_dynamic: Option<bool>,
+    adds_columns: bool,
     pub(crate) refreshes: bool,
 }
 
@@ -34,6 +35,7 @@ impl Default for WriteOptions {
             properties: Vec::new(),
             partition_by: None,
             is_dynamic: None,
+            adds_columns: false,
             refreshes: false,
         }
     }
@@ -78,6 +80,32 @@ impl WriteOptions {
     #[must_use]
     pub fn dynamic_overwrite(self, is_dynamic: bool) -> Self {
         Self { is_dynamic: Some(is_dynamic), ..self }
+    }
+
+    /// Sets whether an append, upsert or overwrite adds the columns that the table lacks, in the same commit.
+    /// They are NULL in the table's other rows.
+    ///
+    /// The new columns are taken from [`Rows::schema`]. A batch with any other new column is an error.
+    #[must_use]
+    pub fn add_columns(self, adds_columns: bool) -> Self {
+        Self { adds_columns, ..self }
+    }
+
+    /// Returns whether [`add_columns`](Self::add_columns) is set.
+    pub fn adds_columns(&self) -> bool {
+        self.adds_columns
+    }
+
+    /// If `error` is about a column that these options should have added, says why they did not.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::NotFound { entity: Entity::Column, name, .. } if self.adds_columns => {
+                Error::invalid(format!(
+                    "column '{name}' does not exist, and add_columns adds only the columns in the first batch of an append, an upsert or an overwrite"
+                ))
+            }
+            other => other,
+        }
     }
 
     pub(crate) fn overwrites_dynamically(&self, table: Properties<'_>) -> bool {
@@ -125,8 +153,10 @@ impl Table {
                 self.name()
             )));
         }
-        match_columns(rows.schema(), schema)?;
-        let mut rows = rows.map(|batch| conform(&batch?, schema));
+        match_columns(rows.schema(), schema).map_err(|error| options.explain(error))?;
+        let mut rows = rows.map(|batch| {
+            batch.and_then(|batch| conform(&batch, schema)).map_err(|error| options.explain(error))
+        });
         let progress = self.monitor().start("writing", None);
         let write = |rows: &mut dyn Iterator<Item = Result<RecordBatch>>| {
             self.write_files(read, schema, rows, options.rows_per_fragment, &progress)

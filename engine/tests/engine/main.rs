@@ -20,6 +20,7 @@ mod remote;
 mod repair;
 mod replace;
 mod scans;
+mod schemas;
 mod search;
 mod simulation;
 mod space;

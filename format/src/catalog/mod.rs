@@ -13,8 +13,8 @@ pub use self::entry::{
     CatalogChange, CatalogEdit, CatalogTransaction, EditBatch, EditBody, TableEdit,
 };
 use crate::{
-    Definition, Error, Features, Object, ObjectId, OwnerId, Result, Stamp, TableId, TableName,
-    Timestamp, TransactionId, Version,
+    Definition, Dependency, Error, Features, FieldId, Object, ObjectId, OwnerId, Result, Stamp,
+    TableId, TableName, Timestamp, TransactionId, Version,
 };
 
 /// How many transactions that changed a name or a definition the catalog keeps the ids of. The ids
@@ -142,6 +142,19 @@ impl Catalog {
             }
         }
         found
+    }
+
+    /// Returns the definitions that read the column `field` of `table`.
+    pub fn readers_of(
+        &self,
+        table: TableId,
+        field: FieldId,
+    ) -> impl Iterator<Item = &Arc<Definition>> {
+        let reads = move |dependency: &Dependency| {
+            dependency.id == ObjectId::from(table)
+                && dependency.columns.iter().any(|seen| seen.field == field && seen.is_read)
+        };
+        self.definitions.iter().filter(move |reader| reader.dependencies.iter().any(reads))
     }
 
     /// Whether the two catalogs have the same tables and definitions. Table versions may differ.

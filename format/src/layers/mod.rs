@@ -9,9 +9,11 @@ mod encoding;
 mod pages;
 mod reader;
 mod size;
+mod widen;
 mod writer;
 
 pub use canonical::canonical;
 pub use reader::{LayerColumn, LayerFile};
 pub use size::decoded_size;
+pub use widen::widened;
 pub use writer::{GROUP_BYTES, LayerWriter};

@@ -8,7 +8,9 @@ use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Field, Fields};
 use fragmenta_coverage::Span;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelector};
-use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::arrow::{
+    FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema,
+};
 use parquet::basic::Encoding;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
@@ -17,6 +19,7 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::pages::{FetchedChunk, FetchedGroups};
+use super::widen::{as_written, widened};
 use crate::{BlockFile, DataFile, Error, Folder, FormatError, Result};
 
 /// The parsed footer of a layer's file.
@@ -65,7 +68,7 @@ impl LayerFile {
     }
 
     /// Opens the column at `position` in the file by reading its page locations. `field` is the
-    /// column's current definition in the table.
+    /// column's definition in the version that is read, whose type may be wider than the file's.
     pub fn column(
         self: &Arc<Self>,
         folder: &Folder,
@@ -151,6 +154,8 @@ fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
 #[derive(Debug)]
 struct Decoder {
     levels: FieldLevels,
+    /// The type that the leaves are decoded as. `data_type` may be wider.
+    written: DataType,
     data_type: DataType,
 }
 
@@ -159,14 +164,18 @@ impl Decoder {
         // Describe a file with only this column, since other columns may have been dropped and this
         // one renamed.
         let alone = Type::group_type_builder("column").with_fields(vec![root.clone()]).build()?;
+        let alone = SchemaDescriptor::new(Arc::new(alone));
+        let mut written = data_type.clone();
+        // The decoder ignores the hint of a plain integer or float, which is cast afterwards.
+        if (data_type.is_nested() || data_type.is_decimal())
+            && let Some(plain) = parquet_to_arrow_schema(&alone, None)?.fields().first()
+        {
+            written = as_written(data_type, plain.data_type());
+        }
         let hint =
-            Fields::from(vec![Field::new(root.name(), data_type.clone(), field.is_nullable())]);
-        let levels = parquet_to_arrow_field_levels(
-            &SchemaDescriptor::new(Arc::new(alone)),
-            ProjectionMask::all(),
-            Some(&hint),
-        )?;
-        Ok(Self { levels, data_type: data_type.clone() })
+            Fields::from(vec![Field::new(root.name(), written.clone(), field.is_nullable())]);
+        let levels = parquet_to_arrow_field_levels(&alone, ProjectionMask::all(), Some(&hint))?;
+        Ok(Self { levels, written, data_type: data_type.clone() })
     }
 }
 
@@ -252,7 +261,10 @@ impl LayerColumn {
                 Ok(array.clone())
             }
             Some([array]) if array.len() == span.len() => {
-                cast(array, &decoder.data_type).map_err(|error| self.file.damaged(error))
+                let written = cast(array, &decoder.written);
+                written
+                    .and_then(|written| widened(&written, &decoder.data_type))
+                    .map_err(|error| self.file.damaged(error))
             }
             _ => Err(self.file.damaged("a column has too few rows")),
         }

@@ -1,7 +1,9 @@
 //! The messages for views, arrangements and clusters.
 
+use arrow::datatypes::{Field, Schema as ArrowSchema};
 use prost::Message;
 
+use super::table::{decode_schema, encode_schema};
 use super::{Record, Wire, unknown};
 use crate::{
     Definition, Dependency, FieldId, FormatError, Lineage, Object, ObjectId, SeenColumn, TableName,
@@ -58,13 +60,35 @@ impl Wire for Object {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct ColumnMessage {
+pub(super) struct ColumnMessage {
     #[prost(uint32, tag = 1)]
     field_id: u32,
     #[prost(string, tag = 2)]
     name: String,
     #[prost(bool, tag = 3)]
     is_read: bool,
+    #[prost(bytes, optional, tag = 4)]
+    data_type: Option<Vec<u8>>,
+}
+
+impl Wire for SeenColumn {
+    type Message = ColumnMessage;
+
+    fn to_wire(&self) -> ColumnMessage {
+        let Self { field, name, is_read, data_type } = self.clone();
+        let data_type = data_type.map(|data_type| {
+            encode_schema(&ArrowSchema::new(vec![Field::new("", data_type, true)]))
+        });
+        ColumnMessage { field_id: field.get(), name, is_read, data_type }
+    }
+
+    fn from_wire(message: ColumnMessage) -> Result<Self, FormatError> {
+        let ColumnMessage { field_id, name, is_read, data_type } = message;
+        let schema = data_type.as_deref().map(decode_schema).transpose()?;
+        let data_type =
+            schema.and_then(|schema| Some(schema.fields().first()?.data_type().clone()));
+        Ok(Self { field: FieldId::new(field_id), name, is_read, data_type })
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -75,37 +99,31 @@ pub(super) struct DependencyMessage {
     id: Vec<u8>,
     #[prost(message, repeated, tag = 3)]
     columns: Vec<ColumnMessage>,
+    #[prost(message, optional, tag = 4)]
+    written: Option<ObjectMessage>,
 }
 
 impl Wire for Dependency {
     type Message = DependencyMessage;
 
     fn to_wire(&self) -> DependencyMessage {
-        let column = |SeenColumn { field, name, is_read }| ColumnMessage {
-            field_id: field.get(),
-            name,
-            is_read,
-        };
         DependencyMessage {
             object: Some(self.object.to_wire()),
             id: self.id.get().encode(),
-            columns: self.columns.iter().cloned().map(column).collect(),
+            columns: self.columns.iter().map(Wire::to_wire).collect(),
+            written: self.written.clone().map(|name| Object::Table(name).to_wire()),
         }
     }
 
     fn from_wire(
-        DependencyMessage { object, id, columns }: DependencyMessage,
+        DependencyMessage { object, id, columns, written }: DependencyMessage,
     ) -> Result<Self, FormatError> {
-        let column = |ColumnMessage { field_id, name, is_read }| SeenColumn {
-            field: FieldId::new(field_id),
-            name,
-            is_read,
-        };
-        Ok(Self::new(
-            Object::required(object)?,
-            ObjectId::new(u128::decode(&id)?),
-            columns.into_iter().map(column).collect(),
-        ))
+        Ok(Self {
+            object: Object::required(object)?,
+            id: ObjectId::new(u128::decode(&id)?),
+            columns: SeenColumn::from_each(columns)?,
+            written: written.map(|name| TableName::new(name.namespace, name.table)),
+        })
     }
 }
 

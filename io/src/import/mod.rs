@@ -21,7 +21,7 @@ mod widen;
 use std::rc::Rc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, SchemaRef};
 use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, TableName, Version};
 
 pub use self::options::{
@@ -29,7 +29,7 @@ pub use self::options::{
 };
 pub use self::panics::silence_caught_panics;
 pub use self::report::{ImportProgress, Imported, Remark};
-use self::schema::{infer_schema, with_types};
+use self::schema::{infer_schema, with_new_columns, with_types};
 pub use self::source::Input;
 use self::source::{Context, Source};
 use crate::formats::Format;
@@ -127,8 +127,9 @@ fn write(
     if matches!(database.table(name), Err(Error::NotFound { .. })) {
         let schema = with_types(&*infer_schema(sources)?, &options.types)?;
         let rows = match keys.is_empty() {
-            true => read(sources, schema, Missing::Null),
-            false => database.merge_duplicates(read(sources, schema, Missing::Unchanged), &keys)?,
+            true => read(sources, schema, Missing::Null, Vec::new()),
+            false => database
+                .merge_duplicates(read(sources, schema, Missing::Omitted, Vec::new()), &keys)?,
         };
         match database.create_table_with(name, rows, &options.write) {
             // A concurrent writer created the table first, so add the rows to that table.
@@ -137,6 +138,7 @@ fn write(
                 let snapshot = created?.snapshot_at(Version::new(1))?;
                 return Ok(Imported {
                     created: Some(snapshot.schema().clone()),
+                    columns_added: Fields::empty(),
                     version: snapshot.version(),
                     rows_inserted: snapshot.row_count(),
                     rows_updated: 0,
@@ -147,34 +149,58 @@ fn write(
         }
     }
     let table = database.table(name)?;
-    let schema = table.snapshot()?.schema().clone();
-    if with_types(&schema, &options.types)? != schema {
+    let head = table.snapshot()?;
+    let old = head.schema();
+    let schema =
+        if options.write.adds_columns() { with_new_columns(old, sources)? } else { old.clone() };
+    let schema = with_types(&schema, &options.types)?;
+    let (kept, added) = schema.fields().split_at(old.fields().len());
+    if *kept != old.fields()[..] {
         return Err(Error::invalid(format!(
             "{} cannot change a column of {name}, which exists",
             options.name_of("types")
         )));
     }
-    let Outcome { version, rows_inserted, rows_updated, fragments_added, .. } = match keys
-        .is_empty()
-    {
-        true => table.append_with(read(sources, schema, Missing::Null), &options.write)?,
-        false => table.upsert(read(sources, schema, Missing::Unchanged), &keys, &options.write)?,
+    let columns_added = Fields::from(added);
+    let Outcome { version, rows_inserted, rows_updated, fragments_added, .. } = if keys.is_empty() {
+        let has_default = |name: &str| matches!(head.column_default(name), Ok(Some(_)));
+        let has_defaults = old.fields().iter().any(|field| has_default(field.name()));
+        let missing = if has_defaults { Missing::Omitted } else { Missing::Null };
+        let required =
+            old.fields().iter().filter(|field| !field.is_nullable() && !has_default(field.name()));
+        let required = required.map(|field| field.name().clone()).collect();
+        table.append_with(read(sources, schema, missing, required), &options.write)?
+    } else {
+        table.upsert(read(sources, schema, Missing::Omitted, Vec::new()), &keys, &options.write)?
     };
-    let remarks = Vec::new();
-    Ok(Imported { created: None, version, rows_inserted, rows_updated, fragments_added, remarks })
+    Ok(Imported {
+        created: None,
+        columns_added,
+        version,
+        rows_inserted,
+        rows_updated,
+        fragments_added,
+        remarks: Vec::new(),
+    })
 }
 
-/// What happens to a column that a file, or a JSON object, does not mention.
+/// What a batch has for a column that one of its JSON objects does not mention.
 #[derive(Clone, Copy, PartialEq)]
 enum Missing {
-    /// The column is NULL, as in an append.
+    /// It may have NULL, so objects with different keys can share a batch.
     Null,
-    /// The column keeps its value, as in an upsert.
-    Unchanged,
+    /// It lacks the column, which then gets its default, or keeps its value in an upsert.
+    Omitted,
 }
 
 /// Returns the rows of all `sources`. Each batch has a subset of the columns of `schema`, converted to their types.
-fn read<'a>(sources: &'a [Source<'a>], schema: SchemaRef, missing: Missing) -> Rows<'a> {
+/// A batch that lacks one of the `required` columns is an error.
+fn read<'a>(
+    sources: &'a [Source<'a>],
+    schema: SchemaRef,
+    missing: Missing,
+    required: Vec<String>,
+) -> Rows<'a> {
     let table = schema.clone();
     let batches = sources.iter().flat_map(move |source| {
         let batches = match source.format {
@@ -182,18 +208,14 @@ fn read<'a>(sources: &'a [Source<'a>], schema: SchemaRef, missing: Missing) -> R
             Format::Csv | Format::Tsv => csv::read(source, &table),
             Format::JsonLines => json::read(source, &table, missing),
         };
-        let table = table.clone();
+        let (table, required) = (table.clone(), required.clone());
         batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))).map(move |batch| {
             let batch = folders::with_keys(batch?, source, &table)?;
-            let mut required = table
-                .fields()
-                .iter()
-                .filter(|field| missing == Missing::Null && !field.is_nullable());
-            match required.find(|field| batch.column_by_name(field.name()).is_none()) {
-                Some(absent) => Err(source.error(format!(
-                    "it lacks the column '{}', which cannot be NULL",
-                    absent.name()
-                ))),
+            match required.iter().find(|name| batch.column_by_name(name).is_none()) {
+                Some(absent) => {
+                    Err(source
+                        .error(format!("it lacks the column '{absent}', which cannot be NULL")))
+                }
                 None => Ok(batch),
             }
         })

@@ -9,7 +9,7 @@ use crate::formats::Format;
 /// How to read the files of an import, and how to write their rows. By default, everything is guessed.
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
-    /// The fragment size, the partitioning of a new table, and whether to refresh indexes.
+    /// The fragment size, the partitioning of a new table, and whether to add columns and to refresh indexes.
     pub write: WriteOptions,
     /// The key columns of an upsert (`--upsert`). A row updates the table's row with the same key, if there is one.
     /// With no keys, every row is appended.
@@ -18,7 +18,7 @@ pub struct ImportOptions {
     pub format: Option<Format>,
     /// The encoding of every text file.
     pub encoding: Option<TextEncoding>,
-    /// Types for the named columns of a new table (`--type`).
+    /// Types for the named columns, which must be new (`--type`).
     pub types: Vec<(String, DataType)>,
     /// Whether to ignore the names of `key=value` folders, which otherwise become columns.
     pub no_folder_keys: bool,

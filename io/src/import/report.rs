@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, SchemaRef};
 use fragmenta::Version;
 
 /// The outcome of a successful import.
@@ -11,6 +11,8 @@ use fragmenta::Version;
 pub struct Imported {
     /// The schema of the table, if the import created it.
     pub created: Option<SchemaRef>,
+    /// The columns that the import added to an existing table.
+    pub columns_added: Fields,
     /// The table's version after the import.
     pub version: Version,
     /// The number of new rows.

@@ -118,6 +118,14 @@ fn eq_ignore_case(a: &str, b: &str) -> bool {
     a.to_lowercase() == b.to_lowercase()
 }
 
+/// Returns the columns of `table`, followed by those of `sources` that it lacks.
+pub(super) fn with_new_columns(table: &Schema, sources: &[Source<'_>]) -> Result<SchemaRef> {
+    let given = infer_schema(sources)?;
+    let new = given.fields().iter().filter(|field| position_of(field.name(), table).is_err());
+    let fields: Fields = table.fields().iter().chain(new).cloned().collect();
+    Ok(Arc::new(Schema::new_with_metadata(fields, table.metadata().clone())))
+}
+
 /// Returns `schema` with the named columns changed to `types`.
 pub(super) fn with_types(schema: &Schema, types: &[(String, DataType)]) -> Result<SchemaRef> {
     let mut fields = schema.fields().to_vec();

@@ -105,7 +105,7 @@ impl Files {
         purpose: Purpose,
     ) -> Result<ArrayRef> {
         let folder = &*self.folder_for_pages(&layer.data)?;
-        let cache = self.cache_of(&layer.data.file.name);
+        let cache = self.cache_of(&layer.data.file.name).as_type(field.data_type());
         let column =
             || self.footer(layer)?.column(&*self.folder_for_footer(&layer.data)?, position, field);
         let column =

@@ -46,7 +46,8 @@ impl Snapshot {
         keys: &[&str],
         options: &WriteOptions,
     ) -> Result<Vec<Pending>> {
-        self.prepare_upsert_of(&Source::read(self, rows.into())?, keys, options)
+        let source = Source::read(self, rows.into()).map_err(|error| options.explain(error))?;
+        self.prepare_upsert_of(&source, keys, options)
     }
 
     fn prepare_upsert_of(
@@ -192,9 +193,18 @@ impl Table {
         keys: &[&str],
         options: &WriteOptions,
     ) -> Result<Outcome> {
-        let source = Source::read(&self.snapshot()?, rows.into())?;
+        let rows = rows.into();
+        let wanted = if options.adds_columns() {
+            rows.schema().clone()
+        } else {
+            ArrowSchema::empty().into()
+        };
+        let (head, _) = self.snapshot()?.with_columns_of(&wanted)?;
+        let source = Source::read(&head, rows).map_err(|error| options.explain(error))?;
         self.retrying(|table| {
-            table.commit("upsert", table.snapshot()?.prepare_upsert_of(&source, keys, options)?)
+            let (head, added) = table.snapshot()?.with_columns_of(&wanted)?;
+            let changes = head.prepare_upsert_of(&source, keys, options)?;
+            table.commit("upsert", added.into_iter().chain(changes))
         })
     }
 }

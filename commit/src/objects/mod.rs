@@ -1,11 +1,12 @@
 //! Resolves [`CatalogAction`]s into changes of the catalog. It enforces two rules: names are
 //! unique, and no object outlives one that it depends on.
 
+mod rename;
+
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Catalog, CatalogChange, Definition, Dependency, Error, Object, ObjectId, Result, Schema,
-    TableId,
+    Catalog, CatalogChange, Definition, Entity, Error, Object, Result, Schema, TableId,
 };
 
 use crate::CatalogAction;
@@ -56,7 +57,9 @@ pub(crate) fn resolve(
             }
             changes
         }
-        CatalogAction::Detach(name) => {
+        CatalogAction::Rename { from, to } => rename::rename(catalog, from, to)?,
+        CatalogAction::Detach(id) => {
+            let name = catalog.name_of(*id).ok_or_else(|| Error::missing(Entity::Table, id))?;
             let mut changes = remove(catalog, &Object::Table(name.clone()), false)?;
             changes.retain(|change| !matches!(change, CatalogChange::DropTable(_)));
             changes
@@ -84,8 +87,8 @@ pub(crate) fn resolve(
     })
 }
 
-/// Fails if a commit drops a column that a definition reads, unless `changes` also drop that
-/// definition. `before` and `after` are the table's schemas around the commit.
+/// Fails if a commit drops or retypes a column that a definition reads, unless `changes` also drop
+/// that definition. `before` and `after` are the table's schemas around the commit.
 pub(crate) fn check_columns(
     catalog: &Catalog,
     changes: &[CatalogChange],
@@ -93,23 +96,25 @@ pub(crate) fn check_columns(
     after: &Schema,
     table: TableId,
 ) -> Result<()> {
-    if before.ids() == after.ids() {
+    if catalog.definitions().is_empty() || before == after {
         return Ok(());
     }
-    for (field, column) in before.columns().filter(|(id, _)| after.by_id(*id).is_none()) {
-        let reads = |dependency: &Dependency| {
-            dependency.id == ObjectId::from(table)
-                && dependency.columns.iter().any(|seen| seen.field == field && seen.is_read)
-        };
-        let readers: Vec<String> = (catalog.definitions().iter())
-            .filter(|reader| reader.dependencies.iter().any(reads))
+    let dropped = before.columns().filter(|(id, _)| after.by_id(*id).is_none());
+    let retyped = before.retyped_in(after).map(|(id, column, _)| (id, column));
+    for (field, column) in dropped.chain(retyped) {
+        let readers: Vec<String> = catalog
+            .readers_of(table, field)
             .filter(|reader| !changes.contains(&CatalogChange::Undefine(reader.id)))
             .map(|reader| reader.object.to_string())
             .collect();
         if !readers.is_empty() {
             let column = column.name();
             let readers = readers.join(", ");
-            return Err(Error::invalid(format!("column '{column}' is needed by {readers}")));
+            let consequence =
+                if after.by_id(field).is_some() { ", so its type cannot change" } else { "" };
+            return Err(Error::invalid(format!(
+                "column '{column}' is needed by {readers}{consequence}"
+            )));
         }
     }
     Ok(())
@@ -158,6 +163,16 @@ fn define(
             if let Some(column) = lost.iter().find(|seen| seen.is_read || has_lost_all) {
                 return Err(Error::conflict(format!(
                     "column '{}' of {} was dropped",
+                    column.name, dependency.object
+                )));
+            }
+            let retyped = dependency.columns.iter().find(|seen| {
+                let types = seen.data_type.as_ref().zip(table.by_id(seen.field));
+                types.is_some_and(|(then, now)| then != now.data_type())
+            });
+            if let Some(column) = retyped {
+                return Err(Error::conflict(format!(
+                    "column '{}' of {} got another type",
                     column.name, dependency.object
                 )));
             }

@@ -1,6 +1,11 @@
 //! Deletes, updates and schema changes in one call. Each retries after a conflict, so callers do
 //! not see contention.
 
+mod dependants;
+mod nested;
+mod new_columns;
+mod retype;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
