@@ -17,7 +17,25 @@ pub(crate) struct Client<'a> {
 
 impl Client<'_> {
     /// Runs `statement` and prints its result. Returns the number of rows, or `None` if the result has no columns.
-    pub(crate) fn execute(&mut self, statement: Statement) -> Result<Option<usize>> {
+    ///
+    /// Any error fails the open transaction, a syntax error or one in printing too.
+    pub(crate) fn execute(
+        &mut self,
+        statement: fragmenta::Result<Statement>,
+    ) -> Result<Option<usize>> {
+        let outcome = statement.map_err(Into::into).and_then(|statement| self.run(statement));
+        outcome.inspect_err(|_| self.session.fail_transaction())
+    }
+
+    /// Rolls back a transaction that is still open, with a warning.
+    pub(crate) fn close(mut self) -> Result<()> {
+        if self.session.is_in_transaction() {
+            eprint_line("warning: the transaction was not committed, so it was rolled back");
+        }
+        Ok(self.session.rollback()?)
+    }
+
+    fn run(&mut self, statement: Statement) -> Result<Option<usize>> {
         let work = self.terminal.begin();
         self.session.set_monitor(work.showing_progress());
         // The session waits for a write to end even after a signal, so the write's true outcome is reported.

@@ -22,6 +22,7 @@ const HISTORY_FILE: &str = ".fragmenta_history";
 const KEYWORDS: &str = "ALTER ANALYZE AND AS BETWEEN BY CALL COLUMN COLUMNS CREATE DELETE DESCRIBE DISTINCT DROP EXISTS EXPLAIN FROM GROUP HAVING INDEX \
     INDEXES INSERT INTO JOIN LIKE LIMIT MATCHED MERGE NOT NULL OPTIMIZE ORDER OVERWRITE PARTITIONED REFRESH RENAME RESTORE \
     SELECT SET SHOW TABLE TABLES TAG UPDATE USING VACUUM VALUES VERSION WHERE WITH \
+    BEGIN COMMIT DEALLOCATE EXECUTE NAMESPACE NAMESPACES PREPARE RELEASE ROLLBACK SAVEPOINT SERIALIZABLE TEMPORARY USE \
     bitmap bloomfilter btree fts ivf_flat ivf_sq label_list ngram rtree zonemap";
 
 pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
@@ -37,8 +38,11 @@ pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
         "End each statement with ';'. Tab completes, Ctrl-C cancels, and Ctrl-D or 'exit' leaves.",
     );
     loop {
-        editor.set_helper(Some(Words::of(&client.session)));
-        let text = match editor.readline("fragmenta> ") {
+        // Listing the tables would add to what a serializable transaction has read.
+        if !client.session.is_in_transaction() {
+            editor.set_helper(Some(Words::of(&client.session)));
+        }
+        let text = match editor.readline(prompt(&client.session)) {
             Ok(text) if is_exit(&text) => return Ok(()),
             Ok(text) => text,
             Err(ReadlineError::Interrupted) => continue,
@@ -49,12 +53,21 @@ pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
         let outcome = Script::new(&text).try_for_each(|statement| -> Result<()> {
             let start = Instant::now();
             let rows = client
-                .execute(statement?)?
+                .execute(statement)?
                 .map_or("Done".to_owned(), |rows| count(rows as u64, "row"));
             eprint_line(format_args!("{rows} in {:.1?}", start.elapsed()));
             Ok(())
         });
         outcome.unwrap_or_else(|failure| report(&failure));
+    }
+}
+
+/// Marks an open transaction with `*` and a failed one with `!`, as psql does.
+fn prompt(session: &BlockingSession) -> &'static str {
+    match (session.is_in_transaction(), session.has_failed_transaction()) {
+        (_, true) => "fragmenta!> ",
+        (true, _) => "fragmenta*> ",
+        _ => "fragmenta> ",
     }
 }
 

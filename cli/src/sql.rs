@@ -48,10 +48,15 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
         arguments.formulas.refuse("--format csv")?;
     }
     let mut client = Client { session: BlockingSession::new(database), style, terminal };
+    let outcome = run_statements(&mut client, arguments);
+    outcome.and(client.close())
+}
 
+fn run_statements(client: &mut Client<'_>, arguments: &Arguments) -> Result<()> {
+    let terminal = client.terminal;
     let mut scripts = arguments.commands.clone();
     if scripts.is_empty() && arguments.file.is_none() && std::io::stdin().is_terminal() {
-        return crate::shell::run(&mut client);
+        return crate::shell::run(client);
     }
     // Reading and parsing do not check a monitor, so let a signal end the process while they run.
     let mut is_cancelled = terminal.idle();
@@ -70,7 +75,7 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
         if is_cancelled {
             return Err(Error::Cancelled.into());
         }
-        client.execute(statement?)?;
+        client.execute(statement)?;
         is_cancelled = terminal.idle();
         Ok(())
     })

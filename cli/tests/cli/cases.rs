@@ -103,4 +103,4 @@ macro_rules! folders {
     )*};
 }
 
-folders!(meaning, derived, retrieval);
+folders!(meaning, derived, retrieval, sessions, definitions, writes, schemas);

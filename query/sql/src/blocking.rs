@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use fragmenta::{Database, Monitor, Result, Snapshot, Warning};
+use fragmenta::{Database, Monitor, Result, Snapshot, TransactionOptions, Warning};
 use tokio::time::timeout;
 
 use crate::output::Output;
+use crate::parameters::Parameters;
 use crate::runtime::runtime;
 use crate::session::Session;
 use crate::syntax::{Script, Statement};
@@ -41,7 +42,7 @@ impl BlockingSession {
         Self { session: Session::new(database), cancel_timeout: Duration::MAX }
     }
 
-    /// Creates a session that starts with this one's settings and shares its arrangements. The two may run concurrently.
+    /// Creates a session that may run concurrently with this one. See [`Session::fork`] for what the two share.
     #[must_use]
     pub fn fork(&self) -> Self {
         Self { session: self.session.fork(), cancel_timeout: self.cancel_timeout }
@@ -52,7 +53,7 @@ impl BlockingSession {
         self.session.configure(change);
     }
 
-    /// Returns the session's database handle.
+    /// Returns the session's database handle. See [`Session::database`].
     pub fn database(&self) -> &Database {
         self.session.database()
     }
@@ -75,9 +76,19 @@ impl BlockingSession {
         self.session.function_names()
     }
 
-    /// Runs one statement. A write is committed when this returns; a query runs as its output is read.
+    /// Runs one statement. A write has happened when this returns; a query runs as its output is read.
     pub fn execute(&mut self, statement: Statement) -> Result<BlockingOutput> {
-        let monitor = self.database().monitor().clone();
+        self.execute_with(statement, &Parameters::default())
+    }
+
+    /// Like [`execute`](Self::execute), with values for the statement's placeholders.
+    pub fn execute_with(
+        &mut self,
+        statement: Statement,
+        parameters: &Parameters,
+    ) -> Result<BlockingOutput> {
+        let statement = statement.bind(parameters).inspect_err(|_| self.fail_transaction())?;
+        let monitor = self.session.monitor().clone();
         let grace = if statement.0.is_a_read() { Duration::ZERO } else { self.cancel_timeout };
         let output = block_on(&monitor, grace, self.session.execute(statement))?;
         Ok(BlockingOutput { output, monitor, has_started: false, has_ended: false })
@@ -85,7 +96,57 @@ impl BlockingSession {
 
     /// Runs the statements in `text` up to the first error, and returns the rows of the last one.
     pub fn sql(&mut self, text: &str) -> Result<Vec<RecordBatch>> {
-        Script::new(text).try_fold(Vec::new(), |_, statement| self.execute(statement?)?.collect())
+        self.sql_with(text, &Parameters::default())
+    }
+
+    /// Like [`sql`](Self::sql), with values for the placeholders, which are matched as by [`Script::bind`].
+    pub fn sql_with(&mut self, text: &str, parameters: &Parameters) -> Result<Vec<RecordBatch>> {
+        Script::new(text).with_parameters(parameters).try_fold(Vec::new(), |_, statement| {
+            let statement = statement.inspect_err(|_| self.fail_transaction())?;
+            self.execute(statement)?.collect()
+        })
+    }
+
+    /// Starts a transaction, and takes its snapshot at once. Fails if a transaction is open.
+    pub fn begin(&mut self, options: impl Into<TransactionOptions>) -> Result<()> {
+        let monitor = self.session.monitor().clone();
+        block_on(&monitor, Duration::ZERO, self.session.begin(options))
+    }
+
+    /// Commits the open transaction, which ends even if this fails. See [`Session::commit`].
+    pub fn commit(&mut self) -> Result<()> {
+        let monitor = self.session.monitor().clone();
+        block_on(&monitor, self.cancel_timeout, self.session.commit())
+    }
+
+    /// Rolls back the open transaction, if there is one. This cannot be cancelled.
+    pub fn rollback(&mut self) -> Result<()> {
+        runtime()?.block_on(self.session.rollback())
+    }
+
+    /// Returns whether a transaction is open, even one that has failed.
+    pub fn is_in_transaction(&self) -> bool {
+        self.session.is_in_transaction()
+    }
+
+    /// Returns whether the open transaction takes only a rollback, because of an error.
+    pub fn has_failed_transaction(&self) -> bool {
+        self.session.has_failed_transaction()
+    }
+
+    /// Makes the open transaction, if there is one, take only a rollback. See [`Session::fail_transaction`].
+    pub fn fail_transaction(&self) {
+        self.session.fail_transaction();
+    }
+
+    /// Returns the handle that the next statement would use. If the open transaction has no snapshot yet, this takes it.
+    pub fn current_database(&self) -> Result<Database> {
+        match self.is_in_transaction() {
+            true => {
+                block_on(self.session.monitor(), Duration::ZERO, self.session.current_database())
+            }
+            false => Ok(self.database().clone()),
+        }
     }
 }
 
@@ -132,7 +193,7 @@ impl Iterator for BlockingOutput {
         if self.has_ended {
             return None;
         }
-        let next = self.next_batch().transpose();
+        let next = self.next_batch().inspect_err(|_| self.output.fail_transaction()).transpose();
         self.has_ended = !matches!(next, Some(Ok(_)));
         next
     }

@@ -14,13 +14,19 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::sql::sqlparser::ast::{self, ExprWithAlias};
+use datafusion::sql::sqlparser::ast::{self, ExprWithAlias, VisitMut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use fragmenta::{Error, Monitor, Operand, Predicate, Result, Snapshot, col};
 use fragmenta_provider::bridge::abandonable;
-use fragmenta_provider::parsing::{column_named, parse_expression};
-use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion};
+use fragmenta_provider::parsing::{check_length, check_tokens, column_named, expect_end};
+use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion, from_parser};
+use fragmenta_semantics::{bound_statement, syntax};
 
+use crate::parameters::{Parameters, Substitution, Values};
 use crate::state::DEFAULT_STATE;
+use crate::syntax::placeholders;
 
 /// A filter up to this length is planned in milliseconds, so it needs no thread of its own to be cancellable.
 const SHORT_FILTER_BYTES: usize = 2_000;
@@ -40,17 +46,30 @@ pub fn cancellable_predicate(
     filter: &str,
     monitor: &Monitor,
 ) -> Result<Predicate> {
-    if filter.len() <= SHORT_FILTER_BYTES {
-        return plan_predicate(snapshot, filter);
-    }
-    let snapshot = snapshot.clone();
-    let filter = filter.to_owned();
-    abandonable(monitor, move || plan_predicate(&snapshot, &filter))
+    predicate_with(snapshot, filter, &Parameters::default(), monitor)
 }
 
-fn plan_predicate(snapshot: &Snapshot, filter: &str) -> Result<Predicate> {
+/// Like [`cancellable_predicate`], with values for the placeholders in `filter`.
+pub fn predicate_with(
+    snapshot: &Snapshot,
+    filter: &str,
+    parameters: &Parameters,
+    monitor: &Monitor,
+) -> Result<Predicate> {
+    if filter.len() + parameters.data_bytes() <= SHORT_FILTER_BYTES {
+        return plan_predicate(snapshot, filter, parameters);
+    }
+    let (snapshot, filter, parameters) = (snapshot.clone(), filter.to_owned(), parameters.clone());
+    abandonable(monitor, move || plan_predicate(&snapshot, &filter, &parameters))
+}
+
+fn plan_predicate(snapshot: &Snapshot, filter: &str, parameters: &Parameters) -> Result<Predicate> {
     let mut state = Cow::Borrowed(&*DEFAULT_STATE);
-    let condition = planned(&DEFAULT_STATE, snapshot, filter)?;
+    let (written, values) = parse(filter, parameters)?;
+    if !values.is_empty() {
+        values.register(state.to_mut())?;
+    }
+    let condition = planned(&state, snapshot, written)?;
     // Copying the state costs as much as an index lookup, so the clock is set only if a function might read it.
     let varies = |part: &Expr| {
         Ok(
@@ -68,14 +87,36 @@ pub(crate) fn predicate_in(
     snapshot: &Snapshot,
     filter: &str,
 ) -> Result<Predicate> {
-    lowered(state, snapshot, planned(state, snapshot, filter)?, filter)
+    let (written, _) = parse(filter, &Parameters::default())?;
+    lowered(state, snapshot, planned(state, snapshot, written)?, filter)
 }
 
-fn planned(state: &SessionState, snapshot: &Snapshot, filter: &str) -> Result<Expr> {
-    let written = ExprWithAlias { expr: parse_expression(filter)?, alias: None };
-    if has_subquery(&written.expr) {
+/// Parses `filter` and binds its parameters. Also returns the values that are needed to plan it.
+fn parse(filter: &str, parameters: &Parameters) -> Result<(ast::Expr, Values)> {
+    check_length(filter)?;
+    let tokens = Tokenizer::new(&GenericDialect, filter).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| from_parser(error.into()))?;
+    check_tokens(&tokens)?;
+    let given = parameters.values_for(&placeholders(&tokens), 0)?;
+    let mut substitution = Substitution::default();
+    let open = tokens.iter_mut().filter(|token| matches!(token.token, Token::Placeholder(_)));
+    for (position, (token, value)) in open.zip(given).enumerate() {
+        substitution.expect(&mut token.token, position, value);
+    }
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    let mut written = parser.parse_expr().map_err(from_parser)?;
+    expect_end(&parser)?;
+    written.visit(&mut substitution).break_value().map_or(Ok(()), Err)?;
+    bound_statement(&mut written).map_err(Error::invalid)?;
+    syntax::normalize(&mut written).map_err(Error::unsupported)?;
+    if has_subquery(&written) {
         return Err(Error::unsupported(format!("a subquery in a filter, as in {filter},")));
     }
+    Ok((written, substitution.finish()?))
+}
+
+fn planned(state: &SessionState, snapshot: &Snapshot, written: ast::Expr) -> Result<Expr> {
+    let written = ExprWithAlias { expr: written, alias: None };
     DFSchema::try_from_qualified_schema(
         snapshot.table().name().table(),
         snapshot.schema_with_hidden(),

@@ -1,7 +1,7 @@
 //! The result of a statement, and builders for the columns of results.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
@@ -11,12 +11,18 @@ use fragmenta::{Result, Snapshot, Warning};
 use fragmenta_provider::from_datafusion;
 use futures::StreamExt;
 
-/// A statement's rows and warnings. A write is already committed; a query runs as its rows are read.
+use crate::transaction::OpenTransaction;
+
+/// A statement's rows and warnings. A write has already happened; a query runs as its rows are read.
+///
+/// Inside a transaction, read the rows before the transaction ends, because its end may delete the files that hold them.
 #[derive(Default)]
 pub struct Output {
     rows: Option<SendableRecordBatchStream>,
     warnings: Vec<Warning>,
     sources: Vec<Snapshot>,
+    /// The transaction that fails if the rows cannot be read.
+    transaction: Weak<OpenTransaction>,
 }
 
 impl Output {
@@ -44,6 +50,14 @@ impl Output {
         Self { sources, ..self }
     }
 
+    pub(crate) fn within(self, transaction: &Arc<OpenTransaction>) -> Self {
+        Self { transaction: Arc::downgrade(transaction), ..self }
+    }
+
+    pub(crate) fn fail_transaction(&self) {
+        self.transaction.upgrade().iter().for_each(|transaction| transaction.fail());
+    }
+
     /// Returns the table versions that a query reads. If its rows will replace a table, pass these versions to
     /// [`Rows::read_from`](fragmenta::Rows::read_from), so that the write can detect a conflict.
     pub fn sources(&self) -> &[Snapshot] {
@@ -63,7 +77,8 @@ impl Output {
     /// Returns the next batch of rows, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let Some(rows) = &mut self.rows else { return Ok(None) };
-        rows.next().await.transpose().map_err(from_datafusion)
+        let batch = rows.next().await.transpose().map_err(from_datafusion);
+        batch.inspect_err(|_| self.fail_transaction())
     }
 
     /// Returns all remaining rows.

@@ -12,6 +12,8 @@ use fragmenta_provider::has_default_semantics;
 use fragmenta_semantics::{MergedColumns, past_limit};
 use fragmenta_views::StatementSnapshot;
 
+use crate::temporary::{Temporary, TemporaryNames, is_temporary};
+
 /// The maximum nesting depth of views. Planning takes one thread for each level.
 const MAX_VIEW_DEPTH: usize = 100;
 /// The maximum number of view references beneath one view. A view is planned once for each path that reaches it, so the
@@ -48,7 +50,12 @@ pub(crate) struct Resolver(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
+    /// The snapshot of the database that the statement acts on.
     snapshot: Arc<StatementSnapshot>,
+    /// Set if the session has a temporary database.
+    other: Option<OtherDatabase>,
+    /// The temporary objects that hide stored ones.
+    temporary_names: TemporaryNames,
     purpose: Purpose,
     /// The view whose query is being planned.
     view: Option<Arc<Definition>>,
@@ -59,6 +66,14 @@ struct State {
     /// The settings of the session, which a plain view is planned with.
     settings: Option<Arc<ConfigOptions>>,
     lookups: Lookups,
+}
+
+/// Of the stored and the temporary database, the one that a statement only reads.
+#[derive(Clone, Debug)]
+struct OtherDatabase {
+    snapshot: Arc<StatementSnapshot>,
+    is_temporary: bool,
+    temporary: Arc<Temporary>,
 }
 
 #[derive(Debug, Default)]
@@ -78,20 +93,37 @@ impl Resolver {
     pub(crate) fn new(snapshot: Arc<StatementSnapshot>, purpose: Purpose) -> Self {
         Self(Arc::new(Mutex::new(State {
             snapshot,
+            other: None,
+            temporary_names: TemporaryNames::default(),
             purpose,
             view: None,
             view_depth: 0,
             view_uses: Arc::default(),
-
             settings: None,
             lookups: Lookups::default(),
         })))
     }
 
-    /// Creates the resolver for the query of a `view` that this statement reads. Both share one snapshot.
-    pub(crate) fn within(&self, view: &Arc<Definition>, purpose: Purpose) -> Self {
+    /// Creates a resolver with the same snapshots and temporary names, and no recorded lookups.
+    pub(crate) fn with_purpose(&self, purpose: Purpose) -> Self {
         let resolver = Self::new(self.snapshot(), purpose);
-        resolver.state().view = Some(view.clone());
+        resolver.state().other = self.state().other.clone();
+        resolver.state().temporary_names = self.temporary_names();
+        resolver
+    }
+
+    /// Creates the resolver for the query of a `view` that this statement reads. Both share their snapshots.
+    pub(crate) fn within(&self, view: &Arc<Definition>, purpose: Purpose) -> Self {
+        let resolver = self.with_purpose(purpose);
+        // A name in a view means a temporary object only if it did when the view was defined.
+        let read = view.dependencies.iter().filter_map(|needed| needed.object.relation());
+        resolver.state().temporary_names = TemporaryNames::among(read);
+        resolver.state().view = Some(match &self.state().other {
+            Some(other) if view.object.relation().is_some_and(is_temporary) => {
+                Arc::new(other.temporary.completed(view))
+            }
+            _ => view.clone(),
+        });
         resolver.state().view_depth = self.state().view_depth + 1;
         if self.state().view.is_some() {
             resolver.state().view_uses = self.state().view_uses.clone();
@@ -118,8 +150,54 @@ impl Resolver {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Returns the snapshot of the database that the statement acts on.
     pub(crate) fn snapshot(&self) -> Arc<StatementSnapshot> {
         self.state().snapshot.clone()
+    }
+
+    /// Returns the snapshot of the database that `name` belongs to.
+    pub(crate) fn snapshot_of(&self, name: &TableName) -> Arc<StatementSnapshot> {
+        if is_temporary(name) { self.temporary_snapshot() } else { self.stored_snapshot() }
+    }
+
+    pub(crate) fn stored_snapshot(&self) -> Arc<StatementSnapshot> {
+        self.other_snapshot(false).unwrap_or_else(|| self.snapshot())
+    }
+
+    /// Returns the snapshot of the temporary database, or of the only database if there is no other.
+    pub(crate) fn temporary_snapshot(&self) -> Arc<StatementSnapshot> {
+        self.other_snapshot(true).unwrap_or_else(|| self.snapshot())
+    }
+
+    fn other_snapshot(&self, is_temporary: bool) -> Option<Arc<StatementSnapshot>> {
+        let state = self.state();
+        let other = state.other.as_ref().filter(|other| other.is_temporary == is_temporary);
+        other.map(|other| other.snapshot.clone())
+    }
+
+    pub(crate) fn temporary_names(&self) -> TemporaryNames {
+        self.state().temporary_names.clone()
+    }
+
+    /// Lets the statement read the temporary database, which has `names`.
+    pub(crate) fn add_temporary(
+        &self,
+        temporary: Arc<Temporary>,
+        snapshot: Arc<StatementSnapshot>,
+        names: TemporaryNames,
+    ) {
+        let mut state = self.state();
+        state.other = Some(OtherDatabase { snapshot, is_temporary: true, temporary });
+        state.temporary_names = names;
+    }
+
+    /// Makes the temporary database the one that the statement acts on.
+    pub(crate) fn target_temporary(&self) {
+        let state = &mut *self.state();
+        if let Some(other) = state.other.as_mut().filter(|other| other.is_temporary) {
+            std::mem::swap(&mut state.snapshot, &mut other.snapshot);
+            other.is_temporary = false;
+        }
     }
 
     /// Returns the settings of the querying session, if expressions mean something else under them than by default.
@@ -150,7 +228,16 @@ impl Resolver {
         state.purpose = state.purpose.without_arrangements();
     }
 
-    /// Starts a new statement, with a fresh snapshot and no recorded lookups.
+    /// Starts a new statement on `snapshot` alone, with no recorded lookups.
+    pub(crate) fn begin_with(&self, snapshot: Arc<StatementSnapshot>, cluster: &str) {
+        let mut state = self.state();
+        (state.snapshot, state.other, state.temporary_names) =
+            (snapshot, None, TemporaryNames::default());
+        (state.purpose, state.lookups) =
+            (Purpose::Query(Some(cluster.to_owned())), Lookups::default());
+    }
+
+    /// Starts the statement anew, with no recorded lookups and a fresh snapshot of `database`, which it acts on.
     pub(crate) fn begin_statement(&self, database: Database, cluster: &str) {
         let mut state = self.state();
         state.snapshot = StatementSnapshot::new(database, state.snapshot.cache.clone());
@@ -161,7 +248,7 @@ impl Resolver {
     /// Returns the version of a table that this statement reads. Within a view, the table has the columns that the view
     /// was defined on. It blocks.
     pub(crate) fn pin(&self, name: &TableName) -> Result<Snapshot> {
-        let table = self.snapshot().pin(name)?;
+        let table = self.snapshot_of(name).pin(name)?;
         let view = self.state().view.clone();
         let table = match self.purpose() {
             Purpose::Query(_) => table,
@@ -171,7 +258,15 @@ impl Resolver {
                 table
             }
         };
-        match view.as_ref().and_then(|view| view.dependency_on(&Object::Table(name.clone()))) {
+        // A temporary view does not keep a stored table from being replaced, and then reads the new columns.
+        let is_unguarded = !is_temporary(name)
+            && view.as_ref().is_some_and(|view| view.object.relation().is_some_and(is_temporary));
+        let is_intact = |dependency: &Dependency| {
+            dependency.id == table.table().object_id()
+                && dependency.columns.iter().all(|seen| table.name_of(seen).is_some())
+        };
+        let seen = view.as_ref().and_then(|view| view.dependency_on(&Object::Table(name.clone())));
+        match seen.filter(|dependency| !is_unguarded || is_intact(dependency)) {
             Some(dependency) => table.seen_as(dependency),
             None => Ok(table),
         }

@@ -58,6 +58,17 @@ pub(crate) fn relations(database: &Database) -> Result<BTreeMap<TableName, &'sta
     Ok(tables.into_iter().map(|name| (name, "BASE TABLE")).chain(views).collect())
 }
 
+/// Returns the default namespace, those that were created, and those that a table or view is in, sorted by name.
+pub(crate) fn namespaces(database: &Database) -> Result<Vec<String>> {
+    let definitions = database.definitions()?;
+    let created = definitions.iter().filter(|other| other.object.entity() == Entity::Namespace);
+    let used = relations(database)?.into_keys().map(|name| name.namespace().to_owned());
+    let all = used
+        .chain(created.map(|namespace| namespace.object.name()))
+        .chain([TableName::DEFAULT_NAMESPACE.to_owned()]);
+    Ok(BTreeMap::from_iter(all.map(|name| (name.to_lowercase(), name))).into_values().collect())
+}
+
 pub(crate) fn in_memory(
     schema: SchemaRef,
     rows: Vec<RecordBatch>,

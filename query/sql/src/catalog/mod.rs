@@ -19,6 +19,7 @@ use fragmenta_provider::{CATALOG_NAME, to_datafusion};
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
 pub(crate) use self::views::{SqlPlanner, check_deterministic, plan, schema_of};
+use crate::planning::UNQUALIFIED;
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::is_this_catalog;
 use crate::system;
@@ -67,6 +68,11 @@ impl Catalog {
         if let Some(bound) = resolver.bound(name) {
             return Ok(bound);
         }
+        let default = namespace.strip_prefix(UNQUALIFIED);
+        let written = default.is_none().then_some(namespace);
+        let resolved =
+            resolver.temporary_names().resolve(written, name, default.unwrap_or(namespace));
+        let namespace = resolved.namespace();
         match name.split_once('$') {
             Some((owner, suffix)) => {
                 system::table(&resolver.pin(&TableName::new(namespace, owner))?, suffix)
@@ -74,32 +80,31 @@ impl Catalog {
             None if (namespace, name) == system::DEPENDENCIES
                 && matches!(resolver.purpose(), Purpose::Query(_)) =>
             {
-                system::dependencies(resolver.snapshot().definitions()?)
+                system::dependencies(resolver.stored_snapshot().definitions()?)
             }
-            None => views::provider(&resolver, &TableName::new(namespace, name)),
+            None => views::provider(&resolver, &resolved),
         }
     }
 
     /// Lists all tables and views. DataFusion's listing methods cannot return an error, so a failure yields an empty
     /// list.
     fn names(&self) -> Vec<TableName> {
-        system::relations(&self.resolver.snapshot().database)
-            .unwrap_or_default()
-            .into_keys()
-            .collect()
+        let mut snapshots =
+            vec![self.resolver.stored_snapshot(), self.resolver.temporary_snapshot()];
+        snapshots.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        let relations = snapshots.iter().map(|snapshot| system::relations(&snapshot.database));
+        relations.flat_map(|all| all.unwrap_or_default().into_keys()).collect()
     }
 }
 
 impl CatalogProvider for Catalog {
     fn schema_names(&self) -> Vec<String> {
         let used = self.names().into_iter().map(|name| name.namespace().to_owned());
-        used.chain([TableName::DEFAULT_NAMESPACE.to_owned()])
-            .collect::<BTreeSet<String>>()
-            .into_iter()
-            .collect()
+        let stored = system::namespaces(&self.resolver.stored_snapshot().database);
+        used.chain(stored.unwrap_or_default()).collect::<BTreeSet<String>>().into_iter().collect()
     }
 
-    /// Returns a schema for any name, because namespaces are never created explicitly.
+    /// Returns a schema for any name, because a namespace need not be created before it is used.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         Some(Arc::new(Namespace { catalog: self.clone(), name: name.to_owned() }))
     }
@@ -108,6 +113,7 @@ impl CatalogProvider for Catalog {
 /// Makes `state` look up tables and views through `resolver`.
 pub(crate) fn register(state: &mut SessionState, resolver: &Resolver) {
     let catalog = Catalog { resolver: resolver.clone(), is_statement: true };
+    state.config_mut().set_extension(Arc::new(resolver.clone()));
     state.register_catalog_list(Arc::new(AnyCatalog(catalog)));
 }
 

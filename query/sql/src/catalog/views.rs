@@ -25,7 +25,7 @@ use crate::state::DEFAULT_STATE;
 
 /// Returns the provider for a table or a view. It reads from arrangements where the resolver's purpose allows that.
 pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn TableProvider>> {
-    let snapshot = resolver.snapshot();
+    let snapshot = resolver.snapshot_of(name);
     let purpose = resolver.purpose();
     let view = snapshot.view(name)?;
     let table = view.is_none().then(|| resolver.pin(name)).transpose()?;

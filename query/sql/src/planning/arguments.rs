@@ -12,6 +12,7 @@ use fragmenta::{Error, Result};
 use fragmenta_provider::from_datafusion;
 use tokio::runtime::Handle;
 
+use super::names::mark_unqualified;
 use crate::syntax::{normalized, select};
 
 /// The argument expressions of one call, by parameter name. Reading a value may run a query, so it blocks.
@@ -174,9 +175,7 @@ impl<'a> Arguments<'a> {
             return Ok(Some(value));
         }
         let run = async {
-            let plan = self
-                .context
-                .state()
+            let plan = mark_unqualified(self.context.state())
                 .statement_to_plan(select(vec![expr.clone()], Vec::new(), None))
                 .await?;
             let rows = self.context.execute_logical_plan(plan).await?.collect().await?;

@@ -21,7 +21,7 @@ use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 use fragmenta_provider::{HasWords, PAIMON_SCORE, Provider, SearchProvider, streaming_table};
 
 use super::hidden::Hidden;
-use super::{Names, search};
+use super::{Arguments, Names, search};
 use crate::resolver::Resolver;
 use crate::syntax::{AsOf, as_of, ident, normalized, visit};
 
@@ -78,6 +78,11 @@ impl Binder {
         self.resolver.pin(&self.names.resolve_written(name)?)
     }
 
+    fn is_view(&self, name: &ObjectName) -> Result<bool> {
+        let name = self.names.resolve_written(name)?;
+        Ok(self.resolver.snapshot_of(&name).view(&name)?.is_some())
+    }
+
     fn bind_table(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, args, .. } = &*factor else { return Ok(()) };
         let bare = if let [only] = &name.0[..] { only.as_ident().map(normalized) } else { None };
@@ -109,7 +114,7 @@ impl Binder {
             }
             None if self.hidden.is_some()
                 && !bare.is_some_and(|bare| self.local.contains(&bare))
-                && self.resolver.snapshot().view(&self.names.resolve_written(name)?)?.is_none() =>
+                && !self.is_view(name)? =>
             {
                 match self.pin(name) {
                     Err(Error::NotFound { .. }) => return Ok(()),
@@ -139,6 +144,12 @@ impl Binder {
         let literal = |argument: &FunctionArg| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value))) => {
                 Some(value.value.clone())
+            }
+            // A parameter may have become a call.
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Function(_))) => {
+                let only = std::slice::from_ref(argument);
+                let call = Arguments::of_call(&self.context, "table_changes", &["version"], only);
+                Some(Value::Number(call.ok()?.count("version").ok()??.to_string(), false))
             }
             _ => None,
         };

@@ -20,7 +20,7 @@ use tokio::runtime::Handle;
 pub(crate) use self::arguments::Arguments;
 pub(crate) use self::bind::{Binder, identifiers, snapshot_as_of};
 pub(crate) use self::hidden::qualifier;
-pub(crate) use self::names::Names;
+pub(crate) use self::names::{Names, UNQUALIFIED};
 use crate::resolver::Resolver;
 use crate::syntax::{Parsed, Script, is_large, mark_scopes};
 
@@ -32,6 +32,7 @@ pub(crate) async fn plan_query(
     mut statement: DataFusionStatement,
 ) -> Result<LogicalPlan> {
     mark_scopes(&mut statement, resolver.merged_columns());
+    let state = names::mark_unqualified(state);
     let is_large = is_large(&mut statement);
     let plan = async move {
         let plan = state.statement_to_plan(statement).await?;

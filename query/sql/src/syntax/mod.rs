@@ -2,12 +2,18 @@
 
 mod changes;
 mod commands;
+mod control;
 mod hints;
 mod rewrite;
+mod target;
 mod template;
+mod temporary;
 mod time_travel;
+mod unbound;
 mod views;
 mod words;
+
+use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{self, SetExpr};
@@ -28,27 +34,40 @@ pub(crate) use self::commands::{
     AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SPILL_SETTINGS,
     SettingCommand, TableCommand,
 };
+pub(crate) use self::control::{Control, Execute, NamespaceCommand, Prepared, TransactionCommand};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
 pub(crate) use self::template::{
     expression, is_default, relation, select, select_items, statement,
 };
 pub(crate) use self::time_travel::{as_of, reads_the_past};
+pub(crate) use self::unbound::{Unbound, placeholders};
 pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
 pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
+use self::words::{Words, is_word};
+use crate::parameters::{Parameters, Values};
 
-/// One parsed statement.
+/// One statement. If it has placeholders, its syntax is checked when it is given their values.
 #[derive(Clone, Debug)]
 pub struct Statement(pub(crate) Parsed);
 
 impl Statement {
-    /// Whether the statement may change the settings of its session.
+    /// Whether the statement may change the state of its session, as `SET`, `USE`, `BEGIN` and `PREPARE` do. Any other
+    /// statement has the same effect on a [fork](crate::Session::fork) of the session.
     pub fn is_setting(&self) -> bool {
-        match &self.0 {
-            Parsed::DataFusion(statement) => match &**statement {
-                DataFusionStatement::Statement(inner) => matches!(**inner, ast::Statement::Set(_)),
-                other => matches!(other, DataFusionStatement::Reset(_)),
-            },
-            other => matches!(other, Parsed::Setting(..)),
+        self.0.is_setting()
+    }
+
+    fn placeholders(&self) -> Vec<&str> {
+        if let Parsed::Unbound(statement) = &self.0 { statement.placeholders() } else { Vec::new() }
+    }
+
+    /// Returns the statement with `parameters` in the place of its placeholders.
+    pub(crate) fn bind(self, parameters: &Parameters) -> Result<Self> {
+        let values = parameters.values_for(&self.placeholders(), 0)?;
+        if let Parsed::Unbound(statement) = &self.0 {
+            statement.bind(values).map(Self)
+        } else {
+            Ok(self)
         }
     }
 }
@@ -58,9 +77,25 @@ pub(crate) enum Parsed {
     Setting(String, SettingCommand),
     Ours(Command),
     DataFusion(Box<DataFusionStatement>),
+    Control(Control),
+    Unbound(Unbound),
+    /// A statement that was bound, and can be planned only with these values.
+    WithValues(Box<Parsed>, Values),
 }
 
 impl Parsed {
+    pub(crate) fn is_setting(&self) -> bool {
+        match self {
+            Self::DataFusion(statement) => match &**statement {
+                DataFusionStatement::Statement(inner) => matches!(**inner, ast::Statement::Set(_)),
+                other => matches!(other, DataFusionStatement::Reset(_)),
+            },
+            Self::Control(control) => control.is_setting(),
+            Self::Unbound(statement) => statement.is_setting(),
+            other => matches!(other, Self::Setting(..)),
+        }
+    }
+
     /// Whether the statement is a query that writes nothing, or an `EXPLAIN` of such a query.
     pub(crate) fn is_a_read(&self) -> bool {
         fn reads(statement: &DataFusionStatement) -> bool {
@@ -75,7 +110,10 @@ impl Parsed {
                 _ => false,
             }
         }
-        matches!(self, Self::DataFusion(statement) if reads(statement))
+        match self {
+            Self::WithValues(parsed, _) => parsed.is_a_read(),
+            other => matches!(other, Self::DataFusion(statement) if reads(statement)),
+        }
     }
 }
 
@@ -84,7 +122,7 @@ impl Parsed {
 /// Each statement is parsed when it is reached, so the statements before a syntax error can still run.
 #[derive(Debug)]
 pub struct Script {
-    text: String,
+    text: Arc<str>,
     tokens: std::vec::IntoIter<TokenWithSpan>,
     /// The tokenizer's error, if it stopped before the end of the text.
     unreadable: Option<TokenizerError>,
@@ -105,7 +143,7 @@ impl Script {
             !matches!(token.token, Token::Whitespace(_))
                 || hints::known_hint(&token.token).is_some()
         });
-        Self { text: text.to_owned(), tokens: tokens.into_iter(), unreadable, length_error }
+        Self { text: text.into(), tokens: tokens.into_iter(), unreadable, length_error }
     }
 
     /// Treats every hint as a comment. This is for stored queries, which were checked when they were defined.
@@ -114,6 +152,38 @@ impl Script {
             self.tokens.filter(|token| hints::known_hint(&token.token).is_none()).collect();
         self.tokens = tokens.into_iter();
         self
+    }
+
+    /// Parses all the statements, and gives their placeholders the values of `parameters`. Fails unless each
+    /// placeholder has a value, and each value is used.
+    ///
+    /// `$1` or `$name` has the same value in every statement. Each `?` takes the next value.
+    pub fn bind(self, parameters: &Parameters) -> Result<Vec<Statement>> {
+        let statements = self.collect::<Result<Vec<Statement>>>()?;
+        let placeholders = Vec::from_iter(statements.iter().flat_map(Statement::placeholders));
+        let mut values = parameters.values_for(&placeholders, 0)?.into_iter();
+        let bind = |statement: Statement| match &statement.0 {
+            Parsed::Unbound(unbound) => {
+                let count = unbound.placeholders().len();
+                unbound.bind(values.by_ref().take(count).collect()).map(Statement)
+            }
+            _ => Ok(statement),
+        };
+        statements.into_iter().map(bind).collect()
+    }
+
+    /// Like [`bind`](Self::bind). Without parameters, each statement is still parsed only when it is reached.
+    pub(crate) fn with_parameters(
+        self,
+        parameters: &Parameters,
+    ) -> Box<dyn Iterator<Item = Result<Statement>> + Send> {
+        if parameters.is_empty() {
+            return Box::new(self);
+        }
+        match self.bind(parameters) {
+            Ok(statements) => Box::new(statements.into_iter().map(Ok)),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
     }
 
     /// Whether the text ends after a complete statement. A shell asks for more input until it does.
@@ -138,13 +208,13 @@ impl Iterator for Script {
         for token in self.tokens.by_ref() {
             match token.token {
                 Token::SemiColon if tokens.is_empty() => {}
-                Token::SemiColon => return Some(parse(tokens, &self.text)),
+                Token::SemiColon => return Some(read(tokens, &self.text)),
                 _ => tokens.push(token),
             }
         }
         match self.unreadable.take() {
             Some(error) => Some(Err(from_parser(error.into()))),
-            None => (!tokens.is_empty()).then(|| parse(tokens, &self.text)),
+            None => (!tokens.is_empty()).then(|| read(tokens, &self.text)),
         }
     }
 }
@@ -161,10 +231,27 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
             .sum::<usize>()
 }
 
-/// Parses the tokens of one statement. `text` is the whole script that they come from.
-fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
+/// Checks the tokens of one statement, and parses them unless they need values. `text` is the whole script that they
+/// come from.
+fn read(tokens: Vec<TokenWithSpan>, text: &Arc<str>) -> Result<Statement> {
     check_tokens(&tokens)?;
     tokens.iter().try_for_each(|token| hints::check(&token.token))?;
+    if tokens.first().is_some_and(|first| is_word(first, "PREPARE")) {
+        return Ok(Statement(Parsed::Control(control::prepare(tokens, text)?)));
+    }
+    match placeholders(&tokens).is_empty() {
+        true => parse(tokens, text, &mut |_| Ok(())),
+        false => Ok(Statement(Parsed::Unbound(Unbound::new(tokens, text)?))),
+    }
+}
+
+/// Parses the tokens of one statement. If DataFusion parses it, `substitute` receives its tree before any rewrite.
+fn parse(
+    mut tokens: Vec<TokenWithSpan>,
+    text: &str,
+    substitute: &mut dyn FnMut(&mut DataFusionStatement) -> Result<()>,
+) -> Result<Statement> {
+    temporary::as_namespace(&mut tokens)?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
     // Accept Spark's `DESCRIBE TABLE t` as `DESCRIBE t`.
@@ -179,11 +266,15 @@ fn parse(mut tokens: Vec<TokenWithSpan>, text: &str) -> Result<Statement> {
     }
     let tokens = time_travel::as_arguments(tokens);
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    if let Some(control) = Words(&mut parser).control().map_err(from_parser)? {
+        return expect_end(&parser).map(|()| Statement(Parsed::Control(control)));
+    }
     if let Some(parsed) = commands::parse(&mut parser, &rest).map_err(from_parser)? {
         expect_end(&parser)?;
         return Ok(Statement(parsed));
     }
     let mut statement = changes::parse(parser.into_tokens())?;
+    substitute(&mut statement)?;
     normalize(&mut statement)?;
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
 }

@@ -68,13 +68,6 @@ pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
     }
     .map_err(Error::invalid)?;
     match tree_of(statement) {
-        Some(Tree::Statement(
-            ast::Statement::CreateSchema { .. } | ast::Statement::CreateDatabase { .. },
-        )) => {
-            return Err(Error::invalid(
-                "a namespace needs no creating: name it in CREATE TABLE namespace.table",
-            ));
-        }
         Some(Tree::Statement(inner)) => syntax::normalize(inner),
         Some(Tree::Query(query)) => syntax::normalize(query),
         None => Ok(()),

@@ -9,12 +9,12 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::AsOf;
+use super::words::is_word as is;
 
 const VERSION: &str = "as_of_version";
 const TIME: &str = "as_of_time";
 
 pub(super) fn as_arguments(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let is = |token: &TokenWithSpan, wanted: &str| matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted));
     let mut out = Vec::<TokenWithSpan>::with_capacity(tokens.len());
     let mut is_in_query = false;
     for token in tokens {

@@ -4,7 +4,7 @@ use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::TableName;
 
 pub(super) type Result<T> = std::result::Result<T, ParserError>;
@@ -14,6 +14,11 @@ pub(crate) type Setting = (String, String);
 
 pub(crate) fn is_this_catalog(name: &str) -> bool {
     TableName::check_catalog(name).is_ok()
+}
+
+/// Whether `token` is the unquoted word `wanted`, ignoring case.
+pub(super) fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
+    matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
 /// Converts a parsed name to a table reference. Fails if it names another catalog.
@@ -100,9 +105,8 @@ impl Words<'_, '_> {
     }
 
     pub(super) fn sees(&self, phrase: &str) -> bool {
-        phrase.split(' ').enumerate().all(|(ahead, wanted)| {
-            matches!(&self.0.peek_nth_token_ref(ahead).token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
-        })
+        let mut words = phrase.split(' ').enumerate();
+        words.all(|(ahead, wanted)| is_word(self.0.peek_nth_token_ref(ahead), wanted))
     }
 
     /// Consumes `phrase` if it comes next, and returns whether it did.
@@ -110,6 +114,11 @@ impl Words<'_, '_> {
         let is_next = self.sees(phrase);
         phrase.split(' ').filter(|_| is_next).for_each(|_| self.0.advance_token());
         is_next
+    }
+
+    /// Consumes the first of `phrases` that comes next, and returns whether one did.
+    pub(super) fn take_any(&mut self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.take(phrase))
     }
 
     pub(super) fn expect(&mut self, phrase: &str) -> Result<()> {

@@ -1,0 +1,226 @@
+//! The async session, which holds a connection's state and runs its statements.
+
+mod namespaces;
+mod prepared;
+mod routing;
+mod transactions;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use fragmenta::{Database, Error, Monitor, Result};
+use fragmenta_provider::bridge::blocking;
+use fragmenta_views::{ArrangementCache, DEFAULT_CLUSTER, StatementSnapshot};
+
+use self::transactions::FailUnlessDone;
+use crate::catalog::register;
+use crate::output::Output;
+use crate::parameters::Parameters;
+use crate::resolver::{Purpose, Resolver};
+use crate::state::new_state;
+use crate::syntax::{CLUSTER, Control, Parsed, Prepared, Script, SettingCommand, Statement};
+use crate::temporary::Temporary;
+use crate::transaction::OpenTransaction;
+use crate::{settings, views};
+
+/// Runs statements one after another. Outside a transaction, each statement commits alone, and sees every commit made
+/// before it. Dropping the session rolls back a transaction that is still open.
+///
+/// It must be used inside a Tokio runtime. Without one, use [`BlockingSession`](crate::BlockingSession).
+pub struct Session {
+    connection: Connection,
+    /// The handle that [`database`](Self::database) lends inside a transaction.
+    lent_database: OnceLock<Database>,
+    resolver: Resolver,
+    context: SessionContext,
+}
+
+/// The state that a fork starts with, apart from DataFusion's.
+#[derive(Clone)]
+struct Connection {
+    /// The handle outside any transaction, which has the session's settings.
+    database: Database,
+    cache: Arc<ArrangementCache>,
+    cluster: String,
+    temporary: Arc<Temporary>,
+    transaction: Option<Arc<OpenTransaction>>,
+    prepared: Arc<HashMap<String, Arc<Prepared>>>,
+}
+
+impl Session {
+    /// Creates a session with the default settings. `SET` changes them for this session only.
+    pub fn new(database: Database) -> Self {
+        let cache = Arc::<ArrangementCache>::default();
+        let connection = Connection {
+            database: views::with_shared_cache(&database, cache.clone()),
+            cache,
+            cluster: DEFAULT_CLUSTER.to_owned(),
+            temporary: Arc::default(),
+            transaction: None,
+            prepared: Arc::default(),
+        };
+        Self::with(connection, new_state())
+    }
+
+    /// Creates a session that starts with this one's settings and prepared statements, and shares its arrangements and
+    /// temporary tables. The two may run concurrently.
+    ///
+    /// A fork that is made inside a transaction is part of that transaction. Once another session has ended it, the
+    /// fork takes only a rollback.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self::with(self.connection.clone(), self.context.state())
+    }
+
+    fn with(connection: Connection, mut state: SessionState) -> Self {
+        let snapshot =
+            StatementSnapshot::new(connection.database.clone(), connection.cache.clone());
+        let resolver = Resolver::new(snapshot, Purpose::Query(None));
+        register(&mut state, &resolver);
+        let context = SessionContext::new_with_state(state);
+        Self { connection, lent_database: OnceLock::new(), resolver, context }
+    }
+
+    /// Replaces the session's database handle with `change(handle)`, for example to register a function. Inside a
+    /// transaction, `change` receives the handle from outside it, and the new settings apply to both.
+    pub fn configure(&mut self, change: impl FnOnce(&Database) -> Database) {
+        self.connection.database = change(&self.connection.database);
+        self.lent_database.take();
+    }
+
+    /// Returns the session's database handle, which inside a transaction is the transaction's.
+    ///
+    /// A transaction that SQL's `BEGIN` opened has no handle before its first query. If one may be open, use
+    /// [`current_database`](Self::current_database).
+    pub fn database(&self) -> &Database {
+        match self.connection.transaction.as_ref().and_then(|transaction| transaction.started()) {
+            Some(access) => self.lent_database.get_or_init(|| self.connection.configured(access).0),
+            None => self.lent_database.get().unwrap_or(&self.connection.database),
+        }
+    }
+
+    pub(crate) fn monitor(&self) -> &Monitor {
+        self.connection.database.monitor()
+    }
+
+    /// Makes later statements report their progress to `monitor`, and stop when it is cancelled.
+    pub fn set_monitor(&mut self, monitor: Monitor) {
+        self.configure(|database| database.with_monitor(monitor));
+    }
+
+    /// Returns the names of the functions that statements can call.
+    pub fn function_names(&self) -> Vec<String> {
+        let state = self.context.state();
+        state
+            .scalar_functions()
+            .keys()
+            .chain(state.aggregate_functions().keys())
+            .chain(state.window_functions().keys())
+            .cloned()
+            .collect()
+    }
+
+    /// Runs one statement. Inside a transaction, an error fails the transaction, also if it comes with the rows.
+    pub async fn execute(&mut self, statement: Statement) -> Result<Output> {
+        self.execute_with(statement, &Parameters::default()).await
+    }
+
+    /// Like [`execute`](Self::execute), with values for the statement's placeholders.
+    pub async fn execute_with(
+        &mut self,
+        statement: Statement,
+        parameters: &Parameters,
+    ) -> Result<Output> {
+        self.lent_database.take();
+        let guard = FailUnlessDone::new(self.connection.transaction.as_ref());
+        let output = self.run(statement.bind(parameters)?.0).await?;
+        Ok(guard.done(output))
+    }
+
+    /// Runs the statements in `text` up to the first error, and returns the rows of the last one.
+    pub async fn sql(&mut self, text: &str) -> Result<Vec<RecordBatch>> {
+        self.sql_with(text, &Parameters::default()).await
+    }
+
+    /// Like [`sql`](Self::sql), with values for the placeholders, which are matched as by [`Script::bind`].
+    pub async fn sql_with(
+        &mut self,
+        text: &str,
+        parameters: &Parameters,
+    ) -> Result<Vec<RecordBatch>> {
+        let mut rows = Vec::new();
+        for statement in Script::new(text).with_parameters(parameters) {
+            let statement = statement.inspect_err(|_| self.fail_transaction())?;
+            rows = self.execute(statement).await?.collect().await?;
+        }
+        Ok(rows)
+    }
+
+    async fn run(&mut self, parsed: Parsed) -> Result<Output> {
+        if let Parsed::Control(Control::Transaction(command)) = parsed {
+            return self.run_transaction_command(command).await;
+        }
+        self.connection.transaction.as_ref().map_or(Ok(()), |open| open.check_open())?;
+        let (parsed, context) = match self.context_for(parsed)? {
+            (Parsed::Control(Control::Execute(call)), context) => {
+                self.context_for(self.bind_prepared(call, context).await?)?
+            }
+            other => other,
+        };
+        match parsed {
+            Parsed::Setting(name, command) => self.run_setting(&name, command).await,
+            Parsed::Control(Control::Prepare(name, statement)) => self.prepare(name, statement),
+            Parsed::Control(Control::Deallocate(name)) => self.deallocate(name),
+            Parsed::Control(Control::Namespace(command)) => {
+                self.run_namespace_command(command).await
+            }
+            Parsed::Ours(_) | Parsed::DataFusion(_) => self.route(parsed, context).await,
+            Parsed::Control(_) | Parsed::Unbound(_) | Parsed::WithValues(..) => {
+                Err(Error::internal("a statement was not bound"))
+            }
+        }
+    }
+
+    /// Returns the context that plans `parsed`. If the statement has values, that is a copy which knows them.
+    fn context_for(&self, parsed: Parsed) -> Result<(Parsed, SessionContext)> {
+        let Parsed::WithValues(parsed, values) = parsed else {
+            return Ok((parsed, self.context.clone()));
+        };
+        let mut state = self.context.state();
+        values.register(&mut state)?;
+        Ok((*parsed, SessionContext::new_with_state(state)))
+    }
+
+    async fn run_setting(&mut self, name: &str, command: SettingCommand) -> Result<Output> {
+        if name == CLUSTER {
+            let (database, cache) = match command {
+                SettingCommand::Set(_) => self.connection.stored().await?,
+                _ => self.connection.outside_transaction(),
+            };
+            let snapshot = StatementSnapshot::new(database, cache);
+            return settings::cluster(&mut self.connection.cluster, snapshot, command).await;
+        }
+        let output = settings::run(&mut self.connection.database, name, command)?;
+        let Connection { database, cache, temporary, transaction, .. } = self.connection.clone();
+        blocking(move || {
+            let private = transaction.and_then(|open| open.started()).map(|(_, cache)| cache);
+            for cache in [cache, temporary.cache.clone()].into_iter().chain(private) {
+                cache.count_under(database.memory());
+            }
+            Ok(output)
+        })
+        .await
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("database", &self.connection.database)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! Runs `PREPARE`, `EXECUTE` and `DEALLOCATE`.
+//!
+//! A prepared statement is kept as tokens. Each `EXECUTE` plans it anew with its values, so the plan always suits those
+//! values and the current tables.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::Field;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr as PlanExpr;
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast::{
+    CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, Value,
+};
+use fragmenta::{Error, Result};
+use fragmenta_provider::from_datafusion;
+
+use super::Session;
+use crate::output::Output;
+use crate::parameters::Parameters;
+use crate::syntax::{Execute, Parsed, Prepared, normalize, select};
+
+fn not_prepared(name: &str) -> Error {
+    Error::invalid(format!("prepared statement '{name}' does not exist"))
+}
+
+impl Session {
+    pub(super) fn prepare(&mut self, name: String, statement: Arc<Prepared>) -> Result<Output> {
+        if self.connection.prepared.contains_key(&name) {
+            return Err(Error::invalid(format!(
+                "prepared statement '{name}' already exists; DEALLOCATE it first"
+            )));
+        }
+        Arc::make_mut(&mut self.connection.prepared).insert(name, statement);
+        Ok(Output::default())
+    }
+
+    pub(super) fn deallocate(&mut self, name: Option<String>) -> Result<Output> {
+        let prepared = Arc::make_mut(&mut self.connection.prepared);
+        match name {
+            Some(name) => drop(prepared.remove(&name).ok_or_else(|| not_prepared(&name))?),
+            None => prepared.clear(),
+        }
+        Ok(Output::default())
+    }
+
+    /// Returns the statement that `call` runs, with its values. `context` plans the call's arguments.
+    pub(super) async fn bind_prepared(
+        &self,
+        call: Execute,
+        context: SessionContext,
+    ) -> Result<Parsed> {
+        let Execute { prefix, name, arguments } = call;
+        let prepared = self.connection.prepared.get(&name).ok_or_else(|| not_prepared(&name))?;
+        let (names, arguments) = split_names(arguments)?;
+        let values = self.evaluate(arguments, &prepared.types, context).await?;
+        let parameters = match names.is_empty() {
+            true => Parameters::positional(values),
+            false => Parameters::named(names.into_iter().zip(values).collect()),
+        };
+        let statement = prepared.statement.after(&prefix);
+        statement.bind(parameters.values_for(&statement.placeholders(), prepared.types.len())?)
+    }
+
+    /// Evaluates `arguments`, and converts the first of them to `types` as an `INSERT` would.
+    async fn evaluate(
+        &self,
+        arguments: Vec<Expr>,
+        types: &[DataType],
+        context: SessionContext,
+    ) -> Result<Vec<ArrayRef>> {
+        let count = arguments.len();
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        // The query also has a NULL of each type, which is how DataFusion is asked for the Arrow types.
+        let null = |data_type: &DataType| Expr::Cast {
+            kind: CastKind::Cast,
+            expr: Box::new(Expr::value(Value::Null)),
+            data_type: data_type.clone(),
+            format: None,
+        };
+        let columns = arguments.into_iter().chain(types.iter().map(null)).collect();
+        let mut query = select(columns, Vec::new(), None);
+        normalize(&mut query)?;
+        let options = context.state_ref().read().config_options().clone();
+        let mut batches =
+            self.route(Parsed::DataFusion(Box::new(query)), context).await?.collect().await?;
+        batches.retain(|batch| batch.num_rows() > 0);
+        let row = match &batches[..] {
+            [row] if row.num_rows() == 1 && row.num_columns() == count + types.len() => row,
+            _ => return Err(Error::invalid("each argument of EXECUTE must be one value")),
+        };
+        let (values, nulls) = row.columns().split_at(count);
+        let converted = |(position, value): (usize, &ArrayRef)| {
+            let Some(null) = nulls.get(position) else { return Ok(value.clone()) };
+            let declared = Field::new(format!("${}", position + 1), null.data_type().clone(), true);
+            let value = PlanExpr::Literal(ScalarValue::try_from_array(value, 0)?, None);
+            match fragmenta_semantics::assign(value, &Arc::new(declared), &options)? {
+                PlanExpr::Literal(value, _) => value.to_array(),
+                other => datafusion::common::internal_err!("{other} is not a literal"),
+            }
+        };
+        values.iter().enumerate().map(converted).collect::<Result<_, _>>().map_err(from_datafusion)
+    }
+}
+
+/// Returns the names of `arguments`, if they have names, and their expressions.
+fn split_names(arguments: Vec<FunctionArg>) -> Result<(Vec<String>, Vec<Expr>)> {
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    for argument in arguments {
+        match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => values.push(value),
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
+            | FunctionArg::ExprNamed {
+                name: Expr::Identifier(name),
+                arg: FunctionArgExpr::Expr(value),
+                ..
+            } => {
+                names.push(name.value);
+                values.push(value);
+            }
+            other => return Err(Error::invalid(format!("{other} is not an argument of EXECUTE"))),
+        }
+    }
+    match names.is_empty() || names.len() == values.len() {
+        true => Ok((names, values)),
+        false => Err(Error::invalid("name all the arguments of EXECUTE, or none")),
+    }
+}
