@@ -73,20 +73,7 @@ impl<'a> EntryDraft<'a> {
     /// Resolves `request` and adds it to the entry, unless the outcome says otherwise. A request
     /// that is not added leaves the draft unchanged.
     pub(super) fn add(&mut self, request: &mut Request) -> Result<Outcome> {
-        match self.try_add(request) {
-            // Each step succeeded on the overlay's snapshot, so only a concurrent change can make it fail.
-            Err(
-                error @ (Error::InvalidInput { .. }
-                | Error::NotFound { .. }
-                | Error::AlreadyExists { .. }),
-            ) if request.is_rehearsed() => Err(Error::conflict(match error {
-                Error::NotFound { entity: Entity::Table, .. } => {
-                    "a table that it uses was dropped".to_owned()
-                }
-                other => other.to_string(),
-            })),
-            outcome => outcome,
-        }
+        self.try_add(request).map_err(|error| request.explain(error))
     }
 
     fn try_add(&mut self, request: &mut Request) -> Result<Outcome> {

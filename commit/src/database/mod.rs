@@ -7,6 +7,7 @@
 
 mod checkpoint;
 mod entry;
+mod footprint;
 mod group;
 mod listing;
 mod overlay;
@@ -25,6 +26,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use fragmenta_format::{Catalog, CatalogChange, Folder, Result, TableId, TransactionId};
 use fragmenta_store::Store;
 
+pub use self::footprint::Footprint;
 use self::group::Queue;
 use self::overlay::Private;
 pub use self::overlay::{CommitOptions, Overlay, Savepoint};

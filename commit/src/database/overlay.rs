@@ -12,13 +12,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use fragmenta_format::{
-    Catalog, CatalogChange, CatalogTransaction, Error, Result, TableId, TransactionId, Version,
-    catch_damage,
+    Catalog, CatalogChange, CatalogTransaction, Error, Manifest, Result, TableId, TransactionId,
+    Version, catch_damage,
 };
 
 use super::entry::EntryDraft;
 use super::request::{CatalogEffect, Outcome, Reads, Rehearsal, Request, Step, TableRequest};
-use super::{DatabaseLog, Seen, locked};
+use super::{DatabaseLog, Footprint, Seen, locked};
 use crate::resolve::Renumbering;
 use crate::{Action, CatalogAction, Committed, Priority};
 
@@ -29,6 +29,8 @@ pub(super) struct Private {
     pub(super) snapshot: Arc<Catalog>,
     /// Holding this lock also keeps the private catalog from changing.
     progress: Mutex<Progress>,
+    /// Shared with nested overlays.
+    footprint: Arc<Mutex<Footprint>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,8 +116,10 @@ impl Overlay {
                 (catalog.clone(), Savepoint { catalog, progress: Progress::default() }, None)
             }
         };
-        let private =
-            Arc::new(Private { committed, snapshot, progress: Mutex::new(start.progress) });
+        let footprint =
+            log.overlay.as_ref().map(|outer| outer.footprint.clone()).unwrap_or_default();
+        let progress = Mutex::new(start.progress);
+        let private = Arc::new(Private { committed, snapshot, progress, footprint });
         let log = DatabaseLog {
             seen: Mutex::new(Seen { catalog: Some(start.catalog), ..Seen::default() }),
             overlay: Some(private.clone()),
@@ -150,6 +154,11 @@ impl Overlay {
         self.log.savepoint(&self.private)
     }
 
+    /// Returns what the overlay has done so far, together with the overlays that it is nested in or contains.
+    pub fn footprint(&self) -> Footprint {
+        locked(&self.private.footprint).clone()
+    }
+
     /// Undoes the commits since `savepoint`, which must be one of this overlay's.
     pub fn roll_back_to(&self, savepoint: &Savepoint) {
         let mut progress = locked(&self.private.progress);
@@ -160,7 +169,7 @@ impl Overlay {
     /// Commits everything in one entry, and returns the result for each table that was edited or dropped.
     /// A nested overlay returns none.
     pub fn commit(self, options: &CommitOptions<'_>) -> Result<Vec<(TableId, Committed)>> {
-        let end = self.savepoint()?;
+        let end = self.end()?;
         if let Some((outer, start)) = &self.outer {
             return outer.take_over(start, end).map(|()| Vec::new());
         }
@@ -185,6 +194,15 @@ impl Overlay {
         Ok(ids.into_iter().zip(resolved.tables).collect())
     }
 
+    /// Returns the final state. Another thread's write is either part of it or refused, and never lost.
+    fn end(&self) -> Result<Savepoint> {
+        let mut progress = locked(&self.private.progress);
+        progress.status.check_open()?;
+        let ended = Progress { status: Status::Ended, ..Progress::default() };
+        let progress = std::mem::replace(&mut *progress, ended);
+        Ok(Savepoint { catalog: self.log.last_seen().unwrap_or_default(), progress })
+    }
+
     /// Returns the tables that the steps up to `end` edit or drop.
     fn tables_of(&self, end: &Savepoint) -> Result<Vec<TableRequest>> {
         let mut discards: BTreeMap<TableId, bool> = BTreeMap::new();
@@ -202,10 +220,9 @@ impl Overlay {
                 unnamed.filter(|id| end.catalog.dropped().contains_key(id)).map(|id| (*id, true)),
             );
         }
-        let Private { committed, snapshot, .. } = &*self.private;
         let table = |(id, discards): (TableId, bool)| {
-            let history = committed.history(id);
-            let read = history.head(snapshot)?;
+            let history = self.private.committed.history(id);
+            let read = self.log.in_snapshot(&self.private, id)?;
             Ok(TableRequest {
                 last_provisional: end.catalog.latest(id).unwrap_or_default().version,
                 // The rows of a materialized view can be computed again, so none is lost.
@@ -242,11 +259,23 @@ impl DatabaseLog {
         self.overlay.as_ref().map_or(version, in_snapshot).min(version)
     }
 
+    /// Returns the table `id` as the overlay's snapshot has it.
+    fn in_snapshot(&self, private: &Private, id: TableId) -> Result<Arc<Manifest>> {
+        let Private { committed, snapshot, .. } = private;
+        match self.history(id).head(snapshot) {
+            Err(Error::Corrupt { .. }) if committed.head()?.latest(id) != snapshot.latest(id) => {
+                Err(Error::conflict("a vacuum removed the version that it began with"))
+            }
+            manifest => manifest,
+        }
+    }
+
     /// Records the version of each table of format 1 in `catalog`, so that commits by an older release do
     /// not show through the snapshot.
     fn pin_format_1(&self, mut catalog: Arc<Catalog>) -> Result<Arc<Catalog>> {
         let mut changes = Vec::new();
-        for (_, id) in catalog.tables().filter(|(_, id)| catalog.latest(*id).is_none()) {
+        let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
+        for id in ids.filter(|id| catalog.latest(**id).is_none()) {
             if let Ok(latest) = catch_damage(self.history(*id).latest(&catalog))? {
                 changes.push(CatalogChange::SetVersion(*id, latest));
             }
@@ -353,12 +382,13 @@ impl DatabaseLog {
         let mut unseen = None;
         if let Some(((id, transaction), table)) = step.table.as_mut().zip(request.tables.first()) {
             let head = table.history.head(base)?;
-            let first = private.committed.history(*id).head(&private.snapshot)?.counters();
+            let first = self.in_snapshot(private, *id)?.counters();
             if let Some(provisional) = transaction.provisional.replace(first) {
                 let renumbering = Renumbering { provisional, actual: head.counters() };
                 transaction.actions = renumbering.actions(&transaction.actions).into_owned();
             }
             transaction.watch.iter_mut().for_each(|watch| watch.first_new_row = first.row);
+            locked(&private.footprint).add(*id, transaction, first.row);
             unseen = (table.read < head.version()).then(|| table.concurrent.clone());
         }
         Ok(Step { rehearsal: Some(Rehearsal { effect, unseen }), ..step })

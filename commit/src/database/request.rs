@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Catalog, CatalogChange, Manifest, Result, TableId, TransactionId, Version};
+use fragmenta_format::{Catalog, CatalogChange, Entity, Error, Manifest, Result, TableId, TransactionId, Version};
 
 use super::reservation::Lease;
 use crate::history::History;
@@ -140,9 +140,19 @@ impl Request {
         }
     }
 
-    /// Whether the request commits an overlay.
-    pub(super) fn is_rehearsed(&self) -> bool {
-        self.steps.iter().any(|step| step.rehearsal.is_some())
+    /// Returns the error to report for a failure to resolve or check the request. Each step of an overlay
+    /// succeeded on its snapshot, so only a concurrent change can make it invalid.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        match error {
+            _ if self.steps.iter().all(|step| step.rehearsal.is_none()) => error,
+            Error::NotFound { entity: Entity::Table, .. } => {
+                Error::conflict("a table that it uses was dropped")
+            }
+            Error::InvalidInput { .. } | Error::NotFound { .. } | Error::AlreadyExists { .. } => {
+                Error::conflict(error)
+            }
+            _ => error,
+        }
     }
 }
 

@@ -28,12 +28,14 @@ pub(super) fn resolve(
     heads: &[Head<'_>],
     manifest: &dyn Fn(TableId) -> Result<Arc<Manifest>>,
 ) -> Result<Resolved> {
+    // All the tables get one time, so that time travel shows all of the commit or none of it.
+    let times = heads.iter().map(|head| head.manifest.stamp().timestamp);
+    let timestamp = times.fold(catalog.stamp().timestamp, Ord::max);
     let mut drafts = Vec::new();
     for (table, Head { manifest: head, concurrent }) in request.tables.iter().zip(heads) {
         if table.discards.as_ref().is_some_and(|read| concurrent.changes_rows(read, head)) {
             return Err(Error::conflict("rows that it drops or replaces were changed"));
         }
-        let timestamp = catalog.stamp().timestamp.max(head.stamp().timestamp);
         let stamp = Stamp { version: head.version().next(), transaction: request.id, timestamp };
         drafts.push(Draft::new(head.clone(), stamp)?);
     }

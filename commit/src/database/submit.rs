@@ -52,7 +52,7 @@ impl DatabaseLog {
                 }),
                 Outcome::Deferred => Ok(()),
             };
-            work.map_err(|error| self.failure_of(&request, error))?;
+            work.map_err(|error| self.failure_of(&request, request.explain(error)))?;
         }
     }
 

@@ -8,7 +8,7 @@ mod checkpoint;
 mod format_1;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use fragmenta_format::{
     Catalog, Edit, EditBatch, EditBody, Error, Folder, Manifest, Result, Stamp, TableEdit, TableId,
@@ -40,11 +40,13 @@ pub(crate) struct History {
     cached: Mutex<VecDeque<Arc<Manifest>>>,
     /// In an overlay, the table's committed history and the snapshot that the overlay started from.
     committed: Option<(Arc<History>, Arc<Catalog>)>,
+    /// The table in that snapshot. It is kept, because a vacuum may trim the log that it was built from.
+    fork: OnceLock<Arc<Manifest>>,
 }
 
 impl History {
     pub(crate) fn new(id: TableId, folder: Folder, database: Folder) -> Self {
-        Self { id, folder, database, cached: Mutex::default(), committed: None }
+        Self { id, folder, database, cached: Mutex::default(), committed: None, fork: OnceLock::new() }
     }
 
     /// Returns the history of the table in an overlay on `snapshot`.
@@ -139,7 +141,8 @@ impl History {
             return Ok(manifest);
         }
         let edits = self.edits(catalog, fork, version)?.unwrap_or_default();
-        self.replay(committed.head(snapshot)?, &edits)
+        let start = self.fork.get().cloned().map_or_else(|| committed.head(snapshot), Ok)?;
+        self.replay(self.fork.get_or_init(|| start).clone(), &edits)
     }
 
     /// Adds the edits that `concurrent` lacks, up to the latest in `catalog`. It stops at an edit of the

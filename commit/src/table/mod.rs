@@ -99,6 +99,11 @@ impl TableLog {
     /// Returns the floor of the table's own log. A marker above the latest version is ignored,
     /// because a backup writes its marker before it commits the version.
     fn floor(&self) -> Result<Version> {
+        if !Arc::ptr_eq(self.database.committed(), &self.database) {
+            // A vacuum may have trimmed the log past the overlay's snapshot, but not the overlay's own edits.
+            let fork = self.database.last_committed(self.history.id, Version::new(u64::MAX));
+            return Ok(self.committed().floor()?.min(fork.next()));
+        }
         let markers = MARKERS.list(self.folder())?;
         let version_in =
             |catalog: &Catalog| catalog.latest(self.history.id).map(|last| last.version);

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use fragmenta_commit::{CommitOptions, Committed, Overlay};
+use fragmenta_commit::{CommitOptions, Committed, Footprint, Overlay};
 use fragmenta_format::{Folder, TableId};
 
 use crate::handle::TransactionState;
@@ -212,7 +212,9 @@ impl Transaction {
         let monitor = self.outer.monitor();
         monitor.check()?;
         let Some(overlay) = self.overlay.take() else { return Ok(()) };
-        let reads = self.state.reads();
+        let is_nested = self.outer.is_in_transaction();
+        let reads = if is_nested { None } else { self.state.reads() };
+        let footprint = if is_nested { Footprint::default() } else { overlay.footprint() };
         let options = CommitOptions {
             operation,
             priority: self.outer.settings.reserved.map(|(_, priority)| priority),
@@ -220,16 +222,16 @@ impl Transaction {
             validate: &|then, now| {
                 reads
                     .iter()
-                    .try_for_each(|reads| serializable::validate(&self.outer, reads, then, now))
+                    .try_for_each(|reads| serializable::validate(&self.outer, reads, &footprint, then, now))
             },
             check_cancelled: &|| monitor.check(),
         };
         let outcome = monitor.watch(|| overlay.commit(&options));
         match &outcome {
-            _ if self.outer.is_in_transaction() => {}
-            Ok(tables) => self.delete_files_except(tables),
-            Err(Error::UnknownOutcome { .. }) => drop(self.state.take_files()),
-            Err(_) => {}
+            _ if is_nested => {}
+            Ok(tables) => self.delete_files_except(&footprint, tables),
+            Err(Error::UnknownOutcome { .. }) => {}
+            Err(_) => self.delete_files_except(&footprint, &[]),
         }
         let edited = outcome?.into_iter().filter(|(_, committed)| committed.edit.is_some());
         edited
@@ -238,7 +240,7 @@ impl Transaction {
     }
 
     /// Deletes the files that the transaction wrote, unless an edit in `committed` refers to them.
-    fn delete_files_except(&self, committed: &[(TableId, Committed)]) {
+    fn delete_files_except(&self, footprint: &Footprint, committed: &[(TableId, Committed)]) {
         let edits = committed.iter().flat_map(|(_, table)| &table.edit);
         let kept: HashSet<&String> =
             edits.flat_map(|edit| edit.files()).map(|file| &file.name).collect();
@@ -257,15 +259,22 @@ impl Transaction {
             // A vacuum removes any file that is left.
             folder.store().delete_all(paths).unwrap_or_default();
         }
+        // On a disk, the empty folders of a table that never came to exist would stay forever.
+        let is_committed = |id: &TableId| committed.iter().any(|(other, _)| other == id);
+        for id in footprint.created_tables().filter(|id| !is_committed(id)) {
+            let folder = Folder::table(self.shared.store.clone(), id);
+            folder.store().delete_folder(folder.prefix()).unwrap_or_default();
+        }
     }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        self.overlay = None;
         // The files of a nested transaction belong to the enclosing one.
-        if !self.outer.is_in_transaction() {
-            self.delete_files_except(&[]);
+        if let Some(overlay) = self.overlay.take().filter(|_| !self.outer.is_in_transaction()) {
+            let footprint = overlay.footprint();
+            drop(overlay);
+            self.delete_files_except(&footprint, &[]);
         }
     }
 }

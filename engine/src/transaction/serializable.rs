@@ -1,13 +1,15 @@
 //! Checks that what a serializable transaction read is still true when it commits.
 //!
 //! The transaction then behaves as if it had run alone at the moment of its commit. A read is still true
-//! if no row that changed since passes its filter, either before or after the change.
+//! if no row that changed since passes its filter, either before or after the change. The filter is
+//! evaluated on committed rows, so a row whose filtered cells the transaction has updated counts as passing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fragmenta_commit::Footprint;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Catalog, RowChanges, TableId};
+use fragmenta_format::{Catalog, FieldId, RowChanges, TableId};
 
 use crate::handle::{Read, ReadSet};
 use crate::{Database, Error, Result, SearchMode, Snapshot};
@@ -21,6 +23,7 @@ pub(super) fn tables(reads: &ReadSet) -> Vec<TableId> {
 pub(super) fn validate(
     database: &Database,
     reads: &ReadSet,
+    footprint: &Footprint,
     then: &Catalog,
     now: &Catalog,
 ) -> Result<()> {
@@ -43,11 +46,13 @@ pub(super) fn validate(
         for read in reads.scans.iter().filter(|read| read.table == id) {
             let changed = changes.as_ref().filter(|_| has_same_columns);
             let changed = changed.and_then(|changes| changed_rows(read, changes, &before, &after));
-            if changed.map_or(Ok(true), |rows| {
-                Ok::<_, Error>(
-                    any_passes(read, &before, &rows)? || any_passes(read, &after, &rows)?,
-                )
-            })? {
+            let affects = |rows: RowSet| -> Result<bool> {
+                let filtered = before.manifest().with_inputs(filtered_fields(read));
+                Ok(!rows.is_disjoint(&footprint.updated_rows(id, filtered))
+                    || any_passes(read, &before, &rows)?
+                    || any_passes(read, &after, &rows)?)
+            };
+            if changed.map_or(Ok(true), affects)? {
                 return Err(Error::conflict(format!(
                     "rows that it read in table '{name}' were changed"
                 )));
@@ -73,6 +78,19 @@ fn changed_rows(
         Some(within) => &(&changed & within) & old,
         None => &changed | &(new - old),
     })
+}
+
+/// Returns the columns that the filter of `read` may depend on.
+fn filtered_fields(read: &Read) -> Vec<FieldId> {
+    match read.filter.as_ref().map(|filter| filter.bind(read.schema.arrow())) {
+        None => Vec::new(),
+        Some(Ok(condition)) => {
+            let names = condition.columns().into_iter();
+            names.filter_map(|name| Some(read.schema.field(&name).ok()?.0)).collect()
+        }
+        // The filter uses a hidden column.
+        Some(Err(_)) => read.fields.clone(),
+    }
 }
 
 /// Returns whether one of `rows` is live in `snapshot`, and may pass the filter of `read`.
