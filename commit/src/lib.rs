@@ -39,7 +39,9 @@ mod resolve;
 mod table;
 mod transaction;
 
-pub use database::{CommitOptions, DatabaseLog, Footprint, LogDamage, Overlay, Reservation, Savepoint};
+pub use database::{
+    CommitOptions, DatabaseLog, Footprint, LogDamage, Overlay, Reservation, Savepoint,
+};
 pub use environment::{Backoff, Environment, SystemEnvironment};
 pub use table::{Retention, TableLog};
 pub use transaction::{

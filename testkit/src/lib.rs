@@ -4,6 +4,7 @@
 //! - proptest [`strategies`] for types, schemas, rows and filters, which favour boundary values.
 //! - A [`History`] that interleaves every operation, with faults, and compares each step with the model.
 //!   [`DatabaseHistory`] does the same for several tables. Both can run on a store of your own.
+//! - A [`TransactionHistory`] that interleaves transactions, with stalls and faults, and checks their isolation.
 //! - A [`TestStore`] that records every request and injects faults. It comes from `fragmenta-test-store`, which tests
 //!   that do not need the engine can use alone.
 //!
@@ -38,7 +39,7 @@ pub use fragmenta_test_store::{Fault, Pause, Request, TestStore, Verb};
 pub use model::Model;
 pub use open::OpenDatabase;
 pub use random::Random;
-pub use simulation::{DatabaseHistory, History};
+pub use simulation::{DatabaseHistory, History, TransactionCounts, TransactionHistory};
 
 use proptest::test_runner::{Config, RngSeed};
 

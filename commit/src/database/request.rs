@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Catalog, CatalogChange, Entity, Error, Manifest, Result, TableId, TransactionId, Version};
+use fragmenta_format::{
+    Catalog, CatalogChange, Entity, Error, Manifest, Result, TableId, TransactionId, Version,
+};
 
 use super::reservation::Lease;
 use crate::history::History;

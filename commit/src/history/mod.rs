@@ -46,7 +46,14 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn new(id: TableId, folder: Folder, database: Folder) -> Self {
-        Self { id, folder, database, cached: Mutex::default(), committed: None, fork: OnceLock::new() }
+        Self {
+            id,
+            folder,
+            database,
+            cached: Mutex::default(),
+            committed: None,
+            fork: OnceLock::new(),
+        }
     }
 
     /// Returns the history of the table in an overlay on `snapshot`.

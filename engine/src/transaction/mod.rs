@@ -220,9 +220,9 @@ impl Transaction {
             priority: self.outer.settings.reserved.map(|(_, priority)| priority),
             reads: reads.as_ref().map(serializable::tables),
             validate: &|then, now| {
-                reads
-                    .iter()
-                    .try_for_each(|reads| serializable::validate(&self.outer, reads, &footprint, then, now))
+                reads.iter().try_for_each(|reads| {
+                    serializable::validate(&self.outer, reads, &footprint, then, now)
+                })
             },
             check_cancelled: &|| monitor.check(),
         };

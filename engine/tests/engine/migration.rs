@@ -9,7 +9,7 @@ use fragmenta_testkit::{Fault, OpenDatabase, Request, TestStore, Verb};
 
 use crate::fixtures::{assert_sound, rows, version};
 
-fn format_1() -> TestStore {
+pub(crate) fn format_1() -> TestStore {
     let (fixture, store) = (
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../testkit/fixtures/format-1"),
         TestStore::new(),

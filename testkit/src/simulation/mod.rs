@@ -10,6 +10,7 @@ mod jobs;
 mod scope;
 mod table;
 mod trace;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,6 +23,7 @@ use self::computed::{CHAIN, Definition, FACTORS, scale};
 pub use self::database::DatabaseHistory;
 use self::jobs::{Effect, Job, Next};
 use self::trace::Trace;
+pub use self::transactions::{TransactionCounts, TransactionHistory};
 use crate::{Fault, Model, Random, TestEnvironment, TestStore};
 
 /// Interleaves the plan, run and commit steps of every kind of operation, on a store that fails and
