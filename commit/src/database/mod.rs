@@ -3,7 +3,7 @@
 //! A commit passes through `request`, `submit`, `group` (which batches requests), `entry` (which resolves
 //! them into an entry) and `put` (which stores the entry). `read` finds the head, `checkpoint`
 //! keeps the log short, and `reservation` keeps writers from starving. `overlay` gathers the commits
-//! of a transaction into one request.
+//! of a transaction in a `private_log`, and submits them as one request.
 
 mod checkpoint;
 mod entry;
@@ -11,6 +11,7 @@ mod footprint;
 mod group;
 mod listing;
 mod overlay;
+mod private_log;
 mod put;
 mod read;
 mod repair;
@@ -28,8 +29,9 @@ use fragmenta_store::Store;
 
 pub use self::footprint::Footprint;
 use self::group::Queue;
-use self::overlay::Private;
-pub use self::overlay::{CommitOptions, Overlay, Savepoint};
+pub use self::overlay::{CommitOptions, Overlay};
+use self::private_log::Private;
+pub use self::private_log::Savepoint;
 pub use self::repair::LogDamage;
 pub(crate) use self::request::Request;
 use self::reservation::Lease;
