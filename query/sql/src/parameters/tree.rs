@@ -7,7 +7,7 @@ use datafusion::arrow::array::{Array as _, ArrayRef};
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, Statement,
-    Value, ValueWithSpan, VisitorMut, visit_expressions,
+    TypedString, Value, ValueWithSpan, VisitorMut, visit_expressions,
 };
 use datafusion::sql::sqlparser::tokenizer::Token;
 use fragmenta::{Error, Result};
@@ -152,9 +152,13 @@ fn items_of(list: &ScalarValue) -> Option<ArrayRef> {
 
 /// Names a column that has a parameter by its SQL. Its default name would contain the value, and so vary between runs.
 fn name_as_written(item: &mut SelectItem) {
-    let look = |part: &Expr| match placeholder(part) {
-        Some(_) => ControlFlow::Break(()),
-        None => ControlFlow::Continue(()),
+    let look = |part: &Expr| match part {
+        Expr::Value(value) | Expr::TypedString(TypedString { value, .. })
+            if matches!(value.value, Value::Placeholder(_)) =>
+        {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
     };
     if let SelectItem::UnnamedExpr(expr) = item
         && visit_expressions(&*expr, look).is_break()

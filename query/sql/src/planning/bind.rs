@@ -14,8 +14,8 @@ use datafusion::catalog::TableProvider;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, TableAlias, TableFactor,
-    Value, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Statement, TableAlias,
+    TableFactor, Value, VisitorMut,
 };
 use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 use fragmenta_provider::{HasWords, PAIMON_SCORE, Provider, SearchProvider, streaming_table};
@@ -24,6 +24,7 @@ use super::hidden::Hidden;
 use super::{Arguments, Names, search};
 use crate::resolver::Resolver;
 use crate::syntax::{AsOf, as_of, ident, normalized, visit};
+use crate::temporary::is_temporary;
 
 /// Binds the table references of one statement. Its methods block.
 pub(crate) struct Binder {
@@ -176,6 +177,17 @@ impl Binder {
 
 impl VisitorMut for Binder {
     type Break = Error;
+
+    /// DataFusion looks up the table of `SHOW COLUMNS` again when it runs the statement, in the default namespace.
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
+        if let Statement::ShowColumns { show_options, .. } = statement
+            && let Some(name) = show_options.show_in.as_mut().and_then(|of| of.parent_name.as_mut())
+            && let Some(table) = self.names.resolve_written(name).ok().filter(is_temporary)
+        {
+            *name = ObjectName::from(vec![ident(table.namespace()), ident(table.table())]);
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         self.local.extend(
