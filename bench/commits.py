@@ -23,13 +23,18 @@ SCHEMA = pa.schema({"id": pa.int64(), "name": pa.string()})
 Insert = Callable[[int], object]
 
 
-def ours(folder: Path) -> Callable[[], Insert]:
+def key_options(has_key: bool) -> dict[str, str]:
+    """Returns the options of `create_table`. Without a key there are none, so that an older release can run this."""
+    return {"primary_key": "id"} if has_key else {}
+
+
+def ours(folder: Path, has_key: bool) -> Callable[[], Insert]:
     """Gives each thread an insert into a new table. The threads share one connection."""
-    table = fragmenta.connect(folder).create_table("t", SCHEMA)
+    table = fragmenta.connect(folder).create_table("t", SCHEMA, **key_options(has_key))
     return lambda: lambda number: table.append({"id": [number], "name": [f"row {number}"]})
 
 
-def sqlite(folder: Path) -> Callable[[], Insert]:
+def sqlite(folder: Path, has_key: bool) -> Callable[[], Insert]:
     """Gives each thread an insert into a new SQLite table, in WAL mode with full syncs, on its own connection."""
 
     def connect() -> sqlite3.Connection:
@@ -42,7 +47,7 @@ def sqlite(folder: Path) -> Callable[[], Insert]:
         connection = connect()
         return lambda number: connection.execute("INSERT INTO t VALUES (?, ?)", (number, f"row {number}"))
 
-    connect().execute("CREATE TABLE t (id INTEGER, name TEXT)")
+    connect().execute(f"CREATE TABLE t (id INTEGER{' PRIMARY KEY' * has_key}, name TEXT)")
     return inserter
 
 
@@ -65,25 +70,28 @@ def from_threads(inserter: Callable[[], Insert], threads: int, rows: int) -> flo
         return rows / (time.perf_counter() - began)
 
 
-def insert_from_process(folder: Path, name: str, rows: int, start: threading.Barrier) -> tuple[float, float]:
+def insert_from_process(folder: Path, name: str, ids: range, start: threading.Barrier) -> tuple[float, float]:
     """Inserts one row at a time, and returns the start and end times."""
     table = fragmenta.connect(folder).table(name)
-    table.append({"id": [-1], "name": ["warm"]})
+    table.append({"id": [-1 - ids.start], "name": ["warm"]})
     start.wait()
     began = time.time()
-    for number in range(rows):
+    for number in ids:
         table.append({"id": [number], "name": [f"row {number}"]})
     return began, time.time()
 
 
-def from_processes(folder: Path, tables: int, rows: int, processes: int = 8) -> float:
+def from_processes(folder: Path, tables: int, rows: int, has_key: bool, processes: int = 8) -> float:
     """Returns the number of inserts per second."""
     db, context = fragmenta.connect(folder), multiprocessing.get_context("spawn")
     for number in range(tables):
-        db.create_table(f"t{number}", SCHEMA)
+        db.create_table(f"t{number}", SCHEMA, **key_options(has_key))
     with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
         start, each = manager.Barrier(processes), rows // processes
-        jobs = [pool.submit(insert_from_process, folder, f"t{at % tables}", each, start) for at in range(processes)]
+        jobs = [
+            pool.submit(insert_from_process, folder, f"t{at % tables}", range(at, each * processes, processes), start)
+            for at in range(processes)
+        ]
         began, ended = zip(*(job.result() for job in jobs), strict=True)
     assert sum(db.table(name).count() for name in db.table_names()) == (each + 1) * processes
     return each * processes / (max(ended) - min(began))
@@ -125,16 +133,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3200)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--key", action="store_true", help="give each table a primary key")
     parser.add_argument("--watch", type=Path, metavar="COMMAND", help="also measure an idle watch of this command")
     arguments = parser.parse_args()
     rows: int = arguments.rows
+    has_key: bool = arguments.key
     races: dict[str, Callable[[Path], float]] = {
-        "1 thread": lambda folder: from_threads(ours(folder), 1, rows // 4),
-        "1 thread, SQLite": lambda folder: from_threads(sqlite(folder), 1, rows // 4),
-        "16 threads": lambda folder: from_threads(ours(folder), 16, rows),
-        "16 threads, SQLite": lambda folder: from_threads(sqlite(folder), 16, rows),
-        "8 processes, one table": lambda folder: from_processes(folder, 1, rows // 2),
-        "8 processes, a table each": lambda folder: from_processes(folder, 8, rows // 2),
+        "1 thread": lambda folder: from_threads(ours(folder, has_key), 1, rows // 4),
+        "1 thread, SQLite": lambda folder: from_threads(sqlite(folder, has_key), 1, rows // 4),
+        "16 threads": lambda folder: from_threads(ours(folder, has_key), 16, rows),
+        "16 threads, SQLite": lambda folder: from_threads(sqlite(folder, has_key), 16, rows),
+        "8 processes, one table": lambda folder: from_processes(folder, 1, rows // 2, has_key),
+        "8 processes, a table each": lambda folder: from_processes(folder, 8, rows // 2, has_key),
     }
     with tempfile.TemporaryDirectory() as scratch:
         for name, race in races.items():

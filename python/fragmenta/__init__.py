@@ -11,6 +11,7 @@ from .database import Database, connect
 from .errors import (
     AlreadyExistsError,
     ConflictError,
+    ConstraintError,
     CorruptError,
     FragmentaError,
     FragmentaWarning,
@@ -26,14 +27,18 @@ from .errors import (
 )
 from .executor import Executor
 from .function import Function
-from .results import BackedUp, Finding, MaintenanceJob, Result, Status, Usage, Written
+from .results import BackedUp, Constraint, Finding, MaintenanceJob, Result, Status, Usage, Written
+from .session import Session
 from .snapshot import Fragment, Scan, Snapshot
 from .table import Table
+from .transaction import Transaction
 
 __all__ = [
     "AlreadyExistsError",
     "BackedUp",
     "ConflictError",
+    "Constraint",
+    "ConstraintError",
     "CorruptError",
     "Database",
     "Executor",
@@ -49,11 +54,13 @@ __all__ = [
     "NotFoundError",
     "Result",
     "Scan",
+    "Session",
     "Snapshot",
     "Status",
     "StorageError",
     "Table",
     "TaskError",
+    "Transaction",
     "UnindexedError",
     "UnknownOutcomeError",
     "UnsupportedError",

@@ -82,6 +82,12 @@ def optional_names(name: str, values: object) -> list[str] | None:
     return None if values is None else names(name, values)
 
 
+def key(name: str, values: Any) -> list[str]:
+    """Accepts the columns of a key, whose order matters."""
+    columns = [] if isinstance(values, set | frozenset) else names(name, values)
+    return columns or refuse(name, "a column's name or a list of names", values)
+
+
 def mapping(name: str, value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         # Only the type is shown, since storage options hold credentials.

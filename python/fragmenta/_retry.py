@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from . import _frames
+from . import _frames, _native
 from .errors import ConflictError
 
 T = TypeVar("T")
@@ -13,13 +13,16 @@ T = TypeVar("T")
 _MAX_ATTEMPTS = 10
 
 
-def with_retries(data: object, write: Callable[[], T]) -> T:
-    """Calls `write`. Retries it after a conflict, if `data` is in memory and so can be read again."""
+def with_retries(connection: _native.Connection, data: object, write: Callable[[], T]) -> T:
+    """Calls `write`. Retries it after a conflict, if `data` is in memory and so can be read again.
+
+    Inside a transaction nothing is retried, since the caller must repeat the whole transaction.
+    """
     for _ in range(_MAX_ATTEMPTS - 1):
         try:
             return write()
         except ConflictError:
-            if not _is_in_memory(data):
+            if connection.is_in_transaction() or not _is_in_memory(data):
                 raise
     return write()
 

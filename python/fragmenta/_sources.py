@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,9 @@ from ._frames import Target
 from .errors import FragmentaError, InvalidInputError
 from .results import STREAM_SOURCES, ArrowSource
 
+# Tells whether omitting the column with this name differs from giving it NULL.
+KeepsOmission = Callable[[str], bool]
+
 
 @dataclass(frozen=True)
 class WriteOptions:
@@ -22,12 +25,17 @@ class WriteOptions:
     refresh: bool = False
     partition_by: list[str] | None = None
     properties: dict[str, str] = field(default_factory=dict)
+    add_columns: bool = False
 
     @classmethod
-    def of(cls, rows_per_fragment: object, refresh: object = False, **others: Any) -> "WriteOptions":
+    def of(
+        cls, rows_per_fragment: object, refresh: object = False, add_columns: object = False, **others: Any
+    ) -> "WriteOptions":
         """Checks a user's arguments, and returns the options."""
         rows = _arguments.optional_whole("rows_per_fragment", rows_per_fragment, 1, 2**32 - 1)
-        return cls(rows, _arguments.flag("refresh", refresh), **others)
+        return cls(
+            rows, _arguments.flag("refresh", refresh), add_columns=_arguments.flag("add_columns", add_columns), **others
+        )
 
 
 @dataclass(frozen=True)
@@ -39,14 +47,14 @@ class Rows:
     read_from: list[_native.Snapshot] = field(default_factory=list)
 
 
-def rows(data: Any, target: Target = lambda: None, *, keeps_omissions: bool = False) -> Rows:
+def rows(data: Any, target: Target = lambda: None, keeps_omission: KeepsOmission = lambda name: False) -> Rows:
     """Reads any Arrow source, data frame, dict of columns, or iterable of dicts or of such sources.
 
-    With `keeps_omissions`, each dict's batch has only the columns that the dict names.
+    If a dict lacks a key for which `keeps_omission` is true, its batch lacks that column. Other omissions are NULL.
     """
     read_from = _versions_behind(data)
     with _as_invalid_input(data):
-        found = _rows(data, functools.cache(target), keeps_omissions)
+        found = _rows(data, functools.cache(target), keeps_omission)
 
     # Arrow's C interface would truncate a name at a NUL character.
     if cut := [field.name for field in found.schema if "\0" in f"{field.name}{field.type}"]:
@@ -93,7 +101,7 @@ def _as_invalid_input(data: object) -> Iterator[None]:
         raise InvalidInputError(f"a {type(data).__name__} cannot be read as rows: {error}") from error
 
 
-def _rows(data: Any, target: Target, keeps_omissions: bool) -> Rows:
+def _rows(data: Any, target: Target, keeps_omission: KeepsOmission) -> Rows:
     if (reader := _reader(data, target)) is not None:
         return Rows(reader.schema, iter(reader))
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
@@ -104,13 +112,13 @@ def _rows(data: Any, target: Target, keeps_omissions: bool) -> Rows:
     except StopIteration:
         raise TypeError("it is empty, and so has no columns") from None
     if isinstance(first, Mapping):
-        return _dicts([first, *items], target, keeps_omissions)
-    head = _rows(first, target, keeps_omissions)
+        return _dicts([first, *items], target, keeps_omission)
+    head = _rows(first, target, keeps_omission)
 
     def known() -> pa.Schema:
         return head.schema if target() is None else target()
 
-    later = (_rows(item, known, keeps_omissions).batches for item in items)
+    later = (_rows(item, known, keeps_omission).batches for item in items)
     return Rows(head.schema, itertools.chain(head.batches, itertools.chain.from_iterable(later)))
 
 
@@ -135,22 +143,27 @@ def _reader(data: Any, target: Target) -> pa.RecordBatchReader | None:
     return data.scanner().to_reader() if hasattr(data, "scanner") else None
 
 
-def _dicts(dicts: list[Any], target: Target, keeps_omissions: bool) -> Rows:
+def _dicts(dicts: list[Any], target: Target, keeps_omission: KeepsOmission) -> Rows:
     for cls in set(map(type, dicts)):
         if not issubclass(cls, Mapping):
             raise TypeError(f"it mixes dicts with a {cls.__name__}")
     names = dict.fromkeys(itertools.chain.from_iterable(dicts))
     if not names:
-        raise TypeError("its dicts name no column")
+        if not any(map(keeps_omission, getattr(target(), "names", ()))):
+            raise TypeError("its dicts name no column")
+        return Rows(pa.schema([]), iter([pa.record_batch([pa.nulls(len(dicts))], [""]).select([])]))
     table = _frames.table(((name, [row.get(name) for row in dicts]) for name in names), target)
-    if not keeps_omissions:
+    is_ragged = any(len(row) < len(names) for row in dicts)
+    kept = frozenset(filter(keeps_omission, names) if is_ragged else ())
+    if not kept:
         return Rows(table.schema, iter(table.to_batches()))
 
     def runs() -> Iterator[pa.RecordBatch]:
         start = 0
-        for named, run in itertools.groupby(dicts, frozenset):
+        for omitted, run in itertools.groupby(dicts, kept.difference):
             count = sum(1 for _ in run)
-            yield from table.select([name for name in names if name in named]).slice(start, count).to_batches()
+            for batch in table.slice(start, count).to_batches():
+                yield batch.select([name for name in names if name not in omitted])
             start += count
 
     return Rows(table.schema, runs())

@@ -24,13 +24,23 @@ from .errors import InvalidInputError
 
 Values = Sequence[Any]
 
+_REFUSALS = (pa.ArrowException, ArithmeticError, RecursionError, TypeError, ValueError)
+
 
 def column(name: str, values: Values, target: pa.DataType | None) -> pa.Array:
     """Converts `values` for the column `name`. `target` is the column's type, or None if the column is new."""
     try:
         return _array(values, target)
-    except (pa.ArrowException, ArithmeticError, RecursionError, TypeError, ValueError) as error:
+    except _REFUSALS as error:
         raise InvalidInputError(f"column '{name}' cannot take these values: {error}") from error
+
+
+def parameter(name: str, value: object) -> pa.Array:
+    """Converts the value of the parameter `name` to an array of one item."""
+    try:
+        return _array([value], None)
+    except _REFUSALS as error:
+        raise InvalidInputError(f"the parameter ${name} cannot take this value: {error}") from error
 
 
 def type_of(fields: pa.Schema | pa.StructType | None, name: str) -> pa.DataType | None:

@@ -1,18 +1,15 @@
-"""A database: tables by name, and SQL."""
+"""Connecting to a database, starting its transactions, and maintaining it."""
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any
-
-import pyarrow as pa
+from collections.abc import Mapping
+from typing import Literal
 
 from . import _arguments, _native, _sql
-from ._retry import with_retries
-from ._sources import WriteOptions, rows
 from .executor import Executor, attach
 from .function import Function
-from .results import BackedUp, Finding, MaintenanceJob, Result, Usage, warn
-from .table import Table
+from .results import BackedUp, Finding, MaintenanceJob, Usage
+from .session import Session
+from .transaction import Transaction
 
 
 def connect(
@@ -46,71 +43,25 @@ def resolve(location: str | os.PathLike[str]) -> str:
     return _native.resolve(os.path.expanduser(given))
 
 
-class Database:
+class Database(Session):
     """A connection, as `connect` returns it. Threads can share one, and many processes can use its tables at once."""
 
     def __init__(self, connection: _native.Connection) -> None:
-        self._connection = connection
+        super().__init__(connection)
         self._functions: dict[tuple[str, int], Function] = {}
 
-    def sql(self, text: str) -> Result:
-        """Runs one or more statements, stopping at the first error. Returns the rows of the last statement."""
-        schema, batches, warnings, sources = self._connection.sql(_arguments.text("text", text))
-        warn(warnings)
-        schema = pa.schema([]) if schema is None else schema
-        # A batch may mark a column as non-nullable although the plan's schema marks it as nullable.
-        batches = [batch if batch.schema == schema else batch.cast(schema) for batch in batches]
-        return Result(pa.Table.from_batches(batches, schema), sources)
-
-    def table_names(self) -> list[str]:
-        """Returns the sorted names of the tables and materialized views."""
-        return [Table(self, name).name for name in self._connection.table_names()]
-
-    def table(self, name: str | tuple[str, str]) -> Table:
-        """Opens the table `table` or `namespace.table`. If either part contains a dot, pass the two as a tuple."""
-        table = Table(self, _sql.split(name))
-        table.snapshot()
-        return table
-
-    def create_table(
-        self,
-        name: str | tuple[str, str],
-        data: Any,
-        *,
-        partition_by: str | Iterable[str] | None = None,
-        properties: Mapping[str, object] | None = None,
-        rows_per_fragment: int | None = None,
-        replace: bool = False,
-    ) -> Table:
-        """Creates a table from a `pyarrow.Schema`, or from its first rows.
-
-        With `replace`, an existing table is replaced in a new version, and keeps its history and tags.
-        """
-        options = WriteOptions.of(
-            rows_per_fragment,
-            partition_by=_arguments.optional_names("partition_by", partition_by),
-            properties=_sql.options("properties", {} if properties is None else properties),
-        )
-        writes = self._connection.writes(_sql.split(name))
-        replace = _arguments.flag("replace", replace)
-        with_retries(data, lambda: writes.create(rows(data), options, replace))
-        return Table(self, _sql.split(name))
-
-    def drop_table(self, name: str | tuple[str, str], *, purge: bool = False) -> None:
-        """Drops a table that no view depends on. `undrop_table` can restore it, unless `purge` erased its files."""
-        self.sql(f"DROP TABLE {_sql.identifier(*_sql.split(name))}{' PURGE' * _arguments.flag('purge', purge)}")
-
-    def undrop_table(self, name: str | tuple[str, str], new_name: str | tuple[str, str] | None = None) -> Table:
-        """Restores the table that was last dropped under `name`, with its history, tags and indexes."""
-        old, new = _sql.split(name), _sql.split(name if new_name is None else new_name)
-        self.sql(f"UNDROP TABLE {_sql.identifier(*old)} AS {_sql.identifier(*new)}")
-        return Table(self, new)
+    def transaction(
+        self, isolation: Literal["snapshot", "serializable"] = "snapshot", *, read_only: bool = False
+    ) -> Transaction:
+        """Starts a transaction. Only the calls made through it belong to it, and not those made on this database."""
+        if _arguments.text("isolation", isolation) not in ("snapshot", "serializable"):
+            _arguments.refuse("isolation", "'snapshot' or 'serializable'", isolation)
+        begun = self._connection.begin(isolation == "serializable", _arguments.flag("read_only", read_only))
+        return Transaction(self, begun)
 
     def register_function(self, function: Function) -> None:
         """Lets this connection refresh the columns that `function` computes, and name it in `ADD COLUMN … AS`."""
-        if not isinstance(function, Function):
-            _arguments.refuse("function", "a fragmenta.Function", function)
-        self._connection.add_function(function)
+        super().register_function(function)
         self._functions[function.name, function.version] = function
 
     def maintain(self, *, dry_run: bool = False) -> list[MaintenanceJob]:

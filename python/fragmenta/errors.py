@@ -26,7 +26,7 @@ class AlreadyExistsError(FragmentaError):
 
 
 class ConflictError(FragmentaError):
-    """Concurrent writers kept changing the data that this write depended on. Trying again may succeed."""
+    """A concurrent commit changed data that this write or transaction depended on. It is safe to try again."""
 
 
 class CorruptError(FragmentaError):

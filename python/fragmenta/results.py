@@ -90,7 +90,10 @@ class Result(ArrowSource):
 
 @dataclass(frozen=True)
 class Written:
-    """The version that a write committed, and the numbers of rows that it changed."""
+    """The version that a write committed, and the numbers of rows that it changed.
+
+    Inside a transaction, `version` is provisional: the commit makes one version of each table.
+    """
 
     version: int
     rows_inserted: int
@@ -106,6 +109,20 @@ class Status:
     name: str
     definition: str
     stale_rows: int | None
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A constraint, whose `kind` is `primary key`, `unique`, `unique index`, `check` or `foreign key`.
+
+    `definition` is the condition of a check, the keys of a unique index, or what a foreign key refers to.
+    """
+
+    name: str
+    kind: str
+    columns: list[str]
+    definition: str | None
+    is_enforced: bool
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from . import _arguments, _native, _sql
+from . import _arguments, _native, _parameters, _sql
+from ._parameters import Params
 from .errors import InvalidInputError
-from .results import ArrowSource, Result, Status, tracked, warn
+from .results import ArrowSource, Constraint, Result, Status, tracked, warn
 
 Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
 TextQuery = str | Mapping[str, Any]
-SearchRequest = tuple[str, str] | tuple[str, list[float], str]
+Route = tuple[str, str] | tuple[str, list[float], str]
+# One search, or the weighted routes and the ranker of a hybrid search.
+SearchRequest = Route | tuple[list[tuple[Route, float]], str]
 
 
 def query_text(query: TextQuery) -> str:
@@ -63,6 +66,7 @@ class Scan(ArrowSource):
     limit: int | None = None
     batch_size: int | None = None
     fragment: int | None = None
+    _params: _native.Parameters | None = field(default=None, repr=False)
 
     def _read_from(self) -> list[_native.Snapshot]:
         return [self._snapshot]
@@ -106,9 +110,11 @@ class Fragment:
     deleted_rows: int
     files: list[tuple[str, int]]
 
-    def scan(self, columns: str | Iterable[str] | None = None, filter: str | None = None) -> Scan:
+    def scan(
+        self, columns: str | Iterable[str] | None = None, filter: str | None = None, *, params: Params = None
+    ) -> Scan:
         """Returns a scan of only this fragment."""
-        return replace(self._snapshot.scan(columns, filter), fragment=self.id)
+        return replace(self._snapshot.scan(columns, filter, params=params), fragment=self.id)
 
 
 class Snapshot:
@@ -138,11 +144,15 @@ class Snapshot:
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
         *,
+        params: Params = None,
         order_by: Order = (),
         limit: int | None = None,
         batch_size: int | None = None,
     ) -> Scan:
-        """Returns a scan of the rows that match the SQL condition `filter`. `columns` may include `_rowid`."""
+        """Returns a scan of the rows that match the SQL condition `filter`. `columns` may include `_rowid`.
+
+        Here and beside every other filter, `params` is a list of values for `$1` or `?`, or a dict for `$name`.
+        """
         return Scan(
             self._read(),
             _arguments.optional_names("columns", columns),
@@ -150,11 +160,12 @@ class Snapshot:
             _order(() if order_by is None else order_by),
             _arguments.optional_whole("limit", limit),
             _arguments.optional_whole("batch_size", batch_size, 1),
+            _params=_parameters.of_filter(filter, params),
         )
 
-    def count(self, filter: str | None = None) -> int:
+    def count(self, filter: str | None = None, *, params: Params = None) -> int:
         """Returns the number of rows that match `filter`."""
-        return self.scan(filter=filter).count()
+        return self.scan(filter=filter, params=params).count()
 
     def take(self, row_ids: Iterable[int], columns: str | Iterable[str] | None = None) -> Result:
         """Returns the rows with these values of `_rowid`, in the order given."""
@@ -173,9 +184,10 @@ class Snapshot:
         *,
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
+        params: Params = None,
     ) -> Result:
         """Returns the best `k` rows for some words or a JSON query. By default they have all columns and `_score`."""
-        return self._search((_arguments.text("column", column), query_text(query)), k, columns, filter)
+        return self._search((_arguments.text("column", column), query_text(query)), k, columns, filter, params)
 
     def search_vector(
         self,
@@ -185,6 +197,7 @@ class Snapshot:
         *,
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
+        params: Params = None,
         **options: object,
     ) -> Result:
         """Returns the `k` rows nearest to `vector`. By default they have all columns, `_score` and `_distance`."""
@@ -193,14 +206,38 @@ class Snapshot:
             if ";" in setting or "," in setting:
                 _arguments.refuse("an option", "one name and one value", setting)
         request = _arguments.text("column", column), _arguments.vector("vector", vector), ";".join(settings)
-        return self._search(request, k, columns, filter)
+        return self._search(request, k, columns, filter, params)
+
+    def search_hybrid(
+        self,
+        vectors: Mapping[str, Iterable[float]],
+        texts: Mapping[str, TextQuery],
+        k: int = 10,
+        *,
+        ranker: str = "rrf",
+        weights: Mapping[str, float] | None = None,
+        columns: str | Iterable[str] | None = None,
+        filter: str | None = None,
+        params: Params = None,
+    ) -> Result:
+        """Combines vector and text searches, and returns the best `k` rows. The dicts are keyed by column name."""
+        vectors, texts = _arguments.mapping("vectors", vectors), _arguments.mapping("texts", texts)
+        by_column = _arguments.mapping("weights", {} if weights is None else weights)
+        if unused := [name for name in by_column if name not in vectors and name not in texts]:
+            raise InvalidInputError(f"weights names '{unused[0]}', which is in neither vectors nor texts")
+        routes: list[Route] = [(name, _arguments.vector("a vector", vector), "") for name, vector in vectors.items()]
+        routes += [(name, query_text(query)) for name, query in texts.items()]
+        weighted = [(route, _arguments.finite("a weight", by_column.get(route[0], 1))) for route in routes]
+        return self._search((weighted, _arguments.text("ranker", ranker)), k, columns, filter, params)
 
     def _search(
-        self, request: SearchRequest, k: int, columns: str | Iterable[str] | None, filter: str | None
+        self, request: SearchRequest, k: int, columns: str | Iterable[str] | None, filter: str | None, params: Params
     ) -> Result:
         names = _arguments.optional_names("columns", columns)
         filter = _arguments.optional_text("filter", filter)
-        rows, warnings = self._read().search(request, _arguments.whole("k", k), names, filter)
+        rows, warnings = self._read().search(
+            request, _arguments.whole("k", k), names, filter, _parameters.of_filter(filter, params)
+        )
         warn(warnings)
         return Result(pa.Table.from_batches([rows]))
 
@@ -208,6 +245,10 @@ class Snapshot:
         """Returns the fragments, in order."""
         pinned = self._read()
         return [Fragment(Snapshot(pinned), *own) for own in pinned.fragments()]
+
+    def constraints(self) -> list[Constraint]:
+        """Returns the keys and checks, oldest first."""
+        return [Constraint(*fields) for fields in self._read().constraints()]
 
     def tags(self) -> dict[str, int]:
         """Returns the version that each tag names."""

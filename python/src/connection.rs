@@ -1,13 +1,16 @@
-//! The native side of `fragmenta.Database`: a database, and a SQL session on it.
+//! The native side of `fragmenta.Database` and `fragmenta.Transaction`: a database, and a SQL session on it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::store::location::{self, Options};
-use fragmenta::{Database, DatabaseOptions, Monitor, Result, TableName, Task, Timestamp, Version};
+use fragmenta::{
+    Database, DatabaseOptions, Isolation, Result, TableName, Task, Timestamp, TransactionOptions,
+    Version,
+};
 use fragmenta_sql::{BlockingSession, Script, Statement};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -16,6 +19,8 @@ use crate::call::{call, call_short, check_not_forked};
 use crate::callbacks::{PythonExecutor, function};
 use crate::error::to_python;
 use crate::maintenance::Maintenance;
+use crate::parameters::Parameters;
+use crate::session::{Caller, SharedSession};
 use crate::snapshot::Snapshot;
 use crate::writes::Writes;
 
@@ -31,35 +36,20 @@ type Rows =
     (Option<PyArrowType<Schema>>, Vec<PyArrowType<RecordBatch>>, Vec<String>, Vec<Snapshot>);
 
 #[pyclass(frozen)]
-pub(crate) struct Connection(Mutex<BlockingSession>);
+pub(crate) struct Connection(SharedSession);
 
 impl Connection {
-    fn session(&self) -> MutexGuard<'_, BlockingSession> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn database(&self) -> Database {
-        self.session().database().clone()
-    }
-
-    /// Runs one statement. Only a change of settings keeps the session locked. Any other statement runs on a fork
-    /// of the session, so that several threads can run statements concurrently.
-    fn run(&self, statement: Statement, monitor: &Monitor) -> Result<Rows> {
-        check_not_forked()?;
-        if !statement.is_setting() {
-            let mut forked = self.session().fork();
-            return execute(&mut forked, statement, monitor);
+    /// Returns the handle of the open transaction, or else of the database.
+    fn database(&self, py: Python<'_>) -> PyResult<Database> {
+        if let Some(database) = self.0.database_outside_transaction() {
+            return Ok(database);
         }
-        let mut session = self.session();
-        let rows = execute(&mut session, statement, monitor);
-        // Later calls must not inherit this call's monitor, which may have been cancelled.
-        session.set_monitor(Monitor::new());
-        rows
+        let caller = Caller::current();
+        py.detach(|| self.0.database(&caller)).map_err(to_python)
     }
 }
 
-fn execute(session: &mut BlockingSession, statement: Statement, monitor: &Monitor) -> Result<Rows> {
-    session.set_monitor(monitor.clone());
+fn execute(session: &mut BlockingSession, statement: Statement) -> Result<Rows> {
     let output = session.execute(statement)?;
     let schema = output.schema().map(|schema| PyArrowType(Schema::clone(&schema)));
     let warnings = output.warnings().iter().map(ToString::to_string).collect();
@@ -85,35 +75,75 @@ impl Connection {
             let limit = memory_limit.unwrap_or_else(Database::default_memory_limit);
             let mut session = BlockingSession::new(database.with_memory_limit(limit)?);
             session.set_cancel_timeout(CLEANUP_TIME);
-            Ok(Self(Mutex::new(session)))
+            Ok(Self(SharedSession::new(session)))
         })
     }
 
     fn set_executor(&self, run: Py<PyAny>, workers: usize) {
-        self.session().configure(|database| {
-            database.with_executor(Arc::new(PythonExecutor { run, workers }))
-        });
+        let executor = Arc::new(PythonExecutor { run, workers });
+        self.0.configure(|database| database.with_executor(executor));
     }
 
-    fn add_function(&self, given: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn add_function(&self, py: Python<'_>, given: &Bound<'_, PyAny>) -> PyResult<()> {
         let function = function(given)?;
-        self.session().configure(|database| database.with_function(function));
+        py.detach(|| self.0.configure(|database| database.with_function(function)));
         Ok(())
     }
 
-    /// Runs a script. Returns the last statement's rows, and the warnings of all.
-    fn sql(&self, py: Python<'_>, text: &str) -> PyResult<Rows> {
+    /// Returns a connection that is bound to a new transaction.
+    fn begin(&self, py: Python<'_>, is_serializable: bool, is_read_only: bool) -> PyResult<Self> {
+        let isolation = if is_serializable { Isolation::Serializable } else { Isolation::Snapshot };
+        let mut options = TransactionOptions::from(isolation);
+        options.is_read_only = is_read_only;
+        let caller = Caller::current();
         call(py, |monitor| {
-            Script::new(text).try_fold(Rows::default(), |(_, _, earlier, _): Rows, statement| {
-                self.run(statement?, &monitor).map(|(schema, batches, warnings, sources)| {
-                    (schema, batches, [earlier, warnings].concat(), sources)
-                })
-            })
+            check_not_forked().and_then(|()| self.0.begin(&caller, options, &monitor))
+        })
+        .map(Self)
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<()> {
+        let caller = Caller::current();
+        call(py, |monitor| self.0.commit(&caller, &monitor))
+    }
+
+    /// Rolls back the open transaction, and returns whether there was one.
+    fn abandon(&self, py: Python<'_>) -> PyResult<bool> {
+        if self.0.is_in_transaction() { call(py, |_| self.0.abandon()) } else { Ok(false) }
+    }
+
+    fn fail_transaction(&self, py: Python<'_>) {
+        let caller = Caller::current();
+        py.detach(|| self.0.fail_transaction(&caller));
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.0.is_in_transaction()
+    }
+
+    /// Runs a script. Returns the last statement's rows, and the warnings of all.
+    fn sql(&self, py: Python<'_>, text: &str, parameters: Option<&Parameters>) -> PyResult<Rows> {
+        let caller = Caller::current();
+        call(py, |monitor| {
+            check_not_forked()?;
+            let statements: Box<dyn Iterator<Item = Result<Statement>>> = match parameters {
+                Some(given) => Box::new(Script::new(text).bind(&given.0)?.into_iter().map(Ok)),
+                None => Box::new(Script::new(text)),
+            };
+            let mut last = Rows::default();
+            self.0.run_script(&caller, &monitor, statements, |session, statement| {
+                let (_, _, earlier, _) = std::mem::take(&mut last);
+                let (schema, batches, warnings, sources) = execute(session, statement)?;
+                last = (schema, batches, [earlier, warnings].concat(), sources);
+                Ok(())
+            })?;
+            Ok(last)
         })
     }
 
     fn table_names(&self, py: Python<'_>) -> PyResult<Vec<Name>> {
-        let names = call(py, |_| self.database().table_names())?;
+        let database = self.database(py)?;
+        let names = call(py, |_| database.table_names())?;
         Ok(names
             .iter()
             .map(|name| (name.namespace().to_owned(), name.table().to_owned()))
@@ -128,7 +158,7 @@ impl Connection {
         tag: Option<&str>,
         micros: Option<i64>,
     ) -> PyResult<Snapshot> {
-        let database = self.database();
+        let database = self.database(py)?;
         let name = TableName::new(name.0, name.1);
         let snapshot =
             call_short(py, database.store().is_remote(), || match (version, tag, micros) {
@@ -142,19 +172,18 @@ impl Connection {
         snapshot.map(Snapshot)
     }
 
-    fn writes(&self, name: Name) -> Writes {
-        Writes { database: self.database(), name: TableName::new(name.0, name.1) }
+    fn writes(&self, py: Python<'_>, name: Name) -> PyResult<Writes> {
+        Ok(Writes { database: self.database(py)?, name: TableName::new(name.0, name.1) })
     }
 
-    fn maintenance(&self, name: Option<Name>) -> Maintenance {
-        Maintenance {
-            database: self.database(),
-            only: name.map(|name| TableName::new(name.0, name.1)),
-        }
+    fn maintenance(&self, py: Python<'_>, name: Option<Name>) -> PyResult<Maintenance> {
+        let only = name.map(|name| TableName::new(name.0, name.1));
+        Ok(Maintenance { database: self.database(py)?, only })
     }
 
     fn run_task(&self, py: Python<'_>, task: PyBackedBytes) -> PyResult<Vec<u8>> {
         let task = Task::from_bytes(&task).map_err(to_python)?;
-        call(py, |monitor| self.database().with_monitor(monitor).run_task(&task))
+        let database = self.database(py)?;
+        call(py, |monitor| database.with_monitor(monitor).run_task(&task))
     }
 }

@@ -6,14 +6,15 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::{
-    Derived, FragmentId, Monitor, Order, Predicate, Result, RowId, Scan, Search, SearchQuery,
-    TextQuery, VectorQuery, Warning,
+    Database, Derived, FragmentId, Monitor, Operand, Order, Predicate, Result, RowId, Rule, Scan,
+    Search, Warning,
 };
-use fragmenta_sql::{cancellable_predicate, operand};
 use pyo3::prelude::*;
 
 use crate::call::{call, call_short};
 use crate::error::to_python;
+use crate::parameters::{Parameters, predicate};
+use crate::search::SearchRequest;
 
 /// The maximum length of a filter that is planned on the caller's thread. One this short cannot be nested deeply
 /// enough to need a large stack.
@@ -29,14 +30,12 @@ struct ScanRequest {
     limit: Option<u64>,
     batch_size: Option<usize>,
     fragment: Option<u32>,
+    #[pyo3(attribute("_params"))]
+    parameters: Option<Py<Parameters>>,
 }
 
-/// The column to search, and the query. A vector query also has a string of options.
-#[derive(FromPyObject)]
-enum SearchRequest {
-    Text(String, String),
-    Vector(String, Vec<f32>, String),
-}
+/// The fields of a `fragmenta.Constraint`.
+type Constraint = (String, &'static str, Vec<String>, Option<String>, bool);
 
 /// A fragment's id, partition, live rows, deleted rows and files.
 type Fragment = (u32, Option<String>, u64, u64, Vec<(String, u64)>);
@@ -48,8 +47,12 @@ type Status = (&'static str, String, String, Option<u64>);
 pub(crate) struct Snapshot(pub(crate) fragmenta::Snapshot);
 
 impl Snapshot {
+    fn database(&self) -> &Database {
+        self.0.table().database()
+    }
+
     fn is_remote(&self) -> bool {
-        self.0.table().database().store().is_remote()
+        self.database().store().is_remote()
     }
 
     /// Parses the SQL `filter`, and runs `work` with the resulting predicate.
@@ -57,12 +60,14 @@ impl Snapshot {
         &self,
         py: Python<'_>,
         filter: Option<&str>,
+        parameters: Option<&Parameters>,
         work: impl FnOnce(Option<Predicate>) -> Result<T> + Send,
     ) -> PyResult<T> {
         let whole = |monitor: Monitor| {
+            check_readable(self.database())?;
             work(
                 filter
-                    .map(|filter| cancellable_predicate(&self.0, filter, &monitor))
+                    .map(|filter| predicate(&self.0, filter, parameters, &monitor))
                     .transpose()?,
             )
         };
@@ -84,6 +89,11 @@ impl Snapshot {
         let scan = request.limit.into_iter().fold(scan, Scan::limit);
         Ok(request.batch_size.into_iter().fold(scan, Scan::batch_size))
     }
+}
+
+/// Fails if `database` is a transaction that has failed or ended, since its files may have been deleted.
+fn check_readable(database: &Database) -> Result<()> {
+    if database.is_in_transaction() { database.snapshot_all().map(drop) } else { Ok(()) }
 }
 
 fn texts(warnings: Vec<Warning>) -> Vec<String> {
@@ -115,6 +125,28 @@ impl Snapshot {
             (metadata.id.get(), metadata.partition, rows, metadata.deleted_rows, metadata.files)
         })
         .collect()
+    }
+
+    fn constraints(&self) -> PyResult<Vec<Constraint>> {
+        let each = self.0.constraints().map_err(to_python)?.into_iter().map(|constraint| {
+            let (kind, columns, definition) = match constraint.rule {
+                Rule::PrimaryKey(columns) => ("primary key", columns, None),
+                Rule::Unique(columns) => ("unique", columns, None),
+                Rule::UniqueIndex(keys) => {
+                    let text = Vec::from_iter(keys.iter().map(Operand::to_string)).join(", ");
+                    ("unique index", keys.iter().flat_map(Operand::columns).collect(), Some(text))
+                }
+                Rule::Check(formula) => ("check", formula.columns, Some(formula.text)),
+                Rule::ForeignKey(columns, target) => ("foreign key", columns, Some(target)),
+                _ => ("other", Vec::new(), None),
+            };
+            (constraint.name, kind, columns, definition, constraint.is_enforced)
+        });
+        Ok(each.collect())
+    }
+
+    fn has_default(&self, column: &str) -> bool {
+        matches!(self.0.column_default(column), Ok(Some(_)))
     }
 
     fn tags(&self) -> Vec<(String, u64)> {
@@ -149,6 +181,7 @@ impl Snapshot {
     ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
         let rows = Vec::from_iter(rows.into_iter().map(RowId::new));
         call_short(py, self.is_remote(), || {
+            check_readable(self.database())?;
             let found = PyArrowType(self.0.take(&rows, &columns)?);
             Ok((found, texts(self.0.take_warnings(&rows, &columns)?)))
         })
@@ -160,10 +193,15 @@ impl Snapshot {
         py: Python<'_>,
         request: ScanRequest,
     ) -> PyResult<(PyArrowType<Schema>, String)> {
-        self.with_filter(py, request.filter.as_deref(), |filter| {
-            let scan = self.scan(&request, filter)?;
-            Ok((PyArrowType(Schema::clone(&*scan.schema()?)), scan.explain()?))
-        })
+        self.with_filter(
+            py,
+            request.filter.as_deref(),
+            request.parameters.as_ref().map(Py::get),
+            |filter| {
+                let scan = self.scan(&request, filter)?;
+                Ok((PyArrowType(Schema::clone(&*scan.schema()?)), scan.explain()?))
+            },
+        )
     }
 
     /// Returns the scan's schema, its rows and its warnings.
@@ -172,16 +210,21 @@ impl Snapshot {
         py: Python<'_>,
         request: ScanRequest,
     ) -> PyResult<(PyArrowType<Schema>, Batches, Vec<String>)> {
-        self.with_filter(py, request.filter.as_deref(), |filter| {
-            let scan = self.scan(&request, filter)?;
-            let batches = scan.batches()?;
-            let schema = PyArrowType(Schema::clone(batches.schema()));
-            Ok((
-                schema,
-                Batches { batches: Mutex::new(batches), is_remote: self.is_remote() },
-                texts(scan.warnings()?),
-            ))
-        })
+        self.with_filter(
+            py,
+            request.filter.as_deref(),
+            request.parameters.as_ref().map(Py::get),
+            |filter| {
+                let scan = self.scan(&request, filter)?;
+                let batches = scan.batches()?;
+                let schema = PyArrowType(Schema::clone(batches.schema()));
+                Ok((
+                    schema,
+                    Batches { batches: Mutex::new(batches), database: self.database().clone() },
+                    texts(scan.warnings()?),
+                ))
+            },
+        )
     }
 
     /// Returns the best `count` rows, and any warnings.
@@ -192,18 +235,10 @@ impl Snapshot {
         count: usize,
         columns: Option<Vec<String>>,
         filter: Option<&str>,
+        parameters: Option<&Parameters>,
     ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
-        self.with_filter(py, filter, |filter| {
-            let query: SearchQuery = match request {
-                SearchRequest::Text(column, text) => {
-                    TextQuery::parse(operand(&self.0, &column), &text)?.into()
-                }
-                SearchRequest::Vector(column, vector, options) => {
-                    VectorQuery::new(operand(&self.0, &column), vector)
-                        .with_options(&options)?
-                        .into()
-                }
-            };
+        self.with_filter(py, filter, parameters, |filter| {
+            let query = request.into_query(&self.0)?;
             let search = filter.into_iter().fold(self.0.search(query, count), Search::filter);
             let search = columns.into_iter().fold(search, Search::select);
             Ok((PyArrowType(search.collect()?), texts(search.warnings()?)))
@@ -218,7 +253,7 @@ impl Snapshot {
 #[pyclass(frozen)]
 pub(crate) struct Batches {
     batches: Mutex<fragmenta::Batches>,
-    is_remote: bool,
+    database: Database,
 }
 
 #[pymethods]
@@ -228,7 +263,8 @@ impl Batches {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {
-        Ok(call_short(py, self.is_remote, || {
+        Ok(call_short(py, self.database.store().is_remote(), || {
+            check_readable(&self.database)?;
             self.batches.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()
         })?
         .map(PyArrowType))

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::{
-    Database, DraftTable, Monitor, ObjectId, Outcome, Result, Rows, StagedRows, Table, TableName,
-    WriteOptions,
+    Constraint, Database, DraftTable, Monitor, ObjectId, Outcome, Result, Rows, StagedRows, Table,
+    TableName, WriteOptions,
 };
 use pyo3::prelude::*;
 
 use crate::call::{call, call_short};
 use crate::callbacks::function;
+use crate::parameters::{Parameters, predicate};
 use crate::rows::{InMemoryRows, Source};
 use crate::snapshot::Snapshot;
 
@@ -28,14 +29,15 @@ struct Options {
     partition_by: Option<Vec<String>>,
     properties: BTreeMap<String, String>,
     refresh: bool,
+    add_columns: bool,
 }
 
 impl From<Options> for WriteOptions {
     fn from(given: Options) -> Self {
-        let options = given
-            .rows_per_fragment
-            .into_iter()
-            .fold(Self::new().refresh(given.refresh), Self::rows_per_fragment);
+        let options = given.rows_per_fragment.into_iter().fold(
+            Self::new().refresh(given.refresh).add_columns(given.add_columns),
+            Self::rows_per_fragment,
+        );
         let options = given.partition_by.into_iter().fold(options, Self::partition_by);
         given
             .properties
@@ -93,12 +95,22 @@ impl Writes {
         source: Source,
         options: Options,
         replace: bool,
+        primary_key: Option<Vec<String>>,
     ) -> PyResult<()> {
         source.feed(py, |monitor, rows| {
-            let create =
-                if replace { Database::replace_table } else { Database::create_table_with };
-            create(&self.database.with_monitor(monitor), &self.name, rows, &options.into())
-                .map(drop)
+            let database = self.database.with_monitor(monitor);
+            let (operation, options) =
+                (if replace { "replace_table" } else { "create_table" }, options.into());
+            let create = |database: &Database| match replace {
+                true => database.replace_table(&self.name, rows, &options),
+                false => database.create_table_with(&self.name, rows, &options),
+            };
+            match primary_key.map(Constraint::primary_key) {
+                Some(key) => database.atomically(operation, |database| {
+                    create(database)?.add_constraint(&key).map(drop)
+                }),
+                None => create(&database).map(drop),
+            }
         })
     }
 
@@ -136,8 +148,20 @@ impl Writes {
         .map(written)
     }
 
-    fn overwrite(&self, py: Python<'_>, source: Source, options: Options) -> PyResult<Written> {
-        self.write(py, source, |table, rows| table.overwrite(rows, &options.into()))
+    fn overwrite(
+        &self,
+        py: Python<'_>,
+        source: Source,
+        options: Options,
+        filter: Option<&str>,
+        parameters: Option<&Parameters>,
+    ) -> PyResult<Written> {
+        self.write(py, source, |table, rows| {
+            let Some(filter) = filter else { return table.overwrite(rows, &options.into()) };
+            let filter =
+                predicate(&table.snapshot()?, filter, parameters, table.database().monitor())?;
+            table.overwrite_where(filter, rows, &options.into())
+        })
     }
 
     fn upsert(

@@ -22,6 +22,12 @@ def test_on_generated_rows(tmp_path):
     assert rows["rtree: warm query"]["baseline"] == rows["view, appended: refresh"]["baseline"] == "DuckDB"
 
 
+def test_the_benchmarks_of_commits_and_keys():
+    for script, *options in ("commits.py", "--key", "--rows", "16"), ("keys.py", "--rows", "1000"):
+        command = [sys.executable, Path(__file__).parents[2] / "bench" / script, "--runs", "1", *options]
+        assert "insert" in subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
 def test_on_a_file(tmp_path):
     pq.write_table(pa.table({"Order No": range(500), "id": ["it's"] * 500}), tmp_path / "own.parquet")
     rows = measured(tmp_path, "--parquet", tmp_path / "own.parquet", "--methods", "bitmap")

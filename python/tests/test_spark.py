@@ -170,6 +170,30 @@ def test_a_write_is_one_commit_or_none(spark, s3):
     assert (table.version, table.count()) == (3, 10)
 
 
+def test_a_write_obeys_constraints_and_fills_defaults(spark, tmp_path):
+    db = fragmenta.connect(tmp_path)
+    db.sql("CREATE TABLE t (id SERIAL PRIMARY KEY, n BIGINT UNIQUE CHECK (n >= 0), state TEXT DEFAULT 'new')")
+    table = db.table("t")
+
+    def write(start, value, mode="append"):
+        frame = spark.range(start, start + 20, numPartitions=2).selectExpr(f"{value} AS n")
+        frame.write.format("fragmenta").option("table", "t").mode(mode).save(str(tmp_path))
+
+    write(0, "id")
+    for constraint, arguments in [
+        ("t_n_key", (19, "id")),
+        # Each task's rows are distinct, so only the commit can find these duplicates.
+        ("t_n_key", (0, "id % 10", "overwrite")),
+        ("t_n_check", (1, "-id")),
+    ]:
+        with pytest.raises(Exception, match=constraint):
+            write(*arguments)
+    counts = db.sql("SELECT count(*) AS rows, count(DISTINCT id) AS ids FROM t").to_pylist()
+    assert (counts, table.count("state = 'new'")) == ([{"rows": 20, "ids": 20}], 20)
+    options = {"table": "t", "filter": "n = ANY($n)", "params": '{"n": [3, 4, 99]}'}
+    assert spark.read.format("fragmenta").options(**options).load(str(tmp_path)).count() == 2
+
+
 def test_the_example_in_the_docs(spark, s3):
     db = run_distributed_example(1, s3, spark=spark)
     assert db.table("jfk").count() == 1

@@ -47,8 +47,8 @@ class Ours(Versioned):
             case "fts":
                 return self.table.search_text(case.columns[0], query, TOP, columns="id").to_arrow().column(0)
             case "ivf_flat" | "ivf_sq":
-                effort = self.effort.get(case.method, {})
-                found = self.table.search_vector(case.columns[0], query, TOP, columns="id", filter=None, **effort)
+                effort: dict[str, Any] = self.effort.get(case.method, {})
+                found = self.table.search_vector(case.columns[0], query, TOP, columns="id", **effort)
                 return found.to_arrow().column(0)
             case "rtree":
                 box = f"st_makeenvelope({query[0]}, {query[1]}, {query[0] + BOX_DEGREES}, {query[1] + BOX_DEGREES})"

@@ -1,5 +1,6 @@
 """Reading a table into Spark."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
 from .. import _native
+from .._parameters import Params
 from ..errors import InvalidInputError, NotFoundError
 from ..snapshot import Scan, Snapshot
 from .location import TableLocation
@@ -25,15 +27,20 @@ class Reader(DataSourceReader):
     table_id: int
     version: int
     filter: str | None
+    params: Params
     columns: list[str] | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, str]) -> "Reader":
         """Creates a reader of the version that `options` name, or else of the latest version."""
-        location = TableLocation.of(options, "version", "filter")
+        location = TableLocation.of(options, "version", "filter", "params")
         at = options.get("version")
         snapshot = location.table().snapshot(int(at) if at and at.isdecimal() else at)
-        return cls(location, snapshot._read().table_id(), snapshot.version, options.get("filter"))
+        try:
+            params = json.loads(options.get("params", "null"))
+        except ValueError as error:
+            raise InvalidInputError(f"params must be a JSON array or object: {error}") from None
+        return cls(location, snapshot._read().table_id(), snapshot.version, options.get("filter"), params)
 
     def spark_schema(self) -> StructType:
         """Returns the schema, in Spark's types."""
@@ -64,7 +71,7 @@ class Reader(DataSourceReader):
             yield pa.RecordBatch.from_arrays(columns, self.columns)
 
     def _scan(self) -> Scan:
-        return self._snapshot().scan(self.columns, self.filter)
+        return self._snapshot().scan(self.columns, self.filter, params=self.params)
 
     def _snapshot(self) -> Snapshot:
         table = self.location.table()

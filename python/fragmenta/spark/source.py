@@ -17,9 +17,9 @@ def register(spark: SparkSession) -> None:
 class FragmentaDataSource(DataSource):
     """Reads one version of a table by fragment, and writes to a table in a single commit.
 
-    The path is the database, and the option `table` the table. A read may have `version`, as a number or a tag, and
-    `filter`, in SQL. A write may have `rows_per_fragment`, `partition_by` with commas between its columns, and
-    `partitionOverwriteMode`.
+    The path is the database, and the option `table` the table. A read may have `version`, as a number or a tag,
+    `filter`, in SQL, and the filter's `params`, in JSON. A write may have `rows_per_fragment`, `partition_by` with
+    commas between its columns, and `partitionOverwriteMode`.
     """
 
     def __init__(self, options: dict[str, str]) -> None:

@@ -1,0 +1,34 @@
+//! Converts the arguments of Python's search methods to the engine's queries.
+
+use fragmenta::{HybridQuery, Result, SearchQuery, Snapshot, TextQuery, VectorQuery};
+use fragmenta_planner::Route;
+use fragmenta_sql::operand;
+use pyo3::prelude::*;
+
+/// A `fragmenta.snapshot.SearchRequest`.
+#[derive(FromPyObject)]
+pub(crate) enum SearchRequest {
+    /// A column, and the query.
+    Text(String, String),
+    /// A column, the vector, and a string of options.
+    Vector(String, Vec<f32>, String),
+    /// The routes, each with its weight, and the ranker's name.
+    Hybrid(Vec<(SearchRequest, f64)>, String),
+}
+
+impl SearchRequest {
+    pub(crate) fn into_query(self, snapshot: &Snapshot) -> Result<SearchQuery> {
+        Ok(match self {
+            Self::Text(column, text) => TextQuery::parse(operand(snapshot, &column), &text)?.into(),
+            Self::Vector(column, vector, options) => {
+                VectorQuery::new(operand(snapshot, &column), vector).with_options(&options)?.into()
+            }
+            Self::Hybrid(routes, ranker) => {
+                let routes = routes.into_iter().map(|(route, weight)| {
+                    Ok(Route::new(route.into_query(snapshot)?).weight(weight))
+                });
+                HybridQuery::new(routes.collect::<Result<Vec<_>>>()?, ranker.parse()?)?.into()
+            }
+        })
+    }
+}
