@@ -21,8 +21,8 @@ use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMu
 use fragmenta::{Entity, Error, Result};
 use fragmenta_filter::{Compiler, Expression, Formula};
 use fragmenta_format::SEMANTICS;
-use fragmenta_semantics::assign;
 use fragmenta_semantics::syntax::normalized;
+use fragmenta_semantics::{assign, start_clock};
 
 use crate::errors::from_datafusion;
 use crate::parsing::{column_named, parse_expression, quoted};
@@ -53,6 +53,14 @@ impl Compiler for SqlCompiler {
     ) -> Result<Arc<dyn Expression>, Box<dyn StdError + Send + Sync>> {
         Ok(Arc::new(assigned(formula, schema, column)?))
     }
+
+    fn compile_default(
+        &self,
+        formula: &Formula,
+        column: &Field,
+    ) -> Result<Arc<dyn Expression>, Box<dyn StdError + Send + Sync>> {
+        Ok(Arc::new(compile(&plan_default(formula, column)?, &Schema::empty())?))
+    }
 }
 
 /// Converts an expression that a user wrote to a formula, and also returns its planned form. Fails
@@ -75,6 +83,56 @@ pub fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula, Expr)>
     Ok((formula, planned))
 }
 
+/// Converts a column's default, as a user wrote it, to the text that the table stores.
+pub fn store_default(mut written: ast::Expr) -> Result<String> {
+    let mut numbering = Numbering { schema: &Schema::empty(), columns: Vec::new() };
+    match written.visit(&mut numbering).break_value() {
+        None => Ok(written.to_string()),
+        Some(Error::NotFound { entity: Entity::Column, name, .. }) => Err(Error::invalid(format!(
+            "a default cannot read the column '{name}'; put text in single quotes"
+        ))),
+        Some(error) => Err(error),
+    }
+}
+
+/// Plans a default, with its values converted as an `INSERT` into `column` would convert them.
+/// `now()` becomes the time of this call, and a volatile function stays to be called for each row.
+fn plan_default(formula: &Formula, column: &Field) -> Result<Expr> {
+    let schema = Arc::new(DFSchema::empty());
+    let expr = ast::ExprWithAlias { expr: written(formula)?, alias: None };
+    let expr =
+        FORMULA_STATE.create_logical_expr_from_sql_expr(expr, &schema).map_err(from_datafusion)?;
+    if expr.exists(|part| Ok(reads_beyond_its_row(part))).unwrap_or(true) {
+        return Err(Error::invalid(format!("{formula} does not give one value for each row")));
+    }
+    let mut context =
+        SimplifyContext::builder().with_config_options(FORMULA_STATE.config_options().clone());
+    if expr.exists(|part| Ok(can_vary(part))).unwrap_or(true) {
+        let mut state = FORMULA_STATE.clone();
+        start_clock(&mut state);
+        context = context
+            .with_query_execution_start_time(state.execution_props().query_execution_start_time);
+    }
+    assign(expr, &Arc::new(column.clone()), FORMULA_STATE.config_options())
+        .and_then(|value| optimized_in(value, context.with_schema(schema).build()))
+        .map_err(from_datafusion)
+}
+
+/// Whether `part` calls a function that can give different results for the same arguments.
+fn can_vary(part: &Expr) -> bool {
+    matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable)
+}
+
+fn reads_beyond_its_row(part: &Expr) -> bool {
+    matches!(
+        part,
+        Expr::AggregateFunction(_)
+            | Expr::WindowFunction(_)
+            | Expr::Unnest(_)
+            | Expr::ScalarVariable(..)
+    )
+}
+
 /// Returns a formula's syntax tree, with column names instead of placeholders.
 pub fn written(formula: &Formula) -> Result<ast::Expr> {
     parse_expression(&formula.spelled(quoted))
@@ -93,17 +151,7 @@ pub fn plan(formula: &Formula, schema: &Schema) -> Result<Expr> {
     let expr = FORMULA_STATE
         .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema)
         .map_err(from_datafusion)?;
-    let is_nondeterministic = |part: &Expr| {
-        Ok(match part {
-            Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
-            Expr::AggregateFunction(_)
-            | Expr::WindowFunction(_)
-            | Expr::Unnest(_)
-            | Expr::ScalarVariable(..) => true,
-            _ => false,
-        })
-    };
-    if expr.exists(is_nondeterministic).unwrap_or(true) {
+    if expr.exists(|part| Ok(can_vary(part) || reads_beyond_its_row(part))).unwrap_or(true) {
         return Err(Error::invalid(format!(
             "{formula} is not deterministic: it is volatile or reads other rows, and must depend on its row alone"
         )));
@@ -145,9 +193,13 @@ pub(crate) fn compile(planned: &Expr, schema: &Schema) -> Result<Compiled> {
 }
 
 fn optimized(expr: Expr, schema: Arc<DFSchema>) -> DataFusionResult<Expr> {
+    optimized_in(expr, SimplifyContext::builder().with_schema(schema).build())
+}
+
+fn optimized_in(expr: Expr, context: SimplifyContext) -> DataFusionResult<Expr> {
     let rows = LogicalPlan::EmptyRelation(EmptyRelation {
         produce_one_row: false,
-        schema: schema.clone(),
+        schema: context.schema().clone(),
     });
     let query = LogicalPlan::Projection(Projection::try_new(vec![expr], Arc::new(rows))?);
     let analyzed = FORMULA_STATE.analyzer().execute_and_check(
@@ -155,8 +207,7 @@ fn optimized(expr: Expr, schema: Arc<DFSchema>) -> DataFusionResult<Expr> {
         FORMULA_STATE.config_options(),
         |_, _| {},
     )?;
-    let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema).build());
-    simplifier.simplify(analyzed.expressions().remove(0).unalias_nested().data)
+    ExprSimplifier::new(context).simplify(analyzed.expressions().remove(0).unalias_nested().data)
 }
 
 /// Replaces column names with `$1`, `$2` and so on, so that a formula survives a column's rename.

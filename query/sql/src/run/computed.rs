@@ -3,7 +3,7 @@
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::sql::sqlparser::ast::{
-    ColumnDef, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
 use fragmenta::{
     ColumnOptions, Computation, Entity, Error, ROW_ID, Result, RowId, Snapshot, TableName,
@@ -15,57 +15,64 @@ use tokio::runtime::Handle;
 use super::Runner;
 use super::maintenance::{POSITIVE, Settings};
 use crate::output::{Output, counts};
-use crate::syntax::{ColumnCommand, ident, normalize, normalized, relation, select};
+use crate::syntax::{Setting, ident, normalize, normalized, relation, select};
 
 impl Runner {
-    pub(super) fn computed(
+    pub(super) fn add_computed(
         &self,
         table: &TableName,
         column: &str,
-        command: ColumnCommand,
+        if_not_exists: bool,
+        data_type: Option<DataType>,
+        expression: Expr,
+    ) -> Result<()> {
+        let head = self.resolver.pin(table)?;
+        let computation = self.computation(&head, expression)?;
+        let added = match data_type {
+            None => head.table().add_computed_column(column, computation),
+            Some(data_type) => match self.plan_type(column, data_type)? {
+                (field, None) => head.table().add_computed_field(&field, &computation),
+                (_, Some(_)) => Err(Error::unsupported("a length in a computed column's type")),
+            },
+        };
+        match added {
+            Err(Error::AlreadyExists { entity: Entity::Column, .. }) if if_not_exists => Ok(()),
+            added => added.map(drop),
+        }
+    }
+
+    pub(super) fn set_expression(
+        &self,
+        table: &TableName,
+        column: &str,
+        expression: Expr,
+    ) -> Result<()> {
+        let head = self.resolver.pin(table)?;
+        head.table().set_computation(column, self.computation(&head, expression)?).map(drop)
+    }
+
+    pub(super) fn refresh_column(
+        &self,
+        table: &TableName,
+        column: &str,
+        filter: Option<Expr>,
+        options: Vec<Setting>,
     ) -> Result<Output> {
         let head = self.resolver.pin(table)?;
-        let committed = match command {
-            ColumnCommand::Add { if_not_exists, data_type, expression } => {
-                let computation = self.computation(&head, expression)?;
-                let added = match data_type {
-                    None => head.table().add_computed_column(column, computation),
-                    Some(data_type) => {
-                        let column =
-                            ColumnDef { name: ident(column), data_type, options: Vec::new() };
-                        let declared =
-                            Handle::current().block_on(self.plan_columns(vec![column]))?;
-                        head.table().add_computed_field(declared.schema().field(0), &computation)
-                    }
-                };
-                match added {
-                    Err(Error::AlreadyExists { entity: Entity::Column, .. }) if if_not_exists => {
-                        Ok(head.version())
-                    }
-                    added => added,
-                }
-            }
-            ColumnCommand::Set(expression) => {
-                head.table().set_computation(column, self.computation(&head, expression)?)
-            }
-            ColumnCommand::Refresh { filter, options } => {
-                let mut given = Settings::new(options);
-                let mut options = ColumnOptions::new();
-                if let Some(rows) = given.take::<std::num::NonZeroU32>("rows_per_task", POSITIVE)? {
-                    options = options.rows_per_task(rows.get());
-                }
-                given.finish()?;
-                if let Some(filter) = filter {
-                    options = options.rows(self.rows_passing(table, filter)?);
-                }
-                let outcome = head.table().refresh_column_with(column, &options)?;
-                return Output::of([
-                    ("rows_computed", counts([outcome.rows_computed])),
-                    ("fragments_touched", counts([outcome.fragments_touched])),
-                ]);
-            }
-        };
-        committed.map(|_| Output::default())
+        let mut given = Settings::new(options);
+        let mut options = ColumnOptions::new();
+        if let Some(rows) = given.take::<std::num::NonZeroU32>("rows_per_task", POSITIVE)? {
+            options = options.rows_per_task(rows.get());
+        }
+        given.finish()?;
+        if let Some(filter) = filter {
+            options = options.rows(self.rows_passing(table, filter)?);
+        }
+        let outcome = head.table().refresh_column_with(column, &options)?;
+        Output::of([
+            ("rows_computed", counts([outcome.rows_computed])),
+            ("fragments_touched", counts([outcome.fragments_touched])),
+        ])
     }
 
     /// Converts a column's expression into a call of a function that the program has registered, or else into a

@@ -1,7 +1,10 @@
 //! Runs `SHOW CREATE TABLE` and `SHOW CREATE VIEW`. All functions here block.
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
-use fragmenta::{Computation, Result, Snapshot, TableName};
+use fragmenta::{
+    ColumnDefault, Computation, Constraint, Error, Identity, Operand, Result, Rule, Snapshot,
+    TableName,
+};
 use fragmenta_format::Object;
 use fragmenta_provider::CATALOG_NAME;
 use fragmenta_provider::parsing::quoted;
@@ -37,30 +40,52 @@ impl Runner {
 }
 
 /// Returns SQL that recreates the table. `CREATE TABLE` cannot declare a computed column, so an `ALTER TABLE` adds the
-/// first computed column and each nullable column after it.
+/// first computed column and each column after it. The constraints then follow, since they may name those columns.
 fn create_table(name: &str, table: &Snapshot) -> Result<String> {
     let mut first = Vec::new();
     let mut later = String::new();
     for field in table.schema().fields() {
-        let column = format!("{} {}", quoted(field.name()), type_name(field));
+        let column = quoted(field.name());
         let column = match table.computation(field.name())? {
             Some(Computation::Formula(formula)) => {
-                format!("{column} AS {}", formula.spelled(quoted))
+                format!("{column} {} AS {}", type_name(field), formula.spelled(quoted))
             }
             Some(Computation::Call { function, inputs, .. }) => {
-                format!(
-                    "{} AS {function}{}",
-                    quoted(field.name()),
-                    clause("", inputs.iter().map(|name| quoted(name))).trim_start()
-                )
+                format!("{column} AS {function}({})", name_list(&inputs))
             }
-            None if later.is_empty() || !field.is_nullable() => {
-                first.push(if field.is_nullable() { column } else { format!("{column} NOT NULL") });
+            _ if later.is_empty() => {
+                first.push(stored_column(table, field)?);
                 continue;
             }
-            _ => column,
+            _ => stored_column(table, field)?,
         };
         later += &format!("; ALTER TABLE {name} ADD COLUMN {column}");
+    }
+    let has_later_columns = !later.is_empty();
+    for Constraint { name: label, rule, is_enforced, .. } in table.constraints()? {
+        let label = quoted(&label);
+        let rule = match rule {
+            Rule::PrimaryKey(columns) => format!("PRIMARY KEY ({})", name_list(&columns)),
+            Rule::Unique(columns) => format!("UNIQUE ({})", name_list(&columns)),
+            Rule::Check(condition) => format!("CHECK ({})", condition.spelled(quoted)),
+            Rule::ForeignKey(columns, target) => {
+                format!("FOREIGN KEY ({}) REFERENCES {target}", name_list(&columns))
+            }
+            Rule::UniqueIndex(keys) if is_enforced => {
+                later += &format!(
+                    "; CREATE UNIQUE INDEX {label} ON {name}{}",
+                    clause("", keys.iter().map(index_key))
+                );
+                continue;
+            }
+            _ => return Err(Error::unsupported(format!("SQL for the constraint {label}"))),
+        };
+        let constraint =
+            format!("CONSTRAINT {label} {rule}{}", if is_enforced { "" } else { " NOT ENFORCED" });
+        match has_later_columns {
+            true => later += &format!("; ALTER TABLE {name} ADD {constraint}"),
+            false => first.push(constraint),
+        }
     }
     let text = |text: &str| format!("'{}'", text.replace('\'', "''"));
     let properties =
@@ -71,6 +96,36 @@ fn create_table(name: &str, table: &Snapshot) -> Result<String> {
         clause(" PARTITIONED BY", table.partition_columns().iter().map(|name| quoted(name))),
         clause(" TBLPROPERTIES", properties),
     ))
+}
+
+/// Formats the definition of a column that is not computed.
+fn stored_column(table: &Snapshot, field: &Field) -> Result<String> {
+    let length = table.max_length(field.name())?;
+    let data_type = length.map_or_else(|| type_name(field), |length| format!("VARCHAR({length})"));
+    let not_null = if field.is_nullable() { "" } else { " NOT NULL" };
+    let default = match table.column_default(field.name())? {
+        Some(ColumnDefault::Expression(text)) => format!(" DEFAULT {text}"),
+        Some(ColumnDefault::Identity(Identity { start, step, is_always, .. })) => {
+            let when = if *is_always { "ALWAYS" } else { "BY DEFAULT" };
+            format!(" GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})")
+        }
+        None => String::new(),
+    };
+    Ok(format!("{} {data_type}{not_null}{default}", quoted(field.name())))
+}
+
+fn index_key(key: &Operand) -> String {
+    match key {
+        Operand::Column(name) => quoted(name),
+        Operand::Field(parent, name) => format!("{}.{}", index_key(parent), quoted(name)),
+        Operand::Point(x, y) => format!("st_point({}, {})", index_key(x), index_key(y)),
+        Operand::Computed(formula, _) => formula.spelled(quoted),
+        other => other.to_string(),
+    }
+}
+
+fn name_list(names: &[String]) -> String {
+    Vec::from_iter(names.iter().map(|name| quoted(name))).join(", ")
 }
 
 /// Formats `keyword (item, …)`, or an empty string if there are no items.

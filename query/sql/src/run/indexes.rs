@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Float64Array, ListBuilder, StringBuilder};
 use fragmenta::{
-    Entity, Error, IndexOptions, IndexSpec, IndexStatus, Operand, Result, Snapshot, Table,
-    TableName,
+    Constraint, Entity, Error, IndexOptions, IndexSpec, IndexStatus, Operand, Result, Rule,
+    Snapshot, Table, TableName,
 };
 use fragmenta_filter::Formula;
 use fragmenta_format::{Definition, Object};
@@ -111,6 +111,7 @@ impl Runner {
 
 fn run(table: &Table, command: IndexCommand) -> Result<Output> {
     match command {
+        IndexCommand::Create(index) if index.is_unique => create_unique(table, &index),
         IndexCommand::Create(CreateIndex {
             name,
             method,
@@ -165,6 +166,47 @@ fn run(table: &Table, command: IndexCommand) -> Result<Output> {
         }
         IndexCommand::Show => show(Some(&table.snapshot()?), &[]),
     }
+}
+
+/// Adds a unique index, which is a constraint that owns a btree.
+fn create_unique(table: &Table, index: &CreateIndex) -> Result<Output> {
+    if let Some(method) = index.method.as_deref().filter(|method| *method != "btree") {
+        return Err(Error::invalid(format!("a unique index is a btree, and cannot use {method}")));
+    }
+    if let Some((option, _)) = index.options.first() {
+        return Err(Error::invalid(format!(
+            "a unique index takes no option, and '{option}' was given"
+        )));
+    }
+    let (fragments, name) = table.atomically("create_index", |table| {
+        let head = table.snapshot()?;
+        let keys = index.keys.iter().map(|key| Operands::key(&head, key.clone()));
+        let rule = Rule::UniqueIndex(keys.collect::<Result<_>>()?);
+        let existing = match &index.name {
+            Some(name) => {
+                let mut names = head.indexes().into_iter().map(|other| other.name);
+                names.find(|other| other.to_lowercase() == name.to_lowercase())
+            }
+            None => head
+                .constraints()?
+                .into_iter()
+                .find(|other| other.rule == rule)
+                .map(|other| other.name),
+        };
+        match existing {
+            Some(name) if index.if_not_exists => return Ok((0, name)),
+            Some(name) if index.replace => drop(table.drop_index(&name)?),
+            _ => {}
+        }
+        table.add_constraint(
+            &Constraint::new(rule).named(index.name.as_deref().unwrap_or_default()),
+        )?;
+        let head = table.snapshot()?;
+        let name = head.constraints()?.pop().map(|added| added.name).unwrap_or_default();
+        let built = head.indexes().into_iter().find(|built| built.name == name);
+        Ok((built.map_or(0, |built| built.indexed_fragments), name))
+    })?;
+    created(fragments, name)
 }
 
 fn created(fragments: u64, name: String) -> Result<Output> {

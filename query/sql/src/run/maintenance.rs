@@ -5,12 +5,12 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::str::FromStr;
 
 use fragmenta::{
-    CompactionOptions, Entity, Error, Result, Table, Timestamp, VacuumOptions, Version,
+    CompactionOptions, Entity, Error, Result, Rule, Table, Timestamp, VacuumOptions, Version,
 };
 
 use crate::output::{Output, counts, texts};
 use crate::planning::snapshot_as_of;
-use crate::syntax::{Setting, TableCommand};
+use crate::syntax::{AsOf, Setting, TableCommand, TagMode};
 
 pub(super) const COUNT: &str = "a whole number";
 pub(super) const POSITIVE: &str = "a whole number above 0";
@@ -36,12 +36,16 @@ pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
             table.drop_columns(&names.collect::<Vec<&str>>())
         }
         TableCommand::RenameColumn(name, new_name) => table.rename_column(&name, &new_name),
-        TableCommand::CreateTag(tag, version) => table.create_tag(
-            &tag,
-            version
-                .map_or_else(|| table.snapshot(), |version| snapshot_as_of(table, &version))?
-                .version(),
-        ),
+        TableCommand::DropConstraint { name, if_exists } => match table.drop_constraint(&name) {
+            Err(Error::NotFound { entity: Entity::Constraint, .. }) if if_exists => {
+                return Ok(Output::default());
+            }
+            dropped => dropped,
+        },
+        TableCommand::DropPrimaryKey => drop_primary_key(table),
+        TableCommand::SetTag { name, mode, version } => {
+            set_tag(table, &name, mode, version.as_ref())
+        }
         TableCommand::DropTag(tag) => table.drop_tag(&tag),
         TableCommand::Restore(version) => table.restore(snapshot_as_of(table, &version)?.version()),
         TableCommand::SetProperties(properties) => table.set_properties(
@@ -52,6 +56,35 @@ pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
         ),
     };
     committed.map(|_| Output::default())
+}
+
+fn drop_primary_key(table: &Table) -> Result<Version> {
+    let constraints = table.snapshot()?.constraints()?;
+    match constraints.iter().find(|constraint| matches!(constraint.rule, Rule::PrimaryKey(_))) {
+        Some(key) => table.drop_constraint(&key.name),
+        None => Err(Error::invalid(format!("table '{}' has no primary key", table.name()))),
+    }
+}
+
+fn set_tag(table: &Table, name: &str, mode: TagMode, version: Option<&AsOf>) -> Result<Version> {
+    let version = version
+        .map_or_else(|| table.snapshot(), |version| snapshot_as_of(table, version))?
+        .version();
+    match mode {
+        TagMode::Create => table.create_tag(name, version),
+        TagMode::CreateIfAbsent => match table.create_tag(name, version) {
+            Err(Error::AlreadyExists { entity: Entity::Tag, .. }) => Ok(version),
+            created => created,
+        },
+        TagMode::CreateOrReplace => table.replace_tag(name, version),
+        TagMode::Replace => {
+            let head = table.snapshot()?;
+            match head.tags().contains_key(&name.to_lowercase()) {
+                true => table.replace_tag(name, version),
+                false => Err(Error::not_found(Entity::Tag, name, head.tags().keys())),
+            }
+        }
+    }
 }
 
 fn optimize(table: &Table, mut given: Settings) -> Result<Output> {

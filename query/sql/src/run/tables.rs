@@ -16,6 +16,7 @@ use fragmenta_provider::{CATALOG_NAME, bridge, nullable};
 use tokio::runtime::Handle;
 
 use super::Runner;
+use super::columns::Rules;
 use crate::output::{Output, counts, texts};
 use crate::syntax::{normalize, normalized, statement};
 use crate::system;
@@ -85,6 +86,7 @@ impl Runner {
     /// Runs a `CREATE TABLE` that is already bound.
     pub(super) async fn create_table(&self, mut table: CreateTable) -> Result<Output> {
         let options = take_options(&mut table)?;
+        let rules = Rules::take(&mut table.columns, std::mem::take(&mut table.constraints))?;
         let name = self.names().resolve_written(&table.name)?;
         let (rows, columns) = match (table.query.take(), table.columns.is_empty()) {
             (Some(query), true) => (
@@ -95,20 +97,22 @@ impl Runner {
             (query, _) => {
                 let empty = self.plan_columns(std::mem::take(&mut table.columns)).await?;
                 let columns = empty.schema().inner().clone();
+                let mut given = columns.fields().to_vec();
+                given.retain(|field| !rules.is_generated(field.name()));
                 let miscount = |count| {
                     Error::invalid(format!(
-                        "the table has {} columns, and its query gives {count}",
-                        columns.fields().len()
+                        "the table has {} columns to fill, and its query gives {count}",
+                        given.len()
                     ))
                 };
                 let rows = match query {
-                    Some(query) => self.plan_rows(*query, columns.fields(), miscount).await?,
+                    Some(query) => self.plan_rows(*query, &given, miscount).await?,
                     None => empty,
                 };
                 (rows, Some(columns))
             }
         };
-        match self.fill_new_table(name, rows, columns, options, table.or_replace).await {
+        match self.fill_new_table(name, rows, columns, rules, options, table.or_replace).await {
             Err(Error::AlreadyExists { entity: Entity::Table, .. }) if table.if_not_exists => {
                 Ok(Output::default())
             }
@@ -122,6 +126,7 @@ impl Runner {
             name,
             Arc::unwrap_or_clone(create.input),
             None,
+            Rules::default(),
             WriteOptions::new(),
             false,
         )
@@ -151,6 +156,7 @@ impl Runner {
         name: TableName,
         rows: LogicalPlan,
         columns: Option<SchemaRef>,
+        rules: Rules,
         options: WriteOptions,
         replaces: bool,
     ) -> Result<Output> {
@@ -159,15 +165,28 @@ impl Runner {
         let created = bridge::write(query, self.database.monitor(), move |rows, monitor| {
             let schema =
                 columns.unwrap_or_else(|| nullable(&Schema::new(rows.schema().fields().clone())));
-            let rows = sources.iter().fold(Rows::new(schema, rows), Rows::read_from);
+            let create = |database: &Database, rows: Rows<'_>| {
+                let rows = sources.iter().fold(rows, Rows::read_from);
+                match replaces {
+                    true => database.replace_table(name, rows, &options),
+                    false => database.create_table_with(name, rows, &options),
+                }
+            };
             let database = database.with_monitor(monitor);
-            if replaces {
-                database.replace_table(name, rows, &options)
-            } else {
-                database.create_table_with(name, rows, &options)
+            if rules.is_empty() {
+                return create(&database, Rows::new(schema, rows)).map(drop);
             }
+            database.atomically(
+                if replaces { "replace_table" } else { "create_table" },
+                |database| {
+                    let table = create(database, Rows::new(schema, []))?;
+                    rules.set_defaults(&table)?;
+                    rules.add_limits(&table)?;
+                    table.append(rows).map(drop)
+                },
+            )
         });
-        created.await.map(|_| Output::default())
+        created.await.map(|()| Output::default())
     }
 }
 

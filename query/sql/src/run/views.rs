@@ -128,6 +128,11 @@ impl Runner {
                 "an index on a view, a default index, and one in a cluster are arrangements, and cannot use {method}"
             )));
         }
+        if index.is_unique {
+            return Err(Error::invalid(
+                "an index on a view, and one in a cluster, are arrangements, and cannot be unique",
+            ));
+        }
         if let Some((option, _)) = index.options.first() {
             return Err(Error::invalid(format!(
                 "an arrangement takes no option, and '{option}' was given"

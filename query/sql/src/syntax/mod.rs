@@ -32,7 +32,7 @@ pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 pub(crate) use self::changes::{InsertScope, is_default_values};
 pub(crate) use self::commands::{
     AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SPILL_SETTINGS,
-    SettingCommand, TableCommand,
+    SettingCommand, TableCommand, TagMode,
 };
 pub(crate) use self::control::{Control, Execute, NamespaceCommand, Prepared, TransactionCommand};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};

@@ -15,6 +15,7 @@ impl Parsed {
     /// Returns the names of the tables and views that the statement creates, changes, drops or describes.
     pub(crate) fn targets(&self) -> Vec<TableReference> {
         match self {
+            Self::Ours(Command::Truncate { tables, .. }) => tables.clone(),
             Self::Ours(command) => Vec::from_iter(target_of(command)),
             Self::DataFusion(statement) => {
                 let names = without_explain(statement).map(targets_of).unwrap_or_default();
@@ -98,9 +99,6 @@ fn targets_of(statement: &Statement) -> Vec<ObjectName> {
             from.first().map(|table| named(&table.relation)).unwrap_or_default()
         }
         Statement::Merge(merge) => named(&merge.table),
-        Statement::Truncate(truncate) => {
-            truncate.table_names.iter().map(|table| table.name.clone()).collect()
-        }
         Statement::CreateTable(table) => vec![table.name.clone()],
         Statement::Query(query) => match &*query.body {
             SetExpr::Insert(change)
@@ -129,9 +127,16 @@ fn target_of(command: &Command) -> Option<TableReference> {
         | Command::Table(table, _)
         | Command::Column(table, ..)
         | Command::AddColumns { table, .. }
+        | Command::AddField { table, .. }
+        | Command::AddConstraint(table, _)
+        | Command::DropPartitions { table, .. }
+        | Command::Alter { table, .. }
+        | Command::Rename { from: table, .. }
         | Command::FillColumns { table, .. } => Some(table.clone()),
         Command::Call { arguments, .. } => table_argument(arguments),
-        Command::ShowTables { .. } | Command::DropAnyIndex { .. } => None,
+        Command::ShowTables { .. } | Command::DropAnyIndex { .. } | Command::Truncate { .. } => {
+            None
+        }
         Command::View(command) => match &**command {
             ViewCommand::Drop { kind: Entity::Cluster, .. }
             | ViewCommand::CreateCluster { .. }

@@ -58,6 +58,7 @@ pub(crate) struct CreateView {
 pub(crate) struct CreateIndex {
     pub(crate) name: Option<String>,
     pub(crate) is_default: bool,
+    pub(crate) is_unique: bool,
     pub(crate) cluster: Option<String>,
     pub(crate) method: Option<String>,
     pub(crate) keys: Vec<Expr>,
@@ -155,13 +156,14 @@ impl Words<'_, '_> {
         }))
     }
 
-    /// `verb [DEFAULT] INDEX [IF NOT EXISTS] [name] [IN CLUSTER c] ON …`
+    /// `verb [DEFAULT | UNIQUE] INDEX [IF NOT EXISTS] [name] [IN CLUSTER c] ON …`
     pub(super) fn create_index(
         &mut self,
         verb: &str,
     ) -> Result<Option<(TableReference, CreateIndex)>> {
         let is_default = self.take(&format!("{verb} DEFAULT INDEX"));
-        if !is_default && !self.take(&format!("{verb} INDEX")) {
+        let is_unique = !is_default && self.take(&format!("{verb} UNIQUE INDEX"));
+        if !is_default && !is_unique && !self.take(&format!("{verb} INDEX")) {
             return Ok(None);
         }
         let if_not_exists = self.take("IF NOT EXISTS");
@@ -169,8 +171,14 @@ impl Words<'_, '_> {
             (!self.sees("ON") && !self.sees("IN CLUSTER")).then(|| self.name()).transpose()?;
         let cluster = self.cluster()?;
         self.expect("ON")?;
-        let start =
-            CreateIndex { name, is_default, cluster, if_not_exists, ..CreateIndex::default() };
+        let start = CreateIndex {
+            name,
+            is_default,
+            is_unique,
+            cluster,
+            if_not_exists,
+            ..CreateIndex::default()
+        };
         Ok(Some((self.table()?, self.index_definition(start)?)))
     }
 
@@ -178,9 +186,25 @@ impl Words<'_, '_> {
     pub(super) fn index_definition(&mut self, start: CreateIndex) -> Result<CreateIndex> {
         let method = self.take("USING").then(|| self.hyphenated()).transpose()?;
         let has_keys = !start.is_default || self.0.peek_token_ref().token == Token::LParen;
-        let keys =
-            if has_keys { self.parenthesized(|words| words.0.parse_expr())? } else { Vec::new() };
+        let is_ordered = matches!(method.as_deref(), None | Some("btree" | "arrangement"));
+        let keys = if has_keys {
+            self.parenthesized(|words| words.index_key(is_ordered))?
+        } else {
+            Vec::new()
+        };
         Ok(CreateIndex { method, keys, options: self.options()?, ..start })
+    }
+
+    /// `expression [ASC | DESC] [NULLS FIRST | NULLS LAST]`. An ordered index can be read in any of those orders, so
+    /// the order is not kept.
+    fn index_key(&mut self, is_ordered: bool) -> Result<Expr> {
+        let key = self.0.parse_expr()?;
+        if !is_ordered && ["ASC", "DESC", "NULLS"].iter().any(|word| self.sees(word)) {
+            return self.expected("no order, since only a btree keeps its keys in order");
+        }
+        let _ = self.take("ASC") || self.take("DESC");
+        let _ = self.take("NULLS FIRST") || self.take("NULLS LAST");
+        Ok(key)
     }
 
     fn cluster(&mut self) -> Result<Option<String>> {

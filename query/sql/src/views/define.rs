@@ -201,7 +201,11 @@ fn carry_over_arrangements(before: &StatementSnapshot, view: &TableName) -> Resu
         let keys = keys.collect::<Result<Vec<ast::Expr>>>()?;
         let now = StatementSnapshot::new(before.database.clone(), before.cache.clone());
         match arrangement(&now, view, Some(&old.object.name()), &keys, &cluster_of(old)) {
-            Err(Error::NotFound { entity: Entity::Column, .. } | Error::InvalidInput { .. }) => {}
+            Err(
+                Error::NotFound { entity: Entity::Column, .. }
+                | Error::InvalidInput { .. }
+                | Error::Unsupported { .. },
+            ) => {}
             new => before.database.define(new?, true)?,
         }
     }

@@ -10,7 +10,8 @@ pub(super) fn create_table(table: &CreateTable) -> Verdict {
         if_not_exists,
         name: _,
         columns,
-        constraints,
+        // The code that stores constraints checks their clauses, since `ALTER TABLE` has them too.
+        constraints: _,
         hive_distribution,
         table_options,
         query: _,
@@ -83,7 +84,8 @@ pub(super) fn create_table(table: &CreateTable) -> Verdict {
         "CREATE TABLE",
         [
             (*or_replace && *if_not_exists, "OR REPLACE together with IF NOT EXISTS"),
-            (*temporary || on_commit.is_some(), "TEMPORARY"),
+            (*temporary, "TEMPORARY"),
+            (on_commit.is_some(), "ON COMMIT"),
             (has_kind, "a word between CREATE and TABLE"),
             (
                 hive_formats.as_ref().is_some_and(|formats| *formats != HiveFormat::default())
@@ -93,7 +95,7 @@ pub(super) fn create_table(table: &CreateTable) -> Verdict {
             ),
             (like.is_some() || clone.is_some() || version.is_some(), "LIKE or CLONE"),
             (comment.is_some(), "COMMENT"),
-            (primary_key.is_some(), "PRIMARY KEY"),
+            (primary_key.is_some(), "PRIMARY KEY after the list of columns"),
             (
                 order_by.is_some() || cluster_by.is_some() || clustered_by.is_some(),
                 "ORDER BY or CLUSTER BY",
@@ -116,9 +118,6 @@ pub(super) fn create_table(table: &CreateTable) -> Verdict {
             ),
         ],
     )?;
-    if let Some(constraint) = constraints.first() {
-        return refuse(format_args!("the clause {constraint}"));
-    }
     let partitions = match hive_distribution {
         HiveDistributionStyle::NONE => &[][..],
         HiveDistributionStyle::PARTITIONED { columns } => columns,
@@ -127,7 +126,17 @@ pub(super) fn create_table(table: &CreateTable) -> Verdict {
     for ColumnDef { name: _, data_type, options } in columns.iter().chain(partitions) {
         expressions::data_type(data_type)?;
         for ColumnOptionDef { name: _, option } in options {
-            if !matches!(option, ColumnOption::Null | ColumnOption::NotNull) {
+            use ColumnOption::*;
+            if !matches!(
+                option,
+                Null | NotNull
+                    | Default(_)
+                    | Generated { .. }
+                    | PrimaryKey(_)
+                    | Unique(_)
+                    | Check(_)
+                    | ForeignKey(_)
+            ) {
                 return refuse(format_args!("the clause {option}"));
             }
         }

@@ -1,9 +1,15 @@
 //! The grammar of our own statements.
 
+mod alter;
+mod tokens;
+
 use datafusion::common::TableReference;
-use datafusion::sql::sqlparser::ast::{ColumnDef, DataType, Expr, FunctionArg, TableFactor};
+use datafusion::sql::sqlparser::ast::{
+    ColumnDef, ColumnOption, DataType, Expr, FunctionArg, Ident, TableConstraint, TableFactor,
+};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
+use fragmenta::Entity;
 use fragmenta_format::Properties;
 
 use super::words::{Result, Setting, Words, is_this_catalog};
@@ -30,13 +36,45 @@ pub(crate) enum Command {
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
     View(Box<ViewCommand>),
-    /// A command on the computed column with this name.
+    /// A command on the column with this name.
     Column(TableReference, String, Box<ColumnCommand>),
     /// `ADD COLUMN`. DataFusion resolves the column types.
     AddColumns {
         table: TableReference,
         if_not_exists: bool,
         columns: Vec<ColumnDef>,
+    },
+    /// `ADD COLUMN s.f type`. `parents` is the path to the struct.
+    AddField {
+        table: TableReference,
+        if_not_exists: bool,
+        parents: Vec<String>,
+        field: Box<ColumnDef>,
+    },
+    AddConstraint(TableReference, Box<TableConstraint>),
+    /// `DROP PARTITION`. Each partition is a list of columns with their values.
+    DropPartitions {
+        table: TableReference,
+        if_exists: bool,
+        partitions: Vec<Vec<(Ident, Expr)>>,
+    },
+    /// An `ALTER TABLE` with `IF EXISTS`, or with several actions.
+    Alter {
+        table: TableReference,
+        if_exists: bool,
+        actions: Vec<Command>,
+    },
+    /// `ALTER TABLE`, `ALTER VIEW` or `ALTER MATERIALIZED VIEW`, with `RENAME TO`.
+    Rename {
+        kind: Entity,
+        from: TableReference,
+        to: TableReference,
+        if_exists: bool,
+    },
+    /// `TRUNCATE`. `restarts` is set by `RESTART IDENTITY`.
+    Truncate {
+        tables: Vec<TableReference>,
+        restarts: bool,
     },
     /// `ADD COLUMNS … FROM` and `UPDATE COLUMNS … FROM`.
     FillColumns {
@@ -69,9 +107,29 @@ pub(crate) enum IndexCommand {
 
 #[derive(Clone, Debug)]
 pub(crate) enum ColumnCommand {
-    Add { if_not_exists: bool, data_type: Option<DataType>, expression: Expr },
+    Add {
+        if_not_exists: bool,
+        data_type: Option<DataType>,
+        expression: Expr,
+    },
     Set(Expr),
-    Refresh { filter: Option<Expr>, options: Vec<Setting> },
+    Refresh {
+        filter: Option<Expr>,
+        options: Vec<Setting>,
+    },
+    SetNullable(bool),
+    /// `SET DEFAULT`, or `ADD GENERATED … AS IDENTITY`.
+    SetDefault(ColumnOption),
+    DropDefault,
+    DropIdentity {
+        if_exists: bool,
+    },
+    /// `RESTART [WITH n]`.
+    Restart(Option<Expr>),
+    SetType {
+        data_type: DataType,
+        using: Option<Expr>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -80,11 +138,22 @@ pub(crate) enum TableCommand {
     Vacuum(Vec<Setting>),
     DropColumns { if_exists: bool, names: Vec<String> },
     RenameColumn(String, String),
-    CreateTag(String, Option<AsOf>),
+    DropConstraint { name: String, if_exists: bool },
+    DropPrimaryKey,
+    SetTag { name: String, mode: TagMode, version: Option<AsOf> },
     DropTag(String),
     Restore(AsOf),
     SetProperties(Vec<(String, Option<String>)>),
     ShowProperties,
+}
+
+/// What a statement that sets a tag does if the tag exists, or does not.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum TagMode {
+    Create,
+    CreateIfAbsent,
+    CreateOrReplace,
+    Replace,
 }
 
 #[derive(Clone, Debug)]
@@ -108,6 +177,7 @@ pub(super) fn parse(
     parser: &mut Parser<'_>,
     rest: &dyn Fn(Location) -> String,
 ) -> Result<Option<Parsed>> {
+    tokens::adjust(parser);
     let mut words = Words(parser);
     Ok(match words.setting()? {
         Some(setting) => Some(setting),
@@ -121,6 +191,15 @@ pub(super) fn parse(
 fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     Ok(Some(if words.take("ALTER TABLE") {
         words.alter_table()?
+    } else if words.take("ALTER VIEW") {
+        words.alter_view(Entity::View)?
+    } else if words.take("ALTER MATERIALIZED VIEW") {
+        words.alter_view(Entity::MaterializedView)?
+    } else if words.take("TRUNCATE") {
+        words.truncate()?
+    } else if let Some((name, mode)) = words.tag()? {
+        words.expect("ON")?;
+        Command::Table(words.table()?, TableCommand::SetTag { name, mode, version: words.as_of()? })
     } else if let Some((table, index)) = words.create_index("CREATE")? {
         Command::Index(table, IndexCommand::Create(index))
     } else if words.take("DROP INDEX") {
@@ -164,10 +243,8 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
         )
     } else if words.take("SHOW TBLPROPERTIES") {
         Command::Table(words.table()?, TableCommand::ShowProperties)
-    } else if ["TABLE", "VIEW", "MATERIALIZED VIEW"]
-        .iter()
-        .any(|kind| words.take(&format!("SHOW CREATE {kind}")))
-    {
+    } else if words.take("SHOW CREATE") {
+        let _ = words.take("TABLE") || words.take("VIEW") || words.take("MATERIALIZED VIEW");
         Command::ShowCreate(words.table()?)
     } else if words.take("SHOW TABLES") {
         let within = (words.take("FROM") || words.take("IN")).then(|| words.table()).transpose()?;
@@ -217,110 +294,32 @@ impl Words<'_, '_> {
         Ok(Some(Parsed::Setting(name, command)))
     }
 
-    fn alter_table(&mut self) -> Result<Command> {
-        let table = self.table()?;
-        let command = if self.take("CREATE INDEX") {
-            let if_not_exists = self.take("IF NOT EXISTS");
-            let name = self.name()?;
-            IndexCommand::Create(self.index_definition(CreateIndex {
-                name: Some(name),
-                replace: !if_not_exists,
-                if_not_exists,
-                ..CreateIndex::default()
-            })?)
-        } else if self.take("REFRESH INDEX") {
-            IndexCommand::Refresh { name: self.name()?, options: self.options()? }
-        } else if self.take("DROP INDEX") {
-            IndexCommand::Drop {
-                if_exists: self.take("IF EXISTS"),
-                name: self.name()?,
-                cascade: self.cascades(),
-            }
-        } else if self.take("OPTIMIZE INDEX") {
-            IndexCommand::Optimize { name: self.name()?, options: self.options()? }
-        } else if let Some((column, command)) = self.computed_column()? {
-            return Ok(Command::Column(table, column, command.into()));
-        } else {
-            return self.alter_other(table);
-        };
-        Ok(Command::Index(table, command))
+    /// `[TABLE] t [, u] [RESTART IDENTITY | CONTINUE IDENTITY] [RESTRICT]`
+    fn truncate(&mut self) -> Result<Command> {
+        self.take("TABLE");
+        let tables = self.0.parse_comma_separated(|parser| Words(parser).table())?;
+        let restarts = !self.take("CONTINUE IDENTITY") && self.take("RESTART IDENTITY");
+        self.take("RESTRICT");
+        Ok(Command::Truncate { tables, restarts })
     }
 
-    /// Parses an `ALTER TABLE` action on a computed column. For any other action, it consumes no tokens.
-    fn computed_column(&mut self) -> Result<Option<(String, ColumnCommand)>> {
-        if self.take("REFRESH COLUMN") {
-            return Ok(Some((self.name()?, self.column_refresh()?)));
-        }
-        if self.take("ALTER COLUMN") {
-            let column = self.name()?;
-            self.expect("SET EXPRESSION")?;
-            self.take("AS");
-            return Ok(Some((column, ColumnCommand::Set(self.0.parse_expr()?))));
-        }
-        let start = self.0.maybe_parse(|parser| {
-            let mut words = Words(parser);
-            words.expect("ADD")?;
-            words.take("COLUMN");
-            let if_not_exists = words.take("IF NOT EXISTS");
-            let column = words.name()?;
-            let is_typed = !words.sees("AS") && !words.sees("GENERATED");
-            let data_type = is_typed.then(|| words.0.parse_data_type()).transpose()?;
-            words.take("GENERATED ALWAYS");
-            words.expect("AS").map(|()| (if_not_exists, column, data_type))
-        })?;
-        let Some((if_not_exists, column, data_type)) = start else { return Ok(None) };
-        let expression = self.0.parse_expr()?;
-        self.take("STORED");
-        Ok(Some((column, ColumnCommand::Add { if_not_exists, data_type, expression })))
+    /// Parses `CREATE [OR REPLACE] TAG [IF NOT EXISTS] name` or `REPLACE TAG name`. For any other words, it consumes
+    /// no tokens.
+    fn tag(&mut self) -> Result<Option<(String, TagMode)>> {
+        let modes = [
+            ("CREATE TAG IF NOT EXISTS", TagMode::CreateIfAbsent),
+            ("CREATE TAG", TagMode::Create),
+            ("CREATE OR REPLACE TAG", TagMode::CreateOrReplace),
+            ("REPLACE TAG", TagMode::Replace),
+        ];
+        let mode = modes.into_iter().find(|(phrase, _)| self.take(phrase));
+        mode.map(|(_, mode)| Ok((self.name()?, mode))).transpose()
     }
 
     /// `[WHERE …] [WITH (…)]`
     fn column_refresh(&mut self) -> Result<ColumnCommand> {
         let filter = self.take("WHERE").then(|| self.0.parse_expr()).transpose()?;
         Ok(ColumnCommand::Refresh { filter, options: self.options()? })
-    }
-
-    fn alter_other(&mut self, table: TableReference) -> Result<Command> {
-        let is_filling =
-            self.sees("ADD COLUMNS") && self.0.peek_nth_token_ref(2).token != Token::LParen;
-        let command = if (is_filling && self.take("ADD COLUMNS")) || self.take("UPDATE COLUMNS") {
-            let columns = self.list(|words| words.name())?;
-            self.expect("FROM")?;
-            return Ok(Command::FillColumns {
-                table,
-                are_new: is_filling,
-                columns,
-                source: Box::new(self.0.parse_table_factor()?),
-            });
-        } else if self.take("ADD COLUMNS") || self.take("ADD COLUMN") || self.take("ADD") {
-            let if_not_exists = self.take("IF NOT EXISTS");
-            let columns = self.list(|words| words.0.parse_column_def())?;
-            return Ok(Command::AddColumns { table, if_not_exists, columns });
-        } else if self.take("CREATE TAG") {
-            TableCommand::CreateTag(self.name()?, self.as_of()?)
-        } else if self.take("DROP TAG") {
-            TableCommand::DropTag(self.name()?)
-        } else if self.take("DROP COLUMNS") || self.take("DROP COLUMN") {
-            TableCommand::DropColumns {
-                if_exists: self.take("IF EXISTS"),
-                names: self.list(|words| words.name())?,
-            }
-        } else if self.take("RENAME COLUMN") {
-            let name = self.name()?;
-            self.expect("TO")?;
-            TableCommand::RenameColumn(name, self.name()?)
-        } else if self.take("SET TBLPROPERTIES") || self.take("SET") {
-            TableCommand::SetProperties(
-                self.settings()?.into_iter().map(|(name, value)| (name, Some(value))).collect(),
-            )
-        } else if self.take("UNSET TBLPROPERTIES") {
-            TableCommand::SetProperties(
-                self.parenthesized(|words| Ok((words.hyphenated()?, None)))?,
-            )
-        } else {
-            return self.expected("ADD, ALTER, CREATE, DROP, OPTIMIZE, REFRESH, RENAME, SET, UNSET or UPDATE, and what of the table it is for");
-        };
-        Ok(Command::Table(table, command))
     }
 
     /// `[VERSION AS OF 5 | VERSION AS OF 'tag' | TIMESTAMP AS OF '…']`
