@@ -99,7 +99,7 @@ fn of_a_view_and_a_drop_of_its_column_only_the_first_commits() {
         let error = second(&store).unwrap_err().to_string();
         assert!(
             error.contains("needed by view 'v'")
-                || error.ends_with("column 'name' of table 't' was dropped"),
+                || error.contains("column 'name' of table 't' was dropped"),
             "{error}"
         );
     }

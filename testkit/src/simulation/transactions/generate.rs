@@ -12,10 +12,21 @@ pub(super) const FIRST_ROWS: usize = 6;
 /// For each column, the number of its values. Those of `Y` also grow by updates.
 const VALUES: [usize; COLUMNS.len()] = [12, 16, 3, 3, 1000];
 
+/// The kind of statements in a history. The special kinds bring about races that are rare in a mix.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Workload {
+    Mixed,
+    /// Reads and updates single cells of a few rows.
+    Narrow,
+    /// Inserts rows with new keys, and changes them before they are committed.
+    Growing,
+}
+
 pub(super) struct Generator {
     pub(super) random: Random,
     /// The table that most statements of this history use.
     busy_table: Name,
+    workload: Workload,
     has_definitions: bool,
     has_vacuums: bool,
     /// The number of names that were given to columns and indexes.
@@ -25,11 +36,14 @@ pub(super) struct Generator {
 impl Generator {
     /// Most histories lack definitions or vacuums, since those excuse conflicts that would otherwise be false.
     pub(super) fn new(seed: u64) -> Self {
+        use Workload::*;
         let mut random = Random::new(seed);
-        let has_definitions = random.one_in(3);
+        let workload = random.pick(&[Mixed, Mixed, Mixed, Mixed, Narrow, Growing]);
+        let has_definitions = workload == Mixed && random.one_in(2);
         let tables = [PLAIN, PARTITIONED, if has_definitions { TRANSIENT } else { PLAIN }];
-        let (busy_table, has_vacuums) = (random.pick(&tables), random.one_in(3));
-        Self { random, busy_table, has_definitions, has_vacuums, names: 0 }
+        let (busy_table, has_vacuums) =
+            (random.pick(&tables), workload != Narrow && random.one_in(3));
+        Self { random, busy_table, workload, has_definitions, has_vacuums, names: 0 }
     }
 
     fn table(&mut self) -> Name {
@@ -82,8 +96,45 @@ impl Generator {
         Action::Update { filter, column, input, number }
     }
 
+    /// Returns a statement that shares rows with many others, but seldom a cell.
+    fn narrow_statement(&mut self) -> Statement {
+        let mut equals = |column: usize, values: usize| {
+            let value = self.random.below(values) as i64;
+            (column, value..=value)
+        };
+        let (filter, pair) = (vec![equals(K, 4)], vec![equals(P, 2), equals(X, 2)]);
+        let (column, number) = (self.random.pick(&[P, X, Y]), Some(self.random.below(2) as i64));
+        let action = match self.random.below(8) {
+            0 => Action::Count(pair),
+            1 | 2 => Action::Update { filter, column, input: None, number },
+            _ => Action::Update { filter, column, input: Some(column), number },
+        };
+        Statement { table: PLAIN, action }
+    }
+
     /// Returns a statement, which often uses the same row as `previous`.
     pub(super) fn statement(&mut self, previous: Option<&Statement>) -> Statement {
+        match self.workload {
+            Workload::Mixed => self.mixed_statement(previous),
+            Workload::Narrow => self.narrow_statement(),
+            Workload::Growing => self.growing_statement(previous),
+        }
+    }
+
+    fn growing_statement(&mut self, previous: Option<&Statement>) -> Statement {
+        let action = match previous.and_then(|last| key_of(&last.action)) {
+            Some(key) if self.random.one_in(4) => Action::Delete(vec![(K, key..=key)]),
+            Some(key) if !self.random.one_in(3) => self.update(vec![(K, key..=key)]),
+            _ => {
+                let mut row = self.new_row();
+                (row[K], row[U]) = (Some(self.value(Y)), None);
+                Action::Insert(vec![row])
+            }
+        };
+        Statement { table: self.busy_table, action }
+    }
+
+    fn mixed_statement(&mut self, previous: Option<&Statement>) -> Statement {
         let (table, key) = match previous.and_then(|last| Some((last.table, key_of(&last.action)?)))
         {
             Some(same) if self.random.one_in(2) => same,
