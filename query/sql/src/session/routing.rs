@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast;
 use fragmenta::{Database, Entity, Error, Result, SearchMode, TableName};
 use fragmenta_format::{Definition, Object, SEMANTICS};
 use fragmenta_provider::bridge::blocking;
+use fragmenta_provider::formula::StatementCompiler;
 use fragmenta_views::StatementSnapshot;
 
 use super::{Connection, Session};
@@ -83,7 +84,10 @@ impl Session {
         // A write always reads in the full search mode, because the fast mode may leave out rows.
         let snapshot = |(database, cache): Access| match parsed.is_a_read() {
             true => StatementSnapshot::new(database, cache),
-            false => StatementSnapshot::new(database.with_search_mode(SearchMode::Full), cache),
+            false => {
+                let database = database.with_compiler(Arc::<StatementCompiler>::default());
+                StatementSnapshot::new(database.with_search_mode(SearchMode::Full), cache)
+            }
         };
         let (stored, temporary) = match reads_only_settings(parsed) {
             true => (self.connection.outside_transaction(), None),

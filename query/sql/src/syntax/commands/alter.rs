@@ -223,7 +223,10 @@ impl Words<'_, '_> {
         } else if self.take("DROP TAG") {
             TableCommand::DropTag(self.name()?)
         } else if self.take("DROP CONSTRAINT") {
-            TableCommand::DropConstraint { if_exists: self.take("IF EXISTS"), name: self.name()? }
+            let (if_exists, name) = (self.take("IF EXISTS"), self.name()?);
+            // Nothing depends on a constraint, so `CASCADE` has nothing more to drop.
+            self.cascades();
+            TableCommand::DropConstraint { name, if_exists }
         } else if self.take("DROP PRIMARY KEY") {
             TableCommand::DropPrimaryKey
         } else if self.take("DROP COLUMNS") || self.take("DROP COLUMN") {

@@ -1,6 +1,8 @@
 //! Formulas: the SQL expressions that a table stores, such as index keys and computed columns. This
 //! module converts an expression to its stored form, and compiles that form for evaluation.
 
+mod defaults;
+
 use std::error::Error as StdError;
 use std::fmt;
 use std::ops::ControlFlow;
@@ -21,9 +23,10 @@ use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMu
 use fragmenta::{Entity, Error, Result};
 use fragmenta_filter::{Compiler, Expression, Formula};
 use fragmenta_format::SEMANTICS;
+use fragmenta_semantics::assign;
 use fragmenta_semantics::syntax::normalized;
-use fragmenta_semantics::{assign, start_clock};
 
+pub use self::defaults::{StatementCompiler, store_default};
 use crate::errors::from_datafusion;
 use crate::parsing::{column_named, parse_expression, quoted};
 use crate::settings::FORMULA_STATE;
@@ -59,7 +62,7 @@ impl Compiler for SqlCompiler {
         formula: &Formula,
         column: &Field,
     ) -> Result<Arc<dyn Expression>, Box<dyn StdError + Send + Sync>> {
-        Ok(Arc::new(compile(&plan_default(formula, column)?, &Schema::empty())?))
+        StatementCompiler::default().compile_default(formula, column)
     }
 }
 
@@ -81,41 +84,6 @@ pub fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula, Expr)>
     }
     formula.data_type = compile(&planned, schema)?.data_type;
     Ok((formula, planned))
-}
-
-/// Converts a column's default, as a user wrote it, to the text that the table stores.
-pub fn store_default(mut written: ast::Expr) -> Result<String> {
-    let mut numbering = Numbering { schema: &Schema::empty(), columns: Vec::new() };
-    match written.visit(&mut numbering).break_value() {
-        None => Ok(written.to_string()),
-        Some(Error::NotFound { entity: Entity::Column, name, .. }) => Err(Error::invalid(format!(
-            "a default cannot read the column '{name}'; put text in single quotes"
-        ))),
-        Some(error) => Err(error),
-    }
-}
-
-/// Plans a default, with its values converted as an `INSERT` into `column` would convert them.
-/// `now()` becomes the time of this call, and a volatile function stays to be called for each row.
-fn plan_default(formula: &Formula, column: &Field) -> Result<Expr> {
-    let schema = Arc::new(DFSchema::empty());
-    let expr = ast::ExprWithAlias { expr: written(formula)?, alias: None };
-    let expr =
-        FORMULA_STATE.create_logical_expr_from_sql_expr(expr, &schema).map_err(from_datafusion)?;
-    if expr.exists(|part| Ok(reads_beyond_its_row(part))).unwrap_or(true) {
-        return Err(Error::invalid(format!("{formula} does not give one value for each row")));
-    }
-    let mut context =
-        SimplifyContext::builder().with_config_options(FORMULA_STATE.config_options().clone());
-    if expr.exists(|part| Ok(can_vary(part))).unwrap_or(true) {
-        let mut state = FORMULA_STATE.clone();
-        start_clock(&mut state);
-        context = context
-            .with_query_execution_start_time(state.execution_props().query_execution_start_time);
-    }
-    assign(expr, &Arc::new(column.clone()), FORMULA_STATE.config_options())
-        .and_then(|value| optimized_in(value, context.with_schema(schema).build()))
-        .map_err(from_datafusion)
 }
 
 /// Whether `part` calls a function that can give different results for the same arguments.
