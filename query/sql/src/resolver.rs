@@ -116,7 +116,8 @@ impl Resolver {
     pub(crate) fn within(&self, view: &Arc<Definition>, purpose: Purpose) -> Self {
         let resolver = self.with_purpose(purpose);
         // A name in a view means a temporary object only if it did when the view was defined.
-        let read = view.dependencies.iter().filter_map(|needed| needed.object.relation());
+        let read = view.dependencies.iter();
+        let read = read.filter_map(|needed| needed.written_name().or(needed.object.relation()));
         resolver.state().temporary_names = TemporaryNames::among(read);
         resolver.state().view = Some(match &self.state().other {
             Some(other) if view.object.relation().is_some_and(is_temporary) => {
@@ -245,9 +246,17 @@ impl Resolver {
             (Purpose::Query(Some(cluster.to_owned())), Lookups::default());
     }
 
+    /// Returns the name that a table or view has now. It differs from `written` only within a view whose source was
+    /// renamed. The result must not be passed to [`pin`](Self::pin), which resolves names itself.
+    pub(crate) fn current_name(&self, written: &TableName) -> TableName {
+        let state = self.state();
+        state.view.as_ref().map_or_else(|| written.clone(), |view| view.current_name(written))
+    }
+
     /// Returns the version of a table that this statement reads. Within a view, the table has the columns that the view
     /// was defined on. It blocks.
-    pub(crate) fn pin(&self, name: &TableName) -> Result<Snapshot> {
+    pub(crate) fn pin(&self, written: &TableName) -> Result<Snapshot> {
+        let name = &self.current_name(written);
         let table = self.snapshot_of(name).pin(name)?;
         let view = self.state().view.clone();
         let table = match self.purpose() {

@@ -22,13 +22,15 @@ use super::version_1_types::with_version_1_types;
 use crate::planning::plan_stored;
 use crate::resolver::{Purpose, Resolver};
 use crate::state::DEFAULT_STATE;
+use crate::syntax::relation;
 
 /// Returns the provider for a table or a view. It reads from arrangements where the resolver's purpose allows that.
-pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn TableProvider>> {
+pub(super) fn provider(resolver: &Resolver, written: &TableName) -> Result<Arc<dyn TableProvider>> {
+    let name = &resolver.current_name(written);
     let snapshot = resolver.snapshot_of(name);
     let purpose = resolver.purpose();
     let view = snapshot.view(name)?;
-    let table = view.is_none().then(|| resolver.pin(name)).transpose()?;
+    let table = view.is_none().then(|| resolver.pin(written)).transpose()?;
     let plain = || -> Result<Arc<dyn TableProvider>> {
         Ok(match (&table, view) {
             (_, Some(view)) => Arc::new(ViewTable::new(
@@ -36,7 +38,7 @@ pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn 
                 Some(view.query.clone()),
             )),
             (table, None) => {
-                Arc::new(Provider::new(table.clone().map_or_else(|| resolver.pin(name), Ok)?))
+                Arc::new(Provider::new(table.clone().map_or_else(|| resolver.pin(written), Ok)?))
             }
         })
     };
@@ -88,8 +90,9 @@ pub(super) fn provider(resolver: &Resolver, name: &TableName) -> Result<Arc<dyn 
             }
             given
                 .retain(|arrangement| *builds_arrangements || snapshot.cache.holds(arrangement.id));
-            let inner = LogicalPlanBuilder::scan(name.table(), provider_as_source(plain()?), None)
-                .and_then(LogicalPlanBuilder::build);
+            let inner =
+                LogicalPlanBuilder::scan(written.table(), provider_as_source(plain()?), None)
+                    .and_then(LogicalPlanBuilder::build);
             let inner = inner.map_err(from_datafusion)?;
             check_deterministic(&inner)?;
             Ok(reusing(inner, ArrangedProvider::new(name, open(given)?)))
@@ -117,7 +120,13 @@ pub(crate) fn plan(
             .execute_and_check(plan, state.config_options(), |_, _| {})
             .map_err(from_datafusion)
     };
-    let written = plan_stored(resolver, state.clone(), &definition.query)?;
+    let written = match &definition.object {
+        // The stored query has the name that the table or view had when the arrangement was created.
+        Object::Arrangement(on, _) => {
+            plan_stored(resolver, state.clone(), &format!("SELECT * FROM {}", relation(on)))?
+        }
+        _ => plan_stored(resolver, state.clone(), &definition.query)?,
+    };
     let plan = match definition.semantics < SEMANTICS && definition.object.relation().is_some() {
         true => analyzed(with_version_1_types(resolver, &state, definition, written)?)?,
         false => analyzed(written)?,

@@ -80,7 +80,7 @@ impl Binder {
     }
 
     fn is_view(&self, name: &ObjectName) -> Result<bool> {
-        let name = self.names.resolve_written(name)?;
+        let name = self.resolver.current_name(&self.names.resolve_written(name)?);
         Ok(self.resolver.snapshot_of(&name).view(&name)?.is_some())
     }
 
