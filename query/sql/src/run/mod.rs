@@ -16,6 +16,7 @@ mod procedures;
 mod tables;
 mod views;
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
@@ -76,7 +77,9 @@ impl Runner {
             DataFusionStatement::Statement(inner)
                 if matches!(**inner, Statement::Insert(_) | Statement::CreateTable(_)) =>
             {
-                self.retrying_conflicts(|| self.run_once(statement.clone())).await
+                let in_order = writes_sorted_rows(inner).then(|| self.keeping_order());
+                let runner = in_order.as_ref().unwrap_or(self);
+                self.retrying_conflicts(|| runner.run_once(statement.clone())).await
             }
             _ => self.run_once(statement).await,
         }
@@ -203,6 +206,18 @@ impl Runner {
         Ok((query.rows()?, warnings))
     }
 
+    /// Returns a runner for the same statement that plans under changed settings.
+    fn with_options(&self, change: impl FnOnce(&mut ConfigOptions)) -> Self {
+        let mut state = self.context.state();
+        change(state.config_mut().options_mut());
+        Self { context: SessionContext::new_with_state(state), ..self.clone() }
+    }
+
+    /// Returns a runner whose plans do not spread batches over threads, which would change their order.
+    fn keeping_order(&self) -> Self {
+        self.with_options(|options| options.optimizer.enable_round_robin_repartition = false)
+    }
+
     fn binder(&self) -> Binder {
         Binder::new(self.resolver.clone(), self.context.clone())
     }
@@ -210,4 +225,14 @@ impl Runner {
     fn names(&self) -> Names {
         Names::of(&self.context)
     }
+}
+
+/// Whether `statement` writes the rows of a query with `ORDER BY`. They must be stored and numbered in that order.
+fn writes_sorted_rows(statement: &Statement) -> bool {
+    let query = match statement {
+        Statement::Insert(insert) => &insert.source,
+        Statement::CreateTable(table) => &table.query,
+        _ => return false,
+    };
+    query.as_ref().is_some_and(|query| query.order_by.is_some())
 }

@@ -2,6 +2,7 @@
 
 mod arrangements;
 mod blocking;
+mod changes;
 mod client;
 mod computed;
 mod definitions;

@@ -38,14 +38,13 @@ impl Runner {
         };
         let NewRows { plan, given, partition, .. } =
             Handle::current().block_on(self.plan_new_rows(bound, true))?;
+        // The order of the rows decides which duplicate is skipped, and is the order of `RETURNING`.
+        let rows = || match insert.overwrite {
+            true => self.rows_blocking(plan),
+            false => self.keeping_order().rows_blocking(plan),
+        };
         if let Some(on_conflict) = OnConflict::of(insert, &given, snapshot)? {
-            return self.prepare_upsert(
-                self.rows_blocking(plan)?,
-                &on_conflict,
-                target,
-                snapshot,
-                returning,
-            );
+            return self.prepare_upsert(rows()?, &on_conflict, target, snapshot, returning);
         }
         let options = WriteOptions::new();
         let change = if insert.overwrite {
@@ -55,15 +54,15 @@ impl Runner {
                 }
                 InsertScope::Partition(_) => replaced_partitions(&partition, snapshot),
             };
-            let rows = self.rows_blocking(plan)?;
+            let rows = rows()?;
             match filter {
                 Some(filter) => snapshot.prepare_overwrite_where(&filter, rows, &options)?,
                 None => snapshot.prepare_overwrite(rows, &options)?,
             }
         } else if let Some(returning) = returning {
-            append_and_report(self.rows_blocking(plan)?, snapshot, returning)?
+            append_and_report(rows()?, snapshot, returning)?
         } else {
-            snapshot.prepare_append(self.rows_blocking(plan)?, &options)?
+            snapshot.prepare_append(rows()?, &options)?
         };
         Ok(vec![change])
     }

@@ -16,9 +16,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, UInt64Array};
-use datafusion::common::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
 use datafusion::sql::sqlparser::ast::{
     Delete, FromTable, Statement, TableAlias, TableFactor, TableObject, visit_relations,
@@ -144,13 +142,6 @@ impl Runner {
             Err(Error::MemoryLimit { .. }) => work(&self.with_options(use_low_memory_plans)),
             outcome => outcome,
         }
-    }
-
-    /// Returns a runner for the same statement that plans under changed settings.
-    fn with_options(&self, change: impl FnOnce(&mut ConfigOptions)) -> Self {
-        let mut state = self.context.state();
-        change(state.config_mut().options_mut());
-        Self { context: SessionContext::new_with_state(state), ..self.clone() }
     }
 
     /// Converts `value` to the type of the table's column `name`, by the rules for assignment.

@@ -37,6 +37,9 @@ pub(in crate::run::modify) struct OnConflict {
     pub(super) keys: Vec<Key>,
     /// How the stored row is updated. Without it, the new row is skipped.
     pub(super) update: Option<DoUpdate>,
+    /// Whether an update uses only the first new row with each key, as DuckDB's `OR REPLACE` does. Otherwise a second one
+    /// is an error.
+    pub(super) skips_repeats: bool,
 }
 
 pub(in crate::run::modify) fn handles_conflicts(insert: &Insert) -> bool {
@@ -75,7 +78,7 @@ impl OnConflict {
             }
             _ => replacing(given, only_key(&keys, "INSERT OR REPLACE", snapshot)?, snapshot)?,
         };
-        Ok(Some(Self { keys, update }))
+        Ok(Some(Self { keys, update, skips_repeats: insert.or.is_some() }))
     }
 }
 
@@ -141,10 +144,13 @@ fn only_key<'a>(keys: &'a [Key], clause: &str, snapshot: &Snapshot) -> Result<&'
     }
 }
 
-/// Returns the update that copies `columns` from the new row, or `None` if it would change nothing.
+/// Returns the update that copies `columns` from the new row, or `None` if none of them can be written.
 fn replacing(columns: &[String], key: &Key, snapshot: &Snapshot) -> Result<Option<DoUpdate>> {
     let mut assignments = Vec::new();
-    for name in columns.iter().filter(|name| !key.parts.contains(&col(*name))) {
+    // Writing the key would make its index stale, so it is written only if there is no other column.
+    let is_key = |name: &String| key.parts.contains(&col(name));
+    let has_others = !columns.iter().all(is_key);
+    for name in columns.iter().filter(|name| !has_others || !is_key(name)) {
         // A row keeps the number that it was given.
         if let Some(ColumnDefault::Identity(Identity { is_always: true, .. })) =
             snapshot.column_default(name)?

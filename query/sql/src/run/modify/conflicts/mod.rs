@@ -6,8 +6,8 @@ mod clause;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
-use datafusion::arrow::compute::{filter, filter_record_batch, is_not_null};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use datafusion::arrow::compute::{filter, filter_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -49,7 +49,7 @@ impl Runner {
         snapshot: &Snapshot,
         mut returning: Option<&mut Returning>,
     ) -> Result<Vec<Pending>> {
-        let OnConflict { keys, update } = on_conflict;
+        let OnConflict { keys, update, skips_repeats } = on_conflict;
         let names = Vec::from_iter(keys.iter().map(|key| key.name.as_str()));
         let (marked, mut changes) = snapshot.find_duplicates(rows, &names)?;
         let schema = Arc::new(snapshot.writable_schema());
@@ -73,12 +73,12 @@ impl Runner {
             next = end;
             if update.is_some() {
                 // Such a row would update one that this statement inserts.
-                if let Some(row) =
-                    (0..batch.num_rows()).find(|row| !is_new.value(*row) && stored.is_null(*row))
+                if let Some(row) = (0..batch.num_rows())
+                    .find(|row| !skips_repeats && !is_new.value(*row) && stored.is_null(*row))
                 {
                     return Err(touched_twice(&keys[0], &batch, row));
                 }
-                excluded.push(&batch, stored, positions.clone())?;
+                excluded.push(&batch, stored, positions.clone(), *skips_repeats)?;
             }
             let new = filter_record_batch(&batch, is_new)?;
             if let Some(returning) = &mut returning {
@@ -155,14 +155,21 @@ impl Runner {
 
 impl Excluded {
     /// Adds those of the `new` rows that have a `stored` row.
-    fn push(&mut self, new: &RecordBatch, stored: ArrayRef, positions: ArrayRef) -> Result<()> {
-        self.stored.extend(stored.as_primitive::<UInt64Type>().iter().flatten());
-        let has_stored = is_not_null(&stored)?;
+    fn push(
+        &mut self,
+        new: &RecordBatch,
+        stored: ArrayRef,
+        positions: ArrayRef,
+        skips_repeats: bool,
+    ) -> Result<()> {
+        let ids = stored.as_primitive::<UInt64Type>().iter();
+        let is_kept = ids.map(|id| id.is_some_and(|id| self.stored.insert(id) || !skips_repeats));
+        let is_kept = BooleanArray::from(Vec::from_iter(is_kept));
         let all = RecordBatch::try_new(
             self.schema.clone(),
             [new.columns(), &[stored, positions]].concat(),
         )?;
-        self.rows.push(filter_record_batch(&all, &has_stored)?)
+        self.rows.push(filter_record_batch(&all, &is_kept)?)
     }
 }
 
