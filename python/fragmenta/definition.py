@@ -71,10 +71,10 @@ class TableDefinition(Snapshot):
         self._alter(f"ALTER COLUMN {identifier(name)} TYPE {snippet('type', type)}{values}", params)
 
     @statement
-    def set_default(self, name: str, default: str | None, *, params: Params = None) -> None:
+    def set_default(self, name: str, default: str | None) -> None:
         """Sets the SQL expression that fills a column when a new row omits it. `None` removes the default."""
         change = "DROP DEFAULT" if default is None else f"SET DEFAULT ({snippet('default', default)})"
-        self._alter(f"ALTER COLUMN {identifier(name)} {change}", params)
+        self._alter(f"ALTER COLUMN {identifier(name)} {change}")
 
     @statement
     def set_nullable(self, name: str, nullable: bool) -> None:
@@ -84,26 +84,24 @@ class TableDefinition(Snapshot):
 
     @statement
     def add_computed_column(
-        self, name: str, by: str | Function, inputs: str | Iterable[str] = (), *, params: Params = None
+        self, name: str, by: str | Function, inputs: str | Iterable[str] = ()
     ) -> None:
         """Adds a column computed by a SQL expression, or by a function of the columns `inputs`. It starts stale."""
-        self._compute(name, by, inputs, params, is_new=True)
+        self._compute(name, by, inputs, is_new=True)
 
     @statement
     def set_computation(
-        self, name: str, by: str | Function, inputs: str | Iterable[str] = (), *, params: Params = None
+        self, name: str, by: str | Function, inputs: str | Iterable[str] = ()
     ) -> None:
         """Gives a computed column another expression, function or version, which makes every row stale."""
-        self._compute(name, by, inputs, params, is_new=False)
+        self._compute(name, by, inputs, is_new=False)
 
     def _compute(
-        self, name: str, by: str | Function, inputs: str | Iterable[str], params: Params, is_new: bool
+        self, name: str, by: str | Function, inputs: str | Iterable[str], is_new: bool
     ) -> None:
         name = _arguments.text("name", name)
         inputs = _arguments.names("inputs", inputs)
         if isinstance(by, Function):
-            if params is not None:
-                raise InvalidInputError("params are for a SQL expression, and `by` is a function")
             self._session.register_function(by)
             self._writes().compute(name, by, inputs, is_new)
         elif not isinstance(by, str):
@@ -112,7 +110,7 @@ class TableDefinition(Snapshot):
             raise InvalidInputError("a SQL expression names its own inputs")
         else:
             change = "ADD COLUMN {} AS {}" if is_new else "ALTER COLUMN {} SET EXPRESSION {}"
-            self._alter(change.format(identifier(name), snippet("by", by)), params)
+            self._alter(change.format(identifier(name), snippet("by", by)))
 
     @statement
     def refresh_column(self, name: str, filter: str | None = None, *, params: Params = None, **options: object) -> Row:
@@ -132,13 +130,13 @@ class TableDefinition(Snapshot):
         self._add_constraint(name, "UNIQUE", ", ".join(map(identifier, _arguments.key("columns", columns))))
 
     @statement
-    def add_check(self, condition: str, *, params: Params = None, name: str | None = None) -> None:
+    def add_check(self, condition: str, name: str | None = None) -> None:
         """Requires that a SQL condition is true or NULL in every row."""
-        self._add_constraint(name, "CHECK", snippet("condition", condition), params)
+        self._add_constraint(name, "CHECK", snippet("condition", condition))
 
-    def _add_constraint(self, name: str | None, kind: str, body: str, params: Params = None) -> None:
+    def _add_constraint(self, name: str | None, kind: str, body: str) -> None:
         named = "" if name is None else f"CONSTRAINT {identifier(name)} "
-        self._alter(f"ADD {named}{kind} ({body})", params)
+        self._alter(f"ADD {named}{kind} ({body})")
 
     @statement
     def drop_constraint(self, name: str) -> None:

@@ -7,7 +7,7 @@ import sys
 import fragmenta
 
 BANKS = ["north", "south", "west"]
-ACCOUNTS = 4
+ACCOUNTS = 8
 
 
 def transfer(tx, chance, transfer_id):

@@ -86,6 +86,13 @@ def test_python(tmp_path, monkeypatch):
     assert names["users"].schema.names == ["id", "name", "letters"]
 
 
+def test_transactions_in_python(db):
+    page = ROOT / "docs" / "transactions.md"
+    db.sql(f"{TABLES}; {examples(page, 'sql')[0]}")
+    exec("\n".join(examples(page, "python")), {"db": db})
+    assert db.table("savings").count() == 2
+
+
 def test_storage_options(s3):
     (example,), names = examples(ROOT / "docs" / "object-stores.md", "python"), {"fragmenta": fragmenta}
     exec(example.replace("s3://bucket/db", s3), names)

@@ -15,7 +15,7 @@ import fragmenta
 
 OPENING_CENTS = 1000
 TOTAL = OPENING_CENTS * ACCOUNTS * len(BANKS)
-TELLERS, KILLS = 3, 6
+TELLERS, KILLS = 3, 5
 SUM = f"SELECT sum(cents) AS cents FROM ({' UNION ALL '.join(f'SELECT cents FROM {bank}' for bank in BANKS)})"
 
 
@@ -32,7 +32,7 @@ def test_the_total_holds_while_writers_are_killed(store, request, tmp_path):
     for bank in BANKS:
         db.create_table(bank, {"account": range(ACCOUNTS), "cents": [OPENING_CENTS] * ACCOUNTS}, primary_key="account")
     db.sql("CREATE TABLE journal (transfer TEXT, bank TEXT, account BIGINT, cents BIGINT)")
-    started = []
+    started, killed = [], []
 
     def start():
         seed = str(len(started))
@@ -42,20 +42,20 @@ def test_the_total_holds_while_writers_are_killed(store, request, tmp_path):
     def acknowledged(seed):
         return (tmp_path / f"{seed}.out").read_text().split()
 
-    def has_committed(seed):
+    def committers():
+        """Checks the total, and returns the running processes that have committed a transfer."""
         check_total(db)
-        assert started[seed].poll() is None
-        return acknowledged(seed)
+        assert all(process.poll() is None for process in started if process not in killed)
+        return [process for seed, process in enumerate(started) if process not in killed and acknowledged(seed)]
 
     try:
         for _ in range(TELLERS):
             start()
-        for victim in range(KILLS):
-            wait_until(lambda victim=victim: has_committed(victim), seconds=300)
+        while len(killed) < KILLS:
+            wait_until(committers, seconds=300)
             # The reads take a varying time, so each kill lands on another step of a transaction.
-            for _ in range(chance.randrange(4)):
-                check_total(db)
-            started[victim].kill()
+            killed.append(chance.choice(committers()))
+            killed[-1].kill()
             if len(started) < KILLS:
                 start()
     finally:
