@@ -17,7 +17,7 @@ pub struct Value(ArrayRef);
 
 impl Value {
     /// NULL, which is neither equal nor unequal to anything.
-    pub fn null() -> Self {
+    fn null() -> Self {
         Self(Arc::new(NullArray::new(1)))
     }
 

@@ -49,7 +49,7 @@ impl OptionSpec {
     }
 
     /// An option whose value is one of `words`, the same for the whole index. The first word is the default.
-    pub const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
+    pub(crate) const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
         Self::new(name, Values::Choice(words))
     }
 
@@ -127,7 +127,7 @@ impl OptionSpec {
     ///
     /// # Panics
     /// If the option is of another kind.
-    pub fn choice_in(&self, options: &Options) -> Result<usize> {
+    pub(crate) fn choice_in(&self, options: &Options) -> Result<usize> {
         let Values::Choice(words) = self.values else { unreachable!("{} is no choice", self.name) };
         let place = options.get(self.name).map_or(Some(0), |given| {
             words.iter().position(|word| word.eq_ignore_ascii_case(given))

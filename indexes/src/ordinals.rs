@@ -116,7 +116,7 @@ impl Matches {
     }
 
     /// A result in which the rows in `maybe` must be rechecked, and no others match.
-    pub fn candidates(maybe: Ordinals) -> Self {
+    pub(crate) fn candidates(maybe: Ordinals) -> Self {
         Self { sure: Ordinals::default(), maybe }
     }
 }

@@ -119,7 +119,7 @@ impl<'a> SegmentFile<'a> {
     }
 
     /// Creates an error that reports this file as corrupt.
-    pub fn damaged(&self, detail: &str) -> Error {
+    pub(crate) fn damaged(&self, detail: &str) -> Error {
         Error::corrupt(self.file.path(), detail)
     }
 

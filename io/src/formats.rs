@@ -60,7 +60,7 @@ pub enum Compression {
 
 impl Compression {
     /// Returns the compression that the last extension of `path` names.
-    pub fn of_name(path: &Path) -> Option<Self> {
+    pub(crate) fn of_name(path: &Path) -> Option<Self> {
         let extension = extension(path)?;
         let all = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz];
         all.into_iter().find(|compression| compression.extension() == extension)

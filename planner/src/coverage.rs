@@ -137,7 +137,6 @@ impl IndexCoverage {
             indexed_rows: self.covered_rows,
             unindexed_fragments,
             unindexed_rows: self.uncovered.len(),
-            stale_rows: self.stale(manifest).len(),
             segments: self.index.segments.iter().map(segment).collect(),
         }
     }
@@ -177,8 +176,6 @@ pub struct IndexStatus {
     pub unindexed_fragments: u64,
     /// The number of uncovered rows, which a query scans.
     pub unindexed_rows: u64,
-    /// The number of uncovered rows in the index's scope, which a refresh would build.
-    pub stale_rows: u64,
     /// The index's segments, oldest first.
     pub segments: Vec<SegmentStatus>,
 }

@@ -52,9 +52,9 @@ pub struct Route {
     /// The query.
     pub query: SearchQuery,
     /// The number of hits to take from this route. The default is the hybrid query's limit.
-    pub limit: Option<usize>,
+    limit: Option<usize>,
     /// The factor for this route's contribution to a score.
-    pub weight: f64,
+    weight: f64,
 }
 
 impl Route {
@@ -83,7 +83,7 @@ pub struct HybridQuery {
     /// The queries.
     pub routes: Vec<Route>,
     /// How their hits are scored.
-    pub ranker: Ranker,
+    pub(super) ranker: Ranker,
 }
 
 impl HybridQuery {

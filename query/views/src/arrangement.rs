@@ -61,12 +61,12 @@ impl Arrangement {
                     .map(|key| formula::plan(key, &schema))
                     .collect::<Result<Vec<Expr>>>()?;
                 let layout = Arc::new(Layout::new(schema, keys, &view_plan.session)?);
-                let obstacle = view_plan.obstacle().map(str::to_owned);
+                let rebuild_reason = view_plan.obstacle().map(str::to_owned);
                 shape
                     .insert(Arc::new(Shape {
                         sources: lineage.keys().copied().collect(),
                         layout,
-                        obstacle,
+                        rebuild_reason,
                     }))
                     .clone()
             }

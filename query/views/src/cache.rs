@@ -62,7 +62,7 @@ pub(crate) struct Shape {
     pub(crate) layout: Arc<Layout>,
     /// Why the arrangement is rebuilt after every change, or `None` if it is maintained
     /// incrementally.
-    pub(crate) obstacle: Option<String>,
+    pub(crate) rebuild_reason: Option<String>,
 }
 
 /// An arrangement's rows and its aggregates' states, as of `lineage`.

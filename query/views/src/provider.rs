@@ -159,7 +159,7 @@ impl Source for Read {
         parts.extend(
             self.arrangement
                 .shape
-                .obstacle
+                .rebuild_reason
                 .iter()
                 .map(|reason| format!("recomputed after each change: {reason}")),
         );
