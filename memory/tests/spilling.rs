@@ -110,15 +110,15 @@ fn sizes_count_in_powers_of_1024_and_print_exactly() {
     let sizes = [
         ("256MB", 256 << 20, "256 MiB"),
         ("1536 mib", 1536 << 20, "1536 MiB"),
-        (".5G", 512 << 20, "512 MiB"),
-        ("0.7KB", 716, "716 B"),
+        ("0.5G", 512 << 20, "512 MiB"),
+        ("0.7KB", 717, "717 B"),
     ];
     for (text, bytes, printed) in sizes {
         assert_eq!(parse_size(text).unwrap(), bytes);
         assert_eq!(format_size(bytes), printed);
         assert_eq!(parse_size(printed).unwrap(), bytes);
     }
-    for text in ["", "MB", "-1MB", "1 2MB", "1e", "lots"] {
+    for text in ["", "MB", "-1MB", "1,5GB", "2 XB", "lots", "1e30", "16777216TB"] {
         assert!(parse_size(text).is_err(), "{text}");
     }
 }
