@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use fragmenta_format::{Definition, Object, SEMANTICS};
 
-use crate::{Error, ObjectId, Result, Snapshot, TableName};
+use crate::{ObjectId, Result, Snapshot, Table, TableName, Version};
 
 /// A key in a [`Lineage`](fragmenta_format::Lineage) that marks rows as computed under this
 /// release's [`SEMANTICS`].
@@ -42,6 +42,14 @@ impl ViewStatus {
 /// The outdated entries of a view's lineage. An entry for a table comes with that table's latest
 /// version.
 type ChangedSources = Vec<(ObjectId, Option<Snapshot>)>;
+
+impl Table {
+    /// Returns whether a vacuum has removed `version`, according to the latest version.
+    fn has_vacuumed(&self, version: Version) -> Result<bool> {
+        let head = self.head()?;
+        Ok(version < head.floors().version && head.check_retained(version).is_err())
+    }
+}
 
 impl Snapshot {
     /// Returns the id that represents `tag` in a [`Lineage`](fragmenta_format::Lineage), or `None`
@@ -103,7 +111,12 @@ impl Snapshot {
                 "it was computed inside a transaction, and a source changed before the commit",
             );
         }
-        let definitions = self.table.database.definitions()?;
+        // The lineage lists the plain views that the query reads. Other definitions may read other columns.
+        let mut definitions = self.table.database.definitions()?;
+        definitions.retain(|other| {
+            other.id == definition.id
+                || matches!(other.object, Object::View(_)) && lineage.contains_key(&other.id)
+        });
         let mut changed_rows = 0;
         for (id, source) in moved {
             let Some(source) = source else {
@@ -120,7 +133,7 @@ impl Snapshot {
                 .filter_map(|column| source.name_of(column))
                 .collect();
             match source.difference(lineage[&id], &read) {
-                Err(Error::InvalidInput { .. }) => {
+                Err(_) if source.table.has_vacuumed(lineage[&id])? => {
                     return unknown("a source's history was vacuumed");
                 }
                 difference => changed_rows += difference?.rows,

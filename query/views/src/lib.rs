@@ -34,7 +34,8 @@
 //!    value and deleted, and rows with a positive weight are appended (`stored.rs`). The new
 //!    lineage is committed in the same transaction.
 //! 5. The delta of each aggregate's state is then committed to a hidden state table, in a separate
-//!    transaction. A failure of that commit is only logged, and causes a later rebuild.
+//!    transaction. If that commit fails, the next refresh is a rebuild. The failure is returned if its
+//!    cause is a bug or damage, and otherwise logged.
 //!
 //! If the refresh cannot be incremental, the view is **rebuilt**: its whole query is run again, and
 //! the result replaces the rows and the states. That happens on request, when a view, a tag or the

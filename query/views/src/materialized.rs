@@ -52,7 +52,8 @@ pub fn create(
     let (rows, states) = view_plan.recompute()?;
     let view =
         snapshot.database.materialize(Definition::clone(&definition), rows, &lineage, replace)?;
-    save_states(&view, &view_plan, states, &lineage);
+    let saved = save_states(&view, &view_plan, states, &lineage);
+    check_state_saved(&view, Version::new(1), saved)?;
     Ok(view)
 }
 
@@ -81,12 +82,13 @@ pub fn refresh(
         }
         let commit = |mode: &'static str, writes: Vec<Pending>| {
             let outcome = stored::commit(&view, writes, &to)?;
-            Ok::<Refreshed, Error>(Refreshed {
+            let refreshed = Refreshed {
                 mode,
                 rows_inserted: outcome.rows_inserted,
                 rows_deleted: outcome.rows_deleted,
                 warnings: warnings.clone(),
-            })
+            };
+            Ok::<_, Error>((refreshed, outcome.version))
         };
         let view_plan = planner
             .plan(&snapshot, definition, false)
@@ -95,12 +97,13 @@ pub fn refresh(
             && let Some(prepared) =
                 catch_query_error(IncrementalRefresh::new(&view, &view_plan, from, &to))?
         {
-            let refreshed = commit(
+            let (refreshed, version) = commit(
                 if prepared.sources_changed { "incremental" } else { "no_op" },
                 prepared.view,
             )?;
-            for ((table, writes), state) in prepared.states.into_iter().zip(view_plan.states()) {
-                warn_if_unsaved(stored::commit(&table, writes, &state_lineage(&to, &state)));
+            for ((stored, writes), state) in prepared.states.into_iter().zip(view_plan.states()) {
+                let saved = stored::commit(&stored, writes, &state_lineage(&to, &state));
+                check_state_saved(table, version, saved)?;
             }
             return Ok(refreshed);
         }
@@ -108,7 +111,9 @@ pub fn refresh(
             .recompute()
             .and_then(|(rows, states)| Ok((stored::replace(&view, rows)?, states)));
         let (writes, states) = rebuilt.map_err(|error| with_view_name(definition, error))?;
-        commit("rebuild", writes).inspect(|_| save_states(table, &view_plan, states, &to))
+        let (refreshed, version) = commit("rebuild", writes)?;
+        check_state_saved(table, version, save_states(table, &view_plan, states, &to))?;
+        Ok(refreshed)
     })
 }
 
@@ -177,28 +182,43 @@ fn state_lineage(lineage: &Lineage, state: &AggregateState) -> Lineage {
 }
 
 /// Replaces the state tables after the view was created or rebuilt.
-fn save_states(view: &Table, view_plan: &ViewPlan, states: Vec<Arc<Spool>>, lineage: &Lineage) {
-    warn_if_unsaved(view_plan.states().iter().zip(states).enumerate().try_for_each(
-        |(number, (state, groups))| {
-            let table = view.replace_state_table(
-                number,
-                Rows::new(state.schema.clone(), groups.batches()),
-                &state_lineage(lineage, state),
+fn save_states(
+    view: &Table,
+    view_plan: &ViewPlan,
+    states: Vec<Arc<Spool>>,
+    lineage: &Lineage,
+) -> Result<()> {
+    for (number, (state, groups)) in view_plan.states().iter().zip(states).enumerate() {
+        let table = view.replace_state_table(
+            number,
+            Rows::new(state.schema.clone(), groups.batches()),
+            &state_lineage(lineage, state),
+        )?;
+        if state.keys > 0 && table.snapshot()?.row_count() >= INDEXED_GROUPS {
+            catch_query_error(
+                table.create_index("by_group", IndexSpec::btree(state.schema.field(0).name())),
             )?;
-            if state.keys > 0 && table.snapshot()?.row_count() >= INDEXED_GROUPS {
-                catch_query_error(
-                    table.create_index("by_group", IndexSpec::btree(state.schema.field(0).name())),
-                )?;
-            }
-            Ok(())
-        },
-    ));
+        }
+    }
+    Ok(())
 }
 
-/// Logs a failure to save a state. The view is already committed, so the refresh must report
-/// success. The missing state makes the next refresh a rebuild.
-fn warn_if_unsaved<T>(saved: Result<T>) {
-    if let Err(error) = saved {
-        tracing::warn!(%error, "a materialized view's state was not saved");
+/// Handles the outcome of saving a state, after `version` of the view was committed.
+///
+/// An unsaved state only makes the next refresh a rebuild, so a passing cause such as a conflict or
+/// failed I/O is logged. A bug or damage needs attention, so it is returned, as the kind of error
+/// which says that the commit happened.
+fn check_state_saved<T>(view: &Table, version: Version, saved: Result<T>) -> Result<()> {
+    match saved {
+        Ok(_) => Ok(()),
+        Err(cause @ (Error::Internal { .. } | Error::Corrupt { .. })) => Err(Error::Unindexed {
+            table: view.name().to_string(),
+            version,
+            cause: format!("the state of the view's aggregates was not saved: {cause}"),
+        }),
+        Err(error) => {
+            tracing::warn!(%error, "a materialized view's state was not saved");
+            Ok(())
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The kinds that DataFusion's errors get, and which of them a refresh may get past with a rebuild.
 
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use datafusion::arrow::datatypes::DataType;
@@ -12,8 +13,11 @@ use fragmenta::{Database, Error, Result};
 use fragmenta_format::Definition;
 use fragmenta_provider::{Provider, from_datafusion, session_state, to_datafusion};
 use fragmenta_sql::BlockingSession;
+use fragmenta_testkit::{Fault, OpenDatabase, TestStore};
 use fragmenta_views::{Planner, StatementSnapshot, ViewPlan, materialized, push_top_k};
 use tokio::runtime::Runtime;
+
+use crate::client::Client;
 
 fn kind(error: &Error) -> &'static str {
     match error {
@@ -125,4 +129,57 @@ fn a_refresh_rebuilds_only_after_an_error_that_the_data_can_cause() {
     assert_eq!(refresh_with(Some(DataFusionError::ResourcesExhausted("x".into()))), ("rebuild", 2));
     assert_eq!(refresh_with(Some(DataFusionError::Internal("x".into()))), ("internal", 1));
     assert_eq!(refresh_with(Some(io::Error::other("x").into())), ("io", 1));
+}
+
+/// Runs `refresh` on a stale view. The second commit, which saves the aggregate's state, fails as `fail` decides.
+fn refresh_without_saving_state(
+    refresh: &str,
+    fail: fn(&TestStore, &str) -> Option<Fault>,
+) -> Result<()> {
+    let store = TestStore::new();
+    let mut client = Client::new(&store.open());
+    client.run(
+        "CREATE TABLE t AS SELECT 1 AS n; CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM t GROUP BY n;
+        INSERT INTO t VALUES (2)",
+    );
+    let (other, commits) = (store.client(), AtomicUsize::new(0));
+    store.script(move |request| {
+        let fails = request.is_commit() && commits.fetch_add(1, Ordering::Relaxed) > 0;
+        fails.then(|| fail(&other, &request.path)).flatten()
+    });
+    client.0.sql(refresh).map(drop)
+}
+
+#[test]
+fn damage_while_a_state_is_saved_is_reported_and_failed_io_is_not() {
+    for refresh in ["REFRESH MATERIALIZED VIEW v", "REFRESH MATERIALIZED VIEW v WITH (full = true)"] {
+        refresh_without_saving_state(refresh, |_, _| Some(Fault::Refuse)).unwrap();
+        let error = refresh_without_saving_state(refresh, |store, path| {
+            store.overwrite(path, Some(b"not a log entry"));
+            None
+        });
+        assert!(
+            matches!(&error, Err(Error::Unindexed { table, version, cause })
+                if table == "v" && version.get() == 2 && cause.contains("is damaged")),
+            "{error:?}"
+        );
+    }
+}
+
+#[test]
+fn a_column_that_only_another_view_reads_does_not_affect_a_status() {
+    let mut client = Client::after(
+        "CREATE TABLE t AS SELECT 1 AS n; CREATE VIEW plain AS SELECT n FROM t;
+        CREATE MATERIALIZED VIEW v AS SELECT * FROM plain;
+        ALTER TABLE t ADD COLUMN later INT; CREATE VIEW other AS SELECT later FROM t; UPDATE t SET later = 1",
+    );
+    let changed_rows = |client: &Client| {
+        let status = client.0.database().snapshot("v").unwrap().view_status().unwrap().unwrap();
+        (status.changed_rows, status.reason)
+    };
+    assert_eq!(changed_rows(&client), (Some(0), None));
+    client.run("UPDATE t SET n = 2");
+    assert_eq!(changed_rows(&client), (Some(1), None));
+    client.run("VACUUM t WITH (before_version = 99)");
+    assert_eq!(changed_rows(&client), (None, Some("a source's history was vacuumed")));
 }
