@@ -12,6 +12,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::json_errors::describe;
 use super::{Match, TextQuery};
 
 const KINDS: [&str; 5] = ["match", "match_phrase", "multi_match", "boolean", "boost"];
@@ -42,12 +43,7 @@ pub(super) fn parse(column: &Operand, text: &str) -> Result<TextQuery> {
     serde_json::from_str::<Value>(text)
         .map_err(|error| Error::invalid(format!("the query is not valid JSON: {error}")))?;
     let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text));
-    let query: Query = parsed.map_err(|error| match error.inner().is_syntax() {
-        true => invalid(format!(
-            r#"{error}; a query must be one kind with its settings, as in {{"match": {{"query": "fox"}}}}"#
-        )),
-        false => invalid(error),
-    })?;
+    let query: Query = parsed.map_err(|error| invalid(describe(&error)))?;
     query.resolve(column)
 }
 
@@ -130,7 +126,7 @@ impl TryFrom<String> for Operator {
         match name.to_ascii_lowercase().as_str() {
             "or" => Ok(Self::Or),
             "and" => Ok(Self::And),
-            _ => Err(format!(r#"the operator must be "or" or "and", not "{name}""#)),
+            _ => Err(format!(r#"must be "or" or "and", not "{name}""#)),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod hybrid;
 mod json;
+mod json_errors;
 mod text;
 mod vector;
 
