@@ -1,45 +1,80 @@
-//! Keys and conditions against the row-by-row model.
+//! Keys and conditions against plain comparisons. `testkit/tests/filter_model.rs` extends the check to every type.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::{DataType, Field};
 use fragmenta_filter::{FilterError, Keys, Predicate, Value, col};
-use fragmenta_testkit::{cells_of, seeded, strategies};
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+const CELLS: [Option<i32>; 6] = [None, Some(-2), Some(-1), Some(0), Some(1), Some(2)];
+
+/// A predicate's value for each of [`CELLS`]. `None` is SQL's unknown.
+type Truths = [Option<bool>; CELLS.len()];
 
 fn passing(column: impl Array + 'static, predicate: Predicate) -> Result<Vec<usize>, FilterError> {
     let rows = RecordBatch::try_from_iter([("c", Arc::new(column) as ArrayRef)]).unwrap();
     Ok(predicate.bind(&rows.schema())?.evaluate(&rows)?.set_indices().collect())
 }
 
+/// Compares the keys of an array's first two values.
+fn key_order(values: &dyn Array) -> Ordering {
+    let keys = Keys::encode(values).unwrap();
+    keys.get(0).cmp(&keys.get(1))
+}
+
+fn predicate_and_truths() -> impl Strategy<Value = (Predicate, Truths)> {
+    let leaf = (0..5, prop::option::of(-3..=3i32)).prop_map(|(kind, bound)| {
+        let compare = |test: fn(&i32, &i32) -> bool| CELLS.map(|cell| Some(test(&cell?, &bound?)));
+        match kind {
+            0 => (col("c").eq(bound), compare(i32::eq)),
+            1 => (col("c").lt(bound), compare(i32::lt)),
+            2 => (col("c").gt(bound), compare(i32::gt)),
+            3 => (col("c").is_in([bound, None]), compare(i32::eq).map(|is| is.filter(|is| *is))),
+            _ => (col("c").is_null(), CELLS.map(|cell| Some(cell.is_none()))),
+        }
+    });
+    leaf.prop_recursive(4, 16, 2, |part| {
+        let negated = part
+            .clone()
+            .prop_map(|(predicate, truths)| (!predicate, truths.map(|truth| truth.map(|is| !is))));
+        let joined = (part.clone(), part, any::<bool>()).prop_map(|((a, left), (b, right), is_or)| {
+            // One true part decides an OR, and one false part decides an AND.
+            let join = |row: usize| match [left[row], right[row]].contains(&Some(is_or)) {
+                true => Some(is_or),
+                false => left[row].and(right[row]),
+            };
+            let truths: Truths = std::array::from_fn(join);
+            (if is_or { a.or(b) } else { a.and(b) }, truths)
+        });
+        prop_oneof![negated, joined]
+    })
+}
+
 proptest! {
-    #![proptest_config(seeded(600))]
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn keys_order_as_values_do(data_type in strategies::ordered_type(), mut random in strategies::random()) {
-        let array = random.array(&Field::new("c", data_type, true), 15).slice(3, 12);
-        let keys = Keys::encode(&array)?;
-let cells = cells_of(&array);
-        for (a, b) in (0..12).flat_map(|a| (0..12).map(move |b| (a, b))) {
-            let by_key = keys.get(a).zip(keys.get(b)).map(|(a, b)| a.cmp(&b));
-            prop_assert_eq!(by_key, cells[a].compare(&cells[b]), "{:?} and {:?}", cells[a], cells[b]);
-        }
+    fn keys_order_as_values_do(integers in any::<[i64; 2]>(), floats in any::<[f64; 2]>(), texts in ["[\0aé]{0,3}", "[\0aé]{0,3}"]) {
+        prop_assert_eq!(key_order(&Int64Array::from_iter_values(integers)), integers[0].cmp(&integers[1]));
+        prop_assert_eq!(Some(key_order(&Float64Array::from_iter_values(floats))), floats[0].partial_cmp(&floats[1]));
+        prop_assert_eq!(key_order(&StringArray::from_iter_values(&texts)), texts[0].cmp(&texts[1]));
     }
 
     #[test]
-    fn a_condition_passes_the_rows_for_which_its_predicate_is_true((rows, filter) in strategies::rows_and_filter()) {
-        let outcomes = filter.test_each(&rows);
-        for (predicate, wanted) in [(filter.to_predicate(), true), (!filter.to_predicate(), false)] {
-            let passing: Vec<bool> = predicate.bind(&rows.schema())?.evaluate(&rows)?.iter().collect();
-            prop_assert_eq!(passing, outcomes.iter().map(|outcome| *outcome == Some(wanted)).collect::<Vec<_>>(), "{}", predicate);
+    fn a_condition_passes_the_rows_for_which_its_predicate_is_true((predicate, truths) in predicate_and_truths()) {
+        for (predicate, wanted) in [(predicate.clone(), true), (!predicate, false)] {
+            let expected = Vec::from_iter((0..CELLS.len()).filter(|row| truths[*row] == Some(wanted)));
+            prop_assert_eq!(passing(Int32Array::from(CELLS.to_vec()), predicate.clone())?, expected, "{}", predicate);
         }
     }
 
     #[test]
     fn numbers_of_different_types_compare_exactly(quarters in -1200..1200i32) {
         let values = -128..=127i8;
-let bound = f64::from(quarters) / 4.0;
+        let bound = f64::from(quarters) / 4.0;
         let expect = |test: fn(&f64, &f64) -> bool| values.clone().zip(0..).filter(|(v, _)| test(&f64::from(*v), &bound)).map(|(_, row)| row).collect::<Vec<usize>>();
         let decimal = Value::at(&Decimal128Array::from(vec![i128::from(quarters) * 25]).with_precision_and_scale(30, 2)?, 0).unwrap();
         for bound in [Value::from(bound), decimal] {

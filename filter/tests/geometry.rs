@@ -7,8 +7,8 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
+use fastrand::Rng;
 use fragmenta_filter::{Geometries, Geometry, Region, Relation};
-use fragmenta_testkit::Random;
 
 const CORNERS: [[f64; 2]; 4] = [[0.0, 0.0], [4.0, 0.0], [0.0, 3.0], [0.0, 0.0]];
 
@@ -74,11 +74,11 @@ fn every_geoarrow_layout_is_read() {
 }
 
 /// On a small grid, so that shapes often touch, and polygons often cross themselves.
-fn shape(random: &mut Random, depth: usize) -> String {
-    let kind = random.below(4 + depth);
+fn shape(random: &mut Rng, depth: usize) -> String {
+    let kind = random.usize(..4 + depth);
     let mut path = |count: usize| {
         (0..count)
-            .map(|_| format!("{} {}", random.below(5), random.below(5)))
+            .map(|_| format!("{} {}", random.usize(..5), random.usize(..5)))
             .collect::<Vec<_>>()
             .join(", ")
     };
@@ -97,7 +97,7 @@ fn shape(random: &mut Random, depth: usize) -> String {
 
 #[test]
 fn relations_agree_with_each_other_and_never_panic() {
-    let mut random = Random::new(1);
+    let mut random = Rng::with_seed(1);
     for _ in 0..4000 {
         let [a, b] = [(); 2].map(|()| Geometry::from_wkt(&shape(&mut random, 2)).unwrap());
         let holds = |relation: Relation, a: &Geometry, b: &Geometry| {
@@ -122,13 +122,13 @@ fn relations_agree_with_each_other_and_never_panic() {
 
 #[test]
 fn damaged_bytes_are_an_error_or_some_geometry() {
-    let mut random = Random::new(1);
+    let mut random = Rng::with_seed(1);
     let mut refused = 0;
     for _ in 0..20_000 {
         let mut bytes = Geometry::from_wkt(&shape(&mut random, 2)).unwrap().to_wkb();
-        let at = random.below(bytes.len());
-        bytes[at] = random.pick(&[0, 1, 2, 3, 7, 0x20, 0x80, 0xFF]);
-        bytes.truncate(bytes.len() - random.pick(&[0, 0, 0, 1, 9]));
+        let at = random.usize(..bytes.len());
+        bytes[at] = random.choice([0, 1, 2, 3, 7, 0x20, 0x80, 0xFF]).unwrap();
+        bytes.truncate(bytes.len() - random.choice([0, 0, 0, 1, 9]).unwrap());
         refused += usize::from(Geometry::from_wkb(&bytes).is_err());
     }
     assert!((5000..19_000).contains(&refused), "{refused}");
