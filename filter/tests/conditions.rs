@@ -40,15 +40,16 @@ fn predicate_and_truths() -> impl Strategy<Value = (Predicate, Truths)> {
         let negated = part
             .clone()
             .prop_map(|(predicate, truths)| (!predicate, truths.map(|truth| truth.map(|is| !is))));
-        let joined = (part.clone(), part, any::<bool>()).prop_map(|((a, left), (b, right), is_or)| {
-            // One true part decides an OR, and one false part decides an AND.
-            let join = |row: usize| match [left[row], right[row]].contains(&Some(is_or)) {
-                true => Some(is_or),
-                false => left[row].and(right[row]),
-            };
-            let truths: Truths = std::array::from_fn(join);
-            (if is_or { a.or(b) } else { a.and(b) }, truths)
-        });
+        let joined =
+            (part.clone(), part, any::<bool>()).prop_map(|((a, left), (b, right), is_or)| {
+                // One true part decides an OR, and one false part decides an AND.
+                let join = |row: usize| match [left[row], right[row]].contains(&Some(is_or)) {
+                    true => Some(is_or),
+                    false => left[row].and(right[row]),
+                };
+                let truths: Truths = std::array::from_fn(join);
+                (if is_or { a.or(b) } else { a.and(b) }, truths)
+            });
         prop_oneof![negated, joined]
     })
 }

@@ -71,13 +71,19 @@ fn an_error_names_the_bad_key_or_value() {
         (nested(63).as_str(), "recursion limit"),
         (r#"{"mach": {"query": "a"}}"#, "'mach' is not a kind of query; the kinds are 'match', "),
         (r#"{"match": {}}"#, "'match' needs the setting 'query'"),
-        (r#"{"match": {"query": "a", "fuzzyness": 1}}"#, "'match.fuzzyness' is not a setting; the settings there are 'query', "),
+        (
+            r#"{"match": {"query": "a", "fuzzyness": 1}}"#,
+            "'match.fuzzyness' is not a setting; the settings there are 'query', ",
+        ),
         (r#"{"match": {"query": "a", "query": "b"}}"#, "'match' has the setting 'query' twice"),
         (
             r#"{"match": {"query": "a", "fuzziness": -1}}"#,
             "'match.fuzziness' must be a whole number from 0 to 4294967295, not -1",
         ),
-        (r#"{"match": {"query": "a", "operator": "xor"}}"#, r#"'match.operator' must be "or" or "and", not "xor""#),
+        (
+            r#"{"match": {"query": "a", "operator": "xor"}}"#,
+            r#"'match.operator' must be "or" or "and", not "xor""#,
+        ),
         (r#"{"match": {"query": "a", "boost": "high"}}"#, r#"must be a number, not "high""#),
         (r#"{"match": {"query": null}}"#, "'match.query' must be a string, not null"),
         (r#"{"multi_match": {"query": "a", "columns": {}}}"#, "must be a list, not an object"),
@@ -85,8 +91,14 @@ fn an_error_names_the_bad_key_or_value() {
         (r#"{"match_phrase": ["a", null, 1]}"#, "must be an object of settings, not a list"),
         (r#"{"match": {"query": "a"}, "match": {"query": "b"}}"#, "one kind"),
         (r#"{"boolean": {"must": {"match": {"query": "a"}, "boost": {}}}}"#, "one kind"),
-        (r#"{"boolean": {"must": [{"match": {"query": 1}}]}}"#, "'boolean.must[0].match.query' must be a string, not 1"),
-        (r#"{"boost": {"positive": {"match": {"query": "a"}}}}"#, "'boost' needs the setting 'negative'"),
+        (
+            r#"{"boolean": {"must": [{"match": {"query": 1}}]}}"#,
+            "'boolean.must[0].match.query' must be a string, not 1",
+        ),
+        (
+            r#"{"boost": {"positive": {"match": {"query": "a"}}}}"#,
+            "'boost' needs the setting 'negative'",
+        ),
         (r#"{"multi_match": {"query": "a", "columns": []}}"#, "'columns'"),
         (
             r#"{"multi_match": {"query": "a", "columns": ["a"], "boosts": []}}"#,

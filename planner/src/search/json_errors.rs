@@ -16,7 +16,9 @@ pub(super) fn describe(error: &serde_path_to_error::Error<serde_json::Error>) ->
     let choices = || expected.trim_start_matches("one of ").replace('`', "'");
 
     if cause.is_syntax() || problem == "invalid type: unit variant" {
-        format!(r#"{place} must be one kind of query with its settings, as in {{"match": {{"query": "fox"}}}}"#)
+        format!(
+            r#"{place} must be one kind of query with its settings, as in {{"match": {{"query": "fox"}}}}"#
+        )
     } else if problem.starts_with("unknown variant ") {
         format!("{place} is not a kind of query; the kinds are {}", choices())
     } else if problem.starts_with("unknown field ") {

@@ -38,9 +38,10 @@ pub(crate) fn with_view_name(definition: &Definition, error: Error) -> Error {
         Error::MemoryLimit { message } => Error::MemoryLimit {
             message: format!("{} cannot be brought up to date: {message}", definition.object),
         },
-        Error::Unsupported { what } => {
-            Error::unsupported(format!("{} cannot be brought up to date: {what}", definition.object))
-        }
+        Error::Unsupported { what } => Error::unsupported(format!(
+            "{} cannot be brought up to date: {what}",
+            definition.object
+        )),
         other => other,
     }
 }

@@ -23,6 +23,7 @@ fn kind(error: &Error) -> &'static str {
     match error {
         Error::InvalidInput { .. } => "invalid",
         Error::Internal { .. } => "internal",
+        Error::Unsupported { .. } => "unsupported",
         Error::Io(_) => "io",
         Error::MemoryLimit { .. } => "memory",
         Error::Conflict { .. } => "conflict",
@@ -37,6 +38,7 @@ fn an_error_keeps_its_kind_however_it_is_wrapped() {
             (DataFusionError::Internal("x".into()), "internal"),
             (DataFusionError::Execution("x".into()), "invalid"),
             (DataFusionError::Plan("x".into()), "invalid"),
+            (DataFusionError::NotImplemented("x".into()), "unsupported"),
             (DataFusionError::IoError(io::Error::other("x")), "io"),
             (DataFusionError::External(Box::new(io::Error::other("x"))), "io"),
             (DataFusionError::ResourcesExhausted("x".into()), "memory"),
@@ -152,7 +154,8 @@ fn refresh_without_saving_state(
 
 #[test]
 fn damage_while_a_state_is_saved_is_reported_and_failed_io_is_not() {
-    for refresh in ["REFRESH MATERIALIZED VIEW v", "REFRESH MATERIALIZED VIEW v WITH (full = true)"] {
+    for refresh in ["REFRESH MATERIALIZED VIEW v", "REFRESH MATERIALIZED VIEW v WITH (full = true)"]
+    {
         refresh_without_saving_state(refresh, |_, _| Some(Fault::Refuse)).unwrap();
         let error = refresh_without_saving_state(refresh, |store, path| {
             store.overwrite(path, Some(b"not a log entry"));

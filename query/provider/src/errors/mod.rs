@@ -1,5 +1,7 @@
 //! Converts errors between DataFusion and the engine.
 
+mod unsupported;
+
 use std::error::Error as StdError;
 use std::io;
 use std::sync::Arc;
@@ -9,6 +11,8 @@ use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use fragmenta::Error;
 use fragmenta::store::StoreError;
+
+use self::unsupported::missing_feature;
 
 /// Parts of the messages that DataFusion reports as internal errors, although a mistake in the query causes them.
 const QUERY_MISTAKES: [&str; 12] = [
@@ -78,11 +82,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::ExecutionJoin(task) if task.is_cancelled() => Error::Cancelled,
         DataFusionError::ExecutionJoin(task) => Error::internal(task),
         DataFusionError::SQL(error, _) => from_parser(*error),
-        // DataFusion's text for a subquery that it could not turn into a join is a dump of its plan.
-        DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {
-            Error::unsupported("a correlated subquery of this shape, which a join could replace,")
-        }
-        DataFusionError::NotImplemented(_) => Error::invalid(error.strip_backtrace()),
+        DataFusionError::NotImplemented(text) => Error::unsupported(missing_feature(&text)),
         // DataFusion's hint about a name's case mentions a setting that users cannot change here.
         other => Error::invalid(other.message().replace(
             " or disable the datafusion.sql_parser.enable_ident_normalization configuration",
@@ -106,6 +106,7 @@ fn copy_of_cause(shared: &DataFusionError) -> DataFusionError {
             DataFusionError::ResourcesExhausted(detail.clone())
         }
         DataFusionError::Internal(detail) => DataFusionError::Internal(detail.clone()),
+        DataFusionError::NotImplemented(text) => DataFusionError::NotImplemented(text.clone()),
         DataFusionError::ExecutionJoin(task) if task.is_cancelled() => {
             to_datafusion(Error::Cancelled)
         }
