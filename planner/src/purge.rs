@@ -94,9 +94,15 @@ impl Purge {
             .iter()
             .flat_map(|fragment| &fragment.layers)
             .flat_map(|layer| &layer.data.fields);
+        // The comparison reads the head's cells with the tagged version's types.
+        let is_comparable = |id: &FieldId| {
+            head.schema().by_id(*id).zip(tagged.schema().by_id(*id)).is_some_and(|(now, then)| {
+                now.data_type() == then.data_type() && (then.is_nullable() || !now.is_nullable())
+            })
+        };
         let may_be_current = tagged.files().all(|file| tagged_purge.clean.contains(&file.name))
             && rows.is_subset(head.fragments().live())
-            && fields.all(|id| head.schema().by_id(*id).is_some());
+            && fields.all(is_comparable);
         may_be_current.then_some(rows)
     }
 }

@@ -75,6 +75,18 @@ impl Snapshot {
         Self { table, ..self.clone() }
     }
 
+    /// Returns whether a column that is `NOT NULL` in this version allows NULL in version `other`.
+    pub fn has_stricter_nulls_than(&self, other: Version) -> Result<bool> {
+        let columns = self.manifest().schema().columns();
+        let required: Vec<FieldId> =
+            columns.filter(|(_, column)| !column.is_nullable()).map(|(id, _)| id).collect();
+        if required.is_empty() || other == self.version() {
+            return Ok(false);
+        }
+        let then = self.table.monitor().watch(|| self.table.state.log.at(other))?;
+        Ok(required.iter().filter_map(|id| then.schema().by_id(*id)).any(|old| old.is_nullable()))
+    }
+
     /// Returns the rows that were inserted, deleted, or written in one of `columns` between this
     /// version and `other`, which may be earlier or later. It reads only the log.
     pub fn difference(&self, other: Version, columns: &[impl AsRef<str>]) -> Result<Difference> {

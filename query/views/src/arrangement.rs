@@ -140,6 +140,7 @@ impl Arrangement {
         if !view_plan.states().iter().map(|state| &state.id).eq(&cached.states) {
             return Err(Error::invalid("the plan has changed since the last refresh"));
         }
+        self.snapshot.check_plan_applies_to(&cached.lineage)?;
         let delta = view_plan.delta(
             &cached.lineage,
             cached.all[..cached.states.len()].iter().map(|state| state as &dyn Probe).collect(),

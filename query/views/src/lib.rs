@@ -39,9 +39,9 @@
 //!
 //! If the refresh cannot be incremental, the view is **rebuilt**: its whole query is run again, and
 //! the result replaces the rows and the states. That happens on request, when a view, a tag or the
-//! semantics in the lineage has changed, or when an operator has no change rule,
-//! the old versions were vacuumed, a state is missing or out of date, the delta is too large for
-//! memory, or an expression fails on a row of the delta.
+//! semantics in the lineage has changed, or when an operator has no change rule, a column has become
+//! `NOT NULL`, the old versions were vacuumed, a state is missing or out of date, the delta is too
+//! large for memory, or an expression fails on a row of the delta.
 //!
 //! An arrangement follows the same steps (`arrangement.rs`), but keeps its rows, states and lineage
 //! in an [`ArrangementCache`] instead of committing them.

@@ -95,7 +95,7 @@ pub fn refresh(
             .map_err(|error| with_view_name(definition, error))?;
         if !is_full
             && let Some(prepared) =
-                catch_query_error(IncrementalRefresh::new(&view, &view_plan, from, &to))?
+                catch_query_error(IncrementalRefresh::new(&snapshot, &view, &view_plan, from, &to))?
         {
             let (refreshed, version) = commit(
                 if prepared.sources_changed { "incremental" } else { "no_op" },
@@ -140,12 +140,19 @@ struct IncrementalRefresh {
 impl IncrementalRefresh {
     /// Computes the deltas between the lineages `from` and `to`, and prepares the writes that apply
     /// them.
-    fn new(view: &Snapshot, view_plan: &ViewPlan, from: &Lineage, to: &Lineage) -> Result<Self> {
+    fn new(
+        sources: &StatementSnapshot,
+        view: &Snapshot,
+        view_plan: &ViewPlan,
+        from: &Lineage,
+        to: &Lineage,
+    ) -> Result<Self> {
         if !from.keys().eq(to.keys()) {
             return Err(Error::invalid(
                 "the query's views, tags or SQL semantics have changed since the last refresh",
             ));
         }
+        sources.check_plan_applies_to(from)?;
         let tables = state_tables_of(view, view_plan, from)?;
         let delta =
             view_plan.delta(from, tables.iter().map(|table| table as &dyn Probe).collect())?;

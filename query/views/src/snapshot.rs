@@ -170,6 +170,20 @@ impl StatementSnapshot {
         Ok(lineage)
     }
 
+    /// Fails if a plan for the pinned versions would misread the rows of the versions in `from`.
+    /// The optimizer drops tests for NULL on a `NOT NULL` column, so the plan is wrong for a version
+    /// in which that column had NULLs.
+    pub(crate) fn check_plan_applies_to(&self, from: &Lineage) -> Result<()> {
+        for table in self.pinned() {
+            if let Some(version) = from.get(&table.table().object_id())
+                && table.has_stricter_nulls_than(*version)?
+            {
+                return Err(Error::invalid("a column has become NOT NULL since the last refresh"));
+            }
+        }
+        Ok(())
+    }
+
     /// Returns warnings for the stale cells of function columns that a materialized view or an
     /// arrangement would read.
     pub fn stale_cells(&self, definition: &Definition) -> Result<Vec<Warning>> {

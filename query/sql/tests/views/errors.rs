@@ -186,3 +186,20 @@ fn a_column_that_only_another_view_reads_does_not_affect_a_status() {
     client.run("VACUUM t WITH (before_version = 99)");
     assert_eq!(changed_rows(&client), (None, Some("a source's history was vacuumed")));
 }
+
+#[test]
+fn a_view_is_rebuilt_once_after_a_column_becomes_not_null() {
+    let mut client = Client::after(
+        "CREATE TABLE t (k INT, c INT); INSERT INTO t VALUES (1, NULL), (2, 5);
+        CREATE MATERIALIZED VIEW stored AS SELECT k FROM t WHERE c IS NULL;
+        CREATE VIEW arranged AS SELECT k, coalesce(c, 0) AS c FROM t; CREATE INDEX ON arranged (k)",
+    );
+    assert_eq!(client.sorted("SELECT * FROM arranged"), ["1 0", "2 5"]);
+    client.run("UPDATE t SET c = 7 WHERE c IS NULL");
+    client.0.database().table("t").unwrap().set_nullable("c", false).unwrap();
+    assert_eq!(client.run("REFRESH MATERIALIZED VIEW stored"), ["rebuild 0 1"]);
+    assert_eq!(client.sorted("SELECT * FROM arranged"), ["1 7", "2 5"]);
+
+    client.run("CREATE MATERIALIZED VIEW later AS SELECT c FROM t; INSERT INTO t VALUES (3, 9)");
+    assert_eq!(client.run("REFRESH MATERIALIZED VIEW later"), ["incremental 1 0"]);
+}
