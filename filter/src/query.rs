@@ -28,7 +28,7 @@ pub enum Query {
 impl Query {
     /// Returns a bit for each of `values`, which is set if the value passes. `field` describes the
     /// values.
-    pub fn evaluate(&self, field: &Field, values: &dyn Array) -> Result<BooleanBuffer> {
+    pub(crate) fn evaluate(&self, field: &Field, values: &dyn Array) -> Result<BooleanBuffer> {
         let (results, outcome) = match self {
             Self::Keys(keys) => return keys.evaluate(values),
             Self::Labels(labels, outcome) => (labels.evaluate(values)?, outcome),

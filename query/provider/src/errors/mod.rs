@@ -15,19 +15,11 @@ use fragmenta::store::StoreError;
 use self::unsupported::missing_feature;
 
 /// Parts of the messages that DataFusion reports as internal errors, although a mistake in the query causes them.
-const QUERY_MISTAKES: [&str; 12] = [
+const QUERY_MISTAKES: [&str; 4] = [
     "Failed to coerce types",
     "unnest on struct can only be applied",
-    "unnest on non-list or struct type",
-    "trying to unnest on invalid data type",
     "Nth value indices are 1 based",
-    "Negative scale is not supported",
-    "The interval cannot have a non-zero",
-    "Can not run arithmetic negative",
-    "array_except got unexpected types",
-    "array_resize: output size overflow",
     "array_slice got invalid stride",
-    "does not support types",
 ];
 
 /// Wraps an engine error so that it passes through DataFusion. [`from_datafusion`] unwraps it.
@@ -73,12 +65,13 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
             other => other.into(),
         },
         DataFusionError::ResourcesExhausted(message) => Error::MemoryLimit { message },
-        DataFusionError::Internal(detail)
-            if QUERY_MISTAKES.iter().any(|mistake| detail.contains(mistake)) =>
-        {
-            Error::invalid(detail)
+        DataFusionError::Internal(detail) => {
+            // The text before a mistake's message is the assertion that failed.
+            match QUERY_MISTAKES.iter().find_map(|mistake| detail.find(mistake)) {
+                Some(start) => Error::invalid(&detail[start..]),
+                None => Error::internal(detail),
+            }
         }
-        DataFusionError::Internal(detail) => Error::internal(detail),
         DataFusionError::ExecutionJoin(task) if task.is_cancelled() => Error::Cancelled,
         DataFusionError::ExecutionJoin(task) => Error::internal(task),
         DataFusionError::SQL(error, _) => from_parser(*error),

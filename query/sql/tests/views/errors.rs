@@ -63,17 +63,76 @@ fn an_error_keeps_its_kind_however_it_is_wrapped() {
 #[test]
 fn a_mistake_that_datafusion_calls_internal_is_invalid_input() {
     let mut session = BlockingSession::new(Database::in_memory());
+    for (query, start) in [
+        ("SELECT 1 BETWEEN [1] AND 2", "Failed to coerce types"),
+        ("SELECT unnest(s)['a'] FROM (SELECT {a: 1} AS s)", "unnest on struct can only be applied"),
+        ("SELECT nth_value(n, 0 ORDER BY n) FROM (SELECT 1 AS n)", "Nth value indices are 1 based"),
+        ("SELECT array_slice([1, 2], 1, 2, 9999999999)", "array_slice got invalid stride"),
+    ] {
+        let error = session.sql(query).unwrap_err();
+        assert_eq!(kind(&error), "invalid", "{query}: {error}");
+        assert!(error.to_string().starts_with(start), "{query}: {error}");
+    }
+}
+
+#[test]
+fn a_wrong_type_or_value_is_invalid_input() {
+    let mut session = BlockingSession::new(Database::in_memory());
     for query in [
-        "SELECT 1 BETWEEN [1] AND 2",
-        "SELECT unnest(s)['a'] FROM (SELECT {a: 1} AS s)",
         "SELECT unnest(n) FROM (SELECT 1 AS n)",
+        "SELECT unnest(unnest(n)) FROM (SELECT [1] AS n)",
         "SELECT array_resize([1], -1, 0)",
+        "SELECT array_resize([1], 9223372036854775807, 0)",
+        "SELECT array_except(1, 2)",
+        "SELECT array_union(1, 2)",
+        "SELECT -'a'",
         "SELECT 1 / 0",
         "SELECT CAST('x' AS INT)",
         "SELECT abs('x', 1)",
     ] {
         let error = session.sql(query).unwrap_err();
         assert_eq!(kind(&error), "invalid", "{query}: {error}");
+    }
+}
+
+#[test]
+fn a_feature_that_datafusion_lacks_is_unsupported() {
+    let mut session = BlockingSession::new(Database::in_memory());
+    for (query, feature) in [
+        ("SELECT CAST(1 AS GEOMETRY)", "the SQL type GEOMETRY"),
+        ("SELECT CAST([1] AS DATE)", "the CAST from List(Int64) to Date32"),
+        ("SELECT corr(DISTINCT a, a) FROM (SELECT 1 a)", "the use of CORR(DISTINCT) aggregations"),
+        (
+            "SELECT count(DISTINCT a, -a) FROM (SELECT 1 a)",
+            "COUNT DISTINCT with multiple arguments",
+        ),
+        (
+            "SELECT string_agg(a, a) FROM (SELECT 'x' a)",
+            "this form of the statement (string_agg delimiter must be a string literal)",
+        ),
+        (
+            "SELECT (SELECT max(b) FROM (SELECT 1 b) WHERE b < a LIMIT 1) FROM (SELECT 1 a)",
+            "a correlated subquery of this shape, which a join could replace,",
+        ),
+    ] {
+        let error = session.sql(query).unwrap_err();
+        assert_eq!(error.to_string(), format!("{feature} is not supported"));
+        assert_eq!(kind(&error), "unsupported");
+    }
+}
+
+#[test]
+fn the_dump_of_a_syntax_tree_is_left_out_of_a_message() {
+    for (text, feature) in [
+        ("Unsupported ast node in sqltorel: Foo { a: 1 }", "this kind of expression or table"),
+        ("Unsupported interval operator: Custom { a: 1 }", "the interval operator"),
+        (
+            "Dot access not supported for non-string expr: Bar { a: 1 }",
+            "the use of Dot access for non-string expr",
+        ),
+    ] {
+        let error = from_datafusion(DataFusionError::NotImplemented(text.into()));
+        assert_eq!(error.to_string(), format!("{feature} is not supported"));
     }
 }
 
