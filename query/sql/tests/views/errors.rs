@@ -192,40 +192,53 @@ fn a_refresh_rebuilds_only_after_an_error_that_the_data_can_cause() {
     assert_eq!(refresh_with(Some(io::Error::other("x").into())), ("io", 1));
 }
 
-/// Runs `refresh` on a stale view. The second commit, which saves the aggregate's state, fails as `fail` decides.
-fn refresh_without_saving_state(
-    refresh: &str,
-    fail: fn(&TestStore, &str) -> Option<Fault>,
-) -> Result<()> {
+#[test]
+fn a_state_that_the_store_refuses_only_causes_a_rebuild() {
     let store = TestStore::new();
     let mut client = Client::new(&store.open());
     client.run(
         "CREATE TABLE t AS SELECT 1 AS n; CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM t GROUP BY n;
         INSERT INTO t VALUES (2)",
     );
-    let (other, commits) = (store.client(), AtomicUsize::new(0));
-    store.script(move |request| {
-        let fails = request.is_commit() && commits.fetch_add(1, Ordering::Relaxed) > 0;
-        fails.then(|| fail(&other, &request.path)).flatten()
-    });
-    client.0.sql(refresh).map(drop)
+    // The first commit is the view's, and the second is its state's.
+    let commits = AtomicUsize::new(0);
+    store.once(
+        move |request| request.is_commit() && commits.fetch_add(1, Ordering::Relaxed) == 1,
+        || Some(Fault::Refuse),
+    );
+    assert_eq!(client.run("REFRESH MATERIALIZED VIEW v"), ["incremental 1 0"]);
+    assert_eq!(
+        client.run("INSERT INTO t VALUES (3); REFRESH MATERIALIZED VIEW v"),
+        ["rebuild 1 0"]
+    );
 }
 
 #[test]
-fn damage_while_a_state_is_saved_is_reported_and_failed_io_is_not() {
-    for refresh in ["REFRESH MATERIALIZED VIEW v", "REFRESH MATERIALIZED VIEW v WITH (full = true)"]
-    {
-        refresh_without_saving_state(refresh, |_, _| Some(Fault::Refuse)).unwrap();
-        let error = refresh_without_saving_state(refresh, |store, path| {
-            store.overwrite(path, Some(b"not a log entry"));
-            None
-        });
-        assert!(
-            matches!(&error, Err(Error::Unindexed { table, version, cause })
-                if table == "v" && version.get() == 2 && cause.contains("is damaged")),
-            "{error:?}"
-        );
-    }
+fn damage_to_a_state_that_is_being_saved_is_reported() {
+    let store = TestStore::new();
+    let mut client = Client::new(&store.open());
+    client.run("CREATE TABLE t AS SELECT value AS n FROM range(65536)");
+    // A state with so many groups is read back to be indexed. Its file appears between the two commits.
+    let (other, known) = (store.client(), Mutex::new(Vec::new()));
+    store.script(move |request| {
+        let mut known = known.lock().unwrap();
+        if request.is_commit() && known.is_empty() {
+            *known = other.paths();
+        } else if request.is_commit() {
+            let is_state = |path: &String| path.contains("/data/") && !known.contains(path);
+            for path in other.paths().into_iter().filter(is_state) {
+                other.overwrite(&path, Some(b"damage"));
+            }
+        }
+        None
+    });
+    let created =
+        client.0.sql("CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM t GROUP BY n");
+    assert!(
+        matches!(&created, Err(Error::Unindexed { table, cause, .. }) if table == "v" && cause.contains("is damaged")),
+        "{created:?}"
+    );
+    assert_eq!(client.run("SELECT count(*) FROM v"), ["65536"]);
 }
 
 #[test]
