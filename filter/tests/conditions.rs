@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use fragmenta_filter::{FilterError, Keys, Predicate, Value, col};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

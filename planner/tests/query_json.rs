@@ -87,7 +87,10 @@ fn an_error_names_the_bad_key_or_value() {
         (r#"{"match": {"query": "a", "boost": "high"}}"#, r#"must be a number, not "high""#),
         (r#"{"match": {"query": null}}"#, "'match.query' must be a string, not null"),
         (r#"{"multi_match": {"query": "a", "columns": {}}}"#, "must be a list, not an object"),
-        (r#"{"boost": {"positive": "match"}}"#, "'boost.positive' must be one kind"),
+        (
+            r#"{"boost": {"positive": "match"}}"#,
+            "'boost.positive.match' needs an object of settings",
+        ),
         (r#"{"match_phrase": ["a", null, 1]}"#, "must be an object of settings, not a list"),
         (r#"{"match": {"query": "a"}, "match": {"query": "b"}}"#, "one kind"),
         (r#"{"boolean": {"must": {"match": {"query": "a"}, "boost": {}}}}"#, "one kind"),

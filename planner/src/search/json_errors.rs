@@ -15,12 +15,14 @@ pub(super) fn describe(error: &serde_path_to_error::Error<serde_json::Error>) ->
     let (problem, expected) = text.rsplit_once(", expected ").unwrap_or((text, ""));
     let choices = || expected.trim_start_matches("one of ").replace('`', "'");
 
-    if cause.is_syntax() || problem == "invalid type: unit variant" {
+    if cause.is_syntax() {
         format!(
             r#"{place} must be one kind of query with its settings, as in {{"match": {{"query": "fox"}}}}"#
         )
-    } else if problem.starts_with("unknown variant ") {
-        format!("{place} is not a kind of query; the kinds are {}", choices())
+    } else if problem == "invalid type: unit variant" {
+        format!("{place} needs an object of settings")
+    } else if let Some(name) = problem.strip_prefix("unknown variant ") {
+        format!("'{}' is not a kind of query; the kinds are {}", name.trim_matches('`'), choices())
     } else if problem.starts_with("unknown field ") {
         format!("{place} is not a setting; the settings there are {}", choices())
     } else if let Some(name) = problem.strip_prefix("missing field ") {
