@@ -30,9 +30,8 @@ impl AnalyzerRule for BeforeCoercion {
                 operands::unify_expression(&mut expr, schema, &zone)?;
                 subquery::correct(expr)
             })?;
-            operands::unify_plan(sorted_input::inherit_order(node)?, &zone)?
-                .recompute_schema()
-                .map(Transformed::yes)
+            let node = sorted_input::inherit_order(subquery::join_domains(node)?)?;
+            operands::unify_plan(node, &zone)?.recompute_schema().map(Transformed::yes)
         })
         .data()
     }

@@ -103,6 +103,10 @@ impl VisitorMut for Rewrite {
                 }
             }
             Expr::AnyOp { .. } | Expr::AllOp { .. } => *expr = quantified(take(expr)),
+            // DataFusion refuses a plus sign before text or NULL.
+            Expr::UnaryOp { op: UnaryOperator::Plus, expr: operand } => {
+                *expr = nested(take(operand))
+            }
             _ => keep_exact(expr),
         }
         if let Some(split) = tuples::split(expr) {

@@ -9,6 +9,8 @@
 //! in a scalar subquery, but not under `EXISTS`, `IN`, `ANY` or `ALL`. So those are rewritten as
 //! tests of a scalar subquery.
 
+mod domain;
+
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, UInt32Array};
@@ -22,6 +24,7 @@ use datafusion::logical_expr::{
     Operator, Projection, ScalarFunctionArgs, SkipType, Subquery, binary_expr, lit, when,
 };
 
+pub(crate) use self::domain::join_domains;
 use crate::kernel::{Kernel, call, on_arrays};
 
 const VALUE: &str = "$value";
