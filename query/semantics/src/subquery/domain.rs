@@ -150,10 +150,7 @@ fn join_domain(
     let references =
         columns.into_iter().map(|(field, column)| Expr::OuterReferenceColumn(field, column));
     let link = in_domain(KEY.to_owned()).eq(call(RowKey, Vec::from_iter(references)));
-    domain
-        .cross_join(Arc::unwrap_or_clone(rows))?
-        .filter(predicate.and(link))?
-        .build()
+    domain.cross_join(Arc::unwrap_or_clone(rows))?.filter(predicate.and(link))?.build()
 }
 
 /// Encodes its arguments as bytes, which are equal only for identical values, and never NULL.
