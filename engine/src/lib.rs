@@ -142,3 +142,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/computed-columns.md")]
 struct ComputedColumns;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/transactions.md")]
+struct Transactions;

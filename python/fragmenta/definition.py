@@ -65,10 +65,10 @@ class TableDefinition(Snapshot):
         self._alter(f"RENAME COLUMN {identifier(name)} TO {identifier(new_name)}")
 
     @statement
-    def set_column_type(self, name: str, type: str, using: str | None = None, *, params: Params = None) -> None:
+    def set_column_type(self, name: str, type: str, using: str | None = None) -> None:
         """Changes a column to a SQL type. The new values are the old ones, cast, or those of the expression `using`."""
         values = "" if using is None else f" USING ({snippet('using', using)})"
-        self._alter(f"ALTER COLUMN {identifier(name)} TYPE {snippet('type', type)}{values}", params)
+        self._alter(f"ALTER COLUMN {identifier(name)} TYPE {snippet('type', type)}{values}")
 
     @statement
     def set_default(self, name: str, default: str | None) -> None:
@@ -83,22 +83,16 @@ class TableDefinition(Snapshot):
         self._alter(f"ALTER COLUMN {identifier(name)} {change} NOT NULL")
 
     @statement
-    def add_computed_column(
-        self, name: str, by: str | Function, inputs: str | Iterable[str] = ()
-    ) -> None:
+    def add_computed_column(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
         """Adds a column computed by a SQL expression, or by a function of the columns `inputs`. It starts stale."""
         self._compute(name, by, inputs, is_new=True)
 
     @statement
-    def set_computation(
-        self, name: str, by: str | Function, inputs: str | Iterable[str] = ()
-    ) -> None:
+    def set_computation(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
         """Gives a computed column another expression, function or version, which makes every row stale."""
         self._compute(name, by, inputs, is_new=False)
 
-    def _compute(
-        self, name: str, by: str | Function, inputs: str | Iterable[str], is_new: bool
-    ) -> None:
+    def _compute(self, name: str, by: str | Function, inputs: str | Iterable[str], is_new: bool) -> None:
         name = _arguments.text("name", name)
         inputs = _arguments.names("inputs", inputs)
         if isinstance(by, Function):

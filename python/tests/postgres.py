@@ -37,8 +37,8 @@ def running(port):
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        initdb = [binaries() / "initdb", "--username=tests", "--auth=trust", "--no-locale", "--no-sync", "data"]
-        assert subprocess.run(initdb, **options).returncode == 0, Path(log.name).read_text()
+        initdb = [binaries() / "initdb", "--username=tests", "--auth=trust", "--no-locale", "--encoding=UTF8"]
+        assert subprocess.run([*initdb, "--no-sync", "data"], **options).returncode == 0, Path(log.name).read_text()
         settings = ["--listen_addresses=127.0.0.1", f"--port={port}", "--unix_socket_directories=", "--fsync=off"]
         with subprocess.Popen([binaries() / "postgres", "-D", "data", *settings], **options) as server:
 

@@ -46,6 +46,9 @@ def fields_in(message):
         if field.message_type and not field.message_type.GetOptions().map_entry:
             for inner in [value] if hasattr(value, "ListFields") else value:
                 yield from fields_in(inner)
+        elif field.message_type and field.message_type.fields_by_name["value"].message_type:
+            for inner in value.values():
+                yield from fields_in(inner)
 
 
 def row_set(data):

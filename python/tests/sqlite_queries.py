@@ -134,14 +134,19 @@ def subqueries(random, count):
 
     for _ in range(count):
         where = pick([" AND ", " OR "]).join(test() for _ in range(pick([0, 1, 2, 3])))
-        yield f"SELECT {', '.join(value() for _ in range(pick([1, 2, 4])))} FROM t{where and ' WHERE ' + where} ORDER BY 1"
+        values = ", ".join(value() for _ in range(pick([1, 2, 4])))
+        yield f"SELECT {values} FROM t{where and ' WHERE ' + where} ORDER BY 1"
 
 
 def indexed_tables(random, count):
     """The same filters, views and deletes on copies of a table that differ in their keys and indexes."""
     pick = random.choice
     numbers = {name: random.sample(range(100), 20) for name in "abcd"}
-    indexes = [[], ["INDEX i1 ON t1 (a)", "INDEX i2 ON t1 (b)"], ["UNIQUE INDEX i3 ON t2 (b DESC, c)", "INDEX i4 ON t2 (d, a DESC)"]]  # fmt: skip
+    indexes = [
+        [],
+        ["INDEX i1 ON t1 (a)", "INDEX i2 ON t1 (b)"],
+        ["UNIQUE INDEX i3 ON t2 (b DESC, c)", "INDEX i4 ON t2 (d, a DESC)"],
+    ]
     for table, wanted in enumerate(indexes):
         yield f"CREATE TABLE t{table}(pk INTEGER PRIMARY KEY, a INTEGER, b FLOAT, s TEXT, c INTEGER, d FLOAT)"
         yield from (f"CREATE {index}" for index in wanted)
@@ -200,7 +205,7 @@ def many_tables(random, count):
         # SQLite's set operations have equal precedence, so INTERSECT comes first.
         operations = ["", pick(["INTERSECT", "UNION"]), *random.choices(["UNION", "UNION ALL", "EXCEPT"], k=3)]
         yield " ".join(
-            f"{operation} SELECT b{table} FROM t{table} WHERE NOT (a{table} in (1,{random.randrange(10)}) OR 4=b{table})"
+            f"{operation} SELECT b{table} FROM t{table} WHERE NOT (a{table} in (1,{pick(range(9))}) OR 4=b{table})"
             for operation, table in zip(operations, chosen, strict=False)
         ).strip()
 

@@ -92,7 +92,7 @@ def test_a_write_adds_columns_only_when_asked(db):
 def test_columns_tables_and_tags_change(db):
     table = db.create_table("t", {"id": [1], "n": ["7"]})
     table.create_tag("live")
-    table.set_column_type("n", "INT", "CAST(n AS INT) + ?", params=[1])
+    table.set_column_type("n", "INT", "CAST(n AS INT) + 1")
     table.set_default("n", "2 * 3")
     table.set_nullable("n", False)
     table.append({"id": [2]})

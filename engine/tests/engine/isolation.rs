@@ -124,7 +124,8 @@ fn dropping_a_table_conflicts_with_a_concurrent_insert_in_either_order() {
 
 #[test]
 fn serializable_checks_its_predicates_in_a_table_that_it_only_read() {
-    let changes: [(fn(&Table), bool); 7] = [
+    type Change = fn(&Table);
+    let changes: [(Change, bool); 7] = [
         (|table| _ = table.append(rows(11..12)).unwrap(), true),
         (|table| _ = table.delete(col("id").eq(1)).unwrap(), true),
         (|table| set_where(table, col("id").eq(2), "key", 1), true),

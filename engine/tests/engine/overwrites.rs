@@ -55,8 +55,10 @@ fn a_new_row_outside_the_filter_changes_nothing() {
     assert_eq!((version(&table), store.paths()), (before, files));
 }
 
+type Write = fn(&Table);
+
 /// Concurrent writes, each with whether it changes the partition 3.
-const WRITES: [(fn(&Table), bool); 9] = [
+const WRITES: [(Write, bool); 9] = [
     (|table| _ = table.append(row(50, 3)).unwrap(), true),
     (|table| _ = table.append(row(50, 4)).unwrap(), false),
     (|table| _ = table.delete(col("id").eq(13)).unwrap(), true),

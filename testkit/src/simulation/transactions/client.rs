@@ -75,7 +75,7 @@ impl Client {
         };
         match (self.transaction.is_some(), number) {
             (false, 0..15) => {
-                let begin = Operation::Begin { is_serializable: number % 2 == 0 };
+                let begin = Operation::Begin { is_serializable: number.is_multiple_of(2) };
                 [vec![begin], statements(None), statements(None)].concat()
             }
             (false, 15..18) => vec![Operation::Autocommit(generator.statement(None))],

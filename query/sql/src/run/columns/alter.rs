@@ -29,7 +29,7 @@ impl Runner {
                 table()?.set_nullable(column, is_nullable).map(drop)
             }
             ColumnCommand::SetDefault(option) => {
-                set_default(&table()?, column, column_default(option)?.as_ref())
+                set_default(&table()?, column, column_default(*option)?.as_ref())
             }
             ColumnCommand::DropDefault => set_default(&table()?, column, None),
             ColumnCommand::DropIdentity { if_exists } => match identity_of(&table()?, column)? {

@@ -147,15 +147,15 @@ impl Words<'_, '_> {
         } else if self.take("DROP NOT NULL") {
             ColumnCommand::SetNullable(true)
         } else if self.take("SET DEFAULT") {
-            ColumnCommand::SetDefault(ColumnOption::Default(self.0.parse_expr()?))
+            ColumnCommand::SetDefault(ColumnOption::Default(self.0.parse_expr()?).into())
         } else if self.take("DROP DEFAULT") {
             ColumnCommand::DropDefault
         } else if self.sees("ADD GENERATED") && self.take("ADD") {
             let identity = self.0.parse_optional_column_option()?;
-            ColumnCommand::SetDefault(identity.map_or_else(
+            ColumnCommand::SetDefault(Box::new(identity.map_or_else(
                 || self.expected("ALWAYS AS IDENTITY or BY DEFAULT AS IDENTITY"),
                 Ok,
-            )?)
+            )?))
         } else if self.take("DROP IDENTITY") {
             ColumnCommand::DropIdentity { if_exists: self.take("IF EXISTS") }
         } else if self.take("RESTART") {

@@ -119,7 +119,7 @@ pub(crate) enum ColumnCommand {
     },
     SetNullable(bool),
     /// `SET DEFAULT`, or `ADD GENERATED … AS IDENTITY`.
-    SetDefault(ColumnOption),
+    SetDefault(Box<ColumnOption>),
     DropDefault,
     DropIdentity {
         if_exists: bool,
