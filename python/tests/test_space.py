@@ -133,7 +133,7 @@ def test_rows_in_memory_are_written_again_and_a_stream_is_told_why_not(mock):
     mock.hook = vacuum_before_the_commit
     table.append({"n": [2]})
     vacuums.pop()
-    with pytest.raises(fragmenta.ConflictError, match="deleted the files of this write.*no row was written"):
+    with pytest.raises(fragmenta.ConflictError, match="deleted the new files.*Nothing was committed"):
         table.append(pa.table({"n": [3]}).to_reader())
     assert pa.table(table)["n"].to_pylist() == [1, 2] and table.verify() == []
 
