@@ -42,9 +42,11 @@ pub(super) fn validate(
         let after = table.pin(table.state.log.head_in(now)?);
         let edits = table.state.log.edits(before.version(), after.version())?;
         let changes = edits.map(|edits| RowChanges::of(&edits));
-        let has_same_columns = before.schema() == after.schema();
+        // A write that broke a constraint has read that constraint.
+        let has_same_definition = before.schema() == after.schema()
+            && before.manifest().schema().rules() == after.manifest().schema().rules();
         for read in reads.scans.iter().filter(|read| read.table == id) {
-            let changed = changes.as_ref().filter(|_| has_same_columns);
+            let changed = changes.as_ref().filter(|_| has_same_definition);
             let changed = changed.and_then(|changes| changed_rows(read, changes, &before, &after));
             let affects = |rows: RowSet| -> Result<bool> {
                 let filtered = before.manifest().with_inputs(filtered_fields(read));

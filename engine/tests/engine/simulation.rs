@@ -41,6 +41,14 @@ fn histories_that_lose_a_vacuums_commit_or_kill_the_backup_of_a_tag_agree_with_t
     }
 }
 
+#[test]
+fn transaction_histories_that_drop_a_table_or_a_key_beside_its_user_are_isolated() {
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    for seed in [235, 492, 1071] {
+        alone.install(|| TransactionHistory::new(seed, STEPS).check());
+    }
+}
+
 fn for_seeds<T: Send>(count: u64, check: fn(u64) -> T) -> Vec<T> {
     let (first, count) = (setting("FIRST_SEED", 0), setting("HISTORIES", count));
     let threads = std::thread::available_parallelism().unwrap().get();
