@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,7 +24,7 @@ SCHEMA = pa.schema({"id": pa.int64(), "name": pa.string()})
 Insert = Callable[[int], object]
 
 
-def key_options(has_key: bool) -> dict[str, str]:
+def key_options(has_key: bool) -> dict[str, Any]:
     """Returns the options of `create_table`. Without a key there are none, so that an older release can run this."""
     return {"primary_key": "id"} if has_key else {}
 
@@ -94,7 +95,8 @@ def from_processes(folder: Path, tables: int, rows: int, has_key: bool, processe
         ]
         began, ended = zip(*(job.result() for job in jobs), strict=True)
     assert sum(db.table(name).count() for name in db.table_names()) == (each + 1) * processes
-    return each * processes / (max(ended) - min(began))
+    seconds: float = max(ended) - min(began)
+    return each * processes / seconds
 
 
 def idle_watch(folder: Path, command: Path) -> str:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import fragmenta
 
 from . import generated
-from .indexes import query_each
+from .indexes import ask_once
 from .report import OURS
 from .sides.ours import Ours
 from .tables import APPENDS, append_each
@@ -88,9 +88,7 @@ def _under_maintenance(trial: Trial, case: Case, rows: int) -> None:
         afresh(tables[0], _grow_and_build, case, step)
         afresh(tables[1], _build_and_grow, case, step)
         with _running(tables) as running:
-            for process in running.values():
-                process.run(query_each, case)
-            times = trial.in_turn(tables, lambda table, _: running[table.name].run(query_each, case))
+            times = ask_once(trial, tables, running, case)
     trial.report.limit(f"{case.method} after {REFRESHES} refreshes: query", times, 1.5)
 
 
@@ -103,12 +101,7 @@ def _changes(trial: Trial) -> None:
     ):
         for process in own.values():
             process.run(Sized.build, lookups)
-            process.run(query_each, lookups)
-        limit(
-            f"{name}: point lookup",
-            trial.in_turn(tables, lambda table, _: own[table.name].run(query_each, lookups)),
-            1.3,
-        )
+        limit(f"{name}: point lookup", ask_once(trial, tables, own, lookups), 1.3)
         limit(
             f"{name}: one-row update", trial.in_turn(tables, lambda table, run: own[table.name].run(_update, run)), 1.3
         )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-import time
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from . import recall, sides
-from .report import OURS, Row
+from .report import OURS, Row, Samples
 from .sides import Indexer, Side, Versioned
 from .timing import Process, Sample, afresh, timed, watched
-from .trial import Trial, bytes_below, require
+from .trial import N, Trial, bytes_below, require
 from .workload import VECTOR_METHODS, Case, Workload, load
 
 FRAGMENTS = 8
@@ -32,7 +32,8 @@ TARGETS: dict[str, tuple[float, float | None]] = {
     "ivf_sq": (1.5, None),
 }
 
-# The number of full-text queries whose matches are compared. It is small because a common word has many matches.
+# The number of queries whose matches are compared. It is small for full text, because a common word has many matches.
+CHECKS = 100
 TEXT_CHECKS = 3
 
 
@@ -50,7 +51,7 @@ def compare(trial: Trial, workload: Workload) -> None:
         note = recall.tune(able, case, workload.rows) if case.method in VECTOR_METHODS else ""
         row = _compare_queries(trial, able, case, note)
         lookups += [row] if case.method not in ("fts", *VECTOR_METHODS) else []
-    trial.report.mean("warm scalar queries, as a geometric mean", lookups, 5)
+    trial.report.mean("scalar queries, as a geometric mean", lookups, 5)
     # Indexes with the same name replace each other, so only the last one remains.
     left = list({case.index: case for case in workload.cases}.values())
     with ExitStack() as stack:
@@ -77,21 +78,31 @@ def _compare_queries(trial: Trial, able: list[Side], case: Case, note: str) -> R
     with ExitStack() as stack:
         running = {side.name: stack.enter_context(Process(side)) for side in able}
         if case.method not in VECTOR_METHODS:
-            for query in case.queries[: TEXT_CHECKS if case.method == "fts" else None]:
+            for query in case.queries[: TEXT_CHECKS if case.method == "fts" else CHECKS]:
                 found = {name: process.run(_matches, _bare(case), query) for name, process in running.items()}
                 for name, ids in found.items():
                     require(np.array_equal(ids, found[OURS]), f"{name} and {OURS} find different rows for {query}")
-        for process in running.values():
-            process.run(query_each, case)
-        times = trial.in_turn(able, lambda side, _: running[side.name].run(query_each, case))
+    with ExitStack() as stack:
+        times = ask_once(trial, able, {side.name: stack.enter_context(Process(side)) for side in able}, case)
     row = trial.report.race(
-        f"{case.method}: warm query", times, 2 if note == "" and case.method != "fts" else 1.5, note=note
+        f"{case.method}: query", times, 2 if note == "" and case.method != "fts" else 1.5, note=note
     )
     openers = [side for side in able if isinstance(side, Versioned)]
     queries = list(itertools.islice(itertools.cycle(case.queries), trial.repeats))
     firsts = trial.in_turn(openers, lambda side, run: afresh(side, _first_query, _bare(case), queries[run]))
     trial.report.race(f"{case.method}: first query", firsts, 1)
     return row
+
+
+def ask_once(trial: Trial, able: Sequence[N], running: Mapping[str, Process[Any]], case: Case) -> Samples:
+    """Times each distinct query once, in processes that have not seen it. One share of them only warms up."""
+    distinct = list({repr(query): query for query in case.queries}.values())
+    count = trial.repeats + 1
+    # A column with very few values has too few queries, so some are repeated.
+    shares = [dataclasses.replace(case, queries=distinct[run::count] or distinct[:1]) for run in range(count)]
+    for process in running.values():
+        process.run(_query_each, shares[-1])
+    return trial.in_turn(able, lambda side, run: running[side.name].run(_query_each, shares[run]))
 
 
 def _compare_refreshes(
@@ -137,10 +148,8 @@ def _matches(side: Side, case: Case, query: Any) -> Any:
     return np.sort(np.asarray(side.matches(case, query), np.int64))
 
 
-def query_each(side: Side, case: Case) -> list[Sample]:
-    """Times each query of a case, or as many as take a second."""
-    end = time.monotonic() + 1
-    return [timed(side.query, case, query) for query in case.queries if time.monotonic() < end]
+def _query_each(side: Side, case: Case) -> list[Sample]:
+    return [timed(side.query, case, query) for query in case.queries]
 
 
 def _first_query(side: Side, case: Case, query: Any) -> Sample:

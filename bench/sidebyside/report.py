@@ -130,7 +130,9 @@ class Report:
         whole = {
             "workload": self.workload,
             "machine": {"system": f"{platform.system()} {platform.machine()}", "cores": os.cpu_count()},
-            "versions": {name: installed.get(name) for name in ("fragmenta", "pylance", "tantivy", "duckdb")},
+            "versions": {
+                name: installed.get(name) for name in ("fragmenta", "pylance", "tantivy", "duckdb", "datafusion")
+            },
             "rows": [asdict(row) for row in self.rows],
         }
         (self.folder / "results.json").write_text(json.dumps(whole, indent=1) + "\n")

@@ -33,10 +33,11 @@ def compare(trial: Trial, workload: Workload) -> None:
     with ExitStack() as stack:
         running = {side.name: stack.enter_context(Process(side)) for side in every}
         race("scan the table", trial.in_turn(every, lambda side, _: running[side.name].run(_scan)), 1)
+        shares = [places[run :: trial.repeats + 1] for run in range(trial.repeats + 1)]
         for side in every:
-            right = running[side.name].run(_takes_right, places, rows.select(columns).take(places))
+            right = running[side.name].run(_takes_right, shares[-1], rows.select(columns).take(shares[-1]))
             require(right, f"{side.name} takes other rows than it was asked for")
-        takes = trial.in_turn(every, lambda side, _: running[side.name].run(_take_each, places, columns))
+        takes = trial.in_turn(every, lambda side, run: running[side.name].run(_take_each, shares[run], columns))
         race("take one row of 3 columns", takes, 4)
 
 
@@ -82,11 +83,11 @@ def _scan(side: Versioned) -> Sample:
 
 
 def _takes_right(side: Versioned, places: list[int], wanted: pa.Table) -> bool:
-    return _same(pa.concat_tables(side.take(place, wanted.column_names) for place in places), wanted)
+    return _same(pa.concat_tables(side.take([place], wanted.column_names) for place in places), wanted)
 
 
 def _take_each(side: Versioned, places: list[int], columns: list[str]) -> list[Sample]:
-    return [timed(side.take, place, columns) for place in places]
+    return [timed(side.take, [place], columns) for place in places]
 
 
 def append_each(side: Versioned, row: pa.Table, count: int) -> list[Sample]:

@@ -25,9 +25,14 @@ class Sample:
 
 def timed(work: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Sample:
     """The time of a call, without that of freeing its result."""
+    return timed_result(work, *args, **kwargs)[0]
+
+
+def timed_result(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> tuple[Sample, T]:
+    """The time of a call, and its result."""
     start = time.perf_counter()
-    _kept = work(*args, **kwargs)
-    return Sample(time.perf_counter() - start)
+    result = work(*args, **kwargs)
+    return Sample(time.perf_counter() - start), result
 
 
 def watched(work: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Sample:

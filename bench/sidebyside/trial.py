@@ -36,6 +36,7 @@ class Trial:
     peers: list[str]
     methods: list[str] | None
     report: Report
+    csv: Path | None = None
 
     def wanted(self, cases: Iterable[Case]) -> list[Case]:
         """Returns the cases that the user has not excluded."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-QUERIES = 100
+QUERIES = 240
 VECTOR_METHODS = ("ivf_flat", "ivf_sq")
 
 

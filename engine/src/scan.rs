@@ -1,8 +1,11 @@
 //! Reading rows: filtered and sorted scans, and lookups by row id.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
+use fragmenta_filter::KeyFilter;
 use fragmenta_format::Family;
 use fragmenta_scan::{Column, ScanPlan};
 
@@ -42,6 +45,8 @@ pub struct Scan {
     batch_size: Option<usize>,
     use_indexes: bool,
     mode: Option<SearchMode>,
+    key_hints: Vec<(String, Arc<KeyFilter>)>,
+    hints: Vec<Predicate>,
 }
 
 impl Table {
@@ -55,6 +60,12 @@ impl Snapshot {
     /// Starts a scan of all rows and columns. The methods of [`Scan`] narrow it.
     pub fn scan(&self) -> Scan {
         Scan::new(self.clone())
+    }
+
+    /// Estimates from a sample how many distinct values `column` has. Like
+    /// [`estimated_rows`](Self::estimated_rows), it is only for choosing a plan.
+    pub fn estimated_distinct_values(&self, column: &str) -> Result<f64> {
+        self.reader.distinct_values(Column::named(self.manifest().schema(), column)?)
     }
 
     /// Reads `columns` of `rows`, in the given order. Fails if a row does not exist in this
@@ -84,6 +95,8 @@ impl Scan {
             batch_size: None,
             use_indexes: snapshot.uses_indexes(),
             mode: None,
+            key_hints: Vec::new(),
+            hints: Vec::new(),
             snapshot,
         }
     }
@@ -99,6 +112,25 @@ impl Scan {
             filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
             ..self
         }
+    }
+
+    /// Allows the scan to leave out the rows whose value in `column` is not among `keys`. It does so where that saves
+    /// time, so the caller must still test the rows, as a join does.
+    pub fn hint_keys(mut self, column: &str, keys: Arc<KeyFilter>) -> Self {
+        self.key_hints.push((column.to_owned(), keys));
+        self
+    }
+
+    /// Like [`hint_keys`](Self::hint_keys), for the rows that fail `test`. The test must be cheap and unable to fail.
+    pub fn hint(mut self, test: Predicate) -> Self {
+        self.hints.push(test);
+        self
+    }
+
+    /// Estimates from a sample how many rows pass the filter. Like [`Snapshot::estimated_rows`], it is only for choosing a
+    /// plan.
+    pub fn estimated_rows(&self) -> Result<f64> {
+        self.plan()?.estimated_rows()
     }
 
     /// Sorts the result. Ties keep the table's order. The sorted rows are held in memory, so the
@@ -254,9 +286,18 @@ impl Scan {
             self.filter.as_ref(),
             self.use_indexes,
         )?;
-        plan.within(self.within.clone())
+        let plan = plan
+            .within(self.within.clone())
             .holding(self.snapshot.table.database.settings.scan_bytes())
-            .in_modes(&self.snapshot.is_fast(self.mode))
+            .in_modes(&self.snapshot.is_fast(self.mode));
+        // Hints come after the modes, so that an index that only a hint uses never skips its uncovered rows.
+        let plan = self
+            .key_hints
+            .iter()
+            .try_fold(plan, |plan, (column, keys)| plan.hint_keys(column, keys))?;
+        self.hints
+            .iter()
+            .try_fold(plan, ScanPlan::hint)?
             .limit(self.limit)
             .batch_size(self.batch_size)
             .order_by(self.order.clone())

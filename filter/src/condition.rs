@@ -57,6 +57,11 @@ impl Condition {
         }
     }
 
+    /// The parts that must all hold, in the order in which they are evaluated.
+    pub fn conjuncts(&self) -> &[Self] {
+        if let Self::All(parts) = self { parts } else { std::slice::from_ref(self) }
+    }
+
     /// Returns a bit for each of `rows`, which is set if the row passes.
     ///
     /// An expression is evaluated only on the rows that the earlier parts left undecided, so `x <>
@@ -103,7 +108,7 @@ impl Condition {
 
     /// Whether the condition is slow or can fail, and so should be evaluated only on undecided
     /// rows.
-    pub(crate) fn is_costly(&self) -> bool {
+    pub fn is_costly(&self) -> bool {
         match self {
             Self::Leaf(Leaf { operand, query, .. }) => {
                 operand.is_computed() || !matches!(query, Query::Keys(_) | Query::Labels(..))

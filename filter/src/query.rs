@@ -1,8 +1,8 @@
 //! The test of a single operand, which a scan evaluates and an index searches for.
 
-use arrow::array::Array;
+use arrow::array::{Array, AsArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Field;
+use arrow::datatypes::{Field, Int32Type};
 
 use crate::error::Result;
 use crate::{KeySet, Labels, Pattern, Region, Words};
@@ -29,6 +29,23 @@ impl Query {
     /// Returns a bit for each of `values`, which is set if the value passes. `field` describes the
     /// values.
     pub(crate) fn evaluate(&self, field: &Field, values: &dyn Array) -> Result<BooleanBuffer> {
+        // Each entry of a small dictionary is tested once.
+        if let Self::Keys(_) | Self::Text(..) = self
+            && let Some(coded) = values.as_dictionary_opt::<Int32Type>()
+            && coded.values().len() <= coded.len()
+        {
+            let entries = Vec::from_iter(&self.evaluate(field, coded.values())?);
+            let codes = coded.keys().values();
+            let passes = |row: usize| entries.get(codes[row] as usize) == Some(&true);
+            let passing = BooleanBuffer::collect_bool(codes.len(), passes);
+            return Ok(match coded.nulls() {
+                None => passing,
+                Some(valid) if matches!(self, Self::Keys(keys) if keys.has_null()) => {
+                    &passing | &!valid.inner()
+                }
+                Some(valid) => &passing & valid.inner(),
+            });
+        }
         let (results, outcome) = match self {
             Self::Keys(keys) => return keys.evaluate(values),
             Self::Labels(labels, outcome) => (labels.evaluate(values)?, outcome),

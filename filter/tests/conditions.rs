@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::DataType;
-use fragmenta_filter::{FilterError, Keys, Predicate, Value, col};
+use fragmenta_filter::{FilterError, KeyFilter, Keys, Predicate, Value, col};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -123,4 +123,30 @@ fn a_predicate_that_does_not_fit_names_its_column() {
     assert_eq!(message(col("d").is_null()), "there is no column 'd'");
     let lists = new_null_array(&DataType::new_list(DataType::Int32, true), 1);
     assert!(matches!(passing(lists, col("c").eq(1)), Err(FilterError::Incomparable { .. })));
+}
+
+#[test]
+fn a_pattern_does_not_match_across_rows() {
+    let texts = || StringArray::from(vec!["xa", "b", "", "aab", "a", "bab c", "abc"]).slice(0, 6);
+    assert_eq!(passing(texts(), col("c").like("%ab%")).unwrap(), [3, 5]);
+    assert_eq!(passing(texts(), col("c").like("%ab%c")).unwrap(), [5]);
+    assert_eq!(passing(texts(), col("c").contains("")).unwrap(), [0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_key_filter_passes_all_its_keys_and_few_others() {
+    for step in [1, 1 << 40] {
+        let numbers = |first: i64| {
+            Int64Array::from_iter_values((-2000..2000).map(|n| (2 * n + first) * step))
+        };
+        for data_type in [DataType::Int64, DataType::Utf8] {
+            let values = |first| arrow::compute::cast(&numbers(first), &data_type).unwrap();
+            let filter = KeyFilter::new(&[values(0), new_null_array(&data_type, 3)]).unwrap();
+            let count = |values: ArrayRef| filter.evaluate(&values).unwrap().count_set_bits();
+            assert_eq!((count(values(0)), count(new_null_array(&data_type, 3))), (4000, 0));
+            assert!(count(values(1)) < 200);
+            assert!(filter.key_set(3999).is_none());
+            assert_eq!(filter.key_set(4000).unwrap().points().unwrap().len(), 4000);
+        }
+    }
 }

@@ -120,10 +120,7 @@ impl AccessPath {
     }
 
     pub(crate) fn conjuncts(&self) -> &[Condition] {
-        match &self.condition {
-            Condition::All(parts) => parts,
-            other => std::slice::from_ref(other),
-        }
+        self.condition.conjuncts()
     }
 }
 

@@ -16,6 +16,10 @@ use crate::error::to_python;
 /// The stack size of worker threads. Planning recurses as deeply as a statement is nested.
 const STACK_BYTES: usize = 64 << 20;
 
+/// The maximum length of SQL that is parsed on the caller's thread. Text this short cannot be nested deeply enough to
+/// need a large stack.
+pub(crate) const SHALLOW_BYTES: usize = 400;
+
 /// Runs `work` on a new thread, while this thread polls for signals. A signal cancels the monitor that `work` gets.
 pub(crate) fn call<T: Send>(
     py: Python<'_>,

@@ -11,11 +11,11 @@ use fragmenta::{
     Database, DatabaseOptions, Isolation, Result, TableName, Task, Timestamp, TransactionOptions,
     Version,
 };
-use fragmenta_sql::{BlockingSession, Script, Statement};
+use fragmenta_sql::{BlockingOutput, BlockingSession, Script, Statement};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::call::{call, call_short, check_not_forked};
+use crate::call::{SHALLOW_BYTES, call, call_short, check_not_forked};
 use crate::callbacks::{PythonExecutor, function};
 use crate::error::to_python;
 use crate::maintenance::Maintenance;
@@ -49,8 +49,7 @@ impl Connection {
     }
 }
 
-fn execute(session: &mut BlockingSession, statement: Statement) -> Result<Rows> {
-    let output = session.execute(statement)?;
+fn rows_of(output: BlockingOutput) -> Result<Rows> {
     let schema = output.schema().map(|schema| PyArrowType(Schema::clone(&schema)));
     let warnings = output.warnings().iter().map(ToString::to_string).collect();
     let sources = output.sources().iter().cloned().map(Snapshot).collect();
@@ -124,16 +123,29 @@ impl Connection {
     /// Runs a script. Returns the last statement's rows, and the warnings of all.
     fn sql(&self, py: Python<'_>, text: &str, parameters: Option<&Parameters>) -> PyResult<Rows> {
         let caller = Caller::current();
-        call(py, |monitor| {
+        let statements = || -> Result<Box<dyn Iterator<Item = Result<Statement>>>> {
             check_not_forked()?;
-            let statements: Box<dyn Iterator<Item = Result<Statement>>> = match parameters {
+            Ok(match parameters {
                 Some(given) => Box::new(Script::new(text).bind(&given.0)?.into_iter().map(Ok)),
                 None => Box::new(Script::new(text)),
-            };
+            })
+        };
+        let lookup = || {
+            let mut statements = statements().ok()?;
+            let only = statements.next()?.ok().filter(|_| statements.next().is_none())?;
+            self.0.try_lookup(&caller, &only)
+        };
+        if text.len() + parameters.map_or(0, |given| given.0.data_bytes()) <= SHALLOW_BYTES
+            && let Some(rows) = call_short(py, false, || lookup().map(rows_of).transpose())?
+        {
+            return Ok(rows);
+        }
+        call(py, |monitor| {
+            let statements = statements()?;
             let mut last = Rows::default();
             self.0.run_script(&caller, &monitor, statements, |session, statement| {
                 let (_, _, earlier, _) = std::mem::take(&mut last);
-                let (schema, batches, warnings, sources) = execute(session, statement)?;
+                let (schema, batches, warnings, sources) = rows_of(session.execute(statement)?)?;
                 last = (schema, batches, [earlier, warnings].concat(), sources);
                 Ok(())
             })?;

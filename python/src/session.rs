@@ -7,7 +7,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use fragmenta::{Database, Error, Monitor, Result, TransactionOptions};
-use fragmenta_sql::{BlockingSession, Statement};
+use fragmenta_sql::{BlockingOutput, BlockingSession, Statement};
 
 /// Identifies the Python thread that made a call, whichever thread does the work.
 pub(crate) struct Caller(Weak<()>);
@@ -115,6 +115,17 @@ impl SharedSession {
     /// Returns the handle of the open transaction, or else of the database.
     pub(crate) fn database(&self, caller: &Caller) -> Result<Database> {
         self.fork(caller, &Monitor::new())?.current_database()
+    }
+
+    /// Runs `statement` if it is a quick lookup, and `caller` may use the session. See [`BlockingSession::try_lookup`].
+    pub(crate) fn try_lookup(
+        &self,
+        caller: &Caller,
+        statement: &Statement,
+    ) -> Option<BlockingOutput> {
+        // Forking for another thread may roll back a transaction, and that error must reach the caller.
+        let is_foreign = locked(&self.state).is_owned_by_other_than(caller);
+        (!is_foreign).then(|| self.fork(caller, &Monitor::new()).ok())??.try_lookup(statement)
     }
 
     /// Calls `run` for each statement, up to the first error.

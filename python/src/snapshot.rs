@@ -11,14 +11,10 @@ use fragmenta::{
 };
 use pyo3::prelude::*;
 
-use crate::call::{call, call_short};
+use crate::call::{SHALLOW_BYTES, call, call_short};
 use crate::error::to_python;
 use crate::parameters::{Parameters, predicate};
 use crate::search::SearchRequest;
-
-/// The maximum length of a filter that is planned on the caller's thread. One this short cannot be nested deeply
-/// enough to need a large stack.
-const SHALLOW_BYTES: usize = 400;
 
 /// The fields of a `fragmenta.Scan`.
 #[derive(FromPyObject)]

@@ -13,13 +13,19 @@ import pyarrow.parquet as pq
 def measured(folder, *options):
     command = [sys.executable, "-m", "sidebyside", "--peers", "duckdb", "--repeats", "1", "--out", folder, *options]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "bench")}, check=True)
-    assert (folder / "results.svg").read_text().count("warm query") > 0
+    assert (folder / "results.svg").read_text().count("best peer") > 0
     return {row["name"]: row for row in json.loads((folder / "results.json").read_text())["rows"]}
 
 
 def test_on_generated_rows(tmp_path):
-    rows = measured(tmp_path, "--rows", "2000", "--parts", "indexes", "appends", "views", "--methods", "rtree")
-    assert rows["rtree: warm query"]["baseline"] == rows["view, appended: refresh"]["baseline"] == "DuckDB"
+    rows = measured(tmp_path, "--rows", "2000", "indexes", "appends", "views", "--methods", "rtree")
+    assert rows["rtree: query"]["baseline"] == rows["view, appended: refresh"]["baseline"] == "DuckDB"
+
+
+def test_on_tpch_whose_answers_are_those_of_duckdb(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(os.environ['FRAGMENTA']).parent}:{os.environ['PATH']}")
+    rows = measured(tmp_path, "tpch", "lookups", "random-rows", "import", "upsert", "--rows", "20000")
+    assert rows["TPC-H 22"]["baseline"] == rows["lookup by SQL text"]["baseline"] == "DuckDB"
 
 
 def test_the_benchmarks_of_commits_and_keys():

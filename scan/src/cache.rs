@@ -38,7 +38,7 @@ pub(crate) enum Part {
     Column(u32),
     /// A decoded page: the column's position, and the page's number.
     Values(u32, u32),
-    /// Records that a group of a column's pages was read once and not cached.
+    /// Records that a column's pages, from this one on, were read once and not cached.
     Asked(u32, u32),
     /// A decoded page of an index segment, by its slot.
     Slot(u32),

@@ -1,61 +1,165 @@
-//! Evaluates a filter on the rows of a chunk.
+//! Evaluates a filter on the rows of a chunk, one step after another. Each step reads its columns only for the rows
+//! that passed the steps before it.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::SchemaRef;
-use fragmenta_filter::Condition;
+use arrow::datatypes::{Field, Schema};
+use fragmenta_filter::{Condition, KeyFilter, Leaf, Operand, Query};
 use fragmenta_format::{Error, Result};
 
-use crate::chunk::Chunk;
-use crate::columns::batch;
-use crate::pages::Purpose;
-use crate::{Column, Files, Reader};
+use crate::columns::Source;
+use crate::reader::Hint;
+use crate::selection::Selection;
+use crate::{Column, Reader};
 
-/// A condition, and the columns that it reads.
-pub(crate) struct Check {
-    condition: Condition,
-    pub(crate) columns: Vec<Column>,
-    schema: SchemaRef,
-    /// The conjuncts that are tested before any column is computed, because computing may fail on the rows that they
-    /// reject.
-    first: Option<Box<Check>>,
+/// A hint is skipped while more than this share of the rows passes it.
+const USELESS_SHARE: f64 = 0.75;
+
+/// A skipped hint is still tried on one in this many chunks, because the rows of later chunks may differ.
+const RETRY_CHUNKS: u64 = 8;
+
+enum Test {
+    Condition(Box<Condition>),
+    Keys(Arc<KeyFilter>),
 }
 
-/// The outcome of a check.
-pub(crate) struct Tested {
-    /// The values of the check's columns, in the rows that were tested.
-    pub(crate) rows: RecordBatch,
-    /// For each tested row, whether it passes.
-    pub(crate) passing: BooleanBuffer,
-    /// The rows that pass.
-    pub(crate) passed: Chunk,
+struct Step {
+    test: Test,
+    columns: Vec<Column>,
+    /// Whether the test takes strings as a dictionary array.
+    takes_codes: bool,
+    /// Whether the step is cheap and cannot fail, so that it may run before steps that were written before it.
+    is_movable: bool,
+    is_optional: bool,
+    chunks: AtomicU64,
+    /// A moving average of the share of the rows that pass, as the bits of an `f64`.
+    passing_share: AtomicU64,
 }
 
-impl Check {
-    pub(crate) fn new(reader: &Reader, condition: Condition) -> Result<Self> {
-        let table = reader.manifest.schema();
-        let first = (!reader.files.on_read.is_empty())
-            .then(|| reader.testable_first(&condition, |id| reader.files.on_read(id).is_some()))
-            .flatten()
-            .filter(|parts| !parts.is_empty())
-            .map(|parts| Self::new(reader, Condition::All(parts)).map(Box::new));
-        let columns = Column::each_named(table, condition.columns())?;
-        Ok(Self {
-            schema: Column::schema(table, &columns),
-            condition,
-            columns,
-            first: first.transpose()?,
-        })
+impl Step {
+    fn new(test: Test, columns: Vec<Column>) -> Self {
+        let (chunks, passing_share) = Default::default();
+        let (takes_codes, is_movable, is_optional) = (false, false, false);
+        Self { test, columns, takes_codes, is_movable, is_optional, chunks, passing_share }
     }
 
-    pub(crate) fn test(&self, files: &Files, chunk: &Chunk, purpose: Purpose) -> Result<Tested> {
-        let first =
-            self.first.as_ref().map(|first| first.test(files, chunk, purpose)).transpose()?;
-        let chunk = first.as_ref().map_or(chunk, |first| &first.passed);
-        let values =
-            files.folder().each(&self.columns, |column| files.read(chunk, column, purpose))?;
-        let rows = batch(&self.schema, values, chunk.len())?;
-        let passing = self.condition.evaluate(&rows).map_err(Error::invalid)?;
-        Ok(Tested { passed: chunk.filter(&passing), rows, passing })
+    fn of(reader: &Reader, condition: Condition) -> Result<Self> {
+        let columns = Column::each_named(reader.manifest.schema(), condition.columns())?;
+        Ok(Self::new(Test::Condition(condition.into()), columns))
+    }
+
+    fn passing_share(&self) -> f64 {
+        f64::from_bits(self.passing_share.load(Relaxed))
+    }
+
+    fn is_skipped(&self) -> bool {
+        self.is_optional
+            && self.passing_share() > USELESS_SHARE
+            && !self.chunks.fetch_add(1, Relaxed).is_multiple_of(RETRY_CHUNKS)
+    }
+
+    fn run(&self, values: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
+        let passing = match &self.test {
+            Test::Keys(filter) => filter.evaluate(&values[0]),
+            Test::Condition(condition) => {
+                let field = |(column, values): (&Column, &ArrayRef)| {
+                    Field::clone(&column.field).with_data_type(values.data_type().clone())
+                };
+                let schema =
+                    Schema::new(Vec::from_iter(self.columns.iter().zip(values).map(field)));
+                let options = RecordBatchOptions::new().with_row_count(Some(rows));
+                let rows =
+                    RecordBatch::try_new_with_options(schema.into(), values.to_vec(), &options)?;
+                condition.evaluate(&rows)
+            }
+        };
+        let passing = passing.map_err(Error::invalid)?;
+        let share = passing.count_set_bits() as f64 / rows as f64;
+        self.passing_share.store(((self.passing_share() + share) / 2.0).to_bits(), Relaxed);
+        Ok(passing)
+    }
+}
+
+fn takes_codes(condition: &Condition) -> bool {
+    match condition {
+        Condition::Leaf(Leaf { operand: Operand::Column(_), query, .. }) => {
+            matches!(query, Query::Keys(_) | Query::Text(..))
+        }
+        Condition::All(parts) | Condition::Any(parts) => parts.iter().all(takes_codes),
+        _ => false,
+    }
+}
+
+/// The steps of a filter and of a scan's hints.
+pub(crate) struct Check(Vec<Step>);
+
+impl Check {
+    /// With `is_stepwise`, each conjunct is a step. Otherwise all columns are read at once, which takes fewer round
+    /// trips.
+    pub(crate) fn new(
+        reader: &Reader,
+        condition: Option<&Condition>,
+        hints: &[Hint],
+        is_stepwise: bool,
+    ) -> Result<Self> {
+        let mut steps = Vec::new();
+        match condition {
+            // Computing a column may fail on the rows that the other conjuncts reject, so those are tested first.
+            Some(condition) if !reader.files.on_read.is_empty() => {
+                let first =
+                    reader.testable_first(condition, |id| reader.files.on_read(id).is_some());
+                let first = first.filter(|parts| !parts.is_empty()).map(Condition::All);
+                for condition in first.into_iter().chain([condition.clone()]) {
+                    steps.push(Step::of(reader, condition)?);
+                }
+            }
+            Some(condition) if is_stepwise => {
+                for part in condition.conjuncts() {
+                    let (takes_codes, is_movable) = (takes_codes(part), !part.is_costly());
+                    steps.push(Step { takes_codes, is_movable, ..Step::of(reader, part.clone())? });
+                }
+            }
+            Some(condition) => steps.push(Step::of(reader, condition.clone())?),
+            None => {}
+        }
+        for hint in hints {
+            let step = match hint {
+                Hint::Keys(column, filter) => {
+                    Step::new(Test::Keys(filter.clone()), vec![column.clone()])
+                }
+                Hint::Passing(condition) => Step::of(reader, condition.clone())?,
+            };
+            let is_stored =
+                |column: &Column| column.id().is_none_or(|id| reader.files.on_read(id).is_none());
+            if step.columns.iter().all(is_stored) {
+                steps.push(Step { is_movable: true, is_optional: true, ..step });
+            }
+        }
+        Ok(Self(steps))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes the failing rows from `rows`, which will then be asked for the columns `wanted`.
+    pub(crate) fn apply(&self, rows: &mut Selection<'_>, wanted: &[Column]) -> Result<()> {
+        let rank = |step: &Step| if step.is_movable { step.passing_share() } else { f64::INFINITY };
+        let steps = self.0.iter().filter(|step| !step.is_skipped());
+        let mut steps = Vec::from_iter(steps.map(|step| (rank(step), step)));
+        steps.sort_by(|(one, _), (other, _)| one.total_cmp(other));
+        for (done, (_, step)) in steps.iter().enumerate() {
+            if rows.len() == 0 {
+                break;
+            }
+            let later = steps[done + 1..].iter().flat_map(|(_, step)| &step.columns);
+            let needed: Vec<Source> = later.chain(wanted).map(|column| column.source).collect();
+            let values = rows.read_to_test(&step.columns, step.takes_codes)?;
+            rows.keep(&step.run(&values, rows.len())?, &needed)?;
+        }
+        Ok(())
     }
 }

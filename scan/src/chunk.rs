@@ -18,7 +18,7 @@ pub(crate) const CHUNK_BYTES: u64 = 16 << 20;
 const SCATTERED_ROWS: usize = 256;
 
 /// The minimum memory that is assumed for processing a row, however narrow it is.
-const MIN_ROW_BYTES: u64 = 64;
+pub(crate) const MIN_ROW_BYTES: u64 = 64;
 
 /// Some rows that lie near each other in one fragment.
 #[derive(Clone, Debug)]
@@ -119,6 +119,13 @@ impl Chunk {
             count -= span.len();
             span.start < span.end
         });
+    }
+
+    /// Returns the rows at `offsets`, which must ascend.
+    pub(crate) fn at(&self, offsets: &[u32]) -> Self {
+        let runs = offsets.chunk_by(|one, next| one + 1 == *next);
+        let offsets = runs.map(|run| run[0]..run[0] + run.len() as u32).collect();
+        Self { fragment: self.fragment.clone(), offsets, row_bytes: self.row_bytes }
     }
 
     /// Returns the rows whose bit is set in `passing`.

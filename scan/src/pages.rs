@@ -27,10 +27,18 @@ const MANY_PAGES: usize = 16;
 pub(crate) enum Purpose {
     /// A lookup of a few rows, which may well be repeated. Its pages go through the cache.
     Lookup,
+    /// A lookup of more rows. A page is cached only on its second read, and until then just the wanted rows are decoded.
+    Gather,
     /// A scan of much of a table. It bypasses the cache, which it would only flush.
     Scan,
-    /// A scan whose values will be encoded as index keys. Strings may be returned as a dictionary.
+    /// A scan whose values will only be tested, or encoded as index keys. Strings may be returned as a dictionary.
     Keys,
+}
+
+impl Purpose {
+    pub(crate) fn uses_cache(self) -> bool {
+        matches!(self, Self::Lookup | Self::Gather)
+    }
 }
 
 pub(crate) struct Pages<'a> {
@@ -50,10 +58,19 @@ impl Pages<'_> {
         match (spans, purpose) {
             ([span], Purpose::Keys) => return self.column.read_coded(self.folder, span.clone()),
             ([span], Purpose::Scan) => return self.column.read(self.folder, span.clone()),
+            (_, Purpose::Scan | Purpose::Keys) if self.column.is_flat() => {
+                let mut positions =
+                    Vec::with_capacity(spans.iter().map(ExactSizeIterator::len).sum());
+                spans.iter().for_each(|span| positions.extend(span.clone()));
+                let may_be_coded = purpose == Purpose::Keys;
+                if let Some(values) = self.column.read_at(self.folder, &positions, may_be_coded)? {
+                    return Ok(values);
+                }
+            }
             _ => {}
         }
         let decoded = self.folder.each(&self.pages_of(spans), |pages| match purpose {
-            Purpose::Lookup => self.through_cache(pages.clone()),
+            Purpose::Lookup | Purpose::Gather => self.through_cache(pages.clone(), spans, purpose),
             Purpose::Scan | Purpose::Keys => Ok(vec![self.decode(pages.clone())?]),
         })?;
         gather(&decoded.concat(), spans)
@@ -90,7 +107,23 @@ impl Pages<'_> {
         ))
     }
 
-    fn through_cache(&self, pages: Range<usize>) -> Result<Vec<Decoded>> {
+    /// Decodes the rows of `pages` from the first to the last that is in `spans`.
+    fn decode_within(&self, pages: Range<usize>, spans: &[Span]) -> Result<Decoded> {
+        let starts = self.column.page_starts();
+        let (start, end) = (starts[pages.start], starts[pages.end]);
+        let spans = &spans[spans.partition_point(|span| span.end <= start)..];
+        let spans = &spans[..spans.partition_point(|span| span.start < end)];
+        let first = spans.first().map_or(start, |span| span.start.max(start));
+        let end = spans.last().map_or(end, |span| span.end.min(end));
+        Ok((first, Arc::new(self.column.read(self.folder, first..end)?)))
+    }
+
+    fn through_cache(
+        &self,
+        pages: Range<usize>,
+        spans: &[Span],
+        purpose: Purpose,
+    ) -> Result<Vec<Decoded>> {
         let starts = self.column.page_starts();
         let mut decoded = Vec::new();
         let part = |page: usize| Part::Values(self.position, page as u32);
@@ -102,9 +135,12 @@ impl Pages<'_> {
                 continue;
             }
             let pages = run[0].0..run[0].0 + run.len();
+            if !self.is_worth_keeping(&pages, purpose) {
+                decoded.push(self.decode_within(pages, spans)?);
+                continue;
+            }
             let (first, values) = self.decode(pages.clone())?;
-            let is_kept = self.is_worth_keeping(&pages);
-            for page in pages.filter(|_| is_kept) {
+            for page in pages {
                 // Copy the page. A slice would keep the whole run's memory alive without the cache counting it.
                 let page_values = || {
                     copy(
@@ -125,11 +161,12 @@ impl Pages<'_> {
         Ok(decoded)
     }
 
-    /// Caching a long run of pages takes as long as reading it from a disk, so such a run is cached only on its
-    /// second read.
-    fn is_worth_keeping(&self, pages: &Range<usize>) -> bool {
-        let mark = Part::Asked(self.position, (pages.start / MANY_PAGES) as u32);
-        let is_worth = pages.len() < MANY_PAGES
+    /// Caching a page takes as long as reading it from a disk, so many pages are cached only on their second read.
+    fn is_worth_keeping(&self, pages: &Range<usize>, purpose: Purpose) -> bool {
+        let is_long = pages.len() >= MANY_PAGES;
+        let first = pages.start - if is_long { pages.start % MANY_PAGES } else { 0 };
+        let mark = Part::Asked(self.position, first as u32);
+        let is_worth = (purpose == Purpose::Lookup && !is_long)
             || self.folder.store().is_remote()
             || self.cache.find::<()>(mark).is_some();
         if !is_worth {

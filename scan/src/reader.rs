@@ -1,12 +1,13 @@
 //! A table at one version, ready to be read.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{Condition, FilterError, KeySet, KeyShape, Predicate, Query};
-use fragmenta_format::{Entity, Error, Family, Folder, Index, Manifest, Result, Warning};
+use fragmenta_filter::{Condition, FilterError, KeyFilter, KeySet, KeyShape, Predicate, Query};
+use fragmenta_format::{Entity, Error, Family, FieldId, Folder, Index, Manifest, Result, Warning};
 use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search, Staleness};
 
 use crate::live::LiveSegments;
@@ -35,6 +36,8 @@ pub(crate) struct Derived {
     readable: OnceLock<SchemaRef>,
     partitions: OnceLock<Option<PartitionMap>>,
     pub(crate) live_segments: LiveSegments,
+    /// The estimated number of distinct values in each column that has been asked about.
+    pub(crate) distinct: Mutex<HashMap<FieldId, f64>>,
 }
 
 impl Reader {
@@ -137,6 +140,7 @@ impl Reader {
             use_indexes,
             order: Vec::new(),
             within: None,
+            hints: Vec::new(),
             skipped: None,
             limit: None,
             batch_size: None,
@@ -165,6 +169,15 @@ impl Reader {
     }
 }
 
+/// A test that a scan may apply or skip, because its caller will discard the failing rows anyway.
+#[derive(Clone, Debug)]
+pub(crate) enum Hint {
+    /// The column's value is among some keys.
+    Keys(Column, Arc<KeyFilter>),
+    /// The rows pass a condition, whose result may change while the scan runs.
+    Passing(Condition),
+}
+
 /// A scan that is ready to run, as often as wanted. Its `Display` is what `EXPLAIN` shows.
 #[derive(Clone, Debug)]
 pub struct ScanPlan {
@@ -176,6 +189,7 @@ pub struct ScanPlan {
     pub(crate) use_indexes: bool,
     pub(crate) order: Vec<Order>,
     pub(crate) within: Option<RowSet>,
+    pub(crate) hints: Vec<Hint>,
     /// The rows that the `fast` search mode has removed from `within`.
     pub(crate) skipped: Option<Skipped>,
     pub(crate) limit: Option<u64>,

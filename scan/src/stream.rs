@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::{concat_batches, filter};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
@@ -13,15 +13,22 @@ use fragmenta_format::layers::decoded_size;
 use fragmenta_format::{Fragment, Manifest, Result, TableId};
 use rayon::prelude::*;
 
-use crate::check::{Check, Tested};
-use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
+use crate::check::Check;
+use crate::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk, MIN_ROW_BYTES, row_bytes};
 use crate::columns::batch;
 use crate::pages::Purpose;
 use crate::search::{Candidates, Searcher};
-use crate::{Column, Files, ScanPlan, ScanStats, heap};
+use crate::selection::Selection;
+use crate::{Files, ScanPlan, ScanStats, heap};
 
 /// A scan of at most this many candidates is a lookup, and its pages go through the cache.
 const LOOKUP_ROWS: u64 = 64 << 10;
+
+/// A lookup of at least this many candidates is a [`Purpose::Gather`].
+const GATHER_ROWS: u64 = 8;
+
+/// Up to this many rows are read from a local disk sooner than another thread could take a share of them.
+const FEW_ROWS: usize = 16;
 
 /// A round holds two full chunks per thread, for at most `ROUND_THREADS` threads, or up to `ROUND_CHUNKS` small
 /// chunks.
@@ -30,6 +37,19 @@ const ROUND_CHUNKS: usize = 512;
 
 /// Small consecutive results are concatenated into batches of up to this many rows.
 const SMALL_BATCH_ROWS: usize = 8192;
+
+/// A share reads chunks of at most this many rows, which fit in a processor's cache, and at most `SHARE_ROUND_CHUNKS`
+/// chunks for each batch.
+const SHARE_CHUNK_ROWS: u64 = 16 << 10;
+const SHARE_ROUND_CHUNKS: usize = 16;
+
+/// The part of a scan that one of several threads reads: every `count`th chunk.
+#[derive(Clone, Copy)]
+struct Share {
+    count: usize,
+    /// The number of chunks before its next one.
+    others_ahead: usize,
+}
 
 /// A chunk, and the filter that its rows must still pass.
 type Job = (Chunk, Option<Arc<Check>>);
@@ -51,6 +71,7 @@ pub struct Batches {
     wanted: usize,
     stats: ScanStats,
     source: Option<(TableId, Arc<Manifest>)>,
+    share: Option<Share>,
 }
 
 impl ScanPlan {
@@ -100,20 +121,24 @@ impl ScanPlan {
                 .collect(),
             None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
         };
-        let check =
-            |condition: &Condition| Check::new(&self.reader, condition.clone()).map(Arc::new);
-        let whole = path
-            .filter(|_| unsure.as_ref().is_none_or(|rows| !rows.is_empty()))
-            .map(|path| check(&path.condition));
-        let rest = path.filter(|_| unsure.is_some()).and_then(|path| path.rest.as_ref()).map(check);
+        let purpose = match candidates.map(|rows| rows.len()) {
+            Some(..GATHER_ROWS) => Purpose::Lookup,
+            Some(GATHER_ROWS..=LOOKUP_ROWS) => Purpose::Gather,
+            _ => Purpose::Scan,
+        };
+        let is_stepwise = !purpose.uses_cache() && !files.folder().store().is_remote();
+        let check = |condition: Option<&Condition>| -> Result<Option<Arc<Check>>> {
+            let check = Check::new(&self.reader, condition, &self.hints, is_stepwise)?;
+            Ok((!check.is_empty()).then(|| Arc::new(check)))
+        };
+        let has_unsure = unsure.as_ref().is_none_or(|rows| !rows.is_empty());
+        let whole = if has_unsure { check(path.map(|path| &path.condition))? } else { None };
+        let rest =
+            if unsure.is_some() { check(path.and_then(|path| path.rest.as_ref()))? } else { None };
         let mut batches = Batches {
             files,
-            purpose: if candidates.is_some_and(|rows| rows.len() <= LOOKUP_ROWS) {
-                Purpose::Lookup
-            } else {
-                Purpose::Scan
-            },
-            checks: [whole.transpose()?, rest.transpose()?],
+            purpose,
+            checks: [whole, rest],
             unsure,
             fragments: fragments.into_iter(),
             jobs: VecDeque::new(),
@@ -122,6 +147,7 @@ impl ScanPlan {
             wanted: self.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX)),
             stats: ScanStats::default(),
             source: None,
+            share: None,
             plan: self,
         };
         batches.enqueue_counted(counted)?;
@@ -139,6 +165,33 @@ impl Batches {
     /// Returns what [`with_source`](Self::with_source) recorded.
     pub fn source(&self) -> Option<&(TableId, Arc<Manifest>)> {
         self.source.as_ref()
+    }
+
+    /// Whether an index has narrowed the scan down to a few rows.
+    pub fn is_lookup(&self) -> bool {
+        self.purpose.uses_cache()
+    }
+
+    /// Returns one of `count` scans that together return the rows of this one, which must have no limit and must not have
+    /// been read from.
+    ///
+    /// A share reads on the calling thread alone. So that each call is short, it may return an empty batch.
+    #[must_use]
+    pub fn share(&self, index: usize, count: usize) -> Self {
+        let is_first = index == 0;
+        Self {
+            plan: self.plan.clone(),
+            files: self.files.metered(),
+            checks: self.checks.clone(),
+            unsure: self.unsure.clone(),
+            fragments: self.fragments.clone(),
+            jobs: VecDeque::new(),
+            ready: if is_first { self.ready.clone() } else { VecDeque::new() },
+            stats: if is_first { self.stats() } else { ScanStats::default() },
+            source: None,
+            share: Some(Share { count, others_ahead: index }),
+            ..*self
+        }
     }
 
     /// Wraps the rows of a finished scan, and what finding them cost.
@@ -189,12 +242,19 @@ impl Batches {
     fn next_job(&mut self) -> Option<Job> {
         while self.jobs.is_empty() {
             let (fragment, rows) = self.fragments.next()?;
-            for chunk in Chunk::cut_coalesced(
-                self.plan.chunk_bytes(),
-                &self.files,
-                &fragment,
-                &rows.map_or_else(|| fragment.live(), std::borrow::Cow::Owned),
-            ) {
+            let mut bytes = self.plan.chunk_bytes();
+            if self.share.is_some() {
+                bytes = bytes.min(SHARE_CHUNK_ROWS * row_bytes(&fragment).max(MIN_ROW_BYTES));
+            }
+            let rows = rows.map_or_else(|| fragment.live(), std::borrow::Cow::Owned);
+            for chunk in Chunk::cut_coalesced(bytes, &self.files, &fragment, &rows) {
+                if let Some(Share { count, others_ahead }) = &mut self.share {
+                    let is_mine = *others_ahead == 0;
+                    *others_ahead = if is_mine { *count - 1 } else { *others_ahead - 1 };
+                    if !is_mine {
+                        continue;
+                    }
+                }
                 let is_sure = self
                     .unsure
                     .as_ref()
@@ -236,6 +296,7 @@ impl Batches {
         // A lookup stays on this thread until it misses the cache, because cache hits finish before another thread
         // could wake.
         let mut batches = Vec::new();
+        let is_few = round.iter().map(|(chunk, _)| chunk.len()).sum::<usize>() <= FEW_ROWS;
         let bytes_before = self.files.folder().bytes_read();
         if self.files.folder().store().is_remote() {
             batches =
@@ -243,8 +304,8 @@ impl Batches {
         }
         while let [job, rest @ ..] = round
             && (rest.is_empty()
-                || (self.purpose == Purpose::Lookup
-                    && self.files.folder().bytes_read() == bytes_before))
+                || (self.is_lookup()
+                    && (is_few || self.files.folder().bytes_read() == bytes_before)))
         {
             batches.push(self.run_job(job)?);
             round = rest;
@@ -264,10 +325,34 @@ impl Batches {
             heap::expect_reuse(bytes / rayon::current_num_threads().min(ROUND_THREADS));
         }
 
+        self.enqueue_coalesced(batches.into_iter().flatten())
+    }
+
+    /// Reads chunks of a share until they fill a batch. Returns whether there was any chunk.
+    fn run_share_round(&mut self) -> Result<bool> {
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < SMALL_BATCH_ROWS / 2
+            && bytes < self.plan.chunk_bytes() as usize / 2
+            && batches.len() < SHARE_ROUND_CHUNKS
+            && let Some(job) = self.next_job()
+        {
+            self.stats.rows_read += job.0.len() as u64;
+            self.stats.rows_checked += job.1.as_ref().map_or(0, |_| job.0.len() as u64);
+            let batch = self.run_job(&job)?;
+            rows += batch.as_ref().map_or(0, RecordBatch::num_rows);
+            bytes += batch.as_ref().map_or(0, RecordBatch::get_array_memory_size);
+            batches.push(batch);
+        }
+        heap::expect_reuse(SHARE_ROUND_CHUNKS * bytes);
+        let has_run = !batches.is_empty();
+        self.enqueue_coalesced(batches.into_iter().flatten()).map(|()| has_run)
+    }
+
+    fn enqueue_coalesced(&mut self, batches: impl Iterator<Item = RecordBatch>) -> Result<()> {
         let mut small = Vec::new();
         let mut small_rows = 0;
         let mut small_bytes = 0;
-        for mut batch in batches.into_iter().flatten() {
+        for mut batch in batches {
             if batch.num_rows() > self.wanted {
                 batch = batch.slice(0, self.wanted);
             }
@@ -308,28 +393,24 @@ impl Batches {
 
     /// Reads the filter's columns for all of a chunk, and the others only for the rows that pass.
     fn run_job(&self, (chunk, check): &Job) -> Result<Option<RecordBatch>> {
-        let read = |chunk: &Chunk, column: &Column| self.files.read(chunk, column, self.purpose);
-        let folder = self.files.folder();
-        let Some(check) = check else {
-            let arrays = folder.each(&self.plan.columns, |column| read(chunk, column))?;
-            return batch(self.schema(), arrays, chunk.len()).map(Some);
-        };
-        let Tested { rows: tested, passing, mut passed } =
-            check.test(&self.files, chunk, self.purpose)?;
-        passed.truncate(self.wanted);
-        if passed.offsets.is_empty() {
-            return Ok(None);
+        let mut rows = Selection::new(&self.files, chunk, self.purpose);
+        if let Some(check) = check {
+            check.apply(&mut rows, &self.plan.columns)?;
+            rows.truncate(self.wanted, &self.plan.columns)?;
         }
-        let passing = BooleanArray::new(passing, None);
-        let array = |column: &Column| match check
-            .columns
-            .iter()
-            .position(|tested| tested.source == column.source)
-        {
-            Some(position) => Ok(filter(tested.column(position), &passing)?.slice(0, passed.len())),
-            None => read(&passed, column),
-        };
-        batch(self.schema(), folder.each(&self.plan.columns, array)?, passed.len()).map(Some)
+        match rows.len() {
+            0 => Ok(None),
+            count => batch(self.schema(), rows.read(&self.plan.columns)?, count).map(Some),
+        }
+    }
+
+    /// Reads the next round of chunks. Returns whether there was any chunk.
+    fn advance(&mut self) -> Result<bool> {
+        if self.share.is_some() {
+            return self.run_share_round();
+        }
+        let round = self.next_round();
+        if round.is_empty() { Ok(false) } else { self.run_round(&round).map(|()| true) }
     }
 }
 
@@ -338,14 +419,16 @@ impl Iterator for Batches {
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ready.is_empty() {
-            let round = self.next_round();
-            if round.is_empty() {
-                return None;
-            }
-            if let Err(error) = self.run_round(&round) {
-                self.wanted = 0;
-                self.ready.clear();
-                return Some(Err(error));
+            match self.advance() {
+                Ok(false) => return None,
+                Ok(true) if self.share.is_some() && self.ready.is_empty() => {
+                    return Some(Ok(RecordBatch::new_empty(self.schema().clone())));
+                }
+                Ok(true) => {}
+                Err(error) => {
+                    (self.fragments, self.jobs, self.ready) = Default::default();
+                    return Some(Err(error));
+                }
             }
         }
         self.ready.pop_front().map(Ok)

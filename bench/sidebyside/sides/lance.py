@@ -90,8 +90,8 @@ class Lance(Versioned):
     def scan(self) -> pa.RecordBatchReader:
         return self.dataset.scanner().to_reader()
 
-    def take(self, row: int, columns: list[str]) -> pa.Table:
-        return self.dataset.take([row], columns)
+    def take(self, rows: list[int], columns: list[str]) -> pa.Table:
+        return self.dataset.take(rows, columns)
 
     def delete(self, condition: str) -> int:
         self.dataset.delete(condition)

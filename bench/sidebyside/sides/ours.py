@@ -69,8 +69,8 @@ class Ours(Versioned):
     def scan(self) -> pa.RecordBatchReader:
         return self.table.scan().to_reader()
 
-    def take(self, row: int, columns: list[str]) -> pa.Table:
-        return self.table.take([row], columns).to_arrow()
+    def take(self, rows: list[int], columns: list[str]) -> pa.Table:
+        return self.table.take(rows, columns).to_arrow()
 
     def delete(self, condition: str) -> int:
         self.table.delete(condition)

@@ -80,8 +80,8 @@ class Versioned(Indexer):
         """Every column of every row."""
 
     @abstractmethod
-    def take(self, row: int, columns: list[str]) -> pa.Table:
-        """One row, by its position."""
+    def take(self, rows: list[int], columns: list[str]) -> pa.Table:
+        """Some rows, by their positions."""
 
     @abstractmethod
     def delete(self, condition: str) -> int:

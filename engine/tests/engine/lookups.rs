@@ -60,6 +60,7 @@ fn a_lookup_over_many_pages_keeps_them_only_when_it_is_repeated() {
         })
     };
     assert_eq!(reads(1), [true, false, false]);
+    assert_eq!(reads(10), [true, true, false]);
     assert_eq!(reads(1000), [true, true, false]);
 }
 

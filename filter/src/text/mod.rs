@@ -7,7 +7,7 @@ mod words;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, LargeStringArray};
+use arrow::array::{Array, AsArray, BooleanBufferBuilder, LargeStringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
@@ -28,7 +28,8 @@ pub struct Pattern(Arc<(Matcher, Literals)>);
 #[derive(Debug)]
 enum Matcher {
     Substring(Box<Finder<'static>>),
-    Regex(Regex),
+    /// A regular expression, and some text that every match contains.
+    Regex(Regex, Option<Box<Finder<'static>>>),
 }
 
 impl Pattern {
@@ -39,12 +40,17 @@ impl Pattern {
     }
 
     pub(crate) fn regex(source: &str) -> Result<Self> {
+        Self::regex_containing(source, None)
+    }
+
+    fn regex_containing(source: &str, needle: Option<&String>) -> Result<Self> {
         let invalid = |error: &dyn std::error::Error| {
             FilterError::Invalid(format!("'{source}' is not a valid regular expression: {error}"))
         };
         let regex = Regex::new(source).map_err(|error| invalid(&error))?;
         let tree = regex_syntax::parse(source).map_err(|error| invalid(&error))?;
-        Ok(Self(Arc::new((Matcher::Regex(regex), Literals::of(&tree)))))
+        let finder = needle.map(|needle| Box::new(Finder::new(needle).into_owned()));
+        Ok(Self(Arc::new((Matcher::Regex(regex, finder), Literals::of(&tree)))))
     }
 
     pub(crate) fn like(pattern: &str, ignores_case: bool) -> Result<Self> {
@@ -63,7 +69,14 @@ impl Pattern {
         };
         let (start, end) = (anchor(parts.first(), "^"), anchor(parts.last(), "$"));
         let middle: String = parts.iter().enumerate().map(source).collect();
-        Self::regex(&format!("(?s{}){start}{middle}{end}", if ignores_case { "i" } else { "" }))
+        let source = format!("(?s{}){start}{middle}{end}", if ignores_case { "i" } else { "" });
+        let texts = parts
+            .iter()
+            .filter_map(|part| if let Like::Text(text) = part { Some(text) } else { None });
+        Self::regex_containing(
+            &source,
+            texts.max_by_key(|text| text.len()).filter(|_| !ignores_case),
+        )
     }
 
     /// The substrings that every matching text contains.
@@ -73,11 +86,41 @@ impl Pattern {
 
     pub(crate) fn evaluate(&self, array: &dyn Array) -> Result<BooleanBuffer> {
         let texts = texts(array)?;
-        Ok(BooleanBuffer::collect_bool(texts.len(), |row| match &self.0.0 {
-            Matcher::Substring(finder) => finder.find(texts.value(row).as_bytes()).is_some(),
-            Matcher::Regex(regex) => regex.is_match(texts.value(row)),
-        }))
+        Ok(match &self.0.0 {
+            Matcher::Substring(finder) => rows_containing(&texts, finder, |_| true),
+            Matcher::Regex(regex, Some(finder)) => {
+                rows_containing(&texts, finder, |text| regex.is_match(text))
+            }
+            Matcher::Regex(regex, None) => {
+                BooleanBuffer::collect_bool(texts.len(), |row| regex.is_match(texts.value(row)))
+            }
+        })
     }
+}
+
+/// Returns the rows that contain a needle and pass `test`. One search runs over the bytes of all rows, which is much
+/// faster than a search in each short row.
+fn rows_containing(
+    texts: &LargeStringArray,
+    finder: &Finder<'_>,
+    test: impl Fn(&str) -> bool,
+) -> BooleanBuffer {
+    let offsets = texts.value_offsets();
+    let bytes = &texts.value_data()[..offsets[texts.len()] as usize];
+    let find_from =
+        |start: usize| finder.find(&bytes[start..]).map_or(usize::MAX / 2, |at| start + at);
+    let mut next = find_from(offsets[0] as usize);
+    let mut passing = BooleanBufferBuilder::new(texts.len());
+    passing.append_n(texts.len(), false);
+    for (row, ends) in offsets.windows(2).enumerate() {
+        if next < ends[0] as usize {
+            next = find_from(ends[0] as usize);
+        }
+        if next + finder.needle().len() <= ends[1] as usize && test(texts.value(row)) {
+            passing.set_bit(row, true);
+        }
+    }
+    passing.finish()
 }
 
 /// Whether the values of a type are text, in any of Arrow's layouts.

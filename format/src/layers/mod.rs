@@ -6,6 +6,7 @@
 
 mod canonical;
 mod encoding;
+mod flat;
 mod pages;
 mod reader;
 mod size;

@@ -18,6 +18,7 @@ use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
+use super::flat::{FlatColumn, Rows};
 use super::pages::{FetchedChunk, FetchedGroups};
 use super::widen::{as_written, widened};
 use crate::{BlockFile, DataFile, Error, Folder, FormatError, Result};
@@ -111,7 +112,12 @@ impl LayerFile {
         };
         let plain = decoder(field.data_type())?;
         let coded = coded.as_ref().map(decoder).transpose()?;
-        Ok(LayerColumn { file: self.clone(), leaves, pages, page_starts, plain, coded })
+        let flat = (root.is_primitive() && !field.data_type().is_nested())
+            .then(|| {
+                FlatColumn::new(field.data_type(), plain.implied.as_ref()?, chunks().zip(&pages))
+            })
+            .flatten();
+        Ok(LayerColumn { file: self.clone(), leaves, pages, page_starts, plain, coded, flat })
     }
 
     fn page_locations(
@@ -154,6 +160,8 @@ fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
 #[derive(Debug)]
 struct Decoder {
     levels: FieldLevels,
+    /// The type that the column's Parquet schema implies.
+    implied: Option<DataType>,
     /// The type that the leaves are decoded as. `data_type` may be wider.
     written: DataType,
     data_type: DataType,
@@ -165,17 +173,19 @@ impl Decoder {
         // one renamed.
         let alone = Type::group_type_builder("column").with_fields(vec![root.clone()]).build()?;
         let alone = SchemaDescriptor::new(Arc::new(alone));
-        let mut written = data_type.clone();
+        let implied = parquet_to_arrow_schema(&alone, None)?;
+        let implied = implied.fields().first().map(|column| column.data_type().clone());
         // The decoder ignores the hint of a plain integer or float, which is cast afterwards.
-        if (data_type.is_nested() || data_type.is_decimal())
-            && let Some(plain) = parquet_to_arrow_schema(&alone, None)?.fields().first()
-        {
-            written = as_written(data_type, plain.data_type());
-        }
+        let written = match &implied {
+            Some(plain) if data_type.is_nested() || data_type.is_decimal() => {
+                as_written(data_type, plain)
+            }
+            _ => data_type.clone(),
+        };
         let hint =
             Fields::from(vec![Field::new(root.name(), written.clone(), field.is_nullable())]);
         let levels = parquet_to_arrow_field_levels(&alone, ProjectionMask::all(), Some(&hint))?;
-        Ok(Self { levels, written, data_type: data_type.clone() })
+        Ok(Self { levels, implied, written, data_type: data_type.clone() })
     }
 }
 
@@ -189,6 +199,7 @@ pub struct LayerColumn {
     page_starts: Vec<u32>,
     plain: Decoder,
     coded: Option<Decoder>,
+    flat: Option<FlatColumn>,
 }
 
 impl LayerColumn {
@@ -201,12 +212,46 @@ impl LayerColumn {
     /// The memory that this value takes, in bytes.
     pub fn weight(&self) -> usize {
         let pages: usize = self.pages.iter().map(Vec::len).sum();
-        1024 + pages * size_of::<PageLocation>() + self.page_starts.len() * 4
+        let flat = self.flat.as_ref().map_or(0, FlatColumn::weight);
+        1024 + flat + pages * size_of::<PageLocation>() + self.page_starts.len() * 4
     }
 
     /// Reads the values at the positions in `span`, fetching only the pages that hold them.
     pub fn read(&self, folder: &Folder, span: Span) -> Result<ArrayRef> {
-        self.decode(folder, span, &self.plain)
+        match self.read_flat(folder, Rows::Span(span.clone()), false)? {
+            Some(values) => Ok(values),
+            None => self.decode(folder, span, &self.plain),
+        }
+    }
+
+    /// Reads the values at `positions`, which must ascend, and decodes little more than those. With `may_be_coded`,
+    /// strings may be returned as a dictionary array. Returns `None` if the column can be read only by spans.
+    pub fn read_at(
+        &self,
+        folder: &Folder,
+        positions: &[u32],
+        may_be_coded: bool,
+    ) -> Result<Option<ArrayRef>> {
+        let group_of = |at: &u32| self.file.group_starts.partition_point(|start| start <= at);
+        let is_coded = may_be_coded
+            && self.coded.is_some()
+            && positions.first().map(group_of) == positions.last().map(group_of);
+        self.read_flat(folder, Rows::At(positions), is_coded)
+    }
+
+    /// Whether the column holds plain numbers or strings, which [`read_at`](Self::read_at) can read.
+    pub fn is_flat(&self) -> bool {
+        self.flat.is_some()
+    }
+
+    fn read_flat(
+        &self,
+        folder: &Folder,
+        rows: Rows<'_>,
+        is_coded: bool,
+    ) -> Result<Option<ArrayRef>> {
+        let Some(flat) = &self.flat else { return Ok(None) };
+        flat.read(folder, &self.file.blocks, &self.page_starts, rows, is_coded)
     }
 
     /// Like [`read`](Self::read), but returns dictionary-encoded strings as a dictionary array.
@@ -222,7 +267,10 @@ impl LayerColumn {
         let cuts: Vec<u32> =
             [span.start].iter().chain(inside).chain([&span.end]).copied().collect();
         let spans: Vec<Span> = cuts.windows(2).map(|cut| cut[0]..cut[1]).collect();
-        let parts = folder.each(&spans, |part| self.decode(folder, part.clone(), coded))?;
+        let parts = folder.each(&spans, |part| {
+            let flat = self.read_flat(folder, Rows::Span(part.clone()), true)?;
+            flat.map_or_else(|| self.decode(folder, part.clone(), coded), Ok)
+        })?;
         Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
     }
 

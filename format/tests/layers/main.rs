@@ -5,8 +5,8 @@ mod random;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::{cast, concat_batches};
-use arrow::datatypes::{DataType, Field, Float64Type, Schema as ArrowSchema};
+use arrow::compute::{cast, concat_batches, take};
+use arrow::datatypes::{DataType, Field, Float64Type, Schema as ArrowSchema, TimeUnit};
 use fastrand::Rng;
 use fragmenta_format::layers::{LayerColumn, LayerFile, LayerWriter};
 use fragmenta_format::{Counters, DataFile, Folder, Record, Result, Schema, TableId};
@@ -61,6 +61,43 @@ fn any_span_of_any_type_reads_back() {
         let schema = reader.schema().clone();
         let batches: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();
         assert_eq!(concat_batches(&schema, &batches).unwrap().column(0), &values, "seed {seed}");
+    }
+}
+
+#[test]
+fn any_positions_of_a_flat_column_read_back_without_the_general_decoder() {
+    use DataType::*;
+    let types = [
+        Int8,
+        Int32,
+        UInt32,
+        Int64,
+        UInt64,
+        Float32,
+        Float64,
+        Date32,
+        Decimal128(7, 0),
+        Decimal128(18, 0),
+        Timestamp(TimeUnit::Second, None),
+        Utf8,
+        LargeUtf8,
+        Utf8View,
+    ];
+    for (seed, data_type) in types.iter().cycle().take(5 * types.len()).enumerate() {
+        let mut rng = Rng::with_seed(seed as u64);
+        let (len, bits, nulls) =
+            (rng.usize(1..9000), rng.u32(..64), [0, 1, 50, 100][rng.usize(..4)]);
+        let number = |_| (rng.u8(..100) >= nulls).then(|| rng.i64(..) >> bits);
+        let values = cast(&Int64Array::from_iter((0..len).map(number)), data_type).unwrap();
+        let (_, folder, data) = write(&[one_column(values.clone())]).unwrap();
+        let column = first_column(&folder, &data, &Field::new("c", data_type.clone(), true));
+        for one_in in [1, 2, 700] {
+            let wanted = |row: &u32| *row as usize == len / 2 || rng.u32(..one_in) == 0;
+            let positions = UInt32Array::from_iter_values((0..len as u32).filter(wanted));
+            let found = column.read_at(&folder, positions.values(), one_in == 2).unwrap().unwrap();
+            let expected = take(&values, &positions, None).unwrap();
+            assert_eq!(&cast(&found, data_type).unwrap(), &expected, "seed {seed}");
+        }
     }
 }
 

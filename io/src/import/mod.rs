@@ -1,8 +1,9 @@
 //! Imports Parquet, CSV and JSON files into a table, in one commit.
 //!
 //! Files are always read into a known schema. For an existing table, that is the table's schema. For a new table,
-//! a first pass reads every value of every text file and infers the schema, and a second pass converts the rows.
-//! So no type is guessed from a sample, and memory use does not grow with the size of the files.
+//! a first pass reads every value of every text file and infers the schema, and then the rows are converted. So no
+//! type is guessed from a sample. A CSV file's values are kept for the conversion while they fit in memory. Other files
+//! are read again.
 
 mod csv;
 mod folders;
@@ -86,6 +87,7 @@ pub fn import<'a>(
         monitor: database.monitor().clone(),
         on_progress: Rc::new(on_progress),
         batch_bytes: batch_bytes as usize,
+        memory: database.memory().clone(),
     };
     let sources = folders::open_sources(inputs, options, &context)?;
     check_options_apply(options, &sources)?;

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 
 /// Every number with at most this many significant digits survives a round trip through a double.
-const SAFE_DIGITS: usize = 15;
+pub(super) const SAFE_DIGITS: usize = 15;
 
 /// This many significant digits distinguish any two doubles, so programs often print doubles with exactly this many.
 const DISTINCT_DIGITS: usize = 17;

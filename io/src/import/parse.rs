@@ -5,10 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, Int64Array, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, BinaryArray, Int64Array, PrimitiveBuilder, StringArray,
+    new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Float64Type, IntervalUnit, TimeUnit};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Field, Float64Type, Int64Type, IntervalUnit, TimeUnit,
+};
 use fragmenta::conform::{convert, is_uuid};
 
 use super::guess::{fraction_digits, is_missing, zone_of};
@@ -34,6 +37,9 @@ pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
     if to.is_string() {
         return convert(&(Arc::new(texts.clone()) as ArrayRef), column).ok();
     }
+    if let Some(numbers) = plain_numbers(texts, to) {
+        return convert(&numbers, column).ok();
+    }
     let may_be_empty = to.is_binary() && !matches!(to, DataType::FixedSizeBinary(_));
     let is_value = |text: &&str| !is_missing(text) || (text.is_empty() && may_be_empty);
     let cleaned = texts.iter().map(|text| {
@@ -56,6 +62,31 @@ pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
         _ => cast(&texts, &exact_type(&texts, to)?)?,
     };
     convert(&values, column).ok().filter(|values| !to.is_floating() || !overflows(&texts, values))
+}
+
+/// Parses the commonest kinds of column in one step. Returns `None` if any value needs cleaning or a closer look.
+fn plain_numbers(texts: &StringArray, to: &DataType) -> Option<ArrayRef> {
+    fn each_number<T: ArrowPrimitiveType>(
+        texts: &StringArray,
+        read: impl Fn(&str) -> Option<T::Native>,
+    ) -> Option<ArrayRef> {
+        let mut numbers = PrimitiveBuilder::<T>::with_capacity(texts.len());
+        for text in texts {
+            match text.and_then(&read) {
+                Some(number) => numbers.append_value(number),
+                None => text.is_none_or(is_missing).then(|| numbers.append_null())?,
+            }
+        }
+        Some(Arc::new(numbers.finish()))
+    }
+    let float = |text: &str| {
+        text.parse().ok().filter(|float: &f64| float.is_finite() && !is_rounded_integer(text))
+    };
+    match to {
+        DataType::Int64 => each_number::<Int64Type>(texts, |text| text.parse().ok()),
+        DataType::Float64 => each_number::<Float64Type>(texts, float),
+        _ => None,
+    }
 }
 
 /// Returns a type into which Arrow can parse all of `texts` exactly. Arrow's parsers silently round and truncate.

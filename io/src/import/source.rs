@@ -11,6 +11,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use fragmenta::{Error, Monitor, Result};
+use fragmenta_memory::Memory;
 use tempfile::NamedTempFile;
 
 use super::csv::Analysis;
@@ -30,6 +31,9 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 /// The number of bytes that encoding detection examines, counted from the first buffer that is not all ASCII.
 const EVIDENCE_BYTES: usize = 512 << 10;
+
+/// The content of a text file, in UTF-8.
+pub(super) type Text = BufReader<Box<dyn Read>>;
 
 /// Where an import reads rows from. The content may be compressed with gzip, zstd, bzip2 or xz.
 pub enum Input<'a> {
@@ -51,6 +55,7 @@ pub(super) struct Context {
     pub(super) on_progress: Rc<dyn Fn(ImportProgress)>,
     /// The approximate number of input bytes in a batch.
     pub(super) batch_bytes: usize,
+    pub(super) memory: Memory,
 }
 
 impl Context {
@@ -182,7 +187,7 @@ impl<'a> Source<'a> {
 
     /// Returns the content from its start, in UTF-8 and without a byte-order mark.
     /// `activity` names this pass in progress reports.
-    pub(super) fn text(&self, activity: &'static str) -> Result<Box<dyn BufRead>> {
+    pub(super) fn text(&self, activity: &'static str) -> Result<Text> {
         let bytes = self.decompressed(activity).map_err(|cause| self.io_error(cause))?;
         // Pass UTF-8 through unchanged, because the decoder would silently replace invalid bytes.
         let decoded = DecodeReaderBytesBuilder::new()
@@ -190,7 +195,7 @@ impl<'a> Source<'a> {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(bytes);
-        Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, decoded)))
+        Ok(BufReader::with_capacity(BUFFER_BYTES, Box::new(decoded)))
     }
 
     /// Returns the name by which the caller knows the option in `field`.

@@ -95,6 +95,9 @@ class Round:
         expected = self.on_duck(statement.duck, is_query)
         self.counts.update(statements=1, overflows=expected == OVERFLOW, with_rows=expected not in (OVERFLOW, []))
         outcomes = {name: self.on_ours(db, statement.ours, is_query) for name, db in self.ours.items()}
+        if is_query and statement.ours.startswith(("SELECT", "WITH")):
+            # A query's second run comes from a plan that was made without its values.
+            outcomes["kept"] = self.on_ours(self.ours["indexed"], statement.ours, is_query)
         wrong = [name for name, outcome in outcomes.items() if not same(outcome, expected)]
         if wrong:
             self.report(f"{' and '.join(wrong)}: {statement.ours}", outcomes[wrong[0]], expected)

@@ -11,6 +11,10 @@ pub mod bridge;
 mod errors;
 mod execution;
 pub mod formula;
+mod hints;
+mod joins;
+mod kept;
+mod lookup;
 pub mod parsing;
 mod settings;
 mod spatial;
@@ -20,6 +24,8 @@ mod words;
 
 pub use errors::{from_datafusion, from_parser, no_thread, to_datafusion};
 pub use execution::{Query, streaming_table, use_low_memory_plans};
+pub use kept::KeptPlan;
+pub use lookup::start_lookup;
 pub use settings::{CATALOG_NAME, configure, has_default_semantics};
 pub use state::session_state;
 pub use table::{

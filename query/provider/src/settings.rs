@@ -24,7 +24,9 @@ pub(crate) fn base_state(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>) -> Ses
     let config = SessionConfig::new()
         .with_default_catalog_and_schema(CATALOG_NAME, TableName::DEFAULT_NAMESPACE)
         .with_create_default_catalog_and_schema(false)
-        .with_information_schema(true);
+        .with_information_schema(true)
+        // Our scans get a join's keys from the rule in `hints`.
+        .set_bool("datafusion.optimizer.enable_join_dynamic_filter_pushdown", false);
     let mut state = fragmenta_semantics::state(config, rules);
     state.scalar_functions().get_or_insert_default().extend(Function::all().chain(HasWords::all()));
     state

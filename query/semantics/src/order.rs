@@ -14,6 +14,9 @@ use datafusion::logical_expr::{
 use crate::kernel::{Kernel, arguments_of, call, on_arrays, strict_result};
 use crate::operands::nanoseconds;
 
+/// The name of the function that makes −0.0 sort as 0.0. It cannot fail.
+pub const ORDER_KEY_FUNCTION: &str = "single_zero";
+
 /// Returns whether a function compares its arguments, or list elements, by their bits.
 fn compares_bits(function: &str) -> bool {
     ["nullif", "array_has", "array_position", "array_remove", "array_replace"]
@@ -98,7 +101,7 @@ struct NormalizeZeros;
 
 impl Kernel for NormalizeZeros {
     fn name(&self) -> &str {
-        "single_zero"
+        ORDER_KEY_FUNCTION
     }
 
     fn result(&self, arguments: &[FieldRef]) -> Result<Field> {

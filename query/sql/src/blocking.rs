@@ -88,10 +88,21 @@ impl BlockingSession {
         parameters: &Parameters,
     ) -> Result<BlockingOutput> {
         let statement = statement.bind(parameters).inspect_err(|_| self.fail_transaction())?;
+        if let Some(output) = self.try_lookup(&statement) {
+            return Ok(output);
+        }
         let monitor = self.session.monitor().clone();
         let grace = if statement.0.is_a_read() { Duration::ZERO } else { self.cancel_timeout };
         let output = block_on(&monitor, grace, self.session.execute(statement))?;
         Ok(BlockingOutput { output, monitor, has_started: false, has_ended: false })
+    }
+
+    /// Runs `statement` if that is sure to be quick and to need little stack: the session has kept its plan, and it fetches
+    /// a few rows by an index on a local disk. Otherwise returns `None`, and changes nothing.
+    pub fn try_lookup(&mut self, statement: &Statement) -> Option<BlockingOutput> {
+        let (output, monitor) =
+            (self.session.try_lookup(&statement.0)?, self.session.monitor().clone());
+        Some(BlockingOutput { output, monitor, has_started: false, has_ended: false })
     }
 
     /// Runs the statements in `text` up to the first error, and returns the rows of the last one.

@@ -23,6 +23,7 @@
 mod blocking;
 mod catalog;
 mod filter;
+mod kept;
 mod output;
 mod parameters;
 mod planning;

@@ -8,7 +8,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::config::ConfigOptions;
 use fragmenta::{Database, Error, ObjectId, Result, SearchMode, Snapshot, TableName, Warning};
 use fragmenta_format::{Definition, Dependency, Object};
-use fragmenta_provider::has_default_semantics;
+use fragmenta_provider::{Provider, has_default_semantics};
 use fragmenta_semantics::{MergedColumns, past_limit};
 use fragmenta_views::StatementSnapshot;
 
@@ -80,6 +80,8 @@ struct OtherDatabase {
 struct Lookups {
     /// The tables and views that the query named.
     named: Vec<Dependency>,
+    /// The names that DataFusion looked up, each with its provider if that is a plain table.
+    found: Vec<(TableName, Option<Provider>)>,
     /// Providers that the binder registered, by their generated names.
     bound: HashMap<String, Arc<dyn TableProvider>>,
     /// Each name that was not found, with the engine's error for it.
@@ -323,6 +325,20 @@ impl Resolver {
     /// Returns the provider that [`bind`](Self::bind) registered under `name`.
     pub(crate) fn bound(&self, name: &str) -> Option<Arc<dyn TableProvider>> {
         self.state().lookups.bound.get(name).cloned()
+    }
+
+    pub(crate) fn record_found(&self, name: TableName, provider: &Arc<dyn TableProvider>) {
+        self.state().lookups.found.push((name, provider.downcast_ref::<Provider>().cloned()));
+    }
+
+    /// Returns the tables that DataFusion has looked up, or `None` if it has looked up anything else, such as a view.
+    pub(crate) fn plain_tables(&self) -> Option<Vec<(TableName, Provider)>> {
+        self.state()
+            .lookups
+            .found
+            .iter()
+            .map(|(name, table)| Some((name.clone(), table.clone()?)))
+            .collect()
     }
 
     /// Records why the table `name` was not found, for [`explain`](Self::explain).

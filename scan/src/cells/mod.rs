@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array, new_empty_array, new_null_array};
 use arrow::compute::interleave;
 use arrow::datatypes::Field;
-use fragmenta_coverage::{RowAddress, RowId, RowList, Span};
+use fragmenta_coverage::{RowAddress, RowId, RowList};
 use fragmenta_format::layers::LayerColumn;
-use fragmenta_format::{FieldId, Layer, Result};
+use fragmenta_format::{FieldId, Fragment, Layer, Result};
 
 use crate::Files;
 use crate::cache::Part;
@@ -43,6 +43,23 @@ impl Files {
         })
     }
 
+    /// Reads one column at the `offsets` of a fragment. Returns `None` if the column must be read as a chunk.
+    pub(crate) fn read_at(
+        &self,
+        fragment: &Fragment,
+        offsets: &[u32],
+        column: &Column,
+        purpose: Purpose,
+    ) -> Result<Option<ArrayRef>> {
+        let stored = column.id().filter(|id| self.on_read(*id).is_none());
+        match stored.and_then(|id| only_layer(fragment, id)).filter(|_| !purpose.uses_cache()) {
+            Some((layer, position)) => self.with_pages(layer, position, &column.field, |pages| {
+                pages.column.read_at(pages.folder, offsets, purpose == Purpose::Keys)
+            }),
+            None => Ok(None),
+        }
+    }
+
     pub(crate) fn read_stored(
         &self,
         chunk: &Chunk,
@@ -50,17 +67,11 @@ impl Files {
         field: &Field,
         purpose: Purpose,
     ) -> Result<ArrayRef> {
-        let holding =
-            chunk.fragment.layers.iter().rev().filter_map(|layer| {
-                Some((layer, layer.data.fields.iter().position(|f| *f == id)?))
-            });
-        let mut holding = holding.peekable();
-        if let Some((top, position)) = holding.peek()
+        if let Some((layer, position)) = only_layer(&chunk.fragment, id)
             && !chunk.offsets.is_empty()
-            && top.masked.is_empty()
-            && top.rows == chunk.fragment.rows
         {
-            return self.read_layer(top, *position, field, &chunk.offsets, purpose);
+            return self
+                .with_pages(layer, position, field, |pages| pages.read(&chunk.offsets, purpose));
         }
         let Some(wanted) = RowList::new(chunk.rows()) else {
             return Ok(new_empty_array(field.data_type()));
@@ -71,7 +82,7 @@ impl Files {
         let mut open = wanted.set().clone();
         let mut reads = Vec::new();
         let mut picks = vec![None; chunk.len()];
-        for (layer, position) in holding {
+        for (layer, position) in layers_with(&chunk.fragment, id) {
             let won = &(&open & layer.rows.set()) - &layer.masked;
             if !won.is_empty() {
                 let places = wanted.positions_of(&won).into_iter().flatten();
@@ -83,7 +94,7 @@ impl Files {
             }
         }
         let mut sources = self.folder().each(&reads, |(layer, position, spans)| {
-            self.read_layer(layer, *position, field, spans, purpose)
+            self.with_pages(layer, *position, field, |pages| pages.read(spans, purpose))
         })?;
         let null = (sources.len(), 0);
         match sources.len() {
@@ -96,20 +107,32 @@ impl Files {
         Ok(interleave(&sources.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &picks)?)
     }
 
-    fn read_layer(
+    /// Opens the column at `position` in a layer, and passes it to `read`.
+    fn with_pages<T>(
         &self,
         layer: &Layer,
         position: usize,
         field: &Field,
-        spans: &[Span],
-        purpose: Purpose,
-    ) -> Result<ArrayRef> {
+        read: impl FnOnce(Pages<'_>) -> Result<T>,
+    ) -> Result<T> {
         let folder = &*self.folder_for_pages(&layer.data)?;
         let cache = self.cache_of(&layer.data.file.name).as_type(field.data_type());
         let column =
             || self.footer(layer)?.column(&*self.folder_for_footer(&layer.data)?, position, field);
         let column =
             cache.find_or_load(Part::Column(position as u32), column, LayerColumn::weight)?;
-        Pages { folder, cache, column, position: position as u32 }.read(spans, purpose)
+        read(Pages { folder, cache, column, position: position as u32 })
     }
+}
+
+/// Returns the layers that have a column, from the top down, each with the column's position in its file.
+fn layers_with(fragment: &Fragment, id: FieldId) -> impl Iterator<Item = (&Layer, usize)> {
+    let layers = fragment.layers.iter().rev().map(Arc::as_ref);
+    layers.filter_map(move |layer| Some((layer, layer.data.fields.iter().position(|f| *f == id)?)))
+}
+
+/// Returns the layer that supplies all of a column's cells, if there is one.
+fn only_layer(fragment: &Fragment, id: FieldId) -> Option<(&Layer, usize)> {
+    let top = layers_with(fragment, id).next();
+    top.filter(|(layer, _)| layer.masked.is_empty() && layer.rows == fragment.rows)
 }

@@ -9,7 +9,7 @@ mod listing_cache;
 mod upload;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -207,14 +207,17 @@ fn read_exactly(path: &Path, range: Range<u64>) -> io::Result<Bytes> {
     /// A read of more bytes than this is checked against the file's size before its buffer is allocated.
     const TRUSTED_LEN: u64 = 1 << 20;
 
-    let mut file = File::open(path)?;
+    let file = File::open(path)?;
     let len = range.end.checked_sub(range.start).ok_or(ErrorKind::UnexpectedEof)?;
     if len > TRUSTED_LEN && range.end > file.metadata()?.len() {
         return Err(ErrorKind::UnexpectedEof.into());
     }
-    file.seek(SeekFrom::Start(range.start))?;
     let mut data = vec![0; len as usize];
-    file.read_exact(&mut data)?;
+    #[cfg(unix)]
+    std::os::unix::fs::FileExt::read_exact_at(&file, &mut data, range.start)?;
+    #[cfg(not(unix))]
+    io::Seek::seek(&mut &file, io::SeekFrom::Start(range.start))
+        .and_then(|_| io::Read::read_exact(&mut &file, &mut data))?;
     Ok(data.into())
 }
 

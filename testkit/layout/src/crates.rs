@@ -34,6 +34,7 @@ pub(crate) const LAYERS: &[(&str, &[&str])] = &[
     ("testkit/layout", &[]),
     ("examples/custom-store", &["fragmenta"]),
     ("bench", &[]),
+    ("bench/tpch", &[]),
 ];
 
 /// A member of the workspace.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use arrow::array::{StringArray, StringBuilder};
+use arrow::array::{Array, StringArray, StringBuilder};
 use fragmenta::Result;
 
 use super::layout::{Kind, Layout, kind_of};
@@ -27,6 +27,13 @@ pub(super) struct Texts {
     pub(super) lines: Vec<u64>,
 }
 
+impl Texts {
+    pub(super) fn bytes(&self) -> usize {
+        self.columns.iter().map(Array::get_array_memory_size).sum::<usize>()
+            + size_of_val(&self.lines[..])
+    }
+}
+
 pub(super) struct Body<'a> {
     source: &'a Source<'a>,
     records: Records<'a>,
@@ -43,6 +50,8 @@ pub(super) struct Body<'a> {
     /// The number of rows with only delimiters since the last row with a value.
     last_blank_rows: u64,
     repeated_headers: u64,
+    /// The rows of the last batch and the bytes of each of its columns, which the next batch will be like.
+    last_sizes: (usize, Vec<usize>),
 }
 
 impl<'a> Body<'a> {
@@ -98,6 +107,7 @@ impl<'a> Body<'a> {
             blank_rows: 0,
             last_blank_rows: 0,
             repeated_headers: 0,
+            last_sizes: Default::default(),
         })
     }
 
@@ -131,8 +141,11 @@ impl<'a> Body<'a> {
         self.source.context.monitor.check()?;
         let options = &self.source.options.csv;
         let width = self.header.len();
-        let mut columns: Vec<StringBuilder> =
-            (0..width).map(|_| StringBuilder::with_capacity(0, 0)).collect();
+        let (rows, sizes) = &self.last_sizes;
+        let builder = |column: usize| {
+            StringBuilder::with_capacity(*rows, sizes.get(column).map_or(0, |size| size + size / 8))
+        };
+        let mut columns: Vec<StringBuilder> = (0..width).map(builder).collect();
         let (mut lines, mut bytes) = (Vec::new(), 0);
         while lines.len() < MAX_BATCH_ROWS && bytes < self.source.context.batch_bytes {
             if let Some(line) = self.next_empty_line()? {
@@ -168,7 +181,8 @@ impl<'a> Body<'a> {
                 continue;
             }
             if self.records.width() < width
-                || values.clone().skip(width).any(|extra| extra.is_some())
+                || (self.records.width() > width
+                    && values.clone().skip(width).any(|extra| extra.is_some()))
             {
                 return Err(self.records.error(self.wrong_width_message()));
             }
@@ -180,6 +194,8 @@ impl<'a> Body<'a> {
             bytes += self.records.bytes() + width * size_of::<i32>();
             lines.push(self.records.line());
         }
+        self.last_sizes =
+            (lines.len(), columns.iter().map(|column| column.values_slice().len()).collect());
         let columns = columns.iter_mut().map(StringBuilder::finish).collect();
         Ok((!lines.is_empty()).then_some(Texts { columns, lines }))
     }

@@ -4,8 +4,13 @@
 
 use std::cmp::Ordering;
 
+use arrow::array::StringArray;
+
 use super::notation::Notation;
+use crate::formulas::unescape;
 use crate::import::guess::Guess;
+use crate::import::number::SAFE_DIGITS;
+use crate::import::options::DecimalSeparator;
 
 /// Inference stops for a column that is mostly text once it has more than this many text values, to save time.
 const ENOUGH_TEXTS: u64 = 1000;
@@ -91,10 +96,37 @@ pub(super) struct Ambiguity {
     pub(super) is_date: bool,
 }
 
+/// The number of different results of [`form_of`].
+const FORMS: usize = 2 * 2 * 16 * 16 * 16;
+
+/// Returns the form of a short, plain number such as `-12.50`: its sign, whether it starts with a zero, and how many
+/// digits it has before the point, after it, and as trailing zeros. Numbers of one form are the same evidence.
+fn form_of(text: &str) -> Option<usize> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let (whole, rest) =
+        unsigned.split_at(unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let fraction = match rest {
+        [] => rest,
+        [b'.', fraction @ ..]
+            if !fraction.is_empty() && fraction.iter().all(u8::is_ascii_digit) =>
+        {
+            fraction
+        }
+        _ => return None,
+    };
+    let starts_with_zero = *whole.first()? == b'0';
+    let zeros = fraction.iter().rev().take_while(|digit| **digit == b'0').count();
+    let flags = 2 * usize::from(unsigned.len() < text.len()) + usize::from(starts_with_zero);
+    let form =
+        [whole.len(), fraction.len(), zeros].iter().fold(flags, |form, count| form * 16 + count);
+    (whole.len() + fraction.len() <= SAFE_DIGITS).then_some(form)
+}
+
 pub(super) struct Column {
     pub(super) interpretations: [Interpretation; 2],
     pub(super) ambiguity: Option<Ambiguity>,
     pub(super) has_values: bool,
+    pub(super) escaped_formulas: u64,
 }
 
 impl Column {
@@ -103,13 +135,43 @@ impl Column {
             interpretations: notations.map(Interpretation::new),
             ambiguity: None,
             has_values: false,
+            escaped_formulas: 0,
         }
     }
 
-    pub(super) fn observe(&mut self, text: &str, line: u64) {
+    /// Observes `texts`, which are on `lines`.
+    pub(super) fn observe_all(&mut self, texts: &StringArray, lines: &[u64]) {
+        // For each form that has been seen, whether each interpretation counted it as typed.
+        let mut verdicts: Vec<Option<[bool; 2]>> = vec![None; FORMS];
+        for (text, line) in texts.iter().zip(lines).filter_map(|(text, line)| Some((text?, *line)))
+        {
+            let form = form_of(text).filter(|_| !self.is_text());
+            if let Some(verdict) = form.and_then(|form| verdicts[form]) {
+                for (interpretation, is_typed) in self.interpretations.iter_mut().zip(verdict) {
+                    interpretation.typed += u64::from(is_typed);
+                    interpretation.texts += u64::from(!is_typed);
+                }
+                continue;
+            }
+            let before = self.interpretations.each_ref().map(|interpretation| interpretation.typed);
+            // An escaped formula keeps its apostrophe here, so that it counts as text.
+            self.observe(text, line);
+            self.escaped_formulas += u64::from(unescape(text).is_some());
+            if let Some(form) = form {
+                verdicts[form] =
+                    Some([0, 1].map(|index| self.interpretations[index].typed > before[index]));
+            }
+        }
+    }
+
+    fn is_text(&self) -> bool {
+        self.interpretations.iter().all(Interpretation::is_text)
+    }
+
+    fn observe(&mut self, text: &str, line: u64) {
         let text = text.trim();
         self.has_values |= !text.is_empty();
-        if self.interpretations.iter().all(Interpretation::is_text) {
+        if self.is_text() {
             return self
                 .interpretations
                 .iter_mut()
@@ -117,9 +179,9 @@ impl Column {
         }
         match Guess::of_text(text) {
             Guess::Null => {}
-            Guess::Text => self.observe_in_each_notation(text, line),
-            Guess::Number(digits) if !digits.is_integer => {
-                self.observe_in_each_notation(text, line)
+            guess @ Guess::Text => self.observe_in_each_notation(text, line, &guess),
+            guess @ Guess::Number(digits) if !digits.is_integer => {
+                self.observe_in_each_notation(text, line, &guess)
             }
             guess => self
                 .interpretations
@@ -128,10 +190,20 @@ impl Column {
         }
     }
 
-    fn observe_in_each_notation(&mut self, text: &str, line: u64) {
+    /// `plain` is what `text` means in standard form.
+    fn observe_in_each_notation(&mut self, text: &str, line: u64, plain: &Guess) {
         let meanings = self.interpretations.each_mut().map(|interpretation| {
-            let standard = interpretation.notation.standard(text);
-            let guess = standard.as_deref().map_or(Guess::Text, Guess::of_text);
+            let notation = interpretation.notation;
+            let (standard, guess) = match plain {
+                Guess::Number(_) if notation.decimal == DecimalSeparator::Point => {
+                    (Some(text.into()), plain.clone())
+                }
+                _ => {
+                    let standard = notation.standard(text);
+                    let guess = standard.as_deref().map_or(Guess::Text, Guess::of_text);
+                    (standard, guess)
+                }
+            };
             interpretation.observe(text, line, standard.as_deref(), &guess);
             standard.filter(|_| guess != Guess::Text).map(|meaning| (meaning, guess))
         });

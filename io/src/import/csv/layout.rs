@@ -1,6 +1,6 @@
 //! Finds a file's delimiter and its header, from its first records.
 
-use std::io::{Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
 
 use fragmenta::Result;
 
@@ -84,8 +84,13 @@ pub(super) fn find(source: &Source<'_>, escape: QuoteEscape) -> Result<Layout> {
 
 /// Returns the first records of the file. An error only ends the sample, because `delimiter` may be the wrong one.
 fn sample(source: &Source<'_>, start: &[u8], delimiter: u8, escape: QuoteEscape) -> Vec<Record> {
-    let mut records =
-        Records::new(source, Box::new(Cursor::new(start.to_vec())), delimiter, escape, false);
+    let mut records = Records::new(
+        source,
+        BufReader::new(Box::new(Cursor::new(start.to_vec()))),
+        delimiter,
+        escape,
+        false,
+    );
     let next = || {
         records.advance().ok().filter(|is_there| *is_there)?;
         let cells = records.values().ok()?.map(|cell| cell.unwrap_or_default().to_owned());

@@ -1,4 +1,6 @@
-//! Imports CSV and TSV. A first pass finds the layout and analyses every value, and a second pass converts the values.
+//! Imports CSV and TSV. A first pass finds the layout and analyses every value, and then the values are converted.
+//!
+//! The calling thread splits the text into values. Other threads analyse and convert them, each taking a column.
 
 mod body;
 mod column;
@@ -7,11 +9,14 @@ mod notation;
 mod quoting;
 mod records;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::Result;
+use fragmenta_memory::Reservation;
+use rayon::prelude::*;
 
 use self::body::{Body, Texts, no_header_advice};
 use self::column::{Ambiguity, Column, Interpretation};
@@ -26,11 +31,16 @@ use crate::formats::Format;
 use crate::formulas::unescape;
 use crate::import::report::count;
 
+/// Values are kept after the first pass while all work holds less than the memory limit divided by this number.
+const KEPT_IN_MEMORY_LIMIT: usize = 8;
+
 /// The result of the first pass over a file.
 pub(super) struct Analysis {
     layout: Layout,
     /// Each column's position in a record, its name, and what its values showed.
     columns: Vec<(usize, String, Column)>,
+    /// All values of the file, if they fit in memory and have not been converted yet.
+    kept: RefCell<Option<(Vec<Texts>, Reservation)>>,
 }
 
 impl Analysis {
@@ -57,21 +67,25 @@ impl Analysis {
     fn with(source: &Source<'_>, escape: QuoteEscape) -> Result<Self> {
         let layout = layout::find(source, escape)?;
         let options = &source.options.csv;
-        let mut escaped = 0;
         let mut body = Body::open(source, &layout, "checking types")?;
         let notations = Notation::both(options.decimal, options.date_order);
         let mut seen: Vec<Column> = body.header.iter().map(|_| Column::new(notations)).collect();
-        while let Some(Texts { columns, lines }) = body.next_batch()? {
-            for (column, texts) in seen.iter_mut().zip(columns) {
-                let cells =
-                    texts.iter().zip(&lines).filter_map(|(text, line)| Some((text?, *line)));
-                for (text, line) in cells {
-                    // An escaped formula keeps its apostrophe here, so that it counts as text.
-                    column.observe(text, line);
-                    escaped += u64::from(unescape(text).is_some());
+        let memory = &source.context.memory;
+        let mut kept = Some((Vec::new(), memory.reservation()));
+        let mut next = body.next_batch();
+        while let Some(texts) = next? {
+            next = rayon::in_place_scope(|scope| {
+                for (column, values) in seen.iter_mut().zip(&texts.columns) {
+                    scope.spawn(|_| column.observe_all(values, &texts.lines));
                 }
-            }
+                body.next_batch()
+            });
+            kept.take_if(|(_, held)| {
+                !held.grow_within(texts.bytes(), memory.limit() / KEPT_IN_MEMORY_LIMIT)
+            });
+            kept.iter_mut().zip([texts]).for_each(|((all, _), texts)| all.push(texts));
         }
+        let escaped = seen.iter().map(|column| column.escaped_formulas).sum();
         if options.delimiter.is_none() && source.format == Format::Csv && layout.delimiter != b',' {
             source.note(format!(
                 "the delimiter is {:?} ({})",
@@ -93,7 +107,7 @@ impl Analysis {
             .filter(|(index, (_, column))| column.has_values || !body.header[*index].is_empty())
             .map(|(index, (name, column))| (index, name, column))
             .collect();
-        Ok(Self { layout, columns })
+        Ok(Self { layout, columns, kept: RefCell::new(kept) })
     }
 
     /// Returns the interpretation to use for `column`, or else the value that makes the choice ambiguous.
@@ -185,7 +199,7 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
 
     let unescapes = source.options.csv.escape_formulas.unwrap_or(true);
     let typed = move |Texts { columns, lines }: Texts| {
-        let columns = plans.iter().zip(schema.fields()).map(|((index, notation), field)| {
+        let convert = |((index, notation), field): (&(usize, Option<Notation>), &Arc<Field>)| {
             let texts =
                 if unescapes { unescaped(&columns[*index]) } else { columns[*index].clone() };
             parse::read_or_find_bad_row(texts.len(), |rows| {
@@ -193,11 +207,25 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
             })
             .map_err(|row| {
                 let value = texts.is_valid(row).then(|| format!("'{}'", texts.value(row)));
-                source.error_at(lines[row], parse::mismatch_message(field, value))
+                (lines[row], parse::mismatch_message(field, value))
             })
-        });
-        Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+        };
+        let converted: Vec<_> = plans.par_iter().zip(&schema.fields()[..]).map(convert).collect();
+        let converted = converted.into_iter().collect::<Result<_, _>>();
+        let converted = converted.map_err(|(line, cause)| source.error_at(line, cause))?;
+        Ok(RecordBatch::try_new(schema.clone(), converted)?)
     };
+    if let Some((kept, mut held)) = analysis.kept.take() {
+        let metadata = source.file().and_then(|file| file.metadata());
+        let size = metadata.map_err(|cause| source.io_error(cause))?.len();
+        let count = kept.len() as u64;
+        return Ok(Box::new(kept.into_iter().zip(1..).map(move |(texts, number)| {
+            source.context.monitor.check()?;
+            held.resize(held.bytes() - texts.bytes());
+            source.context.report("importing", size * number / count, size);
+            typed(texts)
+        })));
+    }
     let mut body = Body::open(source, &analysis.layout, "importing")?;
     let batches = std::iter::from_fn(move || body.next_batch().transpose());
     Ok(Box::new(batches.map(move |batch| batch.and_then(&typed))))

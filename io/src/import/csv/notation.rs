@@ -91,6 +91,8 @@ impl Notation {
 
     /// Rewrites a date or timestamp in ISO 8601. The year must have four digits, so that the century is not a guess.
     fn date_time(self, text: &str) -> Option<String> {
+        // This spares every number the attempts below: a date has two separators, or a month's name.
+        text.bytes().skip(1).filter(|byte| !byte.is_ascii_digit()).nth(1)?;
         let ordered = if self.date_order == DateOrder::Dmy { DAY_FIRST } else { MONTH_FIRST };
         let (date, rest) = CLEAR_DATES
             .iter()

@@ -10,19 +10,19 @@ use fragmenta_format::limits;
 use super::quoting::Quoting;
 
 use crate::import::options::QuoteEscape;
-use crate::import::source::{MAX_RECORD_BYTES, Source};
+use crate::import::source::{MAX_RECORD_BYTES, Source, Text};
 
 pub(super) struct Records<'a> {
     source: &'a Source<'a>,
-    input: Box<dyn BufRead>,
+    input: Text,
     splitter: csv_core::Reader,
     delimiter: u8,
     escape: QuoteEscape,
     trims: bool,
-    /// The values of the current record, concatenated.
+    /// The values of the current record, one after another.
     bytes: Vec<u8>,
-    /// For each field of the current record: its end in `bytes`, and whether it was quoted.
-    fields: Vec<(usize, bool)>,
+    /// For each field of the current record: its place in `bytes`, and whether it was quoted.
+    fields: Vec<(Range<usize>, bool)>,
     /// The line on which the current record starts.
     line: u64,
     /// The line after the current record.
@@ -39,7 +39,7 @@ struct Raw {
 impl<'a> Records<'a> {
     pub(super) fn new(
         source: &'a Source<'a>,
-        input: Box<dyn BufRead>,
+        input: Text,
         delimiter: u8,
         escape: QuoteEscape,
         trims: bool,
@@ -71,7 +71,7 @@ impl<'a> Records<'a> {
 
     /// Returns the total size of the record's values.
     pub(super) fn bytes(&self) -> usize {
-        self.fields.last().map_or(0, |(end, _)| *end)
+        self.fields.last().map_or(0, |(place, _)| place.end)
     }
 
     pub(super) fn width(&self) -> usize {
@@ -92,7 +92,7 @@ impl<'a> Records<'a> {
     pub(super) fn values(&self) -> Result<impl Iterator<Item = Option<&str>> + Clone> {
         let text = str::from_utf8(&self.bytes[..self.bytes()])
             .ok()
-            .filter(|text| self.fields.iter().all(|(end, _)| text.is_char_boundary(*end)))
+            .filter(|text| self.fields.iter().all(|(place, _)| text.is_char_boundary(place.end)))
             .ok_or_else(|| self.wrong_encoding("UTF-8"))?;
         // The decoder replaces invalid bytes with U+FFFD, so that character reveals a wrong encoding.
         let encoding = self.source.encoding;
@@ -101,9 +101,8 @@ impl<'a> Records<'a> {
         {
             return Err(self.wrong_encoding(encoding.name()));
         }
-        let starts = std::iter::once(0).chain(self.fields.iter().map(|(end, _)| *end));
-        Ok(starts.zip(&self.fields).map(|(start, (end, is_quoted))| {
-            let value = &text[start..*end];
+        Ok(self.fields.iter().map(|(place, is_quoted)| {
+            let value = &text[place.clone()];
             let value = if self.trims && !is_quoted { value.trim_matches(' ') } else { value };
             (!value.is_empty() || *is_quoted).then_some(value)
         }))
@@ -112,7 +111,7 @@ impl<'a> Records<'a> {
     /// Reads the next record that is not a blank line, and returns whether there was one.
     pub(super) fn advance(&mut self) -> Result<bool> {
         while self.split()? {
-            if !matches!(self.fields[..], [(end, false)] if self.bytes[..end].trim_ascii().is_empty())
+            if !matches!(&self.fields[..], [(place, false)] if self.bytes[place.clone()].trim_ascii().is_empty())
             {
                 return Ok(true);
             }
@@ -134,7 +133,50 @@ impl<'a> Records<'a> {
         self.source.error_at(self.line, cause)
     }
 
+    /// Reads a record that is one whole line in the buffer, and has no escape or stray quote. Most records are like that,
+    /// and need no state machine. For any other record it consumes nothing, and returns `None`.
+    fn split_simple_line(&mut self) -> Option<()> {
+        // The header goes to the splitter, which treats its first input specially.
+        (!self.trims && self.next_line > 1 && self.delimiter.is_ascii()).then_some(())?;
+        let input = self.input.buffer();
+        let breaks = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+        let (line, after) =
+            input[breaks..].split_at(memchr::memchr2(b'\r', b'\n', &input[breaks..])?);
+        let ending = [&b"\n"[..], b"\r\n"].into_iter().find(|ending| after.starts_with(ending))?;
+        let consumed = breaks + line.len() + ending.len();
+        let has_quotes = !self.source.options.csv.no_quotes && memchr::memchr(b'"', line).is_some();
+        (self.escape == QuoteEscape::Double || !line.contains(&b'\\')).then_some(())?;
+        let mut start = 0;
+        while start <= line.len() {
+            let rest = &line[start..];
+            if has_quotes && let Some(quoted) = rest.strip_prefix(b"\"") {
+                let length = memchr::memchr(b'"', quoted)?;
+                quoted.get(length + 1).is_none_or(|next| *next == self.delimiter).then_some(())?;
+                self.fields.push((start + 1..start + 1 + length, true));
+                start += length + 3;
+            } else {
+                let length =
+                    rest.iter().position(|byte| *byte == self.delimiter).unwrap_or(rest.len());
+                self.fields.push((start..start + length, false));
+                start += length + 1;
+            }
+        }
+        (self.fields.len() <= limits::COLUMNS).then_some(())?;
+        self.bytes.resize(line.len().max(self.bytes.len()), 0);
+        self.bytes[..line.len()].copy_from_slice(line);
+        self.line =
+            self.splitter.line() + memchr::memchr_iter(b'\n', &input[..breaks]).count() as u64;
+        self.next_line = self.line + 1;
+        self.splitter.set_line(self.next_line);
+        self.input.consume(consumed);
+        Some(())
+    }
+
     fn split(&mut self) -> Result<bool> {
+        self.fields.clear();
+        if self.split_simple_line().is_some() {
+            return Ok(true);
+        }
         self.fields.clear();
         let mut len = 0;
         let mut raw = Raw::default();
@@ -201,7 +243,7 @@ impl<'a> Records<'a> {
         if self.fields.len() == limits::COLUMNS {
             return Err(self.error(format!("it has more than {} fields", limits::COLUMNS)));
         }
-        self.fields.push((end - spaces, is_quoted));
+        self.fields.push((self.bytes()..end - spaces, is_quoted));
         Ok(end - spaces)
     }
 }

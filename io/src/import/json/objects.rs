@@ -6,7 +6,7 @@ use fragmenta::{Error, Result};
 
 use super::syntax::{self, InvalidJson, Strings};
 use super::text::Json;
-use crate::import::source::{MAX_BATCH_ROWS, MAX_RECORD_BYTES, Source};
+use crate::import::source::{MAX_BATCH_ROWS, MAX_RECORD_BYTES, Source, Text};
 
 /// The text of an object, whose syntax has been checked.
 pub(super) struct Object(String);
@@ -160,7 +160,7 @@ fn read_object(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<usize
 
 /// A reader that counts the lines and bytes that have been consumed.
 struct CountingReader {
-    text: Box<dyn BufRead>,
+    text: Text,
     line: u64,
     bytes: usize,
 }

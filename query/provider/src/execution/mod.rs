@@ -41,6 +41,8 @@ pub use self::streams::streaming_table;
 use self::windows::CountWindows;
 use crate::bridge::blocking;
 use crate::errors::{from_datafusion, to_datafusion};
+use crate::hints::HintScans;
+use crate::joins::{has_large_joins, plan_joins};
 use crate::table::{snapshot_of, source_of};
 
 /// How long the restart waits for the first run's tasks to release their memory.
@@ -49,12 +51,13 @@ const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 /// The minimum batch size, however wide the rows are.
 const MIN_BATCH_ROWS: usize = 2;
 
-/// Adds the rules that keep a plan within the limit.
+/// Adds the rules that keep a plan within the limit, and the one that gives scans their hints.
 pub(crate) fn add_rules(state: &mut SessionStateBuilder) {
     let rules = &mut state.physical_optimizers().get_or_insert_default().rules;
     let selection = rules.iter().position(|rule| rule.name() == JoinSelection::new().name());
     rules.insert(selection.map_or(0, |index| index + 1), Arc::new(SpillJoins));
     rules.push(Arc::new(CountWindows));
+    rules.push(Arc::new(HintScans));
 }
 
 /// Configures planning for minimum memory: a single partition, and joins that spill.
@@ -80,9 +83,17 @@ impl Query {
     /// limit of `database`.
     pub async fn new(
         mut state: SessionState,
-        logical: LogicalPlan,
+        mut logical: LogicalPlan,
         database: &Database,
     ) -> Result<Self> {
+        if state.config_options().optimizer.join_reordering
+            && has_large_joins(&logical).map_err(from_datafusion)?
+        {
+            (logical, state) = blocking(move || {
+                Ok((plan_joins(&mut state, logical).map_err(from_datafusion)?, state))
+            })
+            .await?;
+        }
         fit_buffers(&mut state, &logical, database.memory())?;
         let physical = state.query_planner().create_physical_plan(&logical, &state).await;
         let physical = physical.map_err(from_datafusion)?;

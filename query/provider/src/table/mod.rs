@@ -3,6 +3,7 @@
 mod casts;
 mod defaults;
 mod functions;
+mod hint;
 mod lineage;
 mod operand;
 mod predicate;
@@ -26,6 +27,7 @@ use datafusion::logical_expr::{Expr, SortExpr, TableProviderFilterPushDown, Tabl
 use datafusion::physical_plan::ExecutionPlan;
 use fragmenta::{Order, Predicate, RowId, Scan, Snapshot};
 
+pub(crate) use self::hint::{Hint, HintSource, JoinKeys};
 pub(crate) use self::lineage::below;
 pub use self::lineage::{snapshot_of, source_of};
 pub use self::operand::Operands;
@@ -94,6 +96,40 @@ impl Provider {
         Self { subset: Some(Arc::new((scan, count))), ..self }
     }
 
+    pub(crate) fn top_ks(&self) -> &[TopK] {
+        &self.top_ks
+    }
+
+    pub(crate) fn with_top_ks(self, top_ks: Vec<TopK>) -> Self {
+        Self { top_ks, ..self }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        !self.snapshot.table().database().store().is_remote()
+    }
+
+    /// Returns the number of visible rows, for choosing a plan.
+    pub(crate) fn estimated_rows(&self) -> u64 {
+        self.subset.as_ref().map_or_else(|| self.snapshot.estimated_rows(), |subset| subset.1)
+    }
+
+    /// Returns a scan of the columns in `projection`, in the visible rows that pass `filters`.
+    pub(crate) fn plain_scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+    ) -> Result<Scan> {
+        let fields = self.schema.fields();
+        let all = Vec::from_iter(0..fields.len());
+        let scan =
+            self.subset.as_ref().map_or_else(|| self.snapshot.scan(), |subset| subset.0.clone());
+        let scan =
+            scan.select(projection.unwrap_or(&all).iter().map(|index| fields[*index].name()));
+        let translator = self.translator(state);
+        filters.iter().try_fold(scan, |scan, filter| Ok(scan.filter(translator.translate(filter)?)))
+    }
+
     /// Translates `filters` into one engine predicate. Each filter must depend only on its row.
     pub fn predicate(&self, state: &dyn Session, filters: &[Expr]) -> Result<Predicate> {
         let translator = self.translator(state);
@@ -135,7 +171,7 @@ pub fn nullable(schema: &Schema) -> SchemaRef {
     Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
-/// Accepts each filter that depends only on its row. The scan must apply those filters exactly.
+/// Accepts each filter that depends only on its row, and on placeholders. The scan must apply those filters exactly.
 pub fn pushdown(filters: &[&Expr]) -> Vec<TableProviderFilterPushDown> {
     let verdict = |filter: &&Expr| match depends_on_the_row_alone(filter) {
         true => TableProviderFilterPushDown::Exact,
@@ -174,19 +210,8 @@ impl TableProvider for Provider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = projection.map_or_else(
-            || Ok(Schema::clone(&self.schema)),
-            |projection| self.schema.project(projection),
-        )?;
-        let (scan, estimate) = match self.subset.as_deref() {
-            Some(subset) => subset.clone(),
-            None => (self.snapshot.scan(), self.snapshot.estimated_rows()),
-        };
-        let mut scan = scan.select(columns.fields().iter().map(|field| field.name()));
+        let scan = self.plain_scan(state, projection, filters)?;
         let translator = self.translator(state);
-        for filter in filters {
-            scan = scan.filter(translator.translate(filter)?);
-        }
         let top_k = |TopK { order, rows }: &TopK| {
             let order = order.iter().map(|SortExpr { expr, asc, nulls_first }| {
                 let operand = translator.operands.exactly(expr)?;
@@ -207,13 +232,15 @@ impl TableProvider for Provider {
         let limited = |rows: u64| (rows as usize).min(limit.unwrap_or(usize::MAX));
         let rows = match filters.is_empty() && top_ks.is_none() && self.subset.is_none() {
             true => Precision::Exact(limited(self.snapshot.row_count())),
-            false => Precision::Inexact(limited(estimate)),
+            false => Precision::Inexact(limited(self.estimated_rows())),
         };
         let schema = scan.schema().map_err(to_datafusion)?;
+        let whole = (top_ks.is_none() && limit.is_none()).then(|| scan.clone());
         let scans = top_ks.unwrap_or_else(|| {
             vec![limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64))]
         });
-        Ok(Arc::new(ScanExec::new(self.snapshot.table(), schema, Arc::new(scans), rows)))
+        let node = ScanExec::new(self.snapshot.table(), schema, Arc::new(scans), rows);
+        Ok(Arc::new(node.of_whole(whole, self.is_local())))
     }
 
     async fn insert_into(

@@ -18,7 +18,7 @@ use fragmenta_semantics::tuple_parts;
 use super::Operands;
 use crate::formula::Compiled;
 
-/// Whether `filter` is free of volatile functions, subqueries, outer references and placeholders.
+/// Whether `filter` is free of volatile functions, subqueries and outer references.
 pub fn depends_on_the_row_alone(filter: &Expr) -> bool {
     let reads_other_data = |expr: &Expr| {
         use Expr::*;
@@ -29,7 +29,6 @@ pub fn depends_on_the_row_alone(filter: &Expr) -> bool {
                 | Exists(_)
                 | SetComparison(_)
                 | OuterReferenceColumn(..)
-                | Placeholder(_)
         ))
     };
     !filter.is_volatile() && filter.exists(reads_other_data).is_ok_and(|found| !found)

@@ -13,12 +13,18 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSor
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::statistics::StatisticsArgs;
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::stream::{
+    RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
+};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
-use fragmenta::{Scan, ScanStats, Table, TableName, Warning};
+use fragmenta::{Batches, Scan, ScanStats, Table, TableName, Warning};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::sync::OnceCell;
 
+use super::Hint;
+use crate::bridge::blocking;
 use crate::errors::to_datafusion;
 
 /// The number of batches that a scan reads ahead of its consumer.
@@ -90,12 +96,18 @@ pub fn warnings_of(plan: &dyn ExecutionPlan) -> fragmenta::Result<Vec<Warning>> 
     Ok(warnings)
 }
 
-/// A leaf node that reads from a [`Source`]. It has one partition, because the engine parallelizes
-/// the read itself.
-#[derive(Debug)]
+/// A leaf node that reads from a [`Source`]. With one partition, the engine parallelizes the read itself. With several,
+/// each reads its share of a table on the thread that processes those rows.
+#[derive(Clone, Debug)]
 pub struct ScanExec {
     table: TableName,
     source: Arc<dyn Source>,
+    /// The scan that `source` runs, if it has neither a limit nor an order. Only such a scan takes hints.
+    whole: Option<Scan>,
+    is_local: bool,
+    hints: Vec<Hint>,
+    /// The scan that the partitions share, once its indexes have been searched.
+    shared: Arc<OnceCell<Batches>>,
     rows: Precision<usize>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -132,17 +144,98 @@ impl ScanExec {
         Self {
             table: table.clone(),
             source,
+            whole: None,
+            is_local: false,
+            hints: Vec::new(),
+            shared: Arc::default(),
             rows,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
         }
+    }
+
+    pub(super) fn of_whole(self, whole: Option<Scan>, is_local: bool) -> Self {
+        Self { whole, is_local, ..self }
+    }
+
+    /// Whether the node can have several partitions. Their reads block DataFusion's threads, so they must be local.
+    pub(crate) fn can_be_shared(&self) -> bool {
+        self.whole.is_some() && self.is_local
+    }
+
+    /// Returns the node with `hints` and this number of partitions, or `None` if it cannot take them.
+    pub(crate) fn refined(&self, hints: Vec<Hint>, partitions: usize) -> Option<Self> {
+        self.whole.as_ref().filter(|_| !hints.is_empty() || partitions > 1)?;
+        let partitioning = Partitioning::UnknownPartitioning(partitions);
+        let properties =
+            Arc::new(PlanProperties::clone(&self.properties).with_partitioning(partitioning));
+        Some(Self { hints, properties, shared: Arc::default(), ..self.clone() })
+    }
+
+    /// Returns a function that records a partition's batch, if there is one, and its cumulative statistics.
+    fn reporter(
+        &self,
+        partition: usize,
+    ) -> impl Fn(Option<&RecordBatch>, ScanStats) + Send + use<> {
+        let metric = || MetricBuilder::new(&self.metrics);
+        let output_rows = metric().output_rows(partition);
+        let counters = ["rows_read", "rows_checked", "bytes_read"]
+            .map(|name| metric().counter(name, partition));
+        move |batch, ScanStats { rows_read, rows_checked, bytes_read, .. }| {
+            output_rows.add(batch.map_or(0, RecordBatch::num_rows));
+            for (counter, total) in counters.iter().zip([rows_read, rows_checked, bytes_read]) {
+                counter.add((total as usize).saturating_sub(counter.value()));
+            }
+        }
+    }
+
+    /// Reads `source` on a thread of its own.
+    fn read_ahead(&self, source: Arc<dyn Source>) -> SendableRecordBatchStream {
+        let report = self.reporter(0);
+        let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), READ_AHEAD);
+        let sender = stream.tx();
+        stream.spawn_blocking(move || {
+            let mut emit = |batch: Option<RecordBatch>, stats: ScanStats| {
+                report(batch.as_ref(), stats);
+                batch.is_some_and(|batch| sender.blocking_send(Ok(batch)).is_ok())
+            };
+            source.run(&mut emit).map_err(to_datafusion)
+        });
+        stream.build()
+    }
+
+    /// Waits for the hints, and starts one partition of `scan`.
+    async fn start(
+        self,
+        mut scan: Scan,
+        partition: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        for hint in self.hints.clone() {
+            scan = hint.apply(scan, &self.schema()).await;
+        }
+        let count = self.properties.partitioning.partition_count();
+        if count == 1 {
+            return Ok(self.read_ahead(Arc::new(vec![scan])).boxed());
+        }
+        let shared = self.shared.get_or_try_init(|| blocking(move || scan.batches())).await;
+        let share = shared.map_err(to_datafusion)?.share(partition, count);
+        let rows =
+            stream::try_unfold((share, self.reporter(partition)), |(mut share, report)| async {
+                tokio::task::yield_now().await;
+                let batch = share.next().transpose().map_err(to_datafusion)?;
+                report(batch.as_ref(), share.stats());
+                Ok(batch.map(|batch| (batch, (share, report))))
+            });
+        Ok(rows.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed())
     }
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plan = self.source.explain().unwrap_or_else(|error| error.to_string());
-        write!(f, "{}: table={}, {plan}", self.name(), self.table)
+        write!(f, "{}: table={}, {plan}", self.name(), self.table)?;
+        let hints = Vec::from_iter(self.hints.iter().map(|hint| hint.describe(&self.schema())));
+        if hints.is_empty() { Ok(()) } else { write!(f, ", hints=[{}]", hints.join(", ")) }
     }
 }
 
@@ -178,29 +271,13 @@ impl ExecutionPlan for ScanExec {
         partition: usize,
         _context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let metric = || MetricBuilder::new(&self.metrics);
-        let output_rows = metric().output_rows(partition);
-        let counters = ["rows_read", "rows_checked", "bytes_read"]
-            .map(|name| metric().counter(name, partition));
-        let report = move |ScanStats { rows_read, rows_checked, bytes_read, .. }: ScanStats| {
-            let totals = counters.iter().zip([rows_read, rows_checked, bytes_read]);
-            totals.for_each(|(counter, total)| {
-                counter.add((total as usize).saturating_sub(counter.value()))
-            });
+        let is_refined =
+            !self.hints.is_empty() || self.properties.partitioning.partition_count() > 1;
+        let Some(scan) = self.whole.clone().filter(|_| is_refined) else {
+            return Ok(self.read_ahead(self.source.clone()));
         };
-
-        let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema(), READ_AHEAD);
-        let (source, sender) = (self.source.clone(), stream.tx());
-        stream.spawn_blocking(move || {
-            let mut emit = |batch: Option<RecordBatch>, stats: ScanStats| {
-                report(stats);
-                batch
-                    .inspect(|batch| output_rows.add(batch.num_rows()))
-                    .is_some_and(|batch| sender.blocking_send(Ok(batch)).is_ok())
-            };
-            source.run(&mut emit).map_err(to_datafusion)
-        });
-        Ok(stream.build())
+        let rows = stream::once(self.clone().start(scan, partition)).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

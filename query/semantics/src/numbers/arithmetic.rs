@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array};
-use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, try_binary};
 use datafusion::arrow::datatypes::*;
@@ -15,7 +14,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 use super::calendar::add_intervals;
-use super::normalize_nans;
+use super::{normalize_nans, short_decimals};
 use crate::kernel::{Kernel, call, on_arrays, strict_result};
 use crate::zone::Zone;
 
@@ -114,13 +113,14 @@ impl Kernel for Checked {
                 self.finish(add_intervals(&values[0], &values[1], subtracts))
             });
         }
-        if self.operation == Operation::Multiply
-            && let [ColumnarValue::Array(left), ColumnarValue::Array(right)] = &operands[..]
-            && let Some(products) = multiply_short_decimals(left, right)
-        {
-            return Ok(ColumnarValue::Array(Arc::new(
-                products.with_data_type(self.result.clone()),
-            )));
+        let short = match self.operation {
+            Operation::Add => short_decimals::add(operands, 1, &self.result),
+            Operation::Subtract => short_decimals::add(operands, -1, &self.result),
+            Operation::Multiply => short_decimals::multiply(operands, &self.result),
+            _ => None,
+        };
+        if let Some(values) = short {
+            return Ok(ColumnarValue::Array(Arc::new(values)));
         }
         let compute: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError> =
             match self.operation {
@@ -175,23 +175,6 @@ pub(super) fn fits_its_precision(values: &dyn Array) -> bool {
         DataType::Decimal256(DECIMAL256_MAX_PRECISION, _) => fits::<Decimal256Type>(values),
         _ => true,
     }
-}
-
-/// The fast path for multiplying decimals. If all operands fit in 64 bits, as they nearly always
-/// do, the products have at most 38 digits and need no check. Otherwise returns `None`.
-fn multiply_short_decimals(left: &ArrayRef, right: &ArrayRef) -> Option<Decimal128Array> {
-    let (left, right) =
-        (left.as_primitive_opt::<Decimal128Type>()?, right.as_primitive_opt::<Decimal128Type>()?);
-    let mut are_short = true;
-    let multiply = |(left, right): (&i128, &i128)| {
-        let (short_left, short_right) = (i128::from(*left as i64), i128::from(*right as i64));
-        are_short &= (short_left == *left) & (short_right == *right);
-        short_left * short_right
-    };
-    let products: Vec<i128> = left.values().iter().zip(right.values()).map(multiply).collect();
-    are_short.then(|| {
-        Decimal128Array::new(products.into(), NullBuffer::union(left.nulls(), right.nulls()))
-    })
 }
 
 /// Shifts integers in 128-bit arithmetic, and fails if a result does not fit the original type.

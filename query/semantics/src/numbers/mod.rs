@@ -5,6 +5,7 @@ mod arithmetic;
 mod calendar;
 pub(crate) mod literals;
 mod nan;
+mod short_decimals;
 mod sliding;
 mod sum;
 

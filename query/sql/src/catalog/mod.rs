@@ -18,7 +18,9 @@ use fragmenta_provider::bridge::blocking;
 use fragmenta_provider::{CATALOG_NAME, to_datafusion};
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
-pub(crate) use self::views::{SqlPlanner, check_deterministic, plan, schema_of};
+pub(crate) use self::views::{
+    SqlPlanner, check_deterministic, plan, provider as provider_of, schema_of,
+};
 use crate::planning::UNQUALIFIED;
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::is_this_catalog;
@@ -157,7 +159,12 @@ impl SchemaProvider for Namespace {
         let namespace = self.name.clone();
         let table = name.to_owned();
         match blocking(move || catalog.provider(&namespace, &table)).await {
-            Ok(provider) => Ok(Some(provider)),
+            Ok(provider) => {
+                if self.catalog.is_statement {
+                    self.catalog.resolver.record_found(TableName::new(&self.name, name), &provider);
+                }
+                Ok(Some(provider))
+            }
             // DataFusion also asks for names that need not be tables, such as those of table functions.
             Err(miss @ Error::NotFound { entity: Entity::Table, .. }) => {
                 if self.catalog.is_statement {

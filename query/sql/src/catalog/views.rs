@@ -25,7 +25,7 @@ use crate::state::DEFAULT_STATE;
 use crate::syntax::relation;
 
 /// Returns the provider for a table or a view. It reads from arrangements where the resolver's purpose allows that.
-pub(super) fn provider(resolver: &Resolver, written: &TableName) -> Result<Arc<dyn TableProvider>> {
+pub(crate) fn provider(resolver: &Resolver, written: &TableName) -> Result<Arc<dyn TableProvider>> {
     let name = &resolver.current_name(written);
     let snapshot = resolver.snapshot_of(name);
     let purpose = resolver.purpose();

@@ -100,7 +100,7 @@ impl Parameters {
     }
 
     /// Returns about the size that the values would have as literals.
-    pub(crate) fn data_bytes(&self) -> usize {
+    pub fn data_bytes(&self) -> usize {
         let all = self.positional.iter().chain(self.named.iter().map(|(_, value)| value));
         all.map(|value| value.to_data().get_slice_memory_size().unwrap_or_default()).sum()
     }

@@ -50,6 +50,19 @@ impl Values {
         }
     }
 
+    /// Returns the value that `expr` stands for, if it is a call of `$parameter`.
+    pub(crate) fn value_of(&self, expr: &ast::Expr) -> Option<ScalarValue> {
+        let is_call = |position: &usize| {
+            *expr
+                == call(
+                    FUNCTION,
+                    [ast::Expr::value(ast::Value::Number(position.to_string(), false))],
+                )
+        };
+        matches!(expr, ast::Expr::Function(_)).then_some(())?;
+        (0..self.0.len()).find(is_call).map(|position| self.0[position].clone())
+    }
+
     /// Like [`expression`](Self::expression), as tokens. An integer is never a literal here, because `ORDER BY` would
     /// take it for a position.
     pub(crate) fn tokens(&mut self, value: &ScalarValue) -> Vec<Token> {

@@ -142,12 +142,25 @@ impl Runner {
                 Ok(Output::ready(rows.schema(), Output::streaming(rows).collect().await?)
                     .with_warnings(warnings))
             }
-            query => self
-                .start(query)
-                .await
-                .map(|(rows, warnings)| Output::streaming(rows).with_warnings(warnings))
-                .map(|output| output.with_sources(self.resolver.snapshot().pinned())),
+            query => self.start(query).await.map(|started| self.output_of_query(started)),
         }
+    }
+
+    /// Runs a query whose plan is already optimized.
+    pub(crate) async fn run_optimized(&self, plan: LogicalPlan) -> Result<Output> {
+        let mut state = self.context.state();
+        fragmenta_semantics::start_clock(&mut state);
+        let query = Query::new(state, plan, &self.database).await?;
+        self.start_query(query, |_| Ok(())).await.map(|started| self.output_of_query(started))
+    }
+
+    fn output_of_query(
+        &self,
+        (rows, warnings): (SendableRecordBatchStream, Vec<Warning>),
+    ) -> Output {
+        Output::streaming(rows)
+            .with_warnings(warnings)
+            .with_sources(self.resolver.snapshot().pinned())
     }
 
     async fn plan(&self, statement: DataFusionStatement) -> Result<LogicalPlan> {
@@ -198,7 +211,14 @@ impl Runner {
             let plan = state.optimize(&plan)?;
             Ok(Query::new(state, plan, &database).await)
         };
-        let query = planning(self.database.monitor(), is_large, query).await??;
+        self.start_query(planning(self.database.monitor(), is_large, query).await??, check).await
+    }
+
+    async fn start_query(
+        &self,
+        query: Query,
+        check: fn(&[Warning]) -> Result<()>,
+    ) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
         let scans = query.plan().clone();
         let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
         warnings.extend(self.resolver.warnings());

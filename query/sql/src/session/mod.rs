@@ -1,5 +1,6 @@
 //! The async session, which holds a connection's state and runs its statements.
 
+mod kept;
 mod namespaces;
 mod prepared;
 mod routing;
@@ -10,17 +11,16 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use fragmenta::{Database, Error, Monitor, Result};
 use fragmenta_provider::bridge::blocking;
 use fragmenta_views::{ArrangementCache, DEFAULT_CLUSTER, StatementSnapshot};
 
+use self::kept::Planner;
 use self::transactions::FailUnlessDone;
-use crate::catalog::register;
 use crate::output::Output;
 use crate::parameters::Parameters;
-use crate::resolver::{Purpose, Resolver};
+use crate::resolver::Resolver;
 use crate::state::new_state;
 use crate::syntax::{CLUSTER, Control, Parsed, Prepared, Script, SettingCommand, Statement};
 use crate::temporary::Temporary;
@@ -36,7 +36,8 @@ pub struct Session {
     /// The handle that [`database`](Self::database) lends inside a transaction.
     lent_database: OnceLock<Database>,
     resolver: Resolver,
-    context: SessionContext,
+    planner: Arc<Planner>,
+    context: OnceLock<SessionContext>,
 }
 
 /// The state that a fork starts with, apart from DataFusion's.
@@ -63,7 +64,8 @@ impl Session {
             transaction: None,
             prepared: Arc::default(),
         };
-        Self::with(connection, new_state())
+        let planner = Planner::new(new_state(), &connection);
+        Self::with(connection, planner)
     }
 
     /// Creates a session that starts with this one's settings and prepared statements, and shares its arrangements and
@@ -73,16 +75,18 @@ impl Session {
     /// fork takes only a rollback.
     #[must_use]
     pub fn fork(&self) -> Self {
-        Self::with(self.connection.clone(), self.context.state())
+        Self::with(self.connection.clone(), self.current_planner())
     }
 
-    fn with(connection: Connection, mut state: SessionState) -> Self {
-        let snapshot =
-            StatementSnapshot::new(connection.database.clone(), connection.cache.clone());
-        let resolver = Resolver::new(snapshot, Purpose::Query(None));
-        register(&mut state, &resolver);
-        let context = SessionContext::new_with_state(state);
-        Self { connection, lent_database: OnceLock::new(), resolver, context }
+    fn with(connection: Connection, planner: Arc<Planner>) -> Self {
+        let resolver = connection.new_resolver();
+        Self {
+            connection,
+            lent_database: OnceLock::new(),
+            resolver,
+            planner,
+            context: OnceLock::new(),
+        }
     }
 
     /// Replaces the session's database handle with `change(handle)`, for example to register a function. Inside a
@@ -114,7 +118,7 @@ impl Session {
 
     /// Returns the names of the functions that statements can call.
     pub fn function_names(&self) -> Vec<String> {
-        let state = self.context.state();
+        let state = &self.planner.state;
         state
             .scalar_functions()
             .keys()
@@ -136,6 +140,7 @@ impl Session {
         parameters: &Parameters,
     ) -> Result<Output> {
         self.lent_database.take();
+        self.planner = self.current_planner();
         let guard = FailUnlessDone::new(self.connection.transaction.as_ref());
         let output = self.run(statement.bind(parameters)?.0).await?;
         Ok(guard.done(output))
@@ -165,12 +170,12 @@ impl Session {
             return self.run_transaction_command(command).await;
         }
         self.connection.transaction.as_ref().map_or(Ok(()), |open| open.check_open())?;
-        let (parsed, context) = match self.context_for(parsed)? {
-            (Parsed::Control(Control::Execute(call)), context) => {
-                self.context_for(self.bind_prepared(call, context).await?)?
-            }
-            other => other,
-        };
+        let (mut shape, (mut parsed, mut context)) =
+            (self.shape_of(&parsed), self.context_for(parsed)?);
+        if let Parsed::Control(Control::Execute(call)) = parsed {
+            let bound = self.bind_prepared(call, context).await?;
+            (shape, (parsed, context)) = (self.shape_of(&bound), self.context_for(bound)?);
+        }
         match parsed {
             Parsed::Setting(name, command) => self.run_setting(&name, command).await,
             Parsed::Control(Control::Prepare(name, statement)) => self.prepare(name, statement),
@@ -178,7 +183,7 @@ impl Session {
             Parsed::Control(Control::Namespace(command)) => {
                 self.run_namespace_command(command).await
             }
-            Parsed::Ours(_) | Parsed::DataFusion(_) => self.route(parsed, context).await,
+            Parsed::Ours(_) | Parsed::DataFusion(_) => self.route(parsed, shape, context).await,
             Parsed::Control(_) | Parsed::Unbound(_) | Parsed::WithValues(..) => {
                 Err(Error::internal("a statement was not bound"))
             }
@@ -188,9 +193,9 @@ impl Session {
     /// Returns the context that plans `parsed`. If the statement has values, that is a copy which knows them.
     fn context_for(&self, parsed: Parsed) -> Result<(Parsed, SessionContext)> {
         let Parsed::WithValues(parsed, values) = parsed else {
-            return Ok((parsed, self.context.clone()));
+            return Ok((parsed, self.context().clone()));
         };
-        let mut state = self.context.state();
+        let mut state = self.context().state();
         values.register(&mut state)?;
         Ok((*parsed, SessionContext::new_with_state(state)))
     }

@@ -30,7 +30,7 @@ impl Session {
                     }
                     found => found?,
                 };
-                let state = self.context.state_ref();
+                let state = self.context().state_ref();
                 state.write().config_mut().options_mut().catalog.default_schema = name;
             }
             NamespaceCommand::Create { name, if_not_exists } => {

@@ -1,7 +1,7 @@
 //! Runs `PREPARE`, `EXECUTE` and `DEALLOCATE`.
 //!
-//! A prepared statement is kept as tokens. Each `EXECUTE` plans it anew with its values, so the plan always suits those
-//! values and the current tables.
+//! A prepared statement is kept as tokens. Each `EXECUTE` parses them with its values, and a query then runs from its
+//! [kept plan](crate::kept) like any other.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use fragmenta::{Error, Result};
 use fragmenta_provider::from_datafusion;
 
 use super::Session;
+use crate::kept::literal;
 use crate::output::Output;
 use crate::parameters::Parameters;
 use crate::syntax::{Execute, Parsed, Prepared, normalize, select};
@@ -51,16 +52,35 @@ impl Session {
         call: Execute,
         context: SessionContext,
     ) -> Result<Parsed> {
-        let Execute { prefix, name, arguments } = call;
-        let prepared = self.connection.prepared.get(&name).ok_or_else(|| not_prepared(&name))?;
-        let (names, arguments) = split_names(arguments)?;
-        let values = self.evaluate(arguments, &prepared.types, context).await?;
-        let parameters = match names.is_empty() {
-            true => Parameters::positional(values),
-            false => Parameters::named(names.into_iter().zip(values).collect()),
+        if let Some(bound) = self.bind_literals(&call) {
+            return bound;
+        }
+        let prepared =
+            self.connection.prepared.get(&call.name).ok_or_else(|| not_prepared(&call.name))?;
+        let (names, arguments) = split_names(call.arguments.clone())?;
+        bind(prepared, &call, names, self.evaluate(arguments, &prepared.types, context).await?)
+    }
+
+    /// Like [`bind_prepared`](Self::bind_prepared), if every argument is a literal that needs no query to convert it.
+    pub(super) fn bind_literals(&self, call: &Execute) -> Option<Result<Parsed>> {
+        let prepared = self.connection.prepared.get(&call.name)?;
+        let (names, arguments) = split_names(call.arguments.clone()).ok()?;
+        let value = |(position, argument): (usize, &Expr)| match (
+            literal(argument)?,
+            prepared.types.get(position),
+        ) {
+            (ScalarValue::Int64(whole), Some(DataType::Int(None) | DataType::Integer(None))) => {
+                ScalarValue::from(i32::try_from(whole?).ok()?).to_array().ok()
+            }
+            (value @ ScalarValue::Int64(_), None | Some(DataType::BigInt(None)))
+            | (
+                value @ ScalarValue::Utf8(_),
+                None | Some(DataType::Text | DataType::String(None) | DataType::Varchar(None)),
+            ) => value.to_array().ok(),
+            _ => None,
         };
-        let statement = prepared.statement.after(&prefix);
-        statement.bind(parameters.values_for(&statement.placeholders(), prepared.types.len())?)
+        let values = arguments.iter().enumerate().map(value).collect::<Option<_>>()?;
+        Some(bind(prepared, call, names, values))
     }
 
     /// Evaluates `arguments`, and converts the first of them to `types` as an `INSERT` would.
@@ -86,7 +106,7 @@ impl Session {
         normalize(&mut query)?;
         let options = context.state_ref().read().config_options().clone();
         let mut batches =
-            self.route(Parsed::DataFusion(Box::new(query)), context).await?.collect().await?;
+            self.route(Parsed::DataFusion(Box::new(query)), None, context).await?.collect().await?;
         batches.retain(|batch| batch.num_rows() > 0);
         let row = match &batches[..] {
             [row] if row.num_rows() == 1 && row.num_columns() == count + types.len() => row,
@@ -104,6 +124,21 @@ impl Session {
         };
         values.iter().enumerate().map(converted).collect::<Result<_, _>>().map_err(from_datafusion)
     }
+}
+
+/// Returns the statement that `call` runs, with `values`. If there are `names`, each value has one.
+fn bind(
+    prepared: &Prepared,
+    call: &Execute,
+    names: Vec<String>,
+    values: Vec<ArrayRef>,
+) -> Result<Parsed> {
+    let parameters = match names.is_empty() {
+        true => Parameters::positional(values),
+        false => Parameters::named(names.into_iter().zip(values).collect()),
+    };
+    let statement = prepared.statement.after(&call.prefix);
+    statement.bind(parameters.values_for(&statement.placeholders(), prepared.types.len())?)
 }
 
 /// Returns the names of `arguments`, if they have names, and their expressions.

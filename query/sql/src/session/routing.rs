@@ -15,6 +15,7 @@ use fragmenta_views::StatementSnapshot;
 
 use super::{Connection, Session};
 use crate::catalog::plan;
+use crate::kept::Shape;
 use crate::output::Output;
 use crate::planning::Names;
 use crate::resolver::{Purpose, Resolver};
@@ -42,10 +43,11 @@ impl Connection {
 }
 
 impl Session {
-    /// Runs a statement that the [`Runner`] knows. `context` plans it.
+    /// Runs a statement that the [`Runner`] knows. `context` plans it, unless its `shape` has a kept plan.
     pub(super) async fn route(
         &self,
         mut parsed: Parsed,
+        shape: Option<Shape>,
         context: SessionContext,
     ) -> Result<Output> {
         let namespace = Names::of(&context).default_namespace;
@@ -56,6 +58,11 @@ impl Session {
             self.connection.temporary.create_database();
         }
         let has_temporary = self.begin_statement(&parsed).await?;
+        if let Some(shape) = shape.filter(|_| !has_temporary)
+            && let Some(output) = self.run_kept(shape).await?
+        {
+            return Ok(output);
+        }
         if has_temporary {
             parsed.qualify_new_names(&namespace);
         }
@@ -95,7 +102,7 @@ impl Session {
         };
         self.resolver.begin_with(snapshot(stored), &self.connection.cluster);
         self.resolver
-            .set_session_settings(self.context.state_ref().read().config_options().clone());
+            .set_session_settings(self.context().state_ref().read().config_options().clone());
         let Some((access, names)) = temporary else { return Ok(false) };
         self.resolver.add_temporary(self.connection.temporary.clone(), snapshot(access), names);
         Ok(true)
@@ -119,14 +126,18 @@ impl Session {
         }
     }
 
-    /// Runs `parsed` on the database that the resolver has as the statement's target.
-    async fn run_on_target(&self, parsed: Parsed, context: SessionContext) -> Result<Output> {
-        let runner = Runner {
+    /// Returns a runner for the database that the resolver has as the statement's target.
+    pub(super) fn runner(&self, context: SessionContext) -> Runner {
+        Runner {
             database: self.resolver.snapshot().database.clone(),
             cluster: self.connection.cluster.clone(),
             resolver: self.resolver.clone(),
             context,
-        };
+        }
+    }
+
+    async fn run_on_target(&self, parsed: Parsed, context: SessionContext) -> Result<Output> {
+        let runner = self.runner(context);
         match parsed {
             Parsed::Ours(command) => runner.run_ours(command).await,
             Parsed::DataFusion(statement) => runner.run_planned(*statement).await,

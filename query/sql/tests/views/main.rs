@@ -10,4 +10,5 @@ mod errors;
 mod materialized;
 mod meaning;
 mod model;
+mod plans;
 mod random;

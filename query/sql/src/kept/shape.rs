@@ -1,0 +1,144 @@
+//! Separates a query from the values in its filters.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::ScalarValue;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Query, Select, Statement, TableFactor, UnaryOperator, Value, Visit,
+    VisitMut, Visitor, VisitorMut,
+};
+
+use crate::parameters::Values;
+use crate::syntax::Parsed;
+
+/// A query with more expressions and tables than this has no shape. Copying and hashing it would cost too much.
+const MAX_NODES: usize = 500;
+
+/// A query in which each value that a `WHERE` clause compares a column with has become a placeholder.
+#[derive(Clone, Debug)]
+pub(crate) struct Shape {
+    pub(super) query: Query,
+    /// The values of `$1`, `$2` and so on. Equal values share a placeholder, so the optimizer still sees that they are
+    /// equal.
+    pub(super) values: Vec<ScalarValue>,
+}
+
+impl Shape {
+    /// Returns `None` unless `parsed` is a small query that reads tables only by their names.
+    pub(crate) fn of(parsed: &Parsed) -> Option<Self> {
+        let none = Values::default();
+        let (parsed, parameters) = match parsed {
+            Parsed::WithValues(parsed, values) => (&**parsed, values),
+            other => (other, &none),
+        };
+        let Parsed::DataFusion(statement) = parsed else { return None };
+        let DataFusionStatement::Statement(statement) = &**statement else { return None };
+        let Statement::Query(query) = &**statement else { return None };
+        (parsed.is_a_read() && query.visit(&mut Plain { nodes: 0 }).is_continue()).then_some(())?;
+        let (mut query, mut extraction) =
+            (Query::clone(query), Extraction { parameters, values: Vec::new() });
+        let _ = VisitMut::visit(&mut query, &mut extraction);
+        Some(Self { query, values: extraction.values })
+    }
+}
+
+/// Stops at the first thing that keeps a query from having a shape.
+struct Plain {
+    nodes: usize,
+}
+
+impl Plain {
+    fn count_if(&mut self, is_plain: bool) -> ControlFlow<()> {
+        self.nodes += 1;
+        if is_plain && self.nodes <= MAX_NODES {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    }
+}
+
+impl Visitor for Plain {
+    type Break = ();
+
+    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.count_if(true)
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+        self.count_if(matches!(
+            factor,
+            TableFactor::Table { args: None, version: None, sample: None, .. }
+                | TableFactor::Derived { sample: None, .. }
+                | TableFactor::NestedJoin { .. }
+        ))
+    }
+}
+
+/// Returns the value of a literal number or string.
+pub(crate) fn literal(expr: &Expr) -> Option<ScalarValue> {
+    match expr {
+        Expr::Value(value) => match &value.value {
+            Value::SingleQuotedString(text) => Some(text.as_str().into()),
+            Value::Number(digits, _) if digits.contains('.') => {
+                Some(digits.parse::<f64>().ok()?.into())
+            }
+            Value::Number(digits, _) => Some(digits.parse::<i64>().ok()?.into()),
+            _ => None,
+        },
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => literal(expr)?.arithmetic_negate().ok(),
+        _ => None,
+    }
+}
+
+struct Extraction<'a> {
+    parameters: &'a Values,
+    values: Vec<ScalarValue>,
+}
+
+impl Extraction<'_> {
+    fn extract_from(&mut self, condition: &mut Expr) {
+        use BinaryOperator::*;
+        let is_column =
+            |expr: &Expr| matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        match condition {
+            Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } => {
+                self.extract_from(inner)
+            }
+            Expr::BinaryOp { left, op: And | Or, right } => {
+                [left, right].into_iter().for_each(|part| self.extract_from(part))
+            }
+            Expr::BinaryOp { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right } => {
+                if is_column(left) {
+                    self.extract(right);
+                } else if is_column(right) {
+                    self.extract(left);
+                }
+            }
+            Expr::Between { expr, low, high, .. } if is_column(expr) => {
+                [low, high].into_iter().for_each(|end| self.extract(end))
+            }
+            Expr::InList { expr, list, .. } if is_column(expr) => {
+                list.iter_mut().for_each(|item| self.extract(item))
+            }
+            _ => {}
+        }
+    }
+
+    fn extract(&mut self, expr: &mut Expr) {
+        let Some(value) = literal(expr).or_else(|| self.parameters.value_of(expr)) else { return };
+        let position = self.values.iter().take_while(|known| **known != value).count();
+        self.values.extend((position == self.values.len()).then_some(value));
+        *expr = Expr::value(Value::Placeholder(format!("${}", position + 1)));
+    }
+}
+
+impl VisitorMut for Extraction<'_> {
+    type Break = ();
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        select.selection.iter_mut().for_each(|condition| self.extract_from(condition));
+        ControlFlow::Continue(())
+    }
+}
