@@ -9,7 +9,7 @@ mod trace;
 
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
+use datafusion::common::config::{ConfigOptions, ExecutionOptions};
 use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -32,8 +32,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) struct HintScans;
 
 impl PhysicalOptimizerRule for HintScans {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        with_hints(plan, Vec::new())
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+        with_hints(plan, Vec::new(), !has_small_buffers(&options.execution))
     }
 
     fn name(&self) -> &str {
@@ -45,12 +45,21 @@ impl PhysicalOptimizerRule for HintScans {
     }
 }
 
+/// Whether the buffers have been shrunk to fit a small memory limit. Scans are then not spread over DataFusion's
+/// threads, because the allocator keeps tens of megabytes for each thread that has decoded rows.
+fn has_small_buffers(options: &ExecutionOptions) -> bool {
+    let default = ExecutionOptions::default();
+    options.batch_size.get() < default.batch_size.get()
+        || options.sort_spill_reservation_bytes < default.sort_spill_reservation_bytes
+}
+
 /// Passes `hints`, which are about the output of `plan`, down to its scans, together with the hints of its own operators.
-fn with_hints(plan: Plan, hints: Vec<Hint>) -> Result<Plan> {
+fn with_hints(plan: Plan, hints: Vec<Hint>, may_spread: bool) -> Result<Plan> {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(scan.refined(hints, 1).map_or(plan, |scan| Arc::new(scan)));
     }
-    if let Some(spread) = plan.downcast_ref::<RepartitionExec>()
+    if may_spread
+        && let Some(spread) = plan.downcast_ref::<RepartitionExec>()
         && let Partitioning::RoundRobinBatch(count) = spread.partitioning()
         && let Some(scan) =
             spread.input().downcast_ref::<ScanExec>().filter(|scan| scan.can_be_shared())
@@ -90,8 +99,10 @@ fn with_hints(plan: Plan, hints: Vec<Hint>) -> Result<Plan> {
             }
         }
     }
-    let children =
-        children.into_iter().zip(passed).map(|(child, hints)| with_hints(child.clone(), hints));
+    let children = children
+        .into_iter()
+        .zip(passed)
+        .map(|(child, hints)| with_hints(child.clone(), hints, may_spread));
     let mut children = children.collect::<Result<Vec<Plan>>>()?;
     keys.retain(|(_, sender)| sender.receiver_count() > 0);
     if !keys.is_empty() {
