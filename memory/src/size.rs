@@ -16,7 +16,7 @@ pub fn parse_size(size: &str) -> Result<u64> {
     })
 }
 
-/// Formats `bytes` in the largest unit that divides it, so that [`parse_size`] reads the same number back.
+/// Formats `bytes` in the largest unit that divides it, so that [`parse_size()`] reads the same number back.
 pub fn format_size(bytes: u64) -> String {
     match (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1) {
         0 => format!("{bytes} B"),
