@@ -43,10 +43,10 @@ pub(super) fn lost_write(
 ) -> Option<String> {
     let (own, then) = (&transaction.workspace.writes, &transaction.snapshot);
     let id_in = |tables: &Tables, name: Name| tables.get(name).map(|table| table.id);
-    // A statement that matched no row has written nothing that could be lost.
+    // A refresh, or a statement that matched no row, has written nothing that could be lost.
     let is_written = |name: Name| {
         let [old, new] = [&**then, &transaction.workspace.tables].map(|tables| tables.get(name));
-        own.swept.contains(name) || old.map(|table| &table.rows) != new.map(|table| &table.rows)
+        own.redefined.contains(name) || old.map(|table| &table.rows) != new.map(|table| &table.rows)
     };
     let mut written = own.tables.iter().filter(|name| is_written(name));
     if let Some(name) = written.find(|name| id_in(then, name) != id_in(now, name)) {
