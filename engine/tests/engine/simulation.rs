@@ -44,7 +44,7 @@ fn histories_that_lose_a_vacuums_commit_or_kill_the_backup_of_a_tag_agree_with_t
 #[test]
 fn transaction_histories_that_drop_a_table_or_a_key_beside_its_user_are_isolated() {
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    for seed in [235, 492, 1071, 69245] {
+    for seed in [235, 492, 1071, 30763, 69245, 95645] {
         alone.install(|| TransactionHistory::new(seed, STEPS).check());
     }
 }
