@@ -1,18 +1,15 @@
 //! `fragmenta log`, and the choice of tables that the other inspecting commands share.
 
-use arrow::temporal_conversions::timestamp_us_to_datetime;
 use fragmenta::{Database, HistoryEntry, TableName};
 
 use crate::error::Result;
-use crate::terminal::print_line;
+use crate::terminal::{instant, print_line};
 
 pub(crate) fn log(database: &Database, table: &str) -> Result<()> {
     for HistoryEntry { version, timestamp, operation, summary, .. } in
         database.table(TableName::parse(table)?)?.history()?
     {
-        let time = timestamp_us_to_datetime(timestamp.get())
-            .unwrap_or_default()
-            .format("%Y-%m-%dT%H:%M:%S%.6fZ");
+        let time = instant(timestamp);
         print_line(format_args!("{version:>6}  {time}  {operation:<14}  {summary}"))?;
     }
     Ok(())

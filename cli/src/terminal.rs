@@ -5,7 +5,8 @@ use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use fragmenta::{Error, Monitor, Progress};
+use arrow::temporal_conversions::timestamp_us_to_datetime;
+use fragmenta::{Error, Monitor, Progress, Timestamp};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::error::{Failure, Result};
@@ -140,4 +141,9 @@ impl Work {
     pub(crate) fn end(&self) {
         self.bar.finish_and_clear();
     }
+}
+
+/// Formats a time as RFC 3339, in UTC.
+pub(crate) fn instant(time: Timestamp) -> impl Display {
+    timestamp_us_to_datetime(time.get()).unwrap_or_default().format("%Y-%m-%dT%H:%M:%S%.6fZ")
 }

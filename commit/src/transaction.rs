@@ -8,7 +8,7 @@ use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
     Counters, DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, Generator,
     IndexDefinition, IndexId, Layer, Lineage, Manifest, Object, Partition, Result, Schema, Scope,
-    Segment, TableId, TableName, TransactionId, Version, Warning,
+    Segment, TableId, TableName, TransactionId, Version, ViewState, Warning,
 };
 
 /// Index segments that were built together and are not committed yet.
@@ -186,6 +186,13 @@ pub enum Action {
         /// The new lineage.
         to: Lineage,
     },
+    /// Replaces a materialized view's state.
+    SetViewState {
+        /// The state at the read version. The commit conflicts if it has changed.
+        from: Option<Arc<ViewState>>,
+        /// The new state.
+        to: Arc<ViewState>,
+    },
     /// Creates a tag for a version, or drops the tag if the version is `None`.
     SetTag(String, Option<Version>),
     /// Sets or unsets a table property.
@@ -285,15 +292,8 @@ pub enum CatalogAction {
         /// Whether to drop an object of the same name and kind, instead of failing.
         replace: bool,
     },
-    /// Names a table that holds a materialized view's state, and drops any table that had the name.
-    AddStateTable {
-        /// The materialized view. The commit conflicts if it was replaced.
-        owner: TableId,
-        /// The name.
-        name: TableName,
-        /// The table.
-        id: TableId,
-    },
+    /// Drops the tables in which format 1 kept the state of the materialized view with this name.
+    DropStateTables(TableName),
     /// Stores a view, an arrangement or a cluster.
     Define {
         /// The definition.
@@ -399,6 +399,10 @@ impl Transaction {
                     layers.iter().map(|layer| &layer.data.file).collect()
                 }
                 Action::Compute { layer, .. } => vec![&layer.data.file],
+                Action::SetViewState { from, to } => {
+                    let is_new = |file: &&FileRef| from.iter().all(|old| !old.files.contains(file));
+                    to.files.iter().filter(is_new).collect()
+                }
                 Action::MergeSegments { merged, .. } => {
                     merged.iter().map(|segment| &segment.file).collect()
                 }

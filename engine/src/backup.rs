@@ -152,7 +152,7 @@ impl Backup<'_> {
         let old = target.head_in(stored)?;
         let by_path = |files: BTreeMap<String, FileRef>| {
             let inside =
-                files.into_values().filter(|file| file.base.is_none() && !head.has_lost(file));
+                files.into_values().filter(|file| file.is_in_store() && !head.has_lost(file));
             BTreeMap::from_iter(inside.map(|file| (table.folder().path(&file.name), file)))
         };
         let mut had = BTreeMap::new();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fragmenta_commit::{Action, CatalogAction};
-use fragmenta_format::{Catalog, Counters, Definition, Lineage, Object, Schema, TableId};
+use fragmenta_commit::{Action, CatalogAction, Transaction};
+use fragmenta_format::{Catalog, Counters, Definition, Object, Schema, TableId};
 
 use crate::handle::TableState;
 use crate::{Database, Error, Result, Rows, Snapshot, Table, TableName, Version, WriteOptions};
@@ -67,10 +67,12 @@ impl Database {
         let rows = rows.for_new_table();
         check_name_is_free(&catalog, &Object::Table(name.clone()), replace)?;
         let Ok(table) = self.table_in(&catalog, &name) else {
-            let publish = |new: &Table| Some(add_table(new, None, replace));
-            return rows.write_with_retries(|rows| {
-                self.new_table(name.clone(), rows, options, None, publish)
-            });
+            let publish = |new: &Table, transaction: &mut Transaction| {
+                transaction.catalog.push(add_table(new, None, replace));
+                Ok(())
+            };
+            return rows
+                .write_with_retries(|rows| self.new_table(name.clone(), rows, options, publish));
         };
         table.with_cleanup(|table| match table.source_of(&rows) {
             Some(read) => table.pin(read).replace(rows, options, true),
@@ -79,29 +81,27 @@ impl Database {
         Ok(table)
     }
 
-    /// Writes a new table and commits its first version. `publish` returns the catalog action that
-    /// names the table in the same commit, or `None` to leave it unnamed.
+    /// Writes a new table and commits its first version. `complete` may add to that commit once the
+    /// rows are written. The table stays unnamed unless it adds the action that names it.
     pub(crate) fn new_table(
         &self,
         name: TableName,
         rows: Rows<'_>,
         options: &WriteOptions,
-        lineage: Option<&Lineage>,
-        publish: impl FnOnce(&Table) -> Option<CatalogAction>,
+        complete: impl FnOnce(&Table, &mut Transaction) -> Result<()>,
     ) -> Result<Table> {
         let schema = options.partition(Schema::new(rows.schema(), &mut Counters::default())?)?;
         let id = TableId::new(self.shared.environment.random());
         let table = Table::new(self.clone(), Arc::new(TableState::new(&self.shared, name, id)));
         let created = table.with_cleanup(|table| {
             let files = table.write_fragments(Version::default(), &schema, rows, options)?;
-            let mut actions = [
+            let actions = [
                 vec![Action::CreateTable(schema)],
                 options.actions_with_properties(Action::Append(files))?,
             ]
             .concat();
-            actions.extend(lineage.map(|to| Action::Advance { from: None, to: to.clone() }));
             let mut transaction = table.transaction(Version::default(), "create_table", actions);
-            transaction.catalog.extend(publish(table));
+            complete(table, &mut transaction)?;
             table.commit_transaction(&transaction)
         });
         match created {

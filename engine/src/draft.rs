@@ -26,7 +26,7 @@ impl Database {
         let name = name.into();
         check_name_is_free(&*self.head()?, &Object::Table(name.clone()), false)?;
         let rows = Rows::from(schema).for_new_table();
-        let id = self.new_table(name.clone(), rows, options, None, |_| None)?.object_id();
+        let id = self.new_table(name.clone(), rows, options, |_, _| Ok(()))?.object_id();
         Ok(self.resume_draft(name, id))
     }
 

@@ -44,6 +44,7 @@ pub struct Scan {
     limit: Option<u64>,
     batch_size: Option<usize>,
     use_indexes: bool,
+    uses_cache: bool,
     mode: Option<SearchMode>,
     key_hints: Vec<(String, Arc<KeyFilter>)>,
     hints: Vec<Predicate>,
@@ -94,6 +95,7 @@ impl Scan {
             limit: None,
             batch_size: None,
             use_indexes: snapshot.uses_indexes(),
+            uses_cache: true,
             mode: None,
             key_hints: Vec::new(),
             hints: Vec::new(),
@@ -226,6 +228,11 @@ impl Scan {
         Self { within: Some(rows), ..self }
     }
 
+    /// Bypasses the cache of pages, for rows that will not be read again.
+    pub(crate) fn uncached(self) -> Self {
+        Self { uses_cache: false, ..self }
+    }
+
     /// Counts the matching rows. No column is read for rows that an index matches exactly.
     pub fn count(&self) -> Result<u64> {
         let batches = self.clone().order_by([]).select(Vec::<String>::new()).batches()?;
@@ -288,6 +295,7 @@ impl Scan {
         )?;
         let plan = plan
             .within(self.within.clone())
+            .cached(self.uses_cache)
             .holding(self.snapshot.table.database.settings.scan_bytes())
             .in_modes(&self.snapshot.is_fast(self.mode));
         // Hints come after the modes, so that an index that only a hint uses never skips its uncovered rows.

@@ -82,7 +82,7 @@ impl Totals {
     }
 
     fn add_table(&mut self, table: &Table) -> Result<()> {
-        for part in [vec![table.clone()], table.state_tables()?].concat() {
+        for part in [vec![table.clone()], table.state_tables(&*table.database.head()?)?].concat() {
             for (purpose, file) in part.retrying(Table::purposes)? {
                 let is_state = part.id() != table.id()
                     && matches!(purpose, Purpose::LiveData | Purpose::Index(_));
@@ -165,7 +165,7 @@ impl Database {
 }
 
 impl Table {
-    /// Returns the table's storage usage. For a materialized view, this includes its state tables.
+    /// Returns the table's storage usage. For a materialized view, this includes its state.
     pub fn usage(&self) -> Result<Vec<Usage>> {
         self.database.check_no_transaction("a report of storage usage")?;
         let mut totals = Totals::default();
@@ -197,6 +197,7 @@ impl Table {
             mark(&mut Manifest::files(&*log.at(*version)?), Purpose::Tag(tag.clone()));
         }
         mark(&mut head.files(), Purpose::LiveData);
+        mark(&mut head.view_state().into_iter().flat_map(|state| &state.files), Purpose::ViewState);
         for index in head.indexes() {
             mark(
                 &mut index.segments.iter().map(|segment| &segment.file),

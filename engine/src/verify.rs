@@ -57,20 +57,12 @@ impl Table {
         let head = self.snapshot()?;
         damage.extend(head.damaged_files()?.into_iter().map(|(_, error)| error));
         damage.extend(head.source_ahead()?);
-        for state_table in if head.lineage().is_some() { self.state_tables()? } else { Vec::new() }
-        {
-            match state_table.collect_damage(damage) {
-                // A concurrent refresh has replaced the state table.
-                Err(Error::NotFound { .. }) => {}
-                checked => checked?,
-            }
-        }
         Ok(())
     }
 }
 
 impl Snapshot {
-    /// Returns the damaged layers and segments of this version and of retained earlier versions,
+    /// Returns the damaged files of this version and of retained earlier versions,
     /// except those that a repair has already abandoned.
     pub(crate) fn damaged_files(&self) -> Result<Vec<(FileRef, Error)>> {
         let table = &self.table;

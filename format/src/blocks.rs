@@ -1,4 +1,4 @@
-//! Reads and writes files of checksummed blocks, the container of both layers and segments.
+//! Reads and writes files of checksummed blocks, the container of layers, segments and view state.
 //!
 //! The blocks come first, followed by the tail. The tail holds the length and checksum of each
 //! block, and then a trailer whose content depends on the kind of file. The [`FileRef`] in the
@@ -16,9 +16,16 @@ use crate::{Error, FileEnd, FileRef, Folder, FormatError, Result};
 
 const MAGIC: &[u8; 4] = b"FRGB";
 
+/// Where the bytes of a new file go.
+enum Target {
+    /// The file may still become inline, so it has not been created in this folder.
+    Memory(Vec<u8>, Folder),
+    Store(Box<dyn Upload>),
+}
+
 /// Writes a file block by block.
 pub struct BlockWriter {
-    upload: Box<dyn Upload>,
+    target: Target,
     base: Option<String>,
     name: String,
     size: u64,
@@ -28,8 +35,12 @@ pub struct BlockWriter {
 impl BlockWriter {
     /// Creates the file `name` in `folder`.
     pub fn create(folder: &Folder, name: String) -> Result<Self> {
+        let target = match folder.inline_bytes {
+            0 => Target::Store(folder.store().create(&folder.path(&name))?),
+            _ => Target::Memory(Vec::new(), folder.clone()),
+        };
         Ok(Self {
-            upload: folder.store().create(&folder.path(&name))?,
+            target,
             base: folder.base().map(str::to_owned),
             name,
             size: 0,
@@ -51,7 +62,23 @@ impl BlockWriter {
     pub fn write(&mut self, block: &[u8]) -> Result<()> {
         self.table.push([self.length(block)?, crc32fast::hash(block)]);
         self.size += block.len() as u64;
-        Ok(self.upload.write(block)?)
+        self.append(block)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.target {
+            Target::Store(upload) => upload.write(bytes)?,
+            Target::Memory(held, folder) if held.len() + bytes.len() <= folder.inline_bytes => {
+                held.extend_from_slice(bytes)
+            }
+            Target::Memory(held, folder) => {
+                let mut upload = folder.store().create(&folder.path(&self.name))?;
+                upload.write(held)?;
+                upload.write(bytes)?;
+                self.target = Target::Store(upload);
+            }
+        }
+        Ok(())
     }
 
     /// Writes the tail with `trailer` at its end, and completes the file.
@@ -60,8 +87,11 @@ impl BlockWriter {
         tail.extend(self.table.as_flattened().iter().flat_map(|number| number.to_le_bytes()));
         tail.extend_from_slice(trailer);
         let tail_size = self.length(&tail)?;
-        self.upload.write(&tail)?;
-        self.upload.finish()?;
+        self.append(&tail)?;
+        let content = match self.target {
+            Target::Store(upload) => upload.finish().map(|()| None)?,
+            Target::Memory(held, _) => Some(Bytes::copy_from_slice(&held)),
+        };
         let size = self.size + u64::from(tail_size);
         Ok(FileRef {
             base: self.base,
@@ -69,6 +99,7 @@ impl BlockWriter {
             size,
             tail_size,
             tail_checksum: crc32fast::hash(&tail),
+            content,
         })
     }
 
@@ -164,6 +195,30 @@ impl BlockFile {
         Ok(blocks.clone().map(|block| bytes.slice(self.byte_range(blocks.start, block))).collect())
     }
 
+    /// Reads and verifies `blocks`, which must ascend. Blocks that lie near each other share a request.
+    pub fn read_each(&self, folder: &Folder, blocks: &[u32]) -> Result<Vec<Bytes>> {
+        blocks.last().map_or(Ok(()), |last| self.check_range(&(*last..last.saturating_add(1))))?;
+        let start = |block: u32| self.offsets[block as usize];
+        let gap = Self::gap_bytes(folder);
+        let groups = Vec::from_iter(blocks.chunk_by(|a, b| start(*b) <= start(a + 1) + gap));
+        let extent = |group: &&[u32]| start(group[0])..start(group[group.len() - 1] + 1);
+        let fetched =
+            folder.read_ranges(&self.location, &Vec::from_iter(groups.iter().map(extent)))?;
+        let mut found = Vec::with_capacity(blocks.len());
+        for (group, bytes) in groups.into_iter().zip(fetched) {
+            for block in group {
+                self.verify(&bytes, group[0], *block)?;
+                found.push(bytes.slice(self.byte_range(group[0], *block)));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns how many unwanted bytes cost less to read than another request does.
+    pub(crate) fn gap_bytes(folder: &Folder) -> u64 {
+        if folder.store().is_remote() { 256 << 10 } else { 4 << 10 }
+    }
+
     /// Returns the end of the longest range of blocks that starts at `first` and fits in `bytes`
     /// bytes.
     pub fn end_within(&self, first: u32, bytes: u64) -> u32 {
@@ -196,8 +251,30 @@ impl BlockFile {
     /// Reads and verifies a byte range, which must start and end at block boundaries.
     #[cfg(feature = "layers")]
     pub(crate) fn read_bytes(&self, folder: &Folder, range: Range<u64>) -> Result<Bytes> {
+        self.read_joined(folder, self.blocks_in(&range)?)
+    }
+
+    /// Like [`read_bytes`](Self::read_bytes), for several ranges.
+    #[cfg(feature = "layers")]
+    pub(crate) fn read_byte_ranges(
+        &self,
+        folder: &Folder,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let blocks =
+            ranges.iter().map(|range| self.blocks_in(range)).collect::<Result<Vec<_>>>()?;
+        blocks.iter().try_for_each(|blocks| self.check_range(blocks))?;
+        let fetched = folder.read_ranges(&self.location, ranges)?;
+        for (blocks, bytes) in blocks.into_iter().zip(&fetched) {
+            blocks.clone().try_for_each(|block| self.verify(bytes, blocks.start, block))?;
+        }
+        Ok(fetched)
+    }
+
+    #[cfg(feature = "layers")]
+    fn blocks_in(&self, range: &Range<u64>) -> Result<Range<u32>> {
         match (self.offsets.binary_search(&range.start), self.offsets.binary_search(&range.end)) {
-            (Ok(start), Ok(end)) => self.read_joined(folder, start as u32..end as u32),
+            (Ok(start), Ok(end)) => Ok(start as u32..end as u32),
             _ => Err(Error::corrupt(
                 self.path(),
                 format!("bytes {} to {} are not whole blocks", range.start, range.end),
@@ -206,25 +283,33 @@ impl BlockFile {
     }
 
     fn read_joined(&self, folder: &Folder, blocks: Range<u32>) -> Result<Bytes> {
-        if blocks.start > blocks.end || blocks.end > self.blocks() {
-            return Err(Error::corrupt(
-                self.path(),
-                format!("blocks {} to {} are missing", blocks.start, blocks.end),
-            ));
-        }
+        self.check_range(&blocks)?;
         let range = self.offsets[blocks.start as usize]..self.offsets[blocks.end as usize];
         let bytes = folder.read_range(&self.location, range)?;
-        for block in blocks.clone() {
-            if bytes.get(self.byte_range(blocks.start, block)).map(crc32fast::hash)
-                != Some(self.checksums[block as usize])
-            {
-                return Err(Error::corrupt(
-                    self.path(),
-                    format!("the checksum of block {block} does not match"),
-                ));
-            }
-        }
+        blocks.clone().try_for_each(|block| self.verify(&bytes, blocks.start, block))?;
         Ok(bytes)
+    }
+
+    fn check_range(&self, blocks: &Range<u32>) -> Result<()> {
+        match blocks.start > blocks.end || blocks.end > self.blocks() {
+            true => Err(Error::corrupt(
+                self.path(),
+                format!("blocks {} to {} are missing", blocks.start, blocks.end),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// Checks `block` in `bytes`, which start with the block `first`.
+    fn verify(&self, bytes: &[u8], first: u32, block: u32) -> Result<()> {
+        let checksum = bytes.get(self.byte_range(first, block)).map(crc32fast::hash);
+        match checksum == Some(self.checksums[block as usize]) {
+            true => Ok(()),
+            false => Err(Error::corrupt(
+                self.path(),
+                format!("the checksum of block {block} does not match"),
+            )),
+        }
     }
 
     /// Returns the byte range of `block`, relative to the start of the block `first`.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use arrow::datatypes::DataType;
 
@@ -129,6 +130,14 @@ pub struct Definition {
     pub semantics: u32,
     /// The objects that cannot be dropped while this definition exists.
     pub dependencies: Vec<Dependency>,
+    /// The least time between two refreshes of a materialized view by maintenance. With `None`, maintenance refreshes
+    /// the view after every change.
+    pub refresh_every: Option<Duration>,
+    /// The memory that a cluster's arrangements may take, in bytes.
+    pub memory_bytes: Option<u64>,
+    /// The number of columns of each definition that this view has replaced, by id. A definition that depends on one
+    /// of those sees only that many columns.
+    pub earlier_widths: BTreeMap<ObjectId, u32>,
 }
 
 impl Definition {
@@ -143,6 +152,9 @@ impl Definition {
             keys: Vec::new(),
             semantics: 0,
             dependencies: Vec::new(),
+            refresh_every: None,
+            memory_bytes: None,
+            earlier_widths: BTreeMap::new(),
         }
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
 
 use crate::features::{
-    COMPUTED_ON_READ, DROPPED_INDEXES, FUNCTION_PARAMETERS, RULES, TEXT_DEFAULTS_2,
+    COMPUTED_ON_READ, DROPPED_INDEXES, FUNCTION_PARAMETERS, RULES, TEXT_DEFAULTS_2, VIEW_STATE,
 };
 use crate::{
     Counters, Features, FieldId, FileRef, Fragment, Generator, IndexDefinition, IndexId, Layer,
-    Lineage, Rules, Schema, Scope, Segment, Timestamp, TransactionId, Version,
+    Lineage, Rules, Schema, Scope, Segment, Timestamp, TransactionId, Version, ViewState,
 };
 
 /// Identifies a commit to a table, or an entry of the database's log.
@@ -134,6 +134,8 @@ pub enum Change {
     },
     /// Records the sources from which the table's rows are derived.
     SetLineage(Arc<Lineage>),
+    /// Replaces a materialized view's state.
+    SetViewState(Arc<ViewState>),
     /// Adds rows to a computed column's coverage.
     CoverColumn {
         /// The column.
@@ -168,6 +170,9 @@ impl Features {
                 if definition.options.contains_key("defaults_version") =>
             {
                 required.reader.insert(TEXT_DEFAULTS_2.to_owned());
+            }
+            Change::SetViewState(_) => {
+                required.reader.insert(VIEW_STATE.to_owned());
             }
             Change::SetSchema(schema) => {
                 if !schema.dropped_indexes().is_empty() {
@@ -205,7 +210,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// The layer and segment files that the edit's changes refer to.
+    /// The files that the edit's changes refer to.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
         self.changes.iter().flat_map(|change| match change {
             Change::AddFragment(fragment) => {
@@ -215,6 +220,7 @@ impl Edit {
                 vec![&layer.data.file]
             }
             Change::AddSegment { segment, .. } => vec![&segment.file],
+            Change::SetViewState(state) => state.files.iter().collect(),
             _ => Vec::new(),
         })
     }

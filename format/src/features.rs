@@ -25,6 +25,9 @@ pub(crate) const NAMESPACES: &str = "namespaces";
 /// A reader must map the names in a definition's query to the names that its dependencies have now.
 pub(crate) const RENAMED_SOURCES: &str = "renamed-sources";
 
+/// A reader must understand the change that sets a materialized view's state.
+pub(crate) const VIEW_STATE: &str = "view-state";
+
 /// A reader must convert the cells of a layer that has a narrower type than its column.
 const WIDENED_COLUMNS: &str = "widened-columns";
 
@@ -42,6 +45,7 @@ const KNOWN: &[&str] = &[
     NAMESPACES,
     RENAMED_SOURCES,
     WIDENED_COLUMNS,
+    VIEW_STATE,
 ];
 
 /// The extensions of the format that a table or a catalog uses. An older release ignores unknown

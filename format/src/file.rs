@@ -1,4 +1,4 @@
-//! How layer and segment files are named, and how metadata refers to them.
+//! How layer, segment and state files are named, and how metadata refers to them.
 
 use std::ops::Range;
 
@@ -21,9 +21,17 @@ pub struct FileRef {
     pub tail_size: u32,
     /// The CRC-32 of the tail.
     pub tail_checksum: u32,
+    /// The file's bytes, if it is *inline*: so small that it is stored in the metadata that refers to it. No file
+    /// then exists under its name.
+    pub content: Option<Bytes>,
 }
 
 impl FileRef {
+    /// Whether the file is in the database's own store, and so neither external nor inline.
+    pub fn is_in_store(&self) -> bool {
+        self.base.is_none() && self.content.is_none()
+    }
+
     /// Whether the file is inside the database, or is an external file that the database `owner`
     /// wrote.
     pub fn is_owned_by(&self, owner: OwnerId) -> bool {
@@ -39,17 +47,20 @@ pub enum FileKind {
     Layer,
     /// A part of an index.
     Segment,
+    /// A part of a materialized view's state.
+    State,
 }
 
 impl FileKind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Layer, Self::Segment];
+    pub const ALL: &[Self] = &[Self::Layer, Self::Segment, Self::State];
 
     /// The subfolder of a table that holds such files.
     pub fn folder(self) -> &'static str {
         match self {
             Self::Layer => "data",
             Self::Segment => "indexes",
+            Self::State => "state",
         }
     }
 
@@ -65,6 +76,7 @@ impl FileKind {
         let extension = match self {
             Self::Layer => "parquet",
             Self::Segment => "segment",
+            Self::State => "runs",
         };
         let owner = owner.map(|owner| format!("-{owner}")).unwrap_or_default();
         format!("{}/{read}-{random:032x}{owner}.{extension}", self.folder())

@@ -23,6 +23,8 @@ pub struct Folder {
     /// The end of one file, from which reads are served without a request.
     cached_end: Option<Arc<FileEnd>>,
     removals: Option<Arc<dyn Removals>>,
+    /// The size up to which new files are [inline](FileRef::content).
+    pub(crate) inline_bytes: usize,
 }
 
 /// Tells files that were deleted on purpose, as by a vacuum, from files that are lost.
@@ -52,6 +54,7 @@ impl Folder {
             bytes_read: Arc::default(),
             cached_end: None,
             removals: None,
+            inline_bytes: 0,
         }
     }
 
@@ -75,6 +78,12 @@ impl Folder {
     #[must_use]
     pub fn with_removals(&self, removals: Arc<dyn Removals>) -> Self {
         Self { removals: Some(removals), ..self.clone() }
+    }
+
+    /// Returns a copy whose new files are [inline](FileRef::content) if they have at most `bytes` bytes.
+    #[must_use]
+    pub fn inlining(&self, bytes: usize) -> Self {
+        Self { inline_bytes: bytes, ..self.clone() }
     }
 
     /// Returns a copy whose [`bytes_read`](Self::bytes_read) counts separately, from 0.
@@ -160,6 +169,7 @@ impl Folder {
             external: external.map(|folder| folder.store.store),
             path: self.path(&file.name),
             name: self.describe(file),
+            content: file.content.clone(),
         })
     }
 
@@ -169,21 +179,43 @@ impl Folder {
         if let Some(bytes) = self.cached_end.as_ref().and_then(|end| end.get(&file.name, &range)) {
             return Ok(bytes);
         }
+        if let Some(content) = &file.content {
+            let within = range.start as usize..range.end as usize;
+            let bytes = content.get(within.clone()).map(|_| content.slice(within));
+            return bytes.ok_or_else(|| Error::corrupt(&file.name, TOO_SHORT));
+        }
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
         let store = file.external.as_ref().unwrap_or(&self.store.store);
-        self.store.watch(|| store.read_range(&file.path, range)).map_err(|error| match error {
+        let read = self.store.watch(|| store.read_range(&file.path, range));
+        read.map_err(|error| self.read_error(file, error))
+    }
+
+    /// Like [`read_range`](Self::read_range), for several ranges. Requests to a remote store overlap.
+    pub(crate) fn read_ranges(&self, file: &Located, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let store = file.external.as_ref().unwrap_or(&self.store.store);
+        let is_in_memory = self.cached_end.is_some() || file.content.is_some();
+        if ranges.len() < 2 || store.is_remote() || is_in_memory {
+            return self.each(ranges, |range| self.read_range(file, range.clone()));
+        }
+        let bytes = ranges.iter().map(|range| range.end - range.start).sum();
+        self.bytes_read.fetch_add(bytes, Ordering::Relaxed);
+        store.read_ranges(&file.path, ranges).map_err(|error| self.read_error(file, error))
+    }
+
+    fn read_error(&self, file: &Located, error: StoreError) -> Error {
+        match error {
             StoreError::NotFound { .. } => {
                 let name = &file.path[self.prefix.len() + 1..];
                 let removed = self.removals.as_ref().and_then(|removals| removals.explain(name));
                 removed.unwrap_or_else(|| Error::corrupt(&file.name, "it is missing"))
             }
-            StoreError::Truncated { .. } => {
-                Error::corrupt(&file.name, "it is shorter than when it was written")
-            }
+            StoreError::Truncated { .. } => Error::corrupt(&file.name, TOO_SHORT),
             other => other.into(),
-        })
+        }
     }
 }
+
+const TOO_SHORT: &str = "it is shorter than when it was written";
 
 /// A file's store and path, and its name in error messages.
 #[derive(Clone, Debug)]
@@ -191,4 +223,5 @@ pub(crate) struct Located {
     external: Option<Arc<dyn Store>>,
     path: String,
     pub(crate) name: String,
+    content: Option<Bytes>,
 }

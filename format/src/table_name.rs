@@ -68,14 +68,8 @@ impl TableName {
         self.folded() == other.folded()
     }
 
-    /// Returns the name of this materialized view's state table with the given number.
-    #[must_use]
-    pub fn state_table(&self, number: usize) -> Self {
-        Self::new(&self.namespace, format!("{}$state{number}", self.table))
-    }
-
-    /// For a state table, returns the name of its materialized view. Any other name is returned
-    /// unchanged.
+    /// Format 1 kept a materialized view's state in tables named `<view>$state<n>`. For such a name, returns the
+    /// view's. Any other name is returned unchanged.
     #[must_use]
     pub fn owner(&self) -> Self {
         Self::new(&self.namespace, self.table.split('$').next().unwrap_or_default())

@@ -41,6 +41,13 @@ pub enum Warning {
     AlreadyInTransaction,
     /// `COMMIT` or `ROLLBACK` was ignored, because no transaction is open.
     NoTransaction,
+    /// A cluster's size is not an amount of memory, so it limits nothing.
+    ClusterSizeIgnored {
+        /// The cluster.
+        cluster: String,
+        /// The size as written.
+        size: String,
+    },
 }
 
 impl Warning {
@@ -86,6 +93,10 @@ impl fmt::Display for Warning {
             ),
             Self::AlreadyInTransaction => f.write_str("there is already a transaction in progress"),
             Self::NoTransaction => f.write_str("there is no transaction in progress"),
+            Self::ClusterSizeIgnored { cluster, size } => write!(
+                f,
+                "the size '{size}' is not an amount of memory such as '2GB', so cluster '{cluster}' has no limit of its own"
+            ),
         }
     }
 }

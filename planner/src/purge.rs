@@ -45,7 +45,11 @@ impl Purge {
                 segment.coverage.mask(manifest.fragments().live()).len()
                     == u64::from(segment.built.count())
             });
-        let clean = layers.chain(segments.map(|segment| &segment.file.name)).cloned().collect();
+        let state = manifest.view_state().filter(|state| state.is_compact);
+        let others = segments
+            .map(|segment| &segment.file)
+            .chain(state.iter().flat_map(|state| &state.files));
+        let clean = layers.chain(others.map(|file| &file.name)).cloned().collect();
         Self { version: manifest.version(), clean }
     }
 

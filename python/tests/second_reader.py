@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import itertools
 import re
 import struct
@@ -55,9 +56,13 @@ def row_set(data):
     return list(BitMap64.deserialize(data)) if data else []
 
 
+def content(folder, file):
+    return file.content if file.HasField("content") else (folder / file.name).read_bytes()
+
+
 def blocks(folder, file):
     """The checked blocks of a file, and then its trailer."""
-    data = (folder / file.name).read_bytes()
+    data = content(folder, file)
     tail = data[-file.tail_size :]
     magic, version, count = struct.unpack_from("<4sII", tail)
     assert (len(data), zlib.crc32(tail), magic, version) == (file.size, file.tail_checksum, b"FRGB", 1)
@@ -173,7 +178,7 @@ class Table:
         for fragment, stack in self.layers.items():
             for layer, rows in stack:
                 assert list(blocks(self.folder, layer.data.file))
-                values = pq.ParquetFile(self.folder / layer.data.file.name).read().to_pylist()
+                values = pq.ParquetFile(io.BytesIO(content(self.folder, layer.data.file))).read().to_pylist()
                 for row, own in zip(row_set(rows), values, strict=True):
                     if row in self.rows[fragment] and row not in row_set(layer.masked):
                         found[row] |= dict(zip(layer.data.field_ids, own.values(), strict=True))

@@ -24,7 +24,7 @@ def test_on_generated_rows(tmp_path):
 
 def test_on_tpch_whose_answers_are_those_of_duckdb(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(os.environ['FRAGMENTA']).parent}:{os.environ['PATH']}")
-    rows = measured(tmp_path, "tpch", "lookups", "random-rows", "import", "upsert", "--rows", "20000")
+    rows = measured(tmp_path, "tpch", "tpch-views", "lookups", "random-rows", "import", "upsert", "--rows", "20000")
     assert rows["TPC-H 22"]["baseline"] == rows["lookup by SQL text"]["baseline"] == "DuckDB"
 
 

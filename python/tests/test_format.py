@@ -50,7 +50,8 @@ def test_the_messages_are_all_that_is_stored(folder):
     stored = [*map(reader.unseal, sealed), *(edit for name in database.ids for edit in database.edits(name))]
     used = {name for message in stored for name in reader.fields_in(message)}
     steps = {field.full_name for field in reader.messages().Change.DESCRIPTOR.fields}
-    assert steps - used - {"Change.require_features"} == {"Change.add_location", "Change.mark_lost"}
+    newer = {"Change.set_view_state"} if folder == FIXTURES / "format-1" else set()
+    assert steps - used - {"Change.require_features"} == {"Change.add_location", "Change.mark_lost", *newer}
     # Format 1 has a file for each edit, where there are now batches.
     absent = "FRGL" if folder == FIXTURES / "format-1" else "FRGE"
     assert {path.read_bytes()[:4].decode() for path in sealed} == set(reader.KINDS) - {absent}

@@ -196,7 +196,7 @@ def test_a_vacuum_covers_a_views_state_and_keeps_what_a_view_needs(tmp_path):
         assert db.sql("REFRESH MATERIALIZED VIEW m").to_pylist()[0]["mode"] == "incremental"
     assert table.vacuum()["old_versions"] > 0
     db.sql("OPTIMIZE t; VACUUM t WITH (before_version = 99); VACUUM m WITH (before_version = 99)")
-    assert len(layers(tmp_path)) == 3
+    assert len(layers(tmp_path)) == 2 and len(list(tmp_path.rglob("*.runs"))) == 1
 
 
 @pytest.mark.parametrize("vacuumed, other", [("db", "copy"), ("copy", "db")])

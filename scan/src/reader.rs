@@ -145,6 +145,7 @@ impl Reader {
             limit: None,
             batch_size: None,
             held_bytes: u64::MAX,
+            uses_cache: true,
         })
     }
 
@@ -195,6 +196,7 @@ pub struct ScanPlan {
     pub(crate) limit: Option<u64>,
     pub(crate) batch_size: Option<usize>,
     pub(crate) held_bytes: u64,
+    pub(crate) uses_cache: bool,
 }
 
 impl ScanPlan {
@@ -202,6 +204,12 @@ impl ScanPlan {
     #[must_use]
     pub fn within(self, rows: Option<RowSet>) -> Self {
         Self { within: self.within.into_iter().chain(rows).reduce(|a, b| &a & &b), ..self }
+    }
+
+    /// Sets whether a scan of few rows goes through the cache of pages, as it does by default.
+    #[must_use]
+    pub fn cached(self, uses_cache: bool) -> Self {
+        Self { uses_cache, ..self }
     }
 
     /// Applies the `fast` search mode to the index families for which `is_fast` is true.

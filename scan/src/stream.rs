@@ -121,7 +121,7 @@ impl ScanPlan {
                 .collect(),
             None => manifest.fragments().iter().map(|fragment| (fragment.clone(), None)).collect(),
         };
-        let purpose = match candidates.map(|rows| rows.len()) {
+        let purpose = match candidates.filter(|_| self.uses_cache).map(|rows| rows.len()) {
             Some(..GATHER_ROWS) => Purpose::Lookup,
             Some(GATHER_ROWS..=LOOKUP_ROWS) => Purpose::Gather,
             _ => Purpose::Scan,

@@ -133,6 +133,10 @@ impl Store for CancellableStore {
         self.watch(|| self.store.read_range(path, range))
     }
 
+    fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.watch(|| self.store.read_ranges(path, ranges))
+    }
+
     fn size(&self, path: &str) -> Result<u64> {
         self.watch(|| self.store.size(path))
     }

@@ -70,6 +70,12 @@ pub trait Store: Debug + Send + Sync {
     /// Reads exactly the bytes in `range`, or fails with [`StoreError::Truncated`] if the file is too short.
     fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes>;
 
+    /// Reads each of `ranges` as [`read_range`](Self::read_range) does. A store overrides this if it can share work
+    /// between the reads, such as opening the file.
+    fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        ranges.iter().map(|range| self.read_range(path, range.clone())).collect()
+    }
+
     /// Returns the file's length in bytes.
     fn size(&self, path: &str) -> Result<u64>;
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 
 from ..trial import Trial
-from . import analytics, lookups, writes
+from . import analytics, lookups, views, writes
 
 PARTS: dict[str, Callable[[Trial], None]] = {
     "lookups": lookups.by_key,
     "random-rows": lookups.random_rows,
     "small-joins": lookups.small_joins,
     "tpch": analytics.compare,
+    "tpch-views": views.compare,
+    "tpch-views-growth": views.compare_scales,
+    "tpch-views-half": views.compare_with_rebuild,
     "import": writes.import_csv,
     "inserts": writes.inserts,
     "upsert": writes.upsert,

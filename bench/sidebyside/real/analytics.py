@@ -29,9 +29,9 @@ def compare(trial: Trial) -> None:
         running = {engine.name: stack.enter_context(Process(engine)) for engine in every}
         for run in range(trial.repeats + 1):
             for number, text in enumerate(queries(run, scale)):
-                outcomes = {name: process.run(_ask, text) for name, process in running.items()}
+                outcomes = {name: process.run(ask, text) for name, process in running.items()}
                 if "DuckDB" in outcomes:
-                    require(_agree(outcomes[OURS][1], outcomes["DuckDB"][1]), f"DuckDB has another answer to {text}")
+                    require(agree(outcomes[OURS][1], outcomes["DuckDB"][1]), f"DuckDB has another answer to {text}")
                 for name, (sample, _) in outcomes.items():
                     samples[number][name] += [sample] * (run > 0)
     for number, times in enumerate(samples, 1):
@@ -45,7 +45,7 @@ def compare(trial: Trial) -> None:
         trial.report.race(f"TPC-H, geometric mean, against {peer}", {OURS: mean(OURS), peer: mean(peer)}, TARGETS[peer])
 
 
-def _agree(ours: Rows, theirs: Rows) -> bool:
+def agree(ours: Rows, theirs: Rows) -> bool:
     """A quotient of decimals is a decimal here and a double in DuckDB, so it is compared to the digits that it has."""
 
     def is_same(one: Any, other: Any) -> bool:
@@ -60,6 +60,7 @@ def _agree(ours: Rows, theirs: Rows) -> bool:
     return len(ours) == len(theirs) and all(all(map(is_same, *pair)) for pair in pairs)
 
 
-def _ask(engine: Engine, text: str) -> tuple[Sample, Rows]:
+def ask(engine: Engine, text: str) -> tuple[Sample, Rows]:
+    """Runs a statement, and returns its time and its rows."""
     sample, rows = timed_result(engine.sql, text)
     return sample, rows_of(rows)

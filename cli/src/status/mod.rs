@@ -8,7 +8,7 @@ use fragmenta::{Database, Derived, Error, Freshness, Share, Snapshot, TableName}
 use fragmenta_sql::view_query;
 
 use crate::error::Result;
-use crate::terminal::{count, print_line};
+use crate::terminal::{count, instant, print_line};
 
 /// The maximum width of a coverage bar. Each mark stands for one fragment, or for several if there are more than this.
 const MAX_BAR_MARKS: usize = 48;
@@ -32,6 +32,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
         let mut lines = vec![heading(&head)];
         if let Some(view) = head.view_status()? {
             lines.extend(describe_view(name, &view, &view_query(database, &view.definition)?));
+            lines.extend(describe_state(&head));
             stale.extend(view.is_stale().then(|| format!("materialized view {name}")));
         }
         for derived in head.freshness() {
@@ -89,7 +90,9 @@ fn describe_view(name: &TableName, view: &ViewStatus, query: &str) -> Vec<String
     let state = match view.changed_rows {
         Some(0) => match view.stale_sources.last() {
             Some(source) => format!("stale: it reads the stale view {source}"),
-            None => "current".to_owned(),
+            None => view
+                .as_of
+                .map_or("current".to_owned(), |time| format!("current as of {}", instant(time))),
         },
         Some(rows) => format!("stale: {} changed in its sources", count(rows, "row")),
         None => view.reason.map_or("stale".to_owned(), |reason| format!("stale: {reason}")),
@@ -103,6 +106,24 @@ fn describe_view(name: &TableName, view: &ViewStatus, query: &str) -> Vec<String
         lines.push(format!("    next: {}", refreshes.join("; ")));
     }
     lines
+}
+
+/// Returns a line for each index that a materialized view keeps, after the reason for its last rebuild.
+fn describe_state(view: &Snapshot) -> Vec<String> {
+    let Some(state) = view.view_state() else { return Vec::new() };
+    let reason = state
+        .rebuild_reason
+        .iter()
+        .map(|reason| format!("    its last refresh was a rebuild, because {reason}"));
+    let indexes = state.indexes.iter().map(|index| {
+        format!(
+            "    keeps {}: {}, {}",
+            index.label,
+            count(index.rows(), "row"),
+            count(index.bytes(), "byte")
+        )
+    });
+    reason.chain(indexes).collect()
 }
 
 fn mark(rows: Share) -> char {

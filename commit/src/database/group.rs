@@ -113,6 +113,11 @@ impl DatabaseLog {
         }
     }
 
+    /// Returns whether several threads of this process were committing at its last entry.
+    pub fn is_busy(&self) -> bool {
+        locked(&self.queue).full_size > 1
+    }
+
     /// Waits for a message from the leader, unless this thread is cancelled.
     fn next_message(&self, messages: &Receiver<Message>) -> Result<Message> {
         let cause = loop {

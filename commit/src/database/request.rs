@@ -110,8 +110,7 @@ impl Request {
         for table in &tables {
             let transactions =
                 steps.iter().filter_map(|step| step.transaction_on(table.history.id));
-            let local =
-                transactions.flat_map(Transaction::files).filter(|file| file.base.is_none());
+            let local = transactions.flat_map(Transaction::files).filter(|file| file.is_in_store());
             files.extend(local.map(|file| table.history.folder.path(&file.name)));
         }
         Self {

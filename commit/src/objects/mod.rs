@@ -2,6 +2,7 @@
 //! unique, and no object outlives one that it depends on.
 
 mod rename;
+mod replace;
 
 use std::sync::Arc;
 
@@ -26,6 +27,11 @@ pub(crate) fn resolve(
             if catalog.name_of(*id).is_some() {
                 return Err(Error::invalid(format!("table '{name}' was published")));
             }
+            if let Some(view) = definition.as_ref().filter(|_| *replace)
+                && let Some(changes) = replace::under_readers(catalog, view, tables)?
+            {
+                return Ok(changes);
+            }
             let object = definition.as_ref().map(|definition| definition.object.clone());
             let mut changes =
                 free_name(catalog, &object.unwrap_or(Object::Table(name.clone())), *replace)?;
@@ -34,12 +40,10 @@ pub(crate) fn resolve(
                 .extend(definition.as_ref().map(|new| define(catalog, new, tables)).transpose()?);
             changes
         }
-        CatalogAction::AddStateTable { owner, name, id } => {
-            if catalog.table(&name.owner())?.1 != *owner {
-                return Err(Error::conflict(format!("'{}' was replaced", name.owner())));
-            }
-            let old = catalog.table(name).ok().map(|_| CatalogChange::DropTable(name.clone()));
-            old.into_iter().chain([CatalogChange::AddTable(name.clone(), *id)]).collect()
+        CatalogAction::DropStateTables(view) => {
+            let names = catalog.tables().map(|(name, _)| name);
+            let states = names.filter(|name| name.owner() != **name && name.owner().is_alike(view));
+            states.cloned().map(CatalogChange::DropTable).collect()
         }
         CatalogAction::Define { definition, replace } => {
             definition.object.relation().map_or(Ok(()), |name| name.check())?;

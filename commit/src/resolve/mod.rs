@@ -149,6 +149,7 @@ fn apply_actions(draft: &mut Draft<'_>, actions: &[Action]) -> Result<()> {
                 history::restore(draft, target)?
             }
             Action::Advance { from, to } => lineage::advance(draft, from.as_ref(), to)?,
+            Action::SetViewState { from, to } => lineage::set_state(draft, from.as_ref(), to)?,
             Action::SetTag(name, version) => history::set_tag(draft, name, *version)?,
             Action::SetProperty(name, value) => history::set_property(draft, name, value)?,
             Action::RaiseFloors(floors) => history::raise_floors(draft, *floors)?,

@@ -71,6 +71,7 @@ impl Renumbering {
             | Action::AlterSchema { .. }
             | Action::SetGenerator(..)
             | Action::Advance { .. }
+            | Action::SetViewState { .. }
             | Action::SetTag(..)
             | Action::SetProperty(..)
             | Action::RaiseFloors(_)

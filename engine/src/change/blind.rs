@@ -67,6 +67,9 @@ impl Table {
         let folder = self.folder();
         let mut copy = file.clone();
         copy.name = self.new_file_name(FileKind::Layer, read);
+        if copy.content.is_some() {
+            return Ok(copy);
+        }
         let mut upload = folder.store().create(&folder.path(&copy.name))?;
         for start in (0..file.size).step_by(COPY_BYTES as usize) {
             self.monitor().check()?;

@@ -43,15 +43,21 @@ impl Table {
     /// Like [`add_computed_column`](Self::add_computed_column), but takes the column's type and
     /// metadata from `field`.
     pub fn add_computed_field(&self, field: &Field, computation: &Computation) -> Result<Version> {
-        self.alter("add_columns", |head| {
-            let added = head.new_columns([field.clone()].into_iter())?;
-            self.check_fits(head, &added[0].1, computation)?;
-            let define = Action::SetGenerator(
-                added[0].0,
-                Arc::new(computation.generator(head.manifest().schema())?),
-            );
-            Ok(vec![Action::AddColumns(added), define])
-        })
+        self.alter("add_columns", |head| self.computed_field_actions(head, field, computation))
+    }
+
+    /// Returns the actions that add the computed column `field` to `head`.
+    pub(crate) fn computed_field_actions(
+        &self,
+        head: &Snapshot,
+        field: &Field,
+        computation: &Computation,
+    ) -> Result<Vec<Action>> {
+        let added = head.new_columns([field.clone()].into_iter())?;
+        self.check_fits(head, &added[0].1, computation)?;
+        let generator = Arc::new(computation.generator(head.manifest().schema())?);
+        let define = Action::SetGenerator(added[0].0, generator);
+        Ok(vec![Action::AddColumns(added), define])
     }
 
     /// Changes the formula, function or function version of a computed column, which makes every

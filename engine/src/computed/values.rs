@@ -1,6 +1,5 @@
 //! Evaluating a column's formula or function, and validating the result.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -10,7 +9,7 @@ use fragmenta_format::layers::canonical;
 use fragmenta_format::{ComputedColumn, Generator, Schema};
 
 use crate::conform::convert;
-use crate::handle::FunctionBody;
+use crate::handle::{FunctionBody, call_checked};
 use crate::{Computation, Database, Error, Result, RowId};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
@@ -102,44 +101,11 @@ impl Evaluator {
         )))
     }
 
-    /// Calls the function and checks its result. An error that is not the fault of the function or its
-    /// input keeps its kind. Any other failure, including a panic, becomes `InvalidInput`.
+    /// Calls the function, and converts its result to the column's type.
     fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
-        let panicked = |payload: Box<dyn std::any::Any + Send>| {
-            let text = payload
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(payload.downcast_ref::<&str>().copied());
-            Error::invalid(format!("the function panicked: {}", text.unwrap_or("no message")))
-        };
-        let values = catch_unwind(AssertUnwindSafe(|| (self.body)(inputs))).map_err(panicked)?;
-        let values =
-            values.map_err(|cause| match cause.downcast::<Error>().map(|error| *error) {
-                Ok(
-                    error @ (Error::Corrupt { .. }
-                    | Error::Io(_)
-                    | Error::Cancelled
-                    | Error::MemoryLimit { .. }
-                    | Error::Internal { .. }),
-                ) => error,
-                Ok(other) => Error::invalid(other),
-                Err(other) => Error::invalid(other),
-            })?;
-        let wanted = self.computation.data_type();
-        if values.len() != inputs.num_rows() {
-            return Err(Error::invalid(format!(
-                "the function gave {} values for {} rows",
-                values.len(),
-                inputs.num_rows()
-            )));
-        }
         let is_call = matches!(self.computation, Computation::Call { .. });
-        if is_call && !values.data_type().equals_datatype(wanted) {
-            return Err(Error::invalid(format!(
-                "the function gave the type {}, not {wanted}",
-                values.data_type()
-            )));
-        }
+        let values =
+            call_checked(&*self.body, inputs, is_call.then(|| self.computation.data_type()))?;
         let values = convert(&values, &self.field).map_err(Error::invalid)?;
         canonical(&values).map_err(Error::invalid)
     }

@@ -1,14 +1,17 @@
-//! Functions that an application registers to compute columns.
+//! Functions that an application registers, for computed columns and queries to call.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType;
 use fragmenta_format::Generator;
 
 use super::Settings;
-use crate::{Computation, Database};
+use crate::{Computation, Database, Error, Result};
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) type FunctionBody = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
@@ -63,6 +66,39 @@ impl Function {
         Self { batch_rows: rows.max(1), ..self }
     }
 
+    /// Returns the function's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Returns the function's version.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// Returns the type of the function's values.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// Returns the function's value for each row of `inputs`, with as many calls as its batch size needs.
+    pub fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
+        let mut parts = vec![new_empty_array(&self.data_type)];
+        for start in (0..inputs.num_rows()).step_by(self.batch_rows) {
+            let rows = inputs.slice(start, self.batch_rows.min(inputs.num_rows() - start));
+            let values = call_checked(&*self.body, &rows, Some(&self.data_type)).map_err(
+                |error| match error {
+                    Error::InvalidInput { message } => {
+                        Error::invalid(format!("{}() failed: {message}", self.name))
+                    }
+                    other => other,
+                },
+            )?;
+            parts.push(cast(&values, &self.data_type)?);
+        }
+        Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
+    }
+
     /// Returns the computation that calls this function on `columns`.
     pub fn of(&self, columns: impl IntoIterator<Item = impl Into<String>>) -> Computation {
         Computation::Call {
@@ -71,6 +107,57 @@ impl Function {
             inputs: columns.into_iter().map(Into::into).collect(),
             data_type: self.data_type.clone(),
         }
+    }
+}
+
+/// Calls `body`, and checks that it gives one value for each row, of `data_type` if that is given.
+///
+/// An error that is not the fault of the function or its input keeps its kind. Any other failure, including a panic,
+/// becomes `InvalidInput`.
+pub(crate) fn call_checked(
+    body: &FunctionBody,
+    inputs: &RecordBatch,
+    data_type: Option<&DataType>,
+) -> Result<ArrayRef> {
+    let panicked = |payload: Box<dyn Any + Send>| {
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        Error::invalid(format!("the function panicked: {}", text.unwrap_or("no message")))
+    };
+    let values = catch_unwind(AssertUnwindSafe(|| body(inputs))).map_err(panicked)?;
+    let values = values.map_err(|cause| match cause.downcast::<Error>().map(|error| *error) {
+        Ok(
+            error @ (Error::Corrupt { .. }
+            | Error::Io(_)
+            | Error::Cancelled
+            | Error::MemoryLimit { .. }
+            | Error::Internal { .. }),
+        ) => error,
+        Ok(other) => Error::invalid(other),
+        Err(other) => Error::invalid(other),
+    })?;
+    if values.len() != inputs.num_rows() {
+        return Err(Error::invalid(format!(
+            "the function gave {} values for {} rows",
+            values.len(),
+            inputs.num_rows()
+        )));
+    }
+    match data_type.filter(|wanted| !values.data_type().equals_datatype(wanted)) {
+        Some(wanted) => Err(Error::invalid(format!(
+            "the function gave the type {}, not {wanted}",
+            values.data_type()
+        ))),
+        None => Ok(values),
+    }
+}
+
+/// Two functions are equal if one is a clone of the other.
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.body, &other.body) && self.batch_rows == other.batch_rows
     }
 }
 
@@ -96,6 +183,13 @@ impl Database {
     /// Returns the highest registered version of the function `name`.
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.settings.functions.values().rfind(|function| function.name == name)
+    }
+
+    /// Returns the highest registered version of each function.
+    pub fn functions(&self) -> Vec<&Function> {
+        let mut latest = Vec::from_iter(self.settings.functions.values().rev());
+        latest.dedup_by_key(|function| &function.name);
+        latest
     }
 
     /// Returns exactly this version of a function, or a message that explains why it is missing.

@@ -45,8 +45,15 @@ pub trait Executor: Debug + Send + Sync {
 /// Refreshes materialized views when maintenance, a purge or a repair needs it. `fragmenta-sql`
 /// provides the implementation for SQL.
 pub trait Refresher: Debug + Send + Sync {
-    /// Brings `view` up to date with its sources, and blocks until that is done.
-    fn refresh(&self, view: &Table) -> Result<()>;
+    /// Brings `view` up to date with its sources, and blocks until that is done. Returns whether it committed.
+    fn refresh(&self, view: &Table) -> Result<bool>;
+
+    /// Rewrites the state of `view`, so that its files hold only current entries.
+    fn compact_state(&self, view: &Table) -> Result<()>;
+
+    /// Returns a refresher for one round of maintenance. All its refreshes read the same version of each table, and
+    /// share the changed rows that they read.
+    fn for_round(&self) -> Box<dyn Refresher>;
 
     /// Returns whether a view's `query` reads a table at a fixed version or time. A purge cannot
     /// erase the rows of such a view.

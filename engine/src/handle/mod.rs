@@ -20,7 +20,7 @@ mod transaction;
 
 pub use self::database::{Database, DatabaseOptions, DatabaseSnapshot};
 pub use self::function::Function;
-pub(crate) use self::function::FunctionBody;
+pub(crate) use self::function::{FunctionBody, call_checked};
 pub use self::hooks::{Executor, Refresher};
 pub(crate) use self::new_files::NewFiles;
 pub use self::settings::SearchMode;

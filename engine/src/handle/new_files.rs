@@ -129,7 +129,7 @@ impl Table {
 
     /// Returns the version for the name of a file whose writer has read `read`. A vacuum judges files by that
     /// version, so it must not be a provisional one.
-    pub(super) fn last_committed(&self, read: Version) -> Version {
+    pub(crate) fn last_committed(&self, read: Version) -> Version {
         self.database.shared.catalog.last_committed(self.id(), read)
     }
 

@@ -4,6 +4,7 @@ use fragmenta_format::{Folder, counted};
 use fragmenta_planner::due_maintenance;
 
 use super::{MaintenanceJob, Pass, Report};
+use crate::handle::Refresher;
 use crate::vacuum::{Orphan, StoredFile};
 use crate::{
     CompactionOptions, Database, Entity, Error, MaintenanceKind, MergeTask, Result, Table,
@@ -34,14 +35,10 @@ impl Table {
                 self.vacuum_due(head.manifest())?.map(|reason| (MaintenanceKind::Vacuum, reason)),
             );
         } else {
-            if let Some((_, moved)) =
-                head.changed_sources()?.filter(|_| self.database.settings.refresher.is_some())
-                && !moved.is_empty()
-            {
-                due.push((
-                    MaintenanceKind::RefreshView,
-                    format!("changed: {}", counted(moved.len(), "source")),
-                ));
+            if self.database.settings.refresher.is_some() {
+                due.extend(
+                    head.refresh_due()?.map(|reason| (MaintenanceKind::RefreshView, reason)),
+                );
             }
             due.extend(due_maintenance(head.manifest(), &|generator| {
                 self.database.can_compute(generator)
@@ -54,8 +51,13 @@ impl Table {
     }
 
     /// Runs the due jobs of `pass`, checking again after each. A job runs at most once, so a table
-    /// with constant writes cannot starve the other tables.
-    pub(super) fn run_due_jobs(&self, pass: Pass, report: &mut dyn FnMut(Report)) -> Result<()> {
+    /// with constant writes cannot starve the other tables. `round` refreshes the table if it is a view.
+    pub(super) fn run_due_jobs(
+        &self,
+        pass: Pass,
+        round: Option<&dyn Refresher>,
+        report: &mut dyn FnMut(Report),
+    ) -> Result<()> {
         let mut tried = Vec::new();
         loop {
             let jobs = self.jobs(pass);
@@ -69,7 +71,15 @@ impl Table {
                 }
             };
             tried.push(job.work.clone());
-            match self.run_job(&job.work) {
+            let outcome = match (&job.work, round) {
+                (MaintenanceKind::RefreshView, Some(round)) => match round.refresh(self) {
+                    // Time has passed, and no row has entered or left the view.
+                    Ok(false) => continue,
+                    refreshed => refreshed.map(drop),
+                },
+                (work, _) => self.run_job(work),
+            };
+            match outcome {
                 // The table, column or index was dropped concurrently.
                 Err(Error::NotFound {
                     entity: Entity::Table | Entity::Column | Entity::Index,
@@ -82,9 +92,6 @@ impl Table {
 
     fn run_job(&self, work: &MaintenanceKind) -> Result<()> {
         match work {
-            MaintenanceKind::RefreshView => {
-                self.database.settings.refresher.iter().try_for_each(|views| views.refresh(self))
-            }
             MaintenanceKind::Compact => self.compact(&CompactionOptions::size_tiered()).map(drop),
             MaintenanceKind::RefreshColumn(name) => self.refresh_single_column(name),
             MaintenanceKind::RefreshIndex(name) => self.refresh_index(name).map(drop),

@@ -10,6 +10,7 @@ use std::fmt;
 use fragmenta_format::{Catalog, Object};
 
 use self::jobs::Removal;
+use crate::handle::Refresher;
 use crate::{Database, Error, MaintenanceKind, Result, Table};
 
 /// One maintenance job on one table.
@@ -123,8 +124,16 @@ impl Maintenance {
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
         self.database.monitor().check()?;
         let tables = self.tables(&*self.database.head()?)?;
-        tables.iter().try_for_each(|table| table.run_due_jobs(Pass::Refresh, &mut report))?;
+        let round = self.start_round();
+        tables.iter().try_for_each(|table| {
+            table.run_due_jobs(Pass::Refresh, round.as_deref(), &mut report)
+        })?;
+        drop(round);
         self.sweep(&tables, &mut report)
+    }
+
+    fn start_round(&self) -> Option<Box<dyn Refresher>> {
+        self.database.settings.refresher.as_ref().map(|refresher| refresher.for_round())
     }
 
     /// Runs the jobs that become due with time alone: vacuums, and the removal of expired files.
@@ -132,7 +141,7 @@ impl Maintenance {
         // The refresh pass has already reported the tables that cannot be read.
         let catalog = self.database.head()?;
         let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
-        sound.try_for_each(|table| table.run_due_jobs(Pass::Vacuum, report))?;
+        sound.try_for_each(|table| table.run_due_jobs(Pass::Vacuum, None, report))?;
         for (removal, job) in self.dropped()? {
             report(job.report(self.database.run_job(&removal))?);
         }
@@ -143,7 +152,7 @@ impl Maintenance {
         self.database.check_no_transaction("maintenance")?;
         if let Some(table) = &self.only {
             table.check_exists()?;
-            return Ok([vec![table.clone()], table.state_tables()?].concat());
+            return Ok(vec![table.clone()]);
         }
         self.database.tables_in_order(catalog)
     }
@@ -154,12 +163,18 @@ impl Maintenance {
 }
 
 impl Database {
-    /// Returns all tables, each before the views that read it, and each view before its state
-    /// tables.
+    /// Returns all tables and then all materialized views, each before the views that read it.
     pub(crate) fn tables_in_order(&self, catalog: &Catalog) -> Result<Vec<Table>> {
-        let mut names: Vec<_> = catalog.tables().map(|(name, _)| name).collect();
-        names.sort_by_cached_key(|name| {
-            (Reverse(catalog.dependants(&Object::Table(name.owner())).len()), name.owner())
+        let mut names = Vec::from_iter(
+            catalog.tables().map(|(name, _)| name).filter(|name| name.owner() == **name),
+        );
+        names.sort_by_cached_key(|&name| {
+            let object = Object::Table(name.clone());
+            (
+                catalog.definition(&object).is_some(),
+                Reverse(catalog.dependants(&object).len()),
+                name,
+            )
         });
         names.into_iter().map(|name| self.table_in(catalog, name)).collect()
     }

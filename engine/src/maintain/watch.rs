@@ -1,10 +1,10 @@
 //! Continuous maintenance. While the database is idle, each round only polls its log.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fragmenta_format::{Catalog, Stamp, TableId};
+use fragmenta_format::{Catalog, Object, Stamp, TableId};
 
 use super::{Maintenance, Pass, Report};
 use crate::{Error, Monitor, Result, Table, Timestamp};
@@ -20,6 +20,9 @@ const SWEEP_EVERY: Duration = Duration::from_hours(1);
 /// request.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// Interval between checks of the views that filter on the time, or that have `REFRESH EVERY`.
+const TICK: Duration = Duration::from_secs(1);
+
 /// What a watch remembers from one round to the next.
 #[derive(Default)]
 struct Watch {
@@ -31,6 +34,9 @@ struct Watch {
     /// The time of each table's last failure. The entry is removed when the retry is due.
     failed: HashMap<TableId, Timestamp>,
     swept: Option<Timestamp>,
+    /// The views whose refresh may become due without a commit.
+    timed: HashSet<TableId>,
+    ticked: Timestamp,
 }
 
 impl Maintenance {
@@ -79,15 +85,21 @@ impl Maintenance {
         watch.failed.retain(|_, time| {
             !is_sweep && self.database.shared.environment.elapsed(*time) < RETRY_AFTER
         });
-        if !has_commits && !is_sweep && watch.failed.len() == failures {
+        let is_tick = !watch.timed.is_empty() && environment.elapsed(watch.ticked) >= TICK;
+        if !has_commits && !is_sweep && !is_tick && watch.failed.len() == failures {
             return Ok(false);
+        }
+        if is_tick {
+            watch.ticked = environment.now();
         }
 
         let has_other_objects = is_sweep || !catalog.has_objects_of(&watch.catalog);
         if has_other_objects {
             watch.tables = self.tables(&catalog)?;
             watch.checked_at.retain(|id, _| catalog.latest(*id).is_some() && !is_sweep);
+            watch.timed.retain(|id| catalog.name_of(*id).is_some());
         }
+        let round = self.start_round();
         for table in watch
             .tables
             .iter()
@@ -101,16 +113,23 @@ impl Maintenance {
             let latest = now.latest(table.id());
             if watch.checked_at.get(&id) != Some(&latest)
                 || has_changed_source(&table, &now, has_other_objects)
+                || (is_tick && watch.timed.contains(&id))
             {
-                table.run_due_jobs(Pass::Refresh, &mut |told| {
+                table.run_due_jobs(Pass::Refresh, round.as_deref(), &mut |told| {
                     if matches!(told, Report::Failed { .. }) {
                         watch.failed.insert(id, environment.now());
                     }
                     report(told);
                 })?;
                 watch.checked_at.insert(id, latest.filter(|_| !watch.failed.contains_key(&id)));
+                if is_timed(&table, &now) {
+                    watch.timed.insert(id);
+                } else {
+                    watch.timed.remove(&id);
+                }
             }
         }
+        drop(round);
         watch.catalog = catalog;
         if is_sweep {
             watch.swept = Some(environment.now());
@@ -137,5 +156,17 @@ fn has_changed_source(table: &Table, catalog: &Catalog, has_other_objects: bool)
         has_other_objects
             || sources
                 .any(|(latest, version)| latest.is_some_and(|latest| latest.version != *version))
+    })
+}
+
+/// Returns whether `table` is a materialized view whose refresh may become due as time passes.
+fn is_timed(table: &Table, catalog: &Catalog) -> bool {
+    let Ok(head) = table.state.log.head_in(catalog) else { return false };
+    let has_period = || {
+        let definition = catalog.definition(&Object::Table(table.name().clone()));
+        definition.is_some_and(|view| view.refresh_every.is_some())
+    };
+    head.view_state().is_some_and(|state| {
+        state.reads_clock || (has_changed_source(table, catalog, false) && has_period())
     })
 }

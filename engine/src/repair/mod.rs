@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use fragmenta_commit::LogDamage;
-use fragmenta_format::{Lineage, Object};
+use fragmenta_format::{Lineage, Object, ViewState};
 
 use crate::{Database, Error, Result, Table, TableName};
 
@@ -92,7 +92,6 @@ impl Database {
             catalog => catalog?,
         };
         let mut tables = self.tables_in_order(&catalog)?;
-        tables.retain(|table| table.name().owner() == *table.name());
         let views_over = |name: &TableName| {
             let views = catalog.dependants(&Object::Table(name.clone())).into_iter();
             Vec::from_iter(views.filter_map(|view| view.object.relation().cloned()))
@@ -176,7 +175,7 @@ impl Table {
                 // An empty lineage forces the next refresh to rebuild the view.
                 let changes = [
                     head.prepare_abandon(&damaged, Vec::new()),
-                    head.prepare_advance(&Lineage::new())?,
+                    head.prepare_advance(&Lineage::new(), ViewState::default())?,
                 ];
                 view.commit(REPAIR, changes).map(|_| (head, damaged))
             })?;

@@ -59,7 +59,7 @@ impl VacuumOutcome {
 
 impl Table {
     /// Removes old versions, the files that only they needed, and the files of abandoned writes. It
-    /// also vacuums a materialized view's state, and removes the database's expired dropped tables
+    /// also removes the database's expired dropped tables
     /// and abandoned new tables. It works on a full disk.
     ///
     /// A vacuum commits before it deletes, so it is safe to run concurrently with writes, tags and
@@ -68,22 +68,12 @@ impl Table {
         self.database.check_no_transaction("a vacuum")?;
         options.check()?;
         self.monitor().watch(|| {
-            if options.purge { self.purge(options) } else { self.vacuum_with_state(options) }
+            if options.purge { self.purge(options) } else { self.vacuum_with_orphans(options) }
         })
     }
 
-    fn vacuum_with_state(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
+    fn vacuum_with_orphans(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let mut outcome = self.vacuum_own_files(options)?;
-        if self.head()?.lineage().is_some() {
-            // Only a refresh reads a state table, and only its latest version.
-            let mut for_state = options.clone();
-            if options.chooses_versions() {
-                (for_state.before_version, for_state.before_timestamp) = (Some(LATEST), None);
-            }
-            for state_table in self.state_tables()? {
-                outcome.include(state_table.vacuum_own_files(&for_state)?);
-            }
-        }
         let is_old_state = |orphan: &Orphan| {
             options.chooses_versions() && orphan.view().as_ref() == Some(self.name())
         };
@@ -91,7 +81,7 @@ impl Table {
         Ok(outcome)
     }
 
-    /// Vacuums this table, but not its state tables or the database's orphans.
+    /// Vacuums this table, but not the database's orphans.
     pub(crate) fn vacuum_own_files(&self, options: &VacuumOptions) -> Result<VacuumOutcome> {
         let log = &self.state.log;
         let first = self.head()?.floors().version.get().max(1);
@@ -199,12 +189,9 @@ impl Table {
     }
 
     /// Returns what the table must retain: its retention period, and the versions that views still
-    /// need. A state table has the retention period of its view.
+    /// need.
     fn retention_policy(&self, head: &Manifest) -> Result<RetentionPolicy> {
-        let retention = match self.name().owner() {
-            owner if owner == *self.name() => head.engine_properties().retention(),
-            view => self.database.table(view)?.head()?.engine_properties().retention(),
-        };
+        let retention = head.engine_properties().retention();
         let mut needed = Vec::new();
         for view in self.views_over()? {
             match view.head() {

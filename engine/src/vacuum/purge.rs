@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use arrow::compute::{filter, is_not_null};
 use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Edit, Floors, IndexId, Lineage, Manifest, Scope};
+use fragmenta_format::{Change, Edit, Floors, IndexId, Manifest, Scope};
 use fragmenta_planner::{IndexCoverage, Purge, Staleness};
 use fragmenta_scan::{Column, ids_in};
 
 use super::derived::DerivedTables;
 use super::{LATEST, VACUUM, VacuumOutcome};
+use crate::handle::Refresher;
 use crate::{
     ColumnOptions, Error, IndexOptions, IndexPlan, ObjectId, Result, Snapshot, Table,
     VacuumOptions, Version,
@@ -44,12 +45,10 @@ impl Table {
             if !options.dry_run {
                 table.refresh_derived_data()?;
             }
-            for table in [vec![table.clone()], table.state_tables()?].concat() {
-                let start = table.check_tags()?;
-                let purge = Purge::new(&start);
-                let floor = if options.dry_run { LATEST } else { table.rewrite_for(&purge)? };
-                rewritten.push((table, start, purge, floor));
-            }
+            let start = table.check_tags()?;
+            let purge = Purge::new(&start);
+            let floor = if options.dry_run { LATEST } else { table.rewrite_for(&purge)? };
+            rewritten.push((table, start, purge, floor));
         }
 
         let mut outcome = VacuumOutcome::default();
@@ -70,7 +69,7 @@ impl Table {
             }
         }
 
-        // The refreshes may have dropped more state tables.
+        // The state tables of format 1 have been dropped by now.
         let derived = &derived | &self.derived_tables()?.ids;
         outcome.include(
             self.database
@@ -113,48 +112,32 @@ impl Table {
         Ok(outdated)
     }
 
-    /// Refreshes a view's rows, its state and the computed columns, so that they depend only on
+    /// Refreshes a view's rows and the computed columns, so that they depend only on
     /// current values.
     fn refresh_derived_data(&self) -> Result<()> {
         if self.snapshot()?.changed_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
-            match &self.database.settings.refresher {
-                Some(refresher) => refresher.refresh(self).map_err(|error| match error {
-                    Error::NotFound { .. } | Error::InvalidInput { .. } => Error::invalid(format!(
-                        "a purge must refresh materialized view '{}', so fix or drop the view first: {error}",
-                        self.name()
-                    )),
-                    other => other,
-                })?,
-                None => {
-                    return Err(Error::invalid(format!(
-                        "a purge must refresh materialized view '{}', which needs a database from fragmenta_sql::with_sql",
-                        self.name()
-                    )));
-                }
-            }
+            self.refresher_for_purge()?.refresh(self).map_err(|error| match error {
+                Error::NotFound { .. } | Error::InvalidInput { .. } => Error::invalid(format!(
+                    "a purge must refresh materialized view '{}', so fix or drop the view first: {error}",
+                    self.name()
+                )),
+                other => other,
+            })?;
         }
-        for state_table in self.state_tables()? {
-            state_table.retrying(|state_table| state_table.clear_unless_state_of(self))?;
-        }
+        self.drop_state_tables()?;
         for (column, rows) in self.outdated_cells()? {
             self.refresh_column_with(&column, &ColumnOptions::new().rows(rows.iter()))?;
         }
         Ok(())
     }
 
-    /// Empties this state table if it is behind `view`. That happens when a refresh fails to save
-    /// its state. The table is then never read again, but still holds old groups.
-    fn clear_unless_state_of(&self, view: &Self) -> Result<()> {
-        let state = self.snapshot()?;
-        let view = view.head()?;
-        let is_current = state.lineage().zip(view.lineage()).is_some_and(|(state, view)| {
-            view.iter().all(|(id, version)| state.get(id) == Some(version))
-        });
-        if !is_current && state.row_count() > 0 {
-            let rows = state.prepare_delete(state.manifest().fragments().live().iter());
-            self.commit(PURGE, [rows, state.prepare_advance(&Lineage::new())?])?;
-        }
-        Ok(())
+    fn refresher_for_purge(&self) -> Result<&dyn Refresher> {
+        self.database.settings.refresher.as_deref().ok_or_else(|| {
+            Error::invalid(format!(
+                "a purge must refresh materialized view '{}', which needs a database from fragmenta_sql::with_sql",
+                self.name()
+            ))
+        })
     }
 
     /// Rewrites the files that `purge` erases, and returns a version that references none of them.
@@ -167,6 +150,12 @@ impl Table {
             })?;
             for index in before.indexes() {
                 self.retrying(|table| table.rebuild_segments(purge, index.id, &before))?;
+            }
+            if before
+                .view_state()
+                .is_some_and(|state| state.files.iter().any(|file| purge.erases(file)))
+            {
+                self.refresher_for_purge()?.compact_state(self)?;
             }
             // A writer that read an earlier version could bring erased values back, so raise the
             // writer floor to reject its commit.

@@ -7,6 +7,7 @@
 mod replace;
 mod rows;
 mod sources;
+mod state;
 mod status;
 
 use std::sync::Arc;
@@ -15,14 +16,20 @@ use fragmenta_commit::CatalogAction;
 use fragmenta_format::{Definition, Object, ObjectId};
 
 pub use self::sources::Difference;
+pub use self::state::{StateFile, StateFiles};
 pub use self::status::{SEMANTICS_ID, ViewStatus};
 pub use crate::handle::Refresher;
-use crate::{Database, Error, Result};
+use crate::{Database, Error, Result, Timestamp};
 
 impl Database {
     /// Returns the definitions of the views, arrangements and clusters, oldest first.
     pub fn definitions(&self) -> Result<Vec<Arc<Definition>>> {
         Ok(self.head()?.definitions().to_vec())
+    }
+
+    /// Returns the time by the database's clock, which a view's filters on the time compare with.
+    pub fn now(&self) -> Timestamp {
+        self.shared.environment.now()
     }
 
     /// Returns every definition that depends on `object`, directly or indirectly.

@@ -1,4 +1,4 @@
-//! Carrying properties and indexes over to a materialized view that replaces another.
+//! Carrying properties, computed columns and indexes over to a materialized view that replaces another.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -12,6 +12,7 @@ impl Table {
     /// Copies the properties of `old` to this unnamed table, and defines each index of `old` that
     /// still applies, without segments. The same commit runs `publish`.
     pub(super) fn inherit(&self, old: &Snapshot, publish: CatalogAction) -> Result<()> {
+        self.inherit_computed_columns(old)?;
         let head = self.state.log.head()?;
         let compiler = self.database.settings.compiler.as_deref();
         let properties = old.properties().iter();
@@ -42,6 +43,18 @@ impl Table {
         let mut transaction = self.transaction(head.version(), "replace_view", actions);
         transaction.catalog.push(publish);
         self.commit_transaction(&transaction).map(drop)
+    }
+
+    /// Adds each computed column of `old` that can be computed from this unnamed table's columns.
+    fn inherit_computed_columns(&self, old: &Snapshot) -> Result<()> {
+        for field in old.schema().fields() {
+            let Some(computation) = old.computation(field.name())? else { continue };
+            let head = self.pin(self.state.log.head()?);
+            if let Ok(actions) = self.computed_field_actions(&head, field, &computation) {
+                self.commit_transaction(&self.transaction(head.version(), "add_columns", actions))?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,24 +1,28 @@
-//! The tables that hold a materialized view's rows and its state.
+//! The table that holds a materialized view's rows.
 
 use std::sync::Arc;
 
 use fragmenta_commit::{Action, CatalogAction};
-use fragmenta_format::{Definition, Entity, Lineage, Object};
+use fragmenta_format::{Catalog, Definition, Lineage, Object, ViewState};
 
+use super::StateFiles;
 use crate::create::{add_table, check_name_is_free};
-use crate::{Database, Error, Pending, Result, Rows, Snapshot, Table, WriteOptions};
+use crate::{
+    Database, Error, Pending, Result, RowId, Rows, Snapshot, Table, Version, WriteOptions,
+};
 
 impl Database {
-    /// Creates a materialized view with its first `rows`, which were computed from the source
-    /// versions in `lineage`.
+    /// Creates a materialized view with its first `rows`, which get the ids 0, 1, 2 and so on, and were computed from
+    /// the source versions in `lineage`. Once the rows are written, `state` writes the view's state.
     ///
-    /// A view that replaces another inherits its properties, and each index whose key still exists.
-    /// Those indexes cover no rows until they are refreshed.
+    /// A view that replaces another inherits its properties, and each computed column and index whose inputs still
+    /// exist. Those cover no rows until they are refreshed.
     pub fn materialize<'a>(
         &self,
         mut definition: Definition,
         rows: impl Into<Rows<'a>>,
         lineage: &Lineage,
+        state: impl FnOnce(&StateFiles) -> Result<ViewState>,
         replace: bool,
     ) -> Result<Table> {
         let Object::MaterializedView(name) = definition.object.clone() else {
@@ -26,17 +30,22 @@ impl Database {
         };
         let catalog = self.head()?;
         check_name_is_free(&catalog, &definition.object, replace)?;
-        let rows = rows.into();
-        let options = WriteOptions::new();
         let mut publish = |table: &Table| {
             definition.id = table.object_id();
             add_table(table, Some(Arc::new(definition.clone())), replace)
         };
-        if catalog.table(&name).is_err() {
-            return self
-                .new_table(name, rows, &options, Some(lineage), |table| Some(publish(table)));
+        let is_new = catalog.table(&name).is_err();
+        let table =
+            self.new_table(name, rows.into(), &WriteOptions::new(), |table, transaction| {
+                let state = Arc::new(state(&StateFiles::new(table, Version::default()))?);
+                transaction.actions.push(Action::Advance { from: None, to: lineage.clone() });
+                transaction.actions.push(Action::SetViewState { from: None, to: state });
+                transaction.catalog.extend(is_new.then(|| publish(table)));
+                Ok(())
+            })?;
+        if is_new {
+            return Ok(table);
         }
-        let table = self.new_table(name, rows, &options, Some(lineage), |_| None)?;
         let old = self.snapshot(table.name());
         match old.and_then(|old| table.inherit(&old, publish(&table))) {
             Ok(()) => Ok(table),
@@ -50,47 +59,60 @@ impl Database {
 }
 
 impl Table {
-    /// Returns the state tables of a materialized view, which hold what its next incremental
-    /// refresh needs. Users cannot name or write them, and they are dropped with the view.
-    pub fn state_tables(&self) -> Result<Vec<Self>> {
-        let all = (0..).map(|number| self.database.table(self.name().state_table(number)));
-        all.take_while(|table| !matches!(table, Err(Error::NotFound { entity: Entity::Table, .. })))
-            .collect()
+    /// Drops the tables in which format 1 kept this materialized view's state, if any are left. No refresh reads them.
+    pub fn drop_state_tables(&self) -> Result<()> {
+        match self
+            .state_tables(&self.database.shared.catalog.last_seen().unwrap_or_default())?
+            .is_empty()
+        {
+            true => Ok(()),
+            false => self
+                .database
+                .shared
+                .catalog
+                .commit(vec![CatalogAction::DropStateTables(self.name().clone())]),
+        }
     }
 
-    /// Creates or replaces the view's state table with this `number`. State tables are numbered
-    /// from 0, without gaps.
-    pub fn replace_state_table<'a>(
-        &self,
-        number: usize,
-        rows: impl Into<Rows<'a>>,
-        lineage: &Lineage,
-    ) -> Result<Self> {
-        let name = self.name().state_table(number);
-        let owner = self.id();
-        self.database.new_table(name, rows.into(), &WriteOptions::new(), Some(lineage), |table| {
-            Some(CatalogAction::AddStateTable { owner, name: table.name().clone(), id: table.id() })
-        })
+    pub(crate) fn state_tables(&self, catalog: &Catalog) -> Result<Vec<Self>> {
+        let names = catalog.tables().map(|(name, _)| name);
+        let names = names.filter(|name| name.table().contains('$') && name.owner() == *self.name());
+        names.map(|name| self.database.table_in(catalog, name)).collect()
     }
 }
 
 impl Snapshot {
-    /// Returns the source versions that the rows were computed from, or `None` if this is neither a materialized view nor a state table.
+    /// Returns the source versions that the rows were computed from, or `None` if this is not a materialized view.
     pub fn lineage(&self) -> Option<&Lineage> {
         self.manifest().lineage()
     }
 
-    /// Prepares to record that the view's rows now reflect the source versions in `lineage`.
+    /// Returns a materialized view's state, which belongs to its [`lineage`](Self::lineage).
+    pub fn view_state(&self) -> Option<&ViewState> {
+        self.manifest().view_state().map(AsRef::as_ref)
+    }
+
+    /// Returns the id of the next row that a refresh appends to this version of a materialized view. Later rows
+    /// get the ids after it.
+    pub fn next_row_id(&self) -> RowId {
+        self.manifest().counters().row
+    }
+
+    /// Prepares to record that the view's rows now reflect the source versions in `lineage`, and that it has `state`.
     ///
     /// Every commit that changes a materialized view's rows must include this change. It conflicts
     /// if another refresh has committed first.
-    pub fn prepare_advance(&self, lineage: &Lineage) -> Result<Pending> {
+    pub fn prepare_advance(&self, lineage: &Lineage, state: ViewState) -> Result<Pending> {
         let from = self.lineage().ok_or_else(|| {
             Error::invalid(format!("'{}' is not a materialized view", self.table.name()))
         })?;
-        Ok(Pending::new(
-            self,
-            vec![Action::Advance { from: Some(from.clone()), to: lineage.clone() }],
-        ))
+        let actions = vec![
+            Action::Advance { from: Some(from.clone()), to: lineage.clone() },
+            Action::SetViewState {
+                from: self.manifest().view_state().cloned(),
+                to: Arc::new(state),
+            },
+        ];
+        Ok(Pending::new(self, actions))
     }
 }

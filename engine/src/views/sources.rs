@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Dependency, FieldId, Object, RowChanges, SeenColumn};
+use fragmenta_format::{Dependency, FieldId, Object, RowChanges, SeenColumn, TransactionId};
 
 use crate::{Error, Result, Scan, SearchMode, Snapshot, Table, Version};
 
@@ -18,6 +18,10 @@ pub struct Difference {
     pub after: Scan,
     /// The number of distinct rows in the two scans.
     pub rows: u64,
+    /// The ids of the rows in `before`, and of those in `after`.
+    pub row_ids: [RowSet; 2],
+    /// The [`commit_id`](Snapshot::commit_id) of the other version.
+    pub other_commit: Option<TransactionId>,
 }
 
 impl Snapshot {
@@ -115,10 +119,22 @@ impl Snapshot {
         let unchanged = updated.map_or_else(RowSet::new, |updated| &(before & after) - &updated);
         let before = before - &unchanged;
         let after = after - &unchanged;
+        let scan = |table: &Self, rows: RowSet| {
+            table.scan().search_mode(SearchMode::Full).without_indexes().uncached().within(rows)
+        };
         Ok(Difference {
             rows: (&before | &after).len(),
-            before: then.scan().search_mode(SearchMode::Full).without_indexes().within(before),
-            after: self.scan().search_mode(SearchMode::Full).without_indexes().within(after),
+            row_ids: [before.clone(), after.clone()],
+            other_commit: then.commit_id(),
+            before: scan(&then, before),
+            after: scan(self, after),
         })
+    }
+
+    /// Returns the id of the commit that made this version. Inside a transaction, the transaction's own versions have
+    /// none yet.
+    pub fn commit_id(&self) -> Option<TransactionId> {
+        let is_committed = self.table.last_committed(self.version()) == self.version();
+        is_committed.then(|| self.manifest().stamp().transaction)
     }
 }

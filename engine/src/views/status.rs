@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use fragmenta_format::{Definition, Object, SEMANTICS};
+use fragmenta_format::{Definition, Object, SEMANTICS, TransactionId, counted};
 
-use crate::{ObjectId, Result, Snapshot, Table, TableName, Version};
+use crate::{ObjectId, Result, Snapshot, Table, TableName, Timestamp, Version};
 
 /// A key in a [`Lineage`](fragmenta_format::Lineage) that marks rows as computed under this
 /// release's [`SEMANTICS`].
@@ -29,6 +29,8 @@ pub struct ViewStatus {
     /// The stale materialized views that this view reads, directly or indirectly, in the order in
     /// which to refresh them.
     pub stale_sources: Vec<TableName>,
+    /// The time that the view's rows are for, if its query compares values with the current time.
+    pub as_of: Option<Timestamp>,
 }
 
 impl ViewStatus {
@@ -95,14 +97,20 @@ impl Snapshot {
         else {
             return Ok(None);
         };
+        let as_of =
+            self.view_state().filter(|state| state.reads_clock).map(|state| state.refreshed_at);
         let unknown = |reason| {
             Ok(Some(ViewStatus {
                 definition: definition.clone(),
                 changed_rows: None,
                 reason: Some(reason),
                 stale_sources: Vec::new(),
+                as_of,
             }))
         };
+        if self.calls_older_functions() {
+            return unknown("a function that it calls has a new version");
+        }
         if !lineage.contains_key(&SEMANTICS_ID) {
             return unknown("another release computed its rows, and SQL's meaning has changed");
         }
@@ -136,6 +144,11 @@ impl Snapshot {
                 Err(_) if source.table.has_vacuumed(lineage[&id])? => {
                     return unknown("a source's history was vacuumed");
                 }
+                Ok(difference) if !self.was_computed_from(id, difference.other_commit) => {
+                    return unknown(
+                        "a source has lost the version that the view was computed from",
+                    );
+                }
                 difference => changed_rows += difference?.rows,
             }
         }
@@ -144,7 +157,45 @@ impl Snapshot {
             changed_rows: Some(changed_rows),
             reason: None,
             stale_sources: Vec::new(),
+            as_of,
         }))
+    }
+
+    /// Returns whether `commit` may be the one that made the version of `source` in this view's lineage.
+    pub fn was_computed_from(&self, source: ObjectId, commit: Option<TransactionId>) -> bool {
+        let recorded = self.view_state().and_then(|state| state.commits.get(&source));
+        recorded.zip(commit).is_none_or(|(recorded, commit)| *recorded == commit)
+    }
+
+    /// Returns whether this handle has a later version of a function than the view was computed with.
+    pub fn calls_older_functions(&self) -> bool {
+        self.view_state().iter().flat_map(|state| &state.functions).any(|(name, version)| {
+            self.table.database.function(name).is_some_and(|latest| latest.version() > *version)
+        })
+    }
+
+    /// Returns why maintenance should refresh this table now, if it is a materialized view and that is so.
+    pub(crate) fn refresh_due(&self) -> Result<Option<String>> {
+        let Some((definition, moved)) = self.changed_sources()? else { return Ok(None) };
+        let database = &self.table.database;
+        let state = self.view_state();
+        // Like a computed column, a view is left to a program that has its functions.
+        let lacks_function =
+            state.iter().flat_map(|state| &state.functions).any(|(name, version)| {
+                database.function(name).is_none_or(|latest| latest.version() < *version)
+            });
+        let is_early = state.zip(definition.refresh_every).is_some_and(|(state, period)| {
+            database.shared.environment.elapsed(state.refreshed_at) < period
+        });
+        Ok(if lacks_function || is_early {
+            None
+        } else if !moved.is_empty() {
+            Some(format!("changed: {}", counted(moved.len(), "source")))
+        } else if self.calls_older_functions() {
+            Some("a function has a new version".to_owned())
+        } else {
+            state.filter(|state| state.reads_clock).map(|_| "time has passed".to_owned())
+        })
     }
 
     /// Returns a materialized view's definition and outdated lineage entries, or `None` for any
@@ -168,7 +219,9 @@ impl Snapshot {
             Vec::from_iter((!lineage.contains_key(&SEMANTICS_ID)).then_some((SEMANTICS_ID, None)));
         for (id, version) in lineage {
             match tables.iter().find(|table| table.table.object_id() == *id) {
-                Some(source) if source.version() == *version => {}
+                Some(source)
+                    if source.version() == *version
+                        && self.was_computed_from(*id, source.commit_id()) => {}
                 None if *id == SEMANTICS_ID || tags.contains(id) || defined(*id).is_some() => {}
                 source => moved.push((*id, source.cloned())),
             }

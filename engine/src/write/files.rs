@@ -1,5 +1,6 @@
 //! Splitting a stream of rows into Parquet files, and storing one file while the next is encoded.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::resume_unwind;
 use std::thread::{self, Scope, ScopedJoinHandle};
@@ -17,6 +18,10 @@ use crate::{Result, Table, Version};
 /// Minimum rows for which a local file is finished on a separate thread. A smaller file is not
 /// worth a thread.
 const LARGE_ROWS: u32 = 8 << 10;
+
+/// While several threads commit, a write's first file travels in the log's entry if it has at most this many bytes.
+/// The threads then share the entry's syncs, and create no files of their own.
+const INLINE_BYTES: usize = 8 << 10;
 
 /// Maximum number of concurrent uploads to an object store.
 const REMOTE_FILES: usize = 64;
@@ -36,8 +41,11 @@ impl Table {
     ) -> Result<Vec<DataFile>> {
         let columns: Vec<(FieldId, FieldRef)> =
             schema.columns().map(|(id, field)| (id, field.clone())).collect();
+        let is_busy = self.database.shared.catalog.is_busy();
+        let inline_bytes = Cell::new(if is_busy { INLINE_BYTES } else { 0 });
         let create = || {
-            LayerWriter::create(self.folder(), self.new_file_name(FileKind::Layer, read), &columns)
+            let folder = self.folder().inlining(inline_bytes.take());
+            LayerWriter::create(&folder, self.new_file_name(FileKind::Layer, read), &columns)
                 .map(|writer| writer.holding(self.database.settings.writer_bytes()))
         };
         thread::scope(|scope| {

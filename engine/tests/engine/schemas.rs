@@ -111,8 +111,7 @@ fn a_transaction_swaps_two_names_and_dependants_follow() {
     db.define(view_of(&a, Object::View("v".into()), "id"), false).unwrap();
     db.define(view_of(&a, Object::Arrangement("t".into(), "i".into()), "id"), false).unwrap();
     let stored = view_of(&a, Object::MaterializedView("m".into()), "id");
-    let stored = db.materialize(stored, rows(0..1), &Lineage::new(), false).unwrap();
-    stored.replace_state_table(0, rows(0..3), &Lineage::new()).unwrap();
+    db.materialize(stored, rows(0..1), &Lineage::new(), |_| Ok(Default::default()), false).unwrap();
 
     assert!(matches!(db.rename("t", "V"), Err(Error::AlreadyExists { .. })));
     assert!(matches!(db.rename("t", "t"), Err(Error::AlreadyExists { .. })));
@@ -135,11 +134,7 @@ fn a_transaction_swaps_two_names_and_dependants_follow() {
     names.sort();
     assert_eq!(names, ["index 'i' on 'u'", "materialized view 'n.M'", "view 'V'"]);
     assert!(readers.iter().all(|reader| reader.current_name(&"T".into()) == "u".into()));
-    let states = db.table("n.m").unwrap().state_tables().unwrap();
-    assert_eq!(
-        Vec::from_iter(states.iter().map(|state| state.snapshot().unwrap().row_count())),
-        [3]
-    );
+    assert_eq!(ids(db.table("n.m").unwrap().scan().unwrap()), [0]);
     assert_eq!(db.dropped_tables().unwrap(), []);
 
     let late = db.begin().unwrap();
@@ -348,7 +343,13 @@ fn what_reads_a_column_follows_or_is_named() {
 
     let planned = view_of(&table, Object::MaterializedView("m".into()), "id");
     retype(&table, "id", DataType::Int32).unwrap();
-    assert_conflict(db.materialize(planned, rows(0..1), &Lineage::new(), false));
+    assert_conflict(db.materialize(
+        planned,
+        rows(0..1),
+        &Lineage::new(),
+        |_| Ok(Default::default()),
+        false,
+    ));
 }
 
 #[test]

@@ -108,6 +108,7 @@ impl Manifest {
                 self.computed.extend(generator.clone().map(column).map(Arc::new));
             }
             Change::SetLineage(lineage) => self.lineage = Some(lineage.clone()),
+            Change::SetViewState(state) => self.view_state = Some(state.clone()),
             Change::CoverColumn { field, rows } => {
                 let coverage = self.coverage_mut(*field)?;
                 *coverage = Coverage::new(coverage.rows() | rows);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::{
     ComputedColumn, Counters, Entity, Error, Features, FieldId, FileRef, Floors, Fragments, Index,
-    IndexId, Lineage, Properties, Result, Schema, Stamp, Version,
+    IndexId, Lineage, Properties, Result, Schema, Stamp, Version, ViewState,
 };
 
 /// A table's schema, fragments, indexes and other metadata at one version. No method does I/O, and
@@ -26,6 +26,7 @@ pub struct Manifest {
     pub(crate) indexes: Vec<Arc<Index>>,
     pub(crate) computed: Vec<Arc<ComputedColumn>>,
     pub(crate) lineage: Option<Arc<Lineage>>,
+    pub(crate) view_state: Option<Arc<ViewState>>,
     pub(crate) counters: Counters,
     pub(crate) floors: Floors,
     pub(crate) tags: Arc<BTreeMap<String, Version>>,
@@ -126,6 +127,11 @@ impl Manifest {
         self.lineage.as_deref()
     }
 
+    /// A materialized view's state, unless a release of format 1 refreshed the view last.
+    pub fn view_state(&self) -> Option<&Arc<ViewState>> {
+        self.view_state.as_ref()
+    }
+
     /// Returns a manifest for reading that has only `columns`, under the given names. Ids that are
     /// not in the schema are skipped, and no column counts as computed.
     pub fn with_columns<'a>(
@@ -218,8 +224,8 @@ impl Manifest {
             .iter()
             .flat_map(|fragment| &fragment.layers)
             .map(|layer| &layer.data.file);
-        layers.chain(
-            self.indexes.iter().flat_map(|index| &index.segments).map(|segment| &segment.file),
-        )
+        let segments = self.indexes.iter().flat_map(|index| &index.segments);
+        let state = self.view_state.iter().flat_map(|state| &state.files);
+        layers.chain(segments.map(|segment| &segment.file)).chain(state)
     }
 }

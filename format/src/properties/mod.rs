@@ -158,7 +158,7 @@ impl<'a> Properties<'a> {
             Kind::Duration if duration(value).is_none() => {
                 "a duration such as '500 ms', '10 s' or '30 min'".to_owned()
             }
-            Kind::Retention if retention(value).is_none() => {
+            Kind::Retention if parse_period(value).is_none() => {
                 "a duration with its unit, such as '12 hours' or '30 days'".to_owned()
             }
             Kind::Location if value.is_empty() => "a folder".to_owned(),
@@ -204,7 +204,7 @@ impl<'a> Properties<'a> {
 
     /// How long a superseded version, or a dropped table, is kept.
     pub fn retention(self) -> Duration {
-        let history = self.get(RETENTION).and_then(retention);
+        let history = self.get(RETENTION).and_then(parse_period);
         history
             .or_else(|| self.get(PAIMON_RETENTION).and_then(duration))
             .unwrap_or(Self::DEFAULT_RETENTION)
@@ -238,7 +238,8 @@ fn count(text: &str) -> Option<u64> {
     text.parse().ok().map(NonZeroU64::get)
 }
 
-fn retention(text: &str) -> Option<Duration> {
+/// Parses a duration that has a unit, such as `30 s` or `12 hours`.
+pub fn parse_period(text: &str) -> Option<Duration> {
     duration(text).filter(|time| time.is_zero() || text.contains(char::is_alphabetic))
 }
 

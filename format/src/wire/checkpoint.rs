@@ -10,6 +10,7 @@ use super::computed::ComputedMessage;
 use super::definition::LineageMessage;
 use super::index::IndexMessage;
 use super::table::{FragmentMessage, SchemaMessage};
+use super::view_state::ViewStateMessage;
 use super::{Record, Wire};
 use crate::{
     Chunk, ChunkName, Counters, Features, FieldId, Floors, FormatError, Fragments, IndexId,
@@ -181,6 +182,8 @@ pub(super) struct RootMessage {
     lineage: Option<LineageMessage>,
     #[prost(string, repeated, tag = 13)]
     lost: Vec<String>,
+    #[prost(message, optional, tag = 14)]
+    view_state: Option<ViewStateMessage>,
 }
 
 impl Wire for Root {
@@ -203,6 +206,7 @@ impl Wire for Root {
                 .collect(),
             properties: manifest.properties().clone(),
             lineage: manifest.lineage.as_ref().map(Wire::to_wire),
+            view_state: manifest.view_state.as_ref().map(Wire::to_wire),
             computed: manifest.computed.iter().map(Wire::to_wire).collect(),
             lost: manifest.lost.iter().cloned().collect(),
             locations: manifest.locations.iter().cloned().collect(),
@@ -227,6 +231,7 @@ impl Wire for Root {
             ),
             properties: Arc::new(message.properties),
             lineage: message.lineage.map(Arc::from_wire).transpose()?,
+            view_state: message.view_state.map(Arc::from_wire).transpose()?,
             computed: Arc::from_each(message.computed)?,
             lost: Arc::new(message.lost.into_iter().collect()),
             locations: Arc::new(message.locations.into_iter().collect()),

@@ -1,6 +1,8 @@
 //! The messages for views, arrangements and clusters.
 
 use arrow::datatypes::{Field, Schema as ArrowSchema};
+use std::time::Duration;
+
 use prost::Message;
 
 use super::table::{decode_schema, encode_schema};
@@ -145,42 +147,66 @@ pub(super) struct DefinitionMessage {
     semantics: u32,
     #[prost(message, repeated, tag = 8)]
     dependencies: Vec<DependencyMessage>,
+    #[prost(uint64, optional, tag = 9)]
+    refresh_millis: Option<u64>,
+    #[prost(uint64, optional, tag = 10)]
+    memory_bytes: Option<u64>,
+    #[prost(message, repeated, tag = 11)]
+    earlier_widths: Vec<WidthMessage>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct WidthMessage {
+    #[prost(bytes, tag = 1)]
+    id: Vec<u8>,
+    #[prost(uint32, tag = 2)]
+    columns: u32,
 }
 
 impl Wire for Definition {
     type Message = DefinitionMessage;
 
     fn to_wire(&self) -> DefinitionMessage {
-        let Self { id, object, query, namespace, columns, keys, semantics, dependencies } =
-            self.clone();
-        let dependencies = dependencies.iter().map(Wire::to_wire).collect();
-        DefinitionMessage {
+        let width = |(id, columns): (&ObjectId, &u32)| WidthMessage {
             id: id.get().encode(),
-            object: Some(object.to_wire()),
-            query,
-            namespace,
-            columns,
-            keys,
-            semantics,
-            dependencies,
+            columns: *columns,
+        };
+        DefinitionMessage {
+            id: self.id.get().encode(),
+            object: Some(self.object.to_wire()),
+            query: self.query.clone(),
+            namespace: self.namespace.clone(),
+            columns: self.columns.clone(),
+            keys: self.keys.clone(),
+            semantics: self.semantics,
+            dependencies: self.dependencies.iter().map(Wire::to_wire).collect(),
+            refresh_millis: self
+                .refresh_every
+                .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
+            memory_bytes: self.memory_bytes,
+            earlier_widths: self.earlier_widths.iter().map(width).collect(),
         }
     }
 
     fn from_wire(message: DefinitionMessage) -> Result<Self, FormatError> {
-        let DefinitionMessage {
-            id,
-            object,
-            query,
-            namespace,
-            columns,
-            keys,
-            semantics,
-            dependencies,
-        } = message;
-        let id = ObjectId::new(u128::decode(&id)?);
-        let object = Object::required(object)?;
-        let dependencies = Dependency::from_each(dependencies)?;
-        Ok(Self { id, object, query, namespace, columns, keys, semantics, dependencies })
+        let width = |WidthMessage { id, columns }| Ok((ObjectId::new(u128::decode(&id)?), columns));
+        Ok(Self {
+            id: ObjectId::new(u128::decode(&message.id)?),
+            object: Object::required(message.object)?,
+            query: message.query,
+            namespace: message.namespace,
+            columns: message.columns,
+            keys: message.keys,
+            semantics: message.semantics,
+            dependencies: Dependency::from_each(message.dependencies)?,
+            refresh_every: message.refresh_millis.map(Duration::from_millis),
+            memory_bytes: message.memory_bytes,
+            earlier_widths: message
+                .earlier_widths
+                .into_iter()
+                .map(width)
+                .collect::<Result<_, FormatError>>()?,
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use super::computed::ComputedMessage;
 use super::definition::LineageMessage;
 use super::index::{IndexMessage, ScopeMessage, SegmentMessage};
 use super::table::{FragmentMessage, LayerMessage, SchemaMessage};
+use super::view_state::ViewStateMessage;
 use super::{Record, Wire, unknown};
 use crate::{
     Change, Counters, Edit, Features, FieldId, Floors, FormatError, IndexId, Schema, Scope, Stamp,
@@ -62,7 +63,7 @@ impl Wire for Edit {
 pub(super) struct ChangeMessage {
     #[prost(
         oneof = "Step",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23"
     )]
     step: Option<Step>,
 }
@@ -113,6 +114,8 @@ enum Step {
     SetLineage(LineageMessage),
     #[prost(string, tag = 22)]
     MarkLost(String),
+    #[prost(message, tag = 23)]
+    SetViewState(ViewStateMessage),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -224,6 +227,7 @@ impl Wire for Change {
             Self::MarkLost(name) => Step::MarkLost(name.clone()),
             Self::AddLocation(location) => Step::AddLocation(location.clone()),
             Self::SetLineage(lineage) => Step::SetLineage(lineage.to_wire()),
+            Self::SetViewState(state) => Step::SetViewState(state.to_wire()),
             Self::SetGenerator { field, generator } => Step::SetGenerator(ComputedMessage::new(
                 *field,
                 generator.as_deref(),
@@ -292,6 +296,7 @@ impl Wire for Change {
             Step::MarkLost(name) => Self::MarkLost(name),
             Step::AddLocation(location) => Self::AddLocation(location),
             Step::SetLineage(lineage) => Self::SetLineage(Arc::from_wire(lineage)?),
+            Step::SetViewState(state) => Self::SetViewState(Arc::from_wire(state)?),
             Step::SetGenerator(step) => Self::SetGenerator {
                 field: FieldId::new(step.field_id),
                 generator: step.generator.map(Arc::from_wire).transpose()?,

@@ -9,6 +9,7 @@ mod edit;
 mod index;
 mod rules;
 mod table;
+mod view_state;
 
 use std::sync::Arc;
 

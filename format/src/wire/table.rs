@@ -6,6 +6,7 @@ use arrow::datatypes::Schema as ArrowSchema;
 use arrow::ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
 use arrow::ipc::root_as_schema;
 use arrow::ipc::writer::DictionaryTracker;
+use bytes::Bytes;
 use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use prost::Message;
 
@@ -75,19 +76,21 @@ pub(super) struct FileMessage {
     tail_size: u32,
     #[prost(fixed32, tag = 5)]
     tail_checksum: u32,
+    #[prost(bytes = "bytes", optional, tag = 6)]
+    content: Option<Bytes>,
 }
 
 impl Wire for FileRef {
     type Message = FileMessage;
 
     fn to_wire(&self) -> FileMessage {
-        let Self { base, name, size, tail_size, tail_checksum } = self.clone();
-        FileMessage { base, name, size, tail_size, tail_checksum }
+        let Self { base, name, size, tail_size, tail_checksum, content } = self.clone();
+        FileMessage { base, name, size, tail_size, tail_checksum, content }
     }
 
     fn from_wire(message: FileMessage) -> Result<Self, FormatError> {
-        let FileMessage { base, name, size, tail_size, tail_checksum } = message;
-        Ok(Self { base, name, size, tail_size, tail_checksum })
+        let FileMessage { base, name, size, tail_size, tail_checksum, content } = message;
+        Ok(Self { base, name, size, tail_size, tail_checksum, content })
     }
 }
 

@@ -16,6 +16,7 @@ mod joins;
 mod kept;
 mod lookup;
 pub mod parsing;
+mod registered;
 mod settings;
 mod spatial;
 mod state;
@@ -26,6 +27,7 @@ pub use errors::{from_datafusion, from_parser, no_thread, to_datafusion};
 pub use execution::{Query, streaming_table, use_low_memory_plans};
 pub use kept::KeptPlan;
 pub use lookup::start_lookup;
+pub use registered::RegisteredFunction;
 pub use settings::{CATALOG_NAME, configure, has_default_semantics};
 pub use state::session_state;
 pub use table::{

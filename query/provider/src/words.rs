@@ -41,6 +41,11 @@ impl HasWords {
         udf.inner().downcast_ref()
     }
 
+    /// Returns the analyzer that splits the text into words.
+    pub fn analyzer(&self) -> Analyzer {
+        self.analyzer
+    }
+
     pub(crate) fn with_analyzer(self, analyzer: Analyzer) -> Self {
         Self { analyzer, ..self }
     }

@@ -30,7 +30,9 @@ impl AnalyzerRule for BeforeCoercion {
                 operands::unify_expression(&mut expr, schema, &zone)?;
                 subquery::correct(expr)
             })?;
-            let node = sorted_input::inherit_order(subquery::join_domains(node)?)?;
+            let node = sorted_input::inherit_order(subquery::join_domains(
+                subquery::rank_lateral_rows(node)?,
+            )?)?;
             operands::unify_plan(node, &zone)?.recompute_schema().map(Transformed::yes)
         })
         .data()

@@ -25,6 +25,7 @@ mod expressions;
 mod joins;
 mod kernel;
 mod limits;
+mod logical_time;
 mod numbers;
 mod operands;
 mod order;
@@ -42,7 +43,7 @@ mod zone;
 
 pub use convert::assign;
 pub use limits::{COLUMNS, bound_statement, check_plan, is_large, past_limit};
-pub use order::{ORDER_KEY_FUNCTION, without_order_key};
+pub use order::{ORDER_KEY_FUNCTION, with_single_zero, without_order_key};
 pub use scope::{MergedColumns, mark_scopes};
 pub use session::{start_clock, state};
 pub use tuple_set::tuple_parts;

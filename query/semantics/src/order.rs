@@ -90,10 +90,17 @@ fn order_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
 }
 
 fn normalize_zeros(value: &mut Expr, schema: &DFSchema) -> Result<()> {
-    if arguments_of::<NormalizeZeros>(value).is_none() && has_float_leaf(&value.get_type(schema)?) {
-        *value = call(NormalizeZeros, [std::mem::take(value)]);
-    }
+    let data_type = value.get_type(schema)?;
+    *value = with_single_zero(std::mem::take(value), &data_type);
     Ok(())
+}
+
+/// Replaces every −0.0 in `value`, which has this type, with 0.0. Equal values then have equal bits.
+pub fn with_single_zero(value: Expr, data_type: &DataType) -> Expr {
+    match arguments_of::<NormalizeZeros>(&value).is_none() && has_float_leaf(data_type) {
+        true => call(NormalizeZeros, [value]),
+        false => value,
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -14,6 +14,7 @@ use crate::conditionals::{DeepCase, FlattenConditionals};
 use crate::date_trunc::DateTrunc;
 use crate::kernel::function;
 use crate::limits::{AddFences, BoundedPushdown, RemoveFences, StopAtFences, bounded};
+use crate::logical_time::LogicalTime;
 use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
 use crate::patterns::LikeEscape;
@@ -74,6 +75,7 @@ pub fn state(
         DateTrunc::function(),
         function(LikeEscape),
         function(AnyElement),
+        function(LogicalTime { is_in_milliseconds: false }),
         Arc::new(shown_cast()),
     ]);
     let aggregates = builder.aggregate_functions().get_or_insert_default();

@@ -42,7 +42,7 @@ pub(crate) fn inherit_order(node: LogicalPlan) -> Result<LogicalPlan> {
 
 /// If `plan` returns sorted rows, returns the same plan with its sort keys appended as columns, and
 /// the sort order in terms of those columns.
-fn with_sort_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+pub(crate) fn with_sort_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
     let project = |exprs: Vec<Expr>, input: LogicalPlan| {
         Projection::try_new(exprs, Arc::new(input)).map(LogicalPlan::Projection)
     };

@@ -283,6 +283,13 @@ impl Resolver {
         }
     }
 
+    /// Returns how many columns of `view` are visible, if the view that is being planned was defined before it gained more.
+    pub(crate) fn seen_width(&self, view: &Definition) -> Option<usize> {
+        let reader = self.state().view.clone()?;
+        let width = *view.earlier_widths.get(&reader.dependency_on(&view.object)?.id)? as usize;
+        (width < view.columns.len()).then_some(width)
+    }
+
     pub(crate) fn record_dependency(&self, dependency: Dependency) {
         let named = &mut self.state().lookups.named;
         named.extend(named.iter().all(|other| other.id != dependency.id).then_some(dependency));

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fragmenta::{Database, Error, Isolation, Result, Savepoint, Transaction, TransactionOptions};
-use fragmenta_views::ArrangementCache;
+use fragmenta_views::ViewCache;
 
 /// An isolation level by its name in SQL. All but the last run under snapshot isolation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl From<TransactionOptions> for Modes {
 }
 
 /// A handle to a database, and the arrangements that go with its versions.
-pub(crate) type Access = (Database, Arc<ArrangementCache>);
+pub(crate) type Access = (Database, Arc<ViewCache>);
 
 /// A transaction that a session shares with the forks that were made inside it. Dropping it rolls it back.
 #[derive(Debug)]
@@ -85,7 +85,7 @@ struct Started {
     start: Savepoint,
     /// Arrangements are identified by version numbers, which in a transaction are provisional. So no other transaction
     /// may share these, and a rollback to a savepoint discards them.
-    cache: Arc<ArrangementCache>,
+    cache: Arc<ViewCache>,
 }
 
 #[derive(Debug)]

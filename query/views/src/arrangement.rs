@@ -3,22 +3,25 @@
 //! Only an arrangement's definition is stored. Its rows are built on first use, and each later read
 //! first applies the delta since the previous one.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError};
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::Expr;
 use fragmenta::{Error, Result, Snapshot};
 use fragmenta_filter::Formula;
-use fragmenta_format::{Definition, Lineage};
+use fragmenta_format::{Definition, Lineage, Object};
 use fragmenta_memory::{Reservation, format_size};
 use fragmenta_provider::formula;
 
 use crate::cache::{CachedRows, Shape, Slot};
-use crate::delta::{Probe, ViewPlan, state_column};
 use crate::errors::{catch_query_error, with_view_name};
+use crate::incremental::{Applied, Increment, Obstacle, or_obstacle};
 use crate::ordered::{Layout, OrderedRows};
-use crate::planner::Planner;
-use crate::snapshot::StatementSnapshot;
+use crate::plan::Built;
+use crate::planner::{LazyPlan, Planner};
+use crate::snapshot::{StatementSnapshot, cluster_of};
+use crate::state::{Codec, Index};
 
 /// A handle to an arrangement, bound to the table versions of one statement.
 #[derive(Clone, Debug)]
@@ -45,11 +48,8 @@ impl Arrangement {
             .map(|(table, dependency)| table.seen_as(dependency).map(|_| table))
             .transpose()?;
         let mut shape = slot.shape.lock().unwrap_or_else(PoisonError::into_inner);
-        let fits = |shape: &Arc<Shape>| {
-            shape.sources.iter().eq(lineage.keys())
-                && table.as_ref().is_none_or(|table| *table.schema() == shape.layout.schema)
-        };
-        let current_shape = match shape.clone().filter(fits) {
+        let inputs = snapshot.plan_inputs(definition)?;
+        let current_shape = match shape.clone().filter(|shape| shape.inputs == inputs) {
             Some(known) => known,
             None => {
                 let view_plan = planner.plan(snapshot, definition, true)?;
@@ -60,12 +60,13 @@ impl Arrangement {
                     .iter()
                     .map(|key| formula::plan(key, &schema))
                     .collect::<Result<Vec<Expr>>>()?;
-                let layout = Arc::new(Layout::new(schema, keys, &view_plan.session)?);
+                let layout = Arc::new(Layout::new(schema, keys)?);
                 let rebuild_reason = view_plan.obstacle().map(str::to_owned);
                 shape
                     .insert(Arc::new(Shape {
-                        sources: lineage.keys().copied().collect(),
+                        inputs,
                         layout,
+                        reads_clock: view_plan.reads_clock,
                         rebuild_reason,
                     }))
                     .clone()
@@ -102,9 +103,12 @@ impl Arrangement {
     /// to make room under the memory limit.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&OrderedRows) -> Result<T>) -> Result<T> {
         let has_same_layout =
-            |cached: &CachedRows| Arc::ptr_eq(&cached.rows().layout, &self.shape.layout);
-        let is_current =
-            |cached: &&CachedRows| has_same_layout(cached) && cached.lineage == self.lineage;
+            |cached: &CachedRows| Arc::ptr_eq(&cached.rows.layout, &self.shape.layout);
+        let is_current = |cached: &&CachedRows| {
+            has_same_layout(cached)
+                && cached.lineage == self.lineage
+                && (!self.shape.reads_clock || cached.time == self.snapshot.now())
+        };
         if let Some(cached) = self
             .slot
             .cached
@@ -113,74 +117,104 @@ impl Arrangement {
             .as_ref()
             .filter(is_current)
         {
-            return read(cached.rows());
+            return read(&cached.rows);
         }
         let mut slot = self.slot.cached.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(cached) = slot.as_ref().filter(is_current) {
-            return read(cached.rows());
+            return read(&cached.rows);
         }
-        let view_plan = self.planner.plan(&self.snapshot, &self.definition, true)?;
-        if let Some(cached) = slot.as_mut().filter(|cached| has_same_layout(cached))
-            && catch_query_error(self.advance(cached, &view_plan))?.is_some()
-        {
-            return read(cached.rows());
-        }
-        let built = match self.build(&view_plan) {
+        let view = LazyPlan::new(&self.snapshot, &*self.planner, &self.definition);
+        let reason = match slot.as_mut() {
+            Some(cached) if has_same_layout(cached) => match self.advance(cached, &view)? {
+                Ok(()) => return read(&cached.rows),
+                Err(obstacle) => obstacle,
+            },
+            Some(_) => "a definition or a column that it reads has changed".to_owned(),
+            None => "it was not in memory".to_owned(),
+        };
+        let built = match self.build(&view, slot.as_ref()) {
             // The memory limit may not fit both the old rows and the new, so free the old and
             // retry.
-            Err(Error::MemoryLimit { .. }) if slot.take().is_some() => self.build(&view_plan),
+            Err(Error::MemoryLimit { .. }) if slot.take().is_some() => {
+                self.slot.bytes.store(0, Relaxed);
+                self.build(&view, None)
+            }
             built => built,
         };
-        read(slot.insert(built.map_err(|error| with_view_name(&self.definition, error))?).rows())
+        let built = built.map_err(|error| with_view_name(&self.definition, error))?;
+        read(&slot.insert(CachedRows { rebuild_reason: Some(reason), ..built }).rows)
+    }
+
+    /// Returns why the rows in memory were computed from scratch, if no delta has been applied to them since.
+    pub(crate) fn last_rebuild_reason(&self) -> Option<String> {
+        self.slot
+            .cached
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()?
+            .rebuild_reason
+            .clone()
     }
 
     /// Applies the deltas since `cached.lineage`. Every step that can fail comes before the first
-    /// change, so an error leaves `cached` as it was.
-    fn advance(&self, cached: &mut CachedRows, view_plan: &ViewPlan) -> Result<()> {
-        if !view_plan.states().iter().map(|state| &state.id).eq(&cached.states) {
-            return Err(Error::invalid("the plan has changed since the last refresh"));
-        }
-        self.snapshot.check_plan_applies_to(&cached.lineage)?;
-        let delta = view_plan.delta(
-            &cached.lineage,
-            cached.all[..cached.states.len()].iter().map(|state| state as &dyn Probe).collect(),
-        )?;
-        let patches = cached
-            .all
-            .iter()
-            .zip(delta.states.iter().chain([&delta.rows]))
-            .map(|(rows, delta)| rows.prepare(delta));
-        let patches = patches.collect::<Result<Vec<_>>>()?;
-        self.reserve(&mut cached.reservation, patches.iter().map(|patch| patch.bytes).sum())?;
-        cached.all.iter_mut().zip(patches).for_each(|(rows, patch)| rows.apply(patch));
-        cached.lineage = self.lineage.clone();
-        Ok(())
+    /// change, so an error or an obstacle leaves `cached` as it was.
+    fn advance(
+        &self,
+        cached: &mut CachedRows,
+        view: &LazyPlan<'_>,
+    ) -> Result<Result<(), Obstacle>> {
+        let database = &self.snapshot.database;
+        let (rules, indexes) = cached
+            .state
+            .as_ref()
+            .map_or((None, &[][..]), |(rules, indexes)| (Some(rules.id), indexes));
+        let increment = match Increment::new(view, rules, &cached.lineage, &self.lineage)? {
+            Ok(increment) => increment,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        let codec = Codec::new(self.schema().fields(), &[])?;
+        let Applied { rows, indexes } = match increment.apply(indexes, cached.time, &codec)? {
+            Ok(applied) => applied,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        let indexes =
+            indexes.iter().map(|index| index.merged(database)).collect::<Result<Vec<Index>>>()?;
+        let delta = rows.after().all(database)?.map(|batch| codec.decode_delta(batch?));
+        let patch =
+            cached.rows.prepare(delta, |bytes| self.reserve(&mut cached.reservation, bytes));
+        let patch =
+            patch.and_then(|patch| self.count_in_cluster(patch.bytes, &indexes).map(|()| patch));
+        cached.reservation.resize(patch.as_ref().map_or(cached.rows.bytes, |patch| patch.bytes));
+        Ok(or_obstacle(patch)?.map(|patch| {
+            cached.rows.apply(patch);
+            (cached.lineage, cached.time) = (self.lineage.clone(), self.snapshot.now());
+            (cached.state, cached.rebuild_reason) = (Some((increment.dataflow, indexes)), None);
+        }))
     }
 
-    /// Computes the rows and the states from scratch.
-    fn build(&self, view_plan: &ViewPlan) -> Result<CachedRows> {
-        let (rows, groups) = view_plan.recompute()?;
-        let states = view_plan.states();
-        let mut all = Vec::<OrderedRows>::new();
-        let mut reservation = self.snapshot.database.memory().reservation();
-        let mut add = |layout: Arc<Layout>, rows: &mut dyn Iterator<Item = _>| {
-            let others: usize = all.iter().map(|other| other.bytes).sum();
-            OrderedRows::build(layout, rows, |bytes| self.reserve(&mut reservation, others + bytes))
-                .map(|built| all.push(built))
+    /// Computes the rows and the indexes from scratch. The results of functions are taken from `old`.
+    fn build(&self, view: &LazyPlan<'_>, old: Option<&CachedRows>) -> Result<CachedRows> {
+        let earlier = |label: &str| {
+            let (rules, indexes) = old?.state.as_ref()?;
+            Some(&indexes[rules.labels().position(|other| other == label)?])
         };
-        for (state, groups) in states.iter().zip(groups) {
-            let layout = Layout::new(
-                state.schema.clone(),
-                (0..state.keys).map(state_column).collect(),
-                &view_plan.session,
-            )?;
-            add(Arc::new(layout), &mut groups.batches())?;
-        }
-        add(self.shape.layout.clone(), &mut { rows })?;
+        let Built { rows, indexes } = view.plan()?.build(&self.snapshot, earlier)?;
+        let mut reservation = self.snapshot.database.memory().reservation();
+        let room = self.room_in_cluster()?;
+        let rows = OrderedRows::build(self.shape.layout.clone(), rows, |bytes| {
+            room.iter()
+                .try_for_each(|room| room.check(bytes))
+                .and_then(|()| self.reserve(&mut reservation, bytes))
+        })?;
+        self.count_in_cluster(rows.bytes, indexes.as_deref().unwrap_or_default())?;
+        reservation.resize(rows.bytes);
+        let (lineage, time) = (self.lineage.clone(), self.snapshot.now());
         Ok(CachedRows {
-            lineage: self.lineage.clone(),
-            all,
-            states: states.iter().map(|state| state.id).collect(),
+            lineage,
+            time,
+            rows,
+            state: view.rules()?.ok().zip(indexes),
+            rebuild_reason: None,
             reservation,
         })
     }
@@ -198,6 +232,54 @@ impl Arrangement {
         }
         reservation.resize(bytes);
         Ok(())
+    }
+
+    /// Records the size of the rows and the indexes, or fails if the arrangement's cluster has no room for it.
+    fn count_in_cluster(&self, row_bytes: usize, indexes: &[Index]) -> Result<()> {
+        let bytes =
+            row_bytes + indexes.iter().map(|index| index.after().bytes() as usize).sum::<usize>();
+        self.room_in_cluster()?.iter().try_for_each(|room| room.check(bytes))?;
+        self.slot.bytes.store(bytes, Relaxed);
+        Ok(())
+    }
+
+    /// Returns `None` if the arrangement's cluster has no size.
+    fn room_in_cluster(&self) -> Result<Option<Room>> {
+        let cluster = cluster_of(&self.definition);
+        let definition = self.snapshot.find(&Object::Cluster(cluster.clone()))?;
+        let Some(size) = definition.and_then(|cluster| cluster.memory_bytes) else {
+            return Ok(None);
+        };
+        let others = self
+            .snapshot
+            .definitions()?
+            .iter()
+            .filter(|other| other.id != self.definition.id && cluster_of(other) == cluster);
+        let taken =
+            others.map(|other| self.snapshot.cache.slot(other.id).bytes.load(Relaxed)).sum();
+        Ok(Some(Room { cluster, size, taken }))
+    }
+}
+
+/// A cluster's size, and how much of it the other arrangements in it take.
+struct Room {
+    cluster: String,
+    size: u64,
+    taken: usize,
+}
+
+impl Room {
+    fn check(&self, bytes: usize) -> Result<()> {
+        if (self.taken + bytes) as u64 <= self.size {
+            return Ok(());
+        }
+        Err(Error::MemoryLimit {
+            message: format!(
+                "the arrangements of cluster '{}' outgrow its size of {}, which SET memory_limit does not raise; use a larger cluster, or drop an index",
+                self.cluster,
+                format_size(self.size)
+            ),
+        })
     }
 }
 

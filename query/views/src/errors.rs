@@ -4,14 +4,12 @@
 use fragmenta::{Error, Result};
 use fragmenta_format::Definition;
 
-/// Returns `None` if `step` failed for a reason that the data or the query can cause. The caller then falls back,
-/// usually to a rebuild. Every other error is returned, so that a rebuild never hides a bug, damage or failed I/O.
-///
-/// A failing expression is such a reason: an incremental step may evaluate it on a row that the full query never sees.
+/// Returns `None` if `step` failed for a reason that the data or the query can cause, so that the caller can take
+/// another way. Every other error is returned.
 pub(crate) fn catch_query_error<T>(step: Result<T>) -> Result<Option<T>> {
     match step {
         Err(reason) if is_query_error(&reason) => {
-            tracing::debug!(%reason, "a view's incremental step was given up");
+            tracing::debug!(%reason, "a view's step was given up");
             Ok(None)
         }
         step => step.map(Some),

@@ -1,70 +1,63 @@
-//! Incremental view maintenance: keeps the rows of a view current at a cost that depends on what
-//! changed. A join whose other input has no index on its keys still scans that input's key columns.
+//! Incremental view maintenance: keeps the rows of a view current at a cost that depends on what changed.
 //!
-//! A view's rows are kept in one of two places. A [`materialized`] view stores them in a table, and
-//! is refreshed on request. An [`Arrangement`] holds them in memory, ordered by a key, and is
-//! refreshed before each read. Both use the same mechanism, a [`ViewPlan`].
+//! A view's rows are kept in one of two places. A [`materialized`] view stores them in a table, and is refreshed on
+//! request. An [`Arrangement`] holds them in memory, ordered by a key, and is refreshed before each read. Both use the
+//! same change rules.
 //!
 //! # Terms
 //!
-//! - A **delta** is a change to a set of rows, written as rows with integer **weights**: +1 for an
-//!   inserted row and −1 for a deleted one. An update is a deletion and an insertion.
+//! - A **delta** is a change to a multiset of rows, written as rows with integer **weights**: +1 for an inserted row and
+//!   −1 for a deleted one. An update is a deletion and an insertion.
 //! - A **change rule** computes the delta of an operator's output from the deltas of its inputs.
-//! - A **probe** asks an operator for its current rows that have certain keys. Probes let a rule
-//!   read only the rows that a delta affects.
-//! - An aggregate's **state** is one row per group, with the group's key and its running counts,
-//!   sums and extremes. Aggregates are the only operators that keep anything between refreshes.
-//! - A **lineage** records what a view's rows were computed from: the version of each source table,
-//!   the identity of each view and tag that the query reads, and the version of SQL's semantics.
+//! - A view's **state** is the indexes that its rules keep: the inputs of its joins by key, the totals of its groups, and
+//!   so on. A rule **probes** an index for the keys that a delta touches. So a refresh reads no unchanged row of a table.
+//! - A **lineage** records what a view's rows were computed from: the version of each source table, the identity of each
+//!   view and tag that the query reads, and the version of SQL's semantics.
 //!
 //! # How a refresh works
 //!
 //! [`materialized::refresh`] is the place to start reading. It takes these steps:
 //!
-//! 1. It pins the latest version of every source table in a [`StatementSnapshot`]. If the resulting
-//!    lineage equals the one stored with the view, there is nothing to do.
-//! 2. A [`Planner`] plans the view's query on those versions. The [`ViewPlan`] pairs each operator
-//!    with its change rule (`delta/node.rs`).
-//! 3. Deltas flow from the tables up to the root (`delta/evaluation.rs`). A table's delta is the
-//!    difference between its old and new versions. Filters and projections apply to a delta row by
-//!    row. A join probes each input for the keys in the other input's delta (`delta/join.rs`). An
-//!    aggregate applies its input's delta to the state of the groups that it touches
-//!    (`delta/aggregate.rs`).
-//! 4. The root's delta is applied to the view's table: rows with a negative weight are found by
-//!    value and deleted, and rows with a positive weight are appended (`stored.rs`). The new
-//!    lineage is committed in the same transaction.
-//! 5. The delta of each aggregate's state is then committed to a hidden state table, in a separate
-//!    transaction. If that commit fails, the next refresh is a rebuild. The failure is returned if its
-//!    cause is a bug or damage, and otherwise logged.
+//! 1. It pins the latest version of every source table in a [`StatementSnapshot`]. If the resulting lineage equals the
+//!    one stored with the view, there is nothing to do.
+//! 2. It takes the view's rules from the [`ViewCache`]. If they are not there, a [`Planner`] plans the query, and
+//!    `compile` turns the plan into a graph of rules.
+//! 3. `incremental` finds the changed rows in the tables' logs, and estimates whether a rebuild would be faster.
+//! 4. Deltas flow from the tables through the graph (`rules`). Each index (`state`) gets its own delta as a new run.
+//! 5. The last delta is applied to the view's table. The rows, the new runs and the new lineage are one commit.
 //!
-//! If the refresh cannot be incremental, the view is **rebuilt**: its whole query is run again, and
-//! the result replaces the rows and the states. That happens on request, when a view, a tag or the
-//! semantics in the lineage has changed, or when an operator has no change rule, a column has become
-//! `NOT NULL`, the old versions were vacuumed, a state is missing or out of date, the delta is too
-//! large for memory, or an expression fails on a row of the delta.
+//! If the refresh cannot be incremental, the view is **rebuilt**: the same rules run on empty indexes, with every row as
+//! the delta. A query that has no rules, such as a recursive one, is run by DataFusion instead.
 //!
-//! An arrangement follows the same steps (`arrangement.rs`), but keeps its rows, states and lineage
-//! in an [`ArrangementCache`] instead of committing them.
+//! An arrangement follows the same steps, but keeps its rows, state and lineage in the cache instead of committing them.
 //!
 //! # Boundaries
 //!
-//! This crate parses no statement and knows no session: a [`Planner`] supplies its plans. Its calls
-//! block, and must be made on a thread that has entered a Tokio runtime.
+//! This crate parses no statement and knows no session: a [`Planner`] supplies its plans. Its calls block, and must be
+//! made on a thread that has entered a Tokio runtime.
 
 mod arrangement;
 mod cache;
+mod clock;
+mod compile;
 mod delta;
 mod errors;
+mod execute;
+mod incremental;
 pub mod materialized;
 mod ordered;
+mod plan;
 mod planner;
 mod provider;
+mod reused;
+mod rules;
 mod snapshot;
-mod stored;
+mod state;
 
 pub use arrangement::{Arrangement, keys_of};
-pub use cache::ArrangementCache;
-pub use delta::ViewPlan;
+pub use cache::ViewCache;
+pub use clock::make_deterministic;
+pub use plan::ViewPlan;
 pub use planner::Planner;
 pub use provider::{ArrangedProvider, push_top_k, reusing};
-pub use snapshot::{DEFAULT_CLUSTER, StatementSnapshot, cluster_of};
+pub use snapshot::{DEFAULT_CLUSTER, Round, StatementSnapshot, cluster_of};

@@ -9,7 +9,6 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{DFSchema, Result, internal_datafusion_err};
-use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
@@ -21,8 +20,8 @@ use fragmenta::{ScanStats, TableName, Warning};
 use fragmenta_provider::{ScanExec, Source, TopK, has_default_semantics, pushdown, source_of};
 
 use crate::arrangement::Arrangement;
-use crate::delta::{ArrangedTable, Keys, Physical, Probe, Reused, evaluate_predicate, retyped};
-use crate::ordered::{Access, Kind};
+use crate::ordered::{Access, Kind, Physical, evaluate_predicate};
+use crate::reused::Reused;
 
 /// A table provider that reads whichever of its arrangements suits the query best.
 #[derive(Clone, Debug)]
@@ -41,7 +40,7 @@ impl ArrangedProvider {
 }
 
 /// Returns the provider for a table or view that a maintained query reads. Its delta is computed
-/// from `plan`. Its rows are read from `arranged`, if given.
+/// from `plan`. Its first rows are read from `arranged`, if given.
 pub fn reusing(plan: LogicalPlan, arranged: Option<ArrangedProvider>) -> Arc<dyn TableProvider> {
     Arc::new(Reused::new(plan, arranged.map(|arranged| Arc::new(arranged) as _)))
 }
@@ -163,6 +162,9 @@ impl Source for Read {
                 .iter()
                 .map(|reason| format!("recomputed after each change: {reason}")),
         );
+        let is_incremental = self.arrangement.shape.rebuild_reason.is_none();
+        let last = self.arrangement.last_rebuild_reason().filter(|_| is_incremental);
+        parts.extend(last.map(|reason| format!("last built because {reason}")));
         Ok(parts.join(", "))
     }
 
@@ -203,32 +205,5 @@ impl Source for Read {
             emit(None, stats);
         }
         Ok(())
-    }
-}
-
-impl ArrangedTable for ArrangedProvider {
-    fn find(
-        &self,
-        keys: &Keys,
-        schema: &SchemaRef,
-        session: &SessionState,
-    ) -> fragmenta::Result<Option<Vec<RecordBatch>>> {
-        for arrangement in &self.arrangements {
-            let layout = &arrangement.shape.layout;
-            if layout.ranges(keys)?.is_some() {
-                let projection = schema
-                    .fields()
-                    .iter()
-                    .map(|field| layout.schema.index_of(field.name()))
-                    .collect::<Result<Vec<usize>, _>>()?;
-                let found = arrangement.read(|rows| rows.find(keys, session))?;
-                return found
-                    .iter()
-                    .map(|batch| retyped(schema, &batch.project(&projection)?))
-                    .collect::<fragmenta::Result<_>>()
-                    .map(Some);
-            }
-        }
-        Ok(None)
     }
 }

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::views::SEMANTICS_ID;
 use fragmenta::{
-    Database, DatabaseSnapshot, Entity, Error, Result, Snapshot, TableName, Version, Warning,
+    Database, DatabaseSnapshot, Entity, Error, Result, Snapshot, TableName, Timestamp, Version,
+    Warning,
 };
 use fragmenta_format::{Definition, Dependency, Lineage, Object};
 
-use crate::cache::ArrangementCache;
+use crate::cache::{PlanInputs, ViewCache};
+use crate::rules::{Moment, SharedChanges};
 
 /// The cluster that always exists, and that a session starts in.
 pub const DEFAULT_CLUSTER: &str = "default";
@@ -20,22 +22,48 @@ pub const DEFAULT_CLUSTER: &str = "default";
 pub struct StatementSnapshot {
     /// The database that the statement runs on.
     pub database: Database,
-    /// The arrangements that the session holds in memory.
-    pub cache: Arc<ArrangementCache>,
+    /// The arrangements and change rules that the session holds in memory.
+    pub cache: Arc<ViewCache>,
     pinned: Mutex<HashMap<TableName, Snapshot>>,
     database_snapshot: OnceLock<DatabaseSnapshot>,
+    now: OnceLock<Timestamp>,
+    round: Option<Arc<Round>>,
+}
+
+/// What the refreshes of one round of maintenance share: one version of each table, and the changed rows that they read.
+#[derive(Debug, Default)]
+pub struct Round {
+    tables: OnceLock<DatabaseSnapshot>,
+    changes: SharedChanges,
 }
 
 impl StatementSnapshot {
     /// Creates a snapshot that pins the database lazily, on the first request for a table or
     /// definition.
-    pub fn new(database: Database, cache: Arc<ArrangementCache>) -> Arc<Self> {
+    pub fn new(database: Database, cache: Arc<ViewCache>) -> Arc<Self> {
+        Self::in_round(database, cache, None)
+    }
+
+    /// Like [`new`](Self::new), but tables are read as of the first refresh of `round`. Materialized views are not,
+    /// since the round refreshes them.
+    pub(crate) fn in_round(
+        database: Database,
+        cache: Arc<ViewCache>,
+        round: Option<Arc<Round>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             database,
             cache,
             pinned: Mutex::default(),
             database_snapshot: OnceLock::new(),
+            now: OnceLock::new(),
+            round,
         })
+    }
+
+    /// Returns the time that the statement's maintained views compare with.
+    pub fn now(&self) -> Timestamp {
+        *self.now.get_or_init(|| self.database.now())
     }
 
     /// Returns the version of a table that the statement reads.
@@ -44,8 +72,16 @@ impl StatementSnapshot {
         if let Some(snapshot) = pinned().get(name) {
             return Ok(snapshot.clone());
         }
-        let latest = self.database_snapshot()?.table(name)?;
-        Ok(pinned().entry(latest.table().name().clone()).or_insert(latest).clone())
+        let database = self.database_snapshot()?;
+        let latest = database.table(name)?;
+        let round = self.round.as_ref().filter(|_| latest.lineage().is_none());
+        let earlier =
+            round.and_then(|round| round.tables.get_or_init(|| database.clone()).table(name).ok());
+        // The definitions are the latest ones, and may need a table or a column that came since.
+        let table = earlier
+            .filter(|table| table.as_dependency(|_| true) == latest.as_dependency(|_| true))
+            .unwrap_or(latest);
+        Ok(pinned().entry(table.table().name().clone()).or_insert(table).clone())
     }
 
     /// Returns the tables that the statement has requested so far.
@@ -170,18 +206,39 @@ impl StatementSnapshot {
         Ok(lineage)
     }
 
-    /// Fails if a plan for the pinned versions would misread the rows of the versions in `from`.
-    /// The optimizer drops tests for NULL on a `NOT NULL` column, so the plan is wrong for a version
-    /// in which that column had NULLs.
-    pub(crate) fn check_plan_applies_to(&self, from: &Lineage) -> Result<()> {
+    /// Returns what the plan of `definition` depends on.
+    pub(crate) fn plan_inputs(&self, definition: &Definition) -> Result<PlanInputs> {
+        let definitions = self.with_views(definition)?;
+        let mut tables = Vec::new();
+        for reader in &definitions {
+            let columns = |(table, _): (Snapshot, _)| {
+                (table.as_dependency(|_| false), table.schema().clone())
+            };
+            tables.extend(self.tables_of(reader)?.into_iter().map(columns));
+        }
+        let functions = self
+            .database
+            .functions()
+            .into_iter()
+            .map(|function| (function.name().to_owned(), function.version()));
+        Ok(PlanInputs {
+            definitions: definitions.into_iter().cloned().collect(),
+            tables,
+            functions: functions.collect(),
+        })
+    }
+
+    /// Returns whether a pinned table has a `NOT NULL` column that allowed NULL in its version in `from`. The optimizer
+    /// drops tests for NULL on such a column, so the plan would misread that version's rows.
+    pub(crate) fn has_stricter_nulls_than(&self, from: &Lineage) -> Result<bool> {
         for table in self.pinned() {
             if let Some(version) = from.get(&table.table().object_id())
                 && table.has_stricter_nulls_than(*version)?
             {
-                return Err(Error::invalid("a column has become NOT NULL since the last refresh"));
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Returns warnings for the stale cells of function columns that a materialized view or an
@@ -198,6 +255,24 @@ impl StatementSnapshot {
         }
         warnings.dedup();
         Ok(warnings)
+    }
+}
+
+impl Moment for StatementSnapshot {
+    fn database(&self) -> &Database {
+        &self.database
+    }
+
+    fn table(&self, name: &TableName) -> Result<Snapshot> {
+        self.pin(name)
+    }
+
+    fn time(&self) -> Timestamp {
+        self.now()
+    }
+
+    fn shared_changes(&self) -> Option<&SharedChanges> {
+        self.round.as_ref().map(|round| &round.changes)
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod remote;
 
+use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use fragmenta_format::layers::LayerFile;
@@ -58,11 +60,28 @@ impl Files {
         file: &FileRef,
         read: impl FnOnce(&SegmentFile<'_>) -> Result<T>,
     ) -> Result<T> {
+        let (folder, blocks) = self.open(file)?;
+        read(&SegmentFile::new(&folder, &blocks, &self.cache_of(&file.name)))
+    }
+
+    /// Opens a file of blocks, and returns it with the folder to read it through.
+    pub fn open(&self, file: &FileRef) -> Result<(Cow<'_, Folder>, Arc<BlockFile>)> {
         let folder = self.folder_for_segment(file)?;
-        let cache = self.cache_of(&file.name);
-        let blocks =
-            cache.find_or_load(Part::Tail, || BlockFile::open(&folder, file), BlockFile::weight)?;
-        read(&SegmentFile::new(&folder, &blocks, &cache))
+        let open = || BlockFile::open(&folder, file);
+        let blocks = self.cache_of(&file.name).find_or_load(Part::Tail, open, BlockFile::weight)?;
+        Ok((folder, blocks))
+    }
+
+    /// Returns what `load` makes of one `block` of `file`. The value is kept in the cache, where it counts as `weight`
+    /// bytes.
+    pub fn cached<T: Any + Send + Sync>(
+        &self,
+        file: &FileRef,
+        block: u32,
+        load: impl FnOnce() -> Result<T>,
+        weight: fn(&T) -> usize,
+    ) -> Result<Arc<T>> {
+        self.cache_of(&file.name).find_or_load(Part::Slot(block), load, weight)
     }
 
     /// The parsed footer of a layer's file.

@@ -111,7 +111,14 @@ impl Store for LocalStore {
 
     fn read_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         let file = self.resolve(path)?;
-        read_exactly(&file, range).map_err(failure(&file))
+        File::open(&file).and_then(|open| read_exactly(&open, range)).map_err(failure(&file))
+    }
+
+    fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let file = self.resolve(path)?;
+        let read_each =
+            |open: File| ranges.iter().map(|range| read_exactly(&open, range.clone())).collect();
+        File::open(&file).and_then(read_each).map_err(failure(&file))
     }
 
     fn size(&self, path: &str) -> Result<u64> {
@@ -203,21 +210,20 @@ fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }
 
-fn read_exactly(path: &Path, range: Range<u64>) -> io::Result<Bytes> {
+fn read_exactly(file: &File, range: Range<u64>) -> io::Result<Bytes> {
     /// A read of more bytes than this is checked against the file's size before its buffer is allocated.
     const TRUSTED_LEN: u64 = 1 << 20;
 
-    let file = File::open(path)?;
     let len = range.end.checked_sub(range.start).ok_or(ErrorKind::UnexpectedEof)?;
     if len > TRUSTED_LEN && range.end > file.metadata()?.len() {
         return Err(ErrorKind::UnexpectedEof.into());
     }
     let mut data = vec![0; len as usize];
     #[cfg(unix)]
-    std::os::unix::fs::FileExt::read_exact_at(&file, &mut data, range.start)?;
+    std::os::unix::fs::FileExt::read_exact_at(file, &mut data, range.start)?;
     #[cfg(not(unix))]
-    io::Seek::seek(&mut &file, io::SeekFrom::Start(range.start))
-        .and_then(|_| io::Read::read_exact(&mut &file, &mut data))?;
+    io::Seek::seek(&mut &*file, io::SeekFrom::Start(range.start))
+        .and_then(|_| io::Read::read_exact(&mut &*file, &mut data))?;
     Ok(data.into())
 }
 

@@ -27,10 +27,6 @@ pub(super) use self::rows::Rows;
 use self::strings::{Codes, Entries, Strings};
 use crate::{BlockFile, Folder, Result};
 
-/// Reading this many unwanted bytes costs less than another request, on a local disk and on an object store.
-const LOCAL_GAP_BYTES: u64 = 4 << 10;
-const REMOTE_GAP_BYTES: u64 = 256 << 10;
-
 /// A dictionary is kept once it is decoded, if it is stored in at most this many bytes.
 const KEPT_DICTIONARY_BYTES: u64 = 32 << 10;
 
@@ -150,7 +146,7 @@ impl FlatColumn {
             let Some(end) = page_starts.get(page + 1) else { return Ok(None) };
             parts.push((page, rows.take_before(*end)));
         }
-        let gap = if folder.store().is_remote() { REMOTE_GAP_BYTES } else { LOCAL_GAP_BYTES };
+        let gap = BlockFile::gap_bytes(folder);
         let mut ranges: Vec<Range<u64>> = Vec::new();
         for in_group in parts.chunk_by(|a, b| self.group_of(a.0) == self.group_of(b.0)) {
             let group = &self.groups[self.group_of(in_group[0].0)];
@@ -165,8 +161,9 @@ impl FlatColumn {
                 }
             }
         }
-        let read = |range: &Range<u64>| Ok((range.start, file.read_bytes(folder, range.clone())?));
-        Ok(self.decode(&Fetched(folder.each(&ranges, read)?), page_starts, &parts, is_coded))
+        let starts = ranges.iter().map(|range| range.start);
+        let fetched = Fetched(starts.zip(file.read_byte_ranges(folder, &ranges)?).collect());
+        Ok(self.decode(&fetched, page_starts, &parts, is_coded))
     }
 
     fn group_of(&self, page: usize) -> usize {

@@ -19,6 +19,7 @@ pub(crate) use self::plans::unify_plan;
 pub(crate) use self::ticks::nanoseconds;
 use crate::conditionals::DeepCase;
 use crate::convert::{Conversion, Mode, UUID};
+use crate::logical_time;
 use crate::numbers::literals;
 use crate::zone::Zone;
 
@@ -125,7 +126,10 @@ fn is_comparison(operator: Operator) -> bool {
 
 /// Unifies the direct operands of `expr`. Does not descend into them.
 pub(crate) fn unify_expression(expr: &mut Expr, schema: &DFSchema, zone: &Zone) -> Result<()> {
-    let unify_all = |exprs: Vec<&mut Expr>, purpose: Purpose| {
+    let unify_all = |mut exprs: Vec<&mut Expr>, purpose: Purpose| {
+        if purpose == Purpose::Compare {
+            logical_time::compare_with_numbers(&mut exprs, schema);
+        }
         Operand::all(exprs, schema)
             .map_or(Ok(()), |mut operands| unify(&mut operands, purpose, zone))
     };

@@ -46,7 +46,7 @@ pub(crate) fn join_domains(node: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 /// Returns whether two runs of `plan` are sure to return the same rows. The domain is a second run.
-fn is_repeatable(plan: &LogicalPlan) -> Result<bool> {
+pub(super) fn is_repeatable(plan: &LogicalPlan) -> Result<bool> {
     let may_vary = |node: &LogicalPlan| {
         use LogicalPlan::*;
         let is_exact = |field: &FieldRef| !field.data_type().is_floating();
@@ -114,7 +114,7 @@ fn needs_domain(predicate: &Expr, outer: &LogicalPlan) -> bool {
         && outer_columns(predicate).iter().all(|(_, column)| outer.schema().has_column(column))
 }
 
-fn outer_columns(predicate: &Expr) -> Vec<(FieldRef, Column)> {
+pub(super) fn outer_columns(predicate: &Expr) -> Vec<(FieldRef, Column)> {
     let mut found: Vec<(FieldRef, Column)> = Vec::new();
     let _ = predicate.exists(|expr| {
         if let Expr::OuterReferenceColumn(field, column) = expr
@@ -132,25 +132,62 @@ fn join_domain(
     predicate: Expr,
     outer: &LogicalPlan,
 ) -> Result<LogicalPlan> {
-    let columns = outer_columns(&predicate);
-    let in_domain = |name: String| Expr::Column(Column::new(Some(DOMAIN), name));
-    let values = Vec::from_iter(columns.iter().map(|(_, column)| Expr::Column(column.clone())));
-    let named = |(index, value): (usize, &Expr)| {
-        first_value(value.clone(), Vec::new()).alias(format!("${index}"))
-    };
-    let domain = LogicalPlanBuilder::from(outer.clone())
-        .aggregate([call(RowKey, values.clone()).alias(KEY)], values.iter().enumerate().map(named))?
-        .alias(DOMAIN)?;
-    let from_domain = |expr: Expr| {
-        let Expr::OuterReferenceColumn(_, column) = &expr else { return Ok(Transformed::no(expr)) };
-        let index = columns.iter().take_while(|(_, known)| known != column).count();
-        Ok(Transformed::yes(in_domain(format!("${index}"))))
-    };
-    let predicate = predicate.transform_up(from_domain).data()?;
-    let references =
-        columns.into_iter().map(|(field, column)| Expr::OuterReferenceColumn(field, column));
-    let link = in_domain(KEY.to_owned()).eq(call(RowKey, Vec::from_iter(references)));
-    domain.cross_join(Arc::unwrap_or_clone(rows))?.filter(predicate.and(link))?.build()
+    let domain = Domain(outer_columns(&predicate));
+    let predicate = domain
+        .replace_references(predicate, |name| Ok(Expr::Column(Column::new(Some(DOMAIN), name))))?;
+    let link = Expr::Column(Column::new(Some(DOMAIN), KEY)).eq(domain.outer_key());
+    domain
+        .rows(outer)?
+        .alias(DOMAIN)?
+        .cross_join(Arc::unwrap_or_clone(rows))?
+        .filter(predicate.and(link))?
+        .build()
+}
+
+/// The outer columns that a subquery reads.
+pub(super) struct Domain(pub(super) Vec<(FieldRef, Column)>);
+
+impl Domain {
+    /// Returns the distinct values of these columns in `outer`. The first column is a key that stands for all of them.
+    pub(super) fn rows(&self, outer: &LogicalPlan) -> Result<LogicalPlanBuilder> {
+        let values = Vec::from_iter(self.0.iter().map(|(_, column)| Expr::Column(column.clone())));
+        let named = |(index, value): (usize, &Expr)| {
+            first_value(value.clone(), Vec::new()).alias(format!("${index}"))
+        };
+        LogicalPlanBuilder::from(outer.clone()).aggregate(
+            [call(RowKey, values.clone()).alias(KEY)],
+            values.iter().enumerate().map(named),
+        )
+    }
+
+    /// Returns the key of the outer row's entry in [`rows`](Self::rows).
+    pub(super) fn outer_key(&self) -> Expr {
+        call(
+            RowKey,
+            Vec::from_iter(
+                self.0
+                    .iter()
+                    .cloned()
+                    .map(|(field, column)| Expr::OuterReferenceColumn(field, column)),
+            ),
+        )
+    }
+
+    /// Replaces each outer column in `expr` with what `column` returns for its name in [`rows`](Self::rows).
+    pub(super) fn replace_references(
+        &self,
+        expr: Expr,
+        column: impl Fn(&str) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let replace = |expr: Expr| {
+            let Expr::OuterReferenceColumn(_, outer) = &expr else {
+                return Ok(Transformed::no(expr));
+            };
+            let index = self.0.iter().take_while(|(_, known)| known != outer).count();
+            column(&format!("${index}")).map(Transformed::yes)
+        };
+        expr.transform_up(replace).data()
+    }
 }
 
 /// Encodes its arguments as bytes, which are equal only for identical values, and never NULL.

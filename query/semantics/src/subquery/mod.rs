@@ -10,6 +10,7 @@
 //! tests of a scalar subquery.
 
 mod domain;
+mod lateral;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use datafusion::logical_expr::{
 };
 
 pub(crate) use self::domain::join_domains;
+pub(crate) use self::lateral::rank_lateral_rows;
 use crate::kernel::{Kernel, call, on_arrays};
 
 const VALUE: &str = "$value";

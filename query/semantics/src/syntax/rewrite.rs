@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::{tuples, volatile};
 use crate::ast::{call, chain, nested, take};
+use crate::logical_time::LogicalTime;
 use crate::numbers::literals::keep_exact;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
@@ -119,6 +120,12 @@ impl VisitorMut for Rewrite {
 fn rewrite_call(function: &mut Function) {
     if function.name.to_string().eq_ignore_ascii_case("array") {
         function.name = ObjectName::from(vec![Ident::new("make_array")]);
+    }
+    if let FunctionArguments::List(list) = &mut function.args
+        && list.args.is_empty()
+        && function.name.to_string().eq_ignore_ascii_case(LogicalTime::NAME)
+    {
+        list.args.push(FunctionArg::Unnamed(FunctionArgExpr::Expr(call("now", []))));
     }
     // A number in an aggregate's `ORDER BY` is a constant, so drop it. DataFusion would read it as
     // a column position.

@@ -18,9 +18,7 @@ use fragmenta_provider::bridge::blocking;
 use fragmenta_provider::{CATALOG_NAME, to_datafusion};
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
-pub(crate) use self::views::{
-    SqlPlanner, check_deterministic, plan, provider as provider_of, schema_of,
-};
+pub(crate) use self::views::{SqlPlanner, plan, provider as provider_of, schema_of};
 use crate::planning::UNQUALIFIED;
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::is_this_catalog;

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::default_table_source::provider_as_source;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::ViewTable;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 use fragmenta::{Entity, Error, Result, TableName};
 use fragmenta_format::{Definition, Object, SEMANTICS};
-use fragmenta_provider::{Provider, configure, from_datafusion};
+use fragmenta_provider::{Provider, RegisteredFunction, configure, from_datafusion};
 use fragmenta_views::{
-    ArrangedProvider, Arrangement, Planner, StatementSnapshot, ViewPlan, reusing,
+    ArrangedProvider, Arrangement, Planner, StatementSnapshot, ViewPlan, make_deterministic,
+    reusing,
 };
 
 use super::version_1_types::with_version_1_types;
@@ -31,26 +31,35 @@ pub(crate) fn provider(resolver: &Resolver, written: &TableName) -> Result<Arc<d
     let purpose = resolver.purpose();
     let view = snapshot.view(name)?;
     let table = view.is_none().then(|| resolver.pin(written)).transpose()?;
+    let seen_width = view.and_then(|view| resolver.seen_width(view));
     let plain = || -> Result<Arc<dyn TableProvider>> {
         Ok(match (&table, view) {
-            (_, Some(view)) => Arc::new(ViewTable::new(
-                plan(&resolver.within(view, purpose.clone()), view)?.0,
-                Some(view.query.clone()),
-            )),
+            (_, Some(view)) => {
+                let mut rows = plan(&resolver.within(view, purpose.clone()), view)?.0;
+                if let Some(width) = seen_width {
+                    let seen =
+                        rows.schema().columns().into_iter().take(width).map(Expr::Column).collect();
+                    rows = LogicalPlan::Projection(
+                        Projection::try_new(seen, Arc::new(rows)).map_err(from_datafusion)?,
+                    );
+                }
+                Arc::new(ViewTable::new(rows, Some(view.query.clone())))
+            }
             (table, None) => {
                 Arc::new(Provider::new(table.clone().map_or_else(|| resolver.pin(written), Ok)?))
             }
         })
     };
     // After a rename, a view still sees a table's columns under their old names. An arrangement of the table has the
-    // new names, so that view cannot use it.
+    // new names, so that view cannot use it. The same holds for a view that has gained columns.
     let open = |definitions: Vec<&Arc<Definition>>| -> Result<Vec<Arrangement>> {
         let mut all = definitions
             .into_iter()
             .map(|definition| Arrangement::new(&snapshot, Arc::new(SqlPlanner), definition))
             .collect::<Result<Vec<Arrangement>>>()?;
         all.retain(|arrangement| {
-            table.as_ref().is_none_or(|table| table.schema() == arrangement.schema())
+            seen_width.is_none()
+                && table.as_ref().is_none_or(|table| table.schema() == arrangement.schema())
         });
         Ok(all)
     };
@@ -93,8 +102,7 @@ pub(crate) fn provider(resolver: &Resolver, written: &TableName) -> Result<Arc<d
             let inner =
                 LogicalPlanBuilder::scan(written.table(), provider_as_source(plain()?), None)
                     .and_then(LogicalPlanBuilder::build);
-            let inner = inner.map_err(from_datafusion)?;
-            check_deterministic(&inner)?;
+            let inner = make_deterministic(inner.map_err(from_datafusion)?, snapshot.now())?;
             Ok(reusing(inner, ArrangedProvider::new(name, open(given)?)))
         }
         _ => plain(),
@@ -204,29 +212,8 @@ impl Planner for SqlPlanner {
             resolver.within(definition, purpose)
         };
         let (plan, state) = plan(&resolver, definition)?;
-        check_deterministic(&plan)?;
-        ViewPlan::new(&plan, state, &snapshot.database)
+        ViewPlan::new(plan, state, snapshot)
     }
-}
-
-/// Fails if `plan` calls a function that is not deterministic, such as `now()` or `random()`.
-pub(crate) fn check_deterministic(plan: &LogicalPlan) -> Result<()> {
-    let mut volatile = None;
-    let mut look = |expr: &Expr| {
-        if let Expr::ScalarFunction(call) = expr
-            && call.func.signature().volatility != Volatility::Immutable
-        {
-            volatile = Some(call.name().to_owned());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut look)))
-        .map_err(from_datafusion)?;
-    volatile.map_or(Ok(()), |name| {
-        Err(Error::invalid(format!(
-            "{name}() is volatile, and a view that is materialized or indexed must be deterministic"
-        )))
-    })
 }
 
 /// Returns the state for planning a stored query, which looks up its names through `resolver`.
@@ -241,12 +228,11 @@ fn state_for(resolver: &Resolver, namespace: &str) -> SessionState {
             options.execution.enable_ansi_mode = session.execution.enable_ansi_mode;
         });
     }
+    RegisteredFunction::register_all(&mut state, &resolver.snapshot().database);
     super::register(&mut state, resolver);
     let options = state.config_mut().options_mut();
     (options.catalog.default_schema, options.catalog.information_schema) =
         (namespace.to_owned(), false);
-    // A rebuild replaces each aggregate with its stored state, whose columns are all nullable.
-    options.execution.skip_physical_aggregate_schema_check = true;
     // This restarts the numbering of generated aliases, so that a query always gets the same plan.
     state.mark_start_execution();
     state

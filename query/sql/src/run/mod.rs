@@ -8,6 +8,7 @@ mod commands;
 mod computed;
 mod copy;
 mod definition;
+mod explain_view;
 mod indexes;
 mod insert;
 mod maintenance;

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use fragmenta::{Entity, Error, Result, TableName, Warning};
-use fragmenta_format::{Definition, Object};
-use fragmenta_views::{DEFAULT_CLUSTER, Planner, StatementSnapshot, materialized};
+use fragmenta_format::{Definition, Object, parse_period};
+use fragmenta_memory::parse_size;
+use fragmenta_views::materialized::{self, RefreshOptions, Refreshed};
+use fragmenta_views::{DEFAULT_CLUSTER, Planner, StatementSnapshot};
 
 use super::Runner;
 use super::maintenance::{BOOLEAN, Settings};
 use crate::catalog::SqlPlanner;
 use crate::output::{Output, counts, texts};
-use crate::syntax::{CreateIndex, CreateView, Explained, ViewCommand};
+use crate::syntax::{CreateIndex, CreateView, Setting, ViewCommand};
 use crate::views::{current_text, define};
 
 pub(super) const ARRANGEMENT: &str = "arrangement";
@@ -29,13 +31,9 @@ impl Runner {
                     Err(error) => ignore_existing(view.if_not_exists, Err(error)),
                 }
             }
-            ViewCommand::CreateCluster { name, if_not_exists } => ignore_existing(
-                if_not_exists,
-                match name.eq_ignore_ascii_case(DEFAULT_CLUSTER) {
-                    true => Err(Error::AlreadyExists { entity: Entity::Cluster, name }),
-                    false => database.define(Definition::new(Object::Cluster(name)), false),
-                },
-            ),
+            ViewCommand::CreateCluster { name, if_not_exists, options } => {
+                return self.create_cluster(name, if_not_exists, options);
+            }
             ViewCommand::Drop { kind, name, if_exists, cascade } => {
                 let object = match kind {
                     Entity::Cluster if name.table().eq_ignore_ascii_case(DEFAULT_CLUSTER) => {
@@ -61,16 +59,7 @@ impl Runner {
                 .undrop_table(names.resolve(&name), new_name.map(|name| names.resolve(&name)))
                 .map(drop),
             ViewCommand::Refresh(name, options) => {
-                let mut options = Settings::new(options);
-                let is_full = options.take("full", BOOLEAN)?.unwrap_or_default();
-                options.finish()?;
-                let done = materialized::refresh(
-                    database,
-                    &self.resolver.snapshot().cache,
-                    &SqlPlanner,
-                    &names.resolve(&name),
-                    is_full,
-                )?;
+                let done = self.refresh_view(&names.resolve(&name), options)?;
                 return Output::of([
                     ("mode", texts([done.mode])),
                     ("rows_inserted", counts([done.rows_inserted])),
@@ -82,7 +71,9 @@ impl Runner {
                 return super::tables::show_dropped(database);
             }
             ViewCommand::Show(kind) => return self.show(kind),
-            ViewCommand::Explain(what) => return self.explain(&self.resolver.snapshot(), what),
+            ViewCommand::Explain(what) => {
+                return self.explain_view(&self.resolver.snapshot(), what);
+            }
         };
         done.map(|()| Output::default())
     }
@@ -115,7 +106,7 @@ impl Runner {
         })
     }
 
-    fn arrangement(
+    pub(super) fn arrangement(
         &self,
         snapshot: &Arc<StatementSnapshot>,
         on: &TableName,
@@ -148,7 +139,7 @@ impl Runner {
         .map(Arc::new)
     }
 
-    fn view(
+    pub(super) fn view(
         &self,
         snapshot: &Arc<StatementSnapshot>,
         view: &CreateView,
@@ -163,6 +154,12 @@ impl Runner {
             &view.columns,
         )?;
         if view.is_materialized {
+            let period = |text: &String| {
+                parse_period(text).filter(|period| !period.is_zero()).ok_or_else(|| {
+                    Error::invalid(format!("REFRESH EVERY takes a period such as '30 seconds' or '1 hour', not '{text}'"))
+                })
+            };
+            definition.refresh_every = view.refresh_every.as_ref().map(period).transpose()?;
             let cluster = view.cluster.as_ref().unwrap_or(&self.cluster);
             define::cluster_dependency(snapshot, cluster)?;
             define::adopt_arrangements(snapshot, &mut definition, cluster)?;
@@ -175,13 +172,13 @@ impl Runner {
         snapshot: &Arc<StatementSnapshot>,
         view: &CreateView,
     ) -> Result<Vec<Warning>> {
-        let definition = self.view(snapshot, view)?;
+        let mut definition = self.view(snapshot, view)?;
         if view.is_materialized {
             let warnings = snapshot.stale_cells(&definition)?;
             return define::materialize(snapshot, definition, view.replace).map(|()| warnings);
         }
         if view.replace {
-            define::check_replacement(snapshot, &definition)?;
+            define::prepare_replacement(snapshot, Arc::make_mut(&mut definition))?;
         }
         self.database.define(Definition::clone(&definition), view.replace).map(|()| Vec::new())
     }
@@ -219,53 +216,58 @@ impl Runner {
         }
     }
 
-    fn explain(&self, snapshot: &Arc<StatementSnapshot>, what: Explained) -> Result<Output> {
-        let names = self.names();
-        let (definition, stored) = match what {
-            Explained::NewView(view) => (self.view(snapshot, &view)?, None),
-            Explained::NewIndex(on, index)
-                if self.is_arrangement(&names.resolve(&on), &index)? =>
-            {
-                (self.arrangement(snapshot, &names.resolve(&on), &index)?, None)
-            }
-            Explained::NewIndex(on, _) => {
-                let text = format!(
-                    "none: this index is built from the files of table '{}'",
-                    snapshot.pin(&names.resolve(&on))?.table().name()
-                );
-                return Output::of([
-                    ("plan_type", texts(["arrangements"])),
-                    ("plan", texts([text])),
-                ]);
-            }
-            Explained::Refresh(name) => {
-                let name = names.resolve(&name);
-                (
-                    snapshot.get(&Object::MaterializedView(name.clone()))?.clone(),
-                    Some(snapshot.pin(&name)?),
-                )
-            }
-        };
-        let view_plan = SqlPlanner.plan(snapshot, &definition, false)?;
-        let obstacle = stored.map_or(Ok(view_plan.obstacle().map(str::to_owned)), |view| {
-            materialized::obstacle(&view, &view_plan)
-        })?;
-        let read: Vec<String> = definition
-            .dependencies
-            .iter()
-            .filter(|dependency| dependency.object.entity() == Entity::Index)
-            .map(|dependency| dependency.object.to_string())
-            .collect();
-        let plans = [
-            obstacle.map_or("incremental".to_owned(), |reason| format!("recomputed: {reason}")),
-            if read.is_empty() { "none".to_owned() } else { read.join(", ") },
-            view_plan.plan.display_indent().to_string(),
-        ];
-        Output::of([
-            ("plan_type", texts(["upkeep", "arrangements", "logical_plan"])),
-            ("plan", texts(plans)),
-        ])
+    pub(super) fn refresh_view(
+        &self,
+        name: &TableName,
+        options: Vec<Setting>,
+    ) -> Result<Refreshed> {
+        let mut options = Settings::new(options);
+        let is_full = options.take("full", BOOLEAN)?.unwrap_or_default();
+        options.finish()?;
+        let cache = &self.resolver.snapshot().cache;
+        materialized::refresh(
+            &self.database,
+            cache,
+            &SqlPlanner,
+            name,
+            RefreshOptions { is_full, round: None },
+        )
     }
+
+    fn create_cluster(
+        &self,
+        name: String,
+        if_not_exists: bool,
+        options: Vec<Setting>,
+    ) -> Result<Output> {
+        let mut options = Settings::new(options);
+        let size = options.take::<String>("size", "a size")?;
+        options.finish()?;
+        let mut cluster = Definition::new(Object::Cluster(name.clone()));
+        let mut warnings = Vec::new();
+        match size {
+            Some(size) if is_materialize_size(&size) => {
+                warnings.push(Warning::ClusterSizeIgnored { cluster: name.clone(), size })
+            }
+            size => cluster.memory_bytes = size.as_deref().map(parse_size).transpose()?,
+        }
+        let created = match name.eq_ignore_ascii_case(DEFAULT_CLUSTER) {
+            true => Err(Error::AlreadyExists { entity: Entity::Cluster, name }),
+            false => self.database.define(cluster, false),
+        };
+        ignore_existing(if_not_exists, created).map(|()| Output::default().with_warnings(warnings))
+    }
+}
+
+/// Whether `size` names one of Materialize's machines, as `25cc`, `M.1-large` and `xsmall` do.
+fn is_materialize_size(size: &str) -> bool {
+    let size = size.to_lowercase();
+    let is_credits =
+        |unit: &str| size.strip_suffix(unit).is_some_and(|number| number.parse::<u32>().is_ok());
+    is_credits("cc")
+        || is_credits("c")
+        || size.starts_with("m.1-")
+        || ["small", "medium", "large"].iter().any(|word| size.ends_with(word))
 }
 
 fn ignore_existing(if_not_exists: bool, created: Result<()>) -> Result<()> {

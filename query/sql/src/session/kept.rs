@@ -6,7 +6,7 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use fragmenta::Result;
 use fragmenta_provider::bridge::blocking;
-use fragmenta_provider::start_lookup;
+use fragmenta_provider::{RegisteredFunction, start_lookup};
 use fragmenta_views::StatementSnapshot;
 
 use super::{Connection, Session};
@@ -27,6 +27,7 @@ impl Planner {
     pub(super) fn new(mut state: SessionState, connection: &Connection) -> Arc<Self> {
         // This drops the resolver of the last statement, which may hold a transaction's files.
         register(&mut state, &connection.new_resolver());
+        RegisteredFunction::register_all(&mut state, &connection.database);
         Arc::new(Self { state, plans: KeptPlans::default() })
     }
 }

@@ -14,7 +14,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::prelude::SessionContext;
 use fragmenta::{Database, Error, Monitor, Result};
 use fragmenta_provider::bridge::blocking;
-use fragmenta_views::{ArrangementCache, DEFAULT_CLUSTER, StatementSnapshot};
+use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, ViewCache};
 
 use self::kept::Planner;
 use self::transactions::FailUnlessDone;
@@ -45,7 +45,7 @@ pub struct Session {
 struct Connection {
     /// The handle outside any transaction, which has the session's settings.
     database: Database,
-    cache: Arc<ArrangementCache>,
+    cache: Arc<ViewCache>,
     cluster: String,
     temporary: Arc<Temporary>,
     transaction: Option<Arc<OpenTransaction>>,
@@ -55,7 +55,7 @@ struct Connection {
 impl Session {
     /// Creates a session with the default settings. `SET` changes them for this session only.
     pub fn new(database: Database) -> Self {
-        let cache = Arc::<ArrangementCache>::default();
+        let cache = Arc::<ViewCache>::default();
         let connection = Connection {
             database: views::with_shared_cache(&database, cache.clone()),
             cache,
@@ -92,8 +92,16 @@ impl Session {
     /// Replaces the session's database handle with `change(handle)`, for example to register a function. Inside a
     /// transaction, `change` receives the handle from outside it, and the new settings apply to both.
     pub fn configure(&mut self, change: impl FnOnce(&Database) -> Database) {
-        self.connection.database = change(&self.connection.database);
+        let database = change(&self.connection.database);
+        let old = std::mem::replace(&mut self.connection.database, database);
         self.lent_database.take();
+        if old.functions() != self.connection.database.functions() {
+            let state = self
+                .context
+                .take()
+                .map_or_else(|| self.planner.state.clone(), |context| context.state());
+            self.planner = Planner::new(state, &self.connection);
+        }
     }
 
     /// Returns the session's database handle, which inside a transaction is the transaction's.

@@ -148,9 +148,11 @@ fn target_of(command: &Command) -> Option<TableReference> {
             ViewCommand::Refresh(name, _)
             | ViewCommand::Drop { name, .. }
             | ViewCommand::Purge { name, .. }
-            | ViewCommand::Explain(Explained::NewIndex(name, _) | Explained::Refresh(name)) => {
-                Some(name.clone())
-            }
+            | ViewCommand::Explain(
+                Explained::NewIndex(name, _)
+                | Explained::Refresh(name)
+                | Explained::AnalyzedRefresh(name, _),
+            ) => Some(name.clone()),
         },
     }
 }

@@ -14,6 +14,7 @@ pub(crate) enum ViewCommand {
     CreateCluster {
         name: String,
         if_not_exists: bool,
+        options: Vec<Setting>,
     },
     /// `DROP` of a table, a view, a materialized view or a cluster.
     Drop {
@@ -39,6 +40,8 @@ pub(crate) enum Explained {
     NewView(CreateView),
     NewIndex(TableReference, CreateIndex),
     Refresh(TableReference),
+    /// `EXPLAIN ANALYZE`, which runs the refresh.
+    AnalyzedRefresh(TableReference, Vec<Setting>),
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +52,8 @@ pub(crate) struct CreateView {
     pub(crate) if_not_exists: bool,
     pub(crate) columns: Vec<String>,
     pub(crate) cluster: Option<String>,
+    /// The period of `REFRESH EVERY`, as it was written.
+    pub(crate) refresh_every: Option<String>,
     /// The query's text, exactly as it was written.
     pub(crate) query: String,
 }
@@ -96,12 +101,15 @@ impl Words<'_, '_> {
             || self.take("EXPLAIN MATERIALIZED VIEW")
         {
             ViewCommand::Explain(Explained::Refresh(self.table()?))
+        } else if self.take("EXPLAIN ANALYZE REFRESH MATERIALIZED VIEW") {
+            ViewCommand::Explain(Explained::AnalyzedRefresh(self.table()?, self.options()?))
         } else if self.take("REFRESH MATERIALIZED VIEW") {
             ViewCommand::Refresh(self.table()?, self.options()?)
         } else if self.take("CREATE CLUSTER") {
             ViewCommand::CreateCluster {
                 if_not_exists: self.take("IF NOT EXISTS"),
                 name: self.name()?,
+                options: self.cluster_options()?,
             }
         } else if let Some((_, kind)) = dropped.into_iter().find(|(phrase, _)| self.take(phrase)) {
             let if_exists = self.take("IF EXISTS");
@@ -139,6 +147,8 @@ impl Words<'_, '_> {
         let columns =
             if has_columns { self.parenthesized(|words| words.name())? } else { Vec::new() };
         let cluster = if is_materialized { self.cluster()? } else { None };
+        let refresh_every =
+            if is_materialized && self.take("WITH") { self.refresh_policy()? } else { None };
         self.expect("AS")?;
         if self.0.peek_token_ref().token == Token::EOF {
             return self.expected("a query");
@@ -152,8 +162,36 @@ impl Words<'_, '_> {
             if_not_exists,
             columns,
             cluster,
+            refresh_every,
             query,
         }))
+    }
+
+    /// `(REFRESH [=] {ON COMMIT | EVERY 'period'})`. Returns the period.
+    fn refresh_policy(&mut self) -> Result<Option<String>> {
+        self.0.expect_token(&Token::LParen)?;
+        self.expect("REFRESH")?;
+        let _ = self.0.consume_token(&Token::Eq);
+        let period = match self.take("ON COMMIT") {
+            true => None,
+            false if self.take("EVERY") => Some(self.0.parse_literal_string()?),
+            false => return self.expected("ON COMMIT or EVERY"),
+        };
+        self.0.expect_token(&Token::RParen).map(|_| period)
+    }
+
+    /// `[(name [=] value, …)]` or `name [=] value`, as Materialize takes them.
+    fn cluster_options(&mut self) -> Result<Vec<Setting>> {
+        let option = |words: &mut Words<'_, '_>| {
+            let name = words.name()?;
+            let _ = words.0.consume_token(&Token::Eq);
+            Ok((name, words.value()?))
+        };
+        match self.0.peek_token_ref().token {
+            Token::LParen => self.parenthesized(option),
+            _ if self.sees("SIZE") => Ok(vec![option(self)?]),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// `verb [DEFAULT | UNIQUE] INDEX [IF NOT EXISTS] [name] [IN CLUSTER c] ON …`

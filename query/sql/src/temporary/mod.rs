@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::{Database, DatabaseOptions, ObjectId, Result, TableName};
 use fragmenta_format::{Definition, Dependency};
-use fragmenta_views::ArrangementCache;
+use fragmenta_views::ViewCache;
 
 use self::store::UnnamedStore;
 
@@ -28,7 +28,7 @@ pub(crate) fn is_temporary(name: &TableName) -> bool {
 #[derive(Debug, Default)]
 pub(crate) struct Temporary {
     database: OnceLock<Database>,
-    pub(crate) cache: Arc<ArrangementCache>,
+    pub(crate) cache: Arc<ViewCache>,
     /// For each temporary view, the stored objects that it reads. Its definition cannot list them, because a catalog
     /// takes dependencies only on its own objects.
     stored_dependencies: Mutex<HashMap<ObjectId, Vec<Dependency>>>,

@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast;
-use fragmenta::{Entity, Error, Result, TableName};
+use fragmenta::{Entity, Error, ObjectId, Result, TableName};
 use fragmenta_format::{Definition, Dependency, Object, SEMANTICS};
 use fragmenta_provider::formula;
-use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, cluster_of, keys_of, materialized};
+use fragmenta_views::{
+    DEFAULT_CLUSTER, StatementSnapshot, cluster_of, keys_of, make_deterministic, materialized,
+};
 
 use super::reads::Reads;
-use crate::catalog::{SqlPlanner, check_deterministic, plan, schema_of};
+use crate::catalog::{SqlPlanner, plan, schema_of};
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::{ident, relation};
 
@@ -43,34 +45,45 @@ pub(crate) fn view(
     Ok(view)
 }
 
-/// Fails if replacing the view of the same name with `new` would break the objects that depend on it.
-pub(crate) fn check_replacement(
+/// Fails if replacing the view of the same name with `new` would break the objects that depend on it. Otherwise records in
+/// `new` how many columns those objects see.
+pub(crate) fn prepare_replacement(
     snapshot: &Arc<StatementSnapshot>,
-    new: &Arc<Definition>,
+    new: &mut Definition,
 ) -> Result<()> {
     let above = snapshot.database.dependants(&new.object)?;
-    let Some(old) = snapshot.find(&new.object)?.filter(|_| !above.is_empty()) else {
+    let Some(old) = snapshot.find(&new.object)? else { return Ok(()) };
+    let is_seen = |id: &ObjectId| {
+        above
+            .iter()
+            .any(|reader| reader.dependency_on(&new.object).is_some_and(|seen| seen.id == *id))
+    };
+    let widths = old.earlier_widths.clone().into_iter().filter(|(id, _)| is_seen(id));
+    new.earlier_widths = widths.chain([(old.id, old.columns.len() as u32)]).collect();
+    if above.is_empty() {
         return Ok(());
-    };
+    }
+    let new = &Arc::new(new.clone());
     let columns = |view: &Arc<Definition>| {
-        schema_of(snapshot, view).map(|schema| {
-            schema
-                .fields()
-                .iter()
-                .map(|field| (field.name().clone(), field.data_type().clone()))
-                .collect::<Vec<_>>()
-        })
+        let schema = schema_of(snapshot, view)?;
+        Ok::<_, Error>(Vec::from_iter(
+            schema.fields().iter().map(|field| (field.name().clone(), field.data_type().clone())),
+        ))
     };
-    if columns(old).ok() != Some(columns(new)?) {
+    let new_columns = columns(new)?;
+    if !columns(old).is_ok_and(|old| new_columns.starts_with(&old)) {
         let names: Vec<String> = above.iter().map(|other| other.object.to_string()).collect();
         return Err(Error::invalid(format!(
-            "{} must keep its columns and their types, since it is needed by {}",
+            "{} must keep its columns and their types, since it is needed by {}; it may add columns after them",
             new.object,
             names.join(", ")
         )));
     }
     if above.iter().any(|other| other.object.entity() != Entity::View) {
-        check_deterministic(&plan(&Resolver::new(snapshot.clone(), Purpose::Query(None)), new)?.0)?;
+        make_deterministic(
+            plan(&Resolver::new(snapshot.clone(), Purpose::Query(None)), new)?.0,
+            snapshot.now(),
+        )?;
     }
     Ok(())
 }
@@ -200,6 +213,10 @@ fn carry_over_arrangements(before: &StatementSnapshot, view: &TableName) -> Resu
         let keys = keys_of(old, None).into_iter().map(|key| formula::written(&key));
         let keys = keys.collect::<Result<Vec<ast::Expr>>>()?;
         let now = StatementSnapshot::new(before.database.clone(), before.cache.clone());
+        // If other views read the replaced one, its arrangements have stayed.
+        if now.find(&old.object)?.is_some() {
+            continue;
+        }
         match arrangement(&now, view, Some(&old.object.name()), &keys, &cluster_of(old)) {
             Err(
                 Error::NotFound { entity: Entity::Column, .. }

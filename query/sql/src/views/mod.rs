@@ -11,7 +11,8 @@ use std::sync::Arc;
 use fragmenta::views::Refresher;
 use fragmenta::{Database, Result, Table};
 use fragmenta_provider::formula::SqlCompiler;
-use fragmenta_views::{ArrangementCache, materialized};
+use fragmenta_views::materialized::{self, RefreshOptions};
+use fragmenta_views::{Round, ViewCache};
 
 pub(crate) use self::text::current_text;
 pub use self::text::view_query;
@@ -26,22 +27,36 @@ pub fn with_sql(database: &Database) -> Database {
     with_shared_cache(database, Arc::default())
 }
 
-pub(crate) fn with_shared_cache(database: &Database, cache: Arc<ArrangementCache>) -> Database {
-    database.with_compiler(Arc::new(SqlCompiler)).with_refresher(Arc::new(SqlRefresher(cache)))
+pub(crate) fn with_shared_cache(database: &Database, cache: Arc<ViewCache>) -> Database {
+    database
+        .with_compiler(Arc::new(SqlCompiler))
+        .with_refresher(Arc::new(SqlRefresher { cache, round: None }))
 }
 
 #[derive(Debug)]
-struct SqlRefresher(Arc<ArrangementCache>);
+struct SqlRefresher {
+    cache: Arc<ViewCache>,
+    round: Option<Arc<Round>>,
+}
 
 impl Refresher for SqlRefresher {
     fn reads_the_past(&self, query: &str) -> bool {
         crate::syntax::reads_the_past(query)
     }
 
-    fn refresh(&self, view: &Table) -> Result<()> {
-        with_runtime(|| {
-            materialized::refresh(view.database(), &self.0, &SqlPlanner, view.name(), false)
-                .map(drop)
-        })
+    fn refresh(&self, view: &Table) -> Result<bool> {
+        let options = RefreshOptions { is_full: false, round: self.round.clone() };
+        let refresh = || {
+            materialized::refresh(view.database(), &self.cache, &SqlPlanner, view.name(), options)
+        };
+        Ok(with_runtime(refresh)?.has_committed)
+    }
+
+    fn compact_state(&self, view: &Table) -> Result<()> {
+        materialized::compact_state(view)
+    }
+
+    fn for_round(&self) -> Box<dyn Refresher> {
+        Box::new(Self { cache: self.cache.clone(), round: Some(Arc::default()) })
     }
 }

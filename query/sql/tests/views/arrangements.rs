@@ -1,6 +1,6 @@
 //! Arrangements: access paths, clusters, reuse and limits.
 
-use fragmenta::Database;
+use fragmenta::{Database, Warning};
 use fragmenta_testkit::{OpenDatabase, TestStore};
 
 use crate::client::Client;
@@ -204,6 +204,22 @@ fn an_arrangement_that_outgrows_its_memory_is_an_error() {
         "outgrows the memory_limit of 64 MiB",
     );
     assert_eq!(client.run("DELETE FROM t WHERE n > 20; SELECT count(*) FROM v"), ["20"]);
+}
+
+#[test]
+fn the_arrangements_of_a_cluster_share_its_size() {
+    let mut client = Client::after(
+        "CREATE TABLE t AS SELECT value AS n, repeat('x', 1000) AS note FROM range(600); CREATE VIEW v AS SELECT * FROM t;
+         CREATE VIEW w AS SELECT * FROM t; CREATE CLUSTER small (SIZE = '1MB'); SET CLUSTER = small; CREATE INDEX i ON v (n); CREATE INDEX ON w (n)",
+    );
+    assert_eq!(client.run("SELECT n FROM v WHERE n = 5"), ["5"]);
+    client.refuses("SELECT n FROM w WHERE n = 5", "cluster 'small' outgrow its size of 1 MiB");
+    assert_eq!(client.run("DROP INDEX i; SELECT n FROM w WHERE n = 5"), ["5"]);
+    assert!(matches!(
+        client.warnings("CREATE CLUSTER theirs (SIZE = '25cc')")[..],
+        [Warning::ClusterSizeIgnored { .. }]
+    ));
+    client.refuses("CREATE CLUSTER odd (SIZE = 'roomy')", "roomy");
 }
 
 #[test]

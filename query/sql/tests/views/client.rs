@@ -20,7 +20,7 @@ impl Client {
         client
     }
 
-    fn attempt(&mut self, sql: &str) -> fragmenta::Result<Vec<RecordBatch>> {
+    pub(crate) fn attempt(&mut self, sql: &str) -> fragmenta::Result<Vec<RecordBatch>> {
         let deep = std::thread::Builder::new().stack_size(STACK_BYTES);
         std::thread::scope(|scope| {
             deep.spawn_scoped(scope, || self.0.sql(sql)).unwrap().join().unwrap()

@@ -1,7 +1,6 @@
 //! The kinds that DataFusion's errors get, and which of them a refresh may get past with a rebuild.
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use datafusion::arrow::datatypes::DataType;
@@ -13,8 +12,9 @@ use fragmenta::{Database, Error, Result};
 use fragmenta_format::Definition;
 use fragmenta_provider::{Provider, from_datafusion, session_state, to_datafusion};
 use fragmenta_sql::BlockingSession;
-use fragmenta_testkit::{Fault, OpenDatabase, TestStore};
-use fragmenta_views::{Planner, StatementSnapshot, ViewPlan, materialized, push_top_k};
+use fragmenta_testkit::{OpenDatabase, TestStore};
+use fragmenta_views::materialized::{self, RefreshOptions};
+use fragmenta_views::{Planner, StatementSnapshot, ViewPlan, push_top_k};
 use tokio::runtime::Runtime;
 
 use crate::client::Client;
@@ -162,7 +162,7 @@ impl Planner for FailsOnce {
         let rows = LogicalPlanBuilder::scan("t", table, None).unwrap();
         let plan =
             rows.project([function.call(vec![col("n")]).alias("n")]).unwrap().build().unwrap();
-        ViewPlan::new(&plan, session_state(push_top_k), &snapshot.database)
+        ViewPlan::new(plan, session_state(push_top_k), snapshot)
     }
 }
 
@@ -170,13 +170,23 @@ impl Planner for FailsOnce {
 /// row count.
 fn refresh_with(error: Option<DataFusionError>) -> (&'static str, u64) {
     let database = Database::in_memory();
-    let setup = "CREATE TABLE t (n INT); INSERT INTO t VALUES (1);
-        CREATE MATERIALIZED VIEW v AS SELECT n FROM t; INSERT INTO t VALUES (2)";
-    BlockingSession::new(database.clone()).sql(setup).unwrap();
+    let mut client = Client::new(&database);
+    client.run("CREATE TABLE t (n INT); INSERT INTO t VALUES (1); CREATE MATERIALIZED VIEW v AS SELECT n FROM t");
     let runtime = Runtime::new().unwrap();
-    let _entered = runtime.enter();
-    let planner = FailsOnce(Arc::new(Mutex::new(error)));
-    let outcome = materialized::refresh(&database, &Arc::default(), &planner, &"v".into(), false);
+    let refresh = |error, is_full| {
+        let _entered = runtime.enter();
+        let planner = FailsOnce(Arc::new(Mutex::new(error)));
+        materialized::refresh(
+            &database,
+            &Arc::default(),
+            &planner,
+            &"v".into(),
+            RefreshOptions { is_full, round: None },
+        )
+    };
+    refresh(None, true).unwrap();
+    client.run("INSERT INTO t VALUES (2)");
+    let outcome = refresh(error, false);
     (
         outcome.map_or_else(|error| kind(&error), |done| done.mode),
         database.snapshot("v").unwrap().row_count(),
@@ -193,52 +203,24 @@ fn a_refresh_rebuilds_only_after_an_error_that_the_data_can_cause() {
 }
 
 #[test]
-fn a_state_that_the_store_refuses_only_causes_a_rebuild() {
+fn a_damaged_state_is_reported_and_a_full_refresh_mends_it() {
     let store = TestStore::new();
-    let mut client = Client::new(&store.open());
-    client.run(
-        "CREATE TABLE t AS SELECT 1 AS n; CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM t GROUP BY n;
+    Client::new(&store.open()).run(
+        "CREATE TABLE t AS SELECT value AS n FROM range(100); CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM t GROUP BY n;
         INSERT INTO t VALUES (2)",
     );
-    // The first commit is the view's, and the second is its state's.
-    let commits = AtomicUsize::new(0);
-    store.once(
-        move |request| request.is_commit() && commits.fetch_add(1, Ordering::Relaxed) == 1,
-        || Some(Fault::Refuse),
-    );
-    assert_eq!(client.run("REFRESH MATERIALIZED VIEW v"), ["incremental 1 0"]);
-    assert_eq!(
-        client.run("INSERT INTO t VALUES (3); REFRESH MATERIALIZED VIEW v"),
-        ["rebuild 1 0"]
-    );
-}
-
-#[test]
-fn damage_to_a_state_that_is_being_saved_is_reported() {
-    let store = TestStore::new();
+    for path in store.paths().into_iter().filter(|path| path.ends_with(".runs")) {
+        let mut bytes = store.file(&path).unwrap().to_vec();
+        bytes[20] ^= 1;
+        store.overwrite(&path, Some(&bytes));
+    }
     let mut client = Client::new(&store.open());
-    client.run("CREATE TABLE t AS SELECT value AS n FROM range(65536)");
-    // A state with so many groups is read back to be indexed. Its file appears between the two commits.
-    let (other, known) = (store.client(), Mutex::new(Vec::new()));
-    store.script(move |request| {
-        let mut known = known.lock().unwrap();
-        if request.is_commit() && known.is_empty() {
-            *known = other.paths();
-        } else if request.is_commit() {
-            let is_state = |path: &String| path.contains("/data/") && !known.contains(path);
-            for path in other.paths().into_iter().filter(is_state) {
-                other.overwrite(&path, Some(b"damage"));
-            }
-        }
-        None
-    });
-    let created =
-        client.0.sql("CREATE MATERIALIZED VIEW v AS SELECT n, count(*) FROM t GROUP BY n");
-    assert!(
-        matches!(&created, Err(Error::Unindexed { table, cause, .. }) if table == "v" && cause.contains("is damaged")),
-        "{created:?}"
+    client.refuses("REFRESH MATERIALIZED VIEW v", "is damaged");
+    assert_eq!(client.run("REFRESH MATERIALIZED VIEW v WITH (full = true)"), ["rebuild 1 1"]);
+    assert_eq!(
+        client.run("DELETE FROM t WHERE n = 2; REFRESH MATERIALIZED VIEW v"),
+        ["incremental 0 1"]
     );
-    assert_eq!(client.run("SELECT count(*) FROM v"), ["65536"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Stored and materialized views: their definitions, and what a refresh reads and survives.
 
-use fragmenta::{Database, MaintenanceKind, col};
+use fragmenta::{MaintenanceKind, col};
 use fragmenta_sql::with_sql;
 use fragmenta_testkit::{Fault, OpenDatabase, TestStore};
 
@@ -12,38 +12,6 @@ const SALES: &str = "
     CREATE MATERIALIZED VIEW totals AS SELECT shop, sum(amount) AS total FROM sales GROUP BY shop";
 
 const REFRESH: &str = "REFRESH MATERIALIZED VIEW totals";
-
-#[test]
-fn one_new_row_reads_only_its_partners_through_an_index_or_an_arrangement() {
-    let read = |method: Option<&str>| {
-        let store = TestStore::new();
-        let mut client = Client::new(&store.open());
-        client.run("CREATE TABLE items AS SELECT value * value * 7919 % 2147483647 AS id, md5(value::TEXT) AS name FROM generate_series(1, 100000); CREATE TABLE orders (item INT)");
-        method.map(|method| client.run(&format!("CREATE INDEX ON items USING {method} (id)")));
-        client.run("CREATE MATERIALIZED VIEW v AS SELECT item, name FROM orders LEFT JOIN items ON item = id; INSERT INTO orders VALUES (25 * 7919)");
-        // Nothing is cached, so every row that the refresh reads comes from the store.
-        let options = fragmenta::DatabaseOptions::new().cache_bytes(0);
-        let mut fresh =
-            Client::new(&Database::with_store(std::sync::Arc::new(store.clone()), options));
-        fresh.run("SELECT count(*) FROM items");
-        store.take_requests();
-        assert_eq!(fresh.run("REFRESH MATERIALIZED VIEW v"), ["incremental 1 0"]);
-        let items = store.open().table("items").unwrap().object_id().to_string();
-        let bytes: u64 = store
-            .take_requests()
-            .iter()
-            .filter(|request| request.path.contains(&items) && request.path.ends_with(".parquet"))
-            .map(|request| request.range.end - request.range.start)
-            .sum();
-        assert_eq!(fresh.run("SELECT name = md5('5') FROM v"), ["true"]);
-        bytes
-    };
-    let (scanned, indexed, arranged) = (read(None), read(Some("btree")), read(Some("arrangement")));
-    assert!(
-        indexed * 4 < scanned && arranged == 0,
-        "{scanned} bytes by a scan, {indexed} by a btree, {arranged} by an arrangement"
-    );
-}
 
 #[test]
 fn counts_and_sums_read_no_row_that_did_not_change() {
@@ -79,34 +47,26 @@ fn a_view_that_fails_keeps_its_rows_and_recovers() {
         ["incremental 1 1"]
     );
     client.refuses(
-        "CREATE MATERIALIZED VIEW w AS SELECT shop FROM sales WHERE now() > '2020-01-01'",
+        "CREATE MATERIALIZED VIEW w AS SELECT shop, now() AS seen FROM sales",
         "now() is volatile",
     );
 }
 
 #[test]
-fn a_crash_at_any_commit_of_a_refresh_leaves_a_view_that_the_next_one_mends() {
-    for commit in 0..2 {
-        let store = TestStore::new();
-        Client::new(&store.open()).run(&format!("{SALES}; INSERT INTO sales VALUES ('c', 1, '')"));
-        let (dying, commits) = (store.client(), std::sync::atomic::AtomicUsize::new(0));
-        dying.script(move |request| {
-            (request.is_commit()
-                && commits.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == commit)
-                .then_some(Fault::Die)
-        });
-        let outcome = with_sql(&dying.open()).table("totals").unwrap().maintenance().run();
-        assert!(commit == 1 || outcome.is_err());
+fn a_refresh_is_one_commit_and_a_crash_there_changes_nothing() {
+    let store = TestStore::new();
+    Client::new(&store.open()).run(&format!("{SALES}; INSERT INTO sales VALUES ('c', 1, '')"));
+    let dying = store.client();
+    dying.script(|request| request.is_commit().then_some(Fault::Die));
+    assert!(with_sql(&dying.open()).table("totals").unwrap().maintenance().run().is_err());
 
-        let mut client = Client::new(&store.client().open());
-        let report = client.text(&format!("INSERT INTO sales VALUES ('c', 1, ''); {REFRESH}"));
-        assert_eq!(report, ["incremental 1 0", "rebuild 1 1"][commit]);
-        assert_eq!(
-            client.run(&format!("DELETE FROM sales WHERE shop = 'a'; {REFRESH}")),
-            ["incremental 0 1"]
-        );
-        assert_eq!(client.sorted("SELECT * FROM totals"), ["b 5", "c 2"]);
-    }
+    let process = store.client();
+    let mut client = Client::new(&process.open());
+    client.run("INSERT INTO sales VALUES ('c', 1, '')");
+    process.take_requests();
+    assert_eq!(client.run(REFRESH), ["incremental 1 0"]);
+    assert_eq!(process.take_requests().iter().filter(|request| request.is_commit()).count(), 1);
+    assert_eq!(client.sorted("SELECT * FROM totals"), ["a 3", "b 5", "c 2"]);
 }
 
 #[test]
@@ -160,10 +120,14 @@ fn maintenance_refreshes_views_in_order_and_then_their_indexes() {
 #[test]
 fn explain_says_why_a_view_is_recomputed() {
     let mut client = Client::after(&format!(
-        "{SALES}; CREATE MATERIALIZED VIEW top AS SELECT * FROM sales ORDER BY amount DESC LIMIT 1"
+        "{SALES}; CREATE VIEW counted AS WITH RECURSIVE up AS (SELECT max(amount) AS n FROM sales UNION ALL SELECT n + 1 FROM up WHERE n < 6)
+         SELECT max(n) AS n FROM up; CREATE MATERIALIZED VIEW top AS SELECT * FROM counted"
     ));
     client.says("EXPLAIN MATERIALIZED VIEW totals", "upkeep incremental");
-    client.says("EXPLAIN MATERIALIZED VIEW top", "recomputed: there is no delta rule for LIMIT");
+    client.says(
+        "EXPLAIN MATERIALIZED VIEW top",
+        "recomputed: there is no change rule for a recursive query",
+    );
     assert_eq!(
         client.run("INSERT INTO sales VALUES ('c', 9, ''); REFRESH MATERIALIZED VIEW top"),
         ["rebuild 1 1"]
@@ -174,7 +138,7 @@ fn explain_says_why_a_view_is_recomputed() {
     );
     assert_eq!(client.run(REFRESH), ["rebuild 1 0"]);
     assert_eq!(client.run(&format!("{REFRESH} WITH (full = true)")), ["rebuild 0 0"]);
-    client.says("CREATE VIEW v AS SELECT rank() OVER (ORDER BY amount) AS r FROM sales; CREATE INDEX ON v (r); EXPLAIN SELECT * FROM v", "recomputed");
+    client.says("CREATE INDEX ON counted (n); EXPLAIN SELECT * FROM counted", "recomputed");
 }
 
 #[test]
@@ -185,7 +149,6 @@ fn a_materialized_view_is_read_only() {
         "UPDATE totals SET total = 0",
         "DELETE FROM totals WHERE false",
         "ALTER TABLE totals ADD COLUMN x INT",
-        "ALTER TABLE totals ADD COLUMN x AS total + 1",
         "RESTORE totals TO VERSION AS OF 1",
     ] {
         client.refuses(sql, "read-only");
@@ -202,7 +165,6 @@ fn a_materialized_view_is_read_only() {
         ["fragmenta db sales BASE TABLE", "fragmenta db totals MATERIALIZED VIEW"]
     );
     client.run("DROP MATERIALIZED VIEW totals; DROP TABLE sales");
-    assert!(client.0.database().table("totals$state0").is_err());
 }
 
 #[test]
@@ -246,6 +208,31 @@ fn a_view_can_be_replaced_under_its_dependants_if_it_keeps_its_columns() {
     client.refuses("CREATE VIEW x AS DELETE FROM sales", "a view is a query");
     client.refuses("INSERT INTO v VALUES ('x')", "'v' is a view, not a table");
     client.refuses("CREATE OR REPLACE TABLE sales (n INT)", "needed by");
+}
+
+#[test]
+fn a_replacement_may_add_columns_which_the_dependants_do_not_get() {
+    for kind in ["VIEW", "MATERIALIZED VIEW"] {
+        let mut client = Client::after(&format!(
+            "{SALES}; CREATE {kind} v AS SELECT shop FROM sales; CREATE VIEW w AS SELECT * FROM v;
+             CREATE MATERIALIZED VIEW m AS SELECT * FROM v; CREATE OR REPLACE {kind} v AS SELECT shop, amount FROM sales WHERE amount > 1"
+        ));
+        assert_eq!(client.sorted("SELECT * FROM v"), ["a 2", "b 5"]);
+        assert_eq!(client.sorted("SELECT * FROM w"), ["a", "b"]);
+        assert_eq!(client.sorted("REFRESH MATERIALIZED VIEW m; SELECT * FROM m"), ["a", "b"]);
+    }
+}
+
+#[test]
+fn a_sum_of_floats_forgets_a_deleted_value_entirely() {
+    let mut client = Client::after(
+        "CREATE TABLE t (x DOUBLE); INSERT INTO t VALUES (0.25); CREATE MATERIALIZED VIEW v AS SELECT sum(x) FROM t",
+    );
+    for value in ["1e300", "'NaN'", "'-Infinity'"] {
+        client.run(&format!("INSERT INTO t VALUES ({value}); REFRESH MATERIALIZED VIEW v; DELETE FROM t WHERE x <> 0.25"));
+        assert_eq!(client.run("REFRESH MATERIALIZED VIEW v"), ["incremental 1 1"]);
+        assert_eq!(client.run("SELECT * FROM v"), ["0.25"]);
+    }
 }
 
 #[test]

@@ -11,8 +11,8 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, SortExpr};
 
+use super::encoding::Encoded;
 use super::{KeyRange, Layout, prefix_end};
-use crate::delta::Encoded;
 
 /// The maximum number of branches that an `AND` of two `OR`s is expanded into. Beyond it, one side
 /// is ignored.

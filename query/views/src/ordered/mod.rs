@@ -1,37 +1,34 @@
-//! An in-memory multiset of rows, ordered by a key. It holds an arrangement's rows, and the states
-//! of its aggregates.
+//! An in-memory multiset of rows, ordered by a key. It holds an arrangement's rows.
 //!
 //! Each distinct row is one entry of a B-tree. The entry's bytes are the encoded key followed by
 //! the encoded row, so a key or a key prefix corresponds to a range of entries.
 
 mod access;
+mod encoding;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::cast;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::arrow::row::RowConverter;
 use datafusion::common::DFSchema;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Cast, Expr};
+use datafusion::logical_expr::Expr;
 use fragmenta::Result;
 use fragmenta_memory::groups;
 use fragmenta_provider::from_datafusion;
 use rayon::prelude::*;
 
 pub(crate) use self::access::{Access, Kind};
-use crate::delta::{
-    Encoded, Keys, Physical, Probe, WeightedRows, all_physical, batch_of, converter, evaluate,
-    inconsistent_delta, retyped,
-};
+use self::encoding::{Encoded, converter, evaluate};
+pub(crate) use self::encoding::{Physical, evaluate_predicate};
+use crate::delta::{BATCH_ROWS, Delta, batch_of, inconsistent_delta};
+use crate::execute::SESSION;
+use crate::state::map_floats;
 
 /// The estimated overhead of an entry: its slot in the tree, and the allocator's bookkeeping.
 const ENTRY_BYTES: usize = 64;
-
-const BATCH_ROWS: usize = 8192;
 
 /// A build encodes batches in parallel, in groups of about this many bytes.
 const CHUNK_BYTES: usize = 8 << 20;
@@ -48,12 +45,10 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(schema: SchemaRef, keys: Vec<Expr>, session: &SessionState) -> Result<Self> {
-        let compiled = all_physical(
-            &keys,
-            &Arc::new(DFSchema::try_from(schema.clone()).map_err(from_datafusion)?),
-            session,
-        )?;
+    pub(crate) fn new(schema: SchemaRef, keys: Vec<Expr>) -> Result<Self> {
+        let columns = DFSchema::try_from(schema.clone()).map_err(from_datafusion)?;
+        let compiled = keys.iter().map(|key| SESSION.create_physical_expr(key.clone(), &columns));
+        let compiled = compiled.collect::<Result<Vec<Physical>, _>>().map_err(from_datafusion)?;
         let key_types = compiled
             .iter()
             .map(|key| key.data_type(&schema))
@@ -63,38 +58,20 @@ impl Layout {
         Ok(Self { schema, keys, key_types, compiled, converter })
     }
 
-    /// Returns the ranges that contain the rows with `keys`, or `None` if `keys` does not constrain
-    /// the first column of the key.
-    pub(crate) fn ranges(&self, keys: &Keys) -> Result<Option<Vec<KeyRange>>> {
-        let prefix_columns = self.keys.iter().zip(&self.key_types).map_while(|(key, data_type)| {
-            // A join of two integer types casts one of them to the wider type. A value that does
-            // not fit the narrower type becomes NULL here, which at worst finds extra rows.
-            let is_key = |expr: &Expr| match expr {
-                Expr::Cast(Cast { expr, field })
-                    if data_type.is_integer()
-                        && field.data_type().is_integer()
-                        && **expr == *key =>
-                {
-                    true
-                }
-                _ => expr == key,
-            };
-            Some(cast(&keys.values[keys.exprs.iter().position(is_key)?], data_type))
-        });
-        let prefix_columns = prefix_columns.collect::<Result<Vec<_>, _>>()?;
-        let (Some(first), encoded) = (prefix_columns.first(), Encoded::keys(&prefix_columns)?)
-        else {
-            return Ok(None);
-        };
-        Ok(Some(KeyRange::merged(
-            (0..first.len())
-                .map(|row| KeyRange::starting_with(encoded.get(row).to_vec()))
-                .collect(),
-        )))
-    }
-
-    fn entries(&self, rows: &RecordBatch, weight: impl Fn(usize) -> i64) -> Result<Vec<Entry>> {
-        let rows = retyped(&self.schema, rows)?;
+    fn entries(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        weight: impl Fn(usize) -> i64,
+    ) -> Result<Vec<Entry>> {
+        // A row is deleted with the NaN that the change rules have stored for it, which has other bits than some.
+        let single_nan =
+            |values| map_floats(values, |float| if float.is_nan() { f64::NAN } else { float });
+        let rows = batch_of(
+            &self.schema,
+            &columns.iter().map(single_nan).collect::<Result<Vec<_>>>()?,
+            rows,
+        )?;
         let (keys, whole) = (
             Encoded::keys(&evaluate(&self.compiled, &rows)?)?,
             self.converter.convert_columns(rows.columns())?,
@@ -190,7 +167,9 @@ impl OrderedRows {
         for chunk in groups(rows, CHUNK_BYTES) {
             let encoded = chunk?
                 .par_iter()
-                .map(|batch| layout.entries(batch, |_| 1).map(consolidate))
+                .map(|batch| {
+                    layout.entries(batch.columns(), batch.num_rows(), |_| 1).map(consolidate)
+                })
                 .collect::<Result<Vec<Vec<Entry>>>>()?;
             bytes += encoded.iter().map(|entries| size(entries)).sum::<usize>();
             entries.extend(encoded.into_iter().flatten());
@@ -205,9 +184,22 @@ impl OrderedRows {
     }
 
     /// Validates `delta` against the current rows, without changing them. Fails if it deletes a row
-    /// that is not present.
-    pub(crate) fn prepare(&self, delta: &WeightedRows) -> Result<Patch> {
-        let mut entries = consolidate(self.layout.entries(&delta.rows, |row| delta.weights[row])?);
+    /// that is not present. `check` is called with a bound on the size so far.
+    pub(crate) fn prepare(
+        &self,
+        delta: impl Iterator<Item = Result<Delta>>,
+        mut check: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Patch> {
+        let (mut entries, mut held) = (Vec::new(), self.bytes);
+        for batch in delta {
+            let batch = batch?;
+            let more =
+                self.layout.entries(&batch.columns, batch.len(), |row| batch.weights[row])?;
+            held += size(&more);
+            check(held)?;
+            entries.extend(more);
+        }
+        let mut entries = consolidate(entries);
         let mut bytes = self.bytes;
         for (entry, info) in &mut entries {
             let before = self.entries.get(entry).map_or(0, |before| before.count);
@@ -259,17 +251,6 @@ impl OrderedRows {
             .map(move |size| rows.by_ref().take(size).collect::<Vec<&[u8]>>())
             .take_while(|rows| !rows.is_empty())
             .map(|rows| self.layout.decode(&rows))
-    }
-}
-
-impl Probe for OrderedRows {
-    fn find(&self, keys: &Keys, _session: &SessionState) -> Result<Vec<RecordBatch>> {
-        self.read(
-            &self.layout.ranges(keys)?.unwrap_or_else(|| vec![KeyRange::default()]),
-            false,
-            usize::MAX,
-        )
-        .collect()
     }
 }
 

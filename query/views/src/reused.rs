@@ -3,39 +3,23 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
-use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use fragmenta_provider::nullable;
 
-use super::keys::Keys;
-
-/// A table whose rows are held in key order.
-pub(crate) trait ArrangedTable: TableProvider {
-    /// Returns the columns of `schema` for the rows that have one of `keys`, and possibly others.
-    /// Returns `None` if no arrangement is ordered by those keys.
-    fn find(
-        &self,
-        keys: &Keys,
-        schema: &SchemaRef,
-        session: &SessionState,
-    ) -> fragmenta::Result<Option<Vec<RecordBatch>>>;
-}
-
-/// A table or view that a maintained query reads, and that has arrangements. Its delta is computed
-/// from `plan`. Scans and probes read the arrangements instead, when those are available.
+/// A table or view that a maintained query reads, and that has arrangements. Its delta is computed from `plan`. Its
+/// first rows come from the arrangements, when those are available.
 #[derive(Clone, Debug)]
 pub(crate) struct Reused {
     plan: Arc<LogicalPlan>,
-    arranged: Option<Arc<dyn ArrangedTable>>,
+    arranged: Option<Arc<dyn TableProvider>>,
 }
 
 impl Reused {
-    pub(crate) fn new(plan: LogicalPlan, arranged: Option<Arc<dyn ArrangedTable>>) -> Self {
+    pub(crate) fn new(plan: LogicalPlan, arranged: Option<Arc<dyn TableProvider>>) -> Self {
         Self { plan: Arc::new(plan), arranged }
     }
 
@@ -47,14 +31,9 @@ impl Reused {
         Projection::try_new(columns.collect(), self.plan.clone()).map(LogicalPlan::Projection)
     }
 
-    /// Probes the arrangements, as [`KeyedTable::find`] does. Returns `None` if there are none.
-    pub(crate) fn find(
-        &self,
-        keys: &Keys,
-        schema: &SchemaRef,
-        session: &SessionState,
-    ) -> fragmenta::Result<Option<Vec<RecordBatch>>> {
-        self.arranged.as_ref().map_or(Ok(None), |arranged| arranged.find(keys, schema, session))
+    /// Whether a scan reads an arrangement, and does not run the plan.
+    pub(crate) fn has_rows(&self) -> bool {
+        self.arranged.is_some()
     }
 }
 
