@@ -1,6 +1,7 @@
 """The races on TPC-H's data, in which no query is asked twice. `PARTS` has each by its name."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ..trial import Trial
 from . import analytics, lookups, views, writes
@@ -10,8 +11,10 @@ PARTS: dict[str, Callable[[Trial], None]] = {
     "random-rows": lookups.random_rows,
     "small-joins": lookups.small_joins,
     "tpch": analytics.compare,
-    "tpch-views": views.compare,
-    "tpch-views-growth": views.compare_scales,
+    "tpch-views": partial(views.compare, is_scattered=False),
+    "tpch-views-scattered": partial(views.compare, is_scattered=True),
+    "tpch-views-growth": partial(views.compare_scales, is_scattered=False),
+    "tpch-views-growth-scattered": partial(views.compare_scales, is_scattered=True),
     "tpch-views-half": views.compare_with_rebuild,
     "import": writes.import_csv,
     "inserts": writes.inserts,
