@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow as pa
 import pytest
 
 import fragmenta
@@ -26,6 +27,8 @@ TABLES = """
     CREATE TABLE flights AS SELECT 'N14228' AS tailnum, 'JFK' AS origin, 1400 AS distance, 227 AS air_time;
     CREATE TABLE orders AS SELECT 1 AS item, 2 AS quantity;
     CREATE TABLE items AS SELECT 1 AS item, 'tea' AS kind;
+    CREATE TABLE events AS SELECT now() AS seen;
+    CREATE TABLE documents AS SELECT 1 AS id, 'one' || chr(10) || 'two' AS body;
     CREATE TABLE t PARTITIONED BY (dt) AS SELECT '2026-06-18' AS dt, 'Ada' AS name
 """
 
@@ -49,6 +52,7 @@ def test_no_example_is_in_a_language_that_nothing_runs():
 
 @pages_with("sql")
 def test_sql(page, db):
+    db.register_function(fragmenta.Function("embed", lambda rows: [[0.5]] * len(rows), pa.list_(pa.float32(), 1), version=1))
     db.sql(TABLES)
     for example in examples(page, "sql"):
         rows = db.sql(example)

@@ -94,10 +94,10 @@ impl ScanPlan {
         let files = self.reader.files.metered();
         let manifest = &self.reader.manifest;
         let path = self.path.as_ref();
-        let live = manifest.fragments().live();
+        let live = || manifest.fragments().live();
         let only_counts = self.columns.is_empty() && path.is_none_or(|path| path.rest.is_none());
-        let searcher = Searcher { files: &files, scannable: (!only_counts).then_some(live) };
-        let found = self.search().map(|search| searcher.run(search)).transpose()?;
+        let searcher = || Searcher { files: &files, scannable: (!only_counts).then(live) };
+        let found = self.search().map(|search| searcher().run(search)).transpose()?;
 
         let narrow = |rows: RowSet| self.within.iter().fold(rows, |rows, within| &rows & within);
         let (candidates, unsure, counted) = match found {
@@ -105,7 +105,7 @@ impl ScanPlan {
                 let unsure = &possible - &sure;
                 match only_counts {
                     true => {
-                        (Some(narrow(unsure.clone())), Some(unsure), narrow(&sure & live).len())
+                        (Some(narrow(unsure.clone())), Some(unsure), narrow(&sure & live()).len())
                     }
                     false => (Some(narrow(possible)), Some(unsure), 0),
                 }

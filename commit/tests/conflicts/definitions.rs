@@ -105,7 +105,7 @@ impl Writer<'_> {
             }
             Ok(Effect::NewVersion)
         });
-        Some(prepared.changing_contents())
+        Some(Prepared { column: Some(field), ..prepared.changing_contents() })
     }
 
     pub(crate) fn rename_column(&mut self) -> Option<Prepared> {
@@ -116,7 +116,7 @@ impl Writer<'_> {
             head.columns.insert(field, name.clone());
             Ok(Effect::NewVersion)
         });
-        Some(prepared.changing_contents())
+        Some(Prepared { column: Some(field), ..prepared.changing_contents() })
     }
 
     pub(crate) fn set_generator(&mut self) -> Option<Prepared> {

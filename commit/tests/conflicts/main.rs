@@ -76,7 +76,8 @@ fn predict(
     if transaction.read < head.floors.writer && prepared.has_files {
         return Err(Refusal::Conflict);
     }
-    if head.lineage.is_some() && prepared.changes_contents {
+    let is_computed = prepared.column.is_some_and(|column| head.computed.contains_key(&column));
+    if head.lineage.is_some() && prepared.changes_contents && !is_computed {
         return Err(Refusal::Invalid);
     }
     head.version = head.version.next();

@@ -29,6 +29,8 @@ pub(crate) struct Prepared {
     pub(crate) has_files: bool,
     /// Whether it changes rows or columns, which only a refresh may do to a materialized view.
     pub(crate) changes_contents: bool,
+    /// The column that it drops or renames. Anyone may do that to a computed column of a materialized view.
+    pub(crate) column: Option<FieldId>,
     /// Whether it commits even after a concurrent restore or overwrite.
     pub(crate) survives_reset: bool,
 }
@@ -45,6 +47,7 @@ impl Prepared {
             rule: Box::new(rule),
             has_files: false,
             changes_contents: false,
+            column: None,
             survives_reset: false,
         }
     }

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Dependency, FieldId, Object, RowChanges, SeenColumn, TransactionId};
+use fragmenta_format::{
+    Change, Dependency, Edit, FieldId, Manifest, Object, RowChanges, SeenColumn, TransactionId,
+};
 
 use crate::{Error, Result, Scan, SearchMode, Snapshot, Table, Version};
 
@@ -109,16 +111,21 @@ impl Snapshot {
             self.table.snapshot_at(other)?.seen_as(&dependency)?
         };
 
-        let before = then.manifest().fragments().live();
-        let after = self.manifest().fragments().live();
         let edits =
             self.table.state.log.edits(other.min(self.version()), other.max(self.version()))?;
-        let updated = edits.and_then(|edits| {
-            RowChanges::of(&edits).updated_in(&fields, self.reader.whole(), then.reader.whole())
+        let updated = edits.as_ref().and_then(|edits| {
+            RowChanges::of(edits).updated_in(&fields, self.reader.whole(), then.reader.whole())
         });
-        let unchanged = updated.map_or_else(RowSet::new, |updated| &(before & after) - &updated);
-        let before = before - &unchanged;
-        let after = after - &unchanged;
+        let versions: [&Manifest; 2] = [then.manifest(), self.manifest()];
+        let [before, after] = match edits.zip(updated) {
+            Some((edits, updated)) => {
+                let touched = &added_or_removed(&edits, versions) | &updated;
+                let [before, after] = versions.map(|table| live_among(table, &touched));
+                let unchanged = &(&before & &after) - &updated;
+                [&before - &unchanged, &after - &unchanged]
+            }
+            None => versions.map(|table| table.fragments().live().clone()),
+        };
         let scan = |table: &Self, rows: RowSet| {
             table.scan().search_mode(SearchMode::Full).without_indexes().uncached().within(rows)
         };
@@ -137,4 +144,26 @@ impl Snapshot {
         let is_committed = self.table.last_committed(self.version()) == self.version();
         is_committed.then(|| self.manifest().stamp().transaction)
     }
+}
+
+/// Returns every row that is live in only one of the `versions` which `edits` lie between, and perhaps others.
+fn added_or_removed(edits: &[Edit], versions: [&Manifest; 2]) -> RowSet {
+    let mut rows = RowSet::new();
+    for change in edits.iter().flat_map(|edit| &edit.changes) {
+        match change {
+            Change::DeleteRows(deleted) => rows |= deleted,
+            Change::AddFragment(fragment) => rows |= fragment.rows.set(),
+            Change::RemoveFragments(ids) => {
+                let removed =
+                    ids.iter().flat_map(|id| versions.map(|table| table.fragments().get(id)));
+                removed.flatten().for_each(|fragment| rows |= fragment.rows.set());
+            }
+            _ => {}
+        }
+    }
+    rows
+}
+
+fn live_among(table: &Manifest, rows: &RowSet) -> RowSet {
+    table.fragments().locate(rows).iter().map(|(_, live)| live).collect()
 }

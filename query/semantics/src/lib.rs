@@ -16,6 +16,7 @@
 //!
 //! The analyzer is idempotent: a second run on the same plan changes nothing.
 
+mod amended;
 mod analyzer;
 mod ast;
 mod conditionals;

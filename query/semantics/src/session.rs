@@ -9,11 +9,12 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
+use crate::amended::amended;
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
 use crate::conditionals::{DeepCase, FlattenConditionals};
 use crate::date_trunc::DateTrunc;
 use crate::kernel::function;
-use crate::limits::{AddFences, BoundedPushdown, RemoveFences, StopAtFences, bounded};
+use crate::limits::{AddFences, BoundedPushdown, RemoveFences, bounded};
 use crate::logical_time::LogicalTime;
 use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
@@ -44,12 +45,7 @@ pub fn state(
     rules.push(Arc::new(FlattenConditionals));
     rules.push(Arc::new(AfterCoercion));
 
-    let mut optimizer_rules = Optimizer::new().rules;
-    for rule in
-        optimizer_rules.iter_mut().filter(|rule| rule.name() == "push_down_leaf_projections")
-    {
-        *rule = Arc::new(StopAtFences(rule.clone()));
-    }
+    let mut optimizer_rules = Vec::from_iter(Optimizer::new().rules.into_iter().map(amended));
     optimizer_rules.insert(0, Arc::new(AddFences));
     optimizer_rules.push(Arc::new(RemoveFences));
 

@@ -175,36 +175,13 @@ fn inlined_size(expr: &Expr, sizes: &HashMap<String, usize>) -> usize {
     }
 }
 
-/// Wraps the rule that pushes struct field accesses down a plan, and skips it above a fence, which
-/// that rule would otherwise cross.
-#[derive(Debug)]
-pub(crate) struct StopAtFences(pub(crate) Arc<dyn OptimizerRule + Send + Sync>);
-
-impl OptimizerRule for StopAtFences {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let reads_a_field =
-            |part: &Expr| Ok(part.placement() == ExpressionPlacement::MoveTowardsLeafNodes);
-        let is_fence = |node: &LogicalPlan| Ok(fence_of(node).is_some());
-        if let LogicalPlan::Projection(projection) = &plan
-            && projection.expr.iter().any(|expr| expr.exists(reads_a_field).unwrap_or(true))
-            && plan.exists(is_fence)?
-        {
-            return Ok(Transformed::no(plan));
-        }
-        self.0.rewrite(plan, config)
-    }
+/// Returns whether the rule that pushes struct field accesses down a plan would move one of `plan` across a fence.
+pub(crate) fn would_cross_a_fence(plan: &LogicalPlan) -> Result<bool> {
+    let reads_a_field =
+        |part: &Expr| Ok(part.placement() == ExpressionPlacement::MoveTowardsLeafNodes);
+    let LogicalPlan::Projection(projection) = plan else { return Ok(false) };
+    Ok(projection.expr.iter().any(|expr| expr.exists(reads_a_field).unwrap_or(true))
+        && plan.exists(|node| Ok(fence_of(node).is_some()))?)
 }
 
 fn fence_of(node: &LogicalPlan) -> Option<&Fence> {

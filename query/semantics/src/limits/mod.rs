@@ -10,7 +10,7 @@ mod pushdown;
 mod statement;
 mod values;
 
-pub(crate) use self::fence::{AddFences, RemoveFences, StopAtFences};
+pub(crate) use self::fence::{AddFences, RemoveFences, would_cross_a_fence};
 pub use self::plan::{check_plan, is_large};
 pub(crate) use self::pushdown::BoundedPushdown;
 pub use self::statement::bound_statement;

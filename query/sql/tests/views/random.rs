@@ -1,4 +1,4 @@
-//! Random views under random changes. `HISTORIES` and `FIRST_SEED` in the environment select a longer run.
+//! Random views under random changes. `HISTORIES`, `FIRST_SEED` and `ROUNDS` in the environment select another run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,7 +10,6 @@ use fragmenta_testkit::{Fault, Random, TestEnvironment, TestStore, Verb};
 use crate::client::Client;
 use crate::model::{Domain, Inputs, NAMES, Query, Row, text, value};
 
-const ROUNDS: usize = 4;
 const REFRESH: &str = "REFRESH MATERIALIZED VIEW kept";
 
 struct World {
@@ -249,11 +248,15 @@ impl Drop for World {
     }
 }
 
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
 fn history(seed: u64) {
     let mut world = World::new(seed);
     (0..2).for_each(|table| world.create_table(table));
     let query = world.define();
-    for _ in 0..ROUNDS {
+    for _ in 0..setting("ROUNDS", 4) {
         world.check(&query);
         (0..1 + world.random.below(4)).for_each(|_| world.change());
     }
@@ -262,9 +265,6 @@ fn history(seed: u64) {
 
 #[test]
 fn every_maintained_view_has_the_rows_of_the_model() {
-    let setting = |name: &str, default: u64| {
-        std::env::var(name).map_or(default, |value| value.parse().unwrap())
-    };
     let seeds = (setting("FIRST_SEED", 0)..).take(setting("HISTORIES", 25) as usize);
     let failed =
         Vec::from_iter(seeds.filter(|seed| std::panic::catch_unwind(|| history(*seed)).is_err()));

@@ -147,11 +147,18 @@ impl Evaluation<'_> {
             });
         };
         let within_refresh = SharedChanges::default();
-        dataflow.sources().zip(&changes.0).try_for_each(|((id, source), (_, change))| {
+        let mut side_by_side = Vec::new();
+        for ((id, source), (_, change)) in dataflow.sources().zip(&changes.0) {
             let shared =
                 moment.shared_changes().or(changes.repeats(change).then_some(&within_refresh));
-            source.delta(change, shared, &|delta| emit(id, delta))
-        })
+            let read = move |side| source.delta(change, side, shared, &|delta| emit(id, delta));
+            // A shared read holds a lock during its scan, so it must not run on one of the scan's threads.
+            match shared.is_none() && change.is_small() {
+                true => side_by_side.extend([(read, 0), (read, 1)]),
+                false => (0..2).try_for_each(read)?,
+            }
+        }
+        side_by_side.into_par_iter().with_max_len(1).try_for_each(|(read, side)| read(side))
     }
 
     /// Sorts the deltas of the [`Rule::Index`] nodes before `end`, which have all their input by now.

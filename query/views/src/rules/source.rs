@@ -74,35 +74,32 @@ impl Source {
         })
     }
 
-    /// Passes the delta to `emit`. Its columns come from `shared`, if that is given and has room for them.
+    /// Passes one `side` of the delta to `emit`: 0 for the rows as they were, and 1 as they are. Its columns come from
+    /// `shared`, if that is given and has room for them.
     pub(super) fn delta(
         &self,
         change: &Change,
+        side: usize,
         shared: Option<&SharedChanges>,
         emit: Sink<'_>,
     ) -> Result<()> {
         let Difference { before, after, row_ids, .. } = &change.difference;
-        for (side, (scan, weight)) in [(before, -1), (after, 1)].into_iter().enumerate() {
-            let rows = row_ids[side].len() as usize;
-            if rows == 0 {
-                continue;
-            }
-            let Some(columns) =
-                shared.map_or(Ok(None), |shared| shared.columns(self, change, side))?
-            else {
-                self.read(scan.clone(), weight, emit)?;
-                continue;
-            };
-            let mut delta = Delta { columns, weights: vec![weight; rows] };
-            for condition in &self.conditions {
-                let passes =
-                    condition.test(|position| delta.columns[position].clone(), delta.len())?;
-                delta = delta.filter(&passes)?;
-            }
-            delta.columns.truncate(self.returned);
-            emit(delta)?;
+        let ((scan, weight), rows) =
+            ([(before, -1), (after, 1)][side], row_ids[side].len() as usize);
+        if rows == 0 {
+            return Ok(());
         }
-        Ok(())
+        let Some(columns) = shared.map_or(Ok(None), |shared| shared.columns(self, change, side))?
+        else {
+            return self.read(scan.clone(), weight, emit);
+        };
+        let mut delta = Delta { columns, weights: vec![weight; rows] };
+        for condition in &self.conditions {
+            let passes = condition.test(|position| delta.columns[position].clone(), delta.len())?;
+            delta = delta.filter(&passes)?;
+        }
+        delta.columns.truncate(self.returned);
+        emit(delta)
     }
 }
 
@@ -133,6 +130,12 @@ pub(super) struct Change {
 impl Change {
     fn rows_to_read(&self) -> u64 {
         self.difference.row_ids.iter().map(|rows| rows.len()).sum()
+    }
+
+    /// Whether all the changed rows can be in memory at once.
+    pub(super) fn is_small(&self) -> bool {
+        let batch_bytes = self.table.table().database().memory().batch_bytes() as u64;
+        self.rows_to_read().saturating_mul(self.table.row_bytes()) <= 4 * batch_bytes
     }
 }
 
@@ -215,8 +218,7 @@ impl SharedChanges {
     ) -> Result<Option<Vec<ArrayRef>>> {
         let Change { table, from, difference } = change;
         let memory = table.table().database().memory();
-        if change.rows_to_read().saturating_mul(table.row_bytes()) > 4 * memory.batch_bytes() as u64
-        {
+        if !change.is_small() {
             return Ok(None);
         }
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);

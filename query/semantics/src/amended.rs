@@ -1,0 +1,71 @@
+//! Corrections to DataFusion's optimizer rules, which decide where a rule is applied.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use crate::limits::would_cross_a_fence;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+/// Returns `rule` with its correction, if it has one.
+pub(crate) fn amended(rule: Rule) -> Rule {
+    let skips: fn(&LogicalPlan) -> Result<bool> = match rule.name() {
+        "push_down_leaf_projections" => would_cross_a_fence,
+        "push_down_filter" => |plan| Ok(must_stay_above(plan)),
+        // This rule does not go on below a join that it has rewritten. By the optimizer's next pass, it may no longer
+        // recognize the lateral joins there.
+        "decorrelate_lateral_join" => |_| Ok(false),
+        _ => return rule,
+    };
+    Arc::new(Amended { rule, skips })
+}
+
+/// Returns whether `plan` is a filter that would change the answer if it were moved below its input.
+///
+/// DataFusion moves every condition that reads no column, such as one on a scalar subquery or on `random()`. But an
+/// aggregate without keys has a row even for no input, and a volatile condition must be tested once for each group.
+fn must_stay_above(plan: &LogicalPlan) -> bool {
+    let (mut input, mut is_volatile) = (plan, false);
+    while let LogicalPlan::Filter(filter) = input {
+        (input, is_volatile) = (&filter.input, is_volatile || filter.predicate.is_volatile());
+    }
+    match input {
+        LogicalPlan::Aggregate(aggregate) => {
+            is_volatile || matches!(aggregate.group_expr.first(), None | Some(Expr::GroupingSet(_)))
+        }
+        LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => is_volatile,
+        _ => false,
+    }
+}
+
+/// A rule that is applied to every node of a plan, except those that it `skips`.
+#[derive(Debug)]
+struct Amended {
+    rule: Rule,
+    skips: fn(&LogicalPlan) -> Result<bool>,
+}
+
+impl OptimizerRule for Amended {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        if (self.skips)(&plan)? {
+            return Ok(Transformed::no(plan));
+        }
+        Ok(Transformed { tnr: TreeNodeRecursion::Continue, ..self.rule.rewrite(plan, config)? })
+    }
+}
