@@ -52,7 +52,9 @@ def test_no_example_is_in_a_language_that_nothing_runs():
 
 @pages_with("sql")
 def test_sql(page, db):
-    db.register_function(fragmenta.Function("embed", lambda rows: [[0.5]] * len(rows), pa.list_(pa.float32(), 1), version=1))
+    db.register_function(
+        fragmenta.Function("embed", lambda rows: [[0.5]] * len(rows), pa.list_(pa.float32(), 1), version=1)
+    )
     db.sql(TABLES)
     for example in examples(page, "sql"):
         rows = db.sql(example)
