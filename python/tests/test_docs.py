@@ -11,7 +11,6 @@ import subprocess
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow as pa
 import pytest
 
 import fragmenta
