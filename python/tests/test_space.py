@@ -42,7 +42,9 @@ def started_writing(folder, statement):
 
 
 def kill_while_writing(folder, start):
-    with started_writing(folder, f"{start} SELECT value AS n FROM range(1000000000)") as child:
+    # A view computes all its rows before it writes the first.
+    rows = 20_000_000 if "VIEW" in start else 1_000_000_000
+    with started_writing(folder, f"{start} SELECT value AS n FROM range({rows})") as child:
         child.kill()
 
 

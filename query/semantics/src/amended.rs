@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
 
 use crate::limits::would_cross_a_fence;
 
@@ -67,5 +71,32 @@ impl OptimizerRule for Amended {
             return Ok(Transformed::no(plan));
         }
         Ok(Transformed { tnr: TreeNodeRecursion::Continue, ..self.rule.rewrite(plan, config)? })
+    }
+}
+
+/// Wraps the rule that answers aggregates from statistics, and skips it for a plan that has a `FILTER` clause. The rule
+/// would look past such an aggregate, and give it the answer of one further down.
+#[derive(Debug)]
+pub(crate) struct UnlessFiltered(pub(crate) Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+
+impl PhysicalOptimizerRule for UnlessFiltered {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        options: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let is_filtered = |node: &AggregateExec| node.filter_expr().iter().any(Option::is_some);
+        match plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_filtered)))? {
+            true => Ok(plan),
+            false => self.0.optimize(plan, options),
+        }
     }
 }

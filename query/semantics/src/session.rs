@@ -9,7 +9,7 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use crate::amended::amended;
+use crate::amended::{UnlessFiltered, amended};
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
 use crate::conditionals::{DeepCase, FlattenConditionals};
 use crate::date_trunc::DateTrunc;
@@ -52,6 +52,9 @@ pub fn state(
     let mut physical_rules = PhysicalOptimizer::new().rules;
     for rule in physical_rules.iter_mut().filter(|rule| rule.name().starts_with("FilterPushdown")) {
         *rule = Arc::new(BoundedPushdown(rule.clone()));
+    }
+    for rule in physical_rules.iter_mut().filter(|rule| rule.name() == "aggregate_statistics") {
+        *rule = Arc::new(UnlessFiltered(rule.clone()));
     }
 
     let mut builder = SessionStateBuilder::new()
