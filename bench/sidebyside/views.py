@@ -56,7 +56,7 @@ def compare(trial: Trial) -> None:
         for client in clients:
             client.sql(f"""CREATE TABLE orders AS {orders(0, trial.rows)}; CREATE TABLE customers AS
                 SELECT n AS id, 'region ' || (n % 100) AS region FROM range({customers}) AS numbers(n)""")
-        db.sql(f"CREATE INDEX ON customers (id); CREATE MATERIALIZED VIEW totals AS {QUERY}")
+        db.sql(f"CREATE MATERIALIZED VIEW totals AS {QUERY}")
         rebuilds = [timed(db.sql, f"{clients[0].refresh} WITH (full = true)") for _ in range(trial.repeats)]
         for label, change in changes.items():
             times = _refreshes(trial, clients, change)

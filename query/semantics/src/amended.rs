@@ -1,4 +1,4 @@
-//! Corrections to DataFusion's optimizer rules, which decide where a rule is applied.
+//! Corrections to DataFusion's optimizer rules.
 
 use std::sync::Arc;
 
@@ -12,20 +12,32 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
 use crate::limits::would_cross_a_fence;
+use crate::subquery::shielded;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
+/// Applies a rule, which is its second argument, to one node of a plan.
+type Apply = fn(LogicalPlan, &dyn Fn(LogicalPlan) -> Rewritten) -> Rewritten;
+type Rewritten = Result<Transformed<LogicalPlan>>;
+
 /// Returns `rule` with its correction, if it has one.
 pub(crate) fn amended(rule: Rule) -> Rule {
-    let skips: fn(&LogicalPlan) -> Result<bool> = match rule.name() {
-        "push_down_leaf_projections" => would_cross_a_fence,
-        "push_down_filter" => |plan| Ok(must_stay_above(plan)),
+    let apply: Apply = match rule.name() {
+        "push_down_leaf_projections" => |plan, rule| {
+            if would_cross_a_fence(&plan)? { Ok(Transformed::no(plan)) } else { rule(plan) }
+        },
+        "push_down_filter" => {
+            |plan, rule| if must_stay_above(&plan) { Ok(Transformed::no(plan)) } else { rule(plan) }
+        }
+        "decorrelate_predicate_subquery" => |plan, rule| shielded(plan, rule),
         // This rule does not go on below a join that it has rewritten. By the optimizer's next pass, it may no longer
         // recognize the lateral joins there.
-        "decorrelate_lateral_join" => |_| Ok(false),
+        "decorrelate_lateral_join" => {
+            |plan, rule| Ok(Transformed { tnr: TreeNodeRecursion::Continue, ..rule(plan)? })
+        }
         _ => return rule,
     };
-    Arc::new(Amended { rule, skips })
+    Arc::new(Amended { rule, apply })
 }
 
 /// Returns whether `plan` is a filter that would change the answer if it were moved below its input.
@@ -46,11 +58,10 @@ fn must_stay_above(plan: &LogicalPlan) -> bool {
     }
 }
 
-/// A rule that is applied to every node of a plan, except those that it `skips`.
 #[derive(Debug)]
 struct Amended {
     rule: Rule,
-    skips: fn(&LogicalPlan) -> Result<bool>,
+    apply: Apply,
 }
 
 impl OptimizerRule for Amended {
@@ -67,10 +78,7 @@ impl OptimizerRule for Amended {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        if (self.skips)(&plan)? {
-            return Ok(Transformed::no(plan));
-        }
-        Ok(Transformed { tnr: TreeNodeRecursion::Continue, ..self.rule.rewrite(plan, config)? })
+        (self.apply)(plan, &|plan| self.rule.rewrite(plan, config))
     }
 }
 

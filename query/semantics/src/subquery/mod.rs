@@ -11,6 +11,7 @@
 
 mod domain;
 mod lateral;
+mod shield;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ use datafusion::logical_expr::{
 
 pub(crate) use self::domain::join_domains;
 pub(crate) use self::lateral::rank_lateral_rows;
+pub(crate) use self::shield::shielded;
 use crate::kernel::{Kernel, call, on_arrays};
 
 const VALUE: &str = "$value";
