@@ -21,7 +21,7 @@ const FEW_ROWS: u64 = 20_000;
 /// The cost of a row that a rebuild reads, and of one that a refresh reads, where a row that passes through the joins
 /// costs 1. A refresh reads scattered rows, and merges them into the older ones.
 const BUILT_ROW_COST: f64 = 2.0;
-const CHANGED_ROW_COST: f64 = 3.0;
+const CHANGED_ROW_COST: f64 = 5.0;
 
 /// The table versions and the time that a refresh brings a view to.
 pub(crate) trait Moment: Sync {
