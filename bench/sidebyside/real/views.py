@@ -64,7 +64,9 @@ def compare_with_rebuild(trial: Trial) -> None:
     times = {"rebuild": _mean([full] for _, full in pairs), "refresh": _mean([own] for own, _ in pairs)}
     trial.report.limit("views of TPC-H, half the rows changed, geometric mean", times, 1.3)
     (own, full), worst = max(zip(pairs, views, strict=True), key=lambda one: one[0][0].value / one[0][1].value)
-    trial.report.limit(f"the same for the worst view, that of TPC-H {worst}", {"rebuild": [full], "refresh": [own]}, 1.3)
+    trial.report.limit(
+        f"the same for the worst view, that of TPC-H {worst}", {"rebuild": [full], "refresh": [own]}, 1.3
+    )
 
 
 def _prepare(trial: Trial, groups: Groups, spare: int) -> tuple[list[Engine], dict[int, str]]:
