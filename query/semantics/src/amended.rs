@@ -11,7 +11,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use crate::limits::would_cross_a_fence;
+use crate::limits::{is_too_large_for_pushdown, would_cross_a_fence};
 use crate::subquery::shielded;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -82,18 +82,41 @@ impl OptimizerRule for Amended {
     }
 }
 
-/// Wraps the rule that answers aggregates from statistics, and skips it for a plan that has a `FILTER` clause. The rule
-/// would look past such an aggregate, and give it the answer of one further down.
-#[derive(Debug)]
-pub(crate) struct UnlessFiltered(pub(crate) Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type Skips = fn(&Arc<dyn ExecutionPlan>) -> Result<bool>;
 
-impl PhysicalOptimizerRule for UnlessFiltered {
+/// Like [`amended`], for a rule of physical plans.
+pub(crate) fn amended_physical(rule: PhysicalRule) -> PhysicalRule {
+    let skips: Skips = match rule.name() {
+        name if name.starts_with("FilterPushdown") => {
+            |plan| Ok(is_too_large_for_pushdown(plan.as_ref()))
+        }
+        // This rule would look past an aggregate with `FILTER`, and give it the answer of one further down.
+        "aggregate_statistics" => has_filtered_aggregate,
+        _ => return rule,
+    };
+    Arc::new(Skipping { rule, skips })
+}
+
+fn has_filtered_aggregate(plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+    let is_filtered = |node: &AggregateExec| node.filter_expr().iter().any(Option::is_some);
+    plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_filtered)))
+}
+
+/// A rule that leaves a plan as it is if `skips` is true for that plan.
+#[derive(Debug)]
+struct Skipping {
+    rule: PhysicalRule,
+    skips: Skips,
+}
+
+impl PhysicalOptimizerRule for Skipping {
     fn name(&self) -> &str {
-        self.0.name()
+        self.rule.name()
     }
 
     fn schema_check(&self) -> bool {
-        self.0.schema_check()
+        self.rule.schema_check()
     }
 
     fn optimize(
@@ -101,10 +124,9 @@ impl PhysicalOptimizerRule for UnlessFiltered {
         plan: Arc<dyn ExecutionPlan>,
         options: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let is_filtered = |node: &AggregateExec| node.filter_expr().iter().any(Option::is_some);
-        match plan.exists(|node| Ok(node.downcast_ref().is_some_and(is_filtered)))? {
+        match (self.skips)(&plan)? {
             true => Ok(plan),
-            false => self.0.optimize(plan, options),
+            false => self.rule.optimize(plan, options),
         }
     }
 }

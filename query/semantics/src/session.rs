@@ -9,12 +9,12 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use crate::amended::{UnlessFiltered, amended};
+use crate::amended::{amended, amended_physical};
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
 use crate::conditionals::{DeepCase, FlattenConditionals};
 use crate::date_trunc::DateTrunc;
 use crate::kernel::function;
-use crate::limits::{AddFences, BoundedPushdown, RemoveFences, bounded};
+use crate::limits::{AddFences, RemoveFences, bounded};
 use crate::logical_time::LogicalTime;
 use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
@@ -49,13 +49,7 @@ pub fn state(
     optimizer_rules.insert(0, Arc::new(AddFences));
     optimizer_rules.push(Arc::new(RemoveFences));
 
-    let mut physical_rules = PhysicalOptimizer::new().rules;
-    for rule in physical_rules.iter_mut().filter(|rule| rule.name().starts_with("FilterPushdown")) {
-        *rule = Arc::new(BoundedPushdown(rule.clone()));
-    }
-    for rule in physical_rules.iter_mut().filter(|rule| rule.name() == "aggregate_statistics") {
-        *rule = Arc::new(UnlessFiltered(rule.clone()));
-    }
+    let physical_rules = PhysicalOptimizer::new().rules.into_iter().map(amended_physical).collect();
 
     let mut builder = SessionStateBuilder::new()
         .with_config(config)

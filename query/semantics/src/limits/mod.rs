@@ -12,7 +12,7 @@ mod values;
 
 pub(crate) use self::fence::{AddFences, RemoveFences, would_cross_a_fence};
 pub use self::plan::{check_plan, is_large};
-pub(crate) use self::pushdown::BoundedPushdown;
+pub(crate) use self::pushdown::is_too_large_for_pushdown;
 pub use self::statement::bound_statement;
 pub(crate) use self::values::bounded;
 

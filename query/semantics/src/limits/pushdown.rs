@@ -3,42 +3,17 @@
 //! The [fences](super::fence) exist only in the logical plan, so in the physical plan a filter
 //! would double in size at each projection such as `a + a AS a`.
 
-use std::sync::Arc;
-
-use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
 use super::fence::MAX_INLINED_NODES;
 
-/// Wraps a physical filter pushdown rule, and skips it for a plan in which it could take too long.
-/// The logical optimizer has already pushed down the filters that a table can evaluate.
-#[derive(Debug)]
-pub(crate) struct BoundedPushdown(pub(crate) Arc<dyn PhysicalOptimizerRule + Send + Sync>);
-
-impl PhysicalOptimizerRule for BoundedPushdown {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
-
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        options: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        match inlined_size(plan.as_ref()) > MAX_INLINED_NODES {
-            true => Ok(plan),
-            false => self.0.optimize(plan, options),
-        }
-    }
+/// Returns whether pushing filters down `plan` could take too long. It can be left out, since the logical optimizer has
+/// already pushed down the filters that a table can evaluate.
+pub(crate) fn is_too_large_for_pushdown(plan: &dyn ExecutionPlan) -> bool {
+    inlined_size(plan) > MAX_INLINED_NODES
 }
 
 /// Returns an upper bound on the expression nodes of any column of `plan`, with every projection
