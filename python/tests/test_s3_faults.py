@@ -1,5 +1,6 @@
 """Object stores that refuse, stall, crawl and list in no order."""
 
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -137,6 +138,9 @@ def test_a_transfer_that_keeps_moving_outlasts_the_timeout(mock):
             time.sleep(pause)
             stream.write(body[start : start + step // 8])
 
+    # The kernel would grow this buffer until it holds a whole part. The client would then rightly see a silent server,
+    # and not a slow link.
+    mock.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, step)
     db = mock.connect(timeout=f"{SHORT_TIMEOUT}s")
     mock.receive = receive
     db.create_table("large", noise(9))
