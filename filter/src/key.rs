@@ -1,7 +1,9 @@
 //! Encodes values as keys: byte strings that sort in the same order as the values. Indexes and
 //! scans both compare keys, so they always agree.
 
-use arrow::array::{Array, AsArray, LargeBinaryArray, downcast_primitive_array};
+use arrow::array::{
+    AnyDictionaryArray, Array, AsArray, LargeBinaryArray, downcast_primitive_array,
+};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::*;
@@ -70,6 +72,15 @@ pub struct Keys {
     pub nulls: Option<NullBuffer>,
 }
 
+/// Returns the entry of each row. The entry of a NULL is arbitrary, but exists.
+fn indices(dictionary: &dyn AnyDictionaryArray) -> Vec<u32> {
+    let last = dictionary.values().len() as u32 - 1;
+    match dictionary.keys().as_primitive_opt::<Int32Type>() {
+        Some(keys) => keys.values().iter().map(|key| last.min(*key as u32)).collect(),
+        None => dictionary.normalized_keys().into_iter().map(|key| key as u32).collect(),
+    }
+}
+
 impl Keys {
     /// The version of this encoding.
     pub const VERSION: u32 = 1;
@@ -86,11 +97,7 @@ impl Keys {
             (KeyShape::Bytes, Some(dictionary)) if !dictionary.values().is_empty() => {
                 KeyValues::Dictionary {
                     entries: byte_strings(dictionary.values())?,
-                    indices: dictionary
-                        .normalized_keys()
-                        .into_iter()
-                        .map(|index| index as u32)
-                        .collect(),
+                    indices: indices(dictionary),
                 }
             }
             (_, Some(dictionary)) => {

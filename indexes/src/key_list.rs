@@ -110,6 +110,28 @@ pub(crate) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
+/// Counts the sorted `words` that are below `bound`.
+///
+/// A page is seldom in the processor's cache, so each step of a binary search would be a miss. This starts where evenly
+/// spread words would put `bound`, and doubles its steps from there. Skewed words take at most twice as many steps.
+fn words_below(words: &[u64], bound: u64) -> usize {
+    let (first, last) = match words {
+        [first, .., last] if *first < bound && bound <= *last => (*first, *last),
+        [.., last] if *last < bound => return words.len(),
+        _ => return 0,
+    };
+    let end = words.len() - 1;
+    let guess = (((bound - first) as f64 / (last - first) as f64 * end as f64) as usize).min(end);
+    let (mut low, mut high, mut step) = (guess, guess, 4);
+    while words[low] >= bound {
+        (high, low, step) = (low, low.saturating_sub(step), step * 2);
+    }
+    while words[high] < bound {
+        (low, high, step) = (high, end.min(high + step), step * 2);
+    }
+    low + words[low..high].partition_point(|word| *word < bound)
+}
+
 impl KeyList {
     pub(crate) fn len(&self) -> usize {
         match self {
@@ -176,8 +198,9 @@ impl KeyList {
 
     fn count_below(&self, bound: &[u8]) -> usize {
         match self {
-            Self::Words(words) => word_at_or_after(bound)
-                .map_or(words.len(), |bound| words.partition_point(|word| *word < bound)),
+            Self::Words(words) => {
+                word_at_or_after(bound).map_or(words.len(), |bound| words_below(words, bound))
+            }
             Self::Bytes(strings) => {
                 let mut undecided = 0..strings.ends.len();
                 while !undecided.is_empty() {
@@ -226,6 +249,24 @@ impl KeyList {
                 Ok(Self::Words(steps.map(next).collect()))
             }
             _ => Err(FormatError::malformed("a page has keys of no known shape")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::words_below;
+
+    #[test]
+    fn interpolation_finds_what_a_binary_search_does() {
+        let spreads: [fn(u64) -> u64; 4] =
+            [|n| n * 3, |n| n.pow(8), |n| n / 40, |n| u64::MAX - (200 - n).pow(2)];
+        for (spread, len) in spreads.iter().flat_map(|spread| [0, 1, 2, 201].map(|n| (spread, n))) {
+            let words = Vec::from_iter((0..len).map(spread));
+            let near = words.iter().flat_map(|w| [w.saturating_sub(1), *w, w.saturating_add(1)]);
+            for bound in near.chain([0, u64::MAX]) {
+                assert_eq!(words_below(&words, bound), words.partition_point(|w| *w < bound));
+            }
         }
     }
 }

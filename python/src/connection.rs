@@ -123,15 +123,16 @@ impl Connection {
     /// Runs a script. Returns the last statement's rows, and the warnings of all.
     fn sql(&self, py: Python<'_>, text: &str, parameters: Option<&Parameters>) -> PyResult<Rows> {
         let caller = Caller::current();
-        let statements = || -> Result<Box<dyn Iterator<Item = Result<Statement>>>> {
+        let statements = |script: Script| -> Result<Box<dyn Iterator<Item = Result<Statement>>>> {
             check_not_forked()?;
             Ok(match parameters {
-                Some(given) => Box::new(Script::new(text).bind(&given.0)?.into_iter().map(Ok)),
-                None => Box::new(Script::new(text)),
+                Some(given) => Box::new(script.bind(&given.0)?.into_iter().map(Ok)),
+                None => Box::new(script),
             })
         };
         let lookup = || {
-            let mut statements = statements().ok()?;
+            let mut statements =
+                statements(Some(Script::new(text)).filter(Script::starts_with_query)?).ok()?;
             let only = statements.next()?.ok().filter(|_| statements.next().is_none())?;
             self.0.try_lookup(&caller, &only)
         };
@@ -141,7 +142,7 @@ impl Connection {
             return Ok(rows);
         }
         call(py, |monitor| {
-            let statements = statements()?;
+            let statements = statements(Script::new(text))?;
             let mut last = Rows::default();
             self.0.run_script(&caller, &monitor, statements, |session, statement| {
                 let (_, _, earlier, _) = std::mem::take(&mut last);

@@ -11,15 +11,26 @@ use crate::sort;
 pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> {
     let column = part.column(0);
     let Lists { mut elements, spans } = Lists::of(column).map_err(Error::invalid)?;
-    let lists = || (first..).zip(&spans).filter(|(row, _)| column.is_valid((row - first) as usize));
+    let nulls = column.nulls();
+    let is_valid = |row: u32| nulls.is_none_or(|nulls| nulls.is_valid((row - first) as usize));
+    let lists = || (first..).zip(&spans).filter(|(row, _)| is_valid(*row));
 
-    let mut owners = Vec::with_capacity(elements.len());
-    let mut are_in_order = true;
+    // Each list marks its first place with its row. Filling the places in between afterwards needs no branch on the
+    // lists' lengths, which are unpredictable.
+    let count: usize = lists().map(|(_, span)| span.len()).sum();
+    let mut owners = vec![0; count + 1];
+    let (mut end, mut are_in_order) = (0, count == elements.len());
     for (row, span) in lists() {
-        are_in_order &= span.start == owners.len();
-        owners.resize(owners.len() + span.len(), row);
+        are_in_order &= span.start == end;
+        owners[end] = row;
+        end += span.len();
     }
-    if !are_in_order || owners.len() != elements.len() {
+    let mut owner = 0;
+    for place in &mut owners {
+        owner = owner.max(*place);
+        *place = owner;
+    }
+    if !are_in_order {
         let places = lists().flat_map(|(_, span)| span.start as u32..span.end as u32);
         elements = take(&elements, &UInt32Array::from_iter_values(places), None)?;
     }

@@ -118,7 +118,9 @@ fn push(range: &mut SortedRange<ByteStrings>, equal: &[Entry<'_>]) {
     let start = range.rows.len();
     equal.iter().for_each(|entry| range.rows.extend_from_slice(entry.rows));
     // The rows are already in order, unless a dictionary has the same key twice.
-    range.rows[start..].sort_unstable();
+    if !equal.is_sorted_by(|a, b| a.rows.last() < b.rows.first()) {
+        range.rows[start..].sort_unstable();
+    }
     range.keys.push(equal[0].key);
     range.ends.push(range.rows.len() as u32);
 }

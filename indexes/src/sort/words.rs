@@ -12,6 +12,9 @@ const BUCKET_ROWS: usize = 8192;
 const MAX_BUCKETS: usize = 2048;
 const SAMPLES: usize = 2048;
 
+/// A bucket is dense if its range of words is less than this many times its number of rows.
+const DENSE_WIDTH: u64 = 4;
+
 pub(super) struct WordPart {
     pub(super) first: u32,
     pub(super) words: Vec<u64>,
@@ -85,18 +88,63 @@ pub(super) fn group(parts: Vec<WordPart>) -> SortedRange<Vec<u64>> {
             .iter()
             .map(|(entries, ends)| &entries[span_ending_at(ends, bucket)])
             .collect();
-        group_bucket(shares.concat())
+        group_bucket(&shares)
     });
     let ranges = ranges.collect();
     drop(scattered);
     SortedRange::join(ranges, |all: &mut Vec<u64>, more| all.extend_from_slice(more))
 }
 
-fn group_bucket(mut entries: Vec<Entry>) -> SortedRange<Vec<u64>> {
+fn group_bucket(shares: &[&[Entry]]) -> SortedRange<Vec<u64>> {
+    let count: usize = shares.iter().map(|share| share.len()).sum();
+    let (low, high) = shares
+        .iter()
+        .copied()
+        .flatten()
+        .fold((u64::MAX, 0), |(low, high), entry| (low.min(entry.word), high.max(entry.word)));
+    match high.checked_sub(low) {
+        None => SortedRange::default(),
+        Some(width) if width < DENSE_WIDTH * count as u64 => {
+            count_bucket(shares, low, width as usize + 1, count)
+        }
+        Some(_) => sort_bucket(shares.concat(), low, high),
+    }
+}
+
+/// Groups `count` entries with a counting sort, which moves each row once. Their words are the `width` from `low` on.
+fn count_bucket(
+    shares: &[&[Entry]],
+    low: u64,
+    width: usize,
+    count: usize,
+) -> SortedRange<Vec<u64>> {
+    let entries = || shares.iter().copied().flatten();
+    let mut next = vec![0u32; width];
+    entries().for_each(|entry| next[(entry.word - low) as usize] += 1);
+    // Every word overwrites the next group's key and end, which avoids an unpredictable branch.
+    let mut keys = vec![0; width.min(count)];
+    let mut ends = vec![0; width.min(count)];
+    let (mut groups, mut end) = (0, 0);
+    for (offset, place) in (0..).zip(&mut next) {
+        let rows = std::mem::replace(place, end);
+        end += rows;
+        (keys[groups], ends[groups]) = (low + offset, end);
+        groups += usize::from(rows > 0);
+    }
+    keys.truncate(groups);
+    ends.truncate(groups);
+    let mut rows = vec![0; count];
+    entries().for_each(|entry| {
+        let place = &mut next[(entry.word - low) as usize];
+        rows[*place as usize] = entry.row;
+        *place += 1;
+    });
+    SortedRange { keys, ends, rows }
+}
+
+/// Groups entries with a radix sort. `low` and `high` are their lowest and highest words.
+fn sort_bucket(mut entries: Vec<Entry>, low: u64, high: u64) -> SortedRange<Vec<u64>> {
     if !entries.is_sorted_by_key(|entry| entry.word) {
-        let (low, high) = entries
-            .iter()
-            .fold((u64::MAX, 0), |(low, high), entry| (low.min(entry.word), high.max(entry.word)));
         match high - low {
             ..0x1_0000 => radsort::sort_by_key(&mut entries, |entry| (entry.word - low) as u16),
             0x1_0000..0x1_0000_0000 => {
