@@ -1,12 +1,16 @@
 //! Creating and renaming a table, and replacing an existing table's columns and rows.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use fragmenta_commit::{Action, CatalogAction, Transaction};
+use arrow::datatypes::SchemaRef;
+use fragmenta_commit::{Action, CatalogAction, NewFragment, Transaction};
 use fragmenta_format::{Catalog, Counters, Definition, Object, Schema, TableId};
 
 use crate::handle::TableState;
-use crate::{Database, Error, Result, Rows, Snapshot, Table, TableName, Version, WriteOptions};
+use crate::{
+    Database, Error, Result, Rows, Snapshot, StagedRows, Table, TableName, Version, WriteOptions,
+};
 
 impl Database {
     /// Creates a table from a schema or from its first rows, as version 1. A column of Arrow's
@@ -118,10 +122,49 @@ impl Database {
 }
 
 impl Snapshot {
+    /// Writes some of the rows that will replace the table's, without committing them. Every process must give the
+    /// same columns and options, on the same version.
+    pub fn stage_replacement<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        options: &WriteOptions,
+    ) -> Result<Vec<StagedRows>> {
+        let rows = rows.into().for_new_table();
+        self.stage_with(&self.replacement_schema(&rows, options)?, rows, options)
+    }
+
+    /// Replaces the table as [`Database::replace_table`] does, with the results of
+    /// [`stage_replacement`](Self::stage_replacement). It conflicts with any change of rows since this version.
+    pub fn commit_replacement(
+        &self,
+        columns: SchemaRef,
+        staged: impl IntoIterator<Item = StagedRows>,
+        options: &WriteOptions,
+    ) -> Result<()> {
+        let schema = self.replacement_schema(&Rows::from(columns).for_new_table(), options)?;
+        let (mut files, mut seen) = (Vec::new(), HashSet::new());
+        for part in staged.into_iter().filter(|part| seen.insert(part.origin.transaction)) {
+            self.table.check_origin(&part.origin)?;
+            if part.origin.version != self.version()
+                || part.files.iter().any(|(_, data)| data.fields != schema.ids())
+            {
+                return Err(Error::invalid("the rows were staged for another replacement"));
+            }
+            files.extend(part.files.into_iter().map(|(part, data)| NewFragment::new(part, data)));
+        }
+        self.replace_with(schema, files, options, true)
+    }
+
     /// Commits new columns and rows. If `is_source`, the rows were derived from this version, and
     /// any later change is a conflict.
     fn replace(&self, rows: Rows<'_>, options: &WriteOptions, is_source: bool) -> Result<()> {
-        let table = &self.table;
+        let schema = self.replacement_schema(&rows, options)?;
+        let files = self.table.write_fragments(self.version(), &schema, rows, options)?;
+        self.replace_with(schema, files, options, is_source)
+    }
+
+    /// Returns the schema that the table has once `rows` have replaced this version.
+    fn replacement_schema(&self, rows: &Rows<'_>, options: &WriteOptions) -> Result<Schema> {
         let old = self.manifest();
         let mut counters = old.counters();
         let new = Schema::new(rows.schema(), &mut Counters::default())?;
@@ -130,9 +173,19 @@ impl Snapshot {
             let same = old.schema().field(field.name()).ok().filter(|(_, before)| *before == field);
             Ok((same.map_or_else(|| counters.take_field(), |(id, _)| Ok(id))?, field.clone()))
         });
-        let schema = options.partition(new.with_columns(columns.collect::<Result<_>>()?)?)?;
+        options.partition(new.with_columns(columns.collect::<Result<_>>()?)?)
+    }
+
+    fn replace_with(
+        &self,
+        schema: Schema,
+        files: Vec<NewFragment>,
+        options: &WriteOptions,
+        is_source: bool,
+    ) -> Result<()> {
+        let (table, old) = (&self.table, self.manifest());
         let replace = Action::Replace {
-            files: table.write_fragments(self.version(), &schema, rows, options)?,
+            files,
             schema,
             first_new_field: old.counters().field,
             replaced: is_source.then(|| old.fragments().live().clone()),

@@ -10,7 +10,8 @@ use fragmenta_format::Family;
 use fragmenta_scan::{Column, ScanPlan};
 
 use crate::{
-    Batches, Error, Order, Predicate, Result, RowId, SearchMode, Snapshot, Table, Warning,
+    Batches, Entity, Error, FragmentId, Order, Predicate, Result, RowId, SearchMode, Snapshot,
+    Table, Warning,
 };
 
 /// Approximate memory that a sort needs per row, excluding the row's values.
@@ -222,6 +223,16 @@ impl Scan {
         let rows: RowSet = rows.into_iter().collect();
         let rows = self.within.iter().fold(rows, |new, old| &new & old);
         self.within(rows)
+    }
+
+    /// Keeps only the rows of these fragments. Fails if one of them does not exist.
+    pub fn in_fragments(self, ids: impl IntoIterator<Item = FragmentId>) -> Result<Self> {
+        let all = self.snapshot.manifest().fragments();
+        let find = |id| all.get(id).ok_or_else(|| Error::missing(Entity::Fragment, id));
+        let rows =
+            ids.into_iter().map(|id| Ok(find(id)?.rows.set())).collect::<Result<RowSet>>()?;
+        let rows = self.within.iter().fold(rows, |new, old| &new & old);
+        Ok(self.within(rows))
     }
 
     pub(crate) fn within(self, rows: RowSet) -> Self {

@@ -28,7 +28,9 @@ pub use compaction::{CompactionOptions, CompactionPlan, CompactionResult, Compac
 pub use computed::{ColumnPlan, ColumnResult, ColumnTask, Computation, Staleness};
 pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
 pub use freshness::{Derived, Freshness, Share};
-pub use index::{IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask};
+pub use index::{
+    IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, option_name,
+};
 pub use key::operands;
 pub use layers::{group_into_layers, layers_to_fold};
 pub use maintenance::{MaintenanceKind, due_maintenance};

@@ -65,3 +65,7 @@ macro_rules! portable {
 }
 
 pub(crate) use portable;
+
+portable! {
+    Origin => b"FROR", "the origin";
+}

@@ -47,6 +47,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(snippet::check_snippet, module)?)?;
     module.add_function(wrap_pyfunction!(plain::plain_rows, module)?)?;
     module.add_function(wrap_pyfunction!(rows::convert, module)?)?;
+    module.add_function(wrap_pyfunction!(rows::portable, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<parameters::Parameters>()?;
     module.add_class::<plain::PlainRows>()?;

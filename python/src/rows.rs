@@ -1,7 +1,7 @@
 //! Receives Arrow data from Python.
 
 use arrow::array::{ArrayData, RecordBatch, RecordBatchReader, make_array};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::{Error, Monitor, Result, Rows};
@@ -79,4 +79,10 @@ pub(crate) fn convert(
     let converted =
         fragmenta::conform::convert(&make_array(values.0), &column.0).map_err(to_python)?;
     Ok(PyArrowType(converted.to_data()))
+}
+
+/// Returns the type that Spark reads a column of type `given` as.
+#[pyfunction]
+pub(crate) fn portable(given: PyArrowType<DataType>) -> PyArrowType<DataType> {
+    PyArrowType(fragmenta::conform::portable(&given.0))
 }

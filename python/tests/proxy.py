@@ -5,7 +5,7 @@ import http.client
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from conftest import PORT
+from components import PORT
 
 
 @contextlib.contextmanager

@@ -16,7 +16,9 @@ import pytest
 import fragmenta
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The tests in `jvm/tests` run the examples of these.
+JVM_PAGES = {"java.md", "spark.md", "flink.md"}
+PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.name not in JVM_PAGES)]
 FLIGHTS = "tailnum,origin,distance,air_time\nN14228,EWR,1400,227\nN24211,JFK,1416,NA\n"
 
 TABLES = """

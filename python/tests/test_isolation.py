@@ -7,7 +7,7 @@ import postgres
 import psycopg
 import pytest
 from anomalies import EVERYTHING, SCENARIOS, SETUP
-from conftest import free_ports
+from components import free_ports
 from waiting import wait_until
 
 import fragmenta

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pyarrow as pa
 import pytest
-from conftest import KEY, SECRET
+from components import KEY, SECRET
 from proxy import proxy
 
 import fragmenta

@@ -13,7 +13,7 @@ use fragmenta_indexes::{Budget, KeySource};
 use crate::chunk::row_bytes;
 use crate::id_range::IdRange;
 use crate::pages::Purpose;
-use crate::{Column, Files};
+use crate::{Column, Files, heap};
 
 /// The minimum size of a part. A small build is still divided among threads, down to this size.
 const MIN_PART_BYTES: u64 = 1 << 20;
@@ -65,6 +65,7 @@ impl KeyReader {
         let bytes = (whole / 2 / rayon::current_num_threads() as u64)
             .max(MIN_PART_BYTES)
             .min(self.budget.part_bytes());
+        heap::expect_reuse(self.budget.buffer_bytes() / 8);
         SegmentKeys { reader: self, parts: IdRange::cut(bytes, &self.files, sources) }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{FragmentId, RowSet};
 use fragmenta_filter::Condition;
 use fragmenta_format::layers::decoded_size;
 use fragmenta_format::{Fragment, Manifest, Result, TableId};
@@ -170,6 +170,14 @@ impl Batches {
     /// Whether an index has narrowed the scan down to a few rows.
     pub fn is_lookup(&self) -> bool {
         self.purpose.uses_cache()
+    }
+
+    /// Returns the fragments that the scan has yet to start, each with its number of rows that no index has ruled out.
+    pub fn candidates(&self) -> Vec<(FragmentId, u64)> {
+        let count = |(fragment, rows): &(Arc<Fragment>, Option<RowSet>)| {
+            (fragment.id, rows.as_ref().map_or_else(|| fragment.live_count(), RowSet::len))
+        };
+        self.fragments.as_slice().iter().map(count).collect()
     }
 
     /// Returns one of `count` scans that together return the rows of this one, which must have no limit and must not have

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ..trial import Trial
-from . import analytics, lookups, views, writes
+from . import analytics, lookups, spark, views, writes
 
 PARTS: dict[str, Callable[[Trial], None]] = {
     "lookups": lookups.by_key,
@@ -19,4 +19,5 @@ PARTS: dict[str, Callable[[Trial], None]] = {
     "import": writes.import_csv,
     "inserts": writes.inserts,
     "upsert": writes.upsert,
+    "spark": spark.compare,
 }

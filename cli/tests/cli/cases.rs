@@ -80,7 +80,7 @@ macro_rules! cases {
 
 cases!(
     changes, computed, keys, merges, methods, partitions, scopes, ranking, refresh, search,
-    statements, values, views
+    spellings, statements, values, views
 );
 
 /// Runs each file in a folder of `tests/cases`, and names all that fail.

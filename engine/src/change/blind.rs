@@ -84,7 +84,7 @@ impl Table {
 impl Pending {
     /// Returns this change as if it had been prepared on `snapshot`, or the reason why its rows
     /// must be written again.
-    fn rebased_on(&self, snapshot: &Snapshot) -> Result<Result<Self, String>> {
+    pub(super) fn rebased_on(&self, snapshot: &Snapshot) -> Result<Result<Self, String>> {
         let then = self.snapshot.manifest();
         let now = snapshot.manifest();
         if let Some((_, dropped)) =

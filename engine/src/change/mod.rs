@@ -11,6 +11,7 @@ mod duplicates;
 mod layers;
 mod moves;
 mod overwrite;
+mod portable;
 mod proposed;
 mod staged;
 mod statements;

@@ -31,23 +31,36 @@ impl Snapshot {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<Pending> {
+        let guard = self.guard_of_overwrite(filter, options)?;
+        let files = self.write_fragments(self.passing(&guard, rows.into()), options)?;
+        self.replacing(guard, files, options)
+    }
+
+    pub(super) fn guard_of_overwrite(
+        &self,
+        filter: &Predicate,
+        options: &WriteOptions,
+    ) -> Result<Guard> {
         if options.overwrites_dynamically(Properties::new(&Options::new())) {
             return Err(Error::invalid("an overwrite with a filter cannot also be dynamic"));
         }
-        let guard = Guard::of_filter(self, filter)?;
-        let rows = self.new_rows(rows.into());
+        Guard::of_filter(self, filter)
+    }
+
+    /// Returns `rows` as new rows of the table. They fail at the first one that does not pass the filter of `guard`.
+    pub(super) fn passing<'a>(&'a self, guard: &'a Guard, rows: Rows<'a>) -> Rows<'a> {
+        let rows = self.new_rows(rows);
         let schema = rows.schema().clone();
-        let checked = rows.map(|batch| {
+        let checked = rows.map(move |batch| {
             let batch = batch?;
-            if let Guard::Filter(guarded) = &guard {
+            if let Guard::Filter(guarded) = guard {
                 let (cells, stale) = self.cells_after(None, &batch, &guarded.fields())?;
                 Warning::refuse_stale(&stale)?;
                 guarded.check_all_pass(&cells)?;
             }
             Ok(batch)
         });
-        let files = self.write_fragments(Rows::new(schema, checked), options)?;
-        self.replacing(guard, files, options)
+        Rows::new(schema, checked)
     }
 
     pub(super) fn overwrite_with(
@@ -69,7 +82,7 @@ impl Snapshot {
 
     /// Returns the change that replaces the rows that `guard` protects with `files`. The delete alone would
     /// miss a row that another writer adds among them.
-    fn replacing(
+    pub(super) fn replacing(
         &self,
         guard: Guard,
         files: Vec<NewFragment>,

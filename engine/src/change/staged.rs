@@ -2,10 +2,70 @@
 
 use std::collections::HashSet;
 
-use fragmenta_commit::{Action, NewFragment};
-use fragmenta_format::TransactionId;
+use fragmenta_commit::{Action, NewFragment, Transaction};
+use fragmenta_format::{Schema, TransactionId};
 
-use crate::{Outcome, Pending, Result, Rows, Snapshot, StagedRows, Table, WriteOptions};
+use crate::{
+    Error, Outcome, Pending, Predicate, Result, Rows, Snapshot, StagedRows, Table, Version,
+    WriteOptions,
+};
+
+impl Snapshot {
+    /// Like [`Table::stage`], but for this version, and with a result for each new fragment.
+    ///
+    /// With a `filter`, the call fails if a row does not pass it. Give the filter of the
+    /// [overwrite](Self::prepare_overwrite_staged) that the rows are for.
+    pub fn stage_fragments<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        filter: Option<&Predicate>,
+        options: &WriteOptions,
+    ) -> Result<Vec<StagedRows>> {
+        let guard = filter.map(|filter| self.guard_of_overwrite(filter, options)).transpose()?;
+        let rows = match &guard {
+            Some(guard) => self.passing(guard, rows.into()),
+            None => self.new_rows(rows.into()),
+        };
+        self.stage_with(self.manifest().schema(), rows, options)
+    }
+
+    /// Writes `rows` durably with `schema`, and returns a result for each file.
+    pub(crate) fn stage_with(
+        &self,
+        schema: &Schema,
+        rows: Rows<'_>,
+        options: &WriteOptions,
+    ) -> Result<Vec<StagedRows>> {
+        self.table.with_cleanup(|table| {
+            let files = table.write_fragments(self.version(), schema, rows, options)?;
+            table.folder().sync(files.iter().map(|new| &new.data.file))?;
+            let staged = |new: NewFragment| {
+                StagedRows::new(table.origin(self.manifest()), vec![(new.partition, new.data)])
+            };
+            Ok(files.into_iter().map(staged).collect())
+        })
+    }
+
+    /// Prepares to replace this version's rows, or those that pass `filter`, with staged rows. Unlike
+    /// [`Table::overwrite_staged`], the commit conflicts if a concurrent write changes the replaced rows.
+    pub fn prepare_overwrite_staged(
+        &self,
+        staged: impl IntoIterator<Item = StagedRows>,
+        filter: Option<&Predicate>,
+        options: &WriteOptions,
+    ) -> Result<Pending> {
+        let change = self.table.resume(staged, |read, files| match filter {
+            Some(filter) => {
+                read.replacing(read.guard_of_overwrite(filter, options)?, files, options)
+            }
+            None => read.overwrite_with(files, options),
+        })?;
+        match change.snapshot.version() == self.version() {
+            true => Ok(change),
+            false => change.rebased_on(self)?.map_err(Error::conflict),
+        }
+    }
+}
 
 impl Table {
     /// Writes `rows` durably without committing them. Any process can commit the result with
@@ -16,23 +76,34 @@ impl Table {
         rows: impl Into<Rows<'a>>,
         options: &WriteOptions,
     ) -> Result<StagedRows> {
-        self.with_cleanup(|table| {
-            let head = table.snapshot()?;
-            let files = head.write_fragments(head.new_rows(rows.into()), options)?;
-            self.folder().sync(files.iter().map(|new| &new.data.file))?;
-            Ok(StagedRows::new(
-                self.origin(head.manifest()),
-                files.into_iter().map(|new| (new.partition, new.data)).collect(),
-            ))
-        })
+        let head = self.snapshot()?;
+        let files =
+            head.stage_fragments(rows, None, options)?.into_iter().flat_map(|one| one.files);
+        Ok(StagedRows::new(self.origin(head.manifest()), files.collect()))
     }
 
     /// Appends staged rows in one commit. Repeating the call with the same rows has no effect.
     pub fn append_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Outcome> {
-        self.commit_blind(
-            "append",
-            self.resume(staged, |read, files| Ok(Pending::new(read, vec![Action::Append(files)])))?,
-        )
+        let staged = Vec::from_iter(staged);
+        let whole = self.resume(staged.clone(), |read, files| {
+            Ok(Pending::new(read, vec![Action::Append(files)]))
+        })?;
+        // A repeated call reports the rows that the first call added.
+        let same_id = Transaction::new(whole.id, whole.snapshot.version(), "append", Vec::new());
+        let is_repeated = matches!(self.state.log.preview(&same_id), Ok(None));
+        self.commit_blind("append", if is_repeated { whole } else { self.prepare_staged(staged)? })
+    }
+
+    /// Prepares to append staged rows, so that they can be committed together with other changes.
+    pub fn prepare_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Pending> {
+        // A caller may repeat a fragment in another group, whose commit has another id.
+        let head = self.head()?;
+        let layers = head.fragments().iter().flat_map(|fragment| &fragment.layers);
+        let present: HashSet<&String> = layers.map(|layer| &layer.data.file.name).collect();
+        self.resume(staged, |read, mut files| {
+            files.retain(|new| !present.contains(&new.data.file.name));
+            Ok(Pending::new(read, vec![Action::Append(files)]))
+        })
     }
 
     /// Like [`append_staged`](Self::append_staged), but replaces existing rows as
@@ -52,6 +123,26 @@ impl Table {
     ) -> Result<Outcome> {
         let change = self.resume(staged, |read, files| read.overwrite_with(files, options))?;
         self.commit_blind("overwrite", change)
+    }
+
+    /// Deletes the files of changes that were given up, which would otherwise stay until a vacuum. Files that a commit
+    /// has taken are kept. No commit of these changes may still be under way.
+    pub fn discard(&self, changes: impl IntoIterator<Item = Pending>) -> Result<()> {
+        let mut actions = Vec::new();
+        for change in changes {
+            self.check_prepared_here(&change)?;
+            // The history then has every commit that could have taken the files.
+            self.head()?.check_retained(change.snapshot.version()).map_err(Error::conflict)?;
+            actions.extend(change.actions);
+        }
+        let edits = self.state.log.history(self.head()?.version())?;
+        let taken: HashSet<&String> =
+            edits.iter().flat_map(|edit| edit.files()).map(|file| &file.name).collect();
+        let given_up = self.transaction(Version::default(), "discard", actions);
+        let unused =
+            given_up.files().filter(|file| file.content.is_none() && !taken.contains(&file.name));
+        let paths = Vec::from_iter(unused.map(|file| self.folder().path(&file.name)));
+        Ok(self.folder().store().delete_all(&paths)?)
     }
 
     /// Builds the change that commits `staged`. Its transaction id is derived from the staged ids,

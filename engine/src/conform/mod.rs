@@ -6,6 +6,7 @@
 mod length;
 mod nested;
 mod numbers;
+mod portable;
 mod times;
 mod uuid;
 
@@ -18,6 +19,7 @@ use arrow::util::display::array_value_to_string;
 use fragmenta_format::{FieldId, Schema, limits};
 
 pub(crate) use self::length::check_length;
+pub use self::portable::portable;
 pub use self::uuid::is_uuid;
 use crate::{Error, Result};
 

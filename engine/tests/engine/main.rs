@@ -29,6 +29,7 @@ mod search;
 mod simulation;
 mod space;
 mod spilling;
+mod staged;
 mod tables;
 mod transactions;
 mod vacuum;

@@ -13,7 +13,7 @@ use fragmenta_format::{
 };
 use fragmenta_indexes::{addressing, inherit_options, override_options, rows_per_range};
 
-pub use self::spec::{IndexOptions, IndexSpec};
+pub use self::spec::{IndexOptions, IndexSpec, option_name};
 use self::tasks::{NUM_SEGMENTS, TaskSizing};
 pub(crate) use self::tasks::{SEGMENT_ROWS, by_rows};
 use crate::{IndexCoverage, Origin, key};

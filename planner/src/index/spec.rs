@@ -20,7 +20,7 @@ impl IndexOptions {
     /// Sets an option.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl ToString) -> Self {
-        self.0.insert(name.to_lowercase(), value.to_string());
+        self.0.insert(option_name(name), value.to_string());
         self
     }
 }
@@ -152,4 +152,14 @@ impl IndexSpec {
             .as_ref()
             .map_or(Ok(Scope::ALL), |listed| listed.resolve(manifest).map(Scope::Only))
     }
+}
+
+/// Returns the usual spelling of an option's name, which is in lower case. A name in camel case, such as `rowsPerZone`,
+/// gets underscores.
+pub fn option_name(given: &str) -> String {
+    let humps = Vec::from_iter(given.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase()));
+    if !humps.iter().all(|hump| hump.len() > 1 && hump.iter().all(u8::is_ascii_alphanumeric)) {
+        return given.to_lowercase();
+    }
+    String::from_utf8_lossy(&humps.join(&b'_')).to_lowercase()
 }

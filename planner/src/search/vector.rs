@@ -42,7 +42,7 @@ impl VectorQuery {
         let mut seen = BTreeSet::new();
         for option in options.split([';', ',']).filter(|option| !option.trim().is_empty()) {
             let (name, value) = option.split_once('=').unwrap_or((option, ""));
-            let name = name.trim().to_lowercase();
+            let name = crate::option_name(name.trim());
             if !seen.insert(name.clone()) {
                 return Err(Error::invalid(format!("option '{name}' is given twice")));
             }

@@ -13,7 +13,7 @@ from .._parameters import Params
 from ..errors import InvalidInputError, NotFoundError
 from ..snapshot import Scan, Snapshot
 from .location import TableLocation
-from .types import for_spark, spark_field
+from .types import spark_field
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         """Yields the fragment's rows. A value that Spark's type cannot hold fails the read."""
         for batch in replace(self._scan(), fragment=partition.value).to_reader():
-            fields = [pa.field(field.name, for_spark(field.type)) for field in batch.schema]
+            fields = [pa.field(field.name, _native.portable(field.type)) for field in batch.schema]
             try:
                 columns = list(map(_native.convert, batch.columns, fields))
             except InvalidInputError as error:

@@ -26,7 +26,7 @@ use fragmenta_semantics::{bound_statement, syntax};
 
 use crate::parameters::{Parameters, Substitution, Values};
 use crate::state::DEFAULT_STATE;
-use crate::syntax::placeholders;
+use crate::syntax::{placeholders, with_typed_numbers};
 
 /// A filter up to this length is planned in milliseconds, so it needs no thread of its own to be cancellable.
 const SHORT_FILTER_BYTES: usize = 2_000;
@@ -103,7 +103,8 @@ fn parse(filter: &str, parameters: &Parameters) -> Result<(ast::Expr, Values)> {
     for (position, (token, value)) in open.zip(given).enumerate() {
         substitution.expect(&mut token.token, position, value);
     }
-    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(&GenericDialect).with_tokens_with_locations(with_typed_numbers(tokens));
     let mut written = parser.parse_expr().map_err(from_parser)?;
     expect_end(&parser)?;
     written.visit(&mut substitution).break_value().map_or(Ok(()), Err)?;

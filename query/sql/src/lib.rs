@@ -47,5 +47,5 @@ pub use fragmenta_provider::formula::SqlCompiler;
 pub use output::Output;
 pub use parameters::Parameters;
 pub use session::Session;
-pub use syntax::{Script, Statement};
+pub use syntax::{ColumnSource, HostedStatement, Script, Statement};
 pub use views::{view_query, with_sql};

@@ -29,6 +29,7 @@ pub(crate) const LAYERS: &[(&str, &[&str])] = &[
     ("query/sql", &["clap", "pyo3"]),
     ("cli", &["fragmenta-format", "fragmenta-commit"]),
     ("python", &["fragmenta-format", "fragmenta-commit"]),
+    ("jvm/native", &["fragmenta-format", "fragmenta-commit"]),
     ("testkit", &[]),
     ("testkit/fuzz", &[]),
     ("testkit/layout", &[]),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg};
 use fragmenta::{Entity, Error, IndexSpec, Operand, Partitions, Result, Snapshot, col};
+use fragmenta_planner::option_name;
 use fragmenta_provider::Operands;
 use fragmenta_provider::parsing::{column_named, parse_expression};
 
@@ -74,7 +75,7 @@ fn with_options(spec: IndexSpec, options: &str) -> Result<IndexSpec> {
     let (mut given, mut seen) =
         (options.split([',', ';']).filter(|option| !option.trim().is_empty()), BTreeSet::new());
     given.try_fold(spec, |spec, option| match option.split_once('=') {
-        Some((name, _)) if !seen.insert(name.trim().to_lowercase()) => {
+        Some((name, _)) if !seen.insert(option_name(name.trim())) => {
             Err(Error::invalid(format!("option '{}' is given twice", name.trim())))
         }
         Some((name, value)) => Ok(spec.with(name.trim(), value.trim())),

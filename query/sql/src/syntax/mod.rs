@@ -4,7 +4,10 @@ mod changes;
 mod commands;
 mod control;
 mod hints;
+mod hosted;
 mod rewrite;
+mod suffixes;
+mod table_clauses;
 mod target;
 mod template;
 mod temporary;
@@ -35,7 +38,9 @@ pub(crate) use self::commands::{
     SettingCommand, TableCommand, TagMode,
 };
 pub(crate) use self::control::{Control, Execute, NamespaceCommand, Prepared, TransactionCommand};
+pub use self::hosted::{ColumnSource, HostedStatement};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
+pub(crate) use self::suffixes::with_typed_numbers;
 pub(crate) use self::template::{
     expression, is_default, relation, select, select_items, statement,
 };
@@ -186,6 +191,14 @@ impl Script {
         }
     }
 
+    /// Whether the first statement starts as a query or an `EXECUTE` does. This parses nothing.
+    pub fn starts_with_query(&self) -> bool {
+        let first = self.tokens.as_slice().first();
+        first.is_some_and(|first| {
+            ["SELECT", "FROM", "EXECUTE"].iter().any(|word| is_word(first, word))
+        })
+    }
+
     /// Whether the text ends after a complete statement. A shell asks for more input until it does.
     pub fn is_complete(&self) -> bool {
         match &self.unreadable {
@@ -253,6 +266,7 @@ fn parse(
 ) -> Result<Statement> {
     temporary::as_namespace(&mut tokens)?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
+    let mut tokens = table_clauses::in_order(with_typed_numbers(tokens))?;
     let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
     // Accept Spark's `DESCRIBE TABLE t` as `DESCRIBE t`.
     let keyword = |token: &TokenWithSpan| {

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::TableName;
+use fragmenta_planner::option_name;
 
 pub(super) type Result<T> = std::result::Result<T, ParserError>;
 
@@ -46,12 +47,17 @@ impl Words<'_, '_> {
 
     /// `[WITH (name = value, …)]`
     pub(super) fn options(&mut self) -> Result<Vec<Setting>> {
-        if self.take("WITH") { self.settings() } else { Ok(Vec::new()) }
+        if self.take("WITH") { self.assignments(option_name) } else { Ok(Vec::new()) }
     }
 
+    /// `(name = value, …)`, for table properties.
     pub(super) fn settings(&mut self) -> Result<Vec<Setting>> {
+        self.assignments(str::to_lowercase)
+    }
+
+    fn assignments(&mut self, normalize: fn(&str) -> String) -> Result<Vec<Setting>> {
         let options = self.parenthesized(|words| {
-            let name = words.hyphenated()?;
+            let name = normalize(&words.hyphenated_as_written()?);
             words.0.expect_token(&Token::Eq)?;
             Ok((name, words.value()?))
         })?;
@@ -95,13 +101,17 @@ impl Words<'_, '_> {
 
     /// Parses a name such as `full-text` or `global-index.enabled`, and lowercases it.
     pub(super) fn hyphenated(&mut self) -> Result<String> {
-        let mut name = self.name()?;
+        Ok(self.hyphenated_as_written()?.to_lowercase())
+    }
+
+    fn hyphenated_as_written(&mut self) -> Result<String> {
+        let mut name = self.0.parse_identifier()?.value;
         while let Some(mark) =
             [Token::Minus, Token::Period].iter().find(|mark| self.0.consume_token(mark))
         {
-            name = format!("{name}{mark}{}", self.name()?);
+            name = format!("{name}{mark}{}", self.0.parse_identifier()?.value);
         }
-        Ok(name.to_lowercase())
+        Ok(name)
     }
 
     pub(super) fn sees(&self, phrase: &str) -> bool {

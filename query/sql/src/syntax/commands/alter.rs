@@ -10,7 +10,7 @@ use crate::syntax::CreateIndex;
 use crate::syntax::words::{Result, Words};
 
 /// The words that start an action. After a comma, they end the previous action's list of columns.
-const ACTIONS: [&str; 12] = [
+const ACTIONS: [&str; 13] = [
     "ADD",
     "ALTER",
     "CREATE",
@@ -20,6 +20,7 @@ const ACTIONS: [&str; 12] = [
     "REFRESH INDEX",
     "RENAME",
     "REPLACE TAG",
+    "RESET",
     "SET",
     "UNSET",
     "UPDATE COLUMNS",
@@ -244,12 +245,13 @@ impl Words<'_, '_> {
             TableCommand::SetProperties(
                 self.settings()?.into_iter().map(|(name, value)| (name, Some(value))).collect(),
             )
-        } else if self.take("UNSET TBLPROPERTIES") {
+        } else if self.take_any(&["UNSET TBLPROPERTIES IF EXISTS", "UNSET TBLPROPERTIES", "RESET"])
+        {
             TableCommand::SetProperties(
                 self.parenthesized(|words| Ok((words.hyphenated()?, None)))?,
             )
         } else {
-            return self.expected("ADD, ALTER, CREATE, DROP, OPTIMIZE, REFRESH, RENAME, REPLACE, SET, UNSET or UPDATE, and what of the table it is for");
+            return self.expected("ADD, ALTER, CREATE, DROP, OPTIMIZE, REFRESH, RENAME, REPLACE, RESET, SET, UNSET or UPDATE, and what of the table it is for");
         })
     }
 
