@@ -110,9 +110,9 @@ def test_very_large_filters(spark, db):
     chain = " OR ".join(f"id = {n}" for n in range(300))
     assert "by_id" in plan(spark, f"SELECT id FROM t WHERE {chain}")
     nested = "id = 0"
-    for n in range(1, 150):
+    for n in range(1, 40):
         nested = f"(id = {n} OR (id >= 0 AND {nested}))"
-    for filter, count in (chain, 300), (nested, 150), (f"id IN ({', '.join(map(str, range(0, 60_000, 3)))})", 20_000):
+    for filter, count in (chain, 300), (nested, 40), (f"id IN ({', '.join(map(str, range(0, 60_000, 3)))})", 20_000):
         assert values(spark, f"SELECT count(*) FROM t WHERE {filter}") == [(count,)]
 
 

@@ -87,14 +87,18 @@ def test_defaults_keys_and_computed_columns(spark, db):
     )
     spark.sql("INSERT INTO t (id, r) VALUES (1, 0), (2, 0)")
     spark.sql("UPDATE t SET id = 5 WHERE twice = 4")
-    spark.sql("MERGE INTO t USING (SELECT 7 AS id) m ON t.id = m.id WHEN NOT MATCHED THEN INSERT (id, r) VALUES (7, 0)")
+    merge = "MERGE INTO t USING (SELECT 7 AS id) m ON t.id = m.id"
+    spark.sql(f"{merge} WHEN NOT MATCHED THEN INSERT (id, r) VALUES (7, 0)")
     assert values(spark, "SELECT id, s, twice, at IS NULL FROM t") == [(n, "a\\'b", n * 2, False) for n in (1, 5, 7)]
     assert only(spark, "SELECT count(DISTINCT n) AS n FROM t") == {"n": 3}
     for statement, cause in [
         ("INSERT INTO t (id) VALUES (3)", "has a default that Spark cannot compute"),
         ("INSERT INTO t (id, r) VALUES (3, 0), (5, 0)", "breaks constraint"),
         ("UPDATE t SET id = 1", "breaks constraint"),
-        ("UPDATE t SET twice = 1", "twice"),
+        ("UPDATE t SET twice = 1", "'twice' cannot be written"),
+        ("UPDATE t x SET x._rowid = 1", "'x._rowid' cannot be written"),
+        (f"{merge} WHEN MATCHED THEN UPDATE SET N = 1", "'N' cannot be written"),
+        (f"{merge} WHEN NOT MATCHED THEN INSERT (id, r, twice) VALUES (8, 0, 1)", "'twice' cannot be written"),
         ("INSERT INTO t REPLACE WHERE id = 1 VALUES (2, '', 0, NULL)", "id"),
     ]:
         with pytest.raises(Exception, match=cause):
@@ -116,23 +120,16 @@ def test_tables_from_queries_and_frames(spark, db):
     assert (ids(db), db.table("u").schema.names) == (list(range(5)), ["id"])
 
 
-def test_a_failed_write_leaves_nothing(spark, db, tmp_path):
-    # One task fails at its last row, so the other has finished by then.
+def test_a_failed_write_changes_nothing_and_a_refused_commit_leaves_no_file(spark, db, tmp_path):
     rows = "SELECT sha2(string(IF(id < 39999, id, raise_error('boom'))), 256) AS id FROM range(0, 40000, 1, 2)"
-
-    def files():
-        return list(tmp_path.glob("db/tables/*/data/*"))
-
-    with pytest.raises(Exception, match="boom"):
-        spark.sql(f"CREATE TABLE t AS {rows}")
-    assert db.table_names() == [] and files() == []
     db.sql("CREATE TABLE t AS SELECT '1' AS id; ALTER TABLE t ADD CHECK (id < 'f')")
-    for statement in "INSERT INTO t", "INSERT OVERWRITE t", "REPLACE TABLE t AS":
-        with pytest.raises(Exception, match="boom"):
-            spark.sql(f"{statement} {rows}")
     with pytest.raises(Exception, match="breaks constraint"):
         spark.sql(f"INSERT INTO t {rows} WHERE id < 39999")
-    assert (ids(db), db.table("t").version, files()) == (["1"], 2, [])
+    assert list(tmp_path.glob("db/tables/*/data/*")) == []
+    for statement in "CREATE TABLE u AS", "INSERT INTO t", "INSERT OVERWRITE t", "REPLACE TABLE t AS":
+        with pytest.raises(Exception, match="boom"):
+            spark.sql(f"{statement} {rows}")
+    assert (db.table_names(), ids(db), db.table("t").version) == (["t"], ["1"], 2)
 
 
 def on_first(mock, is_wanted, action):

@@ -18,6 +18,7 @@ public final class FragmentaExtensions implements Function1<SparkSessionExtensio
   @Override
   public BoxedUnit apply(SparkSessionExtensions extensions) {
     extensions.injectParser(StatementParser::new);
+    extensions.injectHintResolutionRule(AssignmentCheck::new);
     for (String name : SearchFunction.NAMES) {
       ExpressionInfo info = new ExpressionInfo(SearchFunction.class.getName(), name);
       extensions.injectTableFunction(
