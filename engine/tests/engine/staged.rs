@@ -31,7 +31,7 @@ fn a_commit_that_is_repeated_long_after_never_doubles_its_rows() {
     table.compact(&CompactionOptions::default()).unwrap();
     for round in 0..4 {
         let set = |n: usize| table.set_properties(&[("n", Some(&format!("{round}.{n}")))]).unwrap();
-        let latest = (0..100).map(set).last().unwrap();
+        let latest = (0..100).map(set).max().unwrap();
         let mut options = VacuumOptions::default();
         (options.before_version, options.log_entries) = (Some(latest), 1);
         table.vacuum(&options).unwrap();
