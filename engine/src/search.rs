@@ -42,6 +42,7 @@ pub struct Search {
     snapshot: Snapshot,
     query: SearchQuery,
     count: usize,
+    offset: usize,
     columns: Option<Vec<String>>,
     filter: Option<Predicate>,
     use_indexes: bool,
@@ -62,6 +63,7 @@ impl Snapshot {
             snapshot: self.clone(),
             query: query.into(),
             count,
+            offset: 0,
             columns: None,
             filter: None,
             use_indexes: self.uses_indexes(),
@@ -90,6 +92,11 @@ impl Search {
             filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
             ..self
         }
+    }
+
+    /// Skips the best `rows` rows, to return a later page. Pages with the same count never repeat a row.
+    pub fn offset(self, rows: usize) -> Self {
+        Self { offset: rows, ..self }
     }
 
     /// Disables the use of indexes, which makes a vector search exact. Their analyzers and metrics
@@ -220,6 +227,6 @@ impl Search {
             self.filter.as_ref(),
             self.use_indexes,
         )?;
-        Ok(plan.in_modes(&self.snapshot.is_fast(self.mode)))
+        Ok(plan.after(self.offset).in_modes(&self.snapshot.is_fast(self.mode)))
     }
 }

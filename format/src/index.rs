@@ -106,7 +106,7 @@ impl IndexDefinition {
     pub fn family(&self) -> Family {
         match self.method.as_str() {
             "fts" => Family::FullText,
-            "ivf_flat" | "ivf_sq" => Family::Vector,
+            "ivf_flat" | "ivf_rq" | "ivf_sq" => Family::Vector,
             _ => Family::Scalar,
         }
     }

@@ -3,7 +3,8 @@
 use bitpacking::{BitPacker, BitPacker4x};
 use fragmenta_format::FormatError;
 
-const BLOCK: usize = BitPacker4x::BLOCK_LEN;
+/// The number of numbers that are packed together.
+pub(crate) const BLOCK: usize = BitPacker4x::BLOCK_LEN;
 
 /// Builds the bytes of a page.
 #[derive(Default)]
@@ -55,6 +56,7 @@ impl Encoder {
 }
 
 /// Reads what an [`Encoder`] wrote. Every read is checked, so malformed bytes cause an error.
+#[derive(Clone)]
 pub struct Decoder<'a>(&'a [u8]);
 
 impl<'a> Decoder<'a> {
@@ -76,26 +78,43 @@ impl<'a> Decoder<'a> {
         self.0.split_off(..count).ok_or_else(|| FormatError::malformed("a page ends too soon"))
     }
 
+    pub(crate) fn floats(&mut self, count: usize) -> Result<Vec<f32>, FormatError> {
+        let bytes = self.bytes(count.saturating_mul(4))?;
+        Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    pub(crate) fn remaining(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn rest(&mut self) -> &'a [u8] {
         std::mem::take(&mut self.0)
     }
 
     /// Reads a list that [`Encoder::list`] wrote.
     pub fn list(&mut self) -> Result<Vec<u32>, FormatError> {
-        let count = self.number()? as usize;
-        FormatError::ensure(
-            count.div_ceil(BLOCK) <= self.0.len(),
-            "a list is longer than its page",
-        )?;
+        let count = self.list_length()?;
         let packer = BitPacker4x::new();
         let mut numbers = vec![0; count.next_multiple_of(BLOCK)];
         for block in numbers.chunks_exact_mut(BLOCK) {
-            let [width] = self.array()?;
-            FormatError::ensure(width <= 32, "a list has numbers of more than 32 bits")?;
-            packer.decompress(self.bytes(BitPacker4x::compressed_block_size(width))?, block, width);
+            let (width, packed) = self.packed_block()?;
+            packer.decompress(packed, block, width);
         }
         numbers.truncate(count);
         Ok(numbers)
+    }
+
+    pub(crate) fn list_length(&mut self) -> Result<usize, FormatError> {
+        let count = self.number()? as usize;
+        let fits = count.div_ceil(BLOCK) <= self.0.len();
+        FormatError::ensure(fits, "a list is longer than its page").map(|()| count)
+    }
+
+    /// Reads one block of a list: the width of its numbers, and their bits.
+    pub(crate) fn packed_block(&mut self) -> Result<(u8, &'a [u8]), FormatError> {
+        let [width] = self.array()?;
+        FormatError::ensure(width <= 32, "a list has numbers of more than 32 bits")?;
+        Ok((width, self.bytes(BitPacker4x::compressed_block_size(width))?))
     }
 }
 

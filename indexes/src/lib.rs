@@ -30,7 +30,7 @@ pub use bounds::may_match;
 pub use btree::rows_per_range;
 pub use budget::Budget;
 pub use codec::{Decoder, Encoder};
-pub use fts::{Clause, MatchMode, TextSegment, Totals};
+pub use fts::{Clause, TextSegment, Totals};
 pub use ivf::{Probe, Shortlist, Vectors, nearest};
 pub use method::{Job, MergeInput, Method, Ranking, Written, unsupported_query};
 pub use metric::Metric;

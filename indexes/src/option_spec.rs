@@ -22,6 +22,7 @@ enum Values {
     Count {
         default: Option<u32>,
         min: u32,
+        max: u32,
     },
     Probability {
         default: f64,
@@ -37,11 +38,11 @@ impl OptionSpec {
 
     /// An option whose value is a whole number of at least 1. Each segment may have its own value.
     pub const fn count(name: &'static str, default: u32) -> Self {
-        Self::new(name, Values::Count { default: Some(default), min: 1 })
+        Self::new(name, Values::Count { default: Some(default), min: 1, max: u32::MAX })
     }
 
     pub(crate) const fn optional_count(name: &'static str) -> Self {
-        Self::new(name, Values::Count { default: None, min: 1 })
+        Self::new(name, Values::Count { default: None, min: 1, max: u32::MAX })
     }
 
     pub(crate) const fn probability(name: &'static str, default: f64) -> Self {
@@ -64,6 +65,13 @@ impl OptionSpec {
     pub(crate) const fn at_least(mut self, count: u32) -> Self {
         if let Values::Count { min, .. } = &mut self.values {
             *min = count;
+        }
+        self
+    }
+
+    pub(crate) const fn at_most(mut self, count: u32) -> Self {
+        if let Values::Count { max, .. } = &mut self.values {
+            *max = count;
         }
         self
     }
@@ -102,14 +110,14 @@ impl OptionSpec {
     }
 
     pub(crate) fn optional_count_in(&self, options: &Options) -> Result<Option<u32>> {
-        let Values::Count { default, min } = self.values else {
+        let Values::Count { default, min, max } = self.values else {
             unreachable!("{} counts nothing", self.name)
         };
         let Some(given) = options.get(self.name) else { return Ok(default) };
-        let count = given.trim().parse().ok().filter(|count| *count >= min);
-        count.map(Some).ok_or_else(|| {
-            self.must_be(&format!("a whole number from {min} to {}", u32::MAX), options)
-        })
+        let count = given.trim().parse().ok().filter(|count| (min..=max).contains(count));
+        count
+            .map(Some)
+            .ok_or_else(|| self.must_be(&format!("a whole number from {min} to {max}"), options))
     }
 
     pub(crate) fn probability_in(&self, options: &Options) -> Result<f64> {

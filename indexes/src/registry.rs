@@ -9,7 +9,7 @@ use crate::bitmap::Bitmap;
 use crate::bloomfilter::BloomFilter;
 use crate::btree::BTree;
 use crate::fts::FullText;
-use crate::ivf::Ivf;
+use crate::ivf::{Form, Ivf};
 use crate::label_list::LabelList;
 use crate::ngram::NGram;
 use crate::rtree::RTree;
@@ -25,9 +25,14 @@ pub static METHODS: &[&dyn Method] = &[
     &NGram,
     &RTree,
     &FullText,
-    &Ivf { is_quantized: false },
-    &Ivf { is_quantized: true },
+    &Ivf(Form::Floats),
+    &Ivf(Form::Bytes),
+    &Ivf(Form::Rotated),
 ];
+
+/// The vector methods of other engines, which `ivf_rq` stands in for.
+const OTHER_VECTOR_METHODS: [&str; 6] =
+    ["diskann", "hnsw", "ivf_hnsw_flat", "ivf_hnsw_pq", "ivf_hnsw_sq", "ivf_pq"];
 
 static REGISTERED: RwLock<Vec<&'static dyn Method>> = RwLock::new(Vec::new());
 
@@ -78,7 +83,12 @@ pub fn methods() -> Vec<&'static dyn Method> {
 pub fn method(name: &str) -> Result<&'static dyn Method> {
     let found = find(&REGISTERED.read().unwrap_or_else(PoisonError::into_inner), name);
     found.ok_or_else(|| {
-        Error::not_found(Entity::Method, name, methods().into_iter().flat_map(names))
+        match OTHER_VECTOR_METHODS.contains(&name.to_ascii_lowercase().replace('-', "_").as_str()) {
+            true => Error::invalid(format!(
+                "there is no index method '{name}'; use ivf_rq for a small and fast vector index"
+            )),
+            false => Error::not_found(Entity::Method, name, methods().into_iter().flat_map(names)),
+        }
     })
 }
 

@@ -120,6 +120,7 @@ fn builds_and_merges_stay_within_their_budget() {
         ("fts", TEXTS),
         ("ivf_flat", VECTORS),
         ("ivf_sq", VECTORS),
+        ("ivf_rq", VECTORS),
     ];
     for (case, (name, make)) in cases.into_iter().enumerate() {
         let method = method(name).unwrap();

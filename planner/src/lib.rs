@@ -39,7 +39,9 @@ pub use order::{Order, OrderedIndex};
 pub use origin::Origin;
 pub use partition::{PartitionMap, Partitions, Pruned, partition_name};
 pub use purge::Purge;
-pub use search::{Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery, VectorQuery};
+pub use search::{
+    Highlighter, Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery, VectorQuery,
+};
 pub use staged::StagedRows;
 pub use task::{Task, Work};
 pub use vacuum::{RetentionPolicy, VacuumOptions};

@@ -63,7 +63,7 @@ class Snapshot:
     def search(
         self,
         request: SearchRequest,
-        count: int,
+        page: tuple[int, int],
         columns: list[str] | None,
         filter: str | None,
         params: Parameters | None,

@@ -14,13 +14,18 @@ from .results import ArrowSource, Constraint, Result, Status, tracked, warn
 
 Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
 TextQuery = str | Mapping[str, Any]
+Syntax = Literal["web"] | None
 Route = tuple[str, str] | tuple[str, list[float], str]
-# One search, or the weighted routes and the ranker of a hybrid search.
-SearchRequest = Route | tuple[list[tuple[Route, float]], str]
+# One search, or the weighted routes, the ranker and the candidates of a hybrid search.
+SearchRequest = Route | tuple[list[tuple[Route, float]], str, int | None]
 
 
-def query_text(query: TextQuery) -> str:
-    """Returns a str query unchanged, or a dict query as JSON."""
+def query_text(query: TextQuery, syntax: Syntax = None) -> str:
+    """Returns a query as the engine takes it: plain words, or JSON."""
+    if syntax == "web":
+        query = {"query_string": {"query": _arguments.text("query", query)}}
+    elif syntax is not None:
+        _arguments.refuse("syntax", "'web' or None", syntax)
     if isinstance(query, str):
         return _arguments.text("query", query)
     if not isinstance(query, Mapping) or [isinstance(body, Mapping) for body in query.values()] != [True]:
@@ -182,12 +187,18 @@ class Snapshot:
         query: TextQuery,
         k: int = 10,
         *,
+        syntax: Syntax = None,
+        offset: int = 0,
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
         params: Params = None,
     ) -> Result:
-        """Returns the best `k` rows for some words or a JSON query. By default they have all columns and `_score`."""
-        return self._search((_arguments.text("column", column), query_text(query)), k, columns, filter, params)
+        """Returns the best `k` rows for some words or a JSON query. By default they have all columns and `_score`.
+
+        With `syntax="web"`, the query is what someone typed into a search box, and no text is a syntax error.
+        """
+        request = _arguments.text("column", column), query_text(query, syntax)
+        return self._search(request, (offset, k), columns, filter, params)
 
     def search_vector(
         self,
@@ -195,6 +206,7 @@ class Snapshot:
         vector: Iterable[float],
         k: int = 10,
         *,
+        offset: int = 0,
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
         params: Params = None,
@@ -206,7 +218,7 @@ class Snapshot:
             if ";" in setting or "," in setting:
                 _arguments.refuse("an option", "one name and one value", setting)
         request = _arguments.text("column", column), _arguments.vector("vector", vector), ";".join(settings)
-        return self._search(request, k, columns, filter, params)
+        return self._search(request, (offset, k), columns, filter, params)
 
     def search_hybrid(
         self,
@@ -216,6 +228,9 @@ class Snapshot:
         *,
         ranker: str = "rrf",
         weights: Mapping[str, float] | None = None,
+        candidates: int | None = None,
+        syntax: Syntax = None,
+        offset: int = 0,
         columns: str | Iterable[str] | None = None,
         filter: str | None = None,
         params: Params = None,
@@ -226,17 +241,29 @@ class Snapshot:
         if unused := [name for name in by_column if name not in vectors and name not in texts]:
             raise InvalidInputError(f"weights names '{unused[0]}', which is in neither vectors nor texts")
         routes: list[Route] = [(name, _arguments.vector("a vector", vector), "") for name, vector in vectors.items()]
-        routes += [(name, query_text(query)) for name, query in texts.items()]
+        routes += [(name, query_text(query, syntax)) for name, query in texts.items()]
         weighted = [(route, _arguments.finite("a weight", by_column.get(route[0], 1))) for route in routes]
-        return self._search((weighted, _arguments.text("ranker", ranker)), k, columns, filter, params)
+        candidates = None if candidates is None else _arguments.whole("candidates", candidates)
+        return self._search(
+            (weighted, _arguments.text("ranker", ranker), candidates), (offset, k), columns, filter, params
+        )
 
     def _search(
-        self, request: SearchRequest, k: int, columns: str | Iterable[str] | None, filter: str | None, params: Params
+        self,
+        request: SearchRequest,
+        page: tuple[int, int],
+        columns: str | Iterable[str] | None,
+        filter: str | None,
+        params: Params,
     ) -> Result:
         names = _arguments.optional_names("columns", columns)
         filter = _arguments.optional_text("filter", filter)
         rows, warnings = self._read().search(
-            request, _arguments.whole("k", k), names, filter, _parameters.of_filter(filter, params)
+            request,
+            (_arguments.whole("offset", page[0]), _arguments.whole("k", page[1])),
+            names,
+            filter,
+            _parameters.of_filter(filter, params),
         )
         warn(warnings)
         return Result(pa.Table.from_batches([rows]))

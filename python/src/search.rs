@@ -12,8 +12,8 @@ pub(crate) enum SearchRequest {
     Text(String, String),
     /// A column, the vector, and a string of options.
     Vector(String, Vec<f32>, String),
-    /// The routes, each with its weight, and the ranker's name.
-    Hybrid(Vec<(SearchRequest, f64)>, String),
+    /// The routes, each with its weight, the ranker's name, and the number of candidates.
+    Hybrid(Vec<(SearchRequest, f64)>, String, Option<usize>),
 }
 
 impl SearchRequest {
@@ -23,11 +23,12 @@ impl SearchRequest {
             Self::Vector(column, vector, options) => {
                 VectorQuery::new(operand(snapshot, &column), vector).with_options(&options)?.into()
             }
-            Self::Hybrid(routes, ranker) => {
+            Self::Hybrid(routes, ranker, candidates) => {
                 let routes = routes.into_iter().map(|(route, weight)| {
                     Ok(Route::new(route.into_query(snapshot)?).weight(weight))
                 });
-                HybridQuery::new(routes.collect::<Result<Vec<_>>>()?, ranker.parse()?)?.into()
+                let query = HybridQuery::new(routes.collect::<Result<Vec<_>>>()?, ranker.parse()?)?;
+                candidates.into_iter().fold(query, HybridQuery::candidates).into()
             }
         })
     }

@@ -223,19 +223,20 @@ impl Snapshot {
         )
     }
 
-    /// Returns the best `count` rows, and any warnings.
+    /// Returns the best `count` rows after the first `offset`, and any warnings.
     fn search(
         &self,
         py: Python<'_>,
         request: SearchRequest,
-        count: usize,
+        page: (usize, usize),
         columns: Option<Vec<String>>,
         filter: Option<&str>,
         parameters: Option<&Parameters>,
     ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
         self.with_filter(py, filter, parameters, |filter| {
-            let query = request.into_query(&self.0)?;
-            let search = filter.into_iter().fold(self.0.search(query, count), Search::filter);
+            let (query, (offset, count)) = (request.into_query(&self.0)?, page);
+            let search =
+                filter.into_iter().fold(self.0.search(query, count).offset(offset), Search::filter);
             let search = columns.into_iter().fold(search, Search::select);
             Ok((PyArrowType(search.collect()?), texts(search.warnings()?)))
         })

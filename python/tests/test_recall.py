@@ -1,5 +1,7 @@
 """The default recall of the vector indexes on awkward data, against numpy's exact answer."""
 
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -72,7 +74,7 @@ def rows_of(vectors):
 
 @pytest.mark.parametrize("shape", [placeholder, noisy_placeholder, zeros, near_copies, outliers, huge_dimension])
 @pytest.mark.parametrize(
-    ("method", "metric"), [("ivf_flat", "l2"), ("ivf_sq", "l2"), ("ivf_sq", "cosine"), ("ivf_sq", "inner_product")]
+    ("method", "metric"), [("ivf_flat", "l2"), *product(["ivf_sq", "ivf_rq"], ["l2", "cosine", "inner_product"])]
 )
 def test_recall_holds_after_a_refresh_and_a_merge(db, method, metric, shape):
     vectors, queries = draw(shape, DIMENSION, ROWS, QUERIES)

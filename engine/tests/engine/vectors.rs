@@ -103,7 +103,8 @@ fn batch(first: usize, vectors: &[Vec<f32>]) -> RecordBatch {
 
 #[test]
 fn recall_holds_on_clusters_and_on_noise() {
-    for (method, spread) in [("ivf_flat", 0.0), ("ivf_flat", 3.0), ("ivf-sq", 0.0), ("ivf-sq", 3.0)]
+    for (method, spread) in
+        [("ivf_flat", 0.0), ("ivf_flat", 3.0), ("ivf-sq", 0.0), ("ivf-sq", 3.0), ("ivf-rq", 0.0)]
     {
         for metric in METRICS {
             let mut vectors = Vectors::new(
@@ -124,6 +125,39 @@ fn recall_holds_after_20_refreshes_of_drifting_data_and_after_their_merge() {
     assert!(vectors.recall(Metric::L2, 21, |search| search, |_| true) >= 0.95);
     assert_eq!(vectors.table.optimize_index("i", None).unwrap().segments_after, 1);
     assert!(vectors.recall(Metric::L2, 21, |search| search, |_| true) >= 0.95);
+}
+
+#[test]
+fn rotated_codes_keep_their_recall_over_50_refreshes_and_under_a_filter() {
+    let mut vectors = Vectors::new(3.0, IndexSpec::ivf_rq("v"), 2000);
+    (1..=50).for_each(|era| vectors.append(40, era));
+    assert!(vectors.recall(Metric::L2, 51, |search| search, |_| true) >= 0.95);
+    let narrow = |search: Search| search.filter(col("id").lt(200));
+    assert!(vectors.recall(Metric::L2, 1, narrow, |id| id < 200) >= 0.95);
+}
+
+#[test]
+fn more_bits_leave_fewer_rows_to_check_at_the_same_recall() {
+    let checked = [1, 2, 5].map(|bits| {
+        let mut vectors = Vectors::new(0.0, IndexSpec::ivf_rq("v").with("num_bits", bits), 1000);
+        assert!(vectors.recall(Metric::L2, 1, |search| search, |_| true) >= 0.95, "{bits}");
+        let query = VectorQuery::new("v", vectors.draw(0)).with_options("refine_factor=1").unwrap();
+        let search = vectors.table.search(query, 10).unwrap().select(["_score"]);
+        search.collect_with_stats().unwrap().1.rows_read
+    });
+    assert!(checked.is_sorted_by(|a, b| a > b) && checked[0] < 200, "{checked:?}");
+}
+
+#[test]
+fn pages_never_repeat_a_row_even_if_a_longer_search_finds_nearer_ones() {
+    let mut vectors = Vectors::new(0.0, IndexSpec::ivf_flat("v"), 2000);
+    let query = VectorQuery::new("v", vectors.draw(0)).with_options("nprobes=1").unwrap();
+    let search = |count| vectors.table.search(query.clone(), count).unwrap();
+    let pages = (0..21).flat_map(|page| search(100).offset(page * 100).hits().unwrap());
+    let mut rows = Vec::from_iter(pages.map(|hit| hit.row.get()));
+    assert!(!search(2000).hits().unwrap().iter().map(|hit| hit.row.get()).eq(rows.clone()));
+    rows.sort();
+    assert!(rows.into_iter().eq(0..2000));
 }
 
 #[test]

@@ -3,9 +3,12 @@
 //! Segments store these terms, so any change to the terms that existing options produce needs a new
 //! [`Analyzer::VERSION`].
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rust_stemmers::{Algorithm, Stemmer};
+
+use super::tokenizer::{Tokenizer, is_unspaced};
 
 /// The short list of stop words that Lucene and tantivy also use. Other languages use NLTK's lists.
 const ENGLISH_STOP_WORDS: [&str; 33] = [
@@ -18,27 +21,6 @@ const ENGLISH_STOP_WORDS: [&str; 33] = [
 /// from the stem of "being". In any other term that starts with this character, the character is
 /// doubled.
 const STOP_MARK: char = '\0';
-
-/// How text is cut into tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Tokenizer {
-    /// Runs of letters and digits.
-    Simple,
-    /// Runs of anything but white space.
-    Whitespace,
-    /// The whole text.
-    Raw,
-    /// Every substring of `min` to `max` characters.
-    NGram {
-        /// The minimum length.
-        min: u32,
-        /// The maximum length.
-        max: u32,
-        /// Whether to emit only the substrings at the start of the text.
-        prefix_only: bool,
-    },
-}
 
 macro_rules! languages {
     ($($name:ident $code:literal),*) => {
@@ -87,7 +69,7 @@ pub struct Analyzer {
 impl Default for Analyzer {
     fn default() -> Self {
         Self {
-            tokenizer: Tokenizer::Simple,
+            tokenizer: Tokenizer::Standard,
             language: 0,
             max_token_length: u32::MAX,
             lower_case: true,
@@ -110,6 +92,32 @@ impl Analyzer {
         let mut terms = self.phrase_terms(text);
         terms.retain(|(_, term)| !self.is_for_phrases_only(term));
         terms
+    }
+
+    /// Returns the terms that a search for the words in `text` looks for. An unspaced letter is looked for by itself
+    /// only if it stands alone, so that 北京 does not find 南京.
+    pub(super) fn query_terms(&self, text: &str) -> Vec<(u32, String)> {
+        let mut terms = self.terms(text);
+        if self.tokenizer == Tokenizer::Standard {
+            let is_pair = |term: &str| term.chars().nth(1).is_some_and(is_unspaced);
+            let pairs = terms.iter().filter(|(_, term)| is_pair(term));
+            let pairs: HashSet<u32> = pairs.map(|(position, _)| *position).collect();
+            terms.retain(|(at, _)| {
+                !pairs.contains(&(at + 1)) && !pairs.contains(&at.wrapping_sub(1))
+            });
+        }
+        terms
+    }
+
+    /// Reads the end of `text` as the beginning of a word. Returns the text before that word, and what the word's term
+    /// would start with. Returns `None` if there is no word, or if the tokens there are not words.
+    pub fn prefix<'t>(&self, text: &'t str) -> Option<(&'t str, String)> {
+        let mut last = 0..0;
+        self.tokens(text, |token| last = token);
+        let plain =
+            Self { stem: false, remove_stop_words: false, max_token_length: u32::MAX, ..*self };
+        let start = plain.term(&text[last.clone()])?;
+        (!matches!(self.tokenizer, Tokenizer::NGram { .. })).then(|| (&text[..last.start], start))
     }
 
     /// Whether `term` is a stop word that only phrases use. Matches and document lengths ignore it.
@@ -135,30 +143,8 @@ impl Analyzer {
     /// Calls `visit` with the byte range of each token, in order. An empty range takes up a
     /// position but yields no term.
     #[inline]
-    pub fn tokens(&self, text: &str, mut visit: impl FnMut(Range<usize>)) {
-        match self.tokenizer {
-            Tokenizer::Simple => {
-                runs(text, |byte| byte.is_ascii_alphanumeric(), is_word_character, visit)
-            }
-            Tokenizer::Whitespace => runs(
-                text,
-                |byte| !char::from(byte).is_whitespace(),
-                |letter| !letter.is_whitespace(),
-                visit,
-            ),
-            Tokenizer::Raw => visit(0..text.len()),
-            Tokenizer::NGram { min, max, prefix_only } => {
-                let boundaries: Vec<usize> =
-                    text.char_indices().map(|(offset, _)| offset).chain([text.len()]).collect();
-                for (index, start) in
-                    boundaries.iter().enumerate().take(if prefix_only { 1 } else { usize::MAX })
-                {
-                    (min..=max).for_each(|length| {
-                        visit(*start..*boundaries.get(index + length as usize).unwrap_or(start))
-                    });
-                }
-            }
-        }
+    pub fn tokens(&self, text: &str, visit: impl FnMut(Range<usize>)) {
+        self.tokenizer.tokens(text, visit);
     }
 
     /// Returns the term for `token`, or `None` if the token is dropped.
@@ -204,41 +190,6 @@ fn has_no_english_suffix(word: &str) -> bool {
     let word = word.as_bytes();
     word.iter().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
         && !ENDINGS.iter().any(|ending| word.ends_with(ending))
-}
-
-/// Whether `letter` can be part of a word, which includes combining marks.
-fn is_word_character(letter: char) -> bool {
-    letter.is_alphanumeric() || regex_syntax::is_word_character(letter)
-}
-
-/// Calls `visit` with each maximal run of accepted characters. `ascii` tests ASCII characters, and
-/// `other` tests the rest.
-#[inline]
-fn runs(
-    text: &str,
-    ascii: impl Fn(u8) -> bool,
-    other: impl Fn(char) -> bool,
-    mut visit: impl FnMut(Range<usize>),
-) {
-    let bytes = text.as_bytes();
-    let mut start = 0;
-    let mut offset = 0;
-    loop {
-        offset +=
-            bytes[offset..].iter().take_while(|byte| byte.is_ascii() && ascii(**byte)).count();
-        let next = text[offset..].chars().next();
-        let width = next.map_or(0, char::len_utf8);
-        if !next.is_some_and(|letter| width > 1 && other(letter)) {
-            if start < offset {
-                visit(start..offset);
-            }
-            start = offset + width;
-        }
-        if next.is_none() {
-            return;
-        }
-        offset += width;
-    }
 }
 
 /// Replaces accented and other variant Latin letters with ASCII. Other scripts are unchanged.

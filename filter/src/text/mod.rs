@@ -3,6 +3,7 @@
 mod analyzer;
 mod fold;
 mod literals;
+mod tokenizer;
 mod words;
 
 use std::sync::Arc;
@@ -14,9 +15,10 @@ use arrow::datatypes::DataType;
 use memchr::memmem::Finder;
 use regex::Regex;
 
-pub use self::analyzer::{Analyzer, LANGUAGES, Tokenizer};
+pub use self::analyzer::{Analyzer, LANGUAGES};
 pub use self::fold::{FOLDING_VERSION, fold_case};
 pub use self::literals::Literals;
+pub use self::tokenizer::Tokenizer;
 pub use self::words::{Phrase, Words};
 use crate::error::{FilterError, Result};
 use crate::place::decoded;

@@ -1,6 +1,7 @@
 //! Matches words and phrases against text, without an index.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
@@ -34,25 +35,21 @@ pub struct Phrase {
 }
 
 impl Phrase {
-    /// Counts the occurrences of the phrase in a text. `terms` holds the ascending positions of
-    /// each term in that text.
-    pub fn occurrences(&self, terms: &[Vec<u32>]) -> u32 {
-        let (Some((starts, later)), Some((first, last))) =
-            (terms.split_first(), self.positions.first().zip(self.positions.last()))
-        else {
-            return 0;
-        };
-        let begins = |start: &&u32| {
-            let end = later.iter().zip(self.positions.windows(2)).try_fold(
-                **start,
-                |before, (found, pair)| {
-                    let least = before.saturating_add(pair[1] - pair[0]);
-                    found.get(found.partition_point(|position| *position < least)).copied()
-                },
-            );
-            end.is_some_and(|end| (end - **start).saturating_sub(last - first) <= self.slop)
-        };
-        starts.iter().filter(begins).count() as u32
+    /// Returns the first and the last position of each occurrence of the phrase in a text. `terms` holds the ascending
+    /// positions of each term in that text.
+    pub fn occurrences<'a>(
+        &'a self,
+        terms: &'a [Vec<u32>],
+    ) -> impl Iterator<Item = RangeInclusive<u32>> + 'a {
+        terms.first().into_iter().flatten().filter_map(move |start| {
+            let mut later = terms[1..].iter().zip(self.positions.windows(2));
+            let end = later.try_fold(*start, |before, (found, pair)| {
+                let least = before.saturating_add(pair[1] - pair[0]);
+                found.get(found.partition_point(|position| *position < least)).copied()
+            })?;
+            let length = self.positions.last()? - self.positions.first()?;
+            ((end - start).saturating_sub(length) <= self.slop).then_some(*start..=end)
+        })
     }
 }
 
@@ -65,7 +62,8 @@ impl Words {
                 "the phrase '{text}' needs positions, but its column's index has with_position = false; create the index with with_position = true"
             )));
         }
-        let terms = if slop.is_some() { analyzer.phrase_terms(text) } else { analyzer.terms(text) };
+        let terms =
+            if slop.is_some() { analyzer.phrase_terms(text) } else { analyzer.query_terms(text) };
         let (positions, terms) = terms.into_iter().unzip();
         Ok(Self {
             text: text.to_owned(),
@@ -98,7 +96,7 @@ impl Words {
                 position += 1;
             });
             match &self.phrase {
-                Some(phrase) => phrase.occurrences(&positions) > 0,
+                Some(phrase) => phrase.occurrences(&positions).next().is_some(),
                 None => positions.iter().any(|found| !found.is_empty()),
             }
         }))

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use fragmenta_format::Result;
 
 use super::TextSegment;
-use super::layout::{BLOCK_POSTINGS, Entry, Impact, Numbers, PAGE_POSTINGS, Postings, Shard};
+use super::layout::{BLOCK_POSTINGS, Entry, Impact, PAGE_POSTINGS, Postings, Shard};
+use super::packed::PackedReader;
 use crate::SegmentFile;
 
 /// The `row` of an exhausted cursor.
@@ -13,6 +14,7 @@ pub(super) const END: u32 = u32::MAX;
 
 const MISSING_POSTINGS: &str = "a term lacks some of its postings";
 
+#[derive(Clone)]
 pub(super) struct Cursor<'a> {
     file: SegmentFile<'a>,
     pub(super) entry: Entry,
@@ -23,7 +25,7 @@ pub(super) struct Cursor<'a> {
     /// The index of the current page among the term's pages.
     number: usize,
     page: Arc<Postings>,
-    positions: Option<Arc<Numbers>>,
+    positions: Option<Box<PackedReader>>,
     /// The index of the current posting in `page`. The term's postings in that page stop before `end`.
     index: usize,
     end: usize,
@@ -76,6 +78,10 @@ impl<'a> Cursor<'a> {
                 self.skip_pages(target)?;
                 continue;
             }
+            if rest[1] >= target {
+                (self.index, self.row) = (self.index + 1, rest[1]);
+                break;
+            }
             let mut low = 0;
             let mut step = 1;
             while step < rest.len() && rest[step] < target {
@@ -124,13 +130,20 @@ impl<'a> Cursor<'a> {
         self.page.starts[self.index + 1] - self.page.starts[self.index]
     }
 
+    /// Returns the row and the occurrences of the current posting, and of the term's later ones in this page.
+    #[inline]
+    pub(super) fn rest_of_page(&self) -> impl Iterator<Item = (u32, u32)> {
+        let counts = self.page.starts[self.index..].windows(2).map(|pair| pair[1] - pair[0]);
+        self.page.rows[self.index..self.end].iter().copied().zip(counts)
+    }
+
     /// Returns the impact of the current block, and the row after the block's last row.
     #[inline]
     pub(super) fn block(&self) -> (Impact, u32) {
         let block = self.index / BLOCK_POSTINGS;
         (
             self.page.impacts[block],
-            self.page.rows[self.end.min((block + 1) * BLOCK_POSTINGS) - 1] + 1,
+            self.page.rows[self.end.min((block + 1) * BLOCK_POSTINGS) - 1].saturating_add(1),
         )
     }
 
@@ -141,11 +154,10 @@ impl<'a> Cursor<'a> {
         let block = self.page_block() + 1;
         let positions = match &mut self.positions {
             Some(positions) => positions,
-            none => none.insert(file.page(block)?),
+            none => none.insert(Box::new(PackedReader::new(file.page(block)?))),
         };
-        let gaps = positions.0.get(starts[self.index] as usize..starts[self.index + 1] as usize);
-        out.clear();
-        out.extend_from_slice(gaps.ok_or_else(|| file.damaged("a posting lacks its positions"))?);
+        let span = starts[self.index] as usize..starts[self.index + 1] as usize;
+        positions.read(span, out).ok_or_else(|| file.damaged("a posting lacks its positions"))?;
         crate::codec::close_gaps(out).map_err(|_| file.damaged("a position is too large"))
     }
 }

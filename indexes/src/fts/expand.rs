@@ -1,4 +1,4 @@
-//! Finds the terms within an edit distance of a word.
+//! Finds the terms that a fuzzy word or a prefix stands for.
 
 use std::collections::BTreeSet;
 
@@ -19,9 +19,20 @@ impl TextSegment<'_> {
         prefix: usize,
         found: &mut BTreeSet<(u32, String)>,
     ) -> Result<()> {
-        let start = word.chars().take(prefix).collect::<String>().into_bytes();
-        let range = KeyRange { end: Some([&start[..], &[0xFF]].concat()), start };
         let mut distances = Distances::new(word, edits);
+        let start: String = word.chars().take(prefix).collect();
+        self.starting_with(&start, |term| distances.to(term), found)
+    }
+
+    /// Adds `(distance, term)` to `found` for each term that begins with `start`, and that `distance` accepts.
+    pub fn starting_with(
+        &self,
+        start: &str,
+        mut distance: impl FnMut(&str) -> Option<u32>,
+        found: &mut BTreeSet<(u32, String)>,
+    ) -> Result<()> {
+        let range =
+            KeyRange { end: Some([start.as_bytes(), &[0xFF]].concat()), start: start.into() };
         for shard in &self.root.shards {
             let pages = shard.first_terms.positions_in(&range);
             let block = |page: usize| shard.dictionary.saturating_add(page as u32);
@@ -31,7 +42,7 @@ impl TextSegment<'_> {
                 for place in page.terms.positions_in(&range) {
                     if let Key::Bytes(term) = page.terms.get(place)
                         && let Ok(term) = str::from_utf8(term)
-                        && let Some(distance) = distances.to(term)
+                        && let Some(distance) = distance(term)
                     {
                         found.insert((distance, term.to_owned()));
                     }

@@ -2,7 +2,7 @@
 //!
 //! A segment is a sequence of shards, each for a run of rows that fitted the memory budget. A shard has pages of
 //! postings, each followed by its positions if those are stored, then pages of terms, and then pages of row lengths.
-//! The postings of all terms form one stream, in term order.
+//! The postings of all terms form one stream, in term order. The positions of one posting are stored as gaps.
 
 use std::ops::Range;
 
@@ -236,7 +236,7 @@ impl Decode for Postings {
     }
 }
 
-/// A page of row lengths, or of positions. The positions of one posting are stored as gaps.
+/// A page of row lengths.
 pub(super) struct Numbers(pub(super) Vec<u32>);
 
 impl Decode for Numbers {

@@ -4,11 +4,13 @@
 //! the whole table's live rows, however those rows are divided among segments.
 
 mod build;
+mod clause;
 mod cursor;
 mod encode;
-mod fuzzy;
+mod expand;
 mod layout;
 mod options;
+mod packed;
 mod score;
 mod segment;
 mod vocabulary;
@@ -17,8 +19,8 @@ use arrow::datatypes::Field;
 use fragmenta_filter::{Analyzer, Query, is_text};
 use fragmenta_format::{Options, Result, SegmentVersions};
 
+pub use self::clause::Clause;
 use self::options::analyzer;
-pub use self::score::{Clause, MatchMode};
 pub use self::segment::{TextSegment, Totals};
 use crate::{Job, KeySource, Matches, Method, OptionSpec, SegmentFile, Written, unsupported_query};
 
@@ -84,12 +86,12 @@ impl Method for FullText {
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
         let Query::Words(words, true) = query else { return Err(unsupported_query(self)) };
-        let clause = Clause {
-            words: words.terms.iter().map(|term| vec![(term.clone(), 0.0)]).collect(),
-            mode: words.phrase.clone().map_or(MatchMode::Any, MatchMode::Phrase),
-            average_length: 1.0,
+        let terms = words.terms.clone();
+        let clause = match words.phrase.clone() {
+            Some(spacing) => Clause::Phrase { terms, spacing, weight: 0.0 },
+            None => Clause::any(terms.into_iter().map(|term| Clause::Term(term, 0.0)).collect()),
         };
-        let rows = TextSegment::open(*file)?.score_all(&clause, None)?;
+        let rows = TextSegment::open(*file)?.score_all(&clause, 1.0, None)?;
         Ok(Matches::exactly(rows.into_iter().map(|(row, _)| row).collect()))
     }
 }

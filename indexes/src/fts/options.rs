@@ -6,7 +6,7 @@ use fragmenta_format::{Error, Options, Result};
 use crate::OptionSpec;
 
 const BASE_TOKENIZER: OptionSpec =
-    OptionSpec::choice("base_tokenizer", &["simple", "whitespace", "raw", "ngram"]);
+    OptionSpec::choice("base_tokenizer", &["standard", "simple", "whitespace", "raw", "ngram"]);
 const LANGUAGE: OptionSpec = OptionSpec::choice("language", LANGUAGES);
 const MAX_TOKEN_LENGTH: OptionSpec = OptionSpec::optional_count("max_token_length").fixed();
 const LOWER_CASE: OptionSpec = OptionSpec::flag("lower_case", true);
@@ -24,8 +24,12 @@ const PREFIX_ONLY: OptionSpec = OptionSpec::flag("prefix_only", false);
 const DEFAULTS_VERSION: OptionSpec = OptionSpec::choice("defaults_version", &["2"]);
 
 /// The defaults of the first release that have changed since.
-const FIRST_DEFAULTS: [(&str, &str); 3] =
-    [("max_token_length", "40"), ("remove_stop_words", "true"), ("stem", "true")];
+const FIRST_DEFAULTS: [(&str, &str); 4] = [
+    ("base_tokenizer", "simple"),
+    ("max_token_length", "40"),
+    ("remove_stop_words", "true"),
+    ("stem", "true"),
+];
 
 pub(super) const ALL: &[OptionSpec] = &[
     BASE_TOKENIZER,
@@ -98,8 +102,9 @@ pub(super) fn analyzer(given: &Options) -> Result<Analyzer> {
     }
     let grams = Tokenizer::NGram { min, max, prefix_only: PREFIX_ONLY.flag_in(options)? };
     let mut analyzer = Analyzer::default();
-    analyzer.tokenizer = [Tokenizer::Simple, Tokenizer::Whitespace, Tokenizer::Raw, grams]
-        [BASE_TOKENIZER.choice_in(options)?];
+    analyzer.tokenizer =
+        [Tokenizer::Standard, Tokenizer::Simple, Tokenizer::Whitespace, Tokenizer::Raw, grams]
+            [BASE_TOKENIZER.choice_in(options)?];
     analyzer.language = LANGUAGE.choice_in(options)?;
     analyzer.max_token_length = MAX_TOKEN_LENGTH.optional_count_in(options)?.unwrap_or(u32::MAX);
     analyzer.lower_case = LOWER_CASE.flag_in(options)?;

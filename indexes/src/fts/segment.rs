@@ -11,6 +11,8 @@ use super::layout::{Entry, Numbers, PAGE_LENGTHS, Root, Shard, Terms};
 use crate::top::allows;
 use crate::{Mask, SegmentFile};
 
+const MISSING_LENGTH: &str = "a row has no length";
+
 /// The BM25 statistics that do not depend on a term.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
@@ -87,26 +89,32 @@ impl<'a> TextSegment<'a> {
     }
 }
 
-/// Looks up row lengths in a shard. It keeps the last page, so ascending rows are the fastest.
+/// Looks up row lengths in a shard. It reads a page of them when it first needs one.
 pub(super) struct Lengths<'a> {
     file: SegmentFile<'a>,
     shard: &'a Shard,
-    page: Option<(usize, Arc<Numbers>)>,
+    pages: Vec<Option<Arc<Numbers>>>,
 }
 
 impl<'a> Lengths<'a> {
     pub(super) fn new(segment: &TextSegment<'a>, shard: &'a Shard) -> Self {
-        Self { file: segment.file, shard, page: None }
+        let pages = vec![None; shard.rows.len().div_ceil(PAGE_LENGTHS)];
+        Self { file: segment.file, shard, pages }
     }
 
     #[inline]
     pub(super) fn of(&mut self, row: u32) -> Result<u32> {
+        let length = self.page_of(row)?.get(row as usize % PAGE_LENGTHS).copied();
+        length.ok_or_else(|| self.file.damaged(MISSING_LENGTH))
+    }
+
+    /// Returns the page that has the length of `row`.
+    #[inline]
+    pub(super) fn page_of(&mut self, row: u32) -> Result<&[u32]> {
         let number = row as usize / PAGE_LENGTHS;
-        let offset = row as usize % PAGE_LENGTHS;
-        let page = match &mut self.page {
-            Some((held, page)) if *held == number => page,
-            other => &other.insert((number, self.file.page(self.shard.lengths_block(number))?)).1,
-        };
-        page.0.get(offset).copied().ok_or_else(|| self.file.damaged("a row has no length"))
+        Ok(match self.pages.get_mut(number).ok_or_else(|| self.file.damaged(MISSING_LENGTH))? {
+            Some(page) => &page.0,
+            none => &none.insert(self.file.page(self.shard.lengths_block(number))?).0,
+        })
     }
 }

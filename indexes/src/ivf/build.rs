@@ -10,7 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::cluster::{Point, Space};
 use super::distance::unit_scale;
-use super::layout::{Page, Shard, page_rows};
+use super::layout::Shard;
+use super::page::{Form, Page};
 use super::{Vectors, calibrate, quantize};
 use crate::Metric;
 use crate::codec::Encoder;
@@ -20,7 +21,7 @@ use crate::{Budget, Job, KeySource};
 /// By default, a shard of at most this many rows has a single list, which is searched exhaustively.
 const FEW_ROWS: usize = 1024;
 
-/// Quantized lists are this many times as long as others. Codes are faster to scan than vectors, and fewer lists are
+/// Lists of bytes are this many times as long as others. Bytes are faster to scan than vectors, and fewer lists are
 /// faster to build.
 const LONGER_LISTS: usize = 5;
 
@@ -36,7 +37,8 @@ const POINT_BYTES: usize = 96;
 pub(super) struct Builder {
     pub(super) metric: Metric,
     pub(super) lists: Option<u32>,
-    pub(super) is_quantized: bool,
+    pub(super) form: Form,
+    pub(super) bits: u32,
 }
 
 impl Builder {
@@ -81,7 +83,7 @@ impl Builder {
     ) -> Result<Shard> {
         let usual = match points.len() {
             ..=FEW_ROWS => 1,
-            rows if self.is_quantized => rows.isqrt() / LONGER_LISTS,
+            rows if self.form == Form::Bytes => rows.isqrt() / LONGER_LISTS,
             rows => rows.isqrt(),
         };
         let count = self.lists.map_or(usual, |lists| lists as usize);
@@ -101,12 +103,12 @@ impl Builder {
         let mut lists: Vec<Vec<Point<'_>>> = vec![Vec::new(); count];
         points.iter().zip(&owners).for_each(|(point, owner)| lists[*owner as usize].push(*point));
         let sizes = lists.iter().map(|list| list.len() as u32).collect();
-        let groups = |list| match self.is_quantized {
-            true => quantize::by_scale(list, self.metric),
-            false => vec![list],
+        let groups = |list| match self.form {
+            Form::Floats => vec![list],
+            Form::Bytes | Form::Rotated => quantize::by_scale(list, self.metric),
         };
         let lists: Vec<Vec<Vec<Point<'_>>>> = lists.into_par_iter().map(groups).collect();
-        let rows = page_rows(space.dimension(), self.is_quantized);
+        let rows = self.form.page_rows(space.dimension());
         let mut blocks = vec![out.blocks()];
         let mut pages: Vec<&[Point<'_>]> = Vec::new();
         for groups in &lists {
@@ -126,7 +128,7 @@ impl Builder {
         for pages in pages.chunks(8 * budget.workers()) {
             let encoded: Vec<Vec<u8>> = pages
                 .par_iter()
-                .map(|page| Page::encode(page, self.metric, self.is_quantized))
+                .map(|page| Page::encode(page, self.metric, self.form, self.bits))
                 .collect();
             encoded.iter().try_for_each(|page| out.write(page))?;
         }

@@ -1,5 +1,7 @@
 //! Distance computations. Sums use a fixed number of lanes, so every CPU computes the same result to the last bit.
 
+use std::sync::OnceLock;
+
 use fragmenta_format::{Error, Result};
 use multiversion::multiversion;
 
@@ -13,6 +15,7 @@ pub struct Probe {
     pub(super) metric: Metric,
     /// The query vector, normalized if the metric is the cosine.
     pub(super) vector: Vec<f32>,
+    rotated: OnceLock<Vec<f32>>,
 }
 
 impl Probe {
@@ -24,7 +27,16 @@ impl Probe {
         let scale = if metric == Metric::Cosine { unit_scale(vector) } else { Some(1.0) };
         let scale = scale
             .ok_or_else(|| Error::invalid("a query vector of zeros has no cosine distance"))?;
-        Ok(Self { metric, vector: vector.iter().map(|number| number * scale).collect() })
+        Ok(Self {
+            metric,
+            vector: vector.iter().map(|number| number * scale).collect(),
+            rotated: OnceLock::new(),
+        })
+    }
+
+    /// The query vector in the coordinates of RaBitQ codes.
+    pub(super) fn rotated(&self) -> &[f32] {
+        self.rotated.get_or_init(|| super::rabitq::rotated(&self.vector))
     }
 
     /// The metric that distances are measured in.

@@ -1,4 +1,4 @@
-//! `ivf_flat` and `ivf_sq`: inverted-file vector indexes. Each vector is stored in the list of its nearest centre.
+//! `ivf_flat`, `ivf_sq` and `ivf_rq`: inverted-file vector indexes. Each vector is stored in the list of its nearest centre.
 //!
 //! A segment is a sequence of shards, each for a run of rows that fitted the memory budget. Each shard trains its own
 //! centres, so drift in the data does no harm. Each also measures how many lists a search must read to find nearly
@@ -9,7 +9,9 @@ mod calibrate;
 mod cluster;
 mod distance;
 mod layout;
+mod page;
 mod quantize;
+mod rabitq;
 mod search;
 mod shortlist;
 mod vectors;
@@ -19,6 +21,7 @@ use fragmenta_filter::Query;
 use fragmenta_format::{Options, Result, SegmentVersions};
 
 pub use self::distance::Probe;
+pub(crate) use self::page::Form;
 pub use self::search::nearest;
 pub use self::shortlist::Shortlist;
 pub use self::vectors::Vectors;
@@ -29,16 +32,14 @@ use crate::{
 };
 
 const NUM_PARTITIONS: OptionSpec = OptionSpec::optional_count("num_partitions");
+const NUM_BITS: OptionSpec = OptionSpec::count("num_bits", 3).at_most(rabitq::MAX_BITS);
 
 #[derive(Debug)]
-pub(crate) struct Ivf {
-    /// Whether each component of a vector is quantized to one byte.
-    pub(crate) is_quantized: bool,
-}
+pub(crate) struct Ivf(pub(crate) Form);
 
 impl Method for Ivf {
     fn name(&self) -> &'static str {
-        if self.is_quantized { "ivf_sq" } else { "ivf_flat" }
+        ["ivf_flat", "ivf_sq", "ivf_rq"][self.0 as usize]
     }
 
     fn versions(&self) -> SegmentVersions {
@@ -46,11 +47,15 @@ impl Method for Ivf {
     }
 
     fn aliases(&self) -> &'static [&'static str] {
-        if self.is_quantized { &["ivf-sq"] } else { &["ivf-flat"] }
+        [&["ivf-flat"], &["ivf-sq"], &["ivf-rq"]][self.0 as usize]
     }
 
     fn options(&self) -> &'static [OptionSpec] {
-        &[METRIC, NUM_PARTITIONS]
+        if self.0 == Form::Rotated {
+            &[METRIC, NUM_PARTITIONS, NUM_BITS]
+        } else {
+            &[METRIC, NUM_PARTITIONS]
+        }
     }
 
     fn inherited(&self, earlier: &Options) -> Options {
@@ -70,7 +75,7 @@ impl Method for Ivf {
     }
 
     fn is_exact(&self) -> bool {
-        !self.is_quantized
+        self.0 == Form::Floats
     }
 
     fn can_merge(&self) -> bool {
@@ -81,7 +86,7 @@ impl Method for Ivf {
         let metric = Metric::ALL[METRIC.choice_in(job.options)?];
         let lists = NUM_PARTITIONS.optional_count_in(job.options)?;
         Ok(vec![
-            build::Builder { metric, lists, is_quantized: self.is_quantized }
+            build::Builder { metric, lists, form: self.0, bits: NUM_BITS.count_in(job.options)? }
                 .build(keys, job)?
                 .into(),
         ])

@@ -3,9 +3,9 @@
 use fragmenta_format::{Error, Result};
 
 use super::calibrate::NEIGHBOURS;
-use super::layout::{Near, Page, Root, Shard};
+use super::layout::{Near, Root, Shard};
+use super::page::Page;
 use super::{Probe, Shortlist};
-use crate::top::allows;
 use crate::{Mask, SegmentFile, Top};
 
 /// The minimum number of rows that a search examines for each wanted hit. The reach was calibrated for a small k, and
@@ -68,18 +68,16 @@ pub fn nearest(
                 if page.dimension != probe.dimension() {
                     return Err(file.damaged("its pages differ in dimension"));
                 }
-                page.scan(
-                    probe,
-                    |row| allows(mask, row),
-                    |closeness, margin, row| {
-                        seen += 1;
-                        top.offer(closeness, row);
-                        if let Some(margin) = margin {
-                            has_codes = true;
-                            shortlist.offer(closeness, margin, row);
-                        }
-                    },
-                );
+                seen += page.count(mask);
+                let threshold = top.threshold().min(shortlist.threshold());
+                page.scan(probe, mask, threshold, |closeness, margin, row| {
+                    top.offer(closeness, row);
+                    if let Some(margin) = margin {
+                        has_codes = true;
+                        shortlist.offer(closeness, margin, row);
+                    }
+                    top.threshold().min(shortlist.threshold())
+                });
             }
         }
     }

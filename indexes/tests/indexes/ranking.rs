@@ -7,9 +7,9 @@ use arrow::array::StringArray;
 use arrow::buffer::BooleanBuffer;
 use fastrand::Rng;
 use fragmenta_conformance::Segment;
-use fragmenta_filter::{Analyzer, LANGUAGES};
+use fragmenta_filter::{Analyzer, LANGUAGES, Words};
 use fragmenta_format::Options;
-use fragmenta_indexes::{Budget, Clause, MatchMode, Ranking, TextSegment, Top, method};
+use fragmenta_indexes::{Budget, Clause, Ranking, TextSegment, Top, method};
 
 use crate::segment::{batch, options};
 
@@ -18,8 +18,63 @@ fn word(random: &mut Rng) -> String {
     format!("w{}", 200f64.powf(random.usize(..1000) as f64 / 1000.0) as u32)
 }
 
+fn clause(random: &mut Rng, depth: usize) -> Clause {
+    let weight = random.usize(..40) as f64 / 8.0;
+    let kind = if depth == 0 { random.usize(..3) } else { random.usize(2..9) };
+    let mut parts = |least: usize, most: usize| {
+        (0..random.usize(least..=most)).map(|_| clause(random, depth - 1)).collect::<Vec<_>>()
+    };
+    match kind {
+        0 | 1 => Clause::Term(word(random), weight),
+        2 => {
+            let text = format!("{} w{}", word(random), random.usize(1..4));
+            let words = Words::new(&text, random.choice([0, 3]), Analyzer::default()).unwrap();
+            Clause::Phrase { terms: words.terms, spacing: words.phrase.unwrap(), weight }
+        }
+        3 => Clause::Best(parts(0, 3)),
+        4 => Clause::Boost {
+            positive: parts(1, 1).remove(0).into(),
+            negative: parts(1, 1).remove(0).into(),
+            factor: weight,
+        },
+        5 | 6 => Clause::any(parts(1, 5)),
+        _ => Clause::Boolean { must: parts(0, 2), should: parts(0, 3), must_not: parts(0, 1) },
+    }
+}
+
+/// Scores one text, with no index.
+fn score(clause: &Clause, words: &[&str], average: f64) -> Option<f64> {
+    let bm25 = |weight: f64, count: usize| {
+        let (count, length) = (count as f64, words.len() as f64);
+        (count > 0.0)
+            .then(|| weight * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * length / average)))
+    };
+    let of = |part: &Clause| score(part, words, average);
+    match clause {
+        Clause::Term(term, weight) => {
+            bm25(*weight, words.iter().filter(|word| *word == term).count())
+        }
+        Clause::Phrase { terms, spacing, weight } => {
+            let follows = |at: &usize| {
+                let mut later = words[at + 1..].iter().take(1 + spacing.slop as usize);
+                words[*at] == terms[0] && later.any(|word| *word == terms[1])
+            };
+            bm25(*weight, (0..words.len()).filter(follows).count())
+        }
+        Clause::Best(parts) => parts.iter().filter_map(of).reduce(f64::max),
+        Clause::Boost { positive, negative, factor } => {
+            Some(of(positive)? * of(negative).map_or(1.0, |_| *factor))
+        }
+        Clause::Boolean { must, should, must_not } => {
+            let required = must.iter().map(of).collect::<Option<Vec<f64>>>()?;
+            let sum = required.into_iter().chain(should.iter().filter_map(of)).reduce(|a, b| a + b);
+            sum.filter(|_| must_not.iter().all(|part| of(part).is_none()))
+        }
+    }
+}
+
 #[test]
-fn skipping_blocks_gives_what_scoring_everything_does() {
+fn every_pruned_search_equals_the_exhaustive_one() {
     let mut random = Rng::with_seed(1);
     let mut text = |row: usize| {
         (0..random.usize(..4 + row % 5000 / 100))
@@ -28,54 +83,35 @@ fn skipping_blocks_gives_what_scoring_everything_does() {
             .join(" ")
     };
     let texts: Vec<String> = (0..20_000).map(&mut text).collect();
+    let words = Vec::from_iter(texts.iter().map(|text| Vec::from_iter(text.split_whitespace())));
     let rows = batch(Arc::new(StringArray::from(texts.clone())));
     for budget in [Budget::default(), Budget::new(1 << 20)] {
         let built = Segment::build(method("fts").unwrap(), &rows, 3000, &Options::new(), budget)
             .unwrap()
             .remove(0);
         let segment = TextSegment::open(built.open()).unwrap();
-        let having = (0..)
-            .zip(&texts)
-            .filter(|(_, text)| text.split(' ').any(|word| word == "w1"))
-            .map(|(row, _)| row);
-        let first = Clause {
-            words: vec![vec![("w1".into(), 1.0)]],
-            mode: MatchMode::Any,
-            average_length: 9.0,
-        };
-        assert!(
-            segment.score_all(&first, None).unwrap().into_iter().map(|(row, _)| row).eq(having)
-        );
-
-        for _ in 0..100 {
-            let mut term = |_| (word(&mut random), (1 + random.usize(..40)) as f64 / 8.0);
-            let mut words: Vec<Vec<(String, f64)>> =
-                [1, 1, 3, 1, 1].map(|terms| (0..terms).map(&mut term).collect()).into();
-            words.truncate(1 + random.usize(..5));
-            let clause = Clause {
-                words,
-                mode: MatchMode::Any,
-                average_length: random.choice([0.5, 25.0, 900.0]).unwrap(),
-            };
+        for round in 0..150 {
+            let clause = clause(&mut random, round % 4);
+            let average = random.choice([0.5, 25.0, 900.0]).unwrap();
             let mask = random
                 .bool()
                 .then(|| BooleanBuffer::collect_bool(texts.len(), |_| random.u32(..3) == 0));
-            let count = random.choice([1, 10, 300]).unwrap();
 
-            let mut all: Vec<(f32, u32)> = segment
-                .score_all(&clause, mask.as_ref())
-                .unwrap()
-                .into_iter()
-                .map(|(row, score)| (score as f32, row))
-                .collect();
+            let all = segment.score_all(&clause, average, mask.as_ref()).unwrap();
+            for row in (round..texts.len()).step_by(23) {
+                let found = all.binary_search_by_key(&(row as u32), |(row, _)| *row).ok();
+                let is_allowed = mask.as_ref().is_none_or(|mask| mask.value(row));
+                let expected = score(&clause, &words[row], average).filter(|_| is_allowed);
+                assert_eq!(found.map(|index| all[index].1), expected, "{clause:?}");
+            }
+            let mut all = Vec::from_iter(all.into_iter().map(|(row, score)| (score as f32, row)));
             all.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let mut top = Top::new(count);
-            segment.score_top(&clause, mask.as_ref(), &mut top).unwrap();
-            assert_eq!(
-                top.into_best().collect::<Vec<_>>(),
-                all[..count.min(all.len())],
-                "{clause:?}"
-            );
+            for count in [1, 10, 300] {
+                let mut top = Top::new(count);
+                segment.score_top(&clause, average, mask.as_ref(), &mut top).unwrap();
+                let best = &all[..count.min(all.len())];
+                assert_eq!(top.into_best().collect::<Vec<_>>(), best, "{clause:?}");
+            }
         }
     }
 }
@@ -128,7 +164,9 @@ fn each_option_of_the_analyzer_does_what_it_says() {
     let text = "The Résumés, running-dogs";
     assert_eq!(analyzer(&[]), Analyzer::default());
     assert_eq!(terms(&[], text), "1:resum 2:run 3:dog");
-    assert_eq!(terms(&[], "re\u{301}sume\u{301} 東京 Москва"), "0:resum 1:東京 2:москва");
+    assert_eq!(terms(&[], "re\u{301}sume\u{301} 東京 Москва"), "0:resum 1:東 2:東京 3:京 5:москва");
+    assert_eq!(terms(&[], "iOS版2"), "0:io 1:版 3:2");
+    assert_eq!(terms(&[("base_tokenizer", "simple")], "iOS版2 東京"), "0:ios版2 1:東京");
     assert_eq!(terms(&[("stem", "false")], text), "1:resumes 2:running 3:dogs");
     assert_eq!(
         terms(&[("stem", "false"), ("lower_case", "FALSE")], text),

@@ -107,6 +107,11 @@ impl IndexSpec {
         Self::new("ivf_sq", [key])
     }
 
+    /// A vector index that stores a few bits for each dimension, and checks its hits on the true vectors.
+    pub fn ivf_rq(key: impl Into<Operand>) -> Self {
+        Self::new("ivf_rq", [key])
+    }
+
     /// Sets an option: one of the method's, `num_segments`, `train`, or a table property that sizes builds.
     #[must_use]
     pub fn with(self, name: &str, value: impl ToString) -> Self {

@@ -51,7 +51,7 @@ impl FromStr for Ranker {
 pub struct Route {
     /// The query.
     pub query: SearchQuery,
-    /// The number of hits to take from this route. The default is the hybrid query's limit.
+    /// The number of hits to take from this route. The default is the hybrid query's `candidates`.
     limit: Option<usize>,
     /// The factor for this route's contribution to a score.
     weight: f64,
@@ -84,6 +84,7 @@ pub struct HybridQuery {
     pub routes: Vec<Route>,
     /// How their hits are scored.
     pub(super) ranker: Ranker,
+    candidates: Option<usize>,
 }
 
 impl HybridQuery {
@@ -93,10 +94,18 @@ impl HybridQuery {
         if routes.is_empty() {
             return Err(Error::invalid("a hybrid search needs at least one route"));
         }
-        routes
-            .iter()
-            .try_for_each(|route| check_factor("weight", route.weight))
-            .map(|()| Self { routes, ranker })
+        routes.iter().try_for_each(|route| check_factor("weight", route.weight)).map(|()| Self {
+            routes,
+            ranker,
+            candidates: None,
+        })
+    }
+
+    /// Sets the number of hits to take from each route that has no limit of its own. The default is the number of rows
+    /// that the search asks for.
+    #[must_use]
+    pub fn candidates(self, hits: usize) -> Self {
+        Self { candidates: Some(hits), ..self }
     }
 
     /// Returns the best `count` rows. `search` runs one route with a limit, and returns its hits
@@ -108,7 +117,7 @@ impl HybridQuery {
     ) -> Result<Vec<Hit>> {
         let mut scores: BTreeMap<RowId, f64> = BTreeMap::new();
         for route in &self.routes {
-            let hits = search(&route.query, route.limit.unwrap_or(count))?;
+            let hits = search(&route.query, route.limit.or(self.candidates).unwrap_or(count))?;
             let [best, worst] =
                 [hits.first(), hits.last()].map(|hit| hit.map_or(0.0, |hit| f64::from(hit.score)));
             for (rank, hit) in (1u32..).map(f64::from).zip(&hits) {

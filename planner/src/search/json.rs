@@ -15,7 +15,8 @@ use serde_json::Value;
 use super::json_errors::describe;
 use super::{Match, TextQuery};
 
-const KINDS: [&str; 5] = ["match", "match_phrase", "multi_match", "boolean", "boost"];
+const KINDS: [&str; 6] =
+    ["match", "match_phrase", "query_string", "multi_match", "boolean", "boost"];
 
 /// Returns whether `text` is meant as a JSON query and not as plain words.
 ///
@@ -56,6 +57,8 @@ fn invalid(detail: impl fmt::Display) -> Error {
 enum Query {
     Match(Object<MatchSettings>),
     MatchPhrase(Object<PhraseSettings>),
+    #[serde(rename = "query_string")]
+    Typed(Object<TypedSettings>),
     MultiMatch(Object<MultiMatchSettings>),
     Boolean(Object<BooleanSettings>),
     Boost(Object<BoostSettings>),
@@ -79,6 +82,15 @@ struct PhraseSettings {
     query: String,
     column: Option<String>,
     slop: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TypedSettings {
+    query: String,
+    column: Option<String>,
+    #[serde(alias = "default_operator")]
+    operator: Option<Operator>,
 }
 
 /// Repeats the fields of [`MatchSettings`], because serde cannot deny unknown fields with `flatten`.
@@ -151,6 +163,11 @@ impl Query {
             Self::MatchPhrase(Object(PhraseSettings { query, column, slop })) => {
                 TextQuery::phrase(column_or_inherited(column), query, slop.unwrap_or(0))
             }
+            Self::Typed(Object(TypedSettings { query, column, operator })) => TextQuery::Typed {
+                column: column_or_inherited(column),
+                text: query,
+                needs_all: operator == Some(Operator::And),
+            },
             Self::MultiMatch(Object(settings)) => {
                 let matches = settings.into_matches()?.into_iter();
                 TextQuery::Best(matches.map(|one| one.resolve(inherited)).collect::<Result<_>>()?)

@@ -1,16 +1,20 @@
 //! Queries that rank rows: full-text, vector and hybrid.
 
+mod highlight;
 mod hybrid;
 mod json;
 mod json_errors;
 mod text;
+mod typed;
 mod vector;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use fragmenta_coverage::RowId;
 use fragmenta_filter::Operand;
 
+pub use self::highlight::Highlighter;
 pub use self::hybrid::{HybridQuery, Ranker, Route};
 pub use self::text::{Match, TextQuery};
 pub use self::vector::VectorQuery;
@@ -82,6 +86,24 @@ impl fmt::Display for SearchQuery {
             ),
         }
     }
+}
+
+/// Splits text such as `a=1;b=2` at `separators`, and returns each option's name and value.
+fn settings<'a>(
+    options: &'a str,
+    separators: &[char],
+) -> fragmenta_format::Result<BTreeMap<String, &'a str>> {
+    let mut settings = BTreeMap::new();
+    for option in options.split(separators).filter(|option| !option.trim().is_empty()) {
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        let name = crate::option_name(name.trim());
+        if settings.insert(name.clone(), value).is_some() {
+            return Err(fragmenta_format::Error::invalid(format!(
+                "option '{name}' is given twice"
+            )));
+        }
+    }
+    Ok(settings)
 }
 
 fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {

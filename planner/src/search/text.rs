@@ -32,6 +32,23 @@ pub enum TextQuery {
         /// The total number of extra positions allowed between the words.
         slop: u32,
     },
+    /// Matches the words that begin with `start`. A row gets the score of its best one.
+    Prefix {
+        /// The column to search.
+        column: Operand,
+        /// The beginning of a word. Any words before it must be in the row too.
+        start: String,
+    },
+    /// Matches text as people type it into a search box: `"a phrase"`, `+word`, `-word`, `OR` and `pre*`. No text is a
+    /// syntax error.
+    Typed {
+        /// The column to search.
+        column: Operand,
+        /// What was typed.
+        text: String,
+        /// Whether a row must match every part that has no sign, instead of any.
+        needs_all: bool,
+    },
     /// Combines queries. The score is the sum of the scores of `must` and `should`.
     Boolean {
         /// A row must match all of these queries.
@@ -119,6 +136,11 @@ impl TextQuery {
         Self::Phrase { column: column.into(), words: words.into(), slop }
     }
 
+    /// Creates a [`Typed`](Self::Typed) query, whose parts are optional unless they have a sign.
+    pub fn typed(column: impl Into<Operand>, text: impl Into<String>) -> Self {
+        Self::Typed { column: column.into(), text: text.into(), needs_all: false }
+    }
+
     /// Parses a JSON query. Any other text is searched for as plain words. Parts that name no
     /// column search `column`.
     pub fn parse(column: impl Into<Operand>, query: &str) -> Result<Self> {
@@ -128,14 +150,16 @@ impl TextQuery {
         }
     }
 
-    /// Returns the matches and phrases in the query. It fails if a part of the query is invalid.
+    /// Returns the parts of the query that name a column. It fails if a part of the query is invalid.
     pub fn leaves(&self) -> Result<Vec<&Self>> {
         let parts: Vec<&Self> = match self {
             Self::Match(Match { max_expansions: 0, .. }) => {
                 return Err(Error::invalid("max_expansions must be at least 1"));
             }
             Self::Match(words) => return check_factor("boost", words.boost).map(|()| vec![self]),
-            Self::Phrase { .. } => return Ok(vec![self]),
+            Self::Phrase { .. } | Self::Prefix { .. } | Self::Typed { .. } => {
+                return Ok(vec![self]);
+            }
             Self::Boolean { must, should, .. } if must.is_empty() && should.is_empty() => {
                 return Err(Error::invalid("a boolean query needs a clause in must or in should"));
             }
@@ -151,10 +175,13 @@ impl TextQuery {
         Ok(parts.into_iter().map(Self::leaves).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Returns the column that a match or a phrase searches.
+    /// Returns the column that the query searches, unless it combines other queries.
     pub fn column(&self) -> Option<&Operand> {
         match self {
-            Self::Match(Match { column, .. }) | Self::Phrase { column, .. } => Some(column),
+            Self::Match(Match { column, .. })
+            | Self::Phrase { column, .. }
+            | Self::Prefix { column, .. }
+            | Self::Typed { column, .. } => Some(column),
             _ => None,
         }
     }
@@ -174,6 +201,12 @@ impl fmt::Display for TextQuery {
             }
             Self::Phrase { column, words, slop } => {
                 write!(f, "phrase({column}, {}, {slop})", Value::from(words.as_str()))
+            }
+            Self::Prefix { column, start } => {
+                write!(f, "prefix({column}, {})", Value::from(start.as_str()))
+            }
+            Self::Typed { column, text, .. } => {
+                write!(f, "typed({column}, {})", Value::from(text.as_str()))
             }
             Self::Boolean { must, should, must_not } => {
                 write!(

@@ -1,7 +1,5 @@
 //! Queries for the nearest vectors.
 
-use std::collections::BTreeSet;
-
 use fragmenta_filter::Operand;
 use fragmenta_format::{Entity, Error, Result};
 use fragmenta_indexes::{Metric, count_option};
@@ -20,9 +18,13 @@ pub struct VectorQuery {
     /// The number of lists to read in each segment. By default, each segment reads the number that
     /// was calibrated when it was built.
     pub nprobes: Option<u32>,
-    /// An `ivf_sq` index returns at least this multiple of the wanted rows, which are then ranked
+    /// An index of codes returns at least this multiple of the wanted rows, which are then ranked
     /// by their exact vectors.
     pub refine_factor: u32,
+    /// Rows that are nearer than this are left out.
+    pub min_distance: f32,
+    /// Rows that are further than this are left out.
+    pub max_distance: f32,
 }
 
 impl VectorQuery {
@@ -34,27 +36,31 @@ impl VectorQuery {
             metric: None,
             nprobes: None,
             refine_factor: 2,
+            min_distance: f32::NEG_INFINITY,
+            max_distance: f32::INFINITY,
         }
     }
 
     /// Sets options from text such as `nprobes=8;refine_factor=4;metric=cosine`.
     pub fn with_options(mut self, options: &str) -> Result<Self> {
-        let mut seen = BTreeSet::new();
-        for option in options.split([';', ',']).filter(|option| !option.trim().is_empty()) {
-            let (name, value) = option.split_once('=').unwrap_or((option, ""));
-            let name = crate::option_name(name.trim());
-            if !seen.insert(name.clone()) {
-                return Err(Error::invalid(format!("option '{name}' is given twice")));
-            }
+        let distance = |name: &str, value: &str| {
+            let parsed = value.trim().parse::<f32>().ok().filter(|distance| !distance.is_nan());
+            parsed.ok_or_else(|| {
+                Error::invalid(format!("option '{name}' must be a number, not '{value}'"))
+            })
+        };
+        for (name, value) in super::settings(options, &[';', ','])? {
             match name.as_str() {
                 "metric" => self.metric = Some(value.trim().parse()?),
                 "nprobes" => self.nprobes = Some(count_option("nprobes", value)?),
                 "refine_factor" => self.refine_factor = count_option("refine_factor", value)?,
+                "min_distance" => self.min_distance = distance(&name, value)?,
+                "max_distance" => self.max_distance = distance(&name, value)?,
                 other => {
                     return Err(Error::not_found(
                         Entity::Option,
                         other,
-                        ["metric", "nprobes", "refine_factor"],
+                        ["max_distance", "metric", "min_distance", "nprobes", "refine_factor"],
                     ));
                 }
             }

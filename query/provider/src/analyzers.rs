@@ -10,7 +10,7 @@ use datafusion::optimizer::AnalyzerRule;
 use fragmenta_filter::Analyzer;
 
 use crate::table::{Operands, below, snapshot_of};
-use crate::words::HasWords;
+use crate::words::TextFunction;
 
 #[derive(Debug)]
 pub(crate) struct FindAnalyzers;
@@ -23,7 +23,9 @@ impl AnalyzerRule for FindAnalyzers {
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
         let rewrite_node = |node: LogicalPlan| {
             let is_call = |expr: &Expr| {
-                Ok(matches!(expr, Expr::ScalarFunction(call) if HasWords::of(&call.func).is_some()))
+                Ok(
+                    matches!(expr, Expr::ScalarFunction(call) if TextFunction::of(&call.func).is_some()),
+                )
             };
             let stop_at_call = |expr: &Expr| {
                 Ok(if expr.exists(is_call)? {
@@ -39,7 +41,7 @@ impl AnalyzerRule for FindAnalyzers {
             node.map_expressions(|expr| {
                 expr.transform_up(|expr| match expr {
                     Expr::ScalarFunction(mut call)
-                        if let Some(function) = HasWords::of(&call.func).cloned() =>
+                        if let Some(function) = TextFunction::of(&call.func).cloned() =>
                     {
                         let analyzer = call.args.first().and_then(|text| {
                             analyzer_of(text, &inputs.iter().collect::<Vec<_>>(), config)

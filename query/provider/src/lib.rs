@@ -34,4 +34,4 @@ pub use table::{
     Operands, PAIMON_SCORE, Provider, ScanExec, SearchProvider, Source, TopK, TopKHook,
     depends_on_the_row_alone, nullable, pushdown, snapshot_of, source_of, warnings_of,
 };
-pub use words::HasWords;
+pub use words::TextFunction;

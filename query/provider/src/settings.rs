@@ -9,7 +9,7 @@ use datafusion::prelude::SessionConfig;
 use fragmenta::TableName;
 
 use crate::spatial::Function;
-use crate::words::HasWords;
+use crate::words::TextFunction;
 
 /// The state that plans formulas. It has the default settings, because a formula must mean the same
 /// in every session. It has no rules for tables, because a formula reads only one row.
@@ -28,7 +28,10 @@ pub(crate) fn base_state(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>) -> Ses
         // Our scans get a join's keys from the rule in `hints`.
         .set_bool("datafusion.optimizer.enable_join_dynamic_filter_pushdown", false);
     let mut state = fragmenta_semantics::state(config, rules);
-    state.scalar_functions().get_or_insert_default().extend(Function::all().chain(HasWords::all()));
+    state
+        .scalar_functions()
+        .get_or_insert_default()
+        .extend(Function::all().chain(TextFunction::all()));
     state
 }
 

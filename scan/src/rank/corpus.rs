@@ -1,14 +1,13 @@
 //! The corpus of a full-text search: the live rows of one text column across all segments, and their BM25 statistics.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use fragmenta_coverage::RowId;
-use fragmenta_filter::{Analyzer, Operand, Words};
-use fragmenta_format::{Error, Result, Segment};
-use fragmenta_indexes::{Clause, MatchMode, TextSegment, Top, Totals};
-use fragmenta_planner::{Match, TextQuery};
+use fragmenta_filter::{Analyzer, Operand};
+use fragmenta_format::{Result, Segment};
+use fragmenta_indexes::{TextSegment, Top, Totals};
+use fragmenta_planner::TextQuery;
 
 use super::{Context, uncovered};
 use crate::Files;
@@ -29,7 +28,7 @@ impl Source {
 }
 
 pub(super) struct Corpus {
-    analyzer: Analyzer,
+    pub(super) analyzer: Analyzer,
     sources: Vec<Source>,
     totals: Totals,
 }
@@ -72,12 +71,14 @@ impl Corpus {
         Ok(Self { analyzer: reader.analyzer(column), sources, totals })
     }
 
-    /// Returns every row that a match or phrase query finds, in ascending order, with its score.
-    pub(super) fn score_all(&self, leaf: &TextQuery) -> Result<Vec<(RowId, f64)>> {
-        let clause = self.clause(leaf)?;
+    /// Returns every row that a query of this column finds, in ascending order, with its score.
+    pub(super) fn score_all(&self, query: &TextQuery) -> Result<Vec<(RowId, f64)>> {
+        let clause = self.clause(query)?;
         let mut all = Vec::new();
         for source in &self.sources {
-            let hits = source.read(|segment| segment.score_all(&clause, source.mask.as_ref()))?;
+            let hits = source.read(|segment| {
+                segment.score_all(&clause, self.average_length(), source.mask.as_ref())
+            })?;
             let rows = source
                 .segment
                 .built
@@ -89,60 +90,34 @@ impl Corpus {
     }
 
     /// Returns the best `count` rows of [`score_all`](Self::score_all).
-    pub(super) fn score_top(&self, leaf: &TextQuery, count: usize) -> Result<Top<RowId>> {
-        let clause = self.clause(leaf)?;
+    pub(super) fn score_top(&self, query: &TextQuery, count: usize) -> Result<Top<RowId>> {
+        let clause = self.clause(query)?;
         let mut top = Top::new(count);
         for source in &self.sources {
             let mut hits = top.above();
-            source.read(|segment| segment.score_top(&clause, source.mask.as_ref(), &mut hits))?;
+            source.read(|segment| {
+                segment.score_top(&clause, self.average_length(), source.mask.as_ref(), &mut hits)
+            })?;
             crate::live::offer_rows(&source.segment, hits, &mut top);
         }
         Ok(top)
     }
 
-    fn clause(&self, leaf: &TextQuery) -> Result<Clause> {
-        let (text, slop) = match leaf {
-            TextQuery::Match(query) => (&query.words, None),
-            TextQuery::Phrase { words, slop, .. } => (words, Some(*slop)),
-            other => return Err(Error::unsupported(format!("the query {other}"))),
-        };
-        let Words { terms, phrase, .. } =
-            Words::new(text, slop, self.analyzer).map_err(Error::invalid)?;
-        let usual = Match::new("", "");
-        let mut words = Vec::new();
-        let query = if let TextQuery::Match(query) = leaf { query } else { &usual };
-        for term in terms {
-            words.push(self.expand(term, query)?);
-        }
-        let mode = phrase.map_or(
-            if query.needs_all { MatchMode::All } else { MatchMode::Any },
-            MatchMode::Phrase,
-        );
-        // A phrase of stop words can match even if no row has a length.
-        let average_length = self.totals.terms.max(1) as f64 / self.totals.documents.max(1) as f64;
-        Ok(Clause { words, mode, average_length })
+    /// A phrase of stop words can match even if no row has a length.
+    fn average_length(&self) -> f64 {
+        self.totals.terms.max(1) as f64 / self.totals.documents.max(1) as f64
     }
 
-    /// Expands `term` to the live terms within the query's edit distance, with their weights, ordered by distance and
-    /// then by bytes. The terms are chosen across all segments, so the result does not depend on how rows are divided
-    /// among them.
-    fn expand(&self, term: String, query: &Match) -> Result<Vec<(String, f64)>> {
-        let mut near = BTreeSet::new();
-        for source in self.sources.iter().filter(|_| query.fuzziness > 0) {
-            source.read(|segment| {
-                segment.similar(&term, query.fuzziness, query.prefix_length as usize, &mut near)
-            })?;
-        }
-        near.retain(|(_, term)| !self.analyzer.is_for_phrases_only(term));
-        near.insert((0, term));
-        let weighted = near.into_iter().filter_map(|(_, term)| {
-            Some(self.idf(&term).transpose()?.map(|idf| (term, idf * query.boost)))
-        });
-        weighted.take(query.max_expansions as usize).collect()
+    /// Calls `read` with each segment.
+    pub(super) fn each_segment(
+        &self,
+        mut read: impl FnMut(&TextSegment<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.sources.iter().try_for_each(|source| source.read(&mut read))
     }
 
     /// Returns the term's inverse document frequency, or `None` if no live row has the term.
-    fn idf(&self, term: &str) -> Result<Option<f64>> {
+    pub(super) fn idf(&self, term: &str) -> Result<Option<f64>> {
         let having = self
             .sources
             .iter()

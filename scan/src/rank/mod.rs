@@ -1,15 +1,17 @@
 //! Ranked searches: the best rows among those that pass a filter.
 
+mod clause;
 mod corpus;
 mod settings;
 mod text;
 mod uncovered;
 mod vector;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_filter::{FilterError, Operand, Predicate, Words, is_text};
 use fragmenta_format::{Error, Family, Result, Warning};
 use fragmenta_planner::{Hit, IndexCoverage, SearchQuery, TextQuery};
@@ -22,6 +24,7 @@ use crate::{Column, Files, Reader, ScanPlan, ScanStats};
 pub struct SearchPlan<'a> {
     query: &'a SearchQuery,
     count: usize,
+    offset: usize,
     /// The scan for the ids of the rows that pass the filter.
     filter: ScanPlan,
     /// The index, if any, for each text or vector query in the search.
@@ -58,6 +61,7 @@ impl Reader {
         Ok(SearchPlan {
             query,
             count,
+            offset: 0,
             filter: self.plan(vec![Column::row_id()], filter, use_indexes)?,
             indexes,
             fast: Vec::new(),
@@ -73,6 +77,9 @@ impl Reader {
             }
             if let TextQuery::Phrase { words, slop, .. } = leaf {
                 Words::new(words, Some(*slop), self.analyzer(column)).map_err(Error::invalid)?;
+            }
+            if let TextQuery::Typed { .. } = leaf {
+                leaf.interpreted(self.analyzer(column))?;
             }
             Ok(self.text_index(column))
         };
@@ -102,6 +109,12 @@ impl SearchPlan<'_> {
         Self { fast: fast.cloned().collect(), filter: self.filter.in_modes(is_fast), ..self }
     }
 
+    /// Skips the best `offset` rows.
+    #[must_use]
+    pub fn after(self, offset: usize) -> Self {
+        Self { offset, ..self }
+    }
+
     /// Returns warnings about the rows that the `fast` mode will skip.
     pub fn warnings(&self) -> Vec<Warning> {
         self.skipped().warning().into_iter().chain(self.filter.warnings()).collect()
@@ -125,7 +138,7 @@ impl SearchPlan<'_> {
             allowed,
             stats: stats.unwrap_or_default().into(),
         };
-        let hits = context.search(self.query, self.count)?;
+        let hits = context.page(self.query, self.offset, self.count)?;
         context.count(ScanStats {
             bytes_read: context.files.folder().bytes_read(),
             ..ScanStats::default()
@@ -135,6 +148,25 @@ impl SearchPlan<'_> {
 }
 
 impl Context<'_> {
+    /// Returns the `count` hits that follow the first `offset`.
+    ///
+    /// A vector or hybrid search for more rows may rank the first ones differently. So its pages come from one list,
+    /// which is the same for every offset: the best `count` rows, then the new rows among the best twice as many, and
+    /// so on.
+    fn page(&self, query: &SearchQuery, offset: usize, count: usize) -> Result<Vec<Hit>> {
+        let end = offset.saturating_add(count);
+        let mut asked = if matches!(query, SearchQuery::Text(_)) { end } else { count };
+        let mut list = self.search(query, asked)?;
+        while list.len() == asked && (1..end).contains(&asked) {
+            asked = asked.saturating_mul(2);
+            let listed: HashSet<RowId> = list.iter().map(|hit| hit.row).collect();
+            let new =
+                self.search(query, asked)?.into_iter().filter(|hit| !listed.contains(&hit.row));
+            list.extend(new.take(asked - listed.len()));
+        }
+        Ok(list.into_iter().skip(offset).take(count).collect())
+    }
+
     fn search(&self, query: &SearchQuery, count: usize) -> Result<Vec<Hit>> {
         match query {
             _ if count == 0 => Ok(Vec::new()),
@@ -163,6 +195,9 @@ impl fmt::Display for SearchPlan<'_> {
         let mut used = Vec::new();
         let mut left = RowSet::new();
         write!(f, "version={}, search={}, k={}", manifest.version(), self.query, self.count)?;
+        if self.offset > 0 {
+            write!(f, ", offset={}", self.offset)?;
+        }
         self.filter.filter.iter().try_for_each(|filter| write!(f, ", filter={filter}"))?;
         let filtering = self
             .filter

@@ -1,5 +1,5 @@
-//! Runs a full-text query. A match or phrase query skips rows that cannot reach the top k. A query that adds or
-//! scales the scores of several parts scores each part in full.
+//! Runs a full-text query. A query of one column skips the rows that cannot reach the top k. Each column has its own
+//! segments, so a query that adds or scales the scores of several columns scores each column's part in full.
 
 use std::collections::BTreeMap;
 
@@ -32,8 +32,11 @@ pub(super) fn search(context: &Context<'_>, query: &TextQuery, count: usize) -> 
 struct Corpora<'a>(Vec<(&'a Operand, Corpus)>);
 
 impl Corpora<'_> {
-    fn of(&self, leaf: &TextQuery) -> Option<&Corpus> {
-        self.0.iter().find(|(column, _)| Some(*column) == leaf.column()).map(|(_, corpus)| corpus)
+    /// Returns the corpus of `query`, if it searches only one column.
+    fn of(&self, query: &TextQuery) -> Option<&Corpus> {
+        let leaves = query.leaves().ok()?;
+        let is_only = |column: &Operand| leaves.iter().all(|leaf| leaf.column() == Some(column));
+        self.0.iter().find(|(column, _)| is_only(column)).map(|(_, corpus)| corpus)
     }
 
     fn top(&self, query: &TextQuery, count: usize) -> Result<Top<RowId>> {

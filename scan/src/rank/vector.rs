@@ -1,5 +1,6 @@
 //! Runs a search for the nearest vectors.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
@@ -41,6 +42,12 @@ impl Reader {
             }
             _ => {}
         }
+        let (min, max) = (query.min_distance, query.max_distance);
+        if min.partial_cmp(&max).is_none_or(Ordering::is_gt) {
+            return Err(Error::invalid(format!(
+                "min_distance, {min}, must be at most max_distance, {max}"
+            )));
+        }
         let metric = query.metric.unwrap_or_else(|| self.metric(&query.column));
         let index = self.ranked_index(&query.column, Ranking::Vector(metric));
         Ok((Probe::new(metric, &query.vector)?, index))
@@ -55,7 +62,22 @@ fn mismatch(query: &VectorQuery, stored: usize) -> Error {
     ))
 }
 
+/// Returns the nearest `count` rows within the query's range of distances. The rows that are too near are found like
+/// any others, so that the recall beyond them is the usual one.
 pub(super) fn search(context: &Context<'_>, query: &VectorQuery, count: usize) -> Result<Vec<Hit>> {
+    let mut asked = count;
+    loop {
+        let mut hits = nearest_rows(context, query, asked)?;
+        let too_near = hits.partition_point(|hit| hit.distance < Some(query.min_distance));
+        if hits.len() < asked || hits.len() - too_near >= count {
+            hits.retain(|hit| hit.distance <= Some(query.max_distance));
+            return Ok(hits.into_iter().skip(too_near).take(count).collect());
+        }
+        asked = too_near.saturating_mul(4).saturating_add(count);
+    }
+}
+
+fn nearest_rows(context: &Context<'_>, query: &VectorQuery, count: usize) -> Result<Vec<Hit>> {
     let reader = context.reader;
     let mut top = Top::new(count);
     let (probe, index) = reader.probe(query)?;

@@ -3,6 +3,7 @@ ALTER TABLE items CREATE INDEX i USING btree (id) WITH (build_mode = 'range', ro
 CREATE INDEX ON items USING bloomfilter (lower(name)) WITH (number_of_items = 4, probability = 0.01)
 CREATE INDEX i ON items USING fts (body) WITH (base_tokenizer = 'ngram', min_ngram_length = 2, language = 'German')
 CREATE INDEX i ON items USING ivf_sq (vector) WITH (metric = 'inner_product', num_partitions = 3)
+CREATE INDEX i ON items USING ivf_rq (vector) WITH (num_bits = 2)
 CREATE INDEX i ON items USING rtree (st_point(y, x)) WITH (page_size = 2)
 ALTER TABLE items REFRESH INDEX by_zone WITH (rows_per_zone = 2)
 ALTER TABLE items OPTIMIZE INDEX by_name WITH (num_indices_to_merge = 2)

@@ -30,7 +30,7 @@ pub use self::defaults::{StatementCompiler, store_default};
 use crate::errors::from_datafusion;
 use crate::parsing::{column_named, parse_expression, quoted};
 use crate::settings::FORMULA_STATE;
-use crate::words::HasWords;
+use crate::words::TextFunction;
 
 /// Compiles the formulas that SQL statements have stored, such as the index key `lower(name)`.
 ///
@@ -75,7 +75,7 @@ pub fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula, Expr)>
         Formula::new(&written.to_string(), numbering.columns, DataType::Null, SEMANTICS);
     let planned = plan(&formula, schema)?;
     let matches_words = |part: &Expr| {
-        Ok(matches!(part, Expr::ScalarFunction(call) if HasWords::of(&call.func).is_some()))
+        Ok(matches!(part, Expr::ScalarFunction(call) if TextFunction::of(&call.func).is_some()))
     };
     if planned.exists(matches_words).unwrap_or(true) {
         return Err(Error::invalid(format!(

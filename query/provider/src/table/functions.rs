@@ -12,7 +12,7 @@ use fragmenta_filter::is_text;
 
 use super::predicate::{Translator, negated_if};
 use crate::spatial::Function;
-use crate::words::HasWords;
+use crate::words::{Kind, TextFunction};
 
 impl Translator<'_> {
     pub(super) fn like(&self, like: &Like) -> Option<Predicate> {
@@ -50,7 +50,7 @@ impl Translator<'_> {
                 .relation(function, args, false)
                 .or_else(|| self.relation(function, args, true));
         }
-        if let Some(function) = HasWords::of(func) {
+        if let Some(function) = TextFunction::of(func) {
             return self.words(function, args);
         }
         Some(match (func.name(), &args[..]) {
@@ -87,7 +87,7 @@ impl Translator<'_> {
 
     /// Translates a full-text match. The engine always uses the column's analyzer, so this applies
     /// only if the call has the same one.
-    fn words(&self, function: &HasWords, args: &[Expr]) -> Option<Predicate> {
+    fn words(&self, function: &TextFunction, args: &[Expr]) -> Option<Predicate> {
         let subject = self.text(args.first()?)?;
         let words = text_of(args.get(1)?)?;
         let slop = match args.get(2).map(Expr::as_literal) {
@@ -95,13 +95,12 @@ impl Translator<'_> {
             Some(Some(ScalarValue::Int64(slop))) => (*slop)?.try_into().ok()?,
             Some(_) => return None,
         };
-        (self.snapshot.analyzer(subject.clone()) == function.analyzer).then(|| {
-            if function.is_phrase {
-                subject.has_phrase(words, slop)
-            } else {
-                subject.has_words(words)
-            }
-        })
+        match function.kind {
+            _ if self.snapshot.analyzer(subject.clone()) != function.analyzer => None,
+            Kind::Match => Some(subject.has_words(words)),
+            Kind::Phrase => Some(subject.has_phrase(words, slop)),
+            Kind::Highlight => None,
+        }
     }
 
     fn text(&self, expr: &Expr) -> Option<Operand> {

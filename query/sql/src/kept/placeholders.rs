@@ -7,7 +7,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Volatility};
-use fragmenta_provider::HasWords;
+use fragmenta_provider::TextFunction;
 
 /// Returns `plan` with typed placeholders. Fails if its optimized form would depend on anything but its tables' columns.
 pub(super) fn typed(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -29,7 +29,7 @@ fn check(expr: &Expr) -> Result<TreeNodeRecursion> {
         // The optimizer replaces `now()` with its value, and gives a full-text match the analyzer of an index.
         Expr::ScalarFunction(call)
             if call.func.signature().volatility == Volatility::Stable
-                || HasWords::of(&call.func).is_some() =>
+                || TextFunction::of(&call.func).is_some() =>
         {
             plan_err!("{} must be planned at each run", call.name())
         }

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, Value, VisitorMut,
 };
 use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
-use fragmenta_provider::{HasWords, PAIMON_SCORE, Provider, SearchProvider, streaming_table};
+use fragmenta_provider::{PAIMON_SCORE, Provider, SearchProvider, TextFunction, streaming_table};
 
 use super::hidden::Hidden;
 use super::{Arguments, Names, search};
@@ -49,7 +49,7 @@ impl Binder {
     ) -> Result<DataFusionStatement> {
         let words = identifiers(&mut statement)?;
         // A full-text match uses the analyzer of its column's index. Reading from an arrangement would hide that index.
-        if HasWords::all().iter().any(|function| words.contains(function.name())) {
+        if TextFunction::all().iter().any(|function| words.contains(function.name())) {
             self.resolver.avoid_arrangements();
         }
         self.hidden = Hidden::if_named(&words);

@@ -11,9 +11,18 @@ use crate::filter::{operand, predicate_in};
 /// Returns the parameters of a search function in order, or `None` if `function` is not one.
 pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
     Some(match function {
-        "full_text_search" => &["table", "column", "query", "k", "filter"],
-        "vector_search" => &["table", "column", "vector", "k", "options", "filter"],
-        "hybrid_search" => &["table", "vector_routes", "text_routes", "k", "ranker", "filter"],
+        "full_text_search" => &["table", "column", "query", "k", "filter", "offset"],
+        "vector_search" => &["table", "column", "vector", "k", "options", "filter", "offset"],
+        "hybrid_search" => &[
+            "table",
+            "vector_routes",
+            "text_routes",
+            "k",
+            "ranker",
+            "filter",
+            "offset",
+            "candidates",
+        ],
         _ => return None,
     })
 }
@@ -65,11 +74,9 @@ pub(super) fn bind(
             )? {
                 routes.push(route(&given, text(&given)?.into())?);
             }
-            HybridQuery::new(
-                routes,
-                call.text("ranker")?.map(|name| name.parse()).transpose()?.unwrap_or_default(),
-            )?
-            .into()
+            let ranker = call.text("ranker")?.map(|name| name.parse()).transpose()?;
+            let query = HybridQuery::new(routes, ranker.unwrap_or_default())?;
+            call.count("candidates")?.into_iter().fold(query, HybridQuery::candidates).into()
         }
     };
     let filter = call
@@ -77,5 +84,5 @@ pub(super) fn bind(
         .map(|filter| predicate_in(&context.state(), &snapshot, &filter))
         .transpose()?;
     let search = filter.into_iter().fold(snapshot.search(query, count), Search::filter);
-    Ok((snapshot, search, count))
+    Ok((snapshot, search.offset(call.count("offset")?.unwrap_or(0)), count))
 }

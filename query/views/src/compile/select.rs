@@ -6,7 +6,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::{Expr, SortExpr};
 use fragmenta::Result;
-use fragmenta_provider::{HasWords, from_datafusion, to_datafusion};
+use fragmenta_provider::{TextFunction, from_datafusion, to_datafusion};
 
 use super::calls::calls_a_function;
 use super::slots::{Slot, as_slot, reference, slots_in, substitute};
@@ -130,7 +130,7 @@ impl Compiler<'_> {
     /// becomes part of the rules' identity.
     pub(super) fn note_analyzer(&mut self, expr: &Expr) -> Result<()> {
         if let Expr::ScalarFunction(call) = expr
-            && let Some(function) = HasWords::of(&call.func)
+            && let Some(function) = TextFunction::of(&call.func)
         {
             self.is_reusable = false;
             self.add(Rule::Constant(format!("{:?}", function.analyzer())), Vec::new(), Vec::new())?;

@@ -1,0 +1,100 @@
+//! Scores one term, and skips the blocks of postings whose bound is too low.
+
+use fragmenta_format::Result;
+
+use super::bm25::Bm25;
+use super::scorer::{Kind, Window};
+use crate::fts::cursor::{Cursor, END};
+
+#[derive(Clone)]
+pub(super) struct Term<'a> {
+    pub(super) cursor: Cursor<'a>,
+    weight: f64,
+    max_score: f64,
+    /// The last block that was bounded.
+    block: Window,
+}
+
+impl<'a> Term<'a> {
+    pub(super) fn new(cursor: Cursor<'a>, weight: f64, bm25: &Bm25<'a>) -> Self {
+        let max_score = bm25.bound(weight, cursor.entry.impact);
+        Self { cursor, weight, max_score, block: Window::default() }
+    }
+
+    /// Advances to `end`, and calls `visit` with each row before it and its score. Blocks whose bound is below `need`
+    /// are skipped. The rows must share a page of lengths.
+    #[inline]
+    pub(super) fn score_until(
+        &mut self,
+        bm25: &mut Bm25<'a>,
+        end: u32,
+        need: f64,
+        mut visit: impl FnMut(u32, f64),
+    ) -> Result<()> {
+        while self.cursor.row < end {
+            let block = self.current_block(bm25);
+            let stop = block.end.clamp(self.cursor.row + 1, end);
+            if block.bound >= need {
+                let score = bm25.estimator(self.weight, self.cursor.row)?;
+                let postings = self.cursor.rest_of_page().take_while(|(row, _)| *row < stop);
+                postings.for_each(|(row, occurrences)| visit(row, score(occurrences, row)));
+            }
+            self.cursor.seek(stop)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn current_block(&mut self, bm25: &Bm25<'a>) -> Window {
+        if self.cursor.row >= self.block.end {
+            let (impact, end) = self.cursor.block();
+            self.block = Window { bound: bm25.bound(self.weight, impact), end };
+        }
+        self.block
+    }
+
+    #[inline]
+    fn current_score(&self, bm25: &mut Bm25<'a>) -> Result<f64> {
+        bm25.score(self.weight, self.cursor.occurrences(), self.cursor.row)
+    }
+}
+
+impl<'a> Kind<'a> for Term<'a> {
+    fn max_score(&self) -> f64 {
+        self.max_score
+    }
+
+    fn cost(&self) -> u64 {
+        self.cursor.entry.rows.into()
+    }
+
+    #[inline]
+    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
+        self.cursor.seek(target)?;
+        while need > 0.0 && self.cursor.row != END {
+            let block = self.current_block(bm25);
+            if block.bound < need {
+                self.cursor.seek(block.end.max(self.cursor.row + 1))?;
+            } else if self.current_score(bm25)? < need {
+                self.cursor.seek(self.cursor.row + 1)?;
+            } else {
+                break;
+            }
+        }
+        Ok(self.cursor.row)
+    }
+
+    fn window(&mut self, bm25: &Bm25<'a>, row: u32) -> Result<Window> {
+        self.cursor.seek(row)?;
+        Ok(match self.cursor.row {
+            end if end > row => Window { bound: 0.0, end },
+            _ => self.current_block(bm25),
+        })
+    }
+
+    #[inline]
+    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, _need: f64) -> Result<Option<f64>> {
+        self.cursor.seek(row)?;
+        (self.cursor.row == row).then(|| self.current_score(bm25)).transpose()
+    }
+}

@@ -1,0 +1,123 @@
+//! Sums table entries for a block of rows at once, with the CPU's byte shuffle as the look-up.
+
+/// The number of rows in a block.
+pub(super) const BLOCK_ROWS: usize = 64;
+
+/// One byte of each row's code.
+pub(super) type Column = [u8; BLOCK_ROWS];
+
+/// The entries for the low half of a byte, and for its high half.
+pub(super) type TablePair = [[u8; 16]; 2];
+
+/// The most columns whose entries still add up within 16 bits.
+const MAX_COLUMNS: usize = 128;
+
+type Kernel = fn(&[Column], &[TablePair]) -> Option<[u16; BLOCK_ROWS]>;
+
+/// The fastest first. Each returns `None` on a CPU that lacks its instructions.
+const KERNELS: &[Kernel] = &[
+    #[cfg(target_arch = "x86_64")]
+    x86::avx512,
+    #[cfg(target_arch = "x86_64")]
+    x86::avx2,
+];
+
+/// Returns, for each row, the sum of the entries that its bytes select in their columns' tables.
+#[inline]
+pub(super) fn sums(columns: &[Column], tables: &[TablePair]) -> [u32; BLOCK_ROWS] {
+    let mut sums = [0; BLOCK_ROWS];
+    for (columns, tables) in columns.chunks(MAX_COLUMNS).zip(tables.chunks(MAX_COLUMNS)) {
+        let fast = KERNELS.iter().find_map(|kernel| kernel(columns, tables));
+        let part = fast.unwrap_or_else(|| scalar(columns, tables));
+        sums.iter_mut().zip(&part).for_each(|(sum, part)| *sum += u32::from(*part));
+    }
+    sums
+}
+
+fn scalar(columns: &[Column], tables: &[TablePair]) -> [u16; BLOCK_ROWS] {
+    let mut sums = [0; BLOCK_ROWS];
+    for (column, [low, high]) in columns.iter().zip(tables) {
+        for (sum, byte) in sums.iter_mut().zip(column) {
+            *sum +=
+                u16::from(low[usize::from(byte & 15)]) + u16::from(high[usize::from(byte >> 4)]);
+        }
+    }
+    sums
+}
+
+#[cfg(target_arch = "x86_64")]
+#[expect(unsafe_code, reason = "SIMD look-ups are many times as fast as the scalar ones")]
+mod x86 {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+
+    use super::{BLOCK_ROWS, Column, TablePair};
+
+    /// A 16-bit lane holds an even row's entry and the next row's. The lanes are summed whole, and their high bytes by
+    /// themselves, which gives both rows' sums with no unpacking.
+    macro_rules! kernel {
+        ($name:ident, $feature:tt, $register:ty, $registers:literal:
+         $broadcast:ident, $and:ident, $shift:ident, $shuffle:ident, $add:ident) => {
+            pub(super) fn $name(
+                columns: &[Column],
+                tables: &[TablePair],
+            ) -> Option<[u16; BLOCK_ROWS]> {
+                #[target_feature(enable = $feature)]
+                fn run(columns: &[Column], tables: &[TablePair]) -> [u16; BLOCK_ROWS] {
+                    type Registers = [$register; $registers];
+                    type Lanes = [u16; BLOCK_ROWS / 2];
+                    // SAFETY: here and below, both types are plain integers of one size, and any bits are valid.
+                    let load = |bytes: &Column| unsafe { transmute::<Column, Registers>(*bytes) };
+                    let half = load(&[15; BLOCK_ROWS])[0];
+                    let [mut whole, mut odd] = [load(&[0; BLOCK_ROWS]); 2];
+                    for (column, pair) in columns.iter().zip(tables) {
+                        let [low, high] = unsafe { transmute::<TablePair, [__m128i; 2]>(*pair) };
+                        let (low, high) = ($broadcast(low), $broadcast(high));
+                        for (index, bytes) in load(column).into_iter().enumerate() {
+                            let low = $shuffle(low, $and(bytes, half));
+                            let high = $shuffle(high, $and($shift::<4>(bytes), half));
+                            whole[index] = $add(whole[index], $add(low, high));
+                            odd[index] =
+                                $add(odd[index], $add($shift::<8>(low), $shift::<8>(high)));
+                        }
+                    }
+                    let [whole, odd] =
+                        unsafe { transmute::<[Registers; 2], [Lanes; 2]>([whole, odd]) };
+                    let mut sums = [0; BLOCK_ROWS];
+                    for (lane, pair) in sums.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+                        *pair = [whole[lane].wrapping_sub(odd[lane] << 8), odd[lane]];
+                    }
+                    sums
+                }
+                // SAFETY: the CPU has the one feature that `run` needs.
+                is_x86_feature_detected!($feature).then(|| unsafe { run(columns, tables) })
+            }
+        };
+    }
+
+    kernel!(avx2, "avx2", __m256i, 2:
+        _mm256_broadcastsi128_si256, _mm256_and_si256, _mm256_srli_epi16, _mm256_shuffle_epi8, _mm256_add_epi16);
+    kernel!(avx512, "avx512bw", __m512i, 1:
+        _mm512_broadcast_i32x4, _mm512_and_si512, _mm512_srli_epi16, _mm512_shuffle_epi8, _mm512_add_epi16);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::array::from_fn;
+
+    use super::*;
+
+    #[test]
+    fn each_kernel_of_this_cpu_equals_the_scalar_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (count, least) in [(0, 0), (1, 0), (37, 0), (MAX_COLUMNS, 0), (MAX_COLUMNS, 254)] {
+            let columns = Vec::from_iter((0..count).map(|_| from_fn(|_| random.u8(..))));
+            let tables =
+                Vec::from_iter((0..count).map(|_| from_fn(|_| from_fn(|_| random.u8(least..)))));
+            for sums in KERNELS.iter().filter_map(|kernel| kernel(&columns, &tables)) {
+                assert_eq!(sums, scalar(&columns, &tables));
+            }
+        }
+        assert_eq!(sums(&[[7; BLOCK_ROWS]; 300], &[[[255; 16]; 2]; 300]), [300 * 510; BLOCK_ROWS]);
+    }
+}

@@ -1,0 +1,197 @@
+//! RaBitQ (Gao and Long, 2024): codes of a few bits for each dimension, whose error has a known bound.
+//!
+//! A vector's *residual*, its difference from the page's centre, is rotated, and each component is rounded. The code
+//! then points nearly the same way as the residual, and its product with a query, suitably scaled, estimates the
+//! residual's. A scan first takes the signs alone, for a block of rows at once. Only a row that may then be among the
+//! nearest is estimated again from all of its bits.
+
+mod encode;
+mod kernel;
+mod rotation;
+mod tables;
+
+use fragmenta_format::FormatError;
+use multiversion::multiversion;
+
+pub(super) use self::encode::{MAX_BITS, encode};
+use self::kernel::{BLOCK_ROWS, Column};
+pub(super) use self::rotation::rotated;
+use self::tables::Tables;
+use super::distance::{Probe, ROUNDING, dot};
+use super::shortlist::Margin;
+use crate::Metric;
+use crate::codec::Decoder;
+
+/// A bound on an estimate's error, in standard deviations. A row is lost only if its own estimate is off by more than
+/// this, and by all that it is nearer than the worst hit.
+const DEVIATIONS: f32 = 2.0;
+
+/// The codes of one page.
+pub(super) struct RotatedCodes {
+    bits: usize,
+    /// The rotated centre.
+    centre: Vec<f32>,
+    /// The largest tangent of the angle between a residual and its code.
+    tangent: f32,
+    /// For each row, the factor from its code to its residual.
+    scales: Vec<f32>,
+    /// For each row, a plane of one bit for each dimension, for each of the code's bits. The signs come first.
+    planes: Vec<u8>,
+    /// The signs again, block by block.
+    signs: Vec<Column>,
+    blocks: Vec<Block>,
+}
+
+/// What the first pass needs of some rows, apart from their signs.
+struct Block {
+    /// Of the residual.
+    length: [f32; BLOCK_ROWS],
+    /// The factor from the signs to the residual.
+    scale: [f32; BLOCK_ROWS],
+    /// A bound on the signs' error, for a query of length 1.
+    error: [f32; BLOCK_ROWS],
+}
+
+/// A query, as one page sees it. A residual r has the closeness `base + gain * (r · query) - pull * |r|²`.
+struct Query {
+    tables: Tables,
+    base: f32,
+    gain: f32,
+    pull: f32,
+    length: f32,
+    /// How far rounding may have moved the query.
+    drift: f32,
+    /// The rounding error of `base`.
+    rounding: f32,
+}
+
+impl RotatedCodes {
+    pub(super) fn decode(
+        bytes: &mut Decoder<'_>,
+        dimension: usize,
+        rows: usize,
+    ) -> Result<Self, FormatError> {
+        let dimension = rotation::padded(dimension);
+        let bits = bytes.number()? as usize;
+        FormatError::ensure((1..=MAX_BITS as usize).contains(&bits), "a code has 1 to 8 bits")?;
+        let tangent = f32::from_le_bytes(bytes.array()?);
+        let centre = bytes.floats(dimension)?;
+        let (lengths, sign_scales, scales) =
+            (bytes.floats(rows)?, bytes.floats(rows)?, bytes.floats(rows)?);
+        let width = dimension / 8;
+        let planes = bytes.bytes(rows.saturating_mul(bits * width))?.to_vec();
+
+        let mut signs = vec![[0; BLOCK_ROWS]; rows.div_ceil(BLOCK_ROWS) * width];
+        for (row, code) in planes.chunks_exact(bits * width).enumerate() {
+            let columns = &mut signs[row / BLOCK_ROWS * width..][..width];
+            columns
+                .iter_mut()
+                .zip(code)
+                .for_each(|(column, byte)| column[row % BLOCK_ROWS] = *byte);
+        }
+        let block = |(lengths, scales): (&[f32], &[f32])| {
+            let [length, scale] = [lengths, scales]
+                .map(|numbers| std::array::from_fn(|row| numbers.get(row).copied().unwrap_or(0.0)));
+            // The scaled signs are the residual, plus an error at right angles to it.
+            let error = std::array::from_fn(|row| {
+                let squares: f32 =
+                    scale[row] * scale[row] - length[row] * length[row] / dimension as f32;
+                DEVIATIONS * squares.abs().sqrt()
+            });
+            Block { length, scale, error }
+        };
+        let blocks =
+            lengths.chunks(BLOCK_ROWS).zip(sign_scales.chunks(BLOCK_ROWS)).map(block).collect();
+        Ok(Self { bits, centre, tangent, scales, planes, signs, blocks })
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        (self.centre.len() + self.scales.len()) * 4
+            + self.planes.len()
+            + size_of_val(&self.signs[..])
+            + size_of_val(&self.blocks[..])
+    }
+
+    /// Calls `visit` with the index, the estimated closeness and the margin of each row that `wants` accepts, and that
+    /// may be as close as `threshold`. `visit` returns the new threshold.
+    pub(super) fn scan(
+        &self,
+        probe: &Probe,
+        mut threshold: f32,
+        wants: impl Fn(usize) -> bool,
+        mut visit: impl FnMut(usize, f32, Margin) -> f32,
+    ) {
+        let query = self.query(probe);
+        let columns = self.signs.chunks_exact(self.centre.len() / 8);
+        for (number, (block, columns)) in self.blocks.iter().zip(columns).enumerate() {
+            let mut passing = may_reach(&query, block, columns, threshold);
+            while passing != 0 {
+                let offset = passing.trailing_zeros() as usize;
+                passing &= passing - 1;
+                let row = number * BLOCK_ROWS + offset;
+                if row < self.scales.len() && wants(row) {
+                    let (closeness, margin) = self.estimate(&query, row, block.length[offset]);
+                    threshold = visit(row, closeness, margin);
+                }
+            }
+        }
+    }
+
+    fn query(&self, probe: &Probe) -> Query {
+        let rotated = probe.rotated();
+        let centre_length = dot(&self.centre, &self.centre).sqrt();
+        let (vector, closest, pull) = match probe.metric {
+            Metric::InnerProduct => (rotated.to_vec(), dot(rotated, &self.centre), 0.0),
+            Metric::L2 | Metric::Cosine => {
+                let vector = rotated.iter().zip(&self.centre).map(|(a, b)| a - b).collect();
+                if probe.metric == Metric::L2 { (vector, 0.0, 1.0) } else { (vector, 1.0, 0.5) }
+            }
+        };
+        let squares = dot(&vector, &vector);
+        let gain = if probe.metric == Metric::L2 { 2.0 } else { 1.0 };
+        let drift = ROUNDING * (centre_length + squares.sqrt());
+        Query {
+            tables: tables::tables(&vector),
+            base: closest - pull * squares,
+            gain,
+            pull,
+            length: squares.sqrt(),
+            drift,
+            rounding: gain * drift * squares.sqrt() + ROUNDING * closest.abs(),
+        }
+    }
+
+    fn estimate(&self, query: &Query, row: usize, length: f32) -> (f32, Margin) {
+        let dimension = self.centre.len();
+        let size = self.bits * dimension / 8;
+        let planes = self.planes[row * size..][..size].chunks_exact(dimension / 8);
+        // Each bit counts as -1 or 1.
+        let signed = |plane| 2.0 * query.tables.sum(plane) - query.tables.total;
+        let product = self.scales[row] * planes.fold(0.0, |sum, plane| 2.0 * sum + signed(plane));
+        let error =
+            DEVIATIONS * self.tangent / (dimension as f32).sqrt() * query.length + query.drift;
+        let fixed =
+            query.gain * error * length + query.rounding + ROUNDING * query.pull * length * length;
+        (
+            query.base + query.gain * product - query.pull * length * length,
+            Margin { fixed, ..Margin::default() },
+        )
+    }
+}
+
+/// Returns a bit for each row of a block, which is clear if its signs show that it is not as close as `threshold`.
+#[multiversion(targets("x86_64+avx2"))]
+fn may_reach(query: &Query, block: &Block, columns: &[Column], threshold: f32) -> u64 {
+    let Query { tables, base, gain, pull, length, drift, rounding } = query;
+    let sums = kernel::sums(columns, &tables.rounded);
+    let (step, offset) = (2.0 * tables.step, 2.0 * tables.floor - tables.total);
+    let mut ruled_out = 0;
+    for (row, sum) in sums.iter().enumerate() {
+        let product = block.scale[row] * (*sum as i32 as f32 * step + offset);
+        let most = product + block.error[row] * length + block.length[row] * drift;
+        let bound = base + rounding + gain * most - pull * block.length[row] * block.length[row];
+        // Very large components overflow. Nothing is then known about the row.
+        ruled_out |= u64::from((bound < threshold) & (bound > f32::NEG_INFINITY)) << row;
+    }
+    !ruled_out
+}
