@@ -123,9 +123,10 @@ def test_tables_from_queries_and_frames(spark, db):
 def test_a_failed_write_changes_nothing_and_a_refused_commit_leaves_no_file(spark, db, tmp_path):
     rows = "SELECT sha2(string(IF(id < 39999, id, raise_error('boom'))), 256) AS id FROM range(0, 40000, 1, 2)"
     db.sql("CREATE TABLE t AS SELECT '1' AS id; ALTER TABLE t ADD CHECK (id < 'f')")
+    files = list(tmp_path.glob("db/tables/*/data/*"))
     with pytest.raises(Exception, match="breaks constraint"):
         spark.sql(f"INSERT INTO t {rows} WHERE id < 39999")
-    assert list(tmp_path.glob("db/tables/*/data/*")) == []
+    assert list(tmp_path.glob("db/tables/*/data/*")) == files
     for statement in "CREATE TABLE u AS", "INSERT INTO t", "INSERT OVERWRITE t", "REPLACE TABLE t AS":
         with pytest.raises(Exception, match="boom"):
             spark.sql(f"{statement} {rows}")

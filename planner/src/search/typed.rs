@@ -65,13 +65,13 @@ fn pieces(text: &str) -> Result<Vec<Piece<'_>>> {
             Some(("-", unsigned)) => (Some(Role::Excluded), unsigned),
             _ => (None, rest),
         };
+        let unsigned = unsigned.trim_start_matches('(');
         let quoted = unsigned.strip_prefix(QUOTES);
         let (text, after) = match quoted {
             Some(quoted) => quoted.split_once(QUOTES).unwrap_or((quoted, "")),
             None => {
-                let word = unsigned.trim_start_matches('(');
-                let end = word.find(|letter| is_gap(letter) || QUOTES.contains(&letter));
-                word.split_at(end.unwrap_or(word.len()))
+                let end = unsigned.find(|letter| is_gap(letter) || QUOTES.contains(&letter));
+                unsigned.split_at(end.unwrap_or(unsigned.len()))
             }
         };
         pieces.push(Piece { sign, text, is_quoted: quoted.is_some() });
