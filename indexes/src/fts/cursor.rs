@@ -130,11 +130,16 @@ impl<'a> Cursor<'a> {
         self.page.starts[self.index + 1] - self.page.starts[self.index]
     }
 
-    /// Returns the row and the occurrences of the current posting, and of the term's later ones in this page.
+    /// Returns the row and the occurrences of the current posting, and of the term's later ones in this page
+    /// that come before the row `stop`.
     #[inline]
-    pub(super) fn rest_of_page(&self) -> impl Iterator<Item = (u32, u32)> {
+    pub(super) fn postings_before(&self, stop: u32) -> impl Iterator<Item = (u32, u32)> {
         let counts = self.page.starts[self.index..].windows(2).map(|pair| pair[1] - pair[0]);
-        self.page.rows[self.index..self.end].iter().copied().zip(counts)
+        self.page.rows[self.index..self.end]
+            .iter()
+            .copied()
+            .take_while(move |row| *row < stop)
+            .zip(counts)
     }
 
     /// Returns the impact of the current block, and the row after the block's last row.

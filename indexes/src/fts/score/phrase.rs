@@ -14,6 +14,8 @@ pub(super) struct Phrase<'a> {
     /// term. With a slop, its occurrences may share the later terms.
     bounding: usize,
     rarest_first: Vec<usize>,
+    /// The rarest of the bounding terms. Only it skips by its scores, because scoring the others would cost more.
+    leader: usize,
     spacing: &'a fragmenta_filter::Phrase,
     weight: f64,
     positions: Vec<Vec<u32>>,
@@ -28,8 +30,11 @@ impl<'a> Phrase<'a> {
     ) -> Self {
         let mut rarest_first = Vec::from_iter(0..terms.len());
         rarest_first.sort_by_key(|term| terms[*term].cost());
+        let (bounding, leader) =
+            if spacing.slop == 0 { (terms.len(), rarest_first[0]) } else { (1, 0) };
         Self {
-            bounding: if spacing.slop == 0 { terms.len() } else { 1 },
+            bounding,
+            leader,
             positions: vec![Vec::new(); terms.len()],
             terms,
             rarest_first,
@@ -50,14 +55,13 @@ impl<'a> Kind<'a> for Phrase<'a> {
 
     fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
         common_candidate(&self.rarest_first, target, |term, row| {
-            let need = if term < self.bounding { need } else { ANY_SCORE };
+            let need = if term == self.leader { need } else { ANY_SCORE };
             self.terms[term].candidate(bm25, row, need)
         })
     }
 
     fn window(&mut self, bm25: &Bm25<'a>, row: u32) -> Result<Window> {
-        let rarest = self.rarest_first.iter().find(|term| **term < self.bounding);
-        self.terms[*rarest.unwrap_or(&0)].window(bm25, row)
+        self.terms[self.leader].window(bm25, row)
     }
 
     fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, need: f64) -> Result<Option<f64>> {

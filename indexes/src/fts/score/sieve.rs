@@ -9,10 +9,9 @@ use super::bm25::{Bm25, SLACK};
 use super::scorer::Kind;
 use super::term::Term;
 use crate::fts::cursor::END;
-use crate::fts::layout::PAGE_LENGTHS;
 
-/// Windows start at multiples of this, so each lies within one page of lengths.
-const WINDOW: usize = PAGE_LENGTHS / 8;
+/// The number of rows whose sums stay in the CPU's first cache. Windows start at multiples of it.
+const WINDOW: usize = 2048;
 
 #[derive(Clone)]
 pub(super) struct Sieve<'a> {

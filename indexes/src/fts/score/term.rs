@@ -2,9 +2,10 @@
 
 use fragmenta_format::Result;
 
-use super::bm25::Bm25;
+use super::bm25::{Bm25, SLACK};
 use super::scorer::{Kind, Window};
 use crate::fts::cursor::{Cursor, END};
+use crate::fts::layout::PAGE_LENGTHS;
 
 #[derive(Clone)]
 pub(super) struct Term<'a> {
@@ -22,7 +23,7 @@ impl<'a> Term<'a> {
     }
 
     /// Advances to `end`, and calls `visit` with each row before it and its score. Blocks whose bound is below `need`
-    /// are skipped. The rows must share a page of lengths.
+    /// are skipped.
     #[inline]
     pub(super) fn score_until(
         &mut self,
@@ -33,10 +34,10 @@ impl<'a> Term<'a> {
     ) -> Result<()> {
         while self.cursor.row < end {
             let block = self.current_block(bm25);
-            let stop = block.end.clamp(self.cursor.row + 1, end);
+            let stop = self.stop(block).min(end);
             if block.bound >= need {
                 let score = bm25.estimator(self.weight, self.cursor.row)?;
-                let postings = self.cursor.rest_of_page().take_while(|(row, _)| *row < stop);
+                let postings = self.cursor.postings_before(stop);
                 postings.for_each(|(row, occurrences)| visit(row, score(occurrences, row)));
             }
             self.cursor.seek(stop)?;
@@ -53,9 +54,10 @@ impl<'a> Term<'a> {
         self.block
     }
 
-    #[inline]
-    fn current_score(&self, bm25: &mut Bm25<'a>) -> Result<f64> {
-        bm25.score(self.weight, self.cursor.occurrences(), self.cursor.row)
+    /// Returns the row at which the current `block` or the current page of lengths ends.
+    fn stop(&self, block: Window) -> u32 {
+        let last_with_lengths = self.cursor.row | (PAGE_LENGTHS as u32 - 1);
+        block.end.clamp(self.cursor.row + 1, last_with_lengths.saturating_add(1))
     }
 }
 
@@ -73,13 +75,16 @@ impl<'a> Kind<'a> for Term<'a> {
         self.cursor.seek(target)?;
         while need > 0.0 && self.cursor.row != END {
             let block = self.current_block(bm25);
-            if block.bound < need {
-                self.cursor.seek(block.end.max(self.cursor.row + 1))?;
-            } else if self.current_score(bm25)? < need {
-                self.cursor.seek(self.cursor.row + 1)?;
-            } else {
-                break;
+            let (row, stop) = (self.cursor.row, self.stop(block));
+            if block.bound >= need {
+                let score = bm25.estimator(self.weight, row)?;
+                let is_enough = |(row, count): &(u32, u32)| score(*count, *row) * SLACK >= need;
+                let found = self.cursor.postings_before(stop).find(is_enough);
+                if let Some((row, _)) = found {
+                    return self.cursor.seek(row).map(|()| row);
+                }
             }
+            self.cursor.seek(stop)?;
         }
         Ok(self.cursor.row)
     }
@@ -95,6 +100,8 @@ impl<'a> Kind<'a> for Term<'a> {
     #[inline]
     fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, _need: f64) -> Result<Option<f64>> {
         self.cursor.seek(row)?;
-        (self.cursor.row == row).then(|| self.current_score(bm25)).transpose()
+        (self.cursor.row == row)
+            .then(|| bm25.score(self.weight, self.cursor.occurrences(), row))
+            .transpose()
     }
 }
