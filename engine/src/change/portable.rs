@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use fragmenta_commit::{Action, NewFragment};
 use fragmenta_coverage::{FragmentId, RowSet};
-use fragmenta_format::{
-    DataFile, FieldId, FormatError, Layer, Partition, Record, Schema, seal, unseal,
-};
+use fragmenta_format::{FieldId, FormatError, Layer, Record, Schema, seal, unseal};
 use fragmenta_planner::Origin;
 use prost::{Message, Oneof};
 
-use crate::{Error, Pending, Result, Table};
+use crate::{Error, Pending, Result, StagedRows, Table};
 
 const MAGIC: &[u8; 4] = b"FRPC";
 
@@ -26,7 +24,8 @@ impl Pending {
         }
         let mut origin = table.origin(manifest);
         origin.transaction = self.id;
-        let encode = |action| Ok(ActionMessage { kind: Some(encode(action, manifest.schema())?) });
+        let encode =
+            |action| Ok(ActionMessage { kind: Some(encode(action, origin, manifest.schema())?) });
         let message = ChangeMessage {
             origin: origin.to_bytes(),
             actions: self.actions.iter().map(encode).collect::<Result<_>>()?,
@@ -130,18 +129,11 @@ struct MoveMessage {
     rows: Vec<u8>,
     #[prost(uint32, repeated, tag = 2)]
     fields: Vec<u32>,
-    #[prost(message, repeated, tag = 3)]
-    files: Vec<FileMessage>,
+    /// The new files, as [`StagedRows`].
+    #[prost(bytes, tag = 3)]
+    files: Vec<u8>,
     #[prost(message, repeated, tag = 4)]
     current: Vec<CurrentMessage>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct FileMessage {
-    #[prost(bytes, tag = 1)]
-    partition: Vec<u8>,
-    #[prost(bytes, tag = 2)]
-    data: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -153,7 +145,7 @@ struct CurrentMessage {
 }
 
 /// `schema` is that of the version that the action was prepared on.
-fn encode(action: &Action, schema: &Schema) -> Result<Kind> {
+fn encode(action: &Action, origin: Origin, schema: &Schema) -> Result<Kind> {
     Ok(match action {
         Action::Delete(rows) => Kind::Delete(rows.encode()),
         Action::AddColumns(added) => {
@@ -172,10 +164,10 @@ fn encode(action: &Action, schema: &Schema) -> Result<Kind> {
         Action::Move { rows, fields, files, current } => Kind::Move(MoveMessage {
             rows: rows.encode(),
             fields: fields.iter().map(|field| field.get()).collect(),
-            files: Vec::from_iter(files.iter().map(|new| FileMessage {
-                partition: new.partition.tuple().to_vec(),
-                data: new.data.encode(),
-            })),
+            files: {
+                let files = files.iter().map(|new| (new.partition.clone(), new.data.clone()));
+                StagedRows::new(origin, files.collect()).to_bytes()
+            },
             current: Vec::from_iter(current.iter().map(|(field, positions)| CurrentMessage {
                 field: field.get(),
                 positions: positions.clone(),
@@ -208,14 +200,13 @@ fn decode(kind: Kind, schema: &Schema) -> Result<Action, FormatError> {
         Kind::Move(MoveMessage { rows, fields, files, current }) => Action::Move {
             rows: RowSet::decode(&rows)?,
             fields: fields.into_iter().map(FieldId::new).collect(),
-            files: (files.into_iter())
-                .map(|new| {
-                    Ok(NewFragment::new(
-                        Partition::new(new.partition),
-                        DataFile::decode(&new.data)?,
-                    ))
-                })
-                .collect::<Result<_, FormatError>>()?,
+            files: {
+                let files = StagedRows::from_bytes(&files).map_err(FormatError::malformed)?.files;
+                files
+                    .into_iter()
+                    .map(|(partition, data)| NewFragment::new(partition, data))
+                    .collect()
+            },
             current: current.into_iter().map(|of| (FieldId::new(of.field), of.positions)).collect(),
         },
     })

@@ -84,26 +84,32 @@ impl Table {
 
     /// Appends staged rows in one commit. Repeating the call with the same rows has no effect.
     pub fn append_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Outcome> {
-        let staged = Vec::from_iter(staged);
-        let whole = self.resume(staged.clone(), |read, files| {
-            Ok(Pending::new(read, vec![Action::Append(files)]))
-        })?;
+        let whole = self.resume_append(staged)?;
         // A repeated call reports the rows that the first call added.
         let same_id = Transaction::new(whole.id, whole.snapshot.version(), "append", Vec::new());
         let is_repeated = matches!(self.state.log.preview(&same_id), Ok(None));
-        self.commit_blind("append", if is_repeated { whole } else { self.prepare_staged(staged)? })
+        self.commit_blind("append", if is_repeated { whole } else { self.without_present(whole)? })
     }
 
     /// Prepares to append staged rows, so that they can be committed together with other changes.
     pub fn prepare_staged(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Pending> {
-        // A caller may repeat a fragment in another group, whose commit has another id.
+        self.without_present(self.resume_append(staged)?)
+    }
+
+    fn resume_append(&self, staged: impl IntoIterator<Item = StagedRows>) -> Result<Pending> {
+        self.resume(staged, |read, files| Ok(Pending::new(read, vec![Action::Append(files)])))
+    }
+
+    /// Leaves out the files that the table has already. A caller may repeat a fragment in another group, whose commit
+    /// has another id.
+    fn without_present(&self, mut change: Pending) -> Result<Pending> {
         let head = self.head()?;
         let layers = head.fragments().iter().flat_map(|fragment| &fragment.layers);
         let present: HashSet<&String> = layers.map(|layer| &layer.data.file.name).collect();
-        self.resume(staged, |read, mut files| {
+        if let [Action::Append(files)] = &mut change.actions[..] {
             files.retain(|new| !present.contains(&new.data.file.name));
-            Ok(Pending::new(read, vec![Action::Append(files)]))
-        })
+        }
+        Ok(change)
     }
 
     /// Like [`append_staged`](Self::append_staged), but replaces existing rows as
