@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cluster::{Point, Space};
-use super::distance::unit_scale;
+use super::distance::scale_for;
 use super::layout::Shard;
 use super::page::{Form, Page};
 use super::{Vectors, calibrate, quantize};
@@ -56,9 +56,8 @@ impl Builder {
             let points = parts.iter().flat_map(|(first, vectors, _)| {
                 vectors.iter().map(move |(row, vector)| (first + row, vector))
             });
-            let points: Vec<Point<'_>> = points
-                .filter(|(_, vector)| self.metric != Metric::Cosine || unit_scale(vector).is_some())
-                .collect();
+            let points: Vec<Point<'_>> =
+                points.filter(|(_, vector)| scale_for(self.metric, vector).is_some()).collect();
             let Some((_, first)) = points.first() else { continue };
             let wanted = *dimension.get_or_insert(first.len());
             if let Some((_, other)) = points.iter().find(|(_, vector)| vector.len() != wanted) {

@@ -4,7 +4,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use super::distance::{ROUNDING, dot, squared_distance, unit_scale};
+use super::distance::{ROUNDING, dot, scale_for, squared_distance};
 use crate::Metric;
 
 /// The number of vectors in one matrix product, which is one parallel task.
@@ -49,8 +49,7 @@ impl Space {
     }
 
     pub(super) fn place(&self, vector: &[f32]) -> impl Iterator<Item = f32> {
-        let scale =
-            if self.metric == Metric::Cosine { unit_scale(vector).unwrap_or(0.0) } else { 1.0 };
+        let scale = scale_for(self.metric, vector).unwrap_or(0.0);
         vector.iter().zip(&self.origin).map(move |(value, origin)| value * scale - origin)
     }
 

@@ -24,8 +24,7 @@ impl Probe {
         if let Some(bad) = vector.iter().find(|number| !number.is_finite()) {
             return Err(Error::invalid(format!("the query vector has {bad} in it")));
         }
-        let scale = if metric == Metric::Cosine { unit_scale(vector) } else { Some(1.0) };
-        let scale = scale
+        let scale = scale_for(metric, vector)
             .ok_or_else(|| Error::invalid("a query vector of zeros has no cosine distance"))?;
         Ok(Self {
             metric,
@@ -70,6 +69,18 @@ impl Probe {
             Metric::InnerProduct => None,
         }
     }
+}
+
+/// Returns the factor that `metric` scales `vector` by. Only the cosine scales, and it has no factor for zeros.
+pub(super) fn scale_for(metric: Metric, vector: &[f32]) -> Option<f32> {
+    if metric == Metric::Cosine { unit_scale(vector) } else { Some(1.0) }
+}
+
+/// Rounds a number from 0 to 255. Adding 2^23 leaves the nearest integer in the low bits, which vectorizes, unlike a
+/// cast.
+#[inline(always)]
+pub(super) fn nearest_byte(number: f32) -> u8 {
+    (number + (1 << 23) as f32).to_bits() as u8
 }
 
 /// Returns the factor that scales `vector` to length 1, if there is one.

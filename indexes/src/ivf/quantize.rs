@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::cluster::{Point, Space};
-use super::distance::{squared_length, unit_scale};
+use super::distance::{nearest_byte, scale_for, squared_length};
 use crate::Metric;
 
 /// A point is an outlier if its squared distance from the list's median point exceeds the median such distance by
@@ -42,10 +42,7 @@ impl Codes {
     /// Quantizes `points`, which must not be empty. The 256 codes of each dimension span the points' range in it.
     pub(super) fn of(points: &[Point<'_>], metric: Metric) -> Self {
         let dimension = points[0].1.len();
-        let scale = |vector: &[f32]| match metric {
-            Metric::Cosine => unit_scale(vector).unwrap_or(1.0),
-            _ => 1.0,
-        };
+        let scale = |vector: &[f32]| scale_for(metric, vector).unwrap_or(1.0);
         let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
         let mut lows = vec![f32::INFINITY; dimension];
         let mut highs = vec![f32::NEG_INFINITY; dimension];
@@ -79,9 +76,7 @@ fn widen(lows: &mut [f32], highs: &mut [f32], vector: &[f32], scale: f32) {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn round(vector: &[f32], scale: f32, lows: &[f32], steps: &[f32], codes: &mut [u8]) {
-    // Adding 2^23 rounds a float to an integer and leaves that in the low bits. Unlike a cast, this vectorizes.
-    const SHIFT: f32 = (1 << 23) as f32;
     for (((value, low), step), code) in vector.iter().zip(lows).zip(steps).zip(codes) {
-        *code = (((value * scale - low) / step).min(255.0) + SHIFT).to_bits() as u8;
+        *code = nearest_byte(((value * scale - low) / step).min(255.0));
     }
 }

@@ -6,7 +6,7 @@ use super::rotation::{padded, rotated};
 use crate::Metric;
 use crate::codec::Encoder;
 use crate::ivf::cluster::Point;
-use crate::ivf::distance::{dot, unit_scale};
+use crate::ivf::distance::{dot, scale_for, unit_scale};
 
 pub(in crate::ivf) const MAX_BITS: u32 = 8;
 
@@ -17,10 +17,7 @@ const STEPS: [f32; MAX_BITS as usize] =
 
 /// Appends the codes of `points`, which must not be empty, with `bits` bits for each dimension.
 pub(in crate::ivf) fn encode(points: &[Point<'_>], metric: Metric, bits: u32, out: &mut Encoder) {
-    let scale = |vector: &[f32]| match metric {
-        Metric::Cosine => unit_scale(vector).unwrap_or(1.0),
-        _ => 1.0,
-    };
+    let scale = |vector: &[f32]| scale_for(metric, vector).unwrap_or(1.0);
     let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
     let mut centre = vec![0.0; points[0].1.len()];
     for (vector, scale) in scaled() {

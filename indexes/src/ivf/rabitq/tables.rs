@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 
 use super::kernel::TablePair;
+use crate::ivf::distance::nearest_byte;
 
 pub(super) struct Tables {
     exact: Vec<[f32; 16]>,
@@ -31,8 +32,6 @@ impl Tables {
 /// The dimension of `query` must be a multiple of 16.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn tables(query: &[f32]) -> Tables {
-    // Adding 2^23 rounds a float to an integer and leaves that in the low bits. Unlike a cast, this vectorizes.
-    const SHIFT: f32 = (1 << 23) as f32;
     let fours = query.as_chunks::<4>().0;
     let mut widest = f32::MIN_POSITIVE;
     for four in fours {
@@ -52,7 +51,7 @@ pub(super) fn tables(query: &[f32]) -> Tables {
             }
         }
         for (entry, steps) in exact.iter().zip(rounded) {
-            *steps = ((entry - lowest) * steps_per_unit + SHIFT).to_bits() as u8;
+            *steps = nearest_byte((entry - lowest) * steps_per_unit);
         }
         (floor, total) = (floor + lowest, total + exact[15]);
     }
