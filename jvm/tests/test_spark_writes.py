@@ -120,7 +120,8 @@ def test_tables_from_queries_and_frames(spark, db):
     assert (ids(db), db.table("u").schema.names) == (list(range(5)), ["id"])
 
 
-def test_a_failed_write_changes_nothing_and_a_refused_commit_leaves_no_file(spark, db, tmp_path):
+def test_a_failed_write_leaves_nothing(spark, db, tmp_path):
+    # One task fails at its last row in each of its attempts, so the other has finished by then.
     rows = "SELECT sha2(string(IF(id < 39999, id, raise_error('boom'))), 256) AS id FROM range(0, 40000, 1, 2)"
     db.sql("CREATE TABLE t AS SELECT '1' AS id; ALTER TABLE t ADD CHECK (id < 'f')")
     files = list(tmp_path.glob("db/tables/*/data/*"))
@@ -131,6 +132,7 @@ def test_a_failed_write_changes_nothing_and_a_refused_commit_leaves_no_file(spar
         with pytest.raises(Exception, match="boom"):
             spark.sql(f"{statement} {rows}")
     assert (db.table_names(), ids(db), db.table("t").version) == (["t"], ["1"], 2)
+    assert list(tmp_path.glob("db/tables/*/data/*")) == files
 
 
 def on_first(mock, is_wanted, action):
