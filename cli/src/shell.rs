@@ -23,7 +23,7 @@ const KEYWORDS: &str = "ALTER ANALYZE AND AS BETWEEN BY CALL COLUMN COLUMNS CREA
     INDEXES INSERT INTO JOIN LIKE LIMIT MATCHED MERGE NOT NULL OPTIMIZE ORDER OVERWRITE PARTITIONED REFRESH RENAME RESTORE \
     SELECT SET SHOW TABLE TABLES TAG UPDATE USING VACUUM VALUES VERSION WHERE WITH \
     BEGIN COMMIT DEALLOCATE EXECUTE NAMESPACE NAMESPACES PREPARE RELEASE ROLLBACK SAVEPOINT SERIALIZABLE TEMPORARY USE \
-    bitmap bloomfilter btree fts ivf_flat ivf_rq ivf_sq label_list ngram rtree zonemap";
+    bitmap bloomfilter btree fm fts ivf_flat ivf_rq ivf_sq label_list ngram rtree zonemap";
 
 pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
     let failed = |error: ReadlineError| Failure::io("the terminal")(io::Error::other(error));

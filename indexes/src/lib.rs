@@ -6,6 +6,7 @@ mod bounds;
 mod btree;
 mod budget;
 mod codec;
+mod fm;
 mod fts;
 mod ivf;
 mod key_list;

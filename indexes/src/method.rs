@@ -140,6 +140,12 @@ pub trait Method: Debug + Sync {
         Ok(0)
     }
 
+    /// Returns whether a search for `query` would take longer than testing the keys of all the segment's rows. A scan
+    /// then tests them.
+    fn is_slower_than_scan(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Returns the lowest keys within `keys` in ascending order, or the highest in descending order, each with its
     /// number of rows. Stops once these numbers add up to `rows`.
     fn first_keys(

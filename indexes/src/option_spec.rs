@@ -1,6 +1,7 @@
 //! Declares an option of a method: its name, its default and the values that it accepts.
 
 use fragmenta_format::{Error, Options, Result};
+use fragmenta_memory::{format_size, parse_size};
 
 /// The minimum false positive rate. Below it, a Bloom filter would take more bytes per key than most keys do.
 const MIN_PROBABILITY: f64 = 1e-9;
@@ -23,6 +24,8 @@ enum Values {
         default: Option<u32>,
         min: u32,
         max: u32,
+        /// Whether it counts bytes, and so may have a unit.
+        is_size: bool,
     },
     Probability {
         default: f64,
@@ -38,11 +41,20 @@ impl OptionSpec {
 
     /// An option whose value is a whole number of at least 1. Each segment may have its own value.
     pub const fn count(name: &'static str, default: u32) -> Self {
-        Self::new(name, Values::Count { default: Some(default), min: 1, max: u32::MAX })
+        Self::number(name, Some(default), false)
+    }
+
+    /// Like [`count`](Self::count), for a number of bytes such as `16mb`.
+    pub(crate) const fn size(name: &'static str, default: u32) -> Self {
+        Self::number(name, Some(default), true)
     }
 
     pub(crate) const fn optional_count(name: &'static str) -> Self {
-        Self::new(name, Values::Count { default: None, min: 1, max: u32::MAX })
+        Self::number(name, None, false)
+    }
+
+    const fn number(name: &'static str, default: Option<u32>, is_size: bool) -> Self {
+        Self::new(name, Values::Count { default, min: 1, max: u32::MAX, is_size })
     }
 
     pub(crate) const fn probability(name: &'static str, default: f64) -> Self {
@@ -110,14 +122,19 @@ impl OptionSpec {
     }
 
     pub(crate) fn optional_count_in(&self, options: &Options) -> Result<Option<u32>> {
-        let Values::Count { default, min, max } = self.values else {
+        let Values::Count { default, min, max, is_size } = self.values else {
             unreachable!("{} counts nothing", self.name)
         };
         let Some(given) = options.get(self.name) else { return Ok(default) };
-        let count = given.trim().parse().ok().filter(|count| (min..=max).contains(count));
-        count
-            .map(Some)
-            .ok_or_else(|| self.must_be(&format!("a whole number from {min} to {max}"), options))
+        let (count, wanted) = match is_size {
+            true => (
+                parse_size(given.trim()).ok().and_then(|bytes| bytes.try_into().ok()),
+                format!("a size such as '16mb', up to {}", format_size(max.into())),
+            ),
+            false => (given.trim().parse().ok(), format!("a whole number from {min} to {max}")),
+        };
+        let count = count.filter(|count| (min..=max).contains(count));
+        count.map(Some).ok_or_else(|| self.must_be(&wanted, options))
     }
 
     pub(crate) fn probability_in(&self, options: &Options) -> Result<f64> {

@@ -8,6 +8,7 @@ use crate::Method;
 use crate::bitmap::Bitmap;
 use crate::bloomfilter::BloomFilter;
 use crate::btree::BTree;
+use crate::fm::Fm;
 use crate::fts::FullText;
 use crate::ivf::{Form, Ivf};
 use crate::label_list::LabelList;
@@ -23,6 +24,7 @@ pub static METHODS: &[&dyn Method] = &[
     &BloomFilter,
     &LabelList,
     &NGram,
+    &Fm,
     &RTree,
     &FullText,
     &Ivf(Form::Floats),

@@ -81,6 +81,23 @@ impl<'a> SegmentFile<'a> {
         Ok(pages)
     }
 
+    /// Returns the pages in `blocks`, which must ascend. Those that are not cached are requested together.
+    pub(crate) fn pages_in<T: Decode>(&self, blocks: &[u32]) -> Result<Vec<Arc<T>>> {
+        if let Some(missing) = blocks.last().filter(|last| **last >= self.file.blocks()) {
+            return Err(self.missing_block(*missing));
+        }
+        let mut pages = Vec::from_iter(blocks.iter().map(|block| self.cached(*block)));
+        let (holes, wanted): (Vec<_>, Vec<u32>) =
+            pages.iter_mut().zip(blocks).filter(|(page, _)| page.is_none()).unzip();
+        if !wanted.is_empty() {
+            let read = wanted.iter().zip(self.file.read_each(self.folder, &wanted)?);
+            for (hole, (block, bytes)) in holes.into_iter().zip(read) {
+                *hole = Some(self.decode(*block, &bytes)?);
+            }
+        }
+        Ok(pages.into_iter().flatten().collect())
+    }
+
     /// Returns the page in `block`, from the cache if it is there.
     pub fn page<T: Decode>(&self, block: u32) -> Result<Arc<T>> {
         if block >= self.file.blocks() {

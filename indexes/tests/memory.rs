@@ -116,6 +116,7 @@ fn builds_and_merges_stay_within_their_budget() {
         ("bloomfilter", TEXTS),
         ("label_list", LISTS),
         ("ngram", TEXTS),
+        ("fm", TEXTS),
         ("rtree", POINTS),
         ("fts", TEXTS),
         ("ivf_flat", VECTORS),

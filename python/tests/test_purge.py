@@ -89,7 +89,7 @@ def keys(numbers):
 @pytest.mark.parametrize(
     "index",
     [
-        *(f"{method} (word)" for method in ["btree", "bitmap", "zonemap", "bloomfilter", "ngram", "fts"]),
+        *(f"{method} (word)" for method in ["btree", "bitmap", "zonemap", "bloomfilter", "ngram", "fm", "fts"]),
         "btree (word) WITH (build_mode = 'range', rows_per_range = 4)",
         "zonemap (word) WITH (addressing = 'address')",
         "btree (upper(word))",

@@ -82,8 +82,8 @@ impl Searcher<'_> {
             wanted.is_none_or(|rows| !rows.is_disjoint(segment.coverage.rows()))
         };
         let segments: Vec<&Arc<Segment>> = index.segments.iter().filter(is_useful).collect();
-        if let Some(live) = self.scannable.filter(|_| !index.keys.iter().any(Operand::is_computed))
-        {
+        let scannable = self.scannable.filter(|_| !index.keys.iter().any(Operand::is_computed));
+        if let Some(live) = scannable {
             let min_matches =
                 self.files.folder().each(&segments, |segment| {
                     match is_worth_opening(segment, query) {
@@ -98,11 +98,10 @@ impl Searcher<'_> {
                 return Ok(Candidates { possible: live.clone(), ..found });
             }
         }
-        for candidates in self
-            .files
-            .folder()
-            .each(&segments, |segment| search_segment(self.files, method, segment, query))?
-        {
+        let search = |segment: &&Arc<Segment>| {
+            search_segment(self.files, method, segment, query, scannable.is_some())
+        };
+        for candidates in self.files.folder().each(&segments, search)? {
             found.add(&candidates);
         }
         Ok(found)
@@ -116,16 +115,24 @@ fn is_worth_opening(segment: &Segment, query: &Query) -> bool {
     }
 }
 
+/// Searches one segment. If it `may_scan` and a scan is faster, all the segment's rows become candidates.
 pub(crate) fn search_segment(
     files: &Files,
     method: &dyn Method,
     segment: &Segment,
     query: &Query,
+    may_scan: bool,
 ) -> Result<Candidates> {
     if !is_worth_opening(segment, query) {
         return Ok(Candidates::default());
     }
-    let matches = files.with_segment(&segment.file, |file| method.search(file, query))?;
+    let matches = files.with_segment(&segment.file, |file| {
+        let is_scanned = may_scan && method.is_slower_than_scan(file, query)?;
+        (!is_scanned).then(|| method.search(file, query)).transpose()
+    })?;
+    let Some(matches) = matches else {
+        return Ok(Candidates { possible: segment.coverage.rows().clone(), sure: RowSet::new() });
+    };
     let sure = covered(segment, &matches.sure);
     Ok(Candidates { possible: &covered(segment, &matches.maybe) | &sure, sure })
 }

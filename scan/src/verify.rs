@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_filter::{
-    Geometries, KeyRange, KeySet, Keys, Labels, Lists, Query, Region, Relation, Words, texts,
+    Geometries, KeyRange, KeySet, Keys, Labels, Lists, Pattern, Query, Region, Relation, Words,
+    texts,
 };
 use fragmenta_format::{Error, Result, Segment};
 use fragmenta_indexes::{KeySource, Method, Ranking, keys_of};
@@ -30,7 +31,7 @@ impl Reader {
             return Ok(());
         };
         let check = |query: &Query, expected: &RowSet, is_whole: bool| {
-            let found = search_segment(&self.files, method, segment, query)?;
+            let found = search_segment(&self.files, method, segment, query, false)?;
             if expected.is_subset(&found.possible)
                 && (!is_whole || (&found.possible & live) == *expected)
             {
@@ -50,7 +51,7 @@ impl Reader {
             let part_rows = (0..part.num_rows())
                 .zip(ids.by_ref().take(part.num_rows()).collect::<Vec<RowId>>());
             if method.is_exact()
-                && index.ranking.is_none()
+                && method.serves(&Query::Keys(only(None)))
                 && let Ok(keys) = keys_of(&part)
             {
                 part_rows.for_each(|(row, id)| by_key.entry(keys.get(row)).or_default().push(id));
@@ -102,8 +103,7 @@ fn probe(method: &dyn Method, ranking: Option<Ranking>, row: &RecordBatch) -> Op
             .filter(|shape| shape.bounds().is_some())?;
         Some(Query::Shape(Region::new(Relation::Intersects, geometry), true))
     };
-    key.filter(|query| method.serves(query))
-        .or_else(labels)
-        .or_else(shape)
-        .filter(|query| method.serves(query))
+    let text = || Some(Query::Text(Pattern::substring(texts(value).ok()?.iter().next()??), true));
+    let served = |query: Option<Query>| query.filter(|query| method.serves(query));
+    served(key).or_else(|| served(labels().or_else(shape).or_else(text)))
 }

@@ -87,7 +87,7 @@ impl Random {
         let field = |name: &str, data_type: DataType| Field::new(name, data_type, is_nullable);
         let data_type = match method {
             "btree" | "bitmap" | "zonemap" | "bloomfilter" => self.pick(&ordered),
-            "ngram" => {
+            "ngram" | "fm" => {
                 let coded =
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
                 self.pick(&[DataType::Utf8, DataType::LargeUtf8, DataType::Utf8View, coded])

@@ -15,7 +15,7 @@ use proptest::prelude::*;
 use crate::fixtures::assert_sound;
 
 /// The number of methods that precede the ranked ones, which have their own suites.
-const SCALAR: usize = 7;
+const SCALAR: usize = 8;
 
 /// Commits only some of a plan's tasks, which leaves holes anywhere in the coverage.
 fn run_some(table: &Table, plan: &IndexPlan, random: &mut Random) {

@@ -1,6 +1,7 @@
 //! Text matching: substrings, `LIKE`, regular expressions and full-text terms.
 
 mod analyzer;
+mod dictionary;
 mod fold;
 mod literals;
 mod tokenizer;
@@ -36,7 +37,7 @@ enum Matcher {
 
 impl Pattern {
     /// Creates a pattern that matches every text containing `needle`.
-    pub(crate) fn substring(needle: &str) -> Self {
+    pub fn substring(needle: &str) -> Self {
         let finder = Box::new(Finder::new(needle).into_owned());
         Self(Arc::new((Matcher::Substring(finder), Literals::text(needle))))
     }
@@ -79,6 +80,14 @@ impl Pattern {
             &source,
             texts.max_by_key(|text| text.len()).filter(|_| !ignores_case),
         )
+    }
+
+    /// The bytes that a text must contain, if the pattern asks for nothing else.
+    pub fn needle(&self) -> Option<&[u8]> {
+        match &self.0.0 {
+            Matcher::Substring(finder) => Some(finder.needle()),
+            Matcher::Regex(..) => None,
+        }
     }
 
     /// The substrings that every matching text contains.

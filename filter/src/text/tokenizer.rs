@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::dictionary::{icu_words, jieba_words};
+
 /// How text is cut into tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -11,6 +13,10 @@ pub enum Tokenizer {
     Standard,
     /// Runs of letters and digits.
     Simple,
+    /// The words of any script, by Unicode's rules and ICU's dictionaries.
+    Icu,
+    /// Like [`Simple`](Self::Simple), but Chinese is cut into words by jieba's dictionary.
+    Jieba,
     /// Runs of anything but white space.
     Whitespace,
     /// The whole text.
@@ -36,7 +42,14 @@ impl Tokenizer {
                     split_unspaced(text, run, &mut visit)
                 })
             }
-            Self::Standard | Self::Simple => {
+            Self::Jieba if !text.is_ascii() => {
+                let is_ascii_letter = |byte: u8| byte.is_ascii_alphanumeric();
+                runs(text, is_ascii_letter, is_word_character, |run| {
+                    jieba_words(text, run, &mut visit)
+                })
+            }
+            Self::Icu => icu_words(text, visit),
+            Self::Standard | Self::Jieba | Self::Simple => {
                 runs(text, |byte| byte.is_ascii_alphanumeric(), is_word_character, visit)
             }
             Self::Whitespace => runs(
@@ -69,8 +82,11 @@ pub(super) fn is_unspaced(letter: char) -> bool {
         | 0x1000..=0x109F // Myanmar
         | 0x1780..=0x17FF // Khmer
         | 0x3040..=0x30FF | 0x31F0..=0x31FF | 0xFF66..=0xFF9F // Kana
-        | 0x3005..=0x3007 | 0x3400..=0x9FFF | 0xF900..=0xFAFF | 0x20000..=0x3FFFF // Han
-    )
+    ) || is_han(letter)
+}
+
+pub(super) fn is_han(letter: char) -> bool {
+    matches!(u32::from(letter), 0x3005..=0x3007 | 0x3400..=0x9FFF | 0xF900..=0xFAFF | 0x20000..=0x3FFFF)
 }
 
 /// Visits the tokens in a `run` of letters. An unspaced letter takes two positions: one for itself, and one for the

@@ -49,7 +49,7 @@ const PREFIXES: &str = "
     commit.manifest commit.max- commit.min- commit.retry. commit.strict-mode. commit.timeout commit.user-
     compaction. consumer. continuous. cross-partition-upsert. data-evolution. data-file. deduplicate.
     delete-file. delete.force- deletion-vector dynamic-bucket. end-input. fields. file-index.
-    file-operation. file-reader- file.block-size file.compression file.format file.suffix. first-row.
+    file-operation. file-reader- file.block-size file.compression file.format file.suffix. first-row. fm-index.
     delta. gc.enabled history.expire. history.retention iceberg. incremental- lance. lance-encoding
     lookup. manifest. metadata.iceberg. metadata.stats- metastore. num-sorted-run. option. orc.
     paimon. parquet. partial-update. partition. postpone. read.batch-size read.parquet. read.split.

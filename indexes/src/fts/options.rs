@@ -5,8 +5,10 @@ use fragmenta_format::{Error, Options, Result};
 
 use crate::OptionSpec;
 
-const BASE_TOKENIZER: OptionSpec =
-    OptionSpec::choice("base_tokenizer", &["standard", "simple", "whitespace", "raw", "ngram"]);
+const BASE_TOKENIZER: OptionSpec = OptionSpec::choice(
+    "base_tokenizer",
+    &["standard", "simple", "whitespace", "raw", "ngram", "icu", "jieba"],
+);
 const LANGUAGE: OptionSpec = OptionSpec::choice("language", LANGUAGES);
 const MAX_TOKEN_LENGTH: OptionSpec = OptionSpec::optional_count("max_token_length").fixed();
 const LOWER_CASE: OptionSpec = OptionSpec::flag("lower_case", true);
@@ -102,9 +104,15 @@ pub(super) fn analyzer(given: &Options) -> Result<Analyzer> {
     }
     let grams = Tokenizer::NGram { min, max, prefix_only: PREFIX_ONLY.flag_in(options)? };
     let mut analyzer = Analyzer::default();
-    analyzer.tokenizer =
-        [Tokenizer::Standard, Tokenizer::Simple, Tokenizer::Whitespace, Tokenizer::Raw, grams]
-            [BASE_TOKENIZER.choice_in(options)?];
+    analyzer.tokenizer = [
+        Tokenizer::Standard,
+        Tokenizer::Simple,
+        Tokenizer::Whitespace,
+        Tokenizer::Raw,
+        grams,
+        Tokenizer::Icu,
+        Tokenizer::Jieba,
+    ][BASE_TOKENIZER.choice_in(options)?];
     analyzer.language = LANGUAGE.choice_in(options)?;
     analyzer.max_token_length = MAX_TOKEN_LENGTH.optional_count_in(options)?.unwrap_or(u32::MAX);
     analyzer.lower_case = LOWER_CASE.flag_in(options)?;

@@ -14,7 +14,14 @@ use crate::segment::{batch, candidates, options};
 
 #[test]
 fn every_method_that_filters_conforms() {
-    let page_options = ["zone_size", "rows_per_zone", "number_of_items", "page_size"];
+    let page_options = [
+        "zone_size",
+        "rows_per_zone",
+        "number_of_items",
+        "page_size",
+        "fm-index.partition-size",
+        "fm-index.partition-row-count",
+    ];
     for method in METHODS.iter().filter(|method| method.ranking(&Options::new()).unwrap().is_none())
     {
         check(*method, &[]).unwrap();

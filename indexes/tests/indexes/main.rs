@@ -5,3 +5,4 @@ mod methods;
 mod ranking;
 mod registry;
 mod segment;
+mod substrings;

@@ -164,7 +164,7 @@ fn each_type_has_its_methods() {
         .into_iter()
         .all(|data_type| fitting(data_type).starts_with("btree bitmap zonemap bloomfilter"))
     );
-    assert_eq!(fitting(DataType::Utf8), "btree bitmap zonemap bloomfilter ngram fts");
+    assert_eq!(fitting(DataType::Utf8), "btree bitmap zonemap bloomfilter ngram fm fts");
     assert_eq!(fitting(DataType::Binary), "btree bitmap zonemap bloomfilter rtree");
     assert_eq!(fitting(DataType::new_list(DataType::Int8, true)), "label_list");
     assert_eq!(fitting(DataType::new_list(DataType::new_list(DataType::Int8, true), true)), "");

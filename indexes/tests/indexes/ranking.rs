@@ -167,6 +167,15 @@ fn each_option_of_the_analyzer_does_what_it_says() {
     assert_eq!(terms(&[], "re\u{301}sume\u{301} 東京 Москва"), "0:resum 1:東 2:東京 3:京 5:москва");
     assert_eq!(terms(&[], "iOS版2"), "0:io 1:版 3:2");
     assert_eq!(terms(&[("base_tokenizer", "simple")], "iOS版2 東京"), "0:ios版2 1:東京");
+    let (icu, jieba) = ([("base_tokenizer", "icu")], [("base_tokenizer", "jieba")]);
+    assert_eq!(terms(&icu, "北京是中国的首都。"), "0:北京 1:是 2:中国 3:的 4:首都");
+    assert_eq!(terms(&icu, "ภาษาไทยง่าย"), "0:ภาษา 1:ไทย 2:ง่าย");
+    assert_eq!(terms(&icu, "The dogs can't, 3.14 Москва"), "1:dog 2:can't 3:3.14 4:москва");
+    assert_eq!(
+        terms(&jieba, "我在北京大学, cafés版"),
+        "0:我 1:在 2:北京 3:北京大学 4:大学 5:cafe 6:版"
+    );
+    assert_eq!(terms(&jieba, text), terms(&[], text));
     assert_eq!(terms(&[("stem", "false")], text), "1:resumes 2:running 3:dogs");
     assert_eq!(
         terms(&[("stem", "false"), ("lower_case", "FALSE")], text),

@@ -106,7 +106,7 @@ def insert(random, table, ids):
 def indexes(random, table):
     """A `CREATE INDEX` for each column, and for some expressions."""
     for name, kind in TABLES[table].items():
-        methods = {"list": ["label_list"], "struct": [], "text": ["btree", "bitmap", "bloomfilter", "ngram"]}
+        methods = {"list": ["label_list"], "struct": [], "text": ["btree", "bitmap", "bloomfilter", "ngram", "fm"]}
         if choices := methods.get(kind, ["btree", "btree", "bitmap", "zonemap", "bloomfilter"]):
             yield f"CREATE INDEX ON {table} USING {random.choice(choices)} ({name})"
     if table == "t":

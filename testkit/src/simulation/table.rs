@@ -85,6 +85,7 @@ pub(super) fn index(random: &mut Random) -> IndexSpec {
         IndexSpec::bloomfilter(key).with("number_of_items", 2).with("addressing", addressing),
         IndexSpec::label_list("tags"),
         IndexSpec::ngram("b"),
+        IndexSpec::fm("b").with("fm-index.partition-row-count", 3),
         IndexSpec::fts("b"),
         IndexSpec::rtree(point("id", "a")).with("page_size", 2),
     ];
