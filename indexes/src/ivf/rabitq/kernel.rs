@@ -20,6 +20,8 @@ const KERNELS: &[Kernel] = &[
     x86::avx512,
     #[cfg(target_arch = "x86_64")]
     x86::avx2,
+    #[cfg(target_arch = "aarch64")]
+    arm::neon,
 ];
 
 /// Returns, for each row, the sum of the entries that its bytes select in their columns' tables.
@@ -99,6 +101,37 @@ mod x86 {
         _mm256_broadcastsi128_si256, _mm256_and_si256, _mm256_srli_epi16, _mm256_shuffle_epi8, _mm256_add_epi16);
     kernel!(avx512, "avx512bw", __m512i, 1:
         _mm512_broadcast_i32x4, _mm512_and_si512, _mm512_srli_epi16, _mm512_shuffle_epi8, _mm512_add_epi16);
+}
+
+#[cfg(target_arch = "aarch64")]
+#[expect(unsafe_code, reason = "one instruction does 16 look-ups")]
+mod arm {
+    use std::arch::aarch64::*;
+    use std::arch::is_aarch64_feature_detected;
+    use std::mem::transmute;
+
+    use super::{BLOCK_ROWS, Column, TablePair};
+
+    pub(super) fn neon(columns: &[Column], tables: &[TablePair]) -> Option<[u16; BLOCK_ROWS]> {
+        #[target_feature(enable = "neon")]
+        fn run(columns: &[Column], tables: &[TablePair]) -> [u16; BLOCK_ROWS] {
+            let mut sums = [[vdupq_n_u16(0); 2]; BLOCK_ROWS / 16];
+            for (column, pair) in columns.iter().zip(tables) {
+                // SAFETY: here and below, both types are plain integers of one size, and any bits are valid.
+                let [low, high] = unsafe { transmute::<TablePair, [uint8x16_t; 2]>(*pair) };
+                let column = unsafe { transmute::<Column, [uint8x16_t; BLOCK_ROWS / 16]>(*column) };
+                for ([first, second], bytes) in sums.iter_mut().zip(column) {
+                    let low = vqtbl1q_u8(low, vandq_u8(bytes, vdupq_n_u8(15)));
+                    let high = vqtbl1q_u8(high, vshrq_n_u8::<4>(bytes));
+                    *first = vaddq_u16(*first, vaddl_u8(vget_low_u8(low), vget_low_u8(high)));
+                    *second = vaddq_u16(*second, vaddl_high_u8(low, high));
+                }
+            }
+            unsafe { transmute::<[[uint16x8_t; 2]; BLOCK_ROWS / 16], [u16; BLOCK_ROWS]>(sums) }
+        }
+        // SAFETY: the CPU has the one feature that `run` needs.
+        is_aarch64_feature_detected!("neon").then(|| unsafe { run(columns, tables) })
+    }
 }
 
 #[cfg(test)]
