@@ -111,11 +111,11 @@ pub use fragmenta_format::{
 };
 pub use fragmenta_indexes::Metric;
 pub use fragmenta_planner::{
-    ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan, CompactionResult,
-    CompactionTask, Computation, Derived, Freshness, Highlighter, Hit, HybridQuery, IndexOptions,
-    IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask, MaintenanceKind, Match, MergeResult,
-    MergeTask, Order, Partitions, Ranker, SearchQuery, SegmentStatus, Share, StagedRows, Task,
-    TextQuery, VacuumOptions, VectorQuery,
+    Analyzers, ColumnPlan, ColumnResult, ColumnTask, CompactionOptions, CompactionPlan,
+    CompactionResult, CompactionTask, Computation, Derived, Freshness, Highlighter, Hit,
+    HybridQuery, IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexStatus, IndexTask,
+    MaintenanceKind, Match, MergeResult, MergeTask, Order, Partitions, Ranker, SearchQuery,
+    SegmentStatus, Share, StagedRows, Task, TextQuery, VacuumOptions, VectorQuery,
 };
 pub use fragmenta_scan::{Batches, Changes, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ScanStats};
 pub use fragmenta_store as store;

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float32Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, Float32Array, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use fragmenta_filter::Analyzer;
 use fragmenta_format::Family;
+use fragmenta_indexes::Ranking;
 use fragmenta_scan::{Column, SearchPlan};
 
 use crate::{
-    Hit, Operand, Predicate, Result, RowId, ScanStats, SearchMode, SearchQuery, Snapshot, Table,
-    Warning,
+    Analyzers, Hit, Metric, Operand, Predicate, Result, RowId, ScanStats, SearchMode, SearchQuery,
+    Snapshot, Table, Warning,
 };
 
 /// The name of the column that holds each hit's score.
@@ -18,6 +19,9 @@ pub const SCORE: &str = "_score";
 
 /// The name of the column that holds each hit's distance, in a vector search.
 const DISTANCE: &str = "_distance";
+
+/// The name of the column that holds the position of each hit's query vector, in a search for many.
+const QUERY: &str = "_query";
 
 /// A builder for a full-text, vector or hybrid search of one version of a table.
 ///
@@ -72,15 +76,27 @@ impl Snapshot {
     }
 
     /// Returns the analyzer for `column`: that of its newest full-text index, even a dropped one,
-    /// or else the default analyzer.
+    /// or else the default analyzer. Some partitions may have [another](Self::analyzers).
     pub fn analyzer(&self, column: impl Into<Operand>) -> Analyzer {
         self.reader.analyzer(&column.into())
+    }
+
+    /// Returns the analyzer of each partition of `column`.
+    pub fn analyzers(&self, column: impl Into<Operand>) -> Analyzers {
+        self.reader.analyzers(&column.into())
+    }
+
+    /// Returns whether a search of the vectors in `column` by `metric` would use an index.
+    pub fn has_vector_index(&self, column: impl Into<Operand>, metric: Metric) -> bool {
+        self.uses_indexes()
+            && self.reader.ranked_index(&column.into(), Ranking::Vector(metric)).is_some()
     }
 }
 
 impl Search {
     /// Selects `columns`, which may be any that a scan accepts, `_score`, and in a vector search
-    /// `_distance`. The default is the table's columns followed by the last two.
+    /// `_distance`. The default is the table's columns followed by the last two. With many query vectors, the result
+    /// starts with `_query`, unless that is selected elsewhere.
     pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
@@ -92,6 +108,16 @@ impl Search {
             filter: Some(self.filter.take().into_iter().fold(predicate, |new, old| old.and(new))),
             ..self
         }
+    }
+
+    /// Returns the query.
+    pub fn query(&self) -> &SearchQuery {
+        &self.query
+    }
+
+    /// Replaces the query, and keeps all other settings.
+    pub fn with_query(self, query: impl Into<SearchQuery>) -> Self {
+        Self { query: query.into(), ..self }
     }
 
     /// Skips the best `rows` rows, to return a later page. Pages with the same count never repeat a row.
@@ -149,6 +175,7 @@ impl Search {
     /// Like [`schema`](Self::schema), but does not validate the query.
     fn result_schema(&self) -> Result<SchemaRef> {
         let field = |name: String| match self.is_search_column(&name) {
+            true if name == QUERY => Ok(Arc::new(Field::new(name, DataType::Int64, false))),
             true => Ok(Arc::new(Field::new(name, DataType::Float32, false))),
             false => Ok(Column::named(self.snapshot.manifest().schema(), &name)?.field().clone()),
         };
@@ -180,8 +207,11 @@ impl Search {
         };
         let column = |name: &String| match name.as_str() {
             SCORE => floats(|hit| Some(hit.score)),
-            _ if self.is_search_column(name) => floats(|hit| hit.distance),
-            _ => stored.next(),
+            _ if !self.is_search_column(name) => stored.next(),
+            DISTANCE => floats(|hit| hit.distance),
+            _ => Some(Arc::new(Int64Array::from_iter_values(
+                hits.iter().map(|hit| hit.query as i64),
+            )) as ArrayRef),
         };
         let options = RecordBatchOptions::new().with_row_count(Some(hits.len()));
         Ok((
@@ -197,11 +227,15 @@ impl Search {
     /// Returns whether the search itself produces the column `name`, which then hides any table
     /// column of that name.
     fn is_search_column(&self, name: &str) -> bool {
-        name == SCORE || (name == DISTANCE && matches!(self.query, SearchQuery::Vector(_)))
+        match (name, &self.query) {
+            (SCORE, _) | (DISTANCE, SearchQuery::Vector(_)) => true,
+            (QUERY, SearchQuery::Vector(query)) => query.many.is_some(),
+            _ => false,
+        }
     }
 
     fn names(&self) -> Vec<String> {
-        self.columns.clone().unwrap_or_else(|| {
+        let mut names: Vec<String> = self.columns.clone().unwrap_or_else(|| {
             let stored = self
                 .snapshot
                 .schema()
@@ -213,7 +247,11 @@ impl Search {
                 .chain([SCORE, DISTANCE].into_iter().filter(|name| self.is_search_column(name)))
                 .map(str::to_owned)
                 .collect()
-        })
+        });
+        if self.is_search_column(QUERY) && !names.iter().any(|name| name == QUERY) {
+            names.insert(0, QUERY.to_owned());
+        }
+        names
     }
 
     fn plan(&self) -> Result<SearchPlan<'_>> {

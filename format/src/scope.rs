@@ -20,6 +20,9 @@ impl Scope {
     /// Every partition.
     pub const ALL: Self = Self::AllBut(BTreeSet::new());
 
+    /// No partition.
+    pub const NONE: Self = Self::Only(BTreeSet::new());
+
     /// Whether `partition` is in the scope.
     pub fn contains(&self, partition: &Partition) -> bool {
         match self {
@@ -46,6 +49,21 @@ impl Scope {
             Self::AllBut(excluded) => Self::AllBut(excluded | others),
             Self::Only(included) => Self::Only(included - others),
         }
+    }
+
+    /// Returns the partitions that are not in this scope.
+    #[must_use]
+    pub fn complement(&self) -> Self {
+        match self.clone() {
+            Self::AllBut(listed) => Self::Only(listed),
+            Self::Only(listed) => Self::AllBut(listed),
+        }
+    }
+
+    /// Returns the partitions that are in both scopes.
+    #[must_use]
+    pub fn within(&self, other: &Self) -> Self {
+        self.complement().with(&other.complement()).complement()
     }
 
     /// Returns the live rows of `fragments` that are in the scope.

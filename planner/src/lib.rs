@@ -40,7 +40,8 @@ pub use origin::Origin;
 pub use partition::{PartitionMap, Partitions, Pruned, partition_name};
 pub use purge::Purge;
 pub use search::{
-    Highlighter, Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery, VectorQuery,
+    Analyzers, Highlighter, Hit, HybridQuery, Match, Ranker, Route, SearchQuery, TextQuery,
+    VectorQuery,
 };
 pub use staged::StagedRows;
 pub use task::{Task, Work};

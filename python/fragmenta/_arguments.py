@@ -62,13 +62,19 @@ def optional_text(name: str, value: object) -> str | None:
     return None if value is None else text(name, value)
 
 
+def is_list(value: object) -> bool:
+    """Returns whether `value` is a list, an array or another iterable of items."""
+    is_single = isinstance(value, str | bytes | bytearray | Mapping) or getattr(value, "ndim", 1) == 0
+    return isinstance(value, Iterable) and not is_single
+
+
 def items(name: str, values: Any) -> list[Any]:
     """Returns the items of a list, an array or another iterable, as plain Python values."""
     for method in ("tolist", "to_pylist", "as_py"):
         if hasattr(values, method):
             values = getattr(values, method)()
             break
-    if isinstance(values, str | bytes | bytearray | Mapping) or not isinstance(values, Iterable):
+    if not is_list(values):
         refuse(name, "a list", values)
     return list(values)
 

@@ -16,8 +16,8 @@ Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
 TextQuery = str | Mapping[str, Any]
 Syntax = Literal["web"] | None
 Route = tuple[str, str] | tuple[str, list[float], str]
-# One search, or the weighted routes, the ranker and the candidates of a hybrid search.
-SearchRequest = Route | tuple[list[tuple[Route, float]], str, int | None]
+# One search, a search for many vectors, or the weighted routes, the ranker and the candidates of a hybrid search.
+SearchRequest = Route | tuple[str, str, list[list[float]]] | tuple[list[tuple[Route, float]], str, int | None]
 
 
 def query_text(query: TextQuery, syntax: Syntax = None) -> str:
@@ -203,7 +203,7 @@ class Snapshot:
     def search_vector(
         self,
         column: str,
-        vector: Iterable[float],
+        vector: Iterable[float] | Iterable[Iterable[float]],
         k: int = 10,
         *,
         offset: int = 0,
@@ -212,12 +212,20 @@ class Snapshot:
         params: Params = None,
         **options: object,
     ) -> Result:
-        """Returns the `k` rows nearest to `vector`. By default they have all columns, `_score` and `_distance`."""
+        """Returns the `k` rows nearest to `vector`. By default they have all columns, `_score` and `_distance`.
+
+        If `vector` is a matrix, returns `k` rows for each of its rows, whose position from 0 is in the column `_query`.
+        """
         settings = [f"{name}={value}" for name, value in _sql.options("options", options).items()]
         for setting in settings:
             if ";" in setting or "," in setting:
                 _arguments.refuse("an option", "one name and one value", setting)
-        request = _arguments.text("column", column), _arguments.vector("vector", vector), ";".join(settings)
+        name, given = _arguments.text("column", column), _arguments.items("vector", vector)
+        request: SearchRequest
+        if getattr(vector, "ndim", 1) == 2 or (given and _arguments.is_list(given[0])):
+            request = name, ";".join(settings), [_arguments.vector("each row of vector", row) for row in given]
+        else:
+            request = name, _arguments.vector("vector", given), ";".join(settings)
         return self._search(request, (offset, k), columns, filter, params)
 
     def search_hybrid(

@@ -12,6 +12,8 @@ pub(crate) enum SearchRequest {
     Text(String, String),
     /// A column, the vector, and a string of options.
     Vector(String, Vec<f32>, String),
+    /// A column, a string of options, and several vectors.
+    Vectors(String, String, Vec<Vec<f32>>),
     /// The routes, each with its weight, the ranker's name, and the number of candidates.
     Hybrid(Vec<(SearchRequest, f64)>, String, Option<usize>),
 }
@@ -22,6 +24,11 @@ impl SearchRequest {
             Self::Text(column, text) => TextQuery::parse(operand(snapshot, &column), &text)?.into(),
             Self::Vector(column, vector, options) => {
                 VectorQuery::new(operand(snapshot, &column), vector).with_options(&options)?.into()
+            }
+            Self::Vectors(column, options, vectors) => {
+                VectorQuery::many(operand(snapshot, &column), vectors)
+                    .with_options(&options)?
+                    .into()
             }
             Self::Hybrid(routes, ranker, candidates) => {
                 let routes = routes.into_iter().map(|(route, weight)| {

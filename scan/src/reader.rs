@@ -8,7 +8,9 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{Condition, FilterError, KeyFilter, KeySet, KeyShape, Predicate, Query};
 use fragmenta_format::{Entity, Error, Family, FieldId, Folder, Index, Manifest, Result, Warning};
-use fragmenta_planner::{AccessPath, IndexCoverage, Order, PartitionMap, Search, Staleness};
+use fragmenta_planner::{
+    AccessPath, Analyzers, IndexCoverage, Order, PartitionMap, Search, Staleness,
+};
 
 use crate::live::LiveSegments;
 use crate::skipped::Skipped;
@@ -130,7 +132,12 @@ impl Reader {
         let bound = filter.map(|filter| {
             filter.bind_with(self.readable_schema(), &|column| self.analyzer(column))
         });
-        let condition = bound.transpose().map_err(|error| self.filter_error(error))?;
+        let mut condition = bound.transpose().map_err(|error| self.filter_error(error))?;
+        if let Some(condition) = &mut condition {
+            Analyzers::apply(condition, self.manifest.schema(), &|leaf| {
+                self.analyzers(&leaf.operand)
+            })?;
+        }
         Ok(ScanPlan {
             reader: self.clone(),
             schema: Column::schema(self.manifest.schema(), &columns),

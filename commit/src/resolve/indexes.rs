@@ -53,12 +53,14 @@ pub(super) fn drop(draft: &mut Draft<'_>, name: &str) -> Result<()> {
 fn keep_ranking(draft: &mut Draft<'_>, index: &Index) -> Result<()> {
     let manifest = draft.manifest();
     let definition = &index.definition;
-    // The newest of these indexes would set the analyzer or metric after the drop.
+    // One of these indexes would set the analyzer or metric after the drop.
     let others = manifest.ranking_like(definition).filter(|other| other.id != index.id);
-    let is_unchanged = match others.max_by_key(|other| other.id) {
+    let is_unchanged = match others.max_by_key(|other| other.precedence()) {
+        Some(_) if index.is_local() => true,
         Some(next) => {
             let is_live = manifest.index_by_id(next.id).is_some();
-            next.id > index.id || (is_live && next.definition.options == definition.options)
+            next.precedence() > index.precedence()
+                || (is_live && next.definition.options == definition.options)
         }
         None => definition.options.get("metric").is_some_and(|metric| metric == "l2"),
     };

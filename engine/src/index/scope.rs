@@ -65,6 +65,22 @@ impl Snapshot {
         Ok(names)
     }
 
+    /// Returns the names of the indexes that Paimon's procedures mean by `spec`: the one with its default name, and
+    /// those that were added for partitions with another analyzer.
+    pub fn sibling_indexes(&self, spec: &IndexSpec) -> Result<Vec<String>> {
+        Ok(spec
+            .siblings(self.manifest())?
+            .iter()
+            .map(|index| index.definition.name.clone())
+            .collect())
+    }
+
+    /// Divides the partitions of `spec` among its [`sibling_indexes`](Self::sibling_indexes), and a new one if its
+    /// analyzer calls for that. Returns the arguments of a call to [`Table::ensure_index`] for each.
+    pub fn divide_index(&self, spec: &IndexSpec) -> Result<Vec<(String, IndexSpec)>> {
+        spec.among_siblings(self.manifest())
+    }
+
     /// Counts the segments of an index that cover rows in `partitions`, or all its segments with
     /// `None`.
     pub fn segments_in(&self, name: &str, partitions: Option<&Partitions>) -> Result<u64> {

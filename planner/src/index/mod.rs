@@ -1,5 +1,6 @@
 //! Plans for building an index, and for refreshing one.
 
+mod siblings;
 mod spec;
 mod tasks;
 mod wire;
@@ -140,7 +141,8 @@ impl IndexPlan {
         let method_name = method.name().to_owned();
         let mut definition =
             IndexDefinition::new(name, method_name, keys, Options::new(), Addressing::RowId);
-        let earlier = manifest.ranking_like(&definition).max_by_key(|index| index.id);
+        let earlier = manifest.ranking_like(&definition).filter(|_| spec.inherits);
+        let earlier = earlier.max_by_key(|index| index.precedence());
         let inherited = earlier.map(|index| method.inherited(&index.definition.options));
         let mut options = inherit_options(
             method,
@@ -214,8 +216,7 @@ impl IndexPlan {
         }
         let mut given = spec.options.0.clone();
         let scope = spec.scope(manifest)?;
-        let built =
-            if take_train(&mut given)? { scope.clone() } else { Scope::Only(Default::default()) };
+        let built = if take_train(&mut given)? { scope.clone() } else { Scope::NONE };
         Ok(Self {
             widening: Some(scope),
             ..Self::fill(origin, manifest, index, given, &built, workers)?

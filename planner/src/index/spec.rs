@@ -38,7 +38,11 @@ pub struct IndexSpec {
     pub(crate) keys: Vec<Operand>,
     pub(crate) options: IndexOptions,
     pub(crate) replace: bool,
-    partitions: Option<Partitions>,
+    /// Whether options that are not given come from the column's earlier indexes.
+    pub(super) inherits: bool,
+    pub(super) partitions: Option<Partitions>,
+    /// Further restricts `partitions`.
+    pub(super) share: Scope,
 }
 
 impl IndexSpec {
@@ -51,7 +55,9 @@ impl IndexSpec {
             keys,
             options: IndexOptions::new(),
             replace: false,
+            inherits: true,
             partitions: None,
+            share: Scope::ALL,
         }
     }
 
@@ -84,6 +90,11 @@ impl IndexSpec {
     /// An n-gram index, for substrings and patterns.
     pub fn ngram(key: impl Into<Operand>) -> Self {
         Self::new("ngram", [key])
+    }
+
+    /// An FM index, which finds exactly the texts that contain a string of any length.
+    pub fn fm(key: impl Into<Operand>) -> Self {
+        Self::new("fm", [key])
     }
 
     /// An R-tree, for geometries.
@@ -153,9 +164,8 @@ impl IndexSpec {
     }
 
     pub(super) fn scope(&self, manifest: &Manifest) -> Result<Scope> {
-        self.partitions
-            .as_ref()
-            .map_or(Ok(Scope::ALL), |listed| listed.resolve(manifest).map(Scope::Only))
+        let listed = self.partitions.as_ref().map(|listed| listed.resolve(manifest)).transpose()?;
+        Ok(listed.map_or(Scope::ALL, Scope::Only).within(&self.share))
     }
 }
 

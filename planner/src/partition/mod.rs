@@ -7,8 +7,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
 use fragmenta_coverage::RowSet;
-use fragmenta_filter::{Condition, KeyShape, Leaf, Operand, Query, tuple_part, values_of};
-use fragmenta_format::{Error, Manifest, Partition, Result, Schema};
+use fragmenta_filter::{
+    Condition, KeyRange, KeySet, KeyShape, Leaf, Operand, Query, tuple_part, values_of,
+};
+use fragmenta_format::{Error, Manifest, Partition, Result, Schema, Scope};
 
 pub use self::list::{Partitions, partition_name};
 
@@ -17,6 +19,27 @@ fn keys(schema: &Schema, partition: &Partition) -> Vec<Option<Vec<u8>>> {
     let shapes: Vec<KeyShape> =
         schema.partition_fields().filter_map(|field| KeyShape::of(field.data_type())).collect();
     (0..shapes.len()).map(|position| tuple_part(partition.tuple(), &shapes[..=position])).collect()
+}
+
+/// Returns the condition that the rows in `scope` pass.
+pub(crate) fn is_in_scope(scope: &Scope, schema: &Schema) -> Condition {
+    let (Scope::Only(listed) | Scope::AllBut(listed)) = scope;
+    let is_included = matches!(scope, Scope::Only(_));
+    let test = |(field, key): (&FieldRef, Option<Vec<u8>>)| {
+        let equal = KeySet::new(key.as_deref().map(KeyRange::point), key.is_none());
+        let query = Query::Keys(if is_included { equal } else { equal.complement(key.is_some()) });
+        Condition::Leaf(Leaf {
+            operand: Operand::Column(field.name().clone()),
+            field: field.clone(),
+            query,
+        })
+    };
+    let tests =
+        |partition| schema.partition_fields().zip(keys(schema, partition)).map(test).collect();
+    match is_included {
+        true => Condition::Any(listed.iter().map(tests).map(Condition::All).collect()),
+        false => Condition::All(listed.iter().map(tests).map(Condition::Any).collect()),
+    }
 }
 
 /// Returns a batch of the partition columns, with one row for each of `partitions`.

@@ -94,6 +94,12 @@ impl HybridQuery {
         if routes.is_empty() {
             return Err(Error::invalid("a hybrid search needs at least one route"));
         }
+        if routes
+            .iter()
+            .any(|route| matches!(&route.query, SearchQuery::Vector(query) if query.many.is_some()))
+        {
+            return Err(Error::invalid("a route of a hybrid search takes one query vector"));
+        }
         routes.iter().try_for_each(|route| check_factor("weight", route.weight)).map(|()| Self {
             routes,
             ranker,

@@ -1,5 +1,6 @@
 //! Queries that rank rows: full-text, vector and hybrid.
 
+mod analyzers;
 mod highlight;
 mod hybrid;
 mod json;
@@ -14,6 +15,7 @@ use std::fmt;
 use fragmenta_coverage::RowId;
 use fragmenta_filter::Operand;
 
+pub use self::analyzers::Analyzers;
 pub use self::highlight::Highlighter;
 pub use self::hybrid::{HybridQuery, Ranker, Route};
 pub use self::text::{Match, TextQuery};
@@ -120,12 +122,14 @@ pub struct Hit {
     pub score: f32,
     /// The row's distance from the query vector, in a vector search.
     pub distance: Option<f32>,
+    /// The position of the query vector, in a search for [many](VectorQuery::many). Otherwise 0.
+    pub query: usize,
 }
 
 impl Hit {
     /// Creates a hit.
     pub fn new(row: RowId, score: f32, distance: Option<f32>) -> Self {
-        Self { row, score, distance }
+        Self { row, score, distance, query: 0 }
     }
 }
 

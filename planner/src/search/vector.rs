@@ -1,5 +1,7 @@
 //! Queries for the nearest vectors.
 
+use std::sync::Arc;
+
 use fragmenta_filter::Operand;
 use fragmenta_format::{Entity, Error, Result};
 use fragmenta_indexes::{Metric, count_option};
@@ -12,6 +14,8 @@ pub struct VectorQuery {
     pub column: Operand,
     /// The query vector.
     pub vector: Vec<f32>,
+    /// Several query vectors, which take the place of `vector`.
+    pub many: Option<Arc<[Vec<f32>]>>,
     /// The distance metric. The default is that of the column's newest vector index, even a dropped
     /// one, or else l2. An index with a different metric is not used.
     pub metric: Option<Metric>,
@@ -33,12 +37,24 @@ impl VectorQuery {
         Self {
             column: column.into(),
             vector: vector.into(),
+            many: None,
             metric: None,
             nprobes: None,
             refine_factor: 2,
             min_distance: f32::NEG_INFINITY,
             max_distance: f32::INFINITY,
         }
+    }
+
+    /// Creates a query for the nearest rows of each of `vectors`. They share one pass over the filter and the table,
+    /// and each hit says which of them it is for.
+    pub fn many(column: impl Into<Operand>, vectors: impl Into<Arc<[Vec<f32>]>>) -> Self {
+        Self { many: Some(vectors.into()), ..Self::new(column, []) }
+    }
+
+    /// Returns the query vector, or all of them.
+    pub fn vectors(&self) -> &[Vec<f32>] {
+        self.many.as_deref().unwrap_or(std::slice::from_ref(&self.vector))
     }
 
     /// Sets options from text such as `nprobes=8;refine_factor=4;metric=cosine`.

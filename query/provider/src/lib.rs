@@ -14,6 +14,7 @@ pub mod formula;
 mod hints;
 mod joins;
 mod kept;
+mod lateral;
 mod lookup;
 pub mod parsing;
 mod registered;
@@ -28,7 +29,7 @@ pub use execution::{Query, streaming_table, use_low_memory_plans};
 pub use kept::KeptPlan;
 pub use lookup::start_lookup;
 pub use registered::RegisteredFunction;
-pub use settings::{CATALOG_NAME, configure, has_default_semantics};
+pub use settings::{CATALOG_NAME, Settings, configure, has_default_semantics};
 pub use state::session_state;
 pub use table::{
     Operands, PAIMON_SCORE, Provider, ScanExec, SearchProvider, Source, TopK, TopKHook,

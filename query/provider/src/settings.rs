@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::config::ConfigOptions;
+use datafusion::common::config::{ConfigExtension, ConfigOptions};
+use datafusion::common::extensions_options;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::SessionConfig;
@@ -18,6 +19,25 @@ pub(crate) static FORMULA_STATE: LazyLock<SessionState> =
 
 /// The name under which a session lists its one catalog.
 pub const CATALOG_NAME: &str = "fragmenta";
+
+extensions_options! {
+    /// The settings of a session that only its plans depend on.
+    pub struct Settings {
+        /// Whether `ORDER BY` a distance with a `LIMIT` may use a vector index, and so miss some of the nearest rows.
+        pub approximate_order: bool, default = false
+    }
+}
+
+impl ConfigExtension for Settings {
+    const PREFIX: &'static str = CATALOG_NAME;
+}
+
+impl Settings {
+    /// Returns the settings among a session's `options`.
+    pub fn of(options: &ConfigOptions) -> Self {
+        options.extensions.get().cloned().unwrap_or_default()
+    }
+}
 
 /// Returns a state builder with our defaults and functions, and the additional analyzer `rules`.
 pub(crate) fn base_state(rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>) -> SessionStateBuilder {

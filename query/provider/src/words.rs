@@ -1,7 +1,8 @@
 //! The full-text functions `lance_match`, `lance_match_phrase` and `highlight`.
 //!
 //! They must tokenize a column with the analyzer of its index, even when DataFusion evaluates them
-//! outside a scan. So each call carries an analyzer, which the rule in `analyzers.rs` sets.
+//! outside a scan. So each call carries its analyzers, which the rule in `analyzers.rs` sets. If they differ among
+//! partitions, the rule also appends the partition columns to the call's arguments.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use fragmenta::{Error, Highlighter, TextQuery};
+use fragmenta::{Analyzers, Error, Highlighter, TextQuery};
 use fragmenta_filter::{Analyzer, Words, is_text, texts};
 
 use crate::errors::to_datafusion;
@@ -28,7 +29,9 @@ pub(crate) enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TextFunction {
     pub(crate) kind: Kind,
-    pub(crate) analyzer: Analyzer,
+    pub(crate) analyzers: Analyzers,
+    /// The number of arguments at the end that are partition columns.
+    partition_columns: usize,
     signature: Signature,
 }
 
@@ -38,7 +41,13 @@ impl TextFunction {
         let signature = Signature::user_defined(Volatility::Immutable);
         [Kind::Match, Kind::Phrase, Kind::Highlight].map(|kind| {
             Arc::new(
-                Self { kind, analyzer: Analyzer::default(), signature: signature.clone() }.into(),
+                Self {
+                    kind,
+                    analyzers: Analyzers::default(),
+                    partition_columns: 0,
+                    signature: signature.clone(),
+                }
+                .into(),
             )
         })
     }
@@ -48,13 +57,18 @@ impl TextFunction {
         udf.inner().downcast_ref()
     }
 
-    /// Returns the analyzer that splits the text into words.
-    pub fn analyzer(&self) -> Analyzer {
-        self.analyzer
+    /// Returns the analyzers that split the text into words.
+    pub fn analyzers(&self) -> &Analyzers {
+        &self.analyzers
     }
 
-    pub(crate) fn with_analyzer(self, analyzer: Analyzer) -> Self {
-        Self { analyzer, ..self }
+    pub(crate) fn with_analyzers(self, analyzers: Analyzers, partition_columns: usize) -> Self {
+        Self { analyzers, partition_columns, ..self }
+    }
+
+    /// Splits a call's `arguments` into those that the user wrote, and the partition columns.
+    pub(crate) fn split<'a, T>(&self, arguments: &'a [T]) -> (&'a [T], &'a [T]) {
+        arguments.split_at(arguments.len().saturating_sub(self.partition_columns))
     }
 
     /// Returns the type of the result, and that of the optional third argument with its description.
@@ -69,15 +83,19 @@ impl TextFunction {
     }
 
     /// Applies the function to `column`, with the same `others` as the further arguments of every row.
-    fn apply(&self, column: &dyn Array, others: &[ScalarValue]) -> fragmenta::Result<ArrayRef> {
+    fn apply(
+        &self,
+        analyzer: Analyzer,
+        column: &dyn Array,
+        others: &[ScalarValue],
+    ) -> fragmenta::Result<ArrayRef> {
         if others.iter().any(ScalarValue::is_null) {
             return Ok(new_null_array(&self.types().0, column.len()));
         }
         let text =
             |index: usize| others.get(index).and_then(|value| value.try_as_str()?).unwrap_or("");
         if self.kind == Kind::Highlight {
-            let highlighter =
-                Highlighter::new(&TextQuery::parse("", text(0))?, self.analyzer, text(1))?;
+            let highlighter = Highlighter::new(&TextQuery::parse("", text(0))?, analyzer, text(1))?;
             let column = texts(column).map_err(Error::invalid)?;
             let passages = column.iter().map(|text| text.map(|text| highlighter.highlight(text)));
             return Ok(Arc::new(StringArray::from_iter(passages)));
@@ -86,9 +104,8 @@ impl TextFunction {
         let slop = u32::try_from(slop).map_err(|_| {
             Error::invalid(format!("a slop must be from 0 to {}, not {slop}", u32::MAX))
         })?;
-        let matches =
-            Words::new(text(0), (self.kind == Kind::Phrase).then_some(slop), self.analyzer)
-                .and_then(|words| words.evaluate(column));
+        let matches = Words::new(text(0), (self.kind == Kind::Phrase).then_some(slop), analyzer)
+            .and_then(|words| words.evaluate(column));
         Ok(Arc::new(BooleanArray::new(matches.map_err(Error::invalid)?, column.logical_nulls())))
     }
 }
@@ -104,6 +121,7 @@ impl ScalarUDFImpl for TextFunction {
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         let (third, described) = self.types().1.unzip();
+        let (given, partition) = self.split(given);
         match given {
             [text, words, rest @ ..]
                 if [text, words]
@@ -112,7 +130,12 @@ impl ScalarUDFImpl for TextFunction {
                     && rest.len() <= usize::from(third.is_some()) =>
             {
                 let text = if text.is_null() { DataType::Utf8 } else { text.clone() };
-                Ok([text, DataType::Utf8].into_iter().chain(third).take(given.len()).collect())
+                Ok([text, DataType::Utf8]
+                    .into_iter()
+                    .chain(third)
+                    .take(given.len())
+                    .chain(partition.iter().cloned())
+                    .collect())
             }
             _ => plan_err!(
                 "{} takes a column of text and some words{}",
@@ -132,11 +155,14 @@ impl ScalarUDFImpl for TextFunction {
         let others = others.collect::<Result<Vec<ArrayRef>>>()?;
         let mut parts = vec![new_null_array(&self.types().0, 0)];
         for same in partition(&others)?.ranges() {
-            let values =
-                others.iter().map(|values| ScalarValue::try_from_array(values, same.start));
+            let first = Vec::from_iter(others.iter().map(|values| values.slice(same.start, 1)));
+            let (written, partition) = self.split(&first);
+            let analyzer = self.analyzers.of_row(partition).map_err(to_datafusion)?;
+            let values = written.iter().map(|value| ScalarValue::try_from_array(value, 0));
             let rows = column.slice(same.start, same.len());
             parts.push(
-                self.apply(&rows, &values.collect::<Result<Vec<_>>>()?).map_err(to_datafusion)?,
+                self.apply(analyzer, &rows, &values.collect::<Result<Vec<_>>>()?)
+                    .map_err(to_datafusion)?,
             );
         }
         Ok(ColumnarValue::Array(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?))

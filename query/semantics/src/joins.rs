@@ -65,3 +65,22 @@ pub(crate) fn unnest_parts(
 pub(crate) fn is_unnest(factor: &TableFactor) -> bool {
     unnest_parts(factor).is_some()
 }
+
+/// Reads a join whose right side is computed from each left row. Returns whether it keeps the left rows that have no
+/// right row, and its condition. Returns `None` for a join that cannot be planned in that way.
+pub(crate) fn row_by_row(operator: &JoinOperator) -> Option<(bool, Option<&Expr>)> {
+    use JoinConstraint::On;
+    use JoinOperator::*;
+    match operator {
+        CrossJoin(_) | Join(JoinConstraint::None) | Inner(JoinConstraint::None) => {
+            Some((false, None))
+        }
+        Join(On(condition)) | Inner(On(condition)) => Some((false, Some(condition))),
+        Left(On(Expr::Value(on))) | LeftOuter(On(Expr::Value(on)))
+            if on.value == Value::Boolean(true) =>
+        {
+            Some((true, None))
+        }
+        _ => None,
+    }
+}

@@ -44,8 +44,8 @@ mod zone;
 
 pub use convert::assign;
 pub use limits::{COLUMNS, bound_statement, check_plan, is_large, past_limit};
-pub use order::{ORDER_KEY_FUNCTION, with_single_zero, without_order_key};
-pub use scope::{MergedColumns, mark_scopes};
+pub use order::{ORDER_KEY_FUNCTION, bare_sort_key, with_single_zero, without_order_key};
+pub use scope::{LateralCall, MergedColumns, mark_scopes};
 pub use session::{start_clock, state};
 pub use tuple_set::tuple_parts;
 pub use zone::DEFAULT_TIME_ZONE;

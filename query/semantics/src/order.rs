@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::kernel::{Kernel, arguments_of, call, on_arrays, strict_result};
+use crate::numbers::NormalizeNans;
 use crate::operands::nanoseconds;
 
 /// The name of the function that makes −0.0 sort as 0.0. It cannot fail.
@@ -28,6 +29,16 @@ fn compares_bits(function: &str) -> bool {
 /// source that already orders the two zeros as equal, such as an index.
 pub fn without_order_key(expr: &Expr) -> &Expr {
     arguments_of::<NormalizeZeros>(expr).map_or(expr, |arguments| &arguments[0])
+}
+
+/// Strips aliases, and the calls that make equal floats sort together, from a sort key. The result sorts the same way,
+/// except for zeros and NaNs.
+pub fn bare_sort_key(expr: &Expr) -> &Expr {
+    match (without_order_key(expr), arguments_of::<NormalizeNans>(without_order_key(expr))) {
+        (_, Some(arguments)) => bare_sort_key(&arguments[0]),
+        (Expr::Alias(alias), _) => bare_sort_key(&alias.expr),
+        (bare, _) => bare,
+    }
 }
 
 pub(crate) fn correct_plan(mut node: LogicalPlan) -> Result<LogicalPlan> {

@@ -20,7 +20,7 @@ use crate::numbers::CheckedSum;
 use crate::operands::PlanOperands;
 use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
-use crate::scope::{PlanScopes, shown_cast};
+use crate::scope::{PlanScopes, PushBelowCalls, shown_cast};
 use crate::set_operations::CountDuplicates;
 use crate::tuple_set::TupleIn;
 use crate::zone::DEFAULT_TIME_ZONE;
@@ -47,6 +47,8 @@ pub fn state(
 
     let mut optimizer_rules = Vec::from_iter(Optimizer::new().rules.into_iter().map(amended));
     optimizer_rules.insert(0, Arc::new(AddFences));
+    let filters = optimizer_rules.iter().position(|rule| rule.name() == "push_down_filter");
+    optimizer_rules.insert(filters.map_or(1, |position| position + 1), Arc::new(PushBelowCalls));
     optimizer_rules.push(Arc::new(RemoveFences));
 
     let physical_rules = PhysicalOptimizer::new().rules.into_iter().map(amended_physical).collect();
@@ -61,6 +63,9 @@ pub fn state(
         .with_physical_optimizer_rules(physical_rules);
     let functions = builder.scalar_functions().get_or_insert_default();
     functions.retain(|function| function.name() != "date_trunc");
+    for distance in functions.iter_mut().filter(|function| function.name() == "array_distance") {
+        *distance = Arc::new(distance.as_ref().clone().with_aliases(["l2_distance"]));
+    }
     functions.iter_mut().for_each(|function| *function = bounded(function.clone()));
     functions.extend([
         DeepCase::function(),

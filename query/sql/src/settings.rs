@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::SessionState;
 use fragmenta::{Database, Error, Result};
 use fragmenta_memory::{format_size, parse_size};
 use fragmenta_provider::bridge::blocking;
+use fragmenta_provider::{Settings, configure};
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
 use crate::output::{Output, optional_texts, texts};
-use crate::syntax::{MEMORY_LIMIT, SPILL_SETTINGS, SettingCommand};
+use crate::syntax::{APPROXIMATE_ORDER, MEMORY_LIMIT, SPILL_SETTINGS, SettingCommand};
 use crate::views::define;
 
 pub(crate) fn run(database: &mut Database, name: &str, command: SettingCommand) -> Result<Output> {
@@ -48,6 +50,31 @@ pub(crate) async fn cluster(
             blocking(move || define::cluster_dependency(&snapshot, &name).map(|_| name)).await?
         }
     };
+    Ok(Output::default())
+}
+
+pub(crate) fn approximate_order(
+    state: &mut SessionState,
+    command: SettingCommand,
+) -> Result<Output> {
+    let mut settings = Settings::of(state.config_options());
+    settings.approximate_order = match command {
+        SettingCommand::Show => {
+            let value = settings.approximate_order.to_string();
+            return Output::of([("name", texts([APPROXIMATE_ORDER])), ("value", texts([value]))]);
+        }
+        SettingCommand::Reset => false,
+        SettingCommand::Set(value) => match value.to_lowercase().as_str() {
+            "true" | "on" => true,
+            "false" | "off" => false,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{APPROXIMATE_ORDER} must be true or false, not '{value}'"
+                )));
+            }
+        },
+    };
+    configure(state, |options| options.extensions.insert(settings));
     Ok(Output::default())
 }
 

@@ -1,12 +1,13 @@
-//! The corpus of a full-text search: the live rows of one text column across all segments, and their BM25 statistics.
+//! The corpus of a full-text search: the live rows of one text column that share an analyzer, across all segments,
+//! and their BM25 statistics.
 
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use fragmenta_coverage::RowId;
 use fragmenta_filter::{Analyzer, Operand};
-use fragmenta_format::{Result, Segment};
-use fragmenta_indexes::{TextSegment, Top, Totals};
+use fragmenta_format::{Result, Scope, Segment};
+use fragmenta_indexes::{Ranking, TextSegment, Top, Totals};
 use fragmenta_planner::TextQuery;
 
 use super::{Context, uncovered};
@@ -34,13 +35,33 @@ pub(super) struct Corpus {
 }
 
 impl Corpus {
-    pub(super) fn new(context: &Context<'_>, column: &Operand) -> Result<Self> {
+    /// Returns a corpus for each of the analyzers of `column`.
+    pub(super) fn all_of(context: &Context<'_>, column: &Operand) -> Result<Vec<Self>> {
+        let scopes = context.reader.analyzers(column).scopes();
+        scopes
+            .iter()
+            .map(|(analyzer, scope)| Self::new(context, column, *analyzer, scope))
+            .collect()
+    }
+
+    fn new(
+        context: &Context<'_>,
+        column: &Operand,
+        analyzer: Analyzer,
+        scope: &Scope,
+    ) -> Result<Self> {
         let reader = context.reader;
-        let index = reader.text_index(column);
-        let live = reader.manifest.fragments().live();
+        let index = reader.ranked_index(column, Ranking::Text(analyzer));
+        let live = &*scope.rows(reader.manifest.fragments());
         let (segments, rest) = index
             .filter(|_| context.use_indexes)
             .map_or((&[][..], live), |index| (&index.segments, &index.uncovered));
+        let in_scope = (*scope != Scope::ALL)
+            .then(|| (rest & live, context.allowed.as_ref().map(|rows| rows & live)));
+        let (rest, allowed) = match &in_scope {
+            Some((rest, allowed)) => (rest, allowed.as_ref()),
+            None => (rest, context.allowed.as_ref()),
+        };
 
         context.files.open_ahead(segments)?;
         let stored = segments.iter().map(|segment| {
@@ -52,26 +73,22 @@ impl Corpus {
         let built = if rest.is_empty() {
             Vec::new()
         } else {
-            uncovered::segments(context, column, &reader.analyzer_options(column), rest)?
+            uncovered::segments(context, column, &reader.analyzer_options(column, analyzer), rest)?
         };
         let mut sources = Vec::new();
         let mut totals = Totals::default();
         for (segment, files, live_rows) in
             stored.chain(built.into_iter().map(|(segment, files)| (segment, files, Arc::default())))
         {
-            let source = Source {
-                mask: live_rows.mask(&segment, context.allowed.as_ref()),
-                segment,
-                files,
-                live_rows,
-            };
+            let source =
+                Source { mask: live_rows.mask(&segment, allowed), segment, files, live_rows };
             totals += source.read(|segment| source.live_rows.totals(segment))?;
             sources.push(source);
         }
-        Ok(Self { analyzer: reader.analyzer(column), sources, totals })
+        Ok(Self { analyzer, sources, totals })
     }
 
-    /// Returns every row that a query of this column finds, in ascending order, with its score.
+    /// Returns every row that a query of this column finds, with its score.
     pub(super) fn score_all(&self, query: &TextQuery) -> Result<Vec<(RowId, f64)>> {
         let clause = self.clause(query)?;
         let mut all = Vec::new();
@@ -85,22 +102,20 @@ impl Corpus {
                 .iter_at(hits.iter().map(|(ordinal, _)| *ordinal..ordinal.saturating_add(1)));
             all.extend(rows.zip(hits.iter().map(|(_, score)| *score)));
         }
-        all.sort_by_key(|(row, _)| *row);
         Ok(all)
     }
 
-    /// Returns the best `count` rows of [`score_all`](Self::score_all).
-    pub(super) fn score_top(&self, query: &TextQuery, count: usize) -> Result<Top<RowId>> {
+    /// Offers `top` the rows of [`score_all`](Self::score_all) that may enter it.
+    pub(super) fn score_top(&self, query: &TextQuery, top: &mut Top<RowId>) -> Result<()> {
         let clause = self.clause(query)?;
-        let mut top = Top::new(count);
         for source in &self.sources {
             let mut hits = top.above();
             source.read(|segment| {
                 segment.score_top(&clause, self.average_length(), source.mask.as_ref(), &mut hits)
             })?;
-            crate::live::offer_rows(&source.segment, hits, &mut top);
+            crate::live::offer_rows(&source.segment, hits, top);
         }
-        Ok(top)
+        Ok(())
     }
 
     /// A phrase of stop words can match even if no row has a length.

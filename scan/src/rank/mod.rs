@@ -2,6 +2,7 @@
 
 mod clause;
 mod corpus;
+mod measure;
 mod settings;
 mod text;
 mod uncovered;
@@ -12,8 +13,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use fragmenta_coverage::{RowId, RowSet};
-use fragmenta_filter::{FilterError, Operand, Predicate, Words, is_text};
-use fragmenta_format::{Error, Family, Result, Warning};
+use fragmenta_filter::{Analyzer, FilterError, Operand, Predicate, Words, is_text};
+use fragmenta_format::{Error, Family, Result, Scope, Warning};
+use fragmenta_indexes::Ranking;
 use fragmenta_planner::{Hit, IndexCoverage, SearchQuery, TextQuery};
 
 use crate::skipped::Skipped;
@@ -27,8 +29,8 @@ pub struct SearchPlan<'a> {
     offset: usize,
     /// The scan for the ids of the rows that pass the filter.
     filter: ScanPlan,
-    /// The index, if any, for each text or vector query in the search.
-    indexes: Vec<Option<Arc<IndexCoverage>>>,
+    /// The index, if any, for each text or vector query in the search, and the partitions that it is used in.
+    indexes: Vec<(Option<Arc<IndexCoverage>>, Scope)>,
     /// The indexes in `fast` mode, whose uncovered rows are skipped.
     fast: Vec<Arc<IndexCoverage>>,
 }
@@ -56,7 +58,7 @@ impl Reader {
         let indexes = self
             .check_search(query)?
             .into_iter()
-            .map(|index| index.filter(|_| use_indexes).cloned())
+            .map(|(index, scope)| (index.filter(|_| use_indexes).cloned(), scope))
             .collect();
         Ok(SearchPlan {
             query,
@@ -68,28 +70,34 @@ impl Reader {
         })
     }
 
-    fn check_search(&self, query: &SearchQuery) -> Result<Vec<Option<&Arc<IndexCoverage>>>> {
+    fn check_search(
+        &self,
+        query: &SearchQuery,
+    ) -> Result<Vec<(Option<&Arc<IndexCoverage>>, Scope)>> {
         let check_leaf = |leaf: &TextQuery, column: &Operand| {
             let field =
                 column.resolve(self.readable_schema()).map_err(|error| self.filter_error(error))?;
             if !is_text(field.data_type()) {
                 return Err(Error::invalid(FilterError::wrong_type(&field, "text")));
             }
-            if let TextQuery::Phrase { words, slop, .. } = leaf {
-                Words::new(words, Some(*slop), self.analyzer(column)).map_err(Error::invalid)?;
-            }
-            if let TextQuery::Typed { .. } = leaf {
-                leaf.interpreted(self.analyzer(column))?;
-            }
-            Ok(self.text_index(column))
+            let check_with = |(analyzer, scope): (Analyzer, Scope)| {
+                if let TextQuery::Phrase { words, slop, .. } = leaf {
+                    Words::new(words, Some(*slop), analyzer).map_err(Error::invalid)?;
+                }
+                if let TextQuery::Typed { .. } = leaf {
+                    leaf.interpreted(analyzer)?;
+                }
+                Ok((self.ranked_index(column, Ranking::Text(analyzer)), scope))
+            };
+            self.analyzers(column).scopes().into_iter().map(check_with).collect()
         };
         match query {
-            SearchQuery::Text(query) => query
-                .leaves()?
-                .into_iter()
-                .filter_map(|leaf| Some(check_leaf(leaf, leaf.column()?)))
-                .collect(),
-            SearchQuery::Vector(query) => Ok(vec![self.probe(query)?.1]),
+            SearchQuery::Text(query) => {
+                let leaves = query.leaves()?.into_iter();
+                let each = leaves.filter_map(|leaf| Some(check_leaf(leaf, leaf.column()?)));
+                Ok(each.collect::<Result<Vec<Vec<_>>>>()?.concat())
+            }
+            SearchQuery::Vector(query) => Ok(vec![(self.probes(query)?.1, Scope::ALL)]),
             SearchQuery::Hybrid(query) => Ok(query
                 .routes
                 .iter()
@@ -105,7 +113,7 @@ impl SearchPlan<'_> {
     /// Applies the `fast` search mode to the index families for which `is_fast` is true.
     #[must_use]
     pub fn in_modes(self, is_fast: &dyn Fn(Family) -> bool) -> Self {
-        let fast = self.indexes.iter().flatten().filter(|index| is_fast(index.family()));
+        let fast = self.indexes().filter(|index| is_fast(index.family()));
         Self { fast: fast.cloned().collect(), filter: self.filter.in_modes(is_fast), ..self }
     }
 
@@ -120,13 +128,27 @@ impl SearchPlan<'_> {
         self.skipped().warning().into_iter().chain(self.filter.warnings()).collect()
     }
 
+    fn indexes(&self) -> impl Iterator<Item = &Arc<IndexCoverage>> {
+        self.indexes.iter().flat_map(|(index, _)| index)
+    }
+
     fn skipped(&self) -> Skipped {
-        let lacking = || self.fast.iter().filter(|index| !index.unbuilt.is_empty());
-        Skipped::new(lacking().map(|index| &index.unbuilt).collect(), lacking())
+        let mut rows = RowSet::new();
+        let mut lacking = Vec::new();
+        for (index, scope) in &self.indexes {
+            let is_fast =
+                |index: &&Arc<IndexCoverage>| self.fast.iter().any(|fast| Arc::ptr_eq(fast, index));
+            if let Some(index) = index.as_ref().filter(is_fast) {
+                let unbuilt = &index.unbuilt & &scope.rows(self.filter.reader.manifest.fragments());
+                lacking.extend((!unbuilt.is_empty()).then_some(index));
+                rows |= &unbuilt;
+            }
+        }
+        Skipped::new(rows, lacking.into_iter())
     }
 
     /// Runs the search. Returns the hits, best first, and what finding them cost. If scores are equal, the lower row
-    /// id wins.
+    /// id wins. The hits of several query vectors follow each other.
     pub fn run(&self) -> Result<(Vec<Hit>, ScanStats)> {
         let ScanPlan { reader, use_indexes, path, .. } = &self.filter;
         let (allowed, stats) = path.as_ref().map(|_| self.filter.rows()).transpose()?.unzip();
@@ -156,24 +178,26 @@ impl Context<'_> {
     fn page(&self, query: &SearchQuery, offset: usize, count: usize) -> Result<Vec<Hit>> {
         let end = offset.saturating_add(count);
         let mut asked = if matches!(query, SearchQuery::Text(_)) { end } else { count };
-        let mut list = self.search(query, asked)?;
-        while list.len() == asked && (1..end).contains(&asked) {
+        let mut lists = self.search(query, asked)?;
+        while lists.iter().any(|list| list.len() == asked) && (1..end).contains(&asked) {
             asked = asked.saturating_mul(2);
-            let listed: HashSet<RowId> = list.iter().map(|hit| hit.row).collect();
-            let new =
-                self.search(query, asked)?.into_iter().filter(|hit| !listed.contains(&hit.row));
-            list.extend(new.take(asked - listed.len()));
+            for (list, longer) in lists.iter_mut().zip(self.search(query, asked)?) {
+                let listed: HashSet<RowId> = list.iter().map(|hit| hit.row).collect();
+                let new = longer.into_iter().filter(|hit| !listed.contains(&hit.row));
+                list.extend(new.take(asked - listed.len()));
+            }
         }
-        Ok(list.into_iter().skip(offset).take(count).collect())
+        Ok(lists.into_iter().flat_map(|list| list.into_iter().skip(offset).take(count)).collect())
     }
 
-    fn search(&self, query: &SearchQuery, count: usize) -> Result<Vec<Hit>> {
+    /// Returns one list of hits, or one for each of several query vectors.
+    fn search(&self, query: &SearchQuery, count: usize) -> Result<Vec<Vec<Hit>>> {
         match query {
             _ if count == 0 => Ok(Vec::new()),
-            SearchQuery::Text(query) => text::search(self, query, count),
+            SearchQuery::Text(query) => Ok(vec![text::search(self, query, count)?]),
             SearchQuery::Vector(query) => vector::search(self, query, count),
             SearchQuery::Hybrid(query) => {
-                query.fuse(count, |query, count| self.search(query, count))
+                Ok(vec![query.fuse(count, |query, count| Ok(self.search(query, count)?.concat()))?])
             }
             other => Err(Error::unsupported(format!("the search {other}"))),
         }
@@ -205,12 +229,13 @@ impl fmt::Display for SearchPlan<'_> {
             .iter()
             .flat_map(|path| &path.search)
             .flat_map(|search| search.indexes());
-        for index in self.indexes.iter().flatten().chain(filtering).map(ToString::to_string) {
+        for index in self.indexes().chain(filtering).map(ToString::to_string) {
             used.extend((!used.contains(&index)).then_some(index));
         }
-        self.indexes.iter().for_each(|index| {
-            left |= index.as_ref().map_or(manifest.fragments().live(), |index| &index.uncovered)
-        });
+        for (index, scope) in &self.indexes {
+            let rows = scope.rows(manifest.fragments());
+            left |= &index.iter().fold(rows.into_owned(), |rows, index| &rows & &index.uncovered);
+        }
         let skipped = self.skipped().rows;
         write!(
             f,

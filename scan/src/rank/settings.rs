@@ -1,17 +1,19 @@
-//! Finds a column's analyzer and metric. Both come from the column's newest index, even if that index was dropped.
+//! Finds a column's analyzer and metric. Both come from the column's newest index, even if that index was dropped. A
+//! full-text index of a fixed list of partitions sets the analyzer of those partitions.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_filter::{Analyzer, Operand};
-use fragmenta_format::{Family, Index, Options};
+use fragmenta_format::{Family, Index, Options, Scope};
 use fragmenta_indexes::{Metric, Ranking};
-use fragmenta_planner::{IndexCoverage, operands};
+use fragmenta_planner::{Analyzers, IndexCoverage, operands};
 
 use crate::Reader;
 
 impl Reader {
-    /// Returns the analyzer that splits a column's text into terms.
+    /// Returns the analyzer that splits a column's text into terms, in the partitions that have no other.
     pub fn analyzer(&self, column: &Operand) -> Analyzer {
         match self.ranking(column, Family::FullText) {
             Some((Ranking::Text(analyzer), _)) => analyzer,
@@ -19,9 +21,33 @@ impl Reader {
         }
     }
 
-    /// The options of an fts index that has the column's analyzer.
-    pub(super) fn analyzer_options(&self, column: &Operand) -> Cow<'_, Options> {
-        self.ranking(column, Family::FullText).map(|(_, options)| options).unwrap_or_default()
+    /// Returns the analyzer of each partition of a column.
+    pub fn analyzers(&self, column: &Operand) -> Analyzers {
+        let mut partitions = BTreeMap::new();
+        for index in self.indexes_of(column, Family::FullText) {
+            match (&index.index.definition.scope, index.ranking) {
+                (Scope::Only(listed), Some(Ranking::Text(analyzer))) => {
+                    partitions.extend(listed.iter().map(|partition| (partition.clone(), analyzer)))
+                }
+                (newer, _) => partitions.retain(|partition, _| !newer.contains(partition)),
+            }
+        }
+        Analyzers::new(self.analyzer(column), partitions)
+    }
+
+    /// The options of an fts index that has one of a column's analyzers.
+    pub(super) fn analyzer_options(
+        &self,
+        column: &Operand,
+        analyzer: Analyzer,
+    ) -> Cow<'_, Options> {
+        match self.ranked_index(column, Ranking::Text(analyzer)) {
+            Some(index) => Cow::Borrowed(&index.index.definition.options),
+            None => self
+                .ranking(column, Family::FullText)
+                .map(|(_, options)| options)
+                .unwrap_or_default(),
+        }
     }
 
     /// Returns the metric for a column's vectors, which applies unless a query names another.
@@ -32,33 +58,36 @@ impl Reader {
         }
     }
 
-    /// The newest index of `column` that has the column's analyzer.
-    pub(super) fn text_index(&self, column: &Operand) -> Option<&Arc<IndexCoverage>> {
-        self.ranked_index(column, Ranking::Text(self.analyzer(column)))
+    /// Returns the index of `column` that a search uses to rank rows in this way.
+    pub fn ranked_index(&self, column: &Operand, ranking: Ranking) -> Option<&Arc<IndexCoverage>> {
+        let alike = self.indexes().iter().filter(|index| index.ranking == Some(ranking));
+        alike
+            .filter(|index| index.keys.first() == Some(column))
+            .max_by_key(|index| index.index.precedence())
     }
 
-    /// The newest index of `column` that ranks rows in this way.
-    pub(super) fn ranked_index(
+    /// Oldest first.
+    fn indexes_of(
         &self,
         column: &Operand,
-        ranking: Ranking,
-    ) -> Option<&Arc<IndexCoverage>> {
-        let mut indexes = self.indexes().iter();
-        indexes.rfind(|index| index.ranking == Some(ranking) && index.keys.first() == Some(column))
+        family: Family,
+    ) -> impl Iterator<Item = &Arc<IndexCoverage>> {
+        let is_of = move |index: &&Arc<IndexCoverage>| {
+            index.family() == family && index.keys.first() == Some(column)
+        };
+        self.indexes().iter().filter(is_of)
     }
 
     fn ranking(&self, column: &Operand, family: Family) -> Option<(Ranking, Cow<'_, Options>)> {
         let schema = self.manifest.schema();
-        let mut indexes = self.indexes().iter();
-        let live =
-            indexes.rfind(|index| index.family() == family && index.keys.first() == Some(column));
-        let is_newer = |dropped: &&Arc<Index>| {
+        let live = self.indexes_of(column, family).max_by_key(|index| index.index.precedence());
+        let prevails = |dropped: &&Arc<Index>| {
             dropped.definition.family() == family
-                && live.is_none_or(|live| live.index.id < dropped.id)
+                && live.is_none_or(|live| live.index.precedence() < dropped.precedence())
                 && operands(&dropped.definition, schema)
                     .is_ok_and(|keys| keys.first() == Some(column))
         };
-        let Some(dropped) = schema.dropped_indexes().iter().find(is_newer) else {
+        let Some(dropped) = schema.dropped_indexes().iter().find(prevails) else {
             return Some((live?.ranking?, Cow::Borrowed(&live?.index.definition.options)));
         };
         let method = fragmenta_indexes::method(&dropped.definition.method).ok()?;

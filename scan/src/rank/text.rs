@@ -19,7 +19,7 @@ pub(super) fn search(context: &Context<'_>, query: &TextQuery, count: usize) -> 
     let mut corpora = Corpora(Vec::new());
     for column in query.leaves()?.into_iter().filter_map(TextQuery::column) {
         if corpora.0.iter().all(|(known, _)| *known != column) {
-            corpora.0.push((column, Corpus::new(context, column)?));
+            corpora.0.push((column, Corpus::all_of(context, column)?));
         }
     }
     Ok(corpora
@@ -29,20 +29,22 @@ pub(super) fn search(context: &Context<'_>, query: &TextQuery, count: usize) -> 
         .collect())
 }
 
-struct Corpora<'a>(Vec<(&'a Operand, Corpus)>);
+struct Corpora<'a>(Vec<(&'a Operand, Vec<Corpus>)>);
 
 impl Corpora<'_> {
-    /// Returns the corpus of `query`, if it searches only one column.
-    fn of(&self, query: &TextQuery) -> Option<&Corpus> {
+    /// Returns the corpora of `query`, if it searches only one column.
+    fn of(&self, query: &TextQuery) -> Option<&[Corpus]> {
         let leaves = query.leaves().ok()?;
         let is_only = |column: &Operand| leaves.iter().all(|leaf| leaf.column() == Some(column));
-        self.0.iter().find(|(column, _)| is_only(column)).map(|(_, corpus)| corpus)
+        self.0.iter().find(|(column, _)| is_only(column)).map(|(_, corpora)| &corpora[..])
     }
 
     fn top(&self, query: &TextQuery, count: usize) -> Result<Top<RowId>> {
         let mut top = Top::new(count);
         match (query, self.of(query)) {
-            (_, Some(corpus)) => return corpus.score_top(query, count),
+            (_, Some(corpora)) => {
+                corpora.iter().try_for_each(|corpus| corpus.score_top(query, &mut top))?
+            }
             // If a row is in the top k by its maximum score, it is also in the top k of the part that gives it that
             // score.
             (TextQuery::Best(parts), _) => {
@@ -68,7 +70,12 @@ impl Corpora<'_> {
             })
         };
         match (query, self.of(query)) {
-            (_, Some(corpus)) => corpus.score_all(query),
+            (_, Some(corpora)) => {
+                let each = corpora.iter().map(|corpus| corpus.score_all(query));
+                let mut all = each.collect::<Result<Vec<Scored>>>()?.concat();
+                all.sort_by_key(|(row, _)| *row);
+                Ok(all)
+            }
             (TextQuery::Best(parts), _) => {
                 fold(Vec::new(), parts, &|a, b| a.into_iter().chain(b).reduce(f64::max))
             }

@@ -51,7 +51,7 @@ impl Translator<'_> {
                 .or_else(|| self.relation(function, args, true));
         }
         if let Some(function) = TextFunction::of(func) {
-            return self.words(function, args);
+            return self.words(function, function.split(args).0);
         }
         Some(match (func.name(), &args[..]) {
             ("contains", [subject, needle]) => self.text(subject)?.contains(text_of(needle)?),
@@ -85,8 +85,8 @@ impl Translator<'_> {
         })
     }
 
-    /// Translates a full-text match. The engine always uses the column's analyzer, so this applies
-    /// only if the call has the same one.
+    /// Translates a full-text match. The engine always uses the column's analyzers, so this applies
+    /// only if the call has the same ones.
     fn words(&self, function: &TextFunction, args: &[Expr]) -> Option<Predicate> {
         let subject = self.text(args.first()?)?;
         let words = text_of(args.get(1)?)?;
@@ -96,7 +96,7 @@ impl Translator<'_> {
             Some(_) => return None,
         };
         match function.kind {
-            _ if self.snapshot.analyzer(subject.clone()) != function.analyzer => None,
+            _ if self.snapshot.analyzers(subject.clone()) != function.analyzers => None,
             Kind::Match => Some(subject.has_words(words)),
             Kind::Phrase => Some(subject.has_phrase(words, slop)),
             Kind::Highlight => None,

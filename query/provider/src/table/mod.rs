@@ -4,7 +4,9 @@ mod casts;
 mod defaults;
 mod functions;
 mod hint;
+mod lateral_search;
 mod lineage;
+mod nearest;
 mod operand;
 mod predicate;
 mod scan;
@@ -28,6 +30,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use fragmenta::{Order, Predicate, RowId, Scan, Snapshot};
 
 pub(crate) use self::hint::{Hint, HintSource, JoinKeys};
+pub(crate) use self::lateral_search::LateralSearchExec;
 pub(crate) use self::lineage::below;
 pub use self::lineage::{snapshot_of, source_of};
 pub use self::operand::Operands;
@@ -210,9 +213,13 @@ impl TableProvider for Provider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(search) = self.nearest(state, projection, filters)?.filter(|_| limit.is_none())
+        {
+            return Ok(search.into_plan());
+        }
         let scan = self.plain_scan(state, projection, filters)?;
         let translator = self.translator(state);
-        let top_k = |TopK { order, rows }: &TopK| {
+        let top_k = |TopK { order, rows, .. }: &TopK| {
             let order = order.iter().map(|SortExpr { expr, asc, nulls_first }| {
                 let operand = translator.operands.exactly(expr)?;
                 Some(

@@ -23,7 +23,7 @@ use fragmenta::{Batches, Scan, ScanStats, Table, TableName, Warning};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
-use super::Hint;
+use super::{Hint, LateralSearchExec};
 use crate::bridge::blocking;
 use crate::errors::to_datafusion;
 
@@ -89,6 +89,9 @@ impl Source for Vec<Scan> {
 pub fn warnings_of(plan: &dyn ExecutionPlan) -> fragmenta::Result<Vec<Warning>> {
     let mut warnings =
         plan.downcast_ref::<ScanExec>().map_or(Ok(Vec::new()), |scan| scan.source.warnings())?;
+    if let Some(lateral) = plan.downcast_ref::<LateralSearchExec>() {
+        warnings.extend(lateral.search.warnings()?);
+    }
     for child in plan.children() {
         warnings.extend(warnings_of(child.as_ref())?);
     }

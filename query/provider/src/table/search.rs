@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use fragmenta::{SCORE, ScanStats, Search, Snapshot, Warning};
+use fragmenta::{Error, SCORE, ScanStats, Search, SearchQuery, Snapshot, VectorQuery, Warning};
 
 use super::scan::{ScanExec, Source};
 
@@ -23,13 +23,13 @@ pub const PAIMON_SCORE: &str = "__paimon_search_score";
 pub struct SearchProvider {
     pub(super) snapshot: Snapshot,
     search: Search,
-    count: usize,
+    pub(crate) count: usize,
     schema: SchemaRef,
 }
 
 impl SearchProvider {
     /// Creates a provider for the top `count` hits. `hidden` lists the hidden columns to expose as
-    /// well.
+    /// well. A search for many vectors is for a lateral join, which supplies them, and does not show `_query`.
     pub fn new(
         snapshot: Snapshot,
         search: Search,
@@ -40,11 +40,47 @@ impl SearchProvider {
             .schema()?
             .fields()
             .iter()
+            .skip(usize::from(many(&search).is_some()))
             .map(|field| Field::clone(field))
             .chain(hidden.iter().cloned())
             .collect::<Vec<Field>>();
         Ok(Self { snapshot, search, count, schema: Arc::new(Schema::new(fields)) })
     }
+
+    /// Returns this search with only the columns in `projection`.
+    pub(crate) fn projected(&self, projection: Option<&[usize]>) -> Result<Self> {
+        let schema = projection.map_or(Ok(self.schema.clone()), |projection| {
+            self.schema.project(projection).map(Arc::new)
+        })?;
+        let names = schema
+            .fields()
+            .iter()
+            .map(|field| if field.name() == PAIMON_SCORE { SCORE } else { field.name() });
+        Ok(Self { search: self.search.clone().select(names), schema, ..self.clone() })
+    }
+
+    /// Runs a search for many vectors with these `vectors`. The first column is `_query`.
+    pub(crate) fn hits_for(&self, vectors: Vec<Vec<f32>>) -> fragmenta::Result<RecordBatch> {
+        let mut query =
+            many(&self.search).ok_or_else(|| Error::internal("a search has one query"))?.clone();
+        query.many = Some(vectors.into());
+        self.search.clone().with_query(query).collect()
+    }
+
+    pub(super) fn into_plan(self) -> Arc<dyn ExecutionPlan> {
+        let rows = Precision::Inexact(self.count.min(self.snapshot.estimated_rows() as usize));
+        Arc::new(ScanExec::new(
+            &self.snapshot.table().clone(),
+            self.schema.clone(),
+            Arc::new(self),
+            rows,
+        ))
+    }
+}
+
+fn many(search: &Search) -> Option<&VectorQuery> {
+    let SearchQuery::Vector(query) = search.query() else { return None };
+    query.many.as_ref().map(|_| query)
 }
 
 #[async_trait]
@@ -64,20 +100,7 @@ impl TableProvider for SearchProvider {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = projection.map_or(Ok(self.schema.clone()), |projection| {
-            self.schema.project(projection).map(Arc::new)
-        })?;
-        let names = schema
-            .fields()
-            .iter()
-            .map(|field| if field.name() == PAIMON_SCORE { SCORE } else { field.name() });
-        let hits = Self {
-            search: self.search.clone().select(names),
-            schema: schema.clone(),
-            ..self.clone()
-        };
-        let rows = Precision::Inexact(self.count.min(self.snapshot.estimated_rows() as usize));
-        Ok(Arc::new(ScanExec::new(self.snapshot.table(), schema, Arc::new(hits), rows)))
+        Ok(self.projected(projection)?.into_plan())
     }
 }
 

@@ -28,6 +28,8 @@ pub struct TopK {
     pub order: Vec<SortExpr>,
     /// How many leading rows the query needs, or `usize::MAX` for all.
     pub rows: usize,
+    /// Whether the query sorts the rows, and does not take a `min` or a `max`.
+    pub(crate) is_sort: bool,
 }
 
 /// Pushes top-k requests into the scan of a provider from another crate. Returns the new provider,
@@ -59,6 +61,7 @@ impl OptimizerRule for PushDownTopK {
                     .map(|key| key.with_expr(without_order_key(&key.expr).clone()))
                     .collect(),
                 rows: sort.fetch.unwrap_or(usize::MAX),
+                is_sort: true,
             }]),
             LogicalPlan::Aggregate(all) if all.group_expr.is_empty() => {
                 all.aggr_expr.iter().map(extreme).collect()
@@ -82,7 +85,11 @@ fn extreme(aggregate: &Expr) -> Option<TopK> {
     else {
         return None;
     };
-    Some(TopK { order: vec![subject.clone().sort(call.func.name() == "min", false)], rows: 1 })
+    Some(TopK {
+        order: vec![subject.clone().sort(call.func.name() == "min", false)],
+        rows: 1,
+        is_sort: false,
+    })
 }
 
 /// Pushes `top_ks` down to a scan, through projections and aliases only.

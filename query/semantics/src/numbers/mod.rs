@@ -12,7 +12,7 @@ mod sum;
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::Expr;
 
-pub(crate) use self::nan::{aggregated_floats, normalize_nans};
+pub(crate) use self::nan::{NormalizeNans, aggregated_floats, normalize_nans};
 pub(crate) use self::sum::CheckedSum;
 
 /// Corrects one operation whose operands have their final types. `aggregated` is from [`aggregated_floats`].

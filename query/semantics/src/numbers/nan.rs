@@ -81,7 +81,7 @@ pub(super) fn correct(expr: Expr, schema: &DFSchema, aggregated: &[Column]) -> R
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct NormalizeNans;
+pub(crate) struct NormalizeNans;
 
 impl Kernel for NormalizeNans {
     fn name(&self) -> &str {

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::marks::needs_a_scope;
 use super::names::{self, Named};
 use super::planned::Planned;
-use super::{MergedColumns, unnest, whole_rows};
+use super::{MergedColumns, lateral_call, unnest, whole_rows};
 use crate::ast::{binary, chain, normalized};
 use crate::joins::{constraint, constraint_mut, is_unnest};
 
@@ -134,6 +134,7 @@ fn is_lateral(factor: &TableFactor) -> bool {
         factor,
         TableFactor::Derived { lateral: true, .. } | TableFactor::Function { lateral: true, .. }
     ) || is_unnest(factor)
+        || lateral_call::argument_of(factor).is_some()
 }
 
 struct Planner<'a> {
@@ -184,6 +185,9 @@ impl Planner<'_> {
                 };
                 unnest::join(Scope::one_row()?, join, self.context)
             }
+            call if lateral_call::argument_of(&call).is_some() => plan_err!(
+                "a search for a column's vectors must follow that column's table in FROM, without USING or NATURAL"
+            ),
             other => whole_rows::add(self.context.plan(other)?.into(), self.rows_of),
         }
     }
@@ -196,6 +200,9 @@ impl Planner<'_> {
             Some(JoinConstraint::Natural) => None,
             _ if is_lateral(&join.relation) => {
                 names::rename(&mut join, &left);
+                if let Some(argument) = lateral_call::argument_of(&join.relation).cloned() {
+                    return lateral_call::join(left, join, argument, self.context);
+                }
                 if unnest::reads_columns(&join.relation) {
                     return unnest::join(left, join, self.context);
                 }

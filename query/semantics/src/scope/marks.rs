@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::planned::INTERNAL_QUOTE;
 use super::select_list::{grouping_keys, output_name, position};
-use super::{MergedColumns, cast_names, whole_rows};
+use super::{MergedColumns, cast_names, lateral_call, whole_rows};
 use crate::ast::{query_of, select_all};
 use crate::joins::{constraint, is_unnest};
 
@@ -98,13 +98,13 @@ fn needs_columns(select: &mut Select, order_by: &Option<OrderBy>) -> bool {
         || whole_rows::are_in(select, order_by)
 }
 
-/// Returns whether `from` has a join that merges columns, or an `UNNEST` that DataFusion cannot
-/// plan.
+/// Returns whether `from` has a join that merges columns, or an `UNNEST` or a lateral call that DataFusion
+/// cannot plan.
 pub(super) fn needs_a_scope(from: &TableWithJoins, follows_a_table: bool) -> bool {
     let needs = |factor: &TableFactor, follows_a_table: bool| match factor {
         TableFactor::NestedJoin { table_with_joins, .. } => needs_a_scope(table_with_joins, false),
         TableFactor::UNNEST { with_ordinality, .. } => follows_a_table || *with_ordinality,
-        other => is_unnest(other),
+        other => is_unnest(other) || lateral_call::argument_of(other).is_some(),
     };
     let merges = |join: &Join| {
         matches!(

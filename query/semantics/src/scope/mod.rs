@@ -8,6 +8,7 @@
 
 mod cast_names;
 mod from;
+mod lateral_call;
 mod marks;
 mod names;
 mod planned;
@@ -25,6 +26,8 @@ use datafusion::sql::sqlparser::ast::*;
 
 pub(crate) use self::cast_names::shown_cast;
 use self::from::Scope;
+pub use self::lateral_call::LateralCall;
+pub(crate) use self::lateral_call::PushBelowCalls;
 pub use self::marks::mark_scopes;
 use self::planned::Planned;
 

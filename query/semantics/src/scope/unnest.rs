@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use crate::ast::normalized;
-use crate::joins::{UNNEST, unnest_parts};
+use crate::joins::{UNNEST, row_by_row, unnest_parts};
 
 /// Returns whether `factor` is an `UNNEST` that this module must plan. DataFusion can plan an
 /// `UNNEST` of constants itself, with any kind of join.
@@ -36,23 +36,13 @@ pub(super) fn join(
     join: Join,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<Scope> {
-    use {JoinConstraint::On, JoinOperator::*};
-    let (empty_lists, condition) = match join.join_operator {
-        CrossJoin(_) | Join(JoinConstraint::None) | Inner(JoinConstraint::None) => {
-            (NullHandling::Drop, None)
-        }
-        Join(On(condition)) | Inner(On(condition)) => (NullHandling::Drop, Some(condition)),
-        Left(On(Expr::Value(on))) | LeftOuter(On(Expr::Value(on)))
-            if on.value == Value::Boolean(true) =>
-        {
-            (NullHandling::PreserveAndExpandEmpty, None)
-        }
-        _ => {
-            return not_impl_err!(
-                "UNNEST of a column in any join but a comma, CROSS JOIN, JOIN … ON, or LEFT JOIN … ON true"
-            );
-        }
+    let Some((is_outer, condition)) = row_by_row(&join.join_operator) else {
+        return not_impl_err!(
+            "UNNEST of a column in any join but a comma, CROSS JOIN, JOIN … ON, or LEFT JOIN … ON true"
+        );
     };
+    let empty_lists =
+        if is_outer { NullHandling::PreserveAndExpandEmpty } else { NullHandling::Drop };
     let (written, is_numbered, alias) = unnest_parts(&join.relation).unwrap_or_default();
     let schema = left.plan.schema();
     let mut lists = written
@@ -111,7 +101,7 @@ pub(super) fn join(
         )?
         .project(passed_on().chain(elements))?;
     if let Some(condition) = condition {
-        let condition = context.sql_to_expr(condition, plan.schema())?;
+        let condition = context.sql_to_expr(condition.clone(), plan.schema())?;
         plan = plan.filter(condition)?;
     }
     Ok(left.extend(plan.build()?))

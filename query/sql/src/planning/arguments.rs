@@ -94,7 +94,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// Returns the expression for the parameter `name`. A NULL argument counts as omitted.
-    fn find(&self, name: &str) -> Option<&'a Expr> {
+    pub(super) fn find(&self, name: &str) -> Option<&'a Expr> {
         let found =
             self.given.iter().find(|(parameter, _)| parameter == name).map(|(_, value)| *value);
         found.filter(|value| !matches!(value, Expr::Value(literal) if literal.value == Value::Null))

@@ -19,11 +19,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 use fragmenta_provider::{PAIMON_SCORE, Provider, SearchProvider, TextFunction, streaming_table};
+use fragmenta_semantics::LateralCall;
 
 use super::hidden::Hidden;
 use super::{Arguments, Names, search};
 use crate::resolver::Resolver;
-use crate::syntax::{AsOf, as_of, ident, normalized, visit};
+use crate::syntax::{AsOf, as_of, ident, normalized, search_parameters, visit};
 use crate::temporary::is_temporary;
 
 /// Binds the table references of one statement. Its methods block.
@@ -96,10 +97,10 @@ impl Binder {
             }
             Some((None, arguments))
                 if let Some(function) =
-                    bare.as_deref().filter(|name| search::parameters(name).is_some()) =>
+                    bare.as_deref().filter(|name| search_parameters(name).is_some()) =>
             {
                 let pin = |name: &str| self.resolver.pin(&self.names.resolve_text(name)?);
-                let (snapshot, search, count) =
+                let search::Call { snapshot, search, count, lateral_vector } =
                     search::bind(&self.context, function, arguments, pin)?;
                 let mut shown = Hidden::of(&snapshot);
                 shown.push(Field::new(PAIMON_SCORE, DataType::Float32, false));
@@ -111,6 +112,9 @@ impl Binder {
                     Arc::new(SearchProvider::new(snapshot, search, count, &shown)?),
                     &shown,
                 );
+                if let Some(vector) = lateral_vector {
+                    LateralCall::mark(factor, vector);
+                }
                 return Ok(());
             }
             None if self.hidden.is_some()

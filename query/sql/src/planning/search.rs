@@ -1,41 +1,38 @@
 //! Binds the table functions `full_text_search`, `vector_search` and `hybrid_search`. Binding blocks.
 
+use std::ops::ControlFlow;
+
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::FunctionArg;
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Query, Visit, Visitor};
 use fragmenta::{HybridQuery, Result, Search, SearchQuery, Snapshot, TextQuery, VectorQuery};
 use fragmenta_planner::Route;
 
 use super::arguments::Arguments;
 use crate::filter::{operand, predicate_in};
+use crate::syntax::search_parameters;
 
-/// Returns the parameters of a search function in order, or `None` if `function` is not one.
-pub(super) fn parameters(function: &str) -> Option<&'static [&'static str]> {
-    Some(match function {
-        "full_text_search" => &["table", "column", "query", "k", "filter", "offset"],
-        "vector_search" => &["table", "column", "vector", "k", "options", "filter", "offset"],
-        "hybrid_search" => &[
-            "table",
-            "vector_routes",
-            "text_routes",
-            "k",
-            "ranker",
-            "filter",
-            "offset",
-            "candidates",
-        ],
-        _ => return None,
-    })
+/// A call of a search function.
+pub(super) struct Call {
+    pub(super) snapshot: Snapshot,
+    pub(super) search: Search,
+    pub(super) count: usize,
+    /// The query vector, if it comes from each row of the preceding tables.
+    pub(super) lateral_vector: Option<Expr>,
 }
 
-/// Returns the table that a call searches, the search, and its k. `pin` looks up a table by name.
+/// `pin` looks up a table by name.
 pub(super) fn bind(
     context: &SessionContext,
     function: &str,
     arguments: &[FunctionArg],
     pin: impl Fn(&str) -> Result<Snapshot>,
-) -> Result<(Snapshot, Search, usize)> {
-    let call =
-        Arguments::of_call(context, function, parameters(function).unwrap_or_default(), arguments)?;
+) -> Result<Call> {
+    let call = Arguments::of_call(
+        context,
+        function,
+        search_parameters(function).unwrap_or_default(),
+        arguments,
+    )?;
     let snapshot = pin(&call.required("table", Arguments::text)?)?;
     let count = call.required("k", Arguments::count)?;
     let text = |given: &Arguments<'_>| {
@@ -55,7 +52,15 @@ pub(super) fn bind(
         let route = Route::new(query).weight(given.number("weight")?.unwrap_or(1.0));
         Ok(given.count("limit")?.into_iter().fold(route, Route::limit))
     };
+    let lateral_vector = call.find("vector").filter(|vector| reads_columns(vector)).cloned();
     let query: SearchQuery = match function {
+        _ if lateral_vector.is_some() => {
+            let query = VectorQuery::many(
+                operand(&snapshot, &call.required("column", Arguments::text)?),
+                [],
+            );
+            query.with_options(&call.text("options")?.unwrap_or_default())?.into()
+        }
         "full_text_search" => text(&call)?.into(),
         "vector_search" => vector(&call, "column", "vector")?.into(),
         _ => {
@@ -84,5 +89,41 @@ pub(super) fn bind(
         .map(|filter| predicate_in(&context.state(), &snapshot, &filter))
         .transpose()?;
     let search = filter.into_iter().fold(snapshot.search(query, count), Search::filter);
-    Ok((snapshot, search.offset(call.count("offset")?.unwrap_or(0)), count))
+    let search = search.offset(call.count("offset")?.unwrap_or(0));
+    Ok(Call { snapshot, search, count, lateral_vector })
+}
+
+/// Returns whether `expr` names a column outside its subqueries and lambdas.
+fn reads_columns(expr: &Expr) -> bool {
+    /// Counts the subqueries and lambdas around the current node.
+    struct Depth(usize);
+    impl Visitor for Depth {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+            self.0 += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+            self.0 -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+            self.0 += usize::from(matches!(expr, Expr::Lambda(_)));
+            match expr {
+                Expr::Identifier(_) | Expr::CompoundIdentifier(_) if self.0 == 0 => {
+                    ControlFlow::Break(())
+                }
+                _ => ControlFlow::Continue(()),
+            }
+        }
+
+        fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+            self.0 -= usize::from(matches!(expr, Expr::Lambda(_)));
+            ControlFlow::Continue(())
+        }
+    }
+    expr.visit(&mut Depth(0)).is_break()
 }

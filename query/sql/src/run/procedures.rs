@@ -41,11 +41,13 @@ impl Runner {
         let succeeded = ("result", Arc::new(BooleanArray::from(vec![true])) as ArrayRef);
         if procedure == CREATE {
             let spec = with_options(spec, &call.text("options")?.unwrap_or_default())?;
-            let built = head.table().ensure_index(
-                &spec.default_name(),
-                partitions.into_iter().fold(spec, IndexSpec::within),
-            )?;
-            return Ok(Output::of([succeeded])?.with_warnings(built.warnings));
+            let mut warnings = Vec::new();
+            for (name, part) in
+                head.divide_index(&partitions.into_iter().fold(spec, IndexSpec::within))?
+            {
+                warnings.extend(head.table().ensure_index(&name, part)?.warnings);
+            }
+            return Ok(Output::of([succeeded])?.with_warnings(warnings));
         }
         let segments = drop_index(
             &head,
@@ -87,33 +89,34 @@ fn with_options(spec: IndexSpec, options: &str) -> Result<IndexSpec> {
 
 /// Drops an index, or its part in `partitions`, and returns the number of segments that lose rows.
 ///
-/// The index is the one with the name that `create_global_index` would give it, or else the only index with these keys
-/// and this method.
+/// That means the indexes that `create_global_index` has made, or else the only index with these keys and this method.
 fn drop_index(
     head: &Snapshot,
     spec: &IndexSpec,
     partitions: Option<&Partitions>,
     is_dry: bool,
 ) -> Result<u64> {
-    let alike = head.indexes_like(spec)?;
-    let usual = spec.default_name();
-    let name =
-        match (alike.iter().find(|name| name.to_lowercase() == usual.to_lowercase()), &alike[..]) {
-            (Some(name), _) | (None, [name]) => name,
-            (None, []) => {
-                return Err(Error::missing(Entity::Index, usual));
-            }
-            (None, several) => {
-                return Err(Error::invalid(format!(
-                    "the indexes {} all match this call; use ALTER TABLE … DROP INDEX",
-                    several.join(", ")
-                )));
-            }
-        };
-    let segments = head.segments_in(name, partitions)?;
-    match partitions {
-        _ if is_dry => Ok(segments),
-        Some(partitions) => head.table().drop_index_in(name, partitions).map(|_| segments),
-        None => head.table().drop_index(name).map(|_| segments),
+    let mut names = head.sibling_indexes(spec)?;
+    if names.is_empty() {
+        names = head.indexes_like(spec)?;
+        if names.is_empty() {
+            return Err(Error::missing(Entity::Index, spec.default_name()));
+        } else if names.len() > 1 {
+            return Err(Error::invalid(format!(
+                "the indexes {} all match this call; use ALTER TABLE … DROP INDEX",
+                names.join(", ")
+            )));
+        }
     }
+    let mut segments = 0;
+    // The first index goes last, so that the column keeps its analyzer.
+    for name in names.iter().rev() {
+        segments += head.segments_in(name, partitions)?;
+        match partitions {
+            _ if is_dry => {}
+            Some(partitions) => _ = head.table().drop_index_in(name, partitions)?,
+            None => _ = head.table().drop_index(name)?,
+        }
+    }
+    Ok(segments)
 }

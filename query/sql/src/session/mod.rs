@@ -22,7 +22,9 @@ use crate::output::Output;
 use crate::parameters::Parameters;
 use crate::resolver::Resolver;
 use crate::state::new_state;
-use crate::syntax::{CLUSTER, Control, Parsed, Prepared, Script, SettingCommand, Statement};
+use crate::syntax::{
+    APPROXIMATE_ORDER, CLUSTER, Control, Parsed, Prepared, Script, SettingCommand, Statement,
+};
 use crate::temporary::Temporary;
 use crate::transaction::OpenTransaction;
 use crate::{settings, views};
@@ -216,6 +218,9 @@ impl Session {
             };
             let snapshot = StatementSnapshot::new(database, cache);
             return settings::cluster(&mut self.connection.cluster, snapshot, command).await;
+        }
+        if name == APPROXIMATE_ORDER {
+            return settings::approximate_order(&mut self.context().state_ref().write(), command);
         }
         let output = settings::run(&mut self.connection.database, name, command)?;
         let Connection { database, cache, temporary, transaction, .. } = self.connection.clone();

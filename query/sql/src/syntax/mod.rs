@@ -6,6 +6,7 @@ mod control;
 mod hints;
 mod hosted;
 mod rewrite;
+mod searches;
 mod suffixes;
 mod table_clauses;
 mod target;
@@ -34,12 +35,13 @@ pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 
 pub(crate) use self::changes::{InsertScope, is_default_values};
 pub(crate) use self::commands::{
-    AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT, SPILL_SETTINGS,
-    SettingCommand, TableCommand, TagMode,
+    APPROXIMATE_ORDER, AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT,
+    SPILL_SETTINGS, SettingCommand, TableCommand, TagMode,
 };
 pub(crate) use self::control::{Control, Execute, NamespaceCommand, Prepared, TransactionCommand};
 pub use self::hosted::{ColumnSource, HostedStatement};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
+pub(crate) use self::searches::search_parameters;
 pub(crate) use self::suffixes::with_typed_numbers;
 pub(crate) use self::template::{
     expression, is_default, relation, select, select_items, statement,

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use fragmenta::{Error, Result, TableName};
 use fragmenta_semantics::{DEFAULT_TIME_ZONE, MergedColumns, bound_statement, syntax};
 
+use super::searches::DropLateral;
 use super::{normalized, statement};
 
 /// The names of the setting that holds the session's time zone.
@@ -67,6 +68,7 @@ pub(crate) fn normalize(statement: &mut Statement) -> Result<()> {
         None => Ok(()),
     }
     .map_err(Error::invalid)?;
+    visit(statement, &mut DropLateral)?;
     match tree_of(statement) {
         Some(Tree::Statement(inner)) => syntax::normalize(inner),
         Some(Tree::Query(query)) => syntax::normalize(query),

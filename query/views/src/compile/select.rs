@@ -133,7 +133,11 @@ impl Compiler<'_> {
             && let Some(function) = TextFunction::of(&call.func)
         {
             self.is_reusable = false;
-            self.add(Rule::Constant(format!("{:?}", function.analyzer())), Vec::new(), Vec::new())?;
+            self.add(
+                Rule::Constant(format!("{:?}", function.analyzers())),
+                Vec::new(),
+                Vec::new(),
+            )?;
         }
         Ok(())
     }

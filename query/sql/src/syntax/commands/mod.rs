@@ -15,6 +15,7 @@ use fragmenta_format::Properties;
 use super::words::{Result, Setting, Words, is_this_catalog};
 use super::{CreateIndex, Parsed, ViewCommand};
 
+pub(crate) const APPROXIMATE_ORDER: &str = "approximate_order";
 pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
 
 /// DataFusion's settings for spilling. They are parsed here because the engine spills on DataFusion's behalf.
@@ -267,7 +268,7 @@ impl Words<'_, '_> {
             let verb = ["SET", "RESET", "SHOW"].into_iter().find(|verb| words.take(verb));
             match verb.map(|verb| (verb, words.hyphenated())) {
                 Some((verb, Ok(name)))
-                    if [MEMORY_LIMIT, CLUSTER].contains(&name.as_str())
+                    if [APPROXIMATE_ORDER, MEMORY_LIMIT, CLUSTER].contains(&name.as_str())
                         || SPILL_SETTINGS.contains(&name.as_str())
                         || Properties::is_reserved(&name.to_lowercase()) =>
                 {
