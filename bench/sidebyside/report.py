@@ -131,7 +131,8 @@ class Report:
             "workload": self.workload,
             "machine": {"system": f"{platform.system()} {platform.machine()}", "cores": os.cpu_count()},
             "versions": {
-                name: installed.get(name) for name in ("fragmenta", "pylance", "tantivy", "duckdb", "datafusion")
+                name: installed.get(name)
+                for name in ("fragmenta", "pylance", "tantivy", "faiss-cpu", "duckdb", "datafusion")
             },
             "rows": [asdict(row) for row in self.rows],
         }

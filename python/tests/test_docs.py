@@ -23,7 +23,8 @@ FLIGHTS = "tailnum,origin,distance,air_time\nN14228,EWR,1400,227\nN24211,JFK,141
 
 TABLES = """
     CREATE TABLE users AS SELECT 1 AS id, 'Ada' AS name, {city: 'Oslo'} AS address, 10.7 AS longitude, 59.9 AS latitude;
-    CREATE TABLE docs (id INT, title STRING, body STRING, year INT, embedding FLOAT[3], lang STRING) PARTITIONED BY (lang);
+    CREATE TABLE docs (id INT, title STRING, body STRING, year INT, embedding FLOAT[3], lang STRING)
+        PARTITIONED BY (lang);
     INSERT INTO docs VALUES (1, 'Foxes', 'a quick red fox', 2021, [0.1, 0.7, 0.3], 'de');
     CREATE TABLE questions AS SELECT 1 AS id, [0.1, 0.7, 0.2] AS embedding;
     CREATE TABLE flights AS SELECT 'N14228' AS tailnum, 'JFK' AS origin, 1400 AS distance, 227 AS air_time;

@@ -1,10 +1,10 @@
-"""The races on TPC-H's data, in which no query is asked twice. `PARTS` has each by its name."""
+"""The races on TPC-H's data and on real text, in which no query is asked twice. `PARTS` has each by its name."""
 
 from collections.abc import Callable
 from functools import partial
 
 from ..trial import Trial
-from . import analytics, lookups, spark, views, writes
+from . import analytics, embeddings, lookups, spark, substrings, text, views, writes
 
 PARTS: dict[str, Callable[[Trial], None]] = {
     "lookups": lookups.by_key,
@@ -19,5 +19,8 @@ PARTS: dict[str, Callable[[Trial], None]] = {
     "import": writes.import_csv,
     "inserts": writes.inserts,
     "upsert": writes.upsert,
+    "text": text.compare,
+    "embeddings": embeddings.compare,
+    "substrings": substrings.compare,
     "spark": spark.compare,
 }

@@ -7,7 +7,7 @@ from .side import Indexer, Side, Versioned
 
 __all__ = ["PEERS", "Indexer", "Side", "Versioned", "every", "versioned"]
 
-PEERS = ["lance", "tantivy", "duckdb", "datafusion"]
+PEERS = ["lance", "tantivy", "faiss", "duckdb", "datafusion"]
 
 
 def versioned(folder: Path, peers: list[str]) -> list[Versioned]:
