@@ -6,6 +6,7 @@
 
 mod files;
 mod join;
+mod loops;
 mod pool;
 mod ranges;
 mod streams;
@@ -96,7 +97,9 @@ impl Query {
         }
         fit_buffers(&mut state, &logical, database.memory())?;
         let physical = state.query_planner().create_physical_plan(&logical, &state).await;
-        let physical = physical.map_err(from_datafusion)?;
+        let physical = physical
+            .and_then(|plan| loops::cancellable(plan, database.monitor()))
+            .map_err(from_datafusion)?;
         Ok(Self { state, logical, physical, database: database.clone() })
     }
 
