@@ -1,7 +1,7 @@
 //! The `fragmenta` command: SQL, import, export, maintenance, and inspection of tables.
 //!
 //! Results go to standard output, and everything else to standard error. The command reaches tables only through
-//! the public APIs of the engine, `fragmenta-io` and `fragmenta-sql`.
+//! the public APIs of the engine, `fragmenta-io`, `fragmenta-sql` and `fragmenta-server`.
 
 mod client;
 mod error;
@@ -9,9 +9,11 @@ mod export;
 mod formulas;
 mod import;
 mod inspect;
+mod log;
 mod maintain;
 mod printer;
 mod recover;
+mod serve;
 mod shell;
 mod sql;
 mod status;
@@ -77,6 +79,20 @@ enum Command {
         db: PathBuf,
         #[command(flatten)]
         arguments: maintain::Arguments,
+    },
+    /// Serve PostgreSQL's clients, and keep indexes and views current, until Ctrl-C or SIGTERM
+    Serve {
+        /// The database's folder, or its s3://, gs:// or az:// address. The first write creates it
+        db: PathBuf,
+        #[command(flatten)]
+        arguments: serve::Arguments,
+    },
+    /// Add, remove or list the users of `serve`
+    User {
+        /// The file of users
+        file: PathBuf,
+        #[command(subcommand)]
+        command: serve::UserCommand,
     },
     /// Show a table's commits, oldest first
     Log {
@@ -145,6 +161,8 @@ fn dispatch(Arguments { command, memory_limit }: Arguments, terminal: Terminal) 
         Command::Maintain { db, arguments } => {
             maintain::run(&open_existing(&db)?, &arguments, &terminal)
         }
+        Command::Serve { db, arguments } => serve::run(&open(&db)?, arguments, &terminal),
+        Command::User { file, command } => serve::edit_users(&file, command, &terminal),
         Command::Log { db, table } => inspect::log(&open(&db)?, &table),
         Command::Verify { db, table } => {
             recover::verify(&open_existing(&db)?, &db, table.as_deref(), &terminal)

@@ -27,6 +27,27 @@ impl Snapshot {
     pub fn tags(&self) -> &BTreeMap<String, Version> {
         self.manifest().tags()
     }
+
+    /// Returns the [tick](crate::DatabaseSnapshot::tick) and the version of each commit after `version`, up to this
+    /// snapshot's. Without a `version`, it starts at the oldest commit that is known.
+    pub fn ticks_after(&self, version: Option<Version>) -> Result<Vec<(i64, Version)>> {
+        let log = &self.table().state.log;
+        let edits = self.table().monitor().watch(|| match version {
+            Some(version) => log.edits(version, self.version()),
+            None => log.history(self.version()).map(Some),
+        })?;
+        let trimmed = || {
+            Error::conflict(format!(
+                "a vacuum has removed history of table '{}'",
+                self.table().name()
+            ))
+        };
+        Ok(edits
+            .ok_or_else(trimmed)?
+            .iter()
+            .map(|edit| (edit.stamp.tick(), edit.stamp.version))
+            .collect())
+    }
 }
 
 impl Table {

@@ -21,6 +21,31 @@ pub struct Stamp {
     pub transaction: TransactionId,
     /// The time of the commit. It never decreases from one version to the next.
     pub timestamp: Timestamp,
+    /// How far the [`tick`](Self::tick) is ahead of `timestamp`.
+    pub lead: u64,
+}
+
+impl Stamp {
+    /// The time of the commit in milliseconds, or later where that is needed to make it rise with each entry of the
+    /// log. The commits in one entry share it.
+    pub fn tick(self) -> i64 {
+        self.timestamp.get().div_euclid(1000).saturating_add_unsigned(self.lead)
+    }
+
+    /// Returns this stamp with a [`tick`](Self::tick) of at least `tick`.
+    #[must_use]
+    pub fn not_before(self, tick: i64) -> Self {
+        let short = tick.saturating_sub(self.tick()).max(0).unsigned_abs();
+        Self { lead: self.lead.saturating_add(short), ..self }
+    }
+
+    /// Returns the stamp of the next entry, which `transaction` makes at the time `now`.
+    #[must_use]
+    pub fn next(self, transaction: TransactionId, now: Timestamp) -> Self {
+        let timestamp = now.max(self.timestamp);
+        Self { version: self.version.next(), transaction, timestamp, lead: 0 }
+            .not_before(self.tick().saturating_add(1))
+    }
 }
 
 /// The bounds below which a vacuum may have deleted files. Floors only rise.

@@ -27,6 +27,12 @@ pub enum Error {
         /// What is wrong, with the column, option or value at fault.
         message: String,
     },
+    /// The session's role does not allow the statement.
+    #[error("permission denied: {message}")]
+    Forbidden {
+        /// What was asked for, and the role that it needs.
+        message: String,
+    },
     /// A write would break a key or a check.
     #[error("{detail}, which breaks constraint '{constraint}' of table '{table}'")]
     Constraint {

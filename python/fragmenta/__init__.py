@@ -30,6 +30,7 @@ from .function import Function
 from .results import BackedUp, Constraint, Finding, MaintenanceJob, Result, Status, Usage, Written
 from .session import Session
 from .snapshot import Fragment, Scan, Snapshot
+from .subscription import Subscription
 from .table import Table
 from .transaction import Transaction
 
@@ -58,6 +59,7 @@ __all__ = [
     "Snapshot",
     "Status",
     "StorageError",
+    "Subscription",
     "Table",
     "TaskError",
     "Transaction",

@@ -1,10 +1,10 @@
 """Connecting to a database, starting its transactions, and maintaining it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from . import _arguments, _native, _sql
+from . import _arguments, _native, _sql, subscription
 from .executor import Executor, attach
 from .function import Function
 from .results import BackedUp, Finding, MaintenanceJob, Usage
@@ -58,6 +58,23 @@ class Database(Session):
             _arguments.refuse("isolation", "'snapshot' or 'serializable'", isolation)
         begun = self._connection.begin(isolation == "serializable", _arguments.flag("read_only", read_only))
         return Transaction(self, begun)
+
+    def subscribe(
+        self,
+        source: str | tuple[str, str],
+        *,
+        key: str | Iterable[str] | None = None,
+        snapshot: bool = True,
+        progress: bool = False,
+        as_of: int | None = None,
+        up_to: int | None = None,
+    ) -> subscription.Subscription:
+        """Streams the changes that any process commits to `source`, which is a table, a view or a query.
+
+        The options are those of SQL's `SUBSCRIBE`. `key` stands for `ENVELOPE UPSERT`. Times are in milliseconds.
+        """
+        text = subscription.statement(source, key, snapshot, progress, as_of, up_to)
+        return subscription.Subscription(self._connection.subscribe(text))
 
     def register_function(self, function: Function) -> None:
         """Lets this connection refresh the columns that `function` computes, and name it in `ADD COLUMN … AS`."""

@@ -8,10 +8,10 @@ use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::store::location::{self, Options};
 use fragmenta::{
-    Database, DatabaseOptions, Isolation, Result, TableName, Task, Timestamp, TransactionOptions,
-    Version,
+    Database, DatabaseOptions, Error, Isolation, Result, TableName, Task, Timestamp,
+    TransactionOptions, Version,
 };
-use fragmenta_sql::{BlockingOutput, BlockingSession, Script, Statement};
+use fragmenta_sql::{BlockingOutput, BlockingSession, Kind, Script, Statement};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -22,6 +22,7 @@ use crate::maintenance::Maintenance;
 use crate::parameters::Parameters;
 use crate::session::{Caller, SharedSession};
 use crate::snapshot::Snapshot;
+use crate::subscription::Changes;
 use crate::writes::Writes;
 
 /// How long a cancelled statement may take to abort its uploads and delete its files.
@@ -145,12 +146,30 @@ impl Connection {
             let statements = statements(Script::new(text))?;
             let mut last = Rows::default();
             self.0.run_script(&caller, &monitor, statements, |session, statement| {
+                if matches!(session.kind_of(&statement), Ok(Kind::Subscription)) {
+                    return Err(Error::invalid(
+                        "sql() waits for all rows, and SUBSCRIBE streams them; use subscribe()",
+                    ));
+                }
                 let (_, _, earlier, _) = std::mem::take(&mut last);
                 let (schema, batches, warnings, sources) = rows_of(session.execute(statement)?)?;
                 last = (schema, batches, [earlier, warnings].concat(), sources);
                 Ok(())
             })?;
             Ok(last)
+        })
+    }
+
+    /// Starts `text`, which is a `SUBSCRIBE`.
+    fn subscribe(&self, py: Python<'_>, text: &str) -> PyResult<Changes> {
+        let caller = Caller::current();
+        call(py, |monitor| {
+            check_not_forked()?;
+            let statements =
+                <[Statement; 1]>::try_from(Script::new(text).collect::<Result<Vec<_>>>()?);
+            let [statement] =
+                statements.map_err(|_| Error::invalid("a subscription takes one query"))?;
+            self.0.start(&caller, &monitor, statement).map(Changes::new)
         })
     }
 

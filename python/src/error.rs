@@ -17,7 +17,7 @@ pub(crate) fn to_python(error: Error) -> PyErr {
             return Python::attach(|py| raised.clone_ref(py));
         }
         Error::Cancelled => return PyKeyboardInterrupt::new_err(()),
-        Error::InvalidInput { .. } => "InvalidInputError",
+        Error::InvalidInput { .. } | Error::Forbidden { .. } => "InvalidInputError",
         Error::Constraint { .. } => "ConstraintError",
         Error::MemoryLimit { .. } => "MemoryLimitError",
         Error::Internal { .. } => "InternalError",

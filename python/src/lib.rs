@@ -14,6 +14,7 @@ mod search;
 mod session;
 mod snapshot;
 mod snippet;
+mod subscription;
 mod writes;
 
 use pyo3::prelude::*;
@@ -54,5 +55,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<snapshot::Snapshot>()?;
     module.add_class::<snapshot::Batches>()?;
     module.add_class::<maintenance::Maintenance>()?;
+    module.add_class::<subscription::Changes>()?;
     module.add_class::<writes::Writes>()
 }

@@ -128,6 +128,16 @@ impl SharedSession {
         (!is_foreign).then(|| self.fork(caller, &Monitor::new()).ok())??.try_lookup(statement)
     }
 
+    /// Starts a statement whose rows are read later.
+    pub(crate) fn start(
+        &self,
+        caller: &Caller,
+        monitor: &Monitor,
+        statement: Statement,
+    ) -> Result<BlockingOutput> {
+        self.fork(caller, monitor)?.execute(statement)
+    }
+
     /// Calls `run` for each statement, up to the first error.
     pub(crate) fn run_script(
         &self,

@@ -36,8 +36,12 @@ def rows(table):
 def exact(where="true", k=3, offset=0):
     peer = duckdb.connect()
     peer.register("docs", DOCS).register("asked", ASKED)
-    nearest = f"SELECT id, array_distance(d.v, q.v) AS far FROM docs d WHERE {where} ORDER BY far LIMIT {k} OFFSET {offset}"
-    return peer.sql(f"SELECT q.id, s.id FROM asked q, LATERAL ({nearest}) s WHERE q.v IS NOT NULL ORDER BY q.id, far").fetchall()
+    nearest = (
+        f"SELECT id, array_distance(d.v, q.v) AS far FROM docs d WHERE {where} ORDER BY far LIMIT {k} OFFSET {offset}"
+    )
+    return peer.sql(
+        f"SELECT q.id, s.id FROM asked q, LATERAL ({nearest}) s WHERE q.v IS NOT NULL ORDER BY q.id, far"
+    ).fetchall()
 
 
 def test_a_matrix_gives_the_nearest_rows_of_each_of_its_rows(docs):

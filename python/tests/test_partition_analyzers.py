@@ -29,7 +29,9 @@ def split(db):
     db.sql(f"CALL sys.create_global_index({INDEX})")
     for language in "de", "zh":
         db.sql(f"CALL sys.drop_global_index({INDEX}, partitions => 'lang={language}')")
-        db.sql(f"CALL sys.create_global_index({INDEX}, partitions => 'lang={language}', options => '{OPTIONS[language]}')")
+        db.sql(
+            f"CALL sys.create_global_index({INDEX}, partitions => 'lang={language}', options => '{OPTIONS[language]}')"
+        )
     db.table("t").append(rows_in("de", 1000))
     db.sql("DELETE FROM t WHERE id % 100 = 4 AND lang = 'zh'")
     for name, where in [("de", "lang = 'de'"), ("zh", "lang = 'zh'"), ("en", "coalesce(lang, 'en') = 'en'")]:

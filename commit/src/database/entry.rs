@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use fragmenta_format::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, Edit, EditBody, Entity, Error,
-    Features, Manifest, Result, Stamp, TableEdit, TableId, TransactionId, Version,
+    Features, Manifest, Result, TableEdit, TableId, TransactionId, Version,
 };
 
 use super::DatabaseLog;
@@ -48,11 +48,8 @@ pub(super) struct EditedTable {
 impl<'a> EntryDraft<'a> {
     pub(super) fn new(log: &'a DatabaseLog, base: &'a Catalog, leases: Vec<Lease>) -> Result<Self> {
         base.features().check_writer().map_err(|error| error.in_file(log.folder.prefix()))?;
-        let stamp = Stamp {
-            version: base.position().next(),
-            transaction: TransactionId::new(log.environment.random()),
-            timestamp: log.environment.now().max(base.stamp().timestamp),
-        };
+        let stamp =
+            base.stamp().next(TransactionId::new(log.environment.random()), log.environment.now());
         let mut entry = CatalogEdit::new(stamp, base.stamp().transaction);
         let mut catalog = base.clone();
         if !base.features().has_one_log() {

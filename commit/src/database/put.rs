@@ -94,7 +94,7 @@ impl DatabaseLog {
     }
 
     /// Makes the log durable up to `position`, which another attempt or process wrote.
-    pub(crate) fn confirm(&self, position: Version) -> Result<()> {
+    pub fn confirm(&self, position: Version) -> Result<()> {
         let path = [ENTRIES.path(&self.folder, position)];
         self.with_retries(|| match self.store.sync(&path) {
             // An entry is trimmed only behind a durable checkpoint.

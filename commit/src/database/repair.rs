@@ -258,8 +258,7 @@ impl DatabaseLog {
     fn restart_from(&self, mut catalog: Catalog) -> Result<()> {
         let before = catalog.stamp();
         let transaction = TransactionId::new(self.environment.random());
-        let timestamp = self.environment.now().max(before.timestamp);
-        let stamp = Stamp { version: before.version.next(), transaction, timestamp };
+        let stamp = before.next(transaction, self.environment.now());
         catalog.apply(&CatalogEdit::new(stamp, before.transaction)).map_err(Error::internal)?;
         self.store.delete_all(&self.files_ahead_of(&catalog)?)?;
         match self.put(&CatalogEdit::new(stamp, transaction), &[]) {

@@ -36,7 +36,9 @@ pub(super) fn resolve(
         if table.discards.as_ref().is_some_and(|read| concurrent.changes_rows(read, head)) {
             return Err(Error::conflict("rows that it drops or replaces were changed"));
         }
-        let stamp = Stamp { version: head.version().next(), transaction: request.id, timestamp };
+        let stamp =
+            Stamp { version: head.version().next(), transaction: request.id, timestamp, lead: 0 };
+        let stamp = stamp.not_before(catalog.stamp().tick());
         drafts.push(Draft::new(head.clone(), stamp)?);
     }
     let mut resolver =

@@ -147,8 +147,7 @@ impl TableLog {
         let environment = &self.database.environment;
         let id = self.history.id;
         let transaction = TransactionId::new(environment.random());
-        let stamp =
-            Stamp { version, transaction, timestamp: environment.now().max(old.stamp().timestamp) };
+        let stamp = Stamp { version, ..old.stamp().next(transaction, environment.now()) };
         let seen = catalog.latest(id);
         self.history.ensure_checkpoint(&old.restamped(stamp))?;
         self.database.commit_derived(move |catalog| match catalog.latest(id) == seen {

@@ -218,4 +218,16 @@ impl DatabaseSnapshot {
     pub fn definitions(&self) -> &[Arc<Definition>] {
         self.catalog.definitions()
     }
+
+    /// Returns the time of the last commit in milliseconds. Every later commit has a later tick.
+    pub fn tick(&self) -> i64 {
+        self.catalog.stamp().tick()
+    }
+
+    /// Waits until the commits in this snapshot are durable. A commit is visible a moment before that.
+    pub fn confirm(&self) -> Result<()> {
+        self.database
+            .monitor()
+            .watch(|| self.database.shared.catalog.confirm(self.catalog.position()))
+    }
 }

@@ -25,6 +25,8 @@ pub(super) struct StampMessage {
     transaction: Vec<u8>,
     #[prost(int64, tag = 3)]
     timestamp: i64,
+    #[prost(uint64, tag = 4)]
+    lead: u64,
 }
 
 impl Wire for Stamp {
@@ -35,6 +37,7 @@ impl Wire for Stamp {
             version: self.version.get(),
             transaction: self.transaction.get().encode(),
             timestamp: self.timestamp.get(),
+            lead: self.lead,
         }
     }
 
@@ -44,6 +47,7 @@ impl Wire for Stamp {
             version: Version::new(message.version),
             transaction,
             timestamp: Timestamp::new(message.timestamp),
+            lead: message.lead,
         })
     }
 }

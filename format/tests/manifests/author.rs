@@ -182,6 +182,7 @@ impl Author {
             version: self.manifest.version().next(),
             transaction: TransactionId::new(u128::MAX - 1),
             timestamp: Timestamp::new(5),
+            lead: 2,
         };
         Edit::new(stamp, "test", counters, changes)
     }

@@ -30,7 +30,7 @@ fn throwing<'a, T: Default>(
 
 fn kind_of(error: &Error) -> &'static str {
     match error {
-        Error::InvalidInput { .. } => "InvalidInput",
+        Error::InvalidInput { .. } | Error::Forbidden { .. } => "InvalidInput",
         Error::Constraint { .. } => "Constraint",
         Error::NotFound { .. } => "NotFound",
         Error::AlreadyExists { .. } => "AlreadyExists",

@@ -1,10 +1,13 @@
 //! A session for callers that have no async runtime.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::ScalarUDF;
 use fragmenta::{Database, Monitor, Result, Snapshot, TransactionOptions, Warning};
 use tokio::time::timeout;
 
@@ -12,7 +15,7 @@ use crate::output::Output;
 use crate::parameters::Parameters;
 use crate::runtime::runtime;
 use crate::session::Session;
-use crate::syntax::{Script, Statement};
+use crate::syntax::{Kind, Role, Script, Statement};
 
 /// A [`Session`] whose calls block. All blocking sessions in a process share one Tokio runtime.
 ///
@@ -40,6 +43,58 @@ impl BlockingSession {
     /// Creates a session with the default settings. `SET` changes them for this session only.
     pub fn new(database: Database) -> Self {
         Self { session: Session::new(database), cancel_timeout: Duration::MAX }
+    }
+
+    /// Creates a session with the default settings. See [`Session::keeping_views`].
+    pub fn keeping_views(database: Database) -> Self {
+        Self { session: Session::keeping_views(database), cancel_timeout: Duration::MAX }
+    }
+
+    /// Creates the session of another client. See [`Session::connect`].
+    #[must_use]
+    pub fn connect(&self, role: Role) -> Self {
+        Self { session: self.session.connect(role), cancel_timeout: self.cancel_timeout }
+    }
+
+    /// Returns a fork that has more tables and functions. See [`Session::fork_with`].
+    pub fn fork_with(
+        &self,
+        namespace: &str,
+        tables: impl Fn(&str) -> Option<Result<Arc<dyn TableProvider>>> + Send + Sync + 'static,
+        functions: impl IntoIterator<Item = ScalarUDF>,
+    ) -> Result<Self> {
+        Ok(Self {
+            session: self.session.fork_with(namespace, tables, functions)?,
+            cancel_timeout: self.cancel_timeout,
+        })
+    }
+
+    /// Returns the namespace of the tables whose names have none.
+    pub fn namespace(&self) -> String {
+        self.session.namespace()
+    }
+
+    /// Returns what `statement` returns. See [`Session::kind_of`].
+    pub fn kind_of(&self, statement: &Statement) -> Result<Kind> {
+        self.session.kind_of(statement)
+    }
+
+    /// Returns the types of a statement's parameters. See [`Session::parameter_types`].
+    pub fn parameter_types(&self, statement: &Statement) -> Result<Vec<Option<FieldRef>>> {
+        block_on(self.session.monitor(), Duration::ZERO, self.session.parameter_types(statement))
+    }
+
+    /// Returns a statement's columns without running it. See [`Session::columns_of`].
+    pub fn columns_of(
+        &self,
+        statement: &Statement,
+        parameters: &Parameters,
+    ) -> Result<Option<SchemaRef>> {
+        block_on(
+            self.session.monitor(),
+            Duration::ZERO,
+            self.session.columns_of(statement, parameters),
+        )
     }
 
     /// Creates a session that may run concurrently with this one. See [`Session::fork`] for what the two share.

@@ -30,6 +30,7 @@
 //! the delta. A query that has no rules, such as a recursive one, is run by DataFusion instead.
 //!
 //! An arrangement follows the same steps, but keeps its rows, state and lineage in the cache instead of committing them.
+//! A [`Subscription`] keeps only the state, and sends each delta in place of applying it.
 //!
 //! # Boundaries
 //!
@@ -53,6 +54,7 @@ mod reused;
 mod rules;
 mod snapshot;
 mod state;
+mod subscription;
 
 pub use arrangement::{Arrangement, keys_of};
 pub use cache::ViewCache;
@@ -61,3 +63,4 @@ pub use plan::ViewPlan;
 pub use planner::Planner;
 pub use provider::{ArrangedProvider, push_top_k, reusing};
 pub use snapshot::{DEFAULT_CLUSTER, Round, StatementSnapshot, cluster_of};
+pub use subscription::{Subscription, SubscriptionOptions};

@@ -61,6 +61,26 @@ impl StatementSnapshot {
         })
     }
 
+    /// Creates a snapshot of `head` at the time `now`, in which `tables` take the place of their versions in `head`.
+    pub(crate) fn rewound(
+        database: Database,
+        cache: Arc<ViewCache>,
+        head: DatabaseSnapshot,
+        tables: Vec<Snapshot>,
+        now: Timestamp,
+    ) -> Arc<Self> {
+        let pinned = tables.into_iter().map(|table| (table.table().name().clone(), table));
+        let pinned = Mutex::new(pinned.collect());
+        Arc::new(Self {
+            database,
+            cache,
+            pinned,
+            database_snapshot: head.into(),
+            now: now.into(),
+            round: None,
+        })
+    }
+
     /// Returns the time that the statement's maintained views compare with.
     pub fn now(&self) -> Timestamp {
         *self.now.get_or_init(|| self.database.now())

@@ -27,6 +27,7 @@ pub(crate) const LAYERS: &[(&str, &[&str])] = &[
     ("query/provider", &["fragmenta-io"]),
     ("query/views", &["fragmenta-io"]),
     ("query/sql", &["clap", "pyo3"]),
+    ("server", &["fragmenta-commit", "clap"]),
     ("cli", &["fragmenta-format", "fragmenta-commit"]),
     ("python", &["fragmenta-format", "fragmenta-commit"]),
     ("jvm/native", &["fragmenta-format", "fragmenta-commit"]),

@@ -7,6 +7,7 @@ mod version_1_types;
 mod views;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -47,6 +48,22 @@ pub struct Catalog {
     resolver: Resolver,
     /// Whether all lookups belong to one statement. Outside a session, each lookup is a statement of its own.
     is_statement: bool,
+    extra: Option<Arc<ExtraTables>>,
+}
+
+/// Returns the table with a name, if there is one.
+type FindTable = dyn Fn(&str) -> Option<Result<Arc<dyn TableProvider>>> + Send + Sync;
+
+/// Tables that a session has in one namespace, beside those of the database.
+pub(crate) struct ExtraTables {
+    pub(crate) namespace: String,
+    pub(crate) find: Box<FindTable>,
+}
+
+impl fmt::Debug for ExtraTables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ExtraTables").field(&self.namespace).finish()
+    }
 }
 
 impl Catalog {
@@ -55,7 +72,7 @@ impl Catalog {
     pub fn new(database: Database) -> Self {
         let snapshot = StatementSnapshot::new(database, Arc::default());
         let purpose = Purpose::Query(Some(DEFAULT_CLUSTER.to_owned()));
-        Self { resolver: Resolver::new(snapshot, purpose), is_statement: false }
+        Self { resolver: Resolver::new(snapshot, purpose), is_statement: false, extra: None }
     }
 
     fn provider(&self, namespace: &str, name: &str) -> Result<Arc<dyn TableProvider>> {
@@ -67,6 +84,10 @@ impl Catalog {
         }
         if let Some(bound) = resolver.bound(name) {
             return Ok(bound);
+        }
+        let extra = self.extra.as_ref().filter(|extra| extra.namespace == namespace);
+        if let Some(table) = extra.and_then(|extra| (extra.find)(name)) {
+            return table;
         }
         let default = namespace.strip_prefix(UNQUALIFIED);
         let written = default.is_none().then_some(namespace);
@@ -112,7 +133,11 @@ impl CatalogProvider for Catalog {
 
 /// Makes `state` look up tables and views through `resolver`.
 pub(crate) fn register(state: &mut SessionState, resolver: &Resolver) {
-    let catalog = Catalog { resolver: resolver.clone(), is_statement: true };
+    let catalog = Catalog {
+        resolver: resolver.clone(),
+        is_statement: true,
+        extra: state.config().get_extension(),
+    };
     state.config_mut().set_extension(Arc::new(resolver.clone()));
     state.register_catalog_list(Arc::new(AnyCatalog(catalog)));
 }

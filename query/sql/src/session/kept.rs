@@ -88,6 +88,8 @@ impl Session {
         let resolver = Resolver::new(StatementSnapshot::new(database, cache), purpose);
         self.planner.plans.may_look_up(&shape).then_some(())?;
         let plan = self.planner.plans.bind(&shape, &resolver).ok()??;
+        let has_views = resolver.snapshot().pinned().iter().any(|table| table.lineage().is_some());
+        (!has_views || !self.connection.refreshes_views()).then_some(())?;
         let (rows, warnings) = start_lookup(&self.planner.state, &plan).ok()??;
         let output = Output::streaming(rows)
             .with_warnings(warnings)

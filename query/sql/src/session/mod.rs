@@ -1,9 +1,13 @@
 //! The async session, which holds a connection's state and runs its statements.
 
+mod clients;
+mod describe;
+mod freshness;
 mod kept;
 mod namespaces;
 mod prepared;
 mod routing;
+mod subscribe;
 mod transactions;
 
 use std::collections::HashMap;
@@ -16,6 +20,7 @@ use fragmenta::{Database, Error, Monitor, Result};
 use fragmenta_provider::bridge::blocking;
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, ViewCache};
 
+use self::clients::Shared;
 use self::kept::Planner;
 use self::transactions::FailUnlessDone;
 use crate::output::Output;
@@ -23,7 +28,8 @@ use crate::parameters::Parameters;
 use crate::resolver::Resolver;
 use crate::state::new_state;
 use crate::syntax::{
-    APPROXIMATE_ORDER, CLUSTER, Control, Parsed, Prepared, Script, SettingCommand, Statement,
+    APPROXIMATE_ORDER, CLUSTER, Control, Parsed, Prepared, Role, Script, SettingCommand, Statement,
+    VIEW_FRESHNESS,
 };
 use crate::temporary::Temporary;
 use crate::transaction::OpenTransaction;
@@ -52,6 +58,10 @@ struct Connection {
     temporary: Arc<Temporary>,
     transaction: Option<Arc<OpenTransaction>>,
     prepared: Arc<HashMap<String, Arc<Prepared>>>,
+    role: Role,
+    /// The setting `view_freshness`.
+    reads_current_views: bool,
+    shared: Arc<Shared>,
 }
 
 impl Session {
@@ -65,6 +75,9 @@ impl Session {
             temporary: Arc::default(),
             transaction: None,
             prepared: Arc::default(),
+            role: Role::Admin,
+            reads_current_views: false,
+            shared: Arc::default(),
         };
         let planner = Planner::new(new_state(), &connection);
         Self::with(connection, planner)
@@ -152,7 +165,12 @@ impl Session {
         self.lent_database.take();
         self.planner = self.current_planner();
         let guard = FailUnlessDone::new(self.connection.transaction.as_ref());
-        let output = self.run(statement.bind(parameters)?.0).await?;
+        let parsed = statement.bind(parameters)?.0;
+        let may_commit = !parsed.is_a_read();
+        let output = self.run(parsed).await?;
+        if may_commit && !self.is_in_transaction() {
+            self.connection.shared.commits.send_replace(());
+        }
         Ok(guard.done(output))
     }
 
@@ -186,7 +204,11 @@ impl Session {
             let bound = self.bind_prepared(call, context).await?;
             (shape, (parsed, context)) = (self.shape_of(&bound), self.context_for(bound)?);
         }
+        self.check_role(&parsed)?;
         match parsed {
+            Parsed::Control(Control::Subscribe(statement)) => {
+                self.subscribe(statement, &context).await
+            }
             Parsed::Setting(name, command) => self.run_setting(&name, command).await,
             Parsed::Control(Control::Prepare(name, statement)) => self.prepare(name, statement),
             Parsed::Control(Control::Deallocate(name)) => self.deallocate(name),
@@ -218,6 +240,9 @@ impl Session {
             };
             let snapshot = StatementSnapshot::new(database, cache);
             return settings::cluster(&mut self.connection.cluster, snapshot, command).await;
+        }
+        if name == VIEW_FRESHNESS {
+            return self.view_freshness(command);
         }
         if name == APPROXIMATE_ORDER {
             return settings::approximate_order(&mut self.context().state_ref().write(), command);

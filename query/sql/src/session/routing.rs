@@ -57,6 +57,7 @@ impl Session {
         if is_qualified_as_temporary {
             self.connection.temporary.create_database();
         }
+        self.refresh_views_in(&mut parsed).await?;
         let has_temporary = self.begin_statement(&parsed).await?;
         if let Some(shape) = shape.filter(|_| !has_temporary)
             && let Some(output) = self.run_kept(shape).await?
@@ -87,7 +88,7 @@ impl Session {
     }
 
     /// Gives the resolver the snapshots for `parsed`. Returns whether there is a temporary database.
-    async fn begin_statement(&self, parsed: &Parsed) -> Result<bool> {
+    pub(super) async fn begin_statement(&self, parsed: &Parsed) -> Result<bool> {
         // A write always reads in the full search mode, because the fast mode may leave out rows.
         let snapshot = |(database, cache): Access| match parsed.is_a_read() {
             true => StatementSnapshot::new(database, cache),
@@ -176,7 +177,10 @@ impl Session {
         context: &SessionContext,
     ) -> Result<()> {
         let (resolver, names, view) = (self.resolver.clone(), Names::of(context), view.clone());
-        let view = blocking(move || definition(&resolver, &names, &view)).await?;
+        let view = blocking(move || {
+            definition(&resolver, &names, names.resolve(&view.name), &view.query, &view.columns)
+        })
+        .await?;
         let mut read = view.dependencies.iter().filter_map(|needed| needed.object.relation());
         match read.find(|name| is_temporary(name)) {
             Some(name) => Err(Error::invalid(format!(
@@ -235,10 +239,16 @@ fn has_index(database: &Database, name: &str) -> Result<bool> {
     Ok(names.iter().any(|other| other.to_lowercase() == name.to_lowercase()))
 }
 
-/// Plans `view` against both databases, and returns its definition as a plain view. It blocks.
-fn definition(resolver: &Resolver, names: &Names, view: &CreateView) -> Result<Definition> {
-    let mut definition = Definition::new(Object::View(names.resolve(&view.name)));
-    (definition.query, definition.columns) = (view.query.clone(), view.columns.clone());
+/// Plans a `query` against both databases, and returns its definition as the plain view `name`. It blocks.
+pub(super) fn definition(
+    resolver: &Resolver,
+    names: &Names,
+    name: TableName,
+    query: &str,
+    columns: &[String],
+) -> Result<Definition> {
+    let mut definition = Definition::new(Object::View(name));
+    (definition.query, definition.columns) = (query.to_owned(), columns.to_vec());
     (definition.namespace, definition.semantics) = (names.default_namespace.clone(), SEMANTICS);
     let resolver = resolver.with_purpose(Purpose::Names);
     let (plan, _) = plan(&resolver, &definition)?;
@@ -257,7 +267,8 @@ fn create_view(
     if view.is_materialized {
         return Err(Error::invalid("only a table or a plain view can be temporary"));
     }
-    let mut definition = definition(resolver, names, view)?;
+    let mut definition =
+        definition(resolver, names, names.resolve(&view.name), &view.query, &view.columns)?;
     // Keep a temporary table from losing a column that the query may name.
     let query = view.query.to_lowercase();
     for column in definition.dependencies.iter_mut().flat_map(|needed| &mut needed.columns) {

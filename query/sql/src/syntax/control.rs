@@ -10,7 +10,7 @@ use fragmenta::Error;
 use fragmenta_provider::from_parser;
 
 use super::words::{Result, Words, is_this_catalog};
-use super::{Parsed, Unbound};
+use super::{Parsed, Source, Subscribe, Unbound};
 use crate::parameters::are_named;
 use crate::transaction::{Level, Modes};
 
@@ -22,6 +22,7 @@ pub(crate) enum Control {
     /// `DEALLOCATE` of one prepared statement, or of all.
     Deallocate(Option<String>),
     Namespace(NamespaceCommand),
+    Subscribe(Subscribe),
 }
 
 #[derive(Clone, Debug)]
@@ -71,18 +72,18 @@ impl Control {
             Self::Transaction(command) => !matches!(command, ShowIsolation | ShowReadOnly),
             Self::Prepare(..) | Self::Deallocate(_) => true,
             Self::Namespace(command) => matches!(command, NamespaceCommand::Use(_)),
-            Self::Execute(_) => false,
+            Self::Execute(_) | Self::Subscribe(_) => false,
         }
     }
 }
 
-/// Parses `PREPARE name [(type, …)] AS statement`. `text` is the whole script.
-pub(super) fn prepare(tokens: Vec<TokenWithSpan>, text: &Arc<str>) -> fragmenta::Result<Control> {
+/// Parses `PREPARE name [(type, …)] AS statement`.
+pub(super) fn prepare(tokens: Vec<TokenWithSpan>, source: &Source) -> fragmenta::Result<Control> {
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let (name, types) = Words(&mut parser).prepare_head().map_err(from_parser)?;
     let rest = std::iter::repeat_with(|| parser.next_token());
     let statement =
-        Unbound::new(rest.take_while(|token| token.token != Token::EOF).collect(), text)?;
+        Unbound::new(rest.take_while(|token| token.token != Token::EOF).collect(), source)?;
     if are_named(&statement.placeholders())? && !types.is_empty() {
         return Err(Error::invalid("PREPARE declares types by position, so use $1 or ? with them"));
     }

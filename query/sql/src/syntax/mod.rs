@@ -3,10 +3,13 @@
 mod changes;
 mod commands;
 mod control;
+mod effects;
 mod hints;
 mod hosted;
+mod probe;
 mod rewrite;
 mod searches;
+mod subscribe;
 mod suffixes;
 mod table_clauses;
 mod target;
@@ -36,12 +39,15 @@ pub(crate) use fragmenta_semantics::syntax::{ident, normalized};
 pub(crate) use self::changes::{InsertScope, is_default_values};
 pub(crate) use self::commands::{
     APPROXIMATE_ORDER, AsOf, CLUSTER, ColumnCommand, Command, IndexCommand, MEMORY_LIMIT,
-    SPILL_SETTINGS, SettingCommand, TableCommand, TagMode,
+    SPILL_SETTINGS, SettingCommand, TableCommand, TagMode, VIEW_FRESHNESS,
 };
 pub(crate) use self::control::{Control, Execute, NamespaceCommand, Prepared, TransactionCommand};
+pub use self::effects::{Kind, Role};
 pub use self::hosted::{ColumnSource, HostedStatement};
+pub(crate) use self::probe::{Probe, Target};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
 pub(crate) use self::searches::search_parameters;
+pub(crate) use self::subscribe::Subscribe;
 pub(crate) use self::suffixes::with_typed_numbers;
 pub(crate) use self::template::{
     expression, is_default, relation, select, select_items, statement,
@@ -62,6 +68,13 @@ impl Statement {
     /// statement has the same effect on a [fork](crate::Session::fork) of the session.
     pub fn is_setting(&self) -> bool {
         self.0.is_setting()
+    }
+
+    /// Returns the number of values that the statement needs, if its placeholders are `$1`, `$2` and so on.
+    pub fn parameter_count(&self) -> usize {
+        let numbers =
+            self.placeholders().into_iter().filter_map(|name| name.strip_prefix('$')?.parse().ok());
+        numbers.max().unwrap_or(0)
     }
 
     fn placeholders(&self) -> Vec<&str> {
@@ -124,12 +137,22 @@ impl Parsed {
     }
 }
 
+/// A change to the syntax tree of each statement that DataFusion's parser reads.
+pub type Rewrite = fn(&mut ast::Statement) -> Result<()>;
+
+/// The script that some tokens come from.
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    text: Arc<str>,
+    rewrite: Option<Rewrite>,
+}
+
 /// An iterator over the statements in some text, which are separated by `;`.
 ///
 /// Each statement is parsed when it is reached, so the statements before a syntax error can still run.
 #[derive(Debug)]
 pub struct Script {
-    text: Arc<str>,
+    source: Source,
     tokens: std::vec::IntoIter<TokenWithSpan>,
     /// The tokenizer's error, if it stopped before the end of the text.
     unreadable: Option<TokenizerError>,
@@ -150,7 +173,19 @@ impl Script {
             !matches!(token.token, Token::Whitespace(_))
                 || hints::known_hint(&token.token).is_some()
         });
-        Self { text: text.into(), tokens: tokens.into_iter(), unreadable, length_error }
+        Self {
+            source: Source { text: text.into(), rewrite: None },
+            tokens: tokens.into_iter(),
+            unreadable,
+            length_error,
+        }
+    }
+
+    /// Makes `rewrite` translate another dialect's syntax, before anything else sees a statement's tree.
+    #[must_use]
+    pub fn rewriting(mut self, rewrite: Rewrite) -> Self {
+        self.source.rewrite = Some(rewrite);
+        self
     }
 
     /// Treats every hint as a comment. This is for stored queries, which were checked when they were defined.
@@ -223,13 +258,13 @@ impl Iterator for Script {
         for token in self.tokens.by_ref() {
             match token.token {
                 Token::SemiColon if tokens.is_empty() => {}
-                Token::SemiColon => return Some(read(tokens, &self.text)),
+                Token::SemiColon => return Some(read(tokens, &self.source)),
                 _ => tokens.push(token),
             }
         }
         match self.unreadable.take() {
             Some(error) => Some(Err(from_parser(error.into()))),
-            None => (!tokens.is_empty()).then(|| read(tokens, &self.text)),
+            None => (!tokens.is_empty()).then(|| read(tokens, &self.source)),
         }
     }
 }
@@ -246,30 +281,38 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
             .sum::<usize>()
 }
 
-/// Checks the tokens of one statement, and parses them unless they need values. `text` is the whole script that they
-/// come from.
-fn read(tokens: Vec<TokenWithSpan>, text: &Arc<str>) -> Result<Statement> {
+/// Checks the tokens of one statement, and parses them unless they need values.
+fn read(tokens: Vec<TokenWithSpan>, source: &Source) -> Result<Statement> {
     check_tokens(&tokens)?;
     tokens.iter().try_for_each(|token| hints::check(&token.token))?;
     if tokens.first().is_some_and(|first| is_word(first, "PREPARE")) {
-        return Ok(Statement(Parsed::Control(control::prepare(tokens, text)?)));
+        return Ok(Statement(Parsed::Control(control::prepare(tokens, source)?)));
     }
     match placeholders(&tokens).is_empty() {
-        true => parse(tokens, text, &mut |_| Ok(())),
-        false => Ok(Statement(Parsed::Unbound(Unbound::new(tokens, text)?))),
+        true => parse(tokens, source, &mut |_| Ok(())),
+        false => Ok(Statement(Parsed::Unbound(Unbound::new(tokens, source)?))),
     }
 }
 
 /// Parses the tokens of one statement. If DataFusion parses it, `substitute` receives its tree before any rewrite.
 fn parse(
     mut tokens: Vec<TokenWithSpan>,
-    text: &str,
+    Source { text, rewrite }: &Source,
     substitute: &mut dyn FnMut(&mut DataFusionStatement) -> Result<()>,
 ) -> Result<Statement> {
+    let between =
+        |start: Location, end: Location| text[offset(text, start)..offset(text, end)].to_owned();
+    if tokens.first().is_some_and(|first| is_word(first, "SUBSCRIBE")) {
+        let mut parser =
+            Parser::new(&GenericDialect).with_tokens_with_locations(tokens.split_off(1));
+        let subscribe = Words(&mut parser).subscribe(&between).map_err(from_parser)?;
+        return expect_end(&parser)
+            .map(|()| Statement(Parsed::Control(Control::Subscribe(subscribe))));
+    }
     temporary::as_namespace(&mut tokens)?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let mut tokens = table_clauses::in_order(with_typed_numbers(tokens))?;
-    let rest = |start: Location| text[offset(text, start)..offset(text, end)].to_owned();
+    let rest = |start: Location| between(start, end);
     // Accept Spark's `DESCRIBE TABLE t` as `DESCRIBE t`.
     let keyword = |token: &TokenWithSpan| {
         if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
@@ -291,6 +334,9 @@ fn parse(
     }
     let mut statement = changes::parse(parser.into_tokens())?;
     substitute(&mut statement)?;
+    if let (Some(rewrite), DataFusionStatement::Statement(tree)) = (rewrite, &mut statement) {
+        rewrite(tree)?;
+    }
     normalize(&mut statement)?;
     Ok(Statement(Parsed::DataFusion(Box::new(statement))))
 }

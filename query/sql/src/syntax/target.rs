@@ -16,6 +16,9 @@ impl Parsed {
     pub(crate) fn targets(&self) -> Vec<TableReference> {
         match self {
             Self::Ours(Command::Truncate { tables, .. }) => tables.clone(),
+            Self::Ours(Command::Several(commands)) => {
+                commands.iter().filter_map(target_of).collect()
+            }
             Self::Ours(command) => Vec::from_iter(target_of(command)),
             Self::DataFusion(statement) => {
                 let names = without_explain(statement).map(targets_of).unwrap_or_default();
@@ -134,9 +137,10 @@ fn target_of(command: &Command) -> Option<TableReference> {
         | Command::Rename { from: table, .. }
         | Command::FillColumns { table, .. } => Some(table.clone()),
         Command::Call { arguments, .. } => table_argument(arguments),
-        Command::ShowTables { .. } | Command::DropAnyIndex { .. } | Command::Truncate { .. } => {
-            None
-        }
+        Command::ShowTables { .. }
+        | Command::DropAnyIndex { .. }
+        | Command::Several(_)
+        | Command::Truncate { .. } => None,
         Command::View(command) => match &**command {
             ViewCommand::Drop { kind: Entity::Cluster, .. }
             | ViewCommand::CreateCluster { .. }

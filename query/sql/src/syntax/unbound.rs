@@ -1,20 +1,17 @@
 //! A statement that has placeholders. It is kept as tokens, and parsed each time that it is given values.
 
-use std::sync::Arc;
-
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::{Error, Result};
 
 use super::words::is_word;
-use super::{Parsed, parse, visit};
+use super::{Parsed, Source, parse, visit};
 use crate::parameters::{Substitution, Values, literal_token};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unbound {
     tokens: Vec<TokenWithSpan>,
-    /// The whole script that the tokens come from.
-    text: Arc<str>,
+    source: Source,
 }
 
 /// What the grammar takes where a placeholder stands.
@@ -37,14 +34,14 @@ pub(crate) fn placeholders(tokens: &[TokenWithSpan]) -> Vec<&str> {
 
 impl Unbound {
     /// Fails if a placeholder is part of a stored definition.
-    pub(super) fn new(tokens: Vec<TokenWithSpan>, text: &Arc<str>) -> Result<Self> {
+    pub(super) fn new(tokens: Vec<TokenWithSpan>, source: &Source) -> Result<Self> {
         let stored = places(&tokens).into_iter().find(|(_, place)| *place == Place::Stored);
         match stored {
             Some((at, _)) => Err(Error::invalid(format!(
                 "a stored definition cannot have the parameter {}; write its value in the SQL",
                 tokens[at].token
             ))),
-            None => Ok(Self { tokens, text: text.clone() }),
+            None => Ok(Self { tokens, source: source.clone() }),
         }
     }
 
@@ -58,16 +55,16 @@ impl Unbound {
 
     /// Returns this statement with `prefix`, such as `EXPLAIN`, before it.
     pub(crate) fn after(&self, prefix: &[TokenWithSpan]) -> Self {
-        Self { tokens: [prefix, &self.tokens].concat(), text: self.text.clone() }
+        Self { tokens: [prefix, &self.tokens].concat(), source: self.source.clone() }
     }
 
     /// Parses the statement without values, to check its syntax and learn its kind.
-    pub(super) fn outline(&self) -> Result<Parsed> {
+    pub(crate) fn outline(&self) -> Result<Parsed> {
         let mut tokens = self.tokens.clone();
         for (at, _) in places(&tokens).into_iter().filter(|(_, place)| *place == Place::Literal) {
             tokens[at].token = Token::Number("0".to_owned(), false);
         }
-        Ok(parse(tokens, &self.text, &mut |_| Ok(()))?.0)
+        Ok(parse(tokens, &self.source, &mut |_| Ok(()))?.0)
     }
 
     /// Parses the statement with `given`, which has a value for each of its [`placeholders`](Self::placeholders).
@@ -84,7 +81,8 @@ impl Unbound {
                 in_expressions.push(value);
             }
         }
-        let parsed = parse(tokens.clone(), &self.text, &mut |tree| visit(tree, &mut substitution))?;
+        let parsed =
+            parse(tokens.clone(), &self.source, &mut |tree| visit(tree, &mut substitution))?;
         let (parsed, values) = match parsed.0 {
             parsed @ Parsed::DataFusion(_) => (parsed, substitution.finish()?),
             _ => self.bind_tokens(tokens, in_expressions)?,
@@ -112,7 +110,7 @@ impl Unbound {
                 None => bound.push(token),
             }
         }
-        Ok((parse(bound, &self.text, &mut |_| Ok(()))?.0, values))
+        Ok((parse(bound, &self.source, &mut |_| Ok(()))?.0, values))
     }
 }
 
@@ -128,7 +126,7 @@ fn places(tokens: &[TokenWithSpan]) -> Vec<(usize, Place)> {
     let kind = (0..tokens.len()).find(|at| is(Some(*at), &["TABLE", "VIEW", "INDEX"]));
     let is_view = is(verb, &["CREATE", "ALTER"]) && is(kind, &["VIEW"]);
     let creates_table = is(verb, &["CREATE"]) && is(kind, &["TABLE"]);
-    let mut is_stored = is(verb, &["CREATE", "ALTER"]);
+    let mut is_stored = is(verb, &["CREATE", "ALTER", "SUBSCRIBE"]);
     let (mut depth, mut is_in_options, mut found) = (0_usize, false, Vec::new());
     for (at, token) in tokens.iter().enumerate() {
         let back = |steps: usize, words: &[&str]| is(at.checked_sub(steps), words);
@@ -144,6 +142,7 @@ fn places(tokens: &[TokenWithSpan]) -> Vec<(usize, Place)> {
                 let is_literal = (is_assigned && is_in_options)
                     || (is(verb, &["SET"]) && (is_assigned || back(1, &["TO", "ZONE"])))
                     || (is(verb, &["COPY"]) && depth == 0 && back(1, &["TO"]))
+                    || (back(2, &["UP"]) && back(1, &["TO"]))
                     || (back(time + 2, &["AS"]) && back(time + 1, &["OF"]));
                 let place = match (is_literal && !is_view, is_stored) {
                     (true, _) => Place::Literal,

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use fragmenta::Entity;
 
+use super::Command;
 use super::words::{Result, Setting, Words};
 
 #[derive(Clone, Debug)]
@@ -79,12 +80,6 @@ impl Words<'_, '_> {
         &mut self,
         rest: &dyn Fn(Location) -> String,
     ) -> Result<Option<ViewCommand>> {
-        let dropped = [
-            ("DROP TABLE", Entity::Table),
-            ("DROP VIEW", Entity::View),
-            ("DROP MATERIALIZED VIEW", Entity::MaterializedView),
-            ("DROP CLUSTER", Entity::Cluster),
-        ];
         let shown = [
             ("SHOW VIEWS", Entity::View),
             ("SHOW MATERIALIZED VIEWS", Entity::MaterializedView),
@@ -111,16 +106,6 @@ impl Words<'_, '_> {
                 name: self.name()?,
                 options: self.cluster_options()?,
             }
-        } else if let Some((_, kind)) = dropped.into_iter().find(|(phrase, _)| self.take(phrase)) {
-            let if_exists = self.take("IF EXISTS");
-            let name = self.table()?;
-            let is_table = kind == Entity::Table;
-            let purges = is_table && self.take("PURGE");
-            let cascade = self.cascades();
-            match purges || (is_table && self.take("PURGE")) {
-                true => ViewCommand::Purge { name, if_exists, cascade },
-                false => ViewCommand::Drop { kind, name, if_exists, cascade },
-            }
         } else if self.take("UNDROP TABLE") {
             ViewCommand::Undrop(self.table()?, self.take("AS").then(|| self.table()).transpose()?)
         } else if let Some((_, kind)) = shown.into_iter().find(|(phrase, _)| self.take(phrase)) {
@@ -128,6 +113,32 @@ impl Words<'_, '_> {
         } else {
             return Ok(None);
         }))
+    }
+
+    /// Parses a `DROP` of tables, views or clusters. For any other statement, it consumes no tokens.
+    pub(super) fn drop_objects(&mut self) -> Result<Option<Command>> {
+        let kinds = [
+            ("DROP TABLE", Entity::Table),
+            ("DROP VIEW", Entity::View),
+            ("DROP MATERIALIZED VIEW", Entity::MaterializedView),
+            ("DROP CLUSTER", Entity::Cluster),
+        ];
+        let Some((_, kind)) = kinds.into_iter().find(|(phrase, _)| self.take(phrase)) else {
+            return Ok(None);
+        };
+        let if_exists = self.take("IF EXISTS");
+        let names = self.0.parse_comma_separated(|parser| Words(parser).table())?;
+        let is_table = kind == Entity::Table;
+        let purges = is_table && self.take("PURGE");
+        let cascade = self.cascades();
+        let purges = purges || (is_table && self.take("PURGE"));
+        let mut drops = Vec::from_iter(names.into_iter().map(|name| {
+            Command::View(Box::new(match purges {
+                true => ViewCommand::Purge { name, if_exists, cascade },
+                false => ViewCommand::Drop { kind, name, if_exists, cascade },
+            }))
+        }));
+        Ok(if drops.len() == 1 { drops.pop() } else { Some(Command::Several(drops)) })
     }
 
     fn create_view(

@@ -1,7 +1,7 @@
 //! Runs `RENAME TO`, and an `ALTER TABLE` with several actions. All functions here block.
 
 use datafusion::common::TableReference;
-use fragmenta::{Entity, Error, Result, TableName};
+use fragmenta::{Database, Entity, Error, Result, TableName};
 use fragmenta_format::Object;
 
 use crate::output::Output;
@@ -23,15 +23,19 @@ impl Runner {
         if let [action] = actions {
             return self.dispatch(action.clone());
         }
-        let warnings = self.database.table(name)?.atomically("alter_table", |table| {
-            let runner = Self { database: table.database().clone(), ..self.clone() };
-            let mut warnings = Vec::new();
-            for action in actions {
-                runner.resolver.begin_statement(runner.database.clone(), &runner.cluster);
-                warnings.extend_from_slice(runner.dispatch(action.clone())?.warnings());
-            }
-            Ok(warnings)
-        })?;
+        self.database
+            .table(name)?
+            .atomically("alter_table", |table| self.dispatch_all(table.database(), actions))
+    }
+
+    /// Runs `commands` in order on `database`, and returns their warnings.
+    pub(super) fn dispatch_all(&self, database: &Database, commands: &[Command]) -> Result<Output> {
+        let runner = Self { database: database.clone(), ..self.clone() };
+        let mut warnings = Vec::new();
+        for command in commands {
+            runner.resolver.begin_statement(runner.database.clone(), &runner.cluster);
+            warnings.extend_from_slice(runner.dispatch(command.clone())?.warnings());
+        }
         Ok(Output::default().with_warnings(warnings))
     }
 

@@ -60,6 +60,9 @@ impl Runner {
             Command::Alter { table, if_exists, actions } => {
                 self.alter_table(&names.resolve(&table), if_exists, &actions)
             }
+            Command::Several(commands) => {
+                database.atomically("drop", |database| self.dispatch_all(database, &commands))
+            }
             Command::Rename { kind, from, to, if_exists } => {
                 self.rename(kind, &names.resolve(&from), &to, if_exists)
             }

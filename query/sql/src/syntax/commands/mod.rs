@@ -25,6 +25,7 @@ pub(crate) const SPILL_SETTINGS: [&str; 3] = [
     "datafusion.runtime.max_temp_directory_size",
 ];
 
+pub(crate) const VIEW_FRESHNESS: &str = "view_freshness";
 pub(crate) const CLUSTER: &str = "cluster";
 
 #[derive(Clone, Debug)]
@@ -65,6 +66,8 @@ pub(crate) enum Command {
         if_exists: bool,
         actions: Vec<Command>,
     },
+    /// A `DROP` of several objects, which is one commit.
+    Several(Vec<Command>),
     /// `ALTER TABLE`, `ALTER VIEW` or `ALTER MATERIALIZED VIEW`, with `RENAME TO`.
     Rename {
         kind: Entity,
@@ -182,6 +185,7 @@ pub(super) fn parse(
     let mut words = Words(parser);
     Ok(match words.setting()? {
         Some(setting) => Some(setting),
+        None if let Some(command) = words.drop_objects()? => Some(Parsed::Ours(command)),
         None if let Some(view) = words.view_command(rest)? => {
             Some(Parsed::Ours(Command::View(view.into())))
         }
@@ -231,6 +235,8 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
         words.take("TABLE");
         Command::Table(words.table()?, TableCommand::Optimize(words.options()?))
     } else if words.take("VACUUM") {
+        // Estimates come from samples that each query takes, so they are always current.
+        words.take("ANALYZE");
         Command::Table(words.table()?, TableCommand::Vacuum(words.options()?))
     } else if words.take("RESTORE") {
         words.take("TABLE");
@@ -268,7 +274,8 @@ impl Words<'_, '_> {
             let verb = ["SET", "RESET", "SHOW"].into_iter().find(|verb| words.take(verb));
             match verb.map(|verb| (verb, words.hyphenated())) {
                 Some((verb, Ok(name)))
-                    if [APPROXIMATE_ORDER, MEMORY_LIMIT, CLUSTER].contains(&name.as_str())
+                    if [APPROXIMATE_ORDER, MEMORY_LIMIT, CLUSTER, VIEW_FRESHNESS]
+                        .contains(&name.as_str())
                         || SPILL_SETTINGS.contains(&name.as_str())
                         || Properties::is_reserved(&name.to_lowercase()) =>
                 {

@@ -1,0 +1,143 @@
+//! Errors as PostgreSQL reports them: with a SQLSTATE code.
+
+use std::fmt::Display;
+use std::io;
+
+use datafusion::arrow::error::ArrowError;
+use fragmenta::{Entity, Error};
+
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+pub(crate) const SYNTAX: &str = "42601";
+pub(crate) const BAD_VALUE: &str = "22023";
+pub(crate) const PAST_LIMIT: &str = "54000";
+pub(crate) const CANCELLED: &str = "57014";
+pub(crate) const INTERNAL: &str = "XX000";
+const PROTOCOL: &str = "08P01";
+const LOST: &str = "08006";
+
+/// The code for invalid input whose message has some words. The first match counts.
+const CODES_BY_WORDS: &[(&str, &str)] = &[
+    ("transaction has failed", "25P02"),
+    ("transaction is read-only", "25006"),
+    ("inside a transaction", "25001"),
+    ("needs an open transaction", "25P01"),
+    ("savepoint '", "3B001"),
+    ("prepared statement '", "26000"),
+    ("syntax error", SYNTAX),
+    ("no field named", "42703"),
+    ("ambiguous", "42702"),
+    ("invalid function", "42883"),
+    ("no function matches", "42883"),
+    ("must appear in the group by", "42803"),
+    ("cannot be null", "23502"),
+    ("not nullable", "23502"),
+    ("divide by zero", "22012"),
+    ("division by zero", "22012"),
+    ("overflow", "22003"),
+    ("out of range", "22003"),
+    ("characters", "22001"),
+    ("error parsing timestamp", "22007"),
+    ("' to timestamp", "22007"),
+    ("' to date", "22007"),
+    ("cannot cast the text", "22P02"),
+    ("cannot cast string", "22P02"),
+    ("cannot cast value '", "22P02"),
+    ("cannot coerce", "42804"),
+    ("cannot infer common", "42883"),
+    ("more than one row", "21000"),
+    ("which is the limit", PAST_LIMIT),
+    ("parameter", "42P02"),
+];
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub(crate) code: &'static str,
+    pub(crate) message: String,
+    /// Whether the connection ends.
+    pub(crate) is_fatal: bool,
+    /// The table and the constraint that a write broke.
+    pub(crate) constraint: Option<Box<(String, String)>>,
+}
+
+impl Failure {
+    pub(crate) fn new(code: &'static str, message: impl Display) -> Self {
+        Self { code, message: message.to_string(), is_fatal: false, constraint: None }
+    }
+
+    pub(crate) fn fatal(code: &'static str, message: impl Display) -> Self {
+        Self { is_fatal: true, ..Self::new(code, message) }
+    }
+
+    /// The client has broken the protocol.
+    pub(crate) fn protocol(message: impl Display) -> Self {
+        Self::fatal(PROTOCOL, message)
+    }
+
+    /// A well-formed message does not fit the statement that it is for.
+    pub(crate) fn mismatch(message: impl Display) -> Self {
+        Self::new(PROTOCOL, message)
+    }
+
+    pub(crate) fn is_lost_connection(&self) -> bool {
+        self.code == LOST
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::fatal(LOST, error)
+    }
+}
+
+impl From<ArrowError> for Failure {
+    fn from(error: ArrowError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let mut failure = Self::new(code_of(&error), &error);
+        if let Error::Constraint { table, constraint, .. } = error {
+            failure.constraint = Some(Box::new((table, constraint)));
+        }
+        failure
+    }
+}
+
+fn code_of(error: &Error) -> &'static str {
+    match error {
+        Error::InvalidInput { message } => {
+            let message = message.to_lowercase();
+            CODES_BY_WORDS
+                .iter()
+                .find(|(words, _)| message.contains(words))
+                .map_or(BAD_VALUE, |(_, code)| code)
+        }
+        Error::Forbidden { .. } => "42501",
+        Error::Constraint { detail, .. } if detail.starts_with("duplicate key") => "23505",
+        Error::Constraint { .. } => "23514",
+        Error::NotFound { entity, .. } => match entity {
+            Entity::Table | Entity::View | Entity::MaterializedView => "42P01",
+            Entity::Column => "42703",
+            Entity::Namespace => "3F000",
+            _ => "42704",
+        },
+        Error::AlreadyExists { entity, .. } => match entity {
+            Entity::Table | Entity::View | Entity::MaterializedView | Entity::Index => "42P07",
+            Entity::Column => "42701",
+            Entity::Namespace => "42P06",
+            _ => "42710",
+        },
+        Error::Conflict { .. } => "40001",
+        Error::Unsupported { .. } => "0A000",
+        Error::Corrupt { .. } => "XX001",
+        Error::Io(_) => "58030",
+        Error::UnknownOutcome { .. } => "40003",
+        Error::Unindexed { .. } => "55000",
+        Error::MemoryLimit { .. } => "53200",
+        Error::Cancelled => CANCELLED,
+        _ => INTERNAL,
+    }
+}
