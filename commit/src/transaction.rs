@@ -7,8 +7,9 @@ use arrow::datatypes::FieldRef;
 use fragmenta_coverage::{FragmentId, RowId, RowSet};
 use fragmenta_format::{
     Counters, DataFile, Definition, Edit, FieldId, FileRef, Floors, Fragment, Generator,
-    IndexDefinition, IndexId, Layer, Lineage, Manifest, Object, Partition, Result, Schema, Scope,
-    Segment, TableId, TableName, TransactionId, Version, ViewState, Warning,
+    IndexDefinition, IndexId, Layer, Lineage, Manifest, Object, ObjectId, Partition, Result,
+    Schema, Scope, Segment, SourceProgress, TableId, TableName, TransactionId, Version, ViewState,
+    Warning,
 };
 
 /// Index segments that were built together and are not committed yet.
@@ -275,6 +276,8 @@ pub struct Transaction {
     /// The priority of the writer's [`Reservation`](crate::Reservation) of the table, if it holds
     /// one.
     pub priority: Option<Priority>,
+    /// Whether the writer is the follower of a source, who alone may change a subsource.
+    pub is_follower: bool,
 }
 
 /// A change to the database's names and definitions.
@@ -326,6 +329,8 @@ pub enum CatalogAction {
     Discard(TableId),
     /// Forgets a discarded table, whose files are gone.
     Forget(TableId),
+    /// Stores the progress of a source. It conflicts unless its revision follows the stored one.
+    AdvanceSource(ObjectId, Arc<SourceProgress>),
 }
 
 /// Orders the writers that hold reservations. The lowest value goes first.
@@ -382,6 +387,7 @@ impl Transaction {
             watch: None,
             catalog: Vec::new(),
             priority: None,
+            is_follower: false,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fragmenta_commit::CatalogAction;
-use fragmenta_format::{Catalog, Object, TableId};
+use fragmenta_format::{Catalog, Object, SUBSOURCE_PROPERTIES, TableId};
 
 use crate::handle::TableState;
 use crate::{Database, Entity, Error, ObjectId, Result, Table, TableName, Timestamp};
@@ -92,7 +92,8 @@ impl Database {
     /// Restores a dropped table with its history, tags and indexes. `name` is a table id, or a
     /// name, which selects the table that was most recently dropped under it.
     ///
-    /// The table gets its old name back unless `new_name` is given.
+    /// The table gets its old name back unless `new_name` is given. A subsource has missed changes, so it comes back as
+    /// an ordinary table.
     pub fn undrop_table(
         &self,
         name: impl Into<TableName>,
@@ -108,7 +109,24 @@ impl Database {
             return Err(Error::not_found(Entity::DroppedTable, &name.to_string(), known));
         };
         let new_name = new_name.unwrap_or_else(|| table.name.clone());
-        self.shared.catalog.commit(vec![CatalogAction::Undrop(id_of(table), new_name.clone())])?;
+        let undrop = |database: &Self| {
+            database
+                .shared
+                .catalog
+                .commit(vec![CatalogAction::Undrop(id_of(table), new_name.clone())])
+        };
+        match self.readable_head(&*self.head()?, id_of(table))? {
+            Some(head) if head.source().is_some() => {
+                self.as_follower().atomically("undrop", |database| {
+                    undrop(database)?;
+                    database
+                        .table(&new_name)?
+                        .set_properties(&SUBSOURCE_PROPERTIES.map(|name| (name, None)))
+                        .map(drop)
+                })?
+            }
+            _ => undrop(self)?,
+        }
         Ok(Table::new(
             self.clone(),
             Arc::new(TableState::new(&self.shared, new_name, id_of(table))),

@@ -86,6 +86,7 @@ mod repair;
 mod rows;
 mod scan;
 mod search;
+pub mod sources;
 mod tasks;
 mod transaction;
 mod usage;

@@ -77,6 +77,7 @@ impl Snapshot {
         rows: &[RowId],
         columns: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<RecordBatch> {
+        self.check_followed()?;
         let columns = self.columns(columns)?;
         if self.table.database.is_in_transaction() {
             let names = || columns.iter().map(|column| column.field().name().clone()).collect();
@@ -292,6 +293,7 @@ impl Scan {
     }
 
     fn plan_with(&self, mut columns: Vec<Column>) -> Result<ScanPlan> {
+        self.snapshot.check_followed()?;
         if self.batch_size == Some(0) {
             return Err(Error::invalid("a scan's batch size must be at least 1"));
         }

@@ -255,6 +255,7 @@ impl Search {
     }
 
     fn plan(&self) -> Result<SearchPlan<'_>> {
+        self.snapshot.check_followed()?;
         // Any row can change the scores of the hits, so a search counts as a read of the whole table.
         let names =
             || self.snapshot.schema().fields().iter().map(|field| field.name().clone()).collect();

@@ -1,4 +1,4 @@
-//! The catalog's definitions of views, arrangements and clusters, and their dependencies.
+//! The catalog's definitions of views, arrangements, clusters and sources, and their dependencies.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::datatypes::DataType;
 
-use crate::features::{NAMESPACES, RENAMED_SOURCES};
+use crate::features::{NAMESPACES, RENAMED_SOURCES, SOURCES};
 use crate::{Entity, Features, FieldId, ObjectId, TableName, Version};
 
 /// The sources from which a view's rows were derived.
@@ -33,6 +33,10 @@ pub enum Object {
     Cluster(String),
     /// A namespace that was created explicitly, and so exists even while it is empty.
     Namespace(String),
+    /// The address of an upstream database, and how to log in to it.
+    Connection(String),
+    /// An upstream database whose tables are followed.
+    Source(String),
 }
 
 impl Object {
@@ -40,7 +44,7 @@ impl Object {
     pub fn relation(&self) -> Option<&TableName> {
         match self {
             Self::Table(name) | Self::View(name) | Self::MaterializedView(name) => Some(name),
-            Self::Arrangement(..) | Self::Cluster(_) | Self::Namespace(_) => None,
+            _ => None,
         }
     }
 
@@ -48,9 +52,11 @@ impl Object {
     pub fn name(&self) -> String {
         match self {
             Self::Table(name) | Self::View(name) | Self::MaterializedView(name) => name.to_string(),
-            Self::Arrangement(_, name) | Self::Cluster(name) | Self::Namespace(name) => {
-                name.clone()
-            }
+            Self::Arrangement(_, name)
+            | Self::Cluster(name)
+            | Self::Namespace(name)
+            | Self::Connection(name)
+            | Self::Source(name) => name.clone(),
         }
     }
 
@@ -63,6 +69,8 @@ impl Object {
             Self::Arrangement(..) => Entity::Index,
             Self::Cluster(_) => Entity::Cluster,
             Self::Namespace(_) => Entity::Namespace,
+            Self::Connection(_) => Entity::Connection,
+            Self::Source(_) => Entity::Source,
         }
     }
 
@@ -74,9 +82,10 @@ impl Object {
             (Self::Arrangement(a, name), Self::Arrangement(b, other)) => {
                 a.is_alike(b) && is_alike(name, other)
             }
-            (Self::Cluster(a), Self::Cluster(b)) | (Self::Namespace(a), Self::Namespace(b)) => {
-                is_alike(a, b)
-            }
+            (Self::Cluster(a), Self::Cluster(b))
+            | (Self::Namespace(a), Self::Namespace(b))
+            | (Self::Connection(a), Self::Connection(b))
+            | (Self::Source(a), Self::Source(b)) => is_alike(a, b),
             _ => self.relation().zip(other.relation()).is_some_and(|(a, b)| a.is_alike(b)),
         }
     }
@@ -108,7 +117,7 @@ impl fmt::Display for Object {
     }
 }
 
-/// The definition of a view, a materialized view, an arrangement or a cluster. The engine stores it
+/// The definition of any object but a table. The engine stores it
 /// and enforces its dependencies, but never parses its SQL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -138,6 +147,10 @@ pub struct Definition {
     /// The number of columns of each definition that this view has replaced, by id. A definition that depends on one
     /// of those sees only that many columns.
     pub earlier_widths: BTreeMap<ObjectId, u32>,
+    /// How long a vacuum keeps the old versions of the tables that an arrangement reads.
+    pub retains: Option<Duration>,
+    /// The options of a connection or a source. They never hold a password.
+    pub options: BTreeMap<String, String>,
 }
 
 impl Definition {
@@ -155,6 +168,8 @@ impl Definition {
             refresh_every: None,
             memory_bytes: None,
             earlier_widths: BTreeMap::new(),
+            retains: None,
+            options: BTreeMap::new(),
         }
     }
 
@@ -162,6 +177,7 @@ impl Definition {
     pub fn features(&self) -> Option<Features> {
         let feature = match self.object {
             Object::Namespace(_) => NAMESPACES,
+            Object::Connection(_) | Object::Source(_) => SOURCES,
             _ if self.dependencies.iter().any(|source| source.written.is_some()) => RENAMED_SOURCES,
             _ => return None,
         };

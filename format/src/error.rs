@@ -268,6 +268,10 @@ pub enum Entity {
     Cluster,
     /// A set of names of tables and views.
     Namespace,
+    /// The address of an upstream database.
+    Connection,
+    /// An upstream database that is followed.
+    Source,
 }
 
 impl fmt::Display for Entity {
@@ -288,6 +292,8 @@ impl fmt::Display for Entity {
             Self::MaterializedView => "materialized view",
             Self::Cluster => "cluster",
             Self::Namespace => "namespace",
+            Self::Connection => "connection",
+            Self::Source => "source",
         })
     }
 }

@@ -28,6 +28,9 @@ pub(crate) const RENAMED_SOURCES: &str = "renamed-sources";
 /// A reader must understand the change that sets a materialized view's state.
 pub(crate) const VIEW_STATE: &str = "view-state";
 
+/// A reader must understand connections, sources and subsources.
+pub(crate) const SOURCES: &str = "sources";
+
 /// A reader must convert the cells of a layer that has a narrower type than its column.
 const WIDENED_COLUMNS: &str = "widened-columns";
 
@@ -46,6 +49,7 @@ const KNOWN: &[&str] = &[
     RENAMED_SOURCES,
     WIDENED_COLUMNS,
     VIEW_STATE,
+    SOURCES,
 ];
 
 /// The extensions of the format that a table or a catalog uses. An older release ignores unknown

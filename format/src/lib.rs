@@ -27,6 +27,7 @@ mod row_changes;
 mod rules;
 mod schema;
 mod scope;
+mod source;
 mod table_name;
 mod types;
 mod view_state;
@@ -64,6 +65,9 @@ pub use row_changes::RowChanges;
 pub use rules::{ColumnDefault, Identity, KeyKind, Rules, StoredConstraint, StoredRule};
 pub use schema::Schema;
 pub use scope::Scope;
+pub use source::{
+    SUBSOURCE_ERROR, SUBSOURCE_OF, SUBSOURCE_PROPERTIES, SUBSOURCE_UPSTREAM, SourceProgress,
+};
 pub use table_name::TableName;
 pub use view_state::{StateIndex, StateRun, ViewState};
 pub use warning::{Warning, counted};

@@ -14,6 +14,8 @@ use crate::{CompactionOptions, IndexCoverage, Staleness};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum MaintenanceKind {
+    /// Applying the transactions that a source's upstream database has committed.
+    CatchUp,
     /// Bringing a materialized view up to date with its sources.
     RefreshView,
     /// Rewriting fragments that are small or have many changes.
@@ -33,6 +35,7 @@ pub enum MaintenanceKind {
 impl fmt::Display for MaintenanceKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::CatchUp => f.write_str("catch up"),
             Self::RefreshView => f.write_str("refresh view"),
             Self::Compact => f.write_str("compact"),
             Self::RefreshColumn(column) => write!(f, "refresh column {column}"),

@@ -195,6 +195,8 @@ def test_columns_without_an_alias_have_the_same_names(both):
             connection.execute("CREATE TABLE t AS SELECT 1 AS n")
             items = "n, t.n + 1, 'a', count(*), max(n), max(n + 1)::INT, CASE WHEN n = 1 THEN 1 END, n::BIGINT AS big"
             queries = [f"SELECT {items} FROM t GROUP BY n ORDER BY max(n), 2", "SELECT abs(n) FROM t UNION SELECT 2"]
+            queries += ["SELECT n::TEXT, (SELECT max(n) FROM t) FROM t", "SELECT DISTINCT n + 1 FROM t ORDER BY 1"]
+            assert connection.execute("SELECT DISTINCT n + 1 FROM t ORDER BY n + 1").fetchall() == [(2,)]
             return [[column.name for column in connection.execute(query).description] for query in queries]
 
     both(script)
@@ -299,6 +301,20 @@ def test_writers_of_one_row_conflict_with_the_code_that_clients_retry_on(both):
                 first.execute("UPDATE t SET n = n + 10; COMMIT")
             first.execute("ROLLBACK")
             return outcome(first, "SELECT * FROM t")
+
+    both(script)
+
+
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_the_default_isolation_level_decides_on_write_skew(both, level):
+    def script(address):
+        with address.connect() as first, address.connect() as second:
+            first.execute("CREATE TABLE t (id INT, n INT); INSERT INTO t VALUES (1, 1), (2, 1)")
+            for key, connection in enumerate([first, second], 1):
+                connection.execute(f"SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {level}")
+                connection.execute("BEGIN; SELECT sum(n) FROM t")
+                connection.execute(f"UPDATE t SET n = 0 WHERE id = {key}")
+            return [outcome(connection, "COMMIT") for connection in (first, second)]
 
     both(script)
 

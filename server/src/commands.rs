@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
+use fragmenta_postgres::error::{Failure, Result, SYNTAX};
 use fragmenta_sql::{Script, Statement};
 
 use crate::catalog::{self, Need};
 use crate::copy::Format;
-use crate::error::{Failure, Result, SYNTAX};
 use crate::{names, settings};
 
 /// A statement for the session.
@@ -19,6 +19,8 @@ pub(crate) struct Sql {
     /// The words that name it in PostgreSQL's reply, such as `CREATE TABLE`.
     pub(crate) tag: String,
     pub(crate) need: Need,
+    /// Whether it begins a transaction, and leaves the isolation level to the default.
+    pub(crate) is_plain_begin: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -161,7 +163,10 @@ impl<'a> Parser<'a> {
         let mut script = Script::new(self.written()).rewriting(rewrite);
         let statement =
             script.next().map_or_else(|| self.expected("a query"), |statement| Ok(statement?))?;
-        Ok(Sql { statement, tag: self.tag(), need })
+        let (tag, mut words) = (self.tag(), self.tokens.iter().filter_map(word_of));
+        let is_plain_begin = ["BEGIN", "START TRANSACTION"].contains(&tag.as_str())
+            && !words.any(|word| word.eq_ignore_ascii_case("ISOLATION"));
+        Ok(Sql { statement, tag, need, is_plain_begin })
     }
 
     fn tag(self) -> String {
@@ -255,6 +260,12 @@ impl<'a> Parser<'a> {
 
     fn set(&mut self) -> Result<Option<Command>> {
         self.take("SESSION");
+        if self.take("CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL") {
+            let level = settings::LEVELS.into_iter().find(|level| self.take(level));
+            let value =
+                Some(level.map_or_else(|| self.expected("an isolation level"), Ok)?.to_owned());
+            return Ok(Some(Command::Set { name: settings::ISOLATION, value, tag: "SET" }));
+        }
         let Some(name) = self.setting() else { return Ok(None) };
         let _ = self.take("TO") || self.take_token(&Token::Eq);
         if self.take("DEFAULT") || (name == settings::TIME_ZONE && self.take("LOCAL")) {

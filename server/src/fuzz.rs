@@ -2,9 +2,10 @@
 //!
 //! `FUZZ_ROUNDS` sets how many copies each input has.
 
+use fragmenta_postgres::{Cells, Column, Type, Zone, parameter};
+
 use crate::copy::{Format, RowReader};
 use crate::scram::{Exchange, Verifier};
-use crate::values::{Cells, Column, Type, Zone, parameter};
 use crate::wire::{Greeting, Message};
 
 /// Calls `accepts` on each of `seeds` and on damaged copies. Fails unless it accepts some, and refuses some.
@@ -93,7 +94,10 @@ fn copied_rows_do_not_depend_on_how_the_data_is_split() {
                 RowReader::new(Format::new(&[("format".into(), name.into())]).unwrap()),
                 Vec::new(),
             );
-            let mut keep = |row| Ok(rows.push(row));
+            let mut keep = |row| {
+                rows.push(row);
+                Ok(())
+            };
             data.chunks(step)
                 .try_for_each(|part| reader.push(part, &mut keep))
                 .and_then(|()| reader.finish(keep))

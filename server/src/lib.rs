@@ -8,8 +8,6 @@ mod catalog;
 mod commands;
 mod connection;
 mod copy;
-mod error;
-mod fields;
 #[cfg(test)]
 mod fuzz;
 mod limits;
@@ -21,7 +19,6 @@ mod scram;
 mod server;
 mod settings;
 mod users;
-mod values;
 mod wire;
 
 pub use server::{Server, ServerOptions};

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use fragmenta_postgres::error::{Failure, Result};
 use fragmenta_sql::Role;
 use rustls::ServerConfig;
 
 use crate::Users;
-use crate::error::{Failure, Result};
 use crate::scram::{self, Exchange, MECHANISM, Verifier};
 use crate::wire::{Greeting, Message, Wire};
 

@@ -1,52 +1,79 @@
 //! Names the columns of a query as PostgreSQL does: `count` for `count(*)`, and `?column?` for `1 + 1`.
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, SelectItem, SetExpr, Statement};
+use datafusion::sql::sqlparser::ast::{
+    Distinct, Expr, Ident, OrderByKind, Select, SelectItem, SetExpr, Statement,
+};
+use fragmenta_postgres::HIDDEN_SUFFIX;
 
-/// Ends the part of an alias that a client sees. What follows keeps the alias apart from every other name in the query.
-const MARK: char = '\0';
-
-/// Gives an alias to each computed column of the result that has none.
+/// Gives an alias to each computed column of the result that has none. A hidden suffix keeps the alias apart from every
+/// other name in the query.
 pub(crate) fn add_aliases(statement: &mut Statement) -> fragmenta::Result<()> {
     let Statement::Query(query) = statement else { return Ok(()) };
-    let mut body = &mut *query.body;
-    let select = loop {
-        body = match body {
-            SetExpr::Select(select) => break select,
-            SetExpr::SetOperation { left, .. } => left,
-            SetExpr::Query(inner) => &mut inner.body,
-            _ => return Ok(()),
-        }
+    let keys = match query.order_by.as_ref().map(|order| &order.kind) {
+        Some(OrderByKind::Expressions(keys)) => &keys[..],
+        _ => &[],
+    };
+    // Where only the result's columns can be sorted by, a key finds its column by name, so the name must stay.
+    let is_sorted_by_name = !matches!(&*query.body, SetExpr::Select(select) if !matches!(select.distinct, Some(Distinct::Distinct)));
+    let has_computed_key =
+        keys.iter().any(|key| !matches!(key.expr, Expr::Value(_)) && is_computed(&key.expr));
+    let Some(select) =
+        first_select(&mut query.body).filter(|_| !(is_sorted_by_name && has_computed_key))
+    else {
+        return Ok(());
     };
     for (position, item) in select.projection.iter_mut().enumerate() {
         if let SelectItem::UnnamedExpr(expr) = item
-            && let Some(name) = computed_name(expr)
+            && is_computed(expr)
+            && let name = name_of(expr)
+            // It may stand for several columns.
+            && name != "unnest"
         {
-            let alias = Ident::with_quote('"', format!("{name}{MARK}{position}"));
+            let alias = Ident::with_quote('"', format!("{name}{HIDDEN_SUFFIX}{position}"));
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
         }
     }
     Ok(())
 }
 
-/// Returns `None` if the query's own name for `expr` is good, or if `expr` may stand for several columns.
-fn computed_name(expr: &Expr) -> Option<String> {
+fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
+    match body {
+        SetExpr::Select(select) => Some(select),
+        SetExpr::SetOperation { left, .. } => first_select(left),
+        SetExpr::Query(inner) if inner.order_by.is_none() => first_select(&mut inner.body),
+        _ => None,
+    }
+}
+
+fn is_computed(expr: &Expr) -> bool {
     match expr {
-        Expr::Function(call) => Some(call.name.0.last()?.as_ident()?.value.to_lowercase())
-            .filter(|name| name != "unnest"),
-        Expr::Cast { expr, .. } | Expr::Nested(expr) => computed_name(expr),
+        Expr::Nested(inner) => is_computed(inner),
+        _ => !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)),
+    }
+}
+
+fn name_of(expr: &Expr) -> String {
+    let spelled = |name: &Ident| {
+        if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
+    };
+    let name = match expr {
+        Expr::Identifier(name) => Some(spelled(name)),
+        Expr::CompoundIdentifier(parts) => parts.last().map(spelled),
+        Expr::Function(call) => call.name.0.last().and_then(|part| part.as_ident()).map(spelled),
+        Expr::Cast { expr, .. } | Expr::Nested(expr) => Some(name_of(expr)),
+        Expr::CompoundFieldAccess { root, .. } => Some(name_of(root)),
+        Expr::Subquery(query) => {
+            match query.body.as_select().and_then(|select| select.projection.first()) {
+                Some(SelectItem::UnnamedExpr(expr)) => Some(name_of(expr)),
+                Some(SelectItem::ExprWithAlias { alias, .. }) => Some(spelled(alias)),
+                _ => None,
+            }
+        }
         Expr::Case { .. } => Some("case".to_owned()),
         Expr::Exists { .. } => Some("exists".to_owned()),
         Expr::Extract { .. } => Some("extract".to_owned()),
         Expr::Array(_) => Some("array".to_owned()),
-        Expr::Identifier(_)
-        | Expr::CompoundIdentifier(_)
-        | Expr::CompoundFieldAccess { .. }
-        | Expr::Subquery(_) => None,
-        _ => Some("?column?".to_owned()),
-    }
-}
-
-/// Returns the name that a client sees.
-pub(crate) fn shown(name: &str) -> &str {
-    name.split(MARK).next().unwrap_or(name)
+        _ => None,
+    };
+    name.unwrap_or_else(|| "?column?".to_owned())
 }

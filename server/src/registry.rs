@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use fragmenta::Monitor;
+use fragmenta_postgres::error::{Failure, Result};
 
-use crate::error::{Failure, Result};
 use crate::{limits, scram};
 
 #[derive(Default)]

@@ -6,8 +6,7 @@ use std::num::NonZeroU32;
 use aws_lc_rs::{constant_time, digest, hmac, pbkdf2, rand};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-
-use crate::error::{Failure, Result};
+use fragmenta_postgres::error::{Failure, Result};
 
 pub(crate) const MECHANISM: &str = "SCRAM-SHA-256";
 

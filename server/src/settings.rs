@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::error::{BAD_VALUE, Failure, Result};
-use crate::values::Zone;
-
 pub(crate) const SERVER_VERSION: &str = "15.0";
 pub(crate) const TIME_ZONE: &str = "TimeZone";
 pub(crate) const SEARCH_PATH: &str = "search_path";
+pub(crate) const ISOLATION: &str = "default_transaction_isolation";
+pub(crate) const LEVELS: [&str; 4] =
+    ["read uncommitted", "read committed", "repeatable read", "serializable"];
 const TIMEOUT: &str = "statement_timeout";
 const MESSAGES: &str = "client_min_messages";
 
@@ -22,6 +22,8 @@ enum Values {
 }
 
 use Values::{Any, Fixed, OneOf};
+use fragmenta_postgres::Zone;
+use fragmenta_postgres::error::{BAD_VALUE, Failure, Result};
 
 /// Each setting's name, its default, the values that it takes, and whether a client is told when it changes.
 const SETTINGS: [(&str, &str, Values, bool); 21] = [
@@ -30,7 +32,7 @@ const SETTINGS: [(&str, &str, Values, bool); 21] = [
     ("client_encoding", "UTF8", Fixed(&["utf-8", "unicode", "sql_ascii"]), true),
     (MESSAGES, "notice", OneOf(&["log", "notice", "warning", "error"]), false),
     ("DateStyle", "ISO, MDY", Fixed(&["iso"]), true),
-    ("default_transaction_isolation", "serializable", Fixed(&[]), false),
+    (ISOLATION, "repeatable read", OneOf(&LEVELS), false),
     ("default_transaction_read_only", "off", Fixed(&["false"]), true),
     // Any value above 0 asks for the shortest text that reads back as the same float.
     ("extra_float_digits", "1", OneOf(&["1", "2", "3"]), false),
@@ -83,6 +85,11 @@ impl Settings {
             .iter()
             .filter(|(.., is_reported)| *is_reported)
             .map(|(name, ..)| (*name, self.get(name)))
+    }
+
+    /// Returns whether transactions are serializable by default. All other levels mean snapshot isolation.
+    pub(crate) fn is_serializable(&self) -> bool {
+        self.get(ISOLATION) == "serializable"
     }
 
     pub(crate) fn wants_warnings(&self) -> bool {

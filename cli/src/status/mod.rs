@@ -1,6 +1,7 @@
-//! `fragmenta status`: shows how current each index, computed column and materialized view is.
+//! `fragmenta status`: shows how current each index, computed column, materialized view and source is.
 
 mod bytes;
+mod sources;
 
 use clap::Args;
 use fragmenta::views::ViewStatus;
@@ -41,6 +42,16 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
         }
         print_line(lines.join("\n"))?;
         only = arguments.table.is_some().then(|| head.table().clone());
+    }
+    for source in database.sources()? {
+        if only
+            .as_ref()
+            .is_none_or(|only| source.tables.iter().any(|table| table.name() == only.name()))
+        {
+            let status = fragmenta_sources::status(database, &source)?;
+            print_line(sources::describe(&status, &fragmenta_sources::subsources(&source)?))?;
+            stale.extend(status.error.is_some().then(|| format!("source {}", status.name)));
+        }
     }
     bytes::describe(database, only.as_ref())?.iter().try_for_each(print_line)?;
     match arguments.check && !stale.is_empty() {

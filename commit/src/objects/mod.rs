@@ -82,6 +82,14 @@ pub(crate) fn resolve(
             Some(name) => return Err(Error::conflict(format!("table '{name}' is in use"))),
             None => vec![CatalogChange::DiscardTable(*id)],
         },
+        CatalogAction::AdvanceSource(source, progress) => {
+            let last = catalog.progress().get(source).map_or(0, |last| last.revision);
+            let exists = catalog.definitions().iter().any(|definition| definition.id == *source);
+            if !exists || progress.revision != last + 1 {
+                return Err(Error::conflict("another process has advanced or changed the source"));
+            }
+            vec![CatalogChange::SetProgress(*source, progress.clone())]
+        }
         // A table that was never committed stays discarded, since its creator may only be stalled.
         CatalogAction::Forget(id) => {
             let was_committed = catalog.latest(*id).is_some() || catalog.dropped().contains_key(id);

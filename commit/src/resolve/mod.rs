@@ -15,6 +15,7 @@ mod history;
 mod indexes;
 mod lineage;
 mod provisional;
+mod read_only;
 mod repair;
 mod replace;
 mod rows;
@@ -47,7 +48,7 @@ impl<'a> Draft<'a> {
         };
         let before = self.before();
         check_whole(transaction, self)?;
-        lineage::check_writable(transaction, &before)?;
+        read_only::check_writable(transaction, &before)?;
         rules::check_current(&actions, transaction.schema.as_ref(), before.schema())?;
         rows::check_untouched(
             &actions,

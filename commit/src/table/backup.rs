@@ -103,7 +103,7 @@ impl DatabaseLog {
     /// `versions`. It conflicts if this database is no longer at the position `seen`.
     ///
     /// A table that the source has dropped is dropped here too. If the source has also removed its
-    /// files, it is discarded.
+    /// files, it is discarded. Sources are paused, since their slots belong to the original.
     pub fn publish_backup(
         self: &Arc<Self>,
         seen: Version,
@@ -140,10 +140,16 @@ impl DatabaseLog {
             changes.extend(
                 counts.map(|((table, id), taken)| CatalogChange::SetSequence(*table, *id, *taken)),
             );
-            if draft.definitions() != source.definitions() {
+            // Defining a source again also lets its progress jump to any revision.
+            if draft.definitions() != source.definitions() || !source.progress().is_empty() {
                 changes
                     .extend(draft.definitions().iter().map(|old| CatalogChange::Undefine(old.id)));
                 changes.extend(source.definitions().iter().cloned().map(CatalogChange::Define));
+            }
+            for (id, progress) in source.progress() {
+                let mut paused = progress.clone();
+                Arc::make_mut(&mut paused).is_paused = true;
+                changes.push(CatalogChange::SetProgress(*id, paused));
             }
             Ok(changes)
         })

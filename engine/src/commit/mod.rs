@@ -40,6 +40,7 @@ impl Table {
         self.monitor().check()?;
         let mut transaction = transaction.clone();
         transaction.priority = self.priority();
+        transaction.is_follower = self.database.settings.is_follower;
         let commit = || self.state.log.commit_cancellable(transaction, || self.monitor().check());
         match self.monitor().watch(commit) {
             Err(Error::NotFound { name, .. }) if name == self.id().to_string() => {

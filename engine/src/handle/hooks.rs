@@ -62,7 +62,22 @@ pub trait Refresher: Debug + Send + Sync {
     }
 }
 
+/// Applies the changes of sources during maintenance. `fragmenta-sources` provides the implementation for PostgreSQL.
+pub trait Follower: Debug + Send + Sync {
+    /// Applies all that the upstream database of `source` has committed so far. Returns whether that changed a row.
+    fn catch_up(&self, database: &Database, source: &str) -> Result<bool>;
+
+    /// Applies the changes of `source` as they come, until it fails, or is dropped, or the monitor is cancelled.
+    fn follow(&self, database: &Database, source: &str) -> Result<()>;
+}
+
 impl Database {
+    /// Returns a handle whose maintenance follows sources with `follower`. Without one, it leaves them behind.
+    #[must_use]
+    pub fn with_follower(&self, follower: Arc<dyn Follower>) -> Self {
+        self.with(Settings { follower: Some(follower), ..self.settings.clone() })
+    }
+
     /// Returns a handle that runs index builds, segment merges, compactions and column refreshes on
     /// `executor`.
     #[must_use]

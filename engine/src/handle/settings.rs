@@ -8,7 +8,7 @@ use fragmenta_filter::Compiler;
 use fragmenta_format::{Options, TableId};
 use fragmenta_memory::{Memory, Sorted, Sorter, process_memory};
 
-use super::{NewFiles, Refresher};
+use super::{Follower, NewFiles, Refresher};
 use crate::{Database, Error, Executor, Function, Monitor, Result, Snapshot, Table};
 
 /// The smallest memory limit that a handle accepts. It is also the least that each concurrent index
@@ -33,6 +33,9 @@ pub(crate) struct Settings {
     pub(crate) compiler: Option<Arc<dyn Compiler>>,
     pub(crate) executor: Option<Arc<dyn Executor>>,
     pub(crate) refresher: Option<Arc<dyn Refresher>>,
+    pub(crate) follower: Option<Arc<dyn Follower>>,
+    /// Whether the handle may write subsources, and read those that have stopped.
+    pub(crate) is_follower: bool,
     /// The registered functions, by name and version.
     pub(crate) functions: Arc<BTreeMap<(String, u32), Function>>,
     /// Properties that override the table's for reads.
@@ -52,6 +55,8 @@ impl Default for Settings {
             compiler: None,
             executor: None,
             refresher: None,
+            follower: None,
+            is_follower: false,
             functions: Arc::default(),
             overrides: Arc::default(),
             search_mode: None,

@@ -34,7 +34,7 @@ impl Table {
             due.extend(
                 self.vacuum_due(head.manifest())?.map(|reason| (MaintenanceKind::Vacuum, reason)),
             );
-        } else {
+        } else if head.manifest().subsource_error().is_none() {
             if self.database.settings.refresher.is_some() {
                 due.extend(
                     head.refresh_due()?.map(|reason| (MaintenanceKind::RefreshView, reason)),

@@ -2,6 +2,7 @@
 //! running them.
 
 mod jobs;
+mod sources;
 mod watch;
 
 use std::cmp::Reverse;
@@ -17,7 +18,7 @@ use crate::{Database, Error, MaintenanceKind, Result, Table};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MaintenanceJob {
-    /// The table's name, or its folder if it was dropped.
+    /// The table's name, or its folder if it was dropped, or the name of a source.
     pub table: String,
     /// What the job does.
     pub work: MaintenanceKind,
@@ -48,7 +49,7 @@ pub enum Report {
 
 /// Maintains one table or a whole database.
 ///
-/// The jobs are view refresh, compaction, column refresh, index refresh, segment merge and vacuum,
+/// The jobs are catching up with sources, view refresh, compaction, column refresh, index refresh, segment merge and vacuum,
 /// in that order. Each runs only when it is due, commits separately, and is safe to run
 /// concurrently with any other process.
 ///
@@ -97,7 +98,7 @@ enum Pass {
 impl Maintenance {
     /// Returns the jobs that are due, without running them.
     pub fn plan(&self) -> Result<Vec<MaintenanceJob>> {
-        let mut jobs = Vec::new();
+        let mut jobs = self.source_jobs()?;
         let tables = self.tables(&*self.database.head()?)?;
         for pass in [Pass::Refresh, Pass::Vacuum] {
             for table in &tables {
@@ -123,6 +124,8 @@ impl Maintenance {
     /// it is cancelled or cannot list the tables.
     pub fn run_reporting(&self, mut report: impl FnMut(Report)) -> Result<()> {
         self.database.monitor().check()?;
+        self.database.check_no_transaction("maintenance")?;
+        self.catch_up(&mut report)?;
         let tables = self.tables(&*self.database.head()?)?;
         let round = self.start_round();
         tables.iter().try_for_each(|table| {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fragmenta_format::{Catalog, Object, Stamp, TableId};
 
+use super::sources::Followers;
 use super::{Maintenance, Pass, Report};
 use crate::{Error, Monitor, Result, Table, Timestamp};
 
@@ -37,6 +38,7 @@ struct Watch {
     /// The views whose refresh may become due without a commit.
     timed: HashSet<TableId>,
     ticked: Timestamp,
+    followers: Followers,
 }
 
 impl Maintenance {
@@ -77,6 +79,7 @@ impl Maintenance {
             // commit upgrades the database to a single log.
             log.commit(Vec::new())?;
         }
+        watch.followers.update(self, &catalog, report);
         let is_sweep = watch
             .swept
             .is_none_or(|swept| self.database.shared.environment.elapsed(swept) >= SWEEP_EVERY);
@@ -139,7 +142,7 @@ impl Maintenance {
     }
 
     /// Sleeps, but returns early on cancellation, which the next round reports.
-    fn sleep(&self, mut left: Duration) {
+    pub(super) fn sleep(&self, mut left: Duration) {
         while !left.is_zero() && self.database.monitor().check().is_ok() {
             self.database.shared.environment.sleep(left.min(Monitor::CHECK_INTERVAL));
             left = left.saturating_sub(Monitor::CHECK_INTERVAL);

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use fragmenta_commit::LogDamage;
-use fragmenta_format::{Lineage, Object, ViewState};
+use fragmenta_format::{Lineage, Object, SUBSOURCE_ERROR, ViewState};
 
 use crate::{Database, Error, Result, Table, TableName};
 
@@ -132,9 +132,21 @@ impl Table {
     fn repair_table(&self, options: &RepairOptions) -> Result<Vec<Finding>> {
         let log = self.state.log.repair(|damage| options.allows(!damage.losses.is_empty()))?;
         let mut findings = Vec::from_iter(Finding::of_log(Some(self.name()), log));
-        match self.retrying(|table| table.repair_files(options)) {
+        let is_subsource = self.head().is_ok_and(|head| head.source().is_some());
+        let writer = if is_subsource {
+            self.in_database(&self.database.as_follower())
+        } else {
+            self.clone()
+        };
+        match writer.retrying(|table| table.repair_files(options)) {
             Err(Error::Corrupt { .. }) if findings.iter().any(|log| !log.is_mended) => {}
             files => findings.extend(files?),
+        }
+        if is_subsource && findings.iter().any(|found| found.is_mended && !found.losses.is_empty())
+        {
+            let reason =
+                "a repair gave up some of its rows. ALTER SOURCE … RESTART copies it again";
+            writer.set_properties(&[(SUBSOURCE_ERROR, Some(reason))])?;
         }
         Ok(findings)
     }

@@ -16,7 +16,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use fragmenta_commit::Action;
-use fragmenta_format::{Edit, FileRef, Manifest, Stamp, counted};
+use fragmenta_format::{Edit, FileRef, Manifest, Object, Stamp, counted};
 use fragmenta_planner::RetentionPolicy;
 
 pub(crate) use self::files::{StoredFile, is_draft};
@@ -191,7 +191,9 @@ impl Table {
     /// Returns what the table must retain: its retention period, and the versions that views still
     /// need.
     fn retention_policy(&self, head: &Manifest) -> Result<RetentionPolicy> {
-        let retention = head.engine_properties().retention();
+        let arrangements = self.database.dependants(&Object::Table(self.name().clone()))?;
+        let retained = arrangements.iter().filter_map(|arrangement| arrangement.retains);
+        let retention = retained.fold(head.engine_properties().retention(), Ord::max);
         let mut needed = Vec::new();
         for view in self.views_over()? {
             match view.head() {

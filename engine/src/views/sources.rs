@@ -96,6 +96,7 @@ impl Snapshot {
     /// Returns the rows that were inserted, deleted, or written in one of `columns` between this
     /// version and `other`, which may be earlier or later. It reads only the log.
     pub fn difference(&self, other: Version, columns: &[impl AsRef<str>]) -> Result<Difference> {
+        self.check_followed()?;
         let fields = columns
             .iter()
             .map(|name| Ok(self.manifest().schema().field(name.as_ref())?.0))

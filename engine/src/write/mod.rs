@@ -11,7 +11,7 @@ pub(crate) use self::partitions::tuples;
 use self::partitions::{Sorter, partitioned};
 use crate::conform::{conform, match_columns};
 use crate::properties::set_property;
-use crate::{Entity, Error, Result, Rows, Snapshot, Table, Version};
+use crate::{Entity, Error, Predicate, Result, Rows, Snapshot, Table, Version};
 
 /// Maximum number of rows that a write processes between two progress reports or checks for
 /// cancellation.
@@ -25,6 +25,7 @@ pub struct WriteOptions {
     partition_by: Option<Vec<String>>,
     is_dynamic: Option<bool>,
     adds_columns: bool,
+    pub(crate) deletes_missing: Option<Predicate>,
     pub(crate) refreshes: bool,
 }
 
@@ -36,6 +37,7 @@ impl Default for WriteOptions {
             partition_by: None,
             is_dynamic: None,
             adds_columns: false,
+            deletes_missing: None,
             refreshes: false,
         }
     }
@@ -89,6 +91,13 @@ impl WriteOptions {
     #[must_use]
     pub fn add_columns(self, adds_columns: bool) -> Self {
         Self { adds_columns, ..self }
+    }
+
+    /// Makes an upsert also delete the rows that match `filter`, and whose keys it was not given. With
+    /// `Predicate::all([])`, the table ends up with just the given keys.
+    #[must_use]
+    pub fn delete_missing(self, filter: Predicate) -> Self {
+        Self { deletes_missing: Some(filter), ..self }
     }
 
     /// Returns whether [`add_columns`](Self::add_columns) is set.

@@ -85,6 +85,7 @@ impl Catalog {
             }
             CatalogChange::Undefine(id) => {
                 Arc::make_mut(&mut self.definitions).retain(|definition| definition.id != *id);
+                Arc::make_mut(&mut self.progress).remove(id);
             }
             CatalogChange::EditTable(edit) => {
                 let next = self.latest(edit.table).unwrap_or_default().version.next();
@@ -96,6 +97,13 @@ impl Catalog {
             }
             CatalogChange::SetSequence(table, sequence, taken) => {
                 Arc::make_mut(&mut self.sequences).insert((*table, *sequence), *taken);
+            }
+            CatalogChange::SetProgress(source, progress) => {
+                let last = Arc::make_mut(&mut self.progress).insert(*source, progress.clone());
+                FormatError::ensure(
+                    last.is_none_or(|last| last.revision.checked_add(1) == Some(progress.revision)),
+                    "it skips or repeats the progress of a source",
+                )?;
             }
             CatalogChange::MarkBackup(source) => self.backup_of = Some(*source),
             CatalogChange::SetVersion(id, stamp) => {

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::{
-    Definition, Edit, Features, FormatError, ObjectId, OwnerId, Stamp, TableId, TableName,
-    TransactionId,
+    Definition, Edit, Features, FormatError, ObjectId, OwnerId, SourceProgress, Stamp, TableId,
+    TableName, TransactionId,
 };
 
 /// One step of a [`CatalogTransaction`].
@@ -37,6 +37,8 @@ pub enum CatalogChange {
     MarkBackup(OwnerId),
     /// Records how many numbers one of a table's sequences has handed out.
     SetSequence(TableId, ObjectId, u64),
+    /// Records how far the source with this id has got.
+    SetProgress(ObjectId, Arc<SourceProgress>),
 }
 
 /// Where the bytes of a [`TableEdit`] are.

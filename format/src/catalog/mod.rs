@@ -13,8 +13,8 @@ pub use self::entry::{
     CatalogChange, CatalogEdit, CatalogTransaction, EditBatch, EditBody, TableEdit,
 };
 use crate::{
-    Definition, Dependency, Error, Features, FieldId, Object, ObjectId, OwnerId, Result, Stamp,
-    TableId, TableName, Timestamp, TransactionId, Version,
+    Definition, Dependency, Error, Features, FieldId, Object, ObjectId, OwnerId, Result,
+    SourceProgress, Stamp, TableId, TableName, Timestamp, TransactionId, Version,
 };
 
 /// How many transactions that changed a name or a definition the catalog keeps the ids of. The ids
@@ -44,6 +44,7 @@ pub struct Catalog {
     pub(crate) definitions: Arc<Vec<Arc<Definition>>>,
     pub(crate) backup_of: Option<OwnerId>,
     pub(crate) sequences: Arc<BTreeMap<(TableId, ObjectId), u64>>,
+    pub(crate) progress: Arc<BTreeMap<ObjectId, Arc<SourceProgress>>>,
     /// For each table, the last version that its own log is known to hold.
     pub(crate) copied: Arc<BTreeMap<TableId, Stamp>>,
     /// For each table, the edits after its `copied` version, each with its position in the log.
@@ -172,6 +173,11 @@ impl Catalog {
     /// table's version, so neither a rollback nor a restore lowers them.
     pub fn sequences(&self) -> &BTreeMap<(TableId, ObjectId), u64> {
         &self.sequences
+    }
+
+    /// The progress of each source, by the id of its definition.
+    pub fn progress(&self) -> &BTreeMap<ObjectId, Arc<SourceProgress>> {
+        &self.progress
     }
 
     /// The dropped tables whose files still exist.

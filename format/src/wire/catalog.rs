@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::{Message, Oneof};
 
 use super::checkpoint::{FeaturesMessage, StampMessage};
-use super::definition::DefinitionMessage;
+use super::definition::{DefinitionMessage, ProgressMessage};
 use super::{Record, Wire, unknown};
 use crate::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
@@ -111,7 +111,7 @@ impl SequenceMessage {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ChangeMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Step", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     step: Option<Step>,
 }
 
@@ -139,6 +139,8 @@ enum Step {
     MarkBackup(u64),
     #[prost(message, tag = 11)]
     SetSequence(SequenceMessage),
+    #[prost(message, tag = 12)]
+    SetProgress(ProgressMessage),
 }
 
 impl Wire for CatalogChange {
@@ -156,6 +158,9 @@ impl Wire for CatalogChange {
             Self::SetVersion(id, stamp) => Step::SetVersion(VersionMessage::new(*id, *stamp)),
             Self::SetSequence(table, id, taken) => {
                 Step::SetSequence(SequenceMessage::new(*table, *id, *taken))
+            }
+            Self::SetProgress(source, progress) => {
+                Step::SetProgress(ProgressMessage::new(*source, progress))
             }
             Self::MarkBackup(source) => Step::MarkBackup(source.get()),
             Self::DiscardTable(id) => Step::DiscardTable(TableMessage::default().with_id(*id)),
@@ -181,6 +186,10 @@ impl Wire for CatalogChange {
             Step::SetSequence(sequence) => {
                 let (table, id) = sequence.ids()?;
                 Self::SetSequence(table, id, sequence.taken)
+            }
+            Step::SetProgress(message) => {
+                let (source, progress) = message.into_progress()?;
+                Self::SetProgress(source, progress)
             }
             Step::MarkBackup(source) => Self::MarkBackup(OwnerId::new(source)),
             Step::DiscardTable(table) => Self::DiscardTable(table.table_id()?),
@@ -289,6 +298,8 @@ pub(super) struct CatalogMessage {
     backup_of: Option<u64>,
     #[prost(message, repeated, tag = 10)]
     sequences: Vec<SequenceMessage>,
+    #[prost(message, repeated, tag = 11)]
+    progress: Vec<ProgressMessage>,
 }
 
 /// A checkpoint stores no edits, so call [`Catalog::mark_copied`] before encoding a catalog.
@@ -320,6 +331,11 @@ impl Wire for Catalog {
             discarded: self.discarded.iter().map(|id| id.get().encode()).collect(),
             remembered: remembered.collect(),
             backup_of: self.backup_of.map(OwnerId::get),
+            progress: self
+                .progress
+                .iter()
+                .map(|(source, progress)| ProgressMessage::new(*source, progress))
+                .collect(),
             sequences: self
                 .sequences
                 .iter()
@@ -348,6 +364,8 @@ impl Wire for Catalog {
         let sequences =
             message.sequences.iter().map(|sequence| Ok((sequence.ids()?, sequence.taken)));
         catalog.sequences = Arc::new(sequences.collect::<Result<_, FormatError>>()?);
+        let progress = message.progress.into_iter().map(ProgressMessage::into_progress);
+        catalog.progress = Arc::new(progress.collect::<Result<_, _>>()?);
         catalog.copied = Arc::new(versions.collect::<Result<_, _>>()?);
         catalog.discarded = Arc::new(discarded.collect::<Result<_, _>>()?);
         catalog.remembered =

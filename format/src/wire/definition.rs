@@ -1,6 +1,8 @@
-//! The messages for views, arrangements and clusters.
+//! The messages for definitions, and for the progress of a source.
 
 use arrow::datatypes::{Field, Schema as ArrowSchema};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
@@ -8,8 +10,8 @@ use prost::Message;
 use super::table::{decode_schema, encode_schema};
 use super::{Record, Wire, unknown};
 use crate::{
-    Definition, Dependency, FieldId, FormatError, Lineage, Object, ObjectId, SeenColumn, TableName,
-    Version,
+    Definition, Dependency, FieldId, FormatError, Lineage, Object, ObjectId, SeenColumn,
+    SourceProgress, TableName, Timestamp, Version,
 };
 
 #[derive(Clone, PartialEq, Message)]
@@ -36,6 +38,8 @@ impl Wire for Object {
             Self::Arrangement(table, name) => (3, table, name.as_str()),
             Self::Cluster(name) => (4, &none, name.as_str()),
             Self::Namespace(name) => (5, &none, name.as_str()),
+            Self::Connection(name) => (6, &none, name.as_str()),
+            Self::Source(name) => (7, &none, name.as_str()),
         };
         ObjectMessage {
             kind,
@@ -56,6 +60,8 @@ impl Wire for Object {
             3 => Self::Arrangement(table, name),
             4 => Self::Cluster(name),
             5 => Self::Namespace(name),
+            6 => Self::Connection(name),
+            7 => Self::Source(name),
             _ => return Err(unknown("object")),
         })
     }
@@ -153,6 +159,10 @@ pub(super) struct DefinitionMessage {
     memory_bytes: Option<u64>,
     #[prost(message, repeated, tag = 11)]
     earlier_widths: Vec<WidthMessage>,
+    #[prost(uint64, optional, tag = 12)]
+    retained_millis: Option<u64>,
+    #[prost(btree_map = "string, string", tag = 13)]
+    options: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -171,6 +181,7 @@ impl Wire for Definition {
             id: id.get().encode(),
             columns: *columns,
         };
+        let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u64::MAX);
         DefinitionMessage {
             id: self.id.get().encode(),
             object: Some(self.object.to_wire()),
@@ -180,9 +191,9 @@ impl Wire for Definition {
             keys: self.keys.clone(),
             semantics: self.semantics,
             dependencies: self.dependencies.iter().map(Wire::to_wire).collect(),
-            refresh_millis: self
-                .refresh_every
-                .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
+            refresh_millis: self.refresh_every.map(millis),
+            retained_millis: self.retains.map(millis),
+            options: self.options.clone(),
             memory_bytes: self.memory_bytes,
             earlier_widths: self.earlier_widths.iter().map(width).collect(),
         }
@@ -201,6 +212,8 @@ impl Wire for Definition {
             dependencies: Dependency::from_each(message.dependencies)?,
             refresh_every: message.refresh_millis.map(Duration::from_millis),
             memory_bytes: message.memory_bytes,
+            retains: message.retained_millis.map(Duration::from_millis),
+            options: message.options,
             earlier_widths: message
                 .earlier_widths
                 .into_iter()
@@ -241,5 +254,58 @@ impl Wire for Lineage {
                 Ok((ObjectId::new(u128::decode(&source.id)?), Version::new(source.version)))
             })
             .collect()
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ProgressMessage {
+    #[prost(bytes, tag = 1)]
+    source: Vec<u8>,
+    #[prost(uint64, tag = 2)]
+    revision: u64,
+    #[prost(bytes, repeated, tag = 3)]
+    tables: Vec<Vec<u8>>,
+    #[prost(string, tag = 4)]
+    slot: String,
+    #[prost(uint64, optional, tag = 5)]
+    position: Option<u64>,
+    #[prost(string, tag = 6)]
+    timeline: String,
+    #[prost(int64, optional, tag = 7)]
+    current_at: Option<i64>,
+    #[prost(string, optional, tag = 8)]
+    error: Option<String>,
+    #[prost(bool, tag = 9)]
+    is_paused: bool,
+}
+
+impl ProgressMessage {
+    pub(super) fn new(source: ObjectId, progress: &SourceProgress) -> Self {
+        Self {
+            source: source.get().encode(),
+            revision: progress.revision,
+            tables: progress.tables.iter().map(|id| id.get().encode()).collect(),
+            slot: progress.slot.clone(),
+            position: progress.position,
+            timeline: progress.timeline.clone(),
+            current_at: progress.current_at.map(Timestamp::get),
+            error: progress.error.clone(),
+            is_paused: progress.is_paused,
+        }
+    }
+
+    pub(super) fn into_progress(self) -> Result<(ObjectId, Arc<SourceProgress>), FormatError> {
+        let id = |bytes: &Vec<u8>| u128::decode(bytes).map(ObjectId::new);
+        let progress = SourceProgress {
+            revision: self.revision,
+            tables: self.tables.iter().map(id).collect::<Result<_, _>>()?,
+            slot: self.slot,
+            position: self.position,
+            timeline: self.timeline,
+            current_at: self.current_at.map(Timestamp::new),
+            error: self.error,
+            is_paused: self.is_paused,
+        };
+        Ok((id(&self.source)?, Arc::new(progress)))
     }
 }

@@ -21,6 +21,9 @@ use fragmenta_planner::{Hit, IndexCoverage, SearchQuery, TextQuery};
 use crate::skipped::Skipped;
 use crate::{Column, Files, Reader, ScanPlan, ScanStats};
 
+/// Some partitions that a search reads, and the index that serves them, if there is one.
+type Searched<'a> = (Option<&'a Arc<IndexCoverage>>, Scope);
+
 /// A search that has been checked and is ready to run. Its `Display` is what `EXPLAIN` shows.
 #[derive(Debug)]
 pub struct SearchPlan<'a> {
@@ -70,10 +73,7 @@ impl Reader {
         })
     }
 
-    fn check_search(
-        &self,
-        query: &SearchQuery,
-    ) -> Result<Vec<(Option<&Arc<IndexCoverage>>, Scope)>> {
+    fn check_search(&self, query: &SearchQuery) -> Result<Vec<Searched<'_>>> {
         let check_leaf = |leaf: &TextQuery, column: &Operand| {
             let field =
                 column.resolve(self.readable_schema()).map_err(|error| self.filter_error(error))?;
@@ -144,7 +144,7 @@ impl SearchPlan<'_> {
                 rows |= &unbuilt;
             }
         }
-        Skipped::new(rows, lacking.into_iter())
+        Skipped::new(rows, lacking)
     }
 
     /// Runs the search. Returns the hits, best first, and what finding them cost. If scores are equal, the lower row

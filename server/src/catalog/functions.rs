@@ -18,7 +18,6 @@ use super::Need;
 use super::model::{Model, Relation, quoted};
 use super::table::list;
 use crate::settings::{self, SERVER_VERSION};
-use crate::values::Type;
 
 /// One call's arguments.
 struct Call<'a> {
@@ -36,6 +35,7 @@ enum Body {
 }
 
 use Body::{Flag, Number, Text, Texts};
+use fragmenta_postgres::Type;
 
 /// The functions that need no description of the tables.
 const ON_CONNECTION: &[(&str, Body)] = &[

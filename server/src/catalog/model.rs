@@ -5,10 +5,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fragmenta::{ColumnDefault, Computation, Error, Result, Rule, Snapshot, TableName};
 use fragmenta_format::Object;
+use fragmenta_postgres::{Column, Scalar, Type};
 use fragmenta_sql::{BlockingSession, Parameters, Script, view_query};
 
 use crate::settings::{SEARCH_PATH, Settings};
-use crate::values::{Column, Scalar, Type};
 
 /// PostgreSQL's own objects have lower oids.
 const FIRST_OID: i64 = 16_384;

@@ -1,9 +1,10 @@
 //! The tables of `information_schema`, with PostgreSQL's names for types.
 
+use fragmenta_postgres::Scalar;
+
 use super::model::{Attribute, Constraint, Model, Relation};
 use super::table::{Row, Table, row};
 use super::tables::each_column;
-use crate::values::Scalar;
 
 /// They share a namespace with those of `pg_catalog`, so their names start with this.
 pub(super) const PREFIX: &str = "information_schema_";

@@ -1,11 +1,11 @@
 //! The tables of `pg_catalog`.
 
 use datafusion::arrow::datatypes::DataType;
+use fragmenta_postgres::{Scalar, Type};
 
 use super::model::{Attribute, CATALOG_OID, Model, Relation};
 use super::standard;
 use super::table::{Row, Table, list, row};
-use crate::values::{Scalar, Type};
 
 /// The tables of features that the server lacks. A query that needs a row of one has no rows, whatever it selects.
 const EMPTY: &str = "pg_aggregate pg_auth_members pg_cast pg_collation pg_depend pg_description pg_enum pg_event_trigger \

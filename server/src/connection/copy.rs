@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use fragmenta_memory::Spool;
+use fragmenta_postgres::error::{CANCELLED, Failure, Result};
+use fragmenta_postgres::{Column, Zone, decode};
 use fragmenta_sql::{Parameters, Role, streaming_table};
 
 use super::Connection;
@@ -12,8 +14,6 @@ use super::rows::{Rows, Sink, Wait};
 use super::run::changed_rows;
 use crate::commands::Sql;
 use crate::copy::{Format, Row, RowReader};
-use crate::error::{CANCELLED, Failure, Result};
-use crate::values::{Column, Zone, decode};
 use crate::wire::{Message, Signal};
 
 /// A batch ends at this many rows, or at this many bytes.

@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Field};
+use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result, SYNTAX};
+use fragmenta_postgres::{Column, Scalar, Type, formats, parameter};
 use fragmenta_sql::{BlockingSession, Kind, Parameters};
 
 use super::run::{Portal, no_portal};
 use super::{Connection, text_of};
 use crate::commands::{self, Command, Sql};
-use crate::error::{Failure, PAST_LIMIT, Result, SYNTAX};
 use crate::limits;
-use crate::values::{self, Column, Scalar, Type, formats};
 use crate::wire::{Message, Signal, Target};
 
 /// The oid of PostgreSQL's type `unknown`. Like 0, it leaves a parameter's type to the server.
@@ -151,7 +151,7 @@ impl Connection<'_> {
         let values = values.map(|(((_, kind), is_binary), value)| match value {
             // A type would keep a NULL out of a column of another.
             None => Ok(new_null_array(&DataType::Null, 1)),
-            _ => values::parameter(*kind, is_binary, value, &self.settings.zone),
+            _ => parameter(*kind, is_binary, value, &self.settings.zone),
         });
         let parameters = Parameters::positional(values.collect::<Result<_>>()?);
         self.portals.insert(portal, Portal::new(prepared, parameters, result_formats));
@@ -164,9 +164,8 @@ impl Connection<'_> {
             Target::Statement(name) => {
                 let prepared =
                     self.statements.get(&name).ok_or_else(|| no_statement(&name))?.clone();
-                let null = |(_, kind): &(u32, Type)| {
-                    values::parameter(*kind, false, None, &self.settings.zone)
-                };
+                let null =
+                    |(_, kind): &(u32, Type)| parameter(*kind, false, None, &self.settings.zone);
                 let nulls = prepared.parameters[..prepared.used]
                     .iter()
                     .map(null)

@@ -10,12 +10,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::arrow::array::StringArray;
+use fragmenta_postgres::error::{CANCELLED, Failure, INTERNAL, Result};
 use fragmenta_sql::{BlockingSession, Parameters, Role};
 
 use self::extended::Prepared;
 use self::run::Portal;
 use crate::commands::{self, Sql};
-use crate::error::{CANCELLED, Failure, INTERNAL, Result};
 use crate::limits;
 use crate::login::{Arrival, Gate, WRONG_PASSWORD};
 use crate::metrics::{Counter, Metrics};

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use fragmenta::Monitor;
+use fragmenta_postgres::error::{Failure, Result};
+use fragmenta_postgres::{Cells, Column};
 
 use super::Connection;
 use crate::copy::Format;
-use crate::error::{Failure, Result};
 use crate::metrics::Counter;
-use crate::values::{Cells, Column};
 
 /// A `FETCH` from a subscription that never falls silent returns this long after it could have.
 const MAX_EXTRA_WAIT: Duration = Duration::from_secs(1);

@@ -8,6 +8,8 @@ use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::UInt64Type;
 use fragmenta::Monitor;
 use fragmenta_memory::Spool;
+use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result};
+use fragmenta_postgres::{Column, formats};
 use fragmenta_sql::{BlockingOutput, BlockingSession, Kind, Parameters};
 
 use super::Connection;
@@ -15,8 +17,6 @@ use super::extended::Prepared;
 use super::rows::{Rows, Sink, Wait};
 use crate::catalog::{self, Login, Need};
 use crate::commands::{Command, Sql};
-use crate::error::{Failure, PAST_LIMIT, Result};
-use crate::values::{Column, formats};
 use crate::wire::Signal;
 use crate::{limits, settings};
 
@@ -116,8 +116,12 @@ impl Connection<'_> {
     }
 
     pub(super) fn execute(&mut self, sql: &Sql, parameters: &Parameters) -> Result<BlockingOutput> {
+        let is_beginning = sql.is_plain_begin && !self.session.is_in_transaction();
         let output = self
             .with_session(sql, |session| session.execute_with(sql.statement.clone(), parameters))?;
+        if is_beginning {
+            self.apply_default_isolation()?;
+        }
         // A `BEGIN` within an implicit transaction makes that an ordinary one, and needs no warning.
         if self.is_implicit && ["BEGIN", "START TRANSACTION"].contains(&sql.tag.as_str()) {
             self.is_implicit = false;
@@ -126,6 +130,13 @@ impl Connection<'_> {
         }
         self.is_implicit &= self.session.is_in_transaction();
         Ok(output)
+    }
+
+    fn apply_default_isolation(&mut self) -> Result<()> {
+        if self.settings.is_serializable() {
+            self.session.sql("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")?;
+        }
+        Ok(())
     }
 
     /// Starts a query or a subscription, and fails on any other statement.
@@ -167,13 +178,16 @@ impl Connection<'_> {
             _ => Kind::Read,
         };
         let is_on_session = matches!(command, Command::Sql(sql) if sql.statement.is_setting());
-        if more_may_follow
+        let is_serializable =
+            matches!(kind, Kind::Change { .. }) && self.settings.is_serializable();
+        if (more_may_follow || is_serializable)
             && !is_on_session
             && !matches!(kind, Kind::Read | Kind::Subscription)
             && !self.session.is_in_transaction()
         {
             self.session.sql("BEGIN")?;
             self.is_implicit = true;
+            self.apply_default_isolation()?;
         }
         let done = |tag: &str| State::Done(tag.to_owned());
         portal.state = match command {

@@ -3,8 +3,9 @@
 mod read;
 mod write;
 
+use fragmenta_postgres::error::{BAD_VALUE, Failure, Result, SYNTAX};
+
 pub(crate) use self::read::{Row, RowReader};
-use crate::error::{BAD_VALUE, Failure, Result, SYNTAX};
 
 /// What binary data starts with. Flags and the length of an extension follow it.
 const SIGNATURE: &[u8] = b"PGCOPY\n\xFF\r\n\0";

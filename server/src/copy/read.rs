@@ -1,8 +1,9 @@
 //! Splits the data of `COPY … FROM STDIN` into rows. A client may cut the data anywhere.
 
+use fragmenta_postgres::Fields;
+use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result};
+
 use super::{ESCAPES, Format, Kind, SIGNATURE};
-use crate::error::{Failure, PAST_LIMIT, Result};
-use crate::fields::Fields;
 use crate::limits::MESSAGE_BYTES;
 
 /// The values of a row, in which `None` is NULL.

@@ -1,8 +1,9 @@
 //! Writes the rows of `COPY … TO STDOUT`.
 
+use fragmenta_postgres::error::Result;
+use fragmenta_postgres::{Cells, Column};
+
 use super::{ESCAPES, Format, Kind, SIGNATURE};
-use crate::error::Result;
-use crate::values::{Cells, Column};
 
 impl Format {
     /// Returns what comes before the rows.

@@ -1,7 +1,7 @@
 //! Writes the messages that the server sends.
 
-use crate::error::{Failure, PAST_LIMIT, Result};
-use crate::values::Column;
+use fragmenta_postgres::Column;
+use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result};
 
 /// The messages that wait to be sent.
 #[derive(Default)]

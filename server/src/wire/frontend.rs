@@ -1,32 +1,21 @@
 //! Parses the messages that a client sends.
 
-use crate::error::{Failure, Result};
-use crate::fields::Fields;
+use fragmenta_postgres::Fields;
+use fragmenta_postgres::error::{Failure, Result};
 
-impl Fields<'_> {
-    fn name(&mut self) -> Result<String> {
-        String::from_utf8(self.terminated()?.to_vec())
-            .map_err(|_| Failure::protocol("a name is not UTF-8"))
-    }
+/// Reads a list of format codes, as whether each is binary.
+fn formats(fields: &mut Fields<'_>) -> Result<Vec<bool>> {
+    fields.list(|fields| match fields.int16()? {
+        code @ (0 | 1) => Ok(code == 1),
+        code => Err(Failure::protocol(format!("there is no format {code}"))),
+    })
+}
 
-    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        (0..self.int16()? as u16).map(|_| item(self)).collect()
-    }
-
-    /// Reads a list of format codes, as whether each is binary.
-    fn formats(&mut self) -> Result<Vec<bool>> {
-        self.list(|fields| match fields.int16()? {
-            code @ (0 | 1) => Ok(code == 1),
-            code => Err(Failure::protocol(format!("there is no format {code}"))),
-        })
-    }
-
-    fn target(&mut self) -> Result<Target> {
-        match self.array()? {
-            [b'S'] => self.name().map(Target::Statement),
-            [b'P'] => self.name().map(Target::Portal),
-            _ => Err(Failure::protocol("a message is for neither a statement nor a portal")),
-        }
+fn target(fields: &mut Fields<'_>) -> Result<Target> {
+    match fields.array()? {
+        [b'S'] => fields.name().map(Target::Statement),
+        [b'P'] => fields.name().map(Target::Portal),
+        _ => Err(Failure::protocol("a message is for neither a statement nor a portal")),
     }
 }
 
@@ -122,16 +111,16 @@ impl Message {
             b'B' => Self::Bind {
                 portal: fields.name()?,
                 statement: fields.name()?,
-                formats: fields.formats()?,
+                formats: formats(&mut fields)?,
                 values: fields.list(|fields| Ok(fields.value()?.map(<[u8]>::to_vec)))?,
-                result_formats: fields.formats()?,
+                result_formats: formats(&mut fields)?,
             },
-            b'D' => Self::Describe(fields.target()?),
+            b'D' => Self::Describe(target(&mut fields)?),
             Self::EXECUTE => Self::Execute {
                 portal: fields.name()?,
                 max_rows: u64::try_from(fields.int32()?).ok().filter(|rows| *rows > 0),
             },
-            b'C' => Self::Close(fields.target()?),
+            b'C' => Self::Close(target(&mut fields)?),
             b'H' => Self::Flush,
             Self::SYNC => Self::Sync,
             b'c' => Self::CopyDone,

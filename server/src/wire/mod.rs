@@ -7,12 +7,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
+use fragmenta_postgres::Fields;
+use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result};
 use rustls::{ServerConfig, ServerConnection};
 
 pub(crate) use self::backend::{Outbox, Signal};
 pub(crate) use self::frontend::{Greeting, Message, Target};
-use crate::error::{Failure, PAST_LIMIT, Result};
-use crate::fields::Fields;
 
 /// The size of one read, and the amount of output that is sent without waiting for more.
 const BUFFER_BYTES: usize = 64 << 10;

@@ -37,11 +37,20 @@ pub(crate) fn with_ids(ids: ArrayRef, values: &RecordBatch) -> Result<RecordBatc
 impl Snapshot {
     /// Prepares to delete the rows that match `filter`.
     pub fn prepare_delete_where(&self, filter: &Predicate) -> Result<Pending> {
+        self.prepare_delete_except(filter, &RowSet::new())
+    }
+
+    pub(super) fn prepare_delete_except(
+        &self,
+        filter: &Predicate,
+        kept: &RowSet,
+    ) -> Result<Pending> {
         let mut rows = RowSet::new();
         for batch in self.scan_matching(filter.clone()).select([""; 0]).batches_to_change()? {
             rows |= &ids_in(batch?.column(0)).collect();
         }
-        Pending::new(self, vec![Action::Delete(rows)]).depending_on(self.columns_in(filter)?)
+        Pending::new(self, vec![Action::Delete(&rows - kept)])
+            .depending_on(self.columns_in(filter)?)
     }
 
     /// Prepares an update of the rows that match `filter`. See [`Table::update`].

@@ -5,12 +5,13 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{concat, interleave};
+use fragmenta_coverage::RowSet;
 use fragmenta_memory::{Sorter, batch_bytes, sort_keys, with_sort_keys};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::source::{Source, SourceLayout};
 use crate::keys::{KeyTable, RowKeys};
-use crate::{Result, Snapshot};
+use crate::{Result, RowId, Snapshot};
 
 /// Maximum size of an in-memory chunk. Each key column of a chunk is one Arrow array, whose offsets
 /// have 32 bits.
@@ -23,6 +24,8 @@ const STEP_ROWS: usize = 64 << 10;
 pub(super) struct Matches {
     /// The values and masks for each table row that has a source key, sorted by row id.
     pub(super) updated: Sorter,
+    /// The ids of those table rows.
+    pub(super) rows: RowSet,
     /// For each column, whether any updated row gets a value for it.
     pub(super) is_updated: Vec<bool>,
     /// The values and masks for each key that is not in the table, sorted by position in the source.
@@ -39,6 +42,7 @@ pub(super) fn join(
     let memory = snapshot.memory();
     let mut matches = Matches {
         updated: Sorter::new(memory),
+        rows: RowSet::new(),
         is_updated: vec![false; layout.ids.len()],
         new: Sorter::new(memory),
     };
@@ -192,6 +196,7 @@ impl<'a> Chunk<'a> {
             let found = sort_keys(&batch).iter().zip(self.table.find(&keys));
             let (ids, rows): (Vec<u64>, Vec<u32>) =
                 found.filter_map(|(id, row)| Some((*id, row?))).unzip();
+            matches.rows |= &ids.iter().copied().map(RowId::new).collect();
             rows.iter().for_each(|row| is_new[*row as usize] = false);
             for (ids, rows) in ids.chunks(step).zip(rows.chunks(step)) {
                 let merged = self.merged(rows)?;

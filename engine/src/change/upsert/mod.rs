@@ -39,7 +39,7 @@ const FILTER_VALUE_BYTES: usize = 256;
 const FILL_ROWS: usize = 8192;
 
 impl Snapshot {
-    /// Prepares an upsert. See [`Table::upsert`]. Returns the update, if any, and then the append.
+    /// Prepares an upsert. See [`Table::upsert`]. Returns the update and the delete, if any, and then the append.
     pub fn prepare_upsert<'a>(
         &self,
         rows: impl Into<Rows<'a>>,
@@ -57,18 +57,27 @@ impl Snapshot {
         options: &WriteOptions,
     ) -> Result<Vec<Pending>> {
         let layout = source.layout(self.manifest().schema(), keys)?;
-        let Matches { updated, is_updated, new } =
+        let Matches { updated, rows, is_updated, new } =
             join(self, source, &layout, self.stored_keys(source, &layout)?)?;
         let update = is_updated.contains(&true).then(|| {
             self.prepare_update(self.updated_cells(updated, &is_updated, &layout)?)?
                 .depending_on(keys)
         });
         let update = update.transpose()?;
+        let delete = options
+            .deletes_missing
+            .as_ref()
+            .map(|filter| self.prepare_delete_except(filter, &rows)?.depending_on(keys));
+        let delete = delete.transpose()?;
         let append = self.prepare_append(self.new_keys_rows(new, &layout)?, options)?;
         let fields = layout.keys.iter().map(|index| layout.ids[*index]).collect();
         let guard =
             Guard::of_keys(self, fields, source.keys(&layout).map(|keys| RowKeys::new(&keys?)))?;
-        Ok(update.into_iter().chain([Pending { guard: Some(guard), ..append }]).collect())
+        Ok(update
+            .into_iter()
+            .chain(delete)
+            .chain([Pending { guard: Some(guard), ..append }])
+            .collect())
     }
 
     /// Reads the id and key of every table row that may have a key of `source`.

@@ -14,6 +14,7 @@ mod insert;
 mod maintenance;
 mod modify;
 mod procedures;
+mod sources;
 mod tables;
 mod views;
 

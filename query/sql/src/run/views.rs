@@ -1,6 +1,7 @@
 //! Runs the statements on views, arrangements and clusters. All functions here block.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fragmenta::{Entity, Error, Result, TableName, Warning};
 use fragmenta_format::{Definition, Object, parse_period};
@@ -82,6 +83,7 @@ impl Runner {
     pub(super) fn is_arrangement(&self, on: &TableName, index: &CreateIndex) -> Result<bool> {
         let is_asked_for = index.is_default
             || index.cluster.is_some()
+            || index.retains.is_some()
             || index.method.as_deref() == Some(ARRANGEMENT);
         Ok(is_asked_for || self.resolver.snapshot().view(on)?.is_some())
     }
@@ -129,14 +131,16 @@ impl Runner {
                 "an arrangement takes no option, and '{option}' was given"
             )));
         }
-        define::arrangement(
+        let mut definition = define::arrangement(
             snapshot,
             on,
             index.name.as_deref(),
             &index.keys,
             index.cluster.as_ref().unwrap_or(&self.cluster),
-        )
-        .map(Arc::new)
+        )?;
+        definition.retains =
+            index.retains.as_deref().map(|text| period("RETAIN HISTORY", text)).transpose()?;
+        Ok(Arc::new(definition))
     }
 
     pub(super) fn view(
@@ -154,12 +158,11 @@ impl Runner {
             &view.columns,
         )?;
         if view.is_materialized {
-            let period = |text: &String| {
-                parse_period(text).filter(|period| !period.is_zero()).ok_or_else(|| {
-                    Error::invalid(format!("REFRESH EVERY takes a period such as '30 seconds' or '1 hour', not '{text}'"))
-                })
-            };
-            definition.refresh_every = view.refresh_every.as_ref().map(period).transpose()?;
+            definition.refresh_every = view
+                .refresh_every
+                .as_deref()
+                .map(|text| period("REFRESH EVERY", text))
+                .transpose()?;
             let cluster = view.cluster.as_ref().unwrap_or(&self.cluster);
             define::cluster_dependency(snapshot, cluster)?;
             define::adopt_arrangements(snapshot, &mut definition, cluster)?;
@@ -257,6 +260,14 @@ impl Runner {
         };
         ignore_existing(if_not_exists, created).map(|()| Output::default().with_warnings(warnings))
     }
+}
+
+fn period(clause: &str, text: &str) -> Result<Duration> {
+    parse_period(text).filter(|period| !period.is_zero()).ok_or_else(|| {
+        Error::invalid(format!(
+            "{clause} takes a period such as '30 seconds' or '1 hour', not '{text}'"
+        ))
+    })
 }
 
 /// Whether `size` names one of Materialize's machines, as `25cc`, `M.1-large` and `xsmall` do.

@@ -8,7 +8,7 @@ use fragmenta_format::Properties;
 
 use super::{
     APPROXIMATE_ORDER, CLUSTER, Command, Control, Explained, IndexCommand, NamespaceCommand,
-    Parsed, SettingCommand, TableCommand, VIEW_FRESHNESS, ViewCommand,
+    Parsed, SettingCommand, SourceCommand, TableCommand, VIEW_FRESHNESS, ViewCommand,
 };
 
 /// The settings of DataFusion that any role may change, by the start of their names. None of them is a limit or a path.
@@ -27,7 +27,7 @@ pub enum Role {
     Reader,
     /// Also changes rows and definitions.
     Writer,
-    /// Also names paths, and changes limits.
+    /// Also names paths and addresses, and changes limits.
     Admin,
 }
 
@@ -74,6 +74,11 @@ impl Parsed {
             Self::Setting(_, SettingCommand::Show) => Kind::Read,
             other if other.is_setting() => Kind::Command,
             other if other.needed_role() == Role::Reader => Kind::Read,
+            Self::Ours(Command::Source(source))
+                if matches!(**source, SourceCommand::ShowConnections) =>
+            {
+                Kind::Read
+            }
             Self::DataFusion(statement) => match &**statement {
                 DataFusionStatement::Statement(inner) => match &**inner {
                     Statement::Insert(insert) => change("INSERT", insert.returning.is_some()),
@@ -136,6 +141,10 @@ fn role_for_command(command: &Command) -> Role {
         Command::View(view) => match **view {
             ViewCommand::Show(_) | ViewCommand::Explain(Explained::Refresh(_)) => Role::Reader,
             _ => Role::Writer,
+        },
+        Command::Source(source) => match **source {
+            SourceCommand::Show | SourceCommand::ShowSubsources(_) => Role::Reader,
+            _ => Role::Admin,
         },
         Command::Table(_, TableCommand::SetProperties(properties))
             if properties.iter().any(|(name, _)| names_a_path(name)) =>

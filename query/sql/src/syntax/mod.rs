@@ -9,6 +9,7 @@ mod hosted;
 mod probe;
 mod rewrite;
 mod searches;
+mod sources;
 mod subscribe;
 mod suffixes;
 mod table_clauses;
@@ -47,6 +48,7 @@ pub use self::hosted::{ColumnSource, HostedStatement};
 pub(crate) use self::probe::{Probe, Target};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
 pub(crate) use self::searches::search_parameters;
+pub(crate) use self::sources::{SourceCommand, Tables};
 pub(crate) use self::subscribe::Subscribe;
 pub(crate) use self::suffixes::with_typed_numbers;
 pub(crate) use self::template::{

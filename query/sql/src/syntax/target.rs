@@ -140,6 +140,7 @@ fn target_of(command: &Command) -> Option<TableReference> {
         Command::ShowTables { .. }
         | Command::DropAnyIndex { .. }
         | Command::Several(_)
+        | Command::Source(_)
         | Command::Truncate { .. } => None,
         Command::View(command) => match &**command {
             ViewCommand::Drop { kind: Entity::Cluster, .. }

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use fragmenta::Entity;
 
 use super::Command;
-use super::words::{Result, Setting, Words};
+use super::words::{Result, Setting, Words, is_word};
 
 #[derive(Clone, Debug)]
 pub(crate) enum ViewCommand {
@@ -69,6 +69,8 @@ pub(crate) struct CreateIndex {
     pub(crate) method: Option<String>,
     pub(crate) keys: Vec<Expr>,
     pub(crate) options: Vec<Setting>,
+    /// The period of `RETAIN HISTORY`, as it was written.
+    pub(crate) retains: Option<String>,
     pub(crate) replace: bool,
     pub(crate) if_not_exists: bool,
 }
@@ -241,7 +243,23 @@ impl Words<'_, '_> {
         } else {
             Vec::new()
         };
-        Ok(CreateIndex { method, keys, options: self.options()?, ..start })
+        let retains = self.retained_history()?;
+        let options = if retains.is_some() { Vec::new() } else { self.options()? };
+        Ok(CreateIndex { method, keys, options, retains, ..start })
+    }
+
+    /// `[WITH (RETAIN HISTORY [=] FOR 'period')]`. Returns the period.
+    fn retained_history(&mut self) -> Result<Option<String>> {
+        if !self.sees("WITH") || !is_word(self.0.peek_nth_token_ref(2), "RETAIN") {
+            return Ok(None);
+        }
+        self.expect("WITH")?;
+        self.0.expect_token(&Token::LParen)?;
+        self.expect("RETAIN HISTORY")?;
+        let _ = self.0.consume_token(&Token::Eq);
+        self.expect("FOR")?;
+        let period = self.0.parse_literal_string()?;
+        self.0.expect_token(&Token::RParen).map(|_| Some(period))
     }
 
     /// `expression [ASC | DESC] [NULLS FIRST | NULLS LAST]`. An ordered index can be read in any of those orders, so

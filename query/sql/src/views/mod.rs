@@ -19,7 +19,7 @@ pub use self::text::view_query;
 use crate::catalog::SqlPlanner;
 use crate::runtime::with_runtime;
 
-/// Returns a handle that can compute the formulas that SQL has stored, and refresh materialized views during
+/// Returns a handle that can compute the formulas that SQL has stored, and follow sources and refresh views during
 /// [`maintenance`](Database::maintenance).
 ///
 /// The caller needs no Tokio runtime. The database of a [`Session`](crate::Session) is already such a handle.
@@ -30,6 +30,7 @@ pub fn with_sql(database: &Database) -> Database {
 pub(crate) fn with_shared_cache(database: &Database, cache: Arc<ViewCache>) -> Database {
     database
         .with_compiler(Arc::new(SqlCompiler))
+        .with_follower(Arc::new(fragmenta_sources::PostgresFollower))
         .with_refresher(Arc::new(SqlRefresher { cache, round: None }))
 }
 

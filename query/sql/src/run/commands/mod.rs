@@ -35,6 +35,7 @@ impl Runner {
                 self.drop_anywhere(name, if_exists, cascade)
             }
             Command::View(command) => self.views(*command),
+            Command::Source(command) => self.sources(*command),
             Command::Call { procedure, arguments } => self.call(&procedure, &arguments),
             Command::Table(table, command) => {
                 maintenance::run(&database.table(names.resolve(&table))?, command)

@@ -13,7 +13,7 @@ use fragmenta::Entity;
 use fragmenta_format::Properties;
 
 use super::words::{Result, Setting, Words, is_this_catalog};
-use super::{CreateIndex, Parsed, ViewCommand};
+use super::{CreateIndex, Parsed, SourceCommand, ViewCommand};
 
 pub(crate) const APPROXIMATE_ORDER: &str = "approximate_order";
 pub(crate) const MEMORY_LIMIT: &str = "memory_limit";
@@ -38,6 +38,7 @@ pub(crate) enum Command {
     Index(TableReference, IndexCommand),
     Table(TableReference, TableCommand),
     View(Box<ViewCommand>),
+    Source(Box<SourceCommand>),
     /// A command on the column with this name.
     Column(TableReference, String, Box<ColumnCommand>),
     /// `ADD COLUMN`. DataFusion resolves the column types.
@@ -188,6 +189,9 @@ pub(super) fn parse(
         None if let Some(command) = words.drop_objects()? => Some(Parsed::Ours(command)),
         None if let Some(view) = words.view_command(rest)? => {
             Some(Parsed::Ours(Command::View(view.into())))
+        }
+        None if let Some(source) = words.source_command()? => {
+            Some(Parsed::Ours(Command::Source(source.into())))
         }
         None => command(words)?.map(Parsed::Ours),
     })

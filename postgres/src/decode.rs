@@ -1,24 +1,24 @@
-//! Reads the values that a client sends, as parameters or in a `COPY`.
+//! Reads values in the forms that PostgreSQL and its clients send.
 
 use std::str::FromStr;
 use std::sync::Arc;
 
-use datafusion::arrow::array::*;
-use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
-use datafusion::arrow::datatypes::*;
+use arrow::array::*;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::*;
 use uuid::Uuid;
 
-use super::encode::strict_cast;
-use super::time::{EPOCH_DAYS, EPOCH_MICROS, Zone};
-use super::{Scalar, Type, numeric};
+use crate::encode::strict_cast;
 use crate::error::{Failure, Result};
 use crate::fields::Fields;
+use crate::time::{EPOCH_DAYS, EPOCH_MICROS, Zone};
+use crate::{Scalar, Type, numeric};
 
 /// A value as it was sent, or NULL.
 type Sent = Option<Vec<u8>>;
 
 /// Reads one parameter. A number gets as many digits as it was written with.
-pub(crate) fn parameter(kind: Type, is_binary: bool, value: Sent, zone: &Zone) -> Result<ArrayRef> {
+pub fn parameter(kind: Type, is_binary: bool, value: Sent, zone: &Zone) -> Result<ArrayRef> {
     let values = decode(kind, is_binary, &[value], zone)?;
     if kind.scalar != Scalar::Numeric {
         return Ok(values);
@@ -45,13 +45,14 @@ pub(crate) fn parameter(kind: Type, is_binary: bool, value: Sent, zone: &Zone) -
 }
 
 /// Reads some values of one type. A `numeric` stays text, for the column that it goes into to convert.
-pub(crate) fn decode(
+pub fn decode(
     kind: Type,
     is_binary: bool,
-    values: &[Sent],
+    values: &[Option<impl AsRef<[u8]>>],
     zone: &Zone,
 ) -> Result<ArrayRef> {
-    let reader = Reader { kind, is_binary, values };
+    let values = Vec::from_iter(values.iter().map(|value| value.as_ref().map(AsRef::as_ref)));
+    let reader = Reader { kind, is_binary, values: &values };
     if !kind.is_array {
         return if is_binary { reader.binary(zone) } else { reader.text(zone) };
     }
@@ -74,7 +75,7 @@ pub(crate) fn decode(
 struct Reader<'a> {
     kind: Type,
     is_binary: bool,
-    values: &'a [Sent],
+    values: &'a [Option<&'a [u8]>],
 }
 
 impl<'a> Reader<'a> {
@@ -100,8 +101,8 @@ impl<'a> Reader<'a> {
             ),
             Err(_) => Failure::new("22021", "a value is not UTF-8"),
         };
-        let convert = |bytes: &'a Vec<u8>| read(bytes).ok_or_else(|| malformed(bytes));
-        self.values.iter().map(|value| value.as_ref().map(convert).transpose()).collect()
+        let convert = |bytes: &'a [u8]| read(bytes).ok_or_else(|| malformed(bytes));
+        self.values.iter().map(|value| value.map(convert).transpose()).collect()
     }
 
     fn array<T, A: FromIterator<Option<T>> + Array + 'static>(
@@ -239,8 +240,7 @@ fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             _ => word.trim_start_matches('+').to_owned(),
         };
     let words = Vec::from_iter(text.split_whitespace().map(spelled));
-    datafusion::arrow::compute::kernels::cast_utils::parse_interval_month_day_nano(&words.join(" "))
-        .ok()
+    arrow::compute::kernels::cast_utils::parse_interval_month_day_nano(&words.join(" ")).ok()
 }
 
 /// Reads `\x` and hex digits, or else bytes in which a backslash starts three octal digits or another backslash.

@@ -4,19 +4,19 @@ use std::fmt::{Display, LowerExp};
 use std::io::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, LargeStringArray};
-use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::*;
-use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
+use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::*;
+use arrow::json::writer::{EncoderOptions, make_encoder};
 use uuid::Uuid;
 
-use super::time::{self, EPOCH_DAYS, EPOCH_MICROS, Zone, out_of_range};
-use super::{Column, Scalar, Type, numeric};
 use crate::error::{Failure, INTERNAL, Result};
+use crate::time::{self, EPOCH_DAYS, EPOCH_MICROS, Zone, out_of_range};
+use crate::{Column, Scalar, Type, numeric};
 
 /// One column of a batch, converted to the layout that its PostgreSQL type is written from.
-pub(crate) struct Cells {
+pub struct Cells {
     scalar: Scalar,
     is_binary: bool,
     /// The scalars, or the items of all the arrays.
@@ -25,15 +25,16 @@ pub(crate) struct Cells {
     arrays: Option<(OffsetBuffer<i64>, ArrayRef)>,
     zone: Zone,
     /// Whether a time has nanoseconds, which PostgreSQL's types do not.
-    pub(crate) loses_nanoseconds: bool,
+    pub loses_nanoseconds: bool,
 }
 
-pub(super) fn strict_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn strict_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
 impl Cells {
-    pub(crate) fn new(values: &ArrayRef, column: &Column, zone: &Zone) -> Result<Self> {
+    /// Prepares `values` to be written as `column`, with instants in `zone`.
+    pub fn new(values: &ArrayRef, column: &Column, zone: &Zone) -> Result<Self> {
         let Type { scalar, is_array } = column.kind;
         let (mut values, mut arrays) = (values.clone(), None);
         if let DataType::Dictionary(_, plain) = values.data_type() {
@@ -64,12 +65,13 @@ impl Cells {
         })
     }
 
-    pub(crate) fn is_null(&self, row: usize) -> bool {
+    /// Whether the value in `row` is NULL.
+    pub fn is_null(&self, row: usize) -> bool {
         self.arrays.as_ref().map_or(&self.values, |(_, arrays)| arrays).is_null(row)
     }
 
     /// Appends the number of `columns`, and then each one's value after its length.
-    pub(crate) fn write_row(columns: &[Self], row: usize, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write_row(columns: &[Self], row: usize, out: &mut Vec<u8>) -> Result<()> {
         out.extend((columns.len() as u16).to_be_bytes());
         columns
             .iter()
@@ -77,7 +79,7 @@ impl Cells {
     }
 
     /// Appends a value that is not NULL.
-    pub(crate) fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
         let Some((offsets, _)) = &self.arrays else {
             return if self.is_binary { self.binary(row, out) } else { self.text(row, out) };
         };

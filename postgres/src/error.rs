@@ -3,16 +3,22 @@
 use std::fmt::Display;
 use std::io;
 
-use datafusion::arrow::error::ArrowError;
+use arrow::error::ArrowError;
 use fragmenta::{Entity, Error};
 
-pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+/// The result of an operation whose error goes to a client.
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-pub(crate) const SYNTAX: &str = "42601";
-pub(crate) const BAD_VALUE: &str = "22023";
-pub(crate) const PAST_LIMIT: &str = "54000";
-pub(crate) const CANCELLED: &str = "57014";
-pub(crate) const INTERNAL: &str = "XX000";
+/// The code of a syntax error.
+pub const SYNTAX: &str = "42601";
+/// The code of an invalid value.
+pub const BAD_VALUE: &str = "22023";
+/// The code of an exceeded limit.
+pub const PAST_LIMIT: &str = "54000";
+/// The code of a cancelled statement.
+pub const CANCELLED: &str = "57014";
+/// The code of a bug.
+pub const INTERNAL: &str = "XX000";
 const PROTOCOL: &str = "08P01";
 const LOST: &str = "08006";
 
@@ -50,36 +56,42 @@ const CODES_BY_WORDS: &[(&str, &str)] = &[
     ("parameter", "42P02"),
 ];
 
+/// An error with its SQLSTATE code.
 #[derive(Debug)]
-pub(crate) struct Failure {
-    pub(crate) code: &'static str,
-    pub(crate) message: String,
+pub struct Failure {
+    /// The SQLSTATE code.
+    pub code: &'static str,
+    /// What went wrong.
+    pub message: String,
     /// Whether the connection ends.
-    pub(crate) is_fatal: bool,
+    pub is_fatal: bool,
     /// The table and the constraint that a write broke.
-    pub(crate) constraint: Option<Box<(String, String)>>,
+    pub constraint: Option<Box<(String, String)>>,
 }
 
 impl Failure {
-    pub(crate) fn new(code: &'static str, message: impl Display) -> Self {
+    /// Creates an error after which the connection goes on.
+    pub fn new(code: &'static str, message: impl Display) -> Self {
         Self { code, message: message.to_string(), is_fatal: false, constraint: None }
     }
 
-    pub(crate) fn fatal(code: &'static str, message: impl Display) -> Self {
+    /// Creates an error that ends the connection.
+    pub fn fatal(code: &'static str, message: impl Display) -> Self {
         Self { is_fatal: true, ..Self::new(code, message) }
     }
 
     /// The client has broken the protocol.
-    pub(crate) fn protocol(message: impl Display) -> Self {
+    pub fn protocol(message: impl Display) -> Self {
         Self::fatal(PROTOCOL, message)
     }
 
     /// A well-formed message does not fit the statement that it is for.
-    pub(crate) fn mismatch(message: impl Display) -> Self {
+    pub fn mismatch(message: impl Display) -> Self {
         Self::new(PROTOCOL, message)
     }
 
-    pub(crate) fn is_lost_connection(&self) -> bool {
+    /// Whether the peer has gone, so that it cannot be told.
+    pub fn is_lost_connection(&self) -> bool {
         self.code == LOST
     }
 }

@@ -1,32 +1,29 @@
-//! Converts between Arrow's values and PostgreSQL's, in text and in binary.
+//! Describes the columns of a result to a client.
 
-mod decode;
-mod encode;
-mod numeric;
-mod time;
-mod types;
+use arrow::datatypes::{DataType, Field, Schema};
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
-
-pub(crate) use self::decode::{decode, parameter};
-pub(crate) use self::encode::Cells;
-pub(crate) use self::time::Zone;
-pub(crate) use self::types::{Scalar, Type};
+use crate::Type;
 use crate::error::{Failure, Result};
-use crate::names;
+
+/// Starts the part of a column's name that a client does not see.
+pub const HIDDEN_SUFFIX: char = '\0';
 
 /// A column of a result, as the client is told about it.
 #[derive(Clone, Debug)]
-pub(crate) struct Column {
-    pub(crate) name: String,
-    pub(crate) kind: Type,
+pub struct Column {
+    /// The name.
+    pub name: String,
+    /// The type.
+    pub kind: Type,
     /// The precision and the scale of a number, as PostgreSQL encodes them, or else −1.
-    pub(crate) modifier: i32,
-    pub(crate) is_binary: bool,
+    pub modifier: i32,
+    /// Whether its values are sent in binary.
+    pub is_binary: bool,
 }
 
 impl Column {
-    pub(crate) fn of(field: &Field) -> Self {
+    /// Describes `field`, with values in text.
+    pub fn of(field: &Field) -> Self {
         let modifier = match field.data_type() {
             DataType::Decimal128(precision, scale @ 0..)
             | DataType::Decimal256(precision, scale @ 0..) => {
@@ -35,20 +32,21 @@ impl Column {
             _ => -1,
         };
         Self {
-            name: names::shown(field.name()).to_owned(),
+            name: field.name().split(HIDDEN_SUFFIX).next().unwrap_or_default().to_owned(),
             kind: Type::of(field),
             modifier,
             is_binary: false,
         }
     }
 
-    pub(crate) fn all_of(schema: &Schema) -> Vec<Self> {
+    /// Describes each field of `schema`.
+    pub fn all_of(schema: &Schema) -> Vec<Self> {
         schema.fields().iter().map(|field| Self::of(field)).collect()
     }
 }
 
 /// Returns whether each of `count` values is binary. A client gives no format, one for all, or one for each.
-pub(crate) fn formats(given: &[bool], count: usize) -> Result<Vec<bool>> {
+pub fn formats(given: &[bool], count: usize) -> Result<Vec<bool>> {
     match given {
         [] | [_] => Ok(vec![given == [true]; count]),
         _ if given.len() == count => Ok(given.to_vec()),

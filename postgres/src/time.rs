@@ -2,25 +2,28 @@
 
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
+use arrow::datatypes::IntervalMonthDayNano;
 use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone, Timelike};
-use datafusion::arrow::array::timezone::Tz;
-use datafusion::arrow::datatypes::IntervalMonthDayNano;
 
 use crate::error::{BAD_VALUE, Failure, Result};
 
 /// The days from 1970, where Arrow counts from, to 2000, where PostgreSQL does.
-pub(super) const EPOCH_DAYS: i32 = 10_957;
-pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
+pub(crate) const EPOCH_DAYS: i32 = 10_957;
+/// The microseconds from 1970 to 2000.
+pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
 
 /// A session's time zone.
 #[derive(Clone, Debug)]
-pub(crate) struct Zone {
-    pub(crate) name: Arc<str>,
+pub struct Zone {
+    /// The name that Arrow knows it by.
+    pub name: Arc<str>,
     rules: Tz,
 }
 
 impl Zone {
-    pub(crate) fn named(name: &str) -> Result<Self> {
+    /// Looks up a zone by its name or its offset.
+    pub fn named(name: &str) -> Result<Self> {
         // In `GMT+01:00`, which the JDBC driver sends, the sign is POSIX's and so the reverse of an offset's.
         let name = match name.strip_prefix("GMT").and_then(|offset| offset.split_at_checked(1)) {
             Some((sign @ ("+" | "-"), offset)) if offset.contains(':') => {
@@ -36,7 +39,7 @@ impl Zone {
     }
 }
 
-pub(super) fn out_of_range() -> Failure {
+pub(crate) fn out_of_range() -> Failure {
     Failure::new("22008", "a date or a time is out of range")
 }
 
@@ -49,20 +52,20 @@ fn day(date: NaiveDate) -> (String, &'static str) {
     )
 }
 
-pub(super) fn date(days: i32) -> Result<String> {
+pub(crate) fn date(days: i32) -> Result<String> {
     let (day, era) = day(NaiveDate::from_epoch_days(days).ok_or_else(out_of_range)?);
     Ok(day + era)
 }
 
 /// Writes a time of day, or the part of an interval that is under a day.
-pub(super) fn clock(micros: u64) -> String {
+pub(crate) fn clock(micros: u64) -> String {
     let seconds = micros / 1_000_000;
     let fraction = format!(".{:06}", micros % 1_000_000);
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }
 
-pub(super) fn timestamp(micros: i64, zone: Option<&Zone>) -> Result<String> {
+pub(crate) fn timestamp(micros: i64, zone: Option<&Zone>) -> Result<String> {
     let instant = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?.naive_utc();
     let offset = zone.map(|zone| zone.rules.offset_from_utc_datetime(&instant).fix());
     let local = offset
@@ -78,7 +81,7 @@ pub(super) fn timestamp(micros: i64, zone: Option<&Zone>) -> Result<String> {
     Ok(format!("{day} {time}{offset}{era}"))
 }
 
-pub(super) fn interval(
+pub(crate) fn interval(
     IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano,
 ) -> String {
     let mut parts = Vec::new();

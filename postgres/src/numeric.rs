@@ -7,7 +7,7 @@ use crate::fields::Fields;
 const NEGATIVE: i16 = 0x4000;
 
 /// Appends a number that is written as digits, with an optional sign and point.
-pub(super) fn write_binary(text: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_binary(text: &str, out: &mut Vec<u8>) {
     let digits = text.trim_start_matches('-');
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let (before, after) = (whole.len().next_multiple_of(4), fraction.len().next_multiple_of(4));
@@ -25,7 +25,7 @@ pub(super) fn write_binary(text: &str, out: &mut Vec<u8>) {
 }
 
 /// Returns a binary number as digits. Returns `None` if it is malformed, NaN or infinite.
-pub(super) fn read_binary(bytes: &[u8]) -> Option<String> {
+pub(crate) fn read_binary(bytes: &[u8]) -> Option<String> {
     let mut fields = Fields::new(bytes);
     let [count, weight, sign, scale] = [(); 4].map(|()| fields.int16().ok());
     let groups =

@@ -1,9 +1,11 @@
 //! PostgreSQL's types, and the one that stands for each of Arrow's.
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field};
 
+/// A type that is not an array, named as in `pg_type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scalar {
+#[expect(missing_docs, reason = "each variant is the type of its name")]
+pub enum Scalar {
     Bool,
     Bytea,
     Int2,
@@ -46,9 +48,11 @@ const SCALARS: [(Scalar, u32, u32, i16, &str, &str); 17] = [
 
 /// A scalar type, or an array of one with a single dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Type {
-    pub(crate) scalar: Scalar,
-    pub(crate) is_array: bool,
+pub struct Type {
+    /// The type, or that of the array's items.
+    pub scalar: Scalar,
+    /// Whether it is an array.
+    pub is_array: bool,
 }
 
 impl From<Scalar> for Type {
@@ -58,14 +62,15 @@ impl From<Scalar> for Type {
 }
 
 impl Type {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
+    /// Every type.
+    pub fn all() -> impl Iterator<Item = Self> {
         SCALARS.iter().flat_map(|(scalar, ..)| {
             [false, true].map(|is_array| Self { scalar: *scalar, is_array })
         })
     }
 
     /// Returns the type that a value with this `oid` is read as.
-    pub(crate) fn with_oid(oid: u32) -> Option<Self> {
+    pub fn with_oid(oid: u32) -> Option<Self> {
         match oid {
             // `"char"`, `name` and `character`.
             18 | 19 | 1042 => Some(Scalar::Text.into()),
@@ -76,7 +81,7 @@ impl Type {
     }
 
     /// A struct, a map and a list of those or of lists are JSON.
-    pub(crate) fn of(field: &Field) -> Self {
+    pub fn of(field: &Field) -> Self {
         use DataType::*;
         let scalar = match field.data_type() {
             Dictionary(_, values) => {
@@ -113,22 +118,24 @@ impl Type {
         scalar.into()
     }
 
-    pub(crate) fn oid(self) -> u32 {
+    /// The type's id in `pg_type`.
+    pub fn oid(self) -> u32 {
         let (_, oid, array_oid, ..) = SCALARS[self.scalar as usize];
         if self.is_array { array_oid } else { oid }
     }
 
-    pub(crate) fn size(self) -> i16 {
+    /// The size of a value in bytes, or −1 if it varies.
+    pub fn size(self) -> i16 {
         if self.is_array { -1 } else { SCALARS[self.scalar as usize].3 }
     }
 
     /// The name in `pg_type`.
-    pub(crate) fn name(self) -> String {
+    pub fn name(self) -> String {
         format!("{}{}", if self.is_array { "_" } else { "" }, SCALARS[self.scalar as usize].4)
     }
 
     /// The name in SQL, with the length or the digits that a `modifier` encodes.
-    pub(crate) fn sql_name(self, modifier: i64) -> String {
+    pub fn sql_name(self, modifier: i64) -> String {
         let size = match (self.scalar, modifier - 4) {
             (Scalar::Numeric, digits @ 0..) => format!("({},{})", digits >> 16, digits & 0xFFFF),
             (Scalar::Varchar, length @ 0..) => format!("({length})"),
