@@ -1,4 +1,4 @@
-"""Measures `fragmenta serve`: lookups against PostgreSQL, the delay of a subscription, and memory under load.
+"""Measures `fragmenta serve`: lookups and a source against PostgreSQL, a subscription, and memory under load.
 
 It needs psycopg, and `fragmenta` and PostgreSQL's programs on the path. Run it as any user but root, whom PostgreSQL
 refuses, or name such a user with `--postgres-user`.
@@ -43,9 +43,9 @@ def ours(folder: Path, port: int) -> contextlib.AbstractContextManager[int]:
     )
 
 
-def postgresql(folder: Path, port: int, user: str | None) -> contextlib.AbstractContextManager[int]:
+def postgresql(folder: Path, port: int, user: str | None, *more: str) -> contextlib.AbstractContextManager[int]:
     """Starts PostgreSQL on a new cluster, whose buffers hold all the rows."""
-    data = folder / "postgresql"
+    data = folder / f"postgresql-{port}"
     data.mkdir()
     if user:
         folder.chmod(0o755)
@@ -53,7 +53,7 @@ def postgresql(folder: Path, port: int, user: str | None) -> contextlib.Abstract
     initdb = ["initdb", f"--username={USER}", "--auth=trust", "--no-locale", "--encoding=UTF8", str(data)]
     subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, user=user, cwd="/")
     settings = ["--listen_addresses=127.0.0.1", f"--port={port}", "--unix_socket_directories=", "--shared_buffers=1GB"]
-    return serving(["postgres", "-D", str(data), *settings], port, user)
+    return serving(["postgres", "-D", str(data), *settings, *more], port, user)
 
 
 def pgbench(port: int, *options: str) -> float:
@@ -104,6 +104,45 @@ def memory(port: int, process: int, seconds: int) -> None:
         raise SystemExit("pgbench has failed")
 
 
+def source(folder: Path, ports: list[int], scale: int) -> None:
+    """Races `fragmenta maintain` and a subscriber of PostgreSQL's, as each catches up on 100,000 transactions."""
+    theirs = f"host=127.0.0.1 port={ports[0]} user={USER} dbname=postgres"
+    with psycopg.connect(theirs, autocommit=True) as upstream, psycopg.connect(port=ports[1], autocommit=True) as peer:
+
+        def sql(text: str) -> str:
+            command = ["fragmenta", "sql", str(folder / "ours"), "--format", "csv", "-c", text]
+            return subprocess.check_output(command, text=True).strip()
+
+        def wait(connection: psycopg.Connection, condition: str) -> None:
+            while connection.execute(f"SELECT {condition}").fetchone() != (True,):
+                time.sleep(0.01)
+
+        pgbench(ports[0], "--initialize", f"--scale={scale}")
+        pgbench(ports[1], "--initialize", "--init-steps=dtp")
+        upstream.execute("ALTER TABLE pgbench_history REPLICA IDENTITY FULL; CREATE PUBLICATION p FOR ALL TABLES")
+        peer.execute(f"CREATE SUBSCRIPTION s CONNECTION '{theirs}' PUBLICATION p")
+        wait(peer, "bool_and(srsubstate = 'r') FROM pg_subscription_rel")
+        peer.execute("ALTER SUBSCRIPTION s DISABLE")
+        sql(f"CREATE CONNECTION pg TO POSTGRES (HOST '127.0.0.1', PORT {ports[0]}, USER '{USER}', DATABASE 'postgres')")
+        sql("CREATE SOURCE s FROM POSTGRES CONNECTION pg (PUBLICATION 'p') FOR ALL TABLES")
+        for lap in range(1, 4):
+            pgbench(ports[0], "--no-vacuum", "--client=2", "--transactions=50000", "--protocol=prepared")
+            upstream.execute(f"UPDATE pgbench_branches SET filler = '{lap}' WHERE bid = 1")
+            start = time.perf_counter()
+            subprocess.run(["fragmenta", "maintain", str(folder / "ours")], check=True, stdout=subprocess.DEVNULL)
+            seconds = time.perf_counter() - start
+            peer.execute("ALTER SUBSCRIPTION s ENABLE")
+            # The time that PostgreSQL's launcher takes to start the worker does not count.
+            wait(peer, "pid IS NOT NULL FROM pg_stat_subscription")
+            start = time.perf_counter()
+            wait(peer, f"filler = '{lap}' FROM pgbench_branches WHERE bid = 1")
+            print(f"catching up: Fragmenta {seconds:.2f} s, PostgreSQL {time.perf_counter() - start:.2f} s", flush=True)
+            peer.execute("ALTER SUBSCRIPTION s DISABLE")
+            total = "SELECT sum(abalance * (aid % 7)) + (SELECT count(*) FROM pgbench_history) FROM pgbench_accounts"
+            if peer.execute(total).fetchone() != (int(sql(total).split()[-1]),):
+                raise SystemExit("the two sides have other rows")
+
+
 def free_port() -> int:
     """Returns a port of 127.0.0.1 that nothing listens on."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -113,13 +152,20 @@ def free_port() -> int:
 def main() -> None:
     """Runs one part."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["lookups", "subscription", "memory"])
+    parser.add_argument("part", choices=["lookups", "subscription", "memory", "source"])
     parser.add_argument("--scale", type=int, default=10, help="pgbench's scale: 100,000 accounts for each")
     parser.add_argument("--seconds", type=int, default=5, help="the length of one run of pgbench")
     parser.add_argument("--postgres-user")
     given = parser.parse_args()
     os.environ.update(PGHOST="127.0.0.1", PGUSER=USER, PGPASSWORD=PASSWORD, PGDATABASE="postgres")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as servers:
+        if given.part == "source":
+            pair = [free_port(), free_port()]
+            # The upstream server skips its syncs only to produce the transactions sooner.
+            for port, more in zip(pair, [["--wal_level=logical", "--fsync=off"], []], strict=True):
+                servers.enter_context(postgresql(Path(folder), port, given.postgres_user, *more))
+            source(Path(folder), pair, given.scale)
+            return
         ports = {"Fragmenta": free_port()}
         process = servers.enter_context(ours(Path(folder), ports["Fragmenta"]))
         if given.part == "lookups":

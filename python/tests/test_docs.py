@@ -41,14 +41,13 @@ def examples(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if examples(page, language)], ids=lambda own: own.name
-    )
+    pages = [page for page in PAGES if examples(page, language) and page.name != "sources.md"]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
 def test_no_example_is_in_a_language_that_nothing_runs():
     fences = {name for page in PAGES for name in re.findall(r"^```(.+)", page.read_text(), re.MULTILINE)}
-    assert fences == {"sql", "json", "sh", "python", "rust", "proto", "console"}
+    assert fences == {"sql", "json", "sh", "python", "rust", "proto", "console", "postgresql"}
     doctests = (ROOT / "engine" / "src" / "lib.rs").read_text()
     assert all(page.name in doctests for page in PAGES if examples(page, "rust"))
 
@@ -69,6 +68,15 @@ def test_queries(page, db):
     db.sql(TABLES)
     for example in examples(page, "json"):
         assert len(db.table("docs").search_text("body", json.loads(example))) == 1
+
+
+def test_sources(db, cluster, monkeypatch):
+    page = ROOT / "docs" / "sources.md"
+    monkeypatch.setenv("FRAGMENTA_SECRET_SHOP", "a long password")
+    with cluster.connect() as connection:
+        connection.execute(*examples(page, "postgresql"))
+    [example] = examples(page, "sql")
+    assert db.sql(example.replace("5432", str(cluster.port))).to_pylist() == [{"item": "tea", "cents": 750}]
 
 
 def test_commands(tmp_path, s3):

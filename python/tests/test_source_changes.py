@@ -67,7 +67,9 @@ def test_each_type_has_the_same_values_in_the_copy_and_in_the_stream(upstream):
 
 @pytest.mark.parametrize("identity", ["DEFAULT", "USING INDEX by_code", "FULL"])
 def test_random_changes_with_large_values_and_changed_keys(upstream, identity):
-    unique = "" if identity == "FULL" else "CREATE UNIQUE INDEX by_code ON t (code, id); ALTER TABLE t ADD PRIMARY KEY (id);"
+    unique = (
+        "" if identity == "FULL" else "CREATE UNIQUE INDEX by_code ON t (code, id); ALTER TABLE t ADD PRIMARY KEY (id);"
+    )
     table = "CREATE TABLE t (id int NOT NULL, code text NOT NULL, n int, a text, b text)"
     filler = "INSERT INTO t SELECT n, 'filler' FROM generate_series(100, 3000) n"
     upstream.follow(f"{table}; {unique} ALTER TABLE t REPLICA IDENTITY {identity}; {filler}")

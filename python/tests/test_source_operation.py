@@ -87,7 +87,9 @@ def test_the_slot_advances_while_the_tables_are_idle_and_goes_with_the_source(up
     assert upstream.source()["lag_bytes"] > 100_000
     assert (upstream.source()["status"], upstream.source()["error"]) == ("idle", None)
     with upstream.watched():
-        passed = f"SELECT FROM pg_replication_slots WHERE database = '{upstream.name}' AND confirmed_flush_lsn >= '{end}'"
+        passed = (
+            f"SELECT FROM pg_replication_slots WHERE database = '{upstream.name}' AND confirmed_flush_lsn >= '{end}'"
+        )
         wait_until(lambda: upstream.run(f"SELECT EXISTS ({passed})") == [(True,)])
         wait_until(lambda: upstream.source()["lag_seconds"] == 0)
         assert upstream.source()["status"] == "running"
@@ -142,7 +144,10 @@ def test_a_backup_is_paused_and_leaves_the_originals_slot_alone(upstream, tmp_pa
 
 @pytest.mark.parametrize(
     ("damage", "problem"),
-    [("pg_drop_replication_slot('{}')", "is missing"), ("pg_replication_slot_advance('{}', pg_current_wal_lsn())", "is ahead")],
+    [
+        ("pg_drop_replication_slot('{}')", "is missing"),
+        ("pg_replication_slot_advance('{}', pg_current_wal_lsn())", "is ahead"),
+    ],
 )
 def test_a_slot_that_is_missing_or_ahead_is_an_error_until_a_restart(upstream, damage, problem):
     upstream.follow(TABLE)
@@ -221,12 +226,22 @@ def test_tls_and_a_server_without_logical_replication(tmp_path, monkeypatch):
 
 def test_the_server_follows_a_source_for_an_admin_and_keeps_no_password(upstream, tmp_path):
     upstream.run(f"{TABLE}; CREATE PUBLICATION p FOR ALL TABLES")
-    with Server(tmp_path) as server, server.address.connect() as admin, server.address.named("writer").connect() as writer:
+    with (
+        Server(tmp_path) as server,
+        server.address.connect() as admin,
+        server.address.named("writer").connect() as writer,
+    ):
         for password in ["'hunter2'", "SECRET 'hunter2'", "= hunter2"]:
             with refused("42601"):
                 admin.execute(f"CREATE CONNECTION c TO POSTGRES (HOST '127.0.0.1', PASSWORD {password})")
         admin.execute(CREATE.format("pg"))
-        for statement in [CREATE.format("pg"), "DROP SOURCE s", "ALTER SOURCE s RESTART", "SHOW CONNECTIONS", "DROP CONNECTION pg"]:
+        for statement in [
+            CREATE.format("pg"),
+            "DROP SOURCE s",
+            "ALTER SOURCE s RESTART",
+            "SHOW CONNECTIONS",
+            "DROP CONNECTION pg",
+        ]:
             with refused("42501"):
                 writer.execute(statement)
         writer.execute("CREATE MATERIALIZED VIEW total AS SELECT sum(id) AS n FROM t")

@@ -87,11 +87,18 @@ class Upstream:
 def cluster():
     [port] = free_ports(1)
     # The defaults for text are odd ones, which a follower must not depend on.
-    settings = ["--wal_level=logical", "--max_replication_slots=100", "--timezone=Asia/Kathmandu", "--bytea_output=escape"]
+    settings = [
+        "--wal_level=logical",
+        "--max_replication_slots=100",
+        "--timezone=Asia/Kathmandu",
+        "--bytea_output=escape",
+    ]
     with postgres.cluster(port, *settings, "--extra_float_digits=1") as cluster, cluster.connect() as connection:
         password = PASSWORD.replace("'", "''")
         connection.execute(f"CREATE ROLE follower LOGIN REPLICATION PASSWORD '{password}' IN ROLE pg_read_all_data")
-        connection.execute("ALTER ROLE follower SET datestyle = 'German'; ALTER ROLE follower SET extra_float_digits = -5")
+        connection.execute(
+            "ALTER ROLE follower SET datestyle = 'German'; ALTER ROLE follower SET extra_float_digits = -5"
+        )
         yield cluster
 
 
