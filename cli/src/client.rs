@@ -1,17 +1,22 @@
 //! Runs one SQL statement at a time and prints its result. Scripts and the interactive shell both use it.
 
-use fragmenta_io::TextStyle;
+use arrow::array::RecordBatch;
+use fragmenta::Error;
 use fragmenta_sql::{BlockingSession, Statement};
 
 use crate::error::Result;
-use crate::printer::Printer;
+use crate::printer::{Mode, Printer};
 use crate::terminal::{Terminal, eprint_line};
 
 /// A session, and the format in which to print its results.
 pub(crate) struct Client<'a> {
     pub(crate) session: BlockingSession,
-    /// The text format of results, or `None` to draw them as tables.
-    pub(crate) style: Option<TextStyle>,
+    pub(crate) mode: Mode,
+    pub(crate) shows_time: bool,
+    /// Whether a signal arrived too late to stop the last statement. It then stops the next one.
+    pub(crate) is_cancelled: bool,
+    /// Whether a signal between statements leaves the process running.
+    pub(crate) is_interactive: bool,
     pub(crate) terminal: &'a Terminal,
 }
 
@@ -23,8 +28,18 @@ impl Client<'_> {
         &mut self,
         statement: fragmenta::Result<Statement>,
     ) -> Result<Option<usize>> {
+        let statement = if self.is_cancelled { Err(Error::Cancelled) } else { statement };
         let outcome = statement.map_err(Into::into).and_then(|statement| self.run(statement));
-        outcome.inspect_err(|_| self.session.fail_transaction())
+        let rows = outcome.inspect_err(|_| self.session.fail_transaction())?;
+        // Reading and parsing do not check a monitor, so let a signal end a script while they run.
+        self.is_cancelled = !self.is_interactive && self.terminal.idle();
+        Ok(rows)
+    }
+
+    /// Returns the rows of `query` without printing them.
+    pub(crate) fn query(&mut self, query: &str) -> Result<Vec<RecordBatch>> {
+        self.session.set_monitor(self.terminal.begin().monitor);
+        Ok(self.session.sql(query)?)
     }
 
     /// Rolls back a transaction that is still open, with a warning.
@@ -46,7 +61,7 @@ impl Client<'_> {
             eprint_line(format_args!("warning: {warning}"));
         }
         let Some(schema) = output.schema() else { return Ok(None) };
-        let mut printer = Printer::new(self.style.clone(), schema);
+        let mut printer = Printer::new(&self.mode, schema);
         for batch in output {
             printer.push(&batch?)?;
         }

@@ -14,6 +14,9 @@ pub(crate) enum Failure {
     Engine(#[from] fragmenta::Error),
     #[error("{what}: {source}")]
     Io { what: String, source: io::Error },
+    /// An error in a script, with the line that it is about.
+    #[error("{cause}\n{excerpt}")]
+    Located { cause: Box<Self>, excerpt: String },
 }
 
 impl Failure {

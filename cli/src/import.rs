@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use fragmenta::{Database, TableName, WriteOptions};
 use fragmenta_io::{
     CsvReadOptions, DateOrder, DecimalSeparator, Format, ImportOptions, Imported, Input,
-    QuoteEscape, TextEncoding, import, silence_caught_panics,
+    QuoteEscape, TextEncoding, column_type, import, silence_caught_panics,
 };
 
 use crate::error::Result;
@@ -222,20 +222,6 @@ fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn parse_type(text: &str) -> Result<(String, DataType), String> {
-    let (column, name) = text.rsplit_once('=').ok_or("it must be COL=TYPE, as in zip=text")?;
-    let data_type = match name.to_lowercase().as_str() {
-        "text" | "string" => DataType::Utf8,
-        "integer" | "bigint" => DataType::Int64,
-        "float" | "double" => DataType::Float64,
-        "boolean" => DataType::Boolean,
-        "date" => DataType::Date32,
-        "timestamp" => DataType::Timestamp(TimeUnit::Microsecond, None),
-        _ => name.parse().map_err(|_| {
-            format!(
-                "'{name}' is not text, integer, float, boolean, date, timestamp, or an Arrow type such as 'Decimal128(10, 2)'"
-            )
-        })?,
-    };
-    Ok((column.to_owned(), data_type))
+fn parse_type(text: &str) -> Result<(String, DataType), &'static str> {
+    column_type(text).ok_or("it must be COL=TYPE, as in zip=text. TYPE is text, integer, float, boolean, date, timestamp, or an Arrow type such as 'Decimal128(10, 2)'")
 }

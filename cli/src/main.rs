@@ -5,7 +5,9 @@
 
 mod client;
 mod error;
+mod excerpt;
 mod export;
+mod fitted;
 mod formulas;
 mod import;
 mod inspect;
@@ -13,6 +15,7 @@ mod log;
 mod maintain;
 mod printer;
 mod recover;
+mod script;
 mod serve;
 mod shell;
 mod sql;

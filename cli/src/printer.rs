@@ -10,6 +10,7 @@ use arrow::util::pretty::pretty_format_batches;
 use fragmenta_io::{TextStyle, TextWriter, printable};
 
 use crate::error::{Failure, Result};
+use crate::fitted::Fitted;
 use crate::formulas::Formulas;
 use crate::terminal::escape_controls;
 
@@ -17,21 +18,39 @@ use crate::terminal::escape_controls;
 /// result is drawn as several tables to bound memory.
 const TABLE_ROWS: usize = 50_000;
 
+/// How results are printed.
+pub(crate) enum Mode {
+    /// As a table that is cut to fit the terminal. Anywhere else it is whole.
+    Fitted,
+    /// As a whole table.
+    Full,
+    Text(TextStyle),
+}
+
 /// Prints the batches of one result.
 pub(crate) struct Printer {
     schema: SchemaRef,
     /// The CSV or JSON writer, or `None` when drawing a table.
     writer: Option<TextWriter>,
+    fitted: Option<Fitted>,
     /// The rows of the next table to draw.
     buffered: Vec<RecordBatch>,
     rows: usize,
 }
 
 impl Printer {
-    /// Creates a printer for `style`, or for tables if that is `None`.
-    pub(crate) fn new(style: Option<TextStyle>, schema: SchemaRef) -> Self {
-        let writer = style.map(|style| TextWriter::new(style, schema.fields().clone()));
-        Self { schema, writer, buffered: Vec::new(), rows: 0 }
+    pub(crate) fn new(mode: &Mode, schema: SchemaRef) -> Self {
+        let (writer, fitted) = match mode {
+            Mode::Text(style) => {
+                (Some(TextWriter::new(style.clone(), schema.fields().clone())), None)
+            }
+            Mode::Fitted if io::stdout().is_terminal() && !schema.fields().is_empty() => {
+                let (_, width) = console::Term::stdout().size();
+                (None, Some(Fitted::new(&schema, width.into())))
+            }
+            Mode::Fitted | Mode::Full => (None, None),
+        };
+        Self { schema, writer, fitted, buffered: Vec::new(), rows: 0 }
     }
 
     /// Returns the number of rows pushed so far.
@@ -44,6 +63,8 @@ impl Printer {
         if let Some(writer) = &mut self.writer {
             writer.push(batch)?;
             return print(&writer.take());
+        } else if let Some(fitted) = &mut self.fitted {
+            return fitted.push(&self.schema, batch);
         }
         self.buffered.push(self.as_shown(batch)?);
         let is_full = self.buffered.iter().map(RecordBatch::num_rows).sum::<usize>() >= TABLE_ROWS;
@@ -55,6 +76,8 @@ impl Printer {
         if let Some(writer) = &mut self.writer {
             print(&writer.take())?;
             Formulas::report(writer.escaped());
+        } else if let Some(fitted) = &self.fitted {
+            print(&fitted.draw()?)?;
         } else if self.rows == 0 {
             self.buffered = vec![self.as_shown(&RecordBatch::new_empty(self.schema.clone()))?];
         }

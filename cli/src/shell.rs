@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::time::Instant;
 
 use fragmenta_sql::{BlockingSession, Script};
 use rustyline::completion::Completer;
@@ -15,7 +14,8 @@ use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
 use crate::client::Client;
 use crate::error::{Failure, Result};
-use crate::terminal::{count, eprint_line, report};
+use crate::script;
+use crate::terminal::{eprint_line, report};
 
 const HISTORY_FILE: &str = ".fragmenta_history";
 
@@ -35,7 +35,7 @@ pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
     let _ = history.as_ref().map(|path| editor.load_history(path));
 
     eprint_line(
-        "End each statement with ';'. Tab completes, Ctrl-C cancels, and Ctrl-D or 'exit' leaves.",
+        "End each statement with ';'. Tab completes, Ctrl-C cancels, Ctrl-D leaves, and .help lists the commands.",
     );
     loop {
         // Listing the tables would add to what a serializable transaction has read.
@@ -50,15 +50,11 @@ pub(crate) fn run(client: &mut Client<'_>) -> Result<()> {
             Err(error) => return Err(failed(error)),
         };
         let _ = history.as_ref().map(|path| editor.append_history(path));
-        let outcome = Script::new(&text).try_for_each(|statement| -> Result<()> {
-            let start = Instant::now();
-            let rows = client
-                .execute(statement)?
-                .map_or("Done".to_owned(), |rows| count(rows as u64, "row"));
-            eprint_line(format_args!("{rows} in {:.1?}", start.elapsed()));
-            Ok(())
-        });
-        outcome.unwrap_or_else(|failure| report(&failure));
+        match script::run(client, &text) {
+            Ok(flow) if flow.is_break() => return Ok(()),
+            Ok(_) => {}
+            Err(failure) => report(&failure),
+        }
     }
 }
 
@@ -122,7 +118,9 @@ impl Completer for Words {
 
 impl Validator for Words {
     fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
-        let is_complete = is_exit(context.input()) || Script::new(context.input()).is_complete();
+        let text = context.input();
+        let is_complete =
+            is_exit(text) || script::is_command(text) || Script::new(text).is_complete();
         Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }

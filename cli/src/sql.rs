@@ -4,13 +4,15 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use fragmenta::{Database, Error};
+use fragmenta::Database;
 use fragmenta_io::{CsvOptions, TextStyle};
-use fragmenta_sql::{BlockingSession, Script};
+use fragmenta_sql::BlockingSession;
 
 use crate::client::Client;
 use crate::error::{Failure, Result};
 use crate::formulas::Formulas;
+use crate::printer::Mode;
+use crate::script;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -30,36 +32,48 @@ pub(crate) struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
+    /// A table, which on a terminal is cut to fit
     Table,
+    /// A table with every row and value
+    Full,
     Csv,
     Jsonl,
 }
 
 pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let escapes_formulas = arguments.formulas.are_escaped();
-    let style = match arguments.format {
+    let mode = match arguments.format {
         Format::Csv => {
-            Some(TextStyle::Csv(CsvOptions { escapes_formulas, ..CsvOptions::new(',') }))
+            Mode::Text(TextStyle::Csv(CsvOptions { escapes_formulas, ..CsvOptions::new(',') }))
         }
-        Format::Table => None,
-        Format::Jsonl => Some(TextStyle::JsonLines),
+        Format::Table => Mode::Fitted,
+        Format::Full => Mode::Full,
+        Format::Jsonl => Mode::Text(TextStyle::JsonLines),
     };
     if !matches!(arguments.format, Format::Csv) {
         arguments.formulas.refuse("--format csv")?;
     }
-    let mut client = Client { session: BlockingSession::new(database), style, terminal };
+    let is_interactive =
+        arguments.commands.is_empty() && arguments.file.is_none() && std::io::stdin().is_terminal();
+    let session = BlockingSession::new(database);
+    let mut client = Client {
+        session,
+        mode,
+        shows_time: is_interactive,
+        is_cancelled: false,
+        is_interactive,
+        terminal,
+    };
     let outcome = run_statements(&mut client, arguments);
     outcome.and(client.close())
 }
 
 fn run_statements(client: &mut Client<'_>, arguments: &Arguments) -> Result<()> {
-    let terminal = client.terminal;
-    let mut scripts = arguments.commands.clone();
-    if scripts.is_empty() && arguments.file.is_none() && std::io::stdin().is_terminal() {
+    if client.is_interactive {
         return crate::shell::run(client);
     }
-    // Reading and parsing do not check a monitor, so let a signal end the process while they run.
-    let mut is_cancelled = terminal.idle();
+    client.is_cancelled = client.terminal.idle();
+    let mut scripts = arguments.commands.clone();
     if let Some(file) = &arguments.file {
         scripts.push(std::fs::read_to_string(file).map_err(Failure::io(file.display()))?);
     }
@@ -68,15 +82,10 @@ fn run_statements(client: &mut Client<'_>, arguments: &Arguments) -> Result<()> 
             std::io::read_to_string(std::io::stdin()).map_err(Failure::io("standard input"))?,
         );
     }
-    let mut statements =
-        scripts.iter().flat_map(|script| Script::new(script.trim_start_matches('\u{feff}')));
-    statements.try_for_each(|statement| {
-        // A signal that arrived too late to stop the previous statement stops this one.
-        if is_cancelled {
-            return Err(Error::Cancelled.into());
+    for text in &scripts {
+        if script::run(client, text)?.is_break() {
+            break;
         }
-        client.execute(statement)?;
-        is_cancelled = terminal.idle();
-        Ok(())
-    })
+    }
+    Ok(())
 }

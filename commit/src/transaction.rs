@@ -156,6 +156,9 @@ pub enum Action {
     },
     /// Sets the generator that computes a column, which makes every row of the column stale.
     SetGenerator(FieldId, Arc<Generator>),
+    /// Declares that the stored cells of a computed column are current in these rows. Rows are skipped if they were
+    /// concurrently written in the column or in an input.
+    Adopt(FieldId, RowSet),
     /// Stores values of a computed column. Rows are skipped if they were concurrently deleted,
     /// computed, or written in an input.
     Compute {

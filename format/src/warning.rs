@@ -37,6 +37,15 @@ pub enum Warning {
         /// The number of values and column names that were prefixed.
         cells: u64,
     },
+    /// A refresh skipped the rows on which a column's function failed.
+    FailedRows {
+        /// The number of rows.
+        rows: u64,
+        /// The error for the first of them.
+        first: String,
+    },
+    /// A file that a query read has something that looks like a mistake, which this describes.
+    OddFile(String),
     /// `BEGIN` was ignored, because a transaction is open.
     AlreadyInTransaction,
     /// `COMMIT` or `ROLLBACK` was ignored, because no transaction is open.
@@ -91,6 +100,12 @@ impl fmt::Display for Warning {
                 "put an apostrophe before {} that a spreadsheet would run as a formula; import removes it again",
                 counted(*cells, "value")
             ),
+            Self::FailedRows { rows, first } => write!(
+                f,
+                "the refresh skipped {} that the function failed on. First, {first}",
+                counted(*rows, "row")
+            ),
+            Self::OddFile(problem) => f.write_str(problem),
             Self::AlreadyInTransaction => f.write_str("there is already a transaction in progress"),
             Self::NoTransaction => f.write_str("there is no transaction in progress"),
             Self::ClusterSizeIgnored { cluster, size } => write!(

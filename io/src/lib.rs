@@ -21,7 +21,7 @@ pub use self::export::{Export, Exported};
 pub use self::formats::{Compression, Format};
 pub use self::import::{
     CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, ImportProgress, Imported, Input,
-    QuoteEscape, Remark, TextEncoding, import, silence_caught_panics,
+    QuoteEscape, Remark, TextEncoding, column_type, import, matching_paths, silence_caught_panics,
 };
 pub use self::parquet::ParquetOptions;
 pub use self::text::{CsvOptions, TextStyle, TextWriter, printable};

@@ -27,9 +27,11 @@ from .errors import (
 )
 from .executor import Executor
 from .function import Function
-from .results import BackedUp, Constraint, Finding, MaintenanceJob, Result, Status, Usage, Written
+from .progress import show_progress
+from .results import BackedUp, Constraint, Finding, Imported, MaintenanceJob, Result, Status, Usage, Written
+from .scan import Scan
 from .session import Session
-from .snapshot import Fragment, Scan, Snapshot
+from .snapshot import Fragment, Snapshot
 from .subscription import Subscription
 from .table import Table
 from .transaction import Transaction
@@ -48,6 +50,7 @@ __all__ = [
     "FragmentaError",
     "FragmentaWarning",
     "Function",
+    "Imported",
     "InternalError",
     "InvalidInputError",
     "MaintenanceJob",
@@ -70,4 +73,5 @@ __all__ = [
     "Written",
     "__version__",
     "connect",
+    "show_progress",
 ]

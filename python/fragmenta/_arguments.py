@@ -4,6 +4,7 @@ import decimal
 import math
 import numbers
 import operator
+import os
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
@@ -56,6 +57,11 @@ def text(name: str, value: object) -> str:
         return value.encode().decode()
     except UnicodeEncodeError:
         refuse(name, "valid Unicode", value)
+
+
+def path(name: str, value: object) -> str:
+    """Accepts a str or a path, and expands `~`."""
+    return os.path.expanduser(text(name, os.fspath(value) if isinstance(value, os.PathLike) else value))
 
 
 def optional_text(name: str, value: object) -> str | None:

@@ -18,10 +18,10 @@ def convert(params: object) -> _native.Parameters | None:
         return None
     if isinstance(params, Mapping):
         named = _arguments.mapping("params", params).items()
-        return _native.Parameters.named([(name, _array(name, value)) for name, value in named])
+        return _native.Parameters([(name, _array(name, value)) for name, value in named])
     if not isinstance(params, list | tuple):
         raise InvalidInputError(f"params must be a list, a tuple or a dict, not a {type(params).__name__}")
-    return _native.Parameters.positional([_array(str(number), value) for number, value in enumerate(params, 1)])
+    return _native.Parameters([_array(str(number), value) for number, value in enumerate(params, 1)])
 
 
 def of_filter(filter: object, params: object) -> _native.Parameters | None:

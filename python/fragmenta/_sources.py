@@ -70,6 +70,15 @@ def rows(data: Any, target: Target = lambda: None, keeps_omission: KeepsOmission
     return Rows(found.schema, batches(), read_from)
 
 
+def in_memory(data: Any) -> Rows:
+    """Reads all of `data`, as batches that have one schema."""
+    found = rows(data)
+    parts = [pa.Table.from_batches([batch]) for batch in found.batches]
+    with _as_invalid_input(data):
+        whole = pa.concat_tables([found.schema.empty_table(), *parts], promote_options="default")
+    return Rows(whole.schema, iter(whole.to_batches()))
+
+
 def _versions_behind(data: Any) -> list[_native.Snapshot]:
     """Returns the table versions that `data` was read from, so that an overwrite can detect changes made since then."""
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):

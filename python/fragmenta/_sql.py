@@ -66,6 +66,16 @@ def options(name: str, given: object) -> dict[str, str]:
     return {key: _option(key, value) for key, value in _arguments.mapping(name, given).items()}
 
 
+def repeated_options(given: Mapping[str, object]) -> list[tuple[str, str]]:
+    """Converts options to text. A list repeats its option for each item, and a dict for each `key=value`."""
+    pairs = []
+    for name, value in given.items():
+        if isinstance(value, Mapping):
+            value = [f"{key}={item}" for key, item in options(name, value).items()]
+        pairs += [(name, _option(name, item)) for item in (value if isinstance(value, list | tuple) else [value])]
+    return pairs
+
+
 def _option(name: str, value: object) -> str:
     if isinstance(value, str | os.PathLike):
         return _arguments.text(f"'{name}'", os.fspath(value))

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from . import _arguments, _native, _sql, subscription
+from ._location import Location, to_send
+from .errors import InvalidInputError
 from .executor import Executor, attach
 from .function import Function
 from .results import BackedUp, Finding, MaintenanceJob, Usage
@@ -23,32 +25,44 @@ def connect(
     """Opens the database in a folder, or at an `s3://`, `gs://` or `az://` address. The first write creates it.
 
     With an `executor`, index builds, compactions and column refreshes run there. `storage_options` have the names of
-    the store's environment variables, such as `aws_endpoint`, and override them.
+    the store's environment variables, such as `aws_endpoint`, and override them. `":memory:"` makes a new
+    database that ends with the connection.
     """
-    address = resolve(location)
     options = _sql.options("storage_options", {} if storage_options is None else storage_options)
     cache_bytes = _arguments.optional_whole("cache_bytes", cache_bytes)
     memory_limit = _arguments.optional_whole("memory_limit", memory_limit)
-    database = Database(_native.Connection(address, options, cache_bytes, memory_limit))
+    if location == ":memory:":
+        if executor is not None or options:
+            raise InvalidInputError("a ':memory:' database takes no executor and no storage_options")
+        return Database(_native.Connection(None, {}, cache_bytes, memory_limit), None)
+    place = Location.of(resolve(location), options, cache_bytes, memory_limit)
+    database = Database(_native.Connection(place.address, options, cache_bytes, memory_limit), place)
     if executor is not None:
-        attach(database._connection, executor, address, options, memory_limit, database._functions)
+        attach(database._connection, executor, place, database._functions)
     return database
 
 
 def resolve(location: str | os.PathLike[str]) -> str:
     """Returns `location` in a form that does not depend on the working directory or the user."""
-    given = _arguments.text("location", os.fspath(location) if isinstance(location, os.PathLike) else location)
+    given = _arguments.path("location", location)
     if given in ("", ":memory:"):
         _arguments.refuse("location", "a folder or an address", given)
-    return _native.resolve(os.path.expanduser(given))
+    return _native.resolve(given)
+
+
+def _reconnect(location: Location) -> "Database":
+    return Database(location.connect(), location)
 
 
 class Database(Session):
     """A connection, as `connect` returns it. Threads can share one, and many processes can use its tables at once."""
 
-    def __init__(self, connection: _native.Connection) -> None:
-        super().__init__(connection)
+    def __init__(self, connection: _native.Connection, location: Location | None) -> None:
+        super().__init__(connection, location)
         self._functions: dict[tuple[str, int], Function] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reconnect, (to_send(self._location, self.in_transaction),)
 
     def transaction(
         self, isolation: Literal["snapshot", "serializable"] = "snapshot", *, read_only: bool = False
@@ -115,5 +129,5 @@ class Database(Session):
 
         `storage_options` apply to `target`. With `history`, the earlier versions are copied too.
         """
-        other = connect(target, storage_options=storage_options)._connection.maintenance(None)
+        other = connect(resolve(target), storage_options=storage_options)._connection.maintenance(None)
         return BackedUp(*self._connection.maintenance(None).backup(other, _arguments.flag("history", history)))

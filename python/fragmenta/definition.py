@@ -23,7 +23,11 @@ class TableDefinition(Snapshot):
     def __init__(self, session: "Session", name: _sql.Name) -> None:
         self._session = session
         self._connection = session._connection
+        self._location = session._location
         self._name = name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._session, self._name)
 
     def __repr__(self) -> str:
         return f"<fragmenta.Table {self.name}>"
@@ -83,28 +87,33 @@ class TableDefinition(Snapshot):
         self._alter(f"ALTER COLUMN {identifier(name)} {change} NOT NULL")
 
     @statement
-    def add_computed_column(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
-        """Adds a column computed by a SQL expression, or by a function of the columns `inputs`. It starts stale."""
-        self._compute(name, by, inputs, is_new=True)
+    def add_computed_column(
+        self, name: str, by: str | Function, inputs: str | Iterable[str] = (), *, adopt: bool = False
+    ) -> None:
+        """Adds a column computed by a SQL expression, or by a function of the columns `inputs`. It starts stale.
+
+        With `adopt`, the column must exist. Its values count as current, and only its NULLs are stale.
+        """
+        self._compute(name, by, inputs, "adopt" if _arguments.flag("adopt", adopt) else "add")
 
     @statement
     def set_computation(self, name: str, by: str | Function, inputs: str | Iterable[str] = ()) -> None:
         """Gives a computed column another expression, function or version, which makes every row stale."""
-        self._compute(name, by, inputs, is_new=False)
+        self._compute(name, by, inputs, "set")
 
-    def _compute(self, name: str, by: str | Function, inputs: str | Iterable[str], is_new: bool) -> None:
+    def _compute(self, name: str, by: str | Function, inputs: str | Iterable[str], change: str) -> None:
         name = _arguments.text("name", name)
         inputs = _arguments.names("inputs", inputs)
         if isinstance(by, Function):
             self._session.register_function(by)
-            self._writes().compute(name, by, inputs, is_new)
+            self._writes().compute(name, by, inputs, change)
         elif not isinstance(by, str):
             _arguments.refuse("by", "a SQL expression or a fragmenta.Function", by)
         elif inputs:
             raise InvalidInputError("a SQL expression names its own inputs")
         else:
-            change = "ADD COLUMN {} AS {}" if is_new else "ALTER COLUMN {} SET EXPRESSION {}"
-            self._alter(change.format(identifier(name), snippet("by", by)))
+            clause = "ADD COLUMN {} AS {}" if change == "add" else f"ALTER COLUMN {{}} {change} EXPRESSION {{}}"
+            self._alter(clause.format(identifier(name), snippet("by", by)))
 
     @statement
     def refresh_column(self, name: str, filter: str | None = None, *, params: Params = None, **options: object) -> Row:

@@ -5,12 +5,12 @@ import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from . import _frames, _native
+from . import _frames, _html, _native
 from .errors import FragmentaWarning
 
 # The table versions that each of our streams reads. They are kept here because a pyarrow stream allows no attributes.
@@ -87,6 +87,9 @@ class Result(ArrowSource):
     def __repr__(self) -> str:
         return f"<fragmenta.Result of {len(self)} rows: {', '.join(self.schema.names)}>"
 
+    def _repr_html_(self) -> str:
+        return _html.table(self._rows, len(self))
+
 
 @dataclass(frozen=True)
 class Written:
@@ -102,6 +105,13 @@ class Written:
 
 
 @dataclass(frozen=True)
+class Imported(Written):
+    """What an import wrote. `notes` says what it guessed about the files, such as their delimiter."""
+
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class Status:
     """How current an index, a computed column or a materialized view is. `stale_rows` is None if that is unknown."""
 
@@ -109,6 +119,13 @@ class Status:
     name: str
     definition: str
     stale_rows: int | None
+
+
+class Statuses(list[Status]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        return _html.table(pa.Table.from_pylist([asdict(status) for status in self]), len(self), len(self))
 
 
 @dataclass(frozen=True)

@@ -1,107 +1,18 @@
 """Reading one version of a table."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 
-from . import _arguments, _native, _parameters, _sql
+from . import _arguments, _html, _native, _parameters
+from ._location import Address, Location
 from ._parameters import Params
 from .errors import InvalidInputError
-from .results import ArrowSource, Constraint, Result, Status, tracked, warn
-
-Order = str | Iterable[str | tuple[str, Literal["ascending", "descending"]]]
-TextQuery = str | Mapping[str, Any]
-Syntax = Literal["web"] | None
-Route = tuple[str, str] | tuple[str, list[float], str]
-# One search, a search for many vectors, or the weighted routes, the ranker and the candidates of a hybrid search.
-SearchRequest = Route | tuple[str, str, list[list[float]]] | tuple[list[tuple[Route, float]], str, int | None]
-
-
-def query_text(query: TextQuery, syntax: Syntax = None) -> str:
-    """Returns a query as the engine takes it: plain words, or JSON."""
-    if syntax == "web":
-        query = {"query_string": {"query": _arguments.text("query", query)}}
-    elif syntax is not None:
-        _arguments.refuse("syntax", "'web' or None", syntax)
-    if isinstance(query, str):
-        return _arguments.text("query", query)
-    if not isinstance(query, Mapping) or [isinstance(body, Mapping) for body in query.values()] != [True]:
-        _arguments.refuse("query", "a str, or a dict such as {'match': {'query': 'words'}}", query)
-    try:
-        return json.dumps(query, allow_nan=False, default=_as_json)
-    except (TypeError, ValueError) as error:
-        raise InvalidInputError(f"query cannot be written as JSON: {error}") from error
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"it has a {type(value).__name__}")
-
-
-def _order(order_by: Order) -> list[tuple[str, bool]]:
-    """Returns the sort columns, each with whether it is descending."""
-    if isinstance(order_by, set | frozenset):
-        _arguments.refuse("order_by", "a list", order_by)
-    order = []
-    for term in [order_by] if isinstance(order_by, str) else _arguments.items("order_by", order_by):
-        match (term, "ascending") if isinstance(term, str) else term:
-            case (str(name), "ascending" | "descending" as way):
-                order.append((_arguments.text("order_by", name), way == "descending"))
-            case _:
-                _arguments.refuse(
-                    "each of order_by", "a name, or a pair of a name and 'ascending' or 'descending'", term
-                )
-    return order
-
-
-@dataclass(frozen=True)
-class Scan(ArrowSource):
-    """A read of one version of a table. It is lazy, and runs again each time that its rows are requested."""
-
-    _snapshot: _native.Snapshot = field(repr=False)
-    columns: list[str] | None = None
-    filter: str | None = None
-    order: list[tuple[str, bool]] = field(default_factory=list)
-    limit: int | None = None
-    batch_size: int | None = None
-    fragment: int | None = None
-    _params: _native.Parameters | None = field(default=None, repr=False)
-
-    def _read_from(self) -> list[_native.Snapshot]:
-        return [self._snapshot]
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The names and types of the columns."""
-        return self._snapshot.plan(self)[0]
-
-    def explain(self) -> str:
-        """Returns a one-line plan, which names each index that the scan will use."""
-        return self._snapshot.plan(self)[1]
-
-    def count(self) -> int:
-        """Returns the number of rows. Where an index answers the filter exactly, no column is read."""
-        _, batches, warnings = self._snapshot.batches(replace(self, columns=[], order=[], batch_size=None))
-        warn(warnings)
-        return sum(batch.num_rows for batch in batches)
-
-    def to_reader(self) -> pa.RecordBatchReader:
-        """Returns the rows as a stream of batches."""
-        schema, batches, warnings = self._snapshot.batches(self)
-        warn(warnings)
-        return tracked(pa.RecordBatchReader.from_batches(schema, batches), self._read_from())
-
-    def to_arrow(self) -> pa.Table:
-        """Returns the rows as a pyarrow table."""
-        schema, batches, warnings = self._snapshot.batches(self)
-        warn(warnings)
-        return pa.Table.from_batches(batches, schema)
+from .results import Constraint, Result, Status, Statuses, warn
+from .scan import Order, Scan, sort_order
+from .search import Searchable
 
 
 @dataclass(frozen=True)
@@ -122,11 +33,20 @@ class Fragment:
         return replace(self._snapshot.scan(columns, filter, params=params), fragment=self.id)
 
 
-class Snapshot:
+class Snapshot(Searchable):
     """One version of a table. Later commits do not change what it reads."""
 
-    def __init__(self, native: _native.Snapshot) -> None:
+    def __init__(self, native: _native.Snapshot, location: Location | None) -> None:
         self._pinned = native
+        self._location = location
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopen, (Address.of(self._pinned, self._location),)
+
+    def _repr_html_(self) -> str:
+        pinned = Snapshot(self._read(), None)
+        title = f"{'.'.join(pinned._read().name()).removeprefix('db.')}, version {pinned.version}: "
+        return _html.table(pinned.scan(limit=_html.ROWS).to_arrow(), pinned.count(), title=title)
 
     def _read(self) -> _native.Snapshot:
         return self._pinned
@@ -162,10 +82,11 @@ class Snapshot:
             self._read(),
             _arguments.optional_names("columns", columns),
             _arguments.optional_text("filter", filter),
-            _order(() if order_by is None else order_by),
+            sort_order(() if order_by is None else order_by),
             _arguments.optional_whole("limit", limit),
             _arguments.optional_whole("batch_size", batch_size, 1),
             _params=_parameters.of_filter(filter, params),
+            _location=self._location,
         )
 
     def count(self, filter: str | None = None, *, params: Params = None) -> int:
@@ -181,105 +102,53 @@ class Snapshot:
         warn(warnings)
         return Result(pa.Table.from_batches([found]))
 
-    def search_text(
+    def batches(
         self,
-        column: str,
-        query: TextQuery,
-        k: int = 10,
-        *,
-        syntax: Syntax = None,
-        offset: int = 0,
         columns: str | Iterable[str] | None = None,
+        batch_size: int = 1024,
+        *,
+        shuffle: bool = True,
+        seed: int = 0,
+        shard: tuple[int, int] = (0, 1),
+        drop_last: bool = False,
         filter: str | None = None,
         params: Params = None,
-    ) -> Result:
-        """Returns the best `k` rows for some words or a JSON query. By default they have all columns and `_score`.
+    ) -> Iterator[pa.RecordBatch]:
+        """Yields batches of exactly `batch_size` rows for training, and then the rest, unless `drop_last` is set.
 
-        With `syntax="web"`, the query is what someone typed into a search box, and no text is a syntax error.
+        `shard=(i, n)` reads the i-th of n shards, whose sizes differ by at most one row. With the same snapshot and
+        `seed`, they have each row once. Use another seed for each epoch.
         """
-        request = _arguments.text("column", column), query_text(query, syntax)
-        return self._search(request, (offset, k), columns, filter, params)
-
-    def search_vector(
-        self,
-        column: str,
-        vector: Iterable[float] | Iterable[Iterable[float]],
-        k: int = 10,
-        *,
-        offset: int = 0,
-        columns: str | Iterable[str] | None = None,
-        filter: str | None = None,
-        params: Params = None,
-        **options: object,
-    ) -> Result:
-        """Returns the `k` rows nearest to `vector`. By default they have all columns, `_score` and `_distance`.
-
-        If `vector` is a matrix, returns `k` rows for each of its rows, whose position from 0 is in the column `_query`.
-        """
-        settings = [f"{name}={value}" for name, value in _sql.options("options", options).items()]
-        for setting in settings:
-            if ";" in setting or "," in setting:
-                _arguments.refuse("an option", "one name and one value", setting)
-        name, given = _arguments.text("column", column), _arguments.items("vector", vector)
-        request: SearchRequest
-        if getattr(vector, "ndim", 1) == 2 or (given and _arguments.is_list(given[0])):
-            request = name, ";".join(settings), [_arguments.vector("each row of vector", row) for row in given]
-        else:
-            request = name, _arguments.vector("vector", given), ";".join(settings)
-        return self._search(request, (offset, k), columns, filter, params)
-
-    def search_hybrid(
-        self,
-        vectors: Mapping[str, Iterable[float]],
-        texts: Mapping[str, TextQuery],
-        k: int = 10,
-        *,
-        ranker: str = "rrf",
-        weights: Mapping[str, float] | None = None,
-        candidates: int | None = None,
-        syntax: Syntax = None,
-        offset: int = 0,
-        columns: str | Iterable[str] | None = None,
-        filter: str | None = None,
-        params: Params = None,
-    ) -> Result:
-        """Combines vector and text searches, and returns the best `k` rows. The dicts are keyed by column name."""
-        vectors, texts = _arguments.mapping("vectors", vectors), _arguments.mapping("texts", texts)
-        by_column = _arguments.mapping("weights", {} if weights is None else weights)
-        if unused := [name for name in by_column if name not in vectors and name not in texts]:
-            raise InvalidInputError(f"weights names '{unused[0]}', which is in neither vectors nor texts")
-        routes: list[Route] = [(name, _arguments.vector("a vector", vector), "") for name, vector in vectors.items()]
-        routes += [(name, query_text(query, syntax)) for name, query in texts.items()]
-        weighted = [(route, _arguments.finite("a weight", by_column.get(route[0], 1))) for route in routes]
-        candidates = None if candidates is None else _arguments.whole("candidates", candidates)
-        return self._search(
-            (weighted, _arguments.text("ranker", ranker), candidates), (offset, k), columns, filter, params
-        )
-
-    def _search(
-        self,
-        request: SearchRequest,
-        page: tuple[int, int],
-        columns: str | Iterable[str] | None,
-        filter: str | None,
-        params: Params,
-    ) -> Result:
-        names = _arguments.optional_names("columns", columns)
-        filter = _arguments.optional_text("filter", filter)
-        rows, warnings = self._read().search(
-            request,
-            (_arguments.whole("offset", page[0]), _arguments.whole("k", page[1])),
-            names,
-            filter,
-            _parameters.of_filter(filter, params),
+        if not isinstance(shard, tuple | list) or len(shard) != 2:
+            _arguments.refuse("shard", "a pair of an index and a count", shard)
+        count = _arguments.whole("the count of shard", shard[1], 1, 2**31)
+        index = _arguments.whole("the index of shard", shard[0], 0, count - 1)
+        seed, size = _arguments.whole("seed", seed, 0, 2**64 - 1), _arguments.whole("batch_size", batch_size, 1)
+        scan = self.scan(columns, filter, params=params)
+        if scan.columns == []:
+            raise InvalidInputError("columns must name a column")
+        windows, warnings = scan._snapshot.windows(
+            scan, seed if _arguments.flag("shuffle", shuffle) else None, (index, count)
         )
         warn(warnings)
-        return Result(pa.Table.from_batches([rows]))
+        return _cut(windows, size, _arguments.flag("drop_last", drop_last))
+
+    def to_dataset(self) -> Any:
+        """Returns a pyarrow dataset of this version, from which DuckDB and pyarrow read just what they need."""
+        from .dataset import Dataset
+
+        return Dataset(Snapshot(self._read(), self._location))
+
+    def to_lazy(self) -> Any:
+        """Returns a Polars `LazyFrame` of this version, which reads just the columns and rows that it needs."""
+        import polars
+
+        return polars.scan_pyarrow_dataset(self.to_dataset())
 
     def fragments(self) -> list[Fragment]:
         """Returns the fragments, in order."""
         pinned = self._read()
-        return [Fragment(Snapshot(pinned), *own) for own in pinned.fragments()]
+        return [Fragment(Snapshot(pinned, self._location), *fields) for fields in pinned.fragments()]
 
     def constraints(self) -> list[Constraint]:
         """Returns the keys and checks, oldest first."""
@@ -291,7 +160,7 @@ class Snapshot:
 
     def status(self) -> list[Status]:
         """Returns the status of each computed column and index, and of the table if it is a materialized view."""
-        return [Status(*fields) for fields in self._read().status()]
+        return Statuses(Status(*fields) for fields in self._read().status())
 
     def stale_rows(self, column: str) -> list[int]:
         """Returns the ids of the rows that a refresh of a computed column would compute."""
@@ -299,3 +168,25 @@ class Snapshot:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scan().__arrow_c_stream__(requested_schema)
+
+
+def _reopen(address: Address) -> Snapshot:
+    return Snapshot(address.open(), address.location)
+
+
+def _cut(windows: Iterator[pa.RecordBatch], size: int, drop_last: bool) -> Iterator[pa.RecordBatch]:
+    """Yields the rows of `windows` in batches of `size`."""
+    held: list[pa.RecordBatch] = []
+    for window in windows:
+        while len(window) >= (missing := size - sum(map(len, held))):
+            yield _joined([*held, window.slice(0, missing)])
+            held, window = [], window.slice(missing)
+        held += [window] if len(window) else []
+    if held and not drop_last:
+        yield _joined(held)
+
+
+def _joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Copies the parts, so that a batch which is kept or pickled does not hold its whole window."""
+    columns = [pa.concat_arrays(arrays) for arrays in zip(*(part.columns for part in parts), strict=True)]
+    return pa.RecordBatch.from_arrays(columns, schema=parts[0].schema)

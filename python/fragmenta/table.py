@@ -1,6 +1,7 @@
 """A handle to a table."""
 
 import datetime
+import os
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -77,15 +78,32 @@ class Table(TableDefinition):
 
     @statement
     def upsert(
-        self, data: Any, keys: str | Iterable[str] | None = None, *, add_columns: bool = False, refresh: bool = False
+        self,
+        data: Any,
+        keys: str | Iterable[str] | None = None,
+        *,
+        delete_missing: bool | str = False,
+        params: Params = None,
+        add_columns: bool = False,
+        refresh: bool = False,
     ) -> Written:
         """Updates the rows that match a row of `data` on `keys`, and appends the other rows of `data`.
 
-        `keys` defaults to the primary key. An update changes only the columns that the new row has.
+        `keys` defaults to the primary key. An update changes only the columns that the new row has. With
+        `delete_missing`, the same commit deletes the rows whose keys `data` lacks: all of them for `True`, or those
+        that match a filter.
         """
         names = self._primary_key() if keys is None else _arguments.names("keys", keys)
         options = WriteOptions.of(None, refresh, add_columns)
-        return Written(*self._writes().upsert(rows(data, lambda: self.schema, lambda name: True), names, options))
+        filter = _arguments.text("delete_missing", delete_missing) if isinstance(delete_missing, str) else None
+        deletes = filter is not None or _arguments.flag("delete_missing", delete_missing)
+        values = _parameters.of_filter(filter, params)
+        if isinstance(data, list | tuple) and not data:
+            data = pa.schema([field for field in self.schema if field.name in names])
+        source = rows(data, lambda: self.schema, lambda name: True)
+        return Written(
+            *self._writes().upsert(source, names, options, deletes, None if filter is None else (filter, values))
+        )
 
     def _primary_key(self) -> list[str]:
         for constraint in self.constraints():
@@ -119,6 +137,14 @@ class Table(TableDefinition):
         """Deletes the rows that match `filter`, and returns their number."""
         return int(self._run("DELETE FROM", _sql.where(_arguments.text("filter", filter)), params)[0]["count"])
 
+    def export(self, path: str | os.PathLike[str], **options: object) -> int:
+        """Writes the rows to a file, whose extension picks the format. Returns their number. `options` are `COPY`'s."""
+        pairs = ", ".join(
+            f"{literal(name)} {literal(value)}" for name, value in _sql.options("options", options).items()
+        )
+        target = f"TO {literal(_arguments.path('path', path))}" + (f" OPTIONS ({pairs})" if options else "")
+        return int(self._run("COPY", target)[0]["count"])
+
     # History
 
     def snapshot(self, at: int | str | datetime.datetime | None = None) -> Snapshot:
@@ -127,14 +153,16 @@ class Table(TableDefinition):
         A datetime with no zone is in the machine's zone, as `datetime.now()` is.
         """
         if at is None:
-            return Snapshot(self._read())
-        if isinstance(at, datetime.datetime):
-            return Snapshot(self._connection.snapshot(self._name, None, None, _micros(at)))
-        if isinstance(at, str):
-            return Snapshot(self._connection.snapshot(self._name, None, _arguments.text("at", at), None))
-        if not hasattr(at, "__index__"):
+            pinned = self._read()
+        elif isinstance(at, datetime.datetime):
+            pinned = self._connection.snapshot(self._name, None, None, _micros(at))
+        elif isinstance(at, str):
+            pinned = self._connection.snapshot(self._name, None, _arguments.text("at", at), None)
+        elif hasattr(at, "__index__"):
+            pinned = self._connection.snapshot(self._name, _arguments.whole("at", at), None, None)
+        else:
             _arguments.refuse("at", "a version's number, a tag or a datetime", at)
-        return Snapshot(self._connection.snapshot(self._name, _arguments.whole("at", at), None, None))
+        return Snapshot(pinned, self._location)
 
     def history(self) -> list[Row]:
         """Returns the commits, oldest first."""

@@ -1,8 +1,10 @@
 """Changes to any tables that commit together or not at all."""
 
 from types import TracebackType
+from typing import NoReturn
 
 from . import _native
+from .errors import InvalidInputError
 from .function import Function
 from .session import Session
 
@@ -15,8 +17,11 @@ class Transaction(Session):
     """
 
     def __init__(self, database: Session, connection: _native.Connection) -> None:
-        super().__init__(connection)
+        super().__init__(connection, database._location)
         self._database = database
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidInputError("what belongs to a transaction cannot be pickled; commit first")
 
     def commit(self) -> None:
         """Makes the changes durable and visible at once. The transaction ends, even if this raises an exception.

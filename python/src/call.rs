@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::to_python;
+use crate::progress::Reports;
 
 /// The stack size of worker threads. Planning recurses as deeply as a statement is nested.
 const STACK_BYTES: usize = 64 << 20;
@@ -25,17 +26,27 @@ pub(crate) fn call<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(Monitor) -> Result<T> + Send,
 ) -> PyResult<T> {
-    call_asking(py, |_| Ok(()), |monitor, _| work(monitor))
+    call_under(py, &Monitor::new(), work)
+}
+
+/// Like [`call`], for work that continues what was started under `monitor`.
+pub(crate) fn call_under<T: Send>(
+    py: Python<'_>,
+    monitor: &Monitor,
+    work: impl FnOnce(Monitor) -> Result<T> + Send,
+) -> PyResult<T> {
+    call_asking(py, monitor, |_| Ok(()), |monitor, _| work(monitor))
 }
 
 /// Like [`call`], for work that needs values which only this thread can produce. Each time `work` calls its second
 /// argument, `answer` runs on this thread. An exception from `answer` cancels the work, and is then raised.
 pub(crate) fn call_asking<A: Send, T: Send>(
     py: Python<'_>,
+    monitor: &Monitor,
     mut answer: impl FnMut(Python<'_>) -> PyResult<A> + Send,
     work: impl FnOnce(Monitor, &dyn Fn() -> Result<A>) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let monitor = Monitor::new();
+    let (mut reports, monitor) = Reports::of(monitor);
     py.detach(|| {
         std::thread::scope(|scope| {
             let (asks, asked) = mpsc::channel();
@@ -62,7 +73,9 @@ pub(crate) fn call_asking<A: Send, T: Send>(
                 let mut value = None;
                 if raised.is_none() {
                     let step = Python::attach(|py| {
-                        py.check_signals().and_then(|()| is_asked.then(|| answer(py)).transpose())
+                        py.check_signals()?;
+                        reports.show(py)?;
+                        is_asked.then(|| answer(py)).transpose()
                     });
                     match step {
                         Ok(answered) => value = answered,

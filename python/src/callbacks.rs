@@ -1,5 +1,7 @@
 //! Adapters that let the engine call Python objects: column functions and executors.
 
+use std::time::Duration;
+
 use arrow::array::{ArrayData, make_array};
 use arrow::datatypes::DataType;
 use arrow_pyarrow::{PyArrowType, ToPyArrow};
@@ -7,7 +9,7 @@ use fragmenta::{Executor, Function, Result, Task};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-use crate::error::from_python;
+use crate::error::{from_python, remember};
 
 /// Wraps a `fragmenta.Function` as a function of the engine.
 pub(crate) fn function(given: &Bound<'_, PyAny>) -> PyResult<Function> {
@@ -22,10 +24,18 @@ pub(crate) fn function(given: &Bound<'_, PyAny>) -> PyResult<Function> {
             match values {
                 Ok(values) => Ok(make_array(values.0)),
                 Err(raised) if passes_through(&raised) => Err(from_python(raised).into()),
-                Err(raised) => Err(raised.into()),
+                Err(raised) => Err(remember(raised).into()),
             }
         });
-    Ok(function.batch_size(given.getattr("batch_size")?.extract()?))
+    let function = function
+        .batch_size(given.getattr("batch_size")?.extract()?)
+        .retries(
+            given.getattr("retries")?.extract()?,
+            Duration::from_secs_f64(given.getattr("backoff")?.extract()?),
+        )
+        .skip_failures(given.getattr("on_error")?.eq("skip")?);
+    let concurrency: Option<usize> = given.getattr("max_concurrency")?.extract()?;
+    Ok(concurrency.into_iter().fold(function, Function::max_concurrency))
 }
 
 /// Whether a function's exception is re-raised unchanged, because the input rows did not cause it.

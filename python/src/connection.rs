@@ -1,11 +1,12 @@
 //! The native side of `fragmenta.Database` and `fragmenta.Transaction`: a database, and a SQL session on it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow_pyarrow::PyArrowType;
+use fragmenta::store::MemoryStore;
 use fragmenta::store::location::{self, Options};
 use fragmenta::{
     Database, DatabaseOptions, Error, Isolation, Result, TableName, Task, Timestamp,
@@ -20,8 +21,10 @@ use crate::callbacks::{PythonExecutor, function};
 use crate::error::to_python;
 use crate::maintenance::Maintenance;
 use crate::parameters::Parameters;
+use crate::rows::InMemoryRows;
 use crate::session::{Caller, SharedSession};
 use crate::snapshot::Snapshot;
+use crate::stream::Stream;
 use crate::subscription::Changes;
 use crate::writes::Writes;
 
@@ -50,20 +53,53 @@ impl Connection {
     }
 }
 
-fn rows_of(output: BlockingOutput) -> Result<Rows> {
+/// Returns the columns, the warnings and the sources of `output`, with no rows.
+fn heading_of(output: &BlockingOutput) -> Rows {
     let schema = output.schema().map(|schema| PyArrowType(Schema::clone(&schema)));
     let warnings = output.warnings().iter().map(ToString::to_string).collect();
-    let sources = output.sources().iter().cloned().map(Snapshot).collect();
-    let batches = output.map(|batch| batch.map(PyArrowType)).collect::<Result<_>>()?;
-    Ok((schema, batches, warnings, sources))
+    (schema, Vec::new(), warnings, output.sources().iter().cloned().map(Snapshot).collect())
+}
+
+fn rows_of(output: BlockingOutput) -> Result<Rows> {
+    let (schema, _, warnings, sources) = heading_of(&output);
+    Ok((
+        schema,
+        output.map(|batch| batch.map(PyArrowType)).collect::<Result<_>>()?,
+        warnings,
+        sources,
+    ))
+}
+
+type Frame = (String, SchemaRef, Vec<RecordBatch>);
+
+fn collect_frames(py: Python<'_>, given: Vec<(String, InMemoryRows)>) -> PyResult<Vec<Frame>> {
+    given
+        .into_iter()
+        .map(|(name, rows)| rows.collect(py).map(|(schema, batches)| (name, schema, batches)))
+        .collect()
+}
+
+/// Runs `statement`, which can read `frames`. Later statements of the session cannot.
+fn execute(
+    session: &mut BlockingSession,
+    statement: Statement,
+    frames: &[Frame],
+) -> Result<BlockingOutput> {
+    if matches!(session.kind_of(&statement), Ok(Kind::Subscription)) {
+        return Err(Error::invalid("SUBSCRIBE has no last row; use subscribe()"));
+    }
+    session.set_frames(frames.to_vec())?;
+    let output = session.execute(statement);
+    session.set_frames(Vec::new()).and(output)
 }
 
 #[pymethods]
 impl Connection {
+    /// Without an `address`, the database is in memory.
     #[new]
     fn new(
         py: Python<'_>,
-        address: &str,
+        address: Option<&str>,
         storage: Options,
         cache_bytes: Option<u64>,
         memory_limit: Option<u64>,
@@ -71,7 +107,11 @@ impl Connection {
         call_short(py, false, || {
             let options =
                 cache_bytes.into_iter().fold(DatabaseOptions::new(), DatabaseOptions::cache_bytes);
-            let database = Database::with_store(location::open_with(address, &storage)?, options);
+            let store = match address {
+                Some(address) => location::open_with(address, &storage)?,
+                None => Arc::new(MemoryStore::new()),
+            };
+            let database = Database::with_store(store, options);
             let limit = memory_limit.unwrap_or_else(Database::default_memory_limit);
             let mut session = BlockingSession::new(database.with_memory_limit(limit)?);
             session.set_cancel_timeout(CLEANUP_TIME);
@@ -122,8 +162,14 @@ impl Connection {
     }
 
     /// Runs a script. Returns the last statement's rows, and the warnings of all.
-    fn sql(&self, py: Python<'_>, text: &str, parameters: Option<&Parameters>) -> PyResult<Rows> {
-        let caller = Caller::current();
+    fn sql(
+        &self,
+        py: Python<'_>,
+        text: &str,
+        parameters: Option<&Parameters>,
+        frames: Vec<(String, InMemoryRows)>,
+    ) -> PyResult<Rows> {
+        let (caller, frames) = (Caller::current(), collect_frames(py, frames)?);
         let statements = |script: Script| -> Result<Box<dyn Iterator<Item = Result<Statement>>>> {
             check_not_forked()?;
             Ok(match parameters {
@@ -137,7 +183,8 @@ impl Connection {
             let only = statements.next()?.ok().filter(|_| statements.next().is_none())?;
             self.0.try_lookup(&caller, &only)
         };
-        if text.len() + parameters.map_or(0, |given| given.0.data_bytes()) <= SHALLOW_BYTES
+        if frames.is_empty()
+            && text.len() + parameters.map_or(0, |given| given.0.data_bytes()) <= SHALLOW_BYTES
             && let Some(rows) = call_short(py, false, || lookup().map(rows_of).transpose())?
         {
             return Ok(rows);
@@ -146,17 +193,41 @@ impl Connection {
             let statements = statements(Script::new(text))?;
             let mut last = Rows::default();
             self.0.run_script(&caller, &monitor, statements, |session, statement| {
-                if matches!(session.kind_of(&statement), Ok(Kind::Subscription)) {
-                    return Err(Error::invalid(
-                        "sql() waits for all rows, and SUBSCRIBE streams them; use subscribe()",
-                    ));
-                }
                 let (_, _, earlier, _) = std::mem::take(&mut last);
-                let (schema, batches, warnings, sources) = rows_of(session.execute(statement)?)?;
+                let (schema, batches, warnings, sources) =
+                    rows_of(execute(session, statement, &frames)?)?;
                 last = (schema, batches, [earlier, warnings].concat(), sources);
                 Ok(())
             })?;
             Ok(last)
+        })
+    }
+
+    /// Starts one query. Returns what [`sql`](Self::sql) does, but with the rows as a stream.
+    fn stream(
+        &self,
+        py: Python<'_>,
+        text: &str,
+        parameters: Option<&Parameters>,
+        frames: Vec<(String, InMemoryRows)>,
+    ) -> PyResult<(Rows, Stream)> {
+        let (caller, frames) = (Caller::current(), collect_frames(py, frames)?);
+        call(py, |monitor| {
+            check_not_forked()?;
+            let none = fragmenta_sql::Parameters::default();
+            let statements = Script::new(text).bind(parameters.map_or(&none, |given| &given.0))?;
+            let mut session = self.0.fork(&caller, &monitor)?;
+            match <[Statement; 1]>::try_from(statements) {
+                Ok([query])
+                    if matches!(session.kind_of(&query)?, Kind::Read | Kind::Subscription) =>
+                {
+                    let output = execute(&mut session, query, &frames)?;
+                    Ok((heading_of(&output), Stream { output: Mutex::new(output), monitor }))
+                }
+                _ => {
+                    Err(Error::invalid("stream() takes one query; run other statements with sql()"))
+                }
+            }
         })
     }
 
@@ -169,7 +240,7 @@ impl Connection {
                 <[Statement; 1]>::try_from(Script::new(text).collect::<Result<Vec<_>>>()?);
             let [statement] =
                 statements.map_err(|_| Error::invalid("a subscription takes one query"))?;
-            self.0.start(&caller, &monitor, statement).map(Changes::new)
+            self.0.fork(&caller, &monitor)?.execute(statement).map(Changes::new)
         })
     }
 

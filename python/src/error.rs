@@ -1,11 +1,34 @@
 //! Converts between the engine's errors and Python's exceptions.
 
+use std::collections::VecDeque;
 use std::io;
+use std::sync::{Mutex, PoisonError};
 
 use fragmenta::Error;
 use fragmenta::store::StoreError;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
+
+/// The latest exceptions of users' functions, each with its text. The engine's errors carry only that text.
+static CAUSES: Mutex<VecDeque<(String, PyErr)>> = Mutex::new(VecDeque::new());
+const MAX_CAUSES: usize = 16;
+
+/// Returns the text of a function's exception, and keeps the exception as the `__cause__` of the error that quotes it.
+pub(crate) fn remember(raised: PyErr) -> String {
+    let text = raised.to_string();
+    let mut causes = CAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let oldest = (causes.len() == MAX_CAUSES).then(|| causes.pop_back());
+    causes.push_front((text.clone(), raised));
+    // Dropping an exception can run Python code, which must not find the lock held.
+    drop((causes, oldest));
+    text
+}
+
+fn take_cause(message: &str) -> Option<PyErr> {
+    let mut causes = CAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let position = causes.iter().position(|(text, _)| message.ends_with(text))?;
+    causes.remove(position).map(|(_, cause)| cause)
+}
 
 /// Returns the exception for `error`. An exception that [`from_python`] wrapped is returned unchanged.
 pub(crate) fn to_python(error: Error) -> PyErr {
@@ -32,9 +55,12 @@ pub(crate) fn to_python(error: Error) -> PyErr {
         _ => "FragmentaError",
     };
     Python::attach(|py| {
-        errors(py, class)
-            .and_then(|class| class.call1((error.to_string(),)))
-            .map_or_else(|other| other, PyErr::from_value)
+        let message = error.to_string();
+        let raised = errors(py, class)
+            .and_then(|class| class.call1((&message,)))
+            .map_or_else(|other| other, PyErr::from_value);
+        take_cause(&message).into_iter().for_each(|cause| raised.set_cause(py, Some(cause)));
+        raised
     })
 }
 

@@ -6,14 +6,17 @@ mod call;
 mod callbacks;
 mod connection;
 mod error;
+mod loader;
 mod maintenance;
 mod parameters;
 mod plain;
+mod progress;
 mod rows;
 mod search;
 mod session;
 mod snapshot;
 mod snippet;
+mod stream;
 mod subscription;
 mod writes;
 
@@ -49,6 +52,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(plain::plain_rows, module)?)?;
     module.add_function(wrap_pyfunction!(rows::convert, module)?)?;
     module.add_function(wrap_pyfunction!(rows::portable, module)?)?;
+    module.add_function(wrap_pyfunction!(rows::ipc_metadata, module)?)?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<parameters::Parameters>()?;
     module.add_class::<plain::PlainRows>()?;

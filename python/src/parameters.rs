@@ -5,23 +5,34 @@ use arrow_pyarrow::PyArrowType;
 use fragmenta::{Monitor, Predicate, Result, Snapshot};
 use fragmenta_sql::predicate_with;
 use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
 
 /// Values that `fragmenta._parameters` has converted. Each array has one item.
-#[pyclass(frozen)]
-pub(crate) struct Parameters(pub(crate) fragmenta_sql::Parameters);
+/// The second field is the list that they came from, for pickling.
+#[pyclass(frozen, module = "fragmenta._native")]
+pub(crate) struct Parameters(pub(crate) fragmenta_sql::Parameters, Py<PyList>);
 
 #[pymethods]
 impl Parameters {
-    #[staticmethod]
-    fn positional(values: Vec<PyArrowType<ArrayData>>) -> Self {
-        let values = values.into_iter().map(|value| make_array(value.0));
-        Self(fragmenta_sql::Parameters::positional(values.collect::<Vec<_>>()))
+    /// Takes a list of arrays, or of pairs of a name and an array.
+    #[new]
+    fn new(given: Bound<'_, PyList>) -> PyResult<Self> {
+        let array = |value: PyArrowType<ArrayData>| make_array(value.0);
+        let values = if given.iter().any(|value| value.is_instance_of::<PyTuple>()) {
+            let named = given.extract::<Vec<(String, _)>>()?.into_iter();
+            fragmenta_sql::Parameters::named(Vec::from_iter(
+                named.map(|(name, value)| (name, array(value))),
+            ))
+        } else {
+            fragmenta_sql::Parameters::positional(Vec::from_iter(
+                given.extract::<Vec<_>>()?.into_iter().map(array),
+            ))
+        };
+        Ok(Self(values, given.unbind()))
     }
 
-    #[staticmethod]
-    fn named(values: Vec<(String, PyArrowType<ArrayData>)>) -> Self {
-        let values = values.into_iter().map(|(name, value)| (name, make_array(value.0)));
-        Self(fragmenta_sql::Parameters::named(values.collect::<Vec<_>>()))
+    fn __getnewargs__(&self, py: Python<'_>) -> (Py<PyList>,) {
+        (self.1.clone_ref(py),)
     }
 }
 

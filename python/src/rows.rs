@@ -33,7 +33,7 @@ impl Source {
         let next = |py: Python<'_>| {
             batches.bind(py).clone().next().map(|batch| import(&batch?)).transpose()
         };
-        call_asking(py, next, |monitor, ask| {
+        call_asking(py, &Monitor::new(), next, |monitor, ask| {
             let batches = std::iter::from_fn(|| ask().transpose());
             let rows = Rows::new(SchemaRef::new(schema), batches);
             work(
@@ -68,6 +68,15 @@ fn import(batch: &Bound<'_, PyAny>) -> PyResult<RecordBatch> {
     let PyArrowType(mut reader) = batch.extract::<PyArrowType<RecordBatchStreamReader>>()?;
     let batch = reader.next().unwrap_or_else(|| Ok(RecordBatch::new_empty(reader.schema())));
     batch.map_err(|cause| to_python(Error::from(cause)))
+}
+
+/// Returns the metadata of an Arrow IPC file's schema, in order and with repeated keys, which pyarrow would drop.
+#[pyfunction]
+pub(crate) fn ipc_metadata(file: &[u8]) -> Option<Vec<(String, String)>> {
+    let (rest, trailer) = file.split_last_chunk()?;
+    let start = rest.len().checked_sub(arrow::ipc::reader::read_footer_length(*trailer).ok()?)?;
+    let entries = arrow::ipc::root_as_footer(&rest[start..]).ok()?.schema()?.custom_metadata()?;
+    entries.iter().map(|entry| Some((entry.key()?.to_owned(), entry.value()?.to_owned()))).collect()
 }
 
 /// Converts `values` to the type of `column`, by the same rules as a write.

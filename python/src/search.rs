@@ -14,8 +14,8 @@ pub(crate) enum SearchRequest {
     Vector(String, Vec<f32>, String),
     /// A column, a string of options, and several vectors.
     Vectors(String, String, Vec<Vec<f32>>),
-    /// The routes, each with its weight, the ranker's name, and the number of candidates.
-    Hybrid(Vec<(SearchRequest, f64)>, String, Option<usize>),
+    /// The routes, each with its weight and its limit, the ranker's name, and the number of candidates.
+    Hybrid(Vec<(SearchRequest, f64, Option<usize>)>, String, Option<usize>),
 }
 
 impl SearchRequest {
@@ -31,8 +31,10 @@ impl SearchRequest {
                     .into()
             }
             Self::Hybrid(routes, ranker, candidates) => {
-                let routes = routes.into_iter().map(|(route, weight)| {
-                    Ok(Route::new(route.into_query(snapshot)?).weight(weight))
+                let routes = routes.into_iter().map(|(route, weight, limit)| {
+                    Ok(limit
+                        .into_iter()
+                        .fold(Route::new(route.into_query(snapshot)?).weight(weight), Route::limit))
                 });
                 let query = HybridQuery::new(routes.collect::<Result<Vec<_>>>()?, ranker.parse()?)?;
                 candidates.into_iter().fold(query, HybridQuery::candidates).into()

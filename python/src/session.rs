@@ -128,16 +128,6 @@ impl SharedSession {
         (!is_foreign).then(|| self.fork(caller, &Monitor::new()).ok())??.try_lookup(statement)
     }
 
-    /// Starts a statement whose rows are read later.
-    pub(crate) fn start(
-        &self,
-        caller: &Caller,
-        monitor: &Monitor,
-        statement: Statement,
-    ) -> Result<BlockingOutput> {
-        self.fork(caller, monitor)?.execute(statement)
-    }
-
     /// Calls `run` for each statement, up to the first error.
     pub(crate) fn run_script(
         &self,
@@ -182,7 +172,7 @@ impl SharedSession {
     }
 
     /// Returns a fork of the session. Fails if the work of `caller` would end up in the wrong transaction, or in none.
-    fn fork(&self, caller: &Caller, monitor: &Monitor) -> Result<BlockingSession> {
+    pub(crate) fn fork(&self, caller: &Caller, monitor: &Monitor) -> Result<BlockingSession> {
         let mut state = locked(&self.state);
         let refusal = if self.is_transaction && !state.session.is_in_transaction() {
             "the transaction has ended; use the database, or start another transaction"

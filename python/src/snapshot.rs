@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 
 use crate::call::{SHALLOW_BYTES, call, call_short};
 use crate::error::to_python;
+use crate::loader::Windows;
 use crate::parameters::{Parameters, predicate};
 use crate::search::SearchRequest;
 
@@ -26,6 +27,8 @@ struct ScanRequest {
     limit: Option<u64>,
     batch_size: Option<usize>,
     fragment: Option<u32>,
+    #[pyo3(attribute("_row_ids"))]
+    row_ids: Option<Vec<u64>>,
     #[pyo3(attribute("_params"))]
     parameters: Option<Py<Parameters>>,
 }
@@ -80,6 +83,10 @@ impl Snapshot {
         let scan = request.fragment.map_or(Ok(self.0.scan()), |id| {
             self.0.fragment(FragmentId::new(id)).map(|fragment| fragment.scan())
         })?;
+        let scan = request
+            .row_ids
+            .iter()
+            .fold(scan, |scan, ids| scan.among(ids.iter().copied().map(RowId::new)));
         let scan = filter.into_iter().fold(scan.order_by(order), Scan::filter);
         let scan = request.columns.iter().fold(scan, Scan::select);
         let scan = request.limit.into_iter().fold(scan, Scan::limit);
@@ -88,7 +95,7 @@ impl Snapshot {
 }
 
 /// Fails if `database` is a transaction that has failed or ended, since its files may have been deleted.
-fn check_readable(database: &Database) -> Result<()> {
+pub(crate) fn check_readable(database: &Database) -> Result<()> {
     if database.is_in_transaction() { database.snapshot_all().map(drop) } else { Ok(()) }
 }
 
@@ -100,6 +107,18 @@ fn texts(warnings: Vec<Warning>) -> Vec<String> {
 impl Snapshot {
     fn version(&self) -> u64 {
         self.0.version().get()
+    }
+
+    fn name(&self) -> (&str, &str) {
+        (self.0.table().name().namespace(), self.0.table().name().table())
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.database().is_in_transaction()
+    }
+
+    fn embed(&self, py: Python<'_>, column: &str, text: &str) -> PyResult<Vec<f32>> {
+        call(py, |_| self.0.embed(column, text))
     }
 
     /// Returns the table's id, which distinguishes it from other tables that have had the same name.
@@ -219,6 +238,26 @@ impl Snapshot {
                     Batches { batches: Mutex::new(batches), database: self.database().clone() },
                     texts(scan.warnings()?),
                 ))
+            },
+        )
+    }
+
+    /// Returns one shard of the scan's rows, shuffled if there is a `seed`, and the scan's warnings.
+    fn windows(
+        &self,
+        py: Python<'_>,
+        request: ScanRequest,
+        seed: Option<u64>,
+        shard: (u32, u32),
+    ) -> PyResult<(Windows, Vec<String>)> {
+        self.with_filter(
+            py,
+            request.filter.as_deref(),
+            request.parameters.as_ref().map(Py::get),
+            |filter| {
+                let scan = self.scan(&request, filter)?;
+                let warnings = texts(scan.warnings()?);
+                Ok((Windows::new(&self.0, scan, seed, shard)?, warnings))
             },
         )
     }

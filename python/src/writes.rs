@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use fragmenta::{
-    Constraint, Database, DraftTable, Monitor, ObjectId, Outcome, Result, Rows, StagedRows, Table,
-    TableName, WriteOptions,
+    Constraint, Database, DraftTable, Monitor, ObjectId, Outcome, Predicate, Result, Rows,
+    StagedRows, Table, TableName, WriteOptions,
 };
+use fragmenta_io::{ImportOptions, Input, Remark, import, matching_paths, silence_caught_panics};
 use pyo3::prelude::*;
 
 use crate::call::{call, call_short};
@@ -164,15 +165,69 @@ impl Writes {
         })
     }
 
+    /// If `deletes_missing`, it also deletes the rows that match `filter`, and whose keys the source lacks.
     fn upsert(
         &self,
         py: Python<'_>,
         source: Source,
         keys: Vec<String>,
         options: Options,
+        deletes_missing: bool,
+        filter: Option<(String, Option<Py<Parameters>>)>,
     ) -> PyResult<Written> {
         let keys = Vec::from_iter(keys.iter().map(String::as_str));
-        self.write(py, source, |table, rows| table.upsert(rows, &keys, &options.into()))
+        self.write(py, source, |table, rows| {
+            let missing = match filter {
+                Some((filter, values)) => Some(predicate(
+                    &table.snapshot()?,
+                    &filter,
+                    values.as_ref().map(Py::get),
+                    table.database().monitor(),
+                )?),
+                None => deletes_missing.then(|| Predicate::all([])),
+            };
+            table.upsert(
+                rows,
+                &keys,
+                &missing.into_iter().fold(options.into(), WriteOptions::delete_missing),
+            )
+        })
+    }
+
+    /// Imports the files that match `patterns`. Returns the outcome, the importer's notes, and its warnings.
+    fn import_files(
+        &self,
+        py: Python<'_>,
+        patterns: Vec<String>,
+        upsert_keys: Vec<String>,
+        write: Options,
+        overrides: Vec<(String, String)>,
+    ) -> PyResult<(Written, Vec<String>, Vec<String>)> {
+        silence_caught_panics();
+        call(py, |monitor| {
+            let mut options =
+                ImportOptions { write: write.into(), upsert_keys, ..ImportOptions::default() };
+            overrides.iter().try_for_each(|(name, value)| options.set(name, value))?;
+            let paths = patterns
+                .iter()
+                .map(|pattern| matching_paths(pattern))
+                .collect::<Result<Vec<_>>>()?;
+            let inputs = paths.into_iter().flatten().map(Input::Path);
+            let imported =
+                import(&self.database.with_monitor(monitor), &self.name, inputs, &options, |_| {})?;
+            let (mut notes, mut warnings) = (Vec::new(), Vec::new());
+            for remark in imported.remarks {
+                match remark {
+                    Remark::Note(note) => notes.push(note),
+                    Remark::Warning(warning) => warnings.push(warning),
+                }
+            }
+            Ok((
+                (imported.version.get(), imported.rows_inserted, imported.rows_updated, 0),
+                notes,
+                warnings,
+            ))
+        })
     }
 
     /// Creates the table as a draft, which readers cannot see, and returns the draft's id.
@@ -238,10 +293,14 @@ impl Writes {
         column: &str,
         by: &Bound<'_, PyAny>,
         inputs: Vec<String>,
-        is_new: bool,
+        change: &str,
     ) -> PyResult<()> {
         let computation = function(by)?.of(inputs);
-        let define = if is_new { Table::add_computed_column } else { Table::set_computation };
+        let define = match change {
+            "add" => Table::add_computed_column,
+            "adopt" => Table::adopt_column,
+            _ => Table::set_computation,
+        };
         self.on_table(py, |table| define(&table, column, computation).map(drop))
     }
 }

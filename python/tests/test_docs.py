@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fragmenta
@@ -101,6 +102,17 @@ def test_python(tmp_path, monkeypatch):
     names = {}
     exec("\n".join(examples(ROOT / "docs" / "python.md", "python")), names)
     assert names["users"].schema.names == ["id", "name", "letters"]
+
+
+@pytest.mark.filterwarnings("error::fragmenta.FragmentaWarning")
+@pytest.mark.parametrize("name", ["retrieval.md", "features.md", "paimon.md"])
+def test_guides(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples(ROOT / "docs" / name, "python")), {})
+    if name == "features.md":
+        files = [path for path in (tmp_path / "features").rglob("*") if path.is_file()]
+        stored = [pq.read_table(path).to_pylist() if path.suffix == ".parquet" else path.read_bytes() for path in files]
+        assert "bo@example.com" in str(stored) and "ada@" not in str(stored)
 
 
 def test_transactions_in_python(db):

@@ -235,7 +235,7 @@ def test_tasks_use_the_encryption_key_and_the_proxy_of_their_connection(mock, ot
         """Runs tasks as if in a separate process, which shares no memory with this one."""
 
         def map(self, run, tasks):
-            fragmenta.executor._known_options.clear()
+            fragmenta._location._known_options.clear()
             return map(run, tasks)
 
     options = other_mock.options | {"aws_sse_kms_key_id": "alias/mine", "proxy_url": mock.endpoint}

@@ -74,6 +74,7 @@ reader PREPARE reads AS SELECT 1; EXECUTE reads
 writer DEALLOCATE ALL; PREPARE writes AS DELETE FROM renamed; EXECUTE writes
 admin COPY t TO '{path}/a.parquet'
 admin COPY (SELECT 1 AS n) TO '{path}/b.csv'
+admin SELECT (SELECT n FROM read_csv('{path}/b.csv'))
 admin DEALLOCATE ALL; PREPARE copies AS COPY t TO '{path}/d.parquet'; EXECUTE copies
 admin ALTER TABLE renamed SET ('global-index.external-path' = '{path}')
 admin CREATE TABLE far (n INT) TBLPROPERTIES ('global-index.external-path' = '{path}')

@@ -40,12 +40,13 @@ AS_TEXT = {
     "jsonb": ["""'{"b": 1.50, "a": "é"}'"""],
     "int4range": ["'[1,5)'"],
     "int4[][]": ["'{{1,2},{3,4}}'"],
+    "interval": ["'1 year -2 days 03:04:05.678'", "'-100000 hours'"],
     "point": ["'(1,2)'"],
 }
 
 
 def test_each_type_has_the_same_values_in_the_copy_and_in_the_stream(upstream):
-    types = VALUES | AS_TEXT | {"interval": ["'1 year -2 days 03:04:05.678'", "'-100000 hours'"]}
+    types = VALUES | AS_TEXT
     columns = ", ".join(f"c{at} {name}" for at, name in enumerate(types))
     rows = [[values[row] if row < len(values) else "NULL" for values in types.values()] for row in range(4)]
 
@@ -61,8 +62,6 @@ def test_each_type_has_the_same_values_in_the_copy_and_in_the_stream(upstream):
         theirs = f"c{at}::text" if name in AS_TEXT else f"c{at}::int[]" if name == "positive[]" else f"c{at}"
         expected = upstream.run(f"SELECT {theirs} FROM t ORDER BY id")
         assert upstream.rows(f"SELECT c{at} FROM t ORDER BY id") == expected, name
-    intervals = upstream.rows(f"SELECT c{len(types) - 1} FROM t WHERE id % 10 < 2 ORDER BY id")
-    assert [tuple(value) for (value,) in intervals] == [(12, -2, 11_045_678_000_000), (0, 0, -36 * 10**16)] * 2
 
 
 @pytest.mark.parametrize("identity", ["DEFAULT", "USING INDEX by_code", "FULL"])
@@ -80,7 +79,8 @@ def test_random_changes_with_large_values_and_changed_keys(upstream, identity):
         key, other, large = rng.randrange(12), rng.randrange(12), LARGE.format(rng.random())
         return rng.choice(
             [
-                f"INSERT INTO t SELECT {key}, 'x', NULL, {large}, {large} FROM generate_series(1, 2) ON CONFLICT DO NOTHING",
+                f"INSERT INTO t SELECT {key}, 'x', NULL, {large}, {large} FROM generate_series(1, 2)"
+                " ON CONFLICT DO NOTHING",
                 f"INSERT INTO t VALUES ({key}, 'y', 1, 'short') ON CONFLICT DO NOTHING",
                 f"UPDATE t SET n = {other} WHERE id = {key}",
                 f"UPDATE t SET {rng.choice('ab')} = {large} WHERE id = {key}",
@@ -105,14 +105,16 @@ def test_random_changes_with_large_values_and_changed_keys(upstream, identity):
         "ALTER TABLE t ADD COLUMN c int DEFAULT 5",
         "UPDATE t SET v = 'w'; ALTER TABLE t ADD COLUMN c serial; DELETE FROM t WHERE id = 2",
         "ALTER TABLE t ADD c int; UPDATE t SET c = 1; ALTER TABLE t DROP c; ALTER TABLE t ADD c int",
-        "ALTER TABLE t ADD a int, ADD b int; UPDATE t SET a = 1; ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a",
+        "ALTER TABLE t ADD a int, ADD b int; UPDATE t SET a = 1;"
+        " ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a",
         "ALTER TABLE t DROP m; ALTER TABLE t ADD m mood",
         "ALTER TABLE t ALTER v TYPE varchar(9) USING upper(v)",
         "ALTER TABLE t ALTER v TYPE varchar(99); UPDATE t SET v = repeat(v, 50)",
         "ALTER TYPE mood RENAME VALUE 'fine' TO 'good'",
         "UPDATE t SET v = 'w'; TRUNCATE t; INSERT INTO t VALUES (1, 'new')",
         "ALTER PUBLICATION p DROP TABLE t; DELETE FROM t WHERE id = 1; ALTER PUBLICATION p ADD TABLE t",
-        "ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET v = 'w'; ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t TABLE t",
+        "ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET v = 'w';"
+        " ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t TABLE t",
     ],
 )
 def test_an_altered_table_is_followed(upstream, change):

@@ -59,7 +59,7 @@ def test_pgbench_while_followers_are_killed_and_postgresql_restarts(upstream):
     finally:
         bench.kill()
         bench.wait()
-    upstream.check("LOCK TABLE pgbench_accounts", *BANK)
+    upstream.check("BEGIN; LOCK TABLE pgbench_accounts; COMMIT", *BANK)
     assert sorted(upstream.rows("SELECT * FROM moves")) == sorted(upstream.run(JOIN))
     assert command("verify", upstream.location).returncode == 0
 
@@ -178,6 +178,7 @@ def test_each_mistake_says_what_to_run_and_leaves_nothing(upstream, monkeypatch)
     fails("TEXT COLUMNS")
     upstream.run("DELETE FROM t; ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     fails("BYPASSRLS")
+    upstream.run("ALTER TABLE t DISABLE ROW LEVEL SECURITY")
     password = PASSWORD.replace("'", "''")
     upstream.run(f"SET password_encryption = md5; CREATE ROLE weak LOGIN PASSWORD '{password}'")
     upstream.define("weak", "weak")

@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use bytes::Bytes;
 use fragmenta::conform::convert;
 use fragmenta::{Error, Result};
@@ -32,6 +32,8 @@ pub(crate) struct Column {
 impl Column {
     fn kind(&self) -> Type {
         let scalar = Type::with_oid(self.base).filter(|kind| !kind.is_array && !self.is_text);
+        // A table cannot store an interval.
+        let scalar = scalar.filter(|kind| kind.scalar != Scalar::Interval);
         Type {
             scalar: scalar.map_or(Scalar::Text, |kind| kind.scalar),
             is_array: self.is_array && !self.is_text,
@@ -41,8 +43,7 @@ impl Column {
     /// Whether a filter finds exactly the rows that have a given value.
     pub(crate) fn can_be_probed(&self) -> bool {
         let Type { scalar, is_array } = self.kind();
-        !is_array
-            && !matches!(scalar, Scalar::Float4 | Scalar::Float8 | Scalar::Interval | Scalar::Json)
+        !is_array && !matches!(scalar, Scalar::Float4 | Scalar::Float8 | Scalar::Json)
     }
 
     /// The precision and the scale of a `numeric`.
@@ -68,13 +69,12 @@ impl Column {
                 (precision @ ..=38, scale) => DataType::Decimal128(precision, scale),
                 (precision, scale) => DataType::Decimal256(precision, scale),
             },
-            Scalar::Text | Scalar::Varchar | Scalar::Json => DataType::Utf8,
+            Scalar::Text | Scalar::Varchar | Scalar::Json | Scalar::Interval => DataType::Utf8,
             Scalar::Uuid => DataType::FixedSizeBinary(16),
             Scalar::Date => DataType::Date32,
             Scalar::Time => DataType::Time64(TimeUnit::Microsecond),
             Scalar::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Scalar::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            Scalar::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
         };
         let extension = (scalar == Scalar::Uuid)
             .then(|| ("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned()));

@@ -31,10 +31,19 @@ pub(crate) fn run(database: &Database, arguments: &Arguments) -> Result<()> {
         let head = database.table(name)?.snapshot()?;
         let name = head.table().name();
         let mut lines = vec![heading(&head)];
-        if let Some(view) = head.view_status()? {
-            lines.extend(describe_view(name, &view, &view_query(database, &view.definition)?));
-            lines.extend(describe_state(&head));
-            stale.extend(view.is_stale().then(|| format!("materialized view {name}")));
+        match head.view_status() {
+            Ok(None) => {}
+            Ok(Some(view)) => {
+                lines.extend(describe_view(name, &view, &view_query(database, &view.definition)?));
+                lines.extend(describe_state(&head));
+                stale.extend(view.is_stale().then(|| format!("materialized view {name}")));
+            }
+            // The view reads a subsource that has stopped.
+            Err(Error::InvalidInput { message }) => {
+                lines.push(format!("  stale: {message}"));
+                stale.push(format!("materialized view {name}"));
+            }
+            Err(error) => return Err(error.into()),
         }
         for derived in head.freshness() {
             lines.extend(describe(name, &derived));

@@ -33,6 +33,36 @@ pub(super) fn define(
     draft.push(Change::SetGenerator { field, generator: Some(generator.clone()) })
 }
 
+/// Covers `rows`, whose cells were written while the column was an ordinary one.
+pub(super) fn adopt(draft: &mut Draft<'_>, field: FieldId, rows: &RowSet) -> Result<()> {
+    let (name, manifest) = (name_of(draft, field)?, draft.manifest());
+    let column =
+        manifest.computed_by_id(field).filter(|_| !draft.concurrent.rows.is_redefined(field));
+    let column =
+        column.ok_or_else(|| Error::conflict(format!("column '{name}' was defined anew")))?;
+    let (schema, rules) = (manifest.schema(), manifest.schema().rules());
+    let obstacles = [
+        (schema.partition().contains(&field), "partitions the table"),
+        (schema.by_id(field).is_some_and(|column| !column.is_nullable()), "is NOT NULL"),
+        (rules.defaults.contains_key(&field), "has a default"),
+        (rules.max_lengths.contains_key(&field), "has a length"),
+        (
+            rules.constraints.iter().any(|constraint| constraint.fields().contains(&field)),
+            "has a constraint",
+        ),
+    ];
+    if let Some((_, obstacle)) = obstacles.iter().find(|(applies, _)| *applies) {
+        return Err(Error::invalid(format!(
+            "column '{name}' {obstacle}, so it cannot become a computed column"
+        )));
+    }
+    let mut rows = rows & manifest.fragments().live();
+    rows -=
+        &draft.concurrent.rows.written(column.generator.inputs().iter().copied().chain([field]));
+    draft.tally(rows.len(), "row", "adopted");
+    draft.push(Change::CoverColumn { field, rows })
+}
+
 /// Stores computed values for the rows that are still live, whose inputs are unchanged, and that no
 /// concurrent refresh has computed. The layer's other rows are masked.
 pub(super) fn fill(

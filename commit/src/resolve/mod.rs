@@ -141,6 +141,7 @@ fn apply_actions(draft: &mut Draft<'_>, actions: &[Action]) -> Result<()> {
                 columns::retype(draft, *field, schema, indexes, generators, layers)?
             }
             Action::SetGenerator(field, generator) => computed::define(draft, *field, generator)?,
+            Action::Adopt(field, rows) => computed::adopt(draft, *field, rows)?,
             Action::Compute { field, generator, layer, unchanged } => {
                 computed::fill(draft, *field, generator, layer, unchanged)?
             }

@@ -32,6 +32,7 @@ impl Renumbering {
         let in_place = |rows: &mut RowSet| *rows = self.rows(rows);
         match action {
             Action::Delete(rows)
+            | Action::Adopt(_, rows)
             | Action::Move { rows, .. }
             | Action::Overwrite { replaced: rows, .. } => in_place(rows),
             Action::Replace { replaced, .. } => replaced.iter_mut().for_each(in_place),

@@ -40,6 +40,7 @@ fn writes(transaction: &Transaction, head: &Manifest) -> bool {
         other => matches!(
             other,
             Append(_)
+                | Adopt(..)
                 | Overwrite { .. }
                 | Replace { .. }
                 | Delete(_)

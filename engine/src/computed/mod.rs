@@ -4,8 +4,11 @@
 //! file defines such columns, `refresh` computes the uncovered rows, and `reads` decides what a
 //! read sees until then.
 
+mod calls;
+mod embed;
 mod reads;
 mod refresh;
+mod task;
 mod unchanged;
 mod values;
 
@@ -17,11 +20,12 @@ use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
 use fragmenta_planner::Staleness;
+use fragmenta_scan::ids_in;
 
 pub use self::refresh::{ColumnOptions, ColumnOutcome};
 use self::values::Evaluator;
 use crate::conform::convert;
-use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version};
+use crate::{Computation, Error, Result, RowId, Rows, Snapshot, Table, Version, col};
 
 impl Table {
     /// Adds a computed column, which starts out stale in every row.
@@ -58,6 +62,31 @@ impl Table {
         let generator = Arc::new(computation.generator(head.manifest().schema())?);
         let define = Action::SetGenerator(added[0].0, generator);
         Ok(vec![Action::AddColumns(added), define])
+    }
+
+    /// Makes an ordinary column a computed one, and counts its values as current. Only the rows where it is NULL are stale.
+    ///
+    /// Use it for values that were computed elsewhere, such as imported embeddings. Nothing checks that `computation`
+    /// would give them.
+    pub fn adopt_column(&self, name: &str, computation: impl Into<Computation>) -> Result<Version> {
+        let computation = computation.into();
+        self.alter("adopt_column", |head| {
+            let schema = head.manifest().schema();
+            let (id, field) = schema.field(name)?;
+            if head.is_computed(id) {
+                return Err(Error::invalid(format!("column '{name}' is computed already")));
+            }
+            self.check_fits(head, field, &computation)?;
+            let mut filled = RowSet::new();
+            let scan = head.scan_matching(col(field.name()).is_not_null()).select([""; 0]);
+            for batch in scan.batches_with_ids()? {
+                filled |= &RowSet::from_iter(ids_in(batch?.column(0)));
+            }
+            Ok(vec![
+                Action::SetGenerator(id, Arc::new(computation.generator(schema)?)),
+                Action::Adopt(id, filled),
+            ])
+        })
     }
 
     /// Changes the formula, function or function version of a computed column, which makes every

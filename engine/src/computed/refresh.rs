@@ -4,26 +4,27 @@
 //! index build, each task commits separately, so a failure does not lose the work of the other
 //! tasks.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
 use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Change, Manifest};
-use fragmenta_planner::{Staleness, Work, group_into_layers};
+use fragmenta_format::{Change, Generator, Manifest};
+use fragmenta_planner::{Staleness, Work};
 use fragmenta_scan::ids_in;
 use rayon::prelude::*;
 
-use super::values::Evaluator;
-use crate::monitor::Tracker;
+use super::task::TaskRun;
 use crate::{
-    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Snapshot, Table, Version,
+    ColumnPlan, ColumnResult, ColumnTask, Error, Predicate, Result, RowId, Table, Version,
 };
 
 /// Number of tasks per worker that an executor receives at a time. It is small because one failure
 /// may lose the results of the whole group.
 const TASKS_PER_WORKER: usize = 4;
+
+/// How long a local task calls a function before it commits the values so far. A kill loses only the calls since then.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Options for [`Table::refresh_column_with`].
 #[derive(Clone, Debug, Default)]
@@ -65,7 +66,7 @@ impl ColumnOptions {
 }
 
 /// What a refresh of a computed column committed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnOutcome {
     /// The last version that the refresh created, or the latest version if there was nothing to do.
@@ -74,14 +75,24 @@ pub struct ColumnOutcome {
     pub rows_computed: u64,
     /// The number of fragments that hold the computed rows.
     pub fragments_touched: u64,
+    /// The rows that a function which [skips failures](crate::Function::skip_failures) has failed on, each with its error.
+    pub skipped: BTreeMap<RowId, String>,
 }
 
-impl ColumnOutcome {
-    fn new(head: &Manifest, computed: &RowSet) -> Self {
-        Self {
+/// The rows that the tasks of a refresh have committed and skipped.
+#[derive(Default)]
+struct Tally {
+    computed: RowSet,
+    skipped: BTreeMap<RowId, String>,
+}
+
+impl Tally {
+    fn outcome(self, head: &Manifest) -> ColumnOutcome {
+        ColumnOutcome {
             version: head.version(),
-            rows_computed: computed.len(),
-            fragments_touched: head.fragments().locate(computed).len() as u64,
+            rows_computed: self.computed.len(),
+            fragments_touched: head.fragments().locate(&self.computed).len() as u64,
+            skipped: self.skipped,
         }
     }
 }
@@ -91,7 +102,7 @@ impl Table {
     /// are refreshed first.
     ///
     /// Each task commits when it finishes. If a task fails, the others still run, and the first
-    /// error is returned.
+    /// error is returned. The values that a function returned before it failed are committed too.
     pub fn refresh_column(&self, name: &str) -> Result<ColumnOutcome> {
         self.refresh_column_with(name, &ColumnOptions::new())
     }
@@ -102,17 +113,18 @@ impl Table {
         name: &str,
         options: &ColumnOptions,
     ) -> Result<ColumnOutcome> {
-        let mut computed = RowSet::new();
+        let (mut tally, mut of_inputs) = (Tally::default(), Tally::default());
         self.retrying(|table| {
             let stages = table.plan_column_refresh(name, options)?.stages;
             let mut outcome = Ok(());
             for (number, tasks) in (1..).zip(&stages) {
-                let rows = if number == stages.len() { &mut computed } else { &mut RowSet::new() };
-                outcome = outcome.and(table.compute(tasks, rows));
+                let tally = if number == stages.len() { &mut tally } else { &mut of_inputs };
+                outcome = outcome.and(table.compute(tasks, tally));
             }
             outcome
         })?;
-        Ok(ColumnOutcome::new(&*self.head()?, &computed))
+        tally.skipped.append(&mut of_inputs.skipped);
+        Ok(tally.outcome(&*self.head()?))
     }
 
     /// Refreshes one column without refreshing its inputs. Rows with a stale input are skipped.
@@ -121,7 +133,7 @@ impl Table {
             let head = table.head()?;
             table.compute(
                 &Staleness::named(&head, name)?.tasks(table.id(), &head, None),
-                &mut RowSet::new(),
+                &mut Tally::default(),
             )
         })
     }
@@ -147,11 +159,18 @@ impl Table {
 
     /// Runs one task of a column refresh: computes the task's rows that still need it, and writes
     /// the values durably.
+    ///
+    /// If a function fails after it has returned some values, the result has those, and its commit reports the failure.
     pub fn run_column_task(&self, task: &ColumnTask) -> Result<ColumnResult> {
         self.with_cleanup(|table| {
-            let result = table
-                .snapshot()?
-                .run(task, &self.monitor().start("computing", Some(task.row_count())))?;
+            let progress = self.monitor().start("computing", Some(task.row_count()));
+            let TaskRun { mut result, failure, .. } =
+                table.snapshot()?.run_task(task, Duration::MAX, &progress)?;
+            result.failure = match failure {
+                Some(Error::InvalidInput { message }) if !result.layers.is_empty() => Some(message),
+                Some(error) => return Err(error),
+                None => None,
+            };
             self.folder().sync(result.layers.iter().map(|layer| &layer.data.file)).map(|()| result)
         })
     }
@@ -162,49 +181,71 @@ impl Table {
     /// Committing a result again changes nothing, and returns the original outcome.
     pub fn commit_column_result(&self, result: ColumnResult) -> Result<ColumnOutcome> {
         // Read nothing after the commit: an error would wrongly suggest that the commit failed.
-        let (committed, rows) = self.with_cleanup(|table| table.commit_values(result))?;
-        Ok(ColumnOutcome {
-            version: committed.version(),
-            ..ColumnOutcome::new(&committed.manifest, &rows)
-        })
+        let mut tally = Tally::default();
+        let committed = self.with_cleanup(|table| table.commit_values(result, &mut tally))?;
+        Ok(ColumnOutcome { version: committed.version(), ..tally.outcome(&committed.manifest) })
     }
 
-    /// Runs `tasks` one parallel group at a time, commits each result, and adds the committed rows
-    /// to `computed`.
-    fn compute(&self, tasks: &[ColumnTask], computed: &mut RowSet) -> Result<()> {
+    /// Runs `tasks` one parallel group at a time, and commits each result.
+    fn compute(&self, tasks: &[ColumnTask], tally: &mut Tally) -> Result<()> {
         let progress =
             self.monitor().start("computing", Some(tasks.iter().map(ColumnTask::row_count).sum()));
-        let mut commit = |result: Result<ColumnResult>| {
-            self.commit_values(result?).map(|(_, rows)| *computed |= &rows)
-        };
-        let mut outcome = Ok(());
-        for group in tasks.chunks(
-            self.workers()
-                .map_or(rayon::current_num_threads(), |workers| workers * TASKS_PER_WORKER),
-        ) {
+        let group_size = self.group_size(tasks);
+        let (mut waiting, mut outcome) = (VecDeque::from(tasks.to_vec()), Ok(()));
+        while !waiting.is_empty() {
             self.monitor().check()?;
-            let delegated =
-                self.delegate(group, Work::Column, |bytes| commit(ColumnResult::from_bytes(bytes)));
-            outcome = outcome.and(delegated.unwrap_or_else(|| {
-                let head = self.snapshot()?;
-                let results: Vec<Result<ColumnResult>> =
-                    group.par_iter().map(|task| head.run(task, &progress)).collect();
-                results
-                    .into_iter()
-                    .map(&mut commit)
-                    .collect::<Vec<Result<()>>>()
-                    .into_iter()
-                    .collect()
-            }));
+            let group = Vec::from_iter(waiting.drain(..group_size.min(waiting.len())));
+            let mut commits = Ok(());
+            let delegated = self.delegate(&group, Work::Column, |bytes| {
+                let committed = self.commit_values(ColumnResult::from_bytes(bytes)?, tally);
+                commits = commits.clone().and(committed.map(drop));
+                Ok(())
+            });
+            if let Some(delegated) = delegated {
+                outcome = outcome.and(commits).and(delegated);
+                continue;
+            }
+            let head = self.snapshot()?;
+            let runs: Vec<Result<TaskRun>> = group
+                .par_iter()
+                .map(|task| head.run_task(task, COMMIT_INTERVAL, &progress))
+                .collect();
+            for (mut task, run) in group.into_iter().zip(runs) {
+                outcome = outcome.and(run.and_then(|TaskRun { result, failure, unfinished }| {
+                    self.commit_values(result, tally)?;
+                    if !unfinished.is_empty() {
+                        task.rows = unfinished;
+                        waiting.push_front(task);
+                    }
+                    failure.map_or(Ok(()), Err)
+                }));
+            }
         }
         outcome
     }
 
-    /// Commits a task's result, and returns the commit with the rows that it covered.
+    /// Returns how many of `tasks` run at once. A function with its own concurrency reaches it within one task.
+    fn group_size(&self, tasks: &[ColumnTask]) -> usize {
+        match (self.workers(), tasks.first().map(|task| &*task.generator)) {
+            (Some(workers), _) => workers * TASKS_PER_WORKER,
+            (None, Some(Generator::Function { name, version, .. }))
+                if self
+                    .database
+                    .function_at(name, *version)
+                    .is_ok_and(|function| function.concurrency().is_some()) =>
+            {
+                1
+            }
+            _ => rayon::current_num_threads(),
+        }
+    }
+
+    /// Commits a task's result, and adds its rows to `tally`. Then it fails if the task's function did.
     fn commit_values(
         &self,
-        ColumnResult { origin, field, generator, layers, unchanged, .. }: ColumnResult,
-    ) -> Result<(Committed, RowSet)> {
+        ColumnResult { origin, field, generator, layers, unchanged, skipped, failure, .. }: ColumnResult,
+        tally: &mut Tally,
+    ) -> Result<Committed> {
         self.check_origin(&origin)?;
         let mut actions =
             self.snapshot()?.folds(&layers.iter().map(|layer| layer.rows.set()).collect())?;
@@ -227,67 +268,8 @@ impl Table {
                     _ => None,
                 },
             );
-        let covered = covered.collect();
-        Ok((committed, covered))
-    }
-}
-
-impl Snapshot {
-    /// Computes the rows of `task` that still need it in this version, and writes them as layers.
-    fn run(&self, task: &ColumnTask, progress: &Tracker<'_>) -> Result<ColumnResult> {
-        let manifest = self.manifest();
-        if task.table != self.table.id() {
-            return Err(Error::invalid(format!(
-                "the task is not for table '{}'",
-                self.table.name()
-            )));
-        }
-        let now = Staleness::of(manifest, task.field);
-        let now = now.filter(|now| now.column.generator.upgraded() == *task.generator).ok_or_else(
-            || Error::conflict("the column was dropped or defined anew during its refresh"),
-        )?;
-        let wanted = if task.recomputes { manifest.fragments().live() } else { &now.stale };
-        let located = manifest.fragments().locate(&(&(&task.rows & wanted) - &now.waiting));
-
-        let evaluator = Evaluator::new(&self.table.database, manifest.schema(), &now.column)?;
-        let field = &evaluator.field;
-        let inputs = self.columns(evaluator.computation.inputs())?;
-        let schema = Arc::new(Schema::new([field.clone()]));
-        let mut layers = Vec::new();
-        let mut unchanged = RowSet::new();
-        for (rows, fragments) in group_into_layers(&located) {
-            let ids: Vec<RowId> = rows.iter().collect();
-            // A layer is ordered by row id, but a scan is ordered by partition first. Inputs from
-            // several fragments are therefore fetched by id.
-            let inputs: Box<dyn Iterator<Item = Result<RecordBatch>>> = match fragments {
-                1 => {
-                    let plan = self.reader.plan(inputs.clone(), None, false)?;
-                    Box::new(
-                        plan.within(Some(rows.clone()))
-                            .batch_size(Some(evaluator.batch_rows))
-                            .run()?,
-                    )
-                }
-                _ => Box::new(
-                    ids.chunks(evaluator.batch_rows)
-                        .map(|ids| self.reader.take(ids, inputs.clone())),
-                ),
-            };
-            let mut rest = &ids[..];
-            let cells = inputs.map(|inputs| {
-                let inputs = inputs?;
-                let (batch_ids, later) = rest.split_at(inputs.num_rows());
-                rest = later;
-                progress.advance(batch_ids.len())?;
-                let values = evaluator.cells(batch_ids, &inputs)?;
-                unchanged |= &self.unchanged(task.field, batch_ids, &values)?;
-                Ok(RecordBatch::try_new(schema.clone(), vec![values])?)
-            });
-            layers.extend(
-                self.write_layer(rows, &[(task.field, field.clone())], cells)?
-                    .map(Arc::unwrap_or_clone),
-            );
-        }
-        Ok(task.result(self.table.origin(manifest), layers, unchanged))
+        tally.computed |= &covered.collect::<RowSet>();
+        tally.skipped.extend(skipped);
+        failure.map_or(Ok(committed), |message| Err(Error::invalid(message)))
     }
 }

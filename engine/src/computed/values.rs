@@ -10,7 +10,7 @@ use fragmenta_format::{ComputedColumn, Generator, Schema};
 
 use crate::conform::convert;
 use crate::handle::{FunctionBody, call_checked};
-use crate::{Computation, Database, Error, Result, RowId};
+use crate::{Computation, Database, Error, Function, Result, RowId};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
 
@@ -22,6 +22,8 @@ pub(super) struct Evaluator {
     pub(super) field: FieldRef,
     pub(super) computation: Computation,
     pub(super) batch_rows: usize,
+    /// `None` for a formula.
+    pub(super) function: Option<Function>,
     /// Takes the computation's input columns, in order.
     body: Arc<FunctionBody>,
 }
@@ -36,12 +38,15 @@ impl Evaluator {
         let Generator::Function { name, version, parameters, .. } = &*column.generator else {
             return Self::of_expression(database.settings.compiler.as_deref(), schema, column);
         };
-        Self::with(schema, column, |_, _| {
-            let function = database.function_at(name, *version)?;
-            let body = function.body.clone();
-            let parameters = parameters.clone();
-            Ok((function.batch_rows, Arc::new(move |rows| body(&renamed(rows, &parameters)?))))
-        })
+        let function = database.function_at(name, *version).cloned();
+        let evaluator = Self::with(schema, column, |_, _| {
+            let (function, parameters) = (function.clone()?, parameters.clone());
+            Ok((
+                function.batch_rows,
+                Arc::new(move |rows| Ok(function.call_once(&renamed(rows, &parameters)?)?)),
+            ))
+        })?;
+        Ok(Self { function: function.ok(), ..evaluator })
     }
 
     pub(super) fn of_expression(
@@ -77,7 +82,7 @@ impl Evaluator {
         let (batch_rows, body) = prepare(&computation, field).map_err(|why| {
             Error::invalid(format!("column '{}' is computed by {computation}: {why}", field.name()))
         })?;
-        Ok(Self { field: field.clone(), computation, batch_rows, body })
+        Ok(Self { field: field.clone(), computation, batch_rows, function: None, body })
     }
 
     /// Computes the column from `inputs`, in its stored type. `rows` are used only in error
@@ -102,7 +107,7 @@ impl Evaluator {
     }
 
     /// Calls the function, and converts its result to the column's type.
-    fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
+    pub(super) fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
         let is_call = matches!(self.computation, Computation::Call { .. });
         let values =
             call_checked(&*self.body, inputs, is_call.then(|| self.computation.data_type()))?;

@@ -3,6 +3,7 @@
 //!
 //! Columns and struct fields are matched by name, and a value is converted only if nothing is lost.
 
+mod json;
 mod length;
 mod nested;
 mod numbers;
@@ -74,8 +75,9 @@ pub(crate) fn conform(batch: &RecordBatch, table: &Schema) -> Result<RecordBatch
 /// The error names the column and the first value that does not fit.
 pub fn convert(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
     let type_error = |reason: &str| Error::invalid(format!("column '{}' {reason}", column.name()));
-    let converted =
-        to_field(values, column).map_err(|ConversionError(reason)| type_error(&reason))?;
+    let converted = to_field(values, column)
+        .and_then(|values| json::check(&values, column).map(|()| values))
+        .map_err(|ConversionError(reason)| type_error(&reason))?;
     if !column.is_nullable() && converted.logical_null_count() > 0 {
         return Err(type_error("cannot be NULL"));
     }

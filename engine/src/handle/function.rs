@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::{cast, concat};
@@ -11,7 +12,11 @@ use arrow::datatypes::DataType;
 use fragmenta_format::Generator;
 
 use super::Settings;
-use crate::{Computation, Database, Error, Result};
+use super::permits::Permits;
+use crate::{Computation, Database, Error, Monitor, Result};
+
+/// The longest wait before a retry, unless the first wait is longer.
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) type FunctionBody = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
@@ -43,7 +48,11 @@ pub struct Function {
     version: u32,
     data_type: DataType,
     pub(crate) batch_rows: usize,
-    pub(crate) body: Arc<FunctionBody>,
+    body: Arc<FunctionBody>,
+    permits: Option<Arc<Permits>>,
+    retries: u32,
+    backoff: Duration,
+    skips_failures: bool,
 }
 
 impl Function {
@@ -57,13 +66,81 @@ impl Function {
         data_type: DataType,
         body: impl Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.to_owned(), version, data_type, batch_rows: 1024, body: Arc::new(body) }
+        Self {
+            name: name.to_owned(),
+            version,
+            data_type,
+            batch_rows: 1024,
+            body: Arc::new(body),
+            permits: None,
+            retries: 0,
+            backoff: Duration::ZERO,
+            skips_failures: false,
+        }
     }
 
     /// Sets the maximum number of rows per call. The default is 1,024, and 0 counts as 1.
     #[must_use]
     pub fn batch_size(self, rows: usize) -> Self {
         Self { batch_rows: rows.max(1), ..self }
+    }
+
+    /// Lets at most `calls` calls run at once, of this function and its clones. A refresh keeps that many running, even if
+    /// there are fewer cores. By default it makes up to one call for each core. 0 counts as 1.
+    #[must_use]
+    pub fn max_concurrency(self, calls: usize) -> Self {
+        Self { permits: Some(Arc::new(Permits::new(calls.max(1)))), ..self }
+    }
+
+    /// Repeats a failed call up to `retries` times. The first wait is `backoff`, and each later one is twice as long, up to a
+    /// minute. By default a call is not repeated.
+    #[must_use]
+    pub fn retries(self, retries: u32, backoff: Duration) -> Self {
+        Self { retries, backoff, ..self }
+    }
+
+    /// Makes a refresh skip the rows on which the function keeps failing. It finds them by halving a failed batch. They stay
+    /// stale, and [`ColumnOutcome::skipped`](crate::ColumnOutcome::skipped) lists them.
+    #[must_use]
+    pub fn skip_failures(self, skips_failures: bool) -> Self {
+        Self { skips_failures, ..self }
+    }
+
+    /// Returns whether [`skip_failures`](Self::skip_failures) is set.
+    pub fn skips_failures(&self) -> bool {
+        self.skips_failures
+    }
+
+    pub(crate) fn concurrency(&self) -> Option<usize> {
+        self.permits.as_ref().map(|permits| permits.total)
+    }
+
+    /// Makes one call, when the bound on concurrent calls allows it.
+    pub(crate) fn call_once(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
+        let call = || call_checked(&*self.body, inputs, Some(&self.data_type));
+        self.permits.as_ref().map_or_else(call, |permits| permits.with_one(call))
+    }
+
+    /// Runs `attempt` until it succeeds or the function's retries are used up. Only the function's own failures are retried.
+    pub(crate) fn with_retries<T>(
+        &self,
+        monitor: &Monitor,
+        attempt: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        let mut wait = self.backoff;
+        for _ in 0..self.retries {
+            match attempt() {
+                Err(Error::InvalidInput { .. }) => {}
+                outcome => return outcome,
+            }
+            let start = Instant::now();
+            while let Some(left) = wait.checked_sub(start.elapsed()) {
+                monitor.check()?;
+                std::thread::sleep(left.min(Monitor::CHECK_INTERVAL));
+            }
+            wait = wait.saturating_mul(2).min(MAX_BACKOFF.max(self.backoff));
+        }
+        attempt()
     }
 
     /// Returns the function's name.
@@ -86,14 +163,15 @@ impl Function {
         let mut parts = vec![new_empty_array(&self.data_type)];
         for start in (0..inputs.num_rows()).step_by(self.batch_rows) {
             let rows = inputs.slice(start, self.batch_rows.min(inputs.num_rows() - start));
-            let values = call_checked(&*self.body, &rows, Some(&self.data_type)).map_err(
-                |error| match error {
-                    Error::InvalidInput { message } => {
-                        Error::invalid(format!("{}() failed: {message}", self.name))
+            let values =
+                self.with_retries(&Monitor::new(), || self.call_once(&rows)).map_err(|error| {
+                    match error {
+                        Error::InvalidInput { message } => {
+                            Error::invalid(format!("{}() failed: {message}", self.name))
+                        }
+                        other => other,
                     }
-                    other => other,
-                },
-            )?;
+                })?;
             parts.push(cast(&values, &self.data_type)?);
         }
         Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)

@@ -13,6 +13,7 @@ mod function;
 mod hooks;
 mod key_cache;
 mod new_files;
+mod permits;
 mod settings;
 mod snapshot;
 mod table;

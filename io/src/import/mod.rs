@@ -9,6 +9,7 @@ mod csv;
 mod folders;
 mod guess;
 mod json;
+mod named;
 mod number;
 mod options;
 mod panics;
@@ -22,9 +23,10 @@ mod widen;
 use std::rc::Rc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Fields, SchemaRef};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
 use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, TableName, Version};
 
+pub use self::named::{column_type, matching_paths};
 pub use self::options::{
     CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, QuoteEscape, TextEncoding,
 };
@@ -129,9 +131,11 @@ fn write(
     if matches!(database.table(name), Err(Error::NotFound { .. })) {
         let schema = with_types(&*infer_schema(sources)?, &options.types)?;
         let rows = match keys.is_empty() {
-            true => read(sources, schema, Missing::Null, Vec::new()),
-            false => database
-                .merge_duplicates(read(sources, schema, Missing::Omitted, Vec::new()), &keys)?,
+            true => read(sources, schema, Missing::Null, Rules::default()),
+            false => database.merge_duplicates(
+                read(sources, schema, Missing::Omitted, Rules::default()),
+                &keys,
+            )?,
         };
         match database.create_table_with(name, rows, &options.write) {
             // A concurrent writer created the table first, so add the rows to that table.
@@ -164,6 +168,8 @@ fn write(
         )));
     }
     let columns_added = Fields::from(added);
+    let names = old.fields().iter().map(|field| field.name().clone());
+    let computed = names.filter(|name| head.check_writable([name]).is_err()).collect();
     let Outcome { version, rows_inserted, rows_updated, fragments_added, .. } = if keys.is_empty() {
         let has_default = |name: &str| matches!(head.column_default(name), Ok(Some(_)));
         let has_defaults = old.fields().iter().any(|field| has_default(field.name()));
@@ -171,9 +177,16 @@ fn write(
         let required =
             old.fields().iter().filter(|field| !field.is_nullable() && !has_default(field.name()));
         let required = required.map(|field| field.name().clone()).collect();
-        table.append_with(read(sources, schema, missing, required), &options.write)?
+        table.append_with(
+            read(sources, schema, missing, Rules { required, computed }),
+            &options.write,
+        )?
     } else {
-        table.upsert(read(sources, schema, Missing::Omitted, Vec::new()), &keys, &options.write)?
+        table.upsert(
+            read(sources, schema, Missing::Omitted, Rules { required: Vec::new(), computed }),
+            &keys,
+            &options.write,
+        )?
     };
     Ok(Imported {
         created: None,
@@ -195,32 +208,66 @@ enum Missing {
     Omitted,
 }
 
+/// What an existing table asks of its columns, by name.
+#[derive(Clone, Default)]
+struct Rules {
+    /// A batch that lacks one of these is an error.
+    required: Vec<String>,
+    /// These are left out. A file's values may not match its other columns, so the table computes its own.
+    computed: Vec<String>,
+}
+
+impl Rules {
+    fn written(&self, schema: &Schema) -> Vec<usize> {
+        (0..schema.fields().len())
+            .filter(|index| !self.computed.contains(schema.field(*index).name()))
+            .collect()
+    }
+
+    fn apply(&self, batch: &RecordBatch, source: &Source<'_>) -> Result<RecordBatch> {
+        if let Some(absent) = self.required.iter().find(|name| batch.column_by_name(name).is_none())
+        {
+            return Err(
+                source.error(format!("it lacks the column '{absent}', which cannot be NULL"))
+            );
+        }
+        let has_values = |name: &&String| {
+            batch
+                .column_by_name(name)
+                .is_some_and(|values| values.logical_null_count() < values.len())
+        };
+        for name in self.computed.iter().filter(has_values) {
+            source.note(format!(
+                "its values of '{name}' are left out, since the table computes that column"
+            ));
+        }
+        Ok(batch.project(&self.written(batch.schema_ref()))?)
+    }
+}
+
 /// Returns the rows of all `sources`. Each batch has a subset of the columns of `schema`, converted to their types.
-/// A batch that lacks one of the `required` columns is an error.
 fn read<'a>(
     sources: &'a [Source<'a>],
     schema: SchemaRef,
     missing: Missing,
-    required: Vec<String>,
+    rules: Rules,
 ) -> Rows<'a> {
-    let table = schema.clone();
+    let written = Schema::new_with_metadata(
+        Vec::from_iter(
+            rules.written(&schema).into_iter().map(|index| schema.fields()[index].clone()),
+        ),
+        schema.metadata().clone(),
+    );
+    let table = schema;
     let batches = sources.iter().flat_map(move |source| {
         let batches = match source.format {
             Format::Parquet => parquet::read(source, &table),
             Format::Csv | Format::Tsv => csv::read(source, &table),
             Format::JsonLines => json::read(source, &table, missing),
         };
-        let (table, required) = (table.clone(), required.clone());
-        batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))).map(move |batch| {
-            let batch = folders::with_keys(batch?, source, &table)?;
-            match required.iter().find(|name| batch.column_by_name(name).is_none()) {
-                Some(absent) => {
-                    Err(source
-                        .error(format!("it lacks the column '{absent}', which cannot be NULL")))
-                }
-                None => Ok(batch),
-            }
-        })
+        let (table, rules) = (table.clone(), rules.clone());
+        let batches = batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+        batches.map(move |batch| rules.apply(&folders::with_keys(batch?, source, &table)?, source))
     });
-    Rows::new(schema, batches)
+    Rows::new(written.into(), batches)
 }

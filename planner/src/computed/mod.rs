@@ -5,7 +5,7 @@ mod wire;
 
 use std::sync::Arc;
 
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{
     ComputedColumn, Error, FieldId, Generator, Layer, Manifest, Result, TableId,
 };
@@ -214,6 +214,8 @@ impl ColumnTask {
             generator: self.generator.clone(),
             layers,
             unchanged,
+            skipped: Vec::new(),
+            failure: None,
         }
     }
 }
@@ -232,4 +234,8 @@ pub struct ColumnResult {
     pub layers: Vec<Layer>,
     /// The rows whose new value equals the old one. Columns computed from those cells stay current.
     pub unchanged: RowSet,
+    /// The rows that the function failed on and skipped, each with its error.
+    pub skipped: Vec<(RowId, String)>,
+    /// The function's error, if it stopped the task after these values.
+    pub failure: Option<String>,
 }

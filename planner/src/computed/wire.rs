@@ -1,8 +1,9 @@
 //! Serializes the tasks and results of computed columns.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fragmenta_coverage::RowSet;
+use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{FieldId, FormatError, Generator, Layer, Record, TableId};
 use prost::Message;
 
@@ -65,6 +66,10 @@ pub(crate) struct ResultMessage {
     layers: Vec<Vec<u8>>,
     #[prost(bytes, tag = 5)]
     unchanged: Vec<u8>,
+    #[prost(btree_map = "uint64, string", tag = 6)]
+    skipped: BTreeMap<u64, String>,
+    #[prost(string, optional, tag = 7)]
+    failure: Option<String>,
 }
 
 impl Wire for ColumnResult {
@@ -77,6 +82,8 @@ impl Wire for ColumnResult {
             generator: self.generator.encode(),
             layers: self.layers.iter().map(Record::encode).collect(),
             unchanged: self.unchanged.encode(),
+            skipped: self.skipped.iter().map(|(row, error)| (row.get(), error.clone())).collect(),
+            failure: self.failure.clone(),
         }
     }
 
@@ -91,6 +98,12 @@ impl Wire for ColumnResult {
                 .map(|layer| Layer::decode(layer))
                 .collect::<Result<_, _>>()?,
             unchanged: RowSet::decode(&message.unchanged)?,
+            skipped: message
+                .skipped
+                .into_iter()
+                .map(|(row, error)| (RowId::new(row), error))
+                .collect(),
+            failure: message.failure,
         })
     }
 }

@@ -11,7 +11,8 @@ from pyspark.sql.types import StructType
 from .. import _native
 from .._parameters import Params
 from ..errors import InvalidInputError, NotFoundError
-from ..snapshot import Scan, Snapshot
+from ..scan import Scan
+from ..snapshot import Snapshot
 from .location import TableLocation
 from .types import spark_field
 

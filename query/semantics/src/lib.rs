@@ -24,6 +24,7 @@ mod convert;
 mod date_trunc;
 mod expressions;
 mod joins;
+mod json;
 mod kernel;
 mod limits;
 mod logical_time;

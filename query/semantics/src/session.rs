@@ -13,6 +13,7 @@ use crate::amended::{amended, amended_physical};
 use crate::analyzer::{AfterCoercion, BeforeCoercion};
 use crate::conditionals::{DeepCase, FlattenConditionals};
 use crate::date_trunc::DateTrunc;
+use crate::json::JsonFunction;
 use crate::kernel::function;
 use crate::limits::{AddFences, RemoveFences, bounded};
 use crate::logical_time::LogicalTime;
@@ -76,6 +77,7 @@ pub fn state(
         function(LogicalTime { is_in_milliseconds: false }),
         Arc::new(shown_cast()),
     ]);
+    functions.extend(JsonFunction::NAMED.map(function));
     let aggregates = builder.aggregate_functions().get_or_insert_default();
     aggregates.retain(|aggregate| aggregate.name() != "sum");
     aggregates.push(CheckedSum::function());

@@ -126,6 +126,11 @@ impl BlockingSession {
         self.cancel_timeout = timeout;
     }
 
+    /// Lets later statements read rows in memory by name. See [`Session::set_frames`].
+    pub fn set_frames(&mut self, frames: Vec<(String, SchemaRef, Vec<RecordBatch>)>) -> Result<()> {
+        self.session.set_frames(frames)
+    }
+
     /// Returns the names of the functions that statements can call.
     pub fn function_names(&self) -> Vec<String> {
         self.session.function_names()

@@ -12,6 +12,7 @@ use fragmenta_provider::{Provider, has_default_semantics};
 use fragmenta_semantics::{MergedColumns, past_limit};
 use fragmenta_views::StatementSnapshot;
 
+use crate::syntax::Role;
 use crate::temporary::{Temporary, TemporaryNames, is_temporary};
 
 /// The maximum nesting depth of views. Planning takes one thread for each level.
@@ -44,6 +45,16 @@ impl Purpose {
     }
 }
 
+/// Rows in memory that a client's statements can name, by their names in lower case.
+pub(crate) type Frames = Arc<HashMap<String, Arc<dyn TableProvider>>>;
+
+/// What a statement can read because of who runs it. A stored view can read none of this.
+#[derive(Clone, Debug)]
+pub(crate) struct Client {
+    pub(crate) role: Role,
+    pub(crate) frames: Frames,
+}
+
 /// Pins the tables that a statement names, and records what its lookups found. Clones share that state.
 #[derive(Clone, Debug)]
 pub(crate) struct Resolver(Arc<Mutex<State>>);
@@ -65,6 +76,7 @@ struct State {
     view_uses: Arc<AtomicUsize>,
     /// The settings of the session, which a plain view is planned with.
     settings: Option<Arc<ConfigOptions>>,
+    client: Option<Client>,
     lookups: Lookups,
 }
 
@@ -102,6 +114,7 @@ impl Resolver {
             view_depth: 0,
             view_uses: Arc::default(),
             settings: None,
+            client: None,
             lookups: Lookups::default(),
         })))
     }
@@ -208,6 +221,14 @@ impl Resolver {
         let state = self.state();
         let is_query = matches!(state.purpose, Purpose::Query(_));
         state.settings.clone().filter(|settings| is_query && !has_default_semantics(settings))
+    }
+
+    pub(crate) fn client(&self) -> Option<Client> {
+        self.state().client.clone()
+    }
+
+    pub(crate) fn set_client(&self, client: Client) {
+        self.state().client = Some(client);
     }
 
     pub(crate) fn set_session_settings(&self, settings: Arc<ConfigOptions>) {

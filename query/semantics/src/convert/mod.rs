@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 
 pub(crate) use self::scalars::UUID;
 
+use crate::json::{JSON, JsonFunction};
 use crate::kernel::{Kernel, call, on_arrays};
 use crate::numbers::literals;
 use crate::zone::Zone;
@@ -110,6 +111,10 @@ pub(crate) fn correct_cast(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result
         Expr::TryCast(TryCast { expr, field }) => (expr, field, Mode::Try),
         _ => return Ok(expr),
     };
+    if target.extension_type_name() == Some(JSON) {
+        let function = if mode == Mode::Try { JsonFunction::TryCast } else { JsonFunction::Cast };
+        return Ok(call(function, [(**value).clone()]));
+    }
     // A long literal is a decimal, and Arrow does not always round a decimal to the nearest float.
     let is_literal_float = target.data_type().is_floating() && literals::is_literal(value);
     // `TRY_CAST` is always replaced. The optimizer would remove it from a column in a comparison,

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::{tuples, volatile};
 use crate::ast::{call, chain, nested, take};
+use crate::json::rewrite_arrow;
 use crate::logical_time::LogicalTime;
 use crate::numbers::literals::keep_exact;
 use crate::patterns::LikeEscape;
@@ -86,6 +87,7 @@ impl VisitorMut for Rewrite {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        rewrite_arrow(expr);
         match expr {
             Expr::Function(function) => rewrite_call(function),
             Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {

@@ -123,6 +123,27 @@ impl<'a> Arguments<'a> {
         )
     }
 
+    /// Reads one value or an array of them, each as text.
+    pub(super) fn texts(&self, name: &str) -> Result<Option<Vec<String>>> {
+        self.read(
+            name,
+            "a value or an array of values",
+            |_| None,
+            |value| {
+                let values = match value {
+                    ScalarValue::List(list) => list.values().clone(),
+                    single => single.to_array().ok()?,
+                };
+                cast(&values, &DataType::Utf8)
+                    .ok()?
+                    .as_string::<i32>()
+                    .iter()
+                    .map(|text| text.map(str::to_owned))
+                    .collect()
+            },
+        )
+    }
+
     pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>> {
         self.read(
             name,

@@ -1,5 +1,5 @@
 //! Rewrites the table references that a catalog lookup cannot resolve: time travel, `table_changes`, the search
-//! functions, and tables whose hidden columns are used.
+//! functions, files, a client's frames, and tables whose hidden columns are used.
 //!
 //! Each such reference gets a provider, which is registered with the resolver under a generated name.
 
@@ -22,7 +22,7 @@ use fragmenta_provider::{PAIMON_SCORE, Provider, SearchProvider, TextFunction, s
 use fragmenta_semantics::LateralCall;
 
 use super::hidden::Hidden;
-use super::{Arguments, Names, search};
+use super::{Arguments, Names, files, search};
 use crate::resolver::Resolver;
 use crate::syntax::{AsOf, as_of, ident, normalized, search_parameters, visit};
 use crate::temporary::is_temporary;
@@ -88,11 +88,26 @@ impl Binder {
     fn bind_table(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, args, .. } = &*factor else { return Ok(()) };
         let bare = if let [only] = &name.0[..] { only.as_ident().map(normalized) } else { None };
+        let frame = bare.as_ref().filter(|bare| args.is_none() && !self.local.contains(*bare));
+        if let Some(frame) =
+            frame.and_then(|name| self.resolver.client()?.frames.get(&name.to_lowercase()).cloned())
+        {
+            self.point(factor, frame);
+            return Ok(());
+        }
         let snapshot = match args.as_ref().map(|args| (as_of(&args.args), &args.args)) {
             Some((Some(version), _)) => snapshot_as_of(self.pin(name)?.table(), &version)?,
             Some((None, arguments)) if bare.as_deref() == Some("table_changes") => {
                 let changes = self.changes(arguments)?;
                 self.point(factor, changes);
+                return Ok(());
+            }
+            Some((None, arguments))
+                if let Some(function) =
+                    bare.as_deref().filter(|name| files::format_of(name).is_some()) =>
+            {
+                let rows = files::bind(&self.resolver, &self.context, function, arguments)?;
+                self.point(factor, rows);
                 return Ok(());
             }
             Some((None, arguments))

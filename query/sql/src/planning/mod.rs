@@ -5,6 +5,7 @@
 
 mod arguments;
 mod bind;
+mod files;
 mod hidden;
 mod names;
 mod search;

@@ -42,10 +42,14 @@ pub(super) fn bind(
         )
     };
     let vector = |given: &Arguments<'_>, name: &str, vector: &str| {
-        let query = VectorQuery::new(
-            operand(&snapshot, &given.required(name, Arguments::text)?),
-            given.required(vector, Arguments::vector)?,
-        );
+        let column = given.required(name, Arguments::text)?;
+        let vector = given.required(vector, Arguments::vector).or_else(|error| {
+            match given.text(vector) {
+                Ok(Some(text)) => snapshot.embed(&column, &text),
+                _ => Err(error),
+            }
+        })?;
+        let query = VectorQuery::new(operand(&snapshot, &column), vector);
         query.with_options(&given.text("options")?.unwrap_or_default())
     };
     let route = |given: &Arguments<'_>, query: SearchQuery| -> Result<Route> {

@@ -1,12 +1,16 @@
 //! Runs the statements that add, change and refresh computed columns. All functions here block.
 
-use datafusion::arrow::array::AsArray;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, StructArray, UInt64Array};
 use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::sql::sqlparser::ast::{
     DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
 use fragmenta::{
-    ColumnOptions, Computation, Entity, Error, ROW_ID, Result, RowId, Snapshot, TableName,
+    ColumnOptions, Computation, Entity, Error, Function, ROW_ID, Result, RowId, Snapshot,
+    TableName, Warning,
 };
 use fragmenta_provider::parsing::column_named;
 use fragmenta_provider::{bridge, formula};
@@ -14,7 +18,7 @@ use tokio::runtime::Handle;
 
 use super::Runner;
 use super::maintenance::{POSITIVE, Settings};
-use crate::output::{Output, counts};
+use crate::output::{Output, batch, counts, texts};
 use crate::syntax::{Setting, ident, normalize, normalized, relation, select};
 
 impl Runner {
@@ -51,6 +55,16 @@ impl Runner {
         head.table().set_computation(column, self.computation(&head, expression)?).map(drop)
     }
 
+    pub(super) fn adopt_expression(
+        &self,
+        table: &TableName,
+        column: &str,
+        expression: Expr,
+    ) -> Result<()> {
+        let head = self.resolver.pin(table)?;
+        head.table().adopt_column(column, self.computation(&head, expression)?).map(drop)
+    }
+
     pub(super) fn refresh_column(
         &self,
         table: &TableName,
@@ -69,10 +83,29 @@ impl Runner {
             options = options.rows(self.rows_passing(table, filter)?);
         }
         let outcome = head.table().refresh_column_with(column, &options)?;
-        Output::of([
-            ("rows_computed", counts([outcome.rows_computed])),
-            ("fragments_touched", counts([outcome.fragments_touched])),
-        ])
+        let computed = ("rows_computed", counts([outcome.rows_computed]));
+        let touched = ("fragments_touched", counts([outcome.fragments_touched]));
+        let may_skip = matches!(head.computation(column)?, Some(Computation::Call { function, .. })
+            if self.database.function(&function).is_some_and(Function::skips_failures));
+        if !may_skip && outcome.skipped.is_empty() {
+            return Output::of([computed, touched]);
+        }
+        let skipped = batch([
+            (
+                ROW_ID,
+                Arc::new(UInt64Array::from_iter_values(outcome.skipped.keys().map(|row| row.get())))
+                    as ArrayRef,
+            ),
+            ("error", texts(outcome.skipped.values())),
+        ])?;
+        let skipped =
+            SingleRowListArrayBuilder::new(Arc::new(StructArray::from(skipped))).build_list_array();
+        let warning = outcome.skipped.values().next().map(|first| Warning::FailedRows {
+            rows: outcome.skipped.len() as u64,
+            first: first.clone(),
+        });
+        Ok(Output::of([computed, touched, ("skipped", Arc::new(skipped))])?
+            .with_warnings(Vec::from_iter(warning)))
     }
 
     /// Converts a column's expression into a call of a function that the program has registered, or else into a

@@ -44,6 +44,7 @@ impl Session {
             temporary: Arc::default(),
             transaction: None,
             prepared: Arc::default(),
+            frames: Arc::default(),
             ..self.connection.clone()
         };
         Self::with(connection, self.current_planner())

@@ -65,9 +65,10 @@ impl Session {
         }
     }
 
-    /// A temporary table may hide a stored one, so a session that has had one keeps no plans.
+    /// A temporary table or a frame may hide a stored table, so a session that has either keeps no plans.
     pub(super) fn shape_of(&self, parsed: &Parsed) -> Option<Shape> {
-        self.connection.temporary.database().is_none().then(|| Shape::of(parsed))?
+        (self.connection.temporary.database().is_none() && self.connection.frames.is_empty())
+            .then(|| Shape::of(parsed))?
     }
 
     /// Starts `parsed` on this thread, if it has a kept plan that looks up a few rows in an index on a local disk. Returns

@@ -15,6 +15,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::prelude::SessionContext;
 use fragmenta::{Database, Error, Monitor, Result};
 use fragmenta_provider::bridge::blocking;
@@ -25,7 +26,7 @@ use self::kept::Planner;
 use self::transactions::FailUnlessDone;
 use crate::output::Output;
 use crate::parameters::Parameters;
-use crate::resolver::Resolver;
+use crate::resolver::{Frames, Resolver};
 use crate::state::new_state;
 use crate::syntax::{
     APPROXIMATE_ORDER, CLUSTER, Control, Parsed, Prepared, Role, Script, SettingCommand, Statement,
@@ -33,7 +34,7 @@ use crate::syntax::{
 };
 use crate::temporary::Temporary;
 use crate::transaction::OpenTransaction;
-use crate::{settings, views};
+use crate::{settings, system, views};
 
 /// Runs statements one after another. Outside a transaction, each statement commits alone, and sees every commit made
 /// before it. Dropping the session rolls back a transaction that is still open.
@@ -59,6 +60,7 @@ struct Connection {
     transaction: Option<Arc<OpenTransaction>>,
     prepared: Arc<HashMap<String, Arc<Prepared>>>,
     role: Role,
+    frames: Frames,
     /// The setting `view_freshness`.
     reads_current_views: bool,
     shared: Arc<Shared>,
@@ -76,6 +78,7 @@ impl Session {
             transaction: None,
             prepared: Arc::default(),
             role: Role::Admin,
+            frames: Frames::default(),
             reads_current_views: false,
             shared: Arc::default(),
         };
@@ -137,6 +140,16 @@ impl Session {
     /// Makes later statements report their progress to `monitor`, and stop when it is cancelled.
     pub fn set_monitor(&mut self, monitor: Monitor) {
         self.configure(|database| database.with_monitor(monitor));
+    }
+
+    /// Lets later statements read rows in memory by these names, which hide the tables that have them. This replaces the
+    /// frames of any earlier call. A view cannot read a frame.
+    pub fn set_frames(&mut self, frames: Vec<(String, SchemaRef, Vec<RecordBatch>)>) -> Result<()> {
+        let table = |(name, schema, rows): (String, _, _)| {
+            Ok((name.to_lowercase(), system::in_memory(schema, rows)?))
+        };
+        self.connection.frames = Arc::new(frames.into_iter().map(table).collect::<Result<_>>()?);
+        Ok(())
     }
 
     /// Returns the names of the functions that statements can call.

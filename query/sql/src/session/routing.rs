@@ -18,7 +18,7 @@ use crate::catalog::plan;
 use crate::kept::Shape;
 use crate::output::Output;
 use crate::planning::Names;
-use crate::resolver::{Purpose, Resolver};
+use crate::resolver::{Client, Purpose, Resolver};
 use crate::run::Runner;
 use crate::syntax::{Command, CreateView, IndexCommand, Parsed, ViewCommand, has_word};
 use crate::system;
@@ -104,6 +104,10 @@ impl Session {
         self.resolver.begin_with(snapshot(stored), &self.connection.cluster);
         self.resolver
             .set_session_settings(self.context().state_ref().read().config_options().clone());
+        self.resolver.set_client(Client {
+            role: self.connection.role,
+            frames: self.connection.frames.clone(),
+        });
         let Some((access, names)) = temporary else { return Ok(false) };
         self.resolver.add_temporary(self.connection.temporary.clone(), snapshot(access), names);
         Ok(true)

@@ -24,6 +24,14 @@ pub(crate) fn is_temporary(name: &TableName) -> bool {
     name.namespace().eq_ignore_ascii_case(NAMESPACE)
 }
 
+/// Creates a database whose files vanish with it.
+pub(crate) fn scratch_database() -> Database {
+    Database::with_store(
+        Arc::new(UnnamedStore::default()),
+        DatabaseOptions::new().cache_bytes(CACHE_BYTES),
+    )
+}
+
 /// The temporary database of a session and its forks.
 #[derive(Debug, Default)]
 pub(crate) struct Temporary {
@@ -41,10 +49,7 @@ impl Temporary {
     }
 
     pub(crate) fn create_database(&self) {
-        self.database.get_or_init(|| {
-            let options = DatabaseOptions::new().cache_bytes(CACHE_BYTES);
-            Database::with_store(Arc::new(UnnamedStore::default()), options)
-        });
+        self.database.get_or_init(scratch_database);
     }
 
     /// Stores the definition of a view in `database`, which is a handle to the temporary database.

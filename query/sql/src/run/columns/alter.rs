@@ -22,6 +22,7 @@ impl Runner {
                 self.add_computed(name, column, if_not_exists, data_type, expression)
             }
             ColumnCommand::Set(expression) => self.set_expression(name, column, expression),
+            ColumnCommand::Adopt(expression) => self.adopt_expression(name, column, expression),
             ColumnCommand::Refresh { filter, options } => {
                 return self.refresh_column(name, column, filter, options);
             }

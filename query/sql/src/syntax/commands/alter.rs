@@ -143,6 +143,8 @@ impl Words<'_, '_> {
         Ok(if self.take("SET EXPRESSION") {
             self.take("AS");
             ColumnCommand::Set(self.0.parse_expr()?)
+        } else if self.take("ADOPT EXPRESSION") {
+            ColumnCommand::Adopt(self.0.parse_expr()?)
         } else if self.take("SET NOT NULL") {
             ColumnCommand::SetNullable(false)
         } else if self.take("DROP NOT NULL") {
@@ -167,7 +169,7 @@ impl Words<'_, '_> {
             ColumnCommand::SetType { data_type, using }
         } else {
             return self.expected(
-                "TYPE, SET or DROP NOT NULL, SET or DROP DEFAULT, SET EXPRESSION, ADD GENERATED, DROP IDENTITY or RESTART",
+                "TYPE, SET or DROP NOT NULL, SET or DROP DEFAULT, SET or ADOPT EXPRESSION, ADD GENERATED, DROP IDENTITY or RESTART",
             );
         })
     }

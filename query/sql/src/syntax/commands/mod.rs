@@ -118,6 +118,8 @@ pub(crate) enum ColumnCommand {
         expression: Expr,
     },
     Set(Expr),
+    /// `ADOPT EXPRESSION`.
+    Adopt(Expr),
     Refresh {
         filter: Option<Expr>,
         options: Vec<Setting>,
