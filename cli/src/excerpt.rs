@@ -43,7 +43,7 @@ fn place_of_name(script: &str, message: &str) -> Option<(usize, usize)> {
             .iter()
             .find_map(|start| message.split_once(start))?
             .1
-            .split(' ')
+            .split_whitespace()
             .next()?,
     };
     let name = name.split(|c| !is_part(c)).rfind(|part| !part.is_empty())?.to_ascii_lowercase();

@@ -84,6 +84,9 @@ def condition(node: Node, schema: pa.Schema) -> Condition | None:
                 return f" {word} ".join(f"({text})" for text, _ in known), [
                     value for _, values in known for value in values
                 ]
+        # DuckDB writes an IN list like this.
+        case Call("if_else", [_, then, pa.Scalar() as otherwise]) if not otherwise.is_valid:
+            return condition(then, schema)
         case Column([name]) if schema.field(name).type == pa.bool_():
             return identifier(name), []
         case Call("is_valid", [Column([name])]) | Call("invert", [Call("is_null", [Column([name])])]):

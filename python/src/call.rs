@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fragmenta::store::StoreError;
-use fragmenta::{Error, Monitor, Result};
+use fragmenta::{Database, Error, Monitor, Result};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -108,6 +108,11 @@ pub(crate) fn call_short<T: Send>(
     }
     py.check_signals()?;
     py.detach(|| with_threads(work)).map_err(to_python)
+}
+
+/// Fails if `database` is a transaction that has failed or ended, since its files may have been deleted.
+pub(crate) fn check_readable(database: &Database) -> Result<()> {
+    if database.is_in_transaction() { database.snapshot_all().map(drop) } else { Ok(()) }
 }
 
 /// Fails in a forked child. SQL runs on threads that a fork does not copy, and would wait for them forever.

@@ -14,8 +14,7 @@ use fragmenta_coverage::{RowList, RowSet};
 use pyo3::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::call::call;
-use crate::snapshot::check_readable;
+use crate::call::{call, check_readable};
 
 const WINDOW_BYTES: u64 = 64 << 20;
 const MAX_WINDOW_ROWS: u64 = 1 << 20;

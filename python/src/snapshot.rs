@@ -11,7 +11,7 @@ use fragmenta::{
 };
 use pyo3::prelude::*;
 
-use crate::call::{SHALLOW_BYTES, call, call_short};
+use crate::call::{SHALLOW_BYTES, call, call_short, check_readable};
 use crate::error::to_python;
 use crate::loader::Windows;
 use crate::parameters::{Parameters, predicate};
@@ -92,11 +92,6 @@ impl Snapshot {
         let scan = request.limit.into_iter().fold(scan, Scan::limit);
         Ok(request.batch_size.into_iter().fold(scan, Scan::batch_size))
     }
-}
-
-/// Fails if `database` is a transaction that has failed or ended, since its files may have been deleted.
-pub(crate) fn check_readable(database: &Database) -> Result<()> {
-    if database.is_in_transaction() { database.snapshot_all().map(drop) } else { Ok(()) }
 }
 
 fn texts(warnings: Vec<Warning>) -> Vec<String> {

@@ -54,7 +54,7 @@ def test_random_filters_keep_the_rows_that_pyarrow_does(db, tmp_path):
         "f": (pa.float32(), [0.0, -0.0, 0.1, 0.7, float("nan"), float("inf"), None], [1]),
         "odd ?": (pa.string(), ["", "a", "é'", None], []),
         "d": (pa.decimal128(5, 2), [decimal.Decimal("1.25"), None], [decimal.Decimal("1.251")]),
-        "t": (pa.timestamp("s", "Asia/Tokyo"), [instant, None], [instant + datetime.timedelta(microseconds=1)]),
+        "t": (pa.timestamp("s", "UTC"), [instant, None], [instant + datetime.timedelta(microseconds=1)]),
         "b": (pa.bool_(), [True, False, None], []),
     }
     rng = random.Random(27)

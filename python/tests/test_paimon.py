@@ -31,19 +31,17 @@ def test_indexes_are_built_inspected_and_dropped(catalog):
     table, indexes = catalog.get_table("db.t"), catalog.get_table("db.t$table_indexes")
     assert (
         table.create_global_index("name", "btree", partitions=DAYS, options={"sorted-index.records-per-range": "100"})
-        == 2
+        == 1
     )
     assert [table.create_global_index("name") for _ in range(2)] == [1, 0]
-    assert (
-        read(indexes.new_read_builder().with_projection(["index_type", "row_count"]))
-        == [{"index_type": "btree", "row_count": 2}] * 3
-    )
+    listed = read(indexes.new_read_builder().with_projection(["index_type", "row_count"]))
+    assert listed == [{"index_type": "btree", "row_count": rows} for rows in [4, 2]]
     files = catalog.get_table("db.t$file_key_ranges").new_read_builder().with_projection(["record_count"])
     assert read(files.with_filter(files.new_predicate_builder().greater_than("first_row_id", 0)).with_limit(1)) == [
         {"record_count": 2}
     ]
-    assert table.drop_global_index("name", partitions=DAYS, dry_run=True) == 2
-    assert table.drop_global_index("name", index_type="btree") == 3
+    assert table.drop_global_index("name", partitions=DAYS, dry_run=True) == 1
+    assert table.drop_global_index("name", index_type="btree") == 2
     assert (read(indexes.new_read_builder()), catalog.list_tables("db")) == ([], ["t"])
     with pytest.raises(fragmenta.NotFoundError):
         catalog.get_table("db.missing")

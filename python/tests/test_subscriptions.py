@@ -172,3 +172,11 @@ def test_a_bad_subscription_is_refused(db, call, words):
     with pytest.raises(fragmenta.FragmentaError, match=words):
         call(db)
     assert db.table_names() == ["t"]
+
+
+def test_an_index_that_retains_history_keeps_it_from_a_vacuum(db):
+    db.sql("CREATE TABLE t (n INT) TBLPROPERTIES ('history.retention' = '0 s'); CREATE VIEW v AS FROM t")
+    db.sql("CREATE INDEX i ON v (n) WITH (RETAIN HISTORY = FOR '1h'); INSERT INTO t VALUES (1); DELETE FROM t")
+    assert db.table("t").vacuum()["old_versions"] == 0
+    db.sql("DROP INDEX i")
+    assert db.table("t").vacuum()["old_versions"] == 2
