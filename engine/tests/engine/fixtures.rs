@@ -36,7 +36,7 @@ pub(crate) fn spec(method: &str, column: &str) -> IndexSpec {
         Operand::Computed(formula.clone(), Arc::new(Cast(formula)))
     };
     let key = match method {
-        "ngram" | "fts" => computed("text($1)", DataType::Utf8),
+        "ngram" | "fm" | "fts" => computed("text($1)", DataType::Utf8),
         "label_list" => computed("list($1)", DataType::new_list(DataType::Int64, true)),
         "ivf_flat" | "ivf_rq" | "ivf_sq" => {
             computed("vector($1)", DataType::new_list(DataType::Float32, true))

@@ -23,6 +23,8 @@ pub(crate) const LAYERS: &[(&str, &[&str])] = &[
     ("engine", SYNCHRONOUS),
     ("examples/custom-index", SYNCHRONOUS),
     ("io", &["datafusion", "tokio", "clap", "indicatif"]),
+    ("postgres", SYNCHRONOUS),
+    ("sources", SYNCHRONOUS),
     ("query/semantics", &["fragmenta"]),
     ("query/provider", &["fragmenta-io"]),
     ("query/views", &["fragmenta-io"]),
