@@ -1,4 +1,4 @@
-"""`docs/format.md` against the bytes: those of the fixture, and those that are written today."""
+"""`docs/format.md` against the bytes: those of the fixtures, and those that are written today."""
 
 import struct
 import subprocess
@@ -17,12 +17,12 @@ FIXTURES = Path(__file__).parents[2] / "testkit/fixtures"
 SALTS = [0x47B6137B, 0x44974D91, 0x8824AD5B, 0xA2B7289D, 0x705495C7, 0x2DF1424B, 0x9EFC4947, 0x5C6BFB31]
 
 
-@pytest.fixture(scope="module", params=["kept", "new"])
+@pytest.fixture(scope="module", params=["format-1", "format-2", "new"])
 def folder(request, tmp_path_factory):
-    if request.param == "kept":
-        return FIXTURES / "format-1"
-    new = tmp_path_factory.mktemp("format")
-    subprocess.run([sys.executable, FIXTURES / "make.py", new], check=True)
+    if request.param != "new":
+        return FIXTURES / request.param
+    new, port = tmp_path_factory.mktemp("format"), request.getfixturevalue("cluster").port
+    subprocess.run([sys.executable, FIXTURES / "make.py", new, str(port)], check=True)
     return new
 
 
@@ -55,6 +55,20 @@ def test_the_messages_are_all_that_is_stored(folder):
     # Format 1 has a file for each edit, where there are now batches.
     absent = "FRGL" if folder == FIXTURES / "format-1" else "FRGE"
     assert {path.read_bytes()[:4].decode() for path in sealed} == set(reader.KINDS) - {absent}
+
+
+def test_the_fixture_of_format_2_has_every_feature():
+    database = reader.Database(FIXTURES / "format-2")
+    entries = [*map(reader.unseal, database.folder.glob("catalog/log/*.edit"))]
+    changes = [change for entry in entries for part in [entry, *entry.transactions] for change in part.changes]
+    named = {(name, "reader") for change in changes for name in change.require_features.reader}
+    checkpoint = reader.unseal(max(database.folder.glob("catalog/checkpoints/*.root")))
+    named |= {(name, "reader") for name in checkpoint.features.reader}
+    assert named.union(*(reader.Table(database, name).features for name in database.ids)) == reader.FEATURES
+    assert {"Progress.position", "View.retained_millis"} <= {
+        name for entry in entries for name in reader.fields_in(entry)
+    }
+    assert reader.Table(database, "stock").cells({}) == {0: [1, 5]}
 
 
 def test_the_log_and_the_layers_give_the_rows(folder, items):

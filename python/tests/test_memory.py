@@ -229,10 +229,12 @@ def growth_of_changes(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
-def test_changes_larger_than_the_limit_stay_within_it(tmp_path):
+def test_changes_larger_than_the_limit_stay_within_it(tmp_path, monkeypatch):
+    # This measures what the engine holds. By default, glibc keeps a varying amount of the freed buffers too.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", str(128 << 10))
     with multiprocessing.get_context("spawn").Pool(1) as process:
         growth = process.apply(growth_of_changes, [tmp_path])
-    assert max(growth.values()) < LIMIT * 1.25, growth
+    assert max(growth.values()) < LIMIT, growth
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems count resident memory in other units")

@@ -215,6 +215,30 @@ def test_a_prepared_statement_reads_the_newest_rows(both):
     both(script)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT n FROM t WHERE id = %(a)s AND n >= %(b)s",
+        "SELECT n FROM t WHERE id IN (%(b)s, 1, %(a)s)",
+        "SELECT n FROM t WHERE id = %(a)s AND n <> %(a)s AND n < %(b)s",
+        "SELECT n + %(b)s FROM t WHERE id = %(a)s",
+        "SELECT n FROM t WHERE id = %(a)s LIMIT %(b)s",
+    ],
+)
+def test_a_prepared_lookup_takes_each_runs_values(both, query):
+    def script(address):
+        with address.connect() as connection:
+            connection.execute(
+                "CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (0, 1), (1, 1), (2, 0)"
+            )
+            pairs = [{"a": a, "b": b} for a in [0, 1, 2, None, 0] for b in [2, 0, 1, None]]
+            # Without a type, each value takes that of its column.
+            texts = [{name: None if value is None else str(value) for name, value in pair.items()} for pair in pairs]
+            return [sorted(connection.execute(query, pair, prepare=True).fetchall(), key=repr) for pair in texts]
+
+    both(script)
+
+
 def test_parameters_take_their_types_from_the_statement(both):
     def script(address):
         with address.connect() as connection:

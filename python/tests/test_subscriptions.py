@@ -180,3 +180,13 @@ def test_an_index_that_retains_history_keeps_it_from_a_vacuum(db):
     assert db.table("t").vacuum()["old_versions"] == 0
     db.sql("DROP INDEX i")
     assert db.table("t").vacuum()["old_versions"] == 2
+
+
+def test_a_subscriber_that_falls_too_far_behind_gets_an_error():
+    db = fragmenta.connect(":memory:")
+    table = db.create_table("t", {"n": [1]})
+    with db.subscribe("t", snapshot=False) as changes:
+        for number in range(10_001):
+            table.set_properties({"note": number})
+        with pytest.raises(fragmenta.InvalidInputError, match="10000 commits behind"):
+            changes.poll(60)

@@ -50,23 +50,31 @@ fn run(sandbox: Sandbox, file: &str) {
     outcome.unwrap_or_else(|error| panic!("{}", error.display(false)));
 }
 
-#[test]
-fn a_database_of_format_1_opens_whole() {
+/// Checks that a copy of the fixture `name` has these undamaged `tables`, and gives the answers of its `.slt` file.
+fn check_fixture(name: &str, tables: &str) {
     let (sandbox, fixture) =
-        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../testkit/fixtures/format-1"));
+        (Sandbox::new(), format!("{}/../testkit/fixtures/{name}", env!("CARGO_MANIFEST_DIR")));
     assert!(
         Command::new("cp")
-            .args(["-R", fixture])
+            .args(["-R", &fixture])
             .arg(sandbox.path("db"))
             .status()
             .unwrap()
             .success()
     );
-    assert_eq!(
-        sandbox.run(&["verify", "db"]).unwrap(),
-        "items: ok\ntotals: ok\ntypes: ok\nshop.orders: ok"
-    );
-    run(sandbox, "../testkit/fixtures/format-1.slt");
+    let sound = Vec::from_iter(tables.split(' ').map(|table| format!("{table}: ok")));
+    assert_eq!(sandbox.run(&["verify", "db"]).unwrap(), sound.join("\n"));
+    run(sandbox, &format!("../testkit/fixtures/{name}.slt"));
+}
+
+#[test]
+fn a_database_of_format_1_opens_whole() {
+    check_fixture("format-1", "items totals types shop.orders");
+}
+
+#[test]
+fn a_database_of_format_2_opens_whole() {
+    check_fixture("format-2", "accounts items moves notes ranked stock totals types shop.orders");
 }
 
 macro_rules! cases {

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use fragmenta_format::{Error, Result};
 use multiversion::multiversion;
 
+use super::rabitq::RotatedQuery;
 use crate::Metric;
 
 const LANES: usize = 32;
@@ -15,7 +16,7 @@ pub struct Probe {
     pub(super) metric: Metric,
     /// The query vector, normalized if the metric is the cosine.
     pub(super) vector: Vec<f32>,
-    rotated: OnceLock<Vec<f32>>,
+    rotated: OnceLock<RotatedQuery>,
 }
 
 impl Probe {
@@ -34,8 +35,8 @@ impl Probe {
     }
 
     /// The query vector in the coordinates of RaBitQ codes.
-    pub(super) fn rotated(&self) -> &[f32] {
-        self.rotated.get_or_init(|| super::rabitq::rotated(&self.vector))
+    pub(super) fn rotated(&self) -> &RotatedQuery {
+        self.rotated.get_or_init(|| RotatedQuery::new(&self.vector))
     }
 
     /// The metric that distances are measured in.

@@ -44,9 +44,9 @@ pub(super) struct Near {
 }
 
 impl Shard {
-    /// Returns the lists in order of their centres' distance from `probe`.
-    pub(super) fn lists_by_closeness(&self, probe: &Probe) -> Vec<Near> {
-        let centre = |list: usize| {
+    /// Returns the lists in order of their centres' distance from `probe`. A list's border is computed when it is reached.
+    pub(super) fn lists_by_closeness(&self, probe: &Probe) -> impl Iterator<Item = Near> {
+        let centre = move |list: usize| {
             self.centres.chunks_exact(probe.dimension()).nth(list).unwrap_or_default()
         };
         let distance = |list: usize| match probe.metric {
@@ -55,12 +55,12 @@ impl Shard {
         };
         let mut lists: Vec<(f32, usize)> =
             (0..self.sizes.len()).map(|list| (distance(list), list)).collect();
-        lists.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let near = |(distance, list): &(f32, usize)| {
-            let apart = squared_distance(centre(*list), centre(lists[0].1)).sqrt();
-            Near { list: *list, border: ((distance - lists[0].0) / (2.0 * apart)).max(0.0) }
-        };
-        lists.iter().map(near).collect()
+        lists.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        let (least, nearest) = lists.first().copied().unwrap_or_default();
+        lists.into_iter().map(move |(distance, list)| {
+            let apart = squared_distance(centre(list), centre(nearest)).sqrt();
+            Near { list, border: ((distance - least) / (2.0 * apart)).max(0.0) }
+        })
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {

@@ -40,8 +40,7 @@ pub fn nearest(
         let mut seen = 0;
         let mut due = 0;
         let more_wanted = (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0);
-        for (read, Near { list, border }) in shard.lists_by_closeness(probe).into_iter().enumerate()
-        {
+        for (read, Near { list, border }) in shard.lists_by_closeness(probe).enumerate() {
             let threshold = if has_codes {
                 top.threshold().min(shortlist.threshold())
             } else {
@@ -62,7 +61,8 @@ pub fn nearest(
                 }
             };
             if is_beyond && seen >= top.capacity() {
-                continue;
+                // Borders do not rise with the order of the lists, so a later list may be within reach.
+                if lists.is_some() { break } else { continue }
             }
             for page in file.pages::<Page>(shard.blocks[list]..shard.blocks[list + 1])? {
                 if page.dimension != probe.dimension() {

@@ -147,6 +147,9 @@ impl BlockingSession {
         statement: Statement,
         parameters: &Parameters,
     ) -> Result<BlockingOutput> {
+        if let Some(output) = self.session.try_lookup_with(&statement.0, parameters) {
+            return Ok(BlockingOutput::new(output, self.session.monitor()));
+        }
         let statement = statement.bind(parameters).inspect_err(|_| self.fail_transaction())?;
         if let Some(output) = self.try_lookup(&statement) {
             return Ok(output);
@@ -154,15 +157,13 @@ impl BlockingSession {
         let monitor = self.session.monitor().clone();
         let grace = if statement.0.is_a_read() { Duration::ZERO } else { self.cancel_timeout };
         let output = block_on(&monitor, grace, self.session.execute(statement))?;
-        Ok(BlockingOutput { output, monitor, has_started: false, has_ended: false })
+        Ok(BlockingOutput::new(output, &monitor))
     }
 
     /// Runs `statement` if that is sure to be quick and to need little stack: the session has kept its plan, and it fetches
     /// a few rows by an index on a local disk. Otherwise returns `None`, and changes nothing.
     pub fn try_lookup(&mut self, statement: &Statement) -> Option<BlockingOutput> {
-        let (output, monitor) =
-            (self.session.try_lookup(&statement.0)?, self.session.monitor().clone());
-        Some(BlockingOutput { output, monitor, has_started: false, has_ended: false })
+        Some(BlockingOutput::new(self.session.try_lookup(&statement.0)?, self.session.monitor()))
     }
 
     /// Runs the statements in `text` up to the first error, and returns the rows of the last one.
@@ -231,6 +232,10 @@ pub struct BlockingOutput {
 }
 
 impl BlockingOutput {
+    fn new(output: Output, monitor: &Monitor) -> Self {
+        Self { output, monitor: monitor.clone(), has_started: false, has_ended: false }
+    }
+
     /// Returns the columns, or `None` for a statement without a result, such as `CREATE TABLE`.
     pub fn schema(&self) -> Option<SchemaRef> {
         self.output.schema()

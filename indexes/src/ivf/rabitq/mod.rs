@@ -10,13 +10,14 @@ mod kernel;
 mod rotation;
 mod tables;
 
+use std::borrow::Cow;
+
 use fragmenta_format::FormatError;
 use multiversion::multiversion;
 
 pub(super) use self::encode::{MAX_BITS, encode};
 use self::kernel::{BLOCK_ROWS, Column};
-pub(super) use self::rotation::rotated;
-use self::tables::Tables;
+use self::tables::{Tables, product, tables};
 use super::distance::{Probe, ROUNDING, dot};
 use super::shortlist::Margin;
 use crate::Metric;
@@ -26,11 +27,31 @@ use crate::codec::Decoder;
 /// this, and by all that it is nearer than the worst hit.
 const DEVIATIONS: f32 = 2.0;
 
+/// A page uses the query's own tables, unless the query is this many times as long as its distance from the page's centre.
+/// The rounding of the tables would then matter, so the page makes tables for that difference.
+const SHARED_TABLES_RATIO: f32 = 4.0;
+
+/// A query vector in the coordinates of the codes, with the tables that most pages share.
+#[derive(Clone, Debug)]
+pub(super) struct RotatedQuery {
+    vector: Vec<f32>,
+    length: f32,
+    tables: Tables,
+}
+
+impl RotatedQuery {
+    pub(super) fn new(vector: &[f32]) -> Self {
+        let vector = rotation::rotated(vector);
+        Self { length: dot(&vector, &vector).sqrt(), tables: tables(&vector), vector }
+    }
+}
+
 /// The codes of one page.
 pub(super) struct RotatedCodes {
     bits: usize,
     /// The rotated centre.
     centre: Vec<f32>,
+    centre_length: f32,
     /// The largest tangent of the angle between a residual and its code.
     tangent: f32,
     /// For each row, the factor from its code to its residual.
@@ -50,11 +71,16 @@ struct Block {
     scale: [f32; BLOCK_ROWS],
     /// A bound on the signs' error, for a query of length 1.
     error: [f32; BLOCK_ROWS],
+    /// The product of the signs with the centre.
+    at_centre: [f32; BLOCK_ROWS],
 }
 
 /// A query, as one page sees it. A residual r has the closeness `base + gain * (r · query) - pull * |r|²`.
-struct Query {
-    tables: Tables,
+struct Query<'a> {
+    vector: Vec<f32>,
+    tables: Cow<'a, Tables>,
+    /// 1 if the tables are those of `vector` plus the centre, and 0 if they are its own.
+    centres: f32,
     base: f32,
     gain: f32,
     pull: f32,
@@ -89,20 +115,25 @@ impl RotatedCodes {
                 .zip(code)
                 .for_each(|(column, byte)| column[row % BLOCK_ROWS] = *byte);
         }
-        let block = |(lengths, scales): (&[f32], &[f32])| {
-            let [length, scale] = [lengths, scales]
-                .map(|numbers| std::array::from_fn(|row| numbers.get(row).copied().unwrap_or(0.0)));
+        let at_centre = Vec::from_iter(
+            planes.chunks_exact(bits * width).map(|code| product(&centre, &code[..width])),
+        );
+        let block = |first: usize| {
+            let [length, scale, at_centre] =
+                [&lengths[first..], &sign_scales[first..], &at_centre[first..]].map(|numbers| {
+                    std::array::from_fn(|row| numbers.get(row).copied().unwrap_or(0.0))
+                });
             // The scaled signs are the residual, plus an error at right angles to it.
             let error = std::array::from_fn(|row| {
                 let squares: f32 =
                     scale[row] * scale[row] - length[row] * length[row] / dimension as f32;
                 DEVIATIONS * squares.abs().sqrt()
             });
-            Block { length, scale, error }
+            Block { length, scale, error, at_centre }
         };
-        let blocks =
-            lengths.chunks(BLOCK_ROWS).zip(sign_scales.chunks(BLOCK_ROWS)).map(block).collect();
-        Ok(Self { bits, centre, tangent, scales, planes, signs, blocks })
+        let blocks = (0..rows).step_by(BLOCK_ROWS).map(block).collect();
+        let centre_length = dot(&centre, &centre).sqrt();
+        Ok(Self { bits, centre, centre_length, tangent, scales, planes, signs, blocks })
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -137,9 +168,9 @@ impl RotatedCodes {
         }
     }
 
-    fn query(&self, probe: &Probe) -> Query {
-        let rotated = probe.rotated();
-        let centre_length = dot(&self.centre, &self.centre).sqrt();
+    fn query<'a>(&self, probe: &'a Probe) -> Query<'a> {
+        let whole = probe.rotated();
+        let rotated = &whole.vector[..];
         let (vector, closest, pull) = match probe.metric {
             Metric::InnerProduct => (rotated.to_vec(), dot(rotated, &self.centre), 0.0),
             Metric::L2 | Metric::Cosine => {
@@ -149,9 +180,18 @@ impl RotatedCodes {
         };
         let squares = dot(&vector, &vector);
         let gain = if probe.metric == Metric::L2 { 2.0 } else { 1.0 };
-        let drift = ROUNDING * (centre_length + squares.sqrt());
+        let drift = ROUNDING * (self.centre_length + squares.sqrt());
+        let (tables, centres) = match probe.metric {
+            Metric::InnerProduct => (Cow::Borrowed(&whole.tables), 0.0),
+            _ if whole.length < SHARED_TABLES_RATIO * squares.sqrt() => {
+                (Cow::Borrowed(&whole.tables), 1.0)
+            }
+            _ => (Cow::Owned(tables(&vector)), 0.0),
+        };
         Query {
-            tables: tables::tables(&vector),
+            vector,
+            tables,
+            centres,
             base: closest - pull * squares,
             gain,
             pull,
@@ -161,13 +201,10 @@ impl RotatedCodes {
         }
     }
 
-    fn estimate(&self, query: &Query, row: usize, length: f32) -> (f32, Margin) {
+    fn estimate(&self, query: &Query<'_>, row: usize, length: f32) -> (f32, Margin) {
         let dimension = self.centre.len();
         let size = self.bits * dimension / 8;
-        let planes = self.planes[row * size..][..size].chunks_exact(dimension / 8);
-        // Each bit counts as -1 or 1.
-        let signed = |plane| 2.0 * query.tables.sum(plane) - query.tables.total;
-        let product = self.scales[row] * planes.fold(0.0, |sum, plane| 2.0 * sum + signed(plane));
+        let product = self.scales[row] * product(&query.vector, &self.planes[row * size..][..size]);
         let error =
             DEVIATIONS * self.tangent / (dimension as f32).sqrt() * query.length + query.drift;
         let fixed =
@@ -180,14 +217,15 @@ impl RotatedCodes {
 }
 
 /// Returns a bit for each row of a block, which is clear if its signs show that it is not as close as `threshold`.
-#[multiversion(targets("x86_64+avx2"))]
-fn may_reach(query: &Query, block: &Block, columns: &[Column], threshold: f32) -> u64 {
-    let Query { tables, base, gain, pull, length, drift, rounding } = query;
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw+avx512dq", "x86_64+avx2"))]
+fn may_reach(query: &Query<'_>, block: &Block, columns: &[Column], threshold: f32) -> u64 {
+    let Query { tables, centres, base, gain, pull, length, drift, rounding, .. } = query;
     let sums = kernel::sums(columns, &tables.rounded);
-    let (step, offset) = (2.0 * tables.step, 2.0 * tables.floor - tables.total);
+    let (step, offset) = (tables.step, tables.offset);
     let mut ruled_out = 0;
     for (row, sum) in sums.iter().enumerate() {
-        let product = block.scale[row] * (*sum as i32 as f32 * step + offset);
+        let product = block.scale[row]
+            * (*sum as i32 as f32 * step + offset - centres * block.at_centre[row]);
         let most = product + block.error[row] * length + block.length[row] * drift;
         let bound = base + rounding + gain * most - pull * block.length[row] * block.length[row];
         // Very large components overflow. Nothing is then known about the row.

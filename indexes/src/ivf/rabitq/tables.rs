@@ -1,59 +1,64 @@
-//! Look-up tables for the sum of a query's components over the set bits of a code. Each covers four dimensions.
+//! Products of a vector with the bits of codes: one at a time, or through look-up tables for a block at once.
 
 use multiversion::multiversion;
 
 use super::kernel::TablePair;
 use crate::ivf::distance::nearest_byte;
 
+/// For each four dimensions, the sum of a vector's components over any four bits, in whole steps above the lowest such sum.
+/// Their error is about a hundredth of a sign code's.
+#[derive(Clone, Debug)]
 pub(super) struct Tables {
-    exact: Vec<[f32; 16]>,
-    /// The same in whole steps above each table's lowest entry. Their error is about a hundredth of a sign code's.
     pub(super) rounded: Vec<TablePair>,
+    /// The product with some signs is `offset`, plus this for each step that their bits select.
     pub(super) step: f32,
-    /// The sum of the tables' lowest entries.
-    pub(super) floor: f32,
-    /// The sum of all components.
-    pub(super) total: f32,
+    pub(super) offset: f32,
 }
 
-impl Tables {
-    /// Returns the sum of the components whose bits are set in `code`.
-    #[inline]
-    pub(super) fn sum(&self, code: &[u8]) -> f32 {
-        let mut sums = [0.0; 4];
-        for (bytes, tables) in code.as_chunks::<2>().0.iter().zip(self.exact.as_chunks::<4>().0) {
-            let halves = [bytes[0] & 15, bytes[0] >> 4, bytes[1] & 15, bytes[1] >> 4];
-            (0..4).for_each(|index| sums[index] += tables[index][usize::from(halves[index])]);
-        }
-        sums.iter().sum()
-    }
-}
-
-/// The dimension of `query` must be a multiple of 16.
+/// The dimension of `vector` must be a multiple of 8.
 #[multiversion(targets("x86_64+avx2"))]
-pub(super) fn tables(query: &[f32]) -> Tables {
-    let fours = query.as_chunks::<4>().0;
-    let mut widest = f32::MIN_POSITIVE;
+pub(super) fn tables(vector: &[f32]) -> Tables {
+    let fours = vector.as_chunks::<4>().0;
+    let (mut widest, mut offset) = (f32::MIN_POSITIVE, 0.0);
     for four in fours {
         let width = (four[0].abs() + four[1].abs()) + (four[2].abs() + four[3].abs());
-        widest = if width > widest { width } else { widest };
+        (widest, offset) = (if width > widest { width } else { widest }, offset - width);
     }
     let steps_per_unit = 255.0 / widest;
-    let mut exact = vec![[0.0; 16]; fours.len()];
     let mut rounded = vec![[[0; 16]; 2]; fours.len() / 2];
-    let (mut floor, mut total) = (0.0, 0.0);
-    for ((four, exact), rounded) in fours.iter().zip(&mut exact).zip(rounded.as_flattened_mut()) {
-        let mut lowest = 0.0;
+    for (four, rounded) in fours.iter().zip(rounded.as_flattened_mut()) {
+        let mut sums = [0.0; 16];
         for (bit, component) in four.iter().enumerate() {
-            lowest += if *component < 0.0 { *component } else { 0.0 };
-            for (code, entry) in exact.iter_mut().enumerate() {
-                *entry += (code >> bit & 1) as f32 * component;
+            let lowest = if *component < 0.0 { *component } else { 0.0 };
+            for (code, sum) in sums.iter_mut().enumerate() {
+                *sum += (code >> bit & 1) as f32 * component - lowest;
             }
         }
-        for (entry, steps) in exact.iter().zip(rounded) {
-            *steps = nearest_byte((entry - lowest) * steps_per_unit);
-        }
-        (floor, total) = (floor + lowest, total + exact[15]);
+        *rounded = sums.map(|sum| nearest_byte(sum * steps_per_unit));
     }
-    Tables { exact, rounded, step: widest / 255.0, floor, total }
+    Tables { rounded, step: 2.0 * widest / 255.0, offset }
+}
+
+/// Returns the product of `vector` with a code, whose `planes` come highest first. Each bit counts as -1 or 1.
+/// The dimension must be a multiple of 32.
+#[multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
+pub(super) fn product(vector: &[f32], planes: &[u8]) -> f32 {
+    let mut lanes = [0f32; 32];
+    for plane in planes.chunks_exact(vector.len() / 8) {
+        let mut sums = lanes.map(|lane| 2.0 * lane);
+        for (word, components) in plane.as_chunks::<4>().0.iter().zip(vector.as_chunks::<32>().0) {
+            let clear = !u32::from_le_bytes(*word);
+            for lane in 0..32 {
+                sums[lane] += f32::from_bits(
+                    components[lane].to_bits() ^ ((clear << (31 - lane)) & (1 << 31)),
+                );
+            }
+        }
+        lanes = sums;
+    }
+    let eight: [f32; 8] = std::array::from_fn(|lane| {
+        (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 16] + lanes[lane + 24])
+    });
+    ((eight[0] + eight[4]) + (eight[2] + eight[6]))
+        + ((eight[1] + eight[5]) + (eight[3] + eight[7]))
 }

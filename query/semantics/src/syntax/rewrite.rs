@@ -56,6 +56,7 @@ impl VisitorMut for Rewrite {
         if let SetExpr::Values(values) = &mut *query.body {
             share_time_units(values);
         }
+        sort_distinct_by_position(query);
         volatile::run_once(query);
         ControlFlow::Continue(())
     }
@@ -116,6 +117,34 @@ impl VisitorMut for Rewrite {
             *expr = split;
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// Replaces each computed sort key of a `SELECT DISTINCT` with the position of the same expression in the select list.
+/// DataFusion would ask for the key's columns to be selected.
+fn sort_distinct_by_position(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    if select.distinct != Some(Distinct::Distinct) {
+        return;
+    }
+    for key in keys.iter_mut().filter(|key| {
+        !matches!(
+            key.expr,
+            Expr::Value(_) | Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Nested(_)
+        )
+    }) {
+        // After a `*`, the positions are not known yet.
+        let mut selected = select.projection.iter().map_while(|item| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+            _ => None,
+        });
+        if let Some(index) = selected.position(|expr| *expr == key.expr) {
+            key.expr = Expr::value(Value::Number((index + 1).to_string(), false));
+        }
     }
 }
 

@@ -30,7 +30,7 @@ const MAX_SHAPES: usize = 256;
 
 /// The plans that were made under one set of settings.
 #[derive(Debug, Default)]
-pub(crate) struct KeptPlans(Mutex<HashMap<Query, Entry>>);
+pub(crate) struct KeptPlans(Mutex<HashMap<Arc<Query>, Entry>>);
 
 #[derive(Debug)]
 enum Entry {
@@ -65,7 +65,7 @@ fn plain_tables(resolver: &Resolver, names: &[TableName]) -> Option<Vec<Provider
 }
 
 impl KeptPlans {
-    fn entries(&self) -> MutexGuard<'_, HashMap<Query, Entry>> {
+    fn entries(&self) -> MutexGuard<'_, HashMap<Arc<Query>, Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -128,7 +128,7 @@ impl KeptPlans {
         resolver: &Resolver,
     ) -> Option<()> {
         let monitor = resolver.snapshot().database.monitor().clone();
-        let statement = Statement::Query(Box::new(shape.query.clone()));
+        let statement = Statement::Query(Box::new(Query::clone(&shape.query)));
         let statement = DataFusionStatement::Statement(Box::new(statement));
         let plan = plan_query(state.clone(), resolver, &monitor, statement).await.ok()?;
         let (names, tables): (Vec<TableName>, Vec<Provider>) =

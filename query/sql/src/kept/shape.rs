@@ -1,6 +1,7 @@
 //! Separates a query from the values in its filters.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -10,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::parameters::Values;
-use crate::syntax::Parsed;
+use crate::syntax::{Parsed, Unbound};
 
 /// A query with more expressions and tables than this has no shape. Copying and hashing it would cost too much.
 const MAX_NODES: usize = 500;
@@ -18,7 +19,7 @@ const MAX_NODES: usize = 500;
 /// A query in which each value that a `WHERE` clause compares a column with has become a placeholder.
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
-    pub(super) query: Query,
+    pub(super) query: Arc<Query>,
     /// The values of `$1`, `$2` and so on. Equal values share a placeholder, so the optimizer still sees that they are
     /// equal.
     pub(super) values: Vec<ScalarValue>,
@@ -39,7 +40,32 @@ impl Shape {
         let (mut query, mut extraction) =
             (Query::clone(query), Extraction { parameters, values: Vec::new() });
         let _ = VisitMut::visit(&mut query, &mut extraction);
-        Some(Self { query, values: extraction.values })
+        Some(Self { query: Arc::new(query), values: extraction.values })
+    }
+
+    /// Returns the shape of `statement` with the values `given`, without parsing it each time. Returns `None` unless each
+    /// placeholder is one of the shape's values.
+    pub(crate) fn with_values(statement: &Unbound, given: &[ScalarValue]) -> Option<Self> {
+        let template =
+            statement.template.get_or_init(|| Box::new(Self::with_markers(statement, given.len())));
+        let template = template.downcast_ref::<Option<Self>>()?.as_ref()?;
+        let value = |value: &ScalarValue| match value {
+            ScalarValue::UInt32(Some(position)) => given.get(*position as usize).cloned(),
+            literal => Some(literal.clone()),
+        };
+        Some(Self {
+            query: template.query.clone(),
+            values: template.values.iter().map(value).collect::<Option<_>>()?,
+        })
+    }
+
+    /// Returns the shape in which each placeholder's value is its position, in a type that no literal has.
+    fn with_markers(statement: &Unbound, count: usize) -> Option<Self> {
+        let markers = Vec::from_iter((0..count as u32).map(ScalarValue::from));
+        let shape = Self::of(&statement.bind(markers.clone()).ok()?)?;
+        (markers.iter().all(|marker| shape.values.contains(marker))
+            && !Values::appear_in(&shape.query))
+        .then_some(shape)
     }
 }
 

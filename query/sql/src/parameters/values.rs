@@ -50,6 +50,11 @@ impl Values {
         }
     }
 
+    /// Returns whether `query` calls `$parameter`.
+    pub(crate) fn appear_in(query: &ast::Query) -> bool {
+        query.to_string().contains(FUNCTION)
+    }
+
     /// Returns the value that `expr` stands for, if it is a call of `$parameter`.
     pub(crate) fn value_of(&self, expr: &ast::Expr) -> Option<ScalarValue> {
         let is_call = |position: &usize| {

@@ -13,6 +13,7 @@ use super::{Connection, Session};
 use crate::catalog::register;
 use crate::kept::{KeptPlans, Shape};
 use crate::output::Output;
+use crate::parameters::Parameters;
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::{Control, Parsed};
 
@@ -66,9 +67,12 @@ impl Session {
     }
 
     /// A temporary table or a frame may hide a stored table, so a session that has either keeps no plans.
+    fn keeps_plans(&self) -> bool {
+        self.connection.temporary.database().is_none() && self.connection.frames.is_empty()
+    }
+
     pub(super) fn shape_of(&self, parsed: &Parsed) -> Option<Shape> {
-        (self.connection.temporary.database().is_none() && self.connection.frames.is_empty())
-            .then(|| Shape::of(parsed))?
+        self.keeps_plans().then(|| Shape::of(parsed))?
     }
 
     /// Starts `parsed` on this thread, if it has a kept plan that looks up a few rows in an index on a local disk. Returns
@@ -78,13 +82,30 @@ impl Session {
         if let Parsed::Control(Control::Execute(call)) = parsed {
             return self.try_lookup(&self.bind_literals(call)?.ok()?);
         }
+        self.look_up(|session| session.shape_of(parsed))
+    }
+
+    /// Like [`try_lookup`](Self::try_lookup), for a statement that has placeholders. It is not parsed again.
+    pub(crate) fn try_lookup_with(
+        &mut self,
+        parsed: &Parsed,
+        parameters: &Parameters,
+    ) -> Option<Output> {
+        let Parsed::Unbound(statement) = parsed else { return None };
+        let values = parameters.values_for(&statement.placeholders(), 0).ok()?;
+        self.look_up(|session| {
+            session.keeps_plans().then(|| Shape::with_values(statement, &values))?
+        })
+    }
+
+    fn look_up(&mut self, shape: impl FnOnce(&Self) -> Option<Shape>) -> Option<Output> {
         self.planner = self.current_planner();
         let (database, cache) = match &self.connection.transaction {
             Some(open) => self.connection.configured(open.check_open().ok().and(open.started())?),
             None => self.connection.outside_transaction(),
         };
         (!database.store().is_remote() && database.monitor().check().is_ok()).then_some(())?;
-        let shape = self.shape_of(parsed)?;
+        let shape = shape(self)?;
         let purpose = Purpose::Query(Some(self.connection.cluster.clone()));
         let resolver = Resolver::new(StatementSnapshot::new(database, cache), purpose);
         self.planner.plans.may_look_up(&shape).then_some(())?;

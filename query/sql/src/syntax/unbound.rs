@@ -1,5 +1,8 @@
 //! A statement that has placeholders. It is kept as tokens, and parsed each time that it is given values.
 
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::{Error, Result};
@@ -10,8 +13,10 @@ use crate::parameters::{Substitution, Values, literal_token};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unbound {
-    tokens: Vec<TokenWithSpan>,
+    tokens: Arc<[TokenWithSpan]>,
     source: Source,
+    /// What the planner has learnt about the statement, which holds for any values. Clones share it.
+    pub(crate) template: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
 
 /// What the grammar takes where a placeholder stands.
@@ -41,7 +46,9 @@ impl Unbound {
                 "a stored definition cannot have the parameter {}; write its value in the SQL",
                 tokens[at].token
             ))),
-            None => Ok(Self { tokens, source: source.clone() }),
+            None => {
+                Ok(Self { tokens: tokens.into(), source: source.clone(), template: Arc::default() })
+            }
         }
     }
 
@@ -55,12 +62,16 @@ impl Unbound {
 
     /// Returns this statement with `prefix`, such as `EXPLAIN`, before it.
     pub(crate) fn after(&self, prefix: &[TokenWithSpan]) -> Self {
-        Self { tokens: [prefix, &self.tokens].concat(), source: self.source.clone() }
+        Self {
+            tokens: [prefix, &self.tokens].concat().into(),
+            source: self.source.clone(),
+            template: Arc::default(),
+        }
     }
 
     /// Parses the statement without values, to check its syntax and learn its kind.
     pub(crate) fn outline(&self) -> Result<Parsed> {
-        let mut tokens = self.tokens.clone();
+        let mut tokens = self.tokens.to_vec();
         for (at, _) in places(&tokens).into_iter().filter(|(_, place)| *place == Place::Literal) {
             tokens[at].token = Token::Number("0".to_owned(), false);
         }
@@ -69,7 +80,7 @@ impl Unbound {
 
     /// Parses the statement with `given`, which has a value for each of its [`placeholders`](Self::placeholders).
     pub(crate) fn bind(&self, given: Vec<ScalarValue>) -> Result<Parsed> {
-        let mut tokens = self.tokens.clone();
+        let mut tokens = self.tokens.to_vec();
         let mut substitution = Substitution::default();
         let mut in_expressions = Vec::new();
         for (position, ((at, place), value)) in places(&tokens).into_iter().zip(given).enumerate() {
