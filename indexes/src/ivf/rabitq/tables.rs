@@ -45,20 +45,22 @@ pub(super) fn tables(vector: &[f32]) -> Tables {
 pub(super) fn product(vector: &[f32], planes: &[u8]) -> f32 {
     let mut lanes = [0f32; 32];
     for plane in planes.chunks_exact(vector.len() / 8) {
-        let mut sums = lanes.map(|lane| 2.0 * lane);
+        for lane in &mut lanes {
+            *lane *= 2.0;
+        }
         for (word, components) in plane.as_chunks::<4>().0.iter().zip(vector.as_chunks::<32>().0) {
             let clear = !u32::from_le_bytes(*word);
             for lane in 0..32 {
-                sums[lane] += f32::from_bits(
+                lanes[lane] += f32::from_bits(
                     components[lane].to_bits() ^ ((clear << (31 - lane)) & (1 << 31)),
                 );
             }
         }
-        lanes = sums;
     }
-    let eight: [f32; 8] = std::array::from_fn(|lane| {
-        (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 16] + lanes[lane + 24])
-    });
-    ((eight[0] + eight[4]) + (eight[2] + eight[6]))
-        + ((eight[1] + eight[5]) + (eight[3] + eight[7]))
+    for width in [16, 8, 4, 2, 1] {
+        for lane in 0..width {
+            lanes[lane] += lanes[lane + width];
+        }
+    }
+    lanes[0]
 }
