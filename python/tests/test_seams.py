@@ -72,8 +72,15 @@ def test_a_restore_takes_back_an_adoption_and_brings_it_again(db):
 
 def test_repair_rebuilds_every_new_kind_of_derived_file(tmp_path):
     shutil.copytree(FIXTURES / "format-2", tmp_path / "db")
-    queries = ["SELECT * FROM ranked ORDER BY place", "SELECT * FROM stock WHERE item = 1", "SELECT * FROM moves WHERE details ->> 'kind' = 'in'"]
-    queries += ["SELECT number FROM notes WHERE contains(body, 'tem2') ORDER BY 1", "SELECT * FROM totals ORDER BY item"]
+    queries = [
+        "SELECT * FROM ranked ORDER BY place",
+        "SELECT * FROM stock WHERE item = 1",
+        "SELECT * FROM moves WHERE details ->> 'kind' = 'in'",
+    ]
+    queries += [
+        "SELECT number FROM notes WHERE contains(body, 'tem2') ORDER BY 1",
+        "SELECT * FROM totals ORDER BY item",
+    ]
     queries += ["SELECT number FROM vector_search('notes', 'vector', [20, 0, 1, 0], 1)"]
     db = fragmenta.connect(tmp_path / "db")
     db.sql("REFRESH MATERIALIZED VIEW ranked; REFRESH MATERIALIZED VIEW totals")

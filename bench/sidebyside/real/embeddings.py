@@ -3,7 +3,6 @@
 import bisect
 import math
 import statistics
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -32,9 +31,9 @@ class Tunable(Searcher):
 
     effort: Effort
 
-    def ways(self) -> list[Iterable[Effort]]:
+    def ways(self) -> list[list[Effort]]:
         """Returns some series of settings, each from the cheapest on."""
-        return [({"nprobes": step, "refine_factor": factor} for step in STEPS) for factor in (1, 2, 4, 8)]
+        return [[{"nprobes": step, "refine_factor": factor} for step in STEPS] for factor in (1, 2, 4, 8)]
 
     def search_all(self, queries: Matrix) -> Any:
         """Runs all queries in one call."""
@@ -57,9 +56,9 @@ class Ours(OurSearcher, Tunable):
 class Lance(LanceSearcher, Tunable):
     """Lance's IVF_RQ, with the square root of the rows as its lists."""
 
-    def ways(self) -> list[Iterable[Effort]]:
+    def ways(self) -> list[list[Effort]]:
         # Its queries are slow, so it is tuned in steps of a fifth.
-        return [({"nprobes": step, "refine_factor": factor} for step in STEPS[::2]) for factor in (2, 4)]
+        return [[{"nprobes": step, "refine_factor": factor} for step in STEPS[::2]] for factor in (2, 4)]
 
     def build(self) -> None:
         lists = math.isqrt(self.dataset.count_rows())
@@ -98,8 +97,8 @@ class Faiss(Tunable):
     def index_bytes(self) -> int:
         return self.folder.stat().st_size
 
-    def ways(self) -> list[Iterable[Effort]]:
-        return [({"efSearch": step} for step in STEPS)]
+    def ways(self) -> list[list[Effort]]:
+        return [[{"efSearch": step} for step in STEPS]]
 
     def search(self, query: Matrix) -> Any:
         return self.search_all(query[None])[0]
@@ -112,9 +111,9 @@ class Faiss(Tunable):
 def compare(trial: Trial) -> None:
     """Holds some glosses back as queries. Each side is tuned on some of those, and timed on the others."""
     vectors = np.random.default_rng(1).permutation(embeddings(glosses(trial)))
-    sizes = [TUNING_QUERIES, QUERIES_PER_RUN * trial.repeats, BATCH_QUERIES * min(trial.repeats, 3)]
+    sizes = [TUNING_QUERIES, 2 * TUNING_QUERIES, QUERIES_PER_RUN * trial.repeats, BATCH_QUERIES * min(trial.repeats, 3)]
     require(len(vectors) > 2 * sum(sizes), "--rows leaves too few embeddings")
-    tuning, single, batches, stored = np.split(vectors, np.cumsum(sizes))
+    tuning, fresh, single, batches, stored = np.split(vectors, np.cumsum(sizes))
     sides: list[Tunable] = chosen(trial, Ours, faiss=Faiss, lance=Lance)
     times, index_sizes = build_all(trial, sides, pa.FixedSizeListArray.from_arrays(stored.ravel(), stored.shape[1]), 1)
     _race_each(trial, "embeddings: build", times, {"faiss": None, "Lance": None})
@@ -125,7 +124,7 @@ def compare(trial: Trial) -> None:
     tenth = np.partition(products, -TOP)[:, -TOP, None]
     truth = [set(np.flatnonzero(row).tolist()) for row in products >= tenth - 1e-6]
     with started(sides) as running:
-        notes = {name: process.run(_tune, tuning, truth) for name, process in running.items()}
+        notes = {name: process.run(_tune, tuning, truth, fresh) for name, process in running.items()}
         times = time_queries(trial, sides, running, list(single))
         _race_each(trial, "embeddings: top 10", times, {"faiss": 1, "Lance": 10}, notes=notes)
         parts = np.split(batches, len(batches) // BATCH_QUERIES)
@@ -154,8 +153,11 @@ def _race_each(
 # These run in a side's process.
 
 
-def _tune(side: Tunable, queries: Matrix, truth: list[set[int]]) -> str:
-    """Gives `side` its quickest settings that reach the recall, and describes them."""
+def _tune(side: Tunable, queries: Matrix, truth: list[set[int]], fresh: Matrix) -> str:
+    """Gives `side` its quickest settings that reach the recall, and describes them.
+
+    Each setting is timed on its own share of `fresh`, since a repeated query would measure a cache.
+    """
 
     def recall_with(effort: Effort) -> float:
         side.effort = effort
@@ -163,14 +165,18 @@ def _tune(side: Tunable, queries: Matrix, truth: list[set[int]]) -> str:
             len(ids & true) / TOP for ids, true in zip(found_by(side, list(queries)), truth, strict=True)
         )
 
+    def seconds_with(effort: Effort, unseen: Matrix) -> float:
+        side.effort = effort
+        return statistics.median(timed(side.search, query).value for query in unseen)
+
     reached = []
-    for way in map(list, side.ways()):
+    for way in side.ways():
         # Recall grows along a series, so a binary search finds the first setting that is enough.
         first = bisect.bisect_left(way, RECALL, key=recall_with)
-        for effort in way[first : first + 1]:
-            reached.append((timed(recall_with, effort).value, recall_with(effort), effort))
+        reached += way[first : first + 1]
     require(bool(reached), f"{side.name} does not reach a recall of {RECALL}")
-    _, recall, side.effort = min(reached, key=lambda way: way[0])
+    times = list(map(seconds_with, reached, np.array_split(fresh, len(reached))))
+    recall = recall_with(reached[times.index(min(times))])
     return ", ".join([f"recall {recall:.3f}", *(f"{name} {value}" for name, value in side.effort.items())])
 
 

@@ -23,10 +23,18 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 const READ_BYTES: usize = 128 << 10;
 
+/// After a few reads in a row of fewer bytes than this, the next one waits for [`GATHER_TIME`]. PostgreSQL sends each change
+/// in a packet of its own, and waking up for each would slow both sides down.
+const SHORT_READ_BYTES: usize = 1024;
+const SHORT_READS: u32 = 3;
+const GATHER_TIME: Duration = Duration::from_millis(1);
+
 pub(super) struct Socket {
     tcp: TcpStream,
     tls: Option<ClientConnection>,
     scratch: Box<[u8]>,
+    /// The short reads since the last long read, or the last write.
+    short_reads: u32,
 }
 
 pub(super) fn failed(connection: &Connection, source: io::Error) -> Error {
@@ -50,7 +58,7 @@ impl Socket {
             if error.kind() == ErrorKind::WouldBlock { ErrorKind::TimedOut.into() } else { error }
         })?;
         tcp.set_read_timeout(Some(Monitor::CHECK_INTERVAL))?;
-        Ok(Self { tcp, tls, scratch: vec![0; READ_BYTES].into() })
+        Ok(Self { tcp, tls, scratch: vec![0; READ_BYTES].into(), short_reads: 0 })
     }
 
     /// Appends what has arrived to `input`. Returns `false` if nothing has come for a moment.
@@ -61,6 +69,9 @@ impl Socket {
     ) -> io::Result<bool> {
         if deadline.is_some_and(|deadline| Instant::now() > deadline) {
             return Err(ErrorKind::TimedOut.into());
+        }
+        if self.short_reads >= SHORT_READS {
+            std::thread::sleep(GATHER_TIME);
         }
         let read = match &mut self.tls {
             Some(tls) => rustls::Stream::new(tls, &mut self.tcp).read(&mut self.scratch),
@@ -73,7 +84,11 @@ impl Socket {
                     "the server closed the connection",
                 ));
             }
-            Ok(count) => input.extend_from_slice(&self.scratch[..count]),
+            Ok(count) => {
+                self.short_reads =
+                    if count < SHORT_READ_BYTES { self.short_reads.saturating_add(1) } else { 0 };
+                input.extend_from_slice(&self.scratch[..count]);
+            }
             Err(error)
                 if matches!(
                     error.kind(),
@@ -88,6 +103,7 @@ impl Socket {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.short_reads = 0;
         match &mut self.tls {
             Some(tls) => {
                 let mut stream = rustls::Stream::new(tls, &mut self.tcp);
