@@ -8,6 +8,7 @@ to resolve ambiguities, such as whether a dict is a struct or a map.
 import datetime
 import decimal
 import itertools
+import json
 import math
 import numbers
 import reprlib
@@ -91,6 +92,13 @@ _KINDS: list[tuple[Any, str]] = [
 
 
 def _array(values: Values, target: pa.DataType | None) -> pa.Array:
+    if getattr(target, "extension_name", None) == "arrow.json":
+        values = [
+            json.dumps(value, ensure_ascii=False, allow_nan=False)
+            if isinstance(value, dict | list | int | float)
+            else value
+            for value in without_nan(values)
+        ]
     while isinstance(target, pa.DictionaryType | pa.BaseExtensionType):
         target = target.value_type if types.is_dictionary(target) else target.storage_type
     classes = set(map(type, values)) - {type(None)}

@@ -42,6 +42,8 @@ def test_random_documents_give_duckdbs_answers(db):
         "'$.a[1]'",
         """'$."b c"[#-1]'""",
         "'$[0][0]'",
+        "'/a/0'",
+        "'/1/b c'",
         "k",
         "NULL::TEXT",
     ]
@@ -93,3 +95,14 @@ def test_bad_json_and_bad_paths_are_refused(db, statement, cause):
     with pytest.raises(fragmenta.InvalidInputError, match=cause):
         db.sql(statement)
     assert db.table("t").scan().to_pylist() == [{"j": "{}"}]
+
+
+def test_python_values_are_written_as_json(db):
+    db.sql("CREATE TABLE t (id INT, j JSON)")
+    values = [{"é": [1, None], "/a": 2}, [1.5], True, 7, '"text"', None]
+    db.table("t").append([{"id": n, "j": value} for n, value in enumerate(values)])
+    stored = db.table("t").scan("j", order_by="id").to_arrow()["j"].to_pylist()
+    assert stored == ['{"é": [1, null], "/a": 2}', "[1.5]", "true", "7", '"text"', None]
+    assert db.table("t").count("j ->> '/a' = '2'") == 1
+    with pytest.raises(fragmenta.InvalidInputError, match="column 'j'"):
+        db.table("t").append([{"j": {"n": float("nan")}}])

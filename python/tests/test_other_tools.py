@@ -143,13 +143,14 @@ def test_options_for_files_do_what_they_say(db, tmp_path):
     path.write_text("007|?\n008|1,5\n")
     expected = [{"zip": "007", "x": None}, {"zip": "008", "x": 1.5}]
     db.import_files("t", path, delimiter="|", columns=["zip", "x"], nulls=["?"], decimal="comma", types={"zip": "text"})
-    options = "delimiter => '|', columns => ['zip', 'x'], nulls => '?', decimal => 'comma', types => ['zip=text']"
+    options = "delimiter = '|', columns => ['zip', 'x'], nulls => '?', decimal => 'comma', types => ['zip=text']"
     assert db.table("t").scan().to_pylist() == db.sql(f"FROM read_csv('{path}', {options})").to_pylist() == expected
     for statement, cause in [
         (f"FROM read_csv('{path}', colour => 1)", "no 'colour'"),
         (f"FROM read_csv('{path}', trim => 'maybe')", "true or false"),
         (f"FROM read_csv('{tmp_path}/*.none')", "no file matches"),
         (f"FROM read_parquet('{path}')", "a.txt"),
+        ("FROM read_parquet('s3://bucket/a.parquet')", "local paths"),
         (f"CREATE VIEW v AS FROM read_csv('{path}')", "a view cannot call read_csv"),
         (f"CREATE MATERIALIZED VIEW v AS FROM read_csv('{path}')", "a view cannot call read_csv"),
     ]:

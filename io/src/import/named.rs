@@ -103,6 +103,11 @@ pub fn column_type(text: &str) -> Option<(String, DataType)> {
 
 /// Returns the paths that match `pattern`, which may have the wildcards of a shell. A path that exists is no pattern.
 pub fn matching_paths(pattern: &str) -> Result<Vec<PathBuf>> {
+    if pattern.contains("://") {
+        return Err(Error::invalid(
+            "files are read from local paths, and not from a URL; download them first",
+        ));
+    }
     if Path::new(pattern).exists() || !pattern.contains(['*', '?', '[']) {
         return Ok(vec![pattern.into()]);
     }

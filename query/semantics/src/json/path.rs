@@ -1,4 +1,4 @@
-//! The ways to name a part of a JSON value: a key, an index, or a path such as `$.a[0]."b c"`.
+//! The ways to name a part of a JSON value: a key, an index, a pointer such as `/a/0`, or a path such as `$.a[0]."b c"`.
 
 use datafusion::common::{Result, exec_datafusion_err};
 
@@ -7,6 +7,8 @@ use super::document::Json;
 #[derive(Clone)]
 enum Step {
     Key(String),
+    /// PostgreSQL reads `/a` as a key, and DuckDB as a pointer.
+    KeyOrPointer(String),
     Index(i64),
 }
 
@@ -19,12 +21,12 @@ impl Path {
         Self(vec![Step::Index(index)])
     }
 
-    /// Reads a path, if `text` is `$` or starts with `$.` or `$[`. Any other text is one key.
+    /// Reads a path, if `text` is `$` or starts with `$.` or `$[`. Any other text is one key, or else a pointer.
     pub(super) fn parse(text: &str) -> Result<Self> {
         let Some(mut rest) =
             text.strip_prefix('$').filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         else {
-            return Ok(Self(vec![Step::Key(text.to_owned())]));
+            return Ok(Self(vec![Step::KeyOrPointer(text.to_owned())]));
         };
         let mut steps = Vec::new();
         while !rest.is_empty() {
@@ -40,9 +42,18 @@ impl Path {
     pub(super) fn find<'a>(&self, value: Json<'a>) -> Option<Json<'a>> {
         self.0.iter().try_fold(value, |value, step| match step {
             Step::Key(key) => value.member(key),
+            Step::KeyOrPointer(text) => value.member(text).or_else(|| follow(text, value)),
             Step::Index(index) => value.item(*index),
         })
     }
+}
+
+/// Returns the part of `value` that a JSON Pointer (RFC 6901) names.
+fn follow<'a>(pointer: &str, value: Json<'a>) -> Option<Json<'a>> {
+    pointer.strip_prefix('/')?.split('/').try_fold(value, |value, token| {
+        let item = || value.item(token.parse::<u32>().ok()?.into());
+        value.member(&token.replace("~1", "/").replace("~0", "~")).or_else(item)
+    })
 }
 
 /// Returns the step that `text` starts with, and the text after it.

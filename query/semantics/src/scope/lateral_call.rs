@@ -106,7 +106,7 @@ impl UserDefinedLogicalNodeCore for LateralCall {
     }
 
     /// DataFusion tells columns apart only by their bare names here. So a filter on an input column that has the name
-    /// of one of the table's stays above the node, until [`PushBelowCalls`] moves it.
+    /// of one of the table's stays above the node, until `PushBelowCalls` moves it.
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
         self.table.schema().fields().iter().map(|field| field.name().clone()).collect()
     }

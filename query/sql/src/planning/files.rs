@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::FunctionArg;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator,
+};
 use fragmenta::{Error, Result, TableName, Warning};
 use fragmenta_io::{Format, ImportOptions, Input, Remark, import, matching_paths};
 use fragmenta_provider::Provider;
@@ -46,7 +48,8 @@ pub(super) fn bind(
     let names = Vec::from_iter(
         ["path"].into_iter().chain(ImportOptions::NAMES).filter(|name| *name != "format"),
     );
-    let call = Arguments::of_call(context, function, &names, arguments)?;
+    let arguments = Vec::from_iter(arguments.iter().map(as_named));
+    let call = Arguments::of_call(context, function, &names, &arguments)?;
     let mut paths = Vec::new();
     for pattern in call.required("path", Arguments::texts)? {
         paths.extend(matching_paths(&pattern)?);
@@ -71,4 +74,20 @@ pub(super) fn bind(
         }
     }
     Ok(Arc::new(Provider::new(scratch.snapshot(table)?).fixed(true)))
+}
+
+/// Reads DuckDB's `name = value` as `name => value`.
+fn as_named(argument: &FunctionArg) -> FunctionArg {
+    match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Eq,
+            right,
+        })) if let Expr::Identifier(name) = &**left => FunctionArg::Named {
+            name: name.clone(),
+            arg: FunctionArgExpr::Expr(Expr::clone(right)),
+            operator: FunctionArgOperator::RightArrow,
+        },
+        other => other.clone(),
+    }
 }
