@@ -12,7 +12,8 @@ from . import _expressions
 if TYPE_CHECKING:
     from .snapshot import Snapshot
 
-# Readers accept only pyarrow's own classes. Code that bypasses `scanner` fails on this file, and does not find no rows.
+# Readers accept only pyarrow's own classes, and those list files. This one does not exist, so code that bypasses
+# `scanner` gets an error. With no file at all, it would silently read an empty table.
 _NO_FILE = "/a Fragmenta dataset has no files; read it with its scanner(), to_table() or to_batches()"
 
 

@@ -84,8 +84,7 @@ class Search:
             _arguments.optional_text("filter", self.filter),
             _parameters.of_filter(self.filter, self.params),
         )
-        if warnings:
-            warn(warnings)
+        warn(warnings)
         return pa.Table.from_batches([rows])
 
     def result(self, request: SearchRequest, query: object, rerank: Reranker | None, count: int | None) -> Result:

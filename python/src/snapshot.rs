@@ -76,6 +76,19 @@ impl Snapshot {
         }
     }
 
+    /// Runs `work` with the scan that `request` describes.
+    fn with_scan<T: Send>(
+        &self,
+        py: Python<'_>,
+        request: &ScanRequest,
+        work: impl FnOnce(Scan) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let parameters = request.parameters.as_ref().map(Py::get);
+        self.with_filter(py, request.filter.as_deref(), parameters, |filter| {
+            work(self.scan(request, filter)?)
+        })
+    }
+
     fn scan(&self, request: &ScanRequest, filter: Option<Predicate>) -> Result<Scan> {
         let order = request.order.iter().map(|(name, descends)| {
             if *descends { Order::descending(&**name) } else { Order::ascending(&**name) }
@@ -203,15 +216,9 @@ impl Snapshot {
         py: Python<'_>,
         request: ScanRequest,
     ) -> PyResult<(PyArrowType<Schema>, String)> {
-        self.with_filter(
-            py,
-            request.filter.as_deref(),
-            request.parameters.as_ref().map(Py::get),
-            |filter| {
-                let scan = self.scan(&request, filter)?;
-                Ok((PyArrowType(Schema::clone(&*scan.schema()?)), scan.explain()?))
-            },
-        )
+        self.with_scan(py, &request, |scan| {
+            Ok((PyArrowType(Schema::clone(&*scan.schema()?)), scan.explain()?))
+        })
     }
 
     /// Returns the scan's schema, its rows and its warnings.
@@ -220,21 +227,15 @@ impl Snapshot {
         py: Python<'_>,
         request: ScanRequest,
     ) -> PyResult<(PyArrowType<Schema>, Batches, Vec<String>)> {
-        self.with_filter(
-            py,
-            request.filter.as_deref(),
-            request.parameters.as_ref().map(Py::get),
-            |filter| {
-                let scan = self.scan(&request, filter)?;
-                let batches = scan.batches()?;
-                let schema = PyArrowType(Schema::clone(batches.schema()));
-                Ok((
-                    schema,
-                    Batches { batches: Mutex::new(batches), database: self.database().clone() },
-                    texts(scan.warnings()?),
-                ))
-            },
-        )
+        self.with_scan(py, &request, |scan| {
+            let batches = scan.batches()?;
+            let schema = PyArrowType(Schema::clone(batches.schema()));
+            Ok((
+                schema,
+                Batches { batches: Mutex::new(batches), database: self.database().clone() },
+                texts(scan.warnings()?),
+            ))
+        })
     }
 
     /// Returns one shard of the scan's rows, shuffled if there is a `seed`, and the scan's warnings.
@@ -245,16 +246,10 @@ impl Snapshot {
         seed: Option<u64>,
         shard: (u32, u32),
     ) -> PyResult<(Windows, Vec<String>)> {
-        self.with_filter(
-            py,
-            request.filter.as_deref(),
-            request.parameters.as_ref().map(Py::get),
-            |filter| {
-                let scan = self.scan(&request, filter)?;
-                let warnings = texts(scan.warnings()?);
-                Ok((Windows::new(&self.0, scan, seed, shard)?, warnings))
-            },
-        )
+        self.with_scan(py, &request, |scan| {
+            let warnings = texts(scan.warnings()?);
+            Ok((Windows::new(&self.0, scan, seed, shard)?, warnings))
+        })
     }
 
     /// Returns the best `count` rows after the first `offset`, and any warnings.

@@ -1,4 +1,4 @@
-//! A statement that has placeholders. It is kept as tokens, and parsed each time that it is given values.
+//! A statement that has placeholders. It is kept as tokens, which can be parsed with any values.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
