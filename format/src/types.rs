@@ -44,11 +44,15 @@ fn at_depth(given: &DataType, depth: usize) -> Result<DataType, String> {
         Struct(fields) if !fields.is_empty() => {
             Struct(fields.iter().map(child).collect::<Result<_, _>>()?)
         }
-        Decimal32(_, ..0)
-        | Decimal64(_, ..0)
-        | Decimal128(_, ..0)
-        | Decimal256(_, ..0)
-        | FixedSizeBinary(..=0)
+        Decimal32(digits, scale)
+        | Decimal64(digits, scale)
+        | Decimal128(digits, scale)
+        | Decimal256(digits, scale)
+            if !u8::try_from(*scale).is_ok_and(|scale| scale <= *digits) =>
+        {
+            return Err(format!("the type {given}"));
+        }
+        FixedSizeBinary(..=0)
         | FixedSizeList(..)
         | Map(..)
         | Struct(_)

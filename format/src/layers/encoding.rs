@@ -1,5 +1,7 @@
 //! Chooses the Parquet encoding, compression and page size of each column.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::Schema;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, Type};
@@ -26,7 +28,12 @@ pub(super) fn properties(schema: &Schema) -> Result<WriterProperties> {
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_statistics_enabled(EnabledStatistics::None);
-    for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
+    let parquet = ArrowSchemaConverter::new().convert(schema)?;
+    // An encoding is set by path, and a struct's fields may share a name but not a type. Such fields keep the
+    // default encoding, which suits every type.
+    let mut leaves_at = HashMap::new();
+    parquet.columns().iter().for_each(|leaf| *leaves_at.entry(leaf.path()).or_insert(0) += 1);
+    for leaf in parquet.columns().iter().filter(|leaf| leaves_at[leaf.path()] == 1) {
         let path = || leaf.path().clone();
         properties = match leaf.physical_type() {
             // Bit-packed deltas are about as small as dictionary indices, and need no dictionary

@@ -190,3 +190,26 @@ fn a_decimal_with_too_many_digits_is_refused() {
     let wide = Decimal128Array::from(vec![1 << 40]).with_precision_and_scale(5, 0).unwrap();
     assert!(write(&[one_column(wide)]).unwrap_err().to_string().starts_with("column 'c'"));
 }
+
+#[test]
+fn struct_fields_of_one_name_and_different_types_read_back() {
+    let children: [ArrayRef; 3] = [
+        Arc::new(Int32Array::from(vec![Some(1), None])),
+        Arc::new(StringArray::from(vec!["x", "y"])),
+        Arc::new(Float64Array::from(vec![0.5, 1.5])),
+    ];
+    let named =
+        |child: ArrayRef| (Arc::new(Field::new("a", child.data_type().clone(), true)), child);
+    let rows = one_column(StructArray::from(Vec::from(children.map(named))));
+    let (_, folder, data) = write(std::slice::from_ref(&rows)).unwrap();
+    let read = first_column(&folder, &data, rows.schema().field(0)).read(&folder, 0..2).unwrap();
+    assert_eq!(&read, rows.column(0));
+}
+
+#[test]
+fn a_decimal_type_that_parquet_cannot_hold_makes_no_schema() {
+    for (scale, is_accepted) in [(-1, false), (0, true), (2, true), (3, false)] {
+        let columns = ArrowSchema::new(vec![Field::new("c", DataType::Decimal128(2, scale), true)]);
+        assert_eq!(Schema::new(&columns, &mut Counters::default()).is_ok(), is_accepted, "{scale}");
+    }
+}
