@@ -27,6 +27,9 @@ const RETENTION: &str = "history.retention";
 const PAIMON_RETENTION: &str = "snapshot.time-retained";
 const THREADS: &str = "global-index.thread-num";
 
+/// A name within this edit distance of an engine property is taken for a misspelling of it.
+const MAX_TYPOS: usize = 2;
+
 /// The values that a property accepts.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -140,12 +143,15 @@ impl<'a> Properties<'a> {
         KNOWN.contains(&(name, Kind::Count))
     }
 
-    /// Fails if `name` is reserved but unknown, if `value` is not valid for the property, or if the
+    /// Fails if `name` is a misspelt engine property, if `value` is not valid for the property, or if the
     /// property belongs to another system and would have no effect here. A `value` of `None` unsets
-    /// the property, and only the first check applies to it.
+    /// the property, which fails only for a [reserved](Self::is_reserved) name that is unknown.
     pub fn check(name: &str, value: Option<&str>) -> Result<()> {
         let kind = KNOWN.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
-        if kind.is_none() && Self::is_reserved(name) {
+        // Stored as a note, a misspelt retention or overwrite mode would lose data that the user meant to keep.
+        let is_misspelt =
+            || KNOWN.iter().any(|(known, _)| strsim::osa_distance(known, name) <= MAX_TYPOS);
+        if kind.is_none() && (Self::is_reserved(name) || (value.is_some() && is_misspelt())) {
             return Err(Error::not_found(Entity::Option, name, KNOWN.map(|(known, _)| known)));
         }
         let Some(value) = value else { return Ok(()) };

@@ -27,6 +27,20 @@ fn a_shared_prefix_does_not_make_two_options_close() {
 }
 
 #[test]
+fn a_misspelt_property_is_not_stored_as_a_note() {
+    for (name, meant) in [
+        ("history.retension", "history.retention"),
+        ("history_retention", "history.retention"),
+        ("dynamic_partition_overwrite", "dynamic-partition-overwrite"),
+    ] {
+        let error = Properties::check(name, Some("x")).unwrap_err().to_string();
+        assert!(error.ends_with(&format!("did you mean '{meant}'?")), "{error}");
+        assert!(Properties::check(name, None).is_ok(), "a stored note can be unset");
+    }
+    assert!(Properties::check("history.author", Some("x")).is_ok());
+}
+
+#[test]
 fn arrow_errors_keep_their_kinds() {
     let from_io = |kind| Error::from(ArrowError::from(io::Error::from(kind)));
     assert!(matches!(from_io(io::ErrorKind::StorageFull), Error::Io(_)));
