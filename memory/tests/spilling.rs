@@ -112,6 +112,7 @@ fn sizes_count_in_powers_of_1024_and_print_exactly() {
         ("1536 mib", 1536 << 20, "1536 MiB"),
         ("0.5G", 512 << 20, "512 MiB"),
         ("0.7KB", 717, "717 B"),
+        ("0GB", 0, "0 B"),
     ];
     for (text, bytes, printed) in sizes {
         assert_eq!(parse_size(text).unwrap(), bytes);
