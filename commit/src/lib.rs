@@ -13,7 +13,7 @@
 //!    If one has the transaction's id, the transaction is already committed. Otherwise the edits are
 //!    summarized as `ConcurrentChanges`.
 //! 4. `Draft::apply` (`resolve/mod.rs`) rebases the actions on the head, and gives an edit or a
-//!    conflict. `objects.rs` does the same for changes to names and definitions.
+//!    conflict. `objects/` does the same for changes to names and definitions.
 //! 5. `DatabaseLog::put` (`database/put.rs`) makes the transaction's files durable, and creates the
 //!    entry at the next position with put-if-absent. **This is the commit point**, unless the log was
 //!    already trimmed past that position, which `put` checks. If another process took the position,
@@ -30,6 +30,8 @@
 //!
 //! This crate knows no index method and no SQL, and reads no layer or segment.
 
+mod action;
+mod catalog_action;
 mod database;
 mod environment;
 mod files;
@@ -38,13 +40,14 @@ mod objects;
 mod resolve;
 mod table;
 mod transaction;
+mod watch;
 
+pub use action::{Action, BuiltSegments, NewFragment};
+pub use catalog_action::CatalogAction;
 pub use database::{
     CommitOptions, DatabaseLog, Footprint, LogDamage, Overlay, Reservation, Savepoint,
 };
 pub use environment::{Backoff, Environment, SystemEnvironment};
 pub use table::{Retention, TableLog};
-pub use transaction::{
-    Action, BuiltSegments, CatalogAction, Checker, Committed, NewFragment, Priority, Transaction,
-    Watch,
-};
+pub use transaction::{Committed, Priority, Transaction};
+pub use watch::{Checker, Watch};
