@@ -6,7 +6,7 @@ use fragmenta_coverage::{FragmentId, RowList, RowSet};
 use fragmenta_format::{Addressing, Change, DataFile, Error, Fragment, Layer, Result};
 
 use super::draft::Draft;
-use super::indexes;
+use super::segments;
 
 /// Replaces the `removed` layers of a fragment with `layer`, unless one of them is already gone.
 ///
@@ -91,7 +91,7 @@ pub(super) fn compact(
         draft.tally(1, "fragment", "added");
     }
     let moved: RowSet = sources.iter().map(|source| source.rows.set()).collect();
-    indexes::uncover_all(draft, &moved, |index| index.addressing == Addressing::Address)
+    segments::uncover_all(draft, &moved, |index| index.addressing == Addressing::Address)
 }
 
 /// Returns the layers of `now` that must be stacked on a compacted copy of `then`, each masked to

@@ -8,7 +8,7 @@ use fragmenta_format::{Change, Error, FieldId, Generator, Layer, Result};
 
 use super::columns::name_of;
 use super::draft::Draft;
-use super::{indexes, rows};
+use super::{rows, segments};
 
 pub(super) fn define(
     draft: &mut Draft<'_>,
@@ -91,8 +91,7 @@ pub(super) fn fill(
     layer.masked = layer.rows.set() - &current;
     rows::stack(draft, &Arc::new(layer))?;
     draft.tally(current.len(), "row", "computed");
-    // The table's update policy applies only to cells that a user sets, so it is skipped here.
-    indexes::uncover_all(draft, &current, |index| index.fields().any(|key| key == field))?;
+    segments::uncover_key(draft, &current, field)?;
     uncover_readers(draft, &(&current - unchanged), field)?;
     draft.push(Change::CoverColumn { field, rows: current })
 }

@@ -11,15 +11,16 @@ mod compaction;
 mod computed;
 mod concurrent;
 mod draft;
-mod history;
 mod indexes;
 mod lineage;
+mod metadata;
 mod provisional;
 mod read_only;
 mod repair;
 mod replace;
 mod rows;
 mod rules;
+mod segments;
 
 use std::borrow::Cow;
 
@@ -104,7 +105,7 @@ fn apply_actions(draft: &mut Draft<'_>, actions: &[Action]) -> Result<()> {
                 indexes::create(draft, definition, *replace, segments)?
             }
             Action::AddSegments { index, name, segments } => {
-                indexes::add_segments(draft, *index, name, segments)?
+                segments::add(draft, *index, name, segments)?
             }
             Action::DropIndex(name) => indexes::drop(draft, name)?,
             Action::WidenIndex { index, name, scope } => {
@@ -112,9 +113,9 @@ fn apply_actions(draft: &mut Draft<'_>, actions: &[Action]) -> Result<()> {
             }
             Action::NarrowIndex(name, partitions) => indexes::narrow(draft, name, partitions)?,
             Action::MergeSegments { index, name, inputs, merged } => {
-                indexes::merge(draft, *index, name, inputs, merged)?
+                segments::merge(draft, *index, name, inputs, merged)?
             }
-            Action::Overwrite { files, replaced } => rows::overwrite(draft, files, replaced)?,
+            Action::Overwrite { files, replaced } => replace::overwrite(draft, files, replaced)?,
             Action::Replace { schema, first_new_field, files, replaced } => {
                 replace::replace(draft, schema, *first_new_field, files, replaced.as_ref())?
             }
@@ -148,13 +149,13 @@ fn apply_actions(draft: &mut Draft<'_>, actions: &[Action]) -> Result<()> {
             Action::Abandon { files, cleared } => repair::abandon(draft, files, cleared)?,
             Action::Restore(target) => {
                 rules::check_restorable(draft.manifest(), target)?;
-                history::restore(draft, target)?
+                replace::restore(draft, target)?
             }
             Action::Advance { from, to } => lineage::advance(draft, from.as_ref(), to)?,
             Action::SetViewState { from, to } => lineage::set_state(draft, from.as_ref(), to)?,
-            Action::SetTag(name, version) => history::set_tag(draft, name, *version)?,
-            Action::SetProperty(name, value) => history::set_property(draft, name, value)?,
-            Action::RaiseFloors(floors) => history::raise_floors(draft, *floors)?,
+            Action::SetTag(name, version) => metadata::set_tag(draft, name, *version)?,
+            Action::SetProperty(name, value) => metadata::set_property(draft, name, value)?,
+            Action::RaiseFloors(floors) => metadata::raise_floors(draft, *floors)?,
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta_format::{Change, Layer, Result, counted};
 
 use super::draft::Draft;
-use super::{computed, indexes, rows};
+use super::{computed, rows, segments};
 
 pub(super) fn abandon(
     draft: &mut Draft<'_>,
@@ -26,7 +26,7 @@ pub(super) fn abandon(
         rows::stack(draft, layer)?;
         let rows = layer.rows.set();
         for &field in &layer.data.fields {
-            indexes::uncover_all(draft, rows, |index| index.fields().any(|key| key == field))?;
+            segments::uncover_key(draft, rows, field)?;
             computed::uncover_readers(draft, rows, field)?;
             draft.push(Change::UncoverColumn { field, rows: rows.clone() })?;
         }

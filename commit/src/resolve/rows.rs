@@ -9,7 +9,7 @@ use fragmenta_format::{
 };
 
 use super::draft::Draft;
-use super::{ConcurrentChanges, computed, indexes};
+use super::{ConcurrentChanges, computed, segments};
 use crate::{Action, NewFragment};
 
 /// How much a writer may know of the rows that it deletes.
@@ -123,31 +123,6 @@ pub(super) fn append(draft: &mut Draft<'_>, files: &[NewFragment]) -> Result<()>
     Ok(())
 }
 
-pub(super) fn overwrite(
-    draft: &mut Draft<'_>,
-    files: &[NewFragment],
-    replaced: &RowSet,
-) -> Result<()> {
-    let before = draft.before();
-    let fragments = draft.manifest().fragments();
-    if before.fragments().live() != replaced
-        || !draft.concurrent.rows.written(before.schema().ids().iter().copied()).is_empty()
-    {
-        return Err(Error::conflict("the rows to be overwritten have changed"));
-    }
-    draft.push(Change::RemoveFragments(fragments.iter().map(|fragment| fragment.id).collect()))?;
-    for index in draft.manifest().indexes().to_vec() {
-        let mut removals = index.segments.iter().map(|segment| Change::RemoveSegment {
-            index: index.id,
-            segment: segment.file.name.clone(),
-        });
-        removals.try_for_each(|removal| draft.push(removal))?;
-    }
-    draft.reset();
-    draft.note(format!("{} removed", counted(replaced.len(), "row")));
-    append(draft, files)
-}
-
 /// Deletes rows, and removes the fragments that become empty. Coverages keep the deleted rows,
 /// which is harmless because row ids are never reused.
 pub(super) fn delete(draft: &mut Draft<'_>, rows: &RowSet) -> Result<()> {
@@ -173,7 +148,7 @@ pub(super) fn relocate(
     fields: &[FieldId],
     files: &[NewFragment],
 ) -> Result<()> {
-    indexes::apply_update_policy(draft, rows, fields)?;
+    segments::apply_update_policy(draft, rows, fields)?;
     delete(draft, rows)?;
     append(draft, files)
 }
@@ -195,7 +170,7 @@ pub(super) fn write(
             *field,
         )?;
     }
-    indexes::apply_update_policy(draft, &rows, &layer.data.fields)
+    segments::apply_update_policy(draft, &rows, &layer.data.fields)
 }
 
 /// Stacks `layer` on the fragments that hold its rows now, which a compaction may have changed.
