@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fragmenta_format::{Catalog, Result, Version};
 
-use super::DatabaseLog;
+use super::{DatabaseLog, stored_tables};
 use crate::files::{CHECKPOINTS, MARKERS, in_log, list_log, put_shared, raise_floor, split_number};
 
 /// The writer of an entry whose position is a multiple of this number writes a checkpoint.
@@ -80,7 +80,7 @@ impl DatabaseLog {
     /// An unfinished backup leaves such files, and so does the loss of entries. They must be
     /// deleted before new commits reuse those version numbers.
     pub(super) fn files_ahead_of(&self, catalog: &Catalog) -> Result<Vec<String>> {
-        let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
+        let ids = stored_tables(catalog);
         let tables = Vec::from_iter(ids.filter_map(|id| Some((*id, catalog.latest(*id)?))));
         let paths = self
             .folder

@@ -20,6 +20,7 @@ mod reservation;
 mod sequences;
 mod steps;
 mod submit;
+mod verify;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -66,6 +67,11 @@ struct Seen {
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Returns the tables whose files exist: those with a name, and the dropped ones.
+fn stored_tables(catalog: &Catalog) -> impl Iterator<Item = &TableId> {
+    catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys())
 }
 
 impl DatabaseLog {

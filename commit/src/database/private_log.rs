@@ -10,7 +10,7 @@ use fragmenta_format::{
 
 use super::entry::EntryDraft;
 use super::request::{CatalogEffect, Outcome, Rehearsal, Request, Step};
-use super::{DatabaseLog, Footprint, locked};
+use super::{DatabaseLog, Footprint, locked, stored_tables};
 use crate::resolve::Renumbering;
 use crate::{Action, CatalogAction};
 
@@ -101,7 +101,7 @@ impl DatabaseLog {
     /// not show through the snapshot.
     pub(super) fn pin_format_1(&self, mut catalog: Arc<Catalog>) -> Result<Arc<Catalog>> {
         let mut changes = Vec::new();
-        let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
+        let ids = stored_tables(&catalog);
         for id in ids.filter(|id| catalog.latest(**id).is_none()) {
             if let Ok(latest) = catch_damage(self.history(*id).latest(&catalog))? {
                 changes.push(CatalogChange::SetVersion(*id, latest));

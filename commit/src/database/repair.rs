@@ -1,4 +1,4 @@
-//! Verifies and repairs the database's log.
+//! Repairs the database's log.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use fragmenta_format::{
     Result, Stamp, TableId, TransactionId, Version, catch_damage,
 };
 
-use super::DatabaseLog;
-use super::listing::{Listing, receipt_path};
+use super::listing::receipt_path;
 use super::put::Put;
-use crate::files::{CHECKPOINTS, ENTRIES, MARKERS, floor, missing, put_shared};
+use super::{DatabaseLog, stored_tables};
+use crate::files::{CHECKPOINTS, ENTRIES, floor, put_shared};
 
 /// The maximum number of missing entries that a repair accepts. A file at a position beyond that is
 /// taken to be a stray, because a real log would have a checkpoint in between.
@@ -41,49 +41,6 @@ struct Salvage {
 }
 
 impl DatabaseLog {
-    /// Reads every entry and checkpoint that the log should have, and returns all the damage found.
-    /// Call it on a new handle, so that no cached state hides damage.
-    pub fn verify(&self) -> Result<Vec<Error>> {
-        loop {
-            let first = floor(&self.folder)?;
-            let mut checkpoints = CHECKPOINTS.list(&self.folder)?;
-            let (listing, last) = self.extent()?;
-            checkpoints.retain(|position| *position >= first);
-            checkpoints.extend((first > Version::new(1)).then(|| first.previous()));
-            let mut damage = self.folder.each(&checkpoints, |position| {
-                Ok(catch_damage(self.read_checkpoint(*position))?.err())
-            })?;
-            // Check the listed entries, and the first position of each gap.
-            let following = listing.entries.iter().map(|position| position.next());
-            let mut positions =
-                Vec::from_iter(following.chain(listing.entries.iter().copied()).chain([first]));
-            positions.retain(|position| (first..=last).contains(position));
-            positions.sort();
-            positions.dedup();
-            damage.extend(self.folder.each(&positions, |position| {
-                let lost = || missing(&ENTRIES.path(&self.folder, *position));
-                Ok(catch_damage(self.entry(*position))?
-                    .and_then(|entry| entry.ok_or_else(lost))
-                    .err())
-            })?);
-            let mut damage = Vec::from_iter(damage.into_iter().flatten());
-            if damage.is_empty() {
-                damage.extend(catch_damage(self.head())?.err());
-            }
-            if damage.is_empty() || floor(&self.folder)? == first {
-                return Ok(damage);
-            }
-        }
-    }
-
-    /// Returns the log's listing, and the highest position that any file refers to.
-    fn extent(&self) -> Result<(Listing, Version)> {
-        let witness = MARKERS.list(&self.folder)?.pop().max(CHECKPOINTS.list(&self.folder)?.pop());
-        let listing = Listing::from(&self.folder, Version::default())?;
-        let last = listing.last().max(witness.unwrap_or_default());
-        Ok((listing, last))
-    }
-
     /// Finds the damage, and repairs it if `approves` returns true.
     ///
     /// Entries are restored from their receipts, and new checkpoints replace the old ones. An entry
@@ -167,7 +124,7 @@ impl DatabaseLog {
     /// Advances each table to its last checkpoint, if that belongs to a version whose entry is
     /// lost. Otherwise a new commit would reuse the checkpoint's version number.
     fn adopt_checkpoints(&self, catalog: &mut Catalog) -> Result<()> {
-        let ids = catalog.tables().map(|(_, id)| id).chain(catalog.dropped().keys());
+        let ids = stored_tables(catalog);
         let mut changes = Vec::new();
         for (id, latest) in ids.filter_map(|id| Some((*id, catalog.latest(*id)?))) {
             let history = self.history(id);

@@ -7,7 +7,8 @@ mod replace;
 use std::sync::Arc;
 
 use fragmenta_format::{
-    Catalog, CatalogChange, Definition, Entity, Error, Object, Result, Schema, TableId,
+    Catalog, CatalogChange, Definition, Dependency, Entity, Error, Object, Result, Schema, TableId,
+    TableName,
 };
 
 use crate::CatalogAction;
@@ -25,10 +26,10 @@ pub(crate) fn resolve(
         CatalogAction::AddTable { name, id, definition, replace } => {
             name.check()?;
             if catalog.name_of(*id).is_some() {
-                return Err(Error::invalid(format!("table '{name}' was published")));
+                return Err(Error::invalid(format!("table '{name}' was already created")));
             }
             if let Some(view) = definition.as_ref().filter(|_| *replace)
-                && let Some(changes) = replace::under_readers(catalog, view, tables)?
+                && let Some(changes) = replace::keeping_dependants(catalog, view, tables)?
             {
                 return Ok(changes);
             }
@@ -40,11 +41,10 @@ pub(crate) fn resolve(
                 .extend(definition.as_ref().map(|new| define(catalog, new, tables)).transpose()?);
             changes
         }
-        CatalogAction::DropStateTables(view) => {
-            let names = catalog.tables().map(|(name, _)| name);
-            let states = names.filter(|name| name.owner() != **name && name.owner().is_alike(view));
-            states.cloned().map(CatalogChange::DropTable).collect()
-        }
+        CatalogAction::DropStateTables(view) => tables_of(catalog, view)
+            .filter(|(name, _)| name.owner() != *name)
+            .map(drop_table)
+            .collect(),
         CatalogAction::Define { definition, replace } => {
             definition.object.relation().map_or(Ok(()), |name| name.check())?;
             let mut changes = free_name(catalog, &definition.object, *replace)?;
@@ -167,30 +167,40 @@ fn define(
             return Err(Error::conflict(format!("{} was dropped or replaced", dependency.object)));
         }
         if !dependency.columns.is_empty() {
-            let table = tables(TableId::new(dependency.id.get()))?;
-            let lost = Vec::from_iter(
-                dependency.columns.iter().filter(|seen| table.by_id(seen.field).is_none()),
-            );
-            let has_lost_all = lost.len() == dependency.columns.len();
-            if let Some(column) = lost.iter().find(|seen| seen.is_read || has_lost_all) {
-                return Err(Error::conflict(format!(
-                    "column '{}' of {} was dropped",
-                    column.name, dependency.object
-                )));
-            }
-            let retyped = dependency.columns.iter().find(|seen| {
-                let types = seen.data_type.as_ref().zip(table.by_id(seen.field));
-                types.is_some_and(|(then, now)| then != now.data_type())
-            });
-            if let Some(column) = retyped {
-                return Err(Error::conflict(format!(
-                    "column '{}' of {} got another type",
-                    column.name, dependency.object
-                )));
-            }
+            check_seen_columns(dependency, &tables(TableId::new(dependency.id.get()))?)?;
         }
     }
     Ok(CatalogChange::Define(definition.clone()))
+}
+
+/// Fails with a conflict if a column that `dependency` reads was dropped from `table` or changed its type. A
+/// dependency that reads no column still needs one of those that it saw.
+fn check_seen_columns(dependency: &Dependency, table: &Schema) -> Result<()> {
+    let has_lost_all = dependency.columns.iter().all(|seen| table.by_id(seen.field).is_none());
+    for seen in &dependency.columns {
+        let problem = match (table.by_id(seen.field), &seen.data_type) {
+            (None, _) if seen.is_read || has_lost_all => "was dropped",
+            (Some(now), Some(then)) if now.data_type() != then => "changed its type",
+            _ => continue,
+        };
+        return Err(Error::conflict(format!(
+            "column '{}' of {} {problem}",
+            seen.name, dependency.object
+        )));
+    }
+    Ok(())
+}
+
+/// Returns the table that is called `name`, and the state tables that format 1 kept for a view of that name.
+fn tables_of<'a>(
+    catalog: &'a Catalog,
+    name: &'a TableName,
+) -> impl Iterator<Item = &'a (TableName, TableId)> {
+    catalog.tables().filter(|(table, _)| table.owner().is_alike(name))
+}
+
+fn drop_table((name, _): &(TableName, TableId)) -> CatalogChange {
+    CatalogChange::DropTable(name.clone())
 }
 
 /// Returns the changes that drop an object and its arrangements. Other dependants are dropped too
@@ -217,11 +227,7 @@ fn remove(catalog: &Catalog, object: &Object, cascade: bool) -> Result<Vec<Catal
             catalog.definition(gone).map(|definition| CatalogChange::Undefine(definition.id)),
         );
         if let Object::Table(name) | Object::MaterializedView(name) = gone {
-            let tables = catalog
-                .tables()
-                .map(|(table, _)| table)
-                .filter(|table| table.owner().is_alike(name));
-            changes.extend(tables.cloned().map(CatalogChange::DropTable));
+            changes.extend(tables_of(catalog, name).map(drop_table));
         }
     }
     Ok(changes)

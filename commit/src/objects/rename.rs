@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use fragmenta_format::{Catalog, CatalogChange, Error, Object, Result, TableName};
 
+use super::tables_of;
+
 /// Returns the changes that rename `from`, its state tables and its arrangements, and that point its
 /// dependants at the new name.
 pub(super) fn rename(
@@ -24,7 +26,7 @@ pub(super) fn rename(
     }
 
     let mut changes = Vec::new();
-    for (name, id) in catalog.tables().filter(|(name, _)| name.owner().is_alike(from)) {
+    for (name, id) in tables_of(catalog, from) {
         let suffix = &name.table()[name.owner().table().len()..];
         let renamed = TableName::new(to.namespace(), format!("{}{suffix}", to.table()));
         changes.push(CatalogChange::DropTable(name.clone()));

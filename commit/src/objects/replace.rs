@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use fragmenta_format::{Catalog, CatalogChange, Definition, Error, Object, Result, TableId};
 
-use super::{Tables, define};
+use super::{Tables, define, drop_table, tables_of};
 
 /// Returns the changes that put the new table of the materialized view `new` in the place of the old one, and point
 /// the old one's dependants at it. Returns `None` if there is no old one, or only its arrangements depend on it.
 ///
 /// Fails unless the new table has every column that a dependant reads, with the same type.
-pub(super) fn under_readers(
+pub(super) fn keeping_dependants(
     catalog: &Catalog,
     new: &Arc<Definition>,
     tables: Tables<'_>,
@@ -25,10 +25,8 @@ pub(super) fn under_readers(
     }
     let table = TableId::new(new.id.get());
     let (before, after) = (tables(TableId::new(old.get()))?, tables(table)?);
-    let names =
-        catalog.tables().map(|(other, _)| other).filter(|other| other.owner().is_alike(&name));
     let mut changes = vec![CatalogChange::Undefine(old)];
-    changes.extend(names.cloned().map(CatalogChange::DropTable));
+    changes.extend(tables_of(catalog, &name).map(drop_table));
     changes
         .extend([CatalogChange::AddTable(new_name.clone(), table), define(catalog, new, tables)?]);
 

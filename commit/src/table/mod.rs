@@ -1,6 +1,7 @@
 //! [`TableLog`], the handle that reads one table's versions and commits transactions to it.
 
 mod backup;
+mod removals;
 mod repair;
 mod retention;
 mod verify;
@@ -13,7 +14,7 @@ use fragmenta_format::{Catalog, Edit, Error, Folder, Manifest, Result, Stamp, Ta
 
 pub use self::retention::Retention;
 use crate::database::Request;
-use crate::files::{MARKERS, floor};
+use crate::files::MARKERS;
 use crate::history::History;
 use crate::resolve::{ConcurrentChanges, Draft, Scrutiny};
 use crate::{Committed, DatabaseLog, Priority, Reservation, Transaction};
@@ -65,29 +66,6 @@ impl TableLog {
         match self.history.at(&*self.catalog()?, version) {
             Err(damage @ Error::Corrupt { .. }) => Err(self.unless_vacuumed(version, damage)),
             manifest => manifest,
-        }
-    }
-
-    /// Returns a conflict if `version` could not be read because a vacuum has just removed it, and
-    /// `damage` otherwise.
-    fn unless_vacuumed(&self, version: Version, damage: Error) -> Error {
-        let version = self.database.last_committed(self.history.id, version);
-        let Self { database, history } = self.committed();
-        let is_vacuumed = || -> Result<bool> {
-            let catalog = database.head()?;
-            if catalog.discarded().contains(&history.id)
-                || history.latest(&catalog)?.version < version
-            {
-                return Ok(true);
-            }
-            let is_trimmed = version.next() < floor(self.folder())?;
-            Ok(is_trimmed && history.head(&catalog)?.check_retained(version).is_err())
-        };
-        match is_vacuumed() {
-            Ok(true) => Error::conflict(format!(
-                "a vacuum removed version {version} while it was being read"
-            )),
-            _ => damage,
         }
     }
 

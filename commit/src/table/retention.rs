@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fragmenta_format::{Error, FileRef, Floors, Manifest, Removals, Result, Version, catch_damage};
+use fragmenta_format::{Error, FileRef, Floors, Manifest, Result, Version, catch_damage};
 
 use super::TableLog;
 use crate::files::{CHECKPOINTS, raise_floor};
@@ -80,34 +80,5 @@ impl TableLog {
         paths.extend(self.history.log_files_below(wanted)?);
         paths.extend(self.history.checkpoint_files_below(wanted, &kept)?);
         Ok(paths)
-    }
-}
-
-impl Removals for TableLog {
-    fn explain(&self, name: &str) -> Option<Error> {
-        match self.database.check_open().and_then(|()| self.committed().why_removed(name)) {
-            Ok(reason) => reason.map(Error::conflict),
-            Err(Error::Corrupt { .. }) => None,
-            Err(error) => Some(error),
-        }
-    }
-}
-
-impl TableLog {
-    fn why_removed(&self, name: &str) -> Result<Option<&'static str>> {
-        let catalog = self.database.head()?;
-        if catalog.discarded().contains(&self.history.id)
-            || self.history.latest(&catalog)?.version == Version::default()
-        {
-            return Ok(Some(
-                "the table was dropped, and its files were removed while it was being read",
-            ));
-        }
-        let head = self.history.head(&catalog)?;
-        let is_needed = head.floors() == Floors::default()
-            || head.files().any(|file| file.name == name)
-            || self.retention(&head, head.floors())?.needed.contains_key(name);
-        Ok((!is_needed)
-            .then_some("a vacuum removed the version that was being read; read the latest one"))
     }
 }
