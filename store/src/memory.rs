@@ -78,11 +78,7 @@ impl Store for MemoryStore {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        check_path(folder)?;
-        let prefix = format!("{folder}/");
-        let files = self.files();
-        let below = files.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
-        Ok(below.filter(|name| !name.contains('/')).map(str::to_owned).collect())
+        self.list_after(folder, "", usize::MAX)
     }
 
     fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {

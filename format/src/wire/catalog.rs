@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::{Message, Oneof};
 
-use super::checkpoint::{FeaturesMessage, StampMessage};
 use super::definition::{DefinitionMessage, ProgressMessage};
+use super::header::{FeaturesMessage, StampMessage};
 use super::{Record, Wire, unknown};
 use crate::{
     Catalog, CatalogChange, CatalogEdit, CatalogTransaction, DroppedTable, EditBatch, EditBody,
@@ -36,7 +36,7 @@ impl TableMessage {
     }
 
     fn with_id(self, id: TableId) -> Self {
-        Self { id: id.get().encode(), ..self }
+        Self { id: id.encode(), ..self }
     }
 
     fn table_name(&self) -> TableName {
@@ -44,7 +44,7 @@ impl TableMessage {
     }
 
     fn table_id(&self) -> Result<TableId, FormatError> {
-        u128::decode(&self.id).map(TableId::new)
+        TableId::decode(&self.id)
     }
 }
 
@@ -62,7 +62,7 @@ struct VersionMessage {
 
 impl VersionMessage {
     fn new(table: TableId, stamp: Stamp) -> Self {
-        Self { table: table.get().encode(), stamp: Some(stamp.to_wire()), ..Self::default() }
+        Self { table: table.encode(), stamp: Some(stamp.to_wire()), ..Self::default() }
     }
 
     fn of_edit(edit: &TableEdit) -> Self {
@@ -74,7 +74,7 @@ impl VersionMessage {
     }
 
     fn version(&self) -> Result<(TableId, Stamp), FormatError> {
-        Ok((TableId::new(u128::decode(&self.table)?), Stamp::required(self.stamp.clone())?))
+        Ok((TableId::decode(&self.table)?, Stamp::required(self.stamp.clone())?))
     }
 
     fn into_edit(self) -> Result<TableEdit, FormatError> {
@@ -101,11 +101,11 @@ struct SequenceMessage {
 
 impl SequenceMessage {
     fn new(table: TableId, id: ObjectId, taken: u64) -> Self {
-        Self { table: table.get().encode(), id: id.get().encode(), taken }
+        Self { table: table.encode(), id: id.encode(), taken }
     }
 
     fn ids(&self) -> Result<(TableId, ObjectId), FormatError> {
-        Ok((TableId::new(u128::decode(&self.table)?), ObjectId::new(u128::decode(&self.id)?)))
+        Ok((TableId::decode(&self.table)?, ObjectId::decode(&self.id)?))
     }
 }
 
@@ -153,7 +153,7 @@ impl Wire for CatalogChange {
             Self::DropTable(name) => Step::DropTable(TableMessage::named(name)),
             Self::ForgetTable(id) => Step::ForgetTable(TableMessage::default().with_id(*id)),
             Self::Define(definition) => Step::Define(definition.to_wire()),
-            Self::Undefine(id) => Step::Undefine(id.get().encode()),
+            Self::Undefine(id) => Step::Undefine(id.encode()),
             Self::EditTable(edit) => Step::EditTable(VersionMessage::of_edit(edit)),
             Self::SetVersion(id, stamp) => Step::SetVersion(VersionMessage::new(*id, *stamp)),
             Self::SetSequence(table, id, taken) => {
@@ -177,7 +177,7 @@ impl Wire for CatalogChange {
             Step::DropTable(table) => Self::DropTable(table.table_name()),
             Step::ForgetTable(table) => Self::ForgetTable(table.table_id()?),
             Step::Define(definition) => Self::Define(Arc::from_wire(definition)?),
-            Step::Undefine(id) => Self::Undefine(ObjectId::new(u128::decode(&id)?)),
+            Step::Undefine(id) => Self::Undefine(ObjectId::decode(&id)?),
             Step::EditTable(edit) => Self::EditTable(Arc::new(edit.into_edit()?)),
             Step::SetVersion(version) => {
                 let (id, stamp) = version.version()?;
@@ -210,13 +210,13 @@ impl Wire for CatalogTransaction {
 
     fn to_wire(&self) -> TransactionMessage {
         TransactionMessage {
-            id: self.id.get().encode(),
+            id: self.id.encode(),
             changes: self.changes.iter().map(Wire::to_wire).collect(),
         }
     }
 
     fn from_wire(message: TransactionMessage) -> Result<Self, FormatError> {
-        let id = TransactionId::new(u128::decode(&message.id)?);
+        let id = TransactionId::decode(&message.id)?;
         Ok(Self { id, changes: CatalogChange::from_each(message.changes)? })
     }
 }
@@ -240,7 +240,7 @@ impl Wire for CatalogEdit {
         EditMessage {
             stamp: Some(self.stamp.to_wire()),
             changes: self.changes.iter().map(Wire::to_wire).collect(),
-            parent: self.parent.map(|id| id.get().encode()),
+            parent: self.parent.map(|id| id.encode()),
             transactions: self.transactions.iter().map(Wire::to_wire).collect(),
         }
     }
@@ -248,10 +248,7 @@ impl Wire for CatalogEdit {
     fn from_wire(message: EditMessage) -> Result<Self, FormatError> {
         Ok(Self {
             stamp: Stamp::required(message.stamp)?,
-            parent: message
-                .parent
-                .map(|id| u128::decode(&id).map(TransactionId::new))
-                .transpose()?,
+            parent: message.parent.map(|id| TransactionId::decode(&id)).transpose()?,
             changes: CatalogChange::from_each(message.changes)?,
             transactions: CatalogTransaction::from_each(message.transactions)?,
         })
@@ -328,7 +325,7 @@ impl Wire for Catalog {
                 .iter()
                 .map(|(id, stamp)| VersionMessage::new(*id, *stamp))
                 .collect(),
-            discarded: self.discarded.iter().map(|id| id.get().encode()).collect(),
+            discarded: self.discarded.iter().map(|id| id.encode()).collect(),
             remembered: remembered.collect(),
             backup_of: self.backup_of.map(OwnerId::get),
             progress: self
@@ -356,7 +353,7 @@ impl Wire for Catalog {
             Ok((table.table_id()?, DroppedTable { name, at: Timestamp::new(table.dropped_at) }))
         });
         let versions = message.versions.iter().map(VersionMessage::version);
-        let discarded = message.discarded.iter().map(|id| u128::decode(id).map(TableId::new));
+        let discarded = message.discarded.iter().map(|id| TableId::decode(id));
         let remembered = Stamp::from_each(message.remembered)?.into_iter();
         catalog.dropped = Arc::new(dropped.collect::<Result<_, FormatError>>()?);
         catalog.definitions = Arc::new(Arc::from_each(message.definitions)?);

@@ -1,13 +1,12 @@
 //! The messages for definitions, and for the progress of a source.
 
-use arrow::datatypes::{Field, Schema as ArrowSchema};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
 
-use super::table::{decode_schema, encode_schema};
+use super::table::{decode_type, encode_type};
 use super::{Record, Wire, unknown};
 use crate::{
     Definition, Dependency, FieldId, FormatError, Lineage, Object, ObjectId, SeenColumn,
@@ -84,17 +83,13 @@ impl Wire for SeenColumn {
 
     fn to_wire(&self) -> ColumnMessage {
         let Self { field, name, is_read, data_type } = self.clone();
-        let data_type = data_type.map(|data_type| {
-            encode_schema(&ArrowSchema::new(vec![Field::new("", data_type, true)]))
-        });
+        let data_type = data_type.as_ref().map(encode_type);
         ColumnMessage { field_id: field.get(), name, is_read, data_type }
     }
 
     fn from_wire(message: ColumnMessage) -> Result<Self, FormatError> {
         let ColumnMessage { field_id, name, is_read, data_type } = message;
-        let schema = data_type.as_deref().map(decode_schema).transpose()?;
-        let data_type =
-            schema.and_then(|schema| Some(schema.fields().first()?.data_type().clone()));
+        let data_type = data_type.as_deref().map(decode_type).transpose()?;
         Ok(Self { field: FieldId::new(field_id), name, is_read, data_type })
     }
 }
@@ -117,7 +112,7 @@ impl Wire for Dependency {
     fn to_wire(&self) -> DependencyMessage {
         DependencyMessage {
             object: Some(self.object.to_wire()),
-            id: self.id.get().encode(),
+            id: self.id.encode(),
             columns: self.columns.iter().map(Wire::to_wire).collect(),
             written: self.written.clone().map(|name| Object::Table(name).to_wire()),
         }
@@ -128,7 +123,7 @@ impl Wire for Dependency {
     ) -> Result<Self, FormatError> {
         Ok(Self {
             object: Object::required(object)?,
-            id: ObjectId::new(u128::decode(&id)?),
+            id: ObjectId::decode(&id)?,
             columns: SeenColumn::from_each(columns)?,
             written: written.map(|name| TableName::new(name.namespace, name.table)),
         })
@@ -177,13 +172,11 @@ impl Wire for Definition {
     type Message = DefinitionMessage;
 
     fn to_wire(&self) -> DefinitionMessage {
-        let width = |(id, columns): (&ObjectId, &u32)| WidthMessage {
-            id: id.get().encode(),
-            columns: *columns,
-        };
+        let width =
+            |(id, columns): (&ObjectId, &u32)| WidthMessage { id: id.encode(), columns: *columns };
         let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u64::MAX);
         DefinitionMessage {
-            id: self.id.get().encode(),
+            id: self.id.encode(),
             object: Some(self.object.to_wire()),
             query: self.query.clone(),
             namespace: self.namespace.clone(),
@@ -200,9 +193,9 @@ impl Wire for Definition {
     }
 
     fn from_wire(message: DefinitionMessage) -> Result<Self, FormatError> {
-        let width = |WidthMessage { id, columns }| Ok((ObjectId::new(u128::decode(&id)?), columns));
+        let width = |WidthMessage { id, columns }| Ok((ObjectId::decode(&id)?, columns));
         Ok(Self {
-            id: ObjectId::new(u128::decode(&message.id)?),
+            id: ObjectId::decode(&message.id)?,
             object: Object::required(message.object)?,
             query: message.query,
             namespace: message.namespace,
@@ -243,16 +236,14 @@ impl Wire for Lineage {
     fn to_wire(&self) -> LineageMessage {
         let sources = self
             .iter()
-            .map(|(id, version)| SourceMessage { id: id.get().encode(), version: version.get() });
+            .map(|(id, version)| SourceMessage { id: id.encode(), version: version.get() });
         LineageMessage { sources: sources.collect() }
     }
 
     fn from_wire(message: LineageMessage) -> Result<Self, FormatError> {
         let sources = message.sources.into_iter();
         sources
-            .map(|source| {
-                Ok((ObjectId::new(u128::decode(&source.id)?), Version::new(source.version)))
-            })
+            .map(|source| Ok((ObjectId::decode(&source.id)?, Version::new(source.version))))
             .collect()
     }
 }
@@ -282,9 +273,9 @@ pub(super) struct ProgressMessage {
 impl ProgressMessage {
     pub(super) fn new(source: ObjectId, progress: &SourceProgress) -> Self {
         Self {
-            source: source.get().encode(),
+            source: source.encode(),
             revision: progress.revision,
-            tables: progress.tables.iter().map(|id| id.get().encode()).collect(),
+            tables: progress.tables.iter().map(|id| id.encode()).collect(),
             slot: progress.slot.clone(),
             position: progress.position,
             timeline: progress.timeline.clone(),
@@ -295,10 +286,9 @@ impl ProgressMessage {
     }
 
     pub(super) fn into_progress(self) -> Result<(ObjectId, Arc<SourceProgress>), FormatError> {
-        let id = |bytes: &Vec<u8>| u128::decode(bytes).map(ObjectId::new);
         let progress = SourceProgress {
             revision: self.revision,
-            tables: self.tables.iter().map(id).collect::<Result<_, _>>()?,
+            tables: self.tables.iter().map(|id| ObjectId::decode(id)).collect::<Result<_, _>>()?,
             slot: self.slot,
             position: self.position,
             timeline: self.timeline,
@@ -306,6 +296,6 @@ impl ProgressMessage {
             error: self.error,
             is_paused: self.is_paused,
         };
-        Ok((id(&self.source)?, Arc::new(progress)))
+        Ok((ObjectId::decode(&self.source)?, Arc::new(progress)))
     }
 }

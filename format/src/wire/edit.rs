@@ -5,9 +5,9 @@ use std::sync::Arc;
 use fragmenta_coverage::{FragmentId, FragmentSet, RowSet};
 use prost::{Message, Oneof};
 
-use super::checkpoint::{CountersMessage, FeaturesMessage, FloorsMessage, StampMessage};
 use super::computed::ComputedMessage;
 use super::definition::LineageMessage;
+use super::header::{CountersMessage, FeaturesMessage, FloorsMessage, StampMessage};
 use super::index::{IndexMessage, ScopeMessage, SegmentMessage};
 use super::table::{FragmentMessage, LayerMessage, SchemaMessage};
 use super::view_state::ViewStateMessage;

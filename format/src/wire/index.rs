@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema};
 use fragmenta_coverage::{RowList, RowSet};
 use prost::Message;
 
-use super::table::{FileMessage, decode_schema, encode_schema};
+use super::table::{FileMessage, decode_type, encode_type};
 use super::{Record, Wire, unknown};
 use crate::{
     Addressing, FieldId, FileRef, FormatError, Index, IndexDefinition, IndexId, IndexKey,
@@ -77,7 +76,7 @@ impl Wire for StoredExpression {
         ExpressionMessage {
             text: self.text.clone(),
             field_ids: self.inputs.iter().map(|id| id.get()).collect(),
-            result: encode_schema(&Schema::new(vec![Field::new("", self.data_type.clone(), true)])),
+            result: encode_type(&self.data_type),
             semantics: self.semantics,
         }
     }
@@ -85,14 +84,10 @@ impl Wire for StoredExpression {
     fn from_wire(
         ExpressionMessage { text, field_ids, result, semantics }: ExpressionMessage,
     ) -> Result<Self, FormatError> {
-        let data_type =
-            decode_schema(&result)?.fields().first().map(|field| field.data_type().clone());
-        let data_type =
-            data_type.ok_or_else(|| FormatError::malformed("an expression has no type"))?;
         Ok(Self {
             text,
             inputs: field_ids.into_iter().map(FieldId::new).collect(),
-            data_type,
+            data_type: decode_type(&result)?,
             semantics,
         })
     }

@@ -6,6 +6,7 @@ mod checkpoint;
 mod computed;
 mod definition;
 mod edit;
+mod header;
 mod index;
 mod rules;
 mod table;
@@ -122,6 +123,22 @@ impl Record for u128 {
             .map_err(|_| FormatError::malformed("an id is not 16 bytes long"))
     }
 }
+
+macro_rules! random_ids {
+    ($($id:ident),*) => {$(
+        impl Record for crate::$id {
+            fn encode(&self) -> Vec<u8> {
+                self.get().encode()
+            }
+
+            fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+                u128::decode(bytes).map(Self::new)
+            }
+        }
+    )*};
+}
+
+random_ids!(TableId, ObjectId, TransactionId);
 
 macro_rules! sealed_files {
     ($($name:ident => $magic:literal),*) => {$(

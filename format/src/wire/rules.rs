@@ -140,7 +140,7 @@ impl Wire for ColumnDefault {
             }
             Self::Identity(Identity { sequence, start, step, is_always }) => DefaultMessage {
                 expression: None,
-                sequence: Some(sequence.get().encode()),
+                sequence: Some(sequence.encode()),
                 start,
                 step,
                 is_always,
@@ -153,7 +153,7 @@ impl Wire for ColumnDefault {
         match (expression, sequence) {
             (Some(text), None) => Ok(Self::Expression(text)),
             (None, Some(id)) => {
-                let sequence = ObjectId::new(u128::decode(&id)?);
+                let sequence = ObjectId::decode(&id)?;
                 Ok(Self::Identity(Identity { sequence, start, step, is_always }))
             }
             _ => Err(unknown("default")),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Schema as ArrowSchema;
+use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
 use arrow::ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
 use arrow::ipc::root_as_schema;
 use arrow::ipc::writer::DictionaryTracker;
@@ -53,13 +53,23 @@ impl Wire for Schema {
     }
 }
 
-pub(super) fn encode_schema(schema: &ArrowSchema) -> Vec<u8> {
+/// Encodes a type as an Arrow schema with one field.
+pub(super) fn encode_type(data_type: &DataType) -> Vec<u8> {
+    encode_schema(&ArrowSchema::new(vec![Field::new("", data_type.clone(), true)]))
+}
+
+pub(super) fn decode_type(bytes: &[u8]) -> Result<DataType, FormatError> {
+    let data_type = decode_schema(bytes)?.fields().first().map(|field| field.data_type().clone());
+    data_type.ok_or_else(|| FormatError::malformed("a type is missing"))
+}
+
+fn encode_schema(schema: &ArrowSchema) -> Vec<u8> {
     let mut dictionaries = DictionaryTracker::new(false);
     let mut encoder = IpcSchemaEncoder::new().with_dictionary_tracker(&mut dictionaries);
     encoder.schema_to_fb(schema).finished_data().to_vec()
 }
 
-pub(super) fn decode_schema(bytes: &[u8]) -> Result<ArrowSchema, FormatError> {
+fn decode_schema(bytes: &[u8]) -> Result<ArrowSchema, FormatError> {
     try_fb_to_schema(root_as_schema(bytes).map_err(FormatError::malformed)?)
         .map_err(FormatError::malformed)
 }

@@ -104,11 +104,11 @@ impl Wire for ViewState {
 
     fn to_wire(&self) -> ViewStateMessage {
         let commits = self.commits.iter().map(|(table, transaction)| CommitMessage {
-            table: table.get().encode(),
-            transaction: transaction.get().encode(),
+            table: table.encode(),
+            transaction: transaction.encode(),
         });
         ViewStateMessage {
-            rules: self.rules.map(|hash| hash.get().encode()),
+            rules: self.rules.map(|hash| hash.encode()),
             indexes: self.indexes.iter().map(Wire::to_wire).collect(),
             files: self.files.iter().map(Wire::to_wire).collect(),
             is_compact: self.is_compact,
@@ -123,13 +123,10 @@ impl Wire for ViewState {
 
     fn from_wire(message: ViewStateMessage) -> Result<Self, FormatError> {
         let commits = message.commits.iter().map(|CommitMessage { table, transaction }| {
-            Ok((
-                ObjectId::new(u128::decode(table)?),
-                TransactionId::new(u128::decode(transaction)?),
-            ))
+            Ok((ObjectId::decode(table)?, TransactionId::decode(transaction)?))
         });
         let state = Self {
-            rules: message.rules.map(|hash| u128::decode(&hash).map(ObjectId::new)).transpose()?,
+            rules: message.rules.map(|hash| ObjectId::decode(&hash)).transpose()?,
             commits: commits.collect::<Result<_, FormatError>>()?,
             indexes: StateIndex::from_each(message.indexes)?,
             files: FileRef::from_each(message.files)?,
