@@ -60,7 +60,8 @@ pub enum Action {
         /// The live rows at the read version. Any concurrent insert, delete or update conflicts.
         replaced: RowSet,
     },
-    /// Replaces the columns and the rows, and drops the indexes, computed columns and properties. Tags stay.
+    /// Replaces the columns and the rows, and drops the indexes, computed columns and properties. Tags stay, and so
+    /// does the property that sets the retention.
     Replace {
         /// The new columns.
         schema: Schema,
@@ -121,8 +122,8 @@ pub enum Action {
     DropColumn(FieldId),
     /// Renames a column.
     RenameColumn(FieldId, String),
-    /// Replaces the schema with one that has the same columns under other types or rules. It conflicts
-    /// if the schema was changed concurrently.
+    /// Replaces the schema with one that reads the stored cells the same way, such as one with other constraints or
+    /// defaults. It conflicts if the schema was changed concurrently.
     ///
     /// If the existing rows had to be checked against `to`, the transaction also needs a [`Watch`](crate::Watch).
     AlterSchema {

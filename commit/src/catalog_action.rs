@@ -21,7 +21,7 @@ pub enum CatalogAction {
     },
     /// Drops the tables in which format 1 kept the state of the materialized view with this name.
     DropStateTables(TableName),
-    /// Stores a view, an arrangement or a cluster.
+    /// Stores the definition of any object but a table or a materialized view.
     Define {
         /// The definition.
         definition: Arc<Definition>,
@@ -39,20 +39,20 @@ pub enum CatalogAction {
     },
     /// Drops a table's arrangements, and fails if anything else depends on the table.
     Detach(TableId),
-    /// Gives a table, a view or a materialized view another name. Its dependants follow.
+    /// Renames a table, a view or a materialized view. Its dependants keep reading it under the new name.
     Rename {
         /// The present name.
         from: TableName,
         /// The new name, which must be free.
         to: TableName,
     },
-    /// Gives a dropped table a name again.
+    /// Recovers a dropped table under this name.
     Undrop(TableId, TableName),
     /// Allows the files of a dropped or unpublished table to be deleted. It conflicts if the table
     /// has a name.
     Discard(TableId),
     /// Forgets a discarded table, whose files are gone.
     Forget(TableId),
-    /// Stores the progress of a source. It conflicts unless its revision follows the stored one.
+    /// Stores the progress of a source. It conflicts unless its revision is one more than the stored one.
     AdvanceSource(ObjectId, Arc<SourceProgress>),
 }

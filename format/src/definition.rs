@@ -1,4 +1,4 @@
-//! The catalog's definitions of views, arrangements, clusters and sources, and their dependencies.
+//! The catalog's definitions of views and other objects, and their dependencies.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -117,8 +117,8 @@ impl fmt::Display for Object {
     }
 }
 
-/// The definition of any object but a table. The engine stores it
-/// and enforces its dependencies, but never parses its SQL.
+/// The definition of any object but a table. The engine stores it and enforces its dependencies, but never parses
+/// its SQL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Definition {
@@ -144,8 +144,8 @@ pub struct Definition {
     pub refresh_every: Option<Duration>,
     /// The memory that a cluster's arrangements may take, in bytes.
     pub memory_bytes: Option<u64>,
-    /// The number of columns of each definition that this view has replaced, by id. A definition that depends on one
-    /// of those sees only that many columns.
+    /// For each earlier definition of this view, by id, its number of columns. `CREATE OR REPLACE` may add columns,
+    /// and a dependant keeps seeing only those of the definition that it was created on.
     pub earlier_widths: BTreeMap<ObjectId, u32>,
     /// How long a vacuum keeps the old versions of the tables that an arrangement reads.
     pub retains: Option<Duration>,
@@ -184,7 +184,7 @@ impl Definition {
         Some(Features { reader: [feature.to_owned()].into(), ..Features::default() })
     }
 
-    /// Returns the name that a table or view has now, which the definition's query calls `written`.
+    /// Returns the current name of the table or view that the definition's query calls `written`.
     pub fn current_name(&self, written: &TableName) -> TableName {
         let mut sources = self.dependencies.iter();
         let renamed =
@@ -192,7 +192,7 @@ impl Definition {
         renamed.and_then(|source| source.object.relation()).unwrap_or(written).clone()
     }
 
-    /// Returns this definition as it is once the table or view `from` is called `to`.
+    /// Returns this definition with the table or view `from` renamed to `to`.
     #[must_use]
     pub fn after_rename(&self, from: &TableName, to: &TableName) -> Self {
         let mut renamed = self.clone();
@@ -252,6 +252,7 @@ pub struct SeenColumn {
     pub name: String,
     /// Whether the definition reads the column, in which case the column cannot be dropped.
     pub is_read: bool,
-    /// The type of a column that is read, which cannot change either. Older definitions lack it.
+    /// The column's type if the definition reads the column, in which case the type cannot change. Definitions of
+    /// format 1 lack it.
     pub data_type: Option<DataType>,
 }

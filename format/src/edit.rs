@@ -21,13 +21,13 @@ pub struct Stamp {
     pub transaction: TransactionId,
     /// The time of the commit. It never decreases from one version to the next.
     pub timestamp: Timestamp,
-    /// How far the [`tick`](Self::tick) is ahead of `timestamp`.
+    /// The milliseconds by which the [`tick`](Self::tick) is ahead of `timestamp`.
     pub lead: u64,
 }
 
 impl Stamp {
-    /// The time of the commit in milliseconds, or later where that is needed to make it rise with each entry of the
-    /// log. The commits in one entry share it.
+    /// The commit's logical time in milliseconds, which subscriptions report. It is the wall-clock time, raised
+    /// where needed so that it strictly increases with each entry of the log. The commits in one entry share it.
     pub fn tick(self) -> i64 {
         self.timestamp.get().div_euclid(1000).saturating_add_unsigned(self.lead)
     }
@@ -35,8 +35,8 @@ impl Stamp {
     /// Returns this stamp with a [`tick`](Self::tick) of at least `tick`.
     #[must_use]
     pub fn not_before(self, tick: i64) -> Self {
-        let short = tick.saturating_sub(self.tick()).max(0).unsigned_abs();
-        Self { lead: self.lead.saturating_add(short), ..self }
+        let missing = tick.saturating_sub(self.tick()).max(0).unsigned_abs();
+        Self { lead: self.lead.saturating_add(missing), ..self }
     }
 
     /// Returns the stamp of the next entry, which `transaction` makes at the time `now`.

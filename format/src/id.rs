@@ -50,12 +50,12 @@ id! {
 }
 
 id! {
-    /// The random id of a table, or of one definition of a view, an arrangement or a cluster.
+    /// The random id of a table or of a [`Definition`](crate::Definition).
     ObjectId(u128), "{:032x}"
 }
 
 impl ObjectId {
-    /// Stands in a [`Lineage`](crate::Lineage) for a state of a source that existed only inside a
+    /// A placeholder in a [`Lineage`](crate::Lineage), for a state of a source that existed only inside a
     /// transaction. No version matches that state, so the view's next refresh is a rebuild.
     pub const UNCOMMITTED_SOURCE: Self = Self(0);
 }

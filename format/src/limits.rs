@@ -9,11 +9,11 @@ pub const VALUE_BYTES: usize = 1 << 30;
 /// The maximum size of a full-text query's JSON, in bytes.
 pub const QUERY_BYTES: usize = 1 << 20;
 
-/// The maximum number of words and phrases in a typed query.
+/// The maximum number of words and phrases in a `query_string` query, which is text as typed into a search box.
 pub const TYPED_WORDS: usize = 1024;
 
-/// The maximum number of those that are prefixes.
+/// The maximum number of prefixes, such as `pre*`, in a `query_string` query.
 pub const TYPED_PREFIXES: usize = 32;
 
-/// The maximum number of terms that a prefix stands for.
+/// The maximum number of terms that one prefix expands to.
 pub const PREFIX_TERMS: usize = 1000;

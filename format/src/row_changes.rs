@@ -78,10 +78,10 @@ impl RowChanges {
         self.last_reset.as_ref()
     }
 
-    /// Returns the rows that may read differently in some column, or `None` if every row may.
+    /// Returns the rows whose value may have changed in any column.
     ///
-    /// Every row may after a reset. So it may after a column got a new expression, because reads
-    /// compute the new values although no cell was written.
+    /// Returns `None` if any row may have changed. That is the case after a reset, and after a column got a new
+    /// expression, because reads then compute new values although no cell was written.
     pub fn updated(&self) -> Option<RowSet> {
         (self.last_reset.is_none() && !self.has_new_expression)
             .then(|| self.written.values().collect())

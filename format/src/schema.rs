@@ -124,8 +124,7 @@ impl Schema {
         Some(format!("constraint '{}'", added.name))
     }
 
-    /// Names a `NOT NULL` or a length of this schema that a value of the same column in `earlier` may
-    /// break.
+    /// Names a `NOT NULL` or a maximum length that is stricter in this schema than in `earlier`.
     pub fn limit_added_since(&self, earlier: &Self) -> Option<String> {
         if self.is_shared_with(earlier) {
             return None;
@@ -142,8 +141,8 @@ impl Schema {
         })
     }
 
-    /// Names a column for which new rows that were written under `earlier` are unfit: its type or its
-    /// identity has changed, it is new and has a default, or it has a [new limit](Self::limit_added_since).
+    /// Names a column that rows written for `earlier` no longer fit: its type or its identity has changed, it is
+    /// new and has a default, or it has a [new limit](Self::limit_added_since).
     pub fn column_changed_since(&self, earlier: &Self) -> Option<String> {
         if self.is_shared_with(earlier) {
             return None;

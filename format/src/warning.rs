@@ -44,7 +44,7 @@ pub enum Warning {
         /// The error for the first of them.
         first: String,
     },
-    /// A file that a query read has something that looks like a mistake, which this describes.
+    /// A file that a query read has a likely mistake. The value describes it.
     OddFile(String),
     /// `BEGIN` was ignored, because a transaction is open.
     AlreadyInTransaction,

@@ -86,7 +86,7 @@ fn folder(location: &str) -> Result<Option<PathBuf>> {
         // The rest is left out of the message, since it may hold a credential.
         Some((scheme, _)) => Err(invalid(
             &format!("{scheme}:/"),
-            "an address has two slashes after its scheme, and a path object drops one; give the address as text, or start a folder's name with ./",
+            "an address needs two slashes after its scheme. A path object, such as Python's Path, drops one, so pass the address as a string. If this is a folder, start it with ./",
         )),
     }
 }

@@ -209,7 +209,9 @@ impl<'a> EntryDraft<'a> {
             _ if edits.iter().any(Option::is_some) => true,
             Some(position) if may_have_no_edit => {
                 let found = self.base.has_committed(request.id, position);
-                found.ok_or_else(|| Error::conflict("the log was trimmed past it"))?
+                found.ok_or_else(|| {
+                    Error::conflict("the log was trimmed past the position of the commit")
+                })?
             }
             _ => false,
         };

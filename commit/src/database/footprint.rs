@@ -1,4 +1,4 @@
-//! What an overlay has done at any time, including what a rollback to a savepoint has undone.
+//! Records the tables that an overlay has created and the rows that it has updated, even if a savepoint undid them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

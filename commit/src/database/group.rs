@@ -84,7 +84,7 @@ enum Attempt {
     /// Another entry has the position, or the put is in doubt. The leader retries on the new head.
     Lost,
     /// Nothing was put, or the put's outcome is left for the next attempt to find out.
-    Other,
+    Undecided,
 }
 
 impl DatabaseLog {
@@ -161,7 +161,7 @@ impl DatabaseLog {
             match attempt {
                 Attempt::Won(head) => return Some(head),
                 _ if !is_unsettled => return None,
-                Attempt::Other => continue,
+                Attempt::Undecided => continue,
                 Attempt::Lost => losses += 1,
             }
             let elapsed = self.environment.elapsed(started);
@@ -225,7 +225,7 @@ impl DatabaseLog {
             if !is_guess {
                 self.reply_to_all(group, outcomes);
             }
-            return Attempt::Other;
+            return Attempt::Undecided;
         }
 
         let mut added: Vec<&mut Request> = (group.iter_mut().zip(&outcomes))
@@ -289,20 +289,20 @@ impl DatabaseLog {
         let is_vacuumed = matches!(error, Error::Io(StoreError::NotFound { .. }))
             && self.head().is_ok_and(|head| head.position() >= position);
         if is_vacuumed {
-            return Attempt::Other;
+            return Attempt::Undecided;
         }
         if group.len() == 1 || matches!(error, Error::Cancelled) {
             return self.fail_leader(group, error);
         }
         group.iter_mut().for_each(|member| member.request.is_alone = true);
-        Attempt::Other
+        Attempt::Undecided
     }
 
     /// Fails only the first member. The error may come from this thread's cancellation, so the
     /// other members retry.
     fn fail_leader(&self, group: &mut Vec<Member>, error: Error) -> Attempt {
         self.reply(group.remove(0), Err(error));
-        Attempt::Other
+        Attempt::Undecided
     }
 
     fn reply_to_all(&self, group: &mut Vec<Member>, outcomes: Vec<Result<Outcome>>) {

@@ -31,7 +31,7 @@ use fragmenta_store::Store;
 pub use self::footprint::Footprint;
 use self::group::Queue;
 pub use self::overlay::{CommitOptions, Overlay};
-use self::private_log::Private;
+use self::private_log::PrivateState;
 pub use self::private_log::Savepoint;
 pub use self::repair::LogDamage;
 pub(crate) use self::request::Request;
@@ -52,7 +52,7 @@ pub struct DatabaseLog {
     group_is_full: Condvar,
     tables: Arc<Mutex<HashMap<TableId, Arc<History>>>>,
     /// Set if this is the private log of an [`Overlay`], whose entries stay in memory.
-    overlay: Option<Arc<Private>>,
+    overlay: Option<Arc<PrivateState>>,
 }
 
 /// What this handle learned when it last read the log.

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use fragmenta_format::{Catalog, Result, TableId, TransactionId};
 
-use super::private_log::{Private, Progress, Savepoint, Status};
+use super::private_log::{PrivateState, Progress, Savepoint, Status};
 use super::request::{Reads, Request, TableRequest};
 use super::{DatabaseLog, Footprint, Seen, locked};
 use crate::{Action, Committed, Priority};
@@ -22,7 +22,7 @@ use crate::{Action, Committed, Priority};
 #[derive(Debug)]
 pub struct Overlay {
     log: Arc<DatabaseLog>,
-    private: Arc<Private>,
+    private: Arc<PrivateState>,
     /// For a nested overlay, the enclosing private log, and its catalog when this one began.
     outer: Option<(Arc<DatabaseLog>, Arc<Catalog>)>,
 }
@@ -62,7 +62,7 @@ impl Overlay {
         let footprint =
             log.overlay.as_ref().map(|outer| outer.footprint.clone()).unwrap_or_default();
         let progress = Mutex::new(start.progress);
-        let private = Arc::new(Private { committed, snapshot, progress, footprint });
+        let private = Arc::new(PrivateState { committed, snapshot, progress, footprint });
         let log = DatabaseLog {
             seen: Mutex::new(Seen { catalog: Some(start.catalog), ..Seen::default() }),
             overlay: Some(private.clone()),
@@ -97,7 +97,8 @@ impl Overlay {
         self.log.savepoint(&self.private)
     }
 
-    /// Returns what the overlay has done so far, together with the overlays that it is nested in or contains.
+    /// Returns the tables created and the rows updated so far, by this overlay and by those that are nested with
+    /// it.
     pub fn footprint(&self) -> Footprint {
         locked(&self.private.footprint).clone()
     }
@@ -114,12 +115,12 @@ impl Overlay {
     pub fn commit(self, options: &CommitOptions<'_>) -> Result<Vec<(TableId, Committed)>> {
         let end = self.end()?;
         if let Some((outer, start)) = &self.outer {
-            return outer.take_over(start, end).map(|()| Vec::new());
+            return outer.merge_nested(start, end).map(|()| Vec::new());
         }
         if end.progress.steps.is_empty() {
             return Ok(Vec::new());
         }
-        let Private { committed, snapshot, .. } = &*self.private;
+        let PrivateState { committed, snapshot, .. } = &*self.private;
         let tables = self.tables_of(&end)?;
         let ids = Vec::from_iter(tables.iter().map(|table| table.history.id));
         let id = TransactionId::new(committed.environment.random());
@@ -158,7 +159,7 @@ impl Overlay {
                     )
                 });
             }
-            let unnamed = step.rehearsal.iter().flat_map(|rehearsal| &rehearsal.effect.unnamed);
+            let unnamed = step.overlay_run.iter().flat_map(|run| &run.effect.unnamed);
             discards.extend(
                 unnamed.filter(|id| end.catalog.dropped().contains_key(id)).map(|id| (*id, true)),
             );

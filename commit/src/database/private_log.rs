@@ -9,14 +9,14 @@ use fragmenta_format::{
 };
 
 use super::entry::EntryDraft;
-use super::request::{CatalogEffect, Outcome, Rehearsal, Request, Step};
+use super::request::{CatalogEffect, Outcome, OverlayRun, Request, Step};
 use super::{DatabaseLog, Footprint, locked, stored_tables};
 use crate::resolve::Renumbering;
 use crate::{Action, CatalogAction};
 
-/// The part of a private log that a real log lacks.
+/// The state that a [`DatabaseLog`] has only if it belongs to an overlay.
 #[derive(Debug)]
-pub(super) struct Private {
+pub(super) struct PrivateState {
     pub(super) committed: Arc<DatabaseLog>,
     pub(super) snapshot: Arc<Catalog>,
     /// Holding this lock also keeps the private catalog from changing.
@@ -54,13 +54,13 @@ impl Status {
     }
 }
 
-impl Private {
+impl PrivateState {
     pub(super) fn check_open(&self) -> Result<()> {
         locked(&self.progress).status.check_open()
     }
 }
 
-/// The state of an [`Overlay`](crate::Overlay) at one moment.
+/// A state to which an [`Overlay`](crate::Overlay) can be rolled back.
 #[derive(Clone, Debug)]
 pub struct Savepoint {
     pub(super) catalog: Arc<Catalog>,
@@ -81,17 +81,20 @@ impl DatabaseLog {
     /// Returns the last committed version of `table` up to `version`, which in an [`Overlay`](crate::Overlay) may be
     /// provisional.
     pub fn last_committed(&self, table: TableId, version: Version) -> Version {
-        let in_snapshot =
-            |private: &Arc<Private>| private.snapshot.latest(table).unwrap_or_default().version;
+        let in_snapshot = |private: &Arc<PrivateState>| {
+            private.snapshot.latest(table).unwrap_or_default().version
+        };
         self.overlay.as_ref().map_or(version, in_snapshot).min(version)
     }
 
     /// Returns the table `id` as the overlay's snapshot has it.
-    pub(super) fn in_snapshot(&self, private: &Private, id: TableId) -> Result<Arc<Manifest>> {
-        let Private { committed, snapshot, .. } = private;
+    pub(super) fn in_snapshot(&self, private: &PrivateState, id: TableId) -> Result<Arc<Manifest>> {
+        let PrivateState { committed, snapshot, .. } = private;
         match self.history(id).head(snapshot) {
             Err(Error::Corrupt { .. }) if committed.head()?.latest(id) != snapshot.latest(id) => {
-                Err(Error::conflict("a vacuum removed the version that it began with"))
+                Err(Error::conflict(
+                    "a vacuum removed the version that the transaction started from",
+                ))
             }
             manifest => manifest,
         }
@@ -114,14 +117,14 @@ impl DatabaseLog {
         Ok(catalog)
     }
 
-    pub(super) fn savepoint(&self, private: &Private) -> Result<Savepoint> {
+    pub(super) fn savepoint(&self, private: &PrivateState) -> Result<Savepoint> {
         let progress = locked(&private.progress);
         progress.status.check_open()?;
         Ok(Savepoint { catalog: self.last_seen().unwrap_or_default(), progress: progress.clone() })
     }
 
     /// Continues from `end`, the state of a nested overlay that began at `start`.
-    pub(super) fn take_over(&self, start: &Catalog, end: Savepoint) -> Result<()> {
+    pub(super) fn merge_nested(&self, start: &Catalog, end: Savepoint) -> Result<()> {
         let Some(private) = &self.overlay else { return Ok(()) };
         let mut progress = locked(&private.progress);
         progress.status.check_open()?;
@@ -136,7 +139,7 @@ impl DatabaseLog {
     /// Resolves `request` on the private catalog, and keeps it as a step if it is added.
     pub(super) fn add_to_overlay(
         &self,
-        private: &Private,
+        private: &PrivateState,
         mut request: Request,
     ) -> Result<(Request, Outcome)> {
         let mut progress = locked(&private.progress);
@@ -154,7 +157,9 @@ impl DatabaseLog {
         let outcome = draft.add(&mut request)?;
         if let Outcome::Added(resolved) = &outcome {
             let effect = resolved.effects.first().cloned().unwrap_or_default();
-            progress.steps.push(Arc::new(self.rehearsed(private, &base, step, &request, effect)?));
+            progress
+                .steps
+                .push(Arc::new(self.recorded_step(private, &base, step, &request, effect)?));
             draft
                 .tables
                 .iter()
@@ -198,9 +203,9 @@ impl DatabaseLog {
 
     /// Returns `step` as the overlay's commit needs it, after it was resolved on `base`. Its ids and its
     /// watch become relative to the overlay's snapshot.
-    fn rehearsed(
+    fn recorded_step(
         &self,
-        private: &Private,
+        private: &PrivateState,
         base: &Catalog,
         mut step: Step,
         request: &Request,
@@ -218,7 +223,7 @@ impl DatabaseLog {
             locked(&private.footprint).add(*id, transaction, first.row);
             unseen = (table.read < head.version()).then(|| table.concurrent.clone());
         }
-        Ok(Step { rehearsal: Some(Rehearsal { effect, unseen }), ..step })
+        Ok(Step { overlay_run: Some(OverlayRun { effect, unseen }), ..step })
     }
 }
 

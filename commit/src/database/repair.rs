@@ -104,7 +104,7 @@ impl DatabaseLog {
                 Some(entry) if salvage.losses.is_empty() && next.apply(&entry).is_ok() => {
                     salvage.catalog = next
                 }
-                entry => self.apply_what_fits(&mut salvage, position, entry)?,
+                entry => self.apply_after_loss(&mut salvage, position, entry)?,
             }
         }
         if !salvage.losses.is_empty() {
@@ -142,7 +142,7 @@ impl DatabaseLog {
 
     /// Advances past a lost entry, or past an entry that follows a loss. Transactions that still
     /// apply are kept, and the others are recorded as losses.
-    fn apply_what_fits(
+    fn apply_after_loss(
         &self,
         salvage: &mut Salvage,
         position: Version,

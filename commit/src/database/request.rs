@@ -43,12 +43,12 @@ pub(super) struct Step {
     pub(super) table: Option<(TableId, Transaction)>,
     pub(super) catalog: Vec<CatalogAction>,
     /// What happened when the step ran in an overlay. The commit must have the same effect.
-    pub(super) rehearsal: Option<Rehearsal>,
+    pub(super) overlay_run: Option<OverlayRun>,
 }
 
 /// What a [`Step`] did in an overlay.
 #[derive(Clone, Debug)]
-pub(super) struct Rehearsal {
+pub(super) struct OverlayRun {
     pub(super) effect: CatalogEffect,
     /// The overlay's edits that came after the step was prepared, if there were any.
     pub(super) unseen: Option<ConcurrentChanges>,
@@ -69,8 +69,8 @@ pub(super) struct TableRequest {
     pub(super) concurrent: ConcurrentChanges,
     /// The last version that the table reached in the overlay, or `read` if there was no overlay.
     pub(super) last_provisional: Version,
-    /// The version `read`, if the steps discard cells without naming them, as a drop does. Any concurrent
-    /// change to the rows would then be lost, so it conflicts.
+    /// The table at the version `read`, if the steps drop, replace or restore it, or drop a column. Those steps
+    /// would silently discard any concurrent change to the rows, so such a change conflicts.
     pub(super) discards: Option<Arc<Manifest>>,
 }
 
@@ -128,13 +128,13 @@ impl Request {
     }
 
     pub(super) fn for_catalog(id: TransactionId, catalog: Vec<CatalogAction>) -> Self {
-        Self::new(id, vec![Arc::new(Step { table: None, catalog, rehearsal: None })], Vec::new())
+        Self::new(id, vec![Arc::new(Step { table: None, catalog, overlay_run: None })], Vec::new())
     }
 
     pub(crate) fn for_table(history: Arc<History>, mut transaction: Transaction) -> Self {
         let Transaction { id, read, priority, .. } = transaction;
         let catalog = std::mem::take(&mut transaction.catalog);
-        let step = Step { table: Some((history.id, transaction)), catalog, rehearsal: None };
+        let step = Step { table: Some((history.id, transaction)), catalog, overlay_run: None };
         Self {
             priority,
             ..Self::new(id, vec![Arc::new(step)], vec![TableRequest::new(history, read)])
@@ -145,9 +145,9 @@ impl Request {
     /// succeeded on its snapshot, so only a concurrent change can make it invalid.
     pub(super) fn explain(&self, error: Error) -> Error {
         match error {
-            _ if self.steps.iter().all(|step| step.rehearsal.is_none()) => error,
+            _ if self.steps.iter().all(|step| step.overlay_run.is_none()) => error,
             Error::NotFound { entity: Entity::Table, .. } => {
-                Error::conflict("a table that it uses was dropped")
+                Error::conflict("a table that the transaction uses was dropped")
             }
             Error::InvalidInput { .. } | Error::NotFound { .. } | Error::AlreadyExists { .. } => {
                 Error::conflict(error)

@@ -21,8 +21,8 @@ impl DatabaseLog {
     ) -> Result<Range<u64>> {
         let end = Arc::new(AtomicU64::new(0));
         let shared_end = end.clone();
-        // The catalog does not remember such commits. So after an attempt with an unclear outcome, a later
-        // attempt takes new positions, and the last value of `end` is always the committed one.
+        // The catalog keeps no ids of these commits, so an attempt with an unclear outcome is simply repeated. The
+        // repeat takes new positions, and so the last value of `end` is always a committed one.
         self.committed().commit_derived(move |catalog| {
             let taken = catalog.sequences().get(&(table, sequence)).copied().unwrap_or(0);
             let end = taken

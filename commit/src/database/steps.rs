@@ -10,13 +10,13 @@ use fragmenta_format::{
 };
 
 use super::request::{CatalogEffect, Request, Resolved, Step, TableRequest, Unchecked};
-use crate::resolve::{ConcurrentChanges, Draft, Renumbering, Scrutiny};
+use crate::resolve::{ConcurrentChanges, DeleteCheck, Draft, Renumbering};
 use crate::{Action, Transaction, objects};
 
-/// One table of a request, as the entry has it before that request.
+/// A table of a request, after the earlier requests in the same entry.
 pub(super) struct Head<'a> {
     pub(super) manifest: Arc<Manifest>,
-    /// Everything since the request's read version.
+    /// The changes between the request's read version and `manifest`.
     pub(super) concurrent: Cow<'a, ConcurrentChanges>,
 }
 
@@ -34,7 +34,9 @@ pub(super) fn resolve(
     let mut drafts = Vec::new();
     for (table, Head { manifest: head, concurrent }) in request.tables.iter().zip(heads) {
         if table.discards.as_ref().is_some_and(|read| concurrent.changes_rows(read, head)) {
-            return Err(Error::conflict("rows that it drops or replaces were changed"));
+            return Err(Error::conflict(
+                "rows that the transaction drops or replaces were changed",
+            ));
         }
         let stamp =
             Stamp { version: head.version().next(), transaction: request.id, timestamp, lead: 0 };
@@ -65,7 +67,11 @@ pub(super) fn unchecked(request: &Request, heads: &[Head<'_>]) -> Result<Vec<Unc
                 Some(checker) => {
                     unchecked.push(Unchecked { table, head: head.clone(), rows, checker })
                 }
-                None => return Err(Error::conflict("a column that it watches has new values")),
+                None => {
+                    return Err(Error::conflict(
+                        "rows were written in a column that the change had checked",
+                    ));
+                }
             }
         }
     }
@@ -95,9 +101,9 @@ impl Resolver<'_> {
             self.edit(position, transaction, step)?;
         }
         let effect = self.change_catalog(step)?;
-        if step.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.effect != effect) {
+        if step.overlay_run.as_ref().is_some_and(|run| run.effect != effect) {
             return Err(Error::conflict(
-                "a table or view that it drops, renames or replaces was changed",
+                "a table or view that the transaction drops, renames or replaces was changed",
             ));
         }
         if let Some((id, position, before)) = edited {
@@ -118,11 +124,10 @@ impl Resolver<'_> {
 
     fn edit(&mut self, position: usize, transaction: &Transaction, step: &Step) -> Result<()> {
         let mut concurrent = Cow::Borrowed(&*self.heads[position].concurrent);
-        let Some(rehearsal) = &step.rehearsal else {
-            return self.drafts[position].apply(transaction, concurrent, Scrutiny::Declared);
+        let Some(run) = &step.overlay_run else {
+            return self.drafts[position].apply(transaction, concurrent, DeleteCheck::ReadFields);
         };
-        if let Some((unseen, provisional)) = rehearsal.unseen.as_ref().zip(transaction.provisional)
-        {
+        if let Some((unseen, provisional)) = run.unseen.as_ref().zip(transaction.provisional) {
             let actual = self.drafts[position].first_counters();
             concurrent.to_mut().include(unseen, Renumbering { provisional, actual });
         }
@@ -134,7 +139,7 @@ impl Resolver<'_> {
                 }
             }
         }
-        self.drafts[position].apply(&transaction, concurrent, Scrutiny::WholeRows)
+        self.drafts[position].apply(&transaction, concurrent, DeleteCheck::AllFields)
     }
 
     /// Replaces the provisional versions in a view's `lineage`.

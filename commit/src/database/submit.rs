@@ -1,4 +1,5 @@
-//! Submits a request until it has a final outcome, and does what the leader leaves to the writer.
+//! Submits a request until it has a final outcome. Between attempts, the writer waits for reservations and checks
+//! concurrent rows on its own thread, so that the group leader never has to.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +10,8 @@ use super::request::{Outcome, Request, Resolved};
 use super::{DatabaseLog, Reservation};
 use crate::Priority;
 
-/// A commit reserves the tables that it keeps checking after this many checks, so that steady writers
-/// cannot starve it. The first reservation has this duration, and each later one doubles it.
+/// After this many checks of concurrent rows, a commit reserves its tables, so that steady writers cannot starve
+/// it. The first reservation has this duration, and each later one is twice as long.
 const CHECKS_BEFORE_RESERVING: (u32, Duration) = (4, Duration::from_millis(250));
 
 /// Receives the last catalog in which a transaction's reads held, and a later one. It fails if they do not

@@ -38,7 +38,7 @@ pub(super) fn add(draft: &mut Draft<'_>, added: &[(FieldId, FieldRef)]) -> Resul
         }
         if !field.is_nullable() {
             return Err(Error::invalid(format!(
-                "column '{}' must allow NULL, which the rows so far will have",
+                "column '{}' must allow NULL, since the existing rows have no value for it",
                 field.name()
             )));
         }

@@ -38,8 +38,7 @@ pub(super) fn adopt(draft: &mut Draft<'_>, field: FieldId, rows: &RowSet) -> Res
     let (name, manifest) = (name_of(draft, field)?, draft.manifest());
     let column =
         manifest.computed_by_id(field).filter(|_| !draft.concurrent.rows.is_redefined(field));
-    let column =
-        column.ok_or_else(|| Error::conflict(format!("column '{name}' was defined anew")))?;
+    let column = column.ok_or_else(|| Error::conflict(format!("column '{name}' was redefined")))?;
     let (schema, rules) = (manifest.schema(), manifest.schema().rules());
     let obstacles = [
         (schema.partition().contains(&field), "partitions the table"),
@@ -75,7 +74,7 @@ pub(super) fn fill(
     let name = name_of(draft, field)?;
     let stored = draft.manifest().computed_by_id(field).map(|column| column.generator.clone());
     let stored = stored.filter(|stored| stored.upgraded() == **generator).ok_or_else(|| {
-        Error::conflict(format!("column '{name}' was defined anew during its refresh"))
+        Error::conflict(format!("column '{name}' was redefined during its refresh"))
     })?;
     let mut current = layer.rows.set() & draft.manifest().fragments().live();
     current -= &draft.concurrent.rows.written(generator.inputs().iter().copied().chain([field]));

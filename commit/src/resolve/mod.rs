@@ -29,7 +29,7 @@ use fragmenta_format::{Error, FileKind, Result};
 pub(crate) use self::concurrent::ConcurrentChanges;
 pub(crate) use self::draft::Draft;
 pub(crate) use self::provisional::Renumbering;
-pub(crate) use self::rows::Scrutiny;
+pub(crate) use self::rows::DeleteCheck;
 use crate::{Action, Transaction};
 
 impl<'a> Draft<'a> {
@@ -39,7 +39,7 @@ impl<'a> Draft<'a> {
         &mut self,
         transaction: &Transaction,
         concurrent: Cow<'a, ConcurrentChanges>,
-        scrutiny: Scrutiny,
+        delete_check: DeleteCheck,
     ) -> Result<()> {
         self.start_step(concurrent, &transaction.operation);
         let actions = match transaction.provisional {
@@ -48,13 +48,13 @@ impl<'a> Draft<'a> {
             None => Cow::Borrowed(&transaction.actions[..]),
         };
         let before = self.before();
-        check_whole(transaction, self)?;
+        check_resets_and_files(transaction, self)?;
         read_only::check_writable(transaction, &before)?;
         rules::check_current(&actions, transaction.schema.as_ref(), before.schema())?;
         rows::check_untouched(
             &actions,
             &transaction.read_fields,
-            scrutiny,
+            delete_check,
             &self.concurrent,
             &before,
         )?;
@@ -64,7 +64,7 @@ impl<'a> Draft<'a> {
 }
 
 /// Fails if the table was replaced under the transaction, or if its files cannot be committed.
-fn check_whole(transaction: &Transaction, draft: &Draft<'_>) -> Result<()> {
+fn check_resets_and_files(transaction: &Transaction, draft: &Draft<'_>) -> Result<()> {
     let concurrent = &draft.concurrent;
     let is_blind_replace =
         matches!(transaction.actions[..], [Action::Replace { replaced: None, .. }, ..]);
@@ -78,7 +78,7 @@ fn check_whole(transaction: &Transaction, draft: &Draft<'_>) -> Result<()> {
     };
     if let Some(file) = transaction.files().find(|file| is_abandoned(&file.name)) {
         return Err(Error::conflict(format!(
-            "a vacuum took {} for abandoned, and may have deleted it",
+            "a vacuum considered {} abandoned, and may have deleted it",
             file.name
         )));
     }

@@ -12,13 +12,14 @@ use super::draft::Draft;
 use super::{ConcurrentChanges, computed, segments};
 use crate::{Action, NewFragment};
 
-/// How much a writer may know of the rows that it deletes.
+/// Which concurrent updates of a row conflict with deleting it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scrutiny {
-    /// Only the cells that it declares to have read.
-    Declared,
-    /// Any cell, because an earlier statement of the same transaction may have read it.
-    WholeRows,
+pub(crate) enum DeleteCheck {
+    /// Only updates of the fields that the transaction declares to have read.
+    ReadFields,
+    /// Updates of any field that is not computed, because an earlier statement of the same transaction may have
+    /// read it.
+    AllFields,
 }
 
 /// Fails with a conflict if a row that `actions` delete or write was concurrently deleted, or changed in
@@ -26,7 +27,7 @@ pub(crate) enum Scrutiny {
 pub(super) fn check_untouched(
     actions: &[Action],
     read_fields: &[FieldId],
-    scrutiny: Scrutiny,
+    delete_check: DeleteCheck,
     concurrent: &ConcurrentChanges,
     table: &Manifest,
 ) -> Result<()> {
@@ -36,7 +37,7 @@ pub(super) fn check_untouched(
             Action::Delete(rows) => {
                 let given =
                     table.schema().ids().iter().filter(|id| table.computed_by_id(**id).is_none());
-                fields.extend(given.filter(|_| scrutiny == Scrutiny::WholeRows));
+                fields.extend(given.filter(|_| delete_check == DeleteCheck::AllFields));
                 rows
             }
             Action::Write { layer, .. } => {
@@ -60,7 +61,7 @@ pub(super) fn check_untouched(
         }
         if !rows.is_empty() && read_fields.iter().any(|field| concurrent.rows.is_redefined(*field))
         {
-            return Err(Error::conflict("a computed column that it read was defined anew"));
+            return Err(Error::conflict("a computed column that the change read was redefined"));
         }
     }
     Ok(())

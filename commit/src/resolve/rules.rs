@@ -54,7 +54,7 @@ pub(super) fn alter(
     draft.push(Change::SetSchema(to.clone()))
 }
 
-/// Fails if an enforced key has lost its index, or a part of it.
+/// Fails unless each enforced key still has its btree index, over all partitions.
 pub(super) fn check_key_indexes(table: &Manifest) -> Result<()> {
     for constraint in table.schema().rules().enforced() {
         let StoredRule::Key(_, keys) = &constraint.rule else { continue };

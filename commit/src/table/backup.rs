@@ -65,13 +65,13 @@ impl TableLog {
         let after = stored.max(floor.previous());
         let mut edits = self.edits(after, head.version())?.ok_or_else(trimmed)?;
         // Without history, each copied version raises the version floor to itself.
-        let forgetting = |manifest: &Manifest| {
+        let floor_at = |manifest: &Manifest| {
             Change::SetFloors(Floors { version: manifest.version(), ..manifest.floors() })
         };
         if !with_history {
             for edit in &mut edits {
                 edit.changes.retain(|change| !matches!(change, Change::SetFloors(_)));
-                edit.changes.push(forgetting(head));
+                edit.changes.push(floor_at(head));
             }
         }
         for batch in edits.chunks(BATCH_EDITS) {
@@ -85,7 +85,7 @@ impl TableLog {
                 // holds.
                 let mut copy = Manifest::clone(&*self.rebuild(*version)?);
                 if !with_history {
-                    copy.extend(&[forgetting(&copy)], copy.counters()).map_err(Error::internal)?;
+                    copy.extend(&[floor_at(&copy)], copy.counters()).map_err(Error::internal)?;
                 }
                 target.history.write_checkpoint(&copy)?;
             }

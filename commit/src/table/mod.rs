@@ -16,7 +16,7 @@ pub use self::retention::Retention;
 use crate::database::Request;
 use crate::files::MARKERS;
 use crate::history::History;
-use crate::resolve::{ConcurrentChanges, Draft, Scrutiny};
+use crate::resolve::{ConcurrentChanges, DeleteCheck, Draft};
 use crate::{Committed, DatabaseLog, Priority, Reservation, Transaction};
 
 /// Reads a table's versions, and commits new ones. The handles of one [`DatabaseLog`] share what they have read.
@@ -151,7 +151,7 @@ impl TableLog {
         let stamp =
             Stamp { version: head.version().next(), transaction: transaction.id, ..head.stamp() };
         let mut draft = Draft::new(head.clone(), stamp)?;
-        draft.apply(transaction, Cow::Owned(concurrent), Scrutiny::Declared)?;
+        draft.apply(transaction, Cow::Owned(concurrent), DeleteCheck::ReadFields)?;
         Ok(Some((head, draft.finish())))
     }
 

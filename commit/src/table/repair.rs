@@ -52,9 +52,7 @@ impl TableLog {
             let lost = head.version().next().up_to(last);
             damage.losses.push(format!("the changes in {lost}, and the history before them; the table goes back to what it held at version {kept}"));
         } else if let Some(until) = resumed.filter(|until| first <= *until) {
-            damage
-                .losses
-                .push(format!("time travel to {}; the table's rows are whole", first.up_to(until)));
+            damage.losses.push(format!("time travel to {}; no rows are lost", first.up_to(until)));
         }
         let mut actions = Vec::new();
         for (tag, version) in head.tags() {

@@ -37,9 +37,10 @@ impl TableLog {
                 let path = CHECKPOINTS.path(self.folder(), state.version());
                 match catch_damage(self.history.read_checkpoint(state.version()))? {
                     Ok(stored) if stored == *state => {}
-                    Ok(_) => {
-                        damage.push(Error::corrupt(&path, "it is not what the log adds up to"))
-                    }
+                    Ok(_) => damage.push(Error::corrupt(
+                        &path,
+                        "it differs from the result of replaying the table's log",
+                    )),
                     Err(error) => damage.push(error),
                 }
             }

@@ -23,10 +23,9 @@ pub enum CatalogChange {
     DiscardTable(TableId),
     /// Removes all records of a table whose files have been deleted.
     ForgetTable(TableId),
-    /// Stores a view, an arrangement or a cluster. A materialized view also needs an `AddTable`
-    /// change.
+    /// Stores a definition. A materialized view also needs an `AddTable` change.
     Define(Arc<Definition>),
-    /// Drops a view, an arrangement or a cluster.
+    /// Drops a definition. For a source, it also drops the source's progress.
     Undefine(ObjectId),
     /// Commits a table's next version.
     EditTable(Arc<TableEdit>),
@@ -37,7 +36,7 @@ pub enum CatalogChange {
     MarkBackup(OwnerId),
     /// Records how many numbers one of a table's sequences has handed out.
     SetSequence(TableId, ObjectId, u64),
-    /// Records how far the source with this id has got.
+    /// Records how far the source with this id has followed its upstream database.
     SetProgress(ObjectId, Arc<SourceProgress>),
 }
 

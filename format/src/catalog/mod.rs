@@ -17,8 +17,8 @@ use crate::{
     SourceProgress, Stamp, TableId, TableName, Timestamp, TransactionId, Version,
 };
 
-/// How many transactions that changed a name or a definition the catalog keeps the ids of. The ids
-/// let a writer learn its outcome after the log is trimmed, and the limit keeps checkpoints small.
+/// The maximum number of remembered transactions: those that changed a name or a definition. Their ids let a writer
+/// learn its outcome after the log is trimmed, and the limit keeps checkpoints small.
 const MAX_REMEMBERED: usize = 256;
 
 /// A dropped table whose files still exist.
@@ -79,7 +79,7 @@ impl Catalog {
         self.tables.get(&name.folded()).ok_or_else(|| self.not_found(&Object::Table(name.clone())))
     }
 
-    /// The views, arrangements and clusters, oldest first.
+    /// The definitions of all objects but tables, oldest first.
     pub fn definitions(&self) -> &[Arc<Definition>] {
         &self.definitions
     }

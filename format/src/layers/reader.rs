@@ -175,7 +175,7 @@ impl Decoder {
         let alone = SchemaDescriptor::new(Arc::new(alone));
         let implied = parquet_to_arrow_schema(&alone, None)?;
         let implied = implied.fields().first().map(|column| column.data_type().clone());
-        // The decoder ignores the hint of a plain integer or float, which is cast afterwards.
+        // Parquet's decoder ignores the type hint for a top-level integer or float, so those are cast afterwards.
         let written = match &implied {
             Some(plain) if data_type.is_nested() || data_type.is_decimal() => {
                 as_written(data_type, plain)

@@ -39,8 +39,9 @@ pub fn widened(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError>
     cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
 
-/// Returns the type in which a column was written that now has the type `current`. `plain` is the type
-/// that its Parquet schema implies, which has the numbers and fields but not Arrow's layouts.
+/// Returns the type that a column was written with, given its `current` type. `plain` is the type that the file's
+/// Parquet schema implies. It supplies the numeric types and the struct fields, and `current` supplies Arrow's
+/// layouts, such as the kind of list.
 pub(super) fn as_written(current: &DataType, plain: &DataType) -> DataType {
     use DataType::*;
     let field = |current: &FieldRef, plain: &FieldRef| {

@@ -127,7 +127,7 @@ impl Manifest {
         self.lineage.as_deref()
     }
 
-    /// A materialized view's state, unless a release of format 1 refreshed the view last.
+    /// A materialized view's state. It is `None` for a table, and for a view that was last refreshed in format 1.
     pub fn view_state(&self) -> Option<&Arc<ViewState>> {
         self.view_state.as_ref()
     }

@@ -18,7 +18,8 @@ impl Manifest {
 }
 
 impl Index {
-    /// Whether this is a full-text index of a fixed list of partitions, which sets the analyzer of just those.
+    /// Whether this is a full-text index whose scope is a fixed list of partitions. Such an index sets the analyzer
+    /// only in those partitions.
     pub fn is_local(&self) -> bool {
         self.definition.family() == Family::FullText
             && matches!(self.definition.scope, Scope::Only(_))

@@ -190,10 +190,12 @@ impl<'a> Properties<'a> {
 
     /// What happens when an update changes an indexed column.
     pub fn update_action(self) -> UpdateAction {
-        match () {
-            () if self.is(UPDATE_ACTION, "THROW_ERROR") => UpdateAction::Refuse,
-            () if self.is(UPDATE_ACTION, "DROP_PARTITION_INDEX") => UpdateAction::UncoverPartitions,
-            () => UpdateAction::Uncover,
+        if self.is(UPDATE_ACTION, "THROW_ERROR") {
+            UpdateAction::Refuse
+        } else if self.is(UPDATE_ACTION, "DROP_PARTITION_INDEX") {
+            UpdateAction::UncoverPartitions
+        } else {
+            UpdateAction::Uncover
         }
     }
 

@@ -149,7 +149,7 @@ impl CloudStore {
     }
 
     fn list_one_level(&self, folder: &str) -> Result<ListResult> {
-        self.request(folder, OnCancel::Linger, |objects, key| async move {
+        self.request(folder, OnCancel::AfterGrace, |objects, key| async move {
             objects.list_with_delimiter(Some(&key)).await
         })
     }
@@ -183,7 +183,7 @@ impl Store for CloudStore {
     }
 
     fn read(&self, path: &str) -> Result<Bytes> {
-        self.request(path, OnCancel::Linger, |objects, key| async move {
+        self.request(path, OnCancel::AfterGrace, |objects, key| async move {
             objects.get(&key).await?.bytes().await
         })
     }
@@ -192,7 +192,7 @@ impl Store for CloudStore {
         if start >= end {
             return Ok(Bytes::new());
         }
-        let read = self.request(path, OnCancel::Stop, |objects, key| async move {
+        let read = self.request(path, OnCancel::AtOnce, |objects, key| async move {
             objects.get_range(&key, start..end).await
         });
         let is_truncated = match &read {
@@ -208,13 +208,13 @@ impl Store for CloudStore {
     }
 
     fn size(&self, path: &str) -> Result<u64> {
-        self.request(path, OnCancel::Linger, |objects, key| async move {
+        self.request(path, OnCancel::AfterGrace, |objects, key| async move {
             Ok(objects.head(&key).await?.size)
         })
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
-        self.check_writable(path, OnCancel::Stop)?;
+        self.check_writable(path, OnCancel::AtOnce)?;
         Ok(Box::new(CloudUpload::new(self.0.clone(), path)?))
     }
 
@@ -225,14 +225,14 @@ impl Store for CloudStore {
 
     fn put_if_absent(&self, path: &str, data: &[u8], _after: &[String]) -> Result<()> {
         check_path(path)?;
-        self.check_writable(path, OnCancel::Linger).map_err(StoreError::not_written)?;
-        if OnCancel::Linger.is_due() {
+        self.check_writable(path, OnCancel::AfterGrace).map_err(StoreError::not_written)?;
+        if OnCancel::AfterGrace.is_due() {
             return Err(StoreError::Cancelled.not_written());
         }
         let client = self.0.clone();
         let name = path.to_owned();
         let data = Bytes::copy_from_slice(data);
-        self.0.wait(path, OnCancel::Linger, async move {
+        self.0.wait(path, OnCancel::AfterGrace, async move {
             let attempts = Arc::new(Attempts::default());
             match client.create(&name, data, &attempts).await {
                 Ok(true) => Ok(()),
@@ -257,7 +257,7 @@ impl Store for CloudStore {
 
     fn list_after(&self, folder: &str, after: &str, limit: usize) -> Result<Vec<String>> {
         let after = after.to_owned();
-        self.request(folder, OnCancel::Linger, |objects, key| async move {
+        self.request(folder, OnCancel::AfterGrace, |objects, key| async move {
             listing::names_after(&objects, &key, &after, limit).await
         })
     }
@@ -271,7 +271,7 @@ impl Store for CloudStore {
         let objects = self.0.objects.clone();
         let request = async move { listing::inventory(&objects, prefix.as_ref()).await };
         self.0
-            .wait(folder, OnCancel::Linger, request)?
+            .wait(folder, OnCancel::AfterGrace, request)?
             .map_err(|error| self.0.failure(folder, &error))
     }
 
@@ -282,13 +282,13 @@ impl Store for CloudStore {
     fn delete_all(&self, paths: &[String]) -> Result<()> {
         let keys = paths.iter().map(|path| key(path)).collect::<Result<Vec<Path>>>()?;
         let Some(first) = paths.first() else { return Ok(()) };
-        self.request(first, OnCancel::Linger, |objects, _| async move {
+        self.request(first, OnCancel::AfterGrace, |objects, _| async move {
             delete_each(&objects, stream::iter(keys).map(Ok).boxed()).await
         })
     }
 
     fn delete_folder(&self, folder: &str) -> Result<()> {
-        self.request(folder, OnCancel::Linger, |objects, key| async move {
+        self.request(folder, OnCancel::AfterGrace, |objects, key| async move {
             let all = objects.list(Some(&key)).map_ok(|object| object.location).boxed();
             delete_each(&objects, all).await
         })

@@ -37,17 +37,17 @@ pub(super) fn handle() -> io::Result<Handle> {
 #[derive(Clone, Copy)]
 pub(super) enum OnCancel {
     /// The request ends at once.
-    Stop,
+    AtOnce,
     /// The request may continue until the grace period is over.
-    Linger,
+    AfterGrace,
 }
 
 impl OnCancel {
     /// Whether a request of this thread must end now.
     pub(super) fn is_due(self) -> bool {
         match self {
-            Self::Stop => watched().iter().any(Cancellation::is_cancelled),
-            Self::Linger => Cancellation::is_overdue(),
+            Self::AtOnce => watched().iter().any(Cancellation::is_cancelled),
+            Self::AfterGrace => Cancellation::is_overdue(),
         }
     }
 }

@@ -117,7 +117,7 @@ impl CloudUpload {
             let multipart = self.multipart.clone();
             self.needs_abort = true;
             // This request may outlast a cancellation, because its response is needed to abort the upload.
-            self.run(OnCancel::Linger, async move {
+            self.run(OnCancel::AfterGrace, async move {
                 multipart.lock().await.upload = Some(objects.put_multipart(&key).await?);
                 Ok(())
             })?;
@@ -125,7 +125,7 @@ impl CloudUpload {
         let part = self.take_part();
         let multipart = self.multipart.clone();
         self.parts += 1;
-        self.run(OnCancel::Stop, async move {
+        self.run(OnCancel::AtOnce, async move {
             let mut multipart = multipart.lock().await;
             multipart.drain(MAX_PARTS_IN_FLIGHT - 1).await?;
             if let Some(request) = multipart.upload.as_mut().map(|upload| upload.put_part(part)) {
@@ -168,13 +168,13 @@ impl Upload for CloudUpload {
         if self.parts == 0 {
             let whole = self.take_part();
             return self
-                .run(OnCancel::Stop, async move { objects.put(&key, whole).await.map(drop) });
+                .run(OnCancel::AtOnce, async move { objects.put(&key, whole).await.map(drop) });
         }
         if !self.next_part.is_empty() {
             self.send_part()?;
         }
         let multipart = self.multipart.clone();
-        self.run(OnCancel::Stop, async move {
+        self.run(OnCancel::AtOnce, async move {
             let mut multipart = multipart.lock().await;
             multipart.drain(0).await?;
             let Some(upload) = &mut multipart.upload else { return Ok(()) };
@@ -203,6 +203,6 @@ impl Drop for CloudUpload {
             multipart.upload.as_mut()?.abort().await.ok()
         });
         let abort = async { tokio::time::timeout(ABORT_WAIT, abort).await };
-        let _ = watching(&self.cancellations, || wait(OnCancel::Linger, abort));
+        let _ = watching(&self.cancellations, || wait(OnCancel::AfterGrace, abort));
     }
 }

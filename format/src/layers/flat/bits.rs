@@ -61,7 +61,7 @@ pub(super) fn hybrid(
 }
 
 /// Replaces `values` with the first `count` values of `DELTA_BINARY_PACKED` data, and advances `input` past all of
-/// that data. A 32-bit value is right only in its low half.
+/// that data. For a 32-bit column, only the low 32 bits of each value are meaningful.
 pub(super) fn deltas(input: &mut &[u8], count: usize, values: &mut Vec<i64>) -> Option<()> {
     let mut size = || usize::try_from(u32::try_from(varint(input)?).ok()?).ok();
     let (block, parts, total) = (size()?, size()?, size()?);

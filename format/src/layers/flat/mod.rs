@@ -27,7 +27,7 @@ pub(super) use self::rows::Rows;
 use self::strings::{Codes, Entries, Strings};
 use crate::{BlockFile, Folder, Result};
 
-/// A dictionary is kept once it is decoded, if it is stored in at most this many bytes.
+/// A decoded dictionary is cached if it has at most this many bytes.
 const KEPT_DICTIONARY_BYTES: u64 = 32 << 10;
 
 #[derive(Debug)]
@@ -55,7 +55,7 @@ trait Values {
     -> Option<ArrayRef>;
 }
 
-/// The column in one row group.
+/// The column's chunk in one row group.
 #[derive(Debug)]
 struct Group {
     /// The index of its first page among the column's pages.

@@ -82,7 +82,8 @@ impl Strings {
         Some(())
     }
 
-    /// Returns the size with `more` bytes, unless the offsets cannot hold it.
+    /// Reserves `more` bytes, and returns the total size with them. Returns `None` if 32-bit offsets cannot hold
+    /// that size.
     fn reserve(&mut self, more: usize) -> Option<usize> {
         let total = self.bytes.len() + more;
         i32::try_from(total).ok()?;
