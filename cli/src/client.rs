@@ -5,13 +5,14 @@ use fragmenta::Error;
 use fragmenta_sql::{BlockingSession, Statement};
 
 use crate::error::Result;
-use crate::printer::{Mode, Printer};
-use crate::terminal::{Terminal, eprint_line};
+use crate::printer::{Format, Printer};
+use crate::terminal::{Terminal, warn};
 
 /// A session, and the format in which to print its results.
 pub(crate) struct Client<'a> {
     pub(crate) session: BlockingSession,
-    pub(crate) mode: Mode,
+    pub(crate) format: Format,
+    pub(crate) escapes_formulas: bool,
     pub(crate) shows_time: bool,
     /// Whether a signal arrived too late to stop the last statement. It then stops the next one.
     pub(crate) is_cancelled: bool,
@@ -23,7 +24,7 @@ pub(crate) struct Client<'a> {
 impl Client<'_> {
     /// Runs `statement` and prints its result. Returns the number of rows, or `None` if the result has no columns.
     ///
-    /// Any error fails the open transaction, a syntax error or one in printing too.
+    /// Any error fails the open transaction, including a syntax error or a failure to print.
     pub(crate) fn execute(
         &mut self,
         statement: fragmenta::Result<Statement>,
@@ -45,7 +46,7 @@ impl Client<'_> {
     /// Rolls back a transaction that is still open, with a warning.
     pub(crate) fn close(mut self) -> Result<()> {
         if self.session.is_in_transaction() {
-            eprint_line("warning: the transaction was not committed, so it was rolled back");
+            warn("the transaction was not committed, so it was rolled back");
         }
         Ok(self.session.rollback()?)
     }
@@ -57,15 +58,12 @@ impl Client<'_> {
         let output = self.session.execute(statement);
         work.end();
         let output = output?;
-        for warning in output.warnings() {
-            eprint_line(format_args!("warning: {warning}"));
-        }
+        output.warnings().iter().for_each(warn);
         let Some(schema) = output.schema() else { return Ok(None) };
-        let mut printer = Printer::new(&self.mode, schema);
+        let mut printer = Printer::new(self.format, self.escapes_formulas, schema);
         for batch in output {
             printer.push(&batch?)?;
         }
-        printer.end()?;
-        Ok(Some(printer.rows()))
+        printer.finish().map(Some)
     }
 }

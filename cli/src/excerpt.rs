@@ -34,7 +34,7 @@ fn stated_place(message: &str) -> Option<(usize, usize)> {
     Some((line.parse().ok()?, column.trim_end_matches(|c: char| !c.is_ascii_digit()).parse().ok()?))
 }
 
-/// Returns the place of the name that an error calls unknown, if the script has that word exactly once.
+/// If the error is about an unknown name that occurs exactly once in the script, returns that name's line and column.
 fn place_of_name(script: &str, message: &str) -> Option<(usize, usize)> {
     let is_part = |c: char| c.is_alphanumeric() || c == '_';
     let name = match message.split_once("' does not exist") {

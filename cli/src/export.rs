@@ -9,7 +9,7 @@ use fragmenta_io::{Export, Format, TextStyle};
 
 use crate::error::Result;
 use crate::formulas::Formulas;
-use crate::terminal::{Terminal, count, eprint_line, print_line};
+use crate::terminal::{Terminal, count, print_line, warn};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -39,7 +39,7 @@ pub(crate) fn run(
     }
     let snapshot = database.table(TableName::parse(table)?)?.snapshot()?;
     let scan = snapshot.scan();
-    scan.warnings()?.iter().for_each(|warning| eprint_line(format_args!("warning: {warning}")));
+    scan.warnings()?.iter().for_each(warn);
     let work = terminal.begin();
     let mut done = 0;
     let batches = scan.batches()?.map(|batch| {

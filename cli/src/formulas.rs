@@ -3,7 +3,7 @@
 use clap::Args;
 use fragmenta::{Error, Result, Warning};
 
-use crate::terminal::eprint_line;
+use crate::terminal::warn;
 
 #[derive(Args)]
 pub(crate) struct Formulas {
@@ -28,10 +28,7 @@ impl Formulas {
     /// Tells the user how many values were escaped, if any were.
     pub(crate) fn report(cells: u64) {
         if cells > 0 {
-            eprint_line(format_args!(
-                "warning: {} (--escape-formulas=false)",
-                Warning::EscapedFormulas { cells }
-            ));
+            warn(format_args!("{} (--escape-formulas=false)", Warning::EscapedFormulas { cells }));
         }
     }
 }

@@ -2,14 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use arrow::datatypes::{DataType, FieldRef};
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use arrow::datatypes::FieldRef;
+use clap::error::ErrorKind;
 use clap::{Args, value_parser};
 use fragmenta::{Database, TableName, WriteOptions};
-use fragmenta_io::{
-    CsvReadOptions, DateOrder, DecimalSeparator, Format, ImportOptions, Imported, Input,
-    QuoteEscape, TextEncoding, column_type, import, silence_caught_panics,
-};
+use fragmenta_io::{CsvReadOptions, ImportOptions, Imported, Input, import, silence_caught_panics};
 
 use crate::error::Result;
 use crate::terminal::{Terminal, count, eprint_line, print_line};
@@ -46,14 +43,14 @@ pub(crate) struct Arguments {
 #[command(next_help_heading = "To override what is detected")]
 struct Overrides {
     /// The format of the files, regardless of their names: parquet, csv, tsv or json
-    #[arg(long, value_parser = parse_format)]
-    format: Option<Format>,
+    #[arg(long)]
+    format: Option<String>,
     /// The encoding of text files, such as utf-8, windows-1250 or shift_jis
-    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
-    encoding: Option<TextEncoding>,
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// The type of a new column: text, integer, float, boolean, date, timestamp, or an Arrow type. May be repeated
-    #[arg(long = "type", value_name = "COL=TYPE", value_parser = parse_type)]
-    types: Vec<(String, DataType)>,
+    #[arg(long = "type", value_name = "COL=TYPE")]
+    types: Vec<String>,
     /// Do not turn the names of key=value folders into columns
     #[arg(long)]
     no_folder_keys: bool,
@@ -63,8 +60,8 @@ struct Overrides {
 #[command(next_help_heading = "For CSV and TSV")]
 struct CsvFlags {
     /// The character between fields, or 'tab'
-    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
-    delimiter: Option<u8>,
+    #[arg(long, value_name = "CHAR")]
+    delimiter: Option<String>,
     /// The line that has the column names. The lines above it are skipped
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     header_line: Option<u64>,
@@ -72,14 +69,11 @@ struct CsvFlags {
     #[arg(long, value_name = "COL,...", value_delimiter = ',', conflicts_with = "header_line")]
     columns: Vec<String>,
     /// The decimal separator in numbers
-    #[arg(long, value_parser = either(
-        (PossibleValue::new("point").alias("."), DecimalSeparator::Point),
-        (PossibleValue::new("comma").alias(","), DecimalSeparator::Comma),
-    ))]
-    decimal: Option<DecimalSeparator>,
+    #[arg(long, value_name = "point|comma")]
+    decimal: Option<String>,
     /// Whether 01/02/2024 starts with the day or the month
-    #[arg(long, value_parser = either(("dmy".into(), DateOrder::Dmy), ("mdy".into(), DateOrder::Mdy)))]
-    date_order: Option<DateOrder>,
+    #[arg(long, value_name = "dmy|mdy")]
+    date_order: Option<String>,
     /// Text that means NULL, in every column. May be repeated
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     nulls: Vec<String>,
@@ -90,11 +84,8 @@ struct CsvFlags {
     #[arg(long)]
     no_quotes: bool,
     /// How a quote is written inside a quoted value: doubled, or after a backslash as in Spark and MySQL
-    #[arg(long, conflicts_with = "no_quotes", value_parser = either(
-        ("double".into(), QuoteEscape::Double),
-        ("backslash".into(), QuoteEscape::Backslash),
-    ))]
-    quote_escape: Option<QuoteEscape>,
+    #[arg(long, value_name = "double|backslash", conflicts_with = "no_quotes")]
+    quote_escape: Option<String>,
     /// Whether to remove the apostrophe that escapes a spreadsheet formula [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     escape_formulas: Option<bool>,
@@ -107,6 +98,9 @@ struct CsvFlags {
 }
 
 pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    let options = arguments.options().unwrap_or_else(|wrong_usage| {
+        clap::Error::raw(ErrorKind::InvalidValue, format!("{wrong_usage}\n")).exit()
+    });
     silence_caught_panics();
     let table = TableName::parse(&arguments.table)?;
     let inputs = arguments.files.iter().map(|path| match path == Path::new("-") {
@@ -116,7 +110,7 @@ pub(crate) fn run(database: &Database, arguments: &Arguments, terminal: &Termina
     let work = terminal.begin();
     let database = database.with_monitor(work.monitor.clone());
     let bar = work.clone();
-    let imported = import(&database, &table, inputs, &arguments.options(), move |progress| {
+    let imported = import(&database, &table, inputs, &options, move |progress| {
         bar.show(progress.activity, progress.done, Some(progress.total));
     });
     work.end();
@@ -162,7 +156,7 @@ fn describe_column(field: &FieldRef) -> String {
 }
 
 impl Arguments {
-    fn options(&self) -> ImportOptions {
+    fn options(&self) -> fragmenta::Result<ImportOptions> {
         let Self { overrides, csv, .. } = self;
         let mut write = WriteOptions::new().refresh(self.refresh).add_columns(self.add_columns);
         if let Some(rows) = self.rows_per_fragment {
@@ -171,57 +165,35 @@ impl Arguments {
         if !self.partition_by.is_empty() {
             write = write.partition_by(&self.partition_by);
         }
-        ImportOptions {
+        let mut options = ImportOptions {
             write,
             upsert_keys: self.upsert.clone(),
-            format: overrides.format,
-            encoding: overrides.encoding,
-            types: overrides.types.clone(),
             no_folder_keys: overrides.no_folder_keys,
             names_flags: true,
             csv: CsvReadOptions {
-                delimiter: csv.delimiter,
                 header_line: csv.header_line,
                 columns: csv.columns.clone(),
-                decimal: csv.decimal,
-                date_order: csv.date_order,
                 nulls: csv.nulls.clone(),
                 trim: csv.trim,
                 no_quotes: csv.no_quotes,
-                quote_escape: csv.quote_escape,
                 escape_formulas: csv.escape_formulas,
                 skip_blank_rows: csv.skip_blank_rows,
                 keep_every_row: csv.keep_every_row,
+                ..CsvReadOptions::default()
             },
+            ..ImportOptions::default()
+        };
+        for (name, values) in [
+            ("format", overrides.format.as_slice()),
+            ("encoding", overrides.encoding.as_slice()),
+            ("types", overrides.types.as_slice()),
+            ("delimiter", csv.delimiter.as_slice()),
+            ("decimal", csv.decimal.as_slice()),
+            ("date_order", csv.date_order.as_slice()),
+            ("quote_escape", csv.quote_escape.as_slice()),
+        ] {
+            values.iter().try_for_each(|value| options.set(name, value))?;
         }
+        Ok(options)
     }
-}
-
-/// Returns a parser for a flag with two named values. `ValueEnum` cannot be derived for another crate's enum.
-fn either<T: Copy + Send + Sync + 'static>(
-    (first_name, first): (PossibleValue, T),
-    (second_name, second): (PossibleValue, T),
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new([first_name.clone(), second_name])
-        .map(move |name| if first_name.matches(&name, false) { first } else { second })
-}
-
-fn parse_format(name: &str) -> Result<Format, &'static str> {
-    Format::named(name).ok_or("it must be parquet, csv, tsv or json")
-}
-
-fn parse_encoding(name: &str) -> Result<TextEncoding, &'static str> {
-    TextEncoding::named(name).ok_or("no encoding has that name")
-}
-
-fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("it must be 'tab', or one ASCII character other than a quote or a line break"),
-    }
-}
-
-fn parse_type(text: &str) -> Result<(String, DataType), &'static str> {
-    column_type(text).ok_or("it must be COL=TYPE, as in zip=text. TYPE is text, integer, float, boolean, date, timestamp, or an Arrow type such as 'Decimal128(10, 2)'")
 }

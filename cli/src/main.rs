@@ -11,7 +11,7 @@ mod fitted;
 mod formulas;
 mod import;
 mod inspect;
-mod log;
+mod json_log;
 mod maintain;
 mod printer;
 mod recover;
@@ -60,7 +60,7 @@ enum Command {
         /// The database's folder, or its s3://, gs:// or az:// address. The first write creates it
         db: PathBuf,
         #[command(flatten)]
-        arguments: import::Arguments,
+        arguments: Box<import::Arguments>,
     },
     /// Write a table to a file
     Export {

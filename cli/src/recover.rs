@@ -84,7 +84,7 @@ pub(crate) fn repair(
         false => return Ok(()),
         true if arguments.dry_run => return print_line("Nothing was changed."),
         true if arguments.accept_loss => {
-            "some tables are beyond repair; drop them, or restore a backup"
+            "some tables cannot be repaired; drop them, or restore a backup"
         }
         true => {
             "some of the data is lost; restore a backup, or run again with --accept-loss to go on without it"

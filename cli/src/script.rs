@@ -4,14 +4,14 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use arrow::array::{AsArray, RecordBatch};
+use clap::ValueEnum;
 use fragmenta::{Error, TableName};
-use fragmenta_io::{CsvOptions, TextStyle};
 use fragmenta_sql::Script;
 
 use crate::client::Client;
 use crate::error::{Failure, Result};
 use crate::excerpt::excerpt;
-use crate::printer::Mode;
+use crate::printer::Format;
 use crate::terminal::{count, eprint_line, print_line};
 
 const HELP: &str = "\
@@ -85,10 +85,7 @@ fn run_command(client: &mut Client<'_>, line: &str, depth: usize) -> Result<Cont
             }
         }
         (".schema", name) => print_definition(client, name)?,
-        (".mode", "table") => client.mode = Mode::Fitted,
-        (".mode", "full") => client.mode = Mode::Full,
-        (".mode", "csv") => client.mode = Mode::Text(TextStyle::Csv(CsvOptions::new(','))),
-        (".mode", "jsonl") => client.mode = Mode::Text(TextStyle::JsonLines),
+        (".mode", name) if let Ok(format) = Format::from_str(name, false) => client.format = format,
         (".timer", state @ ("on" | "off")) => client.shows_time = state == "on",
         (".read", _) if depth == MAX_DEPTH => {
             return Err(Error::invalid(format!(
@@ -116,6 +113,7 @@ fn run_command(client: &mut Client<'_>, line: &str, depth: usize) -> Result<Cont
     Ok(ControlFlow::Continue(()))
 }
 
+/// Returns the values of a text `column`.
 fn texts<'a>(rows: &'a [RecordBatch], column: &'a str) -> impl Iterator<Item = &'a str> {
     rows.iter()
         .filter_map(move |batch| batch.column_by_name(column)?.as_string_opt::<i32>())

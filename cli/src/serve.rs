@@ -10,7 +10,7 @@ use fragmenta_server::{Server, ServerOptions, Users};
 use fragmenta_sql::Role;
 
 use crate::error::{Failure, Result};
-use crate::log::JsonLog;
+use crate::json_log::JsonLog;
 use crate::terminal::{Terminal, eprint_line, print_line};
 
 #[derive(Args)]

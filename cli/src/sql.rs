@@ -3,15 +3,14 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use fragmenta::Database;
-use fragmenta_io::{CsvOptions, TextStyle};
 use fragmenta_sql::BlockingSession;
 
 use crate::client::Client;
 use crate::error::{Failure, Result};
 use crate::formulas::Formulas;
-use crate::printer::Mode;
+use crate::printer::Format;
 use crate::script;
 use crate::terminal::Terminal;
 
@@ -30,26 +29,7 @@ pub(crate) struct Arguments {
     formulas: Formulas,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    /// A table, which on a terminal is cut to fit
-    Table,
-    /// A table with every row and value
-    Full,
-    Csv,
-    Jsonl,
-}
-
 pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal) -> Result<()> {
-    let escapes_formulas = arguments.formulas.are_escaped();
-    let mode = match arguments.format {
-        Format::Csv => {
-            Mode::Text(TextStyle::Csv(CsvOptions { escapes_formulas, ..CsvOptions::new(',') }))
-        }
-        Format::Table => Mode::Fitted,
-        Format::Full => Mode::Full,
-        Format::Jsonl => Mode::Text(TextStyle::JsonLines),
-    };
     if !matches!(arguments.format, Format::Csv) {
         arguments.formulas.refuse("--format csv")?;
     }
@@ -58,7 +38,8 @@ pub(crate) fn run(database: Database, arguments: &Arguments, terminal: &Terminal
     let session = BlockingSession::new(database);
     let mut client = Client {
         session,
-        mode,
+        format: arguments.format,
+        escapes_formulas: arguments.formulas.are_escaped(),
         shows_time: is_interactive,
         is_cancelled: false,
         is_interactive,

@@ -43,6 +43,11 @@ pub(crate) fn escape_controls(text: &str) -> String {
     })
 }
 
+/// Writes a warning to standard error.
+pub(crate) fn warn(message: impl Display) {
+    eprint_line(format_args!("warning: {message}"));
+}
+
 /// Formats a number with its noun: `1 row`, `2 rows`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

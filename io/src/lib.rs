@@ -7,13 +7,13 @@
 //! This crate reaches tables only through the engine's public API. It runs no SQL and prints nothing:
 //! notes and warnings are returned to the caller.
 
+mod columns;
 mod export;
 mod file_error;
 mod formats;
 mod formulas;
 mod hive;
 mod import;
-mod leaves;
 mod parquet;
 mod text;
 
@@ -21,7 +21,7 @@ pub use self::export::{Export, Exported};
 pub use self::formats::{Compression, Format};
 pub use self::import::{
     CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, ImportProgress, Imported, Input,
-    QuoteEscape, Remark, TextEncoding, column_type, import, matching_paths, silence_caught_panics,
+    QuoteEscape, Remark, TextEncoding, import, matching_paths, silence_caught_panics,
 };
 pub use self::parquet::ParquetOptions;
 pub use self::text::{CsvOptions, TextStyle, TextWriter, printable};

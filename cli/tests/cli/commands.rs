@@ -85,6 +85,9 @@ fn wrong_usage_exits_with_2() {
     for arguments in [
         &["sql"][..],
         &["import", "db", "t", "f.csv", "--rows-per-fragment", "0"],
+        &["import", "db", "t", "f.csv", "--decimal", "dot"],
+        &["import", "db", "t", "f.csv", "--delimiter", "\""],
+        &["import", "db", "t", "f.csv", "--type", "a=text", "--type", "a=float"],
         &["sql", "db", "--format", "xml"],
     ] {
         assert_eq!(Sandbox::new().command(arguments).output().unwrap().status.code(), Some(2));

@@ -33,6 +33,57 @@ fn a_stray_value_that_makes_a_column_text_is_pointed_out() {
 }
 
 #[test]
+fn a_stray_string_in_json_is_pointed_out_unless_it_means_null() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.jsonl", "{\"s\":\"a\",\"n\":1}\n{\"n\":2}\n{\"n\":\"about 3\",\"s\":4}");
+    let remarks = sandbox.remarks(&["import", "db", "t", "a.jsonl"]);
+    assert!(
+        remarks.starts_with("warning: a.jsonl, line 3: 'about 3' makes column 'n' text"),
+        "{remarks}"
+    );
+    assert_eq!(remarks.matches("warning").count(), 1, "{remarks}");
+
+    let lines = [
+        r#"{"n":"n/a","ok":true,"code":"NA","l":"NA"}"#,
+        r#"{"n":1.5,"ok":"","code":"NA","l":[1]}"#,
+    ];
+    let (types, rows) = imported("a.jsonl", lines.join("\n")).unwrap();
+    assert_eq!(types, "Float64 Boolean Utf8 Utf8");
+    let expected = [
+        r#"{"n":null,"ok":true,"code":"NA","l":"NA"}"#,
+        r#"{"n":1.5,"ok":null,"code":"NA","l":"[1]"}"#,
+    ];
+    assert_eq!(rows, expected.join("\n"));
+}
+
+#[test]
+fn json_in_another_encoding_names_the_flag() {
+    let latin = b"{\"s\":\"a\"}\n{\"s\":\"Zo\xeb\"}";
+    for (flag, name) in [("", "UTF-8"), (" --encoding shift_jis", "Shift_JIS")] {
+        let error = imported(&format!("a.jsonl{flag}"), latin).unwrap_err();
+        assert!(
+            error
+                .ends_with(&format!("line 2: it is not {name}; name its encoding with --encoding")),
+            "{error}"
+        );
+    }
+    assert!(imported("a.jsonl --encoding latin1", latin).unwrap().1.ends_with(r#"{"s":"Zoë"}"#));
+}
+
+#[test]
+fn a_given_type_replaces_an_extension_type() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .sql("CREATE TABLE a (j JSON); INSERT INTO a VALUES ('[1]'); COPY a TO 'a.parquet'")
+        .unwrap();
+    assert_eq!(sandbox.remarks(&["import", "db", "b", "a.parquet"]), "Columns: j arrow.json\n");
+    assert_eq!(
+        sandbox.remarks(&["import", "db", "c", "a.parquet", "--type", "j=text"]),
+        "Columns: j Utf8\n"
+    );
+}
+
+#[test]
 fn the_usual_spellings_of_a_csv_file_give_one_table() {
     let plain = imported("a.csv", "a,b\n1,\"x\ny\"\n2,é").unwrap();
     let utf16: Vec<u8> =
@@ -67,11 +118,13 @@ fn empty_lists_fit_a_list_of_any_type() {
 }
 
 #[test]
-fn a_json_array_gives_the_table_that_its_lines_would() {
+fn a_json_array_or_pretty_objects_give_the_table_that_their_lines_would() {
     let lines = imported("a.jsonl", "{\"n\":1,\"s\":\"],\"}\n{\"n\":2}");
     let array = "\u{feff} [\n  {\n    \"n\": 1,\n    \"s\": \"],\"\n  },\n  {\"n\": 2}\n]\n";
     assert_eq!(imported("a.json", array).unwrap(), lines.clone().unwrap());
     assert_eq!(imported("unnamed", array), lines);
+    let pretty = "{\r\n  \"n\": 1,\r\n  \"s\": \"],\"\r\n}\r\n{\r\n  \"n\": 2\r\n}\r\n";
+    assert_eq!(imported("a.json", pretty), lines);
 }
 
 #[test]
@@ -138,6 +191,12 @@ fn a_file_that_does_not_fit_is_named_with_its_line_and_commits_nothing() {
         ("a.json", b"[{\"id\":1},\n2]", "a.json, line 2: each item of the array must be"),
         ("a.json", b"[{\"id\":1},", "a.json, line 1: the array is not closed"),
         ("a.json", b"[{\"id\":1}\n{}]", "a.json, line 2: the array needs a ','"),
+        ("a.json", b"[{\"id\":1},\n]", "a.json, line 2: the array has a trailing comma"),
+        (
+            "a.json",
+            b"// ids\n",
+            "a.json, line 1: each line must be one JSON object, but this starts with '// ids'",
+        ),
         ("a.json", b"[]\n[]", "a.json, line 2: there is more after"),
         ("a.xlsx", b"PK\x03\x04", "a.xlsx: it is a workbook"),
         ("a.parquet", b"id\n1\n", "a.parquet: "),

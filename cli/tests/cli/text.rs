@@ -93,6 +93,9 @@ fn formulas_are_escaped_unless_the_flag_says_not_to() {
         ])
     };
     assert_eq!(print("csv").unwrap(), safe.trim_end());
+    let in_script =
+        sandbox.run(&["sql", "db", "-c", ".mode csv\nSELECT '=1' AS a", "--escape-formulas=false"]);
+    assert_eq!(in_script.unwrap(), "a\n=1");
     assert!(print("jsonl").unwrap_err().contains("needs --format csv"));
 }
 

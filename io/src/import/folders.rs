@@ -1,9 +1,9 @@
-//! Lists the data files in a folder, and turns the names of `key=value` folders into columns.
+//! Lists the data files in a folder or that match a pattern, and turns the names of `key=value` folders into columns.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
+use arrow::array::{RecordBatch, StringArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::Schema;
 use fragmenta::conform::convert;
@@ -14,6 +14,7 @@ use super::options::ImportOptions;
 use super::parse::{mismatch_message, parse};
 use super::schema::position_of;
 use super::source::{Context, Input, Source};
+use crate::columns::batch_of;
 
 /// The log folders of table formats that keep obsolete files next to current ones. Such a folder is refused,
 /// because importing all its files would bring deleted rows back.
@@ -23,6 +24,24 @@ const TABLE_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie",
 /// They are skipped even when named explicitly, because a shell's `*` matches them.
 const MARKERS: [&str; 5] =
     ["_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_"];
+
+/// Returns the paths that match `pattern`, which may have the wildcards of a shell. A path that exists is taken literally.
+pub fn matching_paths(pattern: &str) -> Result<Vec<PathBuf>> {
+    if pattern.contains("://") {
+        return Err(Error::invalid(
+            "files are read from local paths, and not from a URL; download them first",
+        ));
+    }
+    if Path::new(pattern).exists() || !pattern.contains(['*', '?', '[']) {
+        return Ok(vec![pattern.into()]);
+    }
+    let problem = |cause: &dyn std::fmt::Display| Error::invalid(format!("{pattern}: {cause}"));
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let paths = glob::glob_with(pattern, options).map_err(|cause| problem(&cause))?;
+    let paths: Vec<PathBuf> = paths.collect::<Result<_, _>>().map_err(|cause| problem(&cause))?;
+    if paths.is_empty() { Err(problem(&"no file matches")) } else { Ok(paths) }
+}
 
 /// Returns a source for each file or stream in `inputs`. A folder is replaced by its data files, sorted by name.
 pub(super) fn open_sources<'a, 'input>(
@@ -130,6 +149,5 @@ pub(super) fn with_keys(
             }
         }
     }
-    let rows = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &rows)?)
+    batch_of(Arc::new(Schema::new(fields)), columns, rows)
 }

@@ -18,6 +18,8 @@ pub(super) enum Guess {
     Number(Digits),
     /// In JSON, strings such as `"NaN"`, which are floats in a column with numbers, and otherwise text.
     NotFinite,
+    /// In JSON, strings such as `"N/A"`, which are NULL in a column with numbers or booleans, and otherwise text.
+    NullWord,
     Time(Time),
     Text,
     List(Box<Guess>),
@@ -94,6 +96,8 @@ impl Guess {
             (_, Self::Null)
             | (Self::Boolean, Self::Boolean)
             | (Self::NotFinite, Self::NotFinite) => {}
+            (scalar, Self::NullWord) if scalar.takes_null_words() => {}
+            (Self::NullWord, other) if other.takes_null_words() => *self = other.clone(),
             (Self::Null, other) => *self = other.clone(),
             (Self::Number(a), Self::Number(b)) => *a = a.merge(*b),
             (Self::Number(a), Self::NotFinite) => *a = a.merge(Digits::NOT_FINITE),
@@ -107,6 +111,13 @@ impl Guess {
             (Self::Struct(a), Self::Struct(b)) => merge_members(a, b),
             _ => *self = Self::Text,
         }
+    }
+
+    fn takes_null_words(&self) -> bool {
+        matches!(
+            self,
+            Self::Boolean | Self::Number(_) | Self::NotFinite | Self::NullWord | Self::Time(_)
+        )
     }
 
     /// Returns the type to store, once every value has been seen.
@@ -126,7 +137,9 @@ impl Guess {
                     |(name, guess): &(String, Self)| Field::new(name, guess.data_type(), true);
                 DataType::Struct(members.iter().map(field).collect())
             }
-            Self::Null | Self::NotFinite | Self::Text | Self::Struct(_) => DataType::Utf8,
+            Self::Null | Self::NotFinite | Self::NullWord | Self::Text | Self::Struct(_) => {
+                DataType::Utf8
+            }
         }
     }
 

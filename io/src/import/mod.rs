@@ -9,7 +9,6 @@ mod csv;
 mod folders;
 mod guess;
 mod json;
-mod named;
 mod number;
 mod options;
 mod panics;
@@ -18,6 +17,7 @@ mod parse;
 mod report;
 mod schema;
 mod source;
+mod text_options;
 mod widen;
 
 use std::rc::Rc;
@@ -26,7 +26,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use fragmenta::{Database, Entity, Error, Outcome, Result, Rows, TableName, Version};
 
-pub use self::named::{column_type, matching_paths};
+pub use self::folders::matching_paths;
 pub use self::options::{
     CsvReadOptions, DateOrder, DecimalSeparator, ImportOptions, QuoteEscape, TextEncoding,
 };
@@ -131,9 +131,9 @@ fn write(
     if matches!(database.table(name), Err(Error::NotFound { .. })) {
         let schema = with_types(&*infer_schema(sources)?, &options.types)?;
         let rows = match keys.is_empty() {
-            true => read(sources, schema, Missing::Null, Rules::default()),
+            true => read(sources, schema, Missing::Null, ColumnRules::default()),
             false => database.merge_duplicates(
-                read(sources, schema, Missing::Omitted, Rules::default()),
+                read(sources, schema, Missing::Omitted, ColumnRules::default()),
                 &keys,
             )?,
         };
@@ -178,12 +178,12 @@ fn write(
             old.fields().iter().filter(|field| !field.is_nullable() && !has_default(field.name()));
         let required = required.map(|field| field.name().clone()).collect();
         table.append_with(
-            read(sources, schema, missing, Rules { required, computed }),
+            read(sources, schema, missing, ColumnRules { required, computed }),
             &options.write,
         )?
     } else {
         table.upsert(
-            read(sources, schema, Missing::Omitted, Rules { required: Vec::new(), computed }),
+            read(sources, schema, Missing::Omitted, ColumnRules { required: Vec::new(), computed }),
             &keys,
             &options.write,
         )?
@@ -199,25 +199,26 @@ fn write(
     })
 }
 
-/// What a batch has for a column that one of its JSON objects does not mention.
+/// How to represent a key that a JSON object lacks.
 #[derive(Clone, Copy, PartialEq)]
 enum Missing {
-    /// It may have NULL, so objects with different keys can share a batch.
+    /// As NULL, so objects with different keys can share a batch.
     Null,
-    /// It lacks the column, which then gets its default, or keeps its value in an upsert.
+    /// By leaving the column out of the batch. The column then gets its default, or keeps its value in an upsert.
     Omitted,
 }
 
-/// What an existing table asks of its columns, by name.
+/// The columns of an existing table that a file must have, and those that it cannot set.
 #[derive(Clone, Default)]
-struct Rules {
+struct ColumnRules {
     /// A batch that lacks one of these is an error.
     required: Vec<String>,
-    /// These are left out. A file's values may not match its other columns, so the table computes its own.
+    /// These are dropped from each batch, because the table computes them, and a file's values may be stale.
     computed: Vec<String>,
 }
 
-impl Rules {
+impl ColumnRules {
+    /// Returns the positions of the columns of `schema` that are not computed.
     fn written(&self, schema: &Schema) -> Vec<usize> {
         (0..schema.fields().len())
             .filter(|index| !self.computed.contains(schema.field(*index).name()))
@@ -250,7 +251,7 @@ fn read<'a>(
     sources: &'a [Source<'a>],
     schema: SchemaRef,
     missing: Missing,
-    rules: Rules,
+    rules: ColumnRules,
 ) -> Rows<'a> {
     let written = Schema::new_with_metadata(
         Vec::from_iter(

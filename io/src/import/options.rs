@@ -1,5 +1,7 @@
 //! The options of an import. Most of them override something that the importer would otherwise guess.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::DataType;
 use encoding_rs::Encoding;
 use fragmenta::{Error, Result, WriteOptions};
@@ -124,9 +126,19 @@ impl ImportOptions {
             clash("quote_escape", "no_quotes")
         } else if csv.skip_blank_rows && csv.keep_every_row {
             clash("skip_blank_rows", "keep_every_row")
+        } else if let Some(column) = self.column_with_two_types() {
+            format!("{} gives column '{column}' two types", self.name_of("types"))
         } else {
             return Ok(());
         };
         Err(Error::invalid(problem))
+    }
+
+    fn column_with_two_types(&self) -> Option<&String> {
+        let mut types = HashMap::new();
+        let conflict = self.types.iter().find(|(column, data_type)| {
+            types.insert(column, data_type).is_some_and(|earlier| earlier != data_type)
+        });
+        conflict.map(|(column, _)| column)
     }
 }

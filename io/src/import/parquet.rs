@@ -1,6 +1,6 @@
 //! Reads a Parquet file for an import, and converts its columns to the table's types.
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema};
 use fragmenta::conform::convert;
 use fragmenta::{Error, Result};
@@ -9,6 +9,7 @@ use super::Batches;
 use super::panics::catch_panic;
 use super::schema::columns_for;
 use super::source::Source;
+use crate::columns::batch_of;
 use crate::parquet::{ParquetFile, check_same_geometry};
 
 fn open(source: &Source<'_>) -> Result<(ParquetFile, Fields)> {
@@ -48,12 +49,7 @@ pub(super) fn read<'a>(source: &'a Source<'a>, table: &Schema) -> Result<Batches
                 Error::invalid(format!("in row {}, {cause}", before + row + 1))
             })
         });
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            schema.clone(),
-            columns.collect::<Result<_>>()?,
-            &rows,
-        )?)
+        batch_of(schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
     };
     Ok(Box::new(
         batches.map(move |batch| batch.and_then(&mut typed).map_err(|cause| source.error(cause))),

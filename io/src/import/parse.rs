@@ -8,7 +8,6 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, Int64Array, PrimitiveBuilder, StringArray,
     new_null_array,
 };
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Field, Float64Type, Int64Type, IntervalUnit, TimeUnit,
 };
@@ -17,6 +16,7 @@ use fragmenta::conform::{convert, is_uuid};
 use super::guess::{fraction_digits, is_missing, zone_of};
 use super::json;
 use super::number::{Digits, is_rounded_integer};
+use crate::columns::{strict_cast, ticks_per_second};
 
 /// The zone suffixes that a column without a time zone accepts. Their offset is zero, so the time is stored as written.
 const NO_OFFSET: [&str; 8] = ["", "Z", "z", "UTC", "+00", "+0000", "+00:00", "-00:00"];
@@ -25,7 +25,7 @@ fn plain(data_type: &DataType) -> &DataType {
     if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
-/// Whether a value of this type has locale-specific notations, as numbers, dates and booleans are.
+/// Whether a value of this type has locale-specific notations, as numbers, dates and booleans do.
 pub(super) fn has_notations(data_type: &DataType) -> bool {
     use DataType::*;
     data_type.is_numeric() || matches!(data_type, Boolean | Date32 | Date64 | Timestamp(..))
@@ -57,9 +57,9 @@ pub(super) fn parse(texts: &StringArray, column: &Field) -> Option<ArrayRef> {
         _ if to.is_nested() => return json::parse_nested(&texts, column),
         _ if to.is_binary() => Arc::new(each::<_, BinaryArray>(&texts, bytes)?),
         DataType::Duration(unit) => {
-            cast(&each::<_, Int64Array>(&texts, |text| duration(text, *unit))?, to)?
+            strict_cast(&each::<_, Int64Array>(&texts, |text| duration(text, *unit))?, to).ok()?
         }
-        _ => cast(&texts, &exact_type(&texts, to)?)?,
+        _ => strict_cast(&texts, &exact_type(&texts, to)?).ok()?,
     };
     convert(&values, column).ok().filter(|values| !to.is_floating() || !overflows(&texts, values))
 }
@@ -125,10 +125,6 @@ fn exact_type(texts: &StringArray, to: &DataType) -> Option<DataType> {
     })
 }
 
-fn cast(values: &dyn Array, to: &DataType) -> Option<ArrayRef> {
-    cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() }).ok()
-}
-
 /// Applies `read` to each non-null text. Returns `None` if it fails on any.
 pub(super) fn each<T, A: FromIterator<Option<T>>>(
     texts: &StringArray,
@@ -166,12 +162,7 @@ fn duration(text: &str, unit: TimeUnit) -> Option<i64> {
         }
         rest.is_empty().then_some(())?;
     }
-    let tick = match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1000,
-        TimeUnit::Nanosecond => 1,
-    };
+    let tick = i128::from(1_000_000_000 / ticks_per_second(unit));
     i64::try_from(sign * nanos / tick).ok().filter(|_| nanos % tick == 0)
 }
 

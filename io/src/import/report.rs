@@ -54,8 +54,3 @@ pub struct ImportProgress {
     /// The size of the file, in the same unit as `done`.
     pub total: u64,
 }
-
-/// Formats a number with its noun: `1 row`, `2 rows`.
-pub(super) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -6,10 +6,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use fragmenta::{Entity, Error, Result};
 
 use super::guess::{Guess, Members};
-
 use super::source::Source;
 use super::widen::widen;
 use super::{csv, json, parquet};
+use crate::columns::{EXTENSION, EXTENSION_METADATA};
 use crate::formats::Format;
 use crate::parquet::check_same_geometry;
 
@@ -126,12 +126,15 @@ pub(super) fn with_new_columns(table: &Schema, sources: &[Source<'_>]) -> Result
     Ok(Arc::new(Schema::new_with_metadata(fields, table.metadata().clone())))
 }
 
-/// Returns `schema` with the named columns changed to `types`.
+/// Returns `schema` with the named columns changed to `types`. They lose their extension types, such as JSON.
 pub(super) fn with_types(schema: &Schema, types: &[(String, DataType)]) -> Result<SchemaRef> {
     let mut fields = schema.fields().to_vec();
     for (name, data_type) in types {
         let index = position_of(name, schema)?;
-        fields[index] = Arc::new(Field::clone(&fields[index]).with_data_type(data_type.clone()));
+        let field = Arc::make_mut(&mut fields[index]);
+        field.set_data_type(data_type.clone());
+        field.metadata_mut().remove(EXTENSION);
+        field.metadata_mut().remove(EXTENSION_METADATA);
     }
     Ok(Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone())))
 }

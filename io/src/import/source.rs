@@ -71,7 +71,7 @@ pub(super) struct Source<'a> {
     path: PathBuf,
     /// A temporary copy of content that cannot be read in place: a stream, a pipe or compressed Parquet.
     copy: Option<NamedTempFile>,
-    pub(super) encoding: &'static Encoding,
+    encoding: &'static Encoding,
     /// Notes and warnings, which are reported only if the import succeeds.
     remarks: RefCell<Vec<Remark>>,
     pub(super) format: Format,
@@ -211,6 +211,21 @@ impl<'a> Source<'a> {
         self.remark(Remark::Warning(self.error_at(line, cause).to_string()));
     }
 
+    /// Warns that the value `text` keeps `column` from having another type, unless the caller has given its type.
+    pub(super) fn warn_of_outlier(&self, line: u64, column: &str, text: &str) {
+        if self.options.types.iter().any(|(given, _)| given.eq_ignore_ascii_case(column)) {
+            return;
+        }
+        let options = match self.format {
+            Format::JsonLines => self.option("types"),
+            _ => format!("{}, {}", self.option("nulls"), self.option("types")),
+        };
+        self.warn_at(
+            line,
+            format!("'{text:.100}' makes column '{column}' text, although most of its values are not ({options})"),
+        );
+    }
+
     fn remark(&self, remark: Remark) {
         let mut remarks = self.remarks.borrow_mut();
         if !remarks.contains(&remark) {
@@ -220,6 +235,17 @@ impl<'a> Source<'a> {
 
     pub(super) fn take_remarks(&self) -> Vec<Remark> {
         self.remarks.take()
+    }
+
+    /// Whether `text`, a part of [`Self::text`], was valid in the file's encoding.
+    pub(super) fn is_decoded(&self, text: &str) -> bool {
+        // The decoder replaces invalid bytes with U+FFFD. Only a Unicode encoding can hold that character itself.
+        self.encoding.output_encoding() == UTF_8 || !text.contains(char::REPLACEMENT_CHARACTER)
+    }
+
+    pub(super) fn wrong_encoding(&self, line: u64) -> Error {
+        let (assumed, option) = (self.encoding.name(), self.option("encoding"));
+        self.error_at(line, format!("it is not {assumed}; name its encoding with {option}"))
     }
 
     pub(super) fn too_long(&self, line: u64) -> Error {

@@ -6,7 +6,7 @@ use arrow::datatypes::{
     DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit,
 };
 
-use crate::leaves::item_of;
+use crate::columns::item_of;
 
 /// Returns a field for the values of both `a` and `b`, or `None` if their types are unrelated.
 /// Some values may still not fit it, so the write checks each one.

@@ -10,12 +10,11 @@ use fragmenta::{Error, Result};
 use parquet::basic::{EdgeInterpolationAlgorithm as Edges, LogicalType};
 use serde_json::{Value, json};
 
-use crate::leaves::{EXTENSION, children};
+use crate::columns::{EXTENSION, EXTENSION_METADATA, children};
 
 /// GeoParquet's key in a footer.
 pub(super) const KEY: &str = "geo";
 
-const DETAILS: &str = "ARROW:extension:metadata";
 /// The metadata key that marks a column as imported with a geospatial logical type, so that an export restores it.
 const HAD_LOGICAL_TYPE: &str = "PARQUET:geospatial";
 const NATIVE: [&str; 6] =
@@ -44,7 +43,7 @@ fn tag(field: &mut Field, layout: &str, mut details: Value) {
         details.retain(|_, value| !value.is_null());
     }
     field.metadata_mut().insert(EXTENSION, format!("geoarrow.{layout}"));
-    field.metadata_mut().insert(DETAILS, details.to_string());
+    field.metadata_mut().insert(EXTENSION_METADATA, details.to_string());
 }
 
 /// Marks a leaf whose logical type is `GEOMETRY` or `GEOGRAPHY`, unless Arrow's schema in the footer has done so.

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, FixedSizeBinaryArray, Int64Array};
 use arrow::datatypes::{DataType, TimeUnit};
 use fragmenta::{Error, Result};
 
-use crate::leaves::relabel;
+use crate::columns::relabel;
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const DAY_NANOS: i128 = 86_400_000_000_000;

@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use fragmenta::{Error, Result};
 
 use super::RAW_BYTES;
-use crate::leaves::strict_cast;
+use crate::columns::strict_cast;
 
 const DAY_MILLIS: u32 = 86_400_000;
 

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::{DataType, Field, Metadata};
 use serde_json::Value;
 
-use crate::leaves::Column;
+use crate::columns::Column;
 
 /// The column name that an unnamed index gets.
 const UNNAMED: &str = "index";

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Metadata, Schema, SchemaRef, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fragmenta::{Error, Result};
@@ -21,7 +21,9 @@ use super::int96::Int96;
 use super::interval::Intervals;
 use super::spark::Spark;
 use super::{RAW_BYTES, geo, in_place_of, pandas, with_leaves};
-use crate::leaves::{Column, EXTENSION, JSON, UUID, in_column, leaves_of, map_leaves, relabel};
+use crate::columns::{
+    Column, EXTENSION, JSON, UUID, batch_of, in_column, leaves_of, map_leaves, relabel,
+};
 
 /// The maximum rows in a batch.
 const BATCH_ROWS: usize = 8192;
@@ -174,8 +176,7 @@ impl ParquetFile {
         }
         self.pandas_index.apply(&mut columns, first, batch.num_rows() as i64);
         let (fields, values): (Vec<Field>, Vec<ArrayRef>) = columns.into_iter().unzip();
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), values, &rows)?)
+        batch_of(Arc::new(Schema::new(fields)), values, batch.num_rows())
     }
 
     fn decode_leaf(&self, index: usize, mut field: Field, values: ArrayRef) -> Result<Column> {

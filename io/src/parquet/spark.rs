@@ -8,7 +8,7 @@ use chrono::NaiveDate;
 use fragmenta::{Error, Result};
 use serde_json::Value;
 
-use crate::leaves::relabel;
+use crate::columns::{relabel, ticks_per_second};
 
 /// 1582-10-15 and 1900-01-01, in days from 1970.
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
@@ -85,12 +85,7 @@ impl Spark {
     /// Converts a timestamp from the legacy calendar. Before 1900, Java's two calendars also disagree on the offset
     /// of every zone but UTC, so an earlier timestamp that was written in another zone is an error.
     fn instant(&self, ticks: i64, unit: TimeUnit) -> Result<i64> {
-        let per_day: i64 = match unit {
-            TimeUnit::Second => 86_400,
-            TimeUnit::Millisecond => 86_400_000,
-            TimeUnit::Microsecond => 86_400_000_000,
-            TimeUnit::Nanosecond => 86_400_000_000_000,
-        };
+        let per_day = 86_400 * ticks_per_second(unit);
         let day = ticks.div_euclid(per_day);
         if day >= FIRST_DAY_OF_1900 {
             return Ok(ticks);

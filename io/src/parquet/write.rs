@@ -26,7 +26,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::Type;
 
 use super::{RAW_BYTES, geo, in_place_of, interval, with_leaves};
-use crate::leaves::{Column, JSON, in_column, leaves_of, map_leaves, relabel};
+use crate::columns::{Column, JSON, in_column, leaves_of, map_leaves, relabel};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 const DAY_MILLIS: i64 = 86_400_000;

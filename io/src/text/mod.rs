@@ -12,7 +12,7 @@ pub use self::csv::CsvOptions;
 use self::csv::Lines;
 use self::json::Cells;
 pub use self::printable::printable;
-use crate::leaves::in_column;
+use crate::columns::in_column;
 
 /// A way to write rows as text.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use fragmenta::conform::is_uuid;
 use fragmenta::{Error, Result};
 use uuid::Uuid;
 
-use crate::leaves::{in_column, map_leaves, relabel};
+use crate::columns::{in_column, map_leaves, relabel, ticks_per_second};
 
 /// Converts UUIDs, durations and timestamps in a named zone to text, at any depth of `values`.
 /// Arrow's formatter is exact for every other type.
@@ -40,24 +40,15 @@ pub fn printable(column: &Field, values: &ArrayRef) -> Result<ArrayRef> {
     Ok(map_leaves(column, values, &mut leaf).map_err(in_column(column))?.1)
 }
 
-fn digits_of(unit: TimeUnit) -> u32 {
-    match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
-    }
-}
-
 /// Formats a duration in ISO 8601, as a number of seconds. Arrow prints `<invalid>` for the longest durations.
 fn duration(ticks: i64, unit: TimeUnit) -> String {
     if ticks == 0 {
         return "P0D".to_owned();
     }
     let sign = if ticks < 0 { "-" } else { "" };
-    let digits = digits_of(unit);
     let length = ticks.unsigned_abs();
-    let per_second = 10_u64.pow(digits);
+    let per_second = ticks_per_second(unit).unsigned_abs();
+    let digits = per_second.ilog10();
     let seconds = format!("{}.{:02$}", length / per_second, length % per_second, digits as usize);
     format!("{sign}PT{}S", seconds.trim_end_matches('0').trim_end_matches('.'))
 }
@@ -65,7 +56,7 @@ fn duration(ticks: i64, unit: TimeUnit) -> String {
 /// Formats a timestamp in RFC 3339, whose offsets are whole minutes. A timestamp whose offset has seconds,
 /// as was common before standard time, is written in UTC.
 fn instant(ticks: i64, unit: TimeUnit, zone: Tz) -> Result<String> {
-    let per_second = 10_i64.pow(digits_of(unit));
+    let per_second = ticks_per_second(unit);
     let nanos = ticks.rem_euclid(per_second) * (1_000_000_000 / per_second);
     let utc =
         DateTime::from_timestamp(ticks.div_euclid(per_second), nanos as u32).ok_or_else(|| {

@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use arrow::array::{Array, StringArray, StringBuilder};
 use fragmenta::Result;
+use fragmenta_format::counted;
 
 use super::layout::{Kind, Layout, kind_of};
 use super::records::Records;
 use crate::formulas::unescape;
-use crate::import::report::count;
 use crate::import::source::{MAX_BATCH_ROWS, Source};
 
-/// Returns the advice for a part of a job's output whose first line may not be a header.
+/// Returns the advice for a `part-` file of a Spark job whose first line may be a row, and not a header.
 pub(super) fn no_header_advice(source: &Source<'_>) -> String {
     format!(
         "Spark writes no header unless told to, so give {}, or else {} 1",
@@ -50,7 +50,7 @@ pub(super) struct Body<'a> {
     /// The number of rows with only delimiters since the last row with a value.
     last_blank_rows: u64,
     repeated_headers: u64,
-    /// The rows of the last batch and the bytes of each of its columns, which the next batch will be like.
+    /// The last batch's row count and the bytes of each of its columns, to size the next batch's buffers.
     last_sizes: (usize, Vec<usize>),
 }
 
@@ -87,8 +87,8 @@ impl<'a> Body<'a> {
             )));
         }
         // Two kinds of unnamed column are normal: a row index at the start, and trailing delimiters at the end.
-        let inner = header.iter().skip(1).rev().skip_while(|name| name.is_empty());
-        if options.header_line.is_none() && inner.into_iter().any(String::is_empty) {
+        let mut inner = header.iter().skip(1).rev().skip_while(|name| name.is_empty());
+        if options.header_line.is_none() && inner.any(String::is_empty) {
             return Err(records.error(format!(
                 "the header leaves columns unnamed; say which line is the header with {}",
                 source.option("header_line")
@@ -222,7 +222,7 @@ impl<'a> Body<'a> {
     }
 
     fn wrong_width_message(&self) -> String {
-        let found = count(self.records.width() as u64, "field");
+        let found = counted(self.records.width(), "field");
         let expected = self.header.len();
         match self.header_line {
             Some(line) => format!(
@@ -278,7 +278,7 @@ impl<'a> Body<'a> {
                 source.note(format!("another column '{name}' is called '{unique}'"));
             }
         }
-        let blank_rows = count(self.blank_rows, "blank row");
+        let blank_rows = counted(self.blank_rows, "blank row");
         match self.skips_blank_rows {
             _ if self.blank_rows == 0 || options.keep_every_row || options.skip_blank_rows => {}
             true => source.note(format!("skipped {blank_rows} ({keep})")),
@@ -287,7 +287,7 @@ impl<'a> Body<'a> {
         if self.repeated_headers > 0 {
             source.note(format!(
                 "skipped {} ({keep})",
-                count(self.repeated_headers, "repeated header")
+                counted(self.repeated_headers, "repeated header")
             ));
         }
         Ok(())

@@ -100,7 +100,8 @@ pub(super) struct Ambiguity {
 const FORMS: usize = 2 * 2 * 16 * 16 * 16;
 
 /// Returns the form of a short, plain number such as `-12.50`: its sign, whether it starts with a zero, and how many
-/// digits it has before the point, after it, and as trailing zeros. Numbers of one form are the same evidence.
+/// digits it has before the point, after it, and as trailing zeros. All numbers of one form suggest the same type, so
+/// only the first is analysed.
 fn form_of(text: &str) -> Option<usize> {
     let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let (whole, rest) =

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::Result;
+use fragmenta_format::counted;
 use fragmenta_memory::Reservation;
 use rayon::prelude::*;
 
@@ -29,7 +30,6 @@ use super::source::Source;
 use super::{Batches, parse};
 use crate::formats::Format;
 use crate::formulas::unescape;
-use crate::import::report::count;
 
 /// Values are kept after the first pass while all work holds less than the memory limit divided by this number.
 const KEPT_IN_MEMORY_LIMIT: usize = 8;
@@ -85,7 +85,7 @@ impl Analysis {
             });
             kept.iter_mut().zip([texts]).for_each(|((all, _), texts)| all.push(texts));
         }
-        let escaped = seen.iter().map(|column| column.escaped_formulas).sum();
+        let escaped: u64 = seen.iter().map(|column| column.escaped_formulas).sum();
         if options.delimiter.is_none() && source.format == Format::Csv && layout.delimiter != b',' {
             source.note(format!(
                 "the delimiter is {:?} ({})",
@@ -98,7 +98,7 @@ impl Analysis {
         if escaped > 0 && options.escape_formulas.is_none() {
             source.note(format!(
                 "removed the apostrophe before {} ({}=false)",
-                count(escaped, "formula"),
+                counted(escaped, "formula"),
                 source.option("escape_formulas")
             ));
         }
@@ -143,16 +143,8 @@ pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
     let field = |(_, name, column): &(usize, String, Column)| {
         // An ambiguity is reported in the second pass, and only if the column is not imported as text.
         let interpretation = analysis.interpretation(column).unwrap_or(&column.interpretations[0]);
-        let is_given = source.options.types.iter().any(|(given, _)| given == name);
-        if let Some((line, text)) = interpretation.first_outlier().filter(|_| !is_given) {
-            source.warn_at(
-                *line,
-                format!(
-                    "'{text:.100}' makes column '{name}' text, which most of it is not ({}, {})",
-                    source.option("nulls"),
-                    source.option("types")
-                ),
-            );
+        if let Some((line, text)) = interpretation.first_outlier() {
+            source.warn_of_outlier(*line, name, text);
         }
         (name.clone(), interpretation.guess())
     };
@@ -179,7 +171,7 @@ pub(super) fn check_parts(sources: &[Source<'_>]) -> Result<()> {
     let Some((first, names)) = parts.next() else { return Ok(()) };
     match parts.find(|(_, others)| *others != names) {
         Some((other, _)) => Err(other.error(format!(
-            "its header is not that of {}; {}",
+            "its header differs from that of {}; {}",
             first.name,
             no_header_advice(other)
         ))),

@@ -11,13 +11,13 @@ use crate::import::options::{DateOrder, DecimalSeparator};
 /// The thousands separators other than the point and the comma: apostrophes, and non-breaking or thin spaces.
 const THOUSANDS: [char; 5] = ['\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
 
-const CLEAR_DATES: [&str; 6] =
+const UNAMBIGUOUS_DATES: [&str; 6] =
     ["%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
 const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
-const TRUTHS: [(&str, [&str; 4]); 2] =
+const BOOLEAN_WORDS: [(&str, [&str; 4]); 2] =
     [("true", ["yes", "y", "t", "on"]), ("false", ["no", "n", "f", "off"])];
 
 /// A convention for writing numbers and dates.
@@ -45,20 +45,21 @@ impl Notation {
     /// in the other notation, in which case the result is `None`.
     pub(super) fn standard(self, text: &str) -> Option<Cow<'_, str>> {
         let text = text.trim();
-        let has_own_mark = self.decimal == DecimalSeparator::Point || !text.contains('.');
+        let suits_decimal_mark = self.decimal == DecimalSeparator::Point || !text.contains('.');
         if is_missing(text)
-            || (has_own_mark && Guess::of_number(text).is_some())
+            || (suits_decimal_mark && Guess::of_number(text).is_some())
             || Guess::of_time(text).is_some()
         {
             return Some(text.into());
         }
-        let is_it = |word: &&str| word.eq_ignore_ascii_case(text);
-        if let Some((truth, _)) = TRUTHS.iter().find(|(_, words)| words.iter().any(is_it)) {
+        let is_text = |word: &&str| word.eq_ignore_ascii_case(text);
+        if let Some((truth, _)) = BOOLEAN_WORDS.iter().find(|(_, words)| words.iter().any(is_text))
+        {
             return Some((*truth).into());
         }
         match self.number(text).or_else(|| self.date_time(text)) {
             Some(standard) => Some(standard.into()),
-            None => (has_own_mark || text.contains(':')).then(|| text.into()),
+            None => (suits_decimal_mark || text.contains(':')).then(|| text.into()),
         }
     }
 
@@ -94,7 +95,7 @@ impl Notation {
         // This spares every number the attempts below: a date has two separators, or a month's name.
         text.bytes().skip(1).filter(|byte| !byte.is_ascii_digit()).nth(1)?;
         let ordered = if self.date_order == DateOrder::Dmy { DAY_FIRST } else { MONTH_FIRST };
-        let (date, rest) = CLEAR_DATES
+        let (date, rest) = UNAMBIGUOUS_DATES
             .iter()
             .chain(&ordered)
             .filter_map(|form| NaiveDate::parse_and_remainder(text, form).ok())

@@ -8,7 +8,6 @@ use fragmenta::{Error, Result};
 use fragmenta_format::limits;
 
 use super::quoting::Quoting;
-
 use crate::import::options::QuoteEscape;
 use crate::import::source::{MAX_RECORD_BYTES, Source, Text};
 
@@ -83,24 +82,13 @@ impl<'a> Records<'a> {
         self.fields.iter().map(|(_, is_quoted)| *is_quoted)
     }
 
-    fn wrong_encoding(&self, assumed: &str) -> fragmenta::Error {
-        let option = self.source.option("encoding");
-        self.error(format!("it is not {assumed}; name its encoding with {option}"))
-    }
-
     /// Returns the record's values. An empty field is `None` unless it is quoted.
     pub(super) fn values(&self) -> Result<impl Iterator<Item = Option<&str>> + Clone> {
         let text = str::from_utf8(&self.bytes[..self.bytes()])
             .ok()
             .filter(|text| self.fields.iter().all(|(place, _)| text.is_char_boundary(place.end)))
-            .ok_or_else(|| self.wrong_encoding("UTF-8"))?;
-        // The decoder replaces invalid bytes with U+FFFD, so that character reveals a wrong encoding.
-        let encoding = self.source.encoding;
-        if encoding.output_encoding() != encoding_rs::UTF_8
-            && text.contains(char::REPLACEMENT_CHARACTER)
-        {
-            return Err(self.wrong_encoding(encoding.name()));
-        }
+            .filter(|text| self.source.is_decoded(text))
+            .ok_or_else(|| self.source.wrong_encoding(self.line))?;
         Ok(self.fields.iter().map(|(place, is_quoted)| {
             let value = &text[place.clone()];
             let value = if self.trims && !is_quoted { value.trim_matches(' ') } else { value };

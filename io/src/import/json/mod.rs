@@ -1,5 +1,6 @@
-//! Imports JSON Lines, or a JSON array of objects. Each object is a row, and its keys are the column names.
+//! Imports JSON Lines, pretty-printed objects, or a JSON array of objects. Each object is a row, and its keys are the column names.
 
+mod infer;
 mod objects;
 mod syntax;
 mod text;
@@ -8,63 +9,17 @@ mod values;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use fragmenta::Result;
-use fragmenta_format::limits;
 
+pub(super) use self::infer::infer_columns;
 use self::objects::{Object, Objects};
-use self::text::{Json, Kind};
 pub(super) use self::values::parse_nested;
-use super::guess::{Guess, Members, is_not_finite};
 use super::schema::columns_for;
 use super::source::Source;
 use super::{Batches, Missing, parse};
-
-pub(super) fn infer_columns(source: &Source<'_>) -> Result<Members> {
-    let mut all = Guess::Null;
-    for batch in Objects::open(source, "checking types")? {
-        for (line, object) in batch? {
-            let guess = guess_of(object.json());
-            guess.iter().for_each(|guess| all.merge(guess));
-            if guess.is_none() || all.inner_fields() > limits::COLUMNS {
-                let problem = format!("by here there are more than {} keys", limits::COLUMNS);
-                return Err(source.error_at(line, problem));
-            }
-        }
-    }
-    Ok(if let Guess::Struct(members) = all { members } else { Members::new() })
-}
-
-/// Guesses the type of `value`. Returns `None` as soon as it has more keys than a table can have columns.
-fn guess_of(value: Json<'_>) -> Option<Guess> {
-    Some(match value.kind() {
-        Kind::Null => Guess::Null,
-        Kind::Boolean => Guess::Boolean,
-        Kind::Number => Guess::of_number(value.text()).unwrap_or(Guess::Text),
-        Kind::String if is_not_finite(&value.to_text()) => Guess::NotFinite,
-        Kind::String | Kind::Entry => Guess::Text,
-        Kind::Array => {
-            let mut all = Guess::Null;
-            for item in value.entries() {
-                all.merge(&guess_of(item)?);
-                if matches!(&all, Guess::Struct(members) if members.len() > limits::COLUMNS) {
-                    return None;
-                }
-            }
-            Guess::List(Box::new(all))
-        }
-        Kind::Object => {
-            let (mut members, mut fields) = (Members::new(), 0);
-            for (key, member) in value.members() {
-                let guess = guess_of(member)?;
-                fields += 1 + guess.inner_fields();
-                (fields <= limits::COLUMNS).then(|| members.push((key.into_owned(), guess)))?;
-            }
-            Guess::Struct(members)
-        }
-    })
-}
+use crate::columns::batch_of;
 
 pub(super) fn read<'a>(
     source: &'a Source<'a>,
@@ -78,7 +33,7 @@ pub(super) fn read<'a>(
     };
     Ok(Box::new(Objects::open(source, "importing")?.flat_map(move |objects| match objects {
         Ok(objects) => {
-            objects.chunk_by(share_a_batch).map(|run| batch_of(run, source, &table)).collect()
+            objects.chunk_by(share_a_batch).map(|run| convert(run, source, &table)).collect()
         }
         Err(error) => vec![Err(error)],
     })))
@@ -88,7 +43,7 @@ fn keys_of(object: &Object) -> BTreeSet<Cow<'_, str>> {
     object.json().members().map(|(key, _)| key).collect()
 }
 
-fn batch_of(objects: &[(u64, Object)], source: &Source<'_>, table: &Schema) -> Result<RecordBatch> {
+fn convert(objects: &[(u64, Object)], source: &Source<'_>, table: &Schema) -> Result<RecordBatch> {
     let mut members: BTreeMap<Cow<'_, str>, values::Sparse<'_>> = BTreeMap::new();
     for (row, (_, object)) in objects.iter().enumerate() {
         object
@@ -106,10 +61,5 @@ fn batch_of(objects: &[(u64, Object)], source: &Source<'_>, table: &Schema) -> R
                 source.error_at(objects[row].0, parse::mismatch_message(field, value))
             })
     });
-    let options = RecordBatchOptions::new().with_row_count(Some(objects.len()));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns.collect::<Result<_>>()?,
-        &options,
-    )?)
+    batch_of(schema.clone(), columns.collect::<Result<_>>()?, objects.len())
 }

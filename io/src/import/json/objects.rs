@@ -1,4 +1,4 @@
-//! Splits a file into its objects: one on each line, or all in one array.
+//! Splits a file into its objects: one on each line, each on several lines, or all in one array.
 
 use std::io::{self, BufRead, Read};
 
@@ -20,6 +20,8 @@ impl Object {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Lines,
+    /// Pretty-printed objects, one after another, as `jq` writes them.
+    Pretty,
     ArrayStart,
     AfterItem,
     End,
@@ -38,6 +40,8 @@ impl<'a> Objects<'a> {
         let mut objects = Self { source, input, state: State::Lines };
         if objects.consume_if(b'[')? {
             objects.state = State::ArrayStart;
+        } else if let [b'{', b'\r' | b'\n', ..] = objects.input.text.buffer() {
+            objects.state = State::Pretty;
         }
         Ok(objects)
     }
@@ -65,10 +69,11 @@ impl<'a> Objects<'a> {
             return Err(self.error("the array needs a ',' or a ']' here"));
         }
         match (self.state, self.peek()?) {
-            (State::Lines | State::End, None) => Ok(false),
-            (State::Lines, Some(_)) => Ok(true),
+            (State::Lines | State::Pretty | State::End, None) => Ok(false),
+            (State::Lines | State::Pretty, Some(_)) => Ok(true),
             (State::End, Some(_)) => Err(self.error("there is more after the array's end")),
             (_, None) => Err(self.error("the array is not closed")),
+            (_, Some(b']')) => Err(self.error("the array has a trailing comma")),
             (_, Some(_)) => {
                 self.state = State::AfterItem;
                 Ok(true)
@@ -83,28 +88,38 @@ impl<'a> Objects<'a> {
             State::Lines => {
                 (bounded.read_until(b'\n', &mut text), "each line must be one JSON object")
             }
+            State::Pretty => {
+                (read_object(&mut bounded, &mut text), "each row must be a JSON object")
+            }
             _ => (
                 read_object(&mut bounded, &mut text),
                 "each item of the array must be a JSON object",
             ),
         };
         read.map_err(|cause| self.source.io_error(cause))?;
-        let starts_an_object = text.starts_with(b"{");
+        if bounded.limit() == 0 {
+            return Err(self.source.too_long(line));
+        }
         text.truncate(text.trim_ascii_end().len());
-        match (bounded.limit() > 0).then(|| syntax::check(text)) {
-            Some(_) if !starts_an_object => Err(self.source.error_at(line, rule)),
-            Some(Ok(text)) => Ok(Object(text)),
-            Some(Err(InvalidJson::RepeatedKey)) => {
-                Err(self.source.error_at(line, "an object has the same key twice"))
+        if !text.starts_with(b"{") {
+            let start = String::from_utf8_lossy(&text);
+            return Err(self
+                .source
+                .error_at(line, format!("{rule}, but this starts with '{start:.20}'")));
+        }
+        let text = String::from_utf8(text).ok().filter(|text| self.source.is_decoded(text));
+        let text = text.ok_or_else(|| self.source.wrong_encoding(line))?;
+        syntax::check(text).map(Object).map_err(|problem| match problem {
+            InvalidJson::RepeatedKey => {
+                self.source.error_at(line, "an object has the same key twice")
             }
-            Some(Err(InvalidJson::Syntax(cause))) => {
+            InvalidJson::Syntax(cause) => {
                 let text = cause.to_string();
                 let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(what, _)| what);
                 let line = line + cause.line().saturating_sub(1) as u64;
-                Err(self.source.error_at(line, format!("{rule}: {text}")))
+                self.source.error_at(line, format!("{rule}: {text}"))
             }
-            None => Err(self.source.too_long(line)),
-        }
+        })
     }
 
     /// Moves past white space, and returns the next byte without consuming it.

@@ -29,18 +29,18 @@ pub(super) enum InvalidJson {
 }
 
 /// Returns `text` if it is one JSON value. A bare `NaN` or `Infinity`, as Python and DuckDB write them, becomes a string.
-pub(super) fn check(mut text: Vec<u8>) -> Result<String, InvalidJson> {
-    let found = serde_json::from_slice(&text).or_else(|_| {
-        text = with_quoted_words(&text);
-        serde_json::from_slice(&text)
+pub(super) fn check(mut text: String) -> Result<String, InvalidJson> {
+    let found = serde_json::from_str(&text).or_else(|_| {
+        text = with_quoted_words(text.as_bytes());
+        serde_json::from_str(&text)
     });
     match found.map_err(InvalidJson::Syntax)? {
         RepeatsAKey(true) => Err(InvalidJson::RepeatedKey),
-        RepeatsAKey(false) => Ok(String::from_utf8(text).expect("JSON is UTF-8")),
+        RepeatsAKey(false) => Ok(text),
     }
 }
 
-fn with_quoted_words(mut rest: &[u8]) -> Vec<u8> {
+fn with_quoted_words(mut rest: &[u8]) -> String {
     let (mut strings, mut quoted) = (Strings::default(), Vec::new());
     while let Some(&byte) = rest.first() {
         let words = [&b"NaN"[..], b"Infinity", b"-Infinity"].into_iter();
@@ -52,7 +52,7 @@ fn with_quoted_words(mut rest: &[u8]) -> Vec<u8> {
         }
         rest = &rest[word.map_or(1, <[u8]>::len)..];
     }
-    quoted
+    String::from_utf8(quoted).expect("only ASCII was added")
 }
 
 /// Deserializes any JSON value, and keeps only whether some object in it has a duplicate key.

@@ -11,8 +11,8 @@ use fragmenta::conform::convert;
 
 use super::syntax;
 use super::text::{Json, Kind};
+use crate::columns::item_of;
 use crate::import::parse;
-use crate::leaves::item_of;
 
 /// The maximum number of list items that are converted at once, which bounds the memory of intermediate arrays.
 const ITEMS_AT_ONCE: usize = 64 << 10;

@@ -1,14 +1,16 @@
-//! Visits the leaves of a nested column, in the order of Parquet's columns.
+//! Operations on Arrow columns that import and export share. The main one visits the leaves of a nested column, in the
+//! order of Parquet's columns.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, make_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
 use fragmenta::{Error, Result};
 
 /// The key of a field's metadata that names its extension type.
 pub(crate) const EXTENSION: &str = "ARROW:extension:name";
+pub(crate) const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 pub(crate) const UUID: &str = "arrow.uuid";
 pub(crate) const JSON: &str = "arrow.json";
 
@@ -102,6 +104,25 @@ pub(crate) fn strict_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef>
 /// Reinterprets the bits of `values` as another type of the same width.
 pub(crate) fn relabel(values: &dyn Array, to: DataType) -> Result<ArrayRef> {
     Ok(make_array(values.to_data().into_builder().data_type(to).build()?))
+}
+
+/// Builds a batch of `rows` rows, which may have no column.
+pub(crate) fn batch_of(
+    schema: SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+}
+
+pub(crate) fn ticks_per_second(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    }
 }
 
 /// Returns a function for `map_err` that adds the name of `column` to an error.

@@ -1,6 +1,4 @@
-//! Options and files that are given as text, in SQL, in Python or on the command line.
-
-use std::path::{Path, PathBuf};
+//! Parses the values of import options from text, for the command line, SQL and Python.
 
 use arrow::datatypes::{DataType, TimeUnit};
 use fragmenta::{Error, Result};
@@ -29,8 +27,10 @@ impl ImportOptions {
         "keep_every_row",
     ];
 
-    /// Sets the option that has the name of a field of these options, or of their `csv`. For `types`, `columns` and `nulls`,
-    /// each call adds one item. A type is written as `column=type`.
+    /// Parses `value` into the option `name`, which is a field of `ImportOptions` or of its `csv`. For `types`, `columns`
+    /// and `nulls`, each call adds one item. A type is written as `column=type`.
+    ///
+    /// Fails if the value is impossible, or contradicts an option that is already set.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let must_be = |rule: &str| {
             Error::invalid(format!("{} must be {rule}, not '{value}'", self.name_of(name)))
@@ -56,8 +56,7 @@ impl ImportOptions {
             ("delimiter", _) if value.len() == 1 => self.csv.delimiter = value.bytes().next(),
             ("delimiter", _) => return Err(must_be("'tab' or one ASCII character")),
             ("header_line", _) => {
-                self.csv.header_line =
-                    Some(value.parse().map_err(|_| must_be("the number of a line"))?)
+                self.csv.header_line = Some(value.parse().map_err(|_| must_be("a line number"))?)
             }
             ("columns", _) => self.csv.columns.push(value.to_owned()),
             ("decimal", "point" | ".") => self.csv.decimal = Some(DecimalSeparator::Point),
@@ -82,12 +81,12 @@ impl ImportOptions {
                 )));
             }
         }
-        Ok(())
+        self.check()
     }
 }
 
 /// Parses `column=type`. The type is `text`, `integer`, `float`, `boolean`, `date`, `timestamp`, or one of Arrow's.
-pub fn column_type(text: &str) -> Option<(String, DataType)> {
+fn column_type(text: &str) -> Option<(String, DataType)> {
     let (column, name) = text.rsplit_once('=')?;
     let data_type = match name.to_lowercase().as_str() {
         "text" | "string" => DataType::Utf8,
@@ -99,22 +98,4 @@ pub fn column_type(text: &str) -> Option<(String, DataType)> {
         _ => name.parse().ok()?,
     };
     Some((column.to_owned(), data_type))
-}
-
-/// Returns the paths that match `pattern`, which may have the wildcards of a shell. A path that exists is no pattern.
-pub fn matching_paths(pattern: &str) -> Result<Vec<PathBuf>> {
-    if pattern.contains("://") {
-        return Err(Error::invalid(
-            "files are read from local paths, and not from a URL; download them first",
-        ));
-    }
-    if Path::new(pattern).exists() || !pattern.contains(['*', '?', '[']) {
-        return Ok(vec![pattern.into()]);
-    }
-    let problem = |cause: &dyn std::fmt::Display| Error::invalid(format!("{pattern}: {cause}"));
-    let options =
-        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let paths = glob::glob_with(pattern, options).map_err(|cause| problem(&cause))?;
-    let paths: Vec<PathBuf> = paths.collect::<Result<_, _>>().map_err(|cause| problem(&cause))?;
-    if paths.is_empty() { Err(problem(&"no file matches")) } else { Ok(paths) }
 }

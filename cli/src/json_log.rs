@@ -33,7 +33,7 @@ impl Subscriber for JsonLog {
         );
         line.0.insert("level".into(), event.metadata().level().as_str().into());
         event.record(&mut line);
-        eprint_line(format_args!("{}", Value::Object(line.0)));
+        eprint_line(Value::Object(line.0));
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
