@@ -14,11 +14,10 @@ use fragmenta_format::{Definition, Lineage, Object};
 use fragmenta_memory::{Reservation, format_size};
 use fragmenta_provider::formula;
 
-use crate::cache::{CachedRows, Shape, Slot};
+use crate::cache::{CacheEntry, CachedRows, PlanSummary, RuleState};
 use crate::errors::{catch_query_error, with_view_name};
 use crate::incremental::{Applied, Increment, Obstacle, or_obstacle};
 use crate::ordered::{Layout, OrderedRows};
-use crate::plan::Built;
 use crate::planner::{LazyPlan, Planner};
 use crate::snapshot::{StatementSnapshot, cluster_of};
 use crate::state::{Codec, Index};
@@ -27,10 +26,10 @@ use crate::state::{Codec, Index};
 #[derive(Clone, Debug)]
 pub struct Arrangement {
     pub(crate) definition: Arc<Definition>,
-    pub(crate) shape: Arc<Shape>,
+    pub(crate) summary: Arc<PlanSummary>,
     snapshot: Arc<StatementSnapshot>,
     planner: Arc<dyn Planner>,
-    slot: Arc<Slot>,
+    entry: Arc<CacheEntry>,
     lineage: Lineage,
 }
 
@@ -41,15 +40,15 @@ impl Arrangement {
         planner: Arc<dyn Planner>,
         definition: &Arc<Definition>,
     ) -> Result<Self> {
-        let slot = snapshot.cache.slot(definition.id);
+        let entry = snapshot.cache.entry(definition.id);
         let lineage = snapshot.lineage(definition)?;
         let table = snapshot.tables_of(definition)?.pop();
         let table = table
             .map(|(table, dependency)| table.seen_as(dependency).map(|_| table))
             .transpose()?;
-        let mut shape = slot.shape.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut summary = entry.summary.lock().unwrap_or_else(PoisonError::into_inner);
         let inputs = snapshot.plan_inputs(definition)?;
-        let current_shape = match shape.clone().filter(|shape| shape.inputs == inputs) {
+        let current = match summary.clone().filter(|summary| summary.inputs == inputs) {
             Some(known) => known,
             None => {
                 let view_plan = planner.plan(snapshot, definition, true)?;
@@ -62,8 +61,8 @@ impl Arrangement {
                     .collect::<Result<Vec<Expr>>>()?;
                 let layout = Arc::new(Layout::new(schema, keys)?);
                 let rebuild_reason = view_plan.obstacle().map(str::to_owned);
-                shape
-                    .insert(Arc::new(Shape {
+                summary
+                    .insert(Arc::new(PlanSummary {
                         inputs,
                         layout,
                         reads_clock: view_plan.reads_clock,
@@ -72,27 +71,27 @@ impl Arrangement {
                     .clone()
             }
         };
-        drop(shape);
+        drop(summary);
         Ok(Self {
             definition: definition.clone(),
-            shape: current_shape,
+            summary: current,
             snapshot: snapshot.clone(),
             planner,
-            slot,
+            entry,
             lineage,
         })
     }
 
     /// Returns the schema of the arrangement's rows.
     pub fn schema(&self) -> &SchemaRef {
-        &self.shape.layout.schema
+        &self.summary.layout.schema
     }
 
     /// Returns this arrangement of `table`, or `None` if one of its keys or the table's computed
     /// columns fails on some row. A query on the table may not need those values, so it must not
     /// fail because of them.
     pub fn unless_failing(self, table: &Snapshot) -> Result<Option<Self>> {
-        let computes = self.shape.layout.keys.iter().any(|key| key.try_as_col().is_none())
+        let computes = self.summary.layout.keys.iter().any(|key| key.try_as_col().is_none())
             || table.writable_schema().fields().len() < table.schema().fields().len();
         let is_current = !computes || catch_query_error(self.read(|_| Ok(())))?.is_some();
         Ok(is_current.then_some(self))
@@ -103,14 +102,14 @@ impl Arrangement {
     /// to make room under the memory limit.
     pub(crate) fn read<T>(&self, read: impl FnOnce(&OrderedRows) -> Result<T>) -> Result<T> {
         let has_same_layout =
-            |cached: &CachedRows| Arc::ptr_eq(&cached.rows.layout, &self.shape.layout);
+            |cached: &CachedRows| Arc::ptr_eq(&cached.rows.layout, &self.summary.layout);
         let is_current = |cached: &&CachedRows| {
             has_same_layout(cached)
                 && cached.lineage == self.lineage
-                && (!self.shape.reads_clock || cached.time == self.snapshot.now())
+                && (!self.summary.reads_clock || cached.time == self.snapshot.now())
         };
         if let Some(cached) = self
-            .slot
+            .entry
             .cached
             .read()
             .unwrap_or_else(PoisonError::into_inner)
@@ -119,12 +118,12 @@ impl Arrangement {
         {
             return read(&cached.rows);
         }
-        let mut slot = self.slot.cached.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(cached) = slot.as_ref().filter(is_current) {
+        let mut held = self.entry.cached.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = held.as_ref().filter(is_current) {
             return read(&cached.rows);
         }
         let view = LazyPlan::new(&self.snapshot, &*self.planner, &self.definition);
-        let reason = match slot.as_mut() {
+        let reason = match held.as_mut() {
             Some(cached) if has_same_layout(cached) => match self.advance(cached, &view)? {
                 Ok(()) => return read(&cached.rows),
                 Err(obstacle) => obstacle,
@@ -132,22 +131,22 @@ impl Arrangement {
             Some(_) => "a definition or a column that it reads has changed".to_owned(),
             None => "it was not in memory".to_owned(),
         };
-        let built = match self.build(&view, slot.as_ref()) {
+        let built = match self.build(&view, held.as_ref()) {
             // The memory limit may not fit both the old rows and the new, so free the old and
             // retry.
-            Err(Error::MemoryLimit { .. }) if slot.take().is_some() => {
-                self.slot.bytes.store(0, Relaxed);
+            Err(Error::MemoryLimit { .. }) if held.take().is_some() => {
+                self.entry.bytes.store(0, Relaxed);
                 self.build(&view, None)
             }
             built => built,
         };
         let built = built.map_err(|error| with_view_name(&self.definition, error))?;
-        read(&slot.insert(CachedRows { rebuild_reason: Some(reason), ..built }).rows)
+        read(&held.insert(CachedRows { rebuild_reason: Some(reason), ..built }).rows)
     }
 
     /// Returns why the rows in memory were computed from scratch, if no delta has been applied to them since.
     pub(crate) fn last_rebuild_reason(&self) -> Option<String> {
-        self.slot
+        self.entry
             .cached
             .read()
             .unwrap_or_else(PoisonError::into_inner)
@@ -167,7 +166,7 @@ impl Arrangement {
         let (rules, indexes) = cached
             .state
             .as_ref()
-            .map_or((None, &[][..]), |(rules, indexes)| (Some(rules.id), indexes));
+            .map_or((None, &[][..]), |state| (Some(state.dataflow.id), &state.indexes));
         let increment = match Increment::new(view, rules, &cached.lineage, &self.lineage)? {
             Ok(increment) => increment,
             Err(obstacle) => return Ok(Err(obstacle)),
@@ -188,35 +187,25 @@ impl Arrangement {
         Ok(or_obstacle(patch)?.map(|patch| {
             cached.rows.apply(patch);
             (cached.lineage, cached.time) = (self.lineage.clone(), self.snapshot.now());
-            (cached.state, cached.rebuild_reason) = (Some((increment.dataflow, indexes)), None);
+            (cached.state, cached.rebuild_reason) =
+                (Some(RuleState { dataflow: increment.dataflow, indexes }), None);
         }))
     }
 
     /// Computes the rows and the indexes from scratch. The results of functions are taken from `old`.
     fn build(&self, view: &LazyPlan<'_>, old: Option<&CachedRows>) -> Result<CachedRows> {
-        let earlier = |label: &str| {
-            let (rules, indexes) = old?.state.as_ref()?;
-            Some(&indexes[rules.labels().position(|other| other == label)?])
-        };
-        let Built { rows, indexes } = view.plan()?.build(&self.snapshot, earlier)?;
+        let (rows, state) = view.build(old.and_then(|old| old.state.as_ref()))?;
         let mut reservation = self.snapshot.database.memory().reservation();
         let room = self.room_in_cluster()?;
-        let rows = OrderedRows::build(self.shape.layout.clone(), rows, |bytes| {
+        let rows = OrderedRows::build(self.summary.layout.clone(), rows, |bytes| {
             room.iter()
                 .try_for_each(|room| room.check(bytes))
                 .and_then(|()| self.reserve(&mut reservation, bytes))
         })?;
-        self.count_in_cluster(rows.bytes, indexes.as_deref().unwrap_or_default())?;
+        self.count_in_cluster(rows.bytes, state.as_ref().map_or(&[], |state| &state.indexes))?;
         reservation.resize(rows.bytes);
         let (lineage, time) = (self.lineage.clone(), self.snapshot.now());
-        Ok(CachedRows {
-            lineage,
-            time,
-            rows,
-            state: view.rules()?.ok().zip(indexes),
-            rebuild_reason: None,
-            reservation,
-        })
+        Ok(CachedRows { lineage, time, rows, state, rebuild_reason: None, reservation })
     }
 
     /// Resizes `reservation` to `bytes`, or fails if that would exceed the memory limit.
@@ -239,7 +228,7 @@ impl Arrangement {
         let bytes =
             row_bytes + indexes.iter().map(|index| index.after().bytes() as usize).sum::<usize>();
         self.room_in_cluster()?.iter().try_for_each(|room| room.check(bytes))?;
-        self.slot.bytes.store(bytes, Relaxed);
+        self.entry.bytes.store(bytes, Relaxed);
         Ok(())
     }
 
@@ -256,7 +245,7 @@ impl Arrangement {
             .iter()
             .filter(|other| other.id != self.definition.id && cluster_of(other) == cluster);
         let taken =
-            others.map(|other| self.snapshot.cache.slot(other.id).bytes.load(Relaxed)).sum();
+            others.map(|other| self.snapshot.cache.entry(other.id).bytes.load(Relaxed)).sum();
         Ok(Some(Room { cluster, size, taken }))
     }
 }

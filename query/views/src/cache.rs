@@ -10,19 +10,19 @@ use fragmenta_format::{Definition, Dependency, Lineage};
 use fragmenta_memory::Reservation;
 
 use crate::ordered::{Layout, OrderedRows};
-use crate::rules::Dataflow;
+use crate::rules::{Dataflow, UnsavedResults};
 use crate::state::Index;
 
 /// The arrangements and change rules that a group of sessions share, keyed by the id of their definition.
 #[derive(Debug, Default)]
-pub struct ViewCache(Mutex<HashMap<ObjectId, Arc<Slot>>>);
+pub struct ViewCache(Mutex<HashMap<ObjectId, Arc<CacheEntry>>>);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl ViewCache {
-    /// Frees what belongs to none of `definitions`, because its definition was dropped.
+    /// Frees the entries of dropped views and arrangements, which are those not among `definitions`.
     pub(crate) fn keep_only(&self, definitions: &[Arc<Definition>]) {
         lock(&self.0).retain(|id, _| definitions.iter().any(|definition| definition.id == *id));
     }
@@ -30,9 +30,9 @@ impl ViewCache {
     /// Moves the arrangements' memory reservations to `limit`, from the limit that they were built
     /// under.
     pub fn count_under(&self, limit: &fragmenta_memory::Memory) {
-        let slots = Vec::from_iter(lock(&self.0).values().cloned());
-        for slot in slots {
-            if let Some(cached) = &mut *slot.cached.write().unwrap_or_else(PoisonError::into_inner)
+        let entries = Vec::from_iter(lock(&self.0).values().cloned());
+        for entry in entries {
+            if let Some(cached) = &mut *entry.cached.write().unwrap_or_else(PoisonError::into_inner)
             {
                 let bytes = cached.reservation.bytes();
                 cached.reservation = limit.reservation();
@@ -41,33 +41,34 @@ impl ViewCache {
         }
     }
 
-    pub(crate) fn slot(&self, id: ObjectId) -> Arc<Slot> {
+    pub(crate) fn entry(&self, id: ObjectId) -> Arc<CacheEntry> {
         lock(&self.0).entry(id).or_default().clone()
     }
 
     /// Whether the rows of the arrangement `id` are in memory.
     pub fn holds(&self, id: ObjectId) -> bool {
-        self.slot(id).cached.read().unwrap_or_else(PoisonError::into_inner).is_some()
+        self.entry(id).cached.read().unwrap_or_else(PoisonError::into_inner).is_some()
     }
 
     /// Returns the rules of the definition `id`, if they were compiled from the same `inputs`.
     pub(crate) fn rules(&self, id: ObjectId, inputs: &PlanInputs) -> Option<Arc<Dataflow>> {
-        lock(&self.slot(id).rules)
+        lock(&self.entry(id).rules)
             .as_ref()
             .filter(|kept| kept.inputs == *inputs)
             .map(|kept| kept.dataflow.clone())
     }
 
     pub(crate) fn keep_rules(&self, id: ObjectId, rules: KeptRules) {
-        *lock(&self.slot(id).rules) = Some(rules);
+        *lock(&self.entry(id).rules) = Some(rules);
     }
 }
 
 /// The cache entry for one definition. Each field is filled on first use.
 #[derive(Debug, Default)]
-pub(crate) struct Slot {
+pub(crate) struct CacheEntry {
     rules: Mutex<Option<KeptRules>>,
-    pub(crate) shape: Mutex<Option<Arc<Shape>>>,
+    pub(crate) unsaved: UnsavedResults,
+    pub(crate) summary: Mutex<Option<Arc<PlanSummary>>>,
     pub(crate) cached: RwLock<Option<CachedRows>>,
     /// The size of `cached`, which counts against the size of the arrangement's cluster.
     pub(crate) bytes: AtomicUsize,
@@ -92,7 +93,7 @@ pub(crate) struct KeptRules {
 
 /// What planning reveals about an arrangement.
 #[derive(Debug)]
-pub(crate) struct Shape {
+pub(crate) struct PlanSummary {
     pub(crate) inputs: PlanInputs,
     pub(crate) layout: Arc<Layout>,
     pub(crate) reads_clock: bool,
@@ -101,14 +102,27 @@ pub(crate) struct Shape {
     pub(crate) rebuild_reason: Option<String>,
 }
 
+/// Change rules with their indexes, as an arrangement or a subscription holds them in memory.
+#[derive(Debug)]
+pub(crate) struct RuleState {
+    pub(crate) dataflow: Arc<Dataflow>,
+    pub(crate) indexes: Vec<Index>,
+}
+
+impl RuleState {
+    pub(crate) fn index(&self, label: &str) -> Option<&Index> {
+        self.indexes.get(self.dataflow.labels().position(|other| other == label)?)
+    }
+}
+
 /// An arrangement's rows and the indexes of its rules, as of `lineage` and `time`.
 #[derive(Debug)]
 pub(crate) struct CachedRows {
     pub(crate) lineage: Lineage,
     pub(crate) time: Timestamp,
     pub(crate) rows: OrderedRows,
-    /// The rules and their indexes, unless the rows were computed without rules.
-    pub(crate) state: Option<(Arc<Dataflow>, Vec<Index>)>,
+    /// `None` if the rows were computed without rules.
+    pub(crate) state: Option<RuleState>,
     /// Why the rows were last computed from scratch, unless a delta has been applied since.
     pub(crate) rebuild_reason: Option<String>,
     /// The memory of `rows`. The indexes have reservations of their own.

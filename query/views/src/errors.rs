@@ -4,8 +4,8 @@
 use fragmenta::{Error, Result};
 use fragmenta_format::Definition;
 
-/// Returns `None` if `step` failed for a reason that the data or the query can cause, so that the caller can take
-/// another way. Every other error is returned.
+/// Returns `None` if `step` failed for a reason that the data or the query can cause, so that the caller can fall
+/// back to another method. Every other error is returned.
 pub(crate) fn catch_query_error<T>(step: Result<T>) -> Result<Option<T>> {
     match step {
         Err(reason) if is_query_error(&reason) => {
@@ -29,17 +29,12 @@ pub(crate) fn is_query_error(error: &Error) -> bool {
 
 /// Prefixes an error from a view's query with the view's name.
 pub(crate) fn with_view_name(definition: &Definition, error: Error) -> Error {
+    let named =
+        |cause: String| format!("{} cannot be brought up to date: {cause}", definition.object);
     match error {
-        Error::InvalidInput { message } => {
-            Error::invalid(format!("{} cannot be brought up to date: {message}", definition.object))
-        }
-        Error::MemoryLimit { message } => Error::MemoryLimit {
-            message: format!("{} cannot be brought up to date: {message}", definition.object),
-        },
-        Error::Unsupported { what } => Error::unsupported(format!(
-            "{} cannot be brought up to date: {what}",
-            definition.object
-        )),
+        Error::InvalidInput { message } => Error::invalid(named(message)),
+        Error::MemoryLimit { message } => Error::MemoryLimit { message: named(message) },
+        Error::Unsupported { what } => Error::unsupported(named(what)),
         other => other,
     }
 }

@@ -31,8 +31,8 @@ pub(crate) struct Applied {
 }
 
 impl<'a> Increment<'a> {
-    /// Finds the changes from the lineage `from`, at which the state of the rules `kept_rules` was kept, to the lineage
-    /// `to`. It reads no rows.
+    /// Finds the changes between the lineages `from` and `to`, without reading rows. `kept_rules` is the id of the rules
+    /// that wrote the state at `from`.
     pub(crate) fn new(
         view: &'a LazyPlan<'a>,
         kept_rules: Option<ObjectId>,
@@ -79,7 +79,9 @@ impl<'a> Increment<'a> {
         let snapshot = self.view.snapshot;
         let rows = Buffer::new(&snapshot.database);
         let input = Input::Changes { changes: &self.changes, then };
-        let refresh = Refresh { dataflow: &self.dataflow, moment: &**snapshot, input, indexes };
+        let unsaved = &self.view.cache_entry().unsaved;
+        let refresh =
+            Refresh { dataflow: &self.dataflow, target: &**snapshot, input, indexes, unsaved };
         let applied = refresh.run(&|delta: Delta| rows.push(codec.encode_delta(delta)?));
         or_obstacle(applied.and_then(|indexes| {
             Ok(Applied { rows: Index::default().then(rows.finish()?), indexes })

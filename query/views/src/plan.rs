@@ -17,7 +17,7 @@ use crate::delta::{Delta, retyped};
 use crate::errors::{catch_query_error, is_query_error};
 use crate::execute::execute;
 use crate::reused::Reused;
-use crate::rules::{Input, Refresh};
+use crate::rules::{Input, Refresh, UnsavedResults};
 use crate::snapshot::StatementSnapshot;
 use crate::state::Index;
 
@@ -112,16 +112,17 @@ impl ViewPlan {
     /// Computes the view from scratch. `earlier` finds an index of an earlier state by its label, from which the results
     /// of functions are taken.
     ///
-    /// The rules may evaluate an expression on a row that the query never does. So if they fail, the query is run as any
-    /// other is, and its error is the one that counts. That is not done if it would call registered functions again.
+    /// The rules may evaluate an expression on a row that the query never does. So if they fail, DataFusion runs the
+    /// query instead, and only its error is reported. That fallback is skipped if it would call registered functions again.
     pub(crate) fn build<'a>(
         &self,
         snapshot: &StatementSnapshot,
+        unsaved: &UnsavedResults,
         earlier: impl Fn(&str) -> Option<&'a Index>,
     ) -> Result<Built> {
         let schema = self.schema();
         if let Ok(rules) = &self.rules {
-            let built = self.build_by_rules(rules, snapshot, earlier);
+            let built = self.build_by_rules(rules, snapshot, unsaved, earlier);
             let built =
                 if self.functions.is_empty() { catch_query_error(built)? } else { Some(built?) };
             if let Some((rows, indexes)) = built {
@@ -142,6 +143,7 @@ impl ViewPlan {
         &self,
         Compiled { dataflow, initial, .. }: &Compiled,
         snapshot: &StatementSnapshot,
+        unsaved: &UnsavedResults,
         earlier: impl Fn(&str) -> Option<&'a Index>,
     ) -> Result<(Spool, Vec<Index>)> {
         let results = |(position, label): (usize, &String)| {
@@ -159,9 +161,14 @@ impl ViewPlan {
                 rows.lock().unwrap_or_else(PoisonError::into_inner).push(batch?)
             })
         };
-        let indexes =
-            Refresh { dataflow, moment: snapshot, input: Input::Build(initial), indexes: &indexes }
-                .run(&keep)?;
+        let indexes = Refresh {
+            dataflow,
+            target: snapshot,
+            input: Input::Build(initial),
+            indexes: &indexes,
+            unsaved,
+        }
+        .run(&keep)?;
         Ok((rows.into_inner().unwrap_or_else(PoisonError::into_inner), indexes))
     }
 }

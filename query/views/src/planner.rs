@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use fragmenta::Result;
+use fragmenta::{Result, Rows};
 use fragmenta_format::Definition;
 
-use crate::cache::KeptRules;
-use crate::plan::ViewPlan;
+use crate::cache::{CacheEntry, KeptRules, RuleState};
+use crate::plan::{Built, ViewPlan};
 use crate::rules::Dataflow;
 use crate::snapshot::StatementSnapshot;
 
@@ -50,6 +50,22 @@ impl<'a> LazyPlan<'a> {
         let is_arrangement = self.definition.object.relation().is_none();
         let plan = self.planner.plan(self.snapshot, self.definition, is_arrangement)?;
         Ok(self.plan.get_or_init(|| plan))
+    }
+
+    pub(crate) fn cache_entry(&self) -> Arc<CacheEntry> {
+        self.snapshot.cache.entry(self.definition.id)
+    }
+
+    /// Computes the view's rows and the state of its rules from scratch. The results of functions are taken from `old`.
+    pub(crate) fn build(
+        &self,
+        old: Option<&RuleState>,
+    ) -> Result<(Rows<'static>, Option<RuleState>)> {
+        let Built { rows, indexes } =
+            self.plan()?
+                .build(self.snapshot, &self.cache_entry().unsaved, |label| old?.index(label))?;
+        let state = self.rules()?.ok().zip(indexes);
+        Ok((rows, state.map(|(dataflow, indexes)| RuleState { dataflow, indexes })))
     }
 
     /// Returns the view's change rules, or the reason why it has none.

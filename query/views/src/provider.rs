@@ -40,7 +40,7 @@ impl ArrangedProvider {
 }
 
 /// Returns the provider for a table or view that a maintained query reads. Its delta is computed
-/// from `plan`. Its first rows are read from `arranged`, if given.
+/// from `plan`. A build reads its rows from `arranged`, if that is given.
 pub fn reusing(plan: LogicalPlan, arranged: Option<ArrangedProvider>) -> Arc<dyn TableProvider> {
     Arc::new(Reused::new(plan, arranged.map(|arranged| Arc::new(arranged) as _)))
 }
@@ -56,7 +56,7 @@ pub fn push_top_k(scan: &TableScan, top_ks: &[TopK]) -> Option<Arc<dyn TableProv
 #[async_trait]
 impl TableProvider for ArrangedProvider {
     fn schema(&self) -> SchemaRef {
-        self.arrangements[0].shape.layout.schema.clone()
+        self.arrangements[0].summary.layout.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
@@ -93,7 +93,7 @@ impl TableProvider for ArrangedProvider {
             (&[][..], &[][..])
         };
         let candidates = self.arrangements.iter().rev().map(|arrangement| {
-            (arrangement, Access::new(&arrangement.shape.layout, usable_filters, ordered))
+            (arrangement, Access::new(&arrangement.summary.layout, usable_filters, ordered))
         });
         let best = candidates.max_by_key(|(_, access)| (access.kind, access.is_backward.is_some()));
         let (arrangement, access) =
@@ -157,12 +157,12 @@ impl Source for Read {
         parts.extend(self.filter.iter().map(|filter| format!("filter={filter}")));
         parts.extend(
             self.arrangement
-                .shape
+                .summary
                 .rebuild_reason
                 .iter()
                 .map(|reason| format!("recomputed after each change: {reason}")),
         );
-        let is_incremental = self.arrangement.shape.rebuild_reason.is_none();
+        let is_incremental = self.arrangement.summary.rebuild_reason.is_none();
         let last = self.arrangement.last_rebuild_reason().filter(|_| is_incremental);
         parts.extend(last.map(|reason| format!("last built because {reason}")));
         Ok(parts.join(", "))

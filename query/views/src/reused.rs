@@ -10,8 +10,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use fragmenta_provider::nullable;
 
-/// A table or view that a maintained query reads, and that has arrangements. Its delta is computed from `plan`. Its
-/// first rows come from the arrangements, when those are available.
+/// A table or view that a maintained query reads, and that has arrangements. Its delta is computed from `plan`. A
+/// build reads its rows from the arrangements, if they are available.
 #[derive(Clone, Debug)]
 pub(crate) struct Reused {
     plan: Arc<LogicalPlan>,

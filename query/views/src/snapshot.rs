@@ -12,7 +12,7 @@ use fragmenta::{
 use fragmenta_format::{Definition, Dependency, Lineage, Object};
 
 use crate::cache::{PlanInputs, ViewCache};
-use crate::rules::{Moment, SharedChanges};
+use crate::rules::{SharedChanges, Target};
 
 /// The cluster that always exists, and that a session starts in.
 pub const DEFAULT_CLUSTER: &str = "default";
@@ -97,7 +97,7 @@ impl StatementSnapshot {
         let round = self.round.as_ref().filter(|_| latest.lineage().is_none());
         let earlier =
             round.and_then(|round| round.tables.get_or_init(|| database.clone()).table(name).ok());
-        // The definitions are the latest ones, and may need a table or a column that came since.
+        // The definitions are the latest ones, and may need a table or a column that was added during the round.
         let table = earlier
             .filter(|table| table.as_dependency(|_| true) == latest.as_dependency(|_| true))
             .unwrap_or(latest);
@@ -278,7 +278,7 @@ impl StatementSnapshot {
     }
 }
 
-impl Moment for StatementSnapshot {
+impl Target for StatementSnapshot {
     fn database(&self) -> &Database {
         &self.database
     }

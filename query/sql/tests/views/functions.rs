@@ -85,3 +85,24 @@ fn a_row_that_a_refresh_leaves_keeps_its_computed_cells() {
         ["eleven 6", "one 3", "three 5"]
     );
 }
+
+#[test]
+fn a_refresh_that_fails_does_not_pay_for_its_calls_again() {
+    let (model, database) = (Model::default(), Database::in_memory());
+    let mut client = model.client(&database, 1);
+    client.run(&format!(
+        "{DOCUMENTS}; CREATE MATERIALIZED VIEW v AS SELECT chunk, 12 / (embed(chunk) - 1) AS n FROM ({CHUNKS})"
+    ));
+    model.take_texts();
+    client.run("INSERT INTO documents VALUES (3, 'seven'), (4, 'a')");
+    for _ in 0..3 {
+        client.refuses("REFRESH MATERIALIZED VIEW v", "zero");
+    }
+    assert_eq!(model.take_texts(), ["a", "seven"]);
+    assert_eq!(
+        client.run("DELETE FROM documents WHERE id = 4; REFRESH MATERIALIZED VIEW v"),
+        ["incremental 1 0"]
+    );
+    assert!(model.take_texts().is_empty());
+    assert_eq!(client.run("SELECT n FROM v WHERE chunk = 'seven'"), ["3"]);
+}

@@ -36,7 +36,7 @@ enum Feed {
 }
 
 /// One aggregate call, as the aggregate rule computes it.
-struct Part {
+struct AccumulatedCall {
     accumulator: Accumulator,
     value: Expr,
     feed: Feed,
@@ -68,10 +68,10 @@ impl Compiler<'_> {
         let sets = grouping_sets(sets, &written);
         let mut parts = Vec::new();
         for (number, has) in sets.iter().enumerate() {
-            let own = Vec::from_iter(
+            let set_keys = Vec::from_iter(
                 keys.iter().zip(has).filter(|(_, has)| **has).map(|(key, _)| key.clone()),
             );
-            let groups = self.group(&rows, &own, &calls, results)?;
+            let groups = self.group(&rows, &set_keys, &calls, results)?;
             let groups = self.select(groups);
             let mut values = groups.columns.iter().cloned();
             let key = |(field, has): (&FieldRef, &bool)| {
@@ -95,7 +95,7 @@ impl Compiler<'_> {
         if has_one_row(plan) {
             return Ok(rows);
         }
-        // Two rows are enough to fail.
+        // A second row is an error, so no more than two are needed.
         let limit = TopK {
             partition_columns: 0,
             sort_columns: 0,
@@ -129,14 +129,20 @@ impl Compiler<'_> {
         let mut fields =
             keys.iter().map(|key| self.slots.field_of(key)).collect::<Result<Vec<FieldRef>>>()?;
         fields.extend_from_slice(results);
-        let parts =
-            calls.iter().map(|call| self.part(call)).collect::<Result<Option<Vec<Part>>>>()?;
+        let parts = calls
+            .iter()
+            .map(|call| self.part(call))
+            .collect::<Result<Option<Vec<AccumulatedCall>>>>()?;
         let Some(mut parts) = parts else {
             return self.recompute_groups(rows, keys, calls, fields);
         };
         parts.insert(
             0,
-            Part { accumulator: Accumulator::Count, value: lit(true), feed: Feed::AllRows },
+            AccumulatedCall {
+                accumulator: Accumulator::Count,
+                value: lit(true),
+                feed: Feed::AllRows,
+            },
         );
 
         let mut feeds = Vec::new();
@@ -161,7 +167,7 @@ impl Compiler<'_> {
         &mut self,
         rows: &Select,
         keys: &[Expr],
-        parts: &[Part],
+        parts: &[AccumulatedCall],
         feed: &Feed,
     ) -> Result<NodeId> {
         let values = Vec::from_iter(
@@ -205,7 +211,7 @@ impl Compiler<'_> {
     }
 
     /// Returns how the aggregate rule computes `call`, or `None` if it cannot.
-    fn part(&self, call: &Expr) -> Result<Option<Part>> {
+    fn part(&self, call: &Expr) -> Result<Option<AccumulatedCall>> {
         let Expr::AggregateFunction(AggregateFunction { func, params }) = call else {
             return Err(no_rule("this aggregate"));
         };
@@ -250,7 +256,7 @@ impl Compiler<'_> {
             }
             _ => (None, added),
         };
-        Ok(accumulator.map(|accumulator| Part { accumulator, value, feed }))
+        Ok(accumulator.map(|accumulator| AccumulatedCall { accumulator, value, feed }))
     }
 
     fn recompute_groups(

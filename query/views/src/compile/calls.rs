@@ -17,8 +17,8 @@ pub(super) fn calls_a_function(expr: &Expr) -> bool {
 }
 
 impl Compiler<'_> {
-    /// Adds a column to `input` for each call in `expr`, and returns `expr` over those columns. `results` has the calls
-    /// that `input` has a column for already.
+    /// Adds a column to `input` for each call in `expr`, and returns `expr` over those columns. `results` maps each call
+    /// that already has a column to its slot.
     ///
     /// A conditional with a call inside counts as one call, so that the function gets only the rows that reach it.
     pub(super) fn make_calls(
@@ -65,7 +65,7 @@ impl Compiler<'_> {
             .map_err(from_datafusion)
     }
 
-    /// Adds a column to `input` with the result of the expression that `call` makes of `arguments`, and returns its slot.
+    /// Adds a column to `input` with the memoized value of `call(arguments)`, and returns its slot.
     fn memoize(
         &mut self,
         input: &mut Input,

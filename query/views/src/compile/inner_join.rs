@@ -14,7 +14,8 @@ use crate::rules::{Comparison, Join, JoinIndex, Rule};
 /// An expression over one input of the join, with that input's position.
 type Member = (usize, Expr);
 
-/// The join's variables. Each is some expressions, of different inputs, that are equal in every row of the result.
+/// The join's variables. A variable is an equivalence class: expressions over different inputs that are equal in every
+/// row of the result.
 #[derive(Default)]
 struct Variables {
     members: Vec<Vec<Member>>,
@@ -31,7 +32,8 @@ impl Variables {
         })
     }
 
-    /// Makes both members one variable, unless that would have two members of one input. Returns whether they are one.
+    /// Merges the variables of both members, unless the result would have two members of one input. Returns whether the
+    /// members now share a variable.
     fn unite(&mut self, pair: &[Member; 2]) -> bool {
         let (kept, other) = (self.of(&pair[0]), self.of(&pair[1]));
         let is_apart = self.members[other].iter().all(|(input, _)| !self.has(kept, *input));
@@ -92,7 +94,7 @@ impl Compiler<'_> {
         let (mut comparisons, mut conditions) = (Vec::new(), Vec::new());
         for (condition, operands) in unmet {
             match operands {
-                // Inputs that have a key in common are probed by that.
+                // A range probe is only for inputs that no equality connects.
                 Some((pair, operator @ (Operator::Lt | Operator::LtEq)))
                     if is_ordered(self.slots.field_of(&pair[0].1)?.data_type())
                         && !variables.connects(pair[0].0, pair[1].0) =>
@@ -115,14 +117,16 @@ impl Compiler<'_> {
 
         let (mut indexes, mut inputs) = (Vec::new(), Vec::new());
         for (position, input) in rows.inputs.iter().enumerate() {
-            let (own, exprs): (Vec<usize>, Vec<Expr>) = variables
+            let (input_variables, exprs): (Vec<usize>, Vec<Expr>) = variables
                 .of_input(position)
                 .map(|(variable, expr)| (variable, expr.clone()))
                 .unzip();
             let values = self.map(input, &exprs)?;
             let values = self.select(values);
             let column = |variable: &usize| {
-                values.columns[own.iter().take_while(|other| *other != variable).count()].clone()
+                values.columns
+                    [input_variables.iter().take_while(|other| *other != variable).count()]
+                .clone()
             };
             let never_null = exprs
                 .into_iter()
@@ -178,23 +182,26 @@ impl Compiler<'_> {
     }
 }
 
-/// Returns the indexes that `input` needs. Each is a number of key columns, and the input's variables in some order.
+/// Returns the indexes that `input` needs, each as its number of key columns and the order of the input's variables.
 ///
-/// The variables that the input shares with any one other input start one of those orders, and so does each that is
-/// compared. An order serves several of those sets if each is part of the next.
+/// A lookup key is the set of variables that `input` shares with one other input, or a single variable in a comparison.
+/// Each key must be a prefix of some index. Keys share an index if each is a subset of the next.
 fn orders(
     input: usize,
     inputs: usize,
     variables: &Variables,
     comparisons: &[Comparison],
 ) -> Vec<(usize, Vec<usize>)> {
-    let own = Vec::from_iter(variables.of_input(input).map(|(variable, _)| variable));
+    let input_variables = Vec::from_iter(variables.of_input(input).map(|(variable, _)| variable));
     let shared_with = |other: usize| {
-        Vec::from_iter(own.iter().copied().filter(|variable| variables.has(*variable, other)))
+        Vec::from_iter(
+            input_variables.iter().copied().filter(|variable| variables.has(*variable, other)),
+        )
     };
     let compared = comparisons.iter().flat_map(|comparison| [comparison.low, comparison.high]);
-    let compared =
-        compared.filter(|variable| own.contains(variable)).map(|variable| vec![variable]);
+    let compared = compared
+        .filter(|variable| input_variables.contains(variable))
+        .map(|variable| vec![variable]);
     let mut keys = Vec::from_iter(
         (0..inputs).filter(|other| *other != input).map(shared_with).chain(compared),
     );
@@ -215,7 +222,7 @@ fn orders(
     let complete = |mut order: Vec<usize>| {
         let key_columns = order.len();
         // The other keys come before the rest, so that a probe which knows them too reads less.
-        keys.iter().chain([&own]).for_each(|more| extend(&mut order, more));
+        keys.iter().chain([&input_variables]).for_each(|more| extend(&mut order, more));
         (key_columns, order)
     };
     orders.into_iter().map(complete).collect()

@@ -36,8 +36,7 @@ impl Sides {
         self.left.times(self.right).and(keys).and(self.filter)
     }
 
-    /// Returns these sides with `node` as the left one. It must have the columns of the present one, which must be a
-    /// single input.
+    /// Replaces the left side, which must be a single input, with `node`, which must have the same columns.
     fn with_left(&self, node: NodeId) -> Self {
         let mut sides = self.clone();
         sides.left.inputs[0].node = node;
@@ -114,7 +113,8 @@ impl Compiler<'_> {
             let mut pairs = sides.left.clone().times(sides.right.clone());
             let inputs = pairs.inputs.len();
             sides.filter = self.bind_all(&mut pairs, split_conjunction(filter), &schema)?;
-            // The values of scalar subqueries join the side that is not kept, and in a full join the right one.
+            // The filter's scalar subqueries become inputs of the side whose unmatched rows are dropped. In a full join,
+            // that is the right side at first.
             let other = if matches!(join.join_type, Right | RightSemi | RightAnti | RightMark) {
                 &mut sides.left
             } else {
@@ -165,8 +165,8 @@ impl Compiler<'_> {
             .inner()
             .with_columns(left.columns));
         }
-        // Whether a row has a match depends only on the columns that the condition reads. So the distinct values of
-        // those that have one are found first.
+        // Whether a left row has a match depends only on the columns that the condition reads. So find the distinct
+        // values of those columns that have a match, and join the left rows with them.
         let mut read = slots_in(sides.keys.iter().map(|(key, _, _)| key).chain(&sides.filter));
         read.retain(|slot| left.input_of(&reference(*slot)).is_some());
         let pairs =
@@ -251,8 +251,8 @@ impl Compiler<'_> {
         self.add_over(Rule::Union, parts)
     }
 
-    /// Returns the columns of `side` between `before` and `after`, for the rows in `node`. That has the columns of the
-    /// side's single input.
+    /// Returns the rows of `node` with the columns `before`, those of `side`, and `after`. `node` must have the columns
+    /// of the side's single input.
     fn padded(
         &mut self,
         before: &[Expr],

@@ -1,7 +1,7 @@
 //! Compiles a query's optimized plan into change rules.
 //!
 //! Most operators are expressed by others. An outer join is an inner join plus an anti join, an anti join is its input
-//! minus a semi join, and a scalar subquery is a join with one row. So there are few rules, and each is used often.
+//! minus a semi join, and a scalar subquery is a join with one row. So few kinds of rule are needed.
 //!
 //! Nothing here depends on the tables' rows, so a query gets the same rules in every process.
 
@@ -39,9 +39,9 @@ const SHARED_EXPRESSIONS_RULE: &str = "common_sub_expression_eliminate";
 /// A query's change rules, with what only a build needs.
 pub(crate) struct Compiled {
     pub(crate) dataflow: Arc<Dataflow>,
-    /// The plans that give the first rows of some nodes.
+    /// The plans that supply the rows of constants and of reused arrangements in a build.
     pub(crate) initial: HashMap<NodeId, LogicalPlan>,
-    /// Whether the rules stay right for as long as the definitions, columns and functions stay the same.
+    /// Whether the rules can be cached for as long as the definitions, columns and functions stay the same.
     pub(crate) is_reusable: bool,
 }
 
@@ -237,7 +237,7 @@ impl Compiler<'_> {
         self.add_over(Rule::Distinct, vec![index])
     }
 
-    /// Returns the rows of `all` without those of `some`, which must be among them.
+    /// Returns the rows of `all` minus those of `some`, which must be a subset of them.
     fn subtract(&mut self, all: NodeId, some: NodeId) -> Result<NodeId> {
         let negated = self.add_over(Rule::Negate, vec![some])?;
         let sum = self.add_over(Rule::Union, vec![all, negated])?;

@@ -81,7 +81,7 @@ impl<'a> Placeholder<'a> {
         Expr::Column(Column::new(Some(self.name), format!("c{position}")))
     }
 
-    /// Rewrites `calls` over these rows, which must have their slots, and gives each a name of its own.
+    /// Rewrites `calls` to read the placeholder's columns in place of slots, and gives each call a unique name.
     pub(super) fn calls(&self, calls: &[Expr]) -> Result<Vec<Expr>> {
         let column = |slot| {
             self.column(

@@ -22,7 +22,7 @@ use crate::reused::Reused;
 use crate::rules::{NodeId, Rule, Source};
 
 impl Compiler<'_> {
-    /// Returns the rows of `scan`. A limit that was pushed into it is ignored, since the plan above it has that too.
+    /// Returns the rows of `scan`. A limit that was pushed into it is ignored, because the plan above the scan applies it too.
     pub(super) fn table(&mut self, scan: &TableScan) -> Result<Select> {
         if scan.skip.is_some_and(|rows| rows > 0) {
             return Err(no_rule("an OFFSET inside a scan"));
@@ -32,7 +32,7 @@ impl Compiler<'_> {
             if let Some(latest) = table.latest() {
                 return self.source(scan, &table, latest);
             }
-            // A tag may move, and a time that is yet to come names the latest version.
+            // The rules name one version, but a tag may move, and a time in the future means whichever version is latest.
             self.is_reusable = false;
             let named = table.snapshot();
             self.constant(
@@ -90,7 +90,7 @@ impl Compiler<'_> {
         };
         let returned = read_for(&costly);
         read_for(&filters);
-        // A row keeps its id, but a compaction changes its place without changing the row.
+        // `_rowid` is stable. A compaction changes the other hidden columns, and no delta would show that.
         if reads.iter().any(|name| name != ROW_ID && table.schema().fields().find(name).is_none()) {
             return Err(no_rule("a row's address or fragment"));
         }

@@ -20,6 +20,7 @@ use crate::errors::with_view_name;
 use crate::incremental::{Applied, Increment, Obstacle};
 use crate::plan::{Built, ViewPlan};
 use crate::planner::{LazyPlan, Planner};
+use crate::rules::UnsavedResults;
 use crate::snapshot::{Round, StatementSnapshot};
 use crate::state::{self, ENCODING, Index};
 
@@ -70,7 +71,7 @@ pub fn create(
         .relation()
         .filter(|_| replace)
         .and_then(|name| database.snapshot(name).ok());
-    let Built { rows, indexes } = build(&plan, snapshot, old.as_ref())?;
+    let Built { rows, indexes } = build(&plan, snapshot, &UnsavedResults::default(), old.as_ref())?;
     let ids = RowIds::new(rows.schema().clone(), database)?;
     let state = |files: &StateFiles| built_state(&plan, snapshot, &lineage, indexes, &ids, files);
     database.materialize(
@@ -213,7 +214,7 @@ impl Attempt<'_> {
         let database = self.view.table().database();
         let mut functions = self.view.view_state().into_iter().flat_map(|state| &state.functions);
         match functions.find(|(name, version)| {
-            database.function(name).is_none_or(|own| own.version() < **version)
+            database.function(name).is_none_or(|registered| registered.version() < **version)
         }) {
             Some((name, version)) => Err(Error::invalid(format!(
                 "it calls version {version} of the function {name}, so refresh it from a program that has registered that"
@@ -232,7 +233,7 @@ impl Attempt<'_> {
             self.from,
             &self.to,
         )?;
-        Ok(increment.and_then(|increment| match increment.changes.follow(self.view) {
+        Ok(increment.and_then(|increment| match increment.changes.start_from(self.view) {
             true => Ok(increment),
             false => {
                 Err("a source has lost the version that the view was computed from".to_owned())
@@ -281,7 +282,8 @@ impl Attempt<'_> {
 
     fn rebuild(&self, reason: Obstacle) -> Result<Refreshed> {
         let (plan, snapshot) = (self.plan.plan()?, self.plan.snapshot);
-        let Built { rows, indexes } = build(plan, snapshot, Some(self.view))?;
+        let Built { rows, indexes } =
+            build(plan, snapshot, &self.plan.cache_entry().unsaved, Some(self.view))?;
         let ids = RowIds::of(self.view)?;
         let writes = ids.replace(self.view, rows)?;
         let mut state =
@@ -312,18 +314,23 @@ impl Attempt<'_> {
 }
 
 /// Computes a view from scratch. The results of functions are taken from the state of `old`, unless that is damaged.
-fn build(plan: &ViewPlan, snapshot: &StatementSnapshot, old: Option<&Snapshot>) -> Result<Built> {
+fn build(
+    plan: &ViewPlan,
+    snapshot: &StatementSnapshot,
+    unsaved: &UnsavedResults,
+    old: Option<&Snapshot>,
+) -> Result<Built> {
     let old = old.and_then(|view| {
         Some((view.state_files(), view.view_state().filter(|state| state.encoding == ENCODING)?))
     });
     let Some((files, state)) = old.filter(|_| !plan.functions.is_empty()) else {
-        return plan.build(snapshot, |_| None);
+        return plan.build(snapshot, unsaved, |_| None);
     };
     let indexes = state::load(&files, state);
     let earlier =
         |label: &str| Some(&indexes[state.indexes.iter().position(|index| index.label == label)?]);
-    match plan.build(snapshot, earlier) {
-        Err(Error::Corrupt { .. }) => plan.build(snapshot, |_| None),
+    match plan.build(snapshot, unsaved, earlier) {
+        Err(Error::Corrupt { .. }) => plan.build(snapshot, unsaved, |_| None),
         built => built,
     }
 }

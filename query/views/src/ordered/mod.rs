@@ -64,7 +64,7 @@ impl Layout {
         rows: usize,
         weight: impl Fn(usize) -> i64,
     ) -> Result<Vec<Entry>> {
-        // A row is deleted with the NaN that the change rules have stored for it, which has other bits than some.
+        // The change rules store every NaN with the same bits. Do so here too, or a deletion would not find its row.
         let single_nan =
             |values| map_floats(values, |float| if float.is_nan() { f64::NAN } else { float });
         let rows = batch_of(

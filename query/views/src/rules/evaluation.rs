@@ -7,8 +7,8 @@ use datafusion::logical_expr::LogicalPlan;
 use fragmenta::{Database, Result, Timestamp};
 use rayon::prelude::*;
 
-use super::source::{Changes, Moment, SharedChanges};
-use super::{Dataflow, NodeId, Rule, ordered};
+use super::source::{Changes, SharedChanges, Target};
+use super::{Dataflow, NodeId, Rule, UnsavedResults, ordered};
 use crate::clock::Clock;
 use crate::delta::{Delta, Sink, cast_all};
 use crate::execute::execute;
@@ -20,24 +20,25 @@ pub(crate) enum Input<'a> {
     /// Nothing, so every row is new. The plans give the rows of constants and of reused arrangements. Of the indexes,
     /// only the results of functions are read, to save calls.
     Build(&'a HashMap<NodeId, LogicalPlan>),
-    /// The state of an earlier refresh, which took the time to be `then`.
+    /// The state of an earlier refresh, whose time was `then`.
     Changes { changes: &'a Changes, then: Timestamp },
 }
 
-/// One run of a dataflow, up to the table versions and the time of `moment`.
+/// One run of a dataflow, up to the table versions and the time of `target`.
 pub(crate) struct Refresh<'a> {
     pub(crate) dataflow: &'a Dataflow,
-    pub(crate) moment: &'a dyn Moment,
+    pub(crate) target: &'a dyn Target,
     pub(crate) input: Input<'a>,
     /// The indexes before the refresh, in the order of [`Dataflow::labels`].
     pub(crate) indexes: &'a [Index],
+    pub(crate) unsaved: &'a UnsavedResults,
 }
 
 impl Refresh<'_> {
     /// Passes the delta of the query's rows to `emit`. Returns each index with its own delta.
     pub(crate) fn run(&self, emit: Sink<'_>) -> Result<Vec<Index>> {
         let Dataflow { nodes, kept, .. } = self.dataflow;
-        let database = self.moment.database();
+        let database = self.target.database();
         let empty = Index::default();
         let mut old = vec![&empty; nodes.len()];
         kept.iter().zip(self.indexes).for_each(|((id, _), index)| old[*id] = index);
@@ -55,16 +56,17 @@ impl Refresh<'_> {
             .filter(|id| evaluation.is_needed[*id])
             .try_for_each(|id| evaluation.run_node(id))?;
         evaluation.finish_indexes(nodes.len())?;
+        self.unsaved.clear();
         let mut new = evaluation.new;
         Ok(kept.iter().map(|(id, _)| new[*id].take().unwrap_or_default()).collect())
     }
 
-    /// Returns the plan that gives the first rows of the node `id`, if this is a build and there is one.
+    /// In a build, returns the plan that supplies the rows of the node `id`, if it has one.
     fn initial(&self, id: NodeId) -> Option<&LogicalPlan> {
         if let Input::Build(initial) = self.input { initial.get(&id) } else { None }
     }
 
-    /// Returns whether each node must run. One need not if its rows only feed a node that an arrangement supplies.
+    /// Returns whether each node must run. A node is skipped if it only feeds nodes whose rows an arrangement supplies.
     fn needed_nodes(&self) -> Vec<bool> {
         let Dataflow { nodes, root, consumers, kept, .. } = self.dataflow;
         let mut is_needed = vec![false; nodes.len()];
@@ -83,8 +85,9 @@ struct Evaluation<'a> {
     is_needed: Vec<bool>,
     /// For each node, the input that waits for it to run.
     buffers: Vec<Buffer<'a>>,
-    /// For each node, its index before the refresh, and then with its delta.
+    /// For each node, its index before the refresh.
     old: Vec<&'a Index>,
+    /// For each node that has run, its index with its delta.
     new: Vec<OnceLock<Index>>,
     emit: Sink<'a>,
 }
@@ -133,7 +136,7 @@ impl Evaluation<'_> {
     }
 
     fn read_sources(&self) -> Result<()> {
-        let Refresh { dataflow, moment, input, .. } = *self.refresh;
+        let Refresh { dataflow, target, input, .. } = *self.refresh;
         let emit = |id: NodeId, delta: Delta| {
             self.push(
                 id,
@@ -143,14 +146,14 @@ impl Evaluation<'_> {
         let Input::Changes { changes, .. } = input else {
             let mut sources = dataflow.sources().filter(|(id, _)| self.is_needed[*id]);
             return sources.try_for_each(|(id, source)| {
-                source.read(source.pin(moment)?.scan(), 1, &|rows| emit(id, rows))
+                source.read(source.pin(target)?.scan(), 1, &|rows| emit(id, rows))
             });
         };
         let within_refresh = SharedChanges::default();
         let mut side_by_side = Vec::new();
         for ((id, source), (_, change)) in dataflow.sources().zip(&changes.0) {
             let shared =
-                moment.shared_changes().or(changes.repeats(change).then_some(&within_refresh));
+                target.shared_changes().or(changes.repeats(change).then_some(&within_refresh));
             let read = move |side| source.delta(change, side, shared, &|delta| emit(id, delta));
             // A shared read holds a lock during its scan, so it must not run on one of the scan's threads.
             match shared.is_none() && change.is_small() {
@@ -185,7 +188,7 @@ impl Evaluation<'_> {
         self.new[id].get().unwrap_or(self.old[id])
     }
 
-    /// Runs the node `id` if it waits for all of its input, which must be there.
+    /// Runs the node `id` if its rule needs its whole input at once. All earlier nodes must have run.
     fn run_node(&self, id: NodeId) -> Result<()> {
         let (database, nodes) = (self.database, &self.refresh.dataflow.nodes);
         let node = &nodes[id];
@@ -229,6 +232,7 @@ impl Evaluation<'_> {
             Rule::Memo(memo) => memo.advance(
                 Runs::of(&self.buffers[id].finish()?),
                 self.old[id],
+                self.refresh.unsaved,
                 is_build,
                 database,
                 emit,
@@ -240,7 +244,7 @@ impl Evaluation<'_> {
     }
 
     fn clock_delta(&self) -> Delta {
-        let now = self.refresh.moment.time().get();
+        let now = self.refresh.target.time().get();
         let (times, weights) = match self.refresh.input {
             Input::Build(_) => (vec![now], vec![1]),
             Input::Changes { then, .. } => (vec![then.get(), now], vec![-1, 1]),

@@ -4,9 +4,11 @@
 //! use it. So the function is called only for arguments that no row had before, and a deleted row gets the result that
 //! it was inserted with.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use fragmenta::{Database, Result};
+use fragmenta::{Database, Monitor, Result};
 
 use super::Scalar;
 use crate::delta::{Delta, Sink};
@@ -24,20 +26,59 @@ pub(crate) struct Memo {
     pub(crate) label: String,
 }
 
+/// The results that a view's functions have returned since its rules last ran to their end, by [`Memo::label`]. A
+/// refresh that fails leaves them here, so that the next one need not pay for them again.
+#[derive(Debug, Default)]
+pub(crate) struct UnsavedResults(Mutex<HashMap<String, Index>>);
+
+impl UnsavedResults {
+    fn by_label(&self) -> MutexGuard<'_, HashMap<String, Index>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn clear(&self) {
+        self.by_label().clear();
+    }
+}
+
 impl Memo {
     /// Emits the input's `delta` with its results, and returns the index with its own delta. A build takes results
-    /// from `old` too, and then leaves it behind.
+    /// from `old` too, but returns an index without its entries.
     pub(super) fn advance(
         &self,
         delta: Runs<'_>,
         old: &Index,
+        unsaved: &UnsavedResults,
         is_build: bool,
         database: &Database,
         emit: Sink<'_>,
     ) -> Result<Index> {
         let old = old.with_delta(None);
-        let (changed, mut uses) = (Buffer::new(database), Weighted::default());
-        // The last arguments and their result, since their rows may go on in the next batch.
+        let earlier = unsaved.by_label().get(&self.label).map(|results| results.with_delta(None));
+        let earlier = earlier.unwrap_or_default().merged(database)?;
+        // The results so far are kept after a cancellation too.
+        let uncancellable = database.with_monitor(Monitor::new());
+        let (changed, mut uses) = (Buffer::new(&uncancellable), Weighted::default());
+        let outcome =
+            self.emit_results(delta, [&old, &earlier], database, emit, |entry, weight| {
+                changed.gather(&mut uses, entry, weight)
+            });
+        changed.push(uses)?;
+        let changed = changed.finish()?;
+        unsaved.by_label().insert(self.label.clone(), earlier.then(changed.clone()));
+        outcome.map(|()| if is_build { Index::default() } else { old }.then(changed))
+    }
+
+    /// Emits `delta` with its results. Passes each change to the index to `record`.
+    fn emit_results(
+        &self,
+        delta: Runs<'_>,
+        stored: [&Index; 2],
+        database: &Database,
+        emit: Sink<'_>,
+        mut record: impl FnMut(&[u8], i64) -> Result<()>,
+    ) -> Result<()> {
+        // The last arguments and their result, since their rows may continue in the next batch.
         let mut last: Option<(Vec<u8>, Vec<u8>)> = None;
         for batch in delta.batches(1024, database.memory().batch_bytes() / 4)? {
             let batch = batch?;
@@ -47,15 +88,11 @@ impl Memo {
             let mut results = vec![None; distinct.len()];
             results[0] =
                 last.take().filter(|(key, _)| key == distinct[0]).map(|(_, result)| result);
-            let results = self.complete(&distinct, results, &old)?;
+            let results = self.complete(&distinct, results, stored)?;
 
             let (mut of_rows, mut weights) = (Vec::new(), batch.weights.iter());
             for (equal, result) in keys.chunk_by(|a, b| a == b).zip(results.iter()) {
-                changed.gather(
-                    &mut uses,
-                    &[equal[0], result].concat(),
-                    weights.by_ref().take(equal.len()).sum(),
-                )?;
+                record(&[equal[0], result].concat(), weights.by_ref().take(equal.len()).sum())?;
                 of_rows.extend(std::iter::repeat_n(result, equal.len()));
             }
             last = keys
@@ -66,23 +103,26 @@ impl Memo {
             columns.extend(self.result.decode(0, &mut of_rows)?);
             emit(Delta { columns, weights })?;
         }
-        changed.push(uses)?;
-        Ok(if is_build { Index::default() } else { old }.then(changed.finish()?))
+        Ok(())
     }
 
-    /// Returns the result for each of `keys`. Those that are not `known` come from `old`, or else from the function.
+    /// Returns the result for each of `keys`. Those that are not `known` come from the first of the `stored` indexes that
+    /// has them, or else from the function.
     fn complete(
         &self,
         keys: &[&[u8]],
         mut known: Vec<Option<Vec<u8>>>,
-        old: &Index,
+        stored: [&Index; 2],
     ) -> Result<Entries> {
-        old.after().visit(&Ranges::of_keys(keys.iter().copied()), |position, stored| {
-            if let Some((entry, _)) = stored.next()? {
-                known[position] = Some(entry[keys[position].len()..].to_vec());
-            }
-            Ok(())
-        })?;
+        let ranges = Ranges::of_keys(keys.iter().copied());
+        for index in stored {
+            index.after().visit(&ranges, |position, entries| {
+                if let Some((entry, _)) = entries.next()? {
+                    known[position].get_or_insert_with(|| entry[keys[position].len()..].to_vec());
+                }
+                Ok(())
+            })?;
+        }
         let mut missing = Vec::from_iter(
             keys.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(key, _)| *key),
         );

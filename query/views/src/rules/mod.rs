@@ -28,11 +28,11 @@ use xxhash_rust::xxh3::xxh3_128;
 pub(crate) use self::aggregate::Aggregate;
 pub(crate) use self::evaluation::{Input, Refresh};
 pub(crate) use self::join::{Comparison, Join, JoinIndex};
-pub(crate) use self::memo::Memo;
+pub(crate) use self::memo::{Memo, UnsavedResults};
 pub(crate) use self::ordered::{Counting, TopK};
 pub(crate) use self::recompute::Recompute;
 pub(crate) use self::scalar::Scalar;
-pub(crate) use self::source::{Changes, Moment, SharedChanges, Source};
+pub(crate) use self::source::{Changes, SharedChanges, Source, Target};
 pub(crate) use self::totals::Accumulator;
 pub(crate) use self::unnest::Unnest;
 use crate::state::Codec;
@@ -98,8 +98,9 @@ impl Node {
             _ => format!(" by {}", list(self.fields[..keys].iter().map(|field| field.name()))),
         };
         match &self.rule {
-            Rule::Index { keys, .. } => Some(format!("{}{}", self.origin, by(*keys))),
-            Rule::Aggregate(Aggregate { keys, .. }) | Rule::Recompute(Recompute { keys, .. }) => {
+            Rule::Index { keys, .. }
+            | Rule::Aggregate(Aggregate { keys, .. })
+            | Rule::Recompute(Recompute { keys, .. }) => {
                 Some(format!("{}{}", self.origin, by(*keys)))
             }
             Rule::Memo(memo) => Some(memo.label.clone()),

@@ -18,13 +18,13 @@ use crate::delta::{Delta, Sink, cast_strictly};
 /// A refresh of fewer changed rows than this is never turned into a rebuild, since it takes only milliseconds.
 const FEW_ROWS: u64 = 20_000;
 
-/// The cost of a row that a rebuild reads, and of one that a refresh reads, where a row that passes through the joins
-/// costs 1. A refresh reads scattered rows, and merges them into the older ones.
+/// The cost of reading a row in a rebuild and in a refresh, relative to passing a row through the joins.
+/// A refresh reads scattered rows, and merges them into the older ones.
 const BUILT_ROW_COST: f64 = 2.0;
 const CHANGED_ROW_COST: f64 = 5.0;
 
-/// The table versions and the time that a refresh brings a view to.
-pub(crate) trait Moment: Sync {
+/// The table versions and the time that a refresh brings a view up to.
+pub(crate) trait Target: Sync {
     fn database(&self) -> &Database;
     fn table(&self, name: &TableName) -> Result<Snapshot>;
     fn time(&self) -> Timestamp;
@@ -48,8 +48,8 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(super) fn pin(&self, moment: &dyn Moment) -> Result<Snapshot> {
-        moment.table(&self.name)?.with_search_mode(SearchMode::Full).seen_as(&self.seen)
+    pub(super) fn pin(&self, target: &dyn Target) -> Result<Snapshot> {
+        target.table(&self.name)?.with_search_mode(SearchMode::Full).seen_as(&self.seen)
     }
 
     /// Returns the id of the column `name`, unless that is hidden.
@@ -144,10 +144,10 @@ impl Change {
 pub(crate) struct Changes(pub(super) Vec<(NodeId, Change)>);
 
 impl Changes {
-    /// Compares the versions in `from` with those in `moment`.
-    pub(crate) fn new(dataflow: &Dataflow, moment: &dyn Moment, from: &Lineage) -> Result<Self> {
+    /// Compares the versions in `from` with those in `target`.
+    pub(crate) fn new(dataflow: &Dataflow, target: &dyn Target, from: &Lineage) -> Result<Self> {
         let change = |(id, source): (NodeId, &Source)| {
-            let table = source.pin(moment)?;
+            let table = source.pin(target)?;
             let from = from.get(&source.seen.id).copied();
             let from = from.ok_or_else(|| {
                 Error::invalid("the query reads a table that the last refresh did not")
@@ -165,7 +165,7 @@ impl Changes {
     }
 
     /// Returns whether each table's earlier version is the one that `view` was computed from.
-    pub(crate) fn follow(&self, view: &Snapshot) -> bool {
+    pub(crate) fn start_from(&self, view: &Snapshot) -> bool {
         let mut changes = self.0.iter().map(|(_, change)| change);
         changes.all(|change| {
             view.was_computed_from(change.table.table().object_id(), change.difference.other_commit)
@@ -174,7 +174,7 @@ impl Changes {
 
     /// Estimates whether a rebuild is faster than applying these changes.
     ///
-    /// Both pay for each source row that they read. The joins are taken to return as many rows as the largest table
+    /// Both pay for each source row that they read. The joins are assumed to return as many rows as the largest table
     /// has. A rebuild computes them all, and a refresh the share that its changed rows take part in, at most twice.
     pub(crate) fn exceed_a_rebuild(&self) -> bool {
         let sizes = || self.0.iter().map(|(_, change)| change.table.estimated_rows() as f64);

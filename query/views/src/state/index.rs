@@ -14,7 +14,7 @@ use crate::delta::{BATCH_ROWS, Sink};
 /// The number of ranges whose first pages are read together.
 const PREFETCHED_RANGES: usize = 1024;
 
-/// A run is merged with the newer ones once they are together this many times its size.
+/// A run is merged with the newer runs once their total size is this many times its own.
 const NEWER_PER_RUN: u64 = 3;
 
 /// The oldest run is merged once it is at most this many times the size of the others, which bounds the space that

@@ -18,7 +18,7 @@ const PAGE_BYTES: usize = 2 << 10;
 /// The number of entries from one offset to the next.
 const RESTART_ENTRIES: u64 = 16;
 
-/// For each page, a short string that is above the entries of the pages before it, and not above its own.
+/// A separator key for each page: greater than every entry of the earlier pages, and at most the page's first entry.
 #[derive(Debug, Default)]
 pub(super) struct Fences {
     keys: Entries,
@@ -40,7 +40,7 @@ impl Fences {
         number < self.pages() && self.keys.get(number as usize) < key
     }
 
-    /// Returns the last page whose fence is below `key`, or else the first page. It must not be before `first`.
+    /// Returns the last page whose fence is below `key`, or else the first page. The search starts at the page `first`.
     pub(super) fn page_of(&self, key: &[u8], first: u32) -> u32 {
         if !self.starts_below(first + 1, key) {
             return first;

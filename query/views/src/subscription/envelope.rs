@@ -105,7 +105,7 @@ impl Envelope {
 struct ByKey<'a> {
     codec: &'a Codec,
     columns: usize,
-    /// The last key's entry so far, which is a new row if it has one.
+    /// The current key's entry and the rows that it has gained so far. The entry is an inserted row, if the key has one.
     last: Option<(Vec<u8>, i64)>,
 }
 

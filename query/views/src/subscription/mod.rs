@@ -4,8 +4,8 @@
 //! that nobody reads holds nothing but its state.
 
 mod envelope;
-mod follower;
 mod timeline;
+mod tracked;
 
 use std::sync::Arc;
 
@@ -15,8 +15,8 @@ use fragmenta::{Database, Error, Result, SearchMode};
 use fragmenta_format::Definition;
 
 use self::envelope::Envelope;
-use self::follower::Follower;
 use self::timeline::Timeline;
+use self::tracked::TrackedQuery;
 use crate::planner::Planner;
 
 /// What a subscription sends, and for which times.
@@ -24,9 +24,9 @@ use crate::planner::Planner;
 pub struct SubscriptionOptions {
     /// Whether the rows at the start are left out.
     pub skips_snapshot: bool,
-    /// Whether rows are sent that say up to which time all changes have been sent.
+    /// Whether to send progress rows, each of which says that all changes before its time have been sent.
     pub has_progress: bool,
-    /// If above 0, this many first columns are a key, and each change gives a key's new row or its deletion.
+    /// The number of leading columns that form the key of `ENVELOPE UPSERT`, or 0 for plain deltas.
     pub key_columns: usize,
     /// The time to start at. The default is that of the last commit.
     pub as_of: Option<i64>,
@@ -39,7 +39,7 @@ type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 /// A running subscription. Its calls block.
 pub struct Subscription {
     timeline: Timeline,
-    follower: Follower,
+    query: TrackedQuery,
     envelope: Envelope,
     /// The rows that are computed, and not yet returned.
     unsent: Batches,
@@ -64,19 +64,18 @@ impl Subscription {
         if options.as_of.is_some_and(|as_of| as_of > up_to) {
             return Err(Error::invalid("UP TO must not be earlier than AS OF"));
         }
-        let (follower, rows) =
-            Follower::start(planner, definition, snapshot, !options.skips_snapshot)?;
-        if follower.reads_clock {
+        let (query, rows) =
+            TrackedQuery::start(planner, definition, snapshot, !options.skips_snapshot)?;
+        if query.reads_clock {
             timeline.follow_clock();
         }
-        let (envelope, time) = (Envelope::new(&follower.schema, options)?, timeline.time());
+        let (envelope, time) = (Envelope::new(&query.schema, options)?, timeline.time());
         let rows = rows.filter(|_| time < up_to);
-        let rows = rows
-            .map(|rows| envelope.changes(time, &rows, &follower.codec, &database))
-            .transpose()?;
+        let rows =
+            rows.map(|rows| envelope.changes(time, &rows, &query.codec, &database)).transpose()?;
         let unsent =
             Box::new(envelope.progress(time).into_iter().chain(rows.into_iter().flatten()));
-        Ok(Self { timeline, follower, envelope, unsent, progress: time, up_to })
+        Ok(Self { timeline, query, envelope, unsent, progress: time, up_to })
     }
 
     /// Returns the columns of the rows that are sent.
@@ -91,8 +90,8 @@ impl Subscription {
                 return rows.map(Some);
             }
             if let Some(snapshot) = self.timeline.next(self.up_to)? {
-                if let Some(change) = self.follower.advance(snapshot.clone())? {
-                    let (time, codec) = (self.timeline.time(), &self.follower.codec);
+                if let Some(change) = self.query.advance(snapshot.clone())? {
+                    let (time, codec) = (self.timeline.time(), &self.query.codec);
                     self.unsent = Box::new(self.envelope.changes(
                         time,
                         &change,

@@ -95,12 +95,12 @@ impl Timeline {
         self.time
     }
 
-    /// Returns a time before which no further step can fall.
+    /// Returns the frontier: every later step has at least this time.
     pub(super) fn complete_before(&self) -> i64 {
         self.backlog.keys().next().copied().unwrap_or_default().max(self.time + 1)
     }
 
-    /// Returns whether no step before `end` is left, or is to be waited for.
+    /// Returns whether every step before `end` has been taken, and no commit before `end` can still arrive.
     pub(super) fn has_passed(&self, end: i64) -> bool {
         self.complete_before() >= end || self.polled - CLOCK_STEP >= end
     }

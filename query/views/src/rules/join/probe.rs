@@ -22,9 +22,9 @@ pub(super) struct Probe<'a> {
 pub(super) struct Probes {
     pub(super) ranges: Ranges,
     /// The rows that match the entries of each range, with their weights.
-    pub(super) takers: Vec<(u32, i64)>,
-    /// Where the takers of each range start, followed by where the last ones end.
-    pub(super) takers_start: Vec<usize>,
+    pub(super) probing_rows: Vec<(u32, i64)>,
+    /// The offset of each range's rows in `probing_rows`, and then the total length.
+    pub(super) rows_start: Vec<usize>,
 }
 
 impl<'a> Probe<'a> {
@@ -95,7 +95,7 @@ impl<'a> Probe<'a> {
         Ok(ranges)
     }
 
-    /// Returns what `rows` read. Of their variables, only the `carried` ones matter afterwards.
+    /// Returns the ranges that `rows` must read. `carried` lists their variables that later steps need.
     pub(super) fn for_rows(&self, rows: &Partial, carried: &[usize]) -> Result<Probes> {
         if !self.bounds.is_empty() {
             return self.net_ranges(rows, carried);
@@ -107,7 +107,7 @@ impl<'a> Probe<'a> {
             keys.sorted_positions().chunk_by(|a, b| keys.get(*a as usize) == keys.get(*b as usize))
         {
             probes.ranges.push_key(keys.get(equal[0] as usize));
-            probes.take(equal.iter().map(|row| (*row, rows.weights[*row as usize])));
+            probes.add_rows(equal.iter().map(|row| (*row, rows.weights[*row as usize])));
         }
         Ok(probes)
     }
@@ -147,7 +147,7 @@ impl<'a> Probe<'a> {
         let mut probes = Probes::new();
         for equal in parts.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
             probes.ranges.push(equal[0].0, equal[0].1);
-            probes.take(equal.iter().map(|(_, _, row, weight)| (*row, *weight)));
+            probes.add_rows(equal.iter().map(|(_, _, row, weight)| (*row, *weight)));
         }
         Ok(probes)
     }
@@ -155,12 +155,12 @@ impl<'a> Probe<'a> {
 
 impl Probes {
     fn new() -> Self {
-        Self { ranges: Ranges::default(), takers: Vec::new(), takers_start: vec![0] }
+        Self { ranges: Ranges::default(), probing_rows: Vec::new(), rows_start: vec![0] }
     }
 
     /// Records the rows that match the last range.
-    fn take(&mut self, rows: impl Iterator<Item = (u32, i64)>) {
-        self.takers.extend(rows);
-        self.takers_start.push(self.takers.len());
+    fn add_rows(&mut self, rows: impl Iterator<Item = (u32, i64)>) {
+        self.probing_rows.extend(rows);
+        self.rows_start.push(self.probing_rows.len());
     }
 }

@@ -91,7 +91,7 @@ impl<'a> Term<'a> {
             (0..is_carried.len())
                 .filter(|variable| is_carried[*variable] && progress.is_known[*variable]),
         );
-        let Probes { ranges, takers, takers_start } = probe.for_rows(&rows, &carried)?;
+        let Probes { ranges, probing_rows, rows_start } = probe.for_rows(&rows, &carried)?;
 
         let max_bytes = self.database.memory().batch_bytes() / 4;
         let max_rows = rows_within(max_bytes, &rows.columns(&carried), rows.weights.len());
@@ -108,7 +108,7 @@ impl<'a> Term<'a> {
                     None => *key_bytes.insert(probe.codec.key(entry, probe.keys)?.len()),
                 };
                 for (place, (row, row_weight)) in
-                    takers[takers_start[range]..takers_start[range + 1]].iter().enumerate()
+                    probing_rows[rows_start[range]..rows_start[range + 1]].iter().enumerate()
                 {
                     if place == 0 || matches.entries.is_empty() {
                         matches.entries.push(&entry[key_bytes..]);

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
-use fragmenta::{ObjectId, Result, Rows};
+use fragmenta::{Result, Rows};
 use fragmenta_format::{Definition, Lineage};
 
+use crate::cache::RuleState;
 use crate::delta::Delta;
 use crate::incremental::{Applied, Increment};
-use crate::plan::Built;
 use crate::planner::{LazyPlan, Planner};
+use crate::rules::UnsavedResults;
 use crate::snapshot::StatementSnapshot;
 use crate::state::{Buffer, Codec, Index};
 
-/// The state of a query's rules. It does not hold the query's rows.
-pub(super) struct Follower {
+/// A query with the state of its rules at one snapshot. It does not hold the query's rows.
+pub(super) struct TrackedQuery {
     pub(super) schema: SchemaRef,
     pub(super) codec: Codec,
     pub(super) reads_clock: bool,
@@ -22,12 +23,12 @@ pub(super) struct Follower {
     definition: Arc<Definition>,
     snapshot: Arc<StatementSnapshot>,
     lineage: Lineage,
-    /// The identity of the rules and their indexes, unless the rows were computed without rules.
-    state: Option<(ObjectId, Vec<Index>)>,
+    /// `None` if the rows were computed without rules.
+    state: Option<RuleState>,
 }
 
-impl Follower {
-    /// Also returns the rows at `snapshot`, if it `wants_rows`.
+impl TrackedQuery {
+    /// Builds the state at `snapshot`. With `wants_rows`, also returns the query's rows there.
     pub(super) fn start(
         planner: Arc<dyn Planner>,
         definition: Arc<Definition>,
@@ -36,7 +37,7 @@ impl Follower {
     ) -> Result<(Self, Option<Index>)> {
         let view = LazyPlan::new(&snapshot, &*planner, &definition);
         let (schema, reads_clock) = (view.plan()?.schema(), view.plan()?.reads_clock);
-        let mut follower = Self {
+        let mut query = Self {
             codec: Codec::new(schema.fields(), &[])?,
             schema,
             reads_clock,
@@ -48,12 +49,13 @@ impl Follower {
         };
         let rules = view.rules()?.ok();
         if !wants_rows && rules.as_ref().is_none_or(|rules| rules.labels().next().is_none()) {
-            follower.state = rules.map(|rules| (rules.id, Vec::new()));
-            return Ok((follower, None));
+            query.state = rules.map(|dataflow| RuleState { dataflow, indexes: Vec::new() });
+            return Ok((query, None));
         }
-        let rows = follower.build(&view)?;
-        let rows = wants_rows.then(|| follower.sum([(rows, 1)])).transpose()?;
-        Ok((follower, rows))
+        let (rows, state) = view.build(None)?;
+        query.state = state;
+        let rows = wants_rows.then(|| query.sum([(rows, 1)])).transpose()?;
+        Ok((query, rows))
     }
 
     /// Moves to `snapshot`, and returns the delta. Returns `None` if nothing that the query reads has changed.
@@ -67,11 +69,14 @@ impl Follower {
         let delta = match self.increment(&view, &lineage)? {
             Some(delta) => delta,
             None => {
+                // Both sides take the results of functions from the state, so that a deleted row is the row that was sent.
+                let (after, state) = view.build(self.state.as_ref())?;
+                let earlier = |label: &str| self.state.as_ref()?.index(label);
                 let before = planner
                     .plan(&self.snapshot, &definition, false)?
-                    .build(&self.snapshot, |_| None)?
+                    .build(&self.snapshot, &UnsavedResults::default(), earlier)?
                     .rows;
-                let after = self.build(&view)?;
+                self.state = state;
                 self.sum([(before, -1), (after, 1)])?
             }
         };
@@ -81,8 +86,8 @@ impl Follower {
 
     /// Applies the change rules, unless the state must be rebuilt.
     fn increment(&mut self, view: &LazyPlan<'_>, to: &Lineage) -> Result<Option<Index>> {
-        let Some((rules, indexes)) = &mut self.state else { return Ok(None) };
-        let Ok(increment) = Increment::new(view, Some(*rules), &self.lineage, to)? else {
+        let Some(RuleState { dataflow, indexes }) = &mut self.state else { return Ok(None) };
+        let Ok(increment) = Increment::new(view, Some(dataflow.id), &self.lineage, to)? else {
             return Ok(None);
         };
         let Ok(Applied { rows, indexes: changed }) =
@@ -95,13 +100,6 @@ impl Follower {
             .map(|index| index.merged(&view.snapshot.database))
             .collect::<Result<_>>()?;
         Ok(Some(rows))
-    }
-
-    /// Computes the state from scratch, and returns the rows.
-    fn build(&mut self, view: &LazyPlan<'_>) -> Result<Rows<'static>> {
-        let Built { rows, indexes } = view.plan()?.build(view.snapshot, |_| None)?;
-        self.state = view.rules()?.ok().map(|rules| rules.id).zip(indexes);
-        Ok(rows)
     }
 
     /// Adds up some sets of rows, each with a weight.
