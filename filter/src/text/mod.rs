@@ -76,10 +76,11 @@ impl Pattern {
         let texts = parts
             .iter()
             .filter_map(|part| if let Like::Text(text) = part { Some(text) } else { None });
-        Self::regex_containing(
-            &source,
-            texts.max_by_key(|text| text.len()).filter(|_| !ignores_case),
-        )
+        let needle = texts.max_by_key(|text| text.len()).filter(|_| !ignores_case);
+        // The source is valid, so only its size can fail it.
+        Self::regex_containing(&source, needle).map_err(|_| {
+            FilterError::Invalid(format!("a LIKE pattern of {} bytes is too long", pattern.len()))
+        })
     }
 
     /// The bytes that a text must contain, if the pattern asks for nothing else.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryArray, StringArray, new_null_array};
+use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch, StringArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field};
 use arrow::util::display::array_value_to_string;
-use fragmenta_filter::Keys;
+use fragmenta_filter::{Keys, col};
 use fragmenta_format::{Error, Manifest, Partition, Result, Schema};
 
 /// Unquoted words that mean NULL. The second is Apache Paimon's spelling.
@@ -127,7 +127,22 @@ fn key_of(text: Option<&str>, field: &Field) -> Option<Keys> {
         (Some(text), _) => Arc::new(StringArray::from(vec![text])),
     };
     let strictly = CastOptions { safe: false, ..CastOptions::default() };
-    Keys::encode(&cast_with_options(&given, plain, &strictly).ok()?).ok()
+    let value = cast_with_options(&given, plain, &strictly).ok()?;
+    if text.is_some_and(|text| is_rounded(text, &value)) {
+        return None;
+    }
+    Keys::encode(&value).ok()
+}
+
+/// Returns whether the cast of `text` to `value` dropped digits of a decimal or a time, so that `value` names another
+/// partition. A predicate compares the two exactly.
+fn is_rounded(text: &str, value: &ArrayRef) -> bool {
+    let differs = || {
+        let row = RecordBatch::try_from_iter([("value", value.clone())]).ok()?;
+        let condition = col("value").ne(text.trim()).bind(&row.schema()).ok()?;
+        Some(condition.evaluate(&row).ok()?.value(0))
+    };
+    (value.data_type().is_decimal() || value.data_type().is_temporal()) && differs() == Some(true)
 }
 
 /// Parses `a=1,b=2;a=3,b=4`. A name or value may be quoted, and a quote inside it is doubled.

@@ -89,7 +89,6 @@ struct PhraseSettings {
 struct TypedSettings {
     query: String,
     column: Option<String>,
-    #[serde(alias = "default_operator")]
     operator: Option<Operator>,
 }
 

@@ -14,6 +14,7 @@ use std::fmt;
 
 use fragmenta_coverage::RowId;
 use fragmenta_filter::Operand;
+use fragmenta_format::{Error, Result};
 
 pub use self::analyzers::Analyzers;
 pub use self::highlight::Highlighter;
@@ -36,7 +37,7 @@ pub enum SearchQuery {
 impl SearchQuery {
     /// Returns the names of the columns that the query ranks rows by. It fails if a part of the
     /// query is invalid.
-    pub fn columns(&self) -> fragmenta_format::Result<Vec<String>> {
+    pub fn columns(&self) -> Result<Vec<String>> {
         Ok(match self {
             Self::Text(query) => {
                 let texts = query.leaves()?.into_iter().filter_map(TextQuery::column);
@@ -84,31 +85,33 @@ impl fmt::Display for SearchQuery {
                 f,
                 "{}({})",
                 query.ranker.name(),
-                listed(query.routes.iter().map(|route| &route.query))
+                comma_separated(query.routes.iter().map(|route| &route.query))
             ),
         }
     }
 }
 
 /// Splits text such as `a=1;b=2` at `separators`, and returns each option's name and value.
-fn settings<'a>(
+fn parse_options<'a>(
     options: &'a str,
     separators: &[char],
-) -> fragmenta_format::Result<BTreeMap<String, &'a str>> {
-    let mut settings = BTreeMap::new();
+) -> Result<BTreeMap<String, &'a str>> {
+    let mut parsed = BTreeMap::new();
     for option in options.split(separators).filter(|option| !option.trim().is_empty()) {
-        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        let (name, value) = option.split_once('=').ok_or_else(|| {
+            Error::invalid(format!("option '{}' has no value; write it as name=value", option.trim()))
+        })?;
         let name = crate::option_name(name.trim());
-        if settings.insert(name.clone(), value).is_some() {
-            return Err(fragmenta_format::Error::invalid(format!(
+        if parsed.insert(name.clone(), value).is_some() {
+            return Err(Error::invalid(format!(
                 "option '{name}' is given twice"
             )));
         }
     }
-    Ok(settings)
+    Ok(parsed)
 }
 
-fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+fn comma_separated(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(", ")
 }
 
@@ -135,10 +138,10 @@ impl Hit {
 
 /// Fails unless `factor` is a valid multiplier for scores. A negative one would reverse their
 /// order.
-fn check_factor(name: &str, factor: f64) -> fragmenta_format::Result<()> {
+fn check_factor(name: &str, factor: f64) -> Result<()> {
     match (0.0..=1e12).contains(&factor) {
         true => Ok(()),
-        false => Err(fragmenta_format::Error::invalid(format!(
+        false => Err(Error::invalid(format!(
             "a {name} must be from 0 to 1e12, not {factor}"
         ))),
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use fragmenta_filter::{Operand, Value};
 use fragmenta_format::{Error, Result};
 
-use super::{check_factor, listed};
+use super::{check_factor, comma_separated};
 
 /// A query that scores rows by BM25.
 ///
@@ -212,12 +212,12 @@ impl fmt::Display for TextQuery {
                 write!(
                     f,
                     "boolean(must [{}], should [{}], must_not [{}])",
-                    listed(must),
-                    listed(should),
-                    listed(must_not)
+                    comma_separated(must),
+                    comma_separated(should),
+                    comma_separated(must_not)
                 )
             }
-            Self::Best(parts) => write!(f, "best({})", listed(parts)),
+            Self::Best(parts) => write!(f, "best({})", comma_separated(parts)),
             Self::Boost { positive, negative, negative_boost } => {
                 write!(f, "boost({positive}, {negative}, {negative_boost})")
             }

@@ -22,8 +22,8 @@ pub struct VectorQuery {
     /// The number of lists to read in each segment. By default, each segment reads the number that
     /// was calibrated when it was built.
     pub nprobes: Option<u32>,
-    /// An index of codes returns at least this multiple of the wanted rows, which are then ranked
-    /// by their exact vectors.
+    /// A quantized index returns at least this multiple of the requested rows, which are then
+    /// ranked by their exact vectors.
     pub refine_factor: u32,
     /// Rows that are nearer than this are left out.
     pub min_distance: f32,
@@ -65,7 +65,7 @@ impl VectorQuery {
                 Error::invalid(format!("option '{name}' must be a number, not '{value}'"))
             })
         };
-        for (name, value) in super::settings(options, &[';', ','])? {
+        for (name, value) in super::parse_options(options, &[';', ','])? {
             match name.as_str() {
                 "metric" => self.metric = Some(value.trim().parse()?),
                 "nprobes" => self.nprobes = Some(count_option("nprobes", value)?),

@@ -8,7 +8,7 @@ use fragmenta_format::{Entity, Error, Result};
 use fragmenta_indexes::count_option;
 
 use self::matches::Wanted;
-use super::{TextQuery, settings};
+use super::{TextQuery, parse_options};
 
 /// Marks the matches of a query in texts.
 ///
@@ -41,7 +41,7 @@ impl Highlighter {
             post_tag: "</mark>".to_owned(),
             max_length: 200,
         };
-        for (name, value) in settings(options, &[';'])? {
+        for (name, value) in parse_options(options, &[';'])? {
             match name.as_str() {
                 "pre_tag" => new.pre_tag = value.to_owned(),
                 "post_tag" => new.post_tag = value.to_owned(),
