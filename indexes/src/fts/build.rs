@@ -26,13 +26,14 @@ pub(super) fn build(keys: &dyn KeySource, analyzer: Analyzer, job: Job<'_>) -> R
     let mut shards = Vec::new();
     while !loader.is_done() {
         let first = loader.rows_read();
-        let idle = Mutex::new(Vec::new());
-        let made = AtomicUsize::new(0);
-        let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let vocabulary_pool = Mutex::new(Vec::new());
+        let vocabulary_count = AtomicUsize::new(0);
+        let lock = || vocabulary_pool.lock().unwrap_or_else(PoisonError::into_inner);
         let parts = loader.next_round(|start: u32, part: &RecordBatch| {
             let texts = texts(part.column(0)).map_err(Error::invalid)?;
-            let mut vocabulary =
-                lock().pop().unwrap_or_else(|| Vocabulary::new(made.fetch_add(1, Relaxed)));
+            let mut vocabulary = lock()
+                .pop()
+                .unwrap_or_else(|| Vocabulary::new(vocabulary_count.fetch_add(1, Relaxed)));
             let invert = |offset: usize| {
                 vocabulary.invert(
                     &analyzer,
@@ -142,12 +143,12 @@ fn term_ranges(terms: usize, parts: &[Part]) -> Vec<Range<u32>> {
         .for_each(|(term, span)| counts[*term as usize] += span.len() as u64);
     let mut term_ranges = Vec::new();
     let mut start = 0;
-    let mut held = 0;
+    let mut occurrences = 0;
     for (end, count) in (1..).zip(counts) {
-        held += count;
-        if held >= TASK_OCCURRENCES || end as usize == terms {
+        occurrences += count;
+        if occurrences >= TASK_OCCURRENCES || end as usize == terms {
             term_ranges.push(start..end);
-            (start, held) = (end, 0);
+            (start, occurrences) = (end, 0);
         }
     }
     term_ranges

@@ -1,4 +1,4 @@
-//! Finds the terms that a fuzzy word or a prefix stands for.
+//! Expands a fuzzy word or a prefix into the terms that it matches.
 
 use std::collections::BTreeSet;
 

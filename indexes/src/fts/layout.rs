@@ -237,9 +237,9 @@ impl Decode for Postings {
 }
 
 /// A page of row lengths.
-pub(super) struct Numbers(pub(super) Vec<u32>);
+pub(super) struct LengthPage(pub(super) Vec<u32>);
 
-impl Decode for Numbers {
+impl Decode for LengthPage {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         bytes.list().map(Self)
     }

@@ -25,7 +25,7 @@ const PREFIX_ONLY: OptionSpec = OptionSpec::flag("prefix_only", false);
 /// [`FIRST_DEFAULTS`].
 const DEFAULTS_VERSION: OptionSpec = OptionSpec::choice("defaults_version", &["2"]);
 
-/// The defaults of the first release that have changed since.
+/// The first release's values for the defaults that later changed.
 const FIRST_DEFAULTS: [(&str, &str); 4] = [
     ("base_tokenizer", "simple"),
     ("max_token_length", "40"),

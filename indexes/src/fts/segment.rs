@@ -7,7 +7,7 @@ use fragmenta_filter::KeyRange;
 use fragmenta_format::Result;
 
 use super::cursor::Cursor;
-use super::layout::{Entry, Numbers, PAGE_LENGTHS, Root, Shard, Terms};
+use super::layout::{Entry, LengthPage, PAGE_LENGTHS, Root, Shard, Terms};
 use crate::top::allows;
 use crate::{Mask, SegmentFile};
 
@@ -93,7 +93,7 @@ impl<'a> TextSegment<'a> {
 pub(super) struct Lengths<'a> {
     file: SegmentFile<'a>,
     shard: &'a Shard,
-    pages: Vec<Option<Arc<Numbers>>>,
+    pages: Vec<Option<Arc<LengthPage>>>,
 }
 
 impl<'a> Lengths<'a> {

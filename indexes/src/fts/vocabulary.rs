@@ -48,8 +48,8 @@ pub(super) struct Vocabulary {
     pub(super) terms: ByteStrings,
     /// For each term, whether it counts towards a row's length.
     is_counted: Vec<bool>,
-    by_term: Numbers,
-    by_token: Numbers,
+    by_term: WordMap,
+    by_token: WordMap,
     /// For each term, its number of occurrences in the current part. All counts are zero between parts.
     counts: Vec<u32>,
     bytes: usize,
@@ -115,11 +115,11 @@ impl Vocabulary {
     #[inline]
     fn number_of(&mut self, analyzer: &Analyzer, text: &str, token: Range<usize>) -> u32 {
         let known = self.by_token.get(text, token.clone());
-        known.unwrap_or_else(|| self.learn(analyzer, &text[token]))
+        known.unwrap_or_else(|| self.analyze_new_token(analyzer, &text[token]))
     }
 
     #[cold]
-    fn learn(&mut self, analyzer: &Analyzer, token: &str) -> u32 {
+    fn analyze_new_token(&mut self, analyzer: &Analyzer, token: &str) -> u32 {
         let number = analyzer.term(token).map_or(DROPPED, |term| {
             self.by_term.get(&term, 0..term.len()).unwrap_or_else(|| {
                 self.terms.push(term.as_bytes());
@@ -134,12 +134,12 @@ impl Vocabulary {
 
 /// Maps words to numbers. Nearly all words are short enough to be stored inline in the hash table.
 #[derive(Default)]
-struct Numbers {
+struct WordMap {
     short: HashMap<(u64, u64), u32>,
     long: HashMap<Box<str>, u32>,
 }
 
-impl Numbers {
+impl WordMap {
     #[inline(always)]
     fn get(&self, text: &str, word: Range<usize>) -> Option<u32> {
         match packed(text, word.clone()) {

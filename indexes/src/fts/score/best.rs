@@ -1,15 +1,15 @@
-//! Scores a row by the best of several clauses, such as the terms that a fuzzy word or a prefix stands for.
+//! Scores a row by the best of several clauses, such as the terms that a fuzzy word or a prefix expands to.
 
 use fragmenta_format::Result;
 
 use super::bm25::Bm25;
-use super::scorer::{Kind, Scorer, Window};
+use super::scorer::{Scorer, Scoring, Window};
 use crate::fts::cursor::END;
 
 #[derive(Clone)]
 pub(super) struct Best<'a>(pub(super) Vec<Scorer<'a>>);
 
-impl<'a> Kind<'a> for Best<'a> {
+impl<'a> Scoring<'a> for Best<'a> {
     fn max_score(&self) -> f64 {
         self.0.iter().map(|part| part.max_score).fold(0.0, f64::max)
     }
@@ -18,9 +18,9 @@ impl<'a> Kind<'a> for Best<'a> {
         self.0.iter().map(|part| part.cost).sum()
     }
 
-    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
+    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, min_score: f64) -> Result<u32> {
         let mut parts = self.0.iter_mut();
-        parts.try_fold(END, |first, part| Ok(first.min(part.candidate(bm25, target, need)?)))
+        parts.try_fold(END, |first, part| Ok(first.min(part.candidate(bm25, target, min_score)?)))
     }
 
     fn window(&mut self, bm25: &Bm25<'a>, row: u32) -> Result<Window> {
@@ -30,9 +30,9 @@ impl<'a> Kind<'a> for Best<'a> {
         })
     }
 
-    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, need: f64) -> Result<Option<f64>> {
+    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, min_score: f64) -> Result<Option<f64>> {
         self.0.iter_mut().try_fold(None, |best: Option<f64>, part| {
-            Ok(best.into_iter().chain(part.score(bm25, row, need)?).reduce(f64::max))
+            Ok(best.into_iter().chain(part.score(bm25, row, min_score)?).reduce(f64::max))
         })
     }
 }

@@ -9,8 +9,8 @@ use crate::fts::segment::Lengths;
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
-/// The factor on a bound that allows for rounding, in it and in the sums that it goes into.
-pub(super) const SLACK: f64 = 1.0 + 1e-12;
+/// Upper bounds on scores are multiplied by this, so that rounding errors cannot make them too low.
+pub(super) const ROUNDING_MARGIN: f64 = 1.0 + 1e-12;
 
 pub(super) struct Bm25<'a> {
     lengths: Lengths<'a>,
@@ -29,16 +29,17 @@ impl<'a> Bm25<'a> {
         Ok(self.formula(weight, occurrences.into(), length.into()))
     }
 
-    /// Returns a faster [`score`](Self::score) for the rows in the page of lengths of `row`, which is right within
-    /// [`SLACK`]. It takes the occurrences and the row.
+    /// Returns a function of `(occurrences, row)` that approximates [`score`](Self::score) within [`ROUNDING_MARGIN`],
+    /// and is faster. It is valid for the rows whose lengths are in the same page as that of `row`.
     #[inline]
     pub(super) fn estimator(&mut self, weight: f64, row: u32) -> Result<impl Fn(u32, u32) -> f64> {
-        let (most, per_length) = (weight * (K1 + 1.0), K1 * B / self.average_length);
+        let (max_score, per_length) = (weight * (K1 + 1.0), K1 * B / self.average_length);
         let lengths = self.lengths.page_of(row)?;
         Ok(move |occurrences: u32, row: u32| {
             let length = lengths.get(row as usize % PAGE_LENGTHS).copied().unwrap_or(0);
             let occurrences = f64::from(occurrences);
-            most * occurrences / (occurrences + K1 * (1.0 - B) + per_length * f64::from(length))
+            max_score * occurrences
+                / (occurrences + K1 * (1.0 - B) + per_length * f64::from(length))
         })
     }
 
@@ -46,7 +47,7 @@ impl<'a> Bm25<'a> {
     pub(super) fn bound(&self, weight: f64, impact: Impact) -> f64 {
         let occurrences = f64::from(impact.max_occurrences);
         let length = occurrences * f64::from(impact.min_length_ratio) / f64::from(SCALE);
-        self.formula(weight, occurrences, length) * SLACK
+        self.formula(weight, occurrences, length) * ROUNDING_MARGIN
     }
 
     #[inline]

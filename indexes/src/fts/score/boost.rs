@@ -2,8 +2,8 @@
 
 use fragmenta_format::Result;
 
-use super::bm25::{Bm25, SLACK};
-use super::scorer::{Kind, Scorer, Window};
+use super::bm25::{Bm25, ROUNDING_MARGIN};
+use super::scorer::{Scorer, Scoring, Window};
 
 #[derive(Clone)]
 pub(super) struct Boost<'a> {
@@ -14,11 +14,11 @@ pub(super) struct Boost<'a> {
 
 impl Boost<'_> {
     fn max_factor(&self) -> f64 {
-        self.factor.max(1.0) * SLACK
+        self.factor.max(1.0) * ROUNDING_MARGIN
     }
 }
 
-impl<'a> Kind<'a> for Boost<'a> {
+impl<'a> Scoring<'a> for Boost<'a> {
     fn max_score(&self) -> f64 {
         self.positive.max_score * self.max_factor()
     }
@@ -27,8 +27,8 @@ impl<'a> Kind<'a> for Boost<'a> {
         self.positive.cost
     }
 
-    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
-        self.positive.candidate(bm25, target, need / self.max_factor())
+    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, min_score: f64) -> Result<u32> {
+        self.positive.candidate(bm25, target, min_score / self.max_factor())
     }
 
     fn window(&mut self, bm25: &Bm25<'a>, row: u32) -> Result<Window> {
@@ -36,8 +36,8 @@ impl<'a> Kind<'a> for Boost<'a> {
         Ok(Window { bound: window.bound * self.max_factor(), ..window })
     }
 
-    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, need: f64) -> Result<Option<f64>> {
-        Ok(match self.positive.score(bm25, row, need / self.max_factor())? {
+    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, min_score: f64) -> Result<Option<f64>> {
+        Ok(match self.positive.score(bm25, row, min_score / self.max_factor())? {
             Some(score) if self.negative.matches(bm25, row)? => Some(score * self.factor),
             unscaled => unscaled,
         })

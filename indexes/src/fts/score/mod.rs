@@ -1,8 +1,8 @@
 //! Scores rows with BM25, and skips rows that cannot reach the top k.
 //!
 //! A clause becomes a tree of [`Scorer`]s, which move forward together through one shard. Every call passes down
-//! `need`, the score below which a row is of no interest. A parent lowers it by the most that a child's siblings can
-//! add, so each part of a query skips all that it safely can, however deep it lies.
+//! `min_score`, the lowest score that can still enter the top k. A parent lowers it by the most that a child's siblings
+//! can add, so a clause at any depth can skip rows.
 
 mod best;
 mod bm25;
@@ -10,8 +10,8 @@ mod boolean;
 mod boost;
 mod phrase;
 mod scorer;
-mod sieve;
 mod term;
+mod term_union;
 
 use fragmenta_format::Result;
 
@@ -24,31 +24,31 @@ use crate::top::allows;
 use crate::{Mask, Top};
 
 /// Receives scored rows in ascending order.
-trait Sink {
+trait Collector {
     /// Returns a score below which no row is kept. It never falls.
-    fn need(&self) -> f64;
+    fn min_score(&self) -> f64;
 
-    fn take(&mut self, row: u32, score: f64);
+    fn collect(&mut self, row: u32, score: f64);
 }
 
-impl Sink for Vec<(u32, f64)> {
-    fn need(&self) -> f64 {
+impl Collector for Vec<(u32, f64)> {
+    fn min_score(&self) -> f64 {
         ANY_SCORE
     }
 
-    fn take(&mut self, row: u32, score: f64) {
+    fn collect(&mut self, row: u32, score: f64) {
         self.push((row, score));
     }
 }
 
-impl Sink for Top<u32> {
-    /// A score may round up to the threshold when it becomes an `f32`.
+impl Collector for Top<u32> {
+    /// Stays one step below the threshold, because a score may round up when it becomes an `f32`.
     #[inline]
-    fn need(&self) -> f64 {
+    fn min_score(&self) -> f64 {
         self.threshold().next_down().into()
     }
 
-    fn take(&mut self, row: u32, score: f64) {
+    fn collect(&mut self, row: u32, score: f64) {
         self.offer(score as f32, row);
     }
 }
@@ -66,7 +66,7 @@ impl TextSegment<'_> {
         for shard in &self.root.shards {
             let mut bm25 = Bm25::new(self, shard, average_length);
             let scorer = Scorer::new(self, shard, clause, &bm25)?;
-            drain(scorer, &mut bm25, shard, mask, &mut rows)?;
+            collect_matches(scorer, &mut bm25, shard, mask, &mut rows)?;
         }
         Ok(rows)
     }
@@ -87,34 +87,34 @@ impl TextSegment<'_> {
             // skips most other rows.
             if let Some(rarest) = scorer.rarest() {
                 let mut likely = top.above();
-                drain(rarest, &mut bm25, shard, mask, &mut likely)?;
+                collect_matches(rarest, &mut bm25, shard, mask, &mut likely)?;
                 top.raise(likely.threshold());
             }
-            drain(scorer, &mut bm25, shard, mask, top)?;
+            collect_matches(scorer, &mut bm25, shard, mask, top)?;
         }
         Ok(())
     }
 }
 
-fn drain<'a>(
+fn collect_matches<'a>(
     mut scorer: Scorer<'a>,
     bm25: &mut Bm25<'a>,
     shard: &Shard,
     mask: Mask<'_>,
-    sink: &mut impl Sink,
+    collector: &mut impl Collector,
 ) -> Result<()> {
     let mut target = 0;
     loop {
-        let need = sink.need();
-        let row = scorer.candidate(bm25, target, need)?;
+        let min_score = collector.min_score();
+        let row = scorer.candidate(bm25, target, min_score)?;
         if row == END {
             return Ok(());
         }
         let ordinal = shard.rows.start.saturating_add(row);
         if allows(mask, ordinal)
-            && let Some(score) = scorer.score(bm25, row, need)?
+            && let Some(score) = scorer.score(bm25, row, min_score)?
         {
-            sink.take(ordinal, score);
+            collector.collect(ordinal, score);
         }
         target = row + 1;
     }

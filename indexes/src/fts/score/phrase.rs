@@ -3,12 +3,12 @@
 use fragmenta_format::Result;
 
 use super::bm25::Bm25;
-use super::scorer::{ANY_SCORE, Kind, Window, common_candidate};
+use super::scorer::{ANY_SCORE, Scoring, Window, common_candidate};
 use super::term::Term;
 
 #[derive(Clone)]
 pub(super) struct Phrase<'a> {
-    /// Each has the weight of the whole phrase.
+    /// Each term has the weight of the whole phrase.
     terms: Vec<Term<'a>>,
     /// The number of leading terms whose own score bounds the phrase's. A phrase occurs no more often than its first
     /// term. With a slop, its occurrences may share the later terms.
@@ -44,7 +44,7 @@ impl<'a> Phrase<'a> {
     }
 }
 
-impl<'a> Kind<'a> for Phrase<'a> {
+impl<'a> Scoring<'a> for Phrase<'a> {
     fn max_score(&self) -> f64 {
         self.terms[..self.bounding].iter().map(Term::max_score).fold(f64::INFINITY, f64::min)
     }
@@ -53,10 +53,10 @@ impl<'a> Kind<'a> for Phrase<'a> {
         self.terms[self.rarest_first[0]].cost()
     }
 
-    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
+    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, min_score: f64) -> Result<u32> {
         common_candidate(&self.rarest_first, target, |term, row| {
-            let need = if term == self.leader { need } else { ANY_SCORE };
-            self.terms[term].candidate(bm25, row, need)
+            let min_score = if term == self.leader { min_score } else { ANY_SCORE };
+            self.terms[term].candidate(bm25, row, min_score)
         })
     }
 
@@ -64,10 +64,10 @@ impl<'a> Kind<'a> for Phrase<'a> {
         self.terms[self.leader].window(bm25, row)
     }
 
-    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, need: f64) -> Result<Option<f64>> {
+    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, min_score: f64) -> Result<Option<f64>> {
         for term in &self.rarest_first {
-            let score = self.terms[*term].score(bm25, row, need)?;
-            if score.is_none_or(|score| *term < self.bounding && score < need) {
+            let score = self.terms[*term].score(bm25, row, min_score)?;
+            if score.is_none_or(|score| *term < self.bounding && score < min_score) {
                 return Ok(None);
             }
         }

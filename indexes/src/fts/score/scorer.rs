@@ -12,38 +12,38 @@ use crate::fts::cursor::END;
 use crate::fts::layout::Shard;
 use crate::{Clause, TextSegment};
 
-/// The `need` under which no match is skipped.
+/// The `min_score` under which no match is skipped.
 pub(super) const ANY_SCORE: f64 = f64::NEG_INFINITY;
 
-/// A bound on the scores from some row on, and the first row for which it no longer holds.
+/// An upper bound on the scores of the rows from the current one up to `end`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Window {
     pub(super) bound: f64,
     pub(super) end: u32,
 }
 
-/// What one kind of clause does. The rows that it is asked about never go back.
-pub(super) trait Kind<'a> {
+/// Finds and scores the matches of one kind of clause. Callers must pass rows in ascending order.
+pub(super) trait Scoring<'a> {
     /// A bound on the score of any row.
     fn max_score(&self) -> f64;
 
     /// About how many postings it takes to find every match.
     fn cost(&self) -> u64;
 
-    /// Returns a row from `target` on, such that no row between them matches with a score of `need`. That row itself
-    /// may not match. Rows that score less than `need` may be treated as no matches from now on.
-    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32>;
+    /// Returns the next row, at or after `target`, that may match with at least `min_score`. The caller must confirm it
+    /// with [`score`](Self::score). After this call, rows that score less than `min_score` may count as not matching.
+    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, min_score: f64) -> Result<u32>;
 
     /// Returns a bound for the rows from `row` on.
     fn window(&mut self, bm25: &Bm25<'a>, row: u32) -> Result<Window>;
 
-    /// Returns the score of `row`, if it matches. For a row that scores less than `need`, the result may be `None`,
+    /// Returns the score of `row`, if it matches. For a row that scores less than `min_score`, the result may be `None`,
     /// or too low.
-    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, need: f64) -> Result<Option<f64>>;
+    fn score(&mut self, bm25: &mut Bm25<'a>, row: u32, min_score: f64) -> Result<Option<f64>>;
 }
 
 #[derive(Clone)]
-enum Kinds<'a> {
+enum Node<'a> {
     Term(Term<'a>),
     Phrase(Phrase<'a>),
     Best(Best<'a>),
@@ -52,25 +52,25 @@ enum Kinds<'a> {
 }
 
 /// A `match` lets the compiler inline a term's methods into its parent's loops, which a trait object would not.
-macro_rules! with_kind {
-    ($kinds:expr, $kind:ident => $call:expr) => {
-        match $kinds {
-            Kinds::Term($kind) => $call,
-            Kinds::Phrase($kind) => $call,
-            Kinds::Best($kind) => $call,
-            Kinds::Boolean($kind) => $call,
-            Kinds::Boost($kind) => $call,
+macro_rules! with_node {
+    ($any:expr, $node:ident => $call:expr) => {
+        match $any {
+            Node::Term($node) => $call,
+            Node::Phrase($node) => $call,
+            Node::Best($node) => $call,
+            Node::Boolean($node) => $call,
+            Node::Boost($node) => $call,
         }
     };
 }
 
-/// A clause of any [`Kind`], at some row of a shard.
+/// A node in the tree of a query's clauses, positioned at a row of one shard.
 #[derive(Clone)]
 pub(super) struct Scorer<'a> {
-    kind: Kinds<'a>,
+    node: Node<'a>,
     pub(super) max_score: f64,
     pub(super) cost: u64,
-    /// The last candidate. No row before it is of interest.
+    /// The most recent candidate. Earlier rows count as not matching.
     next: u32,
 }
 
@@ -86,8 +86,8 @@ impl<'a> Scorer<'a> {
         let term = |term: &str, weight: f64| -> Result<Option<Term<'a>>> {
             Ok(segment.cursor(shard, term)?.map(|cursor| Term::new(cursor, weight, bm25)))
         };
-        let kind = match clause {
-            Clause::Term(text, weight) => term(text, *weight)?.map(Kinds::Term),
+        let node = match clause {
+            Clause::Term(text, weight) => term(text, *weight)?.map(Node::Term),
             Clause::Phrase { .. } if !segment.root.has_positions => {
                 return Err(segment.file.damaged("it has no positions"));
             }
@@ -95,75 +95,81 @@ impl<'a> Scorer<'a> {
                 let terms = terms.iter().map(|text| term(text, *weight));
                 let terms = terms.collect::<Result<Option<Vec<_>>>>()?;
                 let terms = terms.filter(|terms| !terms.is_empty());
-                terms.map(|terms| Kinds::Phrase(Phrase::new(terms, spacing, *weight)))
+                terms.map(|terms| Node::Phrase(Phrase::new(terms, spacing, *weight)))
             }
             Clause::Best(clauses) if let [only] = &clauses[..] => return part(only),
-            Clause::Best(clauses) => Some(Kinds::Best(Best(parts(clauses)?))),
+            Clause::Best(clauses) => Some(Node::Best(Best(parts(clauses)?))),
             Clause::Boolean { must, should, must_not } => {
                 match (&must[..], &should[..], &must_not[..]) {
                     ([only], [], []) | ([], [only], []) => return part(only),
-                    _ => Some(Kinds::Boolean(Boolean::new(
+                    _ => Some(Node::Boolean(Boolean::new(
                         parts(must)?,
                         parts(should)?,
                         parts(must_not)?,
                     ))),
                 }
             }
-            Clause::Boost { positive, negative, factor } => Some(Kinds::Boost(Box::new(Boost {
+            Clause::Boost { positive, negative, factor } => Some(Node::Boost(Box::new(Boost {
                 positive: part(positive)?,
                 negative: part(negative)?,
                 factor: *factor,
             }))),
         };
-        Ok(Self::of(kind.unwrap_or(Kinds::Best(Best(Vec::new())))))
+        Ok(Self::of(node.unwrap_or(Node::Best(Best(Vec::new())))))
     }
 
-    fn of(kind: Kinds<'a>) -> Self {
-        let (max_score, cost) = with_kind!(&kind, kind => (kind.max_score(), kind.cost()));
-        Self { kind, max_score, cost, next: 0 }
+    fn of(node: Node<'a>) -> Self {
+        let (max_score, cost) = with_node!(&node, node => (node.max_score(), node.cost()));
+        Self { node, max_score, cost, next: 0 }
     }
 
-    /// Returns the term that this scorer is, if it is no more than that.
+    /// Returns the term if this scorer is a single term.
     pub(super) fn as_term(&self) -> Option<&Term<'a>> {
-        if let Kinds::Term(term) = &self.kind { Some(term) } else { None }
+        if let Node::Term(term) = &self.node { Some(term) } else { None }
     }
 
-    /// Returns a scorer of a few of this one's rows that are likely to be among its best, if it can name such rows.
+    /// Returns a scorer of only the rows with the query's rarest word, if one word is much rarer than the others.
     pub(super) fn rarest(&self) -> Option<Self> {
-        let Kinds::Boolean(boolean) = &self.kind else { return None };
-        boolean.rarest().map(|narrowed| Self::of(Kinds::Boolean(narrowed)))
+        let Node::Boolean(boolean) = &self.node else { return None };
+        boolean.rarest().map(|narrowed| Self::of(Node::Boolean(narrowed)))
     }
 
-    /// See [`Kind::candidate`].
+    /// See [`Scoring::candidate`].
     #[inline]
-    pub(super) fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
-        if self.max_score < need {
+    pub(super) fn candidate(
+        &mut self,
+        bm25: &mut Bm25<'a>,
+        target: u32,
+        min_score: f64,
+    ) -> Result<u32> {
+        if self.max_score < min_score {
             self.next = END;
         } else if self.next < target {
-            self.next = with_kind!(&mut self.kind, kind => kind.candidate(bm25, target, need))?;
+            self.next =
+                with_node!(&mut self.node, node => node.candidate(bm25, target, min_score))?;
         }
         Ok(self.next)
     }
 
-    /// See [`Kind::window`].
+    /// See [`Scoring::window`].
     pub(super) fn window(&mut self, bm25: &Bm25<'a>, row: u32) -> Result<Window> {
         match self.next > row {
             true => Ok(Window { bound: 0.0, end: self.next }),
-            false => with_kind!(&mut self.kind, kind => kind.window(bm25, row)),
+            false => with_node!(&mut self.node, node => node.window(bm25, row)),
         }
     }
 
-    /// See [`Kind::score`].
+    /// See [`Scoring::score`].
     #[inline]
     pub(super) fn score(
         &mut self,
         bm25: &mut Bm25<'a>,
         row: u32,
-        need: f64,
+        min_score: f64,
     ) -> Result<Option<f64>> {
         match self.next > row {
             true => Ok(None),
-            false => with_kind!(&mut self.kind, kind => kind.score(bm25, row, need)),
+            false => with_node!(&mut self.node, node => node.score(bm25, row, min_score)),
         }
     }
 
@@ -172,8 +178,8 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// Returns the first row from `row` on that is a candidate of all `parts`. They skip to each other's rows, so the
-/// rarest should come first. `candidate` is called with a part and a target.
+/// Returns the first row, at or after `row`, that is a candidate of all `parts`. This is a leapfrog intersection, so the
+/// rarest part should come first. `candidate` is called with a part and a target.
 #[inline]
 pub(super) fn common_candidate(
     parts: &[usize],

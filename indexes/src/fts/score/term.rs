@@ -2,8 +2,8 @@
 
 use fragmenta_format::Result;
 
-use super::bm25::{Bm25, SLACK};
-use super::scorer::{Kind, Window};
+use super::bm25::{Bm25, ROUNDING_MARGIN};
+use super::scorer::{Scoring, Window};
 use crate::fts::cursor::{Cursor, END};
 use crate::fts::layout::PAGE_LENGTHS;
 
@@ -22,20 +22,20 @@ impl<'a> Term<'a> {
         Self { cursor, weight, max_score, block: Window::default() }
     }
 
-    /// Advances to `end`, and calls `visit` with each row before it and its score. Blocks whose bound is below `need`
+    /// Advances to `end`, and calls `visit` with each row before it and its score. Blocks whose bound is below `min_score`
     /// are skipped.
     #[inline]
     pub(super) fn score_until(
         &mut self,
         bm25: &mut Bm25<'a>,
         end: u32,
-        need: f64,
+        min_score: f64,
         mut visit: impl FnMut(u32, f64),
     ) -> Result<()> {
         while self.cursor.row < end {
             let block = self.current_block(bm25);
             let stop = self.stop(block).min(end);
-            if block.bound >= need {
+            if block.bound >= min_score {
                 let score = bm25.estimator(self.weight, self.cursor.row)?;
                 let postings = self.cursor.postings_before(stop);
                 postings.for_each(|(row, occurrences)| visit(row, score(occurrences, row)));
@@ -61,7 +61,7 @@ impl<'a> Term<'a> {
     }
 }
 
-impl<'a> Kind<'a> for Term<'a> {
+impl<'a> Scoring<'a> for Term<'a> {
     fn max_score(&self) -> f64 {
         self.max_score
     }
@@ -71,14 +71,15 @@ impl<'a> Kind<'a> for Term<'a> {
     }
 
     #[inline]
-    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, need: f64) -> Result<u32> {
+    fn candidate(&mut self, bm25: &mut Bm25<'a>, target: u32, min_score: f64) -> Result<u32> {
         self.cursor.seek(target)?;
-        while need > 0.0 && self.cursor.row != END {
+        while min_score > 0.0 && self.cursor.row != END {
             let block = self.current_block(bm25);
             let (row, stop) = (self.cursor.row, self.stop(block));
-            if block.bound >= need {
+            if block.bound >= min_score {
                 let score = bm25.estimator(self.weight, row)?;
-                let is_enough = |(row, count): &(u32, u32)| score(*count, *row) * SLACK >= need;
+                let is_enough =
+                    |(row, count): &(u32, u32)| score(*count, *row) * ROUNDING_MARGIN >= min_score;
                 let found = self.cursor.postings_before(stop).find(is_enough);
                 if let Some((row, _)) = found {
                     return self.cursor.seek(row).map(|()| row);
