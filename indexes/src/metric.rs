@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use fragmenta_format::{Error, Result};
+use fragmenta_format::{Error, Options, Result};
 
 use crate::OptionSpec;
 
@@ -22,8 +22,12 @@ pub enum Metric {
 }
 
 impl Metric {
-    pub(crate) const ALL: [Self; 3] = [Self::L2, Self::Cosine, Self::InnerProduct];
-    pub(crate) const NAMES: [&str; 3] = ["l2", "cosine", "inner_product"];
+    const NAMES: [&str; 3] = ["l2", "cosine", "inner_product"];
+
+    /// Returns the metric that `options` name, or the default.
+    pub(crate) fn in_options(options: &Options) -> Result<Self> {
+        Ok([Self::L2, Self::Cosine, Self::InnerProduct][METRIC.choice_in(options)?])
+    }
 
     /// The metric's name, as the option `metric` spells it.
     pub fn name(self) -> &'static str {
@@ -43,8 +47,6 @@ impl FromStr for Metric {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        METRIC
-            .choice_in(&[("metric".to_owned(), name.to_owned())].into())
-            .map(|place| Self::ALL[place])
+        Self::in_options(&[(METRIC.name().to_owned(), name.to_owned())].into())
     }
 }

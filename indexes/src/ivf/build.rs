@@ -21,8 +21,8 @@ use crate::{Budget, Job, KeySource};
 /// By default, a shard of at most this many rows has a single list, which is searched exhaustively.
 const FEW_ROWS: usize = 1024;
 
-/// Lists of bytes are this many times as long as others. Bytes are faster to scan than vectors, and fewer lists are
-/// faster to build.
+/// The lists of `ivf_sq` are this many times as long as those of the other methods. Its codes are faster to scan than
+/// floats, and fewer lists are faster to build.
 const LONGER_LISTS: usize = 5;
 
 /// The number of sample rows per list that k-means is trained on.
@@ -80,12 +80,12 @@ impl Builder {
         budget: Budget,
         out: &mut BlockWriter,
     ) -> Result<Shard> {
-        let usual = match points.len() {
+        let default_count = match points.len() {
             ..=FEW_ROWS => 1,
             rows if self.form == Form::Bytes => rows.isqrt() / LONGER_LISTS,
             rows => rows.isqrt(),
         };
-        let count = self.lists.map_or(usual, |lists| lists as usize);
+        let count = self.lists.map_or(default_count, |lists| lists as usize);
         let drawn = distinct_sample(points, TRIALS + count.saturating_mul(SAMPLE_PER_LIST));
         let (trials, sample) = drawn.split_at(TRIALS.min(drawn.len() / 4));
         let count = count.min(sample.len());

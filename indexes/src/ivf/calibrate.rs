@@ -70,7 +70,7 @@ pub(super) fn reach(
     trials: &[Point<'_>],
 ) -> f32 {
     let mut needed = Vec::<f32>::new();
-    let mut among_copies = 0;
+    let mut among_duplicates = 0;
     let all = neighbours(metric, space, shard, points, trials);
     for ((_, vector), neighbours) in trials.iter().zip(all) {
         let Ok(probe) = Probe::new(metric, vector) else { continue };
@@ -80,9 +80,9 @@ pub(super) fn reach(
         if let [first, .., middle] = neighbours[..neighbours.len() / 2] {
             let [trial, first, middle] = [*vector, points[first].1, points[middle].1]
                 .map(|vector| space.matrix(&[(0, vector)]));
-            let is_copy =
+            let are_duplicates =
                 64.0 * squared_distance(&first, &middle) < squared_distance(&first, &trial);
-            among_copies += usize::from(is_copy);
+            among_duplicates += usize::from(are_duplicates);
         }
         let mut reaches = vec![0.0; shard.sizes.len()];
         let mut seen = 0;
@@ -93,7 +93,7 @@ pub(super) fn reach(
         needed.extend(neighbours.iter().map(|point| reaches[owners[*point] as usize]));
     }
     needed.sort_by(f32::total_cmp);
-    let reach = match among_copies > trials.len() / 2 {
+    let reach = match among_duplicates > trials.len() / 2 {
         true => needed.last().map(|max| max * FEW_SAMPLES_SLACK),
         false => needed.get((needed.len() as f64 * RECALL) as usize).copied(),
     };
@@ -106,7 +106,7 @@ pub(super) fn reach(
 ///
 /// A real query is seldom a duplicate of a row. A trial that could find its own duplicates would stop in its first
 /// list, and make the reach too short.
-fn copy_distance(space: &Space, shard: &Shard, trial: &[f32]) -> f32 {
+fn duplicate_distance(space: &Space, shard: &Shard, trial: &[f32]) -> f32 {
     let unshifted: Vec<f32> = trial.iter().zip(&space.origin).map(|(a, b)| a + b).collect();
     let centres = shard.centres.chunks(trial.len());
     let mut distances: Vec<f32> =
@@ -126,10 +126,10 @@ fn neighbours(
 ) -> Vec<Top<usize>> {
     let dimension = space.dimension();
     let placed = space.matrix(trials);
-    let copies: Vec<f32> =
-        placed.chunks(dimension).map(|trial| copy_distance(space, shard, trial)).collect();
+    let duplicate_distances: Vec<f32> =
+        placed.chunks(dimension).map(|trial| duplicate_distance(space, shard, trial)).collect();
     // Shifting only the points preserves the order of inner products. For distances, the queries must be shifted too.
-    let (queries, pull) = match metric {
+    let (queries, norm_weight) = match metric {
         Metric::InnerProduct => {
             (trials.iter().flat_map(|(_, vector)| *vector).copied().collect(), 0.0)
         }
@@ -141,7 +141,7 @@ fn neighbours(
     while done < points.len() {
         let batch = &points[done..points.len().min(done + (2 * done).clamp(256, 16 << 10))];
         let thresholds: Vec<f32> = (all.iter().zip(queries.chunks(dimension)))
-            .map(|(top, query)| top.threshold() + pull * dot(query, query))
+            .map(|(top, query)| top.threshold() + norm_weight * dot(query, query))
             .collect();
         let entering = space.products(batch, &queries, |first, matrix, products| {
             let mut entering = Vec::new();
@@ -150,7 +150,7 @@ fn neighbours(
             {
                 // The products only select candidates, with a margin for rounding. The candidates are then ranked by
                 // exact distance.
-                let offset = pull * dot(vector, vector);
+                let offset = norm_weight * dot(vector, vector);
                 for (trial, (product, threshold)) in products.iter().zip(&thresholds).enumerate() {
                     if product - offset < *threshold {
                         continue;
@@ -159,7 +159,7 @@ fn neighbours(
                         squared_distance(vector, &placed[trial * dimension..][..dimension]);
                     let closeness =
                         if metric == Metric::InnerProduct { *product } else { -distance / 2.0 };
-                    if distance > copies[trial] && closeness > all[trial].threshold() {
+                    if distance > duplicate_distances[trial] && closeness > all[trial].threshold() {
                         entering.push((trial, closeness, point));
                     }
                 }

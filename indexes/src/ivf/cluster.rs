@@ -68,13 +68,13 @@ impl Space {
         matrix
     }
 
-    /// Calls `digest` for each chunk of `points`, in parallel. Its arguments are the index of the chunk's first
+    /// Calls `visit` for each chunk of `points`, in parallel. Its arguments are the index of the chunk's first
     /// point, the chunk's vectors in this space, and their inner products with all of `others`.
     pub(super) fn products<T: Send>(
         &self,
         points: &[Point<'_>],
         others: &[f32],
-        digest: impl Fn(usize, &[f32], &[f32]) -> T + Sync,
+        visit: impl Fn(usize, &[f32], &[f32]) -> T + Sync,
     ) -> Vec<T> {
         fn view(numbers: &[f32], width: usize) -> ArrayView2<'_, f32> {
             ArrayView2::from_shape((numbers.len() / width, width), numbers)
@@ -85,7 +85,7 @@ impl Space {
             let placed = self.matrix(points);
             let mut products = Array2::zeros((points.len(), others.ncols()));
             general_mat_mul(1.0, &view(&placed, self.dimension()), &others, 0.0, &mut products);
-            digest(
+            visit(
                 number * CHUNK,
                 &placed,
                 products.as_slice().expect("a new matrix is in row order"),
@@ -148,13 +148,13 @@ impl Space {
     /// slow to search, and its centre is near none of them.
     fn rebalance(&self, sample: &[Point<'_>], owners: &[u32], sizes: &[u32], centres: &mut [f32]) {
         let dimension = self.dimension();
-        let usual = (sample.len() / sizes.len()) as u32;
+        let average = (sample.len() / sizes.len()) as u32;
         let mut by_size: Vec<usize> = (0..sizes.len()).collect();
         by_size.sort_by_key(|centre| sizes[*centre]);
         for (small, large) in by_size
             .iter()
             .zip(by_size.iter().rev())
-            .take_while(|(small, large)| sizes[**small] <= usual / 4 && sizes[**large] > usual)
+            .take_while(|(small, large)| sizes[**small] <= average / 4 && sizes[**large] > average)
         {
             let centre = centres[large * dimension..][..dimension].to_vec();
             let members =

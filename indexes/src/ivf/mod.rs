@@ -63,7 +63,7 @@ impl Method for Ivf {
     }
 
     fn ranking(&self, options: &Options) -> Result<Option<Ranking>> {
-        Ok(Some(Ranking::Vector(Metric::ALL[METRIC.choice_in(options)?])))
+        Ok(Some(Ranking::Vector(Metric::in_options(options)?)))
     }
 
     fn accepts(&self, key: &Field) -> bool {
@@ -83,13 +83,13 @@ impl Method for Ivf {
     }
 
     fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
-        let metric = Metric::ALL[METRIC.choice_in(job.options)?];
-        let lists = NUM_PARTITIONS.optional_count_in(job.options)?;
-        Ok(vec![
-            build::Builder { metric, lists, form: self.0, bits: NUM_BITS.count_in(job.options)? }
-                .build(keys, job)?
-                .into(),
-        ])
+        let builder = build::Builder {
+            metric: Metric::in_options(job.options)?,
+            lists: NUM_PARTITIONS.optional_count_in(job.options)?,
+            form: self.0,
+            bits: NUM_BITS.count_in(job.options)?,
+        };
+        Ok(vec![builder.build(keys, job)?.into()])
     }
 
     fn search(&self, _file: &SegmentFile<'_>, _query: &Query) -> Result<Matches> {

@@ -1,10 +1,16 @@
 //! Scalar quantization: rounds each component of a vector to a one-byte code.
 
+use fragmenta_format::FormatError;
 use multiversion::multiversion;
 
 use super::cluster::{Point, Space};
-use super::distance::{nearest_byte, scale_for, squared_length};
-use crate::Metric;
+use super::distance::{Probe, ROUNDING, Weights, dot, nearest_byte, scale_for, squared_length};
+use super::shortlist::Margin;
+use crate::{Decoder, Encoder, Metric};
+
+/// A bound on a code's error along any one direction, in quantization steps. It is 2.5 standard deviations, so it is
+/// seldom exceeded.
+const STEP_ERROR: f32 = 0.72;
 
 /// A point is an outlier if its squared distance from the list's median point exceeds the median such distance by
 /// this factor.
@@ -31,36 +37,93 @@ pub(super) fn by_scale(mut points: Vec<Point<'_>>, metric: Metric) -> Vec<Vec<Po
     groups
 }
 
-/// Quantized vectors. Component `i` of a vector is approximately `lows[i] + code * steps[i]`.
-pub(super) struct Codes {
-    pub(super) lows: Vec<f32>,
-    pub(super) steps: Vec<f32>,
-    pub(super) codes: Vec<u8>,
+/// Appends the codes of `points`, which must not be empty. The 256 codes of each dimension span the points' range in it.
+pub(super) fn encode(points: &[Point<'_>], metric: Metric, out: &mut Encoder) {
+    let dimension = points[0].1.len();
+    let scale = |vector: &[f32]| scale_for(metric, vector).unwrap_or(1.0);
+    let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
+    let mut lows = vec![f32::INFINITY; dimension];
+    let mut highs = vec![f32::NEG_INFINITY; dimension];
+    scaled().for_each(|(vector, scale)| widen(&mut lows, &mut highs, vector, scale));
+    let step = |(low, high): (&f32, &f32)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE);
+    let steps: Vec<f32> = lows.iter().zip(&highs).map(step).collect();
+
+    let mut codes = vec![0; points.len() * dimension];
+    for ((vector, scale), codes) in scaled().zip(codes.chunks_exact_mut(dimension)) {
+        round(vector, scale, &lows, &steps, codes);
+    }
+    out.floats(&lows).floats(&steps).bytes(&codes);
 }
 
-impl Codes {
-    /// Quantizes `points`, which must not be empty. The 256 codes of each dimension span the points' range in it.
-    pub(super) fn of(points: &[Point<'_>], metric: Metric) -> Self {
-        let dimension = points[0].1.len();
-        let scale = |vector: &[f32]| scale_for(metric, vector).unwrap_or(1.0);
-        let scaled = || points.iter().map(|(_, vector)| (*vector, scale(vector)));
-        let mut lows = vec![f32::INFINITY; dimension];
-        let mut highs = vec![f32::NEG_INFINITY; dimension];
-        scaled().for_each(|(vector, scale)| widen(&mut lows, &mut highs, vector, scale));
-        let step = |(low, high): (&f32, &f32)| (high / 255.0 - low / 255.0).max(f32::MIN_POSITIVE);
-        let steps: Vec<f32> = lows.iter().zip(&highs).map(step).collect();
+/// The codes of one page. Component `i` of a vector is approximately `lows[i] + code * steps[i]`.
+pub(super) struct ByteCodes {
+    lows: Vec<f32>,
+    steps: Vec<f32>,
+    codes: Vec<u8>,
+    /// Each vector's squared distance from `lows`.
+    lengths: Vec<f32>,
+}
 
-        let mut codes = vec![0; points.len() * dimension];
-        for ((vector, scale), codes) in scaled().zip(codes.chunks_exact_mut(dimension)) {
-            round(vector, scale, &lows, &steps, codes);
-        }
-        Self { lows, steps, codes }
+impl ByteCodes {
+    /// `dimension` must not be 0.
+    pub(super) fn decode(
+        bytes: &mut Decoder<'_>,
+        dimension: usize,
+        rows: usize,
+    ) -> Result<Self, FormatError> {
+        let lows = bytes.floats(dimension)?;
+        let steps = bytes.floats(dimension)?;
+        let codes = bytes.bytes(rows.saturating_mul(dimension))?.to_vec();
+        let lengths =
+            codes.chunks_exact(dimension).map(|code| squared_length(code, &steps)).collect();
+        Ok(Self { lows, steps, codes, lengths })
     }
 
-    /// Returns each vector's squared distance from `lows`. There must be at least one dimension.
-    pub(super) fn lengths(&self) -> Vec<f32> {
-        let rows = self.codes.chunks_exact(self.steps.len());
-        rows.map(|codes| squared_length(codes, &self.steps)).collect()
+    pub(super) fn weight(&self) -> usize {
+        self.codes.len() + self.lows.len() * 8 + self.lengths.len() * 4
+    }
+
+    /// Calls `visit` with the estimated closeness, the margin and the ordinal of each of `rows`, which are given as
+    /// (index in the page, ordinal).
+    #[inline]
+    pub(super) fn scan(
+        &self,
+        probe: &Probe,
+        rows: impl Iterator<Item = (usize, u32)>,
+        mut visit: impl FnMut(f32, Margin, u32),
+    ) {
+        let Self { lows, steps, codes, lengths } = self;
+        let code = |index: usize| &codes[index * lows.len()..][..lows.len()];
+        if probe.metric == Metric::InnerProduct {
+            let weights: Vec<f32> =
+                probe.vector.iter().zip(steps).map(|(value, step)| value * step).collect();
+            let error = STEP_ERROR * dot(&weights, &weights).sqrt();
+            let weights = Weights::new(&weights);
+            let base = dot(&probe.vector, lows);
+            let fixed = error + weights.error() + ROUNDING * base.abs();
+            let margin = Margin { fixed, ..Margin::default() };
+            return rows
+                .for_each(|(index, row)| visit(weights.dot(code(index)) + base, margin, row));
+        }
+        let from_lows: Vec<f32> =
+            probe.vector.iter().zip(lows).map(|(value, low)| value - low).collect();
+        let weights: Vec<f32> =
+            from_lows.iter().zip(steps).map(|(value, step)| 2.0 * value * step).collect();
+        let weights = Weights::new(&weights);
+        let base = dot(&from_lows, &from_lows);
+        let distance = |index: usize| base + lengths[index] - weights.dot(code(index));
+        let (closest, scale): (f32, f32) =
+            if probe.metric == Metric::Cosine { (1.0, 0.5) } else { (0.0, 1.0) };
+        // A code is off by a vector e, which changes a squared distance d² by e² and up to 2·d·e.
+        let squares = dot(steps, steps);
+        let widest = steps.iter().fold(0.0, |a, b| b.max(a));
+        let rounding = ROUNDING * (base + 255.0 * 255.0 * squares + closest);
+        let margin = Margin {
+            fixed: scale * (squares / 12.0 + weights.error() + rounding),
+            per_distance: scale.sqrt() * 2.0 * STEP_ERROR * widest,
+            closest,
+        };
+        rows.for_each(|(index, row)| visit(closest - scale * distance(index), margin, row));
     }
 }
 

@@ -38,29 +38,30 @@ pub fn nearest(
     for block in &root.shards {
         let shard = file.page::<Shard>(*block)?;
         let mut seen = 0;
-        let mut due = 0;
-        let more_wanted = (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0);
+        let mut rows_within_reach = 0;
+        let k_factor = (wanted as f32 / NEIGHBOURS as f32).sqrt().max(1.0);
         for (read, Near { list, border }) in shard.lists_by_closeness(probe).enumerate() {
             let threshold = if has_codes {
                 top.threshold().min(shortlist.threshold())
             } else {
                 top.threshold()
             };
-            let is_beyond = match (lists, probe.radius(threshold)) {
+            let can_skip = match (lists, probe.radius(threshold)) {
                 (Some(lists), _) => read >= lists,
                 // Read further lists to make up for the rows that the mask removed from the lists within reach.
                 (None, Some(radius)) if border > shard.reach * radius => {
-                    seen >= due - due / 8 && seen / SEEN_PER_HIT >= wanted
+                    seen >= rows_within_reach - rows_within_reach / 8
+                        && seen / SEEN_PER_HIT >= wanted
                 }
                 (None, Some(_)) => {
-                    due += shard.sizes[list] as usize;
+                    rows_within_reach += shard.sizes[list] as usize;
                     false
                 }
                 (None, None) => {
-                    seen as f32 >= shard.reach * more_wanted && seen / SEEN_PER_HIT >= wanted
+                    seen as f32 >= shard.reach * k_factor && seen / SEEN_PER_HIT >= wanted
                 }
             };
-            if is_beyond && seen >= top.capacity() {
+            if can_skip && seen >= top.capacity() {
                 // Borders do not rise with the order of the lists, so a later list may be within reach.
                 if lists.is_some() { break } else { continue }
             }

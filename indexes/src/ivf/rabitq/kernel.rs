@@ -9,7 +9,7 @@ pub(super) type Column = [u8; BLOCK_ROWS];
 /// The entries for the low half of a byte, and for its high half.
 pub(super) type TablePair = [[u8; 16]; 2];
 
-/// The most columns whose entries still add up within 16 bits.
+/// The maximum number of columns whose entries still add up within 16 bits.
 const MAX_COLUMNS: usize = 128;
 
 type Kernel = fn(&[Column], &[TablePair]) -> Option<[u16; BLOCK_ROWS]>;
@@ -55,8 +55,8 @@ mod x86 {
 
     use super::{BLOCK_ROWS, Column, TablePair};
 
-    /// A 16-bit lane holds an even row's entry and the next row's. The lanes are summed whole, and their high bytes by
-    /// themselves, which gives both rows' sums with no unpacking.
+    /// A 16-bit lane holds an even row's entry and the next row's. One accumulator sums the whole lanes, and
+    /// another their high bytes. Subtracting the second from the first separates the two rows without unpacking.
     macro_rules! kernel {
         ($name:ident, $feature:tt, $register:ty, $registers:literal:
          $broadcast:ident, $and:ident, $shift:ident, $shuffle:ident, $add:ident) => {

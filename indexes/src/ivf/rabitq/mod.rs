@@ -23,12 +23,12 @@ use super::shortlist::Margin;
 use crate::Metric;
 use crate::codec::Decoder;
 
-/// A bound on an estimate's error, in standard deviations. A row is lost only if its own estimate is off by more than
-/// this, and by all that it is nearer than the worst hit.
+/// A bound on an estimate's error, in standard deviations. A search misses a row only if the error exceeds this
+/// bound plus the row's lead over the worst hit.
 const DEVIATIONS: f32 = 2.0;
 
-/// A page uses the query's own tables, unless the query is this many times as long as its distance from the page's centre.
-/// The rounding of the tables would then matter, so the page makes tables for that difference.
+/// Pages share one set of look-up tables for the query. If the query's length is this many times its distance from a
+/// page's centre, those tables are too coarse, so that page computes tables for the query minus the centre.
 const SHARED_TABLES_RATIO: f32 = 4.0;
 
 /// A query vector in the coordinates of the codes, with the tables that most pages share.
@@ -56,16 +56,16 @@ pub(super) struct RotatedCodes {
     tangent: f32,
     /// For each row, the factor from its code to its residual.
     scales: Vec<f32>,
-    /// For each row, a plane of one bit for each dimension, for each of the code's bits. The signs come first.
+    /// Each row's code, as `bits` bit planes. A plane has one bit for each dimension, and the first holds the signs.
     planes: Vec<u8>,
-    /// The signs again, block by block.
+    /// A copy of the sign planes, transposed so that the kernel reads a block of rows at once.
     signs: Vec<Column>,
     blocks: Vec<Block>,
 }
 
-/// What the first pass needs of some rows, apart from their signs.
+/// The per-row factors that the first pass uses, for [`BLOCK_ROWS`] rows.
 struct Block {
-    /// Of the residual.
+    /// The length of the residual.
     length: [f32; BLOCK_ROWS],
     /// The factor from the signs to the residual.
     scale: [f32; BLOCK_ROWS],
@@ -75,18 +75,19 @@ struct Block {
     at_centre: [f32; BLOCK_ROWS],
 }
 
-/// A query, as one page sees it. A residual r has the closeness `base + gain * (r · query) - pull * |r|²`.
-struct Query<'a> {
+/// A query, prepared for one page. The closeness of a residual r is
+/// `base + product_weight * (r · vector) - norm_weight * |r|²`.
+struct PageQuery<'a> {
     vector: Vec<f32>,
     tables: Cow<'a, Tables>,
-    /// 1 if the tables are those of `vector` plus the centre, and 0 if they are its own.
-    centres: f32,
+    /// 1 if `tables` were computed for `vector` plus the centre, and 0 if for `vector` alone.
+    centre_weight: f32,
     base: f32,
-    gain: f32,
-    pull: f32,
+    product_weight: f32,
+    norm_weight: f32,
     length: f32,
-    /// How far rounding may have moved the query.
-    drift: f32,
+    /// A bound on the rounding error in `vector`.
+    query_error: f32,
     /// The rounding error of `base`.
     rounding: f32,
 }
@@ -168,10 +169,10 @@ impl RotatedCodes {
         }
     }
 
-    fn query<'a>(&self, probe: &'a Probe) -> Query<'a> {
+    fn query<'a>(&self, probe: &'a Probe) -> PageQuery<'a> {
         let whole = probe.rotated();
         let rotated = &whole.vector[..];
-        let (vector, closest, pull) = match probe.metric {
+        let (vector, closest, norm_weight) = match probe.metric {
             Metric::InnerProduct => (rotated.to_vec(), dot(rotated, &self.centre), 0.0),
             Metric::L2 | Metric::Cosine => {
                 let vector = rotated.iter().zip(&self.centre).map(|(a, b)| a - b).collect();
@@ -179,55 +180,68 @@ impl RotatedCodes {
             }
         };
         let squares = dot(&vector, &vector);
-        let gain = if probe.metric == Metric::L2 { 2.0 } else { 1.0 };
-        let drift = ROUNDING * (self.centre_length + squares.sqrt());
-        let (tables, centres) = match probe.metric {
+        let product_weight = if probe.metric == Metric::L2 { 2.0 } else { 1.0 };
+        let query_error = ROUNDING * (self.centre_length + squares.sqrt());
+        let (tables, centre_weight) = match probe.metric {
             Metric::InnerProduct => (Cow::Borrowed(&whole.tables), 0.0),
             _ if whole.length < SHARED_TABLES_RATIO * squares.sqrt() => {
                 (Cow::Borrowed(&whole.tables), 1.0)
             }
             _ => (Cow::Owned(tables(&vector)), 0.0),
         };
-        Query {
+        PageQuery {
             vector,
             tables,
-            centres,
-            base: closest - pull * squares,
-            gain,
-            pull,
+            centre_weight,
+            base: closest - norm_weight * squares,
+            product_weight,
+            norm_weight,
             length: squares.sqrt(),
-            drift,
-            rounding: gain * drift * squares.sqrt() + ROUNDING * closest.abs(),
+            query_error,
+            rounding: product_weight * query_error * squares.sqrt() + ROUNDING * closest.abs(),
         }
     }
 
-    fn estimate(&self, query: &Query<'_>, row: usize, length: f32) -> (f32, Margin) {
+    fn estimate(&self, query: &PageQuery<'_>, row: usize, length: f32) -> (f32, Margin) {
         let dimension = self.centre.len();
         let size = self.bits * dimension / 8;
         let product = self.scales[row] * product(&query.vector, &self.planes[row * size..][..size]);
-        let error =
-            DEVIATIONS * self.tangent / (dimension as f32).sqrt() * query.length + query.drift;
-        let fixed =
-            query.gain * error * length + query.rounding + ROUNDING * query.pull * length * length;
+        let error = DEVIATIONS * self.tangent / (dimension as f32).sqrt() * query.length
+            + query.query_error;
+        let fixed = query.product_weight * error * length
+            + query.rounding
+            + ROUNDING * query.norm_weight * length * length;
         (
-            query.base + query.gain * product - query.pull * length * length,
+            query.base + query.product_weight * product - query.norm_weight * length * length,
             Margin { fixed, ..Margin::default() },
         )
     }
 }
 
-/// Returns a bit for each row of a block, which is clear if its signs show that it is not as close as `threshold`.
+/// Returns a bit for each row of a block, which is clear if the row's signs show that its closeness is below
+/// `threshold`.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw+avx512dq", "x86_64+avx2"))]
-fn may_reach(query: &Query<'_>, block: &Block, columns: &[Column], threshold: f32) -> u64 {
-    let Query { tables, centres, base, gain, pull, length, drift, rounding, .. } = query;
+fn may_reach(query: &PageQuery<'_>, block: &Block, columns: &[Column], threshold: f32) -> u64 {
+    let PageQuery {
+        tables,
+        centre_weight,
+        base,
+        product_weight,
+        norm_weight,
+        length,
+        query_error,
+        rounding,
+        ..
+    } = query;
     let sums = kernel::sums(columns, &tables.rounded);
     let (step, offset) = (tables.step, tables.offset);
     let mut ruled_out = 0;
     for (row, sum) in sums.iter().enumerate() {
         let product = block.scale[row]
-            * (*sum as i32 as f32 * step + offset - centres * block.at_centre[row]);
-        let most = product + block.error[row] * length + block.length[row] * drift;
-        let bound = base + rounding + gain * most - pull * block.length[row] * block.length[row];
+            * (*sum as i32 as f32 * step + offset - centre_weight * block.at_centre[row]);
+        let most = product + block.error[row] * length + block.length[row] * query_error;
+        let bound = base + rounding + product_weight * most
+            - norm_weight * block.length[row] * block.length[row];
         // Very large components overflow. Nothing is then known about the row.
         ruled_out |= u64::from((bound < threshold) & (bound > f32::NEG_INFINITY)) << row;
     }

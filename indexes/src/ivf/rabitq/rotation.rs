@@ -14,8 +14,9 @@ pub(super) fn padded(dimension: usize) -> usize {
 
 /// Pads `vector` with zeros, and rotates it.
 ///
-/// Each round flips pseudo-random signs, and applies a Hadamard transform. That needs a power of two, so the rounds
-/// take the first and the last such part in turns. A butterfly across the halves then mixes the rest in.
+/// Each round flips pseudo-random signs, and applies a Hadamard transform. The transform's length must be a power of
+/// two, so the rounds alternate between a prefix and a suffix of that length. A butterfly across the two halves of the
+/// vector then mixes in the remaining components.
 #[multiversion(targets("x86_64+avx2"))]
 pub(in crate::ivf) fn rotated(vector: &[f32]) -> Vec<f32> {
     let dimension = padded(vector.len());
@@ -51,7 +52,7 @@ fn hadamard(numbers: &mut [f32]) {
     }
 }
 
-/// Turns each pair of numbers that lie `apart` by 45 degrees.
+/// Pairs the numbers whose positions differ by `apart`, and rotates each pair by 45 degrees.
 #[inline(always)]
 fn butterflies(numbers: &mut [f32], apart: usize) {
     for pair in numbers.chunks_exact_mut(2 * apart) {

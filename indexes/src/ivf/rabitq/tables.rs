@@ -5,12 +5,13 @@ use multiversion::multiversion;
 use super::kernel::TablePair;
 use crate::ivf::distance::nearest_byte;
 
-/// For each four dimensions, the sum of a vector's components over any four bits, in whole steps above the lowest such sum.
-/// Their error is about a hundredth of a sign code's.
+/// Look-up tables for the product of a vector with sign bits. Each group of four dimensions has 16 entries, one for each
+/// pattern of bits. An entry is the sum of the selected components, in whole steps above the group's lowest sum. This
+/// rounding adds about 1% to the error of a sign code.
 #[derive(Clone, Debug)]
 pub(super) struct Tables {
     pub(super) rounded: Vec<TablePair>,
-    /// The product with some signs is `offset`, plus this for each step that their bits select.
+    /// The product is `offset` plus `step` times the sum of the selected entries.
     pub(super) step: f32,
     pub(super) offset: f32,
 }
