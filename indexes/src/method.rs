@@ -87,7 +87,7 @@ pub trait Method: Debug + Sync {
         Ok(())
     }
 
-    /// Returns the options of a definition that a user may have chosen, without the defaults that were filled in.
+    /// Returns a definition's `options` without the defaults that were filled in, where those can be told apart.
     fn chosen(&self, options: &Options) -> Options {
         options.clone()
     }

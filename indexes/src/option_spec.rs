@@ -123,7 +123,7 @@ impl OptionSpec {
 
     pub(crate) fn optional_count_in(&self, options: &Options) -> Result<Option<u32>> {
         let Values::Count { default, min, max, is_size } = self.values else {
-            unreachable!("{} counts nothing", self.name)
+            unreachable!("option '{}' is not a count", self.name)
         };
         let Some(given) = options.get(self.name) else { return Ok(default) };
         let (count, wanted) = match is_size {
@@ -139,7 +139,7 @@ impl OptionSpec {
 
     pub(crate) fn probability_in(&self, options: &Options) -> Result<f64> {
         let Values::Probability { default } = self.values else {
-            unreachable!("{} is no probability", self.name)
+            unreachable!("option '{}' is not a probability", self.name)
         };
         let probability =
             options.get(self.name).map_or(Some(default), |given| given.trim().parse().ok());
@@ -153,7 +153,9 @@ impl OptionSpec {
     /// # Panics
     /// If the option is of another kind.
     pub(crate) fn choice_in(&self, options: &Options) -> Result<usize> {
-        let Values::Choice(words) = self.values else { unreachable!("{} is no choice", self.name) };
+        let Values::Choice(words) = self.values else {
+            unreachable!("option '{}' is not a choice", self.name)
+        };
         let place = options.get(self.name).map_or(Some(0), |given| {
             words.iter().position(|word| word.eq_ignore_ascii_case(given))
         });

@@ -32,7 +32,7 @@ pub static METHODS: &[&dyn Method] = &[
     &Ivf(Form::Rotated),
 ];
 
-/// The vector methods of other engines, which `ivf_rq` stands in for.
+/// Other engines' vector methods. The error for these names recommends `ivf_rq`.
 const OTHER_VECTOR_METHODS: [&str; 6] =
     ["diskann", "hnsw", "ivf_hnsw_flat", "ivf_hnsw_pq", "ivf_hnsw_sq", "ivf_pq"];
 

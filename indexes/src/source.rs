@@ -67,35 +67,35 @@ impl<'a> PartLoader<'a> {
         self.next == self.starts.len() - 1
     }
 
-    /// Reads the next round of parts, and returns the result of `digest` for each, in order. `digest` receives a
-    /// part's first ordinal and its keys. It also returns the peak memory that its result will need.
+    /// Reads the next round of parts, and returns the result of `process` for each, in order. `process` receives a
+    /// part's first ordinal and its keys. It returns its result, and the peak memory that the result will need.
     pub(crate) fn next_round<T: Send>(
         &mut self,
-        digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
+        process: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
     ) -> Result<Vec<T>> {
         let next = AtomicUsize::new(self.next);
         let held = AtomicUsize::new(0);
         let parts = self.starts.len() - 1;
         let work = |_| {
-            let mut digests = Vec::new();
+            let mut results = Vec::new();
             while held.load(Relaxed) <= self.budget.buffer_bytes()
                 && let part = next.fetch_add(1, Relaxed)
                 && part < parts
             {
-                let digested = self.read(part).and_then(|keys| digest(self.starts[part], &keys));
-                let (digested, bytes) = digested.inspect_err(|_| next.store(parts, Relaxed))?;
+                let result = self.read(part).and_then(|keys| process(self.starts[part], &keys));
+                let (result, bytes) = result.inspect_err(|_| next.store(parts, Relaxed))?;
                 held.fetch_add(bytes, Relaxed);
-                digests.push((part, digested));
+                results.push((part, result));
             }
-            Ok(digests)
+            Ok(results)
         };
         let workers =
             (0..self.budget.workers().min(parts - self.next)).into_par_iter().with_max_len(1);
-        let mut digests: Vec<(usize, T)> =
+        let mut results: Vec<(usize, T)> =
             workers.map(work).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        digests.sort_by_key(|(part, _)| *part);
-        self.next += digests.len();
-        Ok(digests.into_iter().map(|(_, digested)| digested).collect())
+        results.sort_by_key(|(part, _)| *part);
+        self.next += results.len();
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
     fn read(&self, part: usize) -> Result<RecordBatch> {

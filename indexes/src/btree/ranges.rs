@@ -20,7 +20,7 @@ pub(super) fn write(
         // A segment renumbers its rows from 0, so the whole range must be known before its first page is written.
         let mut members = Members::new(size, sorted.rows);
         let mut left = size;
-        let run = Spill::default().keep(Box::new(std::iter::from_fn(|| {
+        let run = Spill::default().write(Box::new(std::iter::from_fn(|| {
             let taken = rest.take(STEP_ROWS.min(left)).transpose()?;
             Some(taken.inspect(|groups| {
                 members.extend(groups.rows.iter().copied());

@@ -53,13 +53,13 @@ fn read_part(_: u32, keys: &RecordBatch) -> Result<(LargeStringArray, usize)> {
     Ok((texts, memory))
 }
 
-/// Returns the length of some rows with their separators.
+/// Returns the total length of `texts`, including a separator for each.
 fn text_bytes(texts: &LargeStringArray) -> usize {
     let offsets = texts.value_offsets();
     (offsets[texts.len()] - offsets[0]) as usize + texts.len()
 }
 
-/// Divides rows into partitions of even size, as many for each of the `workers`. Adds the NULL rows to `nulls`.
+/// Divides rows into partitions of about equal size, aiming for a multiple of `workers`. Adds the NULL rows to `nulls`.
 fn divide(
     parts: Vec<LargeStringArray>,
     first_row: u32,
@@ -107,7 +107,7 @@ struct Partition {
     text: Vec<u8>,
     /// Where each row starts in `text`.
     starts: Vec<u32>,
-    /// The row of each [`Self::STRIDE`]th byte.
+    /// The row that contains each byte whose position is a multiple of [`Self::STRIDE`].
     rows: Vec<u32>,
 }
 

@@ -17,7 +17,7 @@ pub(super) const PAGE_SUFFIXES: u32 = 1 << 15;
 
 pub(super) const MAX_SAMPLE_RATE: u32 = 1024;
 
-/// A suffix of a partition's text, by where it is stored: its block times [`PAGE_SUFFIXES`], plus its offset there.
+/// The address of a suffix of a partition's text: its block times [`PAGE_SUFFIXES`], plus its offset there.
 pub(super) type Suffix = u64;
 
 /// Returns the block that holds `suffix`, and its offset there.
@@ -107,7 +107,7 @@ pub(super) fn count_bytes(bytes: &[u8]) -> [u32; 256] {
     std::array::from_fn(|byte| tables.iter().map(|table| table[byte]).sum())
 }
 
-/// Where one step back from a suffix leads.
+/// The result of extending a suffix backwards by one byte.
 pub(super) enum Step {
     /// The suffix is sampled, and lies in this row of the segment.
     Row(u32),
@@ -121,8 +121,8 @@ pub(super) struct Page {
     number: u32,
     len: u32,
     first_row: u32,
-    /// For each byte, the number of suffixes in the partition that sort before this page's first suffix with that
-    /// byte in front.
+    /// The LF mapping at the start of this page. For each byte, it counts the partition's suffixes that sort before the
+    /// string made of that byte and the page's first suffix.
     targets: Vec<u32>,
     started_rows: Vec<u32>,
     is_sampled: RankedBits,
@@ -132,7 +132,7 @@ pub(super) struct Page {
 }
 
 impl Page {
-    /// Returns where a string would be among the partition's suffixes: `byte`, followed by the suffix at `offset`.
+    /// Takes one step of a backward search: returns where `byte`, followed by the suffix at `offset`, would sort.
     /// `offset` may be the page's end. Returns `None` if the page, which is in `block`, is inconsistent.
     pub(super) fn prepend(&self, block: u32, offset: u32, byte: u8) -> Option<Suffix> {
         let earlier = (offset <= self.len).then(|| self.bytes.count_before(byte, offset))?;

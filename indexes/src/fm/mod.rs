@@ -70,8 +70,8 @@ impl Method for Fm {
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {
-        let (needle, is_wanted) = substring(query).ok_or_else(|| unsupported_query(self))?;
-        Ok(Matches::exactly(search::search(file, needle, is_wanted)?))
+        let (needle, outcome) = substring(query).ok_or_else(|| unsupported_query(self))?;
+        Ok(Matches::exactly(search::search(file, needle, outcome)?))
     }
 
     fn is_slower_than_scan(&self, file: &SegmentFile<'_>, query: &Query) -> Result<bool> {
@@ -82,8 +82,8 @@ impl Method for Fm {
 
 /// Returns the string that `query` looks for, and whether a row passes by containing it or by lacking it.
 fn substring(query: &Query) -> Option<(&[u8], bool)> {
-    let Query::Text(pattern, is_wanted) = query else { return None };
-    Some((pattern.needle()?, *is_wanted))
+    let Query::Text(pattern, outcome) = query else { return None };
+    Some((pattern.needle()?, *outcome))
 }
 
 fn settings(options: &Options) -> Result<Settings> {

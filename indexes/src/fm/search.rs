@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use super::layout::{Page, Root, Step, Suffix, place_of};
 use crate::{Ordinals, SegmentFile};
 
-/// The most pages that a step holds at once.
-const HELD_PAGES: usize = 256;
+/// The maximum number of pages that a step holds in memory.
+const PAGES_AT_ONCE: usize = 256;
 
 /// The number of matches that one thread locates at a time.
 const TASK_MATCHES: usize = 4096;
@@ -17,19 +17,20 @@ const TASK_MATCHES: usize = 4096;
 /// A scan tests about this many bytes in the time of one step back from a suffix.
 const SCANNED_BYTES_PER_STEP: u64 = 64;
 
-/// Returns the rows that contain `needle` if it `is_wanted`, and otherwise those that lack it. Neither has a NULL.
-pub(super) fn search(file: &SegmentFile<'_>, needle: &[u8], is_wanted: bool) -> Result<Ordinals> {
+/// Returns the rows that contain `needle` if `outcome` is true, and otherwise those that lack it. NULL rows are never
+/// returned.
+pub(super) fn search(file: &SegmentFile<'_>, needle: &[u8], outcome: bool) -> Result<Ordinals> {
     let root = file.root::<Root>()?;
-    let texts = || -> Result<Ordinals> {
+    let non_null = || -> Result<Ordinals> {
         let mut rows = Ordinals::default();
         rows.insert_span(0..root.rows);
         Ok(rows.without(&*file.page::<Ordinals>(root.nulls_block())?))
     };
     let found = match needle {
-        [] => texts()?,
+        [] => non_null()?,
         _ => locate(file, &root, &starting_with(file, &root, needle)?)?,
     };
-    Ok(if is_wanted { found } else { texts()?.without(&found) })
+    Ok(if outcome { found } else { non_null()?.without(&found) })
 }
 
 /// Returns whether `needle` occurs so often that finding the row of each occurrence takes longer than a scan.
@@ -129,7 +130,7 @@ fn visit(
         return Err(inconsistent());
     }
     let groups = Vec::from_iter(suffixes.chunk_by(|a, b| block_of(a) == block_of(b)));
-    for groups in groups.chunks(HELD_PAGES) {
+    for groups in groups.chunks(PAGES_AT_ONCE) {
         let blocks = Vec::from_iter(groups.iter().map(|group| block_of(&group[0])));
         for (page, group) in file.pages_in::<Page>(&blocks)?.iter().zip(groups) {
             let mut places = group.iter().copied().map(place_of);

@@ -8,15 +8,15 @@ use fragmenta_format::{Error, Result};
 use crate::postings::Groups;
 use crate::sort;
 
-pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> {
+pub(super) fn group_by_element(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> {
     let column = part.column(0);
     let Lists { mut elements, spans } = Lists::of(column).map_err(Error::invalid)?;
     let nulls = column.nulls();
     let is_valid = |row: u32| nulls.is_none_or(|nulls| nulls.is_valid((row - first) as usize));
     let lists = || (first..).zip(&spans).filter(|(row, _)| is_valid(*row));
 
-    // Each list marks its first place with its row. Filling the places in between afterwards needs no branch on the
-    // lists' lengths, which are unpredictable.
+    // `owners` maps each element to its row. Only each list's first element is set, and a running maximum fills in
+    // the rest. That avoids a branch on the lists' lengths, which are unpredictable.
     let count: usize = lists().map(|(_, span)| span.len()).sum();
     let mut owners = vec![0; count + 1];
     let (mut end, mut are_in_order) = (0, count == elements.len());

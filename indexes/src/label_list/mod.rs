@@ -51,7 +51,7 @@ impl Method for LabelList {
     }
 
     fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
-        Sorted::of_source(keys, job.budget, build::digest, Ok)?.write_terms(job)
+        Sorted::of_source(keys, job.budget, build::group_by_element, Ok)?.write_terms(job)
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {

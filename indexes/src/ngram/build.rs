@@ -11,7 +11,7 @@ use crate::sort::starts_from_counts;
 /// An entry holds a gram's third byte in its high bits, and the row in this many low bits.
 const ROW_BITS: u32 = 24;
 
-pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> {
+pub(super) fn group_by_gram(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> {
     let texts = texts(part.column(0)).map_err(Error::invalid)?;
     let mut folded = Vec::new();
     let mut ends = Vec::with_capacity(texts.len());
@@ -22,7 +22,7 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
     if texts.len() > 1 << ROW_BITS || folded.len() > u32::MAX as usize {
         return Err(Error::invalid("a part of an ngram index's keys is too large"));
     }
-    let grams = |visit: &mut dyn FnMut(u32, &[u8])| {
+    let for_each_text = |visit: &mut dyn FnMut(u32, &[u8])| {
         let mut start = 0;
         (0..)
             .zip(&ends)
@@ -31,10 +31,10 @@ pub(super) fn digest(first: u32, part: &RecordBatch) -> Result<(Groups, usize)> 
     let pair = |gram: &[u8]| usize::from(u16::from_be_bytes([gram[0], gram[1]]));
 
     let mut next = vec![0u32; 1 << 16];
-    grams(&mut |_, text| text.windows(3).for_each(|gram| next[pair(gram)] += 1));
+    for_each_text(&mut |_, text| text.windows(3).for_each(|gram| next[pair(gram)] += 1));
     let mut entries = vec![0u32; next.iter().sum::<u32>() as usize];
     starts_from_counts(&mut next);
-    grams(&mut |row, text| {
+    for_each_text(&mut |row, text| {
         for gram in text.windows(3) {
             let place = &mut next[pair(gram)];
             entries[*place as usize] = u32::from(gram[2]) << ROW_BITS | row;

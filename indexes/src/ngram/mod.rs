@@ -44,7 +44,7 @@ impl Method for NGram {
     }
 
     fn build(&self, keys: &dyn KeySource, job: Job<'_>) -> Result<Vec<Written>> {
-        Sorted::of_source(keys, job.budget, build::digest, Ok)?.write_terms(job)
+        Sorted::of_source(keys, job.budget, build::group_by_gram, Ok)?.write_terms(job)
     }
 
     fn search(&self, file: &SegmentFile<'_>, query: &Query) -> Result<Matches> {

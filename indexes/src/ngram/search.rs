@@ -6,7 +6,7 @@ use fragmenta_filter::{KeyRange, Literals, Query};
 use fragmenta_format::Result;
 
 use crate::key_list::common_prefix;
-use crate::postings::{Directory, Gapped};
+use crate::postings::{Directory, SetsPage};
 use crate::{Ordinals, SegmentFile};
 
 /// The maximum number of grams that are read for one pattern. The commoner grams of a long pattern cost more to read
@@ -49,11 +49,9 @@ impl Grams {
             Literals::All(parts) => {
                 for part in parts.iter().filter_map(Self::of_literals) {
                     match part {
-                        Self::All(part_grams, inner) => {
-                            (grams, others) = (
-                                [grams, part_grams].concat(),
-                                others.into_iter().chain(inner).collect(),
-                            )
+                        Self::All(part_grams, nested) => {
+                            grams.extend(part_grams);
+                            others.extend(nested);
                         }
                         any => others.push(any),
                     }
@@ -74,11 +72,8 @@ impl Grams {
                     .iter()
                     .map(|part| part.search(file))
                     .collect::<Result<Vec<Vec<u32>>>>()?;
-                return Ok(Ordinals::from_slices(
-                    &found.iter().map(Vec::as_slice).collect::<Vec<&[u32]>>(),
-                )
-                .iter()
-                .collect());
+                let lists = Vec::from_iter(found.iter().map(Vec::as_slice));
+                return Ok(Ordinals::from_slices(&lists).iter().collect());
             }
         };
         let root = file.root::<Directory>()?;
@@ -88,7 +83,7 @@ impl Grams {
 
         let mut rows: Option<Vec<u32>> = None;
         for range in ranges.iter().take(MAX_GRAMS) {
-            let pages: Vec<Arc<Gapped>> = file.pages(root.pages_for(range))?;
+            let pages: Vec<Arc<SetsPage>> = file.pages(root.pages_for(range))?;
             let lists = pages
                 .iter()
                 .map(|page| &page.0.rows[page.0.span_of(page.0.keys.positions_in(range))]);

@@ -18,7 +18,7 @@ use fragmenta_format::Result;
 pub(crate) use self::directory::Directory;
 pub(crate) use self::groups::Groups;
 pub(crate) use self::merge::merge;
-pub(crate) use self::page::{Gapped, Layout};
+pub(crate) use self::page::{Layout, SetsPage};
 pub(crate) use self::sets::rows_with;
 pub(crate) use self::spill::Spill;
 use crate::source::PartLoader;
@@ -54,12 +54,12 @@ pub(crate) struct Sorted<'a> {
 }
 
 impl Sorted<'static> {
-    /// Sorts `source`. `digest` processes one part, as in [`PartLoader::next_round`], and `sort` turns one round's
+    /// Sorts `source`. `process` handles one part, as in [`PartLoader::next_round`], and `sort` turns one round's
     /// results into runs.
     pub(crate) fn of_source<T: Send>(
         source: &dyn KeySource,
         budget: Budget,
-        digest: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
+        process: impl Fn(u32, &RecordBatch) -> Result<(T, usize)> + Sync,
         sort: impl Fn(Vec<T>) -> Result<Vec<Groups>>,
     ) -> Result<Self> {
         let mut loader = PartLoader::new(source, budget)?;
@@ -68,17 +68,17 @@ impl Sorted<'static> {
         let mut nulls = Ordinals::default();
         while !loader.is_done() {
             let round = loader.next_round(|first, keys| {
-                digest(first, keys)
-                    .map(|(digested, bytes)| ((digested, null_rows(first, keys)), bytes))
+                process(first, keys)
+                    .map(|(result, bytes)| ((result, null_rows(first, keys)), bytes))
             });
-            let (digests, part_nulls): (Vec<T>, Vec<Ordinals>) = round?.into_iter().unzip();
+            let (results, part_nulls): (Vec<T>, Vec<Ordinals>) = round?.into_iter().unzip();
             nulls = Ordinals::union(part_nulls.iter().chain([&nulls]));
             let whole = |groups: Groups| Box::new(std::iter::once(Ok(groups))) as Run<'static>;
-            let run = join(sort(digests)?.into_iter().map(whole).collect(), budget);
-            runs.push(if loader.is_done() { run } else { spill.keep(run)? });
+            let run = merge_if_several(sort(results)?.into_iter().map(whole).collect(), budget);
+            runs.push(if loader.is_done() { run } else { spill.write(run)? });
         }
         Ok(Self {
-            run: join(reduce_runs(runs, &spill, budget)?, budget),
+            run: merge_if_several(reduce_runs(runs, &spill, budget)?, budget),
             nulls,
             rows: loader.rows(),
         })
@@ -111,12 +111,12 @@ fn reduce_runs<'a>(mut runs: Vec<Run<'a>>, spill: &Spill, budget: Budget) -> Res
     let max_runs = (budget.buffer_bytes() / 2 / page::PAGE_KEY_BYTES).max(4);
     while runs.len() > max_runs {
         let first = runs.drain(..max_runs.min(runs.len() - max_runs + 1)).collect();
-        runs.push(spill.keep(merge(first, budget))?);
+        runs.push(spill.write(merge(first, budget))?);
     }
     Ok(runs)
 }
 
-fn join(mut runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
+fn merge_if_several(mut runs: Vec<Run<'_>>, budget: Budget) -> Run<'_> {
     if runs.len() == 1 { runs.remove(0) } else { merge(runs, budget) }
 }
 

@@ -116,9 +116,9 @@ impl Decode for Groups {
 }
 
 /// A page of [`Layout::Sets`].
-pub(crate) struct Gapped(pub(crate) Groups);
+pub(crate) struct SetsPage(pub(crate) Groups);
 
-impl Decode for Gapped {
+impl Decode for SetsPage {
     fn decode(bytes: &mut Decoder<'_>) -> Result<Self, FormatError> {
         Layout::Sets.decode(bytes).map(Self)
     }

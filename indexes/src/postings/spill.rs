@@ -15,7 +15,7 @@ pub(crate) struct Spill(SpillFile);
 
 impl Spill {
     /// Writes all of `run` to the file. Returns a run that reads it back and frees its space.
-    pub(crate) fn keep(&self, run: Run<'_>) -> Result<Run<'static>> {
+    pub(crate) fn write(&self, run: Run<'_>) -> Result<Run<'static>> {
         let mut pages = Vec::new();
         drain(run, |groups| {
             LAYOUT.encode(groups, |page, _| self.0.write(page).map(|page| pages.push(page)))

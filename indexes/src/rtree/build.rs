@@ -24,13 +24,13 @@ pub(super) fn build(keys: &dyn KeySource, page_size: usize, job: Job<'_>) -> Res
     let mut out = (job.create)()?;
     let mut leaves = Vec::new();
     while !loader.is_done() {
-        let mut entries = loader.next_round(digest)?.concat();
+        let mut entries = loader.next_round(entries_of)?.concat();
         leaves.extend(pack(&mut entries, page_size, &mut out)?);
     }
     finish(leaves, page_size, out)
 }
 
-fn digest(first: u32, part: &RecordBatch) -> Result<(Vec<Entry>, usize)> {
+fn entries_of(first: u32, part: &RecordBatch) -> Result<(Vec<Entry>, usize)> {
     let field = part.schema_ref().field(0);
     let invalid =
         |error| Error::invalid(format!("cannot index column '{}': {error}", field.name()));

@@ -17,6 +17,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Rounds `bounds` outward to 32-bit floats.
     #[inline]
     pub(super) fn around(bounds: Bounds, target: u32) -> Self {
         let [x1, y1, x2, y2] = bounds;
@@ -27,6 +28,7 @@ impl Entry {
         Self { bounds: [-up(-x1), -up(-y1), up(x2), up(y2)], target }
     }
 
+    /// Returns the smallest box that contains all of `entries`.
     pub(super) fn over(entries: &[Self], target: u32) -> Self {
         let mut bounds = [f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY];
         for Self { bounds: inner, .. } in entries {
@@ -60,7 +62,6 @@ pub(super) struct Node(pub(super) Vec<Entry>);
 /// Encodes each box as its offset from the node's minimum, and its extent. Both are small: a node's entries are close
 /// together, and a point's extent is at most one float step.
 pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
-    let each = |number: &dyn Fn(&Entry) -> u32| entries.iter().map(number).collect::<Vec<u32>>();
     for axis in 0..2 {
         let mut lows: Vec<u32> = entries.iter().map(|entry| ordered(entry.bounds[axis])).collect();
         let sides: Vec<u32> = entries
@@ -72,7 +73,7 @@ pub(super) fn encode(entries: &[Entry], out: &mut Encoder) {
         lows.iter_mut().for_each(|low| *low -= min);
         out.number(min).list(&lows).list(&sides);
     }
-    out.list(&each(&|entry| entry.target));
+    out.list(&Vec::from_iter(entries.iter().map(|entry| entry.target)));
 }
 
 impl Decode for Node {

@@ -20,8 +20,8 @@ const WORD_BYTES: usize = 56;
 
 /// Sorts the rows of `source` by key.
 pub(crate) fn by_key(source: &dyn KeySource, budget: Budget) -> Result<Sorted<'static>> {
-    let digest = |first: u32, keys: &_| Ok(Part::new(first, keys_of(keys)?));
-    Sorted::of_source(source, budget, digest, |parts| Ok(vec![group_parts(parts)?]))
+    let process = |first: u32, keys: &_| Ok(Part::new(first, keys_of(keys)?));
+    Sorted::of_source(source, budget, process, |parts| Ok(vec![group_parts(parts)?]))
 }
 
 /// Groups the positions in `keys` by key, and leaves out NULLs.

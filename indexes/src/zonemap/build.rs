@@ -18,7 +18,7 @@ const ZONE_BYTES: usize = 256;
 
 pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> Result<FileRef> {
     let size = rows_per_zone as usize;
-    let digest = |first: u32, keys: &RecordBatch| {
+    let process = |first: u32, keys: &RecordBatch| {
         let (keys, first, end) = (keys_of(keys)?, first as usize, first as usize + keys.num_rows());
         let rows_of =
             |zone: usize| (zone * size).max(first) - first..((zone + 1) * size).min(end) - first;
@@ -46,7 +46,7 @@ pub(super) fn build(keys: &dyn KeySource, rows_per_zone: u32, job: Job<'_>) -> R
     let mut page = Vec::new();
     let mut last = None;
     while !loader.is_done() {
-        for (number, zone) in loader.next_round(digest)?.into_iter().flatten() {
+        for (number, zone) in loader.next_round(process)?.into_iter().flatten() {
             // A zone can span two or more parts.
             if let (Some(begun), true) = (page.last_mut(), last.replace(number) == Some(number)) {
                 widen(begun, &zone);
