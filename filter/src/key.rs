@@ -72,7 +72,7 @@ pub struct Keys {
     pub nulls: Option<NullBuffer>,
 }
 
-/// Returns the entry of each row. The entry of a NULL is arbitrary, but exists.
+/// Returns each row's index into the dictionary's values. The index of a NULL row is arbitrary, but in bounds.
 fn indices(dictionary: &dyn AnyDictionaryArray) -> Vec<u32> {
     let last = dictionary.values().len() as u32 - 1;
     match dictionary.keys().as_primitive_opt::<Int32Type>() {

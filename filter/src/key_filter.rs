@@ -1,4 +1,4 @@
-//! A compact set of the keys on one side of a join, which lets a scan of the other side skip rows.
+//! A bitmap or Bloom filter of the keys on one side of a join, which lets a scan of the other side skip rows.
 
 use std::hash::BuildHasher;
 
@@ -16,10 +16,10 @@ const BLOOM_BITS_PER_KEY: usize = 16;
 const BITMAP_BITS_PER_KEY: u64 = 256;
 const SMALL_BITMAP_BITS: u64 = 1 << 23;
 
-/// Up to this many keys are also kept as they are, for an index to look up.
+/// Up to this many keys are also stored exactly, so that an index can look them up.
 const MAX_LISTED_KEYS: usize = 1 << 16;
 
-/// A superset of some keys, without NULL. Testing a value takes a few instructions.
+/// An approximate set of keys. Every key in it passes, a few other keys may pass, and NULL never does.
 ///
 /// ```
 /// use arrow::array::{Int32Array, create_array};
@@ -49,8 +49,8 @@ fn bloom_bits(hash: u64, words: usize) -> (usize, u64) {
 }
 
 impl KeyFilter {
-    /// Collects the values of `arrays`, which must have one type. The values that are tested later must have the same
-    /// keys, as integers of any width do if both are signed.
+    /// Collects the values of `arrays`, which must have one type. Values that are tested later must have a type with
+    /// the same key encoding. For example, all signed integer types share one.
     pub fn new(arrays: &[ArrayRef]) -> Result<Self> {
         let keys: Vec<Keys> =
             arrays.iter().map(|array| Keys::encode(array)).collect::<Result<_>>()?;
@@ -95,7 +95,7 @@ impl KeyFilter {
         Ok(Self { first_word: is_dense.then_some(low), bits, listed, len })
     }
 
-    /// Returns exactly the keys, if there are at most `max_keys` of them, counting repeats.
+    /// Returns the exact set of keys, if there are at most `max_keys` of them, counting duplicates.
     pub fn key_set(&self, max_keys: usize) -> Option<KeySet> {
         let listed = self.listed.as_ref().filter(|_| self.len <= max_keys)?;
         let points = listed

@@ -94,8 +94,8 @@ impl Analyzer {
         terms
     }
 
-    /// Returns the terms that a search for the words in `text` looks for. An unspaced letter is looked for by itself
-    /// only if it stands alone, so that 北京 does not find 南京.
+    /// Returns the terms that a search for the words in `text` looks for. In a script without spaces, a single
+    /// letter is a term only if it is in no bigram, so that 北京 does not find 南京.
     pub(super) fn query_terms(&self, text: &str) -> Vec<(u32, String)> {
         let mut terms = self.terms(text);
         if self.tokenizer == Tokenizer::Standard {
@@ -109,8 +109,8 @@ impl Analyzer {
         terms
     }
 
-    /// Reads the end of `text` as the beginning of a word. Returns the text before that word, and what the word's term
-    /// would start with. Returns `None` if there is no word, or if the tokens there are not words.
+    /// Splits the text of a prefix query. Returns the text before the last token, and that token as an unstemmed term.
+    /// Returns `None` if the last token yields no term, or if the tokenizer is [`Tokenizer::NGram`].
     pub fn prefix<'t>(&self, text: &'t str) -> Option<(&'t str, String)> {
         let mut last = 0..0;
         self.tokens(text, |token| last = token);

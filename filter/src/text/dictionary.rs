@@ -14,7 +14,7 @@ use super::tokenizer::is_han;
 
 static JIEBA: LazyLock<Jieba> = LazyLock::new(Jieba::new);
 
-/// Visits the text between each two of Unicode's word boundaries, if it has a letter or a digit.
+/// Splits `text` at Unicode's word boundaries, and visits each part that has a letter or a digit.
 pub(super) fn icu_words(text: &str, mut visit: impl FnMut(Range<usize>)) {
     let mut start = 0;
     for end in WordSegmenter::new_dictionary(WordBreakInvariantOptions::default()).segment_str(text)
@@ -26,8 +26,8 @@ pub(super) fn icu_words(text: &str, mut visit: impl FnMut(Range<usize>)) {
     }
 }
 
-/// Visits the words in a `run` of letters: its Chinese words and the shorter words inside them, and whatever stands
-/// between those.
+/// Visits the words in a `run` of letters. Chinese text yields its words and the shorter words inside them. Any other
+/// text is visited whole.
 pub(super) fn jieba_words(text: &str, mut run: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
     while !run.is_empty() {
         let rest = &text[run.clone()];

@@ -83,7 +83,7 @@ impl Pattern {
         })
     }
 
-    /// The bytes that a text must contain, if the pattern asks for nothing else.
+    /// The substring to search for, if the pattern is a plain substring test.
     pub fn needle(&self) -> Option<&[u8]> {
         match &self.0.0 {
             Matcher::Substring(finder) => Some(finder.needle()),

@@ -8,8 +8,8 @@ use super::dictionary::{icu_words, jieba_words};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tokenizer {
-    /// Like [`Simple`](Self::Simple), but a script that is written without spaces gives each letter, and each pair of
-    /// adjacent letters.
+    /// Like [`Simple`](Self::Simple), but in a script without spaces, such as Chinese, each letter and each pair of
+    /// adjacent letters is a token.
     Standard,
     /// Runs of letters and digits.
     Simple,
@@ -37,21 +37,13 @@ impl Tokenizer {
     pub(super) fn tokens(self, text: &str, mut visit: impl FnMut(Range<usize>)) {
         match self {
             Self::Standard if !text.is_ascii() => {
-                let is_ascii_letter = |byte: u8| byte.is_ascii_alphanumeric();
-                runs(text, is_ascii_letter, is_word_character, |run| {
-                    split_unspaced(text, run, &mut visit)
-                })
+                word_runs(text, |run| split_unspaced(text, run, &mut visit))
             }
             Self::Jieba if !text.is_ascii() => {
-                let is_ascii_letter = |byte: u8| byte.is_ascii_alphanumeric();
-                runs(text, is_ascii_letter, is_word_character, |run| {
-                    jieba_words(text, run, &mut visit)
-                })
+                word_runs(text, |run| jieba_words(text, run, &mut visit))
             }
             Self::Icu => icu_words(text, visit),
-            Self::Standard | Self::Jieba | Self::Simple => {
-                runs(text, |byte| byte.is_ascii_alphanumeric(), is_word_character, visit)
-            }
+            Self::Standard | Self::Jieba | Self::Simple => word_runs(text, visit),
             Self::Whitespace => runs(
                 text,
                 |byte| !char::from(byte).is_whitespace(),
@@ -89,8 +81,9 @@ pub(super) fn is_han(letter: char) -> bool {
     matches!(u32::from(letter), 0x3005..=0x3007 | 0x3400..=0x9FFF | 0xF900..=0xFAFF | 0x20000..=0x3FFFF)
 }
 
-/// Visits the tokens in a `run` of letters. An unspaced letter takes two positions: one for itself, and one for the
-/// pair that it starts, which may be empty. So a phrase has the same spacing wherever it stands in a text.
+/// Visits the tokens in a `run` of letters. A letter of a script without spaces takes two positions: one for itself,
+/// and one for the bigram that it starts, which is empty if no such letter follows. A phrase's terms are therefore the
+/// same distance apart wherever the phrase occurs.
 fn split_unspaced(text: &str, run: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
     let mut done = run.start;
     for (offset, letter) in
@@ -110,9 +103,12 @@ fn split_unspaced(text: &str, run: Range<usize>, visit: &mut impl FnMut(Range<us
     }
 }
 
-/// Whether `letter` can be part of a word, which includes combining marks.
-fn is_word_character(letter: char) -> bool {
-    letter.is_alphanumeric() || regex_syntax::is_word_character(letter)
+/// Calls `visit` with each maximal run of letters, digits and combining marks.
+#[inline]
+fn word_runs(text: &str, visit: impl FnMut(Range<usize>)) {
+    let is_in_word =
+        |letter: char| letter.is_alphanumeric() || regex_syntax::is_word_character(letter);
+    runs(text, |byte| byte.is_ascii_alphanumeric(), is_in_word, visit);
 }
 
 /// Calls `visit` with each maximal run of accepted characters. `ascii` tests ASCII characters, and
