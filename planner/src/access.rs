@@ -112,15 +112,10 @@ impl AccessPath {
         indexes: &[Arc<IndexCoverage>],
         partitions: Option<&PartitionMap>,
     ) -> Self {
-        let mut path = Self { condition, search: None, rest: None };
-        let (searches, rest) = Chooser { indexes, partitions }.split(path.conjuncts());
-        path.rest = (!rest.is_empty()).then(|| Condition::All(rest.into_iter().cloned().collect()));
-        path.search = (!searches.is_empty()).then_some(Search::All(searches));
-        path
-    }
-
-    pub(crate) fn conjuncts(&self) -> &[Condition] {
-        self.condition.conjuncts()
+        let (searches, rest) = Chooser { indexes, partitions }.split(condition.conjuncts());
+        let rest = (!rest.is_empty()).then(|| Condition::All(rest.into_iter().cloned().collect()));
+        let search = (!searches.is_empty()).then_some(Search::All(searches));
+        Self { condition, search, rest }
     }
 }
 
@@ -149,7 +144,8 @@ impl Chooser<'_> {
     /// Returns the searches that answer some of the conjuncts `parts`, and the conjuncts that
     /// remain.
     fn split<'c>(&self, parts: &'c [Condition]) -> (Vec<Search>, Vec<&'c Condition>) {
-        let lookups = self.indexes.iter().filter_map(|index| Some((index, lookup(index, parts)?)));
+        let lookups =
+            self.indexes.iter().filter_map(|index| Some((index, composite_lookup(index, parts)?)));
         let widest = lookups.filter(|(_, (_, answered))| answered.len() > 1).min_by_key(
             |(index, (_, answered))| (usize::MAX - answered.len(), index.uncovered.len()),
         );
@@ -190,15 +186,15 @@ impl Chooser<'_> {
         }
     }
 
-    /// Chooses the indexes for one leaf. An exact index is searched alone, unless an inexact one
-    /// covers over half of its own rows more than the exact one does. Then, or if there is no exact
-    /// index, the indexes are searched together and each rules out what it can.
+    /// Chooses the indexes for one leaf. The exact index with the fewest uncovered rows is always searched. An inexact
+    /// index is searched with it only if most of that index's rows are ones that the exact index lacks, judging by their
+    /// counts. Without an exact index, all inexact ones are searched, and each rules out what it can.
     fn best(&self, leaf: &Leaf, condition: &Condition) -> Option<Search> {
         let serving = self.indexes.iter().filter_map(|index| match &index.keys[..] {
             [key] if *key == leaf.operand && index.serves(&leaf.query) => {
                 Some((index, leaf.query.clone()))
             }
-            _ => Some((index, lookup(index, std::slice::from_ref(condition))?.0)),
+            _ => Some((index, composite_lookup(index, std::slice::from_ref(condition))?.0)),
         });
         let (exact, others): (Vec<_>, Vec<_>) =
             serving.partition(|(index, _)| index.method.is_some_and(|method| method.is_exact()));
@@ -221,7 +217,7 @@ impl Chooser<'_> {
 
 /// Returns the query that a multi-key index can run for `parts`, and the positions of the parts
 /// that it answers.
-fn lookup(index: &IndexCoverage, parts: &[Condition]) -> Option<(Query, Vec<usize>)> {
+fn composite_lookup(index: &IndexCoverage, parts: &[Condition]) -> Option<(Query, Vec<usize>)> {
     if index.keys.len() < 2 || !index.is_sorted() {
         return None;
     }

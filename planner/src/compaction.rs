@@ -8,7 +8,7 @@ use prost::Message;
 
 use crate::Origin;
 use crate::tiers::tiers;
-use crate::wire::{OriginMessage, Wire, portable};
+use crate::wire::{OriginMessage, Wire, decode_all, portable};
 
 /// A task stops taking sources once it has the rows of this many full fragments, which keeps tasks
 /// small enough to distribute.
@@ -276,8 +276,7 @@ impl Wire for CompactionResult {
     }
 
     fn from_wire(message: WorkMessage) -> Result<Self, FormatError> {
-        let files =
-            message.files.iter().map(|file| DataFile::decode(file)).collect::<Result<_, _>>()?;
+        let files = decode_all(&message.files)?;
         Ok(Self { task: CompactionTask::from_wire(message)?, files })
     }
 }

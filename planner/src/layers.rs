@@ -41,18 +41,18 @@ pub fn layers_to_fold(fragment: &Fragment) -> Vec<&Arc<Layer>> {
     if fragment.layers.len() <= MAX_SMALL_LAYERS {
         return Vec::new();
     }
-    let is_tiny = |layer: &Layer| layer.rows.count() < SMALL_LAYER_ROWS;
+    let is_small = |layer: &Layer| layer.rows.count() < SMALL_LAYER_ROWS;
     let partial: Vec<&Arc<Layer>> = fragment.layers[1..]
         .iter()
-        .filter(|layer| is_tiny(layer) || !fragment.rows.set().is_subset(layer.rows.set()))
+        .filter(|layer| is_small(layer) || !fragment.rows.set().is_subset(layer.rows.set()))
         .collect();
-    let is_stacked = |layer: &Arc<Layer>| {
-        partial.iter().filter(|other| !is_tiny(other) && !Arc::ptr_eq(other, layer)).any(|other| {
+    let overlaps_large = |layer: &Arc<Layer>| {
+        partial.iter().filter(|other| !is_small(other) && !Arc::ptr_eq(other, layer)).any(|other| {
             other.data.fields.iter().any(|field| layer.data.fields.contains(field))
                 && !other.rows.set().is_disjoint(layer.rows.set())
         })
     };
-    let small: Vec<&Arc<Layer>> =
-        partial.iter().copied().filter(|layer| is_tiny(layer) || is_stacked(layer)).collect();
-    if small.len() < MAX_SMALL_LAYERS { Vec::new() } else { small }
+    let foldable: Vec<&Arc<Layer>> =
+        partial.iter().copied().filter(|layer| is_small(layer) || overlaps_large(layer)).collect();
+    if foldable.len() < MAX_SMALL_LAYERS { Vec::new() } else { foldable }
 }

@@ -17,6 +17,7 @@ mod partition;
 mod purge;
 mod search;
 mod staged;
+mod status;
 mod task;
 mod tiers;
 mod vacuum;
@@ -26,7 +27,7 @@ pub use access::{AccessPath, Search};
 pub use balance::balance;
 pub use compaction::{CompactionOptions, CompactionPlan, CompactionResult, CompactionTask};
 pub use computed::{ColumnPlan, ColumnResult, ColumnTask, Computation, Staleness};
-pub use coverage::{IndexCoverage, IndexStatus, SegmentStatus};
+pub use coverage::IndexCoverage;
 pub use freshness::{Derived, Freshness, Share};
 pub use index::{
     IndexOptions, IndexPlan, IndexResult, IndexSpec, IndexTarget, IndexTask, option_name,
@@ -44,5 +45,6 @@ pub use search::{
     VectorQuery,
 };
 pub use staged::StagedRows;
+pub use status::{IndexStatus, SegmentStatus};
 pub use task::{Task, Work};
 pub use vacuum::{RetentionPolicy, VacuumOptions};

@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::index::SEGMENT_ROWS;
 use crate::tiers::tiers;
-use crate::wire::{OriginMessage, Wire, portable};
+use crate::wire::{OriginMessage, Wire, decode_all, portable};
 use crate::{IndexCoverage, Origin};
 
 /// The minimum number of small segments that maintenance merges.
@@ -201,13 +201,6 @@ impl Wire for MergeResult {
     }
 
     fn from_wire(message: MergeMessage) -> Result<Self, FormatError> {
-        Ok(Self {
-            merged: message
-                .merged
-                .iter()
-                .map(|bytes| Segment::decode(bytes))
-                .collect::<Result<_, _>>()?,
-            task: MergeTask::from_wire(message)?,
-        })
+        Ok(Self { merged: decode_all(&message.merged)?, task: MergeTask::from_wire(message)? })
     }
 }

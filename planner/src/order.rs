@@ -66,7 +66,7 @@ impl OrderedIndex {
         path: Option<&AccessPath>,
         indexes: &[Arc<IndexCoverage>],
     ) -> Option<Self> {
-        let conjuncts = path.map_or(&[][..], AccessPath::conjuncts);
+        let conjuncts = path.map_or(&[][..], |path| path.condition.conjuncts());
         let fit = |index: &Arc<IndexCoverage>| {
             let place =
                 index.keys.iter().position(|key| key == operand).filter(|_| index.is_sorted())?;

@@ -25,7 +25,7 @@ impl Purge {
         let mut dead_cells: HashMap<&String, u64> = HashMap::new();
         for fragment in manifest.fragments().iter() {
             // For each field, the live rows whose cell is in no higher layer.
-            let mut open: BTreeMap<FieldId, RowSet> = BTreeMap::new();
+            let mut unshadowed: BTreeMap<FieldId, RowSet> = BTreeMap::new();
             for layer in fragment.layers.iter().rev() {
                 let data = &layer.data;
                 let rows = layer.effective_rows();
@@ -33,9 +33,10 @@ impl Purge {
                 let dead = dead_cells.entry(&data.file.name).or_insert(cells);
                 for field in data.fields.iter().filter(|id| manifest.schema().by_id(**id).is_some())
                 {
-                    let open = open.entry(*field).or_insert_with(|| fragment.live().into_owned());
-                    *dead = dead.saturating_sub((&*open & &*rows).len());
-                    *open -= &rows;
+                    let unshadowed =
+                        unshadowed.entry(*field).or_insert_with(|| fragment.live().into_owned());
+                    *dead = dead.saturating_sub((&*unshadowed & &*rows).len());
+                    *unshadowed -= &rows;
                 }
             }
         }

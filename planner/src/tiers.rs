@@ -10,16 +10,16 @@ use std::ops::Range;
 /// remaining total, so the number of items is logarithmic too.
 pub(crate) fn tiers(weights: &[u64], fewest: usize) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    let mut open = Vec::new();
-    open.push(0..weights.len());
-    while let Some(run) = open.pop() {
+    let mut pending = Vec::new();
+    pending.push(0..weights.len());
+    while let Some(run) = pending.pop() {
         let heaviest =
             run.clone().max_by_key(|position| weights[*position]).filter(|_| run.len() >= fewest);
         match heaviest {
             Some(position) if 2 * weights[position] <= weights[run.clone()].iter().sum() => {
                 found.push(run)
             }
-            Some(position) => open.extend([position + 1..run.end, run.start..position]),
+            Some(position) => pending.extend([position + 1..run.end, run.start..position]),
             None => {}
         }
     }

@@ -45,6 +45,11 @@ impl Wire for Origin {
     }
 }
 
+/// Decodes a repeated field whose items are encoded records.
+pub(crate) fn decode_all<T: Record>(items: &[Vec<u8>]) -> Result<Vec<T>, FormatError> {
+    items.iter().map(|bytes| T::decode(bytes)).collect()
+}
+
 /// Implements `to_bytes` and `from_bytes` for each type, given its magic bytes and its name in
 /// errors.
 macro_rules! portable {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fragmenta_coverage::{RowId, RowSet};
-use fragmenta_format::{FieldId, FormatError, Generator, Layer, Record, TableId};
+use fragmenta_format::{FieldId, FormatError, Generator, Record, TableId};
 use prost::Message;
 
 use super::{ColumnResult, ColumnTask};
 use crate::Origin;
-use crate::wire::{OriginMessage, Wire, portable};
+use crate::wire::{OriginMessage, Wire, decode_all, portable};
 
 portable! {
     ColumnTask => b"FRKT", "the column task";
@@ -92,11 +92,7 @@ impl Wire for ColumnResult {
             origin: Origin::from_wire(message.origin)?,
             field: FieldId::new(message.field),
             generator: Arc::new(Generator::decode(&message.generator)?),
-            layers: message
-                .layers
-                .iter()
-                .map(|layer| Layer::decode(layer))
-                .collect::<Result<_, _>>()?,
+            layers: decode_all(&message.layers)?,
             unchanged: RowSet::decode(&message.unchanged)?,
             skipped: message
                 .skipped

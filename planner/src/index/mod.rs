@@ -12,14 +12,13 @@ use fragmenta_format::{
     Addressing, Entity, Error, Fragment, Index, IndexDefinition, IndexId, Manifest, Options,
     Result, Schema, Scope, Segment,
 };
-use fragmenta_indexes::{addressing, inherit_options, override_options, rows_per_range};
+use fragmenta_indexes::{addressing, inherit_options, override_options};
 
 pub use self::spec::{IndexOptions, IndexSpec, option_name};
-use self::tasks::{NUM_SEGMENTS, TaskSizing};
+use self::tasks::{NUM_SEGMENTS, ROWS_PER_RANGE, TaskSizing};
 pub(crate) use self::tasks::{SEGMENT_ROWS, by_rows};
 use crate::{IndexCoverage, Origin, key};
 
-const ROWS_PER_RANGE: &str = "rows_per_range";
 const TRAIN: &str = "train";
 
 /// Options that lay out a whole index, which a refresh therefore cannot take.
@@ -144,25 +143,9 @@ impl IndexPlan {
         let earlier = manifest.ranking_like(&definition).filter(|_| spec.inherits);
         let earlier = earlier.max_by_key(|index| index.precedence());
         let inherited = earlier.map(|index| method.inherited(&index.definition.options));
-        let mut options = inherit_options(
-            method,
-            &inherited.unwrap_or_default(),
-            &given,
-            &[NUM_SEGMENTS, TRAIN],
-        )?;
-        if rows_per_range(&options).is_some() {
-            if task_sizing.num_segments.is_some() {
-                return Err(Error::invalid(format!(
-                    "option '{NUM_SEGMENTS}' does not go with build_mode = 'range', where {ROWS_PER_RANGE} sizes the segments"
-                )));
-            }
-            let sized = task_sizing.sizing.rows.filter(|_| !given.contains_key(ROWS_PER_RANGE));
-            options
-                .extend(sized.map(|rows| {
-                    (ROWS_PER_RANGE.to_owned(), rows.min(u32::MAX.into()).to_string())
-                }));
-        }
-        task_sizing.check_ranges(&options)?;
+        let inherited = inherited.unwrap_or_default();
+        let mut options = inherit_options(method, &inherited, &given, &[NUM_SEGMENTS, TRAIN])?;
+        task_sizing.size_ranges(&given, &mut options)?;
         (definition.addressing, definition.options) = (addressing(&options), options);
         definition.scope = spec.scope(manifest)?;
         let definition = Arc::new(definition);
@@ -178,7 +161,8 @@ impl IndexPlan {
         })
     }
 
-    /// Plans segments for exactly the uncovered live rows in an index's scope. An index without segments also accepts options for the whole index, such as another analyzer.
+    /// Plans segments for exactly the uncovered live rows in an index's scope. An index without segments also accepts
+    /// options for the whole index, such as another analyzer.
     pub fn refresh(
         origin: Origin,
         manifest: &Manifest,

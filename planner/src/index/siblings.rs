@@ -1,7 +1,7 @@
-//! Names the indexes behind Paimon's procedures, which know an index only by its key and its method.
+//! Finds the indexes that Paimon's procedures act on. A procedure names only a key and a method.
 //!
-//! Usually that is one index, with the default name. But an index has one analyzer, so partitions with another get a
-//! sibling: a second index, whose name ends in a number.
+//! Usually those identify one index, which has the default name. But a full-text index has a single analyzer, so
+//! partitions with another analyzer get a *sibling*: a further index, whose name is the default name plus a number.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -14,14 +14,14 @@ use super::IndexSpec;
 impl IndexSpec {
     /// Returns the index with this method, these keys and the [default name](Self::default_name), and its siblings.
     pub fn siblings<'a>(&self, manifest: &'a Manifest) -> Result<Vec<&'a Arc<Index>>> {
-        let usual = self.default_name().to_lowercase();
+        let default_name = self.default_name().to_lowercase();
         let mut siblings = Vec::new();
         for index in manifest.indexes() {
             let name = index.definition.name.to_lowercase();
-            let number = name.strip_prefix(&usual).and_then(|rest| rest.strip_prefix('_'));
+            let number = name.strip_prefix(&default_name).and_then(|rest| rest.strip_prefix('_'));
             let is_numbered =
                 index.is_local() && number.is_some_and(|number| number.parse::<u32>().is_ok());
-            if (name == usual || is_numbered)
+            if (name == default_name || is_numbered)
                 && self.describes(&index.definition, manifest.schema())?
             {
                 siblings.push(index);
@@ -30,11 +30,12 @@ impl IndexSpec {
         Ok(siblings)
     }
 
-    /// Divides this index's partitions among the [`siblings`](Self::siblings), and returns each one's name and part.
+    /// Divides the requested partitions among the [`siblings`](Self::siblings). Returns the name of each index to
+    /// build, and a copy of this spec that is limited to that index's partitions.
     ///
-    /// A partition stays with the sibling that has it. The other partitions go to a sibling that agrees with the
-    /// options, or else to a new one. A part whose options cannot apply comes first, so that it fails before any
-    /// other is built.
+    /// A partition that is in a sibling's scope stays there. The other partitions go to a sibling that accepts the
+    /// options, or else to a new index. Siblings that reject the options come first, so that the error is raised before
+    /// anything is built.
     pub fn among_siblings(&self, manifest: &Manifest) -> Result<Vec<(String, Self)>> {
         let mut siblings = self.siblings(manifest)?;
         if !siblings.iter().any(|index| index.definition.family() == Family::FullText) {
@@ -43,41 +44,43 @@ impl IndexSpec {
         let method = fragmenta_indexes::method(&self.method)?;
         let mut given: Options = self.options.0.clone();
         given.retain(|name, _| method.options().iter().any(|option| option.name() == name));
-        let agrees = |index: &Index| {
+        let accepts_options = |index: &Index| {
             override_options(method, &index.definition.options, &given, &[]).is_ok()
         };
-        siblings.sort_by_key(|index| agrees(index));
+        siblings.sort_by_key(|index| accepts_options(index));
 
         let wanted = self.scope(manifest)?;
-        let taken =
+        let assigned =
             siblings.iter().fold(Scope::NONE, |all, index| all.with(&index.definition.scope));
-        let mut free = wanted.within(&taken.complement());
-        let may_take = |index: &&&Arc<Index>| match index.definition.scope == Scope::NONE {
+        let mut unassigned = wanted.within(&assigned.complement());
+        let can_grow = |index: &&&Arc<Index>| match index.definition.scope == Scope::NONE {
             true => index.definition.name.eq_ignore_ascii_case(&self.default_name()),
-            false => agrees(index) || (index.segments.is_empty() && !index.is_local()),
+            false => accepts_options(index) || (index.segments.is_empty() && !index.is_local()),
         };
-        let taker =
-            siblings.iter().filter(may_take).max_by_key(|index| (agrees(index), Reverse(index.id)));
+        let growing = siblings
+            .iter()
+            .filter(can_grow)
+            .max_by_key(|index| (accepts_options(index), Reverse(index.id)));
         let mut parts = Vec::new();
         for index in &siblings {
-            let mut share = wanted.within(&index.definition.scope);
-            if taker == Some(index) {
-                share = share.with(&std::mem::replace(&mut free, Scope::NONE));
+            let mut limit = wanted.within(&index.definition.scope);
+            if growing == Some(index) {
+                limit = limit.with(&std::mem::replace(&mut unassigned, Scope::NONE));
             }
-            parts.push((index.definition.name.clone(), Self { share, ..self.clone() }));
+            parts.push((index.definition.name.clone(), Self { limit, ..self.clone() }));
         }
-        // A sibling that has lost all its partitions makes way for the new one.
-        let is_spare = |name: &String| {
+        // The new index may replace a sibling whose scope is empty.
+        let is_unused = |name: &String| {
             siblings.iter().any(|index| {
                 index.definition.name == *name && index.definition.scope == Scope::NONE
             })
         };
         let mut names = (2u32..).map(|number| format!("{}_{number}", self.default_name()));
         let name =
-            names.find(|name| manifest.index(name).is_err() || is_spare(name)).unwrap_or_default();
-        let replace = is_spare(&name);
-        parts.push((name, Self { share: free, inherits: false, replace, ..self.clone() }));
-        parts.retain(|(_, part)| part.share != Scope::NONE);
+            names.find(|name| manifest.index(name).is_err() || is_unused(name)).unwrap_or_default();
+        let replace = is_unused(&name);
+        parts.push((name, Self { limit: unassigned, inherits: false, replace, ..self.clone() }));
+        parts.retain(|(_, part)| part.limit != Scope::NONE);
         Ok(parts)
     }
 }

@@ -41,8 +41,8 @@ pub struct IndexSpec {
     /// Whether options that are not given come from the column's earlier indexes.
     pub(super) inherits: bool,
     pub(super) partitions: Option<Partitions>,
-    /// Further restricts `partitions`.
-    pub(super) share: Scope,
+    /// The partitions that this index may take, when several indexes divide `partitions` among them.
+    pub(super) limit: Scope,
 }
 
 impl IndexSpec {
@@ -57,7 +57,7 @@ impl IndexSpec {
             replace: false,
             inherits: true,
             partitions: None,
-            share: Scope::ALL,
+            limit: Scope::ALL,
         }
     }
 
@@ -118,7 +118,7 @@ impl IndexSpec {
         Self::new("ivf_sq", [key])
     }
 
-    /// A vector index that stores a few bits for each dimension, and checks its hits on the true vectors.
+    /// An IVF index with RaBitQ codes, which take a few bits for each dimension. Hits are ranked by their exact vectors.
     pub fn ivf_rq(key: impl Into<Operand>) -> Self {
         Self::new("ivf_rq", [key])
     }
@@ -165,16 +165,16 @@ impl IndexSpec {
 
     pub(super) fn scope(&self, manifest: &Manifest) -> Result<Scope> {
         let listed = self.partitions.as_ref().map(|listed| listed.resolve(manifest)).transpose()?;
-        Ok(listed.map_or(Scope::ALL, Scope::Only).within(&self.share))
+        Ok(listed.map_or(Scope::ALL, Scope::Only).within(&self.limit))
     }
 }
 
-/// Returns the usual spelling of an option's name, which is in lower case. A name in camel case, such as `rowsPerZone`,
-/// gets underscores.
+/// Returns the canonical spelling of an option's name, which is in lower case. A name in camel case, such as
+/// `rowsPerZone`, gets underscores.
 pub fn option_name(given: &str) -> String {
-    let humps = Vec::from_iter(given.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase()));
-    if !humps.iter().all(|hump| hump.len() > 1 && hump.iter().all(u8::is_ascii_alphanumeric)) {
+    let words = Vec::from_iter(given.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase()));
+    if !words.iter().all(|word| word.len() > 1 && word.iter().all(u8::is_ascii_alphanumeric)) {
         return given.to_lowercase();
     }
-    String::from_utf8_lossy(&humps.join(&b'_')).to_lowercase()
+    String::from_utf8_lossy(&words.join(&b'_')).to_lowercase()
 }

@@ -12,6 +12,7 @@ use super::IndexTask;
 use crate::{Origin, balance};
 
 pub(super) const NUM_SEGMENTS: &str = "num_segments";
+pub(super) const ROWS_PER_RANGE: &str = "rows_per_range";
 
 /// By default a build makes one segment for this many rows, so that machines can share a large
 /// build.
@@ -24,8 +25,8 @@ type Sources = Vec<(Arc<Fragment>, RowSet)>;
 
 /// The settings that decide how one build is split into tasks.
 pub(super) struct TaskSizing {
-    pub(super) num_segments: Option<u32>,
-    pub(super) sizing: Sizing,
+    num_segments: Option<u32>,
+    sizing: Sizing,
     /// The sizing that the build's own options ask for, without the table's properties.
     asked: Sizing,
     workers: u64,
@@ -43,10 +44,10 @@ impl TaskSizing {
         let build_options: Options =
             given.extract_if(.., |name, _| Properties::is_for_builds(name)).collect();
         build_options.iter().try_for_each(|(name, value)| Properties::check(name, Some(value)))?;
-        let unsized_build = Properties::new(&Options::new()).sizing(method);
+        let default_sizing = Properties::new(&Options::new()).sizing(method);
         for (name, value) in &build_options {
             if Properties::new(&[(name.clone(), value.clone())].into()).sizing(method)
-                == unsized_build
+                == default_sizing
             {
                 return Err(Error::invalid(format!("option '{name}' is not for a {method} index")));
             }
@@ -75,6 +76,23 @@ impl TaskSizing {
             ))),
             false => Ok(()),
         }
+    }
+
+    /// For a new index in range mode, sets `rows_per_range` in `options` to the configured segment size, unless `given`
+    /// names it. Fails if the sizing options contradict the ranges.
+    pub(super) fn size_ranges(&self, given: &Options, options: &mut Options) -> Result<()> {
+        if rows_per_range(options).is_none() {
+            return Ok(());
+        }
+        if self.num_segments.is_some() {
+            return Err(Error::invalid(format!(
+                "option '{NUM_SEGMENTS}' does not go with build_mode = 'range', where {ROWS_PER_RANGE} sizes the segments"
+            )));
+        }
+        if let Some(rows) = self.sizing.rows.filter(|_| !given.contains_key(ROWS_PER_RANGE)) {
+            options.insert(ROWS_PER_RANGE.to_owned(), rows.min(u32::MAX.into()).to_string());
+        }
+        self.check_ranges(options)
     }
 
     /// Fails if the requested segment size differs from the `rows_per_range` in the index's

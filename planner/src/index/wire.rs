@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use fragmenta_coverage::{FragmentId, RowSet};
-use fragmenta_format::{
-    FormatError, Fragment, IndexDefinition, IndexId, Record, Schema, Scope, Segment,
-};
+use fragmenta_coverage::FragmentId;
+use fragmenta_format::{FormatError, IndexDefinition, IndexId, Record, Schema, Scope};
 use prost::Message;
 
 use super::{IndexPlan, IndexResult, IndexTarget, IndexTask};
 use crate::Origin;
-use crate::wire::{OriginMessage, Wire, portable};
+use crate::wire::{OriginMessage, Wire, decode_all, portable};
 
 portable! {
     IndexPlan => b"FRIP", "the index plan";
@@ -106,21 +104,14 @@ impl Wire for IndexTask {
     }
 
     fn from_wire(message: TaskMessage) -> Result<Self, FormatError> {
-        let source = |(fragment, rows): (&Vec<u8>, &Vec<u8>)| {
-            Ok((Arc::new(Fragment::decode(fragment)?), RowSet::decode(rows)?))
-        };
+        let fragments = decode_all(&message.fragments)?.into_iter().map(Arc::new);
         Ok(Self {
             origin: Origin::from_wire(message.origin)?,
             definition: Arc::new(IndexDefinition::decode(&message.definition)?),
             schema: Schema::decode(&message.schema)?,
             location: message.location,
             max_threads: message.max_threads,
-            sources: message
-                .fragments
-                .iter()
-                .zip(&message.rows)
-                .map(source)
-                .collect::<Result<_, FormatError>>()?,
+            sources: fragments.zip(decode_all(&message.rows)?).collect(),
         })
     }
 }
@@ -152,21 +143,11 @@ impl Wire for IndexResult {
     }
 
     fn from_wire(message: ResultMessage) -> Result<Self, FormatError> {
-        let source =
-            |(id, rows): (&u32, &Vec<u8>)| Ok((FragmentId::new(*id), RowSet::decode(rows)?));
+        let fragments = message.fragment_ids.into_iter().map(FragmentId::new);
         Ok(Self {
             origin: Origin::from_wire(message.origin)?,
-            segments: message
-                .segments
-                .iter()
-                .map(|bytes| Segment::decode(bytes))
-                .collect::<Result<_, _>>()?,
-            sources: message
-                .fragment_ids
-                .iter()
-                .zip(&message.rows)
-                .map(source)
-                .collect::<Result<_, FormatError>>()?,
+            segments: decode_all(&message.segments)?,
+            sources: fragments.zip(decode_all(&message.rows)?).collect(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The analyzers of a text column whose partitions do not all have the same one.
+//! Per-partition analyzers of a text column.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use fragmenta_format::{Error, Partition, Result, Schema, Scope};
 
 use crate::partition::is_in_scope;
 
-/// A text column's analyzer, and those of the partitions that have another.
+/// A text column's default analyzer, and the partitions that override it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Analyzers {
     column: Analyzer,
@@ -16,13 +16,13 @@ pub struct Analyzers {
 }
 
 impl Analyzers {
-    /// Gives each of `partitions` its analyzer, and all others that of the `column`.
+    /// Creates the mapping. A partition that is not in `partitions` uses the analyzer `column`.
     pub fn new(column: Analyzer, mut partitions: BTreeMap<Partition, Analyzer>) -> Self {
         partitions.retain(|_, analyzer| *analyzer != column);
         Self { column, exceptions: partitions }
     }
 
-    /// Returns the analyzer, if all partitions have the same.
+    /// Returns the analyzer, if all partitions use the same one.
     pub fn only(&self) -> Option<Analyzer> {
         self.exceptions.is_empty().then_some(self.column)
     }
@@ -37,7 +37,7 @@ impl Analyzers {
         Ok(*self.exceptions.get(&Partition::new(tuple)).unwrap_or(&self.column))
     }
 
-    /// Returns each analyzer with its partitions. The column's comes first.
+    /// Returns each analyzer with its partitions. The column's default comes first.
     pub fn scopes(&self) -> Vec<(Analyzer, Scope)> {
         let mut scopes =
             vec![(self.column, Scope::AllBut(self.exceptions.keys().cloned().collect()))];

@@ -100,11 +100,8 @@ impl HybridQuery {
         {
             return Err(Error::invalid("a route of a hybrid search takes one query vector"));
         }
-        routes.iter().try_for_each(|route| check_factor("weight", route.weight)).map(|()| Self {
-            routes,
-            ranker,
-            candidates: None,
-        })
+        routes.iter().try_for_each(|route| check_factor("weight", route.weight))?;
+        Ok(Self { routes, ranker, candidates: None })
     }
 
     /// Sets the number of hits to take from each route that has no limit of its own. The default is the number of rows

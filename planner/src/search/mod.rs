@@ -92,20 +92,18 @@ impl fmt::Display for SearchQuery {
 }
 
 /// Splits text such as `a=1;b=2` at `separators`, and returns each option's name and value.
-fn parse_options<'a>(
-    options: &'a str,
-    separators: &[char],
-) -> Result<BTreeMap<String, &'a str>> {
+fn parse_options<'a>(options: &'a str, separators: &[char]) -> Result<BTreeMap<String, &'a str>> {
     let mut parsed = BTreeMap::new();
     for option in options.split(separators).filter(|option| !option.trim().is_empty()) {
         let (name, value) = option.split_once('=').ok_or_else(|| {
-            Error::invalid(format!("option '{}' has no value; write it as name=value", option.trim()))
+            Error::invalid(format!(
+                "option '{}' has no value; write it as name=value",
+                option.trim()
+            ))
         })?;
         let name = crate::option_name(name.trim());
         if parsed.insert(name.clone(), value).is_some() {
-            return Err(Error::invalid(format!(
-                "option '{name}' is given twice"
-            )));
+            return Err(Error::invalid(format!("option '{name}' is given twice")));
         }
     }
     Ok(parsed)
@@ -141,8 +139,6 @@ impl Hit {
 fn check_factor(name: &str, factor: f64) -> Result<()> {
     match (0.0..=1e12).contains(&factor) {
         true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "a {name} must be from 0 to 1e12, not {factor}"
-        ))),
+        false => Err(Error::invalid(format!("a {name} must be from 0 to 1e12, not {factor}"))),
     }
 }

@@ -39,12 +39,12 @@ pub enum TextQuery {
         /// The beginning of a word. Any words before it must be in the row too.
         start: String,
     },
-    /// Matches text as people type it into a search box: `"a phrase"`, `+word`, `-word`, `OR` and `pre*`. No text is a
-    /// syntax error.
+    /// Matches text as people type it into a search box: `"a phrase"`, `+word`, `-word`, `OR` and `pre*`. It has no
+    /// syntax errors.
     Typed {
         /// The column to search.
         column: Operand,
-        /// What was typed.
+        /// The text as the user typed it.
         text: String,
         /// Whether a row must match every part that has no sign, instead of any.
         needs_all: bool,
@@ -168,8 +168,8 @@ impl TextQuery {
             }
             Self::Best(parts) => parts.iter().collect(),
             Self::Boost { positive, negative, negative_boost } => {
-                check_factor("negative_boost", *negative_boost)
-                    .map(|()| vec![&**positive, &**negative])?
+                check_factor("negative_boost", *negative_boost)?;
+                vec![positive, negative]
             }
         };
         Ok(parts.into_iter().map(Self::leaves).collect::<Result<Vec<_>>>()?.concat())

@@ -7,9 +7,9 @@ use fragmenta_format::{Error, Result};
 
 use crate::{Match, TextQuery};
 
-/// One thing that makes a row match. What a query excludes is not among them.
+/// A word, a prefix or a phrase to highlight.
 #[derive(Debug)]
-pub(super) enum Wanted {
+pub(super) enum Target {
     /// A term that begins with `start`, and is at most `edits` away from `term`.
     Word {
         term: String,
@@ -20,14 +20,17 @@ pub(super) enum Wanted {
     Phrase(Words),
 }
 
-/// The bytes of a text that have one of the wanted things.
-pub(super) struct Found {
+/// One place where a [`Target`] occurs in a text.
+pub(super) struct Occurrence {
+    /// The byte range in the text.
     pub(super) span: Range<usize>,
-    pub(super) wanted: usize,
+    /// The target's position in the list of targets.
+    pub(super) target: usize,
 }
 
-impl Wanted {
-    pub(super) fn by(query: &TextQuery, analyzer: Analyzer) -> Result<Vec<Self>> {
+impl Target {
+    /// Returns the targets of `query`. Clauses that exclude or demote rows have none.
+    pub(super) fn all_in(query: &TextQuery, analyzer: Analyzer) -> Result<Vec<Self>> {
         let words = |text: &str, slop| Words::new(text, slop, analyzer).map_err(Error::invalid);
         let parts: Vec<&TextQuery> = match query {
             TextQuery::Match(query) => {
@@ -42,22 +45,25 @@ impl Wanted {
                 return Ok(vec![Self::Phrase(words(text, Some(*slop))?)]);
             }
             TextQuery::Prefix { column, start } => {
-                let mut wanted = Self::by(&Match::new(column.clone(), start).into(), analyzer)?;
-                wanted.extend(analyzer.prefix(start).map(|(_, start)| Self::Prefix(start)));
-                return Ok(wanted);
+                let mut targets =
+                    Self::all_in(&Match::new(column.clone(), start).into(), analyzer)?;
+                targets.extend(analyzer.prefix(start).map(|(_, start)| Self::Prefix(start)));
+                return Ok(targets);
             }
-            TextQuery::Typed { .. } => return Self::by(&query.interpreted(analyzer)?, analyzer),
+            TextQuery::Typed { .. } => {
+                return Self::all_in(&query.interpreted(analyzer)?, analyzer);
+            }
             TextQuery::Boolean { must, should, .. } => must.iter().chain(should).collect(),
             TextQuery::Best(parts) => parts.iter().collect(),
             TextQuery::Boost { positive, .. } => vec![positive],
         };
-        let each = parts.into_iter().map(|part| Self::by(part, analyzer));
+        let each = parts.into_iter().map(|part| Self::all_in(part, analyzer));
         Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 }
 
 /// Returns every match in `text`, in order of their starts.
-pub(super) fn find(wanted: &[Wanted], analyzer: Analyzer, text: &str) -> Vec<Found> {
+pub(super) fn find(targets: &[Target], analyzer: Analyzer, text: &str) -> Vec<Occurrence> {
     let mut tokens = Vec::new();
     analyzer.tokens(text, |token| tokens.push(token));
     let terms = Vec::from_iter(tokens.iter().map(|token| analyzer.term(&text[token.clone()])));
@@ -71,22 +77,22 @@ pub(super) fn find(wanted: &[Wanted], analyzer: Analyzer, text: &str) -> Vec<Fou
     };
 
     let mut all = Vec::new();
-    for (index, wanted) in wanted.iter().enumerate() {
-        let found = match wanted {
-            Wanted::Word { term, edits: 0, .. } => single(&|other| other == term),
-            Wanted::Word { term, start, edits } => single(&|other| {
+    for (index, target) in targets.iter().enumerate() {
+        let found = match target {
+            Target::Word { term, edits: 0, .. } => single(&|other| other == term),
+            Target::Word { term, start, edits } => single(&|other| {
                 other.starts_with(start) && strsim::levenshtein(term, other) <= *edits
             }),
-            Wanted::Prefix(start) => single(&|other| other.starts_with(start)),
-            Wanted::Phrase(Words { terms, phrase, .. }) => {
+            Target::Prefix(start) => single(&|other| other.starts_with(start)),
+            Target::Phrase(Words { terms, phrase, .. }) => {
                 let each =
                     Vec::from_iter(terms.iter().map(|term| positions(&|other| other == term)));
                 phrase.iter().flat_map(|phrase| phrase.occurrences(&each)).collect()
             }
         };
-        all.extend(found.into_iter().map(|positions| Found {
+        all.extend(found.into_iter().map(|positions| Occurrence {
             span: tokens[*positions.start() as usize].start..tokens[*positions.end() as usize].end,
-            wanted: index,
+            target: index,
         }));
     }
     all.sort_by_key(|found| (found.span.start, found.span.end));

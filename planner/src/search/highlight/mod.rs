@@ -7,7 +7,7 @@ use fragmenta_filter::Analyzer;
 use fragmenta_format::{Entity, Error, Result};
 use fragmenta_indexes::count_option;
 
-use self::matches::Wanted;
+use self::matches::Target;
 use super::{TextQuery, parse_options};
 
 /// Marks the matches of a query in texts.
@@ -23,20 +23,20 @@ use super::{TextQuery, parse_options};
 #[derive(Debug)]
 pub struct Highlighter {
     analyzer: Analyzer,
-    wanted: Vec<Wanted>,
+    targets: Vec<Target>,
     pre_tag: String,
     post_tag: String,
     max_length: usize,
 }
 
 impl Highlighter {
-    /// Prepares to mark what `query` looks for in any column. `options` is text such as
-    /// `pre_tag=[;post_tag=];max_length=80`.
+    /// Creates a highlighter for the words and phrases of `query`, whichever columns they name.
+    /// `options` is text such as `pre_tag=[;post_tag=];max_length=80`.
     pub fn new(query: &TextQuery, analyzer: Analyzer, options: &str) -> Result<Self> {
         query.leaves()?;
         let mut new = Self {
             analyzer,
-            wanted: Wanted::by(query, analyzer)?,
+            targets: Target::all_in(query, analyzer)?,
             pre_tag: "<mark>".to_owned(),
             post_tag: "</mark>".to_owned(),
             max_length: 200,
@@ -55,10 +55,10 @@ impl Highlighter {
         Ok(new)
     }
 
-    /// Returns the passage of `text` that has the most of the query, or its beginning if it has nothing. If the marks
-    /// are HTML, the text is escaped.
+    /// Returns the passage of `text` that matches the most parts of the query, or the start of `text` if nothing
+    /// matches. If the tags are HTML, the text is escaped.
     pub fn highlight(&self, text: &str) -> String {
-        let found = matches::find(&self.wanted, self.analyzer, text);
+        let found = matches::find(&self.targets, self.analyzer, text);
         let shown = passage::best(text, &found, self.max_length);
         let mut marks: Vec<std::ops::Range<usize>> = Vec::new();
         for found in &found {
