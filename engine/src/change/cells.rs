@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, UInt64Type};
-use fragmenta_coverage::{RowAddress, RowSet};
-use fragmenta_format::{FieldId, Fragment};
+use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
+use fragmenta_coverage::RowSet;
+use fragmenta_format::FieldId;
 use fragmenta_memory::{Sorter, Spool, slices, sort_keys, with_sort_keys};
 
+use super::update_layout::UpdateLayout;
 use crate::conform::{check_length, convert};
-use crate::{Error, ROW_ADDRESS, ROW_ID, Result, RowId, Rows, Snapshot};
+use crate::{Error, Result, RowId, Rows, Snapshot};
 
 /// Columns of a table, each with its field id.
 pub(crate) type Columns = [(FieldId, FieldRef)];
@@ -27,9 +28,13 @@ impl Cells {
         Self { spool: Spool::new(snapshot.memory()), rows: RowSet::new() }
     }
 
-    /// Buffers `rows`, which must have `_rowid` or `_rowaddr`, and the values of `columns` in
-    /// order.
-    pub(super) fn read(snapshot: &Snapshot, rows: Rows<'_>, columns: &Columns) -> Result<Self> {
+    /// Buffers `rows`, whose values belong to `columns`.
+    pub(super) fn read(
+        snapshot: &Snapshot,
+        rows: Rows<'_>,
+        layout: &UpdateLayout,
+        columns: &Columns,
+    ) -> Result<Self> {
         let fields: Vec<FieldRef> = columns.iter().map(|(_, field)| field.clone()).collect();
         let given = rows.schema().clone();
         let typed = Arc::new(ArrowSchema::new(fields));
@@ -44,14 +49,14 @@ impl Cells {
             }
             for batch in slices(batch, snapshot.memory().batch_bytes()) {
                 snapshot.table.monitor().check()?;
-                let values = batch.columns().iter().zip(given.fields());
-                let values = values.filter(|(_, field)| !is_locator(field)).zip(typed.fields());
-                let values = values.map(|((values, _), field)| convert(values, field));
+                let values = layout.values.iter().zip(typed.fields());
+                let values =
+                    values.map(|(position, field)| convert(batch.column(*position), field));
                 let values = RecordBatch::try_new(typed.clone(), values.collect::<Result<_>>()?)?;
                 for ((id, _), values) in columns.iter().zip(values.columns()) {
                     check_length(values, snapshot.manifest().schema(), *id)?;
                 }
-                cells.push(&row_ids(snapshot, &batch)?, &values)?;
+                cells.push(&layout.row_ids(snapshot, &batch)?, &values)?;
             }
         }
         Ok(cells)
@@ -154,51 +159,4 @@ impl Cursor {
         values.remove_column(0);
         Ok(values)
     }
-}
-
-/// Returns the id of each row in `batch`, from its `_rowid` column or else its `_rowaddr` column.
-/// The id is `None` for a NULL and for an address that does not exist.
-fn row_ids(snapshot: &Snapshot, batch: &RecordBatch) -> Result<Vec<Option<RowId>>> {
-    let numbers = |name: &str| {
-        batch
-            .column_by_name(name)
-            .map(|values| convert(values, &Field::new(name, DataType::UInt64, true)))
-            .transpose()
-    };
-    if let Some(ids) = numbers(ROW_ID)? {
-        return Ok(ids.as_primitive::<UInt64Type>().iter().map(|id| id.map(RowId::new)).collect());
-    }
-    let mut last: Option<&Arc<Fragment>> = None;
-    let mut row_at = |address: RowAddress| {
-        last = last
-            .filter(|last| last.id == address.fragment())
-            .or_else(|| snapshot.manifest().fragments().get(address.fragment()));
-        last?
-            .rows
-            .iter_at(std::iter::once(address.offset()..address.offset().saturating_add(1)))
-            .next()
-    };
-    let addresses = numbers(ROW_ADDRESS)?;
-    Ok(addresses
-        .iter()
-        .flat_map(|addresses| addresses.as_primitive::<UInt64Type>())
-        .map(|address| row_at(address?.into()))
-        .collect())
-}
-
-fn is_locator(field: &Field) -> bool {
-    [ROW_ID, ROW_ADDRESS].contains(&field.name().as_str())
-}
-
-/// Returns `schema` without `_rowid` and `_rowaddr`. Fails unless it has one of those and at least
-/// one other column.
-pub(super) fn without_locator(schema: &ArrowSchema) -> Result<ArrowSchema> {
-    let others: Vec<FieldRef> =
-        schema.fields().iter().filter(|field| !is_locator(field)).cloned().collect();
-    if others.is_empty() || others.len() == schema.fields().len() {
-        return Err(Error::invalid(format!(
-            "the rows must have the column {ROW_ID} or {ROW_ADDRESS}, and at least one column to write"
-        )));
-    }
-    Ok(ArrowSchema::new(others))
 }

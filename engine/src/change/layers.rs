@@ -12,7 +12,8 @@ use fragmenta_format::{FieldId, FileKind, Fragment, Layer};
 use fragmenta_planner::{group_into_layers, layers_to_fold};
 use fragmenta_scan::Column;
 
-use super::cells::{Cells, Columns, without_locator};
+use super::cells::{Cells, Columns};
+use super::update_layout::UpdateLayout;
 use crate::conform::match_columns;
 use crate::{Pending, Result, RowId, Rows, SearchMode, Snapshot};
 
@@ -20,30 +21,29 @@ const BATCH_ROWS: usize = 8192;
 
 impl Snapshot {
     /// Prepares an update of individual cells. `rows` must have `_rowid` or `_rowaddr`, and the
-    /// columns to change.
+    /// columns to change. If the table has an ordinary column named `_rowid`, the ids must come first.
     ///
     /// Rows that do not exist in this version are ignored. If a row occurs more than once, its last
     /// values win. Only the given cells are written, unless the update moves a row to another
     /// partition: that row is rewritten whole and gets a new id.
     pub fn prepare_update<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
-        let columns = match_columns(&without_locator(rows.schema())?, self.manifest().schema())?;
+        let layout = UpdateLayout::new(rows.schema(), self.schema())?;
+        let columns =
+            match_columns(&rows.schema().project(&layout.values)?, self.manifest().schema())?;
         self.check_writable(columns.iter().map(|(_, field)| field.name()))?;
         columns.iter().try_for_each(|(id, _)| self.check_not_generated(*id))?;
-        Ok(Pending::new(self, self.write_cells(rows, &columns)?))
+        Ok(Pending::new(self, self.write_cells(rows, &layout, &columns)?))
     }
 
     /// Like [`prepare_update`](Self::prepare_update), but adds the columns to the table. They are
     /// NULL in all other rows.
     pub fn prepare_add_columns<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Pending> {
         let rows = rows.into();
-        let columns = self.new_columns(
-            without_locator(rows.schema())?
-                .fields()
-                .iter()
-                .map(|field| Field::clone(field).with_nullable(true)),
-        )?;
-        let written = self.write_cells(rows, &columns)?;
+        let layout = UpdateLayout::new(rows.schema(), self.schema())?;
+        let fields = layout.values.iter().map(|position| rows.schema().field(*position).clone());
+        let columns = self.new_columns(fields.map(|field| field.with_nullable(true)))?;
+        let written = self.write_cells(rows, &layout, &columns)?;
         Ok(Pending::new(
             self,
             std::iter::once(Action::AddColumns(columns)).chain(written).collect(),
@@ -66,17 +66,23 @@ impl Snapshot {
     }
 
     /// Writes the files of an update and returns its actions. Deletes the files if it fails.
-    fn write_cells(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
+    fn write_cells(
+        &self,
+        rows: Rows<'_>,
+        layout: &UpdateLayout,
+        columns: &Columns,
+    ) -> Result<Vec<Action>> {
         let actions = self.table.with_cleanup(|table| {
-            Self { table: table.clone(), ..self.clone() }.write_layers(rows, columns)
+            let snapshot = Self { table: table.clone(), ..self.clone() };
+            snapshot.write_layers(Cells::read(&snapshot, rows, layout, columns)?, columns)
         })?;
         let written = self.table.transaction(self.version(), "update", actions);
         self.table.adopt(written.files())?;
         Ok(written.actions)
     }
 
-    fn write_layers(&self, rows: Rows<'_>, columns: &Columns) -> Result<Vec<Action>> {
-        let (staying, moved) = self.write_moved(Cells::read(self, rows, columns)?, columns)?;
+    fn write_layers(&self, cells: Cells, columns: &Columns) -> Result<Vec<Action>> {
+        let (staying, moved) = self.write_moved(cells, columns)?;
         let located = self.manifest().fragments().locate(&staying.rows);
         let mut actions = self.folds(&staying.rows)?;
         let progress = self

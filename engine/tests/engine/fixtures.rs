@@ -150,3 +150,14 @@ pub(crate) fn assert_sound(table: &Table) {
     let damage = table.verify().unwrap();
     assert!(damage.is_empty(), "{damage:?}");
 }
+
+#[track_caller]
+pub(crate) fn assert_refused<T: fmt::Debug>(outcome: fragmenta::Result<T>, words: &[&str]) {
+    let message = outcome.unwrap_err().to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+}
+
+#[track_caller]
+pub(crate) fn assert_conflict<T: fmt::Debug>(outcome: fragmenta::Result<T>) {
+    assert!(matches!(outcome, Err(fragmenta::Error::Conflict { .. })), "{outcome:?}");
+}

@@ -11,11 +11,6 @@ use fragmenta_testkit::Request;
 use crate::fixtures::*;
 use crate::indexes::run_and_commit;
 
-#[track_caller]
-fn assert_conflict<T: std::fmt::Debug>(outcome: Result<T>) {
-    assert!(matches!(outcome, Err(Error::Conflict { .. })), "{outcome:?}");
-}
-
 fn plan_compaction(table: &Table, target: u32) -> CompactionPlan {
     let mut options = CompactionOptions::default();
     options.target_rows_per_fragment = target;

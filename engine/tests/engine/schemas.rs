@@ -52,17 +52,6 @@ fn files(database: &Database, suffix: &str) -> usize {
     all.iter().filter(|file| file.path.ends_with(suffix)).count()
 }
 
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, words: &[&str]) {
-    let message = outcome.unwrap_err().to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{message}");
-}
-
-#[track_caller]
-fn assert_conflict<T: std::fmt::Debug>(outcome: Result<T>) {
-    assert!(matches!(outcome, Err(Error::Conflict { .. })), "{outcome:?}");
-}
-
 fn view_of(table: &Table, object: Object, read: &str) -> Definition {
     let mut view = Definition::new(object);
     view.dependencies.push(table.snapshot().unwrap().as_dependency(|name| name == read));

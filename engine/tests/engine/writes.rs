@@ -4,7 +4,7 @@ use fragmenta::arrow::array::{RecordBatch, record_batch};
 use fragmenta::{Database, Error, Order, Table, WriteOptions};
 use fragmenta_testkit::{Row, rows_of};
 
-use crate::fixtures::{assert_sound, version};
+use crate::fixtures::{assert_refused, assert_sound, version};
 
 fn sorted(table: &Table) -> Vec<Row> {
     rows_of(&table.scan().unwrap().order_by([Order::ascending("id")]).collect().unwrap())
@@ -108,4 +108,26 @@ fn a_property_of_another_system_is_true_of_the_table_or_refused() {
     {
         set(name, Some(value)).unwrap();
     }
+}
+
+#[test]
+fn an_update_writes_columns_that_are_named_like_hidden_ones() {
+    let rows = |row_ids: Vec<i32>, addresses: Vec<i32>| {
+        record_batch!(
+            ("id", Int32, [1, 2]),
+            ("_rowid", Int32, row_ids),
+            ("_rowaddr", Int32, addresses)
+        )
+        .unwrap()
+    };
+    let table = Database::in_memory().create_table("t", rows(vec![1, 0], vec![1, 0])).unwrap();
+    table.upsert(rows(vec![5, 6], vec![7, 8]), &["id"], &WriteOptions::new()).unwrap();
+    assert_eq!(sorted(&table), rows_of(&rows(vec![5, 6], vec![7, 8])));
+
+    // The table's `_rowaddr` does not hold addresses.
+    let by_address = record_batch!(("_rowaddr", UInt64, [0]), ("id", Int32, [9])).unwrap();
+    assert_refused(
+        table.snapshot().unwrap().prepare_update(by_address),
+        &["must have the column _rowid"],
+    );
 }
