@@ -90,7 +90,7 @@ fn are_entries(items: &ArrayRef) -> bool {
 }
 
 /// A list or map array of any layout.
-struct Lists {
+pub(super) struct Lists {
     items: ArrayRef,
     /// The range of `items` that each row has. It is empty for a NULL.
     ranges: Vec<Range<usize>>,
@@ -98,7 +98,7 @@ struct Lists {
 }
 
 impl Lists {
-    fn of(values: &ArrayRef) -> Option<Self> {
+    pub(super) fn of(values: &ArrayRef) -> Option<Self> {
         fn between<O: OffsetSizeTrait>(offsets: &[O]) -> Vec<Range<usize>> {
             offsets.windows(2).map(|pair| pair[0].as_usize()..pair[1].as_usize()).collect()
         }
@@ -142,7 +142,7 @@ impl Lists {
 
     /// Returns the items of all non-NULL rows, in order. They are copied only if they are not
     /// already contiguous.
-    fn visible_items(&self) -> Converted {
+    pub(super) fn visible_items(&self) -> Converted {
         let mut filled = self.ranges.iter().filter(|range| !range.is_empty());
         let first = filled.next().cloned().unwrap_or_default();
         match filled.try_fold(first.end, |end, range| (range.start == end).then_some(range.end)) {
