@@ -94,7 +94,7 @@ impl WriteOptions {
     }
 
     /// Makes an upsert also delete the rows that match `filter`, and whose keys it was not given. With
-    /// `Predicate::all([])`, the table ends up with just the given keys.
+    /// `Predicate::all([])`, the table ends up with just the given keys. Other writes refuse this option.
     #[must_use]
     pub fn delete_missing(self, filter: Predicate) -> Self {
         Self { deletes_missing: Some(filter), ..self }
@@ -146,6 +146,9 @@ impl Table {
     ) -> Result<Vec<NewFragment>> {
         if options.rows_per_fragment == 0 {
             return Err(Error::invalid("rows_per_fragment must be at least 1"));
+        }
+        if options.deletes_missing.is_some() {
+            return Err(Error::invalid("delete_missing applies only to an upsert"));
         }
         // Reject an invalid property before writing any file.
         options.actions_with_properties(Action::Append(Vec::new()))?;

@@ -1,7 +1,7 @@
 //! Upserts of batches with different columns, dynamic overwrites, drafts, and the properties of other systems.
 
 use fragmenta::arrow::array::{RecordBatch, record_batch};
-use fragmenta::{Database, Error, Order, Table, WriteOptions};
+use fragmenta::{Database, Error, Order, Predicate, Table, WriteOptions};
 use fragmenta_testkit::{Row, rows_of};
 
 use crate::fixtures::{assert_refused, assert_sound, version};
@@ -130,4 +130,15 @@ fn an_update_writes_columns_that_are_named_like_hidden_ones() {
         table.snapshot().unwrap().prepare_update(by_address),
         &["must have the column _rowid"],
     );
+}
+
+#[test]
+fn only_an_upsert_deletes_missing_rows() {
+    let table = Database::in_memory().create_table("t", days(vec![1, 2], vec![1, 1])).unwrap();
+    let options = WriteOptions::new().delete_missing(Predicate::all([]));
+    let rows = days(vec![2, 3], vec![5, 5]);
+    assert_refused(table.append_with(&rows, &options), &["delete_missing"]);
+    assert_refused(table.overwrite(&rows, &options), &["delete_missing"]);
+    table.upsert(&rows, &["id"], &options).unwrap();
+    assert_eq!(sorted(&table), rows_of(&rows));
 }

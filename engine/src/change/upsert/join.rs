@@ -24,8 +24,8 @@ const STEP_ROWS: usize = 64 << 10;
 pub(super) struct Matches {
     /// The values and masks for each table row that has a source key, sorted by row id.
     pub(super) updated: Sorter,
-    /// The ids of those table rows.
-    pub(super) rows: RowSet,
+    /// The ids of those table rows, if the caller asked for them.
+    pub(super) rows: Option<RowSet>,
     /// For each column, whether any updated row gets a value for it.
     pub(super) is_updated: Vec<bool>,
     /// The values and masks for each key that is not in the table, sorted by position in the source.
@@ -38,11 +38,12 @@ pub(super) fn join(
     source: &Source,
     layout: &SourceLayout,
     stored: impl Iterator<Item = Result<RecordBatch>>,
+    collects_rows: bool,
 ) -> Result<Matches> {
     let memory = snapshot.memory();
     let mut matches = Matches {
         updated: Sorter::new(memory),
-        rows: RowSet::new(),
+        rows: collects_rows.then(RowSet::new),
         is_updated: vec![false; layout.ids.len()],
         new: Sorter::new(memory),
     };
@@ -196,7 +197,9 @@ impl<'a> Chunk<'a> {
             let found = sort_keys(&batch).iter().zip(self.table.find(&keys));
             let (ids, rows): (Vec<u64>, Vec<u32>) =
                 found.filter_map(|(id, row)| Some((*id, row?))).unzip();
-            matches.rows |= &ids.iter().copied().map(RowId::new).collect();
+            if let Some(matched) = &mut matches.rows {
+                *matched |= &ids.iter().copied().map(RowId::new).collect();
+            }
             rows.iter().for_each(|row| is_new[*row as usize] = false);
             for (ids, rows) in ids.chunks(step).zip(rows.chunks(step)) {
                 let merged = self.merged(rows)?;

@@ -57,19 +57,21 @@ impl Snapshot {
         options: &WriteOptions,
     ) -> Result<Vec<Pending>> {
         let layout = source.layout(self.manifest().schema(), keys)?;
+        let mut options = options.clone();
+        let deletes_missing = options.deletes_missing.take();
+        let stored = self.stored_keys(source, &layout)?;
         let Matches { updated, rows, is_updated, new } =
-            join(self, source, &layout, self.stored_keys(source, &layout)?)?;
+            join(self, source, &layout, stored, deletes_missing.is_some())?;
         let update = is_updated.contains(&true).then(|| {
             self.prepare_update(self.updated_cells(updated, &is_updated, &layout)?)?
                 .depending_on(keys)
         });
         let update = update.transpose()?;
-        let delete = options
-            .deletes_missing
-            .as_ref()
-            .map(|filter| self.prepare_delete_except(filter, &rows)?.depending_on(keys));
+        let delete = deletes_missing.zip(rows).map(|(filter, matched)| {
+            self.prepare_delete_except(&filter, &matched)?.depending_on(keys)
+        });
         let delete = delete.transpose()?;
-        let append = self.prepare_append(self.new_keys_rows(new, &layout)?, options)?;
+        let append = self.prepare_append(self.inserted_rows(new, &layout)?, &options)?;
         let fields = layout.keys.iter().map(|index| layout.ids[*index]).collect();
         let guard =
             Guard::of_keys(self, fields, source.keys(&layout).map(|keys| RowKeys::new(&keys?)))?;
@@ -170,7 +172,7 @@ impl Snapshot {
     }
 
     /// Returns the rows to insert, in source order. A row that omits a column gets its default.
-    fn new_keys_rows(&self, new: Sorter, layout: &SourceLayout) -> Result<Rows<'static>> {
+    fn inserted_rows(&self, new: Sorter, layout: &SourceLayout) -> Result<Rows<'static>> {
         let schema = Arc::new(ArrowSchema::new(layout.fields().to_vec()));
         let (snapshot, partial, values_schema) =
             (self.clone(), layout.partial.clone(), schema.clone());
@@ -231,7 +233,7 @@ impl Database {
         let empty = scratch.create_table("rows", rows.schema().clone())?.snapshot()?;
         let source = Source::read(&empty, rows)?;
         let layout = source.layout(empty.manifest().schema(), keys)?;
-        let Matches { new, .. } = join(&empty, &source, &layout, std::iter::empty())?;
-        Ok(Rows::new(empty.schema().clone(), empty.new_keys_rows(new, &layout)?))
+        let Matches { new, .. } = join(&empty, &source, &layout, std::iter::empty(), false)?;
+        Ok(Rows::new(empty.schema().clone(), empty.inserted_rows(new, &layout)?))
     }
 }
