@@ -8,11 +8,11 @@ mod length;
 mod nested;
 mod numbers;
 mod portable;
+mod shown;
 mod times;
 mod uuid;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
-
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, Schema as ArrowSchema};
 use arrow::error::ArrowError;
@@ -21,6 +21,7 @@ use fragmenta_format::{FieldId, Schema, limits};
 
 pub(crate) use self::length::check_length;
 pub use self::portable::portable;
+pub(crate) use self::shown::{show_row, show_value};
 pub use self::uuid::is_uuid;
 use crate::{Error, Result};
 

@@ -3,18 +3,15 @@
 use std::sync::MutexGuard;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use fragmenta_commit::{Action, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Formula;
 use fragmenta_format::{RowChanges, StoredConstraint, StoredExpression, StoredRule};
 use fragmenta_scan::Column;
 
+use crate::conform::show_value;
 use crate::keys::Guard;
 use crate::{Error, Result, Snapshot, Table};
-
-/// The number of characters that an error shows of a value.
-const SHOWN_CHARS: usize = 200;
 
 impl Table {
     /// Fails if `transaction` would break a constraint. Otherwise it adds what keeps the constraints true
@@ -146,11 +143,7 @@ impl Snapshot {
 
 /// Formats one row of `columns` as `(a, b) = (1, 2)`.
 pub(super) fn describe(names: &[String], columns: &[ArrayRef], row: usize) -> Result<String> {
-    let options = FormatOptions::new().with_null("NULL");
-    let value = |column: &ArrayRef| {
-        let text = ArrayFormatter::try_new(column, &options)?.value(row).try_to_string()?;
-        Ok(String::from_iter(text.chars().take(SHOWN_CHARS)))
-    };
-    let values = columns.iter().map(value).collect::<Result<Vec<String>>>()?;
+    let values =
+        columns.iter().map(|column| show_value(column, row)).collect::<Result<Vec<String>>>()?;
     Ok(format!("({}) = ({})", names.join(", "), values.join(", ")))
 }

@@ -5,7 +5,9 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fragmenta::arrow::array::{ArrayRef, Int64Array, RecordBatch, record_batch};
+use fragmenta::arrow::array::{
+    ArrayRef, Int64Array, RecordBatch, TimestampSecondArray, record_batch,
+};
 use fragmenta::{
     BackupOptions, ColumnDefault, Constraint, Error, Identity, Result, Table, Version,
     WriteOptions, col,
@@ -211,4 +213,13 @@ fn a_key_check_reads_about_as_much_at_ten_times_the_rows() {
     };
     let (small, large) = (bytes_read(40_000), bytes_read(400_000));
     assert!(large < small * 3 / 2, "{small} and {large} bytes");
+}
+
+#[test]
+fn a_duplicate_that_cannot_be_printed_breaks_its_key() {
+    let beyond_the_calendar: ArrayRef = Arc::new(TimestampSecondArray::from(vec![1 << 60]));
+    let rows = RecordBatch::try_from_iter([("at", beyond_the_calendar)]).unwrap();
+    let table = TestStore::new().open().create_table("t", &rows).unwrap();
+    table.add_constraint(&Constraint::unique(["at"])).unwrap();
+    assert!(matches!(table.append(&rows), Err(Error::Constraint { .. })));
 }

@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Field;
-use arrow::util::display::array_value_to_string;
 use fragmenta_commit::Action;
 use fragmenta_filter::{Expression, Formula};
 use fragmenta_format::{FieldId, Generator, Layer, Schema, is_widening};
 
 use super::dependants::{Redefined, Retyping};
-use crate::conform::{check_length, convert};
+use crate::conform::{check_length, convert, show_row};
 use crate::{Error, Pending, Result, Snapshot, Table, Version};
 
 /// The prefix of the metadata keys that are part of a column's type.
@@ -197,15 +196,10 @@ fn evaluate(expression: &dyn Expression, rows: &RecordBatch, column: &Field) -> 
         evaluate(expression, &rows.slice(0, half), column)?;
         evaluate(expression, &rows.slice(half, rows.num_rows() - half), column)?;
     }
-    let mut inputs = Vec::new();
-    for (field, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-        let value = String::from_iter(array_value_to_string(values, 0)?.chars().take(200));
-        inputs.push(format!(" where {} = {value}", field.name()));
-    }
     Err(Error::invalid(format!(
         "column '{}' cannot become {}{}: {cause}",
         column.name(),
         column.data_type(),
-        inputs.join(" and")
+        show_row(rows, 0)?
     )))
 }

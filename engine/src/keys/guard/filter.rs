@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
-use arrow::util::display::array_value_to_string;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
 use fragmenta_format::{FieldId, Schema};
 use fragmenta_scan::Column;
 
+use crate::conform::show_row;
 use crate::{Error, Predicate, Result, SearchMode, Snapshot};
-
-/// The number of characters that an error shows of a value.
-const SHOWN_CHARS: usize = 200;
 
 /// A filter whose columns are identified by field id, so that it can test rows of any version.
 #[derive(Debug)]
@@ -53,17 +50,9 @@ impl GuardedFilter {
     pub(crate) fn check_all_pass(&self, new: &RecordBatch) -> Result<()> {
         let passing = self.condition.evaluate(new).map_err(Error::invalid)?;
         let Some(row) = passing.iter().position(|passes| !passes) else { return Ok(()) };
-        let mut cells = Vec::new();
-        for ((_, field), values) in self.columns.iter().zip(new.columns()) {
-            let value = match values.logical_nulls().is_some_and(|nulls| nulls.is_null(row)) {
-                true => "NULL".to_owned(),
-                false => array_value_to_string(values, row)?.chars().take(SHOWN_CHARS).collect(),
-            };
-            cells.push(format!(" with {} = {value}", field.name()));
-        }
         Err(Error::invalid(format!(
             "a new row{} does not pass the filter {}, so it is outside what the overwrite replaces",
-            cells.join(" and"),
+            show_row(new, row)?,
             self.filter
         )))
     }
