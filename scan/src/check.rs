@@ -11,7 +11,7 @@ use fragmenta_filter::{Condition, KeyFilter, Leaf, Operand, Query};
 use fragmenta_format::{Error, Result};
 
 use crate::columns::Source;
-use crate::reader::Hint;
+use crate::plan::Hint;
 use crate::selection::Selection;
 use crate::{Column, Reader};
 

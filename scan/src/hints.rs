@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fragmenta_filter::{Condition, KeyFilter, Leaf, Predicate, Query, col};
 use fragmenta_format::Result;
 
-use crate::reader::Hint;
+use crate::plan::Hint;
 use crate::{Column, ScanPlan};
 
 /// Looking up one key in an index costs about as much as scanning this many rows.
@@ -16,17 +16,16 @@ const FEW_KEYS: u64 = 64;
 
 impl ScanPlan {
     /// Allows the scan to leave out the rows whose value in `column` is not among `keys`. A few keys are looked up in an
-    /// index or among the partitions, if the table has such.
+    /// index on the column, or among the partitions if it is a partition column.
     pub fn hint_keys(mut self, column: &str, keys: &Arc<KeyFilter>) -> Result<Self> {
         let stored = Column::named(self.reader.manifest.schema(), column)?;
-        let leaf = |set| {
-            Condition::Leaf(Leaf {
-                operand: col(column),
-                field: stored.field.clone(),
-                query: Query::Keys(set),
-            })
+        let leaf = |set| Leaf {
+            operand: col(column),
+            field: stored.field.clone(),
+            query: Query::Keys(set),
         };
-        let is_served = |set| self.reader.path(leaf(set), self.indexes()).search.is_some();
+        let is_served =
+            |set| self.reader.path(Condition::Leaf(leaf(set)), self.indexes()).search.is_some();
         let max_keys =
             FEW_KEYS.max(self.reader.manifest.fragments().live().len() / ROWS_PER_LOOKUP);
         let is_stored = stored.id().is_some_and(|id| self.reader.files.on_read(id).is_none());
@@ -35,9 +34,7 @@ impl ScanPlan {
                 return Ok(self.within(Some(Default::default())));
             }
             Some(set) if is_stored && is_served(set.clone()) => {
-                let written = self.path.take().map(|path| path.condition);
-                let both = Condition::join(written.into_iter().chain([leaf(set)]).collect(), true);
-                self.path = Some(self.reader.path(both, self.indexes()));
+                self.path = Some(self.path_and(leaf(set)));
             }
             _ => self.hints.push(Hint::Keys(stored, keys.clone())),
         }

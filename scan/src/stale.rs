@@ -6,7 +6,7 @@ use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
 use fragmenta_format::{FieldId, Result, Warning};
 
-use crate::{Column, Reader, ScanPlan, ids_in};
+use crate::{Column, Reader, ScanPlan};
 
 /// The rows of stale cells, by column.
 #[derive(Debug, Default)]
@@ -23,8 +23,8 @@ impl StaleCells {
     }
 
     pub(crate) fn warnings(self) -> Vec<Warning> {
-        let met = self.0.into_iter().filter(|(_, rows)| !rows.is_empty());
-        met.map(|(column, rows)| Warning::StaleCells { column, cells: rows.len() }).collect()
+        let used = self.0.into_iter().filter(|(_, rows)| !rows.is_empty());
+        used.map(|(column, rows)| Warning::StaleCells { column, cells: rows.len() }).collect()
     }
 }
 
@@ -54,12 +54,12 @@ impl ScanPlan {
     }
 
     /// Like [`stale_cells`](Self::stale_cells), for a read that ranks the scan's rows by the columns `ranked`.
-    /// `given` receives the stale rows, and returns the rows of the read's result. It may leave out rows that are not
+    /// `result_rows` receives the stale rows, and returns the rows of the read's result. It may leave out rows that are not
     /// stale.
     pub fn stale_cells_with(
         &self,
         ranked: impl IntoIterator<Item = String>,
-        given: impl FnOnce(RowSet) -> Result<RowSet>,
+        result_rows: impl FnOnce(RowSet) -> Result<RowSet>,
     ) -> Result<Vec<Warning>> {
         let reader = &self.reader;
         let mut cells = StaleCells::default();
@@ -83,7 +83,7 @@ impl ScanPlan {
         }
         let stale = reader.stale_in(&self.columns);
         if !stale.is_empty() {
-            cells.add(reader, &self.columns, &given(stale)?);
+            cells.add(reader, &self.columns, &result_rows(stale)?);
         }
         Ok(cells.warnings())
     }
@@ -92,9 +92,6 @@ impl ScanPlan {
     fn ids(self) -> Result<RowSet> {
         let columns = vec![Column::row_id()];
         let schema = Column::schema(self.reader.manifest.schema(), &columns);
-        Self { columns, schema, ..self }.run()?.try_fold(RowSet::new(), |mut rows, batch| {
-            rows |= &ids_in(batch?.column(0)).collect();
-            Ok(rows)
-        })
+        Self { columns, schema, ..self }.run()?.row_ids()
     }
 }

@@ -8,7 +8,7 @@ use fragmenta_coverage::{RowId, RowSet};
 use fragmenta_format::{Entity, Error, Result};
 
 use crate::search::Searcher;
-use crate::{Column, Reader, ScanPlan, ScanStats, ids_in};
+use crate::{Column, Reader, ScanPlan, ScanStats};
 
 impl Reader {
     /// Reads `columns` of the live rows among `rows`, in the table's order.
@@ -72,9 +72,7 @@ impl ScanPlan {
             plan = plan.within(Some(&found.possible - &rows));
         }
         let mut batches = plan.run()?;
-        for batch in batches.by_ref() {
-            rows |= &ids_in(batch?.column(0)).collect();
-        }
+        rows |= &batches.row_ids()?;
         let mut stats = batches.stats();
         stats.bytes_read += files.folder().bytes_read();
         Ok((rows, stats))

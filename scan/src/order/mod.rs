@@ -9,7 +9,7 @@ mod best;
 use std::collections::BTreeSet;
 
 use fragmenta_coverage::RowId;
-use fragmenta_filter::{Condition, KeyRange, KeySet, Leaf, Query};
+use fragmenta_filter::{KeyRange, KeySet, Leaf, Query};
 use fragmenta_format::{Error, Result};
 use fragmenta_indexes::may_match;
 use fragmenta_planner::{OrderedIndex, Search};
@@ -24,6 +24,7 @@ const GROWTH: u64 = 16;
 /// Up to this many rows are cheap enough to read and sort without an index.
 const FEW_ROWS: u64 = 1024;
 
+/// An ordered scan in progress.
 struct Walk<'a> {
     plan: &'a ScanPlan,
     files: Files,
@@ -76,6 +77,7 @@ impl Walk<'_> {
         Ok(others.is_empty() || searcher.run(&Search::All(others))?.possible.len() > FEW_ROWS)
     }
 
+    /// Scans one range of keys after another, in the sort order, until `best` is full.
     fn along(&mut self, index: &OrderedIndex) -> Result<()> {
         let order = &self.plan.order[0];
         let nulls = KeySet::new([], true);
@@ -141,6 +143,7 @@ impl Walk<'_> {
     }
 
     /// Scans the rows whose first sort key is in `keys` and offers them to `best`, unless that is full.
+    /// `are_equal` says that `keys` is a single value.
     fn scan(&mut self, keys: Option<KeySet>, are_equal: bool) -> Result<()> {
         let plan = self.plan;
         let room = self.best.room();
@@ -148,17 +151,14 @@ impl Walk<'_> {
             return Ok(());
         }
         let reader = &plan.reader;
-        let mut path = plan.path.clone();
-        if let Some(keys) = keys {
-            let operand = plan.order[0].operand.clone();
-            let field = operand.resolve(reader.readable_schema()).map_err(Error::invalid)?;
-            let leaf = Condition::Leaf(Leaf { operand, field, query: Query::Keys(keys) });
-            let both = Condition::join(
-                path.map(|path| path.condition).into_iter().chain([leaf]).collect(),
-                true,
-            );
-            path = Some(reader.path(both, plan.indexes()));
-        }
+        let path = match keys {
+            Some(keys) => {
+                let operand = plan.order[0].operand.clone();
+                let field = operand.resolve(reader.readable_schema()).map_err(Error::invalid)?;
+                Some(plan.path_and(Leaf { operand, field, query: Query::Keys(keys) }))
+            }
+            None => plan.path.clone(),
+        };
         let names: BTreeSet<String> =
             plan.order.iter().flat_map(|order| order.operand.columns()).collect();
         let mut columns = Column::each_named(reader.manifest.schema(), names)?;
@@ -168,6 +168,7 @@ impl Walk<'_> {
         let limit = (are_equal && plan.order.len() == 1).then_some(room);
         let mut batches = ScanPlan { path, ..reader.plan(columns, None, false)? }
             .within(plan.within.clone())
+            .holding(plan.held_bytes)
             .limit(limit)
             .run()?;
         batches.try_for_each(|batch| self.best.offer(&batch?))?;
