@@ -2,7 +2,6 @@
 
 use fragmenta_format::{BlockFile, FileRef, TableId, catch_damage};
 use fragmenta_indexes::Budget;
-use fragmenta_scan::KeyReader;
 use fragmenta_store::overlapped_transfers;
 
 use crate::{Database, Error, Operand, Result, Snapshot, Table};
@@ -101,19 +100,12 @@ impl Snapshot {
     fn wrong_segments(&self) -> Result<Vec<Error>> {
         let settings = &self.table.database.settings;
         let mut damage = Vec::new();
-        let compiler = settings.compiler.as_deref();
         let schema = self.manifest().schema();
         let allowance = settings.memory.allowance();
         for index in self.reader.indexes() {
-            if compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
-                let definition = &index.index.definition;
-                let keys = KeyReader::new(
-                    self.reader.files(),
-                    schema,
-                    definition,
-                    compiler,
-                    Budget::new(allowance.bytes()),
-                )?;
+            if settings.compiler.is_some() || !index.keys.iter().any(Operand::is_computed) {
+                let budget = Budget::new(allowance.bytes());
+                let keys = self.table.key_reader(schema, &index.index.definition, budget)?;
                 for segment in &index.segments {
                     let checked = self.reader.verify_segment(index, &keys, segment);
                     damage.extend(catch_damage(checked)?.err());

@@ -31,6 +31,7 @@ pub struct Cache(quick_cache::sync::Cache<Key, (Page, usize), ByBytes, RandomSta
 /// Identifies a cached item within a file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
+    /// The parsed footer of a layer, or the list of a segment's blocks.
     Tail,
     /// The last bytes of a remote file, or all of a small one.
     End,
@@ -39,7 +40,7 @@ pub(crate) enum Part {
     /// A decoded page: the column's position, and the page's number.
     Values(u32, u32),
     /// Records that a column's pages, from this one on, were read once and not cached.
-    Asked(u32, u32),
+    ReadOnce(u32, u32),
     /// A decoded page of an index segment, by its slot.
     Slot(u32),
     /// The file itself, for a segment that is only in memory.

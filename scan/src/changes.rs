@@ -15,7 +15,7 @@ use crate::stale::StaleCells;
 use crate::{Column, Reader};
 
 /// The name of the column that says what happened to a row.
-pub const CHANGE_TYPE: &str = "_change_type";
+const CHANGE_TYPE: &str = "_change_type";
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
@@ -26,7 +26,7 @@ enum Kind {
 
 /// An iterator over the rows that differ between two versions, which it reads lazily.
 ///
-/// A batch has the later version's columns and then [`CHANGE_TYPE`], which is `delete`,
+/// A batch has the later version's columns and then `_change_type`, which is `delete`,
 /// `update_preimage`, `update_postimage` or `insert`.
 #[derive(Clone, Debug)]
 pub struct Changes {

@@ -115,3 +115,16 @@ pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> R
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
 }
+
+/// Like [`batch`], but each field takes the type of its array, because strings may have been read as a dictionary.
+pub(crate) fn batch_as_read<'a>(
+    fields: impl Iterator<Item = &'a FieldRef>,
+    arrays: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let typed = |(field, values): (&FieldRef, &ArrayRef)| {
+        Field::clone(field).with_data_type(values.data_type().clone())
+    };
+    let schema = ArrowSchema::new(Vec::from_iter(fields.zip(&arrays).map(typed)));
+    batch(&Arc::new(schema), arrays, rows)
+}

@@ -59,10 +59,7 @@ impl Reader {
         condition: &Condition,
         is_deferred: impl Fn(FieldId) -> bool,
     ) -> Option<Vec<Condition>> {
-        let parts = match condition {
-            Condition::All(parts) => parts,
-            other => std::slice::from_ref(other),
-        };
+        let parts = condition.conjuncts();
         let must_wait = |part: &Condition| {
             let schema = self.manifest.schema();
             part.columns()

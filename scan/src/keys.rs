@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
+use arrow::array::RecordBatch;
+use arrow::datatypes::FieldRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::{Compiler, Operand};
 use fragmenta_format::{Error, Fragment, IndexDefinition, Result, Schema};
 use fragmenta_indexes::{Budget, KeySource};
 
 use crate::chunk::row_bytes;
+use crate::columns::batch_as_read;
 use crate::id_range::IdRange;
 use crate::pages::Purpose;
 use crate::{Column, Files, heap};
@@ -84,23 +85,14 @@ impl KeySource for SegmentKeys<'_> {
 
     fn read(&self, part: usize) -> Result<RecordBatch> {
         let KeyReader { files, keys, inputs, purpose, .. } = self.reader;
-        let values = self.parts[part].read(files, inputs, *purpose)?;
-        let inputs = batch(inputs.iter().map(Column::field).zip(values).map(Ok))?;
-        batch(
-            keys.iter()
-                .map(|(key, field)| Ok((field, key.evaluate(&inputs).map_err(Error::invalid)?))),
+        let part = &self.parts[part];
+        let values = part.read(files, inputs, *purpose)?;
+        let inputs = batch_as_read(inputs.iter().map(Column::field), values, part.len())?;
+        let values = keys.iter().map(|(key, _)| key.evaluate(&inputs).map_err(Error::invalid));
+        batch_as_read(
+            keys.iter().map(|(_, field)| field),
+            values.collect::<Result<_>>()?,
+            part.len(),
         )
     }
-}
-
-/// Builds a batch whose fields take the types of the arrays, because strings may have been read as a dictionary.
-fn batch<'a>(
-    columns: impl Iterator<Item = Result<(&'a FieldRef, ArrayRef)>>,
-) -> Result<RecordBatch> {
-    let typed = |(field, values): (&FieldRef, ArrayRef)| {
-        (Field::clone(field).with_data_type(values.data_type().clone()), values)
-    };
-    let (fields, arrays): (Vec<Field>, Vec<ArrayRef>) =
-        columns.map(|column| column.map(typed)).collect::<Result<_>>()?;
-    Ok(RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), arrays)?)
 }

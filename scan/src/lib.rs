@@ -36,7 +36,7 @@ mod verify;
 mod widths;
 
 pub use cache::Cache;
-pub use changes::{CHANGE_TYPE, Changes};
+pub use changes::Changes;
 pub use columns::{Column, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, ids_in};
 pub use files::Files;
 pub use keys::{KeyReader, SegmentKeys};

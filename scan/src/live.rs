@@ -30,15 +30,15 @@ impl LiveSegments {
 
 #[derive(Debug, Default)]
 pub(crate) struct LiveSegment {
-    /// Returns the ordinals that a search may return. `allowed` holds the live rows that pass its filter, if it has
-    /// one.
+    /// The ordinals of the live rows that the segment covers, or `None` if that is every ordinal.
     pub(crate) live: Option<BooleanBuffer>,
     totals: OnceLock<Totals>,
     frequencies: Mutex<HashMap<String, u64>>,
 }
 
 impl LiveSegment {
-    /// The ordinals that a search may give.
+    /// Returns the ordinals that a search may return. `allowed` holds the live rows that pass its filter, if it has
+    /// one.
     pub(crate) fn mask(
         &self,
         segment: &Segment,

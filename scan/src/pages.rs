@@ -20,6 +20,7 @@ const DENSE: usize = 8;
 /// On a remote store, reading up to this many unwanted pages costs less than another request.
 const REMOTE_GAP_PAGES: usize = 32;
 
+/// Even a lookup caches a run of this many pages only on its second read.
 const MANY_PAGES: usize = 16;
 
 /// What a read is for.
@@ -62,8 +63,10 @@ impl Pages<'_> {
                 let mut positions =
                     Vec::with_capacity(spans.iter().map(ExactSizeIterator::len).sum());
                 spans.iter().for_each(|span| positions.extend(span.clone()));
-                let may_be_coded = purpose == Purpose::Keys;
-                if let Some(values) = self.column.read_at(self.folder, &positions, may_be_coded)? {
+                let takes_dictionary = purpose == Purpose::Keys;
+                if let Some(values) =
+                    self.column.read_at(self.folder, &positions, takes_dictionary)?
+                {
                     return Ok(values);
                 }
             }
@@ -161,11 +164,12 @@ impl Pages<'_> {
         Ok(decoded)
     }
 
-    /// Caching a page takes as long as reading it from a disk, so many pages are cached only on their second read.
+    /// Returns whether to cache `pages`, and otherwise records that they were read. Caching a page takes as long as
+    /// reading it from a disk, so a large local read caches pages only when it reads them again.
     fn is_worth_keeping(&self, pages: &Range<usize>, purpose: Purpose) -> bool {
         let is_long = pages.len() >= MANY_PAGES;
         let first = pages.start - if is_long { pages.start % MANY_PAGES } else { 0 };
-        let mark = Part::Asked(self.position, first as u32);
+        let mark = Part::ReadOnce(self.position, first as u32);
         let is_worth = (purpose == Purpose::Lookup && !is_long)
             || self.folder.store().is_remote()
             || self.cache.find::<()>(mark).is_some();

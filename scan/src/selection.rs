@@ -37,13 +37,13 @@ impl<'a> Selection<'a> {
         self.files.folder().each(columns, |column| self.read_one(column, self.purpose))
     }
 
-    /// Like [`read`](Self::read), and remembers the values. With `may_be_coded`, strings may be a dictionary array.
+    /// Like [`read`](Self::read), and remembers the values. With `takes_dictionary`, strings may be a dictionary array.
     pub(crate) fn read_to_test(
         &mut self,
         columns: &[Column],
-        may_be_coded: bool,
+        takes_dictionary: bool,
     ) -> Result<Vec<ArrayRef>> {
-        let purpose = if may_be_coded { Purpose::Keys } else { self.purpose };
+        let purpose = if takes_dictionary { Purpose::Keys } else { self.purpose };
         let all = self.files.folder().each(columns, |column| self.read_one(column, purpose))?;
         for (column, values) in columns.iter().zip(&all) {
             if values.data_type() == column.field.data_type() && self.known(column).is_none() {

@@ -30,7 +30,7 @@ pub(super) fn on_threads<T: Send>(
 
 impl Table {
     /// Returns a reader for the keys of the index `definition`. It evaluates keys that are formulas.
-    pub(super) fn key_reader(
+    pub(crate) fn key_reader(
         &self,
         schema: &Schema,
         definition: &IndexDefinition,

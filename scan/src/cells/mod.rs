@@ -79,18 +79,18 @@ impl Files {
 
         // Arrays from several layers can be interleaved only if none of them is dictionary-encoded.
         let purpose = if purpose == Purpose::Keys { Purpose::Scan } else { purpose };
-        let mut open = wanted.set().clone();
+        let mut missing = wanted.set().clone();
         let mut reads = Vec::new();
         let mut picks = vec![None; chunk.len()];
         for (layer, position) in layers_with(&chunk.fragment, id) {
-            let won = &(&open & layer.rows.set()) - &layer.masked;
-            if !won.is_empty() {
-                let places = wanted.positions_of(&won).into_iter().flatten();
+            let supplied = &(&missing & layer.rows.set()) - &layer.masked;
+            if !supplied.is_empty() {
+                let places = wanted.positions_of(&supplied).into_iter().flatten();
                 places
                     .enumerate()
                     .for_each(|(row, place)| picks[place as usize] = Some((reads.len(), row)));
-                reads.push((layer, position, layer.rows.positions_of(&won)));
-                open -= &won;
+                reads.push((layer, position, layer.rows.positions_of(&supplied)));
+                missing -= &supplied;
             }
         }
         let mut sources = self.folder().each(&reads, |(layer, position, spans)| {
@@ -99,8 +99,10 @@ impl Files {
         let null = (sources.len(), 0);
         match sources.len() {
             0 => return Ok(new_null_array(field.data_type(), picks.len())),
-            1 if open.is_empty() => return Ok(sources.remove(0)),
-            _ => sources.extend((!open.is_empty()).then(|| new_null_array(field.data_type(), 1))),
+            1 if missing.is_empty() => return Ok(sources.remove(0)),
+            _ => {
+                sources.extend((!missing.is_empty()).then(|| new_null_array(field.data_type(), 1)))
+            }
         }
         let picks: Vec<(usize, usize)> =
             picks.into_iter().map(|pick| pick.unwrap_or(null)).collect();

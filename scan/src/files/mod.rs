@@ -72,8 +72,8 @@ impl Files {
         Ok((folder, blocks))
     }
 
-    /// Returns what `load` makes of one `block` of `file`. The value is kept in the cache, where it counts as `weight`
-    /// bytes.
+    /// Returns the cached value for one `block` of `file`, or else calls `load` and caches its result. `weight` gives
+    /// the size of a value in bytes.
     pub fn cached<T: Any + Send + Sync>(
         &self,
         file: &FileRef,

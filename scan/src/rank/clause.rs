@@ -9,11 +9,11 @@ use fragmenta_planner::{Match, TextQuery};
 
 use super::corpus::Corpus;
 
-/// Terms, each after its distance from what the query said.
+/// The terms that a fuzzy word or a prefix expands to, as (distance from the query's word, term).
 type Expansions = BTreeSet<(u32, String)>;
 
 impl Corpus {
-    /// Every part of `query` must search this column.
+    /// Converts `query`, every part of which must search this corpus's column.
     pub(super) fn clause(&self, query: &TextQuery) -> Result<Clause> {
         let each = |parts: &[TextQuery]| -> Result<Vec<Clause>> {
             parts.iter().map(|part| self.clause(part)).collect()

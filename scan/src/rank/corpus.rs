@@ -118,7 +118,8 @@ impl Corpus {
         Ok(())
     }
 
-    /// A phrase of stop words can match even if no row has a length.
+    /// Returns the average number of terms in a row. It is never 0, because a phrase of stop words can match even if no
+    /// row has another term.
     fn average_length(&self) -> f64 {
         self.totals.terms.max(1) as f64 / self.totals.documents.max(1) as f64
     }

@@ -35,7 +35,7 @@ impl Reader {
         Analyzers::new(self.analyzer(column), partitions)
     }
 
-    /// The options of an fts index that has one of a column's analyzers.
+    /// Returns the options with which an fts index would have `analyzer`, which must be one of the column's.
     pub(super) fn analyzer_options(
         &self,
         column: &Operand,
@@ -66,7 +66,7 @@ impl Reader {
             .max_by_key(|index| index.index.precedence())
     }
 
-    /// Oldest first.
+    /// Returns the indexes of `family` on `column`, oldest first.
     fn indexes_of(
         &self,
         column: &Operand,
