@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::KeyFilter;
 use fragmenta_format::Family;
-use fragmenta_scan::{Column, ScanPlan};
+use fragmenta_scan::{Column, ScanPlan, ids_in};
 
 use crate::{
     Batches, Entity, Error, FragmentId, Order, Predicate, Result, RowId, SearchMode, Snapshot,
@@ -211,19 +211,34 @@ impl Scan {
         self.run(self.plan_with(vec![Column::row_id()])?)
     }
 
-    /// Reads the ids and columns of the rows that a change acts on. Fails if the scan would read a
-    /// stale computed cell.
+    /// Returns the ids of the matching rows, without reading the selected columns.
+    pub fn row_ids(&self) -> Result<RowSet> {
+        let mut rows = RowSet::new();
+        for batch in self.clone().select([""; 0]).batches_with_ids()? {
+            rows |= &ids_in(batch?.column(0)).collect();
+        }
+        Ok(rows)
+    }
+
+    /// Reads the ids and columns of the rows that a change acts on.
     pub(crate) fn batches_to_change(&self) -> Result<Batches> {
-        let scan = self.clone().search_mode(SearchMode::Full);
-        Warning::refuse_stale(&scan.warnings()?)?;
-        scan.batches_with_ids()
+        self.clone().for_change()?.batches_with_ids()
+    }
+
+    /// Returns the ids of the rows that a change acts on.
+    pub(crate) fn row_ids_to_change(self) -> Result<RowSet> {
+        self.select([""; 0]).for_change()?.row_ids()
+    }
+
+    /// Returns this scan in full mode. Fails if it would read a stale computed cell, which a change must not act on.
+    fn for_change(self) -> Result<Self> {
+        let scan = self.search_mode(SearchMode::Full);
+        Warning::refuse_stale(&scan.warnings()?).map(|()| scan)
     }
 
     /// Keeps only the rows that have one of these ids. The scan reads no other row.
     pub fn among(self, rows: impl IntoIterator<Item = RowId>) -> Self {
-        let rows: RowSet = rows.into_iter().collect();
-        let rows = self.within.iter().fold(rows, |new, old| &new & old);
-        self.within(rows)
+        self.within(rows.into_iter().collect())
     }
 
     /// Keeps only the rows of these fragments. Fails if one of them does not exist.
@@ -232,12 +247,12 @@ impl Scan {
         let find = |id| all.get(id).ok_or_else(|| Error::missing(Entity::Fragment, id));
         let rows =
             ids.into_iter().map(|id| Ok(find(id)?.rows.set())).collect::<Result<RowSet>>()?;
-        let rows = self.within.iter().fold(rows, |new, old| &new & old);
         Ok(self.within(rows))
     }
 
+    /// Keeps only `rows`, in addition to any earlier restriction.
     pub(crate) fn within(self, rows: RowSet) -> Self {
-        Self { within: Some(rows), ..self }
+        Self { within: Some(self.within.iter().fold(rows, |new, old| &new & old)), ..self }
     }
 
     /// Bypasses the cache of pages, for rows that will not be read again.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use fragmenta_commit::{Action, NewFragment};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Options, Properties};
-use fragmenta_scan::ids_in;
 
 use crate::keys::Guard;
 use crate::{
@@ -110,11 +109,8 @@ impl Pending {
                     *replaced = manifest.fragments().live_where(|one| partitions.contains(one));
                 }
                 (Action::Delete(replaced), Some(Guard::Filter(guarded))) => {
-                    let scan = self.snapshot.scan_matching(guarded.filter.clone());
-                    *replaced = RowSet::new();
-                    for batch in scan.select([""; 0]).batches_to_change()? {
-                        *replaced |= &ids_in(batch?.column(0)).collect();
-                    }
+                    *replaced =
+                        self.snapshot.scan_matching(guarded.filter.clone()).row_ids_to_change()?;
                 }
                 _ => continue,
             }

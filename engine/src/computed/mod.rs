@@ -20,7 +20,6 @@ use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
 use fragmenta_planner::Staleness;
-use fragmenta_scan::ids_in;
 
 pub use self::refresh::{ColumnOptions, ColumnOutcome};
 use self::values::Evaluator;
@@ -77,11 +76,7 @@ impl Table {
                 return Err(Error::invalid(format!("column '{name}' is computed already")));
             }
             self.check_fits(head, field, &computation)?;
-            let mut filled = RowSet::new();
-            let scan = head.scan_matching(col(field.name()).is_not_null()).select([""; 0]);
-            for batch in scan.batches_with_ids()? {
-                filled |= &RowSet::from_iter(ids_in(batch?.column(0)));
-            }
+            let filled = head.scan_matching(col(field.name()).is_not_null()).row_ids()?;
             Ok(vec![
                 Action::SetGenerator(id, Arc::new(computation.generator(schema)?)),
                 Action::Adopt(id, filled),

@@ -11,7 +11,6 @@ use fragmenta_commit::{Action, Committed, Transaction};
 use fragmenta_coverage::RowSet;
 use fragmenta_format::{Change, Generator, Manifest};
 use fragmenta_planner::{Staleness, Work};
-use fragmenta_scan::ids_in;
 use rayon::prelude::*;
 
 use super::task::TaskRun;
@@ -113,17 +112,17 @@ impl Table {
         name: &str,
         options: &ColumnOptions,
     ) -> Result<ColumnOutcome> {
-        let (mut tally, mut of_inputs) = (Tally::default(), Tally::default());
+        let (mut tally, mut input_tally) = (Tally::default(), Tally::default());
         self.retrying(|table| {
             let stages = table.plan_column_refresh(name, options)?.stages;
             let mut outcome = Ok(());
             for (number, tasks) in (1..).zip(&stages) {
-                let tally = if number == stages.len() { &mut tally } else { &mut of_inputs };
+                let tally = if number == stages.len() { &mut tally } else { &mut input_tally };
                 outcome = outcome.and(table.compute(tasks, tally));
             }
             outcome
         })?;
-        tally.skipped.append(&mut of_inputs.skipped);
+        tally.skipped.append(&mut input_tally.skipped);
         Ok(tally.outcome(&*self.head()?))
     }
 
@@ -148,11 +147,7 @@ impl Table {
         let chosen = match &options.chosen {
             None => None,
             Some(Chosen::Rows(rows)) => Some(rows.clone()),
-            Some(Chosen::Passing(filter)) => {
-                let found = head.scan_matching(filter.clone()).select([""; 0]);
-                let found = found.batches_with_ids()?.into_batch()?;
-                Some(ids_in(found.column(0)).collect())
-            }
+            Some(Chosen::Passing(filter)) => Some(head.scan_matching(filter.clone()).row_ids()?),
         };
         ColumnPlan::new(self.id(), head.manifest(), name, chosen.as_ref(), options.rows_per_task)
     }

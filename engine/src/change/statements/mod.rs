@@ -17,7 +17,6 @@ use fragmenta_commit::Action;
 use fragmenta_coverage::RowSet;
 use fragmenta_format::FieldId;
 use fragmenta_memory::groups;
-use fragmenta_scan::ids_in;
 
 use crate::{
     Error, Outcome, Pending, Predicate, ROW_ID, Result, Rows, Scan, SearchMode, Snapshot, Table,
@@ -45,10 +44,7 @@ impl Snapshot {
         filter: &Predicate,
         kept: &RowSet,
     ) -> Result<Pending> {
-        let mut rows = RowSet::new();
-        for batch in self.scan_matching(filter.clone()).select([""; 0]).batches_to_change()? {
-            rows |= &ids_in(batch?.column(0)).collect();
-        }
+        let rows = self.scan_matching(filter.clone()).row_ids_to_change()?;
         Pending::new(self, vec![Action::Delete(&rows - kept)])
             .depending_on(self.columns_in(filter)?)
     }
