@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use fragmenta_commit::Environment;
 use fragmenta_store::Cancellation;
 
 use crate::{Error, Result};
@@ -83,6 +84,20 @@ impl Monitor {
     /// Returns [`Error::Cancelled`] if [`cancel`](Self::cancel) has been called.
     pub fn check(&self) -> Result<()> {
         if self.cancellation.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// Sleeps for `duration`. Returns [`Error::Cancelled`] as soon as the monitor is cancelled.
+    pub(crate) fn sleep(
+        &self,
+        environment: &dyn Environment,
+        mut duration: Duration,
+    ) -> Result<()> {
+        while !duration.is_zero() {
+            self.check()?;
+            environment.sleep(duration.min(Self::CHECK_INTERVAL));
+            duration = duration.saturating_sub(Self::CHECK_INTERVAL);
+        }
+        self.check()
     }
 
     pub(crate) fn start(&self, activity: &'static str, total_rows: Option<u64>) -> Tracker<'_> {

@@ -14,7 +14,7 @@ use crate::{Error, Function, Monitor, Result, RowId, Snapshot};
 /// The ids of some rows, and their inputs.
 pub(super) type Inputs = (Vec<RowId>, RecordBatch);
 
-/// What became of some rows of a batch.
+/// The outcome of a call for some rows.
 enum Answer {
     Values(Vec<RowId>, ArrayRef),
     Skipped(RowId, String),
@@ -42,14 +42,14 @@ struct Caller<'a> {
 }
 
 impl<'a> Calls<'a> {
-    /// Returns `None` if the evaluator is a formula's.
+    /// Returns `None` if the column is computed by a formula.
     pub(super) fn new(
         evaluator: &'a Evaluator,
         monitor: &'a Monitor,
         time_limit: Duration,
     ) -> Option<Self> {
         Some(Self {
-            caller: Caller { evaluator, function: evaluator.function.as_ref()?, monitor },
+            caller: Caller { evaluator, function: evaluator.function()?, monitor },
             time_limit,
             first_call: None,
             attempted: RowSet::new(),

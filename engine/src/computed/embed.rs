@@ -39,8 +39,7 @@ impl Snapshot {
         let evaluator = Evaluator::new(&self.table.database, schema, computed)?;
         let call = || evaluator.call(&inputs);
         let value = evaluator
-            .function
-            .as_ref()
+            .function()
             .map_or_else(call, |function| function.with_retries(self.table.monitor(), call));
         let value = value.map_err(|error| match error {
             Error::InvalidInput { message } => refusal(&message),

@@ -14,7 +14,7 @@ use super::values::Evaluator;
 use crate::monitor::Tracker;
 use crate::{ColumnResult, ColumnTask, Error, Result, RowId, Snapshot};
 
-/// The values that a task has written, and why they are not all.
+/// The values that one run of a task has written, and the reason if it stopped early.
 pub(super) struct TaskRun {
     pub(super) result: ColumnResult,
     /// The error that stopped the function's calls.
@@ -40,22 +40,25 @@ impl Snapshot {
                 self.table.name()
             )));
         }
-        let now = Staleness::of(manifest, task.field);
-        let now = now.filter(|now| now.column.generator.upgraded() == *task.generator).ok_or_else(
-            || Error::conflict("the column was dropped or defined anew during its refresh"),
-        )?;
-        let wanted = if task.recomputes { manifest.fragments().live() } else { &now.stale };
-        let wanted = &(&task.rows & wanted) - &now.waiting;
+        let staleness = Staleness::of(manifest, task.field)
+            .filter(|staleness| staleness.column.generator.upgraded() == *task.generator)
+            .ok_or_else(|| {
+                Error::conflict("the column was dropped or defined anew during its refresh")
+            })?;
+        let wanted = if task.recomputes { manifest.fragments().live() } else { &staleness.stale };
+        let wanted = &(&task.rows & wanted) - &staleness.waiting;
 
-        let evaluator = Evaluator::new(&self.table.database, manifest.schema(), &now.column)?;
+        let evaluator = Evaluator::new(&self.table.database, manifest.schema(), &staleness.column)?;
         let mut calls = Calls::new(&evaluator, self.table.monitor(), time_limit);
         let columns = [(task.field, evaluator.field.clone())];
         let schema = Arc::new(Schema::new([evaluator.field.clone()]));
         let (mut layers, mut unchanged) = (Vec::new(), RowSet::new());
         for (rows, fragments) in group_into_layers(&manifest.fragments().locate(&wanted)) {
+            if calls.as_ref().is_some_and(Calls::has_stopped) {
+                break;
+            }
             let inputs = self.inputs(&evaluator, &rows, fragments)?;
             let (rows, cells): (RowSet, Batches<'_, (Vec<RowId>, ArrayRef)>) = match &mut calls {
-                Some(calls) if calls.has_stopped() => break,
                 Some(calls) => {
                     let (computed, sorted) = calls.run(self, inputs, progress)?;
                     let split = |batch: RecordBatch| {
@@ -95,10 +98,14 @@ impl Snapshot {
         rows: &RowSet,
         fragments: usize,
     ) -> Result<Batches<'_, Inputs>> {
-        let (columns, size) = (self.columns(evaluator.computation.inputs())?, evaluator.batch_rows);
+        let (columns, size) =
+            (self.columns(evaluator.computation.inputs())?, evaluator.batch_rows());
         let mut ids = Vec::from_iter(rows.iter()).into_iter();
         if fragments == 1 {
-            let plan = self.reader.plan(columns, None, false)?;
+            let plan = self
+                .reader
+                .plan(columns, None, false)?
+                .holding(self.table.database.settings.scan_bytes());
             let batches = plan.within(Some(rows.clone())).batch_size(Some(size)).run()?;
             return Ok(Box::new(batches.map(move |inputs| {
                 inputs.map(|inputs| (ids.by_ref().take(inputs.num_rows()).collect(), inputs))

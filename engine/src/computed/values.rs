@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, FieldRef, Schema as ArrowSchema};
-use fragmenta_filter::{Compiler, Formula};
+use fragmenta_filter::{Compiler, Expression, Formula};
 use fragmenta_format::layers::canonical;
 use fragmenta_format::{ComputedColumn, Generator, Schema};
 
 use crate::conform::convert;
-use crate::handle::{FunctionBody, call_checked};
+use crate::handle::call_checked;
 use crate::{Computation, Database, Error, Function, Result, RowId};
 
 const EXPRESSION_BATCH_ROWS: usize = 8192;
@@ -21,11 +21,14 @@ const LISTED_ROWS: usize = 5;
 pub(super) struct Evaluator {
     pub(super) field: FieldRef,
     pub(super) computation: Computation,
-    pub(super) batch_rows: usize,
-    /// `None` for a formula.
-    pub(super) function: Option<Function>,
-    /// Takes the computation's input columns, in order.
-    body: Arc<FunctionBody>,
+    body: Body,
+}
+
+enum Body {
+    /// A compiled formula, and the positions of the inputs that it reads.
+    Expression(Arc<dyn Expression>, Vec<usize>),
+    /// A registered function, and the names under which it gets its inputs.
+    Function(Function, Vec<String>),
 }
 
 impl Evaluator {
@@ -38,15 +41,9 @@ impl Evaluator {
         let Generator::Function { name, version, parameters, .. } = &*column.generator else {
             return Self::of_expression(database.settings.compiler.as_deref(), schema, column);
         };
-        let function = database.function_at(name, *version).cloned();
-        let evaluator = Self::with(schema, column, |_, _| {
-            let (function, parameters) = (function.clone()?, parameters.clone());
-            Ok((
-                function.batch_rows,
-                Arc::new(move |rows| Ok(function.call_once(&renamed(rows, &parameters)?)?)),
-            ))
-        })?;
-        Ok(Self { function: function.ok(), ..evaluator })
+        Self::with(schema, column, |_, _| {
+            Ok(Body::Function(database.function_at(name, *version)?.clone(), parameters.clone()))
+        })
     }
 
     pub(super) fn of_expression(
@@ -62,27 +59,33 @@ impl Evaluator {
                 .compile_for_column(formula, schema.arrow(), field)
                 .map_err(|cause| cause.to_string())?;
             let used = positions(formula, &compiled.columns());
-            Ok((
-                EXPRESSION_BATCH_ROWS,
-                Arc::new(move |rows| compiled.evaluate(&rows.project(&used)?)),
-            ))
+            Ok(Body::Expression(compiled, used))
         })
     }
 
-    /// Builds an evaluator. `prepare` returns the maximum rows per call and the function to call,
-    /// or the reason why the column cannot be computed.
+    /// Builds an evaluator. `prepare` returns its body, or the reason why the column cannot be computed.
     fn with(
         schema: &Schema,
         column: &ComputedColumn,
-        prepare: impl FnOnce(&Computation, &Field) -> Result<(usize, Arc<FunctionBody>), String>,
+        prepare: impl FnOnce(&Computation, &Field) -> Result<Body, String>,
     ) -> Result<Self> {
         let field =
             schema.by_id(column.field).ok_or_else(|| Error::conflict("the column was dropped"))?;
         let computation = Computation::of(&column.generator, schema)?;
-        let (batch_rows, body) = prepare(&computation, field).map_err(|why| {
+        let body = prepare(&computation, field).map_err(|why| {
             Error::invalid(format!("column '{}' is computed by {computation}: {why}", field.name()))
         })?;
-        Ok(Self { field: field.clone(), computation, batch_rows, function: None, body })
+        Ok(Self { field: field.clone(), computation, body })
+    }
+
+    /// Returns the registered function, or `None` for a formula.
+    pub(super) fn function(&self) -> Option<&Function> {
+        if let Body::Function(function, _) = &self.body { Some(function) } else { None }
+    }
+
+    /// Returns the maximum number of rows per call.
+    pub(super) fn batch_rows(&self) -> usize {
+        self.function().map_or(EXPRESSION_BATCH_ROWS, |function| function.batch_rows)
     }
 
     /// Computes the column from `inputs`, in its stored type. `rows` are used only in error
@@ -94,7 +97,7 @@ impl Evaluator {
             Err(other) => return Err(other),
         };
         // Formulas are cheap, so bisect the batch to name the row that fails.
-        if matches!(self.computation, Computation::Formula(_)) && rows.len() > 1 {
+        if self.function().is_none() && rows.len() > 1 {
             let (first, second) = rows.split_at(rows.len() / 2);
             self.cells(first, &inputs.slice(0, first.len()))?;
             self.cells(second, &inputs.slice(first.len(), second.len()))?;
@@ -106,11 +109,16 @@ impl Evaluator {
         )))
     }
 
-    /// Calls the function, and converts its result to the column's type.
+    /// Calls the formula or function once, and converts its result to the column's type.
     pub(super) fn call(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
-        let is_call = matches!(self.computation, Computation::Call { .. });
-        let values =
-            call_checked(&*self.body, inputs, is_call.then(|| self.computation.data_type()))?;
+        let values = match &self.body {
+            Body::Expression(expression, used) => {
+                call_checked(|rows| expression.evaluate(rows), &inputs.project(used)?)?
+            }
+            Body::Function(function, parameters) => {
+                function.call_once(&renamed(inputs, parameters)?, self.computation.data_type())?
+            }
+        };
         let values = convert(&values, &self.field).map_err(Error::invalid)?;
         canonical(&values).map_err(Error::invalid)
     }

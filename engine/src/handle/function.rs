@@ -4,11 +4,12 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType;
+use fragmenta_commit::SystemEnvironment;
 use fragmenta_format::Generator;
 
 use super::Settings;
@@ -19,7 +20,7 @@ use crate::{Computation, Database, Error, Monitor, Result};
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
-pub(crate) type FunctionBody = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
+type FunctionBody = dyn Fn(&RecordBatch) -> Result<ArrayRef, Failure> + Send + Sync;
 
 /// A named, versioned function that computes a column, such as an embedding.
 ///
@@ -115,10 +116,16 @@ impl Function {
         self.permits.as_ref().map(|permits| permits.total)
     }
 
-    /// Makes one call, when the bound on concurrent calls allows it.
-    pub(crate) fn call_once(&self, inputs: &RecordBatch) -> Result<ArrayRef> {
-        let call = || call_checked(&*self.body, inputs, Some(&self.data_type));
-        self.permits.as_ref().map_or_else(call, |permits| permits.with_one(call))
+    /// Makes one call, when the bound on concurrent calls allows it. Fails unless the values have the type `wanted`.
+    pub(crate) fn call_once(&self, inputs: &RecordBatch, wanted: &DataType) -> Result<ArrayRef> {
+        let call = || call_checked(&*self.body, inputs);
+        let values = self.permits.as_ref().map_or_else(call, |permits| permits.with_one(call))?;
+        match values.data_type() {
+            given if given.equals_datatype(wanted) => Ok(values),
+            given => {
+                Err(Error::invalid(format!("the function gave the type {given}, not {wanted}")))
+            }
+        }
     }
 
     /// Runs `attempt` until it succeeds or the function's retries are used up. Only the function's own failures are retried.
@@ -133,11 +140,7 @@ impl Function {
                 Err(Error::InvalidInput { .. }) => {}
                 outcome => return outcome,
             }
-            let start = Instant::now();
-            while let Some(left) = wait.checked_sub(start.elapsed()) {
-                monitor.check()?;
-                std::thread::sleep(left.min(Monitor::CHECK_INTERVAL));
-            }
+            monitor.sleep(&SystemEnvironment, wait)?;
             wait = wait.saturating_mul(2).min(MAX_BACKOFF.max(self.backoff));
         }
         attempt()
@@ -163,15 +166,13 @@ impl Function {
         let mut parts = vec![new_empty_array(&self.data_type)];
         for start in (0..inputs.num_rows()).step_by(self.batch_rows) {
             let rows = inputs.slice(start, self.batch_rows.min(inputs.num_rows() - start));
-            let values =
-                self.with_retries(&Monitor::new(), || self.call_once(&rows)).map_err(|error| {
-                    match error {
-                        Error::InvalidInput { message } => {
-                            Error::invalid(format!("{}() failed: {message}", self.name))
-                        }
-                        other => other,
-                    }
-                })?;
+            let call = || self.call_once(&rows, &self.data_type);
+            let values = self.with_retries(&Monitor::new(), call).map_err(|error| match error {
+                Error::InvalidInput { message } => {
+                    Error::invalid(format!("{}() failed: {message}", self.name))
+                }
+                other => other,
+            })?;
             parts.push(cast(&values, &self.data_type)?);
         }
         Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
@@ -188,14 +189,13 @@ impl Function {
     }
 }
 
-/// Calls `body`, and checks that it gives one value for each row, of `data_type` if that is given.
+/// Calls `body`, and checks that it gives one value for each row.
 ///
 /// An error that is not the fault of the function or its input keeps its kind. Any other failure, including a panic,
 /// becomes `InvalidInput`.
 pub(crate) fn call_checked(
-    body: &FunctionBody,
+    body: impl FnOnce(&RecordBatch) -> Result<ArrayRef, Failure>,
     inputs: &RecordBatch,
-    data_type: Option<&DataType>,
 ) -> Result<ArrayRef> {
     let panicked = |payload: Box<dyn Any + Send>| {
         let text = payload
@@ -223,13 +223,7 @@ pub(crate) fn call_checked(
             inputs.num_rows()
         )));
     }
-    match data_type.filter(|wanted| !values.data_type().equals_datatype(wanted)) {
-        Some(wanted) => Err(Error::invalid(format!(
-            "the function gave the type {}, not {wanted}",
-            values.data_type()
-        ))),
-        None => Ok(values),
-    }
+    Ok(values)
 }
 
 /// Two functions are equal if one is a clone of the other.

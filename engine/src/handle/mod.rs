@@ -21,7 +21,7 @@ mod transaction;
 
 pub use self::database::{Database, DatabaseOptions, DatabaseSnapshot};
 pub use self::function::Function;
-pub(crate) use self::function::{FunctionBody, call_checked};
+pub(crate) use self::function::call_checked;
 pub use self::hooks::{Executor, Follower, Refresher};
 pub(crate) use self::new_files::NewFiles;
 pub use self::settings::SearchMode;

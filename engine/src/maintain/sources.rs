@@ -58,8 +58,12 @@ impl Maintenance {
                     drop(failures.send(Report::Failed { what: format!("source {source}"), error }))
                 }
             }
-            self.sleep(RETRY_AFTER);
-            if self.database.monitor().check().is_err() {
+            if self
+                .database
+                .monitor()
+                .sleep(&*self.database.shared.environment, RETRY_AFTER)
+                .is_err()
+            {
                 return;
             }
         }

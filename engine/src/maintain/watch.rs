@@ -8,7 +8,7 @@ use fragmenta_format::{Catalog, Object, Stamp, TableId};
 
 use super::sources::Followers;
 use super::{Maintenance, Pass, Report};
-use crate::{Error, Monitor, Result, Table, Timestamp};
+use crate::{Error, Result, Table, Timestamp};
 
 /// Delay before a watch retries a table whose job failed.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -42,8 +42,8 @@ struct Watch {
 }
 
 impl Maintenance {
-    /// Runs maintenance repeatedly, with `pause` between rounds. Returns `Ok` when the [`Monitor`]
-    /// is cancelled.
+    /// Runs maintenance repeatedly, with `pause` between rounds. Returns `Ok` when the
+    /// [`Monitor`](crate::Monitor) is cancelled.
     ///
     /// While nothing is committed, a round costs one listing of the database's log. On an object
     /// store, the pause then grows to 5 seconds.
@@ -64,7 +64,14 @@ impl Maintenance {
                 }
                 Err(error) => return Err(error),
             };
-            self.sleep(next_pause);
+            if self
+                .database
+                .monitor()
+                .sleep(&*self.database.shared.environment, next_pause)
+                .is_err()
+            {
+                return Ok(());
+            }
         }
     }
 
@@ -139,14 +146,6 @@ impl Maintenance {
             self.sweep(&watch.tables, report)?;
         }
         Ok(has_commits)
-    }
-
-    /// Sleeps, but returns early on cancellation, which the next round reports.
-    pub(super) fn sleep(&self, mut left: Duration) {
-        while !left.is_zero() && self.database.monitor().check().is_ok() {
-            self.database.shared.environment.sleep(left.min(Monitor::CHECK_INTERVAL));
-            left = left.saturating_sub(Monitor::CHECK_INTERVAL);
-        }
     }
 }
 
