@@ -65,6 +65,7 @@ impl Table {
             let job = match next {
                 Ok(Some(job)) => job,
                 Ok(None) | Err(Error::NotFound { entity: Entity::Table, .. }) => return Ok(()),
+                Err(Error::Cancelled) => return Err(Error::Cancelled),
                 Err(error) => {
                     report(Report::Failed { what: self.name().to_string(), error });
                     return Ok(());
@@ -136,7 +137,7 @@ impl Database {
         Ok(due)
     }
 
-    pub(super) fn run_job(&self, removal: &Removal) -> Result<()> {
+    pub(super) fn run_removal(&self, removal: &Removal) -> Result<()> {
         match removal {
             Removal::Folder(orphan) => self.remove_orphan(orphan).map(drop),
             Removal::Drafts(drafts) => self.remove(&Vec::from_iter(drafts), false).map(drop),

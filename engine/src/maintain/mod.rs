@@ -105,7 +105,7 @@ impl Maintenance {
                 jobs.extend(table.jobs(pass)?);
             }
         }
-        jobs.extend(self.dropped()?.into_iter().map(|(_, job)| job));
+        jobs.extend(self.removals()?.into_iter().map(|(_, job)| job));
         Ok(jobs)
     }
 
@@ -143,10 +143,10 @@ impl Maintenance {
     fn sweep(&self, tables: &[Table], report: &mut dyn FnMut(Report)) -> Result<()> {
         // The refresh pass has already reported the tables that cannot be read.
         let catalog = self.database.head()?;
-        let mut sound = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
-        sound.try_for_each(|table| table.run_due_jobs(Pass::Vacuum, None, report))?;
-        for (removal, job) in self.dropped()? {
-            report(job.report(self.database.run_job(&removal))?);
+        let mut readable = tables.iter().filter(|table| table.snapshot_in(&catalog).is_ok());
+        readable.try_for_each(|table| table.run_due_jobs(Pass::Vacuum, None, report))?;
+        for (removal, job) in self.removals()? {
+            report(job.report(self.database.run_removal(&removal))?);
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl Maintenance {
         self.database.tables_in_order(catalog)
     }
 
-    fn dropped(&self) -> Result<Vec<(Removal, MaintenanceJob)>> {
+    fn removals(&self) -> Result<Vec<(Removal, MaintenanceJob)>> {
         if self.only.is_some() { Ok(Vec::new()) } else { self.database.removals() }
     }
 }

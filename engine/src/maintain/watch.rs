@@ -87,14 +87,10 @@ impl Maintenance {
             log.commit(Vec::new())?;
         }
         watch.followers.update(self, &catalog, report);
-        let is_sweep = watch
-            .swept
-            .is_none_or(|swept| self.database.shared.environment.elapsed(swept) >= SWEEP_EVERY);
+        let is_sweep = watch.swept.is_none_or(|swept| environment.elapsed(swept) >= SWEEP_EVERY);
         let has_commits = catalog.stamp() != watch.catalog.stamp();
         let failures = watch.failed.len();
-        watch.failed.retain(|_, time| {
-            !is_sweep && self.database.shared.environment.elapsed(*time) < RETRY_AFTER
-        });
+        watch.failed.retain(|_, time| !is_sweep && environment.elapsed(*time) < RETRY_AFTER);
         let is_tick = !watch.timed.is_empty() && environment.elapsed(watch.ticked) >= TICK;
         if !has_commits && !is_sweep && !is_tick && watch.failed.len() == failures {
             return Ok(false);
@@ -109,43 +105,53 @@ impl Maintenance {
             watch.checked_at.retain(|id, _| catalog.latest(*id).is_some() && !is_sweep);
             watch.timed.retain(|id| catalog.name_of(*id).is_some());
         }
-        let round = self.start_round();
-        for table in watch
-            .tables
-            .iter()
-            .filter(|table| !watch.failed.contains_key(&table.id()))
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            // Use the newest known catalog, so that a view sees what this round did to its sources.
-            let now = log.last_seen().unwrap_or_default();
-            let id = table.id();
-            let latest = now.latest(table.id());
-            if watch.checked_at.get(&id) != Some(&latest)
-                || has_changed_source(&table, &now, has_other_objects)
-                || (is_tick && watch.timed.contains(&id))
-            {
-                table.run_due_jobs(Pass::Refresh, round.as_deref(), &mut |told| {
-                    if matches!(told, Report::Failed { .. }) {
-                        watch.failed.insert(id, environment.now());
-                    }
-                    report(told);
-                })?;
-                watch.checked_at.insert(id, latest.filter(|_| !watch.failed.contains_key(&id)));
-                if is_timed(&table, &now) {
-                    watch.timed.insert(id);
-                } else {
-                    watch.timed.remove(&id);
-                }
-            }
-        }
-        drop(round);
+        self.refresh_changed(watch, has_other_objects, is_tick, report)?;
         watch.catalog = catalog;
         if is_sweep {
             watch.swept = Some(environment.now());
             self.sweep(&watch.tables, report)?;
         }
         Ok(has_commits)
+    }
+
+    /// Runs the due jobs, except vacuums, of the tables that may have any. `has_other_objects` says that an object
+    /// may have been created, dropped or replaced, and `is_tick` that the views which depend on the time are due for a
+    /// check.
+    fn refresh_changed(
+        &self,
+        Watch { tables, checked_at, failed, timed, .. }: &mut Watch,
+        has_other_objects: bool,
+        is_tick: bool,
+        report: &mut dyn FnMut(Report),
+    ) -> Result<()> {
+        let round = self.start_round();
+        for table in &*tables {
+            // Use the newest known catalog, so that a view sees what this round did to its sources.
+            let catalog = self.database.shared.catalog.last_seen().unwrap_or_default();
+            let id = table.id();
+            let latest = catalog.latest(id);
+            let may_be_due = || {
+                checked_at.get(&id) != Some(&latest)
+                    || has_changed_source(table, &catalog, has_other_objects)
+                    || (is_tick && timed.contains(&id))
+            };
+            if failed.contains_key(&id) || !may_be_due() {
+                continue;
+            }
+            table.run_due_jobs(Pass::Refresh, round.as_deref(), &mut |event| {
+                if matches!(event, Report::Failed { .. }) {
+                    failed.insert(id, self.database.shared.environment.now());
+                }
+                report(event);
+            })?;
+            checked_at.insert(id, latest.filter(|_| !failed.contains_key(&id)));
+            if is_timed(table, &catalog) {
+                timed.insert(id);
+            } else {
+                timed.remove(&id);
+            }
+        }
+        Ok(())
     }
 }
 
