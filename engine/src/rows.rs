@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::interleave;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-
 use fragmenta_format::{Manifest, TableId};
 
 use crate::{Batches, Error, Result, Snapshot, Table};
@@ -137,4 +137,28 @@ impl fmt::Debug for Rows<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rows").field("schema", &self.schema).finish_non_exhaustive()
     }
+}
+
+/// Creates a batch of `rows` rows, which may have no columns.
+pub(crate) fn batch_of(
+    schema: SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+}
+
+/// Returns `values`, with the next of `fillers` in each row where `is_given` is false.
+pub(crate) fn fill_omitted(
+    values: &ArrayRef,
+    is_given: &BooleanArray,
+    fillers: &ArrayRef,
+) -> Result<ArrayRef> {
+    let mut omitted = 0..;
+    let picks = is_given.values().iter().enumerate().filter_map(|(row, is_given)| match is_given {
+        true => Some((0, row)),
+        false => omitted.next().map(|row| (1, row)),
+    });
+    Ok(interleave(&[values, fillers], &Vec::from_iter(picks))?)
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float32Array, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, Float32Array, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use fragmenta_filter::Analyzer;
 use fragmenta_format::Family;
 use fragmenta_indexes::Ranking;
 use fragmenta_scan::{Column, SearchPlan};
 
+use crate::rows::batch_of;
 use crate::{
     Analyzers, Hit, Metric, Operand, Predicate, Result, RowId, ScanStats, SearchMode, SearchQuery,
     Snapshot, Table, Warning,
@@ -213,15 +214,7 @@ impl Search {
                 hits.iter().map(|hit| hit.query as i64),
             )) as ArrayRef),
         };
-        let options = RecordBatchOptions::new().with_row_count(Some(hits.len()));
-        Ok((
-            RecordBatch::try_new_with_options(
-                schema,
-                names.iter().filter_map(column).collect(),
-                &options,
-            )?,
-            stats,
-        ))
+        Ok((batch_of(schema, names.iter().filter_map(column).collect(), hits.len())?, stats))
     }
 
     /// Returns whether the search itself produces the column `name`, which then hides any table

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use fragmenta_commit::Action;
 use fragmenta_filter::Formula;
 use fragmenta_format::FieldId;
 
 use crate::conform::{conform, convert, match_columns};
+use crate::rows::batch_of;
 use crate::{Computation, Error, Pending, Result, RowId, Rows, Snapshot, Warning, WriteOptions};
 
 impl Snapshot {
@@ -128,7 +129,7 @@ impl Snapshot {
             let computed = self.evaluate_formula(&formula, field, &cells, count)?;
             cells.insert(id, computed);
         }
-        Ok((self.batch_of(wanted, &cells, count)?, warnings))
+        Ok((self.select_cells(wanted, &cells, count)?, warnings))
     }
 
     /// Computes the cells of `column` from `cells`, which must hold the inputs of its `formula`.
@@ -142,18 +143,17 @@ impl Snapshot {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("column '{}' cannot be computed: {cause}", column.name()))
         };
-        let compiler = self.table.database.settings.compiler.as_ref();
+        let compiler = self.table.database.compiler().map_err(|cause| failed(&cause))?;
         let expression = compiler
-            .ok_or_else(|| failed(&"this handle has no compiler; see fragmenta_sql::with_sql"))?
             .compile_for_column(formula, self.schema(), column)
             .map_err(|cause| failed(&cause))?;
         let schema = self.manifest().schema();
         let inputs = expression.columns().into_iter().map(|name| Ok(schema.field(&name)?.0));
-        let inputs = self.batch_of(&inputs.collect::<Result<Vec<FieldId>>>()?, cells, count)?;
+        let inputs = self.select_cells(&inputs.collect::<Result<Vec<FieldId>>>()?, cells, count)?;
         convert(&expression.evaluate(&inputs).map_err(|cause| failed(&cause))?, column)
     }
 
-    fn batch_of(
+    fn select_cells(
         &self,
         ids: &[FieldId],
         cells: &BTreeMap<FieldId, ArrayRef>,
@@ -164,11 +164,6 @@ impl Snapshot {
             Some((Field::clone(field).with_nullable(true), cells.get(id)?.clone()))
         };
         let (fields, columns): (Vec<Field>, Vec<ArrayRef>) = ids.iter().filter_map(column).unzip();
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::new(ArrowSchema::new(fields)),
-            columns,
-            &options,
-        )?)
+        batch_of(Arc::new(ArrowSchema::new(fields)), columns, count)
     }
 }

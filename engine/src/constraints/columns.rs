@@ -45,9 +45,9 @@ impl Table {
             let id = added[0].0;
             let column = Arc::new(Field::clone(&added[0].1).with_nullable(field.is_nullable()));
             let default = head.new_default(&column, default)?;
-            let source = head.source(&default, &column)?;
+            let compiled = head.compile_default(&default, &column)?;
             let layers = head.write_column((id, column.clone()), Vec::new(), |rows| {
-                head.values_of(&source, &column, rows.num_rows())
+                head.values_of(&compiled, &column, rows.num_rows())
             })?;
 
             let schema = head.manifest().schema();

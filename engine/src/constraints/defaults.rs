@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::fmt::Display;
 use std::sync::{Arc, PoisonError};
 
-use arrow::array::{
-    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array,
-};
-use arrow::compute::interleave;
+use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, new_null_array};
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use fragmenta_filter::{Expression, Formula};
 use fragmenta_format::{FieldId, SEMANTICS};
 
 use crate::conform::{convert, match_columns};
+use crate::rows::{batch_of, fill_omitted};
 use crate::{ColumnDefault, Error, Identity, Result, Rows, Snapshot};
 
 /// A process takes exactly the numbers that it needs this many times, so that a short-lived one leaves no gap.
@@ -21,7 +20,7 @@ const EXACT_REFILLS: u32 = 16;
 const MAX_SPARE_NUMBERS: u64 = 1024;
 
 /// A column's default, ready to give values.
-pub(super) enum Source<'a> {
+pub(super) enum CompiledDefault<'a> {
     Expression(Arc<dyn Expression>),
     Identity(&'a Identity),
 }
@@ -33,7 +32,7 @@ impl Snapshot {
         let schema = self.manifest().schema();
         let (id, field) = schema.field(column)?;
         match schema.rules().defaults.get(&id) {
-            Some(default) => self.values_of(&self.source(default, field)?, field, count),
+            Some(default) => self.values_of(&self.compile_default(default, field)?, field, count),
             None => Ok(new_null_array(field.data_type(), count)),
         }
     }
@@ -48,14 +47,7 @@ impl Snapshot {
         if is_given.false_count() == 0 || self.column_default(column)?.is_none() {
             return Ok(values.clone());
         }
-        let defaults = self.default_values(column, is_given.false_count())?;
-        let mut omitted = 0..;
-        let picks =
-            is_given.values().iter().enumerate().filter_map(|(row, is_given)| match is_given {
-                true => Some((0, row)),
-                false => omitted.next().map(|row| (1, row)),
-            });
-        Ok(interleave(&[values, &defaults], &Vec::from_iter(picks))?)
+        fill_omitted(values, is_given, &self.default_values(column, is_given.false_count())?)
     }
 
     /// Adds to each batch of `rows` the columns that it lacks and that have a default.
@@ -65,7 +57,7 @@ impl Snapshot {
             return rows;
         }
         // An expression is compiled once for each write, so `now()` is the same in all its rows.
-        let mut sources = HashMap::new();
+        let mut compiled = HashMap::new();
         let schema = rows.schema().clone();
         let filled = rows.map(move |batch| {
             let batch = batch?;
@@ -80,19 +72,14 @@ impl Snapshot {
                 table.columns().filter(|(id, _)| given.iter().all(|(other, _)| other != id))
             {
                 let Some(default) = table.rules().defaults.get(&id) else { continue };
-                let source = match sources.entry(id) {
+                let default = match compiled.entry(id) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(slot) => slot.insert(self.source(default, field)?),
+                    Entry::Vacant(slot) => slot.insert(self.compile_default(default, field)?),
                 };
-                columns.push(self.values_of(source, field, batch.num_rows())?);
+                columns.push(self.values_of(default, field, batch.num_rows())?);
                 fields.push(field.clone());
             }
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(
-                Arc::new(ArrowSchema::new(fields)),
-                columns,
-                &options,
-            )?)
+            batch_of(Arc::new(ArrowSchema::new(fields)), columns, batch.num_rows())
         });
         Rows::new(schema, filled)
     }
@@ -114,15 +101,14 @@ impl Snapshot {
     /// Fails if `default` cannot give values to `column`.
     pub(crate) fn check_default(&self, column: &Field, default: &ColumnDefault) -> Result<()> {
         let field = column.clone().with_nullable(true);
-        match self.source(default, &field)? {
-            Source::Identity(_) if !field.data_type().is_integer() => Err(Error::invalid(format!(
-                "column '{}' is not an integer, so it cannot be an identity",
-                field.name()
-            ))),
-            Source::Identity(Identity { step: 0, .. }) => {
+        match self.compile_default(default, &field)? {
+            CompiledDefault::Identity(_) if !field.data_type().is_integer() => Err(Error::invalid(
+                format!("column '{}' is not an integer, so it cannot be an identity", field.name()),
+            )),
+            CompiledDefault::Identity(Identity { step: 0, .. }) => {
                 Err(Error::invalid("the step of an identity cannot be 0"))
             }
-            Source::Identity(identity) => {
+            CompiledDefault::Identity(identity) => {
                 convert(&(Arc::new(Int64Array::from(vec![identity.start])) as ArrayRef), &field)
                     .map(drop)
             }
@@ -130,47 +116,34 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn source<'a>(
+    pub(super) fn compile_default<'a>(
         &self,
         default: &'a ColumnDefault,
         column: &Field,
-    ) -> Result<Source<'a>> {
+    ) -> Result<CompiledDefault<'a>> {
         let text = match default {
-            ColumnDefault::Identity(identity) => return Ok(Source::Identity(identity)),
+            ColumnDefault::Identity(identity) => return Ok(CompiledDefault::Identity(identity)),
             ColumnDefault::Expression(text) => text,
         };
-        let name = column.name();
-        let compiler = self.table.database.settings.compiler.as_ref().ok_or_else(|| {
-            Error::invalid(format!("the default of column '{name}' is SQL, and this handle has no compiler; see fragmenta_sql::with_sql"))
-        })?;
+        let compiler = self.table.database.compiler().map_err(|cause| failed(column, cause))?;
         let formula = Formula::new(text, [""; 0], column.data_type().clone(), SEMANTICS);
         let compiled = compiler.compile_default(&formula, column);
-        compiled
-            .map(Source::Expression)
-            .map_err(|cause| Error::invalid(format!("the default of column '{name}': {cause}")))
+        compiled.map(CompiledDefault::Expression).map_err(|cause| failed(column, cause))
     }
 
     pub(super) fn values_of(
         &self,
-        source: &Source<'_>,
+        default: &CompiledDefault<'_>,
         column: &Field,
         count: usize,
     ) -> Result<ArrayRef> {
-        let values = match source {
-            Source::Identity(identity) => {
+        let values = match default {
+            CompiledDefault::Identity(identity) => {
                 Arc::new(self.next_numbers(identity, column, count as u64)?) as ArrayRef
             }
-            Source::Expression(expression) => {
-                let options = RecordBatchOptions::new().with_row_count(Some(count));
-                let rows = RecordBatch::try_new_with_options(
-                    Arc::new(ArrowSchema::empty()),
-                    Vec::new(),
-                    &options,
-                )?;
-                let failed = |cause| {
-                    Error::invalid(format!("the default of column '{}': {cause}", column.name()))
-                };
-                expression.evaluate(&rows).map_err(failed)?
+            CompiledDefault::Expression(expression) => {
+                let rows = batch_of(Arc::new(ArrowSchema::empty()), Vec::new(), count)?;
+                expression.evaluate(&rows).map_err(|cause| failed(column, cause))?
             }
         };
         if values.len() != count {
@@ -183,23 +156,23 @@ impl Snapshot {
         convert(&values, column)
     }
 
-    /// Takes `count` numbers from this process's stock, which it refills from the log.
+    /// Returns the next `count` numbers of `identity`. They come from a range that this process has reserved in the log.
     fn next_numbers(&self, identity: &Identity, column: &Field, count: u64) -> Result<Int64Array> {
         let shared = &self.table.database.shared;
         shared.catalog.check_open()?;
-        let stocks = || shared.sequences.lock().unwrap_or_else(PoisonError::into_inner);
-        let stock = stocks().entry(identity.sequence).or_default().clone();
-        let mut stock = stock.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut positions = Vec::from_iter(stock.unused.by_ref().take(count as usize));
+        let sequences = || shared.sequences.lock().unwrap_or_else(PoisonError::into_inner);
+        let reserved = sequences().entry(identity.sequence).or_default().clone();
+        let mut reserved = reserved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut positions = Vec::from_iter(reserved.unused.by_ref().take(count as usize));
         let missing = count - positions.len() as u64;
         if missing > 0 {
-            let doublings = stock.refills.saturating_sub(EXACT_REFILLS);
+            let doublings = reserved.refills.saturating_sub(EXACT_REFILLS);
             let spare = (2_u64.saturating_pow(doublings) - 1).min(MAX_SPARE_NUMBERS);
             let take =
                 || shared.catalog.take_numbers(self.table.id(), identity.sequence, missing + spare);
-            stock.unused = self.table.monitor().watch(take)?;
-            stock.refills += 1;
-            positions.extend(stock.unused.by_ref().take(missing as usize));
+            reserved.unused = self.table.monitor().watch(take)?;
+            reserved.refills += 1;
+            positions.extend(reserved.unused.by_ref().take(missing as usize));
         }
         let number = |position: u64| {
             let number =
@@ -213,4 +186,8 @@ impl Snapshot {
         };
         Ok(Int64Array::from(positions.into_iter().map(number).collect::<Result<Vec<i64>>>()?))
     }
+}
+
+fn failed(column: &Field, cause: impl Display) -> Error {
+    Error::invalid(format!("the default of column '{}': {cause}", column.name()))
 }

@@ -106,9 +106,7 @@ impl Snapshot {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("the check '{}' cannot be evaluated: {cause}", constraint.name))
         };
-        let compiler = self.table.database.settings.compiler.as_ref();
-        let compiler = compiler
-            .ok_or_else(|| failed(&"this handle has no compiler; see fragmenta_sql::with_sql"))?;
+        let compiler = self.table.database.compiler().map_err(|cause| failed(&cause))?;
         let expression =
             compiler.compile(&formula, self.schema()).map_err(|cause| failed(&cause))?;
         let names = expression.columns();

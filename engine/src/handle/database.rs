@@ -9,7 +9,8 @@ use fragmenta_format::{Catalog, Definition, TableId, TableName};
 use fragmenta_scan::Cache;
 use fragmenta_store::{LocalStore, MemoryStore, Store, location};
 
-use super::key_cache::{KeyCache, Sequences};
+use super::key_cache::KeyCache;
+use super::sequences::Sequences;
 use super::{Settings, TableState, TransactionState};
 use crate::{Error, Result, Snapshot, Table, Version};
 

@@ -1,10 +1,7 @@
-//! What a process remembers to make keys and identity columns cheap for small writes.
+//! A cache of key hashes, which makes checking a key cheap for small writes.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use fragmenta_format::ObjectId;
 
 /// The maximum number of files whose keys are remembered.
 const MAX_FILES: usize = 16 << 10;
@@ -25,15 +22,4 @@ impl KeyCache {
         }
         entries
     }
-}
-
-/// For each sequence, the positions that this process has taken from the log and not used yet.
-pub(crate) type Sequences = Mutex<HashMap<ObjectId, Arc<Mutex<Stock>>>>;
-
-/// The unused positions of one sequence.
-#[derive(Debug, Default)]
-pub(crate) struct Stock {
-    pub(crate) unused: Range<u64>,
-    /// How often this process has taken positions.
-    pub(crate) refills: u32,
 }

@@ -7,6 +7,7 @@
 //! new handle with the same shared state and different settings, so they never affect other users
 //! of the original handle.
 
+mod compiler;
 mod database;
 mod external;
 mod function;
@@ -14,6 +15,7 @@ mod hooks;
 mod key_cache;
 mod new_files;
 mod permits;
+mod sequences;
 mod settings;
 mod snapshot;
 mod table;

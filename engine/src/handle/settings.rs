@@ -124,13 +124,6 @@ impl Database {
         &self.settings.memory
     }
 
-    /// Returns a handle that can evaluate formulas in computed columns and index keys. A handle
-    /// without a compiler can still write such tables and read their stored cells.
-    #[must_use]
-    pub fn with_compiler(&self, compiler: Arc<dyn Compiler>) -> Self {
-        self.with(Settings { compiler: Some(compiler), ..self.settings.clone() })
-    }
-
     /// Returns a handle to this database with the monitor, memory limit, functions and other settings of
     /// `other`.
     #[must_use]

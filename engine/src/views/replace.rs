@@ -1,12 +1,9 @@
 //! Carrying properties, computed columns and indexes over to a materialized view that replaces another.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use fragmenta_commit::{Action, CatalogAction};
-use fragmenta_filter::Compiler;
-use fragmenta_format::SEMANTICS;
 
-use crate::{IndexPlan, IndexSpec, Operand, Result, Snapshot, Table};
+use crate::{Database, IndexPlan, IndexSpec, Operand, Result, Snapshot, Table};
 
 impl Table {
     /// Copies the properties of `old` to this unnamed table, and defines each index of `old` that
@@ -14,14 +11,14 @@ impl Table {
     pub(super) fn inherit(&self, old: &Snapshot, publish: CatalogAction) -> Result<()> {
         self.inherit_computed_columns(old)?;
         let head = self.state.log.head()?;
-        let compiler = self.database.settings.compiler.as_deref();
         let properties = old.properties().iter();
         let mut actions: Vec<Action> = properties
             .map(|(name, value)| Action::SetProperty(name.clone(), Some(value.clone())))
             .collect();
         for index in old.reader.indexes() {
             let definition = &index.index.definition;
-            let keys = index.keys.iter().map(|key| retyped(key, compiler, head.schema().arrow()));
+            let keys =
+                index.keys.iter().map(|key| retyped(key, &self.database, head.schema().arrow()));
             let Some(keys) = keys.collect::<Option<Vec<Operand>>>() else { continue };
             let spec = definition.options.iter().fold(
                 IndexSpec::new(&definition.method, keys).with("train", false),
@@ -60,14 +57,9 @@ impl Table {
 
 /// Recompiles a formula `key` against `schema`, and updates its result type. Returns `None` if the
 /// formula does not compile. Other keys are returned unchanged.
-fn retyped(key: &Operand, compiler: Option<&dyn Compiler>, schema: &SchemaRef) -> Option<Operand> {
+fn retyped(key: &Operand, database: &Database, schema: &SchemaRef) -> Option<Operand> {
     let Operand::Computed(formula, _) = key else { return Some(key.clone()) };
     let mut formula = formula.clone();
-    formula.semantics = formula.semantics.max(SEMANTICS);
-    let expression = compiler?.compile(&formula, schema).ok()?;
-    let inputs = expression.columns().into_iter().map(|name| schema.index_of(&name).ok());
-    let no_rows =
-        RecordBatch::new_empty(schema.clone()).project(&inputs.collect::<Option<Vec<usize>>>()?);
-    formula.data_type = expression.evaluate(&no_rows.ok()?).ok()?.data_type().clone();
+    let expression = database.recompile(&mut formula, schema).ok()?;
     Some(Operand::Computed(formula, expression))
 }

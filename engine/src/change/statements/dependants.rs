@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef};
-use fragmenta_filter::{Compiler, Formula, KeyShape, is_text};
+use fragmenta_filter::{Formula, KeyShape, is_text};
 use fragmenta_format::{
-    FieldId, Generator, IndexDefinition, IndexKey, SEMANTICS, Schema, StoredConstraint,
-    StoredExpression, StoredRule, is_widening,
+    FieldId, Generator, IndexDefinition, IndexKey, Schema, StoredConstraint, StoredExpression,
+    StoredRule, is_widening,
 };
 use fragmenta_planner::operands;
 
@@ -32,7 +31,7 @@ pub(super) struct Redefined {
     pub(super) indexes: Vec<Arc<IndexDefinition>>,
     /// The computed columns whose values may change.
     pub(super) generators: Vec<(FieldId, Arc<Generator>)>,
-    /// Those of them that had their expression's type, which is now wider.
+    /// The computed columns that must be widened, because they had their expression's type and that is now wider.
     pub(super) outgrown: Vec<FieldId>,
 }
 
@@ -54,7 +53,7 @@ impl<'a> Retyping<'a> {
         Ok(Self { head, id, old, new, schema, is_widening })
     }
 
-    /// Returns the new definitions, or an error that names everything that cannot follow the change.
+    /// Returns the new definitions, or an error that names everything that prevents the change.
     pub(super) fn redefine(&self) -> Result<Redefined> {
         let manifest = self.head.manifest();
         let mut obstacles = self.fixed_obstacles()?;
@@ -115,7 +114,7 @@ impl<'a> Retyping<'a> {
         Ok(Redefined { schema, indexes, generators, outgrown })
     }
 
-    /// Names the views and the partitioning, which cannot follow. The commit checks the views too, but only
+    /// Describes the views and the partitioning that prevent the change. The commit checks the views too, but only
     /// after the column is rewritten.
     fn fixed_obstacles(&self) -> Result<Vec<String>> {
         let table = &self.head.table;
@@ -199,7 +198,7 @@ impl<'a> Retyping<'a> {
             && old.data_type != new.data_type
             && is_widening(&old.data_type, &new.data_type);
         if !is_outgrown {
-            let compiled = self.compiler()?.compile_for_column(
+            let compiled = self.head.table.database.compiler()?.compile_for_column(
                 &self.formula(&new),
                 self.schema.arrow(),
                 column,
@@ -213,15 +212,9 @@ impl<'a> Retyping<'a> {
     fn expression(&self, old: &StoredExpression) -> Result<StoredExpression> {
         let mut new = old.clone();
         if old.inputs.contains(&self.id) {
-            new.semantics = new.semantics.max(SEMANTICS);
-            let schema = self.schema.arrow();
-            let compiled =
-                self.compiler()?.compile(&self.formula(&new), schema).map_err(Error::invalid)?;
-            let inputs = compiled.columns().into_iter().map(|name| schema.index_of(&name));
-            let inputs = inputs.collect::<Result<Vec<usize>, _>>()?;
-            let no_rows = RecordBatch::new_empty(schema.clone()).project(&inputs)?;
-            new.data_type =
-                compiled.evaluate(&no_rows).map_err(Error::invalid)?.data_type().clone();
+            let mut formula = self.formula(old);
+            self.head.table.database.recompile(&mut formula, self.schema.arrow())?;
+            (new.data_type, new.semantics) = (formula.data_type, formula.semantics);
         }
         Ok(new)
     }
@@ -229,13 +222,6 @@ impl<'a> Retyping<'a> {
     fn formula(&self, stored: &StoredExpression) -> Formula {
         let names = stored.inputs.iter().filter_map(|id| Some(self.schema.by_id(*id)?.name()));
         Formula::new(&stored.text, names, stored.data_type.clone(), stored.semantics)
-    }
-
-    fn compiler(&self) -> Result<&dyn Compiler> {
-        let compiler = self.head.table.database.settings.compiler.as_deref();
-        compiler.ok_or_else(|| {
-            Error::invalid("this handle has no compiler; see fragmenta_sql::with_sql")
-        })
     }
 }
 

@@ -54,7 +54,7 @@ impl Table {
         })
     }
 
-    /// Gives `column` the definition that `retyped` makes of its present one.
+    /// Changes the type of `column`. `retyped` receives its current field, and returns the new one.
     pub(super) fn retype(
         &self,
         operation: &str,
@@ -117,7 +117,8 @@ impl Snapshot {
         for computed in outgrown {
             table.snapshot()?.widen_to_fit(operation, computed)?;
         }
-        // After a widening, reads compute these columns. New values must first be shown to be computable.
+        // Refresh the computed columns now, so that the change fails if one cannot be computed from the new values. A
+        // widening keeps the values, so reads can compute the cells later.
         if !retyping.is_widening {
             for column in self.manifest().chain(recomputed.iter().copied()) {
                 if let Some(field) =
@@ -156,11 +157,7 @@ impl Snapshot {
         using: Option<&Formula>,
     ) -> Result<Vec<Arc<Layer>>> {
         let compile = |formula: &Formula| {
-            let compiler = self.table.database.settings.compiler.as_ref().ok_or_else(|| {
-                Error::invalid(
-                    "this handle has no compiler for formulas; see fragmenta_sql::with_sql",
-                )
-            })?;
+            let compiler = self.table.database.compiler()?;
             compiler.compile_for_column(formula, self.schema(), new).map_err(|cause| {
                 Error::invalid(format!(
                     "column '{}' cannot become {}: {cause}",

@@ -9,7 +9,7 @@ mod source;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::compute::{concat, interleave};
+use arrow::compute::concat;
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use fragmenta_format::layers::decoded_size;
 use fragmenta_memory::Sorter;
@@ -19,6 +19,7 @@ use self::join::{Matches, join};
 use self::source::{Source, SourceLayout};
 use super::statements::with_ids;
 use crate::keys::{Guard, RowKeys};
+use crate::rows::fill_omitted;
 use crate::{
     Batches, Database, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Snapshot, Table,
     Value, WriteOptions, col,
@@ -162,13 +163,7 @@ impl Snapshot {
         let unnamed = ids_in(ids).zip(is_named.values()).filter(|(_, is_named)| !is_named);
         let stored =
             self.take(&unnamed.map(|(id, _)| id).collect::<Vec<RowId>>(), [field.name()])?;
-        let mut kept = 0..;
-        let picks =
-            is_named.values().iter().enumerate().filter_map(|(row, is_named)| match is_named {
-                true => Some((0, row)),
-                false => kept.next().map(|row| (1, row)),
-            });
-        Ok(interleave(&[values, stored.column(0)], &Vec::from_iter(picks))?)
+        fill_omitted(values, is_named, stored.column(0))
     }
 
     /// Returns the rows to insert, in source order. A row that omits a column gets its default.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
 use fragmenta_coverage::RowSet;
 use fragmenta_filter::Condition;
@@ -10,6 +10,7 @@ use fragmenta_format::{FieldId, Schema};
 use fragmenta_scan::Column;
 
 use crate::conform::show_row;
+use crate::rows::batch_of;
 use crate::{Error, Predicate, Result, SearchMode, Snapshot};
 
 /// A filter whose columns are identified by field id, so that it can test rows of any version.
@@ -73,9 +74,7 @@ impl GuardedFilter {
         let bytes = head.table.database.settings.scan_bytes();
         for batch in plan.within(Some(rows.clone())).holding(bytes).run()? {
             let batch = batch?;
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            let cells = batch.columns()[1..].to_vec();
-            let batch = RecordBatch::try_new_with_options(schema.clone(), cells, &options)?;
+            let batch = batch_of(schema.clone(), batch.columns()[1..].to_vec(), batch.num_rows())?;
             // If the filter fails on a row, the next attempt reads that row and reports the error.
             if !self.condition.evaluate(&batch).is_ok_and(|passing| passing.count_set_bits() == 0) {
                 return Ok(true);
