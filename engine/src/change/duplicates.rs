@@ -11,22 +11,19 @@ use arrow::array::{
     UInt64Array,
 };
 use arrow::datatypes::{DataType, Field, Schema as ArrowSchema, UInt64Type};
+use fragmenta_coverage::RowSet;
 use fragmenta_filter::Keys;
 use fragmenta_format::{IndexKey, StoredRule};
 use fragmenta_memory::{Sorted, Sorter, Spool, sort_keys};
 use fragmenta_scan::ids_in;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::keys::{Guard, KeyReader, RowKeys};
-use crate::{Error, Pending, Predicate, Result, RowId, Rows, Snapshot, Value};
+use crate::keys::{Guard, KeyReader, LOOKUP_RATIO, RowKeys};
+use crate::{Error, Pending, Predicate, Result, RowId, Rows, Snapshot};
 
-/// More than a few keys are looked up only if the table has at least this many times as many rows. Otherwise it
-/// is faster to read every key.
-const LOOKUP_RATIO: u64 = 32;
-
-/// The first row that has some value of a key.
+/// A stored or new row that has some value of a key.
 #[derive(Clone, Copy)]
-struct Holder {
+struct KeyRow {
     is_stored: bool,
     /// The id of a stored row, or the position of a new one.
     number: u64,
@@ -64,7 +61,7 @@ impl Snapshot {
             };
             let lookup =
                 Lookup { snapshot: self, name, reader: KeyReader::new(self, key)?, new: &new };
-            pair_with_holders(self.sorted(lookup.values()?)?, number, &mut pairs)?;
+            pair_with_first_rows(self.sorted(lookup.values()?)?, number, &mut pairs)?;
             guards.push(Pending { guard: Some(lookup.guard(key)?), ..self.prepare_delete([]) });
         }
 
@@ -72,7 +69,7 @@ impl Snapshot {
         fields.push(Arc::new(Field::new("stored row", DataType::UInt64, true)));
         fields.push(Arc::new(Field::new("is new", DataType::Boolean, false)));
         let schema = Arc::new(ArrowSchema::new(fields));
-        let mut judge = Judge {
+        let mut classifier = Classifier {
             pairs: self.sorted(pairs)?,
             taken: keys.iter().map(|_| BooleanBufferBuilder::new(0)).collect(),
             position: 0,
@@ -80,7 +77,7 @@ impl Snapshot {
         let marked_schema = schema.clone();
         let marked = new.into_batches().map(move |batch| {
             let batch = batch?;
-            let marks = judge.next(batch.num_rows())?;
+            let marks = classifier.next(batch.num_rows())?;
             Ok(RecordBatch::try_new(marked_schema.clone(), [batch.columns(), &marks[..]].concat())?)
         });
         Ok((Rows::new(schema, marked), guards))
@@ -117,8 +114,7 @@ impl Lookup<'_> {
         let mut sorter = Sorter::new(snapshot.memory());
         let live = snapshot.manifest().fragments().live();
         let mut add_stored = |rows, filter: Option<&Predicate>| {
-            let columns = || reader.operands.iter().flat_map(|part| part.columns()).collect();
-            snapshot.record_read(columns, filter, None);
+            snapshot.record_read(|| reader.columns(), filter, None);
             reader.read(rows, filter)?.try_for_each(|batch| {
                 let batch = batch?;
                 sorter.push(encoded(&batch.values, true, ids_in(&batch.ids).map(RowId::get))?)
@@ -127,22 +123,12 @@ impl Lookup<'_> {
         if self.new.row_count() > (Guard::FEW as u64).max(live.len() / LOOKUP_RATIO) {
             add_stored(live.clone(), None)?;
         } else {
-            let mut indexes = snapshot.reader.indexes().iter();
-            let index = indexes.find(|index| index.index.definition.name == self.name);
-            let uncovered = index.map_or(live, |index| &index.uncovered);
             for parts in self.new_keys() {
                 let parts = parts?;
                 let mut hashes = hashes_of(&parts)?;
                 hashes.sort_unstable();
-                let mut rows = live - uncovered;
-                rows |=
-                    &reader.candidates(uncovered, |hash| hashes.binary_search(&hash).is_ok())?;
-                let tests = reader.operands.iter().zip(&parts).map(|(operand, values)| {
-                    operand
-                        .clone()
-                        .is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
-                });
-                add_stored(rows, Some(&Predicate::all(tests)))?;
+                let rows = reader.rows_to_search(self.name, &hashes, &RowSet::new())?;
+                add_stored(rows, Some(&reader.any_of(&parts)))?;
             }
         }
         let mut position = 0;
@@ -160,7 +146,7 @@ fn hashes_of(parts: &[ArrayRef]) -> Result<Vec<u64>> {
     Ok(RowKeys::new(parts)?.hashes().flatten().collect())
 }
 
-/// Returns the hash, the bytes and the [`Holder`] of each key in `parts` that has no NULL.
+/// Returns the hash, the bytes and the [`KeyRow`] of each key in `parts` that has no NULL.
 fn encoded(
     parts: &[ArrayRef],
     is_stored: bool,
@@ -168,7 +154,7 @@ fn encoded(
 ) -> Result<RecordBatch> {
     let parts = parts.iter().map(|part| Keys::encode(part).map_err(Error::invalid));
     let parts = parts.collect::<Result<Vec<Keys>>>()?;
-    let (mut hashes, mut keys, mut holders) = (Vec::new(), LargeBinaryBuilder::new(), Vec::new());
+    let (mut hashes, mut keys, mut rows) = (Vec::new(), LargeBinaryBuilder::new(), Vec::new());
     let mut key = Vec::new();
     for (row, number) in numbers.enumerate() {
         key.clear();
@@ -179,16 +165,16 @@ fn encoded(
         if parts.iter().all(|part| part.with_key(row, &mut extend).is_some()) {
             hashes.push(xxh3_64(&key));
             keys.append_value(&key);
-            holders.push(Holder { is_stored, number });
+            rows.push(KeyRow { is_stored, number });
         }
     }
-    with_holders(hashes, Arc::new(keys.finish()), &holders)
+    with_rows(hashes, Arc::new(keys.finish()), &rows)
 }
 
 /// Builds a batch for a sorter.
-fn with_holders(order: Vec<u64>, key: ArrayRef, holders: &[Holder]) -> Result<RecordBatch> {
-    let is_stored = Vec::from_iter(holders.iter().map(|holder| holder.is_stored));
-    let numbers = UInt64Array::from_iter_values(holders.iter().map(|holder| holder.number));
+fn with_rows(order: Vec<u64>, key: ArrayRef, rows: &[KeyRow]) -> Result<RecordBatch> {
+    let is_stored = Vec::from_iter(rows.iter().map(|first| first.is_stored));
+    let numbers = UInt64Array::from_iter_values(rows.iter().map(|first| first.number));
     Ok(RecordBatch::try_from_iter([
         ("order", Arc::new(UInt64Array::from(order)) as ArrayRef),
         ("key", key),
@@ -197,22 +183,22 @@ fn with_holders(order: Vec<u64>, key: ArrayRef, holders: &[Holder]) -> Result<Re
     ])?)
 }
 
-fn holders_in(batch: &RecordBatch) -> impl Iterator<Item = Holder> {
+fn rows_in(batch: &RecordBatch) -> impl Iterator<Item = KeyRow> {
     let numbers = batch.column(3).as_primitive::<UInt64Type>().values();
-    let holders = batch.column(2).as_boolean().values().iter().zip(numbers.iter());
-    holders.map(|(is_stored, number)| Holder { is_stored, number: *number })
+    let rows = batch.column(2).as_boolean().values().iter().zip(numbers.iter());
+    rows.map(|(is_stored, number)| KeyRow { is_stored, number: *number })
 }
 
 /// Adds to `pairs` the position of each new row that is not the first with its value, the number of the `key`,
 /// and that first row.
-fn pair_with_holders(values: Sorted, key: u64, pairs: &mut Sorter) -> Result<()> {
+fn pair_with_first_rows(values: Sorted, key: u64, pairs: &mut Sorter) -> Result<()> {
     let mut last_hash = None;
-    let mut same_hash: Vec<(Vec<u8>, Holder)> = Vec::new();
+    let mut same_hash: Vec<(Vec<u8>, KeyRow)> = Vec::new();
     for batch in values {
         let batch = batch?;
         let bytes = batch.column(1).as_binary::<i64>();
-        let (mut positions, mut holders) = (Vec::new(), Vec::new());
-        for (row, (hash, this)) in sort_keys(&batch).iter().zip(holders_in(&batch)).enumerate() {
+        let (mut positions, mut rows) = (Vec::new(), Vec::new());
+        for (row, (hash, this)) in sort_keys(&batch).iter().zip(rows_in(&batch)).enumerate() {
             if last_hash.replace(*hash) != Some(*hash) {
                 same_hash.clear();
             }
@@ -221,18 +207,18 @@ fn pair_with_holders(values: Sorted, key: u64, pairs: &mut Sorter) -> Result<()>
                 Some(_) if this.is_stored => {}
                 Some((_, first)) => {
                     positions.push(this.number);
-                    holders.push(*first);
+                    rows.push(*first);
                 }
             }
         }
         let keys = Arc::new(UInt64Array::from_value(key, positions.len()));
-        pairs.push(with_holders(positions, keys, &holders)?)?;
+        pairs.push(with_rows(positions, keys, &rows)?)?;
     }
     Ok(())
 }
 
 /// Decides, in order, which new rows can be inserted.
-struct Judge {
+struct Classifier {
     pairs: Sorted,
     /// For each key, a bit for each new row so far. It is set if that row is the first with its value, and some
     /// row with that value is inserted.
@@ -240,7 +226,7 @@ struct Judge {
     position: u64,
 }
 
-impl Judge {
+impl Classifier {
     /// Returns the two added columns for the next `count` rows.
     fn next(&mut self, count: usize) -> Result<[ArrayRef; 2]> {
         let positions = self.position..self.position + count as u64;
@@ -250,7 +236,7 @@ impl Judge {
         while let Some(batch) = self.pairs.next_while(|position| position < positions.end) {
             let batch = batch?;
             let keys = batch.column(1).as_primitive::<UInt64Type>().values().iter().copied();
-            pairs.extend(sort_keys(&batch).iter().copied().zip(keys).zip(holders_in(&batch)));
+            pairs.extend(sort_keys(&batch).iter().copied().zip(keys).zip(rows_in(&batch)));
         }
         let mut pairs = pairs.into_iter().peekable();
         let (mut stored_rows, mut are_new) = (Vec::new(), Vec::new());
@@ -258,10 +244,10 @@ impl Judge {
         for position in positions {
             firsts.fill(position as usize);
             let mut stored = None;
-            while let Some(((_, key), holder)) = pairs.next_if(|((row, _), _)| *row == position) {
-                match holder.is_stored {
-                    true => stored = stored.or(Some(holder.number)),
-                    false => firsts[key as usize] = holder.number as usize,
+            while let Some(((_, key), first)) = pairs.next_if(|((row, _), _)| *row == position) {
+                match first.is_stored {
+                    true => stored = stored.or(Some(first.number)),
+                    false => firsts[key as usize] = first.number as usize,
                 }
             }
             let is_new = stored.is_none()

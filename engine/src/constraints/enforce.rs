@@ -117,7 +117,7 @@ impl Snapshot {
             let holds = expression.evaluate(&batch).map_err(|cause| failed(&cause))?;
             let holds = holds.as_boolean_opt().ok_or_else(|| failed(&"it is not a condition"))?;
             if let Some(row) = holds.iter().position(|holds| holds == Some(false)) {
-                // The error shows a serializable transaction the cells that the write left as they were.
+                // The error reveals cells that the write did not set, so a serializable transaction must count them as read.
                 let current = Self { is_current: true, ..self.clone() };
                 current.record_read(|| names.clone(), None, Some(rows));
                 let values = describe(&names, batch.columns(), row)?;

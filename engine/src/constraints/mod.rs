@@ -19,13 +19,10 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use fragmenta_commit::Action;
 use fragmenta_filter::Formula;
-use fragmenta_format::{
-    Addressing, FieldId, IndexDefinition, KeyKind, Options, Schema, StoredConstraint,
-    StoredExpression, StoredRule,
-};
-use fragmenta_planner::operands;
+use fragmenta_format::{FieldId, KeyKind, Schema, StoredConstraint, StoredExpression, StoredRule};
 
 use self::upkeep::built_segments;
+use crate::keys::key_operands;
 use crate::{
     Entity, Error, IndexPlan, IndexSpec, Operand, Pending, Result, Snapshot, Table, Version,
 };
@@ -102,16 +99,7 @@ impl Constraint {
         let rule = match &stored.rule {
             StoredRule::Key(KeyKind::Primary, _) => Rule::PrimaryKey(names()),
             StoredRule::Key(KeyKind::Unique, _) => Rule::Unique(names()),
-            StoredRule::Key(KeyKind::Index, keys) => {
-                let index = IndexDefinition::new(
-                    stored.name.clone(),
-                    String::new(),
-                    keys.clone(),
-                    Options::new(),
-                    Addressing::RowId,
-                );
-                Rule::UniqueIndex(operands(&index, schema)?)
-            }
+            StoredRule::Key(KeyKind::Index, keys) => Rule::UniqueIndex(key_operands(keys, schema)?),
             StoredRule::Check(StoredExpression { text, data_type, semantics, .. }) => {
                 Rule::Check(Formula::new(text, names(), data_type.clone(), *semantics))
             }

@@ -13,12 +13,8 @@ use fragmenta_memory::{Sorter, sort_keys};
 use fragmenta_scan::ids_in;
 
 use super::enforce::describe;
-use crate::keys::{Guard, KeyBatch, KeyReader, KeyTable, RowKeys};
-use crate::{Predicate, Result, RowId, Snapshot, Value};
-
-/// A write looks up its keys if the table has at least this many times as many rows. Otherwise it is faster
-/// to read every key.
-const LOOKUP_RATIO: u64 = 32;
+use crate::keys::{Guard, KeyBatch, KeyReader, KeyTable, LOOKUP_RATIO, RowKeys};
+use crate::{Result, RowId, Snapshot};
 
 /// The hashes of keys, each with its row.
 type Hashes = Vec<(u64, RowId)>;
@@ -90,31 +86,21 @@ impl Duplicates<'_> {
         let located = manifest.fragments().locate(rows);
         let whole = located.iter().filter(|(fragment, rows)| rows.len() == fragment.live_count());
         self.reader.cache(&Vec::from_iter(whole.map(|(fragment, _)| *fragment)), &hashes);
-        let mut own = Vec::from_iter(hashes.iter().map(|(hash, _)| *hash));
-        own.sort_unstable();
+        let mut written = Vec::from_iter(hashes.iter().map(|(hash, _)| *hash));
+        written.sort_unstable();
 
-        let mut indexes = self.snapshot.reader.indexes().iter();
-        let index = indexes.find(|index| index.index.definition.name == self.constraint.name);
-        let uncovered = index.map_or(manifest.fragments().live(), |index| &index.uncovered);
-        let mut others = manifest.fragments().live() - uncovered;
-        others |= &self
-            .reader
-            .candidates(&(uncovered - rows), |hash| own.binary_search(&hash).is_ok())?;
-        others -= rows;
+        let others = self.reader.rows_to_search(&self.constraint.name, &written, rows)?;
         for batch in batches.iter().filter(|_| !others.is_empty()) {
             hashes.extend(self.look_up(batch, others.clone())?);
         }
         hashes.sort_unstable();
-        self.among_sorted(hashes.into_iter(), &mut Vec::new()).map(|()| own)
+        self.among_sorted(hashes.into_iter(), &mut Vec::new()).map(|()| written)
     }
 
     /// Returns the rows among `others` that may have one of the keys in `batch`.
     fn look_up(&self, batch: &KeyBatch, others: RowSet) -> Result<Hashes> {
-        let parts = self.reader.operands.iter().zip(&batch.values).map(|(operand, values)| {
-            operand.clone().is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
-        });
         let mut found = Vec::new();
-        for batch in self.reader.read(others, Some(&Predicate::all(parts)))? {
+        for batch in self.reader.read(others, Some(&self.reader.any_of(&batch.values)))? {
             found.extend(batch?.hashes());
         }
         Ok(found)
@@ -153,17 +139,10 @@ impl Duplicates<'_> {
         else {
             return Ok(());
         };
-        // The error tells a serializable transaction that the other row exists.
+        // The error reveals that the other row exists, so a serializable transaction must count it as read.
         let current = Snapshot { is_current: true, ..self.snapshot.clone() };
-        let parts = self.reader.operands.iter().zip(&values);
-        let same_key = Predicate::all(
-            parts.map(|(operand, values)| operand.clone().is_in(Value::at(values, row))),
-        );
-        current.record_read(
-            || self.reader.operands.iter().flat_map(|part| part.columns()).collect(),
-            Some(&same_key),
-            None,
-        );
+        let duplicate = Vec::from_iter(values.iter().map(|values| values.slice(row, 1)));
+        current.record_read(|| self.reader.columns(), Some(&self.reader.any_of(&duplicate)), None);
 
         let names = Vec::from_iter(self.reader.operands.iter().map(ToString::to_string));
         Err(self.snapshot.violation(

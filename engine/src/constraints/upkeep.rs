@@ -57,17 +57,14 @@ impl Table {
 
 impl Snapshot {
     fn is_upkeep_due(&self, key: &str) -> bool {
-        let mut indexes = self.reader.indexes().iter();
-        let Some(index) = indexes.find(|index| index.index.definition.name == key) else {
-            return false;
-        };
+        let Some(uncovered) = self.uncovered_by(key) else { return false };
         let max_fragments = match self.table.folder().store().is_remote() {
             true => MAX_UNCOVERED_REMOTE_FRAGMENTS,
             false => MAX_UNCOVERED_FRAGMENTS,
         };
-        let rows = index.uncovered.len();
+        let rows = uncovered.len();
         rows >= MAX_UNCOVERED_ROWS
             || (rows >= max_fragments as u64
-                && self.manifest().fragments().locate(&index.uncovered).len() >= max_fragments)
+                && self.manifest().fragments().locate(uncovered).len() >= max_fragments)
     }
 }

@@ -117,6 +117,12 @@ impl Snapshot {
         plan.within(rows).holding(self.table.database.settings.scan_bytes()).run()
     }
 
+    /// Returns the live rows that the index `name` does not cover, or `None` if there is no such index.
+    pub(crate) fn uncovered_by(&self, name: &str) -> Option<&RowSet> {
+        let mut indexes = self.reader.indexes().iter();
+        indexes.find(|index| index.index.definition.name == name).map(|index| &index.uncovered)
+    }
+
     pub(crate) fn manifest(&self) -> &Arc<Manifest> {
         self.reader.manifest()
     }

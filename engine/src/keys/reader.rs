@@ -5,16 +5,28 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use fragmenta_coverage::RowSet;
-use fragmenta_format::{Addressing, FieldId, Fragment, IndexDefinition, IndexKey, Options};
+use fragmenta_format::{Addressing, FieldId, Fragment, IndexDefinition, IndexKey, Options, Schema};
 use fragmenta_planner::operands;
 use fragmenta_scan::{Column, ids_in};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::table::RowKeys;
-use crate::{Error, Operand, Predicate, Result, RowId, SearchMode, Snapshot};
+use crate::{Error, Operand, Predicate, Result, RowId, SearchMode, Snapshot, Value};
 
 /// The maximum number of rows in a file whose key hashes are cached.
 const CACHED_ROWS: u32 = 64;
+
+/// Returns the parts of `key`, with the names that their columns have in `schema`. Formulas are not compiled.
+pub(crate) fn key_operands(key: &[IndexKey], schema: &Schema) -> Result<Vec<Operand>> {
+    let unnamed = IndexDefinition::new(
+        String::new(),
+        String::new(),
+        key.to_vec(),
+        Options::new(),
+        Addressing::RowId,
+    );
+    operands(&unnamed, schema)
+}
 
 /// Reads the key that is made of some columns or expressions.
 #[derive(Debug)]
@@ -22,7 +34,7 @@ pub(crate) struct KeyReader<'a> {
     snapshot: &'a Snapshot,
     pub(crate) operands: Vec<Operand>,
     fields: Vec<FieldId>,
-    /// Tells this key's entries in the cache from those of other keys.
+    /// Distinguishes this key's entries in the cache from those of other keys.
     seed: u64,
 }
 
@@ -45,13 +57,6 @@ impl<'a> KeyReader<'a> {
     /// Fails if `snapshot` lacks a column of `key`.
     pub(crate) fn new(snapshot: &'a Snapshot, key: &[IndexKey]) -> Result<Self> {
         let schema = snapshot.manifest().schema();
-        let definition = IndexDefinition::new(
-            String::new(),
-            String::new(),
-            key.to_vec(),
-            Options::new(),
-            Addressing::RowId,
-        );
         let compiled = |operand: Operand| match &snapshot.table.database.settings.compiler {
             Some(compiler) => {
                 operand.compiled(compiler.as_ref(), schema.arrow()).map_err(Error::invalid)
@@ -59,8 +64,8 @@ impl<'a> KeyReader<'a> {
             None => Ok(operand),
         };
         let operands =
-            operands(&definition, schema)?.into_iter().map(compiled).collect::<Result<_>>()?;
-        let fields = Vec::from_iter(BTreeSet::from_iter(definition.fields()));
+            key_operands(key, schema)?.into_iter().map(compiled).collect::<Result<_>>()?;
+        let fields = Vec::from_iter(BTreeSet::from_iter(key.iter().flat_map(IndexKey::fields)));
         let types = Vec::from_iter(
             fields.iter().map(|id| schema.by_id(*id).map(|field| field.data_type())),
         );
@@ -94,6 +99,36 @@ impl<'a> KeyReader<'a> {
         }))
     }
 
+    /// Returns a filter that passes every row with one of these keys, and possibly others. `parts` has an array for
+    /// each part of the key.
+    pub(crate) fn any_of(&self, parts: &[ArrayRef]) -> Predicate {
+        Predicate::all(self.operands.iter().zip(parts).map(|(operand, values)| {
+            operand.clone().is_in((0..values.len()).filter_map(|row| Value::at(values, row)))
+        }))
+    }
+
+    /// Returns the names of the columns that the key reads.
+    pub(crate) fn columns(&self) -> Vec<String> {
+        self.operands.iter().flat_map(Operand::columns).collect()
+    }
+
+    /// Returns the live rows outside `except` in which to look up the keys with these `sorted_hashes`: the rows that the
+    /// index `name` covers, and the uncovered rows that the cache does not rule out.
+    pub(crate) fn rows_to_search(
+        &self,
+        name: &str,
+        sorted_hashes: &[u64],
+        except: &RowSet,
+    ) -> Result<RowSet> {
+        let live = self.snapshot.manifest().fragments().live();
+        let uncovered = self.snapshot.uncovered_by(name).unwrap_or(live);
+        let mut rows = live - uncovered;
+        rows -= except;
+        rows |= &self
+            .candidates(&(uncovered - except), |hash| sorted_hashes.binary_search(&hash).is_ok())?;
+        Ok(rows)
+    }
+
     pub(crate) fn cache_id(&self) -> CacheId {
         CacheId { seed: self.seed, fields: self.fields.clone() }
     }
@@ -106,22 +141,18 @@ impl<'a> KeyReader<'a> {
         for fragment in fragments.iter().filter(|fragment| is_cacheable(fragment)) {
             let start = by_row.partition_point(|(_, id)| *id < fragment.rows.first());
             let within = by_row[start..].iter().take_while(|(_, id)| *id <= fragment.rows.last());
-            let own =
+            let hashes =
                 within.filter(|(_, id)| fragment.rows.set().contains(*id)).map(|(hash, _)| *hash);
             entries.insert(
                 xxh3_128_with_seed(fragment.layers[0].data.file.name.as_bytes(), self.seed),
-                own.collect(),
+                hashes.collect(),
             );
         }
     }
 
     /// Returns those of `rows` that may have a key for whose hash `is_wanted` is true. Rows of small
     /// fragments are ruled out by their cached hashes, which are loaded if necessary.
-    pub(crate) fn candidates(
-        &self,
-        rows: &RowSet,
-        is_wanted: impl Fn(u64) -> bool,
-    ) -> Result<RowSet> {
+    fn candidates(&self, rows: &RowSet, is_wanted: impl Fn(u64) -> bool) -> Result<RowSet> {
         let id = self.cache_id();
         let cache = &self.snapshot.table.database.shared.keys;
         let located = self.snapshot.manifest().fragments().locate(rows);

@@ -18,19 +18,16 @@ use fragmenta_scan::ids_in;
 use self::join::{Matches, join};
 use self::source::{Source, SourceLayout};
 use super::statements::with_ids;
-use crate::keys::{Guard, RowKeys};
+use crate::keys::{Guard, LOOKUP_RATIO, RowKeys};
 use crate::rows::fill_omitted;
 use crate::{
     Batches, Database, Outcome, Pending, Predicate, ROW_ID, Result, RowId, Rows, Snapshot, Table,
     Value, WriteOptions, col,
 };
 
-/// An upsert with at most this many rows looks up its keys with a filter, which an index can
+/// An upsert with at most this many rows always looks up its keys with a filter, which an index can
 /// answer.
 const LOOKUP_KEYS: u64 = 64 << 10;
-/// A larger upsert also uses a filter if the table has at least this many times as many rows.
-/// Otherwise it is faster to scan every key of the table.
-const LOOKUP_RATIO: u64 = 32;
 
 /// Approximate memory per value in a filter, excluding variable-length data.
 const FILTER_VALUE_BYTES: usize = 256;

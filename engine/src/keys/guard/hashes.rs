@@ -56,10 +56,11 @@ impl KeyHashes {
     }
 
     pub(super) fn has_any(&self, mut hashes: Vec<u64>) -> Result<bool> {
-        let has_any =
-            |own: &[u64], hashes: &[u64]| hashes.iter().any(|hash| own.binary_search(hash).is_ok());
+        let has_any = |guarded: &[u64], hashes: &[u64]| {
+            hashes.iter().any(|hash| guarded.binary_search(hash).is_ok())
+        };
         let (pages, ends) = match self {
-            Self::Few(own) => return Ok(has_any(own, &hashes)),
+            Self::Few(guarded) => return Ok(has_any(guarded, &hashes)),
             Self::Paged { pages, ends } => (pages, ends),
         };
         hashes.sort_unstable();

@@ -182,11 +182,11 @@ impl Checker for Guards {
                 Guard::Partitions(_, partitions) => return !is_in(partitions, head, rows),
                 Guard::All(_) | Guard::Filter(_) => return false,
             };
-            let KeyHashes::Few(own) = &guarded.hashes else { return false };
+            let KeyHashes::Few(hashes) = &guarded.hashes else { return false };
             fragments.iter().all(|(fragment, _)| {
-                let theirs = guarded.cache_id.of(fragment).and_then(|entry| entries.get(&entry));
-                theirs.is_some_and(|theirs| {
-                    theirs.iter().all(|hash| own.binary_search(hash).is_err())
+                let written = guarded.cache_id.of(fragment).and_then(|entry| entries.get(&entry));
+                written.is_some_and(|written| {
+                    written.iter().all(|hash| hashes.binary_search(hash).is_err())
                 })
             })
         })
