@@ -183,7 +183,7 @@ impl Table {
     fn purposes(&self) -> Result<Vec<(Purpose, StoredFile)>> {
         // List the files before reading the head, so that the head knows every listed file that was
         // committed.
-        let files = self.stored_files(&*self.head()?)?;
+        let files = self.database.stored_files(self.folder(), &*self.head()?)?;
         let head = self.head()?;
         let log = &self.state.log;
         let retention = log.retention(&head, head.floors())?;

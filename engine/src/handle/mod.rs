@@ -25,7 +25,7 @@ pub use self::database::{Database, DatabaseOptions, DatabaseSnapshot};
 pub use self::function::Function;
 pub(crate) use self::function::call_checked;
 pub use self::hooks::{Executor, Follower, Refresher};
-pub(crate) use self::new_files::NewFiles;
+pub(crate) use self::new_files::{NewFiles, delete_uncommitted};
 pub use self::settings::SearchMode;
 pub(crate) use self::settings::{MIN_MEMORY, Settings};
 pub use self::snapshot::Snapshot;

@@ -70,19 +70,22 @@ impl NewFiles {
 impl Drop for NewFiles {
     fn drop(&mut self) {
         let has_failed = *self.has_failed.get_mut();
-        let mut by_folder: BTreeMap<_, (Folder, Vec<String>)> = BTreeMap::new();
-        for (name, file) in std::mem::take(&mut *self.files()) {
-            if has_failed || file.is_unused {
-                let base = file.folder.base().map(str::to_owned);
-                let path = file.folder.path(&name);
-                by_folder.entry(base).or_insert_with(|| (file.folder, Vec::new())).1.push(path);
-            }
-        }
-        for (folder, paths) in by_folder.values() {
-            // Ignore a failure, which would hide the operation's error. A vacuum removes any file
-            // that is left.
-            let _ = folder.store().delete_all(paths);
-        }
+        let files = std::mem::take(&mut *self.files()).into_iter();
+        let unused = files.filter(|(_, file)| has_failed || file.is_unused);
+        delete_uncommitted(unused.map(|(name, file)| (file.folder, name)));
+    }
+}
+
+/// Deletes `files`, each given by its folder and name. A failure is ignored, because it would hide the outcome of the
+/// operation, and a vacuum removes any file that is left.
+pub(crate) fn delete_uncommitted(files: impl Iterator<Item = (Folder, String)>) {
+    let mut by_base: BTreeMap<Option<String>, (Folder, Vec<String>)> = BTreeMap::new();
+    for (folder, name) in files {
+        let (base, path) = (folder.base().map(str::to_owned), folder.path(&name));
+        by_base.entry(base).or_insert_with(|| (folder, Vec::new())).1.push(path);
+    }
+    for (folder, paths) in by_base.values() {
+        folder.store().delete_all(paths).unwrap_or_default();
     }
 }
 

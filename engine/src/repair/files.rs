@@ -126,8 +126,8 @@ impl Snapshot {
     /// in one file.
     fn unreadable(&self, field: FieldId, rows: &RowSet) -> Result<RowSet> {
         let damage_in = |rows: &[RowId]| {
-            let plan = self.reader.plan(Vec::from_iter(self.column(field)), None, false)?;
-            let mut batches = plan.within(Some(rows.iter().copied().collect())).run()?;
+            let rows = rows.iter().copied().collect();
+            let mut batches = self.read_stored(Vec::from_iter(self.column(field)), Some(rows))?;
             let read = catch_damage(batches.try_for_each(|batch| batch.map(drop)));
             read.map(|read| read.err().map(|damage| damage.to_string()))
         };

@@ -180,7 +180,7 @@ impl Table {
                     .push("the view's columns, so it must be dropped and created again".to_owned());
                 return Ok(vec![finding]);
             }
-            let damaged = self.retrying(|view| {
+            let (before, damaged) = self.retrying(|view| {
                 let head = view.snapshot()?;
                 let damaged =
                     Vec::from_iter(head.damaged_files()?.into_iter().map(|(file, _)| file));
@@ -192,7 +192,7 @@ impl Table {
                 view.commit(REPAIR, changes).map(|_| (head, damaged))
             })?;
             refresher.refresh(self)?;
-            self.rebuild_around(&damaged.0, &damaged.1)?;
+            self.rebuild_around(&before, &damaged)?;
             finding.is_mended = true;
         }
         Ok(Vec::from_iter(is_damaged.then_some(finding)))

@@ -6,14 +6,14 @@
 
 mod serializable;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use fragmenta_commit::{CommitOptions, Committed, Footprint, Overlay};
 use fragmenta_format::{Folder, TableId};
 
-use crate::handle::TransactionState;
+use crate::handle::{TransactionState, delete_uncommitted};
 use crate::{Database, Error, Result, Table};
 
 /// How far a [`Transaction`] is isolated from concurrent commits.
@@ -244,21 +244,9 @@ impl Transaction {
         let edits = committed.iter().flat_map(|(_, table)| &table.edit);
         let kept: HashSet<&String> =
             edits.flat_map(|edit| edit.files()).map(|file| &file.name).collect();
-        let mut by_folder: BTreeMap<Option<String>, (Folder, Vec<String>)> = BTreeMap::new();
-        for (folder, name) in
-            self.state.take_files().into_iter().filter(|(_, name)| !kept.contains(name))
-        {
-            let path = folder.path(&name);
-            by_folder
-                .entry(folder.base().map(str::to_owned))
-                .or_insert_with(|| (folder, Vec::new()))
-                .1
-                .push(path);
-        }
-        for (folder, paths) in by_folder.values() {
-            // A vacuum removes any file that is left.
-            folder.store().delete_all(paths).unwrap_or_default();
-        }
+        delete_uncommitted(
+            self.state.take_files().into_iter().filter(|(_, name)| !kept.contains(name)),
+        );
         // On a disk, the empty folders of a table that never came to exist would stay forever.
         let is_committed = |id: &TableId| committed.iter().any(|(other, _)| other == id);
         for id in footprint.created_tables().filter(|id| !is_committed(id)) {

@@ -7,7 +7,7 @@ use fragmenta_format::{FileKind, Floors, Folder, Manifest};
 use fragmenta_store::Listed;
 
 use super::VacuumOutcome;
-use crate::{Database, Result, Table, Version};
+use crate::{Database, Result, Version};
 
 /// Maximum number of files that are deleted between two checks for cancellation.
 const BATCH_FILES: usize = 10_000;
@@ -73,7 +73,7 @@ impl StoredFile {
 impl Database {
     /// Lists the external files of the table in `folder`, except those that belong to a copy of the
     /// database.
-    pub(crate) fn external_files(
+    pub(super) fn external_files(
         &self,
         folder: &Folder,
         head: &Manifest,
@@ -91,6 +91,13 @@ impl Database {
         Ok(files)
     }
 
+    /// Lists all files of the table in `folder`, including its log and its external files.
+    pub(crate) fn stored_files(&self, folder: &Folder, head: &Manifest) -> Result<Vec<StoredFile>> {
+        let mut files = self.external_files(folder, head)?;
+        files.append(&mut files_in(folder)?);
+        Ok(files)
+    }
+
     /// Deletes `files`, unless this is a dry run, and returns their number and size.
     pub(crate) fn remove(&self, files: &[&StoredFile], is_dry_run: bool) -> Result<VacuumOutcome> {
         let places = files.chunk_by(|a, b| a.folder.base() == b.folder.base());
@@ -100,15 +107,6 @@ impl Database {
             batch[0].folder.store().delete_all(&paths)?;
         }
         Ok(VacuumOutcome::of_files(files.iter().map(|file| file.listed.size)))
-    }
-}
-
-impl Table {
-    /// Lists all files of the table, including its log and its external files.
-    pub(crate) fn stored_files(&self, head: &Manifest) -> Result<Vec<StoredFile>> {
-        let mut files = self.database.external_files(self.folder(), head)?;
-        files.append(&mut files_in(self.folder())?);
-        Ok(files)
     }
 }
 

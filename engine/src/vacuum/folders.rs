@@ -143,9 +143,7 @@ impl Database {
     }
 
     pub(crate) fn files_of(&self, orphan: &Orphan) -> Result<Vec<StoredFile>> {
-        let mut files = self.external_files(&orphan.folder, &orphan.head)?;
-        files.append(&mut files_in(&orphan.folder)?);
-        Ok(files)
+        self.stored_files(&orphan.folder, &orphan.head)
     }
 
     /// Removes `orphan` and returns `true`, or returns `false` if the table was named concurrently.

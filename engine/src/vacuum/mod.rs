@@ -59,8 +59,8 @@ impl VacuumOutcome {
 
 impl Table {
     /// Removes old versions, the files that only they needed, and the files of abandoned writes. It
-    /// also removes the database's expired dropped tables
-    /// and abandoned new tables. It works on a full disk.
+    /// also removes the database's expired dropped tables and abandoned new tables. It works on a
+    /// full disk.
     ///
     /// A vacuum commits before it deletes, so it is safe to run concurrently with writes, tags and
     /// restores. A read of a version that it removes may fail.
@@ -91,7 +91,7 @@ impl Table {
             let policy = self.retention_policy(&head)?;
             let stamps: Vec<Stamp> = history.iter().map(|edit| edit.stamp).collect();
             let mut floors = options.floors(&head, &stamps, &policy);
-            let files = self.stored_files(&head)?;
+            let files = self.database.stored_files(self.folder(), &head)?;
             let abandoned = abandoned(&files, &head, &history, &policy);
             floors.writer = abandoned.map(Version::next).fold(floors.writer, Version::max);
 
@@ -109,7 +109,6 @@ impl Table {
                 });
                 self.database.remove(&Vec::from_iter(garbage), options.dry_run)
             };
-            let mut outcome = VacuumOutcome::default();
             if !options.dry_run {
                 let transaction =
                     self.transaction(head.version(), VACUUM, vec![Action::RaiseFloors(floors)]);
@@ -128,7 +127,7 @@ impl Table {
                 log.confirm()?;
                 floors = head.floors();
             }
-            outcome.include(sweep(&head, floors)?);
+            let mut outcome = sweep(&head, floors)?;
             let is_tagged =
                 |version: &u64| head.tags().values().any(|tagged| tagged.get() == *version);
             outcome.old_versions =
@@ -150,7 +149,7 @@ impl Table {
                 describe_duration(policy.retention)
             )));
         }
-        let mut files = self.stored_files(head)?;
+        let mut files = self.database.stored_files(self.folder(), head)?;
         let current: HashSet<&String> = head.files().map(|file| &file.name).collect();
         files.retain(|file| {
             file.is_older_than(policy.abandoned_after())

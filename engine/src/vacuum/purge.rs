@@ -115,7 +115,7 @@ impl Table {
     /// Refreshes a view's rows and the computed columns, so that they depend only on
     /// current values.
     fn refresh_derived_data(&self) -> Result<()> {
-        if self.snapshot()?.changed_sources()?.is_some_and(|(_, moved)| !moved.is_empty()) {
+        if self.snapshot()?.changed_sources()?.is_some_and(|(_, changed)| !changed.is_empty()) {
             self.refresher_for_purge()?.refresh(self).map_err(|error| match error {
                 Error::NotFound { .. } | Error::InvalidInput { .. } => Error::invalid(format!(
                     "a purge must refresh materialized view '{}', so fix or drop the view first: {error}",
@@ -243,7 +243,7 @@ impl Snapshot {
     fn rows_with_values(&self, Staleness { column, stale, .. }: &Staleness) -> Result<RowSet> {
         let columns = std::iter::once(Column::row_id()).chain(self.column(column.field)).collect();
         let mut rows = RowSet::new();
-        for batch in self.reader.plan(columns, None, false)?.within(Some(stale.clone())).run()? {
+        for batch in self.read_stored(columns, Some(stale.clone()))? {
             let batch = batch?;
             let ids = filter(batch.column(0), &is_not_null(batch.column(1))?)?;
             rows |= &ids_in(&ids).collect();

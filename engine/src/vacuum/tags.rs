@@ -43,7 +43,7 @@ impl Snapshot {
     fn has_same_cells(&self, later: &Self, rows: RowSet) -> Result<bool> {
         let columns: Vec<Column> = Column::all(self.manifest().schema()).collect();
         let with_ids = std::iter::once(Column::row_id()).chain(columns.clone()).collect();
-        for batch in self.reader.plan(with_ids, None, false)?.within(Some(rows)).run()? {
+        for batch in self.read_stored(with_ids, Some(rows))? {
             self.table.monitor().check()?;
             let batch = batch?;
             let now =
