@@ -21,9 +21,9 @@ pub struct Source {
     pub definition: Arc<Definition>,
     /// The connection that it uses.
     pub connection: Arc<Definition>,
-    /// How far it has got.
+    /// How far the source has read the upstream database's log.
     pub progress: SourceProgress,
-    /// The tables of its progress that still exist, in order of name.
+    /// The source's subsources that still exist, in order of name.
     pub tables: Vec<Table>,
 }
 
@@ -82,7 +82,7 @@ impl Database {
 }
 
 impl Snapshot {
-    /// Fails if this is a subsource that does not have its upstream table's rows.
+    /// Fails if this is the latest version of a subsource that has stopped, or whose first copy is unfinished.
     pub(crate) fn check_followed(&self) -> Result<()> {
         match self.manifest().subsource_error() {
             Some(reason) if self.is_current && !self.table.database.settings.is_follower => {

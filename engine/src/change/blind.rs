@@ -44,11 +44,11 @@ impl Table {
     pub(crate) fn commit_blind(&self, operation: &str, change: Pending) -> Result<Outcome> {
         let mut first = Some(change.clone());
         let outcome = self.retrying(|table| {
-            let moved = match first.take() {
+            let rebased = match first.take() {
                 Some(change) => Ok(change),
                 None => change.rebased_on(&table.snapshot()?)?,
             };
-            match moved {
+            match rebased {
                 Ok(change) => table.commit(operation, [change]).map(Ok),
                 Err(lost) => Ok(Err(lost)),
             }
@@ -103,15 +103,15 @@ impl Pending {
         if let Some(column) = now.schema().column_changed_since(then.schema()) {
             return Ok(Err(format!("{column} was changed")));
         }
-        let mut moved = Self { snapshot: snapshot.clone(), ..self.clone() };
+        let mut rebased = Self { snapshot: snapshot.clone(), ..self.clone() };
         if let Some(Guard::Filter(guarded)) = &self.guard
             && let Some(column) = guarded.renamed_in(now.schema())
         {
             return Ok(Err(format!("column '{column}' was renamed")));
         }
-        moved.rebase_overwrite()?;
+        rebased.rebase_overwrite()?;
 
-        let files = moved.actions.iter_mut().flat_map(|action| match action {
+        let files = rebased.actions.iter_mut().flat_map(|action| match action {
             Action::Append(files) | Action::Overwrite { files, .. } => &mut files[..],
             _ => &mut [],
         });
@@ -133,6 +133,6 @@ impl Pending {
             copied => copied?,
         }
         snapshot.table.adopt(files.into_iter().map(|file| &*file))?;
-        Ok(Ok(moved))
+        Ok(Ok(rebased))
     }
 }

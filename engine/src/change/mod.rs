@@ -15,6 +15,7 @@ mod portable;
 mod proposed;
 mod staged;
 mod statements;
+mod update;
 mod update_layout;
 mod upsert;
 mod visibility;

@@ -16,7 +16,7 @@ impl Pending {
     /// Makes the change's files durable, and returns bytes from which any process can
     /// [restore](Table::restore_changes) it.
     ///
-    /// It takes deletes, updates and new columns. [Stage](Table::stage) new rows instead.
+    /// Only deletes, updates and new columns can be sent. [Stage](Table::stage) new rows instead.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let (table, manifest) = (&self.snapshot.table, self.snapshot.manifest());
         if self.guard.is_some() {

@@ -100,8 +100,8 @@ impl Table {
         self.resume(staged, |read, files| Ok(Pending::new(read, vec![Action::Append(files)])))
     }
 
-    /// Leaves out the files that the table has already. A caller may repeat a fragment in another group, whose commit
-    /// has another id.
+    /// Removes from `change` the files that the table has already. The transaction id does not catch a staged fragment
+    /// that is committed a second time together with different ones.
     fn without_present(&self, mut change: Pending) -> Result<Pending> {
         let head = self.head()?;
         let layers = head.fragments().iter().flat_map(|fragment| &fragment.layers);
@@ -131,22 +131,23 @@ impl Table {
         self.commit_blind("overwrite", change)
     }
 
-    /// Deletes the files of changes that were given up, which would otherwise stay until a vacuum. Files that a commit
-    /// has taken are kept. No commit of these changes may still be under way.
+    /// Deletes the files of changes that will not be committed, which would otherwise stay until a vacuum. Files that a
+    /// commit refers to are kept. No commit of these changes may still be running.
     pub fn discard(&self, changes: impl IntoIterator<Item = Pending>) -> Result<()> {
         let mut actions = Vec::new();
         for change in changes {
             self.check_prepared_here(&change)?;
-            // The history then has every commit that could have taken the files.
+            // While that version is retained, the history has every commit that may refer to the files.
             self.head()?.check_retained(change.snapshot.version()).map_err(Error::conflict)?;
             actions.extend(change.actions);
         }
         let edits = self.state.log.history(self.head()?.version())?;
-        let taken: HashSet<&String> =
+        let committed: HashSet<&String> =
             edits.iter().flat_map(|edit| edit.files()).map(|file| &file.name).collect();
-        let given_up = self.transaction(Version::default(), "discard", actions);
-        let unused =
-            given_up.files().filter(|file| file.content.is_none() && !taken.contains(&file.name));
+        let discarded = self.transaction(Version::default(), "discard", actions);
+        let unused = discarded
+            .files()
+            .filter(|file| file.content.is_none() && !committed.contains(&file.name));
         let paths = Vec::from_iter(unused.map(|file| self.folder().path(&file.name)));
         Ok(self.folder().store().delete_all(&paths)?)
     }

@@ -14,7 +14,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LAST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Database {
-    /// Does for the table `id` what a write does after its commit, once a transaction has committed.
+    /// Runs after a transaction has committed to the table `id`. If the table asks for it, this waits until the
+    /// written rows are indexed.
     pub(crate) fn after_transaction(&self, id: TableId, committed: &Committed) -> Result<()> {
         self.restore_reserve();
         let Committed { manifest, edit, .. } = committed;

@@ -72,7 +72,7 @@ pub trait Follower: Debug + Send + Sync {
 }
 
 impl Database {
-    /// Returns a handle whose maintenance follows sources with `follower`. Without one, it leaves them behind.
+    /// Returns a handle whose maintenance follows sources with `follower`. Without one, maintenance ignores sources.
     #[must_use]
     pub fn with_follower(&self, follower: Arc<dyn Follower>) -> Self {
         self.with(Settings { follower: Some(follower), ..self.settings.clone() })

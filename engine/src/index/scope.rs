@@ -89,9 +89,9 @@ impl Snapshot {
         let rows = named
             .map(|named| manifest.fragments().live_where(|partition| named.contains(partition)));
         let segments = manifest.index(name)?.segments.iter();
-        let losing = segments.filter(|segment| {
+        let covering = segments.filter(|segment| {
             rows.as_ref().is_none_or(|rows| !rows.is_disjoint(segment.coverage.rows()))
         });
-        Ok(losing.count() as u64)
+        Ok(covering.count() as u64)
     }
 }

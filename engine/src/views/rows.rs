@@ -61,17 +61,11 @@ impl Database {
 impl Table {
     /// Drops the tables in which format 1 kept this materialized view's state, if any are left. No refresh reads them.
     pub fn drop_state_tables(&self) -> Result<()> {
-        match self
-            .state_tables(&self.database.shared.catalog.last_seen().unwrap_or_default())?
-            .is_empty()
-        {
-            true => Ok(()),
-            false => self
-                .database
-                .shared
-                .catalog
-                .commit(vec![CatalogAction::DropStateTables(self.name().clone())]),
+        let log = &self.database.shared.catalog;
+        if self.state_tables(&log.last_seen().unwrap_or_default())?.is_empty() {
+            return Ok(());
         }
+        log.commit(vec![CatalogAction::DropStateTables(self.name().clone())])
     }
 
     pub(crate) fn state_tables(&self, catalog: &Catalog) -> Result<Vec<Self>> {

@@ -25,7 +25,7 @@ pub struct StateFile {
 }
 
 impl Snapshot {
-    /// Returns the access to the state files of a refresh that starts from this version.
+    /// Returns a handle that creates and opens state files, for a refresh that starts from this version.
     pub fn state_files(&self) -> StateFiles {
         StateFiles::new(&self.table, self.version())
     }
@@ -59,7 +59,7 @@ impl StateFile {
         self.blocks.read_each(&self.folder, blocks)
     }
 
-    /// Returns what `parse` makes of `block`, through the database's cache. `weight` gives the memory of the result.
+    /// Reads and parses `block`, and keeps the result in the database's cache. `weight` gives its size in bytes.
     pub fn parsed<T: Any + Send + Sync>(
         &self,
         block: u32,

@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fragmenta_format::{Definition, Lineage, Object, SEMANTICS, TransactionId, counted};
 use xxhash_rust::xxh3::xxh3_128;
-
-use fragmenta_format::{Definition, Object, SEMANTICS, TransactionId, counted};
 
 use crate::{ObjectId, Result, Snapshot, Table, TableName, Timestamp, Version};
 
-/// A key in a [`Lineage`](fragmenta_format::Lineage) that marks rows as computed under this
+/// A key in a [`Lineage`] that marks rows as computed under this
 /// release's [`SEMANTICS`].
 pub const SEMANTICS_ID: ObjectId = ObjectId::new(SEMANTICS as u128);
 
@@ -54,7 +53,7 @@ impl Table {
 }
 
 impl Snapshot {
-    /// Returns the id that represents `tag` in a [`Lineage`](fragmenta_format::Lineage), or `None`
+    /// Returns the id that represents `tag` in a [`Lineage`], or `None`
     /// if the table has no such tag. The id changes when the tag moves.
     pub fn tag_id(&self, tag: &str) -> Option<ObjectId> {
         let table = self.table.object_id().get();
@@ -93,21 +92,31 @@ impl Snapshot {
     /// Returns the view's status against its direct sources, ignoring whether those are stale
     /// themselves.
     fn direct_status(&self) -> Result<Option<ViewStatus>> {
-        let Some(((definition, moved), lineage)) = self.changed_sources()?.zip(self.lineage())
+        let Some(((definition, changed), lineage)) = self.changed_sources()?.zip(self.lineage())
         else {
             return Ok(None);
         };
-        let as_of =
-            self.view_state().filter(|state| state.reads_clock).map(|state| state.refreshed_at);
-        let unknown = |reason| {
-            Ok(Some(ViewStatus {
-                definition: definition.clone(),
-                changed_rows: None,
-                reason: Some(reason),
-                stale_sources: Vec::new(),
-                as_of,
-            }))
-        };
+        let changed_rows = self.count_changed_rows(&definition, lineage, changed)?;
+        Ok(Some(ViewStatus {
+            definition,
+            changed_rows: changed_rows.ok(),
+            reason: changed_rows.err(),
+            stale_sources: Vec::new(),
+            as_of: self
+                .view_state()
+                .filter(|state| state.reads_clock)
+                .map(|state| state.refreshed_at),
+        }))
+    }
+
+    /// Counts the source rows that changed since the view's last refresh, or returns why they cannot be counted.
+    fn count_changed_rows(
+        &self,
+        definition: &Definition,
+        lineage: &Lineage,
+        changed: ChangedSources,
+    ) -> Result<Result<u64, &'static str>> {
+        let unknown = |reason| Ok(Err(reason));
         if self.calls_older_functions() {
             return unknown("a function that it calls has a new version");
         }
@@ -126,7 +135,7 @@ impl Snapshot {
                 || matches!(other.object, Object::View(_)) && lineage.contains_key(&other.id)
         });
         let mut changed_rows = 0;
-        for (id, source) in moved {
+        for (id, source) in changed {
             let Some(source) = source else {
                 return unknown(
                     "a view that it reads was replaced, or a tag that it reads was moved",
@@ -152,13 +161,7 @@ impl Snapshot {
                 difference => changed_rows += difference?.rows,
             }
         }
-        Ok(Some(ViewStatus {
-            definition,
-            changed_rows: Some(changed_rows),
-            reason: None,
-            stale_sources: Vec::new(),
-            as_of,
-        }))
+        Ok(Ok(changed_rows))
     }
 
     /// Returns whether `commit` may be the one that made the version of `source` in this view's lineage.
@@ -174,9 +177,9 @@ impl Snapshot {
         })
     }
 
-    /// Returns why maintenance should refresh this table now, if it is a materialized view and that is so.
+    /// Returns the reason why a refresh of this materialized view is due. Returns `None` if it is not, and for a table.
     pub(crate) fn refresh_due(&self) -> Result<Option<String>> {
-        let Some((definition, moved)) = self.changed_sources()? else { return Ok(None) };
+        let Some((definition, changed)) = self.changed_sources()? else { return Ok(None) };
         let database = &self.table.database;
         let state = self.view_state();
         // Like a computed column, a view is left to a program that has its functions.
@@ -189,8 +192,8 @@ impl Snapshot {
         });
         Ok(if lacks_function || is_early {
             None
-        } else if !moved.is_empty() {
-            Some(format!("changed: {}", counted(moved.len(), "source")))
+        } else if !changed.is_empty() {
+            Some(format!("changed: {}", counted(changed.len(), "source")))
         } else if self.calls_older_functions() {
             Some("a function has a new version".to_owned())
         } else {
@@ -215,7 +218,7 @@ impl Snapshot {
             .iter()
             .flat_map(|table| table.tags().keys().filter_map(|tag| table.tag_id(tag)))
             .collect();
-        let mut moved =
+        let mut changed =
             Vec::from_iter((!lineage.contains_key(&SEMANTICS_ID)).then_some((SEMANTICS_ID, None)));
         for (id, version) in lineage {
             match tables.iter().find(|table| table.table.object_id() == *id) {
@@ -223,9 +226,9 @@ impl Snapshot {
                     if source.version() == *version
                         && self.was_computed_from(*id, source.commit_id()) => {}
                 None if *id == SEMANTICS_ID || tags.contains(id) || defined(*id).is_some() => {}
-                source => moved.push((*id, source.cloned())),
+                source => changed.push((*id, source.cloned())),
             }
         }
-        Ok(Some((definition.clone(), moved)))
+        Ok(Some((definition.clone(), changed)))
     }
 }
