@@ -173,8 +173,8 @@ fn encoded(
 
 /// Builds a batch for a sorter.
 fn with_rows(order: Vec<u64>, key: ArrayRef, rows: &[KeyRow]) -> Result<RecordBatch> {
-    let is_stored = Vec::from_iter(rows.iter().map(|first| first.is_stored));
-    let numbers = UInt64Array::from_iter_values(rows.iter().map(|first| first.number));
+    let is_stored = Vec::from_iter(rows.iter().map(|row| row.is_stored));
+    let numbers = UInt64Array::from_iter_values(rows.iter().map(|row| row.number));
     Ok(RecordBatch::try_from_iter([
         ("order", Arc::new(UInt64Array::from(order)) as ArrayRef),
         ("key", key),

@@ -19,7 +19,8 @@ const BATCH_ROWS: usize = 8192;
 
 impl Snapshot {
     /// Prepares an update of individual cells. `rows` must have `_rowid` or `_rowaddr`, and the
-    /// columns to change. If the table has an ordinary column named `_rowid`, the ids must come first.
+    /// columns to change. If the table has an ordinary column named `_rowid`, the ids must be the first
+    /// `UInt64` column of that name.
     ///
     /// Rows that do not exist in this version are ignored. If a row occurs more than once, its last
     /// values win. Only the given cells are written, unless the update moves a row to another

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, UInt64Type};
 use fragmenta_coverage::RowAddress;
 use fragmenta_format::Fragment;
 
@@ -20,8 +20,8 @@ pub(super) struct UpdateLayout {
 impl UpdateLayout {
     /// Fails unless `given` has `_rowid` or `_rowaddr`, and at least one other column.
     ///
-    /// If `table` has an ordinary column with one of those names, that name holds values. The exception is a `_rowid` in
-    /// the first position, when no other column can identify the rows.
+    /// If `table` has an ordinary column with one of those names, that name holds values. But if nothing else
+    /// identifies the rows, the first `_rowid` of the type `UInt64` does.
     pub(super) fn new(given: &Schema, table: &Schema) -> Result<Self> {
         let name = |position: usize| given.field(position).name().as_str();
         let is_hidden = |name: &str| {
@@ -30,7 +30,9 @@ impl UpdateLayout {
         let find = |name: &str| Some(given.fields().find(name)?.0);
         let hidden =
             [ROW_ID, ROW_ADDRESS].into_iter().filter(|name| is_hidden(name)).find_map(find);
-        let locator = hidden.or(find(ROW_ID).filter(|position| *position == 0));
+        let has_ids =
+            |field: &FieldRef| field.name() == ROW_ID && *field.data_type() == DataType::UInt64;
+        let locator = hidden.or_else(|| given.fields().iter().position(has_ids));
         let is_value = |position: &usize| Some(*position) != locator && !is_hidden(name(*position));
         let values = Vec::from_iter((0..given.fields().len()).filter(is_value));
         match locator {

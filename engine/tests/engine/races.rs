@@ -3,8 +3,8 @@
 use fragmenta::arrow::array::record_batch;
 use fragmenta::arrow::datatypes::{DataType, Field};
 use fragmenta::{
-    CompactionOptions, CompactionOutcome, CompactionPlan, Error, IndexOptions, IndexPlan,
-    IndexSpec, Result, RowId, Table, Version, WriteOptions, col,
+    CompactionOptions, CompactionOutcome, CompactionPlan, IndexOptions, IndexPlan, IndexSpec,
+    RowId, Table, Version, WriteOptions, col,
 };
 use fragmenta_testkit::Request;
 

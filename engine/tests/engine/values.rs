@@ -151,3 +151,24 @@ fn a_new_column_of_nulls_takes_text_and_categories_claim_no_order() {
     assert_eq!(cells_of(found.column(0)), [Cell::Bytes(b"late".into())]);
     assert_eq!(found.schema().field(1).dict_is_ordered(), Some(false));
 }
+
+#[test]
+fn json_is_checked_in_lists_and_structs_except_under_a_null() {
+    let extension = [("ARROW:extension:name".to_owned(), "arrow.json".to_owned())];
+    let json = Arc::new(
+        Field::new("j", Utf8, true).with_metadata(std::collections::HashMap::from(extension)),
+    );
+    let texts: ArrayRef = Arc::new(StringArray::from(vec!["1", "nothing"]));
+    for is_visible in [false, true] {
+        let nulls = Some(NullBuffer::from(vec![true, is_visible]));
+        let offsets = OffsetBuffer::from_lengths([1, 1]);
+        let nested: [ArrayRef; 2] = [
+            Arc::new(ListArray::new(json.clone(), offsets, texts.clone(), nulls.clone())),
+            Arc::new(StructArray::new(vec![json.clone()].into(), vec![texts.clone()], nulls)),
+        ];
+        for values in nested {
+            let converted = convert(&values, &Field::new("c", values.data_type().clone(), true));
+            assert_eq!(converted.is_err(), is_visible, "{converted:?}");
+        }
+    }
+}

@@ -124,12 +124,16 @@ fn an_update_writes_columns_that_are_named_like_hidden_ones() {
     table.upsert(rows(vec![5, 6], vec![7, 8]), &["id"], &WriteOptions::new()).unwrap();
     assert_eq!(sorted(&table), rows_of(&rows(vec![5, 6], vec![7, 8])));
 
-    // The table's `_rowaddr` does not hold addresses.
-    let by_address = record_batch!(("_rowaddr", UInt64, [0]), ("id", Int32, [9])).unwrap();
-    assert_refused(
-        table.snapshot().unwrap().prepare_update(by_address),
-        &["must have the column _rowid"],
-    );
+    let head = table.snapshot().unwrap();
+    let ids_last = record_batch!(("_rowid", Int32, [9]), ("_rowid", UInt64, [1])).unwrap();
+    table.commit("update", [head.prepare_update(ids_last).unwrap()]).unwrap();
+    assert_eq!(sorted(&table), rows_of(&rows(vec![5, 9], vec![7, 8])));
+
+    // The table's own columns identify no row.
+    for name in ["_rowid", "_rowaddr"] {
+        let cells = record_batch!((name, Int32, [0]), ("id", Int32, [9])).unwrap();
+        assert_refused(head.prepare_update(cells), &["must have the column _rowid"]);
+    }
 }
 
 #[test]

@@ -1,12 +1,18 @@
 //! New fields and columns, and NOT NULL.
 
-use std::collections::{BTreeMap};
-use std::sync::{Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use fragmenta::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray, UInt64Array};
+use fragmenta::arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Int32Array, Int64Array, ListArray, RecordBatch,
+    StringArray, StructArray, UInt64Array,
+};
 use fragmenta::arrow::buffer::{NullBuffer, OffsetBuffer};
 use fragmenta::arrow::datatypes::{DataType, Field, Schema};
-use fragmenta::{ColumnDefault, Constraint, Database, Error, Identity, IndexSpec, RowId, Rows, Version, WriteOptions, col};
+use fragmenta::{
+    ColumnDefault, Constraint, Database, Error, Identity, IndexSpec, RowId, Rows, Version,
+    WriteOptions, col,
+};
 
 use super::{column, files, one_column, printed};
 use crate::fixtures::*;
@@ -175,4 +181,3 @@ fn not_null_ignores_the_nulls_that_were_deleted_or_overwritten() {
     compact(&table);
     check(&model);
 }
-

@@ -37,4 +37,3 @@ fn view_of(table: &Table, object: Object, read: &str) -> Definition {
     view.dependencies.push(table.snapshot().unwrap().as_dependency(|name| name == read));
     view
 }
-

@@ -1,11 +1,13 @@
 //! Renaming tables and views, and moving tags.
 
-use fragmenta::arrow::array::{record_batch};
-use fragmenta::{BackupOptions, ColumnDefault, Constraint, Database, Error, Identity, TableName, Version};
+use fragmenta::arrow::array::record_batch;
+use fragmenta::{
+    BackupOptions, ColumnDefault, Constraint, Database, Error, Identity, TableName, Version,
+};
 use fragmenta_format::{Lineage, Object};
-use fragmenta_testkit::{OpenDatabase};
+use fragmenta_testkit::OpenDatabase;
 
-use super::{view_of};
+use super::view_of;
 use crate::fixtures::*;
 
 #[test]
@@ -92,4 +94,3 @@ fn a_tag_moves_in_one_commit() {
     assert_eq!(table.replace_tag("live", Version::new(3)).unwrap().get(), 4);
     assert_eq!(table.snapshot_at_tag("live").unwrap().row_count(), 2);
 }
-

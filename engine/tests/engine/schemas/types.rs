@@ -1,10 +1,13 @@
 //! Changing a column's type.
 
 use fragmenta::arrow::array::{Array, Int64Array, StringArray, record_batch};
-use fragmenta::arrow::compute::{cast};
+use fragmenta::arrow::compute::cast;
 use fragmenta::arrow::datatypes::{DataType, Field};
-use fragmenta::{ColumnDefault, Constraint, Database, Function, Identity, IndexSpec, Result, RowId, Snapshot, Table, VacuumOptions, Version, WriteOptions, col};
-use fragmenta_filter::{Formula};
+use fragmenta::{
+    ColumnDefault, Constraint, Database, Function, Identity, IndexSpec, Result, RowId, Snapshot,
+    Table, VacuumOptions, Version, WriteOptions, col,
+};
+use fragmenta_filter::Formula;
 use fragmenta_format::{Lineage, Object, SEMANTICS, is_widening};
 use fragmenta_testkit::{OpenDatabase, TestStore};
 
@@ -281,4 +284,3 @@ fn a_transaction_retypes_the_rows_that_it_inserted() {
     assert_eq!((version(&table), type_of(&table, "key")), (2, DataType::UInt8));
     assert_eq!(column(&table, "key"), ["0", "1", "2", "3", "4", "5"]);
 }
-
