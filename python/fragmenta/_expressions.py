@@ -11,11 +11,9 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from . import _native
-from ._sql import identifier
+from ._sql import Predicate, column_test, identifier, join
 
 _OPERATORS = {"equal": "=", "not_equal": "<>", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
-# SQL in which each `?` stands for the next of the values.
-Condition = tuple[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ Node: TypeAlias = Column | Call | pa.Scalar
 def parse(expression: Any) -> Node | None:
     """Returns the tree of a `pyarrow.compute.Expression`, or None if pyarrow cannot serialise it.
 
-    pyarrow shows a tree only when it pickles one, as an IPC file. Its metadata has the nodes, and its columns literals.
+    Only a pickle exposes the tree. It is an IPC file, whose metadata has the nodes and whose columns have the literals.
     """
     try:
         _, (file,) = expression.__reduce__()
@@ -74,35 +72,33 @@ def columns_in(node: Node) -> set[str]:
     return {node.parts[0]} if isinstance(node, Column) else set()
 
 
-def condition(node: Node, schema: pa.Schema) -> Condition | None:
+def condition(node: Node, schema: pa.Schema) -> Predicate | None:
     """Returns a condition that holds wherever `node` is true, or None if there is no useful one."""
     match node:
         case Call("and" | "and_kleene" | "or" | "or_kleene" as function, arguments):
             word = function.removesuffix("_kleene")
             known = [part for argument in arguments if (part := condition(argument, schema))]
-            if known and (word == "and" or len(known) == len(arguments)):
-                return f" {word} ".join(f"({text})" for text, _ in known), [
-                    value for _, values in known for value in values
-                ]
+            if word == "and" or len(known) == len(arguments):
+                return join(known, word)
         # DuckDB writes an IN list like this.
         case Call("if_else", [_, then, pa.Scalar() as otherwise]) if not otherwise.is_valid:
             return condition(then, schema)
         case Column([name]) if schema.field(name).type == pa.bool_():
-            return identifier(name), []
+            return Predicate(identifier(name), [])
         case Call("is_valid", [Column([name])]) | Call("invert", [Call("is_null", [Column([name])])]):
-            return f"{identifier(name)} IS NOT NULL", []
+            return column_test(name, "IS NOT NULL")
         case Call("is_null", [Column([name])], options) if options is None or not options["nan_is_null"].as_py():
-            return f"{identifier(name)} IS NULL", []
+            return column_test(name, "IS NULL")
         case Call("is_in", [Column([name])], options) if options is not None:
             values = _as_column_type(options["value_set"].values, schema.field(name))
             if values is not None and len(values) > 0:
-                return f"{identifier(name)} = ANY(?)", [values]
+                return column_test(name, "= ANY(?)", values)
         case Call(function, [Column([name]), pa.Scalar() as value]) if function in _OPERATORS:
             if (values := _as_column_type(pa.repeat(value, 1), schema.field(name))) is not None:
-                return f"{identifier(name)} {_OPERATORS[function]} ?", [values[0]]
+                return column_test(name, f"{_OPERATORS[function]} ?", values[0])
         case Call(function, [pa.Scalar() as value, Column([name])]) if function in _OPERATORS:
             if (values := _as_column_type(pa.repeat(value, 1), schema.field(name))) is not None:
-                return f"? {_OPERATORS[function]} {identifier(name)}", [values[0]]
+                return Predicate(f"? {_OPERATORS[function]} {identifier(name)}", [values[0]])
     return None
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 from dataclasses import dataclass
+from typing import NoReturn
 
 from . import _native
 from .errors import InvalidInputError, NotFoundError
@@ -40,10 +41,15 @@ def _is_secret(name: str, value: str) -> bool:
     return "@" in value if name.lower().endswith("proxy_url") else _native.is_secret(name)
 
 
+def refuse_transaction() -> NoReturn:
+    """Refuses to pickle a transaction or anything that reads through one, since no other process can see its writes."""
+    raise InvalidInputError("what belongs to a transaction cannot be pickled; commit first")
+
+
 def to_send(location: Location | None, is_in_transaction: bool) -> Location:
     """Returns `location`, unless another process could not read what this one does."""
     if is_in_transaction:
-        raise InvalidInputError("what belongs to a transaction cannot be pickled; commit first")
+        refuse_transaction()
     if location is None:
         raise InvalidInputError("what is in a ':memory:' database cannot be pickled; pickle its to_arrow()")
     return location

@@ -5,12 +5,34 @@ import decimal
 import numbers
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from . import _arguments, _native
 from .errors import InvalidInputError
 
 Name = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Predicate:
+    """A SQL condition, and a value for each of its `?`."""
+
+    text: str
+    values: list[Any]
+
+
+def join(predicates: Iterable[Predicate], operator: str) -> Predicate | None:
+    """Joins `predicates` with AND or OR. Returns None if there are none."""
+    parts = list(predicates)
+    text = f" {operator} ".join(f"({part.text})" for part in parts)
+    return Predicate(text, [value for part in parts for value in part.values]) if parts else None
+
+
+def column_test(column: str, test: str, *values: object) -> Predicate:
+    """Returns a predicate such as `column = ?`, where `test` is the SQL after the column."""
+    return Predicate(f"{identifier(column)} {test}", list(values))
 
 
 def split(name: object) -> Name:

@@ -52,6 +52,7 @@ class Dataset(ds.FileSystemDataset):  # type: ignore[misc]
         needed = set().union(*(_expressions.columns_in(part) for part in trees if part is not None))
         reads_all = any(part is None for part in trees) or not needed <= set(schema.names)
         names = [name for name in schema.names if reads_all or name in needed]
-        text, values = (tree is not None and _expressions.condition(tree, schema)) or (None, None)
+        pushed = None if tree is None else _expressions.condition(tree, schema)
+        text, values = (None, None) if pushed is None else (pushed.text, pushed.values)
         rows = self._snapshot.scan(names, text, params=values).to_reader()
         return ds.Scanner.from_batches(rows, columns=columns, filter=filter, **options)

@@ -66,7 +66,7 @@ def _vector(pinned: _native.Snapshot, column: str, given: object) -> list[float]
 
 @dataclass(slots=True)
 class Search:
-    """What every kind of search is told beside its query."""
+    """The arguments that every kind of search shares: the version, the page, the columns and the filter."""
 
     pinned: _native.Snapshot
     offset: int

@@ -41,7 +41,7 @@ class Session:
         `tables` gives names to frames, or to any other rows that a write accepts, for this call to read.
         """
         schema, batches, warnings, sources = self._connection.sql(
-            _arguments.text("text", text), _parameters.convert(params), [] if tables is None else _frames(tables)
+            _arguments.text("text", text), _parameters.convert(params), [] if tables is None else _read_frames(tables)
         )
         warn(warnings)
         schema = pa.schema([]) if schema is None else schema
@@ -53,7 +53,7 @@ class Session:
     ) -> pa.RecordBatchReader:
         """Like `sql` for one query, which runs as its batches are read. The whole result is never held in memory."""
         (schema, _, warnings, sources), batches = self._connection.stream(
-            _arguments.text("text", text), _parameters.convert(params), [] if tables is None else _frames(tables)
+            _arguments.text("text", text), _parameters.convert(params), [] if tables is None else _read_frames(tables)
         )
         warn(warnings)
         batches = (_with_schema(batch, schema) for batch in batches)
@@ -157,7 +157,7 @@ class Session:
         self._connection.add_function(function)
 
 
-def _frames(tables: object) -> list[tuple[str, Rows]]:
+def _read_frames(tables: object) -> list[tuple[str, Rows]]:
     named = _arguments.mapping("tables", tables)
     if len({name.lower() for name in named}) < len(named):
         raise InvalidInputError("two names in tables differ only in case")

@@ -4,7 +4,7 @@ from types import TracebackType
 from typing import NoReturn
 
 from . import _native
-from .errors import InvalidInputError
+from ._location import refuse_transaction
 from .function import Function
 from .session import Session
 
@@ -21,7 +21,7 @@ class Transaction(Session):
         self._database = database
 
     def __reduce__(self) -> NoReturn:
-        raise InvalidInputError("what belongs to a transaction cannot be pickled; commit first")
+        refuse_transaction()
 
     def commit(self) -> None:
         """Makes the changes durable and visible at once. The transaction ends, even if this raises an exception.

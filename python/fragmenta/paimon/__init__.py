@@ -4,8 +4,9 @@
 >>> catalog.get_table("db.my_table").create_global_index("name")
 """
 
+from .._sql import Predicate
 from .catalog import Catalog, CatalogFactory, SchemaChange
-from .predicate import Predicate, PredicateBuilder
+from .predicate import PredicateBuilder
 from .search import ScoredGlobalIndexResult
 from .table import Table
 

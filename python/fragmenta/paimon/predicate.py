@@ -1,29 +1,10 @@
 """Filters, built by calls instead of written in SQL."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeVar
 
 from .. import _arguments
-from .._sql import identifier
-
-
-@dataclass(frozen=True)
-class Predicate:
-    """A SQL condition, and a value for each of its `?`."""
-
-    text: str
-    values: list[object]
-
-
-def _test(field: str, test: str, *values: object) -> Predicate:
-    return Predicate(f"{identifier(field)} {test}", list(values))
-
-
-def _joined(predicates: Iterable[Predicate], word: str) -> Predicate | None:
-    parts = list(predicates)
-    text = f" {word} ".join(f"({part.text})" for part in parts)
-    return Predicate(text, [value for part in parts for value in part.values]) if parts else None
+from .._sql import Predicate, column_test, identifier, join
 
 
 class PredicateBuilder:
@@ -31,43 +12,43 @@ class PredicateBuilder:
 
     def equal(self, field: str, literal: object) -> Predicate:
         """`field = literal`."""
-        return _test(field, "= ?", literal)
+        return column_test(field, "= ?", literal)
 
     def not_equal(self, field: str, literal: object) -> Predicate:
         """`field <> literal`."""
-        return _test(field, "<> ?", literal)
+        return column_test(field, "<> ?", literal)
 
     def less_than(self, field: str, literal: object) -> Predicate:
         """`field < literal`."""
-        return _test(field, "< ?", literal)
+        return column_test(field, "< ?", literal)
 
     def less_or_equal(self, field: str, literal: object) -> Predicate:
         """`field <= literal`."""
-        return _test(field, "<= ?", literal)
+        return column_test(field, "<= ?", literal)
 
     def greater_than(self, field: str, literal: object) -> Predicate:
         """`field > literal`."""
-        return _test(field, "> ?", literal)
+        return column_test(field, "> ?", literal)
 
     def greater_or_equal(self, field: str, literal: object) -> Predicate:
         """`field >= literal`."""
-        return _test(field, ">= ?", literal)
+        return column_test(field, ">= ?", literal)
 
     def is_null(self, field: str) -> Predicate:
         """`field IS NULL`."""
-        return _test(field, "IS NULL")
+        return column_test(field, "IS NULL")
 
     def is_not_null(self, field: str) -> Predicate:
         """`field IS NOT NULL`."""
-        return _test(field, "IS NOT NULL")
+        return column_test(field, "IS NOT NULL")
 
     def is_in(self, field: str, literals: Iterable[object]) -> Predicate:
         """`field` equals one of `literals`."""
-        return _test(field, "= ANY(?)", list(literals))
+        return column_test(field, "= ANY(?)", list(literals))
 
     def between(self, field: str, included_lower_bound: object, included_upper_bound: object) -> Predicate:
         """`field` lies between the bounds, or equals one."""
-        return _test(field, "BETWEEN ? AND ?", included_lower_bound, included_upper_bound)
+        return column_test(field, "BETWEEN ? AND ?", included_lower_bound, included_upper_bound)
 
     def startswith(self, field: str, pattern_literal: str) -> Predicate:
         """`field` starts with this text."""
@@ -80,12 +61,12 @@ class PredicateBuilder:
     @staticmethod
     def and_predicates(predicates: Iterable[Predicate]) -> Predicate | None:
         """All of `predicates`, or None if there are none."""
-        return _joined(predicates, "AND")
+        return join(predicates, "AND")
 
     @staticmethod
     def or_predicates(predicates: Iterable[Predicate]) -> Predicate | None:
         """Any of `predicates`, or None if there are none."""
-        return _joined(predicates, "OR")
+        return join(predicates, "OR")
 
 
 class Filtered:
@@ -96,7 +77,7 @@ class Filtered:
 
     def with_filter(self: "Builder", predicate: Predicate | None) -> "Builder":
         """Keeps only the rows that pass `predicate`, and any earlier one."""
-        self._predicate = _joined(filter(None, [self._predicate, predicate]), "AND")
+        self._predicate = join(filter(None, [self._predicate, predicate]), "AND")
         return self
 
     def with_partition_filter(self: "Builder", partition_filter: Predicate | None) -> "Builder":

@@ -45,7 +45,7 @@ class ReadBuilder(Filtered):
         self._projection: list[str] | None = None
 
     def with_projection(self, projection: Iterable[str]) -> "ReadBuilder":
-        """Reads only these columns. `_ROW_ID` is the id that a search's scores go by."""
+        """Reads only these columns. `_ROW_ID` is the row id, which a search's `score_getter` takes."""
         self._projection = _arguments.names("projection", projection)
         return self
 
