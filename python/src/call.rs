@@ -4,7 +4,7 @@
 //! the calling thread polls for signals.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use fragmenta::store::StoreError;
 use fragmenta::{Database, Error, Monitor, Result};
@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::to_python;
+use crate::lock::locked;
 use crate::progress::Reports;
 
 /// The stack size of worker threads. Planning recurses as deeply as a statement is nested.
@@ -29,7 +30,7 @@ pub(crate) fn call<T: Send>(
     call_under(py, &Monitor::new(), work)
 }
 
-/// Like [`call`], for work that continues what was started under `monitor`.
+/// Like [`call`], but a signal cancels an existing `monitor`, such as that of a running query.
 pub(crate) fn call_under<T: Send>(
     py: Python<'_>,
     monitor: &Monitor,
@@ -144,7 +145,7 @@ fn pool_after_fork() -> Result<Option<Arc<ThreadPool>>> {
     if !is_forked() {
         return Ok(None);
     }
-    let mut known = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = locked(&POOL);
     if known.as_ref().is_none_or(|(process, _)| *process != std::process::id()) {
         let pool = ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().map_err(|cause| {
             StoreError::Io { path: "a thread".to_owned(), source: std::io::Error::other(cause) }

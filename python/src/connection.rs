@@ -54,14 +54,14 @@ impl Connection {
 }
 
 /// Returns the columns, the warnings and the sources of `output`, with no rows.
-fn heading_of(output: &BlockingOutput) -> Rows {
+fn without_rows(output: &BlockingOutput) -> Rows {
     let schema = output.schema().map(|schema| PyArrowType(Schema::clone(&schema)));
     let warnings = output.warnings().iter().map(ToString::to_string).collect();
     (schema, Vec::new(), warnings, output.sources().iter().cloned().map(Snapshot).collect())
 }
 
 fn rows_of(output: BlockingOutput) -> Result<Rows> {
-    let (schema, _, warnings, sources) = heading_of(&output);
+    let (schema, _, warnings, sources) = without_rows(&output);
     Ok((
         schema,
         output.map(|batch| batch.map(PyArrowType)).collect::<Result<_>>()?,
@@ -222,7 +222,7 @@ impl Connection {
                     if matches!(session.kind_of(&query)?, Kind::Read | Kind::Subscription) =>
                 {
                     let output = execute(&mut session, query, &frames)?;
-                    Ok((heading_of(&output), Stream { output: Mutex::new(output), monitor }))
+                    Ok((without_rows(&output), Stream { output: Mutex::new(output), monitor }))
                 }
                 _ => {
                     Err(Error::invalid("stream() takes one query; run other statements with sql()"))

@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use fragmenta::Error;
 use fragmenta::store::StoreError;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
+
+use crate::lock::locked;
 
 /// The latest exceptions of users' functions, each with its text. The engine's errors carry only that text.
 static CAUSES: Mutex<VecDeque<(String, PyErr)>> = Mutex::new(VecDeque::new());
@@ -16,7 +18,7 @@ const MAX_CAUSES: usize = 16;
 /// Returns the text of a function's exception, and keeps the exception as the `__cause__` of the error that quotes it.
 pub(crate) fn remember(raised: PyErr) -> String {
     let text = raised.to_string();
-    let mut causes = CAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut causes = locked(&CAUSES);
     let oldest = (causes.len() == MAX_CAUSES).then(|| causes.pop_back());
     causes.push_front((text.clone(), raised));
     // Dropping an exception can run Python code, which must not find the lock held.
@@ -25,7 +27,7 @@ pub(crate) fn remember(raised: PyErr) -> String {
 }
 
 fn take_cause(message: &str) -> Option<PyErr> {
-    let mut causes = CAUSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut causes = locked(&CAUSES);
     let position = causes.iter().position(|(text, _)| message.ends_with(text))?;
     causes.remove(position).map(|(_, cause)| cause)
 }

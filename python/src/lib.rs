@@ -7,6 +7,7 @@ mod callbacks;
 mod connection;
 mod error;
 mod loader;
+mod lock;
 mod maintenance;
 mod parameters;
 mod plain;

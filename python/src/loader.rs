@@ -1,10 +1,10 @@
 //! Reads a shard of a snapshot's rows in a random order, a bounded number at a time.
 //!
-//! The rows are cut into small blocks of neighbours, and the blocks are shuffled. A shard is one range of that order. It is
+//! The rows are cut into small blocks of adjacent rows, and the blocks are shuffled. A shard is one range of that order. It is
 //! read in windows of many blocks, and the rows of each window are shuffled again. The order depends only on the rows and
 //! the seed, so the processes that read the shards need not talk to each other.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::UInt64Type;
@@ -15,10 +15,11 @@ use pyo3::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::call::{call, check_readable};
+use crate::lock::locked;
 
 const WINDOW_BYTES: u64 = 64 << 20;
 const MAX_WINDOW_ROWS: u64 = 1 << 20;
-/// Blocks are small enough that a window has this many, and the whole order 64 times as many.
+/// The minimum number of blocks in a window. In a small table, blocks shrink until it has 64 times this many.
 const WINDOW_BLOCKS: u32 = 256;
 
 /// An iterator over the windows of one shard.
@@ -82,13 +83,8 @@ impl Windows {
 
     fn read(&self) -> Result<Option<RecordBatch>> {
         check_readable(self.snapshot.table().database())?;
-        let mut window = Vec::from_iter(
-            self.positions
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .by_ref()
-                .take(self.window_rows as usize),
-        );
+        let mut window =
+            Vec::from_iter(locked(&self.positions).by_ref().take(self.window_rows as usize));
         shuffle(&mut window, self.seed.map(|seed| !seed));
         let Some(rows) = self.rows.as_ref().filter(|_| !window.is_empty()) else { return Ok(None) };
         let ids =

@@ -1,10 +1,12 @@
 //! Hands the engine's progress reports to Python, on the thread that waits for the work.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fragmenta::{Monitor, Progress};
 use pyo3::prelude::*;
+
+use crate::lock::locked;
 
 /// The time before the first report, so that quick calls show nothing.
 const DELAY: Duration = Duration::from_millis(500);
@@ -23,18 +25,12 @@ impl Reports {
         let latest = Arc::<Mutex<Option<Progress>>>::default();
         let reports =
             Self { latest: latest.clone(), due: Instant::now() + DELAY, has_shown: false };
-        (
-            reports,
-            monitor.clone().on_progress(move |progress| {
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(progress)
-            }),
-        )
+        (reports, monitor.clone().on_progress(move |progress| *locked(&latest) = Some(progress)))
     }
 
     /// Shows the latest report, if one is due.
     pub(crate) fn show(&mut self, py: Python<'_>) -> PyResult<()> {
-        let latest = (Instant::now() >= self.due)
-            .then(|| self.latest.lock().unwrap_or_else(PoisonError::into_inner).take());
+        let latest = (Instant::now() >= self.due).then(|| locked(&self.latest).take());
         if let Some(Progress { activity, rows, total_rows, .. }) = latest.flatten() {
             (self.due, self.has_shown) = (Instant::now() + INTERVAL, true);
             py.import("fragmenta.progress")?.call_method1("_show", (activity, rows, total_rows))?;

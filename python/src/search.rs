@@ -5,7 +5,7 @@ use fragmenta_planner::Route;
 use fragmenta_sql::operand;
 use pyo3::prelude::*;
 
-/// A `fragmenta.snapshot.SearchRequest`.
+/// A `fragmenta.search.SearchRequest`.
 #[derive(FromPyObject)]
 pub(crate) enum SearchRequest {
     /// A column, and the query.

@@ -4,10 +4,12 @@
 //! the session's state, its fork then becomes the session. A transaction that one script begins and ends is therefore
 //! never visible to other threads.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use fragmenta::{Database, Error, Monitor, Result, TransactionOptions};
 use fragmenta_sql::{BlockingOutput, BlockingSession, Statement};
+
+use crate::lock::locked;
 
 /// Identifies the Python thread that made a call, whichever thread does the work.
 pub(crate) struct Caller(Weak<()>);
@@ -48,10 +50,6 @@ impl State {
         self.owner = None;
         self.session.rollback()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl SharedSession {

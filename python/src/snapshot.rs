@@ -1,6 +1,6 @@
 //! The native side of `fragmenta.Snapshot`: scans and searches of one version of a table.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 use crate::call::{SHALLOW_BYTES, call, call_short, check_readable};
 use crate::error::to_python;
 use crate::loader::Windows;
+use crate::lock::locked;
 use crate::parameters::{Parameters, predicate};
 use crate::search::SearchRequest;
 
@@ -62,7 +63,7 @@ impl Snapshot {
         parameters: Option<&Parameters>,
         work: impl FnOnce(Option<Predicate>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let whole = |monitor: Monitor| {
+        let parse_and_run = |monitor: Monitor| {
             check_readable(self.database())?;
             work(
                 filter
@@ -71,8 +72,8 @@ impl Snapshot {
             )
         };
         match filter.is_none_or(|filter| filter.len() <= SHALLOW_BYTES) {
-            true => call_short(py, self.is_remote(), || whole(Monitor::new())),
-            false => call(py, whole),
+            true => call_short(py, self.is_remote(), || parse_and_run(Monitor::new())),
+            false => call(py, parse_and_run),
         }
     }
 
@@ -291,7 +292,7 @@ impl Batches {
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {
         Ok(call_short(py, self.database.store().is_remote(), || {
             check_readable(&self.database)?;
-            self.batches.lock().unwrap_or_else(PoisonError::into_inner).next().transpose()
+            locked(&self.batches).next().transpose()
         })?
         .map(PyArrowType))
     }

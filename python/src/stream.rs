@@ -1,6 +1,6 @@
 //! The rows of a query, which runs as they are read.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use arrow::array::RecordBatch;
 use arrow_pyarrow::PyArrowType;
@@ -9,6 +9,7 @@ use fragmenta_sql::BlockingOutput;
 use pyo3::prelude::*;
 
 use crate::call::{call_under, check_not_forked};
+use crate::lock::locked;
 
 #[pyclass(frozen)]
 pub(crate) struct Stream {
@@ -26,13 +27,7 @@ impl Stream {
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {
         call_under(py, &self.monitor, |monitor| {
             check_not_forked().and_then(|()| monitor.check())?;
-            Ok(self
-                .output
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .next()
-                .transpose()?
-                .map(PyArrowType))
+            Ok(locked(&self.output).next().transpose()?.map(PyArrowType))
         })
     }
 }

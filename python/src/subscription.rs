@@ -1,6 +1,6 @@
 //! The native side of `fragmenta.Subscription`: the rows of a running `SUBSCRIBE`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
@@ -10,6 +10,7 @@ use fragmenta_sql::BlockingOutput;
 use pyo3::prelude::*;
 
 use crate::call::{call, check_not_forked};
+use crate::lock::locked;
 
 #[pyclass(frozen)]
 pub(crate) struct Changes {
@@ -40,12 +41,7 @@ impl Changes {
             check_not_forked()?;
             loop {
                 // An idle subscription returns empty batches, so the lock is soon free for `close`.
-                let next = self
-                    .output
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .as_mut()
-                    .and_then(Iterator::next);
+                let next = locked(&self.output).as_mut().and_then(Iterator::next);
                 match next.transpose()? {
                     Some(rows)
                         if rows.num_rows() == 0 && started.elapsed().as_secs_f64() < seconds =>
@@ -59,6 +55,6 @@ impl Changes {
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| self.output.lock().unwrap_or_else(PoisonError::into_inner).take());
+        py.detach(|| locked(&self.output).take());
     }
 }
