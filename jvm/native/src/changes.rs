@@ -42,7 +42,7 @@ pub(crate) struct Prepare {
     change: Change,
 }
 
-/// Each kind after the first two takes an input that names its rows by `_rowid`.
+/// Except for `DeleteOffsets` and `Join`, each kind takes an input that names its rows by `_rowid`.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Change {
@@ -165,13 +165,14 @@ pub(crate) struct Commit {
 enum Mode {
     /// Changes conflict only with changes to the cells that they write or have joined by.
     Plain,
-    /// The changes were computed from all cells of their rows, and the new rows from the absence of others.
+    /// A statement with this name computed the changes. They conflict with a concurrent change to any cell of their
+    /// rows, and new rows conflict with any concurrent insert or update.
     Derived(String),
     /// Deletes the changes' files, and commits nothing.
     Discard,
-    /// The staged rows replace those that pass the filter. Without one, `is_dynamic` says what they replace, and
-    /// without that the table's property does.
-    Overwrite { filter: Option<Sql>, is_dynamic: Option<bool> },
+    /// The staged rows replace the rows that pass `filter`. Without a filter they replace the whole table, or with
+    /// `is_dynamic` only the partitions that they are in.
+    Overwrite { filter: Option<Sql>, is_dynamic: bool },
 }
 
 impl Commit {
@@ -207,9 +208,7 @@ impl Commit {
             Mode::Overwrite { filter, is_dynamic } => {
                 let filter =
                     filter.map(|filter| filter.predicate(&snapshot, &port.monitor)).transpose()?;
-                let options = is_dynamic
-                    .into_iter()
-                    .fold(WriteOptions::new(), WriteOptions::dynamic_overwrite);
+                let options = WriteOptions::new().dynamic_overwrite(is_dynamic);
                 table.commit(
                     "overwrite",
                     [snapshot.prepare_overwrite_staged(staged, filter.as_ref(), &options)?],

@@ -1,4 +1,4 @@
-//! The types in which Java gets rows: nearly their own, or the portable ones that Spark and Flink read.
+//! The types in which Java gets rows: the stored types, or the portable ones that Spark and Flink read.
 
 use std::sync::Arc;
 

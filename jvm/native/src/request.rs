@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fragmenta::store::location::Options;
 use fragmenta::{Result, Snapshot, TableName};
 use fragmenta_sql::HostedStatement;
 use serde::Deserialize;
@@ -18,6 +19,7 @@ pub(crate) enum Request {
     ParseName(String),
     SplitStatement(String),
 
+    CredentialNames(Options),
     Open(session::Open),
     Fork(session::Fork),
     CommitTransaction(Handle<Session>),
@@ -53,6 +55,7 @@ pub(crate) fn answer(request: Request, port: &Arc<Port>) -> Result<()> {
 
         Request::ParseName(text) => dataset::name(&TableName::parse(&text)?),
         Request::SplitStatement(text) => HostedStatement::split(&text).map_or(Value::Null, parts),
+        Request::CredentialNames(options) => session::credential_names(&options),
         Request::Open(request) => request.run()?,
         Request::Fork(request) => request.run()?,
         Request::CommitTransaction(session) => session.commit(port)?,

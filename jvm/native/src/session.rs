@@ -79,6 +79,16 @@ impl Session {
     }
 }
 
+/// Lists the options that hold credentials. A proxy's URL counts only if it has a login, since a worker that lacked
+/// the URL would bypass the proxy.
+pub(crate) fn credential_names(options: &Options) -> Value {
+    let credentials = options.iter().filter(|(name, value)| {
+        let is_proxy = name.to_lowercase().ends_with("proxy_url");
+        if is_proxy { value.contains('@') } else { location::is_secret(name) }
+    });
+    credentials.map(|(name, _)| name.as_str()).collect()
+}
+
 #[derive(Deserialize)]
 pub(crate) struct Open {
     location: String,

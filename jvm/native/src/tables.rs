@@ -14,7 +14,7 @@ use crate::session::Session;
 use crate::values::{Bytes, Name, base64};
 
 /// An `org.fragmenta.WriteParams`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Deserialize)]
 pub(crate) struct Params {
     rows_per_fragment: Option<u32>,
     partition_by: Option<Vec<String>>,

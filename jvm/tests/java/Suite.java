@@ -155,13 +155,17 @@ public abstract class Suite {
     return db.execute(query, values).get(0).values().iterator().next();
   }
 
-  /** Returns a copy that was serialised, as another process would get it. */
-  static Change sent(Change change) throws Exception {
+  static byte[] serialised(Object value) throws IOException {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ObjectOutputStream output = new ObjectOutputStream(bytes)) {
-      output.writeObject(change);
+      output.writeObject(value);
     }
+    return bytes.toByteArray();
+  }
+
+  /** Returns a copy that was serialised, as another process would get it. */
+  static Change sent(Change change) throws Exception {
     return (Change)
-        new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray())).readObject();
+        new ObjectInputStream(new ByteArrayInputStream(serialised(change))).readObject();
   }
 }

@@ -60,7 +60,7 @@ final class Call implements ReadableByteChannel, WritableByteChannel {
 
   /** Makes a request that takes only columns, and returns its reply. */
   static JsonNode ask(String kind, Object arguments, Schema columns) {
-    // An allocator of its own never holds memory here, and keeps this apart from the user's.
+    // Arrow needs an allocator even for no rows. A separate one leaves the user's untouched.
     try (BufferAllocator allocator = new RootAllocator();
         VectorSchemaRoot empty = VectorSchemaRoot.create(columns, allocator);
         ChangeWriter writer = new ChangeWriter(kind, arguments, empty, null)) {

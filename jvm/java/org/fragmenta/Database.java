@@ -67,11 +67,9 @@ public sealed class Database implements AutoCloseable permits Transaction {
   public static Database open(Location location, BufferAllocator allocator) {
     JsonNode opened =
         Call.ask(
-            "open",
-            Json.object("location", location.address(), "storage", location.storageOptions()));
+            "open", Json.object("location", location.address(), "storage", location.storage.all()));
     Location resolved =
-        new Location(
-            opened.get("address").asText(), location.storageOptions(), location.memoryLimit());
+        new Location(opened.get("address").asText(), location.storage, location.memoryLimit());
     Database database = new Database(opened.get("handle").asLong(), resolved, allocator);
     if (location.memoryLimit() != null) {
       database.execute(Sql.format("SET memory_limit = %s", Sql.literal(location.memoryLimit())));
@@ -99,7 +97,7 @@ public sealed class Database implements AutoCloseable permits Transaction {
   }
 
   /**
-   * Runs a task that an {@link TaskExecutor} was given, and returns its result. It commits nothing.
+   * Runs a task that a {@link TaskExecutor} was given, and returns its result. It commits nothing.
    */
   public byte[] runTask(byte[] task) {
     return Json.bytes(Call.ask("run_task", Json.object("database", handle, "task", task)));
@@ -177,8 +175,8 @@ public sealed class Database implements AutoCloseable permits Transaction {
   }
 
   /**
-   * Returns the portable columns of a table, view or table function, followed by those of its
-   * hidden ones that are named.
+   * Returns the portable columns of a table, view or table function, followed by the hidden columns
+   * that {@code hidden} names.
    */
   public Schema columnsOf(Sql relation, String... hidden) {
     List<Sql> items =
@@ -223,7 +221,7 @@ public sealed class Database implements AutoCloseable permits Transaction {
     return dataset(name, asOf, null, Map.of(), allocator);
   }
 
-  /** Opens the latest version of a table, unless the name is free or that of a plain view. */
+  /** Opens the latest version of a table, or returns nothing if it is missing or a plain view. */
   public Optional<Dataset> findDataset(TableName name) {
     try {
       return Optional.of(dataset(name, null));
@@ -300,7 +298,7 @@ public sealed class Database implements AutoCloseable permits Transaction {
     atomically(changes.size(), database -> changes.forEach(change -> change.apply(database, name)));
   }
 
-  /** Runs {@code work}, which makes this many commits, as one. */
+  /** Runs {@code work} in a transaction, if it would otherwise make several commits. */
   private void atomically(int commits, Consumer<Database> work) {
     if (commits < 2 || this instanceof Transaction) {
       work.accept(this);

@@ -60,7 +60,10 @@ public final class Dataset implements AutoCloseable {
     return new Dataset(Call.ask("latest", handle), location, overrides, allocator);
   }
 
-  /** Returns a reference by which other processes can open this version. */
+  /**
+   * Returns a reference by which other processes can open this version. See {@link Location} for
+   * credentials.
+   */
   public DatasetReference reference() {
     if (location == null) {
       throw new InvalidInputException("other processes cannot open a dataset of a transaction");

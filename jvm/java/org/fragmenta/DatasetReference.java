@@ -8,7 +8,7 @@ import java.util.Map;
  *
  * @param location the database
  * @param name the table's name
- * @param id the table's id, which tells it from a later table with that name
+ * @param id the table's id, which distinguishes it from a later table with the same name
  * @param version the version
  * @param overrides properties that take the place of the table's for reads, such as {@code
  *     scalar-index.search-mode}

@@ -7,26 +7,40 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 
 /**
- * Where a database is, and how to open it. It can be sent to other processes.
- *
- * @param address a folder, or an address such as {@code s3://bucket/db}
- * @param storageOptions options for an object store, which take precedence over environment
- *     variables
- * @param memoryLimit the memory limit of a process that opens the database, such as {@code 2GB}, or
- *     null for the default
+ * Where a database is, and how to open it. It can be sent to other processes, and then holds no
+ * credentials: each process takes those from its own environment.
  */
-public record Location(String address, Map<String, String> storageOptions, String memoryLimit)
-    implements Serializable {
+public final class Location implements Serializable {
+  private static final long serialVersionUID = 1;
   private static final String STORAGE = "storage.";
   private static final Set<String> ADDRESS_OPTIONS = Set.of("path", "root", "warehouse");
   private static final Map<Location, SoftReference<Database>> SHARED = new HashMap<>();
 
-  /** Copies the options. */
-  public Location {
-    storageOptions = Map.copyOf(storageOptions);
+  private final String address;
+  final StorageOptions storage;
+  private final String memoryLimit;
+
+  /**
+   * Describes a database.
+   *
+   * @param address a folder, or an address such as {@code s3://bucket/db}
+   * @param storageOptions options for an object store, which take precedence over environment
+   *     variables
+   * @param memoryLimit the memory limit of a process that opens the database, such as {@code 2GB},
+   *     or null for the default
+   */
+  public Location(String address, Map<String, String> storageOptions, String memoryLimit) {
+    this(address, StorageOptions.of(storageOptions), memoryLimit);
+  }
+
+  Location(String address, StorageOptions storage, String memoryLimit) {
+    this.address = address;
+    this.storage = storage;
+    this.memoryLimit = memoryLimit;
   }
 
   /** Returns the location {@code address}, with no options. */
@@ -65,6 +79,24 @@ public record Location(String address, Map<String, String> storageOptions, Strin
     return new Location(addresses.get(0), storage, memoryLimit);
   }
 
+  /** Returns the database's folder or address. */
+  public String address() {
+    return address;
+  }
+
+  /** Returns the memory limit, or null for the default. */
+  public String memoryLimit() {
+    return memoryLimit;
+  }
+
+  /**
+   * Returns a location that carries its credentials when it is serialised. So do the references and
+   * drafts of a database that is opened with it. Never store one.
+   */
+  public Location sendingCredentials() {
+    return new Location(address, storage.sendingCredentials(), memoryLimit);
+  }
+
   /**
    * Opens the database with caches that the whole process shares, and that outlive the handle. This
    * suits a worker, which opens the database for each task.
@@ -73,7 +105,7 @@ public record Location(String address, Map<String, String> storageOptions, Strin
     return shared().fork();
   }
 
-  /** Returns the handle that holds the shared caches. Nobody may close it. */
+  /** Returns the handle that holds the shared caches. The caller must not close it. */
   Database shared() {
     synchronized (SHARED) {
       SHARED.values().removeIf(known -> known.refersTo(null));
@@ -86,7 +118,20 @@ public record Location(String address, Map<String, String> storageOptions, Strin
     }
   }
 
-  /** Returns only the address, because the options may hold credentials. */
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof Location that
+        && Objects.equals(address, that.address)
+        && storage.equals(that.storage)
+        && Objects.equals(memoryLimit, that.memoryLimit);
+  }
+
+  @Override
+  public int hashCode() {
+    return Objects.hash(address, storage, memoryLimit);
+  }
+
+  /** Returns only the address. */
   @Override
   public String toString() {
     return address;

@@ -6,20 +6,20 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 
-/** Options for writing rows, or for creating a table. */
+/** Options for writing rows, or for creating a table. Serialised, they hold no credentials. */
 public final class WriteParams implements Serializable {
   private static final long serialVersionUID = 1;
 
   private final Integer maxRowsPerFile;
   private final String[] partitionBy;
   private final TreeMap<String, String> properties;
-  private final TreeMap<String, String> storageOptions;
+  private final StorageOptions storageOptions;
 
   private WriteParams(Builder builder) {
     maxRowsPerFile = builder.maxRowsPerFile;
     partitionBy = builder.partitionBy;
     properties = new TreeMap<>(builder.properties);
-    storageOptions = new TreeMap<>(builder.storageOptions);
+    storageOptions = builder.storageOptions;
   }
 
   /** Returns the default options. */
@@ -39,7 +39,7 @@ public final class WriteParams implements Serializable {
 
   /** Returns the options for opening a dataset's URI. */
   public Map<String, String> getStorageOptions() {
-    return Collections.unmodifiableMap(storageOptions);
+    return storageOptions.all();
   }
 
   Object json() {
@@ -52,7 +52,7 @@ public final class WriteParams implements Serializable {
     private Integer maxRowsPerFile;
     private String[] partitionBy;
     private Map<String, String> properties = Map.of();
-    private Map<String, String> storageOptions = Map.of();
+    private StorageOptions storageOptions = StorageOptions.NONE;
 
     /** Starts with the default options. */
     public Builder() {}
@@ -92,7 +92,7 @@ public final class WriteParams implements Serializable {
 
     /** Sets the options with which a dataset's URI in an object store is opened. */
     public Builder withStorageOptions(Map<String, String> options) {
-      storageOptions = options;
+      storageOptions = StorageOptions.of(options);
       return this;
     }
 
