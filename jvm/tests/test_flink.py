@@ -1,5 +1,6 @@
 """Flink SQL on a mini cluster."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -114,6 +115,16 @@ def test_definitions(flink, db):
     assert db.table_names() == []
 
 
+def test_not_null_is_kept_inside_a_type(flink, db):
+    flink.sql("CREATE TABLE t (id INT, a ARRAY<INT NOT NULL>, r ROW<x INT NOT NULL>)")
+    flink.sql("INSERT INTO t (id) VALUES (1)")
+    flink.sql("INSERT INTO t SELECT 2, ARRAY[3], ROW(4)")
+    assert flink.values("SELECT id, a, r.x FROM t") == [(1, None, None), (2, [3], 4)]
+    with pytest.raises(FlinkError, match="column 'a'"):
+        flink.sql("INSERT INTO t (a) SELECT ARRAY[CAST(NULL AS INT)]")
+    assert not db.table("t").schema.field("r").type.field("x").nullable
+
+
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
@@ -122,6 +133,11 @@ def test_definitions(flink, db):
         ("CREATE TABLE u (a INT, b AS a + 1)", "column 'b'"),
         ("CREATE TABLE u (a TIMESTAMP(9))", "column 'a'"),
         ("CREATE TABLE u (a MULTISET<INT>)", "column 'a'"),
+        ("CREATE TABLE u (a VARBINARY(2))", "column 'a'.*use BYTES"),
+        ("CREATE TABLE u (a BINARY(2))", "column 'a'.*use BYTES"),
+        ("CREATE TABLE u (a ARRAY<VARCHAR(2)>)", "column 'a'.*use STRING"),
+        ("CREATE TABLE u (a MAP<CHAR(2), INT>)", "column 'a'.*use STRING"),
+        ("ALTER TABLE t ADD (a ROW<b ARRAY<VARBINARY(2)>>)", "column 'a'.*use BYTES"),
         ("ALTER TABLE t SET ('merge-engine' = 'first-row')", "merge-engine"),
         ("SELECT wait FROM t", "no type for column 'wait'"),
         ("SELECT id FROM t /*+ OPTIONS('colour' = 'red') */", "colour"),
@@ -182,6 +198,61 @@ def test_a_streaming_write_that_restarts_neither_loses_nor_doubles_a_row(flink_p
     flink.sql(f"INSERT INTO t SELECT fail_once(id, 1300, '{failures}') FROM numbers")
     assert len(list(failures.iterdir())) == 3 and len(commits) > 4 and not denials
     assert ids(db) == list(range(1, 4001))
+
+
+def test_without_checkpoints_only_a_bounded_stream_is_written(flink_process, db, tmp_path):
+    db.sql("CREATE TABLE t (id BIGINT)")
+    flink = flink_process.open(tmp_path / "db", {"execution.runtime-mode": "streaming"})
+    numbers = "(id BIGINT) WITH ('connector' = 'datagen'"
+    flink.sql(f"CREATE TEMPORARY TABLE endless {numbers})")
+    sequence = "'fields.id.kind' = 'sequence', 'fields.id.start' = '3', 'fields.id.end' = '4'"
+    flink.sql(f"CREATE TEMPORARY TABLE few {numbers}, {sequence}, 'number-of-rows' = '2')")
+    for query in "SELECT id FROM endless", "SELECT id FROM few UNION ALL SELECT id + 1 FROM endless":
+        with pytest.raises(FlinkError, match="set execution.checkpointing.interval"):
+            flink.sql(f"INSERT INTO t {query}")
+    for query in "VALUES (1), (2)", "SELECT id FROM few", "SELECT id + 10 FROM t WHERE id < 3":
+        flink.sql(f"INSERT INTO t {query}")
+    assert ids(db) == [1, 2, 3, 4, 11, 12]
+
+
+def test_an_atomic_replacement_is_refused_before_the_table_is_dropped(flink_process, db, tmp_path):
+    db.create_table("t", {"id": [1]})
+    flink = flink_process.open(tmp_path / "db", {"table.rtas-ctas.atomicity-enabled": "true"})
+    for start in "REPLACE TABLE t", "CREATE TABLE u":
+        with pytest.raises(FlinkError, match="table.rtas-ctas.atomicity-enabled"):
+            flink.sql(f"{start} AS SELECT 2 AS id")
+    assert (db.table_names(), ids(db)) == (["t"], [1])
+
+
+def test_no_checkpoint_or_plan_holds_a_credential(flink_process, mock, tmp_path):
+    mock.connect().sql("CREATE TABLE t (id BIGINT)")
+    mock.take_counts()
+    settings = STREAMING | {
+        "execution.checkpointing.dir": (tmp_path / "checkpoints").as_uri(),
+        "execution.checkpointing.num-retained": "100",
+        "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
+    }
+    keys = {"storage.aws_access_key_id": "catalog-key", "storage.aws_secret_access_key": "catalog-secret"}
+    flink = flink_process.open(LOCATION, settings, keys | {"storage.aws_endpoint": mock.endpoint})
+    flink.sql(
+        """CREATE TEMPORARY TABLE numbers (id BIGINT)
+           WITH ('connector' = 'datagen', 'rows-per-second' = '100', 'number-of-rows' = '400')"""
+    )
+    saved = []
+
+    def keep_checkpoints(request):
+        """Flink deletes the checkpoints of a job that has finished."""
+        for path in tmp_path.glob("checkpoints/*/chk-*/*") if request.is_commit else ():
+            with contextlib.suppress(FileNotFoundError):
+                saved.append(path.read_bytes())
+
+    mock.hook = keep_checkpoints
+    flink.sql("INSERT INTO t SELECT id FROM numbers")
+    assert any(b"org.fragmenta.Change" in file for file in saved) and not any(b"catalog-" in file for file in saved)
+    # The tasks ran in the process that has the catalog, so they had its credentials.
+    assert all("=catalog-key/" in request.headers["Authorization"] for request in mock.requests)
+    plan = str(flink.sql("EXPLAIN JSON_EXECUTION_PLAN INSERT INTO t SELECT id FROM t"))
+    assert "Fragmenta db.t" in plan and "catalog-" not in plan
 
 
 def test_a_copy_that_restarts_reads_each_row_once(flink_process, db, tmp_path):

@@ -18,6 +18,7 @@ import org.apache.flink.table.types.logical.utils.LogicalTypeChecks;
 import org.fragmenta.Database;
 import org.fragmenta.SchemaChange;
 import org.fragmenta.TableName;
+import org.fragmenta.UnsupportedException;
 import org.fragmenta.WriteParams;
 
 /** Translates Flink's {@code CREATE TABLE} and {@code ALTER TABLE}. */
@@ -82,8 +83,28 @@ final class Definitions {
       throw TablesOnlyCatalog.unsupported(
           "the computed or metadata column '" + column.getName() + "'");
     }
-    return Types.toStored(
-        column.getName(), column.getDataType().getLogicalType(), column.getComment().orElse(null));
+    LogicalType type = column.getDataType().getLogicalType();
+    if (!type.is(LogicalTypeFamily.CHARACTER_STRING)) {
+      refuseLengths(column.getName(), type);
+    }
+    return Types.toStored(column.getName(), type, column.getComment().orElse(null));
+  }
+
+  /** The engine can limit the length of a text column, but not of bytes or of nested text. */
+  private static void refuseLengths(String column, LogicalType type) {
+    boolean isText = type.is(LogicalTypeFamily.CHARACTER_STRING);
+    if ((isText || type.is(LogicalTypeFamily.BINARY_STRING))
+        && LogicalTypeChecks.getLength(type) != VarCharType.MAX_LENGTH) {
+      throw new UnsupportedException(
+          "column '"
+              + column
+              + "': the length in "
+              + type.copy(true)
+              + (isText
+                  ? " is not supported inside another type; use STRING"
+                  : " is not supported; use BYTES"));
+    }
+    type.getChildren().forEach(child -> refuseLengths(column, child));
   }
 
   private static Stream<SchemaChange> limit(Column column) {

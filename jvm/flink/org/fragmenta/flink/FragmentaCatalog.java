@@ -162,14 +162,14 @@ final class FragmentaCatalog extends TablesOnlyCatalog {
   public void alterTable(
       ObjectPath path, CatalogBaseTable table, List<TableChange> changes, boolean ifExists)
       throws TableNotExistException {
-    if (isThere(path, ifExists)) {
+    if (checkExists(path, ifExists)) {
       database.alterTable(name(path), changes.stream().flatMap(Definitions::translate).toList());
     }
   }
 
   @Override
   public void dropTable(ObjectPath path, boolean ifExists) throws TableNotExistException {
-    if (isThere(path, ifExists)) {
+    if (checkExists(path, ifExists)) {
       database.execute(Sql.format("DROP TABLE %s", name(path).sql()));
     }
   }
@@ -179,7 +179,7 @@ final class FragmentaCatalog extends TablesOnlyCatalog {
       throws TableNotExistException, TableAlreadyExistException {
     ObjectPath target = new ObjectPath(path.getDatabaseName(), newName);
     try {
-      if (isThere(path, ifExists)) {
+      if (checkExists(path, ifExists)) {
         database.execute(
             Sql.format("ALTER TABLE %s RENAME TO %s", name(path).sql(), name(target).sql()));
       }
@@ -188,8 +188,8 @@ final class FragmentaCatalog extends TablesOnlyCatalog {
     }
   }
 
-  /** Returns whether the table exists. Unless {@code mayBeMissing}, it must. */
-  private boolean isThere(ObjectPath path, boolean mayBeMissing) throws TableNotExistException {
+  /** Returns whether the table exists. A missing table is an error, unless {@code mayBeMissing}. */
+  private boolean checkExists(ObjectPath path, boolean mayBeMissing) throws TableNotExistException {
     boolean exists = tableExists(path);
     if (!exists && !mayBeMissing) {
       throw new TableNotExistException(getName(), path);

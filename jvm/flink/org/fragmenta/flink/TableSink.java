@@ -5,11 +5,13 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Stream;
 import org.apache.flink.table.catalog.ResolvedSchema;
+import org.apache.flink.table.catalog.StagedTable;
 import org.apache.flink.table.connector.ChangelogMode;
 import org.apache.flink.table.connector.sink.DynamicTableSink;
 import org.apache.flink.table.connector.sink.SinkV2Provider;
 import org.apache.flink.table.connector.sink.abilities.SupportsOverwrite;
 import org.apache.flink.table.connector.sink.abilities.SupportsPartitioning;
+import org.apache.flink.table.connector.sink.abilities.SupportsStaging;
 import org.apache.flink.table.connector.sink.abilities.SupportsTargetColumnWriting;
 import org.apache.flink.table.types.logical.RowType;
 import org.fragmenta.Dataset;
@@ -26,6 +28,7 @@ final class TableSink
     implements DynamicTableSink,
         SupportsOverwrite,
         SupportsPartitioning,
+        SupportsStaging,
         SupportsTargetColumnWriting {
   private static final String DYNAMIC = "dynamic-partition-overwrite";
   private static final String PARALLELISM = "sink.parallelism";
@@ -107,6 +110,15 @@ final class TableSink
             ? null
             : Stream.of(columns).map(path -> schema.getColumnNames().get(path[0])).toList();
     return true;
+  }
+
+  /**
+   * Without this, Flink would drop the old table first, although the session asks for atomicity.
+   */
+  @Override
+  public StagedTable applyStaging(StagingContext context) {
+    throw new UnsupportedException(
+        "table.rtas-ctas.atomicity-enabled is not supported; INSERT OVERWRITE replaces a table's rows atomically");
   }
 
   @Override

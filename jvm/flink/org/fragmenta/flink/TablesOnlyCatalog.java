@@ -31,10 +31,11 @@ abstract class TablesOnlyCatalog extends AbstractCatalog {
     throw unsupported("ALTER DATABASE");
   }
 
+  /** Flink catches this exception, and filters the whole list itself. */
   @Override
   public List<CatalogPartitionSpec> listPartitionsByFilter(
       ObjectPath table, List<Expression> filters) {
-    throw new UnsupportedOperationException("Flink then filters the list itself");
+    throw new UnsupportedOperationException("partitions cannot be listed by a filter");
   }
 
   @Override

@@ -106,7 +106,7 @@ final class Types {
         name, new FieldType(type.isNullable(), stored, null, metadata), field.getChildren());
   }
 
-  /** Converts a type within {@code column} to a field that allows NULL. */
+  /** Converts a type within {@code column}. */
   static Field toPortable(String name, LogicalType type, String column) {
     List<Field> children = List.of();
     ArrowType arrow =
@@ -160,6 +160,6 @@ final class Types {
       throw new UnsupportedException(
           "column '" + column + "': the type " + type.asSummaryString() + " is not supported");
     }
-    return new Field(name, FieldType.nullable(arrow), children);
+    return new Field(name, new FieldType(type.isNullable(), arrow, null), children);
   }
 }
