@@ -5,6 +5,7 @@ import os
 import pytest
 from components import bucket, db, mock, s3, spark_cluster  # noqa: F401
 from programs import JARS, Flink
+from pyspark.sql import SparkSession
 
 
 @pytest.fixture(scope="session")
@@ -19,12 +20,24 @@ def cluster(tmp_path_factory):
         yield session
 
 
+def without_extensions(cluster):
+    """Returns a new session on the same cluster. A session reads `spark.sql.extensions` only when it is created."""
+    context, setting = cluster.sparkContext, "spark.sql.extensions"
+    settings = context._jsc.sc().conf()
+    extensions = settings.get(setting)
+    settings.remove(setting)
+    try:
+        return SparkSession(context, cluster._jvm.org.apache.spark.sql.classic.SparkSession(context._jsc.sc()))
+    finally:
+        settings.set(setting, extensions)
+
+
 @pytest.fixture
 def open_spark(cluster):
     """Returns a new session whose current catalog, `name`, is the database at `address`."""
 
-    def open_session(address, name="lake", **options):
-        session = cluster.newSession()
+    def open_session(address, name="lake", has_extensions=True, **options):
+        session = cluster.newSession() if has_extensions else without_extensions(cluster)
         session.conf.set(f"spark.sql.catalog.{name}", "org.fragmenta.spark.FragmentaCatalog")
         for option, value in ({"path": os.fspath(address)} | options).items():
             session.conf.set(f"spark.sql.catalog.{name}.{option}", value)

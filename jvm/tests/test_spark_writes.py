@@ -5,7 +5,7 @@ import threading
 
 import duckdb
 import pytest
-from answers import only, operations, values
+from answers import only, operations, plan, values
 from mock_s3 import LOCATION, failure
 
 PARTITIONED = "CREATE TABLE t PARTITIONED BY (dt) AS FROM (VALUES (1, 'a'), (2, 'b'), (3, NULL)) AS v(id, dt)"
@@ -106,6 +106,47 @@ def test_defaults_keys_and_computed_columns(spark, db):
     assert ids(db) == [1, 5, 7]
 
 
+def test_without_the_extensions_an_assignment_to_a_generated_column_is_refused(open_spark, db, tmp_path):
+    db.sql("CREATE TABLE t (n BIGINT GENERATED ALWAYS AS IDENTITY, id INT); ALTER TABLE t ADD COLUMN twice AS id * 2")
+    spark = open_spark(tmp_path / "db", has_extensions=False)
+    merge = "MERGE INTO t USING (SELECT 2 AS id UNION SELECT 7) m ON t.id = m.id"
+    spark.sql("INSERT INTO t VALUES (1), (2), (3), (4)")
+    for statement, column in [
+        ("UPDATE t SET twice = 1", "twice"),
+        ("UPDATE t SET id = 0, n = 1", "n"),
+        ("UPDATE t SET _rowid = 1", "_rowid"),
+        (f"{merge} WHEN MATCHED THEN UPDATE SET n = 1", "n"),
+        (f"{merge} WHEN NOT MATCHED THEN INSERT (id, twice) VALUES (7, 1)", "twice"),
+        (f"{merge} WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id, n) VALUES (7, 1)", "n"),
+    ]:
+        with pytest.raises(Exception, match=f"`{column}` cannot be resolved"):
+            spark.sql(statement)
+    assert ids(db) == [1, 2, 3, 4]
+    spark.sql("UPDATE t SET id = 5 WHERE id = 1")
+    spark.sql(f"{merge} WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (m.id)")
+    spark.sql("DELETE FROM t WHERE twice % 4 = 0")
+    spark.sql("INSERT INTO t SELECT twice FROM t WHERE twice = 6")
+    assert values(spark, "SELECT id, twice FROM t") == [(3, 6), (5, 10), (6, 12), (7, 14)]
+
+
+def test_a_static_option_never_widens_a_partition_clause(spark, db):
+    db.create_table("t", {"id": [1, 2], "p": [1, 2], "q": [1, 1]}, partition_by=["p", "q"])
+    db.sql(PARTITIONED.replace(" t ", " u "))
+    spark.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")
+    with pytest.raises(Exception, match="partitionOverwriteMode"):
+        spark.sql("INSERT OVERWRITE t WITH (partitionOverwriteMode = 'static') PARTITION (p = 1, q) VALUES (9, 9)")
+    spark.sql("INSERT OVERWRITE u WITH (partitionOverwriteMode = 'static') VALUES (9, 'a')")
+    assert (ids(db), db.table("u").count()) == ([1, 2], 1)
+
+
+def test_not_null_is_kept_inside_a_struct(spark):
+    spark.sql("CREATE TABLE t (id INT, r STRUCT<x: INT NOT NULL>)")
+    spark.sql("INSERT INTO t VALUES (1, NULL), (2, struct(3))")
+    with pytest.raises(Exception, match="field 'x' cannot be NULL"):
+        spark.sql("INSERT INTO t VALUES (4, named_struct('x', int(NULL)))")
+    assert values(spark, "SELECT id, r.x FROM t") == [(1, None), (2, 3)]
+
+
 def test_tables_from_queries_and_frames(spark, db):
     spark.sql("CREATE TABLE t PARTITIONED BY (p) TBLPROPERTIES (note = 'x') AS SELECT id, id % 2 AS p FROM range(4)")
     spark.range(4, 10).selectExpr("id", "0 AS p").repartition(1).writeTo("t").option("rows_per_fragment", 3).append()
@@ -173,6 +214,20 @@ def test_a_task_that_fails_after_its_file_is_stored_runs_again_and_commits_once(
     db = mock.connect()
     assert ids(db) == list(range(4000)) and operations(db)[-2:] == ["append", "create_index"]
     assert (db.table("t").indexes()[0]["num_segments"], db.table("t").verify()) == (2, [])
+
+
+def test_tasks_use_the_catalogs_credentials_and_no_plan_shows_them(open_spark, mock):
+    keys = {"storage.aws_access_key_id": "catalog-key", "storage.aws_secret_access_key": "catalog-secret"}
+    spark = open_spark(LOCATION, **keys, **{"storage.aws_endpoint": mock.endpoint})
+    spark.sql(f"CREATE TABLE t AS {NOISE.format(0, 2000)}")
+    spark.sql("ALTER TABLE t CREATE INDEX i USING btree (s) WITH (num_segments = 2)")
+    assert only(spark, "SELECT sum(id) AS n FROM t") == {"n": sum(range(2000))}
+    assert all("=catalog-key/" in request.headers["Authorization"] for request in mock.requests)
+    statements = ["SELECT * FROM t", "SELECT * FROM `t$history`", "INSERT INTO t SELECT * FROM t"]
+    statements += ["UPDATE t SET id = 1", "REPLACE TABLE t AS SELECT 1 AS id"]
+    shown = [plan(spark, f"{form} {text}") for text in statements for form in ("EXTENDED", "FORMATTED")]
+    shown += [str(spark.sql(text).collect()) for text in ("DESCRIBE EXTENDED t", "SHOW CREATE TABLE t")]
+    assert "FragmentaScan" in shown[0] and "catalog-" not in "".join(shown)
 
 
 def test_an_executor_that_dies_loses_no_row(spark, db, tmp_path):

@@ -21,13 +21,19 @@ import scala.jdk.javaapi.CollectionConverters;
 
 /**
  * Refuses an {@code UPDATE} or {@code MERGE} that assigns to a hidden column, such as a computed
- * one. Spark would drop that assignment without a word, so this runs before Spark resolves it.
+ * one. Spark would silently drop that assignment, so this runs before Spark resolves it.
  */
 final class AssignmentCheck extends Rule<LogicalPlan> {
   private final SparkSession session;
 
   AssignmentCheck(SparkSession session) {
     this.session = session;
+  }
+
+  /** Returns whether the active session has this rule, which {@link FragmentaExtensions} adds. */
+  static boolean isInstalled() {
+    return items(SparkSession.active().sessionState().analyzer().hintResolutionRules())
+        .anyMatch(AssignmentCheck.class::isInstance);
   }
 
   @Override

@@ -54,7 +54,8 @@ final class FillColumns {
       List<Change> changes = new ArrayList<>(planned.mapPartitions(new Prepare(writers)).collect());
       // With no rows at all, this still adds or checks the columns.
       try (BufferAllocator allocator = new RootAllocator();
-          VectorSchemaRoot none = VectorSchemaRoot.create(Types.toArrow(rows.schema()), allocator);
+          VectorSchemaRoot none =
+              VectorSchemaRoot.create(Types.toWritten(rows.schema()), allocator);
           ChangeWriter writer = dataset.newChange(kind, none)) {
         changes.add(writer.finish());
       }

@@ -55,7 +55,8 @@ public final class FragmentaCatalog
           "replacing spark_catalog is not supported; give the catalog another name, and set spark.sql.defaultCatalog to it");
     }
     name = catalog;
-    database = Location.of(options).connect();
+    // Spark sends a catalog's options to every executor anyway, as part of its configuration.
+    database = Location.of(options).sendingCredentials().connect();
   }
 
   @Override
@@ -98,7 +99,7 @@ public final class FragmentaCatalog
   public Table loadTable(Identifier table) throws NoSuchTableException {
     Dataset dataset = find(table);
     if (dataset != null) {
-      return new FragmentaTable(dataset, false);
+      return new FragmentaTable(dataset, Set.of());
     }
     try {
       if (table.name().contains("$") || isView(table)) {
@@ -120,7 +121,7 @@ public final class FragmentaCatalog
   public Table loadTable(Identifier table, Set<TableWritePrivilege> privileges)
       throws NoSuchTableException {
     Dataset dataset = find(table);
-    return dataset == null ? loadTable(table) : new FragmentaTable(dataset, !privileges.isEmpty());
+    return dataset == null ? loadTable(table) : new FragmentaTable(dataset, privileges);
   }
 
   @Override
@@ -135,7 +136,7 @@ public final class FragmentaCatalog
 
   private Table loadVersion(Identifier table, AsOf asOf) throws NoSuchTableException {
     existing(table).close();
-    return new FragmentaTable(database.dataset(tableName(table), asOf), false);
+    return new FragmentaTable(database.dataset(tableName(table), asOf), Set.of());
   }
 
   /** Returns the latest version of a table, or null if there is no such table. */
@@ -156,7 +157,8 @@ public final class FragmentaCatalog
     } catch (AlreadyExistsException taken) {
       throw new TableAlreadyExistsException(table);
     }
-    return new FragmentaTable(database.dataset(tableName(table), null), true);
+    return new FragmentaTable(
+        database.dataset(tableName(table), null), Set.of(TableWritePrivilege.INSERT));
   }
 
   @Override

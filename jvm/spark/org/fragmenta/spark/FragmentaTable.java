@@ -13,6 +13,7 @@ import org.apache.spark.sql.connector.catalog.SupportsRowLevelOperations;
 import org.apache.spark.sql.connector.catalog.SupportsWrite;
 import org.apache.spark.sql.connector.catalog.TableCapability;
 import org.apache.spark.sql.connector.catalog.TableCatalog;
+import org.apache.spark.sql.connector.catalog.TableWritePrivilege;
 import org.apache.spark.sql.connector.expressions.Expressions;
 import org.apache.spark.sql.connector.expressions.Transform;
 import org.apache.spark.sql.connector.expressions.filter.Predicate;
@@ -32,17 +33,22 @@ final class FragmentaTable
         SupportsDeleteV2,
         SupportsRowLevelOperations {
   /** The options of a read that Spark has already used to choose the version. */
-  private static final Set<String> SPARKS_OPTIONS = Set.of("versionasof", "timestampasof");
+  private static final Set<String> VERSION_OPTIONS = Set.of("versionasof", "timestampasof");
 
   private final Dataset dataset;
   private final boolean isTarget;
   private final TableColumns columns;
 
-  /** If {@code isTarget}, a statement will write the table. */
-  FragmentaTable(Dataset dataset, boolean isTarget) {
+  /** Whether the statement may assign to columns, in a session without {@link AssignmentCheck}. */
+  private final boolean hasUncheckedAssignments;
+
+  /** {@code writes} has the kinds of write that the statement makes to the table, if any. */
+  FragmentaTable(Dataset dataset, Set<TableWritePrivilege> writes) {
     this.dataset = dataset;
-    this.isTarget = isTarget;
+    this.isTarget = !writes.isEmpty();
     this.columns = new TableColumns(dataset, isTarget);
+    this.hasUncheckedAssignments =
+        !Set.of(TableWritePrivilege.DELETE).containsAll(writes) && !AssignmentCheck.isInstalled();
   }
 
   @Override
@@ -69,9 +75,15 @@ final class FragmentaTable
     return columns.shown();
   }
 
+  /**
+   * Spark silently drops an assignment to a metadata column. If nothing checks for that, the
+   * columns are left out, so that Spark refuses their names.
+   */
   @Override
   public MetadataColumn[] metadataColumns() {
-    return columns.hidden();
+    return hasUncheckedAssignments
+        ? new MetadataColumn[] {HiddenColumn.INTERNAL_ROW_ID}
+        : columns.hidden();
   }
 
   @Override
@@ -102,7 +114,7 @@ final class FragmentaTable
   @Override
   public ScanBuilder newScanBuilder(CaseInsensitiveStringMap options) {
     Map<String, String> overrides = new HashMap<>(options);
-    overrides.keySet().removeAll(SPARKS_OPTIONS);
+    overrides.keySet().removeAll(VERSION_OPTIONS);
     Dataset read =
         overrides.isEmpty() ? dataset : dataset.reference().withOverrides(overrides).open();
     return new TableScanBuilder(read, columns.shownSchema(), false);
@@ -115,7 +127,9 @@ final class FragmentaTable
 
   @Override
   public RowLevelOperationBuilder newRowLevelOperationBuilder(RowLevelOperationInfo info) {
-    return () -> new RowChanges(dataset, columns.shownSchema(), info.command());
+    String rowId =
+        hasUncheckedAssignments ? HiddenColumn.INTERNAL_ROW_ID.name() : HiddenColumn.ROW_ID;
+    return () -> new RowChanges(dataset, columns.shownSchema(), rowId, info.command());
   }
 
   @Override

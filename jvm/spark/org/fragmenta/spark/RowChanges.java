@@ -34,7 +34,8 @@ import org.fragmenta.WriteParams;
  * An {@code UPDATE}, {@code DELETE} or {@code MERGE}. Spark finds the rows and computes their new
  * values, its tasks prepare changes by row id, and the driver commits them all at once.
  */
-record RowChanges(Dataset dataset, StructType columns, RowLevelOperation.Command command)
+record RowChanges(
+    Dataset dataset, StructType columns, String rowIdColumn, RowLevelOperation.Command command)
     implements SupportsDelta {
   @Override
   public String description() {
@@ -43,7 +44,7 @@ record RowChanges(Dataset dataset, StructType columns, RowLevelOperation.Command
 
   @Override
   public NamedReference[] rowId() {
-    return new NamedReference[] {Expressions.column(HiddenColumn.ROW_ID)};
+    return new NamedReference[] {Expressions.column(rowIdColumn)};
   }
 
   @Override

@@ -61,7 +61,7 @@ final class RowWriter implements DataWriter<InternalRow> {
   public void write(InternalRow row) {
     if (writer == null) {
       allocator = new RootAllocator();
-      root = VectorSchemaRoot.create(Types.toArrow(columns), allocator);
+      root = VectorSchemaRoot.create(Types.toWritten(columns), allocator);
       batch = ArrowWriter.create(root);
       writer = target.open(root);
     }

@@ -29,31 +29,31 @@ import scala.jdk.javaapi.CollectionConverters;
  * Tries Spark's parser first. A statement that it rejects, on a table of ours, becomes a call of
  * {@code sys.run_sql}.
  */
-record StatementParser(SparkSession spark, ParserInterface sparks) implements ParserInterface {
+record StatementParser(SparkSession spark, ParserInterface delegate) implements ParserInterface {
   private interface Parse {
     LogicalPlan run() throws ParseException;
   }
 
   @Override
   public LogicalPlan parsePlan(String text) throws ParseException {
-    return either(text, () -> sparks.parsePlan(text));
+    return parseWithFallback(text, () -> delegate.parsePlan(text));
   }
 
   @Override
   public LogicalPlan parsePlanWithParameters(String text, ParameterContext values)
       throws ParseException {
-    return either(text, () -> sparks.parsePlanWithParameters(text, values));
+    return parseWithFallback(text, () -> delegate.parsePlanWithParameters(text, values));
   }
 
-  private LogicalPlan either(String text, Parse bySpark) throws ParseException {
+  private LogicalPlan parseWithFallback(String text, Parse bySpark) throws ParseException {
     LogicalPlan plan;
     try {
       plan = bySpark.run();
     } catch (ParseException error) {
       return ours(text).orElseThrow(() -> error);
     }
-    // Spark parses these, and would then ask the table for interfaces that say less than the
-    // statement does.
+    // Spark can parse these statements, but its interfaces for running them would lose some of
+    // their clauses.
     boolean isAlsoOurs =
         plan instanceof CreateIndex || plan instanceof DropIndex || plan instanceof DropPartitions;
     return isAlsoOurs ? ours(text).orElse(plan) : plan;
@@ -83,51 +83,51 @@ record StatementParser(SparkSession spark, ParserInterface sparks) implements Pa
 
   @Override
   public Expression parseExpression(String text) throws ParseException {
-    return sparks.parseExpression(text);
+    return delegate.parseExpression(text);
   }
 
   @Override
   public TableIdentifier parseTableIdentifier(String text) throws ParseException {
-    return sparks.parseTableIdentifier(text);
+    return delegate.parseTableIdentifier(text);
   }
 
   @Override
   public FunctionIdentifier parseFunctionIdentifier(String text) throws ParseException {
-    return sparks.parseFunctionIdentifier(text);
+    return delegate.parseFunctionIdentifier(text);
   }
 
   @Override
   public Seq<String> parseMultipartIdentifier(String text) throws ParseException {
-    return sparks.parseMultipartIdentifier(text);
+    return delegate.parseMultipartIdentifier(text);
   }
 
   @Override
   public TemporalIdentifier parseTemporalTableIdentifier(String text) throws ParseException {
-    return sparks.parseTemporalTableIdentifier(text);
+    return delegate.parseTemporalTableIdentifier(text);
   }
 
   @Override
   public LogicalPlan parseQuery(String text) throws ParseException {
-    return sparks.parseQuery(text);
+    return delegate.parseQuery(text);
   }
 
   @Override
   public StructType parseRoutineParam(String text) throws ParseException {
-    return sparks.parseRoutineParam(text);
+    return delegate.parseRoutineParam(text);
   }
 
   @Override
   public SqlStatementSplitResult splitStatements(String text) {
-    return sparks.splitStatements(text);
+    return delegate.splitStatements(text);
   }
 
   @Override
   public StructType parseTableSchema(String text) throws ParseException {
-    return sparks.parseTableSchema(text);
+    return delegate.parseTableSchema(text);
   }
 
   @Override
   public DataType parseDataType(String text) throws ParseException {
-    return sparks.parseDataType(text);
+    return delegate.parseDataType(text);
   }
 }

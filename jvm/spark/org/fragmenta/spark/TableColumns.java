@@ -65,8 +65,8 @@ final class TableColumns {
   }
 
   /**
-   * Spark would put NULL in the place of a default that it does not know. So one that varies from
-   * row to row fails.
+   * A default that varies from row to row becomes an expression that raises an error. With no
+   * default at all, Spark would write NULL.
    */
   private static ColumnDefaultValue defaultOf(StructField field, Literal constant) {
     String refusal = "this column has a default that Spark cannot compute, so give its values";

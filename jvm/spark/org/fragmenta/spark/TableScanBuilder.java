@@ -1,7 +1,6 @@
 package org.fragmenta.spark;
 
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Stream;
@@ -99,7 +98,10 @@ final class TableScanBuilder
   public Scan build() {
     StructType read = counts ? new StructType() : columns;
     Types.checkReadable(dataset.getPortableSchema(), read.fieldNames());
-    ScanOptions scan = options.columns(List.of(read.fieldNames())).build();
+    ScanOptions scan =
+        options
+            .columns(Stream.of(read.fieldNames()).map(HiddenColumn::engineName).toList())
+            .build();
     return new TableScan(
         dataset, scan, counts ? read.add("count(*)", DataTypes.LongType, false) : read, counts);
   }

@@ -95,10 +95,15 @@ final class TableWriteBuilder implements SupportsOverwriteV2, SupportsDynamicOve
 
   @Override
   public WriteBuilder overwriteDynamicPartitions() {
-    commit =
-        Boolean.FALSE.equals(options.isDynamic())
-            ? dataset::overwrite
-            : dataset::overwritePartitions;
+    boolean isStatic = Boolean.FALSE.equals(options.isDynamic());
+    // A PARTITION clause may have fixed some of the columns, and Spark does not pass it here.
+    if (isStatic && dataset.getPartitionColumns().size() > 1) {
+      throw new UnsupportedException(
+          "the option partitionOverwriteMode cannot make a dynamic overwrite static in a table with several partition columns; set "
+              + SESSION_MODE
+              + " to static");
+    }
+    commit = isStatic ? dataset::overwrite : dataset::overwritePartitions;
     return this;
   }
 
@@ -109,8 +114,8 @@ final class TableWriteBuilder implements SupportsOverwriteV2, SupportsDynamicOve
   }
 
   /**
-   * Spark runs a {@code MERGE} that only inserts as an append. Its rows still rely on the absence
-   * of others.
+   * Spark runs a {@code MERGE} that only inserts as an append. It must still conflict with a
+   * concurrent insert or update, which could have matched.
    */
   private void commit(List<Change> changes, WriteSummary summary) {
     (summary instanceof MergeSummary

@@ -137,6 +137,13 @@ final class Types {
     return new Schema(Stream.of(schema.fields()).map(Types::toArrow).toList());
   }
 
+  /**
+   * Converts the columns of a write. They allow NULL at any depth, since the table decides that.
+   */
+  static Schema toWritten(StructType schema) {
+    return toArrow(schema.toNullable());
+  }
+
   static Field toArrow(StructField column) {
     Field field = toArrow(column.name(), column.dataType(), column.nullable(), column.name());
     Map<String, String> metadata =
@@ -162,20 +169,20 @@ final class Types {
       arrow = new ArrowType.Decimal(decimal.precision(), decimal.scale(), 128);
     } else if (type instanceof ArrayType array) {
       arrow = ArrowType.List.INSTANCE;
-      children = List.of(toArrow("item", array.elementType(), true, column));
+      children = List.of(toArrow("item", array.elementType(), array.containsNull(), column));
     } else if (type instanceof MapType map) {
       arrow = new ArrowType.Map(false);
       List<Field> pair =
           List.of(
               toArrow("key", map.keyType(), false, column),
-              toArrow("value", map.valueType(), true, column));
+              toArrow("value", map.valueType(), map.valueContainsNull(), column));
       children =
           List.of(new Field("entries", FieldType.notNullable(ArrowType.Struct.INSTANCE), pair));
     } else if (type instanceof StructType struct) {
       arrow = ArrowType.Struct.INSTANCE;
       children =
           Stream.of(struct.fields())
-              .map(part -> toArrow(part.name(), part.dataType(), true, column))
+              .map(part -> toArrow(part.name(), part.dataType(), part.nullable(), column))
               .toList();
     } else if (arrow == null) {
       throw new UnsupportedException(

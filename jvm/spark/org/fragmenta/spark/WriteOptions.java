@@ -19,10 +19,10 @@ record WriteOptions(WriteParams params, Boolean isDynamic) {
     for (Map.Entry<String, String> option : options.entrySet()) {
       String value = option.getValue();
       switch (option.getKey()) {
-        case "rows_per_fragment", "max_row_per_file", "maxrecordsperfile" -> {
+        case "rows_per_fragment" -> {
           if (!value.matches("[0-9]{1,9}")) {
             throw new InvalidInputException(
-                option.getKey() + " must be a whole number, not '" + value + "'");
+                "rows_per_fragment must be a whole number, not '" + value + "'");
           }
           params.withMaxRowsPerFile(Integer.parseInt(value));
         }
